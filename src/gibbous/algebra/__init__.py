@@ -1,0 +1,1 @@
+"""Expressions in index notation, and what can be done to them without a model."""

@@ -1,0 +1,1 @@
+"""From the factors that mention an unknown to its full conditional, with the steps taken."""

@@ -1,0 +1,114 @@
+"""The error that users see, where in their text it points, and how its message is laid out."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+_SHOWN_COLUMNS = 100
+_MOST_REPORTED = 20
+
+
+@dataclass(frozen=True)
+class Source:
+    """A user's text, and the name of the file that it came from, if any."""
+
+    text: str = field(repr=False)
+    name: str | None = None
+
+
+@dataclass(frozen=True)
+class Span:
+    """The characters `start:stop` of a source."""
+
+    source: Source
+    start: int
+    stop: int
+
+    @property
+    def text(self) -> str:
+        return self.source.text[self.start : self.stop]
+
+    @property
+    def line(self) -> int:
+        return self.source.text.count("\n", 0, self.start) + 1
+
+    @property
+    def place(self) -> str:
+        name = self.source.name
+        return f"{name}, line {self.line}" if name else f"line {self.line}"
+
+    def excerpt(self) -> str:
+        """The line on which the span starts, with carets under the span."""
+        text = self.source.text
+        first = max(text.rfind("\n", 0, self.start) + 1, self.start - _SHOWN_COLUMNS)
+        line = text[first : self.start + _SHOWN_COLUMNS].partition("\n")[0]
+        line = "".join(c if c.isprintable() else " " for c in line).rstrip()
+        indent = min(len(line) - len(line.lstrip()), self.start - first)
+        width = max(1, min(self.stop, first + len(line)) - self.start)
+        return f"    {line[indent:]}\n    {' ' * (self.start - first - indent)}{'^' * width}"
+
+
+class GibbousError(Exception):
+    """A fault in a model, its data or a call: the place, the cause and the cure."""
+
+    def __init__(self, cause: str, span: Span | None = None, cure: str = "") -> None:
+        super().__init__(cause, span, cure)
+        self.cause, self.span, self.cure = cause, span, cure
+
+    def __str__(self) -> str:
+        span = self.span
+        head = f"{span.place}: {self.cause}\n{span.excerpt()}" if span else self.cause
+        return f"{head}\n{self.cure}" if self.cure else head
+
+
+class GibbousWarning(UserWarning):
+    """Something that is allowed but probably not meant."""
+
+
+class Problems:
+    """Gathers the errors of one pass, so that a user can mend them all at once."""
+
+    def __init__(self) -> None:
+        self.found: dict[str, GibbousError] = {}
+
+    @contextmanager
+    def noted(self) -> Iterator[None]:
+        try:
+            yield
+        except GibbousError as error:
+            self.found.setdefault(str(error), error)
+            if len(self.found) >= _MOST_REPORTED:
+                self.raise_any()
+
+    def raise_any(self) -> None:
+        errors = sorted(self.found.values(), key=lambda e: e.span.start if e.span else 0)
+        if len(errors) > 1:
+            raise GibbousError("\n\n".join([f"{len(errors)} problems:", *map(str, errors)]))
+        if errors:
+            raise errors[0]
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, ending in a blank; or nothing."""
+    by_lower_case = {candidate.lower(): candidate for candidate in known if candidate != name}
+    nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=1)
+    return f"Did you mean {by_lower_case[nearest[0]]}? " if nearest else ""
+
+
+def number(value: float) -> str:
+    """A value as a user would write it."""
+    return "NA" if value != value else f"{value:.10g}"
+
+
+def element(name: str, indices: Sequence[float]) -> str:
+    """An element as a user would write it, such as `y[12,3]`."""
+    return f"{name}[{','.join(map(number, indices))}]" if len(indices) else name
+
+
+def listing(words: Iterable[str], conjunction: str = "and") -> str:
+    """Words joined as in a sentence: `a, b and c`."""
+    *others, last = list(words) or [""]
+    return f"{', '.join(others)} {conjunction} {last}" if others else last

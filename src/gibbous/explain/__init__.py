@@ -1,0 +1,1 @@
+"""The working, for people: text, LaTeX, drawings and plots."""

@@ -1,0 +1,177 @@
+"""The builder of one function: constants, branches, loops and calls of shared routines."""
+
+from __future__ import annotations
+
+import functools
+import struct
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, ParamSpec, TypeVar, cast
+
+from llvmlite import ir
+
+from gibbous.lanes.values import INTEGER, MASK, REAL, Memory, Operand, Value, Variable
+
+P = ParamSpec("P")
+R = TypeVar("R", Value, None)
+
+
+class _Literal(ir.Value):  # type: ignore[misc]
+    """A constant in LLVM's own spelling. llvmlite would write a vector out lane by lane."""
+
+    def __init__(self, type_: Any, text: str) -> None:
+        self.type, self._text = type_, text
+
+    def get_reference(self) -> str:
+        return self._text
+
+
+class Code:
+    """Emits the body of one function."""
+
+    def __init__(self, function: Any, width: int) -> None:
+        self.width = width
+        # Where this is set, short routines are written out in place: faster, but more to compile.
+        self.is_hot = False
+        first, start = function.append_basic_block(), function.append_basic_block()
+        self.entry = ir.IRBuilder(first)
+        self.entry.position_before(self.entry.branch(start))
+        self.builder = ir.IRBuilder(start)
+
+    def type_of(self, kind: Any, varying: bool) -> Any:
+        return ir.VectorType(kind, self.width) if varying else kind
+
+    def real(self, x: float) -> Value:
+        """A varying constant."""
+        return self.convert(x, self.type_of(REAL, True))
+
+    def mask(self, truth: bool) -> Value:
+        """A varying constant."""
+        return self.convert(truth, self.type_of(MASK, True))
+
+    def integer(self, n: int) -> Value:
+        """A uniform constant."""
+        return self.convert(n, INTEGER)
+
+    def convert(self, x: Operand, type_: Any) -> Value:
+        """Widen an operand to a type: from mask or integer to real, from uniform to varying."""
+        varying = isinstance(type_, ir.VectorType)
+        kind = type_.element if varying else type_
+        if isinstance(x, Value):
+            x = x.to_real() if kind == REAL else x
+            return x.varying() if varying else x
+        if kind == REAL:
+            text = f"0x{struct.pack('>d', x).hex()}"
+        else:
+            text = str(bool(x)).lower() if kind == MASK else str(int(x))
+        return Value(self, _Literal(type_, f"splat ({kind} {text})" if varying else text))
+
+    def alike(self, a: Operand, b: Operand) -> tuple[Value, Value]:
+        """Two operands, converted to one type."""
+        values = [x for x in (a, b) if isinstance(x, Value)]
+        real = isinstance(a, float) or isinstance(b, float) or any(x.kind == REAL for x in values)
+        kind = REAL if real or not values else values[0].kind
+        type_ = self.type_of(kind, any(x.is_varying for x in values))
+        return self.convert(a, type_), self.convert(b, type_)
+
+    def intrinsic(self, name: str, *arguments: Value) -> Value:
+        """Call one of LLVM's functions from reals to a real, all of one type."""
+        type_, module = arguments[0].ir.type, self.builder.module
+        name = f"llvm.{name}.{f'v{self.width}' if arguments[0].is_varying else ''}f64"
+        signature = ir.FunctionType(type_, [type_] * len(arguments))
+        function = module.globals.get(name) or ir.Function(module, signature, name)
+        return Value(self, self.builder.call(function, [x.ir for x in arguments]))
+
+    @contextmanager
+    def when(self, condition: Value, likely: bool | None = None) -> Iterator[None]:
+        """Run the block if a uniform condition holds."""
+        with self.builder.if_then(condition.ir, likely=likely):
+            yield
+
+    @contextmanager
+    def loop(self, stop: Operand, start: Operand = 0) -> Iterator[Value]:
+        """Run the block for each uniform integer from `start` up to, but not including, `stop`."""
+        builder = self.builder
+        counter = Variable(self.convert(start, INTEGER))
+        body, after = builder.append_basic_block(), builder.append_basic_block()
+        builder.cbranch((counter.value < stop).ir, body, after)
+        builder.position_at_end(body)
+        yield counter.value
+        counter.add(1)
+        builder.cbranch((counter.value < stop).ir, body, after)
+        builder.position_at_end(after)
+
+    @contextmanager
+    def while_any(self, waiting: Variable, cap: int) -> Iterator[Value]:
+        """Run the block once, then while any lane of a mask is set, at most `cap` times in all.
+
+        The block gets the number of its pass, from 0. It must leave finished lanes as they are,
+        so that no chain's result depends on its neighbours.
+        """
+        builder = self.builder
+        passes = Variable(self.integer(0))
+        body, after = builder.append_basic_block(), builder.append_basic_block()
+        builder.branch(body)
+        builder.position_at_end(body)
+        yield passes.value
+        passes.add(1)
+        builder.cbranch((waiting.value.any() & (passes.value < cap)).ir, body, after)
+        builder.position_at_end(after)
+
+
+def routine(emit: Callable[P, R]) -> Callable[P, R]:
+    """Make an emitter's code a function of its own, compiled once and called wherever it is used.
+
+    Its arguments are positional: values, memories, or named tuples of those.
+    """
+
+    @functools.wraps(emit)
+    def call(*arguments: Any) -> Any:
+        leaves = list(_leaves(arguments))
+        code, module = leaves[0].code, leaves[0].code.builder.module
+        types = [leaf.ir.type for leaf in leaves]
+        name = f"{emit.__name__}({','.join(map(str, types))})"
+        if name not in module.globals:
+            returns = emit.__annotations__["return"] != "None"
+            result_type = code.type_of(REAL, True) if returns else ir.VoidType()
+            function = ir.Function(module, ir.FunctionType(result_type, types), name)
+            function.linkage = "internal"
+            function.attributes.add("noinline")
+            inner = Code(function, code.width)
+            inner.is_hot = True
+            parameters = iter(Value(inner, parameter) for parameter in function.args)
+            result = cast(Any, emit)(*(_rebuilt(x, parameters) for x in arguments))
+            inner.builder.ret(result.varying().ir) if returns else inner.builder.ret_void()
+        function = module.globals[name]
+        called = code.builder.call(function, [leaf.ir for leaf in leaves])
+        return None if function.ftype.return_type == ir.VoidType() else Value(code, called)
+
+    return cast("Callable[P, R]", call)
+
+
+def short_routine(emit: Callable[[Value], Value]) -> Callable[[Value], Value]:
+    """A routine of one real that is written out in place where the code is hot."""
+    called = routine(emit)
+
+    @functools.wraps(emit)
+    def call(x: Value) -> Value:
+        return (emit if x.code.is_hot else called)(x.to_real().varying())
+
+    return call
+
+
+def _leaves(argument: Any) -> Iterator[Value]:
+    if isinstance(argument, tuple):
+        for part in argument:
+            yield from _leaves(part)
+    else:
+        yield argument.pointer if isinstance(argument, Memory) else argument
+
+
+def _rebuilt(argument: Any, parameters: Iterator[Value]) -> Any:
+    if isinstance(argument, tuple):
+        return type(argument)(*(_rebuilt(part, parameters) for part in argument))
+    if isinstance(argument, Memory):
+        return replace(argument, pointer=next(parameters))
+    return next(parameters)

@@ -1,0 +1,49 @@
+"""From LLVM's text form to machine code in this process."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import llvmlite.binding as llvm
+
+from gibbous.lanes.targets import Target
+
+_PROGRAMS_KEPT = 32
+
+
+@dataclass(frozen=True)
+class MachineCode:
+    """Loaded code, which lives as long as this object."""
+
+    engine: Any
+
+    def address(self, name: str) -> int:
+        return int(self.engine.get_function_address(name))
+
+
+@functools.lru_cache(maxsize=_PROGRAMS_KEPT)
+def load(text: str, target: Target) -> MachineCode:
+    engine = llvm.create_mcjit_compiler(*_optimised(text, target))
+    engine.finalize_object()
+    return MachineCode(engine)
+
+
+def assembly(text: str, target: Target) -> str:
+    module, machine = _optimised(text, target)
+    return str(machine.emit_assembly(module))
+
+
+def _optimised(text: str, target: Target) -> tuple[Any, Any]:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    machine = llvm.Target.from_triple(target.triple).create_target_machine(
+        cpu=target.cpu, features=target.features, opt=1, jit=True
+    )
+    module = llvm.parse_assembly(text)
+    module.triple, module.data_layout = target.triple, str(machine.target_data)
+    module.verify()
+    passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=1))
+    passes.getModulePassManager().run(module, passes)
+    return module, machine

@@ -1,0 +1,147 @@
+"""A set of functions compiled together, and the arrays and numbers that they are run with.
+
+No data is written into the code. Each function gets a pointer to a list of slots, which hold the
+addresses of tables and workspaces and the values of sizes, so a model with new data of the same
+structure has the same code, and is not compiled again.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import math
+from collections.abc import Callable, Hashable, Iterator, MutableMapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numpy.typing import NDArray
+
+from gibbous.lanes import jit
+from gibbous.lanes.code import Code
+from gibbous.lanes.targets import Target
+from gibbous.lanes.values import INTEGER, POINTER, REAL, SHORT, Memory, Operand, Value
+
+_ARGUMENTS = 4
+_SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, *[ctypes.c_int64] * _ARGUMENTS)
+_CACHE_LINE = 64
+
+Workspaces = MutableMapping[Hashable, NDArray[Any]]
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: type = np.float64) -> NDArray[Any]:
+    """An array of 8-byte numbers in which no vector straddles two cache lines."""
+    size = math.prod(shape)
+    padded: NDArray[Any] = np.zeros(size + _CACHE_LINE // 8, dtype)
+    skipped = -padded.ctypes.data % _CACHE_LINE // 8
+    return padded[skipped : skipped + size].reshape(shape)
+
+
+@dataclass(frozen=True)
+class _Workspace:
+    key: Hashable
+    size: int
+    dtype: type
+
+
+class Function(Code):
+    """A function that Python, or another such function, calls with up to four integers.
+
+    It returns 0, or the status that it stopped with.
+    """
+
+    def __init__(self, program: Program, name: str) -> None:
+        signature = ir.FunctionType(INTEGER, [POINTER] + [INTEGER] * _ARGUMENTS)
+        self._function = ir.Function(program.module, signature, name)
+        self._function.attributes.add("noinline")
+        super().__init__(self._function, program.target.width)
+        self.program = program
+        self._slots, *self.arguments = (Value(self, x) for x in self._function.args)
+
+    def _slot(self, content: Any, kind: Any) -> Value:
+        self.program.slots.append(content)
+        return Memory(self._slots, kind, False, is_constant=True)[len(self.program.slots) - 1]
+
+    def number(self, value: float) -> Value:
+        """A uniform integer or real that may differ between data sets."""
+        return self._slot(value, INTEGER if isinstance(value, int) else REAL)
+
+    def table(self, array: NDArray[Any]) -> Memory:
+        """A read-only array, flattened, that all chains share. Integers must fit in 32 bits."""
+        dtype, kind = (np.float64, REAL) if array.dtype.kind == "f" else (np.int32, SHORT)
+        pointer = self._slot(np.ascontiguousarray(array, dtype), POINTER)
+        return Memory(pointer, kind, False, is_constant=True)
+
+    def workspace(self, size: int, key: Hashable = None, integers: bool = False) -> Memory:
+        """A varying array. Functions share it, and Python can reach it, through its key."""
+        wanted = _Workspace(key or object(), size, np.uint64 if integers else np.float64)
+        return Memory(self._slot(wanted, POINTER), INTEGER if integers else REAL, True)
+
+    def memory_at(self, address: Value) -> Memory:
+        """The varying reals at an address that was passed as an argument."""
+        return Memory(Value(self, self.builder.inttoptr(address.ir, POINTER)), REAL, True)
+
+    def stop_if(self, condition: Value, status: Operand) -> None:
+        with self.when(condition, likely=False):
+            self.builder.ret(self.convert(status, INTEGER).ir)
+
+    def call(self, other: Function, *arguments: Operand) -> None:
+        """Run another function, and stop if it stops."""
+        padded = [self.convert(x, INTEGER).ir for x in (*arguments, *[0] * _ARGUMENTS)]
+        called = self.builder.call(other._function, [self._slots.ir, *padded[:_ARGUMENTS]])
+        status = Value(self, called)
+        self.stop_if(status > 0, status)
+
+
+class Program:
+    """Functions for one target. Define them, then `compile`, then `link` for each group of chains."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.module = ir.Module()
+        self.slots: list[Any] = []
+
+    @contextmanager
+    def function(self, name: str | None = None) -> Iterator[Function]:
+        """Define a function. Only one that Python will call needs a name."""
+        function = Function(self, name or self.module.get_unique_name("part"))
+        yield function
+        function.builder.ret(INTEGER(0))
+
+    def assembly(self) -> str:
+        return jit.assembly(str(self.module), self.target)
+
+    def compile(self) -> Executable:
+        return Executable(jit.load(str(self.module), self.target), self.slots, self.target.width)
+
+
+@dataclass(frozen=True)
+class Executable:
+    """A compiled program with its tables."""
+
+    machine_code: jit.MachineCode
+    slots: list[Any]
+    width: int
+
+    def link(self, name: str, workspaces: Workspaces) -> Callable[..., int]:
+        """Tie a function to one group's workspaces, of shape (size, width). It adds missing ones."""
+        words = np.zeros(len(self.slots), np.int64)
+        arrays = []
+        for position, content in enumerate(self.slots):
+            if isinstance(content, _Workspace):
+                if content.key not in workspaces:
+                    shape = (content.size, self.width)
+                    workspaces[content.key] = aligned_zeros(shape, content.dtype)
+                content = workspaces[content.key]
+            if isinstance(content, np.ndarray):
+                arrays.append(content)
+                content = content.ctypes.data
+            (words if isinstance(content, int) else words.view(np.float64))[position] = content
+        entry, address = _SIGNATURE(self.machine_code.address(name)), words.ctypes.data
+
+        def run(*arguments: int) -> int:
+            return int(entry(address, *arguments, *[0] * (_ARGUMENTS - len(arguments))))
+
+        run.keeps_alive = (self, words, arrays)  # type: ignore[attr-defined]
+        return run

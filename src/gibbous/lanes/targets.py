@@ -1,0 +1,33 @@
+"""The instruction sets that gibbous compiles for, and how many chains each runs at once."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+
+import llvmlite.binding as llvm
+
+
+@dataclass(frozen=True)
+class Target:
+    """A processor as LLVM names it, and the number of doubles in one of its vectors."""
+
+    name: str
+    width: int
+    triple: str
+    cpu: str
+    features: str
+
+
+@functools.cache
+def host() -> Target:
+    """This machine, at the width of its widest vectors."""
+    features = llvm.get_host_cpu_features()
+    triple = llvm.get_process_triple()
+    if features.get("avx512dq"):
+        name, width = "AVX-512", 8
+    elif features.get("avx2"):
+        name, width = "AVX2", 4
+    else:
+        name, width = "SSE2" if triple.startswith("x86") else "NEON", 2
+    return Target(name, width, triple, llvm.get_host_cpu_name(), features.flatten())

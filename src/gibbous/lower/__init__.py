@@ -1,0 +1,1 @@
+"""Expressions and tables into lane code."""

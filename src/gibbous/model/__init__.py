@@ -1,0 +1,1 @@
+"""Statements, their binding to data, and their evaluation with NumPy."""

@@ -1,0 +1,1 @@
+"""Each input language and data format, into statements and arrays."""

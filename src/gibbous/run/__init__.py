@@ -1,0 +1,1 @@
+"""Starting values, chains, storage and diagnostics."""

@@ -1,0 +1,1 @@
+"""The kinds of update, and the planner that chooses among them."""
