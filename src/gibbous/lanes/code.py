@@ -11,7 +11,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 
 from llvmlite import ir
 
-from gibbous.lanes.values import INTEGER, MASK, REAL, Memory, Operand, Value, Variable
+from gibbous.lanes.values import INTEGER, MASK, REAL, SHORT, Memory, Operand, Value, Variable
 
 P = ParamSpec("P")
 R = TypeVar("R", Value, None)
@@ -83,6 +83,19 @@ class Code:
         function = module.globals.get(name) or ir.Function(module, signature, name)
         return Value(self, self.builder.call(function, [x.ir for x in arguments]))
 
+    def call_by_lane(self, symbol: str, *arguments: Value) -> Value:
+        """Call a Cython function of doubles, which takes a trailing `int`, once for each lane."""
+        builder, module = self.builder, self.builder.module
+        signature = ir.FunctionType(REAL, [REAL] * len(arguments) + [SHORT])
+        function = module.globals.get(symbol) or ir.Function(module, signature, symbol)
+        vectors = [x.to_real().varying().ir for x in arguments]
+        result = Variable(self.real(0))
+        with self.loop(self.width) as lane:
+            numbers = [builder.extract_element(vector, lane.ir) for vector in vectors]
+            called = builder.call(function, [*numbers, SHORT(0)])
+            result.set(Value(self, builder.insert_element(result.value.ir, called, lane.ir)))
+        return result.value
+
     @contextmanager
     def when(self, condition: Value, likely: bool | None = None) -> Iterator[None]:
         """Run the block if a uniform condition holds."""
@@ -130,8 +143,9 @@ def routine(emit: Callable[P, R]) -> Callable[P, R]:
     def call(*arguments: Any) -> Any:
         leaves = list(_leaves(arguments))
         code, module = leaves[0].code, leaves[0].code.builder.module
-        types = [leaf.ir.type for leaf in leaves]
-        name = f"{emit.__name__}({','.join(map(str, types))})"
+        passed = [_as_argument(leaf) for leaf in leaves]
+        types = [x.ir.type for x in passed]
+        name = f"{emit.__module__}.{emit.__name__}({','.join(str(x.ir.type) for x in leaves)})"
         if name not in module.globals:
             returns = emit.__annotations__["return"] != "None"
             result_type = code.type_of(REAL, True) if returns else ir.VoidType()
@@ -140,14 +154,30 @@ def routine(emit: Callable[P, R]) -> Callable[P, R]:
             function.attributes.add("noinline")
             inner = Code(function, code.width)
             inner.is_hot = True
-            parameters = iter(Value(inner, parameter) for parameter in function.args)
+            parameters = (
+                Value(inner, x) if x.type == leaf.ir.type else Value(inner, x) > 0
+                for x, leaf in zip(function.args, leaves, strict=True)
+            )
             result = cast(Any, emit)(*(_rebuilt(x, parameters) for x in arguments))
             inner.builder.ret(result.varying().ir) if returns else inner.builder.ret_void()
         function = module.globals[name]
-        called = code.builder.call(function, [leaf.ir for leaf in leaves])
+        called = code.builder.call(function, [x.ir for x in passed])
         return None if function.ftype.return_type == ir.VoidType() else Value(code, called)
 
     return cast("Callable[P, R]", call)
+
+
+def on_reals(emit: Callable[P, Value]) -> Callable[P, Value]:
+    """Widen an emitter's values and numbers to varying reals, so one routine serves every use."""
+
+    @functools.wraps(emit)
+    def call(*arguments: Any) -> Value:
+        code = next(x for x in _leaves(arguments) if isinstance(x, Value)).code
+        reals = code.type_of(REAL, True)
+        widened = (x if isinstance(x, tuple) else code.convert(x, reals) for x in arguments)
+        return cast("Callable[..., Value]", emit)(*widened)
+
+    return cast("Callable[P, Value]", call)
 
 
 def short_routine(emit: Callable[[Value], Value]) -> Callable[[Value], Value]:
@@ -159,6 +189,11 @@ def short_routine(emit: Callable[[Value], Value]) -> Callable[[Value], Value]:
         return (emit if x.code.is_hot else called)(x.to_real().varying())
 
     return call
+
+
+def _as_argument(x: Value) -> Value:
+    """On AVX-512, LLVM aborts when a mask of one lane is passed to a function."""
+    return x.to_integer() if x.kind == MASK and x.code.width == 1 else x
 
 
 def _leaves(argument: Any) -> Iterator[Value]:

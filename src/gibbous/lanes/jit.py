@@ -30,6 +30,11 @@ def load(text: str, target: Target) -> MachineCode:
     return MachineCode(engine)
 
 
+def define_symbol(name: str, address: int) -> None:
+    """Let code that is loaded from now on call a function of this process by name."""
+    llvm.add_symbol(name, address)
+
+
 def assembly(text: str, target: Target) -> str:
     module, machine = _optimised(text, target)
     return str(machine.emit_assembly(module))

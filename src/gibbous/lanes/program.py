@@ -95,7 +95,7 @@ class Function(Code):
 
 
 class Program:
-    """Functions for one target. Define them, then `compile`, then `link` for each group of chains."""
+    """Functions for one target. Define them, `compile`, then `link` for each group of chains."""
 
     def __init__(self, target: Target) -> None:
         self.target = target
@@ -125,7 +125,7 @@ class Executable:
     width: int
 
     def link(self, name: str, workspaces: Workspaces) -> Callable[..., int]:
-        """Tie a function to one group's workspaces, of shape (size, width). It adds missing ones."""
+        """Tie a function to one group's workspaces, of shape (size, width), adding any missing."""
         words = np.zeros(len(self.slots), np.int64)
         arrays = []
         for position, content in enumerate(self.slots):

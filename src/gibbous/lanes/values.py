@@ -188,6 +188,12 @@ def floor(x: Value) -> Value:
     return x.code.intrinsic("floor", x)
 
 
+def multiply_add(x: Value, factor: Operand, term: Operand) -> Value:
+    """x * factor + term for a real `x`, in one instruction where the processor has it."""
+    others = (x.code.convert(y, x.ir.type) for y in (factor, term))
+    return x.code.intrinsic("fmuladd", x, *others)
+
+
 def minimum(x: Value, bound: Operand) -> Value:
     """The smaller of the two; NaN if `x` is NaN."""
     return (x > bound).select(bound, x)

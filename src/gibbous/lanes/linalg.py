@@ -1,0 +1,187 @@
+"""Dense linear algebra and sorting, with a separate problem in each lane.
+
+Arrays are varying memory. A matrix is n by n, row by row, where `n` is a uniform integer that is
+known only when the code runs. A result must not overlap an argument. For the methods and their
+errors, see Higham, Accuracy and Stability of Numerical Algorithms (2002), chapters 8, 10 and 14.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from gibbous.lanes.code import routine
+from gibbous.lanes.elementary import log
+from gibbous.lanes.values import Memory, Operand, Value, Variable, maximum, sqrt
+
+_SYMMETRY_TOLERANCE = 1e-7
+# For a norm of at most 1, the first term left out is under 1e-17.
+_TAYLOR_TERMS = 18
+_MOST_HALVINGS = 1025
+
+
+@routine
+def cholesky(matrix: Memory, n: Value) -> None:
+    """Replace a matrix by the lower triangular L for which it is L L', with zeros above.
+
+    The whole diagonal is NaN in a lane whose matrix is not finite and positive definite, or whose
+    A[i,j] and A[j,i] differ by more than 1e-7 √(A[i,i] A[j,j]).
+    """
+    code = n.code
+    is_valid = Variable(code.mask(True))
+    with code.loop(n) as i:
+        allowance = _SYMMETRY_TOLERANCE * sqrt(matrix[i * n + i])
+        with code.loop(i) as j:
+            difference = abs(matrix[i * n + j] - matrix[j * n + i])
+            is_valid.set(is_valid.value & (difference <= allowance * sqrt(matrix[j * n + j])))
+            matrix[j * n + i] = 0.0
+    with code.loop(n) as j:
+        row = matrix + j * n
+        pivot = row[j] - _dot(row, 1, row, 1, j)
+        is_valid.set(is_valid.value & (pivot > 0.0) & (pivot < math.inf))
+        row[j] = sqrt(pivot)
+        inverse = 1.0 / row[j]
+        with code.loop(n, start=j + 1) as i:
+            below = matrix + i * n
+            below[j] = (below[j] - _dot(below, 1, row, 1, j)) * inverse
+    with code.loop(n) as i:
+        matrix[i * n + i] = is_valid.value.select(matrix[i * n + i], math.nan)
+
+
+@routine
+def log_determinant(factor: Memory, n: Value) -> Value:
+    """Of the matrix whose Cholesky factor this is."""
+    total = Variable(n.code.real(0))
+    with n.code.loop(n) as i:
+        total.add(log(factor[i * n + i]))
+    return 2.0 * total.value
+
+
+@routine
+def solve_lower(factor: Memory, vector: Memory, n: Value) -> None:
+    """Replace b by the x of L x = b."""
+    with n.code.loop(n) as i:
+        row = factor + i * n
+        vector[i] = (vector[i] - _dot(row, 1, vector, 1, i)) / row[i]
+
+
+@routine
+def solve_upper(factor: Memory, vector: Memory, n: Value) -> None:
+    """Replace b by the x of L' x = b."""
+    with _downwards(n) as i:
+        diagonal = factor + (i * n + i)
+        known = _dot(diagonal + n, n, vector + (i + 1), 1, n - 1 - i)
+        vector[i] = (vector[i] - known) / diagonal[0]
+
+
+@routine
+def invert(factor: Memory, result: Memory, n: Value) -> None:
+    """The inverse S of L L', exactly symmetric. It solves L' S = L⁻¹ from the last corner back."""
+    with _downwards(n) as i:
+        diagonal = factor + (i * n + i)
+        inverse = 1.0 / diagonal[0]
+        with _downwards(n, last=i) as j:
+            known = _dot(diagonal + n, n, result + (j * n + i + 1), 1, n - 1 - i)
+            entry = (j.equals(i).select(inverse, 0.0) - known) * inverse
+            result[i * n + j] = entry
+            result[j * n + i] = entry
+
+
+@routine
+def rank(values: Memory, result: Memory, n: Value) -> None:
+    """The place of each value in increasing order, from 1. Ties go by position; NaN comes last."""
+    with n.code.loop(n) as i:
+        result[i] = _count_before(values, i, n) + 1.0
+
+
+@routine
+def order(values: Memory, result: Memory, n: Value) -> None:
+    """The position, from 1, of the smallest value, then of the next, and so on. See `rank`."""
+    with n.code.loop(n) as i:
+        result[_count_before(values, i, n).to_integer()] = i + 1
+
+
+@routine
+def sort(values: Memory, result: Memory, n: Value) -> None:
+    """The values in increasing order, with any NaN last."""
+    with n.code.loop(n) as i:
+        result[_count_before(values, i, n).to_integer()] = values[i]
+
+
+@routine
+def _count_before(values: Memory, i: Value, n: Value) -> Value:
+    """How many values precede value i. Sorting this way costs n², but lanes never diverge."""
+    code, own = n.code, values[i]
+    count = Variable(code.real(0))
+    with code.loop(i) as j:
+        count.add(((values[j] <= own) | own.is_nan()).to_real())
+    with code.loop(n, start=i + 1) as j:
+        count.add((~(values[j] >= own) & ~values[j].is_nan()).to_real())
+    return count.value
+
+
+@routine
+def matrix_exponential(matrix: Memory, result: Memory, scratch: Memory, n: Value) -> None:
+    """exp of a matrix, or NaN throughout if it is not finite. `scratch` holds 2 n² elements.
+
+    It halves the matrix until its norm is at most 1, sums Taylor's series, and squares back: Moler
+    and Van Loan, "Nineteen dubious ways to compute the exponential of a matrix" (2003), method 3.
+    Relative to the result's norm, the error is typically 1e-15 times the matrix's norm.
+    """
+    code, size = n.code, n * n
+    scaled, product = scratch, scratch + size
+    norm = _row_sum_norm(matrix, n)
+    scale = Variable(norm.is_finite().select(1.0, math.nan))
+    halving = Variable(code.mask(True))
+    with code.while_any(halving, _MOST_HALVINGS):
+        halving.set(norm * scale.value > 1.0)
+        scale.set(scale.value * 0.5, where=halving.value)
+    with code.loop(size) as k:
+        scaled[k] = matrix[k] * scale.value
+        result[k] = 0.0
+    with _downwards(code.integer(_TAYLOR_TERMS + 2), last=1) as term:
+        _multiply(scaled, result, product, n)
+        inverse = 1.0 / term
+        with code.loop(size) as k:
+            result[k] = product[k] * inverse
+        with code.loop(n) as i:
+            result[i * n + i] = result[i * n + i] + 1.0
+    squaring = Variable(scale.value < 1.0)
+    with code.when(squaring.value.any()), code.while_any(squaring, _MOST_HALVINGS):
+        _multiply(result, result, product, n)
+        with code.loop(size) as k:
+            result[k] = squaring.value.select(product[k], result[k])
+        scale.set(scale.value * 2.0)
+        squaring.set(scale.value < 1.0)
+
+
+def _row_sum_norm(matrix: Memory, n: Value) -> Value:
+    code = n.code
+    norm = Variable(code.real(0))
+    with code.loop(n) as i:
+        total = Variable(code.real(0))
+        with code.loop(n) as j:
+            total.add(abs(matrix[i * n + j]))
+        norm.set(total.value.is_nan().select(math.nan, maximum(norm.value, total.value)))
+    return norm.value
+
+
+@routine
+def _multiply(left: Memory, right: Memory, product: Memory, n: Value) -> None:
+    with n.code.loop(n) as i, n.code.loop(n) as j:
+        product[i * n + j] = _dot(left + i * n, 1, right + j, n, n)
+
+
+def _dot(x: Memory, x_stride: Operand, y: Memory, y_stride: Operand, count: Value) -> Value:
+    total = Variable(count.code.real(0))
+    with count.code.loop(count) as k:
+        total.add(x[k * x_stride] * y[k * y_stride])
+    return total.value
+
+
+@contextmanager
+def _downwards(n: Value, last: Operand = 0) -> Iterator[Value]:
+    """Loop from n - 1 down to `last`."""
+    with n.code.loop(n - last) as done:
+        yield n - 1 - done

@@ -1,0 +1,344 @@
+"""Random draws, from a generator in each lane.
+
+A lane's generator moves only while that lane is active, and by an amount that its own parameters
+and numbers decide. So a chain's draws depend on neither the width nor its neighbours. An idle
+lane's result means nothing. Invalid parameters give NaN.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.lanes.code import on_reals, routine
+from gibbous.lanes.elementary import exp, expm1, log, log1p, quick_log
+from gibbous.lanes.special import log_poisson_term, phi, probit, probit_in_place
+from gibbous.lanes.values import Memory, Value, Variable, floor, maximum, minimum, sqrt
+
+STREAM_WORDS = 4
+
+# A uniform takes the top 52 bits of a word, and leaves these.
+_SPARE_BITS = 12
+# Every rejection method here accepts at least half of its proposals.
+_MOST_ATTEMPTS = 200
+# Counts with a smaller mean are found by search. Hörmann's hats hold from here on.
+_REJECTION_FROM = 10.0
+# With such a mean, a larger count has probability under 1e-60.
+_LONGEST_SEARCH = 100
+
+
+class Stream(NamedTuple):
+    """The generators' state, and the lanes that are drawing."""
+
+    words: Memory
+    active: Value
+
+    def only(self, mask: Value) -> Stream:
+        return Stream(self.words, self.active & mask)
+
+
+def seed_words(seed_sequence: np.random.SeedSequence) -> NDArray[np.uint64]:
+    """The first state of one chain's generator."""
+    return seed_sequence.generate_state(STREAM_WORDS, np.uint64).astype(np.uint64)
+
+
+def next_word(stream: Stream) -> Value:
+    """64 bits of xoshiro256++: Blackman and Vigna, "Scrambled linear PRNGs" (2021)."""
+    before = a, b, c, d = [stream.words[k] for k in range(STREAM_WORDS)]
+    c_mixed, d_mixed = c ^ a, d ^ b
+    after = a ^ d_mixed, b ^ c_mixed, c_mixed ^ (b << 17), _rotate(d_mixed, 45)
+    for k in range(STREAM_WORDS):
+        stream.words[k] = stream.active.select(after[k], before[k])
+    return _rotate(a + d, 23) + a
+
+
+def _rotate(word: Value, places: int) -> Value:
+    return (word << places) | (word >> (64 - places))
+
+
+def _one_to_two(fraction: Value) -> Value:
+    return (fraction | (1023 << 52)).from_bits()
+
+
+def _to_uniform(word: Value) -> Value:
+    """The midpoint of one of 2⁵² equal parts of (0, 1)."""
+    return _one_to_two(word >> _SPARE_BITS) - (1 - 2.0**-53)
+
+
+def _in_place_where_hot(emit: Callable[[Stream], Value]) -> Callable[[Stream], Value]:
+    called = routine(emit)
+    return lambda stream: (emit if stream.active.code.is_hot else called)(stream)
+
+
+@_in_place_where_hot
+def uniform(stream: Stream) -> Value:
+    """Strictly between 0 and 1."""
+    return _to_uniform(next_word(stream))
+
+
+@_in_place_where_hot
+def normal(stream: Stream) -> Value:
+    """Standard normal, by inversion, so no lane waits for another. It reaches ±8.2."""
+    return probit_in_place(uniform(stream))
+
+
+@_in_place_where_hot
+def exponential(stream: Stream) -> Value:
+    """With rate 1."""
+    return -quick_log(uniform(stream))
+
+
+# Calls, for branches that are seldom taken or that draw several numbers.
+@routine
+def _called_uniform(stream: Stream) -> Value:
+    return uniform(stream)
+
+
+@on_reals
+def gamma(stream: Stream, shape: Value) -> Value:
+    """With rate 1, for any finite shape > 0. Small shapes may underflow to 0.
+
+    Marsaglia and Tsang, "A simple method for generating gamma variables" (2000).
+    """
+    return (_gamma if shape.code.is_hot else _called_gamma)(stream, shape)
+
+
+def _gamma(stream: Stream, shape: Value) -> Value:
+    """The first attempt, which settles most lanes with one word and no logarithm.
+
+    The word's spare bits lead the uniform of the acceptance test. The rest of that uniform is
+    drawn only where they do not decide the matter.
+    """
+    word = next_word(stream)
+    x = probit_in_place(_to_uniform(word))
+    ceiling = _one_to_two((word << (64 - _SPARE_BITS)) >> _SPARE_BITS) - (1 - 2.0**-_SPARE_BITS)
+    d = shape - 1 / 3
+    root = _cube_root_of_proposal(d, x)
+    result = Variable(d * root * (root * root))
+    is_plain = (shape >= 1.0) & (shape < math.inf)
+    unsettled = stream.only(~(is_plain & _is_under_squeeze(ceiling, d, x, root)))
+    with shape.code.when(unsettled.active.any(), likely=False):
+        result.set(_finish_gamma(unsettled, shape, x, ceiling), where=unsettled.active)
+    return result.value
+
+
+_called_gamma = routine(_gamma)
+
+
+def _cube_root_of_proposal(d: Value, x: Value) -> Value:
+    # Written so that the square root and the division run side by side.
+    return 1.0 + x * (sqrt(d) * ((1 / 3) / d))
+
+
+def _is_under_squeeze(u: Value, d: Value, x: Value, root: Value) -> Value:
+    """A sufficient test for acceptance, which is false if root ≤ 0.
+
+    With w = root - 1, the log of the acceptance probability is 3d times the remainder of
+    log(1 + w) after three terms. That is at least -x⁴ / (108 d min(1, root)), and eᵗ ≥ 1 + t.
+    """
+    square = x * x
+    return square * square * (1 / 108) < (1.0 - u) * d * minimum(root, 1.0)
+
+
+@routine
+def _finish_gamma(stream: Stream, shape: Value, first_x: Value, ceiling: Value) -> Value:
+    code = shape.code
+    is_valid, is_small = (shape > 0.0) & (shape < math.inf), shape < 1.0
+    d = is_small.select(shape + 2 / 3, shape - 1 / 3)
+    x, u = Variable(first_x), Variable(ceiling - _called_uniform(stream) * 2.0**-_SPARE_BITS)
+    result, waiting = Variable(code.real(math.nan)), Variable(stream.active & is_valid)
+    with code.while_any(waiting, _MOST_ATTEMPTS):
+        # The next proposal is drawn first, so that the processor can work on it during the test.
+        this_x, this_u = x.value, u.value
+        x.set(probit(_called_uniform(stream.only(waiting.value))))
+        u.set(_called_uniform(stream.only(waiting.value)))
+        root = _cube_root_of_proposal(d, this_x)
+        cube = root * root * root
+        bound = 0.5 * this_x * this_x + d * (1.0 - cube + quick_log(cube))
+        # For huge shapes the bound is mostly rounding error, and the squeeze is all but exact.
+        passes = (root > 0.0) & (quick_log(this_u) < bound)
+        accepted = waiting.value & (passes | _is_under_squeeze(this_u, d, this_x, root))
+        result.set(d * cube, where=accepted)
+        waiting.set(waiting.value & ~accepted)
+    boosted = stream.only(is_small)
+    with code.when(boosted.active.any()):
+        result.set(result.value * exp(_log_boost(boosted, shape)), where=boosted.active)
+    return result.value
+
+
+@routine
+def _log_boost(stream: Stream, shape: Value) -> Value:
+    """A Gamma(shape + 1) variable times U^(1/shape) is Gamma(shape)."""
+    return -exponential(stream) / shape
+
+
+@on_reals
+@routine
+def log_gamma(stream: Stream, shape: Value) -> Value:
+    """The log of a gamma draw, which stays finite for shapes so small that the draw is 0."""
+    is_small = (shape > 0.0) & (shape < 1.0)
+    result = Variable(log(_called_gamma(stream, is_small.select(shape + 1.0, shape))))
+    boosted = stream.only(is_small)
+    with shape.code.when(boosted.active.any()):
+        result.set(result.value + _log_boost(boosted, shape), where=boosted.active)
+    return result.value
+
+
+@on_reals
+@routine
+def poisson(stream: Stream, mean: Value) -> Value:
+    """For any finite mean ≥ 0, at a cost that does not grow with it.
+
+    Hörmann, "The transformed rejection method for generating Poisson random variables" (1993).
+    """
+    code = mean.code
+    result = Variable(code.real(math.nan))
+    small = stream.only((mean >= 0.0) & (mean < _REJECTION_FROM))
+    with code.when(small.active.any()):
+        result.set(_search(small, exp(-mean), lambda k: mean), where=small.active)
+    large = stream.only((mean >= _REJECTION_FROM) & (mean < math.inf))
+    with code.when(large.active.any()):
+        b = 0.931 + 2.53 * sqrt(mean)
+        hat = _Hat(
+            a=0.02483 * b - 0.059,
+            b=b,
+            mean=mean,
+            shift=0.43,
+            height=1.1239 + 1.1328 / (b - 3.4),
+            squeeze=0.9277 - 3.6224 / (b - 2.0),
+        )
+        count = _transformed_rejection(large, hat, lambda k: log_poisson_term(k, mean))
+        result.set(count, where=large.active)
+    return result.value
+
+
+@on_reals
+@routine
+def binomial(stream: Stream, p: Value, n: Value) -> Value:
+    """For 0 ≤ p ≤ 1 and a whole n from 0 to 1e15, at a cost that does not grow with n.
+
+    Hörmann, "The generation of binomial random variates" (1993), algorithm BTRS.
+    """
+    code = p.code
+    stream = stream.only((p >= 0.0) & (p <= 1.0) & (n >= 0.0) & (n - floor(n)).equals(0.0))
+    counts_failures = p > 0.5
+    p = minimum(p, 1.0 - p)
+    q, mean = 1.0 - p, n * p
+    result = Variable(code.real(math.nan))
+    small = stream.only(mean < _REJECTION_FROM)
+    with code.when(small.active.any()):
+        odds = p / q
+        count = _search(small, exp(n * log1p(-p)), lambda k: (n - k) * odds)
+        result.set(count, where=small.active)
+    large = stream.only(mean >= _REJECTION_FROM)
+    with code.when(large.active.any()):
+
+        def log_weight(k: Value) -> Value:
+            return log_poisson_term(k, mean) + log_poisson_term(n - k, n * q)
+
+        deviation = sqrt(mean * q)
+        b = 1.15 + 2.53 * deviation
+        hat = _Hat(
+            a=0.0248 * b + 0.01 * p - 0.0873,
+            b=b,
+            mean=mean,
+            shift=0.5,
+            height=(2.83 + 5.1 / b) * deviation,
+            squeeze=0.92 - 4.2 / b,
+        )
+        at_mode = log_weight(floor(mean + p))
+        count = _transformed_rejection(
+            large, hat, lambda k: (k <= n).select(log_weight(k) - at_mode, -math.inf)
+        )
+        result.set(count, where=large.active)
+    return counts_failures.select(n - result.value, result.value)
+
+
+def _search(stream: Stream, first: Value, growth: Callable[[Value], Value]) -> Value:
+    """Inversion from 0 up, where P(0) = first and P(k + 1) = P(k) growth(k) / (k + 1)."""
+    code = first.code
+    left, mass = Variable(_called_uniform(stream)), Variable(first)
+    count, waiting = Variable(code.real(0)), Variable(stream.active)
+    with code.while_any(waiting, _LONGEST_SEARCH) as done:
+        k = done.to_real()
+        left.set(left.value - mass.value)
+        mass.set(mass.value * (growth(k) * (1.0 / (k + 1.0))))
+        # Rounding can leave a little of the uniform over when the masses have run out.
+        waiting.set(waiting.value & (left.value > 0.0) & (mass.value > 2.0**-64))
+        count.set(k + 1.0, where=waiting.value)
+    return count.value
+
+
+class _Hat(NamedTuple):
+    """Proposes floor((2a / (½ - |u|) + b) u + mean + shift) for u uniform on (-½, ½)."""
+
+    a: Value
+    b: Value
+    mean: Value
+    shift: float
+    height: Value
+    squeeze: Value
+
+
+def _transformed_rejection(stream: Stream, hat: _Hat, log_mass: Callable[[Value], Value]) -> Value:
+    code = hat.mean.code
+    # The whole part is added after rounding down, or a huge mean would blur the boundaries.
+    whole = floor(hat.mean)
+    offset = hat.mean - whole + hat.shift
+    result, waiting = Variable(code.real(math.nan)), Variable(stream.active)
+    with code.while_any(waiting, _MOST_ATTEMPTS):
+        u = _called_uniform(stream.only(waiting.value)) - 0.5
+        v = _called_uniform(stream.only(waiting.value))
+        margin = 0.5 - abs(u)
+        k = whole + floor((2.0 * hat.a / margin + hat.b) * u + offset)
+        result.set(k, where=waiting.value)
+        waiting.set(waiting.value & ~((margin >= 0.07) & (v <= hat.squeeze)))
+        with code.when(waiting.value.any()):
+            level = quick_log(v * hat.height / (hat.a / (margin * margin) + hat.b))
+            waiting.set(waiting.value & ~((k >= 0.0) & (level <= log_mass(k))))
+    return waiting.value.select(math.nan, result.value)
+
+
+@on_reals
+@routine
+def truncated_normal(stream: Stream, lower: Value, upper: Value) -> Value:
+    """A standard normal given lower ≤ x ≤ upper. Either bound may be infinite.
+
+    It inverts the CDF, except in far tails and narrow bands, where that would lose digits.
+    """
+    code = lower.code
+    is_valid = (lower <= upper) & (lower < math.inf) & (upper > -math.inf)
+    # Reflect so that most of the band is on the right, where small tail areas are precise.
+    reflects = upper < -lower
+    near, far = reflects.select(-upper, lower), reflects.select(-lower, upper)
+    beyond = Variable(code.real(0))
+    with code.when((far < math.inf).any()):
+        beyond.set(phi(-far))
+    result = Variable(-probit(beyond.value + uniform(stream) * (phi(-near) - beyond.value)))
+    delicate = stream.only(is_valid & ((near > 20.0) | (far - near < 0.01)))
+    with code.when(delicate.active.any(), likely=False):
+        result.set(near + _excess_over(delicate, near, far - near), where=delicate.active)
+    inside = minimum(maximum(result.value, near), far)
+    return is_valid.select(reflects.select(-inside, inside), math.nan)
+
+
+def _excess_over(stream: Stream, near: Value, width: Value) -> Value:
+    """A draw from exp(-near e - e²/2) on (0, width), by rejection from the first factor.
+
+    Robert, "Simulation of truncated normal variables" (1995), with the proposal truncated too.
+    """
+    code = near.code
+    is_flat, span = abs(near * width) < 2.0**-53, expm1(-near * width)
+    result, waiting = Variable(code.real(math.nan)), Variable(stream.active)
+    with code.while_any(waiting, _MOST_ATTEMPTS):
+        u = _called_uniform(stream.only(waiting.value))
+        excess = is_flat.select(u * width, -log1p(u * span) / near)
+        v = _called_uniform(stream.only(waiting.value))
+        accepted = waiting.value & (quick_log(v) < -0.5 * excess * excess)
+        result.set(excess, where=accepted)
+        waiting.set(waiting.value & ~accepted)
+    return result.value
