@@ -1,0 +1,72 @@
+"""R's binary files, .rds and .RData, which the rdata package parses."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gibbous.errors import GibbousError
+from gibbous.read.data.arrays import MOST_GENERATED, Entry
+from gibbous.read.data.r_values import RValue, variable
+from gibbous.read.text import reading
+
+
+def read_r_binary(path: Path) -> Iterator[Entry]:
+    from rdata.parser import DEFAULT_ALTREP_MAP, parse_data
+
+    def bounded_range(state: Any) -> Any:
+        if state.value[0] > MOST_GENERATED:
+            raise ValueError(f"it holds a range of more than {MOST_GENERATED:,} values")
+        return DEFAULT_ALTREP_MAP[b"compact_realseq"](state)
+
+    compact = dict.fromkeys([b"compact_intseq", b"compact_realseq"], bounded_range)
+    with reading(path):
+        content = path.read_bytes()
+    try:
+        # rdata warns when the extension misleads, and then reads the file by its content.
+        with warnings.catch_warnings(action="ignore"):
+            root = parse_data(content, altrep_constructor_dict={**DEFAULT_ALTREP_MAP, **compact})
+        # A workspace names its objects; the one object of an .rds file is named after the file.
+        is_workspace = root.object.info.type.name == "LIST"
+        variables = _pairs(root.object) if is_workspace else {path.stem: _value(root.object)}
+    except Exception as error:  # Damage shows as errors of gzip, lzma, NumPy and more.
+        raise GibbousError(
+            f"{path} is not a readable R data file ({error or type(error).__name__})",
+            cure="Check that it was copied whole, or write it again with saveRDS() or save().",
+        ) from None
+    for name, value in variables.items():
+        yield from variable(name, value, str(path))
+
+
+def _pairs(node: Any) -> dict[str, RValue]:
+    """R's linked list of named objects."""
+    pairs = {}
+    while node is not None and node.info.type.name == "LIST":
+        symbol = node.tag.referenced_object or node.tag
+        pairs[_string(symbol.value) or ""] = _value(node.value[0])
+        node = node.value[1]
+    return pairs
+
+
+def _string(node: Any) -> str | None:
+    return None if node.value is None else str(node.value, "utf-8", "replace")
+
+
+def _value(node: Any) -> RValue:
+    """The parsed object as a dump file would give it, so that both are read by the same rules."""
+    kind, value = node.info.type.name, RValue(attributes=_pairs(node.attributes))
+    if kind in ("LGL", "INT", "REAL"):
+        # R's NA is a signalling NaN, which would raise warnings in later arithmetic.
+        doubles = np.ma.filled(node.value.astype(np.float64), np.nan)
+        doubles[np.isnan(doubles)] = np.nan
+        is_scalar = doubles.size == 1 and "names" not in value.attributes
+        value.numbers = doubles.reshape(()) if is_scalar else doubles
+    elif kind == "STR":
+        value.strings = list(map(_string, node.value))
+    elif kind == "VEC":
+        value.members = list(map(_value, node.value))
+    return value

@@ -1,0 +1,72 @@
+"""A user's file as text, and typographic signs as the ASCII that they stand for."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from gibbous.errors import GibbousError, Source
+
+LARGEST_TEXT_FILE = 256_000_000
+
+_LOOKALIKES = {
+    '"': "“”„‟«»″＂",
+    "'": "‘’‚‛′",
+    "-": "‐‑‒–—―−﹣－",
+    "~": "˜∼～",
+    "*": "×∗",
+    "^": "ˆ",
+    "/": "⁄∕",
+    ",": "，",
+    "(": "（",
+    ")": "）",
+    "\n": "\x85\u2028\u2029",
+    # Spaces of every width, invisible marks, and the byte with which DOS ends a file.
+    " ": "\xa0\u202f\u205f\u2060\u3000\ufeff\x1a" + "".join(map(chr, range(0x2000, 0x2010))),
+}
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Puts the system's refusal to read a file in the user's terms."""
+    try:
+        yield
+    except FileNotFoundError:
+        cure = f"Check the name; a relative path starts from {Path.cwd()}."
+        raise GibbousError(f"there is no file {path}", cure=cure) from None
+    except (OSError, ValueError) as error:
+        if os.path.isdir(path):
+            raise GibbousError(f"{path} is a directory", cure="Name a file in it.") from None
+        reason = getattr(error, "strerror", None) or error
+        raise GibbousError(f"cannot read {path}: {reason}") from None
+
+
+def read_source(path: str | os.PathLike[str]) -> Source:
+    """The text of a UTF-8 file. Other bytes, common in old comments, become U+FFFD."""
+    path = Path(path)
+    with reading(path), path.open(encoding="utf-8-sig", errors="replace") as file:
+        # A pipe has no size, so the read is bounded too.
+        too_large = path.stat().st_size > LARGEST_TEXT_FILE
+        text = "" if too_large else file.read(LARGEST_TEXT_FILE + 1)
+    if too_large or len(text) > LARGEST_TEXT_FILE:
+        raise GibbousError(
+            f"{path} is over the limit of {LARGEST_TEXT_FILE // 10**6} MB for a text file",
+            cure="Keep data of this size in an .npz file, or pass it as arrays.",
+        )
+    if "\0" in text:
+        raise GibbousError(
+            f"{path} is not UTF-8 text: it is a binary file, or was saved as UTF-16 (Unicode)",
+            cure="Open it in the program that wrote it, and save it as UTF-8 plain text or CSV.",
+        )
+    return Source(text, str(path))
+
+
+def plain(source: Source) -> Source:
+    """The source with signs pasted from a book made ASCII, one for one, so spans stay put."""
+    text = source.text
+    for sign, lookalikes in _LOOKALIKES.items():
+        for lookalike in lookalikes:
+            text = text.replace(lookalike, sign)
+    return Source(text, source.name)
