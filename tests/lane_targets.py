@@ -54,3 +54,11 @@ def evaluate(emit, *arguments, target=None):
     run = elementwise_program(emit, len(columns), target).compile().link("run", {})
     run(rows, inputs.ctypes.data, outputs.ctypes.data)
     return outputs.ravel()[:count]
+
+
+def ulps(found, expected):
+    """Errors in units of the last place. Infinities and NaN must match, or the error is inf."""
+    with np.errstate(all="ignore"):
+        error = np.abs(found - expected) / np.spacing(np.abs(expected))
+    same = (found == expected) | (np.isnan(found) & np.isnan(expected))
+    return np.where(same, 0, np.where(np.isnan(error), np.inf, error))

@@ -98,7 +98,7 @@ def ilogit(x: Value) -> Value:
 @on_reals
 @routine
 def power(x: Value, y: Value) -> Value:
-    """C's pow. Within 1 ulp, and exact where the result is a double, such as 10² or 4^0.5."""
+    """C's pow. Within 1 ulp, and exact for whole results up to 2⁵³, such as 10² or 4^0.5."""
     size = abs(x)
     log_high, log_low = _long_log(size)
     # Beyond this bound every result is 0, 1 or infinite. Within it no product overflows.
@@ -196,9 +196,9 @@ def _long_log(x: Value) -> tuple[Value, Value]:
     series = polynomial(square, [2 / k for k in range(5, 27, 2)])
     low = (2.0 * cube - 3.0 * cubic_term) * (1 / 3) + t * (2.0 + t * t * (2 / 3))
     low = low + cube * square * series + exponent * _LOG_TWO[1]
-    whole = exponent * _LOG_TWO[0] + 2.0 * h
-    high = leading_bits(whole + cubic_term + low, 26)
-    return high, (whole - high) + cubic_term + low
+    whole = exponent * _LOG_TWO[0]
+    high = leading_bits(whole + 2.0 * h + cubic_term + low, 26)
+    return high, (whole - high) + 2.0 * h + cubic_term + low
 
 
 def _is_whole(x: Value) -> Value:

@@ -7,6 +7,7 @@ lane's result means nothing. Invalid parameters give NaN.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -71,7 +72,12 @@ def _to_uniform(word: Value) -> Value:
 
 def _in_place_where_hot(emit: Callable[[Stream], Value]) -> Callable[[Stream], Value]:
     called = routine(emit)
-    return lambda stream: (emit if stream.active.code.is_hot else called)(stream)
+
+    @functools.wraps(emit)
+    def call(stream: Stream) -> Value:
+        return (emit if stream.active.code.is_hot else called)(stream)
+
+    return call
 
 
 @_in_place_where_hot
@@ -90,12 +96,6 @@ def normal(stream: Stream) -> Value:
 def exponential(stream: Stream) -> Value:
     """With rate 1."""
     return -quick_log(uniform(stream))
-
-
-# Calls, for branches that are seldom taken or that draw several numbers.
-@routine
-def _called_uniform(stream: Stream) -> Value:
-    return uniform(stream)
 
 
 @on_reals
@@ -149,20 +149,22 @@ def _finish_gamma(stream: Stream, shape: Value, first_x: Value, ceiling: Value) 
     code = shape.code
     is_valid, is_small = (shape > 0.0) & (shape < math.inf), shape < 1.0
     d = is_small.select(shape + 2 / 3, shape - 1 / 3)
-    x, u = Variable(first_x), Variable(ceiling - _called_uniform(stream) * 2.0**-_SPARE_BITS)
+    x, u = Variable(first_x), Variable(ceiling - uniform(stream) * 2.0**-_SPARE_BITS)
     result, waiting = Variable(code.real(math.nan)), Variable(stream.active & is_valid)
     with code.while_any(waiting, _MOST_ATTEMPTS):
-        # The next proposal is drawn first, so that the processor can work on it during the test.
-        this_x, this_u = x.value, u.value
-        x.set(probit(_called_uniform(stream.only(waiting.value))))
-        u.set(_called_uniform(stream.only(waiting.value)))
-        root = _cube_root_of_proposal(d, this_x)
-        cube = root * root * root
-        bound = 0.5 * this_x * this_x + d * (1.0 - cube + quick_log(cube))
+        # A proposal that gets here has failed the squeeze and will probably fail the full test.
+        # So the next is drawn at once, and the processor works on both together.
+        doubted_x, doubted_u = x.value, u.value
+        x.set(normal(stream.only(waiting.value)))
+        u.set(uniform(stream.only(waiting.value)))
+        doubted, fresh = _cube_root_of_proposal(d, doubted_x), _cube_root_of_proposal(d, x.value)
+        cube = doubted * doubted * doubted
+        bound = 0.5 * doubted_x * doubted_x + d * (1.0 - cube + quick_log(cube))
+        passes = (doubted > 0.0) & (quick_log(doubted_u) < bound)
         # For huge shapes the bound is mostly rounding error, and the squeeze is all but exact.
-        passes = (root > 0.0) & (quick_log(this_u) < bound)
-        accepted = waiting.value & (passes | _is_under_squeeze(this_u, d, this_x, root))
-        result.set(d * cube, where=accepted)
+        passes |= _is_under_squeeze(doubted_u, d, doubted_x, doubted)
+        accepted = waiting.value & (passes | _is_under_squeeze(u.value, d, x.value, fresh))
+        result.set(d * passes.select(cube, fresh * fresh * fresh), where=accepted)
         waiting.set(waiting.value & ~accepted)
     boosted = stream.only(is_small)
     with code.when(boosted.active.any()):
@@ -202,15 +204,7 @@ def poisson(stream: Stream, mean: Value) -> Value:
         result.set(_search(small, exp(-mean), lambda k: mean), where=small.active)
     large = stream.only((mean >= _REJECTION_FROM) & (mean < math.inf))
     with code.when(large.active.any()):
-        b = 0.931 + 2.53 * sqrt(mean)
-        hat = _Hat(
-            a=0.02483 * b - 0.059,
-            b=b,
-            mean=mean,
-            shift=0.43,
-            height=1.1239 + 1.1328 / (b - 3.4),
-            squeeze=0.9277 - 3.6224 / (b - 2.0),
-        )
+        hat = _poisson_hat(mean)
         count = _transformed_rejection(large, hat, lambda k: log_poisson_term(k, mean))
         result.set(count, where=large.active)
     return result.value
@@ -240,19 +234,11 @@ def binomial(stream: Stream, p: Value, n: Value) -> Value:
         def log_weight(k: Value) -> Value:
             return log_poisson_term(k, mean) + log_poisson_term(n - k, n * q)
 
-        deviation = sqrt(mean * q)
-        b = 1.15 + 2.53 * deviation
-        hat = _Hat(
-            a=0.0248 * b + 0.01 * p - 0.0873,
-            b=b,
-            mean=mean,
-            shift=0.5,
-            height=(2.83 + 5.1 / b) * deviation,
-            squeeze=0.92 - 4.2 / b,
-        )
         at_mode = log_weight(floor(mean + p))
         count = _transformed_rejection(
-            large, hat, lambda k: (k <= n).select(log_weight(k) - at_mode, -math.inf)
+            large,
+            _binomial_hat(p, mean),
+            lambda k: (k <= n).select(log_weight(k) - at_mode, -math.inf),
         )
         result.set(count, where=large.active)
     return counts_failures.select(n - result.value, result.value)
@@ -261,7 +247,7 @@ def binomial(stream: Stream, p: Value, n: Value) -> Value:
 def _search(stream: Stream, first: Value, growth: Callable[[Value], Value]) -> Value:
     """Inversion from 0 up, where P(0) = first and P(k + 1) = P(k) growth(k) / (k + 1)."""
     code = first.code
-    left, mass = Variable(_called_uniform(stream)), Variable(first)
+    left, mass = Variable(uniform(stream)), Variable(first)
     count, waiting = Variable(code.real(0)), Variable(stream.active)
     with code.while_any(waiting, _LONGEST_SEARCH) as done:
         k = done.to_real()
@@ -274,7 +260,11 @@ def _search(stream: Stream, first: Value, growth: Callable[[Value], Value]) -> V
 
 
 class _Hat(NamedTuple):
-    """Proposes floor((2a / (½ - |u|) + b) u + mean + shift) for u uniform on (-½, ½)."""
+    """Proposes floor((2a / (½ - |u|) + b) u + mean + shift) for u uniform on (-½, ½).
+
+    The chance of acceptance is the mass times that map's slope, over `height`. It is at least
+    `squeeze` where |u| ≤ 0.43.
+    """
 
     a: Value
     b: Value
@@ -284,6 +274,23 @@ class _Hat(NamedTuple):
     squeeze: Value
 
 
+def _poisson_hat(mean: Value) -> _Hat:
+    # Without the two leading factors the hat dips 0.6% below the mass (at a mean of 14.05), and
+    # the squeeze rises 0.6% above it (at 30.86).
+    b = 0.931 + 2.53 * sqrt(mean)
+    height = 1.01 * (1.1239 + 1.1328 / (b - 3.4))
+    squeeze = 0.98 * (0.9277 - 3.6224 / (b - 2.0))
+    return _Hat(0.02483 * b - 0.059, b, mean, 0.43, height, squeeze)
+
+
+def _binomial_hat(p: Value, mean: Value) -> _Hat:
+    """For masses relative to that of the mode."""
+    deviation = sqrt(mean * (1.0 - p))
+    b = 1.15 + 2.53 * deviation
+    height = (2.83 + 5.1 / b) * deviation
+    return _Hat(0.0248 * b + 0.01 * p - 0.0873, b, mean, 0.5, height, 0.92 - 4.2 / b)
+
+
 def _transformed_rejection(stream: Stream, hat: _Hat, log_mass: Callable[[Value], Value]) -> Value:
     code = hat.mean.code
     # The whole part is added after rounding down, or a huge mean would blur the boundaries.
@@ -291,8 +298,8 @@ def _transformed_rejection(stream: Stream, hat: _Hat, log_mass: Callable[[Value]
     offset = hat.mean - whole + hat.shift
     result, waiting = Variable(code.real(math.nan)), Variable(stream.active)
     with code.while_any(waiting, _MOST_ATTEMPTS):
-        u = _called_uniform(stream.only(waiting.value)) - 0.5
-        v = _called_uniform(stream.only(waiting.value))
+        u = uniform(stream.only(waiting.value)) - 0.5
+        v = uniform(stream.only(waiting.value))
         margin = 0.5 - abs(u)
         k = whole + floor((2.0 * hat.a / margin + hat.b) * u + offset)
         result.set(k, where=waiting.value)
@@ -335,9 +342,9 @@ def _excess_over(stream: Stream, near: Value, width: Value) -> Value:
     is_flat, span = abs(near * width) < 2.0**-53, expm1(-near * width)
     result, waiting = Variable(code.real(math.nan)), Variable(stream.active)
     with code.while_any(waiting, _MOST_ATTEMPTS):
-        u = _called_uniform(stream.only(waiting.value))
+        u = uniform(stream.only(waiting.value))
         excess = is_flat.select(u * width, -log1p(u * span) / near)
-        v = _called_uniform(stream.only(waiting.value))
+        v = uniform(stream.only(waiting.value))
         accepted = waiting.value & (quick_log(v) < -0.5 * excess * excess)
         result.set(excess, where=accepted)
         waiting.set(waiting.value & ~accepted)

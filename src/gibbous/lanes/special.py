@@ -19,7 +19,7 @@ from gibbous.lanes.values import Value, Variable, maximum, minimum, multiply_add
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)
 _STIRLING_FROM = 8.0
 _CONVERGED = 2.0**-52
-# The slowest case within the stated domains, a beta with both shapes 1e15, takes half as many.
+# Enough for the slowest case within the stated domains, a beta with both shapes 1e15.
 _MOST_TERMS = 1_000_000
 
 
@@ -218,14 +218,18 @@ def log_beta_cdf(x: Value, a: Value, b: Value) -> Value:
 
     It uses the continued fraction of DiDonato and Morris (Algorithm 708, 1992), for the tail in
     which that converges fast. The error is about 1e-13 max(1, |result|), plus the effect of
-    moving x by an ulp, plus 1e-15 / b where a tiny b leaves almost all the mass at 1.
+    moving x by an ulp, plus min(2e-14 / b, 1e-5) where a tiny b leaves almost all the mass at 1.
     """
     is_valid = (a > 0.0) & (b > 0.0) & (a + b < math.inf) & ~x.is_nan()
     is_inside = is_valid & (x > 0.0) & (x < 1.0)
     y = 1.0 - x
     is_upper = x * (b + 1.0) > y * (a + 1.0)
+    # For a smaller b the complement would be all rounding error. But the result is then very
+    # nearly proportional to b / (a + b), so it is found at the bound and scaled.
+    raised = is_upper.select(maximum(b, 2e-8), b)
+    log_scale = log(b / raised) + log((a + raised) / (a + b))
     x, y = is_upper.select(y, x), is_upper.select(x, y)
-    a, b = is_upper.select(b, a), is_upper.select(a, b)
+    a, b = is_upper.select(raised, a), is_upper.select(a, b)
     n, gap = a + b, a * y - b * x + 1.0
 
     def level(m: Value) -> tuple[Value, Value]:
@@ -243,6 +247,7 @@ def log_beta_cdf(x: Value, a: Value, b: Value) -> Value:
     with x.code.when(is_subnormal.any(), likely=False):
         log_tail.set(log_tail.value + a * (log(n) + log(x) - log(mean)), where=is_subnormal)
     result = _complement_where(is_upper, is_inside.select(minimum(log_tail.value, 0.0), -math.inf))
+    result = is_inside.select(minimum(result + log_scale, 0.0), result)
     return is_valid.select(result, math.nan)
 
 
