@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
+Series = NDArray[np.floating]
 
 DIAGNOSTICS = ("mcse_mean", "ess_bulk", "ess_tail", "r_hat")
 # Each half of a chain needs two draws to have a variance.
@@ -23,6 +24,8 @@ _FEWEST_DRAWS = 4
 _TAILS = (0.05, 0.95)
 # Chains that mix well need few lags, and a dot product for each is far cheaper than an FFT.
 _DIRECT_LAGS = 12
+# Scores and indicators are of order 1, so single precision gives their diagnostics to six digits.
+_SINGLE = np.float32
 
 
 @np.errstate(all="ignore")
@@ -54,7 +57,7 @@ def describe(draws: Array, probabilities: Sequence[float]) -> Array:
         tails = [halves <= _quantile(ordered, tail)[:, None, None] for tail in _TAILS]
         table[:, -4] = sd / np.sqrt(_ess(_split(centred.reshape(draws.shape)))) * scale
         table[:, -3] = _ess(bulk)
-        table[:, -2] = np.minimum(*(_ess(tail.astype(np.float64)) for tail in tails))
+        table[:, -2] = np.minimum(*(_ess(tail.astype(_SINGLE)) for tail in tails))
         table[:, -1] = np.fmax(_r_hat(bulk), _r_hat(folded))
         table[~varies, -4:] = np.nan
     constant = lowest == highest
@@ -73,7 +76,7 @@ def _sorted(rows: Array) -> tuple[NDArray[np.int64], Array]:
     order.view(np.float64).sort()
     order &= mask
     order += _row_starts(rows)
-    ordered = rows.take(order)
+    ordered = rows.take(order, mode="clip")
     # It fails for values that differ only in those bits, and for ones that are not finite.
     failed = ~((ordered[:, 1:] >= ordered[:, :-1]).all(axis=1) & np.isfinite(rows).all(axis=1))
     order[failed] = rows[failed].argsort() + _row_starts(rows)[failed]
@@ -101,19 +104,19 @@ def _split(draws: Array) -> Array:
     return draws.reshape(count, 2 * chains, length // 2)
 
 
-def _normal_scores(order: NDArray[np.int64], ordered: Array) -> tuple[Array, Array]:
+def _normal_scores(order: NDArray[np.int64], ordered: Array) -> tuple[Series, Series]:
     """The normal scores of the draws, and of their distances from the median; both flat."""
     distances = abs(ordered - _quantile(ordered, 0.5)[:, None])
     distances[np.isnan(distances)] = 0  # An infinite draw at an infinite median.
     # The distances fall and then rise, so a merging sort orders them in one pass.
     by_distance = distances.argsort(kind="stable") + _row_starts(ordered)
-    bulk, folded = np.empty(order.size), np.empty(order.size)
+    bulk, folded = np.empty((2, order.size), _SINGLE)
     bulk[order] = _scores_of_sorted(ordered)
     folded[order.take(by_distance)] = _scores_of_sorted(distances.take(by_distance))
     return bulk, folded
 
 
-def _scores_of_sorted(ordered: Array) -> Array:
+def _scores_of_sorted(ordered: Array) -> Series:
     """The normal score at each place of sorted rows. Ties share the score of their mean rank."""
     count, size = ordered.shape
     by_half_rank = _score_table(size)
@@ -127,14 +130,14 @@ def _scores_of_sorted(ordered: Array) -> Array:
 
 
 @lru_cache(maxsize=1)
-def _score_table(size: int) -> Array:
+def _score_table(size: int) -> Series:
     """Blom's normal score for each rank 1, 1.5, 2, ..., size."""
     levels = (np.arange(2, size + 1) / 2 - 3 / 8) / (size + 1 / 4)
     lower = np.fromiter(map(NormalDist().inv_cdf, levels), np.float64)
-    return np.concatenate([lower, [0], -lower[::-1]])
+    return np.concatenate([lower, [0], -lower[::-1]], dtype=_SINGLE)
 
 
-def _variances(draws: Array) -> tuple[Array, Array, Array]:
+def _variances(draws: Series) -> tuple[Series, Series, Series]:
     """The draws about their chain's mean, the variance within chains, and that over all."""
     _, chains, length = draws.shape
     means = draws.mean(axis=2)
@@ -143,18 +146,18 @@ def _variances(draws: Array) -> tuple[Array, Array, Array]:
     return centred, spread * length / (length - 1), spread + means.var(axis=1, ddof=1)
 
 
-def _r_hat(draws: Array) -> Array:
+def _r_hat(draws: Series) -> Series:
     _, within, overall = _variances(draws)
     return np.asarray(np.sqrt(overall / within))
 
 
-def _ess(draws: Array) -> Array:
+def _ess(draws: Series) -> Series:
     _, chains, length = draws.shape
     size = chains * length
     centred, within, overall = _variances(draws)
     lags = 2 * max(1, (length - 1) // 2)
 
-    def correlations(products: Array, rows: slice | NDArray[np.bool_]) -> Array:
+    def correlations(products: Series, rows: slice | NDArray[np.bool_]) -> Series:
         return np.asarray(1 - (within[rows, None] - products / size) / overall[rows, None])
 
     products = [
@@ -166,18 +169,23 @@ def _ess(draws: Array) -> Array:
         every_lag = _lagged_products(centred[slow])[:, :lags]
         time[slow], _ = _autocorrelation_time(correlations(every_lag, slow))
     # The cap is Stan's, for antithetic chains. A tail that no draw is beyond counts in full.
-    return np.where(overall == 0, size, size / np.maximum(time, 1 / math.log10(size)))
+    ess: Series = size / np.maximum(time, 1 / math.log10(size))
+    ess[overall == 0] = size
+    return ess
 
 
-def _lagged_products(centred: Array) -> Array:
+def _lagged_products(centred: Series) -> Series:
     """For each lag, the sum over chains and t of x[t] x[t + lag]."""
-    padded = 2 << (centred.shape[2] - 1).bit_length()
-    parts = np.fft.rfft(centred, padded).view(np.float64)
+    count, chains, length = centred.shape
+    # NumPy transforms several rows at once only if it need not pad them itself.
+    padded = np.zeros((count * chains, 2 << (length - 1).bit_length()), centred.dtype)
+    padded[:, :length] = centred.reshape(-1, length)
+    parts = np.fft.rfft(padded, norm="ortho").view(centred.dtype).reshape(count, chains, -1)
     squares = np.einsum("qcf,qcf->qf", parts, parts)
-    return np.fft.irfft(squares[:, ::2] + squares[:, 1::2], padded)
+    return np.fft.irfft(squares[:, ::2] + squares[:, 1::2], norm="forward")
 
 
-def _autocorrelation_time(correlations: Array) -> tuple[Array, NDArray[np.bool_]]:
+def _autocorrelation_time(correlations: Series) -> tuple[Series, NDArray[np.bool_]]:
     """Geyer's initial monotone sequence estimate, and whether the lags ran out before it ended."""
     correlations[:, 0] = 1
     pairs = correlations[:, ::2] + correlations[:, 1::2]

@@ -32,7 +32,7 @@ _OPENING = re.compile(
     rf"""^[ \t]*+(?:
         (?P<json> \{{ | \[\s*+\{{ )
       | (?P<bugs> (?:[A-Za-z]++:?[ \t]++)*? (?:list|structure)\s*+\( | {RECTANGLE_HEADING} )
-      | (?P<dump> (?:[\w.]++ | ["'`][^\n"'`]++["'`]) [ \t]*+ (?:<-|=) )
+      | (?P<dump> (?!sep=[;,|\t]) (?:[\w.]++ | ["'`][^\n"'`]++["'`]) [ \t]*+ (?:<-|=) )
     )""",
     re.MULTILINE | re.VERBOSE,
 )

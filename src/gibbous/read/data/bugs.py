@@ -18,7 +18,6 @@ _HEADING = re.compile(RECTANGLE_HEADING)
 _LIST = re.compile(r"(?=(?:list|structure)\s*+\()")
 # Such as "Data:", which comes along when data is copied from a BUGS document.
 _TITLE_WORD = re.compile(r"[A-Za-z]++:?(?=\s)")
-_COMMENT = re.compile(r"#[^\n]*")
 
 
 def read_bugs(source: Source) -> Iterator[Entry]:
@@ -36,9 +35,7 @@ def read_bugs(source: Source) -> Iterator[Entry]:
 def _table(parser: RParser, headings: list[re.Match[str]]) -> Array:
     """The rows under the headings, up to END."""
     source, start, width = parser.source, parser.at, len(headings)
-    # Comments are blanked, so that positions still hold.
-    rest = _COMMENT.sub(lambda comment: " " * len(comment[0]), source.text[start:])
-    body, end, _ = rest.partition("END")
+    body, end, _ = parser.text[start:].partition("END")
     parser.at += len(body) + len(end)
     cells = body.split()
 

@@ -8,12 +8,13 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
+from unicodedata import normalize
 
 from gibbous.errors import GibbousError, Source, Span
 from gibbous.read.data.arrays import Array, Axis, Entry, coded
 from gibbous.read.data.cells import NOT_UTF8, SAVE_AS_UTF8, first_unreadable, numbers, quoted
 
-_MISSING = ["", ".", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "null", "NULL", "None"]
+_MISSING = ["", ".", ",", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "null", "NULL", "None"]
 _WORDS = {
     **dict.fromkeys(_MISSING, "nan"),
     **dict.fromkeys(["TRUE", "True", "true"], "1"),
@@ -26,6 +27,7 @@ _SAMPLE_ROWS = 50
 # In cells joined by line ends: a number with a decimal mark, and one that cannot be thousands.
 _MARKED = r"\n *[-+]?\d*{0}\d+(?:[eE][-+]?\d+)? *(?=\n)"
 _SURELY_DECIMAL = r"(?!\n *[-+]?[1-9]\d{{0,2}}{0}\d{{3}} *\n)" + _MARKED
+_GROUPED = re.compile(r"\n *[-+]?[1-9]\d{0,2}(?:[, ]\d{3})+(?:\.\d+)? *(?=\n)")
 _SUMMARY_ROW = re.compile(r"\s*(grand total|totals?|sum|mean|average):?\s*", re.IGNORECASE)
 
 
@@ -52,14 +54,14 @@ class _Table:
 def read_delimited(source: Source) -> Iterator[Entry]:
     table = _table(source)
     width, header = len(table.names), _line(source, table.header_line)
-    decimal = _with_decimal_points(table)
+    plain = _in_plain_notation(table)
     axes: tuple[Axis, ...] = ()
     for column, name in enumerate(table.names):
         cells = table.cells[column::width]
         if NOT_UTF8 in name:
             raise GibbousError(f"cannot read the name {quoted(name)}", header, SAVE_AS_UTF8)
         if name:
-            yield Entry(name, _column(table, column, decimal[column::width]), axes, header)
+            yield Entry(name, _column(table, column, plain[column::width]), axes, header)
         elif column == 0 and any(cells):
             # R and pandas write row labels under an empty name.
             axes = () if "".join(cells).isdigit() else (Axis(None, tuple(map(str.strip, cells))),)
@@ -81,12 +83,16 @@ def _rows(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     for row in reader:
         # One empty cell, written "", is a missing value in a table of one column.
-        if (any(row) and (row[0][:1] != "#" or row[0] == "#N/A")) or row == [""]:
+        if (any(row) and not row[0].startswith(("# ", "##"))) or row == [""]:
             yield reader.line_num, row
 
 
+def _is_number(cell: str) -> bool:
+    return numbers([cell.replace(",", ".")], {}) is not None
+
+
 def _is_heading(row: list[str]) -> bool:
-    return all(numbers([cell.replace(",", ".")], {}) is None for cell in row)
+    return not any(_is_number(cell) for cell in row if not cell.isalpha())
 
 
 def _layout(source: Source, lines: list[str]) -> tuple[str, int, list[str]]:
@@ -108,9 +114,10 @@ def _layout(source: Source, lines: list[str]) -> tuple[str, int, list[str]]:
                 return separator, line, row
     rows = list(islice(_rows(lines, _NO_SEPARATOR), _SAMPLE_ROWS))
     first_number = next((n for n, (_, row) in enumerate(rows) if not _is_heading(row)), 1)
-    titles = [(line, row) for line, row in rows[:first_number] if row[0] not in _WORDS]
-    if titles and re.search(r"[^\W\d]", titles[-1][1][0]):
-        return _NO_SEPARATOR, *titles[-1]
+    # A title has blanks in it, and a name usually has none.
+    for line, row in sorted(rows[:first_number], key=lambda each: " " in each[1][0].strip()):
+        if row[0][:1].isalpha() and row[0] not in _WORDS:
+            return _NO_SEPARATOR, line, row
     raise GibbousError(
         "found no row that names the columns",
         _line(source, rows[0][0] if rows else 1),
@@ -119,7 +126,7 @@ def _layout(source: Source, lines: list[str]) -> tuple[str, int, list[str]]:
 
 
 def _table(source: Source) -> _Table:
-    lines = source.text.split("\n")
+    lines = ["" if line.isspace() else line for line in source.text.split("\n")]
     if lines[0].startswith("sep="):  # A hint that Excel reads.
         lines[0] = ""
     cells: list[str] = []
@@ -131,7 +138,7 @@ def _table(source: Source) -> _Table:
             if line <= header_line:
                 continue
             if len(row) != width:
-                if not "".join(row).strip():
+                if not "".join(row).strip() or row[0].startswith("#"):
                     continue
                 if any(row[width:]) or any(names[len(row) :]):
                     raise GibbousError(
@@ -143,10 +150,12 @@ def _table(source: Source) -> _Table:
                 row = (row + [""] * width)[:width]
             cells += row
             row_lines.append(line)
-    except csv.Error as error:
+    except csv.Error:
         span = _line(source, row_lines[-1] + 1 if row_lines else 1)
         raise GibbousError(
-            f"cannot read this as a table: {error}", span, "Close each quote."
+            "a cell here is too long for a table",
+            span,
+            "Close each quote, and give each row a line.",
         ) from None
     table = _Table(source, separator, header_line, list(map(str.strip, names)), cells, row_lines)
     _check_rows(table, lines)
@@ -167,33 +176,34 @@ def _check_rows(table: _Table, lines: list[str]) -> None:
     is_note = len(others) > 0 and not any(others) and " " in first.strip()
     if is_note or _SUMMARY_ROW.fullmatch(first):
         cause = "the last row looks like a total or a note, not a case"
-        raise GibbousError(cause, _line(source, row_lines[-1]), "Remove it, or start it with #.")
+        raise GibbousError(cause, _line(source, row_lines[-1]), "Remove that row.")
 
 
-def _with_decimal_points(table: _Table) -> list[str]:
-    """The cells, with decimal commas made points if the table uses them."""
+def _in_plain_notation(table: _Table) -> list[str]:
+    """The cells with decimal points and no thousands separators, whichever the table uses."""
     text = "\n".join(["", *table.cells, ""])
 
     def first(pattern: str, mark: str) -> int | None:
         match = re.search(pattern.format(re.escape(mark)), text) if mark in text else None
         return text.count("\n", 0, match.start()) if match else None
 
+    decimal = next((mark for mark in ",." if first(_SURELY_DECIMAL, mark) is not None), None)
     # Semicolons come from countries in which a point may group thousands.
     for mark in ",." if table.separator == ";" else ",":
-        if (at := first(_MARKED, mark)) is None:
-            continue
-        if first(_SURELY_DECIMAL, mark) is None:
+        if decimal is None and (at := first(_MARKED, mark)) is not None:
             cell = table.cells[at].strip()
             raise GibbousError(
                 f"{cell} may mean {cell.replace(mark, '')} or have three decimals",
                 table.span(at),
                 f"Remove any thousands separators. If they are decimals, write this as {cell}0.",
             )
-        if mark == ",":
-            # Points become commas, so that a table which mixes the two is refused.
-            swapped = text.translate(str.maketrans(",.", ".,")).replace("\n,\n", "\n.\n")
-            return swapped.split("\n")[1:-1]
-    return table.cells
+    if decimal == ",":
+        # Points become commas, so that a table which mixes two decimal marks is refused.
+        text = text.replace(",", "\0").replace(".", ",").replace("\0", ".")
+    elif "," not in text and " " not in text:
+        return table.cells
+    text = _GROUPED.sub(lambda cell: re.sub("[, ]", "", cell[0]), text)
+    return text.split("\n")[1:-1]
 
 
 def _column(table: _Table, column: int, cells: list[str]) -> Array:
@@ -201,17 +211,17 @@ def _column(table: _Table, column: int, cells: list[str]) -> Array:
     if values is not None:
         return values
     name, width = table.names[column], len(table.names)
-    written = map(str.strip, table.cells[column::width])
+    written = (normalize("NFC", cell.strip()) for cell in table.cells[column::width])
     words = [None if word in ("", "NA") else word for word in written]
     levels = set(filter(None, words))
-    if all(level[0].isalpha() and NOT_UTF8 not in level for level in levels) and (
-        name not in levels
-    ):
+    # A column that has both numbers and words, or units, is a fault and not a factor.
+    is_factor = any(level[0].isalpha() for level in levels - _WORDS.keys()) and name not in levels
+    if is_factor and NOT_UTF8 not in "".join(levels) and not any(map(_is_number, levels)):
         return coded(name, words, str(table.source.name))
     damaged = (row for row, cell in enumerate(cells) if NOT_UTF8 in cell)
     row = next(damaged, first_unreadable(cells, _WORDS))
     cure = (
-        "Write plain numbers with one kind of decimal mark and no units or thousands separators, "
+        "Write plain numbers with one kind of decimal mark and no units or other signs, "
         "and NA for a missing value; or remove the column."
     )
     raise GibbousError(

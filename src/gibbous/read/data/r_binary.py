@@ -35,7 +35,7 @@ def read_r_binary(path: Path) -> Iterator[Entry]:
         variables = _pairs(root.object) if is_workspace else {path.stem: _value(root.object)}
     except Exception as error:  # Damage shows as errors of gzip, lzma, NumPy and more.
         raise GibbousError(
-            f"{path} is not a readable R data file ({error or type(error).__name__})",
+            f"{path} is not a readable R data file ({str(error) or type(error).__name__})",
             cure="Check that it was copied whole, or write it again with saveRDS() or save().",
         ) from None
     for name, value in variables.items():

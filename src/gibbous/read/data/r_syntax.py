@@ -17,7 +17,8 @@ from gibbous.read.data.r_values import RValue
 
 NAME = r"(?:[^\W\d]|\.(?!\d))[\w.]*+"
 _STRING = r""""(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|`[^`\n]*+`"""
-_BLANK = re.compile(r"(?:\s++|#[^\n]*+)*+")
+_STRING_OR_COMMENT = re.compile(rf"{_STRING}|#[^\n]*+")
+_BLANK = re.compile(r"\s*+")
 _LABEL = re.compile(rf"({NAME}|{_STRING})\s*+(?:=|<-)")
 _CALL = re.compile(rf"({NAME})\s*+\(")
 _TEXT = re.compile(_STRING)
@@ -28,7 +29,7 @@ _NUMBER = re.compile(
 )
 _TOKEN = re.compile(r"[\w.]+|.")
 # Items of c(...) up to a comma, with nothing among them that needs the full parser.
-_RUN = re.compile(r"""[^()#"'`=:]{1,50000},""")
+_RUN = re.compile(r"""[^()"'`=:]{1,50000},""")
 
 _CASTS = {"as.integer", "as.numeric", "as.double"}
 _ZEROS = {"numeric", "integer", "double", "logical"}
@@ -42,13 +43,13 @@ class RParser:
     """A position in a source, and the R values that can be read from there."""
 
     def __init__(self, source: Source) -> None:
-        self.source, self.text, self.at = source, source.text, 0
+        self.source, self.text, self.at = source, _without_comments(source.text), 0
         self._open: list[Span] = []
         self._generated = 0
         self._in_bugs_list = False
 
     def more(self) -> bool:
-        """Skips blanks and comments, and says whether any text is left."""
+        """Skips blanks, and says whether any text is left."""
         blank = _BLANK.match(self.text, self.at)
         self.at = blank.end() if blank else self.at
         return self.at < len(self.text)
@@ -221,6 +222,13 @@ class RParser:
                 "For rows, remove all before list(. For columns, change .Dim to dim.",
             )
         return self._in_bugs_list
+
+
+def _without_comments(text: str) -> str:
+    """The text with comments blanked, so that positions still hold."""
+    if "#" not in text:
+        return text
+    return _STRING_OR_COMMENT.sub(lambda m: " " * len(m[0]) if m[0][0] == "#" else m[0], text)
 
 
 def _unquoted(text: str) -> str:
