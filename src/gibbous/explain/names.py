@@ -1,0 +1,108 @@
+"""A user's names and words as Unicode and as LaTeX. Whatever they hold, they stay text."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+_SPELLINGS = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi omicron pi rho "
+    "varsigma sigma tau upsilon phi chi psi omega"
+)
+_SMALL = {spelling: chr(ord("α") + k) for k, spelling in enumerate(_SPELLINGS.split())}
+del _SMALL["omicron"]  # It would pass for an o, as would the capitals that are left out for theirs.
+_CAPITALS = ("Gamma", "Delta", "Theta", "Lambda", "Xi", "Pi", "Sigma", "Phi", "Psi", "Omega")
+GREEK = _SMALL | {spelling: _SMALL[spelling.lower()].upper() for spelling in _CAPITALS}
+
+_MATHS = {letter: "\\" + spelling for spelling, letter in GREEK.items()} | {
+    "\\": r"\backslash",
+    "^": r"\hat{\ }",
+    "~": r"\sim",
+    "<": "<",
+    ">": ">",
+    "|": "|",
+    "′": "{}'",
+    "→": r"\to",
+    "←": r"\leftarrow",
+    "∝": r"\propto",
+    "∞": r"\infty",
+    "≤": r"\le",
+    "≥": r"\ge",
+    "≠": r"\ne",
+    "×": r"\times",
+    "−": "-",
+    "…": r"\ldots",
+}
+_ESCAPED = {sign: "\\" + sign for sign in "#$%&_{}"}
+_WORDS = {'"': "''", "`": "{`}", "–": "--", "—": "---", "’": "'", "ß": r"{\ss}", "ø": r"{\o}"}
+_ACCENTS = dict(
+    zip("\u0300\u0301\u0302\u0303\u0304\u0308\u030a\u030c\u0327", "`'^~=\"rvc", strict=True)
+)
+_SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+_RUN_OF_LETTERS = re.compile(r"[^\W\d_]+")
+_ELEMENT = re.compile(r"([^\[\]]+)\[([^\[\]]+)\]")
+_LETTER_WITH_SUFFIX = re.compile(r"([^\W\d_]+)(?:([0-9]+)|[._]([\w.]+))")
+
+
+def unicode_name(name: str) -> str:
+    """`theta[3]` is `θ[3]`, `beta0` is `β₀`, `tau.alpha` is `τ.α`, and `rate` stays `rate`."""
+    name = "".join(c if c.isprintable() else " " for c in name)
+    stem, bracket, rest = name.partition("[")
+    parts = _LETTER_WITH_SUFFIX.fullmatch(stem)
+    if parts and parts[1] in GREEK and parts[2]:
+        stem = parts[1] + parts[2].translate(_SUBSCRIPTS)
+    return _RUN_OF_LETTERS.sub(lambda run: GREEK.get(run[0], run[0]), stem) + bracket + rest
+
+
+def latex_name(name: str, indices: Sequence[str] = ()) -> str:
+    r"""For maths mode: `tau.c` is `{\tau_{c}}`, `theta[3]` is `{\theta_{3}}`, `rate` is upright.
+
+    `indices` are LaTeX already, and join the name's own subscript. The result is one atom, so a
+    further subscript or a power may follow it.
+    """
+    below = list(indices)
+    if element := _ELEMENT.fullmatch(name):
+        name, below = element[1], [_characters(element[2]), *below]
+    parts = _LETTER_WITH_SUFFIX.fullmatch(name)
+    if parts and (parts[1] in GREEK or len(parts[1]) == 1):
+        name, below = parts[1], [parts[2] or _word(parts[3]), *below]
+    return f"{{{_word(name)}_{{{','.join(below)}}}}}" if below else _word(name)
+
+
+def latex_text(text: str) -> str:
+    r"""For text mode, or the inside of `\text{}`. It needs no package."""
+    return "".join(map(_text_character, unicodedata.normalize("NFC", text)))
+
+
+def _word(word: str) -> str:
+    word = GREEK.get(word, word)
+    if word in GREEK.values() or re.fullmatch("[A-Za-z0-9]", word):
+        return f"{{{_MATHS[word]}}}" if word in _MATHS else word
+    return rf"\mathrm{{{_characters(unicode_name(word))}}}"
+
+
+def _characters(word: str) -> str:
+    def one(c: str) -> str:
+        if c.isascii() and (c.isalnum() or c in ".,+-()[]"):
+            return c
+        if c in _MATHS or c in "₀₁₂₃₄₅₆₇₈₉:":
+            return f"{{{_MATHS.get(c) or unicodedata.normalize('NFKC', c)}}}"
+        return _ESCAPED.get(c) or rf"\text{{{_text_character(c)}}}"
+
+    return "".join(map(one, unicodedata.normalize("NFC", word)))
+
+
+def _text_character(c: str) -> str:
+    if c in _MATHS:
+        return f"${_MATHS[c]}$"
+    if c in _ESCAPED or c in _WORDS:
+        return _ESCAPED.get(c) or _WORDS[c]
+    if c.isascii() or c.isspace():
+        return c if c.isprintable() and c.isascii() else " "
+    if c in "₀₁₂₃₄₅₆₇₈₉":
+        return f"$_{unicodedata.digit(c)}$"
+    letter, *marks = unicodedata.normalize("NFD", c)
+    if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
+        return f"\\{_ACCENTS[marks[0]]}{{{letter}}}"
+    return f"(U+{ord(c):04X})"  # pdfLaTeX has no glyph for it.
