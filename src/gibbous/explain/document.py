@@ -1,0 +1,174 @@
+"""Words and formulae, written once, that print as text, as LaTeX and in a notebook."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from gibbous.explain.names import latex_text
+
+_COLUMNS = 88
+_UNBREAKABLE = "\0"  # Stands for a blank within a formula while lines are wrapped.
+_MARKDOWN_SIGNS = re.compile(r"[\\`*_\[\]<>#|~&$!]")
+
+
+@dataclass(frozen=True)
+class Maths:
+    """A formula in plain Unicode, and for LaTeX's maths mode."""
+
+    text: str
+    latex: str
+
+    def __add__(self, other: Maths) -> Maths:
+        return Maths(self.text + other.text, self.latex + other.latex)
+
+    def join(self, parts: Iterable[Maths]) -> Maths:
+        parts = list(parts)
+        return Maths(self.text.join(x.text for x in parts), self.latex.join(x.latex for x in parts))
+
+    def within(self, text: str, latex: str | None = None) -> Maths:
+        """In place of the `@` of a template: `x.within("p(@)")`."""
+        return Maths(text.replace("@", self.text), (latex or text).replace("@", self.latex))
+
+
+Inline: TypeAlias = "str | Maths | Sequence[Inline]"  # A string is words, and is always escaped.
+
+
+def series(items: Sequence[Inline], conjunction: str = "and") -> Inline:
+    """Items joined as in a sentence: `a, b and c`."""
+    joints = [", "] * (len(items) - 2) + [f" {conjunction} "] * (len(items) > 1) + [""]
+    return list(zip(items, joints, strict=False))
+
+
+class Block:
+    """A part of a document that stands on lines of its own."""
+
+    def text(self, columns: int) -> str:
+        raise NotImplementedError
+
+    def latex(self) -> str:
+        raise NotImplementedError
+
+    def markdown(self) -> str:
+        raise NotImplementedError
+
+
+class Paragraph(Block):
+    def __init__(self, *parts: Inline) -> None:
+        self.parts = _flat(parts)
+
+    def text(self, columns: int) -> str:
+        def whole(formula: str) -> str:
+            return formula.replace(" ", _UNBREAKABLE) if len(formula) < columns // 2 else formula
+
+        words = "".join(x if isinstance(x, str) else whole(x.text) for x in self.parts)
+        wrapped = textwrap.fill(words, columns, break_long_words=False, break_on_hyphens=False)
+        return wrapped.replace(_UNBREAKABLE, " ")
+
+    def latex(self) -> str:
+        return "".join(latex_text(x) if isinstance(x, str) else f"${x.latex}$" for x in self.parts)
+
+    def markdown(self) -> str:
+        def escaped(words: str) -> str:
+            # A backslash would not do: MathJax reads \[ as the start of a formula.
+            return _MARKDOWN_SIGNS.sub(lambda sign: f"&#{ord(sign[0])};", words.replace("\n", " "))
+
+        return "".join(escaped(x) if isinstance(x, str) else f"${x.latex}$" for x in self.parts)
+
+
+class Heading(Paragraph):
+    def latex(self) -> str:
+        return rf"\noindent\textbf{{{super().latex()}}}"
+
+    def markdown(self) -> str:
+        return f"**{super().markdown()}**"
+
+
+class Equations(Block):
+    """Displayed lines, each a left side and the rest, aligned where the two meet.
+
+    The rest starts with its relation. An empty left side continues the line above.
+    """
+
+    def __init__(self, *lines: tuple[Maths, Maths]) -> None:
+        self.lines = lines
+
+    def text(self, columns: int) -> str:
+        width = max(len(left.text) for left, _ in self.lines)
+        return "\n".join(f"    {a.text:>{width}} {b.text}".rstrip() for a, b in self.lines)
+
+    def latex(self) -> str:
+        return f"\\[\n{self._aligned()}\n\\]"
+
+    def markdown(self) -> str:
+        return f"$$\n{self._aligned()}\n$$"
+
+    def _aligned(self) -> str:
+        # The braces keep a line that starts with [ from being read as an option.
+        rows = " \\\\\n".join(f"{{{left.latex}}} &{rest.latex}" for left, rest in self.lines)
+        return f"\\begin{{aligned}}\n{rows}\n\\end{{aligned}}"
+
+
+class Items(Block):
+    """A list. An item is a block or several; LaTeX nests lists four deep at most."""
+
+    def __init__(self, items: Iterable[Block | Sequence[Block]], numbered: bool = False) -> None:
+        self.items = [[item] if isinstance(item, Block) else item for item in items]
+        self.numbered = numbered
+
+    def text(self, columns: int) -> str:
+        return self._marked(["\n".join(b.text(columns - 4) for b in x) for x in self.items], "\n")
+
+    def latex(self) -> str:
+        kind = "enumerate" if self.numbered else "itemize"
+        items = "".join(r"\item{} " + "\n".join(b.latex() for b in x) + "\n" for x in self.items)
+        return f"\\begin{{{kind}}}\n{items}\\end{{{kind}}}" if items else ""
+
+    def markdown(self) -> str:
+        return self._marked(["\n\n".join(b.markdown() for b in x) for x in self.items], "\n\n")
+
+    def _marked(self, items: Sequence[str], between: str) -> str:
+        marks = [f"{k + 1}. " if self.numbered else "- " for k in range(len(items))]
+        return between.join(
+            mark + textwrap.indent(item, " " * len(mark))[len(mark) :]
+            for mark, item in zip(marks, items, strict=True)
+        )
+
+
+class Printable:
+    """Anything that shows as a document. A subclass gives `blocks`."""
+
+    def blocks(self) -> Sequence[Block]:
+        raise NotImplementedError
+
+    def __str__(self) -> str:
+        return "\n\n".join(block.text(_COLUMNS) for block in self.blocks())
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def latex(self) -> str:
+        """LaTeX for the body of a document that loads `amsmath` and `amssymb`."""
+        return "\n\n".join(block.latex() for block in self.blocks())
+
+    def _repr_markdown_(self) -> str:
+        return "\n\n".join(block.markdown() for block in self.blocks())
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """Or IPython would print one that is also a set or a tuple as just that."""
+        printer.text(str(self))
+
+
+class Document(Printable):
+    def __init__(self, *blocks: Block) -> None:
+        self._blocks = blocks
+
+    def blocks(self) -> Sequence[Block]:
+        return self._blocks
+
+
+def _flat(inline: Inline) -> list[str | Maths]:
+    return [inline] if isinstance(inline, str | Maths) else [x for y in inline for x in _flat(y)]
