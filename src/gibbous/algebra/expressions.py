@@ -1,0 +1,466 @@
+"""Immutable expressions in index notation, and the constructors that keep them in normal form.
+
+Every expression but an `Array` is one number for each value of its free counters. A product is 0
+whenever a factor is, so `y * log(p)` is 0 at y = p = 0, as it is in a density and in JAGS.
+"""
+
+from __future__ import annotations
+
+import collections
+import math
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+
+from gibbous.algebra.functions import FUNCTIONS, TESTS
+from gibbous.errors import Span
+
+Like: TypeAlias = "Expr | float"
+
+
+class Expr:
+    """`==` compares structure. `equal` builds the test that two values are the same."""
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return ()
+
+    def with_children(self, children: Sequence[Expr]) -> Expr:
+        return self
+
+    @property
+    def _identity(self) -> Hashable:
+        raise NotImplementedError
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((type(self), self._identity))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        if self is other:
+            return True
+        alike = isinstance(other, type(self)) and self._hash == other._hash
+        return alike and self._identity == other._identity  # type: ignore[attr-defined]
+
+    @cached_property
+    def counters(self) -> frozenset[Counter]:
+        """The counters that are free in it."""
+        return frozenset().union(*(child.counters for child in self.children))
+
+    @cached_property
+    def unknowns(self) -> frozenset[str]:
+        """The arrays of which it reads elements that the data do not settle."""
+        return frozenset().union(*(child.unknowns for child in self.children))
+
+    @cached_property
+    def size(self) -> int:
+        return 1 + sum(child.size for child in self.children)
+
+    def __add__(self, other: Like) -> Expr:
+        return add(self, other)
+
+    def __radd__(self, other: Like) -> Expr:
+        return add(other, self)
+
+    def __sub__(self, other: Like) -> Expr:
+        return add(self, multiply(-1, other))
+
+    def __rsub__(self, other: Like) -> Expr:
+        return add(other, -self)
+
+    def __neg__(self) -> Expr:
+        return multiply(-1, self)
+
+    def __mul__(self, other: Like) -> Expr:
+        return multiply(self, other)
+
+    def __rmul__(self, other: Like) -> Expr:
+        return multiply(other, self)
+
+    def __truediv__(self, other: Like) -> Expr:
+        return multiply(self, power(other, -1))
+
+    def __rtruediv__(self, other: Like) -> Expr:
+        return multiply(other, power(self, -1))
+
+    def __pow__(self, other: Like) -> Expr:
+        return power(self, other)
+
+    def __lt__(self, other: Like) -> Expr:
+        return call("less", self, other)
+
+    def __le__(self, other: Like) -> Expr:
+        return call("at_most", self, other)
+
+    def __gt__(self, other: Like) -> Expr:
+        return call("less", other, self)
+
+    def __ge__(self, other: Like) -> Expr:
+        return call("at_most", other, self)
+
+
+@dataclass(frozen=True, eq=False)
+class Number(Expr):
+    value: float
+
+    @property
+    def _identity(self) -> Hashable:
+        return self.value
+
+
+@dataclass(frozen=True, eq=False)
+class Counter(Expr):
+    """The counter of a loop, a sum or an axis."""
+
+    name: str
+
+    @property
+    def _identity(self) -> Hashable:
+        return self.name
+
+    @cached_property
+    def counters(self) -> frozenset[Counter]:
+        return frozenset({self})
+
+
+@dataclass(frozen=True, eq=False)
+class Extent(Expr):
+    """The length of an array along one axis, counted from 0."""
+
+    name: str
+    axis: int
+
+    @property
+    def _identity(self) -> Hashable:
+        return self.name, self.axis
+
+
+@dataclass(frozen=True, eq=False)
+class Ref(Expr):
+    """An element of a named array, with indices from 1. It is *known* if the data settle it."""
+
+    name: str
+    indices: tuple[Expr, ...] = ()
+    is_known: bool = False
+    span: Span | None = field(default=None, repr=False)
+
+    @property
+    def _identity(self) -> Hashable:
+        return self.name, self.indices, self.is_known
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return self.indices
+
+    def with_children(self, children: Sequence[Expr]) -> Ref:
+        return replace(self, indices=tuple(children))
+
+    @cached_property
+    def unknowns(self) -> frozenset[str]:
+        own = frozenset(() if self.is_known else (self.name,))
+        return own.union(*(index.unknowns for index in self.indices))
+
+
+@dataclass(frozen=True, eq=False)
+class Call(Expr):
+    """A sum (`add`), a product (`multiply`) or a function from `functions`.
+
+    The arguments of a function of an array are the `Array` and then the indices of the element of
+    its result, so that the call is still one number.
+    """
+
+    function: str
+    arguments: tuple[Expr, ...]
+
+    @cached_property
+    def _identity(self) -> Hashable:
+        if self.function in ("add", "multiply", "and", "or", "equal"):
+            return self.function, frozenset(collections.Counter(self.arguments).items())
+        return self.function, self.arguments
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return self.arguments
+
+    def with_children(self, children: Sequence[Expr]) -> Expr:
+        return call(self.function, *children)
+
+
+@dataclass(frozen=True)
+class Loop:
+    """A counter and its limits, both included. It is empty if `last < first`."""
+
+    counter: Counter
+    first: Expr
+    last: Expr
+
+
+@dataclass(frozen=True)
+class Domain:
+    """The passes through nested loops, outermost first, on which some conditions hold."""
+
+    loops: tuple[Loop, ...] = ()
+    conditions: tuple[Expr, ...] = ()
+
+    @cached_property
+    def counters(self) -> frozenset[Counter]:
+        """The counters that it binds."""
+        return frozenset(loop.counter for loop in self.loops)
+
+    @property
+    def parts(self) -> tuple[Expr, ...]:
+        return (*(x for loop in self.loops for x in (loop.first, loop.last)), *self.conditions)
+
+    def with_parts(self, parts: Sequence[Expr]) -> Domain:
+        loops = (Loop(x.counter, *parts[2 * k : 2 * k + 2]) for k, x in enumerate(self.loops))
+        return Domain(tuple(loops), tuple(parts[2 * len(self.loops) :]))
+
+    def where(self, *conditions: Expr) -> Domain:
+        return Domain(self.loops, (*self.conditions, *conditions))
+
+
+@dataclass(frozen=True, eq=False)
+class Binder(Expr):
+    """An expression that binds the counters of a domain in its body."""
+
+    domain: Domain
+    body: Expr
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return (*self.domain.parts, self.body)
+
+    def with_children(self, children: Sequence[Expr]) -> Expr:
+        return replace(self, domain=self.domain.with_parts(children[:-1]), body=children[-1])
+
+    @cached_property
+    def counters(self) -> frozenset[Counter]:
+        inside = frozenset().union(*(child.counters for child in self.children))
+        return inside - self.domain.counters
+
+
+@dataclass(frozen=True, eq=False)
+class Array(Binder):
+    """A vector or a matrix. Each axis is a loop from 1, whose length no other axis affects."""
+
+    @property
+    def _identity(self) -> Hashable:
+        return self.domain, self.body
+
+    @property
+    def shape(self) -> tuple[Expr, ...]:
+        return tuple(loop.last for loop in self.domain.loops)
+
+
+@dataclass(frozen=True, eq=False)
+class Reduce(Binder):
+    """The body over a domain, combined by one of `IDENTITIES`."""
+
+    function: str = "add"
+
+    @property
+    def _identity(self) -> Hashable:
+        return self.function, self.domain, self.body
+
+    def with_children(self, children: Sequence[Expr]) -> Expr:
+        return reduce(self.function, self.domain.with_parts(children[:-1]), children[-1])
+
+
+ZERO, ONE, INFINITY = Number(0.0), Number(1.0), Number(math.inf)
+IDENTITIES = {"add": 0.0, "multiply": 1.0, "and": 1.0, "min": math.inf, "max": -math.inf}
+
+
+def expression(x: Like) -> Expr:
+    return x if isinstance(x, Expr) else Number(float(x))
+
+
+def operands(function: str, x: Expr) -> tuple[Expr, ...]:
+    """The terms of a sum, say. Anything else is a sum of one term."""
+    return x.arguments if isinstance(x, Call) and x.function == function else (x,)
+
+
+def _joined(function: str, parts: Sequence[Expr]) -> Expr:
+    if len(parts) > 1:
+        return Call(function, tuple(parts))
+    return parts[0] if parts else Number(IDENTITIES[function])
+
+
+def split_number(term: Expr) -> tuple[float, Expr]:
+    """A term as a number times the rest."""
+    first, *rest = operands("multiply", term)
+    return (first.value, _joined("multiply", rest)) if isinstance(first, Number) else (1.0, term)
+
+
+def split_power(factor: Expr) -> tuple[Expr, Expr]:
+    """A factor as a base and an exponent."""
+    match factor:
+        case Call("pow", (base, exponent)):
+            return base, exponent
+    return factor, ONE
+
+
+def add(*terms: Like) -> Expr:
+    """Flat, with like terms merged, in the order written and the number last."""
+    weights: dict[Expr, float] = {}
+    for term in (part for x in terms for part in operands("add", expression(x))):
+        weight, rest = split_number(term)
+        weights[rest] = weights.get(rest, 0.0) + weight
+    constant = weights.pop(ONE, 0.0)
+    kept = [x if w == 1 else multiply(w, x) for x, w in weights.items() if w != 0]
+    kept = [part for term in kept for part in operands("add", term)]
+    return _joined("add", kept + [Number(constant)] * (constant != 0))
+
+
+def multiply(*factors: Like) -> Expr:
+    """Flat, with the number first. A division stays one, so that `trunc(n / 3)` is exact."""
+    numerator = denominator = 1.0
+    whole_powers: dict[tuple[Expr, bool], float] = {}
+    for factor in (part for x in factors for part in operands("multiply", expression(x))):
+        base, exponent = split_power(factor)
+        if factor == ZERO:
+            return ZERO
+        if isinstance(factor, Number):
+            numerator *= factor.value
+        elif isinstance(base, Number) and base != ZERO and exponent == Number(-1.0):
+            denominator *= base.value
+        else:
+            whole = isinstance(exponent, Number) and exponent.value.is_integer()
+            count = exponent.value if isinstance(exponent, Number) and whole else 1.0
+            key = (base if whole else factor, count > 0)
+            whole_powers[key] = whole_powers.get(key, 0.0) + count
+    parts = [x if n == 1 else Call("pow", (x, Number(n))) for (x, _), n in whole_powers.items()]
+    if not parts or (numerator / denominator).is_integer() or math.frexp(denominator)[0] == 0.5:
+        numerator /= denominator
+    else:
+        parts.append(Call("pow", (Number(denominator), Number(-1.0))))
+    if numerator == -1 and len(parts) == 1 and len(operands("add", parts[0])) > 1:
+        return add(*(-term for term in operands("add", parts[0])))
+    return _joined("multiply", [Number(numerator)] * (numerator != 1) + parts)
+
+
+def power(base: Like, exponent: Like) -> Expr:
+    base, exponent = expression(base), expression(exponent)
+    if exponent in (ZERO, ONE) or base == ONE:
+        return ONE if exponent == ZERO else base
+    if isinstance(exponent, Number) and exponent.value.is_integer():
+        match base:
+            case Call("multiply", factors):
+                return multiply(*(power(factor, exponent) for factor in factors))
+            case Call("pow", (inner, Number(first))):
+                # Not for sqrt(x)^2, which is no number where x is negative.
+                if first.is_integer() or not (first * exponent.value).is_integer():
+                    return power(inner, first * exponent.value)
+            case Number(value) if exponent.value == -1 and abs(math.frexp(value)[0]) != 0.5:
+                return Call("pow", (base, exponent))  # Its reciprocal would be rounded.
+    return _folded("pow", (base, exponent))
+
+
+def log(x: Like) -> Expr:
+    """The logarithm, in a form that does not underflow where one is known."""
+    x = expression(x)
+    match x:
+        case Call("exp", (inner,)):
+            return inner
+        case Call("ilogit", (inner,)):
+            return inner - call("softplus", inner)
+        case Call("phi", (inner,)):
+            return call("log_phi", inner)
+        case Call("multiply", factors):
+            for k, factor in enumerate(factors):
+                if isinstance(factor, Call) and factor.function == "exp":
+                    return log(multiply(*factors[:k], *factors[k + 1 :])) + log(factor)
+        case Call("add", (_, Number(1.0))):
+            match 1 - x:
+                case Call("ilogit", (inner,)):
+                    return -call("softplus", inner)
+                case Call("phi", (inner,)):
+                    return call("log_phi", -inner)
+                case Call("exp", (inner,)):
+                    return log(-call("expm1", inner))
+    return _folded("log", (x,))
+
+
+def ifelse(test: Like, yes: Like, no: Like) -> Expr:
+    test, yes, no = expression(test), expression(yes), expression(no)
+    if isinstance(test, Number) or yes == no:
+        return no if test == ZERO else yes
+    return Call("ifelse", (test, yes, no))
+
+
+def all_of(conditions: Iterable[Like]) -> Expr:
+    parts = dict.fromkeys(x for c in conditions for x in operands("and", expression(c)))
+    if ZERO in parts:
+        return ZERO
+    kept = [x for x in parts if not isinstance(x, Number)]
+    return _joined("and", [x if is_test(x) else call("not", equal(x, 0)) for x in kept])
+
+
+def is_test(x: Expr) -> bool:
+    """Whether it is true or false by its form."""
+    return isinstance(x, Call | Reduce) and x.function in TESTS
+
+
+def equal(a: Like, b: Like) -> Expr:
+    return call("equal", a, b)
+
+
+def exp(x: Like) -> Expr:
+    return call("exp", x)
+
+
+def lgamma(x: Like) -> Expr:
+    return call("lgamma", x)
+
+
+def call(function: str, *arguments: Like) -> Expr:
+    """Any function, through its own constructor if it has one."""
+    parts = tuple(map(expression, arguments))
+    match function, parts:
+        case "add", _:
+            return add(*parts)
+        case "multiply", _:
+            return multiply(*parts)
+        case "and", _:
+            return all_of(parts)
+        case "pow", (base, exponent):
+            return power(base, exponent)
+        case "log", (x,):
+            return log(x)
+        case "ifelse", (test, yes, no):
+            return ifelse(test, yes, no)
+        case "min" | "max", (a, b):
+            if a == b or Number(IDENTITIES[function]) in parts:
+                return b if a == Number(IDENTITIES[function]) else a
+        case "equal" | "at_most" | "less", (a, b):
+            if a == b:
+                return ZERO if function == "less" else ONE
+            if function != "equal" and (a == -INFINITY or b == INFINITY):
+                return ONE
+    return _folded(function, parts)
+
+
+def _folded(function: str, arguments: tuple[Expr, ...]) -> Expr:
+    numbers = [np.float64(x.value) for x in arguments if isinstance(x, Number)]
+    if len(numbers) == len(arguments):
+        with np.errstate(all="ignore"):
+            value = float(FUNCTIONS[function].compute(*numbers))
+        if not math.isnan(value):
+            return Number(value)
+    return Call(function, arguments)
+
+
+def reduce(function: str, domain: Domain, body: Like) -> Expr:
+    body, identity = expression(body), Number(IDENTITIES[function])
+    condition = all_of(domain.conditions)
+    if body == identity or condition == ZERO:
+        return identity
+    if not domain.loops:
+        return ifelse(condition, body, identity)
+    conditions = () if condition == ONE else operands("and", condition)
+    return Reduce(Domain(domain.loops, conditions), body, function)

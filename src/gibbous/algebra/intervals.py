@@ -1,0 +1,137 @@
+"""Interval arithmetic: the range of an expression, from the ranges of its leaves."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from gibbous.algebra.expressions import Array, Call, Counter, Expr, Extent, Number, Reduce, Ref
+from gibbous.algebra.functions import FUNCTIONS, TINY
+
+
+@dataclass(frozen=True)
+class Interval:
+    """The values from `lowest` to `highest`. A lower end of `TINY` means "positive"."""
+
+    lowest: float = -math.inf
+    highest: float = math.inf
+    is_integer: bool = False
+
+    @property
+    def is_binary(self) -> bool:
+        return self.is_integer and self.lowest >= 0 and self.highest <= 1
+
+    def __add__(self, other: Interval) -> Interval:
+        ends = self.lowest + other.lowest, self.highest + other.highest
+        return _spanning(ends, self.is_integer and other.is_integer)
+
+    def __mul__(self, other: Interval) -> Interval:
+        ends = [_product(a, b) for a in self._ends for b in other._ends]
+        return _spanning(ends, self.is_integer and other.is_integer)
+
+    def __or__(self, other: Interval) -> Interval:
+        return _spanning([*self._ends, *other._ends], self.is_integer and other.is_integer)
+
+    @property
+    def _ends(self) -> tuple[float, float]:
+        return self.lowest, self.highest
+
+
+def _spanning(values: Iterable[float], is_integer: bool = False) -> Interval:
+    ends = [float(value) for value in values]
+    if any(map(math.isnan, ends)):
+        return Interval(is_integer=is_integer)
+    return Interval(min(ends), max(ends), is_integer)
+
+
+def _product(a: float, b: float) -> float:
+    if a == 0 or b == 0:
+        return 0.0
+    return math.copysign(max(abs(a * b), TINY), a * b)
+
+
+def _power(base: Interval, exponent: Interval) -> Interval:
+    p = exponent.lowest
+    if p == exponent.highest and p % 2 == 0 and base.lowest < 0:
+        base = Interval(0, max(-base.lowest, base.highest), base.is_integer)
+    if base.lowest < 0:
+        return Interval()
+    ends = [np.power(np.float64(a), b) for a in base._ends for b in exponent._ends]
+    floor = TINY if base.lowest > 0 else 0.0
+    is_integer = base.is_integer and exponent.is_integer and p >= 0
+    return _spanning([max(end, floor) for end in ends], is_integer)
+
+
+def _decided(always: bool, never: bool) -> Interval:
+    return Interval(float(always), float(not never), True)
+
+
+def interval(x: Expr, of_ref: Callable[[Ref], Interval]) -> Interval:
+    """Bounds on the values that an expression takes wherever it is a number."""
+    match x:
+        case Number(value):
+            return _spanning([value], math.isinf(value) or value.is_integer())
+        case Ref():
+            return of_ref(x)
+        case Counter():
+            return Interval(is_integer=True)
+        case Extent():
+            return Interval(1, math.inf, True)
+        case Array(_, body):
+            return interval(body, of_ref)
+        case Reduce(_, body, function):
+            return _reduced(function, interval(body, of_ref))
+        case Call(function, arguments):
+            with np.errstate(all="ignore"):
+                return _applied(function, [interval(part, of_ref) for part in arguments])
+    raise TypeError(x)
+
+
+def _reduced(function: str, term: Interval) -> Interval:
+    if function == "and":
+        return _decided(term.lowest > 0, False)
+    if function == "add":
+        return term * Interval(0, math.inf, True)
+    if function == "multiply":
+        return _power(term, Interval(0, math.inf, True))
+    nothing = math.inf if function == "min" else -math.inf
+    return term | Interval(nothing, nothing, True)
+
+
+def _applied(function: str, arguments: list[Interval]) -> Interval:
+    match function, arguments:
+        case "add", _:
+            return functools.reduce(Interval.__add__, arguments)
+        case "multiply", _:
+            return functools.reduce(Interval.__mul__, arguments)
+        case "pow", [base, exponent]:
+            return _power(base, exponent)
+        case "ifelse", [_, yes, no]:
+            return yes | no
+        case "less", [a, b]:
+            return _decided(a.highest < b.lowest, a.lowest >= b.highest and a.highest < math.inf)
+        case "at_most", [a, b]:
+            return _decided(a.highest <= b.lowest, a.lowest > b.highest)
+        case "and", _:
+            return _decided(all(a.lowest > 0 for a in arguments), False)
+        case "is_integer", [a]:
+            return _decided(a.is_integer, False)
+        case "abs", [a]:
+            return Interval(max(a.lowest, -a.highest, 0), max(-a.lowest, a.highest), a.is_integer)
+        case "sort", [a, _]:
+            return a
+        case "order" | "rank", _:
+            return Interval(1, math.inf, True)
+    if function not in FUNCTIONS:
+        return Interval()
+    rule = FUNCTIONS[function]
+    lowest, highest = rule.lowest, rule.highest
+    if rule.is_increasing:
+        lowest = np.fmax(lowest, rule.compute(*(np.float64(a.lowest) for a in arguments)))
+        highest = np.fmin(highest, rule.compute(*(np.float64(a.highest) for a in arguments)))
+    picks_an_integer = function in ("min", "max") and all(a.is_integer for a in arguments)
+    return _spanning([lowest, highest], rule.is_integer or picks_an_integer)

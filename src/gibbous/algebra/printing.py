@@ -1,0 +1,91 @@
+"""Expressions as plain text, close to the BUGS language, for messages and plans."""
+
+from __future__ import annotations
+
+from gibbous.algebra.expressions import (
+    ONE,
+    Array,
+    Call,
+    Counter,
+    Domain,
+    Expr,
+    Extent,
+    Number,
+    Reduce,
+    Ref,
+    multiply,
+    operands,
+    power,
+    split_number,
+    split_power,
+)
+from gibbous.errors import number
+
+_INFIX = {"or": "||", "and": "&&", "less": "<", "at_most": "<=", "equal": "=="}
+_BINDING = {
+    "or": 1,
+    "and": 2,
+    "less": 3,
+    "at_most": 3,
+    "equal": 3,
+    "add": 4,
+    "multiply": 5,
+    "pow": 6,
+}
+_REDUCTIONS = {"add": "sum", "multiply": "prod", "and": "all"}
+
+
+def fraction(x: Expr) -> tuple[list[Expr], list[Expr]]:
+    """The factors of a product that stand above the line, and those that stand below it."""
+    above, below = [], []
+    for factor in operands("multiply", x):
+        base, exponent = split_power(factor)
+        if isinstance(exponent, Number) and exponent.value < 0:
+            below.append(power(base, -exponent))
+        else:
+            above.append(factor)
+    return above, below
+
+
+def text(x: Expr, binding: int = 0) -> str:
+    """Written out, in brackets if it binds less tightly than its surroundings."""
+    match x:
+        case Number(value):
+            return f"({number(value)})" if value < 0 and binding > 4 else number(value)
+        case Counter(name):
+            return name
+        case Extent(name, axis):
+            return f"dim({name})[{axis + 1}]"
+        case Ref(name, indices):
+            return f"{name}[{','.join(map(text, indices))}]" if indices else name
+        case Array(domain, body):
+            return f"[{text(body)}{_passes(domain)}]"
+        case Reduce(domain, body, function):
+            return f"{_REDUCTIONS.get(function, function)}({text(body)}{_passes(domain)})"
+        case Call(function, arguments):
+            if function not in _BINDING:
+                return f"{function}({', '.join(map(text, arguments))})"
+            written = _operation(x)
+            return f"({written})" if _BINDING[function] < binding else written
+    raise TypeError(x)
+
+
+def _operation(x: Call) -> str:
+    binding = _BINDING[x.function]
+    if x.function in _INFIX:
+        return f" {_INFIX[x.function]} ".join(text(part, binding + 1) for part in x.arguments)
+    if x.function == "add":
+        terms = sorted(x.arguments, key=lambda term: split_number(term)[0] < 0)
+        return " + ".join(text(term, binding) for term in terms).replace("+ -", "- ")
+    if split_number(x)[0] < 0:
+        return "-" + text(-x, binding)
+    above, below = fraction(x)
+    if below:
+        return f"{text(multiply(*above or [ONE]), 5)} / {text(multiply(*below), 6)}"
+    symbol = "^" if x.function == "pow" else " * "
+    return symbol.join(text(part, binding + 1) for part in x.arguments)
+
+
+def _passes(domain: Domain) -> str:
+    loops = (f" for {x.counter.name} in {text(x.first, 7)}:{text(x.last, 7)}" for x in domain.loops)
+    return "".join(loops) + "".join(f" if {text(condition)}" for condition in domain.conditions)

@@ -1,0 +1,138 @@
+"""Walking and rewriting expressions, without ever capturing a counter."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from gibbous.algebra.expressions import (
+    ONE,
+    Array,
+    Binder,
+    Counter,
+    Domain,
+    Expr,
+    Like,
+    Loop,
+    Ref,
+    expression,
+    reduce,
+)
+
+
+def walk(x: Expr) -> Iterator[Expr]:
+    """Every subexpression, parents first."""
+    waiting = [x]
+    while waiting:
+        yield (node := waiting.pop())
+        waiting.extend(reversed(node.children))
+
+
+def refs(*expressions: Expr) -> Iterator[Ref]:
+    return (node for x in expressions for node in walk(x) if isinstance(node, Ref))
+
+
+def map_children(x: Expr, change: Callable[[Expr], Expr]) -> Expr:
+    children = [change(child) for child in x.children]
+    unchanged = all(new is old for new, old in zip(children, x.children, strict=True))
+    return x if unchanged else x.with_children(children)
+
+
+def transform(x: Expr, rule: Callable[[Expr], Expr]) -> Expr:
+    """Apply a rule to every subexpression, children first."""
+    return rule(map_children(x, lambda child: transform(child, rule)))
+
+
+def substitute(x: Expr, replacements: Mapping[Expr, Expr]) -> Expr:
+    """Replace counters, or whole subexpressions, wherever their counters are not bound anew."""
+    if x in replacements:
+        return replacements[x]
+    if not any(old.counters <= x.counters for old in replacements):
+        return x
+    if isinstance(x, Binder):
+        bound = x.domain.counters
+        replacements = {old: new for old, new in replacements.items() if not old.counters & bound}
+        x = renamed(x, counters_of(replacements.values()))
+    return map_children(x, lambda child: substitute(child, replacements))
+
+
+def counters_of(expressions: Iterable[Expr]) -> frozenset[Counter]:
+    return frozenset().union(*(x.counters for x in expressions))
+
+
+def fresh_counter(taken: Iterable[Counter], like: str = "k") -> Counter:
+    """A counter that is not taken. Its primes keep it apart from every user's name."""
+    names = {counter.name for counter in taken}
+    candidates = (like + "′" * primes for primes in itertools.count())
+    return Counter(next(name for name in candidates if name not in names))
+
+
+def separated(domain: Domain, taken: frozenset[Counter]) -> tuple[Domain, dict[Expr, Expr]]:
+    """The same domain with none of the taken counters, and the renaming that made it so."""
+    renaming: dict[Expr, Expr] = {}
+    loops = []
+    used = set(taken | domain.counters | counters_of(domain.parts))
+    for loop in domain.loops:
+        first, last = (substitute(limit, renaming) for limit in (loop.first, loop.last))
+        counter = loop.counter
+        if counter in taken:
+            renaming[loop.counter] = counter = fresh_counter(used, counter.name)
+            used.add(counter)
+        loops.append(Loop(counter, first, last))
+    conditions = tuple(substitute(condition, renaming) for condition in domain.conditions)
+    return Domain(tuple(loops), conditions), renaming
+
+
+def renamed(x: Binder, taken: frozenset[Counter]) -> Binder:
+    """The same sum or array, binding none of the taken counters."""
+    if not x.domain.counters & taken:
+        return x
+    domain, renaming = separated(x.domain, taken | x.counters)
+    return replace(x, domain=domain, body=substitute(x.body, renaming))
+
+
+def shape_of(x: Expr) -> tuple[Expr, ...]:
+    return x.shape if isinstance(x, Array) else ()
+
+
+def at(x: Expr, *indices: Like) -> Expr:
+    """An element of an array. A scalar stands for each of its elements."""
+    if not isinstance(x, Array):
+        return x
+    pairs = zip(x.domain.loops, indices, strict=True)
+    return substitute(x.body, {loop.counter: expression(index) for loop, index in pairs})
+
+
+def tabulate(shape: Sequence[Expr], body: Callable[..., Like]) -> Expr:
+    """The array whose element at some indices is `body(*indices)`; a scalar for an empty shape."""
+    if not shape:
+        return expression(body())
+    # The body may use any counter, so it is built on ones that cannot clash, which are then named.
+    private = [Counter(f"#{next(_serial_numbers)}") for _ in shape]
+    value = expression(body(*private))
+    taken = set(value.counters | counters_of(shape))
+    loops = []
+    for length in shape:
+        loops.append(Loop(counter := fresh_counter(taken, "κ"), ONE, length))
+        taken.add(counter)
+    names: dict[Expr, Expr] = {old: loop.counter for old, loop in zip(private, loops, strict=True)}
+    return Array(Domain(tuple(loops)), substitute(value, names))
+
+
+_serial_numbers = itertools.count()
+
+
+def over(function: str, x: Expr) -> Expr:
+    """All the elements of an array, combined by `add`, `max` or the like."""
+    return reduce(function, x.domain, x.body) if isinstance(x, Array) else x
+
+
+def total(shape: Sequence[Expr], body: Callable[..., Like]) -> Expr:
+    return over("add", tabulate(shape, body))
+
+
+def elementwise(function: Callable[..., Like], *arguments: Expr) -> Expr:
+    """A function of scalars, applied across arrays of one shape and scalars."""
+    shape = next((x.shape for x in arguments if isinstance(x, Array)), ())
+    return tabulate(shape, lambda *k: function(*(at(x, *k) for x in arguments)))

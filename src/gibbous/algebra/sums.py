@@ -1,0 +1,166 @@
+"""Reasoning about counters, and sums brought to the form in which a person would write them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+from gibbous.algebra.expressions import (
+    IDENTITIES,
+    ONE,
+    ZERO,
+    Call,
+    Counter,
+    Domain,
+    Expr,
+    Loop,
+    Number,
+    add,
+    all_of,
+    ifelse,
+    multiply,
+    operands,
+    reduce,
+    split_number,
+)
+from gibbous.algebra.rewrite import substitute
+
+Scope: TypeAlias = tuple[Domain, ...]  # Nested domains, outermost first.
+# Whether a condition holds on every pass (True), on none (False), or neither is known (None).
+Decide: TypeAlias = Callable[[Expr, Scope], bool | None]
+
+
+def spread(x: Expr, weight: float = 1.0) -> Expr:
+    """`weight * x`, with numbers multiplied into the sums that they scale."""
+    number, rest = split_number(x)
+    if len(operands("add", rest)) > 1:
+        return add(*(spread(term, weight * number) for term in operands("add", rest)))
+    return multiply(weight, x)
+
+
+def _slope(x: Expr, counter: Counter) -> tuple[float, Expr] | None:
+    """`(a, b)` such that x = a * counter + b, if there are such."""
+    slope = sum(w for w, rest in map(split_number, operands("add", x)) if rest == counter)
+    rest = x - slope * counter
+    return None if counter in rest.counters else (slope, rest)
+
+
+def solve(left: Expr, right: Expr, counter: Counter) -> Expr | None:
+    """The integer value of a counter at which two integers are equal, if that is plain to see."""
+    found = _slope(spread(left - right), counter)
+    return spread(found[1], -found[0]) if found and abs(found[0]) == 1 else None
+
+
+def _least(x: Expr, scope: Scope) -> float:
+    """A lower bound on an expression that is linear in the counters of a scope."""
+    x = spread(x)
+    for loop in reversed([loop for domain in scope for loop in domain.loops]):
+        if (found := _slope(x, loop.counter)) is None:
+            return float("-inf")
+        x = spread(loop.first if found[0] > 0 else loop.last, found[0]) + found[1]
+    return x.value if isinstance(x, Number) else float("-inf")
+
+
+def decide_by_limits(condition: Expr, scope: Scope) -> bool | None:
+    """Settle a condition from the limits of the loops and the conditions around it."""
+    if isinstance(condition, Number):
+        return condition != ZERO
+    if any(condition in domain.conditions for domain in scope):
+        return True
+    match condition:
+        case Call("equal" | "at_most" | "less" as relation, (a, b)):
+            above, below = _least(b - a, scope), _least(a - b, scope)
+            if relation == "equal":
+                return False if max(above, below) > 0 else True if above == below == 0 else None
+            if above > 0 or (above == 0 and relation == "at_most"):
+                return True
+            if below > 0 or (below == 0 and relation == "less"):
+                return False
+    return None
+
+
+def eliminate(domain: Domain) -> tuple[Domain, dict[Expr, Expr]]:
+    """Remove each loop whose counter an equality pins to one value, and return those values."""
+    for condition in domain.conditions:
+        if not isinstance(condition, Call) or condition.function != "equal" or condition.unknowns:
+            continue
+        for loop in domain.loops:
+            value = solve(condition.arguments[0], condition.arguments[1], loop.counter)
+            if value is None or value.counters & domain.counters:
+                continue
+            loops = tuple(other for other in domain.loops if other is not loop)
+            conditions = [other for other in domain.conditions if other is not condition]
+            rest = Domain(loops, (*conditions, loop.first <= value, value <= loop.last))
+            pinned: dict[Expr, Expr] = {loop.counter: value}
+            rest, others = eliminate(rest.with_parts([substitute(x, pinned) for x in rest.parts]))
+            return rest, pinned | others
+    return domain, {}
+
+
+def simplified(domain: Domain, scope: Scope, decide: Decide) -> Domain | None:
+    """A domain without the conditions that always hold; None if one of them never does."""
+    kept: list[Expr] = []
+    # Equalities go first: they make the tables on which the others are decided small.
+    for condition in sorted(operands("and", all_of(domain.conditions)), key=_is_not_equality):
+        if _is_not_equality(condition) or not condition.counters & domain.counters:
+            inner = (Domain(domain.loops, tuple(kept)),)
+            verdict = decide(condition, scope + inner * bool(condition.counters & domain.counters))
+        else:
+            verdict = decide_by_limits(condition, (*scope, Domain(domain.loops)))
+        if verdict is False:
+            return None
+        if verdict is None:
+            kept.append(condition)
+    return Domain(domain.loops, tuple(kept))
+
+
+def _is_not_equality(condition: Expr) -> bool:
+    return not (isinstance(condition, Call) and condition.function == "equal")
+
+
+def tidy(function: str, domain: Domain, body: Expr, scope: Scope, decide: Decide) -> Expr:
+    """A reduction with as few loops and conditions as it needs."""
+    pruned, pinned = eliminate(domain)
+    kept = simplified(pruned, scope, decide)
+    if kept is None:
+        return Number(IDENTITIES[function])
+    inside, outside = _partition(kept.conditions, kept.counters)
+    body, scale = substitute(body, pinned), ONE
+    if function == "add":
+        varying, constant = _partition(operands("multiply", body), kept.counters)
+        body, scale = multiply(*varying), multiply(*constant)  # type: ignore[assignment]
+    value = scale * reduce(function, Domain(kept.loops, tuple(inside)), body)
+    return ifelse(all_of(outside), value, IDENTITIES[function])
+
+
+def summation(domain: Domain, body: Expr, scope: Scope, decide: Decide) -> Expr:
+    """A tidy sum. A factor `[a = b]` of the body becomes a condition, and may remove a loop."""
+    factors = operands("multiply", body)
+    for k, factor in enumerate(factors):
+        others = multiply(*factors[:k], *factors[k + 1 :])
+        if _selects(factor, domain.loops):
+            terms = operands("add", factor)
+            if len(terms) > 1:
+                return add(*(summation(domain, others * term, scope, decide) for term in terms))
+            return summation(domain.where(factor), others, scope, decide)
+    return tidy("add", domain, body, scope, decide)
+
+
+def _selects(x: Expr, loops: Sequence[Loop]) -> bool:
+    """Whether it has a factor `[a = b]` that ties the loops' counters to others."""
+    match x:
+        case Call("equal", _):
+            counters = {loop.counter for loop in loops}
+            return bool(x.counters & counters and x.counters - counters)
+        case Call("add" | "multiply", parts):
+            return any(_selects(part, loops) for part in parts)
+    return False
+
+
+def _partition(
+    parts: Sequence[Expr], counters: frozenset[Counter]
+) -> tuple[list[Expr], list[Expr]]:
+    """Those that mention one of the counters, and the others."""
+    return [x for x in parts if x.counters & counters], [
+        x for x in parts if not x.counters & counters
+    ]

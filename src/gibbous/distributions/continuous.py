@@ -1,0 +1,200 @@
+"""Distributions of one real number."""
+
+from __future__ import annotations
+
+import math
+
+from gibbous.algebra.expressions import INFINITY, Expr, call, exp, ifelse, lgamma, log
+from gibbous.distributions.declaration import (
+    POSITIVE,
+    SMALLEST,
+    Distribution,
+    Parameter,
+    Space,
+    between,
+)
+from gibbous.lanes import elementary, random
+from gibbous.lanes.random import Stream
+from gibbous.lanes.values import Value, maximum, minimum, sqrt
+
+LOG_TWO_PI = math.log(2 * math.pi)
+_BELOW_ONE = 1 - 2.0**-53
+
+
+def tails_from_survival(log_survival: Expr) -> tuple[Expr, Expr]:
+    return log(1 - exp(log_survival)), log_survival
+
+
+def gamma_tails(x: Expr, shape: Expr) -> tuple[Expr, Expr]:
+    x = call("max", x, 0)
+    return call("log_gamma_cdf", x, shape), call("log_gamma_sf", x, shape)
+
+
+def beta_tails(x: Expr, a: Expr, b: Expr) -> tuple[Expr, Expr]:
+    x = call("min", call("max", x, 0), 1)
+    return call("log_beta_cdf", x, a, b), call("log_beta_cdf", 1 - x, b, a)
+
+
+def _normal_density(x: Expr, mean: Expr, precision: Expr) -> Expr:
+    return log(precision) / 2 - precision * (x - mean) ** 2 / 2 - LOG_TWO_PI / 2
+
+
+def _normal_draw(stream: Stream, mean: Value, precision: Value) -> Value:
+    return mean + random.normal(stream) * (1 / sqrt(precision))
+
+
+def _normal_tails(x: Expr, mean: Expr, precision: Expr) -> tuple[Expr, Expr]:
+    z = (x - mean) * precision**0.5
+    return call("log_phi", z), call("log_phi", -z)
+
+
+NORMAL = Distribution(
+    ("dnorm",),
+    "Normal",
+    (Parameter("mean"), Parameter("precision", POSITIVE)),
+    Space.REAL,
+    _normal_density,
+    _normal_draw,
+    typical=lambda mean, precision: mean,
+    log_tails=_normal_tails,
+)
+
+LOG_NORMAL = Distribution(
+    ("dlnorm",),
+    "LogNormal",
+    (Parameter("log_mean"), Parameter("precision", POSITIVE)),
+    Space.REAL,
+    lambda x, mean, precision: _normal_density(log(x), mean, precision) - log(x),
+    lambda *given: maximum(elementary.exp(_normal_draw(*given)), SMALLEST),
+    typical=lambda mean, precision: exp(mean),
+    bounds=between(0, INFINITY),
+    conditions=lambda x, mean, precision: [(x > 0, "positive")],
+    log_tails=lambda x, *given: _normal_tails(log(call("max", x, 0)), *given),
+)
+
+
+def _t_density(x: Expr, location: Expr, precision: Expr, df: Expr) -> Expr:
+    constant = lgamma((df + 1) / 2) - lgamma(df / 2) + log(precision / (df * math.pi)) / 2
+    return constant - (df + 1) / 2 * call("log1p", precision * (x - location) ** 2 / df)
+
+
+def _t_draw(stream: Stream, location: Value, precision: Value, df: Value) -> Value:
+    return _normal_draw(stream, location, precision * gamma_draw(stream, df * 0.5, df * 0.5))
+
+
+def _t_tails(x: Expr, location: Expr, precision: Expr, df: Expr) -> tuple[Expr, Expr]:
+    share = df / (df + precision * (x - location) ** 2)
+    near, far = tails_from_survival(call("log_beta_cdf", share, df / 2, 0.5) - math.log(2))
+    return ifelse(x < location, far, near), ifelse(x < location, near, far)
+
+
+STUDENT_T = Distribution(
+    ("dt",),
+    "StudentT",
+    (Parameter("location"), Parameter("precision", POSITIVE), Parameter("df", POSITIVE)),
+    Space.REAL,
+    _t_density,
+    _t_draw,
+    typical=lambda location, precision, df: location,
+    log_tails=_t_tails,
+)
+
+
+def gamma_draw(stream: Stream, shape: Value, rate: Value) -> Value:
+    return maximum(random.gamma(stream, shape) * (1 / rate), SMALLEST)
+
+
+GAMMA = Distribution(
+    ("dgamma",),
+    "Gamma",
+    (Parameter("shape", POSITIVE), Parameter("rate", POSITIVE)),
+    Space.REAL,
+    lambda x, shape, rate: shape * log(rate) - lgamma(shape) + (shape - 1) * log(x) - rate * x,
+    gamma_draw,
+    typical=lambda shape, rate: shape / rate,
+    bounds=between(0, INFINITY),
+    log_tails=lambda x, shape, rate: gamma_tails(x * rate, shape),
+)
+
+EXPONENTIAL = Distribution(
+    ("dexp",),
+    "Exponential",
+    (Parameter("rate", POSITIVE),),
+    Space.REAL,
+    lambda x, rate: log(rate) - rate * x,
+    lambda stream, rate: random.exponential(stream) / rate,
+    typical=lambda rate: call("min", 1 / rate, rate**-0.1),  # A small rate is meant to be vague.
+    bounds=between(0, INFINITY),
+    log_tails=lambda x, rate: tails_from_survival(-rate * call("max", x, 0)),
+)
+
+
+def _beta_draw(stream: Stream, a: Value, b: Value) -> Value:
+    log_odds = random.log_gamma(stream, a) - random.log_gamma(stream, b)
+    return minimum(maximum(elementary.ilogit(log_odds), SMALLEST), _BELOW_ONE)
+
+
+def log_beta_function(a: Expr, b: Expr) -> Expr:
+    return lgamma(a) + lgamma(b) - lgamma(a + b)
+
+
+BETA = Distribution(
+    ("dbeta",),
+    "Beta",
+    (Parameter("a", POSITIVE), Parameter("b", POSITIVE)),
+    Space.REAL,
+    lambda x, a, b: (a - 1) * log(x) + (b - 1) * log(1 - x) - log_beta_function(a, b),
+    _beta_draw,
+    typical=lambda a, b: a / (a + b),
+    bounds=between(0, 1),
+    log_tails=beta_tails,
+)
+
+
+def _uniform_tails(x: Expr, lower: Expr, upper: Expr) -> tuple[Expr, Expr]:
+    x = call("min", call("max", x, lower), upper)
+    return log((x - lower) / (upper - lower)), log((upper - x) / (upper - lower))
+
+
+UNIFORM = Distribution(
+    ("dunif",),
+    "Uniform",
+    (Parameter("lower"), Parameter("upper")),
+    Space.REAL,
+    lambda x, lower, upper: -log(upper - lower),
+    lambda stream, lower, upper: lower + (upper - lower) * random.uniform(stream),
+    typical=lambda lower, upper: (lower + upper) / 2,
+    bounds=lambda lower, upper: (lower, upper),
+    conditions=lambda x, lower, upper: [(lower < upper, "given a lower limit below the upper")],
+    log_tails=_uniform_tails,
+)
+
+WEIBULL = Distribution(
+    ("dweib", "dweibull"),
+    "Weibull",
+    (Parameter("shape", POSITIVE), Parameter("rate", POSITIVE)),
+    Space.REAL,
+    lambda x, shape, rate: log(shape) + log(rate) + (shape - 1) * log(x) - rate * x**shape,
+    lambda stream, shape, rate: maximum(
+        elementary.power(random.exponential(stream) / rate, 1 / shape), SMALLEST
+    ),
+    typical=lambda shape, rate: rate ** (-1 / shape),
+    bounds=between(0, INFINITY),
+    log_tails=lambda x, shape, rate: tails_from_survival(-rate * call("max", x, 0) ** shape),
+)
+
+PARETO = Distribution(
+    ("dpar",),
+    "Pareto",
+    (Parameter("shape", POSITIVE), Parameter("minimum", POSITIVE)),
+    Space.REAL,
+    lambda x, shape, least: log(shape) + shape * log(least) - (shape + 1) * log(x),
+    lambda stream, shape, least: least * elementary.exp(random.exponential(stream) / shape),
+    typical=lambda shape, least: least * (1 + 1 / shape),
+    bounds=lambda shape, least: (least, INFINITY),
+    log_tails=lambda x, shape, least: tails_from_survival(
+        shape * log(least / call("max", x, least))
+    ),
+)
+
+FLAT = Distribution(("dflat",), "Flat", (), Space.REAL, lambda x: 0, None, typical=lambda: 0)

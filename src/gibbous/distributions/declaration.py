@@ -1,0 +1,124 @@
+"""All there is to say about a distribution: conjugacy, checks, starts and docs come from it."""
+
+from __future__ import annotations
+
+import enum
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, cast
+
+from gibbous.algebra.expressions import INFINITY, Expr, Like, all_of, call, expression
+from gibbous.algebra.functions import TINY
+from gibbous.algebra.intervals import Interval
+from gibbous.algebra.rewrite import elementwise, over
+from gibbous.lanes.program import Function
+from gibbous.lanes.values import Memory, Value
+
+# Positive draws are stored as at least this, so that their logarithms and reciprocals are finite.
+SMALLEST = 1e-300
+
+
+class Space(enum.Enum):
+    """The kind of set that the values lie in."""
+
+    REAL = "real"
+    INTEGER = "integer"
+    CATEGORY = "category"  # A few integers, whose order means nothing.
+    VECTOR = "vector"
+    SIMPLEX = "simplex"
+    ZERO_SUM = "zero sum"
+    COUNTS = "counts"  # Integers with a fixed sum.
+    POSITIVE_DEFINITE = "positive definite"
+
+    @property
+    def rank(self) -> int:
+        if self in (Space.REAL, Space.INTEGER, Space.CATEGORY):
+            return 0
+        return 2 if self is Space.POSITIVE_DEFINITE else 1
+
+    @property
+    def is_discrete(self) -> bool:
+        return self in (Space.INTEGER, Space.CATEGORY, Space.COUNTS)
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """The values that a parameter, or each of its elements, may take."""
+
+    description: str = "a number"
+    values: Interval = Interval()
+
+    def condition(self, x: Expr) -> Expr:
+        return over("and", elementwise(self._holds, x))
+
+    def _holds(self, x: Expr) -> Expr:
+        lowest, highest = self.values.lowest, self.values.highest
+        whole = call("is_integer", x) if self.values.is_integer else 1
+        return all_of([x > 0 if lowest == TINY else x >= lowest, x <= highest, whole])
+
+
+ANY = Constraint()
+POSITIVE = Constraint("positive", Interval(TINY))
+NOT_NEGATIVE = Constraint("0 or more", Interval(0))
+PROBABILITY = Constraint("between 0 and 1", Interval(0, 1))
+COUNT = Constraint("a whole number, 0 or more", Interval(0, math.inf, True))
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A parameter of rank 1 is a vector and one of rank 2 a square matrix."""
+
+    name: str
+    constraint: Constraint = ANY
+    rank: int = 0
+
+
+class Block(NamedTuple):
+    """A vector, or a square matrix by rows, in generated code."""
+
+    memory: Memory
+    length: Value
+    capacity: int  # The most elements that it ever has.
+
+    def blank(self) -> Block:
+        """Fresh memory of the same size."""
+        code = cast(Function, self.length.code)
+        return self._replace(memory=code.workspace(self.capacity))
+
+
+def between(lowest: Like, highest: Like) -> Callable[..., tuple[Expr, Expr]]:
+    return lambda *parameters: (expression(lowest), expression(highest))
+
+
+@dataclass(frozen=True, eq=False)
+class Distribution:
+    """One family. Its functions take expressions, except `draw`, which emits code.
+
+    `log_density(x, *parameters)` is normalised, and need hold only where the parameters meet their
+    constraints and x is within `bounds(*parameters)` and meets `conditions(x, *parameters)`.
+    `draw(stream, *parameters)` returns a value; for an array it is given a `Block` to fill, before
+    the parameters. An improper distribution has none.
+    """
+
+    names: tuple[str, ...]  # In BUGS, with its aliases.
+    family: str
+    parameters: tuple[Parameter, ...]
+    space: Space
+    log_density: Callable[..., Like]
+    draw: Callable[..., Any] | None
+    typical: Callable[..., Like]  # A central value, near which chains start if the prior is vague.
+    bounds: Callable[..., tuple[Like, Like]] = between(-INFINITY, INFINITY)
+    # Pairs of a test and words that complete "it must be".
+    conditions: Callable[..., list[tuple[Expr, str]]] = lambda x, *parameters: []
+    # log P(X <= x) and log P(X > x), for any real x. Without them it cannot be truncated.
+    log_tails: Callable[..., tuple[Like, Like]] | None = None
+    is_certain: bool = False  # Its value is `typical`: unless it is observed, it is a function.
+
+    @property
+    def name(self) -> str:
+        return self.names[0]
+
+    @property
+    def signature(self) -> str:
+        return f"{self.name}({', '.join(parameter.name for parameter in self.parameters)})"

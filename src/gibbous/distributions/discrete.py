@@ -1,0 +1,123 @@
+"""Distributions of one integer."""
+
+from __future__ import annotations
+
+from gibbous.algebra.expressions import INFINITY, Array, Expr, Like, call, ifelse, lgamma, log
+from gibbous.algebra.rewrite import at, over
+from gibbous.distributions.continuous import beta_tails, gamma_tails
+from gibbous.distributions.declaration import (
+    COUNT,
+    NOT_NEGATIVE,
+    POSITIVE,
+    PROBABILITY,
+    Block,
+    Distribution,
+    Parameter,
+    Space,
+    between,
+)
+from gibbous.lanes import random
+from gibbous.lanes.random import Stream
+from gibbous.lanes.values import Value, Variable
+
+
+def log_choose(n: Expr, x: Expr) -> Expr:
+    return lgamma(n + 1) - lgamma(x + 1) - lgamma(n - x + 1)
+
+
+def _count_tails(x: Expr, highest: Like, below: Expr, above: Expr) -> tuple[Expr, Expr]:
+    """Extend the tails of a count beyond its support."""
+    return (
+        ifelse(x < 0, -INFINITY, ifelse(x >= highest, 0, below)),
+        ifelse(x < 0, 0, ifelse(x >= highest, -INFINITY, above)),
+    )
+
+
+BERNOULLI = Distribution(
+    ("dbern",),
+    "Bernoulli",
+    (Parameter("probability", PROBABILITY),),
+    Space.CATEGORY,
+    lambda x, p: x * log(p) + (1 - x) * log(1 - p),
+    lambda stream, p: (random.uniform(stream) < p).to_real(),
+    typical=lambda p: p,
+    bounds=between(0, 1),
+)
+
+
+def _binomial_tails(x: Expr, p: Expr, n: Expr) -> tuple[Expr, Expr]:
+    above, below = beta_tails(p, call("floor", x) + 1, n - call("floor", x))
+    return _count_tails(x, n, below, above)
+
+
+BINOMIAL = Distribution(
+    ("dbin", "dbinom"),
+    "Binomial",
+    (Parameter("probability", PROBABILITY), Parameter("size", COUNT)),
+    Space.INTEGER,
+    lambda x, p, n: log_choose(n, x) + x * log(p) + (n - x) * log(1 - p),
+    random.binomial,
+    typical=lambda p, n: p * n,
+    bounds=lambda p, n: (0, n),
+    log_tails=_binomial_tails,
+)
+
+
+def _poisson_tails(x: Expr, rate: Expr) -> tuple[Expr, Expr]:
+    above, below = gamma_tails(rate, call("floor", x) + 1)
+    return _count_tails(x, INFINITY, below, above)
+
+
+POISSON = Distribution(
+    ("dpois",),
+    "Poisson",
+    (Parameter("rate", NOT_NEGATIVE),),
+    Space.INTEGER,
+    lambda x, rate: x * log(rate) - rate - lgamma(x + 1),
+    random.poisson,
+    typical=lambda rate: rate,
+    bounds=between(0, INFINITY),
+    log_tails=_poisson_tails,
+)
+
+NEGATIVE_BINOMIAL = Distribution(
+    ("dnegbin", "dnbinom"),
+    "NegativeBinomial",
+    (Parameter("probability", PROBABILITY), Parameter("size", POSITIVE)),
+    Space.INTEGER,
+    lambda x, p, r: lgamma(x + r) - lgamma(r) - lgamma(x + 1) + r * log(p) + x * log(1 - p),
+    lambda stream, p, r: random.poisson(stream, random.gamma(stream, r) * (1 - p) / p),
+    typical=lambda p, r: r * (1 - p) / p,
+    bounds=between(0, INFINITY),
+    conditions=lambda x, p, r: [(p > 0, "given a positive probability")],
+    log_tails=lambda x, p, r: _count_tails(x, INFINITY, *beta_tails(p, r, call("floor", x) + 1)),
+)
+
+
+def categorical_draw(stream: Stream, weights: Block) -> Value:
+    """A position from 1, in proportion to the weights; NaN unless their sum is positive."""
+    code = weights.length.code
+    total, passed, position = (Variable(code.real(start)) for start in (0, 0, 1))
+    with code.loop(weights.length) as k:
+        total.add(weights.memory[k])
+    threshold = random.uniform(stream) * total.value
+    with code.loop(weights.length - 1) as k:
+        passed.add(weights.memory[k])
+        position.add((passed.value < threshold).to_real())
+    return ((total.value > 0) & total.value.is_finite()).select(position.value, float("nan"))
+
+
+def _categorical_density(x: Expr, weights: Array) -> Expr:
+    return log(at(weights, x)) - log(over("add", weights))
+
+
+CATEGORICAL = Distribution(
+    ("dcat",),
+    "Categorical",
+    (Parameter("weights", NOT_NEGATIVE, rank=1),),
+    Space.CATEGORY,
+    _categorical_density,
+    categorical_draw,
+    typical=lambda weights: 1,
+    bounds=lambda weights: (1, weights.shape[0]),
+)

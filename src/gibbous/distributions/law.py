@@ -1,0 +1,116 @@
+"""A distribution with its arguments, perhaps held within bounds."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gibbous.algebra.expressions import (
+    INFINITY,
+    ONE,
+    ZERO,
+    Expr,
+    call,
+    exp,
+    expression,
+    ifelse,
+    log,
+    operands,
+)
+from gibbous.algebra.rewrite import elementwise, over
+from gibbous.distributions.declaration import Distribution
+
+
+class Condition(NamedTuple):
+    """A test that must hold for a density to be positive, and words that complete "it must be"."""
+
+    test: Expr
+    asks: str
+    parameter: int | None = None  # The position of the one parameter that it is about, if so.
+
+
+@dataclass(frozen=True)
+class Law:
+    """Truncation divides the density by the mass within the bounds. Censoring does not."""
+
+    distribution: Distribution
+    arguments: tuple[Expr, ...]
+    lower: Expr = -INFINITY
+    upper: Expr = INFINITY
+    is_censored: bool = False
+
+    @property
+    def is_bounded(self) -> bool:
+        return (self.lower, self.upper) != (-INFINITY, INFINITY)
+
+    @property
+    def expressions(self) -> tuple[Expr, ...]:
+        return (*self.arguments, self.lower, self.upper)
+
+    def map(self, change: Callable[[Expr], Expr]) -> Law:
+        *arguments, lower, upper = map(change, self.expressions)
+        return Law(self.distribution, tuple(arguments), lower, upper, self.is_censored)
+
+    @property
+    def bounds(self) -> tuple[Expr, Expr]:
+        """The least and the greatest value, or element."""
+        lowest, highest = self.distribution.bounds(*self.arguments)
+        lower, upper = self.lower, self.upper
+        if self.distribution.space.is_discrete:
+            lower, upper = -call("floor", -lower), call("floor", upper)
+        return call("max", lowest, lower), call("min", highest, upper)
+
+    def parameter_conditions(self) -> list[Condition]:
+        found = []
+        for k, parameter in enumerate(self.distribution.parameters):
+            whole = parameter.constraint.condition(self.arguments[k])
+            asks = parameter.constraint.description
+            found += [Condition(test, asks, k) for test in operands("and", whole) if test != ONE]
+        return found
+
+    def conditions(self, x: Expr, whole_numbers: bool = False) -> list[Condition]:
+        """All that must hold for x to be a possible value. Only data can fail to be whole."""
+        lowest, highest = self.distribution.bounds(*self.arguments)
+        found = self.parameter_conditions()
+        for limit in (expression(lowest), self.lower):
+            found.append(Condition(over("and", elementwise(limit.__le__, x)), "within its support"))
+        for limit in (expression(highest), self.upper):
+            found.append(Condition(over("and", elementwise(limit.__ge__, x)), "within its support"))
+        if whole_numbers and self.distribution.space.is_discrete:
+            whole = over("and", elementwise(lambda value: call("is_integer", value), x))
+            found.append(Condition(whole, "a whole number"))
+        found += [Condition(*pair) for pair in self.distribution.conditions(x, *self.arguments)]
+        return [condition for condition in found if condition.test != ONE]
+
+    def log_density(self, x: Expr) -> Expr:
+        """Right wherever the conditions hold."""
+        unbounded = expression(self.distribution.log_density(x, *self.arguments))
+        return unbounded - (self.log_mass() if self.is_bounded and not self.is_censored else ZERO)
+
+    def log_tails(self, x: Expr) -> tuple[Expr, Expr]:
+        """log P(X <= x) and log P(X > x), without the bounds."""
+        assert self.distribution.log_tails
+        below, above = self.distribution.log_tails(x, *self.arguments)
+        return expression(below), expression(above)
+
+    def bound_tails(self) -> tuple[tuple[Expr, Expr], tuple[Expr, Expr]]:
+        """The log tails at the last value that is too small, and at the upper bound."""
+        discrete = self.distribution.space.is_discrete
+        too_small = -call("floor", -self.lower) - 1 if discrete else self.lower
+        return (
+            (-INFINITY, ZERO) if self.lower == -INFINITY else self.log_tails(too_small),
+            (ZERO, -INFINITY) if self.upper == INFINITY else self.log_tails(self.upper),
+        )
+
+    def log_mass(self) -> Expr:
+        """The log probability of the bounds, from the tail in which it does not cancel."""
+        (below_lower, above_lower), (below_upper, above_upper) = self.bound_tails()
+        if self.upper == INFINITY or self.lower == -INFINITY:
+            return above_lower if self.upper == INFINITY else below_upper
+        return ifelse(
+            below_lower < math.log(0.5),
+            below_upper + log(1 - exp(below_lower - below_upper)),
+            above_lower + log(1 - exp(above_upper - above_lower)),
+        )

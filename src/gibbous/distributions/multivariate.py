@@ -1,0 +1,201 @@
+"""Distributions of a vector or a matrix. Every axis of the value and its parameters is as long."""
+
+from __future__ import annotations
+
+import math
+
+from gibbous.algebra.expressions import (
+    INFINITY,
+    Array,
+    Call,
+    Expr,
+    call,
+    equal,
+    ifelse,
+    lgamma,
+    log,
+)
+from gibbous.algebra.rewrite import at, elementwise, over, tabulate, total
+from gibbous.distributions.continuous import LOG_TWO_PI
+from gibbous.distributions.declaration import (
+    COUNT,
+    NOT_NEGATIVE,
+    POSITIVE,
+    SMALLEST,
+    Block,
+    Distribution,
+    Parameter,
+    Space,
+    between,
+)
+from gibbous.lanes import elementary, linalg, random
+from gibbous.lanes.random import Stream
+from gibbous.lanes.values import Value, Variable, maximum, minimum, sqrt
+
+
+def log_determinant(matrix: Expr) -> Expr:
+    """NaN unless the matrix is symmetric and positive definite."""
+    return Call("logdet", (matrix,))
+
+
+def inverse(matrix: Array) -> Expr:
+    return tabulate(matrix.shape, lambda j, k: Call("inverse", (matrix, j, k)))
+
+
+def cholesky_factor(matrix: Block) -> Block:
+    factor, code = matrix.blank(), matrix.length.code
+    with code.loop(matrix.length * matrix.length) as k:
+        factor.memory[k] = matrix.memory[k]
+    linalg.cholesky(factor.memory, factor.length)
+    return factor
+
+
+def _definite(matrix: Array, name: str) -> tuple[Expr, str]:
+    return log_determinant(matrix) > -INFINITY, f"{name}symmetric and positive definite"
+
+
+def quadratic_form(x: Expr, mean: Expr, precision: Array) -> Expr:
+    gap = elementwise(lambda a, b: a - b, x, mean)
+    return total(precision.shape, lambda j, k: at(gap, j) * at(precision, j, k) * at(gap, k))
+
+
+def _normal_density(x: Array, mean: Array, precision: Array) -> Expr:
+    constant = log_determinant(precision) - x.shape[0] * LOG_TWO_PI
+    return constant / 2 - quadratic_form(x, mean, precision) / 2
+
+
+def _normal_draw(stream: Stream, result: Block, mean: Block, precision: Block) -> None:
+    code, n = result.length.code, result.length
+    with code.loop(n) as k:
+        result.memory[k] = random.normal(stream)
+    linalg.solve_upper(cholesky_factor(precision).memory, result.memory, n)
+    with code.loop(n) as k:
+        result.memory[k] += mean.memory[k]
+
+
+MULTIVARIATE_NORMAL = Distribution(
+    ("dmnorm",),
+    "MultivariateNormal",
+    (Parameter("mean", rank=1), Parameter("precision", rank=2)),
+    Space.VECTOR,
+    _normal_density,
+    _normal_draw,
+    typical=lambda mean, precision: mean,
+    conditions=lambda x, mean, precision: [_definite(precision, "given a precision that is ")],
+)
+
+
+def _dirichlet_density(x: Array, weights: Array) -> Expr:
+    """A weight of 0 pins its share at 0."""
+    terms = elementwise(lambda p, a: ifelse(a > 0, (a - 1) * log(p) - lgamma(a), 0), x, weights)
+    return lgamma(over("add", weights)) + over("add", terms)
+
+
+def _dirichlet_conditions(x: Array, weights: Array) -> list[tuple[Expr, str]]:
+    pinned = over("and", elementwise(lambda p, a: ifelse(a > 0, 1, equal(p, 0)), x, weights))
+    sums_to_one = call("abs", over("add", x) - 1) <= 1e-6
+    return [(sums_to_one, "shares that sum to 1"), (pinned, "0 wherever its concentration is 0")]
+
+
+def _dirichlet_draw(stream: Stream, result: Block, weights: Block) -> None:
+    """Gamma draws, kept as logarithms until the largest is known: all of them may underflow."""
+    code, shares = result.length.code, result.memory
+    largest, whole = Variable(code.real(-math.inf)), Variable(code.real(0))
+    with code.loop(result.length) as k:
+        pinned = weights.memory[k].equals(0)
+        shares[k] = pinned.select(
+            -math.inf, random.log_gamma(stream, pinned.select(1.0, weights.memory[k]))
+        )
+        largest.set(maximum(largest.value, shares[k]))
+    with code.loop(result.length) as k:
+        shares[k] = elementary.exp(shares[k] - largest.value)
+        whole.add(shares[k])
+    with code.loop(result.length) as k:
+        shares[k] = maximum(shares[k] / whole.value, (weights.memory[k] > 0).select(SMALLEST, 0.0))
+
+
+DIRICHLET = Distribution(
+    ("ddirch", "ddirich"),
+    "Dirichlet",
+    (Parameter("concentration", NOT_NEGATIVE, rank=1),),
+    Space.SIMPLEX,
+    _dirichlet_density,
+    _dirichlet_draw,
+    typical=lambda weights: elementwise(lambda a: a / over("add", weights), weights),
+    bounds=between(0, 1),
+    conditions=_dirichlet_conditions,
+)
+
+
+def _multinomial_density(x: Array, weights: Array, n: Expr) -> Expr:
+    terms = elementwise(lambda count, w: count * log(w) - lgamma(count + 1), x, weights)
+    return lgamma(n + 1) + over("add", terms) - n * log(over("add", weights))
+
+
+def _multinomial_draw(stream: Stream, result: Block, weights: Block, size: Value) -> None:
+    """Each count is binomial, given the earlier ones."""
+    code, n = result.length.code, result.length
+    later, left = Variable(code.real(0)), Variable(size.varying())
+    with code.loop(n) as k:  # Summed from the end, so that the last positive weight takes all.
+        later.add(weights.memory[n - 1 - k])
+        result.memory[n - 1 - k] = later.value
+    with code.loop(n) as k:
+        weight = weights.memory[k]
+        share = weight.equals(0).select(0.0, minimum(weight / result.memory[k], 1.0))
+        result.memory[k] = random.binomial(stream, share, left.value)
+        left.add(-result.memory[k])
+
+
+MULTINOMIAL = Distribution(
+    ("dmulti", "dmultinom"),
+    "Multinomial",
+    (Parameter("weights", NOT_NEGATIVE, rank=1), Parameter("size", COUNT)),
+    Space.COUNTS,
+    _multinomial_density,
+    _multinomial_draw,
+    typical=lambda weights, n: elementwise(lambda w: n * w / over("add", weights), weights),
+    bounds=lambda weights, n: (0, n),
+    conditions=lambda x, weights, n: [(equal(over("add", x), n), "counts that sum to its size")],
+)
+
+
+def _wishart_density(x: Array, rate: Array, df: Expr) -> Expr:
+    n = x.shape[0]
+    log_gamma = total([n], lambda j: lgamma((df + 1 - j) / 2)) + n * (n - 1) * math.log(math.pi) / 4
+    constant = df * (log_determinant(rate) - n * math.log(2)) / 2 - log_gamma
+    trace = total(x.shape, lambda j, k: at(rate, j, k) * at(x, j, k))
+    return constant + (df - n - 1) * log_determinant(x) / 2 - trace / 2
+
+
+def _wishart_conditions(x: Array, rate: Array, df: Expr) -> list[tuple[Expr, str]]:
+    enough = df > x.shape[0] - 1, "given more degrees of freedom than its dimension less 1"
+    return [_definite(x, ""), _definite(rate, "given a rate that is "), enough]
+
+
+def _wishart_draw(stream: Stream, result: Block, rate: Block, df: Value) -> None:
+    """Bartlett's decomposition: the sum of v v' over the columns v of L'⁻¹ A, with L L' = rate."""
+    code, n = result.length.code, result.length
+    factor, column = cholesky_factor(rate).memory, result.blank().memory
+    with code.loop(n * n) as k:
+        result.memory[k] = 0
+    with code.loop(n) as c:
+        with code.loop(c) as k:
+            column[k] = 0
+        column[c] = sqrt(maximum(2 * random.gamma(stream, (df - c) * 0.5), SMALLEST))
+        with code.loop(n, start=c + 1) as k:
+            column[k] = random.normal(stream)
+        linalg.solve_upper(factor, column, n)
+        with code.loop(n) as j, code.loop(n) as k:
+            result.memory[j * n + k] += column[j] * column[k]
+
+
+WISHART = Distribution(
+    ("dwish",),
+    "Wishart",
+    (Parameter("rate", rank=2), Parameter("df", POSITIVE)),
+    Space.POSITIVE_DEFINITE,
+    _wishart_density,
+    _wishart_draw,
+    typical=lambda rate, df: elementwise(lambda entry: df * entry, inverse(rate)),
+    conditions=_wishart_conditions,
+)

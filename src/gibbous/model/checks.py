@@ -1,0 +1,206 @@
+"""What can be wrong between a model and its data, and how to say it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.algebra.expressions import Expr, Ref
+from gibbous.algebra.printing import text
+from gibbous.distributions.law import Condition
+from gibbous.errors import GibbousError, Problems, element, number
+from gibbous.model.reads import Occurrence, occurrences
+from gibbous.model.statements import Deterministic, Statement, Stochastic
+from gibbous.model.store import Store, describe, describe_shape, first_row, located, passes
+from gibbous.model.tables import Table
+
+_VALUES_SHOWN = 8
+
+
+def check_rank(ref: Ref, store: Store) -> None:
+    shape, count = store.shape(ref.name), len(ref.indices)
+    if count != len(shape):
+        origin = " in the data" if ref.name in store.data else ""
+        raise GibbousError(
+            f"{ref.name} has {count} subscript{'s' * (count != 1)} here, "
+            f"but it is {describe_shape(shape)}{origin}",
+            ref.span,
+            f"Give it {len(shape)}, one for each axis, or give {ref.name} another shape.",
+        )
+
+
+def check_requirements(statement: Statement, store: Store) -> None:
+    table = store.table(statement)
+    for needed in statement.requirements if table.size else ():
+        with located(needed.span):
+            if not (holds := table.evaluate(needed.test)).all():
+                row = first_row(table, holds == 0)
+                shown = (number(row.evaluate(x).item()) for x in needed.shown)
+                raise GibbousError(needed.cause.format(*shown) + passes(row), cure=needed.cure)
+
+
+def check_indices(occurrence: Occurrence, store: Store) -> None:
+    """An index that depends on an unknown is checked while sampling instead."""
+    ref, table, shape = occurrence.ref, occurrence.table, store.shape(occurrence.ref.name)
+    for index, length in zip(ref.indices, shape, strict=True):
+        if table.size and not index.unknowns:
+            values = table.evaluate(index)
+            if not (
+                valid := (values >= 1) & (values <= length) & (values == np.floor(values))
+            ).all():
+                raise index_error(ref, index, first_row(table, ~valid), store)
+
+
+def index_error(ref: Ref, index: Expr, row: Table, store: Store) -> GibbousError:
+    value = row.evaluate(index).item()
+    origin = describe(index, row) if isinstance(index, Ref) else text(index)
+    cause = f"there is no {describe(ref, row)}"
+    if origin != number(value):
+        cause += f": {origin} is {number(value)}"
+    if not float(value).is_integer():
+        cure = "An index must be a whole number."
+    elif value < 1:
+        cure = "Indices start at 1. If these were numbered from 0, add 1 to them."
+    else:
+        shape = describe_shape(store.shape(ref.name))
+        cure = f"{ref.name} is {shape}. Check its size against the loop's limits and the index."
+    return GibbousError(cause, ref.span, cure)
+
+
+def check_defined(occurrence: Occurrence, defined: NDArray[np.bool_], store: Store) -> None:
+    ref = occurrence.ref
+    if any(index.unknowns for index in ref.indices) or defined.all():
+        return
+    positions = occurrence.positions()
+    if (faults := positions[~defined[positions]]).size:
+        missing = store.element_at(ref.name, faults[0])
+        if ref.name in store.data:
+            cause = f"{missing} is NA in the data, and no statement defines it"
+            cure = "Give it a value, leave its row out, or give it a distribution to impute it."
+        else:
+            cause, cure = f"{missing} is used but never defined", "Check the limits of the loops."
+        raise GibbousError(cause, ref.span, cure)
+
+
+def defined_elements(name: str, store: Store) -> NDArray[np.bool_]:
+    """The elements that statements define. None may be defined twice, or computed and given."""
+    statements = store.definitions[name]
+    owner = np.full(math.prod(store.shape(name)), -1, np.int32)
+    for k, statement in enumerate(statements):
+        table = store.elements(statement)
+        positions = table.flat(table.positions(statement.element))
+        if (taken := positions[owner[positions] >= 0]).size:
+            line = statements[owner[taken[0]]].span.line
+            cause = f"{store.element_at(name, taken[0])} is already defined, on line {line}"
+            raise GibbousError(cause, statement.span, "Define each element once.")
+        owner[positions] = k
+        if np.count_nonzero(owner == k) < len(positions):
+            repeated = store.element_at(name, int(np.bincount(positions).argmax()))
+            cause = f"{repeated} is defined more than once by this loop"
+            cure = (
+                "Each pass must define its own element: give it the loop's counter as a subscript."
+            )
+            raise GibbousError(cause, statement.span, cure)
+        values = store.values(name)
+        if (
+            isinstance(statement, Deterministic)
+            and (given := positions[~np.isnan(values[positions])]).size
+        ):
+            cause = (
+                f"the model computes {store.element_at(name, given[0])}, but the data set it to "
+            )
+            cure = f"Remove {name} from the data, or give it a distribution with ~."
+            raise GibbousError(cause + number(values[given[0]]), statement.span, cure)
+    return owner >= 0
+
+
+def check_references(statements: Sequence[Statement], store: Store) -> None:
+    """Every element is defined once, and everything that is read exists."""
+    problems = Problems()
+    for statement in statements:
+        with problems.noted():
+            check_requirements(statement, store)
+            for occurrence in occurrences(statement.node, store.table(statement)):
+                check_indices(occurrence, store)
+    problems.raise_any()
+    defined = {}
+    for name in store.definitions:
+        with problems.noted():
+            defined[name] = defined_elements(name, store) | ~np.isnan(store.values(name))
+    problems.raise_any()
+    for statement in statements:
+        with problems.noted(), located(statement.span):
+            for x in (*statement.inputs, *statement.element.indices):
+                in_block = x in statement.element.indices
+                table = store.elements(statement) if in_block else store.table(statement)
+                for occurrence in occurrences(x, table):
+                    name = occurrence.ref.name
+                    if name not in defined:
+                        defined[name] = ~np.isnan(store.values(name))
+                    check_indices(occurrence, store)
+                    check_defined(occurrence, defined[name], store)
+    problems.raise_any()
+
+
+def show_value(x: Expr, row: Table) -> str:
+    values = row.evaluate(x).reshape(-1)
+    shown = ", ".join(
+        [*map(number, values[:_VALUES_SHOWN]), *["..."] * (len(values) > _VALUES_SHOWN)]
+    )
+    return shown if len(values) == 1 else f"({shown})"
+
+
+def describe_node(statement: Statement, row: Table) -> str:
+    """Its name with the indices filled in, such as `W[1:2,1:2,3]`."""
+    elements = row.under(statement.axes)
+    ends = [
+        [number(f(elements.evaluate(i))) for f in (np.min, np.max)]
+        for i in statement.element.indices
+    ]
+    indices = ",".join(":".join(dict.fromkeys(pair)) for pair in ends)
+    return f"{statement.name}[{indices}]" if ends else element(statement.name, ())
+
+
+def violation(statement: Stochastic, condition: Condition, row: Table) -> str:
+    """Why one row of a statement fails a condition."""
+    law, node = statement.law, describe_node(statement, row)
+    if condition.parameter is not None:
+        parameter = law.distribution.parameters[condition.parameter]
+        value = show_value(law.arguments[condition.parameter], row)
+        return (
+            f"{node} has {parameter.name} {value}, which must be {parameter.constraint.description}"
+        )
+    value = show_value(statement.node, row)
+    subject = node if "NA" in value else f"{node} = {value}"
+    return (
+        f"{subject} is impossible under {describe_law(statement, row)}: it must be {condition.asks}"
+    )
+
+
+def describe_law(statement: Stochastic, row: Table) -> str:
+    """The distribution with the values of its arguments, or their text where they are unknown."""
+    law = statement.law
+    shown = [
+        text(x) if np.isnan(row.evaluate(x)).any() and x.size < 12 else show_value(x, row)
+        for x in law.expressions
+    ]
+    *arguments, lower, upper = (x.replace("NA", "…") for x in shown)
+    bounds = f" {'C' if law.is_censored else 'T'}({lower}, {upper})" * law.is_bounded
+    return f"{law.distribution.name}({', '.join(arguments)}){bounds}"
+
+
+def check_conditions(statement: Stochastic, store: Store) -> None:
+    """Those conditions of a statement that the data alone settle."""
+    table = store.table(statement)
+    for condition in statement.law.conditions(statement.node, whole_numbers=True):
+        if (
+            table.size
+            and not condition.test.unknowns
+            and not (holds := table.evaluate(condition.test)).all()
+        ):
+            cause = violation(statement, condition, first_row(table, holds == 0))
+            cure = "Correct the data or the arguments, or choose a distribution that allows them."
+            raise GibbousError(cause, statement.span, cure)

@@ -1,0 +1,100 @@
+"""A model as the later stages see it: factors over stochastic and stored arrays, and facts."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from gibbous.algebra.expressions import Expr, Ref
+from gibbous.algebra.rewrite import transform
+from gibbous.model.binding import Binding, Role
+from gibbous.model.facts import Facts
+from gibbous.model.inline import Inliner
+from gibbous.model.reads import Read, unknown_reads
+from gibbous.model.schedule import Step, schedule
+from gibbous.model.statements import Deterministic, Statement, Stochastic
+
+
+class Factors:
+    """The stochastic statements of a model, with deterministic nodes written out or stored."""
+
+    def __init__(self, statements: Sequence[Statement], facts: Facts) -> None:
+        self.facts, self.statements = facts, sorted(statements, key=lambda s: s.span.start)
+        inliner = Inliner(self.statements, facts)
+        self.expand, self.stored = functools.cache(inliner.expand), inliner.stored
+        self._behind: dict[str, set[str]] = {name: set() for name in self.stored}
+        for statement in self.statements:
+            if statement.name in self.stored and isinstance(statement, Deterministic):
+                self._behind[statement.name] |= self.expand(statement).value.unknowns
+
+    @property
+    def stochastic(self) -> list[Stochastic]:
+        return [self.expand(s) for s in self.statements if isinstance(s, Stochastic)]
+
+    def behind(self, names: Collection[str]) -> set[str]:
+        """The arrays that the stored ones among these read, directly or through others."""
+        found: set[str] = set()
+        waiting = list(names)
+        while waiting:
+            more = self._behind.get(waiting.pop(), set()) - found
+            found |= more
+            waiting += more
+        return found
+
+
+class BoundFactors(Factors):
+    """With data: the pieces that the sweep samples and conditions on."""
+
+    def __init__(self, binding: Binding) -> None:
+        statements = [statement for step in binding.steps for statement in step.statements]
+        super().__init__(statements, Facts(statements, binding.store))
+        self.binding, self.store = binding, binding.store
+        self.pieces = [
+            (role, self.expand(piece))
+            for split in binding.pieces.values()
+            for role, piece in split.items()
+            if role is not Role.PREDICTED
+        ]
+        self.reads = functools.cache(self._reads)
+
+    def is_kept_current(self, statement: Statement) -> bool:
+        """Whether it defines stored nodes that the sweep reads."""
+        is_stored = isinstance(statement, Deterministic) and statement.name in self.stored
+        return (
+            is_stored and statement in self.binding.informative and not statement.element.is_known
+        )
+
+    @functools.cached_property
+    def stored_steps(self) -> list[Step]:
+        current = [self.expand(s) for s in self.statements if self.is_kept_current(s)]
+        return schedule(current, self.store)
+
+    def _reads(self, factor: Stochastic) -> list[Read]:
+        return unknown_reads((factor.node, *factor.inputs), self.store.table(factor))
+
+
+def unbound_factors(statements: Sequence[Statement], observed: Collection[str]) -> Factors:
+    """Without data. An array is known if nothing unobserved is behind it."""
+    unknown = {s.name for s in statements if isinstance(s, Stochastic)} - set(observed)
+
+    def mark(x: Expr) -> Expr:
+        return replace(x, is_known=x.name not in unknown) if isinstance(x, Ref) else x
+
+    def reads_an_unknown(statement: Statement) -> bool:
+        return any(transform(x, mark).unknowns for x in statement.inputs)
+
+    computed = [s for s in statements if isinstance(s, Deterministic)]
+    while more := {s.name for s in computed if reads_an_unknown(s)} - unknown:
+        unknown |= more
+    marked = []
+    for s in statements:
+        domain, axes = (
+            d.with_parts([transform(x, mark) for x in d.parts]) for d in (s.domain, s.axes)
+        )
+        element = s.element.with_children([transform(x, mark) for x in s.element.indices])
+        s = replace(
+            s, domain=domain, axes=axes, element=replace(element, is_known=s.name not in unknown)
+        )
+        marked.append(s.map_inputs(lambda x: transform(x, mark)))
+    return Factors(marked, Facts(marked, None))

@@ -1,0 +1,174 @@
+"""What can be proved about a model's values: from their supports, and from the data if any."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from gibbous.algebra.expressions import (
+    ONE,
+    ZERO,
+    Binder,
+    Call,
+    Domain,
+    Expr,
+    Extent,
+    Reduce,
+    Ref,
+    all_of,
+    equal,
+    is_test,
+)
+from gibbous.algebra.functions import TINY
+from gibbous.algebra.intervals import Interval, interval
+from gibbous.algebra.rewrite import map_children, refs, substitute, walk
+from gibbous.algebra.sums import Scope, decide_by_limits
+from gibbous.distributions.declaration import NOT_NEGATIVE, POSITIVE, Space
+from gibbous.distributions.law import Law
+from gibbous.model.statements import Statement, Stochastic
+from gibbous.model.store import Store
+from gibbous.model.tables import masks
+
+_MOST_SPLITS = 3  # Binary values that are tried both ways, in one proof.
+
+
+class Facts:
+    """Without a store, the sizes that a model leaves open are taken to agree."""
+
+    def __init__(self, statements: Sequence[Statement], store: Store | None) -> None:
+        self.store = store
+        self._definitions: dict[str, list[Statement]] = {}
+        self._ranges: dict[tuple[str, bool], Interval] = {}
+        for statement in statements:
+            self._definitions.setdefault(statement.name, []).append(statement)
+        if store is None:
+            self._note_constants([s.law for s in statements if isinstance(s, Stochastic)])
+
+    def _note_constants(self, laws: Sequence[Law]) -> None:
+        """A constant that stands as a parameter is in that parameter's usual range."""
+        for law in laws:
+            for parameter, x in zip(law.distribution.parameters, law.arguments, strict=True):
+                x = x.body if isinstance(x, Binder) and parameter.rank else x
+                if isinstance(x, Ref) and x.name not in self._definitions:
+                    usual = (
+                        POSITIVE if parameter.constraint is NOT_NEGATIVE else parameter.constraint
+                    )
+                    if usual.values != Interval():
+                        self.declare(x.name, usual.values)
+
+    def declare(self, name: str, values: Interval) -> None:
+        self._ranges[name, True] = self._ranges[name, False] = values
+
+    def has_constants(self, name: str) -> bool:
+        """Whether some elements of an array are known."""
+        if self.store:
+            return not np.isnan(self.store.values(name)).all()
+        return any(statement.element.is_known for statement in self._definitions[name])
+
+    def interval(self, x: Expr) -> Interval:
+        return interval(x, self._of_ref)
+
+    def _of_ref(self, ref: Ref) -> Interval:
+        key = ref.name, ref.is_known
+        if key not in self._ranges:
+            statements = self._definitions.get(ref.name, [])
+            laws = [s.law for s in statements if isinstance(s, Stochastic)]
+            is_whole = len(laws) == len(statements) > 0 and all(
+                x.distribution.space.is_discrete for x in laws
+            )
+            self._ranges[key] = Interval(is_integer=is_whole)  # For an array that reads itself.
+            found = [] if ref.is_known and self.store else list(map(self._of_statement, statements))
+            if self.store and (given := (v := self.store.values(ref.name))[~np.isnan(v)]).size:
+                found.append(Interval(given.min(), given.max(), (given == np.floor(given)).all()))
+            self._ranges[key] = functools.reduce(Interval.__or__, found) if found else Interval()
+        return self._ranges[key]
+
+    def _of_statement(self, statement: Statement) -> Interval:
+        if not isinstance(statement, Stochastic):
+            return self.interval(statement.inputs[0])
+        return self.support(statement.law)
+
+    def support(self, law: Law) -> Interval:
+        lower, upper = map(self.interval, law.bounds)
+        space = law.distribution.space
+        # A continuous value is never stored as its bound of 0, but a share may be pinned there.
+        is_positive = lower.lowest == 0 and space is Space.REAL
+        return Interval(TINY if is_positive else lower.lowest, upper.highest, space.is_discrete)
+
+    def decide(self, condition: Expr, scope: Scope = ()) -> bool | None:
+        """Whether a condition holds in every row of a scope and every state, or in none."""
+        verdict = decide_by_limits(condition, scope)
+        if verdict is None:
+            verdict = self._decide_by_ranges(condition, _MOST_SPLITS)
+        if verdict is not None or condition.unknowns:
+            return verdict
+        if self.store is None:
+            match condition:
+                case Call("not", (inner,)):
+                    return None if (opposite := self.decide(inner, scope)) is None else not opposite
+                case Call("and", parts):
+                    verdicts = {self.decide(part, scope) for part in parts}
+                    return False if False in verdicts else None if None in verdicts else True
+            return True if any(isinstance(x, Extent) for x in walk(condition)) else None
+        table = self.store.root.under(*scope)
+        holds = table.evaluate(condition) != 0
+        counts = table.evaluate(all_of(c for d in scope for c in masks(d) if not c.unknowns)) != 0
+        if not table.size or not (holds & counts).any():
+            return False
+        return True if (holds | ~counts).all() else None
+
+    def presume(self, condition: Expr, scope: Scope) -> bool:
+        """For a side condition on sizes: proved from the data, or not refuted if there are none."""
+        verdict = self.decide(condition, scope)
+        return verdict is True or (verdict is None and self.store is None)
+
+    def _decide_by_ranges(self, condition: Expr, splits: int) -> bool | None:
+        truth = self.interval(condition)
+        if truth.lowest > 0 or truth.lowest == truth.highest == 0:
+            return truth.lowest > 0
+        switch = next(iter(self.switches(condition)), None) if condition.unknowns else None
+        if switch is None or not splits:
+            return None
+        cases = (substitute(condition, {switch: value}) for value in (ZERO, ONE))
+        verdicts = {self._decide_by_ranges(case, splits - 1) for case in cases}
+        return verdicts.pop() if len(verdicts) == 1 else None
+
+    def switches(self, x: Expr) -> list[Ref]:
+        """The references in an expression that are always 0 or 1."""
+        free = (ref for ref in refs(x) if ref.counters <= x.counters)
+        return [ref for ref in dict.fromkeys(free) if self.interval(ref).is_binary]
+
+    def simplify(self, x: Expr, scope: Scope) -> Expr:
+        """Settle the tests that can be settled, and replace the sum of a whole simplex by 1."""
+        if is_test(x) and (verdict := self.decide(x, scope)) is not None:
+            return ONE if verdict else ZERO
+        if isinstance(x, Binder):
+            if isinstance(x, Reduce) and self._sums_a_simplex(x, scope):
+                return ONE
+            return x.with_children([*x.domain.parts, self.simplify(x.body, (*scope, x.domain))])
+        return map_children(x, lambda child: self.simplify(child, scope))
+
+    def _sums_a_simplex(self, x: Reduce, scope: Scope) -> bool:
+        match x:
+            case Reduce(Domain((loop,), ()), Ref(name, indices), "add") if loop.counter in indices:
+                axis = indices.index(loop.counter)
+            case _:
+                return False
+        if sum(loop.counter in index.counters for index in indices) > 1 or loop.first != ONE:
+            return False
+        statements = self._definitions.get(name, [])
+        for s in statements:
+            if not (isinstance(s, Stochastic) and s.law.distribution.space is Space.SIMPLEX):
+                return False
+            (own,) = s.axes.loops
+            if s.element.indices[axis] != own.counter or own.last.counters:
+                return False
+            if not self.presume(equal(own.last, loop.last), scope):
+                return False
+        if self.store and statements:  # Rows that are mere data need not sum to 1.
+            defined = sum(self.store.elements(s).size for s in statements)
+            return defined == math.prod(self.store.shape(name))
+        return bool(statements)

@@ -1,0 +1,132 @@
+"""Writing deterministic nodes out where they are used, so that algebra can see through them.
+
+An array that cannot be written out cheaply is *stored* instead: it has a place in the state, and
+is refreshed whenever something that it reads changes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from gibbous.algebra.expressions import Array, Binder, Domain, Expr, Ref, all_of, equal, ifelse
+from gibbous.algebra.rewrite import at, map_children, refs, separated, substitute, walk
+from gibbous.algebra.sums import Scope, decide_by_limits, eliminate
+from gibbous.model.facts import Facts
+from gibbous.model.schedule import components
+from gibbous.model.statements import Deterministic, Statement, Stochastic
+
+_LARGEST = 160  # Nodes in the expressions of one array, with all that they use written out.
+_DEEPEST = 40
+
+S = TypeVar("S", bound=Statement)
+
+
+class Inliner:
+    def __init__(self, statements: Sequence[Statement], facts: Facts) -> None:
+        self._facts = facts
+        self._drawn = {s.name for s in statements if isinstance(s, Stochastic)}
+        self._definitions: dict[str, list[Deterministic]] = {}
+        definitions: dict[str, list[Deterministic]] = {}
+        for statement in statements:
+            # With data, constants have been computed. Without, they keep their names.
+            if isinstance(statement, Deterministic) and not statement.element.is_known:
+                definitions.setdefault(statement.name, []).append(statement)
+        picked = {
+            ref.name
+            for statement in statements
+            for ref in refs(*statement.inputs)
+            if any(index.unknowns for index in ref.indices)
+        }
+        parents = {
+            name: sorted({n for s in own for n in s.value.unknowns if n in definitions})
+            for name, own in definitions.items()
+        }
+        self.stored: set[str] = set()
+        for group in components(parents):
+            name = group[0]
+            expanded = (
+                []
+                if group[1:] or name in parents[name]
+                else list(map(self.expand, definitions[name]))
+            )
+            if expanded and self._is_cheap(expanded, name in picked):
+                self._definitions[name] = expanded
+            else:
+                self.stored.update(group)
+
+    def _is_cheap(self, statements: Sequence[Deterministic], is_picked_at_random: bool) -> bool:
+        bodies = [s.value.body if isinstance(s.value, Array) else s.value for s in statements]
+        sums = [x for body in bodies for x in walk(body) if isinstance(x, Binder) and x.unknowns]
+        if is_picked_at_random and (
+            sums or statements[1:] or not self._fills_its_array(statements[0])
+        ):
+            return False
+        return (
+            sum(body.size for body in bodies) <= _LARGEST
+            and max(map(_depth, bodies)) <= _DEEPEST
+            and not any(isinstance(x, Array) for x in sums)
+            and not any(isinstance(x, Binder) and x.unknowns for s in sums for x in walk(s.body))
+            and all(_definition_at(s, _placeholders(s)) for s in statements)
+        )
+
+    def _fills_its_array(self, statement: Deterministic) -> bool:
+        store, name = self._facts.store, statement.name
+        if any(isinstance(x, Ref) for index in statement.element.indices for x in walk(index)):
+            return False
+        return (
+            store.elements(statement).size == len(store.values(name))
+            if store
+            else name not in self._drawn
+        )
+
+    def expand(self, statement: S) -> S:
+        """The statement, reading only stochastic, stored and known arrays."""
+        scope = (statement.domain,)
+        return statement.map_inputs(lambda x: self._facts.simplify(self._expanded(x, scope), scope))
+
+    def _expanded(self, x: Expr, scope: Scope) -> Expr:
+        inner = (*scope, x.domain) if isinstance(x, Binder) else scope
+        x = map_children(x, lambda child: self._expanded(child, inner))
+        if not isinstance(x, Ref) or x.is_known or x.name not in self._definitions:
+            return x
+        statements = self._definitions[x.name]
+        cases = [found for s in statements if (found := _definition_at(s, x.indices))]
+        if any(index.unknowns for index in x.indices):
+            return cases[0][1]
+        cases = [c for c in cases if all(decide_by_limits(t, scope) is not False for t in c[0])]
+        result: Expr = x if x.name in self._drawn else replace(x, is_known=True)
+        if cases and x.name not in self._drawn and not self._facts.has_constants(x.name):
+            result = cases.pop()[1]
+        for tests, value in reversed(cases):
+            open_tests = (t for t in tests if decide_by_limits(t, scope) is None)
+            result = ifelse(all_of(open_tests), value, result)
+        return result
+
+
+def _depth(x: Expr) -> int:
+    return 1 + max(map(_depth, x.children), default=0)
+
+
+def _placeholders(statement: Statement) -> list[Expr]:
+    return [Ref(f"#{axis}", is_known=True) for axis in range(len(statement.element.indices))]
+
+
+def _definition_at(
+    statement: Deterministic, indices: Sequence[Expr]
+) -> tuple[tuple[Expr, ...], Expr] | None:
+    """The tests that a statement defines an element, and its value there if so.
+
+    None if the statement's counters cannot be worked out from the indices.
+    """
+    stand_ins = _placeholders(statement)
+    axes, renaming = separated(statement.axes, statement.domain.counters)
+    own = (substitute(index, renaming) for index in statement.element.indices)
+    loops = statement.domain.loops + axes.loops
+    rest, counters = eliminate(Domain(loops, tuple(map(equal, own, stand_ins))))
+    if rest.loops:
+        return None
+    value = substitute(at(statement.value, *(loop.counter for loop in axes.loops)), counters)
+    actual = dict(zip(stand_ins, indices, strict=True))
+    return tuple(substitute(test, actual) for test in rest.conditions), substitute(value, actual)

@@ -1,0 +1,143 @@
+"""An order in which every row comes after the rows that it reads.
+
+Most statements run whole, one after another. Those that feed each other, or themselves, form one
+step whose rows are interleaved.
+"""
+
+from __future__ import annotations
+
+import graphlib
+import math
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.errors import GibbousError
+from gibbous.model.reads import Read, unknown_reads, writes
+from gibbous.model.statements import Statement
+from gibbous.model.store import Store, describe
+
+Node = TypeVar("Node", bound=Hashable)
+
+
+def components(parents: Mapping[Node, Iterable[Node]]) -> list[list[Node]]:
+    """The strongly connected components of a graph, parents first."""
+    others = {node: [p for p in found if p != node] for node, found in parents.items()}
+    try:
+        return [[node] for node in graphlib.TopologicalSorter(others).static_order()]
+    except graphlib.CycleError:
+        import networkx as nx  # Slow to import, and most models have no cycle of statements.
+
+    nodes = list(others)
+    place = {node: k for k, node in enumerate(nodes)}
+    graph = nx.DiGraph({place[node]: [place[p] for p in found] for node, found in others.items()})
+    condensed = nx.condensation(graph.reverse())
+    groups = (condensed.nodes[k]["members"] for k in nx.topological_sort(condensed))
+    return [[nodes[k] for k in sorted(group)] for group in groups]
+
+
+@dataclass(frozen=True)
+class Step:
+    """The rows of its statements are numbered one statement after another."""
+
+    statements: tuple[Statement, ...]
+    reads: tuple[list[Read], ...]
+    writes: tuple[Read, ...]
+    order: NDArray[np.int64] | None = None  # Of the rows, if any reads another.
+    edges: NDArray[np.int64] | None = None  # (parent, child), in the order of the children.
+
+    @property
+    def starts(self) -> NDArray[np.int64]:
+        return np.cumsum([0, *(len(written.group_of_row) for written in self.writes)])
+
+    def split(self, by_row: NDArray[Any]) -> list[NDArray[Any]]:
+        return np.split(by_row, self.starts[1:-1])
+
+    def spread(self, values: NDArray[Any], backwards: bool = False, rise: int = 0) -> NDArray[Any]:
+        """Raise each row's value to that of its parents (or children) plus `rise`, all the way."""
+        if self.edges is None or (values.min() == values.max() and not rise):
+            return values
+        result = values.tolist()
+        for source, sink in (self.edges[::-1, ::-1] if backwards else self.edges).tolist():
+            result[sink] = max(result[sink], result[source] + rise)
+        return np.array(result, values.dtype)
+
+
+def schedule(statements: Sequence[Statement], store: Store) -> list[Step]:
+    tables = [store.table(statement) for statement in statements]
+    reads = [unknown_reads(s.inputs, table) for s, table in zip(statements, tables, strict=True)]
+    written = [writes(s.node, table) for s, table in zip(statements, tables, strict=True)]
+    owners: dict[str, NDArray[np.int32]] = {}
+    for k, write in enumerate(written):
+        if write.name not in owners:
+            owners[write.name] = np.full(math.prod(store.shape(write.name)), -1, np.int32)
+        owners[write.name][write.positions] = k
+    parents: dict[int, list[int]] = {}
+    for k, found in enumerate(reads):
+        counts = (np.bincount(owners[r.name][r.positions] + 1) for r in found if r.name in owners)
+        parents[k] = sorted({int(p) for count in counts for p in np.flatnonzero(count[1:])})
+    steps = []
+    for group in components(parents):
+        parts: Any = [tuple(x[k] for k in group) for x in (statements, reads, written)]
+        step = Step(*parts)
+        steps.append(
+            _interleaved(step, store) if group[0] in parents[group[0]] or group[1:] else step
+        )
+    return steps
+
+
+def _interleaved(step: Step, store: Store) -> Step:
+    starts = step.starts
+    row_of: dict[str, NDArray[np.int64]] = {}
+    for start, write in zip(starts, step.writes, strict=False):
+        if write.name not in row_of:
+            row_of[write.name] = np.full(math.prod(store.shape(write.name)), -1)
+        rows, positions = write.pairs(np.ones(len(row_of[write.name]), bool))
+        row_of[write.name][positions] = start + rows
+    found = [np.zeros((0, 2), np.int64)]
+    for start, reads in zip(starts, step.reads, strict=False):
+        for read in (read for read in reads if read.name in row_of):
+            rows, positions = read.pairs(row_of[read.name] >= 0)
+            found.append(np.column_stack([row_of[read.name][positions], start + rows]))
+    edges, order = np.concatenate(found), np.arange(starts[-1])
+    if not (edges[:, 0] < edges[:, 1]).all():
+        order = _sorted(edges, len(order))
+        if len(order) < starts[-1]:
+            raise _cycle(step, store, edges[~np.isin(edges, order).any(axis=1)])
+    edges = edges[np.argsort(np.argsort(order)[edges[:, 1]], kind="stable")]
+    return Step(step.statements, step.reads, step.writes, order, edges)
+
+
+def _sorted(edges: NDArray[np.int64], count: int) -> NDArray[np.int64]:
+    """Kahn's method with a stack, which keeps each unit's chain of rows together."""
+    edges = edges[np.argsort(edges[:, 0], kind="stable")]
+    bounds = edges[:, 0].searchsorted(np.arange(count + 1)).tolist()
+    children, waiting = edges[:, 1].tolist(), np.bincount(edges[:, 1], minlength=count).tolist()
+    ready, order = [row for row in reversed(range(count)) if not waiting[row]], []
+    while ready:
+        order.append(row := ready.pop())
+        for child in children[bounds[row] : bounds[row + 1]]:
+            waiting[child] -= 1
+            if not waiting[child]:
+                ready.append(child)
+    return np.array(order, np.int64)
+
+
+def _cycle(step: Step, store: Store, edges: NDArray[np.int64]) -> GibbousError:
+    parent_of, row = dict(edges[:, ::-1].tolist()), int(edges[0, 1])
+    seen: dict[int, int] = {}
+    while row not in seen:
+        seen[row], row = len(seen), parent_of[row]
+    cycle = list(seen)[seen[row] :]
+    starts, named = step.starts, []
+    for member in [*cycle[:7], row]:
+        k = int(starts.searchsorted(member, "right")) - 1
+        statement = step.statements[k]
+        first = store.table(statement).row(member - starts[k]).under(statement.axes).row(0)
+        named.append(describe(statement.element, first))
+    chain = ", which depends on ".join(named[1:-1] + ["others"] * (len(cycle) > 7) + named[-1:])
+    cure = "Statements are definitions, not steps: no node may depend on itself. Use a new name."
+    return GibbousError(f"there is a cycle: {named[0]} depends on {chain}", statement.span, cure)

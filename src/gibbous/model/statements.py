@@ -1,0 +1,100 @@
+"""The statements that every front end produces. A loop stays one statement."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from gibbous.algebra.expressions import Array, Domain, Expr, Ref
+from gibbous.distributions.law import Law
+from gibbous.errors import Span
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """A test of sizes that only the data can settle. `shown` fills the `{}`s of `cause`."""
+
+    test: Expr
+    cause: str
+    shown: tuple[Expr, ...]
+    span: Span
+    cure: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    """Defines one node, an element or a block of an array, for each pass through its domain.
+
+    Such a pass is called a row. A block's `element` has the counters of its `axes` in its indices.
+    """
+
+    span: Span
+    domain: Domain
+    element: Ref
+    axes: Domain = Domain()
+    requirements: tuple[Requirement, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return self.element.name
+
+    @property
+    def node(self) -> Expr:
+        return Array(self.axes, self.element) if self.axes.loops else self.element
+
+    @property
+    def inputs(self) -> tuple[Expr, ...]:
+        """The right-hand side, with no free counters but those of the domain."""
+        raise NotImplementedError
+
+    def map_inputs(self, change: Callable[[Expr], Expr]) -> Self:
+        raise NotImplementedError
+
+    def where(self, *conditions: Expr) -> Self:
+        return replace(self, domain=self.domain.where(*conditions))
+
+
+@dataclass(frozen=True, eq=False)
+class Deterministic(Statement):
+    """`node <- value`"""
+
+    value: Expr = field(kw_only=True)
+
+    @property
+    def inputs(self) -> tuple[Expr, ...]:
+        return (self.value,)
+
+    def map_inputs(self, change: Callable[[Expr], Expr]) -> Self:
+        return replace(self, value=change(self.value))
+
+
+@dataclass(frozen=True, eq=False)
+class Stochastic(Statement):
+    """`node ~ law`: an unknown or an observation, and a factor of the joint density."""
+
+    law: Law = field(kw_only=True)
+
+    @property
+    def inputs(self) -> tuple[Expr, ...]:
+        return self.law.expressions
+
+    def map_inputs(self, change: Callable[[Expr], Expr]) -> Self:
+        return replace(self, law=self.law.map(change))
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """A shape that the user has stated."""
+
+    span: Span
+    shape: tuple[Expr, ...]
+
+
+@dataclass(frozen=True)
+class Specification:
+    """A model before it meets its data. `preparations` compute more data from the user's."""
+
+    statements: tuple[Statement, ...]
+    declarations: dict[str, Declaration] = field(default_factory=dict)
+    preparations: tuple[Statement, ...] = ()

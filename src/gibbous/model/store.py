@@ -1,0 +1,161 @@
+"""The named arrays of a model: their shapes, the values that are known, and who defines what."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.algebra.expressions import Ref
+from gibbous.algebra.printing import text
+from gibbous.algebra.rewrite import refs
+from gibbous.errors import GibbousError, Span, element, number
+from gibbous.model.statements import Declaration, Statement
+from gibbous.model.tables import MOST_ROWS, Column, Table
+
+
+@contextmanager
+def located(span: Span) -> Iterator[None]:
+    """Give a place to an error that has none."""
+    try:
+        yield
+    except GibbousError as error:
+        raise GibbousError(error.cause, error.span or span, error.cure) from None
+
+
+def describe_shape(shape: Sequence[int]) -> str:
+    if len(shape) < 2:
+        return f"a vector of {shape[0]}" if shape else "a single number"
+    return " by ".join(map(str, shape))
+
+
+def describe(ref: Ref, row: Table) -> str:
+    """A reference with its indices filled in from one row."""
+    return element(ref.name, [row.evaluate(index).item() for index in ref.indices])
+
+
+def first_row(table: Table, where: Column) -> Table:
+    return table.row(int(np.argmax(table.flat(where))))
+
+
+def passes(row: Table) -> str:
+    """Words such as ` (at i = 3)` that say which pass through the loops a row is."""
+    values = [f"{c.name} = {v}" for c, v in row.counters.items() if c.name[0] not in "#κ"]
+    return f" (at {', '.join(values)})" if values else ""
+
+
+class Store:
+    """Shapes come from a declaration, else from the data, else from the largest index defined."""
+
+    def __init__(
+        self,
+        statements: Sequence[Statement],
+        declarations: Mapping[str, Declaration],
+        data: Mapping[str, NDArray[np.float64]],
+    ) -> None:
+        self.data, self._declarations = data, declarations
+        self.definitions: dict[str, list[Statement]] = {}
+        self._first_use: dict[str, Ref] = {}
+        for statement in statements:
+            self.definitions.setdefault(statement.name, []).append(statement)
+            self._first_use.setdefault(statement.name, statement.element)
+        for statement in statements:
+            for ref in refs(statement.node, *statement.domain.parts, *statement.inputs):
+                self._first_use.setdefault(ref.name, ref)
+        self._shapes: dict[str, tuple[int, ...] | None] = {}
+        self._values: dict[str, NDArray[np.float64]] = {}
+        self.root = Table(self)
+
+    def table(self, statement: Statement) -> Table:
+        with located(statement.span):
+            return self.root.under(statement.domain)
+
+    def elements(self, statement: Statement) -> Table:
+        """A row for each element that a statement defines."""
+        with located(statement.span):
+            return self.table(statement).under(statement.axes)
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        if name not in self._shapes:
+            self._shapes[name] = None
+            try:
+                self._shapes[name] = self._find_shape(name)
+            finally:
+                if self._shapes[name] is None:
+                    del self._shapes[name]
+        if (shape := self._shapes[name]) is None:
+            cure = f"Give its ranges in full, as in {name}[1:n], or declare it: var {name}[n];"
+            raise GibbousError(f"the size of {name} depends on itself", cure=cure)
+        return shape
+
+    def values(self, name: str) -> NDArray[np.float64]:
+        if name not in self._values:
+            size = math.prod(self.shape(name))
+            given = self.data[name].reshape(-1) if name in self.data else np.full(size, np.nan)
+            self._values[name] = given.copy() if name in self.definitions else given
+        return self._values[name]
+
+    def under_name(self, name: str, like: str) -> NDArray[np.float64]:
+        """A flat array of the compiler's own, with the shape of another. It starts as NaN."""
+        if name not in self._values:
+            self._shapes[name] = self.shape(like)
+            self._values[name] = np.full(len(self.values(like)), np.nan)
+        return self._values[name]
+
+    def with_values(self, values: Mapping[str, NDArray[np.float64]]) -> Store:
+        """A copy in which some arrays have other values."""
+        other = copy.copy(self)
+        other._values, other.root = self._values | dict(values), Table(other)
+        return other
+
+    def element_at(self, name: str, position: int) -> str:
+        return element(name, [int(i) + 1 for i in np.unravel_index(position, self.shape(name))])
+
+    def _find_shape(self, name: str) -> tuple[int, ...]:
+        use, given = self._first_use.get(name), self.data.get(name)
+        if name in self._declarations:
+            declared = self._declarations[name]
+            lengths = [self.root.evaluate(length).item() for length in declared.shape]
+            shape = _checked(name, lengths, declared.span)
+            if given is not None and not fits(given.shape, shape):
+                cause = f"{name} is declared as {describe_shape(shape)}, but the data for it are "
+                cure = "Make the two agree."
+                raise GibbousError(cause + describe_shape(given.shape), declared.span, cure)
+            return shape
+        if given is not None:
+            rank = len(use.indices) if use else given.ndim
+            longer = tuple(n for n in given.shape if n != 1)
+            if rank == given.ndim or len(longer) > rank or 0 < len(longer) < rank:
+                return given.shape
+            return longer or (1,) * rank
+        if name not in self.definitions:
+            cure = "Give it a value in the data."
+            raise GibbousError(f"{name} has no value here", use.span if use else None, cure)
+        assert use
+        largest = [0.0] * len(use.indices)
+        for statement in self.definitions[name]:
+            table = self.elements(statement)
+            for axis, index in enumerate(statement.element.indices[: len(largest)]):
+                if table.size and np.isnan(top := table.evaluate(index).max()):
+                    cause = f"the index {text(index)} of {name} is NA or not fixed by the data"
+                    cure = "On the left, an index may use only data and loop counters."
+                    raise GibbousError(cause, statement.element.span, cure)
+                largest[axis] = max(largest[axis], np.ceil(top) if table.size else 0)
+        return _checked(name, largest, use.span)
+
+
+def fits(given: Sequence[int], shape: Sequence[int]) -> bool:
+    """Whether two shapes differ only by axes of length 1."""
+    return [n for n in given if n != 1] == [n for n in shape if n != 1]
+
+
+def _checked(name: str, lengths: Sequence[float], span: Span | None) -> tuple[int, ...]:
+    if not all(n >= 0 and float(n).is_integer() for n in lengths) or math.prod(lengths) > MOST_ROWS:
+        cause = f"{name} would have the size {' by '.join(map(number, lengths))}"
+        cure = f"A size is a whole number, and an array has at most {MOST_ROWS:,} elements."
+        raise GibbousError(cause, span, cure)
+    return tuple(map(int, lengths))

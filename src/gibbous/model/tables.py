@@ -1,0 +1,305 @@
+"""Tables with a row for each pass through some loops, and NumPy evaluation over all rows at once.
+
+Loops whose limits are the same in every row add an axis, and a column keeps only the axes that it
+varies along, so `x[j]` costs no more under two loops than under one. Ragged loops and conditions
+give a table of one axis, in which each row of the parent has a run of rows.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.algebra.expressions import (
+    IDENTITIES,
+    Array,
+    Call,
+    Counter,
+    Domain,
+    Expr,
+    Extent,
+    Loop,
+    Number,
+    Reduce,
+    Ref,
+    operands,
+)
+from gibbous.algebra.functions import ARRAY_FUNCTIONS, FUNCTIONS
+from gibbous.algebra.printing import fraction, text
+from gibbous.algebra.rewrite import counters_of
+from gibbous.errors import GibbousError, number
+
+Column: TypeAlias = NDArray[Any]  # With no axes, or with one (perhaps of length 1) for each.
+
+MOST_ROWS = 500_000_000  # Rows and positions are held in 32 bits.
+_UFUNCS = {"add": np.add, "multiply": np.multiply, "and": np.minimum}
+_UFUNCS |= {"min": np.minimum, "max": np.maximum}  # type: ignore[dict-item]
+
+
+class Arrays(Protocol):
+    """Where evaluation finds named arrays."""
+
+    def shape(self, name: str) -> tuple[int, ...]: ...
+
+    def values(self, name: str) -> NDArray[np.float64]:
+        """Flat, by rows, and NaN where there is no value."""
+
+
+@dataclass(frozen=True)
+class Nest:
+    """A table under a parent. Without `offsets`, it is the parent with more axes."""
+
+    table: Table
+    offsets: NDArray[np.int64] | None = None  # Parent row r has rows offsets[r]:offsets[r + 1].
+
+
+def masks(domain: Domain) -> list[Expr]:
+    """The conditions that keep their rows in a table and are tested there.
+
+    Those on unknowns must. One such as `k != j` drops few rows, and would cost the table its axes.
+    """
+    return [
+        c for c in domain.conditions if c.unknowns or (domain.loops and operands("not", c) != (c,))
+    ]
+
+
+class Table:
+    """Rows, and the value of each counter in each of them. The root has one row and no axes."""
+
+    def __init__(
+        self,
+        arrays: Arrays,
+        shape: tuple[int, ...] = (),
+        counters: dict[Counter, Column] | None = None,
+    ) -> None:
+        self.arrays, self.shape, self.counters = arrays, shape, counters or {}
+        self.size = _within_limit(math.prod(shape))
+        self._nests: dict[Domain, Nest] = {}
+
+    def flat(self, column: Column) -> Column:
+        """One entry for each row."""
+        return np.broadcast_to(column, self.shape).reshape(-1)
+
+    def take(self, rows: NDArray[Any]) -> Table:
+        counters = {c: self.flat(x)[rows] if x.ndim else x for c, x in self.counters.items()}
+        return Table(self.arrays, (len(rows),), counters)
+
+    @functools.cached_property
+    def flattened(self) -> Table:
+        return self if len(self.shape) == 1 else self.take(np.arange(self.size))
+
+    def row(self, number: int) -> Table:
+        """A table of one row and no axes."""
+        index = np.unravel_index(number, self.shape)
+        picked = {c: np.broadcast_to(x, self.shape)[index] for c, x in self.counters.items()}
+        return Table(self.arrays, (), {c: np.asarray(x) for c, x in picked.items()})
+
+    def under(self, *domains: Domain) -> Table:
+        return functools.reduce(lambda table, domain: table.nest(domain).table, domains, self)
+
+    def nest(self, domain: Domain) -> Nest:
+        """The passes through a domain for each row. Its `masks` are left to the caller."""
+        domain = Domain(domain.loops, tuple(c for c in domain.conditions if c not in masks(domain)))
+        if not domain.parts:
+            return Nest(self)
+        if domain not in self._nests:
+            self._nests[domain] = _nested(self, domain)
+        return self._nests[domain]
+
+    def positions(self, ref: Ref) -> Column:
+        """Where in its flat array a reference points. An index out of range is clamped."""
+        position = np.zeros((), np.int32)
+        for index, length in zip(ref.indices, self.arrays.shape(ref.name), strict=True):
+            clamped = np.fmin(np.fmax(self.evaluate(index), 1), max(length, 1)).astype(np.int32)
+            position = position * length + (clamped - 1)
+        return np.asarray(position)
+
+    def evaluate(self, x: Expr) -> Column:
+        """A column. An array adds its axes, padded with NaN to the longest."""
+        with np.errstate(all="ignore"):
+            return np.asarray(self._evaluate(x))
+
+    def _evaluate(self, x: Expr) -> Any:
+        match x:
+            case Number(value):
+                return np.float64(value)
+            case Counter():
+                return self.counters[x].astype(float)
+            case Extent(name, axis):
+                return np.float64(self.arrays.shape(name)[axis])
+            case Ref(name):
+                values = self.arrays.values(name)
+                return values[self.positions(x)] if values.size else np.float64(np.nan)
+            case Call("add", terms):
+                return functools.reduce(np.add, map(self._evaluate, terms))
+            case Call("multiply", _):
+                return self._product(x)
+            case Call(function, (Array() as array, *indices)):
+                return self._array_function(function, array, indices)
+            case Call(function, arguments):
+                return FUNCTIONS[function].compute(*map(self._evaluate, arguments))
+            case Reduce():
+                return self._reduce(x)
+            case Array():
+                return self._array(x)
+        raise TypeError(x)
+
+    def _product(self, x: Expr) -> Any:
+        above, below = ([self._evaluate(factor) for factor in side] for side in fraction(x))
+        product = math.prod(above) / math.prod(below) if below else math.prod(above)
+        if np.isnan(product).any():
+            for factor in above:
+                product = np.where(factor == 0, 0.0, product)
+        return product
+
+    def _reduce(self, x: Reduce) -> Any:
+        nest, combine, identity = self.nest(x.domain), _UFUNCS[x.function], IDENTITIES[x.function]
+        terms = nest.table._evaluate(x.body)
+        for condition in masks(x.domain):
+            terms = np.where(nest.table._evaluate(condition) != 0, terms, identity)
+        if nest.offsets is None:
+            inner = nest.table.shape[len(self.shape) :]
+            terms = np.broadcast_to(terms, np.broadcast_shapes(np.shape(terms), inner))
+            return combine.reduce(terms, axis=tuple(range(-len(inner), 0)), initial=identity)
+        result = np.full(self.size, identity)
+        filled = np.flatnonzero(np.diff(nest.offsets))
+        if filled.size:
+            result[filled] = combine.reduceat(nest.table.flat(terms), nest.offsets[filled])
+        return result.reshape(self.shape)
+
+    def _array(self, x: Array) -> Any:
+        lengths = [self._evaluate(length) for length in x.shape]
+        longest = [int(np.max(length, initial=0)) for length in lengths]
+        pairs = zip(x.domain.loops, longest, strict=True)
+        padded = self.under(Domain(tuple(Loop(a.counter, a.first, Number(n)) for a, n in pairs)))
+        inside = functools.reduce(np.logical_and, (
+            padded.evaluate(loop.counter <= loop.last) != 0 for loop in x.domain.loops
+        ))  # fmt: skip
+        return np.where(inside, padded._evaluate(x.body), np.nan)
+
+    def _array_function(self, function: str, array: Array, indices: Sequence[Expr]) -> Any:
+        rank, stack = len(array.shape), self._array(array)
+        stack = stack.reshape((1,) * (len(self.shape) + rank - stack.ndim) + stack.shape)
+        lengths = np.broadcast_to(self._evaluate(array.shape[0]), stack.shape[:-rank])
+        result = np.full(stack.shape if indices else lengths.shape, np.nan)
+        for length in np.unique(lengths[lengths > 0]):
+            block = (lengths == length, *[slice(int(length))] * rank)
+            result[block if indices else block[0]] = ARRAY_FUNCTIONS[function](stack[block])
+        picks = [np.clip(self._evaluate(i), 1, stack.shape[-1]).astype(int) - 1 for i in indices]
+        return result[(*np.indices(lengths.shape, sparse=True), *picks)]
+
+
+def _within_limit(rows: float) -> int:
+    if rows > MOST_ROWS:
+        raise GibbousError(
+            f"these loops make {rows:,.0f} passes, and the limit is {MOST_ROWS:,}",
+            cure="Check the limits of the loops.",
+        )
+    return int(rows)
+
+
+def runs(starts: NDArray[Any], lengths: NDArray[Any]) -> NDArray[np.int64]:
+    """`start, start + 1, ...` for each run, one run after another."""
+    _within_limit(lengths.sum(dtype=float))
+    return np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+
+
+_PARENT = Counter("#parent")
+
+
+def _nested(parent: Table, domain: Domain) -> Nest:
+    if parent.shape and domain.loops and counters_of(domain.parts) <= domain.counters:
+        return Nest(_crossed(parent, Table(parent.arrays).under(domain)))
+    rows = np.arange(parent.size, dtype=np.int32).reshape(parent.shape)
+    table = Table(parent.arrays, parent.shape, parent.counters | {_PARENT: rows})
+    table, loops, conditions = _joined(table, domain)
+    is_regular = len(loops) == len(domain.loops)
+    for k in range(len(loops) + 1):
+        later = Domain(loops[k:]).counters
+        for condition in [c for c in conditions if not c.counters & later]:
+            conditions.remove(condition)
+            if not (holds := table.evaluate(condition)).all():
+                table, is_regular = table.take(np.flatnonzero(table.flat(holds))), False
+        if k < len(loops):
+            axes, table = len(table.shape), _extended(table, loops[k])
+            is_regular &= len(table.shape) > axes
+    parents = table.counters.pop(_PARENT)
+    if is_regular:
+        return Nest(table)
+    offsets = np.searchsorted(table.flat(parents), np.arange(parent.size + 1))
+    return Nest(table.flattened, offsets)
+
+
+def _crossed(outer: Table, inner: Table) -> Table:
+    """Every row of one with every row of the other."""
+    before, after = (1,) * len(outer.shape), (1,) * len(inner.shape)
+    counters = {c: x.reshape(x.shape + after) if x.ndim else x for c, x in outer.counters.items()}
+    counters |= {c: x.reshape(before + x.shape) for c, x in inner.counters.items()}
+    return Table(outer.arrays, outer.shape + inner.shape, counters)
+
+
+def _extended(table: Table, loop: Loop) -> Table:
+    first, last = (table.evaluate(limit) for limit in (loop.first, loop.last))
+    for limit, values in ((loop.first, first), (loop.last, last)):
+        if (
+            table.size
+            and (faults := values[~(np.isfinite(values) & (values == np.floor(values)))]).size
+        ):
+            raise GibbousError(
+                f"the limit {text(limit)} is {number(faults[0])}",
+                cure="A limit of a loop or a range must be a whole number that the data fix.",
+            )
+    if not table.size:
+        first = last = np.ones(())
+    if first.min() == first.max() and last.min() == last.max():
+        length = _within_limit(max(last.max() - first.min() + 1, 0))
+        _within_limit(length * table.size)
+        values = np.arange(first.min(), first.min() + length, dtype=np.int32)
+        return _crossed(table, Table(table.arrays, (length,), {loop.counter: values}))
+    lengths = np.clip(table.flat(last - first + 1), 0, MOST_ROWS + 1).astype(np.int64)
+    values = runs(table.flat(first).astype(np.int64), lengths)
+    table = table.take(np.repeat(np.arange(table.size), lengths))
+    table.counters[loop.counter] = values.astype(np.int32)
+    return table
+
+
+def _joined(table: Table, domain: Domain) -> tuple[Table, tuple[Loop, ...], list[Expr]]:
+    """Add the loops that equalities tie to the rows, by sorting, never by trying every pair.
+
+    Returns the table, and the loops and conditions that are still to do.
+    """
+    free: list[Loop] = []  # Those that can be run on their own.
+    for loop in domain.loops:
+        if counters_of([loop.first, loop.last]) <= Domain(tuple(free)).counters:
+            free.append(loop)
+    pairs, others = [], []
+    for condition in domain.conditions:
+        sides = condition.arguments if isinstance(condition, Call) else ()
+        inside = [x for x in sides if x.counters and x.counters <= Domain(tuple(free)).counters]
+        outside = [x for x in sides if x.counters and not x.counters & domain.counters]
+        if inside and outside and getattr(condition, "function", "") == "equal":
+            pairs.append((inside[0], outside[0]))
+        else:
+            others.append(condition)
+    if not pairs:
+        return table, domain.loops, others
+    inner = Table(table.arrays).under(Domain(tuple(free))).flattened
+    keys = np.zeros(inner.size + table.size, np.int64)
+    for left, right in pairs:
+        both = np.concatenate([inner.flat(inner.evaluate(left)), table.flat(table.evaluate(right))])
+        distinct, codes = np.unique(both, return_inverse=True, equal_nan=False)
+        keys = keys * len(distinct) + codes
+        if len(pairs) > 2:
+            keys = np.unique(keys, return_inverse=True)[1]
+    order = np.argsort(keys[: inner.size], kind="stable")
+    starts, stops = (keys[order].searchsorted(keys[inner.size :], s) for s in ("left", "right"))  # type: ignore[call-overload]
+    matches = inner.take(order[runs(starts, stops - starts)])
+    table = table.take(np.repeat(np.arange(table.size), stops - starts))
+    table.counters |= matches.counters
+    return table, tuple(loop for loop in domain.loops if loop not in free), others

@@ -1,0 +1,141 @@
+"""From the parse tree of an expression to an expression in index notation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from lark import Token
+from numpy.typing import NDArray
+
+from gibbous.algebra.expressions import Array, Expr, Extent, Number, Ref, add, call, multiply
+from gibbous.algebra.rewrite import at, shape_of, tabulate
+from gibbous.errors import GibbousError, Source, Span, did_you_mean
+from gibbous.model.statements import Requirement
+from gibbous.read.bugs.functions import FUNCTIONS, OPERATORS, matrix_product
+from gibbous.read.bugs.shapes import Shapes
+from gibbous.read.bugs.syntax import Tree, span_of
+
+
+@dataclass(frozen=True)
+class ExpressionReader:
+    """Reads the expressions of one statement.
+
+    `rank_of(name, guess)` gives the number of axes of an array, and refuses an unknown name. Each
+    `guess` below is the rank that the context suggests, for a constant of which nothing is known.
+    """
+
+    source: Source
+    data: Mapping[str, NDArray[Any]]
+    rank_of: Callable[[Token, int], int]
+    counters: Mapping[str, Expr]
+    requirements: list[Requirement] = field(default_factory=list)
+
+    def span(self, node: Tree | Token) -> Span:
+        return span_of(node, self.source)
+
+    def shapes(self, node: Tree) -> Shapes:
+        return Shapes(self.span(node), self.data, self.requirements)
+
+    def with_rank(self, node: Tree, rank: int) -> Expr:
+        return self.shapes(node).with_rank(self.read(node, rank), rank)
+
+    def read(self, node: Tree, guess: int = 0) -> Expr:
+        shapes, parts = self.shapes(node), node.children
+        match node.data:
+            case "number":
+                return Number(float(parts[0]))
+            case "bracketed":
+                return self.read(parts[0], guess)
+            case "reference":
+                return self.reference(node, guess)
+            case "call":
+                return self._call(node)
+            case "picked":
+                array = shapes.array(self.read(parts[0]), len(parts[1].children))
+                return self._subscripted(parts[1], array.shape, lambda *k: at(array, *k))
+            case "range":
+                first, last = (self.with_rank(part, 0) for part in parts)
+                return tabulate([last - first + 1], lambda k: k + first - 1)
+            case "prefixed":
+                apply = {"-": Expr.__neg__, "+": add, "!": lambda x: call("not", x)}[parts[0]]
+                return shapes.elementwise(apply, self.read(parts[1], guess))  # type: ignore[arg-type]
+            case "power":
+                return shapes.elementwise(Expr.__pow__, *map(self.read, parts))
+        return self._chain(node, guess)
+
+    def _chain(self, node: Tree, guess: int) -> Expr:
+        shapes, signs = self.shapes(node), ["", *node.children[1::2]]
+        guess = 1 if node.data == "matrix_product" else guess
+        values = [self.read(part, guess) for part in node.children[::2]]
+
+        def terms(*x: Expr) -> Expr:
+            return add(*(-a if sign == "-" else a for sign, a in zip(signs, x, strict=True)))
+
+        def factors(*x: Expr) -> Expr:
+            return multiply(
+                *(a**-1 if sign == "/" else a for sign, a in zip(signs, x, strict=True))
+            )
+
+        if node.data in ("sum", "product"):
+            return shapes.elementwise(terms if node.data == "sum" else factors, *values)
+        result = values[0]
+        for sign, value in zip(signs[1:], values[1:], strict=True):
+            if sign == "%*%":
+                result = matrix_product(shapes, result, value)
+            else:
+                result = shapes.elementwise(OPERATORS[sign], result, value)
+        return result
+
+    def reference(self, node: Tree, guess: int = 0) -> Expr:
+        token, subscripts = node.children
+        name, span = str(token), self.span(node)
+        if name in self.counters:
+            if subscripts:
+                cure = "Inside its loop a counter hides any array of the same name. Rename one."
+                raise GibbousError(f"{name} is a loop counter and takes no subscript", span, cure)
+            return self.counters[name]
+        rank = self.rank_of(token, guess)
+        extents = [Extent(name, k) for k in range(len(subscripts.children) if subscripts else rank)]
+        if subscripts is None:
+            return tabulate(extents, lambda *k: Ref(name, k, span=span))
+        return self._subscripted(subscripts, extents, lambda *k: Ref(name, k, span=span))
+
+    def _subscripted(self, node: Tree, extents: Any, element: Callable[..., Expr]) -> Expr:
+        """Each blank or vector subscript gives the result an axis."""
+        picks = []
+        for subscript, extent in zip(node.children, extents, strict=True):
+            if subscript is None:
+                picks.append(tabulate([extent], lambda k: k))
+                continue
+            pick, shapes = self.read(subscript), self.shapes(subscript)
+            if isinstance(pick, Array):
+                pick = shapes.array(pick, 1)
+                cure = "As a subscript, a range needs at least one element."
+                shapes.require(pick.shape[0] >= 1, "this range is empty", cure=cure)
+            picks.append(pick)
+
+        def picked(*axes: Expr) -> Expr:
+            rest = iter(axes)
+            return element(*(at(x, next(rest)) if isinstance(x, Array) else x for x in picks))
+
+        return tabulate([n for pick in picks for n in shape_of(pick)], picked)
+
+    def _call(self, node: Tree) -> Expr:
+        name, *arguments = node.children
+        function = FUNCTIONS.get(name)
+        if function is None:
+            cure = did_you_mean(name, FUNCTIONS) or "The manual's reference lists the functions."
+            raise GibbousError(f"there is no function {name}", self.span(name), cure.strip())
+        ranks = function.ranks * (max(len(arguments), 1) if function.takes_any_number else 1)
+        self.check_count(node, len(ranks), name)
+        if name in ("max", "min") and len(arguments) > 1:
+            ranks = (0,) * len(ranks)
+        return function.build(self.shapes(node), *map(self.read, arguments, ranks))
+
+    def check_count(self, node: Tree, wanted: int, signature: str) -> None:
+        if (given := len(node.children) - 1) != wanted:
+            cause = f"{signature} takes {wanted} argument{'s' * (wanted != 1)}, not {given}"
+            cure = "Remove the extra ones." if given > wanted else "Add those that are missing."
+            raise GibbousError(cause, self.span(node), cure)

@@ -1,0 +1,103 @@
+"""How scalars, vectors and matrices combine. Lengths are symbolic, so the data check them later."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from numpy.typing import NDArray
+
+from gibbous.algebra.expressions import ONE, ZERO, Array, Expr, Extent, Like, Number, Ref, equal
+from gibbous.algebra.rewrite import at, shape_of, tabulate, transform
+from gibbous.errors import GibbousError, Span
+from gibbous.model.statements import Requirement
+
+_KINDS = {0: "a single number", 1: "a vector", 2: "a matrix"}
+
+
+def kind(rank: int) -> str:
+    return _KINDS.get(rank, f"an array with {rank} axes")
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """Combines values at one place in the text, and notes what their lengths must satisfy."""
+
+    span: Span
+    data: Mapping[str, NDArray[Any]]
+    requirements: list[Requirement] = field(default_factory=list)
+
+    def require(self, test: Expr, cause: str, *shown: Expr, cure: str = "") -> None:
+        if test != ONE:
+            self.requirements.append(Requirement(test, cause, shown, self.span, cure))
+
+    def common_length(self, lengths: Sequence[Expr]) -> Expr:
+        """Of lengths that must agree, the one that the user wrote, if there is one."""
+        chosen = min(lengths, key=lambda length: isinstance(length, Extent))
+        for length in lengths:
+            cause, cure = "the lengths {} and {} differ", "Give ranges of equal length."
+            self.require(equal(length, chosen), cause, length, chosen, cure=cure)
+        return chosen
+
+    def with_rank(self, x: Expr, rank: int) -> Expr:
+        """The same values with axes of length 1 added or dropped, as JAGS does silently."""
+        shape = shape_of(x)
+        if len(shape) == rank:
+            return x
+        if len(shape) < rank:
+            return tabulate(
+                [*shape, *[ONE] * (rank - len(shape))], lambda *k: at(x, *k[: len(shape)])
+            )
+        likeliest = sorted(range(len(shape)), key=lambda axis: self._chance_of_more(shape[axis]))
+        dropped = likeliest[: len(shape) - rank]
+        for axis in dropped:
+            cause = f"this is {kind(len(shape))} with an axis of {{}} values, not {kind(rank)}"
+            cure = "Pick elements with subscripts, in a for loop if need be."
+            self.require(equal(shape[axis], 1), cause, shape[axis], cure=cure)
+
+        def element(*kept: Expr) -> Expr:
+            rest = iter(kept)
+            return at(x, *(ONE if axis in dropped else next(rest) for axis in range(len(shape))))
+
+        return tabulate([n for axis, n in enumerate(shape) if axis not in dropped], element)
+
+    def squeezed(self, x: Expr) -> Expr:
+        """Without the axes that are known to have length 1."""
+        return self.with_rank(x, sum(self._chance_of_more(n) > 0 for n in shape_of(x)))
+
+    def _chance_of_more(self, length: Expr) -> float:
+        def filled(x: Expr) -> Expr:
+            match x:
+                case Extent(name, axis) if name in self.data and axis < self.data[name].ndim:
+                    return Number(float(self.data[name].shape[axis]))
+                case Ref(name) if name in self.data and self.data[name].size == 1:
+                    return Number(self.data[name].item())
+            return x
+
+        known = transform(length, filled)
+        return float(known not in (ZERO, ONE)) if isinstance(known, Number) else 0.5
+
+    def scalar(self, x: Expr) -> Expr:
+        return self.with_rank(x, 0)
+
+    def array(self, x: Expr, rank: int) -> Array:
+        result = self.with_rank(x, rank)
+        assert isinstance(result, Array)
+        return result
+
+    def square(self, x: Expr) -> Array:
+        matrix = self.array(x, 2)
+        self.require(equal(*matrix.shape), "this matrix is {} by {}, not square", *matrix.shape)
+        return matrix
+
+    def elementwise(self, function: Callable[..., Like], *arguments: Expr) -> Expr:
+        """Arrays of one shape, and scalars. Nothing is recycled."""
+        if sum(isinstance(x, Array) for x in arguments) > 1:
+            arguments = tuple(map(self.squeezed, arguments))
+        shapes = [x.shape for x in arguments if isinstance(x, Array)]
+        if len(ranks := sorted({len(shape) for shape in shapes})) > 1:
+            cause = f"this combines {kind(ranks[0])} with {kind(ranks[1])}, element by element"
+            raise GibbousError(cause, self.span, "Give them one shape, or use %*% or a loop.")
+        shape = [self.common_length(lengths) for lengths in zip(*shapes, strict=True)]
+        return tabulate(shape, lambda *k: function(*(at(x, *k) for x in arguments)))

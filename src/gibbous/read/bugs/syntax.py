@@ -1,0 +1,111 @@
+"""From text to a parse tree, with syntax errors put in the modeller's terms."""
+
+from __future__ import annotations
+
+import functools
+import re
+from typing import Any, TypeAlias
+
+import lark
+
+from gibbous.errors import GibbousError, Source, Span, listing
+
+Tree: TypeAlias = "lark.Tree[Any]"
+
+MOST_CHARACTERS = 1_000_000
+DEEPEST = 60  # Levels of the parse tree: loops, brackets and operators together.
+
+# What people carry over from other languages, found on the line of an error, and the cure for it.
+_HABITS = {
+    r"\b(if|else)\b": "BUGS has no if statement. Write x <- ifelse(condition, a, b).",
+    r"\bwhile\b": "BUGS has no while loop. A model is a set of definitions, in for loops.",
+    r"%%|%/%": "BUGS has no %% or %/%. Write a - b * trunc(a / b), or trunc(a / b).",
+    r"(?<!&)&(?!&)|(?<!\|)\|(?!\|)": "Write && for 'and', and || for 'or'.",
+    r"[(,]\s*[\w.]+\s*=(?!=)": "Arguments have no names in BUGS. Give them in their order.",
+    r"[<>]=?[^<>,;&|()]*[<>](?!-)": "Comparisons do not chain. Write (a < x) && (x < b).",
+    r"\w\([^()]*\)\s*~": "A link function may stand left of <-, but not left of ~.",
+    r"[\"']": "A model has no strings. Give only the text from 'model {' to its '}'.",
+}
+_TERMINALS = {"NAME": "a name", "NUMBER": "a number", "$END": "the end of the text"}
+_OPERATORS = {"OR", "AND", "COMPARE", "SIGN", "TIMES", "MATRIX_TIMES", "NOT", "BOUND"}
+
+
+@functools.cache
+def _parser() -> lark.Lark:
+    return lark.Lark.open("grammar.lark", __file__, parser="lalr", propagate_positions=True)
+
+
+def parse(source: Source) -> Tree:
+    if len(source.text) > MOST_CHARACTERS:
+        raise GibbousError(
+            f"the model has {len(source.text):,} characters, and the limit is {MOST_CHARACTERS:,}",
+            cure="Write repeated statements as loops, and give numbers as data.",
+        )
+    _check_brackets(source)
+    try:
+        tree = _parser().parse(source.text)
+    except lark.UnexpectedInput as error:
+        raise _explained(error, source) from None
+    level = [tree]
+    for _ in range(DEEPEST):
+        level = [child for node in level for child in node.children if isinstance(child, lark.Tree)]
+    if level:
+        raise _too_deep(span_of(level[0], source))
+    return tree
+
+
+def span_of(node: Tree | lark.Token, source: Source) -> Span:
+    place: Any = node if isinstance(node, lark.Token) else node.meta
+    return Span(source, place.start_pos, place.end_pos)
+
+
+def _too_deep(span: Span) -> GibbousError:
+    cure = "Name the inner parts with statements of their own."
+    return GibbousError(f"this is nested more than {DEEPEST} levels deep", span, cure)
+
+
+def _check_brackets(source: Source) -> None:
+    """The parser would notice an unclosed bracket only much later, or at the end of the text."""
+    opened: list[Span] = []
+    for found in re.finditer(r"#.*|/\*[\s\S]*?(?:\*/|\Z)|[][(){}]", source.text):
+        span = Span(source, *found.span())
+        if span.text in "([{":
+            opened.append(span)
+            if len(opened) > DEEPEST:
+                raise _too_deep(span)
+        elif span.text in ")]}":
+            if not opened:
+                raise GibbousError(f"this '{span.text}' closes nothing", span, "Remove it.")
+            if opened[-1].text + span.text not in ("()", "[]", "{}"):
+                if opened[-1].text == "{":
+                    raise GibbousError(f"this '{span.text}' closes nothing", span, "Remove it.")
+                break
+            opened.pop()
+        elif span.text.startswith("/*") and not span.text.endswith("*/"):
+            raise GibbousError("this comment is never closed", span, "End it with */.")
+    if opened:
+        closing = ")]}"["([{".index(opened[-1].text)]
+        cure = f"Add the '{closing}' that is missing."
+        raise GibbousError(f"this '{opened[-1].text}' is never closed", opened[-1], cure)
+
+
+def _explained(error: lark.UnexpectedInput, source: Source) -> GibbousError:
+    token = getattr(error, "token", None)
+    start = error.pos_in_stream or 0
+    span = Span(source, start, start + max(len(token or ""), 1))
+    found = "end of the text" if token is not None and token.type == "$END" else repr(span.text)
+    line = source.text.split("\n")[span.line - 1].partition("#")[0]
+    cure = next((cure for habit, cure in _HABITS.items() if re.search(habit, line)), None)
+    if cure is None:
+        accepted = error.interactive_parser.accepts() if error.interactive_parser else set()
+        words = sorted({_described(terminal) for terminal in accepted})
+        cure = f"Expected {listing(words, 'or')}."
+        if "MODEL" in accepted:
+            cure = "A model starts with 'model {' and ends with '}'."
+    return GibbousError(f"syntax error: unexpected {found}", span, cure)
+
+
+def _described(terminal: str) -> str:
+    if terminal in _OPERATORS:
+        return "an operator"
+    return _TERMINALS.get(terminal) or f"'{_parser().get_terminal(terminal).pattern.value}'"
