@@ -145,7 +145,7 @@ class Printable:
         raise NotImplementedError
 
     def __str__(self) -> str:
-        return "\n\n".join(block.text(_COLUMNS) for block in self.blocks())
+        return textwrap.dedent("\n\n".join(block.text(_COLUMNS) for block in self.blocks()))
 
     def __repr__(self) -> str:
         return str(self)

@@ -41,7 +41,7 @@ _ACCENTS = dict(
 )
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 _RUN_OF_LETTERS = re.compile(r"[^\W\d_]+")
-_ELEMENT = re.compile(r"([^\[\]]+)\[([^\[\]]+)\]")
+_ELEMENT = re.compile(r"([^\[\]]+)\[(.+)\]")
 _LETTER_WITH_SUFFIX = re.compile(r"([^\W\d_]+)(?:([0-9]+)|[._]([\w.]+))")
 
 
@@ -51,7 +51,7 @@ def unicode_name(name: str) -> str:
     stem, bracket, rest = name.partition("[")
     parts = _LETTER_WITH_SUFFIX.fullmatch(stem)
     if parts and parts[1] in GREEK and parts[2]:
-        stem = parts[1] + parts[2].translate(_SUBSCRIPTS)
+        stem = GREEK[parts[1]] + parts[2].translate(_SUBSCRIPTS)
     return _RUN_OF_LETTERS.sub(lambda run: GREEK.get(run[0], run[0]), stem) + bracket + rest
 
 
@@ -63,7 +63,7 @@ def latex_name(name: str, indices: Sequence[str] = ()) -> str:
     """
     below = list(indices)
     if element := _ELEMENT.fullmatch(name):
-        name, below = element[1], [_characters(element[2]), *below]
+        name, below = element[1], [latex_characters(element[2]), *below]
     parts = _LETTER_WITH_SUFFIX.fullmatch(name)
     if parts and (parts[1] in GREEK or len(parts[1]) == 1):
         name, below = parts[1], [parts[2] or _word(parts[3]), *below]
@@ -79,10 +79,12 @@ def _word(word: str) -> str:
     word = GREEK.get(word, word)
     if word in GREEK.values() or re.fullmatch("[A-Za-z0-9]", word):
         return f"{{{_MATHS[word]}}}" if word in _MATHS else word
-    return rf"\mathrm{{{_characters(unicode_name(word))}}}"
+    return rf"\mathrm{{{latex_characters(unicode_name(word))}}}"
 
 
-def _characters(word: str) -> str:
+def latex_characters(word: str) -> str:
+    """For maths mode, sign by sign: an index such as `t-1`."""
+
     def one(c: str) -> str:
         if c.isascii() and (c.isalnum() or c in ".,+-()[]"):
             return c
@@ -102,7 +104,7 @@ def _text_character(c: str) -> str:
         return c if c.isprintable() and c.isascii() else " "
     if c in "₀₁₂₃₄₅₆₇₈₉":
         return f"$_{unicodedata.digit(c)}$"
-    letter, *marks = unicodedata.normalize("NFD", c)
+    letter, *marks = list(unicodedata.normalize("NFD", c))
     if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
         return f"\\{_ACCENTS[marks[0]]}{{{letter}}}"
     return f"(U+{ord(c):04X})"  # pdfLaTeX has no glyph for it.

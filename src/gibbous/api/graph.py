@@ -1,0 +1,137 @@
+"""`Graph`: questions that the structure of a model answers without any numbers."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Self, TypeAlias
+
+from gibbous.errors import GibbousError, Source
+from gibbous.explain.document import Document
+from gibbous.explain.graph import joint
+from gibbous.explain.graph.blanket import Blanket
+from gibbous.explain.graph.dot import Layout, dot_text
+from gibbous.explain.graph.drawing import Drawing
+from gibbous.explain.graph.independence import Independence
+from gibbous.explain.graph.local import LocalIndependences
+from gibbous.model.graph.of_model import ModelStructure
+from gibbous.model.graph.selection import split_at_commas
+from gibbous.model.graph.structure import Named, from_factors
+from gibbous.read.graph_text import read_graph
+
+if TYPE_CHECKING:
+    from gibbous.model.binding import Binding
+    from gibbous.model.statements import Statement
+
+Names: TypeAlias = str | Iterable[str]
+
+
+class Graph:
+    """A directed or undirected graph, such as `Graph("w -> y <- x; y -> z")` or `model.graph`.
+
+    Wherever names are wanted, give one, a collection, or several in a string with commas.
+    `observed` nodes are drawn grey. A question conditions only on what it lists as `given`.
+    """
+
+    def __init__(self, text: str, observed: Names = ()) -> None:
+        if not isinstance(text, str):
+            cause = f"a graph is written as text, not as {type(text).__name__}"
+            raise GibbousError(cause, cure='Write one such as Graph("w -> y <- x").')
+        self._structure: Named | ModelStructure = read_graph(Source(text), _names(observed))
+
+    @classmethod
+    def from_factors(cls, factors: Iterable[Names], observed: Names = ()) -> Self:
+        """The undirected graph of a product, given the variables of each factor."""
+        return cls._of(from_factors(map(_names, factors), _names(observed)))
+
+    @classmethod
+    def _of(cls, structure: Named | ModelStructure) -> Self:
+        graph = cls.__new__(cls)
+        graph._structure = structure
+        return graph
+
+    @property
+    def nodes(self) -> tuple[str, ...]:
+        """Parents first. An array of a model counts as one."""
+        return tuple(self._structure.names)
+
+    @property
+    def edges(self) -> tuple[tuple[str, str], ...]:
+        network = next(self._structure.views()).network
+        pairs = (e for e in network.edges(~network.nodes()) if network.is_directed or e[0] < e[1])
+        return tuple((network.name(tail), network.name(head)) for tail, head in pairs)
+
+    def factorization(self) -> Document:
+        """The joint density as a product, with a factor for each node or each clique."""
+        if isinstance(self._structure, Named):
+            return joint.of_names(self._structure)
+        return joint.of_model(self._structure)
+
+    def independent(self, a: Names, b: Names, given: Names | None = ()) -> Independence:
+        """Whether the graph guarantees that `a` and `b` are independent given some other nodes.
+
+        The result is true or false, and prints as the reason. It has `.algebra()` and `.draw()`.
+        """
+        a, b, given = map(self._names, (a, b, () if given is None else given))
+        views = self._structure.views(a, b, given)
+        answers = (Independence(view, a, b, given, self._layout) for view in views)
+        coarsest = next(answers)
+        return coarsest or next(filter(None, answers), coarsest)
+
+    def markov_blanket(self, name: Names) -> Blanket:
+        """The set of names that a node's full conditional involves. It prints by role."""
+        subject = self._names(name)
+        view = next(self._structure.views(subject, margin=True))
+        return Blanket.around(view, subject, self._layout)
+
+    def local_independences(self, names: Names | None = None) -> LocalIndependences:
+        """What each node, or each of some nodes, is independent of given its parents."""
+        subjects = self._structure.subjects if names is None else self._names(names)
+        return LocalIndependences(self._structure, subjects)
+
+    def draw(self, path: str | os.PathLike[str] | None = None, unrolled: bool = False) -> Drawing:
+        """A picture, saved if there is a path ending in `.svg`, `.png` or `.dot`.
+
+        `unrolled` draws every element of a model with data, in place of its plates.
+        """
+        if unrolled and isinstance(self._structure, ModelStructure):
+            network = self._structure.elements.network
+        else:
+            network = next(self._structure.views()).network
+        return Drawing(*dot_text(network, self._layout, None)).save(path)
+
+    def __repr__(self) -> str:
+        return f"<Graph of {len(self.nodes):,} nodes and {len(self.edges):,} edges>"
+
+    def _repr_svg_(self) -> str | None:
+        return self.draw()._repr_svg_()
+
+    @functools.cached_property
+    def _layout(self) -> Layout:
+        structure = self._structure
+        return Layout() if isinstance(structure, Named) else Layout.of(structure.relations)
+
+    def _names(self, names: Names) -> list[str]:
+        is_one = isinstance(names, str) and "," in names and names in self._structure.names
+        return _names([str(names)] if is_one else names)
+
+
+def graph_of(statements: Sequence[Statement], binding: Binding | None) -> Graph:
+    """The graph of all the statements of a specification.
+
+    Without a binding, a stochastic statement is observed if its element is marked as known.
+    """
+    return Graph._of(ModelStructure(statements, binding.store if binding else None))
+
+
+def _names(names: Names) -> list[str]:
+    if isinstance(names, str):
+        names = filter(None, split_at_commas(names))
+    found = list(names) if isinstance(names, Iterable) else [names]
+    for name in found:
+        if not isinstance(name, str):
+            cure = 'Name a node with a string, such as "y" or "theta[3]".'
+            raise GibbousError(f"{name!r} is not the name of a node", cure=cure)
+    # A set has no order of its own, and what is printed should not change from run to run.
+    return sorted(found) if isinstance(names, set | frozenset) else list(dict.fromkeys(found))

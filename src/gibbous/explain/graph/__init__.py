@@ -1,0 +1,1 @@
+"""Answers about a graph, as words, algebra and pictures."""

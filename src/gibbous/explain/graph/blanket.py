@@ -1,0 +1,89 @@
+"""A Markov blanket: a set of names that prints by role."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any, Self
+
+from gibbous.errors import GibbousError
+from gibbous.explain.document import Block, Equations, Items, Maths, Paragraph, Printable
+from gibbous.explain.graph import notation
+from gibbous.explain.graph.dot import Highlight, Layout, dot_text
+from gibbous.explain.graph.drawing import Drawing
+from gibbous.explain.graph.notation import PROPORTIONAL, density, in_words, lines, symbols
+from gibbous.model.graph.factorization import factors_of
+from gibbous.model.graph.neighbours import Roles, roles_around
+from gibbous.model.graph.network import Network, Nodes
+from gibbous.model.graph.structure import View
+
+
+class Blanket(Printable, frozenset[str]):
+    """Given these nodes, the subject is independent of all the others."""
+
+    subject: tuple[str, ...]
+    _view: View
+    _network: Network
+    _nodes: Nodes
+    _roles: Roles
+    _layout: Layout
+
+    @classmethod
+    def around(cls, view: View, subject: Sequence[str], layout: Layout) -> Self:
+        network, nodes = view.network, view.groups[0] & view.network.is_random
+        if not nodes.any():
+            cause = f"{', '.join(subject) or 'an empty set'} is not random, so it has no blanket"
+            raise GibbousError(cause, cure="Ask about a node that stands left of ~.")
+        roles = roles_around(network, nodes)
+        self = cls(network.names(roles.blanket))
+        self.subject, self._view, self._layout = tuple(subject), view, layout
+        self._network, self._nodes, self._roles = network, nodes, roles
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is the plain set: the graph behind it may be large."""
+        return frozenset, (list(self),)
+
+    @property
+    def roles(self) -> dict[str, frozenset[str]]:
+        """The names in each role that has any. A name can be in several."""
+        return {role: frozenset(self._network.names(nodes)) for role, nodes in self._by_role()}
+
+    def draw(self, path: str | os.PathLike[str] | None = None) -> Drawing:
+        """The graph, with the blanket in colour."""
+        shown = Highlight(self._nodes, self._roles.blanket)
+        return Drawing(*dot_text(self._network, self._layout, shown)).save(path)
+
+    def blocks(self) -> list[Block]:
+        network, subject = self._network, symbols(self.subject)
+        members = in_words(network, self._roles.blanket) if self else "empty"
+        remarks = notation.assumptions(self._view)
+        blocks: list[Block] = [
+            Paragraph("The Markov blanket of ", subject, " is ", members, ".", remarks)
+        ]
+        if self:
+            roles = (Paragraph(f"{role}: ", in_words(network, x)) for role, x in self._by_role())
+            blocks.append(Items(roles))
+        if factors := self._conditional():
+            left = density(subject, Maths("rest", r"\text{rest}"))
+            blocks.append(Equations(*lines(left, PROPORTIONAL, factors)))
+        return blocks
+
+    def _by_role(self) -> list[tuple[str, Nodes]]:
+        roles = {
+            "parents" if self._network.is_directed else "neighbours": self._roles.parents,
+            "drawn with it": self._roles.partners,
+            "children": self._roles.children,
+            "children's other parents": self._roles.co_parents,
+        }
+        return [(role, nodes) for role, nodes in roles.items() if nodes.any()]
+
+    def _conditional(self) -> list[Maths]:
+        """The factors that mention the subject, where they are few and have only random nodes."""
+        network, owners = self._network, self._nodes | self._roles.children
+        involved = owners | network.parents(owners) | network.children(self._nodes)
+        if involved.sum() > notation.MOST_NAMED or not network.is_random[involved].all():
+            return []
+        if network.is_directed and not network.is_acyclic:
+            return []
+        return [notation.factor(network, factor) for factor in factors_of(network, owners)]

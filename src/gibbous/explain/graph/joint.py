@@ -1,0 +1,66 @@
+"""The joint density as a product of factors."""
+
+from __future__ import annotations
+
+from gibbous.algebra.expressions import Expr, Loop
+from gibbous.algebra.printing import text
+from gibbous.explain.document import Block, Document, Equations, Items, Maths, Paragraph, series
+from gibbous.explain.graph import notation
+from gibbous.explain.graph.notation import (
+    COMMA,
+    EQUALS,
+    PROPORTIONAL,
+    SPACE,
+    density,
+    lines,
+    symbol,
+    symbols,
+)
+from gibbous.explain.names import latex_characters, unicode_name
+from gibbous.model.graph.factorization import factors_of
+from gibbous.model.graph.of_model import ModelStructure
+from gibbous.model.graph.relations import Relation
+from gibbous.model.graph.structure import Named
+
+
+def of_names(structure: Named) -> Document:
+    network = structure.network
+    factors = (notation.factor(network, f) for f in factors_of(network, ~network.nodes()))
+    relation = EQUALS if network.is_directed else PROPORTIONAL
+    return Document(Equations(*lines(density(symbols(structure.names)), relation, factors)))
+
+
+def of_model(structure: ModelStructure) -> Document:
+    """A product sign for each loop, and then what each deterministic node is a function of."""
+    random = [relation for relation in structure.relations if relation.is_random]
+    random.sort(key=lambda r: bool(r.statement.domain.loops))  # None may seem to be in a product.
+    factors = [SPACE.join([*map(_product, r.statement.domain.loops), _density(r)]) for r in random]
+    names = list(dict.fromkeys(relation.statement.name for relation in random))
+    blocks: list[Block] = [Equations(*lines(density(symbols(names)), EQUALS, factors))]
+    functions = [
+        Paragraph(symbol(r.label), " is a function of ", series(_parents(r)))
+        for r in structure.relations
+        if not r.is_random and r.readings
+    ]
+    return Document(*blocks, *([Paragraph("where"), Items(functions)] if functions else []))
+
+
+def _density(relation: Relation) -> Maths:
+    return density(symbol(relation.label), COMMA.join(_parents(relation)))
+
+
+def _parents(relation: Relation) -> list[Maths]:
+    return [symbol(label) for label in dict.fromkeys(x.label for x in relation.readings)]
+
+
+def _product(loop: Loop) -> Maths:
+    counter, first, last = map(_limit, (loop.counter, loop.first, loop.last))
+    return Maths(
+        f"Π_{{{counter.text}={first.text}..{last.text}}}",
+        rf"\prod_{{{counter.latex}={first.latex}}}^{{{last.latex}}}",
+    )
+
+
+def _limit(x: Expr) -> Maths:
+    written = text(x).replace(" ", "")
+    return Maths(unicode_name(written), latex_characters(written))

@@ -1,0 +1,55 @@
+"""The independences that each node's parents, or neighbours, give it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from gibbous.explain.document import Block, Items, Paragraph, Printable
+from gibbous.explain.graph.notation import GIVEN, INDEPENDENT, symbol, symbols
+from gibbous.model.graph.neighbours import screened_off
+from gibbous.model.graph.structure import Structure
+
+_MOST_SHOWN = 40
+
+
+class LocalIndependence(NamedTuple):
+    node: str
+    others: tuple[str, ...]
+    given: tuple[str, ...]
+
+
+class LocalIndependences(Printable):
+    """Each is found when it is wanted, since all of them together are of quadratic size."""
+
+    def __init__(self, structure: Structure, subjects: Sequence[str]) -> None:
+        self._structure, self._subjects = structure, subjects
+        self._is_directed = next(structure.views(subjects[:1])).network.is_directed
+
+    def __iter__(self) -> Iterator[LocalIndependence]:
+        return self._of(self._subjects)
+
+    def blocks(self) -> list[Block]:
+        items = []
+        for node, others, given in self._of(self._subjects[:_MOST_SHOWN]):
+            claim = symbol(node) + INDEPENDENT + symbols(others)
+            items.append(Paragraph(claim + GIVEN + symbols(given) if given else claim))
+        rule = (
+            "Given its parents, a node is independent of all that do not descend from it"
+            if self._is_directed
+            else "Given its neighbours, a node is independent of all the others"
+        )
+        blocks: list[Block] = [Paragraph(rule, ":" if items else ". Here that says nothing.")]
+        if items:
+            blocks.append(Items(items))
+        if len(self._subjects) > _MOST_SHOWN:
+            count = f"{_MOST_SHOWN} of {len(self._subjects):,}"
+            blocks.append(Paragraph(f"That covers {count} nodes. Ask for any other by name."))
+        return blocks
+
+    def _of(self, subjects: Sequence[str]) -> Iterator[LocalIndependence]:
+        for name in subjects:
+            view = next(self._structure.views([name], margin=True))
+            others, parents = map(view.network.names, screened_off(view.network, view.groups[0]))
+            if others:
+                yield LocalIndependence(name, tuple(others), tuple(parents))

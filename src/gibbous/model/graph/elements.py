@@ -1,0 +1,101 @@
+"""The graph of a model with data: a node for every element, built from the tables with NumPy."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from gibbous.errors import GibbousError, number
+from gibbous.model.graph.network import Builder, Kind, Nodes, Numbers
+from gibbous.model.graph.relations import Relation
+from gibbous.model.graph.selection import Selection
+from gibbous.model.graph.structure import View
+from gibbous.model.reads import Read, unknown_reads, writes
+from gibbous.model.store import Store, describe_shape
+
+# Beyond this many edges, rows that read the same slice reach it through one node between.
+_MOST_DIRECT_EDGES = 10_000
+
+
+class Elements:
+    def __init__(self, relations: Sequence[Relation], store: Store) -> None:
+        self._store, self._builder = store, Builder()
+        self._arrays: dict[str, range] = {}
+        # An element that no statement defines is data: a function of nothing.
+        kinds = {
+            r.statement.name: np.full(len(store.values(r.statement.name)), Kind.COMPUTED, np.int8)
+            for r in relations
+        }
+        relations = [r for r in relations if store.elements(r.statement).size]
+        for statement in (r.statement for r in relations if r.is_random):
+            positions = store.elements(statement).positions(statement.element)
+            kinds[statement.name][positions] = Kind.RANDOM
+        for name, found in kinds.items():
+            observed = (found == Kind.RANDOM) & ~np.isnan(store.values(name))
+            namer = functools.partial(store.element_at, name)
+            self._arrays[name] = self._builder.add(found, namer, observed)
+        for relation in relations:
+            self._connect(relation)
+        self.network = self._builder.network()
+        del self._builder  # It holds a second copy of the edges.
+
+    def view(self, groups: Sequence[Sequence[Selection]]) -> View:
+        chosen = [self.network.nodes() for _ in groups]
+        for nodes, group in zip(chosen, groups, strict=True):
+            for selection in group:
+                self._choose(selection, nodes)
+        return View(self.network, chosen)
+
+    def _choose(self, selection: Selection, nodes: Nodes) -> None:
+        span, shape = self._arrays[selection.array], self._store.shape(selection.array)
+        picks = []
+        for index, length in zip(selection.indices, shape, strict=False):
+            if any(term.offset > length for term in index.terms):
+                cause = (
+                    f"there is no {selection.text}: {selection.array} is {describe_shape(shape)}"
+                )
+                raise GibbousError(cause, cure=f"That index runs from 1 to {length}.")
+            first = index.first.offset if index.first else 1
+            values = np.arange(first, (index.last.offset if index.last else length) + 1)
+            picks.append(values[~np.isin(values, [term.offset for term in index.left_out])] - 1)
+        nodes[span.start : span.stop].reshape(shape)[np.ix_(*picks)] = True
+
+    def _connect(self, relation: Relation) -> None:
+        statement, start = relation.statement, self._arrays[relation.statement.name].start
+        if relation.is_joint:
+            table = self._store.table(statement)
+            rows, positions = self._pairs(writes(statement.node, table))
+            namer = functools.partial(_block, self._store, statement.name, rows, positions)
+            draws = self._builder.add(np.full(table.size, Kind.JOINT), namer)
+            targets = np.arange(draws.start, draws.stop)
+            self._builder.connect(targets[rows], start + positions)
+        else:
+            table = self._store.elements(statement)
+            targets = start + table.flat(table.positions(statement.element))
+        for read in unknown_reads(relation.inputs, table):
+            self._connect_read(read, targets)
+
+    def _connect_read(self, read: Read, targets: Numbers) -> None:
+        start = self._arrays[read.name].start
+        sizes = np.bincount(read.groups, minlength=read.group_of_row.max() + 1)
+        linear = len(targets) + len(read.positions)
+        if sizes[read.group_of_row].sum() <= max(_MOST_DIRECT_EDGES, 2 * linear):
+            rows, positions = self._pairs(read)
+            self._builder.connect(start + positions, targets[rows])
+            return
+        namer = functools.partial(_block, self._store, read.name, read.groups, read.positions)
+        slices = self._builder.add(np.full(len(sizes), Kind.COMPUTED), namer)
+        self._builder.connect(start + read.positions, slices.start + read.groups)
+        self._builder.connect(slices.start + read.group_of_row, targets)
+
+    def _pairs(self, read: Read) -> tuple[Numbers, Numbers]:
+        return read.pairs(np.ones(len(self._arrays[read.name]), bool))
+
+
+def _block(store: Store, array: str, groups: Numbers, positions: Numbers, group: int) -> str:
+    """Such as `b[2,1:3]`, for the positions of one group."""
+    places = np.unravel_index(positions[groups == group], store.shape(array))
+    ends = [dict.fromkeys((x.min() + 1, x.max() + 1) if len(x) else ()) for x in places]
+    return f"{array}[{','.join(':'.join(map(number, pair)) for pair in ends)}]"

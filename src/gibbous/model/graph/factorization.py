@@ -1,0 +1,96 @@
+"""The factors of the joint density, and how they fall apart once other nodes are summed out."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass
+
+from gibbous.errors import GibbousError
+from gibbous.model.graph.network import Network, Nodes, members
+from gibbous.model.graph.separation import Separation
+
+MOST_FACTORS_SHOWN = 40
+_MOST_CLIQUES = 100_000  # A graph of n nodes can have 3^(n/3).
+
+
+@dataclass(frozen=True)
+class Factor:
+    """p(first node | the others), or in an undirected graph a numbered function of them all."""
+
+    nodes: tuple[int, ...]
+    number: int | None = None
+
+
+def factors_of(network: Network, nodes: Nodes) -> list[Factor]:
+    """Those that belong to some nodes or, in an undirected graph, that mention one."""
+    if not network.is_directed:
+        cliques = _cliques(network) if network.factors is None else network.factors
+        return [Factor(c, k) for k, c in enumerate(cliques, 1) if nodes[list(c)].any()]
+    parents: dict[int, list[int]] = {node: [] for node in members(nodes)}
+    for tail, head in network.edges(nodes | network.parents(nodes)):
+        if head in parents and tail != head:
+            parents[head].append(tail)
+    return [Factor((node, *found)) for node, found in parents.items()]
+
+
+def _cliques(network: Network) -> list[tuple[int, ...]]:
+    import networkx as nx
+
+    graph = nx.empty_graph(network.size)
+    graph.add_edges_from(network.edges(~network.nodes()))
+    found = [tuple(sorted(c)) for c in itertools.islice(nx.find_cliques(graph), _MOST_CLIQUES + 1)]
+    if len(found) > _MOST_CLIQUES:
+        cure = "State the factors with Graph.from_factors."
+        raise GibbousError(f"the graph has over {_MOST_CLIQUES:,} cliques", cure=cure)
+    return sorted(found)
+
+
+@dataclass(frozen=True)
+class Split:
+    """The joint density of the nodes in a question.
+
+    `barren` factors sum to 1, and are in an order in which they do; None if they are too many to
+    show. `kept` are the others. If these fall into `sides`, one free of each set, then the sets
+    are independent. If not, `tie` is a chain of nodes from one set to the other, and `links` are
+    the factors that each holds two neighbours in it.
+    """
+
+    barren: list[Factor] | None
+    kept: list[Factor]
+    sides: tuple[list[Factor], list[Factor]] | None
+    tie: list[int]
+    links: list[Factor]
+
+
+def split(separation: Separation) -> Split:
+    import networkx as nx
+
+    network, settled = separation.network, separation.settled
+    if network.is_directed and not network.is_acyclic:
+        cause = "these plates feed each other, so the density has no factor for each whole plate"
+        raise GibbousError(cause, cure="Give the model data, and ask about numbered elements.")
+    asked = separation.starts | separation.ends | separation.given
+    needed = network.ancestors(asked) if network.is_directed else ~network.nodes()
+    # A function of given nodes is a known number: it is not summed over, and its factor is 1.
+    varies = ~settled | separation.given
+    if (count := int((needed & varies).sum())) > MOST_FACTORS_SHOWN:
+        cause = f"the algebra would have {count:,} variables, and {MOST_FACTORS_SHOWN} is the most"
+        raise GibbousError(cause, cure="Print the answer itself, which argues by paths.")
+    kept, barren = factors_of(network, needed & varies), None
+    if varies.sum() <= MOST_FACTORS_SHOWN:
+        by_node = {factor.nodes[0]: factor for factor in factors_of(network, ~needed & varies)}
+        order = nx.lexicographical_topological_sort(
+            nx.DiGraph({n: [p for p in f.nodes[1:] if p in by_node] for n, f in by_node.items()}),
+            key=lambda node: -node,
+        )
+        barren = [by_node[node] for node in order]
+    graph = nx.Graph({factor: [n for n in factor.nodes if not settled[n]] for factor in kept})
+    graph.add_nodes_from(["a", "b"])
+    graph.add_edges_from(("a", node) for node in members(separation.starts))
+    graph.add_edges_from(("b", node) for node in members(separation.ends))
+    with_b = nx.node_connected_component(graph, "b")
+    if "a" in with_b:
+        chain = nx.shortest_path(graph, "a", "b")[1:-1]
+        return Split(barren, kept, None, chain[::2], chain[1::2])
+    sides = [f for f in kept if f not in with_b], [f for f in kept if f in with_b]
+    return Split(barren, kept, sides, [], [])

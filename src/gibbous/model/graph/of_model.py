@@ -1,0 +1,110 @@
+"""The graph of a model's statements: plates for names and letters, elements for numbers."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from gibbous.algebra.expressions import Counter, Number
+from gibbous.algebra.rewrite import refs
+from gibbous.errors import GibbousError
+from gibbous.model.graph.elements import Elements
+from gibbous.model.graph.plates import Plates
+from gibbous.model.graph.relations import Relation, relations_of
+from gibbous.model.graph.selection import Selection, select
+from gibbous.model.graph.structure import View, parents_first, unknown_node
+from gibbous.model.schedule import components
+from gibbous.model.statements import Statement
+from gibbous.model.store import Store
+
+
+class ModelStructure:
+    """Observed nodes are random like any other, and are given only if a question gives them."""
+
+    def __init__(self, statements: Sequence[Statement], store: Store | None) -> None:
+        self._store = store
+        self.relations = _parents_first(relations_of(statements))
+        self._plates = Plates(self.relations, self._observed())
+        self.names = list(self._plates.ranks)
+        self.subjects = list(dict.fromkeys(_subject(r) for r in self.relations if r.is_random))
+        used = refs(*(x for s in statements for x in (s.node, *s.domain.parts, *s.inputs)))
+        self._constants = {ref.name for ref in used} - set(self.names)
+
+    @functools.cached_property
+    def elements(self) -> Elements:
+        if self._store is None:
+            cause = "without data, the number of elements is not known"
+            raise GibbousError(cause, cure="Give the model data, or keep to its plates.")
+        return Elements(self.relations, self._store)
+
+    def views(self, *groups: Sequence[str], margin: bool = False) -> Iterator[View]:
+        # A constant is always given, so to name one among the given nodes is harmless.
+        chosen = [
+            [
+                self._checked(s)
+                for s in map(select, group)
+                if k < 2 or s.array not in self._constants
+            ]
+            for k, group in enumerate(groups)
+        ]
+        terms = [term for group in chosen for selection in group for term in selection.terms]
+        by_element = self._store is not None and not any(term.letter for term in terms)
+        if not (by_element and terms):
+            yield self._plates.view(chosen, margin)
+        yield self.elements.view(chosen) if by_element else self._plates.view(chosen, numbers=True)
+
+    def _checked(self, selection: Selection) -> Selection:
+        name, count = selection.array, len(selection.indices)
+        if name in self._constants:
+            cure = "Constants are not nodes. Ask about a name that stands left of ~."
+            raise GibbousError(f"{name} is a constant of the model", cure=cure)
+        if name not in self._plates.ranks:
+            raise unknown_node(name, self.names)
+        if count not in (0, rank := self._plates.ranks[name]):
+            has = f"{rank or 'no'} {'index' if rank < 2 else 'indices'}"
+            example = f"{name}[{','.join('1' * rank)}]" if rank else name
+            raise GibbousError(f"{selection.text}: {name} has {has}", cure=f"Write {example}, say.")
+        return selection
+
+    def _observed(self) -> dict[str, float]:
+        """For each random array, the share of it that has data."""
+        seen: dict[str, list[np.ndarray]] = {}
+        for statement in (r.statement for r in self.relations if r.is_random):
+            known = np.array(statement.element.is_known)
+            if self._store and (table := self._store.elements(statement)).size:
+                known = ~np.isnan(table.evaluate(statement.element))
+            seen.setdefault(statement.name, []).append(known.ravel())
+        return {name: float(np.concatenate(parts).mean()) for name, parts in seen.items()}
+
+
+def _parents_first(relations: Sequence[Relation]) -> list[Relation]:
+    """As far as arrays that feed each other allow. A sure cycle of elements is an error."""
+    parents: dict[str, list[str]] = {}
+    for relation in relations:
+        parents.setdefault(relation.statement.name, []).extend(
+            reading.ref.name for reading in relation.readings
+        )
+    defined = {
+        (r.statement.domain, r.statement.name, r.statement.element.indices) for r in relations
+    }
+    same_row = {
+        (reading.label, relation.label): relation.statement.span
+        for relation in relations
+        for reading in relation.readings
+        if not relation.statement.axes.loops
+        and not reading.inner
+        and reading.ref.indices == relation.statement.element.indices
+        and (relation.statement.domain, reading.ref.name, reading.ref.indices) in defined
+    }
+    parents_first(list(dict.fromkeys(end for edge in same_row for end in edge)), same_row)
+    place = {name: k for k, group in enumerate(components(parents)) for name in group}
+    return sorted(relations, key=lambda relation: place[relation.statement.name])
+
+
+def _subject(relation: Relation) -> str:
+    """A typical element if its indices are plain, and otherwise the whole array."""
+    indices = relation.statement.element.indices
+    is_plain = all(isinstance(index, Counter | Number) for index in indices)
+    return relation.label if is_plain else relation.statement.name

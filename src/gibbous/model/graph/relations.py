@@ -1,0 +1,112 @@
+"""What each statement defines and reads, counting every array that is not a constant."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from gibbous.algebra.expressions import Binder, Counter, Domain, Expr, Loop, Ref
+from gibbous.algebra.printing import text
+from gibbous.algebra.rewrite import at, refs, renamed, transform
+from gibbous.model.statements import Statement, Stochastic
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A reference to an array that varies, with the loops of the sums and slices around it."""
+
+    ref: Ref
+    inner: Mapping[Counter, Loop]
+
+    @property
+    def label(self) -> str:
+        return label(self.ref, frozenset(self.inner))
+
+
+@dataclass(frozen=True, eq=False)
+class Relation:
+    """A statement in which only constants are marked as known: observations are nodes too.
+
+    A deterministic block is taken element by element. A multivariate draw stays whole.
+    """
+
+    statement: Statement
+    inputs: tuple[Expr, ...]
+
+    @property
+    def is_random(self) -> bool:
+        return isinstance(self.statement, Stochastic)
+
+    @property
+    def is_joint(self) -> bool:
+        return self.is_random and bool(self.statement.axes.loops)
+
+    @property
+    def label(self) -> str:
+        return label(self.statement.element, self.statement.axes.counters)
+
+    @functools.cached_property
+    def loops(self) -> dict[Counter, Loop]:
+        return _by_counter(self.statement.domain) | _by_counter(self.statement.axes)
+
+    @functools.cached_property
+    def readings(self) -> list[Reading]:
+        def visit(x: Expr, inner: dict[Counter, Loop]) -> Iterator[Reading]:
+            if isinstance(x, Binder):
+                x = renamed(x, frozenset(self.loops))
+                inner = inner | _by_counter(x.domain)
+            if isinstance(x, Ref) and not x.is_known:
+                yield Reading(x, inner)
+            for child in x.children:
+                if child.unknowns:
+                    yield from visit(child, inner)
+
+        return [reading for x in self.inputs for reading in visit(x, {})]
+
+
+def relations_of(statements: Sequence[Statement]) -> list[Relation]:
+    """Those of the arrays that are random, or are computed from one that is."""
+    readers: dict[str, set[str]] = {}
+    for statement in statements:
+        for ref in refs(*_influences(statement)):
+            readers.setdefault(ref.name, set()).add(statement.name)
+    varying = {s.name for s in statements if isinstance(s, Stochastic)}
+    waiting = list(varying)
+    while waiting:
+        more = readers.get(waiting.pop(), set()) - varying
+        varying |= more
+        waiting += more
+
+    def marked(x: Expr, unknown: set[str]) -> Expr:
+        return transform(
+            x, lambda y: replace(y, is_known=y.name not in unknown) if isinstance(y, Ref) else y
+        )
+
+    relations = []
+    for statement in (s for s in statements if s.name in varying):
+        inputs = _influences(statement)
+        if not isinstance(statement, Stochastic):
+            inputs = [at(x, *_by_counter(statement.axes)) for x in inputs]
+        # Whatever the indices on the left read, the data have fixed which elements exist.
+        element = statement.element
+        element = element.with_children([marked(x, set()) for x in element.indices])
+        inputs = [marked(x, varying) for x in inputs]
+        relations.append(Relation(replace(statement, element=element), tuple(inputs)))
+    return relations
+
+
+def label(ref: Ref, slices: frozenset[Counter]) -> str:
+    """As a user would write it, with a blank for each index that runs over a slice."""
+    outside = ["" if x.counters & slices else text(x).replace(" ", "") for x in ref.indices]
+    return f"{ref.name}[{','.join(outside)}]" if any(outside) else ref.name
+
+
+def _influences(statement: Statement) -> list[Expr]:
+    """A limit of a loop, or an index on the left, may be an observation."""
+    structure = (*statement.domain.parts, *statement.axes.parts, *statement.element.indices)
+    return [*statement.inputs, *(x for x in structure if any(refs(x)))]
+
+
+def _by_counter(domain: Domain) -> dict[Counter, Loop]:
+    return {loop.counter: loop for loop in domain.loops}

@@ -1,0 +1,99 @@
+"""The parts of an array that a question can name: `y[3]`, `y[i,]`, `x[t-1]`, `x[<t]`, `mu[-k]`."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gibbous.errors import GibbousError, Source, Span
+
+_TERM = re.compile(r"([0-9]{1,9})|([^\W\d][\w.′]*)([+-][0-9]{1,9})?")
+_COMMA = re.compile(r",(?![^(\[]*[)\]])")  # One outside all brackets.
+
+
+class Term(NamedTuple):
+    """A letter plus a number. With no letter, it is just the number."""
+
+    letter: str
+    offset: int
+
+    def plus(self, step: int) -> Term:
+        return Term(self.letter, self.offset + step)
+
+    def __str__(self) -> str:
+        if not self.letter:
+            return str(self.offset)
+        return f"{self.letter}{self.offset:+}" if self.offset else self.letter
+
+
+@dataclass(frozen=True)
+class Index:
+    """Every index from `first` to `last` but those `left_out`. None is no limit."""
+
+    first: Term | None = None
+    last: Term | None = None
+    left_out: tuple[Term, ...] = ()
+
+    @property
+    def terms(self) -> list[Term]:
+        return [term for term in (self.first, self.last, *self.left_out) if term]
+
+    @property
+    def is_range(self) -> bool:
+        return self.first != self.last
+
+
+@dataclass(frozen=True)
+class Selection:
+    text: str
+    array: str
+    indices: tuple[Index, ...]  # Empty for a whole array.
+
+    @property
+    def terms(self) -> list[Term]:
+        return [term for index in self.indices for term in index.terms]
+
+
+def split_at_commas(text: str) -> list[str]:
+    return [part.strip() for part in _COMMA.split(text)]
+
+
+def select(text: str) -> Selection:
+    array, bracket, rest = "".join(text.split()).partition("[")
+    if not bracket:
+        return Selection(text, array, ())
+    try:
+        if not rest.endswith("]"):
+            raise ValueError(rest)
+        return Selection(text, array, tuple(map(_index, split_at_commas(rest[:-1]))))
+    except ValueError:
+        raise GibbousError(
+            f"cannot read the indices of {array}",
+            Span(Source(text), text.index("["), len(text)),
+            "Between [ and ], an index is a number from 1, a letter (i, t-1), a range (2:5, <t, "
+            ">t), all but one (-k), or blank for all.",
+        ) from None
+
+
+def _index(text: str) -> Index:
+    sign, rest = text[:1], text[1:]
+    if not text:
+        return Index()
+    if sign == "-":
+        return Index(left_out=tuple(map(_term, rest.strip("()").split(","))))
+    if sign in "<>":
+        return Index(last=_term(rest).plus(-1)) if sign == "<" else Index(_term(rest).plus(1))
+    first, last = map(_term, text.split(":") if ":" in text else (text, text))
+    if first == Term("", 1) and last.letter:
+        return Index(last=last)
+    if first.letter == last.letter and first.offset > last.offset:
+        raise ValueError(text)
+    return Index(first, last)
+
+
+def _term(text: str) -> Term:
+    parts = _TERM.fullmatch(text.removeprefix("(").removesuffix(")"))
+    if not parts or (parts[1] and int(parts[1]) == 0):
+        raise ValueError(text)
+    return Term(parts[2] or "", int(parts[1] or parts[3] or 0))
