@@ -84,6 +84,6 @@ class Blanket(Printable, frozenset[str]):
         involved = owners | network.parents(owners) | network.children(self._nodes)
         if involved.sum() > notation.MOST_NAMED or not network.is_random[involved].all():
             return []
-        if network.is_directed and not network.is_acyclic:
+        if network.has_cycle(network.ancestors(owners)):
             return []
         return [notation.factor(network, factor) for factor in factors_of(network, owners)]

@@ -13,7 +13,9 @@ from gibbous.explain.names import unicode_name
 from gibbous.model.graph.network import Kind, Network, Nodes, members
 from gibbous.model.graph.relations import Relation
 
-MOST_DRAWN = 400  # Nodes and edges together. Layout takes time that grows faster than their square.
+# Both count nodes and edges together.
+MOST_DRAWN = 1200  # Layout then takes seconds, and grows faster than the graph.
+_MOST_AROUND_HIGHLIGHT = 200  # In a larger picture, a path or a blanket would be lost.
 _COLOUR, _TINT, _GREY, _PALE_GREY = "#c2410c", "#ffedd5", "#c8c8c8", "#ececec"
 _FONT = 'fontname="Helvetica,Arial,sans-serif"'
 _LONGEST_IN_CIRCLE = 4
@@ -57,7 +59,7 @@ class Highlight:
 def dot_text(network: Network, layout: Layout, highlight: Highlight | None) -> tuple[str, int]:
     """And the number of nodes and edges. Of a large graph, only what is highlighted is kept."""
     shown = ~network.nodes()
-    if highlight and network.size + len(network.tails) > MOST_DRAWN:
+    if highlight and network.size + len(network.tails) > _MOST_AROUND_HIGHLIGHT:
         shown = highlight.subjects | highlight.coloured
         hidden = ~network.is_random
         shown |= network.descendants(shown, hidden) & network.ancestors(shown, hidden)
@@ -73,7 +75,7 @@ def dot_text(network: Network, layout: Layout, highlight: Highlight | None) -> t
         f"graph [{_FONT}, fontsize=11, nodesep=0.35, ranksep=0.4, pad=0.1]",
         f"node [{_FONT}, fontsize=13, style=filled, fillcolor=white, width=0.55, height=0.55]",
         f"edge [{_FONT}, fontsize=11, arrowsize=0.7]",
-        *([] if network.is_directed else ["layout=neato; overlap=scale"]),
+        *([] if network.is_directed else ["layout=neato; mode=sgd; overlap=scale"]),
         *_nested(by_plates, (), itertools.count()),
         *(_edge(network, edge, layout, highlight) for edge in edges),
     ]

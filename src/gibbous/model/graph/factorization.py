@@ -49,8 +49,8 @@ def _cliques(network: Network) -> list[tuple[int, ...]]:
 class Split:
     """The joint density of the nodes in a question.
 
-    `barren` factors sum to 1, and are in an order in which they do; None if they are too many to
-    show. `kept` are the others. If these fall into `sides`, one free of each set, then the sets
+    `barren` factors sum to 1, and are in an order in which they do; None if they cannot all be
+    shown. `kept` are the others. If these fall into `sides`, one free of each set, then the sets
     are independent. If not, `tie` is a chain of nodes from one set to the other, and `links` are
     the factors that each holds two neighbours in it.
     """
@@ -66,18 +66,18 @@ def split(separation: Separation) -> Split:
     import networkx as nx
 
     network, settled = separation.network, separation.settled
-    if network.is_directed and not network.is_acyclic:
-        cause = "these plates feed each other, so the density has no factor for each whole plate"
-        raise GibbousError(cause, cure="Give the model data, and ask about numbered elements.")
     asked = separation.starts | separation.ends | separation.given
     needed = network.ancestors(asked) if network.is_directed else ~network.nodes()
+    if network.has_cycle(needed):
+        cause = "these plates feed each other, so the density has no factor for each whole plate"
+        raise GibbousError(cause, cure="Give the model data, and ask about numbered elements.")
     # A function of given nodes is a known number: it is not summed over, and its factor is 1.
     varies = ~settled | separation.given
     if (count := int((needed & varies).sum())) > MOST_FACTORS_SHOWN:
         cause = f"the algebra would have {count:,} variables, and {MOST_FACTORS_SHOWN} is the most"
         raise GibbousError(cause, cure="Print the answer itself, which argues by paths.")
     kept, barren = factors_of(network, needed & varies), None
-    if varies.sum() <= MOST_FACTORS_SHOWN:
+    if varies.sum() <= MOST_FACTORS_SHOWN and not network.has_cycle(~needed):
         by_node = {factor.nodes[0]: factor for factor in factors_of(network, ~needed & varies)}
         order = nx.lexicographical_topological_sort(
             nx.DiGraph({n: [p for p in f.nodes[1:] if p in by_node] for n, f in by_node.items()}),

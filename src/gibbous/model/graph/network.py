@@ -57,13 +57,13 @@ class Network:
     def is_random(self) -> Nodes:
         return np.asarray(self.kinds == Kind.RANDOM)
 
-    @functools.cached_property
-    def is_acyclic(self) -> bool:
+    def has_cycle(self, among: Nodes) -> bool:
         """Edges from a node to itself aside."""
         from scipy.sparse.csgraph import connected_components
 
-        matrix = adjacency(self.size, self.tails, self.heads)
-        return bool(connected_components(matrix, connection="strong")[0] == self.size)
+        kept = among[self.tails] & among[self.heads] & self.is_directed
+        matrix = adjacency(self.size, self.tails[kept], self.heads[kept])
+        return bool(connected_components(matrix, connection="strong")[0] < self.size)
 
     def nodes(self, numbers: Iterable[int] | Numbers = ()) -> Nodes:
         chosen = np.zeros(self.size, bool)
