@@ -1,3 +1,47 @@
 """gibbous: a Gibbs-sampler compiler."""
 
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from gibbous.errors import GibbousError, GibbousWarning
+
+if TYPE_CHECKING:
+    from gibbous.api.graph import Graph
+    from gibbous.api.model import Model
+    from gibbous.read.data import read_data
+    from gibbous.run.sampler import Sampler, SamplingError
+    from gibbous.run.summary import summary
+
 __version__ = "0.1.0"
+__all__ = [
+    "GibbousError",
+    "GibbousWarning",
+    "Graph",
+    "Model",
+    "Sampler",
+    "SamplingError",
+    "read_data",
+    "summary",
+]
+
+# Each is imported when it is first used, so that importing gibbous takes no time.
+_HOMES = {
+    "Graph": "api.graph",
+    "Model": "api.model",
+    "Sampler": "run.sampler",
+    "SamplingError": "run.sampler",
+    "read_data": "read.data",
+    "summary": "run.summary",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'gibbous' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"gibbous.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -68,6 +68,11 @@ def decide_by_limits(condition: Expr, scope: Scope) -> bool | None:
     if any(condition in domain.conditions for domain in scope):
         return True
     match condition:
+        case Call("not", (inner,)):
+            return None if (opposite := decide_by_limits(inner, scope)) is None else not opposite
+        case Call("and", parts):
+            verdicts = {decide_by_limits(part, scope) for part in parts}
+            return False if False in verdicts else None if None in verdicts else True
         case Call("equal" | "at_most" | "less" as relation, (a, b)):
             above, below = _least(b - a, scope), _least(a - b, scope)
             if relation == "equal":

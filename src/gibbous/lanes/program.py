@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import ctypes
 import math
-from collections.abc import Callable, Hashable, Iterator, MutableMapping
+from collections.abc import Hashable, Iterator, MutableMapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -23,7 +23,7 @@ from gibbous.lanes.code import Code
 from gibbous.lanes.targets import Target
 from gibbous.lanes.values import INTEGER, POINTER, REAL, SHORT, Memory, Operand, Value
 
-_ARGUMENTS = 4
+_ARGUMENTS = 6
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, *[ctypes.c_int64] * _ARGUMENTS)
 _CACHE_LINE = 64
 
@@ -46,7 +46,7 @@ class _Workspace:
 
 
 class Function(Code):
-    """A function that Python, or another such function, calls with up to four integers.
+    """A function that Python, or another such function, calls with up to six integers.
 
     It returns 0, or the status that it stopped with.
     """
@@ -88,9 +88,17 @@ class Function(Code):
 
     def call(self, other: Function, *arguments: Operand) -> None:
         """Run another function, and stop if it stops."""
+        self._call(other._function, self._slots.ir, arguments)
+
+    def call_linked(self, handle: Value, *arguments: Operand) -> None:
+        """Run a function of another program, given the `handle` that it has when linked."""
+        words = Memory(Value(self, self.builder.inttoptr(handle.ir, POINTER)), INTEGER, False)
+        entry = self.builder.inttoptr(words[0].ir, self._function.type)
+        self._call(entry, self.builder.inttoptr(words[1].ir, POINTER), arguments)
+
+    def _call(self, function: Any, slots: Any, arguments: Sequence[Operand]) -> None:
         padded = [self.convert(x, INTEGER).ir for x in (*arguments, *[0] * _ARGUMENTS)]
-        called = self.builder.call(other._function, [self._slots.ir, *padded[:_ARGUMENTS]])
-        status = Value(self, called)
+        status = Value(self, self.builder.call(function, [slots, *padded[:_ARGUMENTS]]))
         self.stop_if(status > 0, status)
 
 
@@ -124,7 +132,7 @@ class Executable:
     slots: list[Any]
     width: int
 
-    def link(self, name: str, workspaces: Workspaces) -> Callable[..., int]:
+    def link(self, name: str, workspaces: Workspaces) -> Linked:
         """Tie a function to one group's workspaces, of shape (size, width), adding any missing."""
         words = np.zeros(len(self.slots), np.int64)
         arrays = []
@@ -138,10 +146,17 @@ class Executable:
                 arrays.append(content)
                 content = content.ctypes.data
             (words if isinstance(content, int) else words.view(np.float64))[position] = content
-        entry, address = _SIGNATURE(self.machine_code.address(name)), words.ctypes.data
+        return Linked(self.machine_code.address(name), words, (self, arrays))
 
-        def run(*arguments: int) -> int:
-            return int(entry(address, *arguments, *[0] * (_ARGUMENTS - len(arguments))))
 
-        run.keeps_alive = (self, words, arrays)  # type: ignore[attr-defined]
-        return run
+class Linked:
+    """A compiled function with its slots filled in. Calling it releases the GIL."""
+
+    def __init__(self, entry: int, slots: NDArray[np.int64], keeps_alive: object) -> None:
+        self._run, self._slots = _SIGNATURE(entry), slots.ctypes.data
+        words = np.array([entry, self._slots], np.int64)
+        self.handle: int = words.ctypes.data
+        self._keeps_alive = words, slots, keeps_alive
+
+    def __call__(self, *arguments: int) -> int:
+        return int(self._run(self._slots, *arguments, *[0] * (_ARGUMENTS - len(arguments))))

@@ -5,11 +5,13 @@ Tests, sums, products and `ifelse` are not here: `frame` builds those from their
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 
+from gibbous.algebra.functions import FROM_SCIPY
 from gibbous.distributions.declaration import Block
-from gibbous.distributions.multivariate import cholesky_factor
-from gibbous.lanes import elementary, linalg, special
+from gibbous.distributions.multivariate import cholesky_factor, matrix_exponential
+from gibbous.lanes import counting, elementary, linalg, special
 from gibbous.lanes.values import Value, floor, maximum, minimum, sqrt
 
 PRIMITIVES: dict[str, Callable[..., Value]] = {
@@ -37,6 +39,12 @@ PRIMITIVES: dict[str, Callable[..., Value]] = {
     "log_gamma_cdf": special.log_gamma_cdf,
     "log_gamma_sf": special.log_gamma_sf,
     "log_beta_cdf": special.log_beta_cdf,
+    "log_urn_sum": counting.log_urn_sum,
+    "urn_quantile": counting.urn_quantile,
+    "poisson_quantile": counting.poisson_quantile,
+    "binomial_quantile": counting.binomial_quantile,
+    "negative_binomial_quantile": counting.negative_binomial_quantile,
+    **{name: functools.partial(special.scipy_special, name) for name in FROM_SCIPY},
 }
 
 _HIGHEST_BY_MULTIPLYING = 8
@@ -66,16 +74,11 @@ def _filling(fill: Callable[..., None]) -> Callable[[Block], Block]:
     return apply
 
 
-def _matrix_exponential(matrix: Block) -> Block:
-    result, scratch = matrix.blank(), matrix._replace(capacity=2 * matrix.capacity).blank()
-    linalg.matrix_exponential(matrix.memory, result.memory, scratch.memory, matrix.length)
-    return result
-
-
 ARRAY_PRIMITIVES: dict[str, Callable[[Block], Block | Value]] = {
     "logdet": _log_determinant,
     "inverse": lambda matrix: _filling(linalg.invert)(cholesky_factor(matrix)),
-    "mexp": _matrix_exponential,
+    "mexp": matrix_exponential,
+    "log_symmetric_sums": _filling(counting.log_symmetric_sums),
     "sort": _filling(linalg.sort),
     "order": _filling(linalg.order),
     "rank": _filling(linalg.rank),

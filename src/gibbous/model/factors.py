@@ -6,7 +6,7 @@ import functools
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from gibbous.algebra.expressions import Expr, Ref
+from gibbous.algebra.expressions import ONE, Expr, Ref, all_of, operands
 from gibbous.algebra.rewrite import transform
 from gibbous.model.binding import Binding, Role
 from gibbous.model.facts import Facts
@@ -23,6 +23,7 @@ class Factors:
         self.facts, self.statements = facts, sorted(statements, key=lambda s: s.span.start)
         inliner = Inliner(self.statements, facts)
         self.expand, self.stored = functools.cache(inliner.expand), inliner.stored
+        self.density = functools.cache(self._density)
         self._behind: dict[str, set[str]] = {name: set() for name in self.stored}
         for statement in self.statements:
             if statement.name in self.stored and isinstance(statement, Deterministic):
@@ -31,6 +32,17 @@ class Factors:
     @property
     def stochastic(self) -> list[Stochastic]:
         return [self.expand(s) for s in self.statements if isinstance(s, Stochastic)]
+
+    def _density(self, factor: Stochastic) -> tuple[Expr, tuple[Expr, ...]]:
+        """The log density of a row, and those of its conditions that unknowns can break.
+
+        Every unknown is taken to be within the numeric range of its own support.
+        """
+        scope, law = (factor.domain,), factor.law
+        tests = (x.test for x in law.conditions(factor.node) if x.test.unknowns)
+        conditions = operands("and", all_of(self.facts.simplify(test, scope) for test in tests))
+        log_density = self.facts.simplify(law.log_density(factor.node), scope)
+        return log_density, tuple(test for test in conditions if test != ONE)
 
     def behind(self, names: Collection[str]) -> set[str]:
         """The arrays that the stored ones among these read, directly or through others."""

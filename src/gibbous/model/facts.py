@@ -30,7 +30,7 @@ from gibbous.distributions.declaration import NOT_NEGATIVE, POSITIVE, Space
 from gibbous.distributions.law import Law
 from gibbous.model.statements import Statement, Stochastic
 from gibbous.model.store import Store
-from gibbous.model.tables import masks
+from gibbous.model.tables import Column, Table, masks
 
 _MOST_SPLITS = 3  # Binary values that are tried both ways, in one proof.
 
@@ -74,6 +74,8 @@ class Facts:
     def _of_ref(self, ref: Ref) -> Interval:
         key = ref.name, ref.is_known
         if key not in self._ranges:
+            if "#" in ref.name:  # One of the compiler's own names.
+                return Interval()
             statements = self._definitions.get(ref.name, [])
             laws = [s.law for s in statements if isinstance(s, Stochastic)]
             is_whole = len(laws) == len(statements) > 0 and all(
@@ -115,10 +117,17 @@ class Facts:
             return True if any(isinstance(x, Extent) for x in walk(condition)) else None
         table = self.store.root.under(*scope)
         holds = table.evaluate(condition) != 0
-        counts = table.evaluate(all_of(c for d in scope for c in masks(d) if not c.unknowns)) != 0
+        counts = _counted(table, scope)
         if not table.size or not (holds & counts).any():
             return False
         return True if (holds | ~counts).all() else None
+
+    def is_empty(self, scope: Scope) -> bool:
+        """Whether the data leave a scope with no rows."""
+        if self.store is None:
+            return False
+        table = self.store.root.under(*scope)
+        return not (table.size and _counted(table, scope).any())
 
     def presume(self, condition: Expr, scope: Scope) -> bool:
         """For a side condition on sizes: proved from the data, or not refuted if there are none."""
@@ -172,3 +181,9 @@ class Facts:
             defined = sum(self.store.elements(s).size for s in statements)
             return defined == math.prod(self.store.shape(name))
         return bool(statements)
+
+
+def _counted(table: Table, scope: Scope) -> Column:
+    """The rows of a scope's table that its conditions on data leave in."""
+    fixed = all_of(test for domain in scope for test in masks(domain) if not test.unknowns)
+    return np.asarray(table.evaluate(fixed) != 0)

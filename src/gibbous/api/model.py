@@ -1,0 +1,189 @@
+"""`Model`: what every way of stating a model leads to."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from gibbous.errors import GibbousError, Source, did_you_mean
+from gibbous.model.binding import Binding, bind
+from gibbous.model.factors import BoundFactors, Factors, unbound_factors
+from gibbous.model.joint import log_density
+from gibbous.model.statements import Specification, Stochastic
+from gibbous.read.bugs import read_bugs
+from gibbous.read.data import read_data
+from gibbous.read.text import plain, read_source
+from gibbous.run.sampler import Sampler
+from gibbous.updates.planner import plan
+from gibbous.updates.scan import Order
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from gibbous.api.conditional import Conditional
+    from gibbous.api.graph import Graph
+    from gibbous.explain.document import Printable
+
+Text: TypeAlias = str | os.PathLike[str]
+
+
+class Model:
+    """Made by one of the `from_` methods. Without data it can explain, but not sample."""
+
+    def __init__(
+        self, specification: Specification, binding: Binding | None, observed: Iterable[str] = ()
+    ) -> None:
+        self._specification, self._binding, self._observed = specification, binding, set(observed)
+        self._samplers: dict[object, Sampler] = {}
+
+    @staticmethod
+    def from_bugs(
+        model: Text,
+        data: object = None,
+        *,
+        observed: str | Iterable[str] | None = None,
+        dialect: str | None = None,
+    ) -> Model:
+        """From BUGS or JAGS text, or the path of a file that holds it.
+
+        `data` is anything that `read_data` takes. In its place, `observed` names the nodes that
+        will have values. `dialect` is "jags" or "bugs", for text whose meaning depends on it.
+        """
+        source = source_of(model, lambda text: "{" in text or "~" in text)
+        if observed is None:
+            values = read_data({} if data is None else data)
+            specification = read_bugs(source, values, dialect)
+            return Model(specification, bind(specification, values))
+        if data is not None:
+            cure = "Give one or the other: whatever has a value in the data is observed."
+            raise GibbousError("both data and observed are given", cure=cure)
+        specification = read_bugs(source, None, dialect)
+        return Model(specification, None, _checked_observed(observed, specification))
+
+    @staticmethod
+    def from_density(
+        density: Text,
+        variables: Mapping[str, str],
+        constants: Mapping[str, str] | None = None,
+        data: object = None,
+    ) -> Model:
+        """From a joint density up to a constant, as plain text or LaTeX.
+
+        `variables` gives the support of each, such as "real", "(0, 1)" or "0..n". `constants` gives
+        ranges in the same way, for explaining without data.
+        """
+        from gibbous.api.density import density_model
+
+        return density_model(density, variables, constants, data)
+
+    @staticmethod
+    def from_conditionals(
+        conditionals: Text | Mapping[str, Callable[..., Any]], data: object = None
+    ) -> Model:
+        """From the full conditionals alone: as `~` statements, or as a function for each name."""
+        from gibbous.api.given import conditionals_model
+
+        return conditionals_model(conditionals, data)
+
+    @cached_property
+    def _factors(self) -> Factors:
+        if self._binding:
+            return BoundFactors(self._binding)
+        return unbound_factors(self._specification.statements, self._observed)
+
+    @property
+    def _bound(self) -> BoundFactors:
+        if not isinstance(self._factors, BoundFactors):
+            raise GibbousError("this model has no data yet", cure="Make it again, with data=.")
+        return self._factors
+
+    @cached_property
+    def graph(self) -> Graph:
+        from gibbous.api.graph import graph_of
+
+        own = self._specification if self._binding else self._factors
+        return graph_of(own.statements, self._binding)
+
+    @property
+    def unknowns(self) -> list[str]:
+        """The stochastic arrays with an element that is not observed, in the order written."""
+        return list(dict.fromkeys(s.name for s in self._factors.stochastic if s.node.unknowns))
+
+    def log_density(self, state: object) -> float:
+        """The log joint density of the data and of values for the unknowns."""
+        return log_density(self._bound.binding, read_data(state))
+
+    def conditional(self, name: str) -> Conditional:
+        """The full conditional of an unknown, such as "beta", "theta[i]" or "theta[3]"."""
+        from gibbous.api.conditional import Conditional
+
+        return Conditional(self._factors, name)
+
+    def check_conditional(self, answer: str) -> Printable:
+        """Whether a statement such as "beta ~ dgamma(a, b)" is right. It prints as the reason."""
+        from gibbous.api.conditional import check_conditional
+
+        return check_conditional(self._factors, answer)
+
+    def pseudocode(self, order: Order = None) -> Printable:
+        """The textbook sweep. `order` is a list of names, or "random"."""
+        from gibbous.api.sweep import pseudocode
+
+        return pseudocode(self._factors, order)
+
+    def export(self, path: Text | None = None, order: Order = None) -> str:
+        """The textbook sweep as a standalone NumPy script, which is saved if there is a path."""
+        from gibbous.api.sweep import export
+
+        return export(self._factors, path, order)
+
+    def compile(
+        self, method: str = "auto", *, order: Order = None, updates: str | None = None
+    ) -> Sampler:
+        """`method="textbook"` updates one variable at a time, as on paper.
+
+        `order` is a list of names, or "random". `updates` has `~` statements of the user's own,
+        each of which replaces the update of one unknown.
+        """
+        key = method, order if order is None or isinstance(order, str) else tuple(order), updates
+        if key not in self._samplers:
+            chosen = plan(self._bound, method, order)
+            if updates is not None:
+                from gibbous.api.given import with_updates
+
+                chosen = with_updates(chosen, updates, self._bound)
+            self._samplers[key] = Sampler(self._bound, chosen)
+        return self._samplers[key]
+
+    def sample(
+        self,
+        draws: int = 1000,
+        *,
+        method: str = "auto",
+        order: Order = None,
+        updates: str | None = None,
+        **options: Any,
+    ) -> xr.DataTree:
+        """`compile`, and then `Sampler.sample`, which describes the options."""
+        return self.compile(method, order=order, updates=updates).sample(draws, **options)
+
+
+def source_of(given: Text, is_text: Callable[[str], bool]) -> Source:
+    """Text itself, or that of a file."""
+    if not isinstance(given, str | os.PathLike):
+        raise GibbousError(f"a model is text or the path of a file, not {type(given).__name__}")
+    if isinstance(given, str) and ("\n" in given or is_text(given)) and not os.path.isfile(given):
+        return plain(Source(given))
+    return plain(read_source(given))
+
+
+def _checked_observed(observed: str | Iterable[str], specification: Specification) -> list[str]:
+    names = [x.strip() for x in observed.split(",")] if isinstance(observed, str) else [*observed]
+    drawn = [s.name for s in specification.statements if isinstance(s, Stochastic)]
+    for name in names:
+        if name not in drawn:
+            cure = did_you_mean(str(name), drawn) + "Name whole arrays that stand left of ~."
+            raise GibbousError(f"{name} cannot be observed: it is no stochastic node", cure=cure)
+    return names

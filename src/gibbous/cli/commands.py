@@ -1,0 +1,175 @@
+"""The verbs: sample, check, explain and graph."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import gibbous
+from gibbous.cli.loading import FILE, Given, names, takes_a_model
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from gibbous.explain.document import Printable
+
+_INTERRUPTED = 130
+
+_method = click.option("--method", type=click.Choice(["auto", "textbook"]), default="auto")
+_order = click.option("--order", metavar="NAMES", help="The order of the updates, or 'random'.")
+_inits = click.option(
+    "--inits", multiple=True, type=FILE, help="Initial values: once, or once for each chain."
+)
+_latex = click.option("--latex", is_flag=True, help="Print LaTeX.")
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda text, *_: click.echo(f"Warning: {text}", err=True)  # type: ignore[assignment]
+            try:
+                return super().invoke(ctx)
+            except gibbous.GibbousError as error:
+                raise click.ClickException(str(error)) from None
+
+
+@click.group(cls=_Commands, context_settings={"show_default": True})
+@click.version_option(gibbous.__version__, prog_name="gibbous")
+def main() -> None:
+    """Derive a model's Gibbs sampler, explain it, and run it as vector machine code."""
+
+
+@main.command()
+@takes_a_model
+@click.option("--out", "-o", type=FILE, help="Save the draws here, as netCDF.")
+@click.option("--draws", default=1000, help="Draws kept from each chain.")
+@click.option("--warmup", default=1000, help="Sweeps before the first draw.")
+@click.option("--chains", default=8)
+@click.option("--thin", default=1, help="Keep one sweep in this many.")
+@click.option("--seed", type=int)
+@click.option("--threads", type=int)
+@click.option("--monitor", metavar="NAMES", help="The arrays to keep, with commas between.")
+@click.option("--progress/--no-progress", default=True)
+@_inits
+@_method
+@_order
+def sample(
+    source: Given, out: Path | None, monitor: str | None, inits: Sequence[Path], **rest: Any
+) -> None:
+    """Sample the posterior, and print its summary."""
+    from gibbous.run.results import check_writable
+
+    if out:
+        check_writable(out, inputs=[source.path, *source.data, *inits])
+    rest["progress"] &= sys.stderr.isatty()
+    try:
+        fit = source.model().sample(monitor=names(monitor), inits=list(inits) or None, **rest)
+    except gibbous.SamplingError as error:
+        _save(error.fit, out, is_whole=False)
+        raise
+    is_whole = "interrupted" not in fit.attrs
+    try:
+        _save(fit, out, is_whole)
+    finally:
+        if fit["posterior"].sizes["draw"]:
+            click.echo(_table(gibbous.summary(fit)))
+    if not is_whole:
+        sys.exit(_INTERRUPTED)
+
+
+def _save(fit: xr.DataTree, out: Path | None, is_whole: bool) -> None:
+    """The draws of a run that stopped early never take the place of a complete file."""
+    from gibbous.run.results import save
+
+    if out and is_whole:
+        save(fit, out)
+    elif out and (count := fit["posterior"].sizes["draw"]):
+        save(fit, partial := out.with_name(f"{out.stem}.partial{out.suffix}"))
+        click.echo(f"The {count:,} draws made so far are in {partial}.", err=True)
+
+
+def _table(summary: Any) -> str:
+    formats = {name: "{:.0f}".format for name in summary if name.startswith("ess")}
+    formats["r_hat"] = "{:.3f}".format
+    return str(summary.to_string(formatters=formats, float_format="{:.4g}".format))
+
+
+@main.command()
+@takes_a_model
+@_inits
+@_method
+def check(source: Given, inits: Sequence[Path], method: str) -> None:
+    """Check a model and its data without sampling, and print the plan."""
+    sampler = source.model().compile(method)
+    sampler.check(list(inits) or None)
+    click.echo(f"{source.path} and its data are fine.\n\n{sampler.plan}")
+
+
+@main.command()
+@takes_a_model
+@click.argument("unknowns", nargs=-1)
+@click.option("--check", "answer", metavar="STATEMENT", help="Mark a conditional of your own.")
+@click.option("--export", "script", type=FILE, help="Write the sweep as a NumPy script.")
+@_order
+@_latex
+def explain(
+    source: Given,
+    unknowns: Sequence[str],
+    answer: str | None,
+    script: Path | None,
+    order: str | None,
+    latex: bool,
+) -> None:
+    """Derive the full conditionals of some UNKNOWNS, or of all of them and then the sweep."""
+    model = source.model(needs_numbers=False)
+    if answer is not None:
+        _show([verdict := model.check_conditional(answer)], latex)
+        sys.exit(0 if verdict else 1)
+    if script:
+        model.export(script, order)
+        return
+    derivations = [model.conditional(name).derivation() for name in unknowns or model.unknowns]
+    _show(derivations if unknowns else [*derivations, model.pseudocode(order)], latex)
+
+
+@main.command()
+@takes_a_model
+@click.option("--independent", nargs=2, metavar="A B", help="Ask whether A and B are independent.")
+@click.option("--given", metavar="NAMES", help="The nodes that the question conditions on.")
+@click.option("--algebra", is_flag=True, help="Answer it in algebra too.")
+@click.option("--blanket", metavar="NAME", help="Show a Markov blanket.")
+@click.option("--out", "-o", type=FILE, help="Draw it: a .svg, .png or .dot file.")
+@_latex
+def graph(
+    source: Given,
+    independent: tuple[str, str] | None,
+    given: str | None,
+    algebra: bool,
+    blanket: str | None,
+    out: Path | None,
+    latex: bool,
+) -> None:
+    """Print a model's factorisation, or answer a question about its graph.
+
+    MODEL may also be a graph itself, such as "w -> y <- x", or a file that holds one.
+    """
+    found = source.graph()
+    answer: Any = found
+    if independent:
+        answer = found.independent(*independent, given=given)
+        _show([answer, answer.algebra()] if algebra else [answer], latex)
+    elif blanket:
+        _show([answer := found.markov_blanket(blanket)], latex)
+    else:
+        _show([found.factorization()], latex)
+    if out:
+        answer.draw(out)
+
+
+def _show(documents: Sequence[Printable], latex: bool) -> None:
+    click.echo("\n\n\n".join(x.latex() if latex else str(x) for x in documents))

@@ -1,0 +1,94 @@
+"""The options that say which model a command is about, and of what kind it is."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import click
+
+import gibbous
+
+FILE = click.Path(path_type=Path)
+_EDGE = re.compile("->|<-|--|→|←")
+
+_OPTIONS = [
+    click.argument("path", metavar="MODEL", type=FILE),
+    click.option("--data", "-d", multiple=True, type=FILE, help="A data file. May be repeated."),
+    click.option("--observed", metavar="NAMES", help="Without data: the nodes that will have it."),
+    click.option("--dialect", type=click.Choice(["jags", "bugs"]), help="If the text needs it."),
+    click.option(
+        "--variable",
+        "variables",
+        multiple=True,
+        metavar="NAME=SUPPORT",
+        help="MODEL is a density in this variable, such as x=0..n. May be repeated.",
+    ),
+    click.option(
+        "--constant",
+        "constants",
+        multiple=True,
+        metavar="NAME=RANGE",
+        help="The range of a constant of the density. May be repeated.",
+    ),
+    click.option("--conditionals", is_flag=True, help="MODEL holds full conditionals."),
+]
+
+
+def names(text: str | None) -> list[str] | None:
+    return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
+
+
+@dataclass(frozen=True)
+class Given:
+    """What the command line says of the model."""
+
+    path: Path
+    data: Sequence[Path]
+    observed: str | None
+    dialect: str | None
+    variables: Sequence[str]
+    constants: Sequence[str]
+    conditionals: bool
+
+    def model(self, needs_numbers: bool = True) -> gibbous.Model:
+        files = list(self.data) or None
+        if self.variables:
+            ranges = _pairs(self.variables), _pairs(self.constants)
+            return gibbous.Model.from_density(self.path, *ranges, files)
+        if self.conditionals:
+            return gibbous.Model.from_conditionals(self.path, files)
+        observed = names(self.observed) or (None if files or needs_numbers else [])
+        return gibbous.Model.from_bugs(self.path, files, observed=observed, dialect=self.dialect)
+
+    def graph(self) -> gibbous.Graph:
+        """Of the model, unless the argument is a graph itself, or a file that holds one."""
+        from gibbous.read.text import read_source
+
+        is_inline = _EDGE.search(str(self.path)) and not os.path.isfile(self.path)
+        text = str(self.path) if is_inline else read_source(self.path).text
+        if self.variables or "~" in text or not _EDGE.search(text):
+            return self.model(needs_numbers=False).graph
+        return gibbous.Graph(text, self.observed or ())
+
+
+def takes_a_model(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options, which the command gets as one `Given`."""
+
+    @functools.wraps(command)
+    def run(**options: Any) -> None:
+        command(Given(*(options.pop(field.name) for field in fields(Given))), **options)
+
+    return functools.reduce(lambda f, option: option(f), reversed(_OPTIONS), run)
+
+
+def _pairs(given: Sequence[str]) -> dict[str, str]:
+    for text in given:
+        if "=" not in text:
+            raise click.UsageError(f"'{text}' should be a name and its range, as in 'z=(0, 1)'.")
+    return {name.strip(): rest for name, _, rest in (text.partition("=") for text in given)}

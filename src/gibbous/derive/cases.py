@@ -1,0 +1,174 @@
+"""Which rows of a factor mention the subject, and where.
+
+A factor may name the subject's array several times, as a random walk names `x[t]` and `x[t-1]`.
+Each mention either hits the subject or misses it, and each possible pattern of hits is one case.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from gibbous.algebra.expressions import (
+    IDENTITIES,
+    Binder,
+    Counter,
+    Domain,
+    Expr,
+    Number,
+    Reduce,
+    Ref,
+    all_of,
+    call,
+    ifelse,
+)
+from gibbous.algebra.rewrite import counters_of, map_children, renamed, separated, substitute
+from gibbous.algebra.sums import Scope, decide_by_limits, eliminate, simplified, tidy
+from gibbous.derive.subject import Subject
+from gibbous.model.facts import Facts
+
+Key = frozenset[Expr]  # Tests that all hold where a mention hits.
+
+_MOST_CASES = 48
+
+
+class Tangled(Exception):
+    """The mentions cannot be told apart by algebra. The argument says why."""
+
+
+@dataclass(frozen=True)
+class Case:
+    """Some rows, and the expressions there. `counters` are the values of the original counters."""
+
+    domain: Domain
+    expressions: tuple[Expr, ...]
+    counters: dict[Expr, Expr]
+
+
+@dataclass(frozen=True)
+class _Known:
+    """What the cases around a place have settled."""
+
+    scope: Scope
+    true: frozenset[Expr] = frozenset()
+    missed: frozenset[Key] = frozenset()
+
+
+class Cases:
+    def __init__(self, subject: Subject, facts: Facts) -> None:
+        self._subject, self._facts, self._array = subject, facts, subject.element.name
+
+    def of(self, domain: Domain, expressions: Sequence[Expr]) -> list[Case]:
+        """The cases in which some expression holds the subject."""
+        known = _Known(self._subject.scope)
+        found = self._split(domain, expressions, known, wants_misses=False)
+        return [case for case in found if any(map(self._subject.is_in, case.expressions))]
+
+    def _split(
+        self, domain: Domain, expressions: Sequence[Expr], known: _Known, wants_misses: bool
+    ) -> Iterator[Case]:
+        domain, renaming = separated(domain, _counters(known.scope))
+        expressions = [substitute(x, renaming) for x in expressions]
+        keys = list(dict.fromkeys(k for x in expressions for k in self._keys(x, known)))
+        always = frozenset() in keys
+        keys = [key for key in keys if key]
+        patterns = self._patterns(domain, keys, [], [], known.scope)
+        for count, (hits, misses) in enumerate(patterns):
+            if count >= _MOST_CASES:
+                raise Tangled(f"it names {self._array} in too many ways")
+            if not (hits or always or wants_misses):
+                continue
+            rows, pinned = eliminate(_narrowed(domain, hits, misses))
+            kept = simplified(rows, known.scope, self._facts.decide)
+            if kept is None or (hits and self._facts.is_empty((*known.scope, kept))):
+                continue
+            true = {substitute(test, pinned) for key in hits for test in key}
+            missed = {frozenset(substitute(test, pinned) for test in key) for key in misses}
+            inner = _Known((*known.scope, kept), known.true | true, known.missed | missed)
+            resolved = (self._resolved(substitute(x, pinned), inner) for x in expressions)
+            counters = {old: substitute(new, pinned) for old, new in renaming.items()}
+            yield Case(kept, tuple(resolved), pinned | counters)
+
+    def _patterns(
+        self, domain: Domain, keys: list[Key], hits: list[Key], misses: list[Key], scope: Scope
+    ) -> Iterator[tuple[list[Key], list[Key]]]:
+        if not keys:
+            yield hits, misses
+            return
+        key, *rest = keys
+        if self._is_possible(_narrowed(domain, [*hits, key], misses), scope, len(hits) > 0):
+            yield from self._patterns(domain, rest, [*hits, key], misses, scope)
+        yield from self._patterns(domain, rest, hits, [*misses, key], scope)
+
+    def _is_possible(self, domain: Domain, scope: Scope, by_data: bool) -> bool:
+        rows, _ = eliminate(domain)
+        # An equality may also pin one of the subject's counters, and so refute another.
+        _, pinned = eliminate(Domain(self._subject.domain.loops, rows.conditions))
+        within = (*scope, Domain(rows.loops))
+        if any(decide_by_limits(substitute(x, pinned), within) is False for x in rows.conditions):
+            return False
+        return not (by_data and self._facts.is_empty((*scope, rows)))
+
+    def _keys(
+        self, x: Expr, known: _Known, bound: frozenset[Counter] = frozenset()
+    ) -> Iterator[Key]:
+        """For each mention, the open tests that can be settled outside the sums around it."""
+        if self._array not in x.unknowns:
+            return
+        if isinstance(x, Binder):
+            x = renamed(x, _counters(known.scope))
+            bound |= x.domain.counters
+        if (found := self._open_tests(x, known)) is not None:
+            yield frozenset(test for test in found[0] if not test.counters & bound)
+        for child in x.children:
+            yield from self._keys(child, known, bound)
+
+    def _open_tests(self, x: Expr, known: _Known) -> tuple[list[Expr], Ref] | None:
+        """None unless this is a mention that may hit."""
+        if not isinstance(x, Ref) or x.name != self._array or x.is_known:
+            return None
+        if any(self._array in index.unknowns for index in x.indices):
+            raise Tangled(f"{self._array} is part of its own subscript")
+        if (found := self._subject.locate(x)) is None:
+            raise Tangled(f"the subscripts of {self._array} cannot be matched")
+        tests, part = found
+        verdicts = [test in known.true or decide_by_limits(test, known.scope) for test in tests]
+        if False in verdicts or any(key <= {*tests, *known.true} for key in known.missed):
+            return None
+        return [test for test, verdict in zip(tests, verdicts, strict=True) if not verdict], part
+
+    def _resolved(self, x: Expr, known: _Known) -> Expr:
+        """With the subject written in wherever a mention hits."""
+        if self._array not in x.unknowns:
+            return x
+        if (found := self._open_tests(x, known)) is not None:
+            tests, part = found
+            return ifelse(all_of(self._facts.simplify(t, known.scope) for t in tests), part, x)
+        if not isinstance(x, Binder):
+            return map_children(x, lambda child: self._resolved(child, known))
+        x = renamed(x, _counters(known.scope))
+        inner = replace(known, scope=(*known.scope, x.domain))
+        keys = set(self._keys(x.body, inner))
+        if not isinstance(x, Reduce) or len(keys) != 1 or not self._picks(*keys, x.domain):
+            return x.with_children([*x.domain.parts, self._resolved(x.body, inner)])
+        # A sum with one mention is the subject's term plus the sum of the others.
+        parts = (
+            tidy(x.function, case.domain, case.expressions[0], known.scope, self._facts.decide)
+            for case in self._split(x.domain, [x.body], known, wants_misses=True)
+        )
+        combine = functools.partial(call, x.function)
+        return functools.reduce(combine, parts, Number(IDENTITIES[x.function]))
+
+    def _picks(self, key: Key, domain: Domain) -> bool:
+        return not self._subject.axes.loops and bool(counters_of(key) & domain.counters)
+
+
+def _counters(scope: Scope) -> frozenset[Counter]:
+    return frozenset().union(*(domain.counters for domain in scope))
+
+
+def _narrowed(domain: Domain, hits: Sequence[Key], misses: Sequence[Key]) -> Domain:
+    # Sets have no order of their own, and the order of tests must not differ between runs.
+    tests = [test for key in hits for test in sorted(key, key=repr)]
+    return domain.where(*tests, *(call("not", all_of(sorted(key, key=repr))) for key in misses))

@@ -1,0 +1,269 @@
+"""Collecting terms: an expression as a sum of coefficients times statistics of the subject.
+
+A coefficient is free of the subject. Whatever cannot be taken apart is a statistic of its own, so
+collecting always succeeds, and the result always equals the expression.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Iterator
+from typing import TypeAlias
+
+from gibbous.algebra.expressions import (
+    ONE,
+    ZERO,
+    Array,
+    Binder,
+    Call,
+    Domain,
+    Expr,
+    Number,
+    Reduce,
+    Ref,
+    add,
+    equal,
+    exp,
+    ifelse,
+    is_test,
+    log,
+    multiply,
+    operands,
+    power,
+    reduce,
+    split_power,
+)
+from gibbous.algebra.rewrite import substitute, tabulate, walk
+from gibbous.algebra.sums import Scope, spread, summation
+from gibbous.derive.subject import A, B, Subject
+from gibbous.model.facts import Facts
+
+Terms: TypeAlias = dict[Expr, Expr]  # From each statistic to its coefficient. The constant is ONE.
+
+_MOST_TERMS = 16  # In one product that is multiplied out.
+_MOST_SPLITS = 3
+
+
+def merged(parts: Iterable[Terms]) -> Terms:
+    found: dict[Expr, list[Expr]] = {}
+    for terms in parts:
+        for statistic, coefficient in terms.items():
+            found.setdefault(statistic, []).append(coefficient)
+    sums = {statistic: add(*coefficients) for statistic, coefficients in found.items()}
+    return {statistic: x for statistic, x in sums.items() if x != ZERO}
+
+
+def written_out(terms: Terms) -> Expr:
+    return add(*(coefficient * statistic for statistic, coefficient in terms.items()))
+
+
+def _scaled(terms: Terms, factor: Expr) -> Terms:
+    return merged([{statistic: factor * x for statistic, x in terms.items()}])
+
+
+class Collector:
+    def __init__(self, subject: Subject, facts: Facts) -> None:
+        self._subject, self._facts = subject, facts
+        self._splits = 0
+
+    def kernel(self, x: Expr, scope: Scope) -> Terms:
+        """The terms that hold the subject. The constant is never summed."""
+        terms = self.collect(x, scope, wants_constant=False)
+        return {statistic: c for statistic, c in terms.items() if statistic != ONE}
+
+    def collect(self, x: Expr, scope: Scope, wants_constant: bool = True) -> Terms:
+        has_subject = self._subject.is_in
+        if not has_subject(x):
+            return merged([{ONE: x}])
+        found: Terms | None = None
+        match x:
+            case Ref(name, indices) if name == self._subject.name:
+                places = (A, B)[: len(indices)]
+                return {self._subject.value(*places): multiply(*map(equal, places, indices))}
+            case Call("add", parts):
+                return merged(self.collect(part, scope, wants_constant) for part in parts)
+            case Call("multiply", factors):
+                found = self._product(factors, scope, wants_constant)
+            case Call("pow", (base, exponent)) if not has_subject(exponent):
+                found = self._power(base, exponent, scope)
+            case Call("log", (inner,)):
+                found = self._logarithm(inner, scope)
+            case Call("exp", (inner,)):
+                found = self._exponential(inner, scope)
+            case Call("logdet", (Array() as matrix,)):
+                found = self._log_determinant(matrix, scope)
+            case Call("ifelse", (test, yes, no)) if not has_subject(test):
+                return _chosen(test, *(self.collect(y, scope, wants_constant) for y in (yes, no)))
+            case Reduce(domain, body, "add"):
+                return self._sum(domain, body, scope, wants_constant)
+        if found is None:
+            found = self._split_on_a_switch(x, scope)
+        return {x: ONE} if found is None else found
+
+    def _sum(self, domain: Domain, body: Expr, scope: Scope, wants_constant: bool) -> Terms:
+        terms = self.collect(body, (*scope, domain), wants_constant)
+        tied = {s: c for s, c in terms.items() if s.counters & domain.counters}
+        outer = (*scope, self._subject.statistic_axes)
+        sums = {
+            statistic: summation(domain, coefficient, outer, self._facts.decide)
+            for statistic, coefficient in terms.items()
+            if statistic not in tied and (wants_constant or statistic != ONE)
+        }
+        return merged([sums, {reduce("add", domain, written_out(tied)): ONE} if tied else {}])
+
+    def _product(self, factors: Iterable[Expr], scope: Scope, wants_constant: bool) -> Terms | None:
+        constant = multiply(*(x for x in factors if not self._subject.is_in(x)))
+        first, *others = (x for x in factors if self._subject.is_in(x))
+        product: Terms | None = self.collect(first, scope, wants_constant or bool(others))
+        for factor in others:
+            if product is not None:
+                product = self._times(product, self.collect(factor, scope))
+        if product is None:
+            return None if constant == ONE else {multiply(first, *others): constant}
+        return _scaled(product, constant)
+
+    def _times(self, left: Terms, right: Terms) -> Terms | None:
+        if len(left) * len(right) > _MOST_TERMS:
+            return None
+        products = []
+        for first, c in left.items():
+            for second, d in right.items():
+                if (A in first.counters and second != ONE) or (
+                    A in second.counters and first != ONE
+                ):
+                    if not first == second == self._subject.value(A):
+                        return None
+                    second, d = (substitute(x, {A: B}) for x in (second, d))
+                (base, p), (other, q) = split_power(first), split_power(second)
+                is_alike = base == other and isinstance(p + q, Number)
+                products.append({power(base, p + q) if is_alike else first * second: c * d})
+        return merged(products)
+
+    def _power(self, base: Expr, exponent: Expr, scope: Scope) -> Terms | None:
+        terms = self.collect(base, scope)
+        if exponent == Number(2.0) and all(map(self._is_plain, terms)):
+            return self._times(terms, terms)
+        if len(terms) != 1 or self._subject.axes.loops:
+            return None
+        ((statistic, coefficient),) = terms.items()
+        inner, first = split_power(statistic)
+        if self._facts.interval(inner).lowest > 0:
+            # The base is a number, so under a fractional power its coefficient is not negative.
+            return {power(inner, first * exponent): power(coefficient, exponent)}
+        if self._facts.interval(exponent).is_integer:
+            return {power(statistic, exponent): power(coefficient, exponent)}
+        return None
+
+    def _is_plain(self, statistic: Expr) -> bool:
+        """Only squares of these are multiplied out. With others it would just lose digits."""
+        base, exponent = split_power(statistic)
+        plain = (ONE, self._subject.value(), self._subject.value(A), log(self._subject.value()))
+        return base in plain and isinstance(exponent, Number)
+
+    def _logarithm(self, x: Expr, scope: Scope) -> Terms | None:
+        match x:
+            case Ref(name, (index,)) if name == self._subject.name:
+                return {log(self._subject.value(A)): equal(A, index)}
+            case Call("multiply", factors):
+                own = [factor for factor in factors if self._subject.is_in(factor)]
+                if all(self._is_not_negative(factor, scope) for factor in own):
+                    rest = multiply(*(factor for factor in factors if factor not in own))
+                    return self.collect(add(log(rest), *map(log, own)), scope)
+            case Call("pow", (base, exponent)) if self._is_not_negative(base, scope):
+                return self.collect(exponent * log(base), scope)
+            case Reduce(domain, body, "multiply") if self._is_not_negative(body, (*scope, domain)):
+                return self._sum(domain, log(body), scope, True)
+            case Call("add", _) if not self._subject.axes.loops:
+                return self._logarithm_of_sum(self.collect(x, scope), scope)
+        return None
+
+    def _logarithm_of_sum(self, terms: Terms, scope: Scope) -> Terms | None:
+        value = self._subject.value()
+        if len(terms) == 1 and len(operands("add", product := written_out(terms))) == 1:
+            return self.collect(log(product), scope)
+        if terms.keys() != {ONE, value}:
+            return None
+        constant, slope = terms[ONE], terms[value]
+        if spread(constant + slope) == ZERO and self._is_not_negative(1 - value, scope):
+            return merged([{ONE: log(constant), log(1 - value): ONE}])
+        if isinstance(slope, Number) and (size := abs(slope.value)) != 1:
+            inner = spread(constant + slope * value, 1 / size)
+            return merged([{ONE: log(size), log(inner): ONE}])
+        return None
+
+    def _is_not_negative(self, x: Expr, scope: Scope) -> bool:
+        return self._facts.decide(x >= 0, scope) is True
+
+    def _exponential(self, x: Expr, scope: Scope) -> Terms | None:
+        value, centre = self._subject.value(), self._subject.centre
+        terms = self.collect(x, scope)
+        constant = terms.pop(ONE, ZERO)
+        if terms.keys() == {log(value)}:
+            return {power(value, terms[log(value)]): exp(constant)}
+        own = self._subject.domain.counters
+        if terms.keys() == {value} and terms[value].counters <= own and constant.counters - own:
+            return {exp(terms[value] * (value - centre)): exp(constant + terms[value] * centre)}
+        return None
+
+    def _log_determinant(self, matrix: Array, scope: Scope) -> Terms | None:
+        """Of the whole subject, or of a matrix times a number."""
+        factors = operands("multiply", matrix.body)
+        entry = multiply(*(x for x in factors if x.counters & matrix.domain.counters))
+        scale = multiply(*(x for x in factors if not x.counters & matrix.domain.counters))
+        counters = [loop.counter for loop in matrix.domain.loops]
+        shape = [loop.last for loop in self._subject.axes.loops]
+        if entry == self._subject.value(*counters):
+            if not self._facts.presume(equal(shape[0], matrix.shape[0]), scope):
+                return None
+            own: Terms = {self.whole_log_determinant(): ONE}
+        elif self._subject.is_in(entry) or not self._is_not_negative(scale, scope):
+            return None
+        else:
+            own = {ONE: Call("logdet", (Array(matrix.domain, entry),))}
+        return merged([own, self.collect(matrix.shape[0] * log(scale), scope)])
+
+    def whole_log_determinant(self) -> Expr:
+        shape = [loop.last for loop in self._subject.axes.loops]
+        return Call("logdet", (tabulate(shape, self._subject.value),))
+
+    def _split_on_a_switch(self, x: Expr, scope: Scope) -> Terms | None:
+        """f(z) = z f(1) + (1 - z) f(0), if that makes it simpler: log(1 - z v), say."""
+        switch = next(self._switches(x), None)
+        if switch is None or self._splits == _MOST_SPLITS:
+            return None
+        self._splits += 1
+        sides = [self.collect(substitute(x, {switch: value}), scope) for value in (ONE, ZERO)]
+        self._splits -= 1
+        own = {self._subject.name, self._subject.centre.name}
+        counters = self._subject.domain.counters | {A, B}
+        is_simple = all(s.unknowns <= own and s.counters <= counters for t in sides for s in t)
+        is_halved = any(terms.keys() <= {ONE} for terms in sides)
+        is_logarithm = isinstance(x, Call) and x.function == "log"
+        return _chosen(switch, *sides) if is_simple or (is_halved and is_logarithm) else None
+
+    def _switches(self, x: Expr) -> Iterator[Expr]:
+        """Values of 0 or 1 that decide how the subject enters."""
+        for node in walk(x):
+            if isinstance(node, Call) and self._subject.is_in(node):
+                candidates = {"multiply": node.arguments, "ifelse": node.arguments[:1]}
+                for part in candidates.get(node.function, ()):
+                    is_free = part.counters <= x.counters and not self._subject.is_in(part)
+                    if is_free and self._facts.interval(part).is_binary:
+                        yield part
+
+
+def _chosen(test: Expr, yes: Terms, no: Terms) -> Terms:
+    """One set of terms or the other. A sum stays under the test, where its limits make sense."""
+    sums = [{s: c for s, c in terms.items() if _has_sum(s)} for terms in (yes, no)]
+    guarded = {ifelse(test, *map(written_out, sums)): ONE} if any(sums) else {}
+    choice = functools.partial(_either, test)
+    others = {s: choice(yes.get(s, ZERO), no.get(s, ZERO)) for s in yes | no if not _has_sum(s)}
+    return merged([others, guarded])
+
+
+def _either(test: Expr, yes: Expr, no: Expr) -> Expr:
+    return test if (yes, no) == (ONE, ZERO) and is_test(test) else ifelse(test, yes, no)
+
+
+def _has_sum(statistic: Expr) -> bool:
+    return any(isinstance(x, Binder) and not isinstance(x, Array) for x in walk(statistic))

@@ -1,0 +1,131 @@
+"""The full conditional of one unknown, with each step of the working."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from gibbous.algebra.expressions import INFINITY, Domain, Expr, add, all_of, ifelse, operands
+from gibbous.algebra.printing import text
+from gibbous.algebra.sums import spread, tidy
+from gibbous.derive.cases import Cases, Tangled
+from gibbous.derive.collect import Collector, Terms, written_out
+from gibbous.derive.families import Match, Matcher
+from gibbous.derive.subject import Subject
+from gibbous.derive.support import Support
+from gibbous.errors import listing
+from gibbous.model.factors import Factors
+from gibbous.model.statements import Stochastic
+
+
+@dataclass(frozen=True)
+class Term:
+    """The rows of a factor that mention the subject in one way."""
+
+    factor: Stochastic
+    domain: Domain
+    counters: dict[Expr, Expr]  # The values here of the factor's own counters.
+    log_density: Expr
+    conditions: tuple[Expr, ...]
+
+
+class FullConditional:
+    """The steps are `terms`, then `kernel` and `support`, then `match`.
+
+    A factor that algebra cannot see into is in `opaque`, with the reason, and in no other step.
+    """
+
+    def __init__(self, subject: Subject, model: Factors, factors: Sequence[Stochastic]) -> None:
+        self.subject, self._facts = subject, model.facts
+        self._facts.declare(subject.name, self._facts.support(subject.statement.law))
+        self._collector = Collector(subject, self._facts)
+        self.terms: list[Term] = []
+        self.opaque: dict[Stochastic, str] = {}
+        for factor in sorted(factors, key=lambda factor: factor is not subject.statement):
+            try:
+                self.terms += self._terms_of(factor, model)
+            except Tangled as reason:
+                self.opaque[factor] = str(reason)
+
+    def _terms_of(self, factor: Stochastic, model: Factors) -> list[Term]:
+        subject, name = self.subject, self.subject.element.name
+        read = factor.unknowns
+        if between := sorted(x for x in read if name in model.behind([x])):
+            raise Tangled(f"it reads {name} through {listing(between)}")
+        if name not in read:
+            return []
+        log_density, conditions = model.density(factor)
+        if factor is subject.statement and subject.axes.loops:
+            conditions = ()  # They say only that it lies in its space.
+        terms = []
+        for case in Cases(subject, self._facts).of(factor.domain, [log_density, *conditions]):
+            scope = (*subject.scope, case.domain)
+            density, *tests = case.expressions
+            tests = [x for x in tests if subject.is_in(x) and not self._facts.decide(x, scope)]
+            terms.append(Term(factor, case.domain, case.counters, density, tuple(tests)))
+        return terms
+
+    def varying_part(self, term: Term) -> Expr:
+        """A term's log density without the parts that are plainly constant."""
+        return add(*filter(self.subject.is_in, operands("add", spread(term.log_density))))
+
+    def _summed(self, term: Term, body: Expr) -> Expr:
+        return tidy("add", term.domain, body, self.subject.scope, self._facts.decide)
+
+    @cached_property
+    def log_density(self) -> Expr:
+        """The terms as they stand, with their conditions, for any value in the subject's range."""
+        bodies = (ifelse(all_of(t.conditions), self.varying_part(t), -INFINITY) for t in self.terms)
+        return add(*map(self._summed, self.terms, bodies))
+
+    @cached_property
+    def kernel(self) -> Terms:
+        whole = add(*(self._summed(term, self.varying_part(term)) for term in self.terms))
+        return self._collector.kernel(whole, self.subject.scope)
+
+    @cached_property
+    def support(self) -> Support:
+        support = Support(self.subject, self._facts, self._collector)
+        for term in self.terms:
+            for condition in term.conditions:
+                support.require(condition, (term.domain,))
+        return support
+
+    @cached_property
+    def collected_log_density(self) -> Expr:
+        """For any value within the bounds. Sums over data are outside what must be repeated."""
+        return written_out(self.kernel) + ifelse(all_of(self.support.restrictions), 0, -INFINITY)
+
+    @cached_property
+    def match(self) -> Match | None:
+        if self.opaque:
+            return None
+        return Matcher(self.subject, self.kernel, self.support, self._facts).match()
+
+    @property
+    def obstacle(self) -> str:
+        """Why no family matches."""
+        for factor, reason in self.opaque.items():
+            return f"algebra cannot see into line {factor.span.line}, since {reason}"
+        if self.support.restrictions:
+            shown = _shortened(self.subject.restored(self.support.restrictions[0]))
+            return f"no family has a support limited by {shown}"
+        if self.spoiler is None:
+            return "no family has its terms on its support"
+        return f"no family has the term {_shortened(self.subject.restored(self.spoiler))}"
+
+    @property
+    def spoiler(self) -> Expr | None:
+        """The statistic to blame where no family matches: if possible, the only one."""
+        by_size = sorted(self.kernel, key=lambda statistic: -statistic.size)
+        for statistic in by_size:
+            rest = {other: x for other, x in self.kernel.items() if other != statistic}
+            if rest and Matcher(self.subject, rest, self.support, self._facts).match():
+                return statistic
+        return next(iter(by_size), None)
+
+
+def _shortened(x: Expr) -> str:
+    return textwrap.shorten(text(x), 70, placeholder=" ...")

@@ -1,0 +1,282 @@
+"""Naming the family of a kernel, from its statistics and its support."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from gibbous.algebra.expressions import (
+    INFINITY,
+    ONE,
+    ZERO,
+    Array,
+    Call,
+    Domain,
+    Expr,
+    Number,
+    Reduce,
+    Ref,
+    call,
+    exp,
+    ifelse,
+    log,
+    multiply,
+    operands,
+    power,
+    split_number,
+    split_power,
+)
+from gibbous.algebra.printing import fraction
+from gibbous.algebra.rewrite import at, substitute, tabulate, total, walk
+from gibbous.algebra.sums import spread
+from gibbous.derive.collect import Collector, Terms
+from gibbous.derive.subject import A, B, Subject
+from gibbous.derive.support import Support
+from gibbous.distributions import continuous, discrete, multivariate
+from gibbous.distributions.declaration import Distribution, Space
+from gibbous.distributions.law import Law
+from gibbous.model.facts import Facts
+
+DRAWN = Ref("#drawn")
+
+
+@dataclass(frozen=True)
+class Match:
+    """The subject is `value`, a function of `DRAWN`, which follows `law`.
+
+    It is also held within `lower` and `upper`, where those are finite.
+    """
+
+    family: str
+    parameters: dict[str, Expr]
+    law: Law
+    value: Expr = DRAWN
+    lower: Expr = -INFINITY
+    upper: Expr = INFINITY
+
+    @property
+    def is_truncated(self) -> bool:
+        return (self.lower, self.upper) != (-INFINITY, INFINITY)
+
+
+def _named(distribution: Distribution, *arguments: Expr) -> Match:
+    names = (parameter.name for parameter in distribution.parameters)
+    parameters = dict(zip(names, arguments, strict=True))
+    return Match(distribution.family, parameters, Law(distribution, arguments))
+
+
+def _shifted(match: Match, shift: Expr) -> Match:
+    if shift == ZERO:
+        return match
+    return replace(match, parameters=match.parameters | {"shift": shift}, value=shift + match.value)
+
+
+def _exponential_of(x: Expr) -> Expr:
+    """exp(x), with each logarithm in it undone."""
+    factors, rest = [], ZERO + 0
+    for term in operands("add", spread(x)):
+        weight, part = split_number(term)
+        if isinstance(part, Call) and part.function == "log":
+            factors.append(power(part.arguments[0], weight))
+        else:
+            rest += term
+    return multiply(*factors, exp(rest))
+
+
+class Matcher:
+    """Each family is one method, which returns None unless the kernel is of that family."""
+
+    def __init__(self, subject: Subject, kernel: Terms, support: Support, facts: Facts) -> None:
+        self._subject, self._kernel, self._support, self._facts = subject, kernel, support, facts
+        self._value = subject.value()
+
+    def match(self) -> Match | None:
+        if self._support.restrictions:
+            return None
+        by_space: dict[Space, list[Callable[[], Match | None]]] = {
+            Space.REAL: [self._normal, self._beta, self._gamma, self._log_normal, self._pareto],
+            Space.INTEGER: [self._poisson, self._binomial, self._negative_binomial],
+            Space.VECTOR: [self._multivariate_normal],
+            Space.SIMPLEX: [self._dirichlet],
+            Space.POSITIVE_DEFINITE: [self._wishart],
+        }
+        matches = (family() for family in by_space.get(self._subject.space, []))
+        return next((match for match in matches if match), None)
+
+    def _coefficients(self, *statistics: Expr) -> list[Expr] | None:
+        """Of these statistics, if the kernel has no others."""
+        if self._kernel.keys() <= set(statistics):
+            return [self._kernel.get(statistic, ZERO) for statistic in statistics]
+        return None
+
+    def _on(self, match: Match, lowest: Expr, highest: Expr) -> Match | None:
+        """A family whose own support is from `lowest` to `highest`, cut down to the subject's."""
+        if not self._support.is_within(lowest, highest):
+            return None
+        lower, upper = self._support.beyond(lowest, highest)
+        return replace(match, lower=lower, upper=upper)
+
+    def _ends(self, function: str, sign: int) -> dict[Expr, Expr]:
+        """The statistics function(v - a), or function(a - v) for a negative sign, with their a."""
+        found = {}
+        for statistic in self._kernel:
+            if isinstance(statistic, Call) and statistic.function == function:
+                end = spread(self._value - sign * statistic.arguments[0])
+                if not self._subject.is_in(end):
+                    found[statistic] = end
+        return found
+
+    def _logarithm(self, sign: int) -> tuple[Expr, Expr]:
+        """The statistic log(v - a) or log(a - v), and a. Without one, a is the bound."""
+        bound = self._support.bounds[sign < 0]
+        return next(iter(self._ends("log", sign).items()), (Ref(f"#absent{sign}"), bound))
+
+    def _normal(self) -> Match | None:
+        found = self._coefficients(self._value, self._value**2)
+        if not found or found[1] == ZERO:
+            return None
+        precision = spread(found[1], -2)
+        match = _named(continuous.NORMAL, spread(found[0]) / precision, precision)
+        return self._on(match, -INFINITY, INFINITY)
+
+    def _log_normal(self) -> Match | None:
+        found = self._coefficients(log(self._value), log(self._value) ** 2)
+        if not found or found[1] == ZERO:
+            return None
+        precision = spread(found[1], -2)
+        match = _named(continuous.LOG_NORMAL, spread(found[0] + 1) / precision, precision)
+        return self._on(match, ZERO, INFINITY)
+
+    def _gamma(self) -> Match | None:
+        """In v less a shift, or in a power of v."""
+        logarithm, shift = self._logarithm(1)
+        others = [statistic for statistic in self._kernel if statistic != logarithm]
+        if len(others) != 1 or shift == -INFINITY:
+            return None
+        base, exponent = split_power(others[0])
+        if base != self._value or self._subject.is_in(exponent):
+            return None
+        weight, rate = self._kernel.get(logarithm, ZERO), spread(self._kernel[others[0]], -1)
+        if exponent == ONE:
+            match = _named(continuous.GAMMA, spread(weight + 1), rate)
+            if weight == ZERO:
+                match = _named(continuous.EXPONENTIAL, rate)
+            return (
+                self._on(_shifted(match, shift), shift, INFINITY)
+                if self._is_finite(shift)
+                else None
+            )
+        if shift != ZERO and weight != ZERO:
+            return None
+        shape = spread(spread(weight + 1) / exponent)
+        match = replace(_named(continuous.GAMMA, shape, rate), value=DRAWN ** (1 / exponent))
+        if exponent == -ONE:
+            match = replace(
+                match, family="InverseGamma", parameters={"shape": shape, "scale": rate}
+            )
+        else:
+            parameters = match.parameters | {"power": exponent}
+            match = replace(match, family="GeneralizedGamma", parameters=parameters)
+        return self._on(match, ZERO, INFINITY)
+
+    def _is_finite(self, x: Expr) -> bool:
+        """Whether a bound is never infinite. One that a test switches off is."""
+        match x:
+            case Call("max", parts) if any(isinstance(part, Number) for part in parts):
+                return self._facts.interval(x).lowest > -math.inf
+            case Call("min", parts) if any(isinstance(part, Number) for part in parts):
+                return self._facts.interval(x).highest < math.inf
+        return not any(y in (INFINITY, -INFINITY) or isinstance(y, Reduce) for y in walk(x))
+
+    def _beta(self) -> Match | None:
+        (first, lowest), (second, highest) = self._logarithm(1), self._logarithm(-1)
+        found = self._coefficients(first, second)
+        if found is None or not (self._is_finite(lowest) and self._is_finite(highest)):
+            return None
+        if not self._kernel:
+            return _named(continuous.UNIFORM, lowest, highest)
+        match = _named(continuous.BETA, *(spread(weight + 1) for weight in found))
+        if (width := spread(highest - lowest)) != ONE:
+            parameters = match.parameters | {"scale": width}
+            match = replace(match, parameters=parameters, value=width * DRAWN)
+        return self._on(_shifted(match, lowest), lowest, highest)
+
+    def _pareto(self) -> Match | None:
+        found, least = self._coefficients(log(self._value)), self._support.bounds[0]
+        if not found or not self._facts.interval(least).lowest > 0:
+            return None
+        return self._on(_named(continuous.PARETO, spread(found[0] + 1, -1), least), least, INFINITY)
+
+    def _factorial(self, sign: int) -> tuple[Expr, Expr] | None:
+        """A term -log (v - a)!, or -log (a - v)! for a negative sign, and its whole number a."""
+        for statistic, end in self._ends("lgamma", sign).items():
+            if self._kernel[statistic] == -ONE and self._facts.interval(end).is_integer:
+                return statistic, end + sign
+        return None
+
+    def _poisson(self) -> Match | None:
+        below = self._factorial(1)
+        if not below or not (found := self._coefficients(self._value, below[0])):
+            return None
+        match = _named(discrete.POISSON, _exponential_of(found[0]))
+        return self._on(_shifted(match, below[1]), below[1], INFINITY)
+
+    def _binomial(self) -> Match | None:
+        below, above = self._factorial(1), self._factorial(-1)
+        if not (below and above and (found := self._coefficients(self._value, below[0], above[0]))):
+            return None
+        wins, losses = (multiply(*side) for side in fraction(_exponential_of(found[0])))
+        chance = wins / (wins + losses)
+        if any(isinstance(x, Call) and x.function == "exp" for x in walk(wins)):
+            chance = call("ilogit", found[0])  # The odds might overflow.
+        match = _named(discrete.BINOMIAL, chance, spread(above[1] - below[1]))
+        return self._on(_shifted(match, below[1]), below[1], above[1])
+
+    def _negative_binomial(self) -> Match | None:
+        chance = 1 - _exponential_of(self._kernel.get(self._value, ZERO))
+        least = self._support.bounds[0]
+        if self._kernel.keys() == {self._value} and self._is_finite(least):
+            match = _named(discrete.NEGATIVE_BINOMIAL, chance, ONE)
+            match = replace(match, family="Geometric", parameters={"probability": chance})
+            return self._on(_shifted(match, least), least, INFINITY)
+        below = self._factorial(1)
+        for statistic, end in self._ends("lgamma", 1).items():
+            is_rising = self._kernel[statistic] == ONE and chance != ZERO
+            if below and is_rising and self._coefficients(self._value, below[0], statistic):
+                match = _named(discrete.NEGATIVE_BINOMIAL, chance, spread(below[1] - end))
+                return self._on(_shifted(match, below[1]), below[1], INFINITY)
+        return None
+
+    def _array(self, entry: Expr, rank: int) -> Array:
+        return Array(Domain(self._subject.statistic_axes.loops[:rank]), entry)
+
+    def _symmetric(self, coefficient: Expr) -> Array:
+        """The matrix M for which these coefficients give the term -Σ M[a,b] s[a,b] / 2."""
+        return self._array(spread(coefficient + substitute(coefficient, {A: B, B: A}), -1), 2)
+
+    def _multivariate_normal(self) -> Match | None:
+        first, second = self._subject.value(A), self._subject.value(B)
+        if not (found := self._coefficients(first, first * second)):
+            return None
+        linear, precision = self._array(spread(found[0]), 1), self._symmetric(found[1])
+        covariance, shape = multivariate.inverse(precision), linear.shape
+        mean = tabulate(
+            shape, lambda j: total(shape, lambda k: at(covariance, j, k) * at(linear, k))
+        )
+        return _named(multivariate.MULTIVARIATE_NORMAL, mean, precision)
+
+    def _dirichlet(self) -> Match | None:
+        if not (found := self._coefficients(log(self._subject.value(A)))):
+            return None
+        scope = (*self._subject.scope, self._subject.statistic_axes)
+        is_free = self._facts.simplify(at(self._subject.law.arguments[0], A) > 0, scope)
+        concentration = ifelse(is_free, spread(found[0] + 1), 0)
+        return _named(multivariate.DIRICHLET, self._array(concentration, 1))
+
+    def _wishart(self) -> Match | None:
+        determinant = Collector(self._subject, self._facts).whole_log_determinant()
+        if not (found := self._coefficients(self._subject.value(A, B), determinant)):
+            return None
+        rate = self._symmetric(found[0])
+        return _named(multivariate.WISHART, rate, spread(2 * found[1] + rate.shape[0] + 1))

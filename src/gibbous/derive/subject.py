@@ -1,0 +1,156 @@
+"""The unknown whose full conditional is being derived."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from gibbous.algebra.expressions import (
+    ONE,
+    ZERO,
+    Array,
+    Counter,
+    Domain,
+    Expr,
+    Loop,
+    Ref,
+    all_of,
+    equal,
+    operands,
+)
+from gibbous.algebra.printing import text
+from gibbous.algebra.rewrite import counters_of, separated, substitute, transform
+from gibbous.algebra.sums import Scope, eliminate
+from gibbous.distributions.declaration import Space
+from gibbous.distributions.law import Law
+from gibbous.errors import Span
+from gibbous.model.statements import Stochastic
+
+# The indices of a vector or matrix subject in its statistics, such as v[a] v[b].
+A, B = Counter("#a"), Counter("#b")
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """One node for each row of a domain. Its value has a name of its own, apart from its array.
+
+    That is what tells `x[t]` from its neighbours, which are constants in its conditional.
+    """
+
+    statement: Stochastic
+    domain: Domain
+    element: Ref
+    axes: Domain
+    law: Law  # Its prior.
+
+    @staticmethod
+    def of(statement: Stochastic) -> Subject:
+        s = statement
+        return Subject(s, s.domain, s.element, s.axes, s.law)
+
+    def by_element(self) -> Subject:
+        """Each element of a vector as an unknown of its own."""
+        axes, renaming = separated(self.axes, self.domain.counters)
+        domain = Domain(self.domain.loops + axes.loops, self.domain.conditions)
+        return replace(self, domain=domain, axes=Domain(), element=self._element_at(renaming))
+
+    def where(self, condition: Expr) -> Subject:
+        return replace(self, domain=self.domain.where(condition))
+
+    def pinned(self, values: Mapping[Expr, Expr]) -> Subject:
+        """The rows at which some counters have given values."""
+        limits = [
+            test
+            for x in self.domain.loops
+            if x.counter in values
+            for test in (x.first <= x.counter, x.counter <= x.last)
+        ]
+        loops = tuple(x for x in self.domain.loops if x.counter not in values)
+        domain, axes = (
+            d.with_parts([substitute(x, values) for x in d.parts])
+            for d in (Domain(loops, (*self.domain.conditions, *limits)), self.axes)
+        )
+        domain = Domain(domain.loops, tuple(x for x in domain.conditions if x != ONE))
+        law = self.law.map(lambda x: substitute(x, values))
+        return Subject(self.statement, domain, self._element_at(values), axes, law)
+
+    def _element_at(self, values: Mapping[Expr, Expr]) -> Ref:
+        return self.element.with_children([substitute(x, values) for x in self.element.indices])
+
+    @cached_property
+    def name(self) -> str:
+        return f"{self.element.name}#{self.statement.span.start}"
+
+    @property
+    def span(self) -> Span:
+        return self.statement.span
+
+    @property
+    def label(self) -> str:
+        """As the user would write it, such as `p[i,1:K]`."""
+        first = self._element_at({x.counter: x.first for x in self.axes.loops})
+        last = self._element_at({x.counter: x.last for x in self.axes.loops})
+        written = [
+            text(a) if a == b else f"{text(a, 7)}:{text(b, 7)}"
+            for a, b in zip(first.indices, last.indices, strict=True)
+        ]
+        return f"{self.element.name}[{','.join(written)}]" if written else self.element.name
+
+    @property
+    def node(self) -> Expr:
+        return Array(self.axes, self.element) if self.axes.loops else self.element
+
+    @property
+    def space(self) -> Space:
+        space = self.statement.law.distribution.space
+        if space.rank == len(self.axes.loops):
+            return space
+        return Space.INTEGER if space.is_discrete else Space.REAL
+
+    def value(self, *indices: Expr) -> Ref:
+        return Ref(self.name, indices)
+
+    @cached_property
+    def centre(self) -> Ref:
+        """Any number near the value. It cancels, and is there so that nothing overflows."""
+        return Ref(self.name + "#centre")
+
+    @cached_property
+    def statistic_axes(self) -> Domain:
+        lengths = [x.last for x in self.axes.loops]
+        return Domain(tuple(Loop(c, ONE, lengths[0]) for c in (A, B)) if lengths else ())
+
+    @property
+    def scope(self) -> Scope:
+        return (self.domain,)
+
+    def is_in(self, x: Expr) -> bool:
+        return self.name in x.unknowns
+
+    def locate(self, ref: Ref) -> tuple[tuple[Expr, ...], Ref] | None:
+        """The tests that a reference points at the subject, and the part that it then is.
+
+        None if the place within a vector cannot be worked out.
+        """
+        axes, renaming = separated(self.axes, counters_of(ref.indices) | self.domain.counters)
+        stand_ins = [Ref(f"#{axis}", is_known=True) for axis in range(len(ref.indices))]
+        own = self._element_at(renaming).indices
+        rest, places = eliminate(Domain(axes.loops, tuple(map(equal, stand_ins, own))))
+        if rest.loops:
+            return None
+        actual: dict[Expr, Expr] = dict(zip(stand_ins, ref.indices, strict=True))
+        tests = all_of(substitute(test, actual) for test in rest.conditions)
+        part = self.value(*(substitute(places[x.counter], actual) for x in axes.loops))
+        return () if tests == ONE else operands("and", tests), part
+
+    def restored(self, x: Expr) -> Expr:
+        """In the user's own names."""
+
+        def restore(node: Expr) -> Expr:
+            if isinstance(node, Ref) and node.name == self.name:
+                counters = (loop.counter for loop in self.axes.loops)
+                return self._element_at(dict(zip(counters, node.indices, strict=True)))
+            return ZERO if node == self.centre else node
+
+        return transform(x, restore)

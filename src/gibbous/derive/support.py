@@ -1,0 +1,142 @@
+"""From the conditions under which the factors are positive to bounds on the subject."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import reduce as fold
+
+from gibbous.algebra.expressions import (
+    INFINITY,
+    ONE,
+    ZERO,
+    Call,
+    Expr,
+    Number,
+    Reduce,
+    call,
+    ifelse,
+    log,
+)
+from gibbous.algebra.functions import TINY
+from gibbous.algebra.intervals import Interval
+from gibbous.algebra.rewrite import walk
+from gibbous.algebra.sums import Scope, spread, tidy
+from gibbous.derive.collect import Collector
+from gibbous.derive.subject import Subject
+from gibbous.model.facts import Facts
+
+
+class Support:
+    """The subject is at least each of `lower`, at most each of `upper`, and meets `restrictions`.
+
+    The chain is always in a valid state, so a condition that the subject cannot affect holds.
+    """
+
+    def __init__(self, subject: Subject, facts: Facts, collector: Collector) -> None:
+        self._subject, self._facts, self._collector = subject, facts, collector
+        self.range: Interval = facts.interval(subject.value())
+        lowest = 0.0 if self.range.lowest == TINY else self.range.lowest
+        self.lower: list[Expr] = [Number(lowest)] * math.isfinite(lowest)
+        self.upper: list[Expr] = [Number(self.range.highest)] * math.isfinite(self.range.highest)
+        self.restrictions: list[Expr] = []
+
+    @property
+    def bounds(self) -> tuple[Expr, Expr]:
+        return self.beyond(-INFINITY, INFINITY)
+
+    def beyond(self, lowest: Expr, highest: Expr) -> tuple[Expr, Expr]:
+        """The bounds that are tighter than some given ones, and infinite if there are none."""
+        lower = self._tightest([lowest, *self.lower], 1)
+        upper = self._tightest([highest, *self.upper], -1)
+        return (
+            fold(lambda a, b: call("max", a, b), (x for x in lower if x != lowest), -INFINITY),
+            fold(lambda a, b: call("min", a, b), (x for x in upper if x != highest), INFINITY),
+        )
+
+    def is_within(self, lowest: Expr, highest: Expr) -> bool:
+        return all(
+            abs(getattr(end, "value", 0)) == math.inf or any(self._holds(x, end, sign) for x in own)
+            for end, own, sign in ((lowest, self.lower, 1), (highest, self.upper, -1))
+        )
+
+    def _holds(self, tight: Expr, loose: Expr, sign: int) -> bool:
+        test = loose <= tight if sign > 0 else tight <= loose
+        return self._facts.decide(test, self._subject.scope) is True
+
+    def _tightest(self, bounds: Sequence[Expr], sign: int) -> list[Expr]:
+        kept: list[Expr] = []
+        # The user's own names go before a number that the data give them.
+        for bound in [bounds[0], *sorted(bounds[1:], key=lambda x: isinstance(x, Number))]:
+            if not any(self._holds(other, bound, sign) for other in kept):
+                kept = [x for x in kept if not self._holds(bound, x, sign)] + [bound]
+        return kept
+
+    def require(self, condition: Expr, inner: Scope) -> None:
+        """Note a condition that holds in each row of some domains under the subject's."""
+        scope = (*self._subject.scope, *inner)
+        if not self._subject.is_in(condition) or self._facts.decide(condition, scope):
+            return
+        match condition:
+            case Call("and", parts):
+                for part in parts:
+                    self.require(part, inner)
+            case Reduce(domain, body, "and"):
+                self.require(body, (*inner, domain))
+            case Call("at_most", (Call("abs", (gap,)), limit)):
+                self.require(call("and", gap <= limit, -limit <= gap), inner)
+            case Call("equal", (a, b)) if self._is_linear(a - b, scope):
+                self.require(call("and", a <= b, b <= a), inner)
+            case Call("less" | "at_most" as relation, (a, b)) if self._bound(
+                b - a, relation == "less", inner
+            ):
+                pass
+            case _ if not self._is_about_definiteness(condition, scope):
+                self.restrictions.append(self._over("and", inner, condition))
+
+    def _is_linear(self, x: Expr, scope: Scope) -> bool:
+        return self._collector.collect(x, scope).keys() <= {ONE, self._subject.value()}
+
+    def _is_about_definiteness(self, condition: Expr, scope: Scope) -> bool:
+        """Whether it asks only that a positive multiple of a definite matrix be definite."""
+        nodes = [x for x in walk(condition) if isinstance(x, Call) and x.function == "logdet"]
+        own = {log(self._subject.value())}
+        if len(self._subject.axes.loops) == 2:
+            own = {self._collector.whole_log_determinant()}
+        parts = [x for x in condition.children if not isinstance(x, Number)]
+        is_bare = bool(nodes) and all(x in nodes for x in parts)
+        return is_bare and all(self._collector.kernel(x, scope).keys() <= own for x in nodes)
+
+    def _bound(self, x: Expr, is_strict: bool, inner: Scope) -> bool:
+        """Note that x ≥ 0, if it is linear in the subject or has a sign that it cannot change."""
+        terms = self._collector.collect(x, (*self._subject.scope, *inner))
+        if len(terms) == 1 and self._facts.interval(*terms).lowest > 0:
+            return True
+        constant = terms.pop(ONE, ZERO)
+        if terms.keys() != {self._subject.value()}:
+            return False
+        (slope,) = terms.values()
+        is_whole = self._subject.space.is_discrete
+        if is_whole and slope not in (ONE, -ONE):  # The division would round.
+            return False
+        root = spread(constant, -slope.value) if slope in (ONE, -ONE) else -constant / slope  # type: ignore[attr-defined]
+        for side, function, sign in ((self.lower, "max", 1), (self.upper, "min", -1)):
+            test = self._facts.simplify(sign * slope > 0, (*self._subject.scope, *inner))
+            bound = self._whole(root, sign, is_strict) if is_whole else root
+            if test != ZERO:
+                side.append(self._over(function, inner, ifelse(test, bound, -sign * INFINITY)))
+        return True
+
+    def _whole(self, root: Expr, sign: int, is_strict: bool) -> Expr:
+        """The nearest integer on the allowed side."""
+        if self._facts.interval(root).is_integer:
+            return root + sign * is_strict
+        if is_strict:
+            return sign * (call("floor", sign * root) + 1)
+        return -sign * call("floor", -sign * root)
+
+    def _over(self, function: str, inner: Scope, x: Expr) -> Expr:
+        for depth in reversed(range(len(inner))):
+            scope = (*self._subject.scope, *inner[:depth])
+            x = tidy(function, inner[depth], x, scope, self._facts.decide)
+        return x

@@ -1,0 +1,71 @@
+"""The general path: put a value in the state, refresh what it feeds, and add up log densities."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from gibbous.algebra.expressions import INFINITY, add, all_of, ifelse, operands
+from gibbous.algebra.sums import spread
+from gibbous.lanes.program import Function
+from gibbous.lanes.values import Memory, Value
+from gibbous.lower.frame import Frame
+from gibbous.lower.rows import Row
+from gibbous.lower.state import State
+from gibbous.lower.steps import refresher
+from gibbous.model.reach import Reach, Runs
+from gibbous.model.statements import Stochastic
+
+
+def totals(code: Function) -> Memory:
+    """The sum of the log densities that `accumulator`s have met, and how many were not finite."""
+    return code.workspace(2, "totals")
+
+
+def accumulator(state: State, factor: Stochastic) -> Function:
+    """A function of (start, stop) that adds a run of a factor's rows to the `totals`."""
+
+    def emit(code: Function) -> None:
+        whole, conditions = state.model.density(factor)
+        varying = add(*(term for term in operands("add", spread(whole)) if term.unknowns))
+        log_density = ifelse(all_of(conditions), varying, -INFINITY)
+        sums, (start, stop, *_) = totals(code), code.arguments
+        table = state.model.store.table(factor)
+        for frame in Frame.root(state, code).between(table, start, stop, [log_density], ()):
+            value = frame.real(log_density).varying()
+            sums[0] += value
+            sums[1] += (~value.is_finite()).to_real()
+
+    return state.shared(factor, emit)
+
+
+def _call_on_runs(row: Row, function: Function, runs: Runs) -> None:
+    """For each run that belongs to a row."""
+    code, shape = row.code, row.table.shape
+    bounds = runs.owners.searchsorted(np.arange(math.prod(shape) + 1))
+    if (np.diff(bounds) == 1).all():
+        code.call(function, *(row.integer(x.reshape(shape)) for x in (runs.starts, runs.stops)))
+        return
+    first, stop = (row.integer(x.reshape(shape)) for x in (bounds[:-1], bounds[1:]))
+    with code.loop(stop, first) as k:
+        code.call(function, code.table(runs.starts)[k], code.table(runs.stops)[k])
+
+
+def refresh(state: State, row: Row, reach: Reach) -> None:
+    """Bring the stored nodes up to date with what a row of an update has written."""
+    for step, runs in reach.refreshes:
+        _call_on_runs(row, refresher(state, step), runs)
+
+
+def evaluate(
+    state: State, row: Row, rows: Iterable[tuple[Stochastic, Runs]]
+) -> tuple[Value, Value]:
+    """The `totals` of some rows of some factors."""
+    sums = totals(row.code)
+    sums[0] = sums[1] = 0.0
+    for factor, runs in rows:
+        if len(runs):
+            _call_on_runs(row, accumulator(state, factor), runs)
+    return sums[0], sums[1]

@@ -1,0 +1,77 @@
+"""Finding the parts of an expression that a loop need not compute again and again."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from gibbous.algebra.expressions import Array, Binder, Call, Counter, Expr, Number, Ref
+from gibbous.algebra.functions import TESTS
+from gibbous.algebra.rewrite import walk
+
+_CHEAP = TESTS | {"add", "multiply", "ifelse", "min", "max", "abs", "floor"}
+
+
+def is_costly(x: Expr) -> bool:
+    """Whether it has a loop, or a function that takes more than a few instructions."""
+    return any(
+        isinstance(node, Binder) or is_costly_call(node) for node in walk(x) if node.unknowns
+    )
+
+
+def is_costly_call(x: Expr) -> bool:
+    match x:
+        case Call("pow", (_, Number(exponent))):
+            return exponent < 0 or not exponent.is_integer()
+    return isinstance(x, Call) and x.function not in _CHEAP
+
+
+def movable_parts(
+    x: Expr,
+    can_move: Callable[[Expr], bool],
+    regrouped: dict[Expr, Expr],
+    bound: frozenset[Counter] = frozenset(),
+    is_exact: bool = False,
+) -> Iterator[Expr]:
+    """The largest parts that can move. Terms or factors that can move together are bracketed.
+
+    `regrouped` gets the bracketed form of each such sum or product. Under a test, a subscript or
+    `floor`, where rounding matters, the order of operations is left alone.
+    """
+
+    def moves(part: Expr) -> bool:
+        return not part.counters & bound and can_move(part)
+
+    if not x.unknowns:
+        return
+    is_divisor = isinstance(x, Call) and x.function == "pow"
+    if moves(x) and not isinstance(x, Array) and not (is_exact and is_divisor):
+        yield x
+        return
+    written, x = x, regrouped.get(x, x)
+    match x:
+        case Call("add" | "multiply" as function, parts) if not is_exact:
+            moving = tuple(filter(moves, parts))
+            if len(moving) > 1 and any(part.unknowns for part in moving):
+                staying = (part for part in parts if not moves(part))
+                x = regrouped[written] = Call(function, (Call(function, moving), *staying))
+        case Call(function, (Array() as array, *_)) if moves(array):
+            yield Call(function, (array,))
+            return
+        case Call(function, _):
+            is_exact |= function in TESTS or function == "floor"
+        case Ref():
+            is_exact = True
+        case Binder(domain):
+            bound |= domain.counters
+    for child in x.children:
+        yield from movable_parts(child, can_move, regrouped, bound, is_exact)
+
+
+def sole_reference(x: Expr, counters: frozenset[Counter]) -> Ref | None:
+    """The one element of an unknown array through which an expression depends on some counters."""
+    if isinstance(x, Ref):
+        return x if x.indices and not x.is_known else None
+    if not isinstance(x, Call):
+        return None
+    found = {sole_reference(part, counters) for part in x.arguments if part.counters & counters}
+    return found.pop() if len(found) == 1 else None

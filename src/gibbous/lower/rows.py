@@ -1,0 +1,85 @@
+"""A row of a table in generated code: loops over rows, and loads from NumPy columns."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import numpy as np
+
+from gibbous.algebra.expressions import Domain
+from gibbous.lanes.program import Function
+from gibbous.lanes.values import Value
+from gibbous.model.tables import Column, Table
+
+
+@dataclass(frozen=True)
+class Row:
+    """`indices` are uniform integers, one for each axis of the table."""
+
+    code: Function
+    table: Table
+    indices: tuple[Value, ...] = ()
+
+    @property
+    def number(self) -> Value:
+        """Its place among all the rows."""
+        return self._offset(self.table.shape)
+
+    def each(self, domain: Domain) -> Iterator[Row]:
+        """Emit loops over a domain around the caller's block, unless they never run."""
+        nest, code = self.table.nest(domain), self.code
+        if not nest.table.size:
+            return
+        if nest.offsets is not None:
+            starts, stops = (
+                x.reshape(self.table.shape) for x in (nest.offsets[:-1], nest.offsets[1:])
+            )
+            with code.loop(self.integer(stops), self.integer(starts)) as index:
+                yield Row(code, nest.table, (index,))
+            return
+        with ExitStack() as loops:
+            inner = [
+                loops.enter_context(code.loop(code.number(n))) if n > 1 else code.integer(0)
+                for n in nest.table.shape[len(self.indices) :]
+            ]
+            yield Row(code, nest.table, (*self.indices, *inner))
+
+    def most_under(self, domain: Domain) -> int:
+        """The greatest number of passes through a domain that one row makes."""
+        nest = self.table.nest(domain)
+        if nest.offsets is None:
+            return nest.table.size // max(self.table.size, 1)
+        return int(np.diff(nest.offsets).max(initial=0))
+
+    def real(self, column: Column) -> Value:
+        column = np.asarray(column, float)
+        if column.size == 1 or column.min() == column.max():
+            return self.code.number(float(column.flat[0]))
+        return self.code.table(column)[self._offset(column.shape)]
+
+    def integer(self, column: Column) -> Value:
+        found = self.linear(column)
+        return self.code.table(column)[self._offset(column.shape)] if found is None else found
+
+    def linear(self, column: Column) -> Value | None:
+        """An integer column by arithmetic, if it rises evenly along each axis."""
+        first, steps = int(column.flat[0]), []
+        for axis in range(column.ndim):
+            rises = np.diff(column, axis=axis)
+            if rises.size and rises.min() != rises.max():
+                return None
+            steps.append(int(rises.flat[0]) if rises.size else 0)
+        return self._weighted(steps) + (self.code.number(first) if first else 0)
+
+    def _offset(self, shape: Sequence[int]) -> Value:
+        return self._weighted([math.prod(shape[k + 1 :]) * (n > 1) for k, n in enumerate(shape)])
+
+    def _weighted(self, steps: Sequence[int]) -> Value:
+        total = self.code.integer(0)
+        for index, step in zip(self.indices, steps, strict=False):
+            if step:
+                total += index if step == 1 else index * self.code.number(step)
+        return total

@@ -1,0 +1,60 @@
+"""The joint density by NumPy, straight from the statements. It is the oracle for every update."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.algebra.expressions import INFINITY, all_of, ifelse
+from gibbous.errors import GibbousError, did_you_mean, number
+from gibbous.model.binding import ROLE_SUFFIX, Binding, Role, Values
+from gibbous.model.store import Store, describe_shape, fits
+
+
+def flat_state(name: str, values: NDArray[np.float64], store: Store) -> NDArray[np.float64]:
+    """A user's values for a stochastic array, flat, and NaN wherever no unknown is."""
+    span, shape = store.definitions[name][0].span, store.shape(name)
+    if not fits(values.shape, shape):
+        cause = f"{name} is {describe_shape(shape)}, but is given {describe_shape(values.shape)}"
+        raise GibbousError(cause, span, "Give the whole array, with NA where there is no value.")
+    flat, known = values.reshape(-1), store.values(name)
+    if (clashes := np.flatnonzero(abs(flat - known) > 0)).size:
+        k = clashes[0]
+        cause = f"{store.element_at(name, k)} is given the value {number(flat[k])}, "
+        raise GibbousError(
+            f"{cause}but the data fix it at {number(known[k])}", span, "Put NA there."
+        )
+    return np.where(np.isnan(store.values(name + ROLE_SUFFIX)), np.nan, flat)
+
+
+def log_density(binding: Binding, state: Values) -> float:
+    """With every constant. A predicted node that is given no value is integrated out."""
+    drawn = {statement.name for statement in binding.pieces}
+    for name in state.keys() - drawn:
+        cure = did_you_mean(name, drawn) + "Give values for the unknowns only."
+        raise GibbousError(f"{name} is not a stochastic node of the model", cure=cure)
+    flat = {name: flat_state(name, values, binding.store) for name, values in state.items()}
+    for statement, split in binding.pieces.items():
+        for role, piece in split.items():
+            lacks = np.isnan(binding.store.values(piece.name)) & np.isnan(
+                flat.get(piece.name, np.nan)
+            )
+            positions = binding.store.elements(piece).positions(piece.element).reshape(-1)
+            if lacks[positions].any() and (role is not Role.PREDICTED or piece.name in flat):
+                missing = binding.store.element_at(piece.name, positions[lacks[positions]][0])
+                raise GibbousError(f"{missing} has no value", statement.span, "Give it one.")
+    try:
+        store = binding.at_state(flat)
+    except GibbousError:  # A deterministic node is not a number.
+        return -math.inf
+    total = 0.0
+    for split in binding.pieces.values():
+        for role, piece in split.items():
+            if role is not Role.PREDICTED or piece.name in flat:
+                tests = (x.test for x in piece.law.conditions(piece.node, whole_numbers=True))
+                value = ifelse(all_of(tests), piece.law.log_density(piece.node), -INFINITY)
+                table = store.table(piece)
+                total += float(table.flat(table.evaluate(value)).sum())
+    return -math.inf if math.isnan(total) else total

@@ -1,0 +1,68 @@
+"""Chains in groups, one group to a vector: their state, their generators and their failures."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.errors import GibbousError
+from gibbous.lanes.program import Executable, Linked, aligned_zeros
+from gibbous.lanes.random import STREAM_WORDS, seed_words
+from gibbous.lower.state import FAILURE, Site, state_key
+from gibbous.model.checks import describe_node
+from gibbous.model.store import Store
+from gibbous.run.kernel import SCAN_STREAM, SWEEP_STREAM
+from gibbous.run.recorder import FORWARD_STREAM
+from gibbous.run.starts import START_STREAM
+
+_STREAMS = (SWEEP_STREAM, START_STREAM, FORWARD_STREAM, SCAN_STREAM)
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """A program, with the arrays of the state that it uses."""
+
+    executable: Executable
+    arrays: frozenset[str]
+
+
+class Group:
+    """`chains` has a number for each lane. Spare lanes repeat the last chain."""
+
+    def __init__(self, chains: Sequence[int], seed: int, store: Store) -> None:
+        self.chains, self._store = chains, store
+        self.workspaces: dict[Hashable, NDArray[Any]] = {}
+        for purpose, key in enumerate(_STREAMS):
+            words = self.workspaces[key] = aligned_zeros((STREAM_WORDS, len(chains)), np.uint64)
+            for lane, chain in enumerate([0] * len(chains) if key == SCAN_STREAM else chains):
+                words[:, lane] = seed_words(
+                    np.random.SeedSequence(seed, spawn_key=(chain, purpose))
+                )
+
+    def array(self, name: str) -> NDArray[np.float64]:
+        """By element and lane. It starts with the data, and NaN for the rest."""
+        if (key := state_key(name)) not in self.workspaces:
+            values = self._store.values(name)
+            self.workspaces[key] = aligned_zeros((max(len(values), 1), len(self.chains)))
+            self.workspaces[key][: len(values)] = values[:, None]
+        return self.workspaces[key]
+
+    def link(self, compiled: Compiled, function: str) -> Linked:
+        for name in compiled.arrays:
+            self.array(name)
+        return compiled.executable.link(function, self.workspaces)
+
+    def failure(self, site: Site) -> GibbousError:
+        rows, lanes = self.workspaces[FAILURE]
+        node = describe_node(site.statement, site.table.row(int(rows[0])))
+        cause = f"in chain {self.chains[int(lanes.argmax())]}, {site.cause.replace('{}', node, 1)}"
+        return GibbousError(cause, site.statement.span, site.cure)
+
+
+def groups_of(chains: int, width: int, seed: int, store: Store) -> list[Group]:
+    lanes = np.minimum(np.arange(-(-chains // width) * width), chains - 1)
+    return [Group(own.tolist(), seed, store) for own in lanes.reshape(-1, width)]

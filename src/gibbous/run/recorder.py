@@ -1,0 +1,104 @@
+"""Recording a draw: filling in what the sweep leaves out, and copying what is monitored."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from gibbous.algebra.expressions import ONE, Domain
+from gibbous.errors import GibbousError, did_you_mean
+from gibbous.lanes.values import Variable
+from gibbous.lower.frame import Frame
+from gibbous.lower.state import State
+from gibbous.lower.steps import compute, run_step
+from gibbous.lower.subscripts import check_subscripts
+from gibbous.model.binding import Role, has_role
+from gibbous.model.factors import BoundFactors
+from gibbous.model.statements import Deterministic, Statement, Stochastic
+from gibbous.updates.draws import draw_block, draw_forward, validity
+
+# What is monitored has no effect on the sweep, because forward draws have a stream of their own.
+FORWARD_STREAM = "forward stream"
+
+
+def default_monitor(model: BoundFactors) -> list[str]:
+    """The unknowns, and what the model computes from them for its own sake."""
+    read = {name for s in model.statements for x in s.inputs for name in x.unknowns}
+    drawn = {s.name for s, split in model.binding.pieces.items() if set(split) != {Role.OBSERVED}}
+    computed = {s.name for s in model.statements if isinstance(s, Deterministic)}
+    wanted = drawn | (computed - read)
+    return list(dict.fromkeys(s.name for s in model.statements if s.name in wanted))
+
+
+def checked_monitor(monitor: str | Iterable[str] | None, model: BoundFactors) -> tuple[str, ...]:
+    names = [monitor] if isinstance(monitor, str) else monitor
+    names = default_monitor(model) if names is None else list(dict.fromkeys(names))
+    known = [*model.store.definitions, *model.store.data]
+    for name in names:
+        if name not in known:
+            cure = did_you_mean(str(name), known) + "Name whole arrays, without subscripts."
+            raise GibbousError(
+                f"{name} cannot be monitored: the model has no such array", cure=cure
+            )
+    if not names:
+        cure = "Leave some stochastic node out of the data, or name what to monitor."
+        raise GibbousError("there is nothing to monitor: the data fix every node", cure=cure)
+    return tuple(names)
+
+
+def emit_recorder(state: State, names: Sequence[str]) -> None:
+    """Define `record(address, stride)`. Element k goes `k * stride` vectors from there."""
+    model = state.model
+    wanted = _behind(names, model)
+    with state.program.function("record") as code:
+        root, (address, stride, *_) = Frame.root(state, code), code.arguments
+        for step in model.binding.steps:
+            run_step(root, step, wanted, _fill)
+        for statement in wanted:
+            check_subscripts(root, model.expand(statement))
+        output, offset = code.memory_at(address), 0
+        for name in names:
+            array, size = state.array(code, name), len(model.store.values(name))
+            with code.loop(code.number(size)) as k:
+                output[(k + code.number(offset)) * stride] = array[k]
+            offset += size
+
+
+def _behind(names: Iterable[str], model: BoundFactors) -> list[Statement]:
+    """The statements outside the sweep that some arrays need."""
+    pieces = model.binding.pieces
+    outside = [
+        s for s in model.statements if not isinstance(s, Stochastic) or Role.PREDICTED in pieces[s]
+    ]
+    needed = set(names)
+    while (
+        more := {n for s in outside if s.name in needed for n in model.expand(s).unknowns} - needed
+    ):
+        needed |= more
+    return [s for s in outside if s.name in needed and not s.element.is_known]
+
+
+def _fill(frame: Frame, statement: Statement) -> None:
+    model = frame.state.model
+    expanded = model.expand(statement)
+    if not isinstance(expanded, Stochastic):
+        return compute(frame, expanded)
+    law, stream = expanded.law, frame.state.stream(frame.code, FORWARD_STREAM)
+    if law.distribution.draw is None:
+        cause = f"{statement.name} has an improper prior, and nothing observed depends on it"
+        raise GibbousError(cause, statement.span, "Give it a proper prior, or do not monitor it.")
+    for inner in frame.each(Domain((), (has_role(statement, Role.PREDICTED),))):
+        is_valid = validity(law, model.facts, (statement.domain,))
+        is_fine = Variable(
+            inner.code.mask(True) if is_valid == ONE else inner.test(is_valid).varying()
+        )
+        if statement.axes.loops:
+            block = draw_block(inner, stream, law, inner.blank(statement.axes))
+            for entry, position in inner.entries(statement.axes):
+                entry.write(statement.element, block.memory[position])
+                is_fine.set(is_fine.value & ~block.memory[position].is_nan())
+        else:
+            inner.write(statement.element, value := draw_forward(inner, stream, law))
+            is_fine.set(is_fine.value & ~value.is_nan())
+        cause = "{} cannot be drawn, because a parameter of its distribution is out of range"
+        cure = "Keep its parameters in range, by firmer priors or with min() and max()."
+        frame.state.fail_if(~is_fine.value, inner.row, statement, cause, cure)

@@ -1,0 +1,127 @@
+"""Code that searches for a possible state, where draws from the prior contradict the data.
+
+Each unknown that takes part in an impossible row tries other values, and keeps one that leaves
+fewer such rows. A child counts for more than the node's own prior, so what the data demand is
+passed up the graph: a sighting at the end of a study makes the animal alive at each earlier time.
+"""
+
+from __future__ import annotations
+
+import math
+
+from gibbous.algebra.expressions import Ref
+from gibbous.derive.subject import Subject
+from gibbous.distributions.declaration import Space
+from gibbous.lanes import random
+from gibbous.lanes.elementary import exp
+from gibbous.lanes.random import Stream
+from gibbous.lanes.values import Value, Variable, floor
+from gibbous.lower import blanket
+from gibbous.lower.frame import Frame
+from gibbous.lower.state import State
+from gibbous.model.binding import Role
+from gibbous.model.reads import writes
+from gibbous.run.starts import START_STREAM, fill_block
+from gibbous.updates.unknown import Unknown
+
+FROZEN = "frozen:"  # With an array's name, a workspace that is 1 where the user gave the start.
+RESTING = "resting"  # A workspace that is 1 in the lanes that are to be left alone.
+_TRIES = 24
+
+
+def emit_repair(state: State) -> None:
+    """Define `repair()`: one pass over the unknowns."""
+    with state.program.function("repair") as repair:
+        repair.workspace(1, RESTING)
+        for role, piece in reversed(state.model.pieces):
+            if role is not Role.OBSERVED:
+                unknown = Unknown(Subject.of(piece), state.model)
+                with state.program.function() as code:
+                    stream, root = state.stream(code, START_STREAM), Frame.root(state, code)
+                    if piece.axes.loops and role is Role.UNKNOWN:
+                        _Repair(unknown).redraw(root, stream)
+                    if role is Role.PARTLY_OBSERVED or unknown.subject.space is Space.VECTOR:
+                        _Repair(unknown.by_element()).search(root, stream)
+                    elif not piece.axes.loops:
+                        _Repair(unknown).search(root, stream)
+                repair.call(code)
+
+
+class _Repair:
+    def __init__(self, unknown: Unknown) -> None:
+        self._unknown, self._subject = unknown, unknown.subject
+        own, model = unknown.subject.statement, unknown.model
+        self._rows = unknown.rows_of(unknown.factors)
+        self._own = [(own, unknown.reach.rows([writes(own.node, model.store.table(own))]))]
+
+    def _score(self, frame: Frame) -> Value:
+        every, own = (
+            blanket.evaluate(frame.state, frame.row, x)[1] for x in (self._rows, self._own)
+        )
+        return 3 * every - own
+
+    def _is_frozen(self, frame: Frame, element: Ref) -> Value:
+        size = len(self._unknown.model.store.values(element.name))
+        given = frame.code.workspace(size, FROZEN + element.name)[frame.position(element)]
+        return given + frame.code.workspace(1, RESTING)[0] > 0.0
+
+    def search(self, root: Frame, stream: Stream) -> None:
+        unknown, element = self._unknown, self._subject.element
+        for frame in unknown.each(root, ()):
+            code, score = frame.code, Variable(self._score(frame))
+            code.is_hot = False
+            best = Variable(frame.real(element))
+            waiting = Variable((score.value > 0.0) & ~self._is_frozen(frame, element))
+            with code.when(waiting.value.any()):
+                with code.while_any(waiting, _TRIES) as tries:
+                    value = self._candidate(
+                        frame.inner(), stream.only(waiting.value), best.value, tries
+                    )
+                    unknown.assign(frame.inner(), waiting.value.select(value, best.value))
+                    new = self._score(frame.inner())
+                    # Labels wander over ties. Numbers do not, or they would drift far away.
+                    margin = 0.5 if self._subject.space is Space.CATEGORY else -0.5
+                    is_better = waiting.value & (new < score.value + margin)
+                    best.set(value, where=is_better)
+                    score.set(new, where=is_better)
+                    waiting.set(waiting.value & (score.value > 0.0))
+                unknown.assign(frame.inner(), best.value)
+
+    def _candidate(self, frame: Frame, stream: Stream, current: Value, tries: Value) -> Value:
+        """By turns within the bounds that the other nodes set, and a step that grows."""
+        support = self._unknown.conditional.support
+        lower, upper = frame.reals(*support.bounds)
+        is_whole = self._subject.space.is_discrete
+        u, v = random.uniform(stream), random.uniform(stream)
+        size = (abs(current) + 1) * exp(0.5 * tries.to_real() - 5) * v + float(is_whole)
+        between = lower + (upper + float(is_whole) - lower) * u
+        beside = (current < lower).select(
+            lower + size - float(is_whole), upper - size + float(is_whole)
+        )
+        is_outside = (current < lower) | (current > upper)
+        step = current + (u < 0.5).select(size, -size)
+        guided = between.is_finite().select(between, is_outside.select(beside, step))
+        value = (tries % 2).equals(0).select(guided, step)
+        lowest, highest = support.range.lowest, support.range.highest
+        if self._subject.space is Space.CATEGORY and math.isfinite(highest - lowest):
+            value = lowest + (highest + 1 - lowest) * u
+        value = floor(value) if is_whole else value
+        return ((value >= lowest) & (value <= highest)).select(value, current)
+
+    def redraw(self, root: Frame, stream: Stream) -> None:
+        """Start a vector afresh, and keep the new value unless it is worse."""
+        unknown, subject = self._unknown, self._subject
+        for frame in unknown.each(root, ()):
+            score, (old,) = self._score(frame), frame.inner().values(subject.node)
+            with frame.code.when((score > 0.0).any()):
+                for inner, k in frame.entries(subject.axes):
+                    clears = (score > 0.0) & ~self._is_frozen(inner, subject.element)
+                    inner.write(subject.element, clears.select(math.nan, old.memory[k]))
+                fill_block(frame.inner(), stream, subject.statement)
+                unknown.refresh(frame)
+                is_worse = self._score(frame) > score
+                for inner, k in frame.entries(subject.axes):
+                    inner.write(
+                        subject.element, is_worse.select(old.memory[k], inner.real(subject.element))
+                    )
+                unknown.refresh(frame)

@@ -1,0 +1,109 @@
+"""Code that gives each chain a start: a draw from the prior, tamed where the prior is vague."""
+
+from __future__ import annotations
+
+import math
+
+from gibbous.algebra.expressions import INFINITY, Array, Domain, Expr, Ref, call, expression, ifelse
+from gibbous.algebra.rewrite import at
+from gibbous.distributions.declaration import Space
+from gibbous.distributions.law import Law
+from gibbous.lanes import random
+from gibbous.lanes.random import Stream
+from gibbous.lanes.values import Value, Variable, floor, maximum, minimum
+from gibbous.lower import blanket
+from gibbous.lower.frame import Frame
+from gibbous.lower.state import State
+from gibbous.lower.steps import compute, run_step
+from gibbous.model.binding import Role, has_role
+from gibbous.model.statements import Statement, Stochastic
+from gibbous.updates.draws import draw, draw_block
+from gibbous.updates.scales import FreeScale
+
+START_STREAM = "start stream"
+RADIUS = "radius"  # A workspace: how far a start may be from the typical value, on the free scale.
+VIOLATIONS = "violations"  # A workspace: for each factor, how many of its rows are impossible.
+
+
+def emit_starts(state: State) -> None:
+    """Define `fill()`, which gives a value to each unknown that is NaN, and `check()`."""
+    model = state.model
+    sampled = {Role.UNKNOWN, Role.PARTLY_OBSERVED}
+    wanted = [s for s, split in model.binding.pieces.items() if sampled & split.keys()]
+    stored = [statement for statement in model.statements if model.is_kept_current(statement)]
+    with state.program.function("fill") as code:
+        for step in model.binding.steps:
+            run_step(Frame.root(state, code), step, [*wanted, *stored], _fill)
+    with state.program.function("check") as code:
+        violations, sums = code.workspace(len(model.pieces) or 1, VIOLATIONS), blanket.totals(code)
+        for k, (_, piece) in enumerate(model.pieces):
+            sums[1] = 0.0
+            code.call(
+                blanket.accumulator(state, piece), 0, code.number(model.store.table(piece).size)
+            )
+            violations[k] = sums[1]
+
+
+def _fill(frame: Frame, statement: Statement) -> None:
+    expanded = frame.state.model.expand(statement)
+    frame.code.is_hot = False
+    if not isinstance(expanded, Stochastic):
+        return compute(frame, expanded)
+    stream = frame.state.stream(frame.code, START_STREAM)
+    for inner in frame.each(Domain((), (call("not", has_role(statement, Role.PREDICTED)),))):
+        inner.code.is_hot = False
+        if statement.axes.loops:
+            fill_block(inner, stream, expanded)
+        else:
+            current = inner.real(expanded.element)
+            value = scalar_start(inner, stream.only(current.is_nan()), expanded.law)
+            inner.write(expanded.element, current.is_nan().select(value, current))
+
+
+def scalar_start(frame: Frame, stream: Stream, law: Law) -> Value:
+    drawn = draw(frame, stream, law) if law.distribution.draw else frame.code.real(math.nan)
+    lower, upper = law.bounds
+    typical = expression(law.distribution.typical(*law.arguments))
+    if law.distribution.space.is_discrete:
+        value = drawn.is_nan().select(floor(frame.real(typical)), drawn)
+        value = value.is_finite().select(value, 0.0)
+        return minimum(maximum(value, frame.real(lower)), frame.real(upper))
+    values = frame.state.model.facts.support(law)
+    scale, point = FreeScale(values), Ref("#point")
+
+    def free(x: Value) -> Value:
+        return frame.given(point, x).real(scale.free(point)).varying()
+
+    radius, u = frame.code.workspace(1, RADIUS)[0], 2 * random.uniform(stream) - 1
+    centre, t = free(frame.real(_inside(typical, lower, upper))), free(drawn)
+    t = (abs(t - centre) <= radius).select(t, centre + radius * u)
+    value = frame.given(point, t).real(scale.bounded(point))
+    return frame.given(point, value).real(_inside(point, lower, upper))
+
+
+def _inside(x: Expr, lower: Expr, upper: Expr) -> Expr:
+    """x if it is strictly within bounds, and otherwise a point near the bound it has passed."""
+    margin = call("min", (upper - lower) / 2, 1) if (lower, upper) != (-INFINITY, INFINITY) else 0
+    return ifelse(x > lower, ifelse(x < upper, x, upper - margin), lower + margin)
+
+
+def fill_block(frame: Frame, stream: Stream, statement: Stochastic) -> None:
+    """A point between the typical value and a draw. Every space but the counts is convex."""
+    law, axes, code = statement.law, statement.axes, frame.code
+    typical = law.distribution.typical(*law.arguments)
+    entry = at(expression(typical), *(loop.counter for loop in axes.loops))
+    centre, current = frame.values(Array(axes, entry), statement.node)
+    lacks, farthest = Variable(code.mask(False)), Variable(code.real(1))
+    for _, k in frame.entries(axes):
+        lacks.set(lacks.value | current.memory[k].is_nan())
+    drawn = centre
+    if law.distribution.draw:
+        drawn = draw_block(frame, stream.only(lacks.value), law, frame.blank(axes))
+    space = law.distribution.space
+    for _, k in frame.entries(axes) if space is Space.VECTOR else ():
+        farthest.set(maximum(farthest.value, abs(drawn.memory[k] - centre.memory[k])))
+    share = 1.0 if space.is_discrete else 0.5 * code.workspace(1, RADIUS)[0] / farthest.value
+    for inner, k in frame.entries(axes):
+        value = centre.memory[k] + share * (drawn.memory[k] - centre.memory[k])
+        value = drawn.memory[k] if space.is_discrete else value
+        inner.write(statement.element, current.memory[k].is_nan().select(value, current.memory[k]))

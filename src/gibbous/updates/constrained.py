@@ -1,0 +1,145 @@
+"""Slice sampling of a vector or matrix whose elements cannot move one at a time.
+
+Each space has a family of curves through the current value that stay within it. The update slices
+along one curve for each element, on the general path.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from gibbous.algebra.expressions import Array
+from gibbous.distributions.declaration import SMALLEST, Block, Space
+from gibbous.distributions.multivariate import cholesky_factor
+from gibbous.lanes import random
+from gibbous.lanes.elementary import exp, ilogit, log, softplus
+from gibbous.lanes.random import Stream
+from gibbous.lanes.values import Value, Variable, floor, maximum
+from gibbous.lower import blanket
+from gibbous.lower.frame import Frame
+from gibbous.updates.slicing import TUNING_SIZE, slice_step
+from gibbous.updates.unknown import Unknown
+from gibbous.updates.update import Declined, Sweep, Update
+
+
+@dataclass(frozen=True)
+class Curve:
+    """At the point t, `move(t)` gives the log Jacobian and a function from places to elements."""
+
+    start: Value
+    is_possible: Value
+    move: Callable[[Value], tuple[Value, Callable[[Value], Value]]]
+
+
+def _share(old: Block, free: Block, k: Value, stream: Stream) -> Curve:
+    """The log odds of one share against the other free ones, which keep their proportions."""
+    code = k.code
+
+    def moves(j: Value) -> Value:
+        return (free.memory[j] > 0.0) & (old.memory[j] > 0.0)
+
+    rest, others = Variable(code.real(0)), Variable(code.real(0))
+    with code.loop(old.length) as j:
+        is_other = moves(j) & ~j.equals(k)
+        rest.add(is_other.select(old.memory[j], 0.0))
+        others.add(is_other.to_real())
+    whole = rest.value + old.memory[k]
+
+    def move(t: Value) -> tuple[Value, Callable[[Value], Value]]:
+        own, factor = whole * ilogit(t), whole * ilogit(-t) / rest.value
+
+        def element(j: Value) -> Value:
+            moved = maximum(j.equals(k).select(own, old.memory[j] * factor), SMALLEST)
+            return moves(j).select(moved, old.memory[j])
+
+        jacobian = t - (others.value + 1) * softplus(t)
+        return (abs(t) < 690.0).select(jacobian, -math.inf), element
+
+    return Curve(log(old.memory[k]) - log(rest.value), moves(k) & (others.value > 0.0), move)
+
+
+def _exchange(old: Block, free: Block, k: Value, stream: Stream, is_whole: bool) -> Curve:
+    """One element against another, picked at random, with their sum held fixed."""
+    offset = floor(random.uniform(stream) * (old.length - 1).to_real()).to_integer()
+    partner = (offset + k + 1) % old.length
+    total = old.memory[k] + old.memory[partner]
+
+    def move(t: Value) -> tuple[Value, Callable[[Value], Value]]:
+        own = floor(t) if is_whole else t
+
+        def element(j: Value) -> Value:
+            return j.equals(k).select(own, partner.equals(j).select(total - own, old.memory[j]))
+
+        is_inside = (own >= 0.0) & (own <= total) if is_whole else own.is_finite()
+        return is_inside.select(0.0, -math.inf), element
+
+    start = old.memory[k] + (random.uniform(stream) * (1 - 1e-9) if is_whole else 0.0)
+    return Curve(
+        start, (free.memory[k] > 0.0) & (free.memory[partner] > 0.0) & ~partner.equals(k), move
+    )
+
+
+def _cholesky_entry(old: Block, free: Block, k: Value, stream: Stream) -> Curve:
+    """One entry of L, where the matrix is L L'. The Jacobian is the product of L[i,i]ⁿ⁻ⁱ."""
+    code, n, factor = k.code, old.length, cholesky_factor(old).memory
+    row, column = k // n, k % n
+    on_diagonal = row.equals(column)
+
+    def move(t: Value) -> tuple[Value, Callable[[Value], Value]]:
+        factor[k] = on_diagonal.select(exp(t), t)
+
+        def element(j: Value) -> Value:
+            entry = Variable(code.real(0))
+            with code.loop(n) as m:
+                entry.add(factor[j // n * n + m] * factor[j % n * n + m])
+            return entry.value
+
+        return on_diagonal.select((n - row + 1).to_real() * t, 0.0), element
+
+    return Curve(on_diagonal.select(log(factor[k]), factor[k]), (column <= row).varying(), move)
+
+
+_CURVES: dict[Space, tuple[str, Callable[[Block, Block, Value, Stream], Curve]]] = {
+    Space.SIMPLEX: ("each share against the others", _share),
+    Space.COUNTS: ("exchanges between pairs", lambda *given: _exchange(*given, is_whole=True)),
+    Space.ZERO_SUM: ("exchanges between pairs", lambda *given: _exchange(*given, is_whole=False)),
+    Space.POSITIVE_DEFINITE: ("its Cholesky factor", _cholesky_entry),
+}
+
+
+class ConstrainedSlice(Update):
+    def __init__(self, unknown: Unknown) -> None:
+        super().__init__(unknown)
+        if unknown.subject.space not in _CURVES:
+            raise Declined
+        what, self._curve = _CURVES[unknown.subject.space]
+        self.method, self.reason = f"slice sampling of {what}", "that keeps it in its support"
+
+    def emit(self, sweep: Sweep) -> None:
+        unknown, subject = self.unknown, self.unknown.subject
+        for frame in unknown.each(sweep.root, ()):
+            (free,) = frame.values(Array(subject.axes, unknown.is_missing()))
+            tunings = frame.code.workspace(TUNING_SIZE * unknown.table.size * free.capacity)
+            for _, k in frame.entries(subject.axes):
+                (old,) = frame.inner().values(subject.node)
+                curve = self._curve(old, free, k, sweep.stream)
+                tuning = tunings + TUNING_SIZE * (frame.row.number * free.capacity + k)
+                log_density = functools.partial(self._log_density, frame, old, curve)
+                stream = sweep.stream.only(curve.is_possible)
+                least = float(subject.space.is_discrete)
+                with frame.code.when(stream.active.any()):
+                    slice_step(
+                        stream, tuning, sweep.adaptation, curve.start, log_density, None, least
+                    )
+
+    def _log_density(self, frame: Frame, old: Block, curve: Curve, t: Value) -> Value:
+        unknown, (jacobian, element) = self.unknown, curve.move(t)
+        stays = t.equals(curve.start) | ~curve.is_possible
+        for inner, j in frame.entries(unknown.subject.axes):
+            inner.write(unknown.subject.element, stays.select(old.memory[j], element(j)))
+        unknown.refresh(frame)
+        rows = unknown.rows_of(unknown.factors)
+        return blanket.evaluate(frame.state, frame.row, rows)[0] + jacobian

@@ -1,0 +1,108 @@
+"""Drawing from a law whose arguments are expressions."""
+
+from __future__ import annotations
+
+import math
+
+from gibbous.algebra.expressions import Expr, Ref, all_of
+from gibbous.algebra.sums import Scope
+from gibbous.derive.families import DRAWN
+from gibbous.distributions.continuous import NORMAL
+from gibbous.distributions.declaration import Block
+from gibbous.distributions.law import Law
+from gibbous.lanes import random
+from gibbous.lanes.elementary import exp, log
+from gibbous.lanes.random import Stream
+from gibbous.lanes.values import Value, Variable, floor, maximum, minimum, sqrt
+from gibbous.lower.frame import Frame
+from gibbous.model.facts import Facts
+
+_ATTEMPTS = 8  # At drawing within bounds by rejection.
+_SIGN = -(2**63)
+
+
+def validity(law: Law, facts: Facts, scope: Scope) -> Expr:
+    """The test that the arguments are in range, where that is not already proved."""
+    return all_of(facts.simplify(x.test, scope) for x in law.parameter_conditions())
+
+
+def draw(frame: Frame, stream: Stream, law: Law) -> Value:
+    """One number, whatever the law's bounds."""
+    assert law.distribution.draw
+    value: Value = law.distribution.draw(stream, *_arguments(frame, law))
+    return value
+
+
+def draw_block(frame: Frame, stream: Stream, law: Law, result: Block) -> Block:
+    assert law.distribution.draw
+    law.distribution.draw(stream, result, *_arguments(frame, law))
+    return result
+
+
+def _arguments(frame: Frame, law: Law) -> list[Value | Block]:
+    values = frame.values(*law.arguments)
+    return [x if isinstance(x, Block) else x.to_real().varying() for x in values]
+
+
+def draw_within(
+    frame: Frame, stream: Stream, law: Law, bounds: tuple[Expr, Expr], value: Expr = DRAWN
+) -> Value:
+    """A function of a draw, given that it is within bounds. NaN where a few attempts fail."""
+    lower, upper = frame.reals(*bounds)
+    if law.distribution is NORMAL and value == DRAWN:
+        mean, precision = frame.reals(*law.arguments)
+        root = sqrt(precision.varying())
+        z = random.truncated_normal(stream, (lower - mean) * root, (upper - mean) * root)
+        return minimum(maximum(mean + z / root, lower), upper)
+    frame.values(*law.arguments)
+    result, waiting = Variable(frame.code.real(math.nan)), Variable(stream.active)
+    with frame.code.while_any(waiting, _ATTEMPTS):
+        inner = frame.inner()
+        proposal = inner.given(DRAWN, draw(inner, stream.only(waiting.value), law)).real(value)
+        accepted = waiting.value & (proposal >= lower) & (proposal <= upper)
+        result.set(proposal, where=accepted)
+        waiting.set(waiting.value & ~accepted)
+    return result.value
+
+
+def draw_forward(frame: Frame, stream: Stream, law: Law) -> Value:
+    """One number within the law's bounds, however far out they are."""
+    if not law.is_bounded:
+        return draw(frame, stream, law)
+    result = Variable(draw_within(frame, stream, law, law.bounds))
+    failed = stream.only(result.value.is_nan())
+    if law.distribution is not NORMAL and law.distribution.log_tails:
+        with frame.code.when(failed.active.any(), likely=False):
+            result.set(_by_inversion(frame.inner(), failed, law), where=failed.active)
+    return result.value
+
+
+def _by_inversion(frame: Frame, stream: Stream, law: Law) -> Value:
+    """Bisection over the doubles, on whichever tail is the smaller at the lower bound."""
+    (below_lower, above_lower), (below_upper, above_upper) = (
+        frame.reals(*pair) for pair in law.bound_tails()
+    )
+    from_below, u = below_lower < math.log(0.5), random.uniform(stream)
+    large = from_below.select(below_upper, above_lower)
+    share = exp(from_below.select(below_lower, above_upper) - large)
+    level = large + log(share + u * (1 - share))
+    left, right = (Variable(_ordinal(x.varying())) for x in frame.reals(*law.bounds))
+    point, lowest = Ref("#point"), left.value
+    with frame.code.loop(65):
+        middle = left.value + ((right.value - left.value) >> 1)
+        below, above = frame.given(point, _from_ordinal(middle)).reals(*law.log_tails(point))
+        is_enough = from_below.select(below >= level, above <= level)
+        right.set(middle, where=is_enough)
+        left.set(middle + 1, where=~is_enough & (middle < right.value))
+    value = _from_ordinal(maximum(right.value, lowest))
+    value = floor(value) if law.distribution.space.is_discrete else value
+    return level.is_finite().select(value, math.nan)
+
+
+def _ordinal(x: Value) -> Value:
+    """An integer that rises by 1 from each double to the next."""
+    return (x < 0.0).select(-abs(x).bits(), abs(x).bits())
+
+
+def _from_ordinal(n: Value) -> Value:
+    return (n < 0).select(-n | _SIGN, n).from_bits()

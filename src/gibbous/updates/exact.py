@@ -1,0 +1,79 @@
+"""An exact draw, from a full conditional of a known family."""
+
+from __future__ import annotations
+
+import math
+
+from gibbous.algebra.expressions import ONE
+from gibbous.algebra.printing import text
+from gibbous.derive.families import DRAWN
+from gibbous.distributions.declaration import Space
+from gibbous.lanes.values import Value, Variable
+from gibbous.lower.frame import Frame
+from gibbous.updates.draws import draw, draw_block, draw_within, validity
+from gibbous.updates.slice import ScalarSlicer
+from gibbous.updates.unknown import Unknown
+from gibbous.updates.update import Declined, Sweep, Update
+
+
+class ExactDraw(Update):
+    def __init__(self, unknown: Unknown) -> None:
+        super().__init__(unknown)
+        subject, conditional = unknown.subject, unknown.conditional
+        if subject.space is Space.CATEGORY:
+            raise Declined
+        if conditional.match is None:
+            raise Declined(conditional.obstacle)
+        self._match = match = conditional.match
+        self._is_valid = validity(match.law, unknown.model.facts, subject.scope)
+        self.method = f"exact draw, {'truncated ' * match.is_truncated}{match.family}"
+        statistics = ", ".join(text(subject.restored(x)) for x in conditional.kernel)
+        self.reason = f"its log conditional is linear in {statistics or 'nothing'}"
+
+    def emit(self, sweep: Sweep) -> None:
+        match, subject = self._match, self.unknown.subject
+        uses = [*match.law.arguments, match.value, match.lower, match.upper, self._is_valid]
+        changed = self.unknown.changed | {DRAWN.name}
+        for frame in sweep.root.each(subject.domain, uses, changed):
+            frame.values(*match.law.arguments)
+            if subject.axes.loops:
+                self._emit_block(frame, sweep)
+                continue
+            if match.is_truncated:
+                value = self._truncated(frame, sweep)
+            else:
+                value = frame.given(DRAWN, draw(frame, sweep.stream, match.law)).real(match.value)
+                self._check(frame, value.is_finite())
+            self.unknown.assign(frame, value)
+
+    def _truncated(self, frame: Frame, sweep: Sweep) -> Value:
+        """Within bounds the kernel need not be proper, and rejection may fail: then it slices.
+
+        Which of the two happens does not depend on the current value, so the mixture is valid.
+        """
+        match, is_valid = self._match, frame.test(self._is_valid)
+        stream, bounds = sweep.stream.only(is_valid), (match.lower, match.upper)
+        value = draw_within(frame, stream, match.law, bounds, match.value)
+        result = Variable(is_valid.select(value, math.nan))
+        failed = sweep.stream.only(~result.value.is_finite())
+        with frame.code.when(failed.active.any(), likely=False):
+            frame.code.is_hot = False
+            sliced = ScalarSlicer(self.unknown).step(frame.inner(), failed, sweep.adaptation)
+            result.set(sliced, where=failed.active)
+        return result.value
+
+    def _emit_block(self, frame: Frame, sweep: Sweep) -> None:
+        subject = self.unknown.subject
+        block = draw_block(frame, sweep.stream, self._match.law, frame.blank(subject.axes))
+        is_finite = Variable(frame.code.mask(True))
+        for inner, position in frame.entries(subject.axes):
+            inner.write(subject.element, block.memory[position])
+            is_finite.set(is_finite.value & block.memory[position].is_finite())
+        self._check(frame, is_finite.value)
+        self.unknown.refresh(frame)
+
+    def _check(self, frame: Frame, is_finite: Value) -> None:
+        is_fine = is_finite if self._is_valid == ONE else is_finite & frame.test(self._is_valid)
+        cause = f"the full conditional of {{}} is {self._match.family} with invalid parameters"
+        cure = "The posterior may be improper, or its numbers too large. Try a firmer prior."
+        frame.state.fail_if(~is_fine, frame.row, self.unknown.subject, cause, cure)

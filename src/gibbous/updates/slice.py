@@ -1,0 +1,79 @@
+"""Slice sampling of one number, real or whole, on the collected terms of its conditional."""
+
+from __future__ import annotations
+
+from gibbous.algebra.expressions import INFINITY, Ref, ifelse
+from gibbous.algebra.rewrite import substitute
+from gibbous.distributions.declaration import Space
+from gibbous.lanes import random
+from gibbous.lanes.random import Stream
+from gibbous.lanes.values import Value
+from gibbous.lower.frame import Frame
+from gibbous.updates.scales import FreeScale
+from gibbous.updates.slicing import TUNING_SIZE, slice_step
+from gibbous.updates.unknown import Unknown
+from gibbous.updates.update import Declined, Sweep, Update
+
+
+class ScalarSlicer:
+    """A whole number x is sampled as a real one, x plus a uniform fraction."""
+
+    def __init__(self, unknown: Unknown) -> None:
+        self._unknown, subject = unknown, unknown.subject
+        support = unknown.conditional.support
+        self._scale, self._is_whole = FreeScale(support.range), subject.space.is_discrete
+        self._free = Ref(subject.name + "#free")
+        self._value = self._scale.bounded(self._free)
+        lower, upper = support.bounds
+        self._bounds = self._scale.free(lower), self._scale.free(upper + self._is_whole)
+        self._is_bounded = self._bounds != (-INFINITY, INFINITY)
+        density = substitute(
+            unknown.conditional.collected_log_density, {subject.value(): self._value}
+        )
+        self._log_density = density + self._scale.log_jacobian(self._free)
+        # Rounding could take a value just past a bound.
+        self._is_inside = ifelse(lower <= self._value, self._value <= upper, 0)
+        self.uses = [self._log_density, *self._bounds, self._is_inside]
+        self.changed = unknown.changed | {self._free.name}
+
+    def step(self, frame: Frame, stream: Stream, adaptation: Value) -> Value:
+        unknown, code = self._unknown, frame.code
+        current = frame.known[unknown.subject.centre] = frame.real(unknown.subject.element)
+        start = frame.real(self._scale.free(unknown.subject.element))
+        if self._is_whole:
+            start += random.uniform(stream) * (1 - 1e-9)
+        frame = frame.staging(self._log_density, [self._free.name])
+        frame.hoist([self._is_inside], frozenset(), [self._free.name])
+
+        def value_at(t: Value, inner: Frame) -> Value:
+            return t.equals(start).select(current, inner.real(self._value))
+
+        def log_density(t: Value) -> Value:
+            inner = frame.given(self._free, t)
+            height = inner.real(self._log_density)
+            if unknown.conditional.opaque:
+                height += unknown.opaque_log_density(inner, value_at(t, inner))
+            return (inner.test(self._is_inside) | t.equals(start)).select(height, float("-inf"))
+
+        tuning = code.workspace(TUNING_SIZE * unknown.table.size) + TUNING_SIZE * frame.row.number
+        lower, upper = frame.reals(*self._bounds)
+        bounds = (lower, upper) if self._is_bounded else None
+        t = slice_step(stream, tuning, adaptation, start, log_density, bounds, 1.0 * self._is_whole)
+        return value_at(t, frame.given(self._free, t))
+
+
+class Slice(Update):
+    method = "slice sampling"
+
+    def __init__(self, unknown: Unknown) -> None:
+        super().__init__(unknown)
+        if unknown.subject.space not in (Space.REAL, Space.INTEGER, Space.CATEGORY):
+            raise Declined
+        self.reason = "it needs only the log conditional"
+
+    def emit(self, sweep: Sweep) -> None:
+        slicer, unknown = ScalarSlicer(self.unknown), self.unknown
+        for frame in sweep.root.each(unknown.subject.domain, slicer.uses, slicer.changed):
+            value = slicer.step(frame, sweep.stream, sweep.adaptation)
+            if not unknown.conditional.opaque:  # Else the last evaluation has put it in place.
+                unknown.assign(frame, value)

@@ -1,0 +1,99 @@
+"""An unknown as every kind of update sees it: its conditional, its rows, and what it feeds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+import numpy as np
+
+from gibbous.algebra.expressions import Counter, Expr, Number, Ref, equal
+from gibbous.algebra.rewrite import refs
+from gibbous.derive.conditional import FullConditional
+from gibbous.derive.subject import Subject
+from gibbous.lanes.values import Value
+from gibbous.lower import blanket
+from gibbous.lower.frame import Frame
+from gibbous.model.factors import BoundFactors
+from gibbous.model.reach import Reach, Runs
+from gibbous.model.reads import writes
+from gibbous.model.statements import Stochastic
+
+_MOST_UNROLLED = 64
+
+
+class Unknown:
+    """The nodes of one subject, which are updated one after another, in the order of its rows."""
+
+    def __init__(self, subject: Subject, model: BoundFactors) -> None:
+        self.subject, self.model = subject, model
+        self.table = model.store.root.under(subject.domain)
+        name = subject.element.name
+        self._feeds = {stored for stored in model.stored if name in model.behind([stored])}
+        self.changed = {name, subject.name, subject.centre.name, *self._feeds}
+
+    def __str__(self) -> str:
+        return self.subject.label
+
+    @cached_property
+    def reach(self) -> Reach:
+        return Reach(writes(self.subject.node, self.table), self.model.stored_steps)
+
+    @cached_property
+    def factors(self) -> list[Stochastic]:
+        """Those that may depend on it."""
+        readers = (f for _, f in self.model.pieces if not self.changed.isdisjoint(f.unknowns))
+        return [f for f in readers if self._feeds.isdisjoint(f.unknowns) or len(self._rows(f))]
+
+    def _rows(self, factor: Stochastic) -> Runs:
+        return self.reach.rows(self.model.reads(factor))
+
+    @cached_property
+    def conditional(self) -> FullConditional:
+        return FullConditional(self.subject, self.model, self.factors)
+
+    def rows_of(self, factors: Iterable[Stochastic]) -> list[tuple[Stochastic, Runs]]:
+        return [(factor, self._rows(factor)) for factor in factors]
+
+    def each(self, root: Frame, uses: Iterable[Expr]) -> Iterator[Frame]:
+        return root.each(self.subject.domain, uses, self.changed)
+
+    def refresh(self, frame: Frame) -> None:
+        if self._feeds:
+            blanket.refresh(frame.state, frame.row, self.reach)
+
+    def assign(self, frame: Frame, value: Value) -> None:
+        frame.write(self.subject.element, value)
+        self.refresh(frame)
+
+    def opaque_log_density(self, frame: Frame, value: Value) -> Value:
+        """Of the factors that algebra cannot see into. It leaves the value in the state."""
+        self.assign(frame, value)
+        return blanket.evaluate(frame.state, frame.row, self.rows_of(self.conditional.opaque))[0]
+
+    def is_missing(self) -> Expr:
+        """For a vector: the test that an element of it is not observed."""
+        store, element = self.model.store, self.subject.element
+        store.under_name(name := element.name + "#missing", like=element.name)[:] = np.isnan(
+            store.values(element.name)
+        )
+        return equal(Ref(name, element.indices, is_known=True), 1)
+
+    def by_element(self) -> Unknown:
+        subject = self.subject.by_element()
+        missing = Unknown(subject, self.model).is_missing()
+        return Unknown(subject.where(missing), self.model)
+
+    def unrolled(self) -> list[Unknown]:
+        """One by one, where the model picks elements by number, as in `b[1] + b[2] * x[i]`."""
+        element = self.subject.element
+        inputs = (x for _, factor in self.model.pieces for x in factor.inputs)
+        mentions = [ref for ref in refs(*inputs) if ref.name == element.name and not ref.is_known]
+        for axis, counter in enumerate(element.indices):
+            picks = {ref.indices[axis] for ref in mentions if isinstance(ref.indices[axis], Number)}
+            if picks and isinstance(counter, Counter) and counter in self.subject.domain.counters:
+                values = np.unique(self.table.counters[counter])
+                if len(values) <= min(2 * len(picks), _MOST_UNROLLED):
+                    parts = (self.subject.pinned({counter: Number(float(k))}) for k in values)
+                    return [y for x in parts for y in Unknown(x, self.model).unrolled()]
+        return [self]
