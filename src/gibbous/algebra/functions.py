@@ -14,6 +14,8 @@ from typing import Any
 
 import numpy as np
 
+from gibbous.algebra import special
+
 TINY = math.ulp(0.0)  # As a lower bound, this says "positive".
 
 
@@ -32,24 +34,8 @@ def _test(compute: Callable[..., Any]) -> Function:
     return Function(lambda *x: np.asarray(compute(*x), dtype=float), 0, 1, is_integer=True)
 
 
-def _scipy(name: str) -> Callable[..., Any]:
-    def compute(*arguments: Any) -> Any:
-        import scipy.special  # Slow to import, and most models never get here.
-
-        return getattr(scipy.special, name)(*arguments)
-
-    return compute
-
-
-def _lgamma(x: Any) -> Any:
-    if np.ndim(x) == 0 and 0 < x < 1e300:
-        return math.lgamma(x)
-    return np.where(x < 0, np.nan, _scipy("gammaln")(x))
-
-
-def _logarithm_of(name: str) -> Callable[..., Any]:
-    return lambda x, *shapes: np.log(_scipy(name)(*shapes, x))
-
+# These go by SciPy's names and order of arguments, and its code serves the lanes too.
+FROM_SCIPY = ("gammaincinv", "betaincinv", "stdtrit", "chndtrix", "nctdtr", "nctdtrit")
 
 FUNCTIONS: dict[str, Function] = {
     "less": _test(np.less),
@@ -71,19 +57,25 @@ FUNCTIONS: dict[str, Function] = {
     "log1p": Function(np.log1p, is_increasing=True),
     "softplus": Function(lambda x: np.logaddexp(0, x), TINY, is_increasing=True),
     "ilogit": Function(lambda x: 1 / (1 + np.exp(-x)), TINY, 1, is_increasing=True),
-    "lgamma": Function(_lgamma),
-    "phi": Function(_scipy("ndtr"), TINY, 1),
-    "log_phi": Function(_scipy("log_ndtr"), highest=0),
-    "probit": Function(_scipy("ndtri")),
+    "lgamma": Function(special.lgamma),
+    "phi": Function(special.scipy("ndtr"), TINY, 1),
+    "log_phi": Function(special.scipy("log_ndtr"), highest=0),
+    "probit": Function(special.scipy("ndtri")),
     "sin": Function(np.sin, -1, 1),
     "cos": Function(np.cos, -1, 1),
     "tan": Function(np.tan),
     "arcsin": Function(np.arcsin, -math.pi / 2, math.pi / 2),
     "arccos": Function(np.arccos, 0, math.pi),
     "arctan": Function(np.arctan, -math.pi / 2, math.pi / 2),
-    "log_gamma_cdf": Function(_logarithm_of("gammainc"), highest=0),
-    "log_gamma_sf": Function(_logarithm_of("gammaincc"), highest=0),
-    "log_beta_cdf": Function(_logarithm_of("betainc"), highest=0),
+    "log_gamma_cdf": Function(special.log_gamma_cdf, highest=0),
+    "log_gamma_sf": Function(special.log_gamma_sf, highest=0),
+    "log_beta_cdf": Function(special.log_beta_cdf, highest=0),
+    "log_urn_sum": Function(special.log_urn_sum),
+    "urn_quantile": Function(special.urn_quantile, 0, is_integer=True),
+    "poisson_quantile": Function(special.count_quantile("poisson"), 0, is_integer=True),
+    "binomial_quantile": Function(special.count_quantile("binom"), 0, is_integer=True),
+    "negative_binomial_quantile": Function(special.count_quantile("nbinom"), 0, is_integer=True),
+    **{name: Function(special.scipy(name)) for name in FROM_SCIPY},
 }
 
 TESTS = frozenset({"less", "at_most", "equal", "and", "or", "not", "is_integer"})
@@ -114,7 +106,8 @@ def _order(values: Any) -> Any:
 def _matrix_exponential(matrices: Any) -> Any:
     import scipy.linalg
 
-    return scipy.linalg.expm(matrices)
+    is_finite = np.isfinite(matrices).all((-2, -1), keepdims=True)
+    return np.where(is_finite, scipy.linalg.expm(np.where(is_finite, matrices, 0.0)), np.nan)
 
 
 # Functions of one whole vector or square matrix, computed for a stack of them at once.
@@ -124,6 +117,7 @@ ARRAY_FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "inverse": _if_positive_definite(np.linalg.inv),
     "mexp": _matrix_exponential,
     "sort": np.sort,
+    "log_symmetric_sums": special.log_symmetric_sums,
     "order": lambda values: _order(values) + 1.0,
     "rank": lambda values: _order(_order(values)) + 1.0,
 }

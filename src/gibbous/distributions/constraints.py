@@ -1,10 +1,10 @@
-"""Distributions that are certain given their parameters. Observing one constrains its parents."""
+"""Distributions that only constrain or weigh their parents, when they are observed."""
 
 from __future__ import annotations
 
-from gibbous.algebra.expressions import INFINITY, Array, Expr, ifelse
+from gibbous.algebra.expressions import INFINITY, Array, Expr, call, equal, ifelse
 from gibbous.algebra.rewrite import at, elementwise, over
-from gibbous.distributions.declaration import Distribution, Parameter, Space
+from gibbous.distributions.declaration import WHOLE, Distribution, Parameter, Space
 
 
 def _interval_conditions(x: Expr, t: Expr, cuts: Array) -> list[tuple[Expr, str]]:
@@ -25,4 +25,71 @@ INTERVAL = Distribution(
     bounds=lambda t, cuts: (0, cuts.shape[0]),
     conditions=_interval_conditions,
     is_certain=True,
+    meaning="the number of cutpoints strictly below the value",
+)
+
+
+def _shifted(x: Expr, places: Expr) -> Expr:
+    """x times 10^places, using only whole powers of 10, which are exact."""
+    up, down = (call("pow", 10, call("max", n, 0)) for n in (places, -places))
+    return x * up / down
+
+
+def _nearest(x: Expr) -> Expr:
+    """Ties go to the even number."""
+    return ifelse(
+        call("is_integer", x + 0.5), 2 * call("floor", x / 2 + 0.5), call("floor", x + 0.5)
+    )
+
+
+def _round_conditions(x: Expr, t: Expr, places: Expr) -> list[tuple[Expr, str]]:
+    """The two limits say all that matters for a continuous value. The third test settles ties."""
+    units, meaning = _nearest(_shifted(x, places)), "the value, rounded"
+    return [
+        (call("abs", _shifted(x, places) - units) <= 1e-6, "written with no more decimal places"),
+        (_shifted(units - 0.5, -places) <= t, meaning),
+        (t <= _shifted(units + 0.5, -places), meaning),
+        (equal(_nearest(_shifted(t, places)), units), meaning),
+    ]
+
+
+ROUND = Distribution(
+    ("dround",),
+    "Round",
+    (Parameter("value"), Parameter("places", WHOLE)),
+    Space.REAL,
+    lambda x, t, places: 0,
+    None,
+    typical=lambda t, places: _shifted(_nearest(_shifted(t, places)), -places),
+    conditions=_round_conditions,
+    is_certain=True,
+    meaning="the value rounded to so many decimal places, with ties going to the even digit",
+)
+
+# The reader adds up the arguments, however many there are, so the law has one.
+SUM = Distribution(
+    ("dsum", "sum"),
+    "Sum",
+    (Parameter("total"),),
+    Space.REAL,
+    lambda x, total: 0,
+    None,
+    typical=lambda total: total,
+    conditions=lambda x, total: [
+        (call("abs", x - total) <= 1e-6 + 1e-12 * call("abs", x), "the sum of its arguments")
+    ],
+    is_certain=True,
+    meaning="the sum of any number of arguments: dsum adds arrays element by element, "
+    "and sum adds all their elements",
+)
+
+LOG_LIKELIHOOD = Distribution(
+    ("dloglik",),
+    "LogLikelihood",
+    (Parameter("log_likelihood"),),
+    Space.REAL,
+    lambda x, log_likelihood: log_likelihood,
+    None,
+    typical=lambda log_likelihood: 0,
+    meaning="adds its argument to the log density; observe it at any value",
 )

@@ -43,7 +43,7 @@ def _normal_draw(stream: Stream, mean: Value, precision: Value) -> Value:
     return mean + random.normal(stream) * (1 / sqrt(precision))
 
 
-def _normal_tails(x: Expr, mean: Expr, precision: Expr) -> tuple[Expr, Expr]:
+def normal_tails(x: Expr, mean: Expr, precision: Expr) -> tuple[Expr, Expr]:
     z = (x - mean) * precision**0.5
     return call("log_phi", z), call("log_phi", -z)
 
@@ -56,7 +56,9 @@ NORMAL = Distribution(
     _normal_density,
     _normal_draw,
     typical=lambda mean, precision: mean,
-    log_tails=_normal_tails,
+    log_tails=normal_tails,
+    quantile=lambda p, mean, precision: mean + call("probit", p) / precision**0.5,
+    meaning="normal, with variance 1 / precision",
 )
 
 LOG_NORMAL = Distribution(
@@ -69,7 +71,9 @@ LOG_NORMAL = Distribution(
     typical=lambda mean, precision: exp(mean),
     bounds=between(0, INFINITY),
     conditions=lambda x, mean, precision: [(x > 0, "positive")],
-    log_tails=lambda x, *given: _normal_tails(log(call("max", x, 0)), *given),
+    log_tails=lambda x, *given: normal_tails(log(call("max", x, 0)), *given),
+    quantile=lambda p, mean, precision: exp(mean + call("probit", p) / precision**0.5),
+    meaning="log x is dnorm(log_mean, precision)",
 )
 
 
@@ -97,6 +101,8 @@ STUDENT_T = Distribution(
     _t_draw,
     typical=lambda location, precision, df: location,
     log_tails=_t_tails,
+    quantile=lambda p, location, precision, df: location + call("stdtrit", df, p) / precision**0.5,
+    meaning="location + t / sqrt(precision), where t has df degrees of freedom",
 )
 
 
@@ -114,6 +120,8 @@ GAMMA = Distribution(
     typical=lambda shape, rate: shape / rate,
     bounds=between(0, INFINITY),
     log_tails=lambda x, shape, rate: gamma_tails(x * rate, shape),
+    quantile=lambda p, shape, rate: call("gammaincinv", shape, p) / rate,
+    meaning="gamma, with mean shape / rate",
 )
 
 EXPONENTIAL = Distribution(
@@ -126,10 +134,12 @@ EXPONENTIAL = Distribution(
     typical=lambda rate: call("min", 1 / rate, rate**-0.1),  # A small rate is meant to be vague.
     bounds=between(0, INFINITY),
     log_tails=lambda x, rate: tails_from_survival(-rate * call("max", x, 0)),
+    quantile=lambda p, rate: -call("log1p", -p) / rate,
+    meaning="exponential, with mean 1 / rate",
 )
 
 
-def _beta_draw(stream: Stream, a: Value, b: Value) -> Value:
+def beta_draw(stream: Stream, a: Value, b: Value) -> Value:
     log_odds = random.log_gamma(stream, a) - random.log_gamma(stream, b)
     return minimum(maximum(elementary.ilogit(log_odds), SMALLEST), _BELOW_ONE)
 
@@ -144,10 +154,12 @@ BETA = Distribution(
     (Parameter("a", POSITIVE), Parameter("b", POSITIVE)),
     Space.REAL,
     lambda x, a, b: (a - 1) * log(x) + (b - 1) * log(1 - x) - log_beta_function(a, b),
-    _beta_draw,
+    beta_draw,
     typical=lambda a, b: a / (a + b),
     bounds=between(0, 1),
     log_tails=beta_tails,
+    quantile=lambda p, a, b: call("betaincinv", a, b, p),
+    meaning="in proportion to x^(a - 1) (1 - x)^(b - 1)",
 )
 
 
@@ -167,6 +179,8 @@ UNIFORM = Distribution(
     bounds=lambda lower, upper: (lower, upper),
     conditions=lambda x, lower, upper: [(lower < upper, "given a lower limit below the upper")],
     log_tails=_uniform_tails,
+    quantile=lambda p, lower, upper: lower + p * (upper - lower),
+    meaning="uniform",
 )
 
 WEIBULL = Distribution(
@@ -181,6 +195,8 @@ WEIBULL = Distribution(
     typical=lambda shape, rate: rate ** (-1 / shape),
     bounds=between(0, INFINITY),
     log_tails=lambda x, shape, rate: tails_from_survival(-rate * call("max", x, 0) ** shape),
+    quantile=lambda p, shape, rate: (-call("log1p", -p) / rate) ** (1 / shape),
+    meaning="P(X > x) is exp(-rate x^shape)",
 )
 
 PARETO = Distribution(
@@ -195,6 +211,17 @@ PARETO = Distribution(
     log_tails=lambda x, shape, least: tails_from_survival(
         shape * log(least / call("max", x, least))
     ),
+    quantile=lambda p, shape, least: least * (1 - p) ** (-1 / shape),
+    meaning="P(X > x) is (minimum / x)^shape",
 )
 
-FLAT = Distribution(("dflat",), "Flat", (), Space.REAL, lambda x: 0, None, typical=lambda: 0)
+FLAT = Distribution(
+    ("dflat",),
+    "Flat",
+    (),
+    Space.REAL,
+    lambda x: 0,
+    None,
+    typical=lambda: 0,
+    meaning="improper: the same density everywhere",
+)

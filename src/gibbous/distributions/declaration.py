@@ -62,7 +62,15 @@ ANY = Constraint()
 POSITIVE = Constraint("positive", Interval(TINY))
 NOT_NEGATIVE = Constraint("0 or more", Interval(0))
 PROBABILITY = Constraint("between 0 and 1", Interval(0, 1))
+WHOLE = Constraint("a whole number", Interval(is_integer=True))
 COUNT = Constraint("a whole number, 0 or more", Interval(0, math.inf, True))
+
+
+class Prepared(NamedTuple):
+    """How NumPy works out a parameter, once, from others that the data must fix."""
+
+    compute: Callable[..., Any]
+    sources: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -72,6 +80,8 @@ class Parameter:
     name: str
     constraint: Constraint = ANY
     rank: int = 0
+    length: str = "value"  # Arrays with the same word here are as long as each other.
+    prepared: Prepared | None = None  # Users do not write such a parameter. These come last.
 
 
 class Block(NamedTuple):
@@ -114,11 +124,20 @@ class Distribution:
     # log P(X <= x) and log P(X > x), for any real x. Without them it cannot be truncated.
     log_tails: Callable[..., tuple[Like, Like]] | None = None
     is_certain: bool = False  # Its value is `typical`: unless it is observed, it is a function.
+    quantile: Callable[..., Like] | None = None  # The least x with P(X <= x) >= p, given p first.
+    # Whether element k of a vector can vary, given k first. If not, it stays as in `typical`.
+    is_free: Callable[..., Like] = lambda k, *parameters: 1
+    takes_fractions: bool = False  # BUGS lets its observed counts be fractions.
+    meaning: str = ""  # For the manual, in terms of the parameters' names.
 
     @property
     def name(self) -> str:
         return self.names[0]
 
     @property
+    def written_parameters(self) -> tuple[Parameter, ...]:
+        return tuple(parameter for parameter in self.parameters if not parameter.prepared)
+
+    @property
     def signature(self) -> str:
-        return f"{self.name}({', '.join(parameter.name for parameter in self.parameters)})"
+        return f"{self.name}({', '.join(parameter.name for parameter in self.written_parameters)})"

@@ -25,6 +25,15 @@ def log_choose(n: Expr, x: Expr) -> Expr:
     return lgamma(n + 1) - lgamma(x + 1) - lgamma(n - x + 1)
 
 
+def just_below(p: Expr) -> Expr:
+    """A probability lowered by its rounding error, so that the quantile of P(X <= k) is k."""
+    return p * (1 - 1e-12)
+
+
+def _count_quantile(family: str, p: Expr, highest: Like, *parameters: Expr) -> Expr:
+    return ifelse(p < 1, call(f"{family}_quantile", just_below(p), *parameters), highest)
+
+
 def _count_tails(x: Expr, highest: Like, below: Expr, above: Expr) -> tuple[Expr, Expr]:
     """Extend the tails of a count beyond its support."""
     return (
@@ -42,6 +51,7 @@ BERNOULLI = Distribution(
     lambda stream, p: (random.uniform(stream) < p).to_real(),
     typical=lambda p: p,
     bounds=between(0, 1),
+    meaning="1 with that probability, and otherwise 0",
 )
 
 
@@ -60,6 +70,9 @@ BINOMIAL = Distribution(
     typical=lambda p, n: p * n,
     bounds=lambda p, n: (0, n),
     log_tails=_binomial_tails,
+    takes_fractions=True,
+    quantile=lambda p, chance, n: _count_quantile("binomial", p, n, n, chance),
+    meaning="binomial; the probability comes first",
 )
 
 
@@ -78,6 +91,9 @@ POISSON = Distribution(
     typical=lambda rate: rate,
     bounds=between(0, INFINITY),
     log_tails=_poisson_tails,
+    takes_fractions=True,
+    quantile=lambda p, rate: _count_quantile("poisson", p, INFINITY, rate),
+    meaning="Poisson, with mean rate",
 )
 
 NEGATIVE_BINOMIAL = Distribution(
@@ -91,6 +107,8 @@ NEGATIVE_BINOMIAL = Distribution(
     bounds=between(0, INFINITY),
     conditions=lambda x, p, r: [(p > 0, "given a positive probability")],
     log_tails=lambda x, p, r: _count_tails(x, INFINITY, *beta_tails(p, r, call("floor", x) + 1)),
+    quantile=lambda p, chance, r: _count_quantile("negative_binomial", p, INFINITY, r, chance),
+    meaning="the failures before success number size, which need not be whole",
 )
 
 
@@ -120,4 +138,5 @@ CATEGORICAL = Distribution(
     categorical_draw,
     typical=lambda weights: 1,
     bounds=lambda weights: (1, weights.shape[0]),
+    meaning="k with probability weights[k] / sum(weights)",
 )

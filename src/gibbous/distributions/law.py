@@ -20,7 +20,9 @@ from gibbous.algebra.expressions import (
     operands,
 )
 from gibbous.algebra.rewrite import elementwise, over
-from gibbous.distributions.declaration import Distribution
+from gibbous.distributions.declaration import WHOLE, Distribution
+
+IN_SUPPORT = "within its support"
 
 
 class Condition(NamedTuple):
@@ -75,12 +77,12 @@ class Law:
         lowest, highest = self.distribution.bounds(*self.arguments)
         found = self.parameter_conditions()
         for limit in (expression(lowest), self.lower):
-            found.append(Condition(over("and", elementwise(limit.__le__, x)), "within its support"))
+            found.append(Condition(over("and", elementwise(limit.__le__, x)), IN_SUPPORT))
         for limit in (expression(highest), self.upper):
-            found.append(Condition(over("and", elementwise(limit.__ge__, x)), "within its support"))
+            found.append(Condition(over("and", elementwise(limit.__ge__, x)), IN_SUPPORT))
         if whole_numbers and self.distribution.space.is_discrete:
             whole = over("and", elementwise(lambda value: call("is_integer", value), x))
-            found.append(Condition(whole, "a whole number"))
+            found.append(Condition(whole, WHOLE.description))
         found += [Condition(*pair) for pair in self.distribution.conditions(x, *self.arguments)]
         return [condition for condition in found if condition.test != ONE]
 
@@ -105,12 +107,18 @@ class Law:
         )
 
     def log_mass(self) -> Expr:
-        """The log probability of the bounds, from the tail in which it does not cancel."""
-        (below_lower, above_lower), (below_upper, above_upper) = self.bound_tails()
+        """The log probability of the bounds."""
+        at_lower, at_upper = self.bound_tails()
         if self.upper == INFINITY or self.lower == -INFINITY:
-            return above_lower if self.upper == INFINITY else below_upper
-        return ifelse(
-            below_lower < math.log(0.5),
-            below_upper + log(1 - exp(below_lower - below_upper)),
-            above_lower + log(1 - exp(above_upper - above_lower)),
-        )
+            return at_lower[1] if self.upper == INFINITY else at_upper[0]
+        return log_mass_between(at_lower, at_upper)
+
+
+def log_mass_between(at_lower: tuple[Expr, Expr], at_upper: tuple[Expr, Expr]) -> Expr:
+    """From the log tails at two points, using the side on which they do not cancel."""
+    (below_lower, above_lower), (below_upper, above_upper) = at_lower, at_upper
+    return ifelse(
+        below_lower < math.log(0.5),
+        below_upper + log(1 - exp(below_lower - below_upper)),
+        above_lower + log(1 - exp(above_upper - above_lower)),
+    )

@@ -15,7 +15,7 @@ from gibbous.algebra.expressions import (
     lgamma,
     log,
 )
-from gibbous.algebra.rewrite import at, elementwise, over, tabulate, total
+from gibbous.algebra.rewrite import at, elementwise, over, shape_of, tabulate, total
 from gibbous.distributions.continuous import LOG_TWO_PI
 from gibbous.distributions.declaration import (
     COUNT,
@@ -30,7 +30,7 @@ from gibbous.distributions.declaration import (
 )
 from gibbous.lanes import elementary, linalg, random
 from gibbous.lanes.random import Stream
-from gibbous.lanes.values import Value, Variable, maximum, minimum, sqrt
+from gibbous.lanes.values import Operand, Value, Variable, maximum, minimum, sqrt
 
 
 def log_determinant(matrix: Expr) -> Expr:
@@ -50,13 +50,19 @@ def cholesky_factor(matrix: Block) -> Block:
     return factor
 
 
-def _definite(matrix: Array, name: str) -> tuple[Expr, str]:
+def matrix_exponential(matrix: Block) -> Block:
+    result, scratch = matrix.blank(), matrix._replace(capacity=2 * matrix.capacity).blank()
+    linalg.matrix_exponential(matrix.memory, result.memory, scratch.memory, matrix.length)
+    return result
+
+
+def definite(matrix: Array, name: str) -> tuple[Expr, str]:
     return log_determinant(matrix) > -INFINITY, f"{name}symmetric and positive definite"
 
 
-def quadratic_form(x: Expr, mean: Expr, precision: Array) -> Expr:
+def quadratic_form(x: Expr, mean: Expr, precision: Expr) -> Expr:
     gap = elementwise(lambda a, b: a - b, x, mean)
-    return total(precision.shape, lambda j, k: at(gap, j) * at(precision, j, k) * at(gap, k))
+    return total(shape_of(precision), lambda j, k: at(gap, j) * at(precision, j, k) * at(gap, k))
 
 
 def _normal_density(x: Array, mean: Array, precision: Array) -> Expr:
@@ -64,10 +70,12 @@ def _normal_density(x: Array, mean: Array, precision: Array) -> Expr:
     return constant / 2 - quadratic_form(x, mean, precision) / 2
 
 
-def _normal_draw(stream: Stream, result: Block, mean: Block, precision: Block) -> None:
+def normal_draw(
+    stream: Stream, result: Block, mean: Block, precision: Block, scale: Operand = 1.0
+) -> None:
     code, n = result.length.code, result.length
     with code.loop(n) as k:
-        result.memory[k] = random.normal(stream)
+        result.memory[k] = random.normal(stream) * scale
     linalg.solve_upper(cholesky_factor(precision).memory, result.memory, n)
     with code.loop(n) as k:
         result.memory[k] += mean.memory[k]
@@ -79,9 +87,10 @@ MULTIVARIATE_NORMAL = Distribution(
     (Parameter("mean", rank=1), Parameter("precision", rank=2)),
     Space.VECTOR,
     _normal_density,
-    _normal_draw,
+    normal_draw,
     typical=lambda mean, precision: mean,
-    conditions=lambda x, mean, precision: [_definite(precision, "given a precision that is ")],
+    conditions=lambda x, mean, precision: [definite(precision, "given a precision that is ")],
+    meaning="multivariate normal, by the inverse of its covariance",
 )
 
 
@@ -124,6 +133,8 @@ DIRICHLET = Distribution(
     typical=lambda weights: elementwise(lambda a: a / over("add", weights), weights),
     bounds=between(0, 1),
     conditions=_dirichlet_conditions,
+    is_free=lambda k, weights: at(weights, k) > 0,
+    meaning="Dirichlet; a concentration of 0 pins its share at 0",
 )
 
 
@@ -156,23 +167,28 @@ MULTINOMIAL = Distribution(
     typical=lambda weights, n: elementwise(lambda w: n * w / over("add", weights), weights),
     bounds=lambda weights, n: (0, n),
     conditions=lambda x, weights, n: [(equal(over("add", x), n), "counts that sum to its size")],
+    meaning="multinomial, with probabilities weights / sum(weights)",
 )
+
+
+def log_multivariate_gamma(df: Expr, n: Expr) -> Expr:
+    """Of df / 2, in n dimensions."""
+    return total([n], lambda j: lgamma((df + 1 - j) / 2)) + n * (n - 1) * math.log(math.pi) / 4
 
 
 def _wishart_density(x: Array, rate: Array, df: Expr) -> Expr:
     n = x.shape[0]
-    log_gamma = total([n], lambda j: lgamma((df + 1 - j) / 2)) + n * (n - 1) * math.log(math.pi) / 4
-    constant = df * (log_determinant(rate) - n * math.log(2)) / 2 - log_gamma
+    constant = df * (log_determinant(rate) - n * math.log(2)) / 2 - log_multivariate_gamma(df, n)
     trace = total(x.shape, lambda j, k: at(rate, j, k) * at(x, j, k))
     return constant + (df - n - 1) * log_determinant(x) / 2 - trace / 2
 
 
 def _wishart_conditions(x: Array, rate: Array, df: Expr) -> list[tuple[Expr, str]]:
     enough = df > x.shape[0] - 1, "given more degrees of freedom than its dimension less 1"
-    return [_definite(x, ""), _definite(rate, "given a rate that is "), enough]
+    return [definite(x, ""), definite(rate, "given a rate that is "), enough]
 
 
-def _wishart_draw(stream: Stream, result: Block, rate: Block, df: Value) -> None:
+def wishart_draw(stream: Stream, result: Block, rate: Block, df: Value) -> None:
     """Bartlett's decomposition: the sum of v v' over the columns v of L'⁻¹ A, with L L' = rate."""
     code, n = result.length.code, result.length
     factor, column = cholesky_factor(rate).memory, result.blank().memory
@@ -195,7 +211,8 @@ WISHART = Distribution(
     (Parameter("rate", rank=2), Parameter("df", POSITIVE)),
     Space.POSITIVE_DEFINITE,
     _wishart_density,
-    _wishart_draw,
+    wishart_draw,
     typical=lambda rate, df: elementwise(lambda entry: df * entry, inverse(rate)),
     conditions=_wishart_conditions,
+    meaning="Wishart, with mean df inverse(rate)",
 )

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.algebra.expressions import Expr, Ref
+from gibbous.algebra.expressions import Binder, Expr, Ref
 from gibbous.algebra.printing import text
-from gibbous.distributions.law import Condition
+from gibbous.algebra.rewrite import walk
+from gibbous.distributions.declaration import WHOLE
+from gibbous.distributions.law import IN_SUPPORT, Condition
 from gibbous.errors import GibbousError, Problems, element, number
 from gibbous.model.reads import Occurrence, occurrences
-from gibbous.model.statements import Deterministic, Statement, Stochastic
+from gibbous.model.statements import Defines, Deterministic, Statement, Stochastic
 from gibbous.model.store import Store, describe, describe_shape, first_row, located, passes
 from gibbous.model.tables import Table
 
@@ -64,6 +66,8 @@ def index_error(ref: Ref, index: Expr, row: Table, store: Store) -> GibbousError
         cure = "An index must be a whole number."
     elif value < 1:
         cure = "Indices start at 1. If these were numbered from 0, add 1 to them."
+        if not isinstance(index, Ref):
+            cure = "Indices start at 1. Check the ranges: JAGS reads 1:n-1 as (1:n)-1, not 1:(n-1)."
     else:
         shape = describe_shape(store.shape(ref.name))
         cure = f"{ref.name} is {shape}. Check its size against the loop's limits and the index."
@@ -85,7 +89,7 @@ def check_defined(occurrence: Occurrence, defined: NDArray[np.bool_], store: Sto
         raise GibbousError(cause, ref.span, cure)
 
 
-def defined_elements(name: str, store: Store) -> NDArray[np.bool_]:
+def defined_elements(name: str, store: Store, is_forward: bool) -> NDArray[np.bool_]:
     """The elements that statements define. None may be defined twice, or computed and given."""
     statements = store.definitions[name]
     owner = np.full(math.prod(store.shape(name)), -1, np.int32)
@@ -104,21 +108,22 @@ def defined_elements(name: str, store: Store) -> NDArray[np.bool_]:
                 "Each pass must define its own element: give it the loop's counter as a subscript."
             )
             raise GibbousError(cause, statement.span, cure)
-        values = store.values(name)
-        if (
-            isinstance(statement, Deterministic)
-            and (given := positions[~np.isnan(values[positions])]).size
-        ):
-            cause = (
-                f"the model computes {store.element_at(name, given[0])}, but the data set it to "
-            )
-            cure = f"Remove {name} from the data, or give it a distribution with ~."
-            raise GibbousError(cause + number(values[given[0]]), statement.span, cure)
+        if is_forward or isinstance(statement, Deterministic):
+            values = store.values(name)
+            for given in positions[~np.isnan(values[positions])][:1]:
+                cause = f"the model computes {store.element_at(name, given)}, but the data set it"
+                cure = (
+                    f"Remove {name} from the data, or give it a distribution in the model, with ~."
+                )
+                raise GibbousError(f"{cause} to {number(values[given])}", statement.span, cure)
     return owner >= 0
 
 
-def check_references(statements: Sequence[Statement], store: Store) -> None:
-    """Every element is defined once, and everything that is read exists."""
+def check_references(statements: Sequence[Statement], store: Store, is_forward: bool) -> None:
+    """Every element is defined once, and everything that is read exists.
+
+    Statements that are run forward define values, even with `~`, so none of those may be given.
+    """
     problems = Problems()
     for statement in statements:
         with problems.noted():
@@ -129,7 +134,9 @@ def check_references(statements: Sequence[Statement], store: Store) -> None:
     defined = {}
     for name in store.definitions:
         with problems.noted():
-            defined[name] = defined_elements(name, store) | ~np.isnan(store.values(name))
+            defined[name] = defined_elements(name, store, is_forward) | ~np.isnan(
+                store.values(name)
+            )
     problems.raise_any()
     for statement in statements:
         with problems.noted(), located(statement.span):
@@ -153,7 +160,7 @@ def show_value(x: Expr, row: Table) -> str:
     return shown if len(values) == 1 else f"({shown})"
 
 
-def describe_node(statement: Statement, row: Table) -> str:
+def describe_node(statement: Defines, row: Table) -> str:
     """Its name with the indices filled in, such as `W[1:2,1:2,3]`."""
     elements = row.under(statement.axes)
     ends = [
@@ -161,7 +168,7 @@ def describe_node(statement: Statement, row: Table) -> str:
         for i in statement.element.indices
     ]
     indices = ",".join(":".join(dict.fromkeys(pair)) for pair in ends)
-    return f"{statement.name}[{indices}]" if ends else element(statement.name, ())
+    return element(statement.element.name, ()) + f"[{indices}]" * bool(ends)
 
 
 def violation(statement: Stochastic, condition: Condition, row: Table) -> str:
@@ -175,9 +182,14 @@ def violation(statement: Stochastic, condition: Condition, row: Table) -> str:
         )
     value = show_value(statement.node, row)
     subject = node if "NA" in value else f"{node} = {value}"
-    return (
-        f"{subject} is impossible under {describe_law(statement, row)}: it must be {condition.asks}"
-    )
+    asks = _support(statement, row) if condition.asks == IN_SUPPORT else condition.asks
+    return f"{subject} is impossible under {describe_law(statement, row)}: it must be {asks}"
+
+
+def _support(statement: Stochastic, row: Table) -> str:
+    ends = zip(("at least", "at most"), map(row.evaluate, statement.law.bounds), strict=True)
+    known = [f"{words} {number(end.item())}" for words, end in ends if np.isfinite(end)]
+    return " and ".join(known) or IN_SUPPORT
 
 
 def describe_law(statement: Stochastic, row: Table) -> str:
@@ -185,22 +197,35 @@ def describe_law(statement: Stochastic, row: Table) -> str:
     law = statement.law
     shown = [
         text(x) if np.isnan(row.evaluate(x)).any() and x.size < 12 else show_value(x, row)
-        for x in law.expressions
+        for x in (*law.arguments[: len(law.distribution.written_parameters)], law.lower, law.upper)
     ]
     *arguments, lower, upper = (x.replace("NA", "…") for x in shown)
     bounds = f" {'C' if law.is_censored else 'T'}({lower}, {upper})" * law.is_bounded
     return f"{law.distribution.name}({', '.join(arguments)}){bounds}"
 
 
-def check_conditions(statement: Stochastic, store: Store) -> None:
-    """Those conditions of a statement that the data alone settle."""
-    table = store.table(statement)
-    for condition in statement.law.conditions(statement.node, whole_numbers=True):
-        if (
-            table.size
-            and not condition.test.unknowns
-            and not (holds := table.evaluate(condition.test)).all()
-        ):
+def check_holds(statement: Stochastic, conditions: Iterable[Condition], table: Table) -> None:
+    for condition in conditions if table.size else ():
+        if not (holds := table.evaluate(condition.test)).all():
             cause = violation(statement, condition, first_row(table, holds == 0))
             cure = "Correct the data or the arguments, or choose a distribution that allows them."
+            if condition.asks == WHOLE.description and statement.law.distribution.takes_fractions:
+                cure = (
+                    'Correct the data. If fractions are meant, as BUGS allows, pass dialect="bugs".'
+                )
             raise GibbousError(cause, statement.span, cure)
+
+
+def check_conditions(statement: Stochastic, store: Store, allows_fractions: bool = False) -> None:
+    """Those conditions of a statement that the data alone settle."""
+    law, table = statement.law, store.table(statement)
+    may_be_fractional = allows_fractions and law.distribution.takes_fractions
+    conditions = law.conditions(statement.node, whole_numbers=not may_be_fractional)
+    check_holds(statement, (c for c in conditions if not c.test.unknowns), table)
+    if law.is_bounded and not law.is_censored:
+        sums = (x for x in walk(law.log_mass()) if isinstance(x, Binder))
+        if any(limit.unknowns for x in sums for limit in x.domain.parts):
+            cause = f"{law.distribution.name} can be truncated only if the data fix its size"
+            raise GibbousError(
+                cause, statement.span, "Give the size as data, or remove the bounds."
+            )

@@ -83,12 +83,12 @@ class Read:
     def rows_reading(self, elements: NDArray[np.bool_]) -> NDArray[np.bool_]:
         marked = np.zeros(len(self.group_of_row), bool)
         marked[self.groups[elements[self.positions]]] = True
-        return marked[self.group_of_row]
+        return marked.take(self.group_of_row)
 
     def read_by(self, rows: NDArray[np.bool_]) -> NDArray[np.integer]:
         marked = np.zeros(len(self.group_of_row), bool)
         marked[self.group_of_row[rows]] = True
-        return self.positions[marked[self.groups]]
+        return self.positions.compress(marked[self.groups])
 
     def pairs(self, elements: NDArray[np.bool_]) -> tuple[NDArray[np.integer], NDArray[np.integer]]:
         """Each (row, position) with a position among some elements."""

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Protocol, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
 
 from gibbous.algebra.expressions import Array, Domain, Expr, Ref
 from gibbous.distributions.law import Law
 from gibbous.errors import Span
+
+Values: TypeAlias = Mapping[str, NDArray[np.float64]]
 
 
 @dataclass(frozen=True)
@@ -20,6 +25,17 @@ class Requirement:
     shown: tuple[Expr, ...]
     span: Span
     cure: str = ""
+
+
+class Defines(Protocol):
+    """A statement, or some of its rows."""
+
+    @property
+    def span(self) -> Span: ...
+    @property
+    def element(self) -> Ref: ...
+    @property
+    def axes(self) -> Domain: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,8 +64,17 @@ class Statement:
         """The right-hand side, with no free counters but those of the domain."""
         raise NotImplementedError
 
+    @property
+    def expressions(self) -> tuple[Expr, ...]:
+        return (*self.domain.parts, self.node, *self.inputs)
+
     def map_inputs(self, change: Callable[[Expr], Expr]) -> Self:
         raise NotImplementedError
+
+    @property
+    def unknowns(self) -> frozenset[str]:
+        """The arrays with unknown elements that it defines or reads."""
+        return self.node.unknowns.union(*(x.unknowns for x in self.inputs))
 
     def where(self, *conditions: Expr) -> Self:
         return replace(self, domain=self.domain.where(*conditions))
@@ -92,9 +117,21 @@ class Declaration:
 
 
 @dataclass(frozen=True)
+class Derived:
+    """An array that a NumPy function makes from data, such as the islands of a map."""
+
+    name: str
+    compute: Callable[..., Any]
+    arguments: tuple[Expr, ...]
+    span: Span
+
+
+@dataclass(frozen=True)
 class Specification:
     """A model before it meets its data. `preparations` compute more data from the user's."""
 
     statements: tuple[Statement, ...]
     declarations: dict[str, Declaration] = field(default_factory=dict)
     preparations: tuple[Statement, ...] = ()
+    derived: tuple[Derived, ...] = ()
+    allows_fractional_counts: bool = False

@@ -64,7 +64,7 @@ class Store:
             self.definitions.setdefault(statement.name, []).append(statement)
             self._first_use.setdefault(statement.name, statement.element)
         for statement in statements:
-            for ref in refs(statement.node, *statement.domain.parts, *statement.inputs):
+            for ref in refs(*statement.expressions):
                 self._first_use.setdefault(ref.name, ref)
         self._shapes: dict[str, tuple[int, ...] | None] = {}
         self._values: dict[str, NDArray[np.float64]] = {}

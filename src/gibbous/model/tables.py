@@ -38,8 +38,8 @@ from gibbous.errors import GibbousError, number
 Column: TypeAlias = NDArray[Any]  # With no axes, or with one (perhaps of length 1) for each.
 
 MOST_ROWS = 500_000_000  # Rows and positions are held in 32 bits.
-_UFUNCS = {"add": np.add, "multiply": np.multiply, "and": np.minimum}
-_UFUNCS |= {"min": np.minimum, "max": np.maximum}  # type: ignore[dict-item]
+_UFUNCS: dict[str, np.ufunc] = {"add": np.add, "multiply": np.multiply, "and": np.minimum}
+_UFUNCS |= {"min": np.minimum, "max": np.maximum}
 
 
 class Arrays(Protocol):
@@ -207,7 +207,8 @@ def _within_limit(rows: float) -> int:
 def runs(starts: NDArray[Any], lengths: NDArray[Any]) -> NDArray[np.int64]:
     """`start, start + 1, ...` for each run, one run after another."""
     _within_limit(lengths.sum(dtype=float))
-    return np.arange(lengths.sum()) + np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+    shifts: NDArray[np.int64] = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
+    return np.arange(len(shifts)) + shifts
 
 
 _PARENT = Counter("#parent")
@@ -298,7 +299,7 @@ def _joined(table: Table, domain: Domain) -> tuple[Table, tuple[Loop, ...], list
         if len(pairs) > 2:
             keys = np.unique(keys, return_inverse=True)[1]
     order = np.argsort(keys[: inner.size], kind="stable")
-    starts, stops = (keys[order].searchsorted(keys[inner.size :], s) for s in ("left", "right"))  # type: ignore[call-overload]
+    starts, stops = (keys[order].searchsorted(keys[inner.size :], s) for s in ("left", "right"))
     matches = inner.take(order[runs(starts, stops - starts)])
     table = table.take(np.repeat(np.arange(table.size), stops - starts))
     table.counters |= matches.counters

@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from lark import Token
-from numpy.typing import NDArray
 
 from gibbous.algebra.expressions import Array, Expr, Extent, Number, Ref, add, call, multiply
 from gibbous.algebra.rewrite import at, shape_of, tabulate
-from gibbous.errors import GibbousError, Source, Span, did_you_mean
-from gibbous.model.statements import Requirement
-from gibbous.read.bugs.functions import FUNCTIONS, OPERATORS, matrix_product
+from gibbous.errors import GibbousError, Source, Span
+from gibbous.model.statements import Derived, Requirement, Values
+from gibbous.read.bugs.arrays import matrix_product
+from gibbous.read.bugs.densities import DENSITY_FUNCTIONS
+from gibbous.read.bugs.functions import FUNCTIONS, IN_BUGS, OPERATORS, VARIANTS
+from gibbous.read.bugs.left_out import unknown_name
 from gibbous.read.bugs.shapes import Shapes
-from gibbous.read.bugs.syntax import Tree, span_of
+from gibbous.read.bugs.syntax import Tree, regrouped_range, span_of
+
+MOST_OPERATIONS = 20_000  # In one expression, with its functions written out.
+_PREFIXES: dict[str, Callable[..., Expr]] = {
+    "-": Expr.__neg__,
+    "+": add,
+    "!": lambda x: call("not", x),
+}
 
 
 @dataclass(frozen=True)
@@ -27,21 +36,31 @@ class ExpressionReader:
     """
 
     source: Source
-    data: Mapping[str, NDArray[Any]]
+    data: Values
     rank_of: Callable[[Token, int], int]
     counters: Mapping[str, Expr]
     requirements: list[Requirement] = field(default_factory=list)
+    derived: dict[Hashable, Derived] = field(default_factory=dict)
+    dialect: str = "jags"
 
     def span(self, node: Tree | Token) -> Span:
         return span_of(node, self.source)
 
     def shapes(self, node: Tree) -> Shapes:
-        return Shapes(self.span(node), self.data, self.requirements)
+        return Shapes(self.span(node), self.data, self.requirements, self.derived)
 
     def with_rank(self, node: Tree, rank: int) -> Expr:
         return self.shapes(node).with_rank(self.read(node, rank), rank)
 
     def read(self, node: Tree, guess: int = 0) -> Expr:
+        result = self._read((self.dialect == "bugs" and regrouped_range(node)) or node, guess)
+        if result.size > MOST_OPERATIONS:
+            cause = f"written out, this has over {MOST_OPERATIONS:,} operations"
+            cure = "Name its parts with statements of their own, and give long lists as data."
+            raise GibbousError(cause, self.span(node), cure)
+        return result
+
+    def _read(self, node: Tree, guess: int) -> Expr:
         shapes, parts = self.shapes(node), node.children
         match node.data:
             case "number":
@@ -59,8 +78,7 @@ class ExpressionReader:
                 first, last = (self.with_rank(part, 0) for part in parts)
                 return tabulate([last - first + 1], lambda k: k + first - 1)
             case "prefixed":
-                apply = {"-": Expr.__neg__, "+": add, "!": lambda x: call("not", x)}[parts[0]]
-                return shapes.elementwise(apply, self.read(parts[1], guess))  # type: ignore[arg-type]
+                return shapes.elementwise(_PREFIXES[parts[0]], self.read(parts[1], guess))
             case "power":
                 return shapes.elementwise(Expr.__pow__, *map(self.read, parts))
         return self._chain(node, guess)
@@ -124,13 +142,14 @@ class ExpressionReader:
 
     def _call(self, node: Tree) -> Expr:
         name, *arguments = node.children
-        function = FUNCTIONS.get(name)
+        function = FUNCTIONS.get(name) or DENSITY_FUNCTIONS.get(name)
         if function is None:
-            cure = did_you_mean(name, FUNCTIONS) or "The manual's reference lists the functions."
-            raise GibbousError(f"there is no function {name}", self.span(name), cure.strip())
+            raise unknown_name("function", self.span(name), [*FUNCTIONS, *DENSITY_FUNCTIONS])
+        function = VARIANTS.get((name, len(arguments)), function)
+        function = IN_BUGS.get(name, function) if self.dialect == "bugs" else function
         ranks = function.ranks * (max(len(arguments), 1) if function.takes_any_number else 1)
-        self.check_count(node, len(ranks), name)
-        if name in ("max", "min") and len(arguments) > 1:
+        self.check_count(node, len(ranks), f"{name}({function.arguments})")
+        if function.takes_any_number and len(arguments) > 1:
             ranks = (0,) * len(ranks)
         return function.build(self.shapes(node), *map(self.read, arguments, ranks))
 

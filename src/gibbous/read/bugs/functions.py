@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import functools
-import itertools
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from gibbous.algebra.expressions import (
     ONE,
-    Array,
-    Call,
     Expr,
     Like,
+    add,
     all_of,
     call,
     equal,
@@ -20,54 +19,31 @@ from gibbous.algebra.expressions import (
     ifelse,
     lgamma,
     log,
-    multiply,
 )
-from gibbous.algebra.rewrite import at, over, shape_of, tabulate, total
+from gibbous.algebra.rewrite import over, shape_of
+from gibbous.distributions.continuous import gamma_tails
 from gibbous.distributions.multivariate import inverse, log_determinant
+from gibbous.read.bugs import arrays
 from gibbous.read.bugs.shapes import Shapes
 
 
 @dataclass(frozen=True)
 class Function:
-    """`build` takes the `Shapes` and the arguments. `ranks` are theirs, where nothing else says."""
+    """`build` takes the `Shapes` and the arguments. The manual shows the other two fields."""
 
+    arguments: str  # Such as "x, knots[], A[,]", or "x, ..." for any number.
     build: Callable[..., Expr]
-    ranks: tuple[int, ...]
-    takes_any_number: bool = False
+    meaning: str = ""
 
+    @property
+    def ranks(self) -> tuple[int, ...]:
+        """Those of the arguments, where nothing else says."""
+        return tuple(len(axes) for axes in re.findall(r"\w+(\[,?)?", self.arguments))
 
-def _floor(x: Expr) -> Expr:
-    return call("floor", x)
+    @property
+    def takes_any_number(self) -> bool:
+        return self.arguments.endswith("...")
 
-
-def _odd(function: Callable[[Expr], Expr]) -> Callable[[Expr], Expr]:
-    return lambda x: ifelse(x < 0, -function(-x), function(x))
-
-
-def _primitive(name: str) -> Callable[[Expr], Expr]:
-    return lambda x: call(name, x)
-
-
-_OF_ONE_NUMBER: dict[str, Callable[[Expr], Like]] = {
-    **{name: _primitive(name) for name in ("abs", "exp", "log", "ilogit", "phi", "probit")},
-    **{name: _primitive(name) for name in ("sin", "cos", "tan", "arcsin", "arccos", "arctan")},
-    "logit": lambda p: log(p) - log(1 - p),
-    "cloglog": lambda p: log(-call("log1p", -p)),
-    "icloglog": lambda x: 1 - exp(-exp(x)),
-    "sqrt": lambda x: x**0.5,
-    "loggam": lgamma,
-    "logfact": lambda x: lgamma(x + 1),
-    "sinh": lambda x: (call("expm1", x) - call("expm1", -x)) / 2,
-    "cosh": lambda x: (exp(x) + exp(-x)) / 2,
-    "tanh": _odd(lambda x: -call("expm1", -2 * x) / (1 + exp(-2 * x))),
-    "arcsinh": _odd(lambda x: call("log1p", x + x**2 / (1 + (1 + x**2) ** 0.5))),
-    "arccosh": lambda x: log(x + (x**2 - 1) ** 0.5),
-    "arctanh": lambda x: (call("log1p", x) - call("log1p", -x)) / 2,
-    "round": lambda x: _floor(x + 0.5),
-    "trunc": _odd(_floor),
-    "step": lambda x: x >= 0,
-}
-_OF_ONE_NUMBER |= {"a" + n[3:]: f for n, f in _OF_ONE_NUMBER.items() if n.startswith("arc")}
 
 INVERSE_LINKS = {"log": "exp", "logit": "ilogit", "probit": "phi", "cloglog": "icloglog"}
 
@@ -84,130 +60,133 @@ OPERATORS: dict[str, Callable[..., Expr]] = {
 }
 
 
-def _elementwise(function: Callable[..., Like], count: int) -> Function:
-    return Function(lambda shapes, *x: shapes.elementwise(function, *x), (0,) * count)
+def _elementwise(
+    meaning: str, arguments: str = "x", /, **formulas: Callable[..., Like]
+) -> dict[str, Function]:
+    return {
+        name: Function(arguments, lambda shapes, *x, f=formula: shapes.elementwise(f, *x), meaning)
+        for name, formula in formulas.items()
+    }
+
+
+def _primitives(*names: str) -> dict[str, Callable[..., Like]]:
+    return {name: functools.partial(call, name) for name in names}
+
+
+def _floor(x: Expr) -> Expr:
+    return call("floor", x)
+
+
+def _odd(function: Callable[[Expr], Expr]) -> Callable[[Expr], Expr]:
+    return lambda x: ifelse(x < 0, -function(-x), function(x))
 
 
 def _reduction(function: str) -> Function:
-    def build(shapes: Shapes, *arrays: Expr) -> Expr:
-        parts = [over(function, array) for array in arrays]
-        return functools.reduce(lambda a, b: call(function, a, b), parts)
+    def build(shapes: Shapes, *given: Expr) -> Expr:
+        parts = [over(function, array) for array in given]
+        while len(parts) > 1:  # In pairs, so that a long list does not nest deeply.
+            paired = [call(function, *pair) for pair in zip(parts[::2], parts[1::2], strict=False)]
+            parts = paired + parts[2 * len(paired) :]
+        return parts[0]
 
-    return Function(build, (1,), takes_any_number=True)
-
-
-def _length(x: Expr) -> Expr:
-    return multiply(*shape_of(x))
-
-
-def _mean(x: Expr) -> Expr:
-    return over("add", x) / _length(x)
+    return Function("x[], ...", build, "one number, from all the elements of all the arguments")
 
 
-def _sd(shapes: Shapes, x: Expr) -> Expr:
-    squares = shapes.elementwise(lambda value: (value - _mean(x)) ** 2, x)
-    return (over("add", squares) / (_length(x) - 1)) ** 0.5
-
-
-def _flat_element(x: Expr, position: Expr) -> Expr:
-    """Counting column by column, from 1."""
-    indices, rest = [], position - 1
-    for length in shape_of(x)[:-1]:
-        indices.append(rest - length * _floor(rest / length) + 1)
-        rest = _floor(rest / length)
-    return at(x, *indices, rest + 1)
-
-
-def concatenate(parts: Sequence[Expr]) -> Expr:
-    ends = list(itertools.accumulate(map(_length, parts)))
-
-    def element(k: Expr, first: int = 0, stop: int = len(parts)) -> Expr:
-        if stop - first == 1:
-            return _flat_element(parts[first], k - (ends[first - 1] if first else 0))
-        middle = (first + stop) // 2
-        return ifelse(k <= ends[middle - 1], element(k, first, middle), element(k, middle, stop))
-
-    return tabulate([ends[-1]], element)
-
-
-def _repeat(shapes: Shapes, values: Expr, times: Expr) -> Expr:
-    n, times = _length(values), shapes.squeezed(times)
-    if not isinstance(times, Array):
-        return tabulate([n * times], lambda k: _flat_element(values, k - n * _floor((k - 1) / n)))
-    counts = shapes.array(times, 1)
-    shapes.common_length([n, counts.shape[0]])
-
-    def source(k: Expr) -> Expr:
-        return 1 + total([n], lambda j: total([j], lambda m: at(counts, m)) < k)
-
-    return tabulate([over("add", counts)], lambda k: _flat_element(values, source(k)))
-
-
-def matrix_product(shapes: Shapes, left: Expr, right: Expr) -> Expr:
-    """A vector acts as a row on the left and as a column on the right."""
-    a, b = (shapes.array(x, min(max(len(shape_of(x)), 1), 2)) for x in (left, right))
-    if len(a.shape) < len(b.shape) and b.shape[0] == ONE:
-        a = shapes.array(a, 2)  # A column times a row.
-    inner, rows = shapes.common_length([a.shape[-1], b.shape[0]]), len(a.shape) - 1
-    return tabulate(
-        a.shape[:-1] + b.shape[1:],
-        lambda *i: total([inner], lambda k: at(a, *i[:rows], k) * at(b, k, *i[rows:])),
+def _of_vector(function: str, meaning: str) -> Function:
+    return Function(
+        "v[]", lambda shapes, v: arrays.rearranged(function, shapes.array(v, 1)), meaning
     )
 
 
-def _transpose(shapes: Shapes, x: Expr) -> Expr:
-    matrix = shapes.array(x, 2)
-    return tabulate(matrix.shape[::-1], lambda j, k: at(matrix, k, j))
+def _of_matrix(build: Callable[..., Expr], meaning: str) -> Function:
+    return Function("A[,]", lambda shapes, matrix: build(shapes.square(matrix)), meaning)
 
 
-def _of_array(function: str, rank: int) -> Function:
-    def build(shapes: Shapes, x: Expr) -> Expr:
-        array = shapes.square(x) if rank == 2 else shapes.array(x, 1)
-        return tabulate(array.shape, lambda *k: Call(function, (array, *k)))
-
-    return Function(build, (rank,))
-
-
-def _interpolate(shapes: Shapes, x: Expr, knots: Expr, heights: Expr) -> Expr:
-    """The first height, and then the share of each rise that x has passed."""
-    x, knots, heights = shapes.scalar(x), shapes.array(knots, 1), shapes.array(heights, 1)
-
-    def rise(k: Expr) -> Expr:
-        left, right = at(knots, k), at(knots, k + 1)
-        share = ifelse(x >= right, 1, ifelse(x <= left, 0, (x - left) / (right - left)))
-        return share * (at(heights, k + 1) - at(heights, k))
-
-    return at(heights, 1) + total([shapes.common_length([*knots.shape, *heights.shape]) - 1], rise)
+def _dependence_bound(end: str) -> Function:
+    return Function(
+        "weights[], neighbours[], counts[], variances[]",
+        functools.partial(arrays.dependence_bound, end),
+        "the limits of the dependence of car.proper",
+    )
 
 
-def _inner_product(shapes: Shapes, a: Expr, b: Expr) -> Expr:
-    if len(shape_of(a)) == len(shape_of(b)) == 1:
-        return matrix_product(shapes, a, b)
-    return over("add", shapes.elementwise(multiply, a, b))
-
+_INVERSES: dict[str, Callable[..., Like]] = {
+    **_primitives("arcsin", "arccos", "arctan"),
+    "arcsinh": _odd(lambda x: call("log1p", x + x**2 / (1 + (1 + x**2) ** 0.5))),
+    "arccosh": lambda x: log(x + (x**2 - 1) ** 0.5),
+    "arctanh": lambda x: (call("log1p", x) - call("log1p", -x)) / 2,
+}
+_INVERSES |= {"a" + name.removeprefix("arc"): formula for name, formula in _INVERSES.items()}
+_DEFINITE = "of a symmetric positive definite matrix"
 
 FUNCTIONS: dict[str, Function] = {
-    **{name: _elementwise(function, 1) for name, function in _OF_ONE_NUMBER.items()},
-    "pow": _elementwise(Expr.__pow__, 2),
-    "equals": _elementwise(equal, 2),
-    "ifelse": _elementwise(ifelse, 3),
+    **_elementwise(
+        "links, which may also stand left of <-",
+        **_primitives("log", "probit"),
+        logit=lambda p: log(p) - log(1 - p),
+        cloglog=lambda p: log(-call("log1p", -p)),
+    ),
+    **_elementwise(
+        "the inverses of the links; phi is the standard normal CDF",
+        **_primitives("exp", "phi", "ilogit"),
+        icloglog=lambda x: 1 - exp(-exp(x)),
+    ),
+    **_elementwise("absolute value and square root", **_primitives("abs"), sqrt=lambda x: x**0.5),
+    **_elementwise("x^y", "x, y", pow=Expr.__pow__),
+    **_elementwise("log Γ(x) and log Γ(x + 1)", loggam=lgamma, logfact=lambda x: lgamma(x + 1)),
+    **_elementwise(
+        "the regularised incomplete gamma function, pgamma(x, a, 1)",
+        "a, x",
+        gammap=lambda a, x: exp(gamma_tails(x, a)[0]),
+    ),
+    **_elementwise(
+        "circular and hyperbolic functions",
+        **_primitives("sin", "cos", "tan"),
+        sinh=lambda x: (call("expm1", x) - call("expm1", -x)) / 2,
+        cosh=lambda x: (exp(x) + exp(-x)) / 2,
+        tanh=_odd(lambda x: -call("expm1", -2 * x) / (1 + exp(-2 * x))),
+    ),
+    **_elementwise("their inverses", **_INVERSES),
+    **_elementwise("the nearest whole number; halves go up", round=lambda x: _floor(x + 0.5)),
+    **_elementwise("rounds towards 0; in the BUGS dialect, down", trunc=_odd(_floor)),
+    **_elementwise("1 if x >= 0, and otherwise 0", step=lambda x: x >= 0),
+    **_elementwise("1 if they are exactly equal, and otherwise 0", "a, b", equals=equal),
+    **_elementwise("yes where the test is not 0, and otherwise no", "test, yes, no", ifelse=ifelse),
+    **_elementwise("the sum, element by element", "x, ...", dsum=add),
     "sum": _reduction("add"),
     "prod": _reduction("multiply"),
     "max": _reduction("max"),
     "min": _reduction("min"),
-    "mean": Function(lambda shapes, x: _mean(x), (1,)),
-    "sd": Function(_sd, (1,)),
-    "inprod": Function(_inner_product, (1, 1)),
-    "c": Function(lambda shapes, *parts: concatenate(parts), (0,), takes_any_number=True),
-    "rep": Function(_repeat, (0, 0)),
-    "sort": _of_array("sort", 1),
-    "rank": _of_array("rank", 1),
-    "order": _of_array("order", 1),
-    "t": Function(_transpose, (2,)),
-    "inverse": Function(lambda shapes, x: inverse(shapes.square(x)), (2,)),
-    "logdet": Function(lambda shapes, x: log_determinant(shapes.square(x)), (2,)),
-    "mexp": _of_array("mexp", 2),
-    "interp.lin": Function(_interpolate, (0, 1, 1)),
-    "length": Function(lambda shapes, x: _length(x), (1,)),
-    "dim": Function(lambda shapes, x: concatenate(shape_of(x) or [ONE]), (2,)),
+    "mean": Function("x[]", lambda shapes, x: arrays.mean(x), "the mean of all the elements"),
+    "sd": Function("x[]", arrays.standard_deviation, "their standard deviation, by n - 1"),
+    "inprod": Function("a[], b[]", arrays.inner_product, "the sum of the products"),
+    "c": Function(
+        "x, ...", lambda shapes, *parts: arrays.concatenate(parts), "one vector, column by column"
+    ),
+    "rep": Function("x, times", arrays.repeat, "all of x so many times, or x[k] times[k] times"),
+    "sort": _of_vector("sort", "in increasing order"),
+    "rank": _of_vector("rank", "the place of each element in that order; ties go by position"),
+    "order": _of_vector("order", "the position of the least element, then the next, and so on"),
+    "ranked": Function("v[], s", arrays.ranked, "sort(v)[s]"),
+    "t": Function("A[,]", arrays.transpose, "the transpose"),
+    "inverse": _of_matrix(inverse, _DEFINITE),
+    "logdet": _of_matrix(log_determinant, _DEFINITE),
+    "mexp": _of_matrix(functools.partial(arrays.rearranged, "mexp"), "the matrix exponential"),
+    "interp.lin": Function(
+        "x, knots[], heights[]", arrays.interpolate, "straight lines, constant beyond the ends"
+    ),
+    "length": Function("x[]", lambda shapes, x: arrays.element_count(x), "the number of elements"),
+    "dim": Function(
+        "A[,]",
+        lambda shapes, x: arrays.concatenate(shape_of(x) or [ONE]),
+        "the length of each axis",
+    ),
+    "min.bound": _dependence_bound("min"),
+    "max.bound": _dependence_bound("max"),
 }
+
+# By name and number of arguments.
+VARIANTS = {
+    ("rank", 2): Function("v[], s", arrays.count_up_to, "how many elements are at most v[s]")
+}
+IN_BUGS = _elementwise("rounds down", trunc=_floor)

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from numpy.typing import NDArray
-
 from gibbous.algebra.expressions import ONE, ZERO, Array, Expr, Extent, Like, Number, Ref, equal
 from gibbous.algebra.rewrite import at, shape_of, tabulate, transform
+from gibbous.distributions.declaration import Distribution
 from gibbous.errors import GibbousError, Span
-from gibbous.model.statements import Requirement
+from gibbous.model.statements import Derived, Requirement, Values
 
 _KINDS = {0: "a single number", 1: "a vector", 2: "a matrix"}
 
@@ -25,8 +24,9 @@ class Shapes:
     """Combines values at one place in the text, and notes what their lengths must satisfy."""
 
     span: Span
-    data: Mapping[str, NDArray[Any]]
+    data: Values
     requirements: list[Requirement] = field(default_factory=list)
+    derived: dict[Hashable, Derived] = field(default_factory=dict)  # Of the whole model.
 
     def require(self, test: Expr, cause: str, *shown: Expr, cure: str = "") -> None:
         if test != ONE:
@@ -90,6 +90,35 @@ class Shapes:
         matrix = self.array(x, 2)
         self.require(equal(*matrix.shape), "this matrix is {} by {}, not square", *matrix.shape)
         return matrix
+
+    def derive(self, word: str, compute: Callable[..., Any], arguments: Sequence[Expr]) -> str:
+        """The name of an array that binding will compute from data. No user's name has primes."""
+        if any(x.counters for x in arguments):
+            cure = "Give the neighbours of one map, the same in every pass through the loop."
+            raise GibbousError("this map changes with a loop counter", self.span, cure)
+        name = word + "′" * (1 + sum(x.compute is compute for x in self.derived.values()))
+        array = Derived(name, compute, tuple(arguments), self.span)
+        return self.derived.setdefault((compute, array.arguments), array).name
+
+    def arguments(
+        self, distribution: Distribution, given: Sequence[Expr]
+    ) -> tuple[tuple[Expr, ...], tuple[Expr, ...]]:
+        """All the arguments of a distribution, from the written ones, and its value's shape."""
+        written = distribution.written_parameters
+        values = {p.name: self.with_rank(x, p.rank) for p, x in zip(written, given, strict=True)}
+        lengths: dict[str, list[Expr]] = {}
+        for parameter in written:
+            lengths.setdefault(parameter.length, []).extend(shape_of(values[parameter.name]))
+        common = {word: self.common_length(found) for word, found in lengths.items() if found}
+        for parameter in distribution.parameters:
+            if prepared := parameter.prepared:
+                sources = [values[name] for name in prepared.sources]
+                name = self.derive(parameter.name, prepared.compute, sources)
+                shape = [common[parameter.length]] * parameter.rank
+                values[parameter.name] = tabulate(shape, lambda *k, name=name: Ref(name, k))
+        return tuple(values.values()), tuple(
+            common["value"] for _ in range(distribution.space.rank)
+        )
 
     def elementwise(self, function: Callable[..., Like], *arguments: Expr) -> Expr:
         """Arrays of one shape, and scalars. Nothing is recycled."""

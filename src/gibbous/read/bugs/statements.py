@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any
 
-from lark import Token, Tree
-from numpy.typing import NDArray
+from lark import Token
 
 from gibbous.algebra.expressions import (
-    INFINITY,
     ONE,
     Array,
     Domain,
@@ -18,42 +17,32 @@ from gibbous.algebra.expressions import (
     Loop,
     Ref,
 )
-from gibbous.algebra.rewrite import at, fresh_counter, shape_of, tabulate
-from gibbous.distributions import DISTRIBUTIONS
+from gibbous.algebra.rewrite import at, fresh_counter, separated, shape_of, substitute, tabulate
+from gibbous.distributions.constraints import SUM
 from gibbous.distributions.law import Law
 from gibbous.errors import GibbousError, Problems, Source, did_you_mean, listing
 from gibbous.model.statements import (
     Declaration,
+    Derived,
     Deterministic,
     Specification,
     Statement,
     Stochastic,
+    Values,
 )
 from gibbous.read.bugs.expressions import ExpressionReader
 from gibbous.read.bugs.functions import FUNCTIONS, INVERSE_LINKS
-from gibbous.read.bugs.syntax import parse, span_of
+from gibbous.read.bugs.laws import read_law
+from gibbous.read.bugs.syntax import Tree, span_of, statements_in, target_of
 
 
-def read_bugs(source: Source, data: Mapping[str, NDArray[Any]] | None) -> Specification:
-    """The data, if there are any yet, settle which names exist and how many axes each has."""
-    return _ModelReader(source, data).read()
+class ModelReader:
+    """Reads a parse tree in one dialect."""
 
-
-def _leaves(node: Tree[Any], loops: tuple[Tree[Any], ...] = ()) -> Iterator[tuple[Any, Any]]:
-    """Each statement, with the loops around it."""
-    if node.data == "loop":
-        yield from _leaves(node.children[2], (*loops, node))
-    elif node.data in ("stochastic", "deterministic"):
-        yield node, loops
-    else:
-        for child in node.children:
-            yield from _leaves(child, loops)
-
-
-class _ModelReader:
-    def __init__(self, source: Source, data: Mapping[str, NDArray[Any]] | None) -> None:
-        self.source, self.data, self.problems = source, data, Problems()
-        self.tree = parse(source)
+    def __init__(self, tree: Tree, source: Source, data: Values | None, dialect: str) -> None:
+        self.tree, self.source, self.data, self.dialect = tree, source, data, dialect
+        self.problems = Problems()
+        self.derived: dict[Hashable, Derived] = {}
         self.definitions: dict[str, tuple[Any, Any]] = {}
         self.ranks: dict[str, int] = {}
         self.counter_names = {str(loop.children[0]) for loop in self.tree.find_data("loop")}
@@ -64,12 +53,12 @@ class _ModelReader:
             elif node.data == "reference" and rest[0]:
                 self.ranks.setdefault(str(name), len(rest[0].children))
             elif node.data in ("data", "model"):
-                for statement, loops in _leaves(node):
+                for statement, loops in statements_in(node):
                     self.definitions.setdefault(
-                        str(_target(statement).children[0]), (statement, loops)
+                        str(target_of(statement).children[0]), (statement, loops)
                     )
 
-    def read(self) -> Specification:
+    def read(self, allows_fractional_counts: bool = False) -> Specification:
         declared, preparations, model = self.tree.children
         declarations = {}
         for node in declared.children if declared else ():
@@ -78,19 +67,22 @@ class _ModelReader:
                 shape = tuple(self._reader({}).with_rank(length, 0) for length in lengths)
                 if shape:
                     declarations[str(name)] = Declaration(span_of(node, self.source), shape)
-        result = Specification(self._block(model), declarations, self._block(preparations))
+        first, statements = self._block(preparations), self._block(model)
         self.problems.raise_any()
-        return result
+        derived = tuple(self.derived.values())
+        return Specification(statements, declarations, first, derived, allows_fractional_counts)
 
-    def _block(self, node: Tree[Any] | None) -> tuple[Statement, ...]:
+    def _block(self, node: Tree | None) -> tuple[Statement, ...]:
         statements = []
-        for leaf, loops in _leaves(node) if node else ():
+        for leaf, loops in statements_in(node) if node else ():
             with self.problems.noted():
                 statements.append(self._statement(leaf, loops))
         return tuple(statements)
 
     def _reader(self, counters: dict[str, Expr]) -> ExpressionReader:
-        return ExpressionReader(self.source, self.data or {}, self._rank, counters)
+        return ExpressionReader(
+            self.source, self.data or {}, self._rank, counters, [], self.derived, self.dialect
+        )
 
     def _rank(self, token: Token, guess: int) -> int:
         name = str(token)
@@ -114,7 +106,7 @@ class _ModelReader:
         cause = f"{name} is neither defined in the model nor given in the data"
         return GibbousError(cause, span, f"{nearest}Give it a value in the data, or define it.")
 
-    def _loops(self, nodes: tuple[Tree[Any], ...]) -> tuple[Domain, ExpressionReader]:
+    def _loops(self, nodes: tuple[Tree, ...]) -> tuple[Domain, ExpressionReader]:
         loops: list[Loop] = []
         meanings: dict[str, Expr] = {}
         reader = self._reader(meanings)
@@ -130,10 +122,10 @@ class _ModelReader:
                 meanings[name] = at(passes, counter)
         return Domain(tuple(loops)), reader
 
-    def _statement(self, node: Tree[Any], loops: tuple[Tree[Any], ...]) -> Statement:
+    def _statement(self, node: Tree, loops: tuple[Tree, ...]) -> Statement:
         domain, reader = self._loops(loops)
         right, shape = self._right_side(node, reader)
-        target = _target(node)
+        target = target_of(node)
         if target.data != "reference" or str(target.children[0]) in reader.counters:
             cure = "Put an element of an array there, or a link function of one."
             raise GibbousError("this cannot be defined", reader.span(node.children[0]), cure)
@@ -152,16 +144,17 @@ class _ModelReader:
         )
         assert isinstance(element, Ref)
         common = reader.span(node), domain, element, axes, tuple(reader.requirements)
-        if isinstance(right, Law):
-            return Stochastic(*common, law=right)
-        return Deterministic(*common, value=right)
+        if not isinstance(right, Law):
+            return Deterministic(*common, value=right)
+        statement = Stochastic(*common, law=right)
+        return _element_by_element(statement) if right.distribution is SUM else statement
 
-    def _right_side(self, node: Tree[Any], reader: ExpressionReader) -> tuple[Expr | Law, Any]:
+    def _right_side(self, node: Tree, reader: ExpressionReader) -> tuple[Expr | Law, Any]:
         """A value or a law, and the shape of what it defines."""
         left, right = node.children[:2]
         if node.data == "stochastic":
-            return _law(right, node.children[2], reader)
-        subscripts = _target(node).children[-1]
+            return read_law(right, node.children[2], reader)
+        subscripts = target_of(node).children[-1]
         blanks = sum(x is None or x.data == "range" for x in getattr(subscripts, "children", ()))
         value = reader.read(right, blanks)
         if left.data == "call":
@@ -174,32 +167,12 @@ class _ModelReader:
         return value, shape_of(value)
 
 
-def _target(statement: Tree[Any]) -> Any:
-    left = statement.children[0]
-    return left.children[-1] if left.data == "call" and len(left.children) > 1 else left
-
-
-def _law(node: Tree[Any], bounds: Any, reader: ExpressionReader) -> tuple[Law, tuple[Expr, ...]]:
-    name, *given = node.children
-    distribution = DISTRIBUTIONS.get(name)
-    if distribution is None:
-        cure = did_you_mean(name, DISTRIBUTIONS) or "The manual's reference lists them."
-        raise GibbousError(f"there is no distribution {name}", reader.span(name), cure.strip())
-    reader.check_count(node, len(distribution.parameters), distribution.signature)
-    arguments = tuple(map(reader.with_rank, given, (p.rank for p in distribution.parameters)))
-    lengths = [length for argument in arguments for length in shape_of(argument)]
-    shape = (
-        (reader.shapes(node).common_length(lengths),) * distribution.space.rank if lengths else ()
+def _element_by_element(statement: Stochastic) -> Stochastic:
+    """A law of one number whose arguments are arrays, with its axes turned into loops."""
+    axes, renaming = separated(statement.axes, statement.domain.counters)
+    element = statement.element.with_children(
+        [substitute(index, renaming) for index in statement.element.indices]
     )
-    if bounds is None:
-        return Law(distribution, arguments), shape
-    form, lower, upper = bounds.children
-    if form == "T" and distribution.log_tails is None:
-        cure = "Remove the bounds, or state them with dinterval."
-        raise GibbousError(f"{name} cannot be truncated", reader.span(bounds), cure)
-    if form == "I":
-        cure = "Write T(, ) for truncation, or C(, ) for censoring."
-        raise GibbousError("I(, ) has two meanings", reader.span(bounds), cure)
-    lower = reader.with_rank(lower, 0) if lower else -INFINITY
-    upper = reader.with_rank(upper, 0) if upper else INFINITY
-    return Law(distribution, arguments, lower, upper, is_censored=form == "C"), shape
+    domain = Domain(statement.domain.loops + axes.loops)
+    statement = replace(statement, domain=domain, element=element, axes=Domain())
+    return statement.map_inputs(lambda x: at(x, *(loop.counter for loop in axes.loops)))

@@ -4,19 +4,38 @@ from __future__ import annotations
 
 import functools
 import re
-from typing import Any, TypeAlias
+from collections.abc import Iterator
+from typing import Any, Protocol
 
 import lark
 
 from gibbous.errors import GibbousError, Source, Span, listing
 
-Tree: TypeAlias = "lark.Tree[Any]"
+
+class Tree(Protocol):
+    """A node of the parse tree. The grammar says which children are trees, tokens or None."""
+
+    @property
+    def data(self) -> str: ...
+
+    @property
+    def meta(self) -> Any: ...
+
+    @property
+    def children(self) -> list[Any]: ...
+
+    def find_data(self, data: str) -> Iterator[Tree]: ...
+
+    def iter_subtrees_topdown(self) -> Iterator[Tree]: ...
+
 
 MOST_CHARACTERS = 1_000_000
 DEEPEST = 60  # Levels of the parse tree: loops, brackets and operators together.
 
 # What people carry over from other languages, found on the line of an error, and the cure for it.
 _HABITS = {
+    r"^\s*list\s*\(": "Put the data and the initial values in files of their own.",
+    r"\bfunction\b|%_%|nimbleCode": "This is R. Give only the model, from 'model {' to its '}'.",
     r"\b(if|else)\b": "BUGS has no if statement. Write x <- ifelse(condition, a, b).",
     r"\bwhile\b": "BUGS has no while loop. A model is a set of definitions, in for loops.",
     r"%%|%/%": "BUGS has no %% or %/%. Write a - b * trunc(a / b), or trunc(a / b).",
@@ -57,6 +76,38 @@ def parse(source: Source) -> Tree:
 def span_of(node: Tree | lark.Token, source: Source) -> Span:
     place: Any = node if isinstance(node, lark.Token) else node.meta
     return Span(source, place.start_pos, place.end_pos)
+
+
+def statements_in(
+    node: Tree, loops: tuple[Tree, ...] = ()
+) -> Iterator[tuple[Tree, tuple[Tree, ...]]]:
+    """Each statement, with the loops around it."""
+    if node.data == "loop":
+        yield from statements_in(node.children[2], (*loops, node))
+    elif node.data in ("stochastic", "deterministic"):
+        yield node, loops
+    else:
+        for child in node.children:
+            yield from statements_in(child, loops)
+
+
+def target_of(statement: Tree) -> Any:
+    """The left-hand side, without any link function."""
+    left = statement.children[0]
+    return left.children[-1] if left.data == "call" and len(left.children) > 1 else left
+
+
+def regrouped_range(node: Tree) -> Tree | None:
+    """Arithmetic around a colon as BUGS reads it, with the colon binding last; if there is any."""
+    if node.data == "range":
+        return node
+    for k in range(0, len(node.children), 2) if node.data in ("sum", "product") else ():
+        if inner := regrouped_range(node.children[k]):
+            first, last = inner.children
+            sides = [*node.children[:k], first], [last, *node.children[k + 1 :]]
+            limits = [lark.Tree(node.data, side, node.meta) for side in sides]
+            return lark.Tree("range", limits, node.meta)
+    return None
 
 
 def _too_deep(span: Span) -> GibbousError:

@@ -1,0 +1,117 @@
+"""The multivariate normal by its covariance, the multivariate t, and the scaled Wishart."""
+
+from __future__ import annotations
+
+import math
+
+from gibbous.algebra.expressions import Array, Expr, call, equal, ifelse, lgamma, log
+from gibbous.algebra.rewrite import at, tabulate, total
+from gibbous.distributions.continuous import LOG_TWO_PI, gamma_draw
+from gibbous.distributions.declaration import POSITIVE, Block, Distribution, Parameter, Space
+from gibbous.distributions.multivariate import (
+    MULTIVARIATE_NORMAL,
+    cholesky_factor,
+    definite,
+    inverse,
+    log_determinant,
+    log_multivariate_gamma,
+    normal_draw,
+    quadratic_form,
+    wishart_draw,
+)
+from gibbous.lanes import random
+from gibbous.lanes.random import Stream
+from gibbous.lanes.values import Value, sqrt
+
+
+def _covariance_density(x: Array, mean: Array, covariance: Array) -> Expr:
+    constant = log_determinant(covariance) + x.shape[0] * LOG_TWO_PI
+    return -constant / 2 - quadratic_form(x, mean, inverse(covariance)) / 2
+
+
+def _covariance_draw(stream: Stream, result: Block, mean: Block, covariance: Block) -> None:
+    code, n = result.length.code, result.length
+    factor = cholesky_factor(covariance).memory
+    with code.loop(n) as k:
+        result.memory[k] = mean.memory[k]
+    with code.loop(n) as k:
+        noise = random.normal(stream)
+        with code.loop(n, start=k) as j:
+            result.memory[j] += factor[j * n + k] * noise
+
+
+NORMAL_BY_COVARIANCE = Distribution(
+    ("dmnorm.vcov",),
+    "MultivariateNormal",
+    (Parameter("mean", rank=1), Parameter("covariance", rank=2)),
+    Space.VECTOR,
+    _covariance_density,
+    _covariance_draw,
+    typical=lambda mean, covariance: mean,
+    conditions=lambda x, mean, covariance: [definite(covariance, "given a covariance that is ")],
+    meaning="multivariate normal, by its covariance",
+)
+
+
+def _t_density(x: Array, location: Array, precision: Array, df: Expr) -> Expr:
+    n = x.shape[0]
+    constant = lgamma((df + n) / 2) - lgamma(df / 2) - n * log(df * math.pi) / 2
+    spread = call("log1p", quadratic_form(x, location, precision) / df)
+    return constant + log_determinant(precision) / 2 - (df + n) / 2 * spread
+
+
+def _t_draw(stream: Stream, result: Block, location: Block, precision: Block, df: Value) -> None:
+    normal_draw(stream, result, location, precision, 1 / sqrt(gamma_draw(stream, df / 2, df / 2)))
+
+
+MULTIVARIATE_T = Distribution(
+    ("dmt",),
+    "MultivariateStudentT",
+    (Parameter("location", rank=1), Parameter("precision", rank=2), Parameter("df", POSITIVE)),
+    Space.VECTOR,
+    _t_density,
+    _t_draw,
+    typical=lambda location, precision, df: location,
+    conditions=lambda x, *given: MULTIVARIATE_NORMAL.conditions(x, *given[:2]),
+    meaning="multivariate t, with a precision as for dmnorm",
+)
+
+
+def _scaled_wishart_density(x: Array, scales: Array, df: Expr) -> Expr:
+    """dwish(diag(2 df b), df + n - 1), with each b[k] ~ dgamma(1/2, scales[k]⁻²) integrated out.
+
+    Huang and Wand, "Simple marginally noninformative prior distributions for covariance matrices".
+    """
+    n = x.shape[0]
+
+    def integral(k: Expr) -> Expr:
+        return -log(at(scales, k)) - (df + n) / 2 * log(df * at(x, k, k) + at(scales, k) ** -2)
+
+    each = (df + n - 1) * log(df) / 2 + lgamma((df + n) / 2) - math.log(math.pi) / 2
+    constant = n * each - log_multivariate_gamma(df + n - 1, n)
+    return constant + (df - 2) * log_determinant(x) / 2 + total([n], integral)
+
+
+def _scaled_wishart_draw(stream: Stream, result: Block, scales: Block, df: Value) -> None:
+    code, n, rate = result.length.code, result.length, result.blank()
+    with code.loop(n * n) as k:
+        rate.memory[k] = 0
+    with code.loop(n) as k:
+        root = random.normal(stream) * scales.memory[k]
+        rate.memory[k * n + k] = df * root * root
+    wishart_draw(stream, result, rate, df + (n - 1))
+
+
+SCALED_WISHART = Distribution(
+    ("dscaled.wishart",),
+    "ScaledWishart",
+    (Parameter("scales", POSITIVE, rank=1), Parameter("df", POSITIVE)),
+    Space.POSITIVE_DEFINITE,
+    _scaled_wishart_density,
+    _scaled_wishart_draw,
+    typical=lambda scales, df: tabulate(
+        scales.shape * 2, lambda j, k: ifelse(equal(j, k), at(scales, j) ** -2, 0)
+    ),
+    conditions=lambda x, scales, df: [definite(x, "")],
+    meaning="a precision matrix whose standard deviations are scales times half t's with df",
+)

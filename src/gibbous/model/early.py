@@ -1,0 +1,157 @@
+"""What must be settled from the data before a model's shapes and roles can be."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from gibbous.algebra.expressions import Binder, Expr, Extent, Ref
+from gibbous.algebra.printing import text
+from gibbous.algebra.rewrite import refs, transform, walk
+from gibbous.errors import GibbousError, listing
+from gibbous.model import checks
+from gibbous.model.reads import occurrences
+from gibbous.model.statements import (
+    Declaration,
+    Derived,
+    Deterministic,
+    Statement,
+    Stochastic,
+    Values,
+)
+from gibbous.model.store import Store, located
+
+S = TypeVar("S", bound=Statement)
+
+
+def names_in(expressions: Iterable[Expr]) -> set[str]:
+    return {x.name for root in expressions for x in walk(root) if isinstance(x, Ref | Extent)}
+
+
+def _parents(statements: Iterable[Statement]) -> dict[str, set[str]]:
+    parents: dict[str, set[str]] = {}
+    for statement in statements:
+        if isinstance(statement, Deterministic):
+            parents.setdefault(statement.name, set()).update(names_in(statement.expressions))
+    return parents
+
+
+def _reached(start: Iterable[str], links: Mapping[str, Collection[str]]) -> set[str]:
+    found, waiting = set(), list(start)
+    while waiting:
+        if (name := waiting.pop()) not in found:
+            found.add(name)
+            waiting += links.get(name, ())
+    return found
+
+
+def structural_constants(
+    statements: Sequence[Statement],
+    declarations: Mapping[str, Declaration],
+    derived: Sequence[Derived],
+    data: Values,
+) -> list[Statement]:
+    """The statements that compute limits, indices and maps from data, which must be run first."""
+    wanted = names_in(length for declared in declarations.values() for length in declared.shape)
+    wanted |= names_in(x for array in derived for x in array.arguments)
+    for statement in statements:
+        wanted |= names_in(statement.domain.parts)
+        for x in (x for root in statement.expressions for x in walk(root)):
+            if isinstance(x, Ref | Binder):
+                wanted |= names_in(x.indices if isinstance(x, Ref) else x.domain.parts)
+    parents = _parents(statements)
+    if not wanted & parents.keys():
+        return []
+    children: dict[str, list[str]] = {}
+    for name, found in parents.items():
+        for parent in found:
+            children.setdefault(parent, []).append(name)
+    stochastic = {s.name for s in statements if isinstance(s, Stochastic)}
+    unknown = [n for n in stochastic if n in parents or n not in data or np.isnan(data[n]).any()]
+    random = _reached([*unknown, *(array.name for array in derived)], children)
+    early = _reached((wanted & parents.keys()) - random, parents) & parents.keys()
+    return [statement for statement in statements if statement.name in early]
+
+
+def with_fixed_structure(statement: S, data: Values) -> S:
+    """Limits, and indices on the left, may read only data: mark them so."""
+
+    def fixed(x: Expr) -> Expr:
+        if not isinstance(x, Ref):
+            return x
+        if x.name not in data:
+            cause = "is not fixed by the data, but a limit or an index on the left uses it"
+            cure = "Run over the largest range, and switch terms off with step() or ifelse()."
+            raise GibbousError(f"{text(x)} {cause}", x.span or statement.span, cure)
+        return replace(x, is_known=True)
+
+    def in_limits(x: Expr) -> Expr:
+        if isinstance(x, Binder):
+            return x.with_children([*(transform(p, fixed) for p in x.domain.parts), x.body])
+        return x
+
+    domain, axes = (
+        d.with_parts([transform(x, fixed) for x in d.parts])
+        for d in (statement.domain, statement.axes)
+    )
+    indices = [transform(x, fixed) for x in statement.element.indices]
+    element = statement.element.with_children(indices)
+    statement = replace(statement, domain=domain, axes=axes, element=element)
+    return statement.map_inputs(lambda x: transform(x, in_limits))
+
+
+def derived_values(array: Derived, store: Store) -> Values:
+    with located(array.span):
+        for ref in refs(*array.arguments):
+            checks.check_rank(ref, store)
+        for x in array.arguments:
+            for found in occurrences(transform(x, _as_known), store.root):
+                if found.ref.name not in store.data:
+                    cure = "Give it in the data, or compute it from the data alone."
+                    raise GibbousError(f"{found.ref.name} must be fixed", found.ref.span, cure)
+                checks.check_indices(found, store)
+                checks.check_defined(found, ~np.isnan(store.values(found.ref.name)), store)
+        return {array.name: array.compute(*map(store.root.evaluate, array.arguments))}
+
+
+def _as_known(x: Expr) -> Expr:
+    return replace(x, is_known=True) if isinstance(x, Ref) else x
+
+
+def observed_transforms(statements: Sequence[Statement], store: Store) -> list[Statement]:
+    """The statements that compute what `~` then observes, with all those that they need."""
+    found = [s for name in store.definitions for s in _computed_and_drawn(name, store)]
+    if not found:
+        return []
+    transformed = {statement.name for statement in found}
+    others = [s for s in statements if s.name not in transformed]
+    parents, needed = _parents([*found, *others]), set()
+    drawn = {s.name for s in others if isinstance(s, Stochastic)} - store.data.keys()
+    for statement in found:
+        needed |= (own := _reached([statement.name], parents))
+        if unknown := sorted(own & drawn):
+            raise GibbousError(
+                f"{statement.name} has a distribution and is also computed, "
+                f"from the unknown {listing(unknown)}",
+                statement.span,
+                "Define each element once. Only a function of data alone may also stand left of ~.",
+            )
+    return found + [s for s in others if s.name in needed and isinstance(s, Deterministic)]
+
+
+def _computed_and_drawn(name: str, store: Store) -> list[Statement]:
+    statements = store.definitions[name]
+    if len({type(statement) for statement in statements}) < 2:
+        return []
+    is_drawn, positions = np.zeros(len(store.values(name)), bool), {}
+    for statement in statements:
+        checks.check_rank(statement.element, store)
+        for occurrence in occurrences(statement.node, store.table(statement)):
+            checks.check_indices(occurrence, store)
+        table = store.elements(statement)
+        positions[statement] = table.flat(table.positions(statement.element))
+        is_drawn[positions[statement]] |= isinstance(statement, Stochastic)
+    return [s for s in statements if isinstance(s, Deterministic) and is_drawn[positions[s]].any()]

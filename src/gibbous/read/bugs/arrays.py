@@ -1,0 +1,133 @@
+"""The functions of whole vectors and matrices, written out in index notation."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+
+from gibbous.algebra.expressions import (
+    ONE,
+    Array,
+    Call,
+    Expr,
+    Ref,
+    all_of,
+    call,
+    ifelse,
+    log,
+    multiply,
+)
+from gibbous.algebra.rewrite import at, over, shape_of, tabulate, total
+from gibbous.distributions.neighbours import eigenvalues
+from gibbous.read.bugs.shapes import Shapes
+
+NOT_A_NUMBER = log(-1)
+
+
+def element_count(x: Expr) -> Expr:
+    return multiply(*shape_of(x))
+
+
+def mean(x: Expr) -> Expr:
+    return over("add", x) / element_count(x)
+
+
+def standard_deviation(shapes: Shapes, x: Expr) -> Expr:
+    squares = shapes.elementwise(lambda value: (value - mean(x)) ** 2, x)
+    return (over("add", squares) / (element_count(x) - 1)) ** 0.5
+
+
+def _flat_element(x: Expr, position: Expr) -> Expr:
+    """Counting column by column, from 1."""
+    indices, rest = [], position - 1
+    for length in shape_of(x)[:-1]:
+        indices.append(rest - length * call("floor", rest / length) + 1)
+        rest = call("floor", rest / length)
+    return at(x, *indices, rest + 1)
+
+
+def concatenate(parts: Sequence[Expr]) -> Expr:
+    ends = list(itertools.accumulate(map(element_count, parts)))
+
+    def element(k: Expr, first: int = 0, stop: int = len(parts)) -> Expr:
+        if stop - first == 1:
+            return _flat_element(parts[first], k - (ends[first - 1] if first else 0))
+        middle = (first + stop) // 2
+        return ifelse(k <= ends[middle - 1], element(k, first, middle), element(k, middle, stop))
+
+    return tabulate([ends[-1]], element)
+
+
+def repeat(shapes: Shapes, values: Expr, times: Expr) -> Expr:
+    n, times = element_count(values), shapes.squeezed(times)
+    if not isinstance(times, Array):
+        return tabulate(
+            [n * times], lambda k: _flat_element(values, k - n * call("floor", (k - 1) / n))
+        )
+    counts = shapes.array(times, 1)
+    shapes.common_length([n, counts.shape[0]])
+
+    def source(k: Expr) -> Expr:
+        return 1 + total([n], lambda j: total([j], lambda m: at(counts, m)) < k)
+
+    return tabulate([over("add", counts)], lambda k: _flat_element(values, source(k)))
+
+
+def matrix_product(shapes: Shapes, left: Expr, right: Expr) -> Expr:
+    """A vector acts as a row on the left and as a column on the right."""
+    a, b = (shapes.array(x, min(max(len(shape_of(x)), 1), 2)) for x in (left, right))
+    if len(a.shape) < len(b.shape) and b.shape[0] == ONE:
+        a = shapes.array(a, 2)  # A column times a row.
+    inner, rows = shapes.common_length([a.shape[-1], b.shape[0]]), len(a.shape) - 1
+    return tabulate(
+        a.shape[:-1] + b.shape[1:],
+        lambda *i: total([inner], lambda k: at(a, *i[:rows], k) * at(b, k, *i[rows:])),
+    )
+
+
+def transpose(shapes: Shapes, x: Expr) -> Expr:
+    matrix = shapes.array(x, 2)
+    return tabulate(matrix.shape[::-1], lambda j, k: at(matrix, k, j))
+
+
+def rearranged(function: str, array: Array) -> Expr:
+    """One of the primitives that turn an array into another of the same shape."""
+    return tabulate(array.shape, lambda *k: Call(function, (array, *k)))
+
+
+def count_up_to(shapes: Shapes, values: Expr, position: Expr) -> Expr:
+    vector = shapes.array(values, 1)
+    return over("add", shapes.elementwise(at(vector, shapes.scalar(position)).__ge__, vector))
+
+
+def ranked(shapes: Shapes, values: Expr, place: Expr) -> Expr:
+    vector, place = shapes.array(values, 1), shapes.scalar(place)
+    is_inside = all_of([place >= 1, place <= vector.shape[0], call("is_integer", place)])
+    return ifelse(is_inside, Call("sort", (vector, place)), NOT_A_NUMBER)
+
+
+def dependence_bound(end: str, shapes: Shapes, *given: Expr) -> Expr:
+    """The reciprocal of the least or the greatest eigenvalue of the weights of `car.proper`."""
+    weights, neighbours, counts, variances = vectors = [shapes.array(x, 1) for x in given]
+    shapes.common_length([*weights.shape, *neighbours.shape])
+    areas = shapes.common_length([*counts.shape, *variances.shape])
+    name = shapes.derive("eigenvalue", eigenvalues, vectors)
+    return 1 / over(end, tabulate([areas], lambda k: Ref(name, (k,))))
+
+
+def interpolate(shapes: Shapes, x: Expr, knots: Expr, heights: Expr) -> Expr:
+    """The first height, and then the share of each rise that x has passed."""
+    x, knots, heights = shapes.scalar(x), shapes.array(knots, 1), shapes.array(heights, 1)
+
+    def rise(k: Expr) -> Expr:
+        left, right = at(knots, k), at(knots, k + 1)
+        share = ifelse(x >= right, 1, ifelse(x <= left, 0, (x - left) / (right - left)))
+        return share * (at(heights, k + 1) - at(heights, k))
+
+    return at(heights, 1) + total([shapes.common_length([*knots.shape, *heights.shape]) - 1], rise)
+
+
+def inner_product(shapes: Shapes, a: Expr, b: Expr) -> Expr:
+    if len(shape_of(a)) == len(shape_of(b)) == 1:
+        return matrix_product(shapes, a, b)
+    return over("add", shapes.elementwise(multiply, a, b))

@@ -1,0 +1,100 @@
+"""Densities, CDFs and quantiles as functions, made from the declarations of distributions."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+
+from gibbous.algebra.expressions import INFINITY, Call, Expr, all_of, call, exp, ifelse
+from gibbous.algebra.rewrite import shape_of
+from gibbous.distributions import DISTRIBUTIONS
+from gibbous.distributions.constraints import INTERVAL, ROUND
+from gibbous.distributions.declaration import PROBABILITY, Distribution
+from gibbous.distributions.law import Law
+from gibbous.read.bugs.arrays import NOT_A_NUMBER
+from gibbous.read.bugs.functions import Function
+from gibbous.read.bugs.shapes import Shapes
+
+_BRACKETS = ("", "[]", "[,]")
+# Their arguments differ between the dialects, so only JAGS's names for their functions are known.
+_DISPUTED = ("dhyper", "df")
+
+
+def _log_density(law: Law, x: Expr) -> Expr:
+    tests = (c.test for c in law.conditions(x, whole_numbers=True) if c.parameter is None)
+    return ifelse(all_of(tests), law.log_density(x), -INFINITY)
+
+
+def _density(law: Law, x: Expr) -> Expr:
+    return exp(_log_density(law, x))
+
+
+def _cdf(law: Law, x: Expr) -> Expr:
+    match law.log_tails(x)[0]:
+        case Call("log_phi", (z,)):
+            return call("phi", z)
+        case logarithm:
+            return exp(logarithm)
+
+
+def _quantile(law: Law, p: Expr) -> Expr:
+    assert law.distribution.quantile
+    value = law.distribution.quantile(p, *law.arguments)
+    return ifelse(PROBABILITY.condition(p), value, NOT_A_NUMBER)
+
+
+def written_arguments(distribution: Distribution) -> list[str]:
+    return [p.name + _BRACKETS[p.rank] for p in distribution.written_parameters]
+
+
+def _of_law(distribution: Distribution, formula: Callable[[Law, Expr], Expr]) -> Function:
+    def checked(x: Expr, *arguments: Expr) -> Expr:
+        law = Law(distribution, arguments)
+        is_valid = all_of(condition.test for condition in law.parameter_conditions())
+        return ifelse(is_valid, formula(law, x), NOT_A_NUMBER)
+
+    def build(shapes: Shapes, x: Expr, *given: Expr) -> Expr:
+        if not any(parameter.rank for parameter in distribution.parameters):
+            return shapes.elementwise(checked, x, *given)
+        arguments, shape = shapes.arguments(distribution, given)
+        x = shapes.with_rank(x, len(shape))
+        for lengths in zip(shape_of(x), shape, strict=True):
+            shapes.common_length(lengths)
+        return checked(x, *arguments)
+
+    first = "x" + _BRACKETS[distribution.space.rank]
+    return Function(", ".join([first, *written_arguments(distribution)]), build)
+
+
+def _certain_value(distribution: Distribution, shapes: Shapes, *given: Expr) -> Expr:
+    if distribution is INTERVAL:
+        given = shapes.arguments(distribution, given)[0]
+        return shapes.elementwise(lambda t: distribution.typical(t, given[1]), given[0])
+    return shapes.elementwise(distribution.typical, *given)
+
+
+def functions_of(distribution: Distribution) -> Iterator[tuple[str, Function]]:
+    stem = distribution.name.removeprefix("d")
+    if distribution in (INTERVAL, ROUND):
+        build = functools.partial(_certain_value, distribution)
+        yield distribution.name, Function(", ".join(written_arguments(distribution)), build)
+    if distribution.draw is None:
+        return
+    formulas: dict[str, Callable[[Law, Expr], Expr]] = {f"logdensity.{stem}": _log_density}
+    if distribution.log_tails:
+        formulas |= {f"d{stem}": _density, f"p{stem}": _cdf}
+    if distribution.quantile:
+        formulas[f"q{stem}"] = _quantile
+    if distribution.name not in _DISPUTED:
+        formulas[f"pdf.{stem}"] = _density
+        formulas[f"dev.{stem}"] = lambda law, x: -2 * _log_density(law, x)
+        formulas |= {f"cdf.{stem}": _cdf} if distribution.log_tails else {}
+    for name, formula in formulas.items():
+        yield name, _of_law(distribution, formula)
+
+
+DENSITY_FUNCTIONS: dict[str, Function] = {
+    name: function
+    for distribution in dict.fromkeys(DISTRIBUTIONS.values())
+    for name, function in functions_of(distribution)
+}

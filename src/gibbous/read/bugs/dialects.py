@@ -1,0 +1,112 @@
+"""Choosing between the JAGS and the BUGS reading of a text, without ever guessing."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import numpy as np
+
+from gibbous.errors import GibbousError, Source, Span
+from gibbous.model.binding import bind
+from gibbous.model.factors import unbound_factors
+from gibbous.model.facts import Facts
+from gibbous.model.statements import Specification, Statement, Stochastic, Values
+from gibbous.read.bugs.signs import dialect_shown, differences
+from gibbous.read.bugs.statements import ModelReader
+from gibbous.read.bugs.syntax import Tree, span_of
+
+DIALECTS = ("jags", "bugs")
+_OR_SAY = ', or pass dialect="jags" or dialect="bugs".'
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """A valid reading, in a form that is the same for two that give the same posterior."""
+
+    specification: Specification
+    meanings: dict[Hashable, Span]
+    values: Values
+
+    def first_difference(self, other: _Reading) -> list[Span] | None:
+        """The statements that differ, perhaps none that can be named; None if the two agree."""
+        both = self.meanings | other.meanings
+        spans = [both[meaning] for meaning in self.meanings.keys() ^ other.meanings.keys()]
+        same_values = self.values.keys() == other.values.keys() and all(
+            np.array_equal(x, other.values[name], equal_nan=True) for name, x in self.values.items()
+        )
+        return None if same_values and not spans else spans
+
+
+def read_in_dialect(
+    tree: Tree, source: Source, data: Values | None, dialect: str | None
+) -> Specification:
+    if dialect not in (*DIALECTS, None):
+        cure = 'Pass "jags", or "bugs" for WinBUGS, OpenBUGS and MultiBUGS.'
+        raise GibbousError(f"there is no dialect {dialect!r}", cure=cure)
+    dialect = dialect or dialect_shown(tree, source)
+    places = [(span_of(node, source), advice) for node, advice in differences(tree)]
+    if dialect is None and places:
+        return _the_valid_reading(tree, source, data, places)
+    if dialect == "jags" and _fixed_in_jags(tree, source):
+        return _reading(tree, source, data, dialect).specification
+    return ModelReader(tree, source, data, dialect or "jags").read(dialect == "bugs")
+
+
+def _the_valid_reading(
+    tree: Tree, source: Source, data: Values | None, places: list[tuple[Span, str]]
+) -> Specification:
+    readings, errors = [], []
+    for dialect in DIALECTS:
+        try:
+            readings.append(_reading(tree, source, data, dialect))
+        except GibbousError as error:
+            errors.append(error)
+    if not readings:
+        if str(errors[0]) == str(errors[1]):
+            raise errors[0]
+        told = (f"As {d.upper()} reads it, {e}" for d, e in zip(DIALECTS, errors, strict=True))
+        raise GibbousError("\n\n".join(["this model fails in both dialects.", *told]))
+    if errors or (spans := readings[0].first_difference(readings[1])) is None:
+        return readings[0].specification
+    inside = [p for p in places if any(s.start <= p[0].start < s.stop for s in spans)]
+    span, advice = (inside or places)[0]
+    cause = "this is valid in both JAGS and BUGS, and they would give different posteriors"
+    raise GibbousError(cause, span, advice + _OR_SAY)
+
+
+def _fixed_in_jags(tree: Tree, source: Source) -> set[int]:
+    """Where the statements with I(, ) start. JAGS takes those only with fixed parameters."""
+    return {
+        span_of(node, source).start
+        for node in tree.find_data("stochastic")
+        if (bounds := node.children[2]) and bounds.children[0] == "I" and any(bounds.children[1:])
+    }
+
+
+def _reading(tree: Tree, source: Source, data: Values | None, dialect: str) -> _Reading:
+    specification = ModelReader(tree, source, data, dialect).read()
+    if data is None:
+        factors = unbound_factors([*specification.preparations, *specification.statements], ())
+        statements, facts, values = factors.statements, factors.facts, {}
+    else:
+        binding = bind(specification, data)
+        statements, store = [s for step in binding.steps for s in step.statements], binding.store
+        facts = Facts(statements, store)
+        values = {name: store.values(name) for name in {*store.definitions, *store.data} - {*data}}
+        values |= {name: store.values(name) for name in store.definitions}
+    must_be_fixed = _fixed_in_jags(tree, source) if dialect == "jags" else set()
+    for s in statements:
+        is_checked = isinstance(s, Stochastic) and s.span.start in must_be_fixed
+        if is_checked and any(x.unknowns for x in s.inputs[:-2]):
+            cure = 'Write T(, ) to truncate or C(, ) to censor, or pass dialect="bugs" to censor.'
+            raise GibbousError("JAGS allows I(, ) only if the parameters are fixed", s.span, cure)
+    return _Reading(specification, {_meaning(s, facts): s.span for s in statements}, values)
+
+
+def _meaning(statement: Statement, facts: Facts) -> Hashable:
+    inputs = tuple(facts.simplify(x, (statement.domain,)) for x in statement.inputs)
+    # With nothing unknown in it, the divisor of a truncation is a constant.
+    lacks_divisor = isinstance(statement, Stochastic) and statement.law.is_censored
+    lacks_divisor &= any(x.unknowns for x in inputs)
+    return statement.span.start, statement.domain, statement.node, inputs, lacks_divisor

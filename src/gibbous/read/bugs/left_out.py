@@ -1,0 +1,49 @@
+"""The functions and distributions of BUGS and NIMBLE that are refused, each with a way round."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from gibbous.errors import GibbousError, Span, did_you_mean
+
+_BY_DENSITY = "Write its log density, and give that to dloglik."
+_BY_COVARIANCE = "Compute its covariance matrix, and use dmnorm.vcov."
+_BY_REPLICATE = "Add a second statement, such as y.rep[i] ~ ..., and compare that with the data."
+
+LEFT_OUT: dict[tuple[str, ...], str] = {
+    ("cut",): "A model with cut has no joint posterior. Remove it, or fit the first part alone "
+    "and give its draws to the second part as data.",
+    ("car.l1", "mv.car"): "Use car.normal, or write the log density and give that to dloglik.",
+    ("spatial.exp", "spatial.disc", "spatial.pred", "spatial.unipred"): _BY_COVARIANCE,
+    ("dgev", "dgpar", "dtriang", "dtrap", "dstable", "dzipf", "dpois.conv"): _BY_DENSITY,
+    ("dlkj_corr_cholesky",): "Use dscaled.wishart for the precision matrix.",
+    ("dweib3",): "Subtract the threshold, and use dweib.",
+    ("dgeom0", "dgeom"): "Write dnegbin(p, 1).",
+    ("dgeom1",): "Give the value less 1 the distribution dnegbin(p, 1).",
+    ("dinvgamma",): "Give the reciprocal a dgamma.",
+    ("dinvwish",): "Give the inverse a dwish.",
+    ("dhalfflat",): "Write dflat() T(0, ).",
+    ("dmvt",): "Write dmt(location, precision, df).",
+    ("dcauchy",): "Write dt(location, precision, 1).",
+    ("dcar_normal", "dcar_proper"): "Use car.normal or car.proper.",
+    ("dconstraint",): "Observe a 1 from dbern(condition), or use dinterval.",
+    ("T",): "Put the bounds after the distribution: dnorm(0, 1) T(lower, upper).",
+    ("expit", "invlogit"): "Write ilogit(x).",
+    ("floor",): "Write round(x - 0.5).",
+    ("ceiling",): "Write -round(-x - 0.5).",
+    ("eigen.vals",): "Compute the eigenvalues from the draws, after sampling.",
+    ("density", "cumulative", "deviance"): "Name the distribution, as in logdensity.norm or pnorm.",
+    ("replicate.post", "replicate.prior", "post.p.value", "prior.p.value"): _BY_REPLICATE,
+    ("integral",): "Write the integral as a sum over a grid.",
+    ("solution",): "Write a fixed number of Newton steps in a loop.",
+    ("ode", "ode.solution"): "Write the steps of a difference scheme in a loop.",
+}
+
+
+def unknown_name(kind: str, span: Span, known: Iterable[str]) -> GibbousError:
+    name = span.text
+    for names, cure in LEFT_OUT.items():
+        if name in names:
+            return GibbousError(f"{name} is not supported", span, cure)
+    cure = did_you_mean(name, known).strip() or f"The manual's reference lists the {kind}s."
+    return GibbousError(f"there is no {kind} {name}", span, cure)
