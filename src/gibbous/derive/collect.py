@@ -195,15 +195,21 @@ class Collector:
         return self._facts.decide(x >= 0, scope) is True
 
     def _exponential(self, x: Expr, scope: Scope) -> Terms | None:
-        value, centre = self._subject.value(), self._subject.centre
+        value = self._subject.value()
         terms = self.collect(x, scope)
         constant = terms.pop(ONE, ZERO)
         if terms.keys() == {log(value)}:
             return {power(value, terms[log(value)]): exp(constant)}
         own = self._subject.domain.counters
-        if terms.keys() == {value} and terms[value].counters <= own and constant.counters - own:
-            return {exp(terms[value] * (value - centre)): exp(constant + terms[value] * centre)}
-        return None
+        if terms.keys() != {value} or terms[value].counters - own or constant.counters <= own:
+            return None
+        if self._splits:  # The largest exponent might be in a row that the switch leaves out.
+            return None
+        largest = constant
+        for domain in reversed(scope[1:]):
+            largest = reduce("max", domain, largest)
+        centre = self._subject.centre.with_children([largest])
+        return {exp(terms[value] * value + centre): exp(constant - centre)}
 
     def _log_determinant(self, matrix: Array, scope: Scope) -> Terms | None:
         """Of the whole subject, or of a matrix times a number."""

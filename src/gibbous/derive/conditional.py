@@ -96,7 +96,8 @@ class FullConditional:
     @cached_property
     def collected_log_density(self) -> Expr:
         """For any value within the bounds. Sums over data are outside what must be repeated."""
-        return written_out(self.kernel) + ifelse(all_of(self.support.restrictions), 0, -INFINITY)
+        restricted = ifelse(all_of(self.support.restrictions), 0, -INFINITY)
+        return self.subject.with_offsets(written_out(self.kernel)) + restricted
 
     @cached_property
     def match(self) -> Match | None:

@@ -113,7 +113,7 @@ class Subject:
 
     @cached_property
     def centre(self) -> Ref:
-        """Any number near the value. It cancels, and is there so that nothing overflows."""
+        """Marks its index as an offset that cancels, and is there so that nothing overflows."""
         return Ref(self.name + "#centre")
 
     @cached_property
@@ -144,6 +144,11 @@ class Subject:
         part = self.value(*(substitute(places[x.counter], actual) for x in axes.loops))
         return () if tests == ONE else operands("and", tests), part
 
+    def with_offsets(self, x: Expr) -> Expr:
+        """With each `centre` written out, for computing."""
+        name = self.centre.name
+        return transform(x, lambda y: y.indices[0] if isinstance(y, Ref) and y.name == name else y)
+
     def restored(self, x: Expr) -> Expr:
         """In the user's own names."""
 
@@ -151,6 +156,6 @@ class Subject:
             if isinstance(node, Ref) and node.name == self.name:
                 counters = (loop.counter for loop in self.axes.loops)
                 return self._element_at(dict(zip(counters, node.indices, strict=True)))
-            return ZERO if node == self.centre else node
+            return ZERO if isinstance(node, Ref) and node.name == self.centre.name else node
 
         return transform(x, restore)

@@ -10,7 +10,7 @@ import numpy as np
 from gibbous.algebra.expressions import INFINITY, add, all_of, ifelse, operands
 from gibbous.algebra.sums import spread
 from gibbous.lanes.program import Function
-from gibbous.lanes.values import Memory, Value
+from gibbous.lanes.values import Memory, Value, Variable
 from gibbous.lower.frame import Frame
 from gibbous.lower.rows import Row
 from gibbous.lower.state import State
@@ -20,7 +20,7 @@ from gibbous.model.statements import Stochastic
 
 
 def totals(code: Function) -> Memory:
-    """The sum of the log densities that `accumulator`s have met, and how many were not finite."""
+    """The sum of the finite log densities that `accumulator`s have met, and a count of the rest."""
     return code.workspace(2, "totals")
 
 
@@ -33,10 +33,12 @@ def accumulator(state: State, factor: Stochastic) -> Function:
         log_density = ifelse(all_of(conditions), varying, -INFINITY)
         sums, (start, stop, *_) = totals(code), code.arguments
         table = state.model.store.table(factor)
+        total, faults = Variable(sums[0]), Variable(sums[1])
         for frame in Frame.root(state, code).between(table, start, stop, [log_density], ()):
             value = frame.real(log_density).varying()
-            sums[0] += value
-            sums[1] += (~value.is_finite()).to_real()
+            total.add(value.is_finite().select(value, 0.0))
+            faults.add((~value.is_finite()).to_real())
+        sums[0], sums[1] = total.value, faults.value
 
     return state.shared(factor, emit)
 
@@ -62,10 +64,10 @@ def refresh(state: State, row: Row, reach: Reach) -> None:
 def evaluate(
     state: State, row: Row, rows: Iterable[tuple[Stochastic, Runs]]
 ) -> tuple[Value, Value]:
-    """The `totals` of some rows of some factors."""
+    """The log density of some rows of some factors, and how many of them are impossible."""
     sums = totals(row.code)
     sums[0] = sums[1] = 0.0
     for factor, runs in rows:
         if len(runs):
             _call_on_runs(row, accumulator(state, factor), runs)
-    return sums[0], sums[1]
+    return (sums[1] > 0.0).select(-math.inf, sums[0]), sums[1]

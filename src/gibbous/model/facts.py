@@ -84,7 +84,8 @@ class Facts:
             self._ranges[key] = Interval(is_integer=is_whole)  # For an array that reads itself.
             found = [] if ref.is_known and self.store else list(map(self._of_statement, statements))
             if self.store and (given := (v := self.store.values(ref.name))[~np.isnan(v)]).size:
-                found.append(Interval(given.min(), given.max(), (given == np.floor(given)).all()))
+                are_whole = bool((given == np.floor(given)).all())
+                found.append(Interval(float(given.min()), float(given.max()), are_whole))
             self._ranges[key] = functools.reduce(Interval.__or__, found) if found else Interval()
         return self._ranges[key]
 

@@ -17,22 +17,28 @@ SWEEP_STREAM, SCAN_STREAM = "sweep stream", "scan stream"
 
 
 def emit_kernel(state: State, plan: Plan) -> None:
-    """Define `warm(sweeps, done)` and `advance(draws, thin, recorder, address, step, stride)`."""
+    """Define `warm(sweeps, done, settling)` and `advance(draws, thin, recorder, address, ...)`.
+
+    For the first `settling` sweeps, hyperparameters wait for the unknowns below them to meet the
+    data. Otherwise they would follow the arbitrary starts of those, perhaps into a minor mode.
+    """
     updates = [_function(state, choice.update) for choice in plan.choices]
     with state.program.function() as sweep:
         if plan.is_random_scan:
             _emit_random_scan(state, sweep, updates)
         else:
-            for update in updates:
-                sweep.call(update, sweep.arguments[0])
+            number, is_settling = sweep.arguments[:2]
+            for choice, update in zip(plan.choices, updates, strict=True):
+                with sweep.when(is_settling.equals(0) | choice.update.meets_data):
+                    sweep.call(update, number)
         model = state.model
         stored = (statement for step in model.stored_steps for statement in step.statements)
         for statement in (*(piece for _, piece in model.pieces), *stored):
             check_subscripts(Frame.root(state, sweep), statement)
     with state.program.function("warm") as code:
-        sweeps, done = code.arguments[:2]
+        sweeps, done, settling = code.arguments[:3]
         with code.loop(sweeps) as k:
-            code.call(sweep, done + k + 1)
+            code.call(sweep, done + k + 1, (done + k < settling).to_integer())
     with state.program.function("advance") as code:
         draws, thin, recorder, address, step, stride = code.arguments
         with code.loop(draws) as k:

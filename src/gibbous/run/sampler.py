@@ -20,11 +20,12 @@ from gibbous.model.factors import BoundFactors
 from gibbous.read.data import read_data
 from gibbous.run.chains import Compiled, Group, groups_of
 from gibbous.run.driver import Driver, Task, usable_cores
-from gibbous.run.initial import Starter, checked_inits
+from gibbous.run.inits import checked_inits
 from gibbous.run.kernel import emit_kernel
 from gibbous.run.recorder import checked_monitor, emit_recorder
 from gibbous.run.repair import emit_repair
 from gibbous.run.results import Draws
+from gibbous.run.starter import Starter
 from gibbous.run.starts import emit_starts
 from gibbous.updates.planner import Plan
 
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 MOST_CHAINS = 100_000
+_MOST_SETTLING = 25  # Sweeps.
 
 
 class SamplingError(GibbousError):
@@ -94,7 +96,7 @@ class Sampler:
         width, store = self._target.width, self._model.store
         output = Draws(names, store, draws, -(-chains // width) * width)
         groups = self._started(chains, int(seed), inits)
-        warming = [self._warming(group) for group in groups]
+        warming = [self._warming(group, int(warmup)) for group in groups]
         sampling = [self._sampling(g, k, recorder, output, int(thin)) for k, g in enumerate(groups)]
         attributes = {"seed": str(seed), "warmup": warmup, "thin": thin, "gibbous": __version__}
         stop: BaseException | None = None
@@ -141,9 +143,9 @@ class Sampler:
             raise GibbousError(cause, cure=f"Give one set for all, or ask for {len(inits)} chains.")
         return [self._inits(each, 1)[0] for each in inits] * (chains // len(inits))
 
-    def _warming(self, group: Group) -> Task:
-        warm = group.link(self._kernel, "warm")
-        return lambda done, count: self._raise_any(warm(count, done), group)
+    def _warming(self, group: Group, sweeps: int) -> Task:
+        warm, settling = group.link(self._kernel, "warm"), min(sweeps // 10, _MOST_SETTLING)
+        return lambda done, count: self._raise_any(warm(count, done, settling), group)
 
     def _sampling(self, group: Group, k: int, recorder: Compiled, output: Draws, thin: int) -> Task:
         advance, record = group.link(self._kernel, "advance"), group.link(recorder, "record")

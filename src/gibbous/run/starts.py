@@ -4,7 +4,19 @@ from __future__ import annotations
 
 import math
 
-from gibbous.algebra.expressions import INFINITY, Array, Domain, Expr, Ref, call, expression, ifelse
+from gibbous.algebra.expressions import (
+    INFINITY,
+    ONE,
+    Array,
+    Domain,
+    Expr,
+    Ref,
+    all_of,
+    call,
+    equal,
+    expression,
+    ifelse,
+)
 from gibbous.algebra.rewrite import at
 from gibbous.distributions.declaration import Space
 from gibbous.distributions.law import Law
@@ -23,6 +35,7 @@ from gibbous.updates.scales import FreeScale
 START_STREAM = "start stream"
 RADIUS = "radius"  # A workspace: how far a start may be from the typical value, on the free scale.
 VIOLATIONS = "violations"  # A workspace: for each factor, how many of its rows are impossible.
+HEIGHT = "height"  # A workspace: the log density of the other rows.
 
 
 def emit_starts(state: State) -> None:
@@ -36,12 +49,14 @@ def emit_starts(state: State) -> None:
             run_step(Frame.root(state, code), step, [*wanted, *stored], _fill)
     with state.program.function("check") as code:
         violations, sums = code.workspace(len(model.pieces) or 1, VIOLATIONS), blanket.totals(code)
+        sums[0] = 0.0
         for k, (_, piece) in enumerate(model.pieces):
             sums[1] = 0.0
             code.call(
                 blanket.accumulator(state, piece), 0, code.number(model.store.table(piece).size)
             )
             violations[k] = sums[1]
+        code.workspace(1, HEIGHT)[0] = sums[0]
 
 
 def _fill(frame: Frame, statement: Statement) -> None:
@@ -75,8 +90,20 @@ def scalar_start(frame: Frame, stream: Stream, law: Law) -> Value:
         return frame.given(point, x).real(scale.free(point)).varying()
 
     radius, u = frame.code.workspace(1, RADIUS)[0], 2 * random.uniform(stream) - 1
+    if not any(x.unknowns for x in law.expressions):
+        if scale.is_identity:  # A prior that is centred off 0 says which sign is meant.
+            radius *= frame.real(
+                ifelse(equal(typical, 0), 1, call("min", call("abs", typical) / 2, 1))
+            )
+        else:  # A vague prior has a huge mean, at which a power or a product may overflow.
+            is_vague = law.log_density(ONE) >= law.log_density(typical)
+            typical = ifelse(all_of([lower < 1, typical > 1, is_vague]), 1, typical)
     centre, t = free(frame.real(_inside(typical, lower, upper))), free(drawn)
-    t = (abs(t - centre) <= radius).select(t, centre + radius * u)
+    is_tame = abs(t - centre) <= radius
+    if scale.is_identity and any(x.unknowns for x in law.arguments[1:]):
+        # Effects keep the spread that their own, tamed, scale gives them, or it would collapse.
+        t, is_tame = centre + radius * (t - centre), t.is_finite()
+    t = is_tame.select(t, centre + radius * u)
     value = frame.given(point, t).real(scale.bounded(point))
     return frame.given(point, value).real(_inside(point, lower, upper))
 

@@ -38,7 +38,7 @@ class ScalarSlicer:
 
     def step(self, frame: Frame, stream: Stream, adaptation: Value) -> Value:
         unknown, code = self._unknown, frame.code
-        current = frame.known[unknown.subject.centre] = frame.real(unknown.subject.element)
+        current = frame.real(unknown.subject.element)
         start = frame.real(self._scale.free(unknown.subject.element))
         if self._is_whole:
             start += random.uniform(stream) * (1 - 1e-9)

@@ -30,7 +30,7 @@ class Unknown:
         self.table = model.store.root.under(subject.domain)
         name = subject.element.name
         self._feeds = {stored for stored in model.stored if name in model.behind([stored])}
-        self.changed = {name, subject.name, subject.centre.name, *self._feeds}
+        self.changed = {name, subject.name, *self._feeds}
 
     def __str__(self) -> str:
         return self.subject.label

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Value
 from gibbous.lower.frame import Frame
+from gibbous.model.binding import Role
 from gibbous.updates.unknown import Unknown
 
 
@@ -36,6 +37,12 @@ class Update:
     def name(self) -> str:
         """Of the array that it updates."""
         return self.unknown.subject.element.name
+
+    @property
+    def meets_data(self) -> bool:
+        """Whether an observation depends on it directly."""
+        observed = (piece for role, piece in self.unknown.model.pieces if role is not Role.UNKNOWN)
+        return any(self.unknown.changed & piece.unknowns for piece in observed)
 
     @property
     def label(self) -> str:

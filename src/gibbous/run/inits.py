@@ -1,0 +1,77 @@
+"""The user's initial values, and saying why a state is impossible."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.algebra.expressions import Expr
+from gibbous.errors import GibbousError, GibbousWarning, Problems, did_you_mean
+from gibbous.model import checks
+from gibbous.model.binding import Role, Values, has_role
+from gibbous.model.factors import BoundFactors
+from gibbous.model.joint import flat_state
+from gibbous.model.reads import unknown_reads
+from gibbous.model.statements import Stochastic
+from gibbous.model.store import Store, first_row
+from gibbous.model.tables import Column, Table
+
+
+def checked_inits(given: Mapping[str, NDArray[np.float64]], model: BoundFactors) -> Values:
+    """Flat arrays, NaN where the chain is to find its own start."""
+    store, problems, flat = model.store, Problems(), {}
+    drawn = {statement.name for statement in model.binding.pieces}
+    for name, values in given.items():
+        if name not in drawn:
+            what = "is not a stochastic node, so its initial value is ignored. "
+            warnings.warn(f"{name} {what}{did_you_mean(name, drawn)}".strip(), GibbousWarning, 2)
+            continue
+        with problems.noted():
+            flat[name] = flat_state(name, values, store)
+    problems.raise_any()
+    state = model.binding.at_state(flat) if flat else store
+    for statement in model.binding.pieces if flat else ():
+        if not statement.unknowns.isdisjoint(flat):
+            with problems.noted():
+                if cause := violation_in(statement, state, only_settled=True):
+                    cure = "Change the initial values, or leave them out."
+                    raise GibbousError(f"at the initial values, {cause}", statement.span, cure)
+    problems.raise_any()
+    return flat
+
+
+def violation_in(statement: Stochastic, state: Store, only_settled: bool) -> str | None:
+    """Why some row of a statement is impossible in a state, which may lack some values."""
+    table, law = state.table(statement), statement.law
+    counts = table.evaluate(has_role(statement, Role.PREDICTED)) == 0
+    for condition in law.conditions(statement.node, whole_numbers=True):
+        if (
+            fails := counts
+            & (table.evaluate(condition.test) == 0)
+            & _is_settled(condition.test, table)
+        ).any():
+            return checks.violation(statement, condition, first_row(table, fails))
+    if only_settled:
+        return None
+    log_density = table.evaluate(law.log_density(statement.node))
+    if not (fails := counts & ~np.isfinite(log_density)).any():
+        return None
+    row = first_row(table, fails)
+    node, value = checks.describe_node(statement, row), checks.show_value(statement.node, row)
+    kind = (
+        "has infinite density"
+        if row.evaluate(law.log_density(statement.node)) > 0
+        else "is impossible"
+    )
+    return f"{node} = {value} {kind} under {checks.describe_law(statement, row)}"
+
+
+def _is_settled(x: Expr, table: Table) -> Column:
+    """The rows in which everything that an expression reads has a value."""
+    lacks = np.zeros(table.size, bool)
+    for read in unknown_reads((x,), table):
+        lacks |= read.rows_reading(np.isnan(table.arrays.values(read.name)))
+    return ~lacks.reshape(table.shape)

@@ -1,0 +1,124 @@
+"""Putting each chain in a possible state: the user's values, prior draws, and then repair."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.errors import GibbousError, listing
+from gibbous.lanes.program import Linked, aligned_zeros
+from gibbous.model.binding import Role, Values
+from gibbous.model.factors import BoundFactors
+from gibbous.run.chains import Compiled, Group
+from gibbous.run.inits import violation_in
+from gibbous.run.repair import FROZEN, RESTING
+from gibbous.run.starts import HEIGHT, RADIUS, VIOLATIONS
+
+Lanes = NDArray[np.bool_]
+Counts = NDArray[np.float64]  # Of the impossible rows, in each lane.
+
+_RADII, _NEAR = (1.0, 0.5, 0.2, 0.05, 0.01), 0.001
+_TRIES = 3
+_PATIENCE = 60  # Passes of repair without a new best, before it starts again.
+
+
+class Starter:
+    """Starts one group. What a chain gets does not depend on the chains beside it."""
+
+    def __init__(
+        self, group: Group, inits: Sequence[Values], model: BoundFactors, code: Compiled
+    ) -> None:
+        self._group, self._model = group, model
+        self._inits = [inits[chain] for chain in group.chains]
+        self._names = sorted(
+            {piece.name for role, piece in model.pieces if role is not Role.OBSERVED}
+        )
+        self._fill, self._check = group.link(code, "fill"), group.link(code, "check")
+        self._repair: Linked | None = None
+
+    def start(self, repairs: Callable[[], Compiled]) -> None:
+        """As far from the typical values as it can, without the density collapsing.
+
+        A slope of 1 on a covariate in the thousands is possible, but a chain may never recover.
+        """
+        waiting = np.ones(len(self._group.chains), bool)
+        repaired = self._start_near(waiting, repairs)
+        height = self._group.workspaces[HEIGHT][0]
+        rows = sum(self._model.store.table(piece).size for _, piece in self._model.pieces)
+        lowest = height - abs(height) - 2 * rows
+        for radius in _RADII:
+            violations = self._repaired(self._draw(waiting, radius), repaired, repairs)
+            if not (waiting := waiting & ((violations > 0) | (height < lowest))).any():
+                return
+        self._start_near(waiting, repairs)
+
+    def _start_near(self, lanes: Lanes, repairs: Callable[[], Compiled]) -> Lanes:
+        """Find any possible state. Returns the lanes that needed repair."""
+        for _ in range(_TRIES):
+            if not (lanes := self._draw(lanes, _NEAR) > 0).any():
+                return lanes
+        failed = lanes
+        for radius in (_NEAR, *_RADII):
+            if not (
+                failed := self._repaired(self._draw(failed, radius), failed, repairs) > 0
+            ).any():
+                return lanes
+        raise self._conflict(int(failed.argmax()))
+
+    def _violations(self) -> Counts:
+        self._check()
+        return np.asarray(self._group.workspaces[VIOLATIONS].sum(axis=0))
+
+    def _draw(self, lanes: Lanes, radius: float) -> Counts:
+        for name in self._names:
+            array, known = self._group.array(name), self._model.store.values(name)
+            array[:, slice(None) if lanes.all() else lanes] = known[:, None]
+            for lane in np.flatnonzero(lanes):
+                if name in self._inits[lane]:
+                    array[:, lane] = np.where(np.isnan(known), self._inits[lane][name], known)
+        if RADIUS in self._group.workspaces:
+            self._group.workspaces[RADIUS][:] = radius
+        self._fill()
+        return self._violations()
+
+    def _repaired(
+        self, violations: Counts, lanes: Lanes, repairs: Callable[[], Compiled]
+    ) -> Counts:
+        best, waited = violations, np.where(lanes, 0, _PATIENCE)
+        while not (is_done := (violations == 0) | (waited >= _PATIENCE)).all():
+            self._repair = self._repair or self._linked_repair(repairs())
+            self._group.workspaces[RESTING][0] = is_done
+            self._repair()
+            violations = self._violations()
+            best, waited = np.minimum(best, violations), np.where(violations < best, 0, waited + 1)
+        return violations
+
+    def _linked_repair(self, code: Compiled) -> Linked:
+        for name in self._names:
+            frozen = aligned_zeros(self._group.array(name).shape)
+            for lane, given in enumerate(self._inits):
+                frozen[:, lane] = ~np.isnan(given.get(name, np.nan))
+            self._group.workspaces[FROZEN + name] = frozen
+        return self._group.link(code, "repair")
+
+    def _conflict(self, lane: int) -> GibbousError:
+        model, group = self._model, self._group
+        state = model.binding.at_state({name: group.array(name)[:, lane] for name in self._names})
+        counts = group.workspaces[VIOLATIONS][:, lane]
+        spans = {
+            piece.span for (_, piece), count in zip(model.pieces, counts, strict=False) if count
+        }
+        statements = [statement for statement in model.binding.pieces if statement.span in spans]
+        first = statements[0]
+        found = violation_in(first, state, only_settled=False) or f"{first.name} is impossible"
+        parents = model.expand(first).unknowns | model.behind(model.expand(first).unknowns)
+        involved = {*spans, *(piece.span for _, piece in model.pieces if piece.name in parents)}
+        lines = sorted({span.line for span in involved})
+        cure = f"Check the data against line{'s' * (len(lines) > 1)} {listing(map(str, lines))}"
+        cure += ", and the initial values." if self._inits[lane] else ", or give initial values."
+        cause = (
+            f"no possible start was found for chain {group.chains[lane]}. At the last try, {found}"
+        )
+        return GibbousError(cause, first.span, cure)
