@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
-from gibbous.algebra.expressions import INFINITY, Array, Expr, Like, call, ifelse, lgamma, log
+from gibbous.algebra.expressions import (
+    INFINITY,
+    Array,
+    Expr,
+    Like,
+    call,
+    equal,
+    ifelse,
+    lgamma,
+    log,
+)
 from gibbous.algebra.rewrite import at, over
 from gibbous.distributions.continuous import beta_tails, gamma_tails
 from gibbous.distributions.declaration import (
     COUNT,
     NOT_NEGATIVE,
-    POSITIVE,
     PROBABILITY,
     Block,
     Distribution,
@@ -96,17 +105,32 @@ POISSON = Distribution(
     meaning="Poisson, with mean rate",
 )
 
+
+def _negative_binomial_density(x: Expr, p: Expr, r: Expr) -> Expr:
+    """A size of 0 makes the count 0."""
+    ways = ifelse(r > 0, lgamma(x + r) - lgamma(r), log(equal(x, 0)))
+    return ways - lgamma(x + 1) + r * log(p) + x * log(1 - p)
+
+
+def _negative_binomial_draw(stream: Stream, p: Value, r: Value) -> Value:
+    return r.equals(0.0).select(0.0, random.poisson(stream, random.gamma(stream, r) * (1 - p) / p))
+
+
+def _negative_binomial_tails(x: Expr, p: Expr, r: Expr) -> tuple[Expr, Expr]:
+    return _count_tails(x, ifelse(r > 0, INFINITY, 0), *beta_tails(p, r, call("floor", x) + 1))
+
+
 NEGATIVE_BINOMIAL = Distribution(
     ("dnegbin", "dnbinom"),
     "NegativeBinomial",
-    (Parameter("probability", PROBABILITY), Parameter("size", POSITIVE)),
+    (Parameter("probability", PROBABILITY), Parameter("size", NOT_NEGATIVE)),
     Space.INTEGER,
-    lambda x, p, r: lgamma(x + r) - lgamma(r) - lgamma(x + 1) + r * log(p) + x * log(1 - p),
-    lambda stream, p, r: random.poisson(stream, random.gamma(stream, r) * (1 - p) / p),
+    _negative_binomial_density,
+    _negative_binomial_draw,
     typical=lambda p, r: r * (1 - p) / p,
     bounds=between(0, INFINITY),
     conditions=lambda x, p, r: [(p > 0, "given a positive probability")],
-    log_tails=lambda x, p, r: _count_tails(x, INFINITY, *beta_tails(p, r, call("floor", x) + 1)),
+    log_tails=_negative_binomial_tails,
     quantile=lambda p, chance, r: _count_quantile("negative_binomial", p, INFINITY, r, chance),
     meaning="the failures before success number size, which need not be whole",
 )

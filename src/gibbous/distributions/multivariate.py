@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+import sys
 
 from gibbous.algebra.expressions import (
-    INFINITY,
+    ONE,
     Array,
     Call,
     Expr,
@@ -57,7 +58,9 @@ def matrix_exponential(matrix: Block) -> Block:
 
 
 def definite(matrix: Array, name: str) -> tuple[Expr, str]:
-    return log_determinant(matrix) > -INFINITY, f"{name}symmetric and positive definite"
+    """A test for data. An unknown matrix needs none: its density is no number where it fails."""
+    test = ONE if matrix.unknowns else log_determinant(matrix) > -sys.float_info.max
+    return test, f"{name}symmetric and positive definite"
 
 
 def quadratic_form(x: Expr, mean: Expr, precision: Expr) -> Expr:

@@ -49,10 +49,9 @@ def check_indices(occurrence: Occurrence, store: Store) -> None:
     ref, table, shape = occurrence.ref, occurrence.table, store.shape(occurrence.ref.name)
     for index, length in zip(ref.indices, shape, strict=True):
         if table.size and not index.unknowns:
-            values = table.evaluate(index)
-            if not (
-                valid := (values >= 1) & (values <= length) & (values == np.floor(values))
-            ).all():
+            values = table.evaluate_index(index)
+            valid = (values >= 1) & (values <= length) & (values == np.floor(values))
+            if not valid.all():
                 raise index_error(ref, index, first_row(table, ~valid), store)
 
 

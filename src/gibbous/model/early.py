@@ -55,14 +55,14 @@ def structural_constants(
     data: Values,
 ) -> list[Statement]:
     """The statements that compute limits, indices and maps from data, which must be run first."""
-    wanted = names_in(length for declared in declarations.values() for length in declared.shape)
-    wanted |= names_in(x for array in derived for x in array.arguments)
+    structure = [length for declared in declarations.values() for length in declared.shape]
+    structure += [x for array in derived for x in array.arguments]
     for statement in statements:
-        wanted |= names_in(statement.domain.parts)
+        structure += statement.domain.parts
         for x in (x for root in statement.expressions for x in walk(root)):
             if isinstance(x, Ref | Binder):
-                wanted |= names_in(x.indices if isinstance(x, Ref) else x.domain.parts)
-    parents = _parents(statements)
+                structure += x.indices if isinstance(x, Ref) else x.domain.parts
+    wanted, parents = {ref.name for ref in refs(*structure)}, _parents(statements)
     if not wanted & parents.keys():
         return []
     children: dict[str, list[str]] = {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
@@ -63,9 +64,11 @@ class Occurrence:
             return Read(self.ref.name, np.arange(base.size), rows, table.flat(positions))
         positions = positions.reshape(positions.shape or (1,) * len(table.shape))
         outer = positions.shape[: len(base.shape)]
-        groups = np.arange(np.prod(outer, dtype=int), dtype=np.int32)
-        each = np.repeat(groups, positions.size // groups.size)
-        return Read(self.ref.name, base.flat(groups.reshape(outer)), each, positions.reshape(-1))
+        groups = base.counters[_ROW].reshape(-1)[: math.prod(outer)]  # One array serves all reads.
+        each = np.broadcast_to(groups[:, None], (groups.size, positions.size // groups.size))
+        return Read(
+            self.ref.name, base.flat(groups.reshape(outer)), each.reshape(-1), positions.reshape(-1)
+        )
 
 
 @dataclass(frozen=True)
@@ -83,12 +86,14 @@ class Read:
     def rows_reading(self, elements: NDArray[np.bool_]) -> NDArray[np.bool_]:
         marked = np.zeros(len(self.group_of_row), bool)
         marked[self.groups[elements[self.positions]]] = True
-        return marked.take(self.group_of_row)
+        by_row: NDArray[np.bool_] = marked[self.group_of_row]
+        return by_row
 
     def read_by(self, rows: NDArray[np.bool_]) -> NDArray[np.integer]:
         marked = np.zeros(len(self.group_of_row), bool)
         marked[self.group_of_row[rows]] = True
-        return self.positions.compress(marked[self.groups])
+        positions: NDArray[np.integer] = self.positions[marked[self.groups]]
+        return positions
 
     def pairs(self, elements: NDArray[np.bool_]) -> tuple[NDArray[np.integer], NDArray[np.integer]]:
         """Each (row, position) with a position among some elements."""
@@ -101,8 +106,7 @@ class Read:
 
 def rewrite_refs(x: Expr, table: Table, change: Callable[[Occurrence], Ref]) -> Expr:
     """Rewrite each reference, inner ones first. A branch that the data rule out reads nothing."""
-    rows = np.arange(table.size, dtype=np.int32).reshape(table.shape)
-    base = Table(table.arrays, table.shape, table.counters | {_ROW: rows})
+    base = Table(table.arrays, table.shape, table.counters | {_ROW: table.row_numbers})
 
     def visit(x: Expr, place: Occurrence) -> Expr:
         match x:

@@ -77,8 +77,10 @@ def schedule(statements: Sequence[Statement], store: Store) -> list[Step]:
         owners[write.name][write.positions] = k
     parents: dict[int, list[int]] = {}
     for k, found in enumerate(reads):
-        counts = (np.bincount(owners[r.name][r.positions] + 1) for r in found if r.name in owners)
-        parents[k] = sorted({int(p) for count in counts for p in np.flatnonzero(count[1:])})
+        is_parent = np.zeros(len(statements) + 1, bool)  # The last place is for data.
+        for read in (read for read in found if read.name in owners):
+            is_parent[owners[read.name][read.positions]] = True
+        parents[k] = np.flatnonzero(is_parent[:-1]).tolist()
     steps = []
     for group in components(parents):
         parts: Any = [tuple(x[k] for k in group) for x in (statements, reads, written)]

@@ -91,6 +91,10 @@ class Table:
         return Table(self.arrays, (len(rows),), counters)
 
     @functools.cached_property
+    def row_numbers(self) -> NDArray[np.int32]:
+        return np.arange(self.size, dtype=np.int32).reshape(self.shape)
+
+    @functools.cached_property
     def flattened(self) -> Table:
         return self if len(self.shape) == 1 else self.take(np.arange(self.size))
 
@@ -116,9 +120,13 @@ class Table:
         """Where in its flat array a reference points. An index out of range is clamped."""
         position = np.zeros((), np.int32)
         for index, length in zip(ref.indices, self.arrays.shape(ref.name), strict=True):
-            clamped = np.fmin(np.fmax(self.evaluate(index), 1), max(length, 1)).astype(np.int32)
-            position = position * length + (clamped - 1)
+            clamped = np.fmin(np.fmax(self.evaluate_index(index), 1), max(length, 1))
+            position = clamped.astype(np.int32, copy=False) + (position * length - 1)
         return np.asarray(position)
+
+    def evaluate_index(self, x: Expr) -> Column:
+        """As `evaluate`, but a bare counter stays an integer, which saves time and memory."""
+        return self.counters[x] if isinstance(x, Counter) else self.evaluate(x)
 
     def evaluate(self, x: Expr) -> Column:
         """A column. An array adds its axes, padded with NaN to the longest."""
@@ -217,8 +225,7 @@ _PARENT = Counter("#parent")
 def _nested(parent: Table, domain: Domain) -> Nest:
     if parent.shape and domain.loops and counters_of(domain.parts) <= domain.counters:
         return Nest(_crossed(parent, Table(parent.arrays).under(domain)))
-    rows = np.arange(parent.size, dtype=np.int32).reshape(parent.shape)
-    table = Table(parent.arrays, parent.shape, parent.counters | {_PARENT: rows})
+    table = Table(parent.arrays, parent.shape, parent.counters | {_PARENT: parent.row_numbers})
     table, loops, conditions = _joined(table, domain)
     is_regular = len(loops) == len(domain.loops)
     for k in range(len(loops) + 1):

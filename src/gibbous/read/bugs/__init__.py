@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from gibbous.errors import GibbousError, Source
 from gibbous.model.statements import Specification, Values
 from gibbous.read.bugs.dialects import read_in_dialect
@@ -17,7 +19,7 @@ def read_bugs(source: Source, data: Values | None, dialect: str | None = None) -
 
     The dialect, "jags" or "bugs", is needed only where both could read the text, and differently.
     """
-    source = plain(source)
+    source = Source(re.sub("\r(?!\n)", "\n", plain(source).text), source.name)
     tree = parse(source)
     try:
         specification = read_in_dialect(tree, source, data, dialect)

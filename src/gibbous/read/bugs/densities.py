@@ -51,7 +51,10 @@ def _of_law(distribution: Distribution, formula: Callable[[Law, Expr], Expr]) ->
     def checked(x: Expr, *arguments: Expr) -> Expr:
         law = Law(distribution, arguments)
         is_valid = all_of(condition.test for condition in law.parameter_conditions())
-        return ifelse(is_valid, formula(law, x), NOT_A_NUMBER)
+        match result := formula(law, x):
+            case Call("exp" | "phi" as outer, (inner,)):  # Kept outside, for log() to undo.
+                return call(outer, ifelse(is_valid, inner, NOT_A_NUMBER))
+        return ifelse(is_valid, result, NOT_A_NUMBER)
 
     def build(shapes: Shapes, x: Expr, *given: Expr) -> Expr:
         if not any(parameter.rank for parameter in distribution.parameters):
@@ -68,8 +71,8 @@ def _of_law(distribution: Distribution, formula: Callable[[Law, Expr], Expr]) ->
 
 def _certain_value(distribution: Distribution, shapes: Shapes, *given: Expr) -> Expr:
     if distribution is INTERVAL:
-        given = shapes.arguments(distribution, given)[0]
-        return shapes.elementwise(lambda t: distribution.typical(t, given[1]), given[0])
+        cuts = shapes.array(given[1], 1)
+        return shapes.elementwise(lambda t: distribution.typical(t, cuts), given[0])
     return shapes.elementwise(distribution.typical, *given)
 
 

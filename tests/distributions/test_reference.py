@@ -1,0 +1,154 @@
+"""Writes docs/reference.md from the declarations, when run, and tests that it is up to date."""
+
+from pathlib import Path
+
+from gibbous.algebra.expressions import INFINITY, Extent, Ref, expression
+from gibbous.algebra.printing import text
+from gibbous.algebra.rewrite import tabulate
+from gibbous.distributions import DISTRIBUTIONS
+from gibbous.distributions.declaration import ANY, Space
+from gibbous.read.bugs.densities import DENSITY_FUNCTIONS, functions_of, written_arguments
+from gibbous.read.bugs.functions import FUNCTIONS, VARIANTS
+from gibbous.read.bugs.left_out import LEFT_OUT
+
+PAGE = Path(__file__).parents[2] / "docs" / "reference.md"
+COMMAND = "python tests/distributions/test_reference.py"
+
+OUTLINE = """# Distributions and functions
+
+<!-- Made from the declarations by `{command}`. Do not edit. -->
+
+Scale is a precision or a rate, never a standard deviation. `v[]` marks a vector and `A[,]` a
+matrix. [Coming from JAGS](jags.md) has the language's rules and limits.
+
+## Distributions
+
+An alias keeps the order of the arguments. The last column says what else is offered:
+
+| Mark | Offers | For `dnorm` |
+| --- | --- | --- |
+| T | bounds for truncation and censoring | `dnorm(m, tau) T(0, )`, `C(0, )`, `I(0, )` |
+| d, p, q | density, CDF and quantile as functions | `dnorm(x, m, tau)`, `pnorm(...)`, `qnorm(...)` |
+| l | the normalised log density | `logdensity.norm(x, m, tau)` |
+
+MultiBUGS's `pdf.norm`, `cdf.norm` and `dev.norm` (-2 times the log density) also work, and likewise
+for the others but `dhyper` and `df`. A density is 0 outside the support.
+
+### Of one number
+
+{scalars}
+
+### Of a vector or a matrix
+
+{arrays}
+
+### Constraints
+
+Observed, these hold their arguments to a value. Otherwise, or right of `<-`, they are functions.
+
+{constraints}
+
+## Functions
+
+Functions of numbers work element by element, on arrays of one shape and on single numbers.
+
+{functions}
+
+## Operators
+
+Loosest first: `||`, `&&`, the comparisons (`<`, `<=`, `>`, `>=`, `==`, `!=`), `+` and `-`, `*` and
+`/`, `%*%`, `:`, the prefixes (`-`, `+`, `!`), `^` or `**`. Any value but 0 is true.
+
+## Not supported
+
+{left_out}
+"""
+
+_SETS = {
+    Space.VECTOR: "vector",
+    Space.SIMPLEX: "shares that sum to 1",
+    Space.ZERO_SUM: "vector that sums to 0",
+    Space.COUNTS: "counts that sum to size",
+    Space.POSITIVE_DEFINITE: "positive definite matrix",
+}
+
+
+def table(headings, rows):
+    return "\n".join(f"| {' | '.join(row)} |" for row in [headings, ["---"] * len(headings), *rows])
+
+
+def code(names):
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def escaped(prose):
+    return prose.replace("*", r"\*").replace("<", "&lt;")
+
+
+def support(distribution):
+    if distribution.space.rank:
+        return _SETS[distribution.space]
+    arguments = [
+        tabulate([Extent(p.name, 0)] * p.rank, lambda *k, p=p: Ref(p.name, k))
+        for p in distribution.parameters
+    ]
+    lowest, highest = map(expression, distribution.bounds(*arguments))
+    if lowest == -INFINITY:
+        return "real"
+    kind = "whole" if distribution.space.is_discrete else "real"
+    return f"{kind}, from {text(lowest)}" + f" to {text(highest)}" * (highest != INFINITY)
+
+
+def distribution_row(distribution):
+    name, *aliases = distribution.names
+    call = code([f"{name}({', '.join(written_arguments(distribution))})", *aliases])
+    needs = {}
+    for parameter in distribution.written_parameters:
+        if parameter.constraint != ANY:
+            needs.setdefault(parameter.constraint.description, []).append(parameter.name)
+    limits = "; ".join(f"{', '.join(names)}: {words}" for words, names in needs.items())
+    stem, offered = name.removeprefix("d"), dict(functions_of(distribution))
+    marks = [prefix[0] for prefix in ("d", "p", "q", "logdensity.") if prefix + stem in offered]
+    also = " ".join(["T"] * bool(distribution.log_tails) + marks)
+    return [call, escaped(distribution.meaning), limits, support(distribution), also]
+
+
+def distribution_table(is_listed, columns=5):
+    headings = ["Name and aliases", "Meaning", "Arguments", "Values", "Also"]
+    rows = [distribution_row(d) for d in dict.fromkeys(DISTRIBUTIONS.values()) if is_listed(d)]
+    return table(headings[:columns], [row[:columns] for row in rows])
+
+
+def function_table():
+    calls = {}
+    for name, function in [*FUNCTIONS.items(), *((n, f) for (n, _), f in VARIANTS.items())]:
+        calls.setdefault(function.meaning, []).append(f"{name}({function.arguments})")
+    return table(["Function", "Meaning"], [[code(x), escaped(m)] for m, x in calls.items()])
+
+
+def page():
+    return OUTLINE.format(
+        command=COMMAND,
+        scalars=distribution_table(lambda d: not d.space.rank and not d.is_certain),
+        arrays=distribution_table(lambda d: d.space.rank),
+        constraints=distribution_table(lambda d: d.is_certain, columns=2),
+        functions=function_table(),
+        left_out=table(["Name", "Instead"], [[code(n), escaped(c)] for n, c in LEFT_OUT.items()]),
+    )
+
+
+def test_the_page_is_up_to_date():
+    assert PAGE.read_text("utf-8") == page(), f"docs/reference.md is stale. Run: {COMMAND}"
+
+
+def test_everything_says_what_it_means():
+    assert all(x.meaning for x in [*DISTRIBUTIONS.values(), *FUNCTIONS.values()])
+    assert not {name for names in LEFT_OUT for name in names} & {
+        *DISTRIBUTIONS,
+        *FUNCTIONS,
+        *DENSITY_FUNCTIONS,
+    }
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), "utf-8")
