@@ -1,0 +1,32 @@
+"""Laws that stand in where a model has none: for a bare density, or for conditionals alone."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import replace
+
+from gibbous.distributions.constraints import LOG_LIKELIHOOD
+from gibbous.distributions.continuous import FLAT
+from gibbous.distributions.declaration import Distribution, Parameter, Space
+
+CONDITIONAL_FACTOR = replace(
+    LOG_LIKELIHOOD,
+    parameters=(*LOG_LIKELIHOOD.parameters, Parameter("condition")),
+    log_density=lambda x, log_likelihood, condition: log_likelihood,
+    typical=lambda log_likelihood, condition: 0,
+    conditions=lambda x, log_likelihood, condition: [(condition, "within the support")],
+)
+
+
+@functools.cache
+def flat(space: Space) -> Distribution:
+    """The same density everywhere in a space. An array's one argument is where it starts."""
+    if space.rank:
+        return replace(
+            FLAT,
+            space=space,
+            parameters=(Parameter("start", rank=space.rank),),
+            log_density=lambda x, start: 0,
+            typical=lambda start: start,
+        )
+    return FLAT if space is Space.REAL else replace(FLAT, space=space)

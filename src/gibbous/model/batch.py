@@ -1,0 +1,87 @@
+"""Evaluating expressions in many states at once, with NumPy."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.algebra.expressions import (
+    INFINITY,
+    ONE,
+    Counter,
+    Domain,
+    Expr,
+    Loop,
+    Number,
+    Ref,
+    add,
+    all_of,
+    ifelse,
+    reduce,
+)
+from gibbous.algebra.rewrite import transform
+from gibbous.errors import number
+from gibbous.model.factors import BoundFactors
+from gibbous.model.store import Store
+from gibbous.model.tables import Table
+
+Floats: TypeAlias = NDArray[np.float64]
+
+_STATE = Counter("#state")
+_MOST_SHOWN = 8
+
+
+class Batch:
+    """`states` has arrays whose first axis counts the states. The store has all the others."""
+
+    def __init__(self, store: Store, states: Mapping[str, Floats], count: int) -> None:
+        self.store, self.states, self.count = store, dict(states), count
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        stem = name.removesuffix(_STATE.name)
+        return self.store.shape(name) if stem == name else self.states[stem].shape
+
+    def values(self, name: str) -> Floats:
+        stem = name.removesuffix(_STATE.name)
+        return self.store.values(name) if stem == name else self.states[stem].reshape(-1)
+
+    def take(self, rows: NDArray[np.integer]) -> Batch:
+        return Batch(self.store, {name: x[rows] for name, x in self.states.items()}, len(rows))
+
+    def having(self, name: str, values: Floats) -> Batch:
+        return Batch(self.store, self.states | {name: values}, self.count)
+
+    def evaluate(self, x: Expr, domain: Domain = Domain()) -> Floats:
+        """By state, and by row of a domain whose limits the data fix."""
+
+        def in_each_state(node: Expr) -> Expr:
+            if isinstance(node, Ref) and node.name in self.states:
+                return Ref(node.name + _STATE.name, (_STATE, *node.indices))
+            return node
+
+        states = Domain((Loop(_STATE, ONE, Number(float(self.count))),))
+        table = Table(self).under(states, domain)
+        values = table.flat(table.evaluate(transform(x, in_each_state)))
+        return values.reshape(self.count, -1).astype(float)
+
+    def describe(self, state: int, names: frozenset[str]) -> str:
+        """Such as `x = 0.5, y = 2`."""
+        shown = [
+            f"{self.store.element_at(name, k)} = {number(float(f'{value:.4g}'))}"
+            for name, values in self.states.items()
+            if name in names
+            for k, value in enumerate(values[state].reshape(-1)[: _MOST_SHOWN + 1])
+        ]
+        return ", ".join(shown[:_MOST_SHOWN] + ["..."] * (len(shown) > _MOST_SHOWN))
+
+
+def joint_log_density(model: BoundFactors) -> Expr:
+    """As one expression, for a model that stores no deterministic node."""
+    rows = (
+        (x.domain, all_of(c.test for c in x.law.conditions(x.node)), x.law.log_density(x.node))
+        for _, x in model.pieces
+    )
+    return add(*(reduce("add", d, ifelse(test, value, -INFINITY)) for d, test, value in rows))

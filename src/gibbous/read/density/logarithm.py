@@ -1,0 +1,130 @@
+"""A product as a list of log factors and conditions, taking only the steps that signs allow."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from gibbous.algebra.expressions import (
+    ONE,
+    ZERO,
+    Call,
+    Domain,
+    Expr,
+    Reduce,
+    add,
+    all_of,
+    is_test,
+    log,
+    multiply,
+    operands,
+    split_number,
+    split_power,
+)
+from gibbous.algebra.rewrite import refs, separated, substitute
+from gibbous.algebra.sums import spread
+from gibbous.errors import Span
+from gibbous.read.density.signs import Signs
+
+
+@dataclass(frozen=True)
+class Factor:
+    """For each pass through a domain: exp(log_value) where the condition holds, and else 0."""
+
+    span: Span
+    domain: Domain
+    log_value: Expr = ZERO
+    condition: Expr = ONE
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """A value that must not be negative, though that could not be proved."""
+
+    span: Span
+    domain: Domain
+    value: Expr
+    cause: str
+
+
+class Logarithm:
+    def __init__(
+        self, product: Expr, span: Span, places: Mapping[Expr, Span], signs: Signs
+    ) -> None:
+        self._places, self._signs = places, signs
+        self.doubts: list[Doubt] = []
+        for part in operands("multiply", product):
+            signs.assume(part)
+        found = self._factors(product, ONE, Domain(), span)
+        self.factors = [y for x in found for y in _by_element(self._with_zeros(x))]
+
+    def _factors(self, x: Expr, exponent: Expr, domain: Domain, span: Span) -> Iterator[Factor]:
+        """Those of x^exponent, which is defined only if x is not negative."""
+        unsure, places = ONE + 0, []
+        for part in operands("multiply", x):
+            base, power = split_power(part)
+            place = self._places.get(part) or self._places.get(base) or span
+            is_root = not self._signs.of(power).is_integer
+            if is_test(part) and exponent == ONE:
+                yield Factor(place, domain, condition=part)
+            elif power != ONE and (is_root or self._signs.is_not_negative(base)):
+                yield from self._factors(base, exponent * power, domain, place)
+            elif isinstance(part, Reduce) and part.function == "multiply":
+                inner, renaming = separated(part.domain, domain.counters | exponent.counters)
+                loops = Domain(domain.loops + inner.loops)
+                yield from self._factors(substitute(part.body, renaming), exponent, loops, place)
+            elif self._signs.is_not_negative(part):
+                yield Factor(place, domain, exponent * log(part))
+            elif self._signs.is_not_negative(-part):
+                unsure = -unsure
+                yield Factor(place, domain, exponent * log(-part))
+            else:
+                unsure *= part
+                places.append(place)
+        if unsure != ONE:
+            place = places[0] if len(places) == 1 else span
+            cause = "the density is negative"
+            if exponent != ONE:
+                cause = "the density is not a real number, as a negative value has no such power,"
+            self.doubts.append(Doubt(place, domain, unsure, cause))
+            yield Factor(place, domain, exponent * log(unsure))
+
+    def _with_zeros(self, factor: Factor) -> Factor:
+        """1 / k! is 0 for a negative integer k, so choose(n, x) confines x to 0..n."""
+        conditions = [factor.condition]
+        for weight, term in map(split_number, operands("add", spread(factor.log_value))):
+            if not (isinstance(term, Call) and term.function == "lgamma"):
+                continue
+            (x,) = term.arguments
+            if weight < 0 and self._signs.of(x).is_integer:
+                conditions.append(ONE if self._signs.least(x) > 0 else spread(x - 1) >= 0)
+            elif not self._signs.is_not_negative(x):
+                cause = "a factorial or gamma function has a negative argument"
+                self.doubts.append(Doubt(factor.span, factor.domain, x, cause))
+        return replace(factor, condition=all_of(conditions))
+
+
+def _by_element(factor: Factor) -> Iterator[Factor]:
+    """A sum over the elements of a variable becomes rows, so that an update reads only its own."""
+    rest = []
+    for term in operands("add", spread(factor.log_value)):
+        parts = operands("multiply", term)
+        sums = [x for x in parts if _sums_a_variable(x)]
+        if len(sums) == 1 and isinstance(total := sums[0], Reduce):
+            scale = multiply(*(x for x in parts if x is not total))
+            inner, renaming = separated(total.domain, factor.domain.counters)
+            domain = Domain(factor.domain.loops + inner.loops)
+            yield from _by_element(
+                Factor(factor.span, domain, scale * substitute(total.body, renaming))
+            )
+        else:
+            rest.append(term)
+    is_split = len(rest) < len(operands("add", spread(factor.log_value)))
+    factor = replace(factor, log_value=add(*rest)) if is_split else factor
+    if (factor.log_value, factor.condition) != (ZERO, ONE):
+        yield factor
+
+
+def _sums_a_variable(x: Expr) -> bool:
+    is_sum = isinstance(x, Reduce) and x.function == "add"
+    return is_sum and any(ref.indices and not ref.is_known for ref in refs(x))

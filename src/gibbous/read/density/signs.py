@@ -1,0 +1,73 @@
+"""What the supports and the indicators prove about the sign of an expression."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+
+from gibbous.algebra.expressions import Call, Expr, Number, Reduce, Ref, operands, split_number
+from gibbous.algebra.functions import TINY
+from gibbous.algebra.intervals import Interval, interval
+from gibbous.algebra.sums import spread
+from gibbous.read.density.supports import Support
+
+_MOST_GAPS = 2  # In one proof.
+
+
+class Signs:
+    def __init__(self, known: Mapping[str, Interval], supports: Sequence[Support]) -> None:
+        """`known` has the ranges of the data. The others are narrowed from their supports."""
+        self.ranges = dict(known)
+        self._gaps: list[Expr] = []  # Each is 0 or more wherever the density is positive.
+        for _ in supports:
+            before = dict(self.ranges)
+            self.ranges |= {x.name: self.range_of(x) for x in supports if x.name not in known}
+            if self.ranges == before:
+                break
+        for support in (x for x in supports if not x.domain.loops):
+            self.assume(support.lower <= support.element)
+            self.assume(support.element <= support.upper)
+
+    def range_of(self, support: Support) -> Interval:
+        lowest, highest = self.of(support.lower).lowest, self.of(support.upper).highest
+        is_positive = support.is_open[0] or not (support.is_integer or support.element.is_known)
+        return Interval(
+            TINY if lowest == 0 and is_positive else lowest, highest, support.is_integer
+        )
+
+    def of(self, x: Expr) -> Interval:
+        return interval(x, self._of_ref)
+
+    def _of_ref(self, ref: Ref) -> Interval:
+        return self.ranges.get(ref.name, Interval())
+
+    def assume(self, condition: Expr) -> None:
+        for test in operands("and", condition):
+            match test:
+                case Call("less" | "at_most", (a, b)):
+                    self._gaps.append(spread(b - a))
+
+    def is_not_negative(self, x: Expr) -> bool:
+        if self.least(x) >= 0:
+            return True
+        match x:
+            case Call("multiply", factors):
+                return all(map(self.is_not_negative, factors))
+            case Call("pow", (base, _)) | Reduce(_, base, "add" | "multiply"):
+                return self.is_not_negative(base)
+        return False
+
+    def least(self, x: Expr, gaps: int = _MOST_GAPS) -> float:
+        """A lower bound: that of x less a multiple of a gap is one too."""
+        best = self.of(x := spread(x)).lowest
+        weights = _weights(x)
+        for gap in self._gaps if gaps and best <= 0 else ():
+            shares = {weights.get(term, 0) / w for term, w in _weights(gap).items()}
+            for share in (share for share in shares if 0 < share < math.inf):
+                best = max(best, self.least(x - spread(gap, share), gaps - 1))
+        return best
+
+
+def _weights(x: Expr) -> dict[Expr, float]:
+    terms = (split_number(term) for term in operands("add", x) if not isinstance(term, Number))
+    return {term: weight for weight, term in terms}

@@ -1,0 +1,175 @@
+"""A density as ordinary statements: a flat law for each variable, and an observation per factor."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gibbous.algebra.expressions import ONE, Expr, Extent, Number, Ref, multiply
+from gibbous.algebra.functions import TINY
+from gibbous.algebra.intervals import Interval
+from gibbous.algebra.rewrite import refs
+from gibbous.distributions.constraints import LOG_LIKELIHOOD
+from gibbous.distributions.declaration import Space
+from gibbous.distributions.law import Law
+from gibbous.distributions.placeholders import CONDITIONAL_FACTOR, flat
+from gibbous.errors import GibbousError, Source, Span, number
+from gibbous.model.binding import Values
+from gibbous.model.statements import Stochastic
+from gibbous.model.store import Store
+from gibbous.read.density.formula import FormulaReader, Symbol
+from gibbous.read.density.logarithm import Doubt, Factor, Logarithm
+from gibbous.read.density.signs import Signs
+from gibbous.read.density.supports import (
+    Line,
+    Support,
+    check_distinct,
+    lines_of,
+    read_shape,
+    read_support,
+)
+from gibbous.read.density.syntax import parse, right_side
+
+
+@dataclass(frozen=True)
+class Density:
+    span: Span
+    variables: list[Stochastic]
+    factors: list[Stochastic]  # Their names start with "#".
+    doubts: list[Doubt]
+    ranges: dict[str, Interval]  # Of the constants.
+    lacking: list[Ref]  # The constants that have no value.
+
+    def observations(self, data: Values) -> Values:
+        """The data, with a value at which to observe each factor."""
+        store = Store(self.factors, {}, data)
+        return {**data, **{x.name: np.zeros(store.shape(x.name)) for x in self.factors}}
+
+
+def read_density(source: Source, variables: object, constants: object, data: Values) -> Density:
+    unknown, fixed = lines_of(variables, "variables"), lines_of(constants, "constants")
+    if not unknown:
+        raise GibbousError("the density has no variables", cure='Name them: {"x": "real"}.')
+    symbols = _symbols(unknown, fixed, data)
+    supports = [read_support(line, symbols) for line in unknown]
+    ranges = [read_support(line, symbols) for line in fixed]
+    span, reader = right_side(source), FormulaReader(source, symbols)
+    formula, *conditions = parse(span, symbols)
+    product = multiply(reader.read(formula), *map(reader.condition, conditions))
+    bounds = [x for s in supports for x in (s.lower, s.upper, *s.domain.parts)]
+    used = {x.name: x for x in reversed([*refs(product, *bounds)]) if x.is_known}
+    given = {name: _range_of(name, data) for name in used.keys() & data.keys()}
+    implied = {k: x for k, x in _implied(supports).items() if k not in (r.name for r in ranges)}
+    signs = Signs(implied | given, [*ranges, *supports])
+    for support in (*ranges, *supports):
+        _check_values(support, signs, data)
+    logarithm = Logarithm(product, span := reader.span(formula), reader.places, signs)
+    flats, ties = _acyclic(supports, signs)
+    factors = [_observation(k, x) for k, x in enumerate([*logarithm.factors, *ties], 1)]
+    known = {name: signs.of(ref) for name, ref in used.items()}
+    lacking = [ref for name, ref in reversed(used.items()) if name not in data]
+    return Density(span, flats, factors, logarithm.doubts, known, lacking)
+
+
+def _symbols(unknown: list[Line], fixed: list[Line], data: Values) -> dict[str, Symbol]:
+    lines = [*unknown, *fixed]
+    check_distinct(lines)
+    names = [*(line.name for line in lines), *data]
+    symbols = {name: Symbol(False) for line in lines for name in (line.name, *line.mentions(names))}
+    for name, values in data.items():
+        symbols[name] = Symbol(False, tuple(Extent(name, axis) for axis in range(values.ndim)))
+    for line in unknown:
+        if line.name in data:
+            cause = f"{line.name} is a variable, but has a value in the data"
+            raise GibbousError(cause, line.span, "Remove it from one or the other.")
+        symbols[line.name] = Symbol(True, ())
+    for line in lines:
+        if line.lengths and line.name not in data:
+            symbols[line.name] = Symbol(line in unknown, read_shape(line, symbols))
+    return symbols
+
+
+def _range_of(name: str, data: Values) -> Interval:
+    values = data[name][~np.isnan(data[name])]
+    if not values.size:
+        return Interval()
+    return Interval(float(values.min()), float(values.max()), bool((values % 1 == 0).all()))
+
+
+def _implied(supports: Iterable[Support]) -> dict[str, Interval]:
+    """The n of 0..n is a whole number, and no less than 0."""
+    found = {}
+    for x in supports:
+        if isinstance(x.upper, Ref) and x.upper.is_known:
+            lowest = x.lower.value if isinstance(x.lower, Number) else -math.inf
+            lowest = lowest or (0.0 if x.is_integer else TINY)
+            found[x.upper.name] = Interval(lowest, math.inf, x.is_integer)
+        if isinstance(x.lower, Ref) and x.lower.is_known and x.is_integer:
+            found.setdefault(x.lower.name, Interval(is_integer=True))
+    return found
+
+
+def _check_values(support: Support, signs: Signs, data: Values) -> None:
+    name, allowed = support.name, signs.range_of(support)
+    if name in support.lower.unknowns | support.upper.unknowns:
+        cure = "Bound it by constants or by other variables."
+        raise GibbousError(f"the support of {name} depends on {name}", support.span, cure)
+    if name in data:
+        given = _range_of(name, data)
+        is_on_edge = support.is_open[1] and given.highest == allowed.highest
+        is_on_edge |= support.is_open[0] and given.lowest == allowed.lowest
+        is_low, is_high = given.lowest < allowed.lowest, given.highest > allowed.highest
+        if is_low or is_high or is_on_edge or (support.is_integer and not given.is_integer):
+            shown = number(given.lowest), number(given.highest)
+            values = shown[0] if shown[0] == shown[1] else "from {} to {}".format(*shown)
+            cause = f"{name} is {values} in the data, which is outside its range"
+            raise GibbousError(cause, support.span, "Correct the data or the range.")
+    if support.is_integer:
+        is_empty = np.ceil(allowed.lowest) > np.floor(allowed.highest)
+    else:
+        is_empty = signs.of(support.upper - support.lower).highest <= 0 and name not in data
+    if is_empty or math.inf in (allowed.lowest, -allowed.highest):
+        ends = "from {} to {}".format(*(number(x * (x != TINY)) for x in allowed._ends))
+        cause = f"the support of {name} is empty: it runs {ends}"
+        raise GibbousError(cause, support.span, "Put the lower end first, below the upper.")
+
+
+def _acyclic(supports: Sequence[Support], signs: Signs) -> tuple[list[Stochastic], list[Factor]]:
+    """A bound that would close a cycle gives way to a number, and becomes a condition."""
+    parents: dict[str, set[str]] = {x.name: set() for x in supports}
+    flats, ties = [], []
+    for x in supports:
+        values = signs.ranges[x.name]
+        bounds: list[Expr] = []
+        for bound, test, end in (
+            (x.lower, x.lower <= x.element, values.lowest * (values.lowest != TINY)),
+            (x.upper, x.element <= x.upper, values.highest),
+        ):
+            if x.name in _ancestors(bound.unknowns, parents):
+                ties.append(Factor(x.span, x.domain, condition=test))
+                bound = Number(end)
+            parents[x.name] |= bound.unknowns
+            bounds.append(bound)
+        distribution = flat(Space.INTEGER if x.is_integer else Space.REAL)
+        law = Law(distribution, (), bounds[0], bounds[1], is_censored=True)
+        flats.append(Stochastic(x.span, x.domain, x.element, law=law))
+    return flats, ties
+
+
+def _ancestors(names: Iterable[str], parents: Mapping[str, set[str]]) -> set[str]:
+    found = set(names)
+    while more := {parent for name in found for parent in parents[name]} - found:
+        found |= more
+    return found
+
+
+def _observation(position: int, factor: Factor) -> Stochastic:
+    law = Law(LOG_LIKELIHOOD, (factor.log_value,))
+    if factor.condition != ONE:
+        law = Law(CONDITIONAL_FACTOR, (factor.log_value, factor.condition))
+    indices = tuple(loop.counter - loop.first + 1 for loop in factor.domain.loops)
+    element = Ref(f"#{position}", indices, True, factor.span)
+    return Stochastic(factor.span, factor.domain, element, law=law)

@@ -1,0 +1,66 @@
+"""From the text of a formula to a parse tree, within limits of size and depth."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Collection
+
+import lark
+
+from gibbous.errors import GibbousError, Source, Span
+from gibbous.read.bugs.syntax import Tree, span_of
+from gibbous.read.density.tokens import tokens
+
+MOST_CHARACTERS = 10_000
+_MOST_LEVELS = 80  # Of the parse tree: brackets and operators together.
+
+# Such as `f(x, y) \propto`, `p(x | y) =` or `f_{X,Y}(x, y) ∝`.
+_HEAD = re.compile(
+    r"(?:[\s$]|\\\[|\\begin\{\w+\*?\})*"
+    r"(?:\\?\w+(?:\{[^{}]*\})?(?:\\left)?\([^()]*\)[\s&]*(?:\\propto|∝|=(?!=))|\\propto|∝)"
+)
+
+
+@functools.cache
+def _parser() -> lark.Lark:
+    return lark.Lark.open("grammar.lark", __file__, parser="lalr", propagate_positions=True)
+
+
+def check_size(source: Source) -> None:
+    if len(source.text) > MOST_CHARACTERS:
+        raise GibbousError(
+            f"the text has {len(source.text):,} characters, and the limit is {MOST_CHARACTERS:,}",
+            cure="Write repeated factors as a product over data, or use Model.from_bugs.",
+        )
+
+
+def right_side(source: Source) -> Span:
+    """A density without the name that it is given."""
+    check_size(source)
+    head = _HEAD.match(source.text)
+    return Span(source, head.end() if head else 0, len(source.text))
+
+
+def parse(span: Span, names: Collection[str]) -> list[Tree]:
+    """The formulae that stand between commas."""
+    found, parser = tokens(span, names), _parser().parse_interactive("")
+    if not found:
+        raise GibbousError("there is no formula here", span, "Write one.")
+    try:
+        for token in found:
+            parser.feed_token(token)
+        tree = parser.feed_eof(found[-1])
+    except lark.UnexpectedToken as error:
+        place = span_of(error.token, span.source)
+        what = "the formula ends too soon" if error.token.type == "$END" else None
+        cure = "Look for a missing number, name or bracket."
+        cause = f"syntax error: {what or f'unexpected {place.text!r}'}"
+        raise GibbousError(cause, place, cure) from None
+    level = [tree]
+    for _ in range(_MOST_LEVELS):
+        level = [child for node in level for child in node.children if isinstance(child, lark.Tree)]
+    if level:
+        cause = f"this is nested more than {_MOST_LEVELS} levels deep"
+        raise GibbousError(cause, span_of(level[0], span.source), "Simplify the formula.")
+    return list(tree.children)
