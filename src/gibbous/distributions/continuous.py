@@ -223,5 +223,5 @@ FLAT = Distribution(
     lambda x: 0,
     None,
     typical=lambda: 0,
-    meaning="improper: the same density everywhere",
+    meaning="improper: the same density everywhere, or within any bounds",
 )

@@ -102,7 +102,7 @@ SHIFTED_F = Distribution(
     bounds=lambda n, m, least, tau: (least, INFINITY),
     log_tails=lambda x, n, m, least, tau: _f_tails((x - least) * tau**0.5, n, m),
     quantile=lambda p, n, m, least, tau: least + _f_quantile(p, n, m) / tau**0.5,
-    meaning="location + df(n, m) / sqrt(precision); BUGS calls it df, and so may you",
+    meaning="location + df(n, m) / sqrt(precision); also written df, with four arguments",
 )
 
 

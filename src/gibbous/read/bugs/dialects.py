@@ -28,7 +28,7 @@ class _Reading:
     meanings: dict[Hashable, Span]
     values: Values
 
-    def first_difference(self, other: _Reading) -> list[Span] | None:
+    def disagreements(self, other: _Reading) -> list[Span] | None:
         """The statements that differ, perhaps none that can be named; None if the two agree."""
         both = self.meanings | other.meanings
         spans = [both[meaning] for meaning in self.meanings.keys() ^ other.meanings.keys()]
@@ -67,7 +67,7 @@ def _the_valid_reading(
             raise errors[0]
         told = (f"As {d.upper()} reads it, {e}" for d, e in zip(DIALECTS, errors, strict=True))
         raise GibbousError("\n\n".join(["this model fails in both dialects.", *told]))
-    if errors or (spans := readings[0].first_difference(readings[1])) is None:
+    if errors or (spans := readings[0].disagreements(readings[1])) is None:
         return readings[0].specification
     inside = [p for p in places if any(s.start <= p[0].start < s.stop for s in spans)]
     span, advice = (inside or places)[0]
@@ -93,8 +93,8 @@ def _reading(tree: Tree, source: Source, data: Values | None, dialect: str) -> _
         binding = bind(specification, data)
         statements, store = [s for step in binding.steps for s in step.statements], binding.store
         facts = Facts(statements, store)
-        values = {name: store.values(name) for name in {*store.definitions, *store.data} - {*data}}
-        values |= {name: store.values(name) for name in store.definitions}
+        computed = store.definitions.keys() | (store.data.keys() - data.keys())
+        values = {name: store.values(name) for name in computed}
     must_be_fixed = _fixed_in_jags(tree, source) if dialect == "jags" else set()
     for s in statements:
         is_checked = isinstance(s, Stochastic) and s.span.start in must_be_fixed
