@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from gibbous.algebra.expressions import (
     IDENTITIES,
     Binder,
+    Call,
     Counter,
     Domain,
     Expr,
@@ -80,7 +81,7 @@ class Cases:
             if not (hits or always or wants_misses):
                 continue
             rows, pinned = eliminate(_narrowed(domain, hits, misses))
-            kept = simplified(rows, known.scope, self._facts.decide)
+            kept = simplified(rows, known.scope, self._decide)
             if kept is None or (hits and self._facts.is_empty((*known.scope, kept))):
                 continue
             true = {substitute(test, pinned) for key in hits for test in key}
@@ -89,6 +90,13 @@ class Cases:
             resolved = (self._resolved(substitute(x, pinned), inner) for x in expressions)
             counters = {old: substitute(new, pinned) for old, new in renaming.items()}
             yield Case(kept, tuple(resolved), pinned | counters)
+
+    def _decide(self, condition: Expr, scope: Scope) -> bool | None:
+        """Without data, a loop is taken to be long enough to reach any element that is named."""
+        match condition:
+            case Call("at_most", (Number(), limit)) if not (limit.counters or limit.unknowns):
+                return self._facts.presume(condition, scope)
+        return self._facts.decide(condition, scope)
 
     def _patterns(
         self, domain: Domain, keys: list[Key], hits: list[Key], misses: list[Key], scope: Scope
@@ -154,7 +162,7 @@ class Cases:
             return x.with_children([*x.domain.parts, self._resolved(x.body, inner)])
         # A sum with one mention is the subject's term plus the sum of the others.
         parts = (
-            tidy(x.function, case.domain, case.expressions[0], known.scope, self._facts.decide)
+            tidy(x.function, case.domain, case.expressions[0], known.scope, self._decide)
             for case in self._split(x.domain, [x.body], known, wants_misses=True)
         )
         combine = functools.partial(call, x.function)

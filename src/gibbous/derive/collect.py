@@ -255,7 +255,9 @@ class Collector:
                 for part in candidates.get(node.function, ()):
                     is_free = part.counters <= x.counters and not self._subject.is_in(part)
                     if is_free and self._facts.interval(part).is_binary:
-                        yield part
+                        # 1 - z is split on z, which settles every other use of z too.
+                        own = self._facts.switches(part)
+                        yield own[0] if len(own) == 1 and not is_test(part) else part
 
 
 def _chosen(test: Expr, yes: Terms, no: Terms) -> Terms:

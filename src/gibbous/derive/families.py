@@ -54,6 +54,7 @@ class Match:
     value: Expr = DRAWN
     lower: Expr = -INFINITY
     upper: Expr = INFINITY
+    linear: Expr = ZERO  # Of a normal: its precision times its mean.
 
     @property
     def is_truncated(self) -> bool:
@@ -138,7 +139,7 @@ class Matcher:
             return None
         precision = spread(found[1], -2)
         match = _named(continuous.NORMAL, spread(found[0]) / precision, precision)
-        return self._on(match, -INFINITY, INFINITY)
+        return self._on(replace(match, linear=spread(found[0])), -INFINITY, INFINITY)
 
     def _log_normal(self) -> Match | None:
         found = self._coefficients(log(self._value), log(self._value) ** 2)
@@ -146,7 +147,7 @@ class Matcher:
             return None
         precision = spread(found[1], -2)
         match = _named(continuous.LOG_NORMAL, spread(found[0] + 1) / precision, precision)
-        return self._on(match, ZERO, INFINITY)
+        return self._on(replace(match, linear=spread(found[0] + 1)), ZERO, INFINITY)
 
     def _gamma(self) -> Match | None:
         """In v less a shift, or in a power of v."""
@@ -264,7 +265,7 @@ class Matcher:
         mean = tabulate(
             shape, lambda j: total(shape, lambda k: at(covariance, j, k) * at(linear, k))
         )
-        return _named(multivariate.MULTIVARIATE_NORMAL, mean, precision)
+        return replace(_named(multivariate.MULTIVARIATE_NORMAL, mean, precision), linear=linear)
 
     def _dirichlet(self) -> Match | None:
         if not (found := self._coefficients(log(self._subject.value(A)))):

@@ -61,6 +61,8 @@ class Support:
         )
 
     def _holds(self, tight: Expr, loose: Expr, sign: int) -> bool:
+        if tight == -sign * INFINITY:  # Without data, any test of an array's size is presumed.
+            return loose == tight
         test = loose <= tight if sign > 0 else tight <= loose
         return self._facts.decide(test, self._subject.scope) is True
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gibbous.algebra.expressions import Domain, Expr, Ref, operands
 from gibbous.algebra.sums import spread
@@ -34,9 +35,12 @@ class Divergence:
 
 
 def divergence(
-    log_density: Expr, inside: Expr, bounds: tuple[Expr, Expr], is_integer: bool, batch: Batch
+    log_density: Expr, inside: Expr, bounds: tuple[Expr, Expr], is_integer: bool, batch: Batch, is_ratio: bool
 ) -> Divergence | None:
-    """The density is a function of `POINT`, and is 0 where the test `inside` fails."""
+    """The density is a function of `POINT`, and is 0 where the test `inside` fails.
+
+    In a ratio of densities, an infinite value proves nothing: the divisor may have underflowed.
+    """
     terms = [x for x in operands("add", spread(log_density)) if POINT.name in x.unknowns]
     for bound, outward in zip(bounds, (-1, 1), strict=True):
         end = batch.evaluate(bound)[:, :1]
@@ -50,21 +54,22 @@ def divergence(
         rows = np.repeat(np.arange(batch.count), len(_DISTANCES))
         ladder = batch.take(rows).having(POINT.name, points.reshape(-1))
         inner, *values = (
-            ladder.evaluate(x, Domain()).reshape(points.shape) for x in (inside, *terms)
+            ladder.evaluate(x).reshape(points.shape) for x in (inside, *terms)
         )
         with np.errstate(all="ignore"):
             heights = np.where(inner != 0, sum(values) + np.log(distances), -np.inf)
             noise = _ROUNDING * sum(map(abs, values), np.zeros(points.shape))
+            is_usable = is_usable & ((heights < np.inf) | (not is_ratio))
             is_improper = _never_falls(np.where(is_usable, heights, np.nan), noise)
         if is_improper.any():
             return Divergence(state := int(is_improper.argmax()), float(end[state, 0]))
     return None
 
 
-def _never_falls(heights: Floats, noise: Floats) -> np.typing.NDArray[np.bool_]:
+def _never_falls(heights: Floats, noise: Floats) -> NDArray[np.bool_]:
     verdict = np.zeros(len(heights), bool)
     for k in range(1, heights.shape[1]):
-        rise = np.where(heights[:, k] == -np.inf, -np.inf, heights[:, k] - heights[:, k - 1])
+        rise = np.where(np.isinf(heights[:, k]), heights[:, k], heights[:, k] - heights[:, k - 1])
         error = noise[:, k] + noise[:, k - 1]
         is_clear = np.isinf(rise) | (abs(rise) > error) | ((error < _FLAT) & ~np.isnan(rise))
         verdict = np.where(is_clear, rise > -_FLAT, verdict)

@@ -1,0 +1,101 @@
+"""The factors that mention an unknown, and its Markov blanket, read off the derivation's terms."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from gibbous.algebra.expressions import Binder, Call, Counter, Domain, Expr, Ref
+from gibbous.algebra.rewrite import separated, substitute
+from gibbous.derive.conditional import Term
+from gibbous.explain.derivation.lookup import is_factor_only
+from gibbous.explain.derivation.result import Result
+from gibbous.model.statements import Stochastic
+
+ALL = Counter("·")  # An index that runs over every value.
+
+
+@dataclass(frozen=True)
+class Factor:
+    """Some rows of a statement, with letters for counters. An opaque one has all its rows."""
+
+    statement: Stochastic
+    domain: Domain
+    node: Expr
+    given: tuple[Ref, ...]
+    log_density: Expr
+    varying: Expr  # The part of the log density that mentions the subject.
+    conditions: tuple[Expr, ...]
+    is_prior: bool
+
+
+def factors_of(result: Result) -> list[Factor]:
+    derived, subject = result.derived, result.subject
+    found = [_factor(result, term, derived.varying_part(term)) for term in derived.terms]
+    for statement in derived.opaque:
+        density, conditions = result.factors.density(statement)
+        domain, names = separated(statement.domain, subject.domain.counters)
+        density, *tests = (substitute(x, names) for x in (density, *conditions))
+        found.append(_factor(result, Term(statement, domain, names, density, tuple(tests)), density))
+    return sorted(found, key=lambda factor: not factor.is_prior)
+
+
+def _factor(result: Result, term: Term, varying: Expr) -> Factor:
+    subject, statement = result.subject, term.factor
+    domain, letters = result.tidier.relettered(term.domain, subject.domain.counters)
+
+    def shown(x: Expr) -> Expr:
+        return result.shown(substitute(x, letters), domain)
+
+    node = shown(substitute(statement.node, term.counters))
+    # Where z[i] = k, mu[z[i]] is mu[k].
+    ties = (x.arguments for x in term.domain.conditions if isinstance(x, Call) and x.function == "equal")
+    picked = {a: b for a, b in ties if not b.unknowns}
+    inputs = [shown(substitute(substitute(x, term.counters), picked)) for x in statement.inputs]
+    return Factor(
+        statement,
+        domain.with_parts([result.shown(x, domain) for x in domain.parts]),
+        node,
+        random_nodes(result, inputs),
+        shown(term.log_density),
+        shown(varying),
+        tuple(map(shown, term.conditions)),
+        is_prior=node == result.node,
+    )
+
+
+def random_nodes(result: Result, expressions: Iterable[Expr]) -> tuple[Ref, ...]:
+    """The references to stochastic or stored nodes, with `ALL` for an index that is summed over."""
+    names = {s.name for s in result.factors.stochastic if not is_factor_only(s)} | result.factors.stored
+
+    def visit(x: Expr, bound: frozenset[Counter]) -> Iterator[Ref]:
+        if isinstance(x, Ref) and x.name in names:
+            indices = [ALL if index.counters & bound else index for index in x.indices]
+            yield x.with_children([] if set(indices) == {ALL} else indices)
+        for child in x.children:
+            yield from visit(child, bound | x.domain.counters if isinstance(x, Binder) else bound)
+
+    return tuple(dict.fromkeys(ref for x in expressions for ref in visit(x, frozenset())))
+
+
+def blanket_of(result: Result, factors: Iterable[Factor]) -> dict[str, dict[Expr, Domain]]:
+    """For each role, its nodes, each with the rows that its own counters run over."""
+    roles: dict[str, dict[Expr, Domain]] = {"parents": {}, "children": {}, "others": {}}
+    own = {result.node, *random_nodes(result, [result.node])}
+
+    def note(role: str, node: Expr, domain: Domain) -> None:
+        seen = (x for nodes in roles.values() for x in nodes)
+        if node not in own and node not in seen:
+            loops = tuple(x for x in domain.loops if x.counter in node.counters)
+            tests = [x for x in domain.conditions if not x.unknowns and x.counters & node.counters]
+            is_closed = all(x.counters & domain.counters <= node.counters for x in tests)
+            roles[role][node] = Domain(loops, tuple(tests)) if is_closed else domain
+
+    factors = list(factors)
+    for factor in factors:
+        if not factor.is_prior and not is_factor_only(factor.statement):
+            note("children", random_nodes(result, [factor.node])[0], factor.domain)
+    for factor in factors:
+        for node in (*factor.given, *random_nodes(result, factor.domain.conditions)):
+            note("parents" if factor.is_prior else "others", node, factor.domain)
+    return roles

@@ -1,0 +1,148 @@
+"""A full conditional at a state, as a frozen SciPy distribution."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import stats
+
+from gibbous.algebra.expressions import Expr, all_of
+from gibbous.errors import GibbousError, listing, number
+from gibbous.explain.derivation import normalised
+from gibbous.explain.derivation.result import Result
+from gibbous.explain.derivation.values import Numbers, Site, arrays_at
+from gibbous.model.binding import Values
+from gibbous.model.store import located
+from gibbous.model.tables import Arrays, Table
+
+# Each takes the parameters of a match, by name.
+_FAMILIES: dict[str, Callable[..., Any]] = {
+    "Normal": lambda mean, precision: stats.norm(mean, precision**-0.5),
+    "LogNormal": lambda log_mean, precision: stats.lognorm(precision**-0.5, scale=np.exp(log_mean)),
+    "Gamma": lambda shape, rate, shift=0: stats.gamma(shape, loc=shift, scale=1 / rate),
+    "Exponential": lambda rate, shift=0: stats.expon(loc=shift, scale=1 / rate),
+    "InverseGamma": lambda shape, scale: stats.invgamma(shape, scale=scale),
+    "GeneralizedGamma": lambda shape, rate, power: stats.gengamma(shape, power, scale=rate ** (-1 / power)),
+    "Beta": lambda a, b, scale=1, shift=0: stats.beta(a, b, loc=shift, scale=scale),
+    "Uniform": lambda lower, upper: stats.uniform(lower, upper - lower),
+    "Pareto": lambda shape, minimum: stats.pareto(shape, scale=minimum),
+    "Poisson": lambda rate, shift=0: stats.poisson(rate, loc=shift),
+    "Binomial": lambda probability, size, shift=0: stats.binom(size, probability, loc=shift),
+    "Geometric": lambda probability, shift=0: stats.geom(probability, loc=shift - 1),
+    "NegativeBinomial": lambda probability, size, shift=0: stats.nbinom(size, probability, loc=shift),
+    "MultivariateNormal": lambda mean, precision: stats.multivariate_normal(mean, stats.Covariance.from_precision(precision)),
+    "Dirichlet": lambda concentration: stats.dirichlet(concentration),
+    "Wishart": lambda rate, df: stats.wishart(float(df), np.linalg.inv(rate)),
+}
+# Points for quadrature. Where algebra cannot see, each one recomputes the model.
+_POINTS, _POINTS_IF_OPAQUE = 2001, 201
+
+
+def frozen(result: Result, state: Values) -> Any:
+    with located(result.subject.span):
+        return _Freezer(result, state).distribution()
+
+
+def rows_at(result: Result, state: Values, arrays: Arrays) -> Table:
+    """The subject's rows, or the one whose counters the state gives."""
+    table = Table(arrays).under(result.subject.domain)
+    for counter in result.subject.domain.counters:
+        if counter.name in state and counter.name not in result.tidier.names:
+            wanted = float(state[counter.name].reshape(-1)[0])
+            table = table.take(np.flatnonzero(table.flat(table.counters[counter]) == wanted))
+            if not table.size:
+                cause = f"{result.subject.label} has no {counter.name} = {number(wanted)}"
+                raise GibbousError(cause, cure="Indices count from 1.")
+    return table
+
+
+class _Freezer:
+    def __init__(self, result: Result, given: Values) -> None:
+        self._result, self._derived, self._label = result, result.derived, result.subject.label
+        counters = {c.name for c in result.subject.domain.counters} - result.tidier.names
+        self._state = {name: x for name, x in given.items() if name not in counters}
+        derived, match = result.derived, result.match
+        self._needed: list[Expr] = [*derived.support.bounds, result.opaque_log_density]
+        self._needed += match.parameters.values() if match else [derived.log_density]
+        if derived.opaque:  # They read the subject's array, at whatever value is being tried.
+            self._needed.append(result.subject.node)
+        self._rows = rows_at(result, given, arrays_at(result, self._state, self._needed))
+
+    def distribution(self) -> Any:
+        match, subject, rows = self._result.match, self._result.subject, self._rows
+        if subject.axes.loops and not match:
+            cause = f"the full conditional of {self._label} has no known family, and is no number"
+            raise GibbousError(cause, cure="Compare values of it with model.log_density instead.")
+        is_plain = match is not None and not match.is_truncated and not subject.axes.loops
+        if rows.size != 1 and not is_plain:
+            letters = listing(sorted(counter.name for counter in subject.domain.counters))
+            cure = f"Ask for one element by its numbers, or give {letters} in the state."
+            raise GibbousError(f"{self._label} stands for {rows.size} distributions", cure=cure)
+        if rows.size != 1:
+            return self._named(lambda x: np.broadcast_to(rows.evaluate(x), rows.shape))
+        site = Site(subject, rows.row(0))
+        if match and not match.is_truncated:
+            return self._named(site)
+        lower, upper = (float(self._known(site, x)) for x in self._derived.support.bounds)
+        if match and match.family == "Normal":
+            mean, precision = (self._known(site, x) for x in match.law.arguments)
+            if precision > 0:
+                root = math.sqrt(precision)
+                return stats.truncnorm((lower - mean) * root, (upper - mean) * root, mean, 1 / root)
+        return self._normalised(site, lower, upper)
+
+    def _known(self, evaluate: Callable[[Expr], Numbers], x: Expr) -> Any:
+        value = evaluate(x)
+        if np.isnan(value).any():
+            lacking = Site(self._result.subject, self._rows).lacking(x)
+            cure = f"Give every value of {listing(lacking)}." if lacking else "Give a valid state."
+            raise GibbousError(f"the full conditional of {self._label} is no number here", cure=cure)
+        return value[()]
+
+    def _named(self, evaluate: Callable[[Expr], Numbers]) -> Any:
+        match = self._result.match
+        assert match
+        parameters = {name: self._known(evaluate, x) for name, x in match.parameters.items()}
+        is_valid = evaluate(all_of(x.test for x in match.law.parameter_conditions())).all()
+        try:
+            if is_valid:
+                return _FAMILIES[match.family](**parameters)
+        except (ValueError, np.linalg.LinAlgError):
+            pass
+        cause = f"at this state, {self._label} is {match.family} with invalid parameters"
+        raise GibbousError(cause, cure="Give a state at which the joint density is positive.")
+
+    def _normalised(self, site: Site, lower: float, upper: float) -> Any:
+        derived = self._derived
+
+        def log_kernel(points: Any) -> Numbers:
+            visible = site.along(derived.log_density, points)
+            return visible + self._opaque(site, points) if derived.opaque else visible
+
+        if self._result.subject.space.is_discrete:
+            return normalised.discrete(log_kernel, lower, upper, self._label)
+        points = _POINTS_IF_OPAQUE if derived.opaque else _POINTS
+        return normalised.continuous(log_kernel, lower, upper, self._label, points)
+
+    def _opaque(self, site: Site, points: Any) -> Numbers:
+        def at(value: float) -> float:
+            state = moved(site, self._state, np.asarray(value))
+            try:
+                arrays = arrays_at(self._result, state, self._needed)
+            except GibbousError:  # A deterministic node is not a number.
+                return -math.inf
+            return float(Table(arrays).evaluate(self._result.opaque_log_density))
+
+        return np.reshape([at(value) for value in np.ravel(points)], np.shape(points))
+
+
+def moved(site: Site, state: Values, value: Numbers) -> Values:
+    """The state with another value for one node."""
+    element, arrays = site.subject.element, site.row.arrays
+    values = arrays.values(element.name).copy()
+    elements = site.row.under(site.subject.axes)
+    values[elements.flat(elements.positions(element))] = value.reshape(-1)
+    return {**state, element.name: values.reshape(arrays.shape(element.name))}

@@ -1,0 +1,160 @@
+"""From what a user writes, such as `theta[3]` or `x[t]`, to the subjects that it names."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gibbous.algebra.expressions import Counter, Domain, Expr, Loop, Number, Ref, equal
+from gibbous.algebra.rewrite import refs, separated, substitute
+from gibbous.algebra.sums import eliminate
+from gibbous.derive.subject import Subject
+from gibbous.errors import GibbousError, did_you_mean, listing
+from gibbous.explain.formulae.tidying import mentioned
+from gibbous.model.factors import BoundFactors, Factors
+from gibbous.model.statements import Stochastic
+from gibbous.updates.unknown import Unknown
+
+NAME = r"[^\W\d][\w.]*"
+_ELEMENT = re.compile(rf"\s*({NAME})\s*(?:\[([^\[\]]*)\])?\s*")
+
+
+def is_factor_only(statement: Stochastic) -> bool:
+    """Whether it is a factor of a bare density, which defines no variable."""
+    return statement.name.startswith("#")
+
+
+def unknown_names(factors: Factors) -> list[str]:
+    return list(dict.fromkeys(s.name for s in factors.stochastic if not s.element.is_known))
+
+
+def subjects_named(factors: Factors, written: str) -> list[Subject]:
+    """Those with the most loops come first."""
+    found = _ELEMENT.fullmatch(written) if isinstance(written, str) else None
+    if not found:
+        cure = "Write a name, with indices if it is an array: beta, theta[i] or theta[3]."
+        raise GibbousError(f"{written!r} is not the name of a node", cure=cure)
+    name, statements = found[1], _statements(factors, found[1])
+    wholes = [Subject.of(s) for s in statements if not s.element.is_known]
+    if found[2] is None:
+        subjects = [part for whole in wholes for part in _unrolled(whole, factors)]
+        return sorted(subjects, key=lambda subject: -len(subject.domain.loops))
+    indices = [_index(text.strip(), factors) for text in found[2].split(",")]
+    if len(indices) != (rank := len(statements[0].element.indices)):
+        cause = f"{name} has {rank} {'index' if rank == 1 else 'indices'}, not {len(indices)}"
+        raise GibbousError(cause, statements[0].span, f"Write {wholes[0].label}.")
+    subjects = [x for s in statements if (x := _picked(Subject.of(s), indices, factors))]
+    if not subjects:
+        cure = f"The model defines {listing(x.label for x in wholes)}; check the limits of the loops."
+        raise GibbousError(f"no ~ statement defines {written.strip()}", statements[0].span, cure)
+    if not (subjects := [x for x in subjects if _has_unknowns(x, factors)]):
+        cure = f"Ask for an element of {name} that has no value in the data."
+        raise GibbousError(f"{written.strip()} is observed, so it has no full conditional", cure=cure)
+    return sorted(subjects, key=lambda subject: -len(subject.domain.loops))
+
+
+def _statements(factors: Factors, name: str) -> list[Stochastic]:
+    own, unknowns = [s for s in factors.stochastic if s.name == name], unknown_names(factors)
+    if name in unknowns:
+        return own
+    cure = f"The unknowns are {listing(unknowns)}." if unknowns else "The model has no unknowns."
+    if own:
+        raise GibbousError(f"{name} is observed, so it has no full conditional", own[0].span, cure)
+    store = factors.facts.store
+    for s in [*factors.statements, *(store.definitions.get(name, []) if store else [])]:
+        if s.name == name:
+            cause = f"{name} is deterministic: its parents fix it, so it has no full conditional"
+            raise GibbousError(cause, s.span, cure)
+    if name in {ref.name for s in factors.statements for ref in refs(*mentioned(s))}:
+        raise GibbousError(f"{name} is a constant, so it has no full conditional", cure=cure)
+    raise GibbousError(f"the model has no {name}", cure=did_you_mean(name, unknowns) + cure)
+
+
+def _index(text: str, factors: Factors) -> Expr | None:
+    """A number, a limit of a loop such as `T`, or a counter. None for a blank or a range."""
+    if not text or ":" in text:
+        return None
+    if re.fullmatch(r"[0-9]{1,9}", text):
+        return Number(float(text))
+    if not re.fullmatch(NAME, text):
+        raise GibbousError(f"{text} cannot be an index here", cure="Write a number or one letter.")
+    limit = Ref(text, is_known=True)
+    is_limit = any(limit in refs(*s.domain.parts) for s in factors.statements)
+    return limit if is_limit else Counter(text)
+
+
+def place_of(subject: Subject, indices: Sequence[Expr | None]) -> tuple[dict[Expr, Expr], Domain]:
+    """The counters' values at which its element has some indices, and what that leaves open."""
+    pairs = zip(subject.element.indices, indices, strict=True)
+    tests = [equal(a, b) for a, b in pairs if b is not None and not a.counters & subject.axes.counters]
+    rest, values = eliminate(subject.domain.where(*tests))
+    return values, rest
+
+
+def _picked(subject: Subject, indices: Sequence[Expr | None], factors: Factors) -> Subject | None:
+    fixed = [None if isinstance(index, Counter) else index for index in indices]
+    values, rest = place_of(subject, fixed)
+    verdicts = {x: factors.facts.decide(x, (Domain(rest.loops),)) for x in rest.conditions}
+    pairs = list(zip(subject.element.indices, indices, strict=True))
+    # Without data, x[T] is taken to be no element that the model picks by number.
+    if False in verdicts.values() or any(
+        isinstance(a, Number) and isinstance(b, Ref) and not factors.facts.store for a, b in pairs
+    ):
+        return None
+    if all(isinstance(a, Number) for a, b in pairs if isinstance(b, Counter)) and any(
+        isinstance(b, Counter) for _, b in pairs
+    ):
+        is_alone = all(not s.domain.loops for s in factors.stochastic if s.name == subject.element.name)
+        if not is_alone:
+            return None
+    open_tests = tuple(x for x, verdict in verdicts.items() if verdict is None and x.counters)
+    subject = replace(subject.pinned(values), domain=Domain(rest.loops, open_tests))
+    letters = {a: b for a, b in pairs if a in subject.domain.counters and isinstance(b, Counter)}
+    return _renamed(subject, letters)
+
+
+def _renamed(subject: Subject, letters: Mapping[Expr, Counter]) -> Subject:
+    kept = (subject.domain.counters - letters.keys()) | subject.axes.counters
+    if len(set(letters.values()) - kept) < len(letters):
+        cure = f"Give each index a letter of its own, as in {subject.label}."
+        raise GibbousError("two indices have the same letter", cure=cure)
+    names: dict[Expr, Expr] = {old: new for old, new in letters.items()}
+    loops = tuple(Loop(letters.get(x.counter, x.counter), x.first, x.last) for x in subject.domain.loops)
+    domain = Domain(loops).with_parts([substitute(x, names) for x in subject.domain.parts])
+    return replace(subject.pinned(names), domain=domain)
+
+
+def _has_unknowns(subject: Subject, factors: Factors) -> bool:
+    if subject.statement.element.is_known or not (store := factors.facts.store):
+        return not subject.statement.element.is_known
+    axes, renaming = separated(subject.axes, subject.domain.counters)
+    table = store.root.under(subject.domain, axes)
+    return bool(np.isnan(table.evaluate(substitute(subject.element, renaming))).any())
+
+
+def _unrolled(subject: Subject, factors: Factors) -> list[Subject]:
+    """Element by element, where the model picks them by number, as the sampler does."""
+    if isinstance(factors, BoundFactors):
+        parts = [x.subject for x in Unknown(subject, factors).unrolled()]
+        return [x for x in parts if _has_unknowns(x, factors)] or [subject]
+    inputs = (x for s in factors.stochastic for x in s.inputs)
+    mentions = [ref.indices for ref in refs(*inputs) if ref.name == subject.element.name]
+    for loop in subject.domain.loops:
+        if loop.counter in subject.element.indices:
+            axis = subject.element.indices.index(loop.counter)
+            picks = {x[axis] for x in mentions if isinstance(x[axis], Number)}
+            if isinstance(loop.first, Number) and isinstance(loop.last, Number):
+                values = range(int(loop.first.value), int(loop.last.value) + 1)
+                if 0 < len(values) <= 2 * len(picks):
+                    parts = [subject.pinned({loop.counter: Number(float(k))}) for k in values]
+                    return [y for x in parts for y in _unrolled(x, factors)]
+    return [subject]
+
+
+def all_subjects(factors: Factors) -> list[Subject]:
+    """In the order written."""
+    wholes = (Subject.of(s) for s in factors.stochastic if not s.element.is_known)
+    return [part for whole in wholes for part in _unrolled(whole, factors)]

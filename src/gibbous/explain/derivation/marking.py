@@ -1,0 +1,231 @@
+"""Marking an answer: its density is compared with the derived one, at made-up states.
+
+So any equivalent form is right, and a wrong one agrees only with probability 0.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gibbous.algebra.expressions import INFINITY, ONE, ZERO, Array, Expr, all_of, ifelse, log, split_power
+from gibbous.algebra.rewrite import substitute, tabulate
+from gibbous.derive.collect import Collector
+from gibbous.derive.families import DRAWN
+from gibbous.distributions.law import Law
+from gibbous.errors import GibbousError, Span, element, number
+from gibbous.explain.derivation import wording
+from gibbous.explain.derivation.invented import Invented, inside
+from gibbous.explain.derivation.result import Result
+from gibbous.explain.derivation.steps import conclusion, write
+from gibbous.explain.derivation.values import Numbers, Overlay, Site
+from gibbous.explain.document import Block, Inline, Paragraph, Printable, series
+from gibbous.model.reads import occurrences
+from gibbous.model.tables import Table
+
+_STATES, _MOST_ATTEMPTS, _ROWS = 6, 60, 6
+# Relative to the largest log density. It must see a vague prior that has been left out.
+_TOLERANCE = 1e-11
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`left ~ law`, where `left` is the node `name`, which is `node`, or a function of it."""
+
+    name: str
+    node: Expr
+    left: Expr
+    law: Law
+    span: Span
+
+
+class Verdict(Printable):
+    """True if the answer is right. It prints as the reason."""
+
+    def __init__(self, is_right: bool, *blocks: Block) -> None:
+        self._is_right, self._blocks = is_right, blocks
+
+    def __bool__(self) -> bool:
+        return self._is_right
+
+    def blocks(self) -> Sequence[Block]:
+        return self._blocks
+
+
+def mark(answer: Answer, results: Sequence[Result]) -> Verdict:
+    skipped: list[str] = []
+    for result in results:
+        marker = _Marker(answer, result)
+        if fault := marker.fault():
+            should = "The full conditional is" if result.family else "All that can be said is"
+            return Verdict(False, Paragraph("Not right: ", fault), Paragraph(should), conclusion(result))
+        skipped += marker.skipped
+    ends = [" It does not cover ", series(sorted(skipped)), ", where it reads past the end of an array."]
+    opening = Paragraph("Right: it is the same distribution as")
+    return Verdict(True, opening, *map(conclusion, results), *[Paragraph(ends)] * bool(skipped))
+
+
+class _Marker:
+    def __init__(self, answer: Answer, result: Result) -> None:
+        self._answer, self._result, self._subject = answer, result, result.subject
+        self.skipped: set[str] = set()
+        subject, law = result.subject, answer.law
+        if subject.axes.loops:
+            value = tabulate([x.last for x in subject.axes.loops], subject.value)
+        else:
+            value = substitute(answer.left, {answer.node: subject.value()})
+        self._value = value
+        if law.distribution.space.rank == subject.space.rank:
+            tests = (x.test for x in law.conditions(value, whole_numbers=True))
+            density = law.log_density(value) + (ZERO if subject.axes.loops else self._log_slope())
+            self._claimed = ifelse(all_of(tests), density, -INFINITY)
+
+    def _log_slope(self) -> Expr:
+        """Up to a constant, for a left side such as `x - 1`, `1 / x` or `log(x)`."""
+        subject, value = self._subject, self._subject.value()
+        terms = Collector(subject, self._result.factors.facts).kernel(self._value, subject.scope)
+        base, exponent = split_power(next(iter(terms), ONE))
+        if len(terms) != 1 or (base not in (value, log(value))) or subject.is_in(exponent) or (base != value and exponent != ONE):
+            cure = "Put there the unknown itself, or a shift, a multiple, a power or the log of it."
+            raise GibbousError("this left side cannot be marked", self._answer.span, cure)
+        if subject.space.is_discrete:
+            return ZERO
+        return (exponent - 1) * log(value) if base == value else -log(value)
+
+    def fault(self) -> Inline | None:
+        result, claimed = self._result, self._answer.law.distribution
+        if (claimed.space.rank, claimed.space.is_discrete) != (self._subject.space.rank, self._subject.space.is_discrete):
+            return [f"the support is off. A {claimed.family} cannot be the law of ", self._support(), "."]
+        if result.derived.opaque:
+            cause = f"an answer for {self._subject.label} cannot be marked: {result.derived.obstacle}"
+            raise GibbousError(cause, self._answer.span, "Check it against model.log_density.")
+        compared = 0
+        for seed in range(_MOST_ATTEMPTS):
+            rng = np.random.default_rng(seed)
+            for site in self._sites(Invented(result.factors, rng), rng):
+                points = self._points(site, rng)
+                true = self._true(site, points)
+                if np.isfinite(true).any():
+                    compared += 1
+                    if fault := self._difference(site, points, true):
+                        return [self._place(site, compared), fault]
+            if compared and seed >= _STATES:
+                return None
+        if self.skipped:
+            return "it reads past the end of an array."
+        cause = f"no possible state could be made up at which to mark {self._subject.label}"
+        raise GibbousError(cause, self._answer.span, "Compare it with conditional(...).at(state).")
+
+    def _label(self, site: Site) -> str:
+        return element(self._subject.element.name, [float(site(x)) for x in self._subject.element.indices if not x.counters & self._subject.axes.counters])
+
+    def _place(self, site: Site, compared: int) -> str:
+        return f"at {self._label(site)}, " if compared > 1 and self._subject.domain.loops else ""
+
+    def _sites(self, arrays: Invented, rng: np.random.Generator) -> Iterator[Site]:
+        """Both ends of the subject's rows, and a few between."""
+        table = Table(arrays).under(self._subject.domain)
+        between = rng.integers(table.size, size=_ROWS) if table.size else []
+        for row in dict.fromkeys([*between, 0, table.size - 1] if table.size else []):
+            site = Site(self._subject, table.row(int(row)))
+            if self._reads_past_an_end(site):
+                self.skipped.add(self._label(site) if self._result.factors.facts.store else "the ends")
+            else:
+                yield site
+
+    def _reads_past_an_end(self, site: Site) -> bool:
+        return any(
+            ((found := use.table.evaluate(index)) < 1).any() or (found > length).any()
+            for x in self._answer.law.expressions
+            for use in occurrences(x, site.row)
+            if use.table.size
+            for index, length in zip(use.ref.indices, site.row.arrays.shape(use.ref.name), strict=True)
+        )
+
+    def _points(self, site: Site, rng: np.random.Generator) -> Numbers:
+        """Across the support, and on each side of every bound of either law."""
+        subject = self._subject
+        if subject.axes.loops:
+            shape = tuple(int(site(x.last)) for x in subject.axes.loops)
+            return inside(subject.space, (8, *shape), rng)
+        own = [float(site(x)) for x in self._result.derived.support.bounds]
+        ends = [x for x in own + [float(site(x)) for x in self._answer.law.bounds] if math.isfinite(x)]
+        steps = np.arange(13.0) if subject.space.is_discrete else rng.uniform(1, 2, 8) * np.geomspace(1e-3, 10, 8)
+        points = [end + sign * steps for end in ends or [0.0] for sign in (1, -1)]
+        if all(map(math.isfinite, own)):
+            between = own[0] + (own[1] - own[0]) * rng.uniform(0.05, 0.95, 8)
+            points.append(np.round(between) if subject.space.is_discrete else between)
+        return np.concatenate(points)
+
+    def _true(self, site: Site, points: Numbers) -> Numbers:
+        true = site.along(self._result.derived.log_density, points)
+        if self._subject.axes.loops:
+            return true
+        lower, upper = map(site, self._result.derived.support.bounds)
+        return np.where((lower <= points) & (points <= upper), true, -np.inf)
+
+    def _difference(self, site: Site, points: Numbers, true: Numbers) -> Inline | None:
+        if isinstance(self._value, Array):
+            lengths = {int(site(n)) for x in self._answer.law.arguments for n in getattr(x, "shape", ())}
+            if lengths != {points.shape[-1]}:
+                return "its arguments are not as long as the node."
+        claimed = site.along(self._claimed, points)
+        possible, allowed = np.isfinite(true), np.isfinite(claimed)
+        both = possible & allowed
+        gap, size = true[both] - claimed[both], np.abs([*true[both], *claimed[both], 1]).max()
+        has_shape = not both.any() or np.ptp(gap) <= _TOLERANCE * size
+        if has_shape and (possible == allowed).all():
+            return None
+        if parameters := self._wrong_parameters(site):
+            return parameters
+        if not allowed.any():
+            return "its arguments leave the range that its family allows."
+        if has_shape:
+            k = int(np.argmax(possible != allowed))
+            does = "rules out" if possible[k] else "allows"
+            value = f" {does} {number(float(f'{points[k]:.4g}'))}" if points.ndim == 1 and self._result.factors.facts.store else " has another"
+            return ["the support is off. It should be ", self._support(), f", but the answer{value}."]
+        family, own = self._answer.law.distribution.family, self._result.family
+        if own is None:
+            return f"the family is off. No standard family fits, and so no {family} does."
+        if self._result.values is not None:
+            return "the probabilities are off."
+        if self._is_related():
+            return f"the parameters are off: no {family} with those arguments is this {own}."
+        return f"the family is off. It should be {own}, not {family}."
+
+    def _is_related(self) -> bool:
+        match, claimed = self._result.match, self._answer.law.distribution
+        return match is not None and claimed.family in (match.family, match.law.distribution.family)
+
+    def _support(self) -> Inline:
+        return wording.support(self._result, write, write(self._result.node))
+
+    def _wrong_parameters(self, site: Site) -> Inline | None:
+        """Where the answer has the right family, each argument that differs."""
+        match, law = self._result.match, self._answer.law
+        if match is None or law.distribution is not match.law.distribution:
+            return None
+        if not self._subject.axes.loops:  # The left side must be the variable that has that law.
+            probe = site.with_arrays(Overlay({DRAWN.name: np.asarray(0.3)}, site.row.arrays))
+            if not np.isclose(probe.along(self._value, probe(match.value)), 0.3):
+                return None
+        true, given = ([site(x) for x in own.arguments] for own in (match.law, law))
+
+        def same(a: Numbers, b: Numbers) -> bool:
+            return a.shape == b.shape and np.allclose(a, b, rtol=10 * _TOLERANCE, atol=1e-14)
+
+        names = [parameter.name for parameter in law.distribution.parameters]
+        wrong = [k for k in range(len(names)) if not same(true[k], given[k])]
+        if len(wrong) == 2 and all(map(same, true, given[::-1])):
+            return f"the arguments are the wrong way round: it is {law.distribution.signature}."
+        faults: list[Inline] = []
+        for k in wrong:
+            should = write(self._result.shown(match.law.arguments[k]))
+            faults.append([("The " if faults else "the ") + f"{names[k]} is off: it should be ", should, ". "])
+            if true[k].shape == given[k].shape and same(true[k] * given[k], np.ones_like(true[k])):
+                faults.append(f"The answer gives its reciprocal, but it is {law.distribution.signature}. ")
+        return faults or None

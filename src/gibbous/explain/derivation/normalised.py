@@ -1,0 +1,116 @@
+"""SciPy distributions for kernels of no known family, normalised by summation or quadrature."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import special, stats
+
+from gibbous.errors import GibbousError
+from gibbous.explain.derivation.values import Numbers
+
+LogKernel = Callable[[Any], Numbers]
+
+_NEGLIGIBLE = 40.0  # A density this far below the peak, in logs, is under rounding error.
+_ZOOMS = 12
+_MOST_COUNTS = 2**22
+
+
+def _safe(log_kernel: LogKernel) -> LogKernel:
+    return lambda x: np.nan_to_num(log_kernel(x), nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
+
+
+def _impossible(label: str) -> GibbousError:
+    cure = "Give a state at which the joint density is positive."
+    return GibbousError(f"no value of {label} is possible at this state", cure=cure)
+
+
+def _improper(label: str) -> GibbousError:
+    cause = f"the full conditional of {label} cannot be normalised at this state"
+    return GibbousError(cause, cure="Its tails fall too slowly. Give it a proper prior.")
+
+
+def discrete(log_kernel: LogKernel, lower: float, upper: float, label: str) -> Any:
+    log_kernel, reach = _safe(log_kernel), 64
+    while True:
+        centre = min(max(0, lower), upper)
+        values = np.arange(max(lower, centre - reach), min(upper, centre + reach) + 1)
+        weights = log_kernel(values)
+        ends = [k for k, bound in ((0, lower), (-1, upper)) if values.size and values[k] != bound]
+        if not ends or (weights[ends] < weights.max() - _NEGLIGIBLE).all():
+            break
+        if (reach := reach * 4) > _MOST_COUNTS:
+            raise _improper(label) if np.isfinite(weights).any() else _impossible(label)
+    if not np.isfinite(weights).any():
+        raise _impossible(label)
+    log_total = special.logsumexp(weights)
+    chances = np.exp(weights - log_total)
+    below = np.cumsum(chances)
+
+    class Enumerated(stats.rv_discrete):  # type: ignore[misc]
+        def _logpmf(self, k: Any) -> Any:
+            return log_kernel(k) - log_total
+
+        def _pmf(self, k: Any) -> Any:
+            return np.exp(self._logpmf(k))
+
+        def _cdf(self, k: Any) -> Any:
+            return np.append(0, below)[values.searchsorted(k, "right")]
+
+        def _ppf(self, q: Any) -> Any:
+            return values[below[:-1].searchsorted(q)]
+
+        def _munp(self, order: Any) -> Any:
+            return chances @ values ** np.ravel(order)[0]
+
+    return Enumerated(a=lower, b=upper, name=label)()
+
+
+def _stretched(t: Numbers, lower: float, upper: float) -> tuple[Numbers, Numbers]:
+    """Points that crowd towards a finite end and thin out towards an infinite one, and log dx/dt."""
+    if math.isfinite(lower) and math.isfinite(upper):
+        slope = math.log(upper - lower) + special.log_expit(t) + special.log_expit(-t)
+        return lower + (upper - lower) * special.expit(t), slope
+    if math.isfinite(lower) or math.isfinite(upper):
+        return (lower + np.exp(t) if math.isfinite(lower) else upper - np.exp(-t)), t * (1 if math.isfinite(lower) else -1)
+    return np.sinh(t), np.log(np.cosh(t))
+
+
+def continuous(log_kernel: LogKernel, lower: float, upper: float, label: str, points: int) -> Any:
+    """By the trapezoid rule, on a grid that closes in on the mass."""
+    log_kernel, t = _safe(log_kernel), np.linspace(-100, 100, points)
+    for zoom in range(_ZOOMS):
+        x, log_slope = _stretched(t, lower, upper)
+        heights = log_kernel(x) + log_slope
+        if not np.isfinite(heights).any():
+            raise _impossible(label)
+        first, last = np.flatnonzero(heights >= heights.max() - _NEGLIGIBLE)[[0, -1]]
+        if zoom == 0 and max(heights[0], heights[-1]) > heights.max() - _NEGLIGIBLE / 4:
+            raise _improper(label)
+        if last - first > points / 2:
+            break
+        t = np.linspace(t[max(first - 1, 0)], t[min(last + 1, points - 1)], points)
+    log_total = special.logsumexp(heights) + math.log(t[1] - t[0])
+    masses = special.softmax(heights)
+    below = np.cumsum(masses) - masses / 2
+
+    class Normalised(stats.rv_continuous):  # type: ignore[misc]
+        def _logpdf(self, value: Any) -> Any:
+            return log_kernel(value) - log_total
+
+        def _pdf(self, value: Any) -> Any:
+            return np.exp(self._logpdf(value))
+
+        def _cdf(self, value: Any) -> Any:
+            return np.interp(value, x, below, 0, 1)
+
+        def _ppf(self, q: Any) -> Any:
+            return np.interp(q, below, x)
+
+        def _munp(self, order: Any) -> Any:
+            return masses @ x ** np.ravel(order)[0]
+
+    return Normalised(a=lower, b=upper, name=label)()

@@ -1,0 +1,94 @@
+"""The demonstration that a Gibbs update is a Metropolis-Hastings update that always accepts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from gibbous.errors import GibbousError
+from gibbous.explain.derivation import wording
+from gibbous.explain.derivation.result import Result
+from gibbous.explain.derivation.steps import REST, write
+from gibbous.explain.derivation.values import Numbers, Site, arrays_at
+from gibbous.explain.document import Block, Equations, Maths, Paragraph, Printable
+from gibbous.explain.formulae.notation import plain, quotient
+from gibbous.explain.graph.notation import COMMA, EQUALS, NOTHING, SPACE, density, lines
+from gibbous.model.binding import Values
+from gibbous.model.factors import BoundFactors
+from gibbous.model.joint import log_density
+
+
+class Ratio(Printable):
+    """`ratio` is 1 by algebra; given a state, it comes from the joint density and the proposal's."""
+
+    def __init__(self, result: Result, state: Values | None, proposal: Numbers | None) -> None:
+        if result.family is None:
+            cause = f"{result.subject.label} is not drawn exactly, so there is no such ratio"
+            raise GibbousError(cause, cure="Its derivation says how it is updated.")
+        if state is None and proposal is not None:
+            raise GibbousError("a proposal is given without a state", cure="Give the state too.")
+        self._result = result
+        self._logs = None if state is None else _log_ratios(result, state, proposal)
+        self.ratio = 1.0 if self._logs is None else math.exp(sum(self._logs))
+
+    def blocks(self) -> Sequence[Block]:
+        result, old = self._result, write(self._result.node)
+        new = old.within("@*", "{@}^{*}")
+        written, where = wording.law(result, write)
+
+        def both(name: str, first: Maths, second: Maths) -> Maths:
+            return first.within(f"{name}(@)") + SPACE + second.within("q(@)")
+
+        def joint(x: Maths) -> Maths:
+            return COMMA.join([x, REST])
+
+        def cancelled(a: Maths, b: Maths) -> Maths:
+            return SPACE.join([a.within("c g(@)", r"c\, g(@)"), b.within("g(@)/Z")])
+
+        blocks: list[Block] = [
+            Paragraph("Propose ", new, " from the full conditional, whose density is q:"),
+            Equations((new, Maths("~ ", r"\sim ") + written), *where),
+            Paragraph("The derivation collects the joint density into the kernel"),
+            Equations(*lines(old.within("g(@)"), EQUALS, write.pieces(result.kernel))),
+            Paragraph(
+                "so ", density(joint(old)), plain(" = ") + old.within("c g(@)", r"c\, g(@)"), " and ",
+                old.within("q(@) = g(@)/Z"), ", where c and Z are free of ", old,
+                ". The Metropolis-Hastings ratio is",
+            ),
+            Equations(
+                (plain("r"), EQUALS + quotient(both("p", joint(new), old), both("p", joint(old), new))),
+                (NOTHING, EQUALS + quotient(cancelled(new, old), cancelled(old, new))),
+                (NOTHING, plain("= 1")),
+            ),
+            Paragraph("Every proposal is accepted, so there is no need to work the ratio out."),
+        ]  # fmt: skip
+        if self._logs:
+            joint_part, proposal_part = (f"{x:.6g}" for x in self._logs)
+            numbers = f"{joint_part} and that of the q's is {proposal_part}, so r = {self.ratio:.6g}."
+            blocks.append(Paragraph("At this state, the log ratio of the p's is ", numbers))
+        return blocks
+
+
+def _log_ratios(result: Result, state: Values, proposal: Numbers | None) -> tuple[float, float]:
+    from gibbous.explain.derivation.frozen import frozen, moved, rows_at
+
+    factors, subject = result.factors, result.subject
+    if not isinstance(factors, BoundFactors):
+        raise GibbousError("this model has no data yet", cure="Leave out the state, or give data=.")
+    own = {name: x for name, x in state.items() if name in result.tidier.names}
+    rows = rows_at(result, state, arrays_at(result, own, [subject.node]))
+    if rows.size != 1:
+        cure = "Ask for one element by its numbers."
+        raise GibbousError(f"{subject.label} stands for {rows.size} updates", cure=cure)
+    site, law = Site(subject, rows.row(0)), frozen(result, state)
+    old = site(subject.node)
+    new = np.asarray(law.rvs(random_state=0) if proposal is None else proposal, float)
+    log_q = law.logpmf if subject.space.is_discrete else law.logpdf
+    if new.size != old.size or not np.isfinite(log_q(new := new.reshape(old.shape))):
+        raise GibbousError(f"{subject.label} cannot take that value", cure="Propose one in its support.")
+    before, after = (log_density(factors.binding, x) for x in (own, moved(site, own, new)))
+    if not math.isfinite(before):
+        raise GibbousError("the joint density is 0 at this state", cure="Give a valid state.")
+    return after - before, float(log_q(old) - log_q(new))

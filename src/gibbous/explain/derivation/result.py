@@ -1,0 +1,157 @@
+"""What a full conditional comes to, in the user's names: family, parameters, kernel and support."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from gibbous.algebra.expressions import (
+    INFINITY,
+    ONE,
+    ZERO,
+    Array,
+    Call,
+    Counter,
+    Domain,
+    Expr,
+    Loop,
+    Number,
+    add,
+    all_of,
+    call,
+    exp,
+    ifelse,
+    reduce,
+)
+from gibbous.algebra.printing import text
+from gibbous.algebra.rewrite import substitute, tabulate, transform, walk
+from gibbous.derive.conditional import FullConditional
+from gibbous.derive.subject import A, B
+from gibbous.distributions.declaration import Space
+from gibbous.explain.derivation.lookup import is_factor_only
+from gibbous.explain.formulae.products import exponentiated
+from gibbous.explain.formulae.tidying import Tidier
+from gibbous.model.factors import Factors
+
+_MOST_LISTED = 24  # The values of a count that is worth calling categorical.
+
+
+class Result:
+    """A view of a `FullConditional`. It derives nothing of its own."""
+
+    def __init__(self, derived: FullConditional, factors: Factors, tidier: Tidier) -> None:
+        self.derived, self.factors, self.tidier = derived, factors, tidier
+        self.subject, self.match = derived.subject, derived.match
+
+    def shown(self, x: Expr, *around: Domain) -> Expr:
+        counters = self.subject.domain.counters.union(*(domain.counters for domain in around))
+        return self.tidier(self.subject.restored(x), counters)
+
+    @property
+    def node(self) -> Expr:
+        return self.shown(self.subject.node)
+
+    @cached_property
+    def is_bare(self) -> bool:
+        """Whether the model is a density alone, with no priors and no children."""
+        return any(map(is_factor_only, self.factors.stochastic))
+
+    @cached_property
+    def bounds(self) -> tuple[Expr, Expr]:
+        lower, upper = self.derived.support.bounds
+        return self.shown(lower), self.shown(upper)
+
+    @cached_property
+    def restrictions(self) -> list[Expr]:
+        return [self.shown(x) for x in self.derived.support.restrictions]
+
+    @cached_property
+    def values(self) -> Loop | None:
+        """The few values over which the weights of a finite unknown are listed."""
+        if self.match or self.subject.space not in (Space.CATEGORY, Space.INTEGER):
+            return None
+        first, last = (self.shown(x) for x in self.subject.law.bounds)
+        known = self.factors.facts.interval(last - first).highest
+        if self.subject.space is Space.INTEGER and not known < _MOST_LISTED:
+            return None
+        taken = self.subject.domain.counters.union(*(x.counters for x in walk(self._weight)))
+        return Loop(Counter(next(self.tidier.letters(taken, "kjlmrs"))), first, last)
+
+    @cached_property
+    def family(self) -> str | None:
+        if self.match:
+            return self.match.family
+        if self.values is None:
+            return None
+        return "Bernoulli" if (self.values.first, self.values.last) == (ZERO, ONE) else "Categorical"
+
+    @cached_property
+    def opaque_log_density(self) -> Expr:
+        """Of every row of the factors that algebra cannot see into."""
+        sums = []
+        for factor in self.derived.opaque:
+            density, conditions = self.factors.density(factor)
+            sums.append(reduce("add", factor.domain, ifelse(all_of(conditions), density, -INFINITY)))
+        return add(*sums)
+
+    @cached_property
+    def _weight(self) -> Expr:
+        """What enumeration evaluates. Collecting it would divide by chances that may be 0."""
+        log_weight = self.derived.log_density + self.opaque_log_density
+        value, (first, last) = self.subject.value(), self.subject.law.bounds
+        log_weight = substitute(log_weight, {first <= value: ONE, value <= last: ONE})
+        return exponentiated(self.tidier(log_weight, self.subject.domain.counters))
+
+    def weight_at(self, value: Expr) -> Expr:
+        def undone(x: Expr) -> Expr:
+            """0^y is the indicator of y = 0."""
+            match x:
+                case Call("pow", (Number(0.0), exponent)):
+                    return call("equal", exponent, 0)
+            return x
+
+        weight = transform(substitute(self._weight, {self.subject.value(): value}), undone)
+        return self.shown(weight)
+
+    @cached_property
+    def kernel(self) -> Expr:
+        """The collected terms as a product."""
+        if self.values is not None:
+            return self.weight_at(self.subject.element)
+        terms = [self.term(s, coefficient) for s, coefficient in self.derived.kernel.items()]
+        if self.family == "Normal":  # A logarithm in its coefficients is no power.
+            return exp(add(*terms))
+        return exponentiated(add(*terms, self.shown(self.opaque_log_density)))
+
+    def term(self, statistic: Expr, coefficient: Expr = ONE) -> Expr:
+        """Summed over the elements, if it is a statistic of a vector or a matrix."""
+        axes = [x for x in self.subject.statistic_axes.loops if x.counter in statistic.counters]
+        if not axes:
+            return self.shown(coefficient * statistic)
+        return self.shown(reduce("add", Domain(tuple(axes)), coefficient * statistic))
+
+    def entry(self, x: Expr) -> Expr:
+        """With letters for the indices of a vector's or a matrix's statistics."""
+        letters = self.tidier.letters(self.subject.domain.counters)
+        return self.shown(substitute(x, {axis: Counter(next(letters)) for axis in (A, B)}))
+
+    @cached_property
+    def parameters(self) -> dict[str, Expr]:
+        """A normal has its precision here, as in the sampler."""
+        if self.match:
+            found = {name: self.shown(x) for name, x in self.match.parameters.items()}
+            limits = {"lower": self.match.lower, "upper": self.match.upper}
+            return found | {k: self.shown(x) for k, x in limits.items() if x not in (INFINITY, -INFINITY)}
+        if self.values is None or self.derived.opaque:
+            return {}
+        if self.family == "Bernoulli":
+            one, zero = self.weight_at(ONE), self.weight_at(ZERO)
+            return {"probability": one / (one + zero)}
+        return {"weights": Array(Domain((self.values,)), self.weight_at(self.values.counter))}
+
+    def variance(self) -> Expr:
+        """Of a normal: a number, or the covariance matrix."""
+        precision = self.parameters["precision"]
+        if not isinstance(precision, Array):
+            is_round = len(text(1 / precision)) < 8 or not isinstance(precision, Number)
+            return 1 / precision if is_round else precision**-1
+        return self.shown(tabulate(precision.shape, lambda j, k: Call("inverse", (precision, j, k))))

@@ -1,0 +1,179 @@
+"""The working of a full conditional, step by step, as a lecturer would set it out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from gibbous.algebra.expressions import ONE, ZERO, Domain, Expr, all_of, ifelse, multiply, reduce
+from gibbous.explain.derivation import wording
+from gibbous.explain.derivation.blanket import Factor, blanket_of, factors_of
+from gibbous.explain.derivation.lookup import is_factor_only
+from gibbous.explain.derivation.result import Result
+from gibbous.explain.document import (
+    Block,
+    Equations,
+    Heading,
+    Inline,
+    Items,
+    Maths,
+    Paragraph,
+    Printable,
+    series,
+)
+from gibbous.explain.formulae.notation import PRODUCT, Notation, plain, words
+from gibbous.explain.formulae.products import exponentiated, written_density
+from gibbous.explain.graph.notation import COMMA, GIVEN, PROPORTIONAL, density, lines
+
+REST = words("rest")
+FOLLOWS = Maths("~ ", r"\sim ")
+_ROLES = {
+    "parents": ("its parent ", "its parents "),
+    "children": ("its child ", "its children "),
+    "others": ("a child's other parent ", "its children's other parents "),
+}
+write = Notation()
+
+
+@dataclass(frozen=True, repr=False)
+class Step(Printable):
+    """`name` is one of blanket, factors, densities, constants, collected, kernel and result."""
+
+    name: str
+    content: tuple[Block, ...]
+
+    def blocks(self) -> Sequence[Block]:
+        return self.content
+
+
+def derivation(result: Result, steps: Sequence[Step]) -> list[Block]:
+    domain = result.subject.domain
+    domain = domain.with_parts([result.shown(x) for x in domain.parts])
+    rows = [", for ", write.rows(domain)] if domain.loops else []
+    heading = Heading("The full conditional of ", write(result.node), rows)
+    return [heading, Items([step.content for step in steps], numbered=True)]
+
+
+def steps_of(result: Result) -> list[Step]:
+    factors = factors_of(result)
+    return [Step(name, tuple(content)) for name, *content in _steps(result, factors)]
+
+
+def _steps(result: Result, factors: list[Factor]) -> Iterator[tuple[str, *tuple[Block, ...]]]:
+    node = write(result.node)
+
+    def proportional(pieces: Sequence[Maths]) -> Equations:
+        return Equations(*lines(density(node, REST), PROPORTIONAL, pieces))
+
+    def product(parts: Sequence[Expr]) -> Equations:
+        kept = [x for x in parts if x != ONE]
+        is_one_product = result.is_bare or not kept
+        groups = [multiply(*kept)] if is_one_product else kept
+        pieces = [write.pieces(x, PRODUCT) for x in groups]
+        for group in pieces[1:]:
+            group[0] = Maths("× ", r"\times ") + group[0]
+        return proportional([piece for group in pieces for piece in group])
+
+    yield "blanket", Paragraph(_blanket(result, factors))
+    densities = [_over(f, written_density(f.log_density), result) for f in factors]
+    if result.is_bare:
+        yield "factors", Paragraph("Keep the factors that mention ", node, "."), product(densities)
+    else:
+        named = proportional([_named(factor) for factor in factors])
+        yield "factors", Paragraph("Keep the factors that mention ", node, "."), named
+        yield "densities", Paragraph("Write out each density."), product(densities)
+    varying = [_over(f, exponentiated(f.varying), result) for f in factors]
+    if varying != densities:
+        yield "constants", Paragraph("Drop whatever is free of ", node, "."), product(varying)
+    if result.values is None:
+        collected = proportional(write.pieces(result.kernel))
+        yield "collected", Paragraph("Collect the powers and the exponents."), collected
+    yield "kernel", Paragraph(_recognition(result))
+    yield "result", *_conclusion(result)
+
+
+def _over(factor: Factor, body: Expr, result: Result) -> Expr:
+    """The product over a factor's rows. The subject's own limits are left to the support."""
+    if factor.conditions and not (factor.is_prior and not result.restrictions):
+        body = body * ifelse(all_of(factor.conditions), 1, 0)
+    return reduce("multiply", factor.domain, body)
+
+
+def _named(factor: Factor) -> Maths:
+    written = density(write(factor.node), COMMA.join(map(write, factor.given)))
+    if factor.domain.loops:
+        return write.operator("multiply", factor.domain) + plain(" ") + written
+    if factor.domain.conditions:
+        indicator = write(ifelse(all_of(factor.domain.conditions), ONE, ZERO))
+        return written + indicator.within("^@", "^{@}")
+    return written
+
+
+def _blanket(result: Result, factors: list[Factor]) -> Inline:
+    def listed(nodes: dict[Expr, Domain]) -> Inline:
+        return series([[write(x), [" (", write.rows(d), ")"] if d.parts else []] for x, d in nodes.items()])
+
+    roles, node = blanket_of(result, factors), write(result.node)
+    if not any(roles.values()):
+        return ["The Markov blanket of ", node, " is empty: no other variable shares a factor with it."]
+    if result.is_bare:
+        shared = listed({x: rows for nodes in roles.values() for x, rows in nodes.items()})
+        return ["The Markov blanket of ", node, " is whatever shares a factor with it: ", shared, "."]
+    parts: list[Inline] = [
+        [_ROLES[role][len(nodes) > 1 or any(d.loops for d in nodes.values())], listed(nodes)]
+        for role, nodes in roles.items()
+        if nodes
+    ]
+    is_short = all(len(nodes) < 2 for nodes in roles.values())
+    joined = series(parts) if is_short else [["; " * (k > 0), x] for k, x in enumerate(parts)]
+    return ["The Markov blanket of ", node, " is ", joined, ". Given these, nothing else matters."]
+
+
+def _recognition(result: Result) -> Inline:
+    derived, node = result.derived, write(result.node)
+    on = [", for ", wording.support(result, write, node)]
+    if result.match:
+        statistics = series([write(result.entry(x)) for x in derived.kernel])
+        shape = ["Its logarithm is linear in ", statistics] if derived.kernel else ["It is constant"]
+        kind = "truncated " * result.match.is_truncated + "shifted " * ("shift" in result.parameters)
+        return [shape, on, f". That is the kernel of the {kind}{result.family} family."]
+    if result.values is not None:
+        return ["There are few values", on, ". Evaluate the product at each, and divide by the total."]
+    for factor, reason in derived.opaque.items():
+        place = "a factor" if is_factor_only(factor) else f"line {factor.span.line}"
+        return f"No family can be recognised: algebra cannot see into {place}, since {reason}."
+    if result.restrictions:
+        return ["No family fits: none has a support limited by ", write.test(result.restrictions[0]), "."]
+    if derived.spoiler is None:
+        return ["No family fits: the kernel is constant", on, ", so it cannot be normalised."]
+    spoiler = exponentiated(result.term(derived.spoiler, derived.kernel[derived.spoiler]))
+    return ["No family fits", on, ". What spoils the match is the factor ", write(spoiler), "."]
+
+
+def _conclusion(result: Result) -> list[Block]:
+    node = write(result.node)
+    if result.family is None:
+        method = wording.method_without_family(result)
+        return [
+            Paragraph(
+                "So ",
+                node,
+                f" is not drawn directly. The textbook sweep updates it by {method}, which needs "
+                "only the kernel above, and leaves this conditional unchanged.",
+            )
+        ]
+    meaning = wording.parameterisation(result) if result.match else "The sampler enumerates the values."
+    return [
+        Paragraph("So the full conditional is"),
+        conclusion(result),
+        Paragraph("on ", wording.support(result, write, node), ". ", meaning),
+    ]
+
+
+def conclusion(result: Result) -> Equations:
+    """The law, or else the kernel."""
+    node = write(result.node)
+    if result.family is None:
+        return Equations(*lines(density(node, REST), PROPORTIONAL, write.pieces(result.kernel)))
+    written, where = wording.law(result, write)
+    return Equations((node + GIVEN + REST, FOLLOWS + written), *where)

@@ -1,0 +1,121 @@
+"""A conditional's expressions as numbers, at a state that the user gives."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.algebra.expressions import ZERO, Counter, Expr, Extent, Ref
+from gibbous.algebra.rewrite import refs, substitute, walk
+from gibbous.derive.subject import Subject
+from gibbous.errors import GibbousError, did_you_mean, listing
+from gibbous.explain.derivation.result import Result
+from gibbous.explain.formulae.tidying import mentioned
+from gibbous.model.binding import Values, bind
+from gibbous.model.factors import BoundFactors, Factors
+from gibbous.model.joint import flat_state
+from gibbous.model.statements import Deterministic, Specification
+from gibbous.model.tables import Arrays, Table
+
+Numbers = NDArray[np.float64]
+POINT = Counter("#point")
+_AT_ONCE = 128  # Points, each of which may take a pass over all the data.
+
+
+@dataclass(frozen=True)
+class Overlay:
+    """Some arrays, in front of others."""
+
+    front: Mapping[str, Numbers]
+    behind: Arrays
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        return self.front[name].shape if name in self.front else self.behind.shape(name)
+
+    def values(self, name: str) -> Numbers:
+        return self.front[name].reshape(-1) if name in self.front else self.behind.values(name)
+
+
+def names_in(expressions: Iterable[Expr]) -> set[str]:
+    return {x.name for root in expressions for x in walk(root) if isinstance(x, Ref | Extent)}
+
+
+def computed_from(factors: Factors, wanted: set[str]) -> tuple[list[Deterministic], set[str]]:
+    """The deterministic statements behind some arrays, and the other arrays behind those."""
+    statements: list[Deterministic] = []
+    while more := [
+        s for s in factors.statements if isinstance(s, Deterministic) and s.name in wanted
+        if s not in statements
+    ]:  # fmt: skip
+        statements += more
+        wanted = wanted | names_in(x for s in more for x in mentioned(s))
+    drawn = {s.name for s in factors.stochastic}
+    return statements, wanted - ({s.name for s in statements} - drawn)
+
+
+def arrays_at(result: Result, state: Values, expressions: Iterable[Expr]) -> Arrays:
+    """All that some expressions read, from a state and the data."""
+    factors, subject = result.factors, result.subject
+    wanted = {name for name in names_in([*expressions, *subject.domain.parts]) if "#" not in name}
+    statements, sources = computed_from(factors, wanted)
+    drawn = {s.name for s in factors.stochastic}
+    if not isinstance(factors, BoundFactors):
+        _check_names(state, result.tidier.names, sources, "The model has no data, so give those too.")
+        return bind(Specification((), preparations=tuple(statements)), state).store
+    store = factors.store
+    unknown = {s.name for s in factors.stochastic if np.isnan(store.values(s.name)).all()}
+    _check_names(state, {*store.data, *store.definitions}, sources & unknown, "")
+    for name in state.keys() - drawn:
+        if name in store.data and not np.array_equal(state[name].flat, store.data[name].flat, True):
+            cure = "Leave it out, or make the model again with other data."
+            raise GibbousError(f"the state changes {name}, which the data fix", cure=cure)
+    return factors.binding.at_state({k: flat_state(k, state[k], store) for k in state.keys() & drawn})
+
+
+def _check_names(state: Values, known: set[str], needed: set[str], hint: str) -> None:
+    for name in state.keys() - known:
+        cure = did_you_mean(name, known) + "Give values for the model's own names."
+        raise GibbousError(f"the state gives {name}, which is not in the model", cure=cure)
+    if lacking := sorted(needed - state.keys()):
+        cure = f"This conditional depends on {listing(sorted(needed))}. {hint}".strip()
+        raise GibbousError(f"the state has no value for {listing(lacking)}", cure=cure)
+
+
+@dataclass(frozen=True)
+class Site:
+    """One node of a subject, with a value for everything else."""
+
+    subject: Subject
+    row: Table  # With no axes.
+
+    def __call__(self, x: Expr) -> Numbers:
+        """A number, or all the elements of an array."""
+        value = self.row.evaluate(substitute(x, {self.subject.centre: ZERO}))
+        shape = [int(self.row.evaluate(length)) for length in getattr(x, "shape", ())]
+        return np.broadcast_to(value, shape)
+
+    def with_arrays(self, arrays: Arrays) -> Site:
+        return replace(self, row=Table(arrays, (), self.row.counters))
+
+    def along(self, x: Expr, points: Any) -> Numbers:
+        """At each of several values of the subject."""
+        points = np.asarray(points, float)
+        if self.subject.axes.loops:
+            overlays = (Overlay({self.subject.name: point}, self.row.arrays) for point in points)
+            return np.array([self.with_arrays(overlay)(x) for overlay in overlays])
+        x = substitute(x, {self.subject.value(): POINT, self.subject.centre: ZERO})
+        found = [np.zeros(0)]
+        for start in range(0, points.size, _AT_ONCE):
+            some = points.reshape(-1)[start : start + _AT_ONCE]
+            table = Table(self.row.arrays, some.shape, self.row.counters | {POINT: some})
+            found.append(table.flat(table.evaluate(x)))
+        return np.concatenate(found).reshape(points.shape)
+
+    def lacking(self, x: Expr) -> list[str]:
+        """The arrays that it reads and that have gaps."""
+        names = {ref.name for ref in refs(x) if "#" not in ref.name}
+        return sorted(name for name in names if np.isnan(self.row.arrays.values(name)).any())

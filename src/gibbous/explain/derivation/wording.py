@@ -1,0 +1,168 @@
+"""A result's family, parameters and support, in formulae and in words."""
+
+from __future__ import annotations
+
+from gibbous.algebra.expressions import INFINITY, ONE, ZERO, Array, Expr, Ref
+from gibbous.algebra.printing import text
+from gibbous.distributions.declaration import Space
+from gibbous.explain.derivation.result import Result
+from gibbous.explain.document import Inline, Maths, series
+from gibbous.explain.formulae.notation import Notation, applied, plain, words
+from gibbous.explain.graph.notation import COMMA, EQUALS, PROPORTIONAL, lines, symbol
+
+Line = tuple[Maths, Maths]
+
+_LONGEST = 64  # Characters in a law that is written on one line.
+_SPACES = {
+    Space.VECTOR: "all real vectors",
+    Space.SIMPLEX: "shares that sum to 1",
+    Space.ZERO_SUM: "vectors that sum to 0",
+    Space.COUNTS: "counts with a fixed sum",
+    Space.POSITIVE_DEFINITE: "positive definite matrices",
+}
+# The families whose parameters textbooks disagree about.
+_MEANINGS = {
+    "Gamma": "so its mean is shape / rate",
+    "Exponential": "so its mean is 1 / rate",
+    "InverseGamma": "so its reciprocal is Gamma with that shape, and with the scale as its rate",
+    "GeneralizedGamma": "so that power of it is Gamma with that shape and rate",
+    "Normal": "whereas dnorm takes the precision, 1 / variance",
+    "LogNormal": "both of its logarithm",
+    "MultivariateNormal": "whereas dmnorm takes the precision, the inverse of the covariance",
+    "Binomial": "whereas dbin takes them the other way round",
+    "Geometric": "and counts the failures before the first success",
+    "NegativeBinomial": "and counts the failures before success number size",
+    "Wishart": "so its mean is df times the inverse of the rate",
+}
+_LETTERS = {"Categorical": "wuvq", "Wishart": "SRVdc"}
+_MODIFIERS = ("shift", "lower", "upper")
+
+
+def conventional(result: Result) -> dict[str, Expr]:
+    """The parameters as a textbook lists them: a normal by its variance, a size first."""
+    found = dict(result.parameters)
+    if "precision" in found:
+        name = "covariance" if result.subject.axes.loops else "variance"
+        found = {name if k == "precision" else k: x for k, x in found.items()}
+        found[name] = result.variance()
+    return {"size": found["size"], **found} if "size" in found else found
+
+
+def parameterisation(result: Result) -> Inline:
+    names = [name.replace("_", " ") for name in conventional(result) if name not in _MODIFIERS]
+    if result.family == "Uniform":
+        names = ["lower end", "upper end"]
+    meaning = _MEANINGS.get(result.family or "")
+    return [f"{result.family} is written with its ", series(names), f", {meaning}." if meaning else "."]
+
+
+def law(result: Result, write: Notation) -> tuple[Maths, list[Line]]:
+    """Such as `Gamma(a, b)`, and the lines that define any letters that it brings in."""
+    assert result.family
+    parameters = conventional(result)
+    modifiers = {k: parameters.pop(k) for k in _MODIFIERS if k in parameters and result.family != "Uniform"}
+    free = result.tidier.letters(result.subject.domain.counters, _LETTERS.get(result.family, "abcdgq"))
+    if result.family == "MultivariateNormal":
+        arguments, where = _canonical_normal(result, write)
+    elif result.family == "Bernoulli" or not parameters:
+        arguments, where = _weights(result, write)
+    else:
+        arguments, where = [write(x) for x in parameters.values()], []
+        is_long = len(COMMA.join(arguments).text) > _LONGEST
+        if is_long and "precision" in result.parameters:
+            arguments, where = _canonical_normal(result, write)
+        elif is_long or any(isinstance(x, Array) for x in parameters.values()):
+            for k, x in enumerate(parameters.values()):
+                if isinstance(x, Array) or is_long:
+                    arguments[k] = symbol(name := next(free))
+                    where += _definition(name, x, write, result.family == "Categorical")
+    written = applied(result.family, *arguments)
+    if "shift" in modifiers:
+        written = write(modifiers["shift"]) + plain(" + ") + written
+    if modifiers.keys() - {"shift"}:
+        written += words(", truncated")
+    return written, where
+
+
+def _definition(name: str, x: Expr, write: Notation, is_weight: bool = False) -> list[Line]:
+    indices = tuple(loop.counter for loop in x.domain.loops) if isinstance(x, Array) else ()
+    left, body = Notation()(Ref(name, indices)), x.body if isinstance(x, Array) else x
+    return lines(left, PROPORTIONAL if is_weight else EQUALS, write.pieces(body))
+
+
+def _canonical_normal(result: Result, write: Notation) -> tuple[list[Maths], list[Line]]:
+    """By its precision Q and the coefficient b of the linear term: the mean is b / Q."""
+    subject, precision = result.subject, result.parameters["precision"]
+    q, b = (next(result.tidier.letters(subject.domain.counters, x)) for x in ("QPΛ", "bhcd"))
+    assert result.match
+    linear = result.shown(result.match.linear)
+    if isinstance(precision, Array):
+        inverse = symbol(q).within("@⁻¹", "@^{-1}")
+        arguments = [inverse + Maths(" ", r"\,") + symbol(b), inverse]
+    else:
+        arguments = [symbol(b) + plain("/") + symbol(q), plain("1/") + symbol(q)]
+    return arguments, [*_definition(q, precision, write), *_definition(b, linear, write)]
+
+
+def _weights(result: Result, write: Notation) -> tuple[list[Maths], list[Line]]:
+    assert result.values
+    name = next(result.tidier.letters(result.subject.domain.counters, "wuvq"))
+    if result.derived.opaque:
+        left = Notation()(Ref(name, (result.subject.element,)))
+        return [symbol(name)], lines(left, PROPORTIONAL, write.pieces(result.kernel))
+    chance = write(result.parameters["probability"])
+    if len(chance.text) <= _LONGEST // 2:
+        return [chance], []
+    one, zero = (Ref(name, (value,)) for value in (ONE, ZERO))
+    where = [
+        line
+        for weight in (one, zero)
+        for line in lines(Notation()(weight), EQUALS, write.pieces(result.weight_at(weight.indices[0])))
+    ]
+    return [Notation()(one / (zero + one))], where
+
+
+def support(result: Result, write: Notation, node: Maths) -> Maths:
+    """Such as `0 < z < 1`, with `node` for the subject."""
+    (lower, upper), space = result.bounds, result.subject.space
+    if space.rank:
+        written = node + words(" among " + _SPACES[space].removeprefix("all "))
+    elif space.is_discrete and (lower, upper) == (ZERO, ONE):
+        written = node + Maths(" ∈ {0, 1}", r" \in \{0, 1\}")
+    elif space.is_discrete:
+        ends = [write(x) for x in (lower, upper)]
+        dots = Maths("…", r"\ldots ")
+        listed = ends[:1] * (lower != -INFINITY) + [dots] + ends[1:] * (upper != INFINITY)
+        is_open = len(listed) == 1
+        written = node + (Maths(" ∈ ℤ", r" \in \mathbb{Z}") if is_open else COMMA.join(listed).within(" ∈ {@}", r" \in \{@\}"))
+    elif upper == INFINITY:
+        written = node + (Maths(" ∈ ℝ", r" \in \mathbb{R}") if lower == -INFINITY else plain(" > ") + write(lower))
+    else:
+        written = node + plain(" < ") + write(upper)
+        written = written if lower == -INFINITY else write(lower) + plain(" < ") + written
+    return COMMA.join([written, *map(write.test, result.restrictions)])
+
+
+def plain_support(result: Result) -> str:
+    """In the user's own spelling: `beta > 0`, `integers 0..n`, `all reals`."""
+    (lower, upper), space, label = result.bounds, result.subject.space, result.subject.label
+    if space.rank:
+        written = _SPACES[space]
+    elif space.is_discrete:
+        written = f"integers {text(lower, 5)}..{text(upper, 5)}"
+    elif upper == INFINITY:
+        written = "all reals" if lower == -INFINITY else f"{label} > {text(lower)}"
+    else:
+        written = f"{text(lower)} < " * (lower != -INFINITY) + f"{label} < {text(upper)}"
+    return ", with ".join([written, *map(text, result.restrictions)])
+
+
+def method_without_family(result: Result) -> str:
+    """What the textbook sweep does where it cannot draw from a named family."""
+    if result.values is not None:
+        return "enumeration"
+    if result.subject.space in (Space.REAL, Space.INTEGER):
+        return "slice sampling"
+    if result.subject.space is Space.VECTOR:
+        return "slice sampling, one element at a time"
+    return "slice sampling, along moves that keep it within its space"

@@ -1,0 +1,328 @@
+"""Expressions in mathematical notation, as Unicode and as LaTeX."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+from gibbous.algebra.expressions import (
+    ONE,
+    ZERO,
+    Array,
+    Call,
+    Counter,
+    Domain,
+    Expr,
+    Extent,
+    Loop,
+    Number,
+    Reduce,
+    Ref,
+    exp,
+    is_test,
+    multiply,
+    split_number,
+    split_power,
+)
+from gibbous.algebra.printing import fraction
+from gibbous.errors import number
+from gibbous.explain.document import Maths
+from gibbous.explain.graph.notation import COMMA, NOTHING, SPACE, symbol
+from gibbous.explain.names import latex_name, latex_text, unicode_name
+from gibbous.model.binding import ROLE_SUFFIX, Role
+
+# How tightly each form binds.
+ANYTHING, SUM, PRODUCT, POWER, ATOM = range(5)
+
+_SUBSCRIPTS = dict(zip("0123456789+-aehijklmnoprstuvx", "₀₁₂₃₄₅₆₇₈₉₊₋ₐₑₕᵢⱼₖₗₘₙₒₚᵣₛₜᵤᵥₓ", strict=True))
+_SUPERSCRIPTS = {"2": "²", "3": "³", "4": "⁴"}
+_RELATIONS = {"less": ("<", "<"), "at_most": ("≤", r"\le"), "equal": ("=", "=")}
+_NEGATED = {"less": ("≥", r"\ge"), "at_most": (">", ">"), "equal": ("≠", r"\ne")}
+_OPERATORS = {"add": ("Σ", r"\sum"), "multiply": ("Π", r"\prod")}
+_ROLES = {Role.OBSERVED: "observed", Role.PREDICTED: "predicted"}
+_TEMPLATES = {
+    "abs": ("|@|", r"\left|@\right|"),
+    "floor": ("⌊@⌋", r"\left\lfloor @\right\rfloor"),
+    "phi": ("Φ(@)", r"\Phi\left(@\right)"),
+    "log_phi": ("log Φ(@)", r"\log\Phi\left(@\right)"),
+    "probit": ("Φ⁻¹(@)", r"\Phi^{-1}\left(@\right)"),
+    "lgamma": ("log Γ(@)", r"\log\Gamma\left(@\right)"),
+    "ilogit": ("logit⁻¹(@)", r"\operatorname{logit}^{-1}\left(@\right)"),
+    "log1p": ("log(1 + @)", r"\log\left(1 + @\right)"),
+    "softplus": ("log(1 + exp(@))", r"\log\left(1 + \exp\left(@\right)\right)"),
+}
+_DOT = Maths(" · ", r" \cdot ")
+_LINE = 56  # Characters that fit across a page, beside a left side.
+_MINUS, _INDEX_COMMA = Maths("-", "-"), Maths(",", ",")
+
+
+def words(text: str) -> Maths:
+    return Maths(text, rf"\text{{{latex_text(text)}}}")
+
+
+def plain(text: str) -> Maths:
+    """Signs that LaTeX writes as they are."""
+    return Maths(text, text)
+
+
+def bracketed(x: Maths) -> Maths:
+    return x.within("(@)", r"\left(@\right)")
+
+
+def applied(name: str, *arguments: Maths) -> Maths:
+    head = Maths(name, rf"\operatorname{{{latex_text(name)}}}")
+    return head + bracketed(COMMA.join(arguments))
+
+
+def quotient(above: Maths, below: Maths) -> Maths:
+    return Maths(f"[{above.text}] / [{below.text}]", rf"\frac{{{above.latex}}}{{{below.latex}}}")
+
+
+class Notation:
+    """Call it on an expression. `mark` gives the superscript of a reference, if it has one."""
+
+    def __init__(self, mark: Callable[[Ref], str] = lambda ref: "") -> None:
+        self._mark = mark
+        self._depth = 0  # Of scripts, in which a fraction is written on one line.
+
+    def __call__(self, x: Expr, binding: int = ANYTHING) -> Maths:
+        written, own = self._written(x)
+        return bracketed(written) if own < binding else written
+
+    def _script(self, x: Expr) -> Maths:
+        self._depth += 1
+        written = self(x)
+        self._depth -= 1
+        return written
+
+    def _written(self, x: Expr) -> tuple[Maths, int]:
+        match x:
+            case Number(value):
+                return _number(value), SUM if value < 0 else POWER if "e" in number(value) else ATOM
+            case Counter(name):
+                return symbol(name), ATOM
+            case Extent(name, axis):
+                return applied(f"dim{axis + 1}" if axis else "dim", symbol(name)), ATOM
+            case Ref():
+                return self._reference(x)
+            case Array():
+                return self._array(x)
+            case Reduce(domain, Number(1.0), "add") if domain.conditions:
+                return self._passes(domain).within("|{@}|", r"\left|\{@\}\right|"), ATOM
+            case Reduce(_, _, function) if function != "and":
+                return self._reduction(x), PRODUCT
+            case _ if is_test(x):
+                return self.test(x).within("1[@]", r"\mathbf{1}\left[@\right]"), ATOM
+            case Call("add", terms):
+                return plain(" ").join(self._terms(terms)), SUM
+            case Call("multiply" | "pow", _):
+                return self._product(x)
+            case Call():
+                return self._call(x)
+        raise TypeError(x)
+
+    def _reference(self, x: Ref) -> tuple[Maths, int]:
+        indices = [self._script(index) for index in x.indices]
+        name, texts = x.name.partition("#")[0], [y.text.replace(" ", "") for y in indices]
+        stem, latex = unicode_name(name), latex_name(name, [y.latex for y in indices])
+        is_short = all(len(text) == 1 for text in texts) or len(texts) == 1
+        if is_short and len(stem) == 1 and set("".join(texts)) <= _SUBSCRIPTS.keys():
+            stem += "".join(_SUBSCRIPTS[sign] for sign in "".join(texts))
+        elif indices:
+            stem += f"[{','.join(texts)}]"
+        if not (mark := self._mark(x)):
+            return Maths(stem, latex), ATOM
+        # The superscript goes above the subscript, and so inside the braces around both.
+        inside = latex[1:-1] if "_{" in latex and latex.startswith("{") else latex
+        return Maths(stem + mark if mark == "*" else f"{stem}^{mark}", f"{{{inside}^{{{mark}}}}}"), POWER
+
+    def _array(self, x: Array) -> tuple[Maths, int]:
+        axes = tuple(loop.counter for loop in x.domain.loops)
+        if isinstance(x.body, Ref) and x.body.indices[-len(axes) :] == axes:
+            outer = x.body.indices[: -len(axes)]
+            if not any(index.counters & x.domain.counters for index in outer):
+                return self._reference(x.body.with_children(outer))
+        below = _INDEX_COMMA.join(map(self, axes))
+        return bracketed(self(x.body)) + _subscript(below), ATOM
+
+    def _terms(self, terms: Sequence[Expr]) -> list[Maths]:
+        """Each with its sign. A positive number leads, except in an index or an exponent."""
+        is_index = any(isinstance(term, Counter) for term in terms) or self._depth > 0
+
+        def place(term: Expr) -> int:
+            if split_number(term)[0] < 0:
+                return 3
+            return 1 if not isinstance(term, Number) else 2 if is_index else 0
+
+        first, *others = sorted(terms, key=place)
+        written = [self(first)]
+        for term in others:
+            weight, rest = split_number(term)
+            written.append(plain("- " if weight < 0 else "+ ") + self(abs(weight) * rest, PRODUCT))
+        return written
+
+    def _product(self, x: Expr) -> tuple[Maths, int]:
+        weight, rest = split_number(x)
+        if weight < 0:
+            return _MINUS + self(-weight * rest, PRODUCT), SUM
+        above, below = fraction(x)
+        if weight == 0.5:
+            above = above[1:]
+            if not below and any(isinstance(y, Reduce | Call) for y in above) and not self._depth:
+                return Maths("½ ", r"\tfrac{1}{2}\, ") + self._factors(above), PRODUCT
+            below = [Number(2.0), *below]
+        if not below:
+            return (self._factors(above), PRODUCT) if above[1:] else self._power(*split_power(x))
+        top, bottom = multiply(*above), multiply(*below)
+        left, right = self(top, PRODUCT), self(bottom, POWER)
+        slash = " / " if " " in left.text + right.text and bottom != Number(2.0) else "/"
+        if self._depth:
+            return left + plain(slash) + right, PRODUCT
+        latex = rf"\frac{{{self(top).latex}}}{{{self(bottom).latex}}}"
+        return Maths(left.text + slash + right.text, latex), PRODUCT
+
+    def _factors(self, factors: Sequence[Expr]) -> Maths:
+        """A sum's sign reaches to the end of the product, so it goes last, or in brackets."""
+        *others, last = sorted(factors, key=lambda y: isinstance(y, Reduce) and y.body != ONE)
+        first, *rest = [*(self(y, POWER) for y in others), self(last, PRODUCT)]
+        for part in rest:
+            first += (_DOT if part.text[0].isdigit() else SPACE) + part
+        return first
+
+    def _power(self, base: Expr, exponent: Expr) -> tuple[Maths, int]:
+        if exponent == Number(0.5):
+            return Maths("√" + self(base, ATOM).text, rf"\sqrt{{{self(base).latex}}}"), POWER
+        lower, upper = self(base, ATOM), self._script(exponent)
+        is_simple = isinstance(exponent, Ref | Counter | Number) and upper.text[0] != "-"
+        raised = f"^{upper.text}" if is_simple and "^" not in upper.text else f"^({upper.text})"
+        text = lower.text + _SUPERSCRIPTS.get(upper.text, raised)
+        return Maths(text, f"{{{lower.latex}}}^{{{upper.latex}}}"), POWER
+
+    def _call(self, x: Call) -> tuple[Maths, int]:
+        match x.function, x.arguments:
+            case "pi", ():
+                return Maths("π", r"\pi "), ATOM
+            case "exp", (Call("lgamma", (Call("add", (*_, Number(1.0))) as inner,)),):
+                return self(inner - 1, ATOM) + plain("!"), POWER
+            case "exp", (Call("lgamma", (inner,)),):
+                return self(inner).within("Γ(@)", r"\Gamma\left(@\right)"), ATOM
+            case "exp", (Call("logdet", (matrix,)),):
+                return self(matrix).within(*_TEMPLATES["abs"]), ATOM
+            case "inverse", (matrix, j, k):
+                inverse = self(matrix, ATOM).within("(@⁻¹)", r"\left({@}^{-1}\right)")
+                return inverse + _subscript(_INDEX_COMMA.join(map(self._script, (j, k)))), ATOM
+            case function, (Array() as array, *indices) if indices:
+                below = _INDEX_COMMA.join(map(self._script, indices))
+                return applied(function, self(array)) + _subscript(below), ATOM
+            case "ifelse", (test, yes, no):
+                return self._choice(test, yes, no)
+            case function, (inner,) if function in _TEMPLATES:
+                is_logarithm = "log " in _TEMPLATES[function][0]
+                return self(inner).within(*_TEMPLATES[function]), POWER if is_logarithm else ATOM
+        return applied(x.function, *map(self, x.arguments)), ATOM
+
+    def _choice(self, test: Expr, yes: Expr, no: Expr) -> tuple[Maths, int]:
+        indicator = self.test(test).within("1[@]", r"\mathbf{1}\left[@\right]")
+        if no == ZERO:
+            return (indicator, ATOM) if yes == ONE else (indicator + SPACE + self(yes, PRODUCT), PRODUCT)
+        if no == ONE:
+            base = self(yes, ATOM)
+            return Maths(f"{base.text}^{indicator.text}", f"{{{base.latex}}}^{{{indicator.latex}}}"), POWER
+        return bracketed(self(yes) + words(" if ") + self.test(test) + words(", else ") + self(no)), ATOM
+
+    def test(self, x: Expr) -> Maths:
+        """As a statement that is true or false."""
+        match x:
+            case Call("equal", (Ref(name) as ref, Number(role))) if name.endswith(ROLE_SUFFIX):
+                element = Notation()(ref)
+                return element + words(" " + _ROLES.get(Role(int(role)), "missing"))
+            case Call("less" | "at_most" | "equal" as relation, (a, b)):
+                return self._related(a, _RELATIONS[relation], b)
+            case Call("not", (Call("less" | "at_most" | "equal" as relation, (a, b)),)):
+                return self._related(a, _NEGATED[relation], b)
+            case Call("not", (inner,)):
+                return words("not ") + bracketed(self.test(inner))
+            case Call("and", parts):
+                return COMMA.join(map(self.test, parts))
+            case Call("or", parts):
+                return words(" or ").join(bracketed(self.test(part)) for part in parts)
+            case Call("is_integer", (inner,)):
+                return self(inner) + words(" is whole")
+            case Reduce(domain, body, "and"):
+                return self.test(body) + words(" for all ") + self._passes(domain)
+        return self._related(x, _NEGATED["equal"], ZERO)
+
+    def _related(self, a: Expr, relation: tuple[str, str], b: Expr) -> Maths:
+        return self(a) + Maths(*(f" {sign} " for sign in relation)) + self(b)
+
+    def range(self, loop: Loop) -> Maths:
+        dots = Maths(", …, ", r", \ldots, ")
+        return self(loop.counter) + plain(" = ") + self(loop.first) + dots + self(loop.last)
+
+    def rows(self, domain: Domain) -> Maths:
+        """Such as `i = 1, …, n`."""
+        parts = [*map(self.range, domain.loops), *map(self.test, domain.conditions)]
+        return Maths("; ", r";\; ").join(parts)
+
+    def _passes(self, domain: Domain) -> Maths:
+        """In short: a range that starts at 1 is left to the reader."""
+        self._depth += 1
+        loops = COMMA.join(self(x.counter) if _is_whole(x) else self.range(x) for x in domain.loops)
+        conditions = COMMA.join(map(self.test, domain.conditions))
+        self._depth -= 1
+        return loops + plain(": ") + conditions if domain.conditions else loops
+
+    def operator(self, function: str, domain: Domain) -> Maths:
+        """Σ or Π, with its limits."""
+        text, latex = _OPERATORS.get(function, (function, "\\" + function))
+        if domain.conditions:
+            return Maths(text, latex) + _subscript(self._passes(domain))
+        signs = []
+        for loop in domain.loops:
+            counter, first, last = map(self._script, (loop.counter, loop.first, loop.last))
+            below = _subscript(self._passes(Domain((loop,))))
+            limits = f"_{{{counter.latex}={first.latex}}}^{{{last.latex}}}"
+            is_open = isinstance(loop.last, Extent) and loop.first == ONE
+            signs.append(Maths(text + below.text, latex + (below.latex if is_open else limits)))
+        return NOTHING.join(signs)
+
+    def _reduction(self, x: Reduce) -> Maths:
+        is_long = x.function == "multiply" and len(fraction(x.body)[0]) > 1
+        return self.operator(x.function, x.domain) + plain(" ") + self(x.body, POWER if is_long else PRODUCT)
+
+    def pieces(self, x: Expr, binding: int = ANYTHING) -> list[Maths]:
+        """A product or a sum in pieces, between which a line may break."""
+        whole, (above, below) = self(x, binding), fraction(x)
+        if len(whole.text) <= _LINE:
+            return [whole]
+        match x:
+            case Call("add", terms) if binding <= SUM:
+                return self._terms(terms)
+            case Call("exp", (Call("add", terms),)):
+                return [self(exp(term)) for term in terms]
+            case Reduce(domain, body, "multiply") if len(inner := self.pieces(body, PRODUCT)) > 1:
+                opening = self.operator("multiply", domain) + Maths(" (", r"\Big(")
+                return [opening + inner[0], *inner[1:-1], inner[-1] + Maths(")", r"\Big)")]
+            case Call("multiply", _) if split_number(x)[0] > 0:
+                opening_pieces = [self(1 / multiply(*below), POWER)] if below else []
+                return opening_pieces + [y for z in above for y in self.pieces(z, PRODUCT)]
+        return [whole]
+
+
+def _is_whole(loop: Loop) -> bool:
+    return loop.first == ONE and isinstance(loop.last, Ref | Number | Extent) and not loop.last.counters
+
+
+def _subscript(x: Maths) -> Maths:
+    return Maths(_SUBSCRIPTS.get(x.text, f"[{x.text}]"), f"_{{{x.latex}}}")
+
+
+def _number(value: float) -> Maths:
+    if math.isinf(value):
+        return Maths("-∞", r"-\infty ") if value < 0 else Maths("∞", r"\infty ")
+    text = number(value)
+    digits, _, exponent = text.partition("e")
+    if not exponent:
+        return plain(text)
+    factor = {"1": "", "-1": "-"}.get(digits, digits + r" \times ")
+    return Maths(f"{digits}e{int(exponent)}", f"{factor}10^{{{int(exponent)}}}")

@@ -1,0 +1,102 @@
+"""Expressions in SymPy. Symbols are built directly, so `beta` is a name and no text is evaluated."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import sympy
+
+from gibbous.algebra.expressions import (
+    IDENTITIES,
+    Array,
+    Call,
+    Counter,
+    Expr,
+    Extent,
+    Number,
+    Reduce,
+    Ref,
+    all_of,
+    is_test,
+)
+
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "add": sympy.Add,
+    "multiply": sympy.Mul,
+    "pow": sympy.Pow,
+    "min": sympy.Min,
+    "max": sympy.Max,
+    "abs": sympy.Abs,
+    "floor": sympy.floor,
+    "exp": sympy.exp,
+    "log": sympy.log,
+    "lgamma": sympy.loggamma,
+    "sin": sympy.sin,
+    "cos": sympy.cos,
+    "tan": sympy.tan,
+    "arcsin": sympy.asin,
+    "arccos": sympy.acos,
+    "arctan": sympy.atan,
+    "expm1": lambda x: sympy.exp(x) - 1,
+    "log1p": lambda x: sympy.log(1 + x),
+    "softplus": lambda x: sympy.log(1 + sympy.exp(x)),
+    "ilogit": lambda x: 1 / (1 + sympy.exp(-x)),
+    "phi": lambda x: sympy.erfc(-x / sympy.sqrt(2)) / 2,
+    "log_phi": lambda x: sympy.log(sympy.erfc(-x / sympy.sqrt(2)) / 2),
+}
+_RELATIONS = {"less": sympy.Lt, "at_most": sympy.Le, "equal": sympy.Eq}
+_LOGIC = {"and": sympy.And, "or": sympy.Or, "not": sympy.Not}
+
+
+def symbolic(x: Expr) -> Any:
+    """An array is a `Lambda` from its indices to its element."""
+    match x:
+        case Number(value):
+            is_exact = math.isfinite(value) and (4 * value).is_integer()
+            return sympy.Rational(value) if is_exact else sympy.Float(value)
+        case Counter(name) | Ref(name, ()):
+            return sympy.Symbol(name)
+        case Ref(name, indices):
+            return sympy.IndexedBase(sympy.Symbol(name))[tuple(map(symbolic, indices))]
+        case Extent(name, axis):
+            return sympy.Function("dim")(sympy.Symbol(name), axis + 1)
+        case Array(domain, body):
+            return sympy.Lambda(tuple(symbolic(a.counter) for a in domain.loops), symbolic(body))
+        case Reduce():
+            return _reduction(x)
+        case Call("ifelse", (test, yes, no)):
+            return _piecewise(test, symbolic(yes), symbolic(no))
+        case Call("exp", (Call("lgamma", (inner,)),)):
+            return sympy.gamma(symbolic(inner))
+        case _ if is_test(x):
+            return _piecewise(x, 1, 0)
+        case Call(function, arguments):
+            return (_FUNCTIONS.get(function) or sympy.Function(function))(*map(symbolic, arguments))
+    raise TypeError(x)
+
+
+def _piecewise(test: Expr, yes: Any, no: Any) -> Any:
+    return sympy.Piecewise((yes, _truth(test)), (no, True), evaluate=False)
+
+
+def _truth(x: Expr) -> Any:
+    match x:
+        case Call(function, arguments) if function in _RELATIONS:
+            return _RELATIONS[function](*map(symbolic, arguments), evaluate=False)
+        case Call(function, arguments) if function in _LOGIC:
+            return _LOGIC[function](*map(_truth, arguments))
+        case Call("is_integer", (inner,)):
+            return sympy.Eq(sympy.floor(symbolic(inner)), symbolic(inner), evaluate=False)
+    return sympy.Ne(symbolic(x), 0, evaluate=False)
+
+
+def _reduction(x: Reduce) -> Any:
+    body = symbolic(x.body)
+    if x.domain.conditions:
+        body = _piecewise(all_of(x.domain.conditions), body, symbolic(Number(IDENTITIES[x.function])))
+    limits = [tuple(map(symbolic, (a.counter, a.first, a.last))) for a in reversed(x.domain.loops)]
+    if x.function in ("min", "max"):
+        return sympy.Function(x.function)(body, *(sympy.Tuple(*limit) for limit in limits))
+    return (sympy.Sum if x.function == "add" else sympy.Product)(body, *limits)

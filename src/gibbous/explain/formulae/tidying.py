@@ -1,0 +1,238 @@
+"""Rewriting an expression, without changing its value, into the form that a textbook prints."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from gibbous.algebra.expressions import (
+    ONE,
+    ZERO,
+    Array,
+    Binder,
+    Call,
+    Counter,
+    Domain,
+    Expr,
+    Extent,
+    Loop,
+    Number,
+    Reduce,
+    Ref,
+    add,
+    ifelse,
+    is_test,
+    multiply,
+    operands,
+    power,
+    reduce,
+    split_number,
+)
+from gibbous.algebra.rewrite import counters_of, map_children, refs, substitute, walk
+from gibbous.algebra.sums import Scope, decide_by_limits, spread, summation
+from gibbous.distributions.declaration import Space
+from gibbous.model.factors import Factors
+from gibbous.model.statements import Statement, Stochastic
+
+_LETTERS = "jklmrsuvhpn"  # Unicode has each of these as a subscript.
+
+
+def mentioned(statement: Statement) -> tuple[Expr, ...]:
+    return (*statement.domain.parts, statement.node, *statement.inputs)
+
+
+def symmetric_arrays(statements: Iterable[Statement]) -> dict[str, int]:
+    """Those that stand as a precision, a covariance or a Wishart matrix, with their ranks."""
+    matrices: list[Expr] = []
+    for s in statements:
+        if isinstance(s, Stochastic) and s.law.distribution.space.rank:
+            matrices += [s.node] * (s.law.distribution.space is Space.POSITIVE_DEFINITE)
+            matrices += s.law.arguments
+    return {
+        x.body.name: len(x.body.indices)
+        for x in matrices
+        if isinstance(x, Array) and isinstance(x.body, Ref) and len(x.shape) == 2
+        if x.body.indices[-2:] == tuple(loop.counter for loop in x.domain.loops)
+    }
+
+
+class Tidier:
+    """Call it on an expression. Its counters come out as letters that the model leaves free."""
+
+    def __init__(self, factors: Factors) -> None:
+        self._facts = factors.facts
+        self.names = {ref.name for s in factors.statements for ref in refs(*mentioned(s))}
+        self._symmetric = symmetric_arrays(factors.statements)
+        self._limits = {x for s in factors.statements for x in s.domain.parts}
+
+    def letters(self, taken: Iterable[Counter], choices: Iterable[str] = _LETTERS) -> Iterator[str]:
+        used = self.names | {counter.name for counter in taken}
+        names = itertools.chain(choices, (f"j{k}" for k in itertools.count(1)))
+        return (name for name in names if name not in used)
+
+    def __call__(self, x: Expr, outer: Iterable[Counter] = ()) -> Expr:
+        around = frozenset(outer) | x.counters
+        # Sums that differ only in their counters' names merge once those are the same.
+        return self._tidied(self._relettered(self._tidied(x), around))
+
+    def _relettered(self, x: Expr, around: frozenset[Counter]) -> Expr:
+        if isinstance(x, Binder):
+            domain, names = self.relettered(x.domain, around)
+            x = replace(x, domain=domain, body=substitute(x.body, names))
+            around |= domain.counters
+        return map_children(x, lambda child: self._relettered(child, around))
+
+    def relettered(
+        self, domain: Domain, around: frozenset[Counter]
+    ) -> tuple[Domain, dict[Expr, Expr]]:
+        """With a letter for each counter that the compiler named, and the renaming."""
+        free = self.letters(around | domain.counters)
+        names: dict[Expr, Expr] = {}
+        loops = []
+        for loop in domain.loops:
+            counter = loop.counter
+            if counter in around or any(sign in counter.name for sign in "#κ′"):
+                names[loop.counter] = counter = Counter(next(free))
+            loops.append(Loop(counter, loop.first, loop.last))
+        parts = [substitute(x, names) for x in domain.parts]
+        return Domain(tuple(loops)).with_parts(parts), names
+
+    def _tidied(self, x: Expr) -> Expr:
+        if isinstance(x, Call) and x.function == "multiply":  # A count goes first, as in n k.
+            x = multiply(*sorted(x.arguments, key=lambda y: getattr(y, "body", None) != ONE))
+        x = map_children(x, self._tidied)
+        match x:
+            case Extent(name, axis) if self._facts.store:
+                return Number(float(self._facts.store.shape(name)[axis]))
+            case Extent(name, axis) if self._symmetric.get(name) == axis + 1:
+                return Extent(name, axis - 1)
+            case Ref(name, (*others, j, k)) if name in self._symmetric:
+                return x.with_children([*others, *sorted((j, k), key=repr)])
+            case Reduce(domain, body, "add"):
+                return _tidy_sum(domain, body)
+            case Call("multiply", _):
+                return _tidy_product(x)
+            case Call("add", terms):
+                return add(*(spread(term) if _is_scaled_sum(term) else term for term in terms))
+            case Call("pow", (base, Number(2.0))) if _is_backwards(base):
+                return power(spread(base, -1), 2)
+            case Call("at_most", (Call("add", (Counter() as counter, Number(1.0))), limit)):
+                return counter < limit if limit in self._limits else x
+            case Call("ifelse", (test, yes, no)):
+                return self._tidy_choice(test, yes, no)
+        return x
+
+    def _tidy_choice(self, test: Expr, yes: Expr, no: Expr) -> Expr:
+        is_plain = not any(isinstance(y, Call) and y.function == "log" for y in walk(yes + no))
+        if not is_test(test) and self._facts.interval(test).is_binary and is_plain:
+            return test * yes + (1 - test) * no
+        if no == ZERO:
+            weight, rest = _content(yes)
+            return weight * (test if rest == ONE and is_test(test) else ifelse(test, rest, 0))
+        return ifelse(test, yes, no)
+
+
+def _is_scaled_sum(x: Expr) -> bool:
+    weight, rest = split_number(x)
+    return weight != 0.5 and len(operands("add", rest)) > 1
+
+
+def _content(x: Expr) -> tuple[float, Expr]:
+    """A number that all the terms share, and what is left."""
+    weights = [split_number(term)[0] for term in operands("add", x)]
+    if len(weights) == 1:
+        return split_number(x)
+    size = abs(weights[0]) if len({abs(weight) for weight in weights}) == 1 else 1.0
+    shared = -size if max(weights) < 0 else size
+    if shared == 1:
+        return 1.0, x
+    return shared, add(*(w / shared * y for w, y in map(split_number, operands("add", x))))
+
+
+def _is_backwards(x: Expr) -> bool:
+    """Whether it is like `mean - y[i]`, which people write the other way round."""
+
+    def prominence(term: Expr) -> tuple[int, bool, int, float]:
+        weight, rest = split_number(term)
+        return len(rest.counters), not rest.unknowns, -rest.size, weight
+
+    terms = operands("add", x)
+    if len(terms) == 1 or any(isinstance(term, Number) for term in terms):
+        return False
+    return split_number(max(terms, key=prominence))[0] < 0
+
+
+def _turned(x: Expr) -> Expr | None:
+    """-x, if that only turns round a difference that is backwards."""
+    if isinstance(x, Reduce) and x.function == "add":
+        body = _turned(x.body)
+        return None if body is None else replace(x, body=body)
+    if len(factors := operands("multiply", x)) > 1:
+        for k, factor in enumerate(factors):
+            if (turned := _turned(factor)) is not None:
+                return multiply(*factors[:k], turned, *factors[k + 1 :])
+    return spread(x, -1) if _is_backwards(x) else None
+
+
+def _tidy_product(x: Expr) -> Expr:
+    weight, rest = split_number(x)
+    if _is_scaled_sum(x) and weight == int(weight):
+        return spread(x)
+    factors = []
+    for factor in operands("multiply", rest):
+        shared, left = _content(factor)
+        weight *= shared
+        factors.append(left)
+    rest = multiply(*factors)
+    if weight < 0 and (turned := _turned(rest)) is not None:
+        return -weight * turned
+    return weight * rest
+
+
+def _tidy_sum(domain: Domain, body: Expr) -> Expr:
+    """With constant factors outside, and a sum of ones as a count."""
+    weight, body = _content(body)
+    factors = operands("multiply", body)
+    for k, factor in enumerate(factors):
+        if _picks(factor, domain):
+            others = weight * multiply(*factors[:k], *factors[k + 1 :])
+            if len(terms := operands("add", factor)) > 1:
+                return add(*(_tidy_sum(domain, others * term) for term in terms))
+            return _tidy_sum(domain.where(factor), others)
+    x = summation(domain, body, (), _is_within_its_array)
+    counts_first = sorted(operands("multiply", x), key=lambda y: getattr(y, "body", None) != ONE)
+    return weight * multiply(*map(_counted, counts_first))
+
+
+def _picks(x: Expr, domain: Domain) -> bool:
+    """Whether each term has a factor such as [k = 2], which leaves one pass of a loop."""
+    match x:
+        case Call("equal", (Counter() as a, Number()) | (Number(), Counter() as a)):
+            return a in domain.counters
+        case Call("add" | "multiply" as function, parts):
+            return (all if function == "add" else any)(_picks(part, domain) for part in parts)
+    return False
+
+
+def _is_within_its_array(condition: Expr, scope: Scope) -> bool | None:
+    match condition:
+        case Call("at_most", (_, Extent())):
+            return True
+    return decide_by_limits(condition, scope)
+
+
+def _counted(x: Expr) -> Expr:
+    if not isinstance(x, Reduce) or x.function != "add":
+        return x
+    loops, conditions = x.domain.loops, x.domain.conditions
+    needed = x.body.counters | counters_of(x.domain.parts)
+    # A range that depends on a counter may run backwards, and is then empty.
+    idle = [
+        loop
+        for loop in loops
+        if loop.counter not in needed and not (loop.first != ONE and (loop.last - loop.first).counters)
+    ]
+    rest = Domain(tuple(loop for loop in loops if loop not in idle), conditions)
+    counts = (spread(loop.last - loop.first + 1) for loop in idle)
+    return multiply(*counts, reduce("add", rest, x.body))

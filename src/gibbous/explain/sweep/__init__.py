@@ -1,0 +1,1 @@
+"""The textbook sweep, as pseudocode and as a NumPy script."""
