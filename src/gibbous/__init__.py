@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from gibbous.errors import GibbousError, GibbousWarning
 
 if TYPE_CHECKING:
+    from gibbous import plot
     from gibbous.api.graph import Graph
     from gibbous.api.model import Model
     from gibbous.read.data import read_data
@@ -22,6 +23,7 @@ __all__ = [
     "Model",
     "Sampler",
     "SamplingError",
+    "plot",
     "read_data",
     "summary",
 ]
@@ -38,6 +40,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return importlib.import_module("gibbous.plot")
     if name not in _HOMES:
         raise AttributeError(f"module 'gibbous' has no attribute {name!r}")
     return getattr(importlib.import_module(f"gibbous.{_HOMES[name]}"), name)

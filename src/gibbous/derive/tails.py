@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.algebra.expressions import Domain, Expr, Ref, operands
+from gibbous.algebra.expressions import Expr, Ref, operands
 from gibbous.algebra.sums import spread
 from gibbous.errors import number
 from gibbous.model.batch import Batch, Floats
@@ -35,7 +35,12 @@ class Divergence:
 
 
 def divergence(
-    log_density: Expr, inside: Expr, bounds: tuple[Expr, Expr], is_integer: bool, batch: Batch, is_ratio: bool
+    log_density: Expr,
+    inside: Expr,
+    bounds: tuple[Expr, Expr],
+    is_integer: bool,
+    batch: Batch,
+    is_ratio: bool,
 ) -> Divergence | None:
     """The density is a function of `POINT`, and is 0 where the test `inside` fails.
 
@@ -53,9 +58,7 @@ def divergence(
             continue
         rows = np.repeat(np.arange(batch.count), len(_DISTANCES))
         ladder = batch.take(rows).having(POINT.name, points.reshape(-1))
-        inner, *values = (
-            ladder.evaluate(x).reshape(points.shape) for x in (inside, *terms)
-        )
+        inner, *values = (ladder.evaluate(x).reshape(points.shape) for x in (inside, *terms))
         with np.errstate(all="ignore"):
             heights = np.where(inner != 0, sum(values) + np.log(distances), -np.inf)
             noise = _ROUNDING * sum(map(abs, values), np.zeros(points.shape))

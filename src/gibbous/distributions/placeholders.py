@@ -29,4 +29,4 @@ def flat(space: Space) -> Distribution:
             log_density=lambda x, start: 0,
             typical=lambda start: start,
         )
-    return FLAT if space is Space.REAL else replace(FLAT, space=space)
+    return replace(FLAT, space=space)

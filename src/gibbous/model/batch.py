@@ -31,6 +31,7 @@ from gibbous.model.tables import Table
 Floats: TypeAlias = NDArray[np.float64]
 
 _STATE = Counter("#state")
+_ONE_ROW = Domain()
 _MOST_SHOWN = 8
 
 
@@ -54,7 +55,7 @@ class Batch:
     def having(self, name: str, values: Floats) -> Batch:
         return Batch(self.store, self.states | {name: values}, self.count)
 
-    def evaluate(self, x: Expr, domain: Domain = Domain()) -> Floats:
+    def evaluate(self, x: Expr, domain: Domain = _ONE_ROW) -> Floats:
         """By state, and by row of a domain whose limits the data fix."""
 
         def in_each_state(node: Expr) -> Expr:
@@ -80,8 +81,9 @@ class Batch:
 
 def joint_log_density(model: BoundFactors) -> Expr:
     """As one expression, for a model that stores no deterministic node."""
+    pieces = (model.expand(x) for split in model.binding.pieces.values() for x in split.values())
     rows = (
         (x.domain, all_of(c.test for c in x.law.conditions(x.node)), x.law.log_density(x.node))
-        for _, x in model.pieces
+        for x in pieces
     )
     return add(*(reduce("add", d, ifelse(test, value, -INFINITY)) for d, test, value in rows))

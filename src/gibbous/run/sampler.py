@@ -91,17 +91,12 @@ class Sampler:
         _check_whole(0, warmup=warmup, seed=seed)
         if chains > MOST_CHAINS:
             raise GibbousError(f"chains is {chains:,}, and the limit is {MOST_CHAINS:,}")
-        names = checked_monitor(monitor, self._model)
-        recorder = self._recorder(names)
-        width, store = self._target.width, self._model.store
-        output = Draws(names, store, draws, -(-chains // width) * width)
-        groups = self._started(chains, int(seed), inits)
-        warming = [self._warming(group, int(warmup)) for group in groups]
-        sampling = [self._sampling(g, k, recorder, output, int(thin)) for k, g in enumerate(groups)]
+        counts = {"draws": draws, "warmup": warmup, "chains": chains, "thin": thin, "seed": seed}
+        output, warming, sampling = self._tasks(monitor, inits, **counts)
         attributes = {"seed": str(seed), "warmup": warmup, "thin": thin, "gibbous": __version__}
         stop: BaseException | None = None
         times = [time.perf_counter()]
-        with Driver(min(threads, len(groups)), warmup + draws * thin, progress) as driver:
+        with Driver(min(threads, len(warming)), warmup + draws * thin, progress) as driver:
             try:
                 driver.run(warming, int(warmup), 1, "warm-up")
                 times.append(time.perf_counter())
@@ -118,11 +113,32 @@ class Sampler:
         if isinstance(stop, GibbousError):
             failure = SamplingError(stop.cause, stop.span, stop.cure)
             failure.fit = fit
-            raise failure
+            raise failure from stop.__cause__
         if stop:
             fit.attrs["interrupted"] = 1
             warnings.warn(f"interrupted after {kept:,} of {draws:,} draws", GibbousWarning, 2)
         return fit
+
+    def _tasks(
+        self,
+        monitor: str | Iterable[str] | None,
+        inits: object,
+        *,
+        draws: int,
+        warmup: int,
+        chains: int,
+        thin: int,
+        seed: int,
+    ) -> tuple[Draws, list[Task], list[Task]]:
+        """Start the chains. Returns where the draws go, and the work of warm-up and sampling."""
+        names = checked_monitor(monitor, self._model)
+        recorder = self._recorder(names)
+        width, store = self._target.width, self._model.store
+        output = Draws(names, store, draws, -(-chains // width) * width)
+        groups = self._started(chains, int(seed), inits)
+        warming = [self._warming(group, int(warmup)) for group in groups]
+        sampling = [self._sampling(g, k, recorder, output, int(thin)) for k, g in enumerate(groups)]
+        return output, warming, sampling
 
     def check(self, inits: object = None) -> None:
         """Raise a `GibbousError` unless chains can start."""
@@ -137,11 +153,14 @@ class Sampler:
 
     def _inits(self, inits: object, chains: int) -> list[Values]:
         if not isinstance(inits, list | tuple):
-            return [{} if inits is None else checked_inits(read_data(inits), self._model)] * chains
+            return [{} if inits is None else self._checked_inits(read_data(inits))] * chains
         if len(inits) not in (1, chains):
             cause = f"there are {len(inits)} sets of initial values for {chains} chains"
             raise GibbousError(cause, cure=f"Give one set for all, or ask for {len(inits)} chains.")
         return [self._inits(each, 1)[0] for each in inits] * (chains // len(inits))
+
+    def _checked_inits(self, given: Values) -> Values:
+        return checked_inits(given, self._model)
 
     def _warming(self, group: Group, sweeps: int) -> Task:
         warm, settling = group.link(self._kernel, "warm"), min(sweeps // 10, _MOST_SETTLING)

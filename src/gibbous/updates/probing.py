@@ -6,8 +6,9 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from gibbous.algebra.expressions import ONE, Expr, Number, all_of, reduce
+from gibbous.algebra.expressions import ONE, ZERO, Expr, all_of, reduce
 from gibbous.algebra.rewrite import substitute
 from gibbous.derive.families import DRAWN
 from gibbous.derive.subject import Subject
@@ -71,11 +72,11 @@ class Probe:
             if np.isposinf(values).any(axis=1).all():
                 self._refuse(values[:, 0] == values[:, 0], "the density is infinite", value, x.span)
 
-    def _is_moderate(self, x: Expr) -> np.typing.NDArray[np.bool_]:
+    def _is_moderate(self, x: Expr) -> NDArray[np.bool_]:
         states = (self.points.states[name].reshape(self.points.count, -1) for name in x.unknowns)
         return np.asarray(np.all([abs(values).max(axis=1) < 20 for values in states], axis=0))
 
-    def _refuse(self, faults: np.typing.ArrayLike, cause: str, x: Expr, span: Span) -> None:
+    def _refuse(self, faults: ArrayLike, cause: str, x: Expr, span: Span) -> None:
         if (rows := np.flatnonzero(faults)).size:
             sizes = (abs(np.log(abs(self.points.states[n][rows]) + 0.1)) for n in x.unknowns)
             plainest = np.argmin(sum(s.reshape(len(rows), -1).sum(axis=1) for s in sizes))
@@ -118,9 +119,11 @@ class Probe:
                 return
             parts = [parts[0] - match.law.log_density(other), *parts[1:]]
             what = f"the density is improper: with {other.name} integrated out"
-        moved = {subject.value(): POINT, subject.centre: Number(0.0), subject.element: POINT}
+        moved: dict[Expr, Expr] = {subject.value(): POINT, subject.element: POINT}
+        moved[subject.centre] = ZERO
         density, inside, lower, upper = (substitute(x, moved) for x in parts)
-        if found := divergence(density, inside, (lower, upper), subject.space.is_discrete, states):
+        is_integer = subject.space.is_discrete
+        if found := divergence(density, inside, (lower, upper), is_integer, states, bool(summed)):
             given = states.describe(found.state, density.unknowns) if not summed else ""
             cause = f"{what}{', it' if summed else ': it'} has infinite mass as {subject.label} "
             cause += f"goes to {found.place}{f', given {given}' * bool(given)}"

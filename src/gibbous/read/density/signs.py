@@ -5,12 +5,22 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 
-from gibbous.algebra.expressions import Call, Expr, Number, Reduce, Ref, operands, split_number
+from gibbous.algebra.expressions import (
+    Call,
+    Expr,
+    Extent,
+    Number,
+    Reduce,
+    Ref,
+    operands,
+    split_number,
+)
 from gibbous.algebra.functions import TINY
 from gibbous.algebra.intervals import Interval, interval
 from gibbous.algebra.sums import spread
 from gibbous.read.density.supports import Support
 
+_LENGTH = Interval(1, math.inf, True)
 _MOST_GAPS = 2  # In one proof.
 
 
@@ -36,10 +46,10 @@ class Signs:
         )
 
     def of(self, x: Expr) -> Interval:
-        return interval(x, self._of_ref)
+        return interval(x, self._of_leaf)
 
-    def _of_ref(self, ref: Ref) -> Interval:
-        return self.ranges.get(ref.name, Interval())
+    def _of_leaf(self, x: Ref | Extent) -> Interval:
+        return self.ranges.get(x.name, Interval()) if isinstance(x, Ref) else _LENGTH
 
     def assume(self, condition: Expr) -> None:
         for test in operands("and", condition):

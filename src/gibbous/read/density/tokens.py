@@ -144,9 +144,9 @@ class _Lexer:
         last = self._found[-1] if self._found else Token("", "")
         if kind == "BAR":
             kind = "CLOSE" if self._open[-1:] == ["|"] and last.type in _ENDS_A_VALUE else "OPEN"
-        if meaning == "[" and last.type == "NAME" and last.end_pos == self._at:
-            if not self._is_latex:
-                self._emit("_BELOW", "_", self._at)
+        follows_a_name = last.type == "NAME" and last.end_pos == self._at
+        if meaning == "[" and follows_a_name and not self._is_latex:
+            self._emit("_BELOW", "_", self._at)
         if kind == "CLOSE":
             if not self._open:
                 raise self._error(f"this '{meaning}' closes nothing", sign.end(), "Remove it.")

@@ -1,0 +1,208 @@
+"""Hand-written conditionals: as a whole sampler, or in place of one update of a plan."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from gibbous.api.model import Model, Text, source_of
+from gibbous.derive.compatibility import Agreement, Compatibility
+from gibbous.derive.propriety import check_proper
+from gibbous.errors import GibbousError
+from gibbous.model.batch import Batch, Floats
+from gibbous.model.binding import Role, Values, bind
+from gibbous.model.factors import BoundFactors
+from gibbous.model.moves import points_of
+from gibbous.model.statements import Specification, Stochastic
+from gibbous.read.conditionals import NEXT, read_conditionals, untangled
+from gibbous.read.data import read_data
+from gibbous.run.functions import GENERATOR, STATE, Function, FunctionSampler
+from gibbous.run.recorder import default_monitor
+from gibbous.run.sampler import Sampler
+from gibbous.run.states import states_of
+from gibbous.updates.given import GivenDraw, bound_to, replaced
+from gibbous.updates.planner import Choice, Plan
+from gibbous.updates.scan import RANDOM, Order, arranged
+
+if TYPE_CHECKING:
+    from gibbous.api.graph import Graph
+    from gibbous.explain.document import Printable
+    from gibbous.run.driver import Task
+    from gibbous.run.results import Draws
+
+
+def conditionals_model(
+    conditionals: Text | Mapping[str, Callable[..., Any]], data: object
+) -> Model:
+    values = read_data({} if data is None else data)
+    if isinstance(conditionals, Mapping):
+        return _FunctionModel(conditionals, values)
+    written = read_conditionals(source_of(conditionals, lambda text: "~" in text), values)
+    return _TextModel(untangled(written), values)
+
+
+def with_updates(plan: Plan, updates: Text, factors: BoundFactors) -> Plan:
+    """Each statement must agree with the joint density, at states that the plan itself reaches."""
+    store = factors.store
+    names = (name for name in (*store.data, *store.definitions) if "#" not in name)
+    arrays = {name: store.values(name).reshape(store.shape(name)) for name in names}
+    written = read_conditionals(source_of(updates, lambda text: "~" in text), arrays)
+    given = []
+    for statement in (*written.preparations, *written.statements):
+        if not isinstance(statement, Stochastic) or written.preparations:
+            cure = "Write the expression where it is used, or define it in the model."
+            raise GibbousError("an update must be a ~ statement", statement.span, cure)
+        given.append(GivenDraw(bound_to(statement, factors), factors))
+    sampled = {piece.name for role, piece in factors.pieces if role is not Role.OBSERVED}
+    points = points_of(factors, _some_states(Sampler(factors, plan), sorted(sampled), warmup=50))
+    for update in given:
+        Agreement(points).check(update.statement, update.unknown.factors)
+        plan = replaced(plan, update)
+    return plan
+
+
+def _some_states(sampler: Sampler, names: list[str], warmup: int) -> dict[str, Floats]:
+    return states_of(sampler.sample(3, warmup=warmup, seed=0, monitor=names, progress=False))
+
+
+class GivenModel(Model):
+    """With no joint density there is nothing to derive, so only the sweep can be shown."""
+
+    def refuse(self, what: str) -> NoReturn:
+        cause = f"a model made from conditionals has no joint density, so {what}"
+        cure = "Print model.pseudocode(), or state the model with from_density or from_bugs."
+        raise GibbousError(cause, cure=cure)
+
+    def log_density(self, state: object) -> NoReturn:
+        self.refuse("it has no log density")
+
+    def conditional(self, name: str) -> NoReturn:
+        self.refuse("there is nothing to derive")
+
+    def check_conditional(self, answer: str) -> NoReturn:
+        self.refuse("an answer cannot be marked")
+
+    def export(self, path: Text | None = None, order: Order = None) -> NoReturn:
+        self.refuse("no sweep is derived to export")
+
+    def pseudocode(self, order: Order = None) -> Printable:
+        from gibbous.explain.given import given_sweep
+
+        names = arranged(self.unknowns, order)
+        steps = sorted(self._steps(), key=lambda step: names.index(step[0]))
+        return given_sweep([text for _, text in steps], order == RANDOM)
+
+    def compile(
+        self, method: str = "auto", *, order: Order = None, updates: str | None = None
+    ) -> Sampler:
+        """Both methods run the conditionals as they are written."""
+        if method not in ("auto", "textbook"):
+            cure = 'Choose "auto" or "textbook".'
+            raise GibbousError(f"there is no method {method!r}", cure=cure)
+        if updates is not None:
+            self.refuse("there is no derived update to replace")
+        key = order if order == RANDOM else tuple(arranged(self.unknowns, order)), order is None
+        if key not in self._samplers:
+            self._samplers[key] = self._sampler(order)
+        return self._samplers[key]
+
+    @cached_property
+    def graph(self) -> Graph:
+        """Undirected: two unknowns are neighbours if the conditional of one reads the other."""
+        from gibbous.api.graph import Graph
+
+        names = self.unknowns
+        pairs = {tuple(sorted({a, b}, key=names.index)) for a in names for b in self._read_by(a)}
+        lone = [(name,) for name in names if not any(name in pair for pair in pairs)]
+        return Graph.from_factors(sorted([*pairs, *lone], key=lambda x: [*map(names.index, x)]))
+
+    def _steps(self) -> list[tuple[str, str]]:
+        """Each update's name and wording."""
+        raise NotImplementedError
+
+    def _read_by(self, name: str) -> set[str]:
+        raise NotImplementedError
+
+    def _sampler(self, order: Order) -> Sampler:
+        raise NotImplementedError
+
+
+class _TextModel(GivenModel):
+    def __init__(self, specification: Specification, data: Values) -> None:
+        super().__init__(specification, bind(specification, data))
+        model = self._bound
+        laws = {s.span: s.law for s in model.stochastic if s.name.endswith(NEXT)}
+        self._statements = []
+        for statement, split in model.binding.pieces.items():
+            if statement.name.endswith(NEXT):
+                continue
+            if Role.UNKNOWN not in split or Role.PARTLY_OBSERVED in split:
+                cause = f"{statement.name} has a conditional, but also values in the data"
+                cure = "Write conditionals for the unknowns only. Pass starting values as inits."
+                raise GibbousError(cause, statement.span, cure)
+            law = replace(laws[statement.span], is_censored=False)
+            self._statements.append(replace(split[Role.UNKNOWN], law=law))
+        # Few sweeps, since conditionals with no joint density may soon overflow.
+        states = _some_states(self.compile(), self.unknowns, warmup=3)
+        Compatibility(points := points_of(model, states)).check(self._statements)
+        plain = [s for s in self._statements if model.stored.isdisjoint(s.unknowns)]
+        check_proper(plain, Batch(model.store, states, len(points)))
+
+    @property
+    def unknowns(self) -> list[str]:
+        return list(dict.fromkeys(statement.name for statement in self._statements))
+
+    def _steps(self) -> list[tuple[str, str]]:
+        from gibbous.explain.given import statement_wording
+
+        return [(s.name, statement_wording(s)) for s in self._statements]
+
+    def _read_by(self, name: str) -> set[str]:
+        read = {x for s in self._statements if s.name == name for x in s.unknowns}
+        return (read | self._bound.behind(read)).intersection(self.unknowns) - {name}
+
+    def _sampler(self, order: Order) -> Sampler:
+        names, statements = arranged(self.unknowns, order), self._statements
+        if order is not None:
+            statements = sorted(statements, key=lambda statement: names.index(statement.name))
+        choices = [Choice(GivenDraw(statement, self._bound), ()) for statement in statements]
+        return _TextSampler(self._bound, Plan(choices, [], order == RANDOM))
+
+
+class _TextSampler(Sampler):
+    def _tasks(
+        self, monitor: str | Iterable[str] | None, inits: object, **counts: int
+    ) -> tuple[Draws, list[Task], list[Task]]:
+        own = [name for name in default_monitor(self._model) if not name.endswith(NEXT)]
+        return super()._tasks(own if monitor is None else monitor, inits, **counts)
+
+
+class _FunctionModel(GivenModel):
+    def __init__(self, functions: Mapping[str, Callable[..., Any]], data: Values) -> None:
+        super().__init__(Specification(()), None)
+        if not functions:
+            cure = 'Give a function for each unknown: {"x": lambda y, rng: rng.normal(y)}.'
+            raise GibbousError("there is no conditional here", cure=cure)
+        for name in (*functions, *data):
+            is_twice = name in functions and name in data
+            if not isinstance(name, str) or name in (GENERATOR, STATE) or is_twice:
+                cure = f"Names are strings other than {GENERATOR} and {STATE}, each used once."
+                raise GibbousError(f"{name!r} cannot name an unknown or data here", cure=cure)
+        self._data = data
+        self._functions = {k: Function(k, f, [*functions, *data]) for k, f in functions.items()}
+
+    @property
+    def unknowns(self) -> list[str]:
+        return list(self._functions)
+
+    def _steps(self) -> list[tuple[str, str]]:
+        return [(name, f"{name} with your function") for name in self._functions]
+
+    def _read_by(self, name: str) -> set[str]:
+        reads = self._functions[name].reads
+        return {x for x in self._functions if x != name and (x in reads or STATE in reads)}
+
+    def _sampler(self, order: Order) -> Sampler:
+        return FunctionSampler(list(self._functions.values()), self._data, order)

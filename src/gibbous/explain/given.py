@@ -1,0 +1,26 @@
+"""The sweep of hand-written conditionals, in the user's own words."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from gibbous.algebra.printing import text
+from gibbous.explain.document import Document, Items, Paragraph
+from gibbous.model.statements import Stochastic
+
+
+def statement_wording(statement: Stochastic) -> str:
+    loops = statement.domain.loops
+    passes = (f", for {x.counter.name} in {text(x.first, 7)}:{text(x.last, 7)}" for x in loops)
+    return " ".join(statement.span.text.split()) + "".join(passes)
+
+
+def given_sweep(steps: Sequence[str], is_random: bool) -> Document:
+    how = (
+        "make as many picks at random as there are steps here" if is_random else "take these steps"
+    )
+    return Document(
+        Paragraph(f"In each sweep, {how}, always with the newest values of the other unknowns."),
+        Items((Paragraph(f"Draw {step}.") for step in steps), numbered=True),
+        Paragraph("Successive draws are dependent, even once the chain is at equilibrium."),
+    )

@@ -1,0 +1,159 @@
+"""Contours with a chain's path, histograms against quadrature, traces and autocorrelation."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gibbous.errors import GibbousError, listing
+from gibbous.explain.names import unicode_name
+from gibbous.model.batch import Floats
+from gibbous.model.factors import BoundFactors
+from gibbous.model.grid import Grid
+from gibbous.run.diagnostics import _lagged_products
+from gibbous.run.summary import _chosen, _labels, _posterior
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from matplotlib.figure import Figure
+
+MOST_PANELS = 12
+
+_PATH, _BARS, _CURVE = "#c8401e", "#a9c6e2", "#14375e"
+_SHARES = (0.99, 0.95, 0.8, 0.6, 0.4, 0.2)  # Of the mass in view, within each contour.
+_CELLS = 200
+_MOST_CHAINS_SHOWN = 4
+
+
+def contours(
+    model: BoundFactors, fit: xr.DataTree, steps: int, chain: int, first: str | None
+) -> Figure:
+    grid = Grid(model, 2, 2)
+    draws = dict(_series(fit, grid.names))
+    _check_count("steps", steps, 0)
+    _check_count("chain", chain, 0, len(draws[grid.names[0]]) - 1)
+    if first not in (None, *grid.names):
+        raise GibbousError(f"first is {first!r}, but must be {listing(grid.names, 'or')}")
+    if steps and fit.attrs.get("thin", 1) != 1:
+        raise GibbousError("a thinned fit does not hold the path", cure="Sample with thin=1.")
+    across, up = (grid.window(name, draws[name], _CELLS) for name in grid.names)
+    heights = grid.log_density([across, up]).T
+    density = np.exp(heights - heights.max())
+    figure, (panel,) = _panels(1, 1, (4.6, 4.2))
+    if across.is_integer or up.is_integer or (levels := _levels(density)).size < 3:
+        panel.pcolormesh(across.points, up.points, density, cmap="Blues", vmin=0, rasterized=True)
+    else:
+        shades = [(0.9 - 0.09 * k, 0.94 - 0.06 * k, 0.98 - 0.03 * k) for k in range(len(levels))]
+        panel.contourf(across.points, up.points, density, levels, colors=shades)
+        panel.contour(across.points, up.points, density, levels[:-1], colors=_CURVE, linewidths=0.5)
+    if steps:
+        x, y = (draws[name][chain, : steps + 1] for name in grid.names)
+        corner = "steps-pre" if first == up.name else "steps-post"
+        panel.plot(x, y, drawstyle=corner, color=_PATH, linewidth=1, marker="o", markersize=3)
+        panel.plot(x[:1], y[:1], "s", color="black", markersize=5, label="start")
+        panel.legend(frameon=False)
+    panel.set(xlabel=_label(across.name), ylabel=_label(up.name))
+    return figure
+
+
+def _levels(density: Floats) -> Floats:
+    """Heights that enclose fixed shares of the mass, so that a sharp peak takes only one."""
+    ordered = np.sort(density, axis=None)[::-1]
+    places = np.searchsorted(np.cumsum(ordered), np.array(_SHARES) * ordered.sum())
+    return np.unique([*ordered[places], ordered[0]])
+
+
+def marginals(model: BoundFactors, fit: xr.DataTree, bins: int) -> Figure:
+    _check_count("bins", bins, 1, 10_000)
+    grid = Grid(model, 1, 3)
+    draws = {name: x.reshape(-1) for name, x in _series(fit, grid.names)}
+    axes = [grid.whole(name, x) for name, x in draws.items()]
+    curves = grid.marginals(axes)
+    figure, panels = _panels(len(axes), len(axes), (3.3, 2.7))
+    for panel, axis, curve in zip(panels, axes, curves, strict=True):
+        view = grid.window(axis.name, x := draws[axis.name], bins)
+        half = view.widths // 2 + 0.5 if axis.is_integer else view.widths / 2
+        edges = np.append(view.points - half, view.points[-1] - half[-1] + view.widths[-1])
+        bars = np.histogram(x, edges)[0] / (len(x) * view.widths)
+        panel.stairs(bars, edges, fill=True, color=_BARS, label="draws")
+        shown = (edges[0] <= axis.points) & (axis.points <= edges[-1])
+        style = "o" if axis.is_integer else "-"
+        panel.plot(axis.points[shown], curve[shown], style, color=_CURVE, ms=3, label="quadrature")
+        panel.set(xlabel=_label(axis.name), ylim=(0, 1.3 * bars.max()))
+        panel.set_ylabel("probability" if axis.is_integer else "density")
+        panel.locator_params("x", integer=axis.is_integer)
+    figure.legend(
+        *panels[0].get_legend_handles_labels(), loc="outside upper right", ncols=2, frameon=False
+    )
+    return figure
+
+
+def traces(
+    fit: xr.DataTree, var_names: str | Iterable[str] | None = None, *, draws: int = 500
+) -> Figure:
+    """The first `draws` draws of the first four chains."""
+    _check_count("draws", draws, 1)
+    series = list(_series(fit, var_names))
+    figure, panels = _panels(len(series), 1, (7.0, 1.5))
+    for panel, (name, x) in zip(panels, series, strict=True):
+        panel.plot(x[:_MOST_CHAINS_SHOWN, :draws].T, linewidth=0.6, alpha=0.8)
+        panel.set_ylabel(_label(name))
+        panel.margins(x=0)
+    panels[-1].set_xlabel("draw")
+    return figure
+
+
+def autocorrelation(
+    fit: xr.DataTree, var_names: str | Iterable[str] | None = None, *, lags: int = 30
+) -> Figure:
+    """Pooled over the chains, about the mean of them all, so chains that disagree show."""
+    _check_count("lags", lags, 1)
+    series = list(_series(fit, var_names))
+    figure, panels = _panels(len(series), min(len(series), 3), (3.3, 2.4))
+    for panel, (name, x) in zip(panels, series, strict=True):
+        products = _lagged_products((x - x.mean())[None])[0, : min(lags + 1, x.shape[1])]
+        panel.bar(np.arange(len(products)), products / (products[0] or 1), 0.6, color=_CURVE)
+        panel.axhline(0, color="black", linewidth=0.6)
+        panel.set(xlabel="lag", ylabel=f"autocorrelation of {_label(name)}")
+    return figure
+
+
+def _series(fit: Any, var_names: str | Iterable[str] | None) -> Iterator[tuple[str, Floats]]:
+    """Each element's label, and its draws by chain."""
+    posterior = _posterior(fit)
+    arrays = [
+        posterior[name].transpose("chain", "draw", ...) for name in _chosen(posterior, var_names)
+    ]
+    count = sum(int(np.prod(x.shape[2:])) for x in arrays)
+    if not 0 < count <= MOST_PANELS or not arrays[0].size:
+        cause = f"there are {count:,} quantities to draw"
+        cure = f"Name from 1 to {MOST_PANELS}, select with fit.sel(...), or use ArviZ."
+        raise GibbousError(cause if count > MOST_PANELS else "there are no draws", cure=cure)
+    for x in arrays:
+        elements = np.moveaxis(x.values.reshape(*x.shape[:2], -1), -1, 0).astype(float)
+        yield from zip(_labels(posterior, str(x.name), x.dims[2:]), elements, strict=True)
+
+
+def _panels(count: int, columns: int, size: tuple[float, float]) -> tuple[Figure, list[Any]]:
+    import matplotlib.pyplot as plt
+
+    rows = -(-count // columns)
+    figure = plt.figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
+    panels = [figure.add_subplot(rows, columns, k + 1) for k in range(count)]
+    for panel, side in itertools.product(panels, ("top", "right")):
+        panel.spines[side].set_visible(False)
+    return figure, panels
+
+
+def _label(name: str) -> str:
+    return unicode_name(name).replace("$", r"\$")  # Between two of these, matplotlib sees maths.
+
+
+def _check_count(name: str, value: object, least: int, most: float = np.inf) -> None:
+    if not isinstance(value, Integral) or not least <= int(value) <= most:
+        allowed = f"from {least} to {most}" if most < np.inf else f"{least} or more"
+        raise GibbousError(f"{name} is {value!r}, but must be a whole number, {allowed}")

@@ -1,0 +1,48 @@
+"""Pictures for teaching. Each is a matplotlib figure; ArviZ has the rest."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from gibbous.api.given import GivenModel
+from gibbous.api.model import Model
+from gibbous.errors import GibbousError
+from gibbous.explain import plots
+from gibbous.explain.plots import autocorrelation, traces
+from gibbous.model.factors import BoundFactors
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from matplotlib.figure import Figure
+
+__all__ = ["autocorrelation", "contours", "marginals", "traces"]
+
+
+def contours(
+    model: Model,
+    fit: xr.DataTree | None = None,
+    *,
+    steps: int = 30,
+    chain: int = 0,
+    first: str | None = None,
+) -> Figure:
+    """A density of two variables, and the path of a chain through its first `steps` sweeps.
+
+    `first` names the variable that each sweep updated first, if the fit had another order.
+    """
+    factors = _joint(model)
+    draws = model.sample(method="textbook", seed=0, progress=False) if fit is None else fit
+    return plots.contours(factors, draws, 0 if fit is None else steps, chain, first)
+
+
+def marginals(model: Model, fit: xr.DataTree, *, bins: int = 50) -> Figure:
+    """Histograms against the marginals by quadrature, for a model of up to three variables."""
+    return plots.marginals(_joint(model), fit, bins)
+
+
+def _joint(model: Model) -> BoundFactors:
+    if not isinstance(model, Model):
+        raise GibbousError(f"this takes a model first, not a {type(model).__name__}")
+    if isinstance(model, GivenModel):
+        model.refuse("there is none to plot")
+    return model._bound

@@ -1,0 +1,164 @@
+"""A sweep of the user's Python functions, with the options and results of a compiled one."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from gibbous.errors import GibbousError, did_you_mean
+from gibbous.model.binding import Values
+from gibbous.model.store import Store, describe_shape
+from gibbous.run.driver import Task
+from gibbous.run.results import Draws
+from gibbous.run.sampler import Sampler
+from gibbous.updates.scan import RANDOM, Order, arranged
+
+GENERATOR, STATE = "rng", "state"
+_START = (0.25, 0.75)  # Valid for a real number, a positive one and a probability alike.
+
+
+class Function:
+    """A function that draws one unknown. The names of its parameters say what it is given."""
+
+    def __init__(self, name: str, draw: Callable[..., Any], known: Sequence[str]) -> None:
+        self.name, self._draw = name, draw
+        cure = f"Name each parameter for an unknown, for data, or {GENERATOR} or {STATE}."
+        try:
+            parameters = list(inspect.signature(draw).parameters.values())
+        except (TypeError, ValueError):
+            cause = f"the conditional of {name} is not a function with named parameters"
+            raise GibbousError(
+                cause, cure=f"Write one such as lambda y, {GENERATOR}: ..."
+            ) from None
+        self.reads = [x.name for x in parameters if x.name in (*known, GENERATOR, STATE)]
+        for x in parameters:
+            if x.name not in self.reads and x.default is x.empty:
+                cause = f"the function for {name} takes {x.name}, which names nothing"
+                raise GibbousError(cause, cure=did_you_mean(x.name, known) + cure)
+
+    def __call__(self, values: Mapping[str, Any]) -> Any:
+        return self._draw(**{name: values[name] for name in self.reads})
+
+
+class _Chain:
+    def __init__(
+        self, number: int, seed: int, functions: Sequence[Function], data: Values, inits: Values
+    ) -> None:
+        self._number, self._functions = number, functions
+        self._rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(number,)))
+        starts = {f.name: np.asarray(self._rng.uniform(*_START)) for f in functions}
+        self.values = {name: _argument(x) for name, x in {**data, **starts, **inits}.items()}
+        self.values |= {GENERATOR: self._rng, STATE: MappingProxyType(self.values)}
+        self._guessed = starts.keys() - inits.keys()
+        self.shapes: dict[str, tuple[int, ...]] = {}
+        self.sweep(is_random=False)  # This gives every unknown its shape.
+
+    def sweep(self, is_random: bool) -> None:
+        count = len(self._functions)
+        for k in self._rng.integers(count, size=count) if is_random else range(count):
+            function = self._functions[k]
+            try:
+                drawn = function(self.values)
+            except Exception as error:
+                raise self._failure(function, f"raised {error!r}") from error
+            self.values[function.name] = self._checked(function, drawn)
+            self._guessed.discard(function.name)
+
+    def _checked(self, function: Function, drawn: Any) -> Any:
+        try:
+            array = np.array(drawn)
+        except ValueError:  # It is ragged.
+            array = np.array(None)
+        if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
+            raise self._failure(function, f"returned {drawn!r:.60}, which is not finite numbers")
+        if array.shape != (shape := self.shapes.setdefault(function.name, array.shape)):
+            sizes = describe_shape(array.shape), describe_shape(shape)
+            raise self._failure(function, "returned {}, after returning {}".format(*sizes))
+        array.flags.writeable = False
+        return array if array.ndim else array.item()
+
+    def _failure(self, function: Function, what: str) -> GibbousError:
+        guessed = sorted(
+            self._guessed if STATE in function.reads else self._guessed & {*function.reads}
+        )
+        cure = "It must return a draw from the full conditional."
+        if guessed:
+            cure = f"Give inits for {', '.join(guessed)}: without, each starts as one fraction."
+        cause = f"in chain {self._number}, the function for {function.name} {what}"
+        return GibbousError(cause, cure=cure)
+
+
+def _argument(values: Any) -> Any:
+    """Whole numbers are integers again, so that they can be sizes and subscripts."""
+    is_whole = (abs(values) < 2**53).all() and (values == np.floor(values)).all()
+    array = np.array(values, dtype=int if is_whole else float)
+    array.flags.writeable = False  # The chains must not reach each other through the data.
+    return array if array.ndim else array.item()
+
+
+class FunctionSampler(Sampler):
+    """The chains take turns in one thread, so the functions need not be safe in threads."""
+
+    def __init__(self, functions: Sequence[Function], data: Values, order: Order) -> None:
+        names = arranged([function.name for function in functions], order)
+        self._functions = sorted(functions, key=lambda function: names.index(function.name))
+        self._names, self._data, self._is_random = names, data, order == RANDOM
+        self.plan = "\n".join(f"{name}  your function" for name in names)  # type: ignore[assignment]
+
+    def assembly(self) -> str:
+        cure = "Write the conditionals as text to have them compiled."
+        raise GibbousError("Python functions have no machine code", cure=cure)
+
+    def check(self, inits: object = None) -> None:
+        self._chains(len(inits) if isinstance(inits, list | tuple) else 1, 0, inits)
+
+    def _checked_inits(self, given: Values) -> Values:
+        self._check_names(given, "has an initial value")
+        return given
+
+    def _check_names(self, names: Iterable[str], what: str) -> None:
+        for name in (name for name in names if name not in self._names):
+            cure = did_you_mean(str(name), self._names) + "Name only the unknowns."
+            raise GibbousError(f"{name} {what}, but no conditional", cure=cure)
+
+    def _chains(self, count: int, seed: int, inits: object) -> list[_Chain]:
+        starts = enumerate(self._inits(inits, count))
+        chains = [_Chain(k, seed, self._functions, self._data, start) for k, start in starts]
+        if any(chain.shapes != chains[0].shapes for chain in chains):
+            raise GibbousError("the chains' draws differ in shape", cure="Make their inits alike.")
+        return chains
+
+    def _tasks(
+        self,
+        monitor: str | Iterable[str] | None,
+        inits: object,
+        *,
+        draws: int,
+        warmup: int,
+        chains: int,
+        thin: int,
+        seed: int,
+    ) -> tuple[Draws, list[Task], list[Task]]:
+        names = [monitor] if isinstance(monitor, str) else [*dict.fromkeys(monitor or self._names)]
+        self._check_names(names, "is monitored")
+        started = self._chains(chains, seed, inits)
+        shapes = Store([], {}, {name: np.empty(started[0].shapes[name]) for name in names})
+        output = Draws(names, shapes, draws, chains)
+
+        def warm(done: int, count: int) -> None:
+            for chain in started:
+                for _ in range(count):
+                    chain.sweep(self._is_random)
+
+        def sample(done: int, count: int) -> None:
+            for draw in range(done, done + count):
+                warm(0, thin)
+                for lane, chain in enumerate(started):
+                    values = [chain.values[name] for name in names]
+                    output.buffer[draw, :, lane] = np.concatenate(values, axis=None)
+
+        return output, [warm], [sample]

@@ -1,0 +1,108 @@
+"""A draw from a full conditional that the user has written."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.algebra.rewrite import refs
+from gibbous.derive.subject import Subject
+from gibbous.errors import GibbousError
+from gibbous.lanes.values import Variable
+from gibbous.lower.subscripts import check_subscripts
+from gibbous.model import checks, early
+from gibbous.model.binding import ROLE_SUFFIX, Role, has_role
+from gibbous.model.factors import BoundFactors
+from gibbous.model.reads import mark_known, occurrences, writes
+from gibbous.model.statements import Stochastic
+from gibbous.model.store import located
+from gibbous.updates.draws import draw_block, draw_forward, validity
+from gibbous.updates.planner import PREFERENCE, Choice, Plan
+from gibbous.updates.unknown import Unknown
+from gibbous.updates.update import Sweep, Update
+
+
+class GivenDraw(Update):
+    """Its statement is bound to the data, with deterministic nodes written out."""
+
+    def __init__(self, statement: Stochastic, model: BoundFactors) -> None:
+        super().__init__(Unknown(Subject.of(statement), model))
+        self.statement, law = statement, statement.law
+        self.method = f"exact draw, {'truncated ' * law.is_bounded}{law.distribution.family}"
+        self.reason = f"you wrote it, on line {statement.span.line}"
+
+    @property
+    def meets_data(self) -> bool:
+        return True  # So it runs in every sweep, as written.
+
+    def emit(self, sweep: Sweep) -> None:
+        statement, unknown, law = self.statement, self.unknown, self.statement.law
+        is_valid = validity(law, unknown.model.facts, (statement.domain,))
+        cause = f"{{}} cannot be drawn: a parameter of its {law.distribution.name} is out of range"
+        cure = "Check this conditional, and whether the values that it reads are running away."
+        check_subscripts(sweep.root.inner(), statement)
+        for frame in unknown.each(sweep.root, [*law.expressions, is_valid]):
+            is_fine = Variable(frame.test(is_valid).varying())
+            if statement.axes.loops:
+                block = draw_block(frame, sweep.stream, law, frame.blank(statement.axes))
+                for inner, position in frame.entries(statement.axes):
+                    inner.write(statement.element, block.memory[position])
+                    is_fine.set(is_fine.value & block.memory[position].is_finite())
+            else:
+                frame.write(statement.element, value := draw_forward(frame, sweep.stream, law))
+                is_fine.set(is_fine.value & value.is_finite())
+            frame.state.fail_if(~is_fine.value, frame.row, statement, cause, cure)
+            unknown.refresh(frame)
+
+
+def positions_of(unknown: Unknown) -> NDArray[np.integer]:
+    return writes(unknown.subject.node, unknown.table).positions
+
+
+def bound_to(statement: Stochastic, model: BoundFactors) -> Stochastic:
+    """A statement from outside a model, about the nodes that the model's sweep samples."""
+    store, name = model.store, statement.name
+    own = [x for role, x in model.pieces if role is Role.UNKNOWN and x.name == name]
+    if not own:
+        cure = "Print the plan to see what the sweep updates."
+        raise GibbousError(f"the sweep has no update of {name} to replace", statement.span, cure)
+    if own[0].law.distribution.space.is_discrete != statement.law.distribution.space.is_discrete:
+        cause = f"one of {name} and {statement.law.distribution.name} is discrete, but not both"
+        raise GibbousError(cause, statement.span, "Choose a distribution on the same values.")
+    with located(statement.span):
+        statement = early.with_fixed_structure(statement, store.data)
+        for ref in refs(*statement.expressions):
+            checks.check_rank(ref, store)
+        table = store.table(statement)
+        statement = statement.map_inputs(
+            lambda x: mark_known(x, table, lambda name: ~np.isnan(store.values(name)))
+        )
+        checks.check_requirements(statement, store)
+        for x in (statement.node, *statement.inputs):
+            for occurrence in occurrences(x, table):
+                checks.check_indices(occurrence, store)
+    roles = store.values(name + ROLE_SUFFIX)[writes(statement.node, table).positions]
+    if (roles != Role.UNKNOWN).any():
+        statement = statement.where(has_role(statement, Role.UNKNOWN))
+    expanded: Stochastic = model.expand(statement)
+    current = {s.name for s in model.statements if model.is_kept_current(s)}
+    for stale in sorted(expanded.unknowns - current - {x.name for _, x in model.pieces}):
+        cause = f"this reads {stale}, which the sweep does not keep up to date"
+        raise GibbousError(cause, statement.span, "Write it in terms of the unknowns and the data.")
+    return expanded
+
+
+def replaced(plan: Plan, update: GivenDraw) -> Plan:
+    """An update that moves other nodes too must stay, and the user's then comes last."""
+    own = positions_of(update.unknown)
+
+    def is_covered(other: Update) -> bool:
+        is_alike = type(other) in PREFERENCE and other.name == update.name
+        return is_alike and bool(np.isin(positions_of(other.unknown), own).all())
+
+    covered = [k for k, choice in enumerate(plan.choices) if is_covered(choice.update)]
+    choices = [choice for k, choice in enumerate(plan.choices) if k not in covered]
+    choices.insert(min(covered, default=len(choices)), Choice(update, ()))
+    return replace(plan, choices=choices)
