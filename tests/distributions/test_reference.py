@@ -28,11 +28,11 @@ An alias keeps the order of the arguments. The last column says what else is off
 | Mark | Offers | For `dnorm` |
 | --- | --- | --- |
 | T | bounds for truncation and censoring | `dnorm(m, tau) T(0, )`, `C(0, )`, `I(0, )` |
-| d, p, q | density, CDF and quantile as functions | `dnorm(x, m, tau)`, `pnorm(...)`, `qnorm(...)` |
+| d, p, q | density, CDF and quantile as functions | `dnorm(x, m, tau)`, `pnorm`, `qnorm` |
 | l | the normalised log density | `logdensity.norm(x, m, tau)` |
 
-MultiBUGS's `pdf.norm`, `cdf.norm` and `dev.norm` (-2 times the log density) also work, and
-likewise for the others but `dhyper` and `df`. A density is 0 outside the support.
+MultiBUGS's `pdf.norm`, `cdf.norm` and `dev.norm` (-2 times the log density) also work,
+and likewise for the others but `dhyper` and `df`. A density is 0 outside its support.
 
 ### Of one number
 

@@ -85,6 +85,8 @@ def test_a_data_block_draws_reproducibly_and_in_order():
         ("a[1:3] <- x", {"x": [1, 2]}, ["2 and 3 differ"]),
         ("a[1:2] ~ dnorm(0, 1)", {}, ["a vector", "for loop"]),
         ("a[1:2] ~ dmnorm(x, P)", {"x": [1, 2], "P": np.eye(3)}, ["differ"]),
+        ("a ~ ddirch(2:1)", {}, ["an argument is empty"]),
+        ("a <- inverse(B)", {"B": np.ones((2, 3))}, ["2 by 3, not square"]),
         ("a <- 1  a <- 2", {}, ["a is already defined"]),
         ("for (i in 1:2) { a <- i }", {}, ["more than once", "subscript"]),
         ("a <- 1", {"a": 3}, ["set it to 3", "Remove a"]),

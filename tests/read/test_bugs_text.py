@@ -20,6 +20,7 @@ from gibbous.read.bugs.left_out import LEFT_OUT
         "\ufeffmodel\r\n{\r\n\tb\xa0<− 1.0E–0 × −1\r\n}\r\n\x1a",
         "model {\r  # A comment.\r  b <- -1\r}",
         "model { N <- dim(A)[1] + 1  for (i in 1:N) { v[i] <- i }  b <- 2 - v[N] }",
+        "model { var <- 1  data[1] <- 2  model <- var - data[1]  b <- model }",
         "model { log(e) <- 0  logit(p) <- 0  b <- -2 * e * p }",
     ],
 )
@@ -40,6 +41,7 @@ def test_forms_that_are_accepted(text):
         ("a <- 0 < x < 2", "do not chain"),
         ("a ~ dnorm(0, sd = 1)", "no names"),
         ("log(a) ~ dnorm(0, 1)", "not left of ~"),
+        ("log(a, -1) <- 2", "The link functions are"),
         ("sqrt(a) <- 2", "The link functions are"),
         ("a ~ dnrom(0, 1)", "Did you mean dnorm?"),
         ("a <- ilogt(1)", "Did you mean ilogit?"),

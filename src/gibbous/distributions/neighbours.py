@@ -19,7 +19,7 @@ MOST_AREAS = 2_000  # Of a proper prior, whose eigenvalues and draws need a dens
 
 def _pairs(neighbours: Vector, counts: Vector) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """The two ends of each entry, from 0."""
-    if not ((counts >= 0) & (counts % 1 == 0)).all() or counts.sum() != len(neighbours):
+    if not ((counts >= 0) & (counts == np.floor(counts))).all() or counts.sum() != len(neighbours):
         cause = f"the numbers of neighbours add up to {number(counts.sum())}"
         cure = "Give each area a whole number of neighbours, and list them all, area by area."
         raise GibbousError(f"{cause}, and {len(neighbours)} neighbours are listed", cure=cure)
@@ -67,6 +67,12 @@ def island_count(neighbours: Vector, counts: Vector) -> Vector:
 
 def eigenvalues(weights: Vector, neighbours: Vector, counts: Vector, variances: Vector) -> Vector:
     """Of the matrix of weights, which dividing each row by its variance must make symmetric."""
+    if weights.shape != neighbours.shape or counts.shape != variances.shape:
+        cause = f"there are {len(weights)} weights and {len(variances)} variances"
+        cure = f"Give one for each of {len(neighbours)} neighbours and {len(counts)} areas."
+        raise GibbousError(cause, cure=cure)
+    if not (np.isfinite(weights).all() and np.isfinite(variances).all()):
+        raise GibbousError("a weight or a variance is not finite", cure="Correct the data.")
     if len(counts) > MOST_AREAS:
         cause = f"this map has {len(counts):,} areas, and the limit is {MOST_AREAS:,}"
         raise GibbousError(cause, cure="Use car.normal, which has no such limit.")

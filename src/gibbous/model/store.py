@@ -25,6 +25,9 @@ def located(span: Span) -> Iterator[None]:
         yield
     except GibbousError as error:
         raise GibbousError(error.cause, error.span or span, error.cure) from None
+    except MemoryError:
+        cure = "Check the limits of its loops and the sizes of its arrays."
+        raise GibbousError("there is not enough memory for this statement", span, cure) from None
 
 
 def describe_shape(shape: Sequence[int]) -> str:

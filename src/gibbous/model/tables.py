@@ -193,6 +193,8 @@ class Table:
 
     def _array_function(self, function: str, array: Array, indices: Sequence[Expr]) -> Any:
         rank, stack = len(array.shape), self._array(array)
+        if not stack.size or len(set(stack.shape[-rank:])) > 1:  # Empty, or not square.
+            return np.float64(np.nan)
         stack = stack.reshape((1,) * (len(self.shape) + rank - stack.ndim) + stack.shape)
         lengths = np.broadcast_to(self._evaluate(array.shape[0]), stack.shape[:-rank])
         result = np.full(stack.shape if indices else lengths.shape, np.nan)
@@ -207,7 +209,7 @@ def _within_limit(rows: float) -> int:
     if rows > MOST_ROWS:
         raise GibbousError(
             f"these loops make {rows:,.0f} passes, and the limit is {MOST_ROWS:,}",
-            cure="Check the limits of the loops.",
+            cure="Check the limits of the loops. Give each product in a chain of %*% its own name.",
         )
     return int(rows)
 

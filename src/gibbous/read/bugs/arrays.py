@@ -108,11 +108,9 @@ def ranked(shapes: Shapes, values: Expr, place: Expr) -> Expr:
 
 def dependence_bound(end: str, shapes: Shapes, *given: Expr) -> Expr:
     """The reciprocal of the least or the greatest eigenvalue of the weights of `car.proper`."""
-    weights, neighbours, counts, variances = vectors = [shapes.array(x, 1) for x in given]
-    shapes.common_length([*weights.shape, *neighbours.shape])
-    areas = shapes.common_length([*counts.shape, *variances.shape])
+    vectors = [shapes.array(x, 1) for x in given]
     name = shapes.derive("eigenvalue", eigenvalues, vectors)
-    return 1 / over(end, tabulate([areas], lambda k: Ref(name, (k,))))
+    return 1 / over(end, tabulate(vectors[-1].shape, lambda k: Ref(name, (k,))))
 
 
 def interpolate(shapes: Shapes, x: Expr, knots: Expr, heights: Expr) -> Expr:

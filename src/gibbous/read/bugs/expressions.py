@@ -98,6 +98,8 @@ class ExpressionReader:
 
         if node.data in ("sum", "product"):
             return shapes.elementwise(terms if node.data == "sum" else factors, *values)
+        if node.data in ("either", "both"):
+            return shapes.elementwise(OPERATORS[signs[1]], *values)
         result = values[0]
         for sign, value in zip(signs[1:], values[1:], strict=True):
             if sign == "%*%":

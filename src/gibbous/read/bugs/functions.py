@@ -49,8 +49,8 @@ INVERSE_LINKS = {"log": "exp", "logit": "ilogit", "probit": "phi", "cloglog": "i
 
 # Each of these works element by element. `+` and `*` take whole chains, and are not here.
 OPERATORS: dict[str, Callable[..., Expr]] = {
-    "||": lambda a, b: call("or", a, b),
-    "&&": lambda a, b: all_of([a, b]),
+    "||": lambda *x: call("or", *x),
+    "&&": lambda *x: all_of(x),
     "<": Expr.__lt__,
     "<=": Expr.__le__,
     ">": Expr.__gt__,

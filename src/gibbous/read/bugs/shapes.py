@@ -88,7 +88,8 @@ class Shapes:
 
     def square(self, x: Expr) -> Array:
         matrix = self.array(x, 2)
-        self.require(equal(*matrix.shape), "this matrix is {} by {}, not square", *matrix.shape)
+        cause, cure = "this matrix is {} by {}, not square", "Give its two ranges one length."
+        self.require(equal(*matrix.shape), cause, *matrix.shape, cure=cure)
         return matrix
 
     def derive(self, word: str, compute: Callable[..., Any], arguments: Sequence[Expr]) -> str:
@@ -110,6 +111,8 @@ class Shapes:
         for parameter in written:
             lengths.setdefault(parameter.length, []).extend(shape_of(values[parameter.name]))
         common = {word: self.common_length(found) for word, found in lengths.items() if found}
+        if "value" in common:
+            self.require(common["value"] >= 1, "an argument is empty", cure="Check its range.")
         for parameter in distribution.parameters:
             if prepared := parameter.prepared:
                 sources = [values[name] for name in prepared.sources]

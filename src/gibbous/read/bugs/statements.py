@@ -126,7 +126,7 @@ class ModelReader:
         domain, reader = self._loops(loops)
         right, shape = self._right_side(node, reader)
         target = target_of(node)
-        if target.data != "reference" or str(target.children[0]) in reader.counters:
+        if str(target.children[0]) in reader.counters:
             cure = "Put an element of an array there, or a link function of one."
             raise GibbousError("this cannot be defined", reader.span(node.children[0]), cure)
         shapes, left = reader.shapes(target), reader.reference(target, len(shape))
@@ -154,14 +154,13 @@ class ModelReader:
         left, right = node.children[:2]
         if node.data == "stochastic":
             return read_law(right, node.children[2], reader)
-        subscripts = target_of(node).children[-1]
-        blanks = sum(x is None or x.data == "range" for x in getattr(subscripts, "children", ()))
-        value = reader.read(right, blanks)
-        if left.data == "call":
-            link = left.children[0]
-            if link not in INVERSE_LINKS or len(left.children) != 2:
-                cure = f"The link functions are {listing(INVERSE_LINKS)}."
-                raise GibbousError(f"{link} cannot stand left of <-", reader.span(left), cure)
+        target, link = target_of(node), left.children[0] if left.data == "call" else None
+        if link and (link not in INVERSE_LINKS or target is left):
+            cure = f"The link functions are {listing(INVERSE_LINKS)}, each of one node."
+            raise GibbousError("this cannot stand left of <-", reader.span(left), cure)
+        subscripts = target.children[1].children if target.children[1] else ()
+        value = reader.read(right, sum(x is None or x.data == "range" for x in subscripts))
+        if link:
             value = FUNCTIONS[INVERSE_LINKS[link]].build(reader.shapes(right), value)
         value = reader.shapes(right).squeezed(value)
         return value, shape_of(value)

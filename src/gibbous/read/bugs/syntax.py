@@ -94,7 +94,8 @@ def statements_in(
 def target_of(statement: Tree) -> Any:
     """The left-hand side, without any link function."""
     left = statement.children[0]
-    return left.children[-1] if left.data == "call" and len(left.children) > 1 else left
+    is_link = left.data == "call" and len(left.children) == 2
+    return left.children[1] if is_link and left.children[1].data == "reference" else left
 
 
 def regrouped_range(node: Tree) -> Tree | None:
