@@ -17,7 +17,8 @@ from gibbous.explain.derivation.marking import Answer
 from gibbous.explain.formulae.tidying import mentioned
 from gibbous.model.factors import Factors
 from gibbous.model.statements import Statement, Stochastic
-from gibbous.read.bugs import read_bugs
+from gibbous.read.bugs.statements import ModelReader
+from gibbous.read.bugs.syntax import parse
 from gibbous.read.text import plain
 
 _NODE = re.compile(rf"(?<![\w.])({NAME})(?![\w.]|\s*\()\s*(\[[^\[\]]*\])?")
@@ -34,7 +35,8 @@ def read_answer(factors: Factors, text: str) -> Answer:
     nodes = list(_NODE.finditer(left.text))
     if source.text.count("~") != 1 or not nodes or re.search("[{}]", source.text):
         raise GibbousError("this is not one ~ statement", whole, _FORM)
-    node = next((x for x in nodes if x[1] in unknown_names(factors)), nodes[0])
+    # In (1 + beta) * theta[i], the one with indices is meant.
+    node = min(nodes, key=lambda x: (x[1] not in unknown_names(factors), x[2] is None))
     subject = subjects_named(factors, node[0])[0]
     if subject.domain.loops and not node[2]:
         cause = f"{node[1]} is an array, whose elements have a conditional each"
@@ -72,8 +74,10 @@ class _Reader:
 
     def _read(self, lead: str, part: Span) -> Statement:
         opening = f"{self._opening} {lead}"
+        source = Source(f"{opening}{part.text}\n}}")
         try:
-            statement, *others = read_bugs(Source(f"{opening}{part.text}\n}}"), self._data).statements
+            reader = ModelReader(parse(source), source, self._data, "jags")
+            statement, *others = reader.read().statements
         except GibbousError as error:
             if error.span is None:  # Several faults, each laid out against the text that was read.
                 raise GibbousError(error.cause.replace(opening, " " * len(opening)), cure=error.cure) from None

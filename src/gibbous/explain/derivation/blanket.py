@@ -92,8 +92,15 @@ def blanket_of(result: Result, factors: Iterable[Factor]) -> dict[str, dict[Expr
             roles[role][node] = Domain(loops, tuple(tests)) if is_closed else domain
 
     factors = list(factors)
+    if result.is_bare:  # z^(x + y) mentions both x and y, but ties neither to the other.
+        tied = {node.name for node in random_nodes(result, result.dependencies)}
+        for factor in factors:
+            for node in (*random_nodes(result, [factor.node]), *factor.given):
+                if node.name in tied:
+                    note("others", node, factor.domain)
+        return roles
     for factor in factors:
-        if not factor.is_prior and not is_factor_only(factor.statement):
+        if not factor.is_prior:
             note("children", random_nodes(result, [factor.node])[0], factor.domain)
     for factor in factors:
         for node in (*factor.given, *random_nodes(result, factor.domain.conditions)):

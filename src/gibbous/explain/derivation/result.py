@@ -117,10 +117,19 @@ class Result:
         """The collected terms as a product."""
         if self.values is not None:
             return self.weight_at(self.subject.element)
-        terms = [self.term(s, coefficient) for s, coefficient in self.derived.kernel.items()]
+        terms = self._terms
         if self.family == "Normal":  # A logarithm in its coefficients is no power.
             return exp(add(*terms))
         return exponentiated(add(*terms, self.shown(self.opaque_log_density)))
+
+    @cached_property
+    def dependencies(self) -> list[Expr]:
+        """All that the conditional is made of, once constants are dropped."""
+        return [*self._terms, *self.bounds, *self.restrictions, self.shown(self.opaque_log_density)]
+
+    @cached_property
+    def _terms(self) -> list[Expr]:
+        return [self.term(s, coefficient) for s, coefficient in self.derived.kernel.items()]
 
     def term(self, statistic: Expr, coefficient: Expr = ONE) -> Expr:
         """Summed over the elements, if it is a statistic of a vector or a matrix."""

@@ -85,7 +85,7 @@ def _steps(result: Result, factors: list[Factor]) -> Iterator[tuple[str, *tuple[
     varying = [_over(f, exponentiated(f.varying), result) for f in factors]
     if varying != densities:
         yield "constants", Paragraph("Drop whatever is free of ", node, "."), product(varying)
-    if result.values is None:
+    if result.values is None and multiply(*varying) != result.kernel:
         collected = proportional(write.pieces(result.kernel))
         yield "collected", Paragraph("Collect the powers and the exponents."), collected
     yield "kernel", Paragraph(_recognition(result))
@@ -115,10 +115,9 @@ def _blanket(result: Result, factors: list[Factor]) -> Inline:
 
     roles, node = blanket_of(result, factors), write(result.node)
     if not any(roles.values()):
-        return ["The Markov blanket of ", node, " is empty: no other variable shares a factor with it."]
+        return ["The Markov blanket of ", node, " is empty: no other variable matters to it."]
     if result.is_bare:
-        shared = listed({x: rows for nodes in roles.values() for x, rows in nodes.items()})
-        return ["The Markov blanket of ", node, " is whatever shares a factor with it: ", shared, "."]
+        return ["The Markov blanket of ", node, " is ", listed(roles["others"]), ": no other variable shares a term of the log density with it."]
     parts: list[Inline] = [
         [_ROLES[role][len(nodes) > 1 or any(d.loops for d in nodes.values())], listed(nodes)]
         for role, nodes in roles.items()

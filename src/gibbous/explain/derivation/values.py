@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.algebra.expressions import ZERO, Counter, Expr, Extent, Ref
+from gibbous.algebra.expressions import Counter, Expr, Extent, Ref
 from gibbous.algebra.rewrite import refs, substitute, walk
 from gibbous.derive.subject import Subject
 from gibbous.errors import GibbousError, did_you_mean, listing
@@ -94,7 +94,7 @@ class Site:
 
     def __call__(self, x: Expr) -> Numbers:
         """A number, or all the elements of an array."""
-        value = self.row.evaluate(substitute(x, {self.subject.centre: ZERO}))
+        value = self.row.evaluate(x)
         shape = [int(self.row.evaluate(length)) for length in getattr(x, "shape", ())]
         return np.broadcast_to(value, shape)
 
@@ -107,7 +107,7 @@ class Site:
         if self.subject.axes.loops:
             overlays = (Overlay({self.subject.name: point}, self.row.arrays) for point in points)
             return np.array([self.with_arrays(overlay)(x) for overlay in overlays])
-        x = substitute(x, {self.subject.value(): POINT, self.subject.centre: ZERO})
+        x = substitute(x, {self.subject.value(): POINT})
         found = [np.zeros(0)]
         for start in range(0, points.size, _AT_ONCE):
             some = points.reshape(-1)[start : start + _AT_ONCE]

@@ -23,6 +23,7 @@ _SPACES = {
 # The families whose parameters textbooks disagree about.
 _MEANINGS = {
     "Gamma": "so its mean is shape / rate",
+    "Beta": "so its mean is a / (a + b)",
     "Exponential": "so its mean is 1 / rate",
     "InverseGamma": "so its reciprocal is Gamma with that shape, and with the scale as its rate",
     "GeneralizedGamma": "so that power of it is Gamma with that shape and rate",
@@ -52,7 +53,11 @@ def parameterisation(result: Result) -> Inline:
     names = [name.replace("_", " ") for name in conventional(result) if name not in _MODIFIERS]
     if result.family == "Uniform":
         names = ["lower end", "upper end"]
-    meaning = _MEANINGS.get(result.family or "")
+    names = ["shapes a" if name == "a" else name for name in names]
+    is_moved = "shift" in result.parameters or (result.match and result.match.is_truncated)
+    is_moved = is_moved or (result.family == "Beta" and "scale" in result.parameters)
+    meaning = _MEANINGS.get(result.family or "", "")
+    meaning = "" if is_moved and "its mean" in meaning else meaning
     return [f"{result.family} is written with its ", series(names), f", {meaning}." if meaning else "."]
 
 

@@ -202,6 +202,11 @@ class Notation:
         match x.function, x.arguments:
             case "pi", ():
                 return Maths("π", r"\pi "), ATOM
+            case "choose", (n, k):
+                top, bottom = self(n), self(k)
+                return Maths(f"C({top.text}, {bottom.text})", rf"\binom{{{top.latex}}}{{{bottom.latex}}}"), ATOM
+            case "lgamma", (Call("add", (*_, Number(1.0))) as inner,):
+                return applied("log", self(inner - 1, ATOM) + plain("!")), ATOM
             case "exp", (Call("lgamma", (Call("add", (*_, Number(1.0))) as inner,)),):
                 return self(inner - 1, ATOM) + plain("!"), POWER
             case "exp", (Call("lgamma", (inner,)),):
@@ -304,9 +309,19 @@ class Notation:
                 opening = self.operator("multiply", domain) + Maths(" (", r"\Big(")
                 return [opening + inner[0], *inner[1:-1], inner[-1] + Maths(")", r"\Big)")]
             case Call("multiply", _) if split_number(x)[0] > 0:
-                opening_pieces = [self(1 / multiply(*below), POWER)] if below else []
-                return opening_pieces + [y for z in above for y in self.pieces(z, PRODUCT)]
+                # The constants go over the line, and the rest follows the fraction.
+                over = [y for y in above if below and _is_normalising(y)]
+                head = [self(multiply(*over) / multiply(*below), PRODUCT)] * bool(below)
+                head = [Maths(f"({y.text})", y.latex) for y in head]
+                return head + [y for z in above if z not in over for y in self.pieces(z, PRODUCT)]
         return [whole]
+
+
+def _is_normalising(x: Expr) -> bool:
+    match x:
+        case Number() | Call("exp", (Call("lgamma", _),)):
+            return True
+    return False
 
 
 def _is_whole(loop: Loop) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 
 from gibbous.algebra.expressions import (
@@ -16,6 +17,7 @@ from gibbous.algebra.expressions import (
     call,
     exp,
     ifelse,
+    lgamma,
     multiply,
     operands,
     power,
@@ -44,10 +46,20 @@ def written_density(x: Expr) -> Expr:
     """For printing alone: the normal's constant is a power of 2π, and any other is rounded."""
     *_, last = operands("add", x := spread(x))
     constant = last.value if isinstance(last, Number) and math.isfinite(last.value) else 0.0
-    halves, rest = 2 * constant / math.log(2 * math.pi), exponentiated(x - constant)
+    halves, rest = 2 * constant / math.log(2 * math.pi), _with_binomials(x - constant)
     if constant and abs(halves - round(halves)) < 1e-12:
         return Call("pow", (2 * PI, Number(round(halves) / 2))) * rest
     return float(f"{math.exp(constant):.4g}") * rest if abs(constant) < 600 else exponentiated(x)
+
+
+def _with_binomials(x: Expr) -> Expr:
+    """exp(x), with n! / (k! (n - k)!) as a binomial coefficient."""
+    below = [y for y in (-term for term in operands("add", x)) if isinstance(y, Call) and y.function == "lgamma"]
+    for first, second in itertools.combinations(below, 2):
+        k, n = spread(first.arguments[0] - 1), spread(first.arguments[0] + second.arguments[0] - 2)
+        if (above := lgamma(n + 1)) in operands("add", x):
+            return Call("choose", (n, k)) * _with_binomials(x - above + first + second)
+    return exponentiated(x)
 
 
 def _undone(term: Expr) -> Expr | None:

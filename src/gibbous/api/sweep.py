@@ -1,0 +1,38 @@
+"""The textbook sweep, as pseudocode and as a script."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from pathlib import Path
+
+from gibbous.errors import GibbousError
+from gibbous.explain.document import Printable
+from gibbous.explain.sweep import pseudocode as written
+from gibbous.explain.sweep.script import script
+from gibbous.explain.sweep.stages import stages
+from gibbous.model.factors import Factors
+from gibbous.run.results import check_writable
+from gibbous.updates.scan import Order
+
+
+def pseudocode(factors: Factors, order: Order = None) -> Printable:
+    return written.pseudocode(stages(factors, order))
+
+
+def export(factors: Factors, path: str | os.PathLike[str] | None = None, order: Order = None) -> str:
+    """The script's text. An existing file is replaced only by a complete one."""
+    if path is None:
+        return script(factors, stages(factors, order))
+    if not isinstance(path, str | os.PathLike):
+        raise GibbousError(f"a path is text, not {type(path).__name__}", cure='Write "sampler.py".')
+    sources = {s.span.source.name for s in factors.statements}
+    try:
+        check_writable(Path(path), inputs=[Path(name) for name in sources if name])
+        text, target = script(factors, stages(factors, order)), Path(path).resolve()
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".gibbous-") as folder:
+            Path(folder, "script").write_text(text, encoding="utf-8")
+            Path(folder, "script").replace(target)
+    except OSError as error:
+        raise GibbousError(f"cannot write {path}: {error.strerror or error}") from None
+    return text

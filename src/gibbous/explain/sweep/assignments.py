@@ -1,0 +1,136 @@
+"""The lines of a script that make one update, or that compute or draw one statement."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from gibbous.algebra.expressions import INFINITY, Domain, Expr
+from gibbous.derive.families import DRAWN
+from gibbous.distributions.law import Law
+from gibbous.explain.derivation.result import Result
+from gibbous.explain.formulae.tidying import Tidier
+from gibbous.explain.sweep.overlap import is_parallel
+from gibbous.explain.sweep.python import ATOM, POWER, PRODUCT, Python, can_be_sliced, unsupported
+from gibbous.model.factors import Factors
+from gibbous.model.statements import Statement, Stochastic
+
+_FEW_TO_UNDERFLOW = 0.1  # A gamma draw with a smaller shape may be exactly 0.
+
+
+def indented(lines: Sequence[str], depth: int = 1) -> list[str]:
+    return ["    " * depth + line if line else "" for line in lines]
+
+
+class Assignments:
+    def __init__(self, factors: Factors, tidier: Tidier, code: Python) -> None:
+        self._factors, self._tidier, self._code = factors, tidier, code
+
+    def _looped(self, domain: Domain, body: Sequence[str]) -> list[str]:
+        clauses = self._code.loops(domain)
+        headers = [line for k, x in enumerate(clauses) for line in indented([x + ":"], k)]
+        return headers + indented(body, len(clauses))
+
+    def forward(self, statement: Statement) -> list[str]:
+        """A deterministic node computed, or a stochastic one drawn given its parents."""
+        statement = statement.map_inputs(lambda x: self._tidier(x, statement.domain.counters))
+        if not isinstance(statement, Stochastic):
+            right = self._code(statement.inputs[0])
+        elif statement.law.is_bounded:
+            raise unsupported("a prediction from a truncated distribution")
+        else:
+            right = self._draw(statement.law)
+        left = self._code.block(statement.element, statement.axes)
+        return self._looped(statement.domain, [f"{left} = {right}"])
+
+    def update(self, result: Result) -> list[str]:
+        if result.match and not result.match.is_truncated:
+            return self._exact(result)
+        if result.subject.axes.loops:
+            raise unsupported(f"an update of {result.subject.label}, which has no known family")
+        return self._looped(result.subject.domain, self._general(result))
+
+    def _exact(self, result: Result) -> list[str]:
+        subject, match, code = result.subject, result.match, self._code
+        assert match
+        law, value, domain = match.law.map(result.shown), result.shown(match.value), subject.domain
+        if len(domain.loops) == 1 and not (domain.conditions or subject.axes.loops):
+            (loop,) = domain.loops
+            parts = [*law.arguments, value, subject.element]
+            # NumPy makes a draw for each element only if an argument is an array.
+            if is_parallel(result) and all(can_be_sliced(x, loop.counter) for x in (law.arguments, parts)):
+                code.sliced, domain = loop, Domain()
+        linear = result.shown(match.linear) if subject.axes.loops else None
+        code.alias(DRAWN.name, self._draw(law, linear))
+        line = f"{code.block(subject.element, subject.axes)} = {code(value)}"
+        code.sliced = None
+        return self._looped(domain, [line])
+
+    def _general(self, result: Result) -> list[str]:
+        subject, code = result.subject, self._code
+        target = code.block(subject.element, subject.axes)
+        code.alias(subject.name, "value")
+        density = self._tidier(result.derived.log_density + result.opaque_log_density, subject.domain.counters)
+        body = [f"return {code(density)}"]
+        if result.derived.opaque:
+            scope = [] if subject.element.indices else [f"nonlocal {target}"]
+            body = [*scope, f"{target} = value", "refresh()", *body]
+        lower, upper = result.bounds
+        if result.values is not None:
+            move = f"draw_among(rng, log_density, {code.range(result.values.first, result.values.last)})"
+        else:
+            ends = [f", {k}={code(x)}" for k, x in (("lower", lower), ("upper", upper)) if x not in (INFINITY, -INFINITY)]
+            step = "slice_count" if subject.space.is_discrete else "slice_step"
+            move = f"{step}(rng, log_density, {target}{''.join(ends)})"
+        return ["def log_density(value):", *indented(body), f"{target} = {move}"]
+
+    def _draw(self, law: Law, linear: Expr | None = None) -> str:
+        """NumPy's generators take a standard deviation and a scale, not a precision and a rate."""
+        code = self._code
+
+        def called(method: str, *arguments: Expr) -> str:
+            return f"rng.{method}({', '.join(map(code, arguments))})"
+
+        def deviation(precision: Expr) -> Expr:
+            return 1 / precision**0.5
+
+        def shares(weights: Any) -> str:
+            return f"{code(weights, ATOM)} / np.sum({code(weights)})"
+
+        arguments: tuple[Any, ...] = law.arguments
+        match law.distribution.name, arguments:
+            case "dnorm" | "dlnorm" as name, (mean, precision):
+                return called("normal" if name == "dnorm" else "lognormal", mean, deviation(precision))
+            case "dgamma", (shape, rate):
+                draw = called("gamma", shape, 1 / rate)
+                is_safe = self._factors.facts.interval(shape).lowest >= _FEW_TO_UNDERFLOW
+                return draw if is_safe else f"np.maximum({draw}, 1e-300)"
+            case "dexp", (rate,):
+                return called("exponential", 1 / rate)
+            case "dbeta" | "dunif" | "dpois" | "dchisqr" as name, _:
+                methods = {"dbeta": "beta", "dunif": "uniform", "dpois": "poisson", "dchisqr": "chisquare"}
+                return called(methods[name], *arguments)
+            case "dpar", (shape, least):
+                return f"({code(least, PRODUCT)} * (1 + {called('pareto', shape)}))"
+            case "dt", (location, precision, df):
+                return f"{code(location)} + {called('standard_t', df)} * {code(deviation(precision), POWER)}"
+            case "dweib", (shape, rate):
+                return f"{called('weibull', shape)} * {code(rate ** (-1 / shape), POWER)}"
+            case "dbern", (chance,):
+                return f"rng.binomial(1, {code(chance)})"
+            case "dbin", (chance, size):
+                return f"rng.binomial(np.int64({code(size)}), {code(chance)})" if not code.is_int(size) else called("binomial", size, chance)
+            case "dnegbin", (chance, size):
+                return called("negative_binomial", size, chance)
+            case "dcat", (weights,):
+                return f"1 + rng.choice({code(weights.shape[0])}, p={shares(weights)})"
+            case "dmulti", (weights, size):
+                return f"rng.multinomial({code(size)}, {shares(weights)})"
+            case "ddirch", _:
+                return called("dirichlet", *arguments)
+            case "dwish", (rate, df):
+                return f"draw_wishart(rng, {code(rate)}, {code(df)})"
+            case "dmnorm", (mean, precision):
+                product = f"{code(precision, ATOM)} @ {code(mean, ATOM)}" if linear is None else code(linear)
+                return f"draw_normal(rng, {code(precision)}, {product})"
+        raise unsupported(f"a draw from {law.distribution.name}")

@@ -1,0 +1,91 @@
+"""The text of the few functions that an exported script may need beyond NumPy's."""
+
+HELPERS = {
+    "xlogy": '''
+def xlogy(x, y):
+    """x log(y), which is 0 wherever x is."""
+    return np.where(x == 0, 0.0, x * np.log(y))
+''',
+    "lgamma": """
+def lgamma(x):
+    return math.lgamma(x) if x > 0 else math.inf
+""",
+    "ilogit": """
+def ilogit(x):
+    return 1 / (1 + np.exp(-x))
+""",
+    "phi": '''
+def phi(x):
+    """The standard normal's distribution function."""
+    return math.erfc(-x / math.sqrt(2)) / 2
+''',
+    "log_phi": '''
+def log_phi(x):
+    """The log of the standard normal's distribution function, by its series far out."""
+    if x < -30:
+        return -x * x / 2 - np.log(-x * math.sqrt(2 * math.pi)) + np.log1p(3 / x**4 - 1 / x**2)
+    return np.log(math.erfc(-x / math.sqrt(2)) / 2)
+''',
+    "logdet": '''
+def logdet(matrix):
+    """NaN unless the matrix is positive definite."""
+    return np.log(np.linalg.eigvalsh(matrix)).sum()
+''',
+    "draw_normal": '''
+def draw_normal(rng, precision, linear):
+    """From the multivariate normal whose mean is the solution of precision @ mean = linear."""
+    root = np.linalg.cholesky(precision)
+    return np.linalg.solve(root.T, np.linalg.solve(root, linear) + rng.normal(size=len(root)))
+''',
+    "draw_wishart": '''
+def draw_wishart(rng, rate, df):
+    """By Bartlett's decomposition."""
+    size = len(rate)
+    lower = np.tril(rng.normal(size=(size, size)), -1)
+    lower += np.diag(np.sqrt(rng.chisquare(df - np.arange(size))))
+    root = np.linalg.cholesky(np.linalg.inv(rate)) @ lower
+    return root @ root.T
+''',
+    "draw_among": '''
+def draw_among(rng, log_density, values):
+    """One of a few values, each in proportion to its density."""
+    logs = np.array([log_density(value) for value in values], dtype=float)
+    weights = np.nan_to_num(np.exp(logs - np.nanmax(logs)))
+    return rng.choice(values, p=weights / weights.sum())
+''',
+    "slice_step": '''
+def slice_step(rng, log_density, start, lower=-np.inf, upper=np.inf):
+    """Neal's slice sampler: step out, then shrink. A random width suits any scale."""
+    start = np.float64(start)
+    level = log_density(start) - rng.exponential()
+
+    def is_inside(point):
+        return lower <= point <= upper and level < log_density(point) < np.inf
+
+    width = 10 ** rng.uniform(-1, 3)
+    left = start - width * rng.random()
+    right = left + width
+    steps = rng.integers(10)
+    for _ in range(steps):
+        if not is_inside(left):
+            break
+        left -= width
+    for _ in range(9 - steps):
+        if not is_inside(right):
+            break
+        right += width
+    for _ in range(200):
+        point = left + (right - left) * rng.random()
+        if is_inside(point):
+            return point
+        left, right = (point, right) if point < start else (left, point)
+    return start
+''',
+    "slice_count": '''
+def slice_count(rng, log_density, start, lower=-np.inf, upper=np.inf):
+    """For a whole number: a slice step on the density spread over the interval above each."""
+    spread = start + rng.random()
+    return int(np.floor(slice_step(rng, lambda x: log_density(np.floor(x)), spread, lower, upper + 1)))
+''',
+}
+NEEDS = {"slice_count": "slice_step"}

@@ -1,0 +1,143 @@
+"""The textbook sweep as pseudocode, with superscripts that say which values each update uses."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+
+from gibbous.algebra.expressions import Number, Ref
+from gibbous.derive.subject import Subject
+from gibbous.explain.derivation import wording
+from gibbous.explain.derivation.result import Result
+from gibbous.explain.derivation.steps import FOLLOWS, REST
+from gibbous.explain.document import Block, Document, Equations, Heading, Inline, Items, Maths, Paragraph, series
+from gibbous.explain.formulae.notation import Notation, plain
+from gibbous.explain.graph.notation import PROPORTIONAL, density, lines, symbol
+from gibbous.explain.sweep.overlap import is_parallel, may_point_at, reads, simultaneous, subjects_of
+from gibbous.explain.sweep.stages import Stages
+from gibbous.updates.update import Update
+
+_NEWEST = "*"  # For elements that may be on either side of the one being updated.
+_unmarked = Notation()
+
+
+def pseudocode(stages: Stages) -> Document:
+    return Document(*_Writer(stages).blocks())
+
+
+class _Writer:
+    def __init__(self, stages: Stages) -> None:
+        self._stages = stages
+        self._results = [x for x in stages.updates if isinstance(x, Result)]
+        taken = {c for x in self._results for c in x.subject.domain.counters}
+        taken |= {c for x in self._results for term in x.derived.terms for c in term.domain.counters}
+        self._time = next(stages.tidier.letters(taken, "tsuq"))
+        self._new, self._old = f"({self._time})", f"({self._time}-1)"
+        self._has_newest = False
+
+    def blocks(self) -> Iterator[Block]:
+        stages, time = self._stages, self._time
+        yield Heading("Gibbs sampler, with a random scan" if stages.is_random else "Gibbs sampler")
+        yield Paragraph("Start from any state at which the joint density is positive", self._starts(), ".")
+        loop = plain(f"{time} = 1, 2, ") + Maths("…", r"\ldots ")
+        count = len(stages.updates)
+        if stages.is_random:
+            yield Paragraph(
+                "For ", loop, ", copy state ", plain(f"{time} - 1"), " to state ", plain(time),
+                f". Then make {count} update{'s' * (count != 1)} to it, each picked at random ",
+                "from these, with equal chances. Each uses the newest values.",
+            )  # fmt: skip
+        else:
+            yield Paragraph("For ", loop, ", make these updates in turn:")
+        items = [self._item(k, update) for k, update in enumerate(stages.updates)]
+        if stages.predicted:
+            labels = series([symbol(x.name) for x in stages.predicted])
+            forward = Paragraph("Draw the unobserved ", labels, " forward from the model, parents first: nothing observed depends on them, so no update needs them.")
+            items += [] if stages.is_random else [[forward]]
+        yield Items(items, numbered=True)
+        if stages.predicted and stages.is_random:
+            yield forward
+        if self._has_newest:
+            yield Paragraph("A star marks the newest value: that of sweep ", plain(time), " if the element has had its turn, and otherwise that of the sweep before.")
+        yield from () if stages.is_random else self._simultaneous()
+        yield Paragraph(
+            "Discard the early sweeps, while the chain forgets its start. Even at equilibrium, "
+            "successive draws are dependent: each sweep starts from the one before, so they are "
+            "worth fewer independent draws than their number."
+            if self._is_chain() else
+            "No conditional here depends on another unknown, so exact draws are independent. As "
+            "soon as one does, successive draws are dependent, even at equilibrium."
+        )  # fmt: skip
+
+    def _is_chain(self) -> bool:
+        is_exact = len(self._results) == len(self._stages.updates) and all(x.family for x in self._results)
+        return self._stages.is_random or not is_exact or any(map(reads, self._results))
+
+    def _starts(self) -> Inline:
+        write = Notation(lambda ref: "" if ref.is_known else "(0)")
+        limits = [wording.support(x, write, write(x.node)) for x in self._results]
+        return [", so with ", series(limits)] if limits else []
+
+    def _item(self, position: int, update: Result | Update) -> list[Block]:
+        if isinstance(update, Update):
+            return [Paragraph(f"Update {update.label} together, by {update.method}: {update.reason}.")]
+        write = Notation(functools.partial(self._mark, position, update))
+        drawn = Notation(lambda ref: self._new if ref.name == update.subject.element.name else "")
+        node, subject = drawn(update.node), update.subject
+        opening: list[Inline] = []
+        if subject.domain.loops:
+            rows = subject.domain.with_parts([update.shown(x) for x in subject.domain.parts])
+            manner = "in parallel" if is_parallel(update) else "in turn"
+            opening = ["For ", _unmarked.rows(rows), f", {manner}, "]
+        verb = "draw" if update.family else "update"
+        opening += [verb if opening else verb.title(), " ", _unmarked(update.node)]
+        if update.family:
+            law, where = wording.law(update, write)
+            shown = [(node, FOLLOWS + law), *where]
+        else:
+            method = wording.method_without_family(update)
+            opening.append(f" by {method}, from its previous value, with the target")
+            shown = lines(density(_unmarked(update.node), REST), PROPORTIONAL, write.pieces(update.kernel))
+        blocks: list[Block] = [Paragraph(opening, ":"), Equations(*shown)]
+        if not update.match or update.match.is_truncated:
+            blocks.append(Paragraph("on ", wording.support(update, write, _unmarked(update.node)), "."))
+        if subject.domain.loops and is_parallel(update):
+            blocks.append(Paragraph("No ", _unmarked(update.node), " is in the conditional of another, so they are independent given the rest."))
+        elif subject.domain.loops:
+            blocks.append(Paragraph("Each needs the newest values of the others, so they cannot be drawn at once."))
+        return blocks
+
+    def _mark(self, position: int, reader: Result, ref: Ref) -> str:
+        own = reader.subject
+        is_vector = ref.name == own.element.name and own.axes.loops and not reader.family
+        if ref.is_known or ref == own.element or is_vector or ref.name in reader.factors.stored:
+            return ""
+        if self._stages.is_random:
+            return self._new
+        marks = {
+            self._new if k < position else self._old if k > position else self._within(own, ref)
+            for k, update in enumerate(self._stages.updates)
+            if any(may_point_at(ref, own.scope, subject) for subject in subjects_of(update))
+        }
+        if len(marks) > 1 or _NEWEST in marks:
+            self._has_newest = True
+            return _NEWEST
+        return marks.pop() if marks else ""
+
+    def _within(self, own: Subject, ref: Ref) -> str:
+        """Rows are visited in the order of their counters."""
+        indices, counters = own.element.indices, [loop.counter for loop in own.domain.loops]
+        if len(ref.indices) == len(indices) and all(counter in indices for counter in counters):
+            for counter in counters:
+                step = ref.indices[indices.index(counter)] - counter
+                if not isinstance(step, Number):
+                    break
+                if step.value:
+                    return self._new if step.value < 0 else self._old
+        return _NEWEST
+
+    def _simultaneous(self) -> Iterator[Block]:
+        for group in simultaneous(self._stages.updates):
+            if len(group) > 1:
+                steps = series([str(k + 1) for k in group])
+                yield Paragraph("Updates ", steps, " may run in parallel: none has the unknown of another in its conditional, so they are independent given the rest.")

@@ -1,0 +1,296 @@
+"""Expressions as Python with NumPy. Counters and indices there start from 0."""
+
+from __future__ import annotations
+
+import builtins
+import keyword
+import math
+import re
+from collections.abc import Iterable, Sequence
+
+from gibbous.algebra.expressions import (
+    ONE,
+    Array,
+    Binder,
+    Call,
+    Counter,
+    Domain,
+    Expr,
+    Extent,
+    Loop,
+    Number,
+    Reduce,
+    Ref,
+    all_of,
+    is_test,
+    multiply,
+    split_number,
+)
+from gibbous.algebra.printing import fraction
+from gibbous.algebra.rewrite import transform
+from gibbous.algebra.sums import spread
+from gibbous.errors import GibbousError
+from gibbous.explain.names import GREEK
+from gibbous.explain.sweep.helpers import HELPERS
+from gibbous.model.binding import ROLE_SUFFIX, Role
+from gibbous.model.factors import Factors
+
+# How tightly each form binds.
+CHOICE, LOGIC, TEST, SUM, PRODUCT, POWER, ATOM = range(7)
+
+_OWN_NAMES = {"np", "math", "json", "sys", "rng", "sample", "draws", "warmup", "seed", "sweep"}
+_OWN_NAMES |= {"kept", "value", "log_density", "refresh", "given", "pick", "file", "name", "chain", *HELPERS}
+_SPELLINGS = {letter: spelling for spelling, letter in GREEK.items()}
+_UFUNCS = {
+    **{name: f"np.{name}" for name in ("abs", "floor", "exp", "expm1", "log", "log1p")},
+    **{name: f"np.{name}" for name in ("sin", "cos", "tan", "arcsin", "arccos", "arctan")},
+    **{"min": "np.minimum", "max": "np.maximum", "ilogit": "ilogit"},
+}
+_ON_ARRAYS = {"inverse": "np.linalg.inv({})", "sort": "np.sort({})", "logdet": "logdet({})"}
+_ON_ARRAYS |= {"order": "(np.argsort({}) + 1)", "rank": "(np.argsort(np.argsort({})) + 1)"}
+_RELATIONS = {"less": "<", "at_most": "<=", "equal": "=="}
+_ELEMENTWISE = {"add", "multiply", "pow", "softplus", *_UFUNCS, *_RELATIONS}
+_REDUCTIONS = {"add": "sum({})", "multiply": "math.prod({})", "and": "all({})"}
+_REDUCTIONS |= {"min": "min(({}), default=np.inf)", "max": "max(({}), default=-np.inf)"}
+
+
+def unsupported(what: str) -> GibbousError:
+    cure = "Sample the model with gibbous itself, or rewrite that part of it."
+    return GibbousError(f"a NumPy script cannot express {what}", cure=cure)
+
+
+def from_zero(x: Expr) -> Expr:
+    return transform(x, lambda y: y + 1 if isinstance(y, Counter) else y)
+
+
+class Python:
+    """Call it on an expression. It notes the arrays that the code reads."""
+
+    def __init__(self, factors: Factors, integers: set[str]) -> None:
+        self._facts, self._integers = factors.facts, integers
+        self._identifiers: dict[str, str] = {}
+        self.used: dict[str, int] = {}  # With their ranks.
+        self.sliced: Loop | None = None  # A loop that is written as slices.
+
+    def name(self, name: str) -> str:
+        """An identifier that is like the user's name, and is neither Python's nor another's."""
+        if name not in self._identifiers:
+            word = name.removeprefix("@")
+            for role in Role:
+                word = word.replace(f"{ROLE_SUFFIX}={role.value}", "_is_" + role.name.lower())
+            word = re.sub(r"[^A-Za-z0-9_]", "_", "".join(_SPELLINGS.get(c, c) for c in word))
+            word = word if word[0].isalpha() else "x" + word
+            taken = {*_OWN_NAMES, *self._identifiers.values()}
+            while word in taken or keyword.iskeyword(word) or hasattr(builtins, word):
+                word += "_"
+            self._identifiers[name] = word
+        return self._identifiers[name]
+
+    def alias(self, name: str, identifier: str) -> None:
+        self._identifiers[name] = identifier
+
+    def __call__(self, x: Expr, binding: int = CHOICE) -> str:
+        return self._code(from_zero(x), binding)
+
+    def loops(self, domain: Domain) -> list[str]:
+        """The clauses `for ...` and `if ...`."""
+        return self._loops(domain.with_parts([from_zero(x) for x in domain.parts]))
+
+    def range(self, first: Expr, last: Expr) -> str:
+        """From `first` to `last`, as values."""
+        return self._range(from_zero(first), from_zero(last) + 1)
+
+    def _code(self, x: Expr, binding: int = CHOICE) -> str:
+        code, own = self._written(x)
+        return f"({code})" if own < binding else code
+
+    def _written(self, x: Expr) -> tuple[str, int]:
+        match x:
+            case Number(value):
+                return literal(value), SUM if value < 0 else ATOM
+            case Counter(name):
+                return self.name("@" + name), ATOM
+            case Extent(name, axis):
+                self.used.setdefault(name, axis + 1)
+                return f"{self.name(name)}.shape[{axis}]", ATOM
+            case Ref():
+                return self._reference(x), ATOM
+            case Array():
+                return self._array(x), ATOM
+            case Reduce():
+                return self._reduction(x), ATOM
+            case _ if is_test(x):  # As a number: NumPy refuses to subtract truths.
+                return f"1 * ({self._test(x)})", PRODUCT
+            case Call("add", terms):
+                first, *others = sorted(terms, key=lambda term: split_number(term)[0] < 0)
+                code = self._code(first, SUM)
+                for weight, rest in map(split_number, others):
+                    code += f" {'-' if weight < 0 else '+'} {self._code(abs(weight) * rest, PRODUCT)}"
+                return code, SUM
+            case Call("multiply" | "pow", _):
+                return self._product(x)
+            case Call("ifelse", (test, yes, no)):
+                return f"{self._code(yes, LOGIC)} if {self._test(test)} else {self._code(no)}", CHOICE
+            case Call():
+                return self._call(x), ATOM
+        raise TypeError(x)
+
+    def _test(self, x: Expr, binding: int = LOGIC) -> str:
+        match x:
+            case Call("equal", (Ref(name) as ref, Number(role))) if name.endswith(ROLE_SUFFIX):
+                return self._code(Ref(f"{name}={role:.0f}", ref.indices))
+            case Call("less" | "at_most" | "equal" as relation, (a, b)):
+                return f"{self._code(a, SUM)} {_RELATIONS[relation]} {self._code(b, SUM)}"
+            case Call("and" | "or" as joint, parts):
+                code = f" {joint} ".join(self._test(part, TEST) for part in parts)
+                return f"({code})" if binding > LOGIC else code
+            case Call("not", (inner,)):
+                return f"not {self._test(inner, TEST)}"
+            case Call("is_integer", (inner,)):
+                return f"{self._code(inner, PRODUCT)} % 1 == 0"
+        return self._code(x, TEST)
+
+    def is_int(self, x: Expr) -> bool:
+        """Whether its code gives an int, and not just a whole float."""
+        if isinstance(x, Call):
+            return x.function in ("add", "multiply", "min", "max") and all(map(self.is_int, x.arguments))
+        if isinstance(x, Ref):
+            return x.name in self._integers
+        return x.value.is_integer() if isinstance(x, Number) else not isinstance(x, Binder)
+
+    def _whole(self, x: Expr) -> str:
+        code = self._code(x := spread(x))
+        if self.is_int(x):
+            return code
+        return f"({code}).astype(int)" if self.sliced and self.sliced.counter in x.counters else f"int({code})"
+
+    def _reference(self, x: Ref) -> str:
+        self.used[x.name] = len(x.indices)
+        indices = [self._index(x.name, axis, index) for axis, index in enumerate(x.indices)]
+        while indices and indices[-1] == ":":
+            indices.pop()
+        return self.name(x.name) + (f"[{', '.join(indices)}]" if indices else "")
+
+    def _index(self, name: str, axis: int, index: Expr) -> str:
+        if not self.sliced or index != self.sliced.counter + 1:
+            return self._whole(index - 1)
+        return self.slice(name, axis, self.sliced.first, self.sliced.last)
+
+    def slice(self, name: str, axis: int, first: Expr, last: Expr) -> str:
+        store, start = self._facts.store, "" if first == ONE else self._whole(first - 1)
+        is_end = last == Extent(name, axis)
+        if store and not last.counters and name in (*store.data, *store.definitions):
+            is_end = store.root.evaluate(last) == store.shape(name)[axis]
+        return f"{start}:{'' if is_end else self._whole(last)}"
+
+    def block(self, element: Ref, axes: Domain) -> str:
+        """The left side of an assignment."""
+        element, indices = element.with_children([from_zero(x) for x in element.indices]), []
+        for axis, index in enumerate(element.indices):
+            loops = [loop for loop in axes.loops if loop.counter in index.counters]
+            if not loops:
+                indices.append(self._index(element.name, axis, index))
+                continue
+            offset = spread(index - loops[0].counter - 1)
+            if offset.counters & axes.counters:
+                raise unsupported(f"the subscripts of {element.name}")
+            indices.append(self.slice(element.name, axis, offset + 1, offset + from_zero(loops[0].last)))
+        return self.name(element.name) + (f"[{', '.join(indices)}]" if indices else "")
+
+    def _product(self, x: Expr) -> tuple[str, int]:
+        weight, rest = split_number(x)
+        if weight < 0:
+            return "-" + self._code(-weight * rest, PRODUCT), SUM
+        above, below = fraction(x)
+        if below:
+            return f"{self._code(multiply(*above), PRODUCT)} / {self._code(multiply(*below), POWER)}", PRODUCT
+        for k, factor in enumerate(above):
+            if isinstance(factor, Call) and factor.function == "log":
+                others = multiply(*above[:k], *above[k + 1 :])
+                if not isinstance(others, Number) and self._facts.interval(factor.arguments[0]).lowest <= 0:
+                    return f"xlogy({self._code(others)}, {self._code(factor.arguments[0])})", ATOM
+        if above[1:]:
+            return " * ".join(self._code(factor, PRODUCT + (k > 0)) for k, factor in enumerate(above)), PRODUCT
+        base, exponent = x.children
+        if exponent == Number(0.5):
+            return f"np.sqrt({self._code(base)})", ATOM
+        if isinstance(exponent, Number) and exponent.value in (2, 3):
+            return f"{self._code(base, ATOM)} ** {self._code(exponent)}", POWER
+        return f"np.float_power({self._code(base)}, {self._code(exponent)})", ATOM
+
+    def _call(self, x: Call) -> str:
+        match x.function, x.arguments:
+            case "softplus", (inner,):
+                return f"np.logaddexp(0, {self._code(inner)})"
+            case function, (Array() as array, *indices) if function in _ON_ARRAYS:
+                picks = f"[{', '.join(self._whole(k - 1) for k in indices)}]" if indices else ""
+                return _ON_ARRAYS[function].format(self._code(array)) + picks
+            case function, arguments if function in _UFUNCS or function in HELPERS:
+                return f"{_UFUNCS.get(function, function)}({', '.join(map(self._code, arguments))})"
+        raise unsupported(f"the function {x.function}")
+
+    def _range(self, start: Expr, stop: Expr) -> str:
+        ends = [self._whole(start), self._whole(stop)]
+        return f"range({', '.join(ends[ends[0] == '0' :])})"
+
+    def _loops(self, domain: Domain) -> list[str]:
+        clauses = [f"for {self._code(x.counter)} in {self._range(x.first - 1, x.last)}" for x in domain.loops]
+        return clauses + [f"if {self._test(all_of(domain.conditions))}"] * bool(domain.conditions)
+
+    def _array(self, x: Array) -> str:
+        *outer, last = x.domain.loops
+        if not self.sliced and _slices([x.body], last.counter):
+            code = self._with_slices(last, x.body)
+        else:
+            code = f"[{self._code(x.body)} {self._loops(Domain((last,)))[0]}]"
+        for loop in reversed(outer):
+            code = f"[{code} {self._loops(Domain((loop,)))[0]}]"
+        return f"np.array({code})" if code.startswith("[") else f"({code})" if " " in code else code
+
+    def _with_slices(self, loop: Loop, x: Expr, as_test: bool = False) -> str:
+        self.sliced = loop
+        code = self._test(x) if as_test else self._code(x)
+        self.sliced = None
+        return code
+
+    def _reduction(self, x: Reduce) -> str:
+        *outer, last = x.domain.loops
+        tests = x.domain.conditions
+        is_masked = len(tests) == 1 and is_test(tests[0]) and _slices(tests, last.counter)
+        if x.function == "add" and not self.sliced and (is_masked or not tests):
+            if is_masked and x.body == ONE:
+                code = f"np.sum({self._with_slices(last, tests[0], True)})"
+            elif _slices([x.body], last.counter):
+                where = f", where={self._with_slices(last, tests[0], True)}" if tests else ""
+                code = f"np.sum({self._with_slices(last, x.body)}{where})"
+            else:
+                return self._generated(x)
+            return f"sum({' '.join([code, *self._loops(Domain(tuple(outer)))])})" if outer else code
+        return self._generated(x)
+
+    def _generated(self, x: Reduce) -> str:
+        body = self._test(x.body) if x.function == "and" else self._code(x.body, LOGIC)
+        return _REDUCTIONS[x.function].format(" ".join([body, *self._loops(x.domain)]))
+
+
+def can_be_sliced(expressions: Iterable[Expr], counter: Counter) -> bool:
+    """Whether NumPy can run a loop over all of them at once."""
+    return _slices([from_zero(x) for x in expressions], counter)
+
+
+def _slices(expressions: Sequence[Expr], counter: Counter) -> bool:
+    def fits(x: Expr) -> bool:
+        if counter not in x.counters:
+            return True
+        if isinstance(x, Ref):
+            varying = [index for index in x.indices if counter in index.counters]
+            return len(varying) == 1 and (varying[0] == counter + 1 or fits(varying[0]))
+        return isinstance(x, Call) and x.function in _ELEMENTWISE and all(map(fits, x.arguments))
+
+    return any(counter in x.counters for x in expressions) and all(map(fits, expressions))
+
+
+def literal(value: float) -> str:
+    if not math.isfinite(value):
+        return "np.nan" if math.isnan(value) else "np.inf" if value > 0 else "-np.inf"
+    return str(int(value)) if value.is_integer() and abs(value) < 1e9 else repr(value)

@@ -1,0 +1,280 @@
+"""The textbook sweep as a standalone NumPy script."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import re
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gibbous.algebra.expressions import call
+from gibbous.algebra.rewrite import substitute
+from gibbous.explain.derivation import wording
+from gibbous.explain.derivation.lookup import unknown_names
+from gibbous.explain.derivation.result import Result
+from gibbous.explain.derivation.values import Numbers, computed_from, names_in
+from gibbous.explain.formulae.tidying import mentioned
+from gibbous.explain.sweep.assignments import Assignments, indented
+from gibbous.explain.sweep.helpers import HELPERS, NEEDS
+from gibbous.explain.sweep.python import Python, literal, unsupported
+from gibbous.explain.sweep.stages import Stages
+from gibbous.model.binding import ROLE_SUFFIX, Role
+from gibbous.model.factors import BoundFactors, Factors
+from gibbous.model.schedule import Step, components
+from gibbous.model.statements import Deterministic, Statement
+from gibbous.model.store import located
+from gibbous.run.sampler import Sampler
+
+_SETTLING = 200  # Sweeps of the compiled sampler, whose last state is the script's first.
+_COLUMNS = 96
+_MAIN = """
+if __name__ == "__main__":
+    for name, chain in sample().items():
+        print(name, "mean", chain.mean(axis=0).round(4), "sd", chain.std(axis=0).round(4))
+"""
+_WITHOUT_DATA = """
+
+Run it with the path of a JSON file that gives the data, and a valid start for each unknown.
+"""
+
+
+def script(factors: Factors, stages: Stages) -> str:
+    return _Script(factors, stages).text()
+
+
+class _Script:
+    def __init__(self, factors: Factors, stages: Stages) -> None:
+        self._factors, self._stages, self._store = factors, stages, factors.facts.store
+        self._unknowns = unknown_names(factors)
+        self._integers = {name for name in stages.tidier.names if self._holds_integers(name)}
+        self._code = Python(factors, self._integers)
+        for name in self._unknowns:  # They have first choice of identifiers.
+            self._code.name(name)
+        self._write = Assignments(factors, stages.tidier, self._code)
+
+    def _holds_integers(self, name: str) -> bool:
+        own = [s for s in self._factors.statements if s.name == name and not s.element.is_known]
+        if not self._store or own:
+            drawn = [s for s in self._factors.stochastic if s.name == name]
+            is_drawn = len(drawn) >= len(own) > 0 and name not in self._factors.stored
+            return is_drawn and all(s.law.distribution.space.is_discrete for s in drawn) and self._is_whole(name, True)
+        return self._is_whole(name, False)
+
+    def _is_whole(self, name: str, may_have_gaps: bool) -> bool:
+        if not self._store:
+            return True
+        values = self._store.values(name)
+        values = values[~np.isnan(values)] if may_have_gaps else values
+        return bool(((values == np.floor(values)) & (abs(values) < 1e9)).all())
+
+    def text(self) -> str:
+        refresh = self._refresh()
+        sweep = self._sweep(bool(refresh))
+        stored = [f"{self._code.name(name)} = {self._blank(name)}" for name in self._stored()]
+        body = [
+            '"""A dict with an array of draws for each unknown. Its first axis counts the draws."""',
+            "rng = np.random.default_rng(seed)",
+            *self._starts(),
+            *stored,
+            *refresh,
+            f"kept = {{name: [] for name in {self._unknowns!r}}}",
+            "for sweep in range(warmup + draws):",
+            *indented(sweep),
+            "    if sweep >= warmup:",
+            *indented([f"kept[{x!r}].append(np.copy({self._code.name(x)}))" for x in self._unknowns], 2),
+            "return {name: np.array(chain) for name, chain in kept.items()}",
+        ]
+        function = "\n".join(["def sample(draws=2000, warmup=500, seed=1):", *indented(body)])
+        helpers = [name for name in HELPERS if re.search(rf"(?<![\w.]){name}\(", function)]
+        helpers = list(dict.fromkeys([*(NEEDS[x] for x in helpers if x in NEEDS), *helpers]))
+        if any(x in helpers for x in ("slice_step", "draw_among")):  # They try impossible values.
+            function = '@np.errstate(all="ignore")\n' + function
+        data = "\n".join(self._data())
+        parts = [data, *(HELPERS[name] for name in helpers), function, _MAIN]
+        program = "\n\n\n".join(part.strip() for part in parts if part)
+        modules = [x for x in ("json", "math", "sys") if re.search(rf"(?<![\w.]){x}\.", program)]
+        imports = "".join(f"import {x}\n" for x in modules) + "\n" * bool(modules) + "import numpy as np"
+        about = "A Gibbs sampler, written by gibbous. Indices start from 0 here."
+        return f'"""{about}{"" if self._store else _WITHOUT_DATA}"""\n\n{imports}\n\n{"" if data else chr(10)}{program}\n'
+
+    def _sweep(self, has_stored: bool) -> list[str]:
+        updates = []
+        for update in self._stages.updates:
+            if not isinstance(update, Result):
+                with located(update.unknown.subject.span):
+                    raise unsupported(f"the joint update of {update.label}: {update.reason}")
+            with located(update.subject.span):
+                lines = self._write.update(update)
+            feeds = has_stored and update.subject.element.name in self._factors.behind(self._factors.stored)
+            updates.append([_comment(update), *lines, *["refresh()"] * feeds])
+        if self._stages.is_random and updates:
+            branches = (
+                [f"{'elif' if k else 'if'} pick == {k}:", *indented(lines)] for k, lines in enumerate(updates)
+            )
+            picks = f"for pick in rng.integers({len(updates)}, size={len(updates)}):"
+            updates = [[picks, *indented(list(itertools.chain(*branches)))]]
+        return [*itertools.chain(*updates), *self._predictions()]
+
+    def _forward(self, statements: Iterable[Statement]) -> list[str]:
+        lines = []
+        for statement in statements:
+            with located(statement.span):
+                lines += self._write.forward(statement)
+        return lines
+
+    def _stored(self) -> list[str]:
+        return sorted(self._factors.stored & self._code.used.keys() - set(self._unknowns))
+
+    def _refresh(self) -> list[str]:
+        """The deterministic nodes that are too long to write out where they are used."""
+        factors = self._factors
+        if isinstance(factors, BoundFactors):
+            statements = [s for step in factors.stored_steps for s in _in_order(step)]
+        else:
+            read = factors.stored & set().union(*(s.unknowns for s in factors.stochastic))
+            wanted = factors.stored & (read | factors.behind(read))
+            own = (s for s in factors.statements if isinstance(s, Deterministic) and s.name in wanted)
+            statements = _by_name([factors.expand(s) for s in own])
+        if not statements:
+            return []
+        scalars = sorted({self._code.name(s.name) for s in statements if not s.element.indices})
+        scope = [f"nonlocal {', '.join(scalars)}"] * bool(scalars)
+        self._code.used |= {s.name: len(s.element.indices) for s in statements}
+        return ["", "def refresh():", *indented([*scope, *self._forward(statements)]), "", "refresh()"]
+
+    def _predictions(self) -> list[str]:
+        factors = self._factors
+        if not isinstance(factors, BoundFactors) or not self._stages.predicted:
+            return []
+        read = set().union(*(factors.expand(s).unknowns for s in self._stages.predicted))
+        stored = factors.stored & (read | factors.behind(read))
+        statements: list[Statement] = []
+        for step in factors.binding.steps:
+            pieces = [factors.binding.pieces.get(s, {}).get(Role.PREDICTED) for s in step.statements]  # type: ignore[call-overload]
+            wanted = [
+                piece or s
+                for s, piece in zip(step.statements, pieces, strict=True)
+                if piece or (isinstance(s, Deterministic) and s.name in stored and not s.element.is_known)
+            ]
+            if wanted and _in_order(step):
+                statements += map(factors.expand, wanted)
+        self._code.used |= {s.name: len(s.element.indices) for s in statements}
+        return ["# Nothing observed depends on these, so they are drawn forward.", *self._forward(statements)]
+
+    def _starts(self) -> list[str]:
+        code, factors = self._code, self._factors
+        if not isinstance(factors, BoundFactors):
+            ranks = {s.name: len(s.element.indices) for s in factors.stochastic}
+            return [self._loaded(name, ranks[name]) for name in self._unknowns]
+        assert self._stages.plan
+        fit = Sampler(factors, self._stages.plan).sample(
+            1, warmup=_SETTLING, chains=1, seed=1, monitor=self._unknowns, progress=False
+        )
+        lines = ["# A state at which the joint density is positive."]
+        for name in self._unknowns:
+            drawn = fit["posterior"][name if name in fit["posterior"].data_vars else name + "_"]
+            rounded = [float(f"{x:.8g}") for x in drawn.values.reshape(-1)]
+            known = factors.store.values(name)
+            start = np.where(np.isnan(known), rounded, known).reshape(factors.store.shape(name))
+            lines += _assigned(code.name(name), _array(start, name in self._integers))
+        return lines
+
+    def _loaded(self, name: str, rank: int) -> str:
+        value, kind = f"given[{name!r}]", "int" if name in self._integers else "float"
+        return f"{self._code.name(name)} = " + (f"np.array({value}, {kind})" if rank else value)
+
+    def _blank(self, name: str) -> str:
+        if self._store:
+            values = self._store.values(name).reshape(self._store.shape(name))
+            return f"np.full({values.shape}, np.nan)" if values.ndim and np.isnan(values).all() else _array(values, False)
+        corners = []
+        for s in self._factors.statements:
+            if s.name == name:
+                corner = list(s.element.indices)
+                for loop in reversed(s.domain.loops + s.axes.loops):
+                    corner = [substitute(x, {loop.counter: loop.last}) for x in corner]
+                corners.append(corner)
+        lengths = [functools.reduce(lambda a, b: call("max", a, b), axis) for axis in zip(*corners, strict=True)]
+        shape = ", ".join(f"int({self._code(x)})" for x in lengths)
+        return f"np.full([{shape}], np.nan)" if lengths else "np.nan"
+
+    def _data(self) -> list[str]:
+        """Last, when it is known what the rest reads."""
+        code, store = self._code, self._store
+        changing = {*self._unknowns, *self._factors.stored}
+        if store:
+            lines = []
+            for name in [x for x in code.used if x not in changing]:
+                array, is_mask, role = name.partition(ROLE_SUFFIX + "=")
+                if is_mask:
+                    mask = store.values(array + ROLE_SUFFIX).reshape(store.shape(array)) == int(role)
+                    lines += _assigned(code.name(name), _array(mask, True) + " == 1")
+                elif not _is_internal(name, store):
+                    values = store.values(name).reshape(store.shape(name))
+                    lines += _assigned(code.name(name), _array(values, name in self._integers))
+            return lines
+        statements, _ = computed_from(self._factors, code.used.keys() - changing)
+        computed = []
+        for name, own in itertools.groupby(_by_name(statements), key=lambda s: s.name):
+            group = list(own)
+            computed += [f"{code.name(name)} = {self._blank(name)}"] * bool(group[0].element.indices)
+            computed += self._forward(group)
+        names = [x for x in code.used if x not in changing | {s.name for s in statements} and "#" not in x]
+        loaded = [self._loaded(name, code.used[name]) for name in names]
+        return ["with open(sys.argv[1]) as file:", "    given = json.load(file)", *loaded, *computed]
+
+
+def _is_internal(name: str, store: Any) -> bool:
+    """The value being drawn, which has no array."""
+    return "#" in name and not name.endswith("#missing") and name not in store.data
+
+
+def _comment(result: Result) -> str:
+    label = "".join(c if c.isprintable() else " " for c in result.subject.label)
+    if result.match and not result.match.is_truncated:
+        return f"# {label}: an exact draw, {result.family}"
+    return f"# {label}: by {wording.method_without_family(result)}"
+
+
+def _in_order(step: Step) -> Sequence[Statement]:
+    """One statement after another, if that puts every row after those that it reads."""
+    if step.edges is not None and (step.edges[:, 0] >= step.edges[:, 1]).any():
+        raise _interleaved(step.statements[0])
+    return step.statements
+
+
+def _by_name(statements: Sequence[Statement]) -> list[Statement]:
+    """Parents first, where there are no data to settle it row by row."""
+    names = {s.name for s in statements}
+    parents = {x: sorted(names & names_in(y for s in statements if s.name == x for y in mentioned(s))) for x in sorted(names)}
+    ordered: list[Statement] = []
+    for group in components(parents):
+        own = sorted((s for s in statements if s.name in group), key=lambda s: s.span.start)
+        if group[1:]:
+            raise _interleaved(own[0])
+        ordered += own
+    return ordered
+
+
+def _interleaved(statement: Statement) -> Exception:
+    error = unsupported(f"the recursion through {statement.name}, whose statements take turns")
+    return type(error)(error.cause, statement.span, error.cure)
+
+
+def _array(values: Numbers, is_integer: bool) -> str:
+    def listed(x: Any) -> str:
+        return f"[{', '.join(map(listed, x))}]" if isinstance(x, list) else literal(float(x))
+
+    written = listed((np.nan_to_num(values) if is_integer else values).tolist())
+    if not values.ndim:
+        return written
+    is_plain = is_integer or "." in written
+    return f"np.array({written})" if is_plain else f"np.array({written}, float)"
+
+
+def _assigned(name: str, value: str) -> list[str]:
+    return textwrap.wrap(f"{name} = {value}", _COLUMNS, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False)

@@ -1,0 +1,52 @@
+"""The updates of the textbook sweep, in order: with data, those of the sampler's own plan."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from gibbous.derive.conditional import FullConditional
+from gibbous.distributions.declaration import Space
+from gibbous.errors import GibbousError
+from gibbous.explain.derivation.lookup import all_subjects
+from gibbous.explain.derivation.result import Result
+from gibbous.explain.formulae.tidying import Tidier
+from gibbous.model.factors import BoundFactors, Factors
+from gibbous.model.statements import Stochastic
+from gibbous.model.store import located
+from gibbous.updates.planner import PREFERENCE, Plan, plan
+from gibbous.updates.scan import RANDOM, Order, arranged
+from gibbous.updates.update import Update
+
+
+@dataclass(frozen=True)
+class Stages:
+    """An `Update` among them moves several unknowns at once, since zeros or a sum tie them."""
+
+    updates: list[Result | Update]
+    predicted: list[Stochastic]
+    is_random: bool
+    tidier: Tidier
+    plan: Plan | None = None
+
+
+def stages(factors: Factors, order: Order) -> Stages:
+    tidier = Tidier(factors)
+    if not (subjects := all_subjects(factors)):
+        cure = "Leave a node without a value, or give it a prior."
+        raise GibbousError("the model has no unknowns, so there is no sweep", cure=cure)
+    if isinstance(factors, BoundFactors):
+        chosen = plan(factors, "textbook", order)
+        updates = [
+            Result(x.unknown.conditional, factors, tidier) if type(x) in PREFERENCE else x
+            for x in (choice.update for choice in chosen.choices)
+        ]
+        return Stages(updates, chosen.predicted, chosen.is_random_scan, tidier, chosen)
+    names = arranged([subject.element.name for subject in subjects], order)
+    updates = []
+    for subject in sorted(subjects, key=lambda subject: names.index(subject.element.name)):
+        with located(subject.span):
+            derived = FullConditional(subject, factors, factors.stochastic)
+            if subject.space is Space.VECTOR and not derived.match:
+                derived = FullConditional(subject.by_element(), factors, factors.stochastic)
+        updates.append(Result(derived, factors, tidier))
+    return Stages(updates, [], order == RANDOM, tidier)
