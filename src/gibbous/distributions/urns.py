@@ -71,8 +71,8 @@ HYPERGEOMETRIC = Distribution(
 
 def _subset_density(x: Array, weights: Array, size: Expr) -> Expr:
     whole = Call("log_symmetric_sums", (weights, call("max", size, 1)))
-    chosen = over("add", elementwise(lambda is_in, w: is_in * log(w), x, weights))
-    return chosen - ifelse(size > 0, whole, 0)
+    terms = elementwise(lambda count, w: ifelse(count > 1, -math.inf, count * log(w)), x, weights)
+    return over("add", terms) - ifelse(size > 0, whole, 0)
 
 
 def _subset_draw(stream: Stream, result: Block, weights: Block, size: Value) -> None:

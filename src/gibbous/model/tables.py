@@ -120,8 +120,7 @@ class Table:
         """Where in its flat array a reference points. An index out of range is clamped."""
         position = np.zeros((), np.int32)
         for index, length in zip(ref.indices, self.arrays.shape(ref.name), strict=True):
-            clamped = np.fmin(np.fmax(self.evaluate_index(index), 1), max(length, 1))
-            position = clamped.astype(np.int32, copy=False) + (position * length - 1)
+            position = _from_zero(self.evaluate_index(index), length) + position * length
         return np.asarray(position)
 
     def evaluate_index(self, x: Expr) -> Column:
@@ -201,8 +200,13 @@ class Table:
         for length in np.unique(lengths[lengths > 0]):
             block = (lengths == length, *[slice(int(length))] * rank)
             result[block if indices else block[0]] = ARRAY_FUNCTIONS[function](stack[block])
-        picks = [np.clip(self._evaluate(i), 1, stack.shape[-1]).astype(int) - 1 for i in indices]
+        picks = [_from_zero(self._evaluate(i), stack.shape[-1]) for i in indices]
         return result[(*np.indices(lengths.shape, sparse=True), *picks)]
+
+
+def _from_zero(index: Any, length: int) -> Any:
+    """An index from 1, clamped to an axis. NaN becomes its first place."""
+    return np.fmin(np.fmax(index, 1), max(length, 1)).astype(np.int32, copy=False) - 1
 
 
 def _within_limit(rows: float) -> int:
