@@ -70,24 +70,22 @@ def _decided(always: bool, never: bool) -> Interval:
     return Interval(float(always), float(not never), True)
 
 
-def interval(x: Expr, of_ref: Callable[[Ref], Interval]) -> Interval:
+def interval(x: Expr, of_leaf: Callable[[Ref | Extent], Interval]) -> Interval:
     """Bounds on the values that an expression takes wherever it is a number."""
     match x:
         case Number(value):
             return _spanning([value], math.isinf(value) or value.is_integer())
-        case Ref():
-            return of_ref(x)
+        case Ref() | Extent():
+            return of_leaf(x)
         case Counter():
             return Interval(is_integer=True)
-        case Extent():
-            return Interval(1, math.inf, True)
         case Array(_, body):
-            return interval(body, of_ref)
+            return interval(body, of_leaf)
         case Reduce(_, body, function):
-            return _reduced(function, interval(body, of_ref))
+            return _reduced(function, interval(body, of_leaf))
         case Call(function, arguments):
             with np.errstate(all="ignore"):
-                return _applied(function, [interval(part, of_ref) for part in arguments])
+                return _applied(function, [interval(part, of_leaf) for part in arguments])
     raise TypeError(x)
 
 

@@ -22,6 +22,8 @@ from gibbous.algebra.expressions import (
     Reduce,
     Ref,
     add,
+    all_of,
+    call,
     equal,
     exp,
     ifelse,
@@ -42,6 +44,7 @@ Terms: TypeAlias = dict[Expr, Expr]  # From each statistic to its coefficient. T
 
 _MOST_TERMS = 16  # In one product that is multiplied out.
 _MOST_SPLITS = 3
+_LEAST_CENTRE = -1e300  # Finite, so that it cancels even if every exponent is log(0).
 
 
 def merged(parts: Iterable[Terms]) -> Terms:
@@ -93,12 +96,21 @@ class Collector:
             case Call("logdet", (Array() as matrix,)):
                 found = self._log_determinant(matrix, scope)
             case Call("ifelse", (test, yes, no)) if not has_subject(test):
-                return _chosen(test, *(self.collect(y, scope, wants_constant) for y in (yes, no)))
+                return self._choice(test, yes, no, scope, wants_constant)
             case Reduce(domain, body, "add"):
                 return self._sum(domain, body, scope, wants_constant)
         if found is None:
             found = self._split_on_a_switch(x, scope)
         return {x: ONE} if found is None else found
+
+    def _choice(self, test: Expr, yes: Expr, no: Expr, scope: Scope, wants_constant: bool) -> Terms:
+        """Each branch is collected in the rows that take it. In others it may be no number."""
+        holds = all_of([test])
+        sides = (
+            self.collect(x, (*scope, Domain((), (rows,))) if scope[1:] else scope, wants_constant)
+            for x, rows in ((yes, holds), (no, call("not", holds)))
+        )
+        return _chosen(test, *sides)
 
     def _sum(self, domain: Domain, body: Expr, scope: Scope, wants_constant: bool) -> Terms:
         terms = self.collect(body, (*scope, domain), wants_constant)
@@ -208,7 +220,7 @@ class Collector:
         largest = constant
         for domain in reversed(scope[1:]):
             largest = reduce("max", domain, largest)
-        centre = self._subject.centre.with_children([largest])
+        centre = self._subject.centre.with_children([call("max", largest, _LEAST_CENTRE)])
         return {exp(terms[value] * value + centre): exp(constant - centre)}
 
     def _log_determinant(self, matrix: Array, scope: Scope) -> Terms | None:

@@ -69,7 +69,14 @@ class Facts:
         return any(statement.element.is_known for statement in self._definitions[name])
 
     def interval(self, x: Expr) -> Interval:
-        return interval(x, self._of_ref)
+        return interval(x, self._of_leaf)
+
+    def _of_leaf(self, x: Ref | Extent) -> Interval:
+        if isinstance(x, Ref):
+            return self._of_ref(x)
+        if self.store is None:
+            return Interval(1, math.inf, True)
+        return Interval(length := float(self.store.shape(x.name)[x.axis]), length, True)
 
     def _of_ref(self, ref: Ref) -> Interval:
         key = ref.name, ref.is_known

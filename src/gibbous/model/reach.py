@@ -81,9 +81,11 @@ def union(parts: Iterable[Runs]) -> Runs:
 class Reach:
     """From the elements that each row of an update writes, through the steps of stored nodes."""
 
-    def __init__(self, written: Read, stored: Sequence[Step]) -> None:
-        rows = np.arange(len(written.group_of_row))
-        self._changed = {written.name: Runs(rows, rows, rows + 1).read_by(written)}
+    def __init__(self, written: Sequence[Read], stored: Sequence[Step]) -> None:
+        self._changed: dict[str, Runs] = {}
+        for write in written:
+            rows = np.arange(len(write.group_of_row))
+            self._note(Runs(rows, rows, rows + 1), write)
         # Each step to refresh, with its rows; for an interleaved step, their places in its order.
         self.refreshes: list[tuple[Step, Runs]] = []
         for step in stored:
@@ -110,8 +112,11 @@ class Reach:
         by_statement = [None] if step.order is None else step.split(np.argsort(step.order))
         for written, place in zip(step.writes, by_statement, strict=True):
             rows = places if place is None else places.image(place, np.arange(len(place)))
-            earlier = self._changed.get(written.name, NO_RUNS)
-            self._changed[written.name] = union([earlier, rows.read_by(written)])
+            self._note(rows, written)
+
+    def _note(self, rows: Runs, written: Read) -> None:
+        earlier = self._changed.get(written.name, NO_RUNS)
+        self._changed[written.name] = union([earlier, rows.read_by(written)])
 
 
 def _from_rows(rows: Runs, place: Integers) -> Runs:

@@ -38,9 +38,12 @@ def emit_repair(state: State) -> None:
                 unknown = Unknown(Subject.of(piece), state.model)
                 with state.program.function() as code:
                     stream, root = state.stream(code, START_STREAM), Frame.root(state, code)
-                    if piece.axes.loops and role is Role.UNKNOWN:
+                    space = unknown.subject.space
+                    # No share of a simplex can move alone, and no density checks their sum.
+                    is_by_element = role is Role.PARTLY_OBSERVED and space is not Space.SIMPLEX
+                    if piece.axes.loops and not is_by_element:
                         _Repair(unknown).redraw(root, stream)
-                    if role is Role.PARTLY_OBSERVED or unknown.subject.space is Space.VECTOR:
+                    if is_by_element or space is Space.VECTOR:
                         _Repair(unknown.by_element()).search(root, stream)
                     elif not piece.axes.loops:
                         _Repair(unknown).search(root, stream)
@@ -74,21 +77,26 @@ class _Repair:
             waiting = Variable((score.value > 0.0) & ~self._is_frozen(frame, element))
             with code.when(waiting.value.any()):
                 with code.while_any(waiting, _TRIES) as tries:
-                    value = self._candidate(
+                    value, is_forced = self._candidate(
                         frame.inner(), stream.only(waiting.value), best.value, tries
                     )
                     unknown.assign(frame.inner(), waiting.value.select(value, best.value))
                     new = self._score(frame.inner())
                     # Labels wander over ties. Numbers do not, or they would drift far away.
-                    margin = 0.5 if self._subject.space is Space.CATEGORY else -0.5
+                    margin = (is_forced | (self._subject.space is Space.CATEGORY)).select(0.5, -0.5)
                     is_better = waiting.value & (new < score.value + margin)
                     best.set(value, where=is_better)
                     score.set(new, where=is_better)
                     waiting.set(waiting.value & (score.value > 0.0))
                 unknown.assign(frame.inner(), best.value)
 
-    def _candidate(self, frame: Frame, stream: Stream, current: Value, tries: Value) -> Value:
-        """By turns within the bounds that the other nodes set, and a step that grows."""
+    def _candidate(
+        self, frame: Frame, stream: Stream, current: Value, tries: Value
+    ) -> tuple[Value, Value]:
+        """By turns within the bounds that the other nodes set, and a step that grows.
+
+        It is *forced* if it goes as far as it can towards bounds that are out of its range.
+        """
         support = self._unknown.conditional.support
         lower, upper = frame.reals(*support.bounds)
         is_whole = self._subject.space.is_discrete
@@ -106,7 +114,9 @@ class _Repair:
         if self._subject.space is Space.CATEGORY and math.isfinite(highest - lowest):
             value = lowest + (highest + 1 - lowest) * u
         value = floor(value) if is_whole else value
-        return ((value >= lowest) & (value <= highest)).select(value, current)
+        is_forced = ((lower > highest) | (upper < lowest)) & tries.equals(0) & is_whole
+        value = is_forced.select((lower > highest).select(highest, lowest), value)
+        return ((value >= lowest) & (value <= highest)).select(value, current), is_forced
 
     def redraw(self, root: Frame, stream: Stream) -> None:
         """Start a vector afresh, and keep the new value unless it is worse."""
@@ -116,8 +126,10 @@ class _Repair:
             with frame.code.when((score > 0.0).any()):
                 for inner, k in frame.entries(subject.axes):
                     clears = (score > 0.0) & ~self._is_frozen(inner, subject.element)
+                    clears &= inner.test(unknown.is_missing())
                     inner.write(subject.element, clears.select(math.nan, old.memory[k]))
-                fill_block(frame.inner(), stream, subject.statement)
+                is_tame = subject.space is not Space.SIMPLEX  # Its corners may be all that fits.
+                fill_block(frame.inner(), stream, subject.statement, is_tame)
                 unknown.refresh(frame)
                 is_worse = self._score(frame) > score
                 for inner, k in frame.entries(subject.axes):

@@ -114,7 +114,7 @@ def _inside(x: Expr, lower: Expr, upper: Expr) -> Expr:
     return ifelse(x > lower, ifelse(x < upper, x, upper - margin), lower + margin)
 
 
-def fill_block(frame: Frame, stream: Stream, statement: Stochastic) -> None:
+def fill_block(frame: Frame, stream: Stream, statement: Stochastic, is_tame: bool = True) -> None:
     """A point between the typical value and a draw. Every space but the counts is convex."""
     law, axes, code = statement.law, statement.axes, frame.code
     typical = law.distribution.typical(*law.arguments)
@@ -129,8 +129,18 @@ def fill_block(frame: Frame, stream: Stream, statement: Stochastic) -> None:
     space = law.distribution.space
     for _, k in frame.entries(axes) if space is Space.VECTOR else ():
         farthest.set(maximum(farthest.value, abs(drawn.memory[k] - centre.memory[k])))
-    share = 1.0 if space.is_discrete else 0.5 * code.workspace(1, RADIUS)[0] / farthest.value
+    share = 0.5 * code.workspace(1, RADIUS)[0] / farthest.value
+
+    def start(k: Value) -> Value:
+        between = centre.memory[k] + share * (drawn.memory[k] - centre.memory[k])
+        return between if is_tame and not space.is_discrete else drawn.memory[k]  # type: ignore[no-any-return]
+
+    # The missing shares of a simplex take up what the given ones leave.
+    left, wanted = Variable(code.real(1)), Variable(code.real(0))
+    for _, k in frame.entries(axes) if space is Space.SIMPLEX else ():
+        left.add(current.memory[k].is_nan().select(0.0, -current.memory[k]))
+        wanted.add(current.memory[k].is_nan().select(start(k), 0.0))
+    scale = (wanted.value > 0.0).select(left.value / wanted.value, 1.0)
     for inner, k in frame.entries(axes):
-        value = centre.memory[k] + share * (drawn.memory[k] - centre.memory[k])
-        value = drawn.memory[k] if space.is_discrete else value
-        inner.write(statement.element, current.memory[k].is_nan().select(value, current.memory[k]))
+        value = current.memory[k].is_nan().select(scale * start(k), current.memory[k])
+        inner.write(statement.element, value)

@@ -15,6 +15,8 @@ from gibbous.model.store import located
 from gibbous.updates.constrained import ConstrainedSlice
 from gibbous.updates.enumeration import Enumeration
 from gibbous.updates.exact import ExactDraw
+from gibbous.updates.exchange import exchanges
+from gibbous.updates.joint import joint_draws
 from gibbous.updates.scan import RANDOM, Order, arranged
 from gibbous.updates.slice import Slice
 from gibbous.updates.unknown import Unknown
@@ -55,14 +57,21 @@ class Plan:
 def plan(model: BoundFactors, method: str = "auto", order: Order = None) -> Plan:
     if method not in ("auto", "textbook"):
         raise GibbousError(f"there is no method {method!r}", cure='Choose "auto" or "textbook".')
-    choices: list[Choice] = []
-    for role, piece in model.pieces:
-        if role is not Role.OBSERVED:
-            with located(piece.span):
-                choices += _choices(Unknown(Subject.of(piece), model), role)
+    roles = {
+        Unknown(Subject.of(piece), model): role
+        for role, piece in model.pieces
+        if role is not Role.OBSERVED
+    }
+    blocks = joint_draws(model, list(roles), only_tied=method == "textbook")
+    choices = [Choice(update, ()) for update in (*blocks, *exchanges(model, list(roles)))]
+    for unknown, role in roles.items():
+        if not any(unknown in block.unknowns for block in blocks):
+            with located(unknown.subject.span):
+                choices += _choices(unknown, role)
+    choices.sort(key=lambda choice: choice.update.unknown.subject.span.start)
     splits = model.binding.pieces.values()
     predicted = [split[Role.PREDICTED] for split in splits if Role.PREDICTED in split]
-    names = arranged([x.update.name for x in choices] + [x.name for x in predicted], order)
+    names = arranged([x.subject.element.name for x in roles] + [x.name for x in predicted], order)
     choices.sort(key=lambda choice: names.index(choice.update.name))
     return Plan(choices, predicted, order == RANDOM)
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gibbous.algebra.expressions import ONE, ZERO, Expr, all_of, reduce
+from gibbous.algebra.expressions import ONE, Expr, all_of, reduce
 from gibbous.algebra.rewrite import substitute
 from gibbous.derive.families import DRAWN
 from gibbous.derive.subject import Subject
@@ -120,8 +120,7 @@ class Probe:
             parts = [parts[0] - match.law.log_density(other), *parts[1:]]
             what = f"the density is improper: with {other.name} integrated out"
         moved: dict[Expr, Expr] = {subject.value(): POINT, subject.element: POINT}
-        moved[subject.centre] = ZERO
-        density, inside, lower, upper = (substitute(x, moved) for x in parts)
+        density, inside, lower, upper = (substitute(subject.with_offsets(x), moved) for x in parts)
         is_integer = subject.space.is_discrete
         if found := divergence(density, inside, (lower, upper), is_integer, states, bool(summed)):
             given = states.describe(found.state, density.unknowns) if not summed else ""

@@ -37,7 +37,7 @@ class Unknown:
 
     @cached_property
     def reach(self) -> Reach:
-        return Reach(writes(self.subject.node, self.table), self.model.stored_steps)
+        return Reach([writes(self.subject.node, self.table)], self.model.stored_steps)
 
     @cached_property
     def factors(self) -> list[Stochastic]:

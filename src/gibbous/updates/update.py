@@ -30,23 +30,23 @@ class Update:
     method: str  # In a statistician's words.
     reason: str
 
-    def __init__(self, unknown: Unknown) -> None:
-        self.unknown = unknown
+    def __init__(self, *unknowns: Unknown) -> None:
+        self.unknowns, self.unknown = unknowns, unknowns[0]
 
     @property
     def name(self) -> str:
-        """Of the array that it updates."""
+        """Of the first array that it updates."""
         return self.unknown.subject.element.name
 
     @property
     def meets_data(self) -> bool:
         """Whether an observation depends on it directly."""
         observed = (piece for role, piece in self.unknown.model.pieces if role is not Role.UNKNOWN)
-        return any(self.unknown.changed & piece.unknowns for piece in observed)
+        return any(x.changed & piece.unknowns for piece in observed for x in self.unknowns)
 
     @property
     def label(self) -> str:
-        return str(self.unknown)
+        return ", ".join(dict.fromkeys(map(str, self.unknowns)))
 
     def emit(self, sweep: Sweep) -> None:
         raise NotImplementedError

@@ -1,0 +1,194 @@
+"""The factors of some finite unknowns, as tables over their values."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from functools import reduce as fold
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.algebra.expressions import (
+    IDENTITIES,
+    INFINITY,
+    Counter,
+    Domain,
+    Expr,
+    Loop,
+    Number,
+    Reduce,
+    Ref,
+    add,
+    all_of,
+    call,
+    ifelse,
+    operands,
+    reduce,
+)
+from gibbous.algebra.rewrite import map_children, refs, substitute
+from gibbous.algebra.sums import spread
+from gibbous.model.binding import ROLE_SUFFIX, Role
+from gibbous.model.elimination import Elimination, Source, eliminate
+from gibbous.model.factors import BoundFactors
+from gibbous.model.statements import Stochastic
+from gibbous.model.tables import Table
+
+MOST_VALUES = 64
+_MOST_ENTRIES = 20_000_000  # In the tables of one factor.
+_WIDEST_CLIQUE = 1 << 14
+_LONGEST_UNROLLED = 8
+_MOST_WRITTEN_OUT = 2  # Mentions of 0 or 1 that get code for each value, where much cancels.
+
+
+class Untabulated(Exception):
+    """A factor reads an array in a way that no small table can hold."""
+
+
+@dataclass(frozen=True)
+class Potential:
+    """For each row of `domain`, an entry for each of `bodies`. `steps` are those of `mentions`."""
+
+    factor: Stochastic
+    mentions: tuple[Ref, ...]
+    steps: tuple[int, ...]
+    domain: Domain  # Under the factor's: a loop for each mention that is not written out.
+    bodies: tuple[Expr, ...]
+    size: int  # For each row of the factor.
+
+
+def finite_arrays(model: BoundFactors) -> dict[str, range]:
+    """The arrays whose unknowns are all single numbers with a few values, and those values."""
+    found, others = {}, set(model.stored)
+    for role, piece in model.pieces:
+        if role is not Role.OBSERVED:
+            values = model.facts.interval(Ref(piece.name))
+            if (
+                values.is_integer
+                and values.highest - values.lowest < MOST_VALUES
+                and not piece.axes.loops
+            ):
+                found[piece.name] = range(int(values.lowest), int(values.highest) + 1)
+            else:
+                others.add(piece.name)
+    return {name: values for name, values in found.items() if name not in others}
+
+
+class Labels:
+    """The unknown elements of some finite arrays, numbered one array after another."""
+
+    def __init__(self, model: BoundFactors, names: Collection[str]) -> None:
+        self.model = model
+        self.values = {name: x for name, x in finite_arrays(model).items() if name in names}
+        self.potentials = [
+            self._potential(piece)
+            for _, piece in model.pieces
+            if not self.values.keys().isdisjoint(piece.unknowns | model.behind(piece.unknowns))
+        ]
+
+    def _potential(self, factor: Stochastic) -> Potential:
+        table = self.model.store.table(factor)
+        if self.values.keys() & self.model.behind(factor.unknowns):
+            raise Untabulated
+        whole, conditions = self.model.density(factor)
+        varying = add(*(term for term in operands("add", spread(whole)) if term.unknowns))
+        body = self._unrolled(ifelse(all_of(conditions), varying, -INFINITY), table)
+        found = dict.fromkeys(x for x in refs(body) if x.name in self.values and not x.is_known)
+        if any(x.counters - factor.domain.counters for x in found):
+            raise Untabulated
+        if any(index.unknowns for x in found for index in x.indices):
+            raise Untabulated
+        written = [x for x in found if self.values[x.name] == range(2)][:_MOST_WRITTEN_OUT]
+        looped = [x for x in found if x not in written]
+        shape = [len(self.values[x.name]) for x in (*looped, *written)]
+        if math.prod(shape) * table.size > _MOST_ENTRIES:
+            raise Untabulated
+        loops = [
+            Loop(
+                Counter(f"#label{k}"), *(Number(float(self.values[x.name][end])) for end in (0, -1))
+            )
+            for k, x in enumerate(looped)
+        ]
+        body = substitute(body, {x: loop.counter for x, loop in zip(looped, loops, strict=True)})
+        choices = itertools.product((Number(0.0), Number(1.0)), repeat=len(written))
+        bodies = tuple(substitute(body, dict(zip(written, x, strict=True))) for x in choices)
+        steps = tuple(math.prod(shape[k + 1 :]) for k in range(len(shape)))
+        return Potential(
+            factor, (*looped, *written), steps, Domain(tuple(loops)), bodies, math.prod(shape)
+        )
+
+    def _unrolled(self, x: Expr, table: Table) -> Expr:
+        """With each short sum over the labels written out, term by term."""
+        if self.values.keys().isdisjoint(x.unknowns):
+            return x
+        inside = (y for y in refs(x) if y.name in self.values and not y.is_known)
+        if not isinstance(x, Reduce) or all(y.counters <= x.counters for y in inside):
+            return map_children(x, lambda child: self._unrolled(child, table))
+        loop, *others = x.domain.loops
+        if (loop.first.counters | loop.last.counters) - table.counters.keys():
+            raise Untabulated
+        longest = table.evaluate(loop.last - loop.first + 1).max()
+        if not longest <= _LONGEST_UNROLLED:
+            raise Untabulated
+        rest = reduce(x.function, Domain(tuple(others), x.domain.conditions), x.body)
+        identity, terms = IDENTITIES[x.function], []
+        for k in range(int(longest)):
+            term = self._unrolled(substitute(rest, {loop.counter: loop.first + k}), table)
+            is_inside = loop.first + k <= loop.last
+            terms.append(
+                term if table.evaluate(is_inside).all() else ifelse(is_inside, term, identity)
+            )
+        return fold(lambda a, b: call(x.function, a, b), terms, Number(identity))
+
+    @cached_property
+    def positions(self) -> dict[str, NDArray[np.int64]]:
+        """Where in each array its labels are."""
+        store = self.model.store
+        return {
+            name: np.flatnonzero(store.values(name + ROLE_SUFFIX) == Role.UNKNOWN)
+            for name in self.values
+        }
+
+    @cached_property
+    def _numbers(self) -> dict[str, NDArray[np.int64]]:
+        numbers, count = {}, 0
+        for name, positions in self.positions.items():
+            numbers[name] = np.full(len(self.model.store.values(name)), -1)
+            numbers[name][positions] = count + np.arange(len(positions))
+            count += len(positions)
+        return numbers
+
+    def scopes(self, potential: Potential) -> NDArray[np.int64]:
+        """By mention and row: the number of a label, or -1 for an element that is none."""
+        table = self.model.store.table(potential.factor)
+        found = [self._numbers[x.name][table.flat(table.positions(x))] for x in potential.mentions]
+        return np.array(found, np.int64).reshape(-1, table.size)
+
+    @cached_property
+    def starts(self) -> list[int]:
+        """Of each potential's entries, and then their end."""
+        sizes = (x.size * self.model.store.table(x.factor).size for x in self.potentials)
+        return [0, *itertools.accumulate(sizes)]
+
+    @cached_property
+    def elimination(self) -> Elimination:
+        counts = [len(self.values[name]) for name, own in self.positions.items() for _ in own]
+        return eliminate(counts, self._tables(), self.starts[-1], _WIDEST_CLIQUE)
+
+    def _tables(self) -> Iterator[Source]:
+        store = self.model.store
+        for potential, start in zip(self.potentials, self.starts, strict=False):
+            table = store.table(potential.factor)
+            bases = start + potential.size * np.arange(table.size)
+            for mention, step in zip(potential.mentions, potential.steps, strict=True):
+                given = table.flat(table.evaluate(mention)) - self.values[mention.name].start
+                bases += np.nan_to_num(given).astype(int) * step
+            for base, scope in zip(bases.tolist(), self.scopes(potential).T.tolist(), strict=True):
+                steps: dict[int, int] = {}
+                for label, step in zip(scope, potential.steps, strict=True):
+                    if label >= 0:
+                        steps[label] = steps.get(label, 0) + step
+                yield base, steps

@@ -1,0 +1,120 @@
+"""Following a plan of variable elimination: summing labels out, and drawing them again."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+
+from gibbous.lanes import random
+from gibbous.lanes.elementary import exp, log
+from gibbous.lanes.program import Function
+from gibbous.lanes.random import Stream
+from gibbous.lanes.values import Memory, Value, Variable, maximum
+from gibbous.model.elimination import Elimination, Integers
+
+
+class _Bucket(NamedTuple):
+    number: Value
+    count: Value
+    clique: Memory
+    message: Value  # Where it starts among the tables.
+    message_size: Value
+
+
+class Eliminator:
+    """`tables` holds logarithms. After `sum_out`, a clique holds conditional probabilities."""
+
+    def __init__(self, code: Function, plan: Elimination, key: object) -> None:
+        self._code, self._plan = code, plan
+        self.tables = code.workspace(int(plan.messages[-1]), (key, "tables"))
+        self._cliques = code.workspace(int(plan.cliques[-1]), (key, "cliques"))
+        self._key = key
+
+    def _at(self, column: Integers, index: Value) -> Value:
+        """A constant where it can be, so that the loops over few values unroll."""
+        if column.size and column.min() == column.max() <= 8:
+            return self._code.integer(int(column[0]))
+        return self._code.table(column)[index]
+
+    @contextmanager
+    def _buckets(self, backwards: bool = False) -> Iterator[_Bucket]:
+        code, plan = self._code, self._plan
+        code.is_hot, last = len(plan.counts) > 32, code.number(len(plan.counts) - 1)
+        with code.loop(last + 1) as done:
+            b = last - done if backwards else done
+            clique = self._cliques + self._at(plan.cliques, b)
+            sizes = self._at(plan.messages, b), self._at(np.diff(plan.messages), b)
+            yield _Bucket(b, self._at(plan.counts, b), clique, *sizes)
+
+    @contextmanager
+    def _sources(self, bucket: _Bucket, entry: Value) -> Iterator[Value]:
+        """The places among the tables that add up to an entry of a clique."""
+        code, plan = self._code, self._plan
+        ends = code.table(plan.sources)
+        with code.loop(ends[bucket.number + 1], ends[bucket.number]) as s:
+            pattern = self._at(plan.patterns, s)
+            yield code.table(plan.bases)[s] + code.table(plan.steps)[pattern + entry]
+
+    def sum_out(self) -> Value:
+        """The log of the sum over all the labels."""
+        code = self._code
+        with self._buckets() as bucket, code.loop(bucket.message_size) as j:
+            weights, largest = bucket.clique + j * bucket.count, Variable(code.real(-1e308))
+            with code.loop(bucket.count) as k:
+                entry = Variable(code.real(0))
+                with self._sources(bucket, j * bucket.count + k) as place:
+                    entry.add(self.tables[place])
+                weights[k] = (entry.value < math.inf).select(entry.value, -math.inf)
+                largest.set(maximum(largest.value, weights[k]))
+            total = Variable(code.real(0))
+            with code.loop(bucket.count) as k:
+                weights[k] = exp(weights[k] - largest.value)
+                total.add(weights[k])
+            self.tables[bucket.message + j] = largest.value + log(total.value)
+            share = 1.0 / maximum(total.value, 1.0)
+            with code.loop(bucket.count) as k:
+                weights[k] *= share
+        whole = Variable(code.real(0))
+        with code.loop(code.number(len(self._plan.totals))) as k:
+            whole.add(self.tables[code.table(self._plan.totals)[k]])
+        return whole.value
+
+    def draw(self, stream: Stream) -> Memory:
+        """After `sum_out`: for each label, a position among its values, from 0."""
+        code, plan = self._code, self._plan
+        drawn, ends = code.workspace(len(plan.counts)), code.table(plan.neighbours)
+        with self._buckets(backwards=True) as bucket:
+            given = Variable(code.real(0))
+            with code.loop(ends[bucket.number + 1], ends[bucket.number]) as n:
+                step = self._at(plan.neighbour_steps, n)
+                given.add(drawn[code.table(plan.neighbour_variables)[n]] * step)
+            first = (given.value * bucket.count).to_integer() if plan.neighbours[-1] else 0
+            left, position = Variable(random.uniform(stream)), Variable(code.real(0))
+            with code.loop(bucket.count) as k:
+                weight = bucket.clique[first + k]
+                # The last possible value takes whatever rounding leaves over.
+                position.set(k, where=(left.value > 0.0) & (weight > 0.0))
+                left.add(-weight)
+            drawn[code.table(plan.variables)[bucket.number]] = position.value
+        return drawn
+
+    def probabilities(self) -> Memory:
+        """After `sum_out`: the probability of each entry of each table, laid out as they are."""
+        code, plan = self._code, self._plan
+        found = code.workspace(int(plan.messages[-1]), (self._key, "probabilities"))
+        with code.loop(code.number(int(plan.messages[-1]))) as k:
+            found[k] = 0.0
+        with code.loop(code.number(len(plan.totals))) as k:
+            found[code.table(plan.totals)[k]] = 1.0
+        with self._buckets(backwards=True) as bucket, code.loop(bucket.message_size) as j:
+            outside = found[bucket.message + j]
+            with code.loop(bucket.count) as k:
+                entry = j * bucket.count + k
+                probability = outside * bucket.clique[entry]
+                with self._sources(bucket, entry) as place:
+                    found[place] += probability
+        return found
