@@ -71,8 +71,14 @@ HYPERGEOMETRIC = Distribution(
 
 def _subset_density(x: Array, weights: Array, size: Expr) -> Expr:
     whole = Call("log_symmetric_sums", (weights, call("max", size, 1)))
-    terms = elementwise(lambda count, w: ifelse(count > 1, -math.inf, count * log(w)), x, weights)
+    terms = elementwise(lambda count, w: count * log(w), x, weights)
     return over("add", terms) - ifelse(size > 0, whole, 0)
+
+
+def _subset_conditions(x: Array, weights: Array, size: Expr) -> list[tuple[Expr, str]]:
+    """The squares stop a move that keeps the sum from giving one member a count of 2."""
+    squares = elementwise(lambda count: count**2, x)
+    return [(equal(over("add", terms), size), "as many 1s as its size") for terms in (x, squares)]
 
 
 def _subset_draw(stream: Stream, result: Block, weights: Block, size: Value) -> None:
@@ -105,7 +111,7 @@ SUBSET = Distribution(
     _subset_draw,
     typical=lambda weights, size: elementwise(lambda w: size / weights.shape[0], weights),
     bounds=between(0, 1),
-    conditions=lambda x, weights, size: [(equal(over("add", x), size), "as many 1s as its size")],
+    conditions=_subset_conditions,
     is_free=lambda k, weights, size: at(weights, k) > 0,
     meaning="1 for each of size members, in proportion to the product of their weights",
 )
