@@ -125,8 +125,6 @@ class Distribution:
     log_tails: Callable[..., tuple[Like, Like]] | None = None
     is_certain: bool = False  # Its value is `typical`: unless it is observed, it is a function.
     quantile: Callable[..., Like] | None = None  # The least x with P(X <= x) >= p, given p first.
-    # Whether element k of a vector can vary, given k first. If not, it stays as in `typical`.
-    is_free: Callable[..., Like] = lambda k, *parameters: 1
     takes_fractions: bool = False  # BUGS lets its observed counts be fractions.
     meaning: str = ""  # For the manual, in terms of the parameters' names.
 

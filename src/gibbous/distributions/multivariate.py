@@ -136,7 +136,6 @@ DIRICHLET = Distribution(
     typical=lambda weights: elementwise(lambda a: a / over("add", weights), weights),
     bounds=between(0, 1),
     conditions=_dirichlet_conditions,
-    is_free=lambda k, weights: at(weights, k) > 0,
     meaning="Dirichlet; a concentration of 0 pins its share at 0",
 )
 

@@ -108,7 +108,6 @@ INTRINSIC_CAR = Distribution(
     None,
     typical=lambda others, weights, counts, *rest: _zeros(counts),
     conditions=_intrinsic_conditions,
-    is_free=lambda k, others, weights, counts, *rest: at(counts, k) > 0,
     meaning="improper: precision^((N - islands) / 2) exp(-precision / 2 Σ weight (x[i] - x[j])²), "
     "once over each pair of neighbours; an area with no neighbours is 0",
 )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from gibbous.algebra.expressions import ONE, Array, Call, Expr, call, equal, ifelse, log
-from gibbous.algebra.rewrite import at, elementwise, over
+from gibbous.algebra.rewrite import elementwise, over
 from gibbous.distributions.declaration import (
     COUNT,
     NOT_NEGATIVE,
@@ -112,6 +112,5 @@ SUBSET = Distribution(
     typical=lambda weights, size: elementwise(lambda w: size / weights.shape[0], weights),
     bounds=between(0, 1),
     conditions=_subset_conditions,
-    is_free=lambda k, weights, size: at(weights, k) > 0,
     meaning="1 for each of size members, in proportion to the product of their weights",
 )
