@@ -80,8 +80,13 @@ class _Reader:
             statement, *others = reader.read().statements
         except GibbousError as error:
             if error.span is None:  # Several faults, each laid out against the text that was read.
-                raise GibbousError(error.cause.replace(opening, " " * len(opening)), cure=error.cure) from None
-            start, stop = (min(max(k - len(opening), 0), len(part.text)) + part.start for k in (error.span.start, error.span.stop))
+                raise GibbousError(
+                    error.cause.replace(opening, " " * len(opening)), cure=error.cure
+                ) from None
+            start, stop = (
+                min(max(k - len(opening), 0), len(part.text)) + part.start
+                for k in (error.span.start, error.span.stop)
+            )
             raise GibbousError(error.cause, Span(part.source, start, stop), error.cure) from None
         if others:
             raise GibbousError("this is more than one statement", part, _FORM)

@@ -99,7 +99,9 @@ def results_named(factors: Factors, name: str) -> list[Result]:
     tidier, results = Tidier(factors), []
     for subject in subjects_named(factors, name):
         with located(subject.span):
-            results.append(Result(FullConditional(subject, factors, factors.stochastic), factors, tidier))
+            results.append(
+                Result(FullConditional(subject, factors, factors.stochastic), factors, tidier)
+            )
     return results
 
 

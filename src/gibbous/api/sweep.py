@@ -20,7 +20,9 @@ def pseudocode(factors: Factors, order: Order = None) -> Printable:
     return written.pseudocode(stages(factors, order))
 
 
-def export(factors: Factors, path: str | os.PathLike[str] | None = None, order: Order = None) -> str:
+def export(
+    factors: Factors, path: str | os.PathLike[str] | None = None, order: Order = None
+) -> str:
     """The script's text. An existing file is replaced only by a complete one."""
     if path is None:
         return script(factors, stages(factors, order))

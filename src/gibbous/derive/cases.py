@@ -92,10 +92,13 @@ class Cases:
             yield Case(kept, tuple(resolved), pinned | counters)
 
     def _decide(self, condition: Expr, scope: Scope) -> bool | None:
-        """Without data, a loop is taken to be long enough to reach any element that is named."""
+        """Without data, a loop or a vector is taken to be long enough for any index into it."""
+        lengths = [axis.last for axis in self._subject.axes.loops]
         match condition:
             case Call("at_most", (Number(), limit)) if not (limit.counters or limit.unknowns):
                 return self._facts.presume(condition, scope)
+            case Call("at_most", (Ref(), limit)) if limit in lengths and not self._facts.store:
+                return True
         return self._facts.decide(condition, scope)
 
     def _patterns(

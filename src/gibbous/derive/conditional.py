@@ -7,7 +7,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from gibbous.algebra.expressions import INFINITY, Domain, Expr, add, all_of, ifelse, operands
+from gibbous.algebra.expressions import (
+    INFINITY,
+    Domain,
+    Expr,
+    Reduce,
+    add,
+    all_of,
+    ifelse,
+    operands,
+)
 from gibbous.algebra.printing import text
 from gibbous.algebra.sums import spread, tidy
 from gibbous.derive.cases import Cases, Tangled
@@ -69,7 +78,20 @@ class FullConditional:
 
     def varying_part(self, term: Term) -> Expr:
         """A term's log density without the parts that are plainly constant."""
-        return add(*filter(self.subject.is_in, operands("add", spread(term.log_density))))
+        return self._varying(term.log_density)
+
+    def _varying(self, x: Expr) -> Expr:
+        return add(
+            *(
+                y.with_children([*y.domain.parts, self._varying(y.body)])
+                if isinstance(y, Reduce)
+                and y.function == "add"
+                and not any(map(self.subject.is_in, y.domain.parts))
+                else y
+                for y in operands("add", spread(x))
+                if self.subject.is_in(y)
+            )
+        )
 
     def _summed(self, term: Term, body: Expr) -> Expr:
         return tidy("add", term.domain, body, self.subject.scope, self._facts.decide)

@@ -205,7 +205,7 @@ class Matcher:
 
     def _pareto(self) -> Match | None:
         found, least = self._coefficients(log(self._value)), self._support.bounds[0]
-        if not found or not self._facts.interval(least).lowest > 0:
+        if not found or not any(self._facts.interval(x).lowest > 0 for x in self._support.lower):
             return None
         return self._on(_named(continuous.PARETO, spread(found[0] + 1, -1), least), least, INFINITY)
 

@@ -17,6 +17,7 @@ from gibbous.algebra.expressions import (
     call,
     ifelse,
     log,
+    operands,
 )
 from gibbous.algebra.functions import TINY
 from gibbous.algebra.intervals import Interval
@@ -56,13 +57,17 @@ class Support:
 
     def is_within(self, lowest: Expr, highest: Expr) -> bool:
         return all(
-            abs(getattr(end, "value", 0)) == math.inf or any(self._holds(x, end, sign) for x in own)
+            abs(getattr(end, "value", 0)) == math.inf
+            or any(self._holds(x, end, sign) for x in own)
+            or end == self.bounds[sign < 0]
             for end, own, sign in ((lowest, self.lower, 1), (highest, self.upper, -1))
         )
 
     def _holds(self, tight: Expr, loose: Expr, sign: int) -> bool:
         if tight == -sign * INFINITY:  # Without data, any test of an array's size is presumed.
             return loose == tight
+        if loose in operands("max" if sign > 0 else "min", tight):
+            return True
         test = loose <= tight if sign > 0 else tight <= loose
         return self._facts.decide(test, self._subject.scope) is True
 

@@ -36,7 +36,9 @@ def factors_of(result: Result) -> list[Factor]:
         density, conditions = result.factors.density(statement)
         domain, names = separated(statement.domain, subject.domain.counters)
         density, *tests = (substitute(x, names) for x in (density, *conditions))
-        found.append(_factor(result, Term(statement, domain, names, density, tuple(tests)), density))
+        found.append(
+            _factor(result, Term(statement, domain, names, density, tuple(tests)), density)
+        )
     return sorted(found, key=lambda factor: not factor.is_prior)
 
 
@@ -49,7 +51,9 @@ def _factor(result: Result, term: Term, varying: Expr) -> Factor:
 
     node = shown(substitute(statement.node, term.counters))
     # Where z[i] = k, mu[z[i]] is mu[k].
-    ties = (x.arguments for x in term.domain.conditions if isinstance(x, Call) and x.function == "equal")
+    ties = (
+        x.arguments for x in term.domain.conditions if isinstance(x, Call) and x.function == "equal"
+    )
     picked = {a: b for a, b in ties if not b.unknowns}
     inputs = [shown(substitute(substitute(x, term.counters), picked)) for x in statement.inputs]
     return Factor(
@@ -66,7 +70,9 @@ def _factor(result: Result, term: Term, varying: Expr) -> Factor:
 
 def random_nodes(result: Result, expressions: Iterable[Expr]) -> tuple[Ref, ...]:
     """The references to stochastic or stored nodes, with `ALL` for an index that is summed over."""
-    names = {s.name for s in result.factors.stochastic if not is_factor_only(s)} | result.factors.stored
+    names = {
+        s.name for s in result.factors.stochastic if not is_factor_only(s)
+    } | result.factors.stored
 
     def visit(x: Expr, bound: frozenset[Counter]) -> Iterator[Ref]:
         if isinstance(x, Ref) and x.name in names:

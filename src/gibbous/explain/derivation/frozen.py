@@ -25,15 +25,21 @@ _FAMILIES: dict[str, Callable[..., Any]] = {
     "Gamma": lambda shape, rate, shift=0: stats.gamma(shape, loc=shift, scale=1 / rate),
     "Exponential": lambda rate, shift=0: stats.expon(loc=shift, scale=1 / rate),
     "InverseGamma": lambda shape, scale: stats.invgamma(shape, scale=scale),
-    "GeneralizedGamma": lambda shape, rate, power: stats.gengamma(shape, power, scale=rate ** (-1 / power)),
+    "GeneralizedGamma": lambda shape, rate, power: stats.gengamma(
+        shape, power, scale=rate ** (-1 / power)
+    ),
     "Beta": lambda a, b, scale=1, shift=0: stats.beta(a, b, loc=shift, scale=scale),
     "Uniform": lambda lower, upper: stats.uniform(lower, upper - lower),
     "Pareto": lambda shape, minimum: stats.pareto(shape, scale=minimum),
     "Poisson": lambda rate, shift=0: stats.poisson(rate, loc=shift),
     "Binomial": lambda probability, size, shift=0: stats.binom(size, probability, loc=shift),
     "Geometric": lambda probability, shift=0: stats.geom(probability, loc=shift - 1),
-    "NegativeBinomial": lambda probability, size, shift=0: stats.nbinom(size, probability, loc=shift),
-    "MultivariateNormal": lambda mean, precision: stats.multivariate_normal(mean, stats.Covariance.from_precision(precision)),
+    "NegativeBinomial": lambda probability, size, shift=0: stats.nbinom(
+        size, probability, loc=shift
+    ),
+    "MultivariateNormal": lambda mean, precision: stats.multivariate_normal(
+        mean, stats.Covariance.from_precision(precision)
+    ),
     "Dirichlet": lambda concentration: stats.dirichlet(concentration),
     "Wishart": lambda rate, df: stats.wishart(float(df), np.linalg.inv(rate)),
 }
@@ -99,7 +105,9 @@ class _Freezer:
         if np.isnan(value).any():
             lacking = Site(self._result.subject, self._rows).lacking(x)
             cure = f"Give every value of {listing(lacking)}." if lacking else "Give a valid state."
-            raise GibbousError(f"the full conditional of {self._label} is no number here", cure=cure)
+            raise GibbousError(
+                f"the full conditional of {self._label} is no number here", cure=cure
+            )
         return value[()]
 
     def _named(self, evaluate: Callable[[Expr], Numbers]) -> Any:

@@ -37,7 +37,10 @@ def inside(space: Space, shape: tuple[int, ...], rng: np.random.Generator) -> Nu
 
 def within(lower: Any, upper: Any, is_whole: bool, shape: Any, rng: np.random.Generator) -> Numbers:
     """Of moderate size, and clear of the bounds unless they are whole."""
-    lower, upper = np.nan_to_num(lower, nan=-np.inf, neginf=-np.inf), np.nan_to_num(upper, nan=np.inf, posinf=np.inf)
+    lower, upper = (
+        np.nan_to_num(lower, nan=-np.inf, neginf=-np.inf),
+        np.nan_to_num(upper, nan=np.inf, posinf=np.inf),
+    )
     width = 6.0 if is_whole else 3.0
     least = np.where(np.isfinite(lower), lower, np.minimum(upper - width, 0))
     most = np.minimum(upper, np.maximum(least, 0) + width)
@@ -98,7 +101,9 @@ class Invented:
         self._values[name] = values = np.where(lacking, self._free(name, shape).reshape(-1), known)
         own = self._definitions(name)
         for statement in own:
-            is_recursive = not isinstance(statement, Stochastic) and name in statement.inputs[0].unknowns
+            is_recursive = (
+                not isinstance(statement, Stochastic) and name in statement.inputs[0].unknowns
+            )
             for _ in range(min(values.size, _MOST_PASSES) if is_recursive else 1):
                 self._define(statement, values, lacking)
         return values
@@ -118,8 +123,13 @@ class Invented:
     def _define(self, statement: Statement, values: Numbers, lacking: Any) -> None:
         table = Table(self).under(statement.domain, statement.axes)
         if not isinstance(statement, Stochastic):
-            made = table.evaluate(at(statement.inputs[0], *(x.counter for x in statement.axes.loops)))
-        elif (space := statement.law.distribution.space) in (Space.SIMPLEX, Space.POSITIVE_DEFINITE):
+            made = table.evaluate(
+                at(statement.inputs[0], *(x.counter for x in statement.axes.loops))
+            )
+        elif (space := statement.law.distribution.space) in (
+            Space.SIMPLEX,
+            Space.POSITIVE_DEFINITE,
+        ):
             made = inside(space, table.shape, self._rng)
         else:
             bounds = map(table.evaluate, statement.law.bounds)

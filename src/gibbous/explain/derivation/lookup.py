@@ -48,11 +48,15 @@ def subjects_named(factors: Factors, written: str) -> list[Subject]:
         raise GibbousError(cause, statements[0].span, f"Write {wholes[0].label}.")
     subjects = [x for s in statements if (x := _picked(Subject.of(s), indices, factors))]
     if not subjects:
-        cure = f"The model defines {listing(x.label for x in wholes)}; check the limits of the loops."
+        cure = (
+            f"The model defines {listing(x.label for x in wholes)}; check the limits of the loops."
+        )
         raise GibbousError(f"no ~ statement defines {written.strip()}", statements[0].span, cure)
     if not (subjects := [x for x in subjects if _has_unknowns(x, factors)]):
         cure = f"Ask for an element of {name} that has no value in the data."
-        raise GibbousError(f"{written.strip()} is observed, so it has no full conditional", cure=cure)
+        raise GibbousError(
+            f"{written.strip()} is observed, so it has no full conditional", cure=cure
+        )
     return sorted(subjects, key=lambda subject: -len(subject.domain.loops))
 
 
@@ -89,7 +93,9 @@ def _index(text: str, factors: Factors) -> Expr | None:
 def place_of(subject: Subject, indices: Sequence[Expr | None]) -> tuple[dict[Expr, Expr], Domain]:
     """The counters' values at which its element has some indices, and what that leaves open."""
     pairs = zip(subject.element.indices, indices, strict=True)
-    tests = [equal(a, b) for a, b in pairs if b is not None and not a.counters & subject.axes.counters]
+    tests = [
+        equal(a, b) for a, b in pairs if b is not None and not a.counters & subject.axes.counters
+    ]
     rest, values = eliminate(subject.domain.where(*tests))
     return values, rest
 
@@ -107,7 +113,9 @@ def _picked(subject: Subject, indices: Sequence[Expr | None], factors: Factors) 
     if all(isinstance(a, Number) for a, b in pairs if isinstance(b, Counter)) and any(
         isinstance(b, Counter) for _, b in pairs
     ):
-        is_alone = all(not s.domain.loops for s in factors.stochastic if s.name == subject.element.name)
+        is_alone = all(
+            not s.domain.loops for s in factors.stochastic if s.name == subject.element.name
+        )
         if not is_alone:
             return None
     open_tests = tuple(x for x, verdict in verdicts.items() if verdict is None and x.counters)
@@ -122,7 +130,9 @@ def _renamed(subject: Subject, letters: Mapping[Expr, Counter]) -> Subject:
         cure = f"Give each index a letter of its own, as in {subject.label}."
         raise GibbousError("two indices have the same letter", cure=cure)
     names: dict[Expr, Expr] = {old: new for old, new in letters.items()}
-    loops = tuple(Loop(letters.get(x.counter, x.counter), x.first, x.last) for x in subject.domain.loops)
+    loops = tuple(
+        Loop(letters.get(x.counter, x.counter), x.first, x.last) for x in subject.domain.loops
+    )
     domain = Domain(loops).with_parts([substitute(x, names) for x in subject.domain.parts])
     return replace(subject.pinned(names), domain=domain)
 

@@ -11,7 +11,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gibbous.algebra.expressions import INFINITY, ONE, ZERO, Array, Expr, all_of, ifelse, log, split_power
+from gibbous.algebra.expressions import (
+    INFINITY,
+    ONE,
+    ZERO,
+    Array,
+    Expr,
+    all_of,
+    ifelse,
+    log,
+    split_power,
+)
 from gibbous.algebra.rewrite import substitute, tabulate
 from gibbous.derive.collect import Collector
 from gibbous.derive.families import DRAWN
@@ -61,9 +71,15 @@ def mark(answer: Answer, results: Sequence[Result]) -> Verdict:
         marker = _Marker(answer, result)
         if fault := marker.fault():
             should = "The full conditional is" if result.family else "All that can be said is"
-            return Verdict(False, Paragraph("Not right: ", fault), Paragraph(should), conclusion(result))
+            return Verdict(
+                False, Paragraph("Not right: ", fault), Paragraph(should), conclusion(result)
+            )
         skipped += marker.skipped
-    ends = [" It does not cover ", series(sorted(skipped)), ", where it reads past the end of an array."]
+    ends = [
+        " It does not cover ",
+        series(sorted(skipped)),
+        ", where it reads past the end of an array.",
+    ]
     opening = Paragraph("Right: it is the same distribution as")
     return Verdict(True, opening, *map(conclusion, results), *[Paragraph(ends)] * bool(skipped))
 
@@ -88,7 +104,12 @@ class _Marker:
         subject, value = self._subject, self._subject.value()
         terms = Collector(subject, self._result.factors.facts).kernel(self._value, subject.scope)
         base, exponent = split_power(next(iter(terms), ONE))
-        if len(terms) != 1 or (base not in (value, log(value))) or subject.is_in(exponent) or (base != value and exponent != ONE):
+        if (
+            len(terms) != 1
+            or (base not in (value, log(value)))
+            or subject.is_in(exponent)
+            or (base != value and exponent != ONE)
+        ):
             cure = "Put there the unknown itself, or a shift, a multiple, a power or the log of it."
             raise GibbousError("this left side cannot be marked", self._answer.span, cure)
         if subject.space.is_discrete:
@@ -97,10 +118,19 @@ class _Marker:
 
     def fault(self) -> Inline | None:
         result, claimed = self._result, self._answer.law.distribution
-        if (claimed.space.rank, claimed.space.is_discrete) != (self._subject.space.rank, self._subject.space.is_discrete):
-            return [f"the support is off. A {claimed.family} cannot be the law of ", self._support(), "."]
+        if (claimed.space.rank, claimed.space.is_discrete) != (
+            self._subject.space.rank,
+            self._subject.space.is_discrete,
+        ):
+            return [
+                f"the support is off. A {claimed.family} cannot be the law of ",
+                self._support(),
+                ".",
+            ]
         if result.derived.opaque:
-            cause = f"an answer for {self._subject.label} cannot be marked: {result.derived.obstacle}"
+            cause = (
+                f"an answer for {self._subject.label} cannot be marked: {result.derived.obstacle}"
+            )
             raise GibbousError(cause, self._answer.span, "Check it against model.log_density.")
         compared = 0
         for seed in range(_MOST_ATTEMPTS):
@@ -120,7 +150,14 @@ class _Marker:
         raise GibbousError(cause, self._answer.span, "Compare it with conditional(...).at(state).")
 
     def _label(self, site: Site) -> str:
-        return element(self._subject.element.name, [float(site(x)) for x in self._subject.element.indices if not x.counters & self._subject.axes.counters])
+        return element(
+            self._subject.element.name,
+            [
+                float(site(x))
+                for x in self._subject.element.indices
+                if not x.counters & self._subject.axes.counters
+            ],
+        )
 
     def _place(self, site: Site, compared: int) -> str:
         return f"at {self._label(site)}, " if compared > 1 and self._subject.domain.loops else ""
@@ -132,7 +169,9 @@ class _Marker:
         for row in dict.fromkeys([*between, 0, table.size - 1] if table.size else []):
             site = Site(self._subject, table.row(int(row)))
             if self._reads_past_an_end(site):
-                self.skipped.add(self._label(site) if self._result.factors.facts.store else "the ends")
+                self.skipped.add(
+                    self._label(site) if self._result.factors.facts.store else "the ends"
+                )
             else:
                 yield site
 
@@ -142,7 +181,9 @@ class _Marker:
             for x in self._answer.law.expressions
             for use in occurrences(x, site.row)
             if use.table.size
-            for index, length in zip(use.ref.indices, site.row.arrays.shape(use.ref.name), strict=True)
+            for index, length in zip(
+                use.ref.indices, site.row.arrays.shape(use.ref.name), strict=True
+            )
         )
 
     def _points(self, site: Site, rng: np.random.Generator) -> Numbers:
@@ -152,8 +193,14 @@ class _Marker:
             shape = tuple(int(site(x.last)) for x in subject.axes.loops)
             return inside(subject.space, (8, *shape), rng)
         own = [float(site(x)) for x in self._result.derived.support.bounds]
-        ends = [x for x in own + [float(site(x)) for x in self._answer.law.bounds] if math.isfinite(x)]
-        steps = np.arange(13.0) if subject.space.is_discrete else rng.uniform(1, 2, 8) * np.geomspace(1e-3, 10, 8)
+        ends = [
+            x for x in own + [float(site(x)) for x in self._answer.law.bounds] if math.isfinite(x)
+        ]
+        steps = (
+            np.arange(13.0)
+            if subject.space.is_discrete
+            else rng.uniform(1, 2, 8) * np.geomspace(1e-3, 10, 8)
+        )
         points = [end + sign * steps for end in ends or [0.0] for sign in (1, -1)]
         if all(map(math.isfinite, own)):
             between = own[0] + (own[1] - own[0]) * rng.uniform(0.05, 0.95, 8)
@@ -169,7 +216,9 @@ class _Marker:
 
     def _difference(self, site: Site, points: Numbers, true: Numbers) -> Inline | None:
         if isinstance(self._value, Array):
-            lengths = {int(site(n)) for x in self._answer.law.arguments for n in getattr(x, "shape", ())}
+            lengths = {
+                int(site(n)) for x in self._answer.law.arguments for n in getattr(x, "shape", ())
+            }
             if lengths != {points.shape[-1]}:
                 return "its arguments are not as long as the node."
         claimed = site.along(self._claimed, points)
@@ -186,8 +235,16 @@ class _Marker:
         if has_shape:
             k = int(np.argmax(possible != allowed))
             does = "rules out" if possible[k] else "allows"
-            value = f" {does} {number(float(f'{points[k]:.4g}'))}" if points.ndim == 1 and self._result.factors.facts.store else " has another"
-            return ["the support is off. It should be ", self._support(), f", but the answer{value}."]
+            value = (
+                f" {does} {number(float(f'{points[k]:.4g}'))}"
+                if points.ndim == 1 and self._result.factors.facts.store
+                else " has another"
+            )
+            return [
+                "the support is off. It should be ",
+                self._support(),
+                f", but the answer{value}.",
+            ]
         family, own = self._answer.law.distribution.family, self._result.family
         if own is None:
             return f"the family is off. No standard family fits, and so no {family} does."
@@ -225,7 +282,11 @@ class _Marker:
         faults: list[Inline] = []
         for k in wrong:
             should = write(self._result.shown(match.law.arguments[k]))
-            faults.append([("The " if faults else "the ") + f"{names[k]} is off: it should be ", should, ". "])
+            faults.append(
+                [("The " if faults else "the ") + f"{names[k]} is off: it should be ", should, ". "]
+            )
             if true[k].shape == given[k].shape and same(true[k] * given[k], np.ones_like(true[k])):
-                faults.append(f"The answer gives its reciprocal, but it is {law.distribution.signature}. ")
+                faults.append(
+                    f"The answer gives its reciprocal, but it is {law.distribution.signature}. "
+                )
         return faults or None

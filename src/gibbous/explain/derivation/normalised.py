@@ -75,7 +75,9 @@ def _stretched(t: Numbers, lower: float, upper: float) -> tuple[Numbers, Numbers
         slope = math.log(upper - lower) + special.log_expit(t) + special.log_expit(-t)
         return lower + (upper - lower) * special.expit(t), slope
     if math.isfinite(lower) or math.isfinite(upper):
-        return (lower + np.exp(t) if math.isfinite(lower) else upper - np.exp(-t)), t * (1 if math.isfinite(lower) else -1)
+        return (lower + np.exp(t) if math.isfinite(lower) else upper - np.exp(-t)), t * (
+            1 if math.isfinite(lower) else -1
+        )
     return np.sinh(t), np.log(np.cosh(t))
 
 

@@ -66,7 +66,9 @@ class Ratio(Printable):
         ]  # fmt: skip
         if self._logs:
             joint_part, proposal_part = (f"{x:.6g}" for x in self._logs)
-            numbers = f"{joint_part} and that of the q's is {proposal_part}, so r = {self.ratio:.6g}."
+            numbers = (
+                f"{joint_part} and that of the q's is {proposal_part}, so r = {self.ratio:.6g}."
+            )
             blocks.append(Paragraph("At this state, the log ratio of the p's is ", numbers))
         return blocks
 
@@ -87,7 +89,9 @@ def _log_ratios(result: Result, state: Values, proposal: Numbers | None) -> tupl
     new = np.asarray(law.rvs(random_state=0) if proposal is None else proposal, float)
     log_q = law.logpmf if subject.space.is_discrete else law.logpdf
     if new.size != old.size or not np.isfinite(log_q(new := new.reshape(old.shape))):
-        raise GibbousError(f"{subject.label} cannot take that value", cure="Propose one in its support.")
+        raise GibbousError(
+            f"{subject.label} cannot take that value", cure="Propose one in its support."
+        )
     before, after = (log_density(factors.binding, x) for x in (own, moved(site, own, new)))
     if not math.isfinite(before):
         raise GibbousError("the joint density is 0 at this state", cure="Give a valid state.")

@@ -20,10 +20,12 @@ from gibbous.algebra.expressions import (
     call,
     exp,
     ifelse,
+    operands,
     reduce,
 )
 from gibbous.algebra.printing import text
 from gibbous.algebra.rewrite import substitute, tabulate, transform, walk
+from gibbous.algebra.sums import spread
 from gibbous.derive.conditional import FullConditional
 from gibbous.derive.subject import A, B
 from gibbous.distributions.declaration import Space
@@ -58,6 +60,10 @@ class Result:
     @cached_property
     def bounds(self) -> tuple[Expr, Expr]:
         lower, upper = self.derived.support.bounds
+        if self.is_bare:  # The support 0..n stays so, whatever number the data give n.
+            pairs = zip((lower, upper), (self.subject.law.lower, self.subject.law.upper), strict=True)
+            is_same = self.factors.facts.decide
+            lower, upper = (b if is_same(call("equal", a, b), self.subject.scope) else a for a, b in pairs)
         return self.shown(lower), self.shown(upper)
 
     @cached_property
@@ -82,7 +88,9 @@ class Result:
             return self.match.family
         if self.values is None:
             return None
-        return "Bernoulli" if (self.values.first, self.values.last) == (ZERO, ONE) else "Categorical"
+        return (
+            "Bernoulli" if (self.values.first, self.values.last) == (ZERO, ONE) else "Categorical"
+        )
 
     @cached_property
     def opaque_log_density(self) -> Expr:
@@ -90,7 +98,10 @@ class Result:
         sums = []
         for factor in self.derived.opaque:
             density, conditions = self.factors.density(factor)
-            sums.append(reduce("add", factor.domain, ifelse(all_of(conditions), density, -INFINITY)))
+            density = add(*(x for x in operands("add", spread(density)) if x.unknowns))
+            sums.append(
+                reduce("add", factor.domain, ifelse(all_of(conditions), density, -INFINITY))
+            )
         return add(*sums)
 
     @cached_property
@@ -149,7 +160,9 @@ class Result:
         if self.match:
             found = {name: self.shown(x) for name, x in self.match.parameters.items()}
             limits = {"lower": self.match.lower, "upper": self.match.upper}
-            return found | {k: self.shown(x) for k, x in limits.items() if x not in (INFINITY, -INFINITY)}
+            return found | {
+                k: self.shown(x) for k, x in limits.items() if x not in (INFINITY, -INFINITY)
+            }
         if self.values is None or self.derived.opaque:
             return {}
         if self.family == "Bernoulli":
@@ -163,4 +176,6 @@ class Result:
         if not isinstance(precision, Array):
             is_round = len(text(1 / precision)) < 8 or not isinstance(precision, Number)
             return 1 / precision if is_round else precision**-1
-        return self.shown(tabulate(precision.shape, lambda j, k: Call("inverse", (precision, j, k))))
+        return self.shown(
+            tabulate(precision.shape, lambda j, k: Call("inverse", (precision, j, k)))
+        )

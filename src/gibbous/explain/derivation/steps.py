@@ -111,13 +111,21 @@ def _named(factor: Factor) -> Maths:
 
 def _blanket(result: Result, factors: list[Factor]) -> Inline:
     def listed(nodes: dict[Expr, Domain]) -> Inline:
-        return series([[write(x), [" (", write.rows(d), ")"] if d.parts else []] for x, d in nodes.items()])
+        return series(
+            [[write(x), [" (", write.rows(d), ")"] if d.parts else []] for x, d in nodes.items()]
+        )
 
     roles, node = blanket_of(result, factors), write(result.node)
     if not any(roles.values()):
         return ["The Markov blanket of ", node, " is empty: no other variable matters to it."]
     if result.is_bare:
-        return ["The Markov blanket of ", node, " is ", listed(roles["others"]), ": no other variable shares a term of the log density with it."]
+        return [
+            "The Markov blanket of ",
+            node,
+            " is ",
+            listed(roles["others"]),
+            ": no other variable shares a term of the log density with it.",
+        ]
     parts: list[Inline] = [
         [_ROLES[role][len(nodes) > 1 or any(d.loops for d in nodes.values())], listed(nodes)]
         for role, nodes in roles.items()
@@ -133,16 +141,28 @@ def _recognition(result: Result) -> Inline:
     on = [", for ", wording.support(result, write, node)]
     if result.match:
         statistics = series([write(result.entry(x)) for x in derived.kernel])
-        shape = ["Its logarithm is linear in ", statistics] if derived.kernel else ["It is constant"]
-        kind = "truncated " * result.match.is_truncated + "shifted " * ("shift" in result.parameters)
+        shape = (
+            ["Its logarithm is linear in ", statistics] if derived.kernel else ["It is constant"]
+        )
+        kind = "truncated " * result.match.is_truncated + "shifted " * (
+            "shift" in result.parameters
+        )
         return [shape, on, f". That is the kernel of the {kind}{result.family} family."]
     if result.values is not None:
-        return ["There are few values", on, ". Evaluate the product at each, and divide by the total."]
+        return [
+            "There are few values",
+            on,
+            ". Evaluate the product at each, and divide by the total.",
+        ]
     for factor, reason in derived.opaque.items():
         place = "a factor" if is_factor_only(factor) else f"line {factor.span.line}"
         return f"No family can be recognised: algebra cannot see into {place}, since {reason}."
     if result.restrictions:
-        return ["No family fits: none has a support limited by ", write.test(result.restrictions[0]), "."]
+        return [
+            "No family fits: none has a support limited by ",
+            write.test(result.restrictions[0]),
+            ".",
+        ]
     if derived.spoiler is None:
         return ["No family fits: the kernel is constant", on, ", so it cannot be normalised."]
     spoiler = exponentiated(result.term(derived.spoiler, derived.kernel[derived.spoiler]))
@@ -161,11 +181,13 @@ def _conclusion(result: Result) -> list[Block]:
                 "only the kernel above, and leaves this conditional unchanged.",
             )
         ]
-    meaning = wording.parameterisation(result) if result.match else "The sampler enumerates the values."
+    meaning = (
+        wording.parameterisation(result) if result.match else "The sampler enumerates the values."
+    )
     return [
         Paragraph("So the full conditional is"),
         conclusion(result),
-        Paragraph("on ", wording.support(result, write, node), ". ", meaning),
+        Paragraph("for ", wording.support(result, write, node), ". ", meaning),
     ]
 
 

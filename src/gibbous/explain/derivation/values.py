@@ -64,7 +64,9 @@ def arrays_at(result: Result, state: Values, expressions: Iterable[Expr]) -> Arr
     statements, sources = computed_from(factors, wanted)
     drawn = {s.name for s in factors.stochastic}
     if not isinstance(factors, BoundFactors):
-        _check_names(state, result.tidier.names, sources, "The model has no data, so give those too.")
+        _check_names(
+            state, result.tidier.names, sources, "The model has no data, so give those too."
+        )
         return bind(Specification((), preparations=tuple(statements)), state).store
     store = factors.store
     unknown = {s.name for s in factors.stochastic if np.isnan(store.values(s.name)).all()}
@@ -73,7 +75,9 @@ def arrays_at(result: Result, state: Values, expressions: Iterable[Expr]) -> Arr
         if name in store.data and not np.array_equal(state[name].flat, store.data[name].flat, True):
             cure = "Leave it out, or make the model again with other data."
             raise GibbousError(f"the state changes {name}, which the data fix", cure=cure)
-    return factors.binding.at_state({k: flat_state(k, state[k], store) for k in state.keys() & drawn})
+    return factors.binding.at_state(
+        {k: flat_state(k, state[k], store) for k in state.keys() & drawn}
+    )
 
 
 def _check_names(state: Values, known: set[str], needed: set[str], hint: str) -> None:

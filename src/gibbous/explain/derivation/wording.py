@@ -14,11 +14,11 @@ Line = tuple[Maths, Maths]
 
 _LONGEST = 64  # Characters in a law that is written on one line.
 _SPACES = {
-    Space.VECTOR: "all real vectors",
-    Space.SIMPLEX: "shares that sum to 1",
-    Space.ZERO_SUM: "vectors that sum to 0",
-    Space.COUNTS: "counts with a fixed sum",
-    Space.POSITIVE_DEFINITE: "positive definite matrices",
+    Space.VECTOR: "real",
+    Space.SIMPLEX: "in the simplex",
+    Space.ZERO_SUM: "summing to 0",
+    Space.COUNTS: "whole, with a fixed sum",
+    Space.POSITIVE_DEFINITE: "positive definite",
 }
 # The families whose parameters textbooks disagree about.
 _MEANINGS = {
@@ -58,15 +58,23 @@ def parameterisation(result: Result) -> Inline:
     is_moved = is_moved or (result.family == "Beta" and "scale" in result.parameters)
     meaning = _MEANINGS.get(result.family or "", "")
     meaning = "" if is_moved and "its mean" in meaning else meaning
-    return [f"{result.family} is written with its ", series(names), f", {meaning}." if meaning else "."]
+    return [
+        f"{result.family} is written with its ",
+        series(names),
+        f", {meaning}." if meaning else ".",
+    ]
 
 
 def law(result: Result, write: Notation) -> tuple[Maths, list[Line]]:
     """Such as `Gamma(a, b)`, and the lines that define any letters that it brings in."""
     assert result.family
     parameters = conventional(result)
-    modifiers = {k: parameters.pop(k) for k in _MODIFIERS if k in parameters and result.family != "Uniform"}
-    free = result.tidier.letters(result.subject.domain.counters, _LETTERS.get(result.family, "abcdgq"))
+    modifiers = {
+        k: parameters.pop(k) for k in _MODIFIERS if k in parameters and result.family != "Uniform"
+    }
+    free = result.tidier.letters(
+        result.subject.domain.counters, _LETTERS.get(result.family, "abcdgq")
+    )
     if result.family == "MultivariateNormal":
         arguments, where = _canonical_normal(result, write)
     elif result.family == "Bernoulli" or not parameters:
@@ -122,7 +130,9 @@ def _weights(result: Result, write: Notation) -> tuple[list[Maths], list[Line]]:
     where = [
         line
         for weight in (one, zero)
-        for line in lines(Notation()(weight), EQUALS, write.pieces(result.weight_at(weight.indices[0])))
+        for line in lines(
+            Notation()(weight), EQUALS, write.pieces(result.weight_at(weight.indices[0]))
+        )
     ]
     return [Notation()(one / (zero + one))], where
 
@@ -131,7 +141,7 @@ def support(result: Result, write: Notation, node: Maths) -> Maths:
     """Such as `0 < z < 1`, with `node` for the subject."""
     (lower, upper), space = result.bounds, result.subject.space
     if space.rank:
-        written = node + words(" among " + _SPACES[space].removeprefix("all "))
+        written = node + words(" " + _SPACES[space])
     elif space.is_discrete and (lower, upper) == (ZERO, ONE):
         written = node + Maths(" ∈ {0, 1}", r" \in \{0, 1\}")
     elif space.is_discrete:
@@ -139,9 +149,15 @@ def support(result: Result, write: Notation, node: Maths) -> Maths:
         dots = Maths("…", r"\ldots ")
         listed = ends[:1] * (lower != -INFINITY) + [dots] + ends[1:] * (upper != INFINITY)
         is_open = len(listed) == 1
-        written = node + (Maths(" ∈ ℤ", r" \in \mathbb{Z}") if is_open else COMMA.join(listed).within(" ∈ {@}", r" \in \{@\}"))
+        written = node + (
+            Maths(" ∈ ℤ", r" \in \mathbb{Z}")
+            if is_open
+            else COMMA.join(listed).within(" ∈ {@}", r" \in \{@\}")
+        )
     elif upper == INFINITY:
-        written = node + (Maths(" ∈ ℝ", r" \in \mathbb{R}") if lower == -INFINITY else plain(" > ") + write(lower))
+        written = node + (
+            Maths(" ∈ ℝ", r" \in \mathbb{R}") if lower == -INFINITY else plain(" > ") + write(lower)
+        )
     else:
         written = node + plain(" < ") + write(upper)
         written = written if lower == -INFINITY else write(lower) + plain(" < ") + written
@@ -152,7 +168,7 @@ def plain_support(result: Result) -> str:
     """In the user's own spelling: `beta > 0`, `integers 0..n`, `all reals`."""
     (lower, upper), space, label = result.bounds, result.subject.space, result.subject.label
     if space.rank:
-        written = _SPACES[space]
+        written = f"{label} {_SPACES[space]}"
     elif space.is_discrete:
         written = f"integers {text(lower, 5)}..{text(upper, 5)}"
     elif upper == INFINITY:

@@ -21,6 +21,7 @@ from gibbous.algebra.expressions import (
     exp,
     is_test,
     multiply,
+    operands,
     split_number,
     split_power,
 )
@@ -34,7 +35,9 @@ from gibbous.model.binding import ROLE_SUFFIX, Role
 # How tightly each form binds.
 ANYTHING, SUM, PRODUCT, POWER, ATOM = range(5)
 
-_SUBSCRIPTS = dict(zip("0123456789+-aehijklmnoprstuvx", "₀₁₂₃₄₅₆₇₈₉₊₋ₐₑₕᵢⱼₖₗₘₙₒₚᵣₛₜᵤᵥₓ", strict=True))
+_SUBSCRIPTS = dict(
+    zip("0123456789+-aehijklmnoprstuvx", "₀₁₂₃₄₅₆₇₈₉₊₋ₐₑₕᵢⱼₖₗₘₙₒₚᵣₛₜᵤᵥₓ", strict=True)
+)
 _SUPERSCRIPTS = {"2": "²", "3": "³", "4": "⁴"}
 _RELATIONS = {"less": ("<", "<"), "at_most": ("≤", r"\le"), "equal": ("=", "=")}
 _NEGATED = {"less": ("≥", r"\ge"), "at_most": (">", ">"), "equal": ("≠", r"\ne")}
@@ -134,7 +137,9 @@ class Notation:
             return Maths(stem, latex), ATOM
         # The superscript goes above the subscript, and so inside the braces around both.
         inside = latex[1:-1] if "_{" in latex and latex.startswith("{") else latex
-        return Maths(stem + mark if mark == "*" else f"{stem}^{mark}", f"{{{inside}^{{{mark}}}}}"), POWER
+        return Maths(
+            stem + mark if mark == "*" else f"{stem}^{mark}", f"{{{inside}^{{{mark}}}}}"
+        ), POWER
 
     def _array(self, x: Array) -> tuple[Maths, int]:
         axes = tuple(loop.counter for loop in x.domain.loops)
@@ -204,7 +209,9 @@ class Notation:
                 return Maths("π", r"\pi "), ATOM
             case "choose", (n, k):
                 top, bottom = self(n), self(k)
-                return Maths(f"C({top.text}, {bottom.text})", rf"\binom{{{top.latex}}}{{{bottom.latex}}}"), ATOM
+                return Maths(
+                    f"C({top.text}, {bottom.text})", rf"\binom{{{top.latex}}}{{{bottom.latex}}}"
+                ), ATOM
             case "lgamma", (Call("add", (*_, Number(1.0))) as inner,):
                 return applied("log", self(inner - 1, ATOM) + plain("!")), ATOM
             case "exp", (Call("lgamma", (Call("add", (*_, Number(1.0))) as inner,)),):
@@ -229,11 +236,19 @@ class Notation:
     def _choice(self, test: Expr, yes: Expr, no: Expr) -> tuple[Maths, int]:
         indicator = self.test(test).within("1[@]", r"\mathbf{1}\left[@\right]")
         if no == ZERO:
-            return (indicator, ATOM) if yes == ONE else (indicator + SPACE + self(yes, PRODUCT), PRODUCT)
+            return (
+                (indicator, ATOM)
+                if yes == ONE
+                else (indicator + SPACE + self(yes, PRODUCT), PRODUCT)
+            )
         if no == ONE:
             base = self(yes, ATOM)
-            return Maths(f"{base.text}^{indicator.text}", f"{{{base.latex}}}^{{{indicator.latex}}}"), POWER
-        return bracketed(self(yes) + words(" if ") + self.test(test) + words(", else ") + self(no)), ATOM
+            return Maths(
+                f"{base.text}^{indicator.text}", f"{{{base.latex}}}^{{{indicator.latex}}}"
+            ), POWER
+        return bracketed(
+            self(yes) + words(" if ") + self.test(test) + words(", else ") + self(no)
+        ), ATOM
 
     def test(self, x: Expr) -> Maths:
         """As a statement that is true or false."""
@@ -241,6 +256,8 @@ class Notation:
             case Call("equal", (Ref(name) as ref, Number(role))) if name.endswith(ROLE_SUFFIX):
                 element = Notation()(ref)
                 return element + words(" " + _ROLES.get(Role(int(role)), "missing"))
+            case Call("equal", (Counter() | Number() as a, Ref() as b)):
+                return self._related(b, _RELATIONS["equal"], a)
             case Call("less" | "at_most" | "equal" as relation, (a, b)):
                 return self._related(a, _RELATIONS[relation], b)
             case Call("not", (Call("less" | "at_most" | "equal" as relation, (a, b)),)):
@@ -292,8 +309,12 @@ class Notation:
         return NOTHING.join(signs)
 
     def _reduction(self, x: Reduce) -> Maths:
-        is_long = x.function == "multiply" and len(fraction(x.body)[0]) > 1
-        return self.operator(x.function, x.domain) + plain(" ") + self(x.body, POWER if is_long else PRODUCT)
+        is_long = x.function == "multiply" and len(operands("multiply", x.body)) > 1
+        return (
+            self.operator(x.function, x.domain)
+            + plain(" ")
+            + self(x.body, POWER if is_long else PRODUCT)
+        )
 
     def pieces(self, x: Expr, binding: int = ANYTHING) -> list[Maths]:
         """A product or a sum in pieces, between which a line may break."""
@@ -325,7 +346,11 @@ def _is_normalising(x: Expr) -> bool:
 
 
 def _is_whole(loop: Loop) -> bool:
-    return loop.first == ONE and isinstance(loop.last, Ref | Number | Extent) and not loop.last.counters
+    return (
+        loop.first == ONE
+        and isinstance(loop.last, Ref | Number | Extent)
+        and not loop.last.counters
+    )
 
 
 def _subscript(x: Maths) -> Maths:

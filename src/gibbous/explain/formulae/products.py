@@ -54,7 +54,11 @@ def written_density(x: Expr) -> Expr:
 
 def _with_binomials(x: Expr) -> Expr:
     """exp(x), with n! / (k! (n - k)!) as a binomial coefficient."""
-    below = [y for y in (-term for term in operands("add", x)) if isinstance(y, Call) and y.function == "lgamma"]
+    below = [
+        y
+        for y in (-term for term in operands("add", x))
+        if isinstance(y, Call) and y.function == "lgamma"
+    ]
     for first, second in itertools.combinations(below, 2):
         k, n = spread(first.arguments[0] - 1), spread(first.arguments[0] + second.arguments[0] - 2)
         if (above := lgamma(n + 1)) in operands("add", x):

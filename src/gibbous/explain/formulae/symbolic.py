@@ -95,7 +95,9 @@ def _truth(x: Expr) -> Any:
 def _reduction(x: Reduce) -> Any:
     body = symbolic(x.body)
     if x.domain.conditions:
-        body = _piecewise(all_of(x.domain.conditions), body, symbolic(Number(IDENTITIES[x.function])))
+        body = _piecewise(
+            all_of(x.domain.conditions), body, symbolic(Number(IDENTITIES[x.function]))
+        )
     limits = [tuple(map(symbolic, (a.counter, a.first, a.last))) for a in reversed(x.domain.loops)]
     if x.function in ("min", "max"):
         return sympy.Function(x.function)(body, *(sympy.Tuple(*limit) for limit in limits))

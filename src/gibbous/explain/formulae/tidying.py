@@ -231,7 +231,8 @@ def _counted(x: Expr) -> Expr:
     idle = [
         loop
         for loop in loops
-        if loop.counter not in needed and not (loop.first != ONE and (loop.last - loop.first).counters)
+        if loop.counter not in needed
+        and not (loop.first != ONE and (loop.last - loop.first).counters)
     ]
     rest = Domain(tuple(loop for loop in loops if loop not in idle), conditions)
     counts = (spread(loop.last - loop.first + 1) for loop in idle)

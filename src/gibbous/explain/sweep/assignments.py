@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from gibbous.algebra.expressions import INFINITY, Domain, Expr
+from gibbous.algebra.expressions import INFINITY, Domain, Expr, Ref
 from gibbous.derive.families import DRAWN
 from gibbous.distributions.law import Law
 from gibbous.explain.derivation.result import Result
@@ -15,6 +15,8 @@ from gibbous.explain.sweep.python import ATOM, POWER, PRODUCT, Python, can_be_sl
 from gibbous.model.factors import Factors
 from gibbous.model.statements import Statement, Stochastic
 
+_PRECISION = Ref("#precision")
+_SMALL = 6  # Nodes in an expression.
 _FEW_TO_UNDERFLOW = 0.1  # A gamma draw with a smaller shape may be exactly 0.
 
 
@@ -58,19 +60,30 @@ class Assignments:
             (loop,) = domain.loops
             parts = [*law.arguments, value, subject.element]
             # NumPy makes a draw for each element only if an argument is an array.
-            if is_parallel(result) and all(can_be_sliced(x, loop.counter) for x in (law.arguments, parts)):
+            if is_parallel(result) and all(
+                can_be_sliced(x, loop.counter) for x in (law.arguments, parts)
+            ):
                 code.sliced, domain = loop, Domain()
         linear = result.shown(match.linear) if subject.axes.loops else None
+        lines = []
+        if (
+            match.family == "Normal" and law.arguments[1].size > _SMALL
+        ):  # It would be written twice.
+            lines.append(f"precision = {code(law.arguments[1])}")
+            code.alias(_PRECISION.name, "precision")
+            law = Law(law.distribution, (result.shown(match.linear) / _PRECISION, _PRECISION))
         code.alias(DRAWN.name, self._draw(law, linear))
-        line = f"{code.block(subject.element, subject.axes)} = {code(value)}"
+        lines.append(f"{code.block(subject.element, subject.axes)} = {code(value)}")
         code.sliced = None
-        return self._looped(domain, [line])
+        return self._looped(domain, lines)
 
     def _general(self, result: Result) -> list[str]:
         subject, code = result.subject, self._code
         target = code.block(subject.element, subject.axes)
-        code.alias(subject.name, "value")
-        density = self._tidier(result.derived.log_density + result.opaque_log_density, subject.domain.counters)
+        code.alias(subject.name, "value", is_int=result.values is not None)
+        density = self._tidier(
+            result.derived.log_density + result.opaque_log_density, subject.domain.counters
+        )
         body = [f"return {code(density)}"]
         if result.derived.opaque:
             scope = [] if subject.element.indices else [f"nonlocal {target}"]
@@ -79,7 +92,11 @@ class Assignments:
         if result.values is not None:
             move = f"draw_among(rng, log_density, {code.range(result.values.first, result.values.last)})"
         else:
-            ends = [f", {k}={code(x)}" for k, x in (("lower", lower), ("upper", upper)) if x not in (INFINITY, -INFINITY)]
+            ends = [
+                f", {k}={code(x)}"
+                for k, x in (("lower", lower), ("upper", upper))
+                if x not in (INFINITY, -INFINITY)
+            ]
             step = "slice_count" if subject.space.is_discrete else "slice_step"
             move = f"{step}(rng, log_density, {target}{''.join(ends)})"
         return ["def log_density(value):", *indented(body), f"{target} = {move}"]
@@ -100,7 +117,9 @@ class Assignments:
         arguments: tuple[Any, ...] = law.arguments
         match law.distribution.name, arguments:
             case "dnorm" | "dlnorm" as name, (mean, precision):
-                return called("normal" if name == "dnorm" else "lognormal", mean, deviation(precision))
+                return called(
+                    "normal" if name == "dnorm" else "lognormal", mean, deviation(precision)
+                )
             case "dgamma", (shape, rate):
                 draw = called("gamma", shape, 1 / rate)
                 is_safe = self._factors.facts.interval(shape).lowest >= _FEW_TO_UNDERFLOW
@@ -108,7 +127,12 @@ class Assignments:
             case "dexp", (rate,):
                 return called("exponential", 1 / rate)
             case "dbeta" | "dunif" | "dpois" | "dchisqr" as name, _:
-                methods = {"dbeta": "beta", "dunif": "uniform", "dpois": "poisson", "dchisqr": "chisquare"}
+                methods = {
+                    "dbeta": "beta",
+                    "dunif": "uniform",
+                    "dpois": "poisson",
+                    "dchisqr": "chisquare",
+                }
                 return called(methods[name], *arguments)
             case "dpar", (shape, least):
                 return f"({code(least, PRODUCT)} * (1 + {called('pareto', shape)}))"
@@ -119,7 +143,11 @@ class Assignments:
             case "dbern", (chance,):
                 return f"rng.binomial(1, {code(chance)})"
             case "dbin", (chance, size):
-                return f"rng.binomial(np.int64({code(size)}), {code(chance)})" if not code.is_int(size) else called("binomial", size, chance)
+                return (
+                    f"rng.binomial(np.int64({code(size)}), {code(chance)})"
+                    if not code.is_int(size)
+                    else called("binomial", size, chance)
+                )
             case "dnegbin", (chance, size):
                 return called("negative_binomial", size, chance)
             case "dcat", (weights,):
@@ -131,6 +159,10 @@ class Assignments:
             case "dwish", (rate, df):
                 return f"draw_wishart(rng, {code(rate)}, {code(df)})"
             case "dmnorm", (mean, precision):
-                product = f"{code(precision, ATOM)} @ {code(mean, ATOM)}" if linear is None else code(linear)
+                product = (
+                    f"{code(precision, ATOM)} @ {code(mean, ATOM)}"
+                    if linear is None
+                    else code(linear)
+                )
                 return f"draw_normal(rng, {code(precision)}, {product})"
         raise unsupported(f"a draw from {law.distribution.name}")

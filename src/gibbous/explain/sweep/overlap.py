@@ -15,7 +15,11 @@ from gibbous.updates.update import Update
 
 
 def subjects_of(update: Result | Update) -> list[Subject]:
-    return [update.subject] if isinstance(update, Result) else [x.subject for x in getattr(update, "unknowns", [update.unknown])]
+    return (
+        [update.subject]
+        if isinstance(update, Result)
+        else [x.subject for x in getattr(update, "unknowns", [update.unknown])]
+    )
 
 
 def reads(result: Result) -> list[Ref]:
@@ -32,7 +36,9 @@ def may_point_at(ref: Ref, scope: Scope, subject: Subject) -> bool:
         return ref.name == subject.element.name
     taken = ref.counters.union(*(domain.counters for domain in scope))
     domain, renaming = separated(subject.domain, taken)
-    element = subject.element.with_children([substitute(x, renaming) for x in subject.element.indices])
+    element = subject.element.with_children(
+        [substitute(x, renaming) for x in subject.element.indices]
+    )
     _, rest = place_of(replace(subject, domain=domain, element=element), ref.indices)
     return all(decide_by_limits(test, scope) is not False for test in rest.conditions)
 

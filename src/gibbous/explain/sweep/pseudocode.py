@@ -10,10 +10,26 @@ from gibbous.derive.subject import Subject
 from gibbous.explain.derivation import wording
 from gibbous.explain.derivation.result import Result
 from gibbous.explain.derivation.steps import FOLLOWS, REST
-from gibbous.explain.document import Block, Document, Equations, Heading, Inline, Items, Maths, Paragraph, series
+from gibbous.explain.document import (
+    Block,
+    Document,
+    Equations,
+    Heading,
+    Inline,
+    Items,
+    Maths,
+    Paragraph,
+    series,
+)
 from gibbous.explain.formulae.notation import Notation, plain
 from gibbous.explain.graph.notation import PROPORTIONAL, density, lines, symbol
-from gibbous.explain.sweep.overlap import is_parallel, may_point_at, reads, simultaneous, subjects_of
+from gibbous.explain.sweep.overlap import (
+    is_parallel,
+    may_point_at,
+    reads,
+    simultaneous,
+    subjects_of,
+)
 from gibbous.explain.sweep.stages import Stages
 from gibbous.updates.update import Update
 
@@ -30,7 +46,9 @@ class _Writer:
         self._stages = stages
         self._results = [x for x in stages.updates if isinstance(x, Result)]
         taken = {c for x in self._results for c in x.subject.domain.counters}
-        taken |= {c for x in self._results for term in x.derived.terms for c in term.domain.counters}
+        taken |= {
+            c for x in self._results for term in x.derived.terms for c in term.domain.counters
+        }
         self._time = next(stages.tidier.letters(taken, "tsuq"))
         self._new, self._old = f"({self._time})", f"({self._time}-1)"
         self._has_newest = False
@@ -38,7 +56,9 @@ class _Writer:
     def blocks(self) -> Iterator[Block]:
         stages, time = self._stages, self._time
         yield Heading("Gibbs sampler, with a random scan" if stages.is_random else "Gibbs sampler")
-        yield Paragraph("Start from any state at which the joint density is positive", self._starts(), ".")
+        yield Paragraph(
+            "Start from any state at which the joint density is positive", self._starts(), "."
+        )
         loop = plain(f"{time} = 1, 2, ") + Maths("…", r"\ldots ")
         count = len(stages.updates)
         if stages.is_random:
@@ -52,13 +72,21 @@ class _Writer:
         items = [self._item(k, update) for k, update in enumerate(stages.updates)]
         if stages.predicted:
             labels = series([symbol(x.name) for x in stages.predicted])
-            forward = Paragraph("Draw the unobserved ", labels, " forward from the model, parents first: nothing observed depends on them, so no update needs them.")
+            forward = Paragraph(
+                "Draw the unobserved ",
+                labels,
+                " forward from the model, parents first: nothing observed depends on them, so no update needs them.",
+            )
             items += [] if stages.is_random else [[forward]]
         yield Items(items, numbered=True)
         if stages.predicted and stages.is_random:
             yield forward
         if self._has_newest:
-            yield Paragraph("A star marks the newest value: that of sweep ", plain(time), " if the element has had its turn, and otherwise that of the sweep before.")
+            yield Paragraph(
+                "A star marks the newest value: that of sweep ",
+                plain(time),
+                " if the element has had its turn, and otherwise that of the sweep before.",
+            )
         yield from () if stages.is_random else self._simultaneous()
         yield Paragraph(
             "Discard the early sweeps, while the chain forgets its start. Even at equilibrium, "
@@ -70,7 +98,9 @@ class _Writer:
         )  # fmt: skip
 
     def _is_chain(self) -> bool:
-        is_exact = len(self._results) == len(self._stages.updates) and all(x.family for x in self._results)
+        is_exact = len(self._results) == len(self._stages.updates) and all(
+            x.family for x in self._results
+        )
         return self._stages.is_random or not is_exact or any(map(reads, self._results))
 
     def _starts(self) -> Inline:
@@ -80,7 +110,9 @@ class _Writer:
 
     def _item(self, position: int, update: Result | Update) -> list[Block]:
         if isinstance(update, Update):
-            return [Paragraph(f"Update {update.label} together, by {update.method}: {update.reason}.")]
+            return [
+                Paragraph(f"Update {update.label} together, by {update.method}: {update.reason}.")
+            ]
         write = Notation(functools.partial(self._mark, position, update))
         drawn = Notation(lambda ref: self._new if ref.name == update.subject.element.name else "")
         node, subject = drawn(update.node), update.subject
@@ -97,14 +129,28 @@ class _Writer:
         else:
             method = wording.method_without_family(update)
             opening.append(f" by {method}, from its previous value, with the target")
-            shown = lines(density(_unmarked(update.node), REST), PROPORTIONAL, write.pieces(update.kernel))
+            shown = lines(
+                density(_unmarked(update.node), REST), PROPORTIONAL, write.pieces(update.kernel)
+            )
         blocks: list[Block] = [Paragraph(opening, ":"), Equations(*shown)]
         if not update.match or update.match.is_truncated:
-            blocks.append(Paragraph("on ", wording.support(update, write, _unmarked(update.node)), "."))
+            blocks.append(
+                Paragraph("for ", wording.support(update, write, _unmarked(update.node)), ".")
+            )
         if subject.domain.loops and is_parallel(update):
-            blocks.append(Paragraph("No ", _unmarked(update.node), " is in the conditional of another, so they are independent given the rest."))
+            blocks.append(
+                Paragraph(
+                    "No ",
+                    _unmarked(update.node),
+                    " is in the conditional of another, so they are independent given the rest.",
+                )
+            )
         elif subject.domain.loops:
-            blocks.append(Paragraph("Each needs the newest values of the others, so they cannot be drawn at once."))
+            blocks.append(
+                Paragraph(
+                    "Each needs the newest values of the others, so they cannot be drawn at once."
+                )
+            )
         return blocks
 
     def _mark(self, position: int, reader: Result, ref: Ref) -> str:
@@ -140,4 +186,8 @@ class _Writer:
         for group in simultaneous(self._stages.updates):
             if len(group) > 1:
                 steps = series([str(k + 1) for k in group])
-                yield Paragraph("Updates ", steps, " may run in parallel: none has the unknown of another in its conditional, so they are independent given the rest.")
+                yield Paragraph(
+                    "Updates ",
+                    steps,
+                    " may run in parallel: none has the unknown of another in its conditional, so they are independent given the rest.",
+                )

@@ -27,7 +27,7 @@ from gibbous.algebra.expressions import (
     split_number,
 )
 from gibbous.algebra.printing import fraction
-from gibbous.algebra.rewrite import transform
+from gibbous.algebra.rewrite import map_children
 from gibbous.algebra.sums import spread
 from gibbous.errors import GibbousError
 from gibbous.explain.names import GREEK
@@ -39,12 +39,24 @@ from gibbous.model.factors import Factors
 CHOICE, LOGIC, TEST, SUM, PRODUCT, POWER, ATOM = range(7)
 
 _OWN_NAMES = {"np", "math", "json", "sys", "rng", "sample", "draws", "warmup", "seed", "sweep"}
-_OWN_NAMES |= {"kept", "value", "log_density", "refresh", "given", "pick", "file", "name", "chain", *HELPERS}
+_OWN_NAMES |= {
+    "kept",
+    "value",
+    "log_density",
+    "refresh",
+    "given",
+    "pick",
+    "file",
+    "name",
+    "chain",
+    "precision",
+    *HELPERS,
+}
 _SPELLINGS = {letter: spelling for spelling, letter in GREEK.items()}
 _UFUNCS = {
     **{name: f"np.{name}" for name in ("abs", "floor", "exp", "expm1", "log", "log1p")},
     **{name: f"np.{name}" for name in ("sin", "cos", "tan", "arcsin", "arccos", "arctan")},
-    **{"min": "np.minimum", "max": "np.maximum", "ilogit": "ilogit"},
+    "min": "np.minimum", "max": "np.maximum", "ilogit": "ilogit",
 }
 _ON_ARRAYS = {"inverse": "np.linalg.inv({})", "sort": "np.sort({})", "logdet": "logdet({})"}
 _ON_ARRAYS |= {"order": "(np.argsort({}) + 1)", "rank": "(np.argsort(np.argsort({})) + 1)"}
@@ -60,7 +72,7 @@ def unsupported(what: str) -> GibbousError:
 
 
 def from_zero(x: Expr) -> Expr:
-    return transform(x, lambda y: y + 1 if isinstance(y, Counter) else y)
+    return x + 1 if isinstance(x, Counter) else map_children(x, from_zero)
 
 
 class Python:
@@ -69,6 +81,7 @@ class Python:
     def __init__(self, factors: Factors, integers: set[str]) -> None:
         self._facts, self._integers = factors.facts, integers
         self._identifiers: dict[str, str] = {}
+        self._aliased: set[str] = set()
         self.used: dict[str, int] = {}  # With their ranks.
         self.sliced: Loop | None = None  # A loop that is written as slices.
 
@@ -86,8 +99,11 @@ class Python:
             self._identifiers[name] = word
         return self._identifiers[name]
 
-    def alias(self, name: str, identifier: str) -> None:
-        self._identifiers[name] = identifier
+    def alias(self, name: str, code: str, is_int: bool = False) -> None:
+        """Give the code for one of the compiler's own names."""
+        self._identifiers[name] = code
+        self._aliased.add(name)
+        self._integers = self._integers | {name} if is_int else self._integers - {name}
 
     def __call__(self, x: Expr, binding: int = CHOICE) -> str:
         return self._code(from_zero(x), binding)
@@ -125,12 +141,17 @@ class Python:
                 first, *others = sorted(terms, key=lambda term: split_number(term)[0] < 0)
                 code = self._code(first, SUM)
                 for weight, rest in map(split_number, others):
-                    code += f" {'-' if weight < 0 else '+'} {self._code(abs(weight) * rest, PRODUCT)}"
+                    code += (
+                        f" {'-' if weight < 0 else '+'} {self._code(abs(weight) * rest, PRODUCT)}"
+                    )
                 return code, SUM
             case Call("multiply" | "pow", _):
                 return self._product(x)
             case Call("ifelse", (test, yes, no)):
-                return f"{self._code(yes, LOGIC)} if {self._test(test)} else {self._code(no)}", CHOICE
+                return (
+                    f"{self._code(yes, LOGIC)} if {self._test(test)} else {self._code(no)}",
+                    CHOICE,
+                )
             case Call():
                 return self._call(x), ATOM
         raise TypeError(x)
@@ -153,7 +174,9 @@ class Python:
     def is_int(self, x: Expr) -> bool:
         """Whether its code gives an int, and not just a whole float."""
         if isinstance(x, Call):
-            return x.function in ("add", "multiply", "min", "max") and all(map(self.is_int, x.arguments))
+            return x.function in ("add", "multiply", "min", "max") and all(
+                map(self.is_int, x.arguments)
+            )
         if isinstance(x, Ref):
             return x.name in self._integers
         return x.value.is_integer() if isinstance(x, Number) else not isinstance(x, Binder)
@@ -162,10 +185,15 @@ class Python:
         code = self._code(x := spread(x))
         if self.is_int(x):
             return code
-        return f"({code}).astype(int)" if self.sliced and self.sliced.counter in x.counters else f"int({code})"
+        return (
+            f"({code}).astype(int)"
+            if self.sliced and self.sliced.counter in x.counters
+            else f"int({code})"
+        )
 
     def _reference(self, x: Ref) -> str:
-        self.used[x.name] = len(x.indices)
+        if x.name not in self._aliased:
+            self.used[x.name] = len(x.indices)
         indices = [self._index(x.name, axis, index) for axis, index in enumerate(x.indices)]
         while indices and indices[-1] == ":":
             indices.pop()
@@ -194,7 +222,9 @@ class Python:
             offset = spread(index - loops[0].counter - 1)
             if offset.counters & axes.counters:
                 raise unsupported(f"the subscripts of {element.name}")
-            indices.append(self.slice(element.name, axis, offset + 1, offset + from_zero(loops[0].last)))
+            indices.append(
+                self.slice(element.name, axis, offset + 1, offset + from_zero(loops[0].last))
+            )
         return self.name(element.name) + (f"[{', '.join(indices)}]" if indices else "")
 
     def _product(self, x: Expr) -> tuple[str, int]:
@@ -203,14 +233,22 @@ class Python:
             return "-" + self._code(-weight * rest, PRODUCT), SUM
         above, below = fraction(x)
         if below:
-            return f"{self._code(multiply(*above), PRODUCT)} / {self._code(multiply(*below), POWER)}", PRODUCT
+            return (
+                f"{self._code(multiply(*above), PRODUCT)} / {self._code(multiply(*below), POWER)}",
+                PRODUCT,
+            )
         for k, factor in enumerate(above):
             if isinstance(factor, Call) and factor.function == "log":
                 others = multiply(*above[:k], *above[k + 1 :])
-                if not isinstance(others, Number) and self._facts.interval(factor.arguments[0]).lowest <= 0:
+                if (
+                    not isinstance(others, Number)
+                    and self._facts.interval(factor.arguments[0]).lowest <= 0
+                ):
                     return f"xlogy({self._code(others)}, {self._code(factor.arguments[0])})", ATOM
         if above[1:]:
-            return " * ".join(self._code(factor, PRODUCT + (k > 0)) for k, factor in enumerate(above)), PRODUCT
+            return " * ".join(
+                self._code(factor, PRODUCT + (k > 0)) for k, factor in enumerate(above)
+            ), PRODUCT
         base, exponent = x.children
         if exponent == Number(0.5):
             return f"np.sqrt({self._code(base)})", ATOM
@@ -234,7 +272,10 @@ class Python:
         return f"range({', '.join(ends[ends[0] == '0' :])})"
 
     def _loops(self, domain: Domain) -> list[str]:
-        clauses = [f"for {self._code(x.counter)} in {self._range(x.first - 1, x.last)}" for x in domain.loops]
+        clauses = [
+            f"for {self._code(x.counter)} in {self._range(x.first - 1, x.last)}"
+            for x in domain.loops
+        ]
         return clauses + [f"if {self._test(all_of(domain.conditions))}"] * bool(domain.conditions)
 
     def _array(self, x: Array) -> str:

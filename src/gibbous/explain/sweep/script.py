@@ -61,7 +61,11 @@ class _Script:
         if not self._store or own:
             drawn = [s for s in self._factors.stochastic if s.name == name]
             is_drawn = len(drawn) >= len(own) > 0 and name not in self._factors.stored
-            return is_drawn and all(s.law.distribution.space.is_discrete for s in drawn) and self._is_whole(name, True)
+            return (
+                is_drawn
+                and all(s.law.distribution.space.is_discrete for s in drawn)
+                and self._is_whole(name, True)
+            )
         return self._is_whole(name, False)
 
     def _is_whole(self, name: str, may_have_gaps: bool) -> bool:
@@ -85,7 +89,9 @@ class _Script:
             "for sweep in range(warmup + draws):",
             *indented(sweep),
             "    if sweep >= warmup:",
-            *indented([f"kept[{x!r}].append(np.copy({self._code.name(x)}))" for x in self._unknowns], 2),
+            *indented(
+                [f"kept[{x!r}].append(np.copy({self._code.name(x)}))" for x in self._unknowns], 2
+            ),
             "return {name: np.array(chain) for name, chain in kept.items()}",
         ]
         function = "\n".join(["def sample(draws=2000, warmup=500, seed=1):", *indented(body)])
@@ -97,7 +103,9 @@ class _Script:
         parts = [data, *(HELPERS[name] for name in helpers), function, _MAIN]
         program = "\n\n\n".join(part.strip() for part in parts if part)
         modules = [x for x in ("json", "math", "sys") if re.search(rf"(?<![\w.]){x}\.", program)]
-        imports = "".join(f"import {x}\n" for x in modules) + "\n" * bool(modules) + "import numpy as np"
+        imports = (
+            "".join(f"import {x}\n" for x in modules) + "\n" * bool(modules) + "import numpy as np"
+        )
         about = "A Gibbs sampler, written by gibbous. Indices start from 0 here."
         return f'"""{about}{"" if self._store else _WITHOUT_DATA}"""\n\n{imports}\n\n{"" if data else chr(10)}{program}\n'
 
@@ -109,11 +117,14 @@ class _Script:
                     raise unsupported(f"the joint update of {update.label}: {update.reason}")
             with located(update.subject.span):
                 lines = self._write.update(update)
-            feeds = has_stored and update.subject.element.name in self._factors.behind(self._factors.stored)
+            feeds = has_stored and update.subject.element.name in self._factors.behind(
+                self._factors.stored
+            )
             updates.append([_comment(update), *lines, *["refresh()"] * feeds])
         if self._stages.is_random and updates:
             branches = (
-                [f"{'elif' if k else 'if'} pick == {k}:", *indented(lines)] for k, lines in enumerate(updates)
+                [f"{'elif' if k else 'if'} pick == {k}:", *indented(lines)]
+                for k, lines in enumerate(updates)
             )
             picks = f"for pick in rng.integers({len(updates)}, size={len(updates)}):"
             updates = [[picks, *indented(list(itertools.chain(*branches)))]]
@@ -137,14 +148,22 @@ class _Script:
         else:
             read = factors.stored & set().union(*(s.unknowns for s in factors.stochastic))
             wanted = factors.stored & (read | factors.behind(read))
-            own = (s for s in factors.statements if isinstance(s, Deterministic) and s.name in wanted)
+            own = (
+                s for s in factors.statements if isinstance(s, Deterministic) and s.name in wanted
+            )
             statements = _by_name([factors.expand(s) for s in own])
         if not statements:
             return []
         scalars = sorted({self._code.name(s.name) for s in statements if not s.element.indices})
         scope = [f"nonlocal {', '.join(scalars)}"] * bool(scalars)
         self._code.used |= {s.name: len(s.element.indices) for s in statements}
-        return ["", "def refresh():", *indented([*scope, *self._forward(statements)]), "", "refresh()"]
+        return [
+            "",
+            "def refresh():",
+            *indented([*scope, *self._forward(statements)]),
+            "",
+            "refresh()",
+        ]
 
     def _predictions(self) -> list[str]:
         factors = self._factors
@@ -154,16 +173,22 @@ class _Script:
         stored = factors.stored & (read | factors.behind(read))
         statements: list[Statement] = []
         for step in factors.binding.steps:
-            pieces = [factors.binding.pieces.get(s, {}).get(Role.PREDICTED) for s in step.statements]  # type: ignore[call-overload]
+            pieces = [
+                factors.binding.pieces.get(s, {}).get(Role.PREDICTED) for s in step.statements
+            ]  # type: ignore[call-overload]
             wanted = [
                 piece or s
                 for s, piece in zip(step.statements, pieces, strict=True)
-                if piece or (isinstance(s, Deterministic) and s.name in stored and not s.element.is_known)
+                if piece
+                or (isinstance(s, Deterministic) and s.name in stored and not s.element.is_known)
             ]
             if wanted and _in_order(step):
                 statements += map(factors.expand, wanted)
         self._code.used |= {s.name: len(s.element.indices) for s in statements}
-        return ["# Nothing observed depends on these, so they are drawn forward.", *self._forward(statements)]
+        return [
+            "# Nothing observed depends on these, so they are drawn forward.",
+            *self._forward(statements),
+        ]
 
     def _starts(self) -> list[str]:
         code, factors = self._code, self._factors
@@ -190,7 +215,11 @@ class _Script:
     def _blank(self, name: str) -> str:
         if self._store:
             values = self._store.values(name).reshape(self._store.shape(name))
-            return f"np.full({values.shape}, np.nan)" if values.ndim and np.isnan(values).all() else _array(values, False)
+            return (
+                f"np.full({values.shape}, np.nan)"
+                if values.ndim and np.isnan(values).all()
+                else _array(values, False)
+            )
         corners = []
         for s in self._factors.statements:
             if s.name == name:
@@ -198,7 +227,10 @@ class _Script:
                 for loop in reversed(s.domain.loops + s.axes.loops):
                     corner = [substitute(x, {loop.counter: loop.last}) for x in corner]
                 corners.append(corner)
-        lengths = [functools.reduce(lambda a, b: call("max", a, b), axis) for axis in zip(*corners, strict=True)]
+        lengths = [
+            functools.reduce(lambda a, b: call("max", a, b), axis)
+            for axis in zip(*corners, strict=True)
+        ]
         shape = ", ".join(f"int({self._code(x)})" for x in lengths)
         return f"np.full([{shape}], np.nan)" if lengths else "np.nan"
 
@@ -211,9 +243,11 @@ class _Script:
             for name in [x for x in code.used if x not in changing]:
                 array, is_mask, role = name.partition(ROLE_SUFFIX + "=")
                 if is_mask:
-                    mask = store.values(array + ROLE_SUFFIX).reshape(store.shape(array)) == int(role)
+                    mask = store.values(array + ROLE_SUFFIX).reshape(store.shape(array)) == int(
+                        role
+                    )
                     lines += _assigned(code.name(name), _array(mask, True) + " == 1")
-                elif not _is_internal(name, store):
+                else:
                     values = store.values(name).reshape(store.shape(name))
                     lines += _assigned(code.name(name), _array(values, name in self._integers))
             return lines
@@ -221,16 +255,18 @@ class _Script:
         computed = []
         for name, own in itertools.groupby(_by_name(statements), key=lambda s: s.name):
             group = list(own)
-            computed += [f"{code.name(name)} = {self._blank(name)}"] * bool(group[0].element.indices)
+            computed += [f"{code.name(name)} = {self._blank(name)}"] * bool(
+                group[0].element.indices
+            )
             computed += self._forward(group)
-        names = [x for x in code.used if x not in changing | {s.name for s in statements} and "#" not in x]
+        names = [x for x in code.used if x not in changing | {s.name for s in statements}]
         loaded = [self._loaded(name, code.used[name]) for name in names]
-        return ["with open(sys.argv[1]) as file:", "    given = json.load(file)", *loaded, *computed]
-
-
-def _is_internal(name: str, store: Any) -> bool:
-    """The value being drawn, which has no array."""
-    return "#" in name and not name.endswith("#missing") and name not in store.data
+        return [
+            "with open(sys.argv[1]) as file:",
+            "    given = json.load(file)",
+            *loaded,
+            *computed,
+        ]
 
 
 def _comment(result: Result) -> str:
@@ -250,7 +286,10 @@ def _in_order(step: Step) -> Sequence[Statement]:
 def _by_name(statements: Sequence[Statement]) -> list[Statement]:
     """Parents first, where there are no data to settle it row by row."""
     names = {s.name for s in statements}
-    parents = {x: sorted(names & names_in(y for s in statements if s.name == x for y in mentioned(s))) for x in sorted(names)}
+    parents = {
+        x: sorted(names & names_in(y for s in statements if s.name == x for y in mentioned(s)))
+        for x in sorted(names)
+    }
     ordered: list[Statement] = []
     for group in components(parents):
         own = sorted((s for s in statements if s.name in group), key=lambda s: s.span.start)
@@ -277,4 +316,10 @@ def _array(values: Numbers, is_integer: bool) -> str:
 
 
 def _assigned(name: str, value: str) -> list[str]:
-    return textwrap.wrap(f"{name} = {value}", _COLUMNS, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False)
+    return textwrap.wrap(
+        f"{name} = {value}",
+        _COLUMNS,
+        subsequent_indent="    ",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )

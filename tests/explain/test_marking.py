@@ -1,0 +1,83 @@
+"""Marking accepts any equivalent form, and says what is off in a wrong one."""
+
+import pytest
+
+import gibbous as gb
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "beta ~ dgamma(n * k + m, alpha + sum(theta))",
+        "beta | rest ~ dgamma(m + k * n, n * mean(theta[1:n]) + alpha)",
+        "beta ~ dgen.gamma(n * k + m, alpha + sum(theta[]), 1)",
+        "theta[j] ~ dgamma(x[j] + k, beta + 1)",
+        "theta[3] ~ dgamma(x[3] + k, beta + 1)",
+        "2 * (1 + beta) * theta[i] ~ dchisqr(2 * (k + x[i]))",
+    ],
+)
+def test_right_answers(any_pumps, answer):
+    assert any_pumps.check_conditional(answer)
+
+
+@pytest.mark.parametrize(
+    ("answer", "reason"),
+    [
+        ("beta ~ dgamma(k + m, alpha + sum(theta))", "the shape is off: it should be m + n k"),
+        ("beta ~ dgamma(n * k + m + 1e-6, alpha + sum(theta))", "the shape is off"),
+        ("beta ~ dgamma(n * k + m, 1 / (alpha + sum(theta)))", "its reciprocal"),
+        ("theta[i] ~ dgamma(1 + beta, k + x[i])", "wrong way round"),
+        ("theta[i] ~ dgamma(k + x[1], 1 + beta)", "the shape is off"),
+        ("theta[i] ~ dgamma(k + x[i], 1 + beta) T(1, )", "the support is off"),
+        ("beta ~ dpois(2)", "the support is off"),
+        ("beta ~ dlnorm(0, 1)", "It should be Gamma, not LogNormal"),
+    ],
+)
+def test_wrong_answers(any_pumps, answer, reason):
+    verdict = any_pumps.check_conditional(answer)
+    assert not verdict and reason in " ".join(str(verdict).split())
+
+
+def test_numbers_stand_for_names_only_if_the_data_say_so(pumps, pumps_without_data):
+    answer = "beta ~ dgamma(18.1, 1 + sum(theta))"
+    assert pumps.check_conditional(answer) and not pumps_without_data.check_conditional(answer)
+
+
+@pytest.mark.parametrize("has_data", [True, False])
+def test_exercises(exercise, has_data):
+    model = exercise.model(has_data)
+    for answer in exercise.answers:
+        assert (verdict := model.check_conditional(answer)), verdict
+        assert not model.check_conditional(answer.replace("(", "(0.01 + ", 1)), answer
+
+
+def test_bare_densities(counts_and_share, bimodal):
+    odds = "z * delta / ((1 - z) * (1 - gamma))"
+    assert counts_and_share.check_conditional(f"x ~ dbin(ilogit(log({odds})), n)")
+    assert counts_and_share.check_conditional(f"n - x ~ dbin(1 / (1 + {odds}), n)")
+    assert "size is off" in str(
+        counts_and_share.check_conditional(f"x ~ dbin(1 / (1 + 1 / ({odds})), m)")
+    )
+    assert bimodal.check_conditional("x ~ dnorm(4 / (1 + y^2), 1 + y^2)")
+    assert "precision is off" in str(
+        bimodal.check_conditional("x ~ dnorm(4 / (1 + y^2), 1 / (1 + y^2))")
+    )
+
+
+@pytest.mark.parametrize(
+    ("answer", "message"),
+    [
+        ("beta ~ dgamma(mm, 1)", r"(?s)line 1.*\n    beta ~ dgamma\(mm, 1\)\n {18}\^\^\n.*mean m"),
+        ("beta ~ dgamma(1", "never closed"),
+        ("beta ~ dgama(1, 1)", "Did you mean dgamma"),
+        ("beta ~ dgamma(1, 1); q <- 2", "more than one statement"),
+        ("beta = Gamma(1, 1)", "not one ~ statement"),
+        ("theta ~ dexp(1)", r"Write theta\[i\]"),
+        ("bta ~ dexp(1)", "Did you mean beta"),
+        ("sin(beta) ~ dexp(1)", "cannot be marked"),
+        (None, "an answer is text"),
+    ],
+)
+def test_bad_answers(any_pumps, answer, message):
+    with pytest.raises(gb.GibbousError, match=message):
+        any_pumps.check_conditional(answer)

@@ -1,0 +1,96 @@
+"""Pseudocode, and exported scripts, whose draws are compared with the compiled sampler's."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import gibbous as gb
+
+
+def flowed(document):
+    return " ".join(str(document).split())
+
+
+def test_superscripts_follow_the_order(any_pumps):
+    text = flowed(any_pumps.pseudocode())
+    assert "β^(t) ~ Gamma(m + n k, α + Σᵢ θᵢ^(t-1))" in text
+    assert "θᵢ^(t) ~ Gamma(k + xᵢ, 1 + β^(t))" in text
+    assert "For i = 1, …, n, in parallel" in text and "Updates" not in text
+    assert "β^(0) > 0" in text and "successive draws are dependent" in text
+    assert "1 + β^(t-1)" in flowed(any_pumps.pseudocode(["theta", "beta"]))
+    assert "picked at random" in flowed(any_pumps.pseudocode("random"))
+    with pytest.raises(gb.GibbousError, match="Did you mean theta"):
+        any_pumps.pseudocode(["thta"])
+
+
+def test_neighbours_are_drawn_in_turn(exercises):
+    text = flowed(exercises["random walk"].model().pseudocode())
+    assert "in turn, draw xₜ" in text and "xₜ₋₁^(s)" in text and "xₜ₊₁^(s-1)" in text
+
+
+def test_updates_that_may_run_together(counts_and_share):
+    assert "Updates 1 and 2 may run in parallel" in flowed(counts_and_share.pseudocode())
+
+
+def run(text, **options):
+    names = {"__name__": "exported"}
+    exec(text, names)
+    return names["sample"](**options)
+
+
+def assert_agrees(model, draws):
+    """Within 6 standard errors from 20 batch means: a false alarm in about 10⁵ comparisons."""
+    fit = model.sample(2000, seed=2, monitor=list(draws), method="textbook", progress=False)
+    for name, chain in draws.items():
+        reference = fit["posterior"][name].values.reshape(-1, *chain.shape[1:])
+        for summary in (lambda x: x, lambda x, middle=reference.mean(0): abs(x - middle)):
+            batches = [summary(x).reshape(20, -1, *x.shape[1:]).mean(1) for x in (chain, reference)]
+            error = np.sqrt(sum(x.var(0, ddof=1) / 20 for x in batches))
+            assert (abs(batches[0].mean(0) - batches[1].mean(0)) <= 6 * error + 1e-9).all(), name
+
+
+@pytest.mark.parametrize("order", [None, "random"])
+def test_the_pumps_script(pumps, order):
+    text = pumps.export(order=order)
+    assert len(text.splitlines()) < 45 and "slice" not in text and "import gibbous" not in text
+    draws = run(text, draws=20_000)
+    assert draws["beta"].mean() == pytest.approx(0.240827593849, abs=0.004)
+    assert draws["beta"].std() == pytest.approx(0.0633663216256, abs=0.004)
+    assert draws["theta"][:, 9].mean() == pytest.approx(19.2295881369, abs=0.25)
+
+
+def test_scripts_give_the_posterior(exercise):
+    model = exercise.model()
+    assert_agrees(model, run(model.export(), draws=2000, warmup=50))
+
+
+def test_names_stay_text(awkward):
+    draws = run(awkward.export(), draws=2000)
+    assert list(draws) == ["tau.c", "lambda", "tau_c"]
+    assert_agrees(awkward, draws)
+
+
+def test_a_script_without_data_reads_them(tmp_path, exercises):
+    exercise = exercises["regression"]
+    exercise.model(has_data=False).export(tmp_path / "sampler.py")
+    (tmp_path / "given.json").write_text(json.dumps(exercise.data | exercise.state))
+    command = [sys.executable, "sampler.py", "given.json"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert done.stdout.startswith("b mean [1.4")
+
+
+def test_a_refusal_leaves_the_file_alone(tmp_path):
+    text = "model { w[1:2] ~ ddirch(a)\n y ~ dnorm(w[1], 1) }"
+    (path := tmp_path / "sampler.py").write_text("mine")
+    with pytest.raises(gb.GibbousError, match=r"line 1: a NumPy script cannot express"):
+        gb.Model.from_bugs(text, data={"a": [1, 1], "y": 0}).export(path)
+    assert path.read_text() == "mine" and list(tmp_path.iterdir()) == [path]
+
+
+def test_bad_paths(tmp_path, pumps):
+    for path in (tmp_path, tmp_path / "nowhere" / "sampler.py", 3):
+        with pytest.raises(gb.GibbousError):
+            pumps.export(path)
