@@ -17,6 +17,7 @@ from gibbous.algebra.expressions import (
     Number,
     add,
     all_of,
+    call,
     ifelse,
     multiply,
     operands,
@@ -147,7 +148,9 @@ def summation(domain: Domain, body: Expr, scope: Scope, decide: Decide) -> Expr:
             terms = operands("add", factor)
             if len(terms) > 1:
                 return add(*(summation(domain, others * term, scope, decide) for term in terms))
-            return summation(domain.where(factor), others, scope, decide)
+            # The value that it pins a counter to may be a fraction, which no pass has.
+            whole = (call("is_integer", x) for x in eliminate(domain.where(factor))[1].values())
+            return summation(domain.where(factor, *whole), others, scope, decide)
     return tidy("add", domain, body, scope, decide)
 
 

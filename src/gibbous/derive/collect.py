@@ -126,6 +126,8 @@ class Collector:
     def _product(self, factors: Iterable[Expr], scope: Scope, wants_constant: bool) -> Terms | None:
         constant = multiply(*(x for x in factors if not self._subject.is_in(x)))
         first, *others = (x for x in factors if self._subject.is_in(x))
+        if scope[1:] and isinstance(first, Call) and first.function == "exp":
+            scope = self._where_not_zero(constant, scope)
         product: Terms | None = self.collect(first, scope, wants_constant or bool(others))
         for factor in others:
             if product is not None:
@@ -133,6 +135,14 @@ class Collector:
         if product is None:
             return None if constant == ONE else {multiply(first, *others): constant}
         return _scaled(product, constant)
+
+    def _where_not_zero(self, weight: Expr, scope: Scope) -> Scope:
+        """Without the rows to which the data give no weight, whose exponents may be anything."""
+        given = multiply(*(x for x in operands("multiply", weight) if not x.unknowns))
+        counts = call("not", equal(given, 0))
+        if self._facts.store is None or self._facts.decide(counts, scope) is not None:
+            return scope
+        return (*scope, Domain((), (counts,)))
 
     def _times(self, left: Terms, right: Terms) -> Terms | None:
         if len(left) * len(right) > _MOST_TERMS:

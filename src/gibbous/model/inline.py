@@ -34,10 +34,11 @@ class Inliner:
             if isinstance(statement, Deterministic) and not statement.element.is_known:
                 definitions.setdefault(statement.name, []).append(statement)
         picked = {
-            ref.name
+            (ref.name, axis)
             for statement in statements
             for ref in refs(*statement.inputs)
-            if any(index.unknowns for index in ref.indices)
+            for axis, index in enumerate(ref.indices)
+            if index.unknowns
         }
         parents = {
             name: sorted({n for s in own for n in s.value.unknowns if n in definitions})
@@ -51,17 +52,15 @@ class Inliner:
                 if group[1:] or name in parents[name]
                 else list(map(self.expand, definitions[name]))
             )
-            if expanded and self._is_cheap(expanded, name in picked):
+            if expanded and self._is_cheap(expanded, [k for n, k in picked if n == name]):
                 self._definitions[name] = expanded
             else:
                 self.stored.update(group)
 
-    def _is_cheap(self, statements: Sequence[Deterministic], is_picked_at_random: bool) -> bool:
+    def _is_cheap(self, statements: Sequence[Deterministic], random_axes: Sequence[int]) -> bool:
         bodies = [s.value.body if isinstance(s.value, Array) else s.value for s in statements]
         sums = [x for body in bodies for x in walk(body) if isinstance(x, Binder) and x.unknowns]
-        if is_picked_at_random and (
-            sums or statements[1:] or not self._fills_its_array(statements[0])
-        ):
+        if random_axes and (sums or statements[1:] or not self._fills_its_array(statements[0])):
             return False
         return (
             sum(body.size for body in bodies) <= _LARGEST
@@ -69,6 +68,20 @@ class Inliner:
             and not any(isinstance(x, Array) for x in sums)
             and not any(isinstance(x, Binder) and x.unknowns for s in sums for x in walk(s.body))
             and all(_definition_at(s, _placeholders(s)) for s in statements)
+            and all(self._keeps_its_limits(statements[0], axis) for axis in random_axes)
+        )
+
+    def _keeps_its_limits(self, statement: Deterministic, axis: int) -> bool:
+        """Whether a subscript out of range would still be caught, once it is written out."""
+        store, places = self._facts.store, _placeholders(statement)
+        found = _definition_at(statement, places)
+        if store is None or found is None:
+            return True
+        length = store.shape(statement.name)[axis]
+        return any(
+            index == places[axis] and store.shape(ref.name)[k] == length
+            for ref in refs(found[1])
+            for k, index in enumerate(ref.indices)
         )
 
     def _fills_its_array(self, statement: Deterministic) -> bool:

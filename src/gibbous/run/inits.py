@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.algebra.expressions import Expr
-from gibbous.errors import GibbousError, GibbousWarning, Problems, did_you_mean
+from gibbous.distributions.declaration import Space
+from gibbous.errors import GibbousError, GibbousWarning, Problems, did_you_mean, number
 from gibbous.model import checks
 from gibbous.model.binding import Role, Values, has_role
 from gibbous.model.factors import BoundFactors
 from gibbous.model.joint import flat_state
-from gibbous.model.reads import unknown_reads
+from gibbous.model.reads import unknown_reads, writes
 from gibbous.model.statements import Stochastic
 from gibbous.model.store import Store, first_row
 from gibbous.model.tables import Column, Table
@@ -32,6 +33,7 @@ def checked_inits(given: Mapping[str, NDArray[np.float64]], model: BoundFactors)
         with problems.noted():
             flat[name] = flat_state(name, values, store)
     problems.raise_any()
+    _check_shares(flat, model)
     state = model.binding.at_state(flat) if flat else store
     for statement in model.binding.pieces if flat else ():
         if not statement.unknowns.isdisjoint(flat):
@@ -41,6 +43,21 @@ def checked_inits(given: Mapping[str, NDArray[np.float64]], model: BoundFactors)
                     raise GibbousError(f"at the initial values, {cause}", statement.span, cure)
     problems.raise_any()
     return flat
+
+
+def _check_shares(flat: Values, model: BoundFactors) -> None:
+    """The shares of a simplex that the data or the user give must leave room for the rest."""
+    for role, piece in model.pieces:
+        if piece.law.distribution.space is Space.SIMPLEX and role is not Role.OBSERVED:
+            table = model.store.table(piece)
+            own = writes(piece.node, table)
+            given = np.fmax(model.store.values(piece.name), flat.get(piece.name, np.nan))
+            is_open = own.rows_reading(np.isnan(given))
+            sums = np.bincount(own.groups, np.nan_to_num(given[own.positions]))[own.group_of_row]
+            for row in np.flatnonzero(is_open & (sums > 1)):
+                node = checks.describe_node(piece, table.row(int(row)))
+                cause = f"the shares given for {node} already add up to {number(sums[row])}"
+                raise GibbousError(cause, piece.span, "All its shares must add up to 1.")
 
 
 def violation_in(statement: Stochastic, state: Store, only_settled: bool) -> str | None:

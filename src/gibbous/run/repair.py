@@ -18,10 +18,10 @@ from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Value, Variable, floor
 from gibbous.lower import blanket
 from gibbous.lower.frame import Frame
-from gibbous.lower.state import State
+from gibbous.lower.state import Purpose, State
 from gibbous.model.binding import Role
 from gibbous.model.reads import writes
-from gibbous.run.starts import START_STREAM, fill_block
+from gibbous.run.starts import fill_block
 from gibbous.updates.unknown import Unknown
 
 FROZEN = "frozen:"  # With an array's name, a workspace that is 1 where the user gave the start.
@@ -37,13 +37,13 @@ def emit_repair(state: State) -> None:
             if role is not Role.OBSERVED:
                 unknown = Unknown(Subject.of(piece), state.model)
                 with state.program.function() as code:
-                    stream, root = state.stream(code, START_STREAM), Frame.root(state, code)
+                    stream, root = state.stream(code, Purpose.START), Frame.root(state, code)
                     space = unknown.subject.space
                     # No share of a simplex can move alone, and no density checks their sum.
                     is_by_element = role is Role.PARTLY_OBSERVED and space is not Space.SIMPLEX
                     if piece.axes.loops and not is_by_element:
                         _Repair(unknown).redraw(root, stream)
-                    if is_by_element or space is Space.VECTOR:
+                    if is_by_element or space in (Space.VECTOR, Space.COUNTS):
                         _Repair(unknown.by_element()).search(root, stream)
                     elif not piece.axes.loops:
                         _Repair(unknown).search(root, stream)

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterable
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
-from gibbous import __version__
 from gibbous.errors import GibbousError, GibbousWarning
 from gibbous.lanes.program import Program
 from gibbous.lanes.targets import Target, host
@@ -20,20 +19,24 @@ from gibbous.model.factors import BoundFactors
 from gibbous.read.data import read_data
 from gibbous.run.chains import Compiled, Group, groups_of
 from gibbous.run.driver import Driver, Task, usable_cores
+from gibbous.run.ensemble import Ensemble
 from gibbous.run.inits import checked_inits
-from gibbous.run.kernel import emit_kernel
+from gibbous.run.kernel import emit_loop, emit_sweep
 from gibbous.run.recorder import checked_monitor, emit_recorder
 from gibbous.run.repair import emit_repair
 from gibbous.run.results import Draws
 from gibbous.run.starter import Starter
 from gibbous.run.starts import emit_starts
-from gibbous.updates.planner import Plan
+from gibbous.run.warmup import WarmUp
+from gibbous.updates.plan import Plan
+from gibbous.version import __version__
 
 if TYPE_CHECKING:
     import xarray as xr
 
 MOST_CHAINS = 100_000
-_MOST_SETTLING = 25  # Sweeps.
+# Runs warm-up. Returns the tasks of sampling, and which sweep they run.
+WarmsUp = Callable[[Driver], tuple[list[Task], str]]
 
 
 class SamplingError(GibbousError):
@@ -48,10 +51,20 @@ class Sampler:
     def __init__(self, model: BoundFactors, plan: Plan, target: Target | None = None) -> None:
         self.plan, self._model, self._target = plan, model, target or host()
         self._sites: list[Site] = []
-        self._kernel = self._compiled(lambda state: (emit_kernel(state, plan), emit_starts(state)))
+        self._statistics = [name for update in plan.updates for name in update.statistics]
+        self._kernel = self._compiled(
+            lambda state: (emit_sweep(state, plan), emit_loop(state, plan), emit_starts(state))
+        )
+        self._textbook = functools.cache(
+            lambda: self._compiled(lambda state: emit_sweep(state, plan.textbook or plan))
+        )
+        if any(update.needs_warmup for update in plan.updates):
+            self._textbook()
         self._repairs = functools.cache(lambda: self._compiled(emit_repair))
         self._recorder = functools.cache(
-            lambda names: self._compiled(lambda state: emit_recorder(state, names))
+            lambda names: self._compiled(
+                lambda state: emit_recorder(state, names, self._statistics)
+            )
         )
 
     def _compiled(self, emit: Callable[[State], object]) -> Compiled:
@@ -62,7 +75,7 @@ class Sampler:
     def assembly(self) -> str:
         """The machine code of the sweep, for the curious."""
         state = State(self._model, Program(self._target), [])
-        emit_kernel(state, self.plan)
+        emit_sweep(state, self.plan)
         return state.program.assembly()
 
     def sample(
@@ -92,13 +105,19 @@ class Sampler:
         if chains > MOST_CHAINS:
             raise GibbousError(f"chains is {chains:,}, and the limit is {MOST_CHAINS:,}")
         counts = {"draws": draws, "warmup": warmup, "chains": chains, "thin": thin, "seed": seed}
-        output, warming, sampling = self._tasks(monitor, inits, **counts)
-        attributes = {"seed": str(seed), "warmup": warmup, "thin": thin, "gibbous": __version__}
+        output, groups, warm_up = self._tasks(monitor, inits, **counts)
+        attributes: dict[str, Any] = {
+            "seed": str(seed),
+            "warmup": warmup,
+            "thin": thin,
+            "gibbous": __version__,
+        }
+        attributes["sweep"] = "textbook"
         stop: BaseException | None = None
         times = [time.perf_counter()]
-        with Driver(min(threads, len(warming)), warmup + draws * thin, progress) as driver:
+        with Driver(min(threads, groups), warmup + draws * thin, progress) as driver:
             try:
-                driver.run(warming, int(warmup), 1, "warm-up")
+                sampling, attributes["sweep"] = warm_up(driver)
                 times.append(time.perf_counter())
                 driver.run(sampling, int(draws), int(thin), "sampling")
             except (KeyboardInterrupt, GibbousError) as error:
@@ -129,16 +148,22 @@ class Sampler:
         chains: int,
         thin: int,
         seed: int,
-    ) -> tuple[Draws, list[Task], list[Task]]:
-        """Start the chains. Returns where the draws go, and the work of warm-up and sampling."""
+    ) -> tuple[Draws, int, WarmsUp]:
+        """Start the chains. Returns where the draws go, how many tasks there are, and warm-up."""
         names = checked_monitor(monitor, self._model)
         recorder = self._recorder(names)
         width, store = self._target.width, self._model.store
-        output = Draws(names, store, draws, -(-chains // width) * width)
+        output = Draws(names, store, draws, -(-chains // width) * width, self._statistics)
         groups = self._started(chains, int(seed), inits)
-        warming = [self._warming(group, int(warmup)) for group in groups]
-        sampling = [self._sampling(g, k, recorder, output, int(thin)) for k, g in enumerate(groups)]
-        return output, warming, sampling
+        redraws = any(update.summed_out & recorder.arrays for update in self.plan.updates)
+
+        def warm_up(driver: Driver) -> tuple[list[Task], str]:
+            ensemble = Ensemble(groups, chains, self._kernel, self._textbook, self._sites)
+            WarmUp(ensemble, self.plan, driver).run(int(warmup))
+            sweep = "textbook" if ensemble.is_textbook or not self.plan.textbook else "blocks"
+            return ensemble.sampling(output, int(thin), recorder, redraws), sweep
+
+        return output, len(groups), warm_up
 
     def check(self, inits: object = None) -> None:
         """Raise a `GibbousError` unless chains can start."""
@@ -153,7 +178,7 @@ class Sampler:
 
     def _inits(self, inits: object, chains: int) -> list[Values]:
         if not isinstance(inits, list | tuple):
-            return [{} if inits is None else self._checked_inits(read_data(inits))] * chains
+            return [self._checked_inits({} if inits is None else read_data(inits))] * chains
         if len(inits) not in (1, chains):
             cause = f"there are {len(inits)} sets of initial values for {chains} chains"
             raise GibbousError(cause, cure=f"Give one set for all, or ask for {len(inits)} chains.")
@@ -161,26 +186,6 @@ class Sampler:
 
     def _checked_inits(self, given: Values) -> Values:
         return checked_inits(given, self._model)
-
-    def _warming(self, group: Group, sweeps: int) -> Task:
-        warm, settling = group.link(self._kernel, "warm"), min(sweeps // 10, _MOST_SETTLING)
-        return lambda done, count: self._raise_any(warm(count, done, settling), group)
-
-    def _sampling(self, group: Group, k: int, recorder: Compiled, output: Draws, thin: int) -> Task:
-        advance, record = group.link(self._kernel, "advance"), group.link(recorder, "record")
-        step, width = output.buffer.strides[0], self._target.width
-        first, stride = output.buffer.ctypes.data + 8 * width * k, output.buffer.shape[2] // width
-
-        def task(done: int, count: int) -> None:
-            self._raise_any(
-                advance(count, thin, record.handle, first + done * step, step, stride), group
-            )
-
-        return task
-
-    def _raise_any(self, status: int, group: Group) -> None:
-        if status:
-            raise group.failure(self._sites[status - 1])
 
 
 def _check_whole(least: int, **given: Any) -> None:

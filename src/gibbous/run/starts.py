@@ -25,14 +25,13 @@ from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Value, Variable, floor, maximum, minimum
 from gibbous.lower import blanket
 from gibbous.lower.frame import Frame
-from gibbous.lower.state import State
+from gibbous.lower.state import Purpose, State
 from gibbous.lower.steps import compute, run_step
 from gibbous.model.binding import Role, has_role
 from gibbous.model.statements import Statement, Stochastic
 from gibbous.updates.draws import draw, draw_block
 from gibbous.updates.scales import FreeScale
 
-START_STREAM = "start stream"
 RADIUS = "radius"  # A workspace: how far a start may be from the typical value, on the free scale.
 VIOLATIONS = "violations"  # A workspace: for each factor, how many of its rows are impossible.
 HEIGHT = "height"  # A workspace: the log density of the other rows.
@@ -64,7 +63,7 @@ def _fill(frame: Frame, statement: Statement) -> None:
     frame.code.is_hot = False
     if not isinstance(expanded, Stochastic):
         return compute(frame, expanded)
-    stream = frame.state.stream(frame.code, START_STREAM)
+    stream = frame.state.stream(frame.code, Purpose.START)
     for inner in frame.each(Domain((), (call("not", has_role(statement, Role.PREDICTED)),))):
         inner.code.is_hot = False
         if statement.axes.loops:
