@@ -1,0 +1,236 @@
+"""A second, naive implementation of the BUGS language: likelihood weighting with SciPy.
+
+It shares no code with gibbous. It runs statements in the order written, so parents must come first.
+A scalar is an array with a value for each particle; vectors and matrices have their axes in front.
+"""
+
+import itertools
+import re
+from functools import reduce
+
+import numpy as np
+from scipy import special, stats
+
+SCALAR_LAWS = {
+    "dnorm": lambda mean, precision: stats.norm(mean, precision**-0.5),
+    "dlnorm": lambda mean, precision: stats.lognorm(precision**-0.5, scale=np.exp(mean)),
+    "dt": lambda mean, precision, df: stats.t(df, mean, precision**-0.5),
+    "dlogis": lambda mean, rate: stats.logistic(mean, 1 / rate),
+    "ddexp": lambda mean, rate: stats.laplace(mean, 1 / rate),
+    "dgamma": lambda shape, rate: stats.gamma(shape, scale=1 / rate),
+    "dexp": lambda rate: stats.expon(scale=1 / rate),
+    "dweib": lambda shape, rate: stats.weibull_min(shape, scale=rate ** (-1 / shape)),
+    "dpar": lambda shape, least: stats.pareto(shape, scale=least),
+    "dbeta": stats.beta,
+    "dunif": lambda lower, upper: stats.uniform(lower, upper - lower),
+    "dbern": lambda p: stats.binom(1, p),
+    "dbin": lambda p, n: stats.binom(np.asarray(n, int), p),
+    "dpois": stats.poisson,
+    "dnegbin": lambda p, r: stats.nbinom(r, p),
+}
+
+
+def _stacked(matrix):
+    return np.moveaxis(matrix, -1, 0)
+
+
+def _logdet(matrix):
+    return np.linalg.slogdet(_stacked(matrix))[1]
+
+
+def _inverse(matrix):
+    return np.moveaxis(np.linalg.inv(_stacked(matrix)), 0, -1)
+
+
+def _shares(weights):
+    return weights / weights.sum(0)
+
+
+def _draw_normal(rng, mean, precision):
+    root = np.linalg.cholesky(_stacked(_inverse(precision)))
+    return mean + np.einsum("nij,jn->in", root, rng.normal(size=mean.shape))
+
+
+def _log_normal(x, mean, precision):
+    return (_logdet(precision) - np.einsum("in,ijn,jn->n", x - mean, precision, x - mean)) / 2
+
+
+def _draw_wishart(rng, rate, df):
+    rows = [_draw_normal(rng, 0 * rate[0], rate) for _ in range(int(df))]
+    return sum(row[:, None] * row for row in rows)
+
+
+def _log_dirichlet(x, alpha):
+    terms = special.xlogy(alpha - 1, x) - special.gammaln(alpha)
+    return terms.sum(0) + special.gammaln(alpha.sum(0))
+
+
+def _log_multinomial(x, p, n):
+    terms = special.xlogy(x, _shares(p)) - special.gammaln(x + 1)
+    return np.where(x.sum(0) == n, terms.sum(0) + special.gammaln(n + 1), -np.inf)
+
+
+# A draw, and a log density up to a constant.
+ARRAY_LAWS = {
+    "dcat": (
+        lambda rng, p: 1.0 + (_shares(p).cumsum(0)[:-1] < rng.random(p.shape[1])).sum(0),
+        lambda x, p: np.log(_shares(p)[int(x[0]) - 1]),
+    ),
+    "ddirch": (lambda rng, alpha: _shares(rng.gamma(alpha)), _log_dirichlet),
+    "dmulti": (
+        lambda rng, p, n: 1.0 * rng.multinomial(np.asarray(n, int), _shares(p).T).T,
+        _log_multinomial,
+    ),
+    "dmnorm": (_draw_normal, _log_normal),
+    "dwish": (_draw_wishart, lambda x, rate, df: (df * _logdet(rate) - (rate * x).sum((0, 1))) / 2),
+    "dinterval": (
+        lambda rng, t, cuts: 1.0 * (np.atleast_2d(cuts) < t).sum(0),
+        lambda x, t, cuts: np.log(1.0 * (x == (np.atleast_2d(cuts) < t).sum(0))),
+    ),
+}
+
+FUNCTIONS = {
+    **{name: getattr(np, name) for name in ("exp", "log", "sqrt", "abs", "sin", "trunc")},
+    "pow": np.float_power,
+    "ilogit": special.expit,
+    "logit": special.logit,
+    "phi": special.ndtr,
+    "step": lambda x: 1.0 * (x >= 0),
+    "equals": lambda a, b: 1.0 * (a == b),
+    "ifelse": np.where,
+    "sum": lambda x: x.reshape(-1, x.shape[-1]).sum(0),
+    "prod": lambda x: x.prod(0),
+    "mean": lambda x: x.mean(0),
+    "sd": lambda x: x.std(0, ddof=1),
+    "sort": lambda x: np.sort(x, 0),
+    "inprod": lambda a, b: (a * b).sum(0),
+    "max": lambda *x: reduce(np.maximum, x if x[1:] else x[0]),
+    "min": lambda *x: reduce(np.minimum, x if x[1:] else x[0]),
+    "inverse": _inverse,
+    "logdet": _logdet,
+}
+
+
+class Nodes:
+    """An array, as a value for each tuple of indices from 1."""
+
+    def __init__(self, count, cells=()):
+        self.count, self.cells = count, dict(cells)
+
+    def span(self, index, axis):
+        if not isinstance(index, slice):
+            return [int(index)]
+        last = max(cell[axis] for cell in self.cells) if index.stop is None else index.stop
+        return range(int(index.start or 1), int(last) + 1)
+
+    def __getitem__(self, key):
+        return self._read((), key if isinstance(key, tuple) else (key,))
+
+    def _read(self, done, rest):
+        if not rest:
+            return self.cells[done]
+        index, rest = rest[0], rest[1:]
+        if isinstance(index, slice):
+            parts = [self._read((*done, k), rest) for k in self.span(index, len(done))]
+            return np.array([x + np.zeros(self.count) for x in parts]) if parts else self._none()
+        if np.ndim(index):
+            picks = [int(k) for k in np.unique(index)]
+            return sum(np.where(index == k, self._read((*done, k), rest), 0) for k in picks)
+        return self._read((*done, int(index)), rest)
+
+    def _none(self):
+        return np.zeros((0, self.count))
+
+
+class Particles:
+    """Prior draws of each unobserved scalar, in `drawn`, and their normalised `weights`."""
+
+    def __init__(self, text, data, count=40_000, seed=0):
+        self._count, self._rng = count, np.random.default_rng(seed)
+        self._names, self._log_weights, self.drawn = dict(FUNCTIONS), np.zeros(count), {}
+        for name, given in data.items():
+            values = np.array(given, float)
+            cells = {tuple(k + 1 for k in at): x for at, x in np.ndenumerate(values)}
+            self._names[name] = Nodes(count, cells) if values.ndim else values[()]
+        with np.errstate(all="ignore"):
+            self._run([x.strip() for x in re.split(r"[;\n]|(?<=\{)|(?=\})", text) if x.strip()])
+        weights = np.nan_to_num(np.exp(self._log_weights - np.nanmax(self._log_weights)))
+        self.weights = weights / weights.sum()
+
+    def _value(self, text):
+        text = re.sub(r"(?<=[\[,])\s*(?=[\],])", ":", text.replace("^", "**"))
+        return eval(text, {"index": np.s_}, self._names)
+
+    def _run(self, lines):
+        while lines:
+            line, *lines = lines
+            if not (loop := re.fullmatch(r"for \((\w+) in (.+):(.+)\) \{", line)):
+                self._statement(line)
+                continue
+            depths = itertools.accumulate(x.endswith("{") - (x == "}") for x in lines)
+            end = list(depths).index(-1)
+            for k in range(int(self._value(loop[2])), int(self._value(loop[3])) + 1):
+                self._names[loop[1]] = k
+                self._run(lines[:end])
+            lines = lines[end + 1 :]
+
+    def _statement(self, line):
+        name, subscripts, relation, right = re.match(r"(\w+)(\[.*?\])? (~|<-) (.*)", line).groups()
+        cells, shape, store = [name], (), self._names
+        if subscripts:
+            nodes = self._names.setdefault(name, Nodes(self._count))
+            key = np.index_exp[self._value("index" + subscripts)]
+            spans = [nodes.span(index, axis) for axis, index in enumerate(key)]
+            shape = [len(s) for s, k in zip(spans, key, strict=True) if isinstance(k, slice)]
+            cells, store = list(itertools.product(*spans)), nodes.cells
+        if relation == "<-":
+            value = self._value(right)
+            store.update(
+                zip(cells, value.reshape(len(cells), -1) if shape else [value], strict=True)
+            )
+            return
+        given = np.array([store.get(cell, np.nan) for cell in cells])
+        value = self._stochastic(right, given.reshape(*shape, 1)).reshape(len(cells), -1)
+        for cell, known, values in zip(cells, given, value, strict=True):
+            if np.isnan(known):
+                store[cell] = self.drawn[name, cell if subscripts else ()] = values
+
+    def _stochastic(self, text, given):
+        text, _, bounds = text.partition(" T(")
+        family, _, arguments = text[:-1].partition("(")
+        arguments = self._value(f"({arguments},)")
+        if family in SCALAR_LAWS:
+            return self._scalar(SCALAR_LAWS[family](*arguments), given, bounds[:-1] or ",")
+        draw, log_density = ARRAY_LAWS[family]
+        if (missing := np.isnan(given)).all():
+            return draw(self._rng, *arguments)
+        value = self._completed(family, given, arguments) if missing.any() else given
+        self._log_weights += log_density(value, *arguments)
+        return value
+
+    def _completed(self, family, given, arguments):
+        """A partly observed vector, from a proposal that the weights allow for."""
+        missing, value = np.isnan(given[:, 0]), given + np.zeros(self._count)
+        size = missing.sum(), self._count
+        if family == "dmulti":
+            value[missing] = self._rng.integers(0, int(np.max(arguments[1])) + 1, size)
+        elif family == "ddirch":
+            value[missing] = (1 - np.nansum(given)) * _shares(self._rng.exponential(size=size))
+        else:
+            value[missing] = self._rng.normal(0, 2, size)
+            self._log_weights += (value[missing] ** 2).sum(0) / 8
+        return value
+
+    def _scalar(self, law, given, bounds):
+        is_whole = hasattr(law, "logpmf")
+        lower, upper = re.split(r",(?![^\[(]*[\])])", bounds)
+        lower = self._value(lower) if lower.strip() else -np.inf
+        upper = self._value(upper) if upper.strip() else np.inf
+        below, within = law.cdf(np.ceil(lower) - 1 if is_whole else lower), law.cdf(upper)
+        if not np.isnan(given[0]):
+            log_density = (law.logpmf if is_whole else law.logpdf)(given) - np.log(within - below)
+            self._log_weights += np.where((lower <= given) & (given <= upper), log_density, -np.inf)
+            return given
+        if bounds == ",":
+            return 1.0 * law.rvs(self._count, random_state=self._rng)
+        return law.ppf(below + (within - below) * self._rng.random(self._count))

@@ -1,0 +1,114 @@
+"""Where chains start: the user's values, their own, and repairs."""
+
+import numpy as np
+import pytest
+from oracles import model_of, run
+
+import gibbous as gb
+
+nan = np.nan
+# Each of x and z is all but stuck where it starts, so the first draw shows the start.
+STICKY = """for (i in 1:2) {
+    x[i] ~ dnorm(0, 1e-4); z[i] ~ dnorm(x[i], 1e12); y[i] ~ dnorm(z[i], 1e-4) }
+    s ~ dgamma(1, 1); w ~ dpois(s); twice <- 2 * s"""
+
+
+@pytest.fixture(scope="module")
+def sticky():
+    return model_of(STICKY, y=[0, 0], w=1).compile("textbook")
+
+
+def first(sampler, inits=None, chains=3):
+    return run(sampler, 1, warmup=0, chains=chains, inits=inits)["x"][:, 0]
+
+
+def test_chains_start_apart_but_not_as_far_as_a_vague_prior_would_have_it(sticky):
+    starts = first(sticky, chains=16)
+    assert starts.std(axis=0).min() > 0.1 and abs(starts).max() < 10
+
+
+def test_one_set_of_values_serves_every_chain_and_may_be_partial(sticky):
+    starts = first(sticky, {"x": [7, nan]})
+    np.testing.assert_allclose(starts[:, 0], 7, atol=1e-4)
+    assert starts[:, 1].std() > 0.01
+
+
+def test_each_chain_may_have_its_own_values(sticky):
+    values = np.arange(22.0).reshape(11, 2)
+    starts = first(sticky, [{"x": x} for x in values], chains=11)
+    np.testing.assert_allclose(starts, values, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("inits", "message"),
+    [
+        ({"s": -1}, "at the initial values, s"),
+        ({"x": [1, 2, 3]}, "Give the whole array"),
+        ({"w": 4}, "the data fix it at 1"),
+        ([{}, {}], "2 sets of initial values for 3 chains"),
+        ([{}, {"s": -1}, {}], "at the initial values, s"),
+    ],
+)
+def test_bad_values_are_explained(sticky, inits, message):
+    with pytest.raises(gb.GibbousError, match=message):
+        first(sticky, inits)
+
+
+def test_a_value_for_a_computed_node_is_ignored_with_a_warning(sticky):
+    with pytest.warns(gb.GibbousWarning, match="twice is not a stochastic node"):
+        assert (first(sticky, {"twice": 3}) == first(sticky)).all()
+
+
+def test_the_rest_of_a_simplex_makes_up_the_sum():
+    model = model_of("p[1:3] ~ ddirch(a[]); y ~ dnorm(p[1], 1)", a=[1, 1, 1], y=0)
+    p = run(model.compile("textbook"), 5, inits={"p": [0.9, nan, nan]})["p"]
+    np.testing.assert_allclose(p.sum(-1), 1)
+
+
+@pytest.mark.parametrize("given", [{"data": {"p": [0.7, 0.6, nan, nan]}}, {"inits": [0.7, 0.6]}])
+def test_shares_that_leave_nothing_for_the_rest_are_refused(given):
+    text = "p[1:4] ~ ddirch(a[]); y ~ dnorm(p[3], 1)"
+    inits = {"p": [*given["inits"], nan, nan]} if "inits" in given else None
+    with pytest.raises(gb.GibbousError, match="line 1"):
+        model_of(text, a=[1] * 4, y=0, **given.get("data", {})).compile("textbook").check(inits)
+
+
+REPAIRS = {
+    "a count far above its prior": ("n ~ dpois(2); y ~ dbin(0.5, n)", {"y": 500}),
+    "a bound far from its prior": ("n ~ dnorm(0, 1); y ~ dunif(n - 1, n + 1)", {"y": 300}),
+    "a chain of counts": (
+        "n[1] ~ dpois(3); for (t in 2:6) { n[t] ~ dbin(0.3, n[t-1]) }; y ~ dbin(0.5, n[6])",
+        {"y": 40},
+    ),
+    "alive until the last sighting": (
+        "n[1] ~ dbern(0.5); for (t in 2:30) { n[t] ~ dbern(0.2 * n[t-1]) }; y ~ dbern(n[30] / 2)",
+        {"y": 1},
+    ),
+    "a rare label": ("n ~ dcat(w[]); y ~ dbern(equals(n, 3) / 2)", {"w": [1, 1, 1e-9], "y": 1}),
+    "latent counts": (
+        "n[1:3] ~ dmulti(w[], 30); y ~ dbin(0.5, n[3])",
+        {"w": [10, 10, 1], "y": 25},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", REPAIRS)
+def test_a_start_that_the_prior_would_never_give_is_found(name):
+    text, data = REPAIRS[name]
+    model = model_of(text, **data)
+    for n in run(model.compile("textbook"), 1, warmup=0, chains=8)["n"][:, 0]:
+        assert np.isfinite(model.log_density({"n": n}))
+
+
+def test_data_that_no_state_allows_are_explained():
+    model = model_of("x ~ dunif(0, 10)\ny ~ dunif(x, x + 1)\nw ~ dunif(x, x + 1)", y=2, w=8)
+    with pytest.raises(
+        gb.GibbousError, match=r"(?s)no possible start.*Check the data against lines"
+    ):
+        model.sample(progress=False)
+
+
+def test_repair_leaves_the_values_that_were_given_alone():
+    model = model_of("n ~ dpois(5)\nm ~ dbin(0.5, n)\ny ~ dbin(0.5, m)", y=4)
+    with pytest.raises(gb.GibbousError, match=r"(?s)no possible start.*and the initial values"):
+        model.sample(inits={"n": 2}, progress=False)

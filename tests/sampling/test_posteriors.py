@@ -1,0 +1,47 @@
+"""Small models at the edge of each fast path, against likelihood weighting.
+
+To add one, add a table to a file in `cases/`. `model` is BUGS text with parents before children,
+and the other keys are its data, with `nan` for a missing value. Keep the data few and the priors
+proper, so that draws from the prior cover the posterior.
+"""
+
+import tomllib
+from pathlib import Path
+
+import pytest
+from oracles import assert_posterior
+
+from gibbous.lower import frame
+from gibbous.model import inline, reach
+
+CASES = {
+    f"{path.stem}/{name}": case
+    for path in sorted(Path(__file__).with_name("cases").glob("*.toml"))
+    for name, case in tomllib.loads(path.read_text()).items()
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_posterior_is_right(name):
+    data = dict(CASES[name])
+    assert_posterior(data.pop("model"), data)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "indexing/corner_constraint",
+        "indexing/recursion_through_a_draw",
+        "indexing/softmax",
+        "discrete/variable_selection",
+        "discrete/two_labels_into_one_array",
+        "vectors/vector_autoregression",
+    ],
+)
+def test_the_paths_that_only_large_models_take_are_right_too(name, monkeypatch):
+    monkeypatch.setattr(inline, "_LARGEST", 0)
+    monkeypatch.setattr(reach, "_MOST_LISTED", -(10**9))
+    monkeypatch.setattr(frame, "_HOT_ROWS", 1)
+    monkeypatch.setattr(frame, "_SMALL_COLUMN", 0)
+    monkeypatch.setattr(frame, "_MOST_SELECTED", 1)
+    test_the_posterior_is_right(name)
