@@ -6,6 +6,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from gibbous.errors import GibbousError, GibbousWarning
+from gibbous.version import __version__
 
 if TYPE_CHECKING:
     from gibbous import plot
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
     from gibbous.run.sampler import Sampler, SamplingError
     from gibbous.run.summary import summary
 
-__version__ = "0.1.0"
 __all__ = [
     "GibbousError",
     "GibbousWarning",
@@ -23,6 +23,7 @@ __all__ = [
     "Model",
     "Sampler",
     "SamplingError",
+    "__version__",
     "plot",
     "read_data",
     "summary",

@@ -20,16 +20,15 @@ from gibbous.read.conditionals import NEXT, read_conditionals, untangled
 from gibbous.read.data import read_data
 from gibbous.run.functions import GENERATOR, STATE, Function, FunctionSampler
 from gibbous.run.recorder import default_monitor
-from gibbous.run.sampler import Sampler
+from gibbous.run.sampler import Sampler, WarmsUp
 from gibbous.run.states import states_of
 from gibbous.updates.given import GivenDraw, bound_to, replaced
-from gibbous.updates.planner import Choice, Plan
+from gibbous.updates.plan import Choice, Plan
 from gibbous.updates.scan import RANDOM, Order, arranged
 
 if TYPE_CHECKING:
     from gibbous.api.graph import Graph
     from gibbous.explain.document import Printable
-    from gibbous.run.driver import Task
     from gibbous.run.results import Draws
 
 
@@ -174,7 +173,7 @@ class _TextModel(GivenModel):
 class _TextSampler(Sampler):
     def _tasks(
         self, monitor: str | Iterable[str] | None, inits: object, **counts: int
-    ) -> tuple[Draws, list[Task], list[Task]]:
+    ) -> tuple[Draws, int, WarmsUp]:
         own = [name for name in default_monitor(self._model) if not name.endswith(NEXT)]
         return super()._tasks(own if monitor is None else monitor, inits, **counts)
 

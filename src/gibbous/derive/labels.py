@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from functools import reduce as fold
@@ -59,6 +60,11 @@ class Potential:
     bodies: tuple[Expr, ...]
     size: int  # For each row of the factor.
 
+    @property
+    def uses(self) -> list[Expr]:
+        """What a row of the factor computes."""
+        return [reduce("add", self.domain, body) for body in self.bodies]
+
 
 def finite_arrays(model: BoundFactors) -> dict[str, range]:
     """The arrays whose unknowns are all single numbers with a few values, and those values."""
@@ -80,14 +86,16 @@ def finite_arrays(model: BoundFactors) -> dict[str, range]:
 class Labels:
     """The unknown elements of some finite arrays, numbered one array after another."""
 
-    def __init__(self, model: BoundFactors, names: Collection[str]) -> None:
+    def __init__(
+        self,
+        model: BoundFactors,
+        names: Collection[str],
+        factors: Iterable[Stochastic] | None = None,
+    ) -> None:
         self.model = model
         self.values = {name: x for name, x in finite_arrays(model).items() if name in names}
-        self.potentials = [
-            self._potential(piece)
-            for _, piece in model.pieces
-            if not self.values.keys().isdisjoint(piece.unknowns | model.behind(piece.unknowns))
-        ]
+        factors = model.readers(self.values) if factors is None else factors
+        self.potentials = [self._potential(factor) for factor in factors]
 
     def _potential(self, factor: Stochastic) -> Potential:
         table = self.model.store.table(factor)
@@ -167,6 +175,10 @@ class Labels:
         found = [self._numbers[x.name][table.flat(table.positions(x))] for x in potential.mentions]
         return np.array(found, np.int64).reshape(-1, table.size)
 
+    def joins(self, potential: Potential) -> NDArray[np.bool_]:
+        """The rows that mention two labels or more."""
+        return np.asarray((self.scopes(potential) >= 0).sum(axis=0) > 1)
+
     @cached_property
     def starts(self) -> list[int]:
         """Of each potential's entries, and then their end."""
@@ -192,3 +204,23 @@ class Labels:
                     if label >= 0:
                         steps[label] = steps.get(label, 0) + step
                 yield base, steps
+
+
+def tabulated(model: BoundFactors) -> Labels:
+    """All the finite arrays that tables can hold, without the largest if together they cannot."""
+    names: list[str] = []
+    for name in sorted(finite_arrays(model), key=lambda name: len(model.store.values(name))):
+        with contextlib.suppress(Untabulated):
+            Labels(model, [*names, name], model.readers([name]))
+            names.append(name)
+    return Labels(model, names)
+
+
+def groups_of(potentials: Iterable[Potential]) -> list[set[str]]:
+    """The sets of arrays that some potentials connect."""
+    groups: list[set[str]] = []
+    for potential in potentials:
+        own = {mention.name for mention in potential.mentions}
+        touching = [group for group in groups if group & own]
+        groups = [group for group in groups if group not in touching] + [own.union(*touching)]
+    return [group for group in groups if group]

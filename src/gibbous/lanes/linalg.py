@@ -141,7 +141,7 @@ def matrix_exponential(matrix: Memory, result: Memory, scratch: Memory, n: Value
         scaled[k] = matrix[k] * scale.value
         result[k] = 0.0
     with _downwards(code.integer(_TAYLOR_TERMS + 2), last=1) as term:
-        _multiply(scaled, result, product, n)
+        multiply(scaled, result, product, n)
         inverse = 1.0 / term
         with code.loop(size) as k:
             result[k] = product[k] * inverse
@@ -149,7 +149,7 @@ def matrix_exponential(matrix: Memory, result: Memory, scratch: Memory, n: Value
             result[i * n + i] = result[i * n + i] + 1.0
     squaring = Variable(scale.value < 1.0)
     with code.when(squaring.value.any()), code.while_any(squaring, _MOST_HALVINGS):
-        _multiply(result, result, product, n)
+        multiply(result, result, product, n)
         with code.loop(size) as k:
             result[k] = squaring.value.select(product[k], result[k])
         scale.set(scale.value * 2.0)
@@ -168,7 +168,7 @@ def _row_sum_norm(matrix: Memory, n: Value) -> Value:
 
 
 @routine
-def _multiply(left: Memory, right: Memory, product: Memory, n: Value) -> None:
+def multiply(left: Memory, right: Memory, product: Memory, n: Value) -> None:
     with n.code.loop(n) as i, n.code.loop(n) as j:
         product[i * n + j] = _dot(left + i * n, 1, right + j, n, n)
 

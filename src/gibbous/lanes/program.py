@@ -11,7 +11,7 @@ import ctypes
 import math
 from collections.abc import Hashable, Iterator, MutableMapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ from gibbous.lanes.code import Code
 from gibbous.lanes.targets import Target
 from gibbous.lanes.values import INTEGER, POINTER, REAL, SHORT, Memory, Operand, Value
 
-_ARGUMENTS = 6
+_ARGUMENTS = 4
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, *[ctypes.c_int64] * _ARGUMENTS)
 _CACHE_LINE = 64
 
@@ -46,7 +46,7 @@ class _Workspace:
 
 
 class Function(Code):
-    """A function that Python, or another such function, calls with up to six integers.
+    """A function that Python, or another such function, calls with up to four integers.
 
     It returns 0, or the status that it stopped with.
     """
@@ -82,6 +82,10 @@ class Function(Code):
         """The varying reals at an address that was passed as an argument."""
         return Memory(Value(self, self.builder.inttoptr(address.ir, POINTER)), REAL, True)
 
+    def integers_at(self, address: Value) -> Memory:
+        """The same for uniform integers."""
+        return replace(self.memory_at(address), kind=INTEGER, is_varying=False)
+
     def stop_if(self, condition: Value, status: Operand) -> None:
         with self.when(condition, likely=False):
             self.builder.ret(self.convert(status, INTEGER).ir)
@@ -92,7 +96,7 @@ class Function(Code):
 
     def call_linked(self, handle: Value, *arguments: Operand) -> None:
         """Run a function of another program, given the `handle` that it has when linked."""
-        words = Memory(Value(self, self.builder.inttoptr(handle.ir, POINTER)), INTEGER, False)
+        words = self.integers_at(handle)
         entry = self.builder.inttoptr(words[0].ir, self._function.type)
         self._call(entry, self.builder.inttoptr(words[1].ir, POINTER), arguments)
 

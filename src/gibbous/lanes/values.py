@@ -273,6 +273,10 @@ class Memory:
         else:
             code.builder.store(stored, (self + index).pointer.ir, align=8)
 
+    def first_lane(self) -> Value:
+        """Of the first element: a uniform value, for one that is the same in every lane."""
+        return replace(self, is_varying=False)[0]
+
     def _gather(self, index: Value) -> Value:
         # Plain loads, because gather instructions are missing or slower on many processors.
         code = self.pointer.code

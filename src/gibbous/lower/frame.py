@@ -186,7 +186,7 @@ class Frame:
                 total.body, lambda y: y.unknowns.isdisjoint(changed), self.regrouped
             )
             parts = [y for y in dict.fromkeys(found) if y.counters & total.domain.counters]
-            parts = [y for y in parts if not _is_load(y) and not _is_block(y)]
+            parts = [y for y in parts if not _is_load(y) and not is_block(y)]
             if parts:
                 size = self.row.most_under(total.domain)
                 staged[total] = {part: self.code.workspace(size) for part in parts}
@@ -220,7 +220,7 @@ class Frame:
     def values(self, *expressions: Expr) -> list[Any]:
         by_domain: dict[Domain, dict[Reduce, None]] = {}
         for x in expressions:
-            for total in _outer_sums(x, lambda y: y not in self.known and not _is_branch(y)):
+            for total in _outer_sums(x, lambda y: y not in self.known and not is_branch(y)):
                 by_domain.setdefault(total.domain, {})[total] = None
         for totals in by_domain.values():
             if waiting := [total for total in totals if total not in self.known]:
@@ -271,13 +271,14 @@ class Frame:
                 size = constant_power(self._real(base), abs(exponent))
                 return size if exponent > 0 else 1 / size
             case Call("ifelse", (test, yes, no)):
-                if _is_branch(x):
+                if is_branch(x):
                     return self._branch(test, yes, no)
                 return _truth(self._value(test)).select(self._real(yes), self._real(no))
             case Call(function, (Array() as array, *indices)):
                 if not indices:
                     return ARRAY_PRIMITIVES[function](self._value(array))
-                return self._entry(self._value(Call(function, (array,))), indices)
+                block = self._value(Call(function, (array,)))
+                return block.memory[self.place_in(block, indices)]
             case Call(function, arguments):
                 if is_test(x):
                     return self._test(function, arguments)
@@ -318,7 +319,7 @@ class Frame:
             product /= functools.reduce(operator.mul, map(self._real, below))
         for k, factor in enumerate(above):
             others = [*above[:k], *above[k + 1 :]]
-            is_risky = any(map(self._may_be_zero, below)) or any(map(self._may_be_infinite, others))
+            is_risky = any(map(self._may_be_zero, below)) or any(map(self.may_be_infinite, others))
             if is_risky and self._may_be_zero(factor):
                 product = self._real(factor).equals(0.0).select(0.0, product)
         for test in tests:
@@ -331,14 +332,14 @@ class Frame:
         values = self.state.model.facts.interval(x)
         return values.lowest <= 0 <= values.highest
 
-    def _may_be_infinite(self, x: Expr) -> bool:
+    def may_be_infinite(self, x: Expr) -> bool:
         if not x.unknowns and self._is_worth_a_column(x):
             return not np.isfinite(self.row.table.evaluate(x)).all()
         if isinstance(x, Ref):  # A drawn value is finite.
             return x.name in self.state.model.stored
         if isinstance(x, Binder) or (is_costly_call(x) and x.function != "ilogit"):  # type: ignore[attr-defined]
             return True
-        return any(map(self._may_be_infinite, x.children))
+        return any(map(self.may_be_infinite, x.children))
 
     # Data
 
@@ -349,7 +350,7 @@ class Frame:
     def _is_worth_a_column(self, x: Expr) -> bool:
         """Not for `x[i] * t[j]`, say, whose column would be far larger than its data."""
         if not isinstance(x, Call) or x.function not in ("add", "multiply"):
-            return not _is_block(x)
+            return not is_block(x)
         return self._cells(x) <= max(_SMALL_COLUMN, *map(self._cells, x.arguments))
 
     def _gathered(self, function: str, parts: Sequence[Expr]) -> list[Expr]:
@@ -376,28 +377,42 @@ class Frame:
     def write(self, ref: Ref, value: Value) -> None:
         self.state.array(self.code, ref.name)[self.position(ref)] = value
 
-    def _element(self, memory: Memory, ref: Ref) -> Value:
-        """An index that depends on an unknown is clamped, so no lane reads outside the array."""
+    def _indices(self, ref: Ref) -> tuple[Value, list[tuple[Value, int, int]]]:
+        """The first position that it can have, and each index that moves, with length and step."""
         shape = self.state.model.store.shape(ref.name)
         first = self.position(ref.with_children([ONE if x.unknowns else x for x in ref.indices]))
-        moving = [
+        return first, [
             (self._real(index), shape[axis], math.prod(shape[axis + 1 :]))
             for axis, index in enumerate(ref.indices)
             if index.unknowns
         ]
-        if math.prod(length for _, length, _ in moving) <= _MOST_SELECTED:
-            return _selected(memory + first, moving)
-        number = self.code.number
-        steps = (clamp(k - 1, 0.0, number(n - 1.0)) * number(float(step)) for k, n, step in moving)
-        return (memory + first)[functools.reduce(operator.add, steps).varying().to_integer()]
 
-    def _entry(self, block: Block, indices: Sequence[Expr]) -> Value:
+    def place(self, ref: Ref) -> Value:
+        """An index that depends on an unknown is clamped, so no lane goes outside the array."""
+        (first, moving), number = self._indices(ref), self.code.number
+        steps = (clamp(k - 1, 0.0, number(n - 1.0)) * number(float(step)) for k, n, step in moving)
+        return (
+            first + functools.reduce(operator.add, steps).varying().to_integer()
+            if moving
+            else first
+        )
+
+    def _element(self, memory: Memory, ref: Ref) -> Value:
+        shape = self.state.model.store.shape(ref.name)
+        if (
+            math.prod(n for n, x in zip(shape, ref.indices, strict=True) if x.unknowns)
+            > _MOST_SELECTED
+        ):
+            return memory[self.place(ref)]
+        first, moving = self._indices(ref)
+        return _selected(memory + first, moving)
+
+    def place_in(self, block: Block, indices: Sequence[Expr]) -> Value:
         position, last = self.code.integer(0), (block.length - 1).to_real()
         for index in indices:
-            position = (
-                position * block.length + clamp(self._real(index) - 1, 0.0, last).to_integer()
-            )
-        return block.memory[position]
+            own = clamp(self._real(index) - 1, 0.0, last).to_integer()
+            position = position * block.length + own
+        return position
 
     def blank(self, axes: Domain) -> Block:
         lengths = self.row.table.evaluate(axes.loops[0].last).astype(np.int32)
@@ -434,7 +449,7 @@ def _selected(memory: Memory, indices: Sequence[tuple[Value, int, int]]) -> Valu
     return result
 
 
-def _is_branch(x: Expr) -> bool:
+def is_branch(x: Expr) -> bool:
     """Whether it is an `ifelse` that the data settle, and worth a jump."""
     match x:
         case Call("ifelse", (test, yes, no)):
@@ -446,7 +461,7 @@ def _is_load(x: Expr) -> bool:
     return isinstance(x, Ref) and not any(index.unknowns for index in x.indices)
 
 
-def _is_block(x: Expr) -> bool:
+def is_block(x: Expr) -> bool:
     match x:
         case Call(function, (Array(),)):
             return function != "logdet"

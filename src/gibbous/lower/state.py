@@ -2,18 +2,31 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
 from gibbous.lanes.program import Function, Program
 from gibbous.lanes.random import STREAM_WORDS, Stream
-from gibbous.lanes.values import Memory, Value
+from gibbous.lanes.values import Memory, Operand, Value
 from gibbous.lower.rows import Row
 from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Defines
 from gibbous.model.tables import Table
 
 FAILURE = "failure"  # The workspace with the row that failed, and then 1 in each lane that did.
+
+
+STREAMS = "streams"  # The workspace with the words of a generator for each purpose.
+
+
+class Purpose(enum.IntEnum):
+    """With a stream for each, what is monitored has no effect on the sweep."""
+
+    SWEEP = 0
+    START = 1
+    FORWARD = 2
+    SCAN = 3  # The same in every chain.
 
 
 def state_key(name: str) -> Hashable:
@@ -44,8 +57,9 @@ class State:
         self.arrays.add(name)
         return code.workspace(max(len(self.model.store.values(name)), 1), state_key(name))
 
-    def stream(self, code: Function, key: str) -> Stream:
-        return Stream(code.workspace(STREAM_WORDS, key, integers=True), code.mask(True))
+    def stream(self, code: Function, purpose: Operand = Purpose.SWEEP) -> Stream:
+        words = code.workspace(STREAM_WORDS * len(Purpose), STREAMS, integers=True)
+        return Stream(words + purpose * STREAM_WORDS, code.mask(True))
 
     def shared(self, key: Hashable, emit: Callable[[Function], None]) -> Function:
         """A function that is emitted once, however many updates call it."""

@@ -25,7 +25,9 @@ def compute(frame: Frame, statement: Statement) -> None:
         inner.write(statement.element, inner.real(value))
 
 
-def run_step(frame: Frame, step: Step, wanted: Collection[Statement], action: Action) -> None:
+def run_step(
+    frame: Frame, step: Step, wanted: Collection[Statement], action: Action, backwards: bool = False
+) -> None:
     """From the root, all the rows of those statements of a step that are wanted."""
     expand = frame.state.model.expand
     if step.order is None and (statement := step.statements[0]) in wanted:
@@ -34,7 +36,8 @@ def run_step(frame: Frame, step: Step, wanted: Collection[Statement], action: Ac
         ):
             action(inner, statement)
     elif step.order is not None and any(statement in wanted for statement in step.statements):
-        with frame.code.loop(frame.code.number(len(step.order))) as place:
+        with frame.code.loop(count := frame.code.number(len(step.order))) as done:
+            place = count - 1 - done if backwards else done
             for inner, statement in _interleaved(frame, step, place, wanted):
                 action(inner, statement)
 

@@ -48,7 +48,7 @@ class Elimination:
 
     @property
     def work(self) -> int:
-        return int((np.diff(self.cliques) * (np.diff(self.sources) + 4)).sum())
+        return int((np.diff(self.cliques) * (6 * np.diff(self.sources) + 25)).sum() + 60 * len(self.counts))
 
 
 def eliminate(

@@ -70,6 +70,14 @@ class BoundFactors(Factors):
         ]
         self.reads = functools.cache(self._reads)
 
+    def readers(self, names: Collection[str]) -> list[Stochastic]:
+        """The pieces that mention some arrays, directly or through stored ones."""
+        return [
+            x
+            for _, x in self.pieces
+            if not (x.unknowns | self.behind(x.unknowns)).isdisjoint(names)
+        ]
+
     def is_kept_current(self, statement: Statement) -> bool:
         """Whether it defines stored nodes that the sweep reads."""
         is_stored = isinstance(statement, Deterministic) and statement.name in self.stored

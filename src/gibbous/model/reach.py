@@ -33,6 +33,10 @@ class Runs:
     def __len__(self) -> int:
         return len(self.owners)
 
+    @property
+    def count(self) -> int:
+        return int((self.stops - self.starts).sum())
+
     def image(self, sources: Integers, targets: Integers) -> Runs:
         """The targets of a relation whose sources are in these runs."""
         if not len(self) or not len(sources):

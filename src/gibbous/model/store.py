@@ -109,6 +109,10 @@ class Store:
             self._values[name] = np.full(len(self.values(like)), np.nan)
         return self._values[name]
 
+    def own_array(self, name: str, size: int) -> None:
+        """A vector of the compiler's own, which starts as zeros."""
+        self._shapes[name], self._values[name] = (size,), np.zeros(size)
+
     def with_values(self, values: Mapping[str, NDArray[np.float64]]) -> Store:
         """A copy in which some arrays have other values."""
         other = copy.copy(self)

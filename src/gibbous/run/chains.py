@@ -12,14 +12,9 @@ from numpy.typing import NDArray
 from gibbous.errors import GibbousError
 from gibbous.lanes.program import Executable, Linked, aligned_zeros
 from gibbous.lanes.random import STREAM_WORDS, seed_words
-from gibbous.lower.state import FAILURE, Site, state_key
+from gibbous.lower.state import FAILURE, STREAMS, Purpose, Site, state_key
 from gibbous.model.checks import describe_node
 from gibbous.model.store import Store
-from gibbous.run.kernel import SCAN_STREAM, SWEEP_STREAM
-from gibbous.run.recorder import FORWARD_STREAM
-from gibbous.run.starts import START_STREAM
-
-_STREAMS = (SWEEP_STREAM, START_STREAM, FORWARD_STREAM, SCAN_STREAM)
 
 
 @dataclass(frozen=True)
@@ -36,12 +31,12 @@ class Group:
     def __init__(self, chains: Sequence[int], seed: int, store: Store) -> None:
         self.chains, self._store = chains, store
         self.workspaces: dict[Hashable, NDArray[Any]] = {}
-        for purpose, key in enumerate(_STREAMS):
-            words = self.workspaces[key] = aligned_zeros((STREAM_WORDS, len(chains)), np.uint64)
-            for lane, chain in enumerate([0] * len(chains) if key == SCAN_STREAM else chains):
-                words[:, lane] = seed_words(
-                    np.random.SeedSequence(seed, spawn_key=(chain, purpose))
-                )
+        words = aligned_zeros((len(Purpose), STREAM_WORDS, len(chains)), np.uint64)
+        for purpose in Purpose:
+            for lane, chain in enumerate(chains):
+                key = 0 if purpose is Purpose.SCAN else chain, int(purpose)
+                words[purpose, :, lane] = seed_words(np.random.SeedSequence(seed, spawn_key=key))
+        self.workspaces[STREAMS] = words
 
     def array(self, name: str) -> NDArray[np.float64]:
         """By element and lane. It starts with the data, and NaN for the rest."""

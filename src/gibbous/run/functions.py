@@ -12,9 +12,9 @@ import numpy as np
 from gibbous.errors import GibbousError, did_you_mean
 from gibbous.model.binding import Values
 from gibbous.model.store import Store, describe_shape
-from gibbous.run.driver import Task
+from gibbous.run.driver import Driver, Task
 from gibbous.run.results import Draws
-from gibbous.run.sampler import Sampler
+from gibbous.run.sampler import Sampler, WarmsUp
 from gibbous.updates.scan import RANDOM, Order, arranged
 
 GENERATOR, STATE = "rng", "state"
@@ -142,7 +142,7 @@ class FunctionSampler(Sampler):
         chains: int,
         thin: int,
         seed: int,
-    ) -> tuple[Draws, list[Task], list[Task]]:
+    ) -> tuple[Draws, int, WarmsUp]:
         names = [monitor] if isinstance(monitor, str) else [*dict.fromkeys(monitor or self._names)]
         self._check_names(names, "is monitored")
         started = self._chains(chains, seed, inits)
@@ -161,4 +161,8 @@ class FunctionSampler(Sampler):
                     values = [chain.values[name] for name in names]
                     output.buffer[draw, :, lane] = np.concatenate(values, axis=None)
 
-        return output, [warm], [sample]
+        def warm_up(driver: Driver) -> tuple[list[Task], str]:
+            driver.run([warm], warmup, 1, "warm-up")
+            return [sample], "textbook"
+
+        return output, 1, warm_up

@@ -1,33 +1,48 @@
-"""The compiled sweep, and the loops that repeat it."""
+"""The compiled sweep, and the loop that repeats it."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from gibbous.lanes import random
 from gibbous.lanes.program import Function
 from gibbous.lanes.values import floor
 from gibbous.lower.frame import Frame
-from gibbous.lower.state import State
+from gibbous.lower.state import Purpose, State
 from gibbous.lower.subscripts import check_subscripts
-from gibbous.updates.planner import Plan
+from gibbous.updates.plan import Plan
+from gibbous.updates.tuning import DISTURBED
 from gibbous.updates.update import Sweep, Update
 
-SWEEP_STREAM, SCAN_STREAM = "sweep stream", "scan stream"
+
+class Schedule(NamedTuple):
+    """What `run` is to do: integers, and the handles of linked functions, or 0 for none."""
+
+    sweep: Any
+    swept: Any  # The sweeps of this kind so far.
+    is_warmup: Any = 0
+    # Until this sweep, hyperparameters wait for the unknowns below them to meet the data. They
+    # would otherwise follow the arbitrary starts of those.
+    settling: Any = 0
+    backup: Any = 0  # Another sweep, which goes before one in every `period`.
+    period: Any = 0
+    thin: Any = 1
+    recorder: Any = 0
+    redraws: Any = 0  # Whether the recorder needs what the sweep has summed out.
+    address: Any = 0  # Of the next draw, which is `step` bytes from the one after.
+    step: Any = 0
+    stride: Any = 0
 
 
-def emit_kernel(state: State, plan: Plan) -> None:
-    """Define `warm(sweeps, done, settling)` and `advance(draws, thin, recorder, address, ...)`.
-
-    For the first `settling` sweeps, hyperparameters wait for the unknowns below them to meet the
-    data. Otherwise they would follow the arbitrary starts of those, perhaps into a minor mode.
-    """
-    updates = [_function(state, choice.update) for choice in plan.choices]
-    with state.program.function() as sweep:
+def emit_sweep(state: State, plan: Plan) -> None:
+    """Define `sweep(number, is_settling)`. The number is from 1 in warm-up, and 0 afterwards."""
+    updates = [_function(state, x.update, len(plan.choices) == 1) for x in plan.choices]
+    with state.program.function("sweep") as sweep:
+        number, is_settling = sweep.arguments[:2]
         if plan.is_random_scan:
             _emit_random_scan(state, sweep, updates)
         else:
-            number, is_settling = sweep.arguments[:2]
             for choice, update in zip(plan.choices, updates, strict=True):
                 with sweep.when(is_settling.equals(0) | choice.update.meets_data):
                     sweep.call(update, number)
@@ -35,32 +50,49 @@ def emit_kernel(state: State, plan: Plan) -> None:
         stored = (statement for step in model.stored_steps for statement in step.statements)
         for statement in (*(piece for _, piece in model.pieces), *stored):
             check_subscripts(Frame.root(state, sweep), statement)
-    with state.program.function("warm") as code:
-        sweeps, done, settling = code.arguments[:3]
-        with code.loop(sweeps) as k:
-            code.call(sweep, done + k + 1, (done + k < settling).to_integer())
-    with state.program.function("advance") as code:
-        draws, thin, recorder, address, step, stride = code.arguments
-        with code.loop(draws) as k:
-            with code.loop(thin):
-                code.call(sweep)
-            code.call_linked(recorder, address + k * step, stride)
 
 
-def _function(state: State, update: Update) -> Function:
-    """Its argument counts the sweeps of warm-up from 1, and is 0 afterwards."""
+def emit_loop(state: State, plan: Plan) -> None:
+    """Define `run(count, address of a Schedule)`, and `catch_up(purpose of the stream)`."""
+    with state.program.function("catch_up") as catch_up:
+        for choice in plan.choices:
+            choice.update.catch_up(
+                Frame.root(state, catch_up), state.stream(catch_up, catch_up.arguments[0])
+            )
+    with state.program.function("run") as code:
+        given, disturbed = code.integers_at(code.arguments[1]), code.workspace(1, DISTURBED)
+        own = Schedule(*(given[k] for k in range(len(Schedule._fields))))
+        with code.loop(code.arguments[0]) as k:
+            with code.loop(own.thin) as j:
+                number = own.swept + k * own.thin + j + 1
+                with code.when(own.period > 0), code.when((number % own.period).equals(0)):
+                    code.call(catch_up, Purpose.SWEEP)
+                    code.call_linked(own.backup)
+                    disturbed[0] = 1.0
+                code.call_linked(
+                    own.sweep, number * own.is_warmup, (number <= own.settling).to_integer()
+                )
+                disturbed[0] = 0.0
+            with code.when(own.redraws > 0):
+                code.call(catch_up, Purpose.FORWARD)
+            with code.when(own.recorder > 0):
+                code.call_linked(own.recorder, own.address + k * own.step, own.stride)
+
+
+def _function(state: State, update: Update, is_alone: bool) -> Function:
     with state.program.function() as code:
         # A weight of 4 / (t + 7) forgets the first sweeps quickly, and ends near an average.
         number = code.arguments[0].to_real()
         weight = (number > 0.0).select(4 / (number + 7), 0.0)
-        update.emit(Sweep(Frame.root(state, code), state.stream(code, SWEEP_STREAM), weight))
+        is_stale = (code.workspace(1, DISTURBED).first_lane() > 0.0) | (not is_alone)
+        update.emit(Sweep(Frame.root(state, code), state.stream(code), weight, is_stale, is_alone))
     return code
 
 
 def _emit_random_scan(state: State, sweep: Function, updates: Sequence[Function]) -> None:
     """As many steps as there are updates. All chains take the same ones, to stay in step."""
     with sweep.loop(len(updates)):
-        pick = floor(random.uniform(state.stream(sweep, SCAN_STREAM)) * len(updates))
+        pick = floor(random.uniform(state.stream(sweep, Purpose.SCAN)) * len(updates))
         for k, update in enumerate(updates):
             with sweep.when(pick.equals(k).any()):
                 sweep.call(update, sweep.arguments[0])

@@ -8,16 +8,14 @@ from gibbous.algebra.expressions import ONE, Domain
 from gibbous.errors import GibbousError, did_you_mean
 from gibbous.lanes.values import Variable
 from gibbous.lower.frame import Frame
-from gibbous.lower.state import State
+from gibbous.lower.state import Purpose, State
 from gibbous.lower.steps import compute, run_step
 from gibbous.lower.subscripts import check_subscripts
 from gibbous.model.binding import Role, has_role
 from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Deterministic, Statement, Stochastic
 from gibbous.updates.draws import draw_block, draw_forward, validity
-
-# What is monitored has no effect on the sweep, because forward draws have a stream of their own.
-FORWARD_STREAM = "forward stream"
+from gibbous.updates.update import statistic_key
 
 
 def default_monitor(model: BoundFactors) -> list[str]:
@@ -45,7 +43,7 @@ def checked_monitor(monitor: str | Iterable[str] | None, model: BoundFactors) ->
     return tuple(names)
 
 
-def emit_recorder(state: State, names: Sequence[str]) -> None:
+def emit_recorder(state: State, names: Sequence[str], statistics: Sequence[str]) -> None:
     """Define `record(address, stride)`. Element k goes `k * stride` vectors from there."""
     model = state.model
     wanted = _behind(names, model)
@@ -61,6 +59,8 @@ def emit_recorder(state: State, names: Sequence[str]) -> None:
             with code.loop(code.number(size)) as k:
                 output[(k + code.number(offset)) * stride] = array[k]
             offset += size
+        for k, name in enumerate(statistics):
+            output[code.number(offset + k) * stride] = code.workspace(1, statistic_key(name))[0]
 
 
 def _behind(names: Iterable[str], model: BoundFactors) -> list[Statement]:
@@ -82,7 +82,7 @@ def _fill(frame: Frame, statement: Statement) -> None:
     expanded = model.expand(statement)
     if not isinstance(expanded, Stochastic):
         return compute(frame, expanded)
-    law, stream = expanded.law, frame.state.stream(frame.code, FORWARD_STREAM)
+    law, stream = expanded.law, frame.state.stream(frame.code, Purpose.FORWARD)
     if law.distribution.draw is None:
         cause = f"{statement.name} has an improper prior, and nothing observed depends on it"
         raise GibbousError(cause, statement.span, "Give it a proper prior, or do not monitor it.")

@@ -22,9 +22,17 @@ if TYPE_CHECKING:
 class Draws:
     """One buffer, laid out by draw, element and lane, of which the result's arrays are views."""
 
-    def __init__(self, names: Sequence[str], store: Store, draws: int, lanes: int) -> None:
+    def __init__(
+        self,
+        names: Sequence[str],
+        store: Store,
+        draws: int,
+        lanes: int,
+        statistics: Sequence[str] = (),
+    ) -> None:
         self._shapes = {name: store.shape(name) for name in names}
-        shape = draws, sum(map(math.prod, self._shapes.values())), lanes
+        self._statistics = statistics
+        shape = draws, sum(map(math.prod, self._shapes.values())) + len(statistics), lanes
         needed = 8 * math.prod(shape)
         try:
             if needed > _physical_memory():
@@ -52,8 +60,16 @@ class Draws:
                 ("chain", "draw", *axes),
                 np.moveaxis(own.reshape(draws, *shape, chains), -1, 0),
             )
-        posterior = xr.DataTree(xr.Dataset(variables, coordinates))
-        return xr.DataTree(xr.Dataset(attrs=attributes), {"posterior": posterior})
+        groups = {"posterior": xr.DataTree(xr.Dataset(variables, coordinates))}
+        if self._statistics and attributes["sweep"] != "textbook":
+            columns = self.buffer[:draws, start:, :chains].transpose(1, 2, 0)
+            statistics = {
+                name: (("chain", "draw"), x > 0 if name == "diverging" else x)
+                for name, x in zip(self._statistics, columns, strict=True)
+            }
+            labels = {name: coordinates[name] for name in ("chain", "draw")}
+            groups["sample_stats"] = xr.DataTree(xr.Dataset(statistics, labels))
+        return xr.DataTree(xr.Dataset(attrs=attributes), groups)
 
 
 def _physical_memory() -> float:

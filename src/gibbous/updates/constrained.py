@@ -20,6 +20,7 @@ from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Value, Variable, floor, maximum
 from gibbous.lower import blanket
 from gibbous.lower.frame import Frame
+from gibbous.lower.work import DRAW, SLICE_EVALUATIONS
 from gibbous.updates.slicing import TUNING_SIZE, slice_step
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Sweep, Update
@@ -111,12 +112,22 @@ _CURVES: dict[Space, tuple[str, Callable[[Block, Block, Value, Stream], Curve]]]
 
 
 class ConstrainedSlice(Update):
+    is_sliced = True
+
     def __init__(self, unknown: Unknown) -> None:
         super().__init__(unknown)
         if unknown.subject.space not in _CURVES:
             raise Declined
         what, self._curve = _CURVES[unknown.subject.space]
         self.method, self.reason = f"slice sampling of {what}", "that keeps it in its support"
+
+    def work(self) -> float:
+        unknown = self.unknown
+        elements = len(unknown.positions) / unknown.table.size
+        each = (
+            unknown.general_work(unknown.factors) + (2 * DRAW + 6 * elements) * unknown.table.size
+        )
+        return SLICE_EVALUATIONS * elements * each
 
     def emit(self, sweep: Sweep) -> None:
         unknown, subject = self.unknown, self.unknown.subject

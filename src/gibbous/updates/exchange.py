@@ -15,6 +15,7 @@ from gibbous.lanes import random
 from gibbous.lanes.values import Memory, Value, floor
 from gibbous.lower import blanket
 from gibbous.lower.frame import Frame
+from gibbous.lower.work import DRAW, SLICE_EVALUATIONS
 from gibbous.model.binding import Role
 from gibbous.model.factors import BoundFactors
 from gibbous.model.reach import Reach
@@ -42,6 +43,10 @@ class Exchange(Update):
         super().__init__(*(x for x in unknowns if x.subject.element.name in names))
         self._names, self._positions = names, np.array(pairs).T
         self.reason = f"line {line} fixes their sum"
+
+    def work(self) -> float:
+        each = sum(x.general_work(x.factors) / x.table.size for x in self.unknowns) + DRAW
+        return float(SLICE_EVALUATIONS * each * self._positions.shape[1])
 
     def emit(self, sweep: Sweep) -> None:
         rows = np.arange(self._positions.shape[1])

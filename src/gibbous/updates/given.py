@@ -19,7 +19,8 @@ from gibbous.model.reads import mark_known, occurrences, writes
 from gibbous.model.statements import Stochastic
 from gibbous.model.store import located
 from gibbous.updates.draws import draw_block, draw_forward, validity
-from gibbous.updates.planner import PREFERENCE, Choice, Plan
+from gibbous.updates.plan import Choice, Plan
+from gibbous.updates.planner import PREFERENCE
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Sweep, Update
 

@@ -6,19 +6,21 @@ and along a chain in time it is forward filtering with backward sampling.
 
 from __future__ import annotations
 
+import contextlib
 import math
 import warnings
 from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
-from gibbous.algebra.expressions import Domain, Reduce, Ref
-from gibbous.derive.labels import Labels, Potential, Untabulated, finite_arrays
+from gibbous.algebra.expressions import Domain, Ref
+from gibbous.derive.labels import Labels, Potential, groups_of, tabulated
 from gibbous.errors import GibbousError, GibbousWarning, listing
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Value, Variable
 from gibbous.lower.elimination import Eliminator
 from gibbous.lower.frame import Frame
+from gibbous.lower.work import work
 from gibbous.model.binding import Role
 from gibbous.model.elimination import TooWide
 from gibbous.model.factors import BoundFactors
@@ -27,27 +29,18 @@ from gibbous.model.store import Store
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Sweep, Update
 
-_MOST_EXTRA_WORK = 30  # Times that of one-at-a-time updates, where no zero calls for it.
-
-
-def entries(root: Frame, labels: Labels) -> Iterator[tuple[Frame, Potential, Value]]:
-    """Loop over the rows of all the potentials, with the place of each row's first entry."""
-    for potential, start in zip(labels.potentials, labels.starts, strict=False):
-        place = Variable(root.code.number(start))
-        uses = [Reduce(potential.domain, body) for body in potential.bodies]
-        for row in root.inner().each(
-            potential.factor.domain, uses if potential.domain.loops else potential.bodies
-        ):
-            for frame in row.each(potential.domain, potential.bodies):
-                yield frame, potential, place.value
-                place.add(len(potential.bodies))
+MOST_EXTRA_WORK = 20  # In summing labels out, as a multiple of drawing them one at a time.
 
 
 def sum_out(root: Frame, labels: Labels) -> tuple[Eliminator, Value]:
     eliminator = Eliminator(root.code, labels.elimination, labels)
-    for frame, potential, place in entries(root, labels):
-        for k, value in enumerate(frame.reals(*potential.bodies)):
-            eliminator.tables[place + k] = value
+    for potential, start in zip(labels.potentials, labels.starts, strict=False):
+        place = Variable(root.code.number(start))
+        for row in root.inner().each(potential.factor.domain, potential.uses):
+            for frame in row.each(potential.domain, potential.bodies):
+                for value in frame.reals(*potential.bodies):
+                    eliminator.tables[place.value] = value
+                    place.add(1)
     return eliminator, eliminator.sum_out()
 
 
@@ -63,12 +56,13 @@ def redraw(root: Frame, labels: Labels, eliminator: Eliminator, stream: Stream) 
 class JointDraw(Update):
     method = "joint exact draw"
 
-    def __init__(self, labels: Labels, unknowns: Sequence[Unknown], is_tied: bool) -> None:
-        super().__init__(*unknowns)
-        self.labels = labels
-        self.reason = "they depend on each other, and can be summed out one by one"
-        if is_tied:
-            self.reason = "zeros tie them together, so one at a time they might never move"
+    def __init__(self, names: Collection[str], unknowns: Sequence[Unknown], reason: str) -> None:
+        super().__init__(*(x for x in unknowns if x.name in names))
+        self.labels, self.reason = Labels(self.unknown.model, names), reason
+        self._work = label_work(self.labels)
+
+    def work(self) -> float:
+        return self._work
 
     def emit(self, sweep: Sweep) -> None:
         eliminator, log_sum = sum_out(sweep.root, self.labels)
@@ -79,62 +73,42 @@ class JointDraw(Update):
         redraw(sweep.root, self.labels, eliminator, sweep.stream)
 
 
-def joint_draws(
-    model: BoundFactors, unknowns: Sequence[Unknown], only_tied: bool
-) -> list[JointDraw]:
-    """One for each set of arrays that zeros tie together, or that share a factor."""
-    names = [name for name in finite_arrays(model) if _tabulated(model, [name])]
-    everything = _tabulated(model, names)
-    if everything is None:
-        return []
-    shared = [x for x in everything.potentials if _joins(everything, x).any()]
-    generic = _generic_state(model) if shared else None
-    ties = [x for x in shared if _has_zeros(everything, x, generic)]
-    found: list[JointDraw] = []
-    for group in [*([] if only_tied else _groups(shared)), *_groups(ties)]:
-        if any(group & update.labels.values.keys() for update in found):
-            continue
-        labels, is_tied = Labels(model, group), any(group & other for other in _groups(ties))
+def label_work(labels: Labels) -> float:
+    """Of filling the tables and summing the labels out."""
+    store = labels.model.store
+    tables = sum(work(x.bodies, store.table(x.factor).under(x.domain)) for x in labels.potentials)
+    return tables + labels.starts[-1] + labels.elimination.work
+
+
+def tied_draws(unknowns: Sequence[Unknown]) -> Iterator[JointDraw]:
+    """One for each set of arrays that zeros tie together."""
+    everything = tabulated(unknowns[0].model)
+    shared = [x for x in everything.potentials if everything.joins(x).any()]
+    generic = _generic_state(everything.model) if shared else None
+    for group in groups_of([x for x in shared if _has_zeros(everything, x, generic)]):
         try:
-            work = labels.elimination.work
+            yield JointDraw(
+                group, unknowns, "zeros tie them together, so one at a time they might never move"
+            )
         except TooWide:
-            if group in _groups(ties):
-                cause = (
-                    f"zeros tie {listing(labels.values)} together too widely to draw them jointly"
+            cause = f"zeros tie {listing(sorted(group))} together too widely to draw them jointly"
+            warnings.warn(f"{cause}, so a chain may not reach every state", GibbousWarning, 2)
+
+
+def joint_draws(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> Iterator[Update]:
+    """One for each set of arrays that share factors, where it is not much more work."""
+    everything = tabulated(unknowns[0].model)
+    for group in groups_of([x for x in everything.potentials if everything.joins(x).any()]):
+        own = [update for update in singles if update.name in group]
+        if group <= {x.name for x in unknowns} and (
+            len(own) > 1 or not isinstance(own[0], JointDraw)
+        ):
+            with contextlib.suppress(TooWide):
+                joint = JointDraw(
+                    group, unknowns, "they depend on each other, and can be summed out in turn"
                 )
-                warnings.warn(f"{cause}, so a chain may not reach every state", GibbousWarning, 2)
-            continue
-        alone = sum(
-            5 * len(labels.values[name]) * len(own) for name, own in labels.positions.items()
-        )
-        if group in _groups(ties) or work <= _MOST_EXTRA_WORK * alone:
-            members = [x for x in unknowns if x.subject.element.name in group]
-            found.append(JointDraw(labels, members, is_tied))
-    return found
-
-
-def _tabulated(model: BoundFactors, names: Collection[str]) -> Labels | None:
-    try:
-        return Labels(model, names)
-    except Untabulated:
-        return None
-
-
-def _joins(labels: Labels, potential: Potential) -> np.typing.NDArray[np.bool_]:
-    """The rows that mention two labels or more."""
-    return np.asarray((labels.scopes(potential) >= 0).sum(axis=0) > 1)
-
-
-def _groups(potentials: Sequence[Potential]) -> list[set[str]]:
-    linked: dict[str, set[str]] = {}
-    for potential in potentials:
-        for mention in potential.mentions:
-            linked.setdefault(mention.name, set()).update(x.name for x in potential.mentions)
-    groups: list[set[str]] = []
-    for own in linked.values():
-        touching = [group for group in groups if group & own]
-        groups = [group for group in groups if group not in touching] + [own.union(*touching)]
-    return groups
+                if joint.work() <= MOST_EXTRA_WORK * sum(update.work() for update in own):
+                    yield joint
 
 
 def _generic_state(model: BoundFactors) -> Store | None:
@@ -159,7 +133,7 @@ def _has_zeros(labels: Labels, potential: Potential, state: Store | None) -> boo
     if state is None:
         return True
     table = state.table(potential.factor).under(potential.domain)
-    joins = _joins(labels, potential)
+    joins = labels.joins(potential)
     for body in potential.bodies:
         entries = table.flat(table.evaluate(body)).reshape(len(joins), -1)
         if not (entries[joins] > -math.inf).all():

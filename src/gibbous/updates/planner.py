@@ -1,89 +1,97 @@
-"""Choosing an update for each unknown."""
+"""Choosing the updates of a sweep, by the model's structure and by counted work."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from gibbous.derive.subject import Subject
 from gibbous.distributions.declaration import Space
 from gibbous.errors import GibbousError
 from gibbous.model.binding import Role
 from gibbous.model.factors import BoundFactors
-from gibbous.model.statements import Stochastic
 from gibbous.model.store import located
 from gibbous.updates.constrained import ConstrainedSlice
 from gibbous.updates.enumeration import Enumeration
 from gibbous.updates.exact import ExactDraw
-from gibbous.updates.exchange import exchanges
-from gibbous.updates.joint import joint_draws
+from gibbous.updates.exchange import Exchange, exchanges
+from gibbous.updates.gaussian.block import gaussian_blocks
+from gibbous.updates.gradient.members import marginal_block, unmatched_block
+from gibbous.updates.joint import joint_draws, tied_draws
+from gibbous.updates.plan import Choice, Plan
 from gibbous.updates.scan import RANDOM, Order, arranged
 from gibbous.updates.slice import Slice
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Update
 
-# The first that applies is taken.
+# For one unknown, the first of these that applies is taken.
 PREFERENCE: list[type[Update]] = [ExactDraw, Enumeration, Slice, ConstrainedSlice]
 
-
-@dataclass(frozen=True)
-class Choice:
-    update: Update
-    objections: tuple[str, ...]  # To the updates that would have been preferred.
-
-
-@dataclass(frozen=True)
-class Plan:
-    """The updates of one sweep, in order, and the nodes that are drawn outside it."""
-
-    choices: list[Choice]
-    predicted: list[Stochastic]
-    is_random_scan: bool = False
-
-    def __str__(self) -> str:
-        rows = [
-            (x.update.label, x.update.method, "; ".join(x.objections) or x.update.reason)
-            for x in self.choices
-        ]
-        forward = "drawn forward, if monitored", "nothing observed depends on it"
-        rows += [(Subject.of(statement).label, *forward) for statement in self.predicted]
-        rows = [("unknown", "update", "why"), *rows]
-        first, second = (max(len(row[k]) for row in rows) for k in range(2))
-        return "\n".join(f"{a:<{first}}  {b:<{second}}  {c}" for a, b, c in rows)
-
-    __repr__ = __str__
+# With method="auto", each of these in turn takes what it can of the unknowns that are left. It is
+# also shown the updates that they would have one at a time.
+BLOCKS: list[Callable[[Sequence[Unknown], Sequence[Update]], Iterable[Update]]] = [
+    marginal_block,
+    gaussian_blocks,
+    unmatched_block,
+    joint_draws,
+]
 
 
 def plan(model: BoundFactors, method: str = "auto", order: Order = None) -> Plan:
+    """An order of the user's own is one of single updates, so it implies the textbook's."""
     if method not in ("auto", "textbook"):
         raise GibbousError(f"there is no method {method!r}", cure='Choose "auto" or "textbook".')
-    roles = {
-        Unknown(Subject.of(piece), model): role
-        for role, piece in model.pieces
-        if role is not Role.OBSERVED
-    }
-    blocks = joint_draws(model, list(roles), only_tied=method == "textbook")
-    choices = [Choice(update, ()) for update in (*blocks, *exchanges(model, list(roles)))]
-    for unknown, role in roles.items():
-        if not any(unknown in block.unknowns for block in blocks):
-            with located(unknown.subject.span):
-                choices += _choices(unknown, role)
-    choices.sort(key=lambda choice: choice.update.unknown.subject.span.start)
+    unknowns = [
+        Unknown(Subject.of(x), model) for role, x in model.pieces if role is not Role.OBSERVED
+    ]
     splits = model.binding.pieces.values()
     predicted = [split[Role.PREDICTED] for split in splits if Role.PREDICTED in split]
-    names = arranged([x.subject.element.name for x in roles] + [x.name for x in predicted], order)
-    choices.sort(key=lambda choice: names.index(choice.update.name))
-    return Plan(choices, predicted, order == RANDOM)
+    names = arranged([x.name for x in unknowns] + [x.name for x in predicted], order)
+
+    def in_order(choices: Iterable[Choice]) -> list[Choice]:
+        return sorted(
+            choices, key=lambda x: (names.index(x.update.name), x.update.unknown.subject.span.start)
+        )
+
+    textbook = Plan(in_order(_one_at_a_time(unknowns)), predicted, order == RANDOM)
+    if method == "textbook" or order is not None:
+        return textbook
+    blocks: list[Update] = []
+    singles = textbook.choices
+    for find in BLOCKS:
+        left = [x for x in unknowns if not any(block.covers(x) for block in blocks)]
+        blocks += find(left, [choice.update for choice in singles]) if left else ()
+        singles = [
+            x
+            for x in singles
+            if isinstance(x.update, Exchange)
+            or not any(block.covers(x.update.unknown) for block in blocks)
+        ]
+    if not blocks:
+        return textbook
+    return replace(textbook, choices=in_order([*map(Choice, blocks), *singles]), textbook=textbook)
 
 
-def _choices(whole: Unknown, role: Role) -> Iterator[Choice]:
-    space = whole.subject.space
-    if role is Role.PARTLY_OBSERVED and space is Space.POSITIVE_DEFINITE:
+def _one_at_a_time(unknowns: Sequence[Unknown]) -> Iterator[Choice]:
+    """Except where that could never reach some states."""
+    if not unknowns:
+        return
+    tied = list(tied_draws(unknowns))
+    yield from map(Choice, (*tied, *exchanges(unknowns[0].model, unknowns)))
+    for unknown in unknowns:
+        if not any(update.covers(unknown) for update in tied):
+            with located(unknown.subject.span):
+                yield from _choices(unknown)
+
+
+def _choices(whole: Unknown) -> Iterator[Choice]:
+    is_partial = whole.is_partly_observed
+    if is_partial and whole.subject.space is Space.POSITIVE_DEFINITE:
         cause = f"{whole} is a positive definite matrix of which only a part is observed"
         raise GibbousError(cause, cure="Give all of its elements as data, or none.")
     for unknown in whole.unrolled():
-        kinds = PREFERENCE if role is Role.UNKNOWN else [ConstrainedSlice]
-        choice = _first(unknown, kinds) or _first(unknown.by_element(), PREFERENCE)
+        choice = _first(unknown, [ConstrainedSlice] if is_partial else PREFERENCE)
+        choice = choice or _first(unknown.by_element(), PREFERENCE)
         assert choice
         yield choice
 

@@ -14,7 +14,7 @@ from gibbous.derive.families import DRAWN
 from gibbous.derive.subject import Subject
 from gibbous.derive.tails import POINT, divergence
 from gibbous.errors import GibbousError, Span
-from gibbous.model.batch import Batch, Floats, joint_log_density
+from gibbous.model.batch import Batch, Floats, cost_of, joint_log_density
 from gibbous.model.binding import Role
 from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Stochastic
@@ -24,6 +24,7 @@ from gibbous.updates.unknown import Unknown
 _MOST_POINTS = 4_000
 _MOST_VALUES = 2_000_000  # Points times the size of the model.
 _TAIL_STATES = 12
+_NEIGHBOURS = 3  # Of each variable, that are integrated out in turn.
 _PLAUSIBLE = 50.0  # Tails are tried only at points within this of the best log density.
 
 
@@ -32,7 +33,7 @@ class Probe:
 
     def __init__(self, model: BoundFactors, span: Span) -> None:
         self._model, self._span, store = model, span, model.store
-        size = sum(len(store.values(name)) for name in {*store.definitions, *store.data})
+        size = cost_of(model)
         count = min(max(_MOST_VALUES // size, 2), _MOST_POINTS)
         self._variables = [x for role, x in model.pieces if role is Role.UNKNOWN]
         self._factors = [x for role, x in model.pieces if role is Role.OBSERVED]
@@ -98,8 +99,8 @@ class Probe:
             self._check_tails(unknown, None, states)
         scalars = [x for x in unknowns if not x.subject.element.indices]
         for unknown in scalars:
-            neighbours = unknown.conditional.log_density.unknowns
-            for other in (x for x in scalars if x.subject.element.name in neighbours):
+            read = unknown.conditional.log_density.unknowns
+            for other in [x for x in scalars if x.subject.element.name in read][:_NEIGHBOURS]:
                 self._check_tails(unknown, other, states)
 
     def _check_tails(self, unknown: Unknown, summed: Unknown | None, states: Batch) -> None:

@@ -9,6 +9,7 @@ from gibbous.lanes import random
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Value
 from gibbous.lower.frame import Frame
+from gibbous.lower.work import DRAW, SLICE_EVALUATIONS, work
 from gibbous.updates.scales import FreeScale
 from gibbous.updates.slicing import TUNING_SIZE, slice_step
 from gibbous.updates.unknown import Unknown
@@ -64,12 +65,20 @@ class ScalarSlicer:
 
 class Slice(Update):
     method = "slice sampling"
+    is_sliced = True
 
     def __init__(self, unknown: Unknown) -> None:
         super().__init__(unknown)
         if unknown.subject.space not in (Space.REAL, Space.INTEGER, Space.CATEGORY):
             raise Declined
         self.reason = "it needs only the log conditional"
+
+    def work(self) -> float:
+        unknown, conditional = self.unknown, self.unknown.conditional
+        once = work([conditional.collected_log_density], unknown.table)
+        each = work([conditional.collected_log_density], unknown.table, unknown.subject.name)
+        each += unknown.general_work(conditional.opaque) + 1.5 * DRAW * unknown.table.size
+        return once + SLICE_EVALUATIONS * each
 
     def emit(self, sweep: Sweep) -> None:
         slicer, unknown = ScalarSlicer(self.unknown), self.unknown

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gibbous.algebra.expressions import Counter, Expr, Number, Ref, equal
 from gibbous.algebra.rewrite import refs
@@ -14,6 +15,8 @@ from gibbous.derive.subject import Subject
 from gibbous.lanes.values import Value
 from gibbous.lower import blanket
 from gibbous.lower.frame import Frame
+from gibbous.lower.work import CALL, work
+from gibbous.model.binding import Role
 from gibbous.model.factors import BoundFactors
 from gibbous.model.reach import Reach, Runs
 from gibbous.model.reads import writes
@@ -28,12 +31,24 @@ class Unknown:
     def __init__(self, subject: Subject, model: BoundFactors) -> None:
         self.subject, self.model = subject, model
         self.table = model.store.root.under(subject.domain)
-        name = subject.element.name
+        self.name = name = subject.element.name
         self._feeds = {stored for stored in model.stored if name in model.behind([stored])}
         self.changed = {name, subject.name, *self._feeds}
 
     def __str__(self) -> str:
         return self.subject.label
+
+    @cached_property
+    def positions(self) -> NDArray[np.int64]:
+        """In its array, node by node, without those that are observed."""
+        table = self.table.under(self.subject.axes)
+        found = table.flat(table.positions(self.subject.element)).astype(np.int64)
+        return found[np.isnan(self.model.store.values(self.name)[found])]
+
+    @property
+    def is_partly_observed(self) -> bool:
+        pieces = (piece for role, piece in self.model.pieces if role is Role.PARTLY_OBSERVED)
+        return self.subject.statement in pieces
 
     @cached_property
     def reach(self) -> Reach:
@@ -70,6 +85,20 @@ class Unknown:
         """Of the factors that algebra cannot see into. It leaves the value in the state."""
         self.assign(frame, value)
         return blanket.evaluate(frame.state, frame.row, self.rows_of(self.conditional.opaque))[0]
+
+    def general_work(self, factors: Iterable[Stochastic]) -> float:
+        """Of refreshing what it feeds, and of evaluating some factors, once for each of its rows."""
+        store, total = self.model.store, 0.0
+        for step, rows in self.reach.refreshes if self._feeds else ():
+            each = sum(
+                work(x.inputs, store.table(x)) + store.elements(x).size for x in step.statements
+            )
+            total += each * rows.count / step.starts[-1] + CALL * len(rows)
+        for factor, rows in self.rows_of(factors):
+            table = store.table(factor)
+            each = work([self.model.density(factor)[0]], table) / table.size + 4
+            total += each * rows.count + CALL * len(rows)
+        return total
 
     def is_missing(self) -> Expr:
         """For a vector: the test that an element of it is not observed."""

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Value
 from gibbous.lower.frame import Frame
 from gibbous.model.binding import Role
+from gibbous.updates.tuning import Chains, Tuner
 from gibbous.updates.unknown import Unknown
 
 
@@ -22,6 +24,13 @@ class Sweep:
     root: Frame
     stream: Stream
     adaptation: Value  # The weight of this sweep in whatever is being tuned: 0 after warm-up.
+    is_stale: Value  # Whether anything else may have changed the state since this update last ran.
+    is_alone: bool
+
+
+def statistic_key(name: str) -> Hashable:
+    """Of a workspace that is recorded with each draw, in `sample_stats`."""
+    return "statistic", name
 
 
 class Update:
@@ -29,6 +38,10 @@ class Update:
 
     method: str  # In a statistician's words.
     reason: str
+    is_sliced = False
+    needs_warmup = False  # Whether it cannot run before it is tuned.
+    statistics: tuple[str, ...] = ()
+    summed_out: frozenset[str] = frozenset()  # Arrays that are stale until `catch_up`.
 
     def __init__(self, *unknowns: Unknown) -> None:
         self.unknowns, self.unknown = unknowns, unknowns[0]
@@ -36,7 +49,7 @@ class Update:
     @property
     def name(self) -> str:
         """Of the first array that it updates."""
-        return self.unknown.subject.element.name
+        return self.unknown.name
 
     @property
     def meets_data(self) -> bool:
@@ -48,5 +61,20 @@ class Update:
     def label(self) -> str:
         return ", ".join(dict.fromkeys(map(str, self.unknowns)))
 
+    def covers(self, unknown: Unknown) -> bool:
+        """Whether it moves nodes of the same statement."""
+        return any(x.subject.statement is unknown.subject.statement for x in self.unknowns)
+
     def emit(self, sweep: Sweep) -> None:
         raise NotImplementedError
+
+    def catch_up(self, root: Frame, stream: Stream) -> None:
+        """Emit code that redraws what the update has summed out."""
+
+    def work(self) -> float:
+        """In one sweep of one chain, in multiply-adds."""
+        raise NotImplementedError
+
+    def tuner(self, chains: Chains) -> Tuner:
+        while True:
+            yield self.work()

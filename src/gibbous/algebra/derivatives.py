@@ -1,0 +1,78 @@
+"""The partial derivatives of one function call. The chain rule is left to `gibbous.lower.tape`.
+
+A Hamiltonian move is exact under any gradient that is a function of the state, so a rare function
+may use a difference, and the digamma function a short series: only the step size could suffer.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from gibbous.algebra.expressions import (
+    ONE,
+    ZERO,
+    Call,
+    Expr,
+    Like,
+    call,
+    exp,
+    expression,
+    ifelse,
+    log,
+)
+from gibbous.algebra.functions import TESTS
+
+_STEP = 1e-5
+
+
+def _digamma(x: Expr) -> Expr:
+    """Within 1e-5."""
+    y = x + 2.5
+    steps = (3 * x**2 + 6 * x + 2) / (x * (x + 1) * (x + 2))
+    return log(y) + y**-2 / 24 - 7 / 960 * y**-4 - steps
+
+
+def _log_bell(x: Expr) -> Expr:
+    return -(x**2) / 2 - math.log(2 * math.pi) / 2
+
+
+# Each takes the call itself and its arguments.
+_RULES: dict[str, Callable[..., tuple[Like, ...]]] = {
+    "pow": lambda y, a, b: (b * a ** (b - 1), ifelse(a > 0, y * log(a), 0)),
+    "min": lambda y, a, b: (a <= b, b < a),
+    "max": lambda y, a, b: (a >= b, b > a),
+    "ifelse": lambda y, test, yes, no: (0, ifelse(test, 1, 0), ifelse(test, 0, 1)),
+    "abs": lambda y, x: (ifelse(x < 0, -1, 1),),
+    "floor": lambda y, x: (0,),
+    "exp": lambda y, x: (y,),
+    "expm1": lambda y, x: (y + 1,),
+    "log": lambda y, x: (1 / x,),
+    "log1p": lambda y, x: (1 / (1 + x),),
+    "softplus": lambda y, x: (call("ilogit", x),),
+    "ilogit": lambda y, x: (y * (1 - y),),
+    "lgamma": lambda y, x: (_digamma(x),),
+    "phi": lambda y, x: (exp(_log_bell(x)),),
+    "log_phi": lambda y, x: (exp(_log_bell(x) - y),),
+    "probit": lambda y, p: (exp(-_log_bell(y)),),
+    "sin": lambda y, x: (call("cos", x),),
+    "cos": lambda y, x: (-call("sin", x),),
+}
+
+
+def partial(x: Call, k: int) -> Expr:
+    """With respect to argument k."""
+    others = x.arguments[:k] + x.arguments[k + 1 :]
+    if x.function in TESTS:
+        return ZERO
+    if x.function == "add":
+        return ONE
+    if x.function == "multiply":  # Brackets stay, since what is in them may be known already.
+        return Call("multiply", others) if len(others) > 1 else others[0]
+    if x.function in _RULES:
+        return expression(_RULES[x.function](x, *x.arguments)[k])
+    step = _STEP * (call("abs", x.arguments[k]) + _STEP)
+    above, below = (
+        call(x.function, *others[:k], x.arguments[k] + h, *others[k:]) for h in (step, -step)
+    )
+    return (above - below) / (2 * step)

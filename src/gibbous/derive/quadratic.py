@@ -1,0 +1,140 @@
+"""A log density as a sum of products of two linear forms in some arrays, if it is one.
+
+Those arrays are then jointly normal given the rest. Each coefficient is kept as a part that the
+data settle times a *weight* with other unknowns in it, so that sums over data can be done once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from gibbous.algebra.expressions import (
+    INFINITY,
+    ONE,
+    Call,
+    Counter,
+    Domain,
+    Expr,
+    Number,
+    Reduce,
+    Ref,
+    all_of,
+    call,
+    ifelse,
+    multiply,
+    operands,
+)
+from gibbous.algebra.rewrite import renamed
+from gibbous.algebra.sums import spread
+from gibbous.model.factors import Factors
+from gibbous.model.statements import Stochastic
+from gibbous.model.tables import masks
+
+
+class NotQuadratic(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Part:
+    """The sum of `fixed * weight`, times what a subclass adds, over some nested domains."""
+
+    domains: tuple[Domain, ...] = ()
+    fixed: Expr = ONE
+    weight: Expr = ONE
+
+
+@dataclass(frozen=True)
+class Piece(Part):
+    member: Ref | None = None
+
+
+@dataclass(frozen=True)
+class Product(Part):
+    left: tuple[Piece, ...] = (Piece(),)
+    right: tuple[Piece, ...] = (Piece(),)
+
+
+P = TypeVar("P", bound=Part)
+
+
+def products(factor: Stochastic, members: Collection[str], model: Factors) -> list[Product]:
+    log_density, conditions = model.density(factor)
+    hidden = model.behind(factor.unknowns).union(*(x.unknowns for x in conditions))
+    if not hidden.isdisjoint(members):
+        raise NotQuadratic
+    whole = spread(log_density) + ifelse(all_of(conditions), 0, -INFINITY)
+    found = _Expander(members).quadratic(whole, factor.domain.counters)
+    return [replace(x, domains=(factor.domain, *x.domains)) for x in found]
+
+
+def _scaled(parts: list[P], factor: Expr) -> list[P]:
+    factors = operands("multiply", factor)
+    fixed, weight = (
+        multiply(*(x for x in factors if bool(x.unknowns) == k)) for k in (False, True)
+    )
+    return [replace(x, fixed=fixed * x.fixed, weight=weight * x.weight) for x in parts]
+
+
+def _only_if(parts: list[P], test: Expr) -> list[P]:
+    if test.unknowns:
+        return [replace(x, weight=ifelse(test, x.weight, 0)) for x in parts]
+    return [replace(x, domains=(Domain((), (test,)), *x.domains)) for x in parts]
+
+
+class _Expander:
+    def __init__(self, members: Collection[str]) -> None:
+        self._members = members
+
+    def _has_members(self, x: Expr) -> bool:
+        return not x.unknowns.isdisjoint(self._members)
+
+    def quadratic(self, x: Expr, taken: frozenset[Counter]) -> list[Product]:
+        if not x.unknowns:
+            return []
+        own = [y for y in operands("multiply", x) if self._has_members(y)]
+        match own:
+            case [Call("pow", (base, Number(2.0)))]:
+                sides = [tuple(self._linear(base, taken))] * 2
+            case [_, _]:
+                sides = [tuple(self._linear(y, taken)) for y in own]
+            case [] | [Ref()]:
+                return [Product(left=tuple(self._linear(x, taken)))]
+            case _:
+                return self._distributed(x, taken, self.quadratic)
+        rest = multiply(*(y for y in operands("multiply", x) if y not in own))
+        return _scaled([Product(left=sides[0], right=sides[1])], rest)
+
+    def _linear(self, x: Expr, taken: frozenset[Counter]) -> list[Piece]:
+        if not self._has_members(x):
+            terms = operands("add", x) if x.unknowns else (x,)
+            return [piece for term in terms for piece in _scaled([Piece()], term)]
+        if isinstance(x, Ref) and not any(index.unknowns for index in x.indices):
+            return [Piece(member=x)]
+        return self._distributed(x, taken, self._linear)
+
+    def _distributed(
+        self,
+        x: Expr,
+        taken: frozenset[Counter],
+        expand: Callable[[Expr, frozenset[Counter]], list[P]],
+    ) -> list[P]:
+        match x:
+            case Call("add", terms):
+                return [part for term in terms for part in expand(term, taken)]
+            case Call("multiply", factors) if sum(map(self._has_members, factors)) == 1:
+                (own,) = filter(self._has_members, factors)
+                return _scaled(expand(own, taken), multiply(*(y for y in factors if y is not own)))
+            case Call("ifelse", (test, yes, no)) if not self._has_members(test):
+                sides = ((yes, test), (no, call("not", test)))
+                return [part for y, holds in sides for part in _only_if(expand(y, taken), holds)]
+            case Reduce(_, _, "add"):
+                inner = renamed(x, taken)
+                parts = expand(
+                    ifelse(all_of(masks(inner.domain)), inner.body, 0),
+                    taken | inner.domain.counters,
+                )
+                return [replace(part, domains=(inner.domain, *part.domains)) for part in parts]
+        raise NotQuadratic

@@ -1,0 +1,176 @@
+"""Gradients in reverse mode, emitted beside the code of the values.
+
+The *adjoint* of an expression is the derivative of the whole with respect to it. A tape passes
+adjoints from larger expressions to their parts, until they reach arrays and are added up in memory.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator
+
+from gibbous.algebra.derivatives import partial
+from gibbous.algebra.expressions import (
+    ONE,
+    ZERO,
+    Array,
+    Call,
+    Domain,
+    Expr,
+    Reduce,
+    Ref,
+    all_of,
+    call,
+)
+from gibbous.distributions.declaration import Block
+from gibbous.lanes import linalg
+from gibbous.lanes.values import Memory, Value, Variable
+from gibbous.lower.frame import Frame, is_block, is_branch
+from gibbous.lower.motion import movable_parts
+from gibbous.model.tables import masks
+
+
+def adjoint_key(name: str) -> tuple[str, str]:
+    return "adjoint", name
+
+
+def adjoints(frame: Frame, name: str) -> Memory:
+    return frame.code.workspace(len(frame.state.model.store.values(name)), adjoint_key(name))
+
+
+class Tape:
+    """For one frame. `push` some adjoints, and then `flush`.
+
+    What a loop does not change has its adjoint summed in a *sink*, and is passed on once, after it.
+    """
+
+    def __init__(
+        self,
+        frame: Frame,
+        active: Collection[str],
+        sinks: dict[Expr, Variable] | None = None,
+        blocks: dict[Expr, Block] | None = None,
+    ) -> None:
+        self.frame, self._active = frame, active
+        self._sinks, self._outer_blocks = sinks or {}, blocks or {}
+        self._waiting: dict[Expr, Value | Block] = {}
+
+    def is_active(self, x: Expr) -> bool:
+        return not x.unknowns.isdisjoint(self._active)
+
+    def push(self, x: Expr, adjoint: Value) -> None:
+        if self.is_active(x):
+            earlier = self._waiting.get(x)
+            self._waiting[x] = earlier + adjoint if isinstance(earlier, Value) else adjoint
+
+    def flush(self) -> None:
+        while self._waiting:
+            x = max(self._waiting, key=lambda x: x.size)
+            adjoint = self._waiting.pop(x)
+            if isinstance(adjoint, Block):
+                self._through_block(x, adjoint)
+            elif x in self._sinks:
+                self._sinks[x].add(adjoint)
+            else:
+                self._through(self.frame.regrouped.get(x, x), adjoint)
+
+    def each(self, domain: Domain, uses: Iterable[Expr]) -> Iterator[Tape]:
+        """Loop over a domain, with a tape for the body, which is flushed at its end."""
+        uses, sinks = list(uses), {}
+        for x in uses:
+            for part in movable_parts(x, lambda _: True, self.frame.regrouped, domain.counters):
+                if is_block(part) and self.is_active(part):
+                    self._block_of(part)
+                elif self.is_active(part) and domain.loops and part not in sinks:
+                    sinks[part] = Variable(self.frame.code.real(0))
+        blocks = self._outer_blocks | {
+            x: y for x, y in self._waiting.items() if isinstance(y, Block)
+        }
+        blocks = {x: block for x, block in blocks.items() if not x.counters & domain.counters}
+        for frame in self.frame.each(domain, uses):
+            yield (
+                inner := Tape(frame, self._active, sinks if domain.loops else self._sinks, blocks)
+            )
+            inner.flush()
+        for part, sink in sinks.items():
+            self.push(part, sink.value)
+
+    def _through(self, x: Expr, adjoint: Value) -> None:
+        frame = self.frame
+        match x:
+            case Ref(name):
+                if name in self._active:
+                    adjoints(frame, name)[frame.place(x)] += adjoint
+            case Reduce(domain, body, function) if function != "and":
+                whole = None if function == "add" else frame.real(x)
+                for tape in self.each(domain, [body]):
+                    share = (
+                        adjoint
+                        if whole is None
+                        else _share(function, adjoint, whole, tape.frame.real(body))
+                    )
+                    tape.push(body, tape.frame.test(all_of(masks(domain))).select(share, 0.0))
+            case Call("ifelse", (test, yes, no)) if is_branch(x):
+                for condition, value in ((test, yes), (call("not", test), no)):
+                    for tape in (
+                        self.each(Domain((), (condition,)), ()) if self.is_active(value) else ()
+                    ):
+                        tape.push(value, adjoint)
+            case Call("logdet", (Array() as array,)):
+                (inverse,) = frame.values(Call("inverse", (array,)))
+                for tape, position in self._entries(array):
+                    tape.push(array.body, adjoint * inverse.memory[position])
+            case Call(function, (Array() as array, *indices)):
+                block = self._block_of(Call(function, (array,)))
+                block.memory[frame.place_in(block, indices)] += adjoint
+            case Call(_, arguments):
+                for k, argument in enumerate(arguments):
+                    if self.is_active(argument) and (slope := partial(x, k)) != ZERO:
+                        self.push(argument, self._times(adjoint, slope))
+
+    def _times(self, adjoint: Value, slope: Expr) -> Value:
+        if slope == ONE:
+            return adjoint
+        product = adjoint * self.frame.real(slope)
+        return (
+            adjoint.equals(0.0).select(0.0, product)
+            if self.frame.may_be_infinite(slope)
+            else product
+        )
+
+    def _entries(self, array: Array) -> Iterator[tuple[Tape, Value]]:
+        position = Variable(self.frame.code.integer(0))
+        for tape in self.each(array.domain, [array.body]):
+            yield tape, position.value
+            position.add(1)
+
+    def _block_of(self, whole: Expr) -> Block:
+        """For the adjoints of the elements of a function of an array."""
+        found = self._outer_blocks.get(whole) or self._waiting.get(whole)
+        if isinstance(found, Block):
+            return found
+        (value,), code = self.frame.values(whole), self.frame.code
+        block = self._waiting[whole] = value.blank()
+        with code.loop(code.number(block.capacity)) as k:
+            block.memory[k] = 0.0
+        return block  # type: ignore[no-any-return]
+
+    def _through_block(self, whole: Expr, adjoint: Block) -> None:
+        """Of the other functions, order and rank are steps, and mexp is given no gradient."""
+        match whole:
+            case Call("inverse", (Array() as array,)):
+                (inverse,), half = self.frame.values(whole), adjoint.blank()
+                linalg.multiply(inverse.memory, adjoint.memory, half.memory, adjoint.length)
+                linalg.multiply(half.memory, inverse.memory, adjoint.memory, adjoint.length)
+                for tape, position in self._entries(array):
+                    tape.push(array.body, -adjoint.memory[position])
+            case Call("sort", (Array() as array,)):
+                (ranks,) = self.frame.values(Call("rank", (array,)))
+                for tape, position in self._entries(array):
+                    tape.push(array.body, adjoint.memory[(ranks.memory[position] - 1).to_integer()])
+
+
+def _share(function: str, adjoint: Value, whole: Value, term: Value) -> Value:
+    """Of a product, a minimum or a maximum: the adjoint of one term."""
+    if function == "multiply":
+        return term.equals(0.0).select(0.0, adjoint * whole / term)
+    return term.equals(whole).select(adjoint, 0.0)

@@ -1,0 +1,95 @@
+"""The pattern of a sparse Cholesky factor, worked out once as tables for generated code."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gibbous.model.elimination import Integers, TooWide
+from gibbous.model.tables import runs
+
+_MOST_PRODUCTS = 6_000_000  # In one factorisation.
+_MOST_HUBS = 150
+
+
+@dataclass(frozen=True)
+class Sparsity:
+    """The lower triangle by columns, each starting with its diagonal, after reordering."""
+
+    place: Integers  # Of each original row and column.
+    starts: Integers
+    rows: Integers
+
+    @property
+    def size(self) -> int:
+        return len(self.place)
+
+    @cached_property
+    def columns(self) -> Integers:
+        return np.repeat(np.arange(self.size), np.diff(self.starts))
+
+    def slots(self, first: Integers, second: Integers) -> Integers:
+        """Where entries are, given their reordered rows and columns either way round."""
+        keys = np.minimum(first, second) * self.size + np.maximum(first, second)
+        return np.asarray((self.columns * self.size + self.rows).searchsorted(keys))
+
+    @cached_property
+    def products(self) -> tuple[Integers, Integers, Integers, Integers]:
+        """Column j takes the product of two of its slots from a third, `ends[j]:ends[j + 1]` times.
+
+        Returns `ends`, and then those three slots.
+        """
+        below = np.flatnonzero(self.rows != self.columns)
+        counts = self.starts[self.columns[below] + 1] - below
+        left, right = np.repeat(below, counts), runs(below, counts)
+        ends = self.columns[left].searchsorted(np.arange(self.size + 1))
+        return ends, left, right, self.slots(self.rows[left], self.rows[right])
+
+    @property
+    def work(self) -> int:
+        lengths = np.diff(self.starts)
+        return int((lengths * (lengths - 1)).sum() + 30 * self.size)
+
+
+def hubs_of(degrees: Integers) -> Integers:
+    """The rows with far more entries than most, such as an intercept's."""
+    hubs = np.flatnonzero(degrees > max(16, 2 * np.median(degrees)))
+    return hubs if len(hubs) <= _MOST_HUBS else np.flatnonzero(degrees > 10 * len(degrees) ** 0.5)
+
+
+def sparsity(size: int, first: Integers, second: Integers, border: int = 0) -> Sparsity:
+    """For a symmetric matrix with some entries, by minimum degree. Its last `border` rows stay."""
+    keys = np.unique(np.concatenate([first * size + second, second * size + first]))
+    rows, columns = np.divmod(keys[keys // size != keys % size], size)
+    bounds = rows.searchsorted(np.arange(size + 1))
+    last = sorted({*hubs_of(np.diff(bounds)).tolist(), *range(size - border, size)})
+    held, listed = set(last), columns.tolist()
+    adjacent = [set(listed[a:b]) for a, b in itertools.pairwise(bounds.tolist())]
+    # Ties go to the longest waiting, so a chain is worked from both ends at once.
+    turns = itertools.count(size)
+    waiting = sorted((len(adjacent[v]), v, v) for v in range(size) if v not in held)
+    order, products = [], len(last) ** 3 // 6
+    while waiting:
+        degree, _, v = heapq.heappop(waiting)
+        if v in held or degree != len(adjacent[v]):
+            continue
+        if (products := products + degree**2 // 2) > _MOST_PRODUCTS:
+            raise TooWide
+        order.append(v)
+        held.add(v)
+        for other in adjacent[v] - held:
+            adjacent[other] |= adjacent[v]
+            adjacent[other] -= {other, v}
+            heapq.heappush(waiting, (len(adjacent[other]), next(turns), other))
+    if products > _MOST_PRODUCTS:
+        raise TooWide
+    place = np.argsort(order + last)
+    below = [[v, *adjacent[v]] for v in order] + [last[k:] for k in range(len(last))]
+    lengths = np.array([len(column) for column in below])
+    entries = place[np.fromiter(itertools.chain.from_iterable(below), np.int64)]
+    keys = np.sort(np.repeat(np.arange(size), lengths) * size + entries)
+    return Sparsity(place, np.append(0, np.cumsum(lengths)), keys % size)

@@ -1,0 +1,99 @@
+"""Warm-up: burn in, tune the blocks window by window, and try them against the textbook sweep.
+
+Structure alone cannot tell whether a block will pay, so the two sweeps are compared by how far they
+move the slowest unknown for the work that they are counted to take. No clock is read.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.lower.state import state_key
+from gibbous.run.driver import Driver
+from gibbous.run.ensemble import Ensemble
+from gibbous.updates.plan import Plan
+from gibbous.updates.tuning import Window
+
+_MOST_SETTLING, _MOST_BURN_IN, _LONGEST_TRIAL = 25, 50, 40  # Sweeps.
+_SHORTEST_TUNING, _SHORTEST_TRIAL = 40, 8
+_WATCHED = 40  # Elements of each array, in a trial.
+_BACKUP_SHARE = 0.03  # Of the work.
+_HANDICAP = 1.2  # A trial is too short to see slow drifts, which single updates suffer more from.
+
+
+class WarmUp:
+    def __init__(self, ensemble: Ensemble, plan: Plan, driver: Driver) -> None:
+        self._ensemble, self._plan, self._driver = ensemble, plan, driver
+
+    def _sweep(self, count: int, settling: int = 0) -> None:
+        self._driver.run(self._ensemble.warming(count, settling), count, 1, "warm-up")
+
+    def run(self, sweeps: int) -> None:
+        ensemble, plan = self._ensemble, self._plan
+        settling = min(sweeps // 10, _MOST_SETTLING)
+        needs_warmup = any(update.needs_warmup for update in plan.updates)
+        ensemble.use(needs_warmup)
+        if plan.textbook is None or sweeps < _SHORTEST_TUNING:
+            return self._sweep(sweeps, settling)
+        burn_in, trial = min(sweeps // 5, _MOST_BURN_IN), min(sweeps // 12, _LONGEST_TRIAL)
+        self._sweep(burn_in, settling)
+        tuners = [update.tuner(ensemble) for update in plan.updates]
+        work = sum(map(next, tuners))
+        lengths = _windows(sweeps - burn_in - 2 * trial)
+        for number, length in enumerate([0, *lengths]):
+            self._sweep(length)
+            work = sum(tuner.send(Window(number, len(lengths) - number)) for tuner in tuners)
+            ensemble.use(is_textbook=False)
+        textbook_work = sum(update.work() for update in plan.textbook.updates)
+        if needs_warmup:  # Single updates free a chain from a corner where the block's step fails.
+            ensemble.backup_period = math.ceil(textbook_work / work / _BACKUP_SHARE) + 1
+        self._compare(trial, work / textbook_work / _HANDICAP)
+
+    def _compare(self, sweeps: int, relative_work: float) -> None:
+        """Leave the ensemble with the better sweep."""
+        watched = self._watched()
+        if sweeps < _SHORTEST_TRIAL or not watched:
+            return self._sweep(2 * sweeps)
+        blocks = self._trial(sweeps, watched)
+        if _efficiencies(blocks)[0] > relative_work:  # Not even independent draws would beat it.
+            return self._sweep(sweeps)
+        self._ensemble.use(is_textbook=True)
+        with_blocks, without = _efficiencies(blocks, self._trial(sweeps, watched))
+        self._ensemble.use(is_textbook=bool(without * relative_work > with_blocks))
+
+    def _watched(self) -> list[tuple[str, NDArray[np.int64]]]:
+        unknowns = (x for update in self._plan.updates for x in update.unknowns)
+        own = {x.name: x.positions for x in unknowns if not x.subject.space.is_discrete}
+        return [(name, x[:: -(-len(x) // _WATCHED)]) for name, x in own.items() if len(x)]
+
+    def _trial(
+        self, sweeps: int, watched: list[tuple[str, NDArray[np.int64]]]
+    ) -> NDArray[np.float64]:
+        """Values by element, chain and sweep."""
+        seen = []
+        for _ in range(sweeps):
+            self._sweep(1)
+            seen.append(np.vstack([self._ensemble.read(state_key(x), own) for x, own in watched]))
+        return np.stack(seen, axis=-1)
+
+
+def _windows(sweeps: int) -> list[int]:
+    """Lengths that double at first. In the last one, only step sizes change."""
+    count = min(max(int(math.log2(sweeps / 4)), 3), 8)
+    shares = np.minimum(2.0 ** np.arange(count), 2.0 ** (count - 3))
+    return np.diff(np.round(sweeps * np.cumsum([0, *shares]) / shares.sum())).astype(int).tolist()  # type: ignore[no-any-return]
+
+
+def _efficiencies(*trials: NDArray[np.float64]) -> list[float]:
+    """Effective draws in each sweep, for the slowest element, from the jumps in its ranks."""
+    joined = np.concatenate(trials, axis=-1)
+    if not len(joined := joined[np.ptp(joined, axis=(1, 2)) > 0]):
+        return [0.0] * len(trials)
+    ranks = joined.reshape(len(joined), -1).argsort(kind="stable").argsort().reshape(joined.shape)
+    spread = ranks.var(axis=(1, 2))
+    jumps = [(np.diff(x) ** 2).mean(axis=(1, 2)) for x in np.split(ranks, len(trials), axis=-1)]
+    moved = [float((x / (2 * spread)).min(initial=1)) for x in jumps]
+    return [x / (2 - x) for x in moved]

@@ -1,0 +1,1 @@
+"""Unknowns that are jointly normal given the rest, drawn together."""

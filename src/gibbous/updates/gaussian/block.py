@@ -1,0 +1,187 @@
+"""An exact draw of all the unknowns that are jointly normal, by one sparse Cholesky factor.
+
+The same factor integrates them out, so their variances move on the marginal density, and the funnel
+between a variance and its effects is gone: Knorr-Held and Rue, "On block updating in Markov random
+field models for disease mapping" (2002).
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from gibbous.algebra.intervals import Interval
+from gibbous.derive.quadratic import NotQuadratic, products
+from gibbous.distributions.declaration import Space
+from gibbous.errors import listing
+from gibbous.lanes import random
+from gibbous.lanes.program import Function
+from gibbous.lanes.values import Value
+from gibbous.lower.frame import Frame
+from gibbous.lower.sparse import SparseMatrix
+from gibbous.lower.state import State
+from gibbous.lower.work import DRAW, work
+from gibbous.model.binding import Role
+from gibbous.model.elimination import TooWide
+from gibbous.model.factors import BoundFactors
+from gibbous.updates.gaussian.form import Form
+from gibbous.updates.gaussian.hyperparameters import Hyperparameters
+from gibbous.updates.tuning import Chains, Tuner
+from gibbous.updates.unknown import Unknown
+from gibbous.updates.update import Sweep, Update
+
+_MOST_MEMBERS, _MOST_HYPERPARAMETERS = 200_000, 8
+_LARGEST_SQUARE = 1e13  # Past this, rounding would move the log density by a thousandth.
+
+
+class GaussianBlock(Update):
+    def __init__(self, members: Sequence[Unknown], candidates: Sequence[Unknown]) -> None:
+        """Of the `candidates`, a few that its factors mention move with it integrated out."""
+        model, names = members[0].model, {x.name for x in members}
+        factors = model.readers(names)
+        positions = {name: _positions(members, name) for name in sorted(names)}
+        self._form = Form(
+            [y for x in factors for y in products(x, names, model)], positions, model.store
+        )
+        read = set().union(*(x.unknowns for x, _ in self._form.sources))
+        self._inputs = read | model.behind(read)
+        hypers = [x for x in candidates if x.name in self._inputs and x.subject.space is Space.REAL]
+        hypers.sort(key=lambda x: x.table.size)
+        hypers = hypers[
+            : int((np.cumsum([x.table.size for x in hypers]) <= _MOST_HYPERPARAMETERS).sum())
+        ]
+        super().__init__(*members, *hypers)
+        others = [piece for _, piece in model.pieces if piece not in factors]
+        self._hypers = Hyperparameters(hypers, others) if hypers else None
+        self.method = "Gaussian block"
+        self.reason = f"{listing(sorted(names))} {'are jointly' if names - {self.name} else 'is'} normal given the rest"
+        if hypers:
+            self.reason += (
+                f"; {listing(dict.fromkeys(x.name for x in hypers))} move with that integrated out"
+            )
+
+    def work(self, evaluations: float = 1) -> float:
+        form = self._form
+        weights = sum(work([x], table) for x, table in form.sources) + 3 * len(form.triples)
+        each = (
+            weights + 3 * len(form.slots) + len(form.pattern.rows) + 1.5 * form.pattern.work + 200
+        )
+        return evaluations * each + DRAW * form.count + 2 * len(form.pattern.rows)
+
+    def tuner(self, chains: Chains) -> Tuner:
+        evaluations = 1.0
+        while True:
+            window = yield self.work(evaluations)
+            if self._hypers:
+                evaluations = self._hypers.tune(chains, window)
+
+    def _matrix(self, code: Function) -> SparseMatrix:
+        return SparseMatrix(code, self._form.pattern, self._form.count, self)
+
+    def _emit_marginal(self, state: State, code: Function) -> None:
+        """Fill and factorise the matrix, and leave the log of the integral over the members."""
+        form, root, matrix = self._form, Frame.root(state, code), self._matrix(code)
+        weights, first = code.workspace(form.weight_count + len(form.triples)), 1
+        weights[0] = 1.0
+        for x, table in form.sources:
+            own = weights + code.number(first)
+            for frame in root.between(table, code.integer(0), code.number(table.size), [x], ()):
+                own[frame.row.number] = frame.real(x)
+            first += table.size
+        with code.loop(code.number(len(form.triples))) as k:
+            a, b, c = (weights[code.table(column)[k]] for column in form.triples.T)
+            (weights + code.number(first))[k] = a * b * c
+        with code.loop(code.number(len(form.pattern.rows))) as k:
+            matrix.entries[k] = 0.0
+        with code.loop(code.number(len(form.slots))) as k:
+            term = code.table(form.values)[k] * weights[code.table(form.weights)[k]]
+            matrix.entries[code.table(form.slots)[k]] += term
+        corner = matrix.entries + code.number(len(form.pattern.rows) - 1)
+        is_precise = abs(corner[0]) < _LARGEST_SQUARE
+        log_determinant = matrix.factorise()
+        code.workspace(1, self)[0] = is_precise.select(
+            -0.5 * (log_determinant + corner[0]), math.nan
+        )
+
+    def _emit_draw(self, sweep: Sweep, lanes: Value) -> None:
+        form, root, code = self._form, sweep.root, sweep.root.code
+        lanes &= code.workspace(1, self)[0].is_finite()
+        drawn, stream = code.workspace(form.count + 1), sweep.stream.only(lanes)
+        code.is_hot = form.count > 30
+        with code.loop(code.number(form.count)) as k:
+            drawn[k] = random.normal(stream)
+        code.is_hot = False
+        drawn[code.number(form.count)] = 1.0
+        self._matrix(code).solve_upper(drawn, drawn)
+        first = 0
+        for name, positions in form.positions.items():
+            own = slice(first, first := first + len(positions))
+            array, places = root.state.array(code, name), code.table(form.pattern.place[own])
+            with code.loop(code.number(len(positions))) as k:
+                cell = array + code.table(positions)[k]
+                cell[0] = lanes.select(drawn[places[k]] + code.table(form.centre[own])[k], cell[0])
+
+    def emit(self, sweep: Sweep) -> None:
+        state, code = sweep.root.state, sweep.root.code
+        marginal = state.shared(self, lambda inner: self._emit_marginal(state, inner))
+
+        def costly() -> Value:
+            code.call(marginal)
+            return code.workspace(1, self)[0]
+
+        if self._hypers:
+            self._hypers.emit(
+                sweep, costly, lambda lanes: self._emit_draw(sweep, lanes), sweep.is_stale
+            )
+        else:
+            costly()
+            self._emit_draw(sweep, code.mask(True))
+
+
+def _positions(members: Sequence[Unknown], name: str) -> np.typing.NDArray[np.int64]:
+    return np.concatenate([x.positions for x in members if x.name == name])
+
+
+def _is_quadratic(model: BoundFactors, names: set[str]) -> bool:
+    try:
+        for factor in model.readers(names):
+            products(factor, names, model)
+    except NotQuadratic:
+        return False
+    return True
+
+
+def gaussian_blocks(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> Iterator[Update]:
+    """Each is grown from the largest arrays down, for as long as its log density stays quadratic."""
+    model, sizes = unknowns[0].model, dict[str, int]()
+    observed = [piece for role, piece in model.pieces if role is not Role.UNKNOWN]
+    sliced = [x.unknown for x in singles if x.is_sliced and not x.unknown.subject.space.is_discrete]
+    for x in unknowns:
+        sizes[x.name] = sizes.get(x.name, 0) + len(x.positions)
+    unfit = {x.name for x in unknowns if x.subject.space not in (Space.REAL, Space.VECTOR)}
+    unfit |= {x.name for x in unknowns if model.facts.support(x.subject.law) != Interval()}
+    waiting = [
+        name
+        for name in sorted(sizes, key=sizes.__getitem__, reverse=True)
+        if name not in unfit | model.stored
+    ]
+    waiting, left = [name for name in waiting if _is_quadratic(model, {name})], list(unknowns)
+    while waiting:
+        names: set[str] = set()
+        for name in waiting:
+            names |= {name} if _is_quadratic(model, names | {name}) else set()
+        waiting = [name for name in waiting if name not in names]
+        others, factors = [x for x in left if x.name not in names], set(model.readers(names))
+        if factors.isdisjoint(observed) and any(factors.intersection(x.factors) for x in sliced):
+            continue  # The mean of non-normal effects moves better with them, in a gradient block.
+        if sum(sizes[name] for name in names) > _MOST_MEMBERS:
+            continue
+        try:
+            block = GaussianBlock([x for x in left if x.name in names], others)
+        except TooWide:
+            continue
+        left = [x for x in left if x not in block.unknowns]
+        waiting = [name for name in waiting if all(x.name != name for x in block.unknowns)]
+        yield block

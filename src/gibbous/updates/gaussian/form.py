@@ -1,0 +1,190 @@
+"""The log density of a Gaussian block, with every sum over data done once.
+
+It is -v' M v / 2, where v is the members less a centre, and then a 1. Each entry of M is a sum of
+constants times weights, and rows whose weights are the same expression of the same unknowns merge.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.algebra.expressions import ONE, Binder, Counter, Expr
+from gibbous.derive.quadratic import Part, Piece, Product
+from gibbous.model.elimination import Integers, TooWide
+from gibbous.model.sparsity import sparsity
+from gibbous.model.store import Store
+from gibbous.model.tables import Table
+
+_ROW = Counter("#row")
+_MOST_ENTRIES, _MOST_MULTIPLICATIONS = 5_000_000, 2_000_000_000
+_FAR_FROM_ZERO = 100.0  # Data beyond this are centred, or their squares would cancel.
+
+
+class _Linear(NamedTuple):
+    """A linear form in each row of a table, as a list of entries."""
+
+    rows: Integers
+    members: Integers
+    weights: Integers
+    values: NDArray[np.float64]
+
+
+class Form:
+    """M[first[e], second[e]] has the term `values[e]` times the weight `weights[e]`.
+
+    Weight 0 is 1. The rows of `sources` give the next ones, and the rest are the `triples`' products.
+    """
+
+    def __init__(
+        self, products: Sequence[Product], positions: dict[str, Integers], store: Store
+    ) -> None:
+        self._store, self.positions = store, positions
+        self._numbers: dict[str, Integers] = {}
+        self.count = 0
+        for name, own in positions.items():
+            self._numbers[name] = np.full(len(store.values(name)), -1)
+            self._numbers[name][own] = self.count + np.arange(len(own))
+            self.count += len(own)
+        self.sources: list[tuple[Expr, Table]] = []
+        self._scalars: dict[Expr, int] = {}
+        self.weight_count = 1
+        sides = list(filter(None, map(self._sides, products)))
+        self.centre = self._centre(sides)
+        entries = [self._multiplied(outer, *map(self._centred, pair)) for outer, *pair in sides]
+        first, second, triples, values = map(np.concatenate, zip(*entries, strict=True))
+        self.pattern = sparsity(self.count + 1, first, second, border=1)
+        self._merge(
+            self.pattern.slots(self.pattern.place[first], self.pattern.place[second]),
+            triples,
+            values,
+        )
+
+    def _merge(self, slots: Integers, triples: Integers, values: NDArray[np.float64]) -> None:
+        triples.sort(axis=1)
+        is_product = triples[:, 1] > 0
+        distinct, numbers = _distinct(list(triples[is_product].T))
+        self.triples, weights = triples[is_product][distinct], triples[:, 2].copy()
+        weights[is_product] = self.weight_count + numbers
+        distinct, numbers = _distinct([slots, weights])
+        self.slots, self.weights = slots[distinct], weights[distinct]
+        self.values = np.bincount(numbers, values)
+
+    def _rows(self, table: Table, part: Part) -> tuple[Table, Integers, NDArray[np.float64]]:
+        """Those in which a part is not 0, with their weights and their fixed coefficients."""
+        table = table.under(*part.domains)
+        values = table.flat(table.evaluate(part.fixed)) if table.size else np.zeros(0)
+        table = table.take(np.flatnonzero(values))
+        return table, self._weights(part.weight, table), values[values != 0]
+
+    def _weights(self, x: Expr, table: Table) -> Integers:
+        if x == ONE or not table.size:
+            return np.zeros(table.size, np.int64)
+        if x in self._scalars:
+            return np.full(table.size, self._scalars[x])
+        columns = [table.flat(table.evaluate(key)) for key in dict.fromkeys(_keys(x))]
+        distinct, numbers = _distinct(columns or [np.zeros(table.size)])
+        self.sources.append((x, table.take(distinct)))
+        first, self.weight_count = self.weight_count, self.weight_count + len(distinct)
+        if not x.counters:
+            self._scalars[x] = first
+        return first + numbers
+
+    def _sides(self, product: Product) -> tuple[Integers, _Linear, _Linear] | None:
+        """The weight of each row, and the two forms, of which the first holds the coefficient."""
+        table, weights, values = self._rows(self._store.root, product)
+        if not table.size:
+            return None
+        table.counters[_ROW] = np.arange(table.size)
+        left = self._linear(table, product.left)
+        right = left if product.right is product.left else self._linear(table, product.right)
+        return weights, left._replace(values=left.values * values[left.rows]), right
+
+    def _linear(self, base: Table, pieces: Sequence[Piece]) -> _Linear:
+        found = []
+        for piece in pieces:
+            table, weights, values = self._rows(base, piece)
+            members = np.full(table.size, self.count)
+            if piece.member and table.size:
+                positions = table.flat(table.positions(piece.member))
+                own = self._numbers[piece.member.name][positions]
+                given = self._store.values(piece.member.name)[positions]
+                members, values = (
+                    np.where(own < 0, members, own),
+                    np.where(own < 0, values * given, values),
+                )
+            found.append((table.counters[_ROW], members, weights, values))
+        return _Linear(*map(np.concatenate, zip(*found, strict=True)))
+
+    def _centre(self, sides: Sequence[tuple[Integers, _Linear, _Linear]]) -> NDArray[np.float64]:
+        """Least squares with every weight at 1. Any centre is right, and this one loses no digits."""
+        from scipy import sparse
+
+        n = self.count
+        squares = [(left, right) for _, left, right in sides if left.rows is right.rows]
+        if all(
+            np.abs(x.values[x.members == n]).max(initial=0) < _FAR_FROM_ZERO for _, x in squares
+        ):
+            return np.zeros(n + 1)
+        from scipy.sparse.linalg import spsolve
+
+        gram = sparse.csc_array((n + 1, n + 1))
+        for pair in squares:
+            shape = pair[0].rows.max(initial=0) + 1, n + 1
+            left, right = (sparse.csr_array((x.values, (x.rows, x.members)), shape) for x in pair)
+            gram -= left.T @ right
+        ridge = sparse.diags_array(1e-9 * np.abs(gram.diagonal()[:n]) + 1e-30)
+        centre = spsolve((gram[:n, :n] + ridge).tocsc(), -gram[:n, [n]].toarray().ravel())
+        return np.append(np.nan_to_num(centre, posinf=0, neginf=0), 0)
+
+    def _centred(self, x: _Linear) -> _Linear:
+        moved = self.centre[x.members] != 0
+        shifts = x.values[moved] * self.centre[x.members[moved]]
+        more = x.rows[moved], np.full(len(shifts), self.count), x.weights[moved], shifts
+        return _Linear(*map(np.concatenate, zip(x, more, strict=True)))
+
+    def _multiplied(self, outer: Integers, left: _Linear, right: _Linear) -> tuple[Any, ...]:
+        """The entries of M that a product gives: their members, their three weights, and values."""
+        from scipy import sparse
+
+        keys = [left.members, left.weights, outer[left.rows]], [right.members, right.weights]
+        matrices, labels = [], []
+        for side, own in zip((left, right), keys, strict=True):
+            distinct, numbers = _distinct(own)
+            shape = len(outer), len(distinct)
+            matrices.append(sparse.csr_array((side.values, (side.rows, numbers)), shape))
+            labels.append([key[distinct] for key in own])
+        a, b = matrices
+        count = np.diff(a.indptr).astype(float) @ np.diff(b.indptr)
+        if count > _MOST_MULTIPLICATIONS or min(count, a.shape[1] * b.shape[1]) > _MOST_ENTRIES:
+            raise TooWide
+        product = (a.T @ b).tocoo()
+        first, *weights = (key[product.row] for key in labels[0])
+        second, last = (key[product.col] for key in labels[1])
+        values = product.data * np.where(first == second, -2, -1)
+        return first, second, np.column_stack([*weights, last]), values
+
+
+def _keys(x: Expr) -> Iterator[Expr]:
+    """Expressions of data that settle what a weight is in a row."""
+    if isinstance(x, Binder) and x.unknowns:
+        yield from sorted(x.counters, key=lambda counter: counter.name)
+    elif x.unknowns:
+        for child in x.children:
+            yield from _keys(child)
+    elif x.counters:
+        yield x
+
+
+def _distinct(columns: Sequence[NDArray[Any]]) -> tuple[Integers, Integers]:
+    """One row for each distinct combination of some columns, and the number of each row's."""
+    numbers = np.zeros(len(columns[0]), np.int64)
+    first = numbers[:1]
+    for column in columns:
+        if len(column) and not column.min() == column.max():
+            own = np.unique(column, return_inverse=True)[1]
+            _, first, numbers = np.unique(numbers * (own.max() + 1) + own, True, True)
+    return first, numbers

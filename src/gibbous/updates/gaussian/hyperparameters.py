@@ -1,0 +1,171 @@
+"""Moving a few numbers on a density that is costly to compute: a block's, integrated over it.
+
+Warm-up slices along each of them. A multivariate t fitted to those draws then proposes all of them
+at once, which takes one evaluation. Slicing goes on now and then, so that no tail can trap a chain.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from gibbous.algebra.expressions import Ref
+from gibbous.lanes import random
+from gibbous.lanes.elementary import log1p
+from gibbous.lanes.values import Memory, Value, sqrt
+from gibbous.lower import blanket
+from gibbous.lower.frame import Frame
+from gibbous.model.reach import Reach
+from gibbous.model.reads import Read, writes
+from gibbous.model.statements import Stochastic
+from gibbous.updates.scales import FreeScale
+from gibbous.updates.slicing import TUNING_SIZE, slice_step
+from gibbous.updates.tuning import Chains, Window
+from gibbous.updates.unknown import Unknown
+from gibbous.updates.update import Sweep
+
+_FREEDOM = 6.0
+_LONGEST_PERIOD = 48
+_POINT = Ref("#point")
+
+
+class Hyperparameters:
+    """`others` are the factors that mention them and are no part of the costly density."""
+
+    def __init__(self, unknowns: Sequence[Unknown], others: Sequence[Stochastic]) -> None:
+        model = unknowns[0].model
+        self._cells: list[tuple[str, int, FreeScale]] = []
+        written = []
+        for unknown in unknowns:
+            own = writes(unknown.subject.node, unknown.table)
+            scale = FreeScale(model.facts.support(unknown.subject.law))
+            self._cells += [(own.name, int(position), scale) for position in own.positions]
+            written.append(Read(own.name, np.zeros(1, int), 0 * own.positions, own.positions))
+        self._reach = Reach(written, model.stored_steps)
+        self._rows = [(factor, self._reach.rows(model.reads(factor))) for factor in others]
+        self.count = len(self._cells)
+
+    def _memory(self, root: Frame, k: int) -> Memory:
+        name, position, _ = self._cells[k]
+        return root.state.array(root.code, name) + root.code.number(position)
+
+    def _free(self, root: Frame, k: int) -> Value:
+        return root.given(_POINT, self._memory(root, k)[0]).real(self._cells[k][2].free(_POINT))
+
+    def _put(self, root: Frame, values: Sequence[Value]) -> None:
+        for k, value in enumerate(values):
+            self._memory(root, k)[0] = value
+        blanket.refresh(root.state, root.row, self._reach)
+
+    def _height(self, root: Frame, point: Sequence[Value], costly: Callable[[], Value]) -> Value:
+        """The log density on the free scale. It leaves the point in the state."""
+        values, jacobian = [], root.code.real(0)
+        for t, (_, _, scale) in zip(point, self._cells, strict=True):
+            value, own = root.given(_POINT, t).reals(
+                scale.bounded(_POINT), scale.log_jacobian(_POINT)
+            )
+            is_inside = (value >= scale.values.lowest) & (value <= scale.values.highest)
+            values.append(value)
+            jacobian += is_inside.select(own, -math.inf)
+        self._put(root, values)
+        return blanket.evaluate(root.state, root.row, self._rows)[0] + jacobian + costly()
+
+    def emit(
+        self,
+        sweep: Sweep,
+        costly: Callable[[], Value],
+        follow: Callable[[Value], None],
+        is_stale: Value,
+    ) -> None:
+        """`follow(lanes)` is called just after `costly` was computed at the new point of some lanes."""
+        root, code, d = sweep.root, sweep.root.code, self.count
+        point, status = code.workspace(d), code.workspace(3, (self, "status"))
+        height, countdown, period = (status + k for k in range(3))
+        with code.when(is_stale):
+            for k in range(d):
+                point[k] = self._free(root, k)
+
+        def height_at(k: Value, t: Value) -> Value:
+            point[k] = t
+            height[0] = self._height(root, [point[j] for j in range(d)], costly)
+            return height[0]
+
+        countdown[0] += 1.0
+        slices = (countdown[0] >= period[0]).any()
+        with code.when(slices):
+            countdown[0], tuning = 0.0, code.workspace(TUNING_SIZE * d)
+            with code.loop(code.number(d)) as k:
+                along = functools.partial(height_at, k)
+                slice_step(
+                    sweep.stream, tuning + TUNING_SIZE * k, sweep.adaptation, point[k], along
+                )
+        with code.when(is_stale & ~slices):
+            height_at(code.integer(0), point[0])
+        with code.when(is_stale | slices):
+            follow(code.mask(True))
+        with code.when(~slices):
+            self._propose(sweep, point, height, costly, follow)
+        with code.when(sweep.adaptation > 0.0):
+            sums, values = (
+                code.workspace((d + 1) ** 2, (self, "sums")),
+                [*(point[k] for k in range(d)), 1.0],
+            )
+            for k, (a, b) in enumerate((a, b) for a in values for b in values):
+                sums[k] += a * b
+
+    def _propose(
+        self,
+        sweep: Sweep,
+        point: Memory,
+        height: Memory,
+        costly: Callable[[], Value],
+        follow: Callable[[Value], None],
+    ) -> None:
+        root, code, d, stream = sweep.root, sweep.root.code, self.count, sweep.stream
+        fit = code.workspace(d + d * d, (self, "fit"))  # The centre, and a Cholesky factor.
+        factor, old = fit + d, [self._memory(root, k)[0] for k in range(d)]
+        stretch = sqrt(_FREEDOM / 2 / random.gamma(stream, code.real(_FREEDOM / 2)))
+        new = [random.normal(stream) * stretch for _ in range(d)]
+        proposal, current = [], []
+        for j in range(d):
+            proposal.append(sum((factor[j * d + k] * new[k] for k in range(j + 1)), fit[j]))
+            known = sum((factor[j * d + k] * current[k] for k in range(j)), fit[j])
+            current.append((point[j] - known) / factor[j * d + j])
+        tails = [log1p(sum((z * z for z in x), code.real(0)) / _FREEDOM) for x in (new, current)]
+        found = self._height(root, proposal, costly)
+        gain = found - height[0] + (_FREEDOM + d) / 2 * (tails[0] - tails[1])
+        accepted = (gain > -random.exponential(stream)) & found.is_finite()
+        height[0] = accepted.select(found, height[0])
+        for k in range(d):
+            point[k] = accepted.select(proposal[k], point[k])
+        with code.when(accepted.any()):
+            follow(accepted)
+        with code.when(~accepted.all()):
+            self._put(root, [accepted.select(self._memory(root, k)[0], old[k]) for k in range(d)])
+        counts = code.workspace(2, (self, "acceptance"))
+        counts[0] += accepted.to_real()
+        counts[1] += 1.0
+
+    def tune(self, chains: Chains, window: Window) -> float:
+        """Returns the number of evaluations in a sweep, from now on."""
+        d = self.count
+        sums = chains.read((self, "sums")).sum(axis=1).reshape(d + 1, d + 1)
+        accepted, proposed = chains.read((self, "acceptance")).sum(axis=1)
+        # Early windows are forgotten, and later ones count together.
+        if window.number < 2:
+            chains.write((self, "sums"), 0.0)
+        chains.write((self, "acceptance"), 0.0)
+        period = 1
+        if window.number and sums[d, d] > 30 * d:
+            mean = sums[d, :d] / sums[d, d]
+            covariance = sums[:d, :d] / sums[d, d] - np.outer(mean, mean)
+            if np.isfinite(covariance).all() and np.linalg.eigvalsh(covariance)[0] > 0:
+                fit = np.append(mean, np.linalg.cholesky(0.9 * covariance))
+                chains.write((self, "fit"), fit[:, None])
+                rate = accepted / proposed if proposed else 0.25
+                period = max(2, int(_LONGEST_PERIOD * min(rate / 0.5, 1) ** 2))
+        chains.write((self, "status"), np.array([[0.0], [0.0], [period]]))
+        return 1 + 5 * d / period

@@ -1,0 +1,1 @@
+"""Correlated unknowns of no known family, moved together along the gradient."""

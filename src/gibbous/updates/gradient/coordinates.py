@@ -1,0 +1,175 @@
+"""Each member of a gradient block as a function of free coordinates, with its log Jacobian.
+
+A normal effect whose scale also moves is neither centred nor non-centred. It is standardised by its
+prior and by a normal stand-in for its likelihood, which warm-up fits. So the coordinate keeps much
+the same spread whatever the scale is, with strong data and with weak, and no funnel is left.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+import numpy as np
+
+from gibbous.algebra.expressions import (
+    INFINITY,
+    ZERO,
+    Array,
+    Expr,
+    Number,
+    Ref,
+    call,
+    equal,
+    exp,
+    ifelse,
+    log,
+)
+from gibbous.algebra.functions import TINY
+from gibbous.algebra.rewrite import at, elementwise, over, total
+from gibbous.distributions.continuous import NORMAL
+from gibbous.distributions.declaration import Space
+from gibbous.distributions.multivariate import cholesky_factor
+from gibbous.lanes import elementary, random
+from gibbous.lanes.random import Stream
+from gibbous.lower.frame import Frame
+from gibbous.model.statements import Deterministic
+from gibbous.updates.unknown import Unknown
+
+# Arrays of the compiler's own, with an element for each coordinate.
+FREE = "#coordinates"
+CURVATURE, PULL = "#curvature", "#pull"  # The stand-in is pull u - curvature u² / 2.
+PRIOR_MEAN, PRIOR_PRECISION = "#prior mean", "#prior precision"
+PLACE_SUFFIX = "#place"
+_GAUGE = Ref("#gauge")  # A standard normal, for a coordinate that the value does not depend on.
+
+
+@dataclass(frozen=True)
+class Coordinates:
+    """`value` and `free` are for one element, and `log_jacobian` is for one node."""
+
+    unknown: Unknown
+    value: Expr
+    free: Expr | None
+    log_jacobian: Expr = ZERO
+    is_standardised: bool = False
+
+    @property
+    def statement(self) -> Deterministic:
+        own = self.unknown.subject
+        value = Array(own.axes, self.value) if own.axes.loops else self.value
+        return Deterministic(own.span, own.domain, own.element, own.axes, value=value)
+
+    def emit_free(self, root: Frame, stream: Stream) -> None:
+        """From the state to the coordinates."""
+        subject = self.unknown.subject
+        for row in root.inner().each(subject.domain):
+            row.code.is_hot = False
+            if self.free is None:
+                _emit_cholesky(row, self.unknown, stream)
+                continue
+            if _GAUGE.name in self.free.unknowns:
+                row = row.given(_GAUGE, random.normal(stream))
+            for frame in row.each(subject.axes):
+                frame.write(_at(FREE, self.unknown), frame.real(self.free))
+            for name, x in zip((PRIOR_MEAN, PRIOR_PRECISION), subject.law.arguments, strict=False):
+                if self.is_standardised:
+                    row.write(_at(name, self.unknown), row.real(x))
+
+
+def _at(name: str, unknown: Unknown) -> Ref:
+    element = unknown.subject.element
+    return Ref(name, (Ref(element.name + PLACE_SUFFIX, element.indices, is_known=True),))
+
+
+def coordinates_of(unknown: Unknown, moving: Collection[str]) -> Coordinates:
+    """`moving` are the arrays that change with the block."""
+    subject, t = unknown.subject, _at(FREE, unknown)
+    if subject.space in _VECTORS:
+        return _VECTORS[subject.space](unknown, Array(subject.axes, t))
+    law, x = subject.law, subject.element
+    is_recursive = any(
+        step.order is not None and any(s.span == subject.span for s in step.statements)
+        for step in unknown.model.binding.steps
+    )
+    if law.distribution is NORMAL and not (law.is_bounded or is_recursive):
+        mean, precision = law.arguments
+        if not precision.unknowns.isdisjoint(moving):
+            whole = precision + _at(CURVATURE, unknown)
+            centre = (precision * mean + _at(PULL, unknown)) / whole
+            return Coordinates(
+                unknown, centre + t * whole**-0.5, (x - centre) * whole**0.5, -log(whole) / 2, True
+            )
+    values = unknown.model.facts.support(law)
+    lower, upper = (
+        own if own.unknowns and not is_recursive else _fixed_bound(own, end, unknown)
+        for own, end in zip(law.bounds, (values.lowest, values.highest), strict=True)
+    )
+    above, below = (log(call("max", gap, 1e-300)) for gap in (x - lower, upper - x))
+    if lower != -INFINITY and upper != INFINITY:
+        jacobian = log(upper - lower) + t - 2 * call("softplus", t)
+        return Coordinates(
+            unknown, lower + (upper - lower) * call("ilogit", t), above - below, jacobian
+        )
+    if lower != -INFINITY:
+        return Coordinates(unknown, lower + exp(t), above, t)
+    return (
+        Coordinates(unknown, t, x)
+        if upper == INFINITY
+        else Coordinates(unknown, upper - exp(t), below, t)
+    )
+
+
+def _fixed_bound(own: Expr, overall: float, unknown: Unknown) -> Expr:
+    if not own.unknowns and np.isfinite(unknown.table.evaluate(own)).all():
+        return own
+    return Number(0.0 if overall == TINY else overall)
+
+
+def _simplex(unknown: Unknown, t: Array) -> Coordinates:
+    whole = over("add", elementwise(exp, t))
+    jacobian = over("add", t) - t.shape[0] * log(whole) - log(whole) ** 2 / 2
+    return Coordinates(
+        unknown, exp(t.body) / whole, log(unknown.subject.element) + _GAUGE, jacobian
+    )
+
+
+def _zero_sum(unknown: Unknown, t: Array) -> Coordinates:
+    whole, n = over("add", t), t.shape[0]
+    return Coordinates(
+        unknown, t.body - whole / n, unknown.subject.element + _GAUGE * n**-0.5, -(whole**2) / n / 2
+    )
+
+
+def _positive_definite(unknown: Unknown, t: Array) -> Coordinates:
+    """L L', with the logarithms of L's diagonal. The coordinates above it are spare."""
+    j, k = (loop.counter for loop in t.domain.loops)
+    n = t.shape[0]
+
+    def factor(row: Expr, column: Expr) -> Expr:
+        return ifelse(
+            equal(row, column), exp(at(t, row, row)), ifelse(column < row, at(t, row, column), 0)
+        )
+
+    spare = total(t.shape, lambda row, column: ifelse(row < column, at(t, row, column) ** 2, 0))
+    jacobian = total([n], lambda row: (n - row + 2) * at(t, row, row)) - spare / 2
+    return Coordinates(unknown, total([n], lambda m: factor(j, m) * factor(k, m)), None, jacobian)
+
+
+def _emit_cholesky(row: Frame, unknown: Unknown, stream: Stream) -> None:
+    subject = unknown.subject
+    factor = cholesky_factor(*row.values(subject.node)).memory
+    j, k = (loop.counter for loop in subject.axes.loops)
+    for frame, position in row.entries(subject.axes):
+        entry = frame.test(j < k).select(random.normal(stream), factor[position])
+        frame.write(
+            _at(FREE, unknown), frame.test(equal(j, k)).select(elementary.log(entry), entry)
+        )
+
+
+_VECTORS: dict[Space, Callable[[Unknown, Array], Coordinates]] = {
+    Space.VECTOR: lambda unknown, t: Coordinates(unknown, t.body, unknown.subject.element),
+    Space.SIMPLEX: _simplex,
+    Space.ZERO_SUM: _zero_sum,
+    Space.POSITIVE_DEFINITE: _positive_definite,
+}

@@ -1,0 +1,94 @@
+"""Which unknowns a gradient block takes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from gibbous.algebra.rewrite import at
+from gibbous.derive.labels import Labels, groups_of, tabulated
+from gibbous.distributions.declaration import Space
+from gibbous.model.binding import Role
+from gibbous.model.elimination import TooWide
+from gibbous.updates.gradient.block import GradientBlock
+from gibbous.updates.joint import MOST_EXTRA_WORK, label_work
+from gibbous.updates.unknown import Unknown
+from gibbous.updates.update import Update
+
+_MOST_COORDINATES = 50_000
+
+
+def marginal_block(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> Iterator[Update]:
+    """The continuous unknowns, with the finite ones beside them summed out."""
+    model = unknowns[0].model
+    everything = tabulated(model)
+    smooth = [x for x in unknowns if _is_smooth(x)]
+    mixed = [x for x in everything.potentials if any(y.changed & x.factor.unknowns for y in smooth)]
+    mentioned = {mention.name for potential in mixed for mention in potential.mentions}
+    names = set().union(*(group for group in groups_of(everything.potentials) if group & mentioned))
+    if not names:
+        return
+    labels = Labels(model, names)
+    read = set().union(*(potential.factor.unknowns for potential in labels.potentials))
+    try:
+        if label_work(labels) <= MOST_EXTRA_WORK * sum(
+            x.work() for x in singles if x.name in names
+        ):
+            members = _grown([x for x in smooth if x.changed & read], unknowns, singles)
+            yield from _block(members, labels, [x for x in unknowns if x.name in names])
+    except TooWide:
+        return
+
+
+def unmatched_block(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> Iterator[Update]:
+    """The continuous unknowns of no known family, and those that they share factors with."""
+    sliced = [update for update in singles if update.is_sliced]
+    seeds = [x for x in unknowns if _is_smooth(x) and any(update.covers(x) for update in sliced)]
+    members = _grown(seeds, unknowns, singles)
+    if sum(len(x.positions) for x in members) > 1:
+        try:
+            yield from _block(members)
+        except TooWide:
+            return
+
+
+def _block(
+    members: Sequence[Unknown], labels: Labels | None = None, summed: Sequence[Unknown] = ()
+) -> Iterator[Update]:
+    if sum(len(x.positions) for x in members) <= _MOST_COORDINATES:
+        yield GradientBlock(
+            [x.by_element() if x.is_partly_observed else x for x in members], labels, summed
+        )
+
+
+def _grown(
+    seeds: Sequence[Unknown], unknowns: Sequence[Unknown], singles: Sequence[Update]
+) -> list[Unknown]:
+    """Everything else of no family joins too. A conjugate simplex or matrix keeps its exact draw."""
+    sliced = [update for update in singles if update.is_sliced]
+    smooth = [x for x in unknowns if _is_smooth(x)]
+    members = {*seeds, *(x for x in smooth if any(update.covers(x) for update in sliced))}
+    willing = [x for x in smooth if x.subject.space in (Space.REAL, Space.VECTOR)]
+    while (
+        more := {x for x in willing if any({*x.factors} & {*y.factors} for y in members)} - members
+    ):
+        members |= more
+    return [x for x in unknowns if x in members]
+
+
+def _is_smooth(unknown: Unknown) -> bool:
+    """Whether it is continuous, with no walls in its way but those of its own support."""
+    subject, model = unknown.subject, unknown.model
+    if subject.space.is_discrete:
+        return False
+    if unknown.is_partly_observed and subject.space is not Space.VECTOR:
+        return False
+    if subject.space is Space.SIMPLEX:
+        weight = at(subject.law.arguments[0], subject.axes.loops[0].counter)
+        if not model.facts.decide(weight > 0, (subject.domain, subject.axes)):
+            return False
+    for role, factor in model.pieces:
+        walls = factor.inputs if factor.law.distribution.is_certain else ()
+        walls = (*walls, *factor.law.bounds) if role is Role.OBSERVED else walls
+        if any(unknown.changed & wall.unknowns for wall in walls):
+            return False
+    return True

@@ -1,0 +1,145 @@
+"""Which coordinates share a factor, and how few gradients it takes to find the whole Hessian.
+
+Coordinates with no neighbour in common can be nudged together: Curtis, Powell and Reid, "On the
+estimation of sparse Jacobian matrices" (1974). Couplings left out cost efficiency, never exactness.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from gibbous.model.elimination import Integers, TooWide
+from gibbous.model.reach import Runs
+from gibbous.model.reads import writes
+from gibbous.model.sparsity import hubs_of, sparsity
+from gibbous.model.statements import Stochastic
+from gibbous.model.tables import runs
+from gibbous.updates.gradient.coordinates import Coordinates
+from gibbous.updates.unknown import Unknown
+
+_ALWAYS_DENSE = 24
+_MOST_DENSE = 400
+_MOST_ENTRIES = 20_000_000
+
+
+class HessianPattern:
+    """Entry `slots[e]` is the change in gradient `rows[e]` when coordinate `columns[e]` is nudged.
+
+    All are in the order of `sparsity`. Coordinates of one of the `colours` are nudged together.
+    """
+
+    def __init__(self, members: Sequence[Coordinates], summed: Collection[Stochastic]) -> None:
+        count = sum(len(x.unknown.positions) for x in members)
+        try:
+            first, second = (
+                _couplings(members, summed, count) if count > _ALWAYS_DENSE else _all(count)
+            )
+        except TooWide:
+            first, second = _all(count)
+        is_hub = np.zeros(count, bool)
+        is_hub[hubs_of(np.bincount(first, minlength=count))] = True
+        colours = _coloured(first, second, is_hub)
+        if colours.max() >= _MOST_DENSE:
+            raise TooWide
+        self.sparsity = sparsity(count, first, second)
+        # A hub's row is touched by every nudge, so its entries are read from its own column.
+        kept = (is_hub[second] & ~is_hub[first]) | (
+            (is_hub[first] == is_hub[second]) & (first >= second)
+        )
+        place = self.sparsity.place
+        self.rows, self.columns = place[first[kept]], place[second[kept]]
+        self.slots = self.sparsity.slots(self.rows, self.columns)
+        self.colours = colours[np.argsort(place)]
+
+
+def _all(count: int) -> tuple[Integers, Integers]:
+    if count > _MOST_DENSE:
+        raise TooWide
+    return np.divmod(np.arange(count * count), count)
+
+
+def _couplings(
+    members: Sequence[Coordinates], summed: Collection[Stochastic], count: int
+) -> tuple[Integers, Integers]:
+    from scipy import sparse
+
+    model, identity = members[0].unknown.model, sparse.eye_array(count, format="csr")
+    starts = np.cumsum([0, *(len(x.unknown.positions) for x in members)])
+    coupled, follows = identity, identity
+    for _, factor in model.pieces:
+        size = model.store.table(factor).size
+        reads = sparse.csr_array((size, count))
+        for member, start in zip(members, starts, strict=False):
+            if factor in member.unknown.factors:
+                ((_, rows),) = member.unknown.rows_of([factor])
+                reads += _incidence(member.unknown, rows, int(start), (size, count))
+        if (np.diff(reads.indptr).astype(float) ** 2).sum() > 50 * _MOST_ENTRIES:
+            raise TooWide
+        coupled += reads.T @ reads
+        if factor in summed:  # Summing out couples rows. Only the small arrays are followed.
+            small = [
+                x
+                for x, start in zip(members, starts, strict=False)
+                if len(x.unknown.positions) <= 50 and factor in x.unknown.factors
+            ]
+            hubs = np.concatenate(
+                [
+                    [],
+                    *(
+                        starts[members.index(x)] + np.arange(len(x.unknown.positions))
+                        for x in small
+                    ),
+                ]
+            ).astype(int)
+            rows, columns = np.repeat(hubs, count), np.tile(np.arange(count), len(hubs))
+            star = sparse.csr_array((np.ones(len(rows)), (rows, columns)), (count, count))
+            coupled += star + star.T
+        for member, start in zip(members, starts, strict=False):
+            if member.is_standardised and member.unknown.subject.statement is factor:
+                follows += sparse.eye_array(count, size, k=-int(start)) @ reads
+    if any(x.is_standardised for x in members):
+        follows = follows @ follows  # An effect moves with its parents, and with theirs.
+        coupled = follows.T @ coupled @ follows
+    entries = coupled.tocoo()
+    return entries.row.astype(np.int64), entries.col.astype(np.int64)
+
+
+def _incidence(unknown: Unknown, rows: Runs, start: int, shape: tuple[int, int]) -> Any:
+    """A 1 where a row of a factor reads a coordinate of an unknown."""
+    from scipy import sparse
+
+    lengths = rows.stops - rows.starts
+    nodes, _ = writes(unknown.subject.node, unknown.table).pairs(
+        np.ones(len(unknown.model.store.values(unknown.name)), bool)
+    )
+    if lengths @ np.bincount(nodes)[rows.owners] > _MOST_ENTRIES:
+        raise TooWide
+    cells = runs(rows.starts, lengths), np.repeat(rows.owners, lengths)
+    by_node = sparse.csr_array((np.ones(len(cells[0])), cells), (shape[0], unknown.table.size))
+    elements = nodes, start + np.arange(len(nodes))
+    return by_node @ sparse.csr_array(
+        (np.ones(len(nodes)), elements), (unknown.table.size, shape[1])
+    )
+
+
+def _coloured(first: Integers, second: Integers, is_hub: Any) -> Integers:
+    """Greedily. Each hub has a colour of its own."""
+    plain = ~is_hub[first] & ~is_hub[second]
+    order = np.argsort(first[plain], kind="stable")
+    bounds = first[plain][order].searchsorted(np.arange(len(is_hub) + 1)).tolist()
+    listed, hubs = second[plain][order].tolist(), int(is_hub.sum())
+    seen: list[set[int]] = [set() for _ in is_hub]  # The colours that each gradient responds to.
+    colours = np.cumsum(is_hub) - 1
+    for k in np.flatnonzero(~is_hub).tolist():
+        responding = [seen[j] for j in listed[bounds[k] : bounds[k + 1]]]
+        taken = set().union(*responding)
+        colours[k] = colour = next(c for c in itertools.count(hubs) if c not in taken)
+        if colour >= _MOST_DENSE:
+            raise TooWide
+        for own in responding:
+            own.add(colour)
+    return colours

@@ -1,0 +1,117 @@
+"""The log density of a gradient block's coordinates, and its gradient, in one pass."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from gibbous.algebra.expressions import (
+    INFINITY,
+    Domain,
+    Expr,
+    add,
+    all_of,
+    ifelse,
+    operands,
+)
+from gibbous.algebra.rewrite import at
+from gibbous.algebra.sums import spread
+from gibbous.derive.labels import Labels
+from gibbous.lanes.program import Function
+from gibbous.lanes.values import Variable
+from gibbous.lower.frame import Frame
+from gibbous.lower.state import State
+from gibbous.lower.steps import compute, run_step
+from gibbous.lower.tape import Tape, adjoints
+from gibbous.lower.work import work
+from gibbous.model.schedule import schedule
+from gibbous.model.statements import Statement
+from gibbous.updates.gradient.coordinates import FREE, Coordinates
+from gibbous.updates.joint import label_work, sum_out
+
+HEIGHT = "gradient block's height"
+
+
+class Target:
+    """The `labels`, if there are any, are summed out."""
+
+    def __init__(self, members: Sequence[Coordinates], labels: Labels | None) -> None:
+        model = members[0].unknown.model
+        self._model, self._labels = model, labels
+        self.active = {FREE}.union(*(x.unknown.changed for x in members))
+        self._stored = [
+            s for step in model.stored_steps for s in step.statements if s.name in self.active
+        ]
+        self._statements: list[Statement] = [*(x.statement for x in members), *self._stored]
+        self._steps = schedule(self._statements, model.store)
+        summed = [x.factor for x in labels.potentials] if labels else []
+        self._terms: list[tuple[Domain, Expr, Expr]] = [
+            (x.unknown.subject.domain, x.log_jacobian, x.log_jacobian) for x in members
+        ]
+        for _, factor in model.pieces:
+            if factor.unknowns & self.active and factor not in summed:
+                whole, conditions = model.density(factor)
+                smooth = add(
+                    *(x for x in operands("add", spread(whole)) if x.unknowns & self.active)
+                )
+                tests = all_of(x for x in conditions if x.unknowns & self.active)
+                self._terms.append((factor.domain, smooth, ifelse(tests, smooth, -INFINITY)))
+
+    @property
+    def work(self) -> float:
+        store = self._model.store
+        found = sum(work([x], store.root.under(domain)) for domain, _, x in self._terms)
+        found += sum(
+            work(s.inputs, store.table(s)) + 2 * store.elements(s).size for s in self._statements
+        )
+        return 2 * found + (2 * label_work(self._labels) if self._labels else 0)
+
+    def emit_refresh(self, root: Frame) -> None:
+        """Of the stored nodes alone."""
+        for step in self._model.stored_steps:
+            run_step(root, step, self._stored, compute)
+
+    def emit(self, state: State, code: Function) -> None:
+        """The function fills in the state and the adjoints, and `HEIGHT` if its argument is 1."""
+        root, height = Frame.root(state, code), Variable(code.real(0))
+        for step in self._steps:
+            run_step(root, step, self._statements, compute)
+        for name in sorted({FREE, *(statement.name for statement in self._statements)}):
+            with code.loop(code.number(len(self._model.store.values(name)))) as k:
+                adjoints(root, name)[k] = 0.0
+        tape = Tape(root.inner(), self.active)
+        for domain, smooth, whole in self._terms:
+            for row in tape.each(domain, [whole]) if whole.unknowns else ():
+                row.push(smooth, code.real(1))
+                row.flush()
+                with code.when(code.arguments[0] > 0):
+                    height.add(row.frame.inner().real(whole))
+        if self._labels:
+            self._emit_labels(tape, self._labels, height)
+        tape.flush()
+        for step in reversed(self._steps):
+            run_step(root, step, self._statements, self._pass_back, backwards=True)
+        code.workspace(1, HEIGHT)[0] = height.value
+
+    def _emit_labels(self, tape: Tape, labels: Labels, height: Variable) -> None:
+        """The gradient of the log of the sum is that of each entry, weighted by its probability."""
+        eliminator, log_sum = sum_out(tape.frame, labels)
+        height.add(log_sum)
+        probabilities = eliminator.probabilities()
+        for potential, start in zip(labels.potentials, labels.starts, strict=False):
+            if not any(map(tape.is_active, potential.bodies)):
+                continue
+            place = Variable(tape.frame.code.number(start))
+            for row in tape.each(potential.factor.domain, potential.uses):
+                for entry in row.each(potential.domain, potential.bodies):
+                    for k, body in enumerate(potential.bodies):
+                        entry.push(body, probabilities[place.value + k])
+                    place.add(len(potential.bodies))
+
+    def _pass_back(self, frame: Frame, statement: Statement) -> None:
+        value = at(statement.inputs[0], *(loop.counter for loop in statement.axes.loops))
+        tape = Tape(frame, self.active)
+        for entry in tape.each(statement.axes, [value]):
+            entry.push(
+                value, adjoints(frame, statement.name)[entry.frame.position(statement.element)]
+            )
+        tape.flush()

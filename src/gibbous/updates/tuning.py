@@ -1,0 +1,35 @@
+"""What an update may do between the windows of warm-up, with all the chains at once."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Hashable
+from typing import NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+# A workspace that is 1 if something outside the sweep has changed the state since the last one.
+DISTURBED = "disturbed"
+
+
+class Chains(Protocol):
+    """Whatever is pooled is pooled in the order of the chains, so it depends on no vector's width."""
+
+    def read(self, key: Hashable) -> NDArray[np.float64]:
+        """A copy of a workspace, by element and chain."""
+
+    def write(self, key: Hashable, values: ArrayLike) -> None:
+        """By element and chain; one column serves for all the chains."""
+
+    def call(self, function: str, *arguments: int) -> None: ...
+
+
+class Window(NamedTuple):
+    """A stretch of warm-up that has just ended."""
+
+    number: int  # From 0, which is the burn-in.
+    left: int  # The windows still to come.
+
+
+# Is sent each window, and yields the work that the update will do in each sweep from then on.
+Tuner: TypeAlias = Generator[float, Window, None]
