@@ -46,8 +46,9 @@ def assert_agrees(model, draws):
     fit = model.sample(2000, seed=2, monitor=list(draws), method="textbook", progress=False)
     for name, chain in draws.items():
         reference = fit["posterior"][name].values.reshape(-1, *chain.shape[1:])
-        for summary in (lambda x: x, lambda x, middle=reference.mean(0): abs(x - middle)):
-            batches = [summary(x).reshape(20, -1, *x.shape[1:]).mean(1) for x in (chain, reference)]
+        deviations = [abs(x - reference.mean(0)) for x in (chain, reference)]
+        for pair in ((chain, reference), deviations):
+            batches = [x.reshape(20, -1, *x.shape[1:]).mean(1) for x in pair]
             error = np.sqrt(sum(x.var(0, ddof=1) / 20 for x in batches))
             assert (abs(batches[0].mean(0) - batches[1].mean(0)) <= 6 * error + 1e-9).all(), name
 

@@ -17,7 +17,7 @@ from gibbous.model.store import located
 
 
 class _Parameters(dict[str, Any]):
-    """A normal lists its variance. Its precision can be looked up too, but is no third parameter."""
+    """A normal lists its variance. Its precision can be looked up, but is no third parameter."""
 
     precision: Any = None
 

@@ -22,6 +22,7 @@ from gibbous.algebra.expressions import (
     Ref,
     all_of,
     call,
+    expression,
     ifelse,
 )
 from gibbous.algebra.rewrite import counters_of, map_children, renamed, separated, substitute
@@ -161,7 +162,7 @@ class Cases:
         x = renamed(x, _counters(known.scope))
         inner = replace(known, scope=(*known.scope, x.domain))
         keys = set(self._keys(x.body, inner))
-        if not isinstance(x, Reduce) or len(keys) != 1 or not self._picks(*keys, x.domain):
+        if not isinstance(x, Reduce) or len(keys) != 1 or not self._picks(keys.pop(), x.domain):
             return x.with_children([*x.domain.parts, self._resolved(x.body, inner)])
         # A sum with one mention is the subject's term plus the sum of the others.
         parts = (
@@ -169,7 +170,7 @@ class Cases:
             for case in self._split(x.domain, [x.body], known, wants_misses=True)
         )
         combine = functools.partial(call, x.function)
-        return functools.reduce(combine, parts, Number(IDENTITIES[x.function]))
+        return functools.reduce(combine, parts, expression(IDENTITIES[x.function]))
 
     def _picks(self, key: Key, domain: Domain) -> bool:
         return not self._subject.axes.loops and bool(counters_of(key) & domain.counters)

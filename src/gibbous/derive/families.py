@@ -120,7 +120,7 @@ class Matcher:
 
     def _ends(self, function: str, sign: int) -> dict[Expr, Expr]:
         """The statistics function(v - a), or function(a - v) for a negative sign, with their a."""
-        found = {}
+        found: dict[Expr, Expr] = {}
         for statistic in self._kernel:
             if isinstance(statistic, Call) and statistic.function == function:
                 end = spread(self._value - sign * statistic.arguments[0])
@@ -156,7 +156,8 @@ class Matcher:
         if len(others) != 1 or shift == -INFINITY:
             return None
         base, exponent = split_power(others[0])
-        if base != self._value or self._subject.is_in(exponent):
+        origin = shift if exponent == -ONE and spread(base + shift) == self._value else ZERO
+        if (base != self._value and origin == ZERO) or self._subject.is_in(exponent):
             return None
         weight, rate = self._kernel.get(logarithm, ZERO), spread(self._kernel[others[0]], -1)
         if exponent == ONE:
@@ -168,7 +169,7 @@ class Matcher:
                 if self._is_finite(shift)
                 else None
             )
-        if shift != ZERO and weight != ZERO:
+        if shift != origin and weight != ZERO:
             return None
         shape = spread(spread(weight + 1) / exponent)
         match = replace(_named(continuous.GAMMA, shape, rate), value=DRAWN ** (1 / exponent))
@@ -179,7 +180,7 @@ class Matcher:
         else:
             parameters = match.parameters | {"power": exponent}
             match = replace(match, family="GeneralizedGamma", parameters=parameters)
-        return self._on(match, ZERO, INFINITY)
+        return self._on(_shifted(match, origin), origin, INFINITY)
 
     def _is_finite(self, x: Expr) -> bool:
         """Whether a bound is never infinite. One that a test switches off is."""
@@ -205,7 +206,8 @@ class Matcher:
 
     def _pareto(self) -> Match | None:
         found, least = self._coefficients(log(self._value)), self._support.bounds[0]
-        if not found or not any(self._facts.interval(x).lowest > 0 for x in self._support.lower):
+        scope = self._subject.scope
+        if not found or not any(self._facts.decide(x > 0, scope) for x in self._support.lower):
             return None
         return self._on(_named(continuous.PARETO, spread(found[0] + 1, -1), least), least, INFINITY)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from functools import reduce as fold
 
 from gibbous.algebra.expressions import (
@@ -51,8 +52,8 @@ class Support:
         lower = self._tightest([lowest, *self.lower], 1)
         upper = self._tightest([highest, *self.upper], -1)
         return (
-            fold(lambda a, b: call("max", a, b), (x for x in lower if x != lowest), -INFINITY),
-            fold(lambda a, b: call("min", a, b), (x for x in upper if x != highest), INFINITY),
+            fold(partial(call, "max"), [-INFINITY, *(x for x in lower if x != lowest)]),
+            fold(partial(call, "min"), [INFINITY, *(x for x in upper if x != highest)]),
         )
 
     def is_within(self, lowest: Expr, highest: Expr) -> bool:

@@ -32,6 +32,7 @@ _MATHS = {letter: "\\" + spelling for spelling, letter in GREEK.items()} | {
     "≠": r"\ne",
     "×": r"\times",
     "−": "-",
+    "·": r"\cdot",
     "…": r"\ldots",
 }
 _ESCAPED = {sign: "\\" + sign for sign in "#$%&_{}"}

@@ -76,12 +76,17 @@ def random_nodes(result: Result, expressions: Iterable[Expr]) -> tuple[Ref, ...]
 
     def visit(x: Expr, bound: frozenset[Counter]) -> Iterator[Ref]:
         if isinstance(x, Ref) and x.name in names:
-            indices = [ALL if index.counters & bound else index for index in x.indices]
-            yield x.with_children([] if set(indices) == {ALL} else indices)
+            yield _running(x, [bool(index.counters & bound) for index in x.indices])
         for child in x.children:
             yield from visit(child, bound | x.domain.counters if isinstance(x, Binder) else bound)
 
     return tuple(dict.fromkeys(ref for x in expressions for ref in visit(x, frozenset())))
+
+
+def _running(ref: Ref, axes: list[bool]) -> Ref:
+    """All the elements along some axes."""
+    indices = [ALL if runs else index for runs, index in zip(axes, ref.indices, strict=True)]
+    return ref.with_children([] if all(axes) else indices)
 
 
 def blanket_of(result: Result, factors: Iterable[Factor]) -> dict[str, dict[Expr, Domain]]:
@@ -90,6 +95,8 @@ def blanket_of(result: Result, factors: Iterable[Factor]) -> dict[str, dict[Expr
     own = {result.node, *random_nodes(result, [result.node])}
 
     def note(role: str, node: Expr, domain: Domain) -> None:
+        if isinstance(node, Ref) and result.subject.element in node.indices:
+            node = _running(node, [index == result.subject.element for index in node.indices])
         seen = (x for nodes in roles.values() for x in nodes)
         if node not in own and node not in seen:
             loops = tuple(x for x in domain.loops if x.counter in node.counters)

@@ -24,7 +24,7 @@ _FAMILIES: dict[str, Callable[..., Any]] = {
     "LogNormal": lambda log_mean, precision: stats.lognorm(precision**-0.5, scale=np.exp(log_mean)),
     "Gamma": lambda shape, rate, shift=0: stats.gamma(shape, loc=shift, scale=1 / rate),
     "Exponential": lambda rate, shift=0: stats.expon(loc=shift, scale=1 / rate),
-    "InverseGamma": lambda shape, scale: stats.invgamma(shape, scale=scale),
+    "InverseGamma": lambda shape, scale, shift=0: stats.invgamma(shape, shift, scale),
     "GeneralizedGamma": lambda shape, rate, power: stats.gengamma(
         shape, power, scale=rate ** (-1 / power)
     ),

@@ -71,7 +71,8 @@ class Invented:
         if name not in self._shapes:
             self._shapes[name] = (_OPEN_LENGTH,) * self._ranks[name]  # For a blank subscript.
             if self._ranks[name]:
-                largest = np.max([[1] * self._ranks[name], *self._largest_indices(name)], axis=0)
+                least: list[float] = [1] * self._ranks[name]
+                largest = np.max([least, *self._largest_indices(name)], axis=0)
                 self._shapes[name] = tuple(map(int, largest))
         return self._shapes[name]
 

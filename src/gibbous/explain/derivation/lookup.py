@@ -129,12 +129,11 @@ def _renamed(subject: Subject, letters: Mapping[Expr, Counter]) -> Subject:
     if len(set(letters.values()) - kept) < len(letters):
         cure = f"Give each index a letter of its own, as in {subject.label}."
         raise GibbousError("two indices have the same letter", cure=cure)
-    names: dict[Expr, Expr] = {old: new for old, new in letters.items()}
     loops = tuple(
         Loop(letters.get(x.counter, x.counter), x.first, x.last) for x in subject.domain.loops
     )
-    domain = Domain(loops).with_parts([substitute(x, names) for x in subject.domain.parts])
-    return replace(subject.pinned(names), domain=domain)
+    domain = Domain(loops).with_parts([substitute(x, letters) for x in subject.domain.parts])
+    return replace(subject.pinned(letters), domain=domain)
 
 
 def _has_unknowns(subject: Subject, factors: Factors) -> bool:

@@ -165,7 +165,7 @@ class _Marker:
     def _sites(self, arrays: Invented, rng: np.random.Generator) -> Iterator[Site]:
         """Both ends of the subject's rows, and a few between."""
         table = Table(arrays).under(self._subject.domain)
-        between = rng.integers(table.size, size=_ROWS) if table.size else []
+        between = rng.integers(max(table.size, 1), size=_ROWS)
         for row in dict.fromkeys([*between, 0, table.size - 1] if table.size else []):
             site = Site(self._subject, table.row(int(row)))
             if self._reads_past_an_end(site):

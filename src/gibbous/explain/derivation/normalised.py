@@ -70,7 +70,7 @@ def discrete(log_kernel: LogKernel, lower: float, upper: float, label: str) -> A
 
 
 def _stretched(t: Numbers, lower: float, upper: float) -> tuple[Numbers, Numbers]:
-    """Points that crowd towards a finite end and thin out towards an infinite one, and log dx/dt."""
+    """Points that crowd at a finite end and thin out towards an infinite one, and log dx/dt."""
     if math.isfinite(lower) and math.isfinite(upper):
         slope = math.log(upper - lower) + special.log_expit(t) + special.log_expit(-t)
         return lower + (upper - lower) * special.expit(t), slope

@@ -13,6 +13,7 @@ from gibbous.explain.derivation.result import Result
 from gibbous.explain.derivation.steps import REST, write
 from gibbous.explain.derivation.values import Numbers, Site, arrays_at
 from gibbous.explain.document import Block, Equations, Maths, Paragraph, Printable
+from gibbous.explain.formulae.breaking import pieces
 from gibbous.explain.formulae.notation import plain, quotient
 from gibbous.explain.graph.notation import COMMA, EQUALS, NOTHING, SPACE, density, lines
 from gibbous.model.binding import Values
@@ -21,7 +22,7 @@ from gibbous.model.joint import log_density
 
 
 class Ratio(Printable):
-    """`ratio` is 1 by algebra; given a state, it comes from the joint density and the proposal's."""
+    """`ratio` is 1 by algebra; given a state, it comes from the joint density and from q."""
 
     def __init__(self, result: Result, state: Values | None, proposal: Numbers | None) -> None:
         if result.family is None:
@@ -38,8 +39,8 @@ class Ratio(Printable):
         new = old.within("@*", "{@}^{*}")
         written, where = wording.law(result, write)
 
-        def both(name: str, first: Maths, second: Maths) -> Maths:
-            return first.within(f"{name}(@)") + SPACE + second.within("q(@)")
+        def flow(a: Maths, b: Maths) -> Maths:
+            return density(joint(a)) + SPACE + b.within("q(@)")
 
         def joint(x: Maths) -> Maths:
             return COMMA.join([x, REST])
@@ -48,17 +49,18 @@ class Ratio(Printable):
             return SPACE.join([a.within("c g(@)", r"c\, g(@)"), b.within("g(@)/Z")])
 
         blocks: list[Block] = [
-            Paragraph("Propose ", new, " from the full conditional, whose density is q:"),
+            Paragraph("Propose ", new, " from the full conditional, ", plain("q"), ":"),
             Equations((new, Maths("~ ", r"\sim ") + written), *where),
             Paragraph("The derivation collects the joint density into the kernel"),
-            Equations(*lines(old.within("g(@)"), EQUALS, write.pieces(result.kernel))),
+            Equations(*lines(old.within("g(@)"), EQUALS, pieces(write, result.kernel))),
             Paragraph(
-                "so ", density(joint(old)), plain(" = ") + old.within("c g(@)", r"c\, g(@)"), " and ",
-                old.within("q(@) = g(@)/Z"), ", where c and Z are free of ", old,
+                "so ", density(joint(old)) + old.within(" = c g(@)", r" = c\, g(@)"), " and ",
+                old.within("q(@) = g(@)/Z"), ", where ", plain("c"), " and ", plain("Z"),
+                " are free of ", old,
                 ". The Metropolis-Hastings ratio is",
             ),
             Equations(
-                (plain("r"), EQUALS + quotient(both("p", joint(new), old), both("p", joint(old), new))),
+                (plain("r"), EQUALS + quotient(flow(new, old), flow(old, new))),
                 (NOTHING, EQUALS + quotient(cancelled(new, old), cancelled(old, new))),
                 (NOTHING, plain("= 1")),
             ),

@@ -61,9 +61,13 @@ class Result:
     def bounds(self) -> tuple[Expr, Expr]:
         lower, upper = self.derived.support.bounds
         if self.is_bare:  # The support 0..n stays so, whatever number the data give n.
-            pairs = zip((lower, upper), (self.subject.law.lower, self.subject.law.upper), strict=True)
+            pairs = zip(
+                (lower, upper), (self.subject.law.lower, self.subject.law.upper), strict=True
+            )
             is_same = self.factors.facts.decide
-            lower, upper = (b if is_same(call("equal", a, b), self.subject.scope) else a for a, b in pairs)
+            lower, upper = (
+                b if is_same(call("equal", a, b), self.subject.scope) else a for a, b in pairs
+            )
         return self.shown(lower), self.shown(upper)
 
     @cached_property

@@ -21,6 +21,7 @@ from gibbous.explain.document import (
     Printable,
     series,
 )
+from gibbous.explain.formulae.breaking import pieces
 from gibbous.explain.formulae.notation import PRODUCT, Notation, plain, words
 from gibbous.explain.formulae.products import exponentiated, written_density
 from gibbous.explain.graph.notation import COMMA, GIVEN, PROPORTIONAL, density, lines
@@ -49,7 +50,7 @@ class Step(Printable):
 def derivation(result: Result, steps: Sequence[Step]) -> list[Block]:
     domain = result.subject.domain
     domain = domain.with_parts([result.shown(x) for x in domain.parts])
-    rows = [", for ", write.rows(domain)] if domain.loops else []
+    rows: Inline = [", for ", write.rows(domain)] if domain.loops else []
     heading = Heading("The full conditional of ", write(result.node), rows)
     return [heading, Items([step.content for step in steps], numbered=True)]
 
@@ -62,17 +63,17 @@ def steps_of(result: Result) -> list[Step]:
 def _steps(result: Result, factors: list[Factor]) -> Iterator[tuple[str, *tuple[Block, ...]]]:
     node = write(result.node)
 
-    def proportional(pieces: Sequence[Maths]) -> Equations:
-        return Equations(*lines(density(node, REST), PROPORTIONAL, pieces))
+    def proportional(parts: Sequence[Maths]) -> Equations:
+        return Equations(*lines(density(node, REST), PROPORTIONAL, parts))
 
     def product(parts: Sequence[Expr]) -> Equations:
         kept = [x for x in parts if x != ONE]
         is_one_product = result.is_bare or not kept
         groups = [multiply(*kept)] if is_one_product else kept
-        pieces = [write.pieces(x, PRODUCT) for x in groups]
-        for group in pieces[1:]:
+        broken = [pieces(write, x, PRODUCT) for x in groups]
+        for group in broken[1:]:
             group[0] = Maths("× ", r"\times ") + group[0]
-        return proportional([piece for group in pieces for piece in group])
+        return proportional([piece for group in broken for piece in group])
 
     yield "blanket", Paragraph(_blanket(result, factors))
     densities = [_over(f, written_density(f.log_density), result) for f in factors]
@@ -86,7 +87,7 @@ def _steps(result: Result, factors: list[Factor]) -> Iterator[tuple[str, *tuple[
     if varying != densities:
         yield "constants", Paragraph("Drop whatever is free of ", node, "."), product(varying)
     if result.values is None and multiply(*varying) != result.kernel:
-        collected = proportional(write.pieces(result.kernel))
+        collected = proportional(pieces(write, result.kernel))
         yield "collected", Paragraph("Collect the powers and the exponents."), collected
     yield "kernel", Paragraph(_recognition(result))
     yield "result", *_conclusion(result)
@@ -138,15 +139,14 @@ def _blanket(result: Result, factors: list[Factor]) -> Inline:
 
 def _recognition(result: Result) -> Inline:
     derived, node = result.derived, write(result.node)
-    on = [", for ", wording.support(result, write, node)]
+    on: Inline = [", for ", wording.support(result, write, node)]
     if result.match:
         statistics = series([write(result.entry(x)) for x in derived.kernel])
-        shape = (
+        shape: Inline = (
             ["Its logarithm is linear in ", statistics] if derived.kernel else ["It is constant"]
         )
-        kind = "truncated " * result.match.is_truncated + "shifted " * (
-            "shift" in result.parameters
-        )
+        is_shifted = "shift" in result.parameters
+        kind = "truncated " * result.match.is_truncated + "shifted " * is_shifted
         return [shape, on, f". That is the kernel of the {kind}{result.family} family."]
     if result.values is not None:
         return [
@@ -195,6 +195,6 @@ def conclusion(result: Result) -> Equations:
     """The law, or else the kernel."""
     node = write(result.node)
     if result.family is None:
-        return Equations(*lines(density(node, REST), PROPORTIONAL, write.pieces(result.kernel)))
+        return Equations(*lines(density(node, REST), PROPORTIONAL, pieces(write, result.kernel)))
     written, where = wording.law(result, write)
     return Equations((node + GIVEN + REST, FOLLOWS + written), *where)

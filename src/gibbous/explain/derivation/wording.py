@@ -7,6 +7,7 @@ from gibbous.algebra.printing import text
 from gibbous.distributions.declaration import Space
 from gibbous.explain.derivation.result import Result
 from gibbous.explain.document import Inline, Maths, series
+from gibbous.explain.formulae.breaking import pieces
 from gibbous.explain.formulae.notation import Notation, applied, plain, words
 from gibbous.explain.graph.notation import COMMA, EQUALS, PROPORTIONAL, lines, symbol
 
@@ -100,7 +101,7 @@ def law(result: Result, write: Notation) -> tuple[Maths, list[Line]]:
 def _definition(name: str, x: Expr, write: Notation, is_weight: bool = False) -> list[Line]:
     indices = tuple(loop.counter for loop in x.domain.loops) if isinstance(x, Array) else ()
     left, body = Notation()(Ref(name, indices)), x.body if isinstance(x, Array) else x
-    return lines(left, PROPORTIONAL if is_weight else EQUALS, write.pieces(body))
+    return lines(left, PROPORTIONAL if is_weight else EQUALS, pieces(write, body))
 
 
 def _canonical_normal(result: Result, write: Notation) -> tuple[list[Maths], list[Line]]:
@@ -122,7 +123,7 @@ def _weights(result: Result, write: Notation) -> tuple[list[Maths], list[Line]]:
     name = next(result.tidier.letters(result.subject.domain.counters, "wuvq"))
     if result.derived.opaque:
         left = Notation()(Ref(name, (result.subject.element,)))
-        return [symbol(name)], lines(left, PROPORTIONAL, write.pieces(result.kernel))
+        return [symbol(name)], lines(left, PROPORTIONAL, pieces(write, result.kernel))
     chance = write(result.parameters["probability"])
     if len(chance.text) <= _LONGEST // 2:
         return [chance], []
@@ -131,7 +132,7 @@ def _weights(result: Result, write: Notation) -> tuple[list[Maths], list[Line]]:
         line
         for weight in (one, zero)
         for line in lines(
-            Notation()(weight), EQUALS, write.pieces(result.weight_at(weight.indices[0]))
+            Notation()(weight), EQUALS, pieces(write, result.weight_at(weight.indices[0]))
         )
     ]
     return [Notation()(one / (zero + one))], where

@@ -18,7 +18,6 @@ from gibbous.algebra.expressions import (
     Number,
     Reduce,
     Ref,
-    exp,
     is_test,
     multiply,
     operands,
@@ -54,8 +53,8 @@ _TEMPLATES = {
     "log1p": ("log(1 + @)", r"\log\left(1 + @\right)"),
     "softplus": ("log(1 + exp(@))", r"\log\left(1 + \exp\left(@\right)\right)"),
 }
+HALF = Maths("½", r"\tfrac{1}{2}")
 _DOT = Maths(" · ", r" \cdot ")
-_LINE = 56  # Characters that fit across a page, beside a left side.
 _MINUS, _INDEX_COMMA = Maths("-", "-"), Maths(",", ",")
 
 
@@ -117,7 +116,7 @@ class Notation:
             case _ if is_test(x):
                 return self.test(x).within("1[@]", r"\mathbf{1}\left[@\right]"), ATOM
             case Call("add", terms):
-                return plain(" ").join(self._terms(terms)), SUM
+                return self._sum(terms), SUM
             case Call("multiply" | "pow", _):
                 return self._product(x)
             case Call():
@@ -150,8 +149,8 @@ class Notation:
         below = _INDEX_COMMA.join(map(self, axes))
         return bracketed(self(x.body)) + _subscript(below), ATOM
 
-    def _terms(self, terms: Sequence[Expr]) -> list[Maths]:
-        """Each with its sign. A positive number leads, except in an index or an exponent."""
+    def in_order(self, terms: Sequence[Expr]) -> list[Expr]:
+        """Negative terms go last. A positive number leads, except in an index or an exponent."""
         is_index = any(isinstance(term, Counter) for term in terms) or self._depth > 0
 
         def place(term: Expr) -> int:
@@ -159,11 +158,13 @@ class Notation:
                 return 3
             return 1 if not isinstance(term, Number) else 2 if is_index else 0
 
-        first, *others = sorted(terms, key=place)
-        written = [self(first)]
-        for term in others:
-            weight, rest = split_number(term)
-            written.append(plain("- " if weight < 0 else "+ ") + self(abs(weight) * rest, PRODUCT))
+        return sorted(terms, key=place)
+
+    def _sum(self, terms: Sequence[Expr]) -> Maths:
+        first, *others = self.in_order(terms)
+        written = self(first)
+        for weight, rest in map(split_number, others):
+            written += plain(" - " if weight < 0 else " + ") + self(abs(weight) * rest, PRODUCT)
         return written
 
     def _product(self, x: Expr) -> tuple[Maths, int]:
@@ -174,7 +175,7 @@ class Notation:
         if weight == 0.5:
             above = above[1:]
             if not below and any(isinstance(y, Reduce | Call) for y in above) and not self._depth:
-                return Maths("½ ", r"\tfrac{1}{2}\, ") + self._factors(above), PRODUCT
+                return HALF + SPACE + self._factors(above), PRODUCT
             below = [Number(2.0), *below]
         if not below:
             return (self._factors(above), PRODUCT) if above[1:] else self._power(*split_power(x))
@@ -197,11 +198,13 @@ class Notation:
     def _power(self, base: Expr, exponent: Expr) -> tuple[Maths, int]:
         if exponent == Number(0.5):
             return Maths("√" + self(base, ATOM).text, rf"\sqrt{{{self(base).latex}}}"), POWER
-        lower, upper = self(base, ATOM), self._script(exponent)
+        return self(base, ATOM).within("@", "{@}") + self.raised(exponent), POWER
+
+    def raised(self, exponent: Expr) -> Maths:
+        upper = self._script(exponent)
         is_simple = isinstance(exponent, Ref | Counter | Number) and upper.text[0] != "-"
-        raised = f"^{upper.text}" if is_simple and "^" not in upper.text else f"^({upper.text})"
-        text = lower.text + _SUPERSCRIPTS.get(upper.text, raised)
-        return Maths(text, f"{{{lower.latex}}}^{{{upper.latex}}}"), POWER
+        text = f"^{upper.text}" if is_simple and "^" not in upper.text else f"^({upper.text})"
+        return Maths(_SUPERSCRIPTS.get(upper.text, text), f"^{{{upper.latex}}}")
 
     def _call(self, x: Call) -> tuple[Maths, int]:
         match x.function, x.arguments:
@@ -212,9 +215,9 @@ class Notation:
                 return Maths(
                     f"C({top.text}, {bottom.text})", rf"\binom{{{top.latex}}}{{{bottom.latex}}}"
                 ), ATOM
-            case "lgamma", (Call("add", (*_, Number(1.0))) as inner,):
+            case "lgamma", (inner,) if _is_factorial(inner):
                 return applied("log", self(inner - 1, ATOM) + plain("!")), ATOM
-            case "exp", (Call("lgamma", (Call("add", (*_, Number(1.0))) as inner,)),):
+            case "exp", (Call("lgamma", (inner,)),) if _is_factorial(inner):
                 return self(inner - 1, ATOM) + plain("!"), POWER
             case "exp", (Call("lgamma", (inner,)),):
                 return self(inner).within("Γ(@)", r"\Gamma\left(@\right)"), ATOM
@@ -316,33 +319,13 @@ class Notation:
             + self(x.body, POWER if is_long else PRODUCT)
         )
 
-    def pieces(self, x: Expr, binding: int = ANYTHING) -> list[Maths]:
-        """A product or a sum in pieces, between which a line may break."""
-        whole, (above, below) = self(x, binding), fraction(x)
-        if len(whole.text) <= _LINE:
-            return [whole]
-        match x:
-            case Call("add", terms) if binding <= SUM:
-                return self._terms(terms)
-            case Call("exp", (Call("add", terms),)):
-                return [self(exp(term)) for term in terms]
-            case Reduce(domain, body, "multiply") if len(inner := self.pieces(body, PRODUCT)) > 1:
-                opening = self.operator("multiply", domain) + Maths(" (", r"\Big(")
-                return [opening + inner[0], *inner[1:-1], inner[-1] + Maths(")", r"\Big)")]
-            case Call("multiply", _) if split_number(x)[0] > 0:
-                # The constants go over the line, and the rest follows the fraction.
-                over = [y for y in above if below and _is_normalising(y)]
-                head = [self(multiply(*over) / multiply(*below), PRODUCT)] * bool(below)
-                head = [Maths(f"({y.text})", y.latex) for y in head]
-                return head + [y for z in above if z not in over for y in self.pieces(z, PRODUCT)]
-        return [whole]
 
-
-def _is_normalising(x: Expr) -> bool:
-    match x:
-        case Number() | Call("exp", (Call("lgamma", _),)):
-            return True
-    return False
+def _is_factorial(x: Expr) -> bool:
+    """Whether Γ(x) comes from a factorial, as Γ(y + 1) and Γ(5 - y) do."""
+    *others, last = operands("add", x)
+    if not (others and isinstance(last, Number) and last.value >= 1 and last.value.is_integer()):
+        return False
+    return last == ONE or all(split_number(term)[0] == -1 for term in others)
 
 
 def _is_whole(loop: Loop) -> bool:

@@ -27,6 +27,7 @@ from gibbous.algebra.expressions import (
 from gibbous.algebra.sums import spread
 
 PI = Call("pi", ())  # It is only ever printed.
+_OVERFLOWS = 600
 
 
 def exponentiated(x: Expr) -> Expr:
@@ -44,12 +45,17 @@ def exponentiated(x: Expr) -> Expr:
 
 def written_density(x: Expr) -> Expr:
     """For printing alone: the normal's constant is a power of 2π, and any other is rounded."""
-    *_, last = operands("add", x := spread(x))
-    constant = last.value if isinstance(last, Number) and math.isfinite(last.value) else 0.0
-    halves, rest = 2 * constant / math.log(2 * math.pi), _with_binomials(x - constant)
-    if constant and abs(halves - round(halves)) < 1e-12:
-        return Call("pow", (2 * PI, Number(round(halves) / 2))) * rest
-    return float(f"{math.exp(constant):.4g}") * rest if abs(constant) < 600 else exponentiated(x)
+    factors, rest = [], []
+    for term in operands("add", spread(x)):
+        weight, times = split_number(term)
+        halves = 2 * weight / math.log(2 * math.pi)
+        if 0.5 < abs(halves) < 100 and abs(halves - round(halves)) < 1e-12:
+            factors.append(Call("pow", (2 * PI, round(halves) / 2 * times)))
+        elif times == ONE and abs(weight) < _OVERFLOWS:
+            factors.append(Number(float(f"{math.exp(weight):.4g}")))
+        else:
+            rest.append(term)
+    return multiply(*factors, _with_binomials(add(*rest)))
 
 
 def _with_binomials(x: Expr) -> Expr:

@@ -1,4 +1,4 @@
-"""Expressions in SymPy. Symbols are built directly, so `beta` is a name and no text is evaluated."""
+"""Expressions in SymPy. Symbols are built directly, so `beta` is a name and text is never run."""
 
 from __future__ import annotations
 

@@ -29,7 +29,7 @@ from gibbous.algebra.expressions import (
     reduce,
     split_number,
 )
-from gibbous.algebra.rewrite import counters_of, map_children, refs, substitute, walk
+from gibbous.algebra.rewrite import counters_of, map_children, refs, shape_of, substitute, walk
 from gibbous.algebra.sums import Scope, decide_by_limits, spread, summation
 from gibbous.distributions.declaration import Space
 from gibbous.model.factors import Factors
@@ -65,6 +65,7 @@ class Tidier:
         self.names = {ref.name for s in factors.statements for ref in refs(*mentioned(s))}
         self._symmetric = symmetric_arrays(factors.statements)
         self._limits = {x for s in factors.statements for x in s.domain.parts}
+        self._limits |= {n for s in factors.statements for x in mentioned(s) for n in shape_of(x)}
 
     def letters(self, taken: Iterable[Counter], choices: Iterable[str] = _LETTERS) -> Iterator[str]:
         used = self.names | {counter.name for counter in taken}
@@ -115,7 +116,9 @@ class Tidier:
                 return _tidy_product(x)
             case Call("add", terms):
                 return add(*(spread(term) if _is_scaled_sum(term) else term for term in terms))
-            case Call("pow", (base, Number(2.0))) if _is_backwards(base):
+            case Call("floor", (limit,)) if limit in self._limits:
+                return limit
+            case Call("pow", (base, Number(2.0))) if _is_backwards(base, plainly=True):
                 return power(spread(base, -1), 2)
             case Call("at_most", (Call("add", (Counter() as counter, Number(1.0))), limit)):
                 return counter < limit if limit in self._limits else x
@@ -150,11 +153,13 @@ def _content(x: Expr) -> tuple[float, Expr]:
     return shared, add(*(w / shared * y for w, y in map(split_number, operands("add", x))))
 
 
-def _is_backwards(x: Expr) -> bool:
+def _is_backwards(x: Expr, plainly: bool = False) -> bool:
     """Whether it is like `mean - y[i]`, which people write the other way round."""
 
     def prominence(term: Expr) -> tuple[int, bool, int, float]:
         weight, rest = split_number(term)
+        if plainly:  # By its counters alone.
+            return len(rest.counters), True, 0, weight
         return len(rest.counters), not rest.unknowns, -rest.size, weight
 
     terms = operands("add", x)
@@ -169,9 +174,10 @@ def _turned(x: Expr) -> Expr | None:
         body = _turned(x.body)
         return None if body is None else replace(x, body=body)
     if len(factors := operands("multiply", x)) > 1:
-        for k, factor in enumerate(factors):
-            if (turned := _turned(factor)) is not None:
-                return multiply(*factors[:k], turned, *factors[k + 1 :])
+        turned = [(k, y) for k, factor in enumerate(factors) if (y := _turned(factor)) is not None]
+        if len(turned) == 1:  # Two are the sides of a quadratic form, which stay alike.
+            ((k, factor),) = turned
+            return multiply(*factors[:k], factor, *factors[k + 1 :])
     return spread(x, -1) if _is_backwards(x) else None
 
 

@@ -90,7 +90,8 @@ class Assignments:
             body = [*scope, f"{target} = value", "refresh()", *body]
         lower, upper = result.bounds
         if result.values is not None:
-            move = f"draw_among(rng, log_density, {code.range(result.values.first, result.values.last)})"
+            values = code.range(result.values.first, result.values.last)
+            move = f"draw_among(rng, log_density, {values})"
         else:
             ends = [
                 f", {k}={code(x)}"
@@ -137,7 +138,8 @@ class Assignments:
             case "dpar", (shape, least):
                 return f"({code(least, PRODUCT)} * (1 + {called('pareto', shape)}))"
             case "dt", (location, precision, df):
-                return f"{code(location)} + {called('standard_t', df)} * {code(deviation(precision), POWER)}"
+                scale = code(deviation(precision), POWER)
+                return f"{code(location)} + {called('standard_t', df)} * {scale}"
             case "dweib", (shape, rate):
                 return f"{called('weibull', shape)} * {code(rate ** (-1 / shape), POWER)}"
             case "dbern", (chance,):

@@ -85,7 +85,8 @@ def slice_step(rng, log_density, start, lower=-np.inf, upper=np.inf):
 def slice_count(rng, log_density, start, lower=-np.inf, upper=np.inf):
     """For a whole number: a slice step on the density spread over the interval above each."""
     spread = start + rng.random()
-    return int(np.floor(slice_step(rng, lambda x: log_density(np.floor(x)), spread, lower, upper + 1)))
+    moved = slice_step(rng, lambda x: log_density(np.floor(x)), spread, lower, upper + 1)
+    return int(np.floor(moved))
 ''',
 }
 NEEDS = {"slice_count": "slice_step"}

@@ -21,6 +21,7 @@ from gibbous.explain.document import (
     Paragraph,
     series,
 )
+from gibbous.explain.formulae.breaking import pieces
 from gibbous.explain.formulae.notation import Notation, plain
 from gibbous.explain.graph.notation import PROPORTIONAL, density, lines, symbol
 from gibbous.explain.sweep.overlap import (
@@ -75,7 +76,8 @@ class _Writer:
             forward = Paragraph(
                 "Draw the unobserved ",
                 labels,
-                " forward from the model, parents first: nothing observed depends on them, so no update needs them.",
+                " forward from the model, parents first: nothing observed depends on them, "
+                "so no update needs them.",
             )
             items += [] if stages.is_random else [[forward]]
         yield Items(items, numbered=True)
@@ -130,7 +132,7 @@ class _Writer:
             method = wording.method_without_family(update)
             opening.append(f" by {method}, from its previous value, with the target")
             shown = lines(
-                density(_unmarked(update.node), REST), PROPORTIONAL, write.pieces(update.kernel)
+                density(_unmarked(update.node), REST), PROPORTIONAL, pieces(write, update.kernel)
             )
         blocks: list[Block] = [Paragraph(opening, ":"), Equations(*shown)]
         if not update.match or update.match.is_truncated:
@@ -189,5 +191,6 @@ class _Writer:
                 yield Paragraph(
                     "Updates ",
                     steps,
-                    " may run in parallel: none has the unknown of another in its conditional, so they are independent given the rest.",
+                    " may run in parallel: none has the unknown of another in its conditional, "
+                    "so they are independent given the rest.",
                 )

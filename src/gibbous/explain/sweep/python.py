@@ -56,7 +56,9 @@ _SPELLINGS = {letter: spelling for spelling, letter in GREEK.items()}
 _UFUNCS = {
     **{name: f"np.{name}" for name in ("abs", "floor", "exp", "expm1", "log", "log1p")},
     **{name: f"np.{name}" for name in ("sin", "cos", "tan", "arcsin", "arccos", "arctan")},
-    "min": "np.minimum", "max": "np.maximum", "ilogit": "ilogit",
+    "min": "np.minimum",
+    "max": "np.maximum",
+    "ilogit": "ilogit",
 }
 _ON_ARRAYS = {"inverse": "np.linalg.inv({})", "sort": "np.sort({})", "logdet": "logdet({})"}
 _ON_ARRAYS |= {"order": "(np.argsort({}) + 1)", "rank": "(np.argsort(np.argsort({})) + 1)"}

@@ -25,7 +25,7 @@ from gibbous.explain.sweep.stages import Stages
 from gibbous.model.binding import ROLE_SUFFIX, Role
 from gibbous.model.factors import BoundFactors, Factors
 from gibbous.model.schedule import Step, components
-from gibbous.model.statements import Deterministic, Statement
+from gibbous.model.statements import Deterministic, Statement, Stochastic
 from gibbous.model.store import located
 from gibbous.run.sampler import Sampler
 
@@ -80,7 +80,7 @@ class _Script:
         sweep = self._sweep(bool(refresh))
         stored = [f"{self._code.name(name)} = {self._blank(name)}" for name in self._stored()]
         body = [
-            '"""A dict with an array of draws for each unknown. Its first axis counts the draws."""',
+            '"""A dict with an array for each unknown, whose first axis counts the draws."""',
             "rng = np.random.default_rng(seed)",
             *self._starts(),
             *stored,
@@ -107,7 +107,9 @@ class _Script:
             "".join(f"import {x}\n" for x in modules) + "\n" * bool(modules) + "import numpy as np"
         )
         about = "A Gibbs sampler, written by gibbous. Indices start from 0 here."
-        return f'"""{about}{"" if self._store else _WITHOUT_DATA}"""\n\n{imports}\n\n{"" if data else chr(10)}{program}\n'
+        about += "" if self._store else _WITHOUT_DATA
+        gap = "\n" * (2 if data else 3)
+        return f'"""{about}"""\n\n{imports}{gap}{program}\n'
 
     def _sweep(self, has_stored: bool) -> list[str]:
         updates = []
@@ -173,15 +175,12 @@ class _Script:
         stored = factors.stored & (read | factors.behind(read))
         statements: list[Statement] = []
         for step in factors.binding.steps:
-            pieces = [
-                factors.binding.pieces.get(s, {}).get(Role.PREDICTED) for s in step.statements
-            ]  # type: ignore[call-overload]
-            wanted = [
-                piece or s
-                for s, piece in zip(step.statements, pieces, strict=True)
-                if piece
-                or (isinstance(s, Deterministic) and s.name in stored and not s.element.is_known)
-            ]
+            wanted: list[Statement] = []
+            for s in step.statements:
+                if not isinstance(s, Stochastic):
+                    wanted += [s] * (s.name in stored and not s.element.is_known)
+                elif piece := factors.binding.pieces[s].get(Role.PREDICTED):
+                    wanted.append(piece)
             if wanted and _in_order(step):
                 statements += map(factors.expand, wanted)
         self._code.used |= {s.name: len(s.element.indices) for s in statements}
@@ -201,8 +200,10 @@ class _Script:
         )
         lines = ["# A state at which the joint density is positive."]
         for name in self._unknowns:
-            drawn = fit["posterior"][name if name in fit["posterior"].data_vars else name + "_"]
-            rounded = [float(f"{x:.8g}") for x in drawn.values.reshape(-1)]
+            drawn: Any = fit["posterior"][
+                name if name in fit["posterior"].data_vars else name + "_"
+            ]
+            rounded = [float(f"{x:.8g}") for x in np.ravel(drawn.values)]
             known = factors.store.values(name)
             start = np.where(np.isnan(known), rounded, known).reshape(factors.store.shape(name))
             lines += _assigned(code.name(name), _array(start, name in self._integers))
@@ -246,7 +247,10 @@ class _Script:
                     mask = store.values(array + ROLE_SUFFIX).reshape(store.shape(array)) == int(
                         role
                     )
-                    lines += _assigned(code.name(name), _array(mask, True) + " == 1")
+                    lines += _assigned(
+                        code.name(name),
+                        _array(mask, True)[:-1] + ", bool)" if mask.ndim else str(mask),
+                    )
                 else:
                     values = store.values(name).reshape(store.shape(name))
                     lines += _assigned(code.name(name), _array(values, name in self._integers))

@@ -13,7 +13,8 @@ from gibbous.explain.formulae.tidying import Tidier
 from gibbous.model.factors import BoundFactors, Factors
 from gibbous.model.statements import Stochastic
 from gibbous.model.store import located
-from gibbous.updates.planner import PREFERENCE, Plan, plan
+from gibbous.updates.plan import Plan
+from gibbous.updates.planner import PREFERENCE, plan
 from gibbous.updates.scan import RANDOM, Order, arranged
 from gibbous.updates.update import Update
 

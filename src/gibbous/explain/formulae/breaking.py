@@ -1,0 +1,111 @@
+"""Long formulae in pieces, between which a line may break."""
+
+from __future__ import annotations
+
+from gibbous.algebra.expressions import (
+    ONE,
+    ZERO,
+    Array,
+    Call,
+    Expr,
+    Number,
+    Reduce,
+    Ref,
+    is_test,
+    multiply,
+    split_number,
+)
+from gibbous.algebra.printing import fraction
+from gibbous.explain.document import Maths
+from gibbous.explain.formulae.notation import (
+    ANYTHING,
+    ATOM,
+    HALF,
+    POWER,
+    PRODUCT,
+    SUM,
+    Notation,
+    plain,
+)
+from gibbous.explain.graph.notation import NOTHING
+
+_LINE = 60  # Characters that fit across a page, beside a left side.
+_HOLE = Ref("HOLEHOLE", is_known=True)  # Stands for a part while its surroundings are written.
+_OPEN, _CLOSE = Maths("(", r"\Big("), Maths(")", r"\Big)")
+
+
+def pieces(write: Notation, x: Expr, binding: int = ANYTHING) -> list[Maths]:
+    whole = write(x, binding)
+    if len(whole.text) <= _LINE or is_test(x):
+        return [whole]
+    match x:
+        case Call("add", terms):
+            found, own = _terms(write, write.in_order(terms)), SUM
+        case Call("multiply", _):
+            found, own = _factors(write, x), SUM if split_number(x)[0] < 0 else PRODUCT
+        case Reduce(domain, body, "add" | "multiply" as function) if body != ONE:
+            inner = pieces(write, body, POWER if function == "multiply" else PRODUCT)
+            found, own = _between(write.operator(function, domain) + plain(" "), inner), PRODUCT
+        case Call("pow", (base, exponent)):
+            closing = _CLOSE + write.raised(exponent)
+            found, own = _between(_OPEN, pieces(write, base), closing), POWER
+        case Call("ifelse", (test, yes, no)) if no in (ZERO, ONE):
+            found, own = (
+                _around(write, Call("ifelse", (test, _HOLE, no)), pieces(write, yes, ATOM)),
+                PRODUCT,
+            )
+        case Call(function, (inner,)) if not isinstance(inner, Array) and not _is_gamma(x):
+            found, own = _around(write, Call(function, (_HOLE,)), pieces(write, inner)), POWER
+        case _:
+            return [whole]
+    return _between(_OPEN, found, _CLOSE) if own < binding else found
+
+
+def _between(opening: Maths, inner: list[Maths], closing: Maths = NOTHING) -> list[Maths]:
+    inner = [opening + inner[0], *inner[1:]]
+    return [*inner[:-1], inner[-1] + closing]
+
+
+def _around(write: Notation, outer: Expr, inner: list[Maths]) -> list[Maths]:
+    """LaTeX's brackets that grow must close on their own line, so these have a fixed size."""
+    frame, hole = write(outer), write(_HOLE)
+    latex = frame.latex.replace(f"{{{hole.latex}}}", hole.latex)
+    latex = latex.replace(r"\left", r"\Big").replace(r"\right", r"\Big")
+    opening, closing = map(Maths, frame.text.split(hole.text, 1), latex.split(hole.latex, 1))
+    return _between(opening, inner, closing)
+
+
+def _terms(write: Notation, terms: list[Expr]) -> list[Maths]:
+    found = pieces(write, terms[0], SUM)
+    for weight, rest in map(split_number, terms[1:]):
+        sign = plain("- " if weight < 0 else "+ ")
+        found += _between(sign, pieces(write, abs(weight) * rest, PRODUCT))
+    return found
+
+
+def _factors(write: Notation, x: Expr) -> list[Maths]:
+    weight, rest = split_number(x)
+    if weight < 0:
+        return _between(plain("-"), pieces(write, -weight * rest, PRODUCT))
+    above, below = fraction(rest if weight == 0.5 else x)
+    found = [HALF] * (weight == 0.5)
+    if below:  # The constants go over the line, and the rest follows the fraction.
+        over = [y for y in above if isinstance(y, Number) or _is_gamma(y)]
+        head = write(multiply(*over) / multiply(*below))
+        if len(head.text) <= _LINE:
+            above = [y for y in above if y not in over]
+            found.append(Maths(f"({head.text})", head.latex))
+        else:
+            found += _between(_OPEN, pieces(write, multiply(*below)), Maths(")⁻¹", r"\Big)^{-1}"))
+    # A sum's sign reaches to the end of the product, so it goes last, or in brackets.
+    above.sort(key=lambda y: isinstance(y, Reduce))
+    for k, factor in enumerate(above, 1):
+        found += pieces(write, factor, PRODUCT if k == len(above) else POWER)
+    return found
+
+
+def _is_gamma(x: Expr) -> bool:
+    match x:
+        case Call("exp", (Call("lgamma" | "logdet", _),)):
+            return True
+    return False
