@@ -25,6 +25,7 @@ from gibbous.algebra.expressions import (
 from gibbous.algebra.rewrite import transform
 from gibbous.errors import number
 from gibbous.model.factors import BoundFactors
+from gibbous.model.reads import occurrences
 from gibbous.model.store import Store
 from gibbous.model.tables import Table
 
@@ -77,6 +78,12 @@ class Batch:
             for k, value in enumerate(values[state].reshape(-1)[: _MOST_SHOWN + 1])
         ]
         return ", ".join(shown[:_MOST_SHOWN] + ["..."] * (len(shown) > _MOST_SHOWN))
+
+
+def cost_of(model: BoundFactors) -> int:
+    """How many values are read in working out the joint density once."""
+    parts = ((s, x) for s in model.binding.pieces for x in (s.node, *model.expand(s).inputs))
+    return 1 + sum(o.table.size for s, x in parts for o in occurrences(x, model.store.table(s)))
 
 
 def joint_log_density(model: BoundFactors) -> Expr:

@@ -173,6 +173,8 @@ def describe_node(statement: Defines, row: Table) -> str:
 def violation(statement: Stochastic, condition: Condition, row: Table) -> str:
     """Why one row of a statement fails a condition."""
     law, node = statement.law, describe_node(statement, row)
+    if node.startswith("#"):  # A factor of a bare density has no name to show.
+        return "this factor makes the density 0"
     if condition.parameter is not None:
         parameter = law.distribution.parameters[condition.parameter]
         value = show_value(law.arguments[condition.parameter], row)

@@ -11,7 +11,7 @@ import numpy as np
 from gibbous.algebra.expressions import Ref
 from gibbous.algebra.functions import TINY
 from gibbous.errors import GibbousError, listing
-from gibbous.model.batch import Batch, Floats, joint_log_density
+from gibbous.model.batch import Batch, Floats, cost_of, joint_log_density
 from gibbous.model.binding import Role
 from gibbous.model.factors import BoundFactors
 
@@ -83,9 +83,9 @@ class Grid:
         """With -inf wherever it is not finite."""
         store, joint = self._model.store, joint_log_density(self._model)
         mesh = np.meshgrid(*(axis.points for axis in axes), indexing="ij")
-        size = 1 + sum(values.size for values in store.data.values())
+        size = cost_of(self._model)
         if size * mesh[0].size > _MOST_VALUES:
-            cause = f"there are too many data ({size:,} values) to evaluate the density on a grid"
+            cause = "there are too many data to evaluate the density on a grid"
             raise GibbousError(cause, cure="Use traces and autocorrelation, or ArviZ.")
         states = {axis.name: x.reshape(-1) for axis, x in zip(axes, mesh, strict=True)}
         batch = Batch(store, states, mesh[0].size)

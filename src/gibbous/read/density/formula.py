@@ -27,11 +27,15 @@ from gibbous.algebra.expressions import (
     multiply,
     operands,
     reduce,
+    split_power,
 )
 from gibbous.algebra.rewrite import fresh_counter, refs
 from gibbous.errors import GibbousError, Source, Span, did_you_mean
+from gibbous.model.statements import Requirement
 from gibbous.read.bugs.syntax import span_of
 from gibbous.read.density.functions import CONSTANTS, FUNCTIONS, REDUCTIONS
+
+MOST_TERMS = 10_000_000
 
 _RELATIONS: dict[str, Callable[[Expr, Expr], Expr]] = {
     "<": Expr.__lt__,
@@ -47,6 +51,7 @@ _RELATIONS: dict[str, Callable[[Expr, Expr], Expr]] = {
 class Symbol:
     is_variable: bool
     shape: tuple[Expr, ...] | None = None  # None until a constant without data is first used.
+    square: Ref | None = None  # For the σ of a declared σ², which is then its root.
 
 
 def items(node: Any) -> list[Any]:
@@ -62,6 +67,7 @@ class FormulaReader:
     def __init__(self, source: Source, symbols: Mapping[str, Symbol]) -> None:
         self._source, self.symbols = source, dict(symbols)
         self.places: dict[Expr, Span] = {}
+        self.requirements: list[Requirement] = []
         self._counters: list[Counter] = []
         self._unnamed: list[Counter] = []  # Of the sums that run over whole vectors.
         self._has_bare_product = "*" not in source.text
@@ -100,12 +106,14 @@ class FormulaReader:
             return Counter(str(name))
         if name in CONSTANTS and name not in self.symbols:
             return Number(CONSTANTS[name])
+        if (square := self._symbol(name).square) is not None:
+            return square**0.5
         is_vector = len(self._symbol(name).shape or ()) == 1
         return self._reference(node, name, self._unnamed[-1:] if is_vector else [])
 
     def _symbol(self, name: Token) -> Symbol:
         if name not in self.symbols:
-            cure = did_you_mean(name, [*self.symbols, *FUNCTIONS])
+            cure = did_you_mean(name, [*FUNCTIONS, *self.symbols])
             cure += "Put it in variables, in constants or in the data."
             raise GibbousError(f"{name} is not declared", self.span(name), cure)
         return self.symbols[name]
@@ -177,6 +185,9 @@ class FormulaReader:
 
     def _power(self, node: Any, base: Any, exponent: Any) -> Expr:
         value = self.read(base)
+        if base.data == "name" and base.children[0] in self.symbols:
+            root, half = split_power(value)  # σ² is the variable itself, not a root squared.
+            return root ** (half * self.read(exponent))
         is_natural = value == Number(CONSTANTS["e"])
         return exp(self.read(exponent)) if is_natural else value ** self.read(exponent)
 
@@ -235,7 +246,8 @@ class FormulaReader:
         elif left.data == "power" and (exponent := left.children[1]).data != "group":
             is_open = exponent.data != "number" or self.span(left.children[0]).text == "e"
             is_plain = "\\" not in self._source.text and "{" not in self._source.text
-            if exponent.data == "negated" or (is_touching and is_open and is_plain):
+            is_signed = exponent.data == "negated" and exponent.children[1].data != "number"
+            if is_signed or (is_touching and is_open and is_plain):
                 cure = "Bracket the exponent, as in e^(-a*x), or write * after it."
         if cure:
             raise GibbousError("this product is ambiguous", self.span(left, right), cure)
@@ -304,13 +316,26 @@ class FormulaReader:
         self._counters.pop()
         if counter in self._unnamed:
             self._unnamed.pop()
-        if last is None:
+        if last is None or first.unknowns or last.unknowns:
             shapes = ((x.indices, self.symbols[x.name].shape or ()) for x in refs(body))
             lengths = [n for i, s in shapes for k, n in zip(i, s, strict=True) if k == counter]
             if not lengths:
-                cure = f"Give its limits, as in {name}(y[i] for i in 1..n)."
+                cure = f"Give it constant limits, as in {name}(y[i] for i in 1..n)."
                 raise GibbousError(f"this {name} has no vector to run over", self.span(node), cure)
-            last = lengths[0]
+            cause = f"this {name} runs over vectors of different lengths, {{}} and {{}}"
+            self.requirements += [
+                Requirement(equal(*pair), cause, pair, self.span(node), "Give its limits.")
+                for pair in itertools.pairwise(dict.fromkeys(lengths))
+            ]
+            # A limit that is a variable, as at a change point, switches terms on and off.
+            tests = [first <= counter] * bool(first.unknowns)
+            tests += [counter <= last] if last is not None and last.unknowns else []
+            body = body * all_of(tests) if name == "sum" else body ** all_of(tests)
+            first = ONE if first.unknowns else first
+            last = lengths[0] if last is None or last.unknowns else last
+        if isinstance(count := last - first, Number) and count.value > MOST_TERMS:
+            cause = f"this {name} has more than {MOST_TERMS:,} terms"
+            raise GibbousError(cause, self.span(node), "Check its limits.")
         value = reduce(REDUCTIONS[name], Domain((Loop(counter, first, last),)), body)
         self.places.setdefault(value, self.span(node))
         return value

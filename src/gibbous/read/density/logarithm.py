@@ -14,6 +14,7 @@ from gibbous.algebra.expressions import (
     Reduce,
     add,
     all_of,
+    ifelse,
     is_test,
     log,
     multiply,
@@ -21,7 +22,7 @@ from gibbous.algebra.expressions import (
     split_number,
     split_power,
 )
-from gibbous.algebra.rewrite import refs, separated, substitute
+from gibbous.algebra.rewrite import refs, separated, substitute, transform
 from gibbous.algebra.sums import spread
 from gibbous.errors import Span
 from gibbous.read.density.signs import Signs
@@ -64,6 +65,7 @@ class Logarithm:
         for part in operands("multiply", x):
             base, power = split_power(part)
             place = self._places.get(part) or self._places.get(base) or span
+            place = span if part == x and exponent != ONE else place
             is_root = not self._signs.of(power).is_integer
             if is_test(part) and exponent == ONE:
                 yield Factor(place, domain, condition=part)
@@ -91,17 +93,32 @@ class Logarithm:
 
     def _with_zeros(self, factor: Factor) -> Factor:
         """1 / k! is 0 for a negative integer k, so choose(n, x) confines x to 0..n."""
-        conditions = [factor.condition]
-        for weight, term in map(split_number, operands("add", spread(factor.log_value))):
-            if not (isinstance(term, Call) and term.function == "lgamma"):
-                continue
-            (x,) = term.arguments
-            if weight < 0 and self._signs.of(x).is_integer:
-                conditions.append(ONE if self._signs.least(x) > 0 else spread(x - 1) >= 0)
-            elif not self._signs.is_not_negative(x):
+
+        def guarded(x: Expr) -> Expr:
+            if isinstance(x, Call) and x.function == "exp":
+                return ifelse(self._off_poles(x.arguments[0]), x, 0)
+            return x
+
+        for weight, x in _gamma_terms(factor.log_value):
+            if not (self._is_pole(weight, x) or self._signs.is_not_negative(x)):
                 cause = "a factorial or gamma function has a negative argument"
                 self.doubts.append(Doubt(factor.span, factor.domain, x, cause))
-        return replace(factor, condition=all_of(conditions))
+        condition = all_of([factor.condition, self._off_poles(factor.log_value)])
+        return replace(factor, log_value=transform(factor.log_value, guarded), condition=condition)
+
+    def _is_pole(self, weight: float, x: Expr) -> bool:
+        return weight < 0 and self._signs.of(x).is_integer
+
+    def _off_poles(self, log_value: Expr) -> Expr:
+        poles = (x for weight, x in _gamma_terms(log_value) if self._is_pole(weight, x))
+        return all_of(spread(x - 1) >= 0 for x in poles if not self._signs.least(x) > 0)
+
+
+def _gamma_terms(log_value: Expr) -> Iterator[tuple[float, Expr]]:
+    """The w and x of each term w log Γ(x)."""
+    for weight, term in map(split_number, operands("add", spread(log_value))):
+        if isinstance(term, Call) and term.function == "lgamma":
+            yield weight, term.arguments[0]
 
 
 def _by_element(factor: Factor) -> Iterator[Factor]:

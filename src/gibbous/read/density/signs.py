@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 
@@ -21,6 +22,7 @@ from gibbous.algebra.sums import spread
 from gibbous.read.density.supports import Support
 
 _LENGTH = Interval(1, math.inf, True)
+_MOST_TRIES = 8  # Gaps, at each step of a proof.
 _MOST_GAPS = 2  # In one proof.
 
 
@@ -35,8 +37,11 @@ class Signs:
             if self.ranges == before:
                 break
         for support in (x for x in supports if not x.domain.loops):
-            self.assume(support.lower <= support.element)
-            self.assume(support.element <= support.upper)
+            # The ranges already hold whatever a number says.
+            if not isinstance(support.lower, Number):
+                self.assume(support.lower <= support.element)
+            if not isinstance(support.upper, Number):
+                self.assume(support.element <= support.upper)
 
     def range_of(self, support: Support) -> Interval:
         lowest, highest = self.of(support.lower).lowest, self.of(support.upper).highest
@@ -71,10 +76,14 @@ class Signs:
         """A lower bound: that of x less a multiple of a gap is one too."""
         best = self.of(x := spread(x)).lowest
         weights = _weights(x)
-        for gap in self._gaps if gaps and best <= 0 else ():
-            shares = {weights.get(term, 0) / w for term, w in _weights(gap).items()}
-            for share in (share for share in shares if 0 < share < math.inf):
-                best = max(best, self.least(x - spread(gap, share), gaps - 1))
+        steps = (
+            spread(gap, share)
+            for gap in (self._gaps if gaps and best <= 0 else ())
+            for share in sorted({weights.get(term, 0) / w for term, w in _weights(gap).items()})
+            if 0 < share < math.inf
+        )
+        for step in itertools.islice(steps, _MOST_TRIES):
+            best = max(best, self.least(x - step, gaps - 1))
         return best
 
 

@@ -4,11 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gibbous.algebra.expressions import ONE, Expr, Extent, Number, Ref, multiply
+from gibbous.algebra.expressions import (
+    ONE,
+    Call,
+    Expr,
+    Extent,
+    Number,
+    Ref,
+    multiply,
+    operands,
+    split_number,
+)
 from gibbous.algebra.functions import TINY
 from gibbous.algebra.intervals import Interval
 from gibbous.algebra.rewrite import refs
@@ -67,7 +77,10 @@ def read_density(source: Source, variables: object, constants: object, data: Val
     for support in (*ranges, *supports):
         _check_values(support, signs, data)
     logarithm = Logarithm(product, span := reader.span(formula), reader.places, signs)
+    for factor in logarithm.factors:
+        _check_equalities(factor, signs)
     flats, ties = _acyclic(supports, signs)
+    flats[0] = replace(flats[0], requirements=tuple(reader.requirements))
     factors = [_observation(k, x) for k, x in enumerate([*logarithm.factors, *ties], 1)]
     known = {name: signs.of(ref) for name, ref in used.items()}
     lacking = [ref for name, ref in reversed(used.items()) if name not in data]
@@ -87,6 +100,8 @@ def _symbols(unknown: list[Line], fixed: list[Line], data: Values) -> dict[str, 
             raise GibbousError(cause, line.span, "Remove it from one or the other.")
         symbols[line.name] = Symbol(True, ())
     for line in lines:
+        if line.root:
+            symbols[line.root] = Symbol(False, (), Ref(line.name, (), line in fixed, line.span))
         if line.lengths and line.name not in data:
             symbols[line.name] = Symbol(line in unknown, read_shape(line, symbols))
     return symbols
@@ -117,6 +132,8 @@ def _check_values(support: Support, signs: Signs, data: Values) -> None:
     if name in support.lower.unknowns | support.upper.unknowns:
         cure = "Bound it by constants or by other variables."
         raise GibbousError(f"the support of {name} depends on {name}", support.span, cure)
+    if any(signs.of(loop.last).highest < 1 for loop in support.domain.loops):
+        raise GibbousError(f"{name} has no elements", support.span, "Check its length.")
     if name in data:
         given = _range_of(name, data)
         is_on_edge = support.is_open[1] and given.highest == allowed.highest
@@ -132,9 +149,23 @@ def _check_values(support: Support, signs: Signs, data: Values) -> None:
     else:
         is_empty = signs.of(support.upper - support.lower).highest <= 0 and name not in data
     if is_empty or math.inf in (allowed.lowest, -allowed.highest):
-        ends = "from {} to {}".format(*(number(x * (x != TINY)) for x in allowed._ends))
-        cause = f"the support of {name} is empty: it runs {ends}"
+        first, last = (number(x * (x != TINY)) for x in (allowed.lowest, allowed.highest))
+        cause = f"the support of {name} is empty: it runs from {first} to {last}"
         raise GibbousError(cause, support.span, "Put the lower end first, below the upper.")
+
+
+def _check_equalities(factor: Factor, signs: Signs) -> None:
+    cure = "Solve it for one variable, and substitute."
+    for test in operands("and", factor.condition):
+        is_equality = isinstance(test, Call) and test.function == "equal"
+        sides = operands("add", test.children[0] - test.children[1]) if is_equality else ()
+        if any(x.unknowns and not signs.of(split_number(x)[1]).is_integer for x in sides):
+            cause = "the support is empty but for a set of no volume, since this is an equality"
+            raise GibbousError(cause, factor.span, cure)
+        tied = {ref for ref in refs(*sides) if ref.unknowns}
+        if len(tied) > 1 or any(ref.counters - factor.domain.counters for ref in tied):
+            cause = "no variable can change by itself under this equality, so the chain cannot move"
+            raise GibbousError(cause, factor.span, cure)
 
 
 def _acyclic(supports: Sequence[Support], signs: Signs) -> tuple[list[Stochastic], list[Factor]]:

@@ -25,9 +25,9 @@ from gibbous.read.density.syntax import check_size, parse
 from gibbous.read.density.tokens import spelled, tokens
 from gibbous.read.text import plain
 
-MOST_NAMES = 200
+MOST_NAMES = 100
 
-_KEY = re.compile(r"\s*\\?([^\W\d_]\w*(?:\.\w+)*)\s*(?:\[(.+)\])?\s*")
+_KEY = re.compile(r"\s*\\?([^\W\d_]\w*(?:\.\w+)*)\s*(?:\[(.+)\]|(\^2|\^\{2\}))?\s*")
 _WORDS = {
     "real": (-INFINITY, INFINITY, False),
     "positive": (ZERO, INFINITY, False),
@@ -44,6 +44,7 @@ class Line:
     span: Span
     lengths: Span | None
     values: Span
+    root: str | None  # The variable declared as sigma^2 is named sigma2, and sigma is its root.
 
     def mentions(self, known: list[str]) -> Iterator[str]:
         """A name in a support, such as the n of 0..n, needs no declaration of its own."""
@@ -88,7 +89,8 @@ def lines_of(declared: object, title: str) -> list[Line]:
         assert found
         lengths = Span(source, *(start + k for k in found.span(2))) if found[2] else None
         whole = Span(source, start, stop)
-        lines.append(Line(found[1], whole, lengths, Span(source, stop - len(values), stop)))
+        name, root = (found[1] + "2", found[1]) if found[3] else (found[1], None)
+        lines.append(Line(name, whole, lengths, Span(source, stop - len(values), stop), root))
         start = stop + 1
     return lines
 
@@ -96,9 +98,10 @@ def lines_of(declared: object, title: str) -> list[Line]:
 def check_distinct(lines: list[Line]) -> None:
     seen: set[str] = set()
     for line in lines:
-        if spelled(line.name) in seen:
-            raise GibbousError(f"{line.name} is declared twice", line.span, "Declare it once.")
-        seen.add(spelled(line.name))
+        for name in filter(None, (line.name, line.root)):
+            if spelled(name) in seen:
+                raise GibbousError(f"{name} is declared twice", line.span, "Declare it once.")
+            seen.add(spelled(name))
 
 
 def read_shape(line: Line, symbols: Mapping[str, Symbol]) -> tuple[Expr, ...]:

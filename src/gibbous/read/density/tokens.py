@@ -62,6 +62,7 @@ _SIGNS = {
     )
     for sign in signs.split()
 }
+_TAKES_TWO = ("_FRACTION", "_BINOMIAL")
 _ENDS_A_VALUE = ("NUMBER", "NAME", "CLOSE", "_BANG")
 
 
@@ -132,7 +133,7 @@ class _Lexer:
         return _SIGNS.get(sign[0], ("", ""))[1] if sign else ""
 
     def _number(self, number: re.Match[str]) -> None:
-        if self._found and self._found[-1].type in ("_FRACTION", "_BINOMIAL"):  # As in \frac12.
+        if self._found and self._found[-1].type in _TAKES_TWO and number[0].isdigit():  # \frac12
             self._emit("NUMBER", number[0][0], self._at + 1)
         elif number[0] == "1" and self._ahead(number.end()) == "_":
             self._indicator(number.end())
@@ -216,7 +217,8 @@ class _Lexer:
             # A constant may share its name with a function, as beta and gamma often do.
             if word in FUNCTIONS and self._text.startswith("(", stop):
                 count = self._argument_count(stop)
-                if count == FUNCTIONS[word].arguments and (count > 1 or not self._is_latex):
+                is_spelled_out = self._text.startswith(word, self._at)
+                if count == FUNCTIONS[word].arguments and (count > 1 or is_spelled_out):
                     return self._emit("FUNCTION", word, stop)
         elif word in INDICATORS and (is_applied or ahead == "_"):
             return self._indicator(stop)
