@@ -60,3 +60,10 @@ def test_a_forgotten_truncation_is_refused():
     assert "you wrote it" in str(model.compile(updates="x ~ dexp(y) T(, 5)").plan)
     with pytest.raises(gb.GibbousError, match="by a factor of 0,"):
         model.compile(updates="x ~ dexp(y)")
+
+
+def test_an_update_beside_a_block_leaves_the_posterior_alone():
+    model = gb.Model.from_density("exp(-(x^2 - 1.6*x*y + y^2) / 0.72)", {"x": "real", "y": "real"})
+    draws = run(model.compile("auto", updates="x ~ dnorm(0.8 * y, 1 / 0.36)"))
+    assert_moments(draws["x"], 0, 1)
+    assert_moments(draws["y"] - 0.8 * draws["x"], 0, 0.6)
