@@ -165,7 +165,7 @@ class Frame:
             if inputs.isdisjoint(changed) and 2 * size * self.row.table.size <= table.size:
                 results = self.code.workspace(size)
                 with self.code.loop(self.code.number(size)) as position:
-                    frame = self.inner()
+                    frame = replace(self.inner(), lookups={})  # They go by row, and this has none.
                     frame.known[ref] = self.state.array(self.code, ref.name)[position]
                     results[position] = frame.real(x)
                 self.lookups[x] = _Lookup(results, ref, inputs)

@@ -47,7 +47,8 @@ class Starter:
         repaired = self._start_near(waiting, repairs)
         height = self._group.workspaces[HEIGHT][0]
         rows = sum(self._model.store.table(piece).size for _, piece in self._model.pieces)
-        lowest = height - abs(height) - 2 * rows
+        with np.errstate(over="ignore"):
+            lowest = height - abs(height) - 2 * rows
         for radius in _RADII:
             violations = self._repaired(self._draw(waiting, radius), repaired, repairs)
             if not (waiting := waiting & ((violations > 0) | (height < lowest))).any():
