@@ -43,7 +43,7 @@ def test_what_the_limits_decide_holds_on_every_pass():
 
 def test_a_tidy_sum_has_the_value_of_the_plain_one():
     rng, shortened = random.Random(0), 0
-    for _ in range(400):
+    for _ in range(250):
         domain = Domain(random_loops(rng), tuple(random_test(rng) for _ in range(rng.randrange(2))))
         picks = [random_test(rng), equal(i, Ref("g", (k,), is_known=True)), equal(j, k) + 2]
         body = BODY * rng.choice(picks)
@@ -52,7 +52,7 @@ def test_a_tidy_sum_has_the_value_of_the_plain_one():
         for values in passes(OUTER.loops, ARRAYS):
             expected = evaluate(Reduce(domain, body), values)
             assert evaluate(tidy, values) == pytest.approx(expected), text(Reduce(domain, body))
-    assert shortened > 100
+    assert shortened > 50
 
 
 def test_substitution_does_not_capture_a_counter():

@@ -2,9 +2,11 @@
 
 To add one, add a table to a file in `cases/`. `model` is BUGS text with parents before children,
 and the other keys are its data, with `nan` for a missing value. Keep the data few and the priors
-proper, so that draws from the prior cover the posterior.
+proper, so that draws from the prior cover the posterior. A case with `thorough = true` runs only if
+GIBBOUS_THOROUGH is set: do that after a change to `derive`, `lower` or `updates`.
 """
 
+import os
 import tomllib
 from pathlib import Path
 
@@ -21,9 +23,11 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name", [x for x in CASES if os.environ.get("GIBBOUS_THOROUGH") or "thorough" not in CASES[x]]
+)
 def test_the_posterior_is_right(name):
-    data = dict(CASES[name])
+    data = {key: value for key, value in CASES[name].items() if key != "thorough"}
     assert_posterior(data.pop("model"), data)
 
 
