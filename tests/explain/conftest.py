@@ -91,7 +91,10 @@ EXERCISES = {
         {"n": 3, "y": [[0, 0], [1, 0], [0, 0]]},
         {"z": [0, 1, 1], "psi": 0.6, "p": 0.3},
         {"z[1]": "Bernoulli", "psi": "Beta", "p": "Beta"},
-        ("psi ~ dbeta(1 + sum(z), 1 + n - sum(z))",),
+        (
+            "psi ~ dbeta(1 + sum(z), 1 + n - sum(z))",
+            "p ~ dbeta(2 + sum(y), 2 + 2 * sum(z) - sum(y))",
+        ),
     ),
     "unknown trials": Exercise(
         "N ~ dpois(lambda); p ~ dbeta(3, 3); r ~ dbin(p, N); lambda ~ dgamma(8, 1)",
@@ -146,6 +149,8 @@ EXERCISES = {
         {"T": 5, "y": Y},
         {"rho": 0.8, "start": 1},
         {"rho": None},
+        ("start ~ dnorm(inprod(y, rho^(0:(T-1))) / (1 + sum(rho^(2 * (0:(T-1))))),"
+         " 1 + sum(rho^(2 * (0:(T-1)))))",),
     ),
 }  # fmt: skip
 

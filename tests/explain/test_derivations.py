@@ -3,7 +3,10 @@
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
+
+from gibbous.explain.derivation.values import Site
 
 
 def test_the_steps_of_the_pumps(any_pumps):
@@ -69,3 +72,15 @@ def test_the_latex_compiles(tmp_path, exercises, pumps, counts_and_share, bimoda
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "all.tex"]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
     assert run.returncode == 0, run.stdout[-2000:]
+
+
+def test_what_is_printed_has_the_value_of_what_is_compiled(exercise):
+    model = exercise.model()
+    store = model._binding.at_state(
+        {k: np.ravel(x).astype(float) for k, x in exercise.state.items()}
+    )
+    for node in exercise.families:
+        result = model.conditional(node)._result
+        site = Site(result.subject, store.root.under(result.subject.domain).row(0))
+        for name, compiled in result.match.parameters.items() if result.match else ():
+            assert site(result.parameters[name]) == pytest.approx(site(compiled)), (node, name)

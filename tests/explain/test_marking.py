@@ -81,3 +81,10 @@ def test_bare_densities(counts_and_share, bimodal):
 def test_bad_answers(any_pumps, answer, message):
     with pytest.raises(gb.GibbousError, match=message):
         any_pumps.check_conditional(answer)
+
+
+def test_data_that_rule_out_nearly_every_state(exercises):
+    text = f"model {{ {exercises['occupancy'].text} }}"
+    model = gb.Model.from_bugs(text, data={"n": 60, "y": [[1, 0], [0, 0]] * 30})
+    assert model.check_conditional("p ~ dbeta(2 + sum(y), 2 + 2 * sum(z) - sum(y))")
+    assert not model.check_conditional("p ~ dbeta(2 + sum(y), 2 + 2 * n - sum(y))")

@@ -98,7 +98,9 @@ class Cases:
         match condition:
             case Call("at_most", (Number(), limit)) if not (limit.counters or limit.unknowns):
                 return self._facts.presume(condition, scope)
-            case Call("at_most", (Ref(), limit)) if limit in lengths and not self._facts.store:
+            case Call("at_most", (Ref() | Counter(), limit)) if (
+                limit in lengths and not self._facts.store
+            ):
                 return True
         return self._facts.decide(condition, scope)
 
@@ -156,6 +158,7 @@ class Cases:
             return x
         if (found := self._open_tests(x, known)) is not None:
             tests, part = found
+            tests = [t for t in tests if not self._decide(t, known.scope)]
             return ifelse(all_of(self._facts.simplify(t, known.scope) for t in tests), part, x)
         if not isinstance(x, Binder):
             return map_children(x, lambda child: self._resolved(child, known))

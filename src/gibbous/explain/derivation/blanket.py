@@ -10,9 +10,8 @@ from gibbous.algebra.rewrite import separated, substitute
 from gibbous.derive.conditional import Term
 from gibbous.explain.derivation.lookup import is_factor_only
 from gibbous.explain.derivation.result import Result
+from gibbous.explain.formulae.notation import ALL
 from gibbous.model.statements import Stochastic
-
-ALL = Counter("·")  # An index that runs over every value.
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from gibbous.algebra.expressions import Expr, all_of
 from gibbous.errors import GibbousError, listing, number
 from gibbous.explain.derivation import normalised
 from gibbous.explain.derivation.result import Result
-from gibbous.explain.derivation.values import Numbers, Site, arrays_at
+from gibbous.explain.derivation.values import Numbers, Site, arrays_at, moved
 from gibbous.model.binding import Values
 from gibbous.model.store import located
 from gibbous.model.tables import Arrays, Table
@@ -145,12 +145,3 @@ class _Freezer:
             return float(Table(arrays).evaluate(self._result.opaque_log_density))
 
         return np.reshape([at(value) for value in np.ravel(points)], np.shape(points))
-
-
-def moved(site: Site, state: Values, value: Numbers) -> Values:
-    """The state with another value for one node."""
-    element, arrays = site.subject.element, site.row.arrays
-    values = arrays.values(element.name).copy()
-    elements = site.row.under(site.subject.axes)
-    values[elements.flat(elements.positions(element))] = value.reshape(-1)
-    return {**state, element.name: values.reshape(arrays.shape(element.name))}

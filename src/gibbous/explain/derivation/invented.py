@@ -5,25 +5,33 @@ They need not be a likely state, or even a possible one: formulae that are the s
 
 from __future__ import annotations
 
+import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
-from gibbous.algebra.expressions import Binder, Expr, Ref
+from gibbous.algebra.expressions import INFINITY, Binder, Expr, Ref, all_of, ifelse
 from gibbous.algebra.intervals import Interval
 from gibbous.algebra.rewrite import at, refs, walk
 from gibbous.distributions.declaration import Space
+from gibbous.explain.derivation.lookup import unknown_names
 from gibbous.explain.derivation.values import Numbers
 from gibbous.explain.formulae.tidying import mentioned, symmetric_arrays
-from gibbous.model.factors import Factors
+from gibbous.model.factors import BoundFactors, Factors
 from gibbous.model.reads import occurrences
 from gibbous.model.statements import Statement, Stochastic
 from gibbous.model.tables import Table
+from gibbous.run.sampler import Sampler
+from gibbous.run.states import states_of
+from gibbous.updates.plan import Plan
+from gibbous.updates.planner import plan
 
 _OPEN_LENGTH = 3  # Of an axis that the model leaves open. Made-up indices are no larger.
 _LIMITS = 4, 9  # Of made-up loops, which leave room for an interior.
+_MOST_REDRAWS = 12  # Of a value that its parents rule out.
+_SAMPLED, _SETTLING = 8, 200  # Chains, and the sweeps before their states are taken.
 _MOST_PASSES = 2000  # Through a recursion.
 
 
@@ -53,7 +61,10 @@ def within(lower: Any, upper: Any, is_whole: bool, shape: Any, rng: np.random.Ge
 class Invented:
     """Arrays that are made when they are first read. The data, if there are any, are kept."""
 
-    def __init__(self, factors: Factors, rng: np.random.Generator) -> None:
+    def __init__(
+        self, factors: Factors, rng: np.random.Generator, given: Mapping[str, Numbers] | None = None
+    ) -> None:
+        self._given = given or {}
         self._factors, self._store, self._rng = factors, factors.facts.store, rng
         self._symmetric = symmetric_arrays(factors.statements)
         self._shapes: dict[str, tuple[int, ...]] = {}
@@ -64,6 +75,12 @@ class Invented:
         self._limits = {ref.name for ref in refs(*limits)}
         self._indices = {r.name for x in nodes if isinstance(x, Ref) for r in refs(*x.indices)}
         self._ranks = {x.name: len(x.indices) for x in nodes if isinstance(x, Ref)}
+
+    def having(self, name: str, values: Numbers) -> Invented:
+        """With other values for one array, and deterministic nodes worked out again."""
+        other = copy.copy(self)
+        other._given, other._values = {**self._given, **self._values, name: values.reshape(-1)}, {}
+        return other
 
     def shape(self, name: str) -> tuple[int, ...]:
         if self._store:
@@ -94,24 +111,47 @@ class Invented:
     def values(self, name: str) -> Numbers:
         if name in self._values:
             return self._values[name]
-        shape = self.shape(name)
-        known = self._store.values(name) if self._store else np.full(math.prod(shape), np.nan)
-        lacking = np.isnan(known) & ("#" not in name)
+        shape, known, lacking = self.shape(name), self._known(name), self._lacking(name)
         if not lacking.any():
             return self._values.setdefault(name, known)
-        self._values[name] = values = np.where(lacking, self._free(name, shape).reshape(-1), known)
         own = self._definitions(name)
+        if name in self._given:
+            made, own = self._given[name], [s for s in own if not isinstance(s, Stochastic)]
+        else:
+            made = self._free(name, shape).reshape(-1)
+        self._values[name] = values = np.where(lacking, made, known)
         for statement in own:
-            is_recursive = (
-                not isinstance(statement, Stochastic) and name in statement.inputs[0].unknowns
-            )
-            for _ in range(min(values.size, _MOST_PASSES) if is_recursive else 1):
-                self._define(statement, values, lacking)
+            self._define(statement, values, lacking)
+        if name in self._factors.behind([name]):
+            self._settle(name)
         return values
 
+    def _settle(self, name: str) -> None:
+        """Pass through a recursion, which may take in other arrays, until nothing changes."""
+        factors = self._factors
+        cycle = [x for x in sorted(factors.behind([name])) if name in factors.behind([x])]
+        for _ in range(_MOST_PASSES):
+            before = [self.values(x).copy() for x in cycle]
+            for s in factors.statements:
+                if s.name in cycle and not isinstance(s, Stochastic):
+                    self._define(factors.expand(s), self._values[s.name], self._lacking(s.name))
+            after = map(self.values, cycle)
+            if all(np.array_equal(a, b, True) for a, b in zip(before, after, strict=True)):
+                return
+
+    def _known(self, name: str) -> Numbers:
+        if self._store:
+            return self._store.values(name)
+        return np.full(math.prod(self.shape(name)), np.nan)
+
+    def _lacking(self, name: str) -> Any:
+        return np.isnan(self._known(name)) & ("#" not in name)
+
     def _free(self, name: str, shape: tuple[int, ...]) -> Numbers:
-        if name in self._symmetric and shape[-1] == shape[-2]:
-            return inside(Space.POSITIVE_DEFINITE, shape, self._rng)
+        if (axis := self._symmetric.get(name)) is not None and shape[axis] == shape[axis + 1]:
+            stack = (*shape[:axis], *shape[axis + 2 :], shape[axis], shape[axis])
+            matrices = inside(Space.POSITIVE_DEFINITE, stack, self._rng)
+            return np.moveaxis(matrices, (-2, -1), (axis, axis + 1))
         values = self._factors.facts.interval(Ref(name, is_known=not self._store))
         if name in self._limits:
             values = Interval(*_LIMITS, True)
@@ -123,17 +163,43 @@ class Invented:
 
     def _define(self, statement: Statement, values: Numbers, lacking: Any) -> None:
         table = Table(self).under(statement.domain, statement.axes)
-        if not isinstance(statement, Stochastic):
-            made = table.evaluate(
-                at(statement.inputs[0], *(x.counter for x in statement.axes.loops))
-            )
-        elif (space := statement.law.distribution.space) in (
-            Space.SIMPLEX,
-            Space.POSITIVE_DEFINITE,
-        ):
-            made = inside(space, table.shape, self._rng)
-        else:
-            bounds = map(table.evaluate, statement.law.bounds)
-            made = within(next(bounds), next(bounds), space.is_discrete, table.shape, self._rng)
         positions = table.flat(table.positions(statement.element))
-        values[positions] = np.where(lacking[positions], table.flat(made), values[positions])
+
+        def put(made: Numbers, where: Any = True) -> None:
+            is_open = lacking[positions] & where
+            values[positions] = np.where(is_open, table.flat(made), values[positions])
+
+        if not isinstance(statement, Stochastic):
+            axes = (loop.counter for loop in statement.axes.loops)
+            return put(table.evaluate(at(statement.inputs[0], *axes)))
+        law, space = statement.law, statement.law.distribution.space
+        if space in (Space.SIMPLEX, Space.POSITIVE_DEFINITE):
+            return put(inside(space, table.shape, self._rng))
+        is_impossible: Any = True
+        for _ in range(1 if space.rank else _MOST_REDRAWS):
+            lower, upper = map(table.evaluate, law.bounds)
+            put(within(lower, upper, space.is_discrete, table.shape, self._rng), is_impossible)
+            if not space.rank:
+                density, conditions = self._factors.density(statement)
+                possible = ifelse(all_of(conditions), density, -INFINITY)
+                if not (is_impossible := ~np.isfinite(table.flat(table.evaluate(possible)))).any():
+                    break
+
+
+def states(factors: Factors, count: int) -> Iterator[Invented]:
+    """Made-up ones; and then, with data, the sampler's own, in case none of those is possible."""
+    for seed in range(count):
+        yield Invented(factors, np.random.default_rng(seed))
+    if isinstance(factors, BoundFactors):
+        drawn = sampled(factors, plan(factors, "textbook"), _SAMPLED)
+        for seed in range(_SAMPLED):
+            given = {name: x[seed].reshape(-1) for name, x in drawn.items()}
+            yield Invented(factors, np.random.default_rng(seed), given)
+
+
+def sampled(factors: BoundFactors, chosen: Plan, chains: int) -> dict[str, Numbers]:
+    """A possible state for each of some chains."""
+    fit = Sampler(factors, chosen).sample(
+        1, warmup=_SETTLING, chains=chains, seed=1, monitor=unknown_names(factors), progress=False
+    )
+    return states_of(fit)

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gibbous.algebra import printing
 from gibbous.algebra.expressions import Counter, Domain, Expr, Loop, Number, Ref, equal
 from gibbous.algebra.rewrite import refs, separated, substitute
 from gibbous.algebra.sums import eliminate
@@ -42,7 +43,17 @@ def subjects_named(factors: Factors, written: str) -> list[Subject]:
     if found[2] is None:
         subjects = [part for whole in wholes for part in _unrolled(whole, factors)]
         return sorted(subjects, key=lambda subject: -len(subject.domain.loops))
-    indices = [_index(text.strip(), factors) for text in found[2].split(",")]
+    # An index as the model writes it, such as t + 1, stands for all that it defines.
+    own = {
+        printing.text(x).replace(" ", "")
+        for s in statements
+        for x in s.element.indices
+        if x.children
+    }
+    indices = [
+        None if x.replace(" ", "") in own else _index(x.strip(), factors)
+        for x in found[2].split(",")
+    ]
     if len(indices) != (rank := len(statements[0].element.indices)):
         cause = f"{name} has {rank} {'index' if rank == 1 else 'indices'}, not {len(indices)}"
         raise GibbousError(cause, statements[0].span, f"Write {wholes[0].label}.")

@@ -28,15 +28,15 @@ from gibbous.derive.families import DRAWN
 from gibbous.distributions.law import Law
 from gibbous.errors import GibbousError, Span, element, number
 from gibbous.explain.derivation import wording
-from gibbous.explain.derivation.invented import Invented, inside
+from gibbous.explain.derivation.invented import Invented, inside, states
 from gibbous.explain.derivation.result import Result
 from gibbous.explain.derivation.steps import conclusion, write
-from gibbous.explain.derivation.values import Numbers, Overlay, Site
+from gibbous.explain.derivation.values import Numbers, Overlay, Site, moved
 from gibbous.explain.document import Block, Inline, Paragraph, Printable, series
 from gibbous.model.reads import occurrences
 from gibbous.model.tables import Table
 
-_STATES, _MOST_ATTEMPTS, _ROWS = 6, 60, 6
+_STATES, _MOST_ATTEMPTS, _ROWS = 6, 20, 6
 # Relative to the largest log density. It must see a vague prior that has been left out.
 _TOLERANCE = 1e-11
 
@@ -84,6 +84,10 @@ def mark(answer: Answer, results: Sequence[Result]) -> Verdict:
     return Verdict(True, opening, *map(conclusion, results), *[Paragraph(ends)] * bool(skipped))
 
 
+def _called(parameter: str) -> str:
+    return f"parameter {parameter}" if len(parameter) == 1 else parameter.replace("_", " ")
+
+
 class _Marker:
     def __init__(self, answer: Answer, result: Result) -> None:
         self._answer, self._result, self._subject = answer, result, result.subject
@@ -127,15 +131,10 @@ class _Marker:
                 self._support(),
                 ".",
             ]
-        if result.derived.opaque:
-            cause = (
-                f"an answer for {self._subject.label} cannot be marked: {result.derived.obstacle}"
-            )
-            raise GibbousError(cause, self._answer.span, "Check it against model.log_density.")
         compared = 0
-        for seed in range(_MOST_ATTEMPTS):
+        for seed, state in enumerate(states(result.factors, _MOST_ATTEMPTS)):
             rng = np.random.default_rng(seed)
-            for site in self._sites(Invented(result.factors, rng), rng):
+            for site in self._sites(state, rng):
                 points = self._points(site, rng)
                 true = self._true(site, points)
                 if np.isfinite(true).any():
@@ -209,10 +208,19 @@ class _Marker:
 
     def _true(self, site: Site, points: Numbers) -> Numbers:
         true = site.along(self._result.derived.log_density, points)
+        if self._result.derived.opaque:
+            true = true + [self._opaque(site, point) for point in points]
         if self._subject.axes.loops:
             return true
         lower, upper = map(site, self._result.derived.support.bounds)
         return np.where((lower <= points) & (points <= upper), true, -np.inf)
+
+    def _opaque(self, site: Site, point: Numbers) -> Numbers:
+        arrays, name = site.row.arrays, self._subject.element.name
+        assert isinstance(arrays, Invented)
+        Table(arrays).evaluate(self._result.opaque_log_density)  # Fixes all else that it reads.
+        other = arrays.having(name, moved(site, {}, point)[name])
+        return Table(other).evaluate(self._result.opaque_log_density)
 
     def _difference(self, site: Site, points: Numbers, true: Numbers) -> Inline | None:
         if isinstance(self._value, Array):
@@ -246,6 +254,8 @@ class _Marker:
                 f", but the answer{value}.",
             ]
         family, own = self._answer.law.distribution.family, self._result.family
+        if self._result.derived.opaque:
+            return "it is not in proportion to the joint density."
         if own is None:
             return f"the family is off. No standard family fits, and so no {family} does."
         if self._result.values is not None:
@@ -283,7 +293,11 @@ class _Marker:
         for k in wrong:
             should = write(self._result.shown(match.law.arguments[k]))
             faults.append(
-                [("The " if faults else "the ") + f"{names[k]} is off: it should be ", should, ". "]
+                [
+                    ("The " if faults else "the ") + f"{_called(names[k])} is off: it should be ",
+                    should,
+                    ". ",
+                ]
             )
             if true[k].shape == given[k].shape and same(true[k] * given[k], np.ones_like(true[k])):
                 faults.append(

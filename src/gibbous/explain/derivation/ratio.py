@@ -11,7 +11,7 @@ from gibbous.errors import GibbousError
 from gibbous.explain.derivation import wording
 from gibbous.explain.derivation.result import Result
 from gibbous.explain.derivation.steps import REST, write
-from gibbous.explain.derivation.values import Numbers, Site, arrays_at
+from gibbous.explain.derivation.values import Numbers, Site, arrays_at, moved
 from gibbous.explain.document import Block, Equations, Maths, Paragraph, Printable
 from gibbous.explain.formulae.breaking import pieces
 from gibbous.explain.formulae.notation import plain, quotient
@@ -76,7 +76,7 @@ class Ratio(Printable):
 
 
 def _log_ratios(result: Result, state: Values, proposal: Numbers | None) -> tuple[float, float]:
-    from gibbous.explain.derivation.frozen import frozen, moved, rows_at
+    from gibbous.explain.derivation.frozen import frozen, rows_at
 
     factors, subject = result.factors, result.subject
     if not isinstance(factors, BoundFactors):

@@ -123,3 +123,12 @@ class Site:
         """The arrays that it reads and that have gaps."""
         names = {ref.name for ref in refs(x) if "#" not in ref.name}
         return sorted(name for name in names if np.isnan(self.row.arrays.values(name)).any())
+
+
+def moved(site: Site, state: Values, value: Numbers) -> Values:
+    """The state with another value for one node."""
+    element, arrays = site.subject.element, site.row.arrays
+    values = arrays.values(element.name).copy()
+    elements = site.row.under(site.subject.axes)
+    values[elements.flat(elements.positions(element))] = value.reshape(-1)
+    return {**state, element.name: values.reshape(arrays.shape(element.name))}

@@ -36,7 +36,7 @@ _MEANINGS = {
     "NegativeBinomial": "and counts the failures before success number size",
     "Wishart": "so its mean is df times the inverse of the rate",
 }
-_LETTERS = {"Categorical": "wuvq", "Wishart": "SRVdc"}
+_LETTERS = {"Categorical": "wuvq", "Wishart": "SdVc"}
 _MODIFIERS = ("shift", "lower", "upper")
 
 

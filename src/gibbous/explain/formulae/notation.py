@@ -53,6 +53,7 @@ _TEMPLATES = {
     "log1p": ("log(1 + @)", r"\log\left(1 + @\right)"),
     "softplus": ("log(1 + exp(@))", r"\log\left(1 + \exp\left(@\right)\right)"),
 }
+ALL = Counter("·")  # An index that runs over every value.
 HALF = Maths("½", r"\tfrac{1}{2}")
 _DOT = Maths(" · ", r" \cdot ")
 _MINUS, _INDEX_COMMA = Maths("-", "-"), Maths(",", ",")
@@ -142,10 +143,14 @@ class Notation:
 
     def _array(self, x: Array) -> tuple[Maths, int]:
         axes = tuple(loop.counter for loop in x.domain.loops)
-        if isinstance(x.body, Ref) and x.body.indices[-len(axes) :] == axes:
-            outer = x.body.indices[: -len(axes)]
-            if not any(index.counters & x.domain.counters for index in outer):
-                return self._reference(x.body.with_children(outer))
+        if isinstance(x.body, Ref):
+            indices = x.body.indices
+            if tuple(index for index in indices if index.counters & x.domain.counters) == axes:
+                dotted = [ALL if index in axes else index for index in indices]
+                is_last = indices[-len(axes) :] == axes
+                return self._reference(
+                    x.body.with_children(dotted[: -len(axes)] if is_last else dotted)
+                )
         below = _INDEX_COMMA.join(map(self, axes))
         return bracketed(self(x.body)) + _subscript(below), ATOM
 
@@ -259,6 +264,8 @@ class Notation:
             case Call("equal", (Ref(name) as ref, Number(role))) if name.endswith(ROLE_SUFFIX):
                 element = Notation()(ref)
                 return element + words(" " + _ROLES.get(Role(int(role)), "missing"))
+            case Call("equal", (Ref(name) as ref, _)) if name.endswith("#missing"):
+                return Notation()(ref) + words(" missing")
             case Call("equal", (Counter() | Number() as a, Ref() as b)):
                 return self._related(b, _RELATIONS["equal"], a)
             case Call("less" | "at_most" | "equal" as relation, (a, b)):

@@ -45,7 +45,8 @@ def exponentiated(x: Expr) -> Expr:
 
 def written_density(x: Expr) -> Expr:
     """For printing alone: the normal's constant is a power of 2π, and any other is rounded."""
-    factors, rest = [], []
+    factors: list[Expr] = []
+    rest = []
     for term in operands("add", spread(x)):
         weight, times = split_number(term)
         halves = 2 * weight / math.log(2 * math.pi)

@@ -43,18 +43,20 @@ def mentioned(statement: Statement) -> tuple[Expr, ...]:
 
 
 def symmetric_arrays(statements: Iterable[Statement]) -> dict[str, int]:
-    """Those that stand as a precision, a covariance or a Wishart matrix, with their ranks."""
+    """Those that hold precisions, covariances or Wishart matrices, with the axis of the rows."""
     matrices: list[Expr] = []
     for s in statements:
         if isinstance(s, Stochastic) and s.law.distribution.space.rank:
             matrices += [s.node] * (s.law.distribution.space is Space.POSITIVE_DEFINITE)
             matrices += s.law.arguments
-    return {
-        x.body.name: len(x.body.indices)
-        for x in matrices
-        if isinstance(x, Array) and isinstance(x.body, Ref) and len(x.shape) == 2
-        if x.body.indices[-2:] == tuple(loop.counter for loop in x.domain.loops)
-    }
+    found = {}
+    for x in matrices:
+        if isinstance(x, Array) and isinstance(x.body, Ref) and len(x.shape) == 2:
+            counters = tuple(loop.counter for loop in x.domain.loops)
+            for axis, pair in enumerate(itertools.pairwise(x.body.indices)):
+                if pair == counters:
+                    found[x.body.name] = axis
+    return found
 
 
 class Tidier:
@@ -106,10 +108,15 @@ class Tidier:
         match x:
             case Extent(name, axis) if self._facts.store:
                 return Number(float(self._facts.store.shape(name)[axis]))
-            case Extent(name, axis) if self._symmetric.get(name) == axis + 1:
+            case Extent(name, axis) if self._symmetric.get(name) == axis - 1:
                 return Extent(name, axis - 1)
-            case Ref(name, (*others, j, k)) if name in self._symmetric:
-                return x.with_children([*others, *sorted((j, k), key=repr)])
+            case Ref(name, indices) if name in self._symmetric:
+                ordered, pair = (
+                    list(indices),
+                    slice(self._symmetric[name], self._symmetric[name] + 2),
+                )
+                ordered[pair] = sorted(indices[pair], key=repr)
+                return x.with_children(ordered)
             case Reduce(domain, body, "add"):
                 return _tidy_sum(domain, body)
             case Call("multiply", _):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from gibbous.algebra.expressions import INFINITY, Domain, Expr, Ref
+from gibbous.algebra.expressions import INFINITY, ZERO, Domain, Expr, Ref
 from gibbous.derive.families import DRAWN
 from gibbous.distributions.law import Law
 from gibbous.explain.derivation.result import Result
@@ -99,6 +99,8 @@ class Assignments:
                 if x not in (INFINITY, -INFINITY)
             ]
             step = "slice_count" if subject.space.is_discrete else "slice_step"
+            if step == "slice_step" and (lower, upper) == (ZERO, INFINITY):
+                step, ends = "slice_positive", []
             move = f"{step}(rng, log_density, {target}{''.join(ends)})"
         return ["def log_density(value):", *indented(body), f"{target} = {move}"]
 

@@ -81,6 +81,12 @@ def slice_step(rng, log_density, start, lower=-np.inf, upper=np.inf):
         left, right = (point, right) if point < start else (left, point)
     return start
 ''',
+    "slice_positive": '''
+def slice_positive(rng, log_density, start):
+    """A slice step on the logarithm, which reaches values of any size."""
+    moved = slice_step(rng, lambda t: log_density(np.exp(t)) + t, np.log(start), -690, 690)
+    return np.exp(moved)
+''',
     "slice_count": '''
 def slice_count(rng, log_density, start, lower=-np.inf, upper=np.inf):
     """For a whole number: a slice step on the density spread over the interval above each."""
@@ -89,4 +95,4 @@ def slice_count(rng, log_density, start, lower=-np.inf, upper=np.inf):
     return int(np.floor(moved))
 ''',
 }
-NEEDS = {"slice_count": "slice_step"}
+NEEDS = {"slice_count": "slice_step", "slice_positive": "slice_step"}

@@ -14,6 +14,7 @@ import numpy as np
 from gibbous.algebra.expressions import call
 from gibbous.algebra.rewrite import substitute
 from gibbous.explain.derivation import wording
+from gibbous.explain.derivation.invented import sampled
 from gibbous.explain.derivation.lookup import unknown_names
 from gibbous.explain.derivation.result import Result
 from gibbous.explain.derivation.values import Numbers, computed_from, names_in
@@ -27,9 +28,7 @@ from gibbous.model.factors import BoundFactors, Factors
 from gibbous.model.schedule import Step, components
 from gibbous.model.statements import Deterministic, Statement, Stochastic
 from gibbous.model.store import located
-from gibbous.run.sampler import Sampler
 
-_SETTLING = 200  # Sweeps of the compiled sampler, whose last state is the script's first.
 _COLUMNS = 96
 _MAIN = """
 if __name__ == "__main__":
@@ -195,15 +194,10 @@ class _Script:
             ranks = {s.name: len(s.element.indices) for s in factors.stochastic}
             return [self._loaded(name, ranks[name]) for name in self._unknowns]
         assert self._stages.plan
-        fit = Sampler(factors, self._stages.plan).sample(
-            1, warmup=_SETTLING, chains=1, seed=1, monitor=self._unknowns, progress=False
-        )
+        drawn = sampled(factors, self._stages.plan, 1)
         lines = ["# A state at which the joint density is positive."]
         for name in self._unknowns:
-            drawn: Any = fit["posterior"][
-                name if name in fit["posterior"].data_vars else name + "_"
-            ]
-            rounded = [float(f"{x:.8g}") for x in np.ravel(drawn.values)]
+            rounded = [float(f"{x:.8g}") for x in drawn[name].flat]
             known = factors.store.values(name)
             start = np.where(np.isnan(known), rounded, known).reshape(factors.store.shape(name))
             lines += _assigned(code.name(name), _array(start, name in self._integers))
