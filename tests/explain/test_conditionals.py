@@ -59,22 +59,21 @@ def with_value(state, node, value):
     return state | {name: array}
 
 
-def test_each_conditional_is_in_proportion_to_the_joint_density(exercise):
-    model = exercise.model()
-    for node, family in exercise.families.items():
+def assert_in_proportion(model, state, families):
+    for node, family in families.items():
         conditional = model.conditional(node)
         assert conditional.family == family
         assert all(isinstance(x, sympy.Basic) for x in conditional.parameters.values())
-        law = conditional.at(exercise.state)
-        log_density = (
-            getattr(law, "logpmf", None)
-            if hasattr(getattr(law, "dist", law), "pmf")
-            else law.logpdf
-        )
+        law = conditional.at(state)
+        log_density = law.logpmf if hasattr(getattr(law, "dist", law), "pmf") else law.logpdf
         values = law.rvs(size=6, random_state=1)
-        joint = [model.log_density(with_value(exercise.state, node, value)) for value in values]
+        joint = [model.log_density(with_value(state, node, value)) for value in values]
         gaps = np.array(joint) - [log_density(value) for value in values]
         assert np.isfinite(gaps).all() and np.ptp(gaps) < 1e-9, node
+
+
+def test_each_conditional_is_in_proportion_to_the_joint_density(exercise):
+    assert_in_proportion(exercise.model(), exercise.state, exercise.families)
 
 
 def test_the_family_needs_no_data(exercise):
@@ -154,3 +153,20 @@ def test_an_improper_conditional():
     model = gb.Model.from_bugs("model { b ~ dflat(); y ~ dbern(ilogit(b)) }", data={"y": 1})
     with pytest.raises(gb.GibbousError, match="cannot be normalised"):
         model.conditional("b").at()
+
+
+@pytest.mark.parametrize(
+    ("density", "variables", "families"),
+    [
+        ("exp(-y)", {"x": "(0, y)", "y": "(0, inf)"}, ("Uniform", "Exponential")),
+        ("choose(y, x) / factorial(y)", {"x": "0..y", "y": "0..inf"}, ("Binomial", "Poisson")),
+        ("x * exp(-x * y^2 - y^2 - x)", {"x": "(0, inf)", "y": "real"}, ("Gamma", "Normal")),
+        ("exp(-x - y - x * y)", {"x": "(0, 3)", "y": "(1, inf)"}, ("Exponential", "Exponential")),
+        ("(y / 4)^x * (1 - y / 4)^2", {"x": "1..inf", "y": "(0, 4)"}, ("Geometric", "Beta")),
+        ("x + y", {"x": "(0, 2)", "y": "0..3"}, ("Beta", "Categorical")),
+        ("exp(-x^4 - abs(x - y))", {"x": "real", "y": "real"}, (None, None)),
+    ],
+)  # fmt: skip
+def test_shifted_truncated_and_unnamed_kernels(density, variables, families):
+    model = gb.Model.from_density(density, variables=variables)
+    assert_in_proportion(model, {"x": 1, "y": 2}, dict(zip("xy", families, strict=True)))

@@ -32,7 +32,9 @@ _FAMILIES: dict[str, Callable[..., Any]] = {
     "Uniform": lambda lower, upper: stats.uniform(lower, upper - lower),
     "Pareto": lambda shape, minimum: stats.pareto(shape, scale=minimum),
     "Poisson": lambda rate, shift=0: stats.poisson(rate, loc=shift),
-    "Binomial": lambda probability, size, shift=0: stats.binom(size, probability, loc=shift),
+    "Binomial": lambda probability, size, shift=0: stats.binom(
+        np.int64(size), probability, loc=shift
+    ),
     "Geometric": lambda probability, shift=0: stats.geom(probability, loc=shift - 1),
     "NegativeBinomial": lambda probability, size, shift=0: stats.nbinom(
         size, probability, loc=shift

@@ -125,7 +125,7 @@ def _blanket(result: Result, factors: list[Factor]) -> Inline:
             node,
             " is ",
             listed(roles["others"]),
-            ": no other variable shares a term of the log density with it.",
+            ": no other variable shares a term of the log density, or a bound, with it.",
         ]
     parts: list[Inline] = [
         [_ROLES[role][len(nodes) > 1 or any(d.loops for d in nodes.values())], listed(nodes)]

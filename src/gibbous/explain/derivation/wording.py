@@ -54,7 +54,7 @@ def parameterisation(result: Result) -> Inline:
     names = [name.replace("_", " ") for name in conventional(result) if name not in _MODIFIERS]
     if result.family == "Uniform":
         names = ["lower end", "upper end"]
-    names = ["shapes a" if name == "a" else name for name in names]
+    names = [f"shape {name}" if name in ("a", "b") else name for name in names]
     is_moved = "shift" in result.parameters or (result.match and result.match.is_truncated)
     is_moved = is_moved or (result.family == "Beta" and "scale" in result.parameters)
     meaning = _MEANINGS.get(result.family or "", "")
