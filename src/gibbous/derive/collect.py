@@ -285,7 +285,7 @@ class Collector:
 def _chosen(test: Expr, yes: Terms, no: Terms) -> Terms:
     """One set of terms or the other. A sum stays under the test, where its limits make sense."""
     sums = [{s: c for s, c in terms.items() if _has_sum(s)} for terms in (yes, no)]
-    guarded = {ifelse(test, *map(written_out, sums)): ONE} if any(sums) else {}
+    guarded: Terms = {ifelse(test, *map(written_out, sums)): ONE} if any(sums) else {}
     choice = functools.partial(_either, test)
     others = {s: choice(yes.get(s, ZERO), no.get(s, ZERO)) for s in yes | no if not _has_sum(s)}
     return merged([others, guarded])
