@@ -273,7 +273,7 @@ class Matcher:
         if not (found := self._coefficients(log(self._subject.value(A)))):
             return None
         scope = (*self._subject.scope, self._subject.statistic_axes)
-        is_free = self._facts.simplify(at(self._subject.law.arguments[0], A) > 0, scope)
+        is_free = self._facts.simplify(at(self._subject.law.is_free, A), scope)
         concentration = ifelse(is_free, spread(found[0] + 1), 0)
         return _named(multivariate.DIRICHLET, self._array(concentration, 1))
 

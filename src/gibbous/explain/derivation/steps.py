@@ -24,10 +24,11 @@ from gibbous.explain.document import (
 from gibbous.explain.formulae.breaking import pieces
 from gibbous.explain.formulae.notation import PRODUCT, Notation, plain, words
 from gibbous.explain.formulae.products import exponentiated, written_density
-from gibbous.explain.graph.notation import COMMA, GIVEN, PROPORTIONAL, density, lines
+from gibbous.explain.graph.notation import COMMA, GIVEN, PROPORTIONAL, density, lines, symbol
 
 REST = words("rest")
 FOLLOWS = Maths("~ ", r"\sim ")
+_MOST_GIVEN = 36  # Characters to the right of a bar.
 _ROLES = {
     "parents": ("its parent ", "its parents "),
     "children": ("its child ", "its children "),
@@ -101,7 +102,10 @@ def _over(factor: Factor, body: Expr, result: Result) -> Expr:
 
 
 def _named(factor: Factor) -> Maths:
-    written = density(write(factor.node), COMMA.join(map(write, factor.given)))
+    given = COMMA.join(map(write, factor.given))
+    if len(given.text) > _MOST_GIVEN:  # Whole arrays say the same, more briefly.
+        given = COMMA.join(map(symbol, dict.fromkeys(ref.name for ref in factor.given)))
+    written = density(write(factor.node), given)
     if factor.domain.loops:
         return write.operator("multiply", factor.domain) + plain(" ") + written
     if factor.domain.conditions:

@@ -49,7 +49,7 @@ def pieces(write: Notation, x: Expr, binding: int = ANYTHING) -> list[Maths]:
         case Call("pow", (base, exponent)):
             closing = _CLOSE + write.raised(exponent)
             found, own = _between(_OPEN, pieces(write, base), closing), POWER
-        case Call("ifelse", (test, yes, no)) if no in (ZERO, ONE):
+        case Call("ifelse", (test, yes, no)) if no in (ZERO, ONE) and yes != ONE:
             found, own = (
                 _around(write, Call("ifelse", (test, _HOLE, no)), pieces(write, yes, ATOM)),
                 PRODUCT,
