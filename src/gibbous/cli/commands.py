@@ -31,7 +31,7 @@ _latex = click.option("--latex", is_flag=True, help="Print LaTeX.")
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda text, *_: click.echo(f"Warning: {text}", err=True)  # type: ignore[assignment]
+            warnings.showwarning = lambda text, *_: click.echo(f"Warning: {text}", err=True)
             try:
                 return super().invoke(ctx)
             except gibbous.GibbousError as error:

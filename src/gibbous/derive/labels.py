@@ -26,6 +26,7 @@ from gibbous.algebra.expressions import (
     add,
     all_of,
     call,
+    expression,
     ifelse,
     operands,
     reduce,
@@ -41,6 +42,7 @@ from gibbous.model.tables import Table
 MOST_VALUES = 64
 _MOST_ENTRIES = 20_000_000  # In the tables of one factor.
 _WIDEST_CLIQUE = 1 << 14
+_MOST_EXTRA_WORK = 12
 _LONGEST_UNROLLED = 8
 _MOST_WRITTEN_OUT = 2  # Mentions of 0 or 1 that get code for each value, where much cancels.
 
@@ -149,7 +151,7 @@ class Labels:
             terms.append(
                 term if table.evaluate(is_inside).all() else ifelse(is_inside, term, identity)
             )
-        return fold(lambda a, b: call(x.function, a, b), terms, Number(identity))
+        return fold(lambda a, b: call(x.function, a, b), terms, expression(identity))
 
     @cached_property
     def positions(self) -> dict[str, NDArray[np.int64]]:
@@ -189,6 +191,14 @@ class Labels:
     def elimination(self) -> Elimination:
         counts = [len(self.values[name]) for name, own in self.positions.items() for _ in own]
         return eliminate(counts, self._tables(), self.starts[-1], _WIDEST_CLIQUE)
+
+    @property
+    def is_cheap(self) -> bool:
+        """Whether summing them out is not far more work than drawing them one at a time."""
+        store, plan = self.model.store, self.elimination
+        rows = ((x, store.table(x.factor).size) for x in self.potentials)
+        alone = sum(count * len(self.values[ref.name]) for x, count in rows for ref in x.mentions)
+        return self.starts[-1] + int(plan.cliques[-1]) <= _MOST_EXTRA_WORK * alone
 
     def _tables(self) -> Iterator[Source]:
         store = self.model.store

@@ -123,6 +123,8 @@ class Distribution:
     conditions: Callable[..., list[tuple[Expr, str]]] = lambda x, *parameters: []
     # log P(X <= x) and log P(X > x), for any real x. Without them it cannot be truncated.
     log_tails: Callable[..., tuple[Like, Like]] | None = None
+    # For a vector: the test that an element is not pinned at 0.
+    is_free: Callable[..., Like] = lambda *parameters: 1
     is_certain: bool = False  # Its value is `typical`: unless it is observed, it is a function.
     quantile: Callable[..., Like] | None = None  # The least x with P(X <= x) >= p, given p first.
     takes_fractions: bool = False  # BUGS lets its observed counts be fractions.

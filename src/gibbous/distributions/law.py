@@ -64,6 +64,10 @@ class Law:
             lower, upper = -call("floor", -lower), call("floor", upper)
         return call("max", lowest, lower), call("min", highest, upper)
 
+    @property
+    def is_free(self) -> Expr:
+        return expression(self.distribution.is_free(*self.arguments))
+
     def parameter_conditions(self) -> list[Condition]:
         found = []
         for k, parameter in enumerate(self.distribution.parameters):

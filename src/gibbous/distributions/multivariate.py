@@ -136,6 +136,7 @@ DIRICHLET = Distribution(
     typical=lambda weights: elementwise(lambda a: a / over("add", weights), weights),
     bounds=between(0, 1),
     conditions=_dirichlet_conditions,
+    is_free=lambda weights: elementwise(lambda a: a > 0, weights),
     meaning="Dirichlet; a concentration of 0 pins its share at 0",
 )
 

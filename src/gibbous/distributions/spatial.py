@@ -108,6 +108,7 @@ INTRINSIC_CAR = Distribution(
     None,
     typical=lambda others, weights, counts, *rest: _zeros(counts),
     conditions=_intrinsic_conditions,
+    is_free=lambda others, weights, counts, *rest: elementwise(lambda n: n > 0, counts),
     meaning="improper: precision^((N - islands) / 2) exp(-precision / 2 Σ weight (x[i] - x[j])²), "
     "once over each pair of neighbours; an area with no neighbours is 0",
 )

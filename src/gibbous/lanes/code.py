@@ -11,6 +11,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 
 from llvmlite import ir
 
+from gibbous.lanes.meter import DOUBTFUL_PASS, PASS, Meter
 from gibbous.lanes.values import INTEGER, MASK, REAL, SHORT, Memory, Operand, Value, Variable
 
 P = ParamSpec("P")
@@ -31,7 +32,7 @@ class Code:
     """Emits the body of one function."""
 
     def __init__(self, function: Any, width: int) -> None:
-        self.width = width
+        self.width, self.meter = width, Meter()
         # Where this is set, short routines are written out in place: faster, but more to compile.
         self.is_hot = False
         first, start = function.append_basic_block(), function.append_basic_block()
@@ -65,7 +66,7 @@ class Code:
             text = f"0x{struct.pack('>d', x).hex()}"
         else:
             text = str(bool(x)).lower() if kind == MASK else str(int(x))
-        return Value(self, _Literal(type_, f"splat ({kind} {text})" if varying else text))
+        return Value(self, _Literal(type_, f"splat ({kind} {text})" if varying else text), x)
 
     def alike(self, a: Operand, b: Operand) -> tuple[Value, Value]:
         """Two operands, converted to one type."""
@@ -81,6 +82,7 @@ class Code:
         name = f"llvm.{name}.{f'v{self.width}' if arguments[0].is_varying else ''}f64"
         signature = ir.FunctionType(type_, [type_] * len(arguments))
         function = module.globals.get(name) or ir.Function(module, signature, name)
+        self.meter.add(12 * name.startswith("llvm.sqrt"))
         return Value(self, self.builder.call(function, [x.ir for x in arguments]))
 
     def call_by_lane(self, symbol: str, *arguments: Value) -> Value:
@@ -90,7 +92,8 @@ class Code:
         function = module.globals.get(symbol) or ir.Function(module, signature, symbol)
         vectors = [x.to_real().varying().ir for x in arguments]
         result = Variable(self.real(0))
-        with self.loop(self.width) as lane:
+        self.meter.add(5000)
+        with self.meter.repeated(0), self.loop(self.width) as lane:
             numbers = [builder.extract_element(vector, lane.ir) for vector in vectors]
             called = builder.call(function, [*numbers, SHORT(0)])
             result.set(Value(self, builder.insert_element(result.value.ir, called, lane.ir)))
@@ -99,7 +102,10 @@ class Code:
     @contextmanager
     def when(self, condition: Value, likely: bool | None = None) -> Iterator[None]:
         """Run the block if a uniform condition holds."""
-        with self.builder.if_then(condition.ir, likely=likely):
+        with (
+            self.builder.if_then(condition.ir, likely),
+            self.meter.repeated(0.02 if likely is False else 1),
+        ):
             yield
 
     @contextmanager
@@ -110,13 +116,17 @@ class Code:
         body, after = builder.append_basic_block(), builder.append_basic_block()
         builder.cbranch((counter.value < stop).ir, body, after)
         builder.position_at_end(body)
-        yield counter.value
+        first, last = (self.convert(x, INTEGER).typical for x in (start, stop))
+        first, last = (0, 1) if first is None or last is None else (first, last)
+        with self.meter.repeated(max(last - first, 0)):
+            self.meter.add(PASS)
+            yield counter.value.typically((first + last - 1) / 2)
         counter.add(1)
         builder.cbranch((counter.value < stop).ir, body, after)
         builder.position_at_end(after)
 
     @contextmanager
-    def while_any(self, waiting: Variable, cap: int) -> Iterator[Value]:
+    def while_any(self, waiting: Variable, cap: int, typical: float = 1.5) -> Iterator[Value]:
         """Run the block once, then while any lane of a mask is set, at most `cap` times in all.
 
         The block gets the number of its pass, from 0. It must leave finished lanes as they are,
@@ -127,7 +137,9 @@ class Code:
         body, after = builder.append_basic_block(), builder.append_basic_block()
         builder.branch(body)
         builder.position_at_end(body)
-        yield passes.value
+        with self.meter.repeated(typical):
+            self.meter.add(DOUBTFUL_PASS)
+            yield passes.value
         passes.add(1)
         builder.cbranch((waiting.value.any() & (passes.value < cap)).ir, body, after)
         builder.position_at_end(after)
@@ -155,12 +167,14 @@ def routine(emit: Callable[P, R]) -> Callable[P, R]:
             inner = Code(function, code.width)
             inner.is_hot = True
             parameters = (
-                Value(inner, x) if x.type == leaf.ir.type else Value(inner, x) > 0
+                Value(inner, x, leaf.typical) if x.type == leaf.ir.type else Value(inner, x) > 0
                 for x, leaf in zip(function.args, leaves, strict=True)
             )
             result = cast(Any, emit)(*(_rebuilt(x, parameters) for x in arguments))
             inner.builder.ret(result.varying().ir) if returns else inner.builder.ret_void()
+            function.work = inner.meter.work + 10
         function = module.globals[name]
+        code.meter.add(function.work)
         called = code.builder.call(function, [x.ir for x in passed])
         return None if function.ftype.return_type == ir.VoidType() else Value(code, called)
 

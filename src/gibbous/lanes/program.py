@@ -57,6 +57,7 @@ class Function(Code):
         self._function.attributes.add("noinline")
         super().__init__(self._function, program.target.width)
         self.program = program
+        self.row_work: list[float] = []  # If it takes a run of rows: for one, metered apart.
         self._slots, *self.arguments = (Value(self, x) for x in self._function.args)
 
     def _slot(self, content: Any, kind: Any) -> Value:
@@ -65,13 +66,20 @@ class Function(Code):
 
     def number(self, value: float) -> Value:
         """A uniform integer or real that may differ between data sets."""
-        return self._slot(value, INTEGER if isinstance(value, int) else REAL)
+        return self._slot(value, INTEGER if isinstance(value, int) else REAL).typically(value)
 
     def table(self, array: NDArray[Any]) -> Memory:
         """A read-only array, flattened, that all chains share. Integers must fit in 32 bits."""
         dtype, kind = (np.float64, REAL) if array.dtype.kind == "f" else (np.int32, SHORT)
         pointer = self._slot(np.ascontiguousarray(array, dtype), POINTER)
         return Memory(pointer, kind, False, is_constant=True)
+
+    @contextmanager
+    def loop_over_run(self, ends: NDArray[Any], k: Value, skip: int = 0) -> Iterator[Value]:
+        """Loop from `ends[k] + skip` up to `ends[k + 1]`."""
+        table, length = self.table(ends), (ends[-1] - ends[0]) / max(len(ends) - 1, 1)
+        with self.loop(table[k + 1].typically(length), table[k].typically(0) + skip) as index:
+            yield index
 
     def workspace(self, size: int, key: Hashable = None, integers: bool = False) -> Memory:
         """A varying array. Functions share it, and Python can reach it, through its key."""
@@ -92,6 +100,7 @@ class Function(Code):
 
     def call(self, other: Function, *arguments: Operand) -> None:
         """Run another function, and stop if it stops."""
+        self.meter.add(other.meter.work + 10)
         self._call(other._function, self._slots.ir, arguments)
 
     def call_linked(self, handle: Value, *arguments: Operand) -> None:

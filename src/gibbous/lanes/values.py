@@ -7,6 +7,7 @@ operation on both kinds broadcasts the uniform side. Python numbers take the kin
 
 from __future__ import annotations
 
+import operator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -22,12 +23,20 @@ Operand: TypeAlias = "Value | float"
 
 
 class Value:
-    """The result of an instruction, or a constant."""
+    """The result of an instruction, or a constant.
 
-    __slots__ = ("code", "ir")
+    An integer may have a `typical` value, for counting the work of the loops that it limits.
+    """
 
-    def __init__(self, code: Code, value: Any) -> None:
-        self.code, self.ir = code, value
+    __slots__ = ("code", "ir", "typical")
+
+    def __init__(self, code: Code, value: Any, typical: float | None = None) -> None:
+        self.code, self.ir, self.typical = code, value, typical
+        code.meter.count(value)
+
+    def typically(self, typical: float) -> Value:
+        self.typical = typical
+        return self
 
     @property
     def is_varying(self) -> bool:
@@ -42,7 +51,9 @@ class Value:
         builder = self.code.builder
         if x.kind == REAL:  # Fusing a multiply with an add is the only liberty that LLVM gets.
             return Value(self.code, getattr(builder, real)(x.ir, y.ir, flags=["contract"]))
-        return Value(self.code, getattr(builder, integer)(x.ir, y.ir))
+        is_known = x.typical is not None and y.typical is not None
+        typical = getattr(operator, integer)(x.typical, y.typical) if is_known else None
+        return Value(self.code, getattr(builder, integer)(x.ir, y.ir), typical)
 
     def _bitwise(self, operation: str, other: Operand) -> Value:
         x, y = self.code.alike(self, other)
@@ -219,7 +230,8 @@ class Variable:
 
     @property
     def value(self) -> Value:
-        return Value(self._code, self._code.builder.load(self._slot, typ=self._type))
+        with self._code.meter.repeated(0):  # It will be in a register.
+            return Value(self._code, self._code.builder.load(self._slot, typ=self._type))
 
     def set(self, value: Operand, where: Value | None = None) -> None:
         if where is not None:
@@ -267,6 +279,7 @@ class Memory:
     def __setitem__(self, index: Operand, value: Operand) -> None:
         code = self.pointer.code
         stored = code.convert(value, self._element).ir
+        code.meter.add(2)
         if isinstance(index, Value) and index.is_varying:
             for lane, address in enumerate(self._lane_addresses(index)):
                 code.builder.store(code.builder.extract_element(stored, SHORT(lane)), address)
@@ -290,8 +303,10 @@ class Memory:
         code = self.pointer.code
         numbers = replace(self, is_varying=False)
         addresses = []
-        for lane in range(code.width):
-            position = Value(code, code.builder.extract_element(index.ir, SHORT(lane)))
-            offset = position * code.width + lane if self.is_varying else position
-            addresses.append((numbers + offset).pointer.ir)
+        code.meter.add(12)  # The same at every width, so that a count decides the same on any.
+        with code.meter.repeated(0):
+            for lane in range(code.width):
+                position = Value(code, code.builder.extract_element(index.ir, SHORT(lane)))
+                offset = position * code.width + lane if self.is_varying else position
+                addresses.append((numbers + offset).pointer.ir)
         return addresses

@@ -47,6 +47,7 @@ def _call_on_runs(row: Row, function: Function, runs: Runs) -> None:
     """For each run that belongs to a row."""
     code, shape = row.code, row.table.shape
     bounds = runs.owners.searchsorted(np.arange(math.prod(shape) + 1))
+    code.meter.add(sum(function.row_work) * runs.count / row.table.size)
     if (np.diff(bounds) == 1).all():
         code.call(function, *(row.integer(x.reshape(shape)) for x in (runs.starts, runs.stops)))
         return

@@ -19,7 +19,7 @@ from gibbous.model.elimination import Elimination, Integers
 
 class _Bucket(NamedTuple):
     number: Value
-    count: Value
+    values: Value  # How many its variable has.
     clique: Memory
     message: Value  # Where it starts among the tables.
     message_size: Value
@@ -38,7 +38,7 @@ class Eliminator:
         """A constant where it can be, so that the loops over few values unroll."""
         if column.size and column.min() == column.max() <= 8:
             return self._code.integer(int(column[0]))
-        return self._code.table(column)[index]
+        return self._code.table(column)[index].typically(column.mean() if column.size else 0)
 
     @contextmanager
     def _buckets(self, backwards: bool = False) -> Iterator[_Bucket]:
@@ -54,8 +54,7 @@ class Eliminator:
     def _sources(self, bucket: _Bucket, entry: Value) -> Iterator[Value]:
         """The places among the tables that add up to an entry of a clique."""
         code, plan = self._code, self._plan
-        ends = code.table(plan.sources)
-        with code.loop(ends[bucket.number + 1], ends[bucket.number]) as s:
+        with code.loop_over_run(plan.sources, bucket.number) as s:
             pattern = self._at(plan.patterns, s)
             yield code.table(plan.bases)[s] + code.table(plan.steps)[pattern + entry]
 
@@ -63,20 +62,20 @@ class Eliminator:
         """The log of the sum over all the labels."""
         code = self._code
         with self._buckets() as bucket, code.loop(bucket.message_size) as j:
-            weights, largest = bucket.clique + j * bucket.count, Variable(code.real(-1e308))
-            with code.loop(bucket.count) as k:
+            weights, largest = bucket.clique + j * bucket.values, Variable(code.real(-1e308))
+            with code.loop(bucket.values) as k:
                 entry = Variable(code.real(0))
-                with self._sources(bucket, j * bucket.count + k) as place:
+                with self._sources(bucket, j * bucket.values + k) as place:
                     entry.add(self.tables[place])
                 weights[k] = (entry.value < math.inf).select(entry.value, -math.inf)
                 largest.set(maximum(largest.value, weights[k]))
             total = Variable(code.real(0))
-            with code.loop(bucket.count) as k:
+            with code.loop(bucket.values) as k:
                 weights[k] = exp(weights[k] - largest.value)
                 total.add(weights[k])
             self.tables[bucket.message + j] = largest.value + log(total.value)
             share = 1.0 / maximum(total.value, 1.0)
-            with code.loop(bucket.count) as k:
+            with code.loop(bucket.values) as k:
                 weights[k] *= share
         whole = Variable(code.real(0))
         with code.loop(code.number(len(self._plan.totals))) as k:
@@ -86,15 +85,15 @@ class Eliminator:
     def draw(self, stream: Stream) -> Memory:
         """After `sum_out`: for each label, a position among its values, from 0."""
         code, plan = self._code, self._plan
-        drawn, ends = code.workspace(len(plan.counts)), code.table(plan.neighbours)
+        drawn = code.workspace(len(plan.counts))
         with self._buckets(backwards=True) as bucket:
             given = Variable(code.real(0))
-            with code.loop(ends[bucket.number + 1], ends[bucket.number]) as n:
+            with code.loop_over_run(plan.neighbours, bucket.number) as n:
                 step = self._at(plan.neighbour_steps, n)
                 given.add(drawn[code.table(plan.neighbour_variables)[n]] * step)
-            first = (given.value * bucket.count).to_integer() if plan.neighbours[-1] else 0
+            first = (given.value * bucket.values).to_integer() if plan.neighbours[-1] else 0
             left, position = Variable(random.uniform(stream)), Variable(code.real(0))
-            with code.loop(bucket.count) as k:
+            with code.loop(bucket.values) as k:
                 weight = bucket.clique[first + k]
                 # The last possible value takes whatever rounding leaves over.
                 position.set(k, where=(left.value > 0.0) & (weight > 0.0))
@@ -112,8 +111,8 @@ class Eliminator:
             found[code.table(plan.totals)[k]] = 1.0
         with self._buckets(backwards=True) as bucket, code.loop(bucket.message_size) as j:
             outside = found[bucket.message + j]
-            with code.loop(bucket.count) as k:
-                entry = j * bucket.count + k
+            with code.loop(bucket.values) as k:
+                entry = j * bucket.values + k
                 probability = outside * bucket.clique[entry]
                 with self._sources(bucket, entry) as place:
                     found[place] += probability

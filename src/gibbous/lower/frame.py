@@ -6,6 +6,7 @@ the values that it has computed, and hands them down to the loops inside it.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import math
@@ -132,7 +133,9 @@ class Frame:
         """From the root, loop over a run of a table's rows."""
         self.hoist(uses, frozenset(table.counters), changed)
         self.code.is_hot = table.size >= _HOT_ROWS
-        with self.code.loop(stop, start) as number:
+        is_run = start.typical is None  # Of any length, which only the caller knows.
+        apart = self.code.meter.apart(self.code.row_work) if is_run else contextlib.nullcontext()
+        with apart, self.code.loop(stop, start) as number:
             yield self.inner(Row(self.code, table.flattened, (number,)), changed)
 
     def hoist(
@@ -287,7 +290,7 @@ class Frame:
 
     def _test(self, function: str, arguments: Sequence[Expr]) -> Value:
         if function in _COMPARISONS:
-            return _COMPARISONS[function](*map(self._real, arguments))  # type: ignore[no-any-return,operator]
+            return _COMPARISONS[function](*map(self._real, arguments))  # type: ignore[no-any-return]
         if function == "is_integer":
             return floor(value := self._real(arguments[0])).equals(value)
         truths = [_truth(self._value(x)) for x in arguments]

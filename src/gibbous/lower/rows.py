@@ -62,7 +62,9 @@ class Row:
 
     def integer(self, column: Column) -> Value:
         found = self.linear(column)
-        return self.code.table(column)[self._offset(column.shape)] if found is None else found
+        if found is None:
+            found = self.code.table(column)[self._offset(column.shape)]
+        return found.typically(float(column.mean()))
 
     def linear(self, column: Column) -> Value | None:
         """An integer column by arithmetic, if it rises evenly along each axis."""

@@ -37,13 +37,14 @@ class SparseMatrix:
     @contextmanager
     def _below(self, j: Value) -> Iterator[tuple[Value, Value]]:
         """The row and the value of each entry under the diagonal."""
-        with self._code.loop(self._starts[j + 1], self._starts[j] + 1) as slot:
+        with self._code.loop_over_run(self._pattern.starts, j, skip=1) as slot:
             yield self._rows[slot], self.entries[slot]
 
     def factorise(self) -> Value:
         """Returns the log determinant, or NaN where the matrix is not safely positive definite."""
         code, entries = self._code, self.entries
-        ends, left, right, target = map(code.table, self._pattern.products)
+        ends, *slots = self._pattern.products
+        left, right, target = map(code.table, slots)
         with self._columns() as j:
             self._inverses[j] = entries[self._starts[j]] * _LEAST_PIVOT
         is_safe = Variable(code.mask(True))
@@ -53,7 +54,7 @@ class SparseMatrix:
             pivot = entries[self._starts[j]]
             is_safe.set(is_safe.value & (pivot > abs(self._inverses[j])))
             self._inverses[j] = inverse = 1.0 / pivot
-            with code.loop(ends[j + 1], ends[j]) as k:
+            with code.loop_over_run(ends, j) as k:
                 entries[target[k]] -= entries[left[k]] * entries[right[k]] * inverse
             bits = (fraction.value * pivot).bits()
             exponent.add((bits >> 52) - 1023)

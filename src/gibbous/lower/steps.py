@@ -52,7 +52,7 @@ def _interleaved(
     for k, statement in enumerate(step.statements):
         if statement in wanted:
             table = frame.state.model.store.table(statement).flattened
-            with code.when(owner.equals(k)):
+            with code.when(owner.equals(k)), code.meter.repeated(table.size / starts[-1]):
                 yield Frame(frame.state, Row(code, table, (number,))), statement
 
 
@@ -67,7 +67,7 @@ def refresher(state: State, step: Step) -> Function:
             for frame in root.between(table, start, stop, statement.inputs, [statement.name]):
                 compute(frame, statement)
         else:
-            with code.loop(stop, start) as place:
+            with code.meter.apart(code.row_work), code.loop(stop, start) as place:
                 for frame, statement in _interleaved(root, step, place, step.statements):
                     compute(frame, statement)
 

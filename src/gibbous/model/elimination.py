@@ -46,10 +46,6 @@ class Elimination:
     neighbour_steps: Integers
     totals: Integers  # The tables of no variable, whose sum is the log of the whole sum.
 
-    @property
-    def work(self) -> int:
-        return int((np.diff(self.cliques) * (6 * np.diff(self.sources) + 25)).sum() + 60 * len(self.counts))
-
 
 def eliminate(
     counts: Sequence[int], tables: Iterable[Source], size: int, widest: int

@@ -49,11 +49,6 @@ class Sparsity:
         ends = self.columns[left].searchsorted(np.arange(self.size + 1))
         return ends, left, right, self.slots(self.rows[left], self.rows[right])
 
-    @property
-    def work(self) -> int:
-        lengths = np.diff(self.starts)
-        return int((lengths * (lengths - 1)).sum() + 30 * self.size)
-
 
 def hubs_of(degrees: Integers) -> Integers:
     """The rows with far more entries than most, such as an intercept's."""

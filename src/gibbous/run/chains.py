@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+import functools
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.errors import GibbousError
-from gibbous.lanes.program import Executable, Linked, aligned_zeros
+from gibbous.lanes.program import Linked, aligned_zeros
 from gibbous.lanes.random import STREAM_WORDS, seed_words
-from gibbous.lower.state import FAILURE, STREAMS, Purpose, Site, state_key
+from gibbous.lower.state import FAILURE, STREAMS, Purpose, Site, State, state_key
 from gibbous.model.checks import describe_node
 from gibbous.model.store import Store
 
 
-@dataclass(frozen=True)
 class Compiled:
-    """A program, with the arrays of the state that it uses."""
+    """A program that is emitted at once, and made machine code when it is first needed."""
 
-    executable: Executable
-    arrays: frozenset[str]
+    def __init__(self, state: State, emit: Callable[[State], float | None]) -> None:
+        self.work = emit(state) or 0.0
+        self.arrays = frozenset(state.arrays)  # Those of the state that it uses.
+        self.executable = functools.cache(state.program.compile)
 
 
 class Group:
@@ -49,7 +50,7 @@ class Group:
     def link(self, compiled: Compiled, function: str) -> Linked:
         for name in compiled.arrays:
             self.array(name)
-        return compiled.executable.link(function, self.workspaces)
+        return compiled.executable().link(function, self.workspaces)
 
     def failure(self, site: Site) -> GibbousError:
         rows, lanes = self.workspaces[FAILURE]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -25,20 +25,21 @@ class Ensemble:
         groups: Sequence[Group],
         count: int,
         kernel: Compiled,
-        textbook: Callable[[], Compiled],
+        textbook: Compiled,
         sites: Sequence[Site],
     ) -> None:
         self.count, self._groups, self._sites = count, groups, sites
-        self._kernel, self._textbook = kernel, textbook
+        self.kernel, self.textbook = kernel, textbook
         self._linked = functools.cache(self._link)
         self._swept = {False: 0, True: 0}
         self.is_textbook = False
         self.backup_period = 0  # In sampling, the textbook's sweep goes before one in this many.
         self._linked("run", False)
+        self._records: list[Linked] = []  # Kept alive while the kernel has their handles.
         self.write(DISTURBED, 1.0)
 
     def _link(self, function: str, is_textbook: bool) -> list[Linked]:
-        compiled = self._textbook() if is_textbook else self._kernel
+        compiled = self.textbook if is_textbook else self.kernel
         return [group.link(compiled, function) for group in self._groups]
 
     def read(

@@ -35,8 +35,11 @@ class Schedule(NamedTuple):
     stride: Any = 0
 
 
-def emit_sweep(state: State, plan: Plan) -> None:
-    """Define `sweep(number, is_settling)`. The number is from 1 in warm-up, and 0 afterwards."""
+def emit_sweep(state: State, plan: Plan) -> float:
+    """Define `sweep(number, is_settling)`, and return its work.
+
+    The number is from 1 in warm-up, and 0 afterwards.
+    """
     updates = [_function(state, x.update, len(plan.choices) == 1) for x in plan.choices]
     with state.program.function("sweep") as sweep:
         number, is_settling = sweep.arguments[:2]
@@ -50,6 +53,7 @@ def emit_sweep(state: State, plan: Plan) -> None:
         stored = (statement for step in model.stored_steps for statement in step.statements)
         for statement in (*(piece for _, piece in model.pieces), *stored):
             check_subscripts(Frame.root(state, sweep), statement)
+    return sweep.meter.work
 
 
 def emit_loop(state: State, plan: Plan) -> None:

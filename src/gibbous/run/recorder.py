@@ -59,8 +59,8 @@ def emit_recorder(state: State, names: Sequence[str], statistics: Sequence[str])
             with code.loop(code.number(size)) as k:
                 output[(k + code.number(offset)) * stride] = array[k]
             offset += size
-        for k, name in enumerate(statistics):
-            output[code.number(offset + k) * stride] = code.workspace(1, statistic_key(name))[0]
+        for place, name in enumerate(statistics, offset):
+            output[code.number(place) * stride] = code.workspace(1, statistic_key(name))[0]
 
 
 def _behind(names: Iterable[str], model: BoundFactors) -> list[Statement]:

@@ -52,14 +52,12 @@ class Sampler:
         self.plan, self._model, self._target = plan, model, target or host()
         self._sites: list[Site] = []
         self._statistics = [name for update in plan.updates for name in update.statistics]
-        self._kernel = self._compiled(
-            lambda state: (emit_sweep(state, plan), emit_loop(state, plan), emit_starts(state))
-        )
-        self._textbook = functools.cache(
-            lambda: self._compiled(lambda state: emit_sweep(state, plan.textbook or plan))
-        )
+        self._kernel = self._textbook = self._compiled(self._emit_kernel)
+        self._kernel.executable()
+        if (textbook := plan.textbook) is not None:
+            self._textbook = self._compiled(lambda state: emit_sweep(state, textbook))
         if any(update.needs_warmup for update in plan.updates):
-            self._textbook()
+            self._textbook.executable()
         self._repairs = functools.cache(lambda: self._compiled(emit_repair))
         self._recorder = functools.cache(
             lambda names: self._compiled(
@@ -67,10 +65,13 @@ class Sampler:
             )
         )
 
-    def _compiled(self, emit: Callable[[State], object]) -> Compiled:
-        state = State(self._model, Program(self._target), self._sites)
-        emit(state)
-        return Compiled(state.program.compile(), frozenset(state.arrays))
+    def _emit_kernel(self, state: State) -> float:
+        emit_loop(state, self.plan)
+        emit_starts(state)
+        return emit_sweep(state, self.plan)
+
+    def _compiled(self, emit: Callable[[State], float | None]) -> Compiled:
+        return Compiled(State(self._model, Program(self._target), self._sites), emit)
 
     def assembly(self) -> str:
         """The machine code of the sweep, for the curious."""

@@ -18,18 +18,21 @@ from gibbous.updates.plan import Plan
 from gibbous.updates.tuning import Window
 
 _MOST_SETTLING, _MOST_BURN_IN, _LONGEST_TRIAL = 25, 50, 40  # Sweeps.
-_SHORTEST_TUNING, _SHORTEST_TRIAL = 40, 8
+_SHORTEST_TUNING, _SHORTEST_TRIAL = 40, 6
 _WATCHED = 40  # Elements of each array, in a trial.
-_BACKUP_SHARE = 0.03  # Of the work.
+_LEAST_BACKUP = 0.03  # The textbook sweep's share of the work.
+_EARLY_WINDOW, _HOPELESS = 4, 3.0  # After it, the blocks are given up if they are this much worse.
 _HANDICAP = 1.2  # A trial is too short to see slow drifts, which single updates suffer more from.
 
 
 class WarmUp:
     def __init__(self, ensemble: Ensemble, plan: Plan, driver: Driver) -> None:
         self._ensemble, self._plan, self._driver = ensemble, plan, driver
+        self._left = 0
 
     def _sweep(self, count: int, settling: int = 0) -> None:
         self._driver.run(self._ensemble.warming(count, settling), count, 1, "warm-up")
+        self._left -= count
 
     def run(self, sweeps: int) -> None:
         ensemble, plan = self._ensemble, self._plan
@@ -38,31 +41,45 @@ class WarmUp:
         ensemble.use(needs_warmup)
         if plan.textbook is None or sweeps < _SHORTEST_TUNING:
             return self._sweep(sweeps, settling)
-        burn_in, trial = min(sweeps // 5, _MOST_BURN_IN), min(sweeps // 12, _LONGEST_TRIAL)
+        burn_in = min(sweeps // 5, _MOST_BURN_IN)
         self._sweep(burn_in, settling)
-        tuners = [update.tuner(ensemble) for update in plan.updates]
-        work = sum(map(next, tuners))
-        lengths = _windows(sweeps - burn_in - 2 * trial)
+        self._left = sweeps - burn_in
+        self._tune(min(sweeps // 16, _LONGEST_TRIAL), needs_warmup)
+        self._sweep(self._left)
+
+    def _tune(self, trial: int, needs_warmup: bool) -> None:
+        ensemble, most_work = self._ensemble, math.inf
+        tuners = [update.tuner(ensemble) for update in self._plan.updates]
+        work = ensemble.kernel.work + sum(map(next, tuners))
+        lengths = _windows(self._left - (4 if needs_warmup else 2) * trial)
         for number, length in enumerate([0, *lengths]):
             self._sweep(length)
-            work = sum(tuner.send(Window(number, len(lengths) - number)) for tuner in tuners)
+            window = Window(number, len(lengths) - number, most_work)
+            work = ensemble.kernel.work + sum(tuner.send(window) for tuner in tuners)
             ensemble.use(is_textbook=False)
-        textbook_work = sum(update.work() for update in plan.textbook.updates)
+            if needs_warmup and number == min(_EARLY_WINDOW, len(lengths) - 1):
+                blocks, singles = self._rates(trial, work)
+                if singles > _HOPELESS * blocks:
+                    return ensemble.use(is_textbook=True)
+                most_work = 1 / max(singles, 1e-300)
+        blocks, singles = self._rates(trial, work)
+        ensemble.use(is_textbook=singles > _HANDICAP * blocks)
         if needs_warmup:  # Single updates free a chain from a corner where the block's step fails.
-            ensemble.backup_period = math.ceil(textbook_work / work / _BACKUP_SHARE) + 1
-        self._compare(trial, work / textbook_work / _HANDICAP)
+            share = min(max(singles / (singles + blocks + 1e-300), _LEAST_BACKUP), 0.5)
+            ensemble.backup_period = math.ceil(ensemble.textbook.work / work * (1 - share) / share)
 
-    def _compare(self, sweeps: int, relative_work: float) -> None:
-        """Leave the ensemble with the better sweep."""
-        watched = self._watched()
+    def _rates(self, sweeps: int, work: float) -> tuple[float, float]:
+        """Effective draws for a unit of work: of the blocks, and of single updates."""
+        ensemble, watched = self._ensemble, self._watched()
         if sweeps < _SHORTEST_TRIAL or not watched:
-            return self._sweep(2 * sweeps)
-        blocks = self._trial(sweeps, watched)
-        if _efficiencies(blocks)[0] > relative_work:  # Not even independent draws would beat it.
-            return self._sweep(sweeps)
-        self._ensemble.use(is_textbook=True)
-        with_blocks, without = _efficiencies(blocks, self._trial(sweeps, watched))
-        self._ensemble.use(is_textbook=bool(without * relative_work > with_blocks))
+            return 1.0, 0.0
+        first = self._trial(sweeps, watched)
+        if (rate := _efficiencies(first)[0] / work) > _HOPELESS / ensemble.textbook.work:
+            return rate, 0.0  # Not even independent draws would come near it.
+        ensemble.use(is_textbook=True)
+        blocks, singles = _efficiencies(first, self._trial(sweeps, watched))
+        ensemble.use(is_textbook=False)
+        return blocks / work, singles / ensemble.textbook.work
 
     def _watched(self) -> list[tuple[str, NDArray[np.int64]]]:
         unknowns = (x for update in self._plan.updates for x in update.unknowns)

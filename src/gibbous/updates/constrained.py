@@ -12,6 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from gibbous.algebra.expressions import Array
+from gibbous.algebra.rewrite import at
 from gibbous.distributions.declaration import SMALLEST, Block, Space
 from gibbous.distributions.multivariate import cholesky_factor
 from gibbous.lanes import random
@@ -20,7 +21,6 @@ from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Value, Variable, floor, maximum
 from gibbous.lower import blanket
 from gibbous.lower.frame import Frame
-from gibbous.lower.work import DRAW, SLICE_EVALUATIONS
 from gibbous.updates.slicing import TUNING_SIZE, slice_step
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Sweep, Update
@@ -105,8 +105,8 @@ def _cholesky_entry(old: Block, free: Block, k: Value, stream: Stream) -> Curve:
 
 _CURVES: dict[Space, tuple[str, Callable[[Block, Block, Value, Stream], Curve]]] = {
     Space.SIMPLEX: ("each share against the others", _share),
-    Space.COUNTS: ("exchanges between pairs", lambda *given: _exchange(*given, is_whole=True)),
-    Space.ZERO_SUM: ("exchanges between pairs", lambda *given: _exchange(*given, is_whole=False)),
+    Space.COUNTS: ("exchanges between pairs", functools.partial(_exchange, is_whole=True)),
+    Space.ZERO_SUM: ("exchanges between pairs", functools.partial(_exchange, is_whole=False)),
     Space.POSITIVE_DEFINITE: ("its Cholesky factor", _cholesky_entry),
 }
 
@@ -121,18 +121,11 @@ class ConstrainedSlice(Update):
         what, self._curve = _CURVES[unknown.subject.space]
         self.method, self.reason = f"slice sampling of {what}", "that keeps it in its support"
 
-    def work(self) -> float:
-        unknown = self.unknown
-        elements = len(unknown.positions) / unknown.table.size
-        each = (
-            unknown.general_work(unknown.factors) + (2 * DRAW + 6 * elements) * unknown.table.size
-        )
-        return SLICE_EVALUATIONS * elements * each
-
     def emit(self, sweep: Sweep) -> None:
         unknown, subject = self.unknown, self.unknown.subject
+        is_free = at(subject.law.is_free, *(loop.counter for loop in subject.axes.loops))
         for frame in unknown.each(sweep.root, ()):
-            (free,) = frame.values(Array(subject.axes, unknown.is_missing()))
+            (free,) = frame.values(Array(subject.axes, unknown.is_missing() * is_free))
             tunings = frame.code.workspace(TUNING_SIZE * unknown.table.size * free.capacity)
             for _, k in frame.entries(subject.axes):
                 (old,) = frame.inner().values(subject.node)

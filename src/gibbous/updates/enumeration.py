@@ -12,7 +12,6 @@ from gibbous.lanes import random
 from gibbous.lanes.elementary import exp
 from gibbous.lanes.values import Value, Variable, maximum
 from gibbous.lower.frame import Frame
-from gibbous.lower.work import work
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Sweep, Update
 
@@ -43,13 +42,6 @@ class Enumeration(Update):
 
     def _at(self, value: Expr) -> Expr:
         return substitute(self._log_density, {self.unknown.subject.value(): value})
-
-    def work(self) -> float:
-        unknown, table = self.unknown, self.unknown.table.under(Domain((self._values,)))
-        general = unknown.general_work(unknown.conditional.opaque) * (
-            table.size / unknown.table.size + 1
-        )
-        return work([self._at(self._values.counter)], table) + 20 * table.size + general
 
     def emit(self, sweep: Sweep) -> None:
         domain = Domain((self._values,))

@@ -10,7 +10,6 @@ from gibbous.derive.families import DRAWN
 from gibbous.distributions.declaration import Space
 from gibbous.lanes.values import Value, Variable
 from gibbous.lower.frame import Frame
-from gibbous.lower.work import DRAW, work
 from gibbous.updates.draws import draw, draw_block, draw_within, validity
 from gibbous.updates.slice import ScalarSlicer
 from gibbous.updates.unknown import Unknown
@@ -30,16 +29,6 @@ class ExactDraw(Update):
         self.method = f"exact draw, {'truncated ' * match.is_truncated}{match.family}"
         statistics = ", ".join(text(subject.restored(x)) for x in conditional.kernel)
         self.reason = f"its log conditional is linear in {statistics or 'nothing'}"
-
-    def work(self) -> float:
-        unknown, match = self.unknown, self._match
-        sums = work([*match.law.arguments, match.lower, match.upper], unknown.table)
-        draws = (
-            DRAW
-            * len(unknown.positions)
-            * (2 if match.is_truncated or unknown.subject.axes.loops else 1)
-        )
-        return sums + draws + unknown.general_work(())
 
     def emit(self, sweep: Sweep) -> None:
         match, subject = self._match, self.unknown.subject

@@ -1,31 +1,39 @@
-"""Moving unknowns whose sum is observed: an amount passes from one of them to another."""
+"""Moving unknowns whose sum is fixed: an amount passes from one of them to another."""
 
 from __future__ import annotations
 
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from gibbous.algebra.expressions import Call, Counter, Domain, Expr, Loop, Number, Reduce, Ref
+from gibbous.algebra.printing import text
 from gibbous.distributions.constraints import SUM
+from gibbous.distributions.declaration import Space
 from gibbous.errors import GibbousError
 from gibbous.lanes import random
 from gibbous.lanes.values import Memory, Value, floor
 from gibbous.lower import blanket
 from gibbous.lower.frame import Frame
-from gibbous.lower.work import DRAW, SLICE_EVALUATIONS
 from gibbous.model.binding import Role
 from gibbous.model.factors import BoundFactors
 from gibbous.model.reach import Reach
-from gibbous.model.reads import Read
+from gibbous.model.reads import Read, unknown_reads
 from gibbous.model.statements import Stochastic
 from gibbous.updates.slicing import TUNING_SIZE, slice_step
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Sweep, Update
 
-Member = tuple[str, int]  # An array, and a position in it.
+_CURE = "Compute one term from the others, or write a multinomial as a chain of binomials."
+
+
+class Member(NamedTuple):
+    name: str
+    position: int
+    sign: int  # In the sum.
 
 
 class Exchange(Update):
@@ -38,15 +46,12 @@ class Exchange(Update):
         unknowns: Sequence[Unknown],
         names: tuple[str, str],
         pairs: Sequence[tuple[int, int]],
+        sign: int,
         line: int,
     ) -> None:
         super().__init__(*(x for x in unknowns if x.subject.element.name in names))
-        self._names, self._positions = names, np.array(pairs).T
+        self._names, self._positions, self._sign = names, np.array(pairs).T, sign
         self.reason = f"line {line} fixes their sum"
-
-    def work(self) -> float:
-        each = sum(x.general_work(x.factors) / x.table.size for x in self.unknowns) + DRAW
-        return float(SLICE_EVALUATIONS * each * self._positions.shape[1])
 
     def emit(self, sweep: Sweep) -> None:
         rows = np.arange(self._positions.shape[1])
@@ -69,7 +74,7 @@ class Exchange(Update):
 
         def log_density(t: Value) -> Value:
             own, is_inside = floor(t) if is_whole else t, frame.code.mask(True)
-            for k, value in enumerate((own, old[0] + old[1] - own)):
+            for k, value in enumerate((own, old[1] + (old[0] - own) * self._sign)):
                 limits = model.facts.interval(Ref(self._names[k]))
                 cells[k][0] = value = t.equals(start).select(old[k], value)
                 is_inside &= (value >= limits.lowest) & (value <= limits.highest)
@@ -86,14 +91,29 @@ class Exchange(Update):
 
 
 def exchanges(model: BoundFactors, unknowns: Sequence[Unknown]) -> Iterator[Exchange]:
-    taken: set[Member] = set()
+    """For each observed sum, and each unknown vector of counts whose size is unknown too."""
+    taken: set[tuple[str, int]] = set()
     for role, piece in model.pieces:
-        if piece.law.distribution is SUM and role is Role.OBSERVED and piece.unknowns:
-            pairs: dict[tuple[str, str], list[tuple[int, int]]] = {}
-            for members in _terms(piece, model, unknowns, taken):
-                for (first, j), (second, k) in _partners(members):
-                    pairs.setdefault((first, second), []).append((j, k))
-            yield from (Exchange(unknowns, names, x, piece.span.line) for names, x in pairs.items())
+        law = piece.law
+        if law.distribution is SUM and role is Role.OBSERVED and piece.unknowns:
+            sides = {1: law.arguments[0]}
+        elif (
+            law.distribution.space is Space.COUNTS
+            and role is not Role.OBSERVED
+            and law.arguments[1].unknowns
+        ):
+            sides = {-1: law.arguments[1], 1: piece.node}
+        else:
+            continue
+        _check_plain(next(iter(sides.values())), piece, unknowns)
+        pairs: dict[tuple[str, str, int], list[tuple[int, int]]] = {}
+        for members in _terms(sides, piece, model, taken):
+            for a, b in _partners(members):
+                pairs.setdefault((a.name, b.name, a.sign * b.sign), []).append(
+                    (a.position, b.position)
+                )
+        for (first, second, sign), own in pairs.items():
+            yield Exchange(unknowns, (first, second), own, sign, piece.span.line)
 
 
 def _partners(members: Sequence[Member]) -> Iterator[tuple[Member, Member]]:
@@ -102,28 +122,30 @@ def _partners(members: Sequence[Member]) -> Iterator[tuple[Member, Member]]:
     return (pair for gap in gaps for pair in zip(members, members[gap:], strict=False))
 
 
+def _check_plain(total: Expr, piece: Stochastic, unknowns: Sequence[Unknown]) -> None:
+    subjects = [x.subject for x in unknowns if x.name in total.unknowns]
+    if not _is_plain_sum(total, unknowns[0].model) or any(x.axes.loops for x in subjects):
+        cause = f"{text(total)} is held fixed here, so it must be a sum of single stochastic nodes"
+        raise GibbousError(cause, piece.span, _CURE)
+    if len({x.space.is_discrete for x in subjects}) > 1:
+        raise GibbousError("a fixed sum cannot mix whole numbers with real ones", piece.span, _CURE)
+
+
 def _terms(
-    piece: Stochastic, model: BoundFactors, unknowns: Sequence[Unknown], taken: set[Member]
+    sides: dict[int, Expr], piece: Stochastic, model: BoundFactors, taken: set[tuple[str, int]]
 ) -> list[list[Member]]:
     """The unknown terms of each row's sum."""
-    reads = model.reads(piece)
-    subjects = [x.subject for x in unknowns if x.subject.element.name in piece.unknowns]
-    cure = "Observe the total as one of the terms plus the others, with that term's density."
-    if not _is_plain_sum(piece.law.arguments[0], model) or any(x.axes.loops for x in subjects):
-        cause = "an observed sum must add up single stochastic nodes, just as they are"
-        raise GibbousError(cause, piece.span, cure)
-    if len({x.space.is_discrete for x in subjects}) > 1:
-        raise GibbousError(
-            "an observed sum cannot mix whole numbers with real ones", piece.span, cure
-        )
-    terms: list[list[Member]] = [[] for _ in range(model.store.table(piece).size)]
-    for read in reads:
-        for row, position in zip(*read.pairs(np.isnan(model.store.values(read.name))), strict=True):
-            if (member := (read.name, int(position))) in taken:
-                cause = f"{model.store.element_at(*member)} is in an observed sum more than once"
-                raise GibbousError(cause, piece.span, cure)
-            taken.add(member)
-            terms[row].append(member)
+    store, table = model.store, model.store.table(piece)
+    terms: list[list[Member]] = [[] for _ in range(table.size)]
+    for sign, side in sides.items():
+        for read in unknown_reads((side,), table):
+            rows, positions = read.pairs(np.isnan(store.values(read.name)))
+            for row, position in zip(rows.tolist(), positions.tolist(), strict=True):
+                if (read.name, position) in taken:
+                    cause = f"{store.element_at(read.name, position)} is in more than one fixed sum"
+                    raise GibbousError(cause, piece.span, _CURE)
+                taken.add((read.name, position))
+                terms[row].append(Member(read.name, position, sign))
     return terms
 
 

@@ -20,7 +20,6 @@ from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Value, Variable
 from gibbous.lower.elimination import Eliminator
 from gibbous.lower.frame import Frame
-from gibbous.lower.work import work
 from gibbous.model.binding import Role
 from gibbous.model.elimination import TooWide
 from gibbous.model.factors import BoundFactors
@@ -28,8 +27,6 @@ from gibbous.model.statements import Statement
 from gibbous.model.store import Store
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Sweep, Update
-
-MOST_EXTRA_WORK = 20  # In summing labels out, as a multiple of drawing them one at a time.
 
 
 def sum_out(root: Frame, labels: Labels) -> tuple[Eliminator, Value]:
@@ -59,10 +56,7 @@ class JointDraw(Update):
     def __init__(self, names: Collection[str], unknowns: Sequence[Unknown], reason: str) -> None:
         super().__init__(*(x for x in unknowns if x.name in names))
         self.labels, self.reason = Labels(self.unknown.model, names), reason
-        self._work = label_work(self.labels)
-
-    def work(self) -> float:
-        return self._work
+        self.elimination = self.labels.elimination
 
     def emit(self, sweep: Sweep) -> None:
         eliminator, log_sum = sum_out(sweep.root, self.labels)
@@ -71,13 +65,6 @@ class JointDraw(Update):
         whole = Statement(self.unknown.subject.span, Domain(), Ref(self.name))
         sweep.root.state.fail_if(~log_sum.is_finite(), sweep.root.row, whole, cause, cure)
         redraw(sweep.root, self.labels, eliminator, sweep.stream)
-
-
-def label_work(labels: Labels) -> float:
-    """Of filling the tables and summing the labels out."""
-    store = labels.model.store
-    tables = sum(work(x.bodies, store.table(x.factor).under(x.domain)) for x in labels.potentials)
-    return tables + labels.starts[-1] + labels.elimination.work
 
 
 def tied_draws(unknowns: Sequence[Unknown]) -> Iterator[JointDraw]:
@@ -107,7 +94,7 @@ def joint_draws(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> Itera
                 joint = JointDraw(
                     group, unknowns, "they depend on each other, and can be summed out in turn"
                 )
-                if joint.work() <= MOST_EXTRA_WORK * sum(update.work() for update in own):
+                if joint.labels.is_cheap:
                     yield joint
 
 

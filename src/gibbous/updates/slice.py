@@ -9,7 +9,6 @@ from gibbous.lanes import random
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Value
 from gibbous.lower.frame import Frame
-from gibbous.lower.work import DRAW, SLICE_EVALUATIONS, work
 from gibbous.updates.scales import FreeScale
 from gibbous.updates.slicing import TUNING_SIZE, slice_step
 from gibbous.updates.unknown import Unknown
@@ -72,13 +71,6 @@ class Slice(Update):
         if unknown.subject.space not in (Space.REAL, Space.INTEGER, Space.CATEGORY):
             raise Declined
         self.reason = "it needs only the log conditional"
-
-    def work(self) -> float:
-        unknown, conditional = self.unknown, self.unknown.conditional
-        once = work([conditional.collected_log_density], unknown.table)
-        each = work([conditional.collected_log_density], unknown.table, unknown.subject.name)
-        each += unknown.general_work(conditional.opaque) + 1.5 * DRAW * unknown.table.size
-        return once + SLICE_EVALUATIONS * each
 
     def emit(self, sweep: Sweep) -> None:
         slicer, unknown = ScalarSlicer(self.unknown), self.unknown

@@ -42,7 +42,7 @@ def slice_step(
     ends = map(squeezed, bounds) if bounds else (code.real(-1), code.real(1))
     left, right = map(Variable, ends)
     result, waiting = Variable(current.varying()), Variable(stream.active)
-    with code.while_any(waiting, _MOST_PASSES) as passes:
+    with code.while_any(waiting, _MOST_PASSES, typical=5) as passes:
         is_first, is_last = passes.equals(0), passes.equals(_MOST_PASSES - 1)
         proposing = waiting.value & ~is_first & ~is_last
         u = left.value + (right.value - left.value) * random.uniform(stream.only(proposing))

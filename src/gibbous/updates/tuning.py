@@ -13,9 +13,9 @@ DISTURBED = "disturbed"
 
 
 class Chains(Protocol):
-    """Whatever is pooled is pooled in the order of the chains, so it depends on no vector's width."""
+    """Pooling is in the order of the chains, so it depends on no vector's width."""
 
-    def read(self, key: Hashable) -> NDArray[np.float64]:
+    def read(self, key: Hashable, elements: slice = ...) -> NDArray[np.float64]:
         """A copy of a workspace, by element and chain."""
 
     def write(self, key: Hashable, values: ArrayLike) -> None:
@@ -29,7 +29,8 @@ class Window(NamedTuple):
 
     number: int  # From 0, which is the burn-in.
     left: int  # The windows still to come.
+    most_work: float  # In a sweep, past which single updates would do better for certain.
 
 
-# Is sent each window, and yields the work that the update will do in each sweep from then on.
+# Is sent each window, and yields the work per sweep of the code that was metered apart.
 Tuner: TypeAlias = Generator[float, Window, None]

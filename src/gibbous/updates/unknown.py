@@ -15,7 +15,6 @@ from gibbous.derive.subject import Subject
 from gibbous.lanes.values import Value
 from gibbous.lower import blanket
 from gibbous.lower.frame import Frame
-from gibbous.lower.work import CALL, work
 from gibbous.model.binding import Role
 from gibbous.model.factors import BoundFactors
 from gibbous.model.reach import Reach, Runs
@@ -85,20 +84,6 @@ class Unknown:
         """Of the factors that algebra cannot see into. It leaves the value in the state."""
         self.assign(frame, value)
         return blanket.evaluate(frame.state, frame.row, self.rows_of(self.conditional.opaque))[0]
-
-    def general_work(self, factors: Iterable[Stochastic]) -> float:
-        """Of refreshing what it feeds, and of evaluating some factors, once for each of its rows."""
-        store, total = self.model.store, 0.0
-        for step, rows in self.reach.refreshes if self._feeds else ():
-            each = sum(
-                work(x.inputs, store.table(x)) + store.elements(x).size for x in step.statements
-            )
-            total += each * rows.count / step.starts[-1] + CALL * len(rows)
-        for factor, rows in self.rows_of(factors):
-            table = store.table(factor)
-            each = work([self.model.density(factor)[0]], table) / table.size + 4
-            total += each * rows.count + CALL * len(rows)
-        return total
 
     def is_missing(self) -> Expr:
         """For a vector: the test that an element of it is not observed."""

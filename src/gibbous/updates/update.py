@@ -71,10 +71,6 @@ class Update:
     def catch_up(self, root: Frame, stream: Stream) -> None:
         """Emit code that redraws what the update has summed out."""
 
-    def work(self) -> float:
-        """In one sweep of one chain, in multiply-adds."""
-        raise NotImplementedError
-
     def tuner(self, chains: Chains) -> Tuner:
         while True:
-            yield self.work()
+            yield 0.0

@@ -22,7 +22,6 @@ from gibbous.lanes.values import Value
 from gibbous.lower.frame import Frame
 from gibbous.lower.sparse import SparseMatrix
 from gibbous.lower.state import State
-from gibbous.lower.work import DRAW, work
 from gibbous.model.binding import Role
 from gibbous.model.elimination import TooWide
 from gibbous.model.factors import BoundFactors
@@ -56,26 +55,18 @@ class GaussianBlock(Update):
         others = [piece for _, piece in model.pieces if piece not in factors]
         self._hypers = Hyperparameters(hypers, others) if hypers else None
         self.method = "Gaussian block"
-        self.reason = f"{listing(sorted(names))} {'are jointly' if names - {self.name} else 'is'} normal given the rest"
+        verb = "are jointly" if len(names) > 1 else "is"
+        self.reason = f"{listing(sorted(names))} {verb} normal given the rest"
         if hypers:
-            self.reason += (
-                f"; {listing(dict.fromkeys(x.name for x in hypers))} move with that integrated out"
-            )
-
-    def work(self, evaluations: float = 1) -> float:
-        form = self._form
-        weights = sum(work([x], table) for x, table in form.sources) + 3 * len(form.triples)
-        each = (
-            weights + 3 * len(form.slots) + len(form.pattern.rows) + 1.5 * form.pattern.work + 200
-        )
-        return evaluations * each + DRAW * form.count + 2 * len(form.pattern.rows)
+            moved = listing(dict.fromkeys(x.name for x in hypers))
+            self.reason += f", and integrated out to move {moved}"
 
     def tuner(self, chains: Chains) -> Tuner:
-        evaluations = 1.0
+        work = 0.0
         while True:
-            window = yield self.work(evaluations)
+            window = yield work
             if self._hypers:
-                evaluations = self._hypers.tune(chains, window)
+                work = self._hypers.tune(chains, window)
 
     def _matrix(self, code: Function) -> SparseMatrix:
         return SparseMatrix(code, self._form.pattern, self._form.count, self)
@@ -132,9 +123,7 @@ class GaussianBlock(Update):
             return code.workspace(1, self)[0]
 
         if self._hypers:
-            self._hypers.emit(
-                sweep, costly, lambda lanes: self._emit_draw(sweep, lanes), sweep.is_stale
-            )
+            self._hypers.emit(sweep, costly, lambda lanes: self._emit_draw(sweep, lanes))
         else:
             costly()
             self._emit_draw(sweep, code.mask(True))
@@ -154,7 +143,7 @@ def _is_quadratic(model: BoundFactors, names: set[str]) -> bool:
 
 
 def gaussian_blocks(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> Iterator[Update]:
-    """Each is grown from the largest arrays down, for as long as its log density stays quadratic."""
+    """Each is grown from the largest arrays down, while its log density stays quadratic."""
     model, sizes = unknowns[0].model, dict[str, int]()
     observed = [piece for role, piece in model.pieces if role is not Role.UNKNOWN]
     sliced = [x.unknown for x in singles if x.is_sliced and not x.unknown.subject.space.is_discrete]

@@ -36,7 +36,7 @@ class _Linear(NamedTuple):
 class Form:
     """M[first[e], second[e]] has the term `values[e]` times the weight `weights[e]`.
 
-    Weight 0 is 1. The rows of `sources` give the next ones, and the rest are the `triples`' products.
+    Weight 0 is 1. The rows of `sources` give the next ones, and the products of `triples` the rest.
     """
 
     def __init__(
@@ -104,7 +104,7 @@ class Form:
         return weights, left._replace(values=left.values * values[left.rows]), right
 
     def _linear(self, base: Table, pieces: Sequence[Piece]) -> _Linear:
-        found = []
+        found: list[tuple[Any, ...]] = []
         for piece in pieces:
             table, weights, values = self._rows(base, piece)
             members = np.full(table.size, self.count)
@@ -120,7 +120,7 @@ class Form:
         return _Linear(*map(np.concatenate, zip(*found, strict=True)))
 
     def _centre(self, sides: Sequence[tuple[Integers, _Linear, _Linear]]) -> NDArray[np.float64]:
-        """Least squares with every weight at 1. Any centre is right, and this one loses no digits."""
+        """Least squares with every weight at 1. Any centre is right; this one keeps digits."""
         from scipy import sparse
 
         n = self.count
@@ -184,7 +184,7 @@ def _distinct(columns: Sequence[NDArray[Any]]) -> tuple[Integers, Integers]:
     numbers = np.zeros(len(columns[0]), np.int64)
     first = numbers[:1]
     for column in columns:
-        if len(column) and not column.min() == column.max():
+        if len(column) and (column != column[0]).any():
             own = np.unique(column, return_inverse=True)[1]
             _, first, numbers = np.unique(numbers * (own.max() + 1) + own, True, True)
     return first, numbers

@@ -7,6 +7,7 @@ at once, which takes one evaluation. Slicing goes on now and then, so that no ta
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 
@@ -78,10 +79,10 @@ class Hyperparameters:
         sweep: Sweep,
         costly: Callable[[], Value],
         follow: Callable[[Value], None],
-        is_stale: Value,
     ) -> None:
-        """`follow(lanes)` is called just after `costly` was computed at the new point of some lanes."""
+        """`follow(lanes)` is called just after `costly`, for the lanes that stay at that point."""
         root, code, d = sweep.root, sweep.root.code, self.count
+        is_stale = sweep.is_stale
         point, status = code.workspace(d), code.workspace(3, (self, "status"))
         height, countdown, period = (status + k for k in range(3))
         with code.when(is_stale):
@@ -95,25 +96,24 @@ class Hyperparameters:
 
         countdown[0] += 1.0
         slices = (countdown[0] >= period[0]).any()
-        with code.when(slices):
+        self._works: list[float] = []
+        with code.meter.apart(self._works), code.when(slices):
             countdown[0], tuning = 0.0, code.workspace(TUNING_SIZE * d)
-            with code.loop(code.number(d)) as k:
-                along = functools.partial(height_at, k)
+            with code.loop(code.number(d)) as j:
+                along = functools.partial(height_at, j)
                 slice_step(
-                    sweep.stream, tuning + TUNING_SIZE * k, sweep.adaptation, point[k], along
+                    sweep.stream, tuning + TUNING_SIZE * j, sweep.adaptation, point[j], along
                 )
-        with code.when(is_stale & ~slices):
+        with code.when(is_stale & ~slices, likely=not sweep.is_alone):
             height_at(code.integer(0), point[0])
-        with code.when(is_stale | slices):
+        with code.when(is_stale | slices, likely=not sweep.is_alone):
             follow(code.mask(True))
         with code.when(~slices):
             self._propose(sweep, point, height, costly, follow)
-        with code.when(sweep.adaptation > 0.0):
-            sums, values = (
-                code.workspace((d + 1) ** 2, (self, "sums")),
-                [*(point[k] for k in range(d)), 1.0],
-            )
-            for k, (a, b) in enumerate((a, b) for a in values for b in values):
+        with code.when(sweep.adaptation > 0.0, likely=False):
+            sums = code.workspace((d + 1) ** 2, (self, "sums"))
+            values = [*(point[k] for k in range(d)), code.real(1)]
+            for k, (a, b) in enumerate(itertools.product(values, values)):
                 sums[k] += a * b
 
     def _propose(
@@ -129,7 +129,7 @@ class Hyperparameters:
         factor, old = fit + d, [self._memory(root, k)[0] for k in range(d)]
         stretch = sqrt(_FREEDOM / 2 / random.gamma(stream, code.real(_FREEDOM / 2)))
         new = [random.normal(stream) * stretch for _ in range(d)]
-        proposal, current = [], []
+        proposal, current = list[Value](), list[Value]()
         for j in range(d):
             proposal.append(sum((factor[j * d + k] * new[k] for k in range(j + 1)), fit[j]))
             known = sum((factor[j * d + k] * current[k] for k in range(j)), fit[j])
@@ -150,7 +150,7 @@ class Hyperparameters:
         counts[1] += 1.0
 
     def tune(self, chains: Chains, window: Window) -> float:
-        """Returns the number of evaluations in a sweep, from now on."""
+        """Returns the work of slicing, in a sweep."""
         d = self.count
         sums = chains.read((self, "sums")).sum(axis=1).reshape(d + 1, d + 1)
         accepted, proposed = chains.read((self, "acceptance")).sum(axis=1)
@@ -168,4 +168,4 @@ class Hyperparameters:
                 rate = accepted / proposed if proposed else 0.25
                 period = max(2, int(_LONGEST_PERIOD * min(rate / 0.5, 1) ** 2))
         chains.write((self, "status"), np.array([[0.0], [0.0], [period]]))
-        return 1 + 5 * d / period
+        return self._works[0] / period

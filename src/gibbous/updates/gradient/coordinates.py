@@ -24,6 +24,7 @@ from gibbous.algebra.expressions import (
     exp,
     ifelse,
     log,
+    reduce,
 )
 from gibbous.algebra.functions import TINY
 from gibbous.algebra.rewrite import at, elementwise, over, total
@@ -40,11 +41,14 @@ from gibbous.updates.unknown import Unknown
 FREE = "#coordinates"
 CURVATURE, PULL = "#curvature", "#pull"  # The stand-in is pull u - curvature u² / 2.
 PRIOR_MEAN, PRIOR_PRECISION = "#prior mean", "#prior precision"
+OWN_ARRAYS = (FREE, CURVATURE, PULL, PRIOR_MEAN, PRIOR_PRECISION)
 PLACE_SUFFIX = "#place"
-_GAUGE = Ref("#gauge")  # A standard normal, for a coordinate that the value does not depend on.
+_DEEPEST_RECURSION = 12
+# Standard normals, for directions that the value does not depend on: a node's, and an element's.
+_GAUGE, _SPARE = Ref("#gauge"), Ref("#spare")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Coordinates:
     """`value` and `free` are for one element, and `log_jacobian` is for one node."""
 
@@ -71,6 +75,8 @@ class Coordinates:
             if _GAUGE.name in self.free.unknowns:
                 row = row.given(_GAUGE, random.normal(stream))
             for frame in row.each(subject.axes):
+                if _SPARE.name in self.free.unknowns:
+                    frame = frame.given(_SPARE, random.normal(stream))
                 frame.write(_at(FREE, self.unknown), frame.real(self.free))
             for name, x in zip((PRIOR_MEAN, PRIOR_PRECISION), subject.law.arguments, strict=False):
                 if self.is_standardised:
@@ -88,10 +94,10 @@ def coordinates_of(unknown: Unknown, moving: Collection[str]) -> Coordinates:
     if subject.space in _VECTORS:
         return _VECTORS[subject.space](unknown, Array(subject.axes, t))
     law, x = subject.law, subject.element
-    is_recursive = any(
-        step.order is not None and any(s.span == subject.span for s in step.statements)
-        for step in unknown.model.binding.steps
-    )
+    steps = unknown.model.binding.steps
+    step = next(x for x in steps if any(s.span == subject.span for s in x.statements))
+    # Along a long recursion, each coordinate would move every later node.
+    is_recursive = step.spread(np.zeros(step.starts[-1]), rise=1).max() > _DEEPEST_RECURSION
     if law.distribution is NORMAL and not (law.is_bounded or is_recursive):
         mean, precision = law.arguments
         if not precision.unknowns.isdisjoint(moving):
@@ -135,10 +141,12 @@ def _simplex(unknown: Unknown, t: Array) -> Coordinates:
 
 
 def _zero_sum(unknown: Unknown, t: Array) -> Coordinates:
-    whole, n = over("add", t), t.shape[0]
-    return Coordinates(
-        unknown, t.body - whole / n, unknown.subject.element + _GAUGE * n**-0.5, -(whole**2) / n / 2
-    )
+    """The coordinates less their mean. That of an element which is pinned at 0 is spare."""
+    is_free = at(unknown.subject.law.is_free, t.domain.loops[0].counter)
+    count, whole = (reduce("add", t.domain, is_free * x) for x in (1, t.body))
+    jacobian = -(whole**2) / count / 2 - reduce("add", t.domain, (1 - is_free) * t.body**2) / 2
+    free = ifelse(is_free, unknown.subject.element + _GAUGE * count**-0.5, _SPARE)
+    return Coordinates(unknown, is_free * (t.body - whole / count), free, jacobian)
 
 
 def _positive_definite(unknown: Unknown, t: Array) -> Coordinates:

@@ -10,7 +10,6 @@ from gibbous.distributions.declaration import Space
 from gibbous.model.binding import Role
 from gibbous.model.elimination import TooWide
 from gibbous.updates.gradient.block import GradientBlock
-from gibbous.updates.joint import MOST_EXTRA_WORK, label_work
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Update
 
@@ -30,9 +29,7 @@ def marginal_block(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> It
     labels = Labels(model, names)
     read = set().union(*(potential.factor.unknowns for potential in labels.potentials))
     try:
-        if label_work(labels) <= MOST_EXTRA_WORK * sum(
-            x.work() for x in singles if x.name in names
-        ):
+        if labels.is_cheap:
             members = _grown([x for x in smooth if x.changed & read], unknowns, singles)
             yield from _block(members, labels, [x for x in unknowns if x.name in names])
     except TooWide:
@@ -63,7 +60,7 @@ def _block(
 def _grown(
     seeds: Sequence[Unknown], unknowns: Sequence[Unknown], singles: Sequence[Update]
 ) -> list[Unknown]:
-    """Everything else of no family joins too. A conjugate simplex or matrix keeps its exact draw."""
+    """All else of no family joins too. A conjugate simplex or matrix keeps its exact draw."""
     sliced = [update for update in singles if update.is_sliced]
     smooth = [x for x in unknowns if _is_smooth(x)]
     members = {*seeds, *(x for x in smooth if any(update.covers(x) for update in sliced))}
@@ -83,8 +80,8 @@ def _is_smooth(unknown: Unknown) -> bool:
     if unknown.is_partly_observed and subject.space is not Space.VECTOR:
         return False
     if subject.space is Space.SIMPLEX:
-        weight = at(subject.law.arguments[0], subject.axes.loops[0].counter)
-        if not model.facts.decide(weight > 0, (subject.domain, subject.axes)):
+        is_free = at(subject.law.is_free, subject.axes.loops[0].counter)
+        if not model.facts.decide(is_free, (subject.domain, subject.axes)):
             return False
     for role, factor in model.pieces:
         walls = factor.inputs if factor.law.distribution.is_certain else ()

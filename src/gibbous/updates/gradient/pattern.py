@@ -22,7 +22,7 @@ from gibbous.updates.gradient.coordinates import Coordinates
 from gibbous.updates.unknown import Unknown
 
 _ALWAYS_DENSE = 24
-_MOST_DENSE = 400
+_MOST_HUBS, _MOST_DENSE = 50, 400
 _MOST_ENTRIES = 20_000_000
 
 
@@ -69,38 +69,26 @@ def _couplings(
 
     model, identity = members[0].unknown.model, sparse.eye_array(count, format="csr")
     starts = np.cumsum([0, *(len(x.unknown.positions) for x in members)])
+    own = dict(zip(members, map(np.arange, starts[:-1], starts[1:]), strict=True))
     coupled, follows = identity, identity
     for _, factor in model.pieces:
         size = model.store.table(factor).size
+        readers = [x for x in members if factor in x.unknown.factors]
         reads = sparse.csr_array((size, count))
-        for member, start in zip(members, starts, strict=False):
-            if factor in member.unknown.factors:
-                ((_, rows),) = member.unknown.rows_of([factor])
-                reads += _incidence(member.unknown, rows, int(start), (size, count))
+        for member in readers:
+            ((_, rows),) = member.unknown.rows_of([factor])
+            reads += _incidence(member.unknown, rows, own[member], (size, count))
         if (np.diff(reads.indptr).astype(float) ** 2).sum() > 50 * _MOST_ENTRIES:
             raise TooWide
         coupled += reads.T @ reads
-        if factor in summed:  # Summing out couples rows. Only the small arrays are followed.
-            small = [
-                x
-                for x, start in zip(members, starts, strict=False)
-                if len(x.unknown.positions) <= 50 and factor in x.unknown.factors
-            ]
-            hubs = np.concatenate(
-                [
-                    [],
-                    *(
-                        starts[members.index(x)] + np.arange(len(x.unknown.positions))
-                        for x in small
-                    ),
-                ]
-            ).astype(int)
-            rows, columns = np.repeat(hubs, count), np.tile(np.arange(count), len(hubs))
-            star = sparse.csr_array((np.ones(len(rows)), (rows, columns)), (count, count))
-            coupled += star + star.T
-        for member, start in zip(members, starts, strict=False):
+        for member in readers:
+            # Summing out couples whole rows. That is followed for the small arrays alone.
+            if factor in summed and len(own[member]) <= _MOST_HUBS:
+                is_own = sparse.csr_array(np.isin(np.arange(count), own[member])[:, None])
+                star = is_own @ sparse.csr_array(np.ones((1, count)))
+                coupled += star + star.T
             if member.is_standardised and member.unknown.subject.statement is factor:
-                follows += sparse.eye_array(count, size, k=-int(start)) @ reads
+                follows += sparse.eye_array(count, size, k=-int(own[member][0])) @ reads
     if any(x.is_standardised for x in members):
         follows = follows @ follows  # An effect moves with its parents, and with theirs.
         coupled = follows.T @ coupled @ follows
@@ -108,7 +96,7 @@ def _couplings(
     return entries.row.astype(np.int64), entries.col.astype(np.int64)
 
 
-def _incidence(unknown: Unknown, rows: Runs, start: int, shape: tuple[int, int]) -> Any:
+def _incidence(unknown: Unknown, rows: Runs, coordinates: Integers, shape: tuple[int, int]) -> Any:
     """A 1 where a row of a factor reads a coordinate of an unknown."""
     from scipy import sparse
 
@@ -120,7 +108,7 @@ def _incidence(unknown: Unknown, rows: Runs, start: int, shape: tuple[int, int])
         raise TooWide
     cells = runs(rows.starts, lengths), np.repeat(rows.owners, lengths)
     by_node = sparse.csr_array((np.ones(len(cells[0])), cells), (shape[0], unknown.table.size))
-    elements = nodes, start + np.arange(len(nodes))
+    elements = nodes, coordinates
     return by_node @ sparse.csr_array(
         (np.ones(len(nodes)), elements), (unknown.table.size, shape[1])
     )
@@ -133,7 +121,7 @@ def _coloured(first: Integers, second: Integers, is_hub: Any) -> Integers:
     bounds = first[plain][order].searchsorted(np.arange(len(is_hub) + 1)).tolist()
     listed, hubs = second[plain][order].tolist(), int(is_hub.sum())
     seen: list[set[int]] = [set() for _ in is_hub]  # The colours that each gradient responds to.
-    colours = np.cumsum(is_hub) - 1
+    colours: Integers = np.cumsum(is_hub) - 1
     for k in np.flatnonzero(~is_hub).tolist():
         responding = [seen[j] for j in listed[bounds[k] : bounds[k + 1]]]
         taken = set().union(*responding)

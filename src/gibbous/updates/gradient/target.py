@@ -22,11 +22,10 @@ from gibbous.lower.frame import Frame
 from gibbous.lower.state import State
 from gibbous.lower.steps import compute, run_step
 from gibbous.lower.tape import Tape, adjoints
-from gibbous.lower.work import work
 from gibbous.model.schedule import schedule
 from gibbous.model.statements import Statement
 from gibbous.updates.gradient.coordinates import FREE, Coordinates
-from gibbous.updates.joint import label_work, sum_out
+from gibbous.updates.joint import sum_out
 
 HEIGHT = "gradient block's height"
 
@@ -56,15 +55,6 @@ class Target:
                 tests = all_of(x for x in conditions if x.unknowns & self.active)
                 self._terms.append((factor.domain, smooth, ifelse(tests, smooth, -INFINITY)))
 
-    @property
-    def work(self) -> float:
-        store = self._model.store
-        found = sum(work([x], store.root.under(domain)) for domain, _, x in self._terms)
-        found += sum(
-            work(s.inputs, store.table(s)) + 2 * store.elements(s).size for s in self._statements
-        )
-        return 2 * found + (2 * label_work(self._labels) if self._labels else 0)
-
     def emit_refresh(self, root: Frame) -> None:
         """Of the stored nodes alone."""
         for step in self._model.stored_steps:
@@ -83,7 +73,7 @@ class Target:
             for row in tape.each(domain, [whole]) if whole.unknowns else ():
                 row.push(smooth, code.real(1))
                 row.flush()
-                with code.when(code.arguments[0] > 0):
+                with code.when(code.arguments[0] > 0), code.meter.repeated(0.5):
                     height.add(row.frame.inner().real(whole))
         if self._labels:
             self._emit_labels(tape, self._labels, height)

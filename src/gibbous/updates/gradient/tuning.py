@@ -10,47 +10,66 @@ from numpy.typing import NDArray
 from gibbous.lower.state import state_key
 from gibbous.lower.tape import adjoint_key
 from gibbous.updates.gradient.coordinates import CURVATURE, FREE, PRIOR_MEAN, PRIOR_PRECISION, PULL
+from gibbous.updates.gradient.hamiltonian import (
+    CENTRE,
+    KEPT,
+    METRIC,
+    MOMENTS,
+    MOST_SLICED,
+    SLICED,
+    STEP,
+)
 from gibbous.updates.gradient.pattern import HessianPattern
 from gibbous.updates.tuning import Chains, Window
 
-Array = NDArray[np.float64]
+Array = NDArray[np.float64]  # With a column for each chain, or one for all.
 
-# Workspaces, and functions of the kernel.
-METRIC, CENTRE, VALUES, MOMENTS, STEP, LOG_DETERMINANT = (
-    f"gradient block's {name}"
-    for name in ("metric", "centre", "values", "moments", "step", "log determinant")
-)
-UNCONSTRAIN, EVALUATE, RESTORE, FACTORISE = "unconstrain", "evaluate", "restore", "factorise"
+VALUES, LOG_DETERMINANT = "members' values", "metric's log determinant"  # Workspaces.
+UNCONSTRAIN, EVALUATE, KEEP, FACTORISE = "unconstrain", "evaluate", "keep", "factorise"
 
 _QUARTER_TURN = math.pi / 2  # After which a normal that the metric fits has forgotten its start.
-_LONGEST_PATH = 12 * _QUARTER_TURN
-_MOST_STEPS = 200
+_LONGEST_PATH, _MOST_STEPS = 12 * _QUARTER_TURN, 150
 _STANDARDISING_WINDOWS = 3
-_DAMPINGS = (0, 1e-6, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 100, 1e4)
+_DAMPINGS = np.array([0, 1e-6, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 100, 1e4, 1e12])
 _MOST_WIDENING = 30.0  # Of a variance under the metric, over what the last window saw.
+_APART = 30.0  # The ratio of variance between chains to that within, for separate modes.
+_SLOW, _BRISK = 0.25, 0.55  # 1 less the autocorrelation: too little, and what the path aims for.
 
 
 class GradientTuner:
-    """The metric is the mean Hessian of the negative log density, at the points of all the chains."""
+    """The metric is the mean Hessian of the negative log density, at the points of the chains.
+
+    Chains in separate modes, as when their labels are in different orders, get a metric each.
+    """
 
     def __init__(
         self, chains: Chains, pattern: HessianPattern, is_standardised: NDArray[np.bool_]
     ) -> None:
         self._chains, self._pattern, self._is_standardised = chains, pattern, is_standardised
         self._diagonal = pattern.sparsity.starts[:-1]
-        self._hessian, self._weight = np.zeros(len(pattern.sparsity.rows)), 0.0
+        self._hessian, self._weight = np.zeros((len(pattern.sparsity.rows), 1)), 0.0
         self._path, self._step = _QUARTER_TURN, 0.3
+        self._sliced: list[int] = []
+        self._are_apart = False
 
-    def tune(self, window: Window) -> int:
-        """Returns the number of steps in a path."""
+    def _pooled(self, x: Array) -> Array:
+        is_finite = np.isfinite(x)
+        x = np.where(is_finite, x, 0)
+        return (
+            x
+            if self._are_apart
+            else x.sum(1, keepdims=True) / is_finite.sum(1, keepdims=True).clip(1)
+        )
+
+    def tune(self, window: Window, most_steps: float) -> tuple[int, int]:
+        """Returns the number of steps in a path, and of coordinates that are sliced."""
         chains = self._chains
         chains.call(UNCONSTRAIN)
-        mean, variance = (
-            chains.read(state_key(FREE)).mean(axis=1),
-            np.full(len(self._diagonal), np.inf),
-        )
         if window.number:
-            mean, variance = self._learn_from_window(window)
+            mean, variance = self._learn_from(window)
+        else:
+            mean = self._pooled(chains.read(state_key(FREE)))
+            variance = np.full_like(mean, np.inf)
         if window.left:
             if (
                 window.number < min(_STANDARDISING_WINDOWS, window.left)
@@ -58,53 +77,69 @@ class GradientTuner:
             ):
                 self._standardise()
                 mean[self._is_standardised], variance[self._is_standardised] = 0, np.inf
-                self._weight = 0
-            self._weight = self._weight * 0.7 * (window.number > 2) + 1
-            self._hessian += (self._differenced()[0] - self._hessian) / self._weight
+            self._weight = self._weight * 0.7 * (window.number >= _STANDARDISING_WINDOWS) + 1
+            self._hessian = self._hessian + (self._differenced()[0] - self._hessian) / self._weight
             self._factorise(1 / (_MOST_WIDENING * variance + 1e-200))
-            chains.write(CENTRE, mean[:, None])
-        most = min(_MOST_STEPS, 8 * 2**window.number)
-        steps = min(most, math.ceil(0.85 * self._path / self._step))
-        step = min(self._step * 1.1, self._path / steps) if not window.left else self._step
-        chains.write(STEP, np.array([[math.log(step)], [steps], [math.log(self._path)], [0], [0]]))
+            chains.write(CENTRE, mean)
+        most = min(_MOST_STEPS, 8 * 2**window.number, max(most_steps, 2))
+        steps = int(min(most, math.ceil(0.85 * self._path / self._step)))
+        step = self._step if window.left else min(self._step * 1.1, self._path / steps)
+        chains.write(STEP, np.c_[[math.log(step), steps, math.log(self._path), 0, 0]])
+        chains.write(
+            SLICED, np.c_[[len(self._sliced), *self._sliced, *[0] * MOST_SLICED]][: MOST_SLICED + 1]
+        )
         chains.write(MOMENTS, 0.0)
-        return steps
+        return steps, len(self._sliced)
 
-    def _learn_from_window(self, window: Window) -> tuple[Array, Array]:
+    def _learn_from(self, window: Window) -> tuple[Array, Array]:
         """Set the step and the path. Returns the mean and the variance of the coordinates."""
         _, steps, _, count, log_step = self._chains.read(STEP)
-        self._step = math.exp(np.median(log_step))
-        sums = self._chains.read(MOMENTS).mean(axis=1).reshape(-1, 3).T / count[0]
-        variance = np.maximum(sums[1] - sums[0] ** 2, 0)
-        if window.number > 1:
-            # 1 less the autocorrelation, which in the slowest direction grows as the path squared.
-            moved = np.quantile(sums[2] / (2 * variance + 1e-300), 0.005)
+        self._step = max(math.exp(np.median(log_step)), 1e-6)
+        gaps, squares, jumps = (
+            self._chains.read(MOMENTS, slice(k, None, 3)) / count for k in range(3)
+        )
+        means, within = self._chains.read(CENTRE) + gaps, self._pooled(squares - gaps**2).clip(0)
+        between = means.var(axis=1, keepdims=True)
+        self._are_apart = bool((between > _APART * within.mean(axis=1, keepdims=True)).any())
+        variance = within + between * (not self._are_apart)
+        moved = jumps.mean(axis=1) / (2 * variance.mean(axis=1) + 1e-300)
+        moved[self._sliced] = 1
+        is_few = np.count_nonzero(moved < _SLOW) <= max(MOST_SLICED, 0.1 * len(moved))
+        slowest = int(np.argmin(moved + self._is_standardised))
+        if (
+            window.number > 2
+            and window.left
+            and moved[slowest] < _SLOW
+            and is_few
+            and len(self._sliced) < MOST_SLICED
+        ):
+            self._sliced.append(slowest)
+        elif window.number > 2:  # In the slowest direction, jumps grow as the path does.
             taken = min(steps[0] * self._step, 2 * self._path)
-            wanted = taken * np.clip(math.sqrt(0.55 / max(moved, 1e-9)), 0.5, 2)
-            self._path = float(np.clip(wanted, _QUARTER_TURN, _LONGEST_PATH))
-        return self._chains.read(CENTRE)[:, 0] + sums[0], variance
+            factor = np.clip(math.sqrt(_BRISK / max(np.quantile(moved, 0.01), 1e-9)), 0.5, 2)
+            self._path = float(np.clip(taken * factor, _QUARTER_TURN, _LONGEST_PATH))
+        return self._pooled(means), variance.mean(axis=1, keepdims=True)
 
     def _differenced(self) -> tuple[Array, Array]:
-        """The mean Hessian, by slots, and the gradient in each chain."""
+        """The Hessian, by slots, and the gradient in each chain."""
         chains, pattern = self._chains, self._pattern
         point = chains.read(state_key(FREE))
-        nudges = np.minimum(1e-6, 1e-3 / np.sqrt(np.abs(self._hessian[self._diagonal]) + 1))
-        nudges = np.maximum(nudges, 1e-11 * np.abs(point).max(axis=1))
+        curvature = np.abs(self._hessian[self._diagonal]).max(axis=1)
+        nudges = np.minimum(1e-6, 1e-3 / np.sqrt(curvature + 1)).clip(1e-11 * np.abs(point).max(1))
 
         def gradient(at: Array) -> Array:
             chains.write(state_key(FREE), at)
             chains.call(EVALUATE)
             return chains.read(adjoint_key(FREE))
 
-        here, changes = gradient(point), []
-        for colour in range(pattern.colours.max() + 1):
-            change = here - gradient(point + (nudges * (pattern.colours == colour))[:, None])
-            changes.append(_finite_mean(change))
-        chains.write(state_key(FREE), point)
-        chains.call(RESTORE)
-        hessian = np.zeros_like(self._hessian)
-        found = np.array(changes)[pattern.colours[pattern.columns], pattern.rows]
-        hessian[pattern.slots] = found / nudges[pattern.columns]
+        here, colours = gradient(point), range(pattern.colours.max() + 1)
+        nudged = (point + (nudges * (pattern.colours == colour))[:, None] for colour in colours)
+        changes = np.array([self._pooled(here - gradient(x)) for x in nudged])
+        chains.write(KEPT, 0.0)
+        chains.call(KEEP)
+        hessian = np.zeros((len(self._hessian), changes.shape[-1]))
+        found = changes[pattern.colours[pattern.columns], pattern.rows]
+        hessian[pattern.slots] = found / nudges[pattern.columns, None]
         return hessian, here
 
     def _standardise(self) -> None:
@@ -112,36 +147,32 @@ class GradientTuner:
         chains, own = self._chains, self._is_standardised[:, None]
         hessian, slope = self._differenced()
         curvature, mean, precision = (
-            chains.read(state_key(x)) for x in (CURVATURE, PRIOR_MEAN, PRIOR_PRECISION)
+            chains.read(state_key(name)) for name in (CURVATURE, PRIOR_MEAN, PRIOR_PRECISION)
         )
         values, whole = chains.read(VALUES), precision + curvature
-        # The mean Hessian is the mean of (precision + the true curvature) / whole.
-        excess = hessian[self._diagonal] - _finite_mean(precision / whole)
-        fitted = np.maximum(excess / (_finite_mean(1 / whole) + 1e-300), 0)[:, None]
-        pull = _finite_mean(slope * np.sqrt(whole) + precision * (values - mean) + fitted * values)
+        # The Hessian's diagonal is the mean of (precision + the true curvature) / whole.
+        excess = hessian[self._diagonal] - self._pooled(precision / whole)
+        fitted = (excess / (self._pooled(1 / whole) + 1e-300)).clip(0)
+        pull = self._pooled(slope * np.sqrt(whole) + precision * (values - mean) + fitted * values)
         chains.write(state_key(CURVATURE), np.where(own, fitted, 0))
-        chains.write(state_key(PULL), np.where(own, pull[:, None], 0))
+        chains.write(state_key(PULL), np.where(own, pull, 0))
         chains.call(UNCONSTRAIN)
 
     def _factorise(self, least: Array) -> None:
         """With as little added to the diagonal as makes it safely positive definite."""
-        diagonal = np.maximum(np.abs(self._hessian[self._diagonal]), 1e-8)
-        is_trusted = True
-        for damping in (*_DAMPINGS, None):
-            entries = self._hessian * (damping is not None)
-            entries[self._diagonal] = diagonal * (1 + (damping or 0)) + least
-            self._chains.write((METRIC, "entries"), entries[:, None])
+        diagonal = np.abs(self._hessian[self._diagonal]).clip(1e-8)
+
+        def fails(rungs: NDArray[np.int64]) -> NDArray[np.bool_]:
+            entries = self._hessian * (rungs < len(_DAMPINGS) - 1)
+            entries[self._diagonal] = (
+                diagonal * (1 + _DAMPINGS[rungs] * entries.any(axis=0)) + least
+            )
+            self._chains.write((METRIC, "entries"), entries)
             self._chains.call(FACTORISE)
-            is_definite = np.isfinite(self._chains.read(LOG_DETERMINANT)).all()
-            if is_definite and is_trusted:
-                return
-            is_trusted = bool(
-                is_definite
-            )  # After a failure, the first to succeed is near singular.
+            return ~np.isfinite(self._chains.read(LOG_DETERMINANT)[0, : len(rungs)])
 
-
-def _finite_mean(by_chain: Array) -> Array:
-    is_finite = np.isfinite(by_chain)
-    return np.asarray(
-        np.where(is_finite, by_chain, 0).sum(axis=1) / np.maximum(is_finite.sum(axis=1), 1)
-    )
+        rungs, last = np.zeros(self._hessian.shape[1], np.int64), len(_DAMPINGS) - 1
+        while (failed := fails(rungs) & (rungs < last)).any():
+            rungs += failed
+        if rungs.any():  # The first to succeed after a failure is near singular.
+            fails(np.minimum(rungs + (rungs > 0), last))
