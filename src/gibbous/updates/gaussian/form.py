@@ -117,7 +117,8 @@ class Form:
                     np.where(own < 0, values * given, values),
                 )
             found.append((table.counters[_ROW], members, weights, values))
-        return _Linear(*map(np.concatenate, zip(*found, strict=True)))
+        columns: list[Any] = [np.concatenate(x) for x in zip(*found, strict=True)]
+        return _Linear(*columns)
 
     def _centre(self, sides: Sequence[tuple[Integers, _Linear, _Linear]]) -> NDArray[np.float64]:
         """Least squares with every weight at 1. Any centre is right; this one keeps digits."""
