@@ -57,12 +57,19 @@ class Function(Code):
         self._function.attributes.add("noinline")
         super().__init__(self._function, program.target.width)
         self.program = program
+        self._workspaces: dict[Hashable, Value] = {}
         self.row_work: list[float] = []  # If it takes a run of rows: for one, metered apart.
         self._slots, *self.arguments = (Value(self, x) for x in self._function.args)
 
     def _slot(self, content: Any, kind: Any) -> Value:
+        """Loaded on entry, so that no loop loads it again."""
         self.program.slots.append(content)
-        return Memory(self._slots, kind, False, is_constant=True)[len(self.program.slots) - 1]
+        slots = Memory(self._slots, kind, False, is_constant=True)
+        self.builder, body = self.entry, self.builder
+        with self.meter.repeated(0):
+            value = slots[len(self.program.slots) - 1]
+        self.builder = body
+        return value
 
     def number(self, value: float) -> Value:
         """A uniform integer or real that may differ between data sets."""
@@ -84,7 +91,9 @@ class Function(Code):
     def workspace(self, size: int, key: Hashable = None, integers: bool = False) -> Memory:
         """A varying array. Functions share it, and Python can reach it, through its key."""
         wanted = _Workspace(key or object(), size, np.uint64 if integers else np.float64)
-        return Memory(self._slot(wanted, POINTER), INTEGER if integers else REAL, True)
+        if wanted.key not in self._workspaces:
+            self._workspaces[wanted.key] = self._slot(wanted, POINTER)
+        return Memory(self._workspaces[wanted.key], INTEGER if integers else REAL, True)
 
     def memory_at(self, address: Value) -> Memory:
         """The varying reals at an address that was passed as an argument."""

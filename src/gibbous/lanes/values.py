@@ -256,11 +256,13 @@ class Memory:
 
     def __add__(self, offset: Operand) -> Memory:
         """The same array from a uniform offset on."""
+        if not isinstance(offset, Value) and offset == 0:
+            return self
         code = self.pointer.code
         address = code.builder.gep(
             self.pointer.ir, [code.convert(offset, INTEGER).ir], source_etype=self._element
         )
-        return replace(self, pointer=Value(code, address))
+        return Memory(Value(code, address), self.kind, self.is_varying, self.is_constant)
 
     @property
     def _element(self) -> Any:

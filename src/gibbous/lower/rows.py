@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -64,7 +66,7 @@ class Row:
         found = self.linear(column)
         if found is None:
             found = self.code.table(column)[self._offset(column.shape)]
-        return found.typically(float(column.mean()))
+        return Value(self.code, found.ir).typically(float(column.mean()))
 
     def linear(self, column: Column) -> Value | None:
         """An integer column by arithmetic, if it rises evenly along each axis."""
@@ -74,14 +76,13 @@ class Row:
             if rises.size and rises.min() != rises.max():
                 return None
             steps.append(int(rises.flat[0]) if rises.size else 0)
-        return self._weighted(steps) + (self.code.number(first) if first else 0)
+        return self._weighted(steps, first)
 
     def _offset(self, shape: Sequence[int]) -> Value:
         return self._weighted([math.prod(shape[k + 1 :]) * (n > 1) for k, n in enumerate(shape)])
 
-    def _weighted(self, steps: Sequence[int]) -> Value:
-        total = self.code.integer(0)
-        for index, step in zip(self.indices, steps, strict=False):
-            if step:
-                total += index if step == 1 else index * self.code.number(step)
-        return total
+    def _weighted(self, steps: Sequence[int], first: int = 0) -> Value:
+        pairs = ((index, step) for index, step in zip(self.indices, steps, strict=False) if step)
+        terms = [index if step == 1 else index * self.code.number(step) for index, step in pairs]
+        terms += [self.code.number(first)] if first else []
+        return functools.reduce(operator.add, terms) if terms else self.code.integer(0)
