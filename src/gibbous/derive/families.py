@@ -171,7 +171,7 @@ class Matcher:
             )
         if shift != origin and weight != ZERO:
             return None
-        shape = spread(spread(weight + 1) / exponent)
+        shape = ONE if spread(weight + 1) == exponent else spread(spread(weight + 1) / exponent)
         match = replace(_named(continuous.GAMMA, shape, rate), value=DRAWN ** (1 / exponent))
         if exponent == -ONE:
             match = replace(

@@ -18,7 +18,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gibbous.algebra.expressions import (
-    IDENTITIES,
     ONE,
     Array,
     Binder,
@@ -29,7 +28,6 @@ from gibbous.algebra.expressions import (
     Number,
     Reduce,
     Ref,
-    all_of,
     call,
     is_test,
     power,
@@ -37,19 +35,25 @@ from gibbous.algebra.expressions import (
 )
 from gibbous.distributions.declaration import Block
 from gibbous.lanes.program import Function
-from gibbous.lanes.values import REAL, Memory, Value, Variable, clamp, floor, maximum, minimum
-from gibbous.lower.motion import is_costly, is_costly_call, movable_parts, sole_reference
+from gibbous.lanes.values import REAL, Memory, Value, Variable, clamp, floor
+from gibbous.lower.forms import Forms
+from gibbous.lower.motion import (
+    is_block,
+    is_branch,
+    is_costly_call,
+    movable_parts,
+    sole_reference,
+)
 from gibbous.lower.primitives import ARRAY_PRIMITIVES, PRIMITIVES, constant_power
-from gibbous.lower.rows import Row
+from gibbous.lower.rows import Merged, Row
 from gibbous.lower.state import State
-from gibbous.model.tables import Table, masks
+from gibbous.lower.sums import Staged, compute_sums
+from gibbous.model.tables import Table
 
 _MOST_SELECTED = 8  # An unknown index picks among this many by masks, and gathers beyond.
 _HOT_ROWS = 8  # From this many rows, short routines are written out in the loop.
 _SMALL_COLUMN = 100_000
 _COMPARISONS = {"less": operator.lt, "at_most": operator.le, "equal": Value.equals}
-_COMBINATIONS: dict[str, Any] = {"add": operator.add, "multiply": operator.mul}
-_COMBINATIONS |= {"min": minimum, "max": maximum, "and": minimum}
 
 
 class _Lookup(NamedTuple):
@@ -64,15 +68,14 @@ class _Lookup(NamedTuple):
 class Frame:
     state: State
     row: Row
+    forms: Forms
     known: dict[Expr, Any] = field(default_factory=dict)  # Values, and the blocks of arrays.
-    regrouped: dict[Expr, Expr] = field(default_factory=dict)
     lookups: dict[Expr, _Lookup] = field(default_factory=dict)
-    # For a sum, the parts of its terms that have been put by, one for each pass.
-    staged: dict[Expr, dict[Expr, Memory]] = field(default_factory=dict)
+    staged: dict[Expr, Staged] = field(default_factory=dict)
 
     @staticmethod
     def root(state: State, code: Function) -> Frame:
-        return Frame(state, Row(code, state.model.store.root))
+        return Frame(state, Row(code, state.model.store.root), Forms(state.model.facts))
 
     @property
     def code(self) -> Function:
@@ -96,8 +99,7 @@ class Frame:
             for x, found in self.lookups.items()
             if found.inputs.isdisjoint(changed) and not x.counters & hidden
         }
-        regrouped = dict(self.regrouped)
-        return Frame(self.state, row or self.row, known, regrouped, lookups, self.staged)
+        return Frame(self.state, row or self.row, self.forms.copy(), known, lookups, self.staged)
 
     def given(self, ref: Ref, value: Value) -> Frame:
         frame = self.inner(changed=[ref.name])
@@ -107,18 +109,22 @@ class Frame:
     # Loops
 
     def each(
-        self, domain: Domain, uses: Iterable[Expr] = (), changed: Collection[str] = ()
+        self,
+        domain: Domain,
+        uses: Iterable[Expr] = (),
+        changed: Collection[str] = (),
+        merged: Merged | None = None,
     ) -> Iterator[Frame]:
         """Loop over a domain, whose `masks` are left to the caller.
 
         The parts of `uses` that the body leaves as they are, for all it has `changed`, come first.
         """
-        table = self.row.table.under(domain)
+        table = merged[0].table if merged else self.row.table.under(domain)
         if table.size and domain.loops:
             self.hoist(uses, domain.counters, changed, table)
         was_hot = self.code.is_hot
         self.code.is_hot = table.size >= _HOT_ROWS
-        for row in self.row.each(domain):
+        for row in self.row.each(domain, merged):
             yield self.inner(row, changed, domain.counters)
         self.code.is_hot = was_hot
 
@@ -149,7 +155,7 @@ class Frame:
             return x.unknowns.isdisjoint(changed)
 
         uses = list(uses)
-        found = (movable_parts(x, stays, self.regrouped, counters) for x in uses)
+        found = (movable_parts(x, stays, self.forms, counters) for x in uses)
         self.values(*dict.fromkeys(itertools.chain.from_iterable(found)))
         for x in uses if table else ():
             self._tabulate(x, counters, changed, table)
@@ -177,57 +183,13 @@ class Frame:
             if x.domain.counters & (counters | self.row.table.counters.keys()):
                 return
             counters, table = counters | x.domain.counters, table.under(x.domain)
-        for child in x.children:
+        for child in self.forms[x].children:
             self._tabulate(child, counters, changed, table)
-
-    def staging(self, x: Expr, changed: Collection[str]) -> Frame:
-        """A frame in which to compute x many times, while only some names change."""
-        self.hoist([x], frozenset(), changed)
-        staged = dict(self.staged)
-        for total in _outer_sums(x, lambda y: not y.unknowns.isdisjoint(changed)):
-            found = movable_parts(
-                total.body, lambda y: y.unknowns.isdisjoint(changed), self.regrouped
-            )
-            parts = [y for y in dict.fromkeys(found) if y.counters & total.domain.counters]
-            parts = [y for y in parts if not _is_load(y) and not is_block(y)]
-            if parts:
-                size = self.row.most_under(total.domain)
-                staged[total] = {part: self.code.workspace(size) for part in parts}
-                position = Variable(self.code.integer(0))
-                for frame in self.each(total.domain, parts):
-                    for part, value in zip(parts, frame.reals(*parts), strict=True):
-                        staged[total][part][position.value] = value
-                    position.add(1)
-        return replace(self, staged=staged)
-
-    def _reduce(self, totals: Sequence[Reduce]) -> None:
-        """Sums over one domain, in one loop."""
-        domain, code = totals[0].domain, self.code
-        results = [Variable(code.real(IDENTITIES[total.function])) for total in totals]
-        staged = {x: memory for t in totals for x, memory in self.staged.get(t, {}).items()}
-        condition, position = all_of(masks(domain)), Variable(code.integer(0))
-        uses = [] if staged else [condition, *(total.body for total in totals)]
-        for frame in self.each(domain, uses):
-            frame.known.update({x: memory[position.value] for x, memory in staged.items()})
-            position.add(1)
-            counts = None if condition == ONE else frame.test(condition)
-            terms = frame.reals(*(total.body for total in totals))
-            for total, result, term in zip(totals, results, terms, strict=True):
-                if counts is not None:
-                    term = counts.select(term, IDENTITIES[total.function])
-                result.set(_COMBINATIONS[total.function](result.value, term))
-        self.known.update({t: result.value for t, result in zip(totals, results, strict=True)})
 
     # Values
 
     def values(self, *expressions: Expr) -> list[Any]:
-        by_domain: dict[Domain, dict[Reduce, None]] = {}
-        for x in expressions:
-            for total in _outer_sums(x, lambda y: y not in self.known and not is_branch(y)):
-                by_domain.setdefault(total.domain, {})[total] = None
-        for totals in by_domain.values():
-            if waiting := [total for total in totals if total not in self.known]:
-                self._reduce(waiting)
+        compute_sums(self, expressions)
         return [self._value(x) for x in expressions]
 
     def reals(self, *expressions: Expr) -> list[Value]:
@@ -246,7 +208,7 @@ class Frame:
 
     def _value(self, x: Expr) -> Any:
         if x not in self.known:
-            self.known[x] = self._computed(self.regrouped.get(x, x))
+            self.known[x] = self._computed(self.forms[x])
         return self.known[x]
 
     def _computed(self, x: Expr) -> Any:
@@ -264,7 +226,7 @@ class Frame:
                 memory = self.code.table(data) if is_known else self.state.array(self.code, name)
                 return self._element(memory, x)
             case Reduce():
-                self._reduce([x])
+                compute_sums(self, [x])
                 return self.known[x]
             case Call("add", terms):
                 return functools.reduce(operator.add, map(self._real, self._gathered("add", terms)))
@@ -452,37 +414,8 @@ def _selected(memory: Memory, indices: Sequence[tuple[Value, int, int]]) -> Valu
     return result
 
 
-def is_branch(x: Expr) -> bool:
-    """Whether it is an `ifelse` that the data settle, and worth a jump."""
-    match x:
-        case Call("ifelse", (test, yes, no)):
-            return not test.unknowns and (is_costly(yes) or is_costly(no))
-    return False
-
-
-def _is_load(x: Expr) -> bool:
-    return isinstance(x, Ref) and not any(index.unknowns for index in x.indices)
-
-
-def is_block(x: Expr) -> bool:
-    match x:
-        case Call(function, (Array(),)):
-            return function != "logdet"
-    return False
-
-
 def _outside(x: Expr, part: Expr) -> Iterator[Expr]:
     if x != part:
         yield x
         for child in x.children:
             yield from _outside(child, part)
-
-
-def _outer_sums(x: Expr, enters: Any) -> Iterator[Reduce]:
-    """The sums with unknowns that are inside no other."""
-    if x.unknowns and enters(x):
-        if isinstance(x, Reduce):
-            yield x
-        elif not isinstance(x, Binder):
-            for child in x.children:
-                yield from _outer_sums(child, enters)

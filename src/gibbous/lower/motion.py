@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from gibbous.algebra.expressions import Array, Binder, Call, Counter, Expr, Number, Ref
 from gibbous.algebra.functions import TESTS
 from gibbous.algebra.rewrite import walk
+from gibbous.lower.forms import Forms
 
 _CHEAP = TESTS | {"add", "multiply", "ifelse", "min", "max", "abs", "floor"}
 
@@ -25,16 +26,31 @@ def is_costly_call(x: Expr) -> bool:
     return isinstance(x, Call) and x.function not in _CHEAP
 
 
+def is_branch(x: Expr) -> bool:
+    """Whether it is an `ifelse` that the data settle, and worth a jump."""
+    match x:
+        case Call("ifelse", (test, yes, no)):
+            return not test.unknowns and (is_costly(yes) or is_costly(no))
+    return False
+
+
+def is_block(x: Expr) -> bool:
+    match x:
+        case Call(function, (Array(),)):
+            return function != "logdet"
+    return False
+
+
 def movable_parts(
     x: Expr,
     can_move: Callable[[Expr], bool],
-    regrouped: dict[Expr, Expr],
+    forms: Forms,
     bound: frozenset[Counter] = frozenset(),
     is_exact: bool = False,
 ) -> Iterator[Expr]:
     """The largest parts that can move. Terms or factors that can move together are bracketed.
 
-    `regrouped` gets the bracketed form of each such sum or product. Under a test, a subscript or
+    `forms` gets the bracketed form of each such sum or product. Under a test, a subscript or
     `floor`, where rounding matters, the order of operations is left alone.
     """
 
@@ -47,13 +63,13 @@ def movable_parts(
     if moves(x) and not isinstance(x, Array) and not (is_exact and is_divisor):
         yield x
         return
-    written, x = x, regrouped.get(x, x)
+    written, x = x, forms[x]
     match x:
         case Call("add" | "multiply" as function, parts) if not is_exact:
             moving = tuple(filter(moves, parts))
             if len(moving) > 1 and any(part.unknowns for part in moving):
                 staying = (part for part in parts if not moves(part))
-                x = regrouped[written] = Call(function, (Call(function, moving), *staying))
+                x = forms[written] = Call(function, (Call(function, moving), *staying))
         case Call(function, (Array() as array, *_)) if moves(array):
             yield Call(function, (array,))
             return
@@ -64,7 +80,7 @@ def movable_parts(
         case Binder(domain):
             bound |= domain.counters
     for child in x.children:
-        yield from movable_parts(child, can_move, regrouped, bound, is_exact)
+        yield from movable_parts(child, can_move, forms, bound, is_exact)
 
 
 def sole_reference(x: Expr, counters: frozenset[Counter]) -> Ref | None:

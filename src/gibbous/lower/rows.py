@@ -8,13 +8,17 @@ import operator
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
-from gibbous.algebra.expressions import Domain
+from gibbous.algebra.expressions import Domain, Expr
 from gibbous.lanes.program import Function
 from gibbous.lanes.values import Value
-from gibbous.model.tables import Column, Table
+from gibbous.model import alike
+from gibbous.model.tables import Column, Nest, Table, masks
+
+Merged: TypeAlias = tuple[Nest, Column]  # One row of each kind, and how many it stands for.
 
 
 @dataclass(frozen=True)
@@ -24,15 +28,23 @@ class Row:
     code: Function
     table: Table
     indices: tuple[Value, ...] = ()
+    copies: Column | None = None  # If its table is merged.
 
     @property
     def number(self) -> Value:
         """Its place among all the rows."""
         return self._offset(self.table.shape)
 
-    def each(self, domain: Domain) -> Iterator[Row]:
+    def merged(self, domain: Domain, terms: Sequence[Expr]) -> Merged | None:
+        """For a sum of some terms over a domain."""
+        return alike.merged(self.table.nest(domain), self.table.size, [*masks(domain), *terms])
+
+    def weighted(self, term: Value) -> Value:
+        return term if self.copies is None else term * self.real(self.copies)
+
+    def each(self, domain: Domain, merged: Merged | None = None) -> Iterator[Row]:
         """Emit loops over a domain around the caller's block, unless they never run."""
-        nest, code = self.table.nest(domain), self.code
+        (nest, copies), code = merged or (self.table.nest(domain), None), self.code
         if not nest.table.size:
             return
         if nest.offsets is not None:
@@ -40,7 +52,7 @@ class Row:
                 x.reshape(self.table.shape) for x in (nest.offsets[:-1], nest.offsets[1:])
             )
             with code.loop(self.integer(stops), self.integer(starts)) as index:
-                yield Row(code, nest.table, (index,))
+                yield Row(code, nest.table, (index,), copies)
             return
         with ExitStack() as loops:
             inner = [

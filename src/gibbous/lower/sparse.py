@@ -12,7 +12,7 @@ from contextlib import contextmanager
 
 from gibbous.lanes.elementary import log
 from gibbous.lanes.program import Function
-from gibbous.lanes.values import Memory, Value, Variable, sqrt
+from gibbous.lanes.values import Memory, Operand, Value, Variable, sqrt
 from gibbous.model.sparsity import Sparsity
 
 # A pivot this much smaller than its diagonal entry has fewer than three right digits.
@@ -40,13 +40,13 @@ class SparseMatrix:
         with self._code.loop_over_run(self._pattern.starts, j, skip=1) as slot:
             yield self._rows[slot], self.entries[slot]
 
-    def factorise(self) -> Value:
-        """Returns the log determinant, or NaN where the matrix is not safely positive definite."""
+    def factorise(self, margin: Operand = 1.0) -> Value:
+        """Returns the log determinant, or NaN where a pivot is not safe by a factor of `margin`."""
         code, entries = self._code, self.entries
         ends, *slots = self._pattern.products
         left, right, target = map(code.table, slots)
         with self._columns() as j:
-            self._inverses[j] = entries[self._starts[j]] * _LEAST_PIVOT
+            self._inverses[j] = entries[self._starts[j]] * (_LEAST_PIVOT * margin)
         is_safe = Variable(code.mask(True))
         # The pivots are multiplied, with their exponents added apart, to save their logarithms.
         fraction, exponent = Variable(code.real(1)), Variable(code.integer(0).varying())

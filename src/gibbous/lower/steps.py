@@ -53,7 +53,7 @@ def _interleaved(
         if statement in wanted:
             table = frame.state.model.store.table(statement).flattened
             with code.when(owner.equals(k)), code.meter.repeated(table.size / starts[-1]):
-                yield Frame(frame.state, Row(code, table, (number,))), statement
+                yield Frame(frame.state, Row(code, table, (number,)), frame.forms.copy()), statement
 
 
 def refresher(state: State, step: Step) -> Function:

@@ -24,8 +24,8 @@ from gibbous.algebra.expressions import (
 from gibbous.distributions.declaration import Block
 from gibbous.lanes import linalg
 from gibbous.lanes.values import Memory, Value, Variable
-from gibbous.lower.frame import Frame, is_block, is_branch
-from gibbous.lower.motion import movable_parts
+from gibbous.lower.frame import Frame
+from gibbous.lower.motion import is_block, is_branch, movable_parts
 from gibbous.model.tables import masks
 
 
@@ -71,13 +71,16 @@ class Tape:
             elif x in self._sinks:
                 self._sinks[x].add(adjoint)
             else:
-                self._through(self.frame.regrouped.get(x, x), adjoint)
+                self._through(self.frame.forms[x], adjoint)
 
-    def each(self, domain: Domain, uses: Iterable[Expr]) -> Iterator[Tape]:
-        """Loop over a domain, with a tape for the body, which is flushed at its end."""
+    def each(self, domain: Domain, uses: Iterable[Expr], is_sum: bool = False) -> Iterator[Tape]:
+        """Loop over a domain, with a tape for the body, which is flushed at its end.
+
+        In a sum of `uses`, rows may be merged, and the body must take its row's weight.
+        """
         uses, sinks = list(uses), {}
         for x in uses:
-            for part in movable_parts(x, lambda _: True, self.frame.regrouped, domain.counters):
+            for part in movable_parts(x, lambda _: True, self.frame.forms, domain.counters):
                 if is_block(part) and self.is_active(part):
                     self._block_of(part)
                 elif self.is_active(part) and domain.loops and part not in sinks:
@@ -86,10 +89,10 @@ class Tape:
             x: y for x, y in self._waiting.items() if isinstance(y, Block)
         }
         blocks = {x: block for x, block in blocks.items() if not x.counters & domain.counters}
-        for frame in self.frame.each(domain, uses):
-            yield (
-                inner := Tape(frame, self._active, sinks if domain.loops else self._sinks, blocks)
-            )
+        merged = self.frame.row.merged(domain, uses) if is_sum else None
+        for frame in self.frame.each(domain, uses, merged=merged):
+            inner = Tape(frame, self._active, sinks if domain.loops else self._sinks, blocks)
+            yield inner
             inner.flush()
         for part, sink in sinks.items():
             self.push(part, sink.value)
@@ -102,12 +105,10 @@ class Tape:
                     adjoints(frame, name)[frame.place(x)] += adjoint
             case Reduce(domain, body, function) if function != "and":
                 whole = None if function == "add" else frame.real(x)
-                for tape in self.each(domain, [body]):
-                    share = (
-                        adjoint
-                        if whole is None
-                        else _share(function, adjoint, whole, tape.frame.real(body))
-                    )
+                for tape in self.each(domain, [body], is_sum=whole is None):
+                    share = tape.frame.row.weighted(adjoint)
+                    if whole is not None:
+                        share = _share(function, adjoint, whole, tape.frame.real(body))
                     tape.push(body, tape.frame.test(all_of(masks(domain))).select(share, 0.0))
             case Call("ifelse", (test, yes, no)) if is_branch(x):
                 for condition, value in ((test, yes), (call("not", test), no)):
@@ -155,7 +156,7 @@ class Tape:
         return block  # type: ignore[no-any-return]
 
     def _through_block(self, whole: Expr, adjoint: Block) -> None:
-        """Of the other functions, order and rank are steps, and mexp is given no gradient."""
+        """Of the other functions, order and rank are steps, and the rest are given no gradient."""
         match whole:
             case Call("inverse", (Array() as array,)):
                 (inverse,), half = self.frame.values(whole), adjoint.blank()

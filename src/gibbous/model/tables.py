@@ -77,22 +77,32 @@ class Table:
         arrays: Arrays,
         shape: tuple[int, ...] = (),
         counters: dict[Counter, Column] | None = None,
+        is_surveyed: bool = False,
     ) -> None:
+        """A table that is only *surveyed* is never run, so the limit is on its columns alone."""
         self.arrays, self.shape, self.counters = arrays, shape, counters or {}
-        self.size = _within_limit(math.prod(shape))
+        self.is_surveyed = is_surveyed
+        self.size = math.prod(shape) if is_surveyed else _within_limit(math.prod(shape))
         self._nests: dict[Domain, Nest] = {}
 
     def flat(self, column: Column) -> Column:
         """One entry for each row."""
+        _within_limit(self.size)
         return np.broadcast_to(column, self.shape).reshape(-1)
 
     def take(self, rows: NDArray[Any]) -> Table:
         counters = {c: self.flat(x)[rows] if x.ndim else x for c, x in self.counters.items()}
-        return Table(self.arrays, (len(rows),), counters)
+        return Table(self.arrays, (len(rows),), counters, self.is_surveyed)
 
     @functools.cached_property
     def row_numbers(self) -> NDArray[np.int32]:
-        return np.arange(self.size, dtype=np.int32).reshape(self.shape)
+        return np.arange(_within_limit(self.size), dtype=np.int32).reshape(self.shape)
+
+    def first(self, count: int) -> Table:
+        """Of its rows, without touching the others."""
+        index = np.unravel_index(np.arange(count), self.shape)
+        counters = {c: np.broadcast_to(x, self.shape)[index] for c, x in self.counters.items()}
+        return Table(self.arrays, (count,), counters)
 
     @functools.cached_property
     def flattened(self) -> Table:
@@ -118,6 +128,9 @@ class Table:
 
     def positions(self, ref: Ref) -> Column:
         """Where in its flat array a reference points. An index out of range is clamped."""
+        if self.size > MOST_ROWS:
+            shapes = (self.counters[counter].shape for counter in ref.counters)
+            _within_limit(math.prod(np.broadcast_shapes(*shapes)))
         position = np.zeros((), np.int32)
         for index, length in zip(ref.indices, self.arrays.shape(ref.name), strict=True):
             position = _from_zero(self.evaluate_index(index), length) + position * length
@@ -166,6 +179,8 @@ class Table:
         return product
 
     def _reduce(self, x: Reduce) -> Any:
+        if self.shape and not x.counters:  # The same in every row.
+            return Table(self.arrays)._reduce(x)
         nest, combine, identity = self.nest(x.domain), _UFUNCS[x.function], IDENTITIES[x.function]
         terms = nest.table._evaluate(x.body)
         for condition in masks(x.domain):
@@ -231,7 +246,8 @@ _PARENT = Counter("#parent")
 def _nested(parent: Table, domain: Domain) -> Nest:
     if parent.shape and domain.loops and counters_of(domain.parts) <= domain.counters:
         return Nest(_crossed(parent, Table(parent.arrays).under(domain)))
-    table = Table(parent.arrays, parent.shape, parent.counters | {_PARENT: parent.row_numbers})
+    counters = parent.counters | {_PARENT: parent.row_numbers}
+    table = Table(parent.arrays, parent.shape, counters, parent.is_surveyed)
     table, loops, conditions = _joined(table, domain)
     is_regular = len(loops) == len(domain.loops)
     for k in range(len(loops) + 1):
@@ -255,7 +271,7 @@ def _crossed(outer: Table, inner: Table) -> Table:
     before, after = (1,) * len(outer.shape), (1,) * len(inner.shape)
     counters = {c: x.reshape(x.shape + after) if x.ndim else x for c, x in outer.counters.items()}
     counters |= {c: x.reshape(before + x.shape) for c, x in inner.counters.items()}
-    return Table(outer.arrays, outer.shape + inner.shape, counters)
+    return Table(outer.arrays, outer.shape + inner.shape, counters, outer.is_surveyed)
 
 
 def _extended(table: Table, loop: Loop) -> Table:

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
-from gibbous.algebra.expressions import ONE
+from gibbous.algebra.expressions import INFINITY, ONE, call, split_power
 from gibbous.algebra.printing import text
-from gibbous.derive.families import DRAWN
+from gibbous.derive.families import DRAWN, Match
+from gibbous.distributions.continuous import EXPONENTIAL, GAMMA
 from gibbous.distributions.declaration import Space
+from gibbous.distributions.law import Law
 from gibbous.lanes.values import Value, Variable
 from gibbous.lower.frame import Frame
+from gibbous.model.facts import Facts
 from gibbous.updates.draws import draw, draw_block, draw_within, validity
 from gibbous.updates.slice import ScalarSlicer
 from gibbous.updates.unknown import Unknown
@@ -24,9 +28,10 @@ class ExactDraw(Update):
             raise Declined
         if conditional.match is None:
             raise Declined(conditional.obstacle)
-        self._match = match = conditional.match
-        self._is_valid = validity(match.law, unknown.model.facts, subject.scope)
+        match = conditional.match
         self.method = f"exact draw, {'truncated ' * match.is_truncated}{match.family}"
+        self._match = match = _memoryless(match, unknown.model.facts)
+        self._is_valid = validity(match.law, unknown.model.facts, subject.scope)
         statistics = ", ".join(text(subject.restored(x)) for x in conditional.kernel)
         self.reason = f"its log conditional is linear in {statistics or 'nothing'}"
 
@@ -77,3 +82,19 @@ class ExactDraw(Update):
         cause = f"the full conditional of {{}} is {self._match.family} with invalid parameters"
         cure = "The posterior may be improper, or its numbers too large. Try a firmer prior."
         frame.state.fail_if(~is_fine, frame.row, self.unknown.subject, cause, cure)
+
+
+def _memoryless(match: Match, facts: Facts) -> Match:
+    """An exponential variable above a bound is the bound plus a fresh one: nothing is rejected."""
+    base, power = split_power(match.value)
+    if (
+        match.lower == -INFINITY
+        or base != DRAWN
+        or match.law.distribution not in (GAMMA, EXPONENTIAL)
+    ):
+        return match
+    *shape, rate = match.law.arguments
+    if shape not in ([], [ONE]) or not facts.interval(power).lowest > 0:
+        return match
+    value = (call("max", match.lower, 0) ** (1 / power) + DRAWN) ** power
+    return replace(match, law=Law(EXPONENTIAL, (rate,)), value=value)

@@ -7,8 +7,9 @@ from gibbous.algebra.rewrite import substitute
 from gibbous.distributions.declaration import Space
 from gibbous.lanes import random
 from gibbous.lanes.random import Stream
-from gibbous.lanes.values import Value
+from gibbous.lanes.values import Memory, Value
 from gibbous.lower.frame import Frame
+from gibbous.lower.sums import staging
 from gibbous.updates.scales import FreeScale
 from gibbous.updates.slicing import TUNING_SIZE, slice_step
 from gibbous.updates.unknown import Unknown
@@ -36,13 +37,15 @@ class ScalarSlicer:
         self.uses = [self._log_density, *self._bounds, self._is_inside]
         self.changed = unknown.changed | {self._free.name}
 
-    def step(self, frame: Frame, stream: Stream, adaptation: Value) -> Value:
+    def step(
+        self, frame: Frame, stream: Stream, adaptation: Value, tuning: Memory | None = None
+    ) -> Value:
         unknown, code = self._unknown, frame.code
         current = frame.real(unknown.subject.element)
         start = frame.real(self._scale.free(unknown.subject.element))
         if self._is_whole:
             start += random.uniform(stream) * (1 - 1e-9)
-        frame = frame.staging(self._log_density, [self._free.name])
+        frame = staging(frame, self._log_density, [self._free.name])
         frame.hoist([self._is_inside], frozenset(), [self._free.name])
 
         def value_at(t: Value, inner: Frame) -> Value:
@@ -55,7 +58,9 @@ class ScalarSlicer:
                 height += unknown.opaque_log_density(inner, value_at(t, inner))
             return (inner.test(self._is_inside) | t.equals(start)).select(height, float("-inf"))
 
-        tuning = code.workspace(TUNING_SIZE * unknown.table.size) + TUNING_SIZE * frame.row.number
+        if tuning is None:
+            tuning = code.workspace(TUNING_SIZE * unknown.table.size)
+            tuning += TUNING_SIZE * frame.row.number
         lower, upper = frame.reals(*self._bounds)
         bounds = (lower, upper) if self._is_bounded else None
         t = slice_step(stream, tuning, adaptation, start, log_density, bounds, 1.0 * self._is_whole)

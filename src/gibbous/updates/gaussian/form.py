@@ -6,14 +6,15 @@ constants times weights, and rows whose weights are the same expression of the s
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.algebra.expressions import ONE, Binder, Counter, Expr
+from gibbous.algebra.expressions import ONE, Counter, Expr
 from gibbous.derive.quadratic import Part, Piece, Product
+from gibbous.model import alike
 from gibbous.model.elimination import Integers, TooWide
 from gibbous.model.sparsity import sparsity
 from gibbous.model.store import Store
@@ -43,11 +44,11 @@ class Form:
         self, products: Sequence[Product], positions: dict[str, Integers], store: Store
     ) -> None:
         self._store, self.positions = store, positions
-        self._numbers: dict[str, Integers] = {}
+        self.numbers: dict[str, Integers] = {}
         self.count = 0
         for name, own in positions.items():
-            self._numbers[name] = np.full(len(store.values(name)), -1)
-            self._numbers[name][own] = self.count + np.arange(len(own))
+            self.numbers[name] = np.full(len(store.values(name)), -1)
+            self.numbers[name][own] = self.count + np.arange(len(own))
             self.count += len(own)
         self.sources: list[tuple[Expr, Table]] = []
         self._scalars: dict[Expr, int] = {}
@@ -56,20 +57,19 @@ class Form:
         self.centre = self._centre(sides)
         entries = [self._multiplied(outer, *map(self._centred, pair)) for outer, *pair in sides]
         first, second, triples, values = map(np.concatenate, zip(*entries, strict=True))
+        self._merge(self._slots(first, second), triples, values)
+
+    def _slots(self, first: Integers, second: Integers) -> Integers:
         self.pattern = sparsity(self.count + 1, first, second, border=1)
-        self._merge(
-            self.pattern.slots(self.pattern.place[first], self.pattern.place[second]),
-            triples,
-            values,
-        )
+        return self.pattern.slots(self.pattern.place[first], self.pattern.place[second])
 
     def _merge(self, slots: Integers, triples: Integers, values: NDArray[np.float64]) -> None:
         triples.sort(axis=1)
         is_product = triples[:, 1] > 0
-        distinct, numbers = _distinct(list(triples[is_product].T))
+        distinct, numbers = alike.distinct(triples[is_product].T, int(is_product.sum()))
         self.triples, weights = triples[is_product][distinct], triples[:, 2].copy()
         weights[is_product] = self.weight_count + numbers
-        distinct, numbers = _distinct([slots, weights])
+        distinct, numbers = alike.distinct([slots, weights], len(slots))
         self.slots, self.weights = slots[distinct], weights[distinct]
         self.values = np.bincount(numbers, values)
 
@@ -85,8 +85,7 @@ class Form:
             return np.zeros(table.size, np.int64)
         if x in self._scalars:
             return np.full(table.size, self._scalars[x])
-        columns = [table.flat(table.evaluate(key)) for key in dict.fromkeys(_keys(x))]
-        distinct, numbers = _distinct(columns or [np.zeros(table.size)])
+        distinct, numbers = alike.alike_rows([x], table)
         self.sources.append((x, table.take(distinct)))
         first, self.weight_count = self.weight_count, self.weight_count + len(distinct)
         if not x.counters:
@@ -110,7 +109,7 @@ class Form:
             members = np.full(table.size, self.count)
             if piece.member and table.size:
                 positions = table.flat(table.positions(piece.member))
-                own = self._numbers[piece.member.name][positions]
+                own = self.numbers[piece.member.name][positions]
                 given = self._store.values(piece.member.name)[positions]
                 members, values = (
                     np.where(own < 0, members, own),
@@ -154,7 +153,7 @@ class Form:
         keys = [left.members, left.weights, outer[left.rows]], [right.members, right.weights]
         matrices, labels = [], []
         for side, own in zip((left, right), keys, strict=True):
-            distinct, numbers = _distinct(own)
+            distinct, numbers = alike.distinct(own, len(side.rows))
             shape = len(outer), len(distinct)
             matrices.append(sparse.csr_array((side.values, (side.rows, numbers)), shape))
             labels.append([key[distinct] for key in own])
@@ -167,25 +166,3 @@ class Form:
         second, last = (key[product.col] for key in labels[1])
         values = product.data * np.where(first == second, -2, -1)
         return first, second, np.column_stack([*weights, last]), values
-
-
-def _keys(x: Expr) -> Iterator[Expr]:
-    """Expressions of data that settle what a weight is in a row."""
-    if isinstance(x, Binder) and x.unknowns:
-        yield from sorted(x.counters, key=lambda counter: counter.name)
-    elif x.unknowns:
-        for child in x.children:
-            yield from _keys(child)
-    elif x.counters:
-        yield x
-
-
-def _distinct(columns: Sequence[NDArray[Any]]) -> tuple[Integers, Integers]:
-    """One row for each distinct combination of some columns, and the number of each row's."""
-    numbers = np.zeros(len(columns[0]), np.int64)
-    first = numbers[:1]
-    for column in columns:
-        if len(column) and (column != column[0]).any():
-            own = np.unique(column, return_inverse=True)[1]
-            _, first, numbers = np.unique(numbers * (own.max() + 1) + own, True, True)
-    return first, numbers

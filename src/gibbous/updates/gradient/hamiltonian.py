@@ -28,7 +28,7 @@ from gibbous.updates.update import Sweep, statistic_key
 # Workspaces that the tuner reads and writes.
 METRIC, CENTRE = "metric", "centre of the metric"
 MOMENTS = "moments"  # For each coordinate: the sums of its distance, its square, and its jump's.
-STEP = "step"  # The log step, the steps, the log path, the sweeps so far, and the mean log step.
+STEP = "step"  # The log step, the steps, its largest, the sweeps so far, and its mean.
 SLICED = "sliced"  # How many coordinates are, and then their places.
 
 MOST_SLICED = 3

@@ -70,11 +70,11 @@ class Target:
                 adjoints(root, name)[k] = 0.0
         tape = Tape(root.inner(), self.active)
         for domain, smooth, whole in self._terms:
-            for row in tape.each(domain, [whole]) if whole.unknowns else ():
-                row.push(smooth, code.real(1))
+            for row in tape.each(domain, [whole], is_sum=True) if whole.unknowns else ():
+                row.push(smooth, row.frame.row.weighted(code.real(1)))
                 row.flush()
                 with code.when(code.arguments[0] > 0), code.meter.repeated(0.5):
-                    height.add(row.frame.inner().real(whole))
+                    height.add(row.frame.row.weighted(row.frame.inner().real(whole)))
         if self._labels:
             self._emit_labels(tape, self._labels, height)
         tape.flush()

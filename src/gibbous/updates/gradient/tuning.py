@@ -84,7 +84,7 @@ class GradientTuner:
         most = min(_MOST_STEPS, 8 * 2**window.number, max(most_steps, 2))
         steps = int(min(most, math.ceil(0.85 * self._path / self._step)))
         step = self._step if window.left else min(self._step * 1.1, self._path / steps)
-        chains.write(STEP, np.c_[[math.log(step), steps, math.log(self._path), 0, 0]])
+        chains.write(STEP, np.c_[[math.log(step), steps, math.log(_QUARTER_TURN), 0, 0]])
         chains.write(
             SLICED, np.c_[[len(self._sliced), *self._sliced, *[0] * MOST_SLICED]][: MOST_SLICED + 1]
         )

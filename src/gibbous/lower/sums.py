@@ -1,0 +1,110 @@
+"""Sums as loops. Those over one domain share a loop, and rows that are alike are taken once."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from gibbous.algebra.expressions import IDENTITIES, ONE, Binder, Domain, Expr, Reduce, Ref, all_of
+from gibbous.lanes.values import Memory, Variable, maximum, minimum
+from gibbous.lower.motion import is_block, is_branch, movable_parts
+from gibbous.lower.rows import Merged
+from gibbous.model.tables import Table, masks
+
+if TYPE_CHECKING:
+    from gibbous.lower.frame import Frame
+
+_COMBINATIONS: dict[str, Any] = {"add": operator.add, "multiply": operator.mul}
+_COMBINATIONS |= {"min": minimum, "max": maximum, "and": minimum}
+
+
+class Staged(NamedTuple):
+    """Parts of a sum's terms that have been put by, one for each pass from a row of a table."""
+
+    parts: dict[Expr, Memory]
+    table: Table
+    merged: Merged | None
+
+
+def compute_sums(frame: Frame, expressions: Sequence[Expr]) -> None:
+    """Make known the sums that some expressions need for certain."""
+    groups: dict[Domain | Reduce, dict[Reduce, None]] = {}
+    for x in expressions:
+        for total in _outer_sums(x, lambda y: y not in frame.known and not is_branch(y)):
+            groups.setdefault(total if total in frame.staged else total.domain, {})[total] = None
+    for totals in groups.values():
+        if waiting := [total for total in totals if total not in frame.known]:
+            _compute_together(frame, waiting)
+
+
+def _merged(frame: Frame, totals: Sequence[Reduce]) -> Merged | None:
+    if any(total.function == "multiply" for total in totals):
+        return None
+    return frame.row.merged(totals[0].domain, [total.body for total in totals])
+
+
+def _compute_together(outer: Frame, totals: Sequence[Reduce]) -> None:
+    domain, code, staged = totals[0].domain, outer.code, outer.staged.get(totals[0])
+    if staged and staged.merged and staged.table is not outer.row.table:
+        staged = None
+    results = [Variable(code.real(IDENTITIES[total.function])) for total in totals]
+    condition, position = all_of(masks(domain)), Variable(code.integer(0))
+    uses = [] if staged else [condition, *(total.body for total in totals)]
+    for frame in outer.each(
+        domain, uses, merged=staged.merged if staged else _merged(outer, totals)
+    ):
+        if staged:
+            frame.known.update({x: memory[position.value] for x, memory in staged.parts.items()})
+            position.add(1)
+        counts = None if condition == ONE else frame.test(condition)
+        terms = frame.reals(*(total.body for total in totals))
+        for total, result, term in zip(totals, results, terms, strict=True):
+            term = frame.row.weighted(term) if total.function == "add" else term
+            if counts is not None:
+                term = counts.select(term, IDENTITIES[total.function])
+            result.set(_COMBINATIONS[total.function](result.value, term))
+    outer.known.update({t: result.value for t, result in zip(totals, results, strict=True)})
+
+
+def staging(outer: Frame, x: Expr, changed: Collection[str]) -> Frame:
+    """A frame in which to compute x many times, while only some names change."""
+
+    def varies(y: Expr) -> bool:
+        return not y.unknowns.isdisjoint(changed)
+
+    outer.hoist([x], frozenset(), changed)
+    staged, code = dict(outer.staged), outer.code
+    certain = set(_outer_sums(x, lambda y: varies(y) and not is_branch(y)))
+    for total in _outer_sums(x, varies):
+        found = movable_parts(total.body, lambda y: not varies(y), outer.forms)
+        parts = [y for y in dict.fromkeys(found) if y.counters & total.domain.counters]
+        if parts := [y for y in parts if not _is_load(y) and not is_block(y)]:
+            size, merged = (
+                outer.row.most_under(total.domain),
+                _merged(outer, [total]) if total in certain else None,
+            )
+            staged[total] = Staged(
+                {part: code.workspace(size) for part in parts}, outer.row.table, merged
+            )
+            position = Variable(code.integer(0))
+            for frame in outer.each(total.domain, parts, merged=merged):
+                for part, value in zip(parts, frame.reals(*parts), strict=True):
+                    staged[total].parts[part][position.value] = value
+                position.add(1)
+    return replace(outer, staged=staged)
+
+
+def _is_load(x: Expr) -> bool:
+    return isinstance(x, Ref) and not any(index.unknowns for index in x.indices)
+
+
+def _outer_sums(x: Expr, enters: Callable[[Expr], bool]) -> Iterator[Reduce]:
+    """The sums with unknowns that are inside no other."""
+    if x.unknowns and enters(x):
+        if isinstance(x, Reduce):
+            yield x
+        elif not isinstance(x, Binder):
+            for child in x.children:
+                yield from _outer_sums(child, enters)

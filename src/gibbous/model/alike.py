@@ -1,0 +1,88 @@
+"""Finding the rows of a table in which expressions are the same functions of the unknowns."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.algebra.expressions import Array, Binder, Expr
+from gibbous.model.tables import Column, Nest, Table, masks
+
+_LONGEST_COMPARED = 64  # Terms of an inner sum. Past this, rows are alike only by their counters.
+_FEWEST_MERGED, _SAMPLE = 24, 4000
+_WORTH_MERGING = 0.7  # The share of rows left.
+
+Numbers = NDArray[np.int64]
+
+
+def distinct(columns: Iterable[NDArray[Any]], size: int) -> tuple[Numbers, Numbers]:
+    """The first row of each combination of some flat columns, and the number of each row's."""
+    numbers = np.zeros(size, np.int64)
+    first = numbers[:1]
+    for column in columns:
+        if len(first) == size:
+            break
+        if (column != column[0]).any():
+            own = np.unique(column, return_inverse=True)[1]
+            _, first, numbers = np.unique(numbers * (own.max() + 1) + own, True, True)
+    return first, numbers
+
+
+def settling_columns(expressions: Iterable[Expr], table: Table) -> Iterator[Column]:
+    """The flat columns of numbers through which some expressions depend on the row."""
+    seen: set[Expr] = set()
+
+    def visit(x: Expr, table: Table) -> Iterator[Column]:
+        if not x.counters or x in seen:
+            return
+        if not x.unknowns and not isinstance(x, Array):
+            seen.add(x)
+            yield table.flat(table.evaluate(x))
+        elif not isinstance(x, Binder):
+            for child in x.children:
+                yield from visit(child, table)
+        elif (
+            nest := table.nest(x.domain)
+        ).offsets is None and nest.table.size <= _LONGEST_COMPARED * table.size:
+            for column in settling_columns([*masks(x.domain), x.body], nest.table):
+                yield from column.reshape(table.size, -1).T
+        else:
+            for counter in sorted(x.counters, key=lambda counter: counter.name):
+                yield from visit(counter, table)
+
+    for x in expressions if table.size else ():
+        yield from visit(x, table)
+
+
+def alike_rows(expressions: Sequence[Expr], table: Table) -> tuple[Numbers, Numbers]:
+    """One row of each kind, and the kind of every row."""
+    return distinct(settling_columns(expressions, table), table.size)
+
+
+def merged(nest: Nest, parents: int, terms: Sequence[Expr]) -> tuple[Nest, Column] | None:
+    """One row of each kind under each parent, with how many it stands for, if that saves much."""
+    table = nest.table
+    if table.size < _FEWEST_MERGED:
+        return None
+    lengths = table.size // parents if nest.offsets is None else np.diff(nest.offsets)
+    if np.max(lengths) < 2:
+        return None
+
+    def kinds_among(rows: Table) -> tuple[Numbers, Numbers]:
+        owners = np.repeat(np.arange(parents, dtype=np.int32), lengths)[: rows.size]
+        return distinct(itertools.chain([owners], settling_columns(terms, rows)), rows.size)
+
+    if table.size > 2 * _SAMPLE and len(kinds_among(table.first(_SAMPLE))[0]) > 0.95 * _SAMPLE:
+        return None
+    first, kinds = kinds_among(table)
+    if len(first) > _WORTH_MERGING * table.size:
+        return None
+    ends = np.append(0, np.cumsum(np.broadcast_to(lengths, parents)))
+    order = np.argsort(first)
+    return Nest(table.take(first[order]), first[order].searchsorted(ends)), np.bincount(kinds)[
+        order
+    ]
