@@ -153,7 +153,7 @@ class Model:
             if updates is not None:
                 from gibbous.api.given import with_updates
 
-                chosen = with_updates(chosen.textbook or chosen, updates, self._bound)
+                chosen = with_updates(plan(self._bound, "textbook", order), updates, self._bound)
             self._samplers[key] = Sampler(self._bound, chosen)
         return self._samplers[key]
 

@@ -1,0 +1,143 @@
+"""Variable selection: the indicators that each switch one coefficient, and how they do it.
+
+An indicator may scale its coefficient wherever that is used, or pick the coefficient's prior, or
+both. Either way the rest of the model sees only the *effect*, which is scale times coefficient.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from gibbous.algebra.expressions import ZERO, Binder, Call, Expr, Number, Ref, split_number
+from gibbous.algebra.rewrite import refs, substitute, walk
+from gibbous.derive.quadratic import NotQuadratic, Piece, Product, products
+from gibbous.model.factors import BoundFactors
+from gibbous.model.statements import Stochastic
+
+_MOST_VALUES = 4
+
+
+@dataclass(frozen=True)
+class Switch:
+    """Two arrays, and the values that the indicator takes."""
+
+    indicator: str
+    coefficient: str
+    values: tuple[float, ...]
+    is_scaling: bool = field(compare=False)  # Whether they meet outside the coefficient's prior.
+
+    def indicator_of(self, prior: Stochastic) -> Ref | None:
+        """In a row of one of the coefficient's statements. None if it has none, or several."""
+        found = {ref for ref in refs(*prior.inputs) if ref.name == self.indicator}
+        found = {ref for ref in found if not ref.is_known}
+        if self.is_scaling:
+            found.add(self.beside(prior.element))
+        if len(found) != 1:
+            return None
+        (ref,) = found
+        is_settled = not any(index.unknowns for index in ref.indices)
+        is_free = not any(
+            isinstance(y, Binder) and ref.counters & y.domain.counters and ref in refs(y)
+            for x in prior.inputs
+            for y in walk(x)
+        )
+        return ref if is_settled and is_free else None
+
+    def beside(self, coefficient: Ref) -> Ref:
+        return Ref(self.indicator, coefficient.indices)
+
+
+def switches(model: BoundFactors, finite: Collection[str], real: Collection[str]) -> list[Switch]:
+    """Those between some finite and some real arrays, in which neither has another partner."""
+    scaling, picking = set[tuple[str, str]](), set[tuple[str, str]]()
+    for _, factor in model.pieces:
+        for x in factor.inputs:
+            scaling.update(_meetings(x, finite, real))
+            if factor.name in real and not factor.element.is_known:
+                picking.update((name, factor.name) for name in x.unknowns if name in finite)
+    pairs, found = sorted(scaling | picking), []
+    for indicator, coefficient in pairs:
+        partners = sum(indicator == x or coefficient == y for x, y in pairs)
+        rank = len(model.store.shape(indicator))
+        values = model.facts.interval(Ref(indicator, (ZERO,) * rank))
+        is_scaling = (indicator, coefficient) in scaling
+        if is_scaling and model.store.shape(indicator) != model.store.shape(coefficient):
+            continue
+        if (
+            partners == 1
+            and values.is_integer
+            and 0 < values.highest - values.lowest < _MOST_VALUES
+        ):
+            own = tuple(map(float, range(int(values.lowest), int(values.highest) + 1)))
+            found.append(Switch(indicator, coefficient, own, is_scaling))
+    return found
+
+
+def _meetings(x: Expr, finite: Collection[str], real: Collection[str]) -> Iterator[tuple[str, str]]:
+    """The pairs with the same subscripts in a product or a choice that holds no others."""
+    if x.unknowns.isdisjoint(finite) or x.unknowns.isdisjoint(real):
+        return
+    inner = [pair for child in x.children for pair in _meetings(child, finite, real)]
+    yield from inner
+    if not inner and isinstance(x, Call) and x.function in ("multiply", "ifelse"):
+        own = [ref for ref in refs(x) if not ref.is_known]
+        yield from (
+            (a.name, b.name)
+            for a in own
+            for b in own
+            if a.name in finite and b.name in real and a.indices == b.indices
+        )
+
+
+class Effects:
+    """Factors as a quadratic in the effects and some other members, with no indicator in it.
+
+    Raises `NotQuadratic` if they are not one.
+    """
+
+    def __init__(
+        self,
+        factors: Sequence[Stochastic],
+        switches: Sequence[Switch],
+        members: Collection[str],
+        model: BoundFactors,
+    ) -> None:
+        self._switches = {x.coefficient: x for x in switches}
+        self.scales: dict[str, tuple[float, ...]] = {}  # For each value of an array's indicator.
+        self.products = [self._product(y) for x in factors for y in products(x, members, model)]
+        read = {
+            name
+            for product in self.products
+            for part in (product, *product.left, *product.right)
+            for x in (part.weight, *(y for domain in part.domains for y in domain.parts))
+            for name in x.unknowns
+        }
+        hidden = read | model.behind(read)
+        if any(x.indicator in hidden or x.coefficient not in self.scales for x in switches):
+            raise NotQuadratic
+
+    def _product(self, x: Product) -> Product:
+        left = self._side(x.left)
+        return replace(x, left=left, right=left if x.right is x.left else self._side(x.right))
+
+    def _side(self, pieces: Sequence[Piece]) -> tuple[Piece, ...]:
+        kept = (x if x.fixed != ZERO else Piece(fixed=ZERO) for x in pieces)
+        return tuple(map(self._piece, kept))
+
+    def _piece(self, piece: Piece) -> Piece:
+        if piece.member is None or (switch := self._switches.get(piece.member.name)) is None:
+            return piece
+        indicator = switch.beside(piece.member)
+        cases = [
+            split_number(substitute(piece.weight, {indicator: Number(x)})) for x in switch.values
+        ]
+        unit, rest = max(cases, key=lambda case: abs(case[0]))
+        if not 0 < abs(unit) < float("inf") or any(n and x != rest for n, x in cases):
+            raise NotQuadratic
+        scales = tuple(number / unit for number, _ in cases)
+        if self.scales.setdefault(switch.coefficient, scales) != scales:
+            raise NotQuadratic
+        if len(set(scales)) > 1 and not switch.is_scaling:
+            raise NotQuadratic
+        return replace(piece, fixed=unit * piece.fixed, weight=rest)

@@ -1,0 +1,1 @@
+"""Variable selection: moving each indicator together with its coefficient."""

@@ -1,0 +1,236 @@
+"""Variable selection in a normal linear model, on sums over the data that are computed once."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gibbous.algebra.intervals import Interval
+from gibbous.derive.quadratic import NotQuadratic
+from gibbous.derive.switches import Effects
+from gibbous.distributions.continuous import NORMAL
+from gibbous.distributions.declaration import Space
+from gibbous.errors import listing
+from gibbous.lanes.program import Function
+from gibbous.lanes.values import Memory, Value, Variable
+from gibbous.lower.frame import Frame
+from gibbous.lower.state import State
+from gibbous.model.elimination import TooWide
+from gibbous.model.statements import Stochastic
+from gibbous.updates.gaussian.block import LARGEST_SQUARE, emit_weights
+from gibbous.updates.gaussian.hyperparameters import Hyperparameters
+from gibbous.updates.selection.gram import Gram
+from gibbous.updates.selection.options import Options
+from gibbous.updates.selection.pairs import Pair
+from gibbous.updates.selection.scan import Members, Scan, is_ever_on
+from gibbous.updates.tuning import Chains, Tuner
+from gibbous.updates.unknown import Unknown
+from gibbous.updates.update import Declined, Sweep, Update
+
+_MOST_SWITCHED, _MOST_PLAIN, _MOST_HYPERPARAMETERS = 2000, 100, 8
+_MARGIN = 100.0  # A variance this near the limit of rounding may be held back by it.
+_LOCAL_PERIOD = 16  # Local passes free a chain from a state too ill-conditioned to eliminate in.
+_DRAW_WORK, _ENTRY_WORK = 200.0, 4.0  # Of drawing one member, and of one multiply and add.
+
+
+class SelectionBlock(Update):
+    """A sweep is two passes, in opposite orders. Other normal unknowns among the `candidates`, such
+    as an intercept, are integrated out too, and the variances of the data move on the same sums.
+    """
+
+    method = "selection block"
+
+    def __init__(self, pairs: Sequence[Pair], candidates: Sequence[Unknown]) -> None:
+        switched = [x.unknown for pair in pairs for x in pair.coefficients]
+        model, plain = switched[0].model, _plain_members(pairs, candidates)
+        effects, factors = _effects(pairs, plain)
+        positions = {
+            name: np.concatenate([x.positions for x in (*plain, *switched) if x.name == name])
+            for name in dict.fromkeys(x.name for x in (*plain, *switched))
+        }
+        is_plain = [np.isin(own, _positions(plain, name)) for name, own in positions.items()]
+        try:
+            self._gram = Gram(effects.products, positions, model.store, np.concatenate(is_plain))
+        except TooWide:
+            raise Declined from None
+        self._options = Options(pairs, effects.scales, self._gram)
+        own = [*(x for pair in pairs for x in pair.unknowns), *plain]
+        hypers = _hyperparameters([x for x in candidates if x not in own], pairs, factors)
+        super().__init__(*own)
+        indicators = listing(x.switch.indicator for x in pairs)
+        self.reason = (
+            f"each indicator in {indicators} is drawn with its coefficient integrated out, and with"
+            f" it the rest of {listing(reversed(positions))} that the pass has yet to draw"
+        )
+        self._hypers: Hyperparameters | None = None
+        self.fallback = copy.copy(self)  # In which the variances keep their own updates.
+        if hypers:
+            self.unknowns += tuple(hypers)
+            others = [piece for _, piece in model.pieces if piece not in factors]
+            self._hypers = Hyperparameters(hypers, others)
+            moved = listing(dict.fromkeys(x.name for x in hypers))
+            self.reason += f"; sums of squares, computed once, also move {moved}"
+
+    def _work(self, active: float) -> tuple[int, float]:
+        """One sweep in how many eliminates, and the work that the meter has not counted.
+
+        Local passes get up to half of the work, so neither kind can be much better by itself.
+        """
+        n, row = self._gram.count, self._gram.row_length
+        local = 2 * _ENTRY_WORK * 2 * active * row
+        more = 2 * _ENTRY_WORK * active * n * (active / 4 * (1 - active / n / 3) + 3)
+        period = max(int(more / (local + 2 * _DRAW_WORK * n)), 1)
+        return period, 1.25 * local + more / period
+
+    def tuner(self, chains: Chains) -> Tuner:
+        work = 0.0
+        while True:
+            window = yield work
+            effects = chains.read((self, "effect"))[:-1]
+            period, work = self._work(np.count_nonzero(effects) / effects.shape[1])
+            chains.write((self, "cycle"), np.array([[0.0], [period]]))
+            if self._hypers:
+                work += self._hypers.tune(chains, window)
+
+    def is_reliable(self, chains: Chains) -> bool:
+        """Sums of squares lose their digits where the fit is nearly perfect."""
+        if not self._hypers:
+            return True
+        return bool((abs(chains.read((self, "corner"))) * _MARGIN < LARGEST_SQUARE).all())
+
+    def emit(self, sweep: Sweep) -> None:
+        root, code, gram, options = sweep.root, sweep.root.code, self._gram, self._options
+        members = Members(code, gram.count, options.count, self)
+        options.emit_priors(root, members)
+        for cell, member, centre in options.coefficient_cells(root):
+            members.coefficients[member] = cell[0] - centre
+        for cell, member, first in options.indicator_cells(root):
+            members.choices[member] = cell[0] - first
+        weights, is_local = emit_weights(gram, root), self._is_local(code)
+        is_safe = Variable(code.mask(True))
+        with code.loop(code.number(2)) as is_reversed:
+            scan = Scan(code, gram, members, weights, is_reversed)
+            scan.emit(sweep.stream, is_local)
+            is_safe.set(is_safe.value & scan.is_safe.value)
+        for cell, member, centre in options.coefficient_cells(root):
+            cell[0] = is_safe.value.select(members.coefficients[member] + centre, cell[0])
+        for cell, member, first in options.indicator_cells(root):
+            cell[0] = is_safe.value.select(members.choices[member] + first, cell[0])
+        if self._hypers:
+            code.workspace(1, (self, "corner"))[0] = gram.corner(code, weights)
+            self._emit_squares(code, members.effects, is_safe.value)
+            density = root.state.shared(self, lambda inner: self._emit_density(root.state, inner))
+
+            def costly() -> Value:
+                code.call(density)
+                return code.workspace(1, self)[0]
+
+            always = replace(sweep, is_stale=code.mask(True).any(), is_alone=False)
+            self._hypers.emit(always, costly, lambda lanes: None)
+
+    def _is_local(self, code: Function) -> Value:
+        cycle = code.workspace(2, (self, "cycle"))
+        turn, period = ((cycle + k).first_lane().to_integer() for k in range(2))
+        is_untuned = period.equals(0).to_integer()
+        period += is_untuned * code.number(self._work(self._gram.count)[0])
+        cycle[0] += 1.0
+        return (turn % period > 0) | (turn % _LOCAL_PERIOD).equals(1)
+
+    def _squares(self, code: Function) -> tuple[Memory, Value]:
+        """The coefficient of each weight in v' M v, and how many there are."""
+        count = self._gram.weight_count + len(self._gram.triples)
+        return code.workspace(count, (self, "squares")), code.number(count)
+
+    def _emit_squares(self, code: Function, effects: Memory, is_safe: Value) -> None:
+        (squares, count), n = self._squares(code), code.number(self._gram.count)
+        with code.loop(count) as k:
+            squares[k] = is_safe.select(0.0, math.nan)
+        effects[n] = 1.0
+        with code.meter.repeated(0), code.loop(n + 1) as row, code.when(is_ever_on(effects[row])):
+            self._gram.add_squares(code, row, effects, squares)
+
+    def _emit_density(self, state: State, code: Function) -> None:
+        """The log density of the form's factors, as the hyperparameters stand."""
+        weights = emit_weights(self._gram, Frame.root(state, code))
+        (squares, count), total = self._squares(code), Variable(code.real(0))
+        with code.loop(count) as k:
+            total.add(weights[k] * squares[k])
+        is_precise = abs(self._gram.corner(code, weights)) < LARGEST_SQUARE
+        code.workspace(1, self)[0] = is_precise.select(-0.5 * total.value, math.nan)
+
+
+def _positions(unknowns: Sequence[Unknown], name: str) -> list[int]:
+    return [int(k) for x in unknowns if x.name == name for k in x.positions]
+
+
+def _effects(pairs: Sequence[Pair], plain: Sequence[Unknown]) -> tuple[Effects, list[Stochastic]]:
+    """And the factors that make them up. Raises `Declined` unless the block would be exact."""
+    own = [x for pair in pairs for x in pair.unknowns]
+    switched = [x.unknown for pair in pairs for x in pair.coefficients]
+    model, members = own[0].model, {x.name for x in (*switched, *plain)}
+    names = members | {x.name for x in own}
+    for pair in pairs:
+        if not np.isnan(model.store.values(pair.switch.coefficient)).all():
+            raise Declined
+        for x in pair.unknowns:
+            law, is_coefficient = x.subject.law, x.name == pair.switch.coefficient
+            read = {name for y in law.expressions for name in y.unknowns}
+            direct = read - {pair.switch.indicator} if is_coefficient else read
+            if (direct | model.behind(read)) & names:
+                raise Declined
+            if is_coefficient and (law.distribution is not NORMAL or law.is_bounded):
+                raise Declined
+    priors = [x.subject.statement for x in own]
+    factors = [x for x in model.readers(names) if x not in priors]
+    try:
+        return Effects(factors, [x.switch for x in pairs], members, model), factors
+    except NotQuadratic:
+        raise Declined from None
+
+
+def _plain_members(pairs: Sequence[Pair], candidates: Sequence[Unknown]) -> list[Unknown]:
+    """Those with no indicator that share a factor with the effects, while it stays quadratic."""
+    switched = [x.unknown for pair in pairs for x in pair.coefficients]
+    model, names = switched[0].model, {x.name for x in switched}
+    plain = [x for x in candidates if x.name in names and x not in switched]
+    arrays = {
+        name: [x for x in candidates if x.name == name]
+        for factor in _effects(pairs, plain)[1]
+        for name in sorted(factor.unknowns - names - model.stored)
+    }
+    for own in sorted(filter(None, arrays.values()), key=_size):
+        is_real = all(
+            x.subject.space in (Space.REAL, Space.VECTOR)
+            and model.facts.support(x.subject.law) == Interval()
+            for x in own
+        )
+        try:
+            if is_real and _size([*plain, *own]) <= _MOST_PLAIN:
+                _effects(pairs, [*own, *plain])
+                plain = [*own, *plain]
+        except Declined:
+            continue
+    if _size(switched) > _MOST_SWITCHED or _size(plain) > _MOST_PLAIN:
+        raise Declined
+    return plain
+
+
+def _hyperparameters(
+    candidates: Sequence[Unknown], pairs: Sequence[Pair], factors: Sequence[Stochastic]
+) -> list[Unknown]:
+    """A few whose own updates would pass over the data."""
+    names = {x.switch.coefficient for x in pairs}
+    read = {name for x in factors if x.unknowns & names for name in x.unknowns}
+    found: list[Unknown] = []
+    for x in sorted(candidates, key=lambda x: x.table.size):
+        is_fit = x.changed & read and x.subject.space is Space.REAL
+        found += [x] if is_fit and _size([*found, x]) <= _MOST_HYPERPARAMETERS else []
+    return found
+
+
+def _size(unknowns: Sequence[Unknown]) -> int:
+    return sum(len(x.positions) for x in unknowns)

@@ -1,0 +1,88 @@
+"""The quadratic form of the effects, by rows, so that an effect of 0 costs nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.derive.quadratic import Product
+from gibbous.lanes.program import Function
+from gibbous.lanes.values import Memory, Value, Variable
+from gibbous.model.elimination import Integers
+from gibbous.model.store import Store
+from gibbous.updates.gaussian.form import Form
+
+
+class Gram(Form):
+    """With n members, row n of M is its border, and a further row holds its diagonal.
+
+    A row is some runs of entries, each with one weight. A *plain* member has no indicator.
+    """
+
+    def __init__(
+        self,
+        products: Sequence[Product],
+        positions: dict[str, Integers],
+        store: Store,
+        is_plain: NDArray[np.bool_],
+    ) -> None:
+        self.is_plain = is_plain
+        super().__init__(products, positions, store)
+        low, high = np.divmod(self.slots, self.count + 1)
+        rows = np.concatenate([low, np.where(low == high, self.count + 1, high)])
+        weights = np.tile(self.weights, 2)
+        order = np.lexsort((weights, rows))
+        rows, weights = rows[order], weights[order]
+        self._columns = np.concatenate([high, low])[order]
+        self._constants = np.tile(self.values, 2)[order]
+        starts = np.flatnonzero(np.diff(rows, prepend=-1) | np.diff(weights, prepend=-1))
+        self._entries, self._run_weights = np.append(starts, len(rows)), weights[starts]
+        self._runs = rows[starts].searchsorted(np.arange(self.count + 3))
+        self.row_length = len(rows) / (self.count + 2)
+
+    def _slots(self, first: Integers, second: Integers) -> Integers:
+        return np.asarray(np.minimum(first, second) * (self.count + 1) + np.maximum(first, second))
+
+    def _centre(self, sides: Any) -> NDArray[np.float64]:
+        """An effect that is switched off must stay exactly 0."""
+        centre = super()._centre(sides)
+        centre[:-1][~self.is_plain] = 0
+        return centre
+
+    @contextmanager
+    def _runs_of(self, code: Function, row: Value) -> Iterator[tuple[Value, Value]]:
+        with code.loop_over_run(self._runs, row) as run:
+            yield run, code.table(self._run_weights)[run]
+
+    @contextmanager
+    def _entries_of(self, code: Function, run: Value) -> Iterator[tuple[Value, Value]]:
+        with code.loop_over_run(self._entries, run) as k:
+            yield code.table(self._columns)[k], code.table(self._constants)[k]
+
+    def add_row(
+        self, code: Function, row: Value, weights: Memory, times: Value, to: Memory, places: Memory
+    ) -> None:
+        """Add a multiple of a row of M to a vector, whose elements are in the given places."""
+        with self._runs_of(code, row) as (run, weight):
+            factor = times * weights[weight]
+            with self._entries_of(code, run) as (column, constant):
+                to[places[column]] += factor * constant
+
+    def corner(self, code: Function, weights: Memory) -> Value:
+        """M[n, n], which is about as large as anything that cancels in v' M v."""
+        own, total = self.slots == (self.count + 1) ** 2 - 1, Variable(code.real(0))
+        with code.loop(code.number(int(own.sum()))) as k:
+            total.add(code.table(self.values[own])[k] * weights[code.table(self.weights[own])[k]])
+        return total.value
+
+    def add_squares(self, code: Function, row: Value, point: Memory, sums: Memory) -> None:
+        """Add a row's share of v' M v to the coefficient of each weight."""
+        with self._runs_of(code, row) as (run, weight):
+            total = Variable(code.real(0))
+            with self._entries_of(code, run) as (column, constant):
+                total.add(constant * point[column])
+            sums[weight] += total.value * point[row]

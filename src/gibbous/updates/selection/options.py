@@ -1,0 +1,108 @@
+"""Between the model's own arrays and the members of a scan: their values, and their priors."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from gibbous.algebra.expressions import INFINITY, Expr, Number, all_of, ifelse, log
+from gibbous.algebra.rewrite import substitute
+from gibbous.lanes.values import Memory, Value
+from gibbous.lower.frame import Frame
+from gibbous.model.elimination import Integers
+from gibbous.updates.selection.gram import Gram
+from gibbous.updates.selection.pairs import Pair, Switched
+from gibbous.updates.selection.scan import Members
+
+
+class Options:
+    """A member with no indicator has one option, which is flat: its prior is in the form."""
+
+    def __init__(
+        self, pairs: Sequence[Pair], scales: Mapping[str, Sequence[float]], gram: Gram
+    ) -> None:
+        self._pairs, self._gram = pairs, gram
+        self.count = max(len(x.switch.values) for x in pairs)
+        self._fixed = np.tile([-math.inf, 0.0, 1.0, 0.0], (gram.count, self.count, 1))
+        self._fixed[:, 0] = 0, 0, 0, 1
+        self._owners: dict[str, Integers] = {}  # The member that each indicator switches.
+        for switch, indicators, coefficients in pairs:
+            given = indicators[0].model.store.values(switch.indicator)
+            self._owners[switch.indicator] = np.zeros(len(given), np.int64)
+            for x in coefficients:
+                own, known = self._members(x), given[x.positions, None]
+                self._owners[switch.indicator][x.positions] = own
+                fixed = self._fixed[:, : len(switch.values)]
+                is_possible = np.isnan(known) | (known == switch.values)
+                fixed[own, :, 0] = np.where(is_possible, 0, -math.inf)
+                fixed[own, :, 3] = scales[switch.coefficient]
+
+    def _members(self, x: Switched) -> Integers:
+        return self._gram.numbers[x.unknown.name][x.unknown.positions]
+
+    def emit_priors(self, root: Frame, members: Members) -> None:
+        code = root.code
+        with code.loop(code.number(self._fixed.size)) as k:
+            members.table[k] = code.table(self._fixed)[k]
+        for switch, indicators, coefficients in self._pairs:
+            for x in coefficients:
+                mean, precision = x.unknown.subject.law.arguments
+                is_valid = all_of([precision > 0, precision < INFINITY, mean * mean < INFINITY])
+                fields = {
+                    "log_weight": ifelse(is_valid, 0.5 * log(precision), -INFINITY),
+                    "mean": ifelse(is_valid, mean, 0),
+                    "precision": ifelse(is_valid, precision, 1),
+                }
+                cases = _cases(fields, x.indicator, switch.values)
+                for frame in root.each(x.unknown.subject.domain, cases.values()):
+                    _put(frame, members, self._members(x), cases)
+            for y in indicators:
+                density, conditions = y.model.density(y.subject.statement)
+                lowest, highest = y.subject.law.bounds
+                is_inside = lowest <= y.subject.element, y.subject.element <= highest
+                fields = {
+                    "log_weight": ifelse(all_of([*conditions, *is_inside]), density, -INFINITY)
+                }
+                cases = _cases(fields, y.subject.element, switch.values)
+                for frame in root.each(y.subject.domain, cases.values()):
+                    _put(frame, members, self._owners[y.name][y.positions], cases)
+
+    def coefficient_cells(self, root: Frame) -> Iterator[tuple[Memory, Value, Value]]:
+        """Loop over the members: each one's place in the state, its number, and its centre."""
+        code, gram = root.code, self._gram
+        for name, positions in gram.positions.items():
+            with code.loop(code.number(len(positions))) as k:
+                member = code.table(gram.numbers[name][positions])[k]
+                cell = root.state.array(code, name) + code.table(positions)[k]
+                yield cell, member, code.table(gram.centre)[member]
+
+    def indicator_cells(self, root: Frame) -> Iterator[tuple[Memory, Value, float]]:
+        """The same for the indicators, with the value of the first option."""
+        code = root.code
+        for switch, _, coefficients in self._pairs:
+            for x in coefficients:
+                with code.loop(code.number(len(x.positions))) as k:
+                    cell = root.state.array(code, switch.indicator) + code.table(x.positions)[k]
+                    yield cell, code.table(self._members(x))[k], switch.values[0]
+
+
+def _cases(
+    fields: Mapping[str, Expr], indicator: Expr, values: Sequence[float]
+) -> dict[tuple[int, str], Expr]:
+    return {
+        (k, name): substitute(x, {indicator: Number(value)})
+        for k, value in enumerate(values)
+        for name, x in fields.items()
+    }
+
+
+def _put(
+    frame: Frame, members: Members, numbers: Integers, cases: Mapping[tuple[int, str], Expr]
+) -> None:
+    """Log weights add up, and the other fields of an `Option` are set."""
+    member = frame.row.integer(numbers.reshape(frame.row.table.shape))
+    for (option, name), value in zip(cases, frame.reals(*cases.values()), strict=True):
+        cell = members.field(member, option, name)
+        cell[0] = cell[0] + value if name == "log_weight" else value

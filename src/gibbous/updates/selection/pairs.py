@@ -1,0 +1,58 @@
+"""The switches among a model's unknowns, with each coefficient tied to its indicator."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gibbous.algebra.expressions import Ref
+from gibbous.derive.switches import Switch, switches
+from gibbous.distributions.declaration import Space
+from gibbous.model.elimination import Integers
+from gibbous.updates.unknown import Unknown
+from gibbous.updates.update import Update
+
+
+class Switched(NamedTuple):
+    """One statement of coefficients. The indicator of a row may be given as data."""
+
+    unknown: Unknown
+    indicator: Ref
+    positions: Integers  # Of each row's indicator.
+
+
+class Pair(NamedTuple):
+    """Every unknown indicator has exactly one coefficient."""
+
+    switch: Switch
+    indicators: list[Unknown]
+    coefficients: list[Switched]
+
+    @property
+    def unknowns(self) -> list[Unknown]:
+        return [*self.indicators, *(x.unknown for x in self.coefficients)]
+
+
+def pairs_among(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> Iterator[Pair]:
+    model = unknowns[0].model
+    # Those that zeros tie to others must go on moving with them.
+    unfit = model.stored | {x.name for y in singles if y.unknowns[1:] for x in y.unknowns}
+    finite, real = (
+        {x.name for x in unknowns} - {x.name for x in unknowns if x.subject.space not in spaces}
+        for spaces in ((Space.INTEGER, Space.CATEGORY), (Space.REAL,))
+    )
+    for switch in switches(model, finite - unfit, real - unfit):
+        indicators = [x for x in unknowns if x.name == switch.indicator]
+        coefficients = [
+            Switched(x, ref, x.table.flat(x.table.positions(ref)).astype(np.int64))
+            for x in unknowns
+            if x.name == switch.coefficient and (ref := switch.indicator_of(x.subject.statement))
+        ]
+        if not coefficients:
+            continue
+        used = np.concatenate([x.positions for x in coefficients])
+        missing = np.sort(used[np.isnan(model.store.values(switch.indicator)[used])])
+        if np.array_equal(missing, np.sort(np.concatenate([x.positions for x in indicators]))):
+            yield Pair(switch, indicators, coefficients)
