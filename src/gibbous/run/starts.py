@@ -33,6 +33,7 @@ from gibbous.updates.draws import draw, draw_block
 from gibbous.updates.scales import FreeScale
 
 RADIUS = "radius"  # A workspace: how far a start may be from the typical value, on the free scale.
+ROAMING = "roaming"  # A workspace: 1 in the lanes for which no tame start could be repaired.
 VIOLATIONS = "violations"  # A workspace: for each factor, how many of its rows are impossible.
 HEIGHT = "height"  # A workspace: the log density of the other rows.
 
@@ -44,6 +45,7 @@ def emit_starts(state: State) -> None:
     wanted = [s for s, split in model.binding.pieces.items() if sampled & split.keys()]
     stored = [statement for statement in model.statements if model.is_kept_current(statement)]
     with state.program.function("fill") as code:
+        code.workspace(1, ROAMING)
         for step in model.binding.steps:
             run_step(Frame.root(state, code), step, [*wanted, *stored], _fill)
     with state.program.function("check") as code:
@@ -89,6 +91,7 @@ def scalar_start(frame: Frame, stream: Stream, law: Law) -> Value:
         return frame.given(point, x).real(scale.free(point)).varying()
 
     radius, u = frame.code.workspace(1, RADIUS)[0], 2 * random.uniform(stream) - 1
+    tamed = typical
     if not any(x.unknowns for x in law.expressions):
         if scale.is_identity:  # A prior that is centred off 0 says which sign is meant.
             radius *= frame.real(
@@ -96,13 +99,10 @@ def scalar_start(frame: Frame, stream: Stream, law: Law) -> Value:
             )
         else:  # A vague prior has a huge mean, at which a power or a product may overflow.
             is_vague = law.log_density(ONE) >= law.log_density(typical)
-            typical = ifelse(all_of([lower < 1, typical > 1, is_vague]), 1, typical)
-    centre, t = free(frame.real(_inside(typical, lower, upper))), free(drawn)
-    is_tame = abs(t - centre) <= radius
-    if scale.is_identity and any(x.unknowns for x in law.arguments[1:]):
-        # Effects keep the spread that their own, tamed, scale gives them, or it would collapse.
-        t, is_tame = centre + radius * (t - centre), t.is_finite()
-    t = is_tame.select(t, centre + radius * u)
+            tamed = ifelse(all_of([lower < 1, typical > 1, is_vague]), 1, typical)
+    centres = (frame.real(_inside(x, lower, upper)) for x in (typical, tamed))
+    centre, t = free((frame.code.workspace(1, ROAMING)[0] > 0.0).select(*centres)), free(drawn)
+    t = (abs(t - centre) <= radius).select(t, centre + radius * u)
     value = frame.given(point, t).real(scale.bounded(point))
     return frame.given(point, value).real(_inside(point, lower, upper))
 
