@@ -106,7 +106,8 @@ class Read:
 
 def rewrite_refs(x: Expr, table: Table, change: Callable[[Occurrence], Ref]) -> Expr:
     """Rewrite each reference, inner ones first. A branch that the data rule out reads nothing."""
-    base = Table(table.arrays, table.shape, table.counters | {_ROW: table.row_numbers})
+    counters = table.counters | {_ROW: table.row_numbers}
+    base = Table(table.arrays, table.shape, counters, is_surveyed=True)
 
     def visit(x: Expr, place: Occurrence) -> Expr:
         match x:

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+from numpy.typing import NDArray
+
 from gibbous.algebra.expressions import ONE, Domain
 from gibbous.errors import GibbousError, did_you_mean
 from gibbous.lanes.values import Variable
@@ -13,9 +16,10 @@ from gibbous.lower.steps import compute, run_step
 from gibbous.lower.subscripts import check_subscripts
 from gibbous.model.binding import Role, has_role
 from gibbous.model.factors import BoundFactors
+from gibbous.model.reads import unknown_reads
 from gibbous.model.statements import Deterministic, Statement, Stochastic
 from gibbous.updates.draws import draw_block, draw_forward, validity
-from gibbous.updates.update import statistic_key
+from gibbous.updates.update import Update, statistic_key
 
 
 def default_monitor(model: BoundFactors) -> list[str]:
@@ -43,12 +47,17 @@ def checked_monitor(monitor: str | Iterable[str] | None, model: BoundFactors) ->
     return tuple(names)
 
 
-def emit_recorder(state: State, names: Sequence[str], statistics: Sequence[str]) -> None:
+def emit_recorder(
+    state: State, names: Sequence[str], statistics: Sequence[str], updates: Sequence[Update]
+) -> None:
     """Define `record(address, stride)`. Element k goes `k * stride` vectors from there."""
     model = state.model
     wanted = _behind(names, model)
     with state.program.function("record") as code:
         root, (address, stride, *_) = Frame.root(state, code), code.arguments
+        for update in (x for x in updates if x.catches_up_in_part):
+            read = {x: _elements_read(x, names, wanted, model) for x in update.summed_out}
+            update.catch_up_on(root, state.stream(code, Purpose.FORWARD), read)
         for step in model.binding.steps:
             run_step(root, step, wanted, _fill)
         for statement in wanted:
@@ -61,6 +70,19 @@ def emit_recorder(state: State, names: Sequence[str], statistics: Sequence[str])
             offset += size
         for place, name in enumerate(statistics, offset):
             output[code.number(place) * stride] = code.workspace(1, statistic_key(name))[0]
+
+
+def _elements_read(
+    name: str, monitored: Sequence[str], wanted: Sequence[Statement], model: BoundFactors
+) -> NDArray[np.bool_]:
+    """Those of an array that a recorded draw depends on."""
+    is_read = np.full(len(model.store.values(name)), name in monitored)
+    for statement in map(model.expand, wanted):
+        if name in statement.unknowns:
+            for read in unknown_reads(statement.inputs, model.store.table(statement)):
+                if read.name == name:
+                    is_read[read.positions] = True
+    return is_read
 
 
 def _behind(names: Iterable[str], model: BoundFactors) -> list[Statement]:

@@ -61,7 +61,7 @@ class Sampler:
         self._repairs = functools.cache(lambda: self._compiled(emit_repair))
         self._recorder = functools.cache(
             lambda names: self._compiled(
-                lambda state: emit_recorder(state, names, self._statistics)
+                lambda state: emit_recorder(state, names, self._statistics, plan.updates)
             )
         )
 
@@ -156,7 +156,8 @@ class Sampler:
         width, store = self._target.width, self._model.store
         output = Draws(names, store, draws, -(-chains // width) * width, self._statistics)
         groups = self._started(chains, int(seed), inits)
-        redraws = any(update.summed_out & recorder.arrays for update in self.plan.updates)
+        wholly = (update for update in self.plan.updates if not update.catches_up_in_part)
+        redraws = any(update.summed_out & recorder.arrays for update in wholly)
 
         def warm_up(driver: Driver) -> tuple[list[Task], str]:
             ensemble = Ensemble(groups, chains, self._kernel, self._textbook, self._sites)

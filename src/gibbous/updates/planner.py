@@ -11,6 +11,8 @@ from gibbous.errors import GibbousError
 from gibbous.model.binding import Role
 from gibbous.model.factors import BoundFactors
 from gibbous.model.store import located
+from gibbous.updates.collapsed.counted import counted_labels
+from gibbous.updates.collapsed.layers import collapsed_layers
 from gibbous.updates.constrained import ConstrainedSlice
 from gibbous.updates.enumeration import Enumeration
 from gibbous.updates.exact import ExactDraw
@@ -20,6 +22,7 @@ from gibbous.updates.gradient.members import marginal_block, unmatched_block
 from gibbous.updates.joint import joint_draws, tied_draws
 from gibbous.updates.plan import Choice, Plan
 from gibbous.updates.scan import RANDOM, Order, arranged
+from gibbous.updates.selection.members import selection_blocks
 from gibbous.updates.slice import Slice
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Update
@@ -30,8 +33,11 @@ PREFERENCE: list[type[Update]] = [ExactDraw, Enumeration, Slice, ConstrainedSlic
 # With method="auto", each of these in turn takes what it can of the unknowns that are left. It is
 # also shown the updates that they would have one at a time.
 BLOCKS: list[Callable[[Sequence[Unknown], Sequence[Update]], Iterable[Update]]] = [
+    counted_labels,
+    selection_blocks,
     marginal_block,
     gaussian_blocks,
+    collapsed_layers,
     unmatched_block,
     joint_draws,
 ]
@@ -61,15 +67,22 @@ def plan(model: BoundFactors, method: str = "auto", order: Order = None) -> Plan
     for find in BLOCKS:
         left = [x for x in unknowns if not any(block.covers(x) for block in blocks)]
         blocks += find(left, [choice.update for choice in singles]) if left else ()
-        singles = [
-            x
-            for x in singles
-            if isinstance(x.update, Exchange)
-            or not any(block.covers(x.update.unknown) for block in blocks)
-        ]
+        singles = _not_covered(singles, blocks)
     if not blocks:
         return textbook
+    kept = [block.fallback for block in blocks if block.fallback]
+    fallback = [*map(Choice, kept), *_not_covered(textbook.choices, kept)]
+    textbook = replace(textbook, choices=in_order(fallback))
     return replace(textbook, choices=in_order([*map(Choice, blocks), *singles]), textbook=textbook)
+
+
+def _not_covered(singles: Sequence[Choice], blocks: Sequence[Update]) -> list[Choice]:
+    return [
+        x
+        for x in singles
+        if isinstance(x.update, Exchange)
+        or not any(block.covers(x.update.unknown) for block in blocks)
+    ]
 
 
 def _one_at_a_time(unknowns: Sequence[Unknown]) -> Iterator[Choice]:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
 
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Value
@@ -40,8 +43,11 @@ class Update:
     reason: str
     is_sliced = False
     needs_warmup = False  # Whether it cannot run before it is tuned.
+    # Joins the sweep that warm-up may fall back on, where single updates could freeze unseen.
+    fallback: Update | None = None
     statistics: tuple[str, ...] = ()
     summed_out: frozenset[str] = frozenset()  # Arrays that are stale until `catch_up`.
+    catches_up_in_part = False  # Whether a recorded draw needs only `catch_up_on`.
 
     def __init__(self, *unknowns: Unknown) -> None:
         self.unknowns, self.unknown = unknowns, unknowns[0]
@@ -70,6 +76,15 @@ class Update:
 
     def catch_up(self, root: Frame, stream: Stream) -> None:
         """Emit code that redraws what the update has summed out."""
+
+    def catch_up_on(
+        self, root: Frame, stream: Stream, wanted: Mapping[str, NDArray[np.bool_]]
+    ) -> None:
+        """The same for some elements of each array, if they are stale."""
+
+    def is_reliable(self, chains: Chains) -> bool:
+        """Whether it can be computed where the chains are, and some way around."""
+        return True
 
     def tuner(self, chains: Chains) -> Tuner:
         while True:

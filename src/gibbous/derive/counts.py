@@ -1,0 +1,249 @@
+"""Proving that Dirichlet or beta shares meet the model only through counts, and listing those.
+
+An array of shares has *groups*, each a simplex of *cells*; a beta is a simplex of two. If every
+child's log density is a sum of whole numbers times log(share), the shares integrate to
+
+    Π groups  Γ(A) / Γ(A + N)  Π cells  Γ(a + n) / Γ(a),
+
+where a cell has concentration a and count n, and A and N are their totals in the group. An *event*
+is one unit of a count whose cell depends on a label.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.algebra.expressions import (
+    ONE,
+    ZERO,
+    Array,
+    Call,
+    Domain,
+    Expr,
+    Loop,
+    Number,
+    Reduce,
+    Ref,
+    equal,
+    ifelse,
+    multiply,
+    reduce,
+)
+from gibbous.algebra.rewrite import at, elementwise, fresh_counter, over, refs, substitute
+from gibbous.derive.subject import Subject
+from gibbous.distributions.continuous import BETA, UNIFORM
+from gibbous.distributions.declaration import Space
+from gibbous.distributions.multivariate import DIRICHLET
+from gibbous.model.factors import BoundFactors
+from gibbous.model.statements import Stochastic
+from gibbous.model.tables import Table, masks
+
+Integers: TypeAlias = NDArray[np.int64]
+
+_MOST_EVENTS = 50_000_000
+_MOST_EVENTS_IN_A_ROW = 50  # On average. Past this, logarithms of the shares would be quicker.
+
+
+class NotCounted(Exception):
+    """The shares cannot be replaced by counts."""
+
+
+@dataclass(frozen=True)
+class Label:
+    """An array of finite unknowns that all have the same values."""
+
+    name: str
+    values: range
+    node_at: Integers  # For each element of the array, the number of its node, or -1.
+
+    @staticmethod
+    def of(subject: Subject, model: BoundFactors) -> Label | None:
+        if subject.space is not Space.CATEGORY or any(x.unknowns for x in subject.law.bounds):
+            return None
+        table, name = model.store.root.under(subject.domain), subject.element.name
+        first, last = (np.unique(table.evaluate(x)) for x in subject.law.bounds)
+        if len(first) != 1 or len(last) != 1 or not last[0] > first[0]:
+            return None
+        node_at = np.full(len(model.store.values(name)), -1)
+        node_at[table.flat(table.positions(subject.element))] = np.arange(table.size)
+        return Label(name, range(int(first[0]), int(last[0]) + 1), node_at)
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Of the cells, or of the groups. Where a label has its k-th value, from 0, an event is
+    counted at its `start + k * step`.
+    """
+
+    table: Table
+    rows: Integers  # For each count, its row of the table.
+    concentration: Expr
+    fixed: NDArray[np.float64]  # What no label changes.
+    starts: Integers
+    step: int
+
+
+class _Use(NamedTuple):
+    """Some rows of a child, each with its cell at the label's first value."""
+
+    node: Integers  # Of the label, or -1 where the data settle the cell.
+    group: Integers
+    cell: Integers
+    weight: NDArray[np.float64]
+    steps: tuple[int, int]  # Of the group and the cell, from one value of the label to the next.
+
+
+class Shares:
+    """The constructor raises `NotCounted` unless the counts suffice."""
+
+    def __init__(self, subject: Subject, label: Label, model: BoundFactors) -> None:
+        self.subject, self._label, self._model = subject, label, model
+        self.name = name = subject.element.name
+        self.is_beta = not subject.axes.loops
+        self.axis, concentration = _prior(subject)
+        self.concentrations = Array(self.axis, concentration)
+        table = model.store.root.under(subject.domain)
+        nest = table.nest(self.axis)
+        # Binding has checked the concentrations that are data.
+        tests = (elementwise(ZERO.__le__, x) for x in subject.law.arguments if x.unknowns)
+        is_valid = all(model.facts.decide(over("and", x), subject.scope) for x in tests)
+        if nest.offsets is not None or not is_valid or name in concentration.unknowns:
+            raise NotCounted
+        elements = table.under(subject.axes)
+        self.positions = elements.flat(elements.positions(subject.element)).reshape(table.size, -1)
+        self._place = np.full(len(model.store.values(name)), -1)
+        self._place[self.positions.reshape(-1)] = np.arange(self.positions.size)
+        self.children = [x for x in model.readers([name]) if x is not subject.statement]
+        uses = [use for child in self.children for use in self._uses(child)]
+        steps = {use.steps for use in uses if (use.node >= 0).any()}
+        if len(steps) != 1:  # Else two events could share a cell at only some values of the label.
+            raise NotCounted
+        self._tally(uses, *steps.pop(), nest.table, concentration)
+
+    def _tally(
+        self, uses: list[_Use], group_step: int, cell_step: int, cells: Table, concentration: Expr
+    ) -> None:
+        node, group, cell, weight = (np.concatenate([x[k] for x in uses]) for k in range(4))
+        moving = np.flatnonzero(node >= 0)
+        if weight[moving].sum() > min(_MOST_EVENTS, _MOST_EVENTS_IN_A_ROW * len(moving)):
+            raise NotCounted
+        if (weight[moving] % 1).any() or (concentration.unknowns and (weight % 1).any()):
+            raise NotCounted
+        moving = moving[np.argsort(node[moving], kind="stable")]
+        events = np.repeat(moving, weight[moving].astype(int))
+        self.nodes: Integers = node[events]
+        groups = len(self.positions)
+        grid = np.arange(cells.size).reshape(groups, -1)
+        # The cells that one label chooses among lie side by side.
+        rows = (grid.T if group_step else grid).reshape(-1)
+        self.strides = (1, groups) if group_step else (cells.size // groups, 1)
+
+        def counts(table: Table, own: Integers, x: Expr, index: Integers, step: int) -> Counts:
+            fixed = np.bincount(index, np.where((node < 0) | (step == 0), weight, 0), table.size)
+            return Counts(table, own, x, fixed.astype(float), index[events], step)
+
+        across, along = self.strides
+        step = group_step * across + cell_step * along
+        self.cells = counts(cells, rows, concentration, group * across + cell * along, step)
+        table = self._model.store.root.under(self.subject.domain)
+        whole = reduce("add", self.axis, concentration)
+        self.groups = counts(table, np.arange(groups), whole, group, group_step)
+
+    def _uses(self, child: Stochastic) -> Iterator[_Use]:
+        log_density, conditions = self._model.density(child)
+        if conditions or not self._model.stored.isdisjoint(child.unknowns):
+            raise NotCounted
+        table = self._model.store.table(child)
+        for rows, weight, share, is_complement in self._logarithms(log_density, table, ONE):
+            weights = rows.flat(rows.evaluate(weight))
+            if not (weights >= 0).all():
+                raise NotCounted
+            if len(kept := np.flatnonzero(weights)):
+                yield self._use(rows.take(kept), weights[kept], share, is_complement)
+
+    def _logarithms(
+        self, x: Expr, table: Table, weight: Expr
+    ) -> Iterator[tuple[Table, Expr, Ref, bool]]:
+        """Each term weight * log(share), or weight * log(1 - share), with its rows."""
+        match x:
+            case _ if not x.unknowns:
+                return
+            case Call("add", terms):
+                for term in terms:
+                    yield from self._logarithms(term, table, weight)
+            case Call("multiply", factors) if len(own := [y for y in factors if y.unknowns]) == 1:
+                given = (y for y in factors if not y.unknowns)
+                yield from self._logarithms(own[0], table, multiply(weight, *given))
+            case Reduce(domain, body, "add") if not (
+                masks(domain) or domain.counters & table.counters.keys()
+            ):
+                yield from self._logarithms(body, table.under(domain), weight)
+            case Call("log", (Ref(self.name) as share,)):
+                yield table, weight, share, False
+            case Call("log", (y,)) if isinstance(rest := 1 - y, Ref) and self.is_beta:
+                if rest.name != self.name:
+                    raise NotCounted
+                yield table, weight, rest, True
+            case _:
+                raise NotCounted
+
+    def _use(
+        self, table: Table, weights: NDArray[np.float64], share: Ref, is_complement: bool
+    ) -> _Use:
+        label = self._label
+        mentions = list({ref for ref in refs(*share.indices) if not ref.is_known})
+        if not mentions:
+            group, cell = self._located(table, share)
+            return _Use(np.full(table.size, -1), group, cell + is_complement, weights, (0, 0))
+        mention = mentions[0]
+        if mentions[1:] or mention.name != label.name or not mention.counters <= share.counters:
+            raise NotCounted
+        places = (
+            self._located(table, substitute(share, {mention: Number(float(value))}))
+            for value in label.values
+        )
+        first = next(places)
+        steps = np.zeros((2, 1), int)
+        for k, place in enumerate(places, 1):
+            steps = (place - first)[:, :1] if k == 1 else steps
+            if (place != first + k * steps).any():
+                raise NotCounted
+        positions = table.flat(table.positions(mention))
+        node, seen = label.node_at[positions], self._model.store.values(label.name)[positions]
+        if not steps.any() or not np.isin(seen[node < 0], label.values).all():
+            raise NotCounted
+        group, cell = first + steps * np.where(node < 0, seen - label.values[0], 0).astype(int)
+        return _Use(node, group, cell + is_complement, weights, (steps.item(0), steps.item(1)))
+
+    def _located(self, table: Table, share: Expr) -> Integers:
+        """The group and the cell, in each row."""
+        assert isinstance(share, Ref)
+        for index, length in zip(share.indices, self._model.store.shape(self.name), strict=True):
+            values = table.evaluate(index)
+            if not ((values >= 1) & (values <= length) & (values == np.floor(values))).all():
+                raise NotCounted
+        places = self._place[table.flat(table.positions(share))]
+        if (places < 0).any():
+            raise NotCounted
+        return np.stack(np.divmod(places, self.positions.shape[1]))
+
+
+def _prior(subject: Subject) -> tuple[Domain, Expr]:
+    """The loop over the cells of a group, and the concentration of each."""
+    law = subject.law
+    if law.is_bounded:
+        raise NotCounted
+    if law.distribution is DIRICHLET:
+        return subject.axes, at(law.arguments[0], subject.axes.loops[0].counter)
+    side = fresh_counter(subject.domain.counters, "#side")
+    axis = Domain((Loop(side, ONE, Number(2.0)),))
+    if law.distribution is BETA:
+        return axis, ifelse(equal(side, 1), *law.arguments)
+    if law.distribution is UNIFORM and law.arguments == (ZERO, ONE):
+        return axis, ONE
+    raise NotCounted

@@ -1,0 +1,1 @@
+"""Updates that integrate conjugate unknowns out of the others' conditionals."""

@@ -1,0 +1,87 @@
+"""What collapsed updates share: moving a few hyperparameters on the marginal density."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+
+from gibbous.distributions.declaration import Space
+from gibbous.lanes.program import Function
+from gibbous.lanes.values import Value
+from gibbous.lower.frame import Frame
+from gibbous.model.binding import Role
+from gibbous.model.factors import BoundFactors
+from gibbous.model.statements import Stochastic
+from gibbous.updates.gaussian.hyperparameters import Hyperparameters
+from gibbous.updates.tuning import Chains, Tuner
+from gibbous.updates.unknown import Unknown
+from gibbous.updates.update import Sweep, Update
+
+
+class Integrated(Update):
+    """For the hyperparameters, `log_marginal` stands in for the `replaced` factors."""
+
+    def __init__(
+        self, own: Sequence[Unknown], hypers: Sequence[Unknown], replaced: Collection[Stochastic]
+    ) -> None:
+        super().__init__(*own, *hypers)
+        others = [piece for _, piece in self.unknown.model.pieces if piece not in replaced]
+        self.hyperparameters = Hyperparameters(hypers, others) if hypers else None
+
+    @property
+    def marginal(self) -> str:
+        """For each array that is integrated out, the factor that a node leaves behind."""
+        raise NotImplementedError
+
+    def log_marginal(self, root: Frame) -> Value:
+        raise NotImplementedError
+
+    def move_hyperparameters(self, sweep: Sweep) -> None:
+        state, code = sweep.root.state, sweep.root.code
+
+        def emit(inner: Function) -> None:
+            inner.workspace(1, self)[0] = self.log_marginal(Frame.root(state, inner))
+
+        def costly() -> Value:
+            code.call(state.shared(self, emit))
+            return code.workspace(1, self)[0]
+
+        assert self.hyperparameters
+        self.hyperparameters.emit(sweep, costly, lambda lanes: None)
+
+    def tuner(self, chains: Chains) -> Tuner:
+        work = 0.0
+        while True:
+            window = yield work
+            if self.hyperparameters:
+                work = self.hyperparameters.tune(chains, window)
+
+
+def _drawn(model: BoundFactors) -> Counter[str]:
+    """For each array, the number of statements with unknown nodes in it."""
+    return Counter(piece.name for role, piece in model.pieces if role is not Role.OBSERVED)
+
+
+def whole_arrays(unknowns: Sequence[Unknown]) -> list[Unknown]:
+    """Those that are all that is unknown in their arrays."""
+    model = unknowns[0].model
+    drawn = _drawn(model)
+    return [
+        x
+        for x in unknowns
+        if drawn[x.name] == 1 and x.name not in model.stored and not x.is_partly_observed
+    ]
+
+
+def inputs_of(factors: Iterable[Stochastic], model: BoundFactors) -> set[str]:
+    """The sampled arrays that some factors mention, directly or through stored ones."""
+    read = set().union(*(factor.unknowns for factor in factors))
+    return (read | model.behind(read)) & _drawn(model).keys()
+
+
+def movable(names: Collection[str], candidates: Sequence[Unknown], most: int) -> list[Unknown]:
+    """All the unknowns of some arrays, if they are a few real numbers, and otherwise none."""
+    found, drawn = [x for x in candidates if x.name in names], _drawn(candidates[0].model)
+    are_all = len(found) == sum(drawn[name] for name in names)
+    are_real = all(x.subject.space is Space.REAL for x in found)
+    return found if are_all and are_real and sum(x.table.size for x in found) <= most else []

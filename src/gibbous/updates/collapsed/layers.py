@@ -1,0 +1,111 @@
+"""Hyperparameters moved with the conjugate layers below them integrated out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.algebra.printing import text
+from gibbous.derive.layers import Layer, layer_of
+from gibbous.distributions.declaration import Space
+from gibbous.errors import listing
+from gibbous.lanes.random import Stream
+from gibbous.lanes.values import Memory, Value, Variable
+from gibbous.lower.frame import Frame
+from gibbous.model.tables import Table
+from gibbous.updates.collapsed.integrated import Integrated, inputs_of, movable, whole_arrays
+from gibbous.updates.collapsed.precision import if_precise
+from gibbous.updates.draws import draw_forward
+from gibbous.updates.unknown import Unknown
+from gibbous.updates.update import Sweep, Update
+
+_MOST_HYPERPARAMETERS = 8
+# Exact draws of a layer this small and of its hyperparameters cost less than one collapsed move.
+_FEWEST_NODES = 32
+
+
+class CollapsedLayers(Integrated):
+    method = "collapsed Metropolis"
+    catches_up_in_part = True
+
+    def __init__(self, layers: Mapping[Unknown, Layer], hypers: Sequence[Unknown]) -> None:
+        super().__init__(list(layers), hypers, [x for y in layers.values() for x in y.factors])
+        self._layers = layers
+        self._sums = [x for layer in layers.values() for x in layer.sums(self.unknown.model)]
+        names = [x.name for x in layers]
+        self.summed_out = frozenset(names)
+        moved = listing(dict.fromkeys(x.name for x in hypers))
+        verb = "are" if names[1:] else "is"
+        self.reason = f"{listing(names)} {verb} conjugate, and integrated out to move {moved}"
+
+    @property
+    def marginal(self) -> str:
+        return "\n".join(
+            f"{x}: exp({text(layer.log_marginal)})" for x, layer in self._layers.items()
+        )
+
+    def log_marginal(self, root: Frame) -> Value:
+        code = root.code
+        total, size = Variable(code.real(0)), Variable(code.real(0))
+        for x in self._sums:
+            for frame in _rows(root, x.table):
+                term = code.table(x.weights)[frame.row.number] * frame.real(x.body)
+                total.add(term)
+                size.add(abs(term))
+        return if_precise(total.value, size.value)
+
+    def _is_behind(self, root: Frame) -> Memory:
+        return root.code.workspace(1, (self, "behind"))
+
+    def emit(self, sweep: Sweep) -> None:
+        self.move_hyperparameters(sweep)
+        self._is_behind(sweep.root)[0] = 1.0
+
+    def catch_up(self, root: Frame, stream: Stream) -> None:
+        for unknown in self._layers:
+            self._redraw(root, stream, unknown, unknown.table)
+        self._is_behind(root)[0] = 0.0
+
+    def catch_up_on(
+        self, root: Frame, stream: Stream, wanted: Mapping[str, NDArray[np.bool_]]
+    ) -> None:
+        with root.code.when(self._is_behind(root).first_lane() > 0.0):
+            for x in self._layers:
+                if len(rows := np.flatnonzero(wanted[x.name][x.positions])):
+                    self._redraw(root, stream, x, x.table.take(rows))
+
+    def _redraw(self, root: Frame, stream: Stream, unknown: Unknown, table: Table) -> None:
+        subject = unknown.subject
+        for frame in _rows(root, table):
+            value = draw_forward(frame, stream, self._layers[unknown].law)
+            cause = "the full conditional of {} has invalid parameters"
+            cure = "The posterior may be improper, or its numbers too large. Try a firmer prior."
+            frame.state.fail_if(~value.is_finite(), frame.row, subject, cause, cure)
+            frame.write(subject.element, value)
+
+
+def _rows(root: Frame, table: Table) -> Iterator[Frame]:
+    code = root.code
+    yield from root.inner().between(table, code.integer(0), code.number(table.size), (), ())
+    code.is_hot = False
+
+
+def collapsed_layers(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> Iterator[Update]:
+    """The largest layers first, while all else that their factors mention is a few numbers."""
+    model = unknowns[0].model
+    layers: dict[Unknown, Layer] = {}
+    above: set[str] = set()
+    hypers: list[Unknown] = []
+    for x in sorted(whole_arrays(unknowns), key=lambda x: -x.table.size):
+        inputs = inputs_of(model.readers([x.name]), model) - {x.name}
+        if x.name in above or not inputs or x.subject.space is not Space.REAL:
+            continue
+        own = movable(inputs, unknowns, min(_MOST_HYPERPARAMETERS, x.table.size - 1))
+        more = movable(above | inputs, unknowns, _MOST_HYPERPARAMETERS)
+        if own and more and (layer := layer_of(x.conditional, model)):
+            layers[x], above, hypers = layer, above | inputs, more
+    is_sliced = any(update.is_sliced and update.name in above for update in singles)
+    if layers and (is_sliced or sum(x.table.size for x in layers) >= _FEWEST_NODES):
+        yield CollapsedLayers(layers, hypers)
