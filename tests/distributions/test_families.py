@@ -73,6 +73,8 @@ SCALARS = {
     "dpois(3.5)": stats.poisson(3.5),
     "dpois(1e5)": stats.poisson(1e5),
     "dnegbin(0.3, 2.5)": stats.nbinom(2.5, 0.3),
+    "dgeom1(0.3)": stats.geom(0.3),
+    "dgeom0(0.3)": stats.geom(0.3, loc=-1),
     "dcat(c(1, 0, 3, 4))": finite([0.125, 0, 0.375, 0.5]),
     "dhyper(9, 5, 8, 1.7)": stats.nchypergeom_fisher(14, 9, 8, 1.7),
     "dhyper(50, 70, 30, 1)": stats.hypergeom(120, 50, 30),

@@ -33,6 +33,8 @@ An alias keeps the order of the arguments. The last column says what else is off
 
 MultiBUGS's `pdf.norm`, `cdf.norm` and `dev.norm` (-2 times the log density) also work,
 and likewise for the others but `dhyper` and `df`. A density is 0 outside its support.
+OpenBUGS's `density(y[i], x)`, `cumulative(y[i], x)` and `deviance(y[i], x)` take the distribution
+from the statement that draws `y[i]`.
 
 ### Of one number
 

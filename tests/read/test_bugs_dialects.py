@@ -7,7 +7,9 @@ from bugs_models import array, bound, log_densities, refusal, roles, value
 from scipy import stats
 
 from gibbous.errors import GibbousError, Source
+from gibbous.model.binding import bind
 from gibbous.read.bugs import read_bugs
+from gibbous.read.data import read_data
 
 NA = math.nan
 LOOP = "m ~ dnorm(0, 1)  for (i in 1:n+1) { y[i] ~ dnorm(m, 1) }"
@@ -44,6 +46,17 @@ def test_the_rest_of_the_text_settles_the_colon(sign, dialect, first):
 
 def test_the_only_valid_reading_is_taken():
     assert passes(bound(LOOP.replace("+", "-"), n=3, y=[1, 2, 3])) == [1, 2]
+
+
+def test_a_data_file_that_only_bugs_reads_settles_it(tmp_path):
+    text, path = Source(f"model {{ {LOOP} }}"), tmp_path / "data.txt"
+    path.write_text("list(n = 2, y = c(1, 2, 3))")
+    data = read_data(path)
+    assert passes(bind(read_bugs(text, data), data)) == [1, 2, 3]
+    assert passes(bind(read_bugs(text, data, "jags"), data)) == [2, 3]
+    path.write_text("n <- 2; y <- c(1, 2, 3)")
+    with pytest.raises(GibbousError, match="valid in both"):
+        read_bugs(text, read_data(path))
 
 
 def test_bugs_regroups_all_the_arithmetic_around_a_colon():
@@ -121,6 +134,29 @@ def test_the_bugs_forms_of_functions_and_distributions():
     )
     shifted = bound("x ~ df(3, 7, 1, 4)", x=2)
     assert log_densities(shifted, "x") == pytest.approx(stats.f.logpdf(2, 3, 7, 1, 0.5))
+
+
+def test_functions_that_take_the_distribution_from_a_node():
+    text = """for (i in 1:2) { y[i] ~ dnorm(m[i], 4) }
+              for (j in 1:2) { p[j] <- cumulative(y[3 - j], x)  d[j] <- deviance(y[j], y[j]) }
+              f <- density(y[2], x)"""
+    model, normal = bound(text, y=[1, 2], m=[0.5, 3], x=1), stats.norm([0.5, 3], 0.5)
+    assert array(model, "p") == pytest.approx(normal.cdf(1)[::-1])
+    assert array(model, "d") == pytest.approx(-2 * normal.logpdf([1, 2]))
+    assert array(model, "f") == pytest.approx(normal.pdf(1)[1])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "y[1] <- 2",
+        "y[1] ~ dnorm(0, 1) T(0, )",
+        "y[1] ~ dnorm(0, 1)  y[2] ~ dexp(1)",
+        "for (i in 0:1) { y[i + 1] ~ dnorm(i, 1) }",
+    ],
+)
+def test_a_node_without_one_plain_distribution_is_refused(text):
+    assert "Name the distribution" in refusal(f"{text}  p <- cumulative(y[1], 0)")
 
 
 def test_fractional_counts_need_the_bugs_dialect():

@@ -85,6 +85,19 @@ REPAIRS = {
         {"y": 1},
     ),
     "a rare label": ("n ~ dcat(w[]); y ~ dbern(equals(n, 3) / 2)", {"w": [1, 1, 1e-9], "y": 1}),
+    "two coordinates that must both be in a square": (
+        "for (k in 1:2) { n[k] ~ dunif(0, 50) }; y ~ dbern(step(n[1] - 30) * step(n[2] - 30) / 2)",
+        {"y": 1},
+    ),
+    "the middle of a flat prior": (
+        "for (k in 1:9) { n[k] ~ dunif(0, 50) }; y ~ dbern(step(min(n[]) - 24) / 2)",
+        {"y": 1},
+    ),
+    "an order": (
+        """for (k in 1:8) { n[k] ~ dnorm(0, 1) }
+        for (k in 2:7) { y[k] ~ dbern(step(n[k] - n[k-1]) * step(n[k+1] - n[k])) }""",
+        {"y": [1] * 7},
+    ),
     "latent counts": (
         "n[1:3] ~ dmulti(w[], 30); y ~ dbin(0.5, n[3])",
         {"w": [10, 10, 1], "y": 25},

@@ -136,6 +136,31 @@ NEGATIVE_BINOMIAL = Distribution(
 )
 
 
+def _geometric(names: tuple[str, ...], family: str, first: int, meaning: str) -> Distribution:
+    def log_tails(x: Expr, p: Expr) -> tuple[Expr, Expr]:
+        above = (call("floor", x) + 1 - first) * call("log1p", -p)
+        return _count_tails(x - first, INFINITY, log(-call("expm1", above)), above)
+
+    return Distribution(
+        names,
+        family,
+        (Parameter("probability", PROBABILITY),),
+        Space.INTEGER,
+        lambda x, p: log(p) + (x - first) * log(1 - p),
+        lambda stream, p: first + _negative_binomial_draw(stream, p, p.code.real(1)),
+        typical=lambda p: first + (1 - p) / p,
+        bounds=between(first, INFINITY),
+        log_tails=log_tails,
+        meaning=meaning,
+    )
+
+
+GEOMETRIC = _geometric(("dgeom1", "dgeom"), "Geometric", 1, "the trials up to the first success")
+GEOMETRIC_FAILURES = _geometric(
+    ("dgeom0",), "GeometricFailures", 0, "the failures before the first success"
+)
+
+
 def categorical_draw(stream: Stream, weights: Block) -> Value:
     """A position from 1, in proportion to the weights; NaN unless their sum is positive."""
     code = weights.length.code

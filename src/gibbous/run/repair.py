@@ -3,6 +3,9 @@
 Each unknown that takes part in an impossible row tries other values, and keeps one that leaves
 fewer such rows. A child counts for more than the node's own prior, so what the data demand is
 passed up the graph: a sighting at the end of a study makes the animal alive at each earlier time.
+
+Where no one change helps, as when both coordinates must enter a square, numbers *roam*: they take
+short steps so long as that does no harm.
 """
 
 from __future__ import annotations
@@ -21,12 +24,13 @@ from gibbous.lower.frame import Frame
 from gibbous.lower.state import Purpose, State
 from gibbous.model.binding import Role
 from gibbous.model.reads import writes
-from gibbous.run.starts import fill_block
+from gibbous.run.starts import ROAMING, fill_block
 from gibbous.updates.unknown import Unknown
 
 FROZEN = "frozen:"  # With an array's name, a workspace that is 1 where the user gave the start.
 RESTING = "resting"  # A workspace that is 1 in the lanes that are to be left alone.
 _TRIES = 24
+_SHORT_STEPS = 10  # So many tries move a number by less than its size, so it cannot run away.
 
 
 def emit_repair(state: State) -> None:
@@ -80,10 +84,12 @@ class _Repair:
                     value, is_forced = self._candidate(
                         frame.inner(), stream.only(waiting.value), best.value, tries
                     )
+                    roams = (code.workspace(1, ROAMING)[0] > 0.0) & (tries < _SHORT_STEPS)
                     unknown.assign(frame.inner(), waiting.value.select(value, best.value))
                     new = self._score(frame.inner())
-                    # Labels wander over ties. Numbers do not, or they would drift far away.
-                    margin = (is_forced | (self._subject.space is Space.CATEGORY)).select(0.5, -0.5)
+                    # Labels wander over ties. Numbers that did would drift, so that comes last.
+                    takes_ties = is_forced | roams | (self._subject.space is Space.CATEGORY)
+                    margin = takes_ties.select(0.5, -0.5)
                     is_better = waiting.value & (new < score.value + margin)
                     best.set(value, where=is_better)
                     score.set(new, where=is_better)

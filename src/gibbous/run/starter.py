@@ -14,12 +14,13 @@ from gibbous.model.factors import BoundFactors
 from gibbous.run.chains import Compiled, Group
 from gibbous.run.inits import violation_in
 from gibbous.run.repair import FROZEN, RESTING
-from gibbous.run.starts import HEIGHT, RADIUS, VIOLATIONS
+from gibbous.run.starts import HEIGHT, RADIUS, ROAMING, VIOLATIONS
 
 Lanes = NDArray[np.bool_]
 Counts = NDArray[np.float64]  # Of the impossible rows, in each lane.
 
 _RADII, _NEAR = (1.0, 0.5, 0.2, 0.05, 0.01), 0.001
+_ROAMING_RADII = (_NEAR, 1.0, 1.0, 0.2)  # The last resort.
 _TRIES = 3
 _PATIENCE = 60  # Passes of repair without a new best, before it starts again.
 
@@ -61,10 +62,11 @@ class Starter:
             if not (lanes := self._draw(lanes, _NEAR) > 0).any():
                 return lanes
         failed = lanes
-        for radius in (_NEAR, *_RADII):
-            if not (
-                failed := self._repaired(self._draw(failed, radius), failed, repairs) > 0
-            ).any():
+        for attempt, radius in enumerate((_NEAR, *_RADII, *_ROAMING_RADII)):
+            if attempt > len(_RADII):
+                self._group.workspaces[ROAMING][0][failed] = 1
+            failed = self._repaired(self._draw(failed, radius), failed, repairs) > 0
+            if not failed.any():
                 return lanes
         raise self._conflict(int(failed.argmax()))
 

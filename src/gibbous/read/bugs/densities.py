@@ -43,6 +43,14 @@ def _quantile(law: Law, p: Expr) -> Expr:
     return ifelse(PROBABILITY.condition(p), value, NOT_A_NUMBER)
 
 
+def _deviance(law: Law, x: Expr) -> Expr:
+    return -2 * _log_density(law, x)
+
+
+# OpenBUGS's f(node, x), which takes the distribution from the statement that draws the node.
+OF_NODE = {"density": _density, "cumulative": _cdf, "deviance": _deviance}
+
+
 def written_arguments(distribution: Distribution) -> list[str]:
     return [p.name + _BRACKETS[p.rank] for p in distribution.written_parameters]
 
@@ -90,7 +98,7 @@ def functions_of(distribution: Distribution) -> Iterator[tuple[str, Function]]:
         formulas[f"q{stem}"] = _quantile
     if distribution.name not in _DISPUTED:
         formulas[f"pdf.{stem}"] = _density
-        formulas[f"dev.{stem}"] = lambda law, x: -2 * _log_density(law, x)
+        formulas[f"dev.{stem}"] = _deviance
         formulas |= {f"cdf.{stem}": _cdf} if distribution.log_tails else {}
     for name, formula in formulas.items():
         yield name, _of_law(distribution, formula)

@@ -15,6 +15,7 @@ from gibbous.model.statements import Specification, Statement, Stochastic, Value
 from gibbous.read.bugs.signs import dialect_shown, differences
 from gibbous.read.bugs.statements import ModelReader
 from gibbous.read.bugs.syntax import Tree, span_of
+from gibbous.read.data import Data
 
 DIALECTS = ("jags", "bugs")
 _OR_SAY = ', or pass dialect="jags" or dialect="bugs".'
@@ -69,6 +70,8 @@ def _the_valid_reading(
         raise GibbousError("\n\n".join(["this model fails in both dialects.", *told]))
     if errors or (spans := readings[0].disagreements(readings[1])) is None:
         return readings[0].specification
+    if isinstance(data, Data) and data.in_bugs_format:  # JAGS could never have run these files.
+        return readings[1].specification
     inside = [p for p in places if any(s.start <= p[0].start < s.stop for s in spans)]
     span, advice = (inside or places)[0]
     cause = "this is valid in both JAGS and BUGS, and they would give different posteriors"

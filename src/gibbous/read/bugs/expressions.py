@@ -10,10 +10,11 @@ from lark import Token
 
 from gibbous.algebra.expressions import Array, Expr, Extent, Number, Ref, add, call, multiply
 from gibbous.algebra.rewrite import at, shape_of, tabulate
+from gibbous.distributions.law import Law
 from gibbous.errors import GibbousError, Source, Span
 from gibbous.model.statements import Derived, Requirement, Values
 from gibbous.read.bugs.arrays import matrix_product
-from gibbous.read.bugs.densities import DENSITY_FUNCTIONS
+from gibbous.read.bugs.densities import DENSITY_FUNCTIONS, OF_NODE
 from gibbous.read.bugs.functions import FUNCTIONS, IN_BUGS, OPERATORS, VARIANTS
 from gibbous.read.bugs.left_out import unknown_name
 from gibbous.read.bugs.shapes import Shapes
@@ -33,11 +34,13 @@ class ExpressionReader:
 
     `rank_of(name, guess)` gives the number of axes of an array, and refuses an unknown name. Each
     `guess` below is the rank that the context suggests, for a constant of which nothing is known.
+    `law_of(element)` gives the distribution of a stochastic element, if one statement settles it.
     """
 
     source: Source
     data: Values
     rank_of: Callable[[Token, int], int]
+    law_of: Callable[[Expr], Law | None]
     counters: Mapping[str, Expr]
     requirements: list[Requirement] = field(default_factory=list)
     derived: dict[Hashable, Derived] = field(default_factory=dict)
@@ -144,6 +147,8 @@ class ExpressionReader:
 
     def _call(self, node: Tree) -> Expr:
         name, *arguments = node.children
+        if name in OF_NODE:
+            return self._of_node(node)
         function = FUNCTIONS.get(name) or DENSITY_FUNCTIONS.get(name)
         if function is None:
             raise unknown_name("function", self.span(name), [*FUNCTIONS, *DENSITY_FUNCTIONS])
@@ -154,6 +159,16 @@ class ExpressionReader:
         if function.takes_any_number and len(arguments) > 1:
             ranks = (0,) * len(ranks)
         return function.build(self.shapes(node), *map(self.read, arguments, ranks))
+
+    def _of_node(self, node: Tree) -> Expr:
+        name, *arguments = node.children
+        self.check_count(node, 2, f"{name}(node, x)")
+        law = self.law_of(self.read(arguments[0]))
+        if law is None or (name == "cumulative" and not law.distribution.log_tails):
+            cause = f"{name} needs an element of an array that one ~ statement draws, unbounded"
+            cure = "Name the distribution, as in logdensity.norm(x, m, tau) or pnorm(x, m, tau)."
+            raise GibbousError(cause, self.span(arguments[0]), cure)
+        return OF_NODE[name](law, self.with_rank(arguments[1], 0))
 
     def check_count(self, node: Tree, wanted: int, signature: str) -> None:
         if (given := len(node.children) - 1) != wanted:

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from gibbous.errors import Source
-from gibbous.read.bugs.densities import DENSITY_FUNCTIONS
+from gibbous.read.bugs.densities import DENSITY_FUNCTIONS, OF_NODE
 from gibbous.read.bugs.syntax import Tree, regrouped_range, span_of, statements_in, target_of
 
 _BUGS_NAMES = {"dflat", "dloglik", "car.normal", "car.proper", "gen.gamma", "ranked", "gammap"}
-_BUGS_NAMES |= {"min.bound", "max.bound"}
+_BUGS_NAMES |= {"min.bound", "max.bound", "dgeom", "dgeom0", "dgeom1", *OF_NODE}
 _BUGS_FORMS = {("rank", 2), ("df", 4)}
 _BUGS_PREFIXES = ("cdf.", "pdf.", "dev.")
 _JAGS_DISTRIBUTIONS = {"dinterval", "dround", "dsum", "sum", "dmnorm.vcov", "dnormmix", "dbetabin"}

@@ -80,9 +80,31 @@ class ModelReader:
         return tuple(statements)
 
     def _reader(self, counters: dict[str, Expr]) -> ExpressionReader:
+        data, lookups = self.data or {}, (self._rank, self._law_of)
         return ExpressionReader(
-            self.source, self.data or {}, self._rank, counters, [], self.derived, self.dialect
+            self.source, data, *lookups, counters, [], self.derived, self.dialect
         )
+
+    def _law_of(self, element: Expr) -> Law | None:
+        """The law in the only statement that draws the array, with the element's indices put in."""
+        if not isinstance(element, Ref):
+            return None
+        found = [
+            (node, loops)
+            for node, loops in statements_in(self.tree.children[-1])
+            if node.data == "stochastic" and target_of(node).children[0] == element.name
+        ]
+        if len(found) != 1:
+            return None
+        drawn = self._statement(*found[0])
+        assert isinstance(drawn, Stochastic)
+        own, counters = drawn.element.indices, drawn.domain.counters
+        if drawn.axes.loops or drawn.law.is_bounded or len(own) != len(element.indices):
+            return None
+        indices = {k: index for k, index in zip(own, element.indices, strict=True) if k in counters}
+        if len(indices) != len(counters):
+            return None
+        return drawn.law.map(lambda x: substitute(x, indices))
 
     def _rank(self, token: Token, guess: int) -> int:
         name = str(token)

@@ -32,11 +32,13 @@ class Data(dict[str, Array]):
     """Arrays of doubles by name: 0-d for a scalar, and NaN where a value is missing.
 
     `labels[name]` has an item for each axis of that array: an `Axis`, or None.
+    `in_bugs_format` says whether any came from a file that BUGS reads and JAGS does not.
     """
 
     def __init__(self, *args: Any, **arrays: Array) -> None:
         super().__init__(*args, **arrays)
         self.labels: dict[str, tuple[Axis | None, ...]] = {}
+        self.in_bugs_format = False
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class Entry:
     values: Array
     axes: tuple[Axis | None, ...] = ()
     span: Span | None = None
+    in_bugs_format: bool = False
 
 
 def is_generator_state(name: str) -> bool:
@@ -75,6 +78,7 @@ def merged(entries: Iterable[tuple[Entry, str]]) -> Data:
     data, origins = Data(), {}
     for entry, origin in entries:
         name, values = entry.name, entry.values
+        data.in_bugs_format |= entry.in_bugs_format
         axes = entry.axes or (None,) * values.ndim
         if name not in data:
             data[name], data.labels[name] = np.asarray(values, order="C"), axes

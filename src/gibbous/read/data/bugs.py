@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice, product
 
 from gibbous.errors import GibbousError, Source, Span
@@ -21,6 +22,10 @@ _TITLE_WORD = re.compile(r"[A-Za-z]++:?(?=\s)")
 
 
 def read_bugs(source: Source) -> Iterator[Entry]:
+    return (replace(entry, in_bugs_format=True) for entry in _entries(source))
+
+
+def _entries(source: Source) -> Iterator[Entry]:
     parser = RParser(source)
     while parser.more():
         if parser.take(_LIST):
