@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from oracles import assert_agrees, assert_moments, model_of, run
+from blocks.checks import run_blocks
+from oracles import assert_agrees, assert_moments, model_of
 from particles import Particles
 from scipy.special import gammaln, softmax
 
@@ -24,6 +25,8 @@ for (k in 1:2) { topic[k, 1:3] ~ ddirch(eta[]) }
 for (d in 1:2) { theta[d, 1:2] ~ ddirch(alpha[]) }
 """
 FLAT = SHARES + "for (n in 1:5) { z[n] ~ dcat(theta[doc[n], ]); w[n] ~ dcat(topic[z[n], ]) }"
+RUNS = f"""{SHARES} for (d in 1:2) {{ for (n in first[d]:(first[d + 1] - 1)) {{
+    z[n] ~ dcat(theta[d, ]); w[n] ~ dcat(topic[z[n], ]) }} }}"""
 TEXT = {"doc": [1, 1, 2, 2, 1], "w": [1, 1, 2, 3, 3]}
 PRIORS = {"alpha": [0.4, 0.9], "eta": [0.3, 0.5, 1.1]}
 MIXTURE = "pi[1:2] ~ ddirch(alpha[]); for (i in 1:3) { z[i] ~ dcat(pi[]) }\n"
@@ -36,6 +39,9 @@ CASES = {
             z[d, n] ~ dcat(theta[d, 1:2]); w[d, n] ~ dcat(topic[z[d, n], 1:3]) } }""",
         {"len": [3, 2], "w": [[1, 1, 3], [2, NA, NA]], "z": [[NA, 2, NA], [NA] * 3], **PRIORS},
         "topic theta", True,
+    ),
+    "documents as runs of tokens": (
+        RUNS, {"first": [1, 4, 6], "w": TEXT["w"], **PRIORS}, "topic theta", True
     ),
     "unknown concentrations": (
         """for (k in 1:2) { alpha[k] ~ dgamma(2, 2) }
@@ -92,18 +98,22 @@ def blocks_of(model):
     return [x for x in plan(model._bound).updates if isinstance(x, CountedLabels)]
 
 
+def chances_of(*concentrations):
+    """Of each state, from posterior concentrations by state, group and cell."""
+    return softmax(sum((gammaln(a).sum(2) - gammaln(a.sum(2))).sum(1) for a in concentrations))
+
+
 def assert_topics_agree_with_enumeration():
     sampler = model_of(FLAT, **TEXT, **PRIORS).compile()
     assert "topic and theta are integrated out" in str(sampler.plan)
-    posterior = run(sampler)
+    posterior = run_blocks(sampler)
     states = np.array(list(itertools.product((0, 1), repeat=5)))
     label, doc, word = np.eye(2)[states], np.eye(3)[TEXT["doc"], 1:], np.eye(4)[TEXT["w"], 1:]
     counts = {
         "theta": np.einsum("nd,snk->sdk", doc, label) + PRIORS["alpha"],
         "topic": np.einsum("snk,nv->skv", label, word) + PRIORS["eta"],
     }
-    heights = sum((gammaln(a).sum(2) - gammaln(a.sum(2))).sum(1) for a in counts.values())
-    chances = softmax(heights)
+    chances = chances_of(*counts.values())
     for j, k in itertools.combinations(range(5), 2):
         p = chances @ (states[:, j] * states[:, k])
         both = (posterior["z"][..., [j, k]] == 2).all(axis=-1)
@@ -117,17 +127,31 @@ def assert_topics_agree_with_enumeration():
             assert_moments(posterior[name][(..., *index)], mean[index], sd, name)
 
 
+def assert_documents_agree_with_enumeration():
+    text, data, *_ = CASES["multinomial counts"]
+    z = run_blocks(model_of(text, **data).compile(), 1000)["z"]
+    states = np.array(list(itertools.product((0, 1), repeat=3)))
+    label = np.eye(2)[states]
+    counts = label.sum(1, keepdims=True) + data["alpha"], label.transpose(0, 2, 1) @ data["y"]
+    p = chances_of(counts[0], counts[1] + data["eta"]) @ (states[:, 0] == states[:, 1])
+    assert_moments(z[..., 0] == z[..., 1], p, np.sqrt(p * (1 - p)))
+
+
 def assert_case(name):
     text, data, integrated, may_be_stale = CASES[name]
     sampler = model_of(text, **data).compile()
     (block,) = (x for x in sampler.plan.updates if isinstance(x, CountedLabels))
     assert {x.name for x in block.shares} == set(integrated.split())
     assert bool(block.summed_out) == may_be_stale
-    assert_agrees(run(sampler), Particles(text, data))
+    assert_agrees(run_blocks(sampler), Particles(text, data))
 
 
 def test_topics_and_their_redrawn_shares_agree_with_enumeration():
     assert_topics_agree_with_enumeration()
+
+
+def test_documents_with_one_topic_each_agree_with_enumeration():
+    assert_documents_agree_with_enumeration()
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -157,7 +181,7 @@ def test_a_token_that_is_left_in_its_own_counts_is_caught(monkeypatch):
 def test_events_that_ignore_each_other_are_caught(monkeypatch):
     monkeypatch.setattr(Tally, "_earlier", np.zeros(1))
     with pytest.raises(AssertionError, match="should be"):
-        assert_case("multinomial counts")
+        assert_documents_agree_with_enumeration()
 
 
 def test_concentrations_that_ignore_the_counts_are_caught(monkeypatch):
@@ -171,7 +195,7 @@ def test_the_chance_of_a_long_document_does_not_underflow():
     text = (
         MIXTURE + WORDS + "for (i in 1:3) { for (j in 1:4000) { w[i, j] ~ dcat(topic[z[i], ]) } }"
     )
-    z = run(model_of(text, w=words, **PRIORS).compile(), 5, warmup=10, chains=8)["z"]
+    z = run_blocks(model_of(text, w=words, **PRIORS).compile(), 5, warmup=10, chains=8)["z"]
     assert (z[..., 0] == z[..., 1]).all() and (z[..., 0] != z[..., 2]).all()
 
 
@@ -179,8 +203,8 @@ def test_draws_depend_on_neither_the_width_nor_the_monitor():
     text, data, *_ = CASES["unknown concentrations"]
     model, narrow = model_of(text, **data), replace(host(), width=1)
     options = {"draws": 20, "warmup": 100, "chains": 5}
-    alone = run(gb.Sampler(model._bound, plan(model._bound), narrow), monitor="z", **options)
-    assert np.array_equal(alone["z"], run(model.compile(), **options)["z"])
+    alone = run_blocks(gb.Sampler(model._bound, plan(model._bound), narrow), monitor="z", **options)
+    assert np.array_equal(alone["z"], run_blocks(model.compile(), **options)["z"])
 
 
 def test_a_large_vocabulary_needs_no_table_of_tokens_by_words():
@@ -189,3 +213,8 @@ def test_a_large_vocabulary_needs_no_table_of_tokens_by_words():
     data = {"doc": tokens % 2 + 1, "w": tokens + 1, "alpha": [1, 1], "eta": np.ones(words)}
     (block,) = blocks_of(model_of(text, **data))
     assert block.marginal.startswith("topic[k,1:30000]: B(a + n) / B(a), with a = ")
+
+
+def test_a_token_in_a_run_is_not_tried_with_every_document():
+    (block,) = blocks_of(model_of(RUNS, first=[1, 4, 6], w=TEXT["w"], **PRIORS))
+    assert [term.domain.loops for term in block.unknown.conditional.terms] == [(), ()]

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from oracles import assert_agrees, assert_moments, model_of, run
+from blocks.checks import run_blocks, sample
+from oracles import assert_agrees, assert_moments, model_of
 from particles import Particles
 from scipy import stats
 from scipy.special import softmax
@@ -79,7 +80,7 @@ def blocks_of(updates):
 def assert_pumps_agree_with_quadrature(monitor):
     sampler = pumps().compile()
     assert "theta is conjugate, and integrated out to move beta" in str(sampler.plan)
-    posterior, beta = run(sampler, monitor=monitor), np.linspace(0.01, 4, 4000)
+    posterior, beta = run_blocks(sampler, monitor=monitor), np.linspace(0.01, 4, 4000)
     heights = stats.nbinom.logpmf(FAILURES, 1.8, beta[:, None] / (beta[:, None] + TIMES)).sum(1)
     chances = softmax(heights + stats.gamma.logpdf(beta, 0.1))
     mean = chances @ beta
@@ -94,7 +95,7 @@ def assert_case(name):
     sampler = model_of(text, **data).compile()
     (block,) = blocks_of(sampler.plan.updates)
     assert block.summed_out == ({"theta", "w"} if "w[" in text else {"theta"})
-    assert_agrees(run(sampler), Particles(text, data))
+    assert_agrees(run_blocks(sampler), Particles(text, data))
 
 
 @pytest.mark.parametrize("monitor", [("beta", "theta"), ("beta", "second")])
@@ -137,7 +138,14 @@ def test_a_huge_shape_is_not_mistaken_for_a_mode():
     s = u[:, None] / (1 - u[:, None])
     chances = softmax(stats.betabinom.logpmf(COUNTS["x"], 4, s, s).sum(1))
     mean = chances @ u
-    assert_moments(run(sampler, monitor="u")["u"], mean, np.sqrt(chances @ (u - mean) ** 2))
+    assert_moments(run_blocks(sampler, monitor="u")["u"], mean, np.sqrt(chances @ (u - mean) ** 2))
+
+
+def test_a_marginal_that_rounding_spoils_is_not_used():
+    text = "s ~ dunif(1e13, 2e13); for (i in 1:4) { p[i] ~ dbeta(s, s); x[i] ~ dbin(p[i], 4) }"
+    sampler = model_of(text, **COUNTS).compile()
+    assert blocks_of(sampler.plan.updates)
+    assert sample(sampler, 5, chains=4).attrs["sweep"] == "textbook"
 
 
 def test_merging_rows_that_differ_is_caught(monkeypatch):
@@ -152,8 +160,8 @@ def test_a_stale_layer_is_caught(monkeypatch):
         assert_pumps_agree_with_quadrature(("beta", "second"))
 
 
-def test_a_missing_term_is_caught(monkeypatch, at_any_size):
+def test_a_wrong_marginal_is_caught(monkeypatch, at_any_size):
     sums = Layer.sums
-    monkeypatch.setattr(Layer, "sums", lambda *given: sums(*given)[1:])
+    monkeypatch.setattr(Layer, "sums", lambda *given: sums(*given) * 2)
     with pytest.raises(AssertionError, match=r"should be"):
-        assert_case("beta-binomial, truncated")
+        assert_case("an unknown shape, and several children of a node")

@@ -22,13 +22,23 @@ from gibbous.algebra.expressions import (
     Ref,
     all_of,
     call,
+    equal,
     expression,
     ifelse,
 )
-from gibbous.algebra.rewrite import counters_of, map_children, renamed, separated, substitute
+from gibbous.algebra.rewrite import (
+    counters_of,
+    map_children,
+    refs,
+    renamed,
+    separated,
+    substitute,
+    walk,
+)
 from gibbous.algebra.sums import Scope, decide_by_limits, eliminate, simplified, tidy
 from gibbous.derive.subject import Subject
 from gibbous.model.facts import Facts
+from gibbous.model.roles import ROLE_SUFFIX
 
 Key = frozenset[Expr]  # Tests that all hold where a mention hits.
 
@@ -64,13 +74,37 @@ class Cases:
     def of(self, domain: Domain, expressions: Sequence[Expr]) -> list[Case]:
         """The cases in which some expression holds the subject."""
         known = _Known(self._subject.scope)
-        found = self._split(domain, expressions, known, wants_misses=False)
+        shared = self._shared_counters(domain, expressions)
+        found = self._split(domain, expressions, known, wants_misses=False, shared=shared)
         return [case for case in found if any(map(self._subject.is_in, case.expressions))]
 
+    def _shared_counters(self, domain: Domain, expressions: Sequence[Expr]) -> list[Counter]:
+        """Those that no subscript of the subject shows, but that a hit has in common with it.
+
+        Under `for (d in 1:D) for (n in first[d]:last[d])`, the same `z[n]` means the same d,
+        because no element is defined twice. Without that, each n would be tried with every d.
+        """
+        own, element = self._subject.domain, self._subject.element
+        parts = [y for x in expressions for y in walk(x)]
+        mentions = {y for y in parts if isinstance(y, Ref) and y.name == self._array}
+        is_rebound = any(isinstance(y, Binder) and y.domain.counters & own.counters for y in parts)
+        limits = (x for x in own.conditions if not any(ROLE_SUFFIX in y.name for y in refs(x)))
+        if domain.loops[: len(own.loops)] != own.loops or mentions != {element}:
+            return []
+        if is_rebound or self._subject.axes.loops or not set(limits) <= set(domain.conditions):
+            return []
+        return [loop.counter for loop in own.loops if loop.counter not in element.counters]
+
     def _split(
-        self, domain: Domain, expressions: Sequence[Expr], known: _Known, wants_misses: bool
+        self,
+        domain: Domain,
+        expressions: Sequence[Expr],
+        known: _Known,
+        wants_misses: bool,
+        shared: Sequence[Counter] = (),
     ) -> Iterator[Case]:
         domain, renaming = separated(domain, _counters(known.scope))
+        domain = domain.where(*(equal(renaming[counter], counter) for counter in shared))
         expressions = [substitute(x, renaming) for x in expressions]
         keys = list(dict.fromkeys(k for x in expressions for k in self._keys(x, known)))
         always = frozenset() in keys

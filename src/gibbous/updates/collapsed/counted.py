@@ -23,7 +23,6 @@ from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Memory, Value, Variable, clamp, maximum
 from gibbous.lower.frame import Frame
 from gibbous.updates.collapsed.integrated import Integrated, inputs_of, movable, whole_arrays
-from gibbous.updates.collapsed.precision import if_precise
 from gibbous.updates.collapsed.tally import Tally
 from gibbous.updates.collapsed.urn import Urn
 from gibbous.updates.unknown import Unknown
@@ -162,14 +161,14 @@ class CountedLabels(Integrated):
     def _moved_urns(self) -> list[Urn]:
         return [urn for urn in self._urns if urn.shares.cells.concentration.unknowns]
 
-    def log_marginal(self, root: Frame) -> Value:
+    def log_marginal(self, root: Frame) -> tuple[Value, Value]:
         total = size = root.code.real(0)
         for urn in self._moved_urns:
             for tally, sign in zip(urn.tallies, (1.0, -1.0), strict=True):
                 tally.compute_concentrations(root)
                 height, own = tally.log_rising(root.code)
                 total, size = total + sign * height, size + own
-        return if_precise(total, size)
+        return total, size
 
     def catch_up(self, root: Frame, stream: Stream) -> None:
         if self.summed_out:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
@@ -16,6 +17,11 @@ from gibbous.updates.gaussian.hyperparameters import Hyperparameters
 from gibbous.updates.tuning import Chains, Tuner
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Sweep, Update
+
+# Past this, rounding would move the log marginal by a thousandth. At a shape of 1e17,
+# log Γ(a + n) - log Γ(a) is all noise, whose peaks would trap a chain.
+_LARGEST_TERMS = 1e13
+_MARGIN = 100  # If a chain comes this near to that in warm-up, nothing is integrated out.
 
 
 class Integrated(Update):
@@ -33,21 +39,33 @@ class Integrated(Update):
         """For each array that is integrated out, the factor that a node leaves behind."""
         raise NotImplementedError
 
-    def log_marginal(self, root: Frame) -> Value:
+    def log_marginal(self, root: Frame) -> tuple[Value, Value]:
+        """And the sum of the sizes of its terms."""
         raise NotImplementedError
 
     def move_hyperparameters(self, sweep: Sweep) -> None:
         state, code = sweep.root.state, sweep.root.code
 
         def emit(inner: Function) -> None:
-            inner.workspace(1, self)[0] = self.log_marginal(Frame.root(state, inner))
+            found = inner.workspace(2, self)
+            found[0], found[1] = self.log_marginal(Frame.root(state, inner))
+
+        found, size = code.workspace(2, self), code.workspace(1, (self, "size"))
 
         def costly() -> Value:
             code.call(state.shared(self, emit))
-            return code.workspace(1, self)[0]
+            return (found[1] < _LARGEST_TERMS).select(found[0], math.nan)
+
+        def follow(lanes: Value) -> None:
+            size[0] = lanes.select(found[1], size[0])
 
         assert self.hyperparameters
-        self.hyperparameters.emit(sweep, costly, lambda lanes: None)
+        self.hyperparameters.emit(sweep, costly, follow)
+
+    def is_reliable(self, chains: Chains) -> bool:
+        if not self.hyperparameters:
+            return True
+        return bool((chains.read((self, "size")) < _LARGEST_TERMS / _MARGIN).all())
 
     def tuner(self, chains: Chains) -> Tuner:
         work = 0.0

@@ -16,7 +16,6 @@ from gibbous.lanes.values import Memory, Value, Variable
 from gibbous.lower.frame import Frame
 from gibbous.model.tables import Table
 from gibbous.updates.collapsed.integrated import Integrated, inputs_of, movable, whole_arrays
-from gibbous.updates.collapsed.precision import if_precise
 from gibbous.updates.draws import draw_forward
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Sweep, Update
@@ -46,7 +45,7 @@ class CollapsedLayers(Integrated):
             f"{x}: exp({text(layer.log_marginal)})" for x, layer in self._layers.items()
         )
 
-    def log_marginal(self, root: Frame) -> Value:
+    def log_marginal(self, root: Frame) -> tuple[Value, Value]:
         code = root.code
         total, size = Variable(code.real(0)), Variable(code.real(0))
         for x in self._sums:
@@ -54,7 +53,7 @@ class CollapsedLayers(Integrated):
                 term = code.table(x.weights)[frame.row.number] * frame.real(x.body)
                 total.add(term)
                 size.add(abs(term))
-        return if_precise(total.value, size.value)
+        return total.value, size.value
 
     def _is_behind(self, root: Frame) -> Memory:
         return root.code.workspace(1, (self, "behind"))
