@@ -95,3 +95,12 @@ def test_bad_paths(tmp_path, pumps):
     for path in (tmp_path, tmp_path / "nowhere" / "sampler.py", 3):
         with pytest.raises(gb.GibbousError):
             pumps.export(path)
+
+
+def test_pseudocode_of_the_sweep_that_really_runs():
+    text = "model { p ~ dbeta(1, 1); for (i in 1:3) { z[i] ~ dbern(p); y[i] ~ dnorm(z[i], 1) } }"
+    shown = flowed(gb.Model.from_bugs(text, {"y": [0, 1, 2]}).pseudocode(method="auto"))
+    assert "z summed out" in shown
+    assert "the sum over z[i] of the product of dbern(z[i] | p) and dnorm(y[i] | z[i], 1)" in shown
+    with pytest.raises(gb.GibbousError, match="depend on the data"):
+        gb.Model.from_bugs(text, observed="y").pseudocode(method="auto")

@@ -86,7 +86,7 @@ class GivenModel(Model):
     def export(self, path: Text | None = None, order: Order = None) -> NoReturn:
         self.refuse("no sweep is derived to export")
 
-    def pseudocode(self, order: Order = None) -> Printable:
+    def pseudocode(self, order: Order = None, *, method: str = "textbook") -> Printable:
         from gibbous.explain.given import given_sweep
 
         names = arranged(self.unknowns, order)

@@ -127,11 +127,14 @@ class Model:
 
         return check_conditional(self._factors, answer)
 
-    def pseudocode(self, order: Order = None) -> Printable:
-        """The textbook sweep. `order` is a list of names, or "random"."""
+    def pseudocode(self, order: Order = None, *, method: str = "textbook") -> Printable:
+        """The textbook sweep, or with `method="auto"` the one with blocks, which needs data.
+
+        `order` is a list of names, or "random".
+        """
         from gibbous.api.sweep import pseudocode
 
-        return pseudocode(self._factors, order)
+        return pseudocode(self._factors, order, method)
 
     def export(self, path: Text | None = None, order: Order = None) -> str:
         """The textbook sweep as a standalone NumPy script, which is saved if there is a path."""

@@ -16,8 +16,8 @@ from gibbous.run.results import check_writable
 from gibbous.updates.scan import Order
 
 
-def pseudocode(factors: Factors, order: Order = None) -> Printable:
-    return written.pseudocode(stages(factors, order))
+def pseudocode(factors: Factors, order: Order, method: str) -> Printable:
+    return written.pseudocode(stages(factors, order, method))
 
 
 def export(

@@ -115,6 +115,7 @@ def check(source: Given, inits: Sequence[Path], method: str) -> None:
 @click.argument("unknowns", nargs=-1)
 @click.option("--check", "answer", metavar="STATEMENT", help="Mark a conditional of your own.")
 @click.option("--export", "script", type=FILE, help="Write the sweep as a NumPy script.")
+@click.option("--method", type=click.Choice(["auto", "textbook"]), default="textbook")
 @_order
 @_latex
 def explain(
@@ -122,6 +123,7 @@ def explain(
     unknowns: Sequence[str],
     answer: str | None,
     script: Path | None,
+    method: str,
     order: str | None,
     latex: bool,
 ) -> None:
@@ -134,7 +136,9 @@ def explain(
         model.export(script, order)
         return
     derivations = [model.conditional(name).derivation() for name in unknowns or model.unknowns]
-    _show(derivations if unknowns else [*derivations, model.pseudocode(order)], latex)
+    _show(
+        derivations if unknowns else [*derivations, model.pseudocode(order, method=method)], latex
+    )
 
 
 @main.command()

@@ -98,6 +98,21 @@ class Labels:
         self.values = {name: x for name, x in finite_arrays(model).items() if name in names}
         factors = model.readers(self.values) if factors is None else factors
         self.potentials = [self._potential(factor) for factor in factors]
+        self._weights: NDArray[np.int64] | None = None  # For each row, and then each label.
+
+    def restricted(
+        self,
+        factors: Iterable[Stochastic],
+        of_labels: NDArray[np.int64],
+        of_rows: list[NDArray[np.int64]],
+    ) -> Labels:
+        """With fewer rows, each with a weight, and only the labels whose weight is not 0."""
+        other = Labels(self.model, self.values, factors)
+        other.positions = {
+            x: own[of_labels[self._numbers[x][own]] > 0] for x, own in self.positions.items()
+        }
+        other._weights = np.concatenate([*of_rows, of_labels[of_labels > 0]])
+        return other
 
     def _potential(self, factor: Stochastic) -> Potential:
         table = self.model.store.table(factor)
@@ -191,6 +206,20 @@ class Labels:
     def elimination(self) -> Elimination:
         counts = [len(self.values[name]) for name, own in self.positions.items() for _ in own]
         return eliminate(counts, self._tables(), self.starts[-1], _WIDEST_CLIQUE)
+
+    @property
+    def total_weights(self) -> NDArray[np.float64] | None:
+        """Of the elimination's `totals`."""
+        plan, store = self.elimination, self.model.store
+        if self._weights is None:
+            return None
+        counts = [store.table(x.factor).size for x in self.potentials]
+        rows = np.cumsum([0, *np.repeat([x.size for x in self.potentials], counts)])[:-1]
+        owners = np.concatenate([np.arange(len(rows)), len(rows) + plan.variables])
+        starts = np.concatenate([rows, plan.messages[:-1]])
+        return np.asarray(
+            self._weights[owners[starts.searchsorted(plan.totals, "right") - 1]], float
+        )
 
     @property
     def is_cheap(self) -> bool:

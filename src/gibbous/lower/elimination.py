@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gibbous.lanes import random
 from gibbous.lanes.elementary import exp, log
@@ -26,10 +27,20 @@ class _Bucket(NamedTuple):
 
 
 class Eliminator:
-    """`tables` holds logarithms. After `sum_out`, a clique holds conditional probabilities."""
+    """`tables` holds logarithms. After `sum_out`, a clique holds conditional probabilities.
 
-    def __init__(self, code: Function, plan: Elimination, key: object) -> None:
+    Each of the plan's totals counts as many times as its weight says.
+    """
+
+    def __init__(
+        self,
+        code: Function,
+        plan: Elimination,
+        key: object,
+        weights: NDArray[np.float64] | None = None,
+    ) -> None:
         self._code, self._plan = code, plan
+        self._weights = np.ones(len(plan.totals)) if weights is None else weights
         self.tables = code.workspace(int(plan.messages[-1]), (key, "tables"))
         self._cliques = code.workspace(int(plan.cliques[-1]), (key, "cliques"))
         self._key = key
@@ -79,7 +90,7 @@ class Eliminator:
                 weights[k] *= share
         whole = Variable(code.real(0))
         with code.loop(code.number(len(self._plan.totals))) as k:
-            whole.add(self.tables[code.table(self._plan.totals)[k]])
+            whole.add(self.tables[code.table(self._plan.totals)[k]] * code.table(self._weights)[k])
         return whole.value
 
     def draw(self, stream: Stream) -> Memory:
@@ -108,7 +119,7 @@ class Eliminator:
         with code.loop(code.number(int(plan.messages[-1]))) as k:
             found[k] = 0.0
         with code.loop(code.number(len(plan.totals))) as k:
-            found[code.table(plan.totals)[k]] = 1.0
+            found[code.table(plan.totals)[k]] = code.table(self._weights)[k]
         with self._buckets(backwards=True) as bucket, code.loop(bucket.message_size) as j:
             outside = found[bucket.message + j]
             with code.loop(bucket.values) as k:

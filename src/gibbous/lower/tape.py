@@ -54,6 +54,10 @@ class Tape:
         self._sinks, self._outer_blocks = sinks or {}, blocks or {}
         self._waiting: dict[Expr, Value | Block] = {}
 
+    def beside(self, frame: Frame) -> Tape:
+        """A tape of its own, for a block that the caller has opened."""
+        return Tape(frame, self._active)
+
     def is_active(self, x: Expr) -> bool:
         return not x.unknowns.isdisjoint(self._active)
 

@@ -21,7 +21,8 @@ _MOST_SETTLING, _MOST_BURN_IN, _LONGEST_TRIAL = 25, 50, 40  # Sweeps.
 _SHORTEST_TUNING, _SHORTEST_TRIAL = 40, 6
 _WATCHED = 40  # Elements of each array, in a trial.
 _LEAST_BACKUP = 0.03  # The textbook sweep's share of the work.
-_EARLY_WINDOW, _HOPELESS = 4, 3.0  # After it, the blocks are given up if they are this much worse.
+_GIVING_UP = {2: 8.0, 4: 2.5}  # After these windows, blocks that are so much worse are given up.
+_OUT_OF_REACH = 3.0  # Times the most that single updates could do.
 _HANDICAP = 1.2  # A trial is too short to see slow drifts, which single updates suffer more from.
 
 
@@ -40,12 +41,23 @@ class WarmUp:
         needs_warmup = any(update.needs_warmup for update in plan.updates)
         ensemble.use(needs_warmup)
         if plan.textbook is None or sweeps < _SHORTEST_TUNING:
-            return self._sweep(sweeps, settling)
+            self._sweep(sweeps, settling)
+            self._keeps_blocks()
+            return
         burn_in = min(sweeps // 5, _MOST_BURN_IN)
         self._sweep(burn_in, settling)
         self._left = sweeps - burn_in
-        self._tune(min(sweeps // 16, _LONGEST_TRIAL), needs_warmup)
+        if self._keeps_blocks():
+            self._tune(min(sweeps // 16, _LONGEST_TRIAL), needs_warmup)
         self._sweep(self._left)
+        self._keeps_blocks()
+
+    def _keeps_blocks(self) -> bool:
+        """Not if rounding would leave one stuck, or cut off a part of the posterior unseen."""
+        are_reliable = all(update.is_reliable(self._ensemble) for update in self._plan.updates)
+        if not are_reliable:
+            self._ensemble.use(is_textbook=True)
+        return are_reliable
 
     def _tune(self, trial: int, needs_warmup: bool) -> None:
         ensemble, most_work = self._ensemble, math.inf
@@ -57,9 +69,9 @@ class WarmUp:
             window = Window(number, len(lengths) - number, most_work)
             work = ensemble.kernel.work + sum(tuner.send(window) for tuner in tuners)
             ensemble.use(is_textbook=False)
-            if needs_warmup and number == min(_EARLY_WINDOW, len(lengths) - 1):
-                blocks, singles = self._rates(trial, work)
-                if singles > _HOPELESS * blocks:
+            if needs_warmup and number in _GIVING_UP and window.left:
+                blocks, singles = self._rates(trial // 2, work)
+                if singles > min(_GIVING_UP[number] * blocks, 1.5 / work):
                     return ensemble.use(is_textbook=True)
                 most_work = 1 / max(singles, 1e-300)
         blocks, singles = self._rates(trial, work)
@@ -74,7 +86,7 @@ class WarmUp:
         if sweeps < _SHORTEST_TRIAL or not watched:
             return 1.0, 0.0
         first = self._trial(sweeps, watched)
-        if (rate := _efficiencies(first)[0] / work) > _HOPELESS / ensemble.textbook.work:
+        if (rate := _efficiencies(first)[0] / work) > _OUT_OF_REACH / ensemble.textbook.work:
             return rate, 0.0  # Not even independent draws would come near it.
         ensemble.use(is_textbook=True)
         blocks, singles = _efficiencies(first, self._trial(sweeps, watched))

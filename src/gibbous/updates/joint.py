@@ -30,7 +30,7 @@ from gibbous.updates.update import Sweep, Update
 
 
 def sum_out(root: Frame, labels: Labels) -> tuple[Eliminator, Value]:
-    eliminator = Eliminator(root.code, labels.elimination, labels)
+    eliminator = Eliminator(root.code, labels.elimination, labels, labels.total_weights)
     for potential, start in zip(labels.potentials, labels.starts, strict=False):
         place = Variable(root.code.number(start))
         for row in root.inner().each(potential.factor.domain, potential.uses):

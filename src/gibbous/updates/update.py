@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gibbous.algebra.printing import text
+from gibbous.derive.subject import Subject
+from gibbous.errors import listing
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Value
 from gibbous.lower.frame import Frame
 from gibbous.model.binding import Role
+from gibbous.model.statements import Stochastic
 from gibbous.updates.tuning import Chains, Tuner
 from gibbous.updates.unknown import Unknown
 
@@ -67,6 +71,11 @@ class Update:
     def label(self) -> str:
         return ", ".join(dict.fromkeys(map(str, self.unknowns)))
 
+    @property
+    def marginal(self) -> str:
+        """What is left of the factors that mention whatever it sums out, if anything."""
+        return ""
+
     def covers(self, unknown: Unknown) -> bool:
         """Whether it moves nodes of the same statement."""
         return any(x.subject.statement is unknown.subject.statement for x in self.unknowns)
@@ -89,3 +98,12 @@ class Update:
     def tuner(self, chains: Chains) -> Tuner:
         while True:
             yield 0.0
+
+
+def product_of(factors: Iterable[Stochastic]) -> str:
+    """Such as `dbern(z[i] | psi) dbern(y[i,j] | z[i] * p)`, for all the rows."""
+    written = {}
+    for x in factors:
+        arguments = ", ".join(map(text, x.law.arguments))
+        written[f"{x.law.distribution.name}({Subject.of(x).label} | {arguments})"] = None
+    return "the product of " + listing(written)

@@ -1,4 +1,4 @@
-"""The textbook sweep as pseudocode, with superscripts that say which values each update uses."""
+"""A sweep as pseudocode, with superscripts that say which values each update uses."""
 
 from __future__ import annotations
 
@@ -112,9 +112,9 @@ class _Writer:
 
     def _item(self, position: int, update: Result | Update) -> list[Block]:
         if isinstance(update, Update):
-            return [
-                Paragraph(f"Update {update.label} together, by {update.method}: {update.reason}.")
-            ]
+            what = Paragraph(f"Update {update.label} together ({update.method}): {update.reason}.")
+            left = Paragraph(f"Their factors leave this marginal: {update.marginal.rstrip('.')}.")
+            return [what, left] if update.marginal else [what]
         write = Notation(functools.partial(self._mark, position, update))
         drawn = Notation(lambda ref: self._new if ref.name == update.subject.element.name else "")
         node, subject = drawn(update.node), update.subject

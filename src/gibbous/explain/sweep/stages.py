@@ -1,4 +1,4 @@
-"""The updates of the textbook sweep, in order: with data, those of the sampler's own plan."""
+"""The updates of a sweep, in order: with data, those of the sampler's own plan."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from gibbous.updates.update import Update
 
 @dataclass(frozen=True)
 class Stages:
-    """An `Update` among them moves several unknowns at once, since zeros or a sum tie them."""
+    """An `Update` among them moves several unknowns at once."""
 
     updates: list[Result | Update]
     predicted: list[Stochastic]
@@ -30,18 +30,21 @@ class Stages:
     plan: Plan | None = None
 
 
-def stages(factors: Factors, order: Order) -> Stages:
+def stages(factors: Factors, order: Order, method: str = "textbook") -> Stages:
     tidier = Tidier(factors)
     if not (subjects := all_subjects(factors)):
         cure = "Leave a node without a value, or give it a prior."
         raise GibbousError("the model has no unknowns, so there is no sweep", cure=cure)
     if isinstance(factors, BoundFactors):
-        chosen = plan(factors, "textbook", order)
+        chosen = plan(factors, method, order)
         updates = [
             Result(x.unknown.conditional, factors, tidier) if type(x) in PREFERENCE else x
             for x in (choice.update for choice in chosen.choices)
         ]
         return Stages(updates, chosen.predicted, chosen.is_random_scan, tidier, chosen)
+    if method != "textbook":
+        cause = "the blocks that a sampler uses depend on the data, and this model has none"
+        raise GibbousError(cause, cure='Make it again with data=, or ask for method="textbook".')
     names = arranged([subject.element.name for subject in subjects], order)
     updates = []
     for subject in sorted(subjects, key=lambda subject: names.index(subject.element.name)):

@@ -18,7 +18,7 @@ from gibbous.distributions.declaration import Space
 from gibbous.errors import listing
 from gibbous.lanes import random
 from gibbous.lanes.program import Function
-from gibbous.lanes.values import Value
+from gibbous.lanes.values import Memory, Value
 from gibbous.lower.frame import Frame
 from gibbous.lower.sparse import SparseMatrix
 from gibbous.lower.state import State
@@ -29,10 +29,11 @@ from gibbous.updates.gaussian.form import Form
 from gibbous.updates.gaussian.hyperparameters import Hyperparameters
 from gibbous.updates.tuning import Chains, Tuner
 from gibbous.updates.unknown import Unknown
-from gibbous.updates.update import Sweep, Update
+from gibbous.updates.update import Sweep, Update, product_of
 
 _MOST_MEMBERS, _MOST_HYPERPARAMETERS = 200_000, 8
-_LARGEST_SQUARE = 1e13  # Past this, rounding would move the log density by a thousandth.
+LARGEST_SQUARE = 1e13  # Past this, rounding would move the log density by a thousandth.
+_MARGIN = 100.0  # A chain this near a limit of rounding may be held back by it.
 
 
 class GaussianBlock(Update):
@@ -54,12 +55,24 @@ class GaussianBlock(Update):
         super().__init__(*members, *hypers)
         others = [piece for _, piece in model.pieces if piece not in factors]
         self._hypers = Hyperparameters(hypers, others) if hypers else None
+        self._function = f"marginal {list(model.store.definitions).index(self.name)}"
         self.method = "Gaussian block"
         verb = "are jointly" if len(names) > 1 else "is"
         self.reason = f"{listing(sorted(names))} {verb} normal given the rest"
         if hypers:
             moved = listing(dict.fromkeys(x.name for x in hypers))
             self.reason += f", and integrated out to move {moved}"
+
+    @property
+    def marginal(self) -> str:
+        if not self._hypers:
+            return ""
+        names = list(self._form.positions)
+        return (
+            f"the greatest value over {listing(names)} of "
+            f"{product_of(self.unknown.model.readers(names))}, divided by the root of the "
+            "determinant of their precision matrix"
+        )
 
     def tuner(self, chains: Chains) -> Tuner:
         work = 0.0
@@ -68,30 +81,29 @@ class GaussianBlock(Update):
             if self._hypers:
                 work = self._hypers.tune(chains, window)
 
+    def is_reliable(self, chains: Chains) -> bool:
+        chains.call(self._function, 1)
+        return bool(np.isfinite(chains.read(self)).all())
+
     def _matrix(self, code: Function) -> SparseMatrix:
         return SparseMatrix(code, self._form.pattern, self._form.count, self)
 
     def _emit_marginal(self, state: State, code: Function) -> None:
-        """Fill and factorise the matrix, and leave the log of the integral over the members."""
+        """Fill and factorise the matrix, and leave the log of the integral over the members.
+
+        That is NaN where rounding spoils it, or, if the function's argument is 1, nearly does.
+        """
         form, root, matrix = self._form, Frame.root(state, code), self._matrix(code)
-        weights, first = code.workspace(form.weight_count + len(form.triples)), 1
-        weights[0] = 1.0
-        for x, table in form.sources:
-            own = weights + code.number(first)
-            for frame in root.between(table, code.integer(0), code.number(table.size), [x], ()):
-                own[frame.row.number] = frame.real(x)
-            first += table.size
-        with code.loop(code.number(len(form.triples))) as k:
-            a, b, c = (weights[code.table(column)[k]] for column in form.triples.T)
-            (weights + code.number(first))[k] = a * b * c
+        weights = emit_weights(form, root)
         with code.loop(code.number(len(form.pattern.rows))) as k:
             matrix.entries[k] = 0.0
         with code.loop(code.number(len(form.slots))) as k:
             term = code.table(form.values)[k] * weights[code.table(form.weights)[k]]
             matrix.entries[code.table(form.slots)[k]] += term
         corner = matrix.entries + code.number(len(form.pattern.rows) - 1)
-        is_precise = abs(corner[0]) < _LARGEST_SQUARE
-        log_determinant = matrix.factorise()
+        margin = (code.arguments[0] > 0).select(_MARGIN, 1.0)
+        is_precise = abs(corner[0]) * margin < LARGEST_SQUARE
+        log_determinant = matrix.factorise(margin)
         code.workspace(1, self)[0] = is_precise.select(
             -0.5 * (log_determinant + corner[0]), math.nan
         )
@@ -116,7 +128,8 @@ class GaussianBlock(Update):
 
     def emit(self, sweep: Sweep) -> None:
         state, code = sweep.root.state, sweep.root.code
-        marginal = state.shared(self, lambda inner: self._emit_marginal(state, inner))
+        with state.program.function(self._function) as marginal:
+            self._emit_marginal(state, marginal)
 
         def costly() -> Value:
             code.call(marginal)
@@ -127,6 +140,21 @@ class GaussianBlock(Update):
         else:
             costly()
             self._emit_draw(sweep, code.mask(True))
+
+
+def emit_weights(form: Form, root: Frame) -> Memory:
+    code = root.code
+    weights, first = code.workspace(form.weight_count + len(form.triples)), 1
+    weights[0] = 1.0
+    for x, table in form.sources:
+        own = weights + code.number(first)
+        for frame in root.between(table, code.integer(0), code.number(table.size), [x], ()):
+            own[frame.row.number] = frame.real(x)
+        first += table.size
+    with code.loop(code.number(len(form.triples))) as k:
+        a, b, c = (weights[code.table(column)[k]] for column in form.triples.T)
+        (weights + code.number(first))[k] = a * b * c
+    return weights
 
 
 def _positions(members: Sequence[Unknown], name: str) -> np.typing.NDArray[np.int64]:

@@ -116,8 +116,7 @@ class Form:
                     np.where(own < 0, values * given, values),
                 )
             found.append((table.counters[_ROW], members, weights, values))
-        columns: list[Any] = [np.concatenate(x) for x in zip(*found, strict=True)]
-        return _Linear(*columns)
+        return _Linear._make(map(np.concatenate, zip(*found, strict=True)))
 
     def _centre(self, sides: Sequence[tuple[Integers, _Linear, _Linear]]) -> NDArray[np.float64]:
         """Least squares with every weight at 1. Any centre is right; this one keeps digits."""
@@ -144,7 +143,7 @@ class Form:
         moved = self.centre[x.members] != 0
         shifts = x.values[moved] * self.centre[x.members[moved]]
         more = x.rows[moved], np.full(len(shifts), self.count), x.weights[moved], shifts
-        return _Linear(*map(np.concatenate, zip(x, more, strict=True)))
+        return _Linear._make(map(np.concatenate, zip(x, more, strict=True)))
 
     def _multiplied(self, outer: Integers, left: _Linear, right: _Linear) -> tuple[Any, ...]:
         """The entries of M that a product gives: their members, their three weights, and values."""

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gibbous.derive.labels import Labels
 from gibbous.errors import listing
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Memory
@@ -16,30 +15,29 @@ from gibbous.lower.state import State
 from gibbous.updates.gradient import tuning
 from gibbous.updates.gradient.coordinates import OWN_ARRAYS, PLACE_SUFFIX, coordinates_of
 from gibbous.updates.gradient.hamiltonian import KEPT, METRIC, STATISTICS, Hamiltonian, Links
+from gibbous.updates.gradient.marginals.marginal import Marginal
 from gibbous.updates.gradient.pattern import HessianPattern
 from gibbous.updates.gradient.target import Target
-from gibbous.updates.joint import redraw, sum_out
 from gibbous.updates.tuning import Chains, Tuner
 from gibbous.updates.unknown import Unknown
-from gibbous.updates.update import Sweep, Update
+from gibbous.updates.update import Sweep, Update, product_of
 
 
 class GradientBlock(Update):
-    """A model has one at most. The unknowns of its `labels` are `summed` out."""
+    """A model has one at most. It moves its members on the density that the `marginals` leave."""
 
     method = "gradient block"
     needs_warmup = True
     statistics = STATISTICS
 
-    def __init__(
-        self, unknowns: Sequence[Unknown], labels: Labels | None, summed: Sequence[Unknown]
-    ) -> None:
+    def __init__(self, unknowns: Sequence[Unknown], marginals: Sequence[Marginal]) -> None:
+        summed = [unknown for marginal in marginals for unknown in marginal.unknowns]
         super().__init__(*unknowns, *summed)
-        store, self._labels = unknowns[0].model.store, labels
+        store, self.marginals = unknowns[0].model.store, marginals
         moving = set().union(*(x.changed for x in unknowns))
-        self._members = members = [coordinates_of(x, moving) for x in unknowns]
-        potentials = labels.potentials if labels else []
-        self._pattern = HessianPattern(members, [x.factor for x in potentials])
+        labelled = {x.name for x in summed}
+        self._members = members = [coordinates_of(x, moving, labelled) for x in unknowns]
+        self._pattern = HessianPattern(members, [y for x in marginals for y in x.factors])
         self._size = self._pattern.sparsity.size
         for name in OWN_ARRAYS:
             store.own_array(name, self._size)
@@ -47,14 +45,24 @@ class GradientBlock(Update):
         self._places = np.split(self._pattern.sparsity.place, ends[:-1])
         for x, places in zip(unknowns, self._places, strict=True):
             store.under_name(x.name + PLACE_SUFFIX, like=x.name)[x.positions] = places + 1
-        self._target = Target(members, labels)
+        self._target = Target(members, marginals)
         reasons = ["one at a time they may be slow, and together they have no known family"]
         if rescaled := dict.fromkeys(x.unknown.name for x in members if x.is_standardised):
             reasons.append(f"{listing(rescaled)} rescaled as the variances move")
-        if labels:
-            self.summed_out = frozenset(labels.values)
-            reasons.append(f"{listing(labels.values)} summed out, and redrawn when needed")
+        self.summed_out = frozenset(labelled)
+        for marginal in marginals:
+            reasons.append(
+                f"{listing(dict.fromkeys(x.name for x in marginal.unknowns))} {marginal.how}"
+            )
         self.reason = "; ".join(reasons)
+
+    @property
+    def marginal(self) -> str:
+        return "; ".join(
+            f"the {'sum' if x.unknowns[0].subject.space.is_discrete else 'integral'} over "
+            f"{listing(map(str, x.unknowns))} of {product_of(x.factors)}"
+            for x in self.marginals
+        )
 
     def tuner(self, chains: Chains) -> Tuner:
         is_standardised = np.zeros(self._size, bool)
@@ -69,8 +77,8 @@ class GradientBlock(Update):
             work = steps * step_work + slices * slice_work
 
     def catch_up(self, root: Frame, stream: Stream) -> None:
-        if self._labels:
-            redraw(root, self._labels, sum_out(root, self._labels)[0], stream)
+        for marginal in self.marginals:
+            marginal.redraw(root, stream)
 
     def _cells(self, root: Frame) -> Iterator[tuple[Memory, Memory]]:
         """Loop over the members' elements: in the state, and where they are saved."""
@@ -107,3 +115,4 @@ class GradientBlock(Update):
         )
         if not sweep.is_alone:
             self.catch_up(sweep.root, sweep.stream)
+            self.summed_out = frozenset()  # A redraw for a monitor would change the other updates.

@@ -88,8 +88,14 @@ def _at(name: str, unknown: Unknown) -> Ref:
     return Ref(name, (Ref(element.name + PLACE_SUFFIX, element.indices, is_known=True),))
 
 
-def coordinates_of(unknown: Unknown, moving: Collection[str]) -> Coordinates:
-    """`moving` are the arrays that change with the block."""
+def coordinates_of(
+    unknown: Unknown, moving: Collection[str], summed: Collection[str]
+) -> Coordinates:
+    """`moving` are the arrays that change with the block.
+
+    Coordinates never depend on labels that are `summed` out. Those were drawn given the members, so
+    a move that they chose would not leave the marginal density as it is.
+    """
     subject, t = unknown.subject, _at(FREE, unknown)
     if subject.space in _VECTORS:
         return _VECTORS[subject.space](unknown, Array(subject.axes, t))
@@ -100,7 +106,8 @@ def coordinates_of(unknown: Unknown, moving: Collection[str]) -> Coordinates:
     is_recursive = step.spread(np.zeros(step.starts[-1]), rise=1).max() > _DEEPEST_RECURSION
     if law.distribution is NORMAL and not (law.is_bounded or is_recursive):
         mean, precision = law.arguments
-        if not precision.unknowns.isdisjoint(moving):
+        is_labelled = not (mean.unknowns | precision.unknowns).isdisjoint(summed)
+        if not (is_labelled or precision.unknowns.isdisjoint(moving)):
             whole = precision + _at(CURVATURE, unknown)
             centre = (precision * mean + _at(PULL, unknown)) / whole
             return Coordinates(
@@ -108,7 +115,9 @@ def coordinates_of(unknown: Unknown, moving: Collection[str]) -> Coordinates:
             )
     values = unknown.model.facts.support(law)
     lower, upper = (
-        own if own.unknowns and not is_recursive else _fixed_bound(own, end, unknown)
+        own
+        if own.unknowns and own.unknowns.isdisjoint(summed) and not is_recursive
+        else _fixed_bound(own, end, unknown)
         for own, end in zip(law.bounds, (values.lowest, values.highest), strict=True)
     )
     above, below = (log(call("max", gap, 1e-300)) for gap in (x - lower, upper - x))

@@ -2,59 +2,71 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator, Sequence
 
 from gibbous.algebra.rewrite import at
-from gibbous.derive.labels import Labels, groups_of, tabulated
+from gibbous.derive.labels import groups_of, tabulated
 from gibbous.distributions.declaration import Space
 from gibbous.model.binding import Role
 from gibbous.model.elimination import TooWide
 from gibbous.updates.gradient.block import GradientBlock
+from gibbous.updates.gradient.marginals.censored import CensoredMass
+from gibbous.updates.gradient.marginals.finite import FiniteSum
+from gibbous.updates.gradient.marginals.marginal import Marginal
+from gibbous.updates.gradient.marginals.series import CountSeries
 from gibbous.updates.unknown import Unknown
-from gibbous.updates.update import Update
+from gibbous.updates.update import Declined, Update
 
 _MOST_COORDINATES = 50_000
 
 
 def marginal_block(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> Iterator[Update]:
-    """The continuous unknowns, with the finite ones beside them summed out."""
-    model = unknowns[0].model
-    everything = tabulated(model)
+    """The continuous unknowns, with the discrete or censored ones beside them summed out."""
     smooth = [x for x in unknowns if _is_smooth(x)]
+    marginals: list[Marginal] = []
+    for marginal in _marginals(unknowns, smooth):
+        are_apart = (set(marginal.factors).isdisjoint(other.factors) for other in marginals)
+        if any(x.changed & marginal.inputs for x in smooth) and all(are_apart):
+            marginals.append(marginal)
+    left = [x for x in unknowns if not any(x in marginal.unknowns for marginal in marginals)]
+    seeds = [x for x in smooth if x in left and any(x.changed & y.inputs for y in marginals)]
+    if seeds:
+        yield from _block(_grown(seeds, left, singles), marginals)
+
+
+def _marginals(unknowns: Sequence[Unknown], smooth: Sequence[Unknown]) -> Iterator[Marginal]:
+    """In the order of preference, where two cannot be summed out together."""
+    everything = tabulated(unknowns[0].model)
     mixed = [x for x in everything.potentials if any(y.changed & x.factor.unknowns for y in smooth)]
     mentioned = {mention.name for potential in mixed for mention in potential.mentions}
     names = set().union(*(group for group in groups_of(everything.potentials) if group & mentioned))
-    if not names:
-        return
-    labels = Labels(model, names)
-    read = set().union(*(potential.factor.unknowns for potential in labels.potentials))
-    try:
-        if labels.is_cheap:
-            members = _grown([x for x in smooth if x.changed & read], unknowns, singles)
-            yield from _block(members, labels, [x for x in unknowns if x.name in names])
-    except TooWide:
-        return
+    for unknown in (x for x in unknowns if x.name not in names):
+        for kind in (
+            (CountSeries, CensoredMass)
+            if sum(x.name == unknown.name for x in unknowns) == 1
+            else ()
+        ):
+            with contextlib.suppress(Declined):
+                yield kind(unknown)
+    if finite := [x for x in unknowns if x.name in names]:
+        with contextlib.suppress(Declined):
+            yield FiniteSum(finite)
 
 
 def unmatched_block(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> Iterator[Update]:
     """The continuous unknowns of no known family, and those that they share factors with."""
-    sliced = [update for update in singles if update.is_sliced]
-    seeds = [x for x in unknowns if _is_smooth(x) and any(update.covers(x) for update in sliced)]
-    members = _grown(seeds, unknowns, singles)
+    members = _grown([], unknowns, singles)
     if sum(len(x.positions) for x in members) > 1:
-        try:
-            yield from _block(members)
-        except TooWide:
-            return
+        yield from _block(members, [])
 
 
-def _block(
-    members: Sequence[Unknown], labels: Labels | None = None, summed: Sequence[Unknown] = ()
-) -> Iterator[Update]:
+def _block(members: Sequence[Unknown], marginals: Sequence[Marginal]) -> Iterator[Update]:
     if sum(len(x.positions) for x in members) <= _MOST_COORDINATES:
-        yield GradientBlock(
-            [x.by_element() if x.is_partly_observed else x for x in members], labels, summed
-        )
+        with contextlib.suppress(TooWide):
+            yield GradientBlock(
+                [x.by_element() if x.is_partly_observed else x for x in members], marginals
+            )
 
 
 def _grown(

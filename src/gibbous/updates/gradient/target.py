@@ -15,7 +15,6 @@ from gibbous.algebra.expressions import (
 )
 from gibbous.algebra.rewrite import at
 from gibbous.algebra.sums import spread
-from gibbous.derive.labels import Labels
 from gibbous.lanes.program import Function
 from gibbous.lanes.values import Variable
 from gibbous.lower.frame import Frame
@@ -25,24 +24,22 @@ from gibbous.lower.tape import Tape, adjoints
 from gibbous.model.schedule import schedule
 from gibbous.model.statements import Statement
 from gibbous.updates.gradient.coordinates import FREE, Coordinates
-from gibbous.updates.joint import sum_out
+from gibbous.updates.gradient.marginals.marginal import Marginal
 
 HEIGHT = "gradient block's height"
 
 
 class Target:
-    """The `labels`, if there are any, are summed out."""
-
-    def __init__(self, members: Sequence[Coordinates], labels: Labels | None) -> None:
+    def __init__(self, members: Sequence[Coordinates], marginals: Sequence[Marginal]) -> None:
         model = members[0].unknown.model
-        self._model, self._labels = model, labels
+        self._model, self._marginals = model, marginals
         self.active = {FREE}.union(*(x.unknown.changed for x in members))
         self._stored = [
             s for step in model.stored_steps for s in step.statements if s.name in self.active
         ]
         self._statements: list[Statement] = [*(x.statement for x in members), *self._stored]
         self._steps = schedule(self._statements, model.store)
-        summed = [x.factor for x in labels.potentials] if labels else []
+        summed = [factor for marginal in marginals for factor in marginal.replaced]
         self._terms: list[tuple[Domain, Expr, Expr]] = [
             (x.unknown.subject.domain, x.log_jacobian, x.log_jacobian) for x in members
         ]
@@ -68,6 +65,8 @@ class Target:
         for name in sorted({FREE, *(statement.name for statement in self._statements)}):
             with code.loop(code.number(len(self._model.store.values(name)))) as k:
                 adjoints(root, name)[k] = 0.0
+        for marginal in self._marginals:
+            marginal.prepare(root)
         tape = Tape(root.inner(), self.active)
         for domain, smooth, whole in self._terms:
             for row in tape.each(domain, [whole], is_sum=True) if whole.unknowns else ():
@@ -75,27 +74,12 @@ class Target:
                 row.flush()
                 with code.when(code.arguments[0] > 0), code.meter.repeated(0.5):
                     height.add(row.frame.row.weighted(row.frame.inner().real(whole)))
-        if self._labels:
-            self._emit_labels(tape, self._labels, height)
+        for marginal in self._marginals:
+            height.add(marginal.emit(tape))
         tape.flush()
         for step in reversed(self._steps):
             run_step(root, step, self._statements, self._pass_back, backwards=True)
         code.workspace(1, HEIGHT)[0] = height.value
-
-    def _emit_labels(self, tape: Tape, labels: Labels, height: Variable) -> None:
-        """The gradient of the log of the sum is that of each entry, weighted by its probability."""
-        eliminator, log_sum = sum_out(tape.frame, labels)
-        height.add(log_sum)
-        probabilities = eliminator.probabilities()
-        for potential, start in zip(labels.potentials, labels.starts, strict=False):
-            if not any(map(tape.is_active, potential.bodies)):
-                continue
-            place = Variable(tape.frame.code.number(start))
-            for row in tape.each(potential.factor.domain, potential.uses):
-                for entry in row.each(potential.domain, potential.bodies):
-                    for k, body in enumerate(potential.bodies):
-                        entry.push(body, probabilities[place.value + k])
-                    place.add(len(potential.bodies))
 
     def _pass_back(self, frame: Frame, statement: Statement) -> None:
         value = at(statement.inputs[0], *(loop.counter for loop in statement.axes.loops))

@@ -1,0 +1,1 @@
+"""Unknowns that a gradient block sums or integrates out exactly, and redraws when they are read."""

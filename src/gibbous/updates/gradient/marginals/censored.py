@@ -1,0 +1,70 @@
+"""Integrating out censored values, of which nothing is seen but that they lie within bounds."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from gibbous.algebra.expressions import INFINITY, ZERO, expression, ifelse
+from gibbous.distributions.declaration import Space
+from gibbous.lanes.random import Stream
+from gibbous.lanes.values import Value, Variable
+from gibbous.lower.frame import Frame
+from gibbous.lower.tape import Tape
+from gibbous.updates.draws import draw_forward, validity
+from gibbous.updates.gradient.marginals.marginal import Marginal
+from gibbous.updates.unknown import Unknown
+from gibbous.updates.update import Declined
+
+
+class CensoredMass(Marginal):
+    how = "integrated out between its bounds"
+
+    def __init__(self, unknown: Unknown) -> None:
+        subject, law = unknown.subject, unknown.subject.law
+        if (
+            subject.space is not Space.REAL
+            or subject.statement.axes.loops
+            or not law.distribution.log_tails
+        ):
+            raise Declined
+        children = [factor for factor in unknown.factors if factor is not subject.statement]
+        if any(not x.law.distribution.is_certain or x.unknowns - {unknown.name} for x in children):
+            raise Declined
+        self.inputs = frozenset().union(*(x.unknowns for x in law.expressions))
+        conditional = unknown.conditional
+        if unknown.changed & self.inputs or conditional.opaque or conditional.support.restrictions:
+            raise Declined
+        bounds = conditional.support.beyond(
+            *map(expression, law.distribution.bounds(*law.arguments))
+        )
+        if any(x.unknowns for x in bounds):
+            raise Declined
+        lower, upper = (
+            end if np.isinf(unknown.table.evaluate(x)).all() else x
+            for x, end in zip(bounds, (-INFINITY, INFINITY), strict=True)
+        )
+        self._law = replace(law, lower=lower, upper=upper, is_censored=False)
+        if not self._law.is_bounded:
+            raise Declined
+        self.unknowns, self._subject = [unknown], subject
+        self.factors, self.replaced = unknown.factors, [subject.statement]
+        own = law.log_mass() if law.is_bounded and not law.is_censored else ZERO
+        self._log_mass = self._law.log_mass() - own
+        self._is_valid = validity(law, unknown.model.facts, subject.scope)
+
+    def emit(self, tape: Tape) -> Value:
+        whole, term = (
+            Variable(tape.frame.code.real(0)),
+            ifelse(self._is_valid, self._log_mass, -INFINITY),
+        )
+        for row in tape.each(self._subject.domain, [term], is_sum=True):
+            whole.add(row.frame.row.weighted(row.frame.real(term)))
+            row.push(self._log_mass, row.frame.row.weighted(row.frame.code.real(1)))
+        return whole.value
+
+    def redraw(self, root: Frame, stream: Stream) -> None:
+        for frame in root.inner().each(self._subject.domain):
+            element, drawn = self._subject.element, draw_forward(frame, stream, self._law)
+            frame.write(element, drawn.is_finite().select(drawn, frame.real(element)))

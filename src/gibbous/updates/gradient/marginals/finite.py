@@ -1,0 +1,54 @@
+"""Summing out finite unknowns: independent labels, small groups of them, and chains in time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from gibbous.derive.labels import Labels
+from gibbous.derive.units import merged_units
+from gibbous.lanes.random import Stream
+from gibbous.lanes.values import Value, Variable
+from gibbous.lower.frame import Frame
+from gibbous.lower.tape import Tape
+from gibbous.model.elimination import TooWide
+from gibbous.updates.gradient.marginals.marginal import Marginal
+from gibbous.updates.joint import redraw, sum_out
+from gibbous.updates.unknown import Unknown
+from gibbous.updates.update import Declined
+
+
+class FiniteSum(Marginal):
+    def __init__(self, unknowns: Sequence[Unknown]) -> None:
+        self.unknowns = unknowns
+        self._labels = labels = Labels(unknowns[0].model, {x.name for x in unknowns})
+        try:
+            if not labels.is_cheap:
+                raise Declined
+        except TooWide:
+            raise Declined from None
+        self.factors = self.replaced = [potential.factor for potential in labels.potentials]
+        self.inputs = frozenset().union(*(x.unknowns for x in self.factors)) - labels.values.keys()
+        self._merged, units, kinds = merged_units(labels)
+        is_chained = labels.elimination.neighbours[-1] > 0
+        self.how = "summed out" + " by the forward algorithm" * bool(is_chained)
+        if self._merged is not labels:
+            self.how += f", with {units:,} units merged into {kinds:,} kinds"
+
+    def emit(self, tape: Tape) -> Value:
+        """The gradient of the log of the sum is that of each entry, weighted by its probability."""
+        labels = self._merged
+        eliminator, log_sum = sum_out(tape.frame, labels)
+        probabilities = eliminator.probabilities()
+        for potential, start in zip(labels.potentials, labels.starts, strict=False):
+            if not any(map(tape.is_active, potential.bodies)):
+                continue
+            place = Variable(tape.frame.code.number(start))
+            for row in tape.each(potential.factor.domain, potential.uses):
+                for entry in row.each(potential.domain, potential.bodies):
+                    for k, body in enumerate(potential.bodies):
+                        entry.push(body, probabilities[place.value + k])
+                    place.add(len(potential.bodies))
+        return log_sum
+
+    def redraw(self, root: Frame, stream: Stream) -> None:
+        redraw(root, self._labels, sum_out(root, self._labels)[0], stream)

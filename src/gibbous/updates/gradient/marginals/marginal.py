@@ -1,0 +1,32 @@
+"""What every way of summing out has in common."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from gibbous.lanes.random import Stream
+from gibbous.lanes.values import Value
+from gibbous.lower.frame import Frame
+from gibbous.lower.tape import Tape
+from gibbous.model.statements import Stochastic
+from gibbous.updates.unknown import Unknown
+
+
+class Marginal:
+    """Its constructor raises `Declined` unless the marginal has been proved exact."""
+
+    unknowns: Sequence[Unknown]
+    factors: Sequence[Stochastic]  # All that mention them.
+    replaced: Sequence[Stochastic] = ()  # Those of them that `emit` stands for.
+    inputs: frozenset[str] = frozenset()  # The other arrays that the marginal depends on.
+    how: str  # Completes "z is ...".
+
+    def prepare(self, root: Frame) -> None:
+        """Emit what must come before the other factors are computed."""
+
+    def emit(self, tape: Tape) -> Value:
+        """Its part of the log density, whose gradient it pushes on the tape."""
+        raise NotImplementedError
+
+    def redraw(self, root: Frame, stream: Stream) -> None:
+        raise NotImplementedError

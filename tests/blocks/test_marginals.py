@@ -1,0 +1,122 @@
+"""Counts summed by their series, merged units and censored values, against sums by SciPy."""
+
+import numpy as np
+import pytest
+from blocks.checks import planned, run_blocks
+from oracles import model_of
+from scipy import stats
+
+from gibbous.derive import units
+from gibbous.updates.gradient.marginals import censored, series
+
+pytestmark = pytest.mark.usefixtures("blocks_alone")
+
+GRID = (np.arange(48) + 0.5) / 48
+A, B = GRID[:, None], GRID[None, :]
+PRIORS = "a ~ dbeta(3, 3); b ~ dbeta(3, 3)\n"
+
+
+def assert_matches(text, data, phrase, log_likelihood, latent=None):
+    """The means of a and b, and of a redrawn node, within 5 errors: a false alarm in a million."""
+    weights = np.exp(log_likelihood - log_likelihood.max()) * (A * (1 - A) * B * (1 - B)) ** 2
+    draws = run_blocks(planned(model_of(PRIORS + text, **data), phrase), draws=1500)
+    pairs = [(draws["a"], A), (draws["b"], B)]
+    pairs += [(latent[0](draws), latent[1])] if latent else []
+    for drawn, exact in pairs:
+        means = drawn.mean(axis=1)
+        error = means.std(ddof=1) / len(means) ** 0.5
+        assert abs(means.mean() - (exact * weights).sum() / weights.sum()) < 5 * error
+
+
+ABUNDANCES = {
+    "dpois(8 * a)": lambda n: stats.poisson.pmf(n, 8 * A),
+    "dpois(3000 * a)": lambda n: stats.poisson.pmf(n, 3000 * A),
+    "dnegbin(0.4, 5 * a)": lambda n: stats.nbinom.pmf(n, 5 * A, 0.4),
+    "dbin(a / 8, 70)": lambda n: stats.binom.pmf(n, 70, A / 8),
+}
+
+
+def check_abundance(prior):
+    is_large = "3000" in prior
+    y = np.array([[12, 9]] if is_large else [[2, 3], [0, 0], [1, 4]])
+    chance = B / 100 if is_large else B
+    n = np.arange(3400 if is_large else 120)[:, None, None]
+    masses = ABUNDANCES[prior](n)
+    joint = [masses * stats.binom.pmf(u, n, chance) * stats.binom.pmf(v, n, chance) for u, v in y]
+    text = f"""for (i in 1:S) {{
+        N[i] ~ {prior}
+        for (j in 1:2) {{ y[i, j] ~ dbin(b / {100 if is_large else 1}, N[i]) }}
+    }}"""
+    first = (lambda x: x["N"][..., 0]), (n * joint[0]).sum(0) / joint[0].sum(0)
+    log_likelihood = sum(np.log(x.sum(0)) for x in joint)
+    assert_matches(text, {"y": y, "S": len(y)}, "by its series", log_likelihood, first)
+
+
+@pytest.mark.parametrize("prior", ABUNDANCES)
+def test_a_latent_abundance(prior):
+    check_abundance(prior)
+
+
+def test_a_series_cut_short_is_caught(monkeypatch):
+    monkeypatch.setattr(series, "_NEGLIGIBLE", 0.05)
+    with pytest.raises(AssertionError):
+        check_abundance("dpois(8 * a)")
+
+
+def test_counts_that_depend_on_each_other_are_not_summed():
+    text = """N[1] ~ dpois(8 * a)
+    for (t in 2:3) { N[t] ~ dpois(N[t - 1]) }
+    for (t in 1:3) { y[t] ~ dbin(b, N[t]) }"""
+    assert "series" not in str(model_of(PRIORS + text, y=[2, 3, 1]).compile().plan)
+
+
+def check_capture_histories():
+    seen = np.random.default_rng(1).binomial(1, 0.3, (60, 3))
+    alive = np.where(np.arange(60)[:, None] < 12, seen[:, ::-1].cumsum(1)[:, ::-1] > 0, False)
+    text = """for (i in 1:60) {
+        z[i, 1] ~ dbern(a)
+        for (t in 2:3) { z[i, t] ~ dbern(a * z[i, t - 1]) }
+        for (t in 1:3) { y[i, t] ~ dbern(b * z[i, t]) }
+    }"""
+    lives = np.arange(4)[:, None, None]
+    joint = [
+        A**lives * (1 - A) ** (lives < 3) * B ** y.sum() * (1 - B) ** (lives - y.sum())
+        * (lives >= np.max(y * [1, 2, 3]))
+        for y in seen
+    ]  # fmt: skip
+    last = (lambda x: x["z"][:, :, -1].sum(-1)), (lives * joint[-1]).sum(0) / joint[-1].sum(0)
+    data = {"y": seen, "z": np.where(alive, 1, np.nan)}
+    assert_matches(text, data, "units merged", sum(np.log(x.sum(0)) for x in joint), last)
+
+
+def test_capture_histories_count_once_each():
+    check_capture_histories()
+
+
+def test_merged_units_without_their_weights_are_caught(monkeypatch):
+    weights = units._weights
+    monkeypatch.setattr(units, "_weights", lambda *given: np.minimum(weights(*given), 1))
+    with pytest.raises(AssertionError):
+        check_capture_histories()
+
+
+def check_censoring():
+    text = """for (i in 1:4) {
+        t[i] ~ dweib(3 * a, b)
+        band[i] ~ dinterval(t[i], limit[i, ])
+    }"""
+    data = {"t": [np.nan] * 3 + [0.7], "band": [2, 1, 0, 0], "limit": [[1, 2]] * 4}
+    law = stats.weibull_min(3 * A, scale=B ** (-1 / (3 * A)))
+    log_likelihood = law.logsf(2) + np.log(law.sf(1) - law.sf(2)) + law.logcdf(1) + law.logpdf(0.7)
+    beyond = (lambda x: x["t"][..., 0] > 3), np.exp(law.logsf(3) - law.logsf(2))
+    assert_matches(text, data, "t integrated out", log_likelihood, beyond)
+
+
+def test_censored_times():
+    check_censoring()
+
+
+def test_censored_times_without_their_mass_are_caught(monkeypatch):
+    monkeypatch.setattr(censored.CensoredMass, "emit", lambda _, tape: tape.frame.code.real(0))
+    with pytest.raises(AssertionError):
+        check_censoring()
