@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -55,7 +56,13 @@ class Model:
         if observed is None:
             values = read_data({} if data is None else data)
             specification = read_bugs(source, values, dialect)
-            return Model(specification, bind(specification, values))
+            labels = {
+                (name, k): (axis.name, axis.labels)
+                for name, axes in values.labels.items()
+                for k, axis in enumerate(axes)
+                if axis
+            }
+            return Model(specification, replace(bind(specification, values), labels=labels))
         if data is not None:
             cure = "Give one or the other: whatever has a value in the data is observed."
             raise GibbousError("both data and observed are given", cure=cure)

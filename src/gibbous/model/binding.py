@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 import numpy as np
@@ -15,6 +15,7 @@ from gibbous.algebra.rewrite import refs
 from gibbous.distributions.law import Law
 from gibbous.errors import Problems
 from gibbous.model import checks, constants, early
+from gibbous.model.axes import Labels, Place
 from gibbous.model.reads import mark_known
 from gibbous.model.roles import ROLE_SUFFIX, Role, assign_roles, has_role
 from gibbous.model.schedule import Step, schedule
@@ -38,6 +39,7 @@ class Binding:
     pieces: dict[Stochastic, dict[Role, Stochastic]]
     # The statements with a row on which something observed depends, or that is observed.
     informative: frozenset[Statement]
+    labels: Mapping[Place, Labels] = field(default_factory=dict)  # As the data came with them.
 
     def at_state(self, state: Values) -> Store:
         """All the arrays, given flat values for some of the unknowns."""

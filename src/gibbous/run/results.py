@@ -5,14 +5,16 @@ from __future__ import annotations
 import math
 import os
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gibbous.errors import GibbousError
 from gibbous.lanes.program import aligned_zeros
+from gibbous.model.axes import Labels, Place
 from gibbous.model.store import Store
 
 if TYPE_CHECKING:
@@ -29,9 +31,12 @@ class Draws:
         draws: int,
         lanes: int,
         statistics: Sequence[str] = (),
+        labels: Mapping[Place, Labels] | None = None,
     ) -> None:
+        self._labels = labels or {}
         self._shapes = {name: store.shape(name) for name in names}
         self._statistics = statistics
+        self.findings: Callable[[], Mapping[str, str]] = dict  # Attributes known after a run.
         shape = draws, sum(map(math.prod, self._shapes.values())) + len(statistics), lanes
         needed = 8 * math.prod(shape)
         try:
@@ -44,8 +49,23 @@ class Draws:
             cure = f"Monitor less ({largest} is the largest), or keep fewer draws with thin."
             raise GibbousError(cause, cure=cure) from None
 
+    def _axes(self, name: str, taken: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+        """With the data's labels, or else numbered from 1."""
+        axes: dict[str, NDArray[Any]] = {}
+        for k, length in enumerate(self._shapes[name]):
+            wanted, given = self._labels.get((name, k), (None, ()))
+            labels = np.array(given if all(type(x) is int for x in given) else [*map(str, given)])
+            if len(set(labels)) != length:
+                wanted, labels = None, np.arange(1, length + 1)
+            is_free = wanted not in (None, "chain", "draw", *axes, *self._shapes)
+            is_free &= np.array_equal(taken.get(str(wanted), labels), labels) and "/" not in str(
+                wanted
+            )
+            axes[str(wanted) if is_free else f"{name}_dim_{k}"] = labels
+        return axes
+
     def tree(self, chains: int, draws: int, attributes: Mapping[str, Any]) -> xr.DataTree:
-        """In ArviZ's layout, with the axes of arrays labelled from 1."""
+        """In ArviZ's layout."""
         import xarray as xr
 
         variables, start = {}, 0
@@ -53,8 +73,7 @@ class Draws:
         for name, shape in self._shapes.items():
             own = self.buffer[:draws, start : start + math.prod(shape), :chains]
             start += math.prod(shape)
-            axes = {f"{name}_dim_{k}": np.arange(1, n + 1) for k, n in enumerate(shape)}
-            coordinates |= axes
+            coordinates |= (axes := self._axes(name, coordinates))
             label = name + "_" * (name in ("chain", "draw"))
             variables[label] = (
                 ("chain", "draw", *axes),
@@ -69,7 +88,8 @@ class Draws:
             }
             labels = {name: coordinates[name] for name in ("chain", "draw")}
             groups["sample_stats"] = xr.DataTree(xr.Dataset(statistics, labels))
-        return xr.DataTree(xr.Dataset(attrs=attributes), groups)
+        findings = self.findings() if draws else {}
+        return xr.DataTree(xr.Dataset(attrs={**attributes, **findings}), groups)
 
 
 def _physical_memory() -> float:

@@ -14,6 +14,7 @@ from gibbous.errors import GibbousError, GibbousWarning
 from gibbous.lanes.program import Program
 from gibbous.lanes.targets import Target, host
 from gibbous.lower.state import Site, State
+from gibbous.model.axes import inherited_labels
 from gibbous.model.binding import Values
 from gibbous.model.factors import BoundFactors
 from gibbous.read.data import read_data
@@ -27,6 +28,7 @@ from gibbous.run.repair import emit_repair
 from gibbous.run.results import Draws
 from gibbous.run.starter import Starter
 from gibbous.run.starts import emit_starts
+from gibbous.run.switching import exchangeability
 from gibbous.run.warmup import WarmUp
 from gibbous.updates.plan import Plan
 from gibbous.version import __version__
@@ -154,8 +156,10 @@ class Sampler:
         names = checked_monitor(monitor, self._model)
         recorder = self._recorder(names)
         width, store = self._target.width, self._model.store
-        output = Draws(names, store, draws, -(-chains // width) * width, self._statistics)
+        labels = inherited_labels(self._model.statements, store, self._model.binding.labels)
+        output = Draws(names, store, draws, -(-chains // width) * width, self._statistics, labels)
         groups = self._started(chains, int(seed), inits)
+        output.findings = lambda: exchangeability(self._model, lambda x: groups[0].array(x)[:, 0])
         wholly = (update for update in self.plan.updates if not update.catches_up_in_part)
         redraws = any(update.summed_out & recorder.arrays for update in wholly)
 
