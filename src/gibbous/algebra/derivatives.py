@@ -15,7 +15,9 @@ from gibbous.algebra.expressions import (
     Call,
     Expr,
     Like,
+    Number,
     call,
+    equal,
     exp,
     expression,
     ifelse,
@@ -37,9 +39,16 @@ def _log_bell(x: Expr) -> Expr:
     return -(x**2) / 2 - math.log(2 * math.pi) / 2
 
 
+def _power_slope(base: Expr, exponent: Expr) -> Expr:
+    """At a base of 0, such as a dose of 0, an infinite slope would end as 0 times infinity."""
+    slope = exponent * base ** (exponent - 1)
+    is_safe = isinstance(exponent, Number) and not 0 < exponent.value < 1
+    return slope if is_safe else ifelse(equal(base, 0), 0, slope)
+
+
 # Each takes the call itself and its arguments.
 _RULES: dict[str, Callable[..., tuple[Like, ...]]] = {
-    "pow": lambda y, a, b: (b * a ** (b - 1), ifelse(a > 0, y * log(a), 0)),
+    "pow": lambda y, a, b: (_power_slope(a, b), ifelse(a > 0, y * log(a), 0)),
     "min": lambda y, a, b: (a <= b, b < a),
     "max": lambda y, a, b: (a >= b, b > a),
     "ifelse": lambda y, test, yes, no: (0, ifelse(test, 1, 0), ifelse(test, 0, 1)),
