@@ -1,0 +1,82 @@
+"""Variable elimination against brute force, on random graphs whose tables have zeros.
+
+The draws of each graph get one chi-squared test, which is a false alarm once in a million.
+"""
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+from gibbous.lanes.program import Program
+from gibbous.lanes.random import STREAM_WORDS, Stream, seed_words
+from gibbous.lanes.targets import host
+from gibbous.lower.elimination import Eliminator
+from gibbous.model.elimination import TooWide, eliminate
+
+DRAWS = 5000
+
+
+def random_tables(rng, counts):
+    """Their sources, their entries, and for each the entry that each joint state picks."""
+    states, sources, size = np.indices(counts).reshape(len(counts), -1), [], 0
+    for _ in range(rng.integers(2, 10)):
+        steps, step = {}, 1
+        for variable in rng.permutation(len(counts))[: rng.integers(4)].tolist():
+            steps[variable], step = step, step * counts[variable]
+        sources.append((size, steps))
+        size += step
+    picks = np.array(
+        [
+            sum((states[v] * x for v, x in own.items()), 0 * states[0] + base)
+            for base, own in sources
+        ]
+    )
+    entries = np.where(rng.random(size) < 0.1, -np.inf, rng.normal(size=size) - 500)
+    entries[picks[:, rng.integers(picks.shape[1])]] = -500  # One state at least is possible.
+    return sources, entries, picks
+
+
+def eliminated(plan, entries):
+    program, found, n = Program(host()), {}, len(plan.counts)
+    with program.function("run") as code:
+        eliminator = Eliminator(code, plan, "labels")
+        code.workspace(1, "log sum")[0] = eliminator.sum_out()
+        eliminator.probabilities()
+        stream = Stream(code.workspace(STREAM_WORDS, "words", integers=True), code.mask(True))
+        with code.loop(DRAWS) as k:
+            drawn = eliminator.draw(stream)
+            for j in range(n):
+                code.workspace(DRAWS * n, "draws")[k * n + j] = drawn[j]
+    run = program.compile().link("run", found)
+    found["labels", "tables"][: len(entries)] = entries[:, None]
+    for lane in range(host().width):
+        found["words"][:, lane] = seed_words(np.random.SeedSequence(lane))
+    run()
+    return found
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_sums_probabilities_and_draws(seed):
+    rng = np.random.default_rng(seed)
+    counts = rng.integers(1, 4, rng.integers(1, 8)).tolist() if seed else [12, 12]
+    sources, entries, picks = random_tables(rng, counts)
+    found = eliminated(eliminate(counts, sources, len(entries), 10_000), entries)
+    heights = entries[picks].sum(axis=0)
+    chances = special.softmax(heights)
+    np.testing.assert_allclose(found["log sum"], special.logsumexp(heights), rtol=1e-13)
+    expected = sum(np.bincount(own, chances, len(entries)) for own in picks)
+    probabilities = found["labels", "probabilities"][: len(entries), 0]
+    np.testing.assert_allclose(probabilities, expected, atol=1e-10)
+
+    draws = found["draws"][:, 0].reshape(DRAWS, -1).astype(int)
+    seen = np.bincount(np.ravel_multi_index(draws.T, counts), minlength=len(chances))
+    assert not seen[chances == 0].any()
+    common = DRAWS * chances > 20
+    seen, due = (np.append(x[common], x[~common].sum()) for x in (seen, DRAWS * chances))
+    assert ((seen - due) ** 2 / np.maximum(due, 20)).sum() < stats.chi2(len(due)).isf(1e-6)
+
+
+def test_a_clique_that_is_too_wide_is_refused():
+    pairs = [(0, {a: 1, b: 2}) for a in range(12) for b in range(a)]
+    with pytest.raises(TooWide):
+        eliminate([2] * 12, pairs, 4, 1000)

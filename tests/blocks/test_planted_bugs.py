@@ -1,0 +1,88 @@
+"""With a bug planted in each block, the very test that it passes fails."""
+
+from dataclasses import replace
+
+import pytest
+from blocks.checks import assert_case
+
+from gibbous.algebra.expressions import ZERO
+from gibbous.lower.elimination import Eliminator
+from gibbous.lower.sparse import SparseMatrix
+from gibbous.updates import exchange
+from gibbous.updates.gaussian import hyperparameters
+from gibbous.updates.gradient import block, hamiltonian
+
+
+def changed(function, change):
+    return lambda *arguments: change(function(*arguments))
+
+
+def assert_caught(name):
+    with pytest.raises(AssertionError, match="should be"):
+        assert_case(name)
+
+
+pytestmark = pytest.mark.usefixtures("blocks_alone")
+
+
+def test_a_wrong_determinant_in_the_gaussian_marginal(monkeypatch):
+    planted = changed(SparseMatrix.factorise, lambda x: 0.7 * x)
+    monkeypatch.setattr(SparseMatrix, "factorise", planted)
+    assert_caught("gaussian/regression")
+
+
+def test_a_wrong_density_of_the_fitted_proposal(monkeypatch):
+    monkeypatch.setattr(hyperparameters, "log1p", changed(hyperparameters.log1p, lambda x: 0.8 * x))
+    assert_caught("gaussian/regression")
+
+
+@pytest.mark.parametrize("name", ["bounds_that_move", "nested_standardised_effects"])
+def test_a_jacobian_left_out(name, monkeypatch):
+    planted = changed(block.coordinates_of, lambda x: replace(x, log_jacobian=ZERO))
+    coordinates_of = block.coordinates_of
+    monkeypatch.setattr(
+        block,
+        "coordinates_of",
+        lambda x, *rest: (planted if x.name in ("c", "a") else coordinates_of)(x, *rest),
+    )
+    assert_caught(f"gradient/{name}")
+
+
+def test_paths_that_do_not_keep_volume(monkeypatch):
+    planted = changed(hamiltonian.elementary.cos, lambda x: 0.9 * x)
+    monkeypatch.setattr(hamiltonian.elementary, "cos", planted)
+    assert_caught("gradient/simplex")
+
+
+def test_coordinates_that_depend_on_what_is_summed_out(monkeypatch):
+    coordinates_of = block.coordinates_of
+    monkeypatch.setattr(block, "coordinates_of", lambda x, moving, _: coordinates_of(x, moving, ()))
+    assert_caught("labels/a_label_picks_a_bound")
+
+
+def test_a_wrong_sum_over_labels(monkeypatch):
+    monkeypatch.setattr(Eliminator, "sum_out", changed(Eliminator.sum_out, lambda x: 0.8 * x))
+    assert_caught("labels/independent")
+
+
+@pytest.mark.parametrize("name", ["labels/survival_with_ragged_starts", "tied/a_table_with_zeros"])
+def test_labels_redrawn_with_a_bias(name, monkeypatch):
+    draw, uniform = Eliminator.draw, exchange.random.uniform
+
+    def planted(self, stream):
+        with monkeypatch.context() as patch:
+            patch.setattr(exchange.random, "uniform", changed(uniform, lambda x: 0.93 * x))
+            return draw(self, stream)
+
+    monkeypatch.setattr(Eliminator, "draw", planted)
+    assert_caught(name)
+
+
+def test_an_exchange_on_the_wrong_density(monkeypatch):
+    step = exchange.slice_step
+
+    def planted(stream, tuning, adaptation, start, log_density, *rest):
+        return step(stream, tuning, adaptation, start, changed(log_density, lambda x: x / 2), *rest)
+
+    monkeypatch.setattr(exchange, "slice_step", planted)
+    assert_caught("tied/a_multinomial_of_unknown_size")

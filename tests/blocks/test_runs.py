@@ -1,0 +1,88 @@
+"""What a run with blocks promises, whatever its options, and when a block cannot be computed."""
+
+import functools
+
+import numpy as np
+import pytest
+from blocks.checks import arrays, planned, sample, sampler_of
+from lane_targets import host_at
+from oracles import assert_follows, model_of
+from scipy import stats
+
+import gibbous as gb
+
+KINDS = [
+    "gaussian/nested_and_crossed",
+    "gradient/simplex",
+    "labels/independent",
+    "labels/small_groups_beside_a_count",
+]
+compiled = functools.cache(sampler_of)
+
+
+def assert_same(first, second):
+    assert first
+    for name, values in first.items():
+        np.testing.assert_array_equal(values, second[name], name)
+
+
+@pytest.mark.parametrize("name", KINDS)
+@pytest.mark.parametrize("is_forced", [False, True])
+def test_draws_depend_on_neither_threads_nor_monitors(name, is_forced, request):
+    if is_forced:
+        request.getfixturevalue("blocks_alone")
+    run = functools.partial(sample, compiled(name), 100, chains=9)
+    whole = arrays(run())
+    assert_same(arrays(run(threads=2)), whole)
+    continuous = next(x for x, values in whole.items() if (values % 1).any())
+    assert_same(arrays(run(monitor=continuous)), whole)
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_draws_do_not_depend_on_the_width(name, monkeypatch):
+    monkeypatch.setattr("gibbous.run.sampler.host", lambda: host_at(1))
+    narrow, wide = (sample(x, 100, chains=5) for x in (sampler_of(name), compiled(name)))
+    assert_same(arrays(narrow), arrays(wide))
+
+
+@pytest.mark.parametrize("name", KINDS)
+def test_every_chain_moves_however_few_the_chains_and_short_the_warmup(name):
+    sampler = compiled(name)
+    for chains in (1, 3, 9):
+        for warmup in (0, 10, 45, 100):
+            found = arrays(sample(sampler, 60, chains=chains, warmup=warmup))
+            for x in (x for update in sampler.plan.updates for x in update.unknowns):
+                values = found[x.name].reshape(chains, 60, -1)[..., x.positions]
+                assert np.isfinite(values).all()
+                assert x.subject.space.is_discrete or np.ptp(values, axis=1).all()
+
+
+def test_arviz_takes_the_sample_stats(blocks_alone):
+    fit = sample(compiled("gradient/simplex"), 200, chains=3)
+    rates, diverging = (fit["sample_stats"][x] for x in ("acceptance_rate", "diverging"))
+    assert rates.shape == diverging.shape == (3, 200)
+    assert 0.5 < rates.mean() < 1
+    assert diverging.dtype == bool
+    assert diverging.mean() < 0.1
+    arviz = pytest.importorskip("arviz")
+    data = arviz.from_datatree(fit) if arviz.__version__.startswith("0.") else fit
+    assert "diverging" in data.sample_stats
+    assert len(arviz.summary(data)) == len(gb.summary(fit)) == 7
+
+
+@pytest.mark.parametrize(("chains", "warmup"), [(1, 300), (4, 0), (4, 45), (4, 300)])
+def test_a_singular_block_does_not_leave_its_unknowns_stuck(chains, warmup):
+    text = "a ~ dnorm(0, 1e-14); b ~ dnorm(0, 1e-14); y ~ dnorm(a + b, 100)"
+    text += "; s ~ dnorm(0, 1) T(0, ); x ~ dnorm(s, 1)"
+    sampler = planned(model_of(text, y=3, x=1), "a and b are jointly normal")
+    found = arrays(sample(sampler, 400, chains=chains, warmup=warmup))
+    assert np.diff(found["a"]).all()
+    assert abs((found["a"] + found["b"])[:, 10:].mean() - 3) < 0.05  # 10 standard errors.
+
+
+def test_rounding_does_not_cut_off_the_posterior_of_a_precision(blocks_alone):
+    """The sum of squares about 0, times the precision, is at the limit of what a block takes."""
+    y = 50 + 5e-5 * np.random.default_rng(0).normal(size=10)
+    text = "m ~ dflat(); tau ~ dgamma(1, 1e-12); for (i in 1:10) { y[i] ~ dnorm(m, tau) }"
+    found = arrays(sample(planned(model_of(text, y=y), "to move tau"), 500, warmup=500))
+    assert_follows(found["tau"], stats.gamma(5.5, scale=1 / (1e-12 + 5 * y.var())))
