@@ -15,6 +15,8 @@ from gibbous.updates.plan import Plan
 from gibbous.updates.tuning import DISTURBED
 from gibbous.updates.update import Sweep, Update
 
+_INTERLUDE_PERIODS = 3.0, 50.0  # In sweeps: of warm-up, and afterwards.
+
 
 class Schedule(NamedTuple):
     """What `run` is to do: integers, and the handles of linked functions, or 0 for none."""
@@ -43,6 +45,8 @@ def emit_sweep(state: State, plan: Plan) -> float:
     updates = [_function(state, x.update, len(plan.choices) == 1) for x in plan.choices]
     with state.program.function("sweep") as sweep:
         number, is_settling = sweep.arguments[:2]
+        if plan.interludes:
+            _emit_interludes(state, sweep, plan)
         if plan.is_random_scan:
             _emit_random_scan(state, sweep, updates)
         else:
@@ -91,6 +95,18 @@ def _function(state: State, update: Update, is_alone: bool) -> Function:
         is_stale = (code.workspace(1, DISTURBED).first_lane() > 0.0) | (not is_alone)
         update.emit(Sweep(Frame.root(state, code), state.stream(code), weight, is_stale, is_alone))
     return code
+
+
+def _emit_interludes(state: State, sweep: Function, plan: Plan) -> None:
+    """They are for escaping from traps, so they come mostly in warm-up."""
+    number, waited = sweep.arguments[0], sweep.workspace(1, "sweeps since an interlude")
+    waited[0] += 1.0
+    with sweep.when((waited[0] >= (number > 0).select(*_INTERLUDE_PERIODS)).any(), likely=False):
+        for update in plan.updates:
+            update.catch_up(Frame.root(state, sweep), state.stream(sweep))
+        for update in plan.interludes:
+            sweep.call(_function(state, update, is_alone=False), number)
+        waited[0], sweep.workspace(1, DISTURBED)[0] = 0.0, 1.0
 
 
 def _emit_random_scan(state: State, sweep: Function, updates: Sequence[Function]) -> None:

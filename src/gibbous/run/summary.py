@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress, product
 from numbers import Real
@@ -11,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.errors import GibbousError, did_you_mean, listing
+from gibbous.errors import GibbousError, GibbousWarning, did_you_mean, listing
 from gibbous.run.diagnostics import DIAGNOSTICS, Array, describe
+from gibbous.run.switching import Switching, switchings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,12 +25,20 @@ _CHUNK_DRAWS = 1 << 16
 
 
 def summary(
-    fit: xr.DataTree, var_names: str | Iterable[str] | None = None, *, prob: float = 0.95
+    fit: xr.DataTree,
+    var_names: str | Iterable[str] | None = None,
+    *,
+    prob: float = 0.95,
+    relabel: bool = True,
 ) -> pd.DataFrame:
     """The mean, sd, median, central interval of probability `prob`, and convergence diagnostics.
 
     `var_names` picks arrays of the posterior. Elements that are NaN in every draw, which the
     model does not define, are left out.
+
+    Where the labels of a mixture's exchangeable components have switched, it warns, and describes
+    the draws with the components matched up, in rows marked in a column `relabelled`. With
+    `relabel=False` it describes the draws as they are.
     """
     import pandas as pd
 
@@ -43,15 +53,37 @@ def summary(
     np.empty(32 * _CHUNK_DRAWS)
     labels: list[str] = []
     tables = [np.empty((0, len(columns)))]
+    variables = {
+        name: posterior.variables[name].transpose("chain", "draw", ...)
+        for name in _chosen(posterior, None)
+    }
+    switched = list(switchings(getattr(fit, "attrs", {}), variables)) if relabel else []
+    owners: list[str] = []
     for name in _chosen(posterior, var_names):
-        variable = posterior.variables[name].transpose("chain", "draw", ...)
-        defined: list[bool] = []
-        for draws in _chunks(variable.to_numpy()):
+        variable, defined = variables[name], list[bool]()
+        values = variable.to_numpy()
+        for switching in switched:
+            values = switching.undone(name, values)
+        for draws in _chunks(values):
             has_draws = ~np.isnan(draws).all(axis=(1, 2)) | (draws.size == 0)
             defined += has_draws.tolist()
             tables.append(describe(draws if has_draws.all() else draws[has_draws], probabilities))
         labels += compress(_labels(posterior, name, variable.dims[2:]), defined)
-    return pd.DataFrame(np.concatenate(tables), index=labels, columns=columns)
+        owners += [name] * sum(defined)
+    table = pd.DataFrame(np.concatenate(tables), index=labels, columns=columns)
+    _mark(table, owners, switched)
+    return table
+
+
+def _mark(table: pd.DataFrame, owners: list[str], switched: Sequence[Switching]) -> None:
+    """`owners` has the array of each row."""
+    shown = [x for x in switched if {*x.components.names, *x.tied} & {*owners}]
+    if shown:
+        worst = table["r_hat"].groupby(np.array(owners), sort=False).max().to_dict()
+        moved = [name for x in shown for name in x.components.names]
+        table["relabelled"] = np.isin(owners, moved)
+        for switching in shown:
+            warnings.warn(switching.note(worst), GibbousWarning, stacklevel=3)
 
 
 def _posterior(fit: Any) -> Any:

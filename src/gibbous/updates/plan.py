@@ -26,6 +26,7 @@ class Plan:
     predicted: list[Stochastic]  # These are drawn outside the sweep.
     is_random_scan: bool = False
     textbook: Plan | None = None
+    interludes: tuple[Update, ...] = ()  # Further moves, which go before only some sweeps.
 
     @property
     def updates(self) -> list[Update]:
@@ -34,7 +35,7 @@ class Plan:
     def __str__(self) -> str:
         given = [
             (x.update.label, x.update.method, "; ".join(x.objections) or x.update.reason)
-            for x in self.choices
+            for x in (*self.choices, *map(Choice, self.interludes))
         ]
         forward = "drawn forward, if monitored", "nothing observed depends on it"
         given += [(Subject.of(statement).label, *forward) for statement in self.predicted]

@@ -24,11 +24,13 @@ from gibbous.updates.plan import Choice, Plan
 from gibbous.updates.scan import RANDOM, Order, arranged
 from gibbous.updates.selection.members import selection_blocks
 from gibbous.updates.slice import Slice
+from gibbous.updates.swaps import swaps
+from gibbous.updates.through import SliceOnSums
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Update
 
 # For one unknown, the first of these that applies is taken.
-PREFERENCE: list[type[Update]] = [ExactDraw, Enumeration, Slice, ConstrainedSlice]
+PREFERENCE: list[type[Update]] = [ExactDraw, Enumeration, SliceOnSums, Slice, ConstrainedSlice]
 
 # With method="auto", each of these in turn takes what it can of the unknowns that are left. It is
 # also shown the updates that they would have one at a time.
@@ -62,6 +64,7 @@ def plan(model: BoundFactors, method: str = "auto", order: Order = None) -> Plan
     textbook = Plan(in_order(_one_at_a_time(unknowns)), predicted, order == RANDOM)
     if method == "textbook" or order is not None:
         return textbook
+    textbook = replace(textbook, interludes=tuple(swaps(unknowns)))
     blocks: list[Update] = []
     singles = textbook.choices
     for find in BLOCKS:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from gibbous.algebra.expressions import INFINITY, Ref, ifelse
 from gibbous.algebra.rewrite import substitute
 from gibbous.distributions.declaration import Space
@@ -19,7 +21,10 @@ from gibbous.updates.update import Declined, Sweep, Update
 class ScalarSlicer:
     """A whole number x is sampled as a real one, x plus a uniform fraction."""
 
-    def __init__(self, unknown: Unknown) -> None:
+    def __init__(
+        self, unknown: Unknown, opaque: Callable[[Frame, Value], Value] | None = None
+    ) -> None:
+        self._opaque = opaque or unknown.opaque_log_density
         self._unknown, subject = unknown, unknown.subject
         support = unknown.conditional.support
         self._scale, self._is_whole = FreeScale(support.range), subject.space.is_discrete
@@ -55,7 +60,7 @@ class ScalarSlicer:
             inner = frame.given(self._free, t)
             height = inner.real(self._log_density)
             if unknown.conditional.opaque:
-                height += unknown.opaque_log_density(inner, value_at(t, inner))
+                height += self._opaque(inner, value_at(t, inner))
             return (inner.test(self._is_inside) | t.equals(start)).select(height, float("-inf"))
 
         if tuning is None:

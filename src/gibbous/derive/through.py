@@ -1,0 +1,59 @@
+"""A factor collected in the elements of a stored array that its labels pick from.
+
+Algebra cannot see through `mu <- sort(m)` or a running sum, but it can stop there: given the
+labels, the data are a few sums for each element of `mu`, whatever moves it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from gibbous.algebra.expressions import ONE, Binder, Counter, Domain, Loop, Number, Ref, add
+from gibbous.algebra.rewrite import refs, walk
+from gibbous.algebra.sums import spread, tidy
+from gibbous.derive.cases import Cases, Tangled
+from gibbous.derive.collect import Collector, Terms
+from gibbous.derive.subject import Subject
+from gibbous.distributions.continuous import FLAT
+from gibbous.distributions.law import Law
+from gibbous.model.factors import BoundFactors
+from gibbous.model.statements import Stochastic
+
+
+class Through(NamedTuple):
+    """The factor is, but for a constant, the sum of the terms over a domain."""
+
+    domain: Domain
+    terms: Terms
+
+
+def collected_through(
+    factor: Stochastic, changed: Collection[str], model: BoundFactors
+) -> Through | None:
+    """None unless each row reads one element that changes, and the coefficients read none."""
+    log_density, conditions = model.density(factor)
+    mentions = {x for x in refs(log_density) if x.name in changed and not x.is_known}
+    if len(mentions) != 1 or any(not x.unknowns.isdisjoint(changed) for x in conditions):
+        return None
+    (mention,) = mentions
+    if mention.counters - factor.domain.counters or not any(x.unknowns for x in mention.indices):
+        return None
+    shape = model.store.shape(mention.name)
+    loops = tuple(Loop(Counter(f"#element{k}"), ONE, Number(float(n))) for k, n in enumerate(shape))
+    element = Ref(mention.name, tuple(x.counter for x in loops))
+    subject = Subject.of(Stochastic(factor.span, Domain(loops), element, law=Law(FLAT, ())))
+    try:
+        cases = Cases(subject, model.facts).of(factor.domain, [log_density])
+    except Tangled:
+        return None
+    decide, scope = model.facts.decide, subject.scope
+    whole = add(*(tidy("add", x.domain, spread(x.expressions[0]), scope, decide) for x in cases))
+    terms = {
+        subject.restored(subject.with_offsets(statistic)): subject.with_offsets(coefficient)
+        for statistic, coefficient in Collector(subject, model.facts).kernel(whole, scope).items()
+    }
+    has_sums = any(isinstance(y, Binder) for statistic in terms for y in walk(statistic))
+    if has_sums or any(not x.unknowns.isdisjoint(changed) for x in terms.values()):
+        return None
+    return Through(subject.domain, terms)

@@ -1,0 +1,139 @@
+"""Label switching: recording that it can happen, and undoing it for a summary.
+
+Each draw is renumbered so that its components are nearest to common centres, and the centres are
+then refitted, as in k-means (Celeux, 1998). Chains in different modes still differ afterwards.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.errors import listing
+from gibbous.model.components import Components
+from gibbous.model.factors import BoundFactors
+from gibbous.model.symmetry import symmetries
+
+ATTRIBUTE = "exchangeable"  # Of a fit. It is JSON text, which netCDF can hold.
+
+_MOST_FEATURES, _MOST_ROUNDS = 200, 20
+_WORST_R_HAT = 1.05
+
+
+def exchangeability(model: BoundFactors, state: Callable[[str], NDArray[Any]]) -> dict[str, str]:
+    """The attribute of a fit, if it has one, given the flat values of each array in one chain."""
+    found = symmetries(model, state)
+    return {ATTRIBUTE: json.dumps(list(map(asdict, found)))} if found else {}
+
+
+@dataclass(frozen=True)
+class Switching:
+    """Labels that did switch. `order` is by chain, draw and new component: the old one."""
+
+    components: Components
+    tied: list[str]
+    order: NDArray[np.int64]
+
+    def undone(self, name: str, draws: NDArray[Any]) -> NDArray[Any]:
+        if name not in self.components.names:
+            return draws
+        order = self.order.reshape(-1, self.components.count)
+        by_draw = draws.reshape(len(order), *draws.shape[2:])
+        return self.components.renumbered(name, by_draw, order).reshape(draws.shape)
+
+    def note(self, worst: Mapping[str, float]) -> str:
+        """For a table with some arrays, given the largest R-hat of each."""
+        moved = [x for x in worst if x in self.components.names]
+        where = "within chains" if (self.order != self.order[:, :1]).any() else "between chains"
+        lines = [
+            f"The {self.components.count} components are exchangeable, and their labels switch"
+            f" {where}, so raw means and R-hats mix up different components."
+        ]
+        if moved:
+            lines.append(
+                f"The rows of {listing(moved)}, marked relabelled, describe the draws with the"
+                " components matched up. The fit itself is unchanged."
+            )
+        if tied := [x for x in worst if x in self.tied]:
+            lines.append(f"The rows of {listing(tied)} depend on the numbering, and mean nothing.")
+        if apart := [x for x in worst if x not in tied and worst[x] > _WORST_R_HAT]:
+            lines.append(
+                f"That is not all: the chains still disagree on {listing(apart)}, with R-hat up to"
+                f" {max(worst[x] for x in apart):.2f}. They have not converged. Run them for"
+                " longer, and look for separate modes."
+            )
+        elif any(np.isfinite(worst[x]) for x in moved):
+            lines.append("The chains agree up to a permutation of the labels.")
+        lines.append(
+            "To fix the labels in the model, order the components, as in mu[1:K] <- sort(mu0[]),"
+            " or give them different priors."
+        )
+        return " ".join(lines)
+
+
+def switchings(attributes: Mapping[str, Any], arrays: Mapping[str, Any]) -> Iterator[Switching]:
+    """`arrays` have the axes chain and draw first."""
+    for record in json.loads(attributes.get(ATTRIBUTE, "[]")):
+        components = Components(**record["components"])
+        own = {name: arrays[name] for name in components.names if name in arrays}
+        lengths = {x.shape[2 + k] for name, x in own.items() for k in components.axes.get(name, ())}
+        if lengths - {components.count} or not (features := _features(components, own)).size:
+            continue  # Some components have been cut out of the fit, or none was monitored.
+        order = _matched(features).reshape(*next(iter(own.values())).shape[:2], -1)
+        if (order != order[0, 0]).any():
+            yield Switching(components, record["tied"], order)
+
+
+def _features(components: Components, arrays: Mapping[str, Any]) -> NDArray[np.float64]:
+    """By draw and component: its parameters, or failing those, which units it holds."""
+    count, found, labels = components.count, [], []
+    for name, array in arrays.items():
+        values = np.asarray(array).reshape(array.shape[0] * array.shape[1], *array.shape[2:])
+        if not values.size:
+            continue
+        if axes := [k + 1 for k in components.axes.get(name, ())]:
+            diagonal = np.moveaxis(values, axes, range(len(axes)))[(np.arange(count),) * len(axes)]
+            own = diagonal.swapaxes(0, 1)
+            found.append(_thinned(own.reshape(len(values), count, -1)))
+        elif name in components.shares:
+            values = _thinned(values.reshape(len(values), 1, -1))
+            found.append(np.concatenate([1 - values, values], axis=1))
+        else:
+            values = _thinned(values.reshape(len(values), 1, -1))
+            labels.append(values - components.labels[name] == np.arange(count)[:, None])
+    features = _thinned(np.concatenate(found or labels or [np.zeros((0, count, 0))], axis=2))
+    return features[..., np.isfinite(features).all(axis=(0, 1))].astype(np.float64)
+
+
+def _thinned(features: NDArray[Any]) -> NDArray[Any]:
+    return features[..., :: max(-(-features.shape[-1] // _MOST_FEATURES), 1)]
+
+
+def _matched(features: NDArray[np.float64]) -> NDArray[np.int64]:
+    """For each draw, its components in the order of the centres, which rise in the best feature."""
+    overall = features.var(axis=(0, 1))
+    features = (features - features.mean(axis=(0, 1))) / np.sqrt(overall + 1e-300)
+    # Steps between draws show the spread within a component, whatever the numbering of a chain.
+    steps = np.diff(np.sort(features, axis=1), axis=0, prepend=0 * features[:1])
+    centres, variances = features[-1], (steps**2).mean(axis=(0, 1)) / 2
+    order = np.zeros(features.shape[:2], np.int64)
+    for _ in range(_MOST_ROUNDS):
+        variances = variances.clip(1e-12)
+        before, order = order, _assigned(features @ (centres / variances).T)
+        matched = np.take_along_axis(features, order[..., None], axis=1)
+        centres, variances = matched.mean(axis=0), matched.var(axis=0).mean(axis=0)
+        if (order != before).any(axis=1).mean() < 1e-3:
+            break
+    return order[:, centres[:, (centres.var(axis=0) / variances.clip(1e-12)).argmax()].argsort()]
+
+
+def _assigned(gains: NDArray[np.float64]) -> NDArray[np.int64]:
+    """By draw and centre: its component, given the gain of each pairing of the two."""
+    from scipy.optimize import linear_sum_assignment
+
+    return np.array([linear_sum_assignment(x.T, maximize=True)[1] for x in gains])
