@@ -84,6 +84,7 @@ REPAIRS = {
         "n[1] ~ dbern(0.5); for (t in 2:30) { n[t] ~ dbern(0.2 * n[t-1]) }; y ~ dbern(n[30] / 2)",
         {"y": 1},
     ),
+    "a certain state": ("n ~ dbern(1); y ~ dbern(n / 2)", {"y": 0}),
     "a rare label": ("n ~ dcat(w[]); y ~ dbern(equals(n, 3) / 2)", {"w": [1, 1, 1e-9], "y": 1}),
     "two coordinates that must both be in a square": (
         "for (k in 1:2) { n[k] ~ dunif(0, 50) }; y ~ dbern(step(n[1] - 30) * step(n[2] - 30) / 2)",
@@ -125,3 +126,9 @@ def test_repair_leaves_the_values_that_were_given_alone():
     model = model_of("n ~ dpois(5)\nm ~ dbin(0.5, n)\ny ~ dbin(0.5, m)", y=4)
     with pytest.raises(gb.GibbousError, match=r"(?s)no possible start.*and the initial values"):
         model.sample(inits={"n": 2}, progress=False)
+
+
+def test_a_chain_is_not_trapped_where_a_density_is_all_rounding_error():
+    text = "s ~ dunif(0, 60); r <- exp(s); for (i in 1:40) { y[i] ~ dnegbin(r / (r + 2), r) }"
+    s = run(model_of(text, y=[1, 2, 3, 2] * 10).compile("textbook"), 200)["s"]
+    assert s.std(axis=1).min() > 3

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
@@ -34,7 +35,8 @@ Decide: TypeAlias = Callable[[Expr, Scope], bool | None]
 def spread(x: Expr, weight: float = 1.0) -> Expr:
     """`weight * x`, with numbers multiplied into the sums that they scale."""
     number, rest = split_number(x)
-    if len(operands("add", rest)) > 1:
+    # An infinity stays outside: (1 - x) * log(0) is 0 at x = 1, but its two terms would be NaN.
+    if len(operands("add", rest)) > 1 and math.isfinite(weight * number):
         return add(*(spread(term, weight * number) for term in operands("add", rest)))
     return multiply(weight, x)
 

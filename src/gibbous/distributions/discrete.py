@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from gibbous.algebra.expressions import (
     INFINITY,
+    ONE,
+    ZERO,
     Array,
     Expr,
     Like,
@@ -69,15 +71,20 @@ def _binomial_tails(x: Expr, p: Expr, n: Expr) -> tuple[Expr, Expr]:
     return _count_tails(x, n, below, above)
 
 
+def _binomial_density(x: Expr, p: Expr, n: Expr) -> Expr:
+    """With a probability written as 1 the bounds say it all, and log(0) would defeat algebra."""
+    return ZERO if p == ONE else log_choose(n, x) + x * log(p) + (n - x) * log(1 - p)
+
+
 BINOMIAL = Distribution(
     ("dbin", "dbinom"),
     "Binomial",
     (Parameter("probability", PROBABILITY), Parameter("size", COUNT)),
     Space.INTEGER,
-    lambda x, p, n: log_choose(n, x) + x * log(p) + (n - x) * log(1 - p),
+    _binomial_density,
     random.binomial,
     typical=lambda p, n: p * n,
-    bounds=lambda p, n: (0, n),
+    bounds=lambda p, n: (n if p == ONE else 0, n),
     log_tails=_binomial_tails,
     takes_fractions=True,
     quantile=lambda p, chance, n: _count_quantile("binomial", p, n, n, chance),

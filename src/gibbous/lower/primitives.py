@@ -6,6 +6,7 @@ Tests, sums, products and `ifelse` are not here: `frame` builds those from their
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 
 from gibbous.algebra.functions import FROM_SCIPY
@@ -13,6 +14,14 @@ from gibbous.distributions.declaration import Block
 from gibbous.distributions.multivariate import cholesky_factor, matrix_exponential
 from gibbous.lanes import counting, elementary, linalg, special
 from gibbous.lanes.values import Value, floor, maximum, minimum, sqrt
+
+_LARGEST_IN_LGAMMA = 1e12
+
+
+def _lgamma(x: Value) -> Value:
+    """No number where differences of it would be rounding error, whose false peaks trap chains."""
+    return (x > _LARGEST_IN_LGAMMA).select(math.nan, special.lgamma(x))
+
 
 PRIMITIVES: dict[str, Callable[..., Value]] = {
     "pow": elementary.power,
@@ -26,7 +35,7 @@ PRIMITIVES: dict[str, Callable[..., Value]] = {
     "log1p": elementary.log1p,
     "softplus": elementary.softplus,
     "ilogit": elementary.ilogit,
-    "lgamma": special.lgamma,
+    "lgamma": _lgamma,
     "phi": special.phi,
     "log_phi": special.log_phi,
     "probit": special.probit,

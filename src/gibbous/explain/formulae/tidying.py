@@ -190,7 +190,7 @@ def _turned(x: Expr) -> Expr | None:
 
 def _tidy_product(x: Expr) -> Expr:
     weight, rest = split_number(x)
-    if _is_scaled_sum(x) and weight == int(weight):
+    if _is_scaled_sum(x) and float(weight).is_integer():
         return spread(x)
     factors = []
     for factor in operands("multiply", rest):
