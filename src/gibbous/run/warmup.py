@@ -18,7 +18,7 @@ from gibbous.updates.plan import Plan
 from gibbous.updates.tuning import Window
 
 _MOST_SETTLING, _MOST_BURN_IN, _LONGEST_TRIAL = 25, 50, 40  # Sweeps.
-_SHORTEST_TUNING, _SHORTEST_TRIAL = 40, 6
+_SHORTEST_TUNING, _SHORTEST_TRIAL = 96, 6
 _WATCHED = 40  # Elements of each array, in a trial.
 _LEAST_BACKUP = 0.03  # The textbook sweep's share of the work.
 _GIVING_UP = {2: 8.0, 4: 2.5}  # After these windows, blocks that are so much worse are given up.

@@ -102,7 +102,7 @@ class Update:
 
 def product_of(factors: Iterable[Stochastic]) -> str:
     """Such as `dbern(z[i] | psi) dbern(y[i,j] | z[i] * p)`, for all the rows."""
-    written = {}
+    written: dict[str, None] = {}
     for x in factors:
         arguments = ", ".join(map(text, x.law.arguments))
         written[f"{x.law.distribution.name}({Subject.of(x).label} | {arguments})"] = None

@@ -29,6 +29,7 @@ UNCONSTRAIN, EVALUATE, KEEP, FACTORISE = "unconstrain", "evaluate", "keep", "fac
 
 _QUARTER_TURN = math.pi / 2  # After which a normal that the metric fits has forgotten its start.
 _LONGEST_PATH, _MOST_STEPS = 12 * _QUARTER_TURN, 150
+_OVERSHOOT = 1.2  # Where the steps allow it, going a little further makes up for rejections.
 _STANDARDISING_WINDOWS = 3
 _DAMPINGS = np.array([0, 1e-6, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 100, 1e4, 1e12])
 _MOST_WIDENING = 30.0  # Of a variance under the metric, over what the last window saw.
@@ -83,8 +84,9 @@ class GradientTuner:
             chains.write(CENTRE, mean)
         most = min(_MOST_STEPS, 8 * 2**window.number, max(most_steps, 2))
         steps = int(min(most, math.ceil(0.85 * self._path / self._step)))
-        step = self._step if window.left else min(self._step * 1.1, self._path / steps)
-        chains.write(STEP, np.c_[[math.log(step), steps, math.log(_QUARTER_TURN), 0, 0]])
+        step = self._step if window.left else min(self._step * 1.1, _OVERSHOOT * self._path / steps)
+        age = 0 if window.left else 1e30  # The step adapts less with age, and at last not at all.
+        chains.write(STEP, np.c_[[math.log(step), steps, math.log(_QUARTER_TURN), age, 0]])
         chains.write(
             SLICED, np.c_[[len(self._sliced), *self._sliced, *[0] * MOST_SLICED]][: MOST_SLICED + 1]
         )
