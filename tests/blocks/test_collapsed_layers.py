@@ -8,8 +8,8 @@ from particles import Particles
 from scipy import stats
 from scipy.special import softmax
 
-from gibbous.derive import alike
 from gibbous.derive.layers import Layer
+from gibbous.model import alike
 from gibbous.updates.collapsed import layers
 from gibbous.updates.collapsed.layers import CollapsedLayers
 from gibbous.updates.planner import plan
@@ -149,7 +149,7 @@ def test_a_marginal_that_rounding_spoils_is_not_used():
 
 
 def test_merging_rows_that_differ_is_caught(monkeypatch):
-    monkeypatch.setattr(alike, "_given_parts", lambda x: [])
+    monkeypatch.setattr(alike, "settling_columns", lambda *_: [])
     with pytest.raises(AssertionError, match=r"should be"):
         assert_pumps_agree_with_quadrature(("beta", "theta"))
 

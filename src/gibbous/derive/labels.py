@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import math
 from collections.abc import Collection, Iterable, Iterator
@@ -33,6 +34,7 @@ from gibbous.algebra.expressions import (
 )
 from gibbous.algebra.rewrite import map_children, refs, substitute
 from gibbous.algebra.sums import spread
+from gibbous.model import alike
 from gibbous.model.binding import ROLE_SUFFIX, Role
 from gibbous.model.elimination import Elimination, Source, eliminate
 from gibbous.model.factors import BoundFactors
@@ -51,7 +53,7 @@ class Untabulated(Exception):
     """A factor reads an array in a way that no small table can hold."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Potential:
     """For each row of `domain`, an entry for each of `bodies`. `steps` are those of `mentions`."""
 
@@ -98,6 +100,7 @@ class Labels:
         self.values = {name: x for name, x in finite_arrays(model).items() if name in names}
         factors = model.readers(self.values) if factors is None else factors
         self.potentials = [self._potential(factor) for factor in factors]
+        self.merged = functools.cache(self._merged)
         self._weights: NDArray[np.int64] | None = None  # For each row, and then each label.
 
     def restricted(
@@ -196,10 +199,18 @@ class Labels:
         """The rows that mention two labels or more."""
         return np.asarray((self.scopes(potential) >= 0).sum(axis=0) > 1)
 
+    def _merged(self, potential: Potential) -> alike.Merged | None:
+        """Rows that are alike share one table, as the steps of a Markov chain do."""
+        return alike.merged(self.model.store.root.nest(potential.factor.domain), 1, potential.uses)
+
+    def _table_numbers(self, potential: Potential) -> NDArray[np.int64]:
+        merged = self.merged(potential)
+        return merged.kinds if merged else np.arange(self.model.store.table(potential.factor).size)
+
     @cached_property
     def starts(self) -> list[int]:
         """Of each potential's entries, and then their end."""
-        sizes = (x.size * self.model.store.table(x.factor).size for x in self.potentials)
+        sizes = (x.size * int(self._table_numbers(x).max() + 1) for x in self.potentials)
         return [0, *itertools.accumulate(sizes)]
 
     @cached_property
@@ -210,16 +221,12 @@ class Labels:
     @property
     def total_weights(self) -> NDArray[np.float64] | None:
         """Of the elimination's `totals`."""
-        plan, store = self.elimination, self.model.store
         if self._weights is None:
             return None
-        counts = [store.table(x.factor).size for x in self.potentials]
-        rows = np.cumsum([0, *np.repeat([x.size for x in self.potentials], counts)])[:-1]
-        owners = np.concatenate([np.arange(len(rows)), len(rows) + plan.variables])
-        starts = np.concatenate([rows, plan.messages[:-1]])
-        return np.asarray(
-            self._weights[owners[starts.searchsorted(plan.totals, "right") - 1]], float
-        )
+        is_alone = np.concatenate([(self.scopes(x) < 0).all(axis=0) for x in self.potentials])
+        of_rows, of_labels = np.split(self._weights, [len(is_alone)])
+        last = self.elimination.variables[np.diff(self.elimination.neighbours) == 0]
+        return np.concatenate([of_rows[is_alone], of_labels[last]], dtype=float)
 
     @property
     def is_cheap(self) -> bool:
@@ -233,7 +240,7 @@ class Labels:
         store = self.model.store
         for potential, start in zip(self.potentials, self.starts, strict=False):
             table = store.table(potential.factor)
-            bases = start + potential.size * np.arange(table.size)
+            bases = start + potential.size * self._table_numbers(potential)
             for mention, step in zip(potential.mentions, potential.steps, strict=True):
                 given = table.flat(table.evaluate(mention)) - self.values[mention.name].start
                 bases += np.nan_to_num(given).astype(int) * step

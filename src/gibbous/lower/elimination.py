@@ -46,7 +46,7 @@ class Eliminator:
         self._key = key
 
     def _at(self, column: Integers, index: Value) -> Value:
-        """A constant where it can be, so that the loops over few values unroll."""
+        """A constant where it can be, which saves a load."""
         if column.size and column.min() == column.max() <= 8:
             return self._code.integer(int(column[0]))
         return self._code.table(column)[index].typically(column.mean() if column.size else 0)
@@ -119,7 +119,7 @@ class Eliminator:
         with code.loop(code.number(int(plan.messages[-1]))) as k:
             found[k] = 0.0
         with code.loop(code.number(len(plan.totals))) as k:
-            found[code.table(plan.totals)[k]] = code.table(self._weights)[k]
+            found[code.table(plan.totals)[k]] += code.table(self._weights)[k]
         with self._buckets(backwards=True) as bucket, code.loop(bucket.message_size) as j:
             outside = found[bucket.message + j]
             with code.loop(bucket.values) as k:

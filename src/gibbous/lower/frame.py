@@ -45,9 +45,10 @@ from gibbous.lower.motion import (
     sole_reference,
 )
 from gibbous.lower.primitives import ARRAY_PRIMITIVES, PRIMITIVES, constant_power
-from gibbous.lower.rows import Merged, Row
+from gibbous.lower.rows import Row
 from gibbous.lower.state import State
 from gibbous.lower.sums import Staged, compute_sums
+from gibbous.model.alike import Merged
 from gibbous.model.tables import Table
 
 _MOST_SELECTED = 8  # An unknown index picks among this many by masks, and gathers beyond.
@@ -119,7 +120,7 @@ class Frame:
 
         The parts of `uses` that the body leaves as they are, for all it has `changed`, come first.
         """
-        table = merged[0].table if merged else self.row.table.under(domain)
+        table = merged.nest.table if merged else self.row.table.under(domain)
         if table.size and domain.loops:
             self.hoist(uses, domain.counters, changed, table)
         was_hot = self.code.is_hot

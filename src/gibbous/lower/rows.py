@@ -8,7 +8,6 @@ import operator
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 
@@ -16,9 +15,8 @@ from gibbous.algebra.expressions import Domain, Expr
 from gibbous.lanes.program import Function
 from gibbous.lanes.values import Value
 from gibbous.model import alike
-from gibbous.model.tables import Column, Nest, Table, masks
-
-Merged: TypeAlias = tuple[Nest, Column]  # One row of each kind, and how many it stands for.
+from gibbous.model.alike import Merged
+from gibbous.model.tables import Column, Table, masks
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,8 @@ class Row:
 
     def each(self, domain: Domain, merged: Merged | None = None) -> Iterator[Row]:
         """Emit loops over a domain around the caller's block, unless they never run."""
-        (nest, copies), code = merged or (self.table.nest(domain), None), self.code
+        nest, copies = merged[:2] if merged else (self.table.nest(domain), None)
+        code = self.code
         if not nest.table.size:
             return
         if nest.offsets is not None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from gibbous.algebra.expressions import IDENTITIES, ONE, Binder, Domain, Expr, Reduce, Ref, all_of
 from gibbous.lanes.values import Memory, Variable, maximum, minimum
 from gibbous.lower.motion import is_block, is_branch, movable_parts
-from gibbous.lower.rows import Merged
+from gibbous.model.alike import Merged
 from gibbous.model.tables import Table, masks
 
 if TYPE_CHECKING:

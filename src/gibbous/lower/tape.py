@@ -26,6 +26,7 @@ from gibbous.lanes import linalg
 from gibbous.lanes.values import Memory, Value, Variable
 from gibbous.lower.frame import Frame
 from gibbous.lower.motion import is_block, is_branch, movable_parts
+from gibbous.model.alike import Merged
 from gibbous.model.tables import masks
 
 
@@ -77,11 +78,10 @@ class Tape:
             else:
                 self._through(self.frame.forms[x], adjoint)
 
-    def each(self, domain: Domain, uses: Iterable[Expr], is_sum: bool = False) -> Iterator[Tape]:
-        """Loop over a domain, with a tape for the body, which is flushed at its end.
-
-        In a sum of `uses`, rows may be merged, and the body must take its row's weight.
-        """
+    def each(
+        self, domain: Domain, uses: Iterable[Expr], merged: Merged | None = None
+    ) -> Iterator[Tape]:
+        """Loop over a domain, with a tape for the body, which is flushed at its end."""
         uses, sinks = list(uses), {}
         for x in uses:
             for part in movable_parts(x, lambda _: True, self.frame.forms, domain.counters):
@@ -93,13 +93,16 @@ class Tape:
             x: y for x, y in self._waiting.items() if isinstance(y, Block)
         }
         blocks = {x: block for x, block in blocks.items() if not x.counters & domain.counters}
-        merged = self.frame.row.merged(domain, uses) if is_sum else None
         for frame in self.frame.each(domain, uses, merged=merged):
             inner = Tape(frame, self._active, sinks if domain.loops else self._sinks, blocks)
             yield inner
             inner.flush()
         for part, sink in sinks.items():
             self.push(part, sink.value)
+
+    def terms(self, domain: Domain, term: Expr) -> Iterator[Tape]:
+        """`each`, for a sum. Rows may be merged, so the body must take its row's weight."""
+        return self.each(domain, [term], self.frame.row.merged(domain, [term]))
 
     def _through(self, x: Expr, adjoint: Value) -> None:
         frame = self.frame
@@ -109,7 +112,9 @@ class Tape:
                     adjoints(frame, name)[frame.place(x)] += adjoint
             case Reduce(domain, body, function) if function != "and":
                 whole = None if function == "add" else frame.real(x)
-                for tape in self.each(domain, [body], is_sum=whole is None):
+                for tape in (
+                    self.terms(domain, body) if whole is None else self.each(domain, [body])
+                ):
                     share = tape.frame.row.weighted(adjoint)
                     if whole is not None:
                         share = _share(function, adjoint, whole, tape.frame.real(body))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -63,8 +63,16 @@ def alike_rows(expressions: Sequence[Expr], table: Table) -> tuple[Numbers, Numb
     return distinct(settling_columns(expressions, table), table.size)
 
 
-def merged(nest: Nest, parents: int, terms: Sequence[Expr]) -> tuple[Nest, Column] | None:
-    """One row of each kind under each parent, with how many it stands for, if that saves much."""
+class Merged(NamedTuple):
+    """One row of each kind under each parent."""
+
+    nest: Nest
+    copies: Numbers  # How many rows each stands for.
+    kinds: Numbers  # For each original row, the one that stands for it.
+
+
+def merged(nest: Nest, parents: int, terms: Sequence[Expr]) -> Merged | None:
+    """None unless it saves much."""
     table = nest.table
     if table.size < _FEWEST_MERGED:
         return None
@@ -83,6 +91,5 @@ def merged(nest: Nest, parents: int, terms: Sequence[Expr]) -> tuple[Nest, Colum
         return None
     ends = np.append(0, np.cumsum(np.broadcast_to(lengths, parents)))
     order = np.argsort(first)
-    return Nest(table.take(first[order]), first[order].searchsorted(ends)), np.bincount(kinds)[
-        order
-    ]
+    kept, kinds = first[order], np.argsort(order)[kinds]
+    return Merged(Nest(table.take(kept), kept.searchsorted(ends)), np.bincount(kinds), kinds)

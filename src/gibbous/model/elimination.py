@@ -44,7 +44,8 @@ class Elimination:
     neighbours: Integers  # The same, among these two:
     neighbour_variables: Integers
     neighbour_steps: Integers
-    totals: Integers  # The tables of no variable, whose sum is the log of the whole sum.
+    # The tables of no variable, whose sum is the log of the whole sum: given ones, then messages.
+    totals: Integers
 
 
 def eliminate(

@@ -33,7 +33,9 @@ def sum_out(root: Frame, labels: Labels) -> tuple[Eliminator, Value]:
     eliminator = Eliminator(root.code, labels.elimination, labels, labels.total_weights)
     for potential, start in zip(labels.potentials, labels.starts, strict=False):
         place = Variable(root.code.number(start))
-        for row in root.inner().each(potential.factor.domain, potential.uses):
+        for row in root.inner().each(
+            potential.factor.domain, potential.uses, merged=labels.merged(potential)
+        ):
             for frame in row.each(potential.domain, potential.bodies):
                 for value in frame.reals(*potential.bodies):
                     eliminator.tables[place.value] = value

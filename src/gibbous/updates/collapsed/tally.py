@@ -7,12 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from gibbous.derive.alike import alike_rows
 from gibbous.derive.counts import Counts, Integers
 from gibbous.lanes.program import Function
 from gibbous.lanes.special import lgamma
 from gibbous.lanes.values import Memory, Value, Variable
 from gibbous.lower.frame import Frame
+from gibbous.model.alike import alike_rows
 
 
 class Tally:
@@ -24,7 +24,8 @@ class Tally:
     def __init__(self, counts: Counts, nodes: Integers, choices: int) -> None:
         """`nodes` has the label of each event, and a label has `choices` values."""
         self._counts, self._nodes, self._choices = counts, nodes, choices
-        self._firsts, kinds = alike_rows(counts.concentration, counts.table)
+        firsts, kinds = alike_rows([counts.concentration], counts.table)
+        self._firsts = counts.table.take(firsts)
         self._kinds = kinds[counts.rows]
         self.size, self.moves = len(self._kinds), counts.step != 0
 

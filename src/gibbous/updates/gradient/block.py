@@ -65,10 +65,10 @@ class GradientBlock(Update):
         )
 
     def tuner(self, chains: Chains) -> Tuner:
-        is_standardised = np.zeros(self._size, bool)
+        kinds = np.zeros((2, self._size), bool)
         for member, places in zip(self._members, self._places, strict=True):
-            is_standardised[places] = member.is_standardised
-        tuner, work = tuning.GradientTuner(chains, self._pattern, is_standardised), 0.0
+            kinds[:, places] = [[member.is_standardised], [member.is_anchored]]
+        tuner, work = tuning.GradientTuner(chains, self._pattern, *kinds), 0.0
         step_work, slice_work = self._works
         while True:
             window = yield work

@@ -57,6 +57,7 @@ class Coordinates:
     free: Expr | None
     log_jacobian: Expr = ZERO
     is_standardised: bool = False
+    is_anchored: bool = False
 
     @property
     def statement(self) -> Deterministic:
@@ -99,20 +100,17 @@ def coordinates_of(
     subject, t = unknown.subject, _at(FREE, unknown)
     if subject.space in _VECTORS:
         return _VECTORS[subject.space](unknown, Array(subject.axes, t))
-    law, x = subject.law, subject.element
-    steps = unknown.model.binding.steps
+    law, steps = subject.law, unknown.model.binding.steps
     step = next(x for x in steps if any(s.span == subject.span for s in x.statements))
     # Along a long recursion, each coordinate would move every later node.
     is_recursive = step.spread(np.zeros(step.starts[-1]), rise=1).max() > _DEEPEST_RECURSION
-    if law.distribution is NORMAL and not (law.is_bounded or is_recursive):
+    if law.distribution is NORMAL and not law.is_bounded:
         mean, precision = law.arguments
+        read = precision.unknowns | unknown.model.behind(precision.unknowns)
         is_labelled = not (mean.unknowns | precision.unknowns).isdisjoint(summed)
-        if not (is_labelled or precision.unknowns.isdisjoint(moving)):
-            whole = precision + _at(CURVATURE, unknown)
-            centre = (precision * mean + _at(PULL, unknown)) / whole
-            return Coordinates(
-                unknown, centre + t * whole**-0.5, (x - centre) * whole**0.5, -log(whole) / 2, True
-            )
+        chained = {s.name for s in step.statements} if is_recursive else set()
+        if not (is_labelled or precision.unknowns.isdisjoint(moving) or read & chained):
+            return _standardised(unknown, is_recursive)
     values = unknown.model.facts.support(law)
     lower, upper = (
         own
@@ -120,19 +118,34 @@ def coordinates_of(
         else _fixed_bound(own, end, unknown)
         for own, end in zip(law.bounds, (values.lowest, values.highest), strict=True)
     )
+    return _bounded(unknown, lower, upper)
+
+
+def _standardised(unknown: Unknown, is_anchored: bool) -> Coordinates:
+    """A node of a long recursion is only scaled, about an anchor: its posterior mean."""
+    (mean, precision), t, pull = (
+        unknown.subject.law.arguments,
+        _at(FREE, unknown),
+        _at(PULL, unknown),
+    )
+    whole = precision + _at(CURVATURE, unknown)
+    centre = pull if is_anchored else (precision * mean + pull) / whole
+    value, free = centre + t * whole**-0.5, (unknown.subject.element - centre) * whole**0.5
+    return Coordinates(unknown, value, free, -log(whole) / 2, True, is_anchored)
+
+
+def _bounded(unknown: Unknown, lower: Expr, upper: Expr) -> Coordinates:
+    x, t = unknown.subject.element, _at(FREE, unknown)
     above, below = (log(call("max", gap, 1e-300)) for gap in (x - lower, upper - x))
     if lower != -INFINITY and upper != INFINITY:
+        value = lower + (upper - lower) * call("ilogit", t)
         jacobian = log(upper - lower) + t - 2 * call("softplus", t)
-        return Coordinates(
-            unknown, lower + (upper - lower) * call("ilogit", t), above - below, jacobian
-        )
+        return Coordinates(unknown, value, above - below, jacobian)
     if lower != -INFINITY:
         return Coordinates(unknown, lower + exp(t), above, t)
-    return (
-        Coordinates(unknown, t, x)
-        if upper == INFINITY
-        else Coordinates(unknown, upper - exp(t), below, t)
-    )
+    if upper != INFINITY:
+        return Coordinates(unknown, upper - exp(t), below, t)
+    return Coordinates(unknown, t, x)
 
 
 def _fixed_bound(own: Expr, overall: float, unknown: Unknown) -> Expr:

@@ -69,7 +69,7 @@ class Target:
             marginal.prepare(root)
         tape = Tape(root.inner(), self.active)
         for domain, smooth, whole in self._terms:
-            for row in tape.each(domain, [whole], is_sum=True) if whole.unknowns else ():
+            for row in tape.terms(domain, whole) if whole.unknowns else ():
                 row.push(smooth, row.frame.row.weighted(code.real(1)))
                 row.flush()
                 with code.when(code.arguments[0] > 0), code.meter.repeated(0.5):

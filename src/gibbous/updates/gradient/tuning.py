@@ -30,7 +30,6 @@ UNCONSTRAIN, EVALUATE, KEEP, FACTORISE = "unconstrain", "evaluate", "keep", "fac
 _QUARTER_TURN = math.pi / 2  # After which a normal that the metric fits has forgotten its start.
 _LONGEST_PATH, _MOST_STEPS = 12 * _QUARTER_TURN, 150
 _OVERSHOOT = 1.2  # Where the steps allow it, going a little further makes up for rejections.
-_STANDARDISING_WINDOWS = 3
 _DAMPINGS = np.array([0, 1e-6, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 100, 1e4, 1e12])
 _MOST_WIDENING = 30.0  # Of a variance under the metric, over what the last window saw.
 _APART = 30.0  # The ratio of variance between chains to that within, for separate modes.
@@ -44,9 +43,16 @@ class GradientTuner:
     """
 
     def __init__(
-        self, chains: Chains, pattern: HessianPattern, is_standardised: NDArray[np.bool_]
+        self,
+        chains: Chains,
+        pattern: HessianPattern,
+        is_standardised: NDArray[np.bool_],
+        is_anchored: NDArray[np.bool_],
     ) -> None:
         self._chains, self._pattern, self._is_standardised = chains, pattern, is_standardised
+        self._is_anchored = is_anchored[:, None]
+        # Anchors need long windows, or their noise would be scaled too.
+        self._standardising_windows = 5 if is_anchored.any() else 3
         self._diagonal = pattern.sparsity.starts[:-1]
         self._hessian, self._weight = np.zeros((len(pattern.sparsity.rows), 1)), 0.0
         self._path, self._step = _QUARTER_TURN, 0.3
@@ -73,12 +79,12 @@ class GradientTuner:
             variance = np.full_like(mean, np.inf)
         if window.left:
             if (
-                window.number < min(_STANDARDISING_WINDOWS, window.left)
+                window.number < min(self._standardising_windows, window.left)
                 and self._is_standardised.any()
             ):
-                self._standardise()
+                self._standardise(mean)
                 mean[self._is_standardised], variance[self._is_standardised] = 0, np.inf
-            self._weight = self._weight * 0.7 * (window.number >= _STANDARDISING_WINDOWS) + 1
+            self._weight = self._weight * 0.7 * (window.number >= self._standardising_windows) + 1
             self._hessian = self._hessian + (self._differenced()[0] - self._hessian) / self._weight
             self._factorise(1 / (_MOST_WIDENING * variance + 1e-200))
             chains.write(CENTRE, mean)
@@ -144,7 +150,7 @@ class GradientTuner:
         hessian[pattern.slots] = found / nudges[pattern.columns, None]
         return hessian, here
 
-    def _standardise(self) -> None:
+    def _standardise(self, centre: Array) -> None:
         """Fit each effect's stand-in to the slope and the curvature of its likelihood."""
         chains, own = self._chains, self._is_standardised[:, None]
         hessian, slope = self._differenced()
@@ -156,6 +162,10 @@ class GradientTuner:
         excess = hessian[self._diagonal] - self._pooled(precision / whole)
         fitted = (excess / (self._pooled(1 / whole) + 1e-300)).clip(0)
         pull = self._pooled(slope * np.sqrt(whole) + precision * (values - mean) + fitted * values)
+        if self._is_anchored.any():  # What seemed the likelihood's is also the next node's prior.
+            anchor = chains.read(state_key(PULL)) + centre * self._pooled(whole**-0.5)
+            pull = np.where(self._is_anchored, self._pooled(anchor), pull)
+            fitted = (fitted - self._is_anchored * self._pooled(precision)).clip(0)
         chains.write(state_key(CURVATURE), np.where(own, fitted, 0))
         chains.write(state_key(PULL), np.where(own, pull, 0))
         chains.call(UNCONSTRAIN)

@@ -59,7 +59,7 @@ class CensoredMass(Marginal):
             Variable(tape.frame.code.real(0)),
             ifelse(self._is_valid, self._log_mass, -INFINITY),
         )
-        for row in tape.each(self._subject.domain, [term], is_sum=True):
+        for row in tape.terms(self._subject.domain, term):
             whole.add(row.frame.row.weighted(row.frame.real(term)))
             row.push(self._log_mass, row.frame.row.weighted(row.frame.code.real(1)))
         return whole.value

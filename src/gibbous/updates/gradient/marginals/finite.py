@@ -43,7 +43,7 @@ class FiniteSum(Marginal):
             if not any(map(tape.is_active, potential.bodies)):
                 continue
             place = Variable(tape.frame.code.number(start))
-            for row in tape.each(potential.factor.domain, potential.uses):
+            for row in tape.each(potential.factor.domain, potential.uses, labels.merged(potential)):
                 for entry in row.each(potential.domain, potential.bodies):
                     for k, body in enumerate(potential.bodies):
                         entry.push(body, probabilities[place.value + k])

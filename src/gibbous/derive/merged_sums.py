@@ -1,4 +1,4 @@
-"""Finding the rows of a table in which an expression is the same function of the unknowns."""
+"""A sum over a table, with each term taken once for each kind of row."""
 
 from __future__ import annotations
 
@@ -8,32 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.algebra.expressions import Array, Binder, Expr, multiply, operands
+from gibbous.algebra.expressions import Expr, multiply, operands
 from gibbous.algebra.sums import spread
+from gibbous.model.alike import alike_rows
 from gibbous.model.tables import Table
-
-
-def alike_rows(x: Expr, table: Table) -> tuple[Table, NDArray[np.int64]]:
-    """A table with one row of each kind, and the kind of every row."""
-    kinds, firsts = np.zeros(table.size, np.int64), np.zeros(min(table.size, 1), np.int64)
-    for part in dict.fromkeys(_given_parts(x)):
-        column = table.evaluate(part)
-        values, codes = np.unique(column, return_inverse=True)
-        if len(values) > 1:
-            keys = kinds * len(values) + table.flat(codes.reshape(column.shape))
-            _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True)
-    return table.take(firsts), kinds
-
-
-def _given_parts(x: Expr) -> Iterator[Expr]:
-    """The numbers through which it depends on the row."""
-    if not x.unknowns and not isinstance(x, Array):
-        yield x
-    elif isinstance(x, Binder):
-        yield from sorted(x.counters, key=lambda counter: counter.name)
-    else:
-        for child in x.children:
-            yield from _given_parts(child)
 
 
 @dataclass(frozen=True)
@@ -54,10 +32,10 @@ def merged_sums(x: Expr, table: Table) -> list[WeightedSum]:
         weights[body] = multiply(*(y for y in factors if not y.unknowns)) + weights.get(body, 0)
     sums = []
     for body, weight in weights.items():
-        rows, kinds = alike_rows(body, table)
+        firsts, kinds = alike_rows([body], table)
         totals = np.bincount(kinds, table.flat(table.evaluate(weight)))
         if len(kept := np.flatnonzero(totals)):
-            sums.append(WeightedSum(body, rows.take(kept), totals[kept].astype(float)))
+            sums.append(WeightedSum(body, table.take(firsts[kept]), totals[kept].astype(float)))
     return sums
 
 
