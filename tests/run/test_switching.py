@@ -106,6 +106,9 @@ TWO = """model {
   %s
 }"""
 BINARY = "z[i] ~ dbern(p); c[i] <- z[i] + 1; y[i] ~ dnorm(mu[c[i]], 1)"
+SUMMED = MIXTURE.replace("z[i] ~ dcat(w[]); ", "").replace(
+    "dnorm(mu[z[i]], tau[z[i]])", "dnormmix(mu[], tau[], w[])"
+)
 MARKOV = """model {
   z[1] ~ dcat(conc[])
   for (t in 2:N) { z[t] ~ dcat(P[z[t-1],]) }
@@ -118,6 +121,7 @@ MARKOV = """model {
     ("text", "data", "axes"),
     [
         (MARKOV, DATA, {"P": [0, 1], "mu": [0]}),
+        (SUMMED % FREE, DATA, {name: [0] for name in ("mu", "tau", "w", "sigma")}),
         (TWO % (BINARY, "p ~ dbeta(2, 2)"), {"N": len(Y), "y": Y}, {"mu": [0]}),
         (
             TWO

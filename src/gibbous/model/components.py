@@ -14,7 +14,7 @@ from gibbous.algebra.rewrite import at, counters_of, refs, shape_of, walk
 from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Statement, Stochastic
 
-_CATEGORY = Counter("#category")
+_CATEGORY, _PART = Counter("#category"), Counter("#part")
 
 
 @dataclass
@@ -54,7 +54,21 @@ def components_of(model: BoundFactors) -> list[Components]:
                 label = _shifted(index)
                 if label and count > 1 and not any(label[0] in x.labels for x in found):
                     found.append(_grown(Components(count, {label[0]: 1 - label[1]}), model))
+        for ref in _unknown_refs(_parts(statement)):
+            if _PART in ref.indices and not any(ref.name in x.axes for x in found):
+                count = model.store.shape(ref.name)[axis := ref.indices.index(_PART)]
+                seed = Components(count, {}, {ref.name: [axis]})
+                found += [_grown(seed, model)] if count > 1 else []
     return found
+
+
+def _parts(statement: Statement) -> list[Expr]:
+    """One component's parameters, in a law such as `dnormmix`, which has its label summed out."""
+    if not isinstance(statement, Stochastic) or statement.axes.loops:
+        return []
+    arguments = statement.law.arguments
+    is_mixture = len(arguments) > 1 and all(len(shape_of(x)) == 1 for x in arguments)
+    return [at(x, _PART) for x in arguments] if is_mixture else []
 
 
 def _unknown_refs(expressions: Sequence[Expr]) -> Iterator[Ref]:
@@ -86,6 +100,7 @@ def _note(found: Components, statement: Statement, model: BoundFactors) -> None:
         own = [_CATEGORY]
         _note_label(found, statement)
     inputs = [at(x, *own) if len(shape_of(x)) == len(own) else x for x in statement.inputs]
+    inputs = _parts(statement) or inputs
     if _is_ordering(found, statement, inputs):
         found.ordered += [statement.name] * (statement.name not in found.ordered)
         return
