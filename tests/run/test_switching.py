@@ -16,6 +16,7 @@ import gibbous as gb
 from gibbous.cli import main
 from gibbous.run import kernel
 from gibbous.updates import swaps
+from gibbous.updates.gaps import Gaps
 from gibbous.updates.planner import plan
 from gibbous.updates.through import SliceOnSums
 
@@ -189,7 +190,8 @@ def assert_exact(monkeypatch):
         model = model_of(text, **FEW)._bound
         singles = plan(model).textbook
         assert "swap of neighbours" in str(singles)
-        assert any(isinstance(x, SliceOnSums) for x in singles.updates) == (name != "truncation")
+        kind = {"sort": SliceOnSums, "gaps": Gaps}.get(name, object)
+        assert any(isinstance(x, kind) for x in singles.updates)
         assert_agrees(run(gb.Sampler(model, singles)), Particles(text, FEW))
 
     return check

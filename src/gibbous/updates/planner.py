@@ -17,6 +17,7 @@ from gibbous.updates.constrained import ConstrainedSlice
 from gibbous.updates.enumeration import Enumeration
 from gibbous.updates.exact import ExactDraw
 from gibbous.updates.exchange import Exchange, exchanges
+from gibbous.updates.gaps import with_gaps
 from gibbous.updates.gaussian.block import gaussian_blocks
 from gibbous.updates.gradient.members import marginal_block, unmatched_block
 from gibbous.updates.joint import joint_draws, tied_draws
@@ -72,10 +73,10 @@ def plan(model: BoundFactors, method: str = "auto", order: Order = None) -> Plan
         blocks += find(left, [choice.update for choice in singles]) if left else ()
         singles = _not_covered(singles, blocks)
     if not blocks:
-        return textbook
+        return replace(textbook, choices=with_gaps(singles))
     kept = [block.fallback for block in blocks if block.fallback]
     fallback = [*map(Choice, kept), *_not_covered(textbook.choices, kept)]
-    textbook = replace(textbook, choices=in_order(fallback))
+    textbook = replace(textbook, choices=with_gaps(in_order(fallback)))
     return replace(textbook, choices=in_order([*map(Choice, blocks), *singles]), textbook=textbook)
 
 

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-import functools
+from collections.abc import Collection, Iterable
 
 from gibbous.algebra.expressions import Ref, add
 from gibbous.derive.through import collected_through
 from gibbous.lanes.values import Memory, Value, Variable
 from gibbous.lower import blanket
 from gibbous.lower.frame import Frame
+from gibbous.model.factors import BoundFactors
+from gibbous.model.reach import Runs
+from gibbous.model.statements import Stochastic
 from gibbous.updates.slice import ScalarSlicer, Slice
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Sweep
@@ -16,41 +19,63 @@ from gibbous.updates.update import Declined, Sweep
 _EVALUATIONS = 5  # In one step of slicing. Collecting takes a pass for each element instead.
 
 
-class SliceOnSums(Slice):
-    def __init__(self, unknown: Unknown) -> None:
-        super().__init__(unknown)
-        model, opaque = unknown.model, unknown.rows_of(unknown.conditional.opaque)
-        self._collected, self._others = [], []
-        for factor, rows in opaque:
-            found = collected_through(factor, unknown.changed, model)
-            passes = _EVALUATIONS * rows.count / model.store.table(factor).size
+class Sums:
+    """Some rows of factors, collected where that is less work than a number of evaluations."""
+
+    def __init__(
+        self,
+        factors: Iterable[tuple[Stochastic, Runs]],
+        changed: Collection[str],
+        model: BoundFactors,
+        evaluations: float,
+    ) -> None:
+        self.collected, self._others = [], []
+        for factor, rows in factors:
+            found = collected_through(factor, changed, model) if len(rows) else None
+            passes = evaluations * rows.count / max(model.store.table(factor).size, 1)
             if found and model.store.root.under(found.domain).size <= passes:
-                self._collected.append(found)
+                self.collected.append(found)
             else:
                 self._others.append((factor, rows))
-        if not self._collected:
-            raise Declined
 
-    def emit(self, sweep: Sweep) -> None:
-        root, unknown, sums = sweep.root, self.unknown, []
-        for domain, terms in self._collected:
+    def emit(self, root: Frame) -> list[Memory]:
+        """The coefficients of each collected factor, by element and term."""
+        sums = []
+        for domain, terms in self.collected:
             sums.append(root.code.workspace(len(terms) * root.row.table.under(domain).size))
             for frame in root.inner().each(domain, terms.values()):
                 for k, value in enumerate(frame.reals(*terms.values())):
                     sums[-1][frame.row.number * len(terms) + k] = value
-        slicer = ScalarSlicer(unknown, functools.partial(self._log_density, sums))
-        for frame in root.each(unknown.subject.domain, slicer.uses, slicer.changed):
-            slicer.step(frame, sweep.stream, sweep.adaptation)
+        return sums
 
-    def _log_density(self, sums: list[Memory], frame: Frame, value: Value) -> Value:
-        self.unknown.assign(frame, value)
+    def log_density(self, sums: list[Memory], frame: Frame) -> Value:
+        """At the state, up to a constant."""
         total = Variable(blanket.evaluate(frame.state, frame.row, self._others)[0])
-        for (domain, terms), own in zip(self._collected, sums, strict=True):
+        for (domain, terms), own in zip(self.collected, sums, strict=True):
             coefficients = [Ref(f"#sum{k}") for k in range(len(terms))]
+            whole = add(*(c * x for c, x in zip(coefficients, terms, strict=True)))
             for inner in Frame.root(frame.state, frame.code).each(domain):
                 for k, ref in enumerate(coefficients):
                     inner.known[ref] = own[inner.row.number * len(terms) + k]
-                total.add(
-                    inner.real(add(*(c * x for c, x in zip(coefficients, terms, strict=True))))
-                )
+                total.add(inner.real(whole))
         return total.value
+
+
+class SliceOnSums(Slice):
+    def __init__(self, unknown: Unknown) -> None:
+        super().__init__(unknown)
+        opaque = unknown.rows_of(unknown.conditional.opaque)
+        self._sums = Sums(opaque, unknown.changed, unknown.model, _EVALUATIONS)
+        if not self._sums.collected:
+            raise Declined
+
+    def emit(self, sweep: Sweep) -> None:
+        unknown, sums = self.unknown, self._sums.emit(sweep.root)
+
+        def log_density(frame: Frame, value: Value) -> Value:
+            unknown.assign(frame, value)
+            return self._sums.log_density(sums, frame)
+
+        slicer = ScalarSlicer(unknown, log_density)
+        for frame in sweep.root.each(unknown.subject.domain, slicer.uses, slicer.changed):
+            slicer.step(frame, sweep.stream, sweep.adaptation)

@@ -1,0 +1,106 @@
+"""Means that are running sums of gaps, moved one at a time.
+
+A gap alone moves every later mean, which the data allow far less than they allow one mean to move.
+So each gap is sliced together with the next, which gives up what the first gains.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from gibbous.algebra.expressions import Reduce, Ref, operands
+from gibbous.algebra.rewrite import at
+from gibbous.lanes.values import Value, maximum, minimum
+from gibbous.lower import blanket
+from gibbous.model.reach import Reach
+from gibbous.model.reads import Read
+from gibbous.model.statements import Deterministic
+from gibbous.updates.plan import Choice
+from gibbous.updates.slicing import TUNING_SIZE, slice_step
+from gibbous.updates.through import SliceOnSums, Sums
+from gibbous.updates.unknown import Unknown
+from gibbous.updates.update import Sweep, Update
+
+_MOST_GAPS = 12  # Each step evaluates the priors of them all.
+
+
+class Gaps(Update):
+    """The steps span all directions in whatever order the gaps come, which only affects mixing."""
+
+    method = "slice sampling"
+    is_sliced = True
+
+    def __init__(self, unknowns: Sequence[Unknown], total: str) -> None:
+        super().__init__(*unknowns)
+        model, own = self.unknown.model, [(x.name, x.positions) for x in unknowns]
+        written = [Read(name, np.zeros(1, int), 0 * x, x) for name, x in own]
+        self._reach = Reach(written, model.stored_steps)
+        rows = [(x, self._reach.rows(model.reads(x))) for _, x in model.pieces]
+        self.sums = Sums(rows, set().union(*(x.changed for x in unknowns)), model, math.inf)
+        self._cells = [(x, int(k)) for x in unknowns for k in x.positions]
+        self.reason = f"each moves against the next, so that one element of {total} moves at a time"
+
+    def emit(self, sweep: Sweep) -> None:
+        root, code, count = sweep.root, sweep.root.code, len(self._cells)
+        cells = [root.state.array(code, x.name) + code.number(k) for x, k in self._cells]
+        supports = [x.model.facts.support(x.subject.law) for x, _ in self._cells]
+        lowest = code.table(np.array([*(x.lowest for x in supports), -math.inf]))
+        highest = code.table(np.array([*(x.highest for x in supports), math.inf]))
+        values, tuning = code.workspace(count + 1), code.workspace(TUNING_SIZE * count)
+        for k, cell in enumerate(cells):
+            values[k] = cell[0]
+        values[count] = 0.0  # A spare, for the last gap to move against.
+        sums = self.sums.emit(root)
+        with code.loop(count) as j:
+            start, following = values[j], values[j + 1]
+            both = start + following
+
+            def log_density(t: Value) -> Value:
+                values[j], values[j + 1] = t, (other := t.equals(start).select(following, both - t))
+                for k, cell in enumerate(cells):
+                    cell[0] = values[k]
+                blanket.refresh(root.state, root.row, self._reach)
+                is_inside = (t >= lowest[j]) & (t <= highest[j])
+                is_inside &= (other >= lowest[j + 1]) & (other <= highest[j + 1])
+                return is_inside.select(self.sums.log_density(sums, root), -math.inf)
+
+            bounds = (
+                maximum(both - highest[j + 1], lowest[j]),
+                minimum(both - lowest[j + 1], highest[j]),
+            )
+            own = tuning + TUNING_SIZE * j
+            slice_step(sweep.stream, own, sweep.adaptation, start, log_density, bounds)
+
+
+def with_gaps(choices: Sequence[Choice]) -> list[Choice]:
+    """The updates of the terms of each running sum become one."""
+    found = list(choices)
+    for total in sorted(found[0].update.unknown.model.stored) if found else ():
+        own = [x for x in found if _is_term(x.update, total)]
+        unknowns = [x.update.unknown for x in own]
+        if 1 < sum(len(x.positions) for x in unknowns) <= _MOST_GAPS:
+            gaps = Gaps(sorted(unknowns, key=_place), total)
+            if gaps.sums.collected:
+                found = [Choice(gaps) if x is own[0] else x for x in found if x not in own[1:]]
+    return found
+
+
+def _is_term(update: Update, total: str) -> bool:
+    unknown = update.unknown
+    if not isinstance(update, SliceOnSums) or unknown.subject.space.is_discrete:
+        return False
+    values = (
+        at(x.value, *(loop.counter for loop in x.axes.loops))
+        for x in unknown.model.statements
+        if x.name == total and isinstance(x, Deterministic)
+    )
+    terms = (y.body if isinstance(y, Reduce) else y for x in values for y in operands("add", x))
+    return total in unknown.changed and all(isinstance(x, Ref) for x in terms)
+
+
+def _place(unknown: Unknown) -> tuple[bool, int]:
+    """A key that puts the first term of the sum first: the one with no bound, or no loop."""
+    return unknown.model.facts.support(unknown.subject.law).lowest > -math.inf, unknown.table.size
