@@ -122,6 +122,12 @@ def test_data_that_no_state_allows_are_explained():
         model.sample(progress=False)
 
 
+def test_an_infinite_covariate_is_named():
+    text = "b ~ dnorm(0, 1); for (i in 1:2) { m[i] <- b * x[i]; y[i] ~ dnorm(m[i], 1) }"
+    with pytest.raises(gb.GibbousError, match=r"x\[2\] is infinite in the data"):
+        model_of(text, x=[1, np.inf], y=[0, 1]).sample(progress=False)
+
+
 def test_repair_leaves_the_values_that_were_given_alone():
     model = model_of("n ~ dpois(5)\nm ~ dbin(0.5, n)\ny ~ dbin(0.5, m)", y=4)
     with pytest.raises(gb.GibbousError, match=r"(?s)no possible start.*and the initial values"):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import TypeAlias
 
 from gibbous.algebra.expressions import (
@@ -54,6 +55,7 @@ def solve(left: Expr, right: Expr, counter: Counter) -> Expr | None:
     return spread(found[1], -found[0]) if found and abs(found[0]) == 1 else None
 
 
+@lru_cache(maxsize=4096)  # Splitting into cases asks the same questions again and again.
 def _least(x: Expr, scope: Scope) -> float:
     """A lower bound on an expression that is linear in the counters of a scope."""
     x = spread(x)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from gibbous.algebra.rewrite import refs
 from gibbous.errors import GibbousError, listing
 from gibbous.lanes.program import Linked, aligned_zeros
 from gibbous.model.binding import Role, Values
@@ -121,6 +122,12 @@ class Starter:
         lines = sorted({span.line for span in involved})
         cure = f"Check the data against line{'s' * (len(lines) > 1)} {listing(map(str, lines))}"
         cure += ", and the initial values." if self._inits[lane] else ", or give initial values."
+        for ref in refs(*model.expand(first).inputs):
+            values = model.store.data.get(ref.name, np.empty(0))
+            if np.isinf(values).any():
+                infinite = model.store.element_at(ref.name, int(np.isinf(values).argmax()))
+                cure = f"{infinite} is infinite in the data. {cure}"
+                break
         cause = (
             f"no possible start was found for chain {group.chains[lane]}. At the last try, {found}"
         )
