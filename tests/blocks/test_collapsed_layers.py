@@ -142,7 +142,7 @@ def test_a_huge_shape_is_not_mistaken_for_a_mode():
 
 
 def test_a_marginal_that_rounding_spoils_is_not_used():
-    text = "s ~ dunif(1e13, 2e13); for (i in 1:4) { p[i] ~ dbeta(s, s); x[i] ~ dbin(p[i], 4) }"
+    text = "s ~ dunif(2e11, 4e11); for (i in 1:4) { p[i] ~ dbeta(s, s); x[i] ~ dbin(p[i], 4) }"
     sampler = model_of(text, **COUNTS).compile()
     assert blocks_of(sampler.plan.updates)
     assert sample(sampler, 5, chains=4).attrs["sweep"] == "textbook"

@@ -35,7 +35,7 @@ MOST_SLICED = 3
 STATISTICS = ("acceptance_rate", "diverging")
 _ACCEPTANCE = 0.8
 _DIVERGENCE = 1000.0  # An error in the energy past which a path counts as lost.
-_CAUTIOUS_SHARE, _CAUTIOUS_STEP = 0.08, 0.3  # A short step now and then gets out of a stiff corner.
+_CAUTIOUS_SHARE = 0.1  # Steps of any shorter length, now and then, get out of a stiff corner.
 
 
 class Links(NamedTuple):
@@ -125,7 +125,9 @@ class Hamiltonian:
         code, point, tuned = self._code, self._point, self._code.workspace(5, STEP)
         momentum, squares = code.workspace(self._pattern.size), Variable(code.real(0))
         is_cautious = (jitter := random.uniform(sweep.stream)) < _CAUTIOUS_SHARE
-        step = elementary.exp(tuned[0]) * is_cautious.select(_CAUTIOUS_STEP, 0.78 + 0.4 * jitter)
+        step = elementary.exp(tuned[0]) * is_cautious.select(
+            jitter * (0.7 / _CAUTIOUS_SHARE), 0.78 + 0.4 * jitter
+        )
         cos, sin, half = elementary.cos(step), elementary.sin(step), 0.5 * step
         code.is_hot = self._pattern.size > 100
         with self._each() as k:

@@ -92,7 +92,8 @@ class GradientTuner:
         steps = int(min(most, math.ceil(0.85 * self._path / self._step)))
         step = self._step if window.left else min(self._step * 1.1, _OVERSHOOT * self._path / steps)
         age = 0 if window.left else 1e30  # The step adapts less with age, and at last not at all.
-        chains.write(STEP, np.c_[[math.log(step), steps, math.log(_QUARTER_TURN), age, 0]])
+        longest = _OVERSHOOT * _QUARTER_TURN
+        chains.write(STEP, np.c_[[math.log(step), steps, math.log(longest), age, 0]])
         chains.write(
             SLICED, np.c_[[len(self._sliced), *self._sliced, *[0] * MOST_SLICED]][: MOST_SLICED + 1]
         )
