@@ -17,6 +17,7 @@ class Source:
 
     text: str = field(repr=False)
     name: str | None = None
+    first_index: int = 1  # What its language counts from, and so what messages about it do.
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,10 @@ class Span:
     @property
     def line(self) -> int:
         return self.source.text.count("\n", 0, self.start) + 1
+
+    @property
+    def first_index(self) -> int:
+        return self.source.first_index
 
     @property
     def place(self) -> str:
@@ -60,7 +65,7 @@ class GibbousError(Exception):
 
     def __str__(self) -> str:
         span = self.span
-        head = f"{span.place}: {self.cause}\n{span.excerpt()}" if span else self.cause
+        head = f"{span.place}: {self.cause}\n{span.excerpt()}".rstrip() if span else self.cause
         return f"{head}\n{self.cure}" if self.cure else head
 
 

@@ -10,6 +10,7 @@ from gibbous.algebra.expressions import (
     Domain,
     Expr,
     Extent,
+    Loop,
     Number,
     Reduce,
     Ref,
@@ -19,6 +20,7 @@ from gibbous.algebra.expressions import (
     split_number,
     split_power,
 )
+from gibbous.algebra.origin import as_written, place
 from gibbous.errors import number
 
 _INFIX = {"or": "||", "and": "&&", "less": "<", "at_most": "<=", "equal": "=="}
@@ -49,7 +51,7 @@ def fraction(x: Expr) -> tuple[list[Expr], list[Expr]]:
 
 def text(x: Expr, binding: int = 0) -> str:
     """Written out, in brackets if it binds less tightly than its surroundings."""
-    match x:
+    match x := as_written(x):
         case Number(value):
             return f"({number(value)})" if value < 0 and binding > 4 else number(value)
         case Counter(name):
@@ -86,6 +88,13 @@ def _operation(x: Call) -> str:
     return symbol.join(text(part, binding + 1) for part in x.arguments)
 
 
+def loop_text(loop: Loop, first_index: int = 1) -> str:
+    """Such as `i in 1:n`. From 0 it is `i in 0..n - 1`, as a colon would leave out its end."""
+    first, last = (place(limit, 1 - first_index) for limit in (loop.first, loop.last))
+    limits = f"{text(first, 7)}:{text(last, 7)}" if first_index else f"{text(first)}..{text(last)}"
+    return f"{loop.counter.name} in {limits}"
+
+
 def _passes(domain: Domain) -> str:
-    loops = (f" for {x.counter.name} in {text(x.first, 7)}:{text(x.last, 7)}" for x in domain.loops)
+    loops = (f" for {loop_text(x)}" for x in domain.loops)
     return "".join(loops) + "".join(f" if {text(condition)}" for condition in domain.conditions)

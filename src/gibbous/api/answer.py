@@ -62,6 +62,7 @@ class _Reader:
             shapes |= {name: store.shape(name) for name in (*store.data, *store.definitions)}
         self._data: Mapping[str, Any] = {k: np.broadcast_to(np.nan, x) for k, x in shapes.items()}
         self._opening = "model {" + "".join(f" for ({name} in 1:2)" for name in counters)
+        self._first_index = factors.statements[0].span.first_index  # An answer counts as its model.
         self._spare = "z" * (1 + max(map(len, [*shapes, *counters])))
 
     def value(self, part: Span) -> Expr:
@@ -74,7 +75,7 @@ class _Reader:
 
     def _read(self, lead: str, part: Span) -> Statement:
         opening = f"{self._opening} {lead}"
-        source = Source(f"{opening}{part.text}\n}}")
+        source = Source(f"{opening}{part.text}\n}}", first_index=self._first_index)
         try:
             reader = ModelReader(parse(source), source, self._data, "jags")
             statement, *others = reader.read().statements

@@ -19,6 +19,7 @@ from gibbous.algebra.expressions import (
     equal,
     operands,
 )
+from gibbous.algebra.origin import as_written
 from gibbous.algebra.printing import text
 from gibbous.algebra.rewrite import counters_of, separated, substitute, transform
 from gibbous.algebra.sums import Scope, eliminate
@@ -89,10 +90,11 @@ class Subject:
     @property
     def label(self) -> str:
         """As the user would write it, such as `p[i,1:K]`."""
-        first = self._element_at({x.counter: x.first for x in self.axes.loops})
-        last = self._element_at({x.counter: x.last for x in self.axes.loops})
+        first = as_written(self._element_at({x.counter: x.first for x in self.axes.loops}))
+        last = as_written(self._element_at({x.counter: x.last for x in self.axes.loops}))
+        beyond = 1 - self.span.first_index  # A slice in Python leaves out its end.
         written = [
-            text(a) if a == b else f"{text(a, 7)}:{text(b, 7)}"
+            text(a) if a == b else f"{text(a, 7)}:{text(b + beyond, 7)}"
             for a, b in zip(first.indices, last.indices, strict=True)
         ]
         return f"{self.element.name}[{','.join(written)}]" if written else self.element.name

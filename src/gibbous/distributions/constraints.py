@@ -35,7 +35,7 @@ def _shifted(x: Expr, places: Expr) -> Expr:
     return x * up / down
 
 
-def _nearest(x: Expr) -> Expr:
+def nearest(x: Expr) -> Expr:
     """Ties go to the even number."""
     return ifelse(
         call("is_integer", x + 0.5), 2 * call("floor", x / 2 + 0.5), call("floor", x + 0.5)
@@ -44,12 +44,12 @@ def _nearest(x: Expr) -> Expr:
 
 def _round_conditions(x: Expr, t: Expr, places: Expr) -> list[tuple[Expr, str]]:
     """The two limits say all that matters for a continuous value. The third test settles ties."""
-    units, meaning = _nearest(_shifted(x, places)), "the value, rounded"
+    units, meaning = nearest(_shifted(x, places)), "the value, rounded"
     return [
         (call("abs", _shifted(x, places) - units) <= 1e-6, "written with no more decimal places"),
         (_shifted(units - 0.5, -places) <= t, meaning),
         (t <= _shifted(units + 0.5, -places), meaning),
-        (equal(_nearest(_shifted(t, places)), units), meaning),
+        (equal(nearest(_shifted(t, places)), units), meaning),
     ]
 
 
@@ -60,7 +60,7 @@ ROUND = Distribution(
     Space.REAL,
     lambda x, t, places: 0,
     None,
-    typical=lambda t, places: _shifted(_nearest(_shifted(t, places)), -places),
+    typical=lambda t, places: _shifted(nearest(_shifted(t, places)), -places),
     conditions=_round_conditions,
     is_certain=True,
     meaning="the value rounded to so many decimal places, with ties going to the even digit",

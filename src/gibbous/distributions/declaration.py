@@ -128,6 +128,7 @@ class Distribution:
     is_certain: bool = False  # Its value is `typical`: unless it is observed, it is a function.
     quantile: Callable[..., Like] | None = None  # The least x with P(X <= x) >= p, given p first.
     takes_fractions: bool = False  # BUGS lets its observed counts be fractions.
+    is_always_swept: bool = False  # It has no draw, yet needs no observation to be proper.
     meaning: str = ""  # For the manual, in terms of the parameters' names.
 
     @property

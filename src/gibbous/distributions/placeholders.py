@@ -28,5 +28,6 @@ def flat(space: Space) -> Distribution:
             parameters=(Parameter("start", rank=space.rank),),
             log_density=lambda x, start: 0,
             typical=lambda start: start,
+            is_always_swept=True,
         )
-    return replace(FLAT, space=space)
+    return replace(FLAT, space=space, is_always_swept=True)

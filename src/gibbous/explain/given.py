@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from gibbous.algebra.printing import text
+from gibbous.algebra.printing import loop_text
 from gibbous.explain.document import Document, Items, Paragraph
 from gibbous.model.statements import Stochastic
 
 
 def statement_wording(statement: Stochastic) -> str:
     loops = statement.domain.loops
-    passes = (f", for {x.counter.name} in {text(x.first, 7)}:{text(x.last, 7)}" for x in loops)
+    passes = (f", for {loop_text(x)}" for x in loops)
     return " ".join(statement.span.text.split()) + "".join(passes)
 
 

@@ -2,15 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 from gibbous.algebra.expressions import Binder, Counter, Expr, Ref
+from gibbous.model.dimensions import Dimensions
 from gibbous.model.statements import Statement
 from gibbous.model.store import Store
 
 Place: TypeAlias = tuple[str, int]  # An array, and one of its axes.
-Labels: TypeAlias = tuple[str | None, tuple[Hashable, ...]]  # The axis's name, and its labels.
+Labels: TypeAlias = tuple[str | None, Sequence[Hashable]]  # The axis's name, and its labels.
+
+
+def declared_labels(dimensions: Dimensions, store: Store) -> dict[Place, Labels]:
+    """Those of each plate, and otherwise positions from 0."""
+    return {
+        (name, k): (axis.name, axis.labels_for(size)) if axis else (None, range(size))
+        for name, axes in dimensions.items()
+        for k, (axis, size) in enumerate(zip(axes, store.shape(name), strict=True))
+    }
 
 
 def inherited_labels(

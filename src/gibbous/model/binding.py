@@ -15,7 +15,8 @@ from gibbous.algebra.rewrite import refs
 from gibbous.distributions.law import Law
 from gibbous.errors import Problems
 from gibbous.model import checks, constants, early
-from gibbous.model.axes import Labels, Place
+from gibbous.model.axes import Labels, Place, declared_labels
+from gibbous.model.dimensions import lengths_in
 from gibbous.model.reads import mark_known
 from gibbous.model.roles import ROLE_SUFFIX, Role, assign_roles, has_role
 from gibbous.model.schedule import Step, schedule
@@ -53,6 +54,7 @@ class Binding:
 
 def bind(specification: Specification, data: Values, seed: int = 0) -> Binding:
     """The seed is for the draws of a data block."""
+    data = {**data, **lengths_in(data, specification.dimensions)}
     data = _with_computed(specification.preparations, specification, data, seed)
     store, steps = _settled(specification.statements, specification, data)
     is_known = functools.cache(lambda name: ~np.isnan(store.values(name)))
@@ -75,7 +77,8 @@ def bind(specification: Specification, data: Values, seed: int = 0) -> Binding:
         for step in steps
         if any(isinstance(s, Stochastic) or not s.element.is_known for s in step.statements)
     ]
-    return Binding(store, kept, pieces, frozenset(statements[k] for k in informative))
+    labels = declared_labels(specification.dimensions, store)
+    return Binding(store, kept, pieces, frozenset(statements[k] for k in informative), labels)
 
 
 def _with_computed(

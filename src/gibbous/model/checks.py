@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.algebra.expressions import Binder, Expr, Ref
+from gibbous.algebra.origin import first_index
 from gibbous.algebra.printing import text
 from gibbous.algebra.rewrite import walk
 from gibbous.distributions.declaration import WHOLE
 from gibbous.distributions.law import IN_SUPPORT, Condition
-from gibbous.errors import GibbousError, Problems, element, number
+from gibbous.errors import GibbousError, Problems, number
 from gibbous.model.reads import Occurrence, occurrences
 from gibbous.model.statements import Defines, Deterministic, Statement, Stochastic
 from gibbous.model.store import Store, describe, describe_shape, first_row, located, passes
@@ -41,7 +43,8 @@ def check_requirements(statement: Statement, store: Store) -> None:
             if not (holds := table.evaluate(needed.test)).all():
                 row = first_row(table, holds == 0)
                 shown = (number(row.evaluate(x).item()) for x in needed.shown)
-                raise GibbousError(needed.cause.format(*shown) + passes(row), cure=needed.cure)
+                place = passes(row) if store.first_index else ""  # Python has no loops to show.
+                raise GibbousError(needed.cause.format(*shown) + place, cure=needed.cure)
 
 
 def check_indices(occurrence: Occurrence, store: Store) -> None:
@@ -56,13 +59,17 @@ def check_indices(occurrence: Occurrence, store: Store) -> None:
 
 
 def index_error(ref: Ref, index: Expr, row: Table, store: Store) -> GibbousError:
+    index -= 1 - store.first_index
     value = row.evaluate(index).item()
     origin = describe(index, row) if isinstance(index, Ref) else text(index)
     cause = f"there is no {describe(ref, row)}"
-    if origin != number(value):
+    if origin != number(value) and (store.first_index or isinstance(index, Ref)):
         cause += f": {origin} is {number(value)}"
     if not float(value).is_integer():
         cure = "An index must be a whole number."
+    elif not store.first_index:
+        shape = describe_shape(store.shape(ref.name))
+        cure = f"{ref.name} is {shape}, and indices start at 0. In data, none may be negative."
     elif value < 1:
         cure = "Indices start at 1. If these were numbered from 0, add 1 to them."
         if not isinstance(index, Ref):
@@ -162,12 +169,20 @@ def show_value(x: Expr, row: Table) -> str:
 def describe_node(statement: Defines, row: Table) -> str:
     """Its name with the indices filled in, such as `W[1:2,1:2,3]`."""
     elements = row.under(statement.axes)
-    ends = [
-        [number(f(elements.evaluate(i))) for f in (np.min, np.max)]
-        for i in statement.element.indices
-    ]
-    indices = ",".join(":".join(dict.fromkeys(pair)) for pair in ends)
-    return element(statement.element.name, ()) + f"[{indices}]" * bool(ends)
+    places = [elements.evaluate(index) for index in statement.element.indices]
+    return describe_block(statement.element.name, places, first_index(statement.element))
+
+
+def describe_block(name: str, places: Sequence[NDArray[Any]], first: int) -> str:
+    """Given the subscripts along each axis. From 0, a range is a slice, and leaves out its end."""
+    ends = [(x.min(), x.max()) if x.size else () for x in places]
+    ranges = (
+        ":".join(map(number, (pair[0] + first - 1, *pair[1:] * bool(pair[0] != pair[1]))))
+        if pair
+        else ""
+        for pair in ends
+    )
+    return name + f"[{','.join(ranges)}]" * bool(ends)
 
 
 def violation(statement: Stochastic, condition: Condition, row: Table) -> str:
@@ -201,6 +216,14 @@ def describe_law(statement: Stochastic, row: Table) -> str:
         for x in (*law.arguments[: len(law.distribution.written_parameters)], law.lower, law.upper)
     ]
     *arguments, lower, upper = (x.replace("NA", "…") for x in shown)
+    if not statement.span.first_index:
+        named = (
+            f"{p.name}={x}" for p, x in zip(law.distribution.parameters, arguments, strict=False)
+        )
+        return (
+            f"{law.distribution.family}({', '.join(named)})"
+            + f" from {lower} to {upper}" * law.is_bounded
+        )
     bounds = f" {'C' if law.is_censored else 'T'}({lower}, {upper})" * law.is_bounded
     return f"{law.distribution.name}({', '.join(arguments)}){bounds}"
 
@@ -210,7 +233,8 @@ def check_holds(statement: Stochastic, conditions: Iterable[Condition], table: T
         if not (holds := table.evaluate(condition.test)).all():
             cause = violation(statement, condition, first_row(table, holds == 0))
             cure = "Correct the data or the arguments, or choose a distribution that allows them."
-            if condition.asks == WHOLE.description and statement.law.distribution.takes_fractions:
+            in_bugs = statement.span.first_index and statement.law.distribution.takes_fractions
+            if condition.asks == WHOLE.description and in_bugs:
                 cure = (
                     'Correct the data. If fractions are meant, as BUGS allows, pass dialect="bugs".'
                 )

@@ -9,7 +9,6 @@ import numpy as np
 
 from gibbous.algebra.expressions import Expr, Ref, equal
 from gibbous.algebra.rewrite import at
-from gibbous.distributions.placeholders import flat
 from gibbous.model.schedule import Step
 from gibbous.model.statements import Statement, Stochastic
 from gibbous.model.store import Store
@@ -34,8 +33,8 @@ def has_role(statement: Statement, role: Role) -> Expr:
 def _is_evidence(statement: Statement) -> bool:
     """That a value is censored is an observation too."""
     law = statement.law if isinstance(statement, Stochastic) else None
-    if law and law.distribution is flat(law.distribution.space):
-        return True  # A variable of a bare density, or of given conditionals, is always swept.
+    if law and law.distribution.is_always_swept:
+        return True
     return law is not None and law.is_censored and law.distribution.draw is not None
 
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from gibbous.algebra.expressions import Array, Domain, Expr, Ref
 from gibbous.distributions.law import Law
 from gibbous.errors import Span
+from gibbous.model.dimensions import Dimensions
 
 Values: TypeAlias = Mapping[str, NDArray[np.float64]]
 
@@ -135,3 +136,4 @@ class Specification:
     preparations: tuple[Statement, ...] = ()
     derived: tuple[Derived, ...] = ()
     allows_fractional_counts: bool = False
+    dimensions: Dimensions = field(default_factory=dict)  # Of a model that is written in Python.

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.algebra.expressions import Ref
+from gibbous.algebra.origin import first_index
 from gibbous.algebra.printing import text
 from gibbous.algebra.rewrite import refs
 from gibbous.errors import GibbousError, Span, element, number
@@ -38,16 +39,19 @@ def describe_shape(shape: Sequence[int]) -> str:
 
 def describe(ref: Ref, row: Table) -> str:
     """A reference with its indices filled in from one row."""
-    return element(ref.name, [row.evaluate(index).item() for index in ref.indices])
+    drop = 1 - first_index(ref)
+    return element(ref.name, [row.evaluate(index).item() - drop for index in ref.indices])
 
 
 def first_row(table: Table, where: Column) -> Table:
     return table.row(int(np.argmax(table.flat(where))))
 
 
-def passes(row: Table) -> str:
+def passes(row: Table, first: int = 1) -> str:
     """Words such as ` (at i = 3)` that say which pass through the loops a row is."""
-    values = [f"{c.name} = {v}" for c, v in row.counters.items() if c.name[0] not in "#κ"]
+    values = [
+        f"{c.name} = {v + first - 1}" for c, v in row.counters.items() if c.name[0] not in "#κ"
+    ]
     return f" (at {', '.join(values)})" if values else ""
 
 
@@ -61,6 +65,7 @@ class Store:
         data: Mapping[str, NDArray[np.float64]],
     ) -> None:
         self.data, self._declarations = data, declarations
+        self.first_index = statements[0].span.first_index if statements else 1  # For the user.
         self.definitions: dict[str, list[Statement]] = {}
         self._first_use: dict[str, Ref] = {}
         for statement in statements:
@@ -120,7 +125,8 @@ class Store:
         return other
 
     def element_at(self, name: str, position: int) -> str:
-        return element(name, [int(i) + 1 for i in np.unravel_index(position, self.shape(name))])
+        indices = np.unravel_index(position, self.shape(name))
+        return element(name, [int(i) + self.first_index for i in indices])
 
     def _find_shape(self, name: str) -> tuple[int, ...]:
         use, given = self._first_use.get(name), self.data.get(name)

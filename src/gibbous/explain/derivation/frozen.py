@@ -60,10 +60,12 @@ def rows_at(result: Result, state: Values, arrays: Arrays) -> Table:
     for counter in result.subject.domain.counters:
         if counter.name in state and counter.name not in result.tidier.names:
             wanted = float(state[counter.name].reshape(-1)[0])
-            table = table.take(np.flatnonzero(table.flat(table.counters[counter]) == wanted))
+            first = result.subject.span.first_index
+            shown = table.flat(table.counters[counter]) + first - 1
+            table = table.take(np.flatnonzero(shown == wanted))
             if not table.size:
                 cause = f"{result.subject.label} has no {counter.name} = {number(wanted)}"
-                raise GibbousError(cause, cure="Indices count from 1.")
+                raise GibbousError(cause, cure=f"Indices count from {first}.")
     return table
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from gibbous.algebra import printing
 from gibbous.algebra.expressions import Counter, Domain, Expr, Loop, Number, Ref, equal
+from gibbous.algebra.origin import as_written
 from gibbous.algebra.rewrite import refs, separated, substitute
 from gibbous.algebra.sums import eliminate
 from gibbous.derive.subject import Subject
@@ -47,11 +48,13 @@ def subjects_named(factors: Factors, written: str) -> list[Subject]:
     own = {
         printing.text(x).replace(" ", "")
         for s in statements
-        for x in s.element.indices
+        for x in as_written(s.element).indices
         if x.children
     }
     indices = [
-        None if x.replace(" ", "") in own else _index(x.strip(), factors)
+        None
+        if x.replace(" ", "") in own
+        else _index(x.strip(), factors, statements[0].span.first_index)
         for x in found[2].split(",")
     ]
     if len(indices) != (rank := len(statements[0].element.indices)):
@@ -88,17 +91,17 @@ def _statements(factors: Factors, name: str) -> list[Stochastic]:
     raise GibbousError(f"the model has no {name}", cure=did_you_mean(name, unknowns) + cure)
 
 
-def _index(text: str, factors: Factors) -> Expr | None:
+def _index(text: str, factors: Factors, first: int) -> Expr | None:
     """A number, a limit of a loop such as `T`, or a counter. None for a blank or a range."""
     if not text or ":" in text:
         return None
     if re.fullmatch(r"[0-9]{1,9}", text):
-        return Number(float(text))
+        return Number(float(text) + 1 - first)
     if not re.fullmatch(NAME, text):
         raise GibbousError(f"{text} cannot be an index here", cure="Write a number or one letter.")
     limit = Ref(text, is_known=True)
     is_limit = any(limit in refs(*s.domain.parts) for s in factors.statements)
-    return limit if is_limit else Counter(text)
+    return limit + (1 - first) if is_limit else Counter(text)
 
 
 def place_of(subject: Subject, indices: Sequence[Expr | None]) -> tuple[dict[Expr, Expr], Domain]:

@@ -30,7 +30,7 @@ from gibbous.errors import GibbousError, Span, element, number
 from gibbous.explain.derivation import wording
 from gibbous.explain.derivation.invented import Invented, inside, states
 from gibbous.explain.derivation.result import Result
-from gibbous.explain.derivation.steps import conclusion, write
+from gibbous.explain.derivation.steps import conclusion
 from gibbous.explain.derivation.values import Numbers, Overlay, Site, moved
 from gibbous.explain.document import Block, Inline, Paragraph, Printable, series
 from gibbous.model.reads import occurrences
@@ -152,7 +152,7 @@ class _Marker:
         return element(
             self._subject.element.name,
             [
-                float(site(x))
+                float(site(x)) + self._subject.span.first_index - 1
                 for x in self._subject.element.indices
                 if not x.counters & self._subject.axes.counters
             ],
@@ -269,6 +269,7 @@ class _Marker:
         return match is not None and claimed.family in (match.family, match.law.distribution.family)
 
     def _support(self) -> Inline:
+        write = self._result.write
         return wording.support(self._result, write, write(self._result.node))
 
     def _wrong_parameters(self, site: Site) -> Inline | None:
@@ -291,7 +292,7 @@ class _Marker:
             return f"the arguments are the wrong way round: it is {law.distribution.signature}."
         faults: list[Inline] = []
         for k in wrong:
-            should = write(self._result.shown(match.law.arguments[k]))
+            should = self._result.write(self._result.shown(match.law.arguments[k]))
             faults.append(
                 [
                     ("The " if faults else "the ") + f"{_called(names[k])} is off: it should be ",

@@ -30,6 +30,7 @@ from gibbous.derive.conditional import FullConditional
 from gibbous.derive.subject import A, B
 from gibbous.distributions.declaration import Space
 from gibbous.explain.derivation.lookup import is_factor_only
+from gibbous.explain.formulae.from_zero import notation_for
 from gibbous.explain.formulae.products import exponentiated
 from gibbous.explain.formulae.tidying import Tidier
 from gibbous.model.factors import Factors
@@ -43,6 +44,7 @@ class Result:
     def __init__(self, derived: FullConditional, factors: Factors, tidier: Tidier) -> None:
         self.derived, self.factors, self.tidier = derived, factors, tidier
         self.subject, self.match = derived.subject, derived.match
+        self.write = notation_for(self.subject.span)
 
     def shown(self, x: Expr, *around: Domain) -> Expr:
         counters = self.subject.domain.counters.union(*(domain.counters for domain in around))
@@ -172,7 +174,10 @@ class Result:
         if self.family == "Bernoulli":
             one, zero = self.weight_at(ONE), self.weight_at(ZERO)
             return {"probability": one / (one + zero)}
-        return {"weights": Array(Domain((self.values,)), self.weight_at(self.values.counter))}
+        # The values are to be shown as they are, where a counter is shown as the user counts.
+        k, drop = self.values.counter, 1 - self.subject.span.first_index
+        loop = Loop(k, self.values.first + drop, self.values.last + drop)
+        return {"weights": Array(Domain((loop,)), self.weight_at(k - drop))}
 
     def variance(self) -> Expr:
         """Of a normal: a number, or the covariance matrix."""

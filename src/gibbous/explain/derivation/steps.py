@@ -34,6 +34,8 @@ _ROLES = {
     "children": ("its child ", "its children "),
     "others": ("a child's other parent ", "its children's other parents "),
 }
+
+
 write = Notation()
 
 
@@ -49,7 +51,7 @@ class Step(Printable):
 
 
 def derivation(result: Result, steps: Sequence[Step]) -> list[Block]:
-    domain = result.subject.domain
+    domain, write = result.subject.domain, result.write
     domain = domain.with_parts([result.shown(x) for x in domain.parts])
     rows: Inline = [", for ", write.rows(domain)] if domain.loops else []
     heading = Heading("The full conditional of ", write(result.node), rows)
@@ -62,6 +64,7 @@ def steps_of(result: Result) -> list[Step]:
 
 
 def _steps(result: Result, factors: list[Factor]) -> Iterator[tuple[str, *tuple[Block, ...]]]:
+    write = result.write
     node = write(result.node)
 
     def proportional(parts: Sequence[Maths]) -> Equations:
@@ -81,7 +84,7 @@ def _steps(result: Result, factors: list[Factor]) -> Iterator[tuple[str, *tuple[
     if result.is_bare:
         yield "factors", Paragraph("Keep the factors that mention ", node, "."), product(densities)
     else:
-        named = proportional([_named(factor) for factor in factors])
+        named = proportional([_named(factor, write) for factor in factors])
         yield "factors", Paragraph("Keep the factors that mention ", node, "."), named
         yield "densities", Paragraph("Write out each density."), product(densities)
     varying = [_over(f, exponentiated(f.varying), result) for f in factors]
@@ -101,7 +104,7 @@ def _over(factor: Factor, body: Expr, result: Result) -> Expr:
     return reduce("multiply", factor.domain, body)
 
 
-def _named(factor: Factor) -> Maths:
+def _named(factor: Factor, write: Notation) -> Maths:
     given = COMMA.join(map(write, factor.given))
     if len(given.text) > _MOST_GIVEN:  # Whole arrays say the same, more briefly.
         given = COMMA.join(map(symbol, dict.fromkeys(ref.name for ref in factor.given)))
@@ -115,6 +118,8 @@ def _named(factor: Factor) -> Maths:
 
 
 def _blanket(result: Result, factors: list[Factor]) -> Inline:
+    write = result.write
+
     def listed(nodes: dict[Expr, Domain]) -> Inline:
         return series(
             [[write(x), [" (", write.rows(d), ")"] if d.parts else []] for x, d in nodes.items()]
@@ -142,6 +147,7 @@ def _blanket(result: Result, factors: list[Factor]) -> Inline:
 
 
 def _recognition(result: Result) -> Inline:
+    write = result.write
     derived, node = result.derived, write(result.node)
     on: Inline = [", for ", wording.support(result, write, node)]
     if result.match:
@@ -174,6 +180,7 @@ def _recognition(result: Result) -> Inline:
 
 
 def _conclusion(result: Result) -> list[Block]:
+    write = result.write
     node = write(result.node)
     if result.family is None:
         method = wording.method_without_family(result)
@@ -197,6 +204,7 @@ def _conclusion(result: Result) -> list[Block]:
 
 def conclusion(result: Result) -> Equations:
     """The law, or else the kernel."""
+    write = result.write
     node = write(result.node)
     if result.family is None:
         return Equations(*lines(density(node, REST), PROPORTIONAL, pieces(write, result.kernel)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from gibbous.algebra.expressions import INFINITY, ONE, ZERO, Array, Expr, Ref
+from gibbous.algebra.origin import as_written
 from gibbous.algebra.printing import text
 from gibbous.distributions.declaration import Space
 from gibbous.explain.derivation.result import Result
@@ -122,7 +123,7 @@ def _weights(result: Result, write: Notation) -> tuple[list[Maths], list[Line]]:
     assert result.values
     name = next(result.tidier.letters(result.subject.domain.counters, "wuvq"))
     if result.derived.opaque:
-        left = Notation()(Ref(name, (result.subject.element,)))
+        left = Notation()(Ref(name, (as_written(result.subject.element),)))
         return [symbol(name)], lines(left, PROPORTIONAL, pieces(write, result.kernel))
     chance = write(result.parameters["probability"])
     if len(chance.text) <= _LONGEST // 2:

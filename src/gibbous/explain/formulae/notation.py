@@ -84,8 +84,8 @@ def quotient(above: Maths, below: Maths) -> Maths:
 class Notation:
     """Call it on an expression. `mark` gives the superscript of a reference, if it has one."""
 
-    def __init__(self, mark: Callable[[Ref], str] = lambda ref: "") -> None:
-        self._mark = mark
+    def __init__(self, mark: Callable[[Ref], str] = lambda ref: "", first: int = 1) -> None:
+        self._mark, self._first = mark, Number(float(first))
         self._depth = 0  # Of scripts, in which a fraction is written on one line.
 
     def __call__(self, x: Expr, binding: int = ANYTHING) -> Maths:
@@ -297,12 +297,19 @@ class Notation:
         return Maths("; ", r";\; ").join(parts)
 
     def _passes(self, domain: Domain) -> Maths:
-        """In short: a range that starts at 1 is left to the reader."""
+        """In short: a range that starts at the first index is left to the reader."""
         self._depth += 1
-        loops = COMMA.join(self(x.counter) if _is_whole(x) else self.range(x) for x in domain.loops)
+        loops = COMMA.join(
+            self(x.counter) if self._is_whole(x) else self.range(x) for x in domain.loops
+        )
         conditions = COMMA.join(map(self.test, domain.conditions))
         self._depth -= 1
         return loops + plain(": ") + conditions if domain.conditions else loops
+
+    def _is_whole(self, loop: Loop) -> bool:
+        length = loop.last + (1 - self._first)
+        is_plain = isinstance(length, Ref | Number | Extent) and not length.counters
+        return loop.first == self._first and is_plain
 
     def operator(self, function: str, domain: Domain) -> Maths:
         """Σ or Π, with its limits."""
@@ -333,14 +340,6 @@ def _is_factorial(x: Expr) -> bool:
     if not (others and isinstance(last, Number) and last.value >= 1 and last.value.is_integer()):
         return False
     return last == ONE or all(split_number(term)[0] == -1 for term in others)
-
-
-def _is_whole(loop: Loop) -> bool:
-    return (
-        loop.first == ONE
-        and isinstance(loop.last, Ref | Number | Extent)
-        and not loop.last.counters
-    )
 
 
 def _subscript(x: Maths) -> Maths:

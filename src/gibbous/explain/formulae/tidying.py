@@ -79,6 +79,10 @@ class Tidier:
         # Sums that differ only in their counters' names merge once those are the same.
         return self._tidied(self._relettered(self._tidied(x), around))
 
+    def with_letters(self, x: Expr, outer: Iterable[Counter]) -> Expr:
+        """As it is, but for the names of its counters."""
+        return self._relettered(x, frozenset(outer))
+
     def _relettered(self, x: Expr, around: frozenset[Counter]) -> Expr:
         if isinstance(x, Binder):
             domain, names = self.relettered(x.domain, around)

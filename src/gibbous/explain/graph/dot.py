@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from gibbous.algebra.expressions import ONE
-from gibbous.algebra.printing import text
+from gibbous.algebra.printing import loop_text
 from gibbous.explain.names import unicode_name
 from gibbous.model.graph.network import Kind, Network, Nodes, members
 from gibbous.model.graph.relations import Relation
@@ -40,9 +40,7 @@ class Layout:
             if counts[name] > 1:  # With x[1] defined apart, x[t] for t in 2:T joins the plate 1:T.
                 loops = tuple(y if (y := replace(x, first=ONE)) in full else x for x in loops)
             labels[name] = relation.label if loops else name
-            plates[name] = tuple(
-                f"{x.counter.name} in {text(x.first, 7)}:{text(x.last, 7)}" for x in loops
-            )
+            plates[name] = tuple(loop_text(x, relation.statement.span.first_index) for x in loops)
             if own := dict.fromkeys(x.label for x in relation.readings if x.ref.name == name):
                 recursions[name] = ", ".join(map(unicode_name, own))
         return cls(labels, plates, recursions)

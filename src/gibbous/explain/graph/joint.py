@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from gibbous.algebra import origin
 from gibbous.algebra.expressions import Expr, Loop
 from gibbous.algebra.printing import text
 from gibbous.explain.document import Block, Document, Equations, Items, Maths, Paragraph, series
@@ -34,7 +35,7 @@ def of_model(structure: ModelStructure) -> Document:
     """A product sign for each loop, and then what each deterministic node is a function of."""
     random = [relation for relation in structure.relations if relation.is_random]
     random.sort(key=lambda r: bool(r.statement.domain.loops))  # None may seem to be in a product.
-    factors = [SPACE.join([*map(_product, r.statement.domain.loops), _density(r)]) for r in random]
+    factors = [SPACE.join([*map(_product, _loops(r)), _density(r)]) for r in random]
     names = list(dict.fromkeys(relation.statement.name for relation in random))
     blocks: list[Block] = [Equations(*lines(density(symbols(names)), EQUALS, factors))]
     functions = [
@@ -43,6 +44,11 @@ def of_model(structure: ModelStructure) -> Document:
         if not r.is_random and r.readings
     ]
     return Document(*blocks, *([Paragraph("where"), Items(functions)] if functions else []))
+
+
+def _loops(relation: Relation) -> tuple[Loop, ...]:
+    statement = relation.statement
+    return origin.passes(statement.domain, 1 - statement.span.first_index).loops
 
 
 def _density(relation: Relation) -> Maths:

@@ -154,8 +154,13 @@ class Assignments:
                 )
             case "dnegbin", (chance, size):
                 return called("negative_binomial", size, chance)
-            case "dcat", (weights,):
-                return f"1 + rng.choice({code(weights.shape[0])}, p={shares(weights)})"
+            case "dcat" | "dcat0" as name, (weights,):
+                first = "1 + " * (name == "dcat")
+                return f"{first}rng.choice({code(weights.shape[0])}, p={shares(weights)})"
+            case "dinvgamma", (shape, scale):
+                return f"1 / {called('gamma', shape, 1 / scale)}"
+            case "ddiscunif", (lower, upper):
+                return called("integers", lower, upper + 1)
             case "dmulti", (weights, size):
                 return f"rng.multinomial({code(size)}, {shares(weights)})"
             case "ddirch", _:

@@ -22,7 +22,8 @@ from gibbous.explain.document import (
     series,
 )
 from gibbous.explain.formulae.breaking import pieces
-from gibbous.explain.formulae.notation import Notation, plain
+from gibbous.explain.formulae.from_zero import notation_for
+from gibbous.explain.formulae.notation import plain
 from gibbous.explain.graph.notation import PROPORTIONAL, density, lines, symbol
 from gibbous.explain.sweep.overlap import (
     is_parallel,
@@ -35,7 +36,6 @@ from gibbous.explain.sweep.stages import Stages
 from gibbous.updates.update import Update
 
 _NEWEST = "*"  # For elements that may be on either side of the one being updated.
-_unmarked = Notation()
 
 
 def pseudocode(stages: Stages) -> Document:
@@ -106,8 +106,10 @@ class _Writer:
         return self._stages.is_random or not is_exact or any(map(reads, self._results))
 
     def _starts(self) -> Inline:
-        write = Notation(lambda ref: "" if ref.is_known else "(0)")
-        limits = [wording.support(x, write, write(x.node)) for x in self._results]
+        limits = []
+        for x in self._results:
+            write = notation_for(x.subject.span, lambda ref: "" if ref.is_known else "(0)")
+            limits.append(wording.support(x, write, write(x.node)))
         return [", so with ", series(limits)] if limits else []
 
     def _item(self, position: int, update: Result | Update) -> list[Block]:
@@ -115,16 +117,19 @@ class _Writer:
             what = Paragraph(f"Update {update.label} together ({update.method}): {update.reason}.")
             left = Paragraph(f"Their factors leave this marginal: {update.marginal.rstrip('.')}.")
             return [what, left] if update.marginal else [what]
-        write = Notation(functools.partial(self._mark, position, update))
-        drawn = Notation(lambda ref: self._new if ref.name == update.subject.element.name else "")
-        node, subject = drawn(update.node), update.subject
+        subject, unmarked = update.subject, update.write
+        write = notation_for(subject.span, functools.partial(self._mark, position, update))
+        drawn = notation_for(
+            subject.span, lambda ref: self._new * (ref.name == subject.element.name)
+        )
+        node = drawn(update.node)
         opening: list[Inline] = []
         if subject.domain.loops:
             rows = subject.domain.with_parts([update.shown(x) for x in subject.domain.parts])
             manner = "in parallel" if is_parallel(update) else "in turn"
-            opening = ["For ", _unmarked.rows(rows), f", {manner}, "]
+            opening = ["For ", unmarked.rows(rows), f", {manner}, "]
         verb = "draw" if update.family else "update"
-        opening += [verb if opening else verb.title(), " ", _unmarked(update.node)]
+        opening += [verb if opening else verb.title(), " ", unmarked(update.node)]
         if update.family:
             law, where = wording.law(update, write)
             shown = [(node, FOLLOWS + law), *where]
@@ -132,18 +137,18 @@ class _Writer:
             method = wording.method_without_family(update)
             opening.append(f" by {method}, from its previous value, with the target")
             shown = lines(
-                density(_unmarked(update.node), REST), PROPORTIONAL, pieces(write, update.kernel)
+                density(unmarked(update.node), REST), PROPORTIONAL, pieces(write, update.kernel)
             )
         blocks: list[Block] = [Paragraph(opening, ":"), Equations(*shown)]
         if not update.match or update.match.is_truncated:
             blocks.append(
-                Paragraph("for ", wording.support(update, write, _unmarked(update.node)), ".")
+                Paragraph("for ", wording.support(update, write, unmarked(update.node)), ".")
             )
         if subject.domain.loops and is_parallel(update):
             blocks.append(
                 Paragraph(
                     "No ",
-                    _unmarked(update.node),
+                    unmarked(update.node),
                     " is in the conditional of another, so they are independent given the rest.",
                 )
             )

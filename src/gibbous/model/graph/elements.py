@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gibbous.errors import GibbousError, number
+from gibbous.errors import GibbousError
+from gibbous.model.checks import describe_block
 from gibbous.model.graph.network import Builder, Kind, Nodes, Numbers
 from gibbous.model.graph.relations import Relation
 from gibbous.model.graph.selection import Selection
@@ -56,7 +57,10 @@ class Elements:
                 cause = (
                     f"there is no {selection.text}: {selection.array} is {describe_shape(shape)}"
                 )
-                raise GibbousError(cause, cure=f"That index runs from 1 to {length}.")
+                start = self._store.first_index
+                raise GibbousError(
+                    cause, cure=f"That index runs from {start} to {start + length - 1}."
+                )
             first = index.first.offset if index.first else 1
             values = np.arange(first, (index.last.offset if index.last else length) + 1)
             picks.append(values[~np.isin(values, [term.offset for term in index.left_out])] - 1)
@@ -97,5 +101,4 @@ class Elements:
 def _block(store: Store, array: str, groups: Numbers, positions: Numbers, group: int) -> str:
     """Such as `b[2,1:3]`, for the positions of one group."""
     places = np.unravel_index(positions[groups == group], store.shape(array))
-    ends = [dict.fromkeys((x.min() + 1, x.max() + 1) if len(x) else ()) for x in places]
-    return f"{array}[{','.join(':'.join(map(number, pair)) for pair in ends)}]"
+    return describe_block(array, [x + 1 for x in places], store.first_index)

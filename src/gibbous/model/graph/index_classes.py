@@ -26,6 +26,7 @@ class Ranges:
         }
         bounds = sorted(cuts | {-math.inf if letter else 1, math.inf})
         self._letter = letter
+        self._first_index = min((t.first_index for x in asked for t in x.terms), default=1)
         self._firsts, self._lasts = np.array(bounds[:-1]), np.array(bounds[1:]) - 1
         self.labels = [self._label(a, b - 1) for a, b in itertools.pairwise(bounds)]
 
@@ -55,13 +56,13 @@ class Ranges:
 
     def _label(self, first: float, last: float) -> str:
         def at(offset: float) -> str:
-            return str(Term(self._letter, int(offset)))
+            return str(Term(self._letter, int(offset), self._first_index))
 
         if last == math.inf:
             return "" if first == self._firsts[0] else f">{at(first - 1)}"
         if first == -math.inf:
             return f"<{at(last + 1)}"
-        return at(first) if first == last else f"{at(first)}:{at(last)}"
+        return at(first) if first == last else f"{at(first)}:{at(last + 1 - self._first_index)}"
 
 
 class Points:

@@ -24,7 +24,7 @@ class ModelStructure:
     """Observed nodes are random like any other, and are given only if a question gives them."""
 
     def __init__(self, statements: Sequence[Statement], store: Store | None) -> None:
-        self._store = store
+        self._store, self._first_index = store, store.first_index if store else 1
         self.relations = _parents_first(relations_of(statements))
         self._plates = Plates(self.relations, self._observed())
         self.names = list(self._plates.ranks)
@@ -44,7 +44,7 @@ class ModelStructure:
         chosen = [
             [
                 self._checked(s)
-                for s in map(select, group)
+                for s in (select(name, self._first_index) for name in group)
                 if k < 2 or s.array not in self._constants
             ]
             for k, group in enumerate(groups)

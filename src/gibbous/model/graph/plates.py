@@ -134,7 +134,10 @@ class Plates:
             for ref in (relation.statement.element, *(x.ref for x in relation.readings)):
                 for k, index in enumerate(ref.indices[: self.ranks[ref.name]]):
                     if isinstance(index, Number) and 1 <= index.value < math.inf:
-                        yield (ref.name, k), Term("", int(index.value))
+                        yield (
+                            (ref.name, k),
+                            Term("", int(index.value), relation.statement.span.first_index),
+                        )
 
 
 def _through_draws(

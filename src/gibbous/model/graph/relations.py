@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from gibbous.algebra.expressions import Binder, Counter, Domain, Expr, Loop, Ref
+from gibbous.algebra.origin import as_written
 from gibbous.algebra.printing import text
 from gibbous.algebra.rewrite import at, refs, renamed, transform
 from gibbous.model.statements import Statement, Stochastic
@@ -98,7 +99,8 @@ def relations_of(statements: Sequence[Statement]) -> list[Relation]:
 
 def label(ref: Ref, slices: frozenset[Counter]) -> str:
     """As a user would write it, with a blank for each index that runs over a slice."""
-    outside = ["" if x.counters & slices else text(x).replace(" ", "") for x in ref.indices]
+    indices = as_written(ref).indices
+    outside = ["" if x.counters & slices else text(x).replace(" ", "") for x in indices]
     return f"{ref.name}[{','.join(outside)}]" if any(outside) else ref.name
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -16,14 +17,15 @@ class Term(NamedTuple):
     """A letter plus a number. With no letter, it is just the number."""
 
     letter: str
-    offset: int
+    offset: int  # Alone, it counts from 1.
+    first_index: int = 1  # What the user counts from.
 
     def plus(self, step: int) -> Term:
-        return Term(self.letter, self.offset + step)
+        return self._replace(offset=self.offset + step)
 
     def __str__(self) -> str:
         if not self.letter:
-            return str(self.offset)
+            return str(self.offset + self.first_index - 1)
         return f"{self.letter}{self.offset:+}" if self.offset else self.letter
 
 
@@ -59,41 +61,50 @@ def split_at_commas(text: str) -> list[str]:
     return [part.strip() for part in _COMMA.split(text)]
 
 
-def select(text: str) -> Selection:
+def select(text: str, first_index: int = 1) -> Selection:
     array, bracket, rest = "".join(text.split()).partition("[")
     if not bracket:
         return Selection(text, array, ())
     try:
         if not rest.endswith("]"):
             raise ValueError(rest)
-        return Selection(text, array, tuple(map(_index, split_at_commas(rest[:-1]))))
+        indices = (_index(part, first_index) for part in split_at_commas(rest[:-1]))
+        return Selection(text, array, tuple(indices))
     except ValueError:
         raise GibbousError(
             f"cannot read the indices of {array}",
             Span(Source(text), text.index("["), len(text)),
-            "Between [ and ], an index is a number from 1, a letter (i, t-1), a range (2:5, <t, "
-            ">t), all but one (-k), or blank for all.",
+            f"Between [ and ], an index is a number from {first_index}, a letter (i, t-1), a range "
+            "(2:5, <t, >t), all but one (-k), or blank for all.",
         ) from None
 
 
-def _index(text: str) -> Index:
+def _index(text: str, first_index: int) -> Index:
     sign, rest = text[:1], text[1:]
+    term = functools.partial(_term, first_index=first_index)
     if not text:
         return Index()
     if sign == "-":
-        return Index(left_out=tuple(map(_term, rest.strip("()").split(","))))
+        return Index(left_out=tuple(map(term, rest.strip("()").split(","))))
     if sign in "<>":
-        return Index(last=_term(rest).plus(-1)) if sign == "<" else Index(_term(rest).plus(1))
-    first, last = map(_term, text.split(":") if ":" in text else (text, text))
-    if first == Term("", 1) and last.letter:
+        return Index(last=term(rest).plus(-1)) if sign == "<" else Index(term(rest).plus(1))
+    if ":" in text and not first_index:  # A slice in Python leaves out its end.
+        start, stop = text.split(":")
+        if not (start and stop):
+            return Index(term(start) if start else None, term(stop).plus(-1) if stop else None)
+        first, last = term(start), term(stop).plus(-1)
+    else:
+        first, last = map(term, text.split(":") if ":" in text else (text, text))
+    if first[:2] == ("", 1) and last.letter:
         return Index(last=last)
     if first.letter == last.letter and first.offset > last.offset:
         raise ValueError(text)
     return Index(first, last)
 
 
-def _term(text: str) -> Term:
+def _term(text: str, first_index: int) -> Term:
     parts = _TERM.fullmatch(text.removeprefix("(").removesuffix(")"))
-    if not parts or (parts[1] and int(parts[1]) == 0):
+    if not parts or (parts[1] and int(parts[1]) < first_index):
         raise ValueError(text)
-    return Term(parts[2] or "", int(parts[1] or parts[3] or 0))
+    offset = int(parts[1]) + 1 - first_index if parts[1] else int(parts[3] or 0)
+    return Term(parts[2] or "", offset, first_index)

@@ -20,16 +20,16 @@ _BRACKETS = ("", "[]", "[,]")
 _DISPUTED = ("dhyper", "df")
 
 
-def _log_density(law: Law, x: Expr) -> Expr:
+def log_density(law: Law, x: Expr) -> Expr:
     tests = (c.test for c in law.conditions(x, whole_numbers=True) if c.parameter is None)
     return ifelse(all_of(tests), law.log_density(x), -INFINITY)
 
 
 def _density(law: Law, x: Expr) -> Expr:
-    return exp(_log_density(law, x))
+    return exp(log_density(law, x))
 
 
-def _cdf(law: Law, x: Expr) -> Expr:
+def cdf(law: Law, x: Expr) -> Expr:
     match law.log_tails(x)[0]:
         case Call("log_phi", (z,)):
             return call("phi", z)
@@ -37,32 +37,36 @@ def _cdf(law: Law, x: Expr) -> Expr:
             return exp(logarithm)
 
 
-def _quantile(law: Law, p: Expr) -> Expr:
+def quantile(law: Law, p: Expr) -> Expr:
     assert law.distribution.quantile
     value = law.distribution.quantile(p, *law.arguments)
     return ifelse(PROBABILITY.condition(p), value, NOT_A_NUMBER)
 
 
 def _deviance(law: Law, x: Expr) -> Expr:
-    return -2 * _log_density(law, x)
+    return -2 * log_density(law, x)
 
 
 # OpenBUGS's f(node, x), which takes the distribution from the statement that draws the node.
-OF_NODE = {"density": _density, "cumulative": _cdf, "deviance": _deviance}
+OF_NODE = {"density": _density, "cumulative": cdf, "deviance": _deviance}
 
 
 def written_arguments(distribution: Distribution) -> list[str]:
     return [p.name + _BRACKETS[p.rank] for p in distribution.written_parameters]
 
 
+def where_valid(formula: Callable[[Law, Expr], Expr], law: Law, x: Expr) -> Expr:
+    """No number unless the law's parameters are in range."""
+    is_valid = all_of(condition.test for condition in law.parameter_conditions())
+    match result := formula(law, x):
+        case Call("exp" | "phi" as outer, (inner,)):  # Kept outside, for log() to undo.
+            return call(outer, ifelse(is_valid, inner, NOT_A_NUMBER))
+    return ifelse(is_valid, result, NOT_A_NUMBER)
+
+
 def _of_law(distribution: Distribution, formula: Callable[[Law, Expr], Expr]) -> Function:
     def checked(x: Expr, *arguments: Expr) -> Expr:
-        law = Law(distribution, arguments)
-        is_valid = all_of(condition.test for condition in law.parameter_conditions())
-        match result := formula(law, x):
-            case Call("exp" | "phi" as outer, (inner,)):  # Kept outside, for log() to undo.
-                return call(outer, ifelse(is_valid, inner, NOT_A_NUMBER))
-        return ifelse(is_valid, result, NOT_A_NUMBER)
+        return where_valid(formula, Law(distribution, arguments), x)
 
     def build(shapes: Shapes, x: Expr, *given: Expr) -> Expr:
         if not any(parameter.rank for parameter in distribution.parameters):
@@ -91,15 +95,15 @@ def functions_of(distribution: Distribution) -> Iterator[tuple[str, Function]]:
         yield distribution.name, Function(", ".join(written_arguments(distribution)), build)
     if distribution.draw is None:
         return
-    formulas: dict[str, Callable[[Law, Expr], Expr]] = {f"logdensity.{stem}": _log_density}
+    formulas: dict[str, Callable[[Law, Expr], Expr]] = {f"logdensity.{stem}": log_density}
     if distribution.log_tails:
-        formulas |= {f"d{stem}": _density, f"p{stem}": _cdf}
+        formulas |= {f"d{stem}": _density, f"p{stem}": cdf}
     if distribution.quantile:
-        formulas[f"q{stem}"] = _quantile
+        formulas[f"q{stem}"] = quantile
     if distribution.name not in _DISPUTED:
         formulas[f"pdf.{stem}"] = _density
         formulas[f"dev.{stem}"] = _deviance
-        formulas |= {f"cdf.{stem}": _cdf} if distribution.log_tails else {}
+        formulas |= {f"cdf.{stem}": cdf} if distribution.log_tails else {}
     for name, formula in formulas.items():
         yield name, _of_law(distribution, formula)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from lark import Token
 
-from gibbous.algebra.expressions import Array, Expr, Extent, Number, Ref, add, call, multiply
+from gibbous.algebra.expressions import ONE, Array, Expr, Extent, Number, Ref, add, call, multiply
 from gibbous.algebra.rewrite import at, shape_of, tabulate
 from gibbous.distributions.law import Law
 from gibbous.errors import GibbousError, Source, Span
@@ -137,7 +137,8 @@ class ExpressionReader:
                 pick = shapes.array(pick, 1)
                 cure = "As a subscript, a range needs at least one element."
                 shapes.require(pick.shape[0] >= 1, "this range is empty", cure=cure)
-            picks.append(pick)
+            # Text about a model that is written in Python counts from 0, as that does.
+            picks.append(pick if self.source.first_index else shapes.elementwise(add, pick, ONE))
 
         def picked(*axes: Expr) -> Expr:
             rest = iter(axes)

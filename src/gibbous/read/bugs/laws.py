@@ -7,6 +7,7 @@ from typing import Any
 from gibbous.algebra.expressions import INFINITY, Expr, add
 from gibbous.algebra.rewrite import over, shape_of
 from gibbous.distributions import DISTRIBUTIONS
+from gibbous.distributions.beyond_bugs import FROM_ZERO
 from gibbous.distributions.constraints import SUM
 from gibbous.distributions.continuous import FLAT, UNIFORM
 from gibbous.distributions.declaration import Distribution
@@ -25,6 +26,8 @@ def read_law(node: Tree, bounds: Any, reader: ExpressionReader) -> tuple[Law, tu
     distribution = DISTRIBUTIONS.get(name)
     if distribution is None:
         raise unknown_name("distribution", reader.span(name), DISTRIBUTIONS)
+    if not reader.source.first_index:
+        distribution = FROM_ZERO.get(distribution, distribution)
     if distribution is F and len(given) == len(SHIFTED_F.parameters):
         distribution = SHIFTED_F
     if distribution is SUM and given:

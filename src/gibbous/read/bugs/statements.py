@@ -137,8 +137,9 @@ class ModelReader:
             counter = fresh_counter(Domain(tuple(loops)).counters, name)
             first, length = at(passes, 1), shape_of(passes)[0]
             if at(passes, counter) - counter == first - 1:
-                loops.append(Loop(counter, first, first + length - 1))
-                meanings[name] = counter
+                rise = 1 - self.source.first_index  # So that the counter is a subscript from 1.
+                loops.append(Loop(counter, first + rise, first + rise + length - 1))
+                meanings[name] = counter - rise
             else:  # A loop over a vector, such as c(1, 3), counts its elements.
                 loops.append(Loop(counter, ONE, length))
                 meanings[name] = at(passes, counter)

@@ -57,9 +57,9 @@ def is_generator_state(name: str) -> bool:
     return name.startswith(".RNG.") or name == ".Random.seed"
 
 
-def element_at(name: str, position: int, shape: Sequence[int]) -> str:
+def element_at(name: str, position: int, shape: Sequence[int], first: int = 1) -> str:
     """The element at a row-major position, as a model would write it."""
-    return element(name, [int(index) + 1 for index in np.unravel_index(position, shape)])
+    return element(name, [int(index) + first for index in np.unravel_index(position, shape)])
 
 
 def coded(name: str, words: Sequence[str | None], place: str) -> Array:

@@ -50,24 +50,27 @@ def read_object(source: Any) -> Iterator[Entry]:
             axis is None or len(axis.labels) == size
             for axis, size in zip(axes, values.shape, strict=True)
         )
-        yield Entry(name, values, axes if fits else _axes(value))
+        yield Entry(name, values, axes if fits else axes_of(value))
 
 
-def as_array(name: str, value: Any, words: Mapping[str, str] = _NO_WORDS) -> Array:
-    """A copy of a value as doubles. `words` are the strings that may stand for numbers."""
+def as_array(name: str, value: Any, words: Mapping[str, str] = _NO_WORDS, first: int = 1) -> Array:
+    """A copy of a value as doubles. `words` are the strings that may stand for numbers.
+
+    Categories, and elements in messages, count from `first`.
+    """
     if _is(value, "pandas", "DataFrame"):
-        columns = [as_array(f"{name}.{label}", column) for label, column in value.items()]
+        columns = [as_array(f"{name}.{label}", x, first=first) for label, x in value.items()]
         return np.stack(columns, axis=1) if columns else np.empty(value.shape)
     if _is(value, "xarray", "DataArray"):
         value = value.data
     dtype = getattr(value, "dtype", None)
     if getattr(dtype, "name", None) == "category":
         codes = getattr(value, "cat", value).codes
-        return np.where(codes < 0, np.nan, np.asarray(codes) + 1.0)
+        return np.where(codes < 0, np.nan, np.asarray(codes, float) + first)
     if getattr(dtype, "kind", None) in _NUMERIC_KINDS and hasattr(value, "isna"):
         return np.array(value.to_numpy(dtype=np.float64, na_value=np.nan))
     if not hasattr(value, "__array__"):
-        return _from_nested(name, value, words)
+        return _from_nested(name, value, words, first)
     array = np.asanyarray(value)
     if array.dtype.kind in "mM":
         cure = "Turn them into numbers, such as days since the start."
@@ -75,7 +78,7 @@ def as_array(name: str, value: Any, words: Mapping[str, str] = _NO_WORDS) -> Arr
     if array.dtype.kind in _NUMERIC_KINDS:
         doubles = array.astype(np.float64)
         return np.asarray(doubles.filled(np.nan) if hasattr(doubles, "filled") else doubles)
-    return _from_nested(name, array.tolist(), words)
+    return _from_nested(name, array.tolist(), words, first)
 
 
 def _is(value: object, library: str, kind: str) -> bool:
@@ -83,7 +86,7 @@ def _is(value: object, library: str, kind: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(library), kind, ()))
 
 
-def _from_nested(name: str, value: object, words: Mapping[str, str]) -> Array:
+def _from_nested(name: str, value: object, words: Mapping[str, str], first: int) -> Array:
     """Flattens one level at a time, so that the work on each item is done in C."""
     items: list[Any] = [value]
     shape: list[int] = []
@@ -91,11 +94,13 @@ def _from_nested(name: str, value: object, words: Mapping[str, str]) -> Array:
         lengths = list(map(len if types == {list} else _length, items))
         if len(set(lengths)) > 1:
             at = next(at for at, length in enumerate(lengths) if length != lengths[0])
-            one, other = (f"{element_at(name, n, shape)} {_extent(lengths[n])}" for n in (0, at))
+            one, other = (
+                f"{element_at(name, n, shape, first)} {_extent(lengths[n])}" for n in (0, at)
+            )
             cure = "Pad the short rows with missing values (None, or null in JSON)."
             raise GibbousError(f"{name} is ragged: {one}, but {other}", cure=cure)
         if lengths[0] is None:
-            return _from_scalars(name, items, shape, words)
+            return _from_scalars(name, items, shape, words, first)
         shape.append(lengths[0])
         if len(shape) > MOST_DIMENSIONS:
             cause = f"{name} is nested more than {MOST_DIMENSIONS} deep"
@@ -107,7 +112,7 @@ def _from_nested(name: str, value: object, words: Mapping[str, str]) -> Array:
     try:
         return np.array(items, dtype=np.float64).reshape(shape)
     except OverflowError:
-        return _from_scalars(name, items, shape, words)
+        return _from_scalars(name, items, shape, words, first)
 
 
 def _length(item: Any) -> int | None:
@@ -121,7 +126,9 @@ def _extent(length: int | None) -> str:
     return "is not a list" if length is None else f"has length {length}"
 
 
-def _from_scalars(name: str, items: list[Any], shape: list[int], words: Mapping[str, str]) -> Array:
+def _from_scalars(
+    name: str, items: list[Any], shape: list[int], words: Mapping[str, str], first: int
+) -> Array:
     missing = np.ma.masked, getattr(sys.modules.get("pandas"), "NA", None)
     for at, item in enumerate(items):
         if type(item) is float:
@@ -136,34 +143,34 @@ def _from_scalars(name: str, items: list[Any], shape: list[int], words: Mapping[
             cure = "Give numbers, or lists of them, with None (null in JSON) where one is missing."
             if isinstance(item, str):
                 cure = (
-                    "Write numbers without quotes, and code categories as 1, 2, ... "
+                    f"Write numbers without quotes, and number categories from {first} "
                     '(in pandas, with .astype("category")).'
                 )
-            cause = f"{element_at(name, at, shape)} is {quoted(item)}, which is not a number"
+            cause = f"{element_at(name, at, shape, first)} is {quoted(item)}, which is not a number"
             raise GibbousError(cause, cure=cure)
         try:
             items[at] = float(item)
         except OverflowError:
-            cause = f"{element_at(name, at, shape)} is too large for a double"
+            cause = f"{element_at(name, at, shape, first)} is too large for a double"
             raise GibbousError(cause, cure="Rescale it to below 1e308.") from None
     return np.array(items, dtype=np.float64).reshape(shape)
 
 
-def _axes(value: Any) -> tuple[Axis | None, ...]:
+def axes_of(value: Any, first: int = 1) -> tuple[Axis | None, ...]:
     if _is(value, "xarray", "DataArray"):
-        return tuple(_xarray_axis(value, n) for n in range(value.ndim))
+        return tuple(_xarray_axis(value, n, first) for n in range(value.ndim))
     if _is(value, "pandas", "Series") or _is(value, "pandas", "DataFrame"):
         return tuple(map(_pandas_axis, value.axes))
     return ()
 
 
-def _xarray_axis(array: Any, position: int) -> Axis | None:
+def _xarray_axis(array: Any, position: int, first: int) -> Axis | None:
     dim = array.dims[position]
     name = None if dim == f"dim_{position}" else str(dim)
     if dim in array.indexes:
         return Axis(name, tuple(array.indexes[dim].tolist()))
-    # A named dimension with no coordinates is labelled as a model counts, from 1.
-    return Axis(name, tuple(range(1, array.shape[position] + 1))) if name else None
+    # A named dimension with no coordinates is labelled as the model counts.
+    return Axis(name, tuple(range(first, array.shape[position] + first))) if name else None
 
 
 def _pandas_axis(index: Any) -> Axis | None:

@@ -1,0 +1,15 @@
+"""model.bug, in the Python API."""
+
+import gibbous as gb
+from gibbous import dist
+
+
+def build(data: dict) -> gb.Model:
+    m = gb.Builder()
+    X = m.data("X", data["X"], dims=("row", "predictor"))
+    alpha = m.random("alpha", dist.Normal(mean=0, sd=100))
+    beta = m.random("beta", dist.Normal(mean=0, sd=10), dims="predictor")
+    tau = m.random("tau", dist.Gamma(shape=0.01, rate=0.01))
+    m.random("y", dist.Normal(mean=alpha + X @ beta, precision=tau), observed=data["y"])
+    m.deterministic("sigma", tau**-0.5)
+    return m.build()

@@ -1,0 +1,72 @@
+"""Expressions as they read to a user who counts from 0. Statements themselves count from 1."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TypeVar, cast
+
+from gibbous.algebra.expressions import (
+    Array,
+    Binder,
+    Call,
+    Counter,
+    Domain,
+    Expr,
+    Loop,
+    Number,
+    Ref,
+    operands,
+)
+from gibbous.algebra.rewrite import map_children, refs
+from gibbous.algebra.sums import spread
+
+E = TypeVar("E", bound=Expr)
+
+
+def first_index(x: Expr) -> int:
+    """That of the language which its references were written in."""
+    return min((ref.span.first_index for ref in refs(x) if ref.span), default=1)
+
+
+def as_written(x: E) -> E:
+    return cast(E, renumbered(x, 1 - first_index(x)))
+
+
+def renumbered(x: Expr, drop: int) -> Expr:
+    """The same values, once every subscript and every counter is lower by `drop`.
+
+    Its references lose their spans, so that it is never renumbered twice.
+    """
+    if not drop:
+        return x
+    match x:
+        case Counter():
+            return x + drop
+        case Ref(name, indices, is_known):
+            return Ref(name, tuple(place(index, drop) for index in indices), is_known)
+        case Binder(domain, body):
+            return replace(x, domain=passes(domain, drop), body=renumbered(body, drop))
+        case Call(function, (Array() as array, *places)):
+            return Call(function, (renumbered(array, drop), *(place(y, drop) for y in places)))
+        case Call("equal" | "less" | "at_most", (a, b)):
+            a, b = renumbered(a, drop), renumbered(b, drop)
+            terms = [*operands("add", a), *operands("add", b)]
+            compares_places = any(isinstance(term, Counter) for term in terms)
+            if compares_places or (_constant(a) and _constant(b)):  # As z + 1 = 3 is z = 2.
+                a, b = a - drop, b - drop
+            return x.with_children([a, b])
+    return map_children(x, lambda child: renumbered(child, drop))
+
+
+def _constant(x: Expr) -> bool:
+    return isinstance(operands("add", x)[-1], Number)
+
+
+def place(index: Expr, drop: int) -> Expr:
+    """A subscript, or a limit of a loop."""
+    return spread(renumbered(index, drop) - drop) if drop else index
+
+
+def passes(domain: Domain, drop: int) -> Domain:
+    loops = (Loop(x.counter, place(x.first, drop), place(x.last, drop)) for x in domain.loops)
+    return Domain(tuple(loops), tuple(renumbered(test, drop) for test in domain.conditions))

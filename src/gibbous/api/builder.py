@@ -1,0 +1,117 @@
+"""`Builder`: a model written in Python."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from typing import TYPE_CHECKING
+
+from gibbous.distributions.constraints import LOG_LIKELIHOOD
+from gibbous.model.binding import bind
+from gibbous.read.python.draft import Blank, Draft
+from gibbous.read.python.families import Distribution, of
+from gibbous.read.python.inputs import read_input
+from gibbous.read.python.places import fault
+from gibbous.read.python.plates import Dims, Shape
+from gibbous.read.python.tensors import tensor_of
+from gibbous.read.python.terms import Operand, Term
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from gibbous.api.model import Model
+
+
+class Builder:
+    """Collects named variables, and `build` makes a `Model` of them. Indices count from 0.
+
+    Wherever there is a `dims`, it names a plate, or gives one name or None for each axis. A plate
+    that is new takes its length from the values, from `shape`, or from the right side.
+    """
+
+    def __init__(self) -> None:
+        self._draft = Draft()
+
+    def plate(self, name: str, size: int | Iterable[Hashable]) -> str:
+        """A dimension, from its length or its labels. Returns the name, to give as `dims`."""
+        self._draft.plates.add(name, size)
+        return name
+
+    def data(self, name: str, values: ArrayLike, *, dims: Dims = None) -> Term:
+        """An array with a name, by which it is printed and can be given other values.
+
+        A pandas categorical becomes its codes. The axes of pandas and xarray keep their labels.
+        """
+        self._draft.check_name(name)
+        given = read_input(name, values)
+        axes = self._draft.plates.axes_of(name, dims, None, given)
+        return Term(self._draft.declare(name, axes, given))
+
+    def random(
+        self,
+        name: str,
+        distribution: Distribution,
+        *,
+        dims: Dims = None,
+        shape: Shape = None,
+        observed: Operand | None = None,
+    ) -> Term:
+        """A random variable, or an array of them. Where `observed` is NaN, it is unknown."""
+        draft = self._draft
+        draft.check_name(name)
+        if not isinstance(distribution, Distribution):
+            cure = "Give one from gibbous.dist, such as dist.Normal(mean=0, sd=1)."
+            raise fault(f"{name} needs a distribution, not a {type(distribution).__name__}", cure)
+        if isinstance(observed, Term):
+            given, implied = None, tensor_of(observed).axes
+        else:
+            given = None if observed is None else read_input(name, observed)
+            implied = distribution.shape_with()
+        axes = draft.plates.axes_of(name, dims, shape, given, implied)
+        right = draft.fitted(name, axes, distribution)
+        target = draft.declare(name, axes, given)
+        if isinstance(observed, Term):
+            draft.observe(name, target, observed)
+        draft.define(name, target, right)
+        return Term(target)
+
+    def deterministic(self, name: str, value: Operand, *, dims: Dims = None) -> Term:
+        """A function of other terms, with a name under which its draws are kept."""
+        draft = self._draft
+        draft.check_name(name)
+        axes = draft.plates.axes_of(name, dims, None, None, tensor_of(value).axes)
+        right = draft.fitted(name, axes, value)
+        draft.define(name, target := draft.declare(name, axes), right)
+        return Term(target)
+
+    def array(
+        self,
+        name: str,
+        *,
+        dims: Dims = None,
+        shape: Shape = None,
+        observed: ArrayLike | None = None,
+    ) -> Blank:
+        """An array to define in parts, which may read each other, as in a recursion in time.
+
+        Assign a distribution or a value to each part: `x[1:] = dist.Normal(mean=x[:-1], sd=1)`.
+        """
+        self._draft.check_name(name)
+        given = None if observed is None else read_input(name, observed)
+        axes = self._draft.plates.axes_of(name, dims, shape, given)
+        return Blank(self._draft, name, self._draft.declare(name, axes, given))
+
+    def factor(self, name: str, log_density: Operand) -> None:
+        """Add a term to the log density, or each element of an array of terms."""
+        self._draft.check_name(name)
+        value = tensor_of(log_density)
+        right = self._draft.fitted(name, value.axes, of(LOG_LIKELIHOOD, value))
+        target = self._draft.declare(name, value.axes)
+        self._draft.observe(name, target, 0)
+        self._draft.define(name, target, right)
+
+    def build(self) -> Model:
+        """The model so far, checked against its data."""
+        from gibbous.api.model import Model
+
+        specification, data = self._draft.finished()
+        return Model(specification, bind(specification, data))

@@ -1,0 +1,77 @@
+"""Distributions that only the Python API offers, and its categories, which count from 0."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from gibbous.algebra.expressions import INFINITY, Expr, call, expression, lgamma, log
+from gibbous.distributions import categories, discrete
+from gibbous.distributions.continuous import gamma_draw, gamma_tails
+from gibbous.distributions.declaration import (
+    POSITIVE,
+    WHOLE,
+    Distribution,
+    Parameter,
+    Space,
+    between,
+)
+from gibbous.lanes import random
+from gibbous.lanes.values import floor, minimum
+
+INVERSE_GAMMA = Distribution(
+    ("dinvgamma",),
+    "InverseGamma",
+    (Parameter("shape", POSITIVE), Parameter("scale", POSITIVE)),
+    Space.REAL,
+    lambda x, shape, scale: shape * log(scale) - lgamma(shape) - (shape + 1) * log(x) - scale / x,
+    lambda stream, shape, scale: 1 / gamma_draw(stream, shape, scale),
+    typical=lambda shape, scale: scale / shape,
+    bounds=between(0, INFINITY),
+    conditions=lambda x, shape, scale: [(x > 0, "positive")],
+    log_tails=lambda x, shape, scale: gamma_tails(scale / call("max", x, 0), shape)[::-1],
+    quantile=lambda p, shape, scale: scale / call("gammaincinv", shape, 1 - p),
+)
+
+DISCRETE_UNIFORM = Distribution(
+    ("ddiscunif",),
+    "DiscreteUniform",
+    (Parameter("lower", WHOLE), Parameter("upper", WHOLE)),
+    Space.INTEGER,
+    lambda x, lower, upper: -log(upper - lower + 1),
+    lambda stream, lower, upper: minimum(
+        lower + floor((upper - lower + 1) * random.uniform(stream)), upper
+    ),
+    typical=lambda lower, upper: (lower + upper) / 2,
+    bounds=lambda lower, upper: (lower, upper),
+    conditions=lambda x, lower, upper: [(lower <= upper, "given limits that are in order")],
+)
+
+
+def _from_zero(base: Distribution) -> Distribution:
+    draw = base.draw
+    assert draw
+
+    def bounds(*given: Expr) -> tuple[Expr, Expr]:
+        lowest, highest = map(expression, base.bounds(*given))
+        return lowest - 1, highest - 1
+
+    def drawn(*given: Any) -> Any:
+        return draw(*given) - 1.0
+
+    return replace(
+        base,
+        names=(base.name + "0",),
+        log_density=lambda x, *given: base.log_density(x + 1, *given),
+        draw=drawn,
+        typical=lambda *given: base.typical(*given) - 1,
+        bounds=bounds,
+        conditions=lambda x, *given: base.conditions(x + 1, *given),
+    )
+
+
+FROM_ZERO = {
+    base: _from_zero(base)
+    for base in (discrete.CATEGORICAL, categories.ORDERED_LOGIT, categories.ORDERED_PROBIT)
+}
+MULTISTATE = _from_zero(categories.MULTISTATE)  # Its start is a subscript, and so counts from 1.

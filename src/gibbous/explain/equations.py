@@ -1,0 +1,94 @@
+"""A model as a statistician would set it out: a line for each statement."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gibbous.algebra.expressions import INFINITY, Array, Call, Domain, Expr, Number, Ref
+from gibbous.algebra.rewrite import at, separated, substitute, transform
+from gibbous.distributions.constraints import LOG_LIKELIHOOD
+from gibbous.distributions.law import Law
+from gibbous.explain.document import Document, Equations, Maths
+from gibbous.explain.formulae.breaking import pieces
+from gibbous.explain.formulae.from_zero import notation_for
+from gibbous.explain.formulae.notation import Notation, applied, plain, words
+from gibbous.explain.formulae.tidying import Tidier
+from gibbous.explain.graph.notation import COMMA, EQUALS, NOTHING, lines
+from gibbous.model.factors import unbound_factors
+from gibbous.model.statements import Specification, Statement, Stochastic
+
+_FOLLOWS, _GAINS = Maths("~ ", r"\sim "), Maths("+= ", r"\mathrel{+}= ")
+_GAP = Maths(",   ", r", \quad ")
+_MOST_STATEMENTS = 200
+
+
+def equations(specification: Specification) -> Document:
+    factors = {s.name for s in specification.statements if _is_factor(s)}
+    statements = [s for s in specification.preparations if s.name not in factors]
+    statements += specification.statements
+    tidier = Tidier(unbound_factors(statements[:_MOST_STATEMENTS], ()))
+    found = [line for s in statements[:_MOST_STATEMENTS] for line in _lines(s, tidier)]
+    if more := len(statements[_MOST_STATEMENTS:]):
+        found.append((NOTHING, words(f"and {more:,} more statements")))
+    return Document(Equations(*found)) if found else Document()
+
+
+def _is_factor(statement: Statement) -> bool:
+    return (
+        isinstance(statement, Stochastic) and statement.law.distribution.name == LOG_LIKELIHOOD.name
+    )
+
+
+def _lines(statement: Statement, tidier: Tidier) -> list[tuple[Maths, Maths]]:
+    write, domain = notation_for(statement.span), statement.domain
+    node, inputs = statement.node, statement.inputs
+    if not isinstance(statement, Stochastic) and statement.axes.loops:
+        axes, apart = separated(statement.axes, domain.counters)
+        axes, letters = tidier.relettered(axes, domain.counters)
+        node = substitute(substitute(statement.element, apart), letters)
+        inputs = (at(inputs[0], *(loop.counter for loop in axes.loops)),)
+        domain = Domain(domain.loops + axes.loops, domain.conditions)
+
+    def shown(x: Expr) -> Expr:
+        return tidier.with_letters(transform(x, _without_sign_test), domain.counters)
+
+    left = write(shown(node))
+    if _is_factor(statement):
+        left, relation = Maths("log p", r"\log p"), _GAINS
+        right = pieces(write, shown(inputs[0]))
+        right += [words(", if ") + write.test(shown(test)) for test in inputs[1:-2]]
+    elif isinstance(statement, Stochastic):
+        relation, right = _FOLLOWS, list(_law(statement.law.map(shown), write))
+    else:
+        relation, right = EQUALS, pieces(write, shown(inputs[0]))
+    *first, (end, last) = lines(left, relation, right)
+    return [*first, (end, last + _GAP + write.rows(domain) if domain.parts else last)]
+
+
+def _without_sign_test(x: Expr) -> Expr:
+    """That a scale must not be negative goes without saying."""
+    match x:
+        case Call("ifelse", (Call("at_most", (Number(0.0), scale)), value, otherwise)):
+            is_power = isinstance(value, Call) and value.function in ("pow", "multiply")
+            return value if is_power and otherwise == scale else x
+    return x
+
+
+def _law(law: Law, write: Notation) -> Iterator[Maths]:
+    """Parameters are named, since books and programs disagree on their order and their kind."""
+    parameters = law.distribution.written_parameters
+    arguments = []
+    for parameter, x in zip(parameters, law.arguments, strict=False):
+        name = words(parameter.name.replace("_", " ")) + plain(" = ")
+        is_plain = len(parameters) == 1 and isinstance(x.body if isinstance(x, Array) else x, Ref)
+        arguments.append(write(x) if is_plain and parameter.name != "rate" else name + write(x))
+    yield (
+        applied(law.distribution.family, *arguments)
+        if arguments
+        else words(law.distribution.family)
+    )
+    if law.is_bounded:
+        verb = "censored to" if law.distribution.draw else "on"
+        ends = COMMA.join([write(law.lower), write(law.upper)])
+        brackets = "(["[law.lower != -INFINITY] + "@" + ")]"[law.upper != INFINITY]
+        yield words(f"{verb if law.is_censored else 'truncated to'} ") + ends.within(brackets)

@@ -1,0 +1,98 @@
+"""The axes of terms, and NumPy's rules for broadcasting them."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from gibbous.algebra.expressions import ONE, Expr, Number, Ref, equal
+from gibbous.model.dimensions import Dimension
+from gibbous.model.statements import Requirement
+from gibbous.read.python.places import fault, here
+
+
+@dataclass(frozen=True)
+class Axis:
+    """`size` is what `length` comes to with the present data. A slice has no `dimension`."""
+
+    length: Expr
+    size: int
+    dimension: Dimension | None = None
+
+    @staticmethod
+    def fixed(size: int) -> Axis:
+        return Axis(Number(float(size)), size)
+
+    @staticmethod
+    def along(dimension: Dimension) -> Axis:
+        return Axis(Ref(dimension.length, span=here()), dimension.size, dimension)
+
+    @property
+    def plate(self) -> str | None:
+        return self.dimension.name if self.dimension else None
+
+
+Axes: TypeAlias = tuple[Axis, ...]
+
+
+def described(axes: Sequence[Axis]) -> str:
+    """Such as `(site: 500, 4)`."""
+    parts = [f"{x.plate}: {x.size}" if x.plate else str(x.size) for x in axes]
+    return f"({', '.join(parts)}{',' * (len(parts) == 1 and not axes[0].plate)})"
+
+
+def _preference(axis: Axis) -> tuple[bool, ...]:
+    return axis.size != 1, axis.length != ONE, bool(axis.plate), bool(axis.dimension)
+
+
+def broadcast(shapes: Sequence[Axes]) -> Axes:
+    """The axes of a result. Whether each shape fits them is for `check_fit` to say."""
+    shapes = sorted(shapes, key=len, reverse=True)
+    columns = itertools.zip_longest(*(shape[::-1] for shape in shapes), fillvalue=Axis.fixed(1))
+    return tuple(max(column, key=_preference) for column in columns)[::-1]
+
+
+def misfit(own: Axes, whole: Axes) -> str | None:
+    """The cure, unless some axes broadcast to others."""
+    pairs = list(zip(own[::-1], whole[::-1], strict=False))
+    plates = {axis.plate for axis in whole} - {None}
+    # Equal lengths would let NumPy pass this, and pair each site with the wrong visits.
+    strays = [a.plate for a, b in pairs if b.plate and a.plate != b.plate and a.plate in plates]
+    if strays and whole[-1].plate != own[-1].plate:
+        return f"Axes are matched from the right. Line {strays[0]} up with None, as in x[:, None]."
+    if len(own) > len(whole) or any(a.size not in (1, b.size) for a, b in pairs):
+        return "Axes are matched from the right, as in NumPy, and must have one length, or 1."
+    return None
+
+
+def requirements(own: Axes, whole: Axes) -> list[Requirement]:
+    """What other data must meet for some axes to go on fitting."""
+    found = []
+    for a, b in zip(own[::-1], whole[::-1], strict=False):
+        other = ONE if _is_stretched(a, b) else b.length
+        if (test := equal(a.length, other)) != ONE:
+            cause, cure = "the lengths {} and {} differ", "Give the arrays here equal lengths."
+            found.append(Requirement(test, cause, (a.length, other), here(), cure))
+    return found
+
+
+def common(shapes: Sequence[Axes]) -> tuple[Axes, list[Requirement]]:
+    whole = broadcast(shapes)
+    for shape in shapes:
+        if cure := misfit(shape, whole):
+            shown = " and ".join(dict.fromkeys(described(x) for x in shapes if x))
+            raise fault(f"the shapes {shown} do not broadcast", cure)
+    return whole, [x for shape in shapes for x in requirements(shape, whole)]
+
+
+def _is_stretched(own: Axis, whole: Axis) -> bool:
+    return own.length == ONE or own.size != whole.size
+
+
+def positions(own: Axes, whole: Axes, indices: Sequence[Expr]) -> list[Expr]:
+    """The indices into some axes, given those into the axes that they are broadcast to."""
+    skipped = len(whole) - len(own)
+    rest = zip(own, whole[skipped:], indices[skipped:], strict=True)
+    return [ONE if _is_stretched(a, b) else index for a, b, index in rest]

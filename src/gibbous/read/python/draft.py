@@ -1,0 +1,160 @@
+"""A model in the making: its named arrays, their data, and the definitions so far."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import warnings
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.errors import GibbousError, GibbousWarning, Span
+from gibbous.model.statements import Declaration, Derived, Specification, Values
+from gibbous.model.tables import MOST_ROWS
+from gibbous.read.python import axes as shaping
+from gibbous.read.python.axes import Axes, described
+from gibbous.read.python.definitions import Definition, Letters, blank, with_names
+from gibbous.read.python.families import Distribution
+from gibbous.read.python.indexing import indexed
+from gibbous.read.python.inputs import Input
+from gibbous.read.python.places import fault, here
+from gibbous.read.python.plates import Plates
+from gibbous.read.python.tensors import Constant, Member, Tensor, tabulated, tensor_of
+from gibbous.read.python.terms import Term
+
+
+class Draft:
+    def __init__(self) -> None:
+        self.plates = Plates(self._free_name)
+        self._arrays: dict[str, tuple[Span, Axes]] = {}
+        self._lengths: set[str] = set()
+        self._data: dict[str, NDArray[np.float64]] = {}
+        self._definitions: list[Definition] = []
+        self._preparations: list[Definition] = []
+
+    def _free_name(self, wanted: str) -> str:
+        names = (wanted + "_" * k for k in itertools.count())
+        self._lengths.add(name := next(x for x in names if x not in self._names))
+        return name
+
+    @property
+    def _names(self) -> set[str]:
+        return self._arrays.keys() | self._lengths
+
+    def check_name(self, name: object) -> None:
+        if not isinstance(name, str) or not name.isidentifier():
+            cure = 'The name comes first, and is a word such as "theta" or "mu_a".'
+            raise fault(f"{name!r} cannot be a name", cure)
+        if name in self._arrays:
+            cause = f"{name} is already in the model, from line {self._arrays[name][0].line}"
+            raise fault(
+                cause, "Choose another name. To run a cell again, make a new Builder in it."
+            )
+        if name in self._lengths:
+            raise fault(f"{name} is the length of an axis", "Choose another name.")
+
+    def declare(self, name: str, axes: Axes, given: Input | None = None) -> Tensor:
+        self.check_name(name)
+        if math.prod(axis.size for axis in axes) > MOST_ROWS:
+            cure = f"An array has at most {MOST_ROWS:,} elements."
+            raise fault(f"{name} would have the shape {described(axes)}", cure)
+        span = here()
+        self._arrays[name] = span, axes
+        if given:
+            self._data[name] = given.values
+        categories = given.categories if given else ()
+        return Tensor(blank(name, axes, span), axes, (Member(name, self),), categories)
+
+    def fitted(self, name: str, axes: Axes, right: Any) -> Distribution | Tensor:
+        """A right side, checked against the axes of what it defines."""
+        if isinstance(right, Distribution):
+            fitted = right.fitted(name, axes)
+            self._check_members([*fitted.arguments, *fitted.bounds])
+            return fitted
+        value = tensor_of(right)
+        self._check_members([value])
+        if cure := shaping.misfit(value.axes, axes):
+            cause = f"a value of shape {described(value.axes)} does not fit {name}, whose shape is"
+            raise fault(f"{cause} {described(axes)}", cure)
+        needed = shaping.requirements(value.axes, axes)
+        return tabulated(axes, lambda *k: value.at(axes, k), [value], needed)
+
+    def _check_members(self, tensors: Iterable[Tensor]) -> None:
+        for note in (note for x in tensors for note in x.notes):
+            if isinstance(note, Member) and note.builder is not self:
+                cause = f"{note.name} belongs to another model"
+                raise fault(cause, "Define it again, with this builder.")
+
+    def define(self, name: str, target: Tensor, right: Distribution | Tensor) -> None:
+        """The right side is `fitted` already."""
+        self._check_members([target])
+        is_censored = isinstance(right, Distribution) and right.is_censored and right.family.draw
+        if is_censored and not np.isnan(self._data.get(name, np.nan)).any():
+            message = f"{name} is censored where it is observed as NaN, but it has no NaN"
+            warnings.warn(message, GibbousWarning, stacklevel=3)
+        self._definitions.append(self._definition(name, target, right))
+
+    def observe(self, name: str, target: Tensor, value: Any) -> None:
+        """At a function of the data, which binding works out first."""
+        value = self.fitted(name, target.axes, value)
+        assert isinstance(value, Tensor)
+        for note in value.notes:
+            if isinstance(note, Member) and note.name not in self._data:
+                cause = f"{name} is observed at a function of {note.name}, which is not data"
+                raise fault(cause, "To put a density on a function of unknowns, use factor().")
+        self._preparations.append(self._definition(name, target, value))
+
+    def _definition(self, name: str, target: Tensor, right: Distribution | Tensor) -> Definition:
+        turn = len(self._definitions)
+        plates = tuple(axis.plate for axis in self._arrays[name][1])
+        return Definition(name, replace(here(), start=turn, stop=turn), target, right, plates)
+
+    def finished(self) -> tuple[Specification, Values]:
+        """The statements, and apart from them the data, by name."""
+        self._check_complete()
+        notes = (note for x in (*self._preparations, *self._definitions) for note in x.notes)
+        constants = dict.fromkeys(note for note in notes if isinstance(note, Constant))
+        free = (name for k in itertools.count(1) if (name := f"c{k}") not in self._names)
+        names = {constant.name: next(free) for constant in constants}
+        letters, derived = Letters(self.plates.known, self._names), dict[Hashable, Derived]()
+        preparations, statements = (
+            tuple(with_names(x, names).statement(letters, derived) for x in group)
+            for group in (self._preparations, self._definitions)
+        )
+        declarations = {
+            name: Declaration(span, tuple(axis.length for axis in axes))
+            for name, (span, axes) in self._arrays.items()
+        }
+        dimensions = {
+            name: tuple(axis.dimension for axis in axes) for name, (_, axes) in self._arrays.items()
+        }
+        specification = Specification(
+            statements, declarations, preparations, tuple(derived.values()), dimensions=dimensions
+        )
+        return specification, self._data | {names[x.name]: x.values for x in constants}
+
+    def _check_complete(self) -> None:
+        if not any(isinstance(x.right, Distribution) for x in self._definitions):
+            raise fault("the model has no random variable", "Add one with random().")
+        defined = {x.name for x in self._definitions}
+        for name, (span, _) in self._arrays.items():
+            if name not in defined and name not in self._data:
+                cure = f"Give its elements distributions or values, as in {name}[0] = ..."
+                raise GibbousError(f"no element of {name} is defined", span, cure)
+
+
+class Blank(Term):
+    """An array whose parts are defined by assignment, each element once, in any order."""
+
+    def __init__(self, draft: Draft, name: str, tensor: Tensor) -> None:
+        super().__init__(tensor)
+        self._draft, self._name = draft, name
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        target = indexed(self._tensor, key)
+        right = self._draft.fitted(f"this part of {self._name}", target.axes, value)
+        self._draft.define(self._name, target, right)

@@ -1,0 +1,33 @@
+"""Arrays that the user hands over: their numbers, and the names and labels of their axes."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.model.store import located
+from gibbous.read.data.objects import as_array, axes_of
+from gibbous.read.python.places import here
+
+
+@dataclass(frozen=True)
+class Input:
+    """For each axis, its name and labels where pandas or xarray has them."""
+
+    values: NDArray[np.float64]
+    names: tuple[str | None, ...]
+    labels: tuple[tuple[Hashable, ...], ...]
+    categories: tuple[Hashable, ...]  # What the values stand for, if they are codes.
+
+
+def read_input(name: str, given: Any) -> Input:
+    with located(here()):
+        values = as_array(name, given, first=0)
+    axes = axes_of(given, first=0) or (None,) * values.ndim
+    labels = (x.labels if x and len(set(x.labels)) == len(x.labels) else () for x in axes)
+    categories = tuple(getattr(getattr(given, "dtype", None), "categories", ()))
+    return Input(values, tuple(x.name if x else None for x in axes), tuple(labels), categories)

@@ -1,0 +1,64 @@
+"""Where in the user's Python something was written."""
+
+from __future__ import annotations
+
+import functools
+import linecache
+import os
+import sys
+from dataclasses import dataclass
+from types import CodeType
+
+from gibbous.errors import GibbousError, Source, Span
+
+_PACKAGE = __file__.removesuffix(os.path.join("read", "python", "places.py"))
+# An operator may reach a term by way of these, as in `series * term`.
+_PASSED_THROUGH = ("numpy", "pandas", "xarray")
+
+
+@dataclass(frozen=True)
+class Line(Span):
+    """Part of one line of Python, which is blank if the source cannot be had.
+
+    A model may be built in many files and loops, so `start` is a statement's turn, not an offset.
+    """
+
+    number: int
+    within: Span
+
+    @property
+    def text(self) -> str:
+        return self.within.text
+
+    @property
+    def line(self) -> int:
+        return self.number
+
+    def excerpt(self) -> str:
+        return self.within.excerpt() if self.within.source.text else ""
+
+
+def here() -> Line:
+    """The operation that the user's code is running now."""
+    frame = sys._getframe(1)
+    while frame.f_back and (
+        frame.f_code.co_filename.startswith(_PACKAGE)
+        or frame.f_globals.get("__name__", "").partition(".")[0] in _PASSED_THROUGH
+    ):
+        frame = frame.f_back
+    name, number = frame.f_code.co_filename, frame.f_lineno
+    text = linecache.getline(name, number, frame.f_globals).rstrip()
+    _, last_line, first, last = _positions(frame.f_code)[frame.f_lasti // 2]
+    ends = first or 0, last if last_line == number else None
+    start, stop = (len(text.encode()[:end].decode(errors="ignore")) for end in ends)
+    return Line(Source("", name, first_index=0), 0, 0, number, Span(Source(text), start, stop))
+
+
+@functools.lru_cache(maxsize=16)
+def _positions(code: CodeType) -> list[tuple[int | None, ...]]:
+    """For each instruction, its lines and its columns, which count bytes."""
+    return list(code.co_positions())
+
+
+def fault(cause: str, cure: str = "") -> GibbousError:
+    return GibbousError(cause, here(), cure)
