@@ -103,8 +103,8 @@ def test_a_bad_option_is_explained(options, status, words):
 
 
 def test_a_write_that_fails_keeps_the_earlier_file_and_still_prints_the_summary(monkeypatch):
-    def fill_the_disk(fit, path, **options):
-        Path(path).write_text("half")
+    def fill_the_disk(fit, file, **options):
+        file.write(b"half")
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(xr.DataTree, "to_netcdf", fill_the_disk)

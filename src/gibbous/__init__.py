@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from gibbous.api.graph import Graph
     from gibbous.api.model import Model
     from gibbous.read.data import read_data
+    from gibbous.run.causes import diagnose
+    from gibbous.run.results import load, save
     from gibbous.run.sampler import Sampler, SamplingError
     from gibbous.run.summary import summary
 
@@ -24,8 +26,11 @@ __all__ = [
     "Sampler",
     "SamplingError",
     "__version__",
+    "diagnose",
+    "load",
     "plot",
     "read_data",
+    "save",
     "summary",
 ]
 
@@ -35,7 +40,10 @@ _HOMES = {
     "Model": "api.model",
     "Sampler": "run.sampler",
     "SamplingError": "run.sampler",
+    "diagnose": "run.causes",
+    "load": "run.results",
     "read_data": "read.data",
+    "save": "run.results",
     "summary": "run.summary",
 }
 

@@ -31,7 +31,7 @@ def contours(
     `first` names the variable that each sweep updated first, if the fit had another order.
     """
     factors = _joint(model)
-    draws = model.sample(method="textbook", seed=0, progress=False) if fit is None else fit
+    draws = model.sample(1000, method="textbook", seed=0, progress=False) if fit is None else fit
     return plots.contours(factors, draws, 0 if fit is None else steps, chain, first)
 
 

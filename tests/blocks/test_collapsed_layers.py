@@ -115,12 +115,12 @@ def test_near_misses_are_declined(name, at_any_size):
 
 def test_work_goes_by_the_distinct_rows_and_by_what_is_monitored():
     small, large = (pumps(copies).compile() for copies in (1, 500))
-    assert small._kernel.work == large._kernel.work
+    assert small._programs.kernel.work == large._programs.kernel.work
     (block,) = blocks_of(large.plan.updates)
     assert "log(beta + t[i])" in block.marginal
     drawn = []
     block._redraw = lambda root, stream, unknown, table: drawn.append(table.size)
-    large._recorder(("beta", "second"))
+    large._programs.recorder(("beta", "second"))
     assert drawn == [1]
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import PurePath
 from typing import TYPE_CHECKING
@@ -16,6 +17,7 @@ from gibbous.model.interactions import interactions, largest
 from gibbous.model.statements import Specification
 from gibbous.read.data import read_data
 from gibbous.read.density.statements import Density, read_density
+from gibbous.run.origin import Recipe
 from gibbous.run.states import states_of
 from gibbous.updates.probing import Probe
 
@@ -23,7 +25,9 @@ if TYPE_CHECKING:
     from gibbous.api.graph import Graph
 
 
-def density_model(density: Text, variables: object, constants: object, data: object) -> Model:
+def density_model(
+    density: Text, variables: Mapping[str, str], constants: Mapping[str, str] | None, data: object
+) -> Model:
     source = source_of(density, lambda text: PurePath(text).suffix not in (".txt", ".tex"))
     values = read_data({} if data is None else data)
     found = read_density(source, variables, {} if constants is None else constants, values)
@@ -34,6 +38,8 @@ def density_model(density: Text, variables: object, constants: object, data: obj
         cause = f"{found.lacking[0].name} has no value in the data"
         raise GibbousError(cause, found.lacking[0].span, "Give it one.")
     model = DensityModel(found, specification, bind(specification, found.observations(values)))
+    ranges = {"variables": dict(variables), "constants": constants and dict(constants)}
+    model._recipe = Recipe("density", source.text, values, ranges)
     model._check()
     return model
 

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from gibbous.api.fits import named_in
 from gibbous.api.model import Model, Text, source_of
 from gibbous.derive.compatibility import Agreement, Compatibility
 from gibbous.derive.propriety import check_proper
-from gibbous.errors import GibbousError
+from gibbous.errors import GibbousError, Source
 from gibbous.model.batch import Batch, Floats
 from gibbous.model.binding import Role, Values, bind
 from gibbous.model.factors import BoundFactors
@@ -19,8 +20,11 @@ from gibbous.model.statements import Specification, Stochastic
 from gibbous.read.conditionals import NEXT, read_conditionals, untangled
 from gibbous.read.data import read_data
 from gibbous.run.functions import GENERATOR, STATE, Function, FunctionSampler
+from gibbous.run.origin import Recipe
 from gibbous.run.recorder import default_monitor
-from gibbous.run.sampler import Sampler, WarmsUp
+from gibbous.run.results import File
+from gibbous.run.run import Monitor
+from gibbous.run.sampler import Sampler
 from gibbous.run.states import states_of
 from gibbous.updates.given import GivenDraw, bound_to, replaced
 from gibbous.updates.plan import Choice, Plan
@@ -29,7 +33,6 @@ from gibbous.updates.scan import RANDOM, Order, arranged
 if TYPE_CHECKING:
     from gibbous.api.graph import Graph
     from gibbous.explain.document import Printable
-    from gibbous.run.results import Draws
 
 
 def conditionals_model(
@@ -38,16 +41,17 @@ def conditionals_model(
     values = read_data({} if data is None else data)
     if isinstance(conditionals, Mapping):
         return _FunctionModel(conditionals, values)
-    written = read_conditionals(source_of(conditionals, lambda text: "~" in text), values)
-    return _TextModel(untangled(written), values)
+    source = source_of(conditionals, lambda text: "~" in text)
+    recipe = Recipe("conditionals", source.text, named_in(source.text, values))
+    return _TextModel(untangled(read_conditionals(source, values)), values, recipe)
 
 
-def with_updates(plan: Plan, updates: Text, factors: BoundFactors) -> Plan:
+def with_updates(plan: Plan, updates: Source, factors: BoundFactors) -> Plan:
     """Each statement must agree with the joint density, at states that the plan itself reaches."""
     store = factors.store
     names = (name for name in (*store.data, *store.definitions) if "#" not in name)
     arrays = {name: store.values(name).reshape(store.shape(name)) for name in names}
-    written = read_conditionals(source_of(updates, lambda text: "~" in text), arrays)
+    written = read_conditionals(updates, arrays)
     given = []
     for statement in (*written.preparations, *written.statements):
         if not isinstance(statement, Stochastic) or written.preparations:
@@ -83,7 +87,7 @@ class GivenModel(Model):
     def check_conditional(self, answer: str) -> NoReturn:
         self.refuse("an answer cannot be marked")
 
-    def export(self, path: Text | None = None, order: Order = None) -> NoReturn:
+    def export(self, path: File | None = None, order: Order = None) -> NoReturn:
         self.refuse("no sweep is derived to export")
 
     def pseudocode(self, order: Order = None, *, method: str = "textbook") -> Printable:
@@ -93,19 +97,14 @@ class GivenModel(Model):
         steps = sorted(self._steps(), key=lambda step: names.index(step[0]))
         return given_sweep([text for _, text in steps], order == RANDOM)
 
-    def compile(
-        self, method: str = "auto", *, order: Order = None, updates: str | None = None
-    ) -> Sampler:
+    def _compiled(self, method: str, order: Order, updates: Source | None) -> Sampler:
         """Both methods run the conditionals as they are written."""
         if method not in ("auto", "textbook"):
             cure = 'Choose "auto" or "textbook".'
             raise GibbousError(f"there is no method {method!r}", cure=cure)
         if updates is not None:
             self.refuse("there is no derived update to replace")
-        key = order if order == RANDOM else tuple(arranged(self.unknowns, order)), order is None
-        if key not in self._samplers:
-            self._samplers[key] = self._sampler(order)
-        return self._samplers[key]
+        return self._sampler(order)
 
     @cached_property
     def graph(self) -> Graph:
@@ -129,9 +128,9 @@ class GivenModel(Model):
 
 
 class _TextModel(GivenModel):
-    def __init__(self, specification: Specification, data: Values) -> None:
+    def __init__(self, specification: Specification, data: Values, recipe: Recipe) -> None:
         super().__init__(specification, bind(specification, data))
-        model = self._bound
+        self._recipe, model = recipe, self._bound
         laws = {s.span: s.law for s in model.stochastic if s.name.endswith(NEXT)}
         self._statements = []
         for statement, split in model.binding.pieces.items():
@@ -171,11 +170,9 @@ class _TextModel(GivenModel):
 
 
 class _TextSampler(Sampler):
-    def _tasks(
-        self, monitor: str | Iterable[str] | None, inits: object, **counts: int
-    ) -> tuple[Draws, int, WarmsUp]:
+    def _monitored(self, monitor: Monitor) -> tuple[str, ...]:
         own = [name for name in default_monitor(self._model) if not name.endswith(NEXT)]
-        return super()._tasks(own if monitor is None else monitor, inits, **counts)
+        return super()._monitored(own if monitor is None else monitor)
 
 
 class _FunctionModel(GivenModel):

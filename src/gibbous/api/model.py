@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from gibbous.api.fits import compile_options, named_in, remade
 from gibbous.errors import GibbousError, Source, did_you_mean
 from gibbous.model.binding import Binding, bind
 from gibbous.model.factors import BoundFactors, Factors, unbound_factors
@@ -16,6 +17,8 @@ from gibbous.model.statements import Specification, Stochastic
 from gibbous.read.bugs import read_bugs
 from gibbous.read.data import read_data
 from gibbous.read.text import plain, read_source
+from gibbous.run.origin import Recipe
+from gibbous.run.results import File, Fit, opened
 from gibbous.run.sampler import Sampler
 from gibbous.updates.planner import plan
 from gibbous.updates.scan import Order
@@ -27,11 +30,13 @@ if TYPE_CHECKING:
     from gibbous.api.graph import Graph
     from gibbous.explain.document import Printable
 
-Text: TypeAlias = str | os.PathLike[str]
+Text: TypeAlias = str | os.PathLike[str] | Source
 
 
 class Model:
     """Made by one of the `from_` methods. Without data it can explain, but not sample."""
+
+    _recipe = Recipe()  # What its fits record, for `from_fit`.
 
     def __init__(
         self, specification: Specification, binding: Binding | None, observed: Iterable[str] = ()
@@ -62,7 +67,10 @@ class Model:
                 for k, axis in enumerate(axes)
                 if axis
             }
-            return Model(specification, replace(bind(specification, values), labels=labels))
+            made = Model(specification, replace(bind(specification, values), labels=labels))
+            used = named_in(source.text, values)
+            made._recipe = Recipe("bugs", source.text, used, {"dialect": dialect})
+            return made
         if data is not None:
             cure = "Give one or the other: whatever has a value in the data is observed."
             raise GibbousError("both data and observed are given", cure=cure)
@@ -93,6 +101,12 @@ class Model:
         from gibbous.api.given import conditionals_model
 
         return conditionals_model(conditionals, data)
+
+    @staticmethod
+    def from_fit(fit: Fit) -> Model:
+        """The model and data that made a fit, which may be the path of a saved one."""
+        made: Model = remade(opened(fit), Model)
+        return made
 
     @cached_property
     def _factors(self) -> Factors:
@@ -143,33 +157,39 @@ class Model:
 
         return pseudocode(self._factors, order, method)
 
-    def export(self, path: Text | None = None, order: Order = None) -> str:
+    def export(self, path: File | None = None, order: Order = None) -> str:
         """The textbook sweep as a standalone NumPy script, which is saved if there is a path."""
         from gibbous.api.sweep import export
 
         return export(self._factors, path, order)
 
     def compile(
-        self, method: str = "auto", *, order: Order = None, updates: str | None = None
+        self, method: str = "auto", *, order: Order = None, updates: Text | None = None
     ) -> Sampler:
         """`method="textbook"` updates one variable at a time, as on paper.
 
         `order` is a list of names, or "random". `updates` has `~` statements of the user's own,
         each of which replaces the update of one unknown.
         """
-        key = method, order if order is None or isinstance(order, str) else tuple(order), updates
-        if key not in self._samplers:
-            chosen = plan(self._bound, method, order)
-            if updates is not None:
-                from gibbous.api.given import with_updates
-
-                chosen = with_updates(plan(self._bound, "textbook", order), updates, self._bound)
-            self._samplers[key] = Sampler(self._bound, chosen)
+        order = order if order is None or isinstance(order, str) else tuple(order)
+        source = None if updates is None else source_of(updates, lambda text: "~" in text)
+        if (key := (method, order, source)) not in self._samplers:
+            self._samplers[key] = sampler = self._compiled(method, order, source)
+            options = {"method": method, "order": order, "updates": source and source.text}
+            sampler.recipe = replace(self._recipe, compiled=options)
         return self._samplers[key]
+
+    def _compiled(self, method: str, order: Order, updates: Source | None) -> Sampler:
+        chosen = plan(self._bound, method, order)
+        if updates is not None:
+            from gibbous.api.given import with_updates
+
+            chosen = with_updates(plan(self._bound, "textbook", order), updates, self._bound)
+        return Sampler(self._bound, chosen)
 
     def sample(
         self,
-        draws: int = 1000,
+        draws: int | None = None,
         *,
         method: str = "auto",
         order: Order = None,
@@ -179,9 +199,16 @@ class Model:
         """`compile`, and then `Sampler.sample`, which describes the options."""
         return self.compile(method, order=order, updates=updates).sample(draws, **options)
 
+    def resume(self, fit: Fit, draws: int | None = None, **options: Any) -> xr.DataTree:
+        """`compile` as the fit's sampler was, and then `Sampler.resume`."""
+        fit = opened(fit)
+        return self.compile(**compile_options(fit)).resume(fit, draws, **options)
+
 
 def source_of(given: Text, is_text: Callable[[str], bool]) -> Source:
     """Text itself, or that of a file."""
+    if isinstance(given, Source):
+        return plain(given)
     if not isinstance(given, str | os.PathLike):
         raise GibbousError(f"a model is text or the path of a file, not {type(given).__name__}")
     if isinstance(given, str) and ("\n" in given or is_text(given)) and not os.path.isfile(given):

@@ -1,4 +1,4 @@
-"""The verbs: sample, check, explain and graph."""
+"""The command, and the verbs that run no chains: check, explain and graph."""
 
 from __future__ import annotations
 
@@ -11,20 +11,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import gibbous
-from gibbous.cli.loading import FILE, Given, names, takes_a_model
+from gibbous.cli.loading import FILE, INITS, METHOD, ORDER, Given, takes_a_model
+from gibbous.cli.sampling import resume, sample
 
 if TYPE_CHECKING:
-    import xarray as xr
-
     from gibbous.explain.document import Printable
 
-_INTERRUPTED = 130
-
-_method = click.option("--method", type=click.Choice(["auto", "textbook"]), default="auto")
-_order = click.option("--order", metavar="NAMES", help="The order of the updates, or 'random'.")
-_inits = click.option(
-    "--inits", multiple=True, type=FILE, help="Initial values: once, or once for each chain."
-)
 _latex = click.option("--latex", is_flag=True, help="Print LaTeX.")
 
 
@@ -44,65 +36,14 @@ def main() -> None:
     """Derive a model's Gibbs sampler, explain it, and run it as vector machine code."""
 
 
-@main.command()
-@takes_a_model
-@click.option("--out", "-o", type=FILE, help="Save the draws here, as netCDF.")
-@click.option("--draws", default=1000, help="Draws kept from each chain.")
-@click.option("--warmup", default=1000, help="Sweeps before the first draw.")
-@click.option("--chains", default=8)
-@click.option("--thin", default=1, help="Keep one sweep in this many.")
-@click.option("--seed", type=int)
-@click.option("--threads", type=int)
-@click.option("--monitor", metavar="NAMES", help="The arrays to keep, with commas between.")
-@click.option("--progress/--no-progress", default=True)
-@_inits
-@_method
-@_order
-def sample(
-    source: Given, out: Path | None, monitor: str | None, inits: Sequence[Path], **rest: Any
-) -> None:
-    """Sample the posterior, and print its summary."""
-    from gibbous.run.results import check_writable
-
-    if out:
-        check_writable(out, inputs=[source.path, *source.data, *inits])
-    rest["progress"] &= sys.stderr.isatty()
-    try:
-        fit = source.model().sample(monitor=names(monitor), inits=list(inits) or None, **rest)
-    except gibbous.SamplingError as error:
-        _save(error.fit, out, is_whole=False)
-        raise
-    is_whole = "interrupted" not in fit.attrs
-    try:
-        _save(fit, out, is_whole)
-    finally:
-        if fit["posterior"].sizes["draw"]:
-            click.echo(_table(gibbous.summary(fit)))
-    if not is_whole:
-        sys.exit(_INTERRUPTED)
-
-
-def _save(fit: xr.DataTree, out: Path | None, is_whole: bool) -> None:
-    """The draws of a run that stopped early never take the place of a complete file."""
-    from gibbous.run.results import save
-
-    if out and is_whole:
-        save(fit, out)
-    elif out and (count := fit["posterior"].sizes["draw"]):
-        save(fit, partial := out.with_name(f"{out.stem}.partial{out.suffix}"))
-        click.echo(f"The {count:,} draws made so far are in {partial}.", err=True)
-
-
-def _table(summary: Any) -> str:
-    formats = {name: "{:.0f}".format for name in summary if name.startswith("ess")}
-    formats["r_hat"] = "{:.3f}".format
-    return str(summary.to_string(formatters=formats, float_format="{:.4g}".format))
+main.add_command(sample)
+main.add_command(resume)
 
 
 @main.command()
 @takes_a_model
-@_inits
-@_method
+@INITS
+@METHOD
 def check(source: Given, inits: Sequence[Path], method: str) -> None:
     """Check a model and its data without sampling, and print the plan."""
     sampler = source.model().compile(method)
@@ -116,7 +57,7 @@ def check(source: Given, inits: Sequence[Path], method: str) -> None:
 @click.option("--check", "answer", metavar="STATEMENT", help="Mark a conditional of your own.")
 @click.option("--export", "script", type=FILE, help="Write the sweep as a NumPy script.")
 @click.option("--method", type=click.Choice(["auto", "textbook"]), default="textbook")
-@_order
+@ORDER
 @_latex
 def explain(
     source: Given,

@@ -17,6 +17,12 @@ import gibbous
 FILE = click.Path(path_type=Path)
 _EDGE = re.compile("->|<-|--|→|←")
 
+METHOD = click.option("--method", type=click.Choice(["auto", "textbook"]), default="auto")
+ORDER = click.option("--order", metavar="NAMES", help="The order of the updates, or 'random'.")
+INITS = click.option(
+    "--inits", multiple=True, type=FILE, help="Initial values: once, or once for each chain."
+)
+
 _OPTIONS = [
     click.argument("path", metavar="MODEL", type=FILE),
     click.option("--data", "-d", multiple=True, type=FILE, help="A data file. May be repeated."),

@@ -15,7 +15,8 @@ from gibbous.model.batch import Floats
 from gibbous.model.factors import BoundFactors
 from gibbous.model.grid import Grid
 from gibbous.run.diagnostics import _lagged_products
-from gibbous.run.summary import _chosen, _labels, _posterior
+from gibbous.run.scalars import drawn_variables, labels_of, posterior_of
+from gibbous.run.summary import chosen
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -124,10 +125,9 @@ def autocorrelation(
 
 def _series(fit: Any, var_names: str | Iterable[str] | None) -> Iterator[tuple[str, Floats]]:
     """Each element's label, and its draws by chain."""
-    posterior = _posterior(fit)
-    arrays = [
-        posterior[name].transpose("chain", "draw", ...) for name in _chosen(posterior, var_names)
-    ]
+    posterior = posterior_of(fit)
+    names = chosen(list(drawn_variables(posterior)), var_names)
+    arrays = [posterior[name].transpose("chain", "draw", ...) for name in names]
     count = sum(int(np.prod(x.shape[2:])) for x in arrays)
     if not 0 < count <= MOST_PANELS or not arrays[0].size:
         cause = f"there are {count:,} quantities to draw"
@@ -135,7 +135,7 @@ def _series(fit: Any, var_names: str | Iterable[str] | None) -> Iterator[tuple[s
         raise GibbousError(cause if count > MOST_PANELS else "there are no draws", cure=cure)
     for x in arrays:
         elements = np.moveaxis(x.values.reshape(*x.shape[:2], -1), -1, 0).astype(float)
-        yield from zip(_labels(posterior, str(x.name), x.dims[2:]), elements, strict=True)
+        yield from zip(labels_of(posterior, str(x.name)), elements, strict=True)
 
 
 def _panels(count: int, columns: int, size: tuple[float, float]) -> tuple[Figure, list[Any]]:

@@ -139,6 +139,13 @@ class Program:
         yield function
         function.builder.ret(INTEGER(0))
 
+    def workspaces(self) -> dict[Hashable, int]:
+        """The size of each, in the order in which they were first asked for."""
+        sizes: dict[Hashable, int] = {}
+        for wanted in (x for x in self.slots if isinstance(x, _Workspace)):
+            sizes.setdefault(wanted.key, wanted.size)
+        return sizes
+
     def assembly(self) -> str:
         return jit.assembly(str(self.module), self.target)
 

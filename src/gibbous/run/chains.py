@@ -23,6 +23,7 @@ class Compiled:
     def __init__(self, state: State, emit: Callable[[State], float | None]) -> None:
         self.work = emit(state) or 0.0
         self.arrays = frozenset(state.arrays)  # Those of the state that it uses.
+        self.workspaces = state.program.workspaces()
         self.executable = functools.cache(state.program.compile)
 
 
@@ -46,6 +47,10 @@ class Group:
             self.workspaces[key] = aligned_zeros((max(len(values), 1), len(self.chains)))
             self.workspaces[key][: len(values)] = values[:, None]
         return self.workspaces[key]
+
+    def words(self, key: Hashable) -> NDArray[np.uint64]:
+        """A workspace as raw bits, whatever it holds."""
+        return self.workspaces[key].view(np.uint64).reshape(-1, len(self.chains))
 
     def link(self, compiled: Compiled, function: str) -> Linked:
         for name in compiled.arrays:

@@ -51,20 +51,34 @@ def describe(draws: Array, probabilities: Sequence[float]) -> Array:
 
     varies = lowest < highest
     if length >= _FEWEST_DRAWS and varies.any():
-        halves = _split(draws)
-        ranking = _sorted(halves.reshape(count, -1)) if length % 2 else (order, ordered)
-        bulk, folded = (scores.reshape(halves.shape) for scores in _normal_scores(*ranking))
-        tails = [halves <= _quantile(ordered, tail)[:, None, None] for tail in _TAILS]
         table[:, -4] = sd / np.sqrt(_ess(_split(centred.reshape(draws.shape)))) * scale
-        table[:, -3] = _ess(bulk)
-        table[:, -2] = np.minimum(*(_ess(tail.astype(_SINGLE)) for tail in tails))
-        table[:, -1] = np.fmax(_r_hat(bulk), _r_hat(folded))
+        table[:, -3:] = _by_ranks(draws, order, ordered)
         table[~varies, -4:] = np.nan
     constant = lowest == highest
     table[constant, 0] = lowest[constant]
     table[constant, 1] = 0 if chains * length > 1 else np.nan
     table[np.isnan(highest)] = np.nan  # NaN sorts last.
     return table
+
+
+@np.errstate(all="ignore")
+def mixing(draws: Array) -> Array:
+    """The last three of `DIAGNOSTICS` alone, for draws with no NaN among them."""
+    table = np.full((len(draws), 3), np.nan)
+    if draws.size and draws.shape[2] >= _FEWEST_DRAWS:
+        varies = (draws != draws[:, :1, :1]).any(axis=(1, 2))
+        if len(draws := draws if varies.all() else draws[varies]):
+            table[varies] = _by_ranks(draws, *_sorted(draws.reshape(len(draws), -1)))
+    return table
+
+
+def _by_ranks(draws: Array, order: NDArray[np.int64], ordered: Array) -> Series:
+    halves = _split(draws)
+    ranking = _sorted(halves.reshape(len(draws), -1)) if draws.shape[2] % 2 else (order, ordered)
+    bulk, folded = (scores.reshape(halves.shape) for scores in _normal_scores(*ranking))
+    tails = [halves <= _quantile(ordered, tail)[:, None, None] for tail in _TAILS]
+    tail_ess = np.minimum(*(_ess(tail.astype(_SINGLE)) for tail in tails))
+    return np.stack([_ess(bulk), tail_ess, np.fmax(_r_hat(bulk), _r_hat(folded))], axis=1)
 
 
 def _sorted(rows: Array) -> tuple[NDArray[np.int64], Array]:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import signal
+import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from types import TracebackType
+from contextlib import contextmanager
 from typing import Any
 
 _STRETCH_SECONDS = 0.1
@@ -15,6 +17,12 @@ _QUIET_SECONDS = 0.5  # A run shorter than this shows no bar.
 
 # Runs `count` more units, after `done` of them, in one group.
 Task = Callable[[int, int], None]
+# Is told the units of a stretch that every group has finished.
+Tally = Callable[[int], None]
+
+
+class Paused(KeyboardInterrupt):
+    """Ctrl-C, at a point from which the run can go on."""
 
 
 def usable_cores() -> int:
@@ -24,39 +32,62 @@ def usable_cores() -> int:
 class Driver:
     """The clock decides only where a stretch ends, which has no effect on the draws."""
 
-    def __init__(self, threads: int, total_sweeps: int, progress: bool) -> None:
-        self._pool = ThreadPoolExecutor(threads) if threads > 1 else None
-        self._total, self._shows_progress = total_sweeps, progress
+    def __init__(self, threads: int, progress: bool) -> None:
+        self._threads, self._shows_progress = threads, progress
+        self._pool: ThreadPoolExecutor | None = None
         self._bar: Any = None
-        self._began, self._swept = time.perf_counter(), 0
+        self._began, self._swept, self._total = time.perf_counter(), 0, 0
         self._sweep_seconds = _STRETCH_SECONDS
         self.done = 0  # The units that every group has finished, in the latest `run`.
+        self.at_rest: Callable[[], None] = lambda: None  # Called where a snapshot can be taken.
 
-    def __enter__(self) -> Driver:
-        return self
-
-    def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
+    def close(self) -> None:
         if self._pool:
             self._pool.shutdown()
         if self._bar is not None:
             self._bar.close()
+        self._pool = self._bar = None
 
-    def run(self, tasks: Sequence[Task], units: int, sweeps_each: int, label: str) -> None:
+    def expect(self, sweeps: int) -> None:
+        """Tell the bar that so many are still to come."""
+        self._total = self._swept + sweeps
+
+    def run(
+        self,
+        tasks: Sequence[Task],
+        units: int,
+        sweeps_each: int,
+        label: str,
+        tally: Tally | None = None,
+    ) -> None:
+        """A tally keeps the caller's state in step, so that the run rests between stretches."""
         self.done = 0
-        while self.done < units:
-            unit_seconds = self._sweep_seconds * sweeps_each
-            count = max(1, min(units - self.done, int(_STRETCH_SECONDS / unit_seconds)))
-            began = time.perf_counter()
-            if self._pool and self._swept and count * unit_seconds > _WORTH_THREADS_SECONDS:
-                for future in [self._pool.submit(task, self.done, count) for task in tasks]:
-                    future.result()
-            else:
-                for task in tasks:
-                    task(self.done, count)
-            self.done += count
-            self._swept += count * sweeps_each
-            self._sweep_seconds = max(time.perf_counter() - began, 1e-9) / (count * sweeps_each)
-            self._show(label)
+        with _interrupts_held() as interrupts:
+            while self.done < units:
+                unit_seconds = self._sweep_seconds * sweeps_each
+                count = max(1, min(units - self.done, int(_STRETCH_SECONDS / unit_seconds)))
+                began = time.perf_counter()
+                self._stretch(tasks, count, count * unit_seconds)
+                self.done += count
+                self._swept += count * sweeps_each
+                self._sweep_seconds = max(time.perf_counter() - began, 1e-9) / (count * sweeps_each)
+                if tally:
+                    tally(count)
+                    self.at_rest()
+                self._show(label)
+                if interrupts:
+                    raise Paused if tally else KeyboardInterrupt
+        if interrupts:
+            raise KeyboardInterrupt
+
+    def _stretch(self, tasks: Sequence[Task], count: int, seconds: float) -> None:
+        if min(self._threads, len(tasks)) > 1 and self._swept and seconds > _WORTH_THREADS_SECONDS:
+            self._pool = self._pool or ThreadPoolExecutor(self._threads)
+            for future in [self._pool.submit(task, self.done, count) for task in tasks]:
+                future.result()
+        else:
+            for task in tasks:
+                task(self.done, count)
 
     def _show(self, label: str) -> None:
         is_due = self._shows_progress and time.perf_counter() - self._began > _QUIET_SECONDS
@@ -65,5 +96,26 @@ class Driver:
 
             self._bar = tqdm(total=self._total, initial=self._swept, unit=" sweeps", leave=False)
         if self._bar is not None:
+            self._bar.total = max(self._total, self._swept)
             self._bar.set_description(label, refresh=False)
             self._bar.update(self._swept - self._bar.n)
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[list[int]]:
+    """Note a first Ctrl-C in a list, so that the groups can get level. A second is not held."""
+    heard: list[int] = []
+
+    def hear(number: int, frame: object) -> None:
+        if heard:
+            raise KeyboardInterrupt
+        heard.append(number)
+
+    is_ours = threading.current_thread() is threading.main_thread()
+    if is_ours := is_ours and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, hear)
+    try:
+        yield heard
+    finally:
+        if is_ours:
+            signal.signal(signal.SIGINT, signal.default_int_handler)

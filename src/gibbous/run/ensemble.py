@@ -2,97 +2,122 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from gibbous.errors import GibbousError
 from gibbous.lanes.program import Linked
-from gibbous.lower.state import Purpose, Site
-from gibbous.run.chains import Compiled, Group
-from gibbous.run.driver import Task
+from gibbous.lower.state import Purpose
+from gibbous.run.chains import Group
+from gibbous.run.draws import Draws
+from gibbous.run.driver import Driver, Tally, Task
 from gibbous.run.kernel import Schedule
-from gibbous.run.results import Draws
+from gibbous.run.programs import Programs
+from gibbous.run.snapshot import Snapshot
 from gibbous.updates.tuning import DISTURBED
+
+_BLOCKS, _TEXTBOOK, _SAMPLING = "blocks", "textbook", "sampling"
+_WORDS = "words"  # The array of a snapshot that holds the workspaces, by word and chain.
 
 
 class Ensemble:
     """It runs the plan's sweep, or the textbook's, which is compiled only if it is wanted."""
 
     def __init__(
-        self,
-        groups: Sequence[Group],
-        count: int,
-        kernel: Compiled,
-        textbook: Compiled,
-        sites: Sequence[Site],
+        self, groups: Sequence[Group], count: int, programs: Programs, driver: Driver
     ) -> None:
-        self.count, self._groups, self._sites = count, groups, sites
-        self.kernel, self.textbook = kernel, textbook
-        self._linked = functools.cache(self._link)
-        self._swept = {False: 0, True: 0}
+        self.count, self.groups, self._programs, self._driver = count, groups, programs, driver
+        self.kernel, self.textbook = programs.kernel, programs.textbook
         self.is_textbook = False
         self.backup_period = 0  # In sampling, the textbook's sweep goes before one in this many.
+        self.work = self.kernel.work  # Of the plan's sweep, as it is tuned.
+        self.learnt: dict[str, NDArray[Any]] = {}
+        self._swept = dict.fromkeys((_BLOCKS, _TEXTBOOK, _SAMPLING), 0)
+        self._links: dict[tuple[str, bool], list[Linked]] = {}
         self._linked("run", False)
-        self._records: list[Linked] = []  # Kept alive while the kernel has their handles.
         self.write(DISTURBED, 1.0)
 
-    def _link(self, function: str, is_textbook: bool) -> list[Linked]:
-        compiled = self.textbook if is_textbook else self.kernel
-        return [group.link(compiled, function) for group in self._groups]
+    def _linked(self, function: str, is_textbook: bool) -> list[Linked]:
+        if (function, is_textbook) not in self._links:
+            compiled = self.textbook if is_textbook else self.kernel
+            self._links[function, is_textbook] = [x.link(compiled, function) for x in self.groups]
+        return self._links[function, is_textbook]
 
     def read(
         self, key: Hashable, elements: NDArray[np.integer] | slice = slice(None)
     ) -> NDArray[np.float64]:
-        return np.hstack([group.workspaces[key][elements] for group in self._groups])[
-            :, : self.count
-        ]
+        return np.hstack([x.workspaces[key][elements] for x in self.groups])[:, : self.count]
 
     def write(self, key: Hashable, values: ArrayLike) -> None:
         values = np.atleast_2d(values)
-        for group in self._groups:
+        for group in self.groups:
             group.workspaces[key][:] = values[:, group.chains] if values.shape[1] > 1 else values
 
     def call(self, function: str, *arguments: int) -> None:
-        for group, linked in zip(self._groups, self._linked(function, False), strict=True):
+        for group, linked in zip(self.groups, self._linked(function, False), strict=True):
             self._raise_any(linked(*arguments), group)
         self.write(DISTURBED, 1.0)
 
     def use(self, is_textbook: bool) -> None:
-        if is_textbook and not self.is_textbook and self._swept[False]:
+        has_swept = self._swept[_BLOCKS] or self._swept[_SAMPLING]
+        if is_textbook and not self.is_textbook and has_swept:
             self.call("catch_up", Purpose.SWEEP)
         self.is_textbook = is_textbook
         self.write(DISTURBED, 1.0)
 
-    def warming(self, sweeps: int, settling: int = 0) -> list[Task]:
-        """The tasks of the next stretch of warm-up."""
-        swept = self._swept[self.is_textbook]
-        self._swept[self.is_textbook] += sweeps
-        sweeps_of = self._linked("sweep", self.is_textbook)
-        return [
-            self._task(k, Schedule(x.handle, swept, 1, settling)) for k, x in enumerate(sweeps_of)
-        ]
+    def warm(self, sweeps: int, settling: int = 0, tally: Tally | None = None) -> None:
+        kind = _TEXTBOOK if self.is_textbook else _BLOCKS
+        links = self._linked("sweep", self.is_textbook)
+        schedules = [Schedule(x.handle, self._swept[kind], 1, settling) for x in links]
+        self._run(schedules, sweeps, kind, tally)
 
-    def sampling(self, output: Draws, thin: int, recorder: Compiled, redraws: bool) -> list[Task]:
-        tasks, period = [], 0 if self.is_textbook else self.backup_period
-        self._records = [group.link(recorder, "record") for group in self._groups]
-        for k, record in enumerate(self._records):
-            width = len(self._groups[k].chains)
-            schedule = Schedule(
-                self._linked("sweep", self.is_textbook)[k].handle,
-                swept=0,
+    def sample(self, draws: Draws | None, count: int, thin: int, tally: Tally | None) -> None:
+        period = 0 if self.is_textbook else self.backup_period
+        schedules = [
+            Schedule(
+                sweep.handle,
+                self._swept[_SAMPLING],
                 backup=period and self._linked("sweep", True)[k].handle,
                 period=period,
                 thin=thin,
-                recorder=record.handle,
-                redraws=redraws and not self.is_textbook,
-                address=output.buffer.ctypes.data + 8 * width * k,
-                step=output.buffer.strides[0],
-                stride=output.buffer.shape[2] // width,
             )
-            tasks.append(self._task(k, schedule))
-        return tasks
+            for k, sweep in enumerate(self._linked("sweep", self.is_textbook))
+        ]
+        if draws is None:
+            return self._run(schedules, count, _SAMPLING, tally)
+        recorder, width = self._programs.recorder(tuple(draws.shapes)), self._programs.target.width
+        wholly = (x for x in self._programs.plan.updates if not x.catches_up_in_part)
+        redraws = not self.is_textbook and any(x.summed_out & recorder.arrays for x in wholly)
+        # These must stay alive while the kernel has their handles.
+        records = [group.link(recorder, "record") for group in self.groups]
+        for k, record in enumerate(records):
+            schedules[k] = schedules[k]._replace(
+                recorder=record.handle,
+                redraws=redraws and bool(thin or self._swept[_BLOCKS] or self._swept[_SAMPLING]),
+                address=draws.buffer[draws.count :].ctypes.data + 8 * width * k,
+                step=draws.buffer.strides[0],
+                stride=len(self.groups),
+            )
+        return self._run(schedules, count, _SAMPLING, tally)
+
+    def _run(
+        self, schedules: Sequence[Schedule], count: int, kind: str, tally: Tally | None
+    ) -> None:
+        thin = schedules[0].thin
+
+        def counted(done: int) -> None:
+            self._swept[kind] += done * thin
+            if tally:
+                tally(done)
+
+        tasks = [self._task(k, schedule) for k, schedule in enumerate(schedules)]
+        label = _SAMPLING if kind == _SAMPLING else "warm-up"
+        self._driver.run(tasks, count, max(thin, 1), label, counted if tally else None)
+        if not tally:
+            counted(count)
 
     def _task(self, k: int, first: Schedule) -> Task:
         run = self._linked("run", False)[k]
@@ -102,10 +127,45 @@ class Ensemble:
                 swept=first.swept + done * first.thin, address=first.address + done * first.step
             )
             words = np.array(now, np.int64)
-            self._raise_any(run(count, words.ctypes.data), self._groups[k])
+            self._raise_any(run(count, words.ctypes.data), self.groups[k])
 
         return task
 
     def _raise_any(self, status: int, group: Group) -> None:
         if status:
-            raise group.failure(self._sites[status - 1])
+            raise group.failure(self._programs.sites[status - 1])
+
+    def state(self) -> Snapshot:
+        has_textbook = ("sweep", True) in self._links
+        sizes, width = self._programs.workspaces(has_textbook), self._programs.target.width
+        words = np.empty((sum(sizes.values()), len(self.groups) * width), np.uint64)
+        for k, group in enumerate(self.groups):
+            own = words[:, k * width : (k + 1) * width]
+            np.concatenate([group.words(key) for key in sizes], out=own)
+        notes = {
+            "sizes": list(sizes.values()),
+            "has_textbook": has_textbook,
+            "is_textbook": bool(self.is_textbook),
+            "backup_period": self.backup_period,
+            "work": self.work,
+            "sweeps": dict(self._swept),
+        }
+        learnt = {name: x.copy() for name, x in self.learnt.items()}
+        return Snapshot(notes, {**learnt, _WORDS: words[:, : self.count]})
+
+    def take(self, state: Snapshot, chains: slice = slice(None)) -> None:
+        notes, words = state.notes, state.arrays[_WORDS][:, chains]
+        sizes = self._programs.workspaces(notes["has_textbook"])
+        is_laid_out_alike = notes["sizes"] == list(sizes.values())
+        if not is_laid_out_alike or words.shape != (sum(sizes.values()), self.count):
+            cause = "the saved state of the chains does not fit this sampler's code"
+            raise GibbousError(cause, cure="Resume the fit as it was saved, or sample again.")
+        if notes["has_textbook"]:
+            self._linked("sweep", True)
+        ends = np.cumsum(notes["sizes"])
+        for key, own in zip(sizes, np.split(words, ends[:-1]), strict=True):
+            for group in self.groups:
+                group.words(key)[:] = own[:, group.chains]
+        self.is_textbook, self.backup_period = notes["is_textbook"], notes["backup_period"]
+        self.work, self._swept = notes["work"], dict(notes["sweeps"])
+        self.learnt = {name: x.copy() for name, x in state.arrays.items() if name != _WORDS}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
@@ -12,13 +13,18 @@ import numpy as np
 from gibbous.errors import GibbousError, did_you_mean
 from gibbous.model.binding import Values
 from gibbous.model.store import Store, describe_shape
-from gibbous.run.driver import Driver, Task
-from gibbous.run.results import Draws
-from gibbous.run.sampler import Sampler, WarmsUp
+from gibbous.run.draws import Draws
+from gibbous.run.driver import Driver, Tally
+from gibbous.run.origin import Origin
+from gibbous.run.run import Monitor, Run
+from gibbous.run.sampler import Sampler
+from gibbous.run.snapshot import Snapshot
+from gibbous.run.warmup import Stage
 from gibbous.updates.scan import RANDOM, Order, arranged
 
 GENERATOR, STATE = "rng", "state"
 _START = (0.25, 0.75)  # Valid for a real number, a positive one and a probability alike.
+_CALL_WORK = 2e5  # Of a function in eight chains, in the units that machine code is counted in.
 
 
 class Function:
@@ -55,7 +61,6 @@ class _Chain:
         self.values |= {GENERATOR: self._rng, STATE: MappingProxyType(self.values)}
         self._guessed = starts.keys() - inits.keys()
         self.shapes: dict[str, tuple[int, ...]] = {}
-        self.sweep(is_random=False)  # This gives every unknown its shape.
 
     def sweep(self, is_random: bool) -> None:
         count = len(self._functions)
@@ -67,6 +72,18 @@ class _Chain:
                 raise self._failure(function, f"raised {error!r}") from error
             self.values[function.name] = self._checked(function, drawn)
             self._guessed.discard(function.name)
+
+    def state(self) -> dict[str, Any]:
+        """As JSON can hold it."""
+        arrays = {f.name: np.asarray(self.values[f.name]) for f in self._functions}
+        values = {name: (x.tolist(), x.dtype.str) for name, x in arrays.items()}
+        return {"generator": self._rng.bit_generator.state, "values": values}
+
+    def take(self, state: Mapping[str, Any]) -> None:
+        self._rng.bit_generator.state, self._guessed = state["generator"], set()
+        for function in self._functions:
+            drawn = np.array(*state["values"][function.name])
+            self.values[function.name] = self._checked(function, drawn)
 
     def _checked(self, function: Function, drawn: Any) -> Any:
         try:
@@ -100,6 +117,61 @@ def _argument(values: Any) -> Any:
     return array if array.ndim else array.item()
 
 
+def _check_names(names: Iterable[str], unknowns: Sequence[str], what: str) -> None:
+    for name in (name for name in names if name not in unknowns):
+        cure = did_you_mean(str(name), unknowns) + "Name only the unknowns."
+        raise GibbousError(f"{name} {what}, but no conditional", cure=cure)
+
+
+class _FunctionRun(Run):
+    def __init__(
+        self, origin: Origin, chains: list[_Chain], is_random: bool, seed: int, driver: Driver
+    ) -> None:
+        super().__init__(origin, len(chains), seed, driver)
+        self._chains, self._is_random = chains, is_random
+
+    def draws(self, monitor: Monitor = None, thin: int = 1) -> Draws:
+        shapes = self._chains[0].shapes
+        names = [monitor] if isinstance(monitor, str) else [*(monitor or shapes)]
+        _check_names(names, list(shapes), "is monitored")
+        return Draws({name: shapes[name] for name in names}, self.chains, self.chains, thin)
+
+    @property
+    def sweep_work(self) -> float:
+        return _CALL_WORK * len(self._chains[0].shapes)
+
+    def _warm(self, stage: Stage) -> None:
+        def tally(done: int) -> None:
+            stage.left -= done
+
+        self.driver.run([lambda _, count: self._advance(count)], stage.left, 1, "warm-up", tally)
+
+    def _advance(self, sweeps: int) -> None:
+        for chain in self._chains:
+            for _ in range(sweeps):
+                chain.sweep(self._is_random)
+
+    def _sweep(self, draws: Draws | None, count: int, thin: int, tally: Tally | None) -> None:
+        first = draws.count if draws else 0
+
+        def task(done: int, count: int) -> None:
+            for draw in range(first + done, first + done + count):
+                self._advance(thin)
+                if draws:
+                    for lane, chain in enumerate(self._chains):
+                        values = [chain.values[name] for name in draws.shapes]
+                        draws.buffer[draw, :, lane] = np.concatenate(values, axis=None)
+
+        self.driver.run([task], count, max(thin, 1), "sampling", tally)
+
+    def _state(self) -> Snapshot:
+        return Snapshot({"states": [chain.state() for chain in self._chains]}, {})
+
+    def _take(self, state: Snapshot) -> None:
+        for chain, own in zip(self._chains, state.notes["states"], strict=True):
+            chain.take(own)
+
+
 class FunctionSampler(Sampler):
     """The chains take turns in one thread, so the functions need not be safe in threads."""
 
@@ -113,56 +185,19 @@ class FunctionSampler(Sampler):
         cure = "Write the conditionals as text to have them compiled."
         raise GibbousError("Python functions have no machine code", cure=cure)
 
-    def check(self, inits: object = None) -> None:
-        self._chains(len(inits) if isinstance(inits, list | tuple) else 1, 0, inits)
+    @cached_property
+    def _origin(self) -> Origin:
+        return Origin(self.recipe, self.plan, Store([], {}, self._data), {})
 
     def _checked_inits(self, given: Values) -> Values:
-        self._check_names(given, "has an initial value")
+        _check_names(given, self._names, "has an initial value")
         return given
 
-    def _check_names(self, names: Iterable[str], what: str) -> None:
-        for name in (name for name in names if name not in self._names):
-            cure = did_you_mean(str(name), self._names) + "Name only the unknowns."
-            raise GibbousError(f"{name} {what}, but no conditional", cure=cure)
-
-    def _chains(self, count: int, seed: int, inits: object) -> list[_Chain]:
-        starts = enumerate(self._inits(inits, count))
-        chains = [_Chain(k, seed, self._functions, self._data, start) for k, start in starts]
-        if any(chain.shapes != chains[0].shapes for chain in chains):
+    def _run(self, chains: int, seed: int, driver: Driver, starts: list[Values] | None) -> Run:
+        inits = enumerate(starts or [{}] * chains)
+        made = [_Chain(k, seed, self._functions, self._data, start) for k, start in inits]
+        for chain in made if starts else ():
+            chain.sweep(is_random=False)  # This gives every unknown its shape.
+        if any(chain.shapes != made[0].shapes for chain in made):
             raise GibbousError("the chains' draws differ in shape", cure="Make their inits alike.")
-        return chains
-
-    def _tasks(
-        self,
-        monitor: str | Iterable[str] | None,
-        inits: object,
-        *,
-        draws: int,
-        warmup: int,
-        chains: int,
-        thin: int,
-        seed: int,
-    ) -> tuple[Draws, int, WarmsUp]:
-        names = [monitor] if isinstance(monitor, str) else [*dict.fromkeys(monitor or self._names)]
-        self._check_names(names, "is monitored")
-        started = self._chains(chains, seed, inits)
-        shapes = Store([], {}, {name: np.empty(started[0].shapes[name]) for name in names})
-        output = Draws(names, shapes, draws, chains)
-
-        def warm(done: int, count: int) -> None:
-            for chain in started:
-                for _ in range(count):
-                    chain.sweep(self._is_random)
-
-        def sample(done: int, count: int) -> None:
-            for draw in range(done, done + count):
-                warm(0, thin)
-                for lane, chain in enumerate(started):
-                    values = [chain.values[name] for name in names]
-                    output.buffer[draw, :, lane] = np.concatenate(values, axis=None)
-
-        def warm_up(driver: Driver) -> tuple[list[Task], str]:
-            driver.run([warm], warmup, 1, "warm-up")
-            return [sample], "textbook"
-
-        return output, 1, warm_up
+        return _FunctionRun(self._origin, made, self._is_random, seed, driver)

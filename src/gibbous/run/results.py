@@ -1,101 +1,31 @@
-"""Draws, as the kernel writes them and as the user gets them."""
+"""Fits on disk, as plain netCDF."""
 
 from __future__ import annotations
 
-import math
+import io
 import os
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from gibbous.errors import GibbousError
-from gibbous.lanes.program import aligned_zeros
-from gibbous.model.axes import Labels, Place
-from gibbous.model.store import Store
+from gibbous.read.text import reading
+from gibbous.run import memory
+from gibbous.run.origin import FORMAT
 
 if TYPE_CHECKING:
     import xarray as xr
 
-
-class Draws:
-    """One buffer, laid out by draw, element and lane, of which the result's arrays are views."""
-
-    def __init__(
-        self,
-        names: Sequence[str],
-        store: Store,
-        draws: int,
-        lanes: int,
-        statistics: Sequence[str] = (),
-        labels: Mapping[Place, Labels] | None = None,
-    ) -> None:
-        self._labels = labels or {}
-        self._shapes = {name: store.shape(name) for name in names}
-        self._statistics = statistics
-        self.findings: Callable[[], Mapping[str, str]] = dict  # Attributes known after a run.
-        shape = draws, sum(map(math.prod, self._shapes.values())) + len(statistics), lanes
-        needed = 8 * math.prod(shape)
-        try:
-            if needed > _physical_memory():
-                raise MemoryError
-            self.buffer = aligned_zeros(shape)
-        except MemoryError:
-            largest = max(names, key=lambda name: math.prod(self._shapes[name]))
-            cause = f"the draws would take {needed / 1e9:,.1f} GB, more memory than there is"
-            cure = f"Monitor less ({largest} is the largest), or keep fewer draws with thin."
-            raise GibbousError(cause, cure=cure) from None
-
-    def _axes(self, name: str, taken: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
-        """With the data's labels, or else numbered from 1."""
-        axes: dict[str, NDArray[Any]] = {}
-        for k, length in enumerate(self._shapes[name]):
-            wanted, given = self._labels.get((name, k), (None, ()))
-            labels = np.array(given if all(type(x) is int for x in given) else [*map(str, given)])
-            if len(set(labels)) != length:
-                wanted, labels = None, np.arange(1, length + 1)
-            is_free = wanted not in (None, "chain", "draw", *axes, *self._shapes)
-            is_free &= np.array_equal(taken.get(str(wanted), labels), labels) and "/" not in str(
-                wanted
-            )
-            axes[str(wanted) if is_free else f"{name}_dim_{k}"] = labels
-        return axes
-
-    def tree(self, chains: int, draws: int, attributes: Mapping[str, Any]) -> xr.DataTree:
-        """In ArviZ's layout."""
-        import xarray as xr
-
-        variables, start = {}, 0
-        coordinates = {"chain": np.arange(chains), "draw": np.arange(draws)}
-        for name, shape in self._shapes.items():
-            own = self.buffer[:draws, start : start + math.prod(shape), :chains]
-            start += math.prod(shape)
-            coordinates |= (axes := self._axes(name, coordinates))
-            label = name + "_" * (name in ("chain", "draw"))
-            variables[label] = (
-                ("chain", "draw", *axes),
-                np.moveaxis(own.reshape(draws, *shape, chains), -1, 0),
-            )
-        groups = {"posterior": xr.DataTree(xr.Dataset(variables, coordinates))}
-        if self._statistics and attributes["sweep"] != "textbook":
-            columns = self.buffer[:draws, start:, :chains].transpose(1, 2, 0)
-            statistics = {
-                name: (("chain", "draw"), x > 0 if name == "diverging" else x)
-                for name, x in zip(self._statistics, columns, strict=True)
-            }
-            labels = {name: coordinates[name] for name in ("chain", "draw")}
-            groups["sample_stats"] = xr.DataTree(xr.Dataset(statistics, labels))
-        findings = self.findings() if draws else {}
-        return xr.DataTree(xr.Dataset(attrs={**attributes, **findings}), groups)
+File: TypeAlias = str | os.PathLike[str]
+Fit: TypeAlias = "xr.DataTree | File"
 
 
-def _physical_memory() -> float:
-    if not hasattr(os, "sysconf"):
-        return math.inf
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+def path_of(given: object) -> Path:
+    if not isinstance(given, str | os.PathLike):
+        raise GibbousError(f"a path is text, not {type(given).__name__}", cure='Write "fit.nc".')
+    return Path(given)
 
 
 def check_writable(path: Path, inputs: Sequence[Path] = ()) -> None:
@@ -110,12 +40,85 @@ def check_writable(path: Path, inputs: Sequence[Path] = ()) -> None:
         raise GibbousError(cause, cure="Name a file in a folder that exists.")
 
 
-def save(fit: xr.DataTree, path: Path) -> None:
-    """As netCDF. An existing file is replaced only by a complete one."""
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A file to write, which takes the place of `path` only once it is whole and on the disk."""
     path = path.resolve()
     try:
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".gibbous-") as folder:
-            fit.to_netcdf(Path(folder, "fit.nc"), engine="h5netcdf")
-            Path(folder, "fit.nc").replace(path)
+            yield (scratch := Path(folder, path.name))
+            with scratch.open("r+b") as file:
+                os.fsync(file.fileno())
+            scratch.replace(path)
     except OSError as error:
         raise GibbousError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+class _QuietFile(io.FileIO):
+    """It keeps an error for later, since HDF5 crashes the process once a write has failed."""
+
+    error: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        left = memoryview(data).cast("B")
+        size, end = len(left), self.tell() + len(left)
+        try:
+            while left and not self.error:
+                left = left[super().write(left) :]
+        except OSError as error:
+            self.error = error
+        self.seek(end)
+        return size
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.error = self.error or error
+            return size or 0
+
+
+def save(fit: xr.DataTree, path: File) -> None:
+    """As netCDF. An existing file is replaced only by a complete one."""
+    check_writable(path := path_of(path))
+    with replacing(path) as scratch, _QuietFile(scratch, "w+") as file:
+        try:
+            fit.to_netcdf(file, engine="h5netcdf")
+        finally:
+            if file.error:
+                raise file.error
+
+
+def load(path: File) -> xr.DataTree:
+    """A saved fit, read into memory."""
+    import xarray as xr
+
+    with reading(path := path_of(path)), path.open("rb") as file:
+        try:
+            with xr.open_datatree(file, engine="h5netcdf") as fit:
+                if not memory.fits(fit.nbytes):
+                    cure = "Open it lazily, with xarray.open_datatree."
+                    raise memory.too_large(f"the fit in {path}", fit.nbytes, cure)
+                return _readable(fit.load())
+        except (OSError, ValueError, KeyError, RuntimeError):
+            cause = f"{path} is not a saved fit, or has been cut short"
+            raise GibbousError(cause, cure="Name a netCDF file that gibbous wrote.") from None
+
+
+def opened(fit: Fit) -> xr.DataTree:
+    """A fit itself, or the one in a file."""
+    import xarray as xr
+
+    if isinstance(fit, str | os.PathLike):
+        return load(fit)
+    if not isinstance(fit, xr.DataTree):
+        cure = "Pass the result of sample(), or the path of a saved one."
+        raise GibbousError(f"a {type(fit).__name__} is not a fit", cure=cure)
+    return _readable(fit)
+
+
+def _readable(fit: xr.DataTree) -> xr.DataTree:
+    if "gibbous" in fit.attrs and (found := int(fit.attrs.get("format", FORMAT))) > FORMAT:
+        cause = f"this fit has format {found}, and this gibbous reads up to format {FORMAT}"
+        raise GibbousError(cause, cure=f"Upgrade to gibbous {fit.attrs['gibbous']} or later.")
+    return fit

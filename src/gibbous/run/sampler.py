@@ -2,78 +2,51 @@
 
 from __future__ import annotations
 
-import functools
 import secrets
-import time
-import warnings
-from collections.abc import Callable, Iterable
-from numbers import Integral
+from functools import cached_property
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
-from gibbous.errors import GibbousError, GibbousWarning
+from gibbous.errors import GibbousError
 from gibbous.lanes.program import Program
 from gibbous.lanes.targets import Target, host
-from gibbous.lower.state import Site, State
-from gibbous.model.axes import inherited_labels
+from gibbous.lower.state import State
+from gibbous.model.axes import Labels, Place, inherited_labels
 from gibbous.model.binding import Values
 from gibbous.model.factors import BoundFactors
 from gibbous.read.data import read_data
-from gibbous.run.chains import Compiled, Group, groups_of
-from gibbous.run.driver import Driver, Task, usable_cores
-from gibbous.run.ensemble import Ensemble
+from gibbous.run.checkpoint import Checkpoint
+from gibbous.run.compiled import CompiledRun
+from gibbous.run.convergence import ESS
+from gibbous.run.driver import Driver, usable_cores
 from gibbous.run.inits import checked_inits
-from gibbous.run.kernel import emit_loop, emit_sweep
-from gibbous.run.recorder import checked_monitor, emit_recorder
-from gibbous.run.repair import emit_repair
-from gibbous.run.results import Draws
-from gibbous.run.starter import Starter
-from gibbous.run.starts import emit_starts
-from gibbous.run.switching import exchangeability
-from gibbous.run.warmup import WarmUp
+from gibbous.run.job import Job, SamplingError
+from gibbous.run.kernel import emit_sweep
+from gibbous.run.lengths import WARMUP, Goal, first_goal
+from gibbous.run.origin import Origin, Recipe
+from gibbous.run.programs import Programs
+from gibbous.run.recorder import checked_monitor
+from gibbous.run.results import File, Fit, opened
+from gibbous.run.run import Monitor, Run
+from gibbous.run.snapshot import Snapshot
 from gibbous.updates.plan import Plan
-from gibbous.version import __version__
 
 if TYPE_CHECKING:
     import xarray as xr
 
+__all__ = ["Sampler", "SamplingError"]
+
 MOST_CHAINS = 100_000
-# Runs warm-up. Returns the tasks of sampling, and which sweep they run.
-WarmsUp = Callable[[Driver], tuple[list[Task], str]]
-
-
-class SamplingError(GibbousError):
-    """A failure in mid-run. `fit` has the draws made before it."""
-
-    fit: xr.DataTree
 
 
 class Sampler:
     """A model's sweep in machine code. `plan` says which update each unknown got, and why."""
 
+    recipe = Recipe()  # What its fits record of how it was made.
+
     def __init__(self, model: BoundFactors, plan: Plan, target: Target | None = None) -> None:
         self.plan, self._model, self._target = plan, model, target or host()
-        self._sites: list[Site] = []
-        self._statistics = [name for update in plan.updates for name in update.statistics]
-        self._kernel = self._textbook = self._compiled(self._emit_kernel)
-        self._kernel.executable()
-        if (textbook := plan.textbook) is not None:
-            self._textbook = self._compiled(lambda state: emit_sweep(state, textbook))
-        if any(update.needs_warmup for update in plan.updates):
-            self._textbook.executable()
-        self._repairs = functools.cache(lambda: self._compiled(emit_repair))
-        self._recorder = functools.cache(
-            lambda names: self._compiled(
-                lambda state: emit_recorder(state, names, self._statistics, plan.updates)
-            )
-        )
-
-    def _emit_kernel(self, state: State) -> float:
-        emit_loop(state, self.plan)
-        emit_starts(state)
-        return emit_sweep(state, self.plan)
-
-    def _compiled(self, emit: Callable[[State], float | None]) -> Compiled:
-        return Compiled(State(self._model, Program(self._target), self._sites), emit)
+        self._programs = Programs(model, plan, self._target)
 
     def assembly(self) -> str:
         """The machine code of the sweep, for the curious."""
@@ -83,104 +56,118 @@ class Sampler:
 
     def sample(
         self,
-        draws: int = 1000,
+        draws: int | None = None,
         *,
-        warmup: int = 1000,
+        warmup: int = WARMUP,
         chains: int = 8,
         thin: int = 1,
         seed: int | None = None,
         threads: int | None = None,
-        monitor: str | Iterable[str] | None = None,
+        monitor: Monitor = None,
         inits: object = None,
         progress: bool = True,
+        ess: int | None = None,
+        effort: float | None = None,
+        checkpoint: File | Checkpoint | None = None,
     ) -> xr.DataTree:
         """Run `warmup` sweeps in each chain, and then keep `draws`, one in every `thin` sweeps.
+
+        Without `draws`, it runs until every monitored scalar has an R-hat under 1.01 and `ess`
+        effective draws, 400 by default. It warns if it stops at its cap on work instead, which
+        `effort` multiplies.
 
         `monitor` names the arrays to keep: by default the unknowns, and the computed nodes that
         nothing else uses. `inits` is anything that `read_data` takes, or a list with one for each
         chain, and may be partial. The same seed gives the same draws for any `threads`. Ctrl-C
-        returns the draws made so far.
+        returns the draws made so far, and the file `checkpoint` holds them as the run goes on.
         """
+        _check_goal(draws, ess, effort)
+        check_whole(1, thin=thin)
+        check_whole(0, warmup=warmup)
+        checkpoint = _checkpoint(checkpoint)
+        run = self.start(chains=chains, seed=seed, inits=inits, threads=threads, progress=progress)
+        kept = run.draws(monitor, int(thin))
+        goal = Goal(int(draws)) if draws else first_goal(kept, int(ess or ESS), float(effort or 1))
+        kept.reserve(goal.draws)
+        run.begin_warm_up(int(warmup))
+        return Job(run, kept, goal, checkpoint).finish()
+
+    def resume(
+        self,
+        fit: Fit,
+        draws: int | None = None,
+        *,
+        threads: int | None = None,
+        progress: bool = True,
+        ess: int | None = None,
+        effort: float | None = None,
+        checkpoint: File | Checkpoint | None = None,
+    ) -> xr.DataTree:
+        """A fit with so many `draws` more: exactly those of one longer run.
+
+        Without `draws`, a run that was stopped goes on to its end, and any other until it has
+        converged. `fit` may be the path of a saved one, and is left as it is.
+        """
+        _check_goal(draws, ess, effort)
+        checkpoint, fit = _checkpoint(checkpoint), opened(fit)
+        notes = (snapshot := Snapshot.of(fit)).notes
+        run = self.restore(snapshot, threads=threads, progress=progress)
+        kept, goal = run.draws(notes["monitor"], notes["thin"]), Goal(**notes["goal"])
+        kept.refill(fit, notes["count"], max(notes["count"] + (draws or 0), goal.draws))
+        if draws:
+            goal = Goal(kept.count + int(draws))
+        elif goal.ess:
+            goal.ess, goal.effort = int(ess or goal.ess), float(effort or goal.effort)
+        elif ess or effort or kept.count == goal.draws:
+            goal = first_goal(kept, int(ess or ESS), float(effort or 1))
+        return Job(run, kept, goal, checkpoint).finish()
+
+    def start(
+        self,
+        *,
+        chains: int = 8,
+        seed: int | None = None,
+        inits: object = None,
+        threads: int | None = None,
+        progress: bool = False,
+    ) -> Run:
+        """Chains at their starts, to be run stage by stage. The options are those of `sample`."""
         seed = secrets.randbits(63) if seed is None else seed
-        threads = usable_cores() if threads is None else threads
-        _check_whole(1, draws=draws, chains=chains, thin=thin, threads=threads)
-        _check_whole(0, warmup=warmup, seed=seed)
+        check_whole(1, chains=chains)
+        check_whole(0, seed=seed)
         if chains > MOST_CHAINS:
             raise GibbousError(f"chains is {chains:,}, and the limit is {MOST_CHAINS:,}")
-        counts = {"draws": draws, "warmup": warmup, "chains": chains, "thin": thin, "seed": seed}
-        output, groups, warm_up = self._tasks(monitor, inits, **counts)
-        attributes: dict[str, Any] = {
-            "seed": str(seed),
-            "warmup": warmup,
-            "thin": thin,
-            "gibbous": __version__,
-        }
-        attributes["sweep"] = "textbook"
-        stop: BaseException | None = None
-        times = [time.perf_counter()]
-        with Driver(min(threads, groups), warmup + draws * thin, progress) as driver:
-            try:
-                sampling, attributes["sweep"] = warm_up(driver)
-                times.append(time.perf_counter())
-                driver.run(sampling, int(draws), int(thin), "sampling")
-            except (KeyboardInterrupt, GibbousError) as error:
-                stop = error
-        kept = driver.done if len(times) > 1 else 0
-        times += [time.perf_counter()] * 2
-        attributes |= {
-            "warmup_seconds": times[1] - times[0],
-            "sampling_seconds": times[2] - times[1],
-        }
-        fit = output.tree(chains, kept, attributes)
-        if isinstance(stop, GibbousError):
-            failure = SamplingError(stop.cause, stop.span, stop.cure)
-            failure.fit = fit
-            raise failure from stop.__cause__
-        if stop:
-            fit.attrs["interrupted"] = 1
-            warnings.warn(f"interrupted after {kept:,} of {draws:,} draws", GibbousWarning, 2)
-        return fit
+        driver = _driver(threads, progress)
+        return self._run(int(chains), int(seed), driver, self._inits(inits, chains))
 
-    def _tasks(
-        self,
-        monitor: str | Iterable[str] | None,
-        inits: object,
-        *,
-        draws: int,
-        warmup: int,
-        chains: int,
-        thin: int,
-        seed: int,
-    ) -> tuple[Draws, int, WarmsUp]:
-        """Start the chains. Returns where the draws go, how many tasks there are, and warm-up."""
-        names = checked_monitor(monitor, self._model)
-        recorder = self._recorder(names)
-        width, store = self._target.width, self._model.store
-        labels = inherited_labels(self._model.statements, store, self._model.binding.labels)
-        output = Draws(names, store, draws, -(-chains // width) * width, self._statistics, labels)
-        groups = self._started(chains, int(seed), inits)
-        output.findings = lambda: exchangeability(self._model, lambda x: groups[0].array(x)[:, 0])
-        wholly = (update for update in self.plan.updates if not update.catches_up_in_part)
-        redraws = any(update.summed_out & recorder.arrays for update in wholly)
-
-        def warm_up(driver: Driver) -> tuple[list[Task], str]:
-            ensemble = Ensemble(groups, chains, self._kernel, self._textbook, self._sites)
-            WarmUp(ensemble, self.plan, driver).run(int(warmup))
-            sweep = "textbook" if ensemble.is_textbook or not self.plan.textbook else "blocks"
-            return ensemble.sampling(output, int(thin), recorder, redraws), sweep
-
-        return output, len(groups), warm_up
+    def restore(
+        self, snapshot: Snapshot, *, threads: int | None = None, progress: bool = False
+    ) -> Run:
+        """The run of which this is a snapshot, from any process and any width of vector."""
+        notes = snapshot.notes
+        run = self._run(notes["chains"], notes["seed"], _driver(threads, progress), None)
+        run.restore(snapshot)
+        return run
 
     def check(self, inits: object = None) -> None:
         """Raise a `GibbousError` unless chains can start."""
-        self._started(len(inits) if isinstance(inits, list | tuple) else 1, 0, inits)
+        self.start(chains=len(inits) if isinstance(inits, list | tuple) else 1, seed=0, inits=inits)
 
-    def _started(self, chains: int, seed: int, inits: object) -> list[Group]:
-        starts = self._inits(inits, chains)
-        groups = groups_of(chains, self._target.width, seed, self._model.store)
-        for group in groups:
-            Starter(group, starts, self._model, self._kernel).start(self._repairs)
-        return groups
+    def _run(self, chains: int, seed: int, driver: Driver, starts: list[Values] | None) -> Run:
+        parts = self._programs, self._origin, self._labels, self._monitored
+        return CompiledRun(*parts, chains, seed, driver, starts)
+
+    @cached_property
+    def _labels(self) -> dict[Place, Labels]:
+        model = self._model
+        return inherited_labels(model.statements, model.store, model.binding.labels)
+
+    @cached_property
+    def _origin(self) -> Origin:
+        return Origin(self.recipe, self.plan, self._model.store, self._labels)
+
+    def _monitored(self, monitor: Monitor) -> tuple[str, ...]:
+        return checked_monitor(monitor, self._model)
 
     def _inits(self, inits: object, chains: int) -> list[Values]:
         if not isinstance(inits, list | tuple):
@@ -194,7 +181,26 @@ class Sampler:
         return checked_inits(given, self._model)
 
 
-def _check_whole(least: int, **given: Any) -> None:
+def _driver(threads: int | None, progress: bool) -> Driver:
+    threads = usable_cores() if threads is None else threads
+    check_whole(1, threads=threads)
+    return Driver(int(threads), progress)
+
+
+def _checkpoint(given: File | Checkpoint | None) -> Checkpoint | None:
+    return given if given is None or isinstance(given, Checkpoint) else Checkpoint(given)
+
+
+def _check_goal(draws: int | None, ess: int | None, effort: float | None) -> None:
+    check_whole(1, **{k: x for k, x in {"draws": draws, "ess": ess}.items() if x is not None})
+    if effort is not None and not (isinstance(effort, Real) and 0 < effort < float("inf")):
+        raise GibbousError(f"effort is {effort!r}, but must be a positive number")
+    if draws and (ess or effort):
+        cause = f"both draws and {'ess' if ess else 'effort'} are given"
+        raise GibbousError(cause, cure="Leave out draws, to run until the chains have converged.")
+
+
+def check_whole(least: int, **given: Any) -> None:
     for name, value in given.items():
         if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
             raise GibbousError(f"{name} is {value!r}, but must be a whole number, {least} or more")

@@ -57,6 +57,13 @@ class Starter:
                 return
         self._start_near(waiting, repairs)
 
+    def scatter(self, radius: float, repairs: Callable[[], Compiled]) -> None:
+        """At any possible state within a radius, however poor."""
+        lanes = np.ones(len(self._group.chains), bool)
+        for _ in range(_TRIES):
+            lanes = self._draw(lanes, radius) > 0
+        self._start_near(lanes, repairs)
+
     def _start_near(self, lanes: Lanes, repairs: Callable[[], Compiled]) -> Lanes:
         """Find any possible state. Returns the lanes that needed repair."""
         for _ in range(_TRIES):

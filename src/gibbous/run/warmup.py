@@ -7,15 +7,15 @@ move the slowest unknown for the work that they are counted to take. No clock is
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.lower.state import Purpose, state_key
-from gibbous.run.driver import Driver
 from gibbous.run.ensemble import Ensemble
 from gibbous.updates.plan import Plan
-from gibbous.updates.tuning import Window
+from gibbous.updates.tuning import Tuner, Window
 
 _MOST_SETTLING, _MOST_BURN_IN, _LONGEST_TRIAL = 25, 50, 40  # Sweeps.
 _SHORTEST_TUNING, _SHORTEST_TRIAL = 96, 6
@@ -26,31 +26,55 @@ _OUT_OF_REACH = 3.0  # Times the most that single updates could do.
 _HANDICAP = 1.2  # A trial is too short to see slow drifts, which single updates suffer more from.
 
 
+@dataclass
+class Stage:
+    """How far a warm-up has come: all that it needs to go on, in another process too."""
+
+    sweeps: int
+    left: int
+    due: int | None = None  # The sweeps before the next decision. None until it has begun.
+    settling: int = 0
+    window: int | None = None  # The one that the next decision ends, unless tuning is over.
+    most_work: float = math.inf
+
+    @staticmethod
+    def first(sweeps: int) -> Stage:
+        return Stage(sweeps, left=sweeps)
+
+
 class WarmUp:
-    def __init__(self, ensemble: Ensemble, plan: Plan, driver: Driver) -> None:
-        self._ensemble, self._plan, self._driver = ensemble, plan, driver
-        self._left = 0
+    def __init__(self, ensemble: Ensemble, plan: Plan, stage: Stage) -> None:
+        self._ensemble, self._plan, self._stage = ensemble, plan, stage
+        self._needs_warmup = any(update.needs_warmup for update in plan.updates)
+        self._burn_in = min(stage.sweeps // 5, _MOST_BURN_IN)
 
-    def _sweep(self, count: int, settling: int = 0) -> None:
-        self._driver.run(self._ensemble.warming(count, settling), count, 1, "warm-up")
-        self._left -= count
-
-    def run(self, sweeps: int) -> None:
-        ensemble, plan = self._ensemble, self._plan
-        settling = min(sweeps // 10, _MOST_SETTLING)
-        needs_warmup = any(update.needs_warmup for update in plan.updates)
-        ensemble.use(needs_warmup)
-        if plan.textbook is None or sweeps < _SHORTEST_TUNING:
-            self._sweep(sweeps, settling)
-            self._keeps_blocks()
-            return
-        burn_in = min(sweeps // 5, _MOST_BURN_IN)
-        self._sweep(burn_in, settling)
-        self._left = sweeps - burn_in
-        if self._keeps_blocks():
-            self._tune(min(sweeps // 16, _LONGEST_TRIAL), needs_warmup)
-        self._sweep(self._left)
+    def run(self) -> None:
+        stage = self._stage
+        if stage.due is None:
+            self._begin()
+        tuners = [update.tuner(self._ensemble) for update in self._plan.updates]
+        for tuner in tuners if stage.window is not None else ():
+            next(tuner)
+        while True:
+            self._ensemble.warm(stage.due or 0, stage.settling, self._tally)
+            if (number := stage.window) is None:
+                break
+            stage.settling, stage.window = 0, None
+            length = self._tune(number, tuners) if number or self._keeps_blocks() else None
+            stage.window, stage.due = (None, stage.left) if length is None else (number + 1, length)
+        self._ensemble.learnt.clear()
         self._keeps_blocks()
+
+    def _begin(self) -> None:
+        stage = self._stage
+        self._ensemble.use(self._needs_warmup)
+        stage.due, stage.settling = stage.sweeps, min(stage.sweeps // 10, _MOST_SETTLING)
+        if self._plan.textbook is not None and stage.sweeps >= _SHORTEST_TUNING:
+            stage.due, stage.window = self._burn_in, 0
+
+    def _tally(self, sweeps: int) -> None:
+        self._stage.left -= sweeps
+        self._stage.due = (self._stage.due or 0) - sweeps
 
     def _keeps_blocks(self) -> bool:
         """Not if rounding would leave one stuck, or cut off a part of the posterior unseen."""
@@ -59,24 +83,30 @@ class WarmUp:
             self._ensemble.use(is_textbook=True)
         return are_reliable
 
-    def _tune(self, trial: int, needs_warmup: bool) -> None:
-        ensemble, most_work = self._ensemble, math.inf
-        tuners = [update.tuner(ensemble) for update in self._plan.updates]
-        work = ensemble.kernel.work + sum(map(next, tuners))
-        lengths = _windows(self._left - (4 if needs_warmup else 2) * trial)
-        for number, length in enumerate([0, *lengths]):
-            self._sweep(length)
-            window = Window(number, len(lengths) - number, most_work)
-            work = ensemble.kernel.work + sum(tuner.send(window) for tuner in tuners)
-            ensemble.use(is_textbook=False)
-            if needs_warmup and number in _GIVING_UP and window.left:
-                blocks, singles = self._rates(trial // 2, work)
-                if singles > min(_GIVING_UP[number] * blocks, 1.5 / work):
-                    return ensemble.use(is_textbook=True)
-                most_work = 1 / max(singles, 1e-300)
+    def _tune(self, number: int, tuners: list[Tuner]) -> int | None:
+        """End a window. Returns the length of the next, if there is to be one."""
+        ensemble, stage, needs_warmup = self._ensemble, self._stage, self._needs_warmup
+        trial = min(stage.sweeps // 16, _LONGEST_TRIAL)
+        lengths = _windows(stage.sweeps - self._burn_in - (4 if needs_warmup else 2) * trial)
+        window = Window(number, len(lengths) - number, stage.most_work)
+        work = ensemble.work = ensemble.kernel.work + sum(tuner.send(window) for tuner in tuners)
+        ensemble.use(is_textbook=False)
+        if not window.left:
+            self._choose(trial, work)
+            return None
+        if needs_warmup and number in _GIVING_UP:
+            blocks, singles = self._rates(trial // 2, work)
+            if singles > min(_GIVING_UP[number] * blocks, 1.5 / work):
+                ensemble.use(is_textbook=True)
+                return None
+            stage.most_work = 1 / max(singles, 1e-300)
+        return lengths[number]
+
+    def _choose(self, trial: int, work: float) -> None:
+        ensemble = self._ensemble
         blocks, singles = self._rates(trial, work)
         ensemble.use(is_textbook=singles > _HANDICAP * blocks)
-        if needs_warmup:  # Single updates free a chain from a corner where the block's step fails.
+        if self._needs_warmup:  # Single updates free a chain from a corner where a step fails.
             share = min(max(singles / (singles + blocks + 1e-300), _LEAST_BACKUP), 0.5)
             ensemble.backup_period = math.ceil(ensemble.textbook.work / work * (1 - share) / share)
 
@@ -105,7 +135,8 @@ class WarmUp:
         seen, names = [], {name for name, _ in watched}
         is_stale = any(update.summed_out & names for update in self._plan.updates)
         for _ in range(sweeps):
-            self._sweep(1)
+            self._ensemble.warm(1)
+            self._stage.left -= 1
             if is_stale and not self._ensemble.is_textbook:
                 self._ensemble.call("catch_up", Purpose.SWEEP)
             seen.append(np.vstack([self._ensemble.read(state_key(x), own) for x, own in watched]))

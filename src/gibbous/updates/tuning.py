@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Hashable
-from typing import NamedTuple, Protocol, TypeAlias
+from collections.abc import Generator, Hashable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,6 +15,9 @@ DISTURBED = "disturbed"
 
 class Chains(Protocol):
     """Pooling is in the order of the chains, so it depends on no vector's width."""
+
+    # What tuners have learnt so far. A warm-up that is resumed has new tuners, and only this.
+    learnt: dict[str, NDArray[Any]]
 
     def read(self, key: Hashable, elements: slice = ...) -> NDArray[np.float64]:
         """A copy of a workspace, by element and chain."""
@@ -30,6 +34,18 @@ class Window(NamedTuple):
     number: int  # From 0, which is the burn-in.
     left: int  # The windows still to come.
     most_work: float  # In a sweep, past which single updates would do better for certain.
+
+
+@contextmanager
+def remembered(tuner: object, chains: Chains) -> Iterator[None]:
+    """Keep an object's numbers, lists and arrays in `chains.learnt`, from window to window."""
+    kinds = int, float, list, np.ndarray
+    own = {type(tuner).__name__ + k: k for k, x in vars(tuner).items() if isinstance(x, kinds)}
+    for key in own.keys() & chains.learnt.keys():
+        is_array = isinstance(getattr(tuner, own[key]), np.ndarray)
+        setattr(tuner, own[key], chains.learnt[key] if is_array else chains.learnt[key].tolist())
+    yield
+    chains.learnt |= {key: np.asarray(getattr(tuner, name)) for key, name in own.items()}
 
 
 # Is sent each window, and yields the work per sweep of the code that was metered apart.

@@ -1,0 +1,128 @@
+"""The verbs that run chains: sample and resume."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import gibbous
+from gibbous.cli.loading import FILE, INITS, METHOD, ORDER, Given, names, takes_a_model
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_UNCONVERGED, _INTERRUPTED = 3, 130
+_PARTIAL = ".partial"
+
+_OPTIONS = [
+    click.option("--ess", type=int, help="Effective draws to run for, if not 400."),
+    click.option("--effort", type=float, help="Multiply the cap on work by this."),
+    click.option("--threads", type=int),
+    click.option("--progress/--no-progress", default=True),
+]
+
+
+def _runs(command: Callable[..., None]) -> Callable[..., None]:
+    return functools.reduce(lambda f, option: option(f), reversed(_OPTIONS), command)
+
+
+@click.command()
+@takes_a_model
+@click.option("--out", "-o", type=FILE, help="Save the draws here, as netCDF.")
+@click.option("--draws", type=int, help="Draws kept from each chain. By default, enough.")
+@click.option("--warmup", default=1000, help="Sweeps before the first draw.")
+@click.option("--chains", default=8)
+@click.option("--thin", default=1, help="Keep one sweep in this many.")
+@click.option("--seed", type=int)
+@click.option("--monitor", metavar="NAMES", help="The arrays to keep, with commas between.")
+@_runs
+@INITS
+@METHOD
+@ORDER
+def sample(
+    source: Given, out: Path | None, monitor: str | None, inits: Sequence[Path], **rest: Any
+) -> None:
+    """Sample the posterior until the chains converge, and print its summary."""
+    from gibbous.run.results import check_writable
+
+    for path in (out, _partial(out)) if out else ():
+        check_writable(path, inputs=[source.path, *source.data, *inits])
+    model = source.model()
+    _run(model.sample, out, monitor=names(monitor), inits=list(inits) or None, **rest)
+
+
+@click.command()
+@click.argument("path", metavar="FIT", type=FILE)
+@click.option("--out", "-o", type=FILE, help="Where to save it, if not where the run was to.")
+@click.option("--draws", type=int, help="Add so many draws to each chain.")
+@_runs
+def resume(path: Path, out: Path | None, **rest: Any) -> None:
+    """Go on with a saved run, or with the checkpoint of one that was killed."""
+    from gibbous.run.results import check_writable
+
+    fit = gibbous.load(path)
+    check_writable(out := out or path.with_stem(path.stem.removesuffix(_PARTIAL) or path.stem))
+    _run(functools.partial(gibbous.Model.from_fit(fit).resume, fit), out, resumed=path, **rest)
+
+
+def _partial(out: Path) -> Path:
+    """The draws of a run that has not ended never take the place of a complete file."""
+    return out.parent / f"{out.stem}{_PARTIAL}{out.suffix}"
+
+
+def _run(
+    draw: Callable[..., xr.DataTree], out: Path | None, resumed: Path | None = None, **options: Any
+) -> None:
+    from gibbous.run.checkpoint import Checkpoint
+
+    checkpoint = out and Checkpoint(_partial(out), takes_last=False)
+    is_own = bool(checkpoint and resumed and resumed.resolve() == checkpoint.path.resolve())
+    if checkpoint and checkpoint.path.exists() and not is_own:
+        note = f"{checkpoint.path} holds an unfinished run, which a checkpoint would replace."
+        click.echo(f"Warning: {note} `gibbous resume` goes on with it.", err=True)
+    options["progress"] &= sys.stderr.isatty()
+    try:
+        fit = draw(checkpoint=checkpoint, **options)
+    except gibbous.SamplingError as error:
+        _save_partial(error.fit, out, may_replace=True)
+        raise
+    try:
+        if "interrupted" in fit.attrs:
+            _save_partial(fit, out, may_replace=False)
+        elif out and checkpoint:
+            gibbous.save(fit, out)
+            if checkpoint.is_written or is_own:
+                checkpoint.path.unlink(missing_ok=True)
+    finally:
+        _show(fit)
+    if "interrupted" in fit.attrs or fit.attrs.get("converged") == 0:
+        sys.exit(_INTERRUPTED if "interrupted" in fit.attrs else _UNCONVERGED)
+
+
+def _save_partial(fit: xr.DataTree, out: Path | None, may_replace: bool) -> None:
+    """`may_replace` says whether draws that cannot be resumed take the place of a checkpoint."""
+    from gibbous.run.snapshot import GROUP
+
+    if out is None:
+        return
+    count, path, can_resume = fit["posterior"].sizes["draw"], _partial(out), GROUP in fit.children
+    if can_resume or (count and (may_replace or not path.exists())):
+        gibbous.save(fit, path)
+        sequel = " `gibbous resume` goes on from there." * can_resume
+        click.echo(f"The {count:,} draws made so far are in {path}.{sequel}", err=True)
+
+
+def _show(fit: xr.DataTree) -> None:
+    if not fit["posterior"].sizes["draw"]:
+        return
+    table = gibbous.summary(fit)
+    formats = {name: "{:.0f}".format for name in table if name.startswith("ess")}
+    formats["r_hat"] = "{:.3f}".format
+    click.echo(table.to_string(formatters=formats, float_format="{:.4g}".format))
+    if "verdict" in fit.attrs:
+        click.echo(fit.attrs["verdict"])

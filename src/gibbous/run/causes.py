@@ -1,0 +1,183 @@
+"""The verdict on a fit, with the likely cause if it has not converged."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from numbers import Real
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from gibbous.errors import GibbousError, listing
+from gibbous.run.convergence import ESS, FAR_APART, R_HAT, UNKNOWNS, Assessment, Miss, assess
+from gibbous.run.diagnostics import Array
+from gibbous.run.scalars import label_at, posterior_of
+from gibbous.run.scouts import Mode
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_NAMED = 5  # Scalars, in a verdict.
+_RIDGE = 0.95  # A correlation.
+_TWO_CLUSTERS = 0.88  # The variance that one cut explains: 0.64 of a normal, 0.75 of a uniform.
+_APART = 4.0  # The ratio of the variance over all chains to that within each.
+_WANDERING = 2.5  # The growth of a squared distance over eight times as many draws.
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """True if the fit has converged. It prints as the reason."""
+
+    has_converged: bool
+    text: str
+    cause: str = ""  # In a few words.
+    parameters: tuple[str, ...] = ()  # The worst.
+
+    def __bool__(self) -> bool:
+        return self.has_converged
+
+    def __str__(self) -> str:
+        return self.text
+
+    __repr__ = __str__
+
+    def attributes(self) -> dict[str, Any]:
+        """Of a fit."""
+        found = {"converged": int(self.has_converged), "verdict": self.text}
+        trouble = {"likely_cause": self.cause, "worst": json.dumps(self.parameters)}
+        return found if self.has_converged else found | trouble
+
+
+def diagnose(fit: xr.DataTree, ess: float = ESS) -> Verdict:
+    """Whether every scalar has an R-hat under 1.01, and bulk and tail effective sizes of `ess`."""
+    if not (isinstance(ess, Real) and ess > 0):
+        raise GibbousError(f"ess is {ess!r}, but must be a positive number")
+    return verdict_on(fit, ess, assess(fit, ess), is_capped=False)
+
+
+def verdict_on(fit: xr.DataTree, ess: float, found: Assessment, is_capped: bool) -> Verdict:
+    if not (found.is_complete and (found.relabelled or found).is_complete):
+        found = assess(fit, ess)
+    if found.has_converged:
+        return Verdict(True, f"Converged: {_figures(found)}.")
+    posterior, is_switched = posterior_of(fit), found.relabelled is not None
+    if found.relabelled and not found.relabelled.has_converged:
+        found = found.relabelled
+    labels = {x: label_at(posterior, x.name, x.position) for x in found.worst}
+    named = tuple(labels.values())[:_NAMED]
+    others = sum(found.missed.values()) - len(named)
+    scalars = listing([*named, *[f"{others:,} more"] * bool(others)])
+    opening = "Not converged" + " at the cap on work" * is_capped
+    limits = f"{R_HAT} and {ess:,g}"
+    lines = [f"{opening}: {scalars}. Of all scalars, {_figures(found)}; the limits are {limits}."]
+    if found.relabelled:
+        cause = _Cause(
+            "label switching",
+            f"With the components matched up, as in the summary, {_figures(found.relabelled)}."
+            " Order the components in the model, or give them different priors.",
+        )
+    else:
+        about = json.loads(fit.attrs.get(UNKNOWNS, "{}"))
+        cause = _likely_cause(found.worst, about, labels)
+    lines += [f"The likely cause is {cause.name}.", cause.advice]
+    if is_switched and not found.relabelled:
+        lines.append("Labels have switched too, which these figures allow for.")
+    if is_capped and cause.may_pass:
+        lines.append("A higher effort raises the cap, also when the fit is resumed.")
+    return Verdict(False, " ".join(lines), cause.name, named)
+
+
+def verdict_with(mode: Mode) -> Verdict:
+    text = (
+        f"Not converged: {mode.element}. The cause is separate modes. The chains agree, but they "
+        f"all miss a region near {mode.element} = {mode.value:.3g}, which a search from wider "
+        f"starts found, and which has roughly {mode.share:.0%} of the weight. Start some chains "
+        "there to see it, or rule it out by a prior or a constraint."
+    )
+    return Verdict(False, text, "separate modes", (mode.element,))
+
+
+def _figures(found: Assessment) -> str:
+    if found.ess == np.inf:
+        return "every scalar is a constant"
+    r_hat = f"{found.r_hat:.3f}" if found.r_hat < 10 else "over 10"
+    return f"the largest R-hat is {r_hat} and the least ESS {found.ess:,.0f}"
+
+
+class _Cause(NamedTuple):
+    name: str
+    advice: str
+    may_pass: bool = False  # In a longer run.
+
+
+def _likely_cause(
+    worst: Sequence[Miss], about: Mapping[str, Any], labels: Mapping[Miss, str]
+) -> _Cause:
+    """The first sign that fits. Computed nodes only echo the unknowns, so those go first."""
+    finite = [x for x in worst if x.draws.shape[1] >= 16 and np.isfinite(x.draws).all()]
+    own = [x for x in finite if x.name in about.get("continuous", ())] or finite
+    may_be_improper = about.get("may_be_improper", True)
+    for x in worst:
+        if x.is_stray or (may_be_improper and x in own and _wanders(x.draws)):
+            advice = f"{labels[x]} wanders without bound. Give it a proper prior, or constrain it."
+            return _Cause("an improper posterior", advice)
+    for x in own:
+        if (is_still := np.ptp(x.draws, axis=1) == 0).any() and (x.draws % 1).any():
+            advice = f"{labels[x]} never moves in chain {is_still.argmax()}. Try other inits."
+            return _Cause("a stuck chain", advice)
+    for x in own:
+        if _has_modes(x.draws):
+            advice = (
+                f"The chains seldom or never cross between distant values of {labels[x]}, so the "
+                "draws do not show how much weight each has. Look at the traces, and rule out the "
+                "unwanted ones by priors or constraints."
+            )
+            return _Cause("separate modes", advice)
+    for x, y in combinations(own, 2):
+        if abs(correlation := np.corrcoef(_ranks(x.draws), _ranks(y.draws))[0, 1]) > _RIDGE:
+            advice = (
+                f"{labels[x]} and {labels[y]} move together, with a correlation of "
+                f"{correlation:.3f}: the data hardly tell them apart. Centre the covariates, drop "
+                "a redundant parameter, or give one a firmer prior."
+            )
+            return _Cause("a ridge", advice, may_pass=True)
+    advice = "The chains need more sweeps, or the model another parameterisation or firmer priors."
+    return _Cause("slow mixing", advice, may_pass=True)
+
+
+def _ranks(draws: Array) -> Array:
+    """Flat. Ties share one."""
+    return np.searchsorted(np.sort(draws, axis=None), draws.ravel()).astype(float)
+
+
+def _squared_distance(ranks: Array, lag: int) -> float:
+    return float(((ranks[:, lag:] - ranks[:, :-lag]) ** 2).mean())
+
+
+def _wanders(draws: Array) -> bool:
+    """Whether chains are still moving away from where they were, half the run later."""
+    ranks, length = _ranks(draws).reshape(draws.shape), draws.shape[1]
+    near, far = (_squared_distance(ranks, length // part) for part in (16, 2))
+    return far > _WANDERING * near and not _is_clustered(draws)
+
+
+def _has_modes(draws: Array) -> bool:
+    """Whether each chain mixes well in a place of its own, or the draws fall in two clusters."""
+    ranks = _ranks(draws).reshape(draws.shape)
+    within = ranks.var(axis=1).mean()
+    is_brisk = _squared_distance(ranks, max(draws.shape[1] // 64, 1)) >= within
+    are_apart = ranks.var() > FAR_APART**2 * within or draws.var() > _APART * draws.var(1).mean()
+    return (is_brisk and are_apart) or (_is_clustered(draws) and bool((draws % 1).any()))
+
+
+@np.errstate(all="ignore")
+def _is_clustered(draws: Array) -> bool:
+    ordered = np.sort(draws, axis=None)
+    ordered = (ordered - ordered.mean()) / ordered.std()
+    size, below = len(ordered), np.arange(1, len(ordered))
+    explained = np.cumsum(ordered)[:-1] ** 2 / (below * (size - below))
+    margin = size // 50  # A few outliers are no cluster.
+    return bool(explained[margin : len(explained) - margin].max() > _TWO_CLUSTERS)

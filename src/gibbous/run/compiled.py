@@ -1,0 +1,94 @@
+"""A run of machine code."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from gibbous.model.axes import Labels, Place
+from gibbous.model.binding import Values
+from gibbous.run import memory
+from gibbous.run.chains import groups_of
+from gibbous.run.convergence import about_unknowns
+from gibbous.run.draws import Draws
+from gibbous.run.driver import Driver, Tally
+from gibbous.run.ensemble import Ensemble
+from gibbous.run.origin import Origin
+from gibbous.run.programs import Programs
+from gibbous.run.run import Monitor, Run
+from gibbous.run.scouts import Mode, missed_mode
+from gibbous.run.snapshot import Snapshot
+from gibbous.run.starter import Starter
+from gibbous.run.switching import ATTRIBUTE, exchangeability
+from gibbous.run.warmup import Stage, WarmUp
+
+
+class CompiledRun(Run):
+    """`starts` has initial values for each chain. Without them, it must be restored."""
+
+    def __init__(
+        self,
+        programs: Programs,
+        origin: Origin,
+        labels: Mapping[Place, Labels],
+        monitored: Callable[[Monitor], tuple[str, ...]],
+        chains: int,
+        seed: int,
+        driver: Driver,
+        starts: Sequence[Values] | None,
+    ) -> None:
+        super().__init__(origin, chains, seed, driver)
+        self._programs, self._labels, self._monitored = programs, labels, monitored
+        model, width = programs.model, programs.target.width
+        self._lanes = math.ceil(chains / width) * width
+        needed = 8 * self._lanes * sum(programs.workspaces(with_textbook=True).values())
+        if not memory.fits(needed):
+            raise memory.too_large(f"the state of {chains:,} chains", needed, "Run fewer chains.")
+        groups = groups_of(chains, width, seed, model.store)
+        if starts:
+            for group in groups:
+                Starter(group, starts, model, programs.kernel).start(programs.repairs)
+        self._ensemble = Ensemble(groups, chains, programs, driver)
+
+    def draws(self, monitor: Monitor = None, thin: int = 1) -> Draws:
+        names, programs = self._monitored(monitor), self._programs
+        programs.recorder(names)  # What cannot be recorded is refused now, and not after warm-up.
+        shapes = {name: programs.model.store.shape(name) for name in names}
+        return Draws(shapes, self.chains, self._lanes, thin, programs.statistics, self._labels)
+
+    @property
+    def sweep(self) -> str:
+        has_blocks = self._programs.plan.textbook and not self._ensemble.is_textbook
+        return "blocks" if has_blocks else "textbook"
+
+    @property
+    def sweep_work(self) -> float:
+        ensemble = self._ensemble
+        if self.sweep == "textbook":
+            return ensemble.textbook.work
+        return ensemble.work + ensemble.textbook.work / (ensemble.backup_period or math.inf)
+
+    def missed_mode(self, thin: int) -> Mode | None:
+        if ATTRIBUTE in self._findings:  # Scouts would find the other numberings.
+            return None
+        work = self.swept * self.sweep_work
+        return missed_mode(self._ensemble, self._programs, self.seed, thin, work)
+
+    @cached_property
+    def _findings(self) -> Mapping[str, Any]:
+        model, first = self._programs.model, self._ensemble.groups[0]
+        return about_unknowns(model) | exchangeability(model, lambda x: first.array(x)[:, 0])
+
+    def _warm(self, stage: Stage) -> None:
+        WarmUp(self._ensemble, self._programs.plan, stage).run()
+
+    def _sweep(self, draws: Draws | None, count: int, thin: int, tally: Tally | None) -> None:
+        self._ensemble.sample(draws, count, thin, tally)
+
+    def _state(self) -> Snapshot:
+        return self._ensemble.state()
+
+    def _take(self, state: Snapshot) -> None:
+        self._ensemble.take(state)

@@ -1,0 +1,165 @@
+"""Whether the draws of a fit have converged, and which scalars say that they have not."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.model.binding import Role
+from gibbous.model.factors import BoundFactors
+from gibbous.run.diagnostics import Array, mixing
+from gibbous.run.scalars import chunks, drawn_variables, posterior_of
+from gibbous.run.switching import switchings
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+R_HAT, ESS = 1.01, 400
+FAR_APART = 1.1  # An R-hat that is no matter of a few more draws.
+
+# Among many elements, some miss by chance. One in so many of an array may, if it is by little.
+_ONE_IN, _NEAR_R_HAT, _NEAR_ESS = 1000, 1.02, 0.75
+_ENOUGH_SEEN = 32  # Scalars. After these, a look that is not thorough stops at a miss.
+_WORST_KEPT = 16
+_HOPELESS = 0.2  # Past this excess of R-hat, scalars are named in the order of their arrays.
+
+# Where a posterior is improper, chains can wander until the floating-point numbers end, and mix
+# well there.
+_HUGE, _TINY, _STRAY_SHARE = 1e30, 1e-100, 0.01
+
+UNKNOWNS = "unknowns"  # An attribute of a fit, in JSON.
+
+
+def about_unknowns(model: BoundFactors) -> dict[str, str]:
+    """Which sampled arrays must keep moving, and whether the posterior could be improper."""
+    laws = [(x.name, x.law.distribution) for role, x in model.pieces if role is not Role.OBSERVED]
+    whole = {name for name, _ in laws} - model.store.data.keys()
+    found = {
+        "continuous": sorted({x for x, law in laws if not law.space.is_discrete}),
+        "moving": sorted(whole - {x for x, law in laws if law.space.is_discrete or law.space.rank}),
+        "may_be_improper": any(law.draw is None for _, law in laws),
+    }
+    return {UNKNOWNS: json.dumps(found)}
+
+
+@dataclass(frozen=True, eq=False)
+class Miss:
+    """A scalar that has not converged. Its draws are by chain."""
+
+    name: str
+    position: int
+    r_hat: float
+    ess: float
+    draws: Array
+    is_stray: bool
+
+    @property
+    def badness(self) -> tuple[bool, float]:
+        """The two are put on one scale: R-hat is near 1 + 4 / ESS."""
+        return self.is_stray, min(max(self.r_hat - 1, 4 / self.ess), _HOPELESS)
+
+
+@dataclass
+class Assessment:
+    worst: list[Miss] = field(default_factory=list)  # The worst first.
+    missed: dict[str, int] = field(default_factory=dict)  # How many elements of each array.
+    r_hat: float = 1.0
+    ess: float = math.inf
+    is_complete: bool = True  # Whether every scalar was looked at.
+    relabelled: Assessment | None = None  # Where labels have switched: with that undone.
+
+    @property
+    def has_converged(self) -> bool:
+        return not self.missed
+
+    @property
+    def is_final(self) -> bool:
+        """Whether a longer run could add nothing."""
+        found = self.relabelled or self
+        return found.has_converged or found.worst[0].is_stray
+
+    @property
+    def is_unsettled(self) -> bool:
+        """Whether chains are far apart, and were so in their first draws already."""
+        apart = [x.draws for x in (self.relabelled or self).worst if x.r_hat > FAR_APART]
+        firsts = [x[:, : x.shape[1] // 4] for x in apart]
+        return bool(firsts) and bool((mixing(np.array(firsts))[:, 2] > FAR_APART).any())
+
+
+def assess(fit: xr.DataTree, ess: float, is_thorough: bool = True) -> Assessment:
+    """Small arrays go first, since hyperparameters are the likeliest to miss."""
+    variables = drawn_variables(posterior_of(fit))
+    names = sorted(variables, key=lambda name: variables[name].size)
+    attributes: Any = fit.attrs
+    about = json.loads(attributes.get(UNKNOWNS, "{}"))
+    found = _assessed(names, lambda name: variables[name].to_numpy(), about, ess, is_thorough)
+    if found.missed and (switched := list(switchings(attributes, variables))):
+
+        def undone(name: str) -> NDArray[Any]:
+            values = variables[name].to_numpy()
+            for switching in switched:
+                values = switching.undone(name, values)
+            return values
+
+        names = [name for name in names if not any(name in x.tied for x in switched)]
+        found.relabelled = _assessed(names, undone, about, ess, is_thorough)
+    return found
+
+
+def _assessed(
+    names: list[str],
+    values_of: Callable[[str], NDArray[Any]],
+    about: Mapping[str, Any],
+    wanted: float,
+    is_thorough: bool,
+) -> Assessment:
+    found, seen = Assessment(), 0
+    for name in names:
+        values, start, near = values_of(name), 0, list[Miss]()
+        excused = math.prod(values.shape[2:]) // _ONE_IN
+        for draws, r_hat, ess, is_stray in _measured(name, values, about):
+            found.r_hat, found.ess = max(found.r_hat, r_hat.max()), min(found.ess, ess.min())
+            for k in np.flatnonzero((r_hat >= R_HAT) | (ess < wanted) | is_stray):
+                near.append(Miss(name, start + int(k), r_hat[k], ess[k], draws[k], is_stray[k]))
+                if r_hat[k] >= _NEAR_R_HAT or ess[k] < _NEAR_ESS * wanted or is_stray[k]:
+                    excused = 0
+            if len(near) > excused:
+                found.missed[name] = found.missed.get(name, 0) + len(near)
+                ranked = sorted(found.worst + near, key=lambda x: x.badness, reverse=True)
+                found.worst, near, excused = ranked[:_WORST_KEPT], [], 0
+            start, seen = start + len(draws), seen + len(draws)
+            if found.missed and seen > _ENOUGH_SEEN and not is_thorough:
+                found.is_complete = False
+                return found
+    return found
+
+
+def _measured(
+    name: str, values: NDArray[Any], about: Mapping[str, Any]
+) -> Iterator[tuple[Array, Array, Array, NDArray[np.bool_]]]:
+    """For each chunk: its draws, R-hat, the lesser ESS, and whether each scalar has strayed."""
+    can_stray = about.get("may_be_improper") and name in about["continuous"]
+    for draws in chunks(values):
+        # A quantity that is undefined in some draws is judged with those as its highest.
+        if (is_nan := np.isnan(draws)).any():
+            draws = np.where(is_nan, np.inf, draws)
+        bulk, tail, r_hat = mixing(draws).T
+        ess, is_stray = np.minimum(bulk, tail), np.zeros(len(draws), bool)
+        if (is_undefined := np.isnan(r_hat)).any():
+            is_constant = (draws == draws[:, :1, :1]).all(axis=(1, 2))
+            is_fixed = is_constant & (draws.shape[2] > 1)
+            if name in about.get("moving", ()):
+                is_fixed &= is_nan.all(axis=(1, 2))
+            r_hat[is_undefined] = np.where(is_fixed, 1, np.inf)[is_undefined]
+            ess[is_undefined] = np.where(is_fixed, np.inf, 1)[is_undefined]
+        if can_stray and draws.size:
+            sizes = np.where(is_nan, 1, abs(draws))
+            strays = (sizes > _HUGE) | ((sizes < _TINY) & (sizes > 0))
+            is_stray = strays.mean(axis=(1, 2)) > _STRAY_SHARE
+        yield draws, r_hat, ess, is_stray

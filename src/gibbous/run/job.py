@@ -1,0 +1,86 @@
+"""Taking a run to its goal: through checkpoints, Ctrl-C and failures, to a fit."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+from gibbous.errors import GibbousError, GibbousWarning
+from gibbous.run.causes import verdict_on, verdict_with
+from gibbous.run.checkpoint import Checkpoint
+from gibbous.run.convergence import assess
+from gibbous.run.draws import Draws
+from gibbous.run.lengths import Goal, lengthen
+from gibbous.run.run import Run
+from gibbous.run.snapshot import GROUP, Snapshot
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+class SamplingError(GibbousError):
+    """A failure in mid-run. `fit` has the draws made before it."""
+
+    fit: xr.DataTree
+
+
+class Job:
+    def __init__(self, run: Run, draws: Draws, goal: Goal, checkpoint: Checkpoint | None) -> None:
+        self._run, self._draws, self._goal, self._checkpoint = run, draws, goal, checkpoint
+        if checkpoint:
+            run.driver.at_rest = lambda: checkpoint.save_if_due(self._so_far)
+
+    def finish(self) -> xr.DataTree:
+        with self._run as run:
+            try:
+                fit = self._reach_goal()
+            except GibbousError as error:
+                failure = SamplingError(error.cause, error.span, error.cure)
+                failure.fit = run.fit(self._draws)
+                raise failure from error.__cause__
+            except KeyboardInterrupt:
+                fit = self._so_far() if run.is_whole else run.fit(self._draws)
+                fit.attrs["interrupted"] = 1
+                wanted = "" if self._goal.ess else f" of {self._goal.draws:,}"
+                _warn(f"interrupted after {self._draws.count:,}{wanted} draws")
+            finally:
+                run.driver.at_rest = lambda: None  # A cycle would keep the chains in memory.
+        if fit.attrs.get("converged") == 0:
+            _warn(fit.attrs["verdict"])
+        if self._checkpoint and self._checkpoint.takes_last and GROUP in fit.children:
+            self._checkpoint.save(fit)
+        return fit
+
+    def _reach_goal(self) -> xr.DataTree:
+        run, draws, goal = self._run, self._draws, self._goal
+        while True:
+            run.extend(draws, goal.draws - draws.count)
+            if goal.ess is None:
+                return run.fit(draws, self._snapshot())
+            found = assess(run.fit(draws), goal.ess, is_thorough=False)
+            run.is_whole = False  # Until the goal, the draws and the run agree again.
+            is_longer = not found.is_final and lengthen(goal, run, draws, found)
+            run.is_whole = True
+            if not is_longer:
+                fit = run.fit(draws, self._snapshot())
+                verdict = verdict_on(fit, goal.ess, found, is_capped=not found.is_final)
+                if verdict and (mode := run.missed_mode(draws.thin)):
+                    verdict = verdict_with(mode)
+                fit.attrs |= verdict.attributes() | {"wanted_ess": goal.ess}
+                return fit
+            del found  # It holds on to the old draws.
+
+    def _snapshot(self) -> Snapshot:
+        draws, state = self._draws, self._run.snapshot()
+        notes = {"monitor": list(draws.shapes), "thin": draws.thin, "count": draws.count}
+        return Snapshot(state.notes | notes | {"goal": asdict(self._goal)}, state.arrays)
+
+    def _so_far(self) -> xr.DataTree:
+        fit = self._run.fit(self._draws, self._snapshot())
+        fit.attrs["interrupted"] = 1
+        return fit
+
+
+def _warn(text: str) -> None:
+    warnings.warn(text, GibbousWarning, stacklevel=4)

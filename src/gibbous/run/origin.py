@@ -1,0 +1,116 @@
+"""What a fit records of its model and data, from which the model can be made again."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.model.axes import Labels, Place
+from gibbous.model.statements import Stochastic, Values
+from gibbous.model.store import Store
+from gibbous.read.data import Axis, Data
+from gibbous.run.coordinates import axis_name, labelled
+from gibbous.version import __version__
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+FORMAT = 1  # Of a fit. It goes up when an older gibbous would misread one.
+OBSERVED, CONSTANT = "observed_data", "constant_data"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """`Model.from_<kind>(text, data=data, **options).compile(**compiled)`.
+
+    The options are whatever JSON can hold. A model that has no text has no kind.
+    """
+
+    kind: str = ""
+    text: str = ""
+    data: Values | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    compiled: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Origin:
+    """The part of a fit that is the same for every run of one sampler, and is worked out once."""
+
+    def __init__(
+        self, recipe: Recipe, plan: object, store: Store, labels: Mapping[Place, Labels]
+    ) -> None:
+        self._recipe, self._plan, self._store, self._labels = recipe, plan, store, labels
+
+    @cached_property
+    def _data(self) -> dict[str, dict[str, NDArray[np.float64]]]:
+        """By group. Observations that a data block made are there too, for predictive checks."""
+        store, given = self._store, self._recipe.data
+        own = {name: x for name, x in store.data.items() if "#" not in name}
+        drawn = {s.name for x in store.definitions.values() for s in x if isinstance(s, Stochastic)}
+        arrays = own if given is None else {**{x: own[x] for x in own if x in drawn}, **given}
+        groups: dict[str, dict[str, NDArray[np.float64]]] = {OBSERVED: {}, CONSTANT: {}}
+        for name, values in arrays.items():
+            view = values.reshape(store.shape(name) if name in drawn else values.shape)
+            view.flags.writeable = False  # The sampler reads the same memory.
+            groups[OBSERVED if name in drawn else CONSTANT][name] = view
+        return groups
+
+    @cached_property
+    def groups(self) -> dict[str, xr.Dataset]:
+        return {
+            group: labelled(arrays, self._labels, is_numbered=group == OBSERVED)
+            for group, arrays in self._data.items()
+            if arrays
+        }
+
+    @cached_property
+    def attributes(self) -> dict[str, Any]:
+        recipe = self._recipe
+        found = {"gibbous": __version__, "format": FORMAT, "plan": str(self._plan)}
+        if recipe.text:  # A netCDF string is UTF-8, and ends at a zero.
+            found["model"] = recipe.text.replace("\0", " ").encode(errors="replace").decode()
+        steps = {"kind": recipe.kind, "options": recipe.options, "compiled": recipe.compiled}
+        is_bugs = isinstance(recipe.data, Data) and recipe.data.in_bugs_format
+        data = {"data": sorted(recipe.data or ()), "in_bugs_format": is_bugs}
+        return found | {"recipe": json.dumps(steps | data)}
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal only for the same words of a model, the same data and the same plan."""
+        digest = hashlib.sha256(repr([self.attributes.get("model", "").split()]).encode())
+        digest.update(json.dumps([self.attributes["plan"], self._recipe.options]).encode())
+        for name, values in sorted({**self._data[OBSERVED], **self._data[CONSTANT]}.items()):
+            digest.update(name.encode())
+            digest.update(np.where(np.isnan(values), np.nan, values).tobytes())  # One NaN for all.
+        return digest.hexdigest()
+
+
+def recipe_of(fit: xr.DataTree) -> Recipe:
+    """It raises `KeyError` if the fit lacks a part of it."""
+    steps, data = json.loads(fit.attrs["recipe"]), Data()
+    groups = (fit[group].to_dataset() for group in (OBSERVED, CONSTANT) if group in fit.children)
+    arrays = {name: group[name] for group in groups for name in group.data_vars}
+    for name in steps["data"]:
+        data[name] = arrays[name].values
+        data.labels[name] = tuple(_axis(arrays[name], k) for k in range(data[name].ndim))
+    data.in_bugs_format = steps["in_bugs_format"]
+    return Recipe(
+        steps["kind"], fit.attrs.get("model", ""), data, steps["options"], steps["compiled"]
+    )
+
+
+def _axis(array: xr.DataArray, k: int) -> Axis | None:
+    name = str(array.dims[k])
+    if name not in array.indexes:
+        return None
+    labels = tuple(array.indexes[name].tolist())
+    if name != axis_name(str(array.name), k):
+        return Axis(name, labels)
+    return None if labels == tuple(range(1, len(labels) + 1)) else Axis(None, labels)

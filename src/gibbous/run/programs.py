@@ -1,0 +1,50 @@
+"""The machine code of one sampler, which all its runs share."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable
+
+from gibbous.lanes.program import Program
+from gibbous.lanes.targets import Target
+from gibbous.lower.state import Site, State
+from gibbous.model.factors import BoundFactors
+from gibbous.run.chains import Compiled
+from gibbous.run.kernel import emit_loop, emit_sweep
+from gibbous.run.recorder import emit_recorder
+from gibbous.run.repair import emit_repair
+from gibbous.run.starts import emit_starts
+from gibbous.updates.plan import Plan
+
+
+class Programs:
+    """`kernel` starts chains and runs the plan's sweep. The rest is compiled when it is wanted."""
+
+    def __init__(self, model: BoundFactors, plan: Plan, target: Target) -> None:
+        self.model, self.plan, self.target = model, plan, target
+        self.sites: list[Site] = []
+        self.statistics = [name for update in plan.updates for name in update.statistics]
+        self.kernel = self.textbook = self._compiled(self._emit_kernel)
+        self.kernel.executable()
+        if (textbook := plan.textbook) is not None:
+            self.textbook = self._compiled(lambda state: emit_sweep(state, textbook))
+        if any(update.needs_warmup for update in plan.updates):
+            self.textbook.executable()
+        self.repairs = functools.cache(lambda: self._compiled(emit_repair))
+        self.recorder = functools.cache(self._recorder)
+
+    def _emit_kernel(self, state: State) -> float:
+        emit_loop(state, self.plan)
+        emit_starts(state)
+        return emit_sweep(state, self.plan)
+
+    def _recorder(self, names: tuple[str, ...]) -> Compiled:
+        updates = self.plan.updates
+        return self._compiled(lambda state: emit_recorder(state, names, self.statistics, updates))
+
+    def _compiled(self, emit: Callable[[State], float | None]) -> Compiled:
+        return Compiled(State(self.model, Program(self.target), self.sites), emit)
+
+    def workspaces(self, with_textbook: bool) -> dict[Hashable, int]:
+        """The size of each that a sweep uses, in an order that is the same in every process."""
+        return (self.textbook.workspaces if with_textbook else {}) | self.kernel.workspaces

@@ -1,0 +1,192 @@
+"""A run: chains that have started, and can be warmed up, extended, snapshotted and restored."""
+
+from __future__ import annotations
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.errors import GibbousError
+from gibbous.run.draws import Draws
+from gibbous.run.driver import Driver, Paused, Tally
+from gibbous.run.origin import Origin
+from gibbous.run.scouts import Mode
+from gibbous.run.snapshot import GROUP, Snapshot
+from gibbous.run.warmup import Stage
+from gibbous.version import __version__
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+Monitor: TypeAlias = str | Iterable[str] | None
+
+
+class Run(ABC):
+    """Made by `Sampler.start` or `Sampler.restore`. Leaving a `with` block frees its threads.
+
+    How sampling is cut into calls of `skip` and `extend` has no effect on the chains.
+    """
+
+    def __init__(self, origin: Origin, chains: int, seed: int, driver: Driver) -> None:
+        self.chains, self.seed, self.driver, self._origin = chains, seed, driver, origin
+        self.swept = 0  # In each chain, with all of any warm-up that has begun.
+        self.is_whole = True  # Not after a failure, or an interruption in mid-sweep.
+        self._stage: Stage | None = Stage.first(0)  # Of a warm-up that is not over.
+        self._seconds = {"warmup_seconds": 0.0, "sampling_seconds": 0.0}
+        self._timed: tuple[str, float] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.driver.close()
+
+    def warm_up(self, sweeps: int) -> None:
+        """Burn in and tune. A second warm-up tunes afresh, from where the chains are."""
+        self.begin_warm_up(sweeps)
+        self._finish_warm_up()
+
+    def begin_warm_up(self, sweeps: int) -> None:
+        """The same, but put off until the next `skip` or `extend`."""
+        self._stage, self.swept = Stage.first(sweeps), self.swept + sweeps
+
+    def skip(self, sweeps: int) -> None:
+        """Sweep without tuning or recording."""
+        self._sample(None, sweeps, 1)
+
+    @abstractmethod
+    def draws(self, monitor: Monitor = None, thin: int = 1) -> Draws:
+        """An empty record of some arrays, for `extend`."""
+
+    def extend(self, draws: Draws, count: int) -> None:
+        """Add so many draws. Whatever stops it, `draws.count` says how many there are."""
+        draws.reserve(draws.count + count)
+        self._sample(draws, count, draws.thin)
+
+    def values(self, monitor: Monitor = None) -> dict[str, NDArray[np.float64]]:
+        """Some arrays as they are now, by chain and their own axes."""
+        draws = self.draws(monitor)
+        draws.reserve(1)
+        self._sweep(draws, 1, 0, None)
+        draws.count = 1
+        return {name: values[:, 0] for name, values in draws.arrays().items()}
+
+    def _sample(self, draws: Draws | None, count: int, thin: int) -> None:
+        def tally(done: int) -> None:
+            self.swept += done * thin
+            if draws:
+                draws.count += done
+
+        self.driver.expect(count * thin + (self._stage.left if self._stage else 0))
+        self._finish_warm_up()
+        with self._moving("sampling_seconds"):
+            self._sweep(draws, count, thin, tally)
+
+    def _finish_warm_up(self) -> None:
+        if self._stage:
+            with self._moving("warmup_seconds"):
+                self._warm(self._stage)
+                self._stage = None
+
+    @contextmanager
+    def _moving(self, clock: str) -> Iterator[None]:
+        self.is_whole, self._timed = False, (clock, time.perf_counter())
+        try:
+            yield
+            self.is_whole = True
+        except Paused:
+            self.is_whole = True
+            raise
+        finally:
+            self._seconds, self._timed = self._seconds_now(), None
+
+    def _seconds_now(self) -> dict[str, float]:
+        seconds = dict(self._seconds)
+        if self._timed:
+            seconds[self._timed[0]] += time.perf_counter() - self._timed[1]
+        return seconds
+
+    def snapshot(self) -> Snapshot:
+        """While `is_whole`, or from the driver's `at_rest`."""
+        own = self._state()
+        notes = {
+            "gibbous": __version__,
+            "fingerprint": self._origin.fingerprint,
+            "chains": self.chains,
+            "seed": self.seed,
+            "swept": self.swept,
+            "stage": self._stage and asdict(self._stage),
+            "seconds": self._seconds_now(),
+        }
+        return Snapshot(own.notes | notes, own.arrays)
+
+    def restore(self, snapshot: Snapshot) -> None:
+        notes = snapshot.notes
+        if notes["gibbous"] != __version__:
+            cause = f"this run was begun by gibbous {notes['gibbous']}, and this is {__version__}"
+            raise GibbousError(cause, cure="Resume it with that version, or sample again.")
+        if notes["fingerprint"] != self._origin.fingerprint:
+            cause = "this run was begun with another model, other data or another plan"
+            raise GibbousError(cause, cure="Use gb.Model.from_fit(fit).resume(fit).")
+        self.swept, self._seconds = notes["swept"], notes["seconds"]
+        self._stage = notes["stage"] and Stage(**notes["stage"])
+        self._take(snapshot)
+
+    def fit(self, draws: Draws, snapshot: Snapshot | None = None) -> xr.DataTree:
+        """In ArviZ's layout, given the latest draws. With a snapshot, it can be resumed."""
+        import xarray as xr
+
+        attributes = {
+            **self._origin.attributes,
+            "seed": str(self.seed),
+            "warmup": self.swept - draws.count * draws.thin,
+            "thin": draws.thin,
+            "sweep": self.sweep,
+            **self._seconds_now(),
+            **(self._findings if draws.count else {}),
+        }
+        groups = draws.groups(self.sweep != "textbook") | self._origin.groups
+        if snapshot:
+            groups[GROUP] = snapshot.dataset()
+        children = {name: xr.DataTree(group) for name, group in groups.items()}
+        return xr.DataTree(xr.Dataset(attrs=attributes), children)
+
+    @property
+    def sweep(self) -> str:
+        """Which one warm-up kept: "blocks" or "textbook"."""
+        return "textbook"
+
+    @property
+    @abstractmethod
+    def sweep_work(self) -> float:
+        """In the meter's units, for a vector of chains."""
+
+    def missed_mode(self, thin: int) -> Mode | None:
+        """Once the chains agree: a mode that none of them has seen, if a search finds one."""
+        return None
+
+    @cached_property
+    def _findings(self) -> Mapping[str, Any]:
+        """Further attributes of a fit."""
+        return {}
+
+    @abstractmethod
+    def _warm(self, stage: Stage) -> None:
+        """Run what is left of a warm-up, and keep its stage in step."""
+
+    @abstractmethod
+    def _sweep(self, draws: Draws | None, count: int, thin: int, tally: Tally | None) -> None:
+        """So many times: sweep `thin` times, and record after the draws that there are."""
+
+    @abstractmethod
+    def _state(self) -> Snapshot: ...
+
+    @abstractmethod
+    def _take(self, state: Snapshot) -> None: ...

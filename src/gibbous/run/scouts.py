@@ -1,0 +1,146 @@
+"""Looking for a mode that every chain has missed, which no R-hat can show.
+
+Chains start near typical values, since wild starts strand them. So in a small model, scouts are
+sent from far wider starts, and whatever place one settles in is weighed against the chains' own.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.errors import GibbousError
+from gibbous.lower.state import Purpose, state_key
+from gibbous.run.chains import groups_of
+from gibbous.run.diagnostics import Array
+from gibbous.run.driver import Driver
+from gibbous.run.ensemble import Ensemble
+from gibbous.run.programs import Programs
+from gibbous.run.starter import Starter
+from gibbous.run.starts import HEIGHT
+from gibbous.run.warmup import Stage, WarmUp
+from gibbous.updates.given import GivenDraw
+
+_MOST_SCALARS = 24  # With more, a short walk cannot measure the volume of a mode.
+_RADII = (10.0, 100.0, 3.0, 30.0, 1000.0)  # Of the starts of each party, as far as work allows.
+_PARTY, _WARMUP, _SETTLING, _STOPS, _STRIDE = 8, 90, 50, 60, 2
+_SHARE_OF_WORK, _FREE_WORK = 0.5, 5e8
+_LEAST_ODDS = 0.03  # Of another mode against the chains' own, for it to matter.
+
+
+class Mode(NamedTuple):
+    """Where it is, in the unknown that sets it furthest apart."""
+
+    element: str
+    value: float
+    share: float  # Of the weight of the two, roughly.
+
+
+class _Walk(NamedTuple):
+    points: Array  # By scalar, chain and stop.
+    heights: Array  # The log density, by chain and stop.
+
+
+Scalars = dict[str, NDArray[np.int64]]  # The unknown positions of each array.
+
+
+def missed_mode(
+    ensemble: Ensemble, programs: Programs, seed: int, thin: int, work: float
+) -> Mode | None:
+    """For chains that have converged, in so much work. They are left as they are."""
+    if not (scalars := _scalars(programs)):
+        return None
+    sweeps = _WARMUP + _SETTLING + _STOPS * _STRIDE
+    parties = max(_SHARE_OF_WORK * work, _FREE_WORK) / (sweeps * max(programs.textbook.work, 1))
+    if parties < 1:
+        return None
+    copy = _ensemble(programs, count := min(ensemble.count, _PARTY), seed)
+    copy.take(ensemble.state(), slice(count))
+    home = _walk(copy, scalars, _STOPS * _PARTY // count, _STRIDE * thin)
+    names = [(name, int(k)) for name, positions in scalars.items() for k in positions]
+    for party in _parties(programs, scalars, seed, _RADII[: int(parties)]):
+        for k, value, odds in _elsewhere(party, home):
+            element = programs.model.store.element_at(*names[k])
+            return Mode(element, value, odds / (1 + odds))
+    return None
+
+
+def _scalars(programs: Programs) -> Scalars:
+    """None unless they are few, some are continuous, and they have a joint density."""
+    updates = programs.plan.updates
+    unknowns = [x for update in updates for x in update.unknowns]
+    if all(x.subject.space.is_discrete for x in unknowns):
+        return {}
+    scalars: Scalars = {}
+    for x in unknowns:
+        if len(x.positions) > _MOST_SCALARS:
+            return {}
+        scalars[x.name] = np.union1d(scalars.get(x.name, x.positions), x.positions)
+    is_given = any(isinstance(update, GivenDraw) for update in updates)
+    return {} if is_given or sum(map(len, scalars.values())) > _MOST_SCALARS else scalars
+
+
+def _ensemble(programs: Programs, count: int, seed: int) -> Ensemble:
+    groups = groups_of(count, programs.target.width, seed, programs.model.store)
+    return Ensemble(groups, count, programs, Driver(threads=1, progress=False))
+
+
+def _parties(
+    programs: Programs, scalars: Scalars, seed: int, radii: tuple[float, ...]
+) -> Iterator[_Walk]:
+    for number, radius in enumerate(radii, 1):
+        with contextlib.suppress(GibbousError):  # Far out, a model may overflow.
+            party = _ensemble(programs, _PARTY, seed + number)
+            for group in party.groups:
+                starter = Starter(group, [{}] * _PARTY, programs.model, programs.kernel)
+                starter.scatter(radius, programs.repairs)
+            WarmUp(party, programs.plan, Stage.first(_WARMUP)).run()
+            party.sample(None, _SETTLING, 1, None)
+            yield _walk(party, scalars, _STOPS, _STRIDE)
+
+
+def _walk(ensemble: Ensemble, scalars: Scalars, stops: int, stride: int) -> _Walk:
+    points, heights = [], []
+    for _ in range(stops):
+        ensemble.sample(None, 1, stride, None)
+        if not ensemble.is_textbook:
+            ensemble.call("catch_up", Purpose.SWEEP)
+        ensemble.call("check")
+        points.append(np.vstack([ensemble.read(state_key(x), own) for x, own in scalars.items()]))
+        heights.append(ensemble.read(HEIGHT)[0])
+    return _Walk(np.stack(points, axis=-1), np.stack(heights, axis=-1))
+
+
+@np.errstate(all="ignore")
+def _elsewhere(party: _Walk, home: _Walk) -> list[tuple[int, float, float]]:
+    """For each scout that keeps away, in a place of some weight: a scalar, its value, the odds."""
+    found, own = [], home.points.reshape(len(home.points), -1)
+    for points, heights in zip(party.points.swapaxes(0, 1), party.heights, strict=True):
+        gaps = np.maximum(points.min(1) - own.max(1), own.min(1) - points.max(1)) / own.std(1)
+        if np.isfinite(points).all() and (gaps > 1).any():
+            both = np.hstack([own, points])
+            is_whole = (both % 1 == 0).all(axis=1)
+            is_positive = (both > 0).all(axis=1) & ~is_whole
+            gain = _log_mass(points, heights, is_whole, is_positive)
+            gain -= _log_mass(own, home.heights.ravel(), is_whole, is_positive)
+            if gain > math.log(_LEAST_ODDS):
+                k = int(np.nanargmax(gaps))
+                found.append((k, float(np.median(points[k])), math.exp(min(gain, 30))))
+    return found
+
+
+def _log_mass(
+    points: Array, heights: Array, is_whole: NDArray[np.bool_], is_positive: NDArray[np.bool_]
+) -> float:
+    """Up to a constant: the mean log density plus the entropy, which is taken for a normal's."""
+    free = np.where(is_positive[:, None], np.log(points), points)
+    covariance = np.atleast_2d(np.cov(free)) + np.diag(is_whole / (2 * math.pi * math.e))
+    # The floor is for what a constraint fixes, such as the last share of a simplex.
+    covariance += np.diag(1e-9 * np.diag(covariance) + 1e-300)
+    log_jacobian = free[is_positive].sum(axis=0)
+    return float((heights + log_jacobian).mean() + np.linalg.slogdet(covariance)[1] / 2)

@@ -1,0 +1,188 @@
+"""`sample()` with no lengths: it ends converged and right, or says why not."""
+
+import warnings
+
+import numpy as np
+import pytest
+import xarray as xr
+from oracles import model_of
+from pumps import BETA, pumps
+from scipy import stats
+
+import gibbous as gb
+from gibbous.run import diagnostics, lengths, scalars
+
+OPTIONS = {"seed": 1, "threads": 1, "progress": False}
+REAL = {"x": "real"}
+
+
+def correlated(r):
+    text = f"x ~ dnorm({r} * y, 1 / (1 - {r}^2))\ny ~ dnorm({r} * x, 1 / (1 - {r}^2))"
+    return gb.Model.from_conditionals(text)
+
+
+def converged(model, ess=400, **options):
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", gb.GibbousWarning)
+        fit = model.sample(ess=ess, **OPTIONS | options)
+        table = gb.summary(fit)
+    assert fit.attrs["converged"] == 1 and gb.diagnose(fit, ess)
+    assert not (table["r_hat"] >= 1.01).any()
+    assert not (table[["ess_bulk", "ess_tail"]] < ess).any(axis=None)
+    return fit, table
+
+
+def assert_near(row, mean, sd):
+    assert abs(row["mean"] - mean) < 5 * row["mcse_mean"]
+    assert row["sd"] == pytest.approx(sd, rel=0.15)
+
+
+def test_an_easy_model_stops_at_the_first_look():
+    fit, table = converged(pumps())
+    assert fit["posterior"].equals(pumps().sample(1000, **OPTIONS)["posterior"])
+    assert_near(table.loc["beta"], *BETA)
+
+
+@pytest.mark.parametrize(("ess", "chains"), [(400, 1), (20_000, 8), (3000, 3)])
+def test_it_runs_for_as_many_effective_draws_as_are_asked(ess, chains):
+    assert_near(converged(correlated(0.9), ess, chains=chains)[1].loc["x"], 0, 1)
+
+
+def test_a_slow_chain_is_thinned_and_is_then_one_plain_run():
+    fit, table = converged(model := correlated(0.999))
+    count, warmup, thin = fit["posterior"].sizes["draw"], fit.attrs["warmup"], fit.attrs["thin"]
+    assert count <= 2000 and thin >= 16
+    assert_near(table.loc["x"], 0, 1)
+    assert fit["posterior"].equals(
+        model.sample(count, warmup=warmup, thin=thin, **OPTIONS)["posterior"]
+    )
+
+
+def test_draws_from_before_the_chains_have_settled_are_dropped():
+    fit, table = converged(correlated(0.995), inits={"x": 1e30, "y": 1e30})
+    assert fit.attrs["warmup"] >= 7000 and abs(fit["posterior"]["x"]).max() < 6
+    assert_near(table.loc["x"], 0, 1)
+
+
+def test_constants_gaps_rare_events_and_undefined_values_do_not_hold_it_up():
+    text = """m ~ dnorm(0, 1); y ~ dnorm(m, 1); rare ~ dbern(0.0005); never ~ dbern(0)
+        root <- sqrt(m); huge <- exp(2000 * m); ragged[3] <- m; three <- 3"""
+    fit, table = converged(model_of(text, y=0))
+    assert fit["posterior"].sizes["draw"] == 1000 and 0 < table["mean"]["rare"] < 0.002
+
+
+def test_the_draws_of_many_scalars_are_kept_few(monkeypatch):
+    monkeypatch.setattr(lengths, "_PLENTY", 1000)
+    assert converged(correlated(0.98))[0]["posterior"].sizes["draw"] == 500
+
+
+MIXTURE = """for (k in 1:2) { mu[k] ~ dnorm(0, 0.01) }
+    for (i in 1:40) { z[i] ~ dcat(c(1, 1)); y[i] ~ dnorm(mu[z[i]], 1) }"""
+TWO_GROUPS = np.add.outer([-4, 4], stats.norm.ppf(np.arange(0.5, 20) / 20)).ravel()
+SUM = "a ~ {0}; b ~ {0}; y ~ dnorm(a + b, 1)"
+TROUBLES = {
+    "mirror images": (
+        lambda: model_of("x ~ dnorm(0, 0.01); y ~ dnorm(x^2, 100)", y=25),
+        {"inits": [{"x": 5}, {"x": -5}] * 4},
+        "separate modes",
+        "x",
+    ),
+    "a mode beyond every start": (
+        lambda: gb.Model.from_density("exp(-x^2 / 2) + exp(-(x - 700)^2 / 2)", REAL),
+        {},
+        "separate modes",
+        "x",
+    ),
+    "a mode that the inits hide": (
+        lambda: model_of("x ~ dnorm(0, 0.01); y ~ dnorm(x^2, 100)", y=400),
+        {"inits": {"x": 20}},
+        "separate modes",
+        "x",
+    ),
+    "labels": (lambda: model_of(MIXTURE, y=TWO_GROUPS), {}, "label switching", "mu[1]"),
+    "ridge": (
+        lambda: model_of(SUM.format("dnorm(0, 1e-8)"), y=1),
+        {"method": "textbook"},
+        "a ridge",
+        "a",
+    ),
+    "flat ridge": (lambda: model_of(SUM.format("dflat()"), y=1), {}, "an improper posterior", "a"),
+    "separation": (
+        lambda: model_of("b ~ dflat(); y ~ dbern(ilogit(b))", y=1),
+        {},
+        "an improper posterior",
+        "b",
+    ),
+    "frozen": (
+        lambda: gb.Model.from_conditionals({"x": lambda x: x}),
+        {"chains": 2},
+        "a stuck chain",
+        "x",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", TROUBLES)
+def test_trouble_is_named_by_a_warning_and_by_the_summary(name):
+    make, options, cause, scalar = TROUBLES[name]
+    with pytest.warns(gb.GibbousWarning, match=f"Not converged.*cause is {cause}") as caught:
+        fit = make().sample(effort=0.01, **OPTIONS | options)
+    assert scalar in str(caught[-1].message) and fit.attrs["converged"] == 0
+    assert fit.attrs["warmup"] + fit.attrs["thin"] * fit["posterior"].sizes["draw"] <= 40_000
+    with pytest.warns(gb.GibbousWarning) as caught:
+        assert gb.summary(fit)["unconverged"][scalar] == cause
+    assert str(caught[-1].message) == fit.attrs["verdict"]
+
+
+def test_a_mode_of_no_weight_is_no_trouble():
+    model = gb.Model.from_density("exp(-x^2 / 2) + 0.0001 * exp(-(x - 700)^2 / 2)", REAL)
+    assert_near(converged(model)[1].loc["x"], 0, 1)
+
+
+def test_more_effort_takes_a_capped_run_further():
+    with pytest.warns(gb.GibbousWarning, match="at the cap.*higher effort"):
+        fit = correlated(0.999).sample(effort=0.005, **OPTIONS)
+    resumed = correlated(0.999).resume(fit, effort=1)
+    assert resumed["posterior"].equals(converged(correlated(0.999))[0]["posterior"])
+    assert resumed.attrs["converged"] and "likely_cause" not in resumed.attrs
+
+
+def fit_of(**arrays):
+    variables = {k: (("chain", "draw", f"{k}_dim")[: x.ndim], x) for k, x in arrays.items()}
+    return xr.DataTree.from_dict({"posterior": xr.Dataset(variables)})
+
+
+def test_chance_excuses_a_near_miss_only_in_a_long_array():
+    draws = np.random.default_rng(0).normal(size=(4, 500, 1000))
+    draws[0, :, 7] += 0.4
+    assert 1.01 < diagnostics.mixing(draws[None, ..., 7].copy())[0, 2] < 1.02
+    assert gb.diagnose(fit_of(u=draws), ess=100)
+    assert gb.diagnose(fit_of(u=draws[..., :20]), ess=100).parameters == ("u[7]",)
+    draws[0, :, 7] += 0.4
+    assert not gb.diagnose(fit_of(u=draws), ess=1)
+
+
+def test_a_look_stops_at_its_first_misses(monkeypatch):
+    """So the checks of a run cost about one summary, however many times it doubles."""
+    text = "a ~ dnorm(0, 0.01); b ~ dnorm(0, 0.01); y ~ dnorm(a + b, 1)"
+    model = model_of(text + "; for (i in 1:300) { u[i] ~ dnorm(a, 1) }", y=0)
+    seen, chunks = [], scalars.chunks
+    monkeypatch.setattr(
+        "gibbous.run.convergence.chunks", lambda x: (seen.append(len(y)) or y for y in chunks(x))
+    )
+    fit = model.sample(method="textbook", **OPTIONS)
+    assert fit.attrs["converged"] and fit.attrs["thin"] > 2 and sum(seen) < 2 * 302
+
+
+@pytest.mark.parametrize("draws", [0, 1, 3])
+def test_too_few_draws_have_not_converged(draws):
+    assert not gb.diagnose(fit_of(x=np.random.default_rng(0).normal(size=(2, draws))))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"ess": 0}, "ess is 0"), ({"effort": -1}, "effort is -1"), ({"draws": 9, "ess": 9}, "both")],
+)
+def test_a_bad_goal_is_explained(options, message):
+    with pytest.raises(gb.GibbousError, match=message):
+        pumps().sample(**options)

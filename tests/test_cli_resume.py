@@ -1,0 +1,98 @@
+"""Runs on the command line that are long, killed, short of disk or unconverged."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from pumps import COUNTS, TEXT, pumps
+
+import gibbous as gb
+from gibbous.cli import main
+
+SAMPLE = "sample pumps.bug --data pumps.json --seed 1 --out fit.nc"
+# A checkpoint after every draw, and the fault that each test adds.
+PRELUDE = """
+import os, resource, signal
+from gibbous.run import checkpoint, driver
+checkpoint._PERIOD_SECONDS, checkpoint._LARGEST_SHARE = 0, 1e9
+driver._STRETCH_SECONDS = 1e-12
+save = checkpoint.save
+def faulty(fit, path):
+    if fit["posterior"].sizes["draw"] == 4:
+        {}
+    save(fit, path)
+checkpoint.save = faulty
+from gibbous.cli import main
+main()
+"""
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="no such signals and limits")
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("pumps.bug").write_text(TEXT)
+    Path("pumps.json").write_text(json.dumps({"x": COUNTS}))
+    Path("fit.nc").write_text("earlier")
+
+
+def gibbous(line):
+    return CliRunner().invoke(main, line, catch_exceptions=False)
+
+
+def with_fault(fault):
+    line = f"{SAMPLE} --draws 7 --warmup 2".split()
+    command = [sys.executable, "-c", PRELUDE.format(fault), *line]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def assert_resumes_from_three_draws():
+    assert Path("fit.nc").read_text() == "earlier"
+    assert gb.load("fit.partial.nc")["posterior"].sizes["draw"] == 3
+    Path("pumps.bug").unlink()
+    assert gibbous("resume fit.partial.nc").exit_code == 0
+    assert gb.load("fit.nc")["posterior"].equals(pumps().sample(7, warmup=2, seed=1)["posterior"])
+    assert not Path("fit.partial.nc").exists()
+
+
+@posix_only
+def test_a_run_that_is_killed_while_it_writes_resumes_from_the_checkpoint_before():
+    done = with_fault("os.fsync = lambda _: os.kill(os.getpid(), signal.SIGKILL)")
+    assert done.returncode == -9
+    assert_resumes_from_three_draws()
+
+
+@posix_only
+def test_a_disk_that_fills_up_spoils_nothing():
+    done = with_fault("resource.setrlimit(resource.RLIMIT_FSIZE, (9000, 9000))")
+    assert done.returncode == 1 and "theta[10]" in done.stdout
+    warning, error = done.stderr.splitlines()
+    assert "checkpoint is whole" in warning and "cannot write" in error
+    assert not list(Path().glob(".gibbous*"))
+    assert_resumes_from_three_draws()
+
+
+def test_with_no_lengths_it_converges_and_resume_adds_draws():
+    result = gibbous(SAMPLE)
+    assert result.exit_code == 0 and "Converged" in result.stdout
+    assert gibbous("resume fit.nc --draws 5").exit_code == 0
+    assert gb.load("fit.nc")["posterior"].equals(pumps().sample(1005, seed=1)["posterior"])
+
+
+def test_a_run_that_does_not_converge_is_saved_and_has_its_own_status():
+    Path("pumps.bug").write_text("model { a ~ dflat(); b ~ dflat(); x[1] ~ dnorm(a + b, 1) }")
+    result = gibbous(f"{SAMPLE} --effort 0.01")
+    assert result.exit_code == 3 and "improper" in result.stderr and "improper" in result.stdout
+    assert gb.load("fit.nc").attrs["converged"] == 0
+
+
+def test_another_runs_checkpoint_is_pointed_out_and_outlives_a_short_run():
+    Path("fit.partial.nc").write_text("unfinished")
+    result = gibbous(f"{SAMPLE} --draws 5")
+    assert result.exit_code == 0 and "gibbous resume" in result.stderr
+    assert Path("fit.partial.nc").read_text() == "unfinished"
+    result = gibbous("resume fit.partial.nc")
+    assert result.exit_code == 1 and "not a saved fit" in result.stderr
