@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from functools import cached_property
 
 from gibbous.algebra.expressions import (
     INFINITY,
+    Call,
     Domain,
     Expr,
     Reduce,
@@ -18,6 +20,7 @@ from gibbous.algebra.expressions import (
     operands,
 )
 from gibbous.algebra.printing import text
+from gibbous.algebra.rewrite import walk
 from gibbous.algebra.sums import spread, tidy
 from gibbous.derive.cases import Cases, Tangled
 from gibbous.derive.collect import Collector, Terms, written_out
@@ -118,8 +121,14 @@ class FullConditional:
     @cached_property
     def collected_log_density(self) -> Expr:
         """For any value within the bounds. Sums over data are outside what must be repeated."""
+        if self.subject.space.is_discrete and any(map(self._has_log_of_zero, self.kernel.values())):
+            return self.log_density  # (m - v) log 0 is finite at v = m, which v log 0 is not.
         restricted = ifelse(all_of(self.support.restrictions), 0, -INFINITY)
         return self.subject.with_offsets(written_out(self.kernel)) + restricted
+
+    def _has_log_of_zero(self, x: Expr) -> bool:
+        logs = (y for y in walk(x) if isinstance(y, Call) and y.function in ("log", "log1p"))
+        return any(self._facts.interval(y).lowest == -math.inf for y in logs)
 
     @cached_property
     def match(self) -> Match | None:

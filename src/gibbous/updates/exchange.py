@@ -9,10 +9,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gibbous.algebra.expressions import Call, Counter, Domain, Expr, Loop, Number, Reduce, Ref
+from gibbous.algebra.expressions import (
+    Call,
+    Counter,
+    Domain,
+    Expr,
+    Loop,
+    Number,
+    Reduce,
+    Ref,
+    equal,
+)
 from gibbous.algebra.printing import text
+from gibbous.derive.labels import finite_arrays
 from gibbous.distributions.constraints import SUM
 from gibbous.distributions.declaration import Space
+from gibbous.distributions.discrete import BINOMIAL
 from gibbous.errors import GibbousError
 from gibbous.lanes import random
 from gibbous.lanes.values import Memory, Value, floor
@@ -91,7 +103,7 @@ class Exchange(Update):
 
 
 def exchanges(model: BoundFactors, unknowns: Sequence[Unknown]) -> Iterator[Exchange]:
-    """For each observed sum, and each unknown vector of counts whose size is unknown too."""
+    """For each observed sum, and for unknown counts that must add up to an unknown size."""
     taken: set[tuple[str, int]] = set()
     for role, piece in model.pieces:
         law = piece.law
@@ -103,6 +115,8 @@ def exchanges(model: BoundFactors, unknowns: Sequence[Unknown]) -> Iterator[Exch
             and law.arguments[1].unknowns
         ):
             sides = {-1: law.arguments[1], 1: piece.node}
+        elif role is Role.UNKNOWN and (certain := _certain_binomial(piece, model)):
+            piece, sides = certain, {-1: law.arguments[1], 1: piece.node}
         else:
             continue
         _check_plain(next(iter(sides.values())), piece, unknowns)
@@ -114,6 +128,17 @@ def exchanges(model: BoundFactors, unknowns: Sequence[Unknown]) -> Iterator[Exch
                 )
         for (first, second, sign), own in pairs.items():
             yield Exchange(unknowns, (first, second), own, sign, piece.span.line)
+
+
+def _certain_binomial(piece: Stochastic, model: BoundFactors) -> Stochastic | None:
+    """The rows in which every one of an unknown number of trials succeeds, if there are any."""
+    if piece.law.distribution is not BINOMIAL:
+        return None
+    chance, size = piece.law.arguments
+    if chance.unknowns or not size.unknowns or piece.unknowns <= finite_arrays(model).keys():
+        return None  # Finite unknowns are drawn jointly instead.
+    certain = piece.where(equal(chance, 1))
+    return certain if model.store.table(certain).size else None
 
 
 def _partners(members: Sequence[Member]) -> Iterator[tuple[Member, Member]]:
