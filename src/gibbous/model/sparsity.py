@@ -12,7 +12,7 @@ import numpy as np
 from gibbous.model.elimination import Integers, TooWide
 from gibbous.model.tables import runs
 
-_MOST_PRODUCTS = 6_000_000  # In one factorisation.
+MOST_PRODUCTS = 6_000_000  # In one factorisation.
 _MOST_HUBS = 150
 
 
@@ -56,8 +56,14 @@ def hubs_of(degrees: Integers) -> Integers:
     return hubs if len(hubs) <= _MOST_HUBS else np.flatnonzero(degrees > 10 * len(degrees) ** 0.5)
 
 
-def sparsity(size: int, first: Integers, second: Integers, border: int = 0) -> Sparsity:
-    """For a symmetric matrix with some entries, by minimum degree. Its last `border` rows stay."""
+def sparsity(
+    size: int, first: Integers, second: Integers, border: int = 0, most: int = MOST_PRODUCTS
+) -> Sparsity:
+    """For a symmetric matrix with some entries, by minimum degree. Its last `border` rows stay.
+
+    Raises `TooWide` if factorising would take more than the `most` products.
+    """
+    most = min(most, MOST_PRODUCTS)
     keys = np.unique(np.concatenate([first * size + second, second * size + first]))
     rows, columns = np.divmod(keys[keys // size != keys % size], size)
     bounds = rows.searchsorted(np.arange(size + 1))
@@ -72,7 +78,7 @@ def sparsity(size: int, first: Integers, second: Integers, border: int = 0) -> S
         degree, _, v = heapq.heappop(waiting)
         if v in held or degree != len(adjacent[v]):
             continue
-        if (products := products + degree**2 // 2) > _MOST_PRODUCTS:
+        if (products := products + degree**2 // 2) > most:
             raise TooWide
         order.append(v)
         held.add(v)
@@ -80,7 +86,7 @@ def sparsity(size: int, first: Integers, second: Integers, border: int = 0) -> S
             adjacent[other] |= adjacent[v]
             adjacent[other] -= {other, v}
             heapq.heappush(waiting, (len(adjacent[other]), next(turns), other))
-    if products > _MOST_PRODUCTS:
+    if products > most:
         raise TooWide
     place = np.argsort(order + last)
     below = [[v, *adjacent[v]] for v in order] + [last[k:] for k in range(len(last))]

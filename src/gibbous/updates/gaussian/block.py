@@ -170,6 +170,16 @@ def _is_quadratic(model: BoundFactors, names: set[str]) -> bool:
     return True
 
 
+def is_normal_given_the_rest(x: Unknown) -> bool:
+    """Whether its array is."""
+    return (
+        x.subject.space in (Space.REAL, Space.VECTOR)
+        and x.model.facts.support(x.subject.law) == Interval()
+        and x.name not in x.model.stored
+        and _is_quadratic(x.model, {x.name})
+    )
+
+
 def gaussian_blocks(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> Iterator[Update]:
     """Each is grown from the largest arrays down, while its log density stays quadratic."""
     model, sizes = unknowns[0].model, dict[str, int]()
@@ -177,14 +187,9 @@ def gaussian_blocks(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> I
     sliced = [x.unknown for x in singles if x.is_sliced and not x.unknown.subject.space.is_discrete]
     for x in unknowns:
         sizes[x.name] = sizes.get(x.name, 0) + len(x.positions)
-    unfit = {x.name for x in unknowns if x.subject.space not in (Space.REAL, Space.VECTOR)}
-    unfit |= {x.name for x in unknowns if model.facts.support(x.subject.law) != Interval()}
-    waiting = [
-        name
-        for name in sorted(sizes, key=sizes.__getitem__, reverse=True)
-        if name not in unfit | model.stored
-    ]
-    waiting, left = [name for name in waiting if _is_quadratic(model, {name})], list(unknowns)
+    unfit = {x.name for x in unknowns if not is_normal_given_the_rest(x)}
+    by_size = sorted(sizes, key=sizes.__getitem__, reverse=True)
+    waiting, left = [name for name in by_size if name not in unfit], list(unknowns)
     while waiting:
         names: set[str] = set()
         for name in waiting:

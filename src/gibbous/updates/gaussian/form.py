@@ -22,6 +22,8 @@ from gibbous.model.tables import Table
 
 _ROW = Counter("#row")
 _MOST_ENTRIES, _MOST_MULTIPLICATIONS = 5_000_000, 2_000_000_000
+# A factor that fills in beyond both costs more than a gradient block's passes over the data.
+_PRODUCTS_FOR_A_TERM, _FEW_PRODUCTS = 8, 2_000_000
 _FAR_FROM_ZERO = 100.0  # Data beyond this are centred, or their squares would cancel.
 
 
@@ -57,11 +59,10 @@ class Form:
         self.centre = self._centre(sides)
         entries = [self._multiplied(outer, *map(self._centred, pair)) for outer, *pair in sides]
         first, second, triples, values = map(np.concatenate, zip(*entries, strict=True))
-        self._merge(self._slots(first, second), triples, values)
-
-    def _slots(self, first: Integers, second: Integers) -> Integers:
-        self.pattern = sparsity(self.count + 1, first, second, border=1)
-        return self.pattern.slots(self.pattern.place[first], self.pattern.place[second])
+        affordable = _PRODUCTS_FOR_A_TERM * sum(len(left.rows) for _, left, _ in sides)
+        self.pattern = sparsity(self.count + 1, first, second, 1, max(affordable, _FEW_PRODUCTS))
+        place = self.pattern.place
+        self._merge(self.pattern.slots(place[first], place[second]), triples, values)
 
     def _merge(self, slots: Integers, triples: Integers, values: NDArray[np.float64]) -> None:
         triples.sort(axis=1)

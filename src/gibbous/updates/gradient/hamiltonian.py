@@ -27,7 +27,7 @@ from gibbous.updates.update import Sweep, statistic_key
 
 # Workspaces that the tuner reads and writes.
 METRIC, CENTRE = "metric", "centre of the metric"
-MOMENTS = "moments"  # For each coordinate: the sums of its distance, its square, and its jump's.
+MOMENTS = "moments"  # For each coordinate: the sums of its distance, its square, and its path's.
 STEP = "step"  # The log step, the steps, its largest, the sweeps so far, and its mean.
 SLICED = "sliced"  # How many coordinates are, and then their places.
 
@@ -111,14 +111,14 @@ class Hamiltonian:
         with code.when(sweep.adaptation > 0.0, likely=False), self._each() as k:
             before[k] = self._free_at_rest[k]
         self._follow_path(sweep, works)
-        sliced = code.workspace(1 + MOST_SLICED, SLICED)
-        tuning = code.workspace(TUNING_SIZE * MOST_SLICED)
-        with code.meter.apart(works), code.loop(sliced.first_lane().to_integer()) as j:
-            self._slice(sweep, (sliced + j + 1).first_lane().to_integer(), tuning + TUNING_SIZE * j)
         with code.when(sweep.adaptation > 0.0, likely=False), self._each() as k:
             gap, jump = self._free_at_rest[k] - self._centre[k], self._free_at_rest[k] - before[k]
             for offset, value in enumerate((gap, gap * gap, jump * jump)):
                 moments[3 * k + offset] += value
+        sliced = code.workspace(1 + MOST_SLICED, SLICED)
+        tuning = code.workspace(TUNING_SIZE * MOST_SLICED)
+        with code.meter.apart(works), code.loop(sliced.first_lane().to_integer()) as j:
+            self._slice(sweep, (sliced + j + 1).first_lane().to_integer(), tuning + TUNING_SIZE * j)
         return works
 
     def _follow_path(self, sweep: Sweep, works: list[float]) -> None:

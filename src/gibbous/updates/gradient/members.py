@@ -10,6 +10,7 @@ from gibbous.derive.labels import groups_of, tabulated
 from gibbous.distributions.declaration import Space
 from gibbous.model.binding import Role
 from gibbous.model.elimination import TooWide
+from gibbous.updates.gaussian.block import is_normal_given_the_rest
 from gibbous.updates.gradient.block import GradientBlock
 from gibbous.updates.gradient.marginals.censored import CensoredMass
 from gibbous.updates.gradient.marginals.finite import FiniteSum
@@ -18,7 +19,8 @@ from gibbous.updates.gradient.marginals.series import CountSeries
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Update
 
-_MOST_COORDINATES = 50_000
+_MOST_COORDINATES = 1_000_000
+_FEWEST_CROSSED = 300  # Fewer unknowns than this fit in a Gaussian block, however dense.
 
 
 def marginal_block(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> Iterator[Update]:
@@ -55,8 +57,14 @@ def _marginals(unknowns: Sequence[Unknown], smooth: Sequence[Unknown]) -> Iterat
 
 
 def unmatched_block(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> Iterator[Update]:
-    """The continuous unknowns of no known family, and those that they share factors with."""
-    members = _grown([], unknowns, singles)
+    """The continuous unknowns of no known family, and those that they share factors with.
+
+    Normal ones for which a Gaussian block would be too wide come here too, with their variances.
+    """
+    real = [x for x in unknowns if x.subject.space is Space.REAL and _is_smooth(x)]
+    normal = [x for x in real if is_normal_given_the_rest(x)]
+    is_wide = sum(len(x.positions) for x in normal) >= _FEWEST_CROSSED
+    members = _grown(normal if is_wide else [], unknowns, singles)
     if sum(len(x.positions) for x in members) > 1:
         yield from _block(members, [])
 

@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gibbous.model.elimination import Integers, TooWide
 from gibbous.model.reach import Runs
 from gibbous.model.reads import writes
-from gibbous.model.sparsity import hubs_of, sparsity
+from gibbous.model.sparsity import MOST_PRODUCTS, hubs_of, sparsity
 from gibbous.model.statements import Stochastic
 from gibbous.model.tables import runs
 from gibbous.updates.gradient.coordinates import Coordinates
@@ -30,22 +30,22 @@ class HessianPattern:
     """Entry `slots[e]` is the change in gradient `rows[e]` when coordinate `columns[e]` is nudged.
 
     All are in the order of `sparsity`. Coordinates of one of the `colours` are nudged together.
+    If the pattern has been thinned, `hubs` are the coordinates that keep all their couplings.
     """
 
     def __init__(self, members: Sequence[Coordinates], summed: Collection[Stochastic]) -> None:
-        count = sum(len(x.unknown.positions) for x in members)
+        self.hubs: Integers | None = None
         try:
-            first, second = (
-                _couplings(members, summed, count) if count > _ALWAYS_DENSE else _all(count)
-            )
+            self._lay_out(*_whole(members, summed))
         except TooWide:
-            first, second = _all(count)
-        is_hub = np.zeros(count, bool)
-        is_hub[hubs_of(np.bincount(first, minlength=count))] = True
-        colours = _coloured(first, second, is_hub)
+            *_, is_hub, _ = thinned = _thinned(members, summed)
+            self._lay_out(*thinned)
+            self.hubs = self.sparsity.place[is_hub]
+
+    def _lay_out(self, first: Integers, second: Integers, is_hub: Any, colours: Integers) -> None:
         if colours.max() >= _MOST_DENSE:
             raise TooWide
-        self.sparsity = sparsity(count, first, second)
+        self.sparsity = sparsity(len(colours), first, second)
         # A hub's row is touched by every nudge, so its entries are read from its own column.
         kept = (is_hub[second] & ~is_hub[first]) | (
             (is_hub[first] == is_hub[second]) & (first >= second)
@@ -54,6 +54,51 @@ class HessianPattern:
         self.rows, self.columns = place[first[kept]], place[second[kept]]
         self.slots = self.sparsity.slots(self.rows, self.columns)
         self.colours = colours[np.argsort(place)]
+
+
+class _Coupled(NamedTuple):
+    first: Integers
+    second: Integers
+    is_hub: Any
+    colours: Integers
+
+
+def _pairs(
+    members: Sequence[Coordinates], summed: Collection[Stochastic]
+) -> tuple[Integers, Integers]:
+    count = sum(len(x.unknown.positions) for x in members)
+    try:
+        return _couplings(members, summed, count) if count > _ALWAYS_DENSE else _all(count)
+    except TooWide:
+        return _all(count)
+
+
+def _whole(members: Sequence[Coordinates], summed: Collection[Stochastic]) -> _Coupled:
+    first, second = _pairs(members, summed)
+    is_hub = np.zeros(len(degrees := np.bincount(first)), bool)
+    is_hub[hubs_of(degrees)] = True
+    return _Coupled(first, second, is_hub, _coloured(first, second, is_hub))
+
+
+def _thinned(members: Sequence[Coordinates], summed: Collection[Stochastic]) -> _Coupled:
+    """Couplings within each array, and all those of the hubs, which come from the small arrays."""
+    sizes = np.array([len(x.unknown.positions) for x in members])
+    count, own_size = int(sizes.sum()), np.repeat(sizes, sizes)
+    affordable = min(_MOST_HUBS, int((MOST_PRODUCTS / count) ** 0.5))
+    hubs = np.argsort(own_size, kind="stable")[:affordable]
+    hubs = hubs[own_size[hubs] <= max(_MOST_HUBS, sizes.min())]
+    is_hub, colours = np.isin(np.arange(count), hubs), np.zeros(count, np.int64)
+    colours[hubs] = np.arange(len(hubs))
+    star = np.array([np.repeat(hubs, count), np.tile(np.arange(count), len(hubs))])
+    pairs = [star, star[::-1, ~is_hub[star[1]]]]
+    for member, own in zip(members, np.split(np.arange(count), sizes.cumsum()[:-1]), strict=True):
+        if (is_plain := ~is_hub[own]).any():
+            within = np.array(_pairs([member], summed))
+            first, second = within = within[:, is_plain[within].all(axis=0)]
+            pairs.append(own[within])
+            found = _coloured(first, second, np.zeros(len(own), bool))
+            colours[own[is_plain]] = colours.max() + 1 + found[is_plain]
+    return _Coupled(*np.hstack(pairs), is_hub, colours)
 
 
 def _all(count: int) -> tuple[Integers, Integers]:

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +23,7 @@ from gibbous.updates.gradient.hamiltonian import (
     STEP,
 )
 from gibbous.updates.gradient.pattern import HessianPattern
+from gibbous.updates.gradient.regression import HubRegression
 from gibbous.updates.tuning import Chains, Window
 
 Array = NDArray[np.float64]  # With a column for each chain, or one for all.
@@ -34,6 +38,17 @@ _DAMPINGS = np.array([0, 1e-6, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 100, 
 _MOST_WIDENING = 30.0  # Of a variance under the metric, over what the last window saw.
 _APART = 30.0  # The ratio of variance between chains to that within, for separate modes.
 _SLOW, _BRISK = 0.25, 0.55  # 1 less the autocorrelation: too little, and what the path aims for.
+
+
+class _Nudging(NamedTuple):
+    sizes: Array  # Of a nudge to each coordinate.
+    gradient: Array  # In each chain.
+    change: Callable[[Array], Array]  # In the gradient of the negative log density, for a move.
+
+    def product(self, direction: Array) -> Array:
+        """With the Hessian."""
+        length = np.abs(direction / self.sizes[:, None]).max(axis=0) + 1e-300
+        return self.change(direction / length) * length  # type: ignore[no-any-return]
 
 
 class GradientTuner:
@@ -58,6 +73,8 @@ class GradientTuner:
         self._path, self._step = _QUARTER_TURN, 0.3
         self._sliced: list[int] = []
         self._are_apart = False
+        hubs = pattern.hubs
+        self._regression = None if hubs is None else HubRegression(pattern.sparsity, hubs)
 
     def _pooled(self, x: Array) -> Array:
         is_finite = np.isfinite(x)
@@ -85,7 +102,7 @@ class GradientTuner:
                 self._standardise(mean)
                 mean[self._is_standardised], variance[self._is_standardised] = 0, np.inf
             self._weight = self._weight * 0.7 * (window.number >= self._standardising_windows) + 1
-            self._hessian = self._hessian + (self._differenced()[0] - self._hessian) / self._weight
+            self._hessian = self._hessian + (self._metric() - self._hessian) / self._weight
             self._factorise(1 / (_MOST_WIDENING * variance + 1e-200))
             chains.write(CENTRE, mean)
         most = min(_MOST_STEPS, 8 * 2**window.number, max(most_steps, 2))
@@ -112,6 +129,8 @@ class GradientTuner:
         self._are_apart = bool((between > _APART * within.mean(axis=1, keepdims=True)).any())
         variance = within + between * (not self._are_apart)
         moved = jumps.mean(axis=1) / (2 * variance.mean(axis=1) + 1e-300)
+        if window.left:  # A coordinate may have seemed slow only while the chains were settling.
+            self._sliced = [k for k in self._sliced if moved[k] < _BRISK]
         moved[self._sliced] = 1
         is_few = np.count_nonzero(moved < _SLOW) <= max(MOST_SLICED, 0.1 * len(moved))
         slowest = int(np.argmin(moved + self._is_standardised))
@@ -129,9 +148,10 @@ class GradientTuner:
             self._path = float(np.clip(taken * factor, _QUARTER_TURN, _LONGEST_PATH))
         return self._pooled(means), variance.mean(axis=1, keepdims=True)
 
-    def _differenced(self) -> tuple[Array, Array]:
-        """The Hessian, by slots, and the gradient in each chain."""
-        chains, pattern = self._chains, self._pattern
+    @contextmanager
+    def _nudging(self) -> Iterator[_Nudging]:
+        """About the points of the chains, to which the state is put back afterwards."""
+        chains = self._chains
         point = chains.read(state_key(FREE))
         curvature = np.abs(self._hessian[self._diagonal]).max(axis=1)
         nudges = np.minimum(1e-6, 1e-3 / np.sqrt(curvature + 1)).clip(1e-11 * np.abs(point).max(1))
@@ -141,20 +161,35 @@ class GradientTuner:
             chains.call(EVALUATE)
             return chains.read(adjoint_key(FREE))
 
-        here, colours = gradient(point), range(pattern.colours.max() + 1)
-        nudged = (point + (nudges * (pattern.colours == colour))[:, None] for colour in colours)
-        changes = np.array([self._pooled(here - gradient(x)) for x in nudged])
+        here = gradient(point)
+        yield _Nudging(nudges, here, lambda x: self._pooled(here - gradient(point + x)))
         chains.write(KEPT, 0.0)
         chains.call(KEEP)
+
+    def _differenced(self, nudging: _Nudging) -> Array:
+        """The Hessian, by slots."""
+        pattern, nudges = self._pattern, nudging.sizes
+        colours = range(pattern.colours.max() + 1)
+        changes = np.array(
+            [nudging.change(np.c_[nudges * (pattern.colours == k)]) for k in colours]
+        )
         hessian = np.zeros((len(self._hessian), changes.shape[-1]))
         found = changes[pattern.colours[pattern.columns], pattern.rows]
         hessian[pattern.slots] = found / nudges[pattern.columns, None]
-        return hessian, here
+        return hessian
+
+    def _metric(self) -> Array:
+        with self._nudging() as nudging:
+            hessian = self._differenced(nudging)
+            if self._regression:
+                return self._regression.metric(hessian, nudging.product)
+            return hessian
 
     def _standardise(self, centre: Array) -> None:
         """Fit each effect's stand-in to the slope and the curvature of its likelihood."""
         chains, own = self._chains, self._is_standardised[:, None]
-        hessian, slope = self._differenced()
+        with self._nudging() as nudging:
+            hessian, slope = self._differenced(nudging), nudging.gradient
         curvature, mean, precision = (
             chains.read(state_key(name)) for name in (CURVATURE, PRIOR_MEAN, PRIOR_PRECISION)
         )

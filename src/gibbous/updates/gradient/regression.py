@@ -1,0 +1,87 @@
+"""A metric for crossed effects, whose Hessian has no sparse Cholesky factor.
+
+Write the Hessian as [[A, B], [B', C]], with the hubs last, and let D be A without its couplings
+between arrays. Putting D for A would count each observation once for every array, and leave the
+matrix indefinite. The metric keeps instead what the hubs need in order to move freely: their
+marginal precision S, and the regression -W of the rest on them, where A W = B. It is
+
+    [[D, D W], [W' D, S + W' D W]]
+
+Conjugate gradients find W from products with the Hessian, each of which takes one gradient.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.model.elimination import Integers
+from gibbous.model.sparsity import Sparsity
+
+Floats = NDArray[np.float64]  # Its last axis has an entry for each chain, or one for all.
+Product = Callable[[Floats], Floats]  # With the whole Hessian.
+
+_MOST_PRODUCTS, _TOLERANCE = 25, 2e-3  # For each hub. The next window goes on from there.
+
+
+class HubRegression:
+    def __init__(self, pattern: Sparsity, hubs: Integers) -> None:
+        self._pattern, self._hubs = pattern, hubs
+        self._is_plain = np.isin(np.arange(pattern.size), hubs, invert=True)[:, None]
+        everything = np.arange(pattern.size)
+        self._slots = np.array([pattern.slots(np.full(pattern.size, x), everything) for x in hubs])
+        self._slopes = np.zeros((len(hubs), pattern.size, 1))  # W', with 0 at the hubs.
+
+    def metric(self, hessian: Floats, product: Product) -> Floats:
+        """From those of the Hessian's entries that are in the pattern."""
+        hubs, is_plain = self._hubs, self._is_plain
+        weights = is_plain / (np.abs(hessian[self._pattern.starts[:-1]]) + 1e-8)
+        guesses = self._slopes.mean(axis=2, keepdims=True)
+        self._slopes = slopes = np.array(
+            [
+                _solved(product, b, x, weights)
+                for b, x in zip(hessian[self._slots], guesses, strict=True)
+            ]
+        )
+        directions = -slopes
+        directions[np.arange(len(hubs)), hubs] = 1
+        marginal = np.einsum("jnc,knc->jkc", directions, [product(x) for x in directions])
+        couplings = np.array([self._times(hessian, x) * is_plain for x in slopes])
+        couplings[:, hubs] = (marginal + marginal.swapaxes(0, 1)) / 2 + np.einsum(
+            "jnc,knc->jkc", couplings, slopes
+        )
+        entries = hessian.copy()
+        entries[self._slots] = couplings
+        return entries
+
+    def _times(self, entries: Floats, x: Floats) -> Floats:
+        """D x"""
+        rows, columns = self._pattern.rows, self._pattern.columns
+        own = np.flatnonzero(self._is_plain[rows, 0] & self._is_plain[columns, 0])
+        rows, columns, entries, result = rows[own], columns[own], entries[own], np.zeros_like(x)
+        np.add.at(result, rows, entries * x[columns])
+        np.add.at(result, columns, entries * x[rows] * (rows != columns)[:, None])
+        return result
+
+
+def _solved(product: Product, target: Floats, guess: Floats, weights: Floats) -> Floats:
+    """A x = target, where the weights, 1 over A's diagonal, are not 0.
+
+    All the chains step together, since one gradient serves them all. One that meets a direction
+    in which A is not positive stops there.
+    """
+    x = np.broadcast_to(guess, target.shape).copy()
+    residual, direction, before = target - product(x), np.zeros_like(x), np.ones(x.shape[1])
+    goal, is_going = _TOLERANCE**2 * (weights * target**2).sum(0), np.ones(x.shape[1], bool)
+    for _ in range(_MOST_PRODUCTS):
+        error = (weights * residual**2).sum(0)
+        if not (is_going := is_going & (error > goal)).any():
+            break
+        direction = np.where(is_going, weights * residual + error / before * direction, 0)
+        change = product(direction)
+        is_going &= (curvature := (direction * change).sum(0)) > 0
+        step = np.where(is_going, error / curvature, 0)
+        x, residual, before = x + step * direction, residual - step * change, error
+    return x
