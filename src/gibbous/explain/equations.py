@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from gibbous.algebra.expressions import INFINITY, Array, Call, Domain, Expr, Number, Ref
-from gibbous.algebra.rewrite import at, separated, substitute, transform
+from gibbous.algebra.expressions import INFINITY, ONE, Array, Call, Domain, Expr, Number, Ref
+from gibbous.algebra.printing import fraction
+from gibbous.algebra.rewrite import at, separated, substitute
 from gibbous.distributions.constraints import LOG_LIKELIHOOD
 from gibbous.distributions.law import Law
+from gibbous.errors import number
 from gibbous.explain.document import Document, Equations, Maths
 from gibbous.explain.formulae.breaking import pieces
 from gibbous.explain.formulae.from_zero import notation_for
@@ -20,6 +22,8 @@ from gibbous.model.statements import Specification, Statement, Stochastic
 _FOLLOWS, _GAINS = Maths("~ ", r"\sim "), Maths("+= ", r"\mathrel{+}= ")
 _GAP = Maths(",   ", r", \quad ")
 _MOST_STATEMENTS = 200
+_SCALES = {"Normal": "sd", "LogNormal": "log_sd", "RandomWalk": "sd"}
+_SCALES |= {"IntrinsicCAR": "sd", "ProperCAR": "sd"}
 
 
 def equations(specification: Specification) -> Document:
@@ -50,7 +54,7 @@ def _lines(statement: Statement, tidier: Tidier) -> list[tuple[Maths, Maths]]:
         domain = Domain(domain.loops + axes.loops, domain.conditions)
 
     def shown(x: Expr) -> Expr:
-        return tidier.with_letters(transform(x, _without_sign_test), domain.counters)
+        return tidier.with_letters(x, domain.counters)
 
     left = write(shown(node))
     if _is_factor(statement):
@@ -58,37 +62,44 @@ def _lines(statement: Statement, tidier: Tidier) -> list[tuple[Maths, Maths]]:
         right = pieces(write, shown(inputs[0]))
         right += [words(", if ") + write.test(shown(test)) for test in inputs[1:-2]]
     elif isinstance(statement, Stochastic):
-        relation, right = _FOLLOWS, list(_law(statement.law.map(shown), write))
+        relation, right = (
+            _FOLLOWS,
+            list(_law(statement.law.map(shown), write, not statement.span.first_index)),
+        )
     else:
         relation, right = EQUALS, pieces(write, shown(inputs[0]))
     *first, (end, last) = lines(left, relation, right)
     return [*first, (end, last + _GAP + write.rows(domain) if domain.parts else last)]
 
 
-def _without_sign_test(x: Expr) -> Expr:
-    """That a scale must not be negative goes without saying."""
-    match x:
-        case Call("ifelse", (Call("at_most", (Number(0.0), scale)), value, otherwise)):
-            is_power = isinstance(value, Call) and value.function in ("pow", "multiply")
-            return value if is_power and otherwise == scale else x
-    return x
-
-
-def _law(law: Law, write: Notation) -> Iterator[Maths]:
+def _law(law: Law, write: Notation, in_python: bool) -> Iterator[Maths]:
     """Parameters are named, since books and programs disagree on their order and their kind."""
-    parameters = law.distribution.written_parameters
+    family, parameters = law.distribution.family, law.distribution.written_parameters
     arguments = []
     for parameter, x in zip(parameters, law.arguments, strict=False):
-        name = words(parameter.name.replace("_", " ")) + plain(" = ")
+        name, x = _as_given(family, parameter.name, x) if in_python else (parameter.name, x)
+        if isinstance(x, Array) and not x.body.counters & x.domain.counters:
+            x = x.body  # One number stands for all.
         is_plain = len(parameters) == 1 and isinstance(x.body if isinstance(x, Array) else x, Ref)
-        arguments.append(write(x) if is_plain and parameter.name != "rate" else name + write(x))
-    yield (
-        applied(law.distribution.family, *arguments)
-        if arguments
-        else words(law.distribution.family)
-    )
+        label = words(name.replace("_", " ")) + plain(" = ")
+        arguments.append(write(x) if is_plain and name != "rate" else label + write(x))
+    yield applied(family, *arguments) if arguments else words(family)
     if law.is_bounded:
         verb = "censored to" if law.distribution.draw else "on"
         ends = COMMA.join([write(law.lower), write(law.upper)])
         brackets = "(["[law.lower != -INFINITY] + "@" + ")]"[law.upper != INFINITY]
         yield words(f"{verb if law.is_censored else 'truncated to'} ") + ends.within(brackets)
+
+
+def _as_given(family: str, name: str, x: Expr) -> tuple[str, Expr]:
+    """The scale or the variance that a precision was most likely worked out from."""
+    scale_name = _SCALES.get(family, "scale")
+    match name, x:
+        case _, Call("ifelse", (test, _, scale)) if test == (scale >= 0):
+            is_scale = name == "precision" or (family, name) == ("Weibull", "rate")
+            return (scale_name, scale) if is_scale else (name, x)
+        case "precision", Number(value) if value > 0 and len(number(value**-0.5)) < 6:
+            return scale_name, Number(value**-0.5)
+        case "precision", _ if family == "Normal" and fraction(x)[0] in ([], [ONE]):
+            return "variance", 1 / x
+    return name, x

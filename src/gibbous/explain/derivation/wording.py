@@ -59,7 +59,8 @@ def parameterisation(result: Result) -> Inline:
     is_moved = "shift" in result.parameters or (result.match and result.match.is_truncated)
     is_moved = is_moved or (result.family == "Beta" and "scale" in result.parameters)
     meaning = _MEANINGS.get(result.family or "", "")
-    meaning = "" if is_moved and "its mean" in meaning else meaning
+    is_about_bugs = meaning.startswith("whereas") and not result.subject.span.first_index
+    meaning = "" if is_about_bugs or (is_moved and "its mean" in meaning) else meaning
     return [
         f"{result.family} is written with its ",
         series(names),

@@ -24,6 +24,7 @@ from gibbous.algebra.expressions import (
     all_of,
     is_test,
     multiply,
+    operands,
     split_number,
 )
 from gibbous.algebra.printing import fraction
@@ -163,6 +164,8 @@ class Python:
             case Call("equal", (Ref(name) as ref, Number(role))) if name.endswith(ROLE_SUFFIX):
                 return self._code(Ref(f"{name}={role:.0f}", ref.indices))
             case Call("less" | "at_most" | "equal" as relation, (a, b)):
+                if all(ONE in operands("add", side) for side in (a, b)):
+                    a, b = a - 1, b - 1  # Subscripts, which here count from 0.
                 return f"{self._code(a, SUM)} {_RELATIONS[relation]} {self._code(b, SUM)}"
             case Call("and" | "or" as joint, parts):
                 code = f" {joint} ".join(self._test(part, TEST) for part in parts)

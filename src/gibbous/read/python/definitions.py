@@ -15,7 +15,7 @@ from gibbous.read.python.families import Distribution
 from gibbous.read.python.tensors import Note, Tensor, trailing
 
 _SPARE_LETTERS = "ijkmrsuvh"
-_POOR_LETTERS = "denolxyz"  # In a formula these would pass for something else.
+_INITIALS = "hijkmprstuv"  # These look like counters, and Unicode has each as a subscript.
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class Letters:
         self._used, self._of_plate = set(names), dict[str, Counter]()
         for plate in plates:
             initial = plate[0].lower()
-            wanted = initial * (initial.isalpha() and initial not in _POOR_LETTERS)
+            wanted = initial * (initial in _INITIALS)
             self._of_plate[plate] = self._free(self._of_plate.values(), wanted)
 
     def choose(self, plate: str | None, taken: list[Counter]) -> Counter:
