@@ -76,6 +76,9 @@ def _pairs(
 def _whole(members: Sequence[Coordinates], summed: Collection[Stochastic]) -> _Coupled:
     first, second = _pairs(members, summed)
     is_hub = np.zeros(len(degrees := np.bincount(first)), bool)
+    # However they are ordered, columns with this many entries between them take so many products.
+    if ((len(first) - len(degrees)) / 2) ** 2 / len(degrees) / 2 > MOST_PRODUCTS:
+        raise TooWide
     is_hub[hubs_of(degrees)] = True
     return _Coupled(first, second, is_hub, _coloured(first, second, is_hub))
 
@@ -98,7 +101,8 @@ def _thinned(members: Sequence[Coordinates], summed: Collection[Stochastic]) -> 
             pairs.append(own[within])
             found = _coloured(first, second, np.zeros(len(own), bool))
             colours[own[is_plain]] = colours.max() + 1 + found[is_plain]
-    return _Coupled(*np.hstack(pairs), is_hub, colours)
+    first, second = np.hstack(pairs)
+    return _Coupled(first, second, is_hub, colours)
 
 
 def _all(count: int) -> tuple[Integers, Integers]:
