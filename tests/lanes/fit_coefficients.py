@@ -107,6 +107,7 @@ def source():
     atanh = "(2 atanh(s) - 2s) / s³ in s²"
     fits = [
         ("EXP", "(exp(r) - 1 - r) / r², |r| ≤ 0.347", exp_tail, evenly(-0.347, 0.3471), 10),
+        ("ROUGH_EXP", "exp(r), |r| ≤ 0.347", mp.exp, evenly(-0.347, 0.347), 3),
         ("ATANH", f"{atanh}, |s| ≤ 0.172", atanh_tail, evenly(0, 0.0295), 6),
         ("WIDE_ATANH", f"{atanh}, |s| ≤ 1/3", atanh_tail, evenly(0, 1 / 9), 9),
         ("SINE", "(sin(r) - r) / r³ in r², |r| ≤ π/4", sine_tail, evenly(0, 0.617), 5),

@@ -27,12 +27,20 @@ _HALF_PI = (1.5707963267341256, 6.077100506303966e-11, 2.0222662487111665e-21, 8
 _LARGEST_REDUCED_ANGLE = 2.0**20
 # exp is 0 below the first, and infinite above the second.
 _UNDERFLOW, _OVERFLOW = -746.0, 710.0
+ROUGH_EXP_ERROR = 1.2e-4
 
 
 @short_routine
 def exp(x: Value) -> Value:
     rounded, r = _reduce(minimum(maximum(x, _UNDERFLOW), _OVERFLOW), 2 * _BIAS)
     return _scale(polynomial(r, (1.0, 1.0, *coefficients.EXP)), rounded)
+
+
+def rough_exp(x: Value) -> Value:
+    """Within `ROUGH_EXP_ERROR` of the result, for |x| < 700, in a third of the work."""
+    rounded = multiply_add(x, 1 / math.log(2), _ROUNDER + _BIAS)
+    r = multiply_add(rounded - (_ROUNDER + _BIAS), -math.log(2), x)
+    return polynomial(r, coefficients.ROUGH_EXP) * (rounded.bits() << _FRACTION_BITS).from_bits()
 
 
 def exp_of_sum(high: Value, low: Value) -> Value:

@@ -57,6 +57,10 @@ _SMALL_COLUMN = 100_000
 _COMPARISONS = {"less": operator.lt, "at_most": operator.le, "equal": Value.equals}
 
 
+def is_hot(table: Table) -> bool:
+    return table.size >= _HOT_ROWS
+
+
 class _Lookup(NamedTuple):
     """A function of one element of an array, tabulated for all its elements."""
 
@@ -115,6 +119,7 @@ class Frame:
         uses: Iterable[Expr] = (),
         changed: Collection[str] = (),
         merged: Merged | None = None,
+        most_copies: int = 0,
     ) -> Iterator[Frame]:
         """Loop over a domain, whose `masks` are left to the caller.
 
@@ -124,8 +129,8 @@ class Frame:
         if table.size and domain.loops:
             self.hoist(uses, domain.counters, changed, table)
         was_hot = self.code.is_hot
-        self.code.is_hot = table.size >= _HOT_ROWS
-        for row in self.row.each(domain, merged):
+        self.code.is_hot = is_hot(table)
+        for row in self.row.each(domain, merged, most_copies):
             yield self.inner(row, changed, domain.counters)
         self.code.is_hot = was_hot
 
@@ -139,7 +144,7 @@ class Frame:
     ) -> Iterator[Frame]:
         """From the root, loop over a run of a table's rows."""
         self.hoist(uses, frozenset(table.counters), changed)
-        self.code.is_hot = table.size >= _HOT_ROWS
+        self.code.is_hot = is_hot(table)
         is_run = start.typical is None  # Of any length, which only the caller knows.
         apart = self.code.meter.apart(self.code.row_work) if is_run else contextlib.nullcontext()
         with apart, self.code.loop(stop, start) as number:

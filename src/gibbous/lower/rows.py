@@ -40,8 +40,13 @@ class Row:
     def weighted(self, term: Value) -> Value:
         return term if self.copies is None else term * self.real(self.copies)
 
-    def each(self, domain: Domain, merged: Merged | None = None) -> Iterator[Row]:
-        """Emit loops over a domain around the caller's block, unless they never run."""
+    def each(
+        self, domain: Domain, merged: Merged | None = None, most_copies: int = 0
+    ) -> Iterator[Row]:
+        """Emit loops over a domain around the caller's block, unless they never run.
+
+        Runs of no more than `most_copies` rows get a copy of the block for each, and no loop.
+        """
         nest, copies = merged[:2] if merged else (self.table.nest(domain), None)
         code = self.code
         if not nest.table.size:
@@ -50,7 +55,7 @@ class Row:
             starts, stops = (
                 x.reshape(self.table.shape) for x in (nest.offsets[:-1], nest.offsets[1:])
             )
-            with code.loop(self.integer(stops), self.integer(starts)) as index:
+            for index in self._run(starts, stops, most_copies):
                 yield Row(code, nest.table, (index,), copies)
             return
         with ExitStack() as loops:
@@ -59,6 +64,19 @@ class Row:
                 for n in nest.table.shape[len(self.indices) :]
             ]
             yield Row(code, nest.table, (*self.indices, *inner))
+
+    def _run(self, starts: Column, stops: Column, most_copies: int) -> Iterator[Value]:
+        code, lengths, start = self.code, stops - starts, self.integer(starts)
+        if lengths.max() > most_copies:
+            with code.loop(self.integer(stops), start) as index:
+                yield index
+            return
+        yield from (start + k for k in range(lengths.min()))
+        with ExitStack() as tests:
+            length = self.integer(lengths)
+            for k in range(lengths.min(), lengths.max()):
+                tests.enter_context(code.when(length > k, likely=True))
+                yield start + k
 
     def most_under(self, domain: Domain) -> int:
         """The greatest number of passes through a domain that one row makes."""

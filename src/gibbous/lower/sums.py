@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gibbous.algebra.expressions import IDENTITIES, ONE, Binder, Domain, Expr, Reduce, Ref, all_of
 from gibbous.lanes.values import Memory, Variable, maximum, minimum
-from gibbous.lower.motion import is_block, is_branch, movable_parts
+from gibbous.lower.motion import is_block, is_branch, is_costly, movable_parts
 from gibbous.model.alike import Merged
 from gibbous.model.tables import Table, masks
 
 if TYPE_CHECKING:
     from gibbous.lower.frame import Frame
 
+# A loop over a site's few neighbours would cost more than their terms.
+_MOST_UNROLLED, _WORTH_UNROLLING = 4, 256  # Terms, and the rows that each have such a sum.
 _COMBINATIONS: dict[str, Any] = {"add": operator.add, "multiply": operator.mul}
 _COMBINATIONS |= {"min": minimum, "max": maximum, "and": minimum}
 
@@ -52,9 +54,11 @@ def _compute_together(outer: Frame, totals: Sequence[Reduce]) -> None:
     results = [Variable(code.real(IDENTITIES[total.function])) for total in totals]
     condition, position = all_of(masks(domain)), Variable(code.integer(0))
     uses = [] if staged else [condition, *(total.body for total in totals)]
-    for frame in outer.each(
-        domain, uses, merged=staged.merged if staged else _merged(outer, totals)
-    ):
+    merged = staged.merged if staged else _merged(outer, totals)
+    is_brief = outer.row.table.size >= _WORTH_UNROLLING and not any(
+        is_costly(x.body) for x in totals
+    )
+    for frame in outer.each(domain, uses, merged=merged, most_copies=_MOST_UNROLLED * is_brief):
         if staged:
             frame.known.update({x: memory[position.value] for x, memory in staged.parts.items()})
             position.add(1)

@@ -71,6 +71,12 @@ class Merged(NamedTuple):
     kinds: Numbers  # For each original row, the one that stands for it.
 
 
+def reordered(table: Table, order: Numbers) -> Merged:
+    """All the rows of a table under the root, in another order."""
+    nest = Nest(table.take(order), np.array([0, table.size]))
+    return Merged(nest, np.ones_like(order), np.argsort(order))
+
+
 def merged(nest: Nest, parents: int, terms: Sequence[Expr]) -> Merged | None:
     """None unless it saves much."""
     table = nest.table

@@ -2,24 +2,50 @@
 
 from __future__ import annotations
 
+import copy
+import functools
 import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from gibbous.algebra.expressions import ONE, ZERO, Domain, Expr, Loop, Number, Reduce
+import numpy as np
+
+from gibbous.algebra.expressions import (
+    INFINITY,
+    ONE,
+    ZERO,
+    Binder,
+    Domain,
+    Expr,
+    Loop,
+    Number,
+    Reduce,
+    Ref,
+    is_test,
+    operands,
+)
 from gibbous.algebra.rewrite import fresh_counter, substitute, walk
+from gibbous.algebra.sums import spread
 from gibbous.distributions.declaration import Space
 from gibbous.distributions.discrete import categorical_draw
-from gibbous.lanes import random
+from gibbous.lanes.choices import Chooser, or_impossible
 from gibbous.lanes.elementary import exp
 from gibbous.lanes.values import Value, Variable, maximum
-from gibbous.lower.frame import Frame
+from gibbous.lower.frame import Frame, is_hot
+from gibbous.lower.motion import is_costly_call
+from gibbous.model.alike import reordered
+from gibbous.updates.plan import Choice
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Sweep, Update
 
 _MOST_COUNTS = 24  # Past this, slice sampling a count takes fewer evaluations.
+_MOST_WRITTEN_OUT, _LARGEST_WRITTEN_OUT = 8, 800  # Values, and the size of all their weights.
+_STRETCH = 64  # Rows that are staggered together: few enough to stay in the fastest cache.
 
 
 class Enumeration(Update):
     method = "enumeration"
+    is_staggered = False
 
     def __init__(self, unknown: Unknown) -> None:
         super().__init__(unknown)
@@ -34,47 +60,94 @@ class Enumeration(Update):
         count = unknown.table.evaluate(last - first + 1).max()
         if count > (_MOST_COUNTS if subject.space is Space.INTEGER else 1e7):
             raise Declined
-        self.reason = f"it has {'at most ' * bool((last - first).counters)}{count:.0f} values"
         self._log_density = unknown.conditional.log_density
-        self._is_binary = (first, last) == (ZERO, ONE) and not unknown.conditional.opaque
         taken = subject.domain.counters.union(*(x.counters for x in walk(self._log_density)))
         self._values = Loop(fresh_counter(taken, "#value"), first, last)
+        self._weights = self._written_out(int(count))
+        count = len(self._weights) or count
+        self.reason = f"it has {'at most ' * bool((last - first).counters)}{count:.0f} values"
 
     def _at(self, value: Expr) -> Expr:
         return substitute(self._log_density, {self.unknown.subject.value(): value})
 
+    def _written_out(self, count: int) -> dict[float, Expr]:
+        """The log weight of each value that is not plainly impossible, if each gets its code."""
+        unknown, loop = self.unknown, self._values
+        is_fixed = not (loop.first.counters or loop.last.counters or unknown.conditional.opaque)
+        if not is_fixed or count > _MOST_WRITTEN_OUT:
+            return {}
+        first = unknown.table.evaluate(loop.first).item()
+        weights = {first + k: self._at(Number(first + k)) for k in range(count)}
+        weights = {k: x for k, x in weights.items() if -INFINITY not in operands("add", x)}
+        is_small = sum(x.size for x in weights.values()) <= _LARGEST_WRITTEN_OUT
+        pays = len(weights) > 2 and is_small and is_hot(unknown.table)
+        return weights if pays or len(weights) == 2 else {}
+
+    def _is_finite(self, x: Expr) -> bool:
+        """Whether it only adds, multiplies and compares finite numbers."""
+        model = self.unknown.model
+        if isinstance(x, Number) or (isinstance(x, Ref) and x.is_known):
+            values = model.facts.interval(x)
+            return math.isfinite(values.highest - values.lowest)
+        if isinstance(x, Ref):
+            return x.name not in model.stored
+        is_plain = not isinstance(x, Binder) or (isinstance(x, Reduce) and x.function == "add")
+        is_plain &= not is_costly_call(x)
+        return is_test(x) or (is_plain and all(map(self._is_finite, x.children)))
+
     def emit(self, sweep: Sweep) -> None:
-        domain = Domain((self._values,))
-        weights = [
-            self._at(x) for x in ((ZERO, ONE) if self._is_binary else [self._values.counter])
-        ]
-        uses = weights if self._is_binary else [Reduce(domain, weights[0])]
-        for frame in self.unknown.each(sweep.root, uses):
-            value = (self._binary if self._is_binary else self._any)(frame, sweep, weights)
-            cause = "no value of {} is possible, given the others"
-            cure = "Look for a density that overflows, or a parameter that leaves its range."
-            frame.state.fail_if(value.is_nan(), frame.row, self.unknown.subject, cause, cure)
+        if self._weights:
+            weights = list(self._weights.values())
+            are_finite = len(weights) == 2 and all(map(self._is_finite, weights))
+            if are_finite:  # Then like terms may be subtracted by algebra.
+                weights = [ZERO, spread(weights[1]) + spread(weights[0], -1)]
+            chooser = Chooser(sweep.stream, list(self._weights), are_finite)
+            for frame in self._each(sweep.root, weights):
+                check = functools.partial(self._check, frame)
+                value = chooser.draw(frame.reals(*weights), check)
+                self.unknown.assign(frame, value)
+            return
+        weight = self._at(self._values.counter)
+        for frame in self._each(sweep.root, [Reduce(Domain((self._values,)), weight)]):
+            self._check(frame, value := self._in_a_loop(frame, sweep, weight))
             self.unknown.assign(frame, value)
 
-    def _binary(self, frame: Frame, sweep: Sweep, weights: list[Expr]) -> Value:
-        zero, one = map(_or_impossible, frame.reals(*weights))
-        odds_against, u = exp(zero - one), random.uniform(sweep.stream)
-        return odds_against.is_nan().select(math.nan, (u * (1 + odds_against) < 1.0).to_real())
+    def _each(self, root: Frame, uses: Sequence[Expr]) -> Iterator[Frame]:
+        unknown, order = self.unknown, None
+        if self.is_staggered:
+            rows = np.arange(unknown.table.size)
+            order = reordered(unknown.table, np.lexsort((rows % 2, rows // _STRETCH)))
+        return root.each(unknown.subject.domain, uses, unknown.changed, order)
 
-    def _any(self, frame: Frame, sweep: Sweep, weights: list[Expr]) -> Value:
+    def _check(self, frame: Frame, value: Value) -> None:
+        cause = "no value of {} is possible, given the others"
+        cure = "Look for a density that overflows, or a parameter that leaves its range."
+        frame.state.fail_if(value.is_nan(), frame.row, self.unknown.subject, cause, cure)
+
+    def _in_a_loop(self, frame: Frame, sweep: Sweep, log_weight: Expr) -> Value:
         code, loop, unknown = frame.code, self._values, self.unknown
         block = frame.blank(Domain((Loop(loop.counter, ONE, loop.last - loop.first + 1),)))
         largest = Variable(code.real(-math.inf))
-        for inner, position in frame.entries(Domain((loop,)), weights):
-            weight = inner.real(weights[0])
+        for inner, position in frame.entries(Domain((loop,)), [log_weight]):
+            weight = inner.real(log_weight)
             if unknown.conditional.opaque:
                 weight += unknown.opaque_log_density(frame.inner(), inner.real(loop.counter))
-            block.memory[position] = weight = _or_impossible(weight)
+            block.memory[position] = weight = or_impossible(weight)
             largest.set(maximum(largest.value, weight))
         with code.loop(block.length) as k:
             block.memory[k] = exp(block.memory[k] - largest.value)
         return categorical_draw(sweep.stream, block) + frame.real(loop.first - 1)
 
 
-def _or_impossible(log_weight: Value) -> Value:
-    return (log_weight.varying() < math.inf).select(log_weight, -math.inf)
+def staggered(choice: Choice) -> Choice:
+    """Where labels read each other, take every other one, and then those between.
+
+    The next row is often a neighbour, whose draw cannot begin until this one's has ended. Rows
+    further apart seldom are, so the processor overlaps them. Any fixed order is a valid sweep.
+    """
+    update, unknown = copy.copy(choice.update), choice.update.unknown
+    if not isinstance(update, Enumeration) or unknown.table.size < _STRETCH:
+        return choice
+    is_direct = not (unknown.feeds or unknown.conditional.opaque)  # Those go by the row's number.
+    update.is_staggered = is_direct and unknown.name in unknown.conditional.log_density.unknowns
+    return replace(choice, update=update) if update.is_staggered else choice

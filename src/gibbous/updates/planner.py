@@ -14,7 +14,7 @@ from gibbous.model.store import located
 from gibbous.updates.collapsed.counted import counted_labels
 from gibbous.updates.collapsed.layers import collapsed_layers
 from gibbous.updates.constrained import ConstrainedSlice
-from gibbous.updates.enumeration import Enumeration
+from gibbous.updates.enumeration import Enumeration, staggered
 from gibbous.updates.exact import ExactDraw
 from gibbous.updates.exchange import Exchange, exchanges
 from gibbous.updates.gaps import with_gaps
@@ -65,7 +65,9 @@ def plan(model: BoundFactors, method: str = "auto", order: Order = None) -> Plan
     textbook = Plan(in_order(_one_at_a_time(unknowns)), predicted, order == RANDOM)
     if method == "textbook" or order is not None:
         return textbook
-    textbook = replace(textbook, interludes=tuple(swaps(unknowns)))
+    textbook = replace(
+        textbook, choices=[*map(staggered, textbook.choices)], interludes=tuple(swaps(unknowns))
+    )
     blocks: list[Update] = []
     singles = textbook.choices
     for find in BLOCKS:

@@ -31,8 +31,8 @@ class Unknown:
         self.subject, self.model = subject, model
         self.table = model.store.root.under(subject.domain)
         self.name = name = subject.element.name
-        self._feeds = {stored for stored in model.stored if name in model.behind([stored])}
-        self.changed = {name, subject.name, *self._feeds}
+        self.feeds = {stored for stored in model.stored if name in model.behind([stored])}
+        self.changed = {name, subject.name, *self.feeds}
 
     def __str__(self) -> str:
         return self.subject.label
@@ -57,7 +57,7 @@ class Unknown:
     def factors(self) -> list[Stochastic]:
         """Those that may depend on it."""
         readers = (f for _, f in self.model.pieces if not self.changed.isdisjoint(f.unknowns))
-        return [f for f in readers if self._feeds.isdisjoint(f.unknowns) or len(self._rows(f))]
+        return [f for f in readers if self.feeds.isdisjoint(f.unknowns) or len(self._rows(f))]
 
     def _rows(self, factor: Stochastic) -> Runs:
         return self.reach.rows(self.model.reads(factor))
@@ -73,7 +73,7 @@ class Unknown:
         return root.each(self.subject.domain, uses, self.changed)
 
     def refresh(self, frame: Frame) -> None:
-        if self._feeds:
+        if self.feeds:
             blanket.refresh(frame.state, frame.row, self.reach)
 
     def assign(self, frame: Frame, value: Value) -> None:
