@@ -81,7 +81,7 @@ class Chooser:
         word = self._word.value
         self._word.set(word >> self._bits)
         self._cells_left.add(-1)
-        return word & (2**self._bits - 1)
+        return word & ((1 << self._bits) - 1)
 
     def _middle(self, cell: Value) -> Value:
         exponent = 52 - self._bits  # From this power of 2, a step in the last place is one cell.
