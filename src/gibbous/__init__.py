@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from gibbous.api.model import Model
     from gibbous.read.data import read_data
     from gibbous.run.causes import diagnose
+    from gibbous.run.criteria import dic, waic
     from gibbous.run.results import load, save
     from gibbous.run.sampler import Sampler, SamplingError
     from gibbous.run.summary import summary
@@ -27,11 +28,13 @@ __all__ = [
     "SamplingError",
     "__version__",
     "diagnose",
+    "dic",
     "load",
     "plot",
     "read_data",
     "save",
     "summary",
+    "waic",
 ]
 
 # Each is imported when it is first used, so that importing gibbous takes no time.
@@ -42,6 +45,8 @@ _HOMES = {
     "SamplingError": "run.sampler",
     "diagnose": "run.causes",
     "load": "run.results",
+    "dic": "run.criteria",
+    "waic": "run.criteria",
     "read_data": "read.data",
     "save": "run.results",
     "summary": "run.summary",

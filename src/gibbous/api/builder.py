@@ -6,7 +6,6 @@ from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING
 
 from gibbous.distributions.constraints import LOG_LIKELIHOOD
-from gibbous.model.binding import bind
 from gibbous.read.python.draft import Blank, Draft
 from gibbous.read.python.families import Distribution, of
 from gibbous.read.python.inputs import read_input
@@ -111,7 +110,6 @@ class Builder:
 
     def build(self) -> Model:
         """The model so far, checked against its data."""
-        from gibbous.api.model import Model
+        from gibbous.api.built import BuiltModel
 
-        specification, data = self._draft.finished()
-        return Model(specification, bind(specification, data))
+        return BuiltModel(*self._draft.finished())

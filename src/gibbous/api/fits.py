@@ -20,9 +20,7 @@ _WORD = r"#[^\r\n]*|/\*[\s\S]*?\*/|[A-Za-z][\w.]*"  # A comment counts as one.
 def named_in(text: str, data: Data) -> Data:
     """The other columns of a table are no part of a model, and must not travel with its fits."""
     words = set(re.findall(_WORD, text))
-    used = Data({name: values for name, values in data.items() if name in words})
-    used.in_bugs_format = data.in_bugs_format
-    return used
+    return data.only(words)
 
 
 def remade(fit: xr.DataTree, makers: type) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
@@ -9,17 +10,19 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from gibbous.api.fits import compile_options, named_in, remade
+from gibbous.api.predictive import Predictive
 from gibbous.errors import GibbousError, Source, did_you_mean
 from gibbous.model.binding import Binding, bind
 from gibbous.model.factors import BoundFactors, Factors, unbound_factors
 from gibbous.model.joint import log_density
 from gibbous.model.statements import Specification, Stochastic
 from gibbous.read.bugs import read_bugs
-from gibbous.read.data import read_data
+from gibbous.read.data import Data, read_data
 from gibbous.read.text import plain, read_source
 from gibbous.run.origin import Recipe
 from gibbous.run.results import File, Fit, opened
 from gibbous.run.sampler import Sampler
+from gibbous.run.variants import Variants
 from gibbous.updates.planner import plan
 from gibbous.updates.scan import Order
 
@@ -33,10 +36,11 @@ if TYPE_CHECKING:
 Text: TypeAlias = str | os.PathLike[str] | Source
 
 
-class Model:
+class Model(Predictive):
     """Made by one of the `from_` methods. Without data it can explain, but not sample."""
 
     _recipe = Recipe()  # What its fits record, for `from_fit`.
+    _maker: Callable[[Data], Model] | None = None  # If it is better than the recipe, for new data.
 
     def __init__(
         self, specification: Specification, binding: Binding | None, observed: Iterable[str] = ()
@@ -59,18 +63,7 @@ class Model:
         """
         source = source_of(model, lambda text: "{" in text or "~" in text)
         if observed is None:
-            values = read_data({} if data is None else data)
-            specification = read_bugs(source, values, dialect)
-            labels = {
-                (name, k): (axis.name, axis.labels)
-                for name, axes in values.labels.items()
-                for k, axis in enumerate(axes)
-                if axis
-            }
-            made = Model(specification, replace(bind(specification, values), labels=labels))
-            used = named_in(source.text, values)
-            made._recipe = Recipe("bugs", source.text, used, {"dialect": dialect})
-            return made
+            return _bugs_model(source, dialect, read_data({} if data is None else data))
         if data is not None:
             cure = "Give one or the other: whatever has a value in the data is observed."
             raise GibbousError("both data and observed are given", cure=cure)
@@ -163,6 +156,24 @@ class Model:
 
         return export(self._factors, path, order)
 
+    def with_data(self, data: object) -> Model:
+        """The same model with some arrays replaced or added, which may have other sizes."""
+        return self._remake(self._changed(self._arrays, data))
+
+    @property
+    def _arrays(self) -> Data:
+        given = self._recipe.data or (self._binding.data if self._binding else {})
+        return given if isinstance(given, Data) else Data(given)
+
+    def _remake(self, data: Data) -> Model:
+        if self._maker:
+            return self._maker(data)
+        if not (recipe := self._recipe).kind:
+            raise GibbousError("this model cannot take other data", cure="Make it again.")
+        make = getattr(Model, f"from_{recipe.kind}")
+        made: Model = make(Source(recipe.text), data=data, **recipe.options)
+        return made
+
     def compile(
         self, method: str = "auto", *, order: Order = None, updates: Text | None = None
     ) -> Sampler:
@@ -177,6 +188,12 @@ class Model:
             self._samplers[key] = sampler = self._compiled(method, order, source)
             options = {"method": method, "order": order, "updates": source and source.text}
             sampler.recipe = replace(self._recipe, compiled=options)
+            variants = Variants(
+                self._arrays,
+                self._changed,
+                lambda data: self._remake(data).compile(method, order=order, updates=source),
+            )
+            sampler.variant = functools.partial(variants.sampler, self._arrays)
         return self._samplers[key]
 
     def _compiled(self, method: str, order: Order, updates: Source | None) -> Sampler:
@@ -203,6 +220,14 @@ class Model:
         """`compile` as the fit's sampler was, and then `Sampler.resume`."""
         fit = opened(fit)
         return self.compile(**compile_options(fit)).resume(fit, draws, **options)
+
+
+def _bugs_model(source: Source, dialect: str | None, data: Data) -> Model:
+    specification = read_bugs(source, data, dialect)
+    made = Model(specification, replace(bind(specification, data), labels=data.axis_labels))
+    made._recipe = Recipe("bugs", source.text, named_in(source.text, data), {"dialect": dialect})
+    made._maker = functools.partial(_bugs_model, source, dialect)
+    return made
 
 
 def source_of(given: Text, is_text: Callable[[str], bool]) -> Source:

@@ -40,6 +40,8 @@ def _runs(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--thin", default=1, help="Keep one sweep in this many.")
 @click.option("--seed", type=int)
 @click.option("--monitor", metavar="NAMES", help="The arrays to keep, with commas between.")
+@click.option("--log-likelihood", is_flag=True, help="Record that of each observation.")
+@click.option("--marginal", is_flag=True, help="The same, with latent states summed out.")
 @_runs
 @INITS
 @METHOD
@@ -53,6 +55,7 @@ def sample(
     for path in (out, _partial(out)) if out else ():
         check_writable(path, inputs=[source.path, *source.data, *inits])
     model = source.model()
+    rest["log_likelihood"] = "marginal" if rest.pop("marginal") else rest["log_likelihood"]
     _run(model.sample, out, monitor=names(monitor), inits=list(inits) or None, **rest)
 
 

@@ -22,6 +22,7 @@ from gibbous.lanes import jit
 from gibbous.lanes.code import Code
 from gibbous.lanes.targets import Target
 from gibbous.lanes.values import INTEGER, POINTER, REAL, SHORT, Memory, Operand, Value
+from gibbous.tracing import traceably
 
 _ARGUMENTS = 4
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, *[ctypes.c_int64] * _ARGUMENTS)
@@ -73,12 +74,14 @@ class Function(Code):
 
     def number(self, value: float) -> Value:
         """A uniform integer or real that may differ between data sets."""
-        return self._slot(value, INTEGER if isinstance(value, int) else REAL).typically(value)
+        if isinstance(value, int):
+            return self._slot(value, INTEGER).typically(value)
+        return self._slot(value, REAL)
 
     def table(self, array: NDArray[Any]) -> Memory:
         """A read-only array, flattened, that all chains share. Integers must fit in 32 bits."""
         dtype, kind = (np.float64, REAL) if array.dtype.kind == "f" else (np.int32, SHORT)
-        pointer = self._slot(np.ascontiguousarray(array, dtype), POINTER)
+        pointer = self._slot(traceably(np.ascontiguousarray, array, dtype), POINTER)
         return Memory(pointer, kind, False, is_constant=True)
 
     @contextmanager

@@ -40,6 +40,7 @@ class Binding:
     pieces: dict[Stochastic, dict[Role, Stochastic]]
     # The statements with a row on which something observed depends, or that is observed.
     informative: frozenset[Statement]
+    data: Values  # As they were given, without what a data block adds.
     labels: Mapping[Place, Labels] = field(default_factory=dict)  # As the data came with them.
 
     def at_state(self, state: Values) -> Store:
@@ -54,6 +55,7 @@ class Binding:
 
 def bind(specification: Specification, data: Values, seed: int = 0) -> Binding:
     """The seed is for the draws of a data block."""
+    given = data
     data = {**data, **lengths_in(data, specification.dimensions)}
     data = _with_computed(specification.preparations, specification, data, seed)
     store, steps = _settled(specification.statements, specification, data)
@@ -78,7 +80,9 @@ def bind(specification: Specification, data: Values, seed: int = 0) -> Binding:
         if any(isinstance(s, Stochastic) or not s.element.is_known for s in step.statements)
     ]
     labels = declared_labels(specification.dimensions, store)
-    return Binding(store, kept, pieces, frozenset(statements[k] for k in informative), labels)
+    return Binding(
+        store, kept, pieces, frozenset(statements[k] for k in informative), given, labels
+    )
 
 
 def _with_computed(

@@ -39,7 +39,7 @@ def _parents(statements: Iterable[Statement]) -> dict[str, set[str]]:
     return parents
 
 
-def _reached(start: Iterable[str], links: Mapping[str, Collection[str]]) -> set[str]:
+def reached(start: Iterable[str], links: Mapping[str, Collection[str]]) -> set[str]:
     found, waiting = set(), list(start)
     while waiting:
         if (name := waiting.pop()) not in found:
@@ -71,8 +71,8 @@ def structural_constants(
             children.setdefault(parent, []).append(name)
     stochastic = {s.name for s in statements if isinstance(s, Stochastic)}
     unknown = [n for n in stochastic if n in parents or n not in data or np.isnan(data[n]).any()]
-    random = _reached([*unknown, *(array.name for array in derived)], children)
-    early = _reached((wanted & parents.keys()) - random, parents) & parents.keys()
+    random = reached([*unknown, *(array.name for array in derived)], children)
+    early = reached((wanted & parents.keys()) - random, parents) & parents.keys()
     return [statement for statement in statements if statement.name in early]
 
 
@@ -131,7 +131,7 @@ def observed_transforms(statements: Sequence[Statement], store: Store) -> list[S
     parents, needed = _parents([*found, *others]), set()
     drawn = {s.name for s in others if isinstance(s, Stochastic)} - store.data.keys()
     for statement in found:
-        needed |= (own := _reached([statement.name], parents))
+        needed |= (own := reached([statement.name], parents))
         if unknown := sorted(own & drawn):
             raise GibbousError(
                 f"{statement.name} has a distribution and is also computed, "

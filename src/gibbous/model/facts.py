@@ -16,6 +16,7 @@ from gibbous.algebra.expressions import (
     Domain,
     Expr,
     Extent,
+    Number,
     Reduce,
     Ref,
     all_of,
@@ -91,10 +92,27 @@ class Facts:
             self._ranges[key] = Interval(is_integer=is_whole)  # For an array that reads itself.
             found = [] if ref.is_known and self.store else list(map(self._of_statement, statements))
             if self.store and (given := (v := self.store.values(ref.name))[~np.isnan(v)]).size:
-                are_whole = bool((given == np.floor(given)).all())
-                found.append(Interval(float(given.min()), float(given.max()), are_whole))
+                found.append(self._of_values(ref.name, given))
             self._ranges[key] = functools.reduce(Interval.__or__, found) if found else Interval()
         return self._ranges[key]
+
+    def _of_values(self, name: str, given: Column) -> Interval:
+        """No proof needs more than the signs of a plain outcome, so other data sets share them."""
+        are_whole = bool((given == np.floor(given)).all())
+        if name not in self._outcomes or ((given == 0) | (given == 1)).all():
+            return Interval(float(given.min()), float(given.max()), are_whole)
+        ends = (0.0, -math.inf) if are_whole else (TINY, 0.0, -math.inf)
+        return Interval(next(x for x in ends if given.min() >= x), math.inf, are_whole)
+
+    @functools.cached_property
+    def _outcomes(self) -> set[str]:
+        """The stochastic arrays that nothing reads, and whose bounds are numbers."""
+        statements = [s for own in self._definitions.values() for s in own]
+        others = {ref.name for s in statements for ref in refs(*s.inputs)}
+        for s in statements:
+            if not (isinstance(s, Stochastic) and all(isinstance(x, Number) for x in s.law.bounds)):
+                others.add(s.name)
+        return self._definitions.keys() - others
 
     def _of_statement(self, statement: Statement) -> Interval:
         if not isinstance(statement, Stochastic):

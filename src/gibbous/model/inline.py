@@ -67,14 +67,14 @@ class Inliner:
             and max(map(_depth, bodies)) <= _DEEPEST
             and not any(isinstance(x, Array) for x in sums)
             and not any(isinstance(x, Binder) and x.unknowns for s in sums for x in walk(s.body))
-            and all(_definition_at(s, _placeholders(s)) for s in statements)
+            and all(definition_at(s, _placeholders(s)) for s in statements)
             and all(self._keeps_its_limits(statements[0], axis) for axis in random_axes)
         )
 
     def _keeps_its_limits(self, statement: Deterministic, axis: int) -> bool:
         """Whether a subscript out of range would still be caught, once it is written out."""
         store, places = self._facts.store, _placeholders(statement)
-        found = _definition_at(statement, places)
+        found = definition_at(statement, places)
         if store is None or found is None:
             return True
         length = store.shape(statement.name)[axis]
@@ -105,7 +105,7 @@ class Inliner:
         if not isinstance(x, Ref) or x.is_known or x.name not in self._definitions:
             return x
         statements = self._definitions[x.name]
-        cases = [found for s in statements if (found := _definition_at(s, x.indices))]
+        cases = [found for s in statements if (found := definition_at(s, x.indices))]
         if any(index.unknowns for index in x.indices):
             return cases[0][1]
         cases = [c for c in cases if all(decide_by_limits(t, scope) is not False for t in c[0])]
@@ -126,7 +126,7 @@ def _placeholders(statement: Statement) -> list[Expr]:
     return [Ref(f"#{axis}", is_known=True) for axis in range(len(statement.element.indices))]
 
 
-def _definition_at(
+def definition_at(
     statement: Deterministic, indices: Sequence[Expr]
 ) -> tuple[tuple[Expr, ...], Expr] | None:
     """The tests that a statement defines an element, and its value there if so.

@@ -118,6 +118,11 @@ class Store:
         """A vector of the compiler's own, which starts as zeros."""
         self._shapes[name], self._values[name] = (size,), np.zeros(size)
 
+    @property
+    def arrays(self) -> dict[str, NDArray[np.float64]]:
+        """The flat values that have been asked for so far."""
+        return self._values
+
     def with_values(self, values: Mapping[str, NDArray[np.float64]]) -> Store:
         """A copy in which some arrays have other values."""
         other = copy.copy(self)

@@ -34,6 +34,7 @@ from gibbous.algebra.functions import ARRAY_FUNCTIONS, FUNCTIONS
 from gibbous.algebra.printing import fraction, text
 from gibbous.algebra.rewrite import counters_of
 from gibbous.errors import GibbousError, number
+from gibbous.tracing import traceably
 
 Column: TypeAlias = NDArray[Any]  # With no axes, or with one (perhaps of length 1) for each.
 
@@ -143,7 +144,8 @@ class Table:
     def evaluate(self, x: Expr) -> Column:
         """A column. An array adds its axes, padded with NaN to the longest."""
         with np.errstate(all="ignore"):
-            return np.asarray(self._evaluate(x))
+            column: Column = traceably(np.asarray, self._evaluate(x))
+        return column
 
     def _evaluate(self, x: Expr) -> Any:
         match x:
@@ -163,7 +165,7 @@ class Table:
             case Call(function, (Array() as array, *indices)):
                 return self._array_function(function, array, indices)
             case Call(function, arguments):
-                return FUNCTIONS[function].compute(*map(self._evaluate, arguments))
+                return traceably(FUNCTIONS[function].compute, *map(self._evaluate, arguments))
             case Reduce():
                 return self._reduce(x)
             case Array():

@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from gibbous.model.axes import Labels, Place
 from gibbous.model.binding import Values
 from gibbous.run import memory
 from gibbous.run.chains import groups_of
@@ -17,6 +16,7 @@ from gibbous.run.driver import Driver, Tally
 from gibbous.run.ensemble import Ensemble
 from gibbous.run.origin import Origin
 from gibbous.run.programs import Programs
+from gibbous.run.recorder import labels_of, shapes_of
 from gibbous.run.run import Monitor, Run
 from gibbous.run.scouts import Mode, missed_mode
 from gibbous.run.snapshot import Snapshot
@@ -32,7 +32,6 @@ class CompiledRun(Run):
         self,
         programs: Programs,
         origin: Origin,
-        labels: Mapping[Place, Labels],
         monitored: Callable[[Monitor], tuple[str, ...]],
         chains: int,
         seed: int,
@@ -40,7 +39,7 @@ class CompiledRun(Run):
         starts: Sequence[Values] | None,
     ) -> None:
         super().__init__(origin, chains, seed, driver)
-        self._programs, self._labels, self._monitored = programs, labels, monitored
+        self._programs, self._monitored = programs, monitored
         model, width = programs.model, programs.target.width
         self._lanes = math.ceil(chains / width) * width
         needed = 8 * self._lanes * sum(programs.workspaces(with_textbook=True).values())
@@ -52,11 +51,19 @@ class CompiledRun(Run):
                 Starter(group, starts, model, programs.kernel).start(programs.repairs)
         self._ensemble = Ensemble(groups, chains, programs, driver)
 
-    def draws(self, monitor: Monitor = None, thin: int = 1) -> Draws:
-        names, programs = self._monitored(monitor), self._programs
+    def draws(
+        self, monitor: Monitor = None, thin: int = 1, log_likelihood: bool | str = False
+    ) -> Draws:
+        programs = self._programs
+        names = self._monitored(monitor) + programs.likelihood.names(log_likelihood)
         programs.recorder(names)  # What cannot be recorded is refused now, and not after warm-up.
-        shapes = {name: programs.model.store.shape(name) for name in names}
-        return Draws(shapes, self.chains, self._lanes, thin, programs.statistics, self._labels)
+        outputs = programs.likelihood.outputs(names)
+        shapes, labels = shapes_of(names, programs.model, outputs), labels_of(outputs)
+        draws = Draws(
+            shapes, self.chains, self._lanes, thin, programs.statistics, programs.labels | labels
+        )
+        draws.log_likelihood = log_likelihood
+        return draws
 
     @property
     def sweep(self) -> str:

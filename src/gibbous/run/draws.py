@@ -20,11 +20,16 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
+LOG_LIKELIHOOD = "log_likelihood"  # The group of the arrays whose names have a suffix after #.
+
+
 class Draws:
     """One buffer, laid out by draw, element and lane, of which a fit's arrays are views.
 
     The first `count` draws are filled, one from every `thin` sweeps.
     """
+
+    log_likelihood: bool | str = False  # The kind that is recorded.
 
     def __init__(
         self,
@@ -39,6 +44,10 @@ class Draws:
         self._statistics, self._labels = statistics, labels or {}
         self.scalars = sum(map(math.prod, shapes.values()))
         self.buffer: NDArray[np.float64] = np.empty((0, self.scalars + len(statistics), lanes))
+
+    @property
+    def monitored(self) -> list[str]:
+        return [name for name in self.shapes if "#" not in name]
 
     def reserve(self, total: int) -> None:
         """Make room for so many draws in all, or say why there is none."""
@@ -64,7 +73,8 @@ class Draws:
         largest = max(self.shapes, key=lambda name: math.prod(self.shapes[name]))
         what = f"{total:,} draws of {self.scalars:,} numbers in {self.chains:,} chains"
         cure = (
-            f"Monitor less ({largest} is the largest, with {math.prod(self.shapes[largest]):,}), "
+            f"Monitor less ({_described(largest)} is the largest, "
+            f"with {math.prod(self.shapes[largest]):,}), "
             "keep fewer draws and raise thin, or run fewer chains."
         )
         raise memory.too_large(what, needed, cure)
@@ -82,9 +92,22 @@ class Draws:
         columns = self.buffer[: self.count, self.scalars :, : self.chains].transpose(1, 2, 0)
         return dict(zip(self._statistics, columns, strict=True))
 
+    def _by_group(self) -> dict[str, dict[str, NDArray[np.float64]]]:
+        groups: dict[str, dict[str, NDArray[np.float64]]] = {}
+        for name, values in self.arrays().items():
+            group = LOG_LIKELIHOOD if "#" in name else "posterior"
+            groups.setdefault(group, {})[_stem(name)] = values
+        return groups
+
     def groups(self, with_statistics: bool) -> dict[str, xr.Dataset]:
         """In ArviZ's layout."""
-        groups = {"posterior": labelled(self.arrays(), self._labels, BY_DRAW)}
+        groups = {}
+        for group, arrays in self._by_group().items():
+            is_suffixed = group == LOG_LIKELIHOOD
+            labels = {
+                (_stem(x), k): y for (x, k), y in self._labels.items() if ("#" in x) == is_suffixed
+            }
+            groups[group] = labelled(arrays, labels, BY_DRAW)
         if with_statistics and self._statistics:
             statistics: dict[str, NDArray[Any]] = {
                 name: x > 0 if name == "diverging" else x
@@ -97,7 +120,7 @@ class Draws:
         """Take the `count` draws of a fit that `groups` made, with room for so many in all."""
         self.reserve(total)
         self.count = count
-        views = {"posterior": self.arrays()}
+        views = self._by_group()
         if "sample_stats" in fit.children:
             views["sample_stats"] = self._statistics_by_name()
         for group, arrays in views.items():
@@ -107,3 +130,11 @@ class Draws:
                     cause = f"this fit cannot be resumed: draws of {name} have been cut out of it"
                     raise GibbousError(cause, cure="Resume it as it came from sample().")
                 view[...] = np.asarray(found)
+
+
+def _stem(name: str) -> str:
+    return name.partition("#")[0]
+
+
+def _described(name: str) -> str:
+    return f"the log likelihood of {_stem(name)}" if "#" in name else name

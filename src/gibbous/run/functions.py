@@ -130,7 +130,11 @@ class _FunctionRun(Run):
         super().__init__(origin, len(chains), seed, driver)
         self._chains, self._is_random = chains, is_random
 
-    def draws(self, monitor: Monitor = None, thin: int = 1) -> Draws:
+    def draws(
+        self, monitor: Monitor = None, thin: int = 1, log_likelihood: bool | str = False
+    ) -> Draws:
+        if log_likelihood:
+            raise GibbousError("a model made from conditionals has no likelihood")
         shapes = self._chains[0].shapes
         names = [monitor] if isinstance(monitor, str) else [*(monitor or shapes)]
         _check_names(names, list(shapes), "is monitored")

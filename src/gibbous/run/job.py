@@ -73,7 +73,12 @@ class Job:
 
     def _snapshot(self) -> Snapshot:
         draws, state = self._draws, self._run.snapshot()
-        notes = {"monitor": list(draws.shapes), "thin": draws.thin, "count": draws.count}
+        notes = {
+            "monitor": list(draws.monitored),
+            "log_likelihood": draws.log_likelihood,
+            "thin": draws.thin,
+            "count": draws.count,
+        }
         return Snapshot(state.notes | notes | {"goal": asdict(self._goal)}, state.arrays)
 
     def _so_far(self) -> xr.DataTree:

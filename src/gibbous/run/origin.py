@@ -77,8 +77,13 @@ class Origin:
         if recipe.text:  # A netCDF string is UTF-8, and ends at a zero.
             found["model"] = recipe.text.replace("\0", " ").encode(errors="replace").decode()
         steps = {"kind": recipe.kind, "options": recipe.options, "compiled": recipe.compiled}
-        is_bugs = isinstance(recipe.data, Data) and recipe.data.in_bugs_format
-        data = {"data": sorted(recipe.data or ()), "in_bugs_format": is_bugs}
+        given = recipe.data if isinstance(recipe.data, Data) else Data(recipe.data or {})
+        categories = {name: [*map(str, x)] for name, x in given.categories.items()}
+        data = {
+            "data": sorted(given),
+            "in_bugs_format": given.in_bugs_format,
+            "categories": categories,
+        }
         return found | {"recipe": json.dumps(steps | data)}
 
     @cached_property
@@ -101,6 +106,7 @@ def recipe_of(fit: xr.DataTree) -> Recipe:
         data[name] = arrays[name].values
         data.labels[name] = tuple(_axis(arrays[name], k) for k in range(data[name].ndim))
     data.in_bugs_format = steps["in_bugs_format"]
+    data.categories = {name: tuple(x) for name, x in steps["categories"].items()}
     return Recipe(
         steps["kind"], fit.attrs.get("model", ""), data, steps["options"], steps["compiled"]
     )

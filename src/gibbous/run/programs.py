@@ -8,9 +8,11 @@ from collections.abc import Callable, Hashable
 from gibbous.lanes.program import Program
 from gibbous.lanes.targets import Target
 from gibbous.lower.state import Site, State
+from gibbous.model.axes import Labels, Place, inherited_labels
 from gibbous.model.factors import BoundFactors
 from gibbous.run.chains import Compiled
 from gibbous.run.kernel import emit_loop, emit_sweep
+from gibbous.run.likelihood import Likelihood
 from gibbous.run.recorder import emit_recorder
 from gibbous.run.repair import emit_repair
 from gibbous.run.starts import emit_starts
@@ -38,9 +40,18 @@ class Programs:
         emit_starts(state)
         return emit_sweep(state, self.plan)
 
+    @functools.cached_property
+    def labels(self) -> dict[Place, Labels]:
+        model = self.model
+        return inherited_labels(model.statements, model.store, model.binding.labels)
+
+    @functools.cached_property
+    def likelihood(self) -> Likelihood:
+        return Likelihood(self.model, self.labels)
+
     def _recorder(self, names: tuple[str, ...]) -> Compiled:
-        updates = self.plan.updates
-        return self._compiled(lambda state: emit_recorder(state, names, self.statistics, updates))
+        others = self.statistics, self.plan.updates, self.likelihood.outputs(names)
+        return self._compiled(lambda state: emit_recorder(state, names, *others))
 
     def _compiled(self, emit: Callable[[State], float | None]) -> Compiled:
         return Compiled(State(self.model, Program(self.target), self.sites), emit)

@@ -2,24 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.algebra.expressions import ONE, Domain
 from gibbous.errors import GibbousError, did_you_mean
-from gibbous.lanes.values import Variable
+from gibbous.lanes.values import Memory, Variable
 from gibbous.lower.frame import Frame
 from gibbous.lower.state import Purpose, State
 from gibbous.lower.steps import compute, run_step
 from gibbous.lower.subscripts import check_subscripts
+from gibbous.model.axes import Labels, Place
 from gibbous.model.binding import Role, has_role
 from gibbous.model.factors import BoundFactors
 from gibbous.model.reads import unknown_reads
 from gibbous.model.statements import Deterministic, Statement, Stochastic
 from gibbous.updates.draws import draw_block, draw_forward, validity
 from gibbous.updates.update import Update, statistic_key
+
+DEVIANCE = "deviance"
+
+
+class Output(NamedTuple):
+    """An array outside the model, which is computed for each draw from those that it `reads`."""
+
+    shape: tuple[int, ...]
+    reads: frozenset[str]
+    emit: Callable[[Frame], Memory]
+    labels: Mapping[int, Labels] = {}  # By axis.
+
+
+def shapes_of(
+    names: Iterable[str], model: BoundFactors, outputs: Mapping[str, Output]
+) -> dict[str, tuple[int, ...]]:
+    return {x: outputs[x].shape if x in outputs else model.store.shape(x) for x in names}
+
+
+def labels_of(outputs: Mapping[str, Output]) -> dict[Place, Labels]:
+    return {(name, k): own for name, x in outputs.items() for k, own in x.labels.items()}
 
 
 def default_monitor(model: BoundFactors) -> list[str]:
@@ -34,7 +58,7 @@ def default_monitor(model: BoundFactors) -> list[str]:
 def checked_monitor(monitor: str | Iterable[str] | None, model: BoundFactors) -> tuple[str, ...]:
     names = [monitor] if isinstance(monitor, str) else monitor
     names = default_monitor(model) if names is None else list(dict.fromkeys(names))
-    known = [*model.store.definitions, *model.store.data]
+    known = [*model.store.definitions, *model.store.data, DEVIANCE]
     for name in names:
         if name not in known:
             cure = did_you_mean(str(name), known) + "Name whole arrays, without subscripts."
@@ -48,24 +72,30 @@ def checked_monitor(monitor: str | Iterable[str] | None, model: BoundFactors) ->
 
 
 def emit_recorder(
-    state: State, names: Sequence[str], statistics: Sequence[str], updates: Sequence[Update]
+    state: State,
+    names: Sequence[str],
+    statistics: Sequence[str],
+    updates: Sequence[Update],
+    outputs: Mapping[str, Output] = {},
 ) -> None:
     """Define `record(address, stride)`. Element k goes `k * stride` vectors from there."""
     model = state.model
-    wanted = _behind(names, model)
+    arrays = [y for x in names for y in (outputs[x].reads if x in outputs else [x])]
+    wanted = _behind(arrays, model)
     with state.program.function("record") as code:
+        state.functions["record"] = code
         root, (address, stride, *_) = Frame.root(state, code), code.arguments
         for update in (x for x in updates if x.catches_up_in_part):
-            read = {x: _elements_read(x, names, wanted, model) for x in update.summed_out}
+            read = {x: _elements_read(x, arrays, wanted, model) for x in update.summed_out}
             update.catch_up_on(root, state.stream(code, Purpose.FORWARD), read)
         for step in model.binding.steps:
             run_step(root, step, wanted, _fill)
         for statement in wanted:
             check_subscripts(root, model.expand(statement))
         output, offset = code.memory_at(address), 0
-        for name in names:
-            array, size = state.array(code, name), len(model.store.values(name))
-            with code.loop(code.number(size)) as k:
+        for name, shape in shapes_of(names, model, outputs).items():
+            array = outputs[name].emit(root) if name in outputs else state.array(code, name)
+            with code.loop(code.number(size := math.prod(shape))) as k:
                 output[(k + code.number(offset)) * stride] = array[k]
             offset += size
         for place, name in enumerate(statistics, offset):
@@ -106,8 +136,12 @@ def _fill(frame: Frame, statement: Statement) -> None:
         return compute(frame, expanded)
     law, stream = expanded.law, frame.state.stream(frame.code, Purpose.FORWARD)
     if law.distribution.draw is None:
-        cause = f"{statement.name} has an improper prior, and nothing observed depends on it"
-        raise GibbousError(cause, statement.span, "Give it a proper prior, or do not monitor it.")
+        cause = f"{statement.name} cannot be drawn: it has an improper prior, or only a density"
+        raise GibbousError(
+            cause,
+            statement.span,
+            "Give it a proper prior from a known family, or simulate with a value for it.",
+        )
     for inner in frame.each(Domain((), (has_role(statement, Role.PREDICTED),))):
         is_valid = validity(law, model.facts, (statement.domain,))
         is_fine = Variable(

@@ -62,7 +62,9 @@ class Run(ABC):
         self._sample(None, sweeps, 1)
 
     @abstractmethod
-    def draws(self, monitor: Monitor = None, thin: int = 1) -> Draws:
+    def draws(
+        self, monitor: Monitor = None, thin: int = 1, log_likelihood: bool | str = False
+    ) -> Draws:
         """An empty record of some arrays, for `extend`."""
 
     def extend(self, draws: Draws, count: int) -> None:

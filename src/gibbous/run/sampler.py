@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import secrets
+from collections.abc import Callable
 from functools import cached_property
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
@@ -11,7 +12,6 @@ from gibbous.errors import GibbousError
 from gibbous.lanes.program import Program
 from gibbous.lanes.targets import Target, host
 from gibbous.lower.state import State
-from gibbous.model.axes import Labels, Place, inherited_labels
 from gibbous.model.binding import Values
 from gibbous.model.factors import BoundFactors
 from gibbous.read.data import read_data
@@ -43,10 +43,18 @@ class Sampler:
     """A model's sweep in machine code. `plan` says which update each unknown got, and why."""
 
     recipe = Recipe()  # What its fits record of how it was made.
+    variant: Callable[[object], Sampler]  # The model that compiles it sets this.
 
     def __init__(self, model: BoundFactors, plan: Plan, target: Target | None = None) -> None:
         self.plan, self._model, self._target = plan, model, target or host()
         self._programs = Programs(model, plan, self._target)
+
+    def with_data(self, data: object) -> Sampler:
+        """A sampler with some arrays replaced, whose draws are those of a model made afresh.
+
+        Whatever the new values leave as it was is not compiled again.
+        """
+        return self.variant(data)
 
     def assembly(self) -> str:
         """The machine code of the sweep, for the curious."""
@@ -64,6 +72,7 @@ class Sampler:
         seed: int | None = None,
         threads: int | None = None,
         monitor: Monitor = None,
+        log_likelihood: bool | str = False,
         inits: object = None,
         progress: bool = True,
         ess: int | None = None,
@@ -80,13 +89,16 @@ class Sampler:
         nothing else uses. `inits` is anything that `read_data` takes, or a list with one for each
         chain, and may be partial. The same seed gives the same draws for any `threads`. Ctrl-C
         returns the draws made so far, and the file `checkpoint` holds them as the run goes on.
+
+        `log_likelihood` records that of each observation, or if "marginal" that of each unit with
+        its latent states summed out.
         """
         _check_goal(draws, ess, effort)
         check_whole(1, thin=thin)
         check_whole(0, warmup=warmup)
         checkpoint = _checkpoint(checkpoint)
         run = self.start(chains=chains, seed=seed, inits=inits, threads=threads, progress=progress)
-        kept = run.draws(monitor, int(thin))
+        kept = run.draws(monitor, int(thin), log_likelihood)
         goal = Goal(int(draws)) if draws else first_goal(kept, int(ess or ESS), float(effort or 1))
         kept.reserve(goal.draws)
         run.begin_warm_up(int(warmup))
@@ -112,7 +124,10 @@ class Sampler:
         checkpoint, fit = _checkpoint(checkpoint), opened(fit)
         notes = (snapshot := Snapshot.of(fit)).notes
         run = self.restore(snapshot, threads=threads, progress=progress)
-        kept, goal = run.draws(notes["monitor"], notes["thin"]), Goal(**notes["goal"])
+        kept, goal = (
+            run.draws(notes["monitor"], notes["thin"], notes["log_likelihood"]),
+            Goal(**notes["goal"]),
+        )
         kept.refill(fit, notes["count"], max(notes["count"] + (draws or 0), goal.draws))
         if draws:
             goal = Goal(kept.count + int(draws))
@@ -154,17 +169,12 @@ class Sampler:
         self.start(chains=len(inits) if isinstance(inits, list | tuple) else 1, seed=0, inits=inits)
 
     def _run(self, chains: int, seed: int, driver: Driver, starts: list[Values] | None) -> Run:
-        parts = self._programs, self._origin, self._labels, self._monitored
+        parts = self._programs, self._origin, self._monitored
         return CompiledRun(*parts, chains, seed, driver, starts)
 
     @cached_property
-    def _labels(self) -> dict[Place, Labels]:
-        model = self._model
-        return inherited_labels(model.statements, model.store, model.binding.labels)
-
-    @cached_property
     def _origin(self) -> Origin:
-        return Origin(self.recipe, self.plan, self._model.store, self._labels)
+        return Origin(self.recipe, self.plan, self._model.store, self._programs.labels)
 
     def _monitored(self, monitor: Monitor) -> tuple[str, ...]:
         return checked_monitor(monitor, self._model)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import warnings
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Container, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,13 +33,47 @@ class Data(dict[str, Array]):
     """Arrays of doubles by name: 0-d for a scalar, and NaN where a value is missing.
 
     `labels[name]` has an item for each axis of that array: an `Axis`, or None.
+    `categories[name]` has what its values stand for, if they are codes.
     `in_bugs_format` says whether any came from a file that BUGS reads and JAGS does not.
     """
 
     def __init__(self, *args: Any, **arrays: Array) -> None:
         super().__init__(*args, **arrays)
         self.labels: dict[str, tuple[Axis | None, ...]] = {}
+        self.categories: dict[str, tuple[Hashable, ...]] = {}
         self.in_bugs_format = False
+
+    @property
+    def axis_labels(self) -> dict[tuple[str, int], tuple[str | None, tuple[Hashable, ...]]]:
+        """By array and axis."""
+        axes = ((name, k, x) for name, own in self.labels.items() for k, x in enumerate(own))
+        return {(name, k): (axis.name, axis.labels) for name, k, axis in axes if axis}
+
+    def only(self, names: Container[str]) -> Data:
+        found = Data({name: values for name, values in self.items() if name in names})
+        found.labels = {name: x for name, x in self.labels.items() if name in names}
+        found.categories = {name: x for name, x in self.categories.items() if name in names}
+        found.in_bugs_format = self.in_bugs_format
+        return found
+
+    def updated(self, new: Data, first: int = 1) -> Data:
+        """A copy with some arrays replaced. One that has no labels keeps the old, if they fit.
+
+        A category keeps its code, which counts from `first`, and new ones come after the old.
+        """
+        found = Data(self, **new)
+        found.labels, found.in_bugs_format = dict(self.labels), self.in_bugs_format
+        found.categories = dict(self.categories)
+        for name, own in new.categories.items():
+            both = {str(x): x for x in (*self.categories.get(name, ()), *own)}
+            found.categories[name] = tuple(both.values())
+            codes = dict(zip(both, itertools.count(first)))
+            table = np.array([*(codes[str(x)] for x in own), np.nan])
+            found[name] = table[np.nan_to_num(new[name] - first, nan=-1).astype(int)]
+        for name, axes in new.labels.items():
+            if any(axes) or name not in self or self[name].shape != new[name].shape:
+                found.labels[name] = axes
+        return found
 
 
 @dataclass(frozen=True)
@@ -50,6 +85,7 @@ class Entry:
     axes: tuple[Axis | None, ...] = ()
     span: Span | None = None
     in_bugs_format: bool = False
+    categories: tuple[Hashable, ...] = ()
 
 
 def is_generator_state(name: str) -> bool:
@@ -62,7 +98,7 @@ def element_at(name: str, position: int, shape: Sequence[int], first: int = 1) -
     return element(name, [int(index) + first for index in np.unravel_index(position, shape)])
 
 
-def coded(name: str, words: Sequence[str | None], place: str) -> Array:
+def coded(name: str, words: Sequence[str | None], place: str) -> Entry:
     """A table's column of words as codes from 1 in alphabetical order, like an R factor."""
     levels = sorted({word for word in words if word}, key=lambda word: (word.casefold(), word))
     codes: dict[str | None, int] = {level: code for code, level in enumerate(levels, 1)}
@@ -70,7 +106,8 @@ def coded(name: str, words: Sequence[str | None], place: str) -> Array:
     key += ["..."] * (len(levels) > _LEVELS_SHOWN)
     message = f"{place}: column {name} holds words, so it is coded: {', '.join(key)}"
     warnings.warn(message, GibbousWarning, stacklevel=2)
-    return np.array([codes.get(word) for word in words], dtype=np.float64)
+    values = np.array([codes.get(word) for word in words], dtype=np.float64)
+    return Entry(name, values, categories=tuple(levels))
 
 
 def merged(entries: Iterable[tuple[Entry, str]]) -> Data:
@@ -83,6 +120,7 @@ def merged(entries: Iterable[tuple[Entry, str]]) -> Data:
         if name not in data:
             data[name], data.labels[name] = np.asarray(values, order="C"), axes
             origins[name] = origin
+            data.categories |= {name: entry.categories} if entry.categories else {}
             continue
         if difference := _difference(name, data[name], values):
             what, first, second = difference

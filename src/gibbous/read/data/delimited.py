@@ -6,12 +6,12 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from unicodedata import normalize
 
 from gibbous.errors import GibbousError, Source, Span
-from gibbous.read.data.arrays import Array, Axis, Entry, coded
+from gibbous.read.data.arrays import Axis, Entry, coded
 from gibbous.read.data.cells import NOT_UTF8, SAVE_AS_UTF8, first_unreadable, numbers, quoted
 
 _MISSING = ["", ".", ",", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "null", "NULL", "None"]
@@ -61,7 +61,7 @@ def read_delimited(source: Source) -> Iterator[Entry]:
         if NOT_UTF8 in name:
             raise GibbousError(f"cannot read the name {quoted(name)}", header, SAVE_AS_UTF8)
         if name:
-            yield Entry(name, _column(table, column, plain[column::width]), axes, header)
+            yield replace(_column(table, column, plain[column::width]), axes=axes, span=header)
         elif column == 0 and any(cells):
             # R and pandas write row labels under an empty name.
             axes = () if "".join(cells).isdigit() else (Axis(None, tuple(map(str.strip, cells))),)
@@ -206,11 +206,10 @@ def _in_plain_notation(table: _Table) -> list[str]:
     return text.split("\n")[1:-1]
 
 
-def _column(table: _Table, column: int, cells: list[str]) -> Array:
-    values = numbers(cells, _WORDS)
-    if values is not None:
-        return values
+def _column(table: _Table, column: int, cells: list[str]) -> Entry:
     name, width = table.names[column], len(table.names)
+    if (values := numbers(cells, _WORDS)) is not None:
+        return Entry(name, values)
     written = (normalize("NFC", cell.strip()) for cell in table.cells[column::width])
     words = [None if word in ("", "NA") else word for word in written]
     levels = set(filter(None, words))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from decimal import Decimal
 from itertools import chain
 from numbers import Real
@@ -30,7 +30,7 @@ _PLAIN_TYPES = {float, int, bool, type(None), np.float64, np.int64}
 _NO_WORDS: Mapping[str, str] = {}
 
 
-def read_object(source: Any) -> Iterator[Entry]:
+def read_object(source: Any, first: int = 1) -> Iterator[Entry]:
     """The variables of a mapping or Dataset, or the columns of a DataFrame."""
     if not (isinstance(source, Mapping) or _is(source, "pandas", "DataFrame")):
         raise GibbousError(
@@ -43,14 +43,20 @@ def read_object(source: Any) -> Iterator[Entry]:
             raise GibbousError(f"the data name {quoted(name)} is not a string", cure=cure)
         if is_generator_state(name):
             continue
-        values = as_array(name, value)
+        values = as_array(name, value, first=first)
         axes = source.labels.get(name, ()) if isinstance(source, Data) else ()
         # A user may have replaced an array since its labels were read.
         fits = len(axes) == values.ndim and all(
             axis is None or len(axis.labels) == size
             for axis, size in zip(axes, values.shape, strict=True)
         )
-        yield Entry(name, values, axes if fits else axes_of(value))
+        levels = source.categories.get(name, ()) if isinstance(source, Data) else ()
+        levels = levels or categories_of(value)
+        yield Entry(name, values, axes if fits else axes_of(value, first), categories=levels)
+
+
+def categories_of(value: Any) -> tuple[Hashable, ...]:
+    return tuple(getattr(getattr(value, "dtype", None), "categories", ()))
 
 
 def as_array(name: str, value: Any, words: Mapping[str, str] = _NO_WORDS, first: int = 1) -> Array:

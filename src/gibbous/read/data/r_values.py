@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -50,18 +50,19 @@ def variable(name: str, value: RValue, place: str) -> Iterator[Entry]:
             raise GibbousError(f"item {n + 1} of {name} has no name", member.span, cure)
         if value.is_frame:
             column = _column(label, member, place)
-            fits = rows and column.shape == (len(rows.labels),)
-            yield Entry(label, column, (rows,) if fits else (), member.span)
+            fits = rows and column.values.shape == (len(rows.labels),)
+            yield replace(column, axes=(rows,) if fits else (), span=member.span)
         elif member.is_frame:
             yield _matrix(label, member, place)
         elif not is_generator_state(label):
             yield _array(label, member)
 
 
-def _column(name: str, column: RValue, place: str) -> Array:
+def _column(name: str, column: RValue, place: str) -> Entry:
     if column.strings is not None:
         return coded(name, column.strings, place)
-    return np.atleast_1d(_array(name, column).values)
+    entry = _array(name, column)
+    return replace(entry, values=np.atleast_1d(entry.values))
 
 
 def _matrix(name: str, frame: RValue, place: str) -> Entry:
@@ -91,13 +92,14 @@ def _array(name: str, value: RValue) -> Entry:
         dimnames = value.attribute("dimnames")
         labels, titles = dimnames.members or [], dimnames.words("names")
     axes = [_axis(each, titles[n] if n < len(titles) else None) for n, each in enumerate(labels)]
+    entry = Entry(name, values, (), value.span, categories=tuple(value.words("levels")))
     if len(axes) != values.ndim:
-        return Entry(name, values, (), value.span)
+        return entry
     for n, axis in enumerate(axes):
         if axis and len(axis.labels) != values.shape[n]:
             cause = f"{name} has {len(axis.labels)} names for {values.shape[n]} positions"
             raise GibbousError(cause, value.span, "Give one name for each, or remove the names.")
-    return Entry(name, values, tuple(axes), value.span)
+    return replace(entry, axes=tuple(axes))
 
 
 def _shape(name: str, dim: RValue, count: int) -> list[int]:

@@ -10,11 +10,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gibbous.errors import GibbousError, GibbousWarning, Span
-from gibbous.model.statements import Declaration, Derived, Specification, Values
+from gibbous.model.statements import Declaration, Derived, Specification
 from gibbous.model.tables import MOST_ROWS
+from gibbous.read.data import Data
 from gibbous.read.python import axes as shaping
 from gibbous.read.python.axes import Axes, described
 from gibbous.read.python.definitions import Definition, Letters, blank, with_names
@@ -32,7 +32,7 @@ class Draft:
         self.plates = Plates(self._free_name)
         self._arrays: dict[str, tuple[Span, Axes]] = {}
         self._lengths: set[str] = set()
-        self._data: dict[str, NDArray[np.float64]] = {}
+        self._data = Data()
         self._definitions: list[Definition] = []
         self._preparations: list[Definition] = []
 
@@ -66,7 +66,8 @@ class Draft:
         self._arrays[name] = span, axes
         if given:
             self._data[name] = given.values
-        categories = given.categories if given else ()
+        if categories := given.categories if given else ():
+            self._data.categories[name] = categories
         return Tensor(blank(name, axes, span), axes, (Member(name, self),), categories)
 
     def fitted(self, name: str, axes: Axes, right: Any) -> Distribution | Tensor:
@@ -113,7 +114,7 @@ class Draft:
         plates = tuple(axis.plate for axis in self._arrays[name][1])
         return Definition(name, replace(here(), start=turn, stop=turn), target, right, plates)
 
-    def finished(self) -> tuple[Specification, Values]:
+    def finished(self) -> tuple[Specification, Data]:
         """The statements, and apart from them the data, by name."""
         self._check_complete()
         notes = (note for x in (*self._preparations, *self._definitions) for note in x.notes)
@@ -135,7 +136,7 @@ class Draft:
         specification = Specification(
             statements, declarations, preparations, tuple(derived.values()), dimensions=dimensions
         )
-        return specification, self._data | {names[x.name]: x.values for x in constants}
+        return specification, self._data.updated(Data({names[x.name]: x.values for x in constants}))
 
     def _check_complete(self) -> None:
         if not any(isinstance(x.right, Distribution) for x in self._definitions):

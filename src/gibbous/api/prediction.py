@@ -1,0 +1,228 @@
+"""Draws of what could be observed: before the data, after them, and at other covariates."""
+
+from __future__ import annotations
+
+import math
+import secrets
+import warnings
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from gibbous.errors import GibbousError, GibbousWarning, did_you_mean, listing
+from gibbous.model.axes import Labels, Place, inherited_labels
+from gibbous.model.batch import Floats
+from gibbous.model.binding import Binding, Role
+from gibbous.model.dimensions import Dimensions
+from gibbous.model.factors import BoundFactors
+from gibbous.model.forward.censoring import as_observed
+from gibbous.model.forward.rebinding import Rebinding, supplying
+from gibbous.model.joint import flat_state
+from gibbous.model.observations import Observations
+from gibbous.model.statements import Specification, Statement
+from gibbous.model.store import describe_shape
+from gibbous.read.data import Data
+from gibbous.run.coordinates import BY_DRAW, labelled, variable_name
+from gibbous.run.draws import LOG_LIKELIHOOD, Draws
+from gibbous.run.forward import Forward
+from gibbous.run.inits import violation_in
+from gibbous.run.likelihood import Likelihood
+from gibbous.run.recorder import default_monitor
+from gibbous.run.sampler import check_whole
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+Names: TypeAlias = str | Iterable[str] | None
+
+_STREAMS = 8  # Independent draws are shared out among so many, which fills any vector.
+
+
+class Prediction:
+    """The methods of `Model` that have these names describe them."""
+
+    def __init__(self, specification: Specification, model: BoundFactors) -> None:
+        self._model, self._observations = model, Observations(model)
+        self._rebinding = Rebinding(specification, self._observations)
+        self._lineage = self._rebinding.lineage
+        self._labels = _labels_of(model)
+
+    def prior(self, draws: int, var_names: Names, seed: int | None) -> xr.DataTree:
+        import xarray as xr
+
+        outcomes = self._rebinding.outcomes(with_states=True)
+        default = dict.fromkeys([*default_monitor(self._model), *outcomes])
+        names = self._checked(var_names) or [x for x in default if x in self._arrays]
+        self._warn_of_weights()
+        binding = self._rebinding.at_same_data(names, self._rebinding.replicated(outcomes))
+        found = _independent(supplying(binding, {}), names, {}, draws, seed)
+        seen = self._observations.seen | self._observations.hidden
+        groups = {}
+        for group, is_seen in (("prior", False), ("prior_predictive", True)):
+            if own := {
+                x: y[None] for x, y in found.items() if (x in outcomes and x in seen) == is_seen
+            }:
+                groups[group] = labelled(own, self._labels, BY_DRAW)
+        store = self._model.store
+        values = {x: store.values(x).reshape(store.shape(x)).copy() for x in outcomes if x in seen}
+        if values:
+            groups["observed_data"] = labelled(values, self._labels)
+        return xr.DataTree.from_dict(groups)
+
+    def simulate(self, given: Data, count: int, seed: int | None) -> list[Data]:
+        names = self._outcomes(with_states=True)
+        self._warn_of_weights()
+        self._checked_latent(given, "given a value")
+        binding = self._rebinding.at_same_data([*names, *given], self._rebinding.replicated(names))
+        store = binding.store
+        flat = {name: flat_state(name, values, store) for name, values in given.items()}
+        supplied = {name: values.reshape(store.shape(name)) for name, values in flat.items()}
+        binding = supplying(binding, {name: ~np.isnan(x) for name, x in supplied.items()})
+        state = binding.at_state(flat)
+        for statement in binding.pieces:
+            if cause := violation_in(statement, state, only_settled=True):
+                raise GibbousError(
+                    f"with these parameters, {cause}", statement.span, "Change them."
+                )
+        found = as_observed(_independent(binding, names, supplied, count, seed), self._observations)
+        return [Data({name: x[k, ...] for name, x in found.items()}) for k in range(count)]
+
+    def posterior(
+        self, fit: xr.DataTree, var_names: Names, fresh: Names, seed: int | None
+    ) -> xr.DataTree:
+        names, renewed = self._checked(var_names) or self._outcomes(), self._fresh(fresh)
+        replicated = self._rebinding.replicated(names)
+        binding = self._rebinding.at_same_data(names, replicated)
+        model = BoundFactors(supplying(binding, self._rebinding.kept({*replicated, *renewed})))
+        found = self._for_each_draw(Forward(model, names), fit, seed).arrays()
+        return _extended(fit, {"posterior_predictive": labelled(found, self._labels, BY_DRAW)})
+
+    def predict(
+        self,
+        fit: xr.DataTree,
+        new: Data,
+        dimensions: Dimensions,
+        var_names: Names,
+        fresh: Names,
+        seed: int | None,
+    ) -> xr.DataTree:
+        names = self._checked(var_names) or self._outcomes()
+        binding, renewed = self._rebinding.at_new_data(names, new, dimensions)
+        stay = binding.store.data.keys() - new.keys() - renewed
+        labels = {place: x for place, x in self._model.binding.labels.items() if place[0] in stay}
+        binding = replace(binding, labels=labels | new.axis_labels | {**binding.labels})
+        kept = self._rebinding.kept({*renewed, *self._fresh(fresh)})
+        model = BoundFactors(supplying(binding, kept))
+        found, labels = (
+            self._for_each_draw(Forward(model, names), fit, seed).arrays(),
+            _labels_of(model),
+        )
+        groups = {"predictions": labelled(found, labels, BY_DRAW)}
+        return _extended(fit, groups | {"predictions_constant_data": labelled(new, labels)})
+
+    def log_likelihood(self, fit: xr.DataTree, kind: bool | str) -> xr.DataTree:
+        likelihood = Likelihood(self._model, self._labels)
+        names = likelihood.names(kind)
+        found = self._for_each_draw(Forward(self._model, names, likelihood.outputs(names)), fit, 0)
+        return _extended(fit, {LOG_LIKELIHOOD: found.groups(False)[LOG_LIKELIHOOD]})
+
+    def _for_each_draw(self, forward: Forward, fit: Any, seed: int | None) -> Draws:
+        posterior, supplied = _posterior(fit), {}
+        if lacking := [name for name in forward.needs if variable_name(name) not in posterior]:
+            cause = f"this needs the draws of {listing(lacking)}, which the fit does not have"
+            raise GibbousError(cause, cure="Sample again, and add to monitor, or leave it out.")
+        for name in forward.needs:
+            supplied[name] = posterior[variable_name(name)].transpose(*BY_DRAW, ...).values
+            shapes = supplied[name].shape[2:], self._model.store.shape(name)
+            if shapes[0] != shapes[1]:
+                cause = "{} is {} in the fit, but {} in this model"
+                cure = "Use the model that made the fit. For other data, call its predict."
+                raise GibbousError(cause.format(name, *map(describe_shape, shapes)), cure=cure)
+        return forward.run(supplied, posterior.sizes["chain"], posterior.sizes["draw"], _seed(seed))
+
+    @property
+    def _arrays(self) -> set[str]:
+        return {s.name for s in self._lineage.statements} - self._observations.weights
+
+    def _checked(self, given: Names) -> list[str]:
+        names = [given] if isinstance(given, str) else list(dict.fromkeys(given or ()))
+        for name in names:
+            if name in self._observations.weights:
+                raise self._no_law([name])
+            if name not in self._arrays:
+                cure = did_you_mean(str(name), self._arrays) + "Name whole arrays that it defines."
+                raise GibbousError(f"the model defines no array {name}", cure=cure)
+        return names
+
+    def _outcomes(self, with_states: bool = False) -> list[str]:
+        if not (names := self._rebinding.outcomes(with_states)):
+            raise self._no_law(sorted(self._observations.weights))
+        return names
+
+    def _no_law(self, names: Collection[str]) -> GibbousError:
+        cause = "there is no distribution of the data to draw from"
+        cause += f": {listing(names)} can only add a factor to the density" * bool(names)
+        cure = "Give the data a distribution with ~, or add a node for replicates to var_names."
+        return GibbousError(cause, self._defining(names).span if names else None, cure)
+
+    def _defining(self, names: Collection[str]) -> Statement:
+        return next(s for s in self._model.binding.pieces if s.name in names)
+
+    def _fresh(self, given: Names) -> list[str]:
+        names = self._checked(given)
+        self._checked_latent(names, "drawn afresh")
+        return names
+
+    def _checked_latent(self, names: Iterable[str], verb: str) -> None:
+        latent = {
+            x.name for x, own in self._model.binding.pieces.items() if {*own} - {Role.OBSERVED}
+        }
+        for name in sorted({*names} - latent):
+            cure = did_you_mean(name, latent) + "Name arrays that stand left of ~ and lack data."
+            raise GibbousError(f"{name} cannot be {verb}: it is no unknown of the model", cure=cure)
+
+    def _warn_of_weights(self) -> None:
+        if names := sorted(self._observations.weights):
+            cause = f"these draws ignore {listing(names)}, which only adds a factor to the density"
+            warnings.warn(f"{cause}: they meet no prior or constraint in it", GibbousWarning, 4)
+
+
+def _independent(
+    binding: Binding, names: list[str], given: Mapping[str, Floats], count: int, seed: int | None
+) -> dict[str, Floats]:
+    """So many draws of some arrays, along their first axis."""
+    check_whole(1, draws=count)
+    shape = min(_STREAMS, count), math.ceil(count / _STREAMS)
+    supplied = {name: np.broadcast_to(x, (*shape, *x.shape)) for name, x in given.items()}
+    found = Forward(BoundFactors(binding), names).run(supplied, *shape, _seed(seed)).arrays()
+    return {x: y.swapaxes(0, 1).reshape(-1, *y.shape[2:])[:count] for x, y in found.items()}
+
+
+def _seed(seed: int | None) -> int:
+    check_whole(0, seed=(seed := secrets.randbits(63) if seed is None else seed))
+    return int(seed)
+
+
+def _labels_of(model: BoundFactors) -> dict[Place, Labels]:
+    return inherited_labels(model.statements, model.store, model.binding.labels)
+
+
+def _posterior(fit: Any) -> xr.Dataset:
+    import xarray as xr
+
+    if isinstance(fit, xr.DataTree) and "posterior" in fit.children:
+        posterior = fit["posterior"].to_dataset()
+        if all(posterior.sizes.get(name) for name in BY_DRAW):
+            return posterior
+    cause = f"this {type(fit).__name__} has no posterior draws, by chain and draw"
+    raise GibbousError(cause, cure="Pass the result of sample().")
+
+
+def _extended(fit: xr.DataTree, groups: Mapping[str, xr.Dataset]) -> xr.DataTree:
+    """A tree that shares the fit's arrays. The new draws are numbered as the fit's are."""
+    numbers, found = {name: fit["posterior"][name].values for name in BY_DRAW}, fit.copy()
+    for name, group in groups.items():
+        found[name] = group.assign_coords(numbers) if "draw" in group.dims else group
+    return found

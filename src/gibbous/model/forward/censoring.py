@@ -1,0 +1,53 @@
+"""Simulated outcomes as a study would see them, with the real data's gaps and censoring."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from gibbous.algebra.expressions import Ref
+from gibbous.distributions.constraints import INTERVAL
+from gibbous.model.batch import Floats
+from gibbous.model.observations import Observations
+from gibbous.model.statements import Stochastic
+
+
+def as_observed(drawn: Mapping[str, Floats], observations: Observations) -> dict[str, Floats]:
+    """The first axis of each array counts the data sets. One with nothing seen is left out."""
+    store, found = observations.model.store, {}
+    flat = {name: values.reshape(len(values), -1) for name, values in drawn.items()}
+    for name, values in flat.items():
+        is_missing = np.isnan(store.values(name)) & bool(observations.seen | observations.hidden)
+        is_hidden = np.tile(is_missing, (len(values), 1))
+        for rows, is_censored in _censoring(name, flat, observations):
+            is_hidden[:, rows] = is_censored
+        if not is_missing.all() or not is_hidden.all():
+            found[name] = np.where(is_hidden, np.nan, values).reshape(drawn[name].shape)
+    return found
+
+
+def _censoring(
+    name: str, flat: Mapping[str, Floats], observations: Observations
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Positions in an array, and whether each data set has a censored value there."""
+    store, found = observations.model.store, []
+
+    def positions(statement: Stochastic, ref: Ref) -> np.ndarray:
+        return (table := store.table(statement)).flat(table.positions(ref))
+
+    for term, (first, *bounded) in observations.censored_terms.items():
+        if term.name != name:
+            continue
+        if not bounded and not any(x.unknowns for x in (first.law.lower, first.law.upper)):
+            # The bounds of `C(, )` are known only for the rows that were censored.
+            rows, table = positions(first, first.element), store.table(first)
+            lower, upper = (table.flat(table.evaluate(x)) for x in first.law.bounds)
+            found.append((rows, (lower <= flat[name][:, rows]) & (flat[name][:, rows] <= upper)))
+        elif first.law.distribution is INTERVAL and first.name in flat:
+            # A value is seen in the intervals in which the real data have one.
+            rows, own = positions(first, term.element), positions(first, first.element)
+            is_seen = ~np.isnan(store.values(name)[rows])
+            open_intervals = store.values(first.name)[own[is_seen]]
+            found.append((rows, ~np.isin(flat[first.name][:, own], open_intervals)))
+    return found

@@ -1,0 +1,181 @@
+"""The model that is run forward: the fitted one, with observations blanked or other covariates.
+
+In it a node is *predicted* if it is to be drawn, and *unknown* if each draw supplies its value.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.algebra.expressions import Extent, expression
+from gibbous.algebra.rewrite import walk
+from gibbous.distributions.law import Law
+from gibbous.distributions.placeholders import flat
+from gibbous.errors import GibbousError
+from gibbous.model.binding import ROLE_SUFFIX, Binding, Role, Values, bind, has_role
+from gibbous.model.checks import describe_node
+from gibbous.model.dimensions import Dimensions
+from gibbous.model.forward.lineage import Lineage
+from gibbous.model.forward.summaries import Summaries
+from gibbous.model.forward.units import Units, overlap
+from gibbous.model.observations import Observations
+from gibbous.model.reads import writes
+from gibbous.model.statements import Specification, Statement, Stochastic
+
+Elements = NDArray[np.bool_]  # In the shape of their array.
+
+
+class Rebinding:
+    def __init__(self, specification: Specification, observations: Observations) -> None:
+        self._fitted, self._store = observations.model.binding, observations.model.store
+        self._observations, self._whole = observations, specification
+        self._measured = (observations.seen | observations.hidden) - observations.weights
+        # What computes an observed node, as in `z[i] <- sqrt(y[i])`, gives way to its law.
+        spans = {s.span for own in self._store.definitions.values() for s in own}
+        measured = observations.seen
+        self._specification = replace(
+            specification,
+            preparations=tuple(s for s in specification.preparations if s.name not in measured),
+            statements=tuple(
+                self._drawable(s)
+                for s in specification.statements
+                if s.span in spans or s.name not in measured
+            ),
+        )
+        self.lineage = Lineage(self._specification)
+
+    def _drawable(self, statement: Statement) -> Statement:
+        """A replicate is not censored. On a prior, such bounds can only mean truncation."""
+        if not isinstance(statement, Stochastic):
+            return statement
+        law, space = statement.law, statement.law.distribution.space
+        if not law.distribution.draw and not law.distribution.is_certain:
+            start = (expression(law.distribution.typical(*law.arguments)),) if space.rank else ()
+            law = Law(flat(space), start)  # Binding lets this one stand with no data.
+        elif law.is_censored and statement.name in self._measured:
+            law = Law(law.distribution, law.arguments)
+        return replace(statement, law=replace(law, is_censored=False))
+
+    def outcomes(self, with_states: bool = False) -> list[str]:
+        """The arrays that are replicated by default, in the order written.
+
+        Not one with gaps on which others depend: that is a covariate, or a parameter with some
+        elements fixed. A discrete one may be a latent state that is known in part.
+        """
+        lineage, found = self.lineage, self._measured - self.lineage.structural
+        if not found and not self._observations.weights:  # Nothing is observed yet.
+            found = {x for x in lineage.drawn if lineage.below([x]) & lineage.drawn == {x}}
+        certain = {piece.name for piece in self._observations.constraints}
+
+        def is_held(s: Stochastic) -> bool:
+            others = (found - certain) & lineage.below([s.name]) - lineage.above([s.name])
+            is_state = with_states and s.law.distribution.space.is_discrete
+            return bool(others) and not is_state and bool(self.sampled(s.name).any())
+
+        drawn = [s for s in self._specification.statements if isinstance(s, Stochastic)]
+        return list(dict.fromkeys(s.name for s in drawn if s.name in found and not is_held(s)))
+
+    def sampled(self, name: str) -> Elements:
+        """The elements of a fitted array of which only a fit can say anything."""
+        store = self._store
+        if not any(statement.name == name for statement in self._fitted.pieces):
+            return np.zeros(store.shape(name), bool)
+        is_informed = store.values(name + ROLE_SUFFIX) < Role.PREDICTED
+        return (is_informed & np.isnan(store.values(name))).reshape(store.shape(name))
+
+    def replicated(self, names: Collection[str]) -> set[str]:
+        """The observed arrays among some. A censoring indicator and its time go together."""
+        found = self._measured.intersection(names)
+        for name in found & self.lineage.structural:
+            cause = f"{name} cannot be drawn again, because a limit or a subscript depends on it"
+            raise GibbousError(cause, cure="Leave it out of var_names.")
+        for x in (x for x in self._observations.constraints if x.name in found):
+            found |= self._observations.parents(x.law.arguments[0]) & self._observations.hidden
+        return found
+
+    def kept(self, redrawn: Collection[str]) -> dict[str, Elements]:
+        """What a fit supplies, when some arrays and the latent ones below them are drawn again."""
+        below = self.lineage.below(redrawn, held=self._observations.seen)
+        return {name: self.sampled(name) for name in sorted(self.lineage.drawn - below)}
+
+    def at_same_data(self, wanted: Collection[str], blanked: Collection[str]) -> Binding:
+        store, lineage = self._store, self.lineage
+        constants = (lineage.structural & lineage.below(blanked)) - lineage.drawn
+        statements = [s for s in self._needed(wanted).statements if s.name not in constants]
+        computed = {s.name for s in statements} - lineage.drawn
+        data = {name: x for name, x in store.data.items() if name not in computed}
+        data |= {name: store.values(name).reshape(store.shape(name)) for name in constants}
+        data |= {name: np.full(store.shape(name), np.nan) for name in blanked}
+        specification = replace(self._specification, preparations=(), statements=tuple(statements))
+        try:
+            return bind(specification, data)
+        except GibbousError:
+            # Such as `y[] ~ dmulti(p[], sum(y[]))`, which is a cycle unless the sum stays as it is.
+            axes = {(name, k) for name in blanked for k in range(len(store.shape(name)))}
+            summaries = Summaries(store, axes, ())
+            statements = summaries.kept_in(statements)
+            return bind(replace(specification, statements=tuple(statements)), data | summaries.data)
+
+    def at_new_data(
+        self, wanted: Collection[str], new: Values, dimensions: Dimensions
+    ) -> tuple[Binding, set[str]]:
+        """And the arrays that must be drawn again: outcomes, and the effects of other units."""
+        store, lineage, outcomes = self._store, self.lineage, self.outcomes()
+        whole, needed = Lineage(self._whole), replace(self._needed(wanted), dimensions=dimensions)
+        units = Units(whole.statements, store, outcomes)
+        renewed = units.renewed(lineage.drawn - self._observations.seen, new)
+        # The outcomes go, with any raw data that only they were computed from.
+        raw = whole.above(outcomes) - Lineage(needed).read - lineage.drawn
+        gone = {x for x in (*outcomes, *raw) if x not in new and x in store.data}
+        data = {x: store.data[x] for x in self._observations.seen} | {**self._fitted.data}
+        data = {x: data[x] for x in lineage.above(wanted) - gone if x in data}
+        parts = (x for s in Lineage(needed).statements for x in s.expressions)
+        sized = {x.name for part in parts for x in walk(part) if isinstance(x, Extent)}
+        data |= {name: np.full(units.shape_after(name, new), np.nan) for name in gone & sized}
+        changed = whole.below([*new, *gone])
+        summaries = Summaries(store, units.summarised(changed, lineage.drawn), units.observed)
+        kept = summaries.kept_in([*needed.preparations, *needed.statements])
+        first = len(needed.preparations)
+        needed = replace(needed, preparations=tuple(kept[:first]), statements=tuple(kept[first:]))
+        binding = bind(needed, {**data, **summaries.data, **new})
+        units.check_lengths(binding.store, Lineage(needed).read | binding.store.definitions.keys())
+        others = (x for x in self._measured & new.keys() if not units.continues(x, new[x]))
+        return binding, {*({*outcomes} - new.keys()), *renewed, *others}
+
+    def _needed(self, wanted: Collection[str]) -> Specification:
+        names, whole = self.lineage.above(wanted), self._specification
+        return replace(
+            whole,
+            preparations=tuple(s for s in whole.preparations if s.name in names),
+            statements=tuple(s for s in whole.statements if s.name in names),
+        )
+
+
+def supplying(binding: Binding, offered: Mapping[str, Elements]) -> Binding:
+    """With the roles of a forward run. Elements are matched by their subscripts."""
+    store, roles = binding.store, dict[str, NDArray[np.float64]]()
+    present: dict[Stochastic, Sequence[Role]] = {}
+    for statement in binding.pieces:
+        name, table = statement.name, store.table(statement)
+        lacks = np.isnan(store.values(name))
+        is_offered = np.zeros(store.shape(name), bool)
+        if name in offered:
+            both = overlap(is_offered.shape, offered[name].shape)
+            is_offered[both] = offered[name][both]
+        written = writes(statement.node, table)
+        is_drawn = written.rows_reading(lacks & ~is_offered.ravel())
+        for row in np.flatnonzero(is_drawn & written.rows_reading(~lacks | is_offered.ravel()))[:1]:
+            cause = f"only a part of {describe_node(statement, table.row(int(row)))} has values"
+            cure = "A vector is drawn whole or not at all. To predict the rest of one, put NA "
+            raise GibbousError(cause, statement.span, cure + "there in the data, and sample.")
+        own = np.where(is_drawn, Role.PREDICTED, Role.UNKNOWN * written.rows_reading(lacks))
+        present[statement] = [role for role in Role if (own == role).any()]
+        for role in present[statement]:
+            marks = roles.setdefault(name + ROLE_SUFFIX, np.full(len(lacks), np.nan))
+            marks[written.read_by(own == role)] = role
+    pieces = {s: {x: s.where(has_role(s, x)) for x in own} for s, own in present.items()}
+    return replace(binding, store=store.with_values(roles), pieces=pieces)

@@ -1,0 +1,176 @@
+"""What the data observe, which is not quite the stochastic nodes that have values.
+
+A censored time has no value and is an observation. The zeros of a trick have values and are none.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from gibbous.algebra.expressions import INFINITY, Array, Domain, Expr, Ref, all_of, call, ifelse
+from gibbous.algebra.rewrite import at, substitute
+from gibbous.distributions.constraints import INTERVAL, LOG_LIKELIHOOD, ROUND
+from gibbous.distributions.law import Law
+from gibbous.distributions.margins import log_chance_within, log_density_of_part
+from gibbous.distributions.placeholders import flat
+from gibbous.errors import GibbousError
+from gibbous.model.binding import Role, has_role
+from gibbous.model.factors import BoundFactors
+from gibbous.model.inline import definition_at
+from gibbous.model.statements import Deterministic, Stochastic
+
+_TRICK_VALUES = {"dpois": 0, "dbern": 1, "dbin": 1}
+_TRICK_NAMES = re.compile(r"(zeros?|ones?|dummy)(?![a-z])", re.IGNORECASE)
+_LOWER, _UPPER = Ref("#lower"), Ref("#upper")
+
+
+class Observations:
+    """A *term* is a statement whose law is `dloglik` of the log likelihood of each of its rows."""
+
+    def __init__(self, model: BoundFactors) -> None:
+        for _, piece in model.pieces:
+            if piece.law.distribution is flat(piece.law.distribution.space):
+                cause = "this model is not made of a prior and a likelihood"
+                raise GibbousError(cause, cure="Give each variable a distribution of its own.")
+        self.model = model
+        self._seen = [piece for role, piece in model.pieces if role is not Role.UNKNOWN]
+        self._unknown = [piece for role, piece in model.pieces if role is Role.UNKNOWN]
+        self.constraints = [piece for piece in self._seen if piece.law.distribution.is_certain]
+        self.seen = {piece.name for piece in self._seen}
+
+    def parents(self, *inputs: Expr) -> set[str]:
+        read = set().union(*(x.unknowns for x in inputs))
+        return read | self.model.behind(read)
+
+    def _is_outcome(self, piece: Stochastic) -> bool:
+        """Whether bounds on an unknown are data about it, and not a part of its prior."""
+        others = (x for _, x in self.model.pieces if x not in self.constraints)
+        has_children = any(piece.name in self.parents(*x.inputs) - {x.name} for x in others)
+        has_parents = any(x.unknowns for x in piece.law.arguments)
+        return piece.name in self.seen or (has_parents and not has_children)
+
+    def _behind(self, constraint: Stochastic) -> list[Stochastic]:
+        measured = self.parents(constraint.law.arguments[0])
+        return [x for x in self._unknown if x.name in measured and self._is_outcome(x)]
+
+    @cached_property
+    def _bounded(self) -> list[Stochastic]:
+        """Those written with `C(, )`."""
+        censored = (x for x in self._unknown if x.law.is_censored and x.law.distribution.draw)
+        return [piece for piece in censored if self._is_outcome(piece)]
+
+    @cached_property
+    def hidden(self) -> set[str]:
+        """The arrays with outcomes that are seen only through bounds, rounding or sums."""
+        behind = (x for constraint in self.constraints for x in self._behind(constraint))
+        return {piece.name for piece in (*self._bounded, *behind)}
+
+    @cached_property
+    def tricks(self) -> list[Stochastic]:
+        """Zeros or ones that the model sets itself, or that are named so."""
+        store, given = self.model.store, self.model.binding.data
+        return [
+            x
+            for x in self._seen
+            if (store.values(x.name) == _TRICK_VALUES.get(x.law.distribution.name)).all()
+            and (x.name not in given or _TRICK_NAMES.match(x.name))
+        ]
+
+    @cached_property
+    def weights(self) -> set[str]:
+        """The arrays that are observed only to put a factor in the density. None can be drawn."""
+        restricting = (
+            x for x in self.constraints if x.law.arguments[0].unknowns and not self._behind(x)
+        )
+        improper = (
+            x for x in self._seen if not x.law.distribution.draw and x not in self.constraints
+        )
+        return {piece.name for piece in (*self.tricks, *restricting, *improper)}
+
+    @cached_property
+    def exact_terms(self) -> dict[Stochastic, Stochastic]:
+        """For each piece with values."""
+        return {
+            piece: _term(piece, self._log_density(piece, role))
+            for role, piece in self.model.pieces
+            if role is not Role.UNKNOWN and piece not in self.constraints
+        }
+
+    def _log_density(self, piece: Stochastic, role: Role) -> Expr:
+        log_density, conditions = self.model.density(piece)
+        if role is Role.OBSERVED:
+            return ifelse(all_of(conditions), log_density, -INFINITY)
+        store, name = self.model.store, piece.name + "#seen"
+        store.under_name(name, like=piece.name)[:] = ~np.isnan(store.values(piece.name))
+        is_seen = Array(piece.axes, Ref(name, piece.element.indices, is_known=True))
+        found = log_density_of_part(piece.law, Array(piece.axes, piece.element), is_seen)
+        if found is None:
+            cause = f"there is no formula for the likelihood of a part of {piece.name}"
+            raise GibbousError(cause, piece.span, "Observe each such node whole, or not at all.")
+        return found
+
+    @cached_property
+    def censored_terms(self) -> dict[Stochastic, list[Stochastic]]:
+        """The log probability of each interval, with the pieces that it stands for."""
+        found = {
+            term: [constraint, piece]
+            for constraint in self.constraints
+            for piece in self._behind(constraint)
+            for term in self._within(constraint, piece)
+        }
+        covered = [piece for _, piece in found.values()]
+        for piece in (x for x in self._bounded if x not in covered):
+            chance = log_chance_within(piece.law, -INFINITY, INFINITY)
+            found[_term(piece, self.model.facts.simplify(chance, (piece.domain,)))] = [piece]
+        return found
+
+    def _within(self, constraint: Stochastic, piece: Stochastic) -> Iterator[Stochastic]:
+        """The term of the rows of a constraint that bound rows of a piece, if it has a formula."""
+        value, law = constraint.law.arguments[0], piece.law
+        if not (
+            constraint.law.distribution in (INTERVAL, ROUND)
+            and law.distribution.log_tails
+            and isinstance(value, Ref)
+            and value.name == piece.name
+            and not any(index.unknowns for index in value.indices)
+        ):
+            return
+        chance = log_chance_within(law, _LOWER, _UPPER)
+        as_node = Deterministic(piece.span, piece.domain, piece.element, value=chance)
+        if found := definition_at(as_node, value.indices):
+            lower, upper = _interval(constraint)
+            if law.distribution.space.is_discrete:
+                lower = call("floor", lower) + 1
+            rows = replace(constraint, element=value)
+            rows = rows.where(*found[0], has_role(rows, Role.UNKNOWN))
+            chance = substitute(found[1], {_LOWER: lower, _UPPER: upper})
+            if self.model.store.table(rows).size:
+                yield _term(rows, self.model.facts.simplify(chance, (rows.domain,)))
+
+    @property
+    def left_out(self) -> list[Stochastic]:
+        """The observed constraints on outcomes whose probability has no formula."""
+        covered = [pieces[0] for pieces in self.censored_terms.values()]
+        return [x for x in self.constraints if x not in covered and self._behind(x)]
+
+
+def _interval(constraint: Stochastic) -> tuple[Expr, Expr]:
+    """The value is above the first, and at most the second."""
+    seen, other = constraint.node, constraint.law.arguments[1]
+    if isinstance(other, Array):
+        lower = ifelse(seen > 0, at(other, seen), -INFINITY)
+        return lower, ifelse(seen < other.shape[0], at(other, seen + 1), INFINITY)
+    half = call("pow", 10, -other) / 2
+    return seen - half, seen + half
+
+
+def _term(rows: Stochastic, log_likelihood: Expr) -> Stochastic:
+    """A vector is known by its first element."""
+    first = at(rows.node, *[1] * len(rows.axes.loops))
+    assert isinstance(first, Ref)
+    return replace(rows, element=first, axes=Domain(), law=Law(LOG_LIKELIHOOD, (log_likelihood,)))

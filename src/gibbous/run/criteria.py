@@ -1,0 +1,84 @@
+"""Information criteria of a fit. Both are on the scale of the deviance, so lower is better."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gibbous.errors import GibbousError, GibbousWarning, did_you_mean, listing
+from gibbous.model.batch import Floats
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
+_BLOCK = 1 << 20  # Numbers handled at a time.
+_LARGEST_VARIANCE = 0.4  # Vehtari, Gelman and Gabry (2017) find WAIC unreliable past this.
+_RECORD_IT = "Sample with log_likelihood=True, or call model.compute_log_likelihood(fit)."
+
+
+def dic(fit: xr.DataTree, var_names: str | Iterable[str] | None = None) -> pd.Series:
+    """The mean deviance plus pD, which is half the posterior variance of the deviance.
+
+    The deviance is that of the log likelihood, if the fit has it, and else the monitored one.
+    """
+    import pandas as pd
+
+    posterior = _group(fit, "posterior")
+    if "deviance" in posterior and not _group(fit, "log_likelihood") and var_names is None:
+        deviance = posterior["deviance"].values.ravel()
+    else:
+        deviance = -2 * sum(block.sum(axis=1) for block in _blocks(fit, var_names))
+    mean, penalty = deviance.mean(), deviance.var(ddof=1) / 2
+    return pd.Series({"dic": mean + penalty, "mean_deviance": mean, "p_d": penalty})
+
+
+def waic(fit: xr.DataTree, var_names: str | Iterable[str] | None = None) -> pd.Series:
+    """Watanabe's criterion and its standard error, with `elpd_waic = -waic / 2`.
+
+    `p_waic` adds up the posterior variance of the log likelihood of each observation.
+    """
+    import pandas as pd
+
+    fits, variances = [], []
+    for block in _blocks(fit, var_names):
+        largest = block.max(axis=0)
+        fits.append(largest + np.log(np.exp(block - largest).mean(axis=0)))
+        variances.append(block.var(axis=0, ddof=1))
+    penalties = np.concatenate(variances)
+    each = np.concatenate(fits) - penalties
+    if doubtful := np.count_nonzero(penalties > _LARGEST_VARIANCE):
+        cause = f"WAIC is unreliable here: {doubtful:,} of {len(each):,} observations add over "
+        cure = 'Try arviz.loo, and log_likelihood="marginal" if the model has latent states.'
+        warnings.warn(f"{cause}{_LARGEST_VARIANCE} to p_waic. {cure}", GibbousWarning, 2)
+    elpd, error = each.sum(), math.sqrt(len(each) * each.var())
+    return pd.Series(
+        {"waic": -2 * elpd, "se": 2 * error, "elpd_waic": elpd, "p_waic": penalties.sum()}
+    )
+
+
+def _group(fit: Any, name: str) -> Any:
+    try:
+        return fit[name].data_vars
+    except (KeyError, TypeError, IndexError, AttributeError):
+        return {}
+
+
+def _blocks(fit: xr.DataTree, var_names: str | Iterable[str] | None) -> Iterator[Floats]:
+    """The log likelihood of some observations at a time, by draw and observation."""
+    if not (group := _group(fit, "log_likelihood")):
+        raise GibbousError("this fit has no log likelihood", cure=_RECORD_IT)
+    for name in [var_names] if isinstance(var_names, str) else var_names or group:
+        if name not in group:
+            cure = f"{did_you_mean(str(name), group)}It has {listing(group)}."
+            raise GibbousError(f"the log likelihood has no variable {name}", cure=cure)
+        values = group[name].transpose("chain", "draw", ...).values
+        if (count := math.prod(values.shape[:2])) < 2:
+            raise GibbousError("a criterion needs two draws or more", cure="Sample for longer.")
+        values, step = values.reshape(*values.shape[:2], -1), max(1, _BLOCK // count)
+        for first in range(0, values.shape[2], step):
+            yield values[:, :, first : first + step].reshape(count, -1)

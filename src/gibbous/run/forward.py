@@ -1,0 +1,98 @@
+"""The recorder, run over draws that exist already: it computes, and draws what they leave open."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from gibbous.errors import GibbousError
+from gibbous.lanes.program import Program, aligned_zeros
+from gibbous.lanes.targets import host
+from gibbous.lower.state import Site, State
+from gibbous.model.batch import Floats
+from gibbous.model.binding import ROLE_SUFFIX, Role
+from gibbous.model.factors import BoundFactors
+from gibbous.run.chains import Compiled, groups_of
+from gibbous.run.draws import Draws
+from gibbous.run.recorder import Output, emit_recorder, labels_of, shapes_of
+
+_BLOCK = 1 << 18  # Numbers that go in and out between two returns to Python.
+_OWN_STREAMS = 1 << 128  # Added to the seed, so that no number of a fit with that seed comes again.
+
+
+class Forward:
+    """`needs` has the flat positions, in each array, of the values that a draw must supply."""
+
+    def __init__(
+        self, model: BoundFactors, names: Sequence[str], outputs: Mapping[str, Output] = {}
+    ) -> None:
+        self._store, self._shapes = model.store, shapes_of(names, model, outputs)
+        self._outputs = outputs
+        self.needs: dict[str, np.ndarray] = {}
+        self._sites: list[Site] = []
+        state = State(model, Program(host()), self._sites)
+        self._compiled = Compiled(state, lambda state: self._emit(state, names, outputs))
+
+    def _emit(self, state: State, names: Sequence[str], outputs: Mapping[str, Output]) -> None:
+        """Define `forward(count, address of the first draw in, and out, stride)`."""
+        emit_recorder(state, names, (), (), outputs)
+        record, store = state.functions["record"], self._store
+        for name in sorted(state.arrays & {s.name for s in state.model.binding.pieces}):
+            is_needed = store.values(name + ROLE_SUFFIX) < Role.PREDICTED
+            if len(positions := np.flatnonzero(is_needed & np.isnan(store.values(name)))):
+                self.needs[name] = positions
+        vector_bytes = 8 * state.program.target.width
+        with state.program.function("forward") as code:
+            count, source, address, stride = code.arguments
+            with code.loop(count) as draw:
+                given, first = code.memory_at(source), draw * code.number(self._supplied)
+                for name, positions in self.needs.items():
+                    array, length = state.array(code, name), code.number(len(positions))
+                    with code.loop(length) as k:
+                        array[code.table(positions)[k]] = given[(first + k) * stride]
+                    first += length
+                step = stride * code.number(
+                    vector_bytes * sum(map(math.prod, self._shapes.values()))
+                )
+                code.call(record, address + draw * step, stride)
+
+    @property
+    def _supplied(self) -> int:
+        return sum(map(len, self.needs.values()))
+
+    def run(self, supplied: Mapping[str, Floats], chains: int, count: int, seed: int) -> Draws:
+        """The arrays are by chain, draw and their own axes."""
+        width = host().width
+        groups = groups_of(chains, width, seed + _OWN_STREAMS, self._store)
+        linked = [group.link(self._compiled, "forward") for group in groups]
+        lanes = np.concatenate([group.chains for group in groups])
+        draws = Draws(self._shapes, chains, len(lanes), 1, labels=labels_of(self._outputs))
+        draws.reserve(count)
+        length = max(1, _BLOCK // (len(lanes) * (1 + self._supplied + draws.scalars)))
+        block = aligned_zeros((min(length, count), self._supplied, len(lanes)))
+        for first in range(0, count, length):
+            rows = min(length, count - first)
+            self._fill(
+                block[:rows], {x: supplied[x][lanes, first : first + rows] for x in self.needs}
+            )
+            for k, (group, run) in enumerate(zip(groups, linked, strict=True)):
+                addresses = (x.ctypes.data + 8 * width * k for x in (block, draws.buffer[first:]))
+                if status := run(rows, *addresses, len(groups)):
+                    raise group.failure(self._sites[status - 1])
+        draws.count = count
+        return draws
+
+    def _fill(self, block: Floats, supplied: Mapping[str, Floats]) -> None:
+        start = 0
+        for name, positions in self.needs.items():
+            shape = self._store.shape(name)
+            picked = np.unravel_index(positions, shape) if shape else (None,)
+            own = block[:, start : start + len(positions)]
+            own[...] = np.moveaxis(supplied[name][:, :, *picked], 0, -1)
+            if (lacking := np.isnan(own).any(axis=(0, 2))).any():
+                element = self._store.element_at(name, positions[lacking.argmax()])
+                cure = "Use a fit of this model, with these data."
+                raise GibbousError(f"the fit has NA for {element}, which is needed", cure=cure)
+            start += len(positions)

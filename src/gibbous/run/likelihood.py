@@ -1,0 +1,124 @@
+"""The log likelihood of each observation, and the deviance, as things that a recorder computes."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Collection, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from gibbous.algebra.expressions import add, reduce
+from gibbous.distributions.discrete import POISSON
+from gibbous.errors import GibbousError, GibbousWarning, listing
+from gibbous.lanes.values import Memory
+from gibbous.lower.frame import Frame
+from gibbous.model.axes import Labels, Place
+from gibbous.model.factors import BoundFactors
+from gibbous.model.observations import Observations
+from gibbous.model.statements import Stochastic
+from gibbous.run.marginal import marginal_likelihood
+from gibbous.run.pointwise import laid_out
+from gibbous.run.recorder import DEVIANCE, Output
+
+MARGINAL = "marginal"
+_SUFFIXES = {True: "#pointwise", MARGINAL: "#marginal"}  # Of the names under which it is recorded.
+
+
+class Likelihood:
+    """`labels` are those of the model's axes."""
+
+    def __init__(self, model: BoundFactors, labels: dict[Place, Labels]) -> None:
+        self._model, self._labels, self._store = model, labels, model.store
+        self._pointwise = functools.cache(self._of_arrays)
+
+    @cached_property
+    def _observations(self) -> Observations:
+        return Observations(self._model)
+
+    def names(self, kind: bool | str) -> tuple[str, ...]:
+        """Those under which to record a kind of log likelihood. It warns of what that lacks."""
+        if not kind:
+            return ()
+        if kind not in tuple(_SUFFIXES):
+            cure = f'Choose True, False or "{MARGINAL}".'
+            raise GibbousError(f"log_likelihood cannot be {kind!r}", cure=cure)
+        for x in self._observations.left_out:
+            cause = f"line {x.span.line}: the probability of {x.name} has no formula"
+            _warn(f"{cause}, so the log likelihood leaves it out.")
+        for x in (x for x in self._observations.tricks if x.law.distribution is POISSON):
+            cause = (
+                f"the log likelihood of {x.name} includes any constant that the zeros trick adds"
+            )
+            _warn(f"{cause}, so compare only models that add the same.")
+        return tuple(self._pointwise(kind))
+
+    def outputs(self, names: Collection[str]) -> dict[str, Output]:
+        """For those of some recorded names that are not the model's own."""
+        found: dict[str, Output] = {}
+        for kind, suffix in _SUFFIXES.items():
+            if any(name.endswith(suffix) for name in names):
+                found |= self._pointwise(kind)
+        if DEVIANCE in names and DEVIANCE not in (*self._store.definitions, *self._store.data):
+            found[DEVIANCE] = self._deviance
+        return found
+
+    @cached_property
+    def _terms(self) -> list[Stochastic]:
+        found = [*self._observations.exact_terms.values(), *self._observations.censored_terms]
+        if not found:
+            cause = "there is no likelihood, because no node with a density is observed"
+            raise GibbousError(cause, cure="Give the observations in the data.")
+        return sorted(found, key=lambda term: term.span.start)
+
+    @cached_property
+    def _deviance(self) -> Output:
+        """As JAGS has it: the observations with values, and all the constants."""
+        if censored := self._observations.hidden:
+            cause = f"the deviance leaves out the censored values of {listing(sorted(censored))}"
+            _warn(f"{cause}, as in JAGS. With log_likelihood=True, gb.dic counts them.")
+        terms = self._observations.exact_terms.values()
+        whole = -2 * add(*(reduce("add", x.domain, x.law.arguments[0]) for x in terms))
+
+        def emit(root: Frame) -> Memory:
+            result = root.code.workspace(1)
+            result[0] = root.inner().real(whole)
+            return result
+
+        return Output((), whole.unknowns, emit)
+
+    def _of_arrays(self, kind: bool | str) -> dict[str, Output]:
+        """For each observed array. A marginal one takes the place of all that it covers."""
+        terms, found = self._terms, dict[str, Output]()
+        if kind == MARGINAL:
+            found, terms = marginal_likelihood(self._observations, terms, self._labels)
+        for name in dict.fromkeys(term.name for term in terms):
+            found[name] = self._of_array(name, [term for term in terms if term.name == name])
+        return {name + _SUFFIXES[kind]: output for name, output in found.items()}
+
+    def _of_array(self, name: str, terms: Sequence[Stochastic]) -> Output:
+        tables = [self._store.table(term) for term in terms]
+        columns = [table.positions(x.element) for x, table in zip(terms, tables, strict=True)]
+        every = np.concatenate([table.flat(x) for x, table in zip(columns, tables, strict=True)])
+        positions, counts = np.unique(every, return_counts=True)
+        for position in positions[counts > 1][:1]:
+            cause = f"{self._store.element_at(name, position)} is bounded by several observations"
+            raise GibbousError(cause, terms[-1].span, "Give both bounds to one dinterval.")
+
+        def emit(root: Frame) -> Memory:
+            result = root.code.workspace(len(positions))
+            for term, column in zip(terms, columns, strict=True):
+                places = np.asarray(positions.searchsorted(column))
+                for frame in root.inner().each(term.domain, term.law.arguments):
+                    result[frame.row.integer(places)] = frame.real(term.law.arguments[0])
+            return result
+
+        shape, labels = laid_out(name, positions, self._store.shape(name), self._labels)
+        return Output(
+            shape, frozenset().union(*(x.inputs[0].unknowns for x in terms)), emit, labels
+        )
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, GibbousWarning, stacklevel=3)
