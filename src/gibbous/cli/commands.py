@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import gibbous
+from gibbous.cli.jags import jags
 from gibbous.cli.loading import FILE, INITS, METHOD, ORDER, Given, takes_a_model
 from gibbous.cli.sampling import resume, sample
 
@@ -38,6 +39,12 @@ def main() -> None:
 
 main.add_command(sample)
 main.add_command(resume)
+main.add_command(jags)
+
+
+def jags_program() -> None:
+    """`gibbous-jags`, for callers that take the path of one program."""
+    main(["jags", *sys.argv[1:]], "gibbous")
 
 
 @main.command()

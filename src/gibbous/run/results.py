@@ -38,6 +38,8 @@ def check_writable(path: Path, inputs: Sequence[Path] = ()) -> None:
             f"{path} is a directory" if path.is_dir() else f"cannot write in the folder {folder}"
         )
         raise GibbousError(cause, cure="Name a file in a folder that exists.")
+    if path.exists() and not path.is_file():  # `replacing` would destroy it.
+        raise GibbousError(f"{path} is a device or a pipe", cure="Name a plain file.")
 
 
 @contextmanager

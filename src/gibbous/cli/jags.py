@@ -1,0 +1,35 @@
+"""The verb that runs JAGS scripts."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+
+import click
+
+from gibbous.cli.loading import FILE
+from gibbous.errors import GibbousError, Source
+
+
+@click.command()
+@click.argument("script", required=False, type=FILE)
+@click.option("--threads", type=int)
+def jags(script: Path | None, threads: int | None) -> None:
+    """Run a JAGS SCRIPT, or one on the standard input, and write its CODA files."""
+    from gibbous.jags.session import WELCOME, Session
+    from gibbous.read.text import read_source
+
+    if script is None and sys.stdin.isatty():
+        raise click.UsageError("Name a script. There is no prompt at which to type commands.")
+    click.echo(WELCOME)
+    session = Session(click.echo, threads, sys.stderr.isatty())
+    try:
+        session.carry_out(read_source(script) if script else _piped())
+    except GibbousError as error:
+        click.echo(f"Error: {error}", err=True)
+        session.model_clear()  # Until runjags sees this said, it takes the run to be going on.
+        sys.exit(1)
+
+
+def _piped() -> Source:
+    return Source(sys.stdin.buffer.read().decode("utf-8-sig", "replace"))

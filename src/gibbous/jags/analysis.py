@@ -1,0 +1,131 @@
+"""A model from `compile` on: its initial values, its chains and its monitors."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from pathlib import Path
+
+import numpy as np
+
+from gibbous.api.model import Model
+from gibbous.errors import GibbousError, Source, did_you_mean
+from gibbous.jags.monitors import Floats, Monitor, advance, kind_named
+from gibbous.jags.script import Node
+from gibbous.model.binding import ROLE_SUFFIX, Role
+from gibbous.read.data import Data, read_data
+from gibbous.run.run import Run
+from gibbous.run.sampler import MOST_CHAINS, check_whole
+from gibbous.updates.plan import Plan
+
+_SEEDED = re.compile(rb"^[^#\n]*?\.RNG\.(?:seed|state)", re.MULTILINE)
+
+
+class Analysis:
+    """Every iteration before the first monitor is warm-up, whether `adapt` or `update` asked."""
+
+    def __init__(self, text: Source, data: Data, chains: int) -> None:
+        if not 1 <= chains <= MOST_CHAINS:
+            raise GibbousError(f"nchains is {chains:,}, but must be from 1 to {MOST_CHAINS:,}")
+        self._model = Model.from_bugs(text, data, dialect=None if data.in_bugs_format else "jags")
+        self._data, self.chains, self.store = dict(data), chains, self._model._bound.store
+        self.monitors: dict[tuple[Node, str], Monitor] = {}
+        self._inits: list[dict[str, Floats]] = [{} for _ in range(chains)]
+        self._seeded_files: list[bytes] = []
+        self._run: Run | None = None
+        self._warmup: int | None = 0  # Sweeps that are put off until their number is known.
+
+    def close(self) -> None:
+        if self._run:
+            self._run.driver.close()
+
+    def read_inits(self, path: Path, chain: int | None) -> None:
+        if self._run:
+            raise GibbousError("the chains have started", cure="Put this line before initialize.")
+        given = read_data(path)
+        for own in self._inits if chain is None else [self._inits[self._place(chain)]]:
+            for name, values in given.items():
+                is_alike = name in own and own[name].shape == values.shape
+                own[name] = np.where(np.isnan(values), own[name], values) if is_alike else values
+        if path.is_file() and _SEEDED.search(content := path.read_bytes()):
+            self._seeded_files.append(content)
+
+    def _place(self, chain: int) -> int:
+        if not 1 <= chain <= self.chains:
+            cause = f"there is no chain {chain}: the model was compiled with {self.chains}"
+            raise GibbousError(cause, cure="Chains count from 1, up to the nchains of compile.")
+        return chain - 1
+
+    def start(self, seed: int | None, threads: int | None, progress: bool) -> None:
+        if self._run:
+            raise GibbousError("the chains have started already", cure="Initialize only once.")
+        if self._seeded_files:
+            # Whole files, since runs side by side often share a seed and differ in .RNG.name.
+            seed = _seed_from(seed, *self._seeded_files)
+        self._run = self._model.compile().start(
+            chains=self.chains, seed=seed, inits=self._inits, threads=threads, progress=progress
+        )
+
+    def check_started(self) -> Run:
+        if not self._run:
+            cure = "Put initialize before this line."
+            raise GibbousError("the chains have not started", cure=cure)
+        return self._run
+
+    def _warmed_up(self) -> Run:
+        run = self.check_started()
+        if self._warmup is not None:
+            run.warm_up(self._warmup)
+            self._warmup = None
+        return run
+
+    def update(self, sweeps: int) -> None:
+        self.check_started()
+        if self._warmup is not None and not self.monitors:
+            self._warmup += sweeps
+        else:
+            advance(self._warmed_up(), [*self.monitors.values()], sweeps)
+
+    def add_monitor(self, node: Node, thin: int, kind: str) -> None:
+        run = self.check_started()
+        check_whole(1, thin=thin)
+        if (node, kind) in self.monitors:
+            raise GibbousError("it is monitored already")
+        first = run.swept + (self._warmup or 0) + 1
+        self.monitors[node, kind] = kind_named(kind)(node, self._shape(node.name), first, thin)
+
+    def _shape(self, name: str) -> tuple[int, ...]:
+        if name in (known := [*self.store.definitions, *self.store.data]):
+            return self.store.shape(name)
+        if name == "deviance":
+            return self.check_started().draws(name).shapes[name]
+        raise GibbousError(f"the model has no array {name}", cure=did_you_mean(name, known))
+
+    def plan(self) -> Plan:
+        """The one that warm-up kept."""
+        plan = self._model.compile().plan
+        return plan if self._warmed_up().sweep == "blocks" else plan.textbook or plan
+
+    def data(self) -> dict[str, Floats]:
+        """With the observations that a data block made."""
+        pieces, store = self._model._bound.pieces, self.store
+        seen = {x.name for role, x in pieces if role <= Role.PARTLY_OBSERVED}
+        return {x: store.values(x).reshape(store.shape(x)) for x in seen} | self._data
+
+    def state(self, chain: int) -> dict[str, Floats | str]:
+        """Initial values from which JAGS or gibbous can go on."""
+        run = self._warmed_up() if self._warmup else self.check_started()
+        place, store = self._place(chain), self.store
+        names = [name for name in self._model.unknowns if re.fullmatch(r"[\w.]+", name)]
+        state: dict[str, Floats | str] = {
+            ".RNG.name": "base::Mersenne-Twister",
+            ".RNG.seed": np.array(_seed_from(run.seed, run.swept, chain) % 2**31, float),
+        }
+        for name, values in run.values(names).items() if names else ():
+            is_free = np.isnan(store.values(name)) & ~np.isnan(store.values(name + ROLE_SUFFIX))
+            state[name] = np.where(is_free.reshape(store.shape(name)), values[place], np.nan)
+        return state
+
+
+def _seed_from(*parts: object) -> int:
+    return int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:7])

@@ -1,0 +1,95 @@
+"""The files that a script writes: CODA, R dumps and the list of samplers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+
+from gibbous.jags import digits
+from gibbous.jags.monitors import Floats, Mean, Monitor, Trace
+from gibbous.model.store import Store
+from gibbous.run.results import check_writable, replacing
+from gibbous.updates.plan import Plan
+
+_AT_A_TIME = 1 << 14  # Lines, so that the working arrays stay in the cache.
+
+
+def write(contents: Mapping[Path, Iterable[bytes]]) -> None:
+    """No file is replaced until all are whole, so a full disk leaves the earlier set as it was."""
+    with ExitStack() as stack:
+        for path, parts in contents.items():
+            check_writable(path)
+            with stack.enter_context(replacing(path)).open("wb") as file:
+                file.writelines(parts)
+
+
+def coda(stem: str, monitors: Sequence[Monitor], chains: int) -> dict[Path, Iterable[bytes]]:
+    contents: dict[Path, Iterable[bytes]] = {}
+    if traces := [_Layout(x) for x in monitors if isinstance(x, Trace)]:
+        contents[Path(f"{stem}index.txt")] = _index(traces)
+        contents |= {Path(f"{stem}chain{k + 1}.txt"): _chain(traces, k) for k in range(chains)}
+    if means := [x for x in monitors if isinstance(x, Mean)]:
+        contents |= {Path(f"{stem}table{k + 1}.txt"): _table(means, k) for k in range(chains)}
+    return contents
+
+
+class _Layout:
+    """What the chains of a trace have in common."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.trace, self.elements = trace, trace.defined()
+        iterations = np.arange(trace.first, trace.due, trace.thin)
+        self.starts = np.strings.add(iterations.astype(f"S{len(str(trace.due))}"), b"  ")
+
+
+def _index(layouts: Sequence[_Layout]) -> Iterator[bytes]:
+    line = 0
+    for layout in layouts:
+        count = layout.trace.count
+        for k in layout.elements.tolist():
+            yield f"{layout.trace.labels[k]} {line + 1} {line + count}\n".encode()
+            line += count
+
+
+def _chain(layouts: Sequence[_Layout], chain: int) -> Iterator[bytes]:
+    for layout in layouts:
+        count = layout.trace.count
+        step = max(_AT_A_TIME // count, 1)
+        for first in range(0, len(layout.elements), step):
+            draws = layout.trace.draws(chain, layout.elements[first : first + step])
+            for k in range(0, count, _AT_A_TIME):
+                yield digits.lines(layout.starts[k : k + _AT_A_TIME], draws[:, k : k + _AT_A_TIME])
+
+
+def _table(means: Sequence[Mean], chain: int) -> Iterator[bytes]:
+    for mean in means:
+        for label, value in zip(mean.labels, mean.table()[chain].tolist(), strict=True):
+            if value == value:
+                yield f"{label} {digits.as_text(value)}\n".encode()
+
+
+def r_dump(arrays: Mapping[str, Floats | str]) -> Iterator[bytes]:
+    """Every digit is kept, so that reading it back gives the same state."""
+    for name, given in sorted(arrays.items()):
+        if isinstance(given, str):
+            yield f'`{name}` <- "{given}"\n'.encode()
+            continue
+        numbers = (digits.in_r(repr(x).removesuffix(".0")) for x in given.ravel("F").tolist())
+        text = ("{}" if given.size == 1 else "c({})").format(",".join(numbers))
+        if given.ndim > 1:
+            text = f"structure({text}, .Dim = c({','.join(f'{n}L' for n in given.shape)}))"
+        yield f"`{name}` <- \n{text}\n".encode()
+
+
+def samplers(plan: Plan, store: Store) -> Iterator[bytes]:
+    """A row for each element: the number of its update, the method and the name."""
+    for number, update in enumerate(plan.updates, 1):
+        for unknown in update.unknowns:
+            indices = [*product(*(map(str, range(1, n + 1)) for n in store.shape(unknown.name)))]
+            for k in unknown.positions.tolist():
+                label = f"{unknown.name}[{','.join(indices[k])}]" if indices[k] else unknown.name
+                yield f"{number}\t{update.method}\t{label}\n".encode()

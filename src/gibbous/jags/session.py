@@ -1,0 +1,218 @@
+"""Carrying out a script's commands. What it prints has the words that runjags waits for."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Callable, Iterable
+from itertools import takewhile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gibbous.errors import GibbousError, GibbousWarning, Source, listing
+from gibbous.jags import files
+from gibbous.jags.script import Command, Node, read_script
+from gibbous.read.bugs.syntax import parse
+from gibbous.read.data import Data, read_data
+from gibbous.read.text import plain, read_source, reading
+from gibbous.run.results import check_writable
+from gibbous.version import __version__
+
+if TYPE_CHECKING:
+    from gibbous.jags.analysis import Analysis
+
+# runjags takes the fourth word for the version of the language.
+WELCOME = f"Welcome to JAGS 4.3.1 scripts, as run by gibbous {__version__}"
+_MODULES = ("basemod", "bugs", "dic", "glm", "lecuyer", "mix", "msm")
+_DEEPEST = 20  # Scripts that run scripts.
+
+
+class _Exit(Exception):
+    pass
+
+
+class Session:
+    """It has a method for each command, such as `model_in`."""
+
+    def __init__(self, say: Callable[[str], None], threads: int | None, progress: bool) -> None:
+        self._say, self._threads, self._progress = say, threads, progress
+        self._folder, self._depth = Path(), 0
+        self._text: Source | None = None
+        self._data = Data()
+        self._seed: int | None = None
+        self._analysis: Analysis | None = None
+
+    def carry_out(self, script: Source) -> None:
+        try:
+            self._commands(read_script(script))
+        except _Exit:
+            pass
+        finally:
+            if self._analysis:
+                self._analysis.close()
+
+    def _commands(self, commands: list[Command]) -> None:
+        for command in takewhile(lambda x: x.verb not in ("cd", "run", "exit"), commands):
+            self._located(command, self._check_output)
+        for command in commands:
+            self._located(command, self._command)
+
+    def _located(self, command: Command, action: Callable[[Command], None]) -> None:
+        try:
+            action(command)
+        except GibbousError as error:
+            if error.span or "\n" in error.cause:
+                raise
+            raise GibbousError(error.cause, command.span, error.cure) from None
+
+    def _check_output(self, command: Command) -> None:
+        """Now, and not after a long run."""
+        if command.verb == "coda":
+            check_writable(self._folder / f"{command.options.get('stem', 'CODA')}index.txt")
+        elif command.verb.endswith(" to"):
+            check_writable(self._folder / command.arguments[0])
+
+    def _command(self, command: Command) -> None:
+        getattr(self, command.verb.replace(" ", "_"))(*command.arguments, **command.options)
+
+    @property
+    def _compiled(self) -> Analysis:
+        if not self._analysis:
+            raise GibbousError("no model has been compiled", cure="Put compile before this line.")
+        return self._analysis
+
+    def model_in(self, name: str) -> None:
+        if self._text:
+            self.model_clear()
+        self._text = plain(read_source(self._folder / name))
+        parse(self._text)
+
+    def model_clear(self) -> None:
+        self._say("Deleting model")
+        if self._analysis:
+            self._analysis.close()
+        self._text = self._analysis = None
+
+    def data_in(self, name: str) -> None:
+        self._say(f"Reading data file {name}")
+        data = read_data(self._folder / name)
+        if again := sorted(data.keys() & self._data.keys()):
+            _warn(f"{name} replaces the earlier values of {listing(again)}")
+        self._data |= data
+        self._data.in_bugs_format |= data.in_bugs_format
+
+    def data_to(self, name: str) -> None:
+        self._write(name, files.r_dump(self._compiled.data()))
+
+    def data_clear(self) -> None:
+        self._data = Data()
+
+    def compile(self, nchains: int = 1) -> None:
+        from gibbous.jags.analysis import (
+            Analysis,
+        )  # runjags starts several scripts that stop short.
+
+        if not self._text:
+            raise GibbousError("there is no model", cure='Put model in "FILE" before this line.')
+        self._say("Compiling model graph")
+        if self._analysis:
+            self._analysis.close()
+        self._analysis = Analysis(self._text, self._data, nchains)
+
+    def parameters_in(self, name: str, chain: int | None = None) -> None:
+        self._say(f"Reading parameter file {name}")
+        self._compiled.read_inits(self._folder / name, chain)
+
+    def parameters_to(self, name: str, chain: int = 1) -> None:
+        self._write(name, files.r_dump(self._compiled.state(chain)))
+
+    def initialize(self) -> None:
+        self._say("Initializing model")
+        self._compiled.start(self._seed, self._threads, self._progress)
+
+    def adapt(self, count: int, by: int = 0) -> None:
+        self._say(f"Adapting {count}")
+        self._compiled.update(count)
+
+    autoadapt = forceadapt = adapt
+
+    def update(self, count: int, by: int = 0) -> None:
+        self._say(f"Updating {count}")
+        self._compiled.update(count)
+
+    def monitor(self, node: Node, thin: int = 1, type: str = "trace") -> None:
+        analysis = self._compiled
+        analysis.check_started()
+        try:
+            analysis.add_monitor(node, thin, type)
+        except GibbousError as error:
+            _warn(f"Failed to set {type} monitor for {node}: {error}")
+
+    def monitor_clear(self, node: Node, type: str = "trace") -> None:
+        if not self._compiled.monitors.pop((node, type), None):
+            _warn(f"there is no {type} monitor for {node} to clear")
+
+    def coda(self, node: Node, stem: str = "CODA") -> None:
+        analysis = self._compiled
+        chosen = [x for x in analysis.monitors.values() if node in (x.node, Node("*"))]
+        if not (filled := [x for x in chosen if x.count]):
+            what = "with draws" if chosen or node.name == "*" else f"for {node}"
+            return _warn(f"There are no monitors {what}, so no CODA file is written")
+        stem = os.path.join(self._folder, stem)
+        files.write(files.coda(stem, filled, analysis.chains))
+        if (stale := Path(f"{stem}chain{analysis.chains + 1}.txt")).exists():
+            _warn(f"{stale} is left from a run with more chains. Delete it, or R may read it too")
+
+    def samplers_to(self, name: str) -> None:
+        analysis = self._compiled
+        self._write(name, files.samplers(analysis.plan(), analysis.store))
+
+    def _write(self, name: str, parts: Iterable[bytes]) -> None:
+        files.write({self._folder / name: parts})
+
+    def load(self, module: str) -> None:
+        if module in _MODULES:
+            self._say(f"Loading module: {module}: ok")
+        else:
+            _warn(f"there is no module {module}, so the model cannot use its distributions")
+
+    def unload(self, module: str) -> None:
+        """Modules are built in."""
+
+    def list_modules(self) -> None:
+        self._say("\n".join(["Modules:", *_MODULES]))
+
+    def list_factories(self, type: str = "sampler") -> None:
+        self._say("There are no factories: gibbous chooses the updates itself.")
+
+    def set_factory(self, switch: str, type: str = "sampler") -> None:
+        """In JAGS it changes how a model is sampled, and not its posterior."""
+
+    def set_seed(self, seed: int) -> None:
+        self._seed = seed
+
+    def run(self, name: str) -> None:
+        if self._depth == _DEEPEST:
+            raise GibbousError(f"scripts run each other over {_DEEPEST} deep")
+        self._depth += 1
+        self._commands(read_script(read_source(self._folder / name)))
+        self._depth -= 1
+
+    def cd(self, name: str) -> None:
+        if not os.path.isdir(folder := self._folder / name):
+            raise GibbousError(f"there is no folder {folder}")
+        self._folder = folder
+
+    def pwd(self) -> None:
+        self._say(str(self._folder.resolve()))
+
+    def dir(self) -> None:
+        with reading(self._folder):
+            self._say("\n".join(sorted(os.listdir(self._folder))))
+
+    def exit(self) -> None:
+        raise _Exit
+
+
+def _warn(text: str) -> None:
+    warnings.warn(text, GibbousWarning, stacklevel=2)
