@@ -9,10 +9,12 @@ from gibbous.errors import GibbousError, GibbousWarning
 from gibbous.version import __version__
 
 if TYPE_CHECKING:
-    from gibbous import plot
+    from gibbous import dist, math, plot
+    from gibbous.api.builder import Builder
     from gibbous.api.graph import Graph
     from gibbous.api.model import Model
     from gibbous.read.data import read_data
+    from gibbous.read.python.terms import Term
     from gibbous.run.causes import diagnose
     from gibbous.run.criteria import dic, waic
     from gibbous.run.results import load, save
@@ -20,16 +22,20 @@ if TYPE_CHECKING:
     from gibbous.run.summary import summary
 
 __all__ = [
+    "Builder",
     "GibbousError",
     "GibbousWarning",
     "Graph",
     "Model",
     "Sampler",
     "SamplingError",
+    "Term",
     "__version__",
     "diagnose",
     "dic",
+    "dist",
     "load",
+    "math",
     "plot",
     "read_data",
     "save",
@@ -39,6 +45,7 @@ __all__ = [
 
 # Each is imported when it is first used, so that importing gibbous takes no time.
 _HOMES = {
+    "Builder": "api.builder",
     "Graph": "api.graph",
     "Model": "api.model",
     "Sampler": "run.sampler",
@@ -47,6 +54,7 @@ _HOMES = {
     "load": "run.results",
     "dic": "run.criteria",
     "waic": "run.criteria",
+    "Term": "read.python.terms",
     "read_data": "read.data",
     "save": "run.results",
     "summary": "run.summary",
@@ -54,8 +62,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "plot":
-        return importlib.import_module("gibbous.plot")
+    if name in ("dist", "math", "plot"):
+        return importlib.import_module(f"gibbous.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'gibbous' has no attribute {name!r}")
     return getattr(importlib.import_module(f"gibbous.{_HOMES[name]}"), name)

@@ -51,7 +51,7 @@ def with_updates(plan: Plan, updates: Source, factors: BoundFactors) -> Plan:
     store = factors.store
     names = (name for name in (*store.data, *store.definitions) if "#" not in name)
     arrays = {name: store.values(name).reshape(store.shape(name)) for name in names}
-    written = read_conditionals(updates, arrays)
+    written = read_conditionals(Source(updates.text, updates.name, store.first_index), arrays)
     given = []
     for statement in (*written.preparations, *written.statements):
         if not isinstance(statement, Stochastic) or written.preparations:

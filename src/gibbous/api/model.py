@@ -129,6 +129,15 @@ class Model(Predictive):
         """The log joint density of the data and of values for the unknowns."""
         return log_density(self._bound.binding, read_data(state))
 
+    def equations(self) -> Printable:
+        """The model as maths, which is also how it displays in a notebook."""
+        from gibbous.explain.equations import equations
+
+        return equations(self._specification)
+
+    def _repr_markdown_(self) -> str:
+        return self.equations()._repr_markdown_()
+
     def conditional(self, name: str) -> Conditional:
         """The full conditional of an unknown, such as "beta", "theta[i]" or "theta[3]"."""
         from gibbous.api.conditional import Conditional

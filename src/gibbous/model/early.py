@@ -124,7 +124,7 @@ def _as_known(x: Expr) -> Expr:
 def observed_transforms(statements: Sequence[Statement], store: Store) -> list[Statement]:
     """The statements that compute what `~` then observes, with all those that they need."""
     found = [s for name in store.definitions for s in _computed_and_drawn(name, store)]
-    if not found:
+    if not found or not store.first_index:  # In Python, that is an element defined twice.
         return []
     transformed = {statement.name for statement in found}
     others = [s for s in statements if s.name not in transformed]

@@ -51,7 +51,8 @@ def default_monitor(model: BoundFactors) -> list[str]:
     read = {name for s in model.statements for x in s.inputs for name in x.unknowns}
     drawn = {s.name for s, split in model.binding.pieces.items() if set(split) != {Role.OBSERVED}}
     computed = {s.name for s in model.statements if isinstance(s, Deterministic)}
-    wanted = drawn | (computed - read)
+    # In Python a step needs no name, so whatever has one is meant to be seen.
+    wanted = drawn | (computed - read if model.store.first_index else computed)
     return list(dict.fromkeys(s.name for s in model.statements if s.name in wanted))
 
 

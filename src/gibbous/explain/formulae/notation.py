@@ -151,6 +151,9 @@ class Notation:
                 return self._reference(
                     x.body.with_children(dotted[: -len(axes)] if is_last else dotted)
                 )
+        match x.body:
+            case Call("inverse", (matrix, j, k)) if (j, k) == axes:
+                return self(matrix, ATOM).within("@⁻¹", "{@}^{-1}"), POWER
         below = _INDEX_COMMA.join(map(self, axes))
         return bracketed(self(x.body)) + _subscript(below), ATOM
 

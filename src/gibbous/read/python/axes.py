@@ -88,7 +88,7 @@ def common(shapes: Sequence[Axes]) -> tuple[Axes, list[Requirement]]:
 
 
 def _is_stretched(own: Axis, whole: Axis) -> bool:
-    return own.length == ONE or own.size != whole.size
+    return own.length != whole.length and (own.length == ONE or own.size != whole.size)
 
 
 def positions(own: Axes, whole: Axes, indices: Sequence[Expr]) -> list[Expr]:

@@ -1,0 +1,248 @@
+"""Distributions of one real number. Where there are two ways to give a parameter, give one."""
+
+from __future__ import annotations
+
+from gibbous.algebra.expressions import Expr
+from gibbous.distributions import (
+    beyond_bugs,
+    continuous,
+    from_gamma,
+    mixtures,
+    noncentral,
+    two_sided,
+)
+from gibbous.distributions.declaration import Space
+from gibbous.distributions.placeholders import flat
+from gibbous.read.python.families import (
+    Distribution,
+    limits,
+    of,
+    one_of,
+    precision_of,
+    reciprocal,
+    unless_negative,
+)
+from gibbous.read.python.keywords import by_keyword
+from gibbous.read.python.tensors import Tensor, elementwise
+from gibbous.read.python.terms import Operand
+
+
+def _normal_precision(
+    sd: Operand | None, variance: Operand | None, precision: Operand | None
+) -> Tensor:
+    return one_of(
+        sd=(sd, precision_of), variance=(variance, reciprocal), precision=(precision, None)
+    )
+
+
+def _precision(scale: Operand | None, precision: Operand | None) -> Tensor:
+    return one_of(scale=(scale, precision_of), precision=(precision, None))
+
+
+def _rate(rate: Operand | None, scale: Operand | None) -> Tensor:
+    return one_of(rate=(rate, None), scale=(scale, reciprocal))
+
+
+@by_keyword
+def Normal(
+    *,
+    mean: Operand = 0,
+    sd: Operand | None = None,
+    variance: Operand | None = None,
+    precision: Operand | None = None,
+) -> Distribution:
+    """The precision is 1 / variance."""
+    return of(continuous.NORMAL, mean, _normal_precision(sd, variance, precision))
+
+
+@by_keyword
+def HalfNormal(*, scale: Operand | None = None, precision: Operand | None = None) -> Distribution:
+    """The absolute value of a normal with mean 0, whose sd is the scale."""
+    return of(continuous.NORMAL, 0, _precision(scale, precision)).truncated(lower=0)
+
+
+@by_keyword
+def LogNormal(
+    *, log_mean: Operand = 0, log_sd: Operand | None = None, precision: Operand | None = None
+) -> Distribution:
+    """Its logarithm is normal, with these parameters."""
+    spread = one_of(log_sd=(log_sd, precision_of), precision=(precision, None))
+    return of(continuous.LOG_NORMAL, log_mean, spread)
+
+
+@by_keyword
+def StudentT(
+    *,
+    df: Operand,
+    location: Operand = 0,
+    scale: Operand | None = None,
+    precision: Operand | None = None,
+) -> Distribution:
+    """location + scale t. The precision is 1 / scale²."""
+    return of(continuous.STUDENT_T, location, _precision(scale, precision), df)
+
+
+@by_keyword
+def HalfStudentT(*, df: Operand, scale: Operand) -> Distribution:
+    """scale |t|."""
+    return StudentT(df=df, scale=scale).truncated(lower=0)
+
+
+@by_keyword
+def Cauchy(*, location: Operand = 0, scale: Operand) -> Distribution:
+    """A t with 1 degree of freedom."""
+    return StudentT(df=1, location=location, scale=scale)
+
+
+@by_keyword
+def HalfCauchy(*, scale: Operand) -> Distribution:
+    """The absolute value of a Cauchy about 0."""
+    return HalfStudentT(df=1, scale=scale)
+
+
+@by_keyword
+def NoncentralT(
+    *,
+    df: Operand,
+    location: Operand,
+    scale: Operand | None = None,
+    precision: Operand | None = None,
+) -> Distribution:
+    """A normal with that location and scale, over the root of a chi-square divided by df."""
+    return of(noncentral.NONCENTRAL_T, location, _precision(scale, precision), df)
+
+
+@by_keyword
+def Logistic(
+    *, location: Operand = 0, rate: Operand | None = None, scale: Operand | None = None
+) -> Distribution:
+    """P(X ≤ x) is invlogit((x - location) / scale). The rate is 1 / scale."""
+    return of(two_sided.LOGISTIC, location, _rate(rate, scale))
+
+
+@by_keyword
+def Laplace(
+    *, location: Operand = 0, rate: Operand | None = None, scale: Operand | None = None
+) -> Distribution:
+    """In proportion to exp(-abs(x - location) / scale). The rate is 1 / scale."""
+    return of(two_sided.LAPLACE, location, _rate(rate, scale))
+
+
+@by_keyword
+def Gamma(
+    *, shape: Operand, rate: Operand | None = None, scale: Operand | None = None
+) -> Distribution:
+    """Its mean is shape / rate, or shape times scale."""
+    return of(continuous.GAMMA, shape, _rate(rate, scale))
+
+
+@by_keyword
+def InverseGamma(*, shape: Operand, scale: Operand) -> Distribution:
+    """Its reciprocal is gamma with that shape, and with the scale as its rate."""
+    return of(beyond_bugs.INVERSE_GAMMA, shape, scale)
+
+
+@by_keyword
+def GeneralizedGamma(
+    *, shape: Operand, power: Operand, rate: Operand | None = None, scale: Operand | None = None
+) -> Distribution:
+    """(x / scale)^power is gamma with that shape. The rate is 1 / scale."""
+    return of(from_gamma.GENERALISED_GAMMA, shape, _rate(rate, scale), power)
+
+
+@by_keyword
+def ScaledGamma(*, scale: Operand, df: Operand) -> Distribution:
+    """A precision whose standard deviation is scale times a half t."""
+    return of(from_gamma.SCALED_GAMMA, scale, df)
+
+
+@by_keyword
+def Exponential(*, rate: Operand | None = None, scale: Operand | None = None) -> Distribution:
+    """Its mean is 1 / rate, or the scale."""
+    return of(continuous.EXPONENTIAL, _rate(rate, scale))
+
+
+@by_keyword
+def ChiSquared(*, df: Operand, noncentrality: Operand | None = None) -> Distribution:
+    """Its mean is df, plus any noncentrality."""
+    if noncentrality is None:
+        return of(from_gamma.CHI_SQUARE, df)
+    return of(noncentral.NONCENTRAL_CHI_SQUARE, df, noncentrality)
+
+
+@by_keyword
+def F(
+    *,
+    numerator_df: Operand,
+    denominator_df: Operand,
+    location: Operand | None = None,
+    scale: Operand | None = None,
+) -> Distribution:
+    """location + scale F, which are 0 and 1 unless they are given."""
+    if location is None and scale is None:
+        return of(from_gamma.F, numerator_df, denominator_df)
+    moved = 0 if location is None else location, _precision(1 if scale is None else scale, None)
+    return of(from_gamma.SHIFTED_F, numerator_df, denominator_df, *moved)
+
+
+@by_keyword
+def Weibull(
+    *, shape: Operand, rate: Operand | None = None, scale: Operand | None = None
+) -> Distribution:
+    """P(X > x) is exp(-rate x^shape), or exp(-(x / scale)^shape)."""
+
+    def from_scale(scale: Expr, shape: Expr) -> Expr:
+        return unless_negative(scale, scale**-shape)
+
+    given = one_of(rate=(rate, None), scale=(scale, None))
+    return of(
+        continuous.WEIBULL, shape, given if scale is None else elementwise(from_scale, given, shape)
+    )
+
+
+@by_keyword
+def Pareto(*, shape: Operand, minimum: Operand) -> Distribution:
+    """P(X > x) is (minimum / x)^shape."""
+    return of(continuous.PARETO, shape, minimum)
+
+
+@by_keyword
+def Beta(*, a: Operand, b: Operand) -> Distribution:
+    """In proportion to x^(a - 1) (1 - x)^(b - 1)."""
+    return of(continuous.BETA, a, b)
+
+
+@by_keyword
+def Uniform(*, lower: Operand, upper: Operand) -> Distribution:
+    """Between the two limits."""
+    return of(continuous.UNIFORM, lower, upper)
+
+
+@by_keyword
+def Flat(
+    *, lower: Operand | None = None, upper: Operand | None = None, integer: bool = False
+) -> Distribution:
+    """Only a support, with its limits included. Factors or observations must give it a density."""
+    family = flat(Space.INTEGER) if integer else continuous.FLAT
+    return Distribution(
+        family, (), limits(lower, upper), is_censored=lower is not None or upper is not None
+    )
+
+
+@by_keyword
+def NormalMixture(
+    *,
+    weights: Operand,
+    mean: Operand,
+    sd: Operand | None = None,
+    variance: Operand | None = None,
+    precision: Operand | None = None,
+) -> Distribution:
+    """The components lie along the last axis of each parameter."""
+    return of(mixtures.NORMAL_MIXTURE, mean, _normal_precision(sd, variance, precision), weights)
+
+
+@by_keyword
+def Pick(*, probability: Operand, first: Operand, second: Operand) -> Distribution:
+    """The first with that probability, and otherwise the second."""
+    return of(mixtures.PICK, probability, first, second)
