@@ -138,9 +138,12 @@ def _bounded(unknown: Unknown, lower: Expr, upper: Expr) -> Coordinates:
     x, t = unknown.subject.element, _at(FREE, unknown)
     above, below = (log(call("max", gap, 1e-300)) for gap in (x - lower, upper - x))
     if lower != -INFINITY and upper != INFINITY:
-        value = lower + (upper - lower) * call("ilogit", t)
-        jacobian = log(upper - lower) + t - 2 * call("softplus", t)
-        return Coordinates(unknown, value, above - below, jacobian)
+        # On the logit scale, a density that is positive at a bound would have a tail so much
+        # heavier than a normal's that paths from there were seldom accepted.
+        value = lower + (upper - lower) * call("phi", t)
+        nearer = call("probit", exp(call("min", above, below)) / (upper - lower))
+        free = ifelse(above < below, nearer, -nearer)
+        return Coordinates(unknown, value, free, log(upper - lower) - t**2 / 2)
     if lower != -INFINITY:
         return Coordinates(unknown, lower + exp(t), above, t)
     if upper != INFINITY:
