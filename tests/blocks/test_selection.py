@@ -146,6 +146,45 @@ def test_a_vague_slab_does_not_freeze_a_logistic_regression():
     assert table["ess_bulk"]["g"] > 5000
 
 
+def assert_jumps(text, prior, grids, on):
+    """A logistic regression with one indicator, against a grid over its coefficients."""
+    x = np.random.default_rng(5).normal(size=(60, 2))
+    y = (np.random.default_rng(6).random(60) < special.expit(x @ on)).astype(float)
+    points = np.stack(np.meshgrid(*grids), axis=-1).reshape(-1, len(grids))
+    effects = points @ (x.T * (2 * y - 1))[: len(grids)]
+    mass = (2 * special.expit(effects)).prod(axis=1) * prior.pdf(points).prod(axis=1)
+    mass *= np.prod([grid[1] - grid[0] for grid in grids])
+    expected = {"g": mass.sum() / (1 + mass.sum()), "first": mass @ points[:, 0] / (1 + mass.sum())}
+    assert 0.05 < expected["g"] < 0.95
+    table = assert_means(f"model {{ {text} }}", {"x": x, "y": y}, "joint jump", expected)
+    assert table["ess_bulk"]["g"] > 3000
+
+
+@pytest.mark.parametrize(
+    ("slab", "prior"),
+    [
+        ("dnorm(0, 1e-4) T(0, )", stats.halfnorm(scale=100)),
+        ("dexp(0.01)", stats.expon(scale=100)),
+        ("dunif(0, 100)", stats.uniform(0, 100)),
+        ("dunif(-50, 50)", stats.uniform(-50, 100)),
+    ],
+)
+def test_bounded_slabs(slab, prior):
+    text = f"""for (i in 1:60) {{ y[i] ~ dbern(ilogit(g * b * x[i, 1])) }}
+        g ~ dbern(0.5); b ~ {slab}; first <- g * b"""
+    grid = np.arange(-3, 8, 0.004) + 0.002
+    assert_jumps(text, prior, [grid], [1, 0])
+
+
+@pytest.mark.parametrize("indicator", ["g", "h[group[j]]"])
+def test_an_indicator_of_a_group(indicator):
+    own = "g ~ dbern(0.5)" if indicator == "g" else "h[1] ~ dbern(0.5); g <- h[1]"
+    text = f"""for (i in 1:60) {{ y[i] ~ dbern(ilogit(inprod(x[i, ], beta[]))) }}
+        for (j in 1:2) {{ b[j] ~ dnorm(0, 0.01); beta[j] <- {indicator} * b[j]; group[j] <- 1 }}
+        {own}; first <- beta[1]"""
+    assert_jumps(text, stats.norm(scale=10), [np.arange(-5, 5, 0.05)] * 2, [1.2, -0.8])
+
+
 def test_warm_up_never_falls_back_on_single_indicators():
     text = REGRESSION % SPELLINGS["product"][:2]
     model = gb.Model.from_bugs(text, data={"X": X, "y": Y})

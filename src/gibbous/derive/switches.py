@@ -1,4 +1,4 @@
-"""Variable selection: the indicators that each switch one coefficient, and how they do it.
+"""Variable selection: the indicators that each switch some coefficients, and how they do it.
 
 An indicator may scale its coefficient wherever that is used, or pick the coefficient's prior, or
 both. Either way the rest of the model sees only the *effect*, which is scale times coefficient.
@@ -9,13 +9,15 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from gibbous.algebra.expressions import ZERO, Binder, Call, Expr, Number, Ref, split_number
+from gibbous.algebra.expressions import ZERO, Binder, Call, Counter, Expr, Number, Ref, split_number
 from gibbous.algebra.rewrite import refs, substitute, walk
 from gibbous.derive.quadratic import NotQuadratic, Piece, Product, products
 from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Stochastic
 
 _MOST_VALUES = 4
+
+Meeting = tuple[Ref, Ref]  # An indicator, and the coefficient that it scales.
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,11 @@ class Switch:
     indicator: str
     coefficient: str
     values: tuple[float, ...]
-    is_scaling: bool = field(compare=False)  # Whether they meet outside the coefficient's prior.
+    meeting: Meeting | None = field(compare=False)  # If they meet outside the coefficient's prior.
+
+    @property
+    def is_scaling(self) -> bool:
+        return self.meeting is not None
 
     def indicator_of(self, prior: Stochastic) -> Ref | None:
         """In a row of one of the coefficient's statements. None if it has none, or several."""
@@ -45,24 +51,33 @@ class Switch:
         return ref if is_settled and is_free else None
 
     def beside(self, coefficient: Ref) -> Ref:
-        return Ref(self.indicator, coefficient.indices)
+        if self.meeting is None or _are_level(*self.meeting):
+            return Ref(self.indicator, coefficient.indices)
+        indicator, example = self.meeting
+        pairs = zip(example.indices, coefficient.indices, strict=True)
+        counters: dict[Expr, Expr] = {a: b for a, b in pairs if isinstance(a, Counter)}
+        return indicator.with_children([substitute(x, counters) for x in indicator.indices])
 
 
 def switches(model: BoundFactors, finite: Collection[str], real: Collection[str]) -> list[Switch]:
     """Those between some finite and some real arrays, in which neither has another partner."""
-    scaling, picking = set[tuple[str, str]](), set[tuple[str, str]]()
+    meetings, picking = list[Meeting](), set[tuple[str, str]]()
     for _, factor in model.pieces:
         for x in factor.inputs:
-            scaling.update(_meetings(x, finite, real))
+            meetings += _meetings(x, finite, real)
             if factor.name in real and not factor.element.is_known:
                 picking.update((name, factor.name) for name in x.unknowns if name in finite)
-    pairs, found = sorted(scaling | picking), []
+    level = {a.name for a, b in meetings if _are_level(a, b)}
+    scaling = {
+        (a.name, b.name): (a, b) for a, b in meetings if _are_level(a, b) or a.name not in level
+    }
+    pairs, found = sorted(scaling.keys() | picking), []
     for indicator, coefficient in pairs:
         partners = sum(indicator == x or coefficient == y for x, y in pairs)
         rank = len(model.store.shape(indicator))
         values = model.facts.interval(Ref(indicator, (ZERO,) * rank))
-        is_scaling = (indicator, coefficient) in scaling
-        if is_scaling and model.store.shape(indicator) != model.store.shape(coefficient):
+        meeting, shapes = scaling.get((indicator, coefficient)), model.store.shape
+        if meeting and _are_level(*meeting) and shapes(indicator) != shapes(coefficient):
             continue
         if (
             partners == 1
@@ -70,12 +85,16 @@ def switches(model: BoundFactors, finite: Collection[str], real: Collection[str]
             and 0 < values.highest - values.lowest < _MOST_VALUES
         ):
             own = tuple(map(float, range(int(values.lowest), int(values.highest) + 1)))
-            found.append(Switch(indicator, coefficient, own, is_scaling))
+            found.append(Switch(indicator, coefficient, own, meeting))
     return found
 
 
-def _meetings(x: Expr, finite: Collection[str], real: Collection[str]) -> Iterator[tuple[str, str]]:
-    """The pairs with the same subscripts in a product or a choice that holds no others."""
+def _are_level(indicator: Ref, coefficient: Ref) -> bool:
+    return indicator.indices == coefficient.indices
+
+
+def _meetings(x: Expr, finite: Collection[str], real: Collection[str]) -> Iterator[Meeting]:
+    """In a product or a choice that holds no others, where the coefficient tells the indicator."""
     if x.unknowns.isdisjoint(finite) or x.unknowns.isdisjoint(real):
         return
     inner = [pair for child in x.children for pair in _meetings(child, finite, real)]
@@ -83,10 +102,12 @@ def _meetings(x: Expr, finite: Collection[str], real: Collection[str]) -> Iterat
     if not inner and isinstance(x, Call) and x.function in ("multiply", "ifelse"):
         own = [ref for ref in refs(x) if not ref.is_known]
         yield from (
-            (a.name, b.name)
+            (a, b)
             for a in own
             for b in own
-            if a.name in finite and b.name in real and a.indices == b.indices
+            if a.name in finite
+            and b.name in real
+            and (_are_level(a, b) or a.counters <= {*b.indices})
         )
 
 

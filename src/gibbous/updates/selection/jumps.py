@@ -1,6 +1,6 @@
-"""Variable selection under any likelihood: an indicator jumps together with its coefficient.
+"""Variable selection under any likelihood: an indicator jumps together with its coefficients.
 
-Alone, an indicator turns on only if a draw from the slab happens to fit the data. Here the
+Alone, an indicator turns on only if a draw from the slab happens to fit the data. Here each
 coefficient is proposed afresh from a stand-in for its conditional at the new value, as in the
 Metropolised Carlin and Chib method of Dellaportas, Forster and Ntzoufras (2002). Warm-up fits a
 stand-in for every value, even one that the chain has never taken, by slicing a shadow coefficient.
@@ -9,28 +9,35 @@ stand-in for every value, even one that the chain has never taken, by slicing a 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from gibbous.algebra.intervals import Interval
+from gibbous.algebra.expressions import Ref
 from gibbous.lanes import random
 from gibbous.lanes.elementary import log
 from gibbous.lanes.random import Stream
-from gibbous.lanes.values import Memory, Value, clamp, floor, sqrt
+from gibbous.lanes.values import Memory, Value, Variable, clamp, floor, sqrt
 from gibbous.lower import blanket
 from gibbous.lower.frame import Frame
+from gibbous.lower.rows import Row
 from gibbous.model.reach import Reach
-from gibbous.model.reads import writes
-from gibbous.updates.draws import draw
+from gibbous.model.reads import Read
+from gibbous.updates.draws import draw_forward
+from gibbous.updates.scales import FreeScale
 from gibbous.updates.selection.pairs import Pair, Switched
 from gibbous.updates.slice import ScalarSlicer
 from gibbous.updates.slicing import TUNING_SIZE
+from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Sweep, Update
 
 # For each value of an indicator: the slicer's centre and scale, then the shadow, and by how much
 # the prior has fitted the shadow better than a t at that centre has.
 _SHADOW, _MERIT, _FIT_SIZE = range(TUNING_SIZE, TUNING_SIZE + 3)
 _T_SCALE = 0.55  # Of the slicer's scale, which is 1.6 standard deviations of a normal.
+_LARGEST_GROUP = 30  # More coefficients than this would never all be proposed well at once.
+_FREE = Ref("#free")
 
 
 class Jumps(Update):
@@ -38,18 +45,18 @@ class Jumps(Update):
 
     def __init__(self, pair: Pair) -> None:
         super().__init__(*pair.unknowns)
-        for unknown in (x.unknown for x in pair.coefficients):
-            law = unknown.subject.law
-            if unknown.model.facts.support(law) != Interval() or not law.distribution.draw:
-                raise Declined
         self._movers = [_Mover(x, pair.switch.values) for x in pair.coefficients]
         if not all(x.is_shared for x in self._movers):
             raise Declined  # Labels of single units do better summed out.
-        self.fallback = self
+        self.fallback, self._is_grouped = self, pair.is_grouped
         self.reason = (
             f"each {pair.switch.indicator} moves with its {pair.switch.coefficient}, which is"
             " proposed from a stand-in fitted in warm-up, and then sliced"
         )
+
+    def covers(self, unknown: Unknown) -> bool:
+        """The jump of a whole group is less often accepted, so its own updates go on too."""
+        return not self._is_grouped and super().covers(unknown)
 
     def emit(self, sweep: Sweep) -> None:
         for mover in self._movers:
@@ -57,117 +64,161 @@ class Jumps(Update):
 
 
 class _Mover:
-    """For one statement of coefficients."""
+    """For one statement of coefficients. Those with the same indicator are a *group*."""
 
     def __init__(self, switched: Switched, values: tuple[float, ...]) -> None:
         self._unknown, self._indicator, positions = switched
         self._values, unknown, model = values, self._unknown, self._unknown.model
-        self._element = unknown.subject.element
-        nodes = self._element, self._indicator
-        self._reach = Reach([writes(x, unknown.table) for x in nodes], model.stored_steps)
+        self._element, self._law = unknown.subject.element, unknown.subject.law
+        own, groups, sizes = np.unique(positions, return_inverse=True, return_counts=True)
+        read = set().union(*(x.unknowns for x in self._law.expressions))
+        is_tangled = sizes.max() > 1 and read & unknown.changed
+        if not self._law.distribution.draw or sizes.max() > _LARGEST_GROUP or is_tangled:
+            raise Declined
+        self._order, self._ends = np.argsort(groups, kind="stable"), np.cumsum([0, *sizes])
+        self._groups, numbers = (
+            unknown.table.take(self._order[self._ends[:-1]]),
+            np.arange(len(own)),
+        )
+        written = [
+            Read(self._indicator.name, numbers, numbers, own),
+            Read(unknown.name, numbers, groups[self._order], unknown.positions[self._order]),
+        ]
+        self._reach = Reach(written, model.stored_steps)
         self._rows = [(x, self._reach.rows(model.reads(x))) for _, x in model.pieces]
-        is_free = np.isnan(model.store.values(self._indicator.name)[positions])
-        self._is_free = is_free.reshape(unknown.table.shape)
+        self._is_free = np.isnan(model.store.values(self._indicator.name)[own])
         self._changed = unknown.changed | {self._indicator.name} | model.stored
+        self._scale = FreeScale(unknown.conditional.support.range)
 
     @property
     def is_shared(self) -> bool:
-        """Whether, as in a regression, most rows of some factor depend on each coefficient."""
+        """Whether, as in a regression, most rows of some factor depend on each group."""
         unknown = self._unknown
         return any(
-            2 * rows.count > unknown.table.size * unknown.model.store.table(factor).size
-            for factor, rows in unknown.rows_of(unknown.factors)
-            if factor is not unknown.subject.statement
+            2 * rows.count > self._groups.size * unknown.model.store.table(factor).size
+            for factor, rows in self._rows
+            if factor in unknown.factors and factor is not unknown.subject.statement
         )
 
     def emit(self, sweep: Sweep) -> None:
-        slicer, size = ScalarSlicer(self._unknown), _FIT_SIZE * len(self._values)
-        fits = sweep.root.code.workspace(size * self._unknown.table.size, self)
-        for frame in sweep.root.each(self._unknown.subject.domain, (), self._changed):
-            self._slice(frame, sweep, slicer, fits + size * frame.row.number)
-            self._jump(frame, sweep.stream, fits + size * frame.row.number)
+        code, slicer = sweep.root.code, ScalarSlicer(self._unknown)
+        count = code.number(self._groups.size)
+        for group in sweep.root.between(self._groups, code.integer(0), count, (), self._changed):
+            self._slice(group, sweep, slicer)
+            self._jump(group, sweep.stream)
+        code.is_hot = False
+
+    def _members(self, group: Frame) -> Iterator[Frame]:
+        code, table = group.code, self._unknown.table.flattened
+        with code.loop_over_run(self._ends, group.row.number) as k:
+            row = Row(code, table, (code.table(self._order)[k],))
+            yield Frame(group.state, row, group.forms.copy())
 
     def _fresh(self, frame: Frame) -> Frame:
         return frame.inner(changed=self._changed)
 
-    def _read(self, frame: Frame) -> list[Value]:
-        return self._fresh(frame).reals(self._indicator, self._element)
+    def _saved(self, member: Frame) -> Memory:
+        return member.code.workspace(self._unknown.table.size, (self, "saved")) + member.row.number
 
-    def _put(self, frame: Frame, indicator: Value, coefficient: Value) -> None:
-        frame.write(self._indicator, indicator)
-        frame.write(self._element, coefficient)
-        blanket.refresh(frame.state, frame.row, self._reach)
+    def _save(self, group: Frame) -> Value:
+        """The coefficients. Returns the indicator."""
+        for member in self._members(group):
+            self._saved(member)[0] = member.real(self._element)
+        return self._fresh(group).real(self._indicator)
 
-    def _start(self, indicator: Value) -> Value:
+    def _switch(self, group: Frame, indicator: Value) -> None:
+        group.write(self._indicator, indicator)
+        blanket.refresh(group.state, group.row, self._reach)
+
+    def _place(self, member: Frame, indicator: Value) -> tuple[Memory, Value]:
+        """A coefficient's fits, and where that for each lane's value starts."""
+        size = _FIT_SIZE * len(self._values)
+        fits = member.code.workspace(size * self._unknown.table.size, self)
         number = clamp(indicator - self._values[0], 0.0, len(self._values) - 1.0)
-        return number.to_integer() * _FIT_SIZE
+        return fits + size * member.row.number, number.to_integer() * _FIT_SIZE
 
-    def _fit(self, fits: Memory, indicator: Value, work: Memory) -> Memory:
-        """A copy of the fit for each lane's value."""
-        first = self._start(indicator)
+    def _fit(self, member: Frame, indicator: Value) -> Memory:
+        """A copy."""
+        (fits, first), work = self._place(member, indicator), member.code.workspace(_FIT_SIZE)
         for k in range(_FIT_SIZE):
             work[k] = fits[first + k]
         return work
 
-    def _slice(self, frame: Frame, sweep: Sweep, slicer: ScalarSlicer, fits: Memory) -> None:
-        """The coefficient as it is. In warm-up, first its shadow at each other value."""
-        code, count = frame.code, len(self._values)
-        indicator, coefficient = self._read(frame)
-        is_tuning = (sweep.adaptation > 0.0) & (frame.row.real(self._is_free) > 0.0)
+    def _slice(self, group: Frame, sweep: Sweep, slicer: ScalarSlicer) -> None:
+        """The coefficients as they are. In warm-up, first their shadows at each other value."""
+        code, count, indicator = group.code, len(self._values), self._save(group)
+        is_tuning = (sweep.adaptation > 0.0) & (group.row.real(self._is_free) > 0.0)
         skipped = (~is_tuning).to_integer() * (count - 1)
         with code.loop(count, skipped.typically(count - 1)) as k:
-            is_real = k.equals(count - 1)
             value = self._shifted(indicator, (k + 1).to_real())
-            fit = self._fit(fits, value, code.workspace(_FIT_SIZE))
-            self._put(frame, value, is_real.select(coefficient, fit[_SHADOW]))
-            found = slicer.step(self._fresh(frame), sweep.stream, sweep.adaptation, fit)
-            self._put(frame, value, found)
-            with code.when(sweep.adaptation > 0.0, likely=False):
-                merit = self._log_prior(frame) - _log_t(found, fit)
-                merit = merit.is_finite().select(merit, 0.0)
-                fit[_SHADOW] = found
-                fit[_MERIT] += sweep.adaptation * (merit - fit[_MERIT])
-                for field in range(_FIT_SIZE):
-                    fits[self._start(value) + field] = fit[field]
+            for member in self._members(group):
+                fit = self._fit(member, value)
+                is_real = k.equals(count - 1) | fit[1].equals(0.0)  # Or there is no shadow yet.
+                member.write(self._element, is_real.select(self._saved(member)[0], fit[_SHADOW]))
+            self._switch(group, value)
+            for member in self._members(group):
+                fit = self._fit(member, value)
+                found = slicer.step(member.inner(), sweep.stream, sweep.adaptation, fit)
+                self._unknown.assign(member, found)
+                with code.when(sweep.adaptation > 0.0, likely=False):
+                    merit = self._log_prior(member) - self._log_t(member, fit)
+                    fit[_SHADOW] = found
+                    fit[_MERIT] += sweep.adaptation * (
+                        merit.is_finite().select(merit, 0.0) - fit[_MERIT]
+                    )
+                    fits, first = self._place(member, value)
+                    for field in range(_FIT_SIZE):
+                        fits[first + field] = fit[field]
 
     def _shifted(self, indicator: Value, step: Value) -> Value:
         """Round the circle of values."""
         moved = indicator + step
         return (moved > self._values[-1]).select(moved - len(self._values), moved)
 
-    def _log_prior(self, frame: Frame) -> Value:
-        return self._fresh(frame).real(self._unknown.subject.law.log_density(self._element))
+    def _log_prior(self, member: Frame) -> Value:
+        law = replace(self._law, is_censored=False)
+        return self._fresh(member).real(law.log_density(self._element))
 
-    def _log_ratio(self, frame: Frame, fit: Memory) -> Value:
-        """The joint density at the state, over that of the stand-in."""
-        stand_in = _is_prior(fit).select(self._log_prior(frame), _log_t(self._read(frame)[1], fit))
-        return blanket.evaluate(frame.state, frame.row, self._rows)[0] - stand_in
+    def _log_t(self, member: Frame, fit: Memory) -> Value:
+        """Of a t with 4 degrees of freedom, on the slicer's scale."""
+        free, scale = self._scale.free(self._element), _T_SCALE * fit[1]
+        t, log_jacobian = self._fresh(member).reals(free, self._scale.log_jacobian(free))
+        z = (t - fit[0]) / scale
+        return math.log(3 / 8) - log(scale) - 2.5 * log(1.0 + 0.25 * z * z) - log_jacobian
 
-    def _jump(self, frame: Frame, stream: Stream, fits: Memory) -> None:
-        code, (indicator, coefficient) = frame.code, self._read(frame)
-        before = self._log_ratio(frame, self._fit(fits, indicator, code.workspace(_FIT_SIZE)))
+    def _log_ratio(self, group: Frame, indicator: Value) -> Value:
+        """The joint density at the state, over that of the stand-ins."""
+        ratio = Variable(blanket.evaluate(group.state, group.row, self._rows)[0])
+        for member in self._members(group):
+            fit = self._fit(member, indicator)
+            ratio.add(-_is_prior(fit).select(self._log_prior(member), self._log_t(member, fit)))
+            value = member.real(self._element)  # The joint density takes its range for granted.
+            is_inside = (value >= self._scale.values.lowest) & (value <= self._scale.values.highest)
+            ratio.set(-math.inf, where=~is_inside)
+        return ratio.value
+
+    def _jump(self, group: Frame, stream: Stream) -> None:
+        before = self._log_ratio(group, indicator := self._save(group))
         step = 1.0 + floor(random.uniform(stream) * (len(self._values) - 1.0))
-        other = self._shifted(indicator, step * frame.row.real(self._is_free))
-        fit = self._fit(fits, other, code.workspace(_FIT_SIZE))
-        self._put(frame, other, coefficient)
-        from_prior = draw(self._fresh(frame), stream, self._unknown.subject.law)
-        proposal = _is_prior(fit).select(from_prior, _draw_t(stream, fit))
-        self._put(frame, other, proposal)
-        gain = self._log_ratio(frame, fit) - before
+        other = self._shifted(indicator, step * group.row.real(self._is_free))
+        self._switch(group, other)
+        for member in self._members(group):
+            fit = self._fit(member, other)
+            fitted = member.given(_FREE, _draw_t(stream, fit)).real(self._scale.bounded(_FREE))
+            from_prior = draw_forward(member.inner(), stream, self._law)
+            member.write(self._element, _is_prior(fit).select(from_prior, fitted))
+        self._switch(group, other)
+        gain = self._log_ratio(group, other) - before
         accepted = (gain > -random.exponential(stream)) & gain.is_finite()
-        self._put(frame, accepted.select(other, indicator), accepted.select(proposal, coefficient))
+        for member in self._members(group):
+            kept = accepted.select(member.real(self._element), self._saved(member)[0])
+            member.write(self._element, kept)
+        self._switch(group, accepted.select(other, indicator))
 
 
 def _is_prior(fit: Memory) -> Value:
     """It is before any warm-up, and wherever the data say little of the coefficient."""
     return fit[_MERIT] >= 0.0
-
-
-def _log_t(x: Value, fit: Memory) -> Value:
-    """With 4 degrees of freedom."""
-    scale = _T_SCALE * fit[1]
-    z = (x - fit[0]) / scale
-    return math.log(3 / 8) - log(scale) - 2.5 * log(1.0 + 0.25 * z * z)
 
 
 def _draw_t(stream: Stream, fit: Memory) -> Value:

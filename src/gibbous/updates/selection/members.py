@@ -14,9 +14,11 @@ from gibbous.updates.update import Declined, Update
 
 def selection_blocks(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> list[Update]:
     pairs = list(pairs_among(unknowns, singles))
-    with suppress(Declined):
-        return [SelectionBlock(pairs, unknowns)] if pairs else []
     found: list[Update] = []
+    if single := [x for x in pairs if not x.is_grouped]:
+        with suppress(Declined):
+            found.append(SelectionBlock(single, unknowns))
+            pairs = [x for x in pairs if x.is_grouped]
     for pair in pairs:
         with suppress(Declined):
             found.append(Jumps(pair))

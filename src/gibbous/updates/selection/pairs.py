@@ -24,11 +24,17 @@ class Switched(NamedTuple):
 
 
 class Pair(NamedTuple):
-    """Every unknown indicator has exactly one coefficient."""
+    """Every unknown indicator has a coefficient, or a group of them."""
 
     switch: Switch
     indicators: list[Unknown]
     coefficients: list[Switched]
+
+    @property
+    def is_grouped(self) -> bool:
+        used = np.concatenate([x.positions for x in self.coefficients])
+        given = self.indicators[0].model.store.values(self.switch.indicator)
+        return int(np.isnan(given[used]).sum()) > sum(len(x.positions) for x in self.indicators)
 
     @property
     def unknowns(self) -> list[Unknown]:
@@ -53,6 +59,6 @@ def pairs_among(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> Itera
         if not coefficients:
             continue
         used = np.concatenate([x.positions for x in coefficients])
-        missing = np.sort(used[np.isnan(model.store.values(switch.indicator)[used])])
+        missing = np.unique(used[np.isnan(model.store.values(switch.indicator)[used])])
         if np.array_equal(missing, np.sort(np.concatenate([x.positions for x in indicators]))):
             yield Pair(switch, indicators, coefficients)
