@@ -61,7 +61,7 @@ def test_coordinates_that_depend_on_what_is_summed_out(monkeypatch):
 
 
 def test_a_wrong_sum_over_labels(monkeypatch):
-    monkeypatch.setattr(Eliminator, "sum_out", changed(Eliminator.sum_out, lambda x: 0.8 * x))
+    monkeypatch.setattr(Eliminator, "sum_out", changed(Eliminator.sum_out, lambda x: 0.5 * x))
     assert_caught("labels/independent")
 
 

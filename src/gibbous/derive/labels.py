@@ -34,6 +34,7 @@ from gibbous.algebra.expressions import (
 )
 from gibbous.algebra.rewrite import map_children, refs, substitute
 from gibbous.algebra.sums import spread
+from gibbous.derive import zeros
 from gibbous.model import alike
 from gibbous.model.binding import ROLE_SUFFIX, Role
 from gibbous.model.elimination import Elimination, Source, eliminate
@@ -68,6 +69,14 @@ class Potential:
     def uses(self) -> list[Expr]:
         """What a row of the factor computes."""
         return [reduce("add", self.domain, body) for body in self.bodies]
+
+    @property
+    def compared(self) -> list[Expr]:
+        """What rows are alike by: a small table's entries, or a large one's formula."""
+        if self.size <= MOST_VALUES:
+            return self.uses
+        unknowns: dict[Expr, Expr] = {x: Ref(x.name) for x in self.domain.counters}
+        return [substitute(body, unknowns) for body in self.bodies]
 
 
 def finite_arrays(model: BoundFactors) -> dict[str, range]:
@@ -111,11 +120,43 @@ class Labels:
     ) -> Labels:
         """With fewer rows, each with a weight, and only the labels whose weight is not 0."""
         other = Labels(self.model, self.values, factors)
+        other.ranges = self.ranges
         other.positions = {
             x: own[of_labels[self._numbers[x][own]] > 0] for x, own in self.positions.items()
         }
         other._weights = np.concatenate([*of_rows, of_labels[of_labels > 0]])
         return other
+
+    def narrowed(self) -> Labels:
+        """Without the least and greatest values that the data rule out for each label."""
+        ends = np.cumsum([0, *(x.shape[1] for x in self.ranges.values())])
+        lowest, highest = np.hstack([*self.ranges.values()])[..., None]
+        places = np.arange(max(map(len, self.values.values())))
+        possible = (lowest <= places) & (places <= highest)
+        tables = (
+            self._possible(x, dict(zip(self.values, ends, strict=False))) for x in self.potentials
+        )
+        zeros.rule_out(possible, [x for x in tables if not x[0].all()])
+        if not possible.any(axis=1).all():
+            return self  # The search for a start will name the conflict.
+        found = np.stack([possible.argmax(1), places[-1] - possible[:, ::-1].argmax(1)])
+        other = Labels(self.model, self.values, ())
+        other.potentials, other.merged = self.potentials, self.merged
+        other.ranges = dict(zip(self.values, np.split(found, ends[1:-1], axis=1), strict=True))
+        return other
+
+    def _possible(self, potential: Potential, firsts: dict[str, int]) -> zeros.Tables:
+        table, merged = self.model.store.table(potential.factor), self.merged(potential)
+        entries = (merged.nest.table if merged else table).under(potential.domain)
+        tests = [entries.flat(entries.evaluate(zeros.is_impossible(x))) for x in potential.bodies]
+        shape = [len(self.values[x.name]) for x in potential.mentions]
+        scopes = [firsts[x.name] + table.flat(table.positions(x)) for x in potential.mentions]
+        stack = (np.stack(tests, axis=-1) == 0).reshape(-1, *shape)
+        return (
+            stack,
+            self._table_numbers(potential),
+            np.reshape(scopes, (-1, table.size)).astype(int),
+        )
 
     def _potential(self, factor: Stochastic) -> Potential:
         table = self.model.store.table(factor)
@@ -172,13 +213,28 @@ class Labels:
         return fold(lambda a, b: call(x.function, a, b), terms, expression(identity))
 
     @cached_property
+    def ranges(self) -> dict[str, NDArray[np.int64]]:
+        """For each element, the places among its array's values of its least and its greatest."""
+        store, found = self.model.store, {}
+        for name, values in self.values.items():
+            given = np.nan_to_num(store.values(name) - values.start).astype(np.int64)
+            is_open = np.isnan(store.values(name))
+            found[name] = np.stack([given, np.where(is_open, len(values) - 1, given)])
+        return found
+
+    @cached_property
     def positions(self) -> dict[str, NDArray[np.int64]]:
         """Where in each array its labels are."""
-        store = self.model.store
+        roles = self.model.store.values
         return {
-            name: np.flatnonzero(store.values(name + ROLE_SUFFIX) == Role.UNKNOWN)
-            for name in self.values
+            name: np.flatnonzero((roles(name + ROLE_SUFFIX) == Role.UNKNOWN) & (lowest < highest))
+            for name, (lowest, highest) in self.ranges.items()
         }
+
+    def given(self, potential: Potential) -> Iterator[NDArray[np.int64]]:
+        """For each mention, the `ranges` in each row."""
+        table = self.model.store.table(potential.factor)
+        return (self.ranges[x.name][:, table.flat(table.positions(x))] for x in potential.mentions)
 
     @cached_property
     def _numbers(self) -> dict[str, NDArray[np.int64]]:
@@ -201,7 +257,8 @@ class Labels:
 
     def _merged(self, potential: Potential) -> alike.Merged | None:
         """Rows that are alike share one table, as the steps of a Markov chain do."""
-        return alike.merged(self.model.store.root.nest(potential.factor.domain), 1, potential.uses)
+        nest = self.model.store.root.nest(potential.factor.domain)
+        return alike.merged(nest, 1, potential.compared)
 
     def _table_numbers(self, potential: Potential) -> NDArray[np.int64]:
         merged = self.merged(potential)
@@ -215,7 +272,8 @@ class Labels:
 
     @cached_property
     def elimination(self) -> Elimination:
-        counts = [len(self.values[name]) for name, own in self.positions.items() for _ in own]
+        lowest, highest = np.hstack([self.ranges[x][:, own] for x, own in self.positions.items()])
+        counts = (highest - lowest + 1).tolist()
         return eliminate(counts, self._tables(), self.starts[-1], _WIDEST_CLIQUE)
 
     @property
@@ -237,13 +295,10 @@ class Labels:
         return self.starts[-1] + int(plan.cliques[-1]) <= _MOST_EXTRA_WORK * alone
 
     def _tables(self) -> Iterator[Source]:
-        store = self.model.store
         for potential, start in zip(self.potentials, self.starts, strict=False):
-            table = store.table(potential.factor)
             bases = start + potential.size * self._table_numbers(potential)
-            for mention, step in zip(potential.mentions, potential.steps, strict=True):
-                given = table.flat(table.evaluate(mention)) - self.values[mention.name].start
-                bases += np.nan_to_num(given).astype(int) * step
+            for (lowest, _), step in zip(self.given(potential), potential.steps, strict=True):
+                bases += lowest * step
             for base, scope in zip(bases.tolist(), self.scopes(potential).T.tolist(), strict=True):
                 steps: dict[int, int] = {}
                 for label, step in zip(scope, potential.steps, strict=True):
@@ -264,9 +319,13 @@ def tabulated(model: BoundFactors) -> Labels:
 
 def groups_of(potentials: Iterable[Potential]) -> list[set[str]]:
     """The sets of arrays that some potentials connect."""
+    return joined({mention.name for mention in x.mentions} for x in potentials)
+
+
+def joined(sets: Iterable[set[str]]) -> list[set[str]]:
+    """The unions of those that overlap."""
     groups: list[set[str]] = []
-    for potential in potentials:
-        own = {mention.name for mention in potential.mentions}
+    for own in sets:
         touching = [group for group in groups if group & own]
         groups = [group for group in groups if group not in touching] + [own.union(*touching)]
     return [group for group in groups if group]

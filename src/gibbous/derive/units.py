@@ -29,7 +29,7 @@ def merged_units(labels: Labels) -> tuple[Labels, int, int]:
     rank[by_unit] = np.arange(len(rank)) - unit_of_label[by_unit].searchsorted(
         unit_of_label[by_unit]
     )
-    units, row_units, row_kinds = int(unit_of_label.max()) + 1, [], []
+    units, row_units, row_kinds = int(unit_of_label.max(initial=-1)) + 1, [], []
     for k, (potential, scope) in enumerate(zip(labels.potentials, scopes, strict=True)):
         table, own = (
             store.table(potential.factor),
@@ -37,9 +37,10 @@ def merged_units(labels: Labels) -> tuple[Labels, int, int]:
         )
         alone = own < 0  # A row with no label is a unit by itself.
         own[alone], units = units + np.arange(alone.sum()), units + int(alone.sum())
-        given = (table.flat(np.nan_to_num(table.evaluate(x))) for x in potential.mentions)
         columns = itertools.chain(
-            np.append(rank, -1)[scope], given, alike.settling_columns(potential.uses, table)
+            np.append(rank, -1)[scope],
+            *labels.given(potential),
+            alike.settling_columns(potential.compared, table),
         )
         row_units.append(own)
         row_kinds.append(alike.distinct(columns, table.size)[1] * len(scopes) + k)

@@ -37,6 +37,8 @@ class Target:
         self._stored = [
             s for step in model.stored_steps for s in step.statements if s.name in self.active
         ]
+        for marginal in marginals:
+            self._stored = list(map(marginal.needed, self._stored))
         self._statements: list[Statement] = [*(x.statement for x in members), *self._stored]
         self._steps = schedule(self._statements, model.store)
         summed = [factor for marginal in marginals for factor in marginal.replaced]
@@ -54,7 +56,7 @@ class Target:
 
     def emit_refresh(self, root: Frame) -> None:
         """Of the stored nodes alone."""
-        for step in self._model.stored_steps:
+        for step in self._steps:
             run_step(root, step, self._stored, compute)
 
     def emit(self, state: State, code: Function) -> None:
@@ -62,9 +64,8 @@ class Target:
         root, height = Frame.root(state, code), Variable(code.real(0))
         for step in self._steps:
             run_step(root, step, self._statements, compute)
-        for name in sorted({FREE, *(statement.name for statement in self._statements)}):
-            with code.loop(code.number(len(self._model.store.values(name)))) as k:
-                adjoints(root, name)[k] = 0.0
+        with code.loop(code.number(len(self._model.store.values(FREE)))) as k:
+            adjoints(root, FREE)[k] = 0.0  # The others are cleared as they are passed back.
         for marginal in self._marginals:
             marginal.prepare(root)
         tape = Tape(root.inner(), self.active)
@@ -85,7 +86,7 @@ class Target:
         value = at(statement.inputs[0], *(loop.counter for loop in statement.axes.loops))
         tape = Tape(frame, self.active)
         for entry in tape.each(statement.axes, [value]):
-            entry.push(
-                value, adjoints(frame, statement.name)[entry.frame.position(statement.element)]
-            )
+            adjoint = adjoints(frame, statement.name) + entry.frame.position(statement.element)
+            entry.push(value, adjoint[0])
+            adjoint[0] = 0.0
         tape.flush()

@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from gibbous.derive.labels import Labels
+from gibbous.derive.repeats import Repeats
 from gibbous.derive.units import merged_units
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Value, Variable
 from gibbous.lower.frame import Frame
+from gibbous.lower.steps import compute, run_step
 from gibbous.lower.tape import Tape
 from gibbous.model.elimination import TooWide
+from gibbous.model.statements import Statement
 from gibbous.updates.gradient.marginals.marginal import Marginal
 from gibbous.updates.joint import redraw, sum_out
 from gibbous.updates.unknown import Unknown
@@ -20,19 +23,25 @@ from gibbous.updates.update import Declined
 class FiniteSum(Marginal):
     def __init__(self, unknowns: Sequence[Unknown]) -> None:
         self.unknowns = unknowns
-        self._labels = labels = Labels(unknowns[0].model, {x.name for x in unknowns})
+        model, names = unknowns[0].model, {x.name for x in unknowns}
+        self.factors = self.replaced = model.readers(names)
+        self._repeats = Repeats(model, self.factors)
+        factors = map(self._repeats.redirected, self.factors)
+        self._labels = labels = Labels(model, names, factors).narrowed()
         try:
             if not labels.is_cheap:
                 raise Declined
         except TooWide:
             raise Declined from None
-        self.factors = self.replaced = [potential.factor for potential in labels.potentials]
         self.inputs = frozenset().union(*(x.unknowns for x in self.factors)) - labels.values.keys()
         self._merged, units, kinds = merged_units(labels)
         is_chained = labels.elimination.neighbours[-1] > 0
         self.how = "summed out" + " by the forward algorithm" * bool(is_chained)
         if self._merged is not labels:
             self.how += f", with {units:,} units merged into {kinds:,} kinds"
+
+    def needed(self, stored: Statement) -> Statement:
+        return self._repeats.needed(stored)
 
     def emit(self, tape: Tape) -> Value:
         """The gradient of the log of the sum is that of each entry, weighted by its probability."""
@@ -52,3 +61,10 @@ class FiniteSum(Marginal):
 
     def redraw(self, root: Frame, stream: Stream) -> None:
         redraw(root, self._labels, sum_out(root, self._labels)[0], stream)
+        for name, positions in self._labels.positions.items():
+            least, code = self._labels.ranges[name][0, positions].astype(float), root.code
+            with code.loop(code.number(len(positions))) as k:
+                root.state.array(code, name)[code.table(positions)[k]] += code.table(least)[k]
+        for step in self._labels.model.stored_steps:
+            thinned = [x for x in step.statements if x.name in self._repeats.thinned]
+            run_step(root, step, thinned, compute)

@@ -8,7 +8,8 @@ from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Value
 from gibbous.lower.frame import Frame
 from gibbous.lower.tape import Tape
-from gibbous.model.statements import Stochastic
+from gibbous.model.statements import Statement, Stochastic
+from gibbous.updates.tuning import Chains, Window
 from gibbous.updates.unknown import Unknown
 
 
@@ -20,6 +21,17 @@ class Marginal:
     replaced: Sequence[Stochastic] = ()  # Those of them that `emit` stands for.
     inputs: frozenset[str] = frozenset()  # The other arrays that the marginal depends on.
     how: str  # Completes "z is ...".
+
+    def needed(self, stored: Statement) -> Statement:
+        """As much of a statement of stored nodes as the block must compute."""
+        return stored
+
+    def tune(self, chains: Chains, window: Window) -> float:
+        """Returns the work of `emit` that the meter has not counted."""
+        return 0.0
+
+    def is_reliable(self, chains: Chains) -> bool:
+        return True
 
     def prepare(self, root: Frame) -> None:
         """Emit what must come before the other factors are computed."""
