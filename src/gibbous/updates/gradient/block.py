@@ -72,9 +72,13 @@ class GradientBlock(Update):
         step_work, slice_work = self._works
         while True:
             window = yield work
+            more = sum(marginal.tune(chains, window) for marginal in self.marginals)
             with np.errstate(all="ignore"):
-                steps, slices = tuner.tune(window, window.most_work / step_work)
-            work = steps * step_work + slices * slice_work
+                steps, slices = tuner.tune(window, window.most_work / (step_work + more))
+            work = (steps * step_work + slices * slice_work) * (1 + more / step_work)
+
+    def is_reliable(self, chains: Chains) -> bool:
+        return all(marginal.is_reliable(chains) for marginal in self.marginals)
 
     def catch_up(self, root: Frame, stream: Stream) -> None:
         for marginal in self.marginals:

@@ -6,13 +6,15 @@ import contextlib
 from collections.abc import Iterator, Sequence
 
 from gibbous.algebra.rewrite import at
-from gibbous.derive.labels import groups_of, tabulated
+from gibbous.derive.labels import groups_of, joined, tabulated
+from gibbous.derive.lineages import count_arrays
 from gibbous.distributions.declaration import Space
 from gibbous.model.binding import Role
 from gibbous.model.elimination import TooWide
 from gibbous.updates.gaussian.block import is_normal_given_the_rest
 from gibbous.updates.gradient.block import GradientBlock
 from gibbous.updates.gradient.marginals.censored import CensoredMass
+from gibbous.updates.gradient.marginals.chained import ChainedCounts
 from gibbous.updates.gradient.marginals.finite import FiniteSum
 from gibbous.updates.gradient.marginals.marginal import Marginal
 from gibbous.updates.gradient.marginals.series import CountSeries
@@ -39,7 +41,12 @@ def marginal_block(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> It
 
 def _marginals(unknowns: Sequence[Unknown], smooth: Sequence[Unknown]) -> Iterator[Marginal]:
     """In the order of preference, where two cannot be summed out together."""
-    everything = tabulated(unknowns[0].model)
+    model = unknowns[0].model
+    counts = count_arrays(model) & {x.name for x in unknowns}
+    for group in joined(counts & x.unknowns for _, x in model.pieces):
+        with contextlib.suppress(Declined):
+            yield ChainedCounts([x for x in unknowns if x.name in group])
+    everything = tabulated(model)
     mixed = [x for x in everything.potentials if any(y.changed & x.factor.unknowns for y in smooth)]
     mentioned = {mention.name for potential in mixed for mention in potential.mentions}
     names = set().union(*(group for group in groups_of(everything.potentials) if group & mentioned))
