@@ -49,6 +49,7 @@ FAULTS = {
     "m.deterministic('d', N(sd=1))": "a distribution is not a value",
     "m.data('d', pd.Series([1, 2, 3], list('cab')), dims='site')": "in another order",
     "m.data('d', xr.DataArray(np.eye(3), dims=['visit', 'site']), dims=w.dims)": "another order",
+    "m.random('site', N(sd=1))": "site is the name of a plate",
     "m.plate('p', ['a', 'a'])": "labels of p repeat",
     "m.array('s', shape=2)": "no element of s is defined",
     "s = m.array('s', shape=2); s[1:] = N(mean=s[:-1], sd=1)": r"s\[0\] is used but never defined",
@@ -118,11 +119,18 @@ def test_a_fault_leaves_the_builder_usable():
     m = gb.Builder()
     for wrong in (dist.Normal(mean=[1, 2, 3], sd=1), None):
         with pytest.raises(gb.GibbousError):
-            m.random("y", wrong, observed=[1, 2])
-    m.random("y", dist.Normal(sd=1), observed=[1, np.nan])
+            m.random("y", wrong, observed=[1, 2], dims="row")
+    m.random("y", dist.Normal(sd=1), observed=[1, np.nan, 3], dims="row")
     assert m.build().unknowns == ["y"]
 
 
 def test_censoring_with_nothing_missing_warns():
     with pytest.warns(gb.GibbousWarning, match="has no NaN"):
         gb.Builder().random("t", dist.Exponential(rate=1).censored(above=2), observed=[1, 2])
+
+
+def test_a_python_loop_over_elements_warns():
+    x = gb.Builder().array("x", shape=40)
+    with pytest.warns(gb.GibbousWarning, match="Assign to a slice"):
+        for t in range(40):
+            x[t] = dist.Normal(sd=1)

@@ -40,10 +40,9 @@ class Builder:
 
         A pandas categorical becomes its codes. The axes of pandas and xarray keep their labels.
         """
-        self._draft.check_name(name)
-        given = read_input(name, values)
-        axes = self._draft.plates.axes_of(name, dims, None, given)
-        return Term(self._draft.declare(name, axes, given))
+        with self._draft.adding(name) as draft:
+            given = read_input(name, values)
+            return Term(draft.declare(name, draft.plates.axes_of(name, dims, None, given), given))
 
     def random(
         self,
@@ -55,32 +54,30 @@ class Builder:
         observed: Operand | None = None,
     ) -> Term:
         """A random variable, or an array of them. Where `observed` is NaN, it is unknown."""
-        draft = self._draft
-        draft.check_name(name)
-        if not isinstance(distribution, Distribution):
-            cure = "Give one from gibbous.dist, such as dist.Normal(mean=0, sd=1)."
-            raise fault(f"{name} needs a distribution, not a {type(distribution).__name__}", cure)
-        if isinstance(observed, Term):
-            given, implied = None, tensor_of(observed).axes
-        else:
-            given = None if observed is None else read_input(name, observed)
-            implied = distribution.shape_with()
-        axes = draft.plates.axes_of(name, dims, shape, given, implied)
-        right = draft.fitted(name, axes, distribution)
-        target = draft.declare(name, axes, given)
-        if isinstance(observed, Term):
-            draft.observe(name, target, observed)
-        draft.define(name, target, right)
-        return Term(target)
+        with self._draft.adding(name) as draft:
+            if not isinstance(distribution, Distribution):
+                cause = f"{name} needs a distribution, not a {type(distribution).__name__}"
+                raise fault(cause, "Give one from gibbous.dist, such as dist.Normal(mean=0, sd=1).")
+            if isinstance(observed, Term):
+                given, implied = None, tensor_of(observed).axes
+            else:
+                given = None if observed is None else read_input(name, observed)
+                implied = distribution.shape_with()
+            target = draft.declare(
+                name, draft.plates.axes_of(name, dims, shape, given, implied), given
+            )
+            if isinstance(observed, Term):
+                draft.observe(name, target, observed)
+            draft.define(name, target, distribution)
+            return Term(target)
 
     def deterministic(self, name: str, value: Operand, *, dims: Dims = None) -> Term:
         """A function of other terms, with a name under which its draws are kept."""
-        draft = self._draft
-        draft.check_name(name)
-        axes = draft.plates.axes_of(name, dims, None, None, tensor_of(value).axes)
-        right = draft.fitted(name, axes, value)
-        draft.define(name, target := draft.declare(name, axes), right)
-        return Term(target)
+        with self._draft.adding(name) as draft:
+            right = tensor_of(value)
+            target = draft.declare(name, draft.plates.axes_of(name, dims, None, None, right.axes))
+            draft.define(name, target, right)
+            return Term(target)
 
     def array(
         self,
@@ -94,19 +91,17 @@ class Builder:
 
         Assign a distribution or a value to each part: `x[1:] = dist.Normal(mean=x[:-1], sd=1)`.
         """
-        self._draft.check_name(name)
-        given = None if observed is None else read_input(name, observed)
-        axes = self._draft.plates.axes_of(name, dims, shape, given)
-        return Blank(self._draft, name, self._draft.declare(name, axes, given))
+        with self._draft.adding(name) as draft:
+            given = None if observed is None else read_input(name, observed)
+            axes = draft.plates.axes_of(name, dims, shape, given)
+            return Blank(draft, name, draft.declare(name, axes, given))
 
     def factor(self, name: str, log_density: Operand) -> None:
         """Add a term to the log density, or each element of an array of terms."""
-        self._draft.check_name(name)
-        value = tensor_of(log_density)
-        right = self._draft.fitted(name, value.axes, of(LOG_LIKELIHOOD, value))
-        target = self._draft.declare(name, value.axes)
-        self._draft.observe(name, target, 0)
-        self._draft.define(name, target, right)
+        with self._draft.adding(name) as draft:
+            value = tensor_of(log_density)
+            draft.observe(name, target := draft.declare(name, value.axes), 0)
+            draft.define(name, target, of(LOG_LIKELIHOOD, value))
 
     def build(self) -> Model:
         """The model so far, checked against its data."""

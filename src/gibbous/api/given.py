@@ -73,6 +73,9 @@ def _some_states(sampler: Sampler, names: list[str], warmup: int) -> dict[str, F
 class GivenModel(Model):
     """With no joint density there is nothing to derive, so only the sweep can be shown."""
 
+    def equations(self) -> Printable:
+        return self.pseudocode()
+
     def refuse(self, what: str) -> NoReturn:
         cause = f"a model made from conditionals has no joint density, so {what}"
         cure = "Print model.pseudocode(), or state the model with from_density or from_bugs."

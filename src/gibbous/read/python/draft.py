@@ -5,7 +5,8 @@ from __future__ import annotations
 import itertools
 import math
 import warnings
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -26,6 +27,8 @@ from gibbous.read.python.plates import Plates
 from gibbous.read.python.tensors import Constant, Member, Tensor, tabulated, tensor_of
 from gibbous.read.python.terms import Term
 
+_MANY_PARTS = 30
+
 
 class Draft:
     def __init__(self) -> None:
@@ -45,7 +48,25 @@ class Draft:
     def _names(self) -> set[str]:
         return self._arrays.keys() | self._lengths
 
-    def check_name(self, name: object) -> None:
+    @contextmanager
+    def adding(self, name: str) -> Iterator[Draft]:
+        """A call that fails leaves nothing behind, so that a notebook's cell can be mended."""
+        self._check_name(name)
+        plates, lengths, count = (
+            dict(self.plates.known),
+            set(self._lengths),
+            len(self._preparations),
+        )
+        try:
+            yield self
+        except GibbousError:
+            self.plates.known, self._lengths = plates, lengths
+            del self._preparations[count:]
+            for named in (self._arrays, self._data, self._data.categories):
+                named.pop(name, None)
+            raise
+
+    def _check_name(self, name: object) -> None:
         if not isinstance(name, str) or not name.isidentifier():
             cure = 'The name comes first, and is a word such as "theta" or "mu_a".'
             raise fault(f"{name!r} cannot be a name", cure)
@@ -58,7 +79,8 @@ class Draft:
             raise fault(f"{name} is the length of an axis", "Choose another name.")
 
     def declare(self, name: str, axes: Axes, given: Input | None = None) -> Tensor:
-        self.check_name(name)
+        if name in self.plates.known and not given:
+            raise fault(f"{name} is the name of a plate", "Give the variable or the plate another.")
         if math.prod(axis.size for axis in axes) > MOST_ROWS:
             cure = f"An array has at most {MOST_ROWS:,} elements."
             raise fault(f"{name} would have the shape {described(axes)}", cure)
@@ -70,7 +92,7 @@ class Draft:
             self._data.categories[name] = categories
         return Tensor(blank(name, axes, span), axes, (Member(name, self),), categories)
 
-    def fitted(self, name: str, axes: Axes, right: Any) -> Distribution | Tensor:
+    def _fitted(self, name: str, axes: Axes, right: Any) -> Distribution | Tensor:
         """A right side, checked against the axes of what it defines."""
         if isinstance(right, Distribution):
             fitted = right.fitted(name, axes)
@@ -90,8 +112,8 @@ class Draft:
                 cause = f"{note.name} belongs to another model"
                 raise fault(cause, "Define it again, with this builder.")
 
-    def define(self, name: str, target: Tensor, right: Distribution | Tensor) -> None:
-        """The right side is `fitted` already."""
+    def define(self, name: str, target: Tensor, right: Any, is_part: bool = False) -> None:
+        right = self._fitted("this part of " * is_part + name, target.axes, right)
         self._check_members([target])
         is_censored = isinstance(right, Distribution) and right.is_censored and right.family.draw
         if is_censored and not np.isnan(self._data.get(name, np.nan)).any():
@@ -101,7 +123,7 @@ class Draft:
 
     def observe(self, name: str, target: Tensor, value: Any) -> None:
         """At a function of the data, which binding works out first."""
-        value = self.fitted(name, target.axes, value)
+        value = self._fitted(name, target.axes, value)
         assert isinstance(value, Tensor)
         for note in value.notes:
             if isinstance(note, Member) and note.name not in self._data:
@@ -153,9 +175,14 @@ class Blank(Term):
 
     def __init__(self, draft: Draft, name: str, tensor: Tensor) -> None:
         super().__init__(tensor)
-        self._draft, self._name = draft, name
+        self._draft, self._name, self._parts = draft, name, 0
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        target = indexed(self._tensor, key)
-        right = self._draft.fitted(f"this part of {self._name}", target.axes, value)
-        self._draft.define(self._name, target, right)
+        self._draft.define(self._name, indexed(self._tensor, key), value, is_part=True)
+        self._parts += 1
+        if self._parts == _MANY_PARTS:
+            message = (
+                f"{self._name} has many parts, and each is compiled by itself, which is slow. "
+                "Assign to a slice in place of a Python loop, as in x[1:] = f(x[:-1])."
+            )
+            warnings.warn(message, GibbousWarning, stacklevel=2)

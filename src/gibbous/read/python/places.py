@@ -12,8 +12,8 @@ from types import CodeType
 from gibbous.errors import GibbousError, Source, Span
 
 _PACKAGE = __file__.removesuffix(os.path.join("read", "python", "places.py"))
-# An operator may reach a term by way of these, as in `series * term`.
-_PASSED_THROUGH = ("numpy", "pandas", "xarray")
+# These may stand between the user's code and this package, as in `series * term`.
+_PASSED_THROUGH = ("contextlib", "numpy", "pandas", "xarray")
 
 
 @dataclass(frozen=True)
