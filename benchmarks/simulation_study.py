@@ -28,7 +28,8 @@ found <- t(sapply(seq_len(nrow(job$x)), function(k) {
   data <- c(job$constants, list(x = job$x[k, ]))
   model <- jags.model(job$model, data, n.chains = job$chains, n.adapt = 0, quiet = TRUE)
   update(model, job$warmup, progress.bar = "none")
-  beta <- jags.samples(model, c("beta", "theta"), job$draws, progress.bar = "none")$beta
+  fit <- coda.samples(model, c("beta", "theta"), job$draws, progress.bar = "none")
+  beta <- unlist(fit[, "beta"])
   c(mean(beta), quantile(beta, c(0.05, 0.95)))
 }))
 cat(jsonlite::toJSON(list(seconds = sum((proc.time() - start)[1:2]), found = found), digits = 8))

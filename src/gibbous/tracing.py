@@ -39,6 +39,7 @@ class Trace:
         self.values: list[Any] = [_frozen(x) for x in arrays.values()]
         self.guards: list[int] = []  # The steps whose values Python has seen.
         self.arrays: dict[str, Any] = {name: Traced(self, k) for k, name in enumerate(arrays)}
+        self.is_general = True
         self._numbers: dict[Hashable, int] = {}
         self._bytes, self._lock = 0, threading.Lock()
 
@@ -47,7 +48,8 @@ class Trace:
         with self._lock:
             if key not in self._numbers:
                 step = _Step(function, _mapped(_frozen, arguments), _mapped(_frozen, options))
-                value = _taken(step, self.values)
+                self.is_general, was = False, self.is_general  # An exception would tell much.
+                value, self.is_general = _taken(step, self.values), was
                 self._bytes += sum(x.nbytes for x in (value, *arguments) if type(x) is np.ndarray)
                 if self._bytes > _MOST_BYTES:
                     raise Untraceable
@@ -146,7 +148,8 @@ class Replay:
 
     def catch_up(self) -> None:
         """The trace grows if the code goes on working with its values."""
-        trace = self._trace
+        if not (trace := self._trace).is_general:
+            raise Untraceable
         with np.errstate(all="ignore"):
             for number in trace.guards[self._checked :]:  # In order, as each may protect the next.
                 self._advance(number + 1)
@@ -174,9 +177,12 @@ def _call(array: Any, method: str, /, *arguments: Any, **options: Any) -> Any:
 
 def _taken(step: _Step, values: list[Any]) -> Any:
     def filled(x: Any) -> Any:
-        return values[x.number] if type(x) is Traced else x
+        if type(x) is Traced:
+            return values[x.number]
+        return _mapped(filled, x) if type(x) in (tuple, list) else x
 
-    return step.function(*_mapped(filled, step.arguments), **_mapped(filled, step.options))
+    options = step.options and _mapped(filled, step.options)
+    return step.function(*map(filled, step.arguments), **options)
 
 
 def _mapped(change: Callable[[Any], Any], x: Any) -> Any:

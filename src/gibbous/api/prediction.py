@@ -31,6 +31,7 @@ from gibbous.run.inits import violation_in
 from gibbous.run.likelihood import Likelihood
 from gibbous.run.recorder import default_monitor
 from gibbous.run.sampler import check_whole
+from gibbous.run.trees import Contents, tree_of
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -50,8 +51,6 @@ class Prediction:
         self._labels = _labels_of(model)
 
     def prior(self, draws: int, var_names: Names, seed: int | None) -> xr.DataTree:
-        import xarray as xr
-
         outcomes = self._rebinding.outcomes(with_states=True)
         default = dict.fromkeys([*default_monitor(self._model), *outcomes])
         names = self._checked(var_names) or [x for x in default if x in self._arrays]
@@ -69,7 +68,7 @@ class Prediction:
         values = {x: store.values(x).reshape(store.shape(x)).copy() for x in outcomes if x in seen}
         if values:
             groups["observed_data"] = labelled(values, self._labels)
-        return xr.DataTree.from_dict(groups)
+        return tree_of(groups, {})
 
     def simulate(self, given: Data, count: int, seed: int | None) -> list[Data]:
         names = self._outcomes(with_states=True)
@@ -220,9 +219,10 @@ def _posterior(fit: Any) -> xr.Dataset:
     raise GibbousError(cause, cure="Pass the result of sample().")
 
 
-def _extended(fit: xr.DataTree, groups: Mapping[str, xr.Dataset]) -> xr.DataTree:
+def _extended(fit: xr.DataTree, groups: Mapping[str, Contents | xr.Dataset]) -> xr.DataTree:
     """A tree that shares the fit's arrays. The new draws are numbered as the fit's are."""
     numbers, found = {name: fit["posterior"][name].values for name in BY_DRAW}, fit.copy()
-    for name, group in groups.items():
+    for name, given in groups.items():
+        group = given.dataset() if isinstance(given, Contents) else given
         found[name] = group.assign_coords(numbers) if "draw" in group.dims else group
     return found

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,16 +19,14 @@ class MachineCode:
     """Loaded code, which lives as long as this object."""
 
     engine: Any
-
-    def address(self, name: str) -> int:
-        return int(self.engine.get_function_address(name))
+    address: Callable[[str], int]  # Of a function.
 
 
 @functools.lru_cache(maxsize=_PROGRAMS_KEPT)
 def load(text: str, target: Target) -> MachineCode:
     engine = llvm.create_mcjit_compiler(*_optimised(text, target))
     engine.finalize_object()
-    return MachineCode(engine)
+    return MachineCode(engine, functools.cache(engine.get_function_address))
 
 
 def define_symbol(name: str, address: int) -> None:

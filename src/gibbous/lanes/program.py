@@ -12,6 +12,7 @@ import math
 from collections.abc import Hashable, Iterator, MutableMapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -76,7 +77,7 @@ class Function(Code):
         """A uniform integer or real that may differ between data sets."""
         if isinstance(value, int):
             return self._slot(value, INTEGER).typically(value)
-        return self._slot(value, REAL)
+        return self._slot(traceably(np.float64, value), REAL)
 
     def table(self, array: NDArray[Any]) -> Memory:
         """A read-only array, flattened, that all chains share. Integers must fit in 32 bits."""
@@ -166,29 +167,45 @@ class Executable:
 
     def link(self, name: str, workspaces: Workspaces) -> Linked:
         """Tie a function to one group's workspaces, of shape (size, width), adding any missing."""
-        words = np.zeros(len(self.slots), np.int64)
-        arrays = []
+        words, wanted = self._words
+        words, arrays = words.copy(), []
+        for workspace, positions in wanted.items():
+            if workspace.key not in workspaces:
+                shape = (workspace.size, self.width)
+                workspaces[workspace.key] = aligned_zeros(shape, workspace.dtype)
+            arrays.append(workspaces[workspace.key])
+            words[positions] = arrays[-1].ctypes.data
+        return Linked(self.machine_code, name, words, (self, arrays))
+
+    @cached_property
+    def _words(self) -> tuple[NDArray[np.int64], dict[_Workspace, list[int]]]:
+        """The slots that all groups share, and the positions of the others."""
+        words, wanted = np.zeros(len(self.slots), np.int64), dict[_Workspace, list[int]]()
         for position, content in enumerate(self.slots):
             if isinstance(content, _Workspace):
-                if content.key not in workspaces:
-                    shape = (content.size, self.width)
-                    workspaces[content.key] = aligned_zeros(shape, content.dtype)
-                content = workspaces[content.key]
-            if isinstance(content, np.ndarray):
-                arrays.append(content)
-                content = content.ctypes.data
-            (words if isinstance(content, int) else words.view(np.float64))[position] = content
-        return Linked(self.machine_code.address(name), words, (self, arrays))
+                wanted.setdefault(content, []).append(position)
+            elif isinstance(content, np.ndarray):
+                words[position] = content.ctypes.data
+            else:
+                (words if isinstance(content, int) else words.view(np.float64))[position] = content
+        return words, wanted
 
 
 class Linked:
     """A compiled function with its slots filled in. Calling it releases the GIL."""
 
-    def __init__(self, entry: int, slots: NDArray[np.int64], keeps_alive: object) -> None:
+    def __init__(
+        self, code: jit.MachineCode, name: str, slots: NDArray[np.int64], keeps_alive: object
+    ) -> None:
+        entry = code.address(name)
         self._run, self._slots = _SIGNATURE(entry), slots.ctypes.data
         words = np.array([entry, self._slots], np.int64)
         self.handle: int = words.ctypes.data
-        self._keeps_alive = words, slots, keeps_alive
+        self._code, self._table, self._keeps_alive = code, slots, (words, keeps_alive)
+
+    def sibling(self, name: str) -> Linked:
+        """Another function of the same program, with the same slots."""
+        return Linked(self._code, name, self._table, self._keeps_alive)
 
     def __call__(self, *arguments: int) -> int:
         return int(self._run(self._slots, *arguments, *[0] * (_ARGUMENTS - len(arguments))))

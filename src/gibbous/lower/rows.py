@@ -17,6 +17,7 @@ from gibbous.lanes.values import Value
 from gibbous.model import alike
 from gibbous.model.alike import Merged
 from gibbous.model.tables import Column, Table, masks
+from gibbous.tracing import traceably
 
 
 @dataclass(frozen=True)
@@ -86,9 +87,9 @@ class Row:
         return int(np.diff(nest.offsets).max(initial=0))
 
     def real(self, column: Column) -> Value:
-        column = np.asarray(column, float)
+        column = traceably(np.asarray, column, float)
         if column.size == 1 or column.min() == column.max():
-            return self.code.number(float(column.flat[0]))
+            return self.code.number(column.min())
         return self.code.table(column)[self._offset(column.shape)]
 
     def integer(self, column: Column) -> Value:

@@ -33,11 +33,13 @@ class Group:
     def __init__(self, chains: Sequence[int], seed: int, store: Store) -> None:
         self.chains, self._store = chains, store
         self.workspaces: dict[Hashable, NDArray[Any]] = {}
+        self._linked: dict[Compiled, Linked] = {}
         words = aligned_zeros((len(Purpose), STREAM_WORDS, len(chains)), np.uint64)
         for purpose in Purpose:
-            for lane, chain in enumerate(chains):
-                key = 0 if purpose is Purpose.SCAN else chain, int(purpose)
-                words[purpose, :, lane] = seed_words(np.random.SeedSequence(seed, spawn_key=key))
+            keys = [(x, int(purpose)) for x in ([0] if purpose is Purpose.SCAN else chains)]
+            words[purpose].T[:] = [
+                seed_words(np.random.SeedSequence(seed, spawn_key=x)) for x in keys
+            ]
         self.workspaces[STREAMS] = words
 
     def array(self, name: str) -> NDArray[np.float64]:
@@ -53,9 +55,11 @@ class Group:
         return self.workspaces[key].view(np.uint64).reshape(-1, len(self.chains))
 
     def link(self, compiled: Compiled, function: str) -> Linked:
-        for name in compiled.arrays:
-            self.array(name)
-        return compiled.executable().link(function, self.workspaces)
+        if compiled not in self._linked:
+            for name in compiled.arrays:
+                self.array(name)
+            self._linked[compiled] = compiled.executable().link(function, self.workspaces)
+        return self._linked[compiled].sibling(function)
 
     def failure(self, site: Site) -> GibbousError:
         rows, lanes = self.workspaces[FAILURE]

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.model.axes import Labels, Place
-
-if TYPE_CHECKING:
-    import xarray as xr
+from gibbous.run.trees import Contents
 
 BY_DRAW = ("chain", "draw")
 
@@ -32,10 +30,8 @@ def labelled(
     leading: tuple[str, ...] = (),
     *,
     is_numbered: bool = True,
-) -> xr.Dataset:
+) -> Contents:
     """The `leading` axes are numbered from 0. Others have the data's labels, or count from 1."""
-    import xarray as xr
-
     variables: dict[str, Any] = {}
     coordinates: dict[str, NDArray[Any]] = {}
     for name, values in arrays.items():
@@ -50,7 +46,7 @@ def labelled(
             if ticks.size or is_numbered:
                 coordinates[wanted] = ticks if ticks.size else np.arange(1, length + 1)
         variables[variable_name(name) if leading else name] = (*leading, *axes), values
-    return xr.Dataset(variables, coordinates)
+    return Contents(variables, coordinates)
 
 
 def _given(labels: Labels | None, length: int) -> tuple[str, NDArray[Any]]:

@@ -15,6 +15,7 @@ from gibbous.lanes.program import aligned_zeros
 from gibbous.model.axes import Labels, Place
 from gibbous.run import memory
 from gibbous.run.coordinates import BY_DRAW, labelled, variable_name
+from gibbous.run.trees import Contents
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -99,9 +100,9 @@ class Draws:
             groups.setdefault(group, {})[_stem(name)] = values
         return groups
 
-    def groups(self, with_statistics: bool) -> dict[str, xr.Dataset]:
+    def groups(self, with_statistics: bool) -> dict[str, Contents | xr.Dataset]:
         """In ArviZ's layout."""
-        groups = {}
+        groups: dict[str, Contents | xr.Dataset] = {}
         for group, arrays in self._by_group().items():
             is_suffixed = group == LOG_LIKELIHOOD
             labels = {

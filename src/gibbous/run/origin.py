@@ -17,6 +17,7 @@ from gibbous.model.statements import Stochastic, Values
 from gibbous.model.store import Store
 from gibbous.read.data import Axis, Data
 from gibbous.run.coordinates import axis_name, labelled
+from gibbous.run.trees import Contents
 from gibbous.version import __version__
 
 if TYPE_CHECKING:
@@ -63,7 +64,7 @@ class Origin:
         return groups
 
     @cached_property
-    def groups(self) -> dict[str, xr.Dataset]:
+    def groups(self) -> dict[str, Contents]:
         return {
             group: labelled(arrays, self._labels, is_numbered=group == OBSERVED)
             for group, arrays in self._data.items()

@@ -19,6 +19,7 @@ from gibbous.run.driver import Driver, Paused, Tally
 from gibbous.run.origin import Origin
 from gibbous.run.scouts import Mode
 from gibbous.run.snapshot import GROUP, Snapshot
+from gibbous.run.trees import tree_of
 from gibbous.run.warmup import Stage
 from gibbous.version import __version__
 
@@ -143,8 +144,6 @@ class Run(ABC):
 
     def fit(self, draws: Draws, snapshot: Snapshot | None = None) -> xr.DataTree:
         """In ArviZ's layout, given the latest draws. With a snapshot, it can be resumed."""
-        import xarray as xr
-
         attributes = {
             **self._origin.attributes,
             "seed": str(self.seed),
@@ -156,9 +155,8 @@ class Run(ABC):
         }
         groups = draws.groups(self.sweep != "textbook") | self._origin.groups
         if snapshot:
-            groups[GROUP] = snapshot.dataset()
-        children = {name: xr.DataTree(group) for name, group in groups.items()}
-        return xr.DataTree(xr.Dataset(attrs=attributes), children)
+            groups[GROUP] = snapshot.contents()
+        return tree_of(groups, attributes)
 
     @property
     def sweep(self) -> str:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from gibbous.errors import GibbousError
 from gibbous.run.coordinates import labelled
+from gibbous.run.trees import Contents
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -24,10 +25,9 @@ class Snapshot:
     notes: dict[str, Any]
     arrays: dict[str, NDArray[Any]]
 
-    def dataset(self) -> xr.Dataset:
+    def contents(self) -> Contents:
         found = labelled(self.arrays, {}, is_numbered=False)
-        found.attrs["notes"] = json.dumps(self.notes)
-        return found
+        return found._replace(attributes={"notes": json.dumps(self.notes)})
 
     @staticmethod
     def of(fit: xr.DataTree) -> Snapshot:

@@ -20,6 +20,7 @@ import numpy as np
 from gibbous.model.factors import BoundFactors
 from gibbous.read.data import Data
 from gibbous.run.chains import Compiled
+from gibbous.run.origin import Origin
 from gibbous.run.programs import Programs
 from gibbous.run.sampler import Sampler
 from gibbous.tracing import Replay, Trace, Untraceable
@@ -111,6 +112,8 @@ class _Replayed(Sampler):
         sampler._programs = programs = _ReplayedPrograms(self._template._programs, self._replay)
         sampler.plan, sampler.recipe, sampler._target = self.plan, self.recipe, self._target
         sampler._model = programs.model
+        wording = self._template._origin.attributes["plan"]
+        sampler._origin = Origin(self.recipe, wording, programs.model.store, programs.labels)
         return sampler
 
 
@@ -129,9 +132,12 @@ class _ReplayedPrograms(Programs):
         vars(self).update(vars(template), labels=template.labels, likelihood=template.likelihood)
         binding = template.model.binding
         store = binding.store.with_values(_replayed(binding.store.arrays, replay))
-        store.data = _replayed(store.data, replay)
-        self.model = BoundFactors(replace(binding, store=store))
-        self.kernel, self.textbook = replayed(template.kernel), replayed(template.textbook)
+        store.data, store.root = _replayed(store.data, replay), binding.store.root
+        self.model = copy.copy(template.model)  # What it goes on to prove is traced, like the rest.
+        self.model.binding, self.model.store = replace(binding, store=store), store
+        self.kernel = self.textbook = replayed(template.kernel)
+        if template.textbook is not template.kernel:
+            self.textbook = replayed(template.textbook)
         self.repairs = functools.cache(lambda: replayed(template.repairs()))
         self.recorder = functools.cache(lambda names: replayed(template.recorder(names)))
 

@@ -19,6 +19,7 @@ from gibbous.model.elimination import Integers, TooWide
 from gibbous.model.sparsity import sparsity
 from gibbous.model.store import Store
 from gibbous.model.tables import Table
+from gibbous.tracing import traceably
 
 _ROW = Counter("#row")
 _MOST_ENTRIES, _MOST_MULTIPLICATIONS = 5_000_000, 2_000_000_000
@@ -148,21 +149,29 @@ class Form:
 
     def _multiplied(self, outer: Integers, left: _Linear, right: _Linear) -> tuple[Any, ...]:
         """The entries of M that a product gives: their members, their three weights, and values."""
-        from scipy import sparse
-
         keys = [left.members, left.weights, outer[left.rows]], [right.members, right.weights]
         matrices, labels = [], []
         for side, own in zip((left, right), keys, strict=True):
             distinct, numbers = alike.distinct(own, len(side.rows))
-            shape = len(outer), len(distinct)
-            matrices.append(sparse.csr_array((side.values, (side.rows, numbers)), shape))
+            matrices += [(side.rows, numbers, len(distinct)), side.values]
             labels.append([key[distinct] for key in own])
-        a, b = matrices
-        count = np.diff(a.indptr).astype(float) @ np.diff(b.indptr)
-        if count > _MOST_MULTIPLICATIONS or min(count, a.shape[1] * b.shape[1]) > _MOST_ENTRIES:
-            raise TooWide
-        product = (a.T @ b).tocoo()
-        first, *weights = (key[product.row] for key in labels[0])
-        second, last = (key[product.col] for key in labels[1])
-        values = product.data * np.where(first == second, -2, -1)
+        rows, columns, sums = traceably(_cross_product, len(outer), *matrices)
+        first, *weights = (np.asarray(key)[rows] for key in labels[0])
+        second, last = (np.asarray(key)[columns] for key in labels[1])
+        values = sums * np.where(first == second, -2, -1)
         return first, second, np.column_stack([*weights, last]), values
+
+
+def _cross_product(height: int, *parts: Any) -> tuple[Integers, Integers, NDArray[np.float64]]:
+    """The entries of A'B. Each is given as its (rows, columns, width), and then its values."""
+    from scipy import sparse
+
+    a, b = (
+        sparse.csr_array((values, (rows, columns)), (height, width))
+        for (rows, columns, width), values in (parts[:2], parts[2:])
+    )
+    count = np.diff(a.indptr).astype(float) @ np.diff(b.indptr)
+    if count > _MOST_MULTIPLICATIONS or min(count, a.shape[1] * b.shape[1]) > _MOST_ENTRIES:
+        raise TooWide
+    product = (a.T @ b).tocoo()
+    return product.row, product.col, product.data
