@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from gibbous.derive.conditional import FullConditional
+from gibbous.errors import GibbousError
 from gibbous.explain.derivation import wording
 from gibbous.explain.derivation.lookup import subjects_named
 from gibbous.explain.derivation.result import Result
@@ -83,10 +84,15 @@ class Conditional(Printable):
 
     def metropolis_hastings(self, state: object = None, proposal: object = None) -> Printable:
         """Why an exact draw is always accepted. With a state, `.ratio` is worked out in numbers."""
-        from gibbous.explain.derivation.ratio import Ratio
+        if state is None and proposal is not None:
+            raise GibbousError("a proposal is given without a state", cure="Give the state too.")
+        return self._ratio(state, proposal)
+
+    def _ratio(self, state: object, proposal: object) -> Printable:
+        from gibbous.explain.derivation.ratio import ratio_of
 
         given = None if proposal is None else values_of({"proposal": proposal})["proposal"]
-        return Ratio(self._result, None if state is None else values_of(state), given)
+        return ratio_of(self._result, None if state is None else values_of(state), given)
 
 
 def values_of(state: object) -> Any:

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
     from gibbous.api.conditional import Conditional
     from gibbous.api.graph import Graph
+    from gibbous.api.network import NetworkModel
     from gibbous.explain.document import Printable
 
 Text: TypeAlias = str | os.PathLike[str] | Source
@@ -94,6 +95,17 @@ class Model(Predictive):
         from gibbous.api.given import conditionals_model
 
         return conditionals_model(conditionals, data)
+
+    @staticmethod
+    def from_network(network: object, evidence: Mapping[Any, Any] | None = None) -> NetworkModel:
+        """A discrete Bayes net, with the names of the states of some nodes as `evidence`.
+
+        `network` is BIF, XMLBIF or Hugin NET, as text or the path of a file that may be gzipped; a
+        pgmpy network; or a mapping from names to {"states": ..., "parents": ..., "table": ...}.
+        """
+        from gibbous.api.network import network_model
+
+        return network_model(network, evidence)
 
     @staticmethod
     def from_fit(fit: Fit) -> Model:

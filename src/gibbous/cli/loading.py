@@ -16,6 +16,7 @@ import gibbous
 
 FILE = click.Path(path_type=Path)
 _EDGE = re.compile("->|<-|--|→|←")
+_NETWORK = re.compile(r"\.(bif|xmlbif|bifxml|xbif|xml|net)(\.gz)?$", re.IGNORECASE)
 
 METHOD = click.option("--method", type=click.Choice(["auto", "textbook"]), default="auto")
 ORDER = click.option("--order", metavar="NAMES", help="The order of the updates, or 'random'.")
@@ -43,6 +44,13 @@ _OPTIONS = [
         help="The range of a constant of the density. May be repeated.",
     ),
     click.option("--conditionals", is_flag=True, help="MODEL holds full conditionals."),
+    click.option(
+        "--evidence",
+        "-e",
+        multiple=True,
+        metavar="NODE=STATE",
+        help="MODEL is a Bayes net, and this is observed. May be repeated.",
+    ),
 ]
 
 
@@ -61,9 +69,16 @@ class Given:
     variables: Sequence[str]
     constants: Sequence[str]
     conditionals: bool
+    evidence: Sequence[str]
+
+    @property
+    def _is_network(self) -> bool:
+        return bool(self.evidence or _NETWORK.search(self.path.name))
 
     def model(self, needs_numbers: bool = True) -> gibbous.Model:
         files = list(self.data) or None
+        if self._is_network:
+            return self._network()
         if self.variables:
             ranges = _pairs(self.variables), _pairs(self.constants)
             return gibbous.Model.from_density(self.path, *ranges, files)
@@ -72,10 +87,28 @@ class Given:
         observed = names(self.observed) or (None if files or needs_numbers else [])
         return gibbous.Model.from_bugs(self.path, files, observed=observed, dialect=self.dialect)
 
+    def _network(self) -> gibbous.Model:
+        if self.data or self.observed or self.variables or self.constants or self.conditionals:
+            raise click.UsageError("A Bayes net takes its observations as --evidence NODE=STATE.")
+        model, evidence = gibbous.Model.from_network(self.path), dict[str, str]()
+        for text in self.evidence:
+            # Either name may have an = in it, as the state >=7.5 does.
+            pairs = [
+                (text[:k].strip(), text[k + 1 :].strip()) for k, c in enumerate(text) if c == "="
+            ]
+            if not pairs:
+                raise click.UsageError(f"'{text}' should be a node and its state, as in BP=LOW.")
+            node, state = next((x for x in pairs if x[0] in model.states), pairs[0])
+            if evidence.setdefault(node, state) != state:
+                raise click.UsageError(f"{node} is given as both {evidence[node]} and {state}.")
+        return model.with_evidence(evidence)
+
     def graph(self) -> gibbous.Graph:
         """Of the model, unless the argument is a graph itself, or a file that holds one."""
         from gibbous.read.text import read_source
 
+        if self._is_network:
+            return self._network().graph
         is_inline = _EDGE.search(str(self.path)) and not os.path.isfile(self.path)
         text = str(self.path) if is_inline else read_source(self.path).text
         if self.variables or "~" in text or not _EDGE.search(text):

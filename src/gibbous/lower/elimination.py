@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -29,7 +29,8 @@ class _Bucket(NamedTuple):
 class Eliminator:
     """`tables` holds logarithms. After `sum_out`, a clique holds conditional probabilities.
 
-    Each of the plan's totals counts as many times as its weight says.
+    Each of the plan's totals counts as many times as its weight says. Given a `run` of buckets,
+    as (start, stop), it works on those alone, and its code is the same for every plan.
     """
 
     def __init__(
@@ -38,8 +39,9 @@ class Eliminator:
         plan: Elimination,
         key: object,
         weights: NDArray[np.float64] | None = None,
+        run: tuple[Value, Value] | None = None,
     ) -> None:
-        self._code, self._plan = code, plan
+        self._code, self._plan, self._run = code, plan, run
         self._weights = np.ones(len(plan.totals)) if weights is None else weights
         self.tables = code.workspace(int(plan.messages[-1]), (key, "tables"))
         self._cliques = code.workspace(int(plan.cliques[-1]), (key, "cliques"))
@@ -47,16 +49,17 @@ class Eliminator:
 
     def _at(self, column: Integers, index: Value) -> Value:
         """A constant where it can be, which saves a load."""
-        if column.size and column.min() == column.max() <= 8:
+        if not self._run and column.size and column.min() == column.max() <= 8:
             return self._code.integer(int(column[0]))
         return self._code.table(column)[index].typically(column.mean() if column.size else 0)
 
     @contextmanager
     def _buckets(self, backwards: bool = False) -> Iterator[_Bucket]:
         code, plan = self._code, self._plan
-        code.is_hot, last = len(plan.counts) > 32, code.number(len(plan.counts) - 1)
-        with code.loop(last + 1) as done:
-            b = last - done if backwards else done
+        code.is_hot = bool(self._run) or len(plan.counts) > 32
+        start, stop = self._run or (code.integer(0), code.number(len(plan.counts)))
+        with code.loop(stop, start) as done:
+            b = stop - 1 - (done - start) if backwards else done
             clique = self._cliques + self._at(plan.cliques, b)
             sizes = self._at(plan.messages, b), self._at(np.diff(plan.messages), b)
             yield _Bucket(b, self._at(plan.counts, b), clique, *sizes)
@@ -69,32 +72,29 @@ class Eliminator:
             pattern = self._at(plan.patterns, s)
             yield code.table(plan.bases)[s] + code.table(plan.steps)[pattern + entry]
 
-    def sum_out(self) -> Value:
-        """The log of the sum over all the labels."""
+    def pass_messages(self) -> None:
         code = self._code
         with self._buckets() as bucket, code.loop(bucket.message_size) as j:
-            weights, largest = bucket.clique + j * bucket.values, Variable(code.real(-1e308))
+            weights = bucket.clique + j * bucket.values
             with code.loop(bucket.values) as k:
                 entry = Variable(code.real(0))
                 with self._sources(bucket, j * bucket.values + k) as place:
                     entry.add(self.tables[place])
                 weights[k] = (entry.value < math.inf).select(entry.value, -math.inf)
-                largest.set(maximum(largest.value, weights[k]))
-            total = Variable(code.real(0))
-            with code.loop(bucket.values) as k:
-                weights[k] = exp(weights[k] - largest.value)
-                total.add(weights[k])
-            self.tables[bucket.message + j] = largest.value + log(total.value)
-            share = 1.0 / maximum(total.value, 1.0)
-            with code.loop(bucket.values) as k:
-                weights[k] *= share
+            largest, total = normalise(weights, bucket.values)
+            self.tables[bucket.message + j] = largest + log(total)
+
+    def sum_out(self) -> Value:
+        """The log of the sum over all the labels."""
+        code = self._code
+        self.pass_messages()
         whole = Variable(code.real(0))
         with code.loop(code.number(len(self._plan.totals))) as k:
             whole.add(self.tables[code.table(self._plan.totals)[k]] * code.table(self._weights)[k])
         return whole.value
 
     def draw(self, stream: Stream) -> Memory:
-        """After `sum_out`: for each label, a position among its values, from 0."""
+        """After the messages: for each label, a position among its values, from 0."""
         code, plan = self._code, self._plan
         drawn = code.workspace(len(plan.counts))
         with self._buckets(backwards=True) as bucket:
@@ -102,14 +102,10 @@ class Eliminator:
             with code.loop_over_run(plan.neighbours, bucket.number) as n:
                 step = self._at(plan.neighbour_steps, n)
                 given.add(drawn[code.table(plan.neighbour_variables)[n]] * step)
-            first = (given.value * bucket.values).to_integer() if plan.neighbours[-1] else 0
-            left, position = Variable(random.uniform(stream)), Variable(code.real(0))
-            with code.loop(bucket.values) as k:
-                weight = bucket.clique[first + k]
-                # The last possible value takes whatever rounding leaves over.
-                position.set(k, where=(left.value > 0.0) & (weight > 0.0))
-                left.add(-weight)
-            drawn[code.table(plan.variables)[bucket.number]] = position.value
+            has_neighbours = self._run or plan.neighbours[-1]
+            first = (given.value * bucket.values).to_integer() if has_neighbours else 0
+            position = pick(stream, bucket.values, lambda k: bucket.clique[first + k])
+            drawn[code.table(plan.variables)[bucket.number]] = position
         return drawn
 
     def probabilities(self) -> Memory:
@@ -128,3 +124,29 @@ class Eliminator:
                 with self._sources(bucket, entry) as place:
                     found[place] += probability
         return found
+
+
+def normalise(weights: Memory, count: Value) -> tuple[Value, Value]:
+    """Turn log weights into probabilities. Returns the largest, and the sum relative to that."""
+    code = count.code
+    largest, total = Variable(code.real(-1e308)), Variable(code.real(0))
+    with code.loop(count) as k:
+        largest.set(maximum(largest.value, weights[k]))
+    with code.loop(count) as k:
+        weights[k] = exp(weights[k] - largest.value)
+        total.add(weights[k])
+    share = 1.0 / maximum(total.value, 1.0)
+    with code.loop(count) as k:
+        weights[k] *= share
+    return largest.value, total.value
+
+
+def pick(stream: Stream, count: Value, probability: Callable[[Value], Value]) -> Value:
+    """A position from 0. The last possible one takes whatever rounding leaves over."""
+    code = count.code
+    left, position = Variable(random.uniform(stream)), Variable(code.real(0))
+    with code.loop(count) as k:
+        weight = probability(k)
+        position.set(k, where=(left.value > 0.0) & (weight > 0.0))
+        left.add(-weight)
+    return position.value

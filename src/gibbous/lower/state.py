@@ -29,6 +29,11 @@ class Purpose(enum.IntEnum):
     SCAN = 3  # The same in every chain.
 
 
+def stream_of(code: Function, purpose: Operand = Purpose.SWEEP) -> Stream:
+    words = code.workspace(STREAM_WORDS * len(Purpose), STREAMS, integers=True)
+    return Stream(words + purpose * STREAM_WORDS, code.mask(True))
+
+
 def state_key(name: str) -> Hashable:
     return "state", name
 
@@ -58,8 +63,7 @@ class State:
         return code.workspace(max(len(self.model.store.values(name)), 1), state_key(name))
 
     def stream(self, code: Function, purpose: Operand = Purpose.SWEEP) -> Stream:
-        words = code.workspace(STREAM_WORDS * len(Purpose), STREAMS, integers=True)
-        return Stream(words + purpose * STREAM_WORDS, code.mask(True))
+        return stream_of(code, purpose)
 
     def shared(self, key: Hashable, emit: Callable[[Function], None]) -> Function:
         """A function that is emitted once, however many updates call it."""

@@ -7,7 +7,6 @@ See Dechter, "Bucket elimination: a unifying framework for reasoning" (1999).
 
 from __future__ import annotations
 
-import heapq
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -16,6 +15,8 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from gibbous.model.orders import greedy_order
+
 Integers: TypeAlias = NDArray[np.int64]
 # Where a table starts, and for each of its variables, the step from one value to the next.
 Source: TypeAlias = tuple[int, dict[int, int]]
@@ -23,6 +24,29 @@ Source: TypeAlias = tuple[int, dict[int, int]]
 
 class TooWide(Exception):
     """Some clique would have more entries than are allowed."""
+
+
+def steps_of(scope: Sequence[int], shape: Sequence[int]) -> dict[int, int]:
+    """For a table whose last variable changes fastest."""
+    return {variable: math.prod(shape[k + 1 :]) for k, variable in enumerate(scope)}
+
+
+class Patterns:
+    """The offsets at which the entries of a grid of values lie in a table, each list held once."""
+
+    def __init__(self) -> None:
+        self._starts: dict[tuple[tuple[int, ...], tuple[int, ...]], int] = {}
+        self._end = 0
+
+    def start(self, shape: tuple[int, ...], steps: tuple[int, ...]) -> int:
+        if (shape, steps) not in self._starts:
+            self._starts[shape, steps] = self._end
+            self._end += math.prod(shape)
+        return self._starts[shape, steps]
+
+    def offsets(self) -> Integers:
+        each = (np.tensordot(steps, np.indices(shape), 1).ravel() for shape, steps in self._starts)
+        return np.concatenate([np.zeros(0, np.int64), *each])
 
 
 @dataclass(frozen=True)
@@ -53,7 +77,15 @@ def eliminate(
 ) -> Elimination:
     """For variables with some counts of values, and tables that take up `size` entries."""
     tables = list(tables)
-    order = _order(counts, [steps for _, steps in tables], widest)
+    order = greedy_order(dict(enumerate(counts)), [steps for _, steps in tables], widest)
+    if not order.is_whole:
+        raise TooWide
+    return eliminate_in_order(counts, tables, size, order.variables)
+
+
+def eliminate_in_order(
+    counts: Sequence[int], tables: Iterable[Source], size: int, order: Sequence[int]
+) -> Elimination:
     place = {variable: k for k, variable in enumerate(order)}
     buckets: list[list[Source]] = [[] for _ in order]
     totals: list[int] = []
@@ -68,8 +100,7 @@ def eliminate(
         file(table)
     cliques, messages, bases, patterns = [0], [size], [], []
     neighbours: list[dict[int, int]] = []
-    pattern_starts: dict[tuple[tuple[int, ...], tuple[int, ...]], int] = {}
-    steps_end = 0
+    known = Patterns()
     for variable, sources in zip(order, buckets, strict=True):
         others = sorted(
             {v for _, steps in sources for v in steps} - {variable}, key=place.__getitem__
@@ -77,16 +108,12 @@ def eliminate(
         clique = (*others, variable)
         shape = tuple(counts[v] for v in clique)
         for base, steps in sources:
-            key = shape, tuple(steps.get(v, 0) for v in clique)
-            if key not in pattern_starts:
-                pattern_starts[key], steps_end = steps_end, steps_end + math.prod(shape)
             bases.append(base)
-            patterns.append(pattern_starts[key])
-        neighbours.append({v: math.prod(shape[k + 1 : -1]) for k, v in enumerate(others)})
+            patterns.append(known.start(shape, tuple(steps.get(v, 0) for v in clique)))
+        neighbours.append(steps_of(others, shape[:-1]))
         file((messages[-1], neighbours[-1]))
         cliques.append(cliques[-1] + math.prod(shape))
         messages.append(messages[-1] + math.prod(shape[:-1]))
-    offsets = [np.tensordot(steps, np.indices(shape), 1).ravel() for shape, steps in pattern_starts]
     columns = (
         order,
         [counts[v] for v in order],
@@ -95,48 +122,10 @@ def eliminate(
         np.cumsum([0, *map(len, buckets)]),
         bases,
         patterns,
-        np.concatenate([[], *offsets]),
+        known.offsets(),
         np.cumsum([0, *map(len, neighbours)]),
         [v for steps in neighbours for v in steps],
         [step for steps in neighbours for step in steps.values()],
         totals,
     )
     return Elimination(*(np.asarray(column, np.int64) for column in columns))
-
-
-def _order(counts: Sequence[int], scopes: Iterable[Iterable[int]], widest: int) -> list[int]:
-    """Greedily, the variable whose elimination joins the least that was apart."""
-    adjacent: list[set[int]] = [set() for _ in counts]
-    for scope in scopes:
-        for variable in scope:
-            adjacent[variable].update(scope)
-    for variable, others in enumerate(adjacent):
-        others.discard(variable)
-
-    def cost(variable: int) -> tuple[float, int]:
-        others = adjacent[variable]
-        if len(others) < 2:
-            return 0, variable
-        if math.prod(counts[v] for v in others) * counts[variable] > widest:
-            return math.inf, variable
-        return sum(
-            counts[a] * counts[b] for a in others for b in others - adjacent[a] if a < b
-        ), variable
-
-    costs: list[tuple[float, int] | None] = [cost(variable) for variable in range(len(counts))]
-    waiting, order = sorted(filter(None, costs)), []
-    while waiting:
-        _, variable = entry = heapq.heappop(waiting)
-        if entry != costs[variable]:
-            continue
-        if entry[0] == math.inf:
-            raise TooWide
-        order.append(variable)
-        costs[variable], others = None, adjacent[variable]
-        for other in others:
-            adjacent[other] |= others
-            adjacent[other] -= {other, variable}
-        for other in others:
-            costs[other] = found = cost(other)
-            heapq.heappush(waiting, found)
-    return order

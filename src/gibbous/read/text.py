@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import gzip
 import os
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 from gibbous.errors import GibbousError, Source
 
@@ -36,7 +39,7 @@ def reading(path: Path) -> Iterator[None]:
     except FileNotFoundError:
         cure = f"Check the name; a relative path starts from {Path.cwd()}."
         raise GibbousError(f"there is no file {path}", cure=cure) from None
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, EOFError, zlib.error) as error:
         if os.path.isdir(path):
             raise GibbousError(f"{path} is a directory", cure="Name a file in it.") from None
         reason = getattr(error, "strerror", None) or error
@@ -44,10 +47,11 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def read_source(path: str | os.PathLike[str]) -> Source:
-    """The text of a UTF-8 file. Other bytes, common in old comments, become U+FFFD."""
+    """The text of a UTF-8 or a .gz file. Other bytes, common in old comments, become U+FFFD."""
     path = Path(path)
-    with reading(path), path.open(encoding="utf-8-sig", errors="replace") as file:
-        # A pipe has no size, so the read is bounded too.
+    opened: Callable[..., IO[str]] = gzip.open if path.suffix.lower() == ".gz" else open
+    with reading(path), opened(path, "rt", encoding="utf-8-sig", errors="replace") as file:
+        # A pipe has no size, and a .gz file a false one, so the read is bounded too.
         too_large = path.stat().st_size > LARGEST_TEXT_FILE
         text = "" if too_large else file.read(LARGEST_TEXT_FILE + 1)
     if too_large or len(text) > LARGEST_TEXT_FILE:

@@ -15,8 +15,8 @@ BY_DRAW = ("chain", "draw")
 
 
 def variable_name(name: str) -> str:
-    """What an array is called in a group of draws, where two names are taken."""
-    return name + "_" * (name in BY_DRAW)
+    """What an array is called in a group of draws, where / and a few names are taken."""
+    return name.replace("/", "∕") + "_" * (name in (*BY_DRAW, ".", ".."))
 
 
 def axis_name(name: str, axis: int) -> str:

@@ -31,6 +31,7 @@ class Draws:
     """
 
     log_likelihood: bool | str = False  # The kind that is recorded.
+    dtype: type = np.float64
 
     def __init__(
         self,
@@ -66,9 +67,9 @@ class Draws:
 
     def _copy(self, kept: slice, total: int) -> NDArray[np.float64]:
         shape = total, *self.buffer.shape[1:]
-        if memory.fits(needed := 8 * math.prod(shape)):
+        if memory.fits(needed := np.dtype(self.dtype).itemsize * math.prod(shape)):
             with contextlib.suppress(MemoryError):
-                buffer, old = aligned_zeros(shape), self.buffer[kept]
+                buffer, old = aligned_zeros(shape, self.dtype), self.buffer[kept]
                 buffer[: len(old)] = old
                 return buffer
         largest = max(self.shapes, key=lambda name: math.prod(self.shapes[name]))

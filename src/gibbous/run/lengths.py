@@ -56,7 +56,7 @@ def lengthen(goal: Goal, run: Run, draws: Draws, found: Assessment) -> bool:
     sampled = draws.count * draws.thin
     goal.has_settled |= not found.is_unsettled
     more = sampled if goal.has_settled else 3 * sampled
-    if run.swept + more > _most_sweeps(run, goal):
+    if run.swept + more > most_sweeps(run, goal):
         return False
     if not goal.has_settled:
         run.begin_warm_up(sampled)
@@ -68,7 +68,7 @@ def lengthen(goal: Goal, run: Run, draws: Draws, found: Assessment) -> bool:
     return True
 
 
-def _most_sweeps(run: Run, goal: Goal) -> float:
+def most_sweeps(run: Run, goal: Goal) -> float:
     work = max(run.sweep_work, 1) * math.ceil(run.chains / _CHAINS)
     usual = min(_MOST_WORK / work, _MOST_SWEEPS / math.ceil(run.chains / _CHAINS))
     return goal.effort * max(usual, _LEAST_CAP)

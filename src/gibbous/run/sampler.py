@@ -43,6 +43,7 @@ class Sampler:
     """A model's sweep in machine code. `plan` says which update each unknown got, and why."""
 
     recipe = Recipe()  # What its fits record of how it was made.
+    _job = Job
     variant: Callable[[object], Sampler]  # The model that compiles it sets this.
 
     def __init__(self, model: BoundFactors, plan: Plan, target: Target | None = None) -> None:
@@ -102,7 +103,7 @@ class Sampler:
         goal = Goal(int(draws)) if draws else first_goal(kept, int(ess or ESS), float(effort or 1))
         kept.reserve(goal.draws)
         run.begin_warm_up(int(warmup))
-        return Job(run, kept, goal, checkpoint).finish()
+        return self._job(run, kept, goal, checkpoint).finish()
 
     def resume(
         self,
@@ -135,7 +136,7 @@ class Sampler:
             goal.ess, goal.effort = int(ess or goal.ess), float(effort or goal.effort)
         elif ess or effort or kept.count == goal.draws:
             goal = first_goal(kept, int(ess or ESS), float(effort or 1))
-        return Job(run, kept, goal, checkpoint).finish()
+        return self._job(run, kept, goal, checkpoint).finish()
 
     def start(
         self,

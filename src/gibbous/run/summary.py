@@ -14,6 +14,7 @@ import numpy as np
 from gibbous.errors import GibbousError, GibbousWarning, did_you_mean, listing
 from gibbous.run.convergence import R_HAT
 from gibbous.run.diagnostics import DIAGNOSTICS, describe
+from gibbous.run.nets.tables import has_tables, marginal_tables, nodes_of
 from gibbous.run.scalars import chunks, drawn_variables, labels_of, posterior_of
 from gibbous.run.switching import Switching, switchings
 
@@ -40,12 +41,18 @@ def summary(
 
     If a run stopped short of convergence, it warns, and a column `unconverged` has the likely cause
     in the rows concerned.
+
+    For a Bayes net it has the marginal tables instead, indexed by node and state.
     """
     import pandas as pd
 
     if not (isinstance(prob, Real) and 0 < prob < 1):
         cure = "For a 90% interval, pass prob=0.9."
         raise GibbousError(f"prob is {prob!r}, but must be between 0 and 1", cure=cure)
+    if has_tables(fit):
+        if fit.attrs.get("converged") == 0:
+            warnings.warn(fit.attrs["verdict"], GibbousWarning, stacklevel=2)
+        return marginal_tables(fit, chosen(nodes_of(fit), var_names))
     probabilities = [(1 - prob) / 2, 0.5, (1 + prob) / 2]
     columns = ["mean", "sd", *(f"{100 * p:.10g}%" for p in probabilities), *DIAGNOSTICS]
     posterior = posterior_of(fit)

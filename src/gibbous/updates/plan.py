@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import textwrap
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from gibbous.derive.subject import Subject
@@ -39,11 +40,16 @@ class Plan:
         ]
         forward = "drawn forward, if monitored", "nothing observed depends on it"
         given += [(Subject.of(statement).label, *forward) for statement in self.predicted]
-        rows = [("unknown", "update", "why")]
-        for label, *rest in given:
-            first, *more = textwrap.wrap(label, _WIDEST_LABEL, break_long_words=False)
-            rows += [(first, rest[0], rest[1]), *((f"  {line}", "", "") for line in more)]
-        widths = [max(len(row[k]) for row in rows) for k in range(2)]
-        return "\n".join(f"{a:<{widths[0]}}  {b:<{widths[1]}}  {c}".rstrip() for a, b, c in rows)
+        return plan_table(given)
 
     __repr__ = __str__
+
+
+def plan_table(given: Iterable[Sequence[str]]) -> str:
+    """From rows of unknowns, their update, and the reason for it."""
+    rows = [("unknown", "update", "why")]
+    for label, *rest in given:
+        first, *more = textwrap.wrap(label, _WIDEST_LABEL, break_long_words=False)
+        rows += [(first, rest[0], rest[1]), *((f"  {line}", "", "") for line in more)]
+    widths = [max(len(row[k]) for row in rows) for k in range(2)]
+    return "\n".join(f"{a:<{widths[0]}}  {b:<{widths[1]}}  {c}".rstrip() for a, b, c in rows)

@@ -25,3 +25,8 @@ def arranged(names: Sequence[str], order: Order) -> list[str]:
         if listed.count(name) > 1:
             raise GibbousError(f"the order names {name} twice", cure="Name each unknown once.")
     return list(dict.fromkeys([*listed, *names]))
+
+
+def check_method(method: str) -> None:
+    if method not in ("auto", "textbook"):
+        raise GibbousError(f"there is no method {method!r}", cure='Choose "auto" or "textbook".')

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -21,23 +22,31 @@ from gibbous.model.factors import BoundFactors
 from gibbous.model.joint import log_density
 
 
+def ratio_of(result: Result, state: Values | None, proposal: Numbers | None) -> Ratio:
+    if result.family is None:
+        cause = f"{result.subject.label} is not drawn exactly, so there is no such ratio"
+        raise GibbousError(cause, cure="Its derivation says how it is updated.")
+    logs = None if state is None else _log_ratios(result, state, proposal)
+    written, where = wording.law(result, write)
+    return Ratio(write(result.node), written, where, pieces(write, result.kernel), logs)
+
+
+@dataclass(frozen=True, repr=False)
 class Ratio(Printable):
     """`ratio` is 1 by algebra; given a state, it comes from the joint density and from q."""
 
-    def __init__(self, result: Result, state: Values | None, proposal: Numbers | None) -> None:
-        if result.family is None:
-            cause = f"{result.subject.label} is not drawn exactly, so there is no such ratio"
-            raise GibbousError(cause, cure="Its derivation says how it is updated.")
-        if state is None and proposal is not None:
-            raise GibbousError("a proposal is given without a state", cure="Give the state too.")
-        self._result = result
-        self._logs = None if state is None else _log_ratios(result, state, proposal)
-        self.ratio = 1.0 if self._logs is None else math.exp(sum(self._logs))
+    node: Maths
+    law: Maths
+    where: Sequence[tuple[Maths, Maths]]  # Definitions of the law's letters.
+    kernel: Sequence[Maths]
+    logs: tuple[float, float] | None  # Of the ratio of the p's, and of that of the q's.
+
+    @property
+    def ratio(self) -> float:
+        return 1.0 if self.logs is None else math.exp(sum(self.logs))
 
     def blocks(self) -> Sequence[Block]:
-        result, old = self._result, write(self._result.node)
-        new = old.within("@*", "{@}^{*}")
-        written, where = wording.law(result, write)
+        old, new = self.node, self.node.within("@*", "{@}^{*}")
 
         def flow(a: Maths, b: Maths) -> Maths:
             return density(joint(a)) + SPACE + b.within("q(@)")
@@ -50,9 +59,9 @@ class Ratio(Printable):
 
         blocks: list[Block] = [
             Paragraph("Propose ", new, " from the full conditional, ", plain("q"), ":"),
-            Equations((new, Maths("~ ", r"\sim ") + written), *where),
+            Equations((new, Maths("~ ", r"\sim ") + self.law), *self.where),
             Paragraph("The derivation collects the joint density into the kernel"),
-            Equations(*lines(old.within("g(@)"), EQUALS, pieces(write, result.kernel))),
+            Equations(*lines(old.within("g(@)"), EQUALS, self.kernel)),
             Paragraph(
                 "so ", density(joint(old)) + old.within(" = c g(@)", r" = c\, g(@)"), " and ",
                 old.within("q(@) = g(@)/Z"), ", where ", plain("c"), " and ", plain("Z"),
@@ -66,8 +75,8 @@ class Ratio(Printable):
             ),
             Paragraph("Every proposal is accepted, so there is no need to work the ratio out."),
         ]  # fmt: skip
-        if self._logs:
-            joint_part, proposal_part = (f"{x:.6g}" for x in self._logs)
+        if self.logs:
+            joint_part, proposal_part = (f"{x:.6g}" for x in self.logs)
             numbers = (
                 f"{joint_part} and that of the q's is {proposal_part}, so r = {self.ratio:.6g}."
             )

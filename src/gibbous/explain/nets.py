@@ -1,0 +1,210 @@
+"""A Bayes net's full conditionals, with the table entries that they multiply, and its sweep."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.errors import GibbousError
+from gibbous.explain.derivation.steps import REST, Step
+from gibbous.explain.document import (
+    Block,
+    Document,
+    Equations,
+    Heading,
+    Inline,
+    Items,
+    Maths,
+    Paragraph,
+    series,
+)
+from gibbous.explain.formulae.notation import plain, words
+from gibbous.explain.graph.notation import (
+    COMMA,
+    EQUALS,
+    MOST_NAMED,
+    NOTHING,
+    PROPORTIONAL,
+    density,
+    lines,
+    symbol,
+    symbols,
+)
+from gibbous.model.nets.evidence import Posterior, possible_state
+from gibbous.model.nets.net import Assignment, BayesNet, some_of
+from gibbous.model.nets.potentials import exponentiate
+from gibbous.updates.nets.planner import NetPlan
+
+_MOST_CASES = 4  # States of a blanket for which the numbers are shown. Past this, one is.
+_TIMES = Maths("× ", r"\times ")
+
+
+class NodeConditional:
+    """Of one node, given values for some of the others."""
+
+    def __init__(self, net: BayesNet, number: int, given: Assignment) -> None:
+        self.net, self.number, self.node = net, number, net.nodes[number]
+        self.given = {v: k for v, k in given.items() if v != number}
+        self.tables = [number, *net.children[number]]
+        self.blanket = sorted({v for k in self.tables for v in net.family(k)} - {number})
+        self.symbol = symbol(self.node.name)
+
+    def entries(self, state: Assignment) -> NDArray[np.float64]:
+        """By the node's state, and then by table."""
+        states = ({**state, self.number: k} for k in range(len(self.node.states)))
+        return np.array([[self.net.entry(k, own) for k in self.tables] for own in states])
+
+    def probabilities(self) -> NDArray[np.float64]:
+        if lacking := [self.net.names[v] for v in self.blanket if v not in self.given]:
+            cause = f"the conditional of {self.node.name} needs a state for {some_of(lacking)}"
+            raise GibbousError(cause, cure="Give one for each node of its Markov blanket.")
+        if not (found := _normalised(self.entries(self.given))).any():
+            cause = f"no state of {self.node.name} is possible, given these of the others"
+            raise GibbousError(cause, cure="Give states that the tables allow together.")
+        return found
+
+    def factors(self) -> list[Maths]:
+        return [_factor(self.net, k, self.given) for k in self.tables]
+
+    def result(self) -> Equations:
+        return Equations(*lines(density(self.symbol, REST), PROPORTIONAL, self.factors()))
+
+    def steps(self) -> list[Step]:
+        kept = Paragraph("Keep the tables that mention ", self.symbol, ".")
+        return [
+            Step("blanket", (Paragraph(self._blanket()),)),
+            Step("factors", (kept, self.result())),
+            Step("result", tuple(self._numbers())),
+        ]
+
+    def derivation(self) -> Document:
+        steps = Items([step.content for step in self.steps()], numbered=True)
+        return Document(Heading("The full conditional of ", self.symbol), steps)
+
+    def _blanket(self) -> Inline:
+        parents, children = self.node.parents, self.tables[1:]
+        others = [v for v in self.blanket if v not in {*parents, *children}]
+        roles = [
+            (parents, "its parent ", "its parents "),
+            (children, "its child ", "its children "),
+            (others, "a child's other parent ", "its children's other parents "),
+        ]
+        parts: list[Inline] = [
+            [", and " if k else "", names[len(own) > 1], _listed(self.net, own)]
+            for k, (own, *names) in enumerate(role for role in roles if role[0])
+        ]
+        return ["The Markov blanket of ", self.symbol, " is ", parts or "empty", "."]
+
+    def _numbers(self) -> Iterator[Block]:
+        free = [v for v in self.blanket if v not in self.given]
+        choices = [range(len(self.net.nodes[v].states)) for v in free]
+        is_whole = math.prod(map(len, choices)) <= _MOST_CASES
+        yield Paragraph(
+            "For each state, multiply one entry of each of those tables. Then divide by the sum.",
+            "" if is_whole else " Here is one state of the blanket, as an example.",
+        )
+        example = {} if is_whole else possible_state(Posterior(self.net, self.given), free)
+        for values in itertools.product(*choices) if is_whole else [[example[v] for v in free]]:
+            case = dict(zip(free, values, strict=True))
+            entries = self.entries(self.given | case)
+            if entries.all(axis=1).any():
+                if case:
+                    yield Paragraph("If ", series([_is(self.net, v, case) for v in case]), ":")
+                yield Equations(*self._products(entries))
+
+    def _products(self, entries: NDArray[np.float64]) -> Iterator[tuple[Maths, Maths]]:
+        for k, (row, share) in enumerate(zip(entries, _normalised(entries), strict=True)):
+            factors = [(_TIMES if j else NOTHING) + _number(x) for j, x in enumerate(row)]
+            has_underflowed = row.all() and row.prod() < 1e-300
+            whole = [] if len(row) == 1 or has_underflowed else [EQUALS + _number(row.prod())]
+            share_of = Maths("→ ", r"\;\to\; ") + _number(share)
+            left = _is(self.net, self.number, {self.number: k}) + plain(":")
+            yield from lines(left, NOTHING, [*factors, *whole, share_of])
+
+
+@np.errstate(divide="ignore")
+def _normalised(entries: NDArray[np.float64]) -> NDArray[np.float64]:
+    exponentiate(weights := np.log(entries).sum(axis=1), 0)
+    return np.asarray(weights / max(weights.sum(), 1))
+
+
+def _number(x: float) -> Maths:
+    digits, _, power = (text := f"{x:.4g}").partition("e")
+    return Maths(text, rf"{digits} \cdot 10^{{{int(power)}}}" if power else text)
+
+
+def _is(net: BayesNet, number: int, given: Assignment) -> Maths:
+    """A node, with its state if that is given."""
+    node = net.nodes[number]
+    if number not in given:
+        return symbol(node.name)
+    return symbol(node.name) + plain(" = ") + words(node.states[given[number]])
+
+
+def _factor(net: BayesNet, number: int, given: Assignment) -> Maths:
+    *parents, own = (_is(net, v, given) for v in net.family(number))
+    return density(own, COMMA.join(parents))
+
+
+def _listed(net: BayesNet, numbers: Sequence[int]) -> Inline:
+    named: list[Inline] = [symbol(net.names[v]) for v in numbers[:MOST_NAMED]]
+    return series(named + [f"{len(numbers) - MOST_NAMED:,} more"] * (len(numbers) > MOST_NAMED))
+
+
+def net_pseudocode(plan: NetPlan) -> Document:
+    own, net = plan.posterior, plan.posterior.net
+    blocks: list[Block] = [Heading("Gibbs sampler" + ", with a random scan" * plan.is_random_scan)]
+    if own.settled:
+        settled = _listed(net, own.settled)
+        blocks.append(Paragraph("The evidence and the zeros leave one state for ", settled, "."))
+    if summed := sorted(draw.variable for draw in plan.summed):
+        how = " by variable elimination, once, and keep the tables that each was summed out of."
+        blocks.append(Paragraph("Sum out ", _listed(net, summed), how))
+    start = "Start from any state that the tables allow. " * (not plan.is_independent)
+    blocks.append(Paragraph(start, "In each sweep, always with the newest values of the others:"))
+    steps: list[Block | list[Block]] = [
+        Paragraph(
+            "Draw ",
+            _listed(net, sorted(block)),
+            " jointly, by variable elimination with backward sampling",
+            ": zeros tie them together." if block in plan.tied else ".",
+        )
+        for block in (*plan.tied, *plan.overlapping)
+    ]
+    singles: list[Block | list[Block]] = [*_single_draws(plan)]
+    if plan.is_random_scan and singles:
+        picks = Paragraph(f"Make {len(singles)} of these draws, each picked at random:")
+        singles = [[picks, Items(singles)]]
+    steps += singles
+    if summed:
+        how = " in the reverse of that order, each from its own tables, given those drawn before."
+        steps.append(Paragraph("Draw the nodes that were summed out", how))
+    if own.predicted:
+        how = " forward, parents first: nothing observed depends on them, so no update needs them."
+        steps.append(Paragraph("Draw ", _listed(net, own.predicted), how))
+    closing = Paragraph(
+        "No step uses the sweep before, so the draws are independent."
+        if plan.is_independent
+        else "Discard the early sweeps. Even at equilibrium, successive draws are dependent.",
+        f" But {plan.doubt}." * bool(plan.doubt),
+    )
+    return Document(*blocks, Items(steps, numbered=True), closing)
+
+
+def _single_draws(plan: NetPlan) -> Iterator[list[Block]]:
+    own, net = plan.posterior, plan.posterior.net
+    predicted = set(own.predicted)
+    for number, potentials in plan.singles:
+        name = symbol(net.names[number])
+        if plan.summed:
+            scopes = ([net.names[v] for v in potential.scope] for potential in potentials)
+            factors = [symbols(scope).within("ψ(@)", r"\psi(@)") for scope in scopes]
+        else:
+            tables = (k for k in (number, *net.children[number]) if k not in predicted)
+            factors = [_factor(net, k, own.evidence) for k in tables]
+        product = Equations(*lines(density(name, REST), PROPORTIONAL, factors))
+        yield [Paragraph("Draw ", name, ":"), product]

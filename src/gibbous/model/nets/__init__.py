@@ -1,0 +1,1 @@
+"""Discrete Bayes nets: their nodes, their tables as potentials, and what their zeros imply."""

@@ -1,0 +1,116 @@
+"""A discrete Bayes net, and its nodes and states by name."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.errors import GibbousError, Span, did_you_mean, listing
+from gibbous.model.graph.structure import unknown_node
+
+Assignment: TypeAlias = Mapping[int, int]  # For some nodes, by number: the position of a state.
+_MOST_LISTED = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """`table` has an axis for each parent, and then one for the node, along which it sums to 1."""
+
+    name: str
+    states: tuple[str, ...]
+    parents: tuple[int, ...]
+    table: NDArray[np.float64]
+
+
+class BayesNet:
+    """Nodes are numbered with parents first."""
+
+    def __init__(self, nodes: Sequence[Node]) -> None:
+        self.nodes = nodes
+        self.names = [node.name for node in nodes]
+        self._numbers = {name: k for k, name in enumerate(self.names)}
+
+    @cached_property
+    def children(self) -> list[list[int]]:
+        found: list[list[int]] = [[] for _ in self.nodes]
+        for k, node in enumerate(self.nodes):
+            for parent in node.parents:
+                found[parent].append(k)
+        return found
+
+    def family(self, number: int) -> tuple[int, ...]:
+        """The nodes along the axes of its table."""
+        return (*self.nodes[number].parents, number)
+
+    def entry(self, number: int, state: Assignment) -> float:
+        return float(self.nodes[number].table[tuple(state[v] for v in self.family(number))])
+
+    def with_ancestors(self, numbers: Iterable[int]) -> list[int]:
+        found = set(numbers)
+        for k in reversed(range(len(self.nodes))):
+            if k in found:
+                found.update(self.nodes[k].parents)
+        return sorted(found)
+
+    def number(self, name: object) -> int:
+        if str(name) not in self._numbers:
+            raise unknown_node(str(name), self.names)
+        return self._numbers[str(name)]
+
+    def assignment(self, given: object, what: str, by_position: bool = False) -> dict[int, int]:
+        """From names of states. With `by_position`, a number is a position, as a draw is."""
+        if not hasattr(given, "items"):
+            cure = f"Write it as {{{self.names[0]!r}: {self.nodes[0].states[0]!r}}}."
+            raise GibbousError(f"{what} is a {type(given).__name__}, not a mapping", cure=cure)
+        found = {}
+        for name, state in given.items():
+            states = self.nodes[number := self.number(name)].states
+            state = state.item() if getattr(state, "ndim", None) == 0 else state
+            is_number = isinstance(state, Real) and not isinstance(state, bool)
+            if by_position and is_number and state in range(len(states)):
+                found[number] = int(state)
+            else:
+                found[number] = position_of(str(state), str(name), states)
+        return dict(sorted(found.items()))
+
+    def state(self, given: object, evidence: Assignment | None = None) -> dict[int, int]:
+        """Names or positions of states, with the evidence, which they must not contradict."""
+        found = self.assignment({} if given is None else given, "the state", by_position=True)
+        for v, k in (evidence or {}).items():
+            if found.setdefault(v, k) != k:
+                cause = f"{self.names[v]} is observed to be {self.nodes[v].states[k]}"
+                raise GibbousError(cause, cure="Leave it out of the state.")
+        return found
+
+    def log_probability(self, state: Assignment) -> float:
+        if lacking := [name for v, name in enumerate(self.names) if v not in state]:
+            cure = "Give one for each node that is not observed."
+            raise GibbousError(f"there is no state for {some_of(lacking)}", cure=cure)
+        with np.errstate(divide="ignore"):
+            return float(np.log([self.entry(v, state) for v in state]).sum())
+
+    def named(self, given: Assignment) -> dict[str, str]:
+        return {self.names[v]: self.nodes[v].states[k] for v, k in given.items()}
+
+    def described(self, given: Assignment) -> list[str]:
+        return [f"{node} = {state}" for node, state in self.named(given).items()]
+
+
+def position_of(state: str, node: str, states: Sequence[str], span: Span | None = None) -> int:
+    if state not in states:
+        cure = f"{did_you_mean(state, states)}Its states are {some_of(states)}."
+        raise GibbousError(f"{node} has no state {state}", span, cure)
+    return states.index(state)
+
+
+def some_of(words: Sequence[str], most: int = _MOST_LISTED) -> str:
+    """A listing that ends in a count if it would be long."""
+    return listing(
+        words if len(words) <= most + 1 else [*words[:most], f"{len(words) - most:,} more"]
+    )

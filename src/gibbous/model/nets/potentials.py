@@ -1,0 +1,122 @@
+"""Tables over numbered variables, and variable elimination on tables whose entries are known."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.model.elimination import Integers, Source
+
+Values: TypeAlias = (
+    Sequence[Integers] | Mapping[int, Integers]
+)  # Those that each variable may take.
+
+_LARGEST_SLAB = 1 << 17  # Entries of a clique that are worked on at a time, to stay in the cache.
+
+
+@dataclass(frozen=True, eq=False)
+class Potential:
+    """An axis for each variable of the scope. Entries are logarithms, unless they are truths."""
+
+    scope: tuple[int, ...]
+    table: NDArray[Any]
+
+    def within(self, values: Values) -> Potential:
+        """With each axis cut down to some positions."""
+        table = self.table
+        for axis, variable in enumerate(self.scope):
+            if len(values[variable]) < table.shape[axis]:
+                table = table.take(values[variable], axis)
+        return Potential(self.scope, table)
+
+    def at(self, given: Mapping[int, int]) -> Potential:
+        index = tuple(given.get(v, slice(None)) for v in self.scope)
+        return Potential(
+            tuple(v for v in self.scope if v not in given), np.asarray(self.table[index])
+        )
+
+    def essential(self) -> Potential:
+        """Without the variables that make no difference to it."""
+        scope, table = list[int](), self.table
+        for variable in self.scope:
+            first = table.take([0], len(scope))
+            if (table == first).all():
+                table = first.squeeze(len(scope))
+            else:
+                scope.append(variable)
+        return Potential(tuple(scope), table)
+
+    def along(self, scope: Sequence[int]) -> NDArray[Any]:
+        """The table with an axis for each variable of a larger scope, in that order."""
+        axes = [self.scope.index(v) for v in scope if v in self.scope]
+        absent = [k for k, v in enumerate(scope) if v not in self.scope]
+        return np.expand_dims(self.table.transpose(axes), absent)
+
+
+def potential_at(source: Source, entries: NDArray[np.float64], counts: Sequence[int]) -> Potential:
+    base, steps = source
+    offsets = np.ix_(*(step * np.arange(counts[v]) for v, step in steps.items()))
+    return Potential(tuple(steps), np.asarray(entries[base + sum(offsets)]))
+
+
+def product(
+    potentials: Iterable[Potential], scope: Sequence[int], counts: Sequence[int]
+) -> NDArray[np.float64]:
+    """A fresh table. Small ones are added first, so that few additions are of the full size."""
+    *smaller, largest = sorted((x.along(scope) for x in potentials), key=np.size) or [np.zeros(())]
+    found = np.empty([counts[v] for v in scope])
+    np.add(sum(smaller), largest, out=found)
+    return found
+
+
+@np.errstate(divide="ignore")
+def exponentiate(logs: NDArray[np.float64], axis: int) -> NDArray[np.float64]:
+    """Turn logs into weights in place, the largest along an axis being 1. Returns the log sums."""
+    largest = np.maximum(logs.max(axis, keepdims=True), -1e308)
+    np.exp(np.subtract(logs, largest, out=logs), out=logs)
+    largest += np.log(logs.sum(axis, keepdims=True))
+    return np.asarray(largest.squeeze(axis))
+
+
+def sum_out(
+    potentials: Iterable[Potential], order: Sequence[int], counts: Sequence[int]
+) -> tuple[list[list[Potential]], list[Potential]]:
+    """The bucket of each variable in an order, and the potentials that are left.
+
+    The product of a bucket is proportional to its variable's conditional, given the later ones.
+    """
+    place = {variable: k for k, variable in enumerate(order)}
+    buckets: list[list[Potential]] = [[] for _ in range(len(order) + 1)]
+
+    def turn(variable: int) -> tuple[int, int]:
+        return place.get(variable, len(order)), variable
+
+    def file(potential: Potential) -> None:
+        buckets[min(map(turn, potential.scope), default=(len(order), 0))[0]].append(potential)
+
+    for potential in potentials:
+        file(potential)
+    for variable, bucket in zip(order, buckets, strict=False):
+        clique = sorted({variable, *(v for x in bucket for v in x.scope)}, key=turn)
+        file(Potential(tuple(clique[1:]), _message(bucket, clique, counts)))
+    return buckets[:-1], buckets[-1]
+
+
+def _message(
+    bucket: Sequence[Potential], clique: Sequence[int], counts: Sequence[int]
+) -> NDArray[np.float64]:
+    """The first variable of the clique is summed out, with the next few fixed in each slab."""
+    shape, fixed = [counts[v] for v in clique], 1
+    while fixed < len(clique) and shape[0] * math.prod(shape[fixed:]) > _LARGEST_SLAB:
+        fixed += 1
+    message = np.empty(shape[1:])
+    for place in np.ndindex(*shape[1:fixed]):
+        given = dict(zip(clique[1:], place, strict=False))
+        slab = product((x.at(given) for x in bucket), [clique[0], *clique[fixed:]], counts)
+        message[place] = exponentiate(slab, 0)
+    return message

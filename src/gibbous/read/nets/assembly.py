@@ -1,0 +1,197 @@
+"""Checking the nodes and tables that any reader has found, and making a network of them."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.errors import GibbousError, Problems, Span, did_you_mean, listing, number
+from gibbous.model.graph.structure import parents_first
+from gibbous.model.nets.net import BayesNet, Node, position_of
+
+Floats: TypeAlias = NDArray[np.float64]
+MOST_STATES, MOST_PARENTS, MOST_ENTRIES = 30_000, 50, 20_000_000
+# Two decimal places are the fewest that anyone publishes, as in 0.33, 0.33, 0.33.
+_ROUNDING_OF_AN_ENTRY, _MOST_ROUNDING = 0.005, 0.01
+
+
+class Declared(NamedTuple):
+    name: str
+    states: Sequence[str]
+    span: Span | None = None
+
+
+class Row(NamedTuple):
+    given: Sequence[str]  # A state of each parent.
+    probabilities: Sequence[float]
+    span: Span | None = None
+
+
+@dataclass
+class Written:
+    """A table as it is written: whole, or row by row, with perhaps a default for the other rows."""
+
+    name: str
+    parents: Sequence[str]
+    span: Span | None = None
+    whole: Sequence[float] | Floats | None = None
+    is_node_slowest: bool = False  # In `whole`, in place of fastest. The first parent is next.
+    rows: list[Row] = field(default_factory=list)
+    default: Row | None = None
+
+
+Found: TypeAlias = tuple[list[Declared], list[Written]]
+
+
+def assembled(nodes: Sequence[Declared], tables: Sequence[Written]) -> BayesNet:
+    if not nodes:
+        raise GibbousError("the network has no nodes", cure="Declare each, with its states.")
+    states: dict[str, Sequence[str]] = {}
+    written: dict[str, Written] = {}
+    problems = Problems()
+    for node in nodes:
+        with problems.noted():
+            _check_node(node, is_repeated=node.name in states)
+        states[node.name] = node.states
+    for table in tables:
+        with problems.noted():
+            _check_family(table, states, is_repeated=table.name in written)
+        written[table.name] = table
+    problems.raise_any()
+    order = parents_first([*states], {(p, x.name): x.span for x in tables for p in x.parents})
+    sizes = {x.name: math.prod(len(states[n]) for n in (*x.parents, x.name)) for x in tables}
+    if sum(sizes.values()) > MOST_ENTRIES:
+        name = max(sizes, key=sizes.__getitem__)
+        cause = f"the tables have over {MOST_ENTRIES:,} entries, and that of {name} {sizes[name]:,}"
+        raise GibbousError(cause, written[name].span, "Put nodes between it and its parents.")
+    arrays = {}
+    for node in nodes:
+        with problems.noted():
+            if node.name not in written:
+                raise GibbousError(f"{node.name} has no table", node.span, "Give it one.")
+            arrays[node.name] = _Table(written[node.name], states).checked()
+    problems.raise_any()
+    place = {name: k for k, name in enumerate(order)}
+    return BayesNet(
+        [
+            Node(x, tuple(states[x]), tuple(place[p] for p in written[x].parents), arrays[x])
+            for x in order
+        ]
+    )
+
+
+def _check_node(node: Declared, is_repeated: bool) -> None:
+    if is_repeated:
+        raise GibbousError(f"{node.name} is declared twice", node.span, "Rename or remove one.")
+    if not 0 < len(node.states) <= MOST_STATES:
+        cause = f"{node.name} has {len(node.states):,} states"
+        raise GibbousError(cause, node.span, f"A node has from 1 to {MOST_STATES:,}.")
+    for name in (node.name, *node.states):
+        if "\ufffd" in name:
+            cause = f"the name {name} has a letter that is not in UTF-8"
+            raise GibbousError(cause, node.span, "Save the file as UTF-8.")
+        if not name.strip() or not "".join(name.split()).isprintable():
+            cause = f"{name!r} cannot be a name, in the node {node.name!r}"
+            raise GibbousError(cause, node.span, "Use signs that can be printed.")
+    if twice := _repeated(node.states):
+        raise GibbousError(f"{node.name} has the state {twice} twice", node.span, "Rename one.")
+
+
+def _check_family(table: Written, states: Mapping[str, Sequence[str]], is_repeated: bool) -> None:
+    for name in (table.name, *table.parents):
+        if name not in states:
+            what = "there is a table for" if name == table.name else f"{table.name} has the parent"
+            cure = did_you_mean(name, states) + "Declare each node, with its states."
+            raise GibbousError(f"{what} {name}, which is not a node", table.span, cure)
+    if is_repeated:
+        raise GibbousError(f"{table.name} has two tables", table.span, "Remove one.")
+    if twice := _repeated(table.parents):
+        raise GibbousError(f"{table.name} has the parent {twice} twice", table.span, "Remove one.")
+    if len(table.parents) > MOST_PARENTS:
+        cause = f"{table.name} has {len(table.parents)} parents, and the limit is {MOST_PARENTS}"
+        raise GibbousError(cause, table.span, "Put nodes between it and its parents.")
+
+
+def _repeated(names: Sequence[str]) -> str:
+    return next((name for name, count in Counter(names).items() if count > 1), "")
+
+
+class _Table:
+    def __init__(self, written: Written, states: Mapping[str, Sequence[str]]) -> None:
+        self._written, self._name = written, written.name
+        self._axes = [(name, states[name]) for name in written.parents]
+        self._shape = (*(len(own) for _, own in self._axes), len(states[written.name]))
+        self._spans: dict[tuple[int, ...], Span | None] = {}
+
+    def checked(self) -> Floats:
+        table = self._by_rows() if self._written.whole is None else self._whole()
+        is_valid = (table >= 0) & np.isfinite(table)
+        if not is_valid.all():
+            *row, _ = place = tuple(np.argwhere(~is_valid)[0])
+            cure = "A probability is between 0 and 1."
+            raise self._fault(tuple(row), f"has the entry {number(table[place])}", cure)
+        with np.errstate(over="ignore"):
+            sums = table.sum(axis=-1)
+        slack = min(_ROUNDING_OF_AN_ENTRY * (self._shape[-1] - 1), _MOST_ROUNDING) + 1e-9
+        if (is_off := abs(sums - 1) > slack).any():
+            first = tuple(np.argwhere(is_off)[0])
+            cure = f"A row has the probability of each state of {self._name}, and must sum to 1."
+            raise self._fault(first, f"sums to {sums[first]:.6g}", cure)
+        return np.asarray(table / sums[..., None])
+
+    def _whole(self) -> Floats:
+        written, (*given, count) = self._written, self._shape
+        entries = np.array(written.whole, float)
+        if written.rows:
+            cause = f"the table of {self._name} is given both whole and row by row"
+            raise GibbousError(cause, written.span, "Remove one or the other.")
+        if entries.shape not in ((math.prod(self._shape),), (math.prod(given), count), self._shape):
+            found = " by ".join(map(str, entries.shape or [1]))
+            rows = f", in each of {math.prod(given):,} rows" * bool(given)
+            cause = f"the table of {self._name} has {found} entries, but needs {count}{rows}"
+            cure = f"Give a row for each combination of the states of {listing(written.parents)}."
+            raise GibbousError(cause, written.span, cure if given else "Give one for each state.")
+        if written.is_node_slowest:
+            return np.moveaxis(entries.reshape(count, *given), 0, -1)
+        return entries.reshape(self._shape)
+
+    def _by_rows(self) -> Floats:
+        table, default = np.zeros(self._shape), self._written.default
+        is_given = np.full(self._shape[:-1], default is not None)
+        if default:
+            table[...] = self._sized(default, "the default row")
+        for row in self._written.rows:
+            if len(row.given) != len(self._axes):
+                cause = f"a row of {self._name} is for the states ({', '.join(row.given)})"
+                cure = f"Name a state of each parent: {listing(self._written.parents) or 'none'}."
+                raise GibbousError(cause, row.span, cure)
+            pairs = zip(row.given, self._axes, strict=True)
+            place = tuple(position_of(state, *axis, row.span) for state, axis in pairs)
+            is_repeated, self._spans[place] = place in self._spans, row.span
+            if is_repeated:
+                raise self._fault(place, "is given twice", "Remove one.")
+            table[place], is_given[place] = self._sized(row, "a row"), True
+        if not is_given.all():
+            cure = "Give a row for each combination of its parents' states." * bool(self._axes)
+            raise self._fault(tuple(np.argwhere(~is_given)[0]), "is missing", cure or "Give it.")
+        return table
+
+    def _sized(self, row: Row, which: str) -> Sequence[float]:
+        if len(row.probabilities) != self._shape[-1]:
+            given = f" for ({', '.join(row.given)})" * bool(row.given)
+            cause = f"{which} of {self._name}{given} has {len(row.probabilities)} entries"
+            raise GibbousError(
+                cause, row.span, f"Give one for each of its {self._shape[-1]} states."
+            )
+        return row.probabilities
+
+    def _fault(self, row: tuple[int, ...], what: str, cure: str) -> GibbousError:
+        given = [f"{name} = {own[k]}" for (name, own), k in zip(self._axes, row, strict=True)]
+        which = f"row of {self._name} for {listing(given)}" if given else f"table of {self._name}"
+        return GibbousError(f"the {which} {what}", self._spans.get(row) or self._written.span, cure)

@@ -1,0 +1,112 @@
+"""The Bayesian Interchange Format, as JavaBayes, bnlearn, pgmpy and pyAgrum write it."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from gibbous.errors import GibbousError, Source
+from gibbous.model.nets.net import BayesNet
+from gibbous.read.nets.assembly import Declared, Found, Row, Written
+from gibbous.read.nets.scanner import QUOTED, Scanner, quoted, unquoted
+
+_COMMENT = r"//[^\n]*|/\*.*?(?:\*/|\Z)"
+_PROPERTY = r'property\b(?:"[^"\n]*"|[^;])*+;'
+
+
+def read_bif(source: Source) -> Found:
+    text, nodes, tables = Scanner(source, _COMMENT), [], []
+    while not text.has(r"\Z"):
+        text.subject = ""
+        kind = text.expect(
+            r"(network|variable|probability)\b", "'variable' or 'probability'"
+        ).lower()
+        if kind == "variable":
+            nodes.append(_variable(text))
+        elif kind == "probability":
+            tables.append(_probability(text))
+        else:
+            _names(text, "{")
+            while not text.has("}"):
+                text.expect(_PROPERTY, "'property' or '}'")
+    return nodes, tables
+
+
+def _names(text: Scanner, closers: str, count: int | None = None) -> tuple[list[str], str]:
+    """Up to a closing sign, which is returned too.
+
+    Commas or blanks part the names. One has blanks inside it if it is in quotes, or if the
+    `count` that is due says so.
+    """
+    signs = re.escape(closers)
+    word = rf'{QUOTED}|(?:[^\s,;"/{signs}]|/(?![/*]))++'
+    groups: list[list[str]] = [[]]
+    while (found := text.expect(f"[,{signs}]|{word}", repr(closers[-1]))) not in closers:
+        if found == ",":
+            groups.append([])
+        else:
+            groups[-1].append(unquoted(found))
+    if len(groups) == count:
+        return [" ".join(group) for group in groups if group], found
+    return [name for group in groups for name in group], found
+
+
+def _variable(text: Scanner) -> Declared:
+    span, states = text.span, list[str]()
+    text.subject = name = " ".join(_names(text, "{")[0])
+    while not text.has("}"):
+        if text.has(_PROPERTY):
+            continue
+        text.expect(r"type\b", "'type', 'property' or '}'")
+        text.expect(r"discrete\b", "'discrete'")
+        text.expect(r"\[", "'['")
+        count, span = int(text.expect("[0-9]{1,9}", "the number of states")), text.span
+        text.expect(r"\]", "']'")
+        text.expect(r"\{", "'{'")
+        states, _ = _names(text, "}", count)
+        text.take(";")
+        if len(states) != count:
+            cause = f"{name} is said to have {count} states, but lists {len(states)}"
+            raise GibbousError(cause, span, "Make the two agree. Quote a name that has a comma.")
+    return Declared(name, states, span)
+
+
+def _probability(text: Scanner) -> Written:
+    span = text.span
+    text.expect(r"\(", "'('")
+    names, closer = _names(text, "|)")
+    if closer == "|":
+        names = [" ".join(names), *_names(text, ")")[0]]
+    if not names:
+        raise GibbousError(
+            "this table names no node", span, "Write probability ( node | parents )."
+        )
+    table = Written(names[0], names[1:], span, is_node_slowest=True)
+    text.subject = table.name
+    text.expect(r"\{", "'{'")
+    entry = rf"[(}}]|(table|default)\b|{_PROPERTY}"
+    while (kind := text.expect(entry, "a row, 'table' or '}'").lower()) != "}":
+        span = text.span
+        if kind == "(":
+            given, _ = _names(text, ")", len(table.parents))
+            table.rows.append(Row(given, text.numbers(","), span))
+        elif kind == "table" and table.whole is None:
+            table.whole = text.numbers(",")
+        elif kind == "default" and table.default is None:
+            table.default = Row((), text.numbers(","), span)
+        elif kind in ("table", "default"):
+            raise GibbousError(f"{table.name} has '{kind}' twice", span, "Remove one.")
+    return table
+
+
+def bif_text(net: BayesNet) -> str:
+    """What `read_bif` makes the same network of."""
+    names, parts = [*map(quoted, net.names)], []
+    for k, node in enumerate(net.nodes):
+        states = f"[{len(node.states)}] {{ {', '.join(map(quoted, node.states))} }}"
+        family = " ".join(names[v] for v in (k, *node.parents))
+        entries = " ".join(map(repr, np.moveaxis(node.table, -1, 0).ravel().tolist()))
+        parts.append(f"variable {names[k]} {{ type discrete{states}; }}\n")
+        parts.append(f"probability ( {family} ) {{ table {entries}; }}\n")
+    return "".join(parts)

@@ -1,0 +1,84 @@
+"""Hugin's NET language, as far as it describes discrete chance nodes and their tables."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+
+from gibbous.errors import GibbousError, Source
+from gibbous.read.nets.assembly import Declared, Found, Written
+from gibbous.read.nets.scanner import QUOTED, Scanner, unquoted
+
+_NAME = r'[^\s(){}|=;,%"]+'
+_OTHER_KINDS = r"(continuous|(discrete\s+)?(decision|function)|utility|instance|temporal)\b"
+
+
+def read_hugin(source: Source) -> Found:
+    text, nodes, tables = Scanner(source, r"%[^\n]*"), [], []
+    is_class = text.has(rf"class\s+{_NAME}\s*\{{")
+    while not text.has("}" if is_class else r"\Z"):
+        text.subject = ""
+        if text.has(r"(discrete\s+)?node\b(?!\s*=)"):
+            nodes.append(_node(text))
+        elif text.has(r"potential\b"):
+            tables.append(_potential(text))
+        elif text.has(r"net\b"):
+            for _ in _attributes(text):
+                _value(text)
+        elif kind := text.take(rf"{_OTHER_KINDS}(\s+node\b)?\s+{_NAME}"):
+            cause = f"{' '.join(kind.split())} is not a discrete chance node"
+            raise GibbousError(cause, text.span, "Remove it, or make it one.")
+        else:  # An attribute of the class.
+            text.expect(rf"{_NAME}\s*=", "'node' or 'potential'")
+            _value(text)
+    text.expect(r"\Z", "the end of the file, after one class")
+    return nodes, tables
+
+
+def _attributes(text: Scanner) -> Iterator[str]:
+    """The name of each in a block. The caller reads its value."""
+    text.expect(r"\{", "'{'")
+    while not text.has("}"):
+        name = text.expect(_NAME, "an attribute or '}'")
+        text.expect("=", "'='")
+        yield name
+
+
+def _value(text: Scanner) -> list[str]:
+    """Its strings and words, without the brackets around them."""
+    found = []
+    while (word := text.expect(rf'{QUOTED}|[();]|[^\s(){{}};%"]+', "a semicolon")) != ";":
+        found += [unquoted(word)] * (word not in "()")
+    return found
+
+
+def _node(text: Scanner) -> Declared:
+    text.subject = name = unquoted(text.expect(f"{QUOTED}|{_NAME}", "the name of a node"))
+    span = text.span
+    attributes = {key: _value(text) for key in _attributes(text)}
+    states, values = attributes.get("states", []), attributes.get("state_values", [])
+    # Numbered nodes, and those of intervals, may leave their labels blank.
+    if len(values) == len(states) + 1:
+        values = [f"{low} - {high}" for low, high in itertools.pairwise(values)]
+    elif len(values) != len(states):
+        values = [*map(str, range(len(states)))]
+    return Declared(name, [label or x for label, x in zip(states, values, strict=True)], span)
+
+
+def _potential(text: Scanner) -> Written:
+    span, name, parents = text.span, f"{QUOTED}|{_NAME}", []
+    text.expect(r"\(", "'('")
+    text.subject = unquoted(text.expect(name, "the name of a node"))
+    if text.expect("[|)]", "'|' or ')'") == "|":
+        while (parent := text.expect(rf"[,)]|{name}", "a parent or ')'")) != ")":
+            parents += [unquoted(parent)] * (parent != ",")
+    table = Written(text.subject, parents, span)
+    for key in _attributes(text):
+        if key == "data":
+            table.whole = text.numbers("(),")
+        else:
+            _value(text)
+    if table.whole is None:
+        cure = "Expressions are not read. Generate the tables in Hugin, and save the network again."
+        raise GibbousError(f"the potential of {table.name} has no data", span, cure)
+    return table

@@ -1,0 +1,75 @@
+"""Stepping through a network's text. Files reach megabytes, so a run of numbers is one step."""
+
+from __future__ import annotations
+
+import functools
+import re
+
+from gibbous.errors import GibbousError, Source, Span
+
+QUOTED = r'"(?:[^"\\]|\\.)*+"'
+_NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+
+
+@functools.cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern, re.DOTALL | re.IGNORECASE)
+
+
+class Scanner:
+    """`comment` is a pattern. Comments and blanks may stand before anything that is taken."""
+
+    def __init__(self, source: Source, comment: str) -> None:
+        self._source, self._comment = source, _compiled(comment)
+        self._skip = _compiled(rf"(?:\s+|{comment})*+")
+        self._place = 0
+        self.span = Span(source, 0, 0)  # Of what was last taken.
+        self.subject = ""  # The node that is being read, for errors.
+
+    def take(self, pattern: str) -> str | None:
+        text = self._source.text
+        skipped = self._skip.match(text, self._place)
+        assert skipped
+        self._place = skipped.end()
+        if not (found := _compiled(pattern).match(text, self._place)):
+            return None
+        self._place, self.span = found.end(), Span(self._source, *found.span())
+        return found[0]
+
+    def has(self, pattern: str) -> bool:
+        """Take it, if it is next."""
+        return self.take(pattern) is not None
+
+    def expect(self, pattern: str, what: str) -> str:
+        if (found := self.take(pattern)) is not None:
+            return found
+        where = f", in the part on {self.subject}" * bool(self.subject)
+        if (other := self.take(r"[\w.+-]{1,40}|.")) is None:
+            raise GibbousError(f"the text ends before {what}{where}", self.span, "Is it cut short?")
+        raise GibbousError(f"expected {what}, not {other!r}{where}", self.span)
+
+    def numbers(self, separators: str) -> list[float]:
+        """Up to and including a semicolon."""
+        run = self.expect(rf"(?:[^;{{}}%/]+|{self._comment.pattern}|[%/])*+", "numbers")
+        text, span = self._comment.sub(" ", run), self.span
+        for separator in separators:
+            text = text.replace(separator, " ")
+        found = numbers_in(text, self.subject, span)
+        self.expect(";", "a semicolon")
+        return found
+
+
+def numbers_in(text: str, node: str, span: Span) -> list[float]:
+    words = text.split()
+    if wrong := next((word for word in dict.fromkeys(words) if not _NUMBER.fullmatch(word)), ""):
+        cure = "Write numbers such as 0.25, and end each list as the format asks."
+        raise GibbousError(f"{wrong[:40]!r} is not a number, in the table of {node}", span, cure)
+    return [*map(float, words)]
+
+
+def unquoted(name: str) -> str:
+    return re.sub(r'\\(["\\])', r"\1", name[1:-1]) if name.startswith('"') else name
+
+
+def quoted(name: str) -> str:
+    return '"' + re.sub(r'["\\]', r"\\\g<0>", name) + '"'

@@ -1,0 +1,107 @@
+"""The draws of a Bayes net, and the marginal tables that its conditionals average to."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.model.lookups import ends
+from gibbous.model.nets.evidence import Posterior
+from gibbous.run.draws import Draws
+from gibbous.run.nets.tables import COLUMNS, MARGINALS
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_BATCHES, _FEWEST_IN_A_CHAIN = 128, 4  # There is room for these, and over half are used.
+
+
+class NetDraws(Draws):
+    """`sums` adds up the probability that each state had, whenever its node was drawn and kept.
+
+    It is laid out by batch of draws, state and chain. Batches differ as Monte Carlo error says.
+    """
+
+    dtype = np.int16
+
+    def __init__(
+        self, posterior: Posterior, numbers: Sequence[int], chains: int, lanes: int, thin: int
+    ) -> None:
+        self.numbers, self._nodes = numbers, [posterior.net.nodes[v] for v in numbers]
+        super().__init__({node.name: () for node in self._nodes}, chains, lanes, thin)
+        self._firsts, firsts = (
+            ends(len(node.states) for node in self._nodes),
+            ends(posterior.counts),
+        )
+        # For each value that is possible: its place among the kernel's sums, and among these.
+        self.values = np.concatenate([np.arange(firsts[v], firsts[v + 1]) for v in numbers])
+        pairs = zip(self._firsts, numbers, strict=False)
+        self.rows = np.concatenate([first + posterior.values[v] for first, v in pairs])
+        batches = max(2 * (_BATCHES // 2 // chains), _FEWEST_IN_A_CHAIN)
+        self.sums, self.batch_length = np.zeros((batches, self._firsts[-1], lanes)), 1
+
+    @property
+    def monitored(self) -> list[str]:
+        """A # in the name of a node is no suffix."""
+        return list(self.shapes)
+
+    def _by_group(self) -> dict[str, dict[str, NDArray[np.float64]]]:
+        return {"posterior": self.arrays()}
+
+    def reserve(self, total: int) -> None:
+        super().reserve(total)
+        while len(self.sums) * self.batch_length < total:
+            merged = self.sums[::2] + self.sums[1::2]
+            self.sums = np.concatenate([merged, np.zeros_like(merged)])
+            self.batch_length *= 2
+
+    def clear(self) -> None:
+        super().clear()
+        self.sums = np.zeros_like(self.sums)
+
+    def refill(self, fit: xr.DataTree, count: int, total: int) -> None:
+        self.sums[..., : self.chains] = fit[MARGINALS]["sums"].values
+        self.batch_length = int(fit[MARGINALS].attrs["batch_length"])
+        super().refill(fit, count, total)
+
+    def groups(self, with_statistics: bool) -> dict[str, xr.Dataset]:
+        import xarray as xr
+
+        labels = {
+            "node": [node.name for node in self._nodes for _ in node.states],
+            "state": [state for node in self._nodes for state in node.states],
+        }
+        variables: dict[str, Any] = {x: ("row", own) for x, own in self.marginals().items()}
+        variables["sums"] = ("batch", "row", "chain"), self.sums[..., : self.chains].copy()
+        coordinates = {name: ("row", np.array(own, object)) for name, own in labels.items()}
+        tables = xr.Dataset(variables, coordinates, {"batch_length": self.batch_length})
+        return super().groups(with_statistics) | {MARGINALS: tables}
+
+    @np.errstate(all="ignore")
+    def marginals(self) -> dict[str, NDArray[np.float64]]:
+        """Errors are by batch means. R-hat is that of the indicator of a state, in half chains."""
+        used = -(-self.count // self.batch_length)
+        sums = self.sums[:used, :, : self.chains]
+        # A random scan visits a node more often in some batches than in others.
+        visits = np.add.reduceat(sums, self._firsts[:-1], axis=1).repeat(
+            np.diff(self._firsts), axis=1
+        )
+        total = visits.sum(axis=(0, 2))
+        probability = sums.sum(axis=(0, 2)) / total
+        residuals, batches = sums - probability[:, None] * visits, used * self.chains
+        mcse = np.sqrt((residuals**2).sum(axis=(0, 2)) * batches / (batches - 1)) / total
+        mcse[mcse < 1e-12 * probability] = 0  # Only rounding.
+        halves = [x.sum(axis=0) / n.sum(axis=0) for x, n in _halves(residuals, visits)]
+        between, variance = np.hstack(halves).var(axis=1), probability * (1 - probability)
+        r_hat = np.sqrt(variance / np.maximum(variance - between, 0))
+        r_hat[(mcse == 0) & (variance > 0)] = 1
+        size = max(self.count * self.chains, 10)
+        ess = np.minimum(variance / mcse**2, size * np.log10(size))  # Stan's cap.
+        return dict(zip(COLUMNS, (probability, mcse, ess, r_hat), strict=True))
+
+
+def _halves(*arrays: NDArray[np.float64]) -> list[tuple[NDArray[np.float64], ...]]:
+    return list(zip(*(np.array_split(x, 2) for x in arrays), strict=True))
