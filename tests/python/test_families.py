@@ -142,6 +142,13 @@ def test_functions_of_a_distribution():
     assert values("joint") == pytest.approx(stats.multivariate_normal([0, 0], S).logpdf(P))
 
 
+@pytest.mark.parametrize("sd", [np.exp, np.sqrt, lambda v: v / np.exp(v / 2) ** 3 / np.sqrt(1 + v)])
+def test_a_scale_that_is_undone(sd):
+    m = gb.Builder()
+    m.random("y", dist.Normal(sd=sd(m.random("v", dist.Flat()))), observed=1)
+    assert m.build().log_density({"v": 0.7}) == pytest.approx(stats.norm(0, sd(0.7)).logpdf(1))
+
+
 def test_a_negative_scale_has_no_density():
     m = gb.Builder()
     m.random("y", dist.Normal(sd=m.random("s", dist.Normal(sd=1))), observed=[1.0, -1.0])

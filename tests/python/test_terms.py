@@ -37,6 +37,7 @@ ALIKE = """
 a[1]; a[-1, -2]; a[..., 1]; a[:, None, 1:3]; a[1:, :-1, ::2]; a[::-1, 3:0:-1, -2::-2]; v[-9:9]
 v[3:1]; v[9::-1]; v[:-9:-1]; v[1:][1:][-1]; a[i]; a[i, j]; a[:, j, i]; a[i, :, j]; a[0, :, i]
 a[:, 1, i]; a[i, None, j]; a[[0, -1], 1]; v[np.array([True, False, True, False, True])]
+a[np.eye(3, 4) > 0]
 v[i[i]]; v[1:][i]; (2 * v)[i + 1]; v[range(2)]; a * b + v; a[:, :1] - b; 1 / a; 2**v; v**2
 v // 0.3; v % 0.3; -abs(v); (v > 0) & (v < 1); (v <= 0) | ~(v >= 1); i == 2; i != 2
 b @ v; v @ b.T; v @ v; b @ b.T; a @ v; a @ b.T; b[:, 0] @ a; np.ones(4) @ b; np.dot(b, v)

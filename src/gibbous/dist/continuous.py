@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from gibbous.algebra.expressions import Expr
+from gibbous.algebra.expressions import Expr, ifelse
 from gibbous.distributions import (
     beyond_bugs,
     continuous,
@@ -20,7 +20,6 @@ from gibbous.read.python.families import (
     one_of,
     precision_of,
     reciprocal,
-    unless_negative,
 )
 from gibbous.read.python.keywords import by_keyword
 from gibbous.read.python.tensors import Tensor, elementwise
@@ -192,7 +191,7 @@ def Weibull(
     """P(X > x) is exp(-rate x^shape), or exp(-(x / scale)^shape)."""
 
     def from_scale(scale: Expr, shape: Expr) -> Expr:
-        return unless_negative(scale, scale**-shape)
+        return ifelse(scale >= 0, scale**-shape, scale)  # An even power would hide a wrong sign.
 
     given = one_of(rate=(rate, None), scale=(scale, None))
     return of(

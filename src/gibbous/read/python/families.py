@@ -9,9 +9,11 @@ from typing import Any
 
 from gibbous.algebra.expressions import (
     INFINITY,
+    Call,
     Expr,
     Like,
     Number,
+    exp,
     ifelse,
     multiply,
     operands,
@@ -191,20 +193,24 @@ def one_of(**forms: tuple[Any, Callable[..., Like] | None]) -> Tensor:
     return elementwise(convert, x) if convert else tensor_of(x)
 
 
-def unless_negative(x: Expr, value: Expr) -> Expr:
-    """A square would hide a wrong sign. Where there can be none, the compiler drops the test."""
-    if isinstance(x, Number) and x.value <= 0:
-        raise fault(f"a scale of {x.value:g} is impossible", "It must be positive.")
-    return ifelse(x >= 0, value, x)
-
-
 def precision_of(scale: Expr) -> Expr:
-    def inverse_square(factor: Expr) -> Expr:
-        """A root is undone. Of a negative number, that gives a precision which is refused."""
-        base, exponent = split_power(factor)
-        return base ** (-2 * exponent) if exponent in (Number(0.5), Number(-0.5)) else factor**-2
+    """Roots and exponentials are undone, so that algebra sees the variance that is behind them.
 
-    return unless_negative(scale, multiply(*map(inverse_square, operands("multiply", scale))))
+    The square would hide a wrong sign. Where there can be none, the compiler drops the test of it.
+    """
+    if isinstance(scale, Number) and scale.value <= 0:
+        raise fault(f"a scale of {scale.value:g} is impossible", "It must be positive.")
+    undone, signed = [], []
+    for factor in operands("multiply", scale):
+        match split_power(factor):
+            case base, Number(0.5 | -0.5 as exponent):  # If it is negative, so is the precision.
+                undone.append(base ** (-2 * exponent))
+            case Call("exp", (inner,)), exponent:
+                undone.append(exp(-2 * exponent * inner))
+            case _:
+                signed.append(factor)
+    rest = multiply(*signed)
+    return ifelse(rest >= 0, rest**-2 * multiply(*undone), scale)
 
 
 def reciprocal(x: Expr) -> Expr:

@@ -29,6 +29,10 @@ class _Run:
 
 def indexed(x: Tensor, key: Any) -> Tensor:
     written = list(key) if isinstance(key, tuple) else [key]
+    if isinstance(key, np.ndarray) and key.dtype == bool and key.ndim > 1:
+        if key.shape != tuple(axis.size for axis in x.axes[: key.ndim]):
+            raise fault(f"a mask of shape {key.shape} does not fit the shape {described(x.axes)}")
+        written = list(np.nonzero(key))
     own = iter(x.axes)
     picks = [
         _Run(Axis.fixed(1), None) if item is None else _pick(item, next(own))
@@ -80,7 +84,7 @@ def _pick(item: Any, axis: Axis) -> Tensor | _Run:
     if flat.size and isinstance(flat[0], bool | np.bool_):
         if given.shape != (axis.size,):
             cause = f"a mask of shape {given.shape} does not fit the axis {described([axis])}"
-            raise fault(cause, "Give a mask for one axis at a time, or use np.nonzero(mask).")
+            raise fault(cause, "Among other indices, a mask has one axis. Use np.nonzero(mask).")
         return constant(np.flatnonzero(given).astype(float))
     if flat.size and isinstance(flat[0], str):
         return constant(np.reshape(_looked_up(flat.tolist(), axis), given.shape).astype(float))
