@@ -22,7 +22,7 @@ from gibbous.updates.gaussian.block import gaussian_blocks
 from gibbous.updates.gradient.members import marginal_block, unmatched_block
 from gibbous.updates.joint import joint_draws, tied_draws
 from gibbous.updates.plan import Choice, Plan
-from gibbous.updates.scan import RANDOM, Order, arranged
+from gibbous.updates.scan import RANDOM, Order, arranged, check_method
 from gibbous.updates.selection.members import selection_blocks
 from gibbous.updates.slice import Slice
 from gibbous.updates.swaps import swaps
@@ -48,8 +48,7 @@ BLOCKS: list[Callable[[Sequence[Unknown], Sequence[Update]], Iterable[Update]]] 
 
 def plan(model: BoundFactors, method: str = "auto", order: Order = None) -> Plan:
     """An order of the user's own is one of single updates, so it implies the textbook's."""
-    if method not in ("auto", "textbook"):
-        raise GibbousError(f"there is no method {method!r}", cure='Choose "auto" or "textbook".')
+    check_method(method)
     unknowns = [
         Unknown(Subject.of(x), model) for role, x in model.pieces if role is not Role.OBSERVED
     ]
