@@ -5,6 +5,8 @@ from __future__ import annotations
 from functools import cached_property
 from typing import Any
 
+from gibbous.algebra.expressions import Expr
+from gibbous.algebra.origin import renumbered
 from gibbous.derive.conditional import FullConditional
 from gibbous.errors import GibbousError
 from gibbous.explain.derivation import wording
@@ -49,9 +51,12 @@ class Conditional(Printable):
         """SymPy expressions. A vector or a matrix is a `Lambda` of its indices."""
         from gibbous.explain.formulae.symbolic import symbolic
 
-        found = _Parameters({k: symbolic(x) for k, x in wording.conventional(self._result).items()})
+        def shown(x: Expr) -> Any:
+            return symbolic(renumbered(x, 1 - self._result.subject.span.first_index))
+
+        found = _Parameters({k: shown(x) for k, x in wording.conventional(self._result).items()})
         if "precision" in self._result.parameters:
-            found.precision = symbolic(self._result.parameters["precision"])
+            found.precision = shown(self._result.parameters["precision"])
         return found
 
     @property

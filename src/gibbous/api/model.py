@@ -147,6 +147,9 @@ class Model(Predictive):
 
         return equations(self._specification)
 
+    def __str__(self) -> str:
+        return str(self.equations())
+
     def _repr_markdown_(self) -> str:
         return self.equations()._repr_markdown_()
 

@@ -11,7 +11,7 @@ import numpy as np
 from gibbous.errors import GibbousError
 from gibbous.explain.derivation import wording
 from gibbous.explain.derivation.result import Result
-from gibbous.explain.derivation.steps import REST, write
+from gibbous.explain.derivation.steps import REST
 from gibbous.explain.derivation.values import Numbers, Site, arrays_at, moved
 from gibbous.explain.document import Block, Equations, Maths, Paragraph, Printable
 from gibbous.explain.formulae.breaking import pieces
@@ -27,6 +27,7 @@ def ratio_of(result: Result, state: Values | None, proposal: Numbers | None) -> 
         cause = f"{result.subject.label} is not drawn exactly, so there is no such ratio"
         raise GibbousError(cause, cure="Its derivation says how it is updated.")
     logs = None if state is None else _log_ratios(result, state, proposal)
+    write = result.write
     written, where = wording.law(result, write)
     return Ratio(write(result.node), written, where, pieces(write, result.kernel), logs)
 
