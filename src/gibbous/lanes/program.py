@@ -13,7 +13,7 @@ from collections.abc import Hashable, Iterator, MutableMapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -47,6 +47,21 @@ class _Workspace:
     dtype: type
 
 
+class Part(NamedTuple):
+    """One of the parts of a loop, which may run at the same time as the others."""
+
+    number: Value
+    among: int
+    loop: Hashable
+
+
+class Passing(NamedTuple):
+    """The key of a workspace that holds nothing from one sweep to the next."""
+
+    key: Hashable
+    owner: Hashable = None
+
+
 class Function(Code):
     """A function that Python, or another such function, calls with up to four integers.
 
@@ -61,6 +76,7 @@ class Function(Code):
         self.program = program
         self._workspaces: dict[Hashable, Value] = {}
         self.row_work: list[float] = []  # If it takes a run of rows: for one, metered apart.
+        self.part: Part | None = None
         self._slots, *self.arguments = (Value(self, x) for x in self._function.args)
 
     def _slot(self, content: Any, kind: Any) -> Value:
@@ -94,10 +110,21 @@ class Function(Code):
 
     def workspace(self, size: int, key: Hashable = None, integers: bool = False) -> Memory:
         """A varying array. Functions share it, and Python can reach it, through its key."""
-        wanted = _Workspace(key or object(), size, np.uint64 if integers else np.float64)
+        if key is None:
+            return self.own_workspace(size, object(), integers)
+        wanted = _Workspace(key, size, np.uint64 if integers else np.float64)
         if wanted.key not in self._workspaces:
             self._workspaces[wanted.key] = self._slot(wanted, POINTER)
         return Memory(self._workspaces[wanted.key], INTEGER if integers else REAL, True)
+
+    def own_workspace(self, size: int, key: Hashable, integers: bool = False) -> Memory:
+        """Each part of a loop has its own. They lie end to end, in one passing workspace."""
+        if self.part is None:
+            return self.workspace(size, key, integers)
+        number, count, loop = self.part
+        return self.workspace(size * count, Passing(key, loop), integers) + number * self.number(
+            size
+        )
 
     def memory_at(self, address: Value) -> Memory:
         """The varying reals at an address that was passed as an argument."""
@@ -114,17 +141,26 @@ class Function(Code):
     def call(self, other: Function, *arguments: Operand) -> None:
         """Run another function, and stop if it stops."""
         self.meter.add(other.meter.work + 10)
-        self._call(other._function, self._slots.ir, arguments)
+        self._stop_with(self._call(other._function, self._slots.ir, arguments))
 
     def call_linked(self, handle: Value, *arguments: Operand) -> None:
         """Run a function of another program, given the `handle` that it has when linked."""
-        words = self.integers_at(handle)
-        entry = self.builder.inttoptr(words[0].ir, self._function.type)
-        self._call(entry, self.builder.inttoptr(words[1].ir, POINTER), arguments)
+        self._stop_with(self.status_of_linked(self.integers_at(handle), *arguments))
 
-    def _call(self, function: Any, slots: Any, arguments: Sequence[Operand]) -> None:
+    def handle_of(self, other: Function) -> list[Value]:
+        """The two words that a handle points at."""
+        pointers = other._function, self._slots.ir
+        return [Value(self, self.builder.ptrtoint(x, INTEGER)) for x in pointers]
+
+    def status_of_linked(self, words: Memory, *arguments: Operand) -> Value:
+        entry = self.builder.inttoptr(words[0].ir, self._function.type)
+        return self._call(entry, self.builder.inttoptr(words[1].ir, POINTER), arguments)
+
+    def _call(self, function: Any, slots: Any, arguments: Sequence[Operand]) -> Value:
         padded = [self.convert(x, INTEGER).ir for x in (*arguments, *[0] * _ARGUMENTS)]
-        status = Value(self, self.builder.call(function, [slots, *padded[:_ARGUMENTS]]))
+        return Value(self, self.builder.call(function, [slots, *padded[:_ARGUMENTS]]))
+
+    def _stop_with(self, status: Value) -> None:
         self.stop_if(status > 0, status)
 
 
@@ -135,6 +171,8 @@ class Program:
         self.target = target
         self.module = ir.Module()
         self.slots: list[Any] = []
+        self.works: dict[Hashable, list[float]] = {}  # Of blocks that were metered apart.
+        self.most_parts = 1  # Of a loop: the threads that one group of chains can keep busy.
 
     @contextmanager
     def function(self, name: str | None = None) -> Iterator[Function]:
@@ -144,10 +182,11 @@ class Program:
         function.builder.ret(INTEGER(0))
 
     def workspaces(self) -> dict[Hashable, int]:
-        """The size of each, in the order in which they were first asked for."""
+        """The size of each that is not passing, in the order in which they were first asked for."""
         sizes: dict[Hashable, int] = {}
         for wanted in (x for x in self.slots if isinstance(x, _Workspace)):
-            sizes.setdefault(wanted.key, wanted.size)
+            if not isinstance(wanted.key, Passing):
+                sizes.setdefault(wanted.key, wanted.size)
         return sizes
 
     def assembly(self) -> str:

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gibbous.lanes import across
 from gibbous.lanes.code import on_reals, routine
 from gibbous.lanes.elementary import exp, expm1, log, log1p, quick_log
 from gibbous.lanes.special import log_poisson_term, phi, probit, probit_in_place
@@ -55,6 +56,18 @@ def next_word(stream: Stream) -> Value:
     for k in range(STREAM_WORDS):
         stream.words[k] = stream.active.select(after[k], before[k])
     return _rotate(a + d, 23) + a
+
+
+def spawn(stream: Stream, words: Memory, hands: int) -> None:
+    """Seed another generator, which differs between so many hands of each chain."""
+    code = stream.active.code
+    salt = across.turns(code, hands).bits()
+    with code.loop(STREAM_WORDS) as k:
+        word = next_word(stream) ^ salt
+        # The finaliser of SplitMix64, so that the new state has no linear tie to the old.
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+            word = (word ^ (word >> shift)) * (factor - 2**64)
+        words[k] = word ^ (word >> 31)
 
 
 def _rotate(word: Value, places: int) -> Value:

@@ -17,6 +17,12 @@ class Target:
     triple: str
     cpu: str
     features: str
+    hands: int = 1  # The lanes that each chain has. The rows of long loops are dealt among them.
+
+    @property
+    def chains(self) -> int:
+        """In one vector."""
+        return self.width // self.hands
 
 
 @functools.cache

@@ -34,6 +34,7 @@ from gibbous.algebra.expressions import (
     split_power,
 )
 from gibbous.distributions.declaration import Block
+from gibbous.lanes import across
 from gibbous.lanes.program import Function
 from gibbous.lanes.values import REAL, Memory, Value, Variable, clamp, floor
 from gibbous.lower.forms import Forms
@@ -45,7 +46,7 @@ from gibbous.lower.motion import (
     sole_reference,
 )
 from gibbous.lower.primitives import ARRAY_PRIMITIVES, PRIMITIVES, constant_power
-from gibbous.lower.rows import Row
+from gibbous.lower.rows import PLAINLY, Manner, Row
 from gibbous.lower.state import State
 from gibbous.lower.sums import Staged, compute_sums
 from gibbous.model.alike import Merged
@@ -119,7 +120,7 @@ class Frame:
         uses: Iterable[Expr] = (),
         changed: Collection[str] = (),
         merged: Merged | None = None,
-        most_copies: int = 0,
+        manner: Manner = PLAINLY,
     ) -> Iterator[Frame]:
         """Loop over a domain, whose `masks` are left to the caller.
 
@@ -130,7 +131,7 @@ class Frame:
             self.hoist(uses, domain.counters, changed, table)
         was_hot = self.code.is_hot
         self.code.is_hot = is_hot(table)
-        for row in self.row.each(domain, merged, most_copies):
+        for row in self.row.each(domain, merged, manner):
             yield self.inner(row, changed, domain.counters)
         self.code.is_hot = was_hot
 
@@ -242,7 +243,7 @@ class Frame:
                 size = constant_power(self._real(base), abs(exponent))
                 return size if exponent > 0 else 1 / size
             case Call("ifelse", (test, yes, no)):
-                if is_branch(x):
+                if is_branch(x) and not self.row.hand:
                     return self._branch(test, yes, no)
                 return _truth(self._value(test)).select(self._real(yes), self._real(no))
             case Call(function, (Array() as array, *indices)):
@@ -346,7 +347,17 @@ class Frame:
         return self.row.integer(self.row.table.positions(ref))
 
     def write(self, ref: Ref, value: Value) -> None:
-        self.state.array(self.code, ref.name)[self.position(ref)] = value
+        memory = self.state.array(self.code, ref.name)
+        if positions := self.positions_by_hand(ref):
+            across.spread(memory, positions, value)
+        else:
+            memory[self.position(ref)] = value
+
+    def positions_by_hand(self, ref: Ref) -> list[Value]:
+        """None unless rows are dealt, and the data settle a position that goes with the row."""
+        if not self.row.hand or any(index.unknowns for index in ref.indices):
+            return []
+        return self.row.by_hand(self.row.table.positions(ref))
 
     def _indices(self, ref: Ref) -> tuple[Value, list[tuple[Value, int, int]]]:
         """The first position that it can have, and each index that moves, with length and step."""
@@ -369,6 +380,8 @@ class Frame:
         )
 
     def _element(self, memory: Memory, ref: Ref) -> Value:
+        if positions := self.positions_by_hand(ref):
+            return across.gather(memory, positions)
         shape = self.state.model.store.shape(ref.name)
         if (
             math.prod(n for n, x in zip(shape, ref.indices, strict=True) if x.unknowns)
@@ -376,6 +389,8 @@ class Frame:
         ):
             return memory[self.place(ref)]
         first, moving = self._indices(ref)
+        if first.is_varying:
+            return memory[self.place(ref)]
         return _selected(memory + first, moving)
 
     def place_in(self, block: Block, indices: Sequence[Expr]) -> Value:

@@ -5,19 +5,45 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from gibbous.algebra.expressions import Domain, Expr
-from gibbous.lanes.program import Function
-from gibbous.lanes.values import Value
+from gibbous.algebra.expressions import Array, Binder, Domain, Expr
+from gibbous.algebra.rewrite import counters_of
+from gibbous.lanes import across
+from gibbous.lanes.program import Function, Part
+from gibbous.lanes.values import Memory, Value, maximum, minimum
 from gibbous.model import alike
 from gibbous.model.alike import Merged
 from gibbous.model.tables import Column, Table, masks
 from gibbous.tracing import traceably
+
+_SHORTEST_DEALT = 4  # Rows for each hand.
+_ROUND = 8  # The rows of a part are a multiple of this, and so of any number of hands.
+
+
+class Manner(NamedTuple):
+    """How a loop is run."""
+
+    most_unrolled: int = 0  # Runs of no more rows get a copy of the block for each, and no loop.
+    hands: int = 1  # The lanes of one chain among which its rows are dealt.
+    part: Part | None = None  # Only so much of it is run.
+
+
+PLAINLY = Manner()
+
+
+class Hand(NamedTuple):
+    """Each of a chain's lanes is at the next row along an axis. Past the end, it is not live."""
+
+    table: Table
+    axis: int
+    among: int
+    is_live: Value
 
 
 @dataclass(frozen=True)
@@ -28,47 +54,86 @@ class Row:
     table: Table
     indices: tuple[Value, ...] = ()
     copies: Column | None = None  # If its table is merged.
+    hand: Hand | None = None
 
     @property
     def number(self) -> Value:
         """Its place among all the rows."""
-        return self._offset(self.table.shape)
+        return self.integer(self.table.row_numbers) if self.hand else self._offset(self.table.shape)
 
     def merged(self, domain: Domain, terms: Sequence[Expr]) -> Merged | None:
         """For a sum of some terms over a domain."""
+        if self.hand:
+            return None
         return alike.merged(self.table.nest(domain), self.table.size, [*masks(domain), *terms])
 
     def weighted(self, term: Value) -> Value:
-        return term if self.copies is None else term * self.real(self.copies)
+        """A term of the sum whose loop this row is in."""
+        term = term if self.copies is None else term * self.real(self.copies)
+        is_dealt_here = self.hand and self.hand.table is self.table
+        return self.hand.is_live.select(term, 0.0) if self.hand and is_dealt_here else term
+
+    def hands_for(self, table: Table, uses: Iterable[Expr]) -> int:
+        """Among how many lanes the rows of a table under this one can be dealt, to good effect."""
+        hands = self.code.program.target.hands
+        is_long = table.size >= _SHORTEST_DEALT * hands * self.table.size
+        return (
+            hands if hands > 1 and is_long and not self.hand and all(map(_keeps_step, uses)) else 1
+        )
 
     def each(
-        self, domain: Domain, merged: Merged | None = None, most_copies: int = 0
+        self, domain: Domain, merged: Merged | None = None, manner: Manner = PLAINLY
     ) -> Iterator[Row]:
-        """Emit loops over a domain around the caller's block, unless they never run.
-
-        Runs of no more than `most_copies` rows get a copy of the block for each, and no loop.
-        """
+        """Emit loops over a domain around the caller's block, unless they never run."""
         nest, copies = merged[:2] if merged else (self.table.nest(domain), None)
-        code = self.code
-        if not nest.table.size:
+        code, table = self.code, nest.table
+        if not table.size:
             return
+        is_divided = manner.hands > 1 or manner.part
         if nest.offsets is not None:
             starts, stops = (
                 x.reshape(self.table.shape) for x in (nest.offsets[:-1], nest.offsets[1:])
             )
-            for index in self._run(starts, stops, most_copies):
-                yield Row(code, nest.table, (index,), copies)
+            if not is_divided:
+                for index in self._run(starts, stops, manner.most_unrolled):
+                    yield Row(code, table, (index,), copies, self.hand)
+                return
+            with self._divided(table, 0, self.integer(starts), self.integer(stops), manner) as own:
+                yield Row(code, table, (own[0],), copies, own[1])
             return
+        indices, hand = list(self.indices), self.hand
+        longest = len(indices) + int(np.argmax([*table.shape[len(indices) :], 0]))
         with ExitStack() as loops:
-            inner = [
-                loops.enter_context(code.loop(code.number(n))) if n > 1 else code.integer(0)
-                for n in nest.table.shape[len(self.indices) :]
-            ]
-            yield Row(code, nest.table, (*self.indices, *inner))
+            for axis, n in list(enumerate(table.shape))[len(indices) :]:
+                if is_divided and axis == longest:
+                    ends = code.integer(0), code.number(n)
+                    index, hand = loops.enter_context(self._divided(table, axis, *ends, manner))
+                else:
+                    index = (
+                        loops.enter_context(code.loop(code.number(n))) if n > 1 else code.integer(0)
+                    )
+                indices.append(index)
+            yield Row(code, table, tuple(indices), None, hand)
 
-    def _run(self, starts: Column, stops: Column, most_copies: int) -> Iterator[Value]:
+    @contextmanager
+    def _divided(
+        self, table: Table, axis: int, start: Value, stop: Value, manner: Manner
+    ) -> Iterator[tuple[Value, Hand | None]]:
+        code, hands = self.code, manner.hands
+        length = (stop - start).typical or 1
+        if manner.part:  # This is a loop from the root, so it has the whole axis.
+            length = -(-table.shape[axis] // (manner.part.among * _ROUND)) * _ROUND
+            start = manner.part.number * code.number(length)
+            stop = minimum(start + code.number(length), stop)
+        rounds = maximum(stop - start + (hands - 1), 0) // hands
+        with code.loop(rounds.typically(length / hands)) as done:
+            index = start + done * hands
+            is_live = across.turns(code, hands) < (stop - index)
+            yield index, Hand(table, axis, hands, is_live) if hands > 1 else None
+
+    def _run(self, starts: Column, stops: Column, most_unrolled: int) -> Iterator[Value]:
         code, lengths, start = self.code, stops - starts, self.integer(starts)
-        if lengths.max() > most_copies:
+        if lengths.max() > most_unrolled:
             with code.loop(self.integer(stops), start) as index:
                 yield index
             return
@@ -90,12 +155,12 @@ class Row:
         column = traceably(np.asarray, column, float)
         if column.size == 1 or column.min() == column.max():
             return self.code.number(column.min())
-        return self.code.table(column)[self._offset(column.shape)]
+        return self._load(column)
 
     def integer(self, column: Column) -> Value:
         found = self.linear(column)
         if found is None:
-            found = self.code.table(column)[self._offset(column.shape)]
+            found = self._load(column)
         return Value(self.code, found.ir).typically(float(column.mean()))
 
     def linear(self, column: Column) -> Value | None:
@@ -106,13 +171,55 @@ class Row:
             if rises.size and rises.min() != rises.max():
                 return None
             steps.append(int(rises.flat[0]) if rises.size else 0)
-        return self._weighted(steps, first)
+        return (
+            None if self.hand and steps and steps[self.hand.axis] else self._weighted(steps, first)
+        )
+
+    def by_hand(self, column: Column) -> list[Value]:
+        """An integer column in the row of each hand, or nothing if they cannot differ."""
+        if not (hand := self._hand_along(column)):
+            return []
+        table, start = self._turned(column, hand)
+        return [table[start + k] for k in range(hand.among)]
+
+    def _hand_along(self, column: Column) -> Hand | None:
+        return self.hand if self.hand and column.ndim and column.shape[self.hand.axis] > 1 else None
+
+    def _load(self, column: Column) -> Value:
+        if hand := self._hand_along(column):
+            return across.consecutive(*self._turned(column, hand), hand.among)
+        return self.code.table(column)[self._offset(column.shape)]
+
+    def _turned(self, column: Column, hand: Hand) -> tuple[Memory, Value]:
+        """A table in which the hands' rows lie side by side, and the place of the first.
+
+        Those past the end repeat the last row.
+        """
+        padding = [(0, 0)] * (column.ndim - 1) + [(0, hand.among - 1)]
+        turned = np.pad(np.moveaxis(column, hand.axis, -1), padding, mode="edge")
+        *steps, last = _steps(turned.shape)
+        steps.insert(hand.axis, last)
+        return self.code.table(turned), self._weighted(steps)
 
     def _offset(self, shape: Sequence[int]) -> Value:
-        return self._weighted([math.prod(shape[k + 1 :]) * (n > 1) for k, n in enumerate(shape)])
+        return self._weighted(_steps(shape))
 
     def _weighted(self, steps: Sequence[int], first: int = 0) -> Value:
         pairs = ((index, step) for index, step in zip(self.indices, steps, strict=False) if step)
         terms = [index if step == 1 else index * self.code.number(step) for index, step in pairs]
         terms += [self.code.number(first)] if first else []
         return functools.reduce(operator.add, terms) if terms else self.code.integer(0)
+
+
+def _steps(shape: Sequence[int]) -> list[int]:
+    return [math.prod(shape[k + 1 :]) * (n > 1) for k, n in enumerate(shape)]
+
+
+def _keeps_step(x: Expr) -> bool:
+    """Whether the loops that it takes are the same in every row, so that lanes can share them."""
+    if isinstance(x, Binder) and (x.unknowns or isinstance(x, Array)):
+        own = x.domain
+        limits = (part for part in own.parts if part not in masks(own))
+        if not own.loops or not counters_of(limits) <= own.counters:
+            return False
+    return all(map(_keeps_step, x.children))

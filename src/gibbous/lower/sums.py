@@ -8,8 +8,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gibbous.algebra.expressions import IDENTITIES, ONE, Binder, Domain, Expr, Reduce, Ref, all_of
+from gibbous.lanes import across
 from gibbous.lanes.values import Memory, Variable, maximum, minimum
 from gibbous.lower.motion import is_block, is_branch, is_costly, movable_parts
+from gibbous.lower.rows import Manner
 from gibbous.model.alike import Merged
 from gibbous.model.tables import Table, masks
 
@@ -28,6 +30,7 @@ class Staged(NamedTuple):
     parts: dict[Expr, Memory]
     table: Table
     merged: Merged | None
+    hands: int
 
 
 def compute_sums(frame: Frame, expressions: Sequence[Expr]) -> None:
@@ -47,6 +50,14 @@ def _merged(frame: Frame, totals: Sequence[Reduce]) -> Merged | None:
     return frame.row.merged(totals[0].domain, [total.body for total in totals])
 
 
+def _hands(frame: Frame, totals: Sequence[Reduce], merged: Merged | None) -> int:
+    domain = totals[0].domain
+    if any(total.function != "add" for total in totals) or not domain.loops:
+        return 1
+    table = merged.nest.table if merged else frame.row.table.under(domain)
+    return frame.row.hands_for(table, [*masks(domain), *(total.body for total in totals)])
+
+
 def _compute_together(outer: Frame, totals: Sequence[Reduce]) -> None:
     domain, code, staged = totals[0].domain, outer.code, outer.staged.get(totals[0])
     if staged and staged.merged and staged.table is not outer.row.table:
@@ -58,7 +69,9 @@ def _compute_together(outer: Frame, totals: Sequence[Reduce]) -> None:
     is_brief = outer.row.table.size >= _WORTH_UNROLLING and not any(
         is_costly(x.body) for x in totals
     )
-    for frame in outer.each(domain, uses, merged=merged, most_copies=_MOST_UNROLLED * is_brief):
+    hands = staged.hands if staged else _hands(outer, totals, merged)
+    manner = Manner(_MOST_UNROLLED * is_brief, hands)
+    for frame in outer.each(domain, uses, merged=merged, manner=manner):
         if staged:
             frame.known.update({x: memory[position.value] for x, memory in staged.parts.items()})
             position.add(1)
@@ -69,7 +82,8 @@ def _compute_together(outer: Frame, totals: Sequence[Reduce]) -> None:
             if counts is not None:
                 term = counts.select(term, IDENTITIES[total.function])
             result.set(_COMBINATIONS[total.function](result.value, term))
-    outer.known.update({t: result.value for t, result in zip(totals, results, strict=True)})
+    for total, result in zip(totals, results, strict=True):
+        outer.known[total] = across.total(result.value, hands)
 
 
 def staging(outer: Frame, x: Expr, changed: Collection[str]) -> Frame:
@@ -89,11 +103,13 @@ def staging(outer: Frame, x: Expr, changed: Collection[str]) -> Frame:
                 outer.row.most_under(total.domain),
                 _merged(outer, [total]) if total in certain else None,
             )
-            staged[total] = Staged(
-                {part: code.workspace(size) for part in parts}, outer.row.table, merged
+            hands, memories = (
+                _hands(outer, [total], merged),
+                {x: code.workspace(size) for x in parts},
             )
+            staged[total] = Staged(memories, outer.row.table, merged, hands)
             position = Variable(code.integer(0))
-            for frame in outer.each(total.domain, parts, merged=merged):
+            for frame in outer.each(total.domain, parts, merged=merged, manner=Manner(hands=hands)):
                 for part, value in zip(parts, frame.reals(*parts), strict=True):
                     staged[total].parts[part][position.value] = value
                 position.add(1)

@@ -22,10 +22,11 @@ from gibbous.algebra.expressions import (
     call,
 )
 from gibbous.distributions.declaration import Block
-from gibbous.lanes import linalg
+from gibbous.lanes import across, linalg
 from gibbous.lanes.values import Memory, Value, Variable
 from gibbous.lower.frame import Frame
 from gibbous.lower.motion import is_block, is_branch, movable_parts
+from gibbous.lower.rows import PLAINLY, Manner
 from gibbous.model.alike import Merged
 from gibbous.model.tables import masks
 
@@ -35,7 +36,7 @@ def adjoint_key(name: str) -> tuple[str, str]:
 
 
 def adjoints(frame: Frame, name: str) -> Memory:
-    return frame.code.workspace(len(frame.state.model.store.values(name)), adjoint_key(name))
+    return frame.code.own_workspace(len(frame.state.model.store.values(name)), adjoint_key(name))
 
 
 class Tape:
@@ -51,16 +52,16 @@ class Tape:
         sinks: dict[Expr, Variable] | None = None,
         blocks: dict[Expr, Block] | None = None,
     ) -> None:
-        self.frame, self._active = frame, active
+        self.frame, self.active = frame, active
         self._sinks, self._outer_blocks = sinks or {}, blocks or {}
         self._waiting: dict[Expr, Value | Block] = {}
 
     def beside(self, frame: Frame) -> Tape:
         """A tape of its own, for a block that the caller has opened."""
-        return Tape(frame, self._active)
+        return Tape(frame, self.active)
 
     def is_active(self, x: Expr) -> bool:
-        return not x.unknowns.isdisjoint(self._active)
+        return not x.unknowns.isdisjoint(self.active)
 
     def push(self, x: Expr, adjoint: Value) -> None:
         if self.is_active(x):
@@ -79,7 +80,11 @@ class Tape:
                 self._through(self.frame.forms[x], adjoint)
 
     def each(
-        self, domain: Domain, uses: Iterable[Expr], merged: Merged | None = None
+        self,
+        domain: Domain,
+        uses: Iterable[Expr],
+        merged: Merged | None = None,
+        manner: Manner = PLAINLY,
     ) -> Iterator[Tape]:
         """Loop over a domain, with a tape for the body, which is flushed at its end."""
         uses, sinks = list(uses), {}
@@ -93,8 +98,8 @@ class Tape:
             x: y for x, y in self._waiting.items() if isinstance(y, Block)
         }
         blocks = {x: block for x, block in blocks.items() if not x.counters & domain.counters}
-        for frame in self.frame.each(domain, uses, merged=merged):
-            inner = Tape(frame, self._active, sinks if domain.loops else self._sinks, blocks)
+        for frame in self.frame.each(domain, uses, merged=merged, manner=manner):
+            inner = Tape(frame, self.active, sinks if domain.loops else self._sinks, blocks)
             yield inner
             inner.flush()
         for part, sink in sinks.items():
@@ -108,7 +113,9 @@ class Tape:
         frame = self.frame
         match x:
             case Ref(name):
-                if name in self._active:
+                if name in self.active and (positions := frame.positions_by_hand(x)):
+                    across.add(adjoints(frame, name), positions, adjoint)
+                elif name in self.active:
                     adjoints(frame, name)[frame.place(x)] += adjoint
             case Reduce(domain, body, function) if function != "and":
                 whole = None if function == "add" else frame.real(x)
@@ -119,7 +126,7 @@ class Tape:
                     if whole is not None:
                         share = _share(function, adjoint, whole, tape.frame.real(body))
                     tape.push(body, tape.frame.test(all_of(masks(domain))).select(share, 0.0))
-            case Call("ifelse", (test, yes, no)) if is_branch(x):
+            case Call("ifelse", (test, yes, no)) if is_branch(x) and not frame.row.hand:
                 for condition, value in ((test, yes), (call("not", test), no)):
                     for tape in (
                         self.each(Domain((), (condition,)), ()) if self.is_active(value) else ()

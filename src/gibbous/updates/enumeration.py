@@ -33,6 +33,7 @@ from gibbous.lanes.elementary import exp
 from gibbous.lanes.values import Value, Variable, maximum
 from gibbous.lower.frame import Frame, is_hot
 from gibbous.lower.motion import is_costly_call
+from gibbous.lower.rows import Manner
 from gibbous.model.alike import reordered
 from gibbous.updates.plan import Choice
 from gibbous.updates.unknown import Unknown
@@ -96,28 +97,34 @@ class Enumeration(Update):
         return is_test(x) or (is_plain and all(map(self._is_finite, x.children)))
 
     def emit(self, sweep: Sweep) -> None:
+        everything = Reduce(Domain((self._values,)), self._at(self._values.counter))
+        parts = self.unknown.parts(sweep.root, [everything, self._log_density])
+        with parts.drawing(sweep.stream) as (root, manner, stream):
+            self._emit_rows(replace(sweep, root=root, stream=stream), manner)
+
+    def _emit_rows(self, sweep: Sweep, manner: Manner) -> None:
         if self._weights:
             weights = list(self._weights.values())
             are_finite = len(weights) == 2 and all(map(self._is_finite, weights))
             if are_finite:  # Then like terms may be subtracted by algebra.
                 weights = [ZERO, spread(weights[1]) + spread(weights[0], -1)]
             chooser = Chooser(sweep.stream, list(self._weights), are_finite)
-            for frame in self._each(sweep.root, weights):
+            for frame in self._each(sweep.root, weights, manner):
                 check = functools.partial(self._check, frame)
                 value = chooser.draw(frame.reals(*weights), check)
                 self.unknown.assign(frame, value)
             return
         weight = self._at(self._values.counter)
-        for frame in self._each(sweep.root, [Reduce(Domain((self._values,)), weight)]):
+        for frame in self._each(sweep.root, [Reduce(Domain((self._values,)), weight)], manner):
             self._check(frame, value := self._in_a_loop(frame, sweep, weight))
             self.unknown.assign(frame, value)
 
-    def _each(self, root: Frame, uses: Sequence[Expr]) -> Iterator[Frame]:
+    def _each(self, root: Frame, uses: Sequence[Expr], manner: Manner) -> Iterator[Frame]:
         unknown, order = self.unknown, None
         if self.is_staggered:
             rows = np.arange(unknown.table.size)
             order = reordered(unknown.table, np.lexsort((rows % 2, rows // _STRETCH)))
-        return root.each(unknown.subject.domain, uses, unknown.changed, order)
+        return root.each(unknown.subject.domain, uses, unknown.changed, order, manner)
 
     def _check(self, frame: Frame, value: Value) -> None:
         cause = "no value of {} is possible, given the others"

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
-from gibbous.algebra.expressions import INFINITY, ONE, call, split_power
+from gibbous.algebra.expressions import INFINITY, ONE, Expr, call, split_power
 from gibbous.algebra.printing import text
 from gibbous.derive.families import DRAWN, Match
 from gibbous.distributions.continuous import EXPONENTIAL, GAMMA
@@ -13,6 +14,7 @@ from gibbous.distributions.declaration import Space
 from gibbous.distributions.law import Law
 from gibbous.lanes.values import Value, Variable
 from gibbous.lower.frame import Frame
+from gibbous.lower.rows import Manner
 from gibbous.model.facts import Facts
 from gibbous.updates.draws import draw, draw_block, draw_within, validity
 from gibbous.updates.slice import ScalarSlicer
@@ -38,8 +40,15 @@ class ExactDraw(Update):
     def emit(self, sweep: Sweep) -> None:
         match, subject = self._match, self.unknown.subject
         uses = [*match.law.arguments, match.value, match.lower, match.upper, self._is_valid]
+        if match.is_truncated:  # Slicing, to which it may fall back, reads the node itself.
+            uses.append(subject.element)
+        with self.unknown.parts(sweep.root, uses).drawing(sweep.stream) as (root, manner, stream):
+            self._emit_rows(replace(sweep, root=root, stream=stream), uses, manner)
+
+    def _emit_rows(self, sweep: Sweep, uses: Sequence[Expr], manner: Manner) -> None:
+        match, subject = self._match, self.unknown.subject
         changed = self.unknown.changed | {DRAWN.name}
-        for frame in sweep.root.each(subject.domain, uses, changed):
+        for frame in sweep.root.each(subject.domain, uses, changed, manner=manner):
             frame.values(*match.law.arguments)
             if subject.axes.loops:
                 self._emit_block(frame, sweep)

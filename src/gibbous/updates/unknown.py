@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +15,7 @@ from gibbous.derive.subject import Subject
 from gibbous.lanes.values import Value
 from gibbous.lower import blanket
 from gibbous.lower.frame import Frame
+from gibbous.lower.parts import Parts
 from gibbous.model.binding import Role
 from gibbous.model.factors import BoundFactors
 from gibbous.model.reach import Reach, Runs
@@ -71,6 +72,12 @@ class Unknown:
 
     def each(self, root: Frame, uses: Iterable[Expr]) -> Iterator[Frame]:
         return root.each(self.subject.domain, uses, self.changed)
+
+    def parts(self, root: Frame, uses: Sequence[Expr]) -> Parts:
+        """Of the loop of an update that reads only `uses`. Nodes that read each other have one."""
+        are_apart = not (self.feeds or self.conditional.opaque or self.subject.axes.loops)
+        are_apart &= all(self.name not in x.unknowns for x in uses)
+        return Parts(root, self.table if are_apart else root.row.table, uses)
 
     def refresh(self, frame: Frame) -> None:
         if self.feeds:

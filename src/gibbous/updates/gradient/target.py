@@ -6,8 +6,6 @@ from collections.abc import Sequence
 
 from gibbous.algebra.expressions import (
     INFINITY,
-    Domain,
-    Expr,
     add,
     all_of,
     ifelse,
@@ -25,6 +23,7 @@ from gibbous.model.schedule import schedule
 from gibbous.model.statements import Statement
 from gibbous.updates.gradient.coordinates import FREE, Coordinates
 from gibbous.updates.gradient.marginals.marginal import Marginal
+from gibbous.updates.gradient.terms import Term, clear_adjoints
 
 HEIGHT = "gradient block's height"
 
@@ -42,8 +41,8 @@ class Target:
         self._statements: list[Statement] = [*(x.statement for x in members), *self._stored]
         self._steps = schedule(self._statements, model.store)
         summed = [factor for marginal in marginals for factor in marginal.replaced]
-        self._terms: list[tuple[Domain, Expr, Expr]] = [
-            (x.unknown.subject.domain, x.log_jacobian, x.log_jacobian) for x in members
+        self._terms = [
+            Term(x.unknown.subject.domain, x.log_jacobian, x.log_jacobian) for x in members
         ]
         for _, factor in model.pieces:
             if factor.unknowns & self.active and factor not in summed:
@@ -52,7 +51,7 @@ class Target:
                     *(x for x in operands("add", spread(whole)) if x.unknowns & self.active)
                 )
                 tests = all_of(x for x in conditions if x.unknowns & self.active)
-                self._terms.append((factor.domain, smooth, ifelse(tests, smooth, -INFINITY)))
+                self._terms.append(Term(factor.domain, smooth, ifelse(tests, smooth, -INFINITY)))
 
     def emit_refresh(self, root: Frame) -> None:
         """Of the stored nodes alone."""
@@ -64,17 +63,13 @@ class Target:
         root, height = Frame.root(state, code), Variable(code.real(0))
         for step in self._steps:
             run_step(root, step, self._statements, compute)
-        with code.loop(code.number(len(self._model.store.values(FREE)))) as k:
-            adjoints(root, FREE)[k] = 0.0  # The others are cleared as they are passed back.
+        clear_adjoints(root, [FREE])  # The others are cleared as they are passed back.
         for marginal in self._marginals:
             marginal.prepare(root)
         tape = Tape(root.inner(), self.active)
-        for domain, smooth, whole in self._terms:
-            for row in tape.terms(domain, whole) if whole.unknowns else ():
-                row.push(smooth, row.frame.row.weighted(code.real(1)))
-                row.flush()
-                with code.when(code.arguments[0] > 0), code.meter.repeated(0.5):
-                    height.add(row.frame.row.weighted(row.frame.inner().real(whole)))
+        for term in self._terms:
+            if term.whole.unknowns:
+                height.add(term.emit(tape))
         for marginal in self._marginals:
             height.add(marginal.emit(tape))
         tape.flush()

@@ -1,0 +1,77 @@
+"""A long loop whose rows are independent, in parts that threads can share.
+
+The parts depend on the loop's size alone and are added up in order, so threads change no draw.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
+
+from gibbous.algebra.expressions import Expr
+from gibbous.lanes import across, random, team
+from gibbous.lanes.program import Part, Passing
+from gibbous.lanes.random import STREAM_WORDS, Stream
+from gibbous.lanes.values import Memory, Operand, Variable
+from gibbous.lower.frame import Frame
+from gibbous.lower.rows import PLAINLY, Manner
+from gibbous.lower.state import STREAMS
+from gibbous.model.tables import Table
+
+_MOST_PARTS = 64
+_ROWS_IN_A_PART = 1000  # Some microseconds of work, which is what handing a part over takes.
+_ROWS_FOR_A_RESULT = 4  # So that adding up the parts' results costs little beside the rows.
+
+
+class Parts:
+    """For a loop from the root over a table. Each part has some `results` to be added up."""
+
+    def __init__(self, root: Frame, table: Table, uses: Iterable[Expr], results: int = 0) -> None:
+        self._root = root
+        affordable = table.size // max(_ROWS_FOR_A_RESULT * results, 1)
+        most = min(table.size // _ROWS_IN_A_PART, affordable, max(table.shape, default=1))
+        self.count = min(2 ** max(most.bit_length() - 1, 0), _MOST_PARTS)
+        self.hands = root.row.hands_for(table, uses) if affordable else 1
+
+    def __bool__(self) -> bool:
+        """Whether this differs from the plain loop."""
+        return self.count > 1 or self.hands > 1
+
+    @contextmanager
+    def each(self, argument: Operand = 0) -> Iterator[tuple[Frame, Manner]]:
+        """The root of a function that gets the argument, and how it runs its rows."""
+        state, caller = self._root.state, self._root.code
+        with state.program.function() as code:
+            code.part = Part(code.arguments[1], self.count, self)
+            yield (
+                Frame.root(state, code),
+                Manner(0, self.hands, code.part if self.count > 1 else None),
+            )
+        if self.count > 1:
+            team.run_parts(caller, code, self.count, argument)
+        else:
+            caller.call(code, argument)
+
+    def add_up(self, key: Hashable, size: int, total: Memory) -> None:
+        """Add to an array what the parts have left in their workspaces of a key."""
+        code = self._root.code
+        results, length = code.workspace(size * self.count, Passing(key, self)), code.number(size)
+        with code.loop(length) as k:
+            whole = Variable(results[k])
+            with code.loop(code.number(self.count), 1) as part:
+                whole.add(results[part * length + k])
+            total[k] += across.total(whole.value, self.hands)
+
+    @contextmanager
+    def drawing(self, stream: Stream) -> Iterator[tuple[Frame, Manner, Stream]]:
+        """`each`, with a generator for each part, and for each lane if rows are dealt."""
+        if not self:
+            yield self._root, PLAINLY, stream
+            return
+        code = self._root.code
+        seeds = code.workspace(STREAM_WORDS * self.count, Passing(STREAMS, self), integers=True)
+        with code.loop(code.number(self.count)) as part:
+            random.spawn(stream, seeds + part * STREAM_WORDS, self.hands)
+        with self.each() as (root, manner):
+            words = root.code.own_workspace(STREAM_WORDS, STREAMS, integers=True)
+            yield root, manner, Stream(words, root.code.mask(True))
