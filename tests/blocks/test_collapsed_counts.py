@@ -207,9 +207,18 @@ def test_draws_depend_on_neither_the_width_nor_the_monitor():
     assert np.array_equal(alone["z"], run_blocks(model.compile(), **options)["z"])
 
 
-def test_a_large_vocabulary_needs_no_table_of_tokens_by_words():
+@pytest.mark.parametrize(
+    "words_of_a_token",
+    [
+        "w[n] ~ dcat(topic[z[n], ])",
+        "p[n, 1:3] <- topic[z[n], ]; w[n] ~ dcat(p[n, ])",
+        "p[n, 1:3] <- topic[z[n], 1:3]; w[n] ~ dcat(p[n, 1:3])",
+    ],
+)
+def test_a_large_vocabulary_needs_no_table_of_tokens_by_words(words_of_a_token):
     words, tokens = 30_000, np.arange(20_000)
-    text = FLAT.replace("1:3", f"1:{words}").replace("1:5", f"1:{len(tokens)}")
+    text = FLAT.replace("w[n] ~ dcat(topic[z[n], ])", words_of_a_token)
+    text = text.replace("1:3", f"1:{words}").replace("1:5", f"1:{len(tokens)}")
     data = {"doc": tokens % 2 + 1, "w": tokens + 1, "alpha": [1, 1], "eta": np.ones(words)}
     (block,) = blocks_of(model_of(text, **data))
     assert block.marginal.startswith("topic[k,1:30000]: B(a + n) / B(a), with a = ")

@@ -16,6 +16,7 @@ from gibbous.distributions.law import Law
 from gibbous.errors import Problems
 from gibbous.model import checks, constants, early
 from gibbous.model.axes import Labels, Place, declared_labels
+from gibbous.model.copies import without_copies
 from gibbous.model.dimensions import lengths_in
 from gibbous.model.reads import mark_known
 from gibbous.model.roles import ROLE_SUFFIX, Role, assign_roles, has_role
@@ -104,6 +105,8 @@ def _settled(
     """Check and order some statements, and compute their constants. Given a seed, draw too."""
     statements, data = _prepared(statements, specification, data, is_forward=seed is not None)
     store, problems = Store(statements, specification.declarations, data), Problems()
+    if len(fewer := without_copies(statements, store)) < len(statements):
+        statements, store = fewer, Store(fewer, specification.declarations, data)
     for statement in statements:
         with problems.noted(), located(statement.span):
             for ref in refs(*statement.expressions):

@@ -1,0 +1,73 @@
+"""Large arrays that only copy what a label picks, such as `p[n, 1:V] <- phi[z[n], ]`.
+
+A row of the vocabulary for each token would not fit in memory, and the sweep never needs it. So
+such an array is written out where it is read, before the model is bound.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gibbous.algebra.expressions import Expr, Extent, Number, Ref
+from gibbous.algebra.rewrite import at, refs, substitute, transform
+from gibbous.model.checks import check_rank
+from gibbous.model.inline import definition_at
+from gibbous.model.statements import Deterministic, Statement
+from gibbous.model.store import Store, located
+
+_LARGEST_KEPT = 2_000_000  # Elements.
+
+
+def without_copies(statements: Sequence[Statement], store: Store) -> list[Statement]:
+    kept = list(statements)
+    for name in store.definitions:
+        copy, *others = (s for s in kept if s.name == name)
+        if isinstance(copy, Deterministic) and not others and _is_large_copy(copy, kept, store):
+            kept = [_written_out(s, copy, store) for s in kept if s is not copy]
+    return kept
+
+
+def _is_large_copy(copy: Deterministic, statements: Sequence[Statement], store: Store) -> bool:
+    source = at(copy.value, *(loop.counter for loop in copy.axes.loops))
+    if not isinstance(source, Ref) or copy.name in store.data:
+        return False
+    reads = [x for s in statements for x in refs(*s.inputs) if x.name == copy.name]
+    return (
+        any(x.name in store.definitions for x in refs(*source.indices))
+        and all(x.name != copy.name for x in refs(source))
+        and {len(x.indices) for x in reads} == {len(copy.element.indices)}
+        and all(definition_at(copy, x.indices) for x in reads)
+        and np.prod([_length(copy, axis, store) for axis in range(len(reads[0].indices))])
+        > _LARGEST_KEPT
+    )
+
+
+def _length(copy: Statement, axis: int, store: Store) -> float:
+    last = substitute(copy.element.indices[axis], {x.counter: x.last for x in copy.axes.loops})
+    with located(copy.span):
+        for ref in refs(*copy.expressions):
+            if ref.name != copy.name:
+                check_rank(ref, store)
+        return float(store.table(copy).evaluate(last).max(initial=0))
+
+
+def _written_out(statement: Statement, copy: Deterministic, store: Store) -> Statement:
+    def rule(x: Expr) -> Expr:
+        if isinstance(x, Extent) and x.name == copy.name:
+            return Number(_length(copy, x.axis, store))
+        found = isinstance(x, Ref) and x.name == copy.name and definition_at(copy, x.indices)
+        return found[1] if found else x
+
+    domain, axes = (
+        d.with_parts([transform(x, rule) for x in d.parts])
+        for d in (statement.domain, statement.axes)
+    )
+    requirements = tuple(
+        replace(x, test=transform(x.test, rule), shown=tuple(transform(y, rule) for y in x.shown))
+        for x in statement.requirements
+    )
+    statement = replace(statement, domain=domain, axes=axes, requirements=requirements)
+    return statement.map_inputs(lambda x: transform(x, rule))
