@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 
-from gibbous.algebra.expressions import Expr, Ref, all_of
+from gibbous.algebra.expressions import Call, Expr, Ref, all_of, expression
+from gibbous.algebra.functions import FROM_SCIPY
+from gibbous.algebra.rewrite import walk
 from gibbous.algebra.sums import Scope
 from gibbous.derive.families import DRAWN
 from gibbous.distributions.continuous import NORMAL
@@ -18,6 +20,7 @@ from gibbous.lower.frame import Frame
 from gibbous.model.facts import Facts
 
 _ATTEMPTS = 8  # At drawing within bounds by rejection.
+_CHANCE, _LEAST_MASS = Ref("#chance"), 1e-5
 _SIGN = -(2**63)
 
 
@@ -69,12 +72,34 @@ def draw_forward(frame: Frame, stream: Stream, law: Law) -> Value:
     """One number within the law's bounds, however far out they are."""
     if not law.is_bounded:
         return draw(frame, stream, law)
-    result = Variable(draw_within(frame, stream, law, law.bounds))
+    if (quantile := _closed_quantile(law)) is None:
+        result = Variable(draw_within(frame, stream, law, law.bounds))
+    else:
+        result = Variable(_by_quantile(frame, stream, law, quantile))
     failed = stream.only(result.value.is_nan())
     if law.distribution is not NORMAL and law.distribution.log_tails:
         with frame.code.when(failed.active.any(), likely=False):
             result.set(_by_inversion(frame.inner(), failed, law), where=failed.active)
     return result.value
+
+
+def _closed_quantile(law: Law) -> Expr | None:
+    """Of `_CHANCE`, if it is quick to compute. The normal has a better way."""
+    family = law.distribution
+    if not (family.quantile and family.log_tails) or family.space.is_discrete or family is NORMAL:
+        return None
+    quantile = expression(family.quantile(_CHANCE, *law.arguments))
+    is_slow = any(isinstance(x, Call) and x.function in FROM_SCIPY for x in walk(quantile))
+    return None if is_slow else quantile
+
+
+def _by_quantile(frame: Frame, stream: Stream, law: Law, quantile: Expr) -> Value:
+    """NaN where the bounds hold so little that rounding would show."""
+    low, high = (exp(frame.real(below)) for below, _ in law.bound_tails())
+    value = frame.given(_CHANCE, low + (high - low) * random.uniform(stream)).real(quantile)
+    lower, upper = frame.reals(*law.bounds)
+    is_fine = (high - low > _LEAST_MASS) & (value >= lower) & (value <= upper) & value.is_finite()
+    return is_fine.select(value, math.nan)
 
 
 def _by_inversion(frame: Frame, stream: Stream, law: Law) -> Value:
