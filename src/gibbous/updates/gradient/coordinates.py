@@ -27,7 +27,7 @@ from gibbous.algebra.expressions import (
     reduce,
 )
 from gibbous.algebra.functions import TINY
-from gibbous.algebra.rewrite import at, elementwise, over, total
+from gibbous.algebra.rewrite import at, total
 from gibbous.distributions.continuous import NORMAL
 from gibbous.distributions.declaration import Space
 from gibbous.distributions.multivariate import cholesky_factor
@@ -157,17 +157,26 @@ def _fixed_bound(own: Expr, overall: float, unknown: Unknown) -> Expr:
     return Number(0.0 if overall == TINY else overall)
 
 
+def is_free_element(unknown: Unknown) -> Expr:
+    """For a vector: the test that an element is not pinned at 0."""
+    subject = unknown.subject
+    is_free = at(subject.law.is_free, subject.axes.loops[0].counter)
+    return unknown.model.facts.simplify(is_free, (subject.domain, subject.axes))
+
+
 def _simplex(unknown: Unknown, t: Array) -> Coordinates:
-    whole = over("add", elementwise(exp, t))
-    jacobian = over("add", t) - t.shape[0] * log(whole) - log(whole) ** 2 / 2
-    return Coordinates(
-        unknown, exp(t.body) / whole, log(unknown.subject.element) + _GAUGE, jacobian
-    )
+    """The coordinate of a share that is pinned at 0 is spare."""
+    is_free = is_free_element(unknown)
+    count, whole = (reduce("add", t.domain, is_free * x) for x in (1, exp(t.body)))
+    own = reduce("add", t.domain, ifelse(is_free, t.body, -(t.body**2) / 2))
+    jacobian = own - count * log(whole) - log(whole) ** 2 / 2
+    free = ifelse(is_free, log(unknown.subject.element) + _GAUGE, _SPARE)
+    return Coordinates(unknown, is_free * exp(t.body) / whole, free, jacobian)
 
 
 def _zero_sum(unknown: Unknown, t: Array) -> Coordinates:
     """The coordinates less their mean. That of an element which is pinned at 0 is spare."""
-    is_free = at(unknown.subject.law.is_free, t.domain.loops[0].counter)
+    is_free = is_free_element(unknown)
     count, whole = (reduce("add", t.domain, is_free * x) for x in (1, t.body))
     jacobian = -(whole**2) / count / 2 - reduce("add", t.domain, (1 - is_free) * t.body**2) / 2
     free = ifelse(is_free, unknown.subject.element + _GAUGE * count**-0.5, _SPARE)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator, Sequence
 
-from gibbous.algebra.rewrite import at
 from gibbous.derive.labels import groups_of, joined, tabulated
 from gibbous.derive.lineages import count_arrays
 from gibbous.distributions.declaration import Space
@@ -13,6 +12,7 @@ from gibbous.model.binding import Role
 from gibbous.model.elimination import TooWide
 from gibbous.updates.gaussian.block import is_normal_given_the_rest
 from gibbous.updates.gradient.block import GradientBlock
+from gibbous.updates.gradient.coordinates import is_free_element
 from gibbous.updates.gradient.marginals.censored import CensoredMass
 from gibbous.updates.gradient.marginals.chained import ChainedCounts
 from gibbous.updates.gradient.marginals.finite import FiniteSum
@@ -106,10 +106,8 @@ def _is_smooth(unknown: Unknown) -> bool:
         return False
     if unknown.is_partly_observed and subject.space is not Space.VECTOR:
         return False
-    if subject.space is Space.SIMPLEX:
-        is_free = at(subject.law.is_free, subject.axes.loops[0].counter)
-        if not model.facts.decide(is_free, (subject.domain, subject.axes)):
-            return False
+    if subject.space is Space.SIMPLEX and is_free_element(unknown).unknowns:
+        return False
     for role, factor in model.pieces:
         walls = factor.inputs if factor.law.distribution.is_certain else ()
         walls = (*walls, *factor.law.bounds) if role is Role.OBSERVED else walls
