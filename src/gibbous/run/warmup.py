@@ -107,8 +107,12 @@ class WarmUp:
         blocks, singles = self._rates(trial, work)
         ensemble.use(is_textbook=singles > _HANDICAP * blocks)
         if self._needs_warmup:  # Single updates free a chain from a corner where a step fails.
+            # What is summed out is redrawn before each such sweep, and summed again after it.
+            is_summed = any(update.summed_out for update in self._plan.updates)
+            cost = ensemble.textbook.work + 2 * work * is_summed
+            singles *= ensemble.textbook.work / cost
             share = min(max(singles / (singles + blocks + 1e-300), _LEAST_BACKUP), 0.5)
-            ensemble.backup_period = math.ceil(ensemble.textbook.work / work * (1 - share) / share)
+            ensemble.backup_period = math.ceil(cost / work * (1 - share) / share)
 
     def _rates(self, sweeps: int, work: float) -> tuple[float, float]:
         """Effective draws for a unit of work: of the blocks, and of single updates."""
