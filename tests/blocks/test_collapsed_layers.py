@@ -8,9 +8,9 @@ from particles import Particles
 from scipy import stats
 from scipy.special import softmax
 
+import gibbous as gb
 from gibbous.derive.layers import Layer
 from gibbous.model import alike
-from gibbous.updates.collapsed import layers
 from gibbous.updates.collapsed.layers import CollapsedLayers
 from gibbous.updates.planner import plan
 
@@ -64,11 +64,6 @@ NEAR_MISSES = {
 }
 
 
-@pytest.fixture
-def at_any_size(monkeypatch):
-    monkeypatch.setattr(layers, "_FEWEST_NODES", 0)
-
-
 def pumps(copies=1):
     return model_of(PUMPS, N=40 * copies, x=np.tile(FAILURES, copies), t=np.tile(TIMES, copies))
 
@@ -104,12 +99,12 @@ def test_the_pumps_and_their_redrawn_rates_agree_with_quadrature(monitor):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_the_posterior(name, at_any_size):
+def test_the_posterior(name):
     assert_case(name)
 
 
 @pytest.mark.parametrize("name", NEAR_MISSES)
-def test_near_misses_are_declined(name, at_any_size):
+def test_near_misses_are_declined(name):
     assert not blocks_of(plan(model_of(NEAR_MISSES[name], **COUNTS)._bound).updates)
 
 
@@ -124,9 +119,11 @@ def test_work_goes_by_the_distinct_rows_and_by_what_is_monitored():
     assert drawn == [1]
 
 
-def test_a_few_conjugate_nodes_keep_their_exact_draws():
+def test_ten_pumps_mix_better_with_their_rates_integrated_out():
     model = model_of(PUMPS, N=10, x=FAILURES[:10], t=TIMES[:10])
-    assert plan(model._bound).textbook is None
+    fits = (sample(model.compile(x), 2000, chains=8, monitor="beta") for x in ("auto", "textbook"))
+    collapsed, plain = (gb.summary(fit)["ess_bulk"]["beta"] for fit in fits)
+    assert collapsed > 1.3 * plain
 
 
 def test_a_huge_shape_is_not_mistaken_for_a_mode():
@@ -160,7 +157,7 @@ def test_a_stale_layer_is_caught(monkeypatch):
         assert_pumps_agree_with_quadrature(("beta", "second"))
 
 
-def test_a_wrong_marginal_is_caught(monkeypatch, at_any_size):
+def test_a_wrong_marginal_is_caught(monkeypatch):
     sums = Layer.sums
     monkeypatch.setattr(Layer, "sums", lambda *given: sums(*given) * 2)
     with pytest.raises(AssertionError, match=r"should be"):

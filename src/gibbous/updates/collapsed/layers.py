@@ -21,8 +21,6 @@ from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Sweep, Update
 
 _MOST_HYPERPARAMETERS = 8
-# Exact draws of a layer this small and of its hyperparameters cost less than one collapsed move.
-_FEWEST_NODES = 32
 
 
 class CollapsedLayers(Integrated):
@@ -105,6 +103,5 @@ def collapsed_layers(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> 
         more = movable(above | inputs, unknowns, _MOST_HYPERPARAMETERS)
         if own and more and (layer := layer_of(x.conditional, model)):
             layers[x], above, hypers = layer, above | inputs, more
-    is_sliced = any(update.is_sliced and update.name in above for update in singles)
-    if layers and (is_sliced or sum(x.table.size for x in layers) >= _FEWEST_NODES):
+    if layers:
         yield CollapsedLayers(layers, hypers)
