@@ -7,7 +7,6 @@ from pumps import COUNTS, pumps
 from scipy import stats
 
 import gibbous as gb
-from gibbous.api.builder import Builder
 
 NA = np.nan
 LINE = """
@@ -84,6 +83,11 @@ def test_a_series_is_replicated_whole_and_forecast_from_its_end(fit_at):
     assert_follows(ahead[..., 4], stats.norm(2, 1.25**0.5))
 
 
+def test_a_first_value_with_no_law_stays(fit_at):
+    fitted = model(SERIES.removeprefix("y[1] ~ dnorm(0, 1);"), T=2, y=[6, 0])
+    assert_follows(replicates(fitted, fit_at(rho=0.5))["y"][..., 1], stats.norm(3, 1))
+
+
 def test_latent_states_go_on_from_the_last(fit_at):
     text = "s[1] ~ dnorm(0, 1); for (t in 2:T) { s[t] ~ dnorm(s[t - 1], 1) }\n"
     fitted = model(text + "for (t in 1:T) { y[t] ~ dnorm(s[t], 1) }", T=2, y=[1, 2])
@@ -127,6 +131,8 @@ def test_transformed_data_are_drawn_on_their_new_scale(text, fit_at):
     fitted, fit = model(text, y=[4, 9], x=[1, 2]), fit_at(b=3)
     assert_follows(replicates(fitted, fit)["z"] - [3, 6], stats.norm())
     assert_follows(predictions(fitted, fit, {"x": [5, 7]})["z"] - [15, 21], stats.norm())
+    with pytest.warns(gb.GibbousWarning, match="computes z from other data"):
+        fitted.simulate()
 
 
 def test_a_vector_keeps_a_size_that_was_computed_from_it(fit_at):
@@ -215,7 +221,7 @@ def test_a_seed_settles_the_draws():
     assert len(first) == len(COUNTS) and (first == again).all() and (first != other).any()
 
 
-@pytest.mark.parametrize("language", ["bugs"])
+@pytest.mark.parametrize("language", ["bugs", "python"])
 def test_categories_keep_their_codes_and_new_ones_are_new_groups(language, fit_at):
     old = pd.DataFrame({"g": pd.Categorical([*"abb"]), "x": [0, 1, 2], "y": [1, 2, 3]})
     new = pd.DataFrame({"g": pd.Categorical([*"bA"]), "x": [5, 6]}, pd.Index([*"pq"], name="row"))
@@ -223,7 +229,7 @@ def test_categories_keep_their_codes_and_new_ones_are_new_groups(language, fit_a
         text = "for (i in 1:length(g)) { y[i] ~ dnorm(u[g[i]] + x[i] - mean(x), 1) }"
         fitted = model(text + "for (j in 1:max(g)) { u[j] ~ dnorm(0, 1) }", **old)
     else:
-        m = Builder()
+        m = gb.Builder()
         u = m.random("u", gb.dist.Normal(mean=0, sd=1), dims=m.plate("group", [*"ab"]))
         g, x = (m.data(name, old[name], dims="row") for name in "gx")
         m.random("y", gb.dist.Normal(mean=u[g] + x - x.mean(), sd=1), observed=old["y"], dims="row")

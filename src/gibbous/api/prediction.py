@@ -86,6 +86,13 @@ class Prediction:
                     f"with these parameters, {cause}", statement.span, "Change them."
                 )
         found = as_observed(_independent(binding, names, supplied, count, seed), self._observations)
+        if made := sorted(
+            found.keys() & self._model.store.data.keys() - self._model.binding.data.keys()
+        ):
+            cause = (
+                f"the model computes {listing(made)} from other data, so with_data cannot set it"
+            )
+            warnings.warn(f"{cause}. To fit these values, remove that step.", GibbousWarning, 3)
         return [Data({name: x[k, ...] for name, x in found.items()}) for k in range(count)]
 
     def posterior(

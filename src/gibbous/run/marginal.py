@@ -148,7 +148,7 @@ class _Counts(_Group):
             for frame in root.inner().each(factor.domain, [log_density]):
                 self._add(frame, sums, factor, frame.real(log_density))
         for frame in root.inner().each(self._prior.domain):
-            self._add(frame, sums, self._prior, self._series._sum(frame, code.mask(True)).log_total)
+            self._add(frame, sums, self._prior, self._series.log_total(frame))
         with code.loop(code.number(size)) as k:
             counts[k] = saved[k]
 

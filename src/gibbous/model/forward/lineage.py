@@ -17,6 +17,7 @@ class Lineage:
         self._parents: dict[str, set[str]] = {}
         self._children: dict[str, set[str]] = {}
         links = [(s.name, s.expressions) for s in self.statements]
+        links += [(s.name, (x.test, *x.shown)) for s in self.statements for x in s.requirements]
         links += [(x.name, x.arguments) for x in specification.derived]
         links += [(name, x.shape) for name, x in specification.declarations.items()]
         for name, expressions in links:

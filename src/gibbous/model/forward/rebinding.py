@@ -15,10 +15,11 @@ from gibbous.algebra.expressions import Extent, expression
 from gibbous.algebra.rewrite import walk
 from gibbous.distributions.law import Law
 from gibbous.distributions.placeholders import flat
-from gibbous.errors import GibbousError
+from gibbous.errors import GibbousError, listing
 from gibbous.model.binding import ROLE_SUFFIX, Binding, Role, Values, bind, has_role
 from gibbous.model.checks import describe_node
 from gibbous.model.dimensions import Dimensions
+from gibbous.model.early import names_in
 from gibbous.model.forward.lineage import Lineage
 from gibbous.model.forward.summaries import Summaries
 from gibbous.model.forward.units import Units, overlap
@@ -36,15 +37,13 @@ class Rebinding:
         self._measured = (observations.seen | observations.hidden) - observations.weights
         # What computes an observed node, as in `z[i] <- sqrt(y[i])`, gives way to its law.
         spans = {s.span for own in self._store.definitions.values() for s in own}
-        measured = observations.seen
+        first, rest = specification.preparations, specification.statements
+        self._transforms = [s for s in first if s.name in observations.seen]
+        self._transforms += [s for s in rest if s.name in observations.seen and s.span not in spans]
         self._specification = replace(
             specification,
-            preparations=tuple(s for s in specification.preparations if s.name not in measured),
-            statements=tuple(
-                self._drawable(s)
-                for s in specification.statements
-                if s.span in spans or s.name not in measured
-            ),
+            preparations=tuple(s for s in first if s not in self._transforms),
+            statements=tuple(self._drawable(s) for s in rest if s not in self._transforms),
         )
         self.lineage = Lineage(self._specification)
 
@@ -109,7 +108,9 @@ class Rebinding:
         computed = {s.name for s in statements} - lineage.drawn
         data = {name: x for name, x in store.data.items() if name not in computed}
         data |= {name: store.values(name).reshape(store.shape(name)) for name in constants}
-        data |= {name: np.full(store.shape(name), np.nan) for name in blanked}
+        for name in data.keys() & {*blanked}:  # A series may start from a value that has no law.
+            is_drawn = ~np.isnan(store.values(name + ROLE_SUFFIX)).reshape(data[name].shape)
+            data[name] = np.where(is_drawn, np.nan, data[name])
         specification = replace(self._specification, preparations=(), statements=tuple(statements))
         try:
             return bind(specification, data)
@@ -129,7 +130,8 @@ class Rebinding:
         units = Units(whole.statements, store, outcomes)
         renewed = units.renewed(lineage.drawn - self._observations.seen, new)
         # The outcomes go, with any raw data that only they were computed from.
-        raw = whole.above(outcomes) - Lineage(needed).read - lineage.drawn
+        sources = (x for s in self._transforms if s.name in outcomes for x in s.inputs)
+        raw = whole.above(names_in(sources)) - Lineage(needed).read - lineage.drawn
         gone = {x for x in (*outcomes, *raw) if x not in new and x in store.data}
         data = {x: store.data[x] for x in self._observations.seen} | {**self._fitted.data}
         data = {x: data[x] for x in lineage.above(wanted) - gone if x in data}
@@ -141,7 +143,11 @@ class Rebinding:
         kept = summaries.kept_in([*needed.preparations, *needed.statements])
         first = len(needed.preparations)
         needed = replace(needed, preparations=tuple(kept[:first]), statements=tuple(kept[first:]))
-        binding = bind(needed, {**data, **summaries.data, **new})
+        try:
+            binding = bind(needed, {**data, **summaries.data, **new})
+        except GibbousError as error:
+            note = f" The fitted {listing(sorted(gone))} is not used here, unless data has it."
+            raise GibbousError(error.cause, error.span, error.cure + note * bool(gone)) from None
         units.check_lengths(binding.store, Lineage(needed).read | binding.store.definitions.keys())
         others = (x for x in self._measured & new.keys() if not units.continues(x, new[x]))
         return binding, {*({*outcomes} - new.keys()), *renewed, *others}

@@ -120,6 +120,10 @@ class CountSeries(Marginal):
             waiting.set(waiting.value & goes_on & (term.value > 0.0) & total.value.is_finite())
         return _Sum(waiting.value.select(math.nan, total.value), moment.value, rescalings.value)
 
+    def log_total(self, frame: Frame) -> Value:
+        """Of the series in one row, relative to its first term."""
+        return self._sum(frame, frame.code.mask(True)).log_total
+
     @contextmanager
     def _tail(self, frame: Frame, found: _Sum, waiting: Variable) -> Iterator[tuple[Value, Value]]:
         """Loop over the excess, with the chance that it is passed. The block clears `waiting`."""
