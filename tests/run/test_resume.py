@@ -70,7 +70,7 @@ def checkpoints_of(sampler, every, monkeypatch, tmp_path, **options):
         return sampler.sample(checkpoint=tmp_path / "fit.nc", **options), seen
 
 
-@pytest.mark.parametrize("name", KINDS[::2])
+@pytest.mark.parametrize("name", KINDS)
 def test_every_checkpoint_leads_to_the_same_end_in_warmup_too(name, monkeypatch, tmp_path):
     sampler = compiled(name)
     whole, seen = checkpoints_of(sampler, 23, monkeypatch, tmp_path, draws=40, **OPTIONS)

@@ -137,7 +137,8 @@ MARKOV = """model {
         (MIXTURE % FREE, DATA | {"conc": [1, 1, 2]}, None),
         (MIXTURE % FREE, DATA | {"z": np.r_[1, np.full(len(Y) - 1, np.nan)]}, None),
         (MIXTURE % FREE.replace("(0,", "(k,"), DATA, None),
-        *((MIXTURE % x, DATA, None) for x in ORDERED.values()),
+        *((MIXTURE % x, DATA, {"m": [0]} if k == "sort" else None) for k, x in ORDERED.items()),
+        (MIXTURE % ORDERED["sort"].replace("(0,", "(k,"), DATA, None),
     ],
 )
 def test_only_exchangeable_components_are_recorded(text, data, axes):

@@ -1,5 +1,6 @@
 """`sample()` with no lengths: it ends converged and right, or says why not."""
 
+import json
 import warnings
 
 import numpy as np
@@ -71,6 +72,15 @@ def test_constants_gaps_rare_events_and_undefined_values_do_not_hold_it_up():
     assert fit["posterior"].sizes["draw"] == 1000 and 0 < table["mean"]["rare"] < 0.002
 
 
+def test_corner_constraints_and_vectors_under_sort_do_not_either():
+    text = """a[1] <- 0; a[2] ~ dnorm(0, 1); for (k in 1:3) { free[k] ~ dnorm(0, 0.01) }
+        cut[1:3] <- sort(free[]); for (k in 1:3) { y[k] ~ dnorm(cut[k] + a[1], 100) }"""
+    inits = [{"free": np.roll([-9, 0, 9], k)} for k in range(8)]
+    fit = model_of(text, y=[-9, 0, 9]).sample(inits=inits, **OPTIONS)
+    assert fit.attrs["converged"] and "free only in increasing order" in fit.attrs["verdict"]
+    assert_near(gb.summary(fit).loc["free[3]"], 9 / 1.0001, 0.1)
+
+
 def test_the_draws_of_many_scalars_are_kept_few(monkeypatch):
     monkeypatch.setattr(lengths, "_PLENTY", 1000)
     assert converged(correlated(0.98))[0]["posterior"].sizes["draw"] == 500
@@ -93,20 +103,33 @@ TROUBLES = {
         "separate modes",
         "x",
     ),
+    "a near mode of little weight": (
+        lambda: gb.Model.from_density(
+            "9 * exp(-(x^2 + y^2) / 2) + exp(-((x - 6)^2 + (y + 6)^2) / 2)", REAL | {"y": "real"}
+        ),
+        {},
+        "separate modes",
+        "x y",
+    ),
     "a mode that the inits hide": (
         lambda: model_of("x ~ dnorm(0, 0.01); y ~ dnorm(x^2, 100)", y=400),
         {"inits": {"x": 20}},
         "separate modes",
         "x",
     ),
-    "labels": (lambda: model_of(MIXTURE, y=TWO_GROUPS), {}, "label switching", "mu[1]"),
+    "labels": (lambda: model_of(MIXTURE, y=TWO_GROUPS), {}, "label switching", "mu[1] mu[2]"),
     "ridge": (
         lambda: model_of(SUM.format("dnorm(0, 1e-8)"), y=1),
         {"method": "textbook"},
         "a ridge",
-        "a",
+        "a b",
     ),
-    "flat ridge": (lambda: model_of(SUM.format("dflat()"), y=1), {}, "an improper posterior", "a"),
+    "flat ridge": (
+        lambda: model_of(SUM.format("dflat()"), y=1),
+        {},
+        "an improper posterior",
+        "a b",
+    ),
     "separation": (
         lambda: model_of("b ~ dflat(); y ~ dbern(ilogit(b))", y=1),
         {},
@@ -124,9 +147,10 @@ TROUBLES = {
 
 @pytest.mark.parametrize("name", TROUBLES)
 def test_trouble_is_named_by_a_warning_and_by_the_summary(name):
-    make, options, cause, scalar = TROUBLES[name]
+    make, options, cause, suspects = TROUBLES[name]
     with pytest.warns(gb.GibbousWarning, match=f"Not converged.*cause is {cause}") as caught:
         fit = make().sample(effort=0.01, **OPTIONS | options)
+    assert (scalar := json.loads(fit.attrs["worst"])[0]) in suspects.split()
     assert scalar in str(caught[-1].message) and fit.attrs["converged"] == 0
     assert fit.attrs["warmup"] + fit.attrs["thin"] * fit["posterior"].sizes["draw"] <= 40_000
     with pytest.warns(gb.GibbousWarning) as caught:
@@ -160,6 +184,15 @@ def test_chance_excuses_a_near_miss_only_in_a_long_array():
     assert gb.diagnose(fit_of(u=draws[..., :20]), ess=100).parameters == ("u[7]",)
     draws[0, :, 7] += 0.4
     assert not gb.diagnose(fit_of(u=draws), ess=1)
+
+
+def test_a_chain_that_arrives_late_is_seen_though_r_hat_passes():
+    draws = np.random.default_rng(0).normal(size=(8, 1000))
+    draws[0, :20] -= 300
+    fit = fit_of(x=draws)
+    fit.attrs["unknowns"] = '{"continuous": ["x"]}'
+    assert gb.summary(fit)["r_hat"]["x"] < 1.01
+    assert gb.diagnose(fit).cause == "too short a warm-up"
 
 
 def test_a_look_stops_at_its_first_misses(monkeypatch):

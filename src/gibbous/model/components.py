@@ -31,6 +31,11 @@ class Components:
     def names(self) -> list[str]:
         return list(dict.fromkeys([*self.axes, *self.shares, *self.labels]))
 
+    @property
+    def is_sorted(self) -> bool:
+        """Whether they are only the elements of a vector that the model sorts."""
+        return self.names == self.ordered
+
     def renumbered(self, name: str, values: NDArray[Any], order: NDArray[Any]) -> NDArray[Any]:
         """For values by draw, in each of which component k is to be the old `order[draw, k]`."""
         ones = [1] * (values.ndim - 1)
@@ -60,6 +65,19 @@ def components_of(model: BoundFactors) -> list[Components]:
                 seed = Components(count, {}, {ref.name: [axis]})
                 found += [_grown(seed, model)] if count > 1 else []
     return found
+
+
+def sorted_vectors(model: BoundFactors) -> list[Components]:
+    """The unknown vectors that are sorted, whose own order may then mean nothing."""
+    inputs = (x for statement in model.statements for each in statement.inputs for x in walk(each))
+    sorts = [x.arguments[0] for x in inputs if isinstance(x, Call) and x.function == "sort"]
+    names = {ref.name for ref in _unknown_refs(sorts)} & {x.name for x in model.stochastic}
+    shapes = {name: model.store.shape(name) for name in sorted(names)}
+    return [
+        Components(shape[0], {}, {name: [0]}, ordered=[name])
+        for name, shape in shapes.items()
+        if len(shape) == 1 and shape[0] > 1
+    ]
 
 
 def _parts(statement: Statement) -> list[Expr]:

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from gibbous.algebra.expressions import INFINITY, Expr, all_of, ifelse
 from gibbous.errors import GibbousError
 from gibbous.model.binding import ROLE_SUFFIX, Role
-from gibbous.model.components import Components, components_of
+from gibbous.model.components import Components, components_of, sorted_vectors
 from gibbous.model.factors import BoundFactors
 from gibbous.model.reads import occurrences
 from gibbous.model.statements import Stochastic
@@ -34,7 +34,7 @@ class Symmetry:
 
 def symmetries(model: BoundFactors, state: Callable[[str], NDArray[np.float64]]) -> list[Symmetry]:
     """`state` gives the flat values of an array."""
-    candidates = components_of(model)
+    candidates = components_of(model) + sorted_vectors(model)
     if not candidates or any(_terms(model, x) > _MOST_TERMS for _, x in model.pieces):
         return []
     try:

@@ -62,7 +62,8 @@ def verdict_on(fit: xr.DataTree, ess: float, found: Assessment, is_capped: bool)
     if not (found.is_complete and (found.relabelled or found).is_complete):
         found = assess(fit, ess)
     if found.has_converged:
-        return Verdict(True, f"Converged: {_figures(found)}.")
+        order = f" The model uses {listing(found.sorted)} only in increasing order, as judged here."
+        return Verdict(True, f"Converged: {_figures(found)}.{order * bool(found.sorted)}")
     posterior, is_switched = posterior_of(fit), found.relabelled is not None
     if found.relabelled and not found.relabelled.has_converged:
         found = found.relabelled
@@ -124,6 +125,10 @@ def _likely_cause(
         if x.is_stray or (may_be_improper and x in own and _wanders(x.draws)):
             advice = f"{labels[x]} wanders without bound. Give it a proper prior, or constrain it."
             return _Cause("an improper posterior", advice)
+    for x in worst:
+        if x.is_late and x.r_hat < FAR_APART:
+            advice = f"The first draws of {labels[x]} lie far from all the later ones."
+            return _Cause("too short a warm-up", advice, may_pass=True)
     for x in own:
         if (is_still := np.ptp(x.draws, axis=1) == 0).any() and (x.draws % 1).any():
             advice = f"{labels[x]} never moves in chain {is_still.argmax()}. Try other inits."

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from gibbous.model.binding import Role
 from gibbous.model.factors import BoundFactors
+from gibbous.model.statements import Stochastic
 from gibbous.run.diagnostics import Array, mixing
 from gibbous.run.scalars import chunks, drawn_variables, posterior_of
 from gibbous.run.switching import switchings
@@ -33,13 +34,19 @@ _HOPELESS = 0.2  # Past this excess of R-hat, scalars are named in the order of 
 # well there.
 _HUGE, _TINY, _STRAY_SHARE = 1e30, 1e-100, 0.01
 
+# A chain that arrives late spoils a mean with too few draws to show in R-hat. Heavy tails can look
+# the same, so one element in so many of an array is let off.
+_FIRST_DRAWS, _ONE_LATE_IN = 3, 100
+
 UNKNOWNS = "unknowns"  # An attribute of a fit, in JSON.
 
 
 def about_unknowns(model: BoundFactors) -> dict[str, str]:
     """Which sampled arrays must keep moving, and whether the posterior could be improper."""
     laws = [(x.name, x.law.distribution) for role, x in model.pieces if role is not Role.OBSERVED]
-    whole = {name for name, _ in laws} - model.store.data.keys()
+    definitions = model.store.definitions
+    whole = {name for name, _ in laws if all(isinstance(x, Stochastic) for x in definitions[name])}
+    whole -= model.store.data.keys()
     found = {
         "continuous": sorted({x for x, law in laws if not law.space.is_discrete}),
         "moving": sorted(whole - {x for x, law in laws if law.space.is_discrete or law.space.rank}),
@@ -58,11 +65,13 @@ class Miss:
     ess: float
     draws: Array
     is_stray: bool
+    is_late: bool
 
     @property
-    def badness(self) -> tuple[bool, float]:
+    def badness(self) -> tuple[bool, bool, float]:
         """The two are put on one scale: R-hat is near 1 + 4 / ESS."""
-        return self.is_stray, min(max(self.r_hat - 1, 4 / self.ess), _HOPELESS)
+        excess = min(max(self.r_hat - 1, 4 / self.ess), _HOPELESS)
+        return self.is_stray, self.is_late and excess < _HOPELESS, excess
 
 
 @dataclass
@@ -72,6 +81,7 @@ class Assessment:
     r_hat: float = 1.0
     ess: float = math.inf
     is_complete: bool = True  # Whether every scalar was looked at.
+    sorted: list[str] = field(default_factory=list)  # Arrays that were judged in increasing order.
     relabelled: Assessment | None = None  # Where labels have switched: with that undone.
 
     @property
@@ -86,10 +96,11 @@ class Assessment:
 
     @property
     def is_unsettled(self) -> bool:
-        """Whether chains are far apart, and were so in their first draws already."""
-        apart = [x.draws for x in (self.relabelled or self).worst if x.r_hat > FAR_APART]
-        firsts = [x[:, : x.shape[1] // 4] for x in apart]
-        return bool(firsts) and bool((mixing(np.array(firsts))[:, 2] > FAR_APART).any())
+        """Whether a chain arrived late, or chains are far apart and were so from the first."""
+        worst = (self.relabelled or self).worst
+        firsts = [x.draws[:, : x.draws.shape[1] // 4] for x in worst if x.r_hat > FAR_APART]
+        were_apart = bool(firsts) and bool((mixing(np.array(firsts))[:, 2] > FAR_APART).any())
+        return were_apart or any(x.is_late for x in worst)
 
 
 def assess(fit: xr.DataTree, ess: float, is_thorough: bool = True) -> Assessment:
@@ -98,15 +109,18 @@ def assess(fit: xr.DataTree, ess: float, is_thorough: bool = True) -> Assessment
     names = sorted(variables, key=lambda name: variables[name].size)
     attributes: Any = fit.attrs
     about = json.loads(attributes.get(UNKNOWNS, "{}"))
-    found = _assessed(names, lambda name: variables[name].to_numpy(), about, ess, is_thorough)
-    if found.missed and (switched := list(switchings(attributes, variables))):
+    switched = list(switchings(attributes, variables, only_sorted=True))
 
-        def undone(name: str) -> NDArray[Any]:
-            values = variables[name].to_numpy()
-            for switching in switched:
-                values = switching.undone(name, values)
-            return values
+    def undone(name: str) -> NDArray[Any]:
+        values = variables[name].to_numpy()
+        for switching in switched:
+            values = switching.undone(name, values)
+        return values
 
+    found = _assessed(names, undone, about, ess, is_thorough)
+    found.sorted = [name for x in switched for name in x.components.names]
+    if found.missed and len(more := list(switchings(attributes, variables))) > len(switched):
+        switched[:] = more
         names = [name for name in names if not any(name in x.tied for x in switched)]
         found.relabelled = _assessed(names, undone, about, ess, is_thorough)
     return found
@@ -122,14 +136,18 @@ def _assessed(
     found, seen = Assessment(), 0
     for name in names:
         values, start, near = values_of(name), 0, list[Miss]()
-        excused = math.prod(values.shape[2:]) // _ONE_IN
+        size = math.prod(values.shape[2:])
+        excused, excused_late = size // _ONE_IN, size // _ONE_LATE_IN
         for draws, r_hat, ess, is_stray in _measured(name, values, about):
             found.r_hat, found.ess = max(found.r_hat, r_hat.max()), min(found.ess, ess.min())
-            for k in np.flatnonzero((r_hat >= R_HAT) | (ess < wanted) | is_stray):
-                near.append(Miss(name, start + int(k), r_hat[k], ess[k], draws[k], is_stray[k]))
-                if r_hat[k] >= _NEAR_R_HAT or ess[k] < _NEAR_ESS * wanted or is_stray[k]:
-                    excused = 0
-            if len(near) > excused:
+            is_late = _are_late(draws) & (name in about.get("continuous", ()))
+            excused_late -= int(is_late.sum())
+            is_late &= excused_late < 0
+            is_far = (r_hat >= _NEAR_R_HAT) | (ess < _NEAR_ESS * wanted) | is_stray | is_late
+            for k in map(int, np.flatnonzero(is_far | (r_hat >= R_HAT) | (ess < wanted))):
+                flags = is_stray[k], is_late[k]
+                near.append(Miss(name, start + k, r_hat[k], ess[k], draws[k], *flags))
+            if len(near) > excused or is_far.any():
                 found.missed[name] = found.missed.get(name, 0) + len(near)
                 ranked = sorted(found.worst + near, key=lambda x: x.badness, reverse=True)
                 found.worst, near, excused = ranked[:_WORST_KEPT], [], 0
@@ -138,6 +156,17 @@ def _assessed(
                 found.is_complete = False
                 return found
     return found
+
+
+@np.errstate(invalid="ignore", over="ignore")
+def _are_late(draws: Array) -> NDArray[np.bool_]:
+    """Whether a chain's first draws are further from the last quarter than that is wide."""
+    if draws.shape[2] < 4 * _FIRST_DRAWS:
+        return np.zeros(len(draws), bool)
+    first, last = draws[..., :_FIRST_DRAWS], draws[..., -(draws.shape[2] // 4) :]
+    lowest, highest = last.min(axis=(1, 2)), last.max(axis=(1, 2))
+    gaps = np.maximum(first.min(2).max(1) - highest, lowest - first.max(2).min(1))
+    return np.asarray(gaps > highest - lowest)
 
 
 def _measured(

@@ -49,6 +49,8 @@ class Switching:
     def note(self, worst: Mapping[str, float]) -> str:
         """For a table with some arrays, given the largest R-hat of each."""
         moved = [x for x in worst if x in self.components.names]
+        if self.components.is_sorted:
+            return f"The model uses {listing(moved)} only in increasing order, as the rows have it."
         where = "within chains" if (self.order != self.order[:, :1]).any() else "between chains"
         lines = [
             f"The {self.components.count} components are exchangeable, and their labels switch"
@@ -76,15 +78,20 @@ class Switching:
         return " ".join(lines)
 
 
-def switchings(attributes: Mapping[str, Any], arrays: Mapping[str, Any]) -> Iterator[Switching]:
+def switchings(
+    attributes: Mapping[str, Any], arrays: Mapping[str, Any], only_sorted: bool = False
+) -> Iterator[Switching]:
     """`arrays` have the axes chain and draw first."""
     for record in json.loads(attributes.get(ATTRIBUTE, "[]")):
         components = Components(**record["components"])
+        if only_sorted and not components.is_sorted:
+            continue
         own = {name: arrays[name] for name in components.names if name in arrays}
         lengths = {x.shape[2 + k] for name, x in own.items() for k in components.axes.get(name, ())}
         if lengths - {components.count} or not (features := _features(components, own)).size:
             continue  # Some components have been cut out of the fit, or none was monitored.
-        order = _matched(features).reshape(*next(iter(own.values())).shape[:2], -1)
+        order = features[..., 0].argsort() if components.is_sorted else _matched(features)
+        order = order.reshape(*next(iter(own.values())).shape[:2], -1)
         if (order != order[0, 0]).any():
             yield Switching(components, record["tied"], order)
 

@@ -37,15 +37,19 @@ class Window(NamedTuple):
 
 
 @contextmanager
-def remembered(tuner: object, chains: Chains) -> Iterator[None]:
-    """Keep an object's numbers, lists and arrays in `chains.learnt`, from window to window."""
-    kinds = int, float, list, np.ndarray
-    own = {type(tuner).__name__ + k: k for k, x in vars(tuner).items() if isinstance(x, kinds)}
-    for key in own.keys() & chains.learnt.keys():
-        is_array = isinstance(getattr(tuner, own[key]), np.ndarray)
-        setattr(tuner, own[key], chains.learnt[key] if is_array else chains.learnt[key].tolist())
+def remembered(chains: Chains, *tuners: object) -> Iterator[None]:
+    """Keep the numbers, lists and arrays of some objects in `chains.learnt`, between windows."""
+    places = {
+        type(tuner).__name__ + name: (tuner, name)
+        for tuner in filter(None, tuners)
+        for name, value in vars(tuner).items()
+        if isinstance(value, int | float | list | np.ndarray)
+    }
+    for key in places.keys() & chains.learnt.keys():
+        is_array = isinstance(getattr(*places[key]), np.ndarray)
+        setattr(*places[key], chains.learnt[key] if is_array else chains.learnt[key].tolist())
     yield
-    chains.learnt |= {key: np.asarray(getattr(tuner, name)) for key, name in own.items()}
+    chains.learnt |= {key: np.asarray(getattr(*place)) for key, place in places.items()}
 
 
 # Is sent each window, and yields the work per sweep of the code that was metered apart.

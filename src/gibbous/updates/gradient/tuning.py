@@ -24,7 +24,7 @@ from gibbous.updates.gradient.hamiltonian import (
 )
 from gibbous.updates.gradient.pattern import HessianPattern
 from gibbous.updates.gradient.regression import HubRegression
-from gibbous.updates.tuning import Chains, Window
+from gibbous.updates.tuning import Chains, Window, remembered
 
 Array = NDArray[np.float64]  # With a column for each chain, or one for all.
 
@@ -87,6 +87,10 @@ class GradientTuner:
 
     def tune(self, window: Window, most_steps: float) -> tuple[int, int]:
         """Returns the number of steps in a path, and of coordinates that are sliced."""
+        with remembered(self._chains, self, self._regression):
+            return self._tune(window, most_steps)
+
+    def _tune(self, window: Window, most_steps: float) -> tuple[int, int]:
         chains = self._chains
         chains.call(UNCONSTRAIN)
         if window.number:
