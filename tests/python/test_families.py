@@ -56,6 +56,7 @@ CASES = [
     ),
     (dist.Pick(probability=0.3, first=2, second=5), 2, np.log(0.3)),
     (dist.Bernoulli(probability=0.3), 1, stats.bernoulli(0.3)),
+    (dist.Spin(), -1, np.log(0.5)),
     (dist.Binomial(size=5, logit=1), 2, stats.binom(5, special.expit(1))),
     (dist.BetaBinomial(size=5, a=2, b=3), 1, stats.betabinom(5, 2, 3)),
     (dist.Poisson(log_rate=1), 2, stats.poisson(np.e)),

@@ -53,7 +53,7 @@ def renumbered(x: Expr, drop: int) -> Expr:
             terms = [*operands("add", a), *operands("add", b)]
             compares_places = any(isinstance(term, Counter) for term in terms)
             if compares_places or (_constant(a) and _constant(b)):  # As z + 1 = 3 is z = 2.
-                a, b = a - drop, b - drop
+                a, b = min((a - drop, b - drop), (a, b), key=lambda y: y[0].size + y[1].size)
             return x.with_children([a, b])
     return map_children(x, lambda child: renumbered(child, drop))
 

@@ -6,6 +6,8 @@ from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING
 
 from gibbous.distributions.constraints import LOG_LIKELIHOOD
+from gibbous.model.normalisers import warn_of_missing_normalisers
+from gibbous.model.statements import Stochastic
 from gibbous.read.python.draft import Blank, Draft
 from gibbous.read.python.families import Distribution, of
 from gibbous.read.python.inputs import read_input
@@ -107,4 +109,9 @@ class Builder:
         """The model so far, checked against its data."""
         from gibbous.api.built import BuiltModel
 
-        return BuiltModel(*self._draft.finished())
+        model = BuiltModel(*self._draft.finished())
+        if any(
+            isinstance(s, Stochastic) and s.is_factor_only for s in model._specification.statements
+        ):
+            warn_of_missing_normalisers(model._factors)
+        return model

@@ -96,7 +96,7 @@ class Graph:
         `unrolled` draws every element of a model with data, in place of its plates.
         """
         if unrolled and isinstance(self._structure, ModelStructure):
-            network = self._structure.elements.network
+            network = self._structure.unrolled
         else:
             network = next(self._structure.views()).network
         return Drawing(*dot_text(network, self._layout, None)).save(path)

@@ -39,12 +39,14 @@ from gibbous.model import alike
 from gibbous.model.binding import ROLE_SUFFIX, Role
 from gibbous.model.elimination import Elimination, Source, eliminate
 from gibbous.model.factors import BoundFactors
+from gibbous.model.minors import minor
 from gibbous.model.statements import Stochastic
 from gibbous.model.tables import Table
 
 MOST_VALUES = 64
 _MOST_ENTRIES = 20_000_000  # In the tables of one factor.
 _WIDEST_CLIQUE = 1 << 14
+_REGIONS = 400  # So many parts of a plane are wider than that.
 _MOST_EXTRA_WORK = 12
 _LONGEST_UNROLLED = 8
 _MOST_WRITTEN_OUT = 2  # Mentions of 0 or 1 that get code for each value, where much cancels.
@@ -274,7 +276,17 @@ class Labels:
     def elimination(self) -> Elimination:
         lowest, highest = np.hstack([self.ranges[x][:, own] for x, own in self.positions.items()])
         counts = (highest - lowest + 1).tolist()
+        self._refuse_early(highest > lowest)
         return eliminate(counts, self._tables(), self.starts[-1], _WIDEST_CLIQUE)
+
+    def _refuse_early(self, is_free: NDArray[np.bool_]) -> None:
+        """Raises `TooWide` if a minor of their graph is, even with two values for each node."""
+        scopes = (itertools.combinations(self.scopes(x), 2) for x in self.potentials)
+        pairs = np.hstack([np.zeros((2, 0), np.int64), *map(np.array, itertools.chain(*scopes))])
+        first, second = pairs[:, ((pairs >= 0) & is_free[pairs]).all(axis=0)]
+        edges = minor(len(is_free), first, second, _REGIONS).T.tolist()
+        if edges:
+            eliminate([2] * _REGIONS, [(0, dict.fromkeys(x, 0)) for x in edges], 0, _WIDEST_CLIQUE)
 
     @property
     def total_weights(self) -> NDArray[np.float64] | None:

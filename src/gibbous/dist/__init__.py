@@ -41,6 +41,7 @@ from gibbous.dist.discrete import (
     OrderedProbit,
     Poisson,
     Round,
+    Spin,
     Sum,
 )
 from gibbous.dist.multivariate import (
@@ -103,6 +104,7 @@ __all__ = [
     "Round",
     "ScaledGamma",
     "ScaledWishart",
+    "Spin",
     "StudentT",
     "Subset",
     "Sum",

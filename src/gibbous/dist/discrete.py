@@ -86,6 +86,12 @@ def DiscreteUniform(*, lower: Operand, upper: Operand) -> Distribution:
 
 
 @by_keyword
+def Spin() -> Distribution:
+    """-1 or 1, with equal chances."""
+    return of(beyond_bugs.SPIN)
+
+
+@by_keyword
 def Categorical(*, weights: Operand | None = None, logits: Operand | None = None) -> Distribution:
     """A position along the last axis, from 0, in proportion to its weight or exp(logit)."""
     return of(FROM_ZERO[discrete.CATEGORICAL], weights_of(weights, logits))

@@ -46,6 +46,19 @@ DISCRETE_UNIFORM = Distribution(
     bounds=lambda lower, upper: (lower, upper),
     conditions=lambda x, lower, upper: [(lower <= upper, "given limits that are in order")],
 )
+LABEL = replace(DISCRETE_UNIFORM, space=Space.CATEGORY)  # Enumerated, however many there are.
+
+SPIN = Distribution(
+    ("dspin",),
+    "Spin",
+    (),
+    Space.CATEGORY,
+    lambda x: -log(2),
+    lambda stream: (random.uniform(stream) < 0.5).select(-1.0, 1.0),
+    typical=lambda: 1,
+    bounds=between(-1, 1),
+    conditions=lambda x: [(call("not", call("equal", x, 0)), "-1 or 1")],
+)
 
 
 def _from_zero(base: Distribution) -> Distribution:

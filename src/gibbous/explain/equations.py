@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from gibbous.algebra.expressions import INFINITY, ONE, Array, Call, Domain, Expr, Number, Ref
 from gibbous.algebra.printing import fraction
 from gibbous.algebra.rewrite import at, separated, substitute
-from gibbous.distributions.constraints import LOG_LIKELIHOOD
 from gibbous.distributions.law import Law
 from gibbous.errors import number
 from gibbous.explain.document import Document, Equations, Maths
@@ -38,9 +37,7 @@ def equations(specification: Specification) -> Document:
 
 
 def _is_factor(statement: Statement) -> bool:
-    return (
-        isinstance(statement, Stochastic) and statement.law.distribution.name == LOG_LIKELIHOOD.name
-    )
+    return isinstance(statement, Stochastic) and statement.is_factor_only
 
 
 def _lines(statement: Statement, tidier: Tidier) -> list[tuple[Maths, Maths]]:

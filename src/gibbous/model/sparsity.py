@@ -10,10 +10,12 @@ from functools import cached_property
 import numpy as np
 
 from gibbous.model.elimination import Integers, TooWide
+from gibbous.model.minors import minor
 from gibbous.model.tables import runs
 
 MOST_PRODUCTS = 6_000_000  # In one factorisation.
 _MOST_HUBS = 150
+_REGIONS = 15_000  # So many parts of a plane take more products than that.
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,12 @@ def hubs_of(degrees: Integers) -> Integers:
     return hubs if len(hubs) <= _MOST_HUBS else np.flatnonzero(degrees > 10 * len(degrees) ** 0.5)
 
 
+def refuse_early(size: int, first: Integers, second: Integers, most: int = MOST_PRODUCTS) -> None:
+    """Raises `TooWide` if even a minor of the matrix's graph would take too many products."""
+    if (edges := minor(size, first, second, _REGIONS)).size:
+        sparsity(_REGIONS, edges[0], edges[1], most=most)
+
+
 def sparsity(
     size: int, first: Integers, second: Integers, border: int = 0, most: int = MOST_PRODUCTS
 ) -> Sparsity:
@@ -64,6 +72,7 @@ def sparsity(
     Raises `TooWide` if factorising would take more than the `most` products.
     """
     most = min(most, MOST_PRODUCTS)
+    refuse_early(size, first, second, most)
     keys = np.unique(np.concatenate([first * size + second, second * size + first]))
     rows, columns = np.divmod(keys[keys // size != keys % size], size)
     bounds = rows.searchsorted(np.arange(size + 1))

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.algebra.expressions import Array, Domain, Expr, Ref
+from gibbous.distributions.constraints import LOG_LIKELIHOOD
 from gibbous.distributions.law import Law
 from gibbous.errors import Span
 from gibbous.model.dimensions import Dimensions
@@ -100,6 +101,11 @@ class Stochastic(Statement):
     """`node ~ law`: an unknown or an observation, and a factor of the joint density."""
 
     law: Law = field(kw_only=True)
+
+    @property
+    def is_factor_only(self) -> bool:
+        """Whether it is a bare term of the log density, which defines no variable."""
+        return self.law.distribution.name == LOG_LIKELIHOOD.name
 
     @property
     def inputs(self) -> tuple[Expr, ...]:

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from gibbous.algebra.expressions import Binder, Call, Counter, Domain, Expr, Ref
 from gibbous.algebra.rewrite import separated, substitute
 from gibbous.derive.conditional import Term
-from gibbous.explain.derivation.lookup import is_factor_only
 from gibbous.explain.derivation.result import Result
 from gibbous.explain.formulae.notation import ALL
 from gibbous.model.statements import Stochastic
@@ -70,7 +69,7 @@ def _factor(result: Result, term: Term, varying: Expr) -> Factor:
 def random_nodes(result: Result, expressions: Iterable[Expr]) -> tuple[Ref, ...]:
     """The references to stochastic or stored nodes, with `ALL` for an index that is summed over."""
     names = {
-        s.name for s in result.factors.stochastic if not is_factor_only(s)
+        s.name for s in result.factors.stochastic if not s.is_factor_only
     } | result.factors.stored
 
     def visit(x: Expr, bound: frozenset[Counter]) -> Iterator[Ref]:

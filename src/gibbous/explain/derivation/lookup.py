@@ -24,11 +24,6 @@ NAME = r"[^\W\d][\w.]*"
 _ELEMENT = re.compile(rf"\s*({NAME})\s*(?:\[([^\[\]]*)\])?\s*")
 
 
-def is_factor_only(statement: Stochastic) -> bool:
-    """Whether it is a factor of a bare density, which defines no variable."""
-    return statement.name.startswith("#")
-
-
 def unknown_names(factors: Factors) -> list[str]:
     return list(dict.fromkeys(s.name for s in factors.stochastic if not s.element.is_known))
 

@@ -29,7 +29,6 @@ from gibbous.algebra.sums import spread
 from gibbous.derive.conditional import FullConditional
 from gibbous.derive.subject import A, B
 from gibbous.distributions.declaration import Space
-from gibbous.explain.derivation.lookup import is_factor_only
 from gibbous.explain.formulae.from_zero import notation_for
 from gibbous.explain.formulae.products import exponentiated
 from gibbous.explain.formulae.tidying import Tidier
@@ -56,8 +55,10 @@ class Result:
 
     @cached_property
     def is_bare(self) -> bool:
-        """Whether the model is a density alone, with no priors and no children."""
-        return any(map(is_factor_only, self.factors.stochastic))
+        """Whether the model is a density alone, or the subject is in a factor that is no child."""
+        own = [*(term.factor for term in self.derived.terms), *self.derived.opaque]
+        is_density = any(s.name.startswith("#") for s in self.factors.stochastic)
+        return is_density or any(s.is_factor_only for s in own)
 
     @cached_property
     def bounds(self) -> tuple[Expr, Expr]:

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from gibbous.algebra.expressions import ONE, ZERO, Domain, Expr, all_of, ifelse, multiply, reduce
 from gibbous.explain.derivation import wording
 from gibbous.explain.derivation.blanket import Factor, blanket_of, factors_of
-from gibbous.explain.derivation.lookup import is_factor_only
 from gibbous.explain.derivation.result import Result
 from gibbous.explain.document import (
     Block,
@@ -165,7 +164,7 @@ def _recognition(result: Result) -> Inline:
             ". Evaluate the product at each, and divide by the total.",
         ]
     for factor, reason in derived.opaque.items():
-        place = "a factor" if is_factor_only(factor) else f"line {factor.span.line}"
+        place = "a factor" if factor.is_factor_only else f"line {factor.span.line}"
         return f"No family can be recognised: algebra cannot see into {place}, since {reason}."
     if result.restrictions:
         return [

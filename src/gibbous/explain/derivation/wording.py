@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from gibbous.algebra.expressions import INFINITY, ONE, ZERO, Array, Expr, Ref
+from gibbous.algebra.expressions import INFINITY, ONE, ZERO, Array, Expr, Loop, Number, Ref, all_of
 from gibbous.algebra.origin import as_written
 from gibbous.algebra.printing import text
+from gibbous.algebra.rewrite import substitute
 from gibbous.distributions.declaration import Space
+from gibbous.errors import listing
 from gibbous.explain.derivation.result import Result
 from gibbous.explain.document import Inline, Maths, series
 from gibbous.explain.formulae.breaking import pieces
@@ -15,6 +17,7 @@ from gibbous.explain.graph.notation import COMMA, EQUALS, PROPORTIONAL, lines, s
 Line = tuple[Maths, Maths]
 
 _LONGEST = 64  # Characters in a law that is written on one line.
+_MOST_LISTED = 8
 _SPACES = {
     Space.VECTOR: "real",
     Space.SIMPLEX: "in the simplex",
@@ -143,6 +146,8 @@ def _weights(result: Result, write: Notation) -> tuple[list[Maths], list[Line]]:
 def support(result: Result, write: Notation, node: Maths) -> Maths:
     """Such as `0 < z < 1`, with `node` for the subject."""
     (lower, upper), space = result.bounds, result.subject.space
+    if allowed := _allowed(result):
+        return node + COMMA.join(map(write, allowed)).within(" ∈ {@}", r" \in \{@\}")
     if space.rank:
         written = node + words(" " + _SPACES[space])
     elif space.is_discrete and (lower, upper) == (ZERO, ONE):
@@ -167,9 +172,22 @@ def support(result: Result, write: Notation, node: Maths) -> Maths:
     return COMMA.join([written, *map(write.test, result.restrictions)])
 
 
+def _allowed(result: Result) -> list[Expr]:
+    """The values of a short range that fixed restrictions leave, such as a spin's -1 and 1."""
+    match result.values, result.derived.support.restrictions:
+        case Loop(_, Number(first), Number(last)), [_, *_] as tests if last - first < _MOST_LISTED:
+            values: list[Expr] = [Number(first + k) for k in range(int(last - first) + 1)]
+            holds = {x: substitute(all_of(tests), {result.subject.value(): x}) for x in values}
+            if set(holds.values()) <= {ZERO, ONE}:
+                return [x for x in values if holds[x] == ONE]
+    return []
+
+
 def plain_support(result: Result) -> str:
     """In the user's own spelling: `beta > 0`, `integers 0..n`, `all reals`."""
     (lower, upper), space, label = result.bounds, result.subject.space, result.subject.label
+    if allowed := _allowed(result):
+        return listing(map(text, allowed), "or")
     if space.rank:
         written = f"{label} {_SPACES[space]}"
     elif space.is_discrete:

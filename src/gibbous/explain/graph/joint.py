@@ -19,6 +19,7 @@ from gibbous.explain.graph.notation import (
 )
 from gibbous.explain.names import latex_characters, unicode_name
 from gibbous.model.graph.factorization import factors_of
+from gibbous.model.graph.network import Kind
 from gibbous.model.graph.of_model import ModelStructure
 from gibbous.model.graph.relations import Relation
 from gibbous.model.graph.structure import Named
@@ -36,8 +37,9 @@ def of_model(structure: ModelStructure) -> Document:
     random = [relation for relation in structure.relations if relation.is_random]
     random.sort(key=lambda r: bool(r.statement.domain.loops))  # None may seem to be in a product.
     factors = [SPACE.join([*map(_product, _loops(r)), _density(r)]) for r in random]
-    names = list(dict.fromkeys(relation.statement.name for relation in random))
-    blocks: list[Block] = [Equations(*lines(density(symbols(names)), EQUALS, factors))]
+    names = list(dict.fromkeys(r.statement.name for r in random if r.kind is Kind.RANDOM))
+    sign = EQUALS if structure.is_directed else PROPORTIONAL
+    blocks: list[Block] = [Equations(*lines(density(symbols(names)), sign, factors))]
     functions = [
         Paragraph(symbol(r.label), " is a function of ", series(_parents(r)))
         for r in structure.relations
@@ -52,7 +54,10 @@ def _loops(relation: Relation) -> tuple[Loop, ...]:
 
 
 def _density(relation: Relation) -> Maths:
-    return density(symbol(relation.label), COMMA.join(_parents(relation)))
+    parents = COMMA.join(_parents(relation))
+    if relation.kind is Kind.FACTOR:
+        return symbol(relation.statement.name) + parents.within("(@)")
+    return density(symbol(relation.label), parents)
 
 
 def _parents(relation: Relation) -> list[Maths]:

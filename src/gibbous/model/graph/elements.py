@@ -30,9 +30,9 @@ class Elements:
             for r in relations
         }
         relations = [r for r in relations if store.elements(r.statement).size]
-        for statement in (r.statement for r in relations if r.is_random):
+        for statement, kind in ((r.statement, r.kind) for r in relations if r.is_random):
             positions = store.elements(statement).positions(statement.element)
-            kinds[statement.name][positions] = Kind.RANDOM
+            kinds[statement.name][positions] = kind
         for name, found in kinds.items():
             observed = (found == Kind.RANDOM) & ~np.isnan(store.values(name))
             namer = functools.partial(store.element_at, name)

@@ -25,7 +25,8 @@ def factors_of(network: Network, nodes: Nodes) -> list[Factor]:
     """Those that belong to some nodes or, in an undirected graph, that mention one."""
     if not network.is_directed:
         cliques = _cliques(network) if network.factors is None else network.factors
-        return [Factor(c, k) for k, c in enumerate(cliques, 1) if nodes[list(c)].any()]
+        chosen = set(members(nodes))
+        return [Factor(c, k) for k, c in enumerate(cliques, 1) if not chosen.isdisjoint(c)]
     parents: dict[int, list[int]] = {node: [] for node in members(nodes)}
     for tail, head in network.edges(nodes | network.parents(nodes)):
         if head in parents and tail != head:

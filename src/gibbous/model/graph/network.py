@@ -23,6 +23,7 @@ class Kind(enum.IntEnum):
     RANDOM = 0
     COMPUTED = 1  # A function of its parents; a constant if it has none.
     JOINT = 2  # One draw from a multivariate distribution, whose children are its elements.
+    FACTOR = 3  # A term of the log density that is no variable's own. It makes a graph undirected.
 
 
 class CutArray(NamedTuple):

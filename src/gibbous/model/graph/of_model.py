@@ -11,6 +11,8 @@ from gibbous.algebra.expressions import Counter, Number
 from gibbous.algebra.rewrite import refs
 from gibbous.errors import GibbousError
 from gibbous.model.graph.elements import Elements
+from gibbous.model.graph.moral import MoralGraph
+from gibbous.model.graph.network import Kind, Network
 from gibbous.model.graph.plates import Plates
 from gibbous.model.graph.relations import Relation, relations_of
 from gibbous.model.graph.selection import Selection, select
@@ -28,9 +30,14 @@ class ModelStructure:
         self.relations = _parents_first(relations_of(statements))
         self._plates = Plates(self.relations, self._observed())
         self.names = list(self._plates.ranks)
-        self.subjects = list(dict.fromkeys(_subject(r) for r in self.relations if r.is_random))
+        random = [r for r in self.relations if r.kind is Kind.RANDOM]
+        self.subjects = list(dict.fromkeys(map(_subject, random)))
         used = refs(*(x for s in statements for x in (s.node, *s.domain.parts, *s.inputs)))
         self._constants = {ref.name for ref in used} - set(self.names)
+        self.is_directed = all(r.kind is not Kind.FACTOR for r in self.relations)
+        if not self.is_directed:
+            self.names = list(dict.fromkeys(r.statement.name for r in random))
+        self._moral = functools.lru_cache(4)(MoralGraph)
 
     @functools.cached_property
     def elements(self) -> Elements:
@@ -39,7 +46,16 @@ class ModelStructure:
             raise GibbousError(cause, cure="Give the model data, or keep to its plates.")
         return Elements(self.relations, self._store)
 
+    @property
+    def unrolled(self) -> Network:
+        network = self.elements.network
+        return network if self.is_directed else self._moral(network).network
+
     def views(self, *groups: Sequence[str], margin: bool = False) -> Iterator[View]:
+        for view in self._directed_views(groups, margin):
+            yield view if self.is_directed else self._moral(view.network).view(view)
+
+    def _directed_views(self, groups: Sequence[Sequence[str]], margin: bool) -> Iterator[View]:
         # A constant is always given, so to name one among the given nodes is harmless.
         chosen = [
             [

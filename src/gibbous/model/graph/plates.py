@@ -99,7 +99,7 @@ class Plates:
         }
         kinds = {name: np.full(shape, Kind.COMPUTED) for name, shape in shapes.items()}
         for relation in (r for r in self.relations if r.is_random):
-            kinds[relation.statement.name][defined[relation]] = Kind.RANDOM
+            kinds[relation.statement.name][defined[relation]] = relation.kind
         builder, arrays = Builder(), {}
         for name, cuts in axes.items():
             namer = functools.partial(_name, name, [c.labels for c in cuts])

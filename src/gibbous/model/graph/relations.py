@@ -10,6 +10,7 @@ from gibbous.algebra.expressions import Binder, Counter, Domain, Expr, Loop, Ref
 from gibbous.algebra.origin import as_written
 from gibbous.algebra.printing import text
 from gibbous.algebra.rewrite import at, refs, renamed, transform
+from gibbous.model.graph.network import Kind
 from gibbous.model.statements import Statement, Stochastic
 
 
@@ -38,6 +39,12 @@ class Relation:
     @property
     def is_random(self) -> bool:
         return isinstance(self.statement, Stochastic)
+
+    @property
+    def kind(self) -> Kind:
+        if not isinstance(self.statement, Stochastic):
+            return Kind.COMPUTED
+        return Kind.FACTOR if self.statement.is_factor_only else Kind.RANDOM
 
     @property
     def is_joint(self) -> bool:

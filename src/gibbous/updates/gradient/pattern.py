@@ -15,7 +15,7 @@ import numpy as np
 from gibbous.model.elimination import Integers, TooWide
 from gibbous.model.reach import Runs
 from gibbous.model.reads import writes
-from gibbous.model.sparsity import MOST_PRODUCTS, hubs_of, sparsity
+from gibbous.model.sparsity import MOST_PRODUCTS, hubs_of, refuse_early, sparsity
 from gibbous.model.statements import Stochastic
 from gibbous.model.tables import runs
 from gibbous.updates.gradient.coordinates import Coordinates
@@ -35,6 +35,9 @@ class HessianPattern:
 
     def __init__(self, members: Sequence[Coordinates], summed: Collection[Stochastic]) -> None:
         self.hubs: Integers | None = None
+        for member in members:  # Thinning keeps the couplings within an array, such as an image.
+            if (count := len(member.unknown.positions)) > _MOST_DENSE:
+                refuse_early(count, *_pairs([member], summed))
         try:
             self._lay_out(*_whole(members, summed))
         except TooWide:
