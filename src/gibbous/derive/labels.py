@@ -41,11 +41,12 @@ from gibbous.model.elimination import Elimination, Source, eliminate
 from gibbous.model.factors import BoundFactors
 from gibbous.model.minors import minor
 from gibbous.model.statements import Stochastic
+from gibbous.model.store import Store
 from gibbous.model.tables import Table
 
 MOST_VALUES = 64
 _MOST_ENTRIES = 20_000_000  # In the tables of one factor.
-_WIDEST_CLIQUE = 1 << 14
+WIDEST_CLIQUE = 1 << 14
 _REGIONS = 400  # So many parts of a plane are wider than that.
 _MOST_EXTRA_WORK = 12
 _LONGEST_UNROLLED = 8
@@ -71,6 +72,12 @@ class Potential:
     def uses(self) -> list[Expr]:
         """What a row of the factor computes."""
         return [reduce("add", self.domain, body) for body in self.bodies]
+
+    def entries_at(self, state: Store) -> NDArray[np.float64]:
+        """By row of the factor."""
+        table = state.table(self.factor).under(self.domain)
+        columns = [table.flat(table.evaluate(body)) for body in self.bodies]
+        return np.stack(columns, axis=-1).reshape(-1, self.size)
 
     @property
     def compared(self) -> list[Expr]:
@@ -272,12 +279,26 @@ class Labels:
         sizes = (x.size * int(self._table_numbers(x).max() + 1) for x in self.potentials)
         return [0, *itertools.accumulate(sizes)]
 
+    @property
+    def counts(self) -> list[int]:
+        """Of each label's values."""
+        lowest, highest = np.hstack([self.ranges[x][:, own] for x, own in self.positions.items()])
+        return list((highest - lowest + 1).tolist())
+
+    def entries_at(self, state: Store) -> NDArray[np.float64]:
+        """Of all the tables, at some values of the other unknowns."""
+        found = np.empty(self.starts[-1])
+        for potential, start, stop in zip(
+            self.potentials, self.starts, self.starts[1:], strict=False
+        ):
+            own = found[start:stop].reshape(-1, potential.size)
+            own[self._table_numbers(potential)] = potential.entries_at(state)
+        return found
+
     @cached_property
     def elimination(self) -> Elimination:
-        lowest, highest = np.hstack([self.ranges[x][:, own] for x, own in self.positions.items()])
-        counts = (highest - lowest + 1).tolist()
-        self._refuse_early(highest > lowest)
-        return eliminate(counts, self._tables(), self.starts[-1], _WIDEST_CLIQUE)
+        self._refuse_early(np.array(counts := self.counts) > 1)
+        return eliminate(counts, self.tables(), self.starts[-1], WIDEST_CLIQUE)
 
     def _refuse_early(self, is_free: NDArray[np.bool_]) -> None:
         """Raises `TooWide` if a minor of their graph is, even with two values for each node."""
@@ -286,7 +307,7 @@ class Labels:
         first, second = pairs[:, ((pairs >= 0) & is_free[pairs]).all(axis=0)]
         edges = minor(len(is_free), first, second, _REGIONS).T.tolist()
         if edges:
-            eliminate([2] * _REGIONS, [(0, dict.fromkeys(x, 0)) for x in edges], 0, _WIDEST_CLIQUE)
+            eliminate([2] * _REGIONS, [(0, dict.fromkeys(x, 0)) for x in edges], 0, WIDEST_CLIQUE)
 
     @property
     def total_weights(self) -> NDArray[np.float64] | None:
@@ -306,7 +327,7 @@ class Labels:
         alone = sum(count * len(self.values[ref.name]) for x, count in rows for ref in x.mentions)
         return self.starts[-1] + int(plan.cliques[-1]) <= _MOST_EXTRA_WORK * alone
 
-    def _tables(self) -> Iterator[Source]:
+    def tables(self) -> Iterator[Source]:
         for potential, start in zip(self.potentials, self.starts, strict=False):
             bases = start + potential.size * self._table_numbers(potential)
             for (lowest, _), step in zip(self.given(potential), potential.steps, strict=True):

@@ -14,23 +14,33 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 
 from gibbous.algebra.expressions import Domain, Ref
-from gibbous.derive.labels import Labels, Potential, groups_of, tabulated
+from gibbous.derive.labels import WIDEST_CLIQUE, Labels, Potential, groups_of, tabulated
 from gibbous.errors import GibbousError, GibbousWarning, listing
 from gibbous.lanes.random import Stream
-from gibbous.lanes.values import Value, Variable
+from gibbous.lanes.values import Memory, Value, Variable, clamp
 from gibbous.lower.elimination import Eliminator
 from gibbous.lower.frame import Frame
+from gibbous.lower.lookups import Tables
 from gibbous.model.binding import Role
-from gibbous.model.elimination import TooWide
+from gibbous.model.elimination import Source, TooWide
 from gibbous.model.factors import BoundFactors
+from gibbous.model.lookups import blocks
+from gibbous.model.nets.potentials import potential_at
+from gibbous.model.nets.zeros import Impossible, Zeros
+from gibbous.model.orders import group_orders, overlapping_orders
 from gibbous.model.statements import Statement
 from gibbous.model.store import Store
 from gibbous.updates.unknown import Unknown
-from gibbous.updates.update import Sweep, Update
+from gibbous.updates.update import Declined, Sweep, Update
+
+# On cliques: the entries that blocks of tied labels may share, and the most in one of a block that
+# holds only a part of such a group.
+_SPARE_ENTRIES, _WIDEST_PART = 1 << 18, 1 << 5
+_MOST_ENUMERATED = 24  # With more values, a single update may not be able to jump to any of them.
+_MOST_LABELS = 20_000  # Examining the zeros of more would take over ten seconds.
 
 
-def sum_out(root: Frame, labels: Labels) -> tuple[Eliminator, Value]:
-    eliminator = Eliminator(root.code, labels.elimination, labels, labels.total_weights)
+def fill(root: Frame, labels: Labels, tables: Memory) -> None:
     for potential, start in zip(labels.potentials, labels.starts, strict=False):
         place = Variable(root.code.number(start))
         for row in root.inner().each(
@@ -38,17 +48,29 @@ def sum_out(root: Frame, labels: Labels) -> tuple[Eliminator, Value]:
         ):
             for frame in row.each(potential.domain, potential.bodies):
                 for value in frame.reals(*potential.bodies):
-                    eliminator.tables[place.value] = value
+                    tables[place.value] = value
                     place.add(1)
+
+
+def sum_out(root: Frame, labels: Labels) -> tuple[Eliminator, Value]:
+    eliminator = Eliminator(root.code, labels.elimination, labels, labels.total_weights)
+    fill(root, labels, eliminator.tables)
     return eliminator, eliminator.sum_out()
 
 
 def redraw(root: Frame, labels: Labels, eliminator: Eliminator, stream: Stream) -> None:
-    code, drawn, first = root.code, eliminator.draw(stream), 0
+    drawn = eliminator.draw(stream)
+    for number, element, lowest in _each_label(root, labels):
+        element[0] = drawn[number] + lowest
+
+
+def _each_label(root: Frame, labels: Labels) -> Iterator[tuple[Value, Memory, float]]:
+    """Loops that give a label's number, its place in the state, and its lowest value."""
+    code, first = root.code, 0
     for name, positions in labels.positions.items():
-        array, own = root.state.array(code, name), drawn + code.number(first)
+        array, lowest = root.state.array(code, name), float(labels.values[name].start)
         with code.loop(code.number(len(positions))) as k:
-            array[code.table(positions)[k]] = own[k] + float(labels.values[name].start)
+            yield k + code.number(first), array + code.table(positions)[k], lowest
         first += len(positions)
 
 
@@ -69,7 +91,57 @@ class JointDraw(Update):
         redraw(sweep.root, self.labels, eliminator, sweep.stream)
 
 
-def tied_draws(unknowns: Sequence[Unknown]) -> Iterator[JointDraw]:
+class BlockDraws(Update):
+    """For arrays that are too wide to draw whole: blocks of their labels, beside single updates.
+
+    It is declined where the zeros are shown to keep no states apart.
+    """
+
+    method = "joint exact draws of blocks"
+
+    def __init__(
+        self, names: Collection[str], unknowns: Sequence[Unknown], state: Store | None
+    ) -> None:
+        super().__init__(*(x for x in unknowns if x.name in names))
+        self.labels = labels = Labels(self.unknown.model, names)
+        if len(counts := labels.counts) > _MOST_LABELS:
+            warnings.warn(doubt(listing(sorted(names))), GibbousWarning, 2)
+            raise Declined
+        tables = list(labels.tables())
+        scopes = [steps for _, steps in tables]
+        groups = _tied_groups(labels, tables, state)
+        orders, unproved = group_orders(counts, scopes, groups, WIDEST_CLIQUE, _SPARE_ENTRIES)
+        self.reason = "zeros tie some of them together, so one at a time they might never move"
+        if unproved:
+            orders += overlapping_orders({v: counts[v] for v in unproved}, scopes, _WIDEST_PART, 2)
+            self.reason = doubt(listing(sorted(names)))
+            warnings.warn(self.reason, GibbousWarning, 2)
+        if not orders:
+            raise Declined
+        self._blocks = blocks(counts, tables, orders)
+
+    def covers(self, unknown: Unknown) -> bool:
+        return False
+
+    def emit(self, sweep: Sweep) -> None:
+        root, labels = sweep.root, self.labels
+        sizes = labels.starts[-1], len(labels.counts)
+        tables = Tables(root.code, *map(root.code.workspace, sizes))
+        fill(root, labels, tables.entries)
+        counts = root.code.table(np.array(labels.counts))
+        for number, element, lowest in _each_label(root, labels):
+            tables.positions[number] = clamp(element[0] - lowest, 0, counts[number] - 1)
+        tables.draw_blocks(self._blocks, sweep.stream)
+        for number, element, lowest in _each_label(root, labels):
+            element[0] = tables.positions[number] + lowest
+
+
+def doubt(named: str) -> str:
+    cause = f"zeros tie {named} together too widely to draw them jointly"
+    return f"{cause}, so a chain may not reach every state"
+
+
+def tied_draws(unknowns: Sequence[Unknown]) -> Iterator[Update]:
     """One for each set of arrays that zeros tie together."""
     everything = tabulated(unknowns[0].model)
     shared = [x for x in everything.potentials if everything.joins(x).any()]
@@ -80,8 +152,8 @@ def tied_draws(unknowns: Sequence[Unknown]) -> Iterator[JointDraw]:
                 group, unknowns, "zeros tie them together, so one at a time they might never move"
             )
         except TooWide:
-            cause = f"zeros tie {listing(sorted(group))} together too widely to draw them jointly"
-            warnings.warn(f"{cause}, so a chain may not reach every state", GibbousWarning, 2)
+            with contextlib.suppress(Declined):
+                yield BlockDraws(group, unknowns, generic)
 
 
 def joint_draws(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> Iterator[Update]:
@@ -119,12 +191,17 @@ def _generic_state(model: BoundFactors) -> Store | None:
 
 
 def _has_zeros(labels: Labels, potential: Potential, state: Store | None) -> bool:
-    if state is None:
-        return True
-    table = state.table(potential.factor).under(potential.domain)
-    joins = labels.joins(potential)
-    for body in potential.bodies:
-        entries = table.flat(table.evaluate(body)).reshape(len(joins), -1)
-        if not (entries[joins] > -math.inf).all():
-            return True
-    return False
+    return (
+        state is None
+        or not (potential.entries_at(state)[labels.joins(potential)] > -math.inf).all()
+    )
+
+
+def _tied_groups(labels: Labels, tables: Sequence[Source], state: Store | None) -> list[list[int]]:
+    """All the labels are one group, unless the zeros at a generic state show otherwise."""
+    counts = labels.counts
+    if state is not None and max(counts) <= _MOST_ENUMERATED:
+        entries = labels.entries_at(state)
+        with contextlib.suppress(Impossible):
+            return Zeros(counts, (potential_at(x, entries, counts) for x in tables)).tied_groups()
+    return [list(range(len(counts)))]

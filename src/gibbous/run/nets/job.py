@@ -34,8 +34,9 @@ class NetJob(Job):
         if goal.ess is None:
             return super()._reach_goal()
         total = max(min(_DRAWS, _PLENTY // draws.scalars), _FEWEST_DRAWS)
-        goal.draws = max(goal.draws, math.ceil(total / run.chains))
-        allowed = _SPREAD / math.sqrt(goal.draws * run.chains)
+        wanted = math.ceil(min(total / run.chains, most_sweeps(run, goal)))
+        goal.draws = max(goal.draws, wanted)
+        allowed = _SPREAD / math.sqrt(max(total, goal.draws * run.chains))
         while True:
             run.extend(draws, goal.draws - draws.count)
             found = draws.marginals()

@@ -50,8 +50,8 @@ class Layout:
     @property
     def sweep_work(self) -> int:
         """In the meter's units."""
-        plan = self.blocks.elimination
-        singles = self.lookups.sizes[: self.runs[self.singles]].sum()
+        plan, read = self.blocks.elimination, self.runs[self.singles]
+        singles = 2 * self.singles + self.lookups.sizes[:read].sum() + self.lookups.given[read] / 2
         return _WORK_OF_AN_ENTRY * int(singles + np.diff(plan.cliques) @ np.diff(plan.sources))
 
     def _source(self, potential: Potential) -> Source:

@@ -16,6 +16,7 @@ from gibbous.model.nets.net import some_of
 from gibbous.model.nets.potentials import Potential, sum_out
 from gibbous.model.nets.zeros import Zeros
 from gibbous.model.orders import best_order, greedy_order, group_orders, overlapping_orders
+from gibbous.updates.joint import doubt
 from gibbous.updates.plan import plan_table
 from gibbous.updates.scan import RANDOM, Order, arranged, check_method
 
@@ -30,7 +31,7 @@ class Bounds(NamedTuple):
     part: int = 1 << 12  # Of one, where only some can. The chain reads what they leave.
     tied: int = 1 << 14  # Of one in a block that zeros call for, which is worked out in each sweep.
     all_tied: int = 1 << 18
-    block: int = 1 << 7  # Of one in a block that is only there to speed mixing.
+    block: int = 16  # Of one in a block that is only there for mixing. Larger ones seldom pay.
     textbook_tied: int = 1 << 13  # Past this in all, summing out once is far quicker.
 
 
@@ -71,8 +72,7 @@ class NetPlan:
     @property
     def doubt(self) -> str:
         """Why the chains may be wrong, if they may."""
-        tied = f"zeros tie {self._named(self.unproved)} together too widely to draw them jointly"
-        return f"{tied}, so a chain may not reach every state" * bool(self.unproved)
+        return doubt(self._named(self.unproved)) if self.unproved else ""
 
     def _named(self, variables: Sequence[int]) -> str:
         return some_of([self.posterior.net.names[v] for v in sorted(variables)], _MOST_NAMED)
@@ -127,7 +127,7 @@ def _collapsed(posterior: Posterior, bounds: Bounds) -> NetPlan:
     scopes = [potential.scope for potential in plan.potentials]
     # Where zeros may trap a chain, a block should at least hold a whole table.
     largest = max((x.table.size for x in plan.potentials if x.table.min() == -math.inf), default=0)
-    widest = max(bounds.block, min(largest, bounds.part)) if plan.unproved else bounds.block
+    widest = max(8 * bounds.block, min(largest, bounds.part)) if plan.unproved else bounds.block
     fewest = 4 if plan.unproved else 2
     return replace(plan, overlapping=overlapping_orders(counts, scopes, widest, fewest))
 
