@@ -208,3 +208,12 @@ def _single_draws(plan: NetPlan) -> Iterator[list[Block]]:
             factors = [_factor(net, k, own.evidence) for k in tables]
         product = Equations(*lines(density(name, REST), PROPORTIONAL, factors))
         yield [Paragraph("Draw ", name, ":"), product]
+
+
+def net_equations(net: BayesNet, evidence: Assignment) -> Document:
+    """Each node's table, and its states."""
+    rows = (
+        Paragraph(_factor(net, k, evidence), ", for the states ", some_of(node.states))
+        for k, node in enumerate(net.nodes)
+    )
+    return Document(Paragraph("A Bayes net, with these tables:"), Items(rows))

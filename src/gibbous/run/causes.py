@@ -14,6 +14,7 @@ import numpy as np
 from gibbous.errors import GibbousError, listing
 from gibbous.run.convergence import ESS, FAR_APART, R_HAT, UNKNOWNS, Assessment, Miss, assess
 from gibbous.run.diagnostics import Array
+from gibbous.run.nets.tables import has_tables
 from gibbous.run.scalars import label_at, posterior_of
 from gibbous.run.scouts import Mode
 
@@ -55,6 +56,9 @@ def diagnose(fit: xr.DataTree, ess: float = ESS) -> Verdict:
     """Whether every scalar has an R-hat under 1.01, and bulk and tail effective sizes of `ess`."""
     if not (isinstance(ess, Real) and ess > 0):
         raise GibbousError(f"ess is {ess!r}, but must be a positive number")
+    if has_tables(fit) and fit.attrs.get("converged") == 0:  # Its draws alone may look fine.
+        worst = tuple(json.loads(fit.attrs["worst"]))
+        return Verdict(False, fit.attrs["verdict"], fit.attrs["likely_cause"], worst)
     return verdict_on(fit, ess, assess(fit, ess), is_capped=False)
 
 
