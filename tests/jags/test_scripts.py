@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 from pumps import COUNTS, TEXT, assert_pumps_posterior
+from scipy import stats
 
 import gibbous as gb
 from gibbous.cli import main
@@ -94,6 +95,27 @@ def test_thinning_and_stretches_pick_the_right_draws(monkeypatch):
     mean, variance = (float(x.split()[1]) for x in Path("CODAtable2.txt").read_text().splitlines())
     assert mean == pytest.approx(every[1, 4::6].mean(), rel=1e-4)
     assert variance == pytest.approx(every[1, 4::6].var(ddof=1), rel=1e-4)
+
+
+def test_the_deviance():
+    run(f"load dic\n{START}monitor m\nmonitor deviance\nupdate 20\ncoda *")
+    found = coda()
+    expected = -2 * stats.norm.logpdf([1, 2], found["m"][1][..., None]).sum(axis=-1)
+    assert found["deviance"][1] == pytest.approx(expected, rel=1e-4)
+
+
+def test_the_penalties_of_a_normal_mean():
+    """A node's pD is the posterior variance of m, and its popt twice that without the node."""
+    Path("d.R").write_text("y <- c(0.5, NA, 0)")
+    means = "".join(f"monitor {name}, type(mean)\n" for name in ("pD", "popt", "deviance"))
+    run(f"{START.replace('(2)', '(4)')}monitor pD\n{means}update 20000\ncoda *")
+    names, values = np.loadtxt("CODAtable0.txt", str).T
+    assert names.tolist() == ["y[1]", "y[3]"] * 3
+    assert values[:4].astype(float) == pytest.approx([1 / 3, 1 / 3, 1, 1], rel=0.1)
+    assert Path("CODAindex0.txt").read_text() == "pD 1 20000\n"
+    assert np.loadtxt("CODAchain0.txt")[:, 1].mean() == pytest.approx(2 / 3, rel=0.03)
+    expected = np.log(2 * np.pi) + 1 / 3 + (np.array([0.5, 0]) - 1 / 6) ** 2
+    assert values[4:].astype(float) == pytest.approx(expected, rel=0.01)
 
 
 def test_the_state_and_the_data_can_be_read_back():

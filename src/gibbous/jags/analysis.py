@@ -9,15 +9,31 @@ from pathlib import Path
 import numpy as np
 
 from gibbous.api.model import Model
-from gibbous.errors import GibbousError, Source, did_you_mean
-from gibbous.jags.monitors import Floats, Monitor, advance, kind_named
+from gibbous.errors import GibbousError, Source, did_you_mean, listing
+from gibbous.jags.monitors import Mean, Monitor, Trace, Variance, WeightedMean, advance
+from gibbous.jags.quantities import (
+    Deviances,
+    Divergences,
+    Optimism,
+    Part,
+    Quantity,
+    TotalDivergence,
+)
 from gibbous.jags.script import Node
+from gibbous.model.batch import Floats
 from gibbous.model.binding import ROLE_SUFFIX, Role
 from gibbous.read.data import Data, read_data
+from gibbous.run.recorder import DEVIANCE
 from gibbous.run.run import Run
 from gibbous.run.sampler import MOST_CHAINS, check_whole
 from gibbous.updates.plan import Plan
 
+_TYPES = {"trace": Trace, "mean": Mean, "variance": Variance}
+_PENALTIES = {
+    ("pD", "trace"): TotalDivergence,
+    ("pD", "mean"): Divergences,
+    ("popt", "mean"): Optimism,
+}
 _SEEDED = re.compile(rb"^[^#\n]*?\.RNG\.(?:seed|state)", re.MULTILINE)
 
 
@@ -92,14 +108,25 @@ class Analysis:
         if (node, kind) in self.monitors:
             raise GibbousError("it is monitored already")
         first = run.swept + (self._warmup or 0) + 1
-        self.monitors[node, kind] = kind_named(kind)(node, self._shape(node.name), first, thin)
+        if kind not in _TYPES:
+            raise GibbousError(f"there is no type {kind}", cure=f"Choose {listing(_TYPES, 'or')}.")
+        quantity = self._quantity(node, kind, _seed_from(run.seed, first))
+        keeper = WeightedMean if isinstance(quantity, Optimism) else _TYPES[kind]
+        self.monitors[node, kind] = keeper(quantity, first, thin)
 
-    def _shape(self, name: str) -> tuple[int, ...]:
-        if name in (known := [*self.store.definitions, *self.store.data]):
-            return self.store.shape(name)
-        if name == "deviance":
-            return self.check_started().draws(name).shapes[name]
-        raise GibbousError(f"the model has no array {name}", cure=did_you_mean(name, known))
+    def _quantity(self, node: Node, kind: str, seed: int) -> Quantity:
+        model, known = self._model._bound, [*self.store.definitions, *self.store.data]
+        if node.name in known:
+            return Part(node, self.store.shape(node.name))
+        if (str(node), kind) == (DEVIANCE, "mean"):
+            return Deviances(model)
+        if node.name == DEVIANCE:
+            return Part(node, self.check_started().draws(DEVIANCE).shapes[DEVIANCE])
+        if penalty := _PENALTIES.get((str(node), kind)):
+            return penalty(model, self.chains, seed)
+        is_penalty = node.name in dict(_PENALTIES.keys())
+        cure = "Add type(mean)." if is_penalty else did_you_mean(node.name, known)
+        raise GibbousError(f"the model has no array {node.name}", cure=cure)
 
     def plan(self) -> Plan:
         """The one that warm-up kept."""

@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from gibbous.jags import digits
-from gibbous.jags.monitors import Floats, Mean, Monitor, Trace
+from gibbous.jags.monitors import Mean, Monitor, Trace
+from gibbous.model.batch import Floats
 from gibbous.model.store import Store
 from gibbous.run.results import check_writable, replacing
 from gibbous.updates.plan import Plan
@@ -28,13 +29,16 @@ def write(contents: Mapping[Path, Iterable[bytes]]) -> None:
 
 
 def coda(stem: str, monitors: Sequence[Monitor], chains: int) -> dict[Path, Iterable[bytes]]:
-    contents: dict[Path, Iterable[bytes]] = {}
-    if traces := [_Layout(x) for x in monitors if isinstance(x, Trace)]:
-        contents[Path(f"{stem}index.txt")] = _index(traces)
-        contents |= {Path(f"{stem}chain{k + 1}.txt"): _chain(traces, k) for k in range(chains)}
-    if means := [x for x in monitors if isinstance(x, Mean)]:
-        contents |= {Path(f"{stem}table{k + 1}.txt"): _table(means, k) for k in range(chains)}
-    return contents
+    """The files of what is pooled over the chains have the number 0."""
+    contents: dict[str, Iterable[bytes]] = {}
+    for is_pooled, index, numbers in ((False, "", range(1, chains + 1)), (True, "0", range(1))):
+        own = [x for x in monitors if x.quantity.is_pooled == is_pooled]
+        if traces := [_Layout(x) for x in own if isinstance(x, Trace)]:
+            contents[f"index{index}"] = _index(traces)
+            contents |= {f"chain{n}": _chain(traces, k) for k, n in enumerate(numbers)}
+        if means := [x for x in own if isinstance(x, Mean)]:
+            contents |= {f"table{n}": _table(means, k) for k, n in enumerate(numbers)}
+    return {Path(f"{stem}{name}.txt"): parts for name, parts in contents.items()}
 
 
 class _Layout:

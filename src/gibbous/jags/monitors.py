@@ -4,33 +4,24 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.errors import GibbousError, listing
-from gibbous.jags.script import Node
-from gibbous.model.store import describe_shape
+from gibbous.jags.quantities import Arrays, Quantity
+from gibbous.model.batch import Floats
 from gibbous.run import memory
 from gibbous.run.run import Run
-
-Floats = NDArray[np.float64]
 
 _STRETCH = 1 << 20  # Numbers recorded at a time, of which the monitors then keep what they want.
 
 
 class Monitor:
-    """It sees iteration `first`, and then one in every `thin`. Elements go first index fastest."""
+    """It sees iteration `first`, and then one in every `thin`."""
 
-    def __init__(self, node: Node, shape: Sequence[int], first: int, thin: int) -> None:
-        self.node, self.first, self.thin, self.count = node, first, thin, 0
-        ranges = _ranges(node, shape)
-        self._part = tuple(slice(own.start - 1, own.stop - 1) for own in ranges[: len(shape)])
-        indices = product(*([*map(str, own)] for own in reversed(ranges)))
-        self.labels = [f"{node.name}[{','.join(index[::-1])}]" for index in indices]
-        if math.prod(shape) == 1:
-            self.labels = [str(node)]
+    def __init__(self, quantity: Quantity, first: int, thin: int) -> None:
+        self.quantity, self.labels = quantity, quantity.labels
+        self.first, self.thin, self.count = first, thin, 0
 
     @property
     def due(self) -> int:
@@ -40,12 +31,12 @@ class Monitor:
     def expect(self, last: int, chains: int) -> None:
         """Make room for the iterations up to `last`."""
 
-    def see(self, draws: Floats, first: int, step: int) -> None:
-        """The whole array by chain and draw, at the iterations `first`, `first + step`, ..."""
-        own = draws[:, (self.due - first) // step :: self.thin // step, *self._part]
-        if count := own.shape[1]:
-            backwards = own.transpose(0, *range(own.ndim - 1, 1, -1), 1)
-            self._add(backwards.reshape(len(own), -1, count))
+    def see(self, arrays: Arrays, first: int, step: int) -> None:
+        """The draws are those of the iterations `first`, `first + step`, and so on."""
+        wanted = slice((self.due - first) // step, None, self.thin // step)
+        own = {name: arrays[name][:, wanted] for name in self.quantity.reads}
+        if count := own[self.quantity.reads[0]].shape[1]:
+            self._add(self.quantity.values(own))
             self.count += count
 
     def _add(self, draws: Floats) -> None:
@@ -54,16 +45,19 @@ class Monitor:
 
 
 class Trace(Monitor):
-    def __init__(self, node: Node, shape: Sequence[int], first: int, thin: int) -> None:
-        super().__init__(node, shape, first, thin)
+    def __init__(self, quantity: Quantity, first: int, thin: int) -> None:
+        super().__init__(quantity, first, thin)
         self._blocks: list[Floats] = []
         self._filled = 0  # Of the last block.
 
     def expect(self, last: int, chains: int) -> None:
+        chains = 1 if self.quantity.is_pooled else chains
         shape = chains, len(self.labels), len(range(self.due, last + 1, self.thin))
         if not memory.fits(needed := 8 * math.prod(shape)):
             cure = "Monitor a part of it, raise thin, or keep only its type(mean)."
-            raise memory.too_large(f"{shape[2]:,} draws of {self.node}", needed, cure)
+            raise memory.too_large(
+                f"{shape[2]:,} draws of {self.labels[0].partition('[')[0]}", needed, cure
+            )
         self._blocks.append(np.empty(shape))
         self._filled = 0
 
@@ -90,7 +84,7 @@ class Mean(Monitor):
         count, mean = draws.shape[2], draws.mean(axis=2)
         gap, share = mean - self._mean, count / (self.count + count)
         self._squares = self._squares + count * draws.var(axis=2) + gap**2 * self.count * share
-        self._mean = self._mean + gap * share
+        self._mean = self._mean * (1 - share) + mean * share
 
     def table(self) -> Floats:
         """By chain and element."""
@@ -102,23 +96,11 @@ class Variance(Mean):
         return self._squares / (self.count - 1 or np.nan)
 
 
-TYPES = {"trace": Trace, "mean": Mean, "variance": Variance}
+class WeightedMean(Mean):
+    """Its quantity gives weighted terms and their weights, in place of two chains."""
 
-
-def kind_named(name: str) -> type[Monitor]:
-    if name not in TYPES:
-        raise GibbousError(f"there is no type {name}", cure=f"Choose {listing(TYPES, 'or')}.")
-    return TYPES[name]
-
-
-def _ranges(node: Node, shape: Sequence[int]) -> list[range]:
-    lengths = shape or (1,)
-    given = node.ranges or (None,) * len(lengths)
-    ends = [own or (1, length) for own, length in zip(given, lengths, strict=False)]
-    is_inside = all(1 <= a <= b <= n for (a, b), n in zip(ends, lengths, strict=False))
-    if len(given) != len(lengths) or not is_inside:
-        raise GibbousError(f"{node} is no part of {node.name}, which is {describe_shape(shape)}")
-    return [range(first, last + 1) for first, last in ends]
+    def table(self) -> Floats:
+        return self._mean[:1] / self._mean[1:]
 
 
 @np.errstate(invalid="ignore", over="ignore")
@@ -131,14 +113,15 @@ def advance(run: Run, monitors: Sequence[Monitor], sweeps: int) -> None:
         for monitor in waiting:
             monitor.expect(last, run.chains)
         run.skip(first - 1 - run.swept)
-        draws = run.draws([monitor.node.name for monitor in waiting])
-        most = max(_STRETCH // math.prod(draws.buffer.shape[1:]), 1)
+        draws = run.draws([name for monitor in waiting for name in monitor.quantity.reads])
+        size = max(draws.scalars, *(monitor.quantity.size for monitor in waiting))
+        most = max(_STRETCH // (size * draws.buffer.shape[2]), 1)
         for_now = 1  # A recorded draw ends its sweeps, so the first is made alone.
         while for_now:
             run.extend(draws, for_now)
             arrays = draws.arrays()
             for monitor in waiting:
-                monitor.see(arrays[monitor.node.name], first, step)
+                monitor.see(arrays, first, step)
             first, draws.count, draws.thin = first + for_now * step, 0, step
             for_now = min((last - run.swept) // step, most)
     run.skip(last - run.swept)

@@ -154,7 +154,7 @@ class Session:
 
     def coda(self, node: Node, stem: str = "CODA") -> None:
         analysis = self._compiled
-        chosen = [x for x in analysis.monitors.values() if node in (x.node, Node("*"))]
+        chosen = [x for (own, _), x in analysis.monitors.items() if node in (own, Node("*"))]
         if not (filled := [x for x in chosen if x.count]):
             what = "with draws" if chosen or node.name == "*" else f"for {node}"
             return _warn(f"There are no monitors {what}, so no CODA file is written")

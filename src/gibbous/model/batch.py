@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
@@ -26,6 +27,8 @@ from gibbous.algebra.rewrite import transform
 from gibbous.errors import number
 from gibbous.model.factors import BoundFactors
 from gibbous.model.reads import occurrences
+from gibbous.model.simulate import simulate
+from gibbous.model.statements import Stochastic
 from gibbous.model.store import Store
 from gibbous.model.tables import Table
 
@@ -58,16 +61,31 @@ class Batch:
 
     def evaluate(self, x: Expr, domain: Domain = _ONE_ROW) -> Floats:
         """By state, and by row of a domain whose limits the data fix."""
+        table = self._table(domain)
+        values = table.flat(table.evaluate(self._in_each_state(x)))
+        return values.reshape(self.count, -1).astype(float)
 
-        def in_each_state(node: Expr) -> Expr:
+    def drawn(
+        self, statement: Stochastic, shape: tuple[int, ...], seed: np.random.SeedSequence
+    ) -> Floats:
+        """By state, the array of a statement that does not read it, drawn from its law."""
+        batch = self.having(statement.name, values := np.full((self.count, *shape), np.nan))
+        element = batch._in_each_state(statement.element)
+        assert isinstance(element, Ref)
+        own = replace(statement.map_inputs(batch._in_each_state), element=element)
+        simulate(own, batch._table(statement.domain), batch, seed)
+        return values
+
+    def _table(self, domain: Domain) -> Table:
+        return Table(self).under(Domain((Loop(_STATE, ONE, Number(float(self.count))),)), domain)
+
+    def _in_each_state(self, x: Expr) -> Expr:
+        def by_state(node: Expr) -> Expr:
             if isinstance(node, Ref) and node.name in self.states:
                 return Ref(node.name + _STATE.name, (_STATE, *node.indices))
             return node
 
-        states = Domain((Loop(_STATE, ONE, Number(float(self.count))),))
-        table = Table(self).under(states, domain)
-        values = table.flat(table.evaluate(transform(x, in_each_state)))
-        return values.reshape(self.count, -1).astype(float)
+        return transform(x, by_state)
 
     def describe(self, state: int, names: frozenset[str]) -> str:
         """Such as `x = 0.5, y = 2`."""

@@ -14,14 +14,13 @@ from gibbous.distributions.law import Law
 from gibbous.errors import GibbousError
 from gibbous.model.checks import check_holds
 from gibbous.model.statements import Stochastic
-from gibbous.model.store import Store
-from gibbous.model.tables import Column, Table
+from gibbous.model.tables import Arrays, Column, Table
 
 _TRIAL, _SHARE = Counter("#trial"), Counter("#share")
 
 
 def simulate(
-    statement: Stochastic, table: Table, store: Store, seed: np.random.SeedSequence
+    statement: Stochastic, table: Table, store: Arrays, seed: np.random.SeedSequence
 ) -> None:
     """Give values to some rows of a statement, whose parents have theirs."""
     law, table = statement.law, table.flattened
