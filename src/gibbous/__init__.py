@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from gibbous.api.builder import Builder
     from gibbous.api.graph import Graph
     from gibbous.api.model import Model
+    from gibbous.api.report import report
     from gibbous.read.data import read_data
     from gibbous.read.python.terms import Term
     from gibbous.run.causes import diagnose
@@ -39,6 +40,7 @@ __all__ = [
     "math",
     "plot",
     "read_data",
+    "report",
     "save",
     "summary",
     "waic",
@@ -57,6 +59,7 @@ _HOMES = {
     "waic": "run.criteria",
     "Term": "read.python.terms",
     "read_data": "read.data",
+    "report": "api.report",
     "save": "run.results",
     "summary": "run.summary",
 }

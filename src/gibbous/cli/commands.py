@@ -13,6 +13,7 @@ import click
 import gibbous
 from gibbous.cli.jags import jags
 from gibbous.cli.loading import FILE, INITS, METHOD, ORDER, Given, takes_a_model
+from gibbous.cli.report import report
 from gibbous.cli.sampling import resume, sample
 
 if TYPE_CHECKING:
@@ -39,6 +40,7 @@ def main() -> None:
 
 main.add_command(sample)
 main.add_command(resume)
+main.add_command(report)
 main.add_command(jags)
 
 

@@ -1,4 +1,4 @@
-"""Words and formulae, written once, that print as text, as LaTeX and in a notebook."""
+"""Words and formulae, written once, that print as text, as LaTeX, in a notebook and in a page."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import re
 import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from html import escape
 from typing import Any, TypeAlias
 
 from gibbous.explain.names import latex_text
@@ -55,8 +56,13 @@ class Block:
     def markdown(self) -> str:
         raise NotImplementedError
 
+    def html(self) -> str:
+        raise NotImplementedError
+
 
 class Paragraph(Block):
+    _tag = "p"
+
     def __init__(self, *parts: Inline) -> None:
         self.parts = _flat(parts)
 
@@ -78,8 +84,14 @@ class Paragraph(Block):
 
         return "".join(escaped(x) if isinstance(x, str) else f"${x.latex}$" for x in self.parts)
 
+    def html(self) -> str:
+        parts = (escape(x) if isinstance(x, str) else _mathml(x) for x in self.parts)
+        return f"<{self._tag}>{''.join(parts)}</{self._tag}>"
+
 
 class Heading(Paragraph):
+    _tag = "h4"
+
     def latex(self) -> str:
         return rf"\noindent\textbf{{{super().latex()}}}"
 
@@ -106,6 +118,10 @@ class Equations(Block):
     def markdown(self) -> str:
         return f"$$\n{self._aligned()}\n$$"
 
+    def html(self) -> str:
+        whole = Maths(self.text(_COLUMNS), rf"\displaystyle {self._aligned()}")
+        return f'<div class="equations">{_mathml(whole)}</div>'
+
     def _aligned(self) -> str:
         # The braces keep a line that starts with [ from being read as an option.
         rows = " \\\\\n".join(f"{{{left.latex}}} &{rest.latex}" for left, rest in self.lines)
@@ -129,6 +145,11 @@ class Items(Block):
 
     def markdown(self) -> str:
         return self._marked(["\n\n".join(b.markdown() for b in x) for x in self.items], "\n\n")
+
+    def html(self) -> str:
+        tag = "ol" if self.numbered else "ul"
+        items = "".join(f"<li>{''.join(b.html() for b in x)}</li>" for x in self.items)
+        return f"<{tag}>{items}</{tag}>"
 
     def _marked(self, items: Sequence[str], between: str) -> str:
         marks = [f"{k + 1}. " if self.numbered else "- " for k in range(len(items))]
@@ -154,6 +175,10 @@ class Printable:
         """LaTeX for the body of a document that loads `amsmath` and `amssymb`."""
         return "\n\n".join(block.latex() for block in self.blocks())
 
+    def html(self) -> str:
+        """A part of a web page, with formulae in MathML."""
+        return "\n".join(block.html() for block in self.blocks())
+
     def _repr_markdown_(self) -> str:
         return "\n\n".join(block.markdown() for block in self.blocks())
 
@@ -168,6 +193,15 @@ class Document(Printable):
 
     def blocks(self) -> Sequence[Block]:
         return self._blocks
+
+
+def _mathml(formula: Maths) -> str:
+    import math_core
+
+    try:
+        return math_core.LatexToMathML().convert_with_local_state(formula.latex, displaystyle=False)
+    except math_core.LatexError:  # It lacks some signs that names can bring, such as accents.
+        return f"<samp>{escape(formula.text)}</samp>"
 
 
 def _flat(inline: Inline) -> list[str | Maths]:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 MOST_PANELS = 12
 
-_PATH, _BARS, _CURVE = "#c8401e", "#a9c6e2", "#14375e"
+PATH, BARS, CURVE = "#c8401e", "#a9c6e2", "#14375e"
 _SHARES = (0.99, 0.95, 0.8, 0.6, 0.4, 0.2)  # Of the mass in view, within each contour.
 _CELLS = 200
 _MOST_CHAINS_SHOWN = 4
@@ -50,11 +50,11 @@ def contours(
     else:
         shades = [(0.9 - 0.09 * k, 0.94 - 0.06 * k, 0.98 - 0.03 * k) for k in range(len(levels))]
         panel.contourf(across.points, up.points, density, levels, colors=shades)
-        panel.contour(across.points, up.points, density, levels[:-1], colors=_CURVE, linewidths=0.5)
+        panel.contour(across.points, up.points, density, levels[:-1], colors=CURVE, linewidths=0.5)
     if steps:
         x, y = (draws[name][chain, : steps + 1] for name in grid.names)
         corner = "steps-pre" if first == up.name else "steps-post"
-        panel.plot(x, y, drawstyle=corner, color=_PATH, linewidth=1, marker="o", markersize=3)
+        panel.plot(x, y, drawstyle=corner, color=PATH, linewidth=1, marker="o", markersize=3)
         panel.plot(x[:1], y[:1], "s", color="black", markersize=5, label="start")
         panel.legend(frameon=False)
     panel.set(xlabel=_label(across.name), ylabel=_label(up.name))
@@ -80,10 +80,10 @@ def marginals(model: BoundFactors, fit: xr.DataTree, bins: int) -> Figure:
         half = view.widths // 2 + 0.5 if axis.is_integer else view.widths / 2
         edges = np.append(view.points - half, view.points[-1] - half[-1] + view.widths[-1])
         bars = np.histogram(x, edges)[0] / (len(x) * view.widths)
-        panel.stairs(bars, edges, fill=True, color=_BARS, label="draws")
+        panel.stairs(bars, edges, fill=True, color=BARS, label="draws")
         shown = (edges[0] <= axis.points) & (axis.points <= edges[-1])
         style = "o" if axis.is_integer else "-"
-        panel.plot(axis.points[shown], curve[shown], style, color=_CURVE, ms=3, label="quadrature")
+        panel.plot(axis.points[shown], curve[shown], style, color=CURVE, ms=3, label="quadrature")
         panel.set(xlabel=_label(axis.name), ylim=(0, 1.3 * bars.max()))
         panel.set_ylabel("probability" if axis.is_integer else "density")
         panel.locator_params("x", integer=axis.is_integer)
@@ -117,7 +117,7 @@ def autocorrelation(
     figure, panels = _panels(len(series), min(len(series), 3), (3.3, 2.4))
     for panel, (name, x) in zip(panels, series, strict=True):
         products = _lagged_products((x - x.mean())[None])[0, : min(lags + 1, x.shape[1])]
-        panel.bar(np.arange(len(products)), products / (products[0] or 1), 0.6, color=_CURVE)
+        panel.bar(np.arange(len(products)), products / (products[0] or 1), 0.6, color=CURVE)
         panel.axhline(0, color="black", linewidth=0.6)
         panel.set(xlabel="lag", ylabel=f"autocorrelation of {_label(name)}")
     return figure

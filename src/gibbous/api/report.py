@@ -1,0 +1,120 @@
+"""`report`: a fit, and all that its model can add, as one web page."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gibbous.api.model import Model
+from gibbous.errors import GibbousError, GibbousWarning, listing
+from gibbous.explain.report.page import ModelParts, page
+from gibbous.model.observations import Observations
+from gibbous.run.coordinates import BY_DRAW, variable_name
+from gibbous.run.origin import OBSERVED
+from gibbous.run.results import File, Fit, check_writable, opened, path_of, replacing
+from gibbous.run.scalars import drawn_variables, posterior_of
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_MOST_DERIVED, _MOST_CHECKED = 30, 6  # Arrays.
+_REPLICATES, _FEWEST_REPLICATES, _MOST_REPLICATED = 2000, 400, 10_000_000  # The last is in numbers.
+_REPLICATED = "posterior_predictive"
+
+
+def report(
+    fit: Fit,
+    path: File,
+    *,
+    model: Model | None = None,
+    var_names: str | Iterable[str] | None = None,
+    title: str | None = None,
+) -> None:
+    """Write one HTML page on a fit, or on a saved one, with the verdict on convergence first.
+
+    `var_names` picks the arrays of the summary and the traces; the verdict is always on them all.
+    `model` is needed only if the fit cannot hold it, as when it was not made from text.
+    """
+    inputs = [Path(fit)] if isinstance(fit, str | os.PathLike) else []
+    check_writable(path := path_of(path), inputs)
+    if not isinstance(model, Model | None):
+        raise GibbousError(f"model is a {type(model).__name__}, but must be a gibbous Model")
+    fit = opened(fit)
+    if not any(x.size for x in drawn_variables(posterior_of(fit)).values()):
+        raise GibbousError("this fit has no draws", cure="Resume it, or sample again.")
+    title = title or (f"Report on {inputs[0].name}" if inputs else "Report on a fit")
+    text = page(fit, _model_parts(fit, model), var_names, title)
+    with replacing(path) as scratch:
+        scratch.write_text(text, "utf-8", errors="replace")
+
+
+def _model_parts(fit: xr.DataTree, model: Model | None) -> ModelParts:
+    """A part that this kind of model cannot give leaves a note in its section."""
+    parts = ModelParts()
+
+    def attempt(action: Callable[[], None], *sections: str) -> None:
+        try:
+            action()
+        except GibbousError as error:
+            for section in sections:
+                note = f"Not shown, because {error.cause}. {error.cure}"
+                if note not in parts.notes.setdefault(section, []):
+                    parts.notes[section].append(note)
+
+    def fill() -> None:
+        found = model or Model.from_fit(fit)
+        attempt(partial(_add_replicates, parts, found, fit), "checks")
+        attempt(partial(_add_graph, parts, found), "model")
+        for name in found.unknowns[:_MOST_DERIVED]:
+            attempt(partial(_add_derivation, parts, found, name), "derivations")
+        if (count := len(found.unknowns)) > _MOST_DERIVED:
+            note = (
+                f"These are the first {_MOST_DERIVED} of {count:,}: gibbous explain has them all."
+            )
+            parts.notes.setdefault("derivations", []).append(note)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", GibbousWarning)
+        attempt(fill, "checks", "model", "derivations")
+    return parts
+
+
+def _add_graph(parts: ModelParts, model: Model) -> None:
+    parts.graph = model.graph.draw().svg
+
+
+def _add_derivation(parts: ModelParts, model: Model, name: str) -> None:
+    conditional = model.conditional(name)
+    parts.derivations[name] = conditional, conditional.derivation()
+
+
+def _add_replicates(parts: ModelParts, model: Model, fit: xr.DataTree) -> None:
+    observed = fit[OBSERVED].data_vars if OBSERVED in fit.children else {}
+    size = max(sum(x.size for x in observed.values()), 1)
+    wanted = max(min(_REPLICATES, _MOST_REPLICATED // size), _FEWEST_REPLICATES)
+    sizes = posterior_of(fit).sizes
+    chains = min(sizes["chain"], wanted)
+    some = fit.isel(
+        chain=slice(chains),
+        draw=slice(None, None, max(chains * sizes["draw"] // wanted, 1)),
+        missing_dims="ignore",
+    )
+    if _REPLICATED not in some.children:
+        some = model.sample_posterior_predictive(some, seed=0)
+    # What was seen of censored outcomes is no fair sample of them, as their replicates are.
+    observations = Observations(model._bound)
+    censored = observations.hidden | {x.name for x in observations.constraints}
+    names = [x for x in map(str, observed) if variable_name(x) in some[_REPLICATED]]
+    names = [x for x in names if observed[x].notnull().any()]
+    for name in [x for x in names if x not in censored][:_MOST_CHECKED]:
+        drawn = some[_REPLICATED][variable_name(name)].transpose(*BY_DRAW, ...).values
+        parts.replicates[name] = observed[name].values, drawn.reshape(-1, observed[name].size)
+    notes = parts.notes.setdefault("checks", [])
+    if left := [x for x in names if x in censored]:
+        notes.append(f"Censored or constrained values are not checked: {listing(left)}.")
+    if left := [x for x in names if x not in censored and x not in parts.replicates]:
+        notes.append(f"There is no room here for {len(left):,} more observed arrays.")

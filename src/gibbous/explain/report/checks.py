@@ -1,0 +1,70 @@
+"""A posterior predictive check of one observed array: a few statistics, and groups of residuals."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gibbous.explain.report import figures
+from gibbous.explain.report.table import Cell, rounded
+from gibbous.model.batch import Floats
+
+_SURPRISING = 0.01  # A probability in either tail.
+_MOST_ALONE, _GROUPS, _LEAST_BINARY_GROUP = 60, 30, 10
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    observations: int
+    replicates: int
+    figure: str
+    statistics: list[tuple[str, list[Cell]]]
+
+    @property
+    def surprises(self) -> list[str]:
+        return [name for name, cells in self.statistics if cells[-1].is_flagged]
+
+
+def check(name: str, observed: Floats, replicates: Floats) -> Check:
+    """`replicates` has a flat array in each row. The observations may have gaps."""
+    is_seen = ~np.isnan(observed := observed.reshape(-1))
+    observed, replicates = observed[is_seen], replicates[:, is_seen]
+    # Replicates that make the predictions would be too near them, so the others are compared.
+    predicted, compared = replicates[::2].mean(axis=0), replicates[len(replicates) > 1 :: 2]
+    rows = np.vstack([observed, compared])
+    is_binary = bool(np.isin(rows[:10], (0, 1)).all())
+    statistics = {"mean": rows.mean(axis=1)}
+    if observed.size > 1 and not is_binary:
+        statistics |= {
+            "sd": rows.std(axis=1),
+            "residual sd": (rows - predicted).std(axis=1),
+            "least": rows.min(axis=1),
+            "greatest": rows.max(axis=1),
+        }
+        if (is_zero := rows == 0).any():
+            statistics["share of zeros"] = is_zero.mean(axis=1)
+    figure = figures.predictive(observed, compared, *_grouped(rows, predicted, is_binary))
+    cells = [(what, _compared(x[0], x[1:])) for what, x in statistics.items()]
+    return Check(name, observed.size, len(compared), figure, cells)
+
+
+def _compared(observed: Floats, replicated: Floats) -> list[Cell]:
+    """Ties count in both tails, so a statistic that can take few values is no false alarm."""
+    low, middle, high = np.quantile(replicated, [0.05, 0.5, 0.95], method="nearest")
+    tail = min((replicated >= observed).mean(), (replicated <= observed).mean())
+    values = (Cell(rounded(float(x), high - low, 2)) for x in (observed, low, middle, high))
+    return [*values, Cell(f"{tail:.3f}", bool(tail < _SURPRISING))]
+
+
+def _grouped(rows: Floats, predicted: Floats, is_binary: bool) -> tuple[Floats, Floats]:
+    """The first row's means in groups with like predictions, and the others' 90% band for each."""
+    size = predicted.size
+    count = size if size <= _MOST_ALONE else _GROUPS
+    if is_binary:
+        count = max(min(count, size // _LEAST_BINARY_GROUP), 1)
+    starts = np.linspace(0, size, count, endpoint=False).astype(int)
+    sums = np.add.reduceat(rows[:, predicted.argsort(kind="stable")], starts, axis=1)
+    means = sums / np.diff(starts, append=size)
+    return means[0], np.quantile(means[1:], [0.05, 0.95], axis=0, method="nearest")

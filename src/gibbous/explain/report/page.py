@@ -1,0 +1,125 @@
+"""Putting the page together. The template escapes all text, and a picture is only ever an image."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from importlib import resources
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+import numpy as np
+
+from gibbous.errors import GibbousWarning, listing
+from gibbous.explain.document import Printable
+from gibbous.explain.report import figures
+from gibbous.explain.report.checks import check
+from gibbous.explain.report.table import Table, r_hat_cell
+from gibbous.model.batch import Floats
+from gibbous.run.causes import diagnose
+from gibbous.run.convergence import ESS, R_HAT
+from gibbous.run.scalars import drawn_variables, posterior_of
+from gibbous.run.summary import summary
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_PAGE_ROWS, _MOST_ARRAYS, _MOST_TRACES, _MOST_INTERVAL_PLOTS = 25, 12, 16, 6
+
+
+@dataclass
+class ModelParts:
+    """What needs the model itself. `notes` says, for a section, what it leaves out and why."""
+
+    replicates: dict[str, tuple[Floats, Floats]] = field(default_factory=dict)  # After the data.
+    graph: str = ""
+    derivations: dict[str, tuple[Printable, Printable]] = field(default_factory=dict)
+    notes: dict[str, list[str]] = field(default_factory=dict)
+
+
+def page(
+    fit: xr.DataTree, parts: ModelParts, var_names: str | Iterable[str] | None, title: str
+) -> str:
+    ess, posterior = float(fit.attrs.get("wanted_ess", ESS)), posterior_of(fit)
+    # Each of these two ranks every draw, which is most of the time that a large fit takes.
+    with ThreadPoolExecutor(1) as pool, warnings.catch_warnings(record=True) as heard:
+        warnings.simplefilter("always", GibbousWarning)
+        pending, rows = pool.submit(diagnose, fit, ess), summary(fit, var_names)
+    table = Table(fit, rows, ess, (verdict := pending.result()).parameters)
+    remarks = [str(x.message) for x in heard if issubclass(x.category, GibbousWarning)]
+    listed, arrays = table.listed(), list(table.arrays())
+    with figures.drawing():
+        plots = {
+            "traces": list(_traces(table, drawn_variables(posterior))),
+            "intervals": list(_intervals(table)),
+            "checks": [check(name, *both) for name, both in parts.replicates.items()],
+        }
+    script = _file("page.js")
+    return _template().render(
+        title=title,
+        run=fit.attrs,
+        sizes=posterior.sizes,
+        verdict=verdict,
+        remarks=[x for x in remarks if x != fit.attrs.get("verdict")],
+        divergences=_divergences(fit),
+        limits={"r_hat": R_HAT, "ess": ess, "chains": figures.MOST_CHAINS},
+        arrays=arrays[:_MOST_ARRAYS],
+        array_count=len(arrays),
+        scalars=len(table.rows),
+        rows=list(table.cells(listed)),
+        page_rows=_PAGE_ROWS,
+        parts=parts,
+        style=_file("page.css"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        **plots,
+    )
+
+
+def _traces(table: Table, variables: Mapping[str, xr.Variable]) -> Iterator[dict[str, Any]]:
+    for row in table.traced(_MOST_TRACES).itertuples():
+        values = np.atleast_3d(variables[row.array].to_numpy())
+        draws = values[:, :, *np.unravel_index(row.position, values.shape[2:])]
+        yield {
+            "label": row.label,
+            "r_hat": r_hat_cell(row.r_hat),
+            "ess": table.ess_cell(row.ess),
+            "is_relabelled": row.relabelled,
+            "figure": figures.trace_and_density(draws.astype(float)),
+        }
+
+
+def _intervals(table: Table) -> Iterator[tuple[str, bool, str]]:
+    """Of the smallest arrays, leaving out those of labels and flags, whose quantiles say little."""
+    by_array = table.rows[["2.5%", "50%", "97.5%"]].groupby(table.rows["array"], sort=False)
+    worth = [(name, x) for name, x in by_array if len(x) > 1 and (x % 1 != 0).any(axis=None)]
+    for name, rows in sorted(worth, key=lambda item: len(item[1]))[:_MOST_INTERVAL_PLOTS]:
+        labels = [label[len(name) + 1 : -1] for label in rows.index]
+        yield (
+            name,
+            len(rows) > figures.MOST_INTERVALS,
+            figures.intervals(labels, *rows.to_numpy().T),
+        )
+
+
+def _divergences(fit: xr.DataTree) -> int:
+    has_them = "sample_stats" in fit.children and "diverging" in fit["sample_stats"]
+    return int(fit["sample_stats"].dataset["diverging"].sum()) if has_them else 0
+
+
+def _file(name: str) -> str:
+    return (resources.files(__package__) / name).read_text("utf-8")
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment.filters |= {
+        "image": lambda svg: f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}",
+        "commas": lambda count: f"{int(count):,}",
+        "listing": listing,
+    }
+    return environment.from_string(_file("page.html"))

@@ -1,0 +1,115 @@
+"""The summary as rows of text, and each array's worst figures."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from gibbous.run.convergence import R_HAT
+from gibbous.run.scalars import drawn_variables, labels_of, posterior_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
+MOST_ROWS = 20_000
+_LONG, _SAMPLES_OF_LONG = 20, 2  # Elements of an array.
+_ESTIMATES = ["mean", "sd", "2.5%", "50%", "97.5%"]
+
+
+class Cell(NamedTuple):
+    text: str
+    is_flagged: bool = False
+
+
+@dataclass(frozen=True)
+class ArrayRow:
+    name: str
+    size: int
+    r_hat: Cell
+    ess: Cell
+    flagged: Cell
+
+
+class Table:
+    """`rows` is a summary, and more columns say where each scalar is and how badly it mixes."""
+
+    def __init__(
+        self, fit: xr.DataTree, summary: pd.DataFrame, ess: float, worst: Sequence[str]
+    ) -> None:
+        posterior, self._wanted = posterior_of(fit), ess
+        places = {
+            label: (name, position)
+            for name in drawn_variables(posterior)
+            for position, label in enumerate(labels_of(posterior, name))
+        }
+        rows = summary.assign(
+            array=[places[label][0] for label in summary.index],
+            position=[places[label][1] for label in summary.index],
+            ess=np.minimum(summary["ess_bulk"], summary["ess_tail"]),
+        )
+        # It is 1 at either limit. A constant has none, though the verdict may name it as stuck.
+        badness = np.fmax((rows["r_hat"] - 1) / (R_HAT - 1), ess / rows["ess"])
+        is_named = rows.index.isin(worst)
+        self.rows = rows.assign(
+            badness=badness.fillna(0.0).mask(is_named, math.inf),
+            is_flagged=(rows["r_hat"] >= R_HAT) | (rows["ess"] < ess) | is_named,
+            is_long=rows.groupby("array")["array"].transform("size") > _LONG,
+            relabelled=rows.get("relabelled", False),
+        )
+
+    def arrays(self) -> Iterator[ArrayRow]:
+        """The worst first."""
+        by_array = self.rows.groupby("array", sort=False)
+        worst = by_array.agg({"badness": "max", "r_hat": "max", "ess": "min", "is_flagged": "sum"})
+        worst = worst.assign(count=by_array.size()).sort_values("badness", ascending=False)
+        for name, _, r_hat, ess, flagged, count in worst.itertuples():
+            cells = r_hat_cell(r_hat), self.ess_cell(ess), Cell(f"{flagged:,}", flagged > 0)
+            yield ArrayRow(name, count, *cells)
+
+    def listed(self) -> pd.DataFrame:
+        """Small arrays go first, or the scalars would be on the last of hundreds of pages."""
+        rows = self.rows
+        ranks = np.lexsort([rows.groupby("array").cumcount(), ~rows["is_flagged"], rows["is_long"]])
+        return rows.iloc[np.sort(ranks[:MOST_ROWS])].sort_values("is_long", kind="stable")
+
+    def cells(self, rows: pd.DataFrame) -> Iterator[tuple[str, list[Cell]]]:
+        rows = rows[[*_ESTIMATES, "mcse_mean", "ess_bulk", "ess_tail", "r_hat", "relabelled"]]
+        for label, *estimates, error, bulk, tail, r_hat, is_relabelled in rows.itertuples():
+            spread = min(estimates[1], estimates[4] - estimates[2] or math.inf)
+            own = [Cell(rounded(x, spread)) for x in estimates] + [Cell(rounded(error, error, 2))]
+            own += self.ess_cell(bulk), self.ess_cell(tail), r_hat_cell(r_hat)
+            yield label + " (relabelled)" * is_relabelled, own
+
+    def traced(self, most: int) -> pd.DataFrame:
+        """The worst of each array, then the second worst, and so on, up to `most` in all."""
+        rows = self.rows[(self.rows["sd"] != 0) | self.rows["is_flagged"]]
+        rows = rows.reset_index(names="label").sort_values("badness", ascending=False)
+        rows = rows.assign(turn=rows.groupby("array").cumcount())
+        rows = rows[rows["is_flagged"] | ~rows["is_long"] | (rows["turn"] < _SAMPLES_OF_LONG)]
+        chosen = rows.sort_values("turn", kind="stable").head(most).sort_index()
+        return chosen.sort_values(["is_flagged", "is_long"], ascending=[False, True])
+
+    def ess_cell(self, ess: float) -> Cell:
+        return Cell(f"{ess:,.0f}" if math.isfinite(ess) else "–", ess < self._wanted)
+
+
+def r_hat_cell(r_hat: float) -> Cell:
+    return Cell(f"{r_hat:.3f}" if r_hat < 1000 else rounded(r_hat, 0), r_hat >= R_HAT)
+
+
+def rounded(value: float, spread: float, digits: int = 3) -> str:
+    """To the decimal place that gives the spread so many digits. Later ones would be noise."""
+    if not math.isfinite(value):
+        return "–" if math.isnan(value) else "-Infinity" if value < 0 else "Infinity"
+    if not 0 < spread < math.inf:
+        return f"{value:g}"
+    place = math.floor(math.log10(spread)) - digits + 1
+    if -7 <= place <= 4 and abs(value) < 1e9:
+        return f"{value:z.{max(-place, 0)}f}"
+    own = math.floor(math.log10(abs(value) or spread)) - place + 1
+    return f"{value:.{min(max(own, digits), 16)}g}"
