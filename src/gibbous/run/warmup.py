@@ -19,6 +19,7 @@ from gibbous.updates.tuning import Tuner, Window
 
 _MOST_SETTLING, _MOST_BURN_IN, _LONGEST_TRIAL = 25, 50, 40  # Sweeps.
 _SHORTEST_TUNING, _SHORTEST_TRIAL = 96, 6
+_FEWEST_TRIED = 48  # Sweeps in all the chains together. Fewer would say nothing.
 _WATCHED = 40  # Elements of each array, in a trial.
 _LEAST_BACKUP = 0.03  # The textbook sweep's share of the work.
 _GIVING_UP = {2: 8.0, 4: 2.5}  # After these windows, blocks that are so much worse are given up.
@@ -86,7 +87,7 @@ class WarmUp:
     def _tune(self, number: int, tuners: list[Tuner]) -> int | None:
         """End a window. Returns the length of the next, if there is to be one."""
         ensemble, stage, needs_warmup = self._ensemble, self._stage, self._needs_warmup
-        trial = min(stage.sweeps // 16, _LONGEST_TRIAL)
+        trial = min(stage.sweeps // 16, max(_LONGEST_TRIAL, 4 * _FEWEST_TRIED // ensemble.count))
         lengths = _windows(stage.sweeps - self._burn_in - (4 if needs_warmup else 2) * trial)
         window = Window(number, len(lengths) - number, stage.most_work)
         work = ensemble.work = ensemble.kernel.work + sum(tuner.send(window) for tuner in tuners)
@@ -117,7 +118,7 @@ class WarmUp:
     def _rates(self, sweeps: int, work: float) -> tuple[float, float]:
         """Effective draws for a unit of work: of the blocks, and of single updates."""
         ensemble, watched = self._ensemble, self._watched()
-        if sweeps < _SHORTEST_TRIAL or not watched:
+        if sweeps < _SHORTEST_TRIAL or sweeps * ensemble.count < _FEWEST_TRIED or not watched:
             return 1.0, 0.0
         first = self._trial(sweeps, watched)
         if (rate := _efficiencies(first)[0] / work) > _OUT_OF_REACH / ensemble.textbook.work:

@@ -33,6 +33,7 @@ class Unknown:
         self.table = model.store.root.under(subject.domain)
         self.name = name = subject.element.name
         self.feeds = {stored for stored in model.stored if name in model.behind([stored])}
+        self._reached: dict[Stochastic, Runs] = {}
         self.changed = {name, subject.name, *self.feeds}
 
     def __str__(self) -> str:
@@ -61,7 +62,9 @@ class Unknown:
         return [f for f in readers if self.feeds.isdisjoint(f.unknowns) or len(self._rows(f))]
 
     def _rows(self, factor: Stochastic) -> Runs:
-        return self.reach.rows(self.model.reads(factor))
+        if factor not in self._reached:
+            self._reached[factor] = self.reach.rows(self.model.reads(factor))
+        return self._reached[factor]
 
     @cached_property
     def conditional(self) -> FullConditional:

@@ -27,7 +27,9 @@ from gibbous.updates.update import Sweep, statistic_key
 
 # Workspaces that the tuner reads and writes.
 METRIC, CENTRE = "metric", "centre of the metric"
-MOMENTS = "moments"  # For each coordinate: the sums of its distance, its square, and its path's.
+# For each coordinate, the sums of: its distance from the centre, that at which its gradient puts
+# the mode, the squares of both, and the square of its path's jump.
+MOMENTS, MOMENT_COUNT = "moments", 5
 STEP = "step"  # The log step, the steps, its largest, the sweeps so far, and its mean.
 SLICED = "sliced"  # How many coordinates are, and then their places.
 
@@ -105,16 +107,19 @@ class Hamiltonian:
             self._height[0] = -math.inf
             self._settle(self._found[0].is_finite())
         moments, before = (
-            code.workspace(3 * self._pattern.size, MOMENTS),
+            code.workspace(MOMENT_COUNT * self._pattern.size, MOMENTS),
             code.workspace(self._pattern.size),
         )
         with code.when(sweep.adaptation > 0.0, likely=False), self._each() as k:
             before[k] = self._free_at_rest[k]
         self._follow_path(sweep, works)
-        with code.when(sweep.adaptation > 0.0, likely=False), self._each() as k:
-            gap, jump = self._free_at_rest[k] - self._centre[k], self._free_at_rest[k] - before[k]
-            for offset, value in enumerate((gap, gap * gap, jump * jump)):
-                moments[3 * k + offset] += value
+        with code.when(sweep.adaptation > 0.0, likely=False):
+            self._metric.solve_upper(self._kick, self._point)
+            with self._each() as k:
+                now, aim = self._free_at_rest[k], self._point[k]
+                gap, jump = now - self._centre[k], now - before[k]
+                for offset, value in enumerate((gap, aim, gap * gap, aim * aim, jump * jump)):
+                    moments[MOMENT_COUNT * k + offset] += value
         sliced = code.workspace(1 + MOST_SLICED, SLICED)
         tuning = code.workspace(TUNING_SIZE * MOST_SLICED)
         with code.meter.apart(works), code.loop(sliced.first_lane().to_integer()) as j:

@@ -17,6 +17,7 @@ from gibbous.updates.gradient.hamiltonian import (
     CENTRE,
     KEPT,
     METRIC,
+    MOMENT_COUNT,
     MOMENTS,
     MOST_SLICED,
     SLICED,
@@ -125,8 +126,9 @@ class GradientTuner:
         """Set the step and the path. Returns the mean and the variance of the coordinates."""
         _, steps, _, count, log_step = self._chains.read(STEP)
         self._step = max(math.exp(np.median(log_step)), 1e-6)
-        gaps, squares, jumps = (
-            self._chains.read(MOMENTS, slice(k, None, 3)) / count for k in range(3)
+        gaps, aims, squares, aim_squares, jumps = (
+            self._chains.read(MOMENTS, slice(k, None, MOMENT_COUNT)) / count
+            for k in range(MOMENT_COUNT)
         )
         means, within = self._chains.read(CENTRE) + gaps, self._pooled(squares - gaps**2).clip(0)
         between = means.var(axis=1, keepdims=True)
@@ -150,7 +152,11 @@ class GradientTuner:
             taken = min(steps[0] * self._step, 2 * self._path)
             factor = np.clip(math.sqrt(_BRISK / max(np.quantile(moved, 0.01), 1e-9)), 0.5, 2)
             self._path = float(np.clip(taken * factor, _QUARTER_TURN, _LONGEST_PATH))
-        return self._pooled(means), variance.mean(axis=1, keepdims=True)
+        # The gradient has mean 0, so the aims estimate the mean too: with no noise, for a normal.
+        noise = self._pooled(aim_squares) - self._pooled(aims) ** 2
+        variance = variance.mean(axis=1, keepdims=True)
+        trust = np.nan_to_num(variance / (variance + noise.clip(0)))
+        return self._pooled(means) + trust * self._pooled(aims - gaps), variance
 
     @contextmanager
     def _nudging(self) -> Iterator[_Nudging]:
