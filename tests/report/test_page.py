@@ -84,6 +84,17 @@ def test_what_a_model_cannot_give_leaves_a_note():
     assert words(page["derivations"]).count("no joint density") == 1 and "<img" in page["model"]
 
 
+def test_a_bayes_net_has_its_marginal_tables(hostile):
+    tables = {
+        "a/b": {"states": hostile[:2], "table": [0.25, 0.75]},
+        hostile[2]: {"states": ["no", "yes"], "parents": ["a/b"], "table": [[1, 0], [0.5, 0.5]]},
+    }
+    page = sections(gb.Model.from_network(tables).sample(**QUIET))
+    assert f"a/b = {hostile[0]} 0.25" in words(page["summary"])
+    assert "<math" in page["derivations"] and "<img" in page["model"]
+    assert not re.search("<script|<img src=x", "".join(page.values()))
+
+
 def test_odd_draws_are_drawn(made_up):
     normal = np.random.default_rng(0).normal(size=(2, 50))
     page = sections(

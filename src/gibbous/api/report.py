@@ -66,7 +66,7 @@ def _model_parts(fit: xr.DataTree, model: Model | None) -> ModelParts:
                     parts.notes[section].append(note)
 
     def fill() -> None:
-        found = model or Model.from_fit(fit)
+        found = model or _model_of(fit)
         attempt(partial(_add_replicates, parts, found, fit), "checks")
         attempt(partial(_add_graph, parts, found), "model")
         for name in found.unknowns[:_MOST_DERIVED]:
@@ -81,6 +81,13 @@ def _model_parts(fit: xr.DataTree, model: Model | None) -> ModelParts:
         warnings.simplefilter("ignore", GibbousWarning)
         attempt(fill, "checks", "model", "derivations")
     return parts
+
+
+def _model_of(fit: xr.DataTree) -> Model:
+    try:
+        return Model.from_fit(fit)
+    except GibbousError as error:
+        raise GibbousError(error.cause, cure="Pass the model to gb.report, as model=.") from None
 
 
 def _add_graph(parts: ModelParts, model: Model) -> None:

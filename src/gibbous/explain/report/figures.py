@@ -52,7 +52,11 @@ def trace_and_density(draws: Floats) -> str:
     draws = _drawable(draws[:MOST_CHAINS])
     figure, (trace, density) = _panels((5.4, 1.5), [0.09, 0.2, 0.54, 0.7], [0.67, 0.2, 0.3, 0.7])
     step = -(-draws.shape[1] // _MOST_DRAWS)
-    trace.plot(np.arange(0, draws.shape[1], step), draws[:, ::step].T, linewidth=0.5, alpha=0.7)
+    counts, path = np.arange(1, draws.shape[1] + 1), draws
+    if np.isin(draws, (0, 1)).all():  # Its own trace would be a solid block.
+        path = draws.cumsum(axis=1) / counts
+        trace.set_title("share of 1s so far", loc="right", y=1, pad=2, fontsize=7)
+    trace.plot(counts[::-step], path[:, ::-step].T, linewidth=0.5, alpha=0.7)
     trace.margins(x=0)
     points, heights, is_discrete = _densities(draws)
     density.plot(points, heights.T, "o" if is_discrete else "-", linewidth=0.8, ms=3, alpha=0.8)
@@ -139,7 +143,7 @@ def _densities(rows: Floats) -> tuple[Floats, Floats, bool]:
 
 
 def _as_density(panel: Any, is_discrete: bool, ticks: int) -> None:
-    panel.set(yticks=[], ylim=(0, None))
+    panel.set(yticks=[], ylim=(0, 1.05 * panel.get_ylim()[1]))
     panel.spines["left"].set_visible(False)
     panel.margins(x=0.1 if is_discrete else 0.01)
     panel.xaxis.set_major_locator(MaxNLocator(ticks + 1, steps=[1, 2, 5], integer=is_discrete))

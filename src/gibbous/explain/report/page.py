@@ -5,24 +5,24 @@ from __future__ import annotations
 import base64
 import hashlib
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from importlib import resources
 from typing import TYPE_CHECKING, Any
 
 import jinja2
-import numpy as np
 
 from gibbous.errors import GibbousWarning, listing
 from gibbous.explain.document import Printable
 from gibbous.explain.report import figures
 from gibbous.explain.report.checks import check
-from gibbous.explain.report.table import Table, r_hat_cell
+from gibbous.explain.report.table import NetTable, Table, r_hat_cell
 from gibbous.model.batch import Floats
 from gibbous.run.causes import diagnose
 from gibbous.run.convergence import ESS, R_HAT
-from gibbous.run.scalars import drawn_variables, posterior_of
+from gibbous.run.nets.tables import has_tables
+from gibbous.run.scalars import posterior_of
 from gibbous.run.summary import summary
 
 if TYPE_CHECKING:
@@ -49,12 +49,13 @@ def page(
     with ThreadPoolExecutor(1) as pool, warnings.catch_warnings(record=True) as heard:
         warnings.simplefilter("always", GibbousWarning)
         pending, rows = pool.submit(diagnose, fit, ess), summary(fit, var_names)
-    table = Table(fit, rows, ess, (verdict := pending.result()).parameters)
+    verdict = pending.result()
+    table = (NetTable if has_tables(fit) else Table)(fit, rows, ess, verdict.parameters)
     remarks = [str(x.message) for x in heard if issubclass(x.category, GibbousWarning)]
     listed, arrays = table.listed(), list(table.arrays())
     with figures.drawing():
         plots = {
-            "traces": list(_traces(table, drawn_variables(posterior))),
+            "traces": list(_traces(table)),
             "intervals": list(_intervals(table)),
             "checks": [check(name, *both) for name, both in parts.replicates.items()],
         }
@@ -70,6 +71,7 @@ def page(
         arrays=arrays[:_MOST_ARRAYS],
         array_count=len(arrays),
         scalars=len(table.rows),
+        headings=table.headings,
         rows=list(table.cells(listed)),
         page_rows=_PAGE_ROWS,
         parts=parts,
@@ -80,24 +82,19 @@ def page(
     )
 
 
-def _traces(table: Table, variables: Mapping[str, xr.Variable]) -> Iterator[dict[str, Any]]:
+def _traces(table: Table) -> Iterator[dict[str, Any]]:
     for row in table.traced(_MOST_TRACES).itertuples():
-        values = np.atleast_3d(variables[row.array].to_numpy())
-        draws = values[:, :, *np.unravel_index(row.position, values.shape[2:])]
         yield {
             "label": row.label,
             "r_hat": r_hat_cell(row.r_hat),
             "ess": table.ess_cell(row.ess),
             "is_relabelled": row.relabelled,
-            "figure": figures.trace_and_density(draws.astype(float)),
+            "figure": figures.trace_and_density(table.draws(row.array, row.position)),
         }
 
 
 def _intervals(table: Table) -> Iterator[tuple[str, bool, str]]:
-    """Of the smallest arrays, leaving out those of labels and flags, whose quantiles say little."""
-    by_array = table.rows[["2.5%", "50%", "97.5%"]].groupby(table.rows["array"], sort=False)
-    worth = [(name, x) for name, x in by_array if len(x) > 1 and (x % 1 != 0).any(axis=None)]
-    for name, rows in sorted(worth, key=lambda item: len(item[1]))[:_MOST_INTERVAL_PLOTS]:
+    for name, rows in table.intervals()[:_MOST_INTERVAL_PLOTS]:
         labels = [label[len(name) + 1 : -1] for label in rows.index]
         yield (
             name,

@@ -9,7 +9,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from gibbous.model.batch import Floats
 from gibbous.run.convergence import R_HAT
+from gibbous.run.coordinates import variable_name
+from gibbous.run.nets.tables import COLUMNS
 from gibbous.run.scalars import drawn_variables, labels_of, posterior_of
 
 if TYPE_CHECKING:
@@ -38,20 +41,17 @@ class ArrayRow:
 class Table:
     """`rows` is a summary, and more columns say where each scalar is and how badly it mixes."""
 
+    headings: Sequence[str] = (
+        *("Parameter", "Mean", "SD", "2.5%", "Median", "97.5%"),
+        *("MCSE", "Bulk ESS", "Tail ESS", "R-hat"),
+    )
+
     def __init__(
         self, fit: xr.DataTree, summary: pd.DataFrame, ess: float, worst: Sequence[str]
     ) -> None:
-        posterior, self._wanted = posterior_of(fit), ess
-        places = {
-            label: (name, position)
-            for name in drawn_variables(posterior)
-            for position, label in enumerate(labels_of(posterior, name))
-        }
-        rows = summary.assign(
-            array=[places[label][0] for label in summary.index],
-            position=[places[label][1] for label in summary.index],
-            ess=np.minimum(summary["ess_bulk"], summary["ess_tail"]),
-        )
+        self._posterior, self._wanted = posterior_of(fit), ess
+        self._variables = drawn_variables(self._posterior)
+        rows = self._placed(summary)
         # It is 1 at either limit. A constant has none, though the verdict may name it as stuck.
         badness = np.fmax((rows["r_hat"] - 1) / (R_HAT - 1), ess / rows["ess"])
         is_named = rows.index.isin(worst)
@@ -61,6 +61,29 @@ class Table:
             is_long=rows.groupby("array")["array"].transform("size") > _LONG,
             relabelled=rows.get("relabelled", False),
         )
+
+    def _placed(self, summary: pd.DataFrame) -> pd.DataFrame:
+        places = {
+            label: (name, position)
+            for name in self._variables
+            for position, label in enumerate(labels_of(self._posterior, name))
+        }
+        return summary.assign(
+            array=[places[label][0] for label in summary.index],
+            position=[places[label][1] for label in summary.index],
+            ess=np.minimum(summary["ess_bulk"], summary["ess_tail"]),
+        )
+
+    def draws(self, array: str, position: int) -> Floats:
+        """By chain."""
+        values = np.atleast_3d(self._variables[array].to_numpy())
+        return values[:, :, *np.unravel_index(position, values.shape[2:])].astype(float)
+
+    def intervals(self) -> list[tuple[str, pd.DataFrame]]:
+        """The smallest arrays first, without labels and flags, whose quantiles say little."""
+        by_array = self.rows[_ESTIMATES[2:]].groupby(self.rows["array"], sort=False)
+        worth = [(name, x) for name, x in by_array if len(x) > 1 and (x % 1 != 0).any(axis=None)]
+        return sorted(worth, key=lambda item: len(item[1]))
 
     def arrays(self) -> Iterator[ArrayRow]:
         """The worst first."""
@@ -96,6 +119,33 @@ class Table:
 
     def ess_cell(self, ess: float) -> Cell:
         return Cell(f"{ess:,.0f}" if math.isfinite(ess) else "–", ess < self._wanted)
+
+
+class NetTable(Table):
+    """The marginal tables of a Bayes net: a scalar is the indicator of one state of a node."""
+
+    headings = "State", "Probability", "MCSE", "ESS", "R-hat"
+
+    def _placed(self, summary: pd.DataFrame) -> pd.DataFrame:
+        share = summary["probability"]
+        rows = summary.assign(
+            array=summary.index.get_level_values("node"),
+            position=summary.groupby("node", sort=False).cumcount(),
+            ess=summary["ess_bulk"],
+            sd=np.sqrt(share * (1 - share)),
+        )
+        return rows.set_axis([f"{node} = {state}" for node, state in summary.index])
+
+    def draws(self, array: str, position: int) -> Floats:
+        return np.asarray(super().draws(variable_name(array), 0) == position, float)
+
+    def intervals(self) -> list[tuple[str, pd.DataFrame]]:
+        return []
+
+    def cells(self, rows: pd.DataFrame) -> Iterator[tuple[str, list[Cell]]]:
+        for label, share, error, ess, r_hat in rows[[*COLUMNS]].itertuples():
+            own = Cell(rounded(share, min(share, 0.1))), Cell(rounded(error, error, 2))
+            yield label, [*own, self.ess_cell(ess), r_hat_cell(r_hat)]
 
 
 def r_hat_cell(r_hat: float) -> Cell:
