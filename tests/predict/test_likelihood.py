@@ -175,6 +175,9 @@ def test_abundances_are_summed_out_and_left_as_they_were():
     ).sum(-1)
     assert_close(found["y"], special.logsumexp(terms, axis=0))
     assert (draws["N"] == run(fitted)[0]["N"]).all()
+    fit = fitted.sample(10, warmup=20, chains=3, seed=1, method="textbook", monitor="rate")
+    later = fitted.compute_log_likelihood(fit, marginal=True)["log_likelihood"]["y"]
+    assert_close(later.values.reshape(30, 3), found["y"])
 
 
 def test_a_label_is_summed_out_of_a_censored_case():

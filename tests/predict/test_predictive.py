@@ -165,6 +165,10 @@ def test_old_groups_keep_their_effects_and_new_units_get_their_own(fit_at):
     assert_follows(found[..., 1], stats.norm(-6, 3**0.5))
     found = predictions(fitted, fit, {"g": [1], "x": [1]}, fresh="u")["y"]
     assert_follows(found, stats.norm(-6, 3**0.5))
+    found = predictions(fitted, fit, {"x": [1, 1, 1]}, keep="e")["y"]
+    assert_follows(found - [16, 26, 26], stats.norm())
+    with pytest.raises(gb.GibbousError, match='Pass keep="e" if they are the same'):
+        predictions(fitted, fit, {"x": [1, 1, 1]})
 
 
 def test_simulated_data_sets_keep_gaps_and_are_censored_anew():

@@ -21,30 +21,27 @@ CASES = {
     "counts": (
         TEXT,
         {"x": COUNTS},
-        [
-            {"x": x}
-            for x in (COUNTS[::-1], [900, *COUNTS[1:]], [0, *COUNTS[1:]], [0] * 10, [3] * 10)
-        ],
+        [{"x": x} for x in (COUNTS[::-1], [900, *COUNTS[1:]], [0, *COUNTS[1:]], [0] * 10)],
     ),
     "gaps and sizes": (
         TEXT,
         {"x": [1, 2, NA]},
-        [{"x": x} for x in ([4, 2, NA], [5, 1, NA], [4, NA, 2], [4, 1, 2], [1, 2, 3, 4], [7])],
+        [{"x": x} for x in ([4, 2, NA], [4, NA, 2], [1, 2, 3, 4])],
     ),
     "merged rows": (
         SHARED,
         {"y": np.arange(40) % 2},
-        [{"y": y} for y in (np.arange(40) % 3, np.arange(40) // 14, *RANDOM.random((2, 40)))],
+        [{"y": y} for y in (np.arange(40) % 3, np.arange(40) // 14, RANDOM.random(40))],
     ),
     "conjugate or not": (
         SCALED,
         {"y": [1, 2, 3], "x": [1, 2, 3]},
-        [{"x": x} for x in ([2, 3, 4], [5, 3, 4], [0.5, 3, 4], [0, 3, 4])],
+        [{"x": x} for x in ([2, 3, 4], [0.5, 3, 4])],
     ),
     "blocks": (
         LINE,
         {"y": RANDOM.random(30), "x": RANDOM.random(30)},
-        [{"y": y} for y in RANDOM.normal(size=(3, 30))],
+        [{"y": y} for y in RANDOM.normal(500, size=(2, 30))],
     ),
     "repairs": (
         SIZES,

@@ -73,7 +73,7 @@ class Prediction:
     def simulate(self, given: Data, count: int, seed: int | None) -> list[Data]:
         names = self._outcomes(with_states=True)
         self._warn_of_weights()
-        self._checked_latent(given, "given a value")
+        self._latent(given, "given a value")
         binding = self._rebinding.at_same_data([*names, *given], self._rebinding.replicated(names))
         store = binding.store
         flat = {name: flat_state(name, values, store) for name, values in given.items()}
@@ -98,12 +98,13 @@ class Prediction:
     def posterior(
         self, fit: xr.DataTree, var_names: Names, fresh: Names, seed: int | None
     ) -> xr.DataTree:
-        names, renewed = self._checked(var_names) or self._outcomes(), self._fresh(fresh)
+        names = self._checked(var_names) or self._outcomes()
+        renewed = self._latent(fresh, "drawn afresh")
         replicated = self._rebinding.replicated(names)
         binding = self._rebinding.at_same_data(names, replicated)
         model = BoundFactors(supplying(binding, self._rebinding.kept({*replicated, *renewed})))
         found = self._for_each_draw(Forward(model, names), fit, seed).arrays()
-        return _extended(fit, {"posterior_predictive": labelled(found, self._labels, BY_DRAW)})
+        return extended(fit, {"posterior_predictive": labelled(found, self._labels, BY_DRAW)})
 
     def predict(
         self,
@@ -112,53 +113,55 @@ class Prediction:
         dimensions: Dimensions,
         var_names: Names,
         fresh: Names,
+        keep: Names,
         seed: int | None,
     ) -> xr.DataTree:
         names = self._checked(var_names) or self._outcomes()
-        binding, renewed = self._rebinding.at_new_data(names, new, dimensions)
-        stay = binding.store.data.keys() - new.keys() - renewed
+        binding, redrawn, renewed = self._rebinding.at_new_data(names, new, dimensions)
+        redrawn.update(self._latent(fresh, "drawn afresh"))
+        held = self._latent(keep, "kept")
+        renewed = (renewed - {*held}) & self._rebinding.kept(redrawn).keys()
+        for name in sorted(
+            x for x in renewed if binding.store.shape(x) == self._model.store.shape(x)
+        ):
+            cause = f"the new data may be for the same units as the fitted {name}, or for others"
+            cure = f'Pass keep="{name}" if they are the same, and else fresh="{name}".'
+            raise GibbousError(cause, self._defining([name]).span, cure)
+        kept = self._rebinding.kept(redrawn | renewed)
+        kept |= {name: self._rebinding.sampled(name) for name in held}
+        stay = binding.store.data.keys() - new.keys() - redrawn
         labels = {place: x for place, x in self._model.binding.labels.items() if place[0] in stay}
         binding = replace(binding, labels=labels | new.axis_labels | {**binding.labels})
-        kept = self._rebinding.kept({*renewed, *self._fresh(fresh)})
         model = BoundFactors(supplying(binding, kept))
-        found, labels = (
-            self._for_each_draw(Forward(model, names), fit, seed).arrays(),
-            _labels_of(model),
-        )
+        found = self._for_each_draw(Forward(model, names), fit, seed).arrays()
+        labels = _labels_of(model)
         groups = {"predictions": labelled(found, labels, BY_DRAW)}
-        return _extended(fit, groups | {"predictions_constant_data": labelled(new, labels)})
+        return extended(fit, groups | {"predictions_constant_data": labelled(new, labels)})
 
     def log_likelihood(self, fit: xr.DataTree, kind: bool | str) -> xr.DataTree:
         likelihood = Likelihood(self._model, self._labels)
         names = likelihood.names(kind)
         found = self._for_each_draw(Forward(self._model, names, likelihood.outputs(names)), fit, 0)
-        return _extended(fit, {LOG_LIKELIHOOD: found.groups(False)[LOG_LIKELIHOOD]})
+        return extended(fit, {LOG_LIKELIHOOD: found.groups(False)[LOG_LIKELIHOOD]})
 
     def _for_each_draw(self, forward: Forward, fit: Any, seed: int | None) -> Draws:
-        posterior, supplied = _posterior(fit), {}
-        if lacking := [name for name in forward.needs if variable_name(name) not in posterior]:
-            cause = f"this needs the draws of {listing(lacking)}, which the fit does not have"
-            raise GibbousError(cause, cure="Sample again, and add to monitor, or leave it out.")
-        for name in forward.needs:
-            supplied[name] = posterior[variable_name(name)].transpose(*BY_DRAW, ...).values
-            shapes = supplied[name].shape[2:], self._model.store.shape(name)
-            if shapes[0] != shapes[1]:
-                cause = "{} is {} in the fit, but {} in this model"
-                cure = "Use the model that made the fit. For other data, call its predict."
-                raise GibbousError(cause.format(name, *map(describe_shape, shapes)), cure=cure)
-        return forward.run(supplied, posterior.sizes["chain"], posterior.sizes["draw"], _seed(seed))
+        posterior = posterior_of(fit)
+        supplied = draws_in(posterior, {x: self._model.store.shape(x) for x in forward.needs})
+        return forward.run(
+            supplied, posterior.sizes["chain"], posterior.sizes["draw"], checked_seed(seed)
+        )
 
     @property
     def _arrays(self) -> set[str]:
         return {s.name for s in self._lineage.statements} - self._observations.weights
 
     def _checked(self, given: Names) -> list[str]:
-        names = [given] if isinstance(given, str) else list(dict.fromkeys(given or ()))
+        names = listed(given)
         for name in names:
             if name in self._observations.weights:
                 raise self._no_law([name])
             if name not in self._arrays:
-                cure = did_you_mean(str(name), self._arrays) + "Name whole arrays that it defines."
+                cure = did_you_mean(name, self._arrays) + "Name whole arrays that it defines."
                 raise GibbousError(f"the model defines no array {name}", cure=cure)
         return names
 
@@ -176,23 +179,26 @@ class Prediction:
     def _defining(self, names: Collection[str]) -> Statement:
         return next(s for s in self._model.binding.pieces if s.name in names)
 
-    def _fresh(self, given: Names) -> list[str]:
-        names = self._checked(given)
-        self._checked_latent(names, "drawn afresh")
-        return names
-
-    def _checked_latent(self, names: Iterable[str], verb: str) -> None:
+    def _latent(self, given: Names, verb: str) -> list[str]:
+        names = listed(given)
         latent = {
             x.name for x, own in self._model.binding.pieces.items() if {*own} - {Role.OBSERVED}
         }
-        for name in sorted({*names} - latent):
+        for name in (x for x in names if x not in latent):
             cure = did_you_mean(name, latent) + "Name arrays that stand left of ~ and lack data."
             raise GibbousError(f"{name} cannot be {verb}: it is no unknown of the model", cure=cure)
+        return names
 
     def _warn_of_weights(self) -> None:
         if names := sorted(self._observations.weights):
             cause = f"these draws ignore {listing(names)}, which only adds a factor to the density"
             warnings.warn(f"{cause}: they meet no prior or constraint in it", GibbousWarning, 4)
+
+
+def listed(given: Names) -> list[str]:
+    if isinstance(given, str) or not isinstance(given, Iterable | None):
+        return [str(given)]
+    return list(dict.fromkeys(map(str, () if given is None else given)))
 
 
 def _independent(
@@ -202,11 +208,11 @@ def _independent(
     check_whole(1, draws=count)
     shape = min(_STREAMS, count), math.ceil(count / _STREAMS)
     supplied = {name: np.broadcast_to(x, (*shape, *x.shape)) for name, x in given.items()}
-    found = Forward(BoundFactors(binding), names).run(supplied, *shape, _seed(seed)).arrays()
+    found = Forward(BoundFactors(binding), names).run(supplied, *shape, checked_seed(seed)).arrays()
     return {x: y.swapaxes(0, 1).reshape(-1, *y.shape[2:])[:count] for x, y in found.items()}
 
 
-def _seed(seed: int | None) -> int:
+def checked_seed(seed: int | None) -> int:
     check_whole(0, seed=(seed := secrets.randbits(63) if seed is None else seed))
     return int(seed)
 
@@ -215,7 +221,7 @@ def _labels_of(model: BoundFactors) -> dict[Place, Labels]:
     return inherited_labels(model.statements, model.store, model.binding.labels)
 
 
-def _posterior(fit: Any) -> xr.Dataset:
+def posterior_of(fit: Any) -> xr.Dataset:
     import xarray as xr
 
     if isinstance(fit, xr.DataTree) and "posterior" in fit.children:
@@ -226,7 +232,20 @@ def _posterior(fit: Any) -> xr.Dataset:
     raise GibbousError(cause, cure="Pass the result of sample().")
 
 
-def _extended(fit: xr.DataTree, groups: Mapping[str, Contents | xr.Dataset]) -> xr.DataTree:
+def draws_in(posterior: xr.Dataset, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Floats]:
+    """Of some arrays, by chain, draw and their own axes."""
+    if lacking := [name for name in shapes if variable_name(name) not in posterior]:
+        cause = f"this needs the draws of {listing(lacking)}, which the fit does not have"
+        raise GibbousError(cause, cure="Sample again with them in monitor, or with no monitor.")
+    found = {x: posterior[variable_name(x)].transpose(*BY_DRAW, ...).values for x in shapes}
+    for name in (x for x in shapes if found[x].shape[2:] != shapes[x]):
+        theirs, ours = map(describe_shape, (found[name].shape[2:], shapes[name]))
+        cure = "Use the model that made the fit. For other data, call its predict."
+        raise GibbousError(f"{name} is {theirs} in the fit, but {ours} in this model", cure=cure)
+    return found
+
+
+def extended(fit: xr.DataTree, groups: Mapping[str, Contents | xr.Dataset]) -> xr.DataTree:
     """A tree that shares the fit's arrays. The new draws are numbered as the fit's are."""
     numbers, found = {name: fit["posterior"][name].values for name in BY_DRAW}, fit.copy()
     for name, given in groups.items():

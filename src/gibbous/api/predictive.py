@@ -61,18 +61,20 @@ class Predictive:
         *,
         var_names: Names = None,
         fresh: Names = None,
+        keep: Names = None,
         seed: int | None = None,
     ) -> xr.DataTree:
         """The fit, with the outcomes drawn at covariates that replace some of the model's.
 
         Elements of an unknown that the fit lacks, such as new groups, are drawn from their
-        distribution, and so are all those of the unknowns named in `fresh`.
+        distribution, and so are all those of the unknowns named in `fresh`. Those in `keep`
+        belong to the same units as before, whatever their covariates now are.
         """
         given = self._used(data)
         new = self._arrays.only(given).updated(given, self._first_code)
         new.labels = given.labels  # These may be other units, whatever their number.
         dimensions = self._specification_for(new).dimensions
-        return self._prediction.predict(opened(fit), new, dimensions, var_names, fresh, seed)
+        return self._prediction.predict(opened(fit), new, dimensions, var_names, fresh, keep, seed)
 
     @overload
     def simulate(self, parameters: object = None, *, seed: int | None = None) -> Data: ...

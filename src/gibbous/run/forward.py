@@ -39,7 +39,8 @@ class Forward:
         """Define `forward(count, address of the first draw in, and out, stride)`."""
         emit_recorder(state, names, (), (), outputs)
         record, store = state.functions["record"], self._store
-        for name in sorted(state.arrays & {s.name for s in state.model.binding.pieces}):
+        drawn = state.arrays & {s.name for s in state.model.binding.pieces}
+        for name in sorted(drawn.difference(*(x.summed_out for x in outputs.values()))):
             is_needed = store.values(name + ROLE_SUFFIX) < Role.PREDICTED
             if len(positions := np.flatnonzero(is_needed & np.isnan(store.values(name)))):
                 self.needs[name] = positions

@@ -115,7 +115,7 @@ class _Group:
             return result
 
         reads = frozenset().union(*(y.unknowns for x in self._factors for y in x.inputs))
-        return Output(shape, reads - {*self._names}, emit, axes)
+        return Output(shape, reads - {*self._names}, emit, axes, self._names)
 
     def _add_up(self, root: Frame, sums: Memory) -> None:
         raise NotImplementedError

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +34,7 @@ class Output(NamedTuple):
     reads: frozenset[str]
     emit: Callable[[Frame], Memory]
     labels: Mapping[int, Labels] = {}  # By axis.
+    summed_out: Collection[str] = ()  # Arrays whose values it does not depend on.
 
 
 def shapes_of(

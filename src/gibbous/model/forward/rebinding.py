@@ -123,8 +123,8 @@ class Rebinding:
 
     def at_new_data(
         self, wanted: Collection[str], new: Values, dimensions: Dimensions
-    ) -> tuple[Binding, set[str]]:
-        """And the arrays that must be drawn again: outcomes, and the effects of other units."""
+    ) -> tuple[Binding, set[str], set[str]]:
+        """With the outcomes that are to be drawn, and the unknowns whose units may be others."""
         store, lineage, outcomes = self._store, self.lineage, self.outcomes()
         whole, needed = Lineage(self._whole), replace(self._needed(wanted), dimensions=dimensions)
         units = Units(whole.statements, store, outcomes)
@@ -150,7 +150,8 @@ class Rebinding:
             raise GibbousError(error.cause, error.span, error.cure + note * bool(gone)) from None
         units.check_lengths(binding.store, Lineage(needed).read | binding.store.definitions.keys())
         others = (x for x in self._measured & new.keys() if not units.continues(x, new[x]))
-        return binding, {*({*outcomes} - new.keys()), *renewed, *others}
+        renewed = {x for x in renewed & binding.store.definitions.keys() if self.sampled(x).any()}
+        return binding, {*({*outcomes} - new.keys()), *others}, renewed
 
     def _needed(self, wanted: Collection[str]) -> Specification:
         names, whole = self.lineage.above(wanted), self._specification

@@ -122,24 +122,15 @@ class Form:
 
     def _centre(self, sides: Sequence[tuple[Integers, _Linear, _Linear]]) -> NDArray[np.float64]:
         """Least squares with every weight at 1. Any centre is right; this one keeps digits."""
-        from scipy import sparse
-
         n = self.count
         squares = [(left, right) for _, left, right in sides if left.rows is right.rows]
         if all(
             np.abs(x.values[x.members == n]).max(initial=0) < _FAR_FROM_ZERO for _, x in squares
         ):
             return np.zeros(n + 1)
-        from scipy.sparse.linalg import spsolve
-
-        gram = sparse.csc_array((n + 1, n + 1))
-        for pair in squares:
-            shape = pair[0].rows.max(initial=0) + 1, n + 1
-            left, right = (sparse.csr_array((x.values, (x.rows, x.members)), shape) for x in pair)
-            gram -= left.T @ right
-        ridge = sparse.diags_array(1e-9 * np.abs(gram.diagonal()[:n]) + 1e-30)
-        centre = spsolve((gram[:n, :n] + ridge).tocsc(), -gram[:n, [n]].toarray().ravel())
-        return np.append(np.nan_to_num(centre, posinf=0, neginf=0), 0)
+        parts = (y for pair in squares for x in pair for y in (x.rows, x.members, x.values))
+        centre: NDArray[np.float64] = traceably(_least_squares, n, *parts)
+        return centre
 
     def _centred(self, x: _Linear) -> _Linear:
         moved = self.centre[x.members] != 0
@@ -175,3 +166,18 @@ def _cross_product(height: int, *parts: Any) -> tuple[Integers, Integers, NDArra
         raise TooWide
     product = (a.T @ b).tocoo()
     return product.row, product.col, product.data
+
+
+def _least_squares(n: int, *parts: NDArray[Any]) -> NDArray[np.float64]:
+    """The parts are the rows, members and values of each form, with the forms in pairs."""
+    from scipy import sparse
+    from scipy.sparse.linalg import spsolve
+
+    gram = sparse.csc_array((n + 1, n + 1))
+    for k in range(0, len(parts), 6):
+        shape, pair = (parts[k].max(initial=0) + 1, n + 1), (parts[k : k + 3], parts[k + 3 : k + 6])
+        left, right = (sparse.csr_array((x, (rows, members)), shape) for rows, members, x in pair)
+        gram -= left.T @ right
+    ridge = sparse.diags_array(1e-9 * np.abs(gram.diagonal()[:n]) + 1e-30)
+    centre = spsolve((gram[:n, :n] + ridge).tocsc(), -gram[:n, [n]].toarray().ravel())
+    return np.append(np.nan_to_num(centre, posinf=0, neginf=0), 0)
