@@ -17,6 +17,7 @@ from gibbous.explain.formulae.tidying import Tidier
 from gibbous.explain.graph.notation import COMMA, EQUALS, NOTHING, lines
 from gibbous.model.factors import unbound_factors
 from gibbous.model.statements import Specification, Statement, Stochastic
+from gibbous.read.python.families import precision_of
 
 _FOLLOWS, _GAINS = Maths("~ ", r"\sim "), Maths("+= ", r"\mathrel{+}= ")
 _GAP = Maths(",   ", r", \quad ")
@@ -92,7 +93,9 @@ def _as_given(family: str, name: str, x: Expr) -> tuple[str, Expr]:
     """The scale or the variance that a precision was most likely worked out from."""
     scale_name = _SCALES.get(family, "scale")
     match name, x:
-        case _, Call("ifelse", (test, _, scale)) if test == (scale >= 0):
+        case _, Call("ifelse", (test, _, scale)) if test == (scale >= 0) or x == precision_of(
+            scale
+        ):
             is_scale = name == "precision" or (family, name) == ("Weibull", "rate")
             return (scale_name, scale) if is_scale else (name, x)
         case "precision", Number(value) if value > 0 and len(number(value**-0.5)) < 6:

@@ -35,9 +35,6 @@ _ROLES = {
 }
 
 
-write = Notation()
-
-
 @dataclass(frozen=True, repr=False)
 class Step(Printable):
     """`name` is one of blanket, factors, densities, constants, collected, kernel and result."""
