@@ -201,7 +201,7 @@ def test_a_look_stops_at_its_first_misses(monkeypatch):
     model = model_of(text + "; for (i in 1:300) { u[i] ~ dnorm(a, 1) }", y=0)
     seen, chunks = [], scalars.chunks
     monkeypatch.setattr(
-        "gibbous.run.convergence.chunks", lambda x: (seen.append(len(y)) or y for y in chunks(x))
+        "gibbous.run.convergence.chunks", lambda *x: (seen.append(len(y)) or y for y in chunks(*x))
     )
     fit = model.sample(method="textbook", **OPTIONS)
     assert fit.attrs["converged"] and fit.attrs["thin"] > 2 and sum(seen) < 2 * 302

@@ -9,9 +9,9 @@ from __future__ import annotations
 import collections
 import math
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -41,6 +41,10 @@ class Expr:
 
     def __hash__(self) -> int:
         return self._hash
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what is cached: a hash is right only in the process that made it."""
+        return {x.name: getattr(self, x.name) for x in fields(self)}  # type: ignore[arg-type]
 
     def __eq__(self, other: object) -> bool:
         if self is other:

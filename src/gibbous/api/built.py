@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from gibbous.api.model import Model
 from gibbous.model.binding import bind
@@ -24,6 +24,9 @@ class BuiltModel(Model):
 
     def __init__(self, specification: Specification, data: Data) -> None:
         super().__init__(specification, bind(specification, data))
+
+    def __reduce__(self) -> Any:
+        return BuiltModel, (self._specification, self._arrays)
 
     def conditional(self, name: str) -> Conditional:
         """An element may be named by its labels too, as the summary names it."""

@@ -26,10 +26,14 @@ def named_in(text: str, data: Data) -> Data:
 def remade(fit: xr.DataTree, makers: type) -> Any:
     """By the static method `from_<kind>` of `makers`."""
     recipe = _recipe(fit)
-    if recipe.kind == "fit" or not hasattr(makers, maker := f"from_{recipe.kind}"):
+    if recipe.kind == "fit" or not hasattr(makers, f"from_{recipe.kind}"):
         cause = "this fit's model was not made from text, so the fit cannot hold it"
         raise GibbousError(cause, cure="Make the model again in Python, and give it the fit.")
-    data = {"data": recipe.data} if recipe.data else {}
+    return made_by(recipe, makers)
+
+
+def made_by(recipe: Recipe, makers: type) -> Any:
+    maker, data = f"from_{recipe.kind}", {"data": recipe.data} if recipe.data else {}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", GibbousWarning)  # They were given the first time.
         return getattr(makers, maker)(Source(recipe.text), **data, **recipe.options)

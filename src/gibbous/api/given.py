@@ -18,7 +18,7 @@ from gibbous.model.factors import BoundFactors
 from gibbous.model.moves import points_of
 from gibbous.model.statements import Specification, Stochastic
 from gibbous.read.conditionals import NEXT, read_conditionals, untangled
-from gibbous.read.data import read_data
+from gibbous.read.data import Data, read_data
 from gibbous.run.functions import GENERATOR, STATE, Function, FunctionSampler
 from gibbous.run.origin import Recipe
 from gibbous.run.recorder import default_monitor
@@ -189,8 +189,22 @@ class _FunctionModel(GivenModel):
             if not isinstance(name, str) or name in (GENERATOR, STATE) or is_twice:
                 cure = f"Names are strings other than {GENERATOR} and {STATE}, each used once."
                 raise GibbousError(f"{name!r} cannot name an unknown or data here", cure=cure)
-        self._data = data
+        self._given, self._data = dict(functions), data
         self._functions = {k: Function(k, f, [*functions, *data]) for k, f in functions.items()}
+
+    def __reduce__(self) -> Any:
+        return _FunctionModel, (self._given, self._data)
+
+    @property
+    def _arrays(self) -> Data:
+        return Data(self._data)
+
+    @cached_property
+    def _names(self) -> set[str]:
+        return set(self._data)
+
+    def _remake(self, data: Data) -> Model:
+        return _FunctionModel(self._given, data)
 
     @property
     def unknowns(self) -> list[str]:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
+import operator
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
 
-from gibbous.api.fits import compile_options, named_in, remade
+from gibbous.api.fits import compile_options, made_by, named_in, remade
 from gibbous.api.predictive import Predictive
 from gibbous.errors import GibbousError, Source, did_you_mean
 from gibbous.model.binding import Binding, bind
@@ -48,6 +49,14 @@ class Model(Predictive):
     ) -> None:
         self._specification, self._binding, self._observed = specification, binding, set(observed)
         self._samplers: dict[object, Sampler] = {}
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        """It is pickled as its text and data, and made again from those."""
+        if self._maker:
+            return self._maker, (self._recipe.data,)
+        if self._recipe.kind:
+            return made_by, (self._recipe, Model)
+        return super().__reduce_ex__(protocol)
 
     @staticmethod
     def from_bugs(
@@ -212,13 +221,20 @@ class Model(Predictive):
             self._samplers[key] = sampler = self._compiled(method, order, source)
             options = {"method": method, "order": order, "updates": source and source.text}
             sampler.recipe = replace(self._recipe, compiled=options)
-            variants = Variants(
-                self._arrays,
-                self._changed,
-                lambda data: self._remake(data).compile(method, order=order, updates=source),
-            )
-            sampler.variant = functools.partial(variants.sampler, self._arrays)
+            compile = operator.methodcaller("compile", method, order=order, updates=source)
+            sampler.variant, sampler.read = self._variants(compile), self._used
+            sampler.remake = functools.partial(compile, self)
         return self._samplers[key]
+
+    def _variants(self, compile: Callable[[Model], Sampler]) -> Callable[[object], Sampler]:
+        """What gives a sampler for other data. Only statements have code that can be reused."""
+        if not self._binding:
+            return lambda data: compile(self.with_data(data))
+        variants = Variants(self._arrays, self._changed, functools.partial(self._remade, compile))
+        return functools.partial(variants.sampler, self._arrays)
+
+    def _remade(self, compile: Callable[[Model], Sampler], data: Data) -> Sampler:
+        return compile(self._remake(data))
 
     def _compiled(self, method: str, order: Order, updates: Source | None) -> Sampler:
         chosen = plan(self._bound, method, order)

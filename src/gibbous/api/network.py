@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from gibbous.api.model import Model, Text
 from gibbous.errors import GibbousError, Source
@@ -69,8 +69,10 @@ class NetworkModel(Model):
 
     def with_data(self, data: object) -> NetworkModel:
         """With some observations added or replaced."""
-        added = self._net.assignment(data, "the evidence")
-        return self.with_evidence(self._net.named(self._evidence | added))
+        return self.with_evidence(self.evidence | self._used(data))
+
+    def _used(self, given: Any) -> Any:
+        return self._net.named(self._net.assignment(given, "the evidence"))
 
     @property
     def unknowns(self) -> list[str]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import shutil
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -22,6 +24,8 @@ _PARTIAL = ".partial"
 _OPTIONS = [
     click.option("--ess", type=int, help="Effective draws to run for, if not 400."),
     click.option("--effort", type=float, help="Multiply the cap on work by this."),
+    click.option("--store", type=FILE, help="Stream the draws to this folder, as Zarr."),
+    click.option("--scheduler", metavar="ADDRESS", help="Sweep on this Dask cluster's workers."),
     click.option("--threads", type=int),
     click.option("--progress/--no-progress", default=True),
 ]
@@ -40,6 +44,7 @@ def _runs(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--thin", default=1, help="Keep one sweep in this many.")
 @click.option("--seed", type=int)
 @click.option("--monitor", metavar="NAMES", help="The arrays to keep, with commas between.")
+@click.option("--moments", metavar="NAMES", help="Keep only these arrays' means and variances.")
 @click.option("--log-likelihood", is_flag=True, help="Record that of each observation.")
 @click.option("--marginal", is_flag=True, help="The same, with latent states summed out.")
 @_runs
@@ -52,6 +57,8 @@ def sample(
     """Sample the posterior until the chains converge, and print its summary."""
     from gibbous.run.results import check_writable
 
+    out, rest["store"] = _destination(out, rest["store"])
+    rest["moments"] = names(rest["moments"])
     for path in (out, _partial(out)) if out else ():
         check_writable(path, inputs=[source.path, *source.data, *inits])
     model = source.model()
@@ -67,10 +74,22 @@ def sample(
 def resume(path: Path, out: Path | None, **rest: Any) -> None:
     """Go on with a saved run, or with the checkpoint of one that was killed."""
     from gibbous.run.results import check_writable
+    from gibbous.run.storage.folders import finished_name
 
     fit = gibbous.load(path)
-    check_writable(out := out or path.with_stem(path.stem.removesuffix(_PARTIAL) or path.stem))
+    out, rest["store"] = _destination(out, rest["store"])
+    if path.is_dir() and not out:
+        rest["store"] = rest["store"] or finished_name(path.resolve())
+    if not rest["store"]:
+        check_writable(out := out or finished_name(path))
     _run(functools.partial(gibbous.Model.from_fit(fit).resume, fit), out, resumed=path, **rest)
+
+
+def _destination(out: Path | None, store: Path | None) -> tuple[Path | None, Path | None]:
+    """The netCDF file and the store, of which there is at most one."""
+    if out and store:
+        raise click.UsageError("Give --out or --store: each names where the draws go.")
+    return (None, out) if out and out.suffix.lower() == ".zarr" else (out, store)
 
 
 def _partial(out: Path) -> Path:
@@ -79,9 +98,14 @@ def _partial(out: Path) -> Path:
 
 
 def _run(
-    draw: Callable[..., xr.DataTree], out: Path | None, resumed: Path | None = None, **options: Any
+    draw: Callable[..., xr.DataTree],
+    out: Path | None,
+    scheduler: str | None,
+    resumed: Path | None = None,
+    **options: Any,
 ) -> None:
     from gibbous.run.checkpoint import Checkpoint
+    from gibbous.run.cluster.workers import connected
 
     checkpoint = out and Checkpoint(_partial(out), takes_last=False)
     is_own = bool(checkpoint and resumed and resumed.resolve() == checkpoint.path.resolve())
@@ -90,11 +114,14 @@ def _run(
         click.echo(f"Warning: {note} `gibbous resume` goes on with it.", err=True)
     options["progress"] &= sys.stderr.isatty()
     try:
-        fit = draw(checkpoint=checkpoint, **options)
+        with connected(scheduler) if scheduler else contextlib.nullcontext() as client:
+            fit = draw(checkpoint=checkpoint, executor=client, **options)
     except gibbous.SamplingError as error:
         _save_partial(error.fit, out, may_replace=True)
         raise
     try:
+        if resumed and options["store"]:
+            _remove_superseded(resumed.resolve(), options["store"].resolve(), fit)
         if "interrupted" in fit.attrs:
             _save_partial(fit, out, may_replace=False)
         elif out and checkpoint:
@@ -105,6 +132,16 @@ def _run(
         _show(fit)
     if "interrupted" in fit.attrs or fit.attrs.get("converged") == 0:
         sys.exit(_INTERRUPTED if "interrupted" in fit.attrs else _UNCONVERGED)
+
+
+def _remove_superseded(resumed: Path, store: Path, fit: xr.DataTree) -> None:
+    """The folder of a run that has since gone further."""
+    from gibbous.run.snapshot import GROUP
+    from gibbous.run.storage.folders import finished_name, is_as_made
+
+    is_partial = resumed != store and finished_name(resumed) == store
+    if is_partial and GROUP in fit.children and is_as_made(resumed):
+        shutil.rmtree(resumed)
 
 
 def _save_partial(fit: xr.DataTree, out: Path | None, may_replace: bool) -> None:

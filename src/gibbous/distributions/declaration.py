@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import enum
 import math
+import pkgutil
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, SupportsIndex, cast
 
 from gibbous.algebra.expressions import INFINITY, Expr, Like, all_of, call, expression
 from gibbous.algebra.functions import TINY
@@ -130,6 +132,14 @@ class Distribution:
     takes_fractions: bool = False  # BUGS lets its observed counts be fractions.
     is_always_swept: bool = False  # It has no draw, yet needs no observation to be proper.
     meaning: str = ""  # For the manual, in terms of the parameters' names.
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        """A declared family is pickled by name, since the compiler knows it by its identity."""
+        for home in [x for x in list(sys.modules) if x.startswith(f"{__package__}.")]:
+            for name, declared in vars(sys.modules[home]).items():
+                if declared is self:
+                    return pkgutil.resolve_name, (f"{home}:{name}",)
+        return super().__reduce_ex__(protocol)
 
     @property
     def name(self) -> str:

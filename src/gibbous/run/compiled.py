@@ -13,7 +13,7 @@ from gibbous.run.chains import groups_of
 from gibbous.run.convergence import about_unknowns
 from gibbous.run.draws import Draws
 from gibbous.run.driver import Driver, Tally
-from gibbous.run.ensemble import Ensemble
+from gibbous.run.ensemble import WORDS, Ensemble
 from gibbous.run.origin import Origin
 from gibbous.run.programs import Programs
 from gibbous.run.recorder import labels_of, shapes_of
@@ -27,6 +27,8 @@ from gibbous.run.warmup import Stage, WarmUp
 
 class CompiledRun(Run):
     """`starts` has initial values for each chain. Without them, it must be restored."""
+
+    by_chain = (WORDS,)
 
     def __init__(
         self,
@@ -87,6 +89,12 @@ class CompiledRun(Run):
     def _findings(self) -> Mapping[str, Any]:
         model, first = self._programs.model, self._ensemble.groups[0]
         return about_unknowns(model) | exchangeability(model, lambda x: first.array(x)[:, 0])
+
+    def advance(self, draws: Draws | None, count: int, thin: int, settling: int | None) -> None:
+        if settling is None:
+            super().advance(draws, count, thin, settling)
+        else:
+            self._ensemble.warm(count, settling)
 
     def _warm(self, stage: Stage) -> None:
         WarmUp(self._ensemble, self._programs.plan, stage).run()

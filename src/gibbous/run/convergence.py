@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +16,7 @@ from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Stochastic
 from gibbous.run.diagnostics import Array, mixing
 from gibbous.run.scalars import chunks, drawn_variables, posterior_of
-from gibbous.run.switching import switchings
+from gibbous.run.switching import Switching, switchings
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -110,35 +110,26 @@ def assess(fit: xr.DataTree, ess: float, is_thorough: bool = True) -> Assessment
     attributes: Any = fit.attrs
     about = json.loads(attributes.get(UNKNOWNS, "{}"))
     switched = list(switchings(attributes, variables, only_sorted=True))
-
-    def undone(name: str) -> NDArray[Any]:
-        values = variables[name].to_numpy()
-        for switching in switched:
-            values = switching.undone(name, values)
-        return values
-
-    found = _assessed(names, undone, about, ess, is_thorough)
+    found = _assessed({name: variables[name] for name in names}, switched, about, ess, is_thorough)
     found.sorted = [name for x in switched for name in x.components.names]
     if found.missed and len(more := list(switchings(attributes, variables))) > len(switched):
-        switched[:] = more
-        names = [name for name in names if not any(name in x.tied for x in switched)]
-        found.relabelled = _assessed(names, undone, about, ess, is_thorough)
+        free = {name: variables[name] for name in names if not any(name in x.tied for x in more)}
+        found.relabelled = _assessed(free, more, about, ess, is_thorough)
     return found
 
 
 def _assessed(
-    names: list[str],
-    values_of: Callable[[str], NDArray[Any]],
+    variables: Mapping[str, xr.Variable],
+    switched: Sequence[Switching],
     about: Mapping[str, Any],
     wanted: float,
     is_thorough: bool,
 ) -> Assessment:
     found, seen = Assessment(), 0
-    for name in names:
-        values, start, near = values_of(name), 0, list[Miss]()
-        size = math.prod(values.shape[2:])
+    for name, variable in variables.items():
+        start, near, size = 0, list[Miss](), math.prod(variable.shape[2:])
         excused, excused_late = size // _ONE_IN, size // _ONE_LATE_IN
-        for draws, r_hat, ess, is_stray in _measured(name, values, about):
+        for draws, r_hat, ess, is_stray in _measured(name, chunks(name, variable, switched), about):
             found.r_hat, found.ess = max(found.r_hat, r_hat.max()), min(found.ess, ess.min())
             is_late = _are_late(draws) & (name in about.get("continuous", ()))
             excused_late -= int(is_late.sum())
@@ -170,11 +161,11 @@ def _are_late(draws: Array) -> NDArray[np.bool_]:
 
 
 def _measured(
-    name: str, values: NDArray[Any], about: Mapping[str, Any]
+    name: str, chunked: Iterable[Array], about: Mapping[str, Any]
 ) -> Iterator[tuple[Array, Array, Array, NDArray[np.bool_]]]:
     """For each chunk: its draws, R-hat, the lesser ESS, and whether each scalar has strayed."""
     can_stray = about.get("may_be_improper") and name in about["continuous"]
-    for draws in chunks(values):
+    for draws in chunked:
         # A quantity that is undefined in some draws is judged with those as its highest.
         if (is_nan := np.isnan(draws)).any():
             draws = np.where(is_nan, np.inf, draws)

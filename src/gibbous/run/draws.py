@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,23 +15,34 @@ from gibbous.lanes.program import aligned_zeros
 from gibbous.model.axes import Labels, Place
 from gibbous.run import memory
 from gibbous.run.coordinates import BY_DRAW, labelled, variable_name
+from gibbous.run.snapshot import Snapshot
 from gibbous.run.trees import Contents
 
 if TYPE_CHECKING:
     import xarray as xr
 
+    from gibbous.run.storage.stream import Stream
+
 
 LOG_LIKELIHOOD = "log_likelihood"  # The group of the arrays whose names have a suffix after #.
+_STATISTICS = "sample_stats"
+_BATCH_BYTES = 1 << 25
+
+# Arrays by group and name, each by chain, draw and its own axes. They may be lazy.
+ByGroup: TypeAlias = Mapping[str, Mapping[str, Any]]
 
 
 class Draws:
     """One buffer, laid out by draw, element and lane, of which a fit's arrays are views.
 
-    The first `count` draws are filled, one from every `thin` sweeps.
+    The first `count` draws are filled, one from every `thin` sweeps. With a `stream`, the buffer
+    has only those from `first` on, and the stream has taken the others away.
     """
 
     log_likelihood: bool | str = False  # The kind that is recorded.
     dtype: type = np.float64
+    stream: Stream | None = None
+    first = 0
 
     def __init__(
         self,
@@ -43,7 +54,7 @@ class Draws:
         labels: Mapping[Place, Labels] | None = None,
     ) -> None:
         self.shapes, self.chains, self.thin, self.count = shapes, chains, thin, 0
-        self._statistics, self._labels = statistics, labels or {}
+        self._statistics, self.labels = statistics, labels or {}
         self.scalars = sum(map(math.prod, shapes.values()))
         self.buffer: NDArray[np.float64] = np.empty((0, self.scalars + len(statistics), lanes))
 
@@ -51,19 +62,48 @@ class Draws:
     def monitored(self) -> list[str]:
         return [name for name in self.shapes if "#" not in name]
 
+    @property
+    def unfilled(self) -> NDArray[np.float64]:
+        """The part of the buffer that the next draws go to."""
+        return self.buffer[self.count - self.first :]
+
+    @property
+    def batch(self) -> int:
+        """The draws that are moved at a time. It is the same for every width of vector."""
+        numbers = max(self.buffer.shape[1], 1) * 8 * math.ceil(self.chains / 8)
+        return max(_BATCH_BYTES // (8 * numbers), 1)
+
     def reserve(self, total: int) -> None:
         """Make room for so many draws in all, or say why there is none."""
-        if total > len(self.buffer):
+        if self.stream:
+            self.stream.reserve(total)
+        elif total > len(self.buffer):
             self.buffer = self._copy(slice(self.count), total)
+
+    def make_room(self, count: int) -> None:
+        """In the buffer, for some of so many more draws that have been reserved."""
+        if self.stream:
+            self.stream.make_room(count)
+
+    def start_at(self, first: int, length: int) -> None:
+        """Have an empty buffer, for so many draws from the one with this number on."""
+        self.buffer, self.first, self.count = self._copy(slice(0), length), first, first
 
     def halve(self) -> None:
         """Keep what twice the thinning would have kept."""
-        buffer = self._copy(slice(1 + self.count % 2, self.count, 2), len(self.buffer))
-        self.buffer, self.count, self.thin = buffer, self.count // 2, 2 * self.thin
+        if self.stream:
+            self.stream.halve()
+            self.start_at(self.count // 2, 0)
+        else:
+            buffer = self._copy(slice(1 + self.count % 2, self.count, 2), len(self.buffer))
+            self.buffer, self.count = buffer, self.count // 2
+        self.thin *= 2
 
     def clear(self) -> None:
         """Forget the draws. A fit that was made of them keeps them."""
-        self.buffer, self.count = self._copy(slice(0), 0), 0
+        if self.stream:
+            self.stream.clear()
+        self.start_at(0, 0)
 
     def _copy(self, kept: slice, total: int) -> NDArray[np.float64]:
         shape = total, *self.buffer.shape[1:]
@@ -77,61 +117,114 @@ class Draws:
         cure = (
             f"Monitor less ({_described(largest)} is the largest, "
             f"with {math.prod(self.shapes[largest]):,}), "
-            "keep fewer draws and raise thin, or run fewer chains."
+            "keep fewer draws and raise thin, or run fewer chains. "
+            'Or write the draws to disk with store="fit.zarr", '
+            "or keep only the means and variances of large arrays with moments."
         )
         raise memory.too_large(what, needed, cure)
 
     def arrays(self) -> dict[str, NDArray[np.float64]]:
-        """Views of the monitored arrays, by chain, draw and their own axes."""
-        found, start = {}, 0
+        """Views of the monitored arrays in the buffer, by chain, draw and their own axes."""
+        found, start, filled = {}, 0, self.buffer[: self.count - self.first, :, : self.chains]
         for name, shape in self.shapes.items():
-            own = self.buffer[: self.count, start : start + math.prod(shape), : self.chains]
-            found[name] = np.moveaxis(own.reshape(self.count, *shape, self.chains), -1, 0)
+            own = filled[:, start : start + math.prod(shape)]
+            found[name] = np.moveaxis(own.reshape(len(own), *shape, self.chains), -1, 0)
             start += math.prod(shape)
         return found
 
-    def _statistics_by_name(self) -> dict[str, NDArray[np.float64]]:
-        columns = self.buffer[: self.count, self.scalars :, : self.chains].transpose(1, 2, 0)
-        return dict(zip(self._statistics, columns, strict=True))
-
-    def _by_group(self) -> dict[str, dict[str, NDArray[np.float64]]]:
-        groups: dict[str, dict[str, NDArray[np.float64]]] = {}
+    def held(self) -> dict[str, dict[str, NDArray[Any]]]:
+        """The same and the sampler's statistics, by the group of a fit that each belongs to."""
+        groups: dict[str, dict[str, NDArray[Any]]] = {}
         for name, values in self.arrays().items():
             group = LOG_LIKELIHOOD if "#" in name else "posterior"
             groups.setdefault(group, {})[_stem(name)] = values
+        if self._statistics:
+            columns = self.buffer[: self.count - self.first, self.scalars :, : self.chains]
+            groups[_STATISTICS] = dict(
+                zip(self._statistics, columns.transpose(1, 2, 0), strict=True)
+            )
         return groups
 
     def groups(self, with_statistics: bool) -> dict[str, Contents | xr.Dataset]:
         """In ArviZ's layout."""
-        groups: dict[str, Contents | xr.Dataset] = {}
-        for group, arrays in self._by_group().items():
+        if self.stream:
+            return self.stream.groups(with_statistics)
+        return {**self._labelled(with_statistics)}
+
+    def _labelled(self, with_statistics: bool) -> dict[str, Contents]:
+        held, groups = self.held(), {}
+        statistics = held.pop(_STATISTICS, {})
+        for group, arrays in held.items():
             is_suffixed = group == LOG_LIKELIHOOD
             labels = {
-                (_stem(x), k): y for (x, k), y in self._labels.items() if ("#" in x) == is_suffixed
+                (_stem(x), k): y for (x, k), y in self.labels.items() if ("#" in x) == is_suffixed
             }
             groups[group] = labelled(arrays, labels, BY_DRAW)
-        if with_statistics and self._statistics:
-            statistics: dict[str, NDArray[Any]] = {
-                name: x > 0 if name == "diverging" else x
-                for name, x in self._statistics_by_name().items()
+        if with_statistics and statistics:
+            statistics = {
+                name: x > 0 if name == "diverging" else x for name, x in statistics.items()
             }
-            groups["sample_stats"] = labelled(statistics, {}, BY_DRAW)
+            groups[_STATISTICS] = labelled(statistics, {}, BY_DRAW)
         return groups
 
     def refill(self, fit: xr.DataTree, count: int, total: int) -> None:
         """Take the `count` draws of a fit that `groups` made, with room for so many in all."""
-        self.reserve(total)
-        self.count = count
-        views = self._by_group()
-        if "sample_stats" in fit.children:
-            views["sample_stats"] = self._statistics_by_name()
-        for group, arrays in views.items():
+        if self.stream:
+            self.stream.refill(fit, count, total)
+            self.start_at(count, 0)
+        else:
+            arrays = self._found_in(fit, count)
+            self.reserve(total)
+            for first, batch in self._batches(arrays, count):
+                self.put(first, batch)
+            self.count = count
+
+    def _found_in(self, fit: xr.DataTree, count: int) -> ByGroup:
+        found: dict[str, dict[str, Any]] = {}
+        for group, arrays in self.held().items():
+            if group == _STATISTICS and group not in fit.children:
+                continue
             for name, view in arrays.items():
-                found = fit[group].get(variable_name(name)) if group in fit.children else None
-                if found is None or found.shape != view.shape:
+                own = fit[group].get(variable_name(name)) if group in fit.children else None
+                if own is None or own.shape != (self.chains, count, *view.shape[2:]):
                     cause = f"this fit cannot be resumed: draws of {name} have been cut out of it"
                     raise GibbousError(cause, cure="Resume it as it came from sample().")
-                view[...] = np.asarray(found)
+                found.setdefault(group, {})[name] = own.variable
+        return found
+
+    def _batches(self, arrays: ByGroup, count: int) -> Iterator[tuple[int, ByGroup]]:
+        """Of arrays that may be on disk, each with the number of its first draw."""
+        for first in range(0, count, self.batch):
+            own = slice(first, first + self.batch)
+            yield (
+                first,
+                {k: {n: x[:, own] for n, x in group.items()} for k, group in arrays.items()},
+            )
+
+    def put(self, first: int, arrays: ByGroup) -> None:
+        """Make some draws the last ones. Arrays that it does not monitor are left out."""
+        self.count = first + length_of(arrays)
+        for group, views in self.held().items():
+            for name in views.keys() & arrays.get(group, ()):
+                views[name][:, first:] = np.asarray(arrays[group][name])
+
+    def without(self, names: Container[str], kind: Callable[..., Draws]) -> Draws:
+        """An empty record of the other arrays, made by something like this class."""
+        shapes = {name: shape for name, shape in self.shapes.items() if name not in names}
+        found = kind(shapes, self.chains, self.chains, self.thin, self._statistics, self.labels)
+        found.dtype, found.buffer = self.dtype, found.buffer.astype(self.dtype)
+        return found
+
+    def totals(self) -> Snapshot:
+        """Whatever recording adds to beside the buffer. The last axis of an array is the chain."""
+        return Snapshot({}, {})
+
+    def take_totals(self, totals: Snapshot) -> None:
+        pass
+
+
+def length_of(arrays: ByGroup) -> int:
+    return max((x.shape[1] for group in arrays.values() for x in group.values()), default=0)
 
 
 def _stem(name: str) -> str:

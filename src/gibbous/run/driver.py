@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 _STRETCH_SECONDS = 0.1
@@ -19,6 +20,9 @@ _QUIET_SECONDS = 0.5  # A run shorter than this shows no bar.
 Task = Callable[[int, int], None]
 # Is told the units of a stretch that every group has finished.
 Tally = Callable[[int], None]
+
+# Only the main thread hears Ctrl-C. It tells the runs of another thread by adding to this list.
+SHARED_INTERRUPTS: ContextVar[list[int]] = ContextVar("interrupts")
 
 
 class Paused(KeyboardInterrupt):
@@ -40,6 +44,10 @@ class Driver:
         self._sweep_seconds = _STRETCH_SECONDS
         self.done = 0  # The units that every group has finished, in the latest `run`.
         self.at_rest: Callable[[], None] = lambda: None  # Called where a snapshot can be taken.
+        self.interrupts: list[int] = []  # Those that the latest `run` has heard.
+
+    def serve(self, run: Any) -> None:
+        """Be told whose tasks these are, for a driver that has them done elsewhere."""
 
     def close(self) -> None:
         if self._pool:
@@ -62,12 +70,11 @@ class Driver:
     ) -> None:
         """A tally keeps the caller's state in step, so that the run rests between stretches."""
         self.done = 0
-        with _interrupts_held() as interrupts:
+        with interrupts_held() as self.interrupts:
             while self.done < units:
-                unit_seconds = self._sweep_seconds * sweeps_each
-                count = max(1, min(units - self.done, int(_STRETCH_SECONDS / unit_seconds)))
+                count = max(1, min(units - self.done, self._length(sweeps_each)))
                 began = time.perf_counter()
-                self._stretch(tasks, count, count * unit_seconds)
+                self._stretch(tasks, count, count * sweeps_each * self._sweep_seconds)
                 self.done += count
                 self._swept += count * sweeps_each
                 self._sweep_seconds = max(time.perf_counter() - began, 1e-9) / (count * sweeps_each)
@@ -75,10 +82,14 @@ class Driver:
                     tally(count)
                     self.at_rest()
                 self._show(label)
-                if interrupts:
+                if self.interrupts:
                     raise Paused if tally else KeyboardInterrupt
-        if interrupts:
+        if self.interrupts:
             raise KeyboardInterrupt
+
+    def _length(self, sweeps_each: int) -> int:
+        """Of the next stretch, in units."""
+        return int(_STRETCH_SECONDS / (self._sweep_seconds * sweeps_each))
 
     def _stretch(self, tasks: Sequence[Task], count: int, seconds: float) -> None:
         if min(self._threads, len(tasks)) > 1 and self._swept and seconds > _WORTH_THREADS_SECONDS:
@@ -101,10 +112,25 @@ class Driver:
             self._bar.update(self._swept - self._bar.n)
 
 
+def progress_bar(total: int, unit: str, is_shown: bool) -> Any:
+    from tqdm.auto import tqdm
+
+    return tqdm(total=total, unit=unit, leave=False, delay=_QUIET_SECONDS, disable=not is_shown)
+
+
 @contextmanager
-def _interrupts_held() -> Iterator[list[int]]:
+def uninterrupted() -> Iterator[None]:
+    """For a step that leaves a run whole only at its end."""
+    with interrupts_held() as heard:
+        yield
+    if heard:
+        raise Paused
+
+
+@contextmanager
+def interrupts_held() -> Iterator[list[int]]:
     """Note a first Ctrl-C in a list, so that the groups can get level. A second is not held."""
-    heard: list[int] = []
+    heard = SHARED_INTERRUPTS.get([])
 
     def hear(number: int, frame: object) -> None:
         if heard:

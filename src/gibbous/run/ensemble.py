@@ -20,7 +20,7 @@ from gibbous.run.snapshot import Snapshot
 from gibbous.updates.tuning import DISTURBED
 
 _BLOCKS, _TEXTBOOK, _SAMPLING = "blocks", "textbook", "sampling"
-_WORDS = "words"  # The array of a snapshot that holds the workspaces, by word and chain.
+WORDS = "words"  # The array of a snapshot that holds the workspaces, by word and chain.
 
 
 class Ensemble:
@@ -97,7 +97,7 @@ class Ensemble:
             schedules[k] = schedules[k]._replace(
                 recorder=record.handle,
                 redraws=redraws and bool(thin or self._swept[_BLOCKS] or self._swept[_SAMPLING]),
-                address=draws.buffer[draws.count :].ctypes.data + 8 * width * k,
+                address=draws.unfilled.ctypes.data + 8 * width * k,
                 step=draws.buffer.strides[0],
                 stride=len(self.groups),
             )
@@ -151,10 +151,10 @@ class Ensemble:
             "sweeps": dict(self._swept),
         }
         learnt = {name: x.copy() for name, x in self.learnt.items()}
-        return Snapshot(notes, {**learnt, _WORDS: words[:, : self.count]})
+        return Snapshot(notes, {**learnt, WORDS: words[:, : self.count]})
 
     def take(self, state: Snapshot, chains: slice = slice(None)) -> None:
-        notes, words = state.notes, state.arrays[_WORDS][:, chains]
+        notes, words = state.notes, state.arrays[WORDS][:, chains]
         sizes = self._programs.workspaces(notes["has_textbook"])
         is_laid_out_alike = notes["sizes"] == list(sizes.values())
         if not is_laid_out_alike or words.shape != (sum(sizes.values()), self.count):
@@ -168,4 +168,4 @@ class Ensemble:
                 group.words(key)[:] = own[:, group.chains]
         self.is_textbook, self.backup_period = notes["is_textbook"], notes["backup_period"]
         self.work, self._swept = notes["work"], dict(notes["sweeps"])
-        self.learnt = {name: x.copy() for name, x in state.arrays.items() if name != _WORDS}
+        self.learnt = {name: x.copy() for name, x in state.arrays.items() if name != WORDS}

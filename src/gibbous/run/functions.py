@@ -124,6 +124,8 @@ def _check_names(names: Iterable[str], unknowns: Sequence[str], what: str) -> No
 
 
 class _FunctionRun(Run):
+    by_chain, least_share = ("states",), 1
+
     def __init__(
         self, origin: Origin, chains: list[_Chain], is_random: bool, seed: int, driver: Driver
     ) -> None:
@@ -156,15 +158,15 @@ class _FunctionRun(Run):
                 chain.sweep(self._is_random)
 
     def _sweep(self, draws: Draws | None, count: int, thin: int, tally: Tally | None) -> None:
-        first = draws.count if draws else 0
+        rows = draws.unfilled if draws else np.empty(0)
 
         def task(done: int, count: int) -> None:
-            for draw in range(first + done, first + done + count):
+            for draw in range(done, done + count):
                 self._advance(thin)
                 if draws:
                     for lane, chain in enumerate(self._chains):
                         values = [chain.values[name] for name in draws.shapes]
-                        draws.buffer[draw, :, lane] = np.concatenate(values, axis=None)
+                        rows[draw, :, lane] = np.concatenate(values, axis=None)
 
         self.driver.run([task], count, max(thin, 1), "sampling", tally)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from contextvars import ContextVar
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
@@ -11,12 +12,16 @@ from gibbous.run.causes import verdict_on, verdict_with
 from gibbous.run.checkpoint import Checkpoint
 from gibbous.run.convergence import assess
 from gibbous.run.draws import Draws
+from gibbous.run.driver import uninterrupted
 from gibbous.run.lengths import Goal, lengthen
 from gibbous.run.run import Run
 from gibbous.run.snapshot import GROUP, Snapshot
 
 if TYPE_CHECKING:
     import xarray as xr
+
+# Whether the caller reads the attributes of a fit, and wants no warning of them.
+IS_QUIET = ContextVar("is quiet", default=False)
 
 
 class SamplingError(GibbousError):
@@ -59,9 +64,10 @@ class Job:
             if goal.ess is None:
                 return run.fit(draws, self._snapshot())
             found = assess(run.fit(draws), goal.ess, is_thorough=False)
-            run.is_whole = False  # Until the goal, the draws and the run agree again.
-            is_longer = not found.is_final and lengthen(goal, run, draws, found)
-            run.is_whole = True
+            with uninterrupted():
+                run.is_whole = False  # Until the goal, the draws and the run agree again.
+                is_longer = not found.is_final and lengthen(goal, run, draws, found)
+                run.is_whole = True
             if not is_longer:
                 fit = run.fit(draws, self._snapshot())
                 verdict = verdict_on(fit, goal.ess, found, is_capped=not found.is_final)
@@ -76,6 +82,7 @@ class Job:
         notes = {
             "monitor": list(draws.monitored),
             "log_likelihood": draws.log_likelihood,
+            "moments": list(draws.stream.reduced if draws.stream else ()),
             "thin": draws.thin,
             "count": draws.count,
         }
@@ -88,4 +95,5 @@ class Job:
 
 
 def _warn(text: str) -> None:
-    warnings.warn(text, GibbousWarning, stacklevel=4)
+    if not IS_QUIET.get():
+        warnings.warn(text, GibbousWarning, stacklevel=5)

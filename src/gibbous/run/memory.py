@@ -26,11 +26,11 @@ def fits(needed: int) -> bool:
 
 
 def too_large(what: str, needed: int, cure: str) -> GibbousError:
-    cause = f"{what} would take {_size(needed)}, more memory than there is"
+    cause = f"{what} would take {size(needed)}, more memory than there is"
     if needed > (free := free_memory()):
-        cause += f" ({_size(free)} is free)"
+        cause += f" ({size(free)} is free)"
     return GibbousError(cause, cure=cure)
 
 
-def _size(count: int) -> str:
+def size(count: int) -> str:
     return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"

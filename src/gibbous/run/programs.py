@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import threading
 from collections.abc import Callable, Hashable
 
 from gibbous.lanes.program import Program
@@ -17,6 +18,9 @@ from gibbous.run.recorder import emit_recorder
 from gibbous.run.repair import emit_repair
 from gibbous.run.starts import emit_starts
 from gibbous.updates.plan import Plan
+
+# Threads that share a sampler take turns to add to it. The GIL would make them do so anyway.
+COMPILING = threading.RLock()
 
 
 class Programs:
@@ -54,7 +58,8 @@ class Programs:
         return self._compiled(lambda state: emit_recorder(state, names, *others))
 
     def _compiled(self, emit: Callable[[State], float | None]) -> Compiled:
-        return Compiled(State(self.model, Program(self.target), self.sites), emit)
+        with COMPILING:
+            return Compiled(State(self.model, Program(self.target), self.sites), emit)
 
     def workspaces(self, with_textbook: bool) -> dict[Hashable, int]:
         """The size of each that a sweep uses, in an order that is the same in every process."""

@@ -14,6 +14,8 @@ from gibbous.errors import GibbousError
 from gibbous.read.text import reading
 from gibbous.run import memory
 from gibbous.run.origin import FORMAT
+from gibbous.run.snapshot import Snapshot
+from gibbous.run.storage.folders import CHECKPOINT, STORED
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -92,10 +94,12 @@ def save(fit: xr.DataTree, path: File) -> None:
 
 
 def load(path: File) -> xr.DataTree:
-    """A saved fit, read into memory."""
+    """A saved fit: a netCDF file is read into memory, and a Zarr store is opened lazily."""
     import xarray as xr
 
-    with reading(path := path_of(path)), path.open("rb") as file:
+    if (path := path_of(path)).is_dir():
+        return _readable(_load_store(path.resolve()))
+    with reading(path), path.open("rb") as file:
         try:
             with xr.open_datatree(file, engine="h5netcdf") as fit:
                 if not memory.fits(fit.nbytes):
@@ -105,6 +109,25 @@ def load(path: File) -> xr.DataTree:
         except (OSError, ValueError, KeyError, RuntimeError):
             cause = f"{path} is not a saved fit, or has been cut short"
             raise GibbousError(cause, cure="Name a netCDF file that gibbous wrote.") from None
+
+
+def _load_store(path: Path) -> xr.DataTree:
+    from gibbous.run.storage.zarr_files import open_draws, open_whole
+
+    with reading(path):
+        try:
+            if (path / CHECKPOINT).exists():
+                fit = load(path / CHECKPOINT)
+                for name in fit.attrs.pop(STORED).split():
+                    fit[name] = open_draws(path, name, Snapshot.of(fit).notes["count"])
+            else:
+                fit = open_whole(path)
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
+            cause = f"{path} is a folder that holds no fit"
+            cure = "Name a store that gibbous wrote. A run killed before a checkpoint leaves none."
+            raise GibbousError(cause, cure=cure) from None
+    fit.encoding["source"] = str(path)
+    return fit
 
 
 def opened(fit: Fit) -> xr.DataTree:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from functools import cached_property
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from gibbous.errors import GibbousError
 from gibbous.run.draws import Draws
-from gibbous.run.driver import Driver, Paused, Tally
+from gibbous.run.driver import Driver, Paused, Tally, uninterrupted
 from gibbous.run.origin import Origin
 from gibbous.run.scouts import Mode
 from gibbous.run.snapshot import GROUP, Snapshot
@@ -35,6 +35,11 @@ class Run(ABC):
     How sampling is cut into calls of `skip` and `extend` has no effect on the chains.
     """
 
+    # For a cluster: the parts of `_state` that have an item for each chain, along their last axis,
+    # and how many chains cost as little as one.
+    by_chain: Sequence[str]
+    least_share = 4
+
     def __init__(self, origin: Origin, chains: int, seed: int, driver: Driver) -> None:
         self.chains, self.seed, self.driver, self._origin = chains, seed, driver, origin
         self.swept = 0  # In each chain, with all of any warm-up that has begun.
@@ -42,6 +47,8 @@ class Run(ABC):
         self._stage: Stage | None = Stage.first(0)  # Of a warm-up that is not over.
         self._seconds = {"warmup_seconds": 0.0, "sampling_seconds": 0.0}
         self._timed: tuple[str, float] | None = None
+        self.recording: Draws | None = None  # What the latest sweeps add to.
+        driver.serve(self)
 
     def __enter__(self) -> Self:
         return self
@@ -60,6 +67,7 @@ class Run(ABC):
 
     def skip(self, sweeps: int) -> None:
         """Sweep without tuning or recording."""
+        self._expect(sweeps)
         self._sample(None, sweeps, 1)
 
     @abstractmethod
@@ -70,8 +78,25 @@ class Run(ABC):
 
     def extend(self, draws: Draws, count: int) -> None:
         """Add so many draws. Whatever stops it, `draws.count` says how many there are."""
-        draws.reserve(draws.count + count)
-        self._sample(draws, count, draws.thin)
+        draws.reserve(total := draws.count + count)
+        self._expect(count * draws.thin)
+        self._finish_warm_up()
+        while left := total - draws.count:
+            with uninterrupted():
+                draws.make_room(left)
+            self._sample(draws, min(left, len(draws.unfilled)), draws.thin)
+
+    def _expect(self, sweeps: int) -> None:
+        self.driver.expect(sweeps + (self._stage.left if self._stage else 0))
+
+    @property
+    def settling(self) -> int | None:
+        """That of the stage of warm-up, or None once that is over."""
+        return self._stage.settling if self._stage else None
+
+    def advance(self, draws: Draws | None, count: int, thin: int, settling: int | None) -> None:
+        """Only sweep, as a worker does for a run that makes its decisions elsewhere."""
+        self._sweep(draws, count, thin, None)
 
     def values(self, monitor: Monitor = None) -> dict[str, NDArray[np.float64]]:
         """Some arrays as they are now, by chain and their own axes."""
@@ -87,13 +112,14 @@ class Run(ABC):
             if draws:
                 draws.count += done
 
-        self.driver.expect(count * thin + (self._stage.left if self._stage else 0))
         self._finish_warm_up()
+        self.recording = draws
         with self._moving("sampling_seconds"):
             self._sweep(draws, count, thin, tally)
 
     def _finish_warm_up(self) -> None:
         if self._stage:
+            self.recording = None
             with self._moving("warmup_seconds"):
                 self._warm(self._stage)
                 self._stage = None

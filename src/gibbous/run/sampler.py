@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
+import operator
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
@@ -16,6 +18,9 @@ from gibbous.model.binding import Values
 from gibbous.model.factors import BoundFactors
 from gibbous.read.data import read_data
 from gibbous.run.checkpoint import Checkpoint
+from gibbous.run.cluster.chains import ClusterDriver
+from gibbous.run.cluster.datasets import Outcome, sample_each
+from gibbous.run.cluster.workers import Workers
 from gibbous.run.compiled import CompiledRun
 from gibbous.run.convergence import ESS
 from gibbous.run.driver import Driver, usable_cores
@@ -29,10 +34,12 @@ from gibbous.run.recorder import checked_monitor
 from gibbous.run.results import File, Fit, opened
 from gibbous.run.run import Monitor, Run
 from gibbous.run.snapshot import Snapshot
+from gibbous.run.storage.keeping import Keeping
 from gibbous.updates.plan import Plan
 
 if TYPE_CHECKING:
     import xarray as xr
+    from distributed import Client
 
 __all__ = ["Sampler", "SamplingError"]
 
@@ -44,11 +51,19 @@ class Sampler:
 
     recipe = Recipe()  # What its fits record of how it was made.
     _job = Job
-    variant: Callable[[object], Sampler]  # The model that compiles it sets this.
+    # The model that compiles it sets these: to give it other data, to read those as the model
+    # does, and to make it again in another process.
+    variant: Callable[[object], Sampler]
+    read: Callable[[object], object]
+    remake: Callable[[], Sampler]
 
     def __init__(self, model: BoundFactors, plan: Plan, target: Target | None = None) -> None:
         self.plan, self._model, self._target = plan, model, target or host()
         self._programs = Programs(model, plan, self._target)
+
+    def __reduce__(self) -> Any:
+        """It is compiled again where it is unpickled, for the CPU there."""
+        return operator.call, (self.remake,)
 
     def with_data(self, data: object) -> Sampler:
         """A sampler with some arrays replaced, whose draws are those of a model made afresh.
@@ -79,6 +94,9 @@ class Sampler:
         ess: int | None = None,
         effort: float | None = None,
         checkpoint: File | Checkpoint | None = None,
+        store: File | None = None,
+        moments: Monitor = None,
+        executor: Client | None = None,
     ) -> xr.DataTree:
         """Run `warmup` sweeps in each chain, and then keep `draws`, one in every `thin` sweeps.
 
@@ -93,17 +111,49 @@ class Sampler:
 
         `log_likelihood` records that of each observation, or if "marginal" that of each unit with
         its latent states summed out.
+
+        `store` is a folder to stream the draws to, as Zarr, from which the fit reads them lazily.
+        Of the arrays named in `moments`, only each chain's mean and variance are kept. With a Dask
+        client as `executor`, its workers sweep the chains, and the draws are the same.
         """
-        _check_goal(draws, ess, effort)
-        check_whole(1, thin=thin)
-        check_whole(0, warmup=warmup)
-        checkpoint = _checkpoint(checkpoint)
-        run = self.start(chains=chains, seed=seed, inits=inits, threads=threads, progress=progress)
-        kept = run.draws(monitor, int(thin), log_likelihood)
+        _check_options(draws, ess, effort, thin, warmup, chains)
+        keeping = Keeping(store, checkpoint)
+        where: dict[str, Any] = {"threads": threads, "progress": progress, "executor": executor}
+        run = self.start(chains=chains, seed=seed, inits=inits, **where)
+        kept = keeping.draws(run, monitor, int(thin), log_likelihood, moments)
         goal = Goal(int(draws)) if draws else first_goal(kept, int(ess or ESS), float(effort or 1))
-        kept.reserve(goal.draws)
         run.begin_warm_up(int(warmup))
-        return self._job(run, kept, goal, checkpoint).finish()
+        with keeping.preparing():
+            kept.reserve(goal.draws)
+        return keeping.finished(self._job, run, kept, goal)
+
+    def sample_many(
+        self,
+        datasets: Iterable[object],
+        draws: int | None = None,
+        *,
+        executor: Client | None = None,
+        seed: int | None = None,
+        threads: int | None = None,
+        progress: bool = True,
+        **options: Any,
+    ) -> list[Outcome]:
+        """A fit for each data set, from `with_data` and then `sample` with these options.
+
+        They run in `threads` here, or on the workers of a Dask client. Each has a seed of its own,
+        which follows from `seed` and its position, so the fits do not depend on where they run.
+        A data set that fails has its `GibbousError` in place of a fit, and there is a warning.
+        """
+        given = inspect.signature(Sampler.sample).bind(self, draws, **options)
+        given.apply_defaults()
+        _check_options(**given.arguments)
+        for name in ("store", "checkpoint"):
+            if options.get(name) is not None:
+                cure = "Save each fit with gb.save, or call with_data(...).sample(...) for each."
+                raise GibbousError(f"many fits cannot share one {name}", cure=cure)
+        seed, threads, options = _seed(seed), _threads(threads), options | {"draws": draws}
+        workers = None if executor is None else Workers(executor, self)
+        return sample_each(self, datasets, seed, options, threads, workers, progress)
 
     def resume(
         self,
@@ -115,6 +165,8 @@ class Sampler:
         ess: int | None = None,
         effort: float | None = None,
         checkpoint: File | Checkpoint | None = None,
+        store: File | None = None,
+        executor: Client | None = None,
     ) -> xr.DataTree:
         """A fit with so many `draws` more: exactly those of one longer run.
 
@@ -122,21 +174,20 @@ class Sampler:
         converged. `fit` may be the path of a saved one, and is left as it is.
         """
         _check_goal(draws, ess, effort)
-        checkpoint, fit = _checkpoint(checkpoint), opened(fit)
+        keeping, fit = Keeping(store, checkpoint), opened(fit)
         notes = (snapshot := Snapshot.of(fit)).notes
-        run = self.restore(snapshot, threads=threads, progress=progress)
-        kept, goal = (
-            run.draws(notes["monitor"], notes["thin"], notes["log_likelihood"]),
-            Goal(**notes["goal"]),
-        )
-        kept.refill(fit, notes["count"], max(notes["count"] + (draws or 0), goal.draws))
+        run = self.restore(snapshot, threads=threads, progress=progress, executor=executor)
+        recorded = (notes[x] for x in ("monitor", "thin", "log_likelihood", "moments"))
+        kept, goal = keeping.draws(run, *recorded), Goal(**notes["goal"])
+        with keeping.preparing():
+            kept.refill(fit, notes["count"], max(notes["count"] + (draws or 0), goal.draws))
         if draws:
             goal = Goal(kept.count + int(draws))
         elif goal.ess:
             goal.ess, goal.effort = int(ess or goal.ess), float(effort or goal.effort)
         elif ess or effort or kept.count == goal.draws:
             goal = first_goal(kept, int(ess or ESS), float(effort or 1))
-        return self._job(run, kept, goal, checkpoint).finish()
+        return keeping.finished(self._job, run, kept, goal)
 
     def start(
         self,
@@ -146,28 +197,37 @@ class Sampler:
         inits: object = None,
         threads: int | None = None,
         progress: bool = False,
+        executor: Client | None = None,
     ) -> Run:
         """Chains at their starts, to be run stage by stage. The options are those of `sample`."""
-        seed = secrets.randbits(63) if seed is None else seed
         check_whole(1, chains=chains)
-        check_whole(0, seed=seed)
         if chains > MOST_CHAINS:
             raise GibbousError(f"chains is {chains:,}, and the limit is {MOST_CHAINS:,}")
-        driver = _driver(threads, progress)
-        return self._run(int(chains), int(seed), driver, self._inits(inits, chains))
+        seed, driver = _seed(seed), self._driver(threads, progress, executor)
+        return self._run(int(chains), seed, driver, self._inits(inits, chains))
 
     def restore(
-        self, snapshot: Snapshot, *, threads: int | None = None, progress: bool = False
+        self,
+        snapshot: Snapshot,
+        *,
+        threads: int | None = None,
+        progress: bool = False,
+        executor: Client | None = None,
     ) -> Run:
         """The run of which this is a snapshot, from any process and any width of vector."""
-        notes = snapshot.notes
-        run = self._run(notes["chains"], notes["seed"], _driver(threads, progress), None)
+        notes, driver = snapshot.notes, self._driver(threads, progress, executor)
+        run = self._run(notes["chains"], notes["seed"], driver, None)
         run.restore(snapshot)
         return run
 
     def check(self, inits: object = None) -> None:
         """Raise a `GibbousError` unless chains can start."""
         self.start(chains=len(inits) if isinstance(inits, list | tuple) else 1, seed=0, inits=inits)
+
+    def _driver(self, threads: int | None, progress: bool, executor: Client | None) -> Driver:
+        if executor is None:
+            return Driver(_threads(threads), progress)
+        return ClusterDriver(_threads(threads), progress, Workers(executor, self))
 
     def _run(self, chains: int, seed: int, driver: Driver, starts: list[Values] | None) -> Run:
         parts = self._programs, self._origin, self._monitored
@@ -192,14 +252,28 @@ class Sampler:
         return checked_inits(given, self._model)
 
 
-def _driver(threads: int | None, progress: bool) -> Driver:
-    threads = usable_cores() if threads is None else threads
-    check_whole(1, threads=threads)
-    return Driver(int(threads), progress)
+def _threads(given: int | None) -> int:
+    check_whole(1, threads=(threads := usable_cores() if given is None else given))
+    return int(threads)
 
 
-def _checkpoint(given: File | Checkpoint | None) -> Checkpoint | None:
-    return given if given is None or isinstance(given, Checkpoint) else Checkpoint(given)
+def _seed(given: int | None) -> int:
+    check_whole(0, seed=(seed := secrets.randbits(63) if given is None else given))
+    return int(seed)
+
+
+def _check_options(
+    draws: int | None,
+    ess: int | None,
+    effort: float | None,
+    thin: int,
+    warmup: int,
+    chains: int,
+    **_: Any,
+) -> None:
+    _check_goal(draws, ess, effort)
+    check_whole(1, thin=thin, chains=chains)
+    check_whole(0, warmup=warmup)
 
 
 def _check_goal(draws: int | None, ess: int | None, effort: float | None) -> None:

@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gibbous.errors import GibbousError
+from gibbous.run.blocks import blocks
 from gibbous.run.coordinates import BY_DRAW
 from gibbous.run.diagnostics import Array
 
 if TYPE_CHECKING:
     import xarray as xr
 
+    from gibbous.run.switching import Switching
+
 # Draws handled at a time: this bounds the memory, and the working arrays stay in the cache.
 _CHUNK_DRAWS = 1 << 16
+_BLOCK_DRAWS, _MOST_BLOCK_DRAWS = 1 << 22, 1 << 24  # Read at a time, where they are on disk.
 
 
 def posterior_of(fit: Any) -> xr.Dataset:
@@ -35,18 +38,47 @@ def drawn_variables(posterior: xr.Dataset) -> dict[str, xr.Variable]:
     return {name: x.transpose(*BY_DRAW, ...) for name, x in variables if {*BY_DRAW} <= {*x.dims}}
 
 
-def chunks(draws: NDArray[Any]) -> Iterator[Array]:
-    """A few elements at a time, in row-major order, as (element, chain, draw)."""
+def chunks(name: str, variable: xr.Variable, switched: Sequence[Switching] = ()) -> Iterator[Array]:
+    """A few elements at a time, in row-major order, as (element, chain, draw).
+
+    Any switching of labels is undone. A variable that is on disk is never all in memory, and is
+    cut at the same places as if it were.
+    """
     # Once glibc has freed a large block, it keeps that much memory instead of giving it back
     # after each chunk. That saves a third of the time, which would go on page faults.
     np.empty(32 * _CHUNK_DRAWS)
-    chains, length, *shape = draws.shape
-    by_element = np.moveaxis(np.atleast_3d(draws), (0, 1), (-2, -1))
-    count, step = math.prod(shape), max(1, _CHUNK_DRAWS // max(1, chains * length))
-    for start in range(0, count, step):
-        # Indexing copies only the chunk, where reshaping a transposed view would copy it all.
-        indices = np.unravel_index(np.arange(start, min(start + step, count)), shape or [1])
-        yield np.ascontiguousarray(by_element[indices], dtype=np.float64)
+    step, pending = max(1, _CHUNK_DRAWS // max(1, math.prod(variable.shape[:2]))), list[Array]()
+    for block in _blocks(name, variable, switched):
+        by_element = np.moveaxis(np.atleast_3d(block), (0, 1), (-2, -1))
+        start, count = 0, math.prod(shape := by_element.shape[:-2])
+        while start < count:
+            wanted = step - sum(map(len, pending))
+            # Indexing copies only the chunk, where reshaping a transposed view would copy it all.
+            indices = np.unravel_index(np.arange(start, min(start + wanted, count)), shape)
+            pending.append(np.ascontiguousarray(by_element[indices], dtype=np.float64))
+            if (start := start + wanted) <= count:
+                yield np.concatenate(pending) if len(pending) > 1 else pending[0]
+                pending = []
+    if pending:
+        yield np.concatenate(pending)
+
+
+def _blocks(name: str, variable: xr.Variable, switched: Sequence[Switching]) -> Iterator[Array]:
+    chains, length, *shape = variable.shape
+    each, stored = max(chains * length, 1), variable.encoding.get("preferred_chunks")
+    most = _BLOCK_DRAWS // each
+    if stored:  # Read whole chunks of the store, if they fit, and so each of them once.
+        across = math.prod(stored.get(axis, 1) for axis in variable.dims[2:])
+        most = min(across, _MOST_BLOCK_DRAWS // each)
+    moved = {k for x in switched for k in x.components.axes.get(name, ())}
+    for block in blocks(shape, most):
+        # Undoing needs every component of an element.
+        wider = [slice(None) if k in moved else x for k, x in enumerate(block)]
+        within = [x if k in moved else slice(None) for k, x in enumerate(block)]
+        values = variable[:, :, *wider].to_numpy()
+        for switching in switched:
+            values = switching.undone(name, values)
+        yield values[:, :, *within]
 
 
 def _ticks(posterior: xr.Dataset, name: str) -> list[Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import compress
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,7 @@ from gibbous.run.convergence import R_HAT
 from gibbous.run.diagnostics import DIAGNOSTICS, describe
 from gibbous.run.nets.tables import has_tables, marginal_tables, nodes_of
 from gibbous.run.scalars import chunks, drawn_variables, labels_of, posterior_of
+from gibbous.run.storage.moments import MEANS, describe_moments, moment_names
 from gibbous.run.switching import Switching, switchings
 
 if TYPE_CHECKING:
@@ -42,6 +44,8 @@ def summary(
     If a run stopped short of convergence, it warns, and a column `unconverged` has the likely cause
     in the rows concerned.
 
+    Arrays of which only moments were kept come last, without quantiles or effective sizes.
+
     For a Bayes net it has the marginal tables instead, indexed by node and state.
     """
     import pandas as pd
@@ -61,22 +65,34 @@ def summary(
     variables, attributes = drawn_variables(posterior), getattr(fit, "attrs", {})
     switched = list(switchings(attributes, variables)) if relabel else []
     owners: list[str] = []
-    for name in chosen(list(variables), var_names):
-        variable, defined = variables[name], list[bool]()
-        values = variable.to_numpy()
-        for switching in switched:
-            values = switching.undone(name, values)
-        for draws in chunks(values):
+    reduced = moment_names(fit)
+    for name in chosen([*variables, *reduced], var_names):
+        defined, group = list[bool](), fit[MEANS].to_dataset() if name in reduced else posterior
+        if name in reduced:
+            rows = pd.DataFrame(describe_moments(fit, name), columns=columns, dtype=float)
+            defined = rows["mean"].notna().tolist()
+            tables.append(rows[defined].to_numpy())
+        for draws in chunks(name, variables[name], switched) if name in variables else ():
             has_draws = ~np.isnan(draws).all(axis=(1, 2)) | (draws.size == 0)
             defined += has_draws.tolist()
             tables.append(describe(draws if has_draws.all() else draws[has_draws], probabilities))
-        labels += compress(labels_of(posterior, name), defined)
+        labels += compress(labels_of(group, name), defined)
         owners += [name] * sum(defined)
     table = pd.DataFrame(np.concatenate(tables), index=labels, columns=columns)
-    _mark(table, owners, switched)
+    _mark(table, owners, [_not_undone(x, reduced) for x in switched])
     if attributes.get("converged") == 0:
         _mark_unconverged(table, attributes)
     return table
+
+
+def _not_undone(switching: Switching, reduced: Sequence[str]) -> Switching:
+    """Moments cannot be relabelled, so they are as meaningless as what is tied to the labels."""
+    own = switching.components
+    labels = {name: x for name, x in own.labels.items() if name not in reduced}
+    axes = {name: x for name, x in own.axes.items() if name not in reduced}
+    others = replace(own, labels=labels, axes=axes, shares=[*{*own.shares} - {*reduced}])
+    tied = [*switching.tied, *{*own.names} & {*reduced}]
+    return replace(switching, components=others, tied=tied)
 
 
 def _mark(table: pd.DataFrame, owners: list[str], switched: Sequence[Switching]) -> None:

@@ -7,7 +7,7 @@ then refitted, as in k-means (Celeux, 1998). Chains in different modes still dif
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -100,7 +100,7 @@ def _features(components: Components, arrays: Mapping[str, Any]) -> NDArray[np.f
     """By draw and component: its parameters, or failing those, which units it holds."""
     count, found, labels = components.count, [], []
     for name, array in arrays.items():
-        values = np.asarray(array).reshape(array.shape[0] * array.shape[1], *array.shape[2:])
+        values = _some_of(array, components.axes.get(name, ()))
         if not values.size:
             continue
         if axes := [k + 1 for k in components.axes.get(name, ())]:
@@ -115,6 +115,14 @@ def _features(components: Components, arrays: Mapping[str, Any]) -> NDArray[np.f
             labels.append(values - components.labels[name] == np.arange(count)[:, None])
     features = _thinned(np.concatenate(found or labels or [np.zeros((0, count, 0))], axis=2))
     return features[..., np.isfinite(features).all(axis=(0, 1))].astype(np.float64)
+
+
+def _some_of(array: Any, whole: Sequence[int]) -> NDArray[Any]:
+    """By draw: evenly spaced elements, but all along some axes. It may be too large to read."""
+    most = _MOST_FEATURES ** (1 / max(array.ndim - 2 - len(whole), 1))  # Along each other axis.
+    steps = [1 if k in whole else int(n // most) or 1 for k, n in enumerate(array.shape[2:])]
+    values = np.asarray(array[:, :, *(slice(None, None, step) for step in steps)])
+    return values.reshape(array.shape[0] * array.shape[1], *values.shape[2:])
 
 
 def _thinned(features: NDArray[Any]) -> NDArray[Any]:

@@ -89,7 +89,8 @@ class _Replayed(Sampler):
         self.plan, self._target = template.plan, template._target
         self.recipe = replace(template.recipe, data=_replayed(template.recipe.data, replay))
         self._template, self._replay = template, replay
-        self._compiled = functools.cache(lambda: build(data))
+        self.remake, self.read = functools.partial(build, data), template.read
+        self._compiled = functools.cache(self.remake)
 
     @cached_property
     def _programs(self) -> Programs:  # type: ignore[override]
@@ -100,10 +101,12 @@ class _Replayed(Sampler):
         return self._compiled()._model
 
     def sample(self, *arguments: Any, **options: Any) -> xr.DataTree:
-        with contextlib.suppress(*_NOT_TRACED):
-            fit = self._with_template_code.sample(*arguments, **options)
-            self._replay.catch_up()  # In case warm-up has looked at the template's data.
-            return fit
+        # A run that may have to be done again must not replace a store, or occupy a cluster.
+        if options.get("store") is None and options.get("executor") is None:
+            with contextlib.suppress(*_NOT_TRACED):
+                fit = self._with_template_code.sample(*arguments, **options)
+                self._replay.catch_up()  # In case warm-up has looked at the template's data.
+                return fit
         return self._compiled().sample(*arguments, **options)
 
     @cached_property

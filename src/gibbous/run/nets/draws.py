@@ -12,6 +12,8 @@ from gibbous.model.lookups import ends
 from gibbous.model.nets.evidence import Posterior
 from gibbous.run.draws import Draws
 from gibbous.run.nets.tables import COLUMNS, MARGINALS
+from gibbous.run.snapshot import Snapshot
+from gibbous.run.trees import Contents
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -62,12 +64,22 @@ class NetDraws(Draws):
         super().clear()
         self.sums = np.zeros_like(self.sums)
 
+    def totals(self) -> Snapshot:
+        return Snapshot(
+            {"batch_length": self.batch_length}, {"sums": self.sums[..., : self.chains]}
+        )
+
+    def take_totals(self, totals: Snapshot) -> None:
+        sums, self.batch_length = totals.arrays["sums"], totals.notes["batch_length"]
+        self.sums = np.zeros((*sums.shape[:2], self.sums.shape[2]))
+        self.sums[..., : self.chains] = sums
+
     def refill(self, fit: xr.DataTree, count: int, total: int) -> None:
         self.sums[..., : self.chains] = fit[MARGINALS]["sums"].values
         self.batch_length = int(fit[MARGINALS].attrs["batch_length"])
         super().refill(fit, count, total)
 
-    def groups(self, with_statistics: bool) -> dict[str, xr.Dataset]:
+    def groups(self, with_statistics: bool) -> dict[str, Contents | xr.Dataset]:
         import xarray as xr
 
         labels = {

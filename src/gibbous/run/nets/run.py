@@ -33,6 +33,8 @@ _CHUNK = 1 << 14  # Vectors that the kernel records at a time, which stay in the
 
 
 class NetRun(Run):
+    by_chain = (POSITIONS, STREAMS)
+
     def __init__(
         self,
         plan: NetPlan,
@@ -120,8 +122,8 @@ class NetRun(Run):
             batch = start // draws.batch_length
             stop = min(end, (batch + 1) * draws.batch_length)
             sums[draws.values] = draws.sums[batch, draws.rows, lanes]
-            for place in range(start, stop, len(chunk)):
-                own = chunk[: stop - place]
+            for place in range(start - draws.first, stop - draws.first, len(chunk)):
+                own = chunk[: stop - draws.first - place]
                 self._kernels[k](len(own), thin, own.ctypes.data)
                 draws.buffer[place : place + len(own), :, lanes] = own.astype(draws.dtype)[
                     :, draws.numbers

@@ -1,0 +1,175 @@
+"""The chains of one run, swept by the workers of a cluster.
+
+The client holds the run, and makes every decision that pools the chains: tuning, and when to stop.
+Between those, it sends each worker the state of some chains, and gets it back some sweeps later
+with their draws. A sweep of one chain reads no other, so the draws are those of a local run.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import math
+import time
+import weakref
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.errors import GibbousError
+from gibbous.run.cluster.workers import Workers, as_gibbous_error, released
+from gibbous.run.draws import Draws
+from gibbous.run.driver import Driver, Paused, Tally, Task
+from gibbous.run.run import Run
+from gibbous.run.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from distributed import Future
+
+    from gibbous.run.sampler import Sampler
+
+_STRETCH_SECONDS = 2.0
+_WORK_PER_OVERHEAD = 10  # Where states are slow to travel, stretches grow.
+_MOST_BYTES = 1 << 26  # Of draws, from one task.
+_POLL_SECONDS = 0.2  # Between looks for Ctrl-C.
+
+
+@dataclass(frozen=True)
+class _Recording:
+    options: tuple[list[str], int, bool | str]  # Of `Run.draws`.
+    first: int
+    totals: Snapshot
+
+    @staticmethod
+    def of(draws: Draws, chains: slice) -> _Recording:
+        options, totals = (draws.monitored, draws.thin, draws.log_likelihood), draws.totals()
+        return _Recording(options, draws.count, _part(totals, list(totals.arrays), chains))
+
+
+class _Swept(NamedTuple):
+    state: Snapshot
+    draws: NDArray[Any]
+    totals: Snapshot
+    seconds: float
+
+
+def _sweep(
+    state: Snapshot,
+    chains: int,
+    count: int,
+    thin: int,
+    settling: int | None,
+    recording: _Recording | None,
+    sampler: Sampler,
+) -> _Swept:
+    """On a worker. The generators come with the state, so the seed is of no account."""
+    run, draws = sampler._run(chains, 0, Driver(threads=1, progress=False), None), None
+    run._take(state)
+    if recording:
+        draws = run.draws(*recording.options)
+        draws.start_at(recording.first, count)
+        draws.take_totals(recording.totals)
+    began = time.perf_counter()
+    run.advance(draws, count, thin, settling)
+    seconds = time.perf_counter() - began
+    if draws is None:
+        return _Swept(run._state(), np.empty(0), Snapshot({}, {}), seconds)
+    return _Swept(run._state(), draws.buffer[..., :chains], draws.totals(), seconds)
+
+
+class ClusterDriver(Driver):
+    """It sends off the work of `served`. Single sweeps, as in warm-up's trials, stay here."""
+
+    def __init__(self, threads: int, progress: bool, workers: Workers) -> None:
+        super().__init__(threads, progress)
+        self._workers = workers
+        self._thin: int | None = None  # Of the work that is being sent off.
+        self._pace = math.inf  # The seconds that a worker takes for a sweep.
+        self._overheads: list[float] = []
+        self._served: Callable[[], Run | None] = lambda: None
+
+    def serve(self, run: Run) -> None:
+        self._served = weakref.ref(run)  # A cycle would keep the chains in memory.
+
+    def run(
+        self,
+        tasks: Sequence[Task],
+        units: int,
+        sweeps_each: int,
+        label: str,
+        tally: Tally | None = None,
+    ) -> None:
+        self._thin = sweeps_each if tally else None
+        super().run(tasks, units, sweeps_each, label, tally)
+
+    def _length(self, sweeps_each: int) -> int:
+        if self._thin is None or not (run := self._served()):
+            return super()._length(sweeps_each)
+        # The first overhead includes compiling.
+        seconds = max(_STRETCH_SECONDS, _WORK_PER_OVERHEAD * min(self._overheads[1:], default=0))
+        count = int(seconds / (self._pace * sweeps_each))
+        if draws := run.recording:
+            share = _shares(run, len(self._workers.threads()))[0].stop
+            count = min(count, _MOST_BYTES // (8 * share * max(draws.scalars, 1)))
+        return count
+
+    def _stretch(self, tasks: Sequence[Task], count: int, seconds: float) -> None:
+        if self._thin is None or not (run := self._served()):
+            return super()._stretch(tasks, count, seconds)
+        began, threads, draws = time.perf_counter(), self._workers.threads(), run.recording
+        state, shares, futures = run._state(), _shares(run, len(threads)), []
+        for k, chains in enumerate(shares):
+            recording = _Recording.of(draws, chains) if draws else None
+            own = _part(state, run.by_chain, chains), chains.stop - chains.start
+            work = functools.partial(_sweep, *own, count, self._thin, run.settling, recording)
+            futures.append(self._workers.submit("chains", work, threads[k] if threads else None))
+        parts = self._results(futures, lambda: Driver._stretch(self, tasks, count, seconds))
+        run._take(_joined(state, run.by_chain, [x.state for x in parts]))
+        if draws:
+            totals = draws.totals()
+            draws.take_totals(_joined(totals, list(totals.arrays), [x.totals for x in parts]))
+            for chains, part in zip(shares, parts, strict=True):
+                draws.unfilled[:count, :, chains] = part.draws
+        slowest = max(part.seconds for part in parts)
+        self._pace = max(slowest, 1e-6) / (count * self._thin)
+        self._overheads.append(time.perf_counter() - began - slowest)
+        return None
+
+    def _results(self, futures: list[Future], run_here: Callable[[], None]) -> list[_Swept]:
+        with as_gibbous_error(), released(futures):
+            while waiting := [future for future in futures if not future.done()]:
+                if self.interrupts:  # The run is as it was before this stretch.
+                    raise Paused
+                with contextlib.suppress(TimeoutError):
+                    waiting[0].exception(_POLL_SECONDS)
+            try:
+                return [future.result() for future in futures]
+            except GibbousError:
+                run_here()  # If it fails here too, the error has the chain's number in the run.
+                raise
+
+
+def _shares(run: Run, threads: int) -> list[slice]:
+    least = run.least_share
+    size = least * math.ceil(run.chains / max(threads, 1) / least)
+    return [slice(k, min(k + size, run.chains)) for k in range(0, run.chains, size)]
+
+
+def _part(whole: Snapshot, names: Sequence[str], chains: slice) -> Snapshot:
+    notes = {name: x[chains] for name, x in whole.notes.items() if name in names}
+    arrays = {name: x[..., chains] for name, x in whole.arrays.items() if name in names}
+    return Snapshot(whole.notes | notes, arrays)
+
+
+def _joined(before: Snapshot, names: Sequence[str], parts: Sequence[Snapshot]) -> Snapshot:
+    """What belongs to no one chain stays as it was."""
+    notes, arrays = dict(before.notes), dict(before.arrays)
+    for name in names:
+        if name in notes:
+            notes[name] = [x for part in parts for x in part.notes[name]]
+        else:
+            arrays[name] = np.concatenate([part.arrays[name] for part in parts], axis=-1)
+    return Snapshot(notes, arrays)

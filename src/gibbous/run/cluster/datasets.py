@@ -1,0 +1,157 @@
+"""One fit for each of many data sets, in threads or on a cluster."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from gibbous.errors import GibbousError, GibbousWarning, listing
+from gibbous.read.data import read_data
+from gibbous.run.cluster.workers import Workers, as_gibbous_error, released
+from gibbous.run.driver import SHARED_INTERRUPTS, progress_bar
+from gibbous.run.job import IS_QUIET
+from gibbous.run.programs import COMPILING
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from gibbous.run.sampler import Sampler
+
+Outcome: TypeAlias = "xr.DataTree | GibbousError"
+Work: TypeAlias = "Mapping[int, Callable[[Sampler], Outcome]]"  # By position in the list.
+Report: TypeAlias = Callable[[int, Outcome], None]
+
+_NAMED = 5  # Data sets, in a warning.
+
+
+def sample_each(
+    sampler: Sampler,
+    datasets: Iterable[object],
+    seed: int,
+    options: Mapping[str, Any],
+    threads: int,
+    workers: Workers | None,
+    progress: bool,
+) -> list[Outcome]:
+    """Files are read here, since a worker may not have them."""
+    given = _listed(datasets)
+    outcomes: list[Outcome] = [GibbousError("interrupted before this data set") for _ in given]
+    work = {}
+    own = {**{name: _portable(name, x) for name, x in options.items()}, "progress": False}
+    own["threads"] = 1
+    if not workers:  # A few data sets share out the cores.
+        own["threads"] = max(threads // max(len(given), 1), 1)
+    for k, dataset in enumerate(given):
+        try:
+            work[k] = functools.partial(_fit, sampler.read(dataset), own | {"seed": _seed(seed, k)})
+        except GibbousError as error:
+            outcomes[k] = error
+    with progress_bar(len(work), " data sets", progress) as bar:
+
+        def report(k: int, outcome: Outcome) -> None:
+            outcomes[k] = outcome
+            bar.update()
+
+        with contextlib.suppress(KeyboardInterrupt):
+            if workers:
+                _on_cluster(work, workers, report)
+            else:
+                _in_threads(work, sampler, threads, report)
+    _warn_of(outcomes)
+    return outcomes
+
+
+def _listed(datasets: Iterable[object]) -> list[object]:
+    is_one = isinstance(datasets, str | os.PathLike | Mapping) or hasattr(datasets, "columns")
+    if is_one or not isinstance(datasets, Iterable):
+        cure = "Pass a list, each item of which is a mapping, a table or the path of a file."
+        raise GibbousError(f"datasets is one {type(datasets).__name__}, and no list", cure=cure)
+    return list(datasets)
+
+
+def _portable(name: str, option: Any) -> Any:
+    """An option that can be used many times, and on another machine."""
+    if name == "inits" and isinstance(option, str | os.PathLike):
+        return read_data(option)
+    is_many = isinstance(option, Iterator | list | tuple)
+    return [_portable(name, x) for x in option] if is_many else option
+
+
+def _seed(seed: int, position: int) -> int:
+    """Not their sum, with which studies of neighbouring seeds would share most of their runs."""
+    words = np.random.SeedSequence(seed, spawn_key=(position,)).generate_state(1, np.uint64)
+    return int(words[0]) >> 1
+
+
+def _fit(data: object, options: Mapping[str, Any], sampler: Sampler) -> Outcome:
+    quiet = IS_QUIET.set(True)  # One warning will stand for those of all the runs.
+    try:
+        with COMPILING:
+            own = sampler.with_data(data)
+        return own.sample(**options)
+    except GibbousError as error:
+        return error.with_traceback(None)  # Its frames would keep the chains in memory.
+    except Exception as error:  # Not even running out of memory may lose the other fits.
+        failure = GibbousError(f"sampling failed with {type(error).__name__}: {error}")
+        failure.__cause__ = error
+        return failure
+    finally:
+        IS_QUIET.reset(quiet)
+
+
+def _in_threads(work: Work, sampler: Sampler, threads: int, report: Report) -> None:
+    interrupts: list[int] = []
+    pool = ThreadPoolExecutor(threads, initializer=SHARED_INTERRUPTS.set, initargs=(interrupts,))
+    futures = {}
+    try:
+        for k, task in work.items():
+            futures[pool.submit(task, sampler)] = k
+        for future in as_completed(futures):
+            report(futures[future], future.result())
+            del futures[future]
+    finally:
+        interrupts.append(1)  # Any run that is going on returns its draws so far.
+        pool.shutdown(cancel_futures=True)
+        for future in (x for x in futures if not x.cancelled() and not x.exception()):
+            report(futures[future], future.result())
+
+
+def _on_cluster(work: Work, workers: Workers, report: Report) -> None:
+    """A fit is fetched as soon as it is made, so a worker that is lost takes none with it."""
+    futures = {workers.submit("fit", task): k for k, task in work.items()}
+    with released(futures):
+        for future in workers.as_completed(futures):
+            try:
+                with as_gibbous_error():
+                    report(futures[future], future.result())
+            except GibbousError as error:
+                report(futures[future], error)
+            future.release()
+
+
+def _warn_of(outcomes: list[Outcome]) -> None:
+    errors = {k: x for k, x in enumerate(outcomes) if isinstance(x, GibbousError)}
+    notes = {k: x.attrs for k, x in enumerate(outcomes) if not isinstance(x, GibbousError)}
+    kinds = {
+        "an error in place of a fit": errors,
+        "not converged": {k: x["verdict"] for k, x in notes.items() if x.get("converged") == 0},
+        "fewer draws": {k: "It was interrupted." for k, x in notes.items() if "interrupted" in x},
+    }
+    for kind, found in ((kind, found) for kind, found in kinds.items() if found):
+        have = "has" if len(found) == 1 else "have"
+        opening = f"{len(found):,} of {len(outcomes):,} data sets {have} {kind}"
+        text = f"{opening}: at {listing(_some(found))} in the list. The first: {found[min(found)]}"
+        warnings.warn(text, GibbousWarning, stacklevel=4)
+
+
+def _some(found: Mapping[int, object]) -> Iterator[str]:
+    yield from map(str, list(found)[:_NAMED])
+    if len(found) > _NAMED:
+        yield f"{len(found) - _NAMED:,} more"

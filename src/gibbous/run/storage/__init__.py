@@ -1,0 +1,1 @@
+"""Draws that do not stay in memory: on disk as Zarr, or reduced to running moments."""

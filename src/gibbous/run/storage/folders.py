@@ -1,0 +1,105 @@
+"""The folders of stores: which are ours, where a run writes, and how one replaces another."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import re
+import secrets
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from gibbous.errors import GibbousError
+
+CHECKPOINT = "checkpoint.nc"  # In the folder of a run that is going on, or was killed.
+STORED = "stored_groups"  # An attribute of that: the groups of draws that lie beside it.
+# A file that lists what was written. It lies within an array, where Zarr takes no notice of it.
+_SEAL_FOLDER, _SEAL = "posterior/chain", "gibbous-"
+_HARMLESS = ".DS_Store"
+_PARTIAL = re.compile(r"\.partial(-\d+)?(?=(\.[^.]*)?$)")
+
+
+def seal(folder: Path) -> None:
+    """Mark a store as made here, under a name that no other store has."""
+    file = folder / _SEAL_FOLDER / f"{_SEAL}{secrets.token_hex(8)}"
+    file.write_text("\n".join(sorted(_entries(folder))), "utf-8")
+
+
+def seals(folder: Path) -> list[Path]:
+    return list((folder / _SEAL_FOLDER).glob(f"{_SEAL}*"))
+
+
+def _entries(folder: Path) -> set[str]:
+    """The groups and arrays, and anything else that lies among them."""
+    found = itertools.chain(folder.glob("*"), folder.glob("*/*"))
+    return {x.relative_to(folder).as_posix() for x in found if x.name != _HARMLESS}
+
+
+def _added(folder: Path) -> set[str]:
+    return _entries(folder).difference(*(x.read_text("utf-8").split("\n") for x in seals(folder)))
+
+
+def is_as_made(folder: Path) -> bool:
+    """Whether it holds only what a run wrote, whether or not that was killed."""
+    return (folder / CHECKPOINT).exists() or not _added(folder)
+
+
+def check_replaceable(path: Path) -> None:
+    """Only an empty folder is, or a store that holds nothing but what gibbous put in it."""
+    if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+        cure = "Put the store in a folder that exists."
+        raise GibbousError(f"cannot write in the folder {path.parent}", cure=cure)
+    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
+        return
+    cure = "It has been left as it is. Name another store, or move this away."
+    with writing(path):
+        if not seals(path):
+            raise GibbousError(f"{path} exists, and is not a store that gibbous made", cure=cure)
+        if added := _added(path):
+            raise GibbousError(f"{min(added)} has been added to the store {path}", cure=cure)
+
+
+def new_partial(path: Path) -> Path:
+    """An empty folder such as fit.partial.zarr. Any that exists may hold another run."""
+    for number in itertools.count(1):
+        partial = path.with_stem(f"{path.stem}.partial{f'-{number}' * (number > 1)}")
+        with writing(partial):
+            try:
+                partial.mkdir()
+            except FileExistsError:
+                continue
+        break
+    return partial
+
+
+def finished_name(partial: Path) -> Path:
+    """Where the run in a folder was to end up."""
+    return partial.with_name(_PARTIAL.sub("", partial.name, count=1) or partial.name)
+
+
+@contextmanager
+def scratch_beside(path: Path) -> Iterator[Path]:
+    with writing(path), tempfile.TemporaryDirectory(dir=path.parent, prefix=".gibbous-") as folder:
+        yield Path(folder)
+
+
+def replace(old: Path, new: Path) -> None:
+    """The old folder is deleted only once the new one has its name."""
+    with scratch_beside(old) as scratch:
+        try:
+            if old.exists():
+                old.rename(scratch / old.name)
+            new.rename(old)
+        finally:
+            if not old.exists() and (scratch / old.name).exists():
+                (scratch / old.name).rename(old)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise GibbousError(f"cannot write {path}: {error.strerror or error}") from None

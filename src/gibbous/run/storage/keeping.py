@@ -1,0 +1,72 @@
+"""Where the draws of a run go: what the options `store`, `moments` and `checkpoint` ask for."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING
+
+from gibbous.errors import GibbousError
+from gibbous.run.checkpoint import Checkpoint
+from gibbous.run.draws import Draws
+from gibbous.run.job import Job
+from gibbous.run.lengths import Goal
+from gibbous.run.results import File
+from gibbous.run.run import Monitor, Run
+from gibbous.run.storage.stream import Stream
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from gibbous.run.storage.store import Store
+
+
+class Keeping:
+    """It is made before the chains start, so that a wrong path is found at once."""
+
+    def __init__(self, store: File | None, checkpoint: File | Checkpoint | None) -> None:
+        if store is not None and checkpoint is not None:
+            cure = "Leave out checkpoint: a store holds its own."
+            raise GibbousError("both store and checkpoint are given", cure=cure)
+        if not (checkpoint is None or isinstance(checkpoint, Checkpoint)):
+            checkpoint = Checkpoint(checkpoint)
+        self._checkpoint = checkpoint
+        self._store: Store | None = None
+        if store is not None:
+            from gibbous.run.storage import store as stores
+
+            self._store = stores.Store(store)
+
+    def draws(
+        self, run: Run, monitor: Monitor, thin: int, log_likelihood: bool | str, moments: Monitor
+    ) -> Draws:
+        """An array that is named in `moments` need not be in `monitor` too."""
+        reduced = _names(moments or ())
+        if reduced:
+            given = run.draws().monitored if monitor is None else _names(monitor)
+            monitor = _names([*given, *reduced])
+        draws = run.draws(monitor, thin, log_likelihood)
+        if reduced or self._store:
+            kind = functools.partial(self._store.shelf, draws.batch) if self._store else Draws
+            draws.stream = Stream(draws, draws.without(reduced, kind), reduced)
+        return draws
+
+    def preparing(self) -> AbstractContextManager[None]:
+        """For making room for the draws. If that fails, no folder is left behind."""
+        return self._store.tidied() if self._store else nullcontext()
+
+    def finished(self, job: type[Job], run: Run, draws: Draws, goal: Goal) -> xr.DataTree:
+        with self.preparing():
+            if goal.ess and draws.stream and {*draws.monitored} <= {*draws.stream.reduced}:
+                cause = "convergence is judged by draws, and every array is in moments"
+                raise GibbousError(cause, cure="Give draws, or keep the draws of some array.")
+            if self._store:
+                self._store.check_names(run.fit(draws))
+        if self._store:
+            return self._store.filled_by(job(run, draws, goal, self._store.checkpoint()))
+        return job(run, draws, goal, self._checkpoint).finish()
+
+
+def _names(given: str | Iterable[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(dict.fromkeys(given))

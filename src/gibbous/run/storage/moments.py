@@ -1,0 +1,97 @@
+"""Running means and variances, which stand in for the draws of large arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.errors import GibbousError
+from gibbous.model.axes import Labels, Place
+from gibbous.run.coordinates import labelled, variable_name
+from gibbous.run.diagnostics import Array
+from gibbous.run.trees import Contents
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+# Groups of a fit, by chain and an array's own axes.
+MEANS, VARIANCES = "posterior_mean", "posterior_variance"
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Of each chain. A variance is about the chain's own mean, with the count as its divisor."""
+
+    means: Mapping[str, Array]
+    variances: Mapping[str, Array]
+
+    @staticmethod
+    def unknown(shapes: Mapping[str, tuple[int, ...]], chains: int) -> Moments:
+        blank = {name: np.full((chains, *shape), np.nan) for name, shape in shapes.items()}
+        return Moments(blank, blank)
+
+    @np.errstate(all="ignore")
+    def joined(self, count: int, draws: Mapping[str, NDArray[Any]]) -> Moments:
+        """These, which are of so many draws, with more (Chan, Golub and LeVeque, 1979)."""
+        means, variances = {}, {}
+        for name in self.means:
+            more = draws[name].shape[1]
+            # About a value near the draws, so that no digits cancel and a constant stays exact.
+            centre = self.means[name] if count else draws[name][:, 0].astype(float)
+            offsets = draws[name] - centre[:, None]
+            gap = offsets.mean(axis=1)
+            offsets -= gap[:, None]
+            share = more / (count + more)
+            means[name] = centre + share * gap
+            variances[name] = np.square(offsets, out=offsets).sum(axis=1) / (count + more)
+            if count:
+                variances[name] += (1 - share) * (self.variances[name] + share * gap**2)
+        return Moments(means, variances)
+
+    def groups(self, count: int, labels: Mapping[Place, Labels]) -> dict[str, Contents]:
+        arrays = {MEANS: self.means, VARIANCES: self.variances} if self.means else {}
+        found = {group: labelled(own, labels, ("chain",)) for group, own in arrays.items()}
+        return {group: x._replace(attributes={"draws": count}) for group, x in found.items()}
+
+    def taken_from(self, fit: xr.DataTree) -> Moments:
+        """Those of the same arrays, as `groups` put them in a fit."""
+
+        def found(group: str, name: str) -> Array:
+            values = fit[group].get(variable_name(name)) if group in fit.children else None
+            if values is None or values.shape != self.means[name].shape:
+                cause = f"this fit cannot be resumed: the moments of {name} have been cut out of it"
+                raise GibbousError(cause, cure="Resume it as it came from sample().")
+            return np.asarray(values)
+
+        return Moments(*({x: found(group, x) for x in self.means} for group in (MEANS, VARIANCES)))
+
+
+def moment_names(fit: Any) -> list[str]:
+    is_there = {MEANS, VARIANCES} <= {*getattr(fit, "children", ())}
+    return [*map(str, fit[MEANS].data_vars)] if is_there else []
+
+
+@np.errstate(all="ignore")
+def describe_moments(fit: xr.DataTree, name: str) -> dict[str, Array]:
+    """The columns of a summary that moments can fill, by element in row-major order.
+
+    The error of the mean is from the spread of the chains, and R-hat is Gelman and Rubin's.
+    """
+    count, chains = np.float64(fit[MEANS].attrs["draws"]), np.float64(fit[MEANS].sizes["chain"])
+    means, variances = (
+        fit[group][name].transpose("chain", ...).to_numpy().reshape(int(chains), -1)
+        for group in (MEANS, VARIANCES)
+    )
+    offsets, within = means - means[0], variances.mean(axis=0)
+    spread = offsets.var(axis=0)
+    between = spread * chains / (chains - 1)
+    return {
+        "mean": means[0] + offsets.mean(axis=0),
+        "sd": np.sqrt((within + spread) * chains * count / (chains * count - 1)),
+        "mcse_mean": np.where(within + spread > 0, np.sqrt(between / chains), np.nan),
+        "r_hat": np.sqrt((within + between) / (within * count / (count - 1))),
+    }

@@ -1,0 +1,126 @@
+"""A run's store, from the first check to the finished folder.
+
+The run writes to a folder of its own, which takes the store's name only once it is complete.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import shutil
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import xarray as xr
+
+from gibbous.errors import GibbousError, GibbousWarning
+from gibbous.run.checkpoint import Checkpoint
+from gibbous.run.draws import Draws
+from gibbous.run.driver import interrupts_held
+from gibbous.run.job import Job, SamplingError
+from gibbous.run.results import File, load, path_of
+from gibbous.run.snapshot import GROUP
+from gibbous.run.storage import folders
+from gibbous.run.storage.stored_draws import StoredDraws
+from gibbous.run.storage.zarr_files import complete, write_group
+
+
+class Store:
+    def __init__(self, path: File) -> None:
+        if "://" in str(path):
+            cure = "Name a local folder, and copy it there afterwards."
+            raise GibbousError(f"a store is a folder, and {path} is an address", cure=cure)
+        self._path = path_of(path).expanduser().resolve()
+        folders.check_replaceable(self._path)
+        self._partial = functools.cache(lambda: folders.new_partial(self._path))
+
+    def shelf(self, batch: int, *layout: Any) -> Draws:
+        self._draws = StoredDraws(self._partial, batch, *layout)
+        return self._draws
+
+    def checkpoint(self) -> Checkpoint:
+        return _Beside(self._partial() / folders.CHECKPOINT, takes_last=False)
+
+    def check_names(self, fit: xr.DataTree) -> None:
+        """Each array of a fit is to be a folder, and on some disks N and n are one."""
+        partial = self._partial()
+        if partial.with_name(partial.name.upper()).exists():
+            for group in fit.children.values():
+                seen: dict[str, str] = {}
+                for name in map(str, group.variables):
+                    if (other := seen.setdefault(name.casefold(), name)) != name:
+                        cause = f"this disk cannot tell {other} from {name}, as a store must"
+                        raise GibbousError(cause, cure="Rename one, or use another disk.")
+
+    @contextlib.contextmanager
+    def tidied(self) -> Iterator[None]:
+        """After an error, remove the run's folder if nothing could open it."""
+        try:
+            yield
+        except SamplingError:
+            raise
+        except BaseException:
+            if not (self._partial() / folders.CHECKPOINT).exists():
+                shutil.rmtree(self._partial(), ignore_errors=True)
+            raise
+
+    def filled_by(self, job: Job) -> xr.DataTree:
+        """The lazy fit. That of a run which stops early stays in the run's own folder."""
+        try:
+            with self.tidied():
+                fit = job.finish()
+        except SamplingError as error:
+            with contextlib.suppress(GibbousError):  # The failure may be that the disk is full.
+                error.fit = self._closed(error.fit)
+            if self._partial().exists():
+                error.cure += f"\nThe draws before this are in {self._partial()}."
+                error.cure = error.cure.strip()
+            raise
+        with interrupts_held():  # There is nothing left to stop.
+            fit = self._closed(fit)
+            if "interrupted" not in fit.attrs:
+                return self._published(fit)
+        if self._partial().exists():
+            _warn(f"the run so far is in {self._partial()}")
+        return fit
+
+    def _closed(self, fit: xr.DataTree) -> xr.DataTree:
+        partial = self._partial()
+        with folders.writing(partial):
+            if not (self._draws.count or GROUP in fit.children):
+                fit.load()
+                shutil.rmtree(partial)
+                return fit
+            for name, group in _without_draws(fit).children.items():
+                write_group(partial, name, group.to_dataset())
+            self._draws.close(fit)
+            (partial / folders.CHECKPOINT).unlink(missing_ok=True)
+            complete(partial, fit.attrs)
+        return load(partial)
+
+    def _published(self, fit: xr.DataTree) -> xr.DataTree:
+        try:
+            folders.check_replaceable(self._path)  # Hours may have passed.
+            folders.replace(self._path, self._partial())
+        except GibbousError as error:
+            _warn(f"{error.cause}, so the fit is in {self._partial()}")
+            return fit
+        return load(self._path)
+
+
+class _Beside(Checkpoint):
+    """The draws are on the disk already, so it holds only the rest of a fit."""
+
+    def save(self, fit: xr.DataTree) -> None:
+        rest = _without_draws(fit)
+        rest.attrs[folders.STORED] = " ".join(x for x in fit.children if x not in rest.children)
+        super().save(rest)
+
+
+def _without_draws(fit: xr.DataTree) -> xr.DataTree:
+    return fit.drop_nodes([name for name, group in fit.children.items() if "draw" in group.dims])
+
+
+def _warn(text: str) -> None:
+    warnings.warn(text, GibbousWarning, stacklevel=6)

@@ -1,0 +1,160 @@
+"""Draws in a Zarr store.
+
+They are written a batch of draws at a time, and read a block of elements at a time. A chunk is
+where the two cross, so the longer the run, the narrower its chunks. Many share one file.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+import zarr
+
+from gibbous.errors import GibbousError
+from gibbous.run import memory
+from gibbous.run.blocks import block_shape
+from gibbous.run.coordinates import variable_name
+from gibbous.run.draws import ByGroup, Draws, length_of
+from gibbous.run.storage import folders
+from gibbous.run.storage.zarr_files import ORDER, open_draws, write_group
+from gibbous.run.trees import Contents
+
+# In bytes. Zarr takes as long to handle a chunk as to copy some 300 kB.
+_CHUNK, _LEAST_CHUNK, _FILE = 1 << 20, 1 << 14, 1 << 22
+_COLUMN = 1 << 25  # All the draws of the elements of one chunk.
+# It is nearly as fast as no compression, and makes discrete states far smaller.
+_COMPRESSOR = zarr.codecs.BloscCodec(cname="lz4", clevel=1, shuffle="shuffle")
+
+
+class StoredDraws(Draws):
+    """Its own buffer stays empty. It is given `batch` draws at a time, or a part of that."""
+
+    def __init__(self, folder: Callable[[], Path], batch: int, *layout: Any) -> None:
+        super().__init__(*layout)
+        self._folder, self._batch, self._room = folder, batch, 0
+
+    @property
+    def batch(self) -> int:
+        return self._batch
+
+    def reserve(self, total: int) -> None:
+        if total > self._room:
+            self._check_space(total)
+            if self.count:
+                self._resize(total)
+            else:
+                self._rewrite({}, 0, total)
+
+    def _check_space(self, total: int) -> None:
+        needed = (total - self.count) * self.chains * self.scalars * np.dtype(self.dtype).itemsize
+        if needed > (free := shutil.disk_usage(self._folder()).free):
+            cause = f"{total:,} draws could take {memory.size(needed)} on the disk"
+            cure = "Monitor less, name large arrays in moments, or keep fewer draws and raise thin."
+            raise GibbousError(f"{cause}, where {memory.size(free)} is free", cure=cure)
+
+    def put(self, first: int, arrays: ByGroup) -> None:
+        self._write(self._folder(), first, arrays)
+        self.count = first + length_of(arrays)
+
+    def _write(self, folder: Path, first: int, arrays: ByGroup) -> None:
+        draws = slice(first, first + length_of(arrays))
+        with folders.writing(self._folder()):
+            for group, own in self.held().items():
+                for name in own.keys() & arrays.get(group, ()):
+                    if (values := arrays[group][name]).size:
+                        array = _opened(folder, group, name)
+                        array[:, draws] = np.asarray(values, array.dtype)
+
+    def halve(self) -> None:
+        kept, stored = slice(1 + self.count % 2, None, 2), self.groups(with_statistics=True)
+        arrays = {
+            group: {name: stored[group].variables[variable_name(name)][:, kept] for name in own}
+            for group, own in self.held().items()
+        }
+        self._rewrite(arrays, self.count // 2, self._room)
+
+    def clear(self) -> None:
+        self._rewrite({}, 0, self._room)
+        self._room = 0  # The next run is longer, and wants other chunks.
+
+    def refill(self, fit: xr.DataTree, count: int, total: int) -> None:
+        self._check_space(total)
+        self._rewrite(self._found_in(fit, count), count, total)
+
+    def _rewrite(self, arrays: ByGroup, count: int, total: int) -> None:
+        """Begin again from some draws. The old ones stay until all of these are written."""
+        with folders.scratch_beside(self._folder()) as scratch:
+            self._create(folder := scratch / "draws", total)
+            for first, batch in self._batches(arrays, count):
+                self._write(folder, first, batch)
+            folders.replace(self._folder(), folder)
+        self.count, self._room = count, total
+
+    def _create(self, folder: Path, total: int) -> None:
+        for name, (variables, coordinates, _) in self._empty_groups().items():
+            ticks = coordinates | {"chain": np.arange(self.chains)}
+            ticks.pop("draw", None)
+            write_group(folder, name, xr.Dataset({}, ticks, {ORDER: json.dumps([*variables])}))
+            for variable, (axes, empty) in variables.items():
+                chunk, shard = self._layout(empty.shape[2:], total, empty.itemsize)
+                zarr.create_array(
+                    folder,
+                    name=f"{name}/{variable}",
+                    shape=(self.chains, total, *empty.shape[2:]),
+                    dtype=empty.dtype,
+                    chunks=chunk,
+                    shards=shard if shard != chunk else None,
+                    compressors=_COMPRESSOR,
+                    dimension_names=axes,
+                )
+
+    def _empty_groups(self) -> dict[str, Contents]:
+        return {"posterior": Contents({}, {}), **self._labelled(with_statistics=True)}
+
+    def _layout(
+        self, shape: tuple[int, ...], total: int, itemsize: int
+    ) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The shapes of a chunk and of a file."""
+        leading = self.chains, min(self.batch, total)
+        in_chunk, in_column = (itemsize * self.chains * draws for draws in (leading[1], total))
+        elements = max(min(_CHUNK // in_chunk, _COLUMN // in_column), _LEAST_CHUNK // in_chunk)
+        chunk = block_shape(shape, elements)
+        grid = [-(-length // step) for length, step in zip(shape, chunk, strict=True)]
+        in_file = block_shape(grid, _FILE // (in_chunk * math.prod(chunk)))
+        return (*leading, *chunk), (*leading, *(n * k for n, k in zip(chunk, in_file, strict=True)))
+
+    def _resize(self, total: int) -> None:
+        with folders.writing(self._folder()):
+            for group, own in self.held().items():
+                for array in (_opened(self._folder(), group, name) for name in own):
+                    array.resize((self.chains, total, *array.shape[2:]))
+        self._room = total
+
+    def groups(self, with_statistics: bool) -> dict[str, Any]:
+        names = {"posterior", *self._labelled(with_statistics)}
+        kept = (name for name in self._empty_groups() if name in names)
+        return {name: open_draws(self._folder(), name, self.count) for name in kept}
+
+    def close(self, kept: xr.DataTree) -> None:
+        """Leave the draws that a fit has, and number them."""
+        self._resize(self.count)
+        folder, numbers = self._folder(), xr.Dataset({}, {"draw": np.arange(self.count)})
+        for name, group in self._empty_groups().items():
+            if name in kept.children:
+                numbers.attrs[ORDER] = json.dumps([*group.variables])
+                write_group(folder, name, numbers, mode="a")
+            else:
+                shutil.rmtree(folder / name)
+
+
+def _opened(folder: Path, group: str, name: str) -> zarr.Array[Any]:
+    # Finding out that a chunk is all zeros would take longer than compressing it.
+    path = f"{group}/{variable_name(name)}"
+    return zarr.open_array(folder, path=path, mode="r+").with_config({"write_empty_chunks": True})

@@ -1,0 +1,69 @@
+"""Groups of a fit in a Zarr store: writing those that are in memory, and opening all lazily."""
+
+from __future__ import annotations
+
+import json
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+import zarr
+
+from gibbous.errors import GibbousError
+from gibbous.run.storage.folders import seal, seals
+
+ORDER = "order"  # An attribute of a group, in JSON: its variables, which Zarr would sort.
+# Without a cache, an array that has been read is not held on to.
+_LAZILY: dict[str, Any] = {"engine": "zarr", "cache": False}
+
+
+def write_group(folder: Path, name: str, group: xr.Dataset, mode: Any = "w") -> None:
+    # Zarr has no standard type for NumPy's strings of a fixed width.
+    texts = {k: x.astype(object) for k, x in group.coords.variables.items() if x.dtype.kind == "U"}
+    group = group.assign_coords(texts).drop_encoding()
+    group.attrs = {ORDER: json.dumps([*group.data_vars]), **group.attrs}
+    group.to_zarr(folder, group=name, mode=mode, consolidated=False, zarr_format=3)
+
+
+def complete(folder: Path, attributes: Mapping[Any, Any]) -> None:
+    zarr.open_group(folder).attrs.update(attributes)
+    with warnings.catch_warnings():  # It is not yet standard, but xarray warns if it is missing.
+        warnings.filterwarnings("ignore", "Consolidated metadata")
+        zarr.consolidate_metadata(folder)
+    seal(folder)
+
+
+def open_draws(folder: Path, name: str, count: int) -> xr.Dataset:
+    """The first draws of a group that is being written, whose arrays have room for more."""
+    group = _in_order(
+        xr.open_dataset(_Unchanged(folder), group=name, consolidated=False, **_LAZILY)
+    )
+    return group.isel(draw=slice(count), missing_dims="ignore").assign_coords(draw=np.arange(count))
+
+
+def open_whole(folder: Path) -> xr.DataTree:
+    groups = xr.open_groups(_Unchanged(folder), consolidated=True, **_LAZILY)
+    return xr.DataTree.from_dict({name: _in_order(group) for name, group in groups.items()})
+
+
+def _in_order(group: xr.Dataset) -> xr.Dataset:
+    names = [x for x in json.loads(group.attrs.pop(ORDER, "[]")) if x in group]
+    ordered = {name: group.variables[name] for name in (*names, *group.data_vars)}
+    return xr.Dataset(ordered, group.coords, group.attrs)
+
+
+class _Unchanged(zarr.storage.LocalStore):
+    """Zarr would read a later run's draws into an old fit, and zeros from a deleted store."""
+
+    def __init__(self, root: Path, *, read_only: bool = True) -> None:
+        super().__init__(root, read_only=read_only)
+        self._seals = seals(self.root)
+
+    async def get(self, *arguments: Any, **options: Any) -> Any:
+        if not all(x.exists() for x in (self.root, *self._seals)):
+            cause = f"the store {self.root} has been replaced, moved or deleted since it was opened"
+            raise GibbousError(cause, cure="Open it again with gb.load. Give each run its own.")
+        return await super().get(*arguments, **options)
