@@ -1,5 +1,7 @@
 """Whatever a model that is written in Python tells its user, or is told, counts from 0."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import sympy
@@ -43,6 +45,9 @@ def test_a_notebook_shows_any_model_as_maths(model):
     assert " ".join(str(bugs.equations()).split()) == (
         "xᵢ ~ Normal(mean = 0, precision = 4) truncated to [0, ∞), i = 1, …, n"
     )
+
+    network = gb.Model.from_network(Path(__file__).parents[2] / "examples" / "pond.bif")
+    assert r"\mid" in network._repr_markdown_()
 
 
 def test_the_fit(model):

@@ -154,6 +154,8 @@ class Model(Predictive):
         """The model as maths, which is also how it displays in a notebook."""
         from gibbous.explain.equations import equations
 
+        if not self._specification.statements:  # A network is held as tables.
+            return self.graph.factorization()
         return equations(self._specification)
 
     def __str__(self) -> str:
