@@ -94,12 +94,15 @@ class Row:
             starts, stops = (
                 x.reshape(self.table.shape) for x in (nest.offsets[:-1], nest.offsets[1:])
             )
-            if not is_divided:
-                for index in self._run(starts, stops, manner.most_unrolled):
+            if is_divided:
+                ends = self.integer(starts), self.integer(stops)
+                with self._divided(table, 0, *ends, manner) as own:
+                    yield Row(code, table, (own[0],), copies, own[1])
+            elif not self.hand and (stops - starts).max() <= manner.most_unrolled:
+                yield from self._unrolled(table, starts, stops - starts, copies)
+            else:
+                with code.loop(self.integer(stops), self.integer(starts)) as index:
                     yield Row(code, table, (index,), copies, self.hand)
-                return
-            with self._divided(table, 0, self.integer(starts), self.integer(stops), manner) as own:
-                yield Row(code, table, (own[0],), copies, own[1])
             return
         indices, hand = list(self.indices), self.hand
         longest = len(indices) + int(np.argmax([*table.shape[len(indices) :], 0]))
@@ -131,18 +134,18 @@ class Row:
             is_live = across.turns(code, hands) < (stop - index)
             yield index, Hand(table, axis, hands, is_live) if hands > 1 else None
 
-    def _run(self, starts: Column, stops: Column, most_unrolled: int) -> Iterator[Value]:
-        code, lengths, start = self.code, stops - starts, self.integer(starts)
-        if lengths.max() > most_unrolled:
-            with code.loop(self.integer(stops), start) as index:
-                yield index
-            return
-        yield from (start + k for k in range(lengths.min()))
+    def _unrolled(
+        self, table: Table, starts: Column, lengths: Column, copies: Column | None
+    ) -> Iterator[Row]:
+        """The k-th rows of all the runs make a table of their own, in step with this one."""
+        length, number = self.integer(lengths), self.number
         with ExitStack() as tests:
-            length = self.integer(lengths)
-            for k in range(lengths.min(), lengths.max()):
-                tests.enter_context(code.when(length > k, likely=True))
-                yield start + k
+            for k in range(lengths.max()):
+                if k >= lengths.min():
+                    tests.enter_context(self.code.when(length > k, likely=True))
+                rows = np.minimum(starts.ravel() + k, table.size - 1)
+                own = None if copies is None else copies[rows]
+                yield Row(self.code, table.take(rows), (number,), own)
 
     def most_under(self, domain: Domain) -> int:
         """The greatest number of passes through a domain that one row makes."""

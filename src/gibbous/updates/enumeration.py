@@ -41,7 +41,7 @@ from gibbous.updates.update import Declined, Sweep, Update
 
 _MOST_COUNTS = 24  # Past this, slice sampling a count takes fewer evaluations.
 _MOST_WRITTEN_OUT, _LARGEST_WRITTEN_OUT = 8, 800  # Values, and the size of all their weights.
-_STRETCH = 64  # Rows that are staggered together: few enough to stay in the fastest cache.
+_STRETCH = 128  # Rows that are staggered together: few enough to stay in the fastest cache.
 
 
 class Enumeration(Update):
