@@ -68,6 +68,7 @@ def assert_animals():
         own = drawn.mean(axis=1)  # 5 errors are a false alarm a few times in a million.
         assert abs(own.mean() - (weights * exact).sum()) < 5 * own.std(ddof=1) / 8, "wrong mean"
     assert (draws["z"][..., 1, :3] == 1).all()
+    assert set(np.unique(draws["z"][..., 3, 2:])) == {2, 3}
 
 
 def test_the_posterior_and_the_redrawn_states():

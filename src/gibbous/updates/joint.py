@@ -64,13 +64,14 @@ def redraw(root: Frame, labels: Labels, eliminator: Eliminator, stream: Stream) 
         element[0] = drawn[number] + lowest
 
 
-def _each_label(root: Frame, labels: Labels) -> Iterator[tuple[Value, Memory, float]]:
+def _each_label(root: Frame, labels: Labels) -> Iterator[tuple[Value, Memory, Value]]:
     """Loops that give a label's number, its place in the state, and its lowest value."""
     code, first = root.code, 0
     for name, positions in labels.positions.items():
-        array, lowest = root.state.array(code, name), float(labels.values[name].start)
+        array = root.state.array(code, name)
+        lowest = code.table(labels.ranges[name][0, positions] + float(labels.values[name].start))
         with code.loop(code.number(len(positions))) as k:
-            yield k + code.number(first), array + code.table(positions)[k], lowest
+            yield k + code.number(first), array + code.table(positions)[k], lowest[k]
         first += len(positions)
 
 
@@ -79,7 +80,7 @@ class JointDraw(Update):
 
     def __init__(self, names: Collection[str], unknowns: Sequence[Unknown], reason: str) -> None:
         super().__init__(*(x for x in unknowns if x.name in names))
-        self.labels, self.reason = Labels(self.unknown.model, names), reason
+        self.labels, self.reason = Labels(self.unknown.model, names).narrowed(), reason
         self.elimination = self.labels.elimination
 
     def emit(self, sweep: Sweep) -> None:

@@ -61,10 +61,6 @@ class FiniteSum(Marginal):
 
     def redraw(self, root: Frame, stream: Stream) -> None:
         redraw(root, self._labels, sum_out(root, self._labels)[0], stream)
-        for name, positions in self._labels.positions.items():
-            least, code = self._labels.ranges[name][0, positions].astype(float), root.code
-            with code.loop(code.number(len(positions))) as k:
-                root.state.array(code, name)[code.table(positions)[k]] += code.table(least)[k]
         for step in self._labels.model.stored_steps:
             thinned = [x for x in step.statements if x.name in self._repeats.thinned]
             run_step(root, step, thinned, compute)
