@@ -68,6 +68,17 @@ CASES = {
                 x[i] ~ dnorm(mu * z[i], 1) }""",
         {"y": [1, 1, 0], "x": [1.5, 0.7, -0.3]}, "p", False,
     ),
+    "Poisson rates with exposures, and a known label": (
+        MIXTURE + """for (k in 1:2) { for (j in 1:2) { r[k, j] ~ dgamma(k + 0.5, j) } }
+            for (i in 1:3) { for (j in 1:2) { y[i, j] ~ dpois(r[z[i], j] * t[i]) } }""",
+        {"y": [[1, 0], [3, 0], [1, 2]], "t": [0.3, 0.7, 1], "z": [NA, NA, 1], "alpha": [1, 2]},
+        "pi r", True,
+    ),
+    "a rate with two kinds of child, under an unknown prior": (
+        MIXTURE + """b ~ dgamma(3, 2); for (k in 1:2) { r[k] ~ dexp(b * alpha[k]) }
+            for (i in 1:3) { y[i] ~ dpois(r[z[i]]); x[i] ~ dnorm(0.2, r[z[i]]) }""",
+        {"y": [0, 2, 1], "x": [1.5, 0.4, -0.3], "alpha": [1, 2]}, "pi r", False,
+    ),
     "shares that something else reads": (
         FLAT + "; x ~ dnorm(topic[1, 1], 4)", {**TEXT, **PRIORS, "x": 0.9}, "theta", False
     ),
@@ -82,6 +93,8 @@ NEAR_MISSES = {
         for (n in 1:5) { z[n] ~ dcat(alpha[]); w[n] ~ dcat(topic[z[n], 1:3]) }""",
     "smoothed shares": WORDS + """
         for (n in 1:5) { z[n] ~ dcat(alpha[]); w[n] ~ dcat(topic[z[n], ] + 0.1) }""",
+    "a rate beside a background": """for (k in 1:2) { r[k] ~ dgamma(1, 1) }
+        for (n in 1:5) { z[n] ~ dcat(alpha[]); w[n] ~ dpois(r[z[n]] + 1) }""",
     "a truncated prior": """for (k in 1:2) { p[k] ~ dbeta(1, 1) T(0.2, ) }
         for (n in 1:5) { z[n] ~ dcat(alpha[]); w[n] ~ dbin(p[z[n]], 3) }""",
     "a label on both axes": WORDS + """
@@ -188,6 +201,12 @@ def test_concentrations_that_ignore_the_counts_are_caught(monkeypatch):
     monkeypatch.setattr(Tally, "sort_into_bins", lambda *_: None)
     with pytest.raises(AssertionError, match="should be"):
         assert_case("latent classes, with beta shares")
+
+
+def test_rates_that_ignore_their_exposures_are_caught(monkeypatch):
+    monkeypatch.setattr(Tally, "amount", lambda *_: 1.0)
+    with pytest.raises(AssertionError, match="should be"):
+        assert_case("Poisson rates with exposures, and a known label")
 
 
 def test_the_chance_of_a_long_document_does_not_underflow():

@@ -7,6 +7,10 @@ child's log density is a sum of whole numbers times log(share), the shares integ
 
 where a cell has concentration a and count n, and A and N are their totals in the group. An *event*
 is one unit of a count whose cell depends on a label.
+
+A gamma *rate* whose children are linear in log(rate) and in the rate integrates to
+Γ(a + n) / (b + m)^(a + n), where b is the prior's rate and m the *exposure*. It is a group of one
+cell, and an event is all that one label adds to its count and its exposure.
 """
 
 from __future__ import annotations
@@ -36,7 +40,7 @@ from gibbous.algebra.expressions import (
 )
 from gibbous.algebra.rewrite import at, elementwise, fresh_counter, over, refs, substitute
 from gibbous.derive.subject import Subject
-from gibbous.distributions.continuous import BETA, UNIFORM
+from gibbous.distributions.continuous import BETA, EXPONENTIAL, GAMMA, UNIFORM
 from gibbous.distributions.declaration import Space
 from gibbous.distributions.multivariate import DIRICHLET
 from gibbous.model.factors import BoundFactors
@@ -86,6 +90,7 @@ class Counts:
     fixed: NDArray[np.float64]  # What no label changes.
     starts: Integers
     step: int
+    amounts: NDArray[np.float64] | None = None  # Of each event, unless they are all 1.
 
 
 class _Use(NamedTuple):
@@ -101,10 +106,13 @@ class _Use(NamedTuple):
 class Shares:
     """The constructor raises `NotCounted` unless the counts suffice."""
 
+    nodes: Integers  # The label of each event, in order.
+
     def __init__(self, subject: Subject, label: Label, model: BoundFactors) -> None:
         self.subject, self._label, self._model = subject, label, model
         self.name = name = subject.element.name
-        self.is_beta = not subject.axes.loops
+        self.is_gamma = subject.law.distribution in (GAMMA, EXPONENTIAL)
+        self.is_beta = not subject.axes.loops and not self.is_gamma
         self.axis, concentration = _prior(subject)
         self.concentrations = Array(self.axis, concentration)
         table = model.store.root.under(subject.domain)
@@ -123,7 +131,24 @@ class Shares:
         steps = {use.steps for use in uses if (use.node >= 0).any()}
         if len(steps) != 1:  # Else two events could share a cell at only some values of the label.
             raise NotCounted
-        self._tally(uses, *steps.pop(), nest.table, concentration)
+        if self.is_gamma:
+            self._tally_rates(uses, steps.pop()[0], concentration)
+        else:
+            self._tally(uses, *steps.pop(), nest.table, concentration)
+
+    def _tally_rates(self, uses: list[_Use], step: int, shape: Expr) -> None:
+        node, group, side, weight = (np.concatenate([x[k] for x in uses]) for k in range(4))
+        table, is_moving = self._model.store.root.under(self.subject.domain), node >= 0
+        keys, events = np.unique((node * table.size + group)[is_moving], return_inverse=True)
+        self.nodes, starts = np.divmod(keys, table.size)
+
+        def counts(prior: Expr, own: NDArray[np.float64]) -> Counts:
+            fixed = np.bincount(group, own * ~is_moving, table.size).astype(float)
+            amounts = np.bincount(events, own[is_moving]).astype(float)
+            return Counts(table, np.arange(table.size), prior, fixed, starts, step, amounts)
+
+        self.cells = counts(shape, weight * (side == 0))
+        self.groups = counts(self.subject.law.arguments[-1], weight * (side == 1))
 
     def _tally(
         self, uses: list[_Use], group_step: int, cell_step: int, cells: Table, concentration: Expr
@@ -136,7 +161,7 @@ class Shares:
             raise NotCounted
         moving = moving[np.argsort(node[moving], kind="stable")]
         events = np.repeat(moving, weight[moving].astype(int))
-        self.nodes: Integers = node[events]
+        self.nodes = node[events]
         groups = len(self.positions)
         grid = np.arange(cells.size).reshape(groups, -1)
         # The cells that one label chooses among lie side by side.
@@ -169,7 +194,9 @@ class Shares:
     def _logarithms(
         self, x: Expr, table: Table, weight: Expr
     ) -> Iterator[tuple[Table, Expr, Ref, bool]]:
-        """Each term weight * log(share), or weight * log(1 - share), with its rows."""
+        """Each term weight * log(share), with its rows; or on the other side, weight times
+        log(1 - share) or -rate.
+        """
         match x:
             case _ if not x.unknowns:
                 return
@@ -185,6 +212,13 @@ class Shares:
                 yield from self._logarithms(body, table.under(domain), weight)
             case Call("log", (Ref(self.name) as share,)):
                 yield table, weight, share, False
+            case Ref(self.name) if self.is_gamma:
+                yield table, -weight, x, True
+            case Call("log", (Call("multiply", factors),)) if self.is_gamma:
+                own = [y for y in factors if y.unknowns]
+                if own[1:] or not isinstance(own[0], Ref) or own[0].name != self.name:
+                    raise NotCounted
+                yield table, weight, own[0], False
             case Call("log", (y,)) if isinstance(rest := 1 - y, Ref) and self.is_beta:
                 if rest.name != self.name:
                     raise NotCounted
@@ -241,6 +275,8 @@ def _prior(subject: Subject) -> tuple[Domain, Expr]:
     if law.distribution is DIRICHLET:
         return subject.axes, at(law.arguments[0], subject.axes.loops[0].counter)
     side = fresh_counter(subject.domain.counters, "#side")
+    if law.distribution in (GAMMA, EXPONENTIAL):
+        return Domain((Loop(side, ONE, ONE),)), (ONE, *law.arguments)[-2]
     axis = Domain((Loop(side, ONE, Number(2.0)),))
     if law.distribution is BETA:
         return axis, ifelse(equal(side, 1), *law.arguments)

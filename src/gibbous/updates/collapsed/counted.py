@@ -1,4 +1,4 @@
-"""Labels drawn with their Dirichlet or beta shares integrated out, from running counts.
+"""Labels drawn with their Dirichlet, beta or gamma shares integrated out, from running counts.
 
 For a topic model this is the collapsed Gibbs sampler of Griffiths and Steyvers (2004).
 """
@@ -24,7 +24,7 @@ from gibbous.lanes.values import Memory, Value, Variable, clamp, maximum
 from gibbous.lower.frame import Frame
 from gibbous.updates.collapsed.integrated import Integrated, inputs_of, movable, whole_arrays
 from gibbous.updates.collapsed.tally import Tally
-from gibbous.updates.collapsed.urn import Urn
+from gibbous.updates.collapsed.urn import RateUrn, Urn
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Sweep, Update
 
@@ -60,10 +60,14 @@ class CountedLabels(Integrated):
         above = inputs_of(priors, model) - {x.name for x in found}
         if label.name in above:
             raise Declined("the priors of their shares depend on them")
-        hypers = movable(above, candidates, _MOST_HYPERPARAMETERS)
+        self._has_rates = any(x.is_gamma for x in self.shares)
+        hypers = [] if self._has_rates else movable(above, candidates, _MOST_HYPERPARAMETERS)
         super().__init__([labels, *found], hypers, priors)
         self._values = label.values
-        self._urns = [Urn(x, labels.table.size, len(label.values)) for x in self.shares]
+        self._urns = [
+            (RateUrn if x.is_gamma else Urn)(x, labels.table.size, len(label.values))
+            for x in self.shares
+        ]
         names = [x.name for x in found]
         # Another update that reads the shares, or sums the labels out, needs them up to date.
         if inputs_of([*priors, *others], model) <= {x.name for x in self.unknowns}:
@@ -76,7 +80,9 @@ class CountedLabels(Integrated):
     @property
     def marginal(self) -> str:
         lines = [
-            f"{x.subject.label}: B(a + n) / B(a), with a = {text(x.concentrations)}"
+            f"{x.subject.label}: Γ(a + n) / (b + m)^(a + n), with exposure m and prior Gamma(a, b)"
+            if x.is_gamma
+            else f"{x.subject.label}: B(a + n) / B(a), with a = {text(x.concentrations)}"
             for x in self.shares
         ]
         return "\n".join([*lines, "B is the multivariate beta function, and n the node's counts."])
@@ -101,7 +107,8 @@ class CountedLabels(Integrated):
 
     def emit(self, sweep: Sweep) -> None:
         root, code = sweep.root, sweep.root.code
-        with code.when(sweep.is_stale, likely=not sweep.is_alone):
+        # Exposures are no whole numbers, so rounding would build up in them.
+        with code.when(sweep.is_stale | self._has_rates, likely=not sweep.is_alone):
             self._recount(root)
         changed = self.unknown.changed | {_VALUE.name}
         for frame in root.inner().each(self.unknown.subject.domain, [self._rest], changed):

@@ -55,7 +55,10 @@ class Tally:
     def add(self, code: Function, event: Value, choice: Value, amount: float) -> None:
         if self.moves:
             own = self.memory(code) + code.table(self._counts.starts)[event]
-            own[self._offset(code, choice)] += amount
+            own[self._offset(code, choice)] += amount * self.amount(code, event)
+
+    def amount(self, code: Function, event: Value) -> Value | float:
+        return 1.0 if self._counts.amounts is None else code.table(self._counts.amounts)[event]
 
     def _offset(self, code: Function, choice: Value) -> Value:
         return choice if self._counts.step == 1 else choice * code.number(self._counts.step)

@@ -8,12 +8,13 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from gibbous.derive.counts import Shares
-from gibbous.distributions.continuous import beta_draw
+from gibbous.distributions.continuous import GAMMA, beta_draw
 from gibbous.distributions.declaration import Block
 from gibbous.distributions.multivariate import DIRICHLET
 from gibbous.lanes.elementary import log
 from gibbous.lanes.program import Function
 from gibbous.lanes.random import Stream
+from gibbous.lanes.special import lgamma
 from gibbous.lanes.values import Value, Variable
 from gibbous.lower.frame import Frame
 from gibbous.updates.collapsed.tally import Tally
@@ -80,3 +81,26 @@ class Urn:
             DIRICHLET.draw(stream, drawn, weights)
             with code.loop(weights.length) as k:
                 array[positions[group * weights.length + k]] = drawn.memory[k]
+
+
+class RateUrn(Urn):
+    """For gamma rates. The cells hold the shapes, and the groups the exposures."""
+
+    def __init__(self, shares: Shares, labels: int, choices: int) -> None:
+        super().__init__(shares, labels, choices)
+        self.has_one_event = False  # Even one needs logarithms.
+
+    def log_chance(self, code: Function, node: Value, choice: Value) -> Value:
+        total = Variable(code.real(0))
+        with self.events(code, node) as event:
+            a, b = (x.predictive(code, event)(choice) for x in self.tallies)
+            count, exposure = (x.amount(code, event) for x in self.tallies)
+            total.add(lgamma(a + count) - lgamma(a) + a * log(b) - (a + count) * log(b + exposure))
+        return total.value
+
+    def redraw(self, root: Frame, stream: Stream) -> None:
+        code, positions = root.code, self.shares.positions
+        assert GAMMA.draw
+        with code.loop(code.number(positions.size)) as k:
+            drawn = GAMMA.draw(stream, *(x.posterior(code, k) for x in self.tallies))
+            root.state.array(code, self.shares.name)[code.table(positions)[k]] = drawn
