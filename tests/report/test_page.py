@@ -157,6 +157,14 @@ def test_a_right_model_of_many_observations_raises_no_alarm():
         assert "residual sd" in checks.check("y", 1.03 * draws[0], draws[1:]).surprises
 
 
+def test_an_effect_for_each_observation_raises_no_alarm():
+    rng = np.random.default_rng(0)
+    observed = rng.normal(0, 2**0.5, 500)  # An effect with variance 1, and as much noise.
+    with figures.drawing():
+        replicates = rng.normal(observed / 2, 1.5**0.5, (400, 500))
+        assert checks.check("y", observed, replicates).surprises == []
+
+
 def test_words_and_names_stay_text_in_html(hostile):
     for name in hostile:
         formula = Maths(name, latex_name(name))

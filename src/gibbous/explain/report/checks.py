@@ -12,6 +12,8 @@ from gibbous.model.batch import Floats
 
 _SURPRISING = 0.01  # A probability in either tail.
 _MOST_ALONE, _GROUPS, _LEAST_BINARY_GROUP = 60, 30, 10
+# Predictions lean towards the data that they were fitted to, so only large residuals are a sign.
+_RESIDUAL = "residual sd"
 
 
 @dataclass(frozen=True)
@@ -39,21 +41,23 @@ def check(name: str, observed: Floats, replicates: Floats) -> Check:
     if observed.size > 1 and not is_binary:
         statistics |= {
             "sd": rows.std(axis=1),
-            "residual sd": (rows - predicted).std(axis=1),
+            _RESIDUAL: (rows - predicted).std(axis=1),
             "least": rows.min(axis=1),
             "greatest": rows.max(axis=1),
         }
         if (is_zero := rows == 0).any():
             statistics["share of zeros"] = is_zero.mean(axis=1)
     figure = figures.predictive(observed, compared, *_grouped(rows, predicted, is_binary))
-    cells = [(what, _compared(x[0], x[1:])) for what, x in statistics.items()]
+    cells = [(what, _compared(x[0], x[1:], what != _RESIDUAL)) for what, x in statistics.items()]
     return Check(name, observed.size, len(compared), figure, cells)
 
 
-def _compared(observed: Floats, replicated: Floats) -> list[Cell]:
+def _compared(observed: Floats, replicated: Floats, is_two_sided: bool) -> list[Cell]:
     """Ties count in both tails, so a statistic that can take few values is no false alarm."""
     low, middle, high = np.quantile(replicated, [0.05, 0.5, 0.95], method="nearest")
-    tail = min((replicated >= observed).mean(), (replicated <= observed).mean())
+    tail = (replicated >= observed).mean()
+    if is_two_sided:
+        tail = min(tail, (replicated <= observed).mean())
     values = (Cell(rounded(float(x), high - low, 2)) for x in (observed, low, middle, high))
     return [*values, Cell(f"{tail:.3f}", bool(tail < _SURPRISING))]
 
