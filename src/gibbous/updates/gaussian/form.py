@@ -60,10 +60,14 @@ class Form:
         self.centre = self._centre(sides)
         entries = [self._multiplied(outer, *map(self._centred, pair)) for outer, *pair in sides]
         first, second, triples, values = map(np.concatenate, zip(*entries, strict=True))
-        affordable = _PRODUCTS_FOR_A_TERM * sum(len(left.rows) for _, left, _ in sides)
-        self.pattern = sparsity(self.count + 1, first, second, 1, max(affordable, _FEW_PRODUCTS))
-        place = self.pattern.place
-        self._merge(self.pattern.slots(place[first], place[second]), triples, values)
+        self._terms = sum(len(left.rows) for _, left, _ in sides)
+        self._merge(self._slots(first, second), triples, values)
+
+    def _slots(self, first: Integers, second: Integers) -> Integers:
+        """Where each entry is kept. A subclass that is never factorised has its own layout."""
+        affordable = max(_PRODUCTS_FOR_A_TERM * self._terms, _FEW_PRODUCTS)
+        self.pattern = sparsity(self.count + 1, first, second, 1, affordable)
+        return self.pattern.slots(self.pattern.place[first], self.pattern.place[second])
 
     def _merge(self, slots: Integers, triples: Integers, values: NDArray[np.float64]) -> None:
         triples.sort(axis=1)
