@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from blocks.checks import planned, run_blocks
+from blocks.checks import arrays, planned, run_blocks, sample
+from lane_targets import host_at
 from oracles import assert_agrees, model_of
 from particles import Particles
 from scipy import stats
@@ -131,6 +132,17 @@ def test_near_misses_are_declined(name):
     text = NEAR_MISSES[name]
     model = model_of(PRIORS + text, y=[1, 2, 2, 1][: 3 + ("y[4]" in text)])
     assert PHRASE not in str(plan(model._bound))
+
+
+def test_draws_depend_on_neither_the_width_nor_the_monitor(monkeypatch):
+    model = model_of(PRIORS + OPEN % "1", y=SEEN)
+    wide = model.compile()
+    monkeypatch.setattr("gibbous.run.sampler.host", lambda: host_at(1))
+    first = run_blocks(wide, 20, warmup=100, chains=3)
+    second = run_blocks(model.compile(), 20, warmup=100, chains=3, monitor="a")
+    np.testing.assert_array_equal(first["a"], second["a"])
+    untuned = arrays(sample(wide, 50, warmup=10, chains=3))
+    assert (untuned["S"][..., 1:] + untuned["G"][..., 1:] >= SEEN[:, 1:]).all()
 
 
 def test_counts_in_the_thousands_are_left_to_other_updates():
