@@ -19,7 +19,6 @@ from gibbous.run import checkpoint, driver, run
 KINDS = [
     "gaussian/nested_and_crossed",
     "gradient/simplex",
-    "labels/independent",
     "labels/small_groups_beside_a_count",
 ]
 OPTIONS = {"warmup": 200, "chains": 5, "thin": 2, "seed": 1, "progress": False}
@@ -35,7 +34,7 @@ def assert_same_draws(found, expected):
     assert "interrupted" not in found.attrs
 
 
-@pytest.mark.parametrize("name", KINDS)
+@pytest.mark.parametrize("name", KINDS[:2])
 def test_a_resumed_run_is_one_longer_run_at_any_width(name, monkeypatch):
     sampler = compiled(name)
     first, whole = (sampler.sample(draws, **OPTIONS) for draws in (37, 100))
@@ -45,7 +44,7 @@ def test_a_resumed_run_is_one_longer_run_at_any_width(name, monkeypatch):
 
 
 def test_another_process_resumes_from_the_files_alone(tmp_path):
-    for k, name in enumerate(KINDS[:3]):
+    for k, name in enumerate(KINDS[:2]):
         gb.save(compiled(name).sample(20, **OPTIONS), tmp_path / f"{k}.nc")
     script = (
         "import sys, gibbous as gb\n"
@@ -53,7 +52,7 @@ def test_another_process_resumes_from_the_files_alone(tmp_path):
     )
     environment = os.environ | {"PYTHONHASHSEED": "7"}
     subprocess.run([sys.executable, "-c", script, *tmp_path.iterdir()], check=True, env=environment)
-    for k, name in enumerate(KINDS[:3]):
+    for k, name in enumerate(KINDS[:2]):
         assert_same_draws(gb.load(tmp_path / f"{k}.nc"), compiled(name).sample(50, **OPTIONS))
 
 

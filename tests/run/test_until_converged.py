@@ -195,6 +195,16 @@ def test_a_chain_that_arrives_late_is_seen_though_r_hat_passes():
     assert gb.diagnose(fit).cause == "too short a warm-up"
 
 
+def test_nearly_independent_elements_are_not_ranked(monkeypatch):
+    ranked, mixing = [], diagnostics.mixing
+    monkeypatch.setattr(
+        "gibbous.run.convergence.mixing", lambda x: ranked.append(len(x)) or mixing(x)
+    )
+    model = model_of("for (i in 1:200) { u[i] ~ dgamma(1, 1); y[i] ~ dpois(u[i]) }", y=[2] * 200)
+    fit = model.sample(**OPTIONS)
+    assert fit.attrs["converged"] and sum(ranked) < 10 and gb.diagnose(fit)
+
+
 def test_a_look_stops_at_its_first_misses(monkeypatch):
     """So the checks of a run cost about one summary, however many times it doubles."""
     text = "a ~ dnorm(0, 0.01); b ~ dnorm(0, 0.01); y ~ dnorm(a + b, 1)"

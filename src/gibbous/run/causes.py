@@ -25,6 +25,8 @@ _NAMED = 5  # Scalars, in a verdict.
 _RIDGE = 0.95  # A correlation.
 _TWO_CLUSTERS = 0.88  # The variance that one cut explains: 0.64 of a normal, 0.75 of a uniform.
 _APART = 4.0  # The ratio of the variance over all chains to that within each.
+_VALLEY = 5.0  # A ratio of densities.
+_LOCAL = 0.75  # For a random walk, the ratio is 0.35.
 _WANDERING = 2.5  # The growth of a squared distance over eight times as many draws.
 
 
@@ -106,6 +108,8 @@ def verdict_with(mode: Mode) -> Verdict:
 
 
 def _figures(found: Assessment) -> str:
+    if found.is_screened and found.has_converged:
+        return f"every R-hat is under {R_HAT}, and every ESS is high enough"
     if found.ess == np.inf:
         return "every scalar is a constant"
     r_hat = f"{found.r_hat:.3f}" if found.r_hat < 10 else "over 10"
@@ -174,12 +178,27 @@ def _wanders(draws: Array) -> bool:
 
 
 def _has_modes(draws: Array) -> bool:
-    """Whether each chain mixes well in a place of its own, or the draws fall in two clusters."""
+    """Whether each chain mixes well in a place of its own, or hops between such places."""
     ranks = _ranks(draws).reshape(draws.shape)
     within = ranks.var(axis=1).mean()
     is_brisk = _squared_distance(ranks, max(draws.shape[1] // 64, 1)) >= within
     are_apart = ranks.var() > FAR_APART**2 * within or draws.var() > _APART * draws.var(1).mean()
-    return (is_brisk and are_apart) or (_is_clustered(draws) and bool((draws % 1).any()))
+    hops = _is_clustered(draws) or (_has_valley(draws) and _mixes_locally(draws))
+    return (is_brisk and are_apart) or (hops and bool((draws % 1).any()))
+
+
+def _has_valley(draws: Array) -> bool:
+    """Whether the draws are far sparser somewhere than on both sides of it."""
+    widths = np.diff(np.quantile(draws, np.linspace(0, 1, 101)))
+    left, right = np.minimum.accumulate(widths), np.minimum.accumulate(widths[::-1])[::-1]
+    return bool((widths > _VALLEY * np.maximum(left, right)).any())
+
+
+def _mixes_locally(draws: Array) -> bool:
+    """Whether a chain typically gets as far in a short time as in eight times as long."""
+    lags = (max(draws.shape[1] // part, 1) for part in (128, 16))
+    near, far = (np.median(abs(draws[:, lag:] - draws[:, :-lag])) for lag in lags)
+    return bool(near > _LOCAL * far)
 
 
 @np.errstate(all="ignore")

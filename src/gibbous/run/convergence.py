@@ -16,6 +16,7 @@ from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Stochastic
 from gibbous.run.diagnostics import Array, mixing
 from gibbous.run.scalars import chunks, drawn_variables, posterior_of
+from gibbous.run.screen import mix_plainly
 from gibbous.run.switching import Switching, switchings
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ FAR_APART = 1.1  # An R-hat that is no matter of a few more draws.
 # Among many elements, some miss by chance. One in so many of an array may, if it is by little.
 _ONE_IN, _NEAR_R_HAT, _NEAR_ESS = 1000, 1.02, 0.75
 _ENOUGH_SEEN = 32  # Scalars. After these, a look that is not thorough stops at a miss.
+_WORTH_SCREENING = 64  # Elements of an array.
 _WORST_KEPT = 16
 _HOPELESS = 0.2  # Past this excess of R-hat, scalars are named in the order of their arrays.
 
@@ -81,6 +83,7 @@ class Assessment:
     r_hat: float = 1.0
     ess: float = math.inf
     is_complete: bool = True  # Whether every scalar was looked at.
+    is_screened: bool = False  # Whether some passed the quick look, and are not in the figures.
     sorted: list[str] = field(default_factory=list)  # Arrays that were judged in increasing order.
     relabelled: Assessment | None = None  # Where labels have switched: with that undone.
 
@@ -129,7 +132,10 @@ def _assessed(
     for name, variable in variables.items():
         start, near, size = 0, list[Miss](), math.prod(variable.shape[2:])
         excused, excused_late = size // _ONE_IN, size // _ONE_LATE_IN
-        for draws, r_hat, ess, is_stray in _measured(name, chunks(name, variable, switched), about):
+        quickly = wanted if size >= _WORTH_SCREENING and not is_thorough else None
+        found.is_screened |= quickly is not None
+        chunked = chunks(name, variable, switched)
+        for draws, r_hat, ess, is_stray in _measured(name, chunked, about, quickly):
             found.r_hat, found.ess = max(found.r_hat, r_hat.max()), min(found.ess, ess.min())
             is_late = _are_late(draws) & (name in about.get("continuous", ()))
             excused_late -= int(is_late.sum())
@@ -161,15 +167,21 @@ def _are_late(draws: Array) -> NDArray[np.bool_]:
 
 
 def _measured(
-    name: str, chunked: Iterable[Array], about: Mapping[str, Any]
+    name: str, chunked: Iterable[Array], about: Mapping[str, Any], quickly: float | None
 ) -> Iterator[tuple[Array, Array, Array, NDArray[np.bool_]]]:
-    """For each chunk: its draws, R-hat, the lesser ESS, and whether each scalar has strayed."""
+    """For each chunk: its draws, R-hat, the lesser ESS, and whether each scalar has strayed.
+
+    `quickly` is an ESS. What plainly has that much is not measured, and counts as perfect.
+    """
     can_stray = about.get("may_be_improper") and name in about["continuous"]
     for draws in chunked:
         # A quantity that is undefined in some draws is judged with those as its highest.
         if (is_nan := np.isnan(draws)).any():
             draws = np.where(is_nan, np.inf, draws)
-        bulk, tail, r_hat = mixing(draws).T
+        is_ranked = ~mix_plainly(draws, quickly) if quickly else np.ones(len(draws), bool)
+        table = np.tile([np.inf, np.inf, 1.0], (len(draws), 1))
+        table[is_ranked] = mixing(draws[is_ranked])
+        bulk, tail, r_hat = table.T
         ess, is_stray = np.minimum(bulk, tail), np.zeros(len(draws), bool)
         if (is_undefined := np.isnan(r_hat)).any():
             is_constant = (draws == draws[:, :1, :1]).all(axis=(1, 2))

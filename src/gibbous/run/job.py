@@ -64,15 +64,17 @@ class Job:
             if goal.ess is None:
                 return run.fit(draws, self._snapshot())
             found = assess(run.fit(draws), goal.ess, is_thorough=False)
+            mode = run.missed_mode(draws.thin) if found.has_converged else None
+            wants_more = bool(mode) or not found.is_final  # A longer run may get across to it.
             with uninterrupted():
                 run.is_whole = False  # Until the goal, the draws and the run agree again.
-                is_longer = not found.is_final and lengthen(goal, run, draws, found)
+                is_longer = wants_more and lengthen(goal, run, draws, found)
                 run.is_whole = True
             if not is_longer:
                 fit = run.fit(draws, self._snapshot())
-                verdict = verdict_on(fit, goal.ess, found, is_capped=not found.is_final)
-                if verdict and (mode := run.missed_mode(draws.thin)):
-                    verdict = verdict_with(mode)
+                verdict = (
+                    verdict_with(mode) if mode else verdict_on(fit, goal.ess, found, wants_more)
+                )
                 fit.attrs |= verdict.attributes() | {"wanted_ess": goal.ess}
                 return fit
             del found  # It holds on to the old draws.

@@ -102,7 +102,7 @@ def _mark(table: pd.DataFrame, owners: list[str], switched: Sequence[Switching])
         worst = table["r_hat"].groupby(np.array(owners), sort=False).max().to_dict()
         moved = [name for x in shown for name in x.components.names]
         table["relabelled"] = np.isin(owners, moved)
-        for switching in shown:
+        for switching in (x for x in shown if not x.components.is_sorted):
             warnings.warn(switching.note(worst), GibbousWarning, stacklevel=3)
 
 

@@ -49,8 +49,6 @@ class Switching:
     def note(self, worst: Mapping[str, float]) -> str:
         """For a table with some arrays, given the largest R-hat of each."""
         moved = [x for x in worst if x in self.components.names]
-        if self.components.is_sorted:
-            return f"The model uses {listing(moved)} only in increasing order, as the rows have it."
         where = "within chains" if (self.order != self.order[:, :1]).any() else "between chains"
         lines = [
             f"The {self.components.count} components are exchangeable, and their labels switch"
