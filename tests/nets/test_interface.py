@@ -28,6 +28,7 @@ def gibbous(*words):
 def test_graph_questions():
     graph = gb.Model.from_network(POND).graph
     assert graph.independent("pump", "weather")
+    assert "p(algae | weather), for the states few and bloom" in str(gb.Model.from_network(POND))
     assert not graph.independent("pump", "weather", given="fish")
     assert graph.markov_blanket("algae") == {"weather", "oxygen", "water", "pump"}
 

@@ -84,7 +84,7 @@ def test_a_network_that_fits_gives_independent_draws_of_the_joint(seed):
 def test_single_updates_would_fail_where_zeros_tie(monkeypatch):
     tables, evidence = parities(np.random.default_rng(0), bits=7, checks=5, width=3)
     assert_right(sampler_of(tables, evidence, "textbook").sample(2000, **QUIET), tables, evidence)
-    monkeypatch.setattr(Zeros, "tied_groups", lambda _: [])
+    monkeypatch.setattr(Zeros, "tied_groups", lambda *_: [])
     stuck = sampler_of(tables, evidence, "textbook").sample(2000, **QUIET)
     assert gb.summary(stuck)["r_hat"].max() > 2
     with pytest.raises(AssertionError):
@@ -102,12 +102,23 @@ def test_zeros_that_keep_no_states_apart_need_no_block():
     assert_right(sampler.sample(2000, **QUIET), tables, {"c": 1})
 
 
+def test_a_way_around_zeros_that_is_too_unlikely_gets_a_block():
+    """The parent can change only when all its children are in their first state."""
+    tables = {"parent": {"states": [0, 1], "table": [0.5, 0.5]}}
+    child = {"states": [0, 1], "parents": ["parent"], "table": [[1, 0], [0.1, 0.9]]}
+    sign = {"states": [0, 1], "table": [[0.5, 0.5], [0.4, 0.6]]}
+    for k in range(6):
+        tables |= {f"child {k}": child, f"sign {k}": sign | {"parents": [f"child {k}"]}}
+    evidence = {f"sign {k}": 1 for k in range(6)}
+    assert_right(sampler_of(tables, evidence, "textbook").sample(20_000, **QUIET), tables, evidence)
+
+
 def test_it_says_so_when_it_cannot_show_that_every_state_is_reached():
     tables, evidence = parities(np.random.default_rng(0), bits=160, checks=100, width=4)
     sampler = gb.Model.from_network(tables, evidence).compile()
     with pytest.warns(gb.GibbousWarning, match=r"zeros tie b\d+, .* may not reach every state"):
         fit = sampler.sample(2, warmup=0, chains=1, **QUIET)
-    assert not fit.attrs["converged"]
+    assert not gb.diagnose(fit)
     assert "may not reach" in str(sampler.plan)
 
 

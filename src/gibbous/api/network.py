@@ -64,7 +64,7 @@ class NetworkModel(Model):
         return self._net.named(self._evidence)
 
     def with_evidence(self, evidence: Mapping[str, object] | None) -> NetworkModel:
-        """The same network with this evidence in place of its own. Nothing is compiled again."""
+        """The same network with this evidence in place of its own. It runs the same code."""
         return NetworkModel(self._net, self._recipe.text, evidence)
 
     def with_data(self, data: object) -> NetworkModel:
@@ -89,6 +89,11 @@ class NetworkModel(Model):
     def log_density(self, state: object) -> float:
         """The log probability of the evidence and a state for each other node."""
         return self._net.log_probability(self._net.state(state, self._evidence))
+
+    def equations(self) -> Printable:
+        from gibbous.explain.nets import net_equations
+
+        return net_equations(self._net, self._evidence)
 
     def conditional(self, name: str) -> Conditional:
         from gibbous.api.network_conditional import NetworkConditional
@@ -134,5 +139,5 @@ class NetworkModel(Model):
         self._refuse("this does not apply to it")
 
     def _refuse(self, what: str) -> NoReturn:
-        cure = "Write the network in BUGS, with dcat, to have that."
+        cure = "Write it in BUGS, with dcat, to have that. To simulate, sample it without evidence."
         raise GibbousError(f"a Bayes net is tables and has no formulae, so {what}", cure=cure)

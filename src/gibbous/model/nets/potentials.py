@@ -12,9 +12,7 @@ from numpy.typing import NDArray
 
 from gibbous.model.elimination import Integers, Source
 
-Values: TypeAlias = (
-    Sequence[Integers] | Mapping[int, Integers]
-)  # Those that each variable may take.
+Values: TypeAlias = Sequence[Integers]  # Those that each variable may take.
 
 _LARGEST_SLAB = 1 << 17  # Entries of a clique that are worked on at a time, to stay in the cache.
 

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gibbous.model.elimination import Integers
 from gibbous.model.nets.potentials import Potential
@@ -27,8 +28,9 @@ class Zeros:
     """Each table with a zero is a constraint. `values` has what is left for each variable."""
 
     def __init__(self, counts: Sequence[int], potentials: Iterable[Potential]) -> None:
-        allowed = (Potential(x.scope, x.table > -math.inf) for x in potentials)
-        self._constraints = [x.essential() for x in allowed if not x.table.all()]
+        allowed = ((Potential(x.scope, x.table > -math.inf), x) for x in potentials)
+        # Each with the table of logarithms that it comes from.
+        self._constraints = {x.essential(): logs for x, logs in allowed if not x.table.all()}
         self._on: dict[int, list[Potential]] = defaultdict(list)
         for constraint in self._constraints:
             for variable in constraint.scope:
@@ -114,22 +116,28 @@ class Zeros:
                 is_consistent = self._narrow(variable, own[own != failed])
         return True
 
-    def tied_groups(self) -> list[list[int]]:
+    def tied_groups(self, least_chance: float = 0) -> list[list[int]]:
         """Joint draws of these, with single draws of the rest, can reach every possible state.
 
         A value is *safe* if its variable can move to it from any possible state. Once it is there,
         values of others may be safe in turn. Moves can be reversed, so only the constraints that
-        outlast this can keep states apart.
+        outlast this can keep states apart. The moves around any one variable must together have
+        more than `least_chance`, as far as the tables with zeros tell.
         """
         import networkx as nx
 
+        least = math.log(least_chance) if least_chance else -math.inf
+        spent = np.zeros(len(self.values))  # The log chance of the moves around each variable.
         waiting = dict.fromkeys(v for x in self._constraints for v in x.scope)
         while waiting:
             batch, waiting = waiting, {}
-            for variable in batch:
-                mark = len(self._trail)
-                if self._sizes[variable] > 1 and len(safe := self._safe_values(variable)):
-                    self._narrow(variable, safe[:1])
+            # Children first: one move of a child often clears its whole table.
+            for variable in (v for v in sorted(batch, reverse=True) if self._sizes[v] > 1):
+                around = [v for x in self._on[variable] for v in x.scope if self._sizes[v] > 1]
+                chances, mark = self._log_chances(variable), len(self._trail)
+                if chances.max() + spent[around].min() > least:
+                    spent[around] += chances.max()
+                    self._narrow(variable, self.values[variable][[chances.argmax()]])
                     changed = (x for v, _ in self._trail[mark:] for x in self._on[v])
                     waiting |= dict.fromkeys(v for x in changed for v in x.scope)
         scopes = [x.within(self.values).essential().scope for x in self._constraints]
@@ -137,13 +145,16 @@ class Zeros:
         ties = nx.Graph(pair for scope in scopes for pair in itertools.pairwise(scope))
         return sorted(map(sorted, nx.connected_components(ties)))
 
-    def _safe_values(self, variable: int) -> Integers:
-        own = self.values[variable]
-        is_safe = np.ones(len(own), bool)
+    @np.errstate(invalid="ignore")
+    def _log_chances(self, variable: int) -> NDArray[np.float64]:
+        """Roughly, of a move to each value from the worst state. It is finite if that is safe."""
+        chances = np.zeros(len(self.values[variable]))
         for constraint in self._on[variable]:
-            allowed = constraint.within(self.values).table
-            rows = allowed.swapaxes(0, constraint.scope.index(variable)).reshape(len(own), -1)
-            is_safe &= (rows == rows.any(axis=0)).all(axis=1)
-            if not is_safe.any():
+            logs = self._constraints[constraint].within(self.values)
+            rows = logs.table.swapaxes(0, logs.scope.index(variable)).reshape(len(chances), -1)
+            rows = np.where(np.isnan(rows), -math.inf, rows)
+            if rows.min() == -math.inf:
+                chances += np.nanmin(rows - np.logaddexp.reduce(rows), axis=1, initial=0)
+            if chances.max() == -math.inf:
                 break
-        return own[is_safe]
+        return chances

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gibbous.errors import GibbousError
 from gibbous.model.lookups import ends
 from gibbous.model.nets.evidence import Posterior
 from gibbous.run.draws import Draws
@@ -34,10 +35,8 @@ class NetDraws(Draws):
     ) -> None:
         self.numbers, self._nodes = numbers, [posterior.net.nodes[v] for v in numbers]
         super().__init__({node.name: () for node in self._nodes}, chains, lanes, thin)
-        self._firsts, firsts = (
-            ends(len(node.states) for node in self._nodes),
-            ends(posterior.counts),
-        )
+        self._firsts = ends(len(node.states) for node in self._nodes)  # Each node's first row.
+        firsts = ends(posterior.counts)
         # For each value that is possible: its place among the kernel's sums, and among these.
         self.values = np.concatenate([np.arange(firsts[v], firsts[v + 1]) for v in numbers])
         pairs = zip(self._firsts, numbers, strict=False)
@@ -75,6 +74,9 @@ class NetDraws(Draws):
         self.sums[..., : self.chains] = sums
 
     def refill(self, fit: xr.DataTree, count: int, total: int) -> None:
+        if MARGINALS not in fit.children:
+            cause = f"this fit cannot be resumed: it has no group {MARGINALS}"
+            raise GibbousError(cause, cure="Resume it as it came from sample().")
         self.sums[..., : self.chains] = fit[MARGINALS]["sums"].values
         self.batch_length = int(fit[MARGINALS].attrs["batch_length"])
         super().refill(fit, count, total)
@@ -98,22 +100,18 @@ class NetDraws(Draws):
         used = -(-self.count // self.batch_length)
         sums = self.sums[:used, :, : self.chains]
         # A random scan visits a node more often in some batches than in others.
-        visits = np.add.reduceat(sums, self._firsts[:-1], axis=1).repeat(
-            np.diff(self._firsts), axis=1
-        )
+        by_node = np.add.reduceat(sums, self._firsts[:-1], axis=1)
+        visits = by_node.repeat(np.diff(self._firsts), axis=1)
         total = visits.sum(axis=(0, 2))
         probability = sums.sum(axis=(0, 2)) / total
         residuals, batches = sums - probability[:, None] * visits, used * self.chains
         mcse = np.sqrt((residuals**2).sum(axis=(0, 2)) * batches / (batches - 1)) / total
         mcse[mcse < 1e-12 * probability] = 0  # Only rounding.
-        halves = [x.sum(axis=0) / n.sum(axis=0) for x, n in _halves(residuals, visits)]
+        parts = slice(used // 2), slice(used // 2, used)
+        halves = [residuals[part].sum(axis=0) / visits[part].sum(axis=0) for part in parts]
         between, variance = np.hstack(halves).var(axis=1), probability * (1 - probability)
         r_hat = np.sqrt(variance / np.maximum(variance - between, 0))
         r_hat[(mcse == 0) & (variance > 0)] = 1
         size = max(self.count * self.chains, 10)
         ess = np.minimum(variance / mcse**2, size * np.log10(size))  # Stan's cap.
         return dict(zip(COLUMNS, (probability, mcse, ess, r_hat), strict=True))
-
-
-def _halves(*arrays: NDArray[np.float64]) -> list[tuple[NDArray[np.float64], ...]]:
-    return list(zip(*(np.array_split(x, 2) for x in arrays), strict=True))

@@ -112,10 +112,8 @@ class NetRun(Run):
         if draws is None:
             self._kernels[k](count, thin, 0)
             return
-        nodes, lanes = (
-            len(self.plan.posterior.counts),
-            slice(k * self._width, (k + 1) * self._width),
-        )
+        nodes = len(self.plan.posterior.counts)
+        lanes = slice(k * self._width, (k + 1) * self._width)
         chunk = aligned_zeros((min(_CHUNK // nodes + 1, count), nodes, self._width))
         sums, start, end = self._groups[k].workspaces[SUMS], first + done, first + done + count
         while start < end:
@@ -125,9 +123,8 @@ class NetRun(Run):
             for place in range(start - draws.first, stop - draws.first, len(chunk)):
                 own = chunk[: stop - draws.first - place]
                 self._kernels[k](len(own), thin, own.ctypes.data)
-                draws.buffer[place : place + len(own), :, lanes] = own.astype(draws.dtype)[
-                    :, draws.numbers
-                ]
+                monitored = own.astype(draws.dtype)[:, draws.numbers]
+                draws.buffer[place : place + len(own), :, lanes] = monitored
             draws.sums[batch, draws.rows, lanes], start = sums[draws.values], stop
 
     def _state(self) -> Snapshot:
@@ -138,7 +135,8 @@ class NetRun(Run):
 
     def _take(self, state: Snapshot) -> None:
         positions = state.arrays[POSITIONS].view(np.float64)
-        if not ((positions >= 0) & (self.plan.posterior.counts > positions.T).T).all():
+        counts = np.array(self.plan.posterior.counts)[:, None]
+        if not ((positions >= 0) & (positions < counts)).all():  # The kernel trusts them.
             raise GibbousError("the state that this fit holds is damaged", cure="Sample again.")
         for group in self._groups:
             for key in POSITIONS, STREAMS:
@@ -149,6 +147,7 @@ def _start(plan: NetPlan, generator: np.random.Generator, inits: Assignment) -> 
     """Initial values count only for the nodes that the chain runs on."""
     own, moved = plan.posterior, {draw.variable for draw in plan.singles}
     given = {v: k for v, k in inits.items() if v in moved}
+    # A state that propagation has removed gets a place past the end, which is impossible.
     places = [(v, [*own.values[v], k].index(k)) for v, k in given.items()]
     try:
         return plan.zeros.possible_state(generator, places)

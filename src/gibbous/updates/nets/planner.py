@@ -21,6 +21,7 @@ from gibbous.updates.plan import plan_table
 from gibbous.updates.scan import RANDOM, Order, arranged, check_method
 
 _MOST_NAMED = 8
+_LEAST_CHANCE = 0.001  # A way around zeros that is less likely is as good as none.
 
 
 class Bounds(NamedTuple):
@@ -108,7 +109,7 @@ def plan_net(
     turns = {name: k for k, name in enumerate(arranged(unobserved, order))}
     plan = None
     if method == "textbook" or order is not None:
-        plan = _with_ties(_without(posterior, []), bounds.tied, bounds.textbook_tied)
+        plan = _with_ties(_without(posterior, []), bounds.tied, bounds.textbook_tied, _LEAST_CHANCE)
     if plan is None or plan.unproved:
         plan = _collapsed(posterior, bounds)
     singles = sorted(plan.singles, key=lambda draw: turns[names[draw.variable]])
@@ -122,7 +123,9 @@ def _collapsed(posterior: Posterior, bounds: Bounds) -> NetPlan:
     if order.is_whole and order.entries <= bounds.whole and order.messages <= bounds.messages:
         return _without(posterior, order.variables)
     plan = _without(posterior, greedy_order(counts, scopes, bounds.part).variables)
-    plan = _with_ties(plan, bounds.tied, bounds.all_tied)
+    plan = _with_ties(plan, bounds.tied, bounds.all_tied, _LEAST_CHANCE)
+    if plan.unproved:
+        plan = _with_ties(plan, bounds.tied, bounds.all_tied, least_chance=0)
     counts = {x.variable: counts[x.variable] for x in plan.singles}
     scopes = [potential.scope for potential in plan.potentials]
     # Where zeros may trap a chain, a block should at least hold a whole table.
@@ -143,7 +146,7 @@ def _without(posterior: Posterior, order: Sequence[int]) -> NetPlan:
     return NetPlan(posterior, left, Zeros(posterior.counts, left), summed, singles)
 
 
-def _with_ties(plan: NetPlan, widest: int, spare_entries: int) -> NetPlan:
-    scopes, groups = (x.scope for x in plan.potentials), plan.zeros.tied_groups()
+def _with_ties(plan: NetPlan, widest: int, spare_entries: int, least_chance: float) -> NetPlan:
+    scopes, groups = (x.scope for x in plan.potentials), plan.zeros.tied_groups(least_chance)
     tied, unproved = group_orders(plan.posterior.counts, scopes, groups, widest, spare_entries)
     return replace(plan, tied=tied, unproved=unproved)
