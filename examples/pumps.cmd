@@ -4,6 +4,6 @@ compile, nchains(4)
 initialize
 update 1000
 monitor beta
-monitor theta, thin(2)
+monitor theta
 update 10000
 coda *

@@ -167,6 +167,7 @@ def test_a_monitor_that_cannot_be_set_only_warns():
 @pytest.mark.parametrize(
     ("script", "message"),
     [
+        ("# nothing", "s.cmd has no commands"),
         ("compile", "line 1: there is no model"),
         ("model in none.bug", "line 1: there is no file none.bug"),
         ("model in d.R", "d.R, line 1"),

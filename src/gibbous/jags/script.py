@@ -87,6 +87,8 @@ def read_script(source: Source) -> list[Command]:
         if span.text == "exit":
             break
     problems.raise_any()
+    if not commands:
+        raise GibbousError(f"{source.name or 'the script'} has no commands")
     return commands
 
 
