@@ -10,6 +10,8 @@ import click
 from gibbous.cli.loading import FILE
 from gibbous.errors import GibbousError, Source
 
+_INTERRUPTED = 130
+
 
 @click.command()
 @click.argument("script", required=False, type=FILE)
@@ -29,6 +31,8 @@ def jags(script: Path | None, threads: int | None) -> None:
         click.echo(f"Error: {error}", err=True)
         session.model_clear()  # Until runjags sees this said, it takes the run to be going on.
         sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(_INTERRUPTED)
 
 
 def _piped() -> Source:

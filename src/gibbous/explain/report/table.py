@@ -76,8 +76,9 @@ class Table:
 
     def draws(self, array: str, position: int) -> Floats:
         """By chain."""
-        values = np.atleast_3d(self._variables[array].to_numpy())
-        return values[:, :, *np.unravel_index(position, values.shape[2:])].astype(float)
+        variable = self._variables[array]
+        index = np.unravel_index(position, variable.shape[2:])
+        return np.asarray(variable[:, :, *index], float)
 
     def intervals(self) -> list[tuple[str, pd.DataFrame]]:
         """The smallest arrays first, without labels and flags, whose quantiles say little."""
