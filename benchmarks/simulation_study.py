@@ -36,9 +36,9 @@ cat(jsonlite::toJSON(list(seconds = sum((proc.time() - start)[1:2]), found = fou
 """
 
 
-def with_gibbous(model, datasets, lengths):
+def with_gibbous(model, method, datasets, lengths):
     start, found = time.process_time(), []
-    sampler = model.compile()
+    sampler = model.compile(method)
     for seed, data in enumerate(datasets):
         fit = sampler.with_data(data).sample(**lengths, seed=seed, threads=1, progress=False)
         beta = fit["posterior"]["beta"].values
@@ -66,14 +66,14 @@ def main():
     model = gb.Model.from_bugs(EXAMPLES / "pumps.bug", data)
     datasets = model.simulate({"beta": BETA}, lengths.pop("datasets"), seed=1)
     del data["x"]
-    ours, theirs = with_gibbous(model, datasets, lengths), with_rjags(data, datasets, lengths)
-    for name, (seconds, found) in {"gibbous": ours, "rjags": theirs}.items():
+    results = {"rjags": with_rjags(data, datasets, lengths)}
+    results |= {x: with_gibbous(model, x, datasets, lengths) for x in ("textbook", "auto")}
+    theirs, reference = results["rjags"]
+    for name, (seconds, found) in results.items():
         coverage = np.mean((found[:, 1] < BETA) & (found[:, 2] > BETA))
-        print(
-            f"{name:8} {seconds:7.2f} s   mean {found[:, 0].mean():.4f}   coverage {coverage:.3f}"
-        )
-    gap = abs(ours[1][:, 0] / theirs[1][:, 0] - 1).max()
-    print(f"{theirs[0] / ours[0]:.1f} times as fast; posterior means differ by at most {gap:.1%}")
+        gap = abs(found[:, 0] / reference[:, 0] - 1).max()
+        speed = f"{seconds:7.2f} s, {theirs / seconds:4.1f} times as fast"
+        print(f"{name:8} {speed}; coverage {coverage:.3f}; means within {gap:.1%} of rjags's")
 
 
 if __name__ == "__main__":

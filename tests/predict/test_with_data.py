@@ -116,3 +116,8 @@ def test_whatever_is_learnt_of_a_traced_array_is_a_guard(look, alike, unlike):
     assert Replay(trace, {"x": np.array(alike, float)})[total] == 2 * sum(v for v in alike if v > 1)
     with pytest.raises(Untraceable):
         Replay(trace, {"x": np.array(unlike, float)})
+
+
+def test_a_model_with_no_data_yet_takes_some():
+    unbound = gb.Model.from_bugs(SIZES, observed="y")
+    assert unbound.with_data({"y": [1, 2], "rate": 3}).sample(2)["posterior"]["n"].min() >= 2

@@ -203,6 +203,10 @@ class _FunctionModel(GivenModel):
     def _names(self) -> set[str]:
         return set(self._data)
 
+    @property
+    def _bound(self) -> NoReturn:
+        self.refuse("there is nothing to predict")
+
     def _remake(self, data: Data) -> Model:
         return _FunctionModel(self._given, data)
 

@@ -78,7 +78,9 @@ class Model(Predictive):
             cure = "Give one or the other: whatever has a value in the data is observed."
             raise GibbousError("both data and observed are given", cure=cure)
         specification = read_bugs(source, None, dialect)
-        return Model(specification, None, _checked_observed(observed, specification))
+        made = Model(specification, None, _checked_observed(observed, specification))
+        made._maker = functools.partial(_bugs_model, source, dialect)
+        return made
 
     @staticmethod
     def from_density(

@@ -29,6 +29,7 @@ from gibbous.updates.scan import Order
 if TYPE_CHECKING:
     from gibbous.api.conditional import Conditional
     from gibbous.api.graph import Graph
+    from gibbous.api.network_prediction import NetworkPrediction
     from gibbous.explain.document import Printable
 
 
@@ -127,6 +128,16 @@ class NetworkModel(Model):
             yield
         except Impossible:
             raise conflict(self._net, self._evidence) from None
+
+    @cached_property
+    def _prediction(self) -> NetworkPrediction:  # type: ignore[override]
+        from gibbous.api.network_prediction import NetworkPrediction
+
+        return NetworkPrediction(self._net, self._evidence)
+
+    def _read(self, given: object) -> NoReturn:
+        cure = "Add evidence with with_data, and draw cases with sample_prior_predictive."
+        raise GibbousError("a Bayes net has no covariates or parameters to set", cure=cure)
 
     def check_conditional(self, answer: str) -> NoReturn:
         self._refuse("an answer cannot be marked")

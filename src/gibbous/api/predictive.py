@@ -70,7 +70,7 @@ class Predictive:
         distribution, and so are all those of the unknowns named in `fresh`. Those in `keep`
         belong to the same units as before, whatever their covariates now are.
         """
-        given = self._used(data)
+        given = self._used(self._read(data))
         new = self._arrays.only(given).updated(given, self._first_code)
         new.labels = given.labels  # These may be other units, whatever their number.
         dimensions = self._specification_for(new).dimensions

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -73,6 +74,34 @@ class Ensemble:
         links = self._linked("sweep", self.is_textbook)
         schedules = [Schedule(x.handle, self._swept[kind], 1, settling) for x in links]
         self._run(schedules, sweeps, kind, tally)
+
+    def watch(
+        self, sweeps: int, watched: Sequence[tuple[Hashable, NDArray[np.integer]]], is_stale: bool
+    ) -> NDArray[np.float64]:
+        """Warm up, and return some elements of some workspaces, by element, chain and sweep."""
+        kind, width = _TEXTBOOK if self.is_textbook else _BLOCKS, self._programs.target.width
+        seen = [np.empty((sweeps, len(self.groups), len(own), width)) for _, own in watched]
+
+        def task(k: int, done: int, count: int) -> None:
+            group, run = self.groups[k], self._linked("run", False)[k]
+            words = np.array(Schedule(sweeps_of[k].handle, self._swept[kind] + done, 1), np.int64)
+            address, swept = words.ctypes.data, Schedule._fields.index("swept")
+            for sweep in range(done, done + count):
+                self._raise_any(run(1, address), group)
+                words[swept] += 1
+                if catch_ups:
+                    self._raise_any(catch_ups[k](Purpose.SWEEP), group)
+                    group.workspaces[DISTURBED][:] = 1.0
+                for values, (key, own) in zip(seen, watched, strict=True):
+                    values[sweep, k] = group.workspaces[key][own]
+
+        sweeps_of = self._linked("sweep", self.is_textbook)
+        catch_ups = self._linked("catch_up", False) if is_stale and kind == _BLOCKS else []
+        tasks = [functools.partial(task, k) for k in range(len(self.groups))]
+        self._driver.run(tasks, sweeps, 1, "warm-up", None)
+        self._swept[kind] += sweeps
+        joined = np.concatenate(seen, axis=2).transpose(2, 1, 3, 0)
+        return joined.reshape(len(joined), -1, sweeps)[:, : self.count]
 
     def sample(self, draws: Draws | None, count: int, thin: int, tally: Tally | None) -> None:
         period = 0 if self.is_textbook else self.backup_period

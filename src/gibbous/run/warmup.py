@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.lower.state import Purpose, state_key
+from gibbous.lower.state import state_key
 from gibbous.run.ensemble import Ensemble
 from gibbous.updates.plan import Plan
 from gibbous.updates.tuning import Tuner, Window
@@ -137,15 +137,10 @@ class WarmUp:
         self, sweeps: int, watched: list[tuple[str, NDArray[np.int64]]]
     ) -> NDArray[np.float64]:
         """Values by element, chain and sweep."""
-        seen, names = [], {name for name, _ in watched}
+        names = {name for name, _ in watched}
         is_stale = any(update.summed_out & names for update in self._plan.updates)
-        for _ in range(sweeps):
-            self._ensemble.warm(1)
-            self._stage.left -= 1
-            if is_stale and not self._ensemble.is_textbook:
-                self._ensemble.call("catch_up", Purpose.SWEEP)
-            seen.append(np.vstack([self._ensemble.read(state_key(x), own) for x, own in watched]))
-        return np.stack(seen, axis=-1)
+        self._stage.left -= sweeps
+        return self._ensemble.watch(sweeps, [(state_key(x), own) for x, own in watched], is_stale)
 
 
 def _windows(sweeps: int) -> list[int]:

@@ -1,0 +1,87 @@
+"""Forward draws of a Bayes net, straight from its tables."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.api.prediction import Names, checked_seed, draws_in, extended, listed, posterior_of
+from gibbous.errors import GibbousError
+from gibbous.model.nets.net import Assignment, BayesNet
+from gibbous.run.coordinates import BY_DRAW, labelled
+from gibbous.run.sampler import check_whole
+from gibbous.run.trees import Contents, tree_of
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+States = dict[int, NDArray[Any]]  # For some nodes: positions among their states, by chain and draw.
+
+
+class NetworkPrediction:
+    """The evidence is the data, and the other nodes are the unknowns."""
+
+    def __init__(self, net: BayesNet, evidence: Assignment) -> None:
+        self._net, self._evidence = net, evidence
+
+    def prior(self, draws: int, var_names: Names, seed: int | None) -> xr.DataTree:
+        check_whole(1, draws=draws)
+        wanted = self._numbers(var_names) or range(len(self._net.nodes))
+        states = self._drawn({}, self._net.with_ancestors(wanted), (1, draws), seed)
+        groups = {
+            "prior": self._group(states, [v for v in wanted if v not in self._evidence]),
+            "prior_predictive": self._group(states, [v for v in wanted if v in self._evidence]),
+            "observed_data": self._observed,
+        }
+        return tree_of({name: x for name, x in groups.items() if x.variables}, {})
+
+    def posterior(
+        self, fit: xr.DataTree, var_names: Names, fresh: Names, seed: int | None
+    ) -> xr.DataTree:
+        net, posterior = self._net, posterior_of(fit)
+        if not (wanted := self._numbers(var_names) or list(self._evidence)):
+            raise GibbousError("there is no evidence to replicate", cure="Give the net evidence.")
+        redrawn = {*self._numbers(fresh), *(v for v in wanted if v in self._evidence)}
+        for v, node in enumerate(net.nodes):
+            if v not in self._evidence and redrawn.intersection(node.parents):
+                redrawn.add(v)
+        order = [v for v in net.with_ancestors(wanted) if v in redrawn]
+        given = {*wanted, *(parent for v in order for parent in net.nodes[v].parents)} - redrawn
+        shape = posterior.sizes["chain"], posterior.sizes["draw"]
+        found = draws_in(posterior, {net.names[v]: () for v in given - self._evidence.keys()})
+        states: States = {v: np.full(shape, k, np.int16) for v, k in self._evidence.items()}
+        for name, values in found.items():
+            if not np.isin(values, range(len(net.nodes[net.number(name)].states))).all():
+                cause = f"the fit has draws of {name} that are not its states"
+                raise GibbousError(cause, cure="Use a fit of this network.")
+            states[net.number(name)] = values.astype(np.int16)
+        replicates = self._group(self._drawn(states, order, shape, seed), wanted)
+        return extended(fit, {"posterior_predictive": replicates, "observed_data": self._observed})
+
+    def log_likelihood(self, fit: xr.DataTree, kind: bool | str) -> NoReturn:
+        cure = "model.log_density gives the probability of any one state."
+        raise GibbousError("a Bayes net has no parameters, so no log likelihood", cure=cure)
+
+    def _numbers(self, names: Names) -> list[int]:
+        return [*map(self._net.number, listed(names))]
+
+    def _drawn(
+        self, states: States, order: list[int], shape: tuple[int, int], seed: int | None
+    ) -> States:
+        generator = np.random.default_rng(checked_seed(seed))
+        for v in order:
+            node = self._net.nodes[v]
+            sums = node.table.cumsum(axis=-1)[tuple(states[parent] for parent in node.parents)]
+            levels = generator.random(shape) * sums[..., -1]
+            states[v] = (sums <= levels[..., None]).sum(axis=-1, dtype=np.int16)
+        return states
+
+    def _group(self, states: States, numbers: Collection[int]) -> Contents:
+        return labelled({self._net.names[v]: states[v] for v in numbers}, {}, BY_DRAW)
+
+    @property
+    def _observed(self) -> Contents:
+        return labelled({self._net.names[v]: np.array(k) for v, k in self._evidence.items()}, {})
