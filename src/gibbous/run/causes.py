@@ -189,7 +189,7 @@ def _has_modes(draws: Array) -> bool:
 
 def _has_valley(draws: Array) -> bool:
     """Whether the draws are far sparser somewhere than on both sides of it."""
-    widths = np.diff(np.quantile(draws, np.linspace(0, 1, 101)))
+    widths = np.diff(np.quantile(draws, np.linspace(0, 1, 401)))
     left, right = np.minimum.accumulate(widths), np.minimum.accumulate(widths[::-1])[::-1]
     return bool((widths > _VALLEY * np.maximum(left, right)).any())
 
