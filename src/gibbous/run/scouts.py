@@ -30,7 +30,7 @@ _MOST_SCALARS = 24  # With more, a short walk cannot measure the volume of a mod
 _RADII = (10.0, 100.0, 3.0, 30.0, 1000.0)  # Of the starts of each party, as far as work allows.
 _PARTY, _WARMUP, _SETTLING, _STOPS, _STRIDE = 8, 90, 50, 60, 2
 _SHARE_OF_WORK, _FREE_WORK = 0.5, 5e8
-_LEAST_AWAY = 0.5  # Of a scout's stops, which are a standard deviation past the chains' range.
+_LEAST_AWAY = 0.5  # Of a scout's stops, which are a standard deviation past a chain's range.
 _LEAST_ODDS = 0.03  # Of another mode against the chains' own, for it to matter.
 
 
@@ -120,16 +120,24 @@ def _walk(ensemble: Ensemble, scalars: Scalars, stops: int, stride: int) -> _Wal
 @np.errstate(all="ignore")
 def _elsewhere(party: _Walk, home: _Walk) -> list[tuple[int, float, float]]:
     """For each scout that keeps away, in a place of some weight: a scalar, its value, the odds."""
+    # Those of the typical chain: one that has just strayed to another mode must not hide it.
+    lowest, highest, spread = (np.median(f(home.points, 2), 1) for f in (np.min, np.max, np.std))
+
+    def gaps_of(points: Array) -> Array:
+        return np.asarray(np.maximum(points.T - highest, lowest - points.T) / spread)
+
     found, own = [], home.points.reshape(len(home.points), -1)
+    is_home = ~(gaps_of(own) > 1).any(axis=1)
+    own, own_heights = own[:, is_home], home.heights.ravel()[is_home]
     for points, heights in zip(party.points.swapaxes(0, 1), party.heights, strict=True):
-        gaps = np.maximum(points.T - own.max(1), own.min(1) - points.T) / own.std(1)
+        gaps = gaps_of(points)
         is_away = (gaps > 1).any(axis=1) & np.isfinite(points).all(axis=0)
         if is_away.mean() > _LEAST_AWAY:
             both = np.hstack([own, points := points[:, is_away]])
             is_whole = (both % 1 == 0).all(axis=1)
             is_positive = (both > 0).all(axis=1) & ~is_whole
             gain = _log_mass(points, heights[is_away], is_whole, is_positive)
-            gain -= _log_mass(own, home.heights.ravel(), is_whole, is_positive)
+            gain -= _log_mass(own, own_heights, is_whole, is_positive)
             if gain > math.log(_LEAST_ODDS):
                 k = int(np.nanargmax(np.median(gaps[is_away], axis=0)))
                 found.append((k, float(np.median(points[k])), math.exp(min(gain, 30))))
