@@ -82,6 +82,8 @@ def test_a_file_that_is_no_whole_fit_is_explained(tmp_path):
             gb.load(path)
     with pytest.raises(gb.GibbousError, match="there is no file"):
         gb.load(tmp_path / "other.nc")
+    with pytest.raises(gb.GibbousError, match="cannot write"):
+        gb.save(fit, tmp_path / ("x" * 400))
     with pytest.raises(gb.GibbousError, match="lacks the record"):
         gb.Model.from_fit(fit.drop_nodes("observed_data"))
     fit.attrs["format"] = 2

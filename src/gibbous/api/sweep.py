@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from pathlib import Path
 
 from gibbous.errors import GibbousError
@@ -12,7 +11,7 @@ from gibbous.explain.sweep import pseudocode as written
 from gibbous.explain.sweep.script import script
 from gibbous.explain.sweep.stages import stages
 from gibbous.model.factors import Factors
-from gibbous.run.results import check_writable
+from gibbous.run.results import check_writable, replacing
 from gibbous.updates.scan import Order
 
 
@@ -29,12 +28,8 @@ def export(
     if not isinstance(path, str | os.PathLike):
         raise GibbousError(f"a path is text, not {type(path).__name__}", cure='Write "sampler.py".')
     sources = {s.span.source.name for s in factors.statements}
-    try:
-        check_writable(Path(path), inputs=[Path(name) for name in sources if name])
-        text, target = script(factors, stages(factors, order)), Path(path).resolve()
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".gibbous-") as folder:
-            Path(folder, "script").write_text(text, encoding="utf-8")
-            Path(folder, "script").replace(target)
-    except OSError as error:
-        raise GibbousError(f"cannot write {path}: {error.strerror or error}") from None
+    check_writable(Path(path), inputs=[Path(name) for name in sources if name])
+    text = script(factors, stages(factors, order))
+    with replacing(Path(path)) as scratch:
+        scratch.write_text(text, encoding="utf-8")
     return text

@@ -30,17 +30,30 @@ def path_of(given: object) -> Path:
     return Path(given)
 
 
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Puts the system's refusal to write a file in the user's terms."""
+    try:
+        yield
+    except OSError as error:
+        raise GibbousError(f"cannot write {path}: {error.strerror or error}") from None
+
+
 def check_writable(path: Path, inputs: Sequence[Path] = ()) -> None:
     """Before a long run, so that its draws are not lost for a typing error."""
     folder = path.resolve().parent
     if path.resolve() in map(Path.resolve, inputs):
         raise GibbousError(f"{path} is an input of this run", cure="Name another file to write.")
-    if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
+    if os.path.isdir(path) or not os.path.isdir(folder) or not os.access(folder, os.W_OK):
         cause = (
-            f"{path} is a directory" if path.is_dir() else f"cannot write in the folder {folder}"
+            f"{path} is a directory"
+            if os.path.isdir(path)
+            else f"cannot write in the folder {folder}"
         )
         raise GibbousError(cause, cure="Name a file in a folder that exists.")
-    if path.exists() and not path.is_file():  # `replacing` would destroy it.
+    with writing(path):  # The name itself may be at fault.
+        is_special = path.exists() and not path.is_file()
+    if is_special:  # `replacing` would destroy it.
         raise GibbousError(f"{path} is a device or a pipe", cure="Name a plain file.")
 
 
@@ -48,14 +61,11 @@ def check_writable(path: Path, inputs: Sequence[Path] = ()) -> None:
 def replacing(path: Path) -> Iterator[Path]:
     """A file to write, which takes the place of `path` only once it is whole and on the disk."""
     path = path.resolve()
-    try:
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".gibbous-") as folder:
-            yield (scratch := Path(folder, path.name))
-            with scratch.open("r+b") as file:
-                os.fsync(file.fileno())
-            scratch.replace(path)
-    except OSError as error:
-        raise GibbousError(f"cannot write {path}: {error.strerror or error}") from None
+    with writing(path), tempfile.TemporaryDirectory(dir=path.parent, prefix=".gibbous-") as folder:
+        yield (scratch := Path(folder, path.name))
+        with scratch.open("r+b") as file:
+            os.fsync(file.fileno())
+        scratch.replace(path)
 
 
 class _QuietFile(io.FileIO):
