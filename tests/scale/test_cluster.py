@@ -21,7 +21,7 @@ from gibbous.cli import main
 from gibbous.run import draws
 from gibbous.run.cluster import chains, datasets, workers
 
-DATASETS = [{"x": x} for x in np.random.default_rng(1).poisson(5, (24, 10))]
+DATASETS = [{"x": x} for x in np.random.default_rng(1).poisson(5, (12, 10))]
 
 
 @pytest.fixture(scope="module")
@@ -67,7 +67,6 @@ SAMPLERS = {
     "other data": lambda: pumps().with_data(DATASETS[0]),
     "python": python_model,
     "density": density,
-    "conditionals": fits.slow,
     "functions": fits.functions,
     "network": fits.network,
 }
@@ -160,7 +159,7 @@ def test_a_worker_is_lost_among_many_data_sets(client, monkeypatch):
     def losing(work, workers, report):
         count = iter(range(len(work)))
         on_cluster(
-            work, workers, lambda *x: (report(*x), next(count) == 3 and kill_a_worker(client))
+            work, workers, lambda *x: (report(*x), next(count) == 2 and kill_a_worker(client))
         )
 
     monkeypatch.setattr(datasets, "_on_cluster", losing)

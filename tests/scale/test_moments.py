@@ -47,15 +47,24 @@ def test_large_offsets_constants_and_gaps():
 
 def test_automatic_lengths_forget_the_draws_that_they_drop():
     fit = fits.slow().sample(moments="y", **fits.SLOW_OPTIONS)
+    assert "leaves out y" in fit.attrs["verdict"]
     assert fit.attrs["warmup"] > 0 and fit.attrs["thin"] > 1
     table = gb.summary(fit)
     assert abs(table.loc["y", "mean"]) < 4 * table.loc["x", "mcse_mean"]
     assert table.loc["y", "sd"] == pytest.approx(1, rel=0.15)
 
 
+def test_a_report_shows_the_arrays_with_draws(tmp_path):
+    fit = fits.functions().sample(50, moments="y", store=tmp_path / "fit.zarr", **OPTIONS)
+    gb.report(fit, tmp_path / "fit.html")
+    assert f"{gb.summary(fit).loc['x', 'r_hat']:.3f}" in (tmp_path / "fit.html").read_text("utf-8")
+
+
 def test_names(tmp_path):
     fit = pumps().sample(9, monitor=[], moments=["theta"], store=tmp_path / "fit.zarr", **OPTIONS)
     assert fit["posterior"].sizes["draw"] == 9 and len(gb.summary(fit)) == 10
+    with pytest.raises(gb.GibbousError, match="only moments"):
+        gb.diagnose(fit)
     with pytest.raises(gb.GibbousError, match="Did you mean theta"):
         pumps().sample(9, moments="thet")
     with pytest.raises(gb.GibbousError, match="every array is in moments"):

@@ -17,6 +17,7 @@ from gibbous.run.coordinates import BY_DRAW, variable_name
 from gibbous.run.origin import OBSERVED
 from gibbous.run.results import File, Fit, check_writable, opened, path_of, replacing
 from gibbous.run.scalars import drawn_variables, posterior_of
+from gibbous.run.storage.moments import MEANS, VARIANCES
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -46,6 +47,7 @@ def report(
     fit = opened(fit)
     if not any(x.size for x in drawn_variables(posterior_of(fit)).values()):
         raise GibbousError("this fit has no draws", cure="Resume it, or sample again.")
+    fit = fit.drop_nodes([MEANS, VARIANCES], errors="ignore")  # A page is made of draws.
     title = title or (f"Report on {inputs[0].name}" if inputs else "Report on a fit")
     text = page(fit, _model_parts(fit, model), var_names, title)
     with replacing(path) as scratch:

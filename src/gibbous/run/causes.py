@@ -15,8 +15,9 @@ from gibbous.errors import GibbousError, listing
 from gibbous.run.convergence import ESS, FAR_APART, R_HAT, UNKNOWNS, Assessment, Miss, assess
 from gibbous.run.diagnostics import Array
 from gibbous.run.nets.tables import has_tables
-from gibbous.run.scalars import label_at, posterior_of
+from gibbous.run.scalars import drawn_variables, label_at, posterior_of
 from gibbous.run.scouts import Mode
+from gibbous.run.storage.moments import moment_names
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -61,6 +62,9 @@ def diagnose(fit: xr.DataTree, ess: float = ESS) -> Verdict:
     if has_tables(fit) and fit.attrs.get("converged") == 0:  # Its draws alone may look fine.
         worst = tuple(json.loads(fit.attrs["worst"]))
         return Verdict(False, fit.attrs["verdict"], fit.attrs["likely_cause"], worst)
+    if moment_names(fit) and not drawn_variables(posterior_of(fit)):
+        cause = "convergence is judged by draws, and this fit has only moments"
+        raise GibbousError(cause, cure="See r_hat in its summary.")
     return verdict_on(fit, ess, assess(fit, ess), is_capped=False)
 
 
@@ -69,7 +73,9 @@ def verdict_on(fit: xr.DataTree, ess: float, found: Assessment, is_capped: bool)
         found = assess(fit, ess)
     if found.has_converged:
         order = f" The model uses {listing(found.sorted)} only in increasing order, as judged here."
-        return Verdict(True, f"Converged: {_figures(found)}.{order * bool(found.sorted)}")
+        reduced = f" That leaves out {listing(moment_names(fit))}, of which there are only moments."
+        notes = order * bool(found.sorted) + reduced * bool(moment_names(fit))
+        return Verdict(True, f"Converged: {_figures(found)}.{notes}")
     posterior, is_switched = posterior_of(fit), found.relabelled is not None
     if found.relabelled and not found.relabelled.has_converged:
         found = found.relabelled

@@ -59,6 +59,7 @@ def chunks(name: str, variable: xr.Variable, switched: Sequence[Switching] = ())
             if (start := start + wanted) <= count:
                 yield np.concatenate(pending) if len(pending) > 1 else pending[0]
                 pending = []
+        del block, by_element  # Before the next is read.
     if pending:
         yield np.concatenate(pending)
 
@@ -75,10 +76,13 @@ def _blocks(name: str, variable: xr.Variable, switched: Sequence[Switching]) -> 
         # Undoing needs every component of an element.
         wider = [slice(None) if k in moved else x for k, x in enumerate(block)]
         within = [x if k in moved else slice(None) for k, x in enumerate(block)]
-        values = variable[:, :, *wider].to_numpy()
-        for switching in switched:
-            values = switching.undone(name, values)
-        yield values[:, :, *within]
+        yield _undone(name, variable[:, :, *wider].to_numpy(), switched)[:, :, *within]
+
+
+def _undone(name: str, values: Array, switched: Sequence[Switching]) -> Array:
+    for switching in switched:
+        values = switching.undone(name, values)
+    return values
 
 
 def _ticks(posterior: xr.Dataset, name: str) -> list[Any]:

@@ -81,7 +81,7 @@ def _sweep(
 
 
 class ClusterDriver(Driver):
-    """It sends off the work of `served`. Single sweeps, as in warm-up's trials, stay here."""
+    """It sends off the work of `served`. What has no tally, such as a trial, stays here."""
 
     def __init__(self, threads: int, progress: bool, workers: Workers) -> None:
         super().__init__(threads, progress)

@@ -19,7 +19,7 @@ import zarr
 
 from gibbous.errors import GibbousError
 from gibbous.run import memory
-from gibbous.run.blocks import block_shape
+from gibbous.run.blocks import block_shape, blocks
 from gibbous.run.coordinates import variable_name
 from gibbous.run.draws import ByGroup, Draws, length_of
 from gibbous.run.storage import folders
@@ -68,9 +68,11 @@ class StoredDraws(Draws):
         with folders.writing(self._folder()):
             for group, own in self.held().items():
                 for name in own.keys() & arrays.get(group, ()):
-                    if (values := arrays[group][name]).size:
-                        array = _opened(folder, group, name)
-                        array[:, draws] = np.asarray(values, array.dtype)
+                    array, values = _opened(folder, group, name), np.asarray(arrays[group][name])
+                    # A file at a time, since Zarr makes several copies of what it is given.
+                    in_file = math.prod((array.shards or array.chunks)[2:])
+                    for block in blocks(values.shape[2:], in_file):
+                        array[:, draws, *block] = np.asarray(values[:, :, *block], array.dtype)
 
     def halve(self) -> None:
         kept, stored = slice(1 + self.count % 2, None, 2), self.groups(with_statistics=True)
