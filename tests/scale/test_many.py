@@ -57,6 +57,13 @@ def test_networks_take_evidence_and_functions_take_data():
     )
 
 
+def test_functions_take_turns_in_one_thread():
+    seen = set()
+    model = gb.Model.from_conditionals({"x": lambda: seen.add(threading.get_ident()) or 0})
+    model.compile().sample_many([{}] * 8, 100, threads=4, **OPTIONS)
+    assert len(seen) == 1
+
+
 def test_ctrl_c_stops_the_threads_and_keeps_the_fits(monkeypatch):
     reported, stretch = threading.Event(), driver.Driver._stretch
 

@@ -236,6 +236,14 @@ def test_a_folder_that_appears_during_the_run_is_not_replaced(monkeypatch):
     assert os.listdir("fit.zarr") == ["mine"]
 
 
+def test_names_that_the_disk_would_confuse_are_refused_before_the_run():
+    Path("FIT.PARTIAL.ZARR").symlink_to("fit.partial.zarr")  # As if it took no notice of case.
+    model = gb.Model.from_bugs("model { x ~ dnorm(n, N) }", {"n": 1, "N": 2})
+    with pytest.raises(gb.GibbousError, match=r"cannot tell [nN] from [nN]"):
+        model.sample(5, store="fit.zarr")
+    assert os.listdir() == ["FIT.PARTIAL.ZARR"]
+
+
 def test_the_cures_for_too_little_memory_work(monkeypatch):
     monkeypatch.setattr(draws, "_BATCH_BYTES", 100_000)
     monkeypatch.setattr(memory, "fits", lambda needed: needed < 200_000)

@@ -187,6 +187,9 @@ class FunctionSampler(Sampler):
         self._names, self._data, self._is_random = names, data, order == RANDOM
         self.plan = "\n".join(f"{name}  your function" for name in names)  # type: ignore[assignment]
 
+    def sample_many(self, *arguments: Any, **options: Any) -> list[Any]:
+        return super().sample_many(*arguments, **options | {"threads": 1})
+
     def assembly(self) -> str:
         cure = "Write the conditionals as text to have them compiled."
         raise GibbousError("Python functions have no machine code", cure=cure)
