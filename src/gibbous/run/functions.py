@@ -188,7 +188,8 @@ class FunctionSampler(Sampler):
         self.plan = "\n".join(f"{name}  your function" for name in names)  # type: ignore[assignment]
 
     def sample_many(self, *arguments: Any, **options: Any) -> list[Any]:
-        return super().sample_many(*arguments, **options | {"threads": 1})
+        options["threads"] = 1
+        return super().sample_many(*arguments, **options)
 
     def assembly(self) -> str:
         cure = "Write the conditionals as text to have them compiled."

@@ -72,7 +72,7 @@ class Workers:
     def as_completed(self, futures: Collection[Future]) -> Iterator[Future]:
         from distributed import as_completed
 
-        return iter(as_completed(futures, loop=self._client.loop))
+        yield from as_completed(futures, loop=self._client.loop)
 
     def _submit(
         self, name: str, call: Callable[..., Any], *given: Future, **options: Any

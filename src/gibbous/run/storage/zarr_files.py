@@ -55,7 +55,7 @@ def _in_order(group: xr.Dataset) -> xr.Dataset:
     return xr.Dataset(ordered, group.coords, group.attrs)
 
 
-class _Unchanged(zarr.storage.LocalStore):
+class _Unchanged(zarr.storage.LocalStore):  # type: ignore[misc]
     """Zarr would read a later run's draws into an old fit, and zeros from a deleted store."""
 
     def __init__(self, root: Path, *, read_only: bool = True) -> None:
