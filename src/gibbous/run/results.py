@@ -15,7 +15,7 @@ from gibbous.read.text import reading
 from gibbous.run import memory
 from gibbous.run.origin import FORMAT
 from gibbous.run.snapshot import Snapshot
-from gibbous.run.storage.folders import CHECKPOINT, STORED
+from gibbous.run.storage.folders import CHECKPOINT, STORED, writing
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -28,15 +28,6 @@ def path_of(given: object) -> Path:
     if not isinstance(given, str | os.PathLike):
         raise GibbousError(f"a path is text, not {type(given).__name__}", cure='Write "fit.nc".')
     return Path(given)
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
-    """Puts the system's refusal to write a file in the user's terms."""
-    try:
-        yield
-    except OSError as error:
-        raise GibbousError(f"cannot write {path}: {error.strerror or error}") from None
 
 
 def check_writable(path: Path, inputs: Sequence[Path] = ()) -> None:
