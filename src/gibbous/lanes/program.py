@@ -8,6 +8,7 @@ structure has the same code, and is not compiled again.
 from __future__ import annotations
 
 import ctypes
+import hashlib
 import math
 from collections.abc import Hashable, Iterator, MutableMapping, Sequence
 from contextlib import contextmanager
@@ -28,6 +29,7 @@ from gibbous.tracing import traceably
 _ARGUMENTS = 4
 _SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, *[ctypes.c_int64] * _ARGUMENTS)
 _CACHE_LINE = 64
+_WORTH_SHARING = 100_000  # Elements.
 
 Workspaces = MutableMapping[Hashable, NDArray[Any]]
 
@@ -101,6 +103,14 @@ class Function(Code):
         pointer = self._slot(traceably(np.ascontiguousarray, array, dtype), POINTER)
         return Memory(pointer, kind, False, is_constant=True)
 
+    def column(self, array: NDArray[Any]) -> Memory:
+        """A `table` that nothing will change. Large ones that are equal share their memory."""
+        if array.size >= _WORTH_SHARING and isinstance(array, np.ndarray):
+            array = np.ascontiguousarray(array)
+            key = array.dtype, hashlib.sha256(array.data).digest()
+            array = self.program.columns.setdefault(key, array)
+        return self.table(array)
+
     @contextmanager
     def loop_over_run(self, ends: NDArray[Any], k: Value, skip: int = 0) -> Iterator[Value]:
         """Loop from `ends[k] + skip` up to `ends[k + 1]`."""
@@ -172,6 +182,7 @@ class Program:
         self.module = ir.Module()
         self.slots: list[Any] = []
         self.works: dict[Hashable, list[float]] = {}  # Of blocks that were metered apart.
+        self.columns: dict[Hashable, NDArray[Any]] = {}
         self.most_parts = 1  # Of a loop: the threads that one group of chains can keep busy.
 
     @contextmanager

@@ -191,7 +191,7 @@ class Row:
     def _load(self, column: Column) -> Value:
         if hand := self._hand_along(column):
             return across.consecutive(*self._turned(column, hand), hand.among)
-        return self.code.table(column)[self._offset(column.shape)]
+        return self.code.column(column)[self._offset(column.shape)]
 
     def _turned(self, column: Column, hand: Hand) -> tuple[Memory, Value]:
         """A table in which the hands' rows lie side by side, and the place of the first.
@@ -202,7 +202,7 @@ class Row:
         turned = np.pad(np.moveaxis(column, hand.axis, -1), padding, mode="edge")
         *steps, last = _steps(turned.shape)
         steps.insert(hand.axis, last)
-        return self.code.table(turned), self._weighted(steps)
+        return self.code.column(turned), self._weighted(steps)
 
     def _offset(self, shape: Sequence[int]) -> Value:
         return self._weighted(_steps(shape))

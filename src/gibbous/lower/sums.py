@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gibbous.algebra.expressions import IDENTITIES, ONE, Binder, Domain, Expr, Reduce, Ref, all_of
 from gibbous.lanes import across
+from gibbous.lanes.program import Passing
 from gibbous.lanes.values import Memory, Variable, maximum, minimum
 from gibbous.lower.motion import is_block, is_branch, is_costly, movable_parts
 from gibbous.lower.rows import Manner
@@ -105,7 +106,7 @@ def staging(outer: Frame, x: Expr, changed: Collection[str]) -> Frame:
             )
             hands, memories = (
                 _hands(outer, [total], merged),
-                {x: code.workspace(size) for x in parts},
+                {x: code.own_workspace(size, Passing(object())) for x in parts},
             )
             staged[total] = Staged(memories, outer.row.table, merged, hands)
             position = Variable(code.integer(0))

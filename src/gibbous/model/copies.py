@@ -39,7 +39,7 @@ def _is_large_copy(copy: Deterministic, statements: Sequence[Statement], store: 
         any(x.name in store.definitions for x in refs(*source.indices))
         and all(x.name != copy.name for x in refs(source))
         and {len(x.indices) for x in reads} == {len(copy.element.indices)}
-        and all(definition_at(copy, x.indices) for x in reads)
+        and all(bool(definition_at(copy, x.indices)) for x in reads)
         and np.prod([_length(copy, axis, store) for axis in range(len(reads[0].indices))])
         > _LARGEST_KEPT
     )

@@ -24,6 +24,7 @@ class Compiled:
         self.work = emit(state) or 0.0
         self.arrays = frozenset(state.arrays)  # Those of the state that it uses.
         self.workspaces = state.program.workspaces()
+        self.works, self.most_parts = state.program.works, state.program.most_parts
         self.executable = functools.cache(state.program.compile)
 
 
@@ -63,11 +64,12 @@ class Group:
 
     def failure(self, site: Site) -> GibbousError:
         rows, lanes = self.workspaces[FAILURE]
-        node = describe_node(site.statement, site.table.row(int(rows[0])))
+        node = describe_node(site.statement, site.table.row(int(rows[lanes.argmax()])))
         cause = f"in chain {self.chains[int(lanes.argmax())]}, {site.cause.replace('{}', node, 1)}"
         return GibbousError(cause, site.statement.span, site.cure)
 
 
-def groups_of(chains: int, width: int, seed: int, store: Store) -> list[Group]:
-    lanes = np.minimum(np.arange(-(-chains // width) * width), chains - 1)
-    return [Group(own.tolist(), seed, store) for own in lanes.reshape(-1, width)]
+def groups_of(chains: int, width: int, seed: int, store: Store, hands: int = 1) -> list[Group]:
+    size = width // hands
+    numbers = np.minimum(np.arange(-(-chains // size) * size), chains - 1)
+    return [Group(own.tolist() * hands, seed, store) for own in numbers.reshape(-1, size)]

@@ -9,7 +9,6 @@ from typing import Any
 
 from gibbous.model.binding import Values
 from gibbous.run import memory
-from gibbous.run.chains import groups_of
 from gibbous.run.convergence import about_unknowns
 from gibbous.run.draws import Draws
 from gibbous.run.driver import Driver, Tally
@@ -47,7 +46,7 @@ class CompiledRun(Run):
         needed = 8 * self._lanes * sum(programs.workspaces(with_textbook=True).values())
         if not memory.fits(needed):
             raise memory.too_large(f"the state of {chains:,} chains", needed, "Run fewer chains.")
-        groups = groups_of(chains, width, seed, model.store)
+        groups = programs.groups(chains, seed)
         if starts:
             for group in groups:
                 Starter(group, starts, model, programs.kernel).start(programs.repairs)

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
+from gibbous.lanes.team import Crew
+
+T = TypeVar("T")
 _STRETCH_SECONDS = 0.1
 _WORTH_THREADS_SECONDS = 0.001
 _QUIET_SECONDS = 0.5  # A run shorter than this shows no bar.
@@ -30,15 +33,20 @@ class Paused(KeyboardInterrupt):
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Within the process's affinity and its container's quota."""
+    import loky
+
+    return int(loky.cpu_count())
 
 
 class Driver:
     """The clock decides only where a stretch ends, which has no effect on the draws."""
 
-    def __init__(self, threads: int, progress: bool) -> None:
-        self._threads, self._shows_progress = threads, progress
+    def __init__(self, threads: int | None, progress: bool) -> None:
+        self._wanted_threads, self._shows_progress = threads, progress
         self._pool: ThreadPoolExecutor | None = None
+        self._seconds: dict[Hashable, float] = {}  # That each kind of call took last time.
+        self.crews: Sequence[Crew] = ()  # For each group, if other threads can help it.
         self._bar: Any = None
         self._began, self._swept, self._total = time.perf_counter(), 0, 0
         self._sweep_seconds = _STRETCH_SECONDS
@@ -92,13 +100,38 @@ class Driver:
         return int(_STRETCH_SECONDS / (self._sweep_seconds * sweeps_each))
 
     def _stretch(self, tasks: Sequence[Task], count: int, seconds: float) -> None:
-        if min(self._threads, len(tasks)) > 1 and self._swept and seconds > _WORTH_THREADS_SECONDS:
-            self._pool = self._pool or ThreadPoolExecutor(self._threads)
-            for future in [self._pool.submit(task, self.done, count) for task in tasks]:
-                future.result()
+        self._seconds[None] = seconds * bool(self._swept)
+        self.together([partial(task, self.done, count) for task in tasks])
+
+    def together(self, calls: Sequence[Callable[[], T]], kind: Hashable = None) -> list[T]:
+        """Make a call for each group: on threads, if such calls take long enough to pay."""
+        began, is_long = time.perf_counter(), self._seconds.get(kind, 0) > _WORTH_THREADS_SECONDS
+        if is_long and (self.crews or len(calls) > 1) and self._threads > 1:
+            results = self._on_threads(calls, self.crews)
         else:
-            for task in tasks:
-                task(self.done, count)
+            results = [call() for call in calls]
+        self._seconds[kind] = time.perf_counter() - began
+        return results
+
+    @cached_property
+    def _threads(self) -> int:
+        return self._wanted_threads or usable_cores()
+
+    def _on_threads(self, calls: Sequence[Callable[[], T]], crews: Sequence[Crew]) -> list[T]:
+        """The threads that are left over take parts of the groups' long loops."""
+        pool = self._pool = self._pool or ThreadPoolExecutor(self._threads)
+        spare = self._threads // len(calls) - 1
+        for crew in crews:
+            crew.set_open(True)
+        futures = [pool.submit(call) for call in calls]
+        serving = [pool.submit(crew.serve) for crew in crews for _ in range(min(spare, crew.size))]
+        try:
+            wait(futures)
+        finally:
+            for crew in crews:
+                crew.set_open(False)
+        wait(serving)
+        return [future.result() for future in futures]
 
     def _show(self, label: str) -> None:
         is_due = self._shows_progress and time.perf_counter() - self._began > _QUIET_SECONDS

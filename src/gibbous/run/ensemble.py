@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Hashable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from gibbous.errors import GibbousError
 from gibbous.lanes.program import Linked
+from gibbous.lanes.team import SERVE, Crew
 from gibbous.lower.state import Purpose
 from gibbous.run.chains import Group
 from gibbous.run.draws import Draws
@@ -39,6 +41,7 @@ class Ensemble:
         self._swept = dict.fromkeys((_BLOCKS, _TEXTBOOK, _SAMPLING), 0)
         self._links: dict[tuple[str, bool], list[Linked]] = {}
         self._linked("run", False)
+        driver.crews = self._crews()
         self.write(DISTURBED, 1.0)
 
     def _linked(self, function: str, is_textbook: bool) -> list[Linked]:
@@ -47,10 +50,19 @@ class Ensemble:
             self._links[function, is_textbook] = [x.link(compiled, function) for x in self.groups]
         return self._links[function, is_textbook]
 
+    def _crews(self) -> list[Crew]:
+        size = max(self.kernel.most_parts, self.textbook.most_parts) - 1
+        pairs = zip(self._linked(SERVE, False), self.groups, strict=True) if size else ()
+        return [Crew(serve, group.workspaces, size) for serve, group in pairs]
+
     def read(
         self, key: Hashable, elements: NDArray[np.integer] | slice = slice(None)
     ) -> NDArray[np.float64]:
-        return np.hstack([x.workspaces[key][elements] for x in self.groups])[:, : self.count]
+        size = self._programs.target.chains
+        return np.hstack([x.workspaces[key][elements, :size] for x in self.groups])[:, : self.count]
+
+    def works(self, key: Hashable) -> list[float]:
+        return self.kernel.works[key]
 
     def write(self, key: Hashable, values: ArrayLike) -> None:
         values = np.atleast_2d(values)
@@ -58,8 +70,10 @@ class Ensemble:
             group.workspaces[key][:] = values[:, group.chains] if values.shape[1] > 1 else values
 
     def call(self, function: str, *arguments: int) -> None:
-        for group, linked in zip(self.groups, self._linked(function, False), strict=True):
-            self._raise_any(linked(*arguments), group)
+        calls = [partial(linked, *arguments) for linked in self._linked(function, False)]
+        statuses = self._driver.together(calls, function)
+        for status, group in zip(statuses, self.groups, strict=True):
+            self._raise_any(status, group)
         self.write(DISTURBED, 1.0)
 
     def use(self, is_textbook: bool) -> None:
@@ -166,11 +180,11 @@ class Ensemble:
 
     def state(self) -> Snapshot:
         has_textbook = ("sweep", True) in self._links
-        sizes, width = self._programs.workspaces(has_textbook), self._programs.target.width
+        sizes, width = self._programs.workspaces(has_textbook), self._programs.target.chains
         words = np.empty((sum(sizes.values()), len(self.groups) * width), np.uint64)
         for k, group in enumerate(self.groups):
             own = words[:, k * width : (k + 1) * width]
-            np.concatenate([group.words(key) for key in sizes], out=own)
+            np.concatenate([group.words(key)[:, :width] for key in sizes], out=own)
         notes = {
             "sizes": list(sizes.values()),
             "has_textbook": has_textbook,

@@ -203,7 +203,9 @@ class FunctionSampler(Sampler):
         _check_names(given, self._names, "has an initial value")
         return given
 
-    def _run(self, chains: int, seed: int, driver: Driver, starts: list[Values] | None) -> Run:
+    def _run(
+        self, chains: int, seed: int, driver: Driver, starts: list[Values] | None, among: int = 0
+    ) -> Run:
         inits = enumerate(starts or [{}] * chains)
         made = [_Chain(k, seed, self._functions, self._data, start) for k, start in inits]
         for chain in made if starts else ():

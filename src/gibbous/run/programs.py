@@ -5,13 +5,15 @@ from __future__ import annotations
 import functools
 import threading
 from collections.abc import Callable, Hashable
+from dataclasses import replace
 
 from gibbous.lanes.program import Program
 from gibbous.lanes.targets import Target
+from gibbous.lanes.team import emit_serve
 from gibbous.lower.state import Site, State
 from gibbous.model.axes import Labels, Place, inherited_labels
 from gibbous.model.factors import BoundFactors
-from gibbous.run.chains import Compiled
+from gibbous.run.chains import Compiled, Group, groups_of
 from gibbous.run.kernel import emit_loop, emit_sweep
 from gibbous.run.likelihood import Likelihood
 from gibbous.run.recorder import emit_recorder
@@ -21,6 +23,7 @@ from gibbous.updates.plan import Plan
 
 # Threads that share a sampler take turns to add to it. The GIL would make them do so anyway.
 COMPILING = threading.RLock()
+_WORTH_COMPILING_AGAIN = 2e6  # Work: about a second in a run of the usual length.
 
 
 class Programs:
@@ -29,6 +32,7 @@ class Programs:
     def __init__(self, model: BoundFactors, plan: Plan, target: Target) -> None:
         self.model, self.plan, self.target = model, plan, target
         self.sites: list[Site] = []
+        self._dealing: dict[int, Programs] = {}
         self.statistics = [name for update in plan.updates for name in update.statistics]
         self.kernel = self.textbook = self._compiled(self._emit_kernel)
         self.kernel.executable()
@@ -42,6 +46,7 @@ class Programs:
     def _emit_kernel(self, state: State) -> float:
         emit_loop(state, self.plan)
         emit_starts(state)
+        emit_serve(state.program)
         return emit_sweep(state, self.plan)
 
     @functools.cached_property
@@ -52,6 +57,24 @@ class Programs:
     @functools.cached_property
     def likelihood(self) -> Likelihood:
         return Likelihood(self.model, self.labels)
+
+    def for_chains(self, chains: int) -> Programs:
+        """Where few chains have much to do, programs in which their spare lanes share the rows."""
+        hands = self.target.width >> (chains - 1).bit_length()
+        is_tuned = any(update.needs_warmup for update in self.plan.updates)  # So not yet counted.
+        if hands < 2 or (self.textbook if is_tuned else self.kernel).work < _WORTH_COMPILING_AGAIN:
+            return self
+        return self._dealt(hands)
+
+    def _dealt(self, hands: int) -> Programs:
+        with COMPILING:
+            if hands not in self._dealing:
+                target = replace(self.target, hands=hands)
+                self._dealing[hands] = Programs(self.model, self.plan, target)
+        return self._dealing[hands]
+
+    def groups(self, chains: int, seed: int) -> list[Group]:
+        return groups_of(chains, self.target.width, seed, self.model.store, self.target.hands)
 
     def _recorder(self, names: tuple[str, ...]) -> Compiled:
         others = self.statistics, self.plan.updates, self.likelihood.outputs(names)

@@ -151,7 +151,8 @@ class Sampler:
             if options.get(name) is not None:
                 cure = "Save each fit with gb.save, or call with_data(...).sample(...) for each."
                 raise GibbousError(f"many fits cannot share one {name}", cure=cure)
-        seed, threads, options = _seed(seed), _threads(threads), options | {"draws": draws}
+        seed, threads = _seed(seed), _threads(threads) or usable_cores()
+        options["draws"] = draws
         workers = None if executor is None else Workers(executor, self)
         return sample_each(self, datasets, seed, options, threads, workers, progress)
 
@@ -229,8 +230,11 @@ class Sampler:
             return Driver(_threads(threads), progress)
         return ClusterDriver(_threads(threads), progress, Workers(executor, self))
 
-    def _run(self, chains: int, seed: int, driver: Driver, starts: list[Values] | None) -> Run:
-        parts = self._programs, self._origin, self._monitored
+    def _run(
+        self, chains: int, seed: int, driver: Driver, starts: list[Values] | None, among: int = 0
+    ) -> Run:
+        """Chains that are a share of a run, `among` so many, get the code that the whole has."""
+        parts = self._programs.for_chains(among or chains), self._origin, self._monitored
         return CompiledRun(*parts, chains, seed, driver, starts)
 
     @cached_property
@@ -252,9 +256,10 @@ class Sampler:
         return checked_inits(given, self._model)
 
 
-def _threads(given: int | None) -> int:
-    check_whole(1, threads=(threads := usable_cores() if given is None else given))
-    return int(threads)
+def _threads(given: int | None) -> int | None:
+    if given is not None:
+        check_whole(1, threads=given)
+    return given and int(given)
 
 
 def _seed(given: int | None) -> int:

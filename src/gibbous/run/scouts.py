@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 
 from gibbous.errors import GibbousError
 from gibbous.lower.state import Purpose, state_key
-from gibbous.run.chains import groups_of
 from gibbous.run.diagnostics import Array
 from gibbous.run.driver import Driver
 from gibbous.run.ensemble import Ensemble
@@ -87,7 +86,7 @@ def _scalars(programs: Programs) -> Scalars:
 
 
 def _ensemble(programs: Programs, count: int, seed: int) -> Ensemble:
-    groups = groups_of(count, programs.target.width, seed, programs.model.store)
+    groups = programs.groups(count, seed)
     return Ensemble(groups, count, programs, Driver(threads=1, progress=False))
 
 

@@ -144,6 +144,9 @@ class _ReplayedPrograms(Programs):
         self.repairs = functools.cache(lambda: replayed(template.repairs()))
         self.recorder = functools.cache(lambda names: replayed(template.recorder(names)))
 
+    def _dealt(self, hands: int) -> Programs:
+        raise Untraceable  # So the model is compiled afresh.
+
 
 def _replayed(arrays: Any, replay: Replay) -> Any:
     if arrays is None:

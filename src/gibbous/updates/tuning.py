@@ -25,6 +25,9 @@ class Chains(Protocol):
     def write(self, key: Hashable, values: ArrayLike) -> None:
         """By element and chain; one column serves for all the chains."""
 
+    def works(self, key: Hashable) -> list[float]:
+        """Of the blocks of an update's code that were metered apart."""
+
     def call(self, function: str, *arguments: int) -> None: ...
 
 

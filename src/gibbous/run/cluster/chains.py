@@ -59,6 +59,7 @@ class _Swept(NamedTuple):
 def _sweep(
     state: Snapshot,
     chains: int,
+    among: int,
     count: int,
     thin: int,
     settling: int | None,
@@ -66,7 +67,7 @@ def _sweep(
     sampler: Sampler,
 ) -> _Swept:
     """On a worker. The generators come with the state, so the seed is of no account."""
-    run, draws = sampler._run(chains, 0, Driver(threads=1, progress=False), None), None
+    run, draws = sampler._run(chains, 0, Driver(threads=1, progress=False), None, among), None
     run._take(state)
     if recording:
         draws = run.draws(*recording.options)
@@ -83,7 +84,7 @@ def _sweep(
 class ClusterDriver(Driver):
     """It sends off the work of `served`. What has no tally, such as a trial, stays here."""
 
-    def __init__(self, threads: int, progress: bool, workers: Workers) -> None:
+    def __init__(self, threads: int | None, progress: bool, workers: Workers) -> None:
         super().__init__(threads, progress)
         self._workers = workers
         self._thin: int | None = None  # Of the work that is being sent off.
@@ -123,7 +124,7 @@ class ClusterDriver(Driver):
         state, shares, futures = run._state(), _shares(run, len(threads)), []
         for k, chains in enumerate(shares):
             recording = _Recording.of(draws, chains) if draws else None
-            own = _part(state, run.by_chain, chains), chains.stop - chains.start
+            own = _part(state, run.by_chain, chains), chains.stop - chains.start, run.chains
             work = functools.partial(_sweep, *own, count, self._thin, run.settling, recording)
             futures.append(self._workers.submit("chains", work, threads[k] if threads else None))
         parts = self._results(futures, lambda: Driver._stretch(self, tasks, count, seconds))

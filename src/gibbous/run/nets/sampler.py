@@ -39,7 +39,9 @@ class NetSampler(Sampler):
     def _origin(self) -> Origin:
         return Origin(self.recipe, self.plan, Store([], {}, {}), {})
 
-    def _run(self, chains: int, seed: int, driver: Driver, starts: list[Values] | None) -> NetRun:
+    def _run(
+        self, chains: int, seed: int, driver: Driver, starts: list[Values] | None, among: int = 0
+    ) -> NetRun:
         run = NetRun(self._plan, self._kernel, self._work, self._origin, chains, seed, driver)
         if starts:
             run.start([*map(self._plan.posterior.net.state, starts)])

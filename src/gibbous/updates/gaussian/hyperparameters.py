@@ -96,8 +96,7 @@ class Hyperparameters:
 
         countdown[0] += 1.0
         slices = (countdown[0] >= period[0]).any()
-        self._works: list[float] = []
-        with code.meter.apart(self._works), code.when(slices):
+        with code.meter.apart(code.program.works.setdefault(self, [])), code.when(slices):
             countdown[0], tuning = 0.0, code.workspace(TUNING_SIZE * d)
             with code.loop(code.number(d)) as j:
                 along = functools.partial(height_at, j)
@@ -168,4 +167,4 @@ class Hyperparameters:
                 rate = accepted / proposed if proposed else 0.25
                 period = max(2, int(_LONGEST_PERIOD * min(rate / 0.5, 1) ** 2))
         chains.write((self, "status"), np.array([[0.0], [0.0], [period]]))
-        return self._works[0] / period
+        return chains.works(self)[0] / period

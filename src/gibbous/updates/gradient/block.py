@@ -69,7 +69,7 @@ class GradientBlock(Update):
         for member, places in zip(self._members, self._places, strict=True):
             kinds[:, places] = [[member.is_standardised], [member.is_anchored]]
         tuner, work = tuning.GradientTuner(chains, self._pattern, *kinds), 0.0
-        step_work, slice_work = self._works
+        step_work, slice_work = chains.works(self)
         while True:
             window = yield work
             more = sum(marginal.tune(chains, window) for marginal in self.marginals)
@@ -114,7 +114,7 @@ class GradientBlock(Update):
 
     def emit(self, sweep: Sweep) -> None:
         state, code = sweep.root.state, sweep.root.code
-        self._works = Hamiltonian(state, code, self._pattern.sparsity).emit(
+        state.program.works[self] = Hamiltonian(state, code, self._pattern.sparsity).emit(
             sweep, self._links(state)
         )
         if not sweep.is_alone:

@@ -1,0 +1,155 @@
+"""Long loops in parts for threads, and dealt among the lanes of few chains."""
+
+import os
+import tomllib
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from blocks.checks import arrays
+from oracles import CHAINS, assert_agrees, model_of
+from particles import Particles
+
+import gibbous as gb
+from gibbous.lanes import across, team
+from gibbous.lanes.targets import host
+from gibbous.lower import parts, rows
+from gibbous.lower.state import state_key
+from gibbous.lower.tape import adjoint_key
+from gibbous.run import driver, programs
+from gibbous.updates.gradient import terms, tuning
+from gibbous.updates.gradient.coordinates import FREE
+from gibbous.updates.gradient.target import HEIGHT
+from gibbous.updates.planner import plan
+
+CASES = {
+    f"{path.stem}/{name}": case
+    for path in sorted(Path(__file__).parent.parent.glob("*/cases/*.toml"))
+    for name, case in tomllib.loads(path.read_text()).items()
+}
+QUICK = ["indexing/softmax", "discrete/two_labels_into_one_array"]
+
+REGRESSION = """
+for (i in 1:n) {
+  y[i] ~ dbern(phi(a + inprod(x[i, ], b) + u[g[i]]))
+  for (j in 1:3) { count[i, j] ~ dpois(exp(b[1] * x[i, 1] + u[j])) }
+}
+for (k in 1:m) { u[k] ~ dnorm(0, pow(s, -2)) }
+for (k in 1:2) { b[k] ~ dnorm(0, 1) }
+a ~ dnorm(0, 1); s ~ dunif(0, 3)
+"""
+RATES = """
+for (i in 1:n) { z[i] ~ dbern(0.4); rate[i] ~ dgamma(2, c); y[i] ~ dpois(rate[i] * (1 + z[i])) }
+c ~ dgamma(1, 1)
+"""
+
+
+def regression(n=4099, m=450):
+    rng = np.random.default_rng(5)
+    data = {"x": rng.normal(size=(n, 2)), "y": rng.integers(2, size=n), "n": n, "m": m}
+    return model_of(REGRESSION, **data, g=rng.integers(m, size=n) + 1, count=rng.poisson(1, (n, 3)))
+
+
+def rates(n=4099):
+    return model_of(RATES, n=n, y=np.random.default_rng(5).poisson(3, n))
+
+
+@pytest.fixture
+def always_divided(monkeypatch):
+    monkeypatch.setattr(programs, "_WORTH_COMPILING_AGAIN", 0)
+    monkeypatch.setattr(rows, "_SHORTEST_DEALT", 0.3)
+    monkeypatch.setattr(parts, "_ROWS_IN_A_PART", 1)
+    monkeypatch.setattr(parts, "_ROWS_FOR_A_RESULT", 0)
+    monkeypatch.setattr(terms, "_CACHED", 0)
+
+
+def assert_case(name):
+    data = {key: x for key, x in CASES[name].items() if key not in ("thorough", "plan")}
+    text = data.pop("model")
+    sampler = model_of(text, **data).compile()
+    options = {"warmup": 200, "chains": 1, "progress": False}
+    fits = [arrays(sampler.sample(500, seed=seed, **options)) for seed in range(CHAINS)]
+    assert_agrees({x: np.vstack([fit[x] for fit in fits]) for x in fits[0]}, Particles(text, data))
+
+
+@pytest.mark.parametrize("name", CASES if os.environ.get("GIBBOUS_THOROUGH") else QUICK)
+def test_the_posterior_is_right(name, always_divided):
+    assert_case(name)
+
+
+def test_hands_that_are_not_added_up_are_caught(always_divided, monkeypatch):
+    monkeypatch.setattr(across, "total", lambda x, hands: x.varying())
+    with pytest.raises(AssertionError):
+        assert_case(QUICK[1])
+
+
+def gradient(model, hands):
+    sampler = gb.Sampler(model._bound, plan(model._bound), replace(host(), hands=hands))
+    ensemble = sampler.start(chains=1, seed=1)._ensemble
+    size = len(ensemble.read(state_key(FREE)))
+    ensemble.write(state_key(FREE), np.random.default_rng(2).normal(0, 0.3, (size, 1)))
+    ensemble.call(tuning.EVALUATE, 1)
+    return np.append(ensemble.read(adjoint_key(FREE)), ensemble.read(HEIGHT)), ensemble.kernel
+
+
+def test_a_divided_gradient_is_that_of_the_plain_loop(monkeypatch):
+    found = [gradient(regression(), hands) for hands in {1, 2, host().width}]
+    monkeypatch.setattr(programs, "_WORTH_COMPILING_AGAIN", np.inf)
+    monkeypatch.setattr(parts, "_ROWS_IN_A_PART", 10**9)
+    monkeypatch.setattr(terms, "_CACHED", np.inf)
+    expected, plain = gradient(regression(), 1)
+    assert plain.most_parts == 1
+    for values, kernel in found:
+        assert kernel.most_parts > 1
+        np.testing.assert_allclose(values, expected, rtol=1e-9, atol=1e-9)
+
+
+@pytest.mark.parametrize(("make", "method"), [(regression, "auto"), (rates, "textbook")])
+def test_threads_that_share_a_loop_change_no_draw(make, method, monkeypatch):
+    monkeypatch.setattr(driver, "_WORTH_THREADS_SECONDS", 0)
+    opened, set_open = [], team.Crew.set_open
+    monkeypatch.setattr(team.Crew, "set_open", lambda *x: opened.append(set_open(*x)))
+    sampler, options = make().compile(method), {"chains": 2, "warmup": 96, "seed": 1}
+    alone = sampler.sample(10, threads=1, progress=False, **options)
+    assert not opened
+    shared = sampler.sample(10, threads=3, progress=False, **options)
+    assert opened
+    assert alone["posterior"].equals(shared["posterior"])
+
+
+def test_each_part_and_hand_has_random_numbers_of_its_own(monkeypatch):
+    monkeypatch.setattr(programs, "_WORTH_COMPILING_AGAIN", 0)
+    text = "for (i in 1:n) { x[i] ~ dnorm(0, 1); y[i] ~ dnorm(x[i], 1) }"
+    sampler = model_of(text, n=4099, y=np.zeros(4099)).compile("textbook")
+    x = arrays(sampler.sample(20, warmup=0, chains=1, seed=1, progress=False))["x"]
+    assert len(np.unique(x)) == x.size
+    assert x.var() == pytest.approx(0.5, abs=5 * 0.5 * (2 / x.size) ** 0.5)
+
+
+def test_a_run_of_one_chain_resumes_exactly(monkeypatch):
+    monkeypatch.setattr(programs, "_WORTH_COMPILING_AGAIN", 0)
+    sampler, options = rates().compile("textbook"), {"chains": 1, "seed": 1, "progress": False}
+    whole, half = (sampler.sample(draws, warmup=5, **options) for draws in (10, 5))
+    assert sampler.resume(half, 5, progress=False)["posterior"].equals(whole["posterior"])
+
+
+def test_new_data_for_one_chain_gives_the_draws_of_a_fresh_compile(monkeypatch):
+    monkeypatch.setattr(programs, "_WORTH_COMPILING_AGAIN", 0)
+    text = "for (i in 1:40) { y[i] ~ dt(m, 1, 4) }; m ~ dnorm(0, 0.01)"
+    options = {"chains": 1, "warmup": 5, "seed": 1, "progress": False}
+    first, *others = np.random.default_rng(1).normal(size=(3, 40))
+    sampler = model_of(text, y=first).compile()
+    for y in others:
+        found, fresh = sampler.with_data({"y": y}), model_of(text, y=y).compile()
+        assert found.sample(5, **options)["posterior"].equals(
+            fresh.sample(5, **options)["posterior"]
+        )
+
+
+def test_a_failure_in_a_part_names_its_row(monkeypatch):
+    monkeypatch.setattr(programs, "_WORTH_COMPILING_AGAIN", 0)
+    text = "for (i in 1:n) { x[i] ~ dflat(); y[i] ~ dnorm(w[i] * x[i], 1) }"
+    model = model_of(text, n=4099, y=np.zeros(4099), w=1.0 * (np.arange(4099) != 3001))
+    with pytest.raises(gb.GibbousError, match=r"x\[3002\]"):
+        model.sample(5, chains=1, method="textbook", progress=False)
