@@ -112,7 +112,7 @@ def test_what_needs_a_joint_density_is_refused():
         ("sample", 0, "r_hat"),
         ("check", 0, "you wrote"),
         ("graph", 0, "y"),
-        ("explain", 1, "derive"),
+        ("explain", 0, "Draw x ~"),
     ],
 )
 def test_command_line(verb, status, shown, tmp_path):

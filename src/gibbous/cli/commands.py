@@ -85,6 +85,8 @@ def explain(
     if script:
         model.export(script, order)
         return
+    if source.conditionals and not unknowns:  # They are given, so there is only the sweep to show.
+        return _show([model.pseudocode(order)], latex)
     derivations = [model.conditional(name).derivation() for name in unknowns or model.unknowns]
     _show(
         derivations if unknowns else [*derivations, model.pseudocode(order, method=method)], latex

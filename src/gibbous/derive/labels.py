@@ -304,7 +304,7 @@ class Labels:
         """Raises `TooWide` if a minor of their graph is, even with two values for each node."""
         scopes = (itertools.combinations(self.scopes(x), 2) for x in self.potentials)
         pairs = np.hstack([np.zeros((2, 0), np.int64), *map(np.array, itertools.chain(*scopes))])
-        first, second = pairs[:, ((pairs >= 0) & is_free[pairs]).all(axis=0)]
+        first, second = pairs[:, np.append(is_free, False)[pairs].all(axis=0)]  # -1 is no label.
         edges = minor(len(is_free), first, second, _REGIONS).T.tolist()
         if edges:
             eliminate([2] * _REGIONS, [(0, dict.fromkeys(x, 0)) for x in edges], 0, WIDEST_CLIQUE)

@@ -6,10 +6,9 @@ such an array is written out where it is read, before the model is bound.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
-
-import numpy as np
 
 from gibbous.algebra.expressions import Expr, Extent, Number, Ref
 from gibbous.algebra.rewrite import at, refs, substitute, transform
@@ -39,8 +38,8 @@ def _is_large_copy(copy: Deterministic, statements: Sequence[Statement], store: 
         any(x.name in store.definitions for x in refs(*source.indices))
         and all(x.name != copy.name for x in refs(source))
         and {len(x.indices) for x in reads} == {len(copy.element.indices)}
-        and all(bool(definition_at(copy, x.indices)) for x in reads)
-        and np.prod([_length(copy, axis, store) for axis in range(len(reads[0].indices))])
+        and all(definition_at(copy, x.indices) for x in reads)
+        and math.prod(_length(copy, axis, store) for axis in range(len(reads[0].indices)))
         > _LARGEST_KEPT
     )
 

@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.errors import GibbousError
-from gibbous.lanes.program import aligned_zeros
 from gibbous.model.axes import Labels, Place
 from gibbous.run import memory
 from gibbous.run.coordinates import BY_DRAW, labelled, variable_name
@@ -108,8 +107,8 @@ class Draws:
     def _copy(self, kept: slice, total: int) -> NDArray[np.float64]:
         shape = total, *self.buffer.shape[1:]
         if memory.fits(needed := np.dtype(self.dtype).itemsize * math.prod(shape)):
-            with contextlib.suppress(MemoryError):
-                buffer, old = aligned_zeros(shape, self.dtype), self.buffer[kept]
+            with contextlib.suppress(MemoryError, OSError):
+                buffer, old = memory.resident_zeros(shape, self.dtype), self.buffer[kept]
                 buffer[: len(old)] = old
                 return buffer
         largest = max(self.shapes, key=lambda name: math.prod(self.shapes[name]))

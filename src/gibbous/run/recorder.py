@@ -57,9 +57,19 @@ def default_monitor(model: BoundFactors) -> list[str]:
     return list(dict.fromkeys(s.name for s in model.statements if s.name in wanted))
 
 
+def monitored_names(monitor: object) -> list[str]:
+    names = (
+        [monitor] if isinstance(monitor, str) or not isinstance(monitor, Iterable) else [*monitor]
+    )
+    for name in names:
+        if not isinstance(name, str):
+            cure = 'Give a name or a list of names, such as monitor=["beta", "theta"].'
+            raise GibbousError(f"monitor has {name!r}, which is not a name", cure=cure)
+    return list(dict.fromkeys(map(str, names)))
+
+
 def checked_monitor(monitor: str | Iterable[str] | None, model: BoundFactors) -> tuple[str, ...]:
-    names = [monitor] if isinstance(monitor, str) else monitor
-    names = default_monitor(model) if names is None else list(dict.fromkeys(names))
+    names = default_monitor(model) if monitor is None else monitored_names(monitor)
     known = [*model.store.definitions, *model.store.data, DEVIANCE]
     for name in names:
         if name not in known:

@@ -22,6 +22,7 @@ from gibbous.run.draws import Draws
 from gibbous.run.driver import Driver, Tally
 from gibbous.run.nets.draws import NetDraws
 from gibbous.run.origin import Origin
+from gibbous.run.recorder import monitored_names
 from gibbous.run.run import Monitor, Run
 from gibbous.run.snapshot import Snapshot
 from gibbous.run.warmup import Stage
@@ -81,8 +82,7 @@ class NetRun(Run):
         if monitor is None:
             numbers = [v for v in range(len(own.net.nodes)) if v not in own.evidence]
         else:
-            names = [monitor] if isinstance(monitor, str) else monitor
-            numbers = [*dict.fromkeys(map(own.net.number, names))]
+            numbers = [*dict.fromkeys(map(own.net.number, monitored_names(monitor)))]
         if not numbers:
             cure = "Leave some node out of the evidence, or name what to monitor."
             raise GibbousError("there is nothing to monitor", cure=cure)
