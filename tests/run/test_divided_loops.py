@@ -118,6 +118,19 @@ def test_threads_that_share_a_loop_change_no_draw(make, method, monkeypatch):
     assert alone["posterior"].equals(shared["posterior"])
 
 
+@pytest.mark.parametrize("chains", [1, 8])
+def test_a_long_sum_in_parts_gives_the_draws_of_the_plain_loop(chains, monkeypatch):
+    monkeypatch.setattr(programs, "_WORTH_COMPILING_AGAIN", 0)
+    text = "for (i in 1:4099) { y[i] ~ dnorm(m, t) }; m ~ dnorm(0, 1); t ~ dgamma(1, 1)"
+    found = []
+    for least, has_parts in ((1000, True), (10**9, False)):
+        monkeypatch.setattr(parts, "_ROWS_IN_A_PART", least)
+        sampler = model_of(text, y=np.random.default_rng(1).normal(size=4099)).compile("textbook")
+        assert (sampler._programs.kernel.most_parts > 1) == has_parts
+        found.append(arrays(sampler.sample(9, warmup=0, chains=chains, seed=1))["t"])
+    np.testing.assert_allclose(*found, rtol=1e-9)
+
+
 def test_each_part_and_hand_has_random_numbers_of_its_own(monkeypatch):
     monkeypatch.setattr(programs, "_WORTH_COMPILING_AGAIN", 0)
     text = "for (i in 1:n) { x[i] ~ dnorm(0, 1); y[i] ~ dnorm(x[i], 1) }"

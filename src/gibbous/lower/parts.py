@@ -7,16 +7,19 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from gibbous.algebra.expressions import Expr
 from gibbous.lanes import across, random, team
 from gibbous.lanes.program import Part, Passing
 from gibbous.lanes.random import STREAM_WORDS, Stream
-from gibbous.lanes.values import Memory, Operand, Variable
-from gibbous.lower.frame import Frame
+from gibbous.lanes.values import Memory, Operand, Value, Variable
 from gibbous.lower.rows import PLAINLY, Manner
 from gibbous.lower.state import STREAMS
 from gibbous.model.tables import Table
+
+if TYPE_CHECKING:
+    from gibbous.lower.frame import Frame
 
 _MOST_PARTS = 64
 _ROWS_IN_A_PART = 1000  # Some microseconds of work, which is what handing a part over takes.
@@ -43,10 +46,8 @@ class Parts:
         state, caller = self._root.state, self._root.code
         with state.program.function() as code:
             code.part = Part(code.arguments[1], self.count, self)
-            yield (
-                Frame.root(state, code),
-                Manner(0, self.hands, code.part if self.count > 1 else None),
-            )
+            manner = Manner(hands=self.hands, part=code.part if self.count > 1 else None)
+            yield self._root.root(state, code), manner
         if self.count > 1:
             team.run_parts(caller, code, self.count, argument)
         else:
@@ -61,6 +62,14 @@ class Parts:
             with code.loop(code.number(self.count), 1) as part:
                 whole.add(results[part * length + k])
             total[k] += across.total(whole.value, self.hands)
+
+    def totals(self, key: Hashable, size: int) -> list[Value]:
+        """The same for a few numbers."""
+        found = self._root.code.workspace(size, Passing(object()))
+        for k in range(size):
+            found[k] = 0.0
+        self.add_up(key, size, found)
+        return [found[k] for k in range(size)]
 
     @contextmanager
     def drawing(self, stream: Stream) -> Iterator[tuple[Frame, Manner, Stream]]:

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from gibbous.algebra.expressions import IDENTITIES, ONE, Binder, Domain, Expr, Reduce, Ref, all_of
 from gibbous.lanes import across
 from gibbous.lanes.program import Passing
-from gibbous.lanes.values import Memory, Variable, maximum, minimum
+from gibbous.lanes.values import Memory, Value, Variable, maximum, minimum
 from gibbous.lower.motion import is_block, is_branch, is_costly, movable_parts
+from gibbous.lower.parts import Parts
 from gibbous.lower.rows import Manner
 from gibbous.model.alike import Merged
 from gibbous.model.tables import Table, masks
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 # A loop over a site's few neighbours would cost more than their terms.
 _MOST_UNROLLED, _WORTH_UNROLLING = 4, 256  # Terms, and the rows that each have such a sum.
+_SUMS = "sums of a part"
 _COMBINATIONS: dict[str, Any] = {"add": operator.add, "multiply": operator.mul}
 _COMBINATIONS |= {"min": minimum, "max": maximum, "and": minimum}
 
@@ -60,18 +62,47 @@ def _hands(frame: Frame, totals: Sequence[Reduce], merged: Merged | None) -> int
 
 
 def _compute_together(outer: Frame, totals: Sequence[Reduce]) -> None:
-    domain, code, staged = totals[0].domain, outer.code, outer.staged.get(totals[0])
+    staged = outer.staged.get(totals[0])
     if staged and staged.merged and staged.table is not outer.row.table:
         staged = None
+    merged = staged.merged if staged else _merged(outer, totals)
+    if not staged and (parts := _parts(outer, totals, merged)):
+        with parts.each() as (root, manner):
+            own = root.code.own_workspace(len(totals), _SUMS)
+            for k, value in enumerate(_looped(root, totals, merged, manner)):
+                own[k] = value
+        values = parts.totals(_SUMS, len(totals))
+    else:
+        is_cheap = not any(is_costly(x.body) for x in totals)
+        unrolled = _MOST_UNROLLED * (is_cheap and outer.row.table.size >= _WORTH_UNROLLING)
+        hands = staged.hands if staged else _hands(outer, totals, merged)
+        found = _looped(outer, totals, merged, Manner(unrolled, hands), staged)
+        values = [across.total(value, hands) for value in found]
+    outer.known.update(zip(totals, values, strict=True))
+
+
+def _parts(frame: Frame, totals: Sequence[Reduce], merged: Merged | None) -> Parts | None:
+    """For long sums that need nothing but the state: no row, and no value of the compiler's own."""
+    domain, store = totals[0].domain, frame.state.model.store
+    is_free = all(x.function == "add" and "#" not in "".join(x.unknowns) for x in totals)
+    if not is_free or not domain.loops or frame.row.table is not store.root or frame.code.part:
+        return None
+    table = merged.nest.table if merged else store.root.under(domain)
+    parts = Parts(frame, table, [*masks(domain), *(total.body for total in totals)], len(totals))
+    return parts if parts.count > 1 else None
+
+
+def _looped(
+    outer: Frame,
+    totals: Sequence[Reduce],
+    merged: Merged | None,
+    manner: Manner,
+    staged: Staged | None = None,
+) -> list[Value]:
+    domain, code = totals[0].domain, outer.code
     results = [Variable(code.real(IDENTITIES[total.function])) for total in totals]
     condition, position = all_of(masks(domain)), Variable(code.integer(0))
     uses = [] if staged else [condition, *(total.body for total in totals)]
-    merged = staged.merged if staged else _merged(outer, totals)
-    is_brief = outer.row.table.size >= _WORTH_UNROLLING and not any(
-        is_costly(x.body) for x in totals
-    )
-    hands = staged.hands if staged else _hands(outer, totals, merged)
-    manner = Manner(_MOST_UNROLLED * is_brief, hands)
     for frame in outer.each(domain, uses, merged=merged, manner=manner):
         if staged:
             frame.known.update({x: memory[position.value] for x, memory in staged.parts.items()})
@@ -83,8 +114,7 @@ def _compute_together(outer: Frame, totals: Sequence[Reduce]) -> None:
             if counts is not None:
                 term = counts.select(term, IDENTITIES[total.function])
             result.set(_COMBINATIONS[total.function](result.value, term))
-    for total, result in zip(totals, results, strict=True):
-        outer.known[total] = across.total(result.value, hands)
+    return [result.value for result in results]
 
 
 def staging(outer: Frame, x: Expr, changed: Collection[str]) -> Frame:

@@ -9,7 +9,6 @@ import numpy as np
 
 from gibbous.algebra.expressions import Domain, Expr
 from gibbous.algebra.rewrite import refs
-from gibbous.lanes.program import Passing
 from gibbous.lanes.values import Value, Variable
 from gibbous.lower.frame import Frame
 from gibbous.lower.parts import Parts
@@ -18,7 +17,7 @@ from gibbous.lower.tape import Tape, adjoint_key, adjoints
 from gibbous.model.alike import Merged, reordered
 from gibbous.model.tables import Table
 
-_HEIGHT = Passing("height of a term")
+_HEIGHT = "height of a term"
 _CACHED, _RUN = 400, 128  # Elements of an array, and rows.
 
 
@@ -47,10 +46,7 @@ class Term:
             own.flush()
         for name, size in sizes.items():
             parts.add_up(adjoint_key(name), size, adjoints(root, name))
-        height = code.workspace(1, _HEIGHT)
-        height[0] = 0.0
-        parts.add_up(_HEIGHT, 1, height)
-        return height[0]
+        return parts.totals(_HEIGHT, 1)[0]
 
     def _emit_rows(self, tape: Tape, merged: Merged | None, manner: Manner) -> Value:
         code = tape.frame.code
