@@ -70,4 +70,6 @@ def test_the_code_does_not_grow_with_the_data(text):
         assembly = model_of(text, **data).compile("textbook").assembly()
         return len(re.findall(r"^\s+[a-z]", assembly, re.MULTILINE))
 
-    assert instructions(10_000) == pytest.approx(instructions(10), rel=0.05)
+    small, large, larger = map(instructions, (10, 10_000, 100_000))
+    assert larger == pytest.approx(large, rel=0.05)
+    assert large < 1.25 * small  # A long loop gains, once, the code that shares it among threads.
