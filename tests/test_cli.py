@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from pumps import COUNTS, TEXT, assert_pumps_posterior
 
 from gibbous.cli import main
-from gibbous.run import driver
+from gibbous.run.engine import driver
 
 PUMPS = "pumps.bug --data pumps.json"
 SHORT = f"sample {PUMPS} --draws 20 --warmup 10 --seed 1"

@@ -16,11 +16,11 @@ if TYPE_CHECKING:
     from gibbous.api.report import report
     from gibbous.read.data import read_data
     from gibbous.read.python.terms import Term
-    from gibbous.run.causes import diagnose
-    from gibbous.run.criteria import dic, waic
-    from gibbous.run.results import load, save
+    from gibbous.run.diagnosis.causes import diagnose
+    from gibbous.run.diagnosis.criteria import dic, waic
+    from gibbous.run.diagnosis.summary import summary
     from gibbous.run.sampler import Sampler, SamplingError
-    from gibbous.run.summary import summary
+    from gibbous.run.storage.files import load, save
 
 __all__ = [
     "Builder",
@@ -53,15 +53,15 @@ _HOMES = {
     "Model": "api.model",
     "Sampler": "run.sampler",
     "SamplingError": "run.sampler",
-    "diagnose": "run.causes",
-    "load": "run.results",
-    "dic": "run.criteria",
-    "waic": "run.criteria",
+    "diagnose": "run.diagnosis.causes",
+    "load": "run.storage.files",
+    "dic": "run.diagnosis.criteria",
+    "waic": "run.diagnosis.criteria",
     "Term": "read.python.terms",
     "read_data": "read.data",
     "report": "api.report",
-    "save": "run.results",
-    "summary": "run.summary",
+    "save": "run.storage.files",
+    "summary": "run.diagnosis.summary",
 }
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gibbous.run.ensemble import Ensemble
+from gibbous.run.engine.ensemble import Ensemble
 from gibbous.run.warmup import WarmUp
 
 

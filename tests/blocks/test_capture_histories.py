@@ -11,7 +11,7 @@ from oracles import model_of
 from gibbous.derive import zeros
 from gibbous.derive.labels import Labels
 from gibbous.derive.repeats import Repeats
-from gibbous.run.ensemble import Ensemble
+from gibbous.run.engine.ensemble import Ensemble
 
 pytestmark = pytest.mark.usefixtures("blocks_alone")
 

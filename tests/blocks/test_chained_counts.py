@@ -9,7 +9,7 @@ from particles import Particles
 from scipy import stats
 
 from gibbous.lower.trees import TreeSum
-from gibbous.run.ensemble import Ensemble
+from gibbous.run.engine.ensemble import Ensemble
 from gibbous.updates.gradient.marginals import chained
 from gibbous.updates.planner import plan
 

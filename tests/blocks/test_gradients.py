@@ -19,7 +19,7 @@ from gibbous.lanes.targets import host
 from gibbous.lower.state import State
 from gibbous.lower.tape import adjoint_key
 from gibbous.model.binding import Role
-from gibbous.run.chains import Compiled, Group
+from gibbous.run.engine.chains import Compiled, Group
 from gibbous.updates.gradient.coordinates import FREE, OWN_ARRAYS, PLACE_SUFFIX, coordinates_of
 from gibbous.updates.gradient.marginals.finite import FiniteSum
 from gibbous.updates.gradient.target import HEIGHT, Target

@@ -8,9 +8,9 @@ from blocks.checks import assert_case
 from gibbous.algebra.expressions import ZERO
 from gibbous.lower.elimination import Eliminator
 from gibbous.lower.sparse import SparseMatrix
-from gibbous.updates import exchange
 from gibbous.updates.gaussian import hyperparameters
 from gibbous.updates.gradient import block, hamiltonian
+from gibbous.updates.slices import exchange
 
 
 def changed(function, change):

@@ -17,7 +17,7 @@ from gibbous.lanes.targets import host
 from gibbous.lower import parts, rows
 from gibbous.lower.state import state_key
 from gibbous.lower.tape import adjoint_key
-from gibbous.run import driver, programs
+from gibbous.run.engine import driver, programs
 from gibbous.updates.gradient import terms, tuning
 from gibbous.updates.gradient.coordinates import FREE
 from gibbous.updates.gradient.target import HEIGHT

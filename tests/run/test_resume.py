@@ -14,7 +14,9 @@ from lane_targets import host_at
 from pumps import pumps
 
 import gibbous as gb
-from gibbous.run import checkpoint, driver, run
+from gibbous.run import run
+from gibbous.run.engine import driver
+from gibbous.run.storage import checkpoint
 
 KINDS = [
     "gaussian/nested_and_crossed",

@@ -8,7 +8,7 @@ import xarray as xr
 from oracles import model_of, run
 
 import gibbous as gb
-from gibbous.run import driver
+from gibbous.run.engine import driver
 
 TEXT = """m ~ dnorm(0, 1); t ~ dgamma(2, 2)
     for (i in 1:2) { for (j in 1:3) { u[i,j] ~ dnorm(m, t); y[i,j] ~ dpois(exp(u[i,j])) } }

@@ -7,7 +7,7 @@ import pytest
 from pumps import COUNTS, TEXT, pumps
 
 import gibbous as gb
-from gibbous.run import memory
+from gibbous.run.fit import memory
 
 SHORT = {"warmup": 20, "chains": 2, "seed": 1, "progress": False}
 REGRESSION = """data { for (i in 1:length(t)) { z[i] <- log(t[i]) } }

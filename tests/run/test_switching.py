@@ -14,11 +14,11 @@ from scipy import stats
 
 import gibbous as gb
 from gibbous.cli import main
-from gibbous.run import kernel
+from gibbous.run.engine import kernel
 from gibbous.updates import swaps
-from gibbous.updates.gaps import Gaps
 from gibbous.updates.planner import plan
-from gibbous.updates.through import SliceOnSums
+from gibbous.updates.slices.gaps import Gaps
+from gibbous.updates.slices.through import SliceOnSums
 
 GROUPS = [(-4, 1, 90), (0, 0.7, 130), (4, 0.9, 80)]  # Means, standard deviations and sizes.
 Y = np.concatenate([stats.norm.ppf((np.arange(n) + 0.5) / n, m, s) for m, s, n in GROUPS])

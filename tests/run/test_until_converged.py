@@ -11,7 +11,8 @@ from pumps import BETA, pumps
 from scipy import stats
 
 import gibbous as gb
-from gibbous.run import diagnostics, lengths, scalars
+from gibbous.run import lengths
+from gibbous.run.diagnosis import estimators, scalars
 
 OPTIONS = {"seed": 1, "threads": 1, "progress": False}
 REAL = {"x": "real"}
@@ -179,7 +180,7 @@ def fit_of(**arrays):
 def test_chance_excuses_a_near_miss_only_in_a_long_array():
     draws = np.random.default_rng(0).normal(size=(4, 500, 1000))
     draws[0, :, 7] += 0.4
-    assert 1.01 < diagnostics.mixing(draws[None, ..., 7].copy())[0, 2] < 1.02
+    assert 1.01 < estimators.mixing(draws[None, ..., 7].copy())[0, 2] < 1.02
     assert gb.diagnose(fit_of(u=draws), ess=100)
     assert gb.diagnose(fit_of(u=draws[..., :20]), ess=100).parameters == ("u[7]",)
     draws[0, :, 7] += 0.4
@@ -196,9 +197,9 @@ def test_a_chain_that_arrives_late_is_seen_though_r_hat_passes():
 
 
 def test_nearly_independent_elements_are_not_ranked(monkeypatch):
-    ranked, mixing = [], diagnostics.mixing
+    ranked, mixing = [], estimators.mixing
     monkeypatch.setattr(
-        "gibbous.run.convergence.mixing", lambda x: ranked.append(len(x)) or mixing(x)
+        "gibbous.run.diagnosis.convergence.mixing", lambda x: ranked.append(len(x)) or mixing(x)
     )
     model = model_of("for (i in 1:200) { u[i] ~ dgamma(1, 1); y[i] ~ dpois(u[i]) }", y=[2] * 200)
     fit = model.sample(**OPTIONS)
@@ -211,7 +212,8 @@ def test_a_look_stops_at_its_first_misses(monkeypatch):
     model = model_of(text + "; for (i in 1:300) { u[i] ~ dnorm(a, 1) }", y=0)
     seen, chunks = [], scalars.chunks
     monkeypatch.setattr(
-        "gibbous.run.convergence.chunks", lambda *x: (seen.append(len(y)) or y for y in chunks(*x))
+        "gibbous.run.diagnosis.convergence.chunks",
+        lambda *x: (seen.append(len(y)) or y for y in chunks(*x)),
     )
     fit = model.sample(method="textbook", **OPTIONS)
     assert fit.attrs["converged"] and fit.attrs["thin"] > 2 and sum(seen) < 2 * 302

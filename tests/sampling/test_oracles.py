@@ -9,7 +9,7 @@ from gibbous.algebra.expressions import ZERO
 from gibbous.derive import families
 from gibbous.distributions import continuous
 from gibbous.lower import blanket
-from gibbous.updates.scales import FreeScale
+from gibbous.updates.slices.scales import FreeScale
 
 
 @pytest.fixture

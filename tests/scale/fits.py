@@ -9,7 +9,7 @@ import xarray as xr
 from pumps import COUNTS, TEXT
 
 import gibbous as gb
-from gibbous.run import driver
+from gibbous.run.engine import driver
 
 POND = Path(__file__).parents[2] / "examples" / "pond.bif"
 OPTIONS = {"warmup": 100, "chains": 5, "seed": 1, "progress": False}

@@ -11,8 +11,8 @@ from scale import fits
 from scale.fits import OPTIONS, assert_same, pumps
 
 import gibbous as gb
-from gibbous.run import driver
 from gibbous.run.cluster import datasets
+from gibbous.run.engine import driver
 
 DATASETS = [{"x": x} for x in np.random.default_rng(1).poisson(5, (12, 10))]
 

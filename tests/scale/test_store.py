@@ -23,10 +23,11 @@ from scale.fits import OPTIONS, assert_same, pumps
 
 import gibbous as gb
 from gibbous.cli import main
-from gibbous.run import checkpoint, draws, memory, scalars
-from gibbous.run.blocks import blocks
-from gibbous.run.origin import FORMAT
-from gibbous.run.storage import stored_draws
+from gibbous.run.diagnosis import scalars
+from gibbous.run.fit import draws, memory
+from gibbous.run.fit.blocks import blocks
+from gibbous.run.fit.origin import FORMAT
+from gibbous.run.storage import checkpoint, stored_draws
 
 
 @pytest.fixture(autouse=True)
@@ -157,7 +158,7 @@ def test_a_killed_run_goes_on_from_its_checkpoint(monkeypatch, small_pieces):
 
     with monkeypatch.context() as patch:
         patch.setattr(checkpoint, "save", save_and_copy)
-        patch.setattr("gibbous.run.driver.Driver._length", lambda *_: 7)
+        patch.setattr("gibbous.run.engine.driver.Driver._length", lambda *_: 7)
         due = iter([False] * 20 + [True] + [False] * 99)
         patch.setattr(checkpoint.Checkpoint, "save_if_due", lambda x, f: next(due) and x.save(f()))
         whole = pumps().sample(80, store="fit.zarr", moments="theta", **OPTIONS)
@@ -168,7 +169,7 @@ def test_a_killed_run_goes_on_from_its_checkpoint(monkeypatch, small_pieces):
 
 
 def test_a_failed_run_keeps_its_draws_and_the_finished_store(monkeypatch):
-    monkeypatch.setattr("gibbous.run.driver.Driver._length", lambda *_: 2)
+    monkeypatch.setattr("gibbous.run.engine.driver.Driver._length", lambda *_: 2)
     pumps().sample(5, store="fit.zarr", **OPTIONS)
     before, model = contents("fit.zarr"), gb.Model.from_bugs(fits.FAILING)
     with pytest.raises(gb.SamplingError, match=r"are in .*fit\.partial\.zarr") as caught:

@@ -17,8 +17,8 @@ from gibbous.model.interactions import interactions, largest
 from gibbous.model.statements import Specification
 from gibbous.read.data import read_data
 from gibbous.read.density.statements import Density, read_density
-from gibbous.run.origin import Recipe
-from gibbous.run.states import states_of
+from gibbous.run.fit.origin import Recipe
+from gibbous.run.fit.states import states_of
 from gibbous.updates.probing import Probe
 
 if TYPE_CHECKING:

@@ -19,13 +19,13 @@ from gibbous.model.moves import points_of
 from gibbous.model.statements import Specification, Stochastic
 from gibbous.read.conditionals import NEXT, read_conditionals, untangled
 from gibbous.read.data import Data, read_data
+from gibbous.run.fit.origin import Recipe
+from gibbous.run.fit.states import states_of
 from gibbous.run.functions import GENERATOR, STATE, Function, FunctionSampler
-from gibbous.run.origin import Recipe
-from gibbous.run.recorder import default_monitor
-from gibbous.run.results import File
+from gibbous.run.recording.recorder import default_monitor
 from gibbous.run.run import Monitor
 from gibbous.run.sampler import Sampler
-from gibbous.run.states import states_of
+from gibbous.run.storage.files import File
 from gibbous.updates.given import GivenDraw, bound_to, replaced
 from gibbous.updates.plan import Choice, Plan
 from gibbous.updates.scan import RANDOM, Order, arranged

@@ -20,9 +20,9 @@ from gibbous.model.statements import Specification, Stochastic
 from gibbous.read.bugs import read_bugs
 from gibbous.read.data import Data, read_data
 from gibbous.read.text import plain, read_source
-from gibbous.run.origin import Recipe
-from gibbous.run.results import File, Fit, opened
+from gibbous.run.fit.origin import Recipe
 from gibbous.run.sampler import Sampler
+from gibbous.run.storage.files import File, Fit, opened
 from gibbous.run.variants import Variants
 from gibbous.updates.planner import plan
 from gibbous.updates.scan import Order

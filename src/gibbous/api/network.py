@@ -19,10 +19,10 @@ from gibbous.read.nets import read_net
 from gibbous.read.nets.bif import bif_text
 from gibbous.read.nets.objects import net_of
 from gibbous.read.text import read_source
+from gibbous.run.fit.origin import Recipe
 from gibbous.run.nets.sampler import NetSampler
-from gibbous.run.origin import Recipe
-from gibbous.run.results import File
 from gibbous.run.sampler import Sampler
+from gibbous.run.storage.files import File
 from gibbous.updates.nets.planner import NetPlan, plan_net
 from gibbous.updates.scan import Order
 

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from gibbous.api.prediction import Names, checked_seed, draws_in, extended, listed, posterior_of
 from gibbous.errors import GibbousError
 from gibbous.model.nets.net import Assignment, BayesNet
-from gibbous.run.coordinates import BY_DRAW, labelled
+from gibbous.run.fit.coordinates import BY_DRAW, labelled
+from gibbous.run.fit.trees import Contents, tree_of
 from gibbous.run.sampler import check_whole
-from gibbous.run.trees import Contents, tree_of
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -24,14 +24,14 @@ from gibbous.model.observations import Observations
 from gibbous.model.statements import Specification, Statement
 from gibbous.model.store import describe_shape
 from gibbous.read.data import Data
-from gibbous.run.coordinates import BY_DRAW, labelled, variable_name
-from gibbous.run.draws import LOG_LIKELIHOOD, Draws
-from gibbous.run.forward import Forward
-from gibbous.run.inits import violation_in
-from gibbous.run.likelihood import Likelihood
-from gibbous.run.recorder import default_monitor
+from gibbous.run.fit.coordinates import BY_DRAW, labelled, variable_name
+from gibbous.run.fit.draws import LOG_LIKELIHOOD, Draws
+from gibbous.run.fit.trees import Contents, tree_of
+from gibbous.run.recording.forward import Forward
+from gibbous.run.recording.likelihood import Likelihood
+from gibbous.run.recording.recorder import default_monitor
 from gibbous.run.sampler import check_whole
-from gibbous.run.trees import Contents, tree_of
+from gibbous.run.starting.inits import violation_in
 
 if TYPE_CHECKING:
     import xarray as xr

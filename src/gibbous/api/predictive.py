@@ -11,7 +11,7 @@ from gibbous.model.early import names_in
 from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Specification
 from gibbous.read.data import Data, read_data
-from gibbous.run.results import Fit, opened
+from gibbous.run.storage.files import Fit, opened
 
 if TYPE_CHECKING:
     import xarray as xr

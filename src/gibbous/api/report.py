@@ -13,10 +13,10 @@ from gibbous.api.model import Model
 from gibbous.errors import GibbousError, GibbousWarning, listing
 from gibbous.explain.report.page import ModelParts, page
 from gibbous.model.observations import Observations
-from gibbous.run.coordinates import BY_DRAW, variable_name
-from gibbous.run.origin import OBSERVED
-from gibbous.run.results import File, Fit, check_writable, opened, path_of, replacing
-from gibbous.run.scalars import drawn_variables, posterior_of
+from gibbous.run.diagnosis.scalars import drawn_variables, posterior_of
+from gibbous.run.fit.coordinates import BY_DRAW, variable_name
+from gibbous.run.fit.origin import OBSERVED
+from gibbous.run.storage.files import File, Fit, check_writable, opened, path_of, replacing
 from gibbous.run.storage.moments import MEANS, VARIANCES
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from gibbous.explain.sweep import pseudocode as written
 from gibbous.explain.sweep.script import script
 from gibbous.explain.sweep.stages import stages
 from gibbous.model.factors import Factors
-from gibbous.run.results import check_writable, replacing
+from gibbous.run.storage.files import check_writable, replacing
 from gibbous.updates.scan import Order
 
 

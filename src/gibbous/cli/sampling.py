@@ -55,7 +55,7 @@ def sample(
     source: Given, out: Path | None, monitor: str | None, inits: Sequence[Path], **rest: Any
 ) -> None:
     """Sample the posterior until the chains converge, and print its summary."""
-    from gibbous.run.results import check_writable
+    from gibbous.run.storage.files import check_writable
 
     out, rest["store"] = _destination(out, rest["store"])
     rest["moments"] = names(rest["moments"])
@@ -73,7 +73,7 @@ def sample(
 @_runs
 def resume(path: Path, out: Path | None, **rest: Any) -> None:
     """Go on with a saved run, or with the checkpoint of one that was killed."""
-    from gibbous.run.results import check_writable
+    from gibbous.run.storage.files import check_writable
     from gibbous.run.storage.folders import finished_name
 
     fit = gibbous.load(path)
@@ -104,8 +104,8 @@ def _run(
     resumed: Path | None = None,
     **options: Any,
 ) -> None:
-    from gibbous.run.checkpoint import Checkpoint
     from gibbous.run.cluster.workers import connected
+    from gibbous.run.storage.checkpoint import Checkpoint
 
     checkpoint = out and Checkpoint(_partial(out), takes_last=False)
     is_own = bool(checkpoint and resumed and resumed.resolve() == checkpoint.path.resolve())
@@ -136,7 +136,7 @@ def _run(
 
 def _remove_superseded(resumed: Path, store: Path, fit: xr.DataTree) -> None:
     """The folder of a run that has since gone further."""
-    from gibbous.run.snapshot import GROUP
+    from gibbous.run.fit.snapshot import GROUP
     from gibbous.run.storage.folders import finished_name, is_as_made
 
     is_partial = resumed != store and finished_name(resumed) == store
@@ -146,7 +146,7 @@ def _remove_superseded(resumed: Path, store: Path, fit: xr.DataTree) -> None:
 
 def _save_partial(fit: xr.DataTree, out: Path | None, may_replace: bool) -> None:
     """`may_replace` says whether draws that cannot be resumed take the place of a checkpoint."""
-    from gibbous.run.snapshot import GROUP
+    from gibbous.run.fit.snapshot import GROUP
 
     if out is None:
         return

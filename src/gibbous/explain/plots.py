@@ -14,9 +14,9 @@ from gibbous.explain.names import unicode_name
 from gibbous.model.batch import Floats
 from gibbous.model.factors import BoundFactors
 from gibbous.model.grid import Grid
-from gibbous.run.diagnostics import _lagged_products
-from gibbous.run.scalars import drawn_variables, labels_of, posterior_of
-from gibbous.run.summary import chosen
+from gibbous.run.diagnosis.estimators import _lagged_products
+from gibbous.run.diagnosis.scalars import drawn_variables, labels_of, posterior_of
+from gibbous.run.diagnosis.summary import chosen
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -23,7 +23,7 @@ from gibbous.jags.script import Node
 from gibbous.model.batch import Floats
 from gibbous.model.binding import ROLE_SUFFIX, Role
 from gibbous.read.data import Data, read_data
-from gibbous.run.recorder import DEVIANCE
+from gibbous.run.recording.recorder import DEVIANCE
 from gibbous.run.run import Run
 from gibbous.run.sampler import MOST_CHAINS, check_whole
 from gibbous.updates.plan import Plan

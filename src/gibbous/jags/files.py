@@ -13,7 +13,7 @@ from gibbous.jags import digits
 from gibbous.jags.monitors import Mean, Monitor, Trace
 from gibbous.model.batch import Floats
 from gibbous.model.store import Store
-from gibbous.run.results import check_writable, replacing
+from gibbous.run.storage.files import check_writable, replacing
 from gibbous.updates.plan import Plan
 
 _AT_A_TIME = 1 << 14  # Lines, so that the working arrays stay in the cache.

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gibbous.jags.quantities import Arrays, Quantity
 from gibbous.model.batch import Floats
-from gibbous.run import memory
+from gibbous.run.fit import memory
 from gibbous.run.run import Run
 
 _STRETCH = 1 << 20  # Numbers recorded at a time, of which the monitors then keep what they want.

@@ -15,7 +15,7 @@ from gibbous.jags.script import Command, Node, read_script
 from gibbous.read.bugs.syntax import parse
 from gibbous.read.data import Data, read_data
 from gibbous.read.text import plain, read_source, reading
-from gibbous.run.results import check_writable
+from gibbous.run.storage.files import check_writable
 from gibbous.version import __version__
 
 if TYPE_CHECKING:

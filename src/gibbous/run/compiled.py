@@ -8,19 +8,19 @@ from functools import cached_property
 from typing import Any
 
 from gibbous.model.binding import Values
-from gibbous.run import memory
-from gibbous.run.convergence import about_unknowns
-from gibbous.run.draws import Draws
-from gibbous.run.driver import Driver, Tally
-from gibbous.run.ensemble import WORDS, Ensemble
-from gibbous.run.origin import Origin
-from gibbous.run.programs import Programs
-from gibbous.run.recorder import labels_of, shapes_of
+from gibbous.run.diagnosis.convergence import about_unknowns
+from gibbous.run.diagnosis.scouts import Mode, missed_mode
+from gibbous.run.diagnosis.switching import ATTRIBUTE, exchangeability
+from gibbous.run.engine.driver import Driver, Tally
+from gibbous.run.engine.ensemble import WORDS, Ensemble
+from gibbous.run.engine.programs import Programs
+from gibbous.run.fit import memory
+from gibbous.run.fit.draws import Draws
+from gibbous.run.fit.origin import Origin
+from gibbous.run.fit.snapshot import Snapshot
+from gibbous.run.recording.recorder import labels_of, shapes_of
 from gibbous.run.run import Monitor, Run
-from gibbous.run.scouts import Mode, missed_mode
-from gibbous.run.snapshot import Snapshot
-from gibbous.run.starter import Starter
-from gibbous.run.switching import ATTRIBUTE, exchangeability
+from gibbous.run.starting.starter import Starter
 from gibbous.run.warmup import Stage, WarmUp
 
 

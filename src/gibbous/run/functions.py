@@ -13,12 +13,12 @@ import numpy as np
 from gibbous.errors import GibbousError, did_you_mean
 from gibbous.model.binding import Values
 from gibbous.model.store import Store, describe_shape
-from gibbous.run.draws import Draws
-from gibbous.run.driver import Driver, Tally
-from gibbous.run.origin import Origin
+from gibbous.run.engine.driver import Driver, Tally
+from gibbous.run.fit.draws import Draws
+from gibbous.run.fit.origin import Origin
+from gibbous.run.fit.snapshot import Snapshot
 from gibbous.run.run import Monitor, Run
 from gibbous.run.sampler import Sampler
-from gibbous.run.snapshot import Snapshot
 from gibbous.run.warmup import Stage
 from gibbous.updates.scan import RANDOM, Order, arranged
 

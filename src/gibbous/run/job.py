@@ -8,14 +8,14 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from gibbous.errors import GibbousError, GibbousWarning
-from gibbous.run.causes import verdict_on, verdict_with
-from gibbous.run.checkpoint import Checkpoint
-from gibbous.run.convergence import assess
-from gibbous.run.draws import Draws
-from gibbous.run.driver import uninterrupted
+from gibbous.run.diagnosis.causes import verdict_on, verdict_with
+from gibbous.run.diagnosis.convergence import assess
+from gibbous.run.engine.driver import uninterrupted
+from gibbous.run.fit.draws import Draws
+from gibbous.run.fit.snapshot import GROUP, Snapshot
 from gibbous.run.lengths import Goal, lengthen
 from gibbous.run.run import Run
-from gibbous.run.snapshot import GROUP, Snapshot
+from gibbous.run.storage.checkpoint import Checkpoint
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -8,8 +8,8 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from gibbous.run.convergence import Assessment
-from gibbous.run.draws import Draws
+from gibbous.run.diagnosis.convergence import Assessment
+from gibbous.run.fit.draws import Draws
 from gibbous.run.run import Run
 
 WARMUP = 1000

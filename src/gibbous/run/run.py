@@ -14,12 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.errors import GibbousError
-from gibbous.run.draws import Draws
-from gibbous.run.driver import Driver, Paused, Tally, uninterrupted
-from gibbous.run.origin import Origin
-from gibbous.run.scouts import Mode
-from gibbous.run.snapshot import GROUP, Snapshot
-from gibbous.run.trees import tree_of
+from gibbous.run.diagnosis.scouts import Mode
+from gibbous.run.engine.driver import Driver, Paused, Tally, uninterrupted
+from gibbous.run.fit.draws import Draws
+from gibbous.run.fit.origin import Origin
+from gibbous.run.fit.snapshot import GROUP, Snapshot
+from gibbous.run.fit.trees import tree_of
 from gibbous.run.warmup import Stage
 from gibbous.version import __version__
 

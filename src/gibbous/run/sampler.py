@@ -17,23 +17,23 @@ from gibbous.lower.state import State
 from gibbous.model.binding import Values
 from gibbous.model.factors import BoundFactors
 from gibbous.read.data import read_data
-from gibbous.run.checkpoint import Checkpoint
 from gibbous.run.cluster.chains import ClusterDriver
 from gibbous.run.cluster.datasets import Outcome, sample_each
 from gibbous.run.cluster.workers import Workers
 from gibbous.run.compiled import CompiledRun
-from gibbous.run.convergence import ESS
-from gibbous.run.driver import Driver, usable_cores
-from gibbous.run.inits import checked_inits
+from gibbous.run.diagnosis.convergence import ESS
+from gibbous.run.engine.driver import Driver, usable_cores
+from gibbous.run.engine.kernel import emit_sweep
+from gibbous.run.engine.programs import Programs
+from gibbous.run.fit.origin import Origin, Recipe
+from gibbous.run.fit.snapshot import Snapshot
 from gibbous.run.job import Job, SamplingError
-from gibbous.run.kernel import emit_sweep
 from gibbous.run.lengths import WARMUP, Goal, first_goal
-from gibbous.run.origin import Origin, Recipe
-from gibbous.run.programs import Programs
-from gibbous.run.recorder import checked_monitor
-from gibbous.run.results import File, Fit, opened
+from gibbous.run.recording.recorder import checked_monitor
 from gibbous.run.run import Monitor, Run
-from gibbous.run.snapshot import Snapshot
+from gibbous.run.starting.inits import checked_inits
+from gibbous.run.storage.checkpoint import Checkpoint
+from gibbous.run.storage.files import File, Fit, opened
 from gibbous.run.storage.keeping import Keeping
 from gibbous.updates.plan import Plan
 

@@ -19,9 +19,9 @@ import numpy as np
 
 from gibbous.model.factors import BoundFactors
 from gibbous.read.data import Data
-from gibbous.run.chains import Compiled
-from gibbous.run.origin import Origin
-from gibbous.run.programs import Programs
+from gibbous.run.engine.chains import Compiled
+from gibbous.run.engine.programs import Programs
+from gibbous.run.fit.origin import Origin
 from gibbous.run.sampler import Sampler
 from gibbous.tracing import Replay, Trace, Untraceable
 

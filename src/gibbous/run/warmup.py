@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.lower.state import state_key
-from gibbous.run.ensemble import Ensemble
+from gibbous.run.engine.ensemble import Ensemble
 from gibbous.updates.plan import Plan
 from gibbous.updates.tuning import Tuner, Window
 

@@ -17,7 +17,7 @@ from gibbous.lower.frame import Frame
 from gibbous.lower.rows import Manner
 from gibbous.model.facts import Facts
 from gibbous.updates.draws import draw, draw_block, draw_within, validity
-from gibbous.updates.slice import ScalarSlicer
+from gibbous.updates.slices.number import ScalarSlicer
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Sweep, Update
 

@@ -13,20 +13,20 @@ from gibbous.model.factors import BoundFactors
 from gibbous.model.store import located
 from gibbous.updates.collapsed.counted import counted_labels
 from gibbous.updates.collapsed.layers import collapsed_layers
-from gibbous.updates.constrained import ConstrainedSlice
 from gibbous.updates.enumeration import Enumeration, staggered
 from gibbous.updates.exact import ExactDraw
-from gibbous.updates.exchange import Exchange, exchanges
-from gibbous.updates.gaps import with_gaps
 from gibbous.updates.gaussian.block import gaussian_blocks
 from gibbous.updates.gradient.members import marginal_block, unmatched_block
 from gibbous.updates.joint import joint_draws, tied_draws
 from gibbous.updates.plan import Choice, Plan
 from gibbous.updates.scan import RANDOM, Order, arranged, check_method
 from gibbous.updates.selection.members import selection_blocks
-from gibbous.updates.slice import Slice
+from gibbous.updates.slices.constrained import ConstrainedSlice
+from gibbous.updates.slices.exchange import Exchange, exchanges
+from gibbous.updates.slices.gaps import with_gaps
+from gibbous.updates.slices.number import Slice
+from gibbous.updates.slices.through import SliceOnSums
 from gibbous.updates.swaps import swaps
-from gibbous.updates.through import SliceOnSums
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Update
 

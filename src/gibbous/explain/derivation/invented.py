@@ -23,8 +23,8 @@ from gibbous.model.factors import BoundFactors, Factors
 from gibbous.model.reads import occurrences
 from gibbous.model.statements import Statement, Stochastic
 from gibbous.model.tables import Table
+from gibbous.run.fit.states import states_of
 from gibbous.run.sampler import Sampler
-from gibbous.run.states import states_of
 from gibbous.updates.plan import Plan
 from gibbous.updates.planner import plan
 

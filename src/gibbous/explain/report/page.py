@@ -19,11 +19,11 @@ from gibbous.explain.report import figures
 from gibbous.explain.report.checks import check
 from gibbous.explain.report.table import NetTable, Table, r_hat_cell
 from gibbous.model.batch import Floats
-from gibbous.run.causes import diagnose
-from gibbous.run.convergence import ESS, R_HAT
+from gibbous.run.diagnosis.causes import diagnose
+from gibbous.run.diagnosis.convergence import ESS, R_HAT
+from gibbous.run.diagnosis.scalars import posterior_of
+from gibbous.run.diagnosis.summary import summary
 from gibbous.run.nets.tables import has_tables
-from gibbous.run.scalars import posterior_of
-from gibbous.run.summary import summary
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from gibbous.model.batch import Floats
-from gibbous.run.convergence import R_HAT
-from gibbous.run.coordinates import variable_name
+from gibbous.run.diagnosis.convergence import R_HAT
+from gibbous.run.diagnosis.scalars import drawn_variables, labels_of, posterior_of
+from gibbous.run.fit.coordinates import variable_name
 from gibbous.run.nets.tables import COLUMNS
-from gibbous.run.scalars import drawn_variables, labels_of, posterior_of
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -21,10 +21,10 @@ from numpy.typing import NDArray
 
 from gibbous.errors import GibbousError
 from gibbous.run.cluster.workers import Workers, as_gibbous_error, released
-from gibbous.run.draws import Draws
-from gibbous.run.driver import Driver, Paused, Tally, Task
+from gibbous.run.engine.driver import Driver, Paused, Tally, Task
+from gibbous.run.fit.draws import Draws
+from gibbous.run.fit.snapshot import Snapshot
 from gibbous.run.run import Run
-from gibbous.run.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from distributed import Future

@@ -15,9 +15,9 @@ import numpy as np
 from gibbous.errors import GibbousError, GibbousWarning, listing
 from gibbous.read.data import read_data
 from gibbous.run.cluster.workers import Workers, as_gibbous_error, released
-from gibbous.run.driver import SHARED_INTERRUPTS, progress_bar
+from gibbous.run.engine.driver import SHARED_INTERRUPTS, progress_bar
+from gibbous.run.engine.programs import COMPILING
 from gibbous.run.job import IS_QUIET
-from gibbous.run.programs import COMPILING
 
 if TYPE_CHECKING:
     import xarray as xr

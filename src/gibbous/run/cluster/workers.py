@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from gibbous.errors import GibbousError, GibbousWarning
-from gibbous.run.programs import COMPILING
+from gibbous.run.engine.programs import COMPILING
 from gibbous.version import __version__
 
 if TYPE_CHECKING:

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from gibbous.errors import GibbousError
 from gibbous.model.lookups import ends
 from gibbous.model.nets.evidence import Posterior
-from gibbous.run.draws import Draws
+from gibbous.run.fit.draws import Draws
+from gibbous.run.fit.snapshot import Snapshot
+from gibbous.run.fit.trees import Contents
 from gibbous.run.nets.tables import COLUMNS, MARGINALS
-from gibbous.run.snapshot import Snapshot
-from gibbous.run.trees import Contents
 
 if TYPE_CHECKING:
     import xarray as xr

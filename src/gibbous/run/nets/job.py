@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gibbous.run.causes import Verdict
+from gibbous.run.diagnosis.causes import Verdict
 from gibbous.run.job import Job
 from gibbous.run.lengths import most_sweeps
 from gibbous.run.nets.draws import NetDraws

@@ -15,16 +15,16 @@ from gibbous.model.nets.evidence import conflict
 from gibbous.model.nets.net import Assignment, some_of
 from gibbous.model.nets.zeros import Impossible, NotFound
 from gibbous.model.store import Store
-from gibbous.run.causes import Verdict
-from gibbous.run.chains import groups_of
-from gibbous.run.coordinates import variable_name
-from gibbous.run.draws import Draws
-from gibbous.run.driver import Driver, Tally
+from gibbous.run.diagnosis.causes import Verdict
+from gibbous.run.engine.chains import groups_of
+from gibbous.run.engine.driver import Driver, Tally
+from gibbous.run.fit.coordinates import variable_name
+from gibbous.run.fit.draws import Draws
+from gibbous.run.fit.origin import Origin
+from gibbous.run.fit.snapshot import Snapshot
 from gibbous.run.nets.draws import NetDraws
-from gibbous.run.origin import Origin
-from gibbous.run.recorder import monitored_names
+from gibbous.run.recording.recorder import monitored_names
 from gibbous.run.run import Monitor, Run
-from gibbous.run.snapshot import Snapshot
 from gibbous.run.warmup import Stage
 from gibbous.updates.nets.kernel import POSITIONS, SUMS
 from gibbous.updates.nets.planner import NetPlan

@@ -11,10 +11,10 @@ from gibbous.lanes.program import Program
 from gibbous.lanes.targets import Target, host
 from gibbous.model.statements import Values
 from gibbous.model.store import Store
-from gibbous.run.driver import Driver
+from gibbous.run.engine.driver import Driver
+from gibbous.run.fit.origin import Origin
 from gibbous.run.nets.job import NetJob
 from gibbous.run.nets.run import NetRun
-from gibbous.run.origin import Origin
 from gibbous.run.sampler import Sampler
 from gibbous.updates.nets.kernel import emit_kernel
 from gibbous.updates.nets.layout import Layout

@@ -1,1 +1,1 @@
-"""Draws that do not stay in memory: on disk as Zarr, or reduced to running moments."""
+"""Draws that do not stay in memory: netCDF files, checkpoints, Zarr stores and running moments."""

@@ -8,12 +8,12 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
 from gibbous.errors import GibbousError
-from gibbous.run.checkpoint import Checkpoint
-from gibbous.run.draws import Draws
+from gibbous.run.fit.draws import Draws
 from gibbous.run.job import Job
 from gibbous.run.lengths import Goal
-from gibbous.run.results import File
 from gibbous.run.run import Monitor, Run
+from gibbous.run.storage.checkpoint import Checkpoint
+from gibbous.run.storage.files import File
 from gibbous.run.storage.stream import Stream
 
 if TYPE_CHECKING:

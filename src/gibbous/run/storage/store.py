@@ -15,13 +15,13 @@ from typing import Any
 import xarray as xr
 
 from gibbous.errors import GibbousError, GibbousWarning
-from gibbous.run.checkpoint import Checkpoint
-from gibbous.run.draws import Draws
-from gibbous.run.driver import interrupts_held
+from gibbous.run.engine.driver import interrupts_held
+from gibbous.run.fit.draws import Draws
+from gibbous.run.fit.snapshot import GROUP
 from gibbous.run.job import Job, SamplingError
-from gibbous.run.results import File, load, path_of
-from gibbous.run.snapshot import GROUP
 from gibbous.run.storage import folders
+from gibbous.run.storage.checkpoint import Checkpoint
+from gibbous.run.storage.files import File, load, path_of
 from gibbous.run.storage.stored_draws import StoredDraws
 from gibbous.run.storage.zarr_files import complete, write_group
 

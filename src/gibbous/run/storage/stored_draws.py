@@ -18,13 +18,13 @@ import xarray as xr
 import zarr
 
 from gibbous.errors import GibbousError
-from gibbous.run import memory
-from gibbous.run.blocks import block_shape, blocks
-from gibbous.run.coordinates import variable_name
-from gibbous.run.draws import ByGroup, Draws, length_of
+from gibbous.run.fit import memory
+from gibbous.run.fit.blocks import block_shape, blocks
+from gibbous.run.fit.coordinates import variable_name
+from gibbous.run.fit.draws import ByGroup, Draws, length_of
+from gibbous.run.fit.trees import Contents
 from gibbous.run.storage import folders
 from gibbous.run.storage.zarr_files import ORDER, open_draws, write_group
-from gibbous.run.trees import Contents
 
 # In bytes. Zarr takes as long to handle a chunk as to copy some 300 kB.
 _CHUNK, _LEAST_CHUNK, _FILE = 1 << 20, 1 << 14, 1 << 22

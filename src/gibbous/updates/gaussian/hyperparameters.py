@@ -22,8 +22,8 @@ from gibbous.lower.frame import Frame
 from gibbous.model.reach import Reach
 from gibbous.model.reads import Read, writes
 from gibbous.model.statements import Stochastic
-from gibbous.updates.scales import FreeScale
-from gibbous.updates.slicing import TUNING_SIZE, slice_step
+from gibbous.updates.slices.scales import FreeScale
+from gibbous.updates.slices.step import TUNING_SIZE, slice_step
 from gibbous.updates.tuning import Chains, Window
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Sweep

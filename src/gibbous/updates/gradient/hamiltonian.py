@@ -22,7 +22,7 @@ from gibbous.lower.tape import adjoint_key
 from gibbous.model.sparsity import Sparsity
 from gibbous.updates.gradient.coordinates import FREE
 from gibbous.updates.gradient.target import HEIGHT
-from gibbous.updates.slicing import TUNING_SIZE, slice_step
+from gibbous.updates.slices.step import TUNING_SIZE, slice_step
 from gibbous.updates.update import Sweep, statistic_key
 
 # Workspaces that the tuner reads and writes.

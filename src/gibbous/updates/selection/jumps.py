@@ -25,10 +25,10 @@ from gibbous.lower.rows import Row
 from gibbous.model.reach import Reach
 from gibbous.model.reads import Read
 from gibbous.updates.draws import draw_forward
-from gibbous.updates.scales import FreeScale
 from gibbous.updates.selection.pairs import Pair, Switched
-from gibbous.updates.slice import ScalarSlicer
-from gibbous.updates.slicing import TUNING_SIZE
+from gibbous.updates.slices.number import ScalarSlicer
+from gibbous.updates.slices.scales import FreeScale
+from gibbous.updates.slices.step import TUNING_SIZE
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Sweep, Update
 

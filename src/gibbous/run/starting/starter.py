@@ -12,10 +12,10 @@ from gibbous.errors import GibbousError, listing
 from gibbous.lanes.program import Linked, aligned_zeros
 from gibbous.model.binding import Role, Values
 from gibbous.model.factors import BoundFactors
-from gibbous.run.chains import Compiled, Group
-from gibbous.run.inits import violation_in
-from gibbous.run.repair import FROZEN, RESTING
-from gibbous.run.starts import HEIGHT, RADIUS, ROAMING, VIOLATIONS
+from gibbous.run.engine.chains import Compiled, Group
+from gibbous.run.starting.inits import violation_in
+from gibbous.run.starting.prior import HEIGHT, RADIUS, ROAMING, VIOLATIONS
+from gibbous.run.starting.repair import FROZEN, RESTING
 
 Lanes = NDArray[np.bool_]
 Counts = NDArray[np.float64]  # Of the impossible rows, in each lane.

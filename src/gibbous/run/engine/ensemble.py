@@ -14,12 +14,12 @@ from gibbous.errors import GibbousError
 from gibbous.lanes.program import Linked
 from gibbous.lanes.team import SERVE, Crew
 from gibbous.lower.state import Purpose
-from gibbous.run.chains import Group
-from gibbous.run.draws import Draws
-from gibbous.run.driver import Driver, Tally, Task
-from gibbous.run.kernel import Schedule
-from gibbous.run.programs import Programs
-from gibbous.run.snapshot import Snapshot
+from gibbous.run.engine.chains import Group
+from gibbous.run.engine.driver import Driver, Tally, Task
+from gibbous.run.engine.kernel import Schedule
+from gibbous.run.engine.programs import Programs
+from gibbous.run.fit.draws import Draws
+from gibbous.run.fit.snapshot import Snapshot
 from gibbous.updates.tuning import DISTURBED
 
 _BLOCKS, _TEXTBOOK, _SAMPLING = "blocks", "textbook", "sampling"

@@ -26,8 +26,8 @@ from gibbous.model.elimination import Integers, TooWide
 from gibbous.model.observations import Observations
 from gibbous.model.reads import occurrences
 from gibbous.model.statements import Stochastic
-from gibbous.run.pointwise import laid_out
-from gibbous.run.recorder import Output
+from gibbous.run.recording.pointwise import laid_out
+from gibbous.run.recording.recorder import Output
 from gibbous.updates.gradient.marginals.series import CountSeries
 from gibbous.updates.joint import sum_out
 from gibbous.updates.unknown import Unknown

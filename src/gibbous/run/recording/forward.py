@@ -14,9 +14,9 @@ from gibbous.lower.state import Site, State
 from gibbous.model.batch import Floats
 from gibbous.model.binding import ROLE_SUFFIX, Role
 from gibbous.model.factors import BoundFactors
-from gibbous.run.chains import Compiled, groups_of
-from gibbous.run.draws import Draws
-from gibbous.run.recorder import Output, emit_recorder, labels_of, shapes_of
+from gibbous.run.engine.chains import Compiled, groups_of
+from gibbous.run.fit.draws import Draws
+from gibbous.run.recording.recorder import Output, emit_recorder, labels_of, shapes_of
 
 _BLOCK = 1 << 18  # Numbers that go in and out between two returns to Python.
 _OWN_STREAMS = 1 << 128  # Added to the seed, so that no number of a fit with that seed comes again.

@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from gibbous.errors import GibbousError
 from gibbous.model.axes import Labels, Place
-from gibbous.run import memory
-from gibbous.run.coordinates import BY_DRAW, labelled, variable_name
-from gibbous.run.snapshot import Snapshot
-from gibbous.run.trees import Contents
+from gibbous.run.fit import memory
+from gibbous.run.fit.coordinates import BY_DRAW, labelled, variable_name
+from gibbous.run.fit.snapshot import Snapshot
+from gibbous.run.fit.trees import Contents
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -30,7 +30,7 @@ from gibbous.lower.steps import compute, run_step
 from gibbous.model.binding import Role, has_role
 from gibbous.model.statements import Statement, Stochastic
 from gibbous.updates.draws import draw, draw_block
-from gibbous.updates.scales import FreeScale
+from gibbous.updates.slices.scales import FreeScale
 
 RADIUS = "radius"  # A workspace: how far a start may be from the typical value, on the free scale.
 ROAMING = "roaming"  # A workspace: 1 in the lanes for which no tame start could be repaired.

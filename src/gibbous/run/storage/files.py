@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from gibbous.errors import GibbousError
 from gibbous.read.text import reading
-from gibbous.run import memory
-from gibbous.run.origin import FORMAT
-from gibbous.run.snapshot import Snapshot
+from gibbous.run.fit import memory
+from gibbous.run.fit.origin import FORMAT
+from gibbous.run.fit.snapshot import Snapshot
 from gibbous.run.storage.folders import CHECKPOINT, STORED, writing
 
 if TYPE_CHECKING:

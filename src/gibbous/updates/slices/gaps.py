@@ -19,8 +19,8 @@ from gibbous.model.reach import Reach
 from gibbous.model.reads import Read
 from gibbous.model.statements import Deterministic
 from gibbous.updates.plan import Choice
-from gibbous.updates.slicing import TUNING_SIZE, slice_step
-from gibbous.updates.through import SliceOnSums, Sums
+from gibbous.updates.slices.step import TUNING_SIZE, slice_step
+from gibbous.updates.slices.through import SliceOnSums, Sums
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Sweep, Update
 

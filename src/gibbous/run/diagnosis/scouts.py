@@ -16,12 +16,12 @@ from numpy.typing import NDArray
 
 from gibbous.errors import GibbousError
 from gibbous.lower.state import Purpose, state_key
-from gibbous.run.diagnostics import Array
-from gibbous.run.driver import Driver
-from gibbous.run.ensemble import Ensemble
-from gibbous.run.programs import Programs
-from gibbous.run.starter import Starter
-from gibbous.run.starts import HEIGHT
+from gibbous.run.diagnosis.estimators import Array
+from gibbous.run.engine.driver import Driver
+from gibbous.run.engine.ensemble import Ensemble
+from gibbous.run.engine.programs import Programs
+from gibbous.run.starting.prior import HEIGHT
+from gibbous.run.starting.starter import Starter
 from gibbous.run.warmup import Stage, WarmUp
 from gibbous.updates.given import GivenDraw
 

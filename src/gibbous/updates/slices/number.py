@@ -12,8 +12,8 @@ from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Memory, Value
 from gibbous.lower.frame import Frame
 from gibbous.lower.sums import staging
-from gibbous.updates.scales import FreeScale
-from gibbous.updates.slicing import TUNING_SIZE, slice_step
+from gibbous.updates.slices.scales import FreeScale
+from gibbous.updates.slices.step import TUNING_SIZE, slice_step
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Sweep, Update
 

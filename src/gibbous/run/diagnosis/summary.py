@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gibbous.errors import GibbousError, GibbousWarning, did_you_mean, listing
-from gibbous.run.convergence import R_HAT
-from gibbous.run.diagnostics import DIAGNOSTICS, describe
+from gibbous.run.diagnosis.convergence import R_HAT
+from gibbous.run.diagnosis.estimators import DIAGNOSTICS, describe
+from gibbous.run.diagnosis.scalars import chunks, drawn_variables, labels_of, posterior_of
+from gibbous.run.diagnosis.switching import Switching, switchings
 from gibbous.run.nets.tables import has_tables, marginal_tables, nodes_of
-from gibbous.run.scalars import chunks, drawn_variables, labels_of, posterior_of
 from gibbous.run.storage.moments import MEANS, describe_moments, moment_names
-from gibbous.run.switching import Switching, switchings
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import NDArray
 
 from gibbous.errors import GibbousError
-from gibbous.run.coordinates import labelled
-from gibbous.run.trees import Contents
+from gibbous.run.fit.coordinates import labelled
+from gibbous.run.fit.trees import Contents
 
 if TYPE_CHECKING:
     import xarray as xr

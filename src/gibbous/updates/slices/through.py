@@ -12,7 +12,7 @@ from gibbous.lower.frame import Frame
 from gibbous.model.factors import BoundFactors
 from gibbous.model.reach import Runs
 from gibbous.model.statements import Stochastic
-from gibbous.updates.slice import ScalarSlicer, Slice
+from gibbous.updates.slices.number import ScalarSlicer, Slice
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Sweep
 

@@ -21,7 +21,7 @@ from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Value, Variable, floor, maximum
 from gibbous.lower import blanket
 from gibbous.lower.frame import Frame
-from gibbous.updates.slicing import TUNING_SIZE, slice_step
+from gibbous.updates.slices.step import TUNING_SIZE, slice_step
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Sweep, Update
 

@@ -12,11 +12,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from gibbous.errors import GibbousError, listing
-from gibbous.run.convergence import ESS, FAR_APART, R_HAT, UNKNOWNS, Assessment, Miss, assess
-from gibbous.run.diagnostics import Array
+from gibbous.run.diagnosis.convergence import (
+    ESS,
+    FAR_APART,
+    R_HAT,
+    UNKNOWNS,
+    Assessment,
+    Miss,
+    assess,
+)
+from gibbous.run.diagnosis.estimators import Array
+from gibbous.run.diagnosis.scalars import drawn_variables, label_at, posterior_of
+from gibbous.run.diagnosis.scouts import Mode
 from gibbous.run.nets.tables import has_tables
-from gibbous.run.scalars import drawn_variables, label_at, posterior_of
-from gibbous.run.scouts import Mode
 from gibbous.run.storage.moments import moment_names
 
 if TYPE_CHECKING:

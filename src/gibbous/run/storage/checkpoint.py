@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from gibbous.errors import GibbousError, GibbousWarning
-from gibbous.run.results import File, check_writable, path_of, save
+from gibbous.run.storage.files import File, check_writable, path_of, save
 
 if TYPE_CHECKING:
     import xarray as xr

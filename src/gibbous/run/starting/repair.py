@@ -24,7 +24,7 @@ from gibbous.lower.frame import Frame
 from gibbous.lower.state import Purpose, State
 from gibbous.model.binding import Role
 from gibbous.model.reads import writes
-from gibbous.run.starts import ROAMING, fill_block
+from gibbous.run.starting.prior import ROAMING, fill_block
 from gibbous.updates.unknown import Unknown
 
 FROZEN = "frozen:"  # With an array's name, a workspace that is 1 where the user gave the start.

@@ -35,7 +35,7 @@ from gibbous.model.factors import BoundFactors
 from gibbous.model.reach import Reach
 from gibbous.model.reads import Read, unknown_reads
 from gibbous.model.statements import Stochastic
-from gibbous.updates.slicing import TUNING_SIZE, slice_step
+from gibbous.updates.slices.step import TUNING_SIZE, slice_step
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Sweep, Update
 

@@ -18,9 +18,9 @@ from gibbous.model.axes import Labels, Place
 from gibbous.model.factors import BoundFactors
 from gibbous.model.observations import Observations
 from gibbous.model.statements import Stochastic
-from gibbous.run.marginal import marginal_likelihood
-from gibbous.run.pointwise import laid_out
-from gibbous.run.recorder import DEVIANCE, Output
+from gibbous.run.recording.marginal import marginal_likelihood
+from gibbous.run.recording.pointwise import laid_out
+from gibbous.run.recording.recorder import DEVIANCE, Output
 
 MARGINAL = "marginal"
 _SUFFIXES = {True: "#pointwise", MARGINAL: "#marginal"}  # Of the names under which it is recorded.

@@ -1,0 +1,1 @@
+"""Giving each chain a possible state to start from."""

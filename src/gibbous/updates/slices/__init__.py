@@ -1,0 +1,1 @@
+"""Slice sampling: one step on the real line, and the updates that choose a line for it."""
