@@ -8,9 +8,9 @@ import pytest
 from blocks.checks import planned, run_blocks
 from oracles import model_of
 
-from gibbous.derive import zeros
-from gibbous.derive.labels import Labels
-from gibbous.derive.repeats import Repeats
+from gibbous.derive.discrete import zeros
+from gibbous.derive.discrete.labels import Labels
+from gibbous.derive.discrete.repeats import Repeats
 from gibbous.run.engine.ensemble import Ensemble
 
 pytestmark = pytest.mark.usefixtures("blocks_alone")

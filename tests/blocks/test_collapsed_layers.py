@@ -9,7 +9,7 @@ from scipy import stats
 from scipy.special import softmax
 
 import gibbous as gb
-from gibbous.derive.layers import Layer
+from gibbous.derive.collapsed.layers import Layer
 from gibbous.model import alike
 from gibbous.updates.collapsed.layers import CollapsedLayers
 from gibbous.updates.planner import plan

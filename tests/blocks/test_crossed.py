@@ -5,7 +5,7 @@ import pytest
 from blocks.checks import arrays, planned, sample
 from oracles import assert_moments, model_of
 
-from gibbous.model import sparsity
+from gibbous.model.sparse import sparsity
 from gibbous.updates.gaussian import form
 from gibbous.updates.gradient import pattern
 from gibbous.updates.gradient.regression import HubRegression

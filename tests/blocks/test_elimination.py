@@ -11,7 +11,7 @@ from gibbous.lanes.program import Program
 from gibbous.lanes.random import STREAM_WORDS, Stream, seed_words
 from gibbous.lanes.targets import host
 from gibbous.lower.elimination import Eliminator
-from gibbous.model.elimination import TooWide, eliminate
+from gibbous.model.sparse.elimination import TooWide, eliminate
 
 DRAWS = 5000
 

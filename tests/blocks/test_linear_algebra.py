@@ -6,7 +6,7 @@ import pytest
 from gibbous.lanes.program import Program
 from gibbous.lanes.targets import host
 from gibbous.lower.sparse import SparseMatrix
-from gibbous.model.sparsity import sparsity
+from gibbous.model.sparse.sparsity import sparsity
 
 WIDTH = host().width
 

@@ -6,7 +6,7 @@ from blocks.checks import planned, run_blocks
 from oracles import model_of
 from scipy import stats
 
-from gibbous.derive import units
+from gibbous.derive.discrete import units
 from gibbous.updates.gradient.marginals import censored, series
 
 pytestmark = pytest.mark.usefixtures("blocks_alone")

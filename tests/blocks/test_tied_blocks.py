@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gibbous as gb
-from gibbous.derive import labels
+from gibbous.derive.discrete import labels
 from gibbous.updates import joint
 
 TEXT = """model {

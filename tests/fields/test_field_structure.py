@@ -9,10 +9,10 @@ from scipy import special
 
 import gibbous as gb
 from gibbous import dist, fields
-from gibbous.derive import labels
-from gibbous.model import sparsity
-from gibbous.model.elimination import TooWide
-from gibbous.model.minors import minor
+from gibbous.derive.discrete import labels
+from gibbous.model.sparse import sparsity
+from gibbous.model.sparse.elimination import TooWide
+from gibbous.model.sparse.minors import minor
 
 
 @pytest.mark.parametrize("periodic", [False, True])

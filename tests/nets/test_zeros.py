@@ -8,7 +8,7 @@ import pytest
 
 from gibbous.model.nets.potentials import Potential, product
 from gibbous.model.nets.zeros import Impossible, Zeros
-from gibbous.model.orders import best_order, greedy_order, overlapping_orders
+from gibbous.model.sparse.orders import best_order, greedy_order, overlapping_orders
 
 
 def random_constraints(seed):

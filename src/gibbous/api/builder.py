@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING
 
+from gibbous.derive.checks.normalisers import warn_of_missing_normalisers
 from gibbous.distributions.constraints import LOG_LIKELIHOOD
-from gibbous.model.normalisers import warn_of_missing_normalisers
 from gibbous.model.statements import Stochastic
 from gibbous.read.python.draft import Blank, Draft
 from gibbous.read.python.families import Distribution, of

@@ -8,12 +8,12 @@ from functools import cached_property
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
+from gibbous.algebra.interactions import interactions, largest
 from gibbous.api.model import Model, Text, source_of
 from gibbous.errors import GibbousError, listing
 from gibbous.model.binding import Binding, bind
 from gibbous.model.factors import BoundFactors, Factors
 from gibbous.model.facts import Facts
-from gibbous.model.interactions import interactions, largest
 from gibbous.model.statements import Specification
 from gibbous.read.data import read_data
 from gibbous.read.density.statements import Density, read_density

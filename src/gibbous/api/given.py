@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from gibbous.api.fits import named_in
 from gibbous.api.model import Model, Text, source_of
-from gibbous.derive.compatibility import Agreement, Compatibility
-from gibbous.derive.propriety import check_proper
+from gibbous.derive.checks.compatibility import Agreement, Compatibility
+from gibbous.derive.checks.propriety import check_proper
 from gibbous.errors import GibbousError, Source
-from gibbous.model.batch import Batch, Floats
 from gibbous.model.binding import Role, Values, bind
+from gibbous.model.evaluation.batch import Batch, Floats
+from gibbous.model.evaluation.moves import points_of
 from gibbous.model.factors import BoundFactors
-from gibbous.model.moves import points_of
 from gibbous.model.statements import Specification, Stochastic
 from gibbous.read.conditionals import NEXT, read_conditionals, untangled
 from gibbous.read.data import Data, read_data

@@ -14,8 +14,8 @@ from gibbous.api.fits import compile_options, made_by, named_in, remade
 from gibbous.api.predictive import Predictive
 from gibbous.errors import GibbousError, Source, did_you_mean
 from gibbous.model.binding import Binding, bind
+from gibbous.model.evaluation.joint import log_density
 from gibbous.model.factors import BoundFactors, Factors, unbound_factors
-from gibbous.model.joint import log_density
 from gibbous.model.statements import Specification, Stochastic
 from gibbous.read.bugs import read_bugs
 from gibbous.read.data import Data, read_data

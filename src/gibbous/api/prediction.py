@@ -13,13 +13,13 @@ import numpy as np
 
 from gibbous.errors import GibbousError, GibbousWarning, did_you_mean, listing
 from gibbous.model.axes import Labels, Place, inherited_labels
-from gibbous.model.batch import Floats
 from gibbous.model.binding import Binding, Role
 from gibbous.model.dimensions import Dimensions
+from gibbous.model.evaluation.batch import Floats
+from gibbous.model.evaluation.joint import flat_state
 from gibbous.model.factors import BoundFactors
 from gibbous.model.forward.censoring import as_observed
 from gibbous.model.forward.rebinding import Rebinding, supplying
-from gibbous.model.joint import flat_state
 from gibbous.model.observations import Observations
 from gibbous.model.statements import Specification, Statement
 from gibbous.model.store import describe_shape

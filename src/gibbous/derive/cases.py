@@ -38,7 +38,7 @@ from gibbous.algebra.rewrite import (
 from gibbous.algebra.sums import Scope, decide_by_limits, eliminate, simplified, tidy
 from gibbous.derive.subject import Subject
 from gibbous.model.facts import Facts
-from gibbous.model.roles import ROLE_SUFFIX
+from gibbous.model.passes.roles import ROLE_SUFFIX
 
 Key = frozenset[Expr]  # Tests that all hold where a mention hits.
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from gibbous.errors import GibbousError, listing
 from gibbous.explain.names import unicode_name
-from gibbous.model.batch import Floats
+from gibbous.model.evaluation.batch import Floats
+from gibbous.model.evaluation.grid import Grid
 from gibbous.model.factors import BoundFactors
-from gibbous.model.grid import Grid
 from gibbous.run.diagnosis.estimators import _lagged_products
 from gibbous.run.diagnosis.scalars import drawn_variables, labels_of, posterior_of
 from gibbous.run.diagnosis.summary import chosen

@@ -20,8 +20,8 @@ from gibbous.jags.quantities import (
     TotalDivergence,
 )
 from gibbous.jags.script import Node
-from gibbous.model.batch import Floats
 from gibbous.model.binding import ROLE_SUFFIX, Role
+from gibbous.model.evaluation.batch import Floats
 from gibbous.read.data import Data, read_data
 from gibbous.run.recording.recorder import DEVIANCE
 from gibbous.run.run import Run

@@ -11,7 +11,7 @@ import numpy as np
 
 from gibbous.jags import digits
 from gibbous.jags.monitors import Mean, Monitor, Trace
-from gibbous.model.batch import Floats
+from gibbous.model.evaluation.batch import Floats
 from gibbous.model.store import Store
 from gibbous.run.storage.files import check_writable, replacing
 from gibbous.updates.plan import Plan

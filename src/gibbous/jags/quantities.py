@@ -15,10 +15,10 @@ import numpy as np
 from gibbous.algebra.expressions import INFINITY, all_of, ifelse
 from gibbous.errors import GibbousError
 from gibbous.jags.script import Node
-from gibbous.model.batch import Batch, Floats
-from gibbous.model.checks import describe_node
+from gibbous.model.evaluation.batch import Batch, Floats
 from gibbous.model.factors import BoundFactors
 from gibbous.model.observations import Observations
+from gibbous.model.passes.checks import describe_node
 from gibbous.model.statements import Stochastic
 from gibbous.model.store import describe_shape
 

@@ -15,7 +15,7 @@ from gibbous.lanes.elementary import exp, log
 from gibbous.lanes.program import Function
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Memory, Value, Variable, maximum
-from gibbous.model.elimination import Elimination, Integers
+from gibbous.model.sparse.elimination import Elimination, Integers
 
 
 class _Bucket(NamedTuple):

@@ -10,7 +10,7 @@ from gibbous.lanes.program import Function
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Memory, Value, Variable
 from gibbous.lower.elimination import Eliminator
-from gibbous.model.lookups import Blocks, Lookups
+from gibbous.model.sparse.lookups import Blocks, Lookups
 
 
 class Tables(NamedTuple):

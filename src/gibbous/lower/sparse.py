@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from gibbous.lanes.elementary import log
 from gibbous.lanes.program import Function
 from gibbous.lanes.values import Memory, Operand, Value, Variable, sqrt
-from gibbous.model.sparsity import Sparsity
+from gibbous.model.sparse.sparsity import Sparsity
 
 # A pivot this much smaller than its diagonal entry has fewer than three right digits.
 _LEAST_PIVOT = 1e-13

@@ -14,15 +14,15 @@ from gibbous.algebra.expressions import Ref
 from gibbous.algebra.rewrite import refs
 from gibbous.distributions.law import Law
 from gibbous.errors import Problems
-from gibbous.model import checks, constants, early
 from gibbous.model.axes import Labels, Place, declared_labels
-from gibbous.model.copies import without_copies
 from gibbous.model.dimensions import lengths_in
+from gibbous.model.passes import checks, constants, early
+from gibbous.model.passes.copies import without_copies
+from gibbous.model.passes.roles import ROLE_SUFFIX, Role, assign_roles, has_role
+from gibbous.model.passes.simulate import simulate
+from gibbous.model.passes.stand_ins import check_can_be_unobserved, with_stand_ins
 from gibbous.model.reads import mark_known
-from gibbous.model.roles import ROLE_SUFFIX, Role, assign_roles, has_role
 from gibbous.model.schedule import Step, schedule
-from gibbous.model.simulate import simulate
-from gibbous.model.stand_ins import check_can_be_unobserved, with_stand_ins
 from gibbous.model.statements import Specification, Statement, Stochastic, Values
 from gibbous.model.store import Store, located
 

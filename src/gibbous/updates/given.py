@@ -12,9 +12,9 @@ from gibbous.derive.subject import Subject
 from gibbous.errors import GibbousError
 from gibbous.lanes.values import Variable
 from gibbous.lower.subscripts import check_subscripts
-from gibbous.model import checks, early
 from gibbous.model.binding import ROLE_SUFFIX, Role, has_role
 from gibbous.model.factors import BoundFactors
+from gibbous.model.passes import checks, early
 from gibbous.model.reads import mark_known, occurrences, writes
 from gibbous.model.statements import Stochastic
 from gibbous.model.store import located

@@ -14,7 +14,7 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 
 from gibbous.algebra.expressions import Domain, Ref
-from gibbous.derive.labels import WIDEST_CLIQUE, Labels, Potential, groups_of, tabulated
+from gibbous.derive.discrete.labels import WIDEST_CLIQUE, Labels, Potential, groups_of, tabulated
 from gibbous.errors import GibbousError, GibbousWarning, listing
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Memory, Value, Variable, clamp
@@ -22,12 +22,12 @@ from gibbous.lower.elimination import Eliminator
 from gibbous.lower.frame import Frame
 from gibbous.lower.lookups import Tables
 from gibbous.model.binding import Role
-from gibbous.model.elimination import Source, TooWide
 from gibbous.model.factors import BoundFactors
-from gibbous.model.lookups import blocks
 from gibbous.model.nets.potentials import potential_at
 from gibbous.model.nets.zeros import Impossible, Zeros
-from gibbous.model.orders import group_orders, overlapping_orders
+from gibbous.model.sparse.elimination import Source, TooWide
+from gibbous.model.sparse.lookups import blocks
+from gibbous.model.sparse.orders import group_orders, overlapping_orders
 from gibbous.model.statements import Statement
 from gibbous.model.store import Store
 from gibbous.updates.unknown import Unknown

@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from gibbous.algebra.expressions import ONE, Expr, all_of, reduce
 from gibbous.algebra.rewrite import substitute
+from gibbous.derive.checks.tails import POINT, divergence
 from gibbous.derive.families import DRAWN
 from gibbous.derive.subject import Subject
-from gibbous.derive.tails import POINT, divergence
 from gibbous.errors import GibbousError, Span
-from gibbous.model.batch import Batch, Floats, cost_of, joint_log_density
 from gibbous.model.binding import Role
+from gibbous.model.evaluation.batch import Batch, Floats, cost_of, joint_log_density
 from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Stochastic
 from gibbous.read.density.logarithm import Doubt

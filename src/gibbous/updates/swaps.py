@@ -19,7 +19,7 @@ from gibbous.lanes import random
 from gibbous.lanes.values import Value
 from gibbous.lower import blanket
 from gibbous.lower.frame import Frame
-from gibbous.model.components import Components, components_of
+from gibbous.model.mixtures.components import Components, components_of
 from gibbous.model.reach import Reach
 from gibbous.model.reads import Read
 from gibbous.updates.unknown import Unknown

@@ -18,8 +18,8 @@ from gibbous.explain.formulae.breaking import pieces
 from gibbous.explain.formulae.notation import plain, quotient
 from gibbous.explain.graph.notation import COMMA, EQUALS, NOTHING, SPACE, density, lines
 from gibbous.model.binding import Values
+from gibbous.model.evaluation.joint import log_density
 from gibbous.model.factors import BoundFactors
-from gibbous.model.joint import log_density
 
 
 def ratio_of(result: Result, state: Values | None, proposal: Numbers | None) -> Ratio:

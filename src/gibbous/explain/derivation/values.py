@@ -16,8 +16,8 @@ from gibbous.errors import GibbousError, did_you_mean, listing
 from gibbous.explain.derivation.result import Result
 from gibbous.explain.formulae.tidying import mentioned
 from gibbous.model.binding import Values, bind
+from gibbous.model.evaluation.joint import flat_state
 from gibbous.model.factors import BoundFactors, Factors
-from gibbous.model.joint import flat_state
 from gibbous.model.statements import Deterministic, Specification
 from gibbous.model.tables import Arrays, Table
 

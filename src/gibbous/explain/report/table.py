@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from gibbous.model.batch import Floats
+from gibbous.model.evaluation.batch import Floats
 from gibbous.run.diagnosis.convergence import R_HAT
 from gibbous.run.diagnosis.scalars import drawn_variables, labels_of, posterior_of
 from gibbous.run.fit.coordinates import variable_name

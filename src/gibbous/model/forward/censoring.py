@@ -8,7 +8,7 @@ import numpy as np
 
 from gibbous.algebra.expressions import Ref
 from gibbous.distributions.constraints import INTERVAL
-from gibbous.model.batch import Floats
+from gibbous.model.evaluation.batch import Floats
 from gibbous.model.observations import Observations
 from gibbous.model.statements import Stochastic
 

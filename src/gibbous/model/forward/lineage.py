@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from gibbous.algebra.expressions import Binder, Expr
 from gibbous.algebra.rewrite import refs, walk
-from gibbous.model.early import names_in, reached
+from gibbous.model.passes.early import names_in, reached
 from gibbous.model.statements import Specification, Statement, Stochastic
 
 

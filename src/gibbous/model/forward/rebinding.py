@@ -17,13 +17,13 @@ from gibbous.distributions.law import Law
 from gibbous.distributions.placeholders import flat
 from gibbous.errors import GibbousError, listing
 from gibbous.model.binding import ROLE_SUFFIX, Binding, Role, Values, bind, has_role
-from gibbous.model.checks import describe_node
 from gibbous.model.dimensions import Dimensions
-from gibbous.model.early import names_in
 from gibbous.model.forward.lineage import Lineage
 from gibbous.model.forward.summaries import Summaries
 from gibbous.model.forward.units import Units, overlap
 from gibbous.model.observations import Observations
+from gibbous.model.passes.checks import describe_node
+from gibbous.model.passes.early import names_in
 from gibbous.model.reads import writes
 from gibbous.model.statements import Specification, Statement, Stochastic
 

@@ -23,9 +23,9 @@ from gibbous.algebra.expressions import (
 )
 from gibbous.algebra.rewrite import map_children, transform, walk
 from gibbous.model.axes import Place
-from gibbous.model.batch import Floats
-from gibbous.model.early import names_in
+from gibbous.model.evaluation.batch import Floats
 from gibbous.model.forward.units import uses
+from gibbous.model.passes.early import names_in
 from gibbous.model.statements import Statement
 from gibbous.model.store import Store
 

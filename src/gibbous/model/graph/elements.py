@@ -8,11 +8,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from gibbous.errors import GibbousError
-from gibbous.model.checks import describe_block
 from gibbous.model.graph.network import Builder, Kind, Nodes, Numbers
 from gibbous.model.graph.relations import Relation
 from gibbous.model.graph.selection import Selection
 from gibbous.model.graph.structure import View
+from gibbous.model.passes.checks import describe_block
 from gibbous.model.reads import Read, unknown_reads, writes
 from gibbous.model.store import Store, describe_shape
 

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.model.elimination import Integers, Source
+from gibbous.model.sparse.elimination import Integers, Source
 
 Values: TypeAlias = Sequence[Integers]  # Those that each variable may take.
 

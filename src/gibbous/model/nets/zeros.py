@@ -10,8 +10,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.model.elimination import Integers
 from gibbous.model.nets.potentials import Potential
+from gibbous.model.sparse.elimination import Integers
 
 _FIRST_PATIENCE, _MOST_DEAD_ENDS = 32, 20_000  # Dead ends before a restart, and in all.
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gibbous.errors import GibbousError, GibbousWarning, did_you_mean, listing
-from gibbous.model.batch import Floats
+from gibbous.model.evaluation.batch import Floats
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -15,9 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.errors import listing
-from gibbous.model.components import Components
 from gibbous.model.factors import BoundFactors
-from gibbous.model.symmetry import symmetries
+from gibbous.model.mixtures.components import Components
+from gibbous.model.mixtures.symmetry import symmetries
 
 ATTRIBUTE = "exchangeable"  # Of a fit. It is JSON text, which netCDF can hold.
 

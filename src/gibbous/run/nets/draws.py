@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.errors import GibbousError
-from gibbous.model.lookups import ends
 from gibbous.model.nets.evidence import Posterior
+from gibbous.model.sparse.lookups import ends
 from gibbous.run.fit.draws import Draws
 from gibbous.run.fit.snapshot import Snapshot
 from gibbous.run.fit.trees import Contents

@@ -11,8 +11,8 @@ from gibbous.errors import GibbousError
 from gibbous.lanes.program import Program, aligned_zeros
 from gibbous.lanes.targets import host
 from gibbous.lower.state import Site, State
-from gibbous.model.batch import Floats
 from gibbous.model.binding import ROLE_SUFFIX, Role
+from gibbous.model.evaluation.batch import Floats
 from gibbous.model.factors import BoundFactors
 from gibbous.run.engine.chains import Compiled, groups_of
 from gibbous.run.fit.draws import Draws

@@ -14,17 +14,17 @@ import numpy as np
 from gibbous.algebra.expressions import add, operands
 from gibbous.algebra.rewrite import refs
 from gibbous.algebra.sums import spread
-from gibbous.derive.labels import Labels as States
-from gibbous.derive.labels import Untabulated, tabulated
+from gibbous.derive.discrete.labels import Labels as States
+from gibbous.derive.discrete.labels import Untabulated, tabulated
 from gibbous.derive.subject import Subject
 from gibbous.errors import GibbousError
 from gibbous.lanes.values import Memory, Value
 from gibbous.lower.frame import Frame
 from gibbous.model.axes import Labels, Place
 from gibbous.model.binding import Role
-from gibbous.model.elimination import Integers, TooWide
 from gibbous.model.observations import Observations
 from gibbous.model.reads import occurrences
+from gibbous.model.sparse.elimination import Integers, TooWide
 from gibbous.model.statements import Stochastic
 from gibbous.run.recording.pointwise import laid_out
 from gibbous.run.recording.recorder import Output

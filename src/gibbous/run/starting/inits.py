@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from gibbous.algebra.expressions import Expr
 from gibbous.distributions.declaration import Space
 from gibbous.errors import GibbousError, GibbousWarning, Problems, did_you_mean, number
-from gibbous.model import checks
 from gibbous.model.binding import Role, Values, has_role
+from gibbous.model.evaluation.joint import flat_state
 from gibbous.model.factors import BoundFactors
-from gibbous.model.joint import flat_state
+from gibbous.model.passes import checks
 from gibbous.model.reads import unknown_reads, writes
 from gibbous.model.statements import Stochastic
 from gibbous.model.store import Store, first_row

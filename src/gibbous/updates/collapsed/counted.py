@@ -13,8 +13,8 @@ from dataclasses import replace
 from gibbous.algebra.expressions import Ref
 from gibbous.algebra.printing import text
 from gibbous.algebra.rewrite import substitute
+from gibbous.derive.collapsed.counts import Label, NotCounted, Shares
 from gibbous.derive.conditional import FullConditional
-from gibbous.derive.counts import Label, NotCounted, Shares
 from gibbous.errors import listing
 from gibbous.lanes import random
 from gibbous.lanes.elementary import exp

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.algebra.printing import text
-from gibbous.derive.layers import Layer, layer_of
+from gibbous.derive.collapsed.layers import Layer, layer_of
 from gibbous.distributions.declaration import Space
 from gibbous.errors import listing
 from gibbous.lanes.random import Stream

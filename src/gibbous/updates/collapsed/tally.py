@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gibbous.derive.counts import Counts, Integers
+from gibbous.derive.collapsed.counts import Counts, Integers
 from gibbous.lanes.program import Function
 from gibbous.lanes.special import lgamma
 from gibbous.lanes.values import Memory, Value, Variable

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from gibbous.derive.counts import Shares
+from gibbous.derive.collapsed.counts import Shares
 from gibbous.distributions.continuous import GAMMA, beta_draw
 from gibbous.distributions.declaration import Block
 from gibbous.distributions.multivariate import DIRICHLET

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gibbous.algebra.intervals import Interval
-from gibbous.derive.quadratic import NotQuadratic, products
+from gibbous.derive.gaussian.quadratic import NotQuadratic, products
 from gibbous.distributions.declaration import Space
 from gibbous.errors import listing
 from gibbous.lanes import random
@@ -23,8 +23,8 @@ from gibbous.lower.frame import Frame
 from gibbous.lower.sparse import SparseMatrix
 from gibbous.lower.state import State
 from gibbous.model.binding import Role
-from gibbous.model.elimination import TooWide
 from gibbous.model.factors import BoundFactors
+from gibbous.model.sparse.elimination import TooWide
 from gibbous.updates.gaussian.form import Form
 from gibbous.updates.gaussian.hyperparameters import Hyperparameters
 from gibbous.updates.tuning import Chains, Tuner

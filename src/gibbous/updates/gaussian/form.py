@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.algebra.expressions import ONE, Counter, Expr
-from gibbous.derive.quadratic import Part, Piece, Product
+from gibbous.derive.gaussian.quadratic import Part, Piece, Product
 from gibbous.model import alike
-from gibbous.model.elimination import Integers, TooWide
-from gibbous.model.sparsity import sparsity
+from gibbous.model.sparse.elimination import Integers, TooWide
+from gibbous.model.sparse.sparsity import sparsity
 from gibbous.model.store import Store
 from gibbous.model.tables import Table
 from gibbous.tracing import traceably

@@ -19,7 +19,7 @@ from gibbous.lanes.values import Memory, Value, Variable, minimum, sqrt
 from gibbous.lower.sparse import SparseMatrix
 from gibbous.lower.state import State
 from gibbous.lower.tape import adjoint_key
-from gibbous.model.sparsity import Sparsity
+from gibbous.model.sparse.sparsity import Sparsity
 from gibbous.updates.gradient.coordinates import FREE
 from gibbous.updates.gradient.target import HEIGHT
 from gibbous.updates.slices.step import TUNING_SIZE, slice_step

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gibbous.model.elimination import Integers, TooWide
 from gibbous.model.reach import Runs
 from gibbous.model.reads import writes
-from gibbous.model.sparsity import MOST_PRODUCTS, hubs_of, refuse_early, sparsity
+from gibbous.model.sparse.elimination import Integers, TooWide
+from gibbous.model.sparse.sparsity import MOST_PRODUCTS, hubs_of, refuse_early, sparsity
 from gibbous.model.statements import Stochastic
 from gibbous.model.tables import runs
 from gibbous.updates.gradient.coordinates import Coordinates

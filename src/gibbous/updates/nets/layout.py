@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gibbous.model.elimination import Source, steps_of
-from gibbous.model.lookups import blocks, ends, lookups
 from gibbous.model.nets.potentials import Potential, exponentiate, product
+from gibbous.model.sparse.elimination import Source, steps_of
+from gibbous.model.sparse.lookups import blocks, ends, lookups
 from gibbous.updates.nets.planner import Draw, NetPlan
 
 _WORK_OF_AN_ENTRY = 30

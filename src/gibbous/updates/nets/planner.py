@@ -15,7 +15,7 @@ from gibbous.model.nets.evidence import Posterior
 from gibbous.model.nets.net import some_of
 from gibbous.model.nets.potentials import Potential, sum_out
 from gibbous.model.nets.zeros import Zeros
-from gibbous.model.orders import best_order, greedy_order, group_orders, overlapping_orders
+from gibbous.model.sparse.orders import best_order, greedy_order, group_orders, overlapping_orders
 from gibbous.updates.joint import doubt
 from gibbous.updates.plan import plan_table
 from gibbous.updates.scan import RANDOM, Order, arranged, check_method

@@ -10,8 +10,8 @@ from dataclasses import replace
 import numpy as np
 
 from gibbous.algebra.intervals import Interval
-from gibbous.derive.quadratic import NotQuadratic
-from gibbous.derive.switches import Effects
+from gibbous.derive.gaussian.quadratic import NotQuadratic
+from gibbous.derive.gaussian.switches import Effects
 from gibbous.distributions.continuous import NORMAL
 from gibbous.distributions.declaration import Space
 from gibbous.errors import listing
@@ -19,7 +19,7 @@ from gibbous.lanes.program import Function
 from gibbous.lanes.values import Memory, Value, Variable
 from gibbous.lower.frame import Frame
 from gibbous.lower.state import State
-from gibbous.model.elimination import TooWide
+from gibbous.model.sparse.elimination import TooWide
 from gibbous.model.statements import Stochastic
 from gibbous.updates.gaussian.block import LARGEST_SQUARE, emit_weights
 from gibbous.updates.gaussian.hyperparameters import Hyperparameters

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.derive.quadratic import Product
+from gibbous.derive.gaussian.quadratic import Product
 from gibbous.lanes.program import Function
 from gibbous.lanes.values import Memory, Value, Variable
-from gibbous.model.elimination import Integers
+from gibbous.model.sparse.elimination import Integers
 from gibbous.model.store import Store
 from gibbous.updates.gaussian.form import Form
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gibbous.algebra.expressions import Ref
-from gibbous.derive.switches import Switch, switches
+from gibbous.derive.gaussian.switches import Switch, switches
 from gibbous.distributions.declaration import Space
-from gibbous.model.elimination import Integers
+from gibbous.model.sparse.elimination import Integers
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Update
 

@@ -21,7 +21,7 @@ from gibbous.algebra.expressions import (
     equal,
 )
 from gibbous.algebra.printing import text
-from gibbous.derive.labels import finite_arrays
+from gibbous.derive.discrete.labels import finite_arrays
 from gibbous.distributions.constraints import SUM
 from gibbous.distributions.declaration import Space
 from gibbous.distributions.discrete import BINOMIAL

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from gibbous.derive.labels import Labels
-from gibbous.derive.repeats import Repeats
-from gibbous.derive.units import merged_units
+from gibbous.derive.discrete.labels import Labels
+from gibbous.derive.discrete.repeats import Repeats
+from gibbous.derive.discrete.units import merged_units
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Value, Variable
 from gibbous.lower.frame import Frame
 from gibbous.lower.steps import compute, run_step
 from gibbous.lower.tape import Tape
-from gibbous.model.elimination import TooWide
+from gibbous.model.sparse.elimination import TooWide
 from gibbous.model.statements import Statement
 from gibbous.updates.gradient.marginals.marginal import Marginal
 from gibbous.updates.joint import redraw, sum_out

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gibbous.model.elimination import (
+from gibbous.model.sparse.elimination import (
     Elimination,
     Integers,
     Patterns,

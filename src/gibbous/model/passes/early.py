@@ -12,7 +12,7 @@ from gibbous.algebra.expressions import Binder, Expr, Extent, Ref
 from gibbous.algebra.printing import text
 from gibbous.algebra.rewrite import refs, transform, walk
 from gibbous.errors import GibbousError, listing
-from gibbous.model import checks
+from gibbous.model.passes import checks
 from gibbous.model.reads import occurrences
 from gibbous.model.statements import (
     Declaration,

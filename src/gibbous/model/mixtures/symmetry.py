@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from gibbous.algebra.expressions import INFINITY, Expr, all_of, ifelse
 from gibbous.errors import GibbousError
 from gibbous.model.binding import ROLE_SUFFIX, Role
-from gibbous.model.components import Components, components_of, sorted_vectors
 from gibbous.model.factors import BoundFactors
+from gibbous.model.mixtures.components import Components, components_of, sorted_vectors
 from gibbous.model.reads import occurrences
 from gibbous.model.statements import Stochastic
 from gibbous.model.store import Store

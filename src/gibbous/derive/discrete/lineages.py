@@ -15,13 +15,13 @@ import numpy as np
 
 from gibbous.algebra.expressions import INFINITY, Counter, Expr, Ref, all_of, ifelse, operands
 from gibbous.algebra.rewrite import refs, substitute
-from gibbous.derive.labels import Untabulated, finite_arrays
+from gibbous.derive.discrete.labels import Untabulated, finite_arrays
 from gibbous.distributions.discrete import POISSON
 from gibbous.distributions.law import Law
 from gibbous.model import alike
 from gibbous.model.binding import ROLE_SUFFIX, Role
-from gibbous.model.elimination import Integers
 from gibbous.model.factors import BoundFactors, Factors
+from gibbous.model.sparse.elimination import Integers
 from gibbous.model.statements import Deterministic, Statement, Stochastic
 
 FROM, TO = Counter("#from"), Counter("#to")

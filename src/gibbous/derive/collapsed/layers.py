@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 
 from gibbous.algebra.expressions import INFINITY, ONE, ZERO, Expr, add, all_of, ifelse, operands
 from gibbous.algebra.sums import spread, tidy
+from gibbous.derive.collapsed.merged_sums import WeightedSum, merged_sums
 from gibbous.derive.collect import Collector
 from gibbous.derive.conditional import FullConditional
 from gibbous.derive.families import DRAWN
-from gibbous.derive.merged_sums import WeightedSum, merged_sums
 from gibbous.derive.subject import Subject
 from gibbous.distributions.continuous import BETA, EXPONENTIAL, GAMMA
 from gibbous.distributions.law import Law

@@ -15,7 +15,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.model.orders import greedy_order
+from gibbous.model.sparse.orders import greedy_order
 
 Integers: TypeAlias = NDArray[np.int64]
 # Where a table starts, and for each of its variables, the step from one value to the next.

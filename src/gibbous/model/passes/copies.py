@@ -12,8 +12,8 @@ from dataclasses import replace
 
 from gibbous.algebra.expressions import Expr, Extent, Number, Ref
 from gibbous.algebra.rewrite import at, refs, substitute, transform
-from gibbous.model.checks import check_rank
 from gibbous.model.inline import definition_at
+from gibbous.model.passes.checks import check_rank
 from gibbous.model.statements import Deterministic, Statement
 from gibbous.model.store import Store, located
 

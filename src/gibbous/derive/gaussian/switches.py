@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 
 from gibbous.algebra.expressions import ZERO, Binder, Call, Counter, Expr, Number, Ref, split_number
 from gibbous.algebra.rewrite import refs, substitute, walk
-from gibbous.derive.quadratic import NotQuadratic, Piece, Product, products
+from gibbous.derive.gaussian.quadratic import NotQuadratic, Piece, Product, products
 from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Stochastic
 

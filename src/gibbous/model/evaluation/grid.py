@@ -11,8 +11,8 @@ import numpy as np
 from gibbous.algebra.expressions import Ref
 from gibbous.algebra.functions import TINY
 from gibbous.errors import GibbousError, listing
-from gibbous.model.batch import Batch, Floats, cost_of, joint_log_density
 from gibbous.model.binding import Role
+from gibbous.model.evaluation.batch import Batch, Floats, cost_of, joint_log_density
 from gibbous.model.factors import BoundFactors
 
 _CELLS = {1: 4_000, 2: 700, 3: 110}  # Along each axis, by the number of axes.

@@ -34,12 +34,12 @@ from gibbous.algebra.expressions import (
 )
 from gibbous.algebra.rewrite import map_children, refs, substitute
 from gibbous.algebra.sums import spread
-from gibbous.derive import zeros
+from gibbous.derive.discrete import zeros
 from gibbous.model import alike
 from gibbous.model.binding import ROLE_SUFFIX, Role
-from gibbous.model.elimination import Elimination, Source, eliminate
 from gibbous.model.factors import BoundFactors
-from gibbous.model.minors import minor
+from gibbous.model.sparse.elimination import Elimination, Source, eliminate
+from gibbous.model.sparse.minors import minor
 from gibbous.model.statements import Stochastic
 from gibbous.model.store import Store
 from gibbous.model.tables import Table

@@ -12,9 +12,9 @@ import numpy as np
 
 from gibbous.algebra.expressions import Ref
 from gibbous.algebra.rewrite import at
-from gibbous.derive.labels import Labels
+from gibbous.derive.discrete.labels import Labels
 from gibbous.model import alike
-from gibbous.model.elimination import Integers
+from gibbous.model.sparse.elimination import Integers
 
 _WORTH_MERGING = 0.7  # The share of units left.
 

@@ -12,8 +12,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gibbous.errors import GibbousError
-from gibbous.model.batch import Floats
-from gibbous.model.moves import Node, Point, shown
+from gibbous.model.evaluation.batch import Floats
+from gibbous.model.evaluation.moves import Node, Point, shown
 from gibbous.model.statements import Stochastic
 
 _STATES = 4

@@ -9,10 +9,10 @@ import numpy as np
 
 from gibbous.algebra.expressions import Expr, all_of
 from gibbous.algebra.rewrite import substitute
-from gibbous.derive.tails import POINT, divergence
+from gibbous.derive.checks.tails import POINT, divergence
 from gibbous.distributions.continuous import NORMAL
 from gibbous.errors import GibbousError, listing
-from gibbous.model.batch import Batch
+from gibbous.model.evaluation.batch import Batch
 from gibbous.model.statements import Stochastic
 
 _MOST_NORMALS = 1_000

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from gibbous.algebra.expressions import INFINITY, all_of, ifelse
 from gibbous.errors import GibbousError, number
-from gibbous.model import checks
-from gibbous.model.batch import Floats
+from gibbous.model.evaluation.batch import Floats
 from gibbous.model.factors import BoundFactors
+from gibbous.model.passes import checks
 from gibbous.model.reads import writes
 from gibbous.model.statements import Stochastic
 from gibbous.model.store import Store

@@ -9,8 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from gibbous.model.elimination import Integers, TooWide
-from gibbous.model.minors import minor
+from gibbous.model.sparse.elimination import Integers, TooWide
+from gibbous.model.sparse.minors import minor
 from gibbous.model.tables import runs
 
 MOST_PRODUCTS = 6_000_000  # In one factorisation.

@@ -26,8 +26,8 @@ from gibbous.algebra.expressions import (
 from gibbous.algebra.rewrite import transform
 from gibbous.errors import number
 from gibbous.model.factors import BoundFactors
+from gibbous.model.passes.simulate import simulate
 from gibbous.model.reads import occurrences
-from gibbous.model.simulate import simulate
 from gibbous.model.statements import Stochastic
 from gibbous.model.store import Store
 from gibbous.model.tables import Table

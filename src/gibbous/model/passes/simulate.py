@@ -12,7 +12,7 @@ from gibbous.distributions.continuous import UNIFORM
 from gibbous.distributions.drawing import draw_rows
 from gibbous.distributions.law import Law
 from gibbous.errors import GibbousError
-from gibbous.model.checks import check_holds
+from gibbous.model.passes.checks import check_holds
 from gibbous.model.statements import Stochastic
 from gibbous.model.tables import Arrays, Column, Table
 

@@ -1,0 +1,1 @@
+"""Tests that densities and conditionals, as a user wrote them, make a proper model."""

@@ -1,0 +1,1 @@
+"""What is needed to integrate conjugate unknowns out."""

@@ -1,0 +1,1 @@
+"""Log densities that are quadratic in a block of unknowns."""

@@ -1,0 +1,1 @@
+"""A bound model's log densities by NumPy, with no machine code."""

@@ -1,0 +1,1 @@
+"""The components of a mixture, and whether their labels can switch."""

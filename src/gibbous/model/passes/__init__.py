@@ -1,0 +1,1 @@
+"""The passes that `bind` makes over a model and its data."""

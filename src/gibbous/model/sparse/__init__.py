@@ -1,0 +1,1 @@
+"""Eliminating variables one by one, for discrete tables and for Cholesky factors."""
