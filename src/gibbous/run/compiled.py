@@ -7,6 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.lower.state import state_key
 from gibbous.model.binding import Values
 from gibbous.run.diagnosis.convergence import about_unknowns
 from gibbous.run.diagnosis.scouts import Mode, missed_mode
@@ -65,6 +69,13 @@ class CompiledRun(Run):
         )
         draws.log_likelihood = log_likelihood
         return draws
+
+    def place(self, states: Mapping[str, NDArray[np.float64]]) -> None:
+        for name in states.keys() & self._programs.kernel.arrays:
+            known = self._programs.model.store.values(name)
+            merged = np.where(np.isnan(known), states[name].reshape(self.chains, -1), known)
+            self._ensemble.write(state_key(name), merged.T)
+        self._ensemble.call("fill")  # It computes the stored nodes.
 
     @property
     def sweep(self) -> str:

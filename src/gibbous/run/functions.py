@@ -9,6 +9,7 @@ from types import MappingProxyType
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gibbous.errors import GibbousError, did_you_mean
 from gibbous.model.binding import Values
@@ -141,6 +142,10 @@ class _FunctionRun(Run):
         names = [monitor] if isinstance(monitor, str) else [*(monitor or shapes)]
         _check_names(names, list(shapes), "is monitored")
         return Draws({name: shapes[name] for name in names}, self.chains, self.chains, thin)
+
+    def place(self, states: Mapping[str, NDArray[np.float64]]) -> None:
+        for k, chain in enumerate(self._chains):
+            chain.values |= {name: _argument(values[k]) for name, values in states.items()}
 
     @property
     def sweep_work(self) -> float:

@@ -106,6 +106,13 @@ class Run(ABC):
         draws.count = 1
         return {name: values[:, 0] for name, values in draws.arrays().items()}
 
+    @abstractmethod
+    def place(self, states: Mapping[str, NDArray[np.float64]]) -> None:
+        """Put the chains in possible states, with what they have tuned left as it is.
+
+        Each unknown has an array, by chain and its own axes. Observed elements are ignored.
+        """
+
     def _sample(self, draws: Draws | None, count: int, thin: int) -> None:
         def tally(done: int) -> None:
             self.swept += done * thin

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -63,6 +63,14 @@ class NetRun(Run):
         for group in () if self.plan.is_independent else self._groups:
             starts = [found(c % _MOST_SEARCHES, tuple(inits[c].items())) for c in group.chains]
             group.workspaces[POSITIONS][:] = np.transpose(starts)
+
+    def place(self, states: Mapping[str, NDArray[np.float64]]) -> None:
+        own = self.plan.posterior
+        for name, values in states.items():
+            v = own.net.number(name)
+            positions = np.searchsorted(own.values[v], values).clip(max=own.counts[v] - 1)
+            for group in self._groups:
+                group.workspaces[POSITIONS][v] = positions[group.chains]
 
     @property
     def sweep(self) -> str:
