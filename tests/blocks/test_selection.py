@@ -74,11 +74,11 @@ def enumerated(options, prior=None, first=0):
     return dict(zip(names, found, strict=True))
 
 
-def assert_means(text, data, method, expected):
+def assert_means(text, data, method, expected, warmup=400):
     sampler = gb.Model.from_bugs(text, data=data).compile()
     assert method in str(sampler.plan)
     monitor = {name.partition("[")[0] for name in expected}
-    fit = sampler.sample(4000, warmup=400, seed=1, threads=1, monitor=monitor, progress=False)
+    fit = sampler.sample(4000, warmup=warmup, seed=1, threads=1, monitor=monitor, progress=False)
     assert fit.attrs["sweep"] == "blocks"
     table = gb.summary(fit).fillna(0)
     for name, mean in expected.items():
@@ -144,6 +144,19 @@ def test_a_vague_slab_does_not_freeze_a_logistic_regression():
     assert 0.05 < expected["g"] < 0.95
     table = assert_means(text, {"x": x, "y": y}, "joint jump", expected)
     assert table["ess_bulk"]["g"] > 5000
+
+
+def test_jumps_are_exact_with_no_warm_up():
+    text = """model {
+      for (i in 1:4) { y[i] ~ dpois(exp(g * b * x[i])) }
+      g ~ dbern(0.5); b ~ dnorm(0, 0.1); square <- b^2
+    }"""
+    x, y, grid = np.array([1, -0.5, 0.3, 1]), np.array([3, 0, 1, 2]), np.linspace(-20, 20, 4001)
+    on, off = (stats.poisson.pmf(y, np.exp(g * np.outer(grid, x))).prod(axis=1) for g in (1, 0))
+    mass = (on + off) * stats.norm.pdf(grid, scale=10**0.5)
+    expected = {"g": on / (on + off), "square": grid**2}
+    expected = {name: np.average(values, weights=mass) for name, values in expected.items()}
+    assert_means(text, {"x": x, "y": y}, "joint jump", expected, warmup=0)
 
 
 def assert_jumps(text, prior, grids, on):

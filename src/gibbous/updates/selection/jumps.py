@@ -158,11 +158,14 @@ class _Mover:
             self._switch(group, value)
             for member in self._members(group):
                 fit = self._fit(member, value)
+                # A first step sets the slicer's centre, and that is kept even with no warm-up:
+                # steps that each took the current value as their centre would not be reversible.
+                is_learning = fit[1].equals(0.0) | (sweep.adaptation > 0.0)
                 found = slicer.step(member.inner(), sweep.stream, sweep.adaptation, fit)
                 self._unknown.assign(member, found)
-                with code.when(sweep.adaptation > 0.0, likely=False):
+                with code.when(is_learning.any(), likely=False):
                     merit = self._log_prior(member) - self._log_t(member, fit)
-                    fit[_SHADOW] = found
+                    fit[_SHADOW] = is_learning.select(found, fit[_SHADOW])
                     fit[_MERIT] += sweep.adaptation * (
                         merit.is_finite().select(merit, 0.0) - fit[_MERIT]
                     )
