@@ -63,6 +63,7 @@ def test_names_are_any_text(tmp_path):
     assert "<b>" not in model.pseudocode()._repr_markdown_()
     assert model.graph.independent(ODD[0], ODD[7], given=ODD[6])
     gb.save(fit := model.sample(20, **QUIET), tmp_path / "fit.nc")
+    assert ODD[2] in fit["posterior"] and len(fit["posterior"].data_vars) == len(ODD) - 1
     again = gb.Model.from_fit(tmp_path / "fit.nc")
     assert (again.states, again.evidence) == (model.states, model.evidence)
     assert gb.summary(gb.load(tmp_path / "fit.nc")).equals(gb.summary(fit))

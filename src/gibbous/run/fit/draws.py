@@ -23,7 +23,9 @@ if TYPE_CHECKING:
     from gibbous.run.storage.stream import Stream
 
 
-LOG_LIKELIHOOD = "log_likelihood"  # The group of the arrays whose names have a suffix after #.
+LOG_LIKELIHOOD = "log_likelihood"  # The group of the arrays that are recorded under a suffix.
+# By that option's value. A net's nodes may be any text that netCDF can hold, which a zero is not.
+SUFFIXES: dict[bool | str, str] = {True: "\0pointwise", "marginal": "\0marginal"}
 _STATISTICS = "sample_stats"
 _BATCH_BYTES = 1 << 25
 
@@ -59,7 +61,7 @@ class Draws:
 
     @property
     def monitored(self) -> list[str]:
-        return [name for name in self.shapes if "#" not in name]
+        return [name for name in self.shapes if not _is_likelihood(name)]
 
     @property
     def unfilled(self) -> NDArray[np.float64]:
@@ -135,7 +137,7 @@ class Draws:
         """The same and the sampler's statistics, by the group of a fit that each belongs to."""
         groups: dict[str, dict[str, NDArray[Any]]] = {}
         for name, values in self.arrays().items():
-            group = LOG_LIKELIHOOD if "#" in name else "posterior"
+            group = LOG_LIKELIHOOD if _is_likelihood(name) else "posterior"
             groups.setdefault(group, {})[_stem(name)] = values
         if self._statistics:
             columns = self.buffer[: self.count - self.first, self.scalars :, : self.chains]
@@ -156,7 +158,9 @@ class Draws:
         for group, arrays in held.items():
             is_suffixed = group == LOG_LIKELIHOOD
             labels = {
-                (_stem(x), k): y for (x, k), y in self.labels.items() if ("#" in x) == is_suffixed
+                (_stem(x), k): y
+                for (x, k), y in self.labels.items()
+                if _is_likelihood(x) == is_suffixed
             }
             groups[group] = labelled(arrays, labels, BY_DRAW)
         if with_statistics and statistics:
@@ -227,8 +231,12 @@ def length_of(arrays: ByGroup) -> int:
 
 
 def _stem(name: str) -> str:
-    return name.partition("#")[0]
+    return name.partition("\0")[0]
+
+
+def _is_likelihood(name: str) -> bool:
+    return name != _stem(name)
 
 
 def _described(name: str) -> str:
-    return f"the log likelihood of {_stem(name)}" if "#" in name else name
+    return f"the log likelihood of {_stem(name)}" if _is_likelihood(name) else name

@@ -44,14 +44,6 @@ class NetDraws(Draws):
         batches = max(2 * (_BATCHES // 2 // chains), _FEWEST_IN_A_CHAIN)
         self.sums, self.batch_length = np.zeros((batches, self._firsts[-1], lanes)), 1
 
-    @property
-    def monitored(self) -> list[str]:
-        """A # in the name of a node is no suffix."""
-        return list(self.shapes)
-
-    def _by_group(self) -> dict[str, dict[str, NDArray[np.float64]]]:
-        return {"posterior": self.arrays()}
-
     def reserve(self, total: int) -> None:
         super().reserve(total)
         while len(self.sums) * self.batch_length < total:

@@ -18,12 +18,12 @@ from gibbous.model.axes import Labels, Place
 from gibbous.model.factors import BoundFactors
 from gibbous.model.observations import Observations
 from gibbous.model.statements import Stochastic
+from gibbous.run.fit.draws import SUFFIXES
 from gibbous.run.recording.marginal import marginal_likelihood
 from gibbous.run.recording.pointwise import laid_out
 from gibbous.run.recording.recorder import DEVIANCE, Output
 
 MARGINAL = "marginal"
-_SUFFIXES = {True: "#pointwise", MARGINAL: "#marginal"}  # Of the names under which it is recorded.
 
 
 class Likelihood:
@@ -41,7 +41,7 @@ class Likelihood:
         """Those under which to record a kind of log likelihood. It warns of what that lacks."""
         if not kind:
             return ()
-        if kind not in tuple(_SUFFIXES):
+        if kind not in tuple(SUFFIXES):
             cure = f'Choose True, False or "{MARGINAL}".'
             raise GibbousError(f"log_likelihood cannot be {kind!r}", cure=cure)
         for x in self._observations.left_out:
@@ -57,7 +57,7 @@ class Likelihood:
     def outputs(self, names: Collection[str]) -> dict[str, Output]:
         """For those of some recorded names that are not the model's own."""
         found: dict[str, Output] = {}
-        for kind, suffix in _SUFFIXES.items():
+        for kind, suffix in SUFFIXES.items():
             if any(name.endswith(suffix) for name in names):
                 found |= self._pointwise(kind)
         if DEVIANCE in names and DEVIANCE not in (*self._store.definitions, *self._store.data):
@@ -95,7 +95,7 @@ class Likelihood:
             found, terms = marginal_likelihood(self._observations, terms, self._labels)
         for name in dict.fromkeys(term.name for term in terms):
             found[name] = self._of_array(name, [term for term in terms if term.name == name])
-        return {name + _SUFFIXES[kind]: output for name, output in found.items()}
+        return {name + SUFFIXES[kind]: output for name, output in found.items()}
 
     def _of_array(self, name: str, terms: Sequence[Stochastic]) -> Output:
         tables = [self._store.table(term) for term in terms]
