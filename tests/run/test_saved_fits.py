@@ -1,5 +1,7 @@
 """What a saved fit holds, and making its model again."""
 
+from pathlib import Path
+
 import h5py
 import numpy as np
 import pandas as pd
@@ -46,6 +48,17 @@ def test_the_model_is_made_again_from_its_fit(kind, tmp_path):
     again = gb.Model.from_fit(path)
     assert again.sample(5, **SHORT)["posterior"].equals(fit["posterior"])
     assert again.resume(path, 3)["posterior"].equals(again.sample(8, **SHORT)["posterior"])
+
+
+def test_a_stored_fit_of_format_1_opens_and_resumes(monkeypatch):
+    """Its chains go on only while the textbook plan and its workspaces stay as they were."""
+    fit = gb.load(Path(__file__).with_name("saved") / "format_1.nc")
+    assert len(gb.summary(fit)) == 11
+    monkeypatch.setattr("gibbous.run.run.__version__", fit.attrs["gibbous"])
+    longer = gb.Model.from_fit(fit).resume(fit, 2)
+    assert longer["log_likelihood"]["x"].shape == (2, 5, 10)
+    expected = [[0.224158176, 0.257849001, 0.397403748], [0.285299958, 0.18841441, 0.216838913]]
+    np.testing.assert_allclose(longer["posterior"]["beta"][:, 2:], expected, rtol=1e-7)
 
 
 def test_the_options_of_compile_are_recorded():
