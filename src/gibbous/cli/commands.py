@@ -52,9 +52,12 @@ def jags_program() -> None:
 @main.command()
 @takes_a_model
 @INITS
-@METHOD
+@METHOD(default="auto")
 def check(source: Given, inits: Sequence[Path], method: str) -> None:
-    """Check a model and its data without sampling, and print the plan."""
+    """Check a model and its data, and print the plan.
+
+    It finds a start for the chains, but does not sample.
+    """
     sampler = source.model().compile(method)
     sampler.check(list(inits) or None)
     click.echo(f"{source.path} and its data are fine.\n\n{sampler.plan}")
@@ -63,9 +66,9 @@ def check(source: Given, inits: Sequence[Path], method: str) -> None:
 @main.command()
 @takes_a_model
 @click.argument("unknowns", nargs=-1)
-@click.option("--check", "answer", metavar="STATEMENT", help="Mark a conditional of your own.")
+@click.option("--check", "answer", metavar="STATEMENT", help="Say if your conditional is right.")
 @click.option("--export", "script", type=FILE, help="Write the sweep as a NumPy script.")
-@click.option("--method", type=click.Choice(["auto", "textbook"]), default="textbook")
+@METHOD(default="textbook")
 @ORDER
 @_latex
 def explain(
@@ -77,7 +80,10 @@ def explain(
     order: str | None,
     latex: bool,
 ) -> None:
-    """Derive the full conditionals of some UNKNOWNS, or of all of them and then the sweep."""
+    """Derive full conditionals, and show the working.
+
+    With no UNKNOWNS named, it derives them all and then prints the sweep.
+    """
     model = source.model(needs_numbers=False)
     if answer is not None:
         _show([verdict := model.check_conditional(answer)], latex)
@@ -110,9 +116,10 @@ def graph(
     out: Path | None,
     latex: bool,
 ) -> None:
-    """Print a model's factorisation, or answer a question about its graph.
+    """Answer a question about a model's graph, or draw it.
 
-    MODEL may also be a graph itself, such as "w -> y <- x", or a file that holds one.
+    With no question, it prints the factorisation. MODEL may also be a graph itself, such as
+    "w -> y <- x", or a file that holds one.
     """
     found = source.graph()
     answer: Any = found

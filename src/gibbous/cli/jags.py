@@ -15,9 +15,12 @@ _INTERRUPTED = 130
 
 @click.command()
 @click.argument("script", required=False, type=FILE)
-@click.option("--threads", type=int)
+@click.option("--threads", type=int, help="Threads to use. By default, one for each core.")
 def jags(script: Path | None, threads: int | None) -> None:
-    """Run a JAGS SCRIPT, or one on the standard input, and write its CODA files."""
+    """Run a JAGS SCRIPT, and write its CODA files.
+
+    With no SCRIPT, it reads one from the standard input.
+    """
     from gibbous.jags.session import WELCOME, Session
     from gibbous.read.text import read_source
 

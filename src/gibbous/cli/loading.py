@@ -18,8 +18,15 @@ FILE = click.Path(path_type=Path)
 _EDGE = re.compile("->|<-|--|→|←")
 _NETWORK = re.compile(r"\.(bif|xmlbif|bifxml|xbif|xml|net)(\.gz)?$", re.IGNORECASE)
 
-METHOD = click.option("--method", type=click.Choice(["auto", "textbook"]), default="auto")
-ORDER = click.option("--order", metavar="NAMES", help="The order of the updates, or 'random'.")
+METHOD = functools.partial(
+    click.option,
+    "--method",
+    type=click.Choice(["auto", "textbook"]),
+    help="Use blocks where they pay, or update one variable at a time.",
+)
+ORDER = click.option(
+    "--order", metavar="NAMES", help="The unknowns in order of update, or 'random'."
+)
 INITS = click.option(
     "--inits", multiple=True, type=FILE, help="Initial values: once, or once for each chain."
 )
@@ -28,7 +35,11 @@ _OPTIONS = [
     click.argument("path", metavar="MODEL", type=FILE),
     click.option("--data", "-d", multiple=True, type=FILE, help="A data file. May be repeated."),
     click.option("--observed", metavar="NAMES", help="Without data: the nodes that will have it."),
-    click.option("--dialect", type=click.Choice(["jags", "bugs"]), help="If the text needs it."),
+    click.option(
+        "--dialect",
+        type=click.Choice(["jags", "bugs"]),
+        help="How to read forms that JAGS and BUGS read differently.",
+    ),
     click.option(
         "--variable",
         "variables",

@@ -14,9 +14,12 @@ from gibbous.cli.loading import FILE, names
 @click.argument("fit", type=FILE)
 @click.option("--out", "-o", type=FILE, help="The page to write. By default, FIT with .html.")
 @click.option("--show", metavar="NAMES", help="The arrays to list and plot, with commas between.")
-@click.option("--title")
+@click.option("--title", help="The heading of the page.")
 def report(fit: Path, out: Path | None, show: str | None, title: str | None) -> None:
-    """Write one web page on a saved FIT: the verdict, summary, plots, model and derivations."""
+    """Write a web page about a saved FIT.
+
+    It has the verdict on convergence, the summary, plots, the model and its derivations.
+    """
     out = out or fit.parent / f"{fit.stem}.html"
     gibbous.report(fit, out, var_names=names(show), title=title)
     click.echo(f"Wrote {out}.")

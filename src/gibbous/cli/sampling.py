@@ -26,8 +26,8 @@ _OPTIONS = [
     click.option("--effort", type=float, help="Multiply the cap on work by this."),
     click.option("--store", type=FILE, help="Stream the draws to this folder, as Zarr."),
     click.option("--scheduler", metavar="ADDRESS", help="Sweep on this Dask cluster's workers."),
-    click.option("--threads", type=int),
-    click.option("--progress/--no-progress", default=True),
+    click.option("--threads", type=int, help="Threads to use. By default, one for each core."),
+    click.option("--progress/--no-progress", default=True, help="Show a bar in a terminal."),
 ]
 
 
@@ -37,24 +37,27 @@ def _runs(command: Callable[..., None]) -> Callable[..., None]:
 
 @click.command()
 @takes_a_model
-@click.option("--out", "-o", type=FILE, help="Save the draws here, as netCDF.")
+@click.option("--out", "-o", type=FILE, help="Save the fit here: netCDF, or Zarr if .zarr.")
 @click.option("--draws", type=int, help="Draws kept from each chain. By default, enough.")
 @click.option("--warmup", default=1000, help="Sweeps before the first draw.")
-@click.option("--chains", default=8)
+@click.option("--chains", default=8, help="The number of chains.")
 @click.option("--thin", default=1, help="Keep one sweep in this many.")
-@click.option("--seed", type=int)
+@click.option("--seed", type=int, help="Make the run repeatable.")
 @click.option("--monitor", metavar="NAMES", help="The arrays to keep, with commas between.")
 @click.option("--moments", metavar="NAMES", help="Keep only these arrays' means and variances.")
-@click.option("--log-likelihood", is_flag=True, help="Record that of each observation.")
-@click.option("--marginal", is_flag=True, help="The same, with latent states summed out.")
+@click.option("--log-likelihood", is_flag=True, help="Record it for each observation.")
+@click.option("--marginal", is_flag=True, help="Record it with latent states summed out.")
 @_runs
 @INITS
-@METHOD
+@METHOD(default="auto")
 @ORDER
 def sample(
     source: Given, out: Path | None, monitor: str | None, inits: Sequence[Path], **rest: Any
 ) -> None:
-    """Sample the posterior until the chains converge, and print its summary."""
+    """Sample the posterior, and print its summary.
+
+    Without --draws, it runs until the chains have converged.
+    """
     from gibbous.run.storage.files import check_writable
 
     out, rest["store"] = _destination(out, rest["store"])
@@ -68,11 +71,14 @@ def sample(
 
 @click.command()
 @click.argument("path", metavar="FIT", type=FILE)
-@click.option("--out", "-o", type=FILE, help="Where to save it, if not where the run was to.")
+@click.option("--out", "-o", type=FILE, help="Save it here, not under the run's own name.")
 @click.option("--draws", type=int, help="Add so many draws to each chain.")
 @_runs
 def resume(path: Path, out: Path | None, **rest: Any) -> None:
-    """Go on with a saved run, or with the checkpoint of one that was killed."""
+    """Continue a saved run.
+
+    FIT is a finished fit, or the checkpoint of a run that was stopped or killed.
+    """
     from gibbous.run.storage.files import check_writable
     from gibbous.run.storage.folders import finished_name
 

@@ -29,7 +29,7 @@ def connected(address: str) -> Iterator[Client]:
     try:
         from distributed import Client
     except ImportError:
-        cure = "Install it with: pip install 'gibbous[dask]'"
+        cure = "Install it with: pip install 'dask[distributed]'"
         raise GibbousError("a cluster needs Dask", cure=cure) from None
     try:
         client = Client(address, timeout=_CONNECTING_SECONDS, set_as_default=False)
