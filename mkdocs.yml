@@ -1,0 +1,83 @@
+site_name: gibbous
+site_description: A Gibbs-sampler compiler for Python
+site_dir: build/manual
+use_directory_urls: false # So that the built pages also open as files.
+exclude_docs: hooks.py
+hooks: [docs/hooks.py]
+
+theme:
+  name: material
+  font: false # The pages fetch nothing from other sites.
+  palette: { primary: blue grey }
+  features: [content.code.copy, navigation.footer, navigation.sections]
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - mkdocs-click
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: { permalink: true, toc_depth: 3 }
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            heading_level: 3
+            inherited_members: true
+            members_order: source
+            merge_init_into_class: true
+            filters: ["!^_"]
+            separate_signature: true
+            line_length: 88
+            show_bases: false
+            show_root_heading: true
+            show_root_full_path: false
+            show_signature_annotations: true
+            show_source: false
+
+nav:
+  - Start: index.md
+  - Tutorials:
+      - From a CSV file to a report: tutorials/moths.md
+      - A model in Python: tutorials/python.md
+      - Deriving a Gibbs sampler: tutorials/pumps.md
+      - Independence in a graph: tutorials/farm.md
+      - A sampler from a density: tutorials/binomial_beta.md
+      - Two modes: tutorials/bimodal.md
+      - A Bayes net with zeros: tutorials/pond.md
+      - Cleaning a noisy picture: tutorials/denoising.md
+  - How to state a model:
+      - jags.md
+      - python.md
+      - densities.md
+      - conditionals.md
+      - networks.md
+      - fields.md
+      - data.md
+  - How to use a model:
+      - sampling.md
+      - convergence.md
+      - report.md
+      - prediction.md
+      - comparison.md
+      - saving.md
+      - large.md
+      - scripts.md
+      - explaining.md
+      - graphs.md
+  - Reference:
+      - api.md
+      - cli.md
+      - reference.md
+      - updates.md
+      - performance.md
+  - Developing:
+      - architecture.md
