@@ -9,7 +9,9 @@ theme:
   name: material
   font: false # The pages fetch nothing from other sites.
   palette: { primary: blue grey }
-  features: [content.code.copy, navigation.footer, navigation.sections]
+  features: [content.code.copy, navigation.footer, navigation.sections, toc.integrate]
+
+extra_css: [style.css]
 
 validation:
   omitted_files: warn
@@ -21,7 +23,7 @@ markdown_extensions:
   - mkdocs-click
   - pymdownx.highlight
   - pymdownx.superfences
-  - toc: { permalink: true, toc_depth: 3 }
+  - toc: { permalink: true, toc_depth: 4 }
 
 plugins:
   - search
