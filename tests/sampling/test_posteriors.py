@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from oracles import assert_posterior
 
-from gibbous.lower import frame
+from gibbous.lower import arithmetic, elements, frame
 from gibbous.model import inline, reach
 
 CASES = {
@@ -46,6 +46,6 @@ def test_the_paths_that_only_large_models_take_are_right_too(name, monkeypatch):
     monkeypatch.setattr(inline, "_LARGEST", 0)
     monkeypatch.setattr(reach, "_MOST_LISTED", -(10**9))
     monkeypatch.setattr(frame, "_HOT_ROWS", 1)
-    monkeypatch.setattr(frame, "_SMALL_COLUMN", 0)
-    monkeypatch.setattr(frame, "_MOST_SELECTED", 1)
+    monkeypatch.setattr(arithmetic, "_SMALL_COLUMN", 0)
+    monkeypatch.setattr(elements, "_MOST_SELECTED", 1)
     test_the_posterior_is_right(name)

@@ -76,20 +76,23 @@ class Code:
         type_ = self.type_of(kind, any(x.is_varying for x in values))
         return self.convert(a, type_), self.convert(b, type_)
 
+    def external(self, name: str, result: Any, *parameters: Any) -> Any:
+        """The declaration of a function that LLVM or this process supplies."""
+        module, signature = self.builder.module, ir.FunctionType(result, parameters)
+        return module.globals.get(name) or ir.Function(module, signature, name)
+
     def intrinsic(self, name: str, *arguments: Value) -> Value:
         """Call one of LLVM's functions from reals to a real, all of one type."""
-        type_, module = arguments[0].ir.type, self.builder.module
+        type_ = arguments[0].ir.type
         name = f"llvm.{name}.{f'v{self.width}' if arguments[0].is_varying else ''}f64"
-        signature = ir.FunctionType(type_, [type_] * len(arguments))
-        function = module.globals.get(name) or ir.Function(module, signature, name)
+        function = self.external(name, type_, *[type_] * len(arguments))
         self.meter.add(12 * name.startswith("llvm.sqrt"))
         return Value(self, self.builder.call(function, [x.ir for x in arguments]))
 
     def call_by_lane(self, symbol: str, *arguments: Value) -> Value:
         """Call a Cython function of doubles, which takes a trailing `int`, once for each lane."""
-        builder, module = self.builder, self.builder.module
-        signature = ir.FunctionType(REAL, [REAL] * len(arguments) + [SHORT])
-        function = module.globals.get(symbol) or ir.Function(module, signature, symbol)
+        builder = self.builder
+        function = self.external(symbol, REAL, *[REAL] * len(arguments), SHORT)
         vectors = [x.to_real().varying().ir for x in arguments]
         result = Variable(self.real(0))
         self.meter.add(5000)
@@ -124,6 +127,14 @@ class Code:
         counter.add(1)
         builder.cbranch((counter.value < stop).ir, body, after)
         builder.position_at_end(after)
+
+    def clear(self, memory: Memory, count: Operand) -> None:
+        with self.loop(count) as k:
+            memory[k] = 0.0
+
+    def copy(self, source: Memory, target: Memory, count: Operand) -> None:
+        with self.loop(count) as k:
+            target[k] = source[k]
 
     @contextmanager
     def while_any(self, waiting: Variable, cap: int, typical: float = 1.5) -> Iterator[Value]:
@@ -194,13 +205,13 @@ def on_reals(emit: Callable[P, Value]) -> Callable[P, Value]:
     return cast("Callable[P, Value]", call)
 
 
-def short_routine(emit: Callable[[Value], Value]) -> Callable[[Value], Value]:
-    """A routine of one real that is written out in place where the code is hot."""
+def short_routine(emit: Callable[P, Value]) -> Callable[P, Value]:
+    """A `routine` that is written out in place where the code is hot."""
     called = routine(emit)
 
     @functools.wraps(emit)
-    def call(x: Value) -> Value:
-        return (emit if x.code.is_hot else called)(x.to_real().varying())
+    def call(*arguments: P.args, **keywords: P.kwargs) -> Value:
+        return (emit if next(_leaves(arguments)).code.is_hot else called)(*arguments, **keywords)
 
     return call
 

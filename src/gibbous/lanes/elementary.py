@@ -30,6 +30,7 @@ _UNDERFLOW, _OVERFLOW = -746.0, 710.0
 ROUGH_EXP_ERROR = 1.2e-4
 
 
+@on_reals
 @short_routine
 def exp(x: Value) -> Value:
     rounded, r = _reduce(minimum(maximum(x, _UNDERFLOW), _OVERFLOW), 2 * _BIAS)
@@ -67,6 +68,7 @@ def expm1(x: Value) -> Value:
     return (abs(x) < 2.0**-54).select(x, multiply_add(half_scale, reduced, half_scale - 0.5) * 2.0)
 
 
+@on_reals
 @short_routine
 def log(x: Value) -> Value:
     exponent, excess = _split_any(x)
@@ -87,6 +89,7 @@ def log1p(x: Value) -> Value:
     return total.equals(1.0).select(x, log(total) + correction.is_nan().select(0.0, correction))
 
 
+@on_reals
 @short_routine
 def softplus(x: Value) -> Value:
     """log(1 + eˣ) = max(x, 0) + 2 atanh(e / (2 + e)) with e = exp(-|x|), in one division."""
@@ -96,6 +99,7 @@ def softplus(x: Value) -> Value:
     return multiply_add(s, series, maximum(x, 0.0))
 
 
+@on_reals
 @short_routine
 def ilogit(x: Value) -> Value:
     """1 / (1 + e⁻ˣ)."""

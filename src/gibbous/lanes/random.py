@@ -7,7 +7,6 @@ lane's result means nothing. Invalid parameters give NaN.
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -16,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.lanes import across
-from gibbous.lanes.code import on_reals, routine
+from gibbous.lanes.code import on_reals, routine, short_routine
 from gibbous.lanes.elementary import exp, expm1, log, log1p, quick_log
 from gibbous.lanes.special import log_poisson_term, phi, probit, probit_in_place
 from gibbous.lanes.values import Memory, Value, Variable, floor, maximum, minimum, sqrt
@@ -83,29 +82,19 @@ def _to_uniform(word: Value) -> Value:
     return _one_to_two(word >> _SPARE_BITS) - (1 - 2.0**-53)
 
 
-def _in_place_where_hot(emit: Callable[[Stream], Value]) -> Callable[[Stream], Value]:
-    called = routine(emit)
-
-    @functools.wraps(emit)
-    def call(stream: Stream) -> Value:
-        return (emit if stream.active.code.is_hot else called)(stream)
-
-    return call
-
-
-@_in_place_where_hot
+@short_routine
 def uniform(stream: Stream) -> Value:
     """Strictly between 0 and 1."""
     return _to_uniform(next_word(stream))
 
 
-@_in_place_where_hot
+@short_routine
 def normal(stream: Stream) -> Value:
     """Standard normal, by inversion, so no lane waits for another. It reaches ±8.2."""
     return probit_in_place(uniform(stream))
 
 
-@_in_place_where_hot
+@short_routine
 def exponential(stream: Stream) -> Value:
     """With rate 1."""
     return -quick_log(uniform(stream))

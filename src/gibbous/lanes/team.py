@@ -9,8 +9,6 @@ from __future__ import annotations
 import enum
 from typing import NamedTuple
 
-from llvmlite import ir
-
 from gibbous.lanes.program import Function, Linked, Passing, Program, Workspaces
 from gibbous.lanes.values import INTEGER, MASK, SHORT, Memory, Operand, Value, Variable
 
@@ -49,11 +47,8 @@ def _change(code: Function, word: _Word, operation: str, operand: Operand) -> Va
 
 def _give_way(code: Function) -> None:
     """So that waiting costs little where there are more threads than free cores."""
-    module = code.builder.module
     name = "SwitchToThread" if "windows" in code.program.target.triple else "sched_yield"
-    code.builder.call(
-        module.globals.get(name) or ir.Function(module, ir.FunctionType(SHORT, []), name), []
-    )
+    code.builder.call(code.external(name, SHORT), [])
 
 
 def _take_one(code: Function) -> Value:

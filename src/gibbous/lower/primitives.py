@@ -1,6 +1,6 @@
 """The vector code of each primitive function in `gibbous.algebra.functions`.
 
-Tests, sums, products and `ifelse` are not here: `frame` builds those from their parts.
+Tests, sums, products and `ifelse` are not here: `arithmetic` builds those from their parts.
 """
 
 from __future__ import annotations

@@ -24,6 +24,8 @@ from gibbous.algebra.expressions import (
 from gibbous.distributions.declaration import Block
 from gibbous.lanes import across, linalg
 from gibbous.lanes.values import Memory, Value, Variable
+from gibbous.lower.arithmetic import may_be_infinite
+from gibbous.lower.elements import place, place_in, positions_by_hand
 from gibbous.lower.frame import Frame
 from gibbous.lower.motion import is_block, is_branch, movable_parts
 from gibbous.lower.rows import PLAINLY, Manner
@@ -113,10 +115,10 @@ class Tape:
         frame = self.frame
         match x:
             case Ref(name):
-                if name in self.active and (positions := frame.positions_by_hand(x)):
+                if name in self.active and (positions := positions_by_hand(frame, x)):
                     across.add(adjoints(frame, name), positions, adjoint)
                 elif name in self.active:
-                    adjoints(frame, name)[frame.place(x)] += adjoint
+                    adjoints(frame, name)[place(frame, x)] += adjoint
             case Reduce(domain, body, function) if function != "and":
                 whole = None if function == "add" else frame.real(x)
                 for tape in (
@@ -138,7 +140,7 @@ class Tape:
                     tape.push(array.body, adjoint * inverse.memory[position])
             case Call(function, (Array() as array, *indices)):
                 block = self._block_of(Call(function, (array,)))
-                block.memory[frame.place_in(block, indices)] += adjoint
+                block.memory[place_in(frame, block, indices)] += adjoint
             case Call(_, arguments):
                 for k, argument in enumerate(arguments):
                     if self.is_active(argument) and (slope := partial(x, k)) != ZERO:
@@ -150,7 +152,7 @@ class Tape:
         product = adjoint * self.frame.real(slope)
         return (
             adjoint.equals(0.0).select(0.0, product)
-            if self.frame.may_be_infinite(slope)
+            if may_be_infinite(self.frame, slope)
             else product
         )
 
@@ -167,8 +169,7 @@ class Tape:
             return found
         (value,), code = self.frame.values(whole), self.frame.code
         block = self._waiting[whole] = value.blank()
-        with code.loop(code.number(block.capacity)) as k:
-            block.memory[k] = 0.0
+        code.clear(block.memory, code.number(block.capacity))
         return block  # type: ignore[no-any-return]
 
     def _through_block(self, whole: Expr, adjoint: Block) -> None:

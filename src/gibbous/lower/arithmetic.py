@@ -1,0 +1,189 @@
+"""The code for one node of an expression.
+
+Whatever the data settle is computed beforehand by NumPy and loaded from a column.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gibbous.algebra.expressions import (
+    ONE,
+    Array,
+    Binder,
+    Call,
+    Domain,
+    Expr,
+    Number,
+    Reduce,
+    Ref,
+    call,
+    is_test,
+    power,
+    split_power,
+)
+from gibbous.distributions.declaration import Block
+from gibbous.lanes.values import REAL, Value, Variable, floor
+from gibbous.lower.elements import load, place_in
+from gibbous.lower.motion import is_block, is_branch, is_costly_call
+from gibbous.lower.primitives import ARRAY_PRIMITIVES, PRIMITIVES, constant_power
+from gibbous.lower.sums import compute_sums
+
+if TYPE_CHECKING:
+    from gibbous.lower.frame import Frame
+
+_SMALL_COLUMN = 100_000
+_COMPARISONS = {"less": operator.lt, "at_most": operator.le, "equal": Value.equals}
+
+
+def computed(frame: Frame, x: Expr) -> Any:
+    """A `Value`, or a `Block` for a vector or matrix. Its parts are asked of the frame."""
+    if isinstance(x, Number):
+        return frame.code.convert(x.value, REAL)
+    if isinstance(x, Array):
+        return _block(frame, x)
+    if x in frame.tabulated:
+        return load(frame, *frame.tabulated[x][:2])
+    if not x.unknowns and _is_worth_a_column(frame, x):
+        return _column(frame, x)
+    real = frame.real_operand
+    match x:
+        case Ref(name, _, is_known):
+            data = frame.state.model.store.values(name)
+            memory = frame.code.table(data) if is_known else frame.state.array(frame.code, name)
+            return load(frame, memory, x)
+        case Reduce():
+            compute_sums(frame, [x])
+            return frame.known[x]
+        case Call("add", terms):
+            return functools.reduce(operator.add, map(real, _gathered(frame, "add", terms)))
+        case Call("multiply", factors):
+            return _product(frame, factors)
+        case Call("pow", (base, Number(exponent))):
+            size = constant_power(real(base), abs(exponent))
+            return size if exponent > 0 else 1 / size
+        case Call("ifelse", (test, yes, no)):
+            if is_branch(x) and not frame.row.hand:
+                return _branch(frame, test, yes, no)
+            return truth(frame.operand(test)).select(real(yes), real(no))
+        case Call(function, (Array() as array, *indices)):
+            if not indices:
+                return ARRAY_PRIMITIVES[function](frame.operand(array))
+            block = frame.operand(Call(function, (array,)))
+            return block.memory[place_in(frame, block, indices)]
+        case Call(function, arguments):
+            if is_test(x):
+                return _test(frame, function, arguments)
+            return PRIMITIVES[function](*map(real, arguments))
+    raise TypeError(x)
+
+
+def _test(frame: Frame, function: str, arguments: Sequence[Expr]) -> Value:
+    if function in _COMPARISONS:
+        return _COMPARISONS[function](*map(frame.real_operand, arguments))  # type: ignore[no-any-return]
+    if function == "is_integer":
+        return floor(value := frame.real_operand(arguments[0])).equals(value)
+    truths = [truth(frame.operand(x)) for x in arguments]
+    if function == "not":
+        return ~truths[0]
+    return functools.reduce(operator.and_ if function == "and" else operator.or_, truths)
+
+
+def _branch(frame: Frame, test: Expr, yes: Expr, no: Expr) -> Value:
+    result = Variable(frame.code.real(0))
+    for condition, value in ((test, yes), (call("not", test), no)):
+        if value != Number(0.0):
+            for inner in frame.each(Domain((), (condition,))):
+                result.set(inner.real(value))
+    return result.value
+
+
+def _product(frame: Frame, factors: Sequence[Expr]) -> Value:
+    """In one division. It is 0 whenever a factor is, even if another is infinite."""
+    above, below = [], []
+    for factor in factors:
+        base, exponent = split_power(factor)
+        is_ready = factor in frame.known or factor in frame.tabulated
+        if isinstance(exponent, Number) and exponent.value < 0 and not is_ready:
+            below.append(power(base, -exponent))
+        else:
+            above.append(factor)
+    tests = [x for x in above if is_test(x) and x.unknowns]
+    above = _gathered(frame, "multiply", [x for x in above if x not in tests]) or [ONE]
+    product = functools.reduce(operator.mul, map(frame.real_operand, above))
+    if below:
+        product /= functools.reduce(operator.mul, map(frame.real_operand, below))
+    for k, factor in enumerate(above):
+        others = [*above[:k], *above[k + 1 :]]
+        is_risky = any(_may_be_zero(frame, x) for x in below) or any(
+            may_be_infinite(frame, x) for x in others
+        )
+        if is_risky and _may_be_zero(frame, factor):
+            product = frame.real_operand(factor).equals(0.0).select(0.0, product)
+    for test in tests:
+        product = truth(frame.operand(test)).select(product, 0.0)
+    return product
+
+
+def _may_be_zero(frame: Frame, x: Expr) -> bool:
+    if not x.unknowns and _is_worth_a_column(frame, x):
+        return not frame.row.table.evaluate(x).all()
+    values = frame.state.model.facts.interval(x)
+    return values.lowest <= 0 <= values.highest
+
+
+def may_be_infinite(frame: Frame, x: Expr) -> bool:
+    if not x.unknowns and _is_worth_a_column(frame, x):
+        return not np.isfinite(frame.row.table.evaluate(x)).all()
+    if isinstance(x, Ref):  # A drawn value is finite.
+        return x.name in frame.state.model.stored
+    if isinstance(x, Binder) or (is_costly_call(x) and x.function != "ilogit"):  # type: ignore[attr-defined]
+        return True
+    return any(may_be_infinite(frame, child) for child in x.children)
+
+
+def _cells(frame: Frame, x: Expr) -> int:
+    """The size that its column would have."""
+    counters = frame.row.table.counters
+    return math.prod(np.broadcast_shapes(*(counters[c].shape for c in x.counters)))
+
+
+def _is_worth_a_column(frame: Frame, x: Expr) -> bool:
+    """Not for `x[i] * t[j]`, say, whose column would be far larger than its data."""
+    if not isinstance(x, Call) or x.function not in ("add", "multiply"):
+        return not is_block(x)
+    return _cells(frame, x) <= max(_SMALL_COLUMN, *(_cells(frame, y) for y in x.arguments))
+
+
+def _gathered(frame: Frame, function: str, parts: Sequence[Expr]) -> list[Expr]:
+    """The operands of a sum or product, with those that the data settle as one."""
+    fixed = tuple(x for x in parts if not x.unknowns)
+    if len(fixed) < 2 or not _is_worth_a_column(frame, joined := Call(function, fixed)):
+        return list(parts)
+    return [joined, *(x for x in parts if x.unknowns)]
+
+
+def _column(frame: Frame, x: Expr) -> Value:
+    table = frame.row.table
+    if isinstance(x, Ref) and _cells(frame, x) > _SMALL_COLUMN:  # Read it where it is.
+        position = frame.row.linear(table.positions(x))
+        if position is not None:
+            return frame.code.table(frame.state.model.store.values(x.name))[position]
+    return frame.row.real(table.evaluate(x))
+
+
+def _block(frame: Frame, array: Array) -> Block:
+    block = frame.blank(array.domain)
+    for entry, position in frame.entries(array.domain, [array.body]):
+        block.memory[position] = entry.real(array.body)
+    return block
+
+
+def truth(value: Value) -> Value:
+    return ~value.equals(0.0) if value.kind == REAL else value

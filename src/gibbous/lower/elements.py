@@ -1,0 +1,76 @@
+"""Reaching an element of an array, whose subscripts may depend on unknowns."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from gibbous.algebra.expressions import ONE, Expr, Ref
+from gibbous.distributions.declaration import Block
+from gibbous.lanes import across
+from gibbous.lanes.values import Memory, Value, clamp
+
+if TYPE_CHECKING:
+    from gibbous.lower.frame import Frame
+
+_MOST_SELECTED = 8  # An unknown index picks among this many by masks, and gathers beyond.
+
+
+def positions_by_hand(frame: Frame, ref: Ref) -> list[Value]:
+    """Empty unless rows are dealt, and the data settle a position that goes with the row."""
+    if not frame.row.hand or any(index.unknowns for index in ref.indices):
+        return []
+    return frame.row.by_hand(frame.row.table.positions(ref))
+
+
+def _indices(frame: Frame, ref: Ref) -> tuple[Value, list[tuple[Value, int, int]]]:
+    """The first position that it can have, and each index that moves, with length and step."""
+    shape = frame.state.model.store.shape(ref.name)
+    first = frame.position(ref.with_children([ONE if x.unknowns else x for x in ref.indices]))
+    return first, [
+        (frame.real_operand(index), shape[axis], math.prod(shape[axis + 1 :]))
+        for axis, index in enumerate(ref.indices)
+        if index.unknowns
+    ]
+
+
+def place(frame: Frame, ref: Ref) -> Value:
+    """An index that depends on an unknown is clamped, so no lane goes outside the array."""
+    (first, moving), number = _indices(frame, ref), frame.code.number
+    steps = (clamp(k - 1, 0.0, number(n - 1.0)) * number(float(step)) for k, n, step in moving)
+    return first + functools.reduce(operator.add, steps).varying().to_integer() if moving else first
+
+
+def load(frame: Frame, memory: Memory, ref: Ref) -> Value:
+    """From memory that is laid out as the array of the reference is."""
+    if positions := positions_by_hand(frame, ref):
+        return across.gather(memory, positions)
+    shape = frame.state.model.store.shape(ref.name)
+    if math.prod(n for n, x in zip(shape, ref.indices, strict=True) if x.unknowns) > _MOST_SELECTED:
+        return memory[place(frame, ref)]
+    first, moving = _indices(frame, ref)
+    if first.is_varying:
+        return memory[place(frame, ref)]
+    return _selected(memory + first, moving)
+
+
+def place_in(frame: Frame, block: Block, indices: Sequence[Expr]) -> Value:
+    """`place`, within a vector or a square matrix."""
+    position, last = frame.code.integer(0), (block.length - 1).to_real()
+    for index in indices:
+        own = clamp(frame.real_operand(index) - 1, 0.0, last).to_integer()
+        position = position * block.length + own
+    return position
+
+
+def _selected(memory: Memory, indices: Sequence[tuple[Value, int, int]]) -> Value:
+    if not indices:
+        return memory[0]
+    (index, length, step), *rest = indices
+    result = _selected(memory, rest)
+    for k in range(1, length):
+        result = (index > float(k)).select(_selected(memory + k * step, rest), result)
+    return result
