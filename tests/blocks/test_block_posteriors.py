@@ -8,7 +8,7 @@ import os
 import pytest
 from blocks.checks import CASES, assert_case
 
-from gibbous.updates.gaussian.hyperparameters import Hyperparameters
+from gibbous.updates.hyperparameters import Hyperparameters
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,10 @@ import pytest
 from blocks.checks import assert_case
 
 from gibbous.algebra.expressions import ZERO
+from gibbous.lanes import random
 from gibbous.lower.elimination import Eliminator
 from gibbous.lower.sparse import SparseMatrix
-from gibbous.updates.gaussian import hyperparameters
+from gibbous.updates import hyperparameters
 from gibbous.updates.gradient import block, hamiltonian
 from gibbous.updates.slices import exchange
 
@@ -67,11 +68,11 @@ def test_a_wrong_sum_over_labels(monkeypatch):
 
 @pytest.mark.parametrize("name", ["labels/survival_with_ragged_starts", "tied/a_table_with_zeros"])
 def test_labels_redrawn_with_a_bias(name, monkeypatch):
-    draw, uniform = Eliminator.draw, exchange.random.uniform
+    draw, uniform = Eliminator.draw, random.uniform
 
     def planted(self, stream):
         with monkeypatch.context() as patch:
-            patch.setattr(exchange.random, "uniform", changed(uniform, lambda x: 0.93 * x))
+            patch.setattr(random, "uniform", changed(uniform, lambda x: 0.93 * x))
             return draw(self, stream)
 
     monkeypatch.setattr(Eliminator, "draw", planted)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
@@ -15,7 +15,9 @@ from gibbous.lower.frame import Frame
 from gibbous.lower.rows import Row
 from gibbous.lower.state import State
 from gibbous.lower.steps import refresher
-from gibbous.model.reach import Reach, Runs
+from gibbous.model.factors import BoundFactors
+from gibbous.model.reach import Integers, Reach, Runs
+from gibbous.model.reads import Read
 from gibbous.model.statements import Stochastic
 
 
@@ -72,3 +74,33 @@ def evaluate(
         if len(runs):
             _call_on_runs(row, accumulator(state, factor), runs)
     return (sums[1] > 0.0).select(-math.inf, sums[0]), sums[1]
+
+
+class Blanket:
+    """What follows from some writes: the stored nodes to refresh, and the factors' rows to add up.
+
+    `written` says which elements each row of an update's loop writes.
+    """
+
+    def __init__(
+        self, model: BoundFactors, written: Sequence[Read], without: Collection[Stochastic] = ()
+    ) -> None:
+        self._reach = Reach(written, model.stored_steps)
+        factors = (x for _, x in model.pieces if x not in without)
+        self.rows = [(x, self._reach.rows(model.reads(x))) for x in factors]
+
+    @staticmethod
+    def of_all(
+        model: BoundFactors,
+        elements: Iterable[tuple[str, Integers]],
+        without: Collection[Stochastic] = (),
+    ) -> Blanket:
+        """For an update with no loop, which writes some positions of some arrays at once."""
+        written = [Read(name, np.zeros(1, int), 0 * x, x) for name, x in elements]
+        return Blanket(model, written, without)
+
+    def refresh(self, frame: Frame) -> None:
+        refresh(frame.state, frame.row, self._reach)
+
+    def log_density(self, frame: Frame) -> Value:
+        return evaluate(frame.state, frame.row, self.rows)[0]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.lanes import random
+from gibbous.lanes.choices import or_impossible
 from gibbous.lanes.elementary import exp, log
 from gibbous.lanes.program import Function
 from gibbous.lanes.random import Stream
@@ -80,7 +80,7 @@ class Eliminator:
                 entry = Variable(code.real(0))
                 with self._sources(bucket, j * bucket.values + k) as place:
                     entry.add(self.tables[place])
-                weights[k] = (entry.value < math.inf).select(entry.value, -math.inf)
+                weights[k] = or_impossible(entry.value)
             largest, total = normalise(weights, bucket.values)
             self.tables[bucket.message + j] = largest + log(total)
 
@@ -112,8 +112,7 @@ class Eliminator:
         """After `sum_out`: the probability of each entry of each table, laid out as they are."""
         code, plan = self._code, self._plan
         found = code.workspace(int(plan.messages[-1]), (self._key, "probabilities"))
-        with code.loop(code.number(int(plan.messages[-1]))) as k:
-            found[k] = 0.0
+        code.clear(found, code.number(int(plan.messages[-1])))
         with code.loop(code.number(len(plan.totals))) as k:
             found[code.table(plan.totals)[k]] += code.table(self._weights)[k]
         with self._buckets(backwards=True) as bucket, code.loop(bucket.message_size) as j:

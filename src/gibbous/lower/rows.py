@@ -38,7 +38,10 @@ PLAINLY = Manner()
 
 
 class Hand(NamedTuple):
-    """Each of a chain's lanes is at the next row along an axis. Past the end, it is not live."""
+    """Where rows are *dealt* among a chain's lanes, each lane is at the next row along an axis.
+
+    A lane that is past the last row is not live.
+    """
 
     table: Table
     axis: int

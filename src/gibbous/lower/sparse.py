@@ -16,7 +16,7 @@ from gibbous.lanes.values import Memory, Operand, Value, Variable, sqrt
 from gibbous.model.sparse.sparsity import Sparsity
 
 # A pivot this much smaller than its diagonal entry has fewer than three right digits.
-_LEAST_PIVOT = 1e-13
+LEAST_PIVOT = 1e-13
 
 
 class SparseMatrix:
@@ -46,7 +46,7 @@ class SparseMatrix:
         ends, *slots = self._pattern.products
         left, right, target = map(code.table, slots)
         with self._columns() as j:
-            self._inverses[j] = entries[self._starts[j]] * (_LEAST_PIVOT * margin)
+            self._inverses[j] = entries[self._starts[j]] * (LEAST_PIVOT * margin)
         is_safe = Variable(code.mask(True))
         # The pivots are multiplied, with their exponents added apart, to save their logarithms.
         fraction, exponent = Variable(code.real(1)), Variable(code.integer(0).varying())

@@ -28,7 +28,7 @@ _COMBINATIONS |= {"min": minimum, "max": maximum, "and": minimum}
 
 
 class Staged(NamedTuple):
-    """Parts of a sum's terms that have been put by, one for each pass from a row of a table."""
+    """Parts of a sum that stay fixed while a slicer tries values, saved for each of its terms."""
 
     parts: dict[Expr, Memory]
     table: Table
@@ -84,6 +84,7 @@ def _compute_together(outer: Frame, totals: Sequence[Reduce]) -> None:
 def _parts(frame: Frame, totals: Sequence[Reduce], merged: Merged | None) -> Parts | None:
     """For long sums that need nothing but the state: no row, and no value of the compiler's own."""
     domain, store = totals[0].domain, frame.state.model.store
+    # The compiler's own names have a #, and their values live in a frame and not in the state.
     is_free = all(x.function == "add" and "#" not in "".join(x.unknowns) for x in totals)
     if not is_free or not domain.loops or frame.row.table is not store.root or frame.code.part:
         return None

@@ -55,8 +55,7 @@ class TreeSum:
         return (self._code.workspace(size, (self._key, name, k)) for k in range(2))
 
     def _clear(self, memory: Memory, rows: Value) -> None:
-        with self._code.loop(rows * self._width) as k:
-            memory[k] = 0.0
+        self._code.clear(memory, rows * self._width)
 
     def _start(self, matrix: Value, row: Value) -> Value:
         return (matrix * self._width + row) * self._width
@@ -136,12 +135,8 @@ class TreeSum:
 
     def differentiate(self) -> None:
         """After `sum_out`: the derivatives of its result, with respect to the given entries."""
-        code, width, matrices, adjoints = (
-            self._code,
-            self._width,
-            self.matrices,
-            self.matrix_adjoints,
-        )
+        code, width = self._code, self._width
+        matrices, adjoints = self.matrices, self.matrix_adjoints
         self._clear(adjoints, width * code.number(self._count))
         self._clear(self.vector_adjoints, code.number(self._trees.vectors))
         with self._nodes() as (node, parent, link), code.when(link >= 0):

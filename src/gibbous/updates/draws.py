@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 from gibbous.algebra.expressions import Call, Expr, Ref, all_of, expression
 from gibbous.algebra.functions import FROM_SCIPY
@@ -18,6 +19,7 @@ from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Value, Variable, floor, maximum, minimum, sqrt
 from gibbous.lower.frame import Frame
 from gibbous.model.facts import Facts
+from gibbous.model.statements import Defines
 
 _ATTEMPTS = 8  # At drawing within bounds by rejection.
 _CHANCE, _LEAST_MASS = Ref("#chance"), 1e-5
@@ -40,6 +42,21 @@ def draw_block(frame: Frame, stream: Stream, law: Law, result: Block) -> Block:
     assert law.distribution.draw
     law.distribution.draw(stream, result, *_arguments(frame, law))
     return result
+
+
+def draw_node(
+    frame: Frame, stream: Stream, law: Law, node: Defines, is_fine: Callable[[Value], Value]
+) -> Value:
+    """Draw a number, vector or matrix into the state. Returns where all its elements are fine."""
+    if not node.axes.loops:
+        frame.write(node.element, value := draw_forward(frame, stream, law))
+        return is_fine(value)
+    block = draw_block(frame, stream, law, frame.blank(node.axes))
+    are_fine = Variable(frame.code.mask(True))
+    for entry, position in frame.entries(node.axes):
+        entry.write(node.element, block.memory[position])
+        are_fine.set(are_fine.value & is_fine(block.memory[position]))
+    return are_fine.value
 
 
 def _arguments(frame: Frame, law: Law) -> list[Value | Block]:

@@ -16,7 +16,7 @@ from gibbous.lanes.values import Value, Variable
 from gibbous.lower.frame import Frame
 from gibbous.lower.rows import Manner
 from gibbous.model.facts import Facts
-from gibbous.updates.draws import draw, draw_block, draw_within, validity
+from gibbous.updates.draws import draw, draw_node, draw_within, validity
 from gibbous.updates.slices.number import ScalarSlicer
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Sweep, Update
@@ -51,7 +51,9 @@ class ExactDraw(Update):
         for frame in sweep.root.each(subject.domain, uses, changed, manner=manner):
             frame.values(*match.law.arguments)
             if subject.axes.loops:
-                self._emit_block(frame, sweep)
+                is_finite = draw_node(frame, sweep.stream, match.law, subject, Value.is_finite)
+                self._check(frame, is_finite)
+                self.unknown.refresh(frame)
                 continue
             if match.is_truncated:
                 value = self._truncated(frame, sweep)
@@ -75,16 +77,6 @@ class ExactDraw(Update):
             sliced = ScalarSlicer(self.unknown).step(frame.inner(), failed, sweep.adaptation)
             result.set(sliced, where=failed.active)
         return result.value
-
-    def _emit_block(self, frame: Frame, sweep: Sweep) -> None:
-        subject = self.unknown.subject
-        block = draw_block(frame, sweep.stream, self._match.law, frame.blank(subject.axes))
-        is_finite = Variable(frame.code.mask(True))
-        for inner, position in frame.entries(subject.axes):
-            inner.write(subject.element, block.memory[position])
-            is_finite.set(is_finite.value & block.memory[position].is_finite())
-        self._check(frame, is_finite.value)
-        self.unknown.refresh(frame)
 
     def _check(self, frame: Frame, is_finite: Value) -> None:
         is_fine = is_finite if self._is_valid == ONE else is_finite & frame.test(self._is_valid)

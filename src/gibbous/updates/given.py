@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from gibbous.algebra.rewrite import refs
 from gibbous.derive.subject import Subject
 from gibbous.errors import GibbousError
-from gibbous.lanes.values import Variable
+from gibbous.lanes.values import Value
 from gibbous.lower.subscripts import check_subscripts
 from gibbous.model.binding import ROLE_SUFFIX, Role, has_role
 from gibbous.model.factors import BoundFactors
@@ -18,7 +18,7 @@ from gibbous.model.passes import checks, early
 from gibbous.model.reads import mark_known, occurrences, writes
 from gibbous.model.statements import Stochastic
 from gibbous.model.store import located
-from gibbous.updates.draws import draw_block, draw_forward, validity
+from gibbous.updates.draws import draw_node, validity
 from gibbous.updates.plan import Choice, Plan
 from gibbous.updates.planner import PREFERENCE
 from gibbous.updates.unknown import Unknown
@@ -45,16 +45,9 @@ class GivenDraw(Update):
         cure = "Check this conditional, and whether the values that it reads are running away."
         check_subscripts(sweep.root.inner(), statement)
         for frame in unknown.each(sweep.root, [*law.expressions, is_valid]):
-            is_fine = Variable(frame.test(is_valid).varying())
-            if statement.axes.loops:
-                block = draw_block(frame, sweep.stream, law, frame.blank(statement.axes))
-                for inner, position in frame.entries(statement.axes):
-                    inner.write(statement.element, block.memory[position])
-                    is_fine.set(is_fine.value & block.memory[position].is_finite())
-            else:
-                frame.write(statement.element, value := draw_forward(frame, sweep.stream, law))
-                is_fine.set(is_fine.value & value.is_finite())
-            frame.state.fail_if(~is_fine.value, frame.row, statement, cause, cure)
+            is_fine = frame.test(is_valid)
+            is_fine &= draw_node(frame, sweep.stream, law, statement, Value.is_finite)
+            frame.state.fail_if(~is_fine, frame.row, statement, cause, cure)
             unknown.refresh(frame)
 
 

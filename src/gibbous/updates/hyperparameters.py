@@ -9,45 +9,48 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
 from gibbous.algebra.expressions import Ref
+from gibbous.errors import listing
 from gibbous.lanes import random
 from gibbous.lanes.elementary import log1p
 from gibbous.lanes.values import Memory, Value, sqrt
-from gibbous.lower import blanket
+from gibbous.lower.blanket import Blanket
 from gibbous.lower.frame import Frame
-from gibbous.model.reach import Reach
-from gibbous.model.reads import Read, writes
 from gibbous.model.statements import Stochastic
 from gibbous.updates.slices.scales import FreeScale
 from gibbous.updates.slices.step import TUNING_SIZE, slice_step
-from gibbous.updates.tuning import Chains, Window
-from gibbous.updates.unknown import Unknown
+from gibbous.updates.tuning import Chains, Tuner, Window
+from gibbous.updates.unknown import Unknown, positions_by_array
 from gibbous.updates.update import Sweep
 
+# Where the terms that cancel in a costly density pass this, rounding moves it by a thousandth. At a
+# shape of 1e17, log Γ(a + n) - log Γ(a) is all noise, whose peaks would trap a chain.
+LARGEST_TERMS = 1e13
+MARGIN = 100.0  # A chain this near a limit of rounding may be held back by it.
 _FREEDOM = 6.0
 _LONGEST_PERIOD = 48
 _POINT = Ref("#point")
 
 
 class Hyperparameters:
-    """`others` are the factors that mention them and are no part of the costly density."""
+    """The costly density stands in for the `replaced` factors."""
 
-    def __init__(self, unknowns: Sequence[Unknown], others: Sequence[Stochastic]) -> None:
+    def __init__(self, unknowns: Sequence[Unknown], replaced: Collection[Stochastic]) -> None:
         model = unknowns[0].model
-        self._cells: list[tuple[str, int, FreeScale]] = []
-        written = []
-        for unknown in unknowns:
-            own = writes(unknown.subject.node, unknown.table)
-            scale = FreeScale(model.facts.support(unknown.subject.law))
-            self._cells += [(own.name, int(position), scale) for position in own.positions]
-            written.append(Read(own.name, np.zeros(1, int), 0 * own.positions, own.positions))
-        self._reach = Reach(written, model.stored_steps)
-        self._rows = [(factor, self._reach.rows(model.reads(factor))) for factor in others]
+        self._cells = [
+            (x.name, int(position), FreeScale(model.facts.support(x.subject.law)))
+            for x in unknowns
+            for position in x.positions
+        ]
+        self._blanket = Blanket.of_all(model, positions_by_array(unknowns).items(), replaced)
         self.count = len(self._cells)
+
+    def __str__(self) -> str:
+        return listing(dict.fromkeys(name for name, _, _ in self._cells))
 
     def _memory(self, root: Frame, k: int) -> Memory:
         name, position, _ = self._cells[k]
@@ -59,7 +62,7 @@ class Hyperparameters:
     def _put(self, root: Frame, values: Sequence[Value]) -> None:
         for k, value in enumerate(values):
             self._memory(root, k)[0] = value
-        blanket.refresh(root.state, root.row, self._reach)
+        self._blanket.refresh(root)
 
     def _height(self, root: Frame, point: Sequence[Value], costly: Callable[[], Value]) -> Value:
         """The log density on the free scale. It leaves the point in the state."""
@@ -72,7 +75,7 @@ class Hyperparameters:
             values.append(value)
             jacobian += is_inside.select(own, -math.inf)
         self._put(root, values)
-        return blanket.evaluate(root.state, root.row, self._rows)[0] + jacobian + costly()
+        return self._blanket.log_density(root) + jacobian + costly()
 
     def emit(
         self,
@@ -147,6 +150,12 @@ class Hyperparameters:
         counts = code.workspace(2, (self, "acceptance"))
         counts[0] += accepted.to_real()
         counts[1] += 1.0
+
+    def tuner(self, chains: Chains) -> Tuner:
+        """For an update that has nothing else to tune."""
+        work = 0.0
+        while True:
+            work = self.tune(chains, (yield work))
 
     def tune(self, chains: Chains, window: Window) -> float:
         """Returns the work of slicing, in a sweep."""

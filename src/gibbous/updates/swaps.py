@@ -17,12 +17,10 @@ from gibbous.distributions.declaration import Space
 from gibbous.errors import listing
 from gibbous.lanes import random
 from gibbous.lanes.values import Value
-from gibbous.lower import blanket
+from gibbous.lower.blanket import Blanket
 from gibbous.lower.frame import Frame
 from gibbous.model.mixtures.components import Components, components_of
-from gibbous.model.reach import Reach
-from gibbous.model.reads import Read
-from gibbous.updates.unknown import Unknown
+from gibbous.updates.unknown import Unknown, positions_by_array
 from gibbous.updates.update import Sweep, Update
 
 _MOST_COMPONENTS = 12  # With more, each pair's turn would come too seldom to matter.
@@ -36,13 +34,8 @@ class Swaps(Update):
     def __init__(self, components: Components, unknowns: Sequence[Unknown]) -> None:
         super().__init__(*unknowns)
         model, self._components = self.unknown.model, components
-        self._positions = {
-            name: np.concatenate([x.positions for x in unknowns if x.name == name])
-            for name in dict.fromkeys(x.name for x in unknowns)
-        }
-        written = [Read(name, np.zeros(1, int), 0 * x, x) for name, x in self._positions.items()]
-        self._reach = Reach(written, model.stored_steps)
-        self._rows = [(x, self._reach.rows(model.reads(x))) for _, x in model.pieces]
+        self._positions = positions_by_array(unknowns)
+        self._blanket = Blanket.of_all(model, self._positions.items())
         self.reason = f"now and then, so that the order of {listing(components.ordered)} is no trap"
 
     def _partners(self, name: str) -> np.typing.NDArray[np.int64]:
@@ -66,16 +59,16 @@ class Swaps(Update):
                     other = code.table(self._partners(name))[pair * size + k]
                     is_moved, a, b = lanes & (k < other), array[k], array[other]
                     array[k], array[other] = is_moved.select(b, a), is_moved.select(a, b)
-        blanket.refresh(root.state, root.row, self._reach)
+        self._blanket.refresh(root)
 
     def emit(self, sweep: Sweep) -> None:
         root, code = sweep.root, sweep.root.code
         turn = code.workspace(1, self)
         pair = turn.first_lane().to_integer() % code.number(self._components.count - 1)
         turn[0] += 1.0
-        before = blanket.evaluate(root.state, root.row, self._rows)[0]
+        before = self._blanket.log_density(root)
         self._swap(root, pair, code.mask(True))
-        gain = blanket.evaluate(root.state, root.row, self._rows)[0] - before
+        gain = self._blanket.log_density(root) - before
         self._swap(root, pair, ~(gain > -random.exponential(sweep.stream)))
 
 

@@ -121,3 +121,8 @@ class Unknown:
                     parts = (self.subject.pinned({counter: Number(float(k))}) for k in values)
                     return [y for x in parts for y in Unknown(x, self.model).unrolled()]
         return [self]
+
+
+def positions_by_array(unknowns: Sequence[Unknown]) -> dict[str, NDArray[np.int64]]:
+    names = dict.fromkeys(x.name for x in unknowns)
+    return {k: np.concatenate([x.positions for x in unknowns if x.name == k]) for k in names}

@@ -107,8 +107,7 @@ class _Group:
         def emit(root: Frame) -> Memory:
             code = root.code
             sums, result = code.workspace(self.count), code.workspace(self.count)
-            with code.loop(code.number(self.count)) as k:
-                sums[k] = 0.0
+            code.clear(sums, code.number(self.count))
             self._add_up(root, sums)
             with code.loop(code.number(self.count)) as k:
                 result[k] = sums[code.table(order)[k]]
@@ -140,8 +139,7 @@ class _Counts(_Group):
         code, name = root.code, self._prior.name
         size = len(self._model.store.values(name))
         counts, saved = root.state.array(code, name), code.workspace(size)
-        with code.loop(code.number(size)) as k:
-            saved[k] = counts[k]
+        code.copy(counts, saved, code.number(size))
         self._series.prepare(root)
         for factor in self._factors:
             log_density = self._model.density(factor)[0]
@@ -149,8 +147,7 @@ class _Counts(_Group):
                 self._add(frame, sums, factor, frame.real(log_density))
         for frame in root.inner().each(self._prior.domain):
             self._add(frame, sums, self._prior, self._series.log_total(frame))
-        with code.loop(code.number(size)) as k:
-            counts[k] = saved[k]
+        code.copy(saved, counts, code.number(size))
 
 
 class _Finite(_Group):

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from gibbous.algebra.expressions import ONE, Domain
 from gibbous.errors import GibbousError, did_you_mean
-from gibbous.lanes.values import Memory, Variable
+from gibbous.lanes.values import Memory
 from gibbous.lower.frame import Frame
 from gibbous.lower.state import Purpose, State
 from gibbous.lower.steps import compute, run_step
@@ -21,7 +21,7 @@ from gibbous.model.binding import Role, has_role
 from gibbous.model.factors import BoundFactors
 from gibbous.model.reads import unknown_reads
 from gibbous.model.statements import Deterministic, Statement, Stochastic
-from gibbous.updates.draws import draw_block, draw_forward, validity
+from gibbous.updates.draws import draw_node, validity
 from gibbous.updates.update import Update, statistic_key
 
 DEVIANCE = "deviance"
@@ -156,17 +156,8 @@ def _fill(frame: Frame, statement: Statement) -> None:
         )
     for inner in frame.each(Domain((), (has_role(statement, Role.PREDICTED),))):
         is_valid = validity(law, model.facts, (statement.domain,))
-        is_fine = Variable(
-            inner.code.mask(True) if is_valid == ONE else inner.test(is_valid).varying()
-        )
-        if statement.axes.loops:
-            block = draw_block(inner, stream, law, inner.blank(statement.axes))
-            for entry, position in inner.entries(statement.axes):
-                entry.write(statement.element, block.memory[position])
-                is_fine.set(is_fine.value & ~block.memory[position].is_nan())
-        else:
-            inner.write(statement.element, value := draw_forward(inner, stream, law))
-            is_fine.set(is_fine.value & ~value.is_nan())
+        is_fine = inner.code.mask(True) if is_valid == ONE else inner.test(is_valid)
+        is_fine &= draw_node(inner, stream, law, statement, lambda x: ~x.is_nan())
         cause = "{} cannot be drawn, because a parameter of its distribution is out of range"
         cure = "Keep its parameters in range, by firmer priors or with min() and max()."
-        frame.state.fail_if(~is_fine.value, inner.row, statement, cause, cure)
+        frame.state.fail_if(~is_fine, inner.row, statement, cause, cure)

@@ -17,6 +17,7 @@ from gibbous.derive.collapsed.counts import Label, NotCounted, Shares
 from gibbous.derive.conditional import FullConditional
 from gibbous.errors import listing
 from gibbous.lanes import random
+from gibbous.lanes.choices import or_impossible
 from gibbous.lanes.elementary import exp
 from gibbous.lanes.program import Function
 from gibbous.lanes.random import Stream
@@ -75,7 +76,7 @@ class CountedLabels(Integrated):
         self.reason = f"{listing(names)} {'are' if names[1:] else 'is'} integrated out, "
         self.reason += f"which leaves counts of {label.name}"
         if hypers:
-            self.reason += f"; {listing(dict.fromkeys(x.name for x in hypers))} moved on those too"
+            self.reason += f"; {self.hyperparameters} moved on those too"
 
     @property
     def marginal(self) -> str:
@@ -160,7 +161,7 @@ class CountedLabels(Integrated):
             for urn in self._urns:
                 if not urn.has_one_event:
                     weight += urn.log_chance(code, frame.row.number, k)
-            logs[k] = weight = (weight < math.inf).select(weight, -math.inf)
+            logs[k] = weight = or_impossible(weight)
             largest.set(maximum(largest.value, weight))
         return lambda k: exp(logs[k] - largest.value)
 

@@ -13,15 +13,10 @@ from gibbous.lower.frame import Frame
 from gibbous.model.binding import Role
 from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Stochastic
-from gibbous.updates.gaussian.hyperparameters import Hyperparameters
+from gibbous.updates.hyperparameters import LARGEST_TERMS, MARGIN, Hyperparameters
 from gibbous.updates.tuning import Chains, Tuner
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Sweep, Update
-
-# Past this, rounding would move the log marginal by a thousandth. At a shape of 1e17,
-# log Γ(a + n) - log Γ(a) is all noise, whose peaks would trap a chain.
-_LARGEST_TERMS = 1e13
-_MARGIN = 100  # If a chain comes this near to that in warm-up, nothing is integrated out.
 
 
 class Integrated(Update):
@@ -31,8 +26,7 @@ class Integrated(Update):
         self, own: Sequence[Unknown], hypers: Sequence[Unknown], replaced: Collection[Stochastic]
     ) -> None:
         super().__init__(*own, *hypers)
-        others = [piece for _, piece in self.unknown.model.pieces if piece not in replaced]
-        self.hyperparameters = Hyperparameters(hypers, others) if hypers else None
+        self.hyperparameters = Hyperparameters(hypers, replaced) if hypers else None
 
     @property
     def marginal(self) -> str:
@@ -54,7 +48,7 @@ class Integrated(Update):
 
         def costly() -> Value:
             code.call(state.shared(self, emit))
-            return (found[1] < _LARGEST_TERMS).select(found[0], math.nan)
+            return (found[1] < LARGEST_TERMS).select(found[0], math.nan)
 
         def follow(lanes: Value) -> None:
             size[0] = lanes.select(found[1], size[0])
@@ -65,14 +59,11 @@ class Integrated(Update):
     def is_reliable(self, chains: Chains) -> bool:
         if not self.hyperparameters:
             return True
-        return bool((chains.read((self, "size")) < _LARGEST_TERMS / _MARGIN).all())
+        return bool((chains.read((self, "size")) < LARGEST_TERMS / MARGIN).all())
 
     def tuner(self, chains: Chains) -> Tuner:
-        work = 0.0
-        while True:
-            window = yield work
-            if self.hyperparameters:
-                work = self.hyperparameters.tune(chains, window)
+        hypers = self.hyperparameters
+        return hypers.tuner(chains) if hypers else super().tuner(chains)
 
 
 def _drawn(model: BoundFactors) -> Counter[str]:

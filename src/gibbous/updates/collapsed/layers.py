@@ -33,7 +33,7 @@ class CollapsedLayers(Integrated):
         self._sums = [x for layer in layers.values() for x in layer.sums(self.unknown.model)]
         names = [x.name for x in layers]
         self.summed_out = frozenset(names)
-        moved = listing(dict.fromkeys(x.name for x in hypers))
+        moved = self.hyperparameters
         verb = "are" if names[1:] else "is"
         self.reason = f"{listing(names)} {verb} conjugate, and integrated out to move {moved}"
 
@@ -84,9 +84,8 @@ class CollapsedLayers(Integrated):
 
 
 def _rows(root: Frame, table: Table) -> Iterator[Frame]:
-    code = root.code
-    yield from root.inner().between(table, code.integer(0), code.number(table.size), (), ())
-    code.is_hot = False
+    yield from root.inner().over(table)
+    root.code.is_hot = False
 
 
 def collapsed_layers(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> Iterator[Update]:

@@ -37,7 +37,7 @@ class Tally:
 
     def compute_concentrations(self, root: Frame) -> None:
         code, x, table = root.code, self._counts.concentration, self._firsts
-        for frame in root.inner().between(table, code.integer(0), code.number(table.size), [x], ()):
+        for frame in root.inner().over(table, [x]):
             self._concentrations(code)[frame.row.number] = frame.real(x)
         code.is_hot = False
 
@@ -118,8 +118,7 @@ class Tally:
     def sort_into_bins(self, code: Function) -> None:
         """After this, the cost of `log_rising` goes by the number of distinct counts."""
         bins = self._bins(code)
-        with code.loop(code.number(int(self._ends[-1]))) as k:
-            bins[k] = 0.0
+        code.clear(bins, code.number(int(self._ends[-1])))
         with code.loop(code.number(self.size)) as k:
             own = bins + code.table(self._ends[self._kinds])[k]
             own[self.memory(code)[k].to_integer()] += 1.0

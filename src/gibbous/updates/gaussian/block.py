@@ -26,14 +26,12 @@ from gibbous.model.binding import Role
 from gibbous.model.factors import BoundFactors
 from gibbous.model.sparse.elimination import TooWide
 from gibbous.updates.gaussian.form import Form
-from gibbous.updates.gaussian.hyperparameters import Hyperparameters
+from gibbous.updates.hyperparameters import LARGEST_TERMS, MARGIN, Hyperparameters
 from gibbous.updates.tuning import Chains, Tuner
-from gibbous.updates.unknown import Unknown
+from gibbous.updates.unknown import Unknown, positions_by_array
 from gibbous.updates.update import Sweep, Update, product_of
 
 _MOST_MEMBERS, _MOST_HYPERPARAMETERS = 200_000, 8
-LARGEST_SQUARE = 1e13  # Past this, rounding would move the log density by a thousandth.
-_MARGIN = 100.0  # A chain this near a limit of rounding may be held back by it.
 
 
 class GaussianBlock(Update):
@@ -41,27 +39,24 @@ class GaussianBlock(Update):
         """Of the `candidates`, a few that its factors mention move with it integrated out."""
         model, names = members[0].model, {x.name for x in members}
         factors = model.readers(names)
-        positions = {name: _positions(members, name) for name in sorted(names)}
+        positions = positions_by_array(sorted(members, key=lambda x: x.name))
         self._form = Form(
             [y for x in factors for y in products(x, names, model)], positions, model.store
         )
         read = set().union(*(x.unknowns for x, _ in self._form.sources))
-        self._inputs = read | model.behind(read)
-        hypers = [x for x in candidates if x.name in self._inputs and x.subject.space is Space.REAL]
+        read |= model.behind(read)
+        hypers = [x for x in candidates if x.name in read and x.subject.space is Space.REAL]
         hypers.sort(key=lambda x: x.table.size)
-        hypers = hypers[
-            : int((np.cumsum([x.table.size for x in hypers]) <= _MOST_HYPERPARAMETERS).sum())
-        ]
+        fit = np.cumsum([x.table.size for x in hypers]) <= _MOST_HYPERPARAMETERS
+        hypers = hypers[: int(fit.sum())]
         super().__init__(*members, *hypers)
-        others = [piece for _, piece in model.pieces if piece not in factors]
-        self._hypers = Hyperparameters(hypers, others) if hypers else None
+        self._hypers = Hyperparameters(hypers, factors) if hypers else None
         self._function = f"marginal {list(model.store.definitions).index(self.name)}"
         self.method = "Gaussian block"
         verb = "are jointly" if len(names) > 1 else "is"
         self.reason = f"{listing(sorted(names))} {verb} normal given the rest"
         if hypers:
-            moved = listing(dict.fromkeys(x.name for x in hypers))
-            self.reason += f", and integrated out to move {moved}"
+            self.reason += f", and integrated out to move {self._hypers}"
 
     @property
     def marginal(self) -> str:
@@ -75,11 +70,7 @@ class GaussianBlock(Update):
         )
 
     def tuner(self, chains: Chains) -> Tuner:
-        work = 0.0
-        while True:
-            window = yield work
-            if self._hypers:
-                work = self._hypers.tune(chains, window)
+        return self._hypers.tuner(chains) if self._hypers else super().tuner(chains)
 
     def is_reliable(self, chains: Chains) -> bool:
         chains.call(self._function, 1)
@@ -95,14 +86,13 @@ class GaussianBlock(Update):
         """
         form, root, matrix = self._form, Frame.root(state, code), self._matrix(code)
         weights = emit_weights(form, root)
-        with code.loop(code.number(len(form.pattern.rows))) as k:
-            matrix.entries[k] = 0.0
+        code.clear(matrix.entries, code.number(len(form.pattern.rows)))
         with code.loop(code.number(len(form.slots))) as k:
             term = code.table(form.values)[k] * weights[code.table(form.weights)[k]]
             matrix.entries[code.table(form.slots)[k]] += term
         corner = matrix.entries + code.number(len(form.pattern.rows) - 1)
-        margin = (code.arguments[0] > 0).select(_MARGIN, 1.0)
-        is_precise = abs(corner[0]) * margin < LARGEST_SQUARE
+        margin = (code.arguments[0] > 0).select(MARGIN, 1.0)
+        is_precise = abs(corner[0]) * margin < LARGEST_TERMS
         log_determinant = matrix.factorise(margin)
         code.workspace(1, self)[0] = is_precise.select(
             -0.5 * (log_determinant + corner[0]), math.nan
@@ -148,17 +138,13 @@ def emit_weights(form: Form, root: Frame) -> Memory:
     weights[0] = 1.0
     for x, table in form.sources:
         own = weights + code.number(first)
-        for frame in root.between(table, code.integer(0), code.number(table.size), [x], ()):
+        for frame in root.over(table, [x]):
             own[frame.row.number] = frame.real(x)
         first += table.size
     with code.loop(code.number(len(form.triples))) as k:
         a, b, c = (weights[code.table(column)[k]] for column in form.triples.T)
         (weights + code.number(first))[k] = a * b * c
     return weights
-
-
-def _positions(members: Sequence[Unknown], name: str) -> np.typing.NDArray[np.int64]:
-    return np.concatenate([x.positions for x in members if x.name == name])
 
 
 def _is_quadratic(model: BoundFactors, names: set[str]) -> bool:

@@ -21,18 +21,17 @@ from gibbous.lower.frame import Frame
 from gibbous.lower.state import State
 from gibbous.model.sparse.elimination import TooWide
 from gibbous.model.statements import Stochastic
-from gibbous.updates.gaussian.block import LARGEST_SQUARE, emit_weights
-from gibbous.updates.gaussian.hyperparameters import Hyperparameters
+from gibbous.updates.gaussian.block import emit_weights
+from gibbous.updates.hyperparameters import LARGEST_TERMS, MARGIN, Hyperparameters
 from gibbous.updates.selection.gram import Gram
 from gibbous.updates.selection.options import Options
 from gibbous.updates.selection.pairs import Pair
 from gibbous.updates.selection.scan import Members, Scan, is_ever_on
 from gibbous.updates.tuning import Chains, Tuner
-from gibbous.updates.unknown import Unknown
+from gibbous.updates.unknown import Unknown, positions_by_array
 from gibbous.updates.update import Declined, Sweep, Update
 
 _MOST_SWITCHED, _MOST_PLAIN, _MOST_HYPERPARAMETERS = 2000, 100, 8
-_MARGIN = 100.0  # A variance this near the limit of rounding may be held back by it.
 _LOCAL_PERIOD = 16  # Local passes free a chain from a state too ill-conditioned to eliminate in.
 _DRAW_WORK, _ENTRY_WORK = 200.0, 4.0  # Of drawing one member, and of one multiply and add.
 
@@ -48,11 +47,9 @@ class SelectionBlock(Update):
         switched = [x.unknown for pair in pairs for x in pair.coefficients]
         model, plain = switched[0].model, _plain_members(pairs, candidates)
         effects, factors = _effects(pairs, plain)
-        positions = {
-            name: np.concatenate([x.positions for x in (*plain, *switched) if x.name == name])
-            for name in dict.fromkeys(x.name for x in (*plain, *switched))
-        }
-        is_plain = [np.isin(own, _positions(plain, name)) for name, own in positions.items()]
+        positions = positions_by_array([*plain, *switched])
+        of_plain = positions_by_array(plain)
+        is_plain = [np.isin(own, of_plain.get(name, ())) for name, own in positions.items()]
         try:
             self._gram = Gram(effects.products, positions, model.store, np.concatenate(is_plain))
         except TooWide:
@@ -70,10 +67,8 @@ class SelectionBlock(Update):
         self.fallback = copy.copy(self)  # In which the variances keep their own updates.
         if hypers:
             self.unknowns += tuple(hypers)
-            others = [piece for _, piece in model.pieces if piece not in factors]
-            self._hypers = Hyperparameters(hypers, others)
-            moved = listing(dict.fromkeys(x.name for x in hypers))
-            self.reason += f"; sums of squares, computed once, also move {moved}"
+            self._hypers = Hyperparameters(hypers, factors)
+            self.reason += f"; sums of squares, computed once, also move {self._hypers}"
 
     def _work(self, active: float) -> tuple[int, float]:
         """One sweep in how many eliminates, and the work that the meter has not counted.
@@ -100,7 +95,7 @@ class SelectionBlock(Update):
         """Sums of squares lose their digits where the fit is nearly perfect."""
         if not self._hypers:
             return True
-        return bool((abs(chains.read((self, "corner"))) * _MARGIN < LARGEST_SQUARE).all())
+        return bool((abs(chains.read((self, "corner"))) * MARGIN < LARGEST_TERMS).all())
 
     def emit(self, sweep: Sweep) -> None:
         root, code, gram, options = sweep.root, sweep.root.code, self._gram, self._options
@@ -159,12 +154,8 @@ class SelectionBlock(Update):
         (squares, count), total = self._squares(code), Variable(code.real(0))
         with code.loop(count) as k:
             total.add(weights[k] * squares[k])
-        is_precise = abs(self._gram.corner(code, weights)) < LARGEST_SQUARE
+        is_precise = abs(self._gram.corner(code, weights)) < LARGEST_TERMS
         code.workspace(1, self)[0] = is_precise.select(-0.5 * total.value, math.nan)
-
-
-def _positions(unknowns: Sequence[Unknown], name: str) -> list[int]:
-    return [int(k) for x in unknowns if x.name == name for k in x.positions]
 
 
 def _effects(pairs: Sequence[Pair], plain: Sequence[Unknown]) -> tuple[Effects, list[Stochastic]]:

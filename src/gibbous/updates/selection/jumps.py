@@ -19,10 +19,9 @@ from gibbous.lanes import random
 from gibbous.lanes.elementary import log
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Memory, Value, Variable, clamp, floor, sqrt
-from gibbous.lower import blanket
+from gibbous.lower.blanket import Blanket
 from gibbous.lower.frame import Frame
 from gibbous.lower.rows import Row
-from gibbous.model.reach import Reach
 from gibbous.model.reads import Read
 from gibbous.updates.draws import draw_forward
 from gibbous.updates.selection.pairs import Pair, Switched
@@ -76,16 +75,13 @@ class _Mover:
         if not self._law.distribution.draw or sizes.max() > _LARGEST_GROUP or is_tangled:
             raise Declined
         self._order, self._ends = np.argsort(groups, kind="stable"), np.cumsum([0, *sizes])
-        self._groups, numbers = (
-            unknown.table.take(self._order[self._ends[:-1]]),
-            np.arange(len(own)),
-        )
+        self._groups = unknown.table.take(self._order[self._ends[:-1]])
+        numbers = np.arange(len(own))
         written = [
             Read(self._indicator.name, numbers, numbers, own),
             Read(unknown.name, numbers, groups[self._order], unknown.positions[self._order]),
         ]
-        self._reach = Reach(written, model.stored_steps)
-        self._rows = [(x, self._reach.rows(model.reads(x))) for _, x in model.pieces]
+        self._blanket = Blanket(model, written)
         self._is_free = np.isnan(model.store.values(self._indicator.name)[own])
         self._changed = unknown.changed | {self._indicator.name} | model.stored
         self._scale = FreeScale(unknown.conditional.support.range)
@@ -96,14 +92,13 @@ class _Mover:
         unknown = self._unknown
         return any(
             2 * rows.count > self._groups.size * unknown.model.store.table(factor).size
-            for factor, rows in self._rows
+            for factor, rows in self._blanket.rows
             if factor in unknown.factors and factor is not unknown.subject.statement
         )
 
     def emit(self, sweep: Sweep) -> None:
         code, slicer = sweep.root.code, ScalarSlicer(self._unknown)
-        count = code.number(self._groups.size)
-        for group in sweep.root.between(self._groups, code.integer(0), count, (), self._changed):
+        for group in sweep.root.over(self._groups, changed=self._changed):
             self._slice(group, sweep, slicer)
             self._jump(group, sweep.stream)
         code.is_hot = False
@@ -128,7 +123,7 @@ class _Mover:
 
     def _switch(self, group: Frame, indicator: Value) -> None:
         group.write(self._indicator, indicator)
-        blanket.refresh(group.state, group.row, self._reach)
+        self._blanket.refresh(group)
 
     def _place(self, member: Frame, indicator: Value) -> tuple[Memory, Value]:
         """A coefficient's fits, and where that for each lane's value starts."""
@@ -191,7 +186,7 @@ class _Mover:
 
     def _log_ratio(self, group: Frame, indicator: Value) -> Value:
         """The joint density at the state, over that of the stand-ins."""
-        ratio = Variable(blanket.evaluate(group.state, group.row, self._rows)[0])
+        ratio = Variable(self._blanket.log_density(group))
         for member in self._members(group):
             fit = self._fit(member, indicator)
             ratio.add(-_is_prior(fit).select(self._log_prior(member), self._log_t(member, fit)))

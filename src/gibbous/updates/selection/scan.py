@@ -21,9 +21,8 @@ from gibbous.lanes.elementary import exp
 from gibbous.lanes.program import Function
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Memory, Value, Variable, maximum, sqrt
+from gibbous.lower.sparse import LEAST_PIVOT
 from gibbous.updates.selection.gram import Gram
-
-_LEAST_PIVOT = 1e-13  # Of its diagonal entry: a smaller one has fewer than three right digits.
 
 
 class Option(NamedTuple):
@@ -100,8 +99,7 @@ class Scan:
             self._a[p] = self._h[p] = 0.0
         self._add_row(n, code.real(-1), self._h)
         self._add_row(n + 1, code.real(1), self._a)
-        with code.loop(n) as p:
-            self._diagonal[p] = self._a[p]
+        code.copy(self._a, self._diagonal, n)
         with code.loop(n) as done:
             member = self._order[p := n - 1 - done]
             option = self._members.chosen(member)
@@ -128,8 +126,7 @@ class Scan:
     def _eliminate(self, p: Value, member: Value, option: Option) -> None:
         code, height = self._code, self._height.value
         column = self._column(height)
-        with code.loop(self._stride) as i:
-            column[i] = 0.0
+        code.clear(column, self._stride)
         self._add_row(member, code.real(1), column)
         with code.loop(height) as level:
             other = self._column(level)
@@ -154,7 +151,7 @@ class Scan:
         for log_weight, mean, precision, scale in options:
             centre, pivot = scale * mean, precision + scale * scale * a
             self.is_safe.set(
-                self.is_safe.value & (pivot > _LEAST_PIVOT * scale * scale * self._diagonal[p])
+                self.is_safe.value & (pivot > LEAST_PIVOT * scale * scale * self._diagonal[p])
             )
             sds.append(sd := 1.0 / sqrt(pivot))
             z = scale * (h - a * centre) * sd

@@ -21,7 +21,7 @@ from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Value, Variable, floor, maximum
 from gibbous.lower import blanket
 from gibbous.lower.frame import Frame
-from gibbous.updates.slices.step import TUNING_SIZE, slice_step
+from gibbous.updates.slices.step import TUNING_SIZE, fraction, slice_step
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Sweep, Update
 
@@ -77,7 +77,7 @@ def _exchange(old: Block, free: Block, k: Value, stream: Stream, is_whole: bool)
         is_inside = (own >= 0.0) & (own <= total) if is_whole else own.is_finite()
         return is_inside.select(0.0, -math.inf), element
 
-    start = old.memory[k] + (random.uniform(stream) * (1 - 1e-9) if is_whole else 0.0)
+    start = old.memory[k] + (fraction(stream) if is_whole else 0.0)
     return Curve(
         start, (free.memory[k] > 0.0) & (free.memory[partner] > 0.0) & ~partner.equals(k), move
     )

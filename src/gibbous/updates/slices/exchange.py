@@ -26,16 +26,14 @@ from gibbous.distributions.constraints import SUM
 from gibbous.distributions.declaration import Space
 from gibbous.distributions.discrete import BINOMIAL
 from gibbous.errors import GibbousError
-from gibbous.lanes import random
 from gibbous.lanes.values import Memory, Value, floor
-from gibbous.lower import blanket
+from gibbous.lower.blanket import Blanket
 from gibbous.lower.frame import Frame
 from gibbous.model.binding import Role
 from gibbous.model.factors import BoundFactors
-from gibbous.model.reach import Reach
 from gibbous.model.reads import Read, unknown_reads
 from gibbous.model.statements import Stochastic
-from gibbous.updates.slices.step import TUNING_SIZE, slice_step
+from gibbous.updates.slices.step import TUNING_SIZE, fraction, slice_step
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Sweep, Update
 
@@ -68,21 +66,18 @@ class Exchange(Update):
     def emit(self, sweep: Sweep) -> None:
         rows = np.arange(self._positions.shape[1])
         sides = list(zip(self._names, self._positions, strict=True))
-        reach = Reach(
-            [Read(name, rows, rows, x) for name, x in sides], self.unknown.model.stored_steps
-        )
+        blanket = Blanket(self.unknown.model, [Read(name, rows, rows, x) for name, x in sides])
         pairs = Loop(Counter("#pair"), Number(1.0), Number(float(len(rows))))
         for frame in sweep.root.each(Domain((pairs,))):
             cells = [
                 frame.state.array(frame.code, name) + frame.row.integer(x) for name, x in sides
             ]
-            self._step(frame, cells, reach, sweep)
+            self._step(frame, cells, blanket, sweep)
 
-    def _step(self, frame: Frame, cells: Sequence[Memory], reach: Reach, sweep: Sweep) -> None:
+    def _step(self, frame: Frame, cells: Sequence[Memory], blanket: Blanket, sweep: Sweep) -> None:
         model, is_whole = self.unknown.model, self.unknown.subject.space.is_discrete
-        readers = [(piece, reach.rows(model.reads(piece))) for _, piece in model.pieces]
         old = [cell[0] for cell in cells]
-        start = old[0] + (random.uniform(sweep.stream) * (1 - 1e-9) if is_whole else 0.0)
+        start = old[0] + (fraction(sweep.stream) if is_whole else 0.0)
 
         def log_density(t: Value) -> Value:
             own, is_inside = floor(t) if is_whole else t, frame.code.mask(True)
@@ -90,13 +85,11 @@ class Exchange(Update):
                 limits = model.facts.interval(Ref(self._names[k]))
                 cells[k][0] = value = t.equals(start).select(old[k], value)
                 is_inside &= (value >= limits.lowest) & (value <= limits.highest)
-            blanket.refresh(frame.state, frame.row, reach)
-            return is_inside.select(blanket.evaluate(frame.state, frame.row, readers)[0], -math.inf)
+            blanket.refresh(frame)
+            return is_inside.select(blanket.log_density(frame), -math.inf)
 
-        tuning = (
-            frame.code.workspace(TUNING_SIZE * frame.row.table.size)
-            + TUNING_SIZE * frame.row.number
-        )
+        tuning = frame.code.workspace(TUNING_SIZE * frame.row.table.size)
+        tuning += TUNING_SIZE * frame.row.number
         slice_step(
             sweep.stream, tuning, sweep.adaptation, start, log_density, None, float(is_whole)
         )

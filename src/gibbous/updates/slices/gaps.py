@@ -14,14 +14,12 @@ import numpy as np
 from gibbous.algebra.expressions import Reduce, Ref, operands
 from gibbous.algebra.rewrite import at
 from gibbous.lanes.values import Value, maximum, minimum
-from gibbous.lower import blanket
-from gibbous.model.reach import Reach
-from gibbous.model.reads import Read
+from gibbous.lower.blanket import Blanket
 from gibbous.model.statements import Deterministic
 from gibbous.updates.plan import Choice
 from gibbous.updates.slices.step import TUNING_SIZE, slice_step
 from gibbous.updates.slices.through import SliceOnSums, Sums
-from gibbous.updates.unknown import Unknown
+from gibbous.updates.unknown import Unknown, positions_by_array
 from gibbous.updates.update import Sweep, Update
 
 _MOST_GAPS = 12  # Each step evaluates the priors of them all.
@@ -35,11 +33,9 @@ class Gaps(Update):
 
     def __init__(self, unknowns: Sequence[Unknown], total: str) -> None:
         super().__init__(*unknowns)
-        model, own = self.unknown.model, [(x.name, x.positions) for x in unknowns]
-        written = [Read(name, np.zeros(1, int), 0 * x, x) for name, x in own]
-        self._reach = Reach(written, model.stored_steps)
-        rows = [(x, self._reach.rows(model.reads(x))) for _, x in model.pieces]
-        self.sums = Sums(rows, set().union(*(x.changed for x in unknowns)), model, math.inf)
+        model, changed = self.unknown.model, set().union(*(x.changed for x in unknowns))
+        self._blanket = Blanket.of_all(model, positions_by_array(unknowns).items())
+        self.sums = Sums(self._blanket.rows, changed, model, math.inf)
         self._cells = [(x, int(k)) for x in unknowns for k in x.positions]
         self.reason = f"each moves against the next, so that one element of {total} moves at a time"
 
@@ -62,7 +58,7 @@ class Gaps(Update):
                 values[j], values[j + 1] = t, (other := t.equals(start).select(following, both - t))
                 for k, cell in enumerate(cells):
                     cell[0] = values[k]
-                blanket.refresh(root.state, root.row, self._reach)
+                self._blanket.refresh(root)
                 is_inside = (t >= lowest[j]) & (t <= highest[j])
                 is_inside &= (other >= lowest[j + 1]) & (other <= highest[j + 1])
                 return is_inside.select(self.sums.log_density(sums, root), -math.inf)

@@ -7,13 +7,12 @@ from collections.abc import Callable
 from gibbous.algebra.expressions import INFINITY, Ref, ifelse
 from gibbous.algebra.rewrite import substitute
 from gibbous.distributions.declaration import Space
-from gibbous.lanes import random
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Memory, Value
 from gibbous.lower.frame import Frame
 from gibbous.lower.sums import staging
 from gibbous.updates.slices.scales import FreeScale
-from gibbous.updates.slices.step import TUNING_SIZE, slice_step
+from gibbous.updates.slices.step import TUNING_SIZE, fraction, slice_step
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Sweep, Update
 
@@ -49,7 +48,7 @@ class ScalarSlicer:
         current = frame.real(unknown.subject.element)
         start = frame.real(self._scale.free(unknown.subject.element))
         if self._is_whole:
-            start += random.uniform(stream) * (1 - 1e-9)
+            start += fraction(stream)
         frame = staging(frame, self._log_density, [self._free.name])
         frame.hoist([self._is_inside], frozenset(), [self._free.name])
 

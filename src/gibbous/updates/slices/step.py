@@ -8,16 +8,21 @@ only makes efficient.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 
 from gibbous.lanes import random
+from gibbous.lanes.choices import or_impossible
 from gibbous.lanes.elementary import log
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Memory, Operand, Value, Variable, clamp, maximum, sqrt
 
 TUNING_SIZE = 2  # The centre, and the scale, which is 0 until the first step.
 _MOST_PASSES = 100  # Then the interval has shrunk to the current point.
+
+
+def fraction(stream: Stream) -> Value:
+    """A whole number is sliced as itself plus this, which rounding must not carry up to 1."""
+    return random.uniform(stream) * (1 - 1e-9)
 
 
 def slice_step(
@@ -29,7 +34,10 @@ def slice_step(
     bounds: tuple[Value, Value] | None = None,
     least_scale: Operand = 0.0,
 ) -> Value:
-    """`log_density` is emitted once. Its last call in each lane is at the value returned."""
+    """`log_density` is emitted once. Its last call in each lane is at the value returned.
+
+    `tuning` must last from step to step: the first takes the current value as the centre for all.
+    """
     code = current.code
     is_new = tuning[1].equals(0.0)
     centre, scale = is_new.select(current, tuning[0]), is_new.select(1.0, tuning[1])
@@ -50,7 +58,7 @@ def slice_step(
         stretch = 1.0 / ((1.0 - u) * (1.0 + u))
         x = proposing.select(centre + scale * u * stretch, result.value)
         height = log_density(x) + log((1.0 + u * u) * stretch * stretch)
-        height = (height < math.inf).select(height, -math.inf)
+        height = or_impossible(height)
         accepted = proposing & (height > level.value)
         level.set(is_first.select(level.value + height, level.value))
         result.set(x, where=accepted)
