@@ -84,6 +84,12 @@ class GivenModel(Model):
     def log_density(self, state: object) -> NoReturn:
         self.refuse("it has no log density")
 
+    @property
+    def _joint(self) -> NoReturn:
+        cause = "a model made from conditionals has no joint density to test them against"
+        cure = "State the model with from_bugs or from_density, and call verify(conditionals=...)."
+        raise GibbousError(cause, cure=cure)
+
     def conditional(self, name: str) -> NoReturn:
         self.refuse("there is nothing to derive")
 

@@ -21,6 +21,7 @@ from gibbous.read.bugs import read_bugs
 from gibbous.read.data import Data, read_data
 from gibbous.read.text import plain, read_source
 from gibbous.run.fit.origin import Recipe
+from gibbous.run.lengths import WARMUP
 from gibbous.run.sampler import Sampler
 from gibbous.run.storage.files import File, Fit, opened
 from gibbous.run.variants import Variants
@@ -34,6 +35,8 @@ if TYPE_CHECKING:
     from gibbous.api.graph import Graph
     from gibbous.api.network import NetworkModel
     from gibbous.explain.document import Printable
+    from gibbous.verify.joint import Joint
+    from gibbous.verify.verification import Verification
 
 Text: TypeAlias = str | os.PathLike[str] | Source
 
@@ -264,6 +267,43 @@ class Model(Predictive):
         """`compile` as the fit's sampler was, and then `Sampler.resume`."""
         fit = opened(fit)
         return self.compile(**compile_options(fit)).resume(fit, draws, **options)
+
+    def verify(
+        self,
+        method: str = "auto",
+        *,
+        order: Order = None,
+        updates: Text | None = None,
+        conditionals: Text | Mapping[str, Callable[..., Any]] | None = None,
+        datasets: int = 200,
+        warmup: int = WARMUP,
+        effort: float = 1,
+        false_alarm: float = 0.001,
+        seed: int | None = None,
+        threads: int | None = None,
+        progress: bool = True,
+    ) -> Verification:
+        """Test the sampler that `compile` gives against the joint density. True if it passes.
+
+        With `conditionals`, as `from_conditionals` takes them, it tests those instead. One check is
+        at the model's own data, with draws in proportion to `effort`, and two are on so many
+        simulated `datasets`. `false_alarm` is the chance that a correct sampler fails any.
+        """
+        from gibbous.api.verifying import Verifying
+
+        verifying = Verifying(self, datasets, warmup, effort, false_alarm)
+        if conditionals is None:
+            sampler, inits = self.compile(method, order=order, updates=updates), None
+        else:
+            written, inits = verifying.written(conditionals)
+            sampler = written.compile(method, order=order, updates=updates)
+        return verifying.run(sampler, seed, progress, inits=inits, threads=threads)
+
+    @cached_property
+    def _joint(self) -> Joint:
+        from gibbous.verify.statements import StatementJoint
+
+        return StatementJoint(self._bound)
 
 
 def _bugs_model(source: Source, dialect: str | None, data: Data) -> Model:

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from gibbous.api.graph import Graph
     from gibbous.api.network_prediction import NetworkPrediction
     from gibbous.explain.document import Printable
+    from gibbous.verify.joint import Joint
 
 
 def network_model(network: object, evidence: object) -> NetworkModel:
@@ -134,6 +135,12 @@ class NetworkModel(Model):
         from gibbous.api.network_prediction import NetworkPrediction
 
         return NetworkPrediction(self._net, self._evidence)
+
+    @cached_property
+    def _joint(self) -> Joint:
+        from gibbous.verify.nets import NetJoint
+
+        return NetJoint(self._net, self._evidence)
 
     def _read(self, given: object) -> NoReturn:
         cure = "Add evidence with with_data, and draw cases with sample_prior_predictive."

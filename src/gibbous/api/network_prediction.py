@@ -61,6 +61,14 @@ class NetworkPrediction:
         replicates = self._group(self._drawn(states, order, shape, seed), wanted)
         return extended(fit, {"posterior_predictive": replicates, "observed_data": self._observed})
 
+    def cases(self, count: int, seed: int) -> tuple[dict[str, NDArray[Any]], list[Any]]:
+        net = self._net
+        if not self._evidence:
+            raise GibbousError("there is no evidence to simulate")
+        states = self._drawn({}, [*range(len(net.nodes))], (1, count), seed)
+        evidence = [net.named({v: states[v][0, k] for v in self._evidence}) for k in range(count)]
+        return {net.names[v]: x[0] for v, x in states.items()}, evidence
+
     def log_likelihood(self, fit: xr.DataTree, kind: bool | str) -> NoReturn:
         cure = "model.log_density gives the probability of any one state."
         raise GibbousError("a Bayes net has no parameters, so no log likelihood", cure=cure)
@@ -73,10 +81,7 @@ class NetworkPrediction:
     ) -> States:
         generator = np.random.default_rng(checked_seed(seed))
         for v in order:
-            node = self._net.nodes[v]
-            sums = node.table.cumsum(axis=-1)[tuple(states[parent] for parent in node.parents)]
-            levels = generator.random(shape) * sums[..., -1]
-            states[v] = (sums <= levels[..., None]).sum(axis=-1, dtype=np.int16)
+            states[v] = self._net.draws(v, states, generator.random(shape))
         return states
 
     def _group(self, states: States, numbers: Collection[int]) -> Contents:

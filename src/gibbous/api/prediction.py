@@ -95,6 +95,27 @@ class Prediction:
             warnings.warn(f"{cause}. To fit these values, remove that step.", GibbousWarning, 3)
         return [Data({name: x[k, ...] for name, x in found.items()}) for k in range(count)]
 
+    def cases(self, count: int, seed: int) -> tuple[dict[str, Floats], list[Any]]:
+        """Independent draws of every stochastic array, and the data that a study would see.
+
+        Each is an exact draw of the posterior for its data, or else this is refused.
+        """
+        observations, pieces = self._observations, self._model.pieces
+        if observations.weights:
+            raise self._no_law(sorted(observations.weights))
+        measured = observations.seen | observations.hidden
+        for _, piece in pieces:
+            is_prior = piece.law.is_censored and piece.name not in measured
+            if is_prior and any(x.unknowns for x in piece.law.expressions):
+                cause = f"the bounds on {piece.name} leave it no distribution to draw from"
+                raise GibbousError(cause, piece.span, "Write them with T(, ).")
+        names = list(dict.fromkeys(piece.name for _, piece in pieces))
+        truth = _independent(
+            supplying(self._rebinding.generative(names), {}), names, {}, count, seed
+        )
+        seen = as_observed({x: truth[x] for x in names if x in measured}, observations)
+        return truth, [Data({name: x[k, ...] for name, x in seen.items()}) for k in range(count)]
+
     def posterior(
         self, fit: xr.DataTree, var_names: Names, fresh: Names, seed: int | None
     ) -> xr.DataTree:

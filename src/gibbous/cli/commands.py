@@ -15,6 +15,7 @@ from gibbous.cli.jags import jags
 from gibbous.cli.loading import FILE, INITS, METHOD, ORDER, Given, takes_a_model
 from gibbous.cli.report import report
 from gibbous.cli.sampling import resume, sample
+from gibbous.cli.verify import verify
 
 if TYPE_CHECKING:
     from gibbous.explain.document import Printable
@@ -40,6 +41,7 @@ def main() -> None:
 
 main.add_command(sample)
 main.add_command(resume)
+main.add_command(verify)
 main.add_command(report)
 main.add_command(jags)
 

@@ -1,13 +1,14 @@
-"""Contours with a chain's path, histograms against quadrature, traces and autocorrelation."""
+"""Contours with a chain's path, histograms against quadrature, traces, autocorrelation, ranks."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gibbous.errors import GibbousError, listing
 from gibbous.explain.names import unicode_name
@@ -120,6 +121,20 @@ def autocorrelation(
         panel.bar(np.arange(len(products)), products / (products[0] or 1), 0.6, color=CURVE)
         panel.axhline(0, color="black", linewidth=0.6)
         panel.set(xlabel="lag", ylabel=f"autocorrelation of {_label(name)}")
+    return figure
+
+
+def ranks(by_scalar: Mapping[str, NDArray[np.int64]], highest: int) -> Figure:
+    """Histograms in 8 bins, with the band that holds a bar 99 times in 100 if ranks are uniform."""
+    from scipy.stats import binom
+
+    figure, panels = _panels(len(by_scalar), min(len(by_scalar), 4), (2.2, 1.6))
+    for panel, (name, own) in zip(panels, by_scalar.items(), strict=True):
+        panel.axhspan(*binom.interval(0.99, len(own), 1 / 8), color="0.9", zorder=0)
+        panel.hist(own, np.linspace(-0.5, highest + 0.5, 9), color=BARS, edgecolor=CURVE)
+        panel.set_title(_label(name), fontsize="medium")
+        panel.margins(x=0)
+    figure.supxlabel("rank of the true value among the chains", fontsize="medium")
     return figure
 
 

@@ -8,7 +8,7 @@ import secrets
 from collections.abc import Callable, Iterable
 from functools import cached_property
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from gibbous.errors import GibbousError
 from gibbous.lanes.program import Program
@@ -43,6 +43,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Sampler", "SamplingError"]
 
+T = TypeVar("T")
 MOST_CHAINS = 100_000
 
 
@@ -71,6 +72,13 @@ class Sampler:
         Whatever the new values leave as it was is not compiled again.
         """
         return self.variant(data)
+
+    def apply(self, task: Callable[[Sampler], T]) -> T:
+        """Call a function of a sampler, which may be called twice if this is from `with_data`.
+
+        Runs that it starts then get the code that is compiled already, as `sample` does.
+        """
+        return task(self)
 
     def assembly(self) -> str:
         """The machine code of the sweep, for the curious."""

@@ -22,7 +22,7 @@ from gibbous.read.data import Data
 from gibbous.run.engine.chains import Compiled
 from gibbous.run.engine.programs import Programs
 from gibbous.run.fit.origin import Origin
-from gibbous.run.sampler import Sampler
+from gibbous.run.sampler import Sampler, T
 from gibbous.tracing import Replay, Trace, Untraceable
 
 if TYPE_CHECKING:
@@ -103,11 +103,15 @@ class _Replayed(Sampler):
     def sample(self, *arguments: Any, **options: Any) -> xr.DataTree:
         # A run that may have to be done again must not replace a store, or occupy a cluster.
         if options.get("store") is None and options.get("executor") is None:
-            with contextlib.suppress(*_NOT_TRACED):
-                fit = self._with_template_code.sample(*arguments, **options)
-                self._replay.catch_up()  # In case warm-up has looked at the template's data.
-                return fit
+            return self.apply(lambda sampler: sampler.sample(*arguments, **options))
         return self._compiled().sample(*arguments, **options)
+
+    def apply(self, task: Callable[[Sampler], T]) -> T:
+        with contextlib.suppress(*_NOT_TRACED):
+            found = task(self._with_template_code)
+            self._replay.catch_up()  # In case warm-up has looked at the template's data.
+            return found
+        return task(self._compiled())
 
     @cached_property
     def _with_template_code(self) -> Sampler:

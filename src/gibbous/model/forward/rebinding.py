@@ -19,7 +19,7 @@ from gibbous.errors import GibbousError, listing
 from gibbous.model.binding import ROLE_SUFFIX, Binding, Role, Values, bind, has_role
 from gibbous.model.dimensions import Dimensions
 from gibbous.model.forward.lineage import Lineage
-from gibbous.model.forward.summaries import Summaries
+from gibbous.model.forward.summaries import FITTED, Summaries
 from gibbous.model.forward.units import Units, overlap
 from gibbous.model.observations import Observations
 from gibbous.model.passes.checks import describe_node
@@ -120,6 +120,18 @@ class Rebinding:
             summaries = Summaries(store, axes, ())
             statements = summaries.kept_in(statements)
             return bind(replace(specification, statements=tuple(statements)), data | summaries.data)
+
+    def generative(self, wanted: Collection[str]) -> Binding:
+        """With every observation drawn again, unless one is used as if it were fixed."""
+        binding = self.at_same_data(wanted, self.replicated(self._measured))
+        below = Lineage(self._whole).below(self._measured) & self.lineage.above(wanted)
+        users = [*self._transforms, *(s for s in self._whole.preparations if s.name in below)]
+        kept = (s for step in binding.steps for s in step.statements)
+        users += [s for s in kept if any(x.endswith(FITTED) for x in names_in(s.inputs))]
+        if users:
+            cause = f"{users[0].name} uses the outcomes as constants, so they cannot be simulated"
+            raise GibbousError(cause, users[0].span, "Give what it takes from them as data.")
+        return binding
 
     def at_new_data(
         self, wanted: Collection[str], new: Values, dimensions: Dimensions

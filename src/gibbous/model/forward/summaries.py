@@ -29,7 +29,7 @@ from gibbous.model.passes.early import names_in
 from gibbous.model.statements import Statement
 from gibbous.model.store import Store
 
-_FITTED = "#fitted"
+FITTED = "#fitted"
 
 
 class Summaries:
@@ -50,7 +50,7 @@ class Summaries:
         varying = self._along_units(statement.domain.counters, statement.node, *statement.inputs)
         found = statement.map_inputs(lambda x: self._kept(x, varying))
         read = names_in(found.inputs)
-        if read and all(name.endswith(_FITTED) for name in read):
+        if read and all(name.endswith(FITTED) for name in read):
             self._named.add(statement.name)
         return found
 
@@ -81,5 +81,5 @@ class Summaries:
     def _old(self, x: Expr) -> Expr:
         if not isinstance(x, Ref | Extent):
             return x
-        self.data[x.name + _FITTED] = self._store.values(x.name).reshape(self._store.shape(x.name))
-        return replace(x, name=x.name + _FITTED)
+        self.data[x.name + FITTED] = self._store.values(x.name).reshape(self._store.shape(x.name))
+        return replace(x, name=x.name + FITTED)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,6 +50,15 @@ class BayesNet:
 
     def entry(self, number: int, state: Assignment) -> float:
         return float(self.nodes[number].table[tuple(state[v] for v in self.family(number))])
+
+    def draws(
+        self, number: int, states: Mapping[int, NDArray[Any]], uniforms: NDArray[np.float64]
+    ) -> NDArray[np.int16]:
+        """Of a node, given as many states of each of its parents."""
+        node = self.nodes[number]
+        sums = node.table.cumsum(axis=-1)[tuple(states[parent] for parent in node.parents)]
+        found: NDArray[np.int16] = (sums <= (uniforms * sums[..., -1])[..., None]).sum(-1, np.int16)
+        return found
 
     def with_ancestors(self, numbers: Iterable[int]) -> list[int]:
         found = set(numbers)

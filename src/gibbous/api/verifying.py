@@ -1,0 +1,57 @@
+"""`Model.verify`: its options, and the order of its checks."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gibbous.api.prediction import checked_seed
+from gibbous.errors import GibbousError, listing
+from gibbous.run.sampler import Sampler, check_whole
+from gibbous.verify.verification import Verification, Verifier
+
+if TYPE_CHECKING:
+    from gibbous.api.model import Model
+
+
+@dataclass(frozen=True)
+class Verifying:
+    model: Model
+    datasets: int
+    warmup: int
+    effort: float
+    false_alarm: float
+
+    def __post_init__(self) -> None:
+        check_whole(0, datasets=self.datasets, warmup=self.warmup)
+        for name, most in (("effort", math.inf), ("false_alarm", 1)):
+            if not (isinstance(value := getattr(self, name), Real) and 0 < float(value) < most):
+                raise GibbousError(f"{name} is {value!r}, but must be between 0 and {most}")
+        if not self.model._joint.size:
+            cause = "there is no sweep to test: no observation depends on an unknown"
+            raise GibbousError(cause, cure="Give data for the outcomes, and not the parameters.")
+
+    def written(self, conditionals: Any) -> tuple[Model, object]:
+        """The user's own sweep, and initial values, from which functions learn the shapes."""
+        model, names = self.model, self.model._joint.names
+        given = model.from_conditionals(conditionals, model._arrays)
+        if set(given.unknowns) != set(names):
+            cure = f"Give one for each of {listing(names)}, and no other."
+            raise GibbousError(f"the conditionals are for {listing(given.unknowns)}", cure=cure)
+        with model.compile("textbook").start(chains=1, seed=0) as run:
+            return given, {name: x[0] for name, x in run.values(names).items()}
+
+    def run(self, sampler: Sampler, seed: int | None, progress: bool, **start: Any) -> Verification:
+        model, rng = self.model, np.random.default_rng(seed := checked_seed(seed))
+        verifier = Verifier(model._joint, sampler, int(self.warmup), rng, start)
+        first, sweep = verifier.at_the_data(float(self.effort))
+        if not self.datasets:
+            return Verification([first], self.false_alarm, sweep, seed)
+        others, ranks = verifier.on_simulated_data(
+            lambda seed: model._prediction.cases(int(self.datasets), seed), progress
+        )
+        return Verification([first, *others], self.false_alarm, sweep, seed, ranks)

@@ -1,0 +1,1 @@
+"""Tests of a sampler against the joint density of its model."""

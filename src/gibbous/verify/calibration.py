@@ -1,0 +1,144 @@
+"""Tests on data that are simulated from the model, for which the truth is a draw of the posterior.
+
+Its rank among independent chains is uniform (Talts and others, 2018), and sweeps that start from it
+stay in the posterior (Geweke, 2004; Gandy and Scott, 2020). The latter needs no convergence.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.errors import GibbousError
+from gibbous.model.evaluation.batch import Floats
+from gibbous.run.diagnosis.estimators import mixing
+from gibbous.run.engine.driver import progress_bar
+from gibbous.run.sampler import Sampler
+from gibbous.verify.findings import Check
+from gibbous.verify.invariance import SWEEPS, crossings
+from gibbous.verify.joint import Joint
+
+GEWEKE, CALIBRATION = "Geweke's test", "calibration"
+CHAINS = 15  # So there are 16 ranks.
+_WATCHED = 24
+_DRAWS, _MOST_R_HAT = 100, 1.2  # Chains that differ by more are not ranked.
+_FEWEST = 10  # Data sets.
+# Priors are too vague if they give numbers beyond these so often.
+_TINY, _HUGE, _MOST_EXTREME = 1e-100, 1e12, 0.02
+_RANKS = {
+    "in the lower half of": range(8),
+    "in the lowest eighth of": range(2),
+    "in the highest eighth of": range(14, 16),
+    "in the middle half of": range(4, 12),
+    "outside": (0, 15),
+}
+
+Ranks = dict[str, NDArray[np.int64]]  # For each scalar, by data set.
+
+
+@dataclass(frozen=True)
+class Cases:
+    """Independent draws of the whole model. `truth` has arrays by case and their own axes."""
+
+    truth: Mapping[str, Floats]
+    data: Sequence[object]
+
+
+class _Fit(NamedTuple):
+    """The watched scalars, for one case."""
+
+    truth: Floats
+    swept: Floats  # From the truth.
+    others: Floats  # By scalar and chain, from starts of their own.
+    has_converged: bool
+
+
+def check_not_vague(cases: Cases) -> None:
+    for name, values in cases.truth.items():
+        sizes = abs(values.reshape(len(values), -1))
+        is_extreme = (sizes > _HUGE) | ((sizes > 0) & (sizes < _TINY))
+        if is_extreme.any(axis=1).mean() > _MOST_EXTREME:
+            example = sizes[is_extreme][0]
+            cause = f"the priors are too vague to simulate from: {name} can be {example:.0e}"
+            raise GibbousError(cause, cure="Try a copy with priors that you could believe.")
+
+
+def on_simulated_data(
+    joint: Joint,
+    sampler: Sampler,
+    cases: Cases,
+    warmup: int,
+    rng: np.random.Generator,
+    progress: bool,
+    **start: Any,
+) -> tuple[list[Check], Ranks]:
+    """`start` has options for `Sampler.start`."""
+    watched, fits, errors = joint.watched(_WATCHED), [], []
+    with progress_bar(len(cases.data), " data sets", progress) as bar:
+        for k, data in enumerate(cases.data):
+            truth = {name: values[k] for name, values in cases.truth.items()}
+            own = start | {"seed": int(rng.integers(1 << 63))}
+            task = functools.partial(_fit, joint, [*watched.values()], truth, warmup, own)
+            try:
+                fits.append(sampler.with_data(data).apply(task))
+            except GibbousError as error:
+                errors.append(error)
+            if len(errors) > _FEWEST + len(fits) / 4:
+                cause = f"many simulated data sets cannot be fitted: {errors[0].cause}"
+                raise GibbousError(cause, errors[0].span, errors[0].cure)
+            bar.update()
+    if len(fits) < _FEWEST:
+        raise GibbousError(f"this takes at least {_FEWEST} data sets that can be fitted")
+    truths, ends, others, has_converged = map(np.array, zip(*fits, strict=True))
+    how = f"{len(fits):,} simulated data sets, each swept {SWEEPS} times from its truth"
+    how += f"; {len(errors)} more could not be fitted" * bool(errors)
+    geweke = crossings(GEWEKE, how, [*watched], truths.T, ends.T, others.T)
+    below = (others < truths[..., None]).sum(axis=-1)
+    found = rng.integers(below, below + (others == truths[..., None]).sum(axis=-1), endpoint=True)
+    ranks = dict(zip(watched, found[has_converged].T, strict=True))
+    return [geweke, _uniformity(ranks, int(has_converged.sum()), len(fits))], ranks
+
+
+def _fit(
+    joint: Joint,
+    rows: list[int],
+    truth: Mapping[str, Floats],
+    warmup: int,
+    start: Mapping[str, Any],
+    sampler: Sampler,
+) -> _Fit:
+    """The truth is shown to the chains only when their tuning is over."""
+    with sampler.start(chains=CHAINS, **start) as run:
+        run.warm_up(warmup)
+        run.extend(draws := run.draws(joint.names, max(warmup // (2 * _DRAWS), 1)), _DRAWS)
+        run.place({name: np.broadcast_to(x, (CHAINS, *x.shape)) for name, x in truth.items()})
+        run.extend(last := run.draws(joint.names, SWEEPS), 1)
+    series = joint.states(draws.arrays())[rows].reshape(len(rows), CHAINS, _DRAWS)
+    has_converged = not (mixing(series)[:, -1] > _MOST_R_HAT).any()
+    first, end = (joint.states(x)[rows, 0] for x in (truth, last.arrays()))
+    return _Fit(first, end, series[..., -1], has_converged)
+
+
+def _uniformity(ranks: Ranks, count: int, fitted: int) -> Check:
+    from scipy.special import bdtr
+
+    unranked = f"the chains had not converged on {fitted - count} of {fitted} data sets"
+    if count < max(_FEWEST, fitted / 2):
+        return Check(CALIBRATION, f"{unranked}. Try a longer warm-up, or firmer priors.")
+    p_values, wordings = [], []
+    for label, own in ranks.items():
+        for words, some in _RANKS.items():
+            found, share = int(np.isin(own, some).sum()), len(some) / (CHAINS + 1)
+            tails = bdtr(found, count, share), bdtr(count - found, count, 1 - share)
+            p_values.append(2 * min(tails))
+            wordings.append(
+                f"the true {label} was {words} the chains {found} times, "
+                f"where {share * count:.0f} are expected"
+            )
+    how = f"the rank of the truth among {CHAINS} chains, in {count:,} data sets"
+    return Check.of(CALIBRATION, how + f"; {unranked}" * (count < fitted), p_values, wordings)

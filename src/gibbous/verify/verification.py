@@ -1,0 +1,110 @@
+"""Choosing the checks that a model allows, and the verdict on them all."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gibbous.errors import GibbousError, listing
+from gibbous.explain.document import Block, Items, Paragraph, Printable
+from gibbous.model.evaluation.batch import Floats
+from gibbous.run.sampler import Sampler
+from gibbous.verify import balance, calibration, invariance
+from gibbous.verify.calibration import Cases, Ranks
+from gibbous.verify.findings import Check
+from gibbous.verify.joint import Joint
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_CHAINS = 32
+_STARTS, _DRAWS = 4096, 1000  # Of the exact test, and in each chain of the test of balance.
+_REJECTION_WORK, _BALANCE_WORK = 1e9, 5e10  # About a quarter of a second, and about ten.
+
+
+@dataclass(frozen=True, repr=False)
+class Verification(Printable):
+    """True if no check found a fault. It prints as the evidence."""
+
+    checks: Sequence[Check]
+    false_alarm: float  # The chance that a correct sampler fails any of them.
+    sweep: str  # That warm-up kept: "blocks" or "textbook".
+    seed: int
+    ranks: Ranks = field(default_factory=dict)
+
+    @property
+    def failed(self) -> list[Check]:
+        made = [(x, x.p_value) for x in self.checks if x.p_value is not None]
+        return [check for check, p_value in made if p_value < self.false_alarm / len(made)]
+
+    def __bool__(self) -> bool:
+        return not self.failed
+
+    def blocks(self) -> Sequence[Block]:
+        sweep = "sweep with its tuned blocks" if self.sweep == "blocks" else "sweep"
+        verdict = f"No fault was found in the {sweep}."
+        if failed := {x.name for x in self.failed}:
+            verdict = f"The {sweep} FAILED {listing(x.name for x in self.failed)}."
+        rate = f"A correct sampler fails once in {1 / self.false_alarm:,.0f} seeds or less"
+        found = [Paragraph(f"{verdict} {rate}; this was seed {self.seed}.")]
+        if failed and failed <= {balance.NAME, calibration.CALIBRATION}:
+            found.append(Paragraph("Chains that have not converged fail too: try more warm-up."))
+        return [*found, Items(Paragraph(self._wording(check)) for check in self.checks)]
+
+    def _wording(self, check: Check) -> str:
+        if check.p_value is None:
+            return f"{check.name}: not made, because {check.how}"
+        outcome = "FAILED" if check in self.failed else "passed"
+        worst = f" At worst, {check.worst}." * (check in self.failed)
+        return f"{check.name}: {outcome} (p = {check.p_value:.2g}), on {check.how}.{worst}"
+
+    def plot(self) -> Figure:
+        """For each scalar, a histogram of the ranks of its true values, which should be flat."""
+        from gibbous.explain.plots import ranks
+
+        if not any(map(len, self.ranks.values())):
+            raise GibbousError("there are no ranks to plot", cure="Print the result to see why.")
+        return ranks(self.ranks, calibration.CHAINS)
+
+
+@dataclass(frozen=True)
+class Verifier:
+    """`start` has options for `Sampler.start`."""
+
+    joint: Joint
+    sampler: Sampler
+    warmup: int
+    rng: np.random.Generator
+    start: dict[str, Any]
+
+    def at_the_data(self, effort: float) -> tuple[Check, str]:
+        """The exact test if draws for it can be had, and else that of balance. With the sweep."""
+        joint, rng = self.joint, self.rng
+        tries = effort * _REJECTION_WORK / joint.work
+        exact = invariance.exact_draws(joint, int(effort * _STARTS), tries, rng)
+        seed = int(rng.integers(1 << 63))
+        with self.sampler.start(chains=_CHAINS, seed=seed, **self.start) as run:
+            run.warm_up(self.warmup)
+            if exact.shape[1] >= invariance.FEWEST_STARTS:
+                return invariance.invariance(joint, run, exact), run.sweep
+            draws, work = int(effort * _DRAWS), effort * _BALANCE_WORK
+            return balance.balance(joint, run, draws, work, rng), run.sweep
+
+    def on_simulated_data(
+        self,
+        simulate: Callable[[int], tuple[Mapping[str, Floats], Sequence[object]]],
+        progress: bool,
+    ) -> tuple[list[Check], Ranks]:
+        """`simulate` takes a seed. Whatever stands in the way is the reason for making no check."""
+        try:
+            cases = Cases(*simulate(int(self.rng.integers(1 << 63))))
+            calibration.check_not_vague(cases)
+            given = self.joint, self.sampler, cases, self.warmup, self.rng, progress
+            return calibration.on_simulated_data(*given, **self.start)
+        except GibbousError as error:
+            place = f" ({error.span.place})" if error.span else ""
+            names = f"{calibration.GEWEKE} and {calibration.CALIBRATION}"
+            return [Check(names, f"{error.cause}{place}. {error.cure}".strip())], {}
