@@ -275,7 +275,7 @@ class Model(Predictive):
         order: Order = None,
         updates: Text | None = None,
         conditionals: Text | Mapping[str, Callable[..., Any]] | None = None,
-        datasets: int = 200,
+        datasets: int = 100,
         warmup: int = WARMUP,
         effort: float = 1,
         false_alarm: float = 0.001,

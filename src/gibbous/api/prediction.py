@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 Names: TypeAlias = str | Iterable[str] | None
 
 _STREAMS = 8  # Independent draws are shared out among so many, which fills any vector.
+_HUGE = 1e9  # A simulated data set with a number beyond this is a last resort.
 
 
 class Prediction:
@@ -110,11 +111,16 @@ class Prediction:
                 cause = f"the bounds on {piece.name} leave it no distribution to draw from"
                 raise GibbousError(cause, piece.span, "Write them with T(, ).")
         names = list(dict.fromkeys(piece.name for _, piece in pieces))
-        truth = _independent(
-            supplying(self._rebinding.generative(names), {}), names, {}, count, seed
-        )
+        binding = supplying(self._rebinding.generative(names), {})
+        truth = _independent(binding, names, {}, 2 * count, seed)
         seen = as_observed({x: truth[x] for x in names if x in measured}, observations)
-        return truth, [Data({name: x[k, ...] for name, x in seen.items()}) for k in range(count)]
+        # Choosing among data sets by their own values leaves the posterior of each as it is.
+        is_huge = np.zeros(2 * count, bool)
+        for values in seen.values():
+            is_huge |= (abs(values) > _HUGE).reshape(len(values), -1).any(axis=1)
+        kept = np.argsort(is_huge, kind="stable")[:count]
+        data = [Data({name: x[k, ...] for name, x in seen.items()}) for k in kept]
+        return {name: x[kept] for name, x in truth.items()}, data
 
     def posterior(
         self, fit: xr.DataTree, var_names: Names, fresh: Names, seed: int | None

@@ -18,7 +18,7 @@ _FAILED = 4
 @METHOD(default="auto")
 @ORDER
 @click.option("--updates", type=FILE, help="A file of conditionals that replace derived ones.")
-@click.option("--datasets", default=200, help="How many to simulate and fit. May be 0.")
+@click.option("--datasets", default=100, help="How many to simulate and fit. May be 0.")
 @click.option("--warmup", default=1000, help="Sweeps before each test.")
 @click.option("--effort", default=1.0, help="Multiply the draws at the real data by this.")
 @click.option("--false-alarm", default=0.001, help="The chance that a correct sampler fails.")

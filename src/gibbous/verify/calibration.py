@@ -64,8 +64,7 @@ def check_not_vague(cases: Cases) -> None:
         is_extreme = (sizes > _HUGE) | ((sizes > 0) & (sizes < _TINY))
         if is_extreme.any(axis=1).mean() > _MOST_EXTREME:
             example = sizes[is_extreme][0]
-            cause = f"the priors are too vague to simulate from: {name} can be {example:.0e}"
-            raise GibbousError(cause, cure="Try a copy with priors that you could believe.")
+            raise GibbousError(f"they are so vague that {name} can be {example:.0e}")
 
 
 def on_simulated_data(
@@ -89,11 +88,11 @@ def on_simulated_data(
             except GibbousError as error:
                 errors.append(error)
             if len(errors) > _FEWEST + len(fits) / 4:
-                cause = f"many simulated data sets cannot be fitted: {errors[0].cause}"
-                raise GibbousError(cause, errors[0].span, errors[0].cure)
+                cause = f"many of the data sets cannot be fitted, as {errors[0].cause}"
+                raise GibbousError(cause, errors[0].span)
             bar.update()
     if len(fits) < _FEWEST:
-        raise GibbousError(f"this takes at least {_FEWEST} data sets that can be fitted")
+        raise GibbousError(f"fewer than {_FEWEST} data sets were fitted")
     truths, ends, others, has_converged = map(np.array, zip(*fits, strict=True))
     how = f"{len(fits):,} simulated data sets, each swept {SWEEPS} times from its truth"
     how += f"; {len(errors)} more could not be fitted" * bool(errors)

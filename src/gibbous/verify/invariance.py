@@ -21,8 +21,9 @@ FEWEST_STARTS = 1000
 _PILOT = 200  # Further draws, which only say where the sets are.
 _WATCHED = 60
 _FIRST_BLOCK, _LARGEST_BLOCK = 1 << 14, 1 << 21  # Of prior draws, and of numbers.
-_SETS = {  # Between quantiles.
+_SETS = {  # Strictly between quantiles. With ties, the two halves are not complements.
     "lower half": (0.0, 0.5),
+    "upper half": (0.5, 1.0),
     "lowest tenth": (0.0, 0.1),
     "highest tenth": (0.9, 1.0),
     "middle": (0.15, 0.85),
@@ -83,7 +84,7 @@ def crossings(
     for words, shares in _SETS.items():
         low, high = np.quantile(pilot, shares, axis=0, method="inverted_cdf")
         low, high = (low if shares[0] else -np.inf), (high if shares[1] < 1 else np.inf)
-        was, is_now = ((low < x) & (x <= high) for x in (before, after))
+        was, is_now = ((low < x) & (x < high) for x in (before, after))
         entered, left = (is_now & ~was).sum(axis=1), (was & ~is_now).sum(axis=1)
         p_values.append(sign_test(entered, left))
         for label, a, b in zip(labels, entered, left, strict=True):

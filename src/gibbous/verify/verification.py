@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _CHAINS = 32
-_STARTS, _DRAWS = 4096, 1000  # Of the exact test, and in each chain of the test of balance.
+_STARTS, _DRAWS = 4096, 2500  # Of the exact test, and in each chain of the test of balance.
 _REJECTION_WORK, _BALANCE_WORK = 1e9, 5e10  # About a quarter of a second, and about ten.
 
 
@@ -56,7 +56,7 @@ class Verification(Printable):
 
     def _wording(self, check: Check) -> str:
         if check.p_value is None:
-            return f"{check.name}: not made, because {check.how}"
+            return f"{check.name}: not made, as {check.how}"
         outcome = "FAILED" if check in self.failed else "passed"
         worst = f" At worst, {check.worst}." * (check in self.failed)
         return f"{check.name}: {outcome} (p = {check.p_value:.2g}), on {check.how}.{worst}"
@@ -107,4 +107,6 @@ class Verifier:
         except GibbousError as error:
             place = f" ({error.span.place})" if error.span else ""
             names = f"{calibration.GEWEKE} and {calibration.CALIBRATION}"
-            return [Check(names, f"{error.cause}{place}. {error.cure}".strip())], {}
+            return [
+                Check(names, f"no data could be simulated from the priors{place}: {error.cause}.")
+            ], {}
