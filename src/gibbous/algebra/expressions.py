@@ -2,13 +2,16 @@
 
 Every expression but an `Array` is one number for each value of its free counters. A product is 0
 whenever a factor is, so `y * log(p)` is 0 at y = p = 0, as it is in a density and in JAGS.
+Nodes and constructors share a file since each calls the other: `a + b` is `add(a, b)`, and a node
+that is given new children is normalised again.
 """
 
 from __future__ import annotations
 
 import collections
+import functools
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -165,6 +168,9 @@ class Ref(Expr):
     def with_children(self, children: Sequence[Expr]) -> Ref:
         return replace(self, indices=tuple(children))
 
+    def map(self, change: Callable[[Expr], Expr]) -> Ref:
+        return self.with_children([change(x) for x in self.indices])
+
     @cached_property
     def unknowns(self) -> frozenset[str]:
         own = frozenset(() if self.is_known else (self.name,))
@@ -218,12 +224,20 @@ class Domain:
         return frozenset(loop.counter for loop in self.loops)
 
     @property
+    def indices(self) -> tuple[Counter, ...]:
+        """The same counters, outermost first."""
+        return tuple(loop.counter for loop in self.loops)
+
+    @property
     def parts(self) -> tuple[Expr, ...]:
         return (*(x for loop in self.loops for x in (loop.first, loop.last)), *self.conditions)
 
     def with_parts(self, parts: Sequence[Expr]) -> Domain:
         loops = (Loop(x.counter, *parts[2 * k : 2 * k + 2]) for k, x in enumerate(self.loops))
         return Domain(tuple(loops), tuple(parts[2 * len(self.loops) :]))
+
+    def map(self, change: Callable[[Expr], Expr]) -> Domain:
+        return self.with_parts([change(x) for x in self.parts])
 
     def where(self, *conditions: Expr) -> Domain:
         return Domain(self.loops, (*self.conditions, *conditions))
@@ -468,3 +482,9 @@ def reduce(function: str, domain: Domain, body: Like) -> Expr:
         return ifelse(condition, body, identity)
     conditions = () if condition == ONE else operands("and", condition)
     return Reduce(Domain(domain.loops, conditions), body, function)
+
+
+def combine(function: str, parts: Iterable[Like]) -> Expr:
+    """As `reduce`, for terms that are listed one by one."""
+    identity = expression(IDENTITIES[function])
+    return functools.reduce(lambda a, b: call(function, a, b), parts, identity)

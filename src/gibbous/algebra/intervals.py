@@ -25,6 +25,11 @@ class Interval:
     def is_binary(self) -> bool:
         return self.is_integer and self.lowest >= 0 and self.highest <= 1
 
+    @property
+    def infimum(self) -> float:
+        """The lower end as a user would give it: 0 for "positive"."""
+        return 0.0 if self.lowest == TINY else self.lowest
+
     def __add__(self, other: Interval) -> Interval:
         ends = self.lowest + other.lowest, self.highest + other.highest
         return _spanning(ends, self.is_integer and other.is_integer)

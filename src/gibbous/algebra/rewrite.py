@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from gibbous.algebra.expressions import (
     ONE,
@@ -13,12 +14,15 @@ from gibbous.algebra.expressions import (
     Counter,
     Domain,
     Expr,
+    Extent,
     Like,
     Loop,
     Ref,
     expression,
     reduce,
 )
+
+Whole = TypeVar("Whole", Ref, Domain)
 
 
 def walk(x: Expr) -> Iterator[Expr]:
@@ -31,6 +35,18 @@ def walk(x: Expr) -> Iterator[Expr]:
 
 def refs(*expressions: Expr) -> Iterator[Ref]:
     return (node for x in expressions for node in walk(x) if isinstance(node, Ref))
+
+
+def names_in(expressions: Iterable[Expr]) -> set[str]:
+    """The arrays whose values or lengths are read."""
+    return {x.name for root in expressions for x in walk(root) if isinstance(x, Ref | Extent)}
+
+
+def knowing_all_but(unknown: Container[str], x: Expr) -> Expr:
+    """With each reference marked as known or not, by its name alone."""
+    return transform(
+        x, lambda y: replace(y, is_known=y.name not in unknown) if isinstance(y, Ref) else y
+    )
 
 
 def map_children(x: Expr, change: Callable[[Expr], Expr]) -> Expr:
@@ -55,6 +71,11 @@ def substitute(x: Expr, replacements: Mapping[Expr, Expr]) -> Expr:
         replacements = {old: new for old, new in replacements.items() if not old.counters & bound}
         x = renamed(x, counters_of(replacements.values()))
     return map_children(x, lambda child: substitute(child, replacements))
+
+
+def substituted(x: Whole, replacements: Mapping[Expr, Expr]) -> Whole:
+    """With `substitute` applied to a reference's subscripts, or a domain's limits and tests."""
+    return x.map(lambda part: substitute(part, replacements))
 
 
 def counters_of(expressions: Iterable[Expr]) -> frozenset[Counter]:

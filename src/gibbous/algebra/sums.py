@@ -26,7 +26,7 @@ from gibbous.algebra.expressions import (
     reduce,
     split_number,
 )
-from gibbous.algebra.rewrite import substitute
+from gibbous.algebra.rewrite import substitute, substituted
 
 Scope: TypeAlias = tuple[Domain, ...]  # Nested domains, outermost first.
 # Whether a condition holds on every pass (True), on none (False), or neither is known (None).
@@ -73,11 +73,8 @@ def decide_by_limits(condition: Expr, scope: Scope) -> bool | None:
     if any(condition in domain.conditions for domain in scope):
         return True
     match condition:
-        case Call("not", (inner,)):
-            return None if (opposite := decide_by_limits(inner, scope)) is None else not opposite
-        case Call("and", parts):
-            verdicts = {decide_by_limits(part, scope) for part in parts}
-            return False if False in verdicts else None if None in verdicts else True
+        case Call("not" | "and", _):
+            return decide_by_parts(condition, scope, decide_by_limits)
         case Call("equal" | "at_most" | "less" as relation, (a, b)):
             above, below = _least(b - a, scope), _least(a - b, scope)
             if relation == "equal":
@@ -87,6 +84,13 @@ def decide_by_limits(condition: Expr, scope: Scope) -> bool | None:
             if below > 0 or (below == 0 and relation == "less"):
                 return False
     return None
+
+
+def decide_by_parts(condition: Call, scope: Scope, decide: Decide) -> bool | None:
+    """Settle a `not` or an `and` from the verdicts on its arguments."""
+    verdicts = {decide(part, scope) for part in condition.arguments}
+    verdict = False if False in verdicts else None if None in verdicts else True
+    return not verdict if condition.function == "not" and verdict is not None else verdict
 
 
 def eliminate(domain: Domain) -> tuple[Domain, dict[Expr, Expr]]:
@@ -102,7 +106,7 @@ def eliminate(domain: Domain) -> tuple[Domain, dict[Expr, Expr]]:
             conditions = [other for other in domain.conditions if other is not condition]
             rest = Domain(loops, (*conditions, loop.first <= value, value <= loop.last))
             pinned: dict[Expr, Expr] = {loop.counter: value}
-            rest, others = eliminate(rest.with_parts([substitute(x, pinned) for x in rest.parts]))
+            rest, others = eliminate(substituted(rest, pinned))
             return rest, pinned | others
     return domain, {}
 
@@ -173,6 +177,5 @@ def _partition(
     parts: Sequence[Expr], counters: frozenset[Counter]
 ) -> tuple[list[Expr], list[Expr]]:
     """Those that mention one of the counters, and the others."""
-    return [x for x in parts if x.counters & counters], [
-        x for x in parts if not x.counters & counters
-    ]
+    inside = [x for x in parts if x.counters & counters]
+    return inside, [x for x in parts if not x.counters & counters]

@@ -14,7 +14,6 @@ from gibbous.distributions.law import Law
 from gibbous.errors import GibbousError, Source, Span
 from gibbous.explain.derivation.lookup import NAME, subjects_named, unknown_names
 from gibbous.explain.derivation.marking import Answer
-from gibbous.explain.formulae.tidying import mentioned
 from gibbous.model.factors import Factors
 from gibbous.model.statements import Statement, Stochastic
 from gibbous.read.bugs.statements import ModelReader
@@ -56,7 +55,7 @@ class _Reader:
 
     def __init__(self, factors: Factors, counters: list[str]) -> None:
         # The reader wants data only to learn which names exist, and how many axes each has.
-        used = refs(*(x for s in factors.statements for x in mentioned(s)))
+        used = refs(*(x for s in factors.statements for x in s.expressions))
         shapes = {ref.name: (2,) * len(ref.indices) for ref in used}
         if store := factors.facts.store:
             shapes |= {name: store.shape(name) for name in (*store.data, *store.definitions)}

@@ -6,9 +6,9 @@ import warnings
 from functools import cached_property
 from typing import TYPE_CHECKING, overload
 
+from gibbous.algebra.rewrite import names_in
 from gibbous.errors import GibbousError, GibbousWarning, did_you_mean, listing
 from gibbous.model.factors import BoundFactors
-from gibbous.model.passes.early import names_in
 from gibbous.model.statements import Specification
 from gibbous.read.data import Data, read_data
 from gibbous.run.storage.files import Fit, opened

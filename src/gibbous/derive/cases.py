@@ -6,12 +6,10 @@ Each mention either hits the subject or misses it, and each possible pattern of 
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from gibbous.algebra.expressions import (
-    IDENTITIES,
     Binder,
     Call,
     Counter,
@@ -22,8 +20,8 @@ from gibbous.algebra.expressions import (
     Ref,
     all_of,
     call,
+    combine,
     equal,
-    expression,
     ifelse,
 )
 from gibbous.algebra.rewrite import (
@@ -206,8 +204,7 @@ class Cases:
             tidy(x.function, case.domain, case.expressions[0], known.scope, self._decide)
             for case in self._split(x.domain, [x.body], known, wants_misses=True)
         )
-        combine = functools.partial(call, x.function)
-        return functools.reduce(combine, parts, expression(IDENTITIES[x.function]))
+        return combine(x.function, parts)
 
     def _picks(self, key: Key, domain: Domain) -> bool:
         return not self._subject.axes.loops and bool(counters_of(key) & domain.counters)

@@ -38,6 +38,7 @@ from gibbous.algebra.expressions import (
 from gibbous.algebra.rewrite import substitute, tabulate, walk
 from gibbous.algebra.sums import Scope, spread, summation
 from gibbous.derive.subject import A, B, Subject
+from gibbous.distributions.multivariate import log_determinant
 from gibbous.model.facts import Facts
 
 Terms: TypeAlias = dict[Expr, Expr]  # From each statistic to its coefficient. The constant is ONE.
@@ -238,7 +239,7 @@ class Collector:
         factors = operands("multiply", matrix.body)
         entry = multiply(*(x for x in factors if x.counters & matrix.domain.counters))
         scale = multiply(*(x for x in factors if not x.counters & matrix.domain.counters))
-        counters = [loop.counter for loop in matrix.domain.loops]
+        counters = matrix.domain.indices
         shape = [loop.last for loop in self._subject.axes.loops]
         if entry == self._subject.value(*counters):
             if not self._facts.presume(equal(shape[0], matrix.shape[0]), scope):
@@ -247,12 +248,12 @@ class Collector:
         elif self._subject.is_in(entry) or not self._is_not_negative(scale, scope):
             return None
         else:
-            own = {ONE: Call("logdet", (Array(matrix.domain, entry),))}
+            own = {ONE: log_determinant(Array(matrix.domain, entry))}
         return merged([own, self.collect(matrix.shape[0] * log(scale), scope)])
 
     def whole_log_determinant(self) -> Expr:
         shape = [loop.last for loop in self._subject.axes.loops]
-        return Call("logdet", (tabulate(shape, self._subject.value),))
+        return log_determinant(tabulate(shape, self._subject.value))
 
     def _split_on_a_switch(self, x: Expr, scope: Scope) -> Terms | None:
         """f(z) = z f(1) + (1 - z) f(0), if that makes it simpler: log(1 - z v), say."""

@@ -96,18 +96,19 @@ class FullConditional:
             )
         )
 
-    def _summed(self, term: Term, body: Expr) -> Expr:
+    def summed(self, term: Term, body: Expr) -> Expr:
+        """Over the rows of a term."""
         return tidy("add", term.domain, body, self.subject.scope, self._facts.decide)
 
     @cached_property
     def log_density(self) -> Expr:
         """The terms as they stand, with their conditions, for any value in the subject's range."""
         bodies = (ifelse(all_of(t.conditions), self.varying_part(t), -INFINITY) for t in self.terms)
-        return add(*map(self._summed, self.terms, bodies))
+        return add(*map(self.summed, self.terms, bodies))
 
     @cached_property
     def kernel(self) -> Terms:
-        whole = add(*(self._summed(term, self.varying_part(term)) for term in self.terms))
+        whole = add(*(self.summed(term, self.varying_part(term)) for term in self.terms))
         return self._collector.kernel(whole, self.subject.scope)
 
     @cached_property

@@ -17,6 +17,7 @@ from gibbous.algebra.expressions import (
     Number,
     Reduce,
     Ref,
+    add,
     call,
     exp,
     ifelse,
@@ -75,14 +76,14 @@ def _shifted(match: Match, shift: Expr) -> Match:
 
 def _exponential_of(x: Expr) -> Expr:
     """exp(x), with each logarithm in it undone."""
-    factors, rest = [], ZERO + 0
+    factors, rest = [], []
     for term in operands("add", spread(x)):
         weight, part = split_number(term)
         if isinstance(part, Call) and part.function == "log":
             factors.append(power(part.arguments[0], weight))
         else:
-            rest += term
-    return multiply(*factors, exp(rest))
+            rest.append(term)
+    return multiply(*factors, exp(add(*rest)))
 
 
 class Matcher:

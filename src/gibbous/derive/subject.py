@@ -21,7 +21,7 @@ from gibbous.algebra.expressions import (
 )
 from gibbous.algebra.origin import as_written
 from gibbous.algebra.printing import text
-from gibbous.algebra.rewrite import counters_of, separated, substitute, transform
+from gibbous.algebra.rewrite import counters_of, separated, substitute, substituted, transform
 from gibbous.algebra.sums import Scope, eliminate
 from gibbous.distributions.declaration import Space
 from gibbous.distributions.law import Law
@@ -68,16 +68,14 @@ class Subject:
             for test in (x.first <= x.counter, x.counter <= x.last)
         ]
         loops = tuple(x for x in self.domain.loops if x.counter not in values)
-        domain, axes = (
-            d.with_parts([substitute(x, values) for x in d.parts])
-            for d in (Domain(loops, (*self.domain.conditions, *limits)), self.axes)
-        )
+        domain = substituted(Domain(loops, (*self.domain.conditions, *limits)), values)
+        axes = substituted(self.axes, values)
         domain = Domain(domain.loops, tuple(x for x in domain.conditions if x != ONE))
         law = self.law.map(lambda x: substitute(x, values))
         return Subject(self.statement, domain, self._element_at(values), axes, law)
 
     def _element_at(self, values: Mapping[Expr, Expr]) -> Ref:
-        return self.element.with_children([substitute(x, values) for x in self.element.indices])
+        return substituted(self.element, values)
 
     @cached_property
     def name(self) -> str:
@@ -156,7 +154,7 @@ class Subject:
 
         def restore(node: Expr) -> Expr:
             if isinstance(node, Ref) and node.name == self.name:
-                counters = (loop.counter for loop in self.axes.loops)
+                counters = self.axes.indices
                 return self._element_at(dict(zip(counters, node.indices, strict=True)))
             return ZERO if isinstance(node, Ref) and node.name == self.centre.name else node
 

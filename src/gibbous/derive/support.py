@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import partial
-from functools import reduce as fold
 
 from gibbous.algebra.expressions import (
     INFINITY,
@@ -16,11 +14,11 @@ from gibbous.algebra.expressions import (
     Number,
     Reduce,
     call,
+    combine,
     ifelse,
     log,
     operands,
 )
-from gibbous.algebra.functions import TINY
 from gibbous.algebra.intervals import Interval
 from gibbous.algebra.rewrite import walk
 from gibbous.algebra.sums import Scope, spread, tidy
@@ -38,7 +36,7 @@ class Support:
     def __init__(self, subject: Subject, facts: Facts, collector: Collector) -> None:
         self._subject, self._facts, self._collector = subject, facts, collector
         self.range: Interval = facts.interval(subject.value())
-        lowest = 0.0 if self.range.lowest == TINY else self.range.lowest
+        lowest = self.range.infimum
         self.lower: list[Expr] = [Number(lowest)] * math.isfinite(lowest)
         self.upper: list[Expr] = [Number(self.range.highest)] * math.isfinite(self.range.highest)
         self.restrictions: list[Expr] = []
@@ -52,8 +50,8 @@ class Support:
         lower = self._tightest([lowest, *self.lower], 1)
         upper = self._tightest([highest, *self.upper], -1)
         return (
-            fold(partial(call, "max"), [-INFINITY, *(x for x in lower if x != lowest)]),
-            fold(partial(call, "min"), [INFINITY, *(x for x in upper if x != highest)]),
+            combine("max", (x for x in lower if x != lowest)),
+            combine("min", (x for x in upper if x != highest)),
         )
 
     def is_within(self, lowest: Expr, highest: Expr) -> bool:

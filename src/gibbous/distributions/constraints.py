@@ -7,9 +7,14 @@ from gibbous.algebra.rewrite import at, elementwise, over
 from gibbous.distributions.declaration import WHOLE, Distribution, Parameter, Space
 
 
-def _interval_conditions(x: Expr, t: Expr, cuts: Array) -> list[tuple[Expr, str]]:
+def cutpoints_around(x: Expr, cuts: Array) -> tuple[Expr, Expr]:
+    """The ends of interval number x, which counts from 0."""
     below = ifelse(x > 0, at(cuts, x), -INFINITY)
-    above = ifelse(x < cuts.shape[0], at(cuts, x + 1), INFINITY)
+    return below, ifelse(x < cuts.shape[0], at(cuts, x + 1), INFINITY)
+
+
+def _interval_conditions(x: Expr, t: Expr, cuts: Array) -> list[tuple[Expr, str]]:
+    below, above = cutpoints_around(x, cuts)
     meaning = "the number of cutpoints below the value"
     return [(below < t, meaning), (t <= above, meaning)]
 

@@ -12,6 +12,7 @@ from gibbous.algebra.expressions import (
     ONE,
     ZERO,
     Expr,
+    all_of,
     call,
     exp,
     expression,
@@ -94,6 +95,11 @@ class Law:
         """Right wherever the conditions hold."""
         unbounded = expression(self.distribution.log_density(x, *self.arguments))
         return unbounded - (self.log_mass() if self.is_bounded and not self.is_censored else ZERO)
+
+    def log_density_anywhere(self, x: Expr, whole_numbers: bool = False) -> Expr:
+        """With -inf wherever a condition fails."""
+        tests = (condition.test for condition in self.conditions(x, whole_numbers))
+        return ifelse(all_of(tests), self.log_density(x), -INFINITY)
 
     def log_tails(self, x: Expr) -> tuple[Expr, Expr]:
         """log P(X <= x) and log P(X > x), without the bounds."""

@@ -48,7 +48,7 @@ def _lines(statement: Statement, tidier: Tidier) -> list[tuple[Maths, Maths]]:
         axes, apart = separated(statement.axes, domain.counters)
         axes, letters = tidier.relettered(axes, domain.counters)
         node = substitute(substitute(statement.element, apart), letters)
-        inputs = (at(inputs[0], *(loop.counter for loop in axes.loops)),)
+        inputs = (at(inputs[0], *axes.indices),)
         domain = Domain(domain.loops + axes.loops, domain.conditions)
 
     def shown(x: Expr) -> Expr:

@@ -7,8 +7,6 @@ from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
-from gibbous.algebra.expressions import INFINITY, add, all_of, ifelse, operands
-from gibbous.algebra.sums import spread
 from gibbous.lanes.program import Function
 from gibbous.lanes.values import Memory, Value, Variable
 from gibbous.lower.frame import Frame
@@ -30,9 +28,7 @@ def accumulator(state: State, factor: Stochastic) -> Function:
     """A function of (start, stop) that adds a run of a factor's rows to the `totals`."""
 
     def emit(code: Function) -> None:
-        whole, conditions = state.model.density(factor)
-        varying = add(*(term for term in operands("add", spread(whole)) if term.unknowns))
-        log_density = ifelse(all_of(conditions), varying, -INFINITY)
+        log_density = state.model.varying_density(factor)
         sums, (start, stop, *_) = totals(code), code.arguments
         table = state.model.store.table(factor)
         total, faults = Variable(sums[0]), Variable(sums[1])

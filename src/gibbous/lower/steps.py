@@ -20,7 +20,7 @@ Action = Callable[[Frame, Statement], None]  # Emits the work for one row of a s
 
 def compute(frame: Frame, statement: Statement) -> None:
     """Store the value of a deterministic node."""
-    value = at(statement.inputs[0], *(loop.counter for loop in statement.axes.loops))
+    value = at(statement.inputs[0], *statement.axes.indices)
     for inner in frame.each(statement.axes, [value]):
         inner.write(statement.element, inner.real(value))
 

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from gibbous.algebra.expressions import Binder, Counter, Expr, Ref
 from gibbous.model.dimensions import Dimensions
+from gibbous.model.links import joined
 from gibbous.model.statements import Statement
 from gibbous.model.store import Store
 
@@ -27,16 +28,14 @@ def inherited_labels(
     statements: Iterable[Statement], store: Store, given: Mapping[Place, Labels]
 ) -> dict[Place, Labels]:
     """An axis that could take two different sets of labels takes neither."""
-    groups: list[set[Place]] = []
+    tied: list[set[Place]] = []
     for statement in statements if given else ():
         shared: dict[Hashable, set[Place]] = {}
         for x in (statement.node, *statement.inputs):
             _note_counters(x, {}, shared, store)
-        for own in shared.values():
-            touching = [group for group in groups if group & own]
-            groups = [group for group in groups if group not in touching] + [own.union(*touching)]
+        tied += shared.values()
     found = {x: own for x, own in given.items() if store.shape(x[0])[x[1] :][:1] == (len(own[1]),)}
-    for group in groups:
+    for group in joined(tied):
         if len(offered := {found[x] for x in group if x in found}) == 1:
             found |= dict.fromkeys(group, offered.pop())
     return found

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.algebra.expressions import Ref
-from gibbous.algebra.rewrite import refs
+from gibbous.algebra.rewrite import names_in, refs
 from gibbous.distributions.law import Law
 from gibbous.errors import Problems
 from gibbous.model.axes import Labels, Place, declared_labels
@@ -132,7 +132,7 @@ def _prepared(
     declarations, problems = specification.declarations, Problems()
     derived = []
     if specification.derived:
-        used = early.names_in(x for statement in statements for x in statement.inputs)
+        used = names_in(x for statement in statements for x in statement.inputs)
         derived = [array for array in specification.derived if array.name in used - data.keys()]
     first = early.structural_constants(statements, declarations, derived, data)
     if 0 < len(first) < len(statements):

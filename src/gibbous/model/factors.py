@@ -6,11 +6,13 @@ import functools
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from gibbous.algebra.expressions import ONE, Expr, Ref, all_of, operands
-from gibbous.algebra.rewrite import transform
+from gibbous.algebra.expressions import INFINITY, ONE, Expr, add, all_of, ifelse, operands
+from gibbous.algebra.rewrite import knowing_all_but, refs
+from gibbous.algebra.sums import spread
 from gibbous.model.binding import Binding, Role
 from gibbous.model.facts import Facts
 from gibbous.model.inline import Inliner
+from gibbous.model.links import linked, reached
 from gibbous.model.reads import Read, unknown_reads
 from gibbous.model.schedule import Step, schedule
 from gibbous.model.statements import Deterministic, Statement, Stochastic
@@ -44,15 +46,24 @@ class Factors:
         log_density = self.facts.simplify(law.log_density(factor.node), scope)
         return log_density, tuple(test for test in conditions if test != ONE)
 
+    def row_density(self, factor: Stochastic) -> Expr:
+        """The log density of a row, which is -inf where a condition fails."""
+        log_density, conditions = self.density(factor)
+        return ifelse(all_of(conditions), log_density, -INFINITY)
+
+    def varying_density(self, factor: Stochastic) -> Expr:
+        """The same, without the terms that the data settle."""
+        whole, conditions = self.density(factor)
+        varying = add(*(term for term in operands("add", spread(whole)) if term.unknowns))
+        return ifelse(all_of(conditions), varying, -INFINITY)
+
     def behind(self, names: Collection[str]) -> set[str]:
         """The arrays that the stored ones among these read, directly or through others."""
-        found: set[str] = set()
-        waiting = list(names)
-        while waiting:
-            more = self._behind.get(waiting.pop(), set()) - found
-            found |= more
-            waiting += more
-        return found
+        return reached((x for name in names for x in self._behind.get(name, ())), self._behind)
+
+    def with_behind(self, names: Collection[str]) -> set[str]:
+        """Every array that an expression depends on, if it mentions these."""
+        return reached(names, self._behind)
 
 
 class BoundFactors(Factors):
@@ -72,11 +83,7 @@ class BoundFactors(Factors):
 
     def readers(self, names: Collection[str]) -> list[Stochastic]:
         """The pieces that mention some arrays, directly or through stored ones."""
-        return [
-            x
-            for _, x in self.pieces
-            if not (x.unknowns | self.behind(x.unknowns)).isdisjoint(names)
-        ]
+        return [x for _, x in self.pieces if not self.with_behind(x.unknowns).isdisjoint(names)]
 
     def is_kept_current(self, statement: Statement) -> bool:
         """Whether it defines stored nodes that the sweep reads."""
@@ -96,25 +103,15 @@ class BoundFactors(Factors):
 
 def unbound_factors(statements: Sequence[Statement], observed: Collection[str]) -> Factors:
     """Without data. An array is known if nothing unobserved is behind it."""
-    unknown = {s.name for s in statements if isinstance(s, Stochastic)} - set(observed)
-
-    def mark(x: Expr) -> Expr:
-        return replace(x, is_known=x.name not in unknown) if isinstance(x, Ref) else x
-
-    def reads_an_unknown(statement: Statement) -> bool:
-        return any(transform(x, mark).unknowns for x in statement.inputs)
-
-    computed = [s for s in statements if isinstance(s, Deterministic)]
-    while more := {s.name for s in computed if reads_an_unknown(s)} - unknown:
-        unknown |= more
-    marked = []
-    for s in statements:
-        domain, axes = (
-            d.with_parts([transform(x, mark) for x in d.parts]) for d in (s.domain, s.axes)
-        )
-        element = s.element.with_children([transform(x, mark) for x in s.element.indices])
-        s = replace(
-            s, domain=domain, axes=axes, element=replace(element, is_known=s.name not in unknown)
-        )
-        marked.append(s.map_inputs(lambda x: transform(x, mark)))
+    computed = (s for s in statements if isinstance(s, Deterministic))
+    readers = linked((ref.name, s.name) for s in computed for ref in refs(*s.inputs))
+    drawn = {s.name for s in statements if isinstance(s, Stochastic)}
+    unknown = reached(drawn - set(observed), readers)
+    mark = functools.partial(knowing_all_but, unknown)
+    marked = [
+        replace(s, element=replace(s.element, is_known=s.name not in unknown))
+        .map_structure(mark)
+        .map_inputs(mark)
+        for s in statements
+    ]
     return Factors(marked, Facts(marked, None))

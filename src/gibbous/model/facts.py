@@ -26,7 +26,7 @@ from gibbous.algebra.expressions import (
 from gibbous.algebra.functions import TINY
 from gibbous.algebra.intervals import Interval, interval
 from gibbous.algebra.rewrite import map_children, refs, substitute, walk
-from gibbous.algebra.sums import Scope, decide_by_limits
+from gibbous.algebra.sums import Scope, decide_by_limits, decide_by_parts
 from gibbous.distributions.declaration import NOT_NEGATIVE, POSITIVE, Space
 from gibbous.distributions.law import Law
 from gibbous.model.statements import Statement, Stochastic
@@ -134,12 +134,8 @@ class Facts:
         if verdict is not None or condition.unknowns:
             return verdict
         if self.store is None:
-            match condition:
-                case Call("not", (inner,)):
-                    return None if (opposite := self.decide(inner, scope)) is None else not opposite
-                case Call("and", parts):
-                    verdicts = {self.decide(part, scope) for part in parts}
-                    return False if False in verdicts else None if None in verdicts else True
+            if isinstance(condition, Call) and condition.function in ("not", "and"):
+                return decide_by_parts(condition, scope, self.decide)
             return True if any(isinstance(x, Extent) for x in walk(condition)) else None
         table = self.store.root.under(*scope)
         holds = table.evaluate(condition) != 0

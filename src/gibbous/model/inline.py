@@ -14,7 +14,7 @@ from gibbous.algebra.expressions import Array, Binder, Domain, Expr, Ref, all_of
 from gibbous.algebra.rewrite import at, map_children, refs, separated, substitute, walk
 from gibbous.algebra.sums import Scope, decide_by_limits, eliminate
 from gibbous.model.facts import Facts
-from gibbous.model.schedule import components
+from gibbous.model.links import components
 from gibbous.model.statements import Deterministic, Statement, Stochastic
 
 _LARGEST = 160  # Nodes in the expressions of one array, with all that they use written out.
@@ -140,6 +140,6 @@ def definition_at(
     rest, counters = eliminate(Domain(loops, tuple(map(equal, own, stand_ins))))
     if rest.loops:
         return None
-    value = substitute(at(statement.value, *(loop.counter for loop in axes.loops)), counters)
+    value = substitute(at(statement.value, *axes.indices), counters)
     actual = dict(zip(stand_ins, indices, strict=True))
     return tuple(substitute(test, actual) for test in rest.conditions), substitute(value, actual)

@@ -12,9 +12,9 @@ from functools import cached_property
 
 import numpy as np
 
-from gibbous.algebra.expressions import INFINITY, Array, Domain, Expr, Ref, all_of, call, ifelse
-from gibbous.algebra.rewrite import at, substitute
-from gibbous.distributions.constraints import INTERVAL, LOG_LIKELIHOOD, ROUND
+from gibbous.algebra.expressions import INFINITY, Array, Domain, Expr, Ref, call
+from gibbous.algebra.rewrite import substitute
+from gibbous.distributions.constraints import INTERVAL, LOG_LIKELIHOOD, ROUND, cutpoints_around
 from gibbous.distributions.law import Law
 from gibbous.distributions.margins import log_chance_within, log_density_of_part
 from gibbous.distributions.placeholders import flat
@@ -45,7 +45,7 @@ class Observations:
 
     def parents(self, *inputs: Expr) -> set[str]:
         read = set().union(*(x.unknowns for x in inputs))
-        return read | self.model.behind(read)
+        return self.model.with_behind(read)
 
     def _is_outcome(self, piece: Stochastic) -> bool:
         """Whether bounds on an unknown are data about it, and not a part of its prior."""
@@ -102,9 +102,8 @@ class Observations:
         }
 
     def _log_density(self, piece: Stochastic, role: Role) -> Expr:
-        log_density, conditions = self.model.density(piece)
         if role is Role.OBSERVED:
-            return ifelse(all_of(conditions), log_density, -INFINITY)
+            return self.model.row_density(piece)
         store, name = self.model.store, piece.name + "#seen"
         store.under_name(name, like=piece.name)[:] = ~np.isnan(store.values(piece.name))
         is_seen = Array(piece.axes, Ref(name, piece.element.indices, is_known=True))
@@ -163,14 +162,12 @@ def _interval(constraint: Stochastic) -> tuple[Expr, Expr]:
     """The value is above the first, and at most the second."""
     seen, other = constraint.node, constraint.law.arguments[1]
     if isinstance(other, Array):
-        lower = ifelse(seen > 0, at(other, seen), -INFINITY)
-        return lower, ifelse(seen < other.shape[0], at(other, seen + 1), INFINITY)
+        return cutpoints_around(seen, other)
     half = call("pow", 10, -other) / 2
     return seen - half, seen + half
 
 
 def _term(rows: Stochastic, log_likelihood: Expr) -> Stochastic:
     """A vector is known by its first element."""
-    first = at(rows.node, *[1] * len(rows.axes.loops))
-    assert isinstance(first, Ref)
-    return replace(rows, element=first, axes=Domain(), law=Law(LOG_LIKELIHOOD, (log_likelihood,)))
+    law = Law(LOG_LIKELIHOOD, (log_likelihood,))
+    return replace(rows, element=rows.first_element, axes=Domain(), law=law)

@@ -6,37 +6,19 @@ step whose rows are interleaved.
 
 from __future__ import annotations
 
-import graphlib
 import math
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.errors import GibbousError
+from gibbous.model.links import components
 from gibbous.model.reads import Read, unknown_reads, writes
 from gibbous.model.statements import Statement
 from gibbous.model.store import Store, describe
-
-Node = TypeVar("Node", bound=Hashable)
-
-
-def components(parents: Mapping[Node, Iterable[Node]]) -> list[list[Node]]:
-    """The strongly connected components of a graph, parents first."""
-    others = {node: [p for p in found if p != node] for node, found in parents.items()}
-    try:
-        return [[node] for node in graphlib.TopologicalSorter(others).static_order()]
-    except graphlib.CycleError:
-        import networkx as nx  # Slow to import, and most models have no cycle of statements.
-
-    nodes = list(others)
-    place = {node: k for k, node in enumerate(nodes)}
-    graph = nx.DiGraph({place[node]: [place[p] for p in found] for node, found in others.items()})
-    condensed = nx.condensation(graph.reverse())
-    groups = (condensed.nodes[k]["members"] for k in nx.topological_sort(condensed))
-    return [[nodes[k] for k in sorted(group)] for group in groups]
 
 
 @dataclass(frozen=True)

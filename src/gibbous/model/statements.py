@@ -9,7 +9,8 @@ from typing import Any, Protocol, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.algebra.expressions import Array, Domain, Expr, Ref
+from gibbous.algebra.expressions import ONE, Array, Domain, Expr, Ref
+from gibbous.algebra.rewrite import at, shape_of, substituted
 from gibbous.distributions.constraints import LOG_LIKELIHOOD
 from gibbous.distributions.law import Law
 from gibbous.errors import Span
@@ -62,6 +63,11 @@ class Statement:
         return Array(self.axes, self.element) if self.axes.loops else self.element
 
     @property
+    def first_element(self) -> Ref:
+        """That by which a vector or a matrix is known, in an array with an entry for each node."""
+        return substituted(self.element, dict.fromkeys(self.axes.indices, ONE))
+
+    @property
     def inputs(self) -> tuple[Expr, ...]:
         """The right-hand side, with no free counters but those of the domain."""
         raise NotImplementedError
@@ -72,6 +78,17 @@ class Statement:
 
     def map_inputs(self, change: Callable[[Expr], Expr]) -> Self:
         raise NotImplementedError
+
+    def map_structure(self, change: Callable[[Expr], Expr]) -> Self:
+        """Of what settles which nodes there are: the limits, and the subscripts on the left."""
+        domain, axes = self.domain.map(change), self.axes.map(change)
+        return replace(self, domain=domain, axes=axes, element=self.element.map(change))
+
+    @property
+    def inputs_by_element(self) -> list[Expr]:
+        """Each input that has as many axes as the node, at the same place as `element`."""
+        own = self.axes.indices
+        return [at(x, *own) if len(shape_of(x)) == len(own) else x for x in self.inputs]
 
     @property
     def unknowns(self) -> frozenset[str]:

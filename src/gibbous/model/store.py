@@ -87,6 +87,10 @@ class Store:
         with located(statement.span):
             return self.table(statement).under(statement.axes)
 
+    def positions(self, statement: Statement) -> Column:
+        """Where in its flat array each element that a statement defines is."""
+        return self.elements(statement).flat_positions(statement.element)
+
     def shape(self, name: str) -> tuple[int, ...]:
         if name not in self._shapes:
             self._shapes[name] = None

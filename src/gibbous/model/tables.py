@@ -137,6 +137,10 @@ class Table:
             position = _from_zero(self.evaluate_index(index), length) + position * length
         return np.asarray(position)
 
+    def flat_positions(self, ref: Ref) -> Column:
+        """One for each row."""
+        return self.flat(self.positions(ref))
+
     def evaluate_index(self, x: Expr) -> Column:
         """As `evaluate`, but a bare counter stays an integer, which saves time and memory."""
         return self.counters[x] if isinstance(x, Counter) else self.evaluate(x)

@@ -43,7 +43,7 @@ class Unknown:
     def positions(self) -> NDArray[np.int64]:
         """In its array, node by node, without those that are observed."""
         table = self.table.under(self.subject.axes)
-        found = table.flat(table.positions(self.subject.element)).astype(np.int64)
+        found = table.flat_positions(self.subject.element).astype(np.int64)
         return found[np.isnan(self.model.store.values(self.name)[found])]
 
     @property

@@ -53,7 +53,7 @@ def _check_normals(statements: Sequence[Stochastic], state: Batch) -> None:
         return
     nudged, rows = state.take(np.zeros(count, int)), itertools.count()
     for s, table in zip(normals, tables, strict=True):
-        for position in table.flat(table.positions(s.element)):
+        for position in table.flat_positions(s.element):
             nudged.states[s.name].reshape(count, -1)[next(rows), position] += 1
 
     def arguments(batch: Batch, k: int) -> np.ndarray:

@@ -74,7 +74,7 @@ class Label:
         if len(first) != 1 or len(last) != 1 or not last[0] > first[0]:
             return None
         node_at = np.full(len(model.store.values(name)), -1)
-        node_at[table.flat(table.positions(subject.element))] = np.arange(table.size)
+        node_at[table.flat_positions(subject.element)] = np.arange(table.size)
         return Label(name, range(int(first[0]), int(last[0]) + 1), node_at)
 
 
@@ -123,7 +123,7 @@ class Shares:
         if nest.offsets is not None or not is_valid or name in concentration.unknowns:
             raise NotCounted
         elements = table.under(subject.axes)
-        self.positions = elements.flat(elements.positions(subject.element)).reshape(table.size, -1)
+        self.positions = elements.flat_positions(subject.element).reshape(table.size, -1)
         self._place = np.full(len(model.store.values(name)), -1)
         self._place[self.positions.reshape(-1)] = np.arange(self.positions.size)
         self.children = [x for x in model.readers([name]) if x is not subject.statement]
@@ -247,7 +247,7 @@ class Shares:
             steps = (place - first)[:, :1] if k == 1 else steps
             if (place != first + k * steps).any():
                 raise NotCounted
-        positions = table.flat(table.positions(mention))
+        positions = table.flat_positions(mention)
         node, seen = label.node_at[positions], self._model.store.values(label.name)[positions]
         if not steps.any() or not np.isin(seen[node < 0], label.values).all():
             raise NotCounted
@@ -261,7 +261,7 @@ class Shares:
             values = table.evaluate(index)
             if not ((values >= 1) & (values <= length) & (values == np.floor(values))).all():
                 raise NotCounted
-        places = self._place[table.flat(table.positions(share))]
+        places = self._place[table.flat_positions(share)]
         if (places < 0).any():
             raise NotCounted
         return np.stack(np.divmod(places, self.positions.shape[1]))

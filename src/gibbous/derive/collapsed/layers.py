@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from gibbous.algebra.expressions import INFINITY, ONE, ZERO, Expr, add, all_of, ifelse, operands
-from gibbous.algebra.sums import spread, tidy
+from gibbous.algebra.sums import spread
 from gibbous.derive.collapsed.merged_sums import WeightedSum, merged_sums
 from gibbous.derive.collect import Collector
 from gibbous.derive.conditional import FullConditional
@@ -52,19 +52,10 @@ def layer_of(conditional: FullConditional, model: BoundFactors) -> Layer | None:
     factors = model.readers([subject.element.name])
     if not all(_is_shared_out(factor, conditional, model) for factor in factors):
         return None
-    law, collector = (
-        replace(match.law, lower=match.lower, upper=match.upper),
-        Collector(subject, facts),
-    )
-    joint = collector.collect(
-        add(
-            *(
-                tidy("add", term.domain, term.log_density, subject.scope, facts.decide)
-                for term in conditional.terms
-            )
-        ),
-        subject.scope,
-    )
+    law = replace(match.law, lower=match.lower, upper=match.upper)
+    collector = Collector(subject, facts)
+    whole = add(*(conditional.summed(term, term.log_density) for term in conditional.terms))
+    joint = collector.collect(whole, subject.scope)
     given = collector.collect(law.log_density(subject.value()), subject.scope)
     if not joint.keys() <= {ONE, *given}:
         return None

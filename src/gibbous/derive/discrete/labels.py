@@ -9,14 +9,12 @@ import math
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from functools import reduce as fold
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.algebra.expressions import (
     IDENTITIES,
-    INFINITY,
     Counter,
     Domain,
     Expr,
@@ -24,20 +22,16 @@ from gibbous.algebra.expressions import (
     Number,
     Reduce,
     Ref,
-    add,
-    all_of,
-    call,
-    expression,
+    combine,
     ifelse,
-    operands,
     reduce,
 )
 from gibbous.algebra.rewrite import map_children, refs, substitute
-from gibbous.algebra.sums import spread
 from gibbous.derive.discrete import zeros
 from gibbous.model import alike
 from gibbous.model.binding import ROLE_SUFFIX, Role
 from gibbous.model.factors import BoundFactors
+from gibbous.model.links import joined
 from gibbous.model.sparse.elimination import Elimination, Source, eliminate
 from gibbous.model.sparse.minors import minor
 from gibbous.model.statements import Stochastic
@@ -159,7 +153,7 @@ class Labels:
         entries = (merged.nest.table if merged else table).under(potential.domain)
         tests = [entries.flat(entries.evaluate(zeros.is_impossible(x))) for x in potential.bodies]
         shape = [len(self.values[x.name]) for x in potential.mentions]
-        scopes = [firsts[x.name] + table.flat(table.positions(x)) for x in potential.mentions]
+        scopes = [firsts[x.name] + table.flat_positions(x) for x in potential.mentions]
         stack = (np.stack(tests, axis=-1) == 0).reshape(-1, *shape)
         return (
             stack,
@@ -171,9 +165,7 @@ class Labels:
         table = self.model.store.table(factor)
         if self.values.keys() & self.model.behind(factor.unknowns):
             raise Untabulated
-        whole, conditions = self.model.density(factor)
-        varying = add(*(term for term in operands("add", spread(whole)) if term.unknowns))
-        body = self._unrolled(ifelse(all_of(conditions), varying, -INFINITY), table)
+        body = self._unrolled(self.model.varying_density(factor), table)
         found = dict.fromkeys(x for x in refs(body) if x.name in self.values and not x.is_known)
         if any(x.counters - factor.domain.counters for x in found):
             raise Untabulated
@@ -219,7 +211,7 @@ class Labels:
             terms.append(
                 term if table.evaluate(is_inside).all() else ifelse(is_inside, term, identity)
             )
-        return fold(lambda a, b: call(x.function, a, b), terms, expression(identity))
+        return combine(x.function, terms)
 
     @cached_property
     def ranges(self) -> dict[str, NDArray[np.int64]]:
@@ -243,7 +235,7 @@ class Labels:
     def given(self, potential: Potential) -> Iterator[NDArray[np.int64]]:
         """For each mention, the `ranges` in each row."""
         table = self.model.store.table(potential.factor)
-        return (self.ranges[x.name][:, table.flat(table.positions(x))] for x in potential.mentions)
+        return (self.ranges[x.name][:, table.flat_positions(x)] for x in potential.mentions)
 
     @cached_property
     def _numbers(self) -> dict[str, NDArray[np.int64]]:
@@ -257,7 +249,7 @@ class Labels:
     def scopes(self, potential: Potential) -> NDArray[np.int64]:
         """By mention and row: the number of a label, or -1 for an element that is none."""
         table = self.model.store.table(potential.factor)
-        found = [self._numbers[x.name][table.flat(table.positions(x))] for x in potential.mentions]
+        found = [self._numbers[x.name][table.flat_positions(x)] for x in potential.mentions]
         return np.array(found, np.int64).reshape(-1, table.size)
 
     def joins(self, potential: Potential) -> NDArray[np.bool_]:
@@ -353,12 +345,3 @@ def tabulated(model: BoundFactors) -> Labels:
 def groups_of(potentials: Iterable[Potential]) -> list[set[str]]:
     """The sets of arrays that some potentials connect."""
     return joined({mention.name for mention in x.mentions} for x in potentials)
-
-
-def joined(sets: Iterable[set[str]]) -> list[set[str]]:
-    """The unions of those that overlap."""
-    groups: list[set[str]] = []
-    for own in sets:
-        touching = [group for group in groups if group & own]
-        groups = [group for group in groups if group not in touching] + [own.union(*touching)]
-    return [group for group in groups if group]

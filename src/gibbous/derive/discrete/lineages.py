@@ -101,13 +101,13 @@ class Lineages:
     def _number_sums(self, total: Statement) -> list[tuple[str, Integers]]:
         """A term has the node of its sum. Returns the elements of the two terms."""
         table, terms = self.model.store.table(total), _terms(total)
-        places = [table.flat(table.positions(x)) for x in terms]
+        places = [table.flat_positions(x) for x in terms]
         first, second = (
             self._is_unknown(x.name)[own] for x, own in zip(terms, places, strict=True)
         )
         if (first != second).any():
             raise Untabulated
-        nodes = self._number(total.name, table.flat(table.positions(total.element))[first])
+        nodes = self._number(total.name, table.flat_positions(total.element)[first])
         found = [(x.name, own[first]) for x, own in zip(terms, places, strict=True)]
         for name, own in found:
             if self._nodes[name][own].any() or len(np.unique(own)) < len(own):
@@ -146,7 +146,7 @@ class Lineages:
         values: dict[Expr, Expr] = {own: TO} if is_own else {}
         others = np.zeros(table.size, np.int64)
         for x in read:
-            others = self._nodes[x.name][table.flat(table.positions(x))]
+            others = self._nodes[x.name][table.flat_positions(x)]
             counter, given = FROM if is_own else TO, replace(x, is_known=True)
             values[x] = counter if others.all() else ifelse(given >= 0, given, counter)
         if is_own:
@@ -159,7 +159,7 @@ class Lineages:
         first = self.matrices if is_matrix else self.vectors
         tables = first + (merged.kinds if merged else np.arange(table.size))
         self.sheets.append(Sheet(factor, body, (FROM, TO) if is_matrix else (TO,), merged, first))
-        positions = table.flat(table.positions(own)) if is_own else others
+        positions = table.flat_positions(own) if is_own else others
         nodes = self._nodes[own.name][positions] if is_own else others
         if not is_matrix:
             self._attached.append(np.stack([nodes, tables]))

@@ -30,7 +30,7 @@ class Repeats:
         self._store, factors = model.store, list(factors)
         statements = [s for step in model.stored_steps for s in step.statements]
         read = set().union(*(x.unknowns for x in factors))
-        self._names = sorted((read | model.behind(read)) & {s.name for s in statements})
+        self._names = sorted(model.with_behind(read) & {s.name for s in statements})
         for name in self._names:  # Constants are alike by value, and all else is at first unique.
             values = self._store.values(name)
             kinds = np.unique(values, return_inverse=True, equal_nan=False)[1]
@@ -54,9 +54,9 @@ class Repeats:
             return Ref(x.name, (Ref(f"{x.name}#kind", x.indices, True),)) if is_settled else x
 
         table, kinds = self._store.elements(statement), self._store.values(f"{statement.name}#kind")
-        value = at(statement.inputs[0], *(loop.counter for loop in statement.axes.loops))
+        value = at(statement.inputs[0], *statement.axes.indices)
         firsts, own = alike.alike_rows([transform(value, by_kind)], table)
-        positions = table.flat(table.positions(statement.element))
+        positions = table.flat_positions(statement.element)
         kinds[positions] = kinds[positions[firsts]][own]
 
     def _row_axes(self, name: str, statements: Iterable[Statement]) -> list[int]:
@@ -78,8 +78,7 @@ class Repeats:
         slices = np.moveaxis(kinds, axes, front).reshape(np.prod(lengths, dtype=int), -1)
         is_defined = np.zeros(kinds.size, bool)
         for statement in store.definitions[name]:
-            table = store.elements(statement)
-            is_defined[table.flat(table.positions(statement.element))] = True
+            is_defined[store.positions(statement)] = True
         is_defined |= ~np.isnan(store.values(name))
         used = np.moveaxis(is_defined.reshape(kinds.shape), axes, front).reshape(slices.shape)
         firsts, own = alike.distinct(np.where(used, slices, -1).T, len(slices))

@@ -11,7 +11,6 @@ import itertools
 import numpy as np
 
 from gibbous.algebra.expressions import Ref
-from gibbous.algebra.rewrite import at
 from gibbous.derive.discrete.labels import Labels
 from gibbous.model import alike
 from gibbous.model.sparse.elimination import Integers
@@ -50,10 +49,9 @@ def merged_units(labels: Labels) -> tuple[Labels, int, int]:
     factors, kept = [], []
     for potential, own in zip(labels.potentials, row_units, strict=True):
         factor = potential.factor
-        first = at(factor.node, *[1] * len(factor.axes.loops))
-        assert isinstance(first, Ref)
+        first = factor.first_element
         name, table = f"{first.name}#kept", store.table(factor)
-        store.under_name(name, like=first.name)[table.flat(table.positions(first))] = weights[own]
+        store.under_name(name, like=first.name)[table.flat_positions(first)] = weights[own]
         if weights[own].any():
             factors.append(factor.where(Ref(name, first.indices, is_known=True) > 0))
             kept.append(weights[own][weights[own] > 0])

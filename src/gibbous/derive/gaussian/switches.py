@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from gibbous.algebra.expressions import ZERO, Binder, Call, Counter, Expr, Number, Ref, split_number
-from gibbous.algebra.rewrite import refs, substitute, walk
+from gibbous.algebra.rewrite import refs, substitute, substituted, walk
 from gibbous.derive.gaussian.quadratic import NotQuadratic, Piece, Product, products
 from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Stochastic
@@ -56,7 +56,7 @@ class Switch:
         indicator, example = self.meeting
         pairs = zip(example.indices, coefficient.indices, strict=True)
         counters: dict[Expr, Expr] = {a: b for a, b in pairs if isinstance(a, Counter)}
-        return indicator.with_children([substitute(x, counters) for x in indicator.indices])
+        return substituted(indicator, counters)
 
 
 def switches(model: BoundFactors, finite: Collection[str], real: Collection[str]) -> list[Switch]:
@@ -134,7 +134,7 @@ class Effects:
             for x in (part.weight, *(y for domain in part.domains for y in domain.parts))
             for name in x.unknowns
         }
-        hidden = read | model.behind(read)
+        hidden = model.with_behind(read)
         if any(x.indicator in hidden or x.coefficient not in self.scales for x in switches):
             raise NotQuadratic
 

@@ -56,7 +56,7 @@ def _factor(result: Result, term: Term, varying: Expr) -> Factor:
     inputs = [shown(substitute(substitute(x, term.counters), picked)) for x in statement.inputs]
     return Factor(
         statement,
-        domain.with_parts([result.shown(x, domain) for x in domain.parts]),
+        domain.map(lambda x: result.shown(x, domain)),
         node,
         random_nodes(result, inputs),
         shown(term.log_density),

@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from gibbous.algebra.expressions import INFINITY, Binder, Expr, Ref, all_of, ifelse
+from gibbous.algebra.expressions import Binder, Expr, Ref
 from gibbous.algebra.intervals import Interval
 from gibbous.algebra.rewrite import at, refs, walk
 from gibbous.distributions.declaration import Space
 from gibbous.explain.derivation.lookup import unknown_names
 from gibbous.explain.derivation.values import Numbers
-from gibbous.explain.formulae.tidying import mentioned, symmetric_arrays
+from gibbous.explain.formulae.tidying import symmetric_arrays
 from gibbous.model.factors import BoundFactors, Factors
 from gibbous.model.reads import occurrences
 from gibbous.model.statements import Statement, Stochastic
@@ -69,7 +69,7 @@ class Invented:
         self._symmetric = symmetric_arrays(factors.statements)
         self._shapes: dict[str, tuple[int, ...]] = {}
         self._values: dict[str, Numbers] = {}
-        nodes = [x for s in factors.statements for root in mentioned(s) for x in walk(root)]
+        nodes = [x for s in factors.statements for root in s.expressions for x in walk(root)]
         limits = [x for s in factors.statements for x in s.domain.parts]
         limits += [part for x in nodes if isinstance(x, Binder) for part in x.domain.parts]
         self._limits = {ref.name for ref in refs(*limits)}
@@ -96,7 +96,7 @@ class Invented:
     def _largest_indices(self, name: str) -> Iterator[list[float]]:
         own = self._definitions(name)
         for statement in own or self._factors.statements:
-            for x in [statement.node] if own else mentioned(statement):
+            for x in [statement.node] if own else statement.expressions:
                 if any(ref.name == name for ref in refs(x)):
                     for use in occurrences(x, Table(self).under(statement.domain)):
                         if use.ref.name == name and use.table.size:
@@ -163,14 +163,14 @@ class Invented:
 
     def _define(self, statement: Statement, values: Numbers, lacking: Any) -> None:
         table = Table(self).under(statement.domain, statement.axes)
-        positions = table.flat(table.positions(statement.element))
+        positions = table.flat_positions(statement.element)
 
         def put(made: Numbers, where: Any = True) -> None:
             is_open = lacking[positions] & where
             values[positions] = np.where(is_open, table.flat(made), values[positions])
 
         if not isinstance(statement, Stochastic):
-            axes = (loop.counter for loop in statement.axes.loops)
+            axes = statement.axes.indices
             return put(table.evaluate(at(statement.inputs[0], *axes)))
         law, space = statement.law, statement.law.distribution.space
         if space in (Space.SIMPLEX, Space.POSITIVE_DEFINITE):
@@ -180,8 +180,7 @@ class Invented:
             lower, upper = map(table.evaluate, law.bounds)
             put(within(lower, upper, space.is_discrete, table.shape, self._rng), is_impossible)
             if not space.rank:
-                density, conditions = self._factors.density(statement)
-                possible = ifelse(all_of(conditions), density, -INFINITY)
+                possible = self._factors.row_density(statement)
                 if not (is_impossible := ~np.isfinite(table.flat(table.evaluate(possible)))).any():
                     break
 

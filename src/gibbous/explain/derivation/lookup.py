@@ -15,7 +15,6 @@ from gibbous.algebra.rewrite import refs, separated, substitute
 from gibbous.algebra.sums import eliminate
 from gibbous.derive.subject import Subject
 from gibbous.errors import GibbousError, did_you_mean, listing
-from gibbous.explain.formulae.tidying import mentioned
 from gibbous.model.factors import BoundFactors, Factors
 from gibbous.model.statements import Stochastic
 from gibbous.updates.unknown import Unknown
@@ -81,7 +80,7 @@ def _statements(factors: Factors, name: str) -> list[Stochastic]:
         if s.name == name:
             cause = f"{name} is deterministic: its parents fix it, so it has no full conditional"
             raise GibbousError(cause, s.span, cure)
-    if name in {ref.name for s in factors.statements for ref in refs(*mentioned(s))}:
+    if name in {ref.name for s in factors.statements for ref in refs(*s.expressions)}:
         raise GibbousError(f"{name} is a constant, so it has no full conditional", cure=cure)
     raise GibbousError(f"the model has no {name}", cure=did_you_mean(name, unknowns) + cure)
 

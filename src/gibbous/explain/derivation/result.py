@@ -16,19 +16,16 @@ from gibbous.algebra.expressions import (
     Loop,
     Number,
     add,
-    all_of,
     call,
     exp,
-    ifelse,
-    operands,
     reduce,
 )
 from gibbous.algebra.printing import text
-from gibbous.algebra.rewrite import substitute, tabulate, transform, walk
-from gibbous.algebra.sums import spread
+from gibbous.algebra.rewrite import substitute, transform, walk
 from gibbous.derive.conditional import FullConditional
 from gibbous.derive.subject import A, B
 from gibbous.distributions.declaration import Space
+from gibbous.distributions.multivariate import inverse
 from gibbous.explain.formulae.from_zero import notation_for
 from gibbous.explain.formulae.products import exponentiated
 from gibbous.explain.formulae.tidying import Tidier
@@ -102,14 +99,8 @@ class Result:
     @cached_property
     def opaque_log_density(self) -> Expr:
         """Of every row of the factors that algebra cannot see into."""
-        sums = []
-        for factor in self.derived.opaque:
-            density, conditions = self.factors.density(factor)
-            density = add(*(x for x in operands("add", spread(density)) if x.unknowns))
-            sums.append(
-                reduce("add", factor.domain, ifelse(all_of(conditions), density, -INFINITY))
-            )
-        return add(*sums)
+        density = self.factors.varying_density
+        return add(*(reduce("add", x.domain, density(x)) for x in self.derived.opaque))
 
     @cached_property
     def _weight(self) -> Expr:
@@ -186,6 +177,4 @@ class Result:
         if not isinstance(precision, Array):
             is_round = len(text(1 / precision)) < 8 or not isinstance(precision, Number)
             return 1 / precision if is_round else precision**-1
-        return self.shown(
-            tabulate(precision.shape, lambda j, k: Call("inverse", (precision, j, k)))
-        )
+        return self.shown(inverse(precision))

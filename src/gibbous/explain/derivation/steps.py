@@ -48,7 +48,7 @@ class Step(Printable):
 
 def derivation(result: Result, steps: Sequence[Step]) -> list[Block]:
     domain, write = result.subject.domain, result.write
-    domain = domain.with_parts([result.shown(x) for x in domain.parts])
+    domain = domain.map(result.shown)
     rows: Inline = [", for ", write.rows(domain)] if domain.loops else []
     heading = Heading("The full conditional of ", write(result.node), rows)
     return [heading, Items([step.content for step in steps], numbered=True)]

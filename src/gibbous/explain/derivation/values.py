@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.algebra.expressions import Counter, Expr, Extent, Ref
-from gibbous.algebra.rewrite import refs, substitute, walk
+from gibbous.algebra.expressions import Counter, Expr
+from gibbous.algebra.rewrite import names_in, refs, substitute
 from gibbous.derive.subject import Subject
 from gibbous.errors import GibbousError, did_you_mean, listing
 from gibbous.explain.derivation.result import Result
-from gibbous.explain.formulae.tidying import mentioned
 from gibbous.model.binding import Values, bind
 from gibbous.model.evaluation.joint import flat_state
 from gibbous.model.factors import BoundFactors, Factors
@@ -40,10 +39,6 @@ class Overlay:
         return self.front[name].reshape(-1) if name in self.front else self.behind.values(name)
 
 
-def names_in(expressions: Iterable[Expr]) -> set[str]:
-    return {x.name for root in expressions for x in walk(root) if isinstance(x, Ref | Extent)}
-
-
 def computed_from(factors: Factors, wanted: set[str]) -> tuple[list[Deterministic], set[str]]:
     """The deterministic statements behind some arrays, and the other arrays behind those."""
     statements: list[Deterministic] = []
@@ -52,7 +47,7 @@ def computed_from(factors: Factors, wanted: set[str]) -> tuple[list[Deterministi
         if s not in statements
     ]:  # fmt: skip
         statements += more
-        wanted = wanted | names_in(x for s in more for x in mentioned(s))
+        wanted = wanted | names_in(x for s in more for x in s.expressions)
     drawn = {s.name for s in factors.stochastic}
     return statements, wanted - ({s.name for s in statements} - drawn)
 
@@ -130,5 +125,5 @@ def moved(site: Site, state: Values, value: Numbers) -> Values:
     element, arrays = site.subject.element, site.row.arrays
     values = arrays.values(element.name).copy()
     elements = site.row.under(site.subject.axes)
-    values[elements.flat(elements.positions(element))] = value.reshape(-1)
+    values[elements.flat_positions(element)] = value.reshape(-1)
     return {**state, element.name: values.reshape(arrays.shape(element.name))}

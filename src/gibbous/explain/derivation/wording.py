@@ -104,7 +104,7 @@ def law(result: Result, write: Notation) -> tuple[Maths, list[Line]]:
 
 
 def _definition(name: str, x: Expr, write: Notation, is_weight: bool = False) -> list[Line]:
-    indices = tuple(loop.counter for loop in x.domain.loops) if isinstance(x, Array) else ()
+    indices = x.domain.indices if isinstance(x, Array) else ()
     left, body = Notation()(Ref(name, indices)), x.body if isinstance(x, Array) else x
     return lines(left, PROPORTIONAL if is_weight else EQUALS, pieces(write, body))
 

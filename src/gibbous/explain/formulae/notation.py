@@ -142,7 +142,7 @@ class Notation:
         ), POWER
 
     def _array(self, x: Array) -> tuple[Maths, int]:
-        axes = tuple(loop.counter for loop in x.domain.loops)
+        axes = x.domain.indices
         if isinstance(x.body, Ref):
             indices = x.body.indices
             if tuple(index for index in indices if index.counters & x.domain.counters) == axes:

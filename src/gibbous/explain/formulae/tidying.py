@@ -38,10 +38,6 @@ from gibbous.model.statements import Statement, Stochastic
 _LETTERS = "jklmrsuvhpn"  # Unicode has each of these as a subscript.
 
 
-def mentioned(statement: Statement) -> tuple[Expr, ...]:
-    return (*statement.domain.parts, statement.node, *statement.inputs)
-
-
 def symmetric_arrays(statements: Iterable[Statement]) -> dict[str, int]:
     """Those that hold precisions, covariances or Wishart matrices, with the axis of the rows."""
     matrices: list[Expr] = []
@@ -52,7 +48,7 @@ def symmetric_arrays(statements: Iterable[Statement]) -> dict[str, int]:
     found = {}
     for x in matrices:
         if isinstance(x, Array) and isinstance(x.body, Ref) and len(x.shape) == 2:
-            counters = tuple(loop.counter for loop in x.domain.loops)
+            counters = x.domain.indices
             for axis, pair in enumerate(itertools.pairwise(x.body.indices)):
                 if pair == counters:
                     found[x.body.name] = axis
@@ -64,10 +60,10 @@ class Tidier:
 
     def __init__(self, factors: Factors) -> None:
         self._facts = factors.facts
-        self.names = {ref.name for s in factors.statements for ref in refs(*mentioned(s))}
+        self.names = {ref.name for s in factors.statements for ref in refs(*s.expressions)}
         self._symmetric = symmetric_arrays(factors.statements)
         self._limits = {x for s in factors.statements for x in s.domain.parts}
-        self._limits |= {n for s in factors.statements for x in mentioned(s) for n in shape_of(x)}
+        self._limits |= {n for s in factors.statements for x in s.expressions for n in shape_of(x)}
 
     def letters(self, taken: Iterable[Counter], choices: Iterable[str] = _LETTERS) -> Iterator[str]:
         used = self.names | {counter.name for counter in taken}

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gibbous.algebra.expressions import Ref
-from gibbous.algebra.rewrite import refs, separated, substitute
+from gibbous.algebra.rewrite import refs, separated, substituted
 from gibbous.algebra.sums import Scope, decide_by_limits
 from gibbous.derive.subject import Subject
 from gibbous.explain.derivation.lookup import place_of
@@ -36,9 +36,7 @@ def may_point_at(ref: Ref, scope: Scope, subject: Subject) -> bool:
         return ref.name == subject.element.name
     taken = ref.counters.union(*(domain.counters for domain in scope))
     domain, renaming = separated(subject.domain, taken)
-    element = subject.element.with_children(
-        [substitute(x, renaming) for x in subject.element.indices]
-    )
+    element = substituted(subject.element, renaming)
     _, rest = place_of(replace(subject, domain=domain, element=element), ref.indices)
     return all(decide_by_limits(test, scope) is not False for test in rest.conditions)
 

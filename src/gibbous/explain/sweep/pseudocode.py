@@ -125,7 +125,7 @@ class _Writer:
         node = drawn(update.node)
         opening: list[Inline] = []
         if subject.domain.loops:
-            rows = subject.domain.with_parts([update.shown(x) for x in subject.domain.parts])
+            rows = subject.domain.map(update.shown)
             manner = "in parallel" if is_parallel(update) else "in turn"
             opening = ["For ", unmarked.rows(rows), f", {manner}, "]
         verb = "draw" if update.family else "update"

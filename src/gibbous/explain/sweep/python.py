@@ -113,7 +113,7 @@ class Python:
 
     def loops(self, domain: Domain) -> list[str]:
         """The clauses `for ...` and `if ...`."""
-        return self._loops(domain.with_parts([from_zero(x) for x in domain.parts]))
+        return self._loops(domain.map(from_zero))
 
     def range(self, first: Expr, last: Expr) -> str:
         """From `first` to `last`, as values."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import re
 import textwrap
@@ -11,21 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from gibbous.algebra.expressions import call
-from gibbous.algebra.rewrite import substitute
+from gibbous.algebra.expressions import combine
+from gibbous.algebra.rewrite import names_in, substitute
 from gibbous.explain.derivation import wording
 from gibbous.explain.derivation.invented import sampled
 from gibbous.explain.derivation.lookup import unknown_names
 from gibbous.explain.derivation.result import Result
-from gibbous.explain.derivation.values import Numbers, computed_from, names_in
-from gibbous.explain.formulae.tidying import mentioned
+from gibbous.explain.derivation.values import Numbers, computed_from
 from gibbous.explain.sweep.assignments import Assignments, indented
 from gibbous.explain.sweep.helpers import HELPERS, NEEDS
 from gibbous.explain.sweep.python import Python, literal, unsupported
 from gibbous.explain.sweep.stages import Stages
 from gibbous.model.binding import ROLE_SUFFIX, Role
 from gibbous.model.factors import BoundFactors, Factors
-from gibbous.model.schedule import Step, components
+from gibbous.model.links import components
+from gibbous.model.schedule import Step
 from gibbous.model.statements import Deterministic, Statement, Stochastic
 from gibbous.model.store import located
 
@@ -148,7 +147,7 @@ class _Script:
             statements = [s for step in factors.stored_steps for s in _in_order(step)]
         else:
             read = factors.stored & set().union(*(s.unknowns for s in factors.stochastic))
-            wanted = factors.stored & (read | factors.behind(read))
+            wanted = factors.stored & factors.with_behind(read)
             own = (
                 s for s in factors.statements if isinstance(s, Deterministic) and s.name in wanted
             )
@@ -171,7 +170,7 @@ class _Script:
         if not isinstance(factors, BoundFactors) or not self._stages.predicted:
             return []
         read = set().union(*(factors.expand(s).unknowns for s in self._stages.predicted))
-        stored = factors.stored & (read | factors.behind(read))
+        stored = factors.stored & factors.with_behind(read)
         statements: list[Statement] = []
         for step in factors.binding.steps:
             wanted: list[Statement] = []
@@ -222,10 +221,7 @@ class _Script:
                 for loop in reversed(s.domain.loops + s.axes.loops):
                     corner = [substitute(x, {loop.counter: loop.last}) for x in corner]
                 corners.append(corner)
-        lengths = [
-            functools.reduce(lambda a, b: call("max", a, b), axis)
-            for axis in zip(*corners, strict=True)
-        ]
+        lengths = [combine("max", axis) for axis in zip(*corners, strict=True)]
         shape = ", ".join(f"int({self._code(x)})" for x in lengths)
         return f"np.full([{shape}], np.nan)" if lengths else "np.nan"
 
@@ -285,7 +281,7 @@ def _by_name(statements: Sequence[Statement]) -> list[Statement]:
     """Parents first, where there are no data to settle it row by row."""
     names = {s.name for s in statements}
     parents = {
-        x: sorted(names & names_in(y for s in statements if s.name == x for y in mentioned(s)))
+        x: sorted(names & names_in(y for s in statements if s.name == x for y in s.expressions))
         for x in sorted(names)
     }
     ordered: list[Statement] = []

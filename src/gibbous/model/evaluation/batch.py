@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.algebra.expressions import (
-    INFINITY,
     ONE,
     Counter,
     Domain,
@@ -19,8 +18,6 @@ from gibbous.algebra.expressions import (
     Number,
     Ref,
     add,
-    all_of,
-    ifelse,
     reduce,
 )
 from gibbous.algebra.rewrite import transform
@@ -107,8 +104,4 @@ def cost_of(model: BoundFactors) -> int:
 def joint_log_density(model: BoundFactors) -> Expr:
     """As one expression, for a model that stores no deterministic node."""
     pieces = (model.expand(x) for split in model.binding.pieces.values() for x in split.values())
-    rows = (
-        (x.domain, all_of(c.test for c in x.law.conditions(x.node)), x.law.log_density(x.node))
-        for x in pieces
-    )
-    return add(*(reduce("add", d, ifelse(test, value, -INFINITY)) for d, test, value in rows))
+    return add(*(reduce("add", x.domain, x.law.log_density_anywhere(x.node)) for x in pieces))

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from gibbous.algebra.expressions import Ref
-from gibbous.algebra.functions import TINY
 from gibbous.errors import GibbousError, listing
 from gibbous.model.binding import Role
 from gibbous.model.evaluation.batch import Batch, Floats, cost_of, joint_log_density
@@ -48,7 +47,7 @@ class Grid:
 
     def _range(self, name: str) -> tuple[float, float, bool]:
         values = self._model.facts.interval(Ref(name))
-        return values.lowest * (values.lowest != TINY), values.highest, values.is_integer
+        return values.infimum, values.highest, values.is_integer
 
     def window(self, name: str, draws: Floats, cells: int) -> Axis:
         """Even cells over the part worth looking at."""

@@ -7,7 +7,6 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.algebra.expressions import INFINITY, all_of, ifelse
 from gibbous.errors import GibbousError, did_you_mean, number
 from gibbous.model.binding import ROLE_SUFFIX, Binding, Role, Values
 from gibbous.model.store import Store, describe_shape, fits
@@ -41,7 +40,7 @@ def log_density(binding: Binding, state: Values) -> float:
             lacks = np.isnan(binding.store.values(piece.name)) & np.isnan(
                 flat.get(piece.name, np.nan)
             )
-            positions = binding.store.elements(piece).positions(piece.element).reshape(-1)
+            positions = binding.store.positions(piece)
             if lacks[positions].any() and (role is not Role.PREDICTED or piece.name in flat):
                 missing = binding.store.element_at(piece.name, positions[lacks[positions]][0])
                 raise GibbousError(f"{missing} has no value", statement.span, "Give it one.")
@@ -53,8 +52,7 @@ def log_density(binding: Binding, state: Values) -> float:
     for split in binding.pieces.values():
         for role, piece in split.items():
             if role is not Role.PREDICTED or piece.name in flat:
-                tests = (x.test for x in piece.law.conditions(piece.node, whole_numbers=True))
-                value = ifelse(all_of(tests), piece.law.log_density(piece.node), -INFINITY)
+                value = piece.law.log_density_anywhere(piece.node, whole_numbers=True)
                 table = store.table(piece)
                 total += float(table.flat(table.evaluate(value)).sum())
     return -math.inf if math.isnan(total) else total

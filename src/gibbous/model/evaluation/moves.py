@@ -10,7 +10,6 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.algebra.expressions import INFINITY, all_of, ifelse
 from gibbous.errors import GibbousError, number
 from gibbous.model.evaluation.batch import Floats
 from gibbous.model.factors import BoundFactors
@@ -70,8 +69,7 @@ class Point:
             return np.full(self.model.store.table(statement).size, -math.inf)
         if statement not in self._heights:
             law, table = statement.law, self._store.table(statement)
-            test = all_of(x.test for x in law.conditions(statement.node))
-            value = table.evaluate(ifelse(test, law.log_density(statement.node), -INFINITY))
+            value = table.evaluate(law.log_density_anywhere(statement.node))
             self._heights[statement] = table.flat(np.where(np.isnan(value), -math.inf, value))
         return self._heights[statement]
 

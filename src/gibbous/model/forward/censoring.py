@@ -34,7 +34,7 @@ def _censoring(
     store, found = observations.model.store, []
 
     def positions(statement: Stochastic, ref: Ref) -> np.ndarray:
-        return (table := store.table(statement)).flat(table.positions(ref))
+        return store.table(statement).flat_positions(ref)
 
     for term, (first, *bounded) in observations.censored_terms.items():
         if term.name != name:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 
 from gibbous.algebra.expressions import Binder, Expr
-from gibbous.algebra.rewrite import refs, walk
-from gibbous.model.passes.early import names_in, reached
+from gibbous.algebra.rewrite import names_in, refs, walk
+from gibbous.model.links import linked, reached
 from gibbous.model.statements import Specification, Statement, Stochastic
 
 
@@ -15,16 +15,15 @@ class Lineage:
         self.statements = (*specification.preparations, *specification.statements)
         self.drawn = {s.name for s in specification.statements if isinstance(s, Stochastic)}
         self._parents: dict[str, set[str]] = {}
-        self._children: dict[str, set[str]] = {}
+        self._children = linked(
+            (ref.name, s.name) for s in self.statements for ref in refs(*s.inputs)
+        )
         links = [(s.name, s.expressions) for s in self.statements]
         links += [(s.name, (x.test, *x.shown)) for s in self.statements for x in s.requirements]
         links += [(x.name, x.arguments) for x in specification.derived]
         links += [(name, x.shape) for name, x in specification.declarations.items()]
         for name, expressions in links:
             self._parents.setdefault(name, set()).update(names_in(expressions))
-        for s in self.statements:
-            for ref in refs(*s.inputs):
-                self._children.setdefault(ref.name, set()).add(s.name)
 
     def above(self, names: Iterable[str]) -> set[str]:
         """These, and all that their values or sizes depend on."""

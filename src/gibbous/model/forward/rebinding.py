@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.algebra.expressions import Extent, expression
-from gibbous.algebra.rewrite import walk
+from gibbous.algebra.rewrite import names_in, walk
 from gibbous.distributions.law import Law
 from gibbous.distributions.placeholders import flat
 from gibbous.errors import GibbousError, listing
@@ -23,7 +23,6 @@ from gibbous.model.forward.summaries import FITTED, Summaries
 from gibbous.model.forward.units import Units, overlap
 from gibbous.model.observations import Observations
 from gibbous.model.passes.checks import describe_node
-from gibbous.model.passes.early import names_in
 from gibbous.model.reads import writes
 from gibbous.model.statements import Specification, Statement, Stochastic
 

@@ -21,11 +21,10 @@ from gibbous.algebra.expressions import (
     multiply,
     operands,
 )
-from gibbous.algebra.rewrite import map_children, transform, walk
+from gibbous.algebra.rewrite import map_children, names_in, transform, walk
 from gibbous.model.axes import Place
 from gibbous.model.evaluation.batch import Floats
 from gibbous.model.forward.units import uses
-from gibbous.model.passes.early import names_in
 from gibbous.model.statements import Statement
 from gibbous.model.store import Store
 

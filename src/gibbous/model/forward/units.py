@@ -10,7 +10,6 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 
 from gibbous.algebra.expressions import Binder, Counter, Expr, Ref
-from gibbous.algebra.rewrite import at, shape_of
 from gibbous.errors import GibbousError
 from gibbous.model.axes import Place
 from gibbous.model.statements import Statement, Values
@@ -38,10 +37,8 @@ class Units:
     ) -> None:
         self._store, self._kinds = store, dict[Place, frozenset[Place]]()
         for s in statements:
-            own = [loop.counter for loop in s.axes.loops]
-            inputs = (at(x, *own) if len(shape_of(x)) == len(own) else x for x in s.inputs)
             shared: dict[tuple[Counter, int], set[Place]] = {}
-            for x in (s.element, *inputs):
+            for x in (s.element, *s.inputs_by_element):
                 for counter, place in uses(x, s.domain.counters | s.axes.counters):
                     shared.setdefault((counter, self._length(place)), set()).add(place)
             for places in shared.values():

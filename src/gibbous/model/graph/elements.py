@@ -77,7 +77,7 @@ class Elements:
             self._builder.connect(targets[rows], start + positions)
         else:
             table = self._store.elements(statement)
-            targets = start + table.flat(table.positions(statement.element))
+            targets = start + table.flat_positions(statement.element)
         for read in unknown_reads(relation.inputs, table):
             self._connect_read(read, targets)
 

@@ -17,7 +17,7 @@ from gibbous.model.graph.plates import Plates
 from gibbous.model.graph.relations import Relation, relations_of
 from gibbous.model.graph.selection import Selection, select
 from gibbous.model.graph.structure import View, parents_first, unknown_node
-from gibbous.model.schedule import components
+from gibbous.model.links import components
 from gibbous.model.statements import Statement
 from gibbous.model.store import Store
 
@@ -32,7 +32,7 @@ class ModelStructure:
         self.names = list(self._plates.ranks)
         random = [r for r in self.relations if r.kind is Kind.RANDOM]
         self.subjects = list(dict.fromkeys(map(_subject, random)))
-        used = refs(*(x for s in statements for x in (s.node, *s.domain.parts, *s.inputs)))
+        used = refs(*(x for s in statements for x in s.expressions))
         self._constants = {ref.name for ref in used} - set(self.names)
         self.is_directed = all(r.kind is not Kind.FACTOR for r in self.relations)
         if not self.is_directed:

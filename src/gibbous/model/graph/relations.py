@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 from gibbous.algebra.expressions import Binder, Counter, Domain, Expr, Loop, Ref
 from gibbous.algebra.origin import as_written
 from gibbous.algebra.printing import text
-from gibbous.algebra.rewrite import at, refs, renamed, transform
+from gibbous.algebra.rewrite import at, knowing_all_but, refs, renamed
 from gibbous.model.graph.network import Kind
+from gibbous.model.links import linked, reached
 from gibbous.model.statements import Statement, Stochastic
 
 
@@ -75,31 +76,16 @@ class Relation:
 
 def relations_of(statements: Sequence[Statement]) -> list[Relation]:
     """Those of the arrays that are random, or are computed from one that is."""
-    readers: dict[str, set[str]] = {}
-    for statement in statements:
-        for ref in refs(*_influences(statement)):
-            readers.setdefault(ref.name, set()).add(statement.name)
-    varying = {s.name for s in statements if isinstance(s, Stochastic)}
-    waiting = list(varying)
-    while waiting:
-        more = readers.get(waiting.pop(), set()) - varying
-        varying |= more
-        waiting += more
-
-    def marked(x: Expr, unknown: set[str]) -> Expr:
-        return transform(
-            x, lambda y: replace(y, is_known=y.name not in unknown) if isinstance(y, Ref) else y
-        )
-
+    readers = linked((ref.name, s.name) for s in statements for ref in refs(*_influences(s)))
+    varying = reached((s.name for s in statements if isinstance(s, Stochastic)), readers)
     relations = []
     for statement in (s for s in statements if s.name in varying):
         inputs = _influences(statement)
         if not isinstance(statement, Stochastic):
             inputs = [at(x, *_by_counter(statement.axes)) for x in inputs]
         # Whatever the indices on the left read, the data have fixed which elements exist.
-        element = statement.element
-        element = element.with_children([marked(x, set()) for x in element.indices])
-        inputs = [marked(x, varying) for x in inputs]
+        element = statement.element.map(lambda x: knowing_all_but((), x))
+        inputs = [knowing_all_but(varying, x) for x in inputs]
         relations.append(Relation(replace(statement, element=element), tuple(inputs)))
     return relations
 

@@ -113,11 +113,10 @@ def _grown(found: Components, model: BoundFactors) -> Components:
 
 def _note(found: Components, statement: Statement, model: BoundFactors) -> None:
     """Follow the components through one statement."""
-    own = [loop.counter for loop in statement.axes.loops]
+    inputs = statement.inputs_by_element
     if statement.name in found.labels:
-        own = [_CATEGORY]
+        inputs = [at(x, _CATEGORY) if len(shape_of(x)) == 1 else x for x in statement.inputs]
         _note_label(found, statement)
-    inputs = [at(x, *own) if len(shape_of(x)) == len(own) else x for x in statement.inputs]
     inputs = _parts(statement) or inputs
     if _is_ordering(found, statement, inputs):
         found.ordered += [statement.name] * (statement.name not in found.ordered)

@@ -13,7 +13,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.algebra.expressions import INFINITY, Expr, all_of, ifelse
 from gibbous.errors import GibbousError
 from gibbous.model.binding import ROLE_SUFFIX, Role
 from gibbous.model.factors import BoundFactors
@@ -83,16 +82,11 @@ def _at_state(model: BoundFactors, state: Callable[[str], NDArray[np.float64]]) 
     return model.binding.at_state({x: np.where(is_sampled[x], state(x), np.nan) for x in names})
 
 
-def _row_density(model: BoundFactors, factor: Stochastic) -> Expr:
-    log_density, conditions = model.density(factor)
-    return ifelse(all_of(conditions), log_density, -INFINITY)
-
-
 def _terms(model: BoundFactors, factor: Stochastic) -> int:
-    reads = occurrences(_row_density(model, factor), model.store.table(factor))
+    reads = occurrences(model.row_density(factor), model.store.table(factor))
     return max((x.table.size for x in reads), default=0)
 
 
 def _log_density(model: BoundFactors, store: Store) -> float:
-    tables = ((store.table(x), _row_density(model, x)) for _, x in model.pieces)
+    tables = ((store.table(x), model.row_density(x)) for _, x in model.pieces)
     return sum(float(table.flat(table.evaluate(x)).sum()) for table, x in tables)

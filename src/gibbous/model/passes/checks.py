@@ -100,8 +100,7 @@ def defined_elements(name: str, store: Store, is_forward: bool) -> NDArray[np.bo
     statements = store.definitions[name]
     owner = np.full(math.prod(store.shape(name)), -1, np.int32)
     for k, statement in enumerate(statements):
-        table = store.elements(statement)
-        positions = table.flat(table.positions(statement.element))
+        positions = store.positions(statement)
         if (taken := positions[owner[positions] >= 0]).size:
             line = statements[owner[taken[0]]].span.line
             cause = f"{store.element_at(name, taken[0])} is already defined, on line {line}"

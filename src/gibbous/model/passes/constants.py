@@ -67,10 +67,10 @@ def _grouped(depths: NDArray[np.float64]) -> list[NDArray[np.int64]]:
 
 
 def _compute_rows(statement: Statement, table: Table, store: Store) -> None:
-    values = table.evaluate(at(statement.inputs[0], *(x.counter for x in statement.axes.loops)))
+    values = table.evaluate(at(statement.inputs[0], *statement.axes.indices))
     if table.size and np.isnan(values).any():
         cause = f"{describe(statement.element, first_row(table, np.isnan(values)))} is not a number"
         cure = "Look for 0 / 0, the root or logarithm of a negative number, or a singular matrix."
         raise GibbousError(cause, statement.span, cure)
-    positions = table.flat(table.positions(statement.element))
+    positions = table.flat_positions(statement.element)
     store.values(statement.name)[positions] = table.flat(values)

@@ -30,7 +30,7 @@ def without_copies(statements: Sequence[Statement], store: Store) -> list[Statem
 
 
 def _is_large_copy(copy: Deterministic, statements: Sequence[Statement], store: Store) -> bool:
-    source = at(copy.value, *(loop.counter for loop in copy.axes.loops))
+    source = at(copy.value, *copy.axes.indices)
     if not isinstance(source, Ref) or copy.name in store.data:
         return False
     reads = [x for s in statements for x in refs(*s.inputs) if x.name == copy.name]
@@ -60,13 +60,11 @@ def _written_out(statement: Statement, copy: Deterministic, store: Store) -> Sta
         found = isinstance(x, Ref) and x.name == copy.name and definition_at(copy, x.indices)
         return found[1] if found else x
 
-    domain, axes = (
-        d.with_parts([transform(x, rule) for x in d.parts])
-        for d in (statement.domain, statement.axes)
-    )
+    def change(x: Expr) -> Expr:
+        return transform(x, rule)
+
     requirements = tuple(
-        replace(x, test=transform(x.test, rule), shown=tuple(transform(y, rule) for y in x.shown))
+        replace(x, test=change(x.test), shown=tuple(map(change, x.shown)))
         for x in statement.requirements
     )
-    statement = replace(statement, domain=domain, axes=axes, requirements=requirements)
-    return statement.map_inputs(lambda x: transform(x, rule))
+    return replace(statement, requirements=requirements).map_structure(change).map_inputs(change)

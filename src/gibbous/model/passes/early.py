@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
 
-from gibbous.algebra.expressions import Binder, Expr, Extent, Ref
+from gibbous.algebra.expressions import Binder, Expr, Ref
 from gibbous.algebra.printing import text
-from gibbous.algebra.rewrite import refs, transform, walk
+from gibbous.algebra.rewrite import knowing_all_but, names_in, refs, transform, walk
 from gibbous.errors import GibbousError, listing
+from gibbous.model.links import linked, reached
 from gibbous.model.passes import checks
 from gibbous.model.reads import occurrences
 from gibbous.model.statements import (
@@ -27,25 +28,12 @@ from gibbous.model.store import Store, located
 S = TypeVar("S", bound=Statement)
 
 
-def names_in(expressions: Iterable[Expr]) -> set[str]:
-    return {x.name for root in expressions for x in walk(root) if isinstance(x, Ref | Extent)}
-
-
 def _parents(statements: Iterable[Statement]) -> dict[str, set[str]]:
     parents: dict[str, set[str]] = {}
     for statement in statements:
         if isinstance(statement, Deterministic):
             parents.setdefault(statement.name, set()).update(names_in(statement.expressions))
     return parents
-
-
-def reached(start: Iterable[str], links: Mapping[str, Collection[str]]) -> set[str]:
-    found, waiting = set(), list(start)
-    while waiting:
-        if (name := waiting.pop()) not in found:
-            found.add(name)
-            waiting += links.get(name, ())
-    return found
 
 
 def structural_constants(
@@ -65,10 +53,7 @@ def structural_constants(
     wanted, parents = {ref.name for ref in refs(*structure)}, _parents(statements)
     if not wanted & parents.keys():
         return []
-    children: dict[str, list[str]] = {}
-    for name, found in parents.items():
-        for parent in found:
-            children.setdefault(parent, []).append(name)
+    children = linked((parent, name) for name, found in parents.items() for parent in found)
     stochastic = {s.name for s in statements if isinstance(s, Stochastic)}
     unknown = [n for n in stochastic if n in parents or n not in data or np.isnan(data[n]).any()]
     random = reached([*unknown, *(array.name for array in derived)], children)
@@ -93,13 +78,7 @@ def with_fixed_structure(statement: S, data: Values) -> S:
             return x.with_children([*(transform(p, fixed) for p in x.domain.parts), x.body])
         return x
 
-    domain, axes = (
-        d.with_parts([transform(x, fixed) for x in d.parts])
-        for d in (statement.domain, statement.axes)
-    )
-    indices = [transform(x, fixed) for x in statement.element.indices]
-    element = statement.element.with_children(indices)
-    statement = replace(statement, domain=domain, axes=axes, element=element)
+    statement = statement.map_structure(lambda x: transform(x, fixed))
     return statement.map_inputs(lambda x: transform(x, in_limits))
 
 
@@ -108,17 +87,13 @@ def derived_values(array: Derived, store: Store) -> Values:
         for ref in refs(*array.arguments):
             checks.check_rank(ref, store)
         for x in array.arguments:
-            for found in occurrences(transform(x, _as_known), store.root):
+            for found in occurrences(knowing_all_but((), x), store.root):
                 if found.ref.name not in store.data:
                     cure = "Give it in the data, or compute it from the data alone."
                     raise GibbousError(f"{found.ref.name} must be fixed", found.ref.span, cure)
                 checks.check_indices(found, store)
                 checks.check_defined(found, ~np.isnan(store.values(found.ref.name)), store)
         return {array.name: array.compute(*map(store.root.evaluate, array.arguments))}
-
-
-def _as_known(x: Expr) -> Expr:
-    return replace(x, is_known=True) if isinstance(x, Ref) else x
 
 
 def observed_transforms(statements: Sequence[Statement], store: Store) -> list[Statement]:
@@ -151,7 +126,6 @@ def _computed_and_drawn(name: str, store: Store) -> list[Statement]:
         checks.check_rank(statement.element, store)
         for occurrence in occurrences(statement.node, store.table(statement)):
             checks.check_indices(occurrence, store)
-        table = store.elements(statement)
-        positions[statement] = table.flat(table.positions(statement.element))
+        positions[statement] = store.positions(statement)
         is_drawn[positions[statement]] |= isinstance(statement, Stochastic)
     return [s for s in statements if isinstance(s, Deterministic) and is_drawn[positions[s]].any()]

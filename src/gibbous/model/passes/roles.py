@@ -8,7 +8,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from gibbous.algebra.expressions import Expr, Ref, equal
-from gibbous.algebra.rewrite import at
 from gibbous.model.schedule import Step
 from gibbous.model.statements import Statement, Stochastic
 from gibbous.model.store import Store
@@ -25,8 +24,7 @@ ROLE_SUFFIX = "#role"
 
 
 def has_role(statement: Statement, role: Role) -> Expr:
-    first = at(statement.node, *[1] * len(statement.axes.loops))
-    assert isinstance(first, Ref)
+    first = statement.first_element
     return equal(Ref(first.name + ROLE_SUFFIX, first.indices, is_known=True), int(role))
 
 

@@ -40,7 +40,7 @@ def simulate(
             node, *arguments = (_by_row(x, rows) for x in (statement.node, *law.arguments))
             values = draw_rows(law.distribution, arguments, node.shape, seed.spawn(1)[0])
         elements = rows.under(statement.axes)
-        positions = elements.flat(elements.positions(statement.element))
+        positions = elements.flat_positions(statement.element)
         store.values(statement.name)[positions] = values.reshape(-1)
     check_holds(statement, law.conditions(statement.node), table)
 

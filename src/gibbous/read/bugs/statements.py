@@ -17,7 +17,15 @@ from gibbous.algebra.expressions import (
     Loop,
     Ref,
 )
-from gibbous.algebra.rewrite import at, fresh_counter, separated, shape_of, substitute, tabulate
+from gibbous.algebra.rewrite import (
+    at,
+    fresh_counter,
+    separated,
+    shape_of,
+    substitute,
+    substituted,
+    tabulate,
+)
 from gibbous.distributions.constraints import SUM
 from gibbous.distributions.law import Law
 from gibbous.errors import GibbousError, Problems, Source, did_you_mean, listing
@@ -192,9 +200,7 @@ class ModelReader:
 def _element_by_element(statement: Stochastic) -> Stochastic:
     """A law of one number whose arguments are arrays, with its axes turned into loops."""
     axes, renaming = separated(statement.axes, statement.domain.counters)
-    element = statement.element.with_children(
-        [substitute(index, renaming) for index in statement.element.indices]
-    )
+    element = substituted(statement.element, renaming)
     domain = Domain(statement.domain.loops + axes.loops)
     statement = replace(statement, domain=domain, element=element, axes=Domain())
-    return statement.map_inputs(lambda x: at(x, *(loop.counter for loop in axes.loops)))
+    return statement.map_inputs(lambda x: at(x, *axes.indices))

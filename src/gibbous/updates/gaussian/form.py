@@ -114,7 +114,7 @@ class Form:
             table, weights, values = self._rows(base, piece)
             members = np.full(table.size, self.count)
             if piece.member and table.size:
-                positions = table.flat(table.positions(piece.member))
+                positions = table.flat_positions(piece.member)
                 own = self.numbers[piece.member.name][positions]
                 given = self._store.values(piece.member.name)[positions]
                 members, values = (

@@ -106,7 +106,7 @@ def coordinates_of(
     is_recursive = step.spread(np.zeros(step.starts[-1]), rise=1).max() > _DEEPEST_RECURSION
     if law.distribution is NORMAL and not law.is_bounded:
         mean, precision = law.arguments
-        read = precision.unknowns | unknown.model.behind(precision.unknowns)
+        read = unknown.model.with_behind(precision.unknowns)
         is_labelled = not (mean.unknowns | precision.unknowns).isdisjoint(summed)
         chained = {s.name for s in step.statements} if is_recursive else set()
         if not (is_labelled or precision.unknowns.isdisjoint(moving) or read & chained):
@@ -185,7 +185,7 @@ def _zero_sum(unknown: Unknown, t: Array) -> Coordinates:
 
 def _positive_definite(unknown: Unknown, t: Array) -> Coordinates:
     """L L', with the logarithms of L's diagonal. The coordinates above it are spare."""
-    j, k = (loop.counter for loop in t.domain.loops)
+    j, k = t.domain.indices
     n = t.shape[0]
 
     def factor(row: Expr, column: Expr) -> Expr:
@@ -201,7 +201,7 @@ def _positive_definite(unknown: Unknown, t: Array) -> Coordinates:
 def _emit_cholesky(row: Frame, unknown: Unknown, stream: Stream) -> None:
     subject = unknown.subject
     factor = cholesky_factor(*row.values(subject.node)).memory
-    j, k = (loop.counter for loop in subject.axes.loops)
+    j, k = subject.axes.indices
     for frame, position in row.entries(subject.axes):
         entry = frame.test(j < k).select(random.normal(stream), factor[position])
         frame.write(

@@ -5,10 +5,11 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator, Sequence
 
-from gibbous.derive.discrete.labels import groups_of, joined, tabulated
+from gibbous.derive.discrete.labels import groups_of, tabulated
 from gibbous.derive.discrete.lineages import count_arrays
 from gibbous.distributions.declaration import Space
 from gibbous.model.binding import Role
+from gibbous.model.links import joined
 from gibbous.model.sparse.elimination import TooWide
 from gibbous.updates.gaussian.block import is_normal_given_the_rest
 from gibbous.updates.gradient.block import GradientBlock

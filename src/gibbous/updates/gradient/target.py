@@ -78,7 +78,7 @@ class Target:
         code.workspace(1, HEIGHT)[0] = height.value
 
     def _pass_back(self, frame: Frame, statement: Statement) -> None:
-        value = at(statement.inputs[0], *(loop.counter for loop in statement.axes.loops))
+        value = at(statement.inputs[0], *statement.axes.indices)
         tape = Tape(frame, self.active)
         for entry in tape.each(statement.axes, [value]):
             adjoint = adjoints(frame, statement.name) + entry.frame.position(statement.element)

@@ -123,7 +123,7 @@ class ConstrainedSlice(Update):
 
     def emit(self, sweep: Sweep) -> None:
         unknown, subject = self.unknown, self.unknown.subject
-        is_free = at(subject.law.is_free, *(loop.counter for loop in subject.axes.loops))
+        is_free = at(subject.law.is_free, *subject.axes.indices)
         for frame in unknown.each(sweep.root, ()):
             (free,) = frame.values(Array(subject.axes, unknown.is_missing() * is_free))
             tunings = frame.code.workspace(TUNING_SIZE * unknown.table.size * free.capacity)

@@ -89,7 +89,7 @@ def _is_term(update: Update, total: str) -> bool:
     if not isinstance(update, SliceOnSums) or unknown.subject.space.is_discrete:
         return False
     values = (
-        at(x.value, *(loop.counter for loop in x.axes.loops))
+        at(x.value, *x.axes.indices)
         for x in unknown.model.statements
         if x.name == total and isinstance(x, Deterministic)
     )

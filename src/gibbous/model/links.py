@@ -1,0 +1,55 @@
+"""Small graphs, such as that of a model's arrays, as a mapping from each node to some others.
+
+networkx is slow to import, and every model passes through here.
+"""
+
+from __future__ import annotations
+
+import graphlib
+from collections.abc import Hashable, Iterable, Mapping
+from typing import TypeVar
+
+Node = TypeVar("Node", bound=Hashable)
+
+
+def reached(start: Iterable[Node], links: Mapping[Node, Iterable[Node]]) -> set[Node]:
+    """The start, and all that it leads to."""
+    found, waiting = set(), list(start)
+    while waiting:
+        if (node := waiting.pop()) not in found:
+            found.add(node)
+            waiting += links.get(node, ())
+    return found
+
+
+def linked(pairs: Iterable[tuple[Node, Node]]) -> dict[Node, set[Node]]:
+    """From the first of each pair to the second."""
+    links: dict[Node, set[Node]] = {}
+    for first, second in pairs:
+        links.setdefault(first, set()).add(second)
+    return links
+
+
+def joined(sets: Iterable[set[Node]]) -> list[set[Node]]:
+    """The unions of those that overlap."""
+    groups: list[set[Node]] = []
+    for own in sets:
+        touching = [group for group in groups if group & own]
+        groups = [group for group in groups if group not in touching] + [own.union(*touching)]
+    return [group for group in groups if group]
+
+
+def components(parents: Mapping[Node, Iterable[Node]]) -> list[list[Node]]:
+    """The strongly connected components of a graph, parents first."""
+    others = {node: [p for p in found if p != node] for node, found in parents.items()}
+    try:
+        return [[node] for node in graphlib.TopologicalSorter(others).static_order()]
+    except graphlib.CycleError:
+        import networkx as nx  # Slow to import, and most models have no cycle of statements.
+
+    nodes = list(others)
+    place = {node: k for k, node in enumerate(nodes)}
+    graph = nx.DiGraph({place[node]: [place[p] for p in found] for node, found in others.items()})
+    condensed = nx.condensation(graph.reverse())
+    groups = (condensed.nodes[k]["members"] for k in nx.topological_sort(condensed))
+    return [[nodes[k] for k in sorted(group)] for group in groups]
