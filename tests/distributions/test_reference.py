@@ -91,7 +91,7 @@ def support(distribution):
     if distribution.space.rank:
         return _SETS[distribution.space]
     arguments = [
-        tabulate([Extent(p.name, 0)] * p.rank, lambda *k, p=p: Ref(p.name, k))
+        tabulate([Extent(p.name, 0, p.rank)] * p.rank, lambda *k, p=p: Ref(p.name, k))
         for p in distribution.parameters
     ]
     lowest, highest = map(expression, distribution.bounds(*arguments))

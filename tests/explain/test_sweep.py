@@ -104,3 +104,10 @@ def test_pseudocode_of_the_sweep_that_really_runs():
     assert "the sum over z[i] of the product of dbern(z[i] | p) and dnorm(y[i] | z[i], 1)" in shown
     with pytest.raises(gb.GibbousError, match="depend on the data"):
         gb.Model.from_bugs(text, observed="y").pseudocode(method="auto")
+
+
+def test_a_script_adds_noise_to_either_side_of_a_choice():
+    text = "model { m ~ dnorm(3, 100); y ~ dnorm(m, 1); r ~ dt(ifelse(m > 0, 5, -5), 1, 30) }"
+    script = {"__name__": "exported"}
+    exec(gb.Model.from_bugs(text, {"y": 3}).export(), script)
+    assert script["sample"](400, 0)["r"].std() == pytest.approx(1.035, abs=0.2)

@@ -85,6 +85,11 @@ def test_bad_files(tmp_path, name, message):
         FARM.draw(tmp_path / name)
 
 
+def test_a_path_is_text():
+    with pytest.raises(GibbousError, match="a path is text"):
+        Graph("a -> b").draw(3)
+
+
 def test_hostile_names_stay_text_in_svg():
     picture = ElementTree.fromstring(Graph.from_factors([HOSTILE]).draw().svg)
     texts = [text.text.replace("\xa0", " ") for text in picture.iter(f"{SVG}text")]

@@ -142,6 +142,7 @@ class Extent(Expr):
 
     name: str
     axis: int
+    rank: int = 0  # Of the array, if that is known. Only printing uses it.
 
     @property
     def _identity(self) -> Hashable:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from gibbous.algebra.expressions import (
     ONE,
     Array,
+    Binder,
     Call,
     Counter,
-    Domain,
     Expr,
     Extent,
     Loop,
@@ -20,7 +20,9 @@ from gibbous.algebra.expressions import (
     split_number,
     split_power,
 )
+from gibbous.algebra.letters import Lettering
 from gibbous.algebra.origin import as_written, place
+from gibbous.algebra.rewrite import is_slice, names_in, substitute
 from gibbous.errors import number
 
 _INFIX = {"or": "||", "and": "&&", "less": "<", "at_most": "<=", "equal": "=="}
@@ -57,13 +59,17 @@ def text(x: Expr, binding: int = 0) -> str:
         case Counter(name):
             return name
         case Extent(name, axis):
-            return f"dim({name})[{axis + 1}]"
+            function = extent_function(x)
+            return f"{function}({name})" if function else f"dim({name})[{axis + 1}]"
         case Ref(name, indices):
             return f"{name}[{','.join(map(text, indices))}]" if indices else name
-        case Array(domain, body):
-            return f"[{text(body)}{_passes(domain)}]"
-        case Reduce(domain, body, function):
-            return f"{_REDUCTIONS.get(function, function)}({text(body)}{_passes(domain)})"
+        case Array(domain, Ref(name, indices)) if is_slice(x):
+            ranges: dict[Expr, str] = {loop.counter: _range(loop) for loop in domain.loops}
+            return f"{name}[{','.join(ranges.get(k) or text(k) for k in indices)}]"
+        case Array():
+            return f"[{_comprehension(x)}]"
+        case Reduce(_, _, function):
+            return f"{_REDUCTIONS.get(function, function)}({_comprehension(x)})"
         case Call(function, arguments):
             if function not in _BINDING:
                 return f"{function}({', '.join(map(text, arguments))})"
@@ -95,6 +101,18 @@ def loop_text(loop: Loop, first_index: int = 1) -> str:
     return f"{loop.counter.name} in {limits}"
 
 
-def _passes(domain: Domain) -> str:
-    loops = (f" for {loop_text(x)}" for x in domain.loops)
-    return "".join(loops) + "".join(f" if {text(condition)}" for condition in domain.conditions)
+def extent_function(x: Extent) -> str | None:
+    """R's name for the length of that axis, if it has one."""
+    return {(1, 0): "length", (2, 0): "nrow", (2, 1): "ncol"}.get((x.rank, x.axis))
+
+
+def _range(axis: Loop) -> str:
+    """An axis that starts at 0 is written for Python, whose slices leave out their ends."""
+    return f"{text(axis.first)}:{text(axis.last + 1 - axis.first, 7)}"
+
+
+def _comprehension(x: Binder) -> str:
+    domain, letters = Lettering(names_in([x])).relettered(x.domain, x.counters)
+    loops = "".join(f" for {loop_text(loop)}" for loop in domain.loops)
+    tests = "".join(f" if {text(condition)}" for condition in domain.conditions)
+    return text(substitute(x.body, letters)) + loops + tests

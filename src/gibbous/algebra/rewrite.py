@@ -117,6 +117,16 @@ def shape_of(x: Expr) -> tuple[Expr, ...]:
     return x.shape if isinstance(x, Array) else ()
 
 
+def extents_of(name: str, rank: int) -> tuple[Expr, ...]:
+    return tuple(Extent(name, axis, rank) for axis in range(rank))
+
+
+def is_slice(x: Array) -> bool:
+    """Whether it only lists elements of a named array, in their order, as `p[i, 1:K]` does."""
+    indices = x.body.indices if isinstance(x.body, Ref) else ()
+    return tuple(k for k in indices if k.counters & x.domain.counters) == x.domain.indices
+
+
 def at(x: Expr, *indices: Like) -> Expr:
     """An element of an array. A scalar stands for each of its elements."""
     if not isinstance(x, Array):

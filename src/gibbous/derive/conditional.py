@@ -19,7 +19,6 @@ from gibbous.algebra.expressions import (
     ifelse,
     operands,
 )
-from gibbous.algebra.printing import text
 from gibbous.algebra.rewrite import walk
 from gibbous.algebra.sums import spread, tidy
 from gibbous.derive.cases import Cases, Tangled
@@ -143,11 +142,11 @@ class FullConditional:
         for factor, reason in self.opaque.items():
             return f"algebra cannot see into line {factor.span.line}, since {reason}"
         if self.support.restrictions:
-            shown = _shortened(self.subject.restored(self.support.restrictions[0]))
+            shown = self._shortened(self.support.restrictions[0])
             return f"no family has a support limited by {shown}"
         if self.spoiler is None:
             return "no family has its terms on its support"
-        return f"no family has the term {_shortened(self.subject.restored(self.spoiler))}"
+        return f"no family has the term {self._shortened(self.spoiler)}"
 
     @property
     def spoiler(self) -> Expr | None:
@@ -159,6 +158,5 @@ class FullConditional:
                 return statistic
         return next(iter(by_size), None)
 
-
-def _shortened(x: Expr) -> str:
-    return textwrap.shorten(text(x), 70, placeholder=" ...")
+    def _shortened(self, x: Expr) -> str:
+        return textwrap.shorten(self.subject.written(x), 70, placeholder=" ...")

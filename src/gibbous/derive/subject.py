@@ -19,9 +19,17 @@ from gibbous.algebra.expressions import (
     equal,
     operands,
 )
+from gibbous.algebra.letters import Lettering
 from gibbous.algebra.origin import as_written
 from gibbous.algebra.printing import text
-from gibbous.algebra.rewrite import counters_of, separated, substitute, substituted, transform
+from gibbous.algebra.rewrite import (
+    counters_of,
+    names_in,
+    separated,
+    substitute,
+    substituted,
+    transform,
+)
 from gibbous.algebra.sums import Scope, eliminate
 from gibbous.distributions.declaration import Space
 from gibbous.distributions.law import Law
@@ -52,7 +60,8 @@ class Subject:
 
     def by_element(self) -> Subject:
         """Each element of a vector as an unknown of its own."""
-        axes, renaming = separated(self.axes, self.domain.counters)
+        lettering = Lettering(names_in(self.statement.expressions))
+        axes, renaming = lettering.relettered(self.axes, self.domain.counters)
         domain = Domain(self.domain.loops + axes.loops, self.domain.conditions)
         return replace(self, domain=domain, axes=Domain(), element=self._element_at(renaming))
 
@@ -159,3 +168,9 @@ class Subject:
             return ZERO if isinstance(node, Ref) and node.name == self.centre.name else node
 
         return transform(x, restore)
+
+    def written(self, x: Expr) -> str:
+        """As text in the user's own names, with letters for the indices `A` and `B`."""
+        x = self.restored(x)
+        free = Lettering(names_in([x])).letters(self.domain.counters | x.counters)
+        return text(substitute(x, {axis: Counter(next(free)) for axis in (A, B)}))

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gibbous.algebra.expressions import INFINITY, ONE, Expr, call, split_power
-from gibbous.algebra.printing import text
 from gibbous.derive.families import DRAWN, Match
 from gibbous.distributions.continuous import EXPONENTIAL, GAMMA
 from gibbous.distributions.declaration import Space
@@ -34,7 +33,7 @@ class ExactDraw(Update):
         self.method = f"exact draw, {'truncated ' * match.is_truncated}{match.family}"
         self._match = match = _memoryless(match, unknown.model.facts)
         self._is_valid = validity(match.law, unknown.model.facts, subject.scope)
-        statistics = ", ".join(text(subject.restored(x)) for x in conditional.kernel)
+        statistics = ", ".join(map(subject.written, conditional.kernel))
         self.reason = f"its log conditional is linear in {statistics or 'nothing'}"
 
     def emit(self, sweep: Sweep) -> None:

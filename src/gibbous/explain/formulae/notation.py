@@ -24,7 +24,8 @@ from gibbous.algebra.expressions import (
     split_number,
     split_power,
 )
-from gibbous.algebra.printing import fraction
+from gibbous.algebra.printing import extent_function, fraction
+from gibbous.algebra.rewrite import is_slice
 from gibbous.errors import number
 from gibbous.explain.document import Maths
 from gibbous.explain.graph.notation import COMMA, NOTHING, SPACE, symbol
@@ -105,7 +106,7 @@ class Notation:
             case Counter(name):
                 return symbol(name), ATOM
             case Extent(name, axis):
-                return applied(f"dim{axis + 1}" if axis else "dim", symbol(name)), ATOM
+                return applied(extent_function(x) or f"dim{axis + 1}", symbol(name)), ATOM
             case Ref():
                 return self._reference(x)
             case Array():
@@ -143,14 +144,10 @@ class Notation:
 
     def _array(self, x: Array) -> tuple[Maths, int]:
         axes = x.domain.indices
-        if isinstance(x.body, Ref):
-            indices = x.body.indices
-            if tuple(index for index in indices if index.counters & x.domain.counters) == axes:
-                dotted = [ALL if index in axes else index for index in indices]
-                is_last = indices[-len(axes) :] == axes
-                return self._reference(
-                    x.body.with_children(dotted[: -len(axes)] if is_last else dotted)
-                )
+        if isinstance(x.body, Ref) and is_slice(x):
+            dotted = [ALL if index in axes else index for index in x.body.indices]
+            kept = dotted[: -len(axes)] if x.body.indices[-len(axes) :] == axes else dotted
+            return self._reference(x.body.with_children(kept))
         match x.body:
             case Call("inverse", (matrix, j, k)) if (j, k) == axes:
                 return self(matrix, ATOM).within("@⁻¹", "{@}^{-1}"), POWER

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 
 from gibbous.algebra.expressions import (
     ONE,
     ZERO,
     Array,
-    Binder,
     Call,
     Counter,
     Domain,
     Expr,
     Extent,
-    Loop,
     Number,
     Reduce,
     Ref,
@@ -29,13 +27,12 @@ from gibbous.algebra.expressions import (
     reduce,
     split_number,
 )
-from gibbous.algebra.rewrite import counters_of, map_children, refs, shape_of, substitute, walk
+from gibbous.algebra.letters import Lettering
+from gibbous.algebra.rewrite import counters_of, map_children, refs, shape_of, walk
 from gibbous.algebra.sums import Scope, decide_by_limits, spread, summation
 from gibbous.distributions.declaration import Space
 from gibbous.model.factors import Factors
 from gibbous.model.statements import Statement, Stochastic
-
-_LETTERS = "jklmrsuvhpn"  # Unicode has each of these as a subscript.
 
 
 def symmetric_arrays(statements: Iterable[Statement]) -> dict[str, int]:
@@ -55,51 +52,20 @@ def symmetric_arrays(statements: Iterable[Statement]) -> dict[str, int]:
     return found
 
 
-class Tidier:
+class Tidier(Lettering):
     """Call it on an expression. Its counters come out as letters that the model leaves free."""
 
     def __init__(self, factors: Factors) -> None:
+        super().__init__({ref.name for s in factors.statements for ref in refs(*s.expressions)})
         self._facts = factors.facts
-        self.names = {ref.name for s in factors.statements for ref in refs(*s.expressions)}
         self._symmetric = symmetric_arrays(factors.statements)
         self._limits = {x for s in factors.statements for x in s.domain.parts}
         self._limits |= {n for s in factors.statements for x in s.expressions for n in shape_of(x)}
 
-    def letters(self, taken: Iterable[Counter], choices: Iterable[str] = _LETTERS) -> Iterator[str]:
-        used = self.names | {counter.name for counter in taken}
-        names = itertools.chain(choices, (f"j{k}" for k in itertools.count(1)))
-        return (name for name in names if name not in used)
-
     def __call__(self, x: Expr, outer: Iterable[Counter] = ()) -> Expr:
         around = frozenset(outer) | x.counters
         # Sums that differ only in their counters' names merge once those are the same.
-        return self._tidied(self._relettered(self._tidied(x), around))
-
-    def with_letters(self, x: Expr, outer: Iterable[Counter]) -> Expr:
-        """As it is, but for the names of its counters."""
-        return self._relettered(x, frozenset(outer))
-
-    def _relettered(self, x: Expr, around: frozenset[Counter]) -> Expr:
-        if isinstance(x, Binder):
-            domain, names = self.relettered(x.domain, around)
-            x = replace(x, domain=domain, body=substitute(x.body, names))
-            around |= domain.counters
-        return map_children(x, lambda child: self._relettered(child, around))
-
-    def relettered(
-        self, domain: Domain, around: frozenset[Counter]
-    ) -> tuple[Domain, dict[Expr, Expr]]:
-        """With a letter for each counter that the compiler named, and the renaming."""
-        free = self.letters(around | domain.counters)
-        names: dict[Expr, Expr] = {}
-        loops = []
-        for loop in domain.loops:
-            counter = loop.counter
-            if counter in around or any(sign in counter.name for sign in "#κ′"):
-                names[loop.counter] = counter = Counter(next(free))
-            loops.append(Loop(counter, loop.first, loop.last))
-        parts = [substitute(x, names) for x in domain.parts]
-        return Domain(tuple(loops)).with_parts(parts), names
+        return self._tidied(self.with_letters(self._tidied(x), around))
 
     def _tidied(self, x: Expr) -> Expr:
         if isinstance(x, Call) and x.function == "multiply":  # A count goes first, as in n k.
@@ -109,7 +75,7 @@ class Tidier:
             case Extent(name, axis) if self._facts.store:
                 return Number(float(self._facts.store.shape(name)[axis]))
             case Extent(name, axis) if self._symmetric.get(name) == axis - 1:
-                return Extent(name, axis - 1)
+                return replace(x, axis=axis - 1)
             case Ref(name, indices) if name in self._symmetric:
                 ordered, pair = (
                     list(indices),

@@ -60,7 +60,10 @@ class Drawing:
         """In the format that the suffix names. None saves nothing."""
         if path is None:
             return self
-        path = Path(path)
+        from gibbous.run.storage.files import path_of
+        from gibbous.run.storage.folders import writing
+
+        path = path_of(path)
         match path.suffix.lower():
             case ".svg":
                 content = self.svg.encode()
@@ -71,11 +74,8 @@ class Drawing:
             case _:
                 cure = "End the name with .svg, .png or .dot."
                 raise GibbousError(f"cannot tell a format from the name {path.name}", cure=cure)
-        try:
+        with writing(path):
             path.write_bytes(content)
-        except OSError as error:
-            cure = "Name a file in a folder that exists and that you may write to."
-            raise GibbousError(f"cannot write {path}: {error.strerror}", cure=cure) from None
         return self
 
     def _repr_svg_(self) -> str | None:

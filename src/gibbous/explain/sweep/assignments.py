@@ -11,7 +11,15 @@ from gibbous.distributions.law import Law
 from gibbous.explain.derivation.result import Result
 from gibbous.explain.formulae.tidying import Tidier
 from gibbous.explain.sweep.overlap import is_parallel
-from gibbous.explain.sweep.python import ATOM, POWER, PRODUCT, Python, can_be_sliced, unsupported
+from gibbous.explain.sweep.python import (
+    ATOM,
+    POWER,
+    PRODUCT,
+    SUM,
+    Python,
+    can_be_sliced,
+    unsupported,
+)
 from gibbous.model.factors import Factors
 from gibbous.model.statements import Statement, Stochastic
 
@@ -141,7 +149,7 @@ class Assignments:
                 return f"({code(least, PRODUCT)} * (1 + {called('pareto', shape)}))"
             case "dt", (location, precision, df):
                 scale = code(deviation(precision), POWER)
-                return f"{code(location)} + {called('standard_t', df)} * {scale}"
+                return f"{code(location, SUM)} + {called('standard_t', df)} * {scale}"
             case "dweib", (shape, rate):
                 return f"{called('weibull', shape)} * {code(rate ** (-1 / shape), POWER)}"
             case "dbern", (chance,):

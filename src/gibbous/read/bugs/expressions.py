@@ -8,8 +8,8 @@ from typing import Any
 
 from lark import Token
 
-from gibbous.algebra.expressions import ONE, Array, Expr, Extent, Number, Ref, add, call, multiply
-from gibbous.algebra.rewrite import at, shape_of, tabulate
+from gibbous.algebra.expressions import ONE, Array, Expr, Number, Ref, add, call, multiply
+from gibbous.algebra.rewrite import at, extents_of, shape_of, tabulate
 from gibbous.distributions.law import Law
 from gibbous.errors import GibbousError, Source, Span
 from gibbous.model.statements import Derived, Requirement, Values
@@ -120,7 +120,7 @@ class ExpressionReader:
                 raise GibbousError(f"{name} is a loop counter and takes no subscript", span, cure)
             return self.counters[name]
         rank = self.rank_of(token, guess)
-        extents = [Extent(name, k) for k in range(len(subscripts.children) if subscripts else rank)]
+        extents = extents_of(name, len(subscripts.children) if subscripts else rank)
         if subscripts is None:
             return tabulate(extents, lambda *k: Ref(name, k, span=span))
         return self._subscripted(subscripts, extents, lambda *k: Ref(name, k, span=span))

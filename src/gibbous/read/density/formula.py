@@ -14,7 +14,6 @@ from gibbous.algebra.expressions import (
     Counter,
     Domain,
     Expr,
-    Extent,
     Loop,
     Number,
     Ref,
@@ -29,7 +28,7 @@ from gibbous.algebra.expressions import (
     reduce,
     split_power,
 )
-from gibbous.algebra.rewrite import fresh_counter, refs
+from gibbous.algebra.rewrite import extents_of, fresh_counter, refs
 from gibbous.errors import GibbousError, Source, Span, did_you_mean
 from gibbous.model.statements import Requirement
 from gibbous.read.bugs.syntax import span_of
@@ -121,8 +120,7 @@ class FormulaReader:
     def _reference(self, node: Any, token: Token, indices: Sequence[Expr]) -> Ref:
         name, symbol = str(token), self._symbol(token)
         if symbol.shape is None:
-            shape = tuple(Extent(name, axis) for axis in range(len(indices)))
-            self.symbols[name] = Symbol(False, shape)
+            self.symbols[name] = Symbol(False, extents_of(name, len(indices)))
         elif (rank := len(symbol.shape)) != len(indices):
             cause = f"{name} takes {rank} subscript{'s' * (rank != 1)}, but has {len(indices)} here"
             cure = f"Use its elements in a sum or a product, as in sum({name}[i] for i in 1..n)."

@@ -12,7 +12,6 @@ from gibbous.algebra.expressions import (
     ONE,
     Call,
     Expr,
-    Extent,
     Number,
     Ref,
     multiply,
@@ -21,7 +20,7 @@ from gibbous.algebra.expressions import (
 )
 from gibbous.algebra.functions import TINY
 from gibbous.algebra.intervals import Interval
-from gibbous.algebra.rewrite import refs
+from gibbous.algebra.rewrite import extents_of, refs
 from gibbous.distributions.constraints import LOG_LIKELIHOOD
 from gibbous.distributions.declaration import Space
 from gibbous.distributions.law import Law
@@ -93,7 +92,7 @@ def _symbols(unknown: list[Line], fixed: list[Line], data: Values) -> dict[str, 
     names = [*(line.name for line in lines), *data]
     symbols = {name: Symbol(False) for line in lines for name in (line.name, *line.mentions(names))}
     for name, values in data.items():
-        symbols[name] = Symbol(False, tuple(Extent(name, axis) for axis in range(values.ndim)))
+        symbols[name] = Symbol(False, extents_of(name, values.ndim))
     for line in unknown:
         if line.name in data:
             cause = f"{line.name} is a variable, but has a value in the data"
