@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 import difflib
+import os
+import sys
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from types import FrameType
 
 _SHOWN_COLUMNS = 100
 _MOST_REPORTED = 20
+_PACKAGE = os.path.dirname(__file__) + os.sep
+# These may stand between the user's code and this package, as in `series * term`.
+_PASSED_THROUGH = ("contextlib", "functools", "numpy", "pandas", "xarray")
 
 
 @dataclass(frozen=True)
@@ -71,6 +78,22 @@ class GibbousError(Exception):
 
 class GibbousWarning(UserWarning):
     """Something that is allowed but probably not meant."""
+
+
+def users_frame() -> tuple[FrameType, int]:
+    """That of the user's call into this package, and how many frames above the caller it is."""
+    frame, height = sys._getframe(1), 0
+    while frame.f_back and (
+        frame.f_code.co_filename.startswith(_PACKAGE)
+        or frame.f_globals.get("__name__", "").partition(".")[0] in _PASSED_THROUGH
+    ):
+        frame, height = frame.f_back, height + 1
+    return frame, height
+
+
+def warn(message: str) -> None:
+    """Issue a `GibbousWarning` that points at the user's own line."""
+    warnings.warn(message, GibbousWarning, stacklevel=users_frame()[1] + 1)
 
 
 class Problems:

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import math
 import secrets
-import warnings
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from gibbous.errors import GibbousError, GibbousWarning, did_you_mean, listing
+from gibbous.errors import GibbousError, did_you_mean, listing, warn
 from gibbous.model.axes import Labels, Place, inherited_labels
 from gibbous.model.binding import Binding, Role
 from gibbous.model.dimensions import Dimensions
@@ -93,7 +92,7 @@ class Prediction:
             cause = (
                 f"the model computes {listing(made)} from other data, so with_data cannot set it"
             )
-            warnings.warn(f"{cause}. To fit these values, remove that step.", GibbousWarning, 3)
+            warn(f"{cause}. To fit these values, remove that step.")
         return [Data({name: x[k, ...] for name, x in found.items()}) for k in range(count)]
 
     def cases(self, count: int, seed: int) -> tuple[dict[str, Floats], list[Any]]:
@@ -219,7 +218,7 @@ class Prediction:
     def _warn_of_weights(self) -> None:
         if names := sorted(self._observations.weights):
             cause = f"these draws ignore {listing(names)}, which only adds a factor to the density"
-            warnings.warn(f"{cause}: they meet no prior or constraint in it", GibbousWarning, 4)
+            warn(f"{cause}: they meet no prior or constraint in it")
 
 
 def listed(given: Names) -> list[str]:

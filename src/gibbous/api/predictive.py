@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import warnings
 from functools import cached_property
 from typing import TYPE_CHECKING, overload
 
 from gibbous.algebra.rewrite import names_in
-from gibbous.errors import GibbousError, GibbousWarning, did_you_mean, listing
+from gibbous.errors import GibbousError, did_you_mean, listing, warn
 from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Specification
 from gibbous.read.data import Data, read_data
@@ -121,7 +120,7 @@ class Predictive:
         for name in unused:
             if nearest := did_you_mean(name, self._names - new.keys()):
                 message = f"the model does not use {name}. {nearest}".strip()
-                warnings.warn(message, GibbousWarning, stacklevel=3)
+                warn(message)
         return new.only(self._names)
 
     def _changed(self, old: Data, given: object) -> Data:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Callable, Iterable
 from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gibbous.errors import GibbousError, GibbousWarning, Source, listing
+from gibbous.errors import GibbousError, Source, listing, warn
 from gibbous.jags import files
 from gibbous.jags.script import Command, Node, read_script
 from gibbous.read.bugs.syntax import parse
@@ -97,7 +96,7 @@ class Session:
         self._say(f"Reading data file {name}")
         data = read_data(self._folder / name)
         if again := sorted(data.keys() & self._data.keys()):
-            _warn(f"{name} replaces the earlier values of {listing(again)}")
+            warn(f"{name} replaces the earlier values of {listing(again)}")
         self._data |= data
         self._data.in_bugs_format |= data.in_bugs_format
 
@@ -146,22 +145,22 @@ class Session:
         try:
             analysis.add_monitor(node, thin, type)
         except GibbousError as error:
-            _warn(f"Failed to set {type} monitor for {node}: {error}")
+            warn(f"Failed to set {type} monitor for {node}: {error}")
 
     def monitor_clear(self, node: Node, type: str = "trace") -> None:
         if not self._compiled.monitors.pop((node, type), None):
-            _warn(f"there is no {type} monitor for {node} to clear")
+            warn(f"there is no {type} monitor for {node} to clear")
 
     def coda(self, node: Node, stem: str = "CODA") -> None:
         analysis = self._compiled
         chosen = [x for (own, _), x in analysis.monitors.items() if node in (own, Node("*"))]
         if not (filled := [x for x in chosen if x.count]):
             what = "with draws" if chosen or node.name == "*" else f"for {node}"
-            return _warn(f"There are no monitors {what}, so no CODA file is written")
+            return warn(f"There are no monitors {what}, so no CODA file is written")
         stem = os.path.join(self._folder, stem)
         files.write(files.coda(stem, filled, analysis.chains))
         if (stale := Path(f"{stem}chain{analysis.chains + 1}.txt")).exists():
-            _warn(f"{stale} is left from a run with more chains. Delete it, or R may read it too")
+            warn(f"{stale} is left from a run with more chains. Delete it, or R may read it too")
 
     def samplers_to(self, name: str) -> None:
         analysis = self._compiled
@@ -174,7 +173,7 @@ class Session:
         if module in _MODULES:
             self._say(f"Loading module: {module}: ok")
         else:
-            _warn(f"there is no module {module}, so the model cannot use its distributions")
+            warn(f"there is no module {module}, so the model cannot use its distributions")
 
     def unload(self, module: str) -> None:
         """Modules are built in."""
@@ -212,7 +211,3 @@ class Session:
 
     def exit(self) -> None:
         raise _Exit
-
-
-def _warn(text: str) -> None:
-    warnings.warn(text, GibbousWarning, stacklevel=2)

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import warnings
 from contextvars import ContextVar
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from gibbous.errors import GibbousError, GibbousWarning
+from gibbous.errors import GibbousError, warn
 from gibbous.run.diagnosis.causes import verdict_on, verdict_with
 from gibbous.run.diagnosis.convergence import assess
 from gibbous.run.engine.driver import uninterrupted
@@ -98,4 +97,4 @@ class Job:
 
 def _warn(text: str) -> None:
     if not IS_QUIET.get():
-        warnings.warn(text, GibbousWarning, stacklevel=5)
+        warn(text)

@@ -8,14 +8,13 @@ from __future__ import annotations
 
 import contextlib
 import math
-import warnings
 from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
 from gibbous.algebra.expressions import Domain, Ref
 from gibbous.derive.discrete.labels import WIDEST_CLIQUE, Labels, Potential, groups_of, tabulated
-from gibbous.errors import GibbousError, GibbousWarning, listing
+from gibbous.errors import GibbousError, listing, warn
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Memory, Value, Variable, clamp
 from gibbous.lower.elimination import Eliminator
@@ -106,7 +105,7 @@ class BlockDraws(Update):
         super().__init__(*(x for x in unknowns if x.name in names))
         self.labels = labels = Labels(self.unknown.model, names)
         if len(counts := labels.counts) > _MOST_LABELS:
-            warnings.warn(doubt(listing(sorted(names))), GibbousWarning, 2)
+            warn(doubt(listing(sorted(names))))
             raise Declined
         tables = list(labels.tables())
         scopes = [steps for _, steps in tables]
@@ -116,7 +115,7 @@ class BlockDraws(Update):
         if unproved:
             orders += overlapping_orders({v: counts[v] for v in unproved}, scopes, _WIDEST_PART, 2)
             self.reason = doubt(listing(sorted(names)))
-            warnings.warn(self.reason, GibbousWarning, 2)
+            warn(self.reason)
         if not orders:
             raise Declined
         self._blocks = blocks(counts, tables, orders)

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import warnings
-
 from gibbous.algebra.expressions import Call, Expr
 from gibbous.algebra.rewrite import refs, walk
-from gibbous.errors import GibbousWarning
+from gibbous.errors import warn
 from gibbous.model.factors import Factors
 
 
@@ -23,13 +21,11 @@ def warn_of_missing_normalisers(model: Factors) -> None:
         labels = _labels(x, discrete)
         fields = [name for name in labels if labels.count(name) > 1]
         for unknown in sorted(x.unknowns - excused)[: bool(fields)]:
-            warnings.warn(
+            warn(
                 f"{factor.span.place}: {factor.name} ties the elements of {fields[0]} together by "
                 f"the unknown {unknown}, but nothing divides by its sum over all values of "
                 f"{fields[0]}. So the draws of {unknown} will not be its posterior. "
-                f"Fix {unknown}, or subtract the log of that sum in another factor.",
-                GibbousWarning,
-                stacklevel=3,
+                f"Fix {unknown}, or subtract the log of that sum in another factor."
             )
 
 

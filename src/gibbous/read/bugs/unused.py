@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import difflib
-import warnings
 
-from gibbous.errors import GibbousWarning, listing
+from gibbous.errors import listing, warn
 from gibbous.model.statements import Specification, Stochastic, Values
 from gibbous.read.bugs.syntax import Tree
 
@@ -30,4 +29,4 @@ def warn_of_unused_data(tree: Tree, specification: Specification, data: Values) 
             "To observe a variable, give it the same name in both."
         )
     for message in messages:
-        warnings.warn(message, GibbousWarning, stacklevel=4)
+        warn(message)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import warnings
 from collections.abc import Container, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,14 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.errors import GibbousError, GibbousWarning, Span, element
+from gibbous.errors import GibbousError, Span, element, warn
 
 Array = NDArray[np.float64]
 
 MOST_DIMENSIONS = 32
 # A few characters, such as 1:1e12, must not be able to fill the memory.
 MOST_GENERATED = 50_000_000
-_LEVELS_SHOWN = 6
+_LEVELS_SHOWN = 30
 
 
 @dataclass(frozen=True)
@@ -105,7 +104,7 @@ def coded(name: str, words: Sequence[str | None], place: str) -> Entry:
     key = [f"{codes[level]} = {level}" for level in levels[:_LEVELS_SHOWN]]
     key += ["..."] * (len(levels) > _LEVELS_SHOWN)
     message = f"{place}: column {name} holds words, so it is coded: {', '.join(key)}"
-    warnings.warn(message, GibbousWarning, stacklevel=2)
+    warn(message)
     values = np.array([codes.get(word) for word in words], dtype=np.float64)
     return Entry(name, values, categories=tuple(levels))
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import warnings
 from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -12,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gibbous.errors import GibbousError, GibbousWarning, Span
+from gibbous.errors import GibbousError, Span, warn
 from gibbous.model.statements import Declaration, Derived, Specification
 from gibbous.model.tables import MOST_ROWS
 from gibbous.read.data import Data
@@ -118,7 +117,7 @@ class Draft:
         is_censored = isinstance(right, Distribution) and right.is_censored and right.family.draw
         if is_censored and not np.isnan(self._data.get(name, np.nan)).any():
             message = f"{name} is censored where it is observed as NaN, but it has no NaN"
-            warnings.warn(message, GibbousWarning, stacklevel=3)
+            warn(message)
         self._definitions.append(self._definition(name, target, right))
 
     def observe(self, name: str, target: Tensor, value: Any) -> None:
@@ -185,4 +184,4 @@ class Blank(Term):
                 f"{self._name} has many parts, and each is compiled by itself, which is slow. "
                 "Assign to a slice in place of a Python loop, as in x[1:] = f(x[:-1])."
             )
-            warnings.warn(message, GibbousWarning, stacklevel=2)
+            warn(message)

@@ -4,16 +4,10 @@ from __future__ import annotations
 
 import functools
 import linecache
-import os
-import sys
 from dataclasses import dataclass
 from types import CodeType
 
-from gibbous.errors import GibbousError, Source, Span
-
-_PACKAGE = __file__.removesuffix(os.path.join("read", "python", "places.py"))
-# These may stand between the user's code and this package, as in `series * term`.
-_PASSED_THROUGH = ("contextlib", "numpy", "pandas", "xarray")
+from gibbous.errors import GibbousError, Source, Span, users_frame
 
 
 @dataclass(frozen=True)
@@ -40,12 +34,7 @@ class Line(Span):
 
 def here() -> Line:
     """The operation that the user's code is running now."""
-    frame = sys._getframe(1)
-    while frame.f_back and (
-        frame.f_code.co_filename.startswith(_PACKAGE)
-        or frame.f_globals.get("__name__", "").partition(".")[0] in _PASSED_THROUGH
-    ):
-        frame = frame.f_back
+    frame, _ = users_frame()
     name, number = frame.f_code.co_filename, frame.f_lineno
     text = linecache.getline(name, number, frame.f_globals).rstrip()
     _, last_line, first, last = _positions(frame.f_code)[frame.f_lasti // 2]

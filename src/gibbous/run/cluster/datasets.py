@@ -5,14 +5,13 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from gibbous.errors import GibbousError, GibbousWarning, listing
+from gibbous.errors import GibbousError, listing, warn
 from gibbous.read.data import read_data
 from gibbous.run.cluster.workers import Workers, as_gibbous_error, released
 from gibbous.run.engine.driver import SHARED_INTERRUPTS, progress_bar
@@ -148,7 +147,7 @@ def _warn_of(outcomes: list[Outcome]) -> None:
         have = "has" if len(found) == 1 else "have"
         opening = f"{len(found):,} of {len(outcomes):,} data sets {have} {kind}"
         text = f"{opening}: at {listing(_some(found))} in the list. The first: {found[min(found)]}"
-        warnings.warn(text, GibbousWarning, stacklevel=4)
+        warn(text)
 
 
 def _some(found: Mapping[int, object]) -> Iterator[str]:

@@ -6,12 +6,11 @@ import functools
 import pickle
 import sys
 import uuid
-import warnings
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from gibbous.errors import GibbousError, GibbousWarning
+from gibbous.errors import GibbousError, warn
 from gibbous.run.engine.programs import COMPILING
 from gibbous.version import __version__
 
@@ -56,7 +55,7 @@ class Workers:
         self._sampler = self._submit("sampler", functools.partial(bytes, _pickled(sampler)))
         if not self.threads():
             text = "the cluster has no workers yet, so the run waits for some"
-            warnings.warn(text, GibbousWarning, stacklevel=5)
+            warn(text)
 
     def threads(self) -> list[str]:
         """The worker of each that there is now, with a first one of every worker first."""

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gibbous.errors import GibbousError, GibbousWarning, did_you_mean, listing
+from gibbous.errors import GibbousError, did_you_mean, listing, warn
 from gibbous.model.evaluation.batch import Floats
 
 if TYPE_CHECKING:
@@ -54,7 +53,7 @@ def waic(fit: xr.DataTree, var_names: str | Iterable[str] | None = None) -> pd.S
     if doubtful := np.count_nonzero(penalties > _LARGEST_VARIANCE):
         cause = f"WAIC is unreliable here: {doubtful:,} of {len(each):,} observations add over "
         cure = 'Try arviz.loo, and log_likelihood="marginal" if the model has latent states.'
-        warnings.warn(f"{cause}{_LARGEST_VARIANCE} to p_waic. {cure}", GibbousWarning, 2)
+        warn(f"{cause}{_LARGEST_VARIANCE} to p_waic. {cure}")
     elpd, error = each.sum(), math.sqrt(len(each) * each.var())
     return pd.Series(
         {"waic": -2 * elpd, "se": 2 * error, "elpd_waic": elpd, "p_waic": penalties.sum()}

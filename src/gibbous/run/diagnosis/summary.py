@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gibbous.errors import GibbousError, GibbousWarning, did_you_mean, listing
+from gibbous.errors import GibbousError, did_you_mean, listing, warn
 from gibbous.run.diagnosis.convergence import R_HAT
 from gibbous.run.diagnosis.estimators import DIAGNOSTICS, describe
 from gibbous.run.diagnosis.scalars import chunks, drawn_variables, labels_of, posterior_of
@@ -55,7 +54,7 @@ def summary(
         raise GibbousError(f"prob is {prob!r}, but must be between 0 and 1", cure=cure)
     if has_tables(fit):
         if fit.attrs.get("converged") == 0:
-            warnings.warn(fit.attrs["verdict"], GibbousWarning, stacklevel=2)
+            warn(fit.attrs["verdict"])
         return marginal_tables(fit, chosen(nodes_of(fit), var_names))
     probabilities = [(1 - prob) / 2, 0.5, (1 + prob) / 2]
     columns = ["mean", "sd", *(f"{100 * p:.10g}%" for p in probabilities), *DIAGNOSTICS]
@@ -103,7 +102,7 @@ def _mark(table: pd.DataFrame, owners: list[str], switched: Sequence[Switching])
         moved = [name for x in shown for name in x.components.names]
         table["relabelled"] = np.isin(owners, moved)
         for switching in (x for x in shown if not x.components.is_sorted):
-            warnings.warn(switching.note(worst), GibbousWarning, stacklevel=3)
+            warn(switching.note(worst))
 
 
 def _mark_unconverged(table: pd.DataFrame, attributes: Mapping[str, Any]) -> None:
@@ -112,7 +111,7 @@ def _mark_unconverged(table: pd.DataFrame, attributes: Mapping[str, Any]) -> Non
     misses = (table["r_hat"] >= R_HAT) | (ess < attributes["wanted_ess"])
     misses |= table.index.isin(json.loads(attributes["worst"]))
     table["unconverged"] = np.where(misses, attributes["likely_cause"], "")
-    warnings.warn(attributes["verdict"], GibbousWarning, stacklevel=3)
+    warn(attributes["verdict"])
 
 
 def chosen(known: list[str], var_names: str | Iterable[str] | None) -> list[str]:

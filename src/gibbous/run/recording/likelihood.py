@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import warnings
 from collections.abc import Collection, Sequence
 from functools import cached_property
 
@@ -11,7 +10,7 @@ import numpy as np
 
 from gibbous.algebra.expressions import add, reduce
 from gibbous.distributions.discrete import POISSON
-from gibbous.errors import GibbousError, GibbousWarning, listing
+from gibbous.errors import GibbousError, listing, warn
 from gibbous.lanes.values import Memory
 from gibbous.lower.frame import Frame
 from gibbous.model.axes import Labels, Place
@@ -46,12 +45,12 @@ class Likelihood:
             raise GibbousError(f"log_likelihood cannot be {kind!r}", cure=cure)
         for x in self._observations.left_out:
             cause = f"line {x.span.line}: the probability of {x.name} has no formula"
-            _warn(f"{cause}, so the log likelihood leaves it out.")
+            warn(f"{cause}, so the log likelihood leaves it out.")
         for x in (x for x in self._observations.tricks if x.law.distribution is POISSON):
             cause = (
                 f"the log likelihood of {x.name} includes any constant that the zeros trick adds"
             )
-            _warn(f"{cause}, so compare only models that add the same.")
+            warn(f"{cause}, so compare only models that add the same.")
         return tuple(self._pointwise(kind))
 
     def outputs(self, names: Collection[str]) -> dict[str, Output]:
@@ -77,7 +76,7 @@ class Likelihood:
         """As JAGS has it: the observations with values, and all the constants."""
         if censored := self._observations.hidden:
             cause = f"the deviance leaves out the censored values of {listing(sorted(censored))}"
-            _warn(f"{cause}, as in JAGS. With log_likelihood=True, gb.dic counts them.")
+            warn(f"{cause}, as in JAGS. With log_likelihood=True, gb.dic counts them.")
         terms = self._observations.exact_terms.values()
         whole = -2 * add(*(reduce("add", x.domain, x.law.arguments[0]) for x in terms))
 
@@ -118,7 +117,3 @@ class Likelihood:
         return Output(
             shape, frozenset().union(*(x.inputs[0].unknowns for x in terms)), emit, labels
         )
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, GibbousWarning, stacklevel=3)

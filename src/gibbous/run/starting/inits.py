@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping
 
 import numpy as np
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from gibbous.algebra.expressions import Expr
 from gibbous.distributions.declaration import Space
-from gibbous.errors import GibbousError, GibbousWarning, Problems, did_you_mean, number
+from gibbous.errors import GibbousError, Problems, did_you_mean, number, warn
 from gibbous.model.binding import Role, Values, has_role
 from gibbous.model.evaluation.joint import flat_state
 from gibbous.model.factors import BoundFactors
@@ -28,7 +27,7 @@ def checked_inits(given: Mapping[str, NDArray[np.float64]], model: BoundFactors)
     for name, values in given.items():
         if name not in drawn:
             what = "is not a stochastic node, so its initial value is ignored. "
-            warnings.warn(f"{name} {what}{did_you_mean(name, drawn)}".strip(), GibbousWarning, 2)
+            warn(f"{name} {what}{did_you_mean(name, drawn)}".strip())
             continue
         with problems.noted():
             flat[name] = flat_state(name, values, store)

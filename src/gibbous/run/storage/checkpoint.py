@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import time
-import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from gibbous.errors import GibbousError, GibbousWarning
+from gibbous.errors import GibbousError, warn
 from gibbous.run.storage.files import File, check_writable, path_of, save
 
 if TYPE_CHECKING:
@@ -43,5 +42,5 @@ class Checkpoint:
         except GibbousError as error:
             if not self._has_warned:
                 text = f"{error.cause}. Any earlier checkpoint is whole, and the run is unharmed."
-                warnings.warn(text, GibbousWarning, stacklevel=2)
+                warn(text)
             self._has_warned = True

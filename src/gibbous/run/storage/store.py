@@ -8,13 +8,12 @@ from __future__ import annotations
 import contextlib
 import functools
 import shutil
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import xarray as xr
 
-from gibbous.errors import GibbousError, GibbousWarning
+from gibbous.errors import GibbousError, warn
 from gibbous.run.engine.driver import interrupts_held
 from gibbous.run.fit.draws import Draws
 from gibbous.run.fit.snapshot import GROUP
@@ -82,7 +81,7 @@ class Store:
             if "interrupted" not in fit.attrs:
                 return self._published(fit)
         if self._partial().exists():
-            _warn(f"the run so far is in {self._partial()}")
+            warn(f"the run so far is in {self._partial()}")
         return fit
 
     def _closed(self, fit: xr.DataTree) -> xr.DataTree:
@@ -104,7 +103,7 @@ class Store:
             folders.check_replaceable(self._path)  # Hours may have passed.
             folders.replace(self._path, self._partial())
         except GibbousError as error:
-            _warn(f"{error.cause}, so the fit is in {self._partial()}")
+            warn(f"{error.cause}, so the fit is in {self._partial()}")
             return fit
         return load(self._path)
 
@@ -120,7 +119,3 @@ class _Beside(Checkpoint):
 
 def _without_draws(fit: xr.DataTree) -> xr.DataTree:
     return fit.drop_nodes([name for name, group in fit.children.items() if "draw" in group.dims])
-
-
-def _warn(text: str) -> None:
-    warnings.warn(text, GibbousWarning, stacklevel=6)
