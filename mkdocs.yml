@@ -67,6 +67,7 @@ nav:
   - How to use a model:
       - sampling.md
       - convergence.md
+      - verifying.md
       - report.md
       - prediction.md
       - comparison.md
