@@ -74,6 +74,8 @@ class Function(Code):
         signature = ir.FunctionType(INTEGER, [POINTER] + [INTEGER] * _ARGUMENTS)
         self._function = ir.Function(program.module, signature, name)
         self._function.attributes.add("noinline")
+        # Otherwise a loop's speed depends on whether its spilled vectors straddle cache lines.
+        self._function.attributes.alignstack = max(8 * program.target.width, 16)
         super().__init__(self._function, program.target.width)
         self.program = program
         self._workspaces: dict[Hashable, Value] = {}

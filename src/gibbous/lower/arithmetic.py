@@ -143,7 +143,8 @@ def may_be_infinite(frame: Frame, x: Expr) -> bool:
         return not np.isfinite(frame.row.table.evaluate(x)).all()
     if isinstance(x, Ref):  # A drawn value is finite.
         return x.name in frame.state.model.stored
-    if isinstance(x, Binder) or (is_costly_call(x) and x.function != "ilogit"):  # type: ignore[attr-defined]
+    keeps_finite = isinstance(x, Call) and x.function in ("ilogit", "softplus")
+    if isinstance(x, Binder) or (is_costly_call(x) and not keeps_finite):
         return True
     return any(may_be_infinite(frame, child) for child in x.children)
 
