@@ -33,11 +33,12 @@ VALUES, LOG_DETERMINANT = "members' values", "metric's log determinant"  # Works
 UNCONSTRAIN, EVALUATE, KEEP, FACTORISE = "unconstrain", "evaluate", "keep", "factorise"
 
 _QUARTER_TURN = math.pi / 2  # After which a normal that the metric fits has forgotten its start.
-_LONGEST_PATH, _MOST_STEPS = 12 * _QUARTER_TURN, 150
+_HALF_TURN, _LONGEST_PATH, _MOST_STEPS = math.pi, 12 * _QUARTER_TURN, 150
 _OVERSHOOT = 1.2  # Where the steps allow it, going a little further makes up for rejections.
 _DAMPINGS = np.array([0, 1e-6, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 100, 1e4, 1e12])
 _MOST_WIDENING = 30.0  # Of a variance under the metric, over what the last window saw.
 _APART = 30.0  # The ratio of variance between chains to that within, for separate modes.
+_FITTING = 0.9  # Of the trust in a coordinate's gradient, where the metric fits it.
 _SLOW, _BRISK = 0.25, 0.55  # 1 less the autocorrelation: too little, and what the path aims for.
 
 
@@ -135,6 +136,14 @@ class GradientTuner:
         self._are_apart = bool((between > _APART * within.mean(axis=1, keepdims=True)).any())
         variance = within + between * (not self._are_apart)
         moved = jumps.mean(axis=1) / (2 * variance.mean(axis=1) + 1e-300)
+        if self._are_apart:  # One that is still on its way must not set the path of them all.
+            moved = np.median(jumps / (2 * variance + 1e-300), axis=1)
+        # The gradient has mean 0, so the aims estimate the mean too: with no noise, for a normal.
+        noise = self._pooled(aim_squares) - self._pooled(aims) ** 2
+        variance = variance.mean(axis=1, keepdims=True)
+        trust = np.nan_to_num(variance / (variance + noise.clip(0)))
+        if self._path > _HALF_TURN:  # What the metric fits is slow only by coming full circle.
+            moved[np.median(trust, axis=1) > _FITTING] = 4 * _BRISK
         if window.left:  # A coordinate may have seemed slow only while the chains were settling.
             self._sliced = [k for k in self._sliced if moved[k] < _BRISK]
         moved[self._sliced] = 1
@@ -152,10 +161,6 @@ class GradientTuner:
             taken = min(steps[0] * self._step, 2 * self._path)
             factor = np.clip(math.sqrt(_BRISK / max(np.quantile(moved, 0.01), 1e-9)), 0.5, 2)
             self._path = float(np.clip(taken * factor, _QUARTER_TURN, _LONGEST_PATH))
-        # The gradient has mean 0, so the aims estimate the mean too: with no noise, for a normal.
-        noise = self._pooled(aim_squares) - self._pooled(aims) ** 2
-        variance = variance.mean(axis=1, keepdims=True)
-        trust = np.nan_to_num(variance / (variance + noise.clip(0)))
         return self._pooled(means) + trust * self._pooled(aims - gaps), variance
 
     @contextmanager
