@@ -25,6 +25,7 @@ from gibbous.run.fit.snapshot import Snapshot
 from gibbous.run.recording.recorder import labels_of, shapes_of
 from gibbous.run.run import Monitor, Run
 from gibbous.run.starting.starter import Starter
+from gibbous.run.starting.stranded import rescue
 from gibbous.run.warmup import Stage, WarmUp
 
 
@@ -108,6 +109,9 @@ class CompiledRun(Run):
 
     def _warm(self, stage: Stage) -> None:
         WarmUp(self._ensemble, self._programs.plan, stage).run()
+
+    def _rescue(self) -> int:
+        return rescue(self._ensemble)
 
     def _sweep(self, draws: Draws | None, count: int, thin: int, tally: Tally | None) -> None:
         self._ensemble.sample(draws, count, thin, tally)

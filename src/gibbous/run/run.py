@@ -45,6 +45,7 @@ class Run(ABC):
         self.swept = 0  # In each chain, with all of any warm-up that has begun.
         self.is_whole = True  # Not after a failure, or an interruption in mid-sweep.
         self._stage: Stage | None = Stage.first(0)  # Of a warm-up that is not over.
+        self._moved = 0  # Chains that a warm-up had left stranded.
         self._seconds = {"warmup_seconds": 0.0, "sampling_seconds": 0.0}
         self._timed: tuple[str, float] | None = None
         self.recording: Draws | None = None  # What the latest sweeps add to.
@@ -125,11 +126,12 @@ class Run(ABC):
             self._sweep(draws, count, thin, tally)
 
     def _finish_warm_up(self) -> None:
-        if self._stage:
+        while stage := self._stage:
             self.recording = None
             with self._moving("warmup_seconds"):
-                self._warm(self._stage)
-                self._stage = None
+                self._warm(stage)
+                moved = self._rescue() if stage.may_repeat else 0
+                self._stage, self._moved = stage.repeated() if moved else None, self._moved + moved
 
     @contextmanager
     def _moving(self, clock: str) -> Iterator[None]:
@@ -158,6 +160,7 @@ class Run(ABC):
             "chains": self.chains,
             "seed": self.seed,
             "swept": self.swept,
+            "moved": self._moved,
             "stage": self._stage and asdict(self._stage),
             "seconds": self._seconds_now(),
         }
@@ -171,7 +174,7 @@ class Run(ABC):
         if notes["fingerprint"] != self._origin.fingerprint:
             cause = "this run was begun with another model, other data or another plan"
             raise GibbousError(cause, cure="Use gb.Model.from_fit(fit).resume(fit).")
-        self.swept, self._seconds = notes["swept"], notes["seconds"]
+        self.swept, self._moved, self._seconds = notes["swept"], notes["moved"], notes["seconds"]
         self._stage = notes["stage"] and Stage(**notes["stage"])
         self._take(snapshot)
 
@@ -183,6 +186,7 @@ class Run(ABC):
             "warmup": self.swept - draws.count * draws.thin,
             "thin": draws.thin,
             "sweep": self.sweep,
+            **({"moved_chains": self._moved} if self._moved else {}),
             **self._seconds_now(),
             **(self._findings if draws.count else {}),
         }
@@ -204,6 +208,10 @@ class Run(ABC):
     def missed_mode(self, thin: int) -> Mode | None:
         """Once the chains agree: a mode that none of them has seen, if a search finds one."""
         return None
+
+    def _rescue(self) -> int:
+        """After a warm-up: move any stranded chains, and say how many."""
+        return 0
 
     @cached_property
     def _findings(self) -> Mapping[str, Any]:

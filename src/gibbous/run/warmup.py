@@ -14,17 +14,22 @@ from numpy.typing import NDArray
 
 from gibbous.lower.state import state_key
 from gibbous.run.engine.ensemble import Ensemble
+from gibbous.run.trials import efficiencies
 from gibbous.updates.plan import Plan
 from gibbous.updates.tuning import Tuner, Window
 
 _MOST_SETTLING, _MOST_BURN_IN, _LONGEST_TRIAL = 25, 50, 40  # Sweeps.
 _SHORTEST_TUNING, _SHORTEST_TRIAL = 96, 6
+_MOST_REPEATS = 2
 _FEWEST_TRIED = 48  # Sweeps in all the chains together. Fewer would say nothing.
 _WATCHED = 40  # Elements of each array, in a trial.
 _LEAST_BACKUP = 0.03  # The textbook sweep's share of the work.
 _GIVING_UP = {2: 8.0, 4: 2.5}  # After these windows, blocks that are so much worse are given up.
 _OUT_OF_REACH = 3.0  # Times the most that single updates could do.
 _HANDICAP = 1.2  # A trial is too short to see slow drifts, which single updates suffer more from.
+# Given labels, a draw jumps about a point that itself drifts slowly, so its jumps overstate how
+# well it mixes: fivefold in a mixture of overlapping normals.
+_JITTER_ON_LABELS = 2.5
 
 
 @dataclass
@@ -37,10 +42,19 @@ class Stage:
     settling: int = 0
     window: int | None = None  # The one that the next decision ends, unless tuning is over.
     most_work: float = math.inf
+    repeats: int = 0  # The warm-ups before it that left chains stranded.
 
     @staticmethod
     def first(sweeps: int) -> Stage:
         return Stage(sweeps, left=sweeps)
+
+    @property
+    def may_repeat(self) -> bool:
+        """After a short one, a chain that seems stranded may only be late."""
+        return self.sweeps >= _SHORTEST_TUNING and self.repeats < _MOST_REPEATS
+
+    def repeated(self) -> Stage:
+        return Stage(self.sweeps, left=self.sweeps, repeats=self.repeats + 1)
 
 
 class WarmUp:
@@ -121,11 +135,13 @@ class WarmUp:
         if sweeps < _SHORTEST_TRIAL or sweeps * ensemble.count < _FEWEST_TRIED or not watched:
             return 1.0, 0.0
         first = self._trial(sweeps, watched)
-        if (rate := _efficiencies(first)[0] / work) > _OUT_OF_REACH / ensemble.textbook.work:
+        if (rate := efficiencies(first)[0] / work) > _OUT_OF_REACH / ensemble.textbook.work:
             return rate, 0.0  # Not even independent draws would come near it.
         ensemble.use(is_textbook=True)
-        blocks, singles = _efficiencies(first, self._trial(sweeps, watched))
+        blocks, singles = efficiencies(first, self._trial(sweeps, watched))
         ensemble.use(is_textbook=False)
+        if self._needs_warmup and any(update.summed_out for update in self._plan.updates):
+            singles /= _JITTER_ON_LABELS
         return blocks / work, singles / ensemble.textbook.work
 
     def _watched(self) -> list[tuple[str, NDArray[np.int64]]]:
@@ -148,15 +164,3 @@ def _windows(sweeps: int) -> list[int]:
     count = min(max(int(math.log2(sweeps / 4)), 3), 8)
     shares = np.minimum(2.0 ** np.arange(count), 2.0 ** (count - 3))
     return np.diff(np.round(sweeps * np.cumsum([0, *shares]) / shares.sum())).astype(int).tolist()  # type: ignore[no-any-return]
-
-
-def _efficiencies(*trials: NDArray[np.float64]) -> list[float]:
-    """Effective draws in each sweep, for the slowest element, from the jumps in its ranks."""
-    joined = np.concatenate(trials, axis=-1)
-    if not len(joined := joined[np.ptp(joined, axis=(1, 2)) > 0]):
-        return [0.0] * len(trials)
-    ranks = joined.reshape(len(joined), -1).argsort(kind="stable").argsort().reshape(joined.shape)
-    spread = ranks.var(axis=(1, 2))
-    jumps = [(np.diff(x) ** 2).mean(axis=(1, 2)) for x in np.split(ranks, len(trials), axis=-1)]
-    moved = [float((x / (2 * spread)).min(initial=1)) for x in jumps]
-    return [x / (2 - x) for x in moved]

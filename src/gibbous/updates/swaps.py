@@ -23,7 +23,7 @@ from gibbous.model.mixtures.components import Components, components_of
 from gibbous.updates.unknown import Unknown, positions_by_array
 from gibbous.updates.update import Sweep, Update
 
-_MOST_COMPONENTS = 12  # With more, each pair's turn would come too seldom to matter.
+MOST_COMPONENTS = 12  # With more, each pair's turn would come too seldom to matter.
 
 
 class Swaps(Update):
@@ -76,20 +76,20 @@ def swaps(unknowns: Sequence[Unknown]) -> Iterator[Update]:
     """For each ordered mixture whose components have something else of their own."""
     for components in components_of(unknowns[0].model) if unknowns else ():
         labels = [x for x in unknowns if x.name in components.labels]
-        others = [x for x in unknowns if x not in labels and _is_permutable(x, components)]
-        is_closed = all(_takes_every_value(x, components) for x in labels)
-        if components.ordered and others and is_closed and components.count <= _MOST_COMPONENTS:
+        others = [x for x in unknowns if x not in labels and is_permutable(x, components)]
+        is_closed = all(takes_every_value(x, components) for x in labels)
+        if components.ordered and others and is_closed and components.count <= MOST_COMPONENTS:
             yield Swaps(components, [*others, *labels])
 
 
-def _takes_every_value(label: Unknown, components: Components) -> bool:
+def takes_every_value(label: Unknown, components: Components) -> bool:
     first = components.labels[label.name]
     values = label.model.facts.support(label.subject.law)
     is_number = not label.subject.axes.loops
     return is_number and values == Interval(first, first + components.count - 1, True)
 
 
-def _is_permutable(unknown: Unknown, components: Components) -> bool:
+def is_permutable(unknown: Unknown, components: Components) -> bool:
     """Whether it is a whole array, of nodes that a swap leaves in their space."""
     name, subject = unknown.name, unknown.subject
     if name not in components.axes or name in (*components.ordered, *components.shares):

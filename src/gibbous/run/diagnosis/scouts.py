@@ -15,13 +15,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.errors import GibbousError
-from gibbous.lower.state import Purpose, state_key
+from gibbous.lower.state import state_key
 from gibbous.run.diagnosis.estimators import Array
 from gibbous.run.engine.driver import Driver
 from gibbous.run.engine.ensemble import Ensemble
 from gibbous.run.engine.programs import Programs
-from gibbous.run.starting.prior import HEIGHT
 from gibbous.run.starting.starter import Starter
+from gibbous.run.starting.stranded import LEAST_ODDS, heights_of
 from gibbous.run.warmup import Stage, WarmUp
 from gibbous.updates.given import GivenDraw
 
@@ -30,7 +30,6 @@ _RADII = (10.0, 100.0, 3.0, 30.0, 1000.0)  # Of the starts of each party, as far
 _PARTY, _WARMUP, _SETTLING, _STOPS, _STRIDE = 8, 90, 50, 60, 2
 _SHARE_OF_WORK, _FREE_WORK = 0.5, 5e8
 _LEAST_AWAY = 0.5  # Of a scout's stops, which are a standard deviation past a chain's range.
-_LEAST_ODDS = 0.03  # Of another mode against the chains' own, for it to matter.
 
 
 class Mode(NamedTuple):
@@ -108,11 +107,8 @@ def _walk(ensemble: Ensemble, scalars: Scalars, stops: int, stride: int) -> _Wal
     points, heights = [], []
     for _ in range(stops):
         ensemble.sample(None, 1, stride, None)
-        if not ensemble.is_textbook:
-            ensemble.call("catch_up", Purpose.SWEEP)
-        ensemble.call("check")
+        heights.append(heights_of(ensemble).density)
         points.append(np.vstack([ensemble.read(state_key(x), own) for x, own in scalars.items()]))
-        heights.append(ensemble.read(HEIGHT)[0])
     return _Walk(np.stack(points, axis=-1), np.stack(heights, axis=-1))
 
 
@@ -137,7 +133,7 @@ def _elsewhere(party: _Walk, home: _Walk) -> list[tuple[int, float, float]]:
             is_positive = (both > 0).all(axis=1) & ~is_whole
             gain = _log_mass(points, heights[is_away], is_whole, is_positive)
             gain -= _log_mass(own, own_heights, is_whole, is_positive)
-            if gain > math.log(_LEAST_ODDS):
+            if gain > math.log(LEAST_ODDS):
                 k = int(np.nanargmax(np.median(gaps[is_away], axis=0)))
                 found.append((k, float(np.median(points[k])), math.exp(min(gain, 30))))
     return found

@@ -33,6 +33,7 @@ class Ensemble:
         self, groups: Sequence[Group], count: int, programs: Programs, driver: Driver
     ) -> None:
         self.count, self.groups, self._programs, self._driver = count, groups, programs, driver
+        self.model, self.plan = programs.model, programs.plan
         self.kernel, self.textbook = programs.kernel, programs.textbook
         self.is_textbook = False
         self.backup_period = 0  # In sampling, the textbook's sweep goes before one in this many.
@@ -74,6 +75,13 @@ class Ensemble:
         statuses = self._driver.together(calls, function)
         for status, group in zip(statuses, self.groups, strict=True):
             self._raise_any(status, group)
+        self.write(DISTURBED, 1.0)
+
+    def copy_chains(self, sources: NDArray[np.integer]) -> None:
+        """Give each chain the state and the tuning of its source. It keeps its own generators."""
+        for key in self._programs.workspaces(("sweep", True) in self._links):
+            if self.groups[0].workspaces[key].dtype == np.float64:
+                self.write(key, self.read(key)[:, sources])
         self.write(DISTURBED, 1.0)
 
     def use(self, is_textbook: bool) -> None:

@@ -35,7 +35,7 @@ from gibbous.updates.slices.scales import FreeScale
 RADIUS = "radius"  # A workspace: how far a start may be from the typical value, on the free scale.
 ROAMING = "roaming"  # A workspace: 1 in the lanes for which no tame start could be repaired.
 VIOLATIONS = "violations"  # A workspace: for each factor, how many of its rows are impossible.
-HEIGHT = "height"  # A workspace: the log density of the other rows.
+HEIGHTS = "heights"  # A workspace: for each factor, the log density of its other rows.
 
 
 def emit_starts(state: State) -> None:
@@ -49,15 +49,14 @@ def emit_starts(state: State) -> None:
         for step in model.binding.steps:
             run_step(Frame.root(state, code), step, [*wanted, *stored], _fill)
     with state.program.function("check") as code:
-        violations, sums = code.workspace(len(model.pieces) or 1, VIOLATIONS), blanket.totals(code)
-        sums[0] = 0.0
+        size, sums = len(model.pieces) or 1, blanket.totals(code)
+        heights, violations = code.workspace(size, HEIGHTS), code.workspace(size, VIOLATIONS)
         for k, (_, piece) in enumerate(model.pieces):
-            sums[1] = 0.0
+            sums[0] = sums[1] = 0.0
             code.call(
                 blanket.accumulator(state, piece), 0, code.number(model.store.table(piece).size)
             )
-            violations[k] = sums[1]
-        code.workspace(1, HEIGHT)[0] = sums[0]
+            heights[k], violations[k] = sums[0], sums[1]
 
 
 def _fill(frame: Frame, statement: Statement) -> None:

@@ -14,7 +14,7 @@ from gibbous.model.binding import Role, Values
 from gibbous.model.factors import BoundFactors
 from gibbous.run.engine.chains import Compiled, Group
 from gibbous.run.starting.inits import violation_in
-from gibbous.run.starting.prior import HEIGHT, RADIUS, ROAMING, VIOLATIONS
+from gibbous.run.starting.prior import HEIGHTS, RADIUS, ROAMING, VIOLATIONS
 from gibbous.run.starting.repair import FROZEN, RESTING
 
 Lanes = NDArray[np.bool_]
@@ -47,13 +47,16 @@ class Starter:
         """
         waiting = np.ones(len(self._group.chains), bool)
         repaired = self._start_near(waiting, repairs)
-        height = self._group.workspaces[HEIGHT][0]
+        heights = self._group.workspaces[HEIGHTS]  # Each check fills it in again.
         rows = sum(self._model.store.table(piece).size for _, piece in self._model.pieces)
         with np.errstate(over="ignore"):
+            height = heights.sum(axis=0)
             lowest = height - abs(height) - 2 * rows
         for radius in _RADII:
             violations = self._repaired(self._draw(waiting, radius), repaired, repairs)
-            if not (waiting := waiting & ((violations > 0) | (height < lowest))).any():
+            with np.errstate(over="ignore"):
+                is_poor = (violations > 0) | (heights.sum(axis=0) < lowest)
+            if not (waiting := waiting & is_poor).any():
                 return
         self._start_near(waiting, repairs)
 

@@ -1,0 +1,69 @@
+"""Chains in modes of no weight are moved, and chains in any other mode are left."""
+
+import numpy as np
+import pytest
+from oracles import assert_moments, model_of
+
+from gibbous.run.trials import efficiencies
+
+OPTIONS = {"warmup": 200, "seed": 1, "threads": 1, "progress": False}
+# There are modes at 5 and -5, with an sd of 0.01. The hint makes their log odds 10 times itself.
+SQUARE = "x ~ dnorm(0, 1e-6); y ~ dnorm(x * x, 100); hint ~ dnorm(x, 1)"
+BOTH_SIDES = [{"x": 5}, {"x": -5}] * 32
+
+
+@pytest.mark.parametrize("method", ["auto", "textbook"])
+def test_chains_in_a_mode_of_no_weight_join_the_others(method):
+    sampler = model_of(SQUARE, y=25, hint=5).compile(method)
+    fit = sampler.sample(200, chains=64, inits=BOTH_SIDES, **OPTIONS)
+    x = fit["posterior"]["x"].values
+    assert 16 < fit.attrs["moved_chains"] <= 32  # A wide slice may carry a few across.
+    assert_moments(x, 5, 0.01)
+    assert len(np.unique(x[:, -1])) == 64
+
+
+def test_chains_in_a_mode_of_some_weight_stay():
+    fit = model_of(SQUARE, y=25, hint=0.3).sample(50, chains=64, inits=BOTH_SIDES, **OPTIONS)
+    assert "moved_chains" not in fit.attrs
+    assert (fit["posterior"]["x"] < 0).mean() > 0.2
+
+
+def test_a_tall_narrow_mode_does_not_draw_the_others_in():
+    """The two have equal weights, and log likelihoods 23 apart."""
+    text = "x ~ dunif(-50, 50); y ~ dnormmix(c(x, x - 30), c(1e20, 1), c(0.5, 0.5))"
+    inits = [{"x": 0}, {"x": 30}] * 4
+    fit = model_of(text, y=0).sample(50, inits=inits, method="textbook", **OPTIONS)
+    assert "moved_chains" not in fit.attrs
+    assert sorted(set(fit["posterior"]["x"].values.mean(axis=1).round(-1))) == [0, 30]
+
+
+MIXTURE = """for (i in 1:60) { z[i] ~ dcat(w[]); y[i] ~ dnorm(mu[z[i]], tau[z[i]]) }
+    for (k in 1:3) { mu[k] ~ dnorm(guess[k], precision); tau[k] ~ dgamma(20, 1) }
+    w[1:3] ~ ddirch(c(1, 1, 1))"""
+
+
+@pytest.mark.parametrize("method", ["auto", "textbook"])
+@pytest.mark.parametrize(("precision", "moved"), [(0.5, 2), (0.05, 0)])
+def test_components_are_renumbered_only_if_the_priors_clearly_prefer_it(method, precision, moved):
+    """Swapping neighbours changes the log prior by 16 times its precision."""
+    centres = np.array([-4.0, 0, 4])
+    y = np.repeat(centres, [10, 20, 30]) + np.random.default_rng(1).normal(0, 0.2, 60)
+    orders = [[0, 1, 2], [1, 0, 2], [2, 0, 1]]
+    inits = [{"mu": centres[x], "z": np.repeat(np.argsort(x) + 1, [10, 20, 30])} for x in orders]
+    sampler = model_of(MIXTURE, y=y, guess=centres, precision=precision).compile(method)
+    fit = sampler.sample(100, chains=3, inits=inits, **OPTIONS)
+    means = fit["posterior"].mean("draw")
+    kept = np.array([orders[0]] * 3 if moved else orders)
+    assert fit.attrs.get("moved_chains", 0) == moved
+    np.testing.assert_allclose(means["mu"], centres[kept], atol=0.2)
+    np.testing.assert_allclose(means["w"], (np.array([11, 21, 31]) / 63)[kept], atol=0.04)
+
+
+def test_chains_that_are_apart_do_not_hide_which_sweep_mixes_better():
+    rng = np.random.default_rng(1)
+    brisk, slow = rng.normal(size=(2, 1, 8, 40))
+    for t in range(1, 40):
+        slow[..., t] = 0.9 * slow[..., t - 1] + 0.19**0.5 * slow[..., t]
+    places = 100 * np.arange(8)[:, None]
+    first, second = efficiencies(brisk + places, slow + places)
+    assert first > 0.7 and second == pytest.approx(0.1 / 1.9, abs=0.04)
