@@ -12,6 +12,8 @@ import numpy as np
 from particles import Particles
 
 import gibbous as gb
+from gibbous.run.compiled_sampler import CompiledSampler
+from gibbous.run.engine.programs import Programs
 from gibbous.updates.planner import plan
 
 CHAINS, LIMIT = 64, 5.5
@@ -28,7 +30,7 @@ def samplers(model):
     textbook, auto = model.compile("textbook"), plan(model._bound, "auto")
     if str(textbook.plan) == str(auto):
         return [textbook]
-    return [textbook, gb.Sampler(model._bound, auto)]
+    return [textbook, CompiledSampler(Programs(model._bound, auto))]
 
 
 def run(sampler, draws=500, **options):

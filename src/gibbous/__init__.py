@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from gibbous.run.diagnosis.causes import diagnose
     from gibbous.run.diagnosis.criteria import dic, waic
     from gibbous.run.diagnosis.summary import summary
-    from gibbous.run.sampler import Sampler, SamplingError
+    from gibbous.run.job import SamplingError
+    from gibbous.run.sampler import Sampler
     from gibbous.run.storage.files import load, save
 
 __all__ = [
@@ -52,7 +53,7 @@ _HOMES = {
     "Graph": "api.graph",
     "Model": "api.model",
     "Sampler": "run.sampler",
-    "SamplingError": "run.sampler",
+    "SamplingError": "run.job",
     "diagnose": "run.diagnosis.causes",
     "load": "run.storage.files",
     "dic": "run.diagnosis.criteria",

@@ -10,8 +10,9 @@ from oracles import assert_agrees, assert_moments, model_of
 from particles import Particles
 from scipy.special import gammaln, softmax
 
-import gibbous as gb
 from gibbous.lanes.targets import host
+from gibbous.run.compiled_sampler import CompiledSampler
+from gibbous.run.engine.programs import Programs
 from gibbous.updates.collapsed import counted
 from gibbous.updates.collapsed.counted import CountedLabels
 from gibbous.updates.collapsed.tally import Tally
@@ -222,7 +223,9 @@ def test_draws_depend_on_neither_the_width_nor_the_monitor():
     text, data, *_ = CASES["unknown concentrations"]
     model, narrow = model_of(text, **data), replace(host(), width=1)
     options = {"draws": 20, "warmup": 100, "chains": 5}
-    alone = run_blocks(gb.Sampler(model._bound, plan(model._bound), narrow), monitor="z", **options)
+    alone = run_blocks(
+        CompiledSampler(Programs(model._bound, plan(model._bound), narrow)), monitor="z", **options
+    )
     assert np.array_equal(alone["z"], run_blocks(model.compile(), **options)["z"])
 
 

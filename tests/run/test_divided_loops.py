@@ -17,7 +17,9 @@ from gibbous.lanes.targets import host
 from gibbous.lower import parts, rows
 from gibbous.lower.state import state_key
 from gibbous.lower.tape import adjoint_key
+from gibbous.run.compiled_sampler import CompiledSampler
 from gibbous.run.engine import driver, programs
+from gibbous.run.engine.programs import Programs
 from gibbous.updates.gradient import terms, tuning
 from gibbous.updates.gradient.coordinates import FREE
 from gibbous.updates.gradient.target import HEIGHT
@@ -85,7 +87,9 @@ def test_hands_that_are_not_added_up_are_caught(always_divided, monkeypatch):
 
 
 def gradient(model, hands):
-    sampler = gb.Sampler(model._bound, plan(model._bound), replace(host(), hands=hands))
+    sampler = CompiledSampler(
+        Programs(model._bound, plan(model._bound), replace(host(), hands=hands))
+    )
     ensemble = sampler.start(chains=1, seed=1)._ensemble
     size = len(ensemble.read(state_key(FREE)))
     ensemble.write(state_key(FREE), np.random.default_rng(2).normal(0, 0.3, (size, 1)))

@@ -14,7 +14,9 @@ from scipy import stats
 
 import gibbous as gb
 from gibbous.cli import main
+from gibbous.run.compiled_sampler import CompiledSampler
 from gibbous.run.engine import kernel
+from gibbous.run.engine.programs import Programs
 from gibbous.updates import swaps
 from gibbous.updates.planner import plan
 from gibbous.updates.slices.gaps import Gaps
@@ -193,7 +195,7 @@ def assert_exact(monkeypatch):
         assert "swap of neighbours" in str(singles)
         kind = {"sort": SliceOnSums, "gaps": Gaps}.get(name, object)
         assert any(isinstance(x, kind) for x in singles.updates)
-        assert_agrees(run(gb.Sampler(model, singles)), Particles(text, FEW))
+        assert_agrees(run(CompiledSampler(Programs(model, singles))), Particles(text, FEW))
 
     return check
 

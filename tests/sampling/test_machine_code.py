@@ -10,7 +10,8 @@ from oracles import model_of, run
 from pumps import pumps
 
 from gibbous.lanes.targets import host
-from gibbous.run.sampler import Sampler
+from gibbous.run.compiled_sampler import CompiledSampler
+from gibbous.run.engine.programs import Programs
 
 # An exact draw, a Dirichlet, an enumeration, a slice, a gather and a forward draw.
 MIXED = """w[1:10] ~ ddirch(a[]); s ~ dunif(0, 3); for (k in 1:10) { r[k] ~ dgamma(2, 1) }
@@ -18,7 +19,7 @@ MIXED = """w[1:10] ~ ddirch(a[]); s ~ dunif(0, 3); for (k in 1:10) { r[k] ~ dgam
 
 
 def sampler_on(model, target):
-    return Sampler(model._bound, model.compile("textbook").plan, target)
+    return CompiledSampler(Programs(model._bound, model.compile("textbook").plan, target))
 
 
 @functools.cache
@@ -48,7 +49,7 @@ def test_every_instruction_set_gives_the_same_draws(target):
 )
 def test_the_sweep_is_vector_code(target, vector, scalar):
     sampler = pumps().compile("textbook")
-    sampler._target = target  # Only the text is wanted, so nothing is loaded for a foreign target.
+    sampler._programs.target = target  # Only the text is wanted, so no foreign code is loaded.
     assembly = sampler.assembly()
     assert len(re.findall(vector, assembly)) > 20 + 5 * len(re.findall(scalar, assembly))
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from gibbous.api.fits import named_in
 from gibbous.api.model import Model, Text, source_of
+from gibbous.arguments import File
 from gibbous.derive.checks.compatibility import Agreement, Compatibility
 from gibbous.derive.checks.propriety import check_proper
 from gibbous.errors import GibbousError, Source
@@ -19,13 +20,14 @@ from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Specification, Stochastic
 from gibbous.read.conditionals import NEXT, read_conditionals, untangled
 from gibbous.read.data import Data, read_data
+from gibbous.run.compiled_sampler import CompiledSampler
+from gibbous.run.engine.programs import Programs
 from gibbous.run.fit.origin import Recipe
 from gibbous.run.fit.states import states_of
-from gibbous.run.functions import GENERATOR, STATE, Function, FunctionSampler
+from gibbous.run.functions import GENERATOR, STATE, FunctionSampler, UserFunction
 from gibbous.run.recording.recorder import default_monitor
 from gibbous.run.run import Monitor
 from gibbous.run.sampler import Sampler
-from gibbous.run.storage.files import File
 from gibbous.updates.given import GivenDraw, bound_to, replaced
 from gibbous.updates.plan import Choice, Plan
 from gibbous.updates.scan import RANDOM, Order, arranged
@@ -59,7 +61,9 @@ def with_updates(plan: Plan, updates: Source, factors: BoundFactors) -> Plan:
             raise GibbousError("an update must be a ~ statement", statement.span, cure)
         given.append(GivenDraw(bound_to(statement, factors), factors))
     sampled = {piece.name for role, piece in factors.pieces if role is not Role.OBSERVED}
-    points = points_of(factors, _some_states(Sampler(factors, plan), sorted(sampled), warmup=50))
+    points = points_of(
+        factors, _some_states(CompiledSampler(Programs(factors, plan)), sorted(sampled), warmup=50)
+    )
     for update in given:
         Agreement(points).check(update.statement, update.unknown.factors)
         plan = replaced(plan, update)
@@ -108,9 +112,6 @@ class GivenModel(Model):
 
     def _compiled(self, method: str, order: Order, updates: Source | None) -> Sampler:
         """Both methods run the conditionals as they are written."""
-        if method not in ("auto", "textbook"):
-            cure = 'Choose "auto" or "textbook".'
-            raise GibbousError(f"there is no method {method!r}", cure=cure)
         if updates is not None:
             self.refuse("there is no derived update to replace")
         return self._sampler(order)
@@ -175,10 +176,10 @@ class _TextModel(GivenModel):
         if order is not None:
             statements = sorted(statements, key=lambda statement: names.index(statement.name))
         choices = [Choice(GivenDraw(statement, self._bound), ()) for statement in statements]
-        return _TextSampler(self._bound, Plan(choices, [], order == RANDOM))
+        return _TextSampler(Programs(self._bound, Plan(choices, [], order == RANDOM)))
 
 
-class _TextSampler(Sampler):
+class _TextSampler(CompiledSampler):
     def _monitored(self, monitor: Monitor) -> tuple[str, ...]:
         own = [name for name in default_monitor(self._model) if not name.endswith(NEXT)]
         return super()._monitored(own if monitor is None else monitor)
@@ -196,7 +197,7 @@ class _FunctionModel(GivenModel):
                 cure = f"Names are strings other than {GENERATOR} and {STATE}, each used once."
                 raise GibbousError(f"{name!r} cannot name an unknown or data here", cure=cure)
         self._given, self._data = dict(functions), data
-        self._functions = {k: Function(k, f, [*functions, *data]) for k, f in functions.items()}
+        self._functions = {k: UserFunction(k, f, [*functions, *data]) for k, f in functions.items()}
 
     def __reduce__(self) -> Any:
         return _FunctionModel, (self._given, self._data)

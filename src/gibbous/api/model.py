@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
 
 from gibbous.api.fits import compile_options, made_by, named_in, remade
 from gibbous.api.predictive import Predictive
+from gibbous.arguments import File, split_names
 from gibbous.errors import GibbousError, Source, did_you_mean
 from gibbous.model.binding import Binding, bind
 from gibbous.model.evaluation.joint import log_density
@@ -20,13 +21,15 @@ from gibbous.model.statements import Specification, Stochastic
 from gibbous.read.bugs import read_bugs
 from gibbous.read.data import Data, read_data
 from gibbous.read.text import plain, read_source
+from gibbous.run.compiled_sampler import CompiledSampler
+from gibbous.run.engine.programs import Programs
 from gibbous.run.fit.origin import Recipe
 from gibbous.run.lengths import WARMUP
 from gibbous.run.sampler import Sampler
-from gibbous.run.storage.files import File, Fit, opened
+from gibbous.run.storage.files import Fit, opened
 from gibbous.run.variants import Variants
 from gibbous.updates.planner import plan
-from gibbous.updates.scan import Order
+from gibbous.updates.scan import Order, check_method
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -222,15 +225,17 @@ class Model(Predictive):
         `order` is a list of names, or "random". `updates` has `~` statements of the user's own,
         each of which replaces the update of one unknown.
         """
-        order = order if order is None or isinstance(order, str) else tuple(order)
+        check_method(method)
+        order = order if order is None or isinstance(order, str) else tuple(split_names(order))
         source = None if updates is None else source_of(updates, lambda text: "~" in text)
         if (key := (method, order, source)) not in self._samplers:
-            self._samplers[key] = sampler = self._compiled(method, order, source)
+            sampler = self._compiled(method, order, source)
             options = {"method": method, "order": order, "updates": source and source.text}
             sampler.recipe = replace(self._recipe, compiled=options)
             compile = operator.methodcaller("compile", method, order=order, updates=source)
             sampler.variant, sampler.read = self._variants(compile), self._used
             sampler.remake = functools.partial(compile, self)
+            self._samplers.setdefault(key, sampler)  # Only now, since another thread may take it.
         return self._samplers[key]
 
     def _variants(self, compile: Callable[[Model], Sampler]) -> Callable[[object], Sampler]:
@@ -249,7 +254,7 @@ class Model(Predictive):
             from gibbous.api.given import with_updates
 
             chosen = with_updates(plan(self._bound, "textbook", order), updates, self._bound)
-        return Sampler(self._bound, chosen)
+        return CompiledSampler(Programs(self._bound, chosen))
 
     def sample(
         self,
@@ -326,10 +331,10 @@ def source_of(given: Text, is_text: Callable[[str], bool]) -> Source:
 
 
 def _checked_observed(observed: str | Iterable[str], specification: Specification) -> list[str]:
-    names = [x.strip() for x in observed.split(",")] if isinstance(observed, str) else [*observed]
+    names = split_names(observed)
     drawn = [s.name for s in specification.statements if isinstance(s, Stochastic)]
     for name in names:
         if name not in drawn:
-            cure = did_you_mean(str(name), drawn) + "Name whole arrays that stand left of ~."
+            cure = did_you_mean(name, drawn) + "Name whole arrays that stand left of ~."
             raise GibbousError(f"{name} cannot be observed: it is no stochastic node", cure=cure)
     return names

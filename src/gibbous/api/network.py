@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from gibbous.api.model import Model, Text
+from gibbous.api.model import Model
+from gibbous.arguments import File
 from gibbous.errors import GibbousError, Source
 from gibbous.model.graph.structure import Named
 from gibbous.model.nets.evidence import Posterior, conflict
@@ -21,8 +22,6 @@ from gibbous.read.nets.objects import net_of
 from gibbous.read.text import read_source
 from gibbous.run.fit.origin import Recipe
 from gibbous.run.nets.sampler import NetSampler
-from gibbous.run.sampler import Sampler
-from gibbous.run.storage.files import File
 from gibbous.updates.nets.planner import NetPlan, plan_net
 from gibbous.updates.scan import Order
 
@@ -106,13 +105,6 @@ class NetworkModel(Model):
         from gibbous.explain.nets import net_pseudocode
 
         return net_pseudocode(self._plan(method, order))
-
-    def compile(
-        self, method: str = "auto", *, order: Order = None, updates: Text | None = None
-    ) -> Sampler:
-        sampler = super().compile(method, order=order, updates=updates)
-        sampler.variant = lambda data: self.with_data(data).compile(method, order=order)
-        return sampler
 
     def _compiled(self, method: str, order: Order, updates: Source | None) -> NetSampler:
         if updates is not None:

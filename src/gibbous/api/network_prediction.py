@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.api.prediction import Names, checked_seed, draws_in, extended, listed, posterior_of
+from gibbous.api.prediction import draws_in, extended, filled_posterior
+from gibbous.arguments import Names, check_whole, checked_seed, name_list
 from gibbous.errors import GibbousError
 from gibbous.model.nets.net import Assignment, BayesNet
 from gibbous.run.fit.coordinates import BY_DRAW, labelled
 from gibbous.run.fit.trees import Contents, tree_of
-from gibbous.run.sampler import check_whole
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -41,7 +41,7 @@ class NetworkPrediction:
     def posterior(
         self, fit: xr.DataTree, var_names: Names, fresh: Names, seed: int | None
     ) -> xr.DataTree:
-        net, posterior = self._net, posterior_of(fit)
+        net, posterior = self._net, filled_posterior(fit)
         if not (wanted := self._numbers(var_names) or list(self._evidence)):
             raise GibbousError("there is no evidence to replicate", cure="Give the net evidence.")
         redrawn = {*self._numbers(fresh), *(v for v in wanted if v in self._evidence)}
@@ -74,7 +74,7 @@ class NetworkPrediction:
         raise GibbousError("a Bayes net has no parameters, so no log likelihood", cure=cure)
 
     def _numbers(self, names: Names) -> list[int]:
-        return [*map(self._net.number, listed(names))]
+        return [*map(self._net.number, name_list(names))]
 
     def _drawn(
         self, states: States, order: list[int], shape: tuple[int, int], seed: int | None

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-import secrets
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gibbous.arguments import Names, check_whole, checked_seed, name_list
 from gibbous.errors import GibbousError, did_you_mean, listing, warn
 from gibbous.model.axes import Labels, Place, inherited_labels
 from gibbous.model.binding import Binding, Role
@@ -23,19 +23,18 @@ from gibbous.model.observations import Observations
 from gibbous.model.statements import Specification, Statement
 from gibbous.model.store import describe_shape
 from gibbous.read.data import Data
+from gibbous.run.diagnosis.scalars import posterior_of
 from gibbous.run.fit.coordinates import BY_DRAW, labelled, variable_name
 from gibbous.run.fit.draws import LOG_LIKELIHOOD, Draws
 from gibbous.run.fit.trees import Contents, tree_of
 from gibbous.run.recording.forward import Forward
 from gibbous.run.recording.likelihood import Likelihood
 from gibbous.run.recording.recorder import default_monitor
-from gibbous.run.sampler import check_whole
 from gibbous.run.starting.inits import violation_in
 
 if TYPE_CHECKING:
     import xarray as xr
 
-Names: TypeAlias = str | Iterable[str] | None
 
 _STREAMS = 8  # Independent draws are shared out among so many, which fills any vector.
 _HUGE = 1e9  # A simulated data set with a number beyond this is a last resort.
@@ -171,7 +170,7 @@ class Prediction:
         return extended(fit, {LOG_LIKELIHOOD: found.groups(False)[LOG_LIKELIHOOD]})
 
     def _for_each_draw(self, forward: Forward, fit: Any, seed: int | None) -> Draws:
-        posterior = posterior_of(fit)
+        posterior = filled_posterior(fit)
         supplied = draws_in(posterior, {x: self._model.store.shape(x) for x in forward.needs})
         return forward.run(
             supplied, posterior.sizes["chain"], posterior.sizes["draw"], checked_seed(seed)
@@ -182,7 +181,7 @@ class Prediction:
         return {s.name for s in self._lineage.statements} - self._observations.weights
 
     def _checked(self, given: Names) -> list[str]:
-        names = listed(given)
+        names = name_list(given)
         for name in names:
             if name in self._observations.weights:
                 raise self._no_law([name])
@@ -206,7 +205,7 @@ class Prediction:
         return next(s for s in self._model.binding.pieces if s.name in names)
 
     def _latent(self, given: Names, verb: str) -> list[str]:
-        names = listed(given)
+        names = name_list(given)
         latent = {
             x.name for x, own in self._model.binding.pieces.items() if {*own} - {Role.OBSERVED}
         }
@@ -221,12 +220,6 @@ class Prediction:
             warn(f"{cause}: they meet no prior or constraint in it")
 
 
-def listed(given: Names) -> list[str]:
-    if isinstance(given, str) or not isinstance(given, Iterable | None):
-        return [str(given)]
-    return list(dict.fromkeys(map(str, () if given is None else given)))
-
-
 def _independent(
     binding: Binding, names: list[str], given: Mapping[str, Floats], count: int, seed: int | None
 ) -> dict[str, Floats]:
@@ -238,24 +231,16 @@ def _independent(
     return {x: y.swapaxes(0, 1).reshape(-1, *y.shape[2:])[:count] for x, y in found.items()}
 
 
-def checked_seed(seed: int | None) -> int:
-    check_whole(0, seed=(seed := secrets.randbits(63) if seed is None else seed))
-    return int(seed)
-
-
 def _labels_of(model: BoundFactors) -> dict[Place, Labels]:
     return inherited_labels(model.statements, model.store, model.binding.labels)
 
 
-def posterior_of(fit: Any) -> xr.Dataset:
-    import xarray as xr
-
-    if isinstance(fit, xr.DataTree) and "posterior" in fit.children:
-        posterior = fit["posterior"].to_dataset()
-        if all(posterior.sizes.get(name) for name in BY_DRAW):
-            return posterior
-    cause = f"this {type(fit).__name__} has no posterior draws, by chain and draw"
-    raise GibbousError(cause, cure="Pass the result of sample().")
+def filled_posterior(fit: xr.DataTree) -> xr.Dataset:
+    posterior = posterior_of(fit)
+    if not all(posterior.sizes.get(name) for name in BY_DRAW):
+        cause = "this fit has no posterior draws, by chain and draw"
+        raise GibbousError(cause, cure="Pass the result of sample().")
+    return posterior
 
 
 def draws_in(posterior: xr.Dataset, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Floats]:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, overload
 
 from gibbous.algebra.rewrite import names_in
+from gibbous.arguments import Names
 from gibbous.errors import GibbousError, did_you_mean, listing, warn
 from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Specification
@@ -15,7 +16,7 @@ from gibbous.run.storage.files import Fit, opened
 if TYPE_CHECKING:
     import xarray as xr
 
-    from gibbous.api.prediction import Names, Prediction
+    from gibbous.api.prediction import Prediction
 
 
 class Predictive:

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gibbous.api.model import Model
+from gibbous.arguments import File, Names, path_of
 from gibbous.errors import GibbousError, GibbousWarning, listing
 from gibbous.explain.report.page import ModelParts, page
 from gibbous.model.observations import Observations
 from gibbous.run.diagnosis.scalars import drawn_variables, posterior_of
 from gibbous.run.fit.coordinates import BY_DRAW, variable_name
 from gibbous.run.fit.origin import OBSERVED
-from gibbous.run.storage.files import File, Fit, check_writable, opened, path_of, replacing
+from gibbous.run.storage.files import Fit, opened
 from gibbous.run.storage.moments import MEANS, VARIANCES
+from gibbous.writing import check_writable, replacing
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -32,7 +34,7 @@ def report(
     path: File,
     *,
     model: Model | None = None,
-    var_names: str | Iterable[str] | None = None,
+    var_names: Names = None,
     title: str | None = None,
 ) -> None:
     """Write one HTML page on a fit, or on a saved one, with the verdict on convergence first.
@@ -41,7 +43,7 @@ def report(
     `model` is needed only if the fit cannot hold it, as when it was not made from text.
     """
     inputs = [Path(fit)] if isinstance(fit, str | os.PathLike) else []
-    check_writable(path := path_of(path), inputs)
+    check_writable(path := path_of(path, "report.html"), inputs)
     if not isinstance(model, Model | None):
         raise GibbousError(f"model is a {type(model).__name__}, but must be a gibbous Model")
     fit = opened(fit)

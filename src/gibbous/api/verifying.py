@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gibbous.api.prediction import checked_seed
+from gibbous.arguments import check_whole, checked_seed
 from gibbous.errors import GibbousError, listing
-from gibbous.run.sampler import Sampler, check_whole
+from gibbous.run.sampler import Sampler
 from gibbous.verify.verification import Verification, Verifier
 
 if TYPE_CHECKING:

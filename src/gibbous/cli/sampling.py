@@ -14,6 +14,7 @@ import click
 
 import gibbous
 from gibbous.cli.loading import FILE, INITS, METHOD, ORDER, Given, names, takes_a_model
+from gibbous.writing import check_writable
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -58,7 +59,6 @@ def sample(
 
     Without --draws, it runs until the chains have converged.
     """
-    from gibbous.run.storage.files import check_writable
 
     out, rest["store"] = _destination(out, rest["store"])
     rest["moments"] = names(rest["moments"])
@@ -79,7 +79,6 @@ def resume(path: Path, out: Path | None, **rest: Any) -> None:
 
     FIT is a finished fit, or the checkpoint of a run that was stopped or killed.
     """
-    from gibbous.run.storage.files import check_writable
     from gibbous.run.storage.folders import finished_name
 
     fit = gibbous.load(path)

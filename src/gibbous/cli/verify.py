@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from gibbous.cli.loading import FILE, METHOD, ORDER, Given, takes_a_model
+from gibbous.writing import check_writable
 
 _FAILED = 4
 
@@ -31,7 +32,6 @@ def verify(source: Given, out: Path | None, **options: Any) -> None:
 
     The exit status is 4 if a check fails.
     """
-    from gibbous.run.storage.files import check_writable
 
     if out:
         if out.suffix.lower() not in (".png", ".svg", ".pdf"):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gibbous.arguments import chosen
 from gibbous.errors import GibbousError, listing
 from gibbous.explain.names import unicode_name
 from gibbous.model.evaluation.batch import Floats
@@ -17,7 +18,6 @@ from gibbous.model.evaluation.grid import Grid
 from gibbous.model.factors import BoundFactors
 from gibbous.run.diagnosis.estimators import _lagged_products
 from gibbous.run.diagnosis.scalars import drawn_variables, labels_of, posterior_of
-from gibbous.run.diagnosis.summary import chosen
 
 if TYPE_CHECKING:
     import xarray as xr

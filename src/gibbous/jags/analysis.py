@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from gibbous.api.model import Model
+from gibbous.arguments import check_whole
 from gibbous.errors import GibbousError, Source, did_you_mean, listing
 from gibbous.jags.monitors import Mean, Monitor, Trace, Variance, WeightedMean, advance
 from gibbous.jags.quantities import (
@@ -25,7 +26,7 @@ from gibbous.model.evaluation.batch import Floats
 from gibbous.read.data import Data, read_data
 from gibbous.run.recording.recorder import DEVIANCE
 from gibbous.run.run import Run
-from gibbous.run.sampler import MOST_CHAINS, check_whole
+from gibbous.run.sampler import MOST_CHAINS
 from gibbous.updates.plan import Plan
 
 _TYPES = {"trace": Trace, "mean": Mean, "variance": Variance}
@@ -130,7 +131,7 @@ class Analysis:
 
     def plan(self) -> Plan:
         """The one that warm-up kept."""
-        plan = self._model.compile().plan
+        plan: Plan = self._model.compile().plan
         return plan if self._warmed_up().sweep == "blocks" else plan.textbook or plan
 
     def data(self) -> dict[str, Floats]:

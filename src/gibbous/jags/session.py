@@ -14,8 +14,8 @@ from gibbous.jags.script import Command, Node, read_script
 from gibbous.read.bugs.syntax import parse
 from gibbous.read.data import Data, read_data
 from gibbous.read.text import plain, read_source, reading
-from gibbous.run.storage.files import check_writable
 from gibbous.version import __version__
+from gibbous.writing import check_writable
 
 if TYPE_CHECKING:
     from gibbous.jags.analysis import Analysis
@@ -107,9 +107,8 @@ class Session:
         self._data = Data()
 
     def compile(self, nchains: int = 1) -> None:
-        from gibbous.jags.analysis import (
-            Analysis,
-        )  # runjags starts several scripts that stop short.
+        # Late, since runjags starts several scripts that stop short of this.
+        from gibbous.jags.analysis import Analysis
 
         if not self._text:
             raise GibbousError("there is no model", cure='Put model in "FILE" before this line.')

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gibbous.arguments import name_list
 from gibbous.errors import GibbousError, did_you_mean
 from gibbous.model.binding import Values
 from gibbous.model.store import Store, describe_shape
@@ -28,7 +29,7 @@ _START = (0.25, 0.75)  # Valid for a real number, a positive one and a probabili
 _CALL_WORK = 2e5  # Of a function in eight chains, in the units that machine code is counted in.
 
 
-class Function:
+class UserFunction:
     """A function that draws one unknown. The names of its parameters say what it is given."""
 
     def __init__(self, name: str, draw: Callable[..., Any], known: Sequence[str]) -> None:
@@ -53,7 +54,7 @@ class Function:
 
 class _Chain:
     def __init__(
-        self, number: int, seed: int, functions: Sequence[Function], data: Values, inits: Values
+        self, number: int, seed: int, functions: Sequence[UserFunction], data: Values, inits: Values
     ) -> None:
         self._number, self._functions = number, functions
         self._rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(number,)))
@@ -86,7 +87,7 @@ class _Chain:
             drawn = np.array(*state["values"][function.name])
             self.values[function.name] = self._checked(function, drawn)
 
-    def _checked(self, function: Function, drawn: Any) -> Any:
+    def _checked(self, function: UserFunction, drawn: Any) -> Any:
         try:
             array = np.array(drawn)
         except ValueError:  # It is ragged.
@@ -99,7 +100,7 @@ class _Chain:
         array.flags.writeable = False
         return array if array.ndim else array.item()
 
-    def _failure(self, function: Function, what: str) -> GibbousError:
+    def _failure(self, function: UserFunction, what: str) -> GibbousError:
         guessed = sorted(
             self._guessed if STATE in function.reads else self._guessed & {*function.reads}
         )
@@ -139,7 +140,7 @@ class _FunctionRun(Run):
         if log_likelihood:
             raise GibbousError("a model made from conditionals has no likelihood")
         shapes = self._chains[0].shapes
-        names = [monitor] if isinstance(monitor, str) else [*(monitor or shapes)]
+        names = name_list(monitor) or list(shapes)
         _check_names(names, list(shapes), "is monitored")
         return Draws({name: shapes[name] for name in names}, self.chains, self.chains, thin)
 
@@ -186,11 +187,11 @@ class _FunctionRun(Run):
 class FunctionSampler(Sampler):
     """The chains take turns in one thread, so the functions need not be safe in threads."""
 
-    def __init__(self, functions: Sequence[Function], data: Values, order: Order) -> None:
+    def __init__(self, functions: Sequence[UserFunction], data: Values, order: Order) -> None:
         names = arranged([function.name for function in functions], order)
         self._functions = sorted(functions, key=lambda function: names.index(function.name))
         self._names, self._data, self._is_random = names, data, order == RANDOM
-        self.plan = "\n".join(f"{name}  your function" for name in names)  # type: ignore[assignment]
+        self.plan = "\n".join(f"{name}  your function" for name in names)
 
     def sample_many(self, *arguments: Any, **options: Any) -> list[Any]:
         options["threads"] = 1

@@ -1,55 +1,45 @@
-"""A compiled sampler: start the chains, warm them up, and record their draws."""
+"""What every sampler offers: start the chains, warm them up, and record their draws."""
 
 from __future__ import annotations
 
 import inspect
 import operator
-import secrets
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from functools import cached_property
-from numbers import Integral, Real
+from numbers import Real
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from gibbous.arguments import File, check_whole, checked_seed
 from gibbous.errors import GibbousError
-from gibbous.lanes.program import Program
-from gibbous.lanes.targets import Target, host
-from gibbous.lower.state import State
 from gibbous.model.binding import Values
-from gibbous.model.factors import BoundFactors
 from gibbous.read.data import read_data
 from gibbous.run.cluster.chains import ClusterDriver
 from gibbous.run.cluster.datasets import Outcome, sample_each
 from gibbous.run.cluster.workers import Workers
-from gibbous.run.compiled import CompiledRun
 from gibbous.run.diagnosis.convergence import ESS
 from gibbous.run.engine.driver import Driver, usable_cores
-from gibbous.run.engine.kernel import emit_sweep
-from gibbous.run.engine.programs import Programs
-from gibbous.run.fit.origin import Origin, Recipe
+from gibbous.run.fit.origin import Recipe
 from gibbous.run.fit.snapshot import Snapshot
-from gibbous.run.job import Job, SamplingError
+from gibbous.run.job import Job
 from gibbous.run.lengths import WARMUP, Goal, first_goal
-from gibbous.run.recording.recorder import checked_monitor
 from gibbous.run.run import Monitor, Run
-from gibbous.run.starting.inits import checked_inits
 from gibbous.run.storage.checkpoint import Checkpoint
-from gibbous.run.storage.files import File, Fit, opened
+from gibbous.run.storage.files import Fit, opened
 from gibbous.run.storage.keeping import Keeping
-from gibbous.updates.plan import Plan
 
 if TYPE_CHECKING:
     import xarray as xr
     from distributed import Client
 
-__all__ = ["Sampler", "SamplingError"]
 
 T = TypeVar("T")
 MOST_CHAINS = 100_000
 
 
-class Sampler:
-    """A model's sweep in machine code. `plan` says which update each unknown got, and why."""
+class Sampler(ABC):
+    """A model's sweep, ready to run. `plan` says which update each unknown got, and why."""
 
+    plan: Any
     recipe = Recipe()  # What its fits record of how it was made.
     _job = Job
     # The model that compiles it sets these: to give it other data, to read those as the model
@@ -57,10 +47,6 @@ class Sampler:
     variant: Callable[[object], Sampler]
     read: Callable[[object], object]
     remake: Callable[[], Sampler]
-
-    def __init__(self, model: BoundFactors, plan: Plan, target: Target | None = None) -> None:
-        self.plan, self._model, self._target = plan, model, target or host()
-        self._programs = Programs(model, plan, self._target)
 
     def __reduce__(self) -> Any:
         """It is compiled again where it is unpickled, for the CPU there."""
@@ -80,11 +66,9 @@ class Sampler:
         """
         return task(self)
 
+    @abstractmethod
     def assembly(self) -> str:
         """The machine code of the sweep, for the curious."""
-        state = State(self._model, Program(self._target), [])
-        emit_sweep(state, self.plan)
-        return state.program.assembly()
 
     def sample(
         self,
@@ -159,7 +143,7 @@ class Sampler:
             if options.get(name) is not None:
                 cure = "Save each fit with gb.save, or call with_data(...).sample(...) for each."
                 raise GibbousError(f"many fits cannot share one {name}", cure=cure)
-        seed, threads = _seed(seed), _threads(threads) or usable_cores()
+        seed, threads = checked_seed(seed), _threads(threads) or usable_cores()
         options["draws"] = draws
         workers = None if executor is None else Workers(executor, self)
         return sample_each(self, datasets, seed, options, threads, workers, progress)
@@ -212,7 +196,7 @@ class Sampler:
         check_whole(1, chains=chains)
         if chains > MOST_CHAINS:
             raise GibbousError(f"chains is {chains:,}, and the limit is {MOST_CHAINS:,}")
-        seed, driver = _seed(seed), self._driver(threads, progress, executor)
+        seed, driver = checked_seed(seed), self._driver(threads, progress, executor)
         return self._run(int(chains), seed, driver, self._inits(inits, chains))
 
     def restore(
@@ -238,19 +222,11 @@ class Sampler:
             return Driver(_threads(threads), progress)
         return ClusterDriver(_threads(threads), progress, Workers(executor, self))
 
+    @abstractmethod
     def _run(
         self, chains: int, seed: int, driver: Driver, starts: list[Values] | None, among: int = 0
     ) -> Run:
         """Chains that are a share of a run, `among` so many, get the code that the whole has."""
-        parts = self._programs.for_chains(among or chains), self._origin, self._monitored
-        return CompiledRun(*parts, chains, seed, driver, starts)
-
-    @cached_property
-    def _origin(self) -> Origin:
-        return Origin(self.recipe, self.plan, self._model.store, self._programs.labels)
-
-    def _monitored(self, monitor: Monitor) -> tuple[str, ...]:
-        return checked_monitor(monitor, self._model)
 
     def _inits(self, inits: object, chains: int) -> list[Values]:
         if not isinstance(inits, list | tuple):
@@ -260,19 +236,14 @@ class Sampler:
             raise GibbousError(cause, cure=f"Give one set for all, or ask for {len(inits)} chains.")
         return [self._inits(each, 1)[0] for each in inits] * (chains // len(inits))
 
-    def _checked_inits(self, given: Values) -> Values:
-        return checked_inits(given, self._model)
+    @abstractmethod
+    def _checked_inits(self, given: Values) -> Values: ...
 
 
 def _threads(given: int | None) -> int | None:
     if given is not None:
         check_whole(1, threads=given)
     return given and int(given)
-
-
-def _seed(given: int | None) -> int:
-    check_whole(0, seed=(seed := secrets.randbits(63) if given is None else given))
-    return int(seed)
 
 
 def _check_options(
@@ -296,9 +267,3 @@ def _check_goal(draws: int | None, ess: int | None, effort: float | None) -> Non
     if draws and (ess or effort):
         cause = f"both draws and {'ess' if ess else 'effort'} are given"
         raise GibbousError(cause, cure="Leave out draws, to run until the chains have converged.")
-
-
-def check_whole(least: int, **given: Any) -> None:
-    for name, value in given.items():
-        if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-            raise GibbousError(f"{name} is {value!r}, but must be a whole number, {least} or more")

@@ -17,11 +17,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gibbous.model.factors import BoundFactors
+from gibbous.model.binding import Values
 from gibbous.read.data import Data
+from gibbous.run.compiled_sampler import CompiledSampler
 from gibbous.run.engine.chains import Compiled
 from gibbous.run.engine.programs import Programs
 from gibbous.run.fit.origin import Origin
+from gibbous.run.run import Run
 from gibbous.run.sampler import Sampler, T
 from gibbous.tracing import Replay, Trace, Untraceable
 
@@ -86,19 +88,21 @@ class _Replayed(Sampler):
     def __init__(
         self, template: Sampler, replay: Replay, data: Data, build: Callable[[Data], Sampler]
     ) -> None:
-        self.plan, self._target = template.plan, template._target
+        assert isinstance(template, CompiledSampler)
+        self.plan = template.plan
         self.recipe = replace(template.recipe, data=_replayed(template.recipe.data, replay))
         self._template, self._replay = template, replay
         self.remake, self.read = functools.partial(build, data), template.read
         self._compiled = functools.cache(self.remake)
 
-    @cached_property
-    def _programs(self) -> Programs:  # type: ignore[override]
-        return self._compiled()._programs
+    def assembly(self) -> str:
+        return self._compiled().assembly()
 
-    @cached_property
-    def _model(self) -> BoundFactors:  # type: ignore[override]
-        return self._compiled()._model
+    def _run(self, *arguments: Any, **options: Any) -> Run:
+        return self._compiled()._run(*arguments, **options)
+
+    def _checked_inits(self, given: Values) -> Values:
+        return self._compiled()._checked_inits(given)
 
     def sample(self, *arguments: Any, **options: Any) -> xr.DataTree:
         # A run that may have to be done again must not replace a store, or occupy a cluster.
@@ -115,10 +119,9 @@ class _Replayed(Sampler):
 
     @cached_property
     def _with_template_code(self) -> Sampler:
-        sampler = Sampler.__new__(type(self._template))
-        sampler._programs = programs = _ReplayedPrograms(self._template._programs, self._replay)
-        sampler.plan, sampler.recipe, sampler._target = self.plan, self.recipe, self._target
-        sampler._model = programs.model
+        programs = _ReplayedPrograms(self._template._programs, self._replay)
+        sampler = type(self._template)(programs)
+        sampler.recipe = self.recipe
         wording = self._template._origin.attributes["plan"]
         sampler._origin = Origin(self.recipe, wording, programs.model.store, programs.labels)
         return sampler

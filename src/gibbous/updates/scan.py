@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TypeAlias
 
+from gibbous.arguments import split_names
 from gibbous.errors import GibbousError, did_you_mean, listing
 
 RANDOM = "random"  # Each step of a sweep picks one update at random.
@@ -15,10 +16,10 @@ def arranged(names: Sequence[str], order: Order) -> list[str]:
     """The arrays that a sweep updates: first those that the user lists, then the rest."""
     if order is None or order == RANDOM:
         return list(dict.fromkeys(names))
-    listed = [name.strip() for name in order.split(",")] if isinstance(order, str) else list(order)
+    listed = split_names(order)
     for name in listed:
         if name not in names:
-            cure = f"{did_you_mean(str(name), names)}It updates {listing(dict.fromkeys(names))}."
+            cure = f"{did_you_mean(name, names)}It updates {listing(dict.fromkeys(names))}."
             raise GibbousError(
                 f"the order names {name}, which the sweep does not update", cure=cure
             )

@@ -23,8 +23,9 @@ from gibbous.model.factors import BoundFactors, Factors
 from gibbous.model.reads import occurrences
 from gibbous.model.statements import Statement, Stochastic
 from gibbous.model.tables import Table
+from gibbous.run.compiled_sampler import CompiledSampler
+from gibbous.run.engine.programs import Programs
 from gibbous.run.fit.states import states_of
-from gibbous.run.sampler import Sampler
 from gibbous.updates.plan import Plan
 from gibbous.updates.planner import plan
 
@@ -198,7 +199,7 @@ def states(factors: Factors, count: int) -> Iterator[Invented]:
 
 def sampled(factors: BoundFactors, chosen: Plan, chains: int) -> dict[str, Numbers]:
     """A possible state for each of some chains."""
-    fit = Sampler(factors, chosen).sample(
+    fit = CompiledSampler(Programs(factors, chosen)).sample(
         1, warmup=_SETTLING, chains=chains, seed=1, monitor=unknown_names(factors), progress=False
     )
     return states_of(fit)

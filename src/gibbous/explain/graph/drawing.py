@@ -9,8 +9,10 @@ import threading
 from pathlib import Path
 from typing import Self
 
+from gibbous.arguments import path_of
 from gibbous.errors import GibbousError
 from gibbous.explain.graph.dot import MOST_DRAWN
+from gibbous.writing import writing
 
 _GRAPHVIZ = threading.Lock()  # There is one instance of it, with one memory.
 _LONGEST_SIDE = 4000  # Pixels.
@@ -60,8 +62,6 @@ class Drawing:
         """In the format that the suffix names. None saves nothing."""
         if path is None:
             return self
-        from gibbous.run.storage.files import path_of
-        from gibbous.run.storage.folders import writing
 
         path = path_of(path)
         match path.suffix.lower():

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from gibbous.errors import GibbousError, listing, warn
+from gibbous.errors import GibbousError, warn
+from gibbous.model.nets.net import some_of
 from gibbous.read.data import read_data
 from gibbous.run.cluster.workers import Workers, as_gibbous_error, released
 from gibbous.run.engine.driver import SHARED_INTERRUPTS, progress_bar
@@ -146,11 +147,6 @@ def _warn_of(outcomes: list[Outcome]) -> None:
     for kind, found in ((kind, found) for kind, found in kinds.items() if found):
         have = "has" if len(found) == 1 else "have"
         opening = f"{len(found):,} of {len(outcomes):,} data sets {have} {kind}"
-        text = f"{opening}: at {listing(_some(found))} in the list. The first: {found[min(found)]}"
+        places = some_of([*map(str, found)], _NAMED)
+        text = f"{opening}: at {places} in the list. The first: {found[min(found)]}"
         warn(text)
-
-
-def _some(found: Mapping[int, object]) -> Iterator[str]:
-    yield from map(str, list(found)[:_NAMED])
-    if len(found) > _NAMED:
-        yield f"{len(found) - _NAMED:,} more"

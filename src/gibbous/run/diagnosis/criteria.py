@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gibbous.errors import GibbousError, did_you_mean, listing, warn
+from gibbous.arguments import Names, chosen, name_list
+from gibbous.errors import GibbousError, warn
 from gibbous.model.evaluation.batch import Floats
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ _LARGEST_VARIANCE = 0.4  # Vehtari, Gelman and Gabry (2017) find WAIC unreliable
 _RECORD_IT = "Sample with log_likelihood=True, or call model.compute_log_likelihood(fit)."
 
 
-def dic(fit: xr.DataTree, var_names: str | Iterable[str] | None = None) -> pd.Series:
+def dic(fit: xr.DataTree, var_names: Names = None) -> pd.Series:
     """The mean deviance plus pD, which is half the posterior variance of the deviance.
 
     The deviance is that of the log likelihood, if the fit has it, and else the monitored one.
@@ -36,7 +37,7 @@ def dic(fit: xr.DataTree, var_names: str | Iterable[str] | None = None) -> pd.Se
     return pd.Series({"dic": mean + penalty, "mean_deviance": mean, "p_d": penalty})
 
 
-def waic(fit: xr.DataTree, var_names: str | Iterable[str] | None = None) -> pd.Series:
+def waic(fit: xr.DataTree, var_names: Names = None) -> pd.Series:
     """Watanabe's criterion and its standard error, with `elpd_waic = -waic / 2`.
 
     `p_waic` adds up the posterior variance of the log likelihood of each observation.
@@ -67,14 +68,11 @@ def _group(fit: Any, name: str) -> Any:
         return {}
 
 
-def _blocks(fit: xr.DataTree, var_names: str | Iterable[str] | None) -> Iterator[Floats]:
+def _blocks(fit: xr.DataTree, var_names: Names) -> Iterator[Floats]:
     """The log likelihood of some observations at a time, by draw and observation."""
     if not (group := _group(fit, "log_likelihood")):
         raise GibbousError("this fit has no log likelihood", cure=_RECORD_IT)
-    for name in [var_names] if isinstance(var_names, str) else var_names or group:
-        if name not in group:
-            cure = f"{did_you_mean(str(name), group)}It has {listing(group)}."
-            raise GibbousError(f"the log likelihood has no variable {name}", cure=cure)
+    for name in chosen(group, name_list(var_names) or None, "the log likelihood"):
         values = group[name].transpose("chain", "draw", ...).values
         if (count := math.prod(values.shape[:2])) < 2:
             raise GibbousError("a criterion needs two draws or more", cure="Sample for longer.")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
 from numbers import Real
@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gibbous.errors import GibbousError, did_you_mean, listing, warn
+from gibbous.arguments import Names, chosen
+from gibbous.errors import GibbousError, warn
 from gibbous.run.diagnosis.convergence import R_HAT
 from gibbous.run.diagnosis.estimators import DIAGNOSTICS, describe
 from gibbous.run.diagnosis.scalars import chunks, drawn_variables, labels_of, posterior_of
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
 def summary(
     fit: xr.DataTree,
-    var_names: str | Iterable[str] | None = None,
+    var_names: Names = None,
     *,
     prob: float = 0.95,
     relabel: bool = True,
@@ -112,14 +113,3 @@ def _mark_unconverged(table: pd.DataFrame, attributes: Mapping[str, Any]) -> Non
     misses |= table.index.isin(json.loads(attributes["worst"]))
     table["unconverged"] = np.where(misses, attributes["likely_cause"], "")
     warn(attributes["verdict"])
-
-
-def chosen(known: list[str], var_names: str | Iterable[str] | None) -> list[str]:
-    if var_names is None:
-        return known
-    names = [var_names] if isinstance(var_names, str) else list(dict.fromkeys(var_names))
-    for name in names:
-        if name not in known:
-            cure = f"{did_you_mean(str(name), known)}It has {listing(known) or 'none'}."
-            raise GibbousError(f"the posterior has no variable {name}", cure=cure)
-    return names

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 
 from gibbous.lanes.program import Program
-from gibbous.lanes.targets import Target
+from gibbous.lanes.targets import Target, host
 from gibbous.lanes.team import emit_serve
 from gibbous.lower.state import Site, State
 from gibbous.model.axes import Labels, Place, inherited_labels
@@ -29,8 +29,8 @@ _WORTH_COMPILING_AGAIN = 2e6  # Work: about a second in a run of the usual lengt
 class Programs:
     """`kernel` starts chains and runs the plan's sweep. The rest is compiled when it is wanted."""
 
-    def __init__(self, model: BoundFactors, plan: Plan, target: Target) -> None:
-        self.model, self.plan, self.target = model, plan, target
+    def __init__(self, model: BoundFactors, plan: Plan, target: Target | None = None) -> None:
+        self.model, self.plan, self.target = model, plan, target or host()
         self.sites: list[Site] = []
         self._dealing: dict[int, Programs] = {}
         self.statistics = [name for update in plan.updates for name in update.statistics]

@@ -20,7 +20,7 @@ from gibbous.run.fit.trees import Contents
 if TYPE_CHECKING:
     import xarray as xr
 
-    from gibbous.run.storage.stream import Stream
+    from gibbous.run.storage.stream import DrawStream
 
 
 LOG_LIKELIHOOD = "log_likelihood"  # The group of the arrays that are recorded under a suffix.
@@ -42,7 +42,7 @@ class Draws:
 
     log_likelihood: bool | str = False  # The kind that is recorded.
     dtype: type = np.float64
-    stream: Stream | None = None
+    stream: DrawStream | None = None
     first = 0
 
     def __init__(

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from gibbous.arguments import name_list
 from gibbous.errors import GibbousError
 from gibbous.lanes.program import Executable, aligned_zeros
 from gibbous.lower.state import STREAMS, Purpose
@@ -23,7 +24,6 @@ from gibbous.run.fit.draws import Draws
 from gibbous.run.fit.origin import Origin
 from gibbous.run.fit.snapshot import Snapshot
 from gibbous.run.nets.draws import NetDraws
-from gibbous.run.recording.recorder import monitored_names
 from gibbous.run.run import Monitor, Run
 from gibbous.run.warmup import Stage
 from gibbous.updates.nets.kernel import POSITIONS, SUMS
@@ -90,7 +90,7 @@ class NetRun(Run):
         if monitor is None:
             numbers = [v for v in range(len(own.net.nodes)) if v not in own.evidence]
         else:
-            numbers = [*dict.fromkeys(map(own.net.number, monitored_names(monitor)))]
+            numbers = [*dict.fromkeys(map(own.net.number, name_list(monitor)))]
         if not numbers:
             cure = "Leave some node out of the evidence, or name what to monitor."
             raise GibbousError("there is nothing to monitor", cure=cure)

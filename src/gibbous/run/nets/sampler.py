@@ -27,7 +27,7 @@ class NetSampler(Sampler):
     _job = NetJob
 
     def __init__(self, plan: NetPlan, target: Target | None = None) -> None:
-        self.plan = self._plan = plan  # type: ignore[assignment]
+        self.plan = self._plan = plan
         self._program, layout = Program(target or host()), Layout(plan)
         emit_kernel(self._program, layout)
         self._kernel, self._work = self._program.compile(), layout.sweep_work

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.model.axes import Labels, Place
+from gibbous.run.fit.coordinates import axis_name
 
 
 def laid_out(
@@ -23,7 +24,7 @@ def laid_out(
     ]
     own = [labels.get((name, k), (None, range(1, whole[k] + 1))) for k in axes]
     if len(positions) == math.prod(shape := tuple(whole[k] for k in axes)):
-        named = ((x or f"{name}_dim_{k}", tuple(y)) for k, (x, y) in zip(axes, own, strict=True))
+        named = ((x or axis_name(name, k), tuple(y)) for k, (x, y) in zip(axes, own, strict=True))
         return shape, dict(enumerate(named))
     ticks = ([x[i] for i in indices[k].tolist()] for k, (_, x) in zip(axes, own, strict=True))
     joined = (x[0] if len(x) == 1 else ",".join(map(str, x)) for x in zip(*ticks, strict=True))

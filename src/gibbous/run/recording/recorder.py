@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.algebra.expressions import ONE, Domain
+from gibbous.arguments import Names, name_list
 from gibbous.errors import GibbousError, did_you_mean
 from gibbous.lanes.values import Memory
 from gibbous.lower.frame import Frame
@@ -57,23 +58,12 @@ def default_monitor(model: BoundFactors) -> list[str]:
     return list(dict.fromkeys(s.name for s in model.statements if s.name in wanted))
 
 
-def monitored_names(monitor: object) -> list[str]:
-    names = (
-        [monitor] if isinstance(monitor, str) or not isinstance(monitor, Iterable) else [*monitor]
-    )
-    for name in names:
-        if not isinstance(name, str):
-            cure = 'Give a name or a list of names, such as monitor=["beta", "theta"].'
-            raise GibbousError(f"monitor has {name!r}, which is not a name", cure=cure)
-    return list(dict.fromkeys(map(str, names)))
-
-
-def checked_monitor(monitor: str | Iterable[str] | None, model: BoundFactors) -> tuple[str, ...]:
-    names = default_monitor(model) if monitor is None else monitored_names(monitor)
+def checked_monitor(monitor: Names, model: BoundFactors) -> tuple[str, ...]:
+    names = default_monitor(model) if monitor is None else name_list(monitor)
     known = [*model.store.definitions, *model.store.data, DEVIANCE]
     for name in names:
         if name not in known:
-            cure = did_you_mean(str(name), known) + "Name whole arrays, without subscripts."
+            cure = did_you_mean(name, known) + "Name whole arrays, without subscripts."
             raise GibbousError(
                 f"{name} cannot be monitored: the model has no such array", cure=cure
             )

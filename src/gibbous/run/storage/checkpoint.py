@@ -6,8 +6,10 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from gibbous.arguments import File, path_of
 from gibbous.errors import GibbousError, warn
-from gibbous.run.storage.files import File, check_writable, path_of, save
+from gibbous.run.storage.files import save
+from gibbous.writing import check_writable
 
 if TYPE_CHECKING:
     import xarray as xr

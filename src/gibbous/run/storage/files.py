@@ -4,59 +4,22 @@ from __future__ import annotations
 
 import io
 import os
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from gibbous.arguments import File, path_of
 from gibbous.errors import GibbousError
 from gibbous.read.text import reading
 from gibbous.run.fit import memory
 from gibbous.run.fit.origin import FORMAT
 from gibbous.run.fit.snapshot import Snapshot
-from gibbous.run.storage.folders import CHECKPOINT, STORED, writing
+from gibbous.run.storage.folders import CHECKPOINT, STORED
+from gibbous.writing import check_writable, replacing
 
 if TYPE_CHECKING:
     import xarray as xr
 
-File: TypeAlias = str | os.PathLike[str]
 Fit: TypeAlias = "xr.DataTree | File"
-
-
-def path_of(given: object) -> Path:
-    if not isinstance(given, str | os.PathLike):
-        raise GibbousError(f"a path is text, not {type(given).__name__}", cure='Write "fit.nc".')
-    return Path(given)
-
-
-def check_writable(path: Path, inputs: Sequence[Path] = ()) -> None:
-    """Before a long run, so that its draws are not lost for a typing error."""
-    folder = path.resolve().parent
-    if path.resolve() in map(Path.resolve, inputs):
-        raise GibbousError(f"{path} is an input of this run", cure="Name another file to write.")
-    if os.path.isdir(path) or not os.path.isdir(folder) or not os.access(folder, os.W_OK):
-        cause = (
-            f"{path} is a directory"
-            if os.path.isdir(path)
-            else f"cannot write in the folder {folder}"
-        )
-        raise GibbousError(cause, cure="Name a file in a folder that exists.")
-    with writing(path):  # The name itself may be at fault.
-        is_special = path.exists() and not path.is_file()
-    if is_special:  # `replacing` would destroy it.
-        raise GibbousError(f"{path} is a device or a pipe", cure="Name a plain file.")
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A file to write, which takes the place of `path` only once it is whole and on the disk."""
-    path = path.resolve()
-    with writing(path), tempfile.TemporaryDirectory(dir=path.parent, prefix=".gibbous-") as folder:
-        yield (scratch := Path(folder, path.name))
-        with scratch.open("r+b") as file:
-            os.fsync(file.fileno())
-        scratch.replace(path)
 
 
 class _QuietFile(io.FileIO):
@@ -85,7 +48,12 @@ class _QuietFile(io.FileIO):
 
 def save(fit: xr.DataTree, path: File) -> None:
     """As netCDF. An existing file is replaced only by a complete one."""
+    import xarray as xr
+
     check_writable(path := path_of(path))
+    if not isinstance(fit, xr.DataTree):
+        cause = f"a {type(fit).__name__} is not a fit"
+        raise GibbousError(cause, cure="Pass the result of sample().")
     with replacing(path) as scratch, _QuietFile(scratch, "w+") as file:
         try:
             fit.to_netcdf(file, engine="h5netcdf")

@@ -6,12 +6,10 @@ import itertools
 import os
 import re
 import secrets
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from gibbous.errors import GibbousError
+from gibbous.writing import scratch_beside, writing
 
 CHECKPOINT = "checkpoint.nc"  # In the folder of a run that is going on, or was killed.
 STORED = "stored_groups"  # An attribute of that: the groups of draws that lie beside it.
@@ -79,12 +77,6 @@ def finished_name(partial: Path) -> Path:
     return partial.with_name(_PARTIAL.sub("", partial.name, count=1) or partial.name)
 
 
-@contextmanager
-def scratch_beside(path: Path) -> Iterator[Path]:
-    with writing(path), tempfile.TemporaryDirectory(dir=path.parent, prefix=".gibbous-") as folder:
-        yield Path(folder)
-
-
 def replace(old: Path, new: Path) -> None:
     """The old folder is deleted only once the new one has its name."""
     with scratch_beside(old) as scratch:
@@ -95,11 +87,3 @@ def replace(old: Path, new: Path) -> None:
         finally:
             if not old.exists() and (scratch / old.name).exists():
                 (scratch / old.name).rename(old)
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise GibbousError(f"cannot write {path}: {error.strerror or error}") from None

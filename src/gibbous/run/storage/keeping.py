@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
+from gibbous.arguments import File, name_list
 from gibbous.errors import GibbousError
 from gibbous.run.fit.draws import Draws
 from gibbous.run.job import Job
 from gibbous.run.lengths import Goal
 from gibbous.run.run import Monitor, Run
 from gibbous.run.storage.checkpoint import Checkpoint
-from gibbous.run.storage.files import File
-from gibbous.run.storage.stream import Stream
+from gibbous.run.storage.stream import DrawStream
 
 if TYPE_CHECKING:
     import xarray as xr
 
-    from gibbous.run.storage.store import Store
+    from gibbous.run.storage.store import ZarrStore
 
 
 class Keeping:
@@ -32,24 +31,24 @@ class Keeping:
         if not (checkpoint is None or isinstance(checkpoint, Checkpoint)):
             checkpoint = Checkpoint(checkpoint)
         self._checkpoint = checkpoint
-        self._store: Store | None = None
+        self._store: ZarrStore | None = None
         if store is not None:
-            from gibbous.run.storage import store as stores
+            from gibbous.run.storage import store as stores  # Zarr is slow to import.
 
-            self._store = stores.Store(store)
+            self._store = stores.ZarrStore(store)
 
     def draws(
         self, run: Run, monitor: Monitor, thin: int, log_likelihood: bool | str, moments: Monitor
     ) -> Draws:
         """An array that is named in `moments` need not be in `monitor` too."""
-        reduced = _names(moments or ())
+        reduced = name_list(moments or None)
         if reduced:
-            given = run.draws().monitored if monitor is None else _names(monitor)
-            monitor = _names([*given, *reduced])
+            given = run.draws().monitored if monitor is None else name_list(monitor)
+            monitor = name_list([*given, *reduced])
         draws = run.draws(monitor, thin, log_likelihood)
         if reduced or self._store:
             kind = functools.partial(self._store.shelf, draws.batch) if self._store else Draws
-            draws.stream = Stream(draws, draws.without(reduced, kind), reduced)
+            draws.stream = DrawStream(draws, draws.without(reduced, kind), reduced)
         return draws
 
     def preparing(self) -> AbstractContextManager[None]:
@@ -66,7 +65,3 @@ class Keeping:
         if self._store:
             return self._store.filled_by(job(run, draws, goal, self._store.checkpoint()))
         return job(run, draws, goal, self._checkpoint).finish()
-
-
-def _names(given: str | Iterable[str]) -> list[str]:
-    return [given] if isinstance(given, str) else list(dict.fromkeys(given))

@@ -13,6 +13,7 @@ from typing import Any
 
 import xarray as xr
 
+from gibbous.arguments import File, path_of
 from gibbous.errors import GibbousError, warn
 from gibbous.run.engine.driver import interrupts_held
 from gibbous.run.fit.draws import Draws
@@ -20,12 +21,13 @@ from gibbous.run.fit.snapshot import GROUP
 from gibbous.run.job import Job, SamplingError
 from gibbous.run.storage import folders
 from gibbous.run.storage.checkpoint import Checkpoint
-from gibbous.run.storage.files import File, load, path_of
+from gibbous.run.storage.files import load
 from gibbous.run.storage.stored_draws import StoredDraws
 from gibbous.run.storage.zarr_files import complete, write_group
+from gibbous.writing import writing
 
 
-class Store:
+class ZarrStore:
     def __init__(self, path: File) -> None:
         if "://" in str(path):
             cure = "Name a local folder, and copy it there afterwards."
@@ -86,7 +88,7 @@ class Store:
 
     def _closed(self, fit: xr.DataTree) -> xr.DataTree:
         partial = self._partial()
-        with folders.writing(partial):
+        with writing(partial):
             if not (self._draws.count or GROUP in fit.children):
                 fit.load()
                 shutil.rmtree(partial)

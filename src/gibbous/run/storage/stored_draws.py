@@ -25,6 +25,7 @@ from gibbous.run.fit.draws import ByGroup, Draws, length_of
 from gibbous.run.fit.trees import Contents
 from gibbous.run.storage import folders
 from gibbous.run.storage.zarr_files import ORDER, open_draws, write_group
+from gibbous.writing import scratch_beside, writing
 
 # In bytes. Zarr takes as long to handle a chunk as to copy some 300 kB.
 _CHUNK, _LEAST_CHUNK, _FILE = 1 << 20, 1 << 14, 1 << 22
@@ -65,7 +66,7 @@ class StoredDraws(Draws):
 
     def _write(self, folder: Path, first: int, arrays: ByGroup) -> None:
         draws = slice(first, first + length_of(arrays))
-        with folders.writing(self._folder()):
+        with writing(self._folder()):
             for group, own in self.held().items():
                 for name in own.keys() & arrays.get(group, ()):
                     array, values = _opened(folder, group, name), np.asarray(arrays[group][name])
@@ -92,7 +93,7 @@ class StoredDraws(Draws):
 
     def _rewrite(self, arrays: ByGroup, count: int, total: int) -> None:
         """Begin again from some draws. The old ones stay until all of these are written."""
-        with folders.scratch_beside(self._folder()) as scratch:
+        with scratch_beside(self._folder()) as scratch:
             self._create(folder := scratch / "draws", total)
             for first, batch in self._batches(arrays, count):
                 self._write(folder, first, batch)
@@ -133,7 +134,7 @@ class StoredDraws(Draws):
         return (*leading, *chunk), (*leading, *(n * k for n, k in zip(chunk, in_file, strict=True)))
 
     def _resize(self, total: int) -> None:
-        with folders.writing(self._folder()):
+        with writing(self._folder()):
             for group, own in self.held().items():
                 for array in (_opened(self._folder(), group, name) for name in own):
                     array.resize((self.chains, total, *array.shape[2:]))

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-class Stream:
+class DrawStream:
     """It empties the buffer of `draws`, which calls its methods in place of those of one name.
 
     The `shelf` takes the arrays that are kept, in memory or on disk. The others are `reduced`.

@@ -1,0 +1,59 @@
+"""Checking the plain arguments of the calls that users make."""
+
+from __future__ import annotations
+
+import os
+import secrets
+from collections.abc import Collection, Iterable
+from numbers import Integral
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from gibbous.errors import GibbousError, did_you_mean, listing
+
+File: TypeAlias = str | os.PathLike[str]
+Names: TypeAlias = str | Iterable[str] | None
+
+
+def check_whole(least: int, **given: Any) -> None:
+    for name, value in given.items():
+        if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+            raise GibbousError(f"{name} is {value!r}, but must be a whole number, {least} or more")
+
+
+def checked_seed(seed: int | None) -> int:
+    """A random one, if none is given."""
+    check_whole(0, seed=(seed := secrets.randbits(63) if seed is None else seed))
+    return int(seed)
+
+
+def path_of(given: object, example: str = "fit.nc") -> Path:
+    if not isinstance(given, str | os.PathLike):
+        raise GibbousError(
+            f"a path is text, not {type(given).__name__}", cure=f'Write "{example}".'
+        )
+    return Path(given)
+
+
+def name_list(given: object) -> list[str]:
+    """From one name, several or None. Anything else becomes a name, for the caller to refuse."""
+    if isinstance(given, str) or not isinstance(given, Iterable | None):
+        return [str(given)]
+    return list(dict.fromkeys(map(str, () if given is None else given)))
+
+
+def split_names(given: object) -> list[str]:
+    """From several names, or one text with commas between them. Repeats are kept."""
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        return [name.strip() for name in str(given).split(",")]
+    return list(map(str, given))
+
+
+def chosen(known: Collection[str], given: Names, group: str = "the posterior") -> list[str]:
+    """Some of the variables of a group of a fit, or by default all."""
+    names = list(known) if given is None else name_list(given)
+    for name in names:
+        if name not in known:
+            cure = f"{did_you_mean(name, known)}It has {listing(known) or 'none'}."
+            raise GibbousError(f"{group} has no variable {name}", cure=cure)
+    return names

@@ -1,0 +1,52 @@
+"""Writing a file so that an old one is replaced only by a whole new one."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from gibbous.errors import GibbousError
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Puts the system's refusal to write in the user's terms."""
+    try:
+        yield
+    except OSError as error:
+        raise GibbousError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+def check_writable(path: Path, inputs: Sequence[Path] = ()) -> None:
+    """Before a long run, so that its draws are not lost for a typing error."""
+    folder = path.resolve().parent
+    if path.resolve() in map(Path.resolve, inputs):
+        raise GibbousError(f"{path} is an input of this run", cure="Name another file to write.")
+    cure = "Name a file in a folder that exists."
+    if os.path.isdir(path):
+        raise GibbousError(f"{path} is a directory", cure=cure)
+    if not (os.path.isdir(folder) and os.access(folder, os.W_OK)):
+        raise GibbousError(f"cannot write in the folder {folder}", cure=cure)
+    with writing(path):  # The name itself may be at fault.
+        is_special = path.exists() and not path.is_file()
+    if is_special:  # `replacing` would destroy it.
+        raise GibbousError(f"{path} is a device or a pipe", cure="Name a plain file.")
+
+
+@contextmanager
+def scratch_beside(path: Path) -> Iterator[Path]:
+    with writing(path), tempfile.TemporaryDirectory(dir=path.parent, prefix=".gibbous-") as folder:
+        yield Path(folder)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A file to write, which takes the place of `path` only once it is whole and on the disk."""
+    with scratch_beside(path := path.resolve()) as folder:
+        yield (scratch := folder / path.name)
+        with scratch.open("r+b") as file:
+            os.fsync(file.fileno())
+        scratch.replace(path)
