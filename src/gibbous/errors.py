@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import os
+import re
 import sys
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,6 +14,7 @@ from types import FrameType
 
 _SHOWN_COLUMNS = 100
 _MOST_REPORTED = 20
+_LONG_WORD = re.compile(r"(?<!\S)(\S{150})\S{100,}(\S{50})")
 _PACKAGE = os.path.dirname(__file__) + os.sep
 # These may stand between the user's code and this package, as in `series * term`.
 _PASSED_THROUGH = ("contextlib", "functools", "numpy", "pandas", "xarray")
@@ -72,8 +74,9 @@ class GibbousError(Exception):
 
     def __str__(self) -> str:
         span = self.span
-        head = f"{span.place}: {self.cause}\n{span.excerpt()}".rstrip() if span else self.cause
-        return f"{head}\n{self.cure}" if self.cure else head
+        cause, cure = (_LONG_WORD.sub(r"\1...\2", text) for text in (self.cause, self.cure))
+        head = f"{span.place}: {cause}\n{span.excerpt()}".rstrip() if span else cause
+        return f"{head}\n{cure}" if cure else head
 
 
 class GibbousWarning(UserWarning):

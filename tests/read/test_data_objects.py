@@ -92,7 +92,7 @@ def test_sources_must_agree():
         ({"y": range(10**30)}, "more than 50,000,000 values"),
         ({1: 2}, "not a string"),
         (np.ones(3), "type ndarray"),
-        (FILES / "range.rds", "a range of more than"),
+        (FILES / "range.rds", "ranges hold more than"),
         (FILES / "text.rds", "text.rds: name holds text"),
     ],
 )

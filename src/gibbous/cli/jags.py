@@ -39,4 +39,6 @@ def jags(script: Path | None, threads: int | None) -> None:
 
 
 def _piped() -> Source:
-    return Source(sys.stdin.buffer.read().decode("utf-8-sig", "replace"))
+    from gibbous.read.text import source_in
+
+    return source_in(click.get_text_stream("stdin", "utf-8-sig", "replace"), "the script")

@@ -24,7 +24,7 @@ _OPENING = "model {"
 
 def read_conditionals(source: Source, data: Values) -> Specification:
     """In the JAGS dialect, with or without `model { }` around them."""
-    is_whole = re.search(r"^\s*model\s*\{", source.text, re.MULTILINE)
+    is_whole = re.search(r"^[^\S\n]*model\s*\{", source.text, re.MULTILINE)
     tree = parse(source) if is_whole else _parse_bare(source)
     specification = ModelReader(tree, source, data, "jags").read()
     drawn = [s for s in specification.statements if isinstance(s, Stochastic)]

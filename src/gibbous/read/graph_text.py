@@ -33,7 +33,7 @@ class _Token(NamedTuple):
 def read_graph(source: Source, observed: Collection[str] = ()) -> Named:
     names: dict[str, None] = {}
     edges: dict[tuple[str, str], Span | None] = {}
-    is_directed = None
+    is_directed, written = None, 0
     for groups, arrows in _statements(plain(source)):
         names |= dict.fromkeys(itertools.chain(*groups))
         for left, arrow, right in zip(groups, arrows, groups[1:], strict=False):
@@ -41,7 +41,7 @@ def read_graph(source: Source, observed: Collection[str] = ()) -> Named:
                 cure = "Use -> and <- throughout, or -- throughout."
                 raise GibbousError("the graph mixes arrows and plain edges", arrow.span, cure)
             is_directed = arrow.text != "--"
-            if len(edges) + len(left) * len(right) > _MOST_EDGES:
+            if (written := written + len(left) * len(right)) > _MOST_EDGES:
                 cure = "Write a graph of this size as a model with loops."
                 raise GibbousError(f"the graph has over {_MOST_EDGES:,} edges", arrow.span, cure)
             ends = (right, left) if arrow.text in ("<-", "←") else (left, right)

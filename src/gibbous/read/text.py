@@ -51,20 +51,23 @@ def read_source(path: str | os.PathLike[str]) -> Source:
     path = Path(path)
     opened: Callable[..., IO[str]] = gzip.open if path.suffix.lower() == ".gz" else open
     with reading(path), opened(path, "rt", encoding="utf-8-sig", errors="replace") as file:
-        # A pipe has no size, and a .gz file a false one, so the read is bounded too.
-        too_large = path.stat().st_size > LARGEST_TEXT_FILE
-        text = "" if too_large else file.read(LARGEST_TEXT_FILE + 1)
-    if too_large or len(text) > LARGEST_TEXT_FILE:
+        return source_in(file, str(path), path.stat().st_size)
+
+
+def source_in(file: IO[str], name: str, size: int = 0) -> Source:
+    """A pipe has no size, and a .gz file a false one, so the read is bounded too."""
+    text = "" if size > LARGEST_TEXT_FILE else file.read(LARGEST_TEXT_FILE + 1)
+    if max(size, len(text)) > LARGEST_TEXT_FILE:
         raise GibbousError(
-            f"{path} is over the limit of {LARGEST_TEXT_FILE // 10**6} MB for a text file",
+            f"{name} is over the limit of {LARGEST_TEXT_FILE // 10**6} MB for a text file",
             cure="Keep data of this size in an .npz file, or pass it as arrays.",
         )
     if "\0" in text:
         raise GibbousError(
-            f"{path} is not UTF-8 text: it is a binary file, or was saved as UTF-16 (Unicode)",
+            f"{name} is not UTF-8 text: it is a binary file, or was saved as UTF-16 (Unicode)",
             cure="Open it in the program that wrote it, and save it as UTF-8 plain text or CSV.",
         )
-    return Source(text, str(path))
+    return Source(text, name)
 
 
 def plain(source: Source) -> Source:

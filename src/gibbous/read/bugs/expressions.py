@@ -19,6 +19,7 @@ from gibbous.read.bugs.functions import FUNCTIONS, IN_BUGS, OPERATORS, VARIANTS
 from gibbous.read.bugs.left_out import unknown_name
 from gibbous.read.bugs.shapes import Shapes
 from gibbous.read.bugs.syntax import Tree, regrouped_range, span_of
+from gibbous.read.data.arrays import MOST_DIMENSIONS
 
 MOST_OPERATIONS = 20_000  # In one expression, with its functions written out.
 _PREFIXES: dict[str, Callable[..., Expr]] = {
@@ -26,6 +27,14 @@ _PREFIXES: dict[str, Callable[..., Expr]] = {
     "+": add,
     "!": lambda x: call("not", x),
 }
+
+
+def check_operations(x: Expr, span: Span) -> None:
+    """A function that uses its argument twice doubles the size, each time that it is nested."""
+    if x.size > MOST_OPERATIONS:
+        cause = f"written out, this has over {MOST_OPERATIONS:,} operations"
+        cure = "Name its parts with BUGS statements of their own, and give long lists as data."
+        raise GibbousError(cause, span, cure)
 
 
 @dataclass(frozen=True)
@@ -57,10 +66,7 @@ class ExpressionReader:
 
     def read(self, node: Tree, guess: int = 0) -> Expr:
         result = self._read((self.dialect == "bugs" and regrouped_range(node)) or node, guess)
-        if result.size > MOST_OPERATIONS:
-            cause = f"written out, this has over {MOST_OPERATIONS:,} operations"
-            cure = "Name its parts with statements of their own, and give long lists as data."
-            raise GibbousError(cause, self.span(node), cure)
+        check_operations(result, self.span(node))
         return result
 
     def _read(self, node: Tree, guess: int) -> Expr:
@@ -88,6 +94,9 @@ class ExpressionReader:
 
     def _chain(self, node: Tree, guess: int) -> Expr:
         shapes, signs = self.shapes(node), ["", *node.children[1::2]]
+        if node.data == "matrix_product" and len(signs) > MOST_DIMENSIONS:
+            cause = f"this is a product of more than {MOST_DIMENSIONS} matrices"
+            raise GibbousError(cause, self.span(node), "Give each product a name of its own.")
         guess = 1 if node.data == "matrix_product" else guess
         values = [self.read(part, guess) for part in node.children[::2]]
 

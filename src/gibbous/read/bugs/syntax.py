@@ -31,6 +31,8 @@ class Tree(Protocol):
 
 MOST_CHARACTERS = 1_000_000
 DEEPEST = 60  # Levels of the parse tree: loops, brackets and operators together.
+# Chains such as - - - x nest without brackets. The parser holds their parts until they end.
+_MOST_PENDING = 20 * DEEPEST
 
 # What people carry over from other languages, found on the line of an error, and the cure for it.
 _HABITS = {
@@ -61,10 +63,14 @@ def parse(source: Source) -> Tree:
             cure="Write repeated statements as loops, and give numbers as data.",
         )
     _check_brackets(source)
+    parser, token = _parser().parse_interactive(source.text), None
     try:
-        tree = _parser().parse(source.text)
+        for token in parser.iter_parse():
+            if len(parser.parser_state.state_stack) > _MOST_PENDING:
+                raise _too_deep(span_of(token, source))
+        tree: Tree = parser.feed_eof(token)
     except lark.UnexpectedInput as error:
-        raise _explained(error, source) from None
+        raise _explained(error, parser.accepts(), source) from None
     level = [tree]
     for _ in range(DEEPEST):
         level = [child for node in level for child in node.children if isinstance(child, lark.Tree)]
@@ -141,7 +147,7 @@ def _check_brackets(source: Source) -> None:
         raise GibbousError(f"this '{opened[-1].text}' is never closed", opened[-1], cure)
 
 
-def _explained(error: lark.UnexpectedInput, source: Source) -> GibbousError:
+def _explained(error: lark.UnexpectedInput, accepted: set[str], source: Source) -> GibbousError:
     token = getattr(error, "token", None)
     start = error.pos_in_stream or 0
     span = Span(source, start, start + max(len(token or ""), 1))
@@ -149,7 +155,6 @@ def _explained(error: lark.UnexpectedInput, source: Source) -> GibbousError:
     line = source.text.split("\n")[span.line - 1].partition("#")[0]
     cure = next((cure for habit, cure in _HABITS.items() if re.search(habit, line)), None)
     if cure is None:
-        accepted = error.interactive_parser.accepts() if error.interactive_parser else set()
         words = sorted({_described(terminal) for terminal in accepted})
         cure = f"Expected {listing(words, 'or')}."
         if "MODEL" in accepted:

@@ -58,8 +58,7 @@ def _entries(source: object, position: int) -> Iterator[tuple[Entry, str]]:
         origin, entries = str(source), _read_file(Path(source))
     else:
         origin, entries = f"source {position} ({type(source).__name__})", read_object(source)
-    for entry in entries:
-        yield entry, entry.span.place if entry.span else origin
+    return ((entry, origin) for entry in entries)
 
 
 def _read_file(path: Path) -> list[Entry]:

@@ -118,14 +118,15 @@ def merged(entries: Iterable[tuple[Entry, str]]) -> Data:
         axes = entry.axes or (None,) * values.ndim
         if name not in data:
             data[name], data.labels[name] = np.asarray(values, order="C"), axes
-            origins[name] = origin
+            origins[name] = entry.span or origin
             data.categories |= {name: entry.categories} if entry.categories else {}
             continue
         if difference := _difference(name, data[name], values):
             what, first, second = difference
+            both = origins[name], entry.span or origin
+            earlier, later = (x.place if isinstance(x, Span) else x for x in both)
             raise GibbousError(
-                f"{name} is given twice: {what} {first} in {origins[name]}, "
-                f"but {second} in {origin}",
+                f"{name} is given twice: {what} {first} in {earlier}, but {second} in {later}",
                 cure="Remove or rename one of them.",
             )
         if values.ndim == data[name].ndim:

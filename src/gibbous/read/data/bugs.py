@@ -16,6 +16,7 @@ from gibbous.read.data.r_values import variable
 
 RECTANGLE_HEADING = rf"({NAME})[ \t]*+\[[ \t]*+((?:,[ \t]*+\d{{1,9}}+[ \t]*+)*+)\]"
 _HEADING = re.compile(RECTANGLE_HEADING)
+_ROWS = re.compile(r"([^E]*+(?:E(?!ND)[^E]*+)*+)(?:END)?")
 _LIST = re.compile(r"(?=(?:list|structure)\s*+\()")
 # Such as "Data:", which comes along when data is copied from a BUGS document.
 _TITLE_WORD = re.compile(r"[A-Za-z]++:?(?=\s)")
@@ -40,8 +41,9 @@ def _entries(source: Source) -> Iterator[Entry]:
 def _table(parser: RParser, headings: list[re.Match[str]]) -> Array:
     """The rows under the headings, up to END."""
     source, start, width = parser.source, parser.at, len(headings)
-    body, end, _ = parser.text[start:].partition("END")
-    parser.at += len(body) + len(end)
+    rows = _ROWS.match(parser.text, start)
+    assert rows
+    body, parser.at = rows[1], rows.end()
     cells = body.split()
 
     def cell_span(position: int) -> Span:

@@ -66,8 +66,12 @@ def read_delimited(source: Source) -> Iterator[Entry]:
             # R and pandas write row labels under an empty name.
             axes = () if "".join(cells).isdigit() else (Axis(None, tuple(map(str.strip, cells))),)
         elif "".join(cells).strip():
-            cure = "Name it in the header row, or remove it."
-            raise GibbousError(f"column {column + 1} has values but no name", header, cure)
+            raise _unnamed(column, header)
+
+
+def _unnamed(column: int, header: Span) -> GibbousError:
+    cure = "Name it in the header row, or remove it."
+    return GibbousError(f"column {column + 1} has values but no name", header, cure)
 
 
 def _line(source: Source, number: int) -> Span:
@@ -98,7 +102,10 @@ def _is_heading(row: list[str]) -> bool:
 def _layout(source: Source, lines: list[str]) -> tuple[str, int, list[str]]:
     """The separator, and the header: the first row of words that is as wide as the table."""
     for separator in _SEPARATORS:
-        rows = list(islice(_rows(lines[: 20 * _SAMPLE_ROWS], separator), _SAMPLE_ROWS))
+        try:
+            rows = list(islice(_rows(lines[: 20 * _SAMPLE_ROWS], separator), _SAMPLE_ROWS))
+        except csv.Error:  # A wide row is too long for one cell.
+            continue
         widths = Counter(len(row) for _, row in reversed(rows))
         width = widths.most_common(1)[0][0] if rows else 0
         if width < 2:
@@ -133,22 +140,25 @@ def _table(source: Source) -> _Table:
     row_lines: list[int] = []
     try:
         separator, header_line, names = _layout(source, lines)
-        width = len(names)
+        # A spreadsheet may save thousands of blank columns on the right, which are not kept.
+        width, kept = len(names), max((k + 1 for k, x in enumerate(names) if x.strip()), default=1)
         for line, row in _rows(lines, separator):
             if line <= header_line:
                 continue
             if len(row) != width:
                 if not "".join(row).strip() or row[0].startswith("#"):
                     continue
-                if any(row[width:]) or any(names[len(row) :]):
+                if any(row[width:]) or len(row) < kept:
                     raise GibbousError(
                         f"the header has {width} cells, but this row has {len(row)}",
                         _line(source, line),
                         "Give each row a cell for each column, with NA for a missing value, "
                         "and start a note with #.",
                     )
-                row = (row + [""] * width)[:width]
-            cells += row
+            if len(row) > kept and "".join(row[kept:]).strip():
+                column = next(k for k in range(kept, len(row)) if row[k].strip())
+                raise _unnamed(column, _line(source, header_line))
+            cells += row[:kept]
             row_lines.append(line)
     except csv.Error:
         span = _line(source, row_lines[-1] + 1 if row_lines else 1)
@@ -157,7 +167,9 @@ def _table(source: Source) -> _Table:
             span,
             "Close each quote, and give each row a line.",
         ) from None
-    table = _Table(source, separator, header_line, list(map(str.strip, names)), cells, row_lines)
+    table = _Table(
+        source, separator, header_line, [*map(str.strip, names[:kept])], cells, row_lines
+    )
     _check_rows(table, lines)
     return table
 

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import bz2
+import gzip
+import io
+import lzma
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,32 +18,57 @@ from gibbous.read.data.arrays import MOST_GENERATED, Entry
 from gibbous.read.data.r_values import RValue, variable
 from gibbous.read.text import reading
 
+LARGEST_R_FILE = 500_000_000  # Bytes unpacked.
+_PACKINGS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+
 
 def read_r_binary(path: Path) -> Iterator[Entry]:
+    with reading(path), path.open("rb") as file:
+        try:
+            root = _parsed(_unpacked(file))
+            # A workspace names its objects; the one object of an .rds file is named after the file.
+            is_workspace = root.info.type.name == "LIST"
+            variables = _pairs(root) if is_workspace else {path.stem: _value(root)}
+        except GibbousError:
+            raise
+        except Exception as error:  # Damage shows as errors of gzip, lzma, NumPy and more.
+            raise GibbousError(
+                f"{path} is not a readable R data file ({str(error) or type(error).__name__})",
+                cure="Check that it was copied whole, or write it again with saveRDS() or save().",
+            ) from None
+    for name, value in variables.items():
+        yield from variable(name, value, str(path))
+
+
+def _unpacked(file: io.BufferedReader) -> bytes:
+    """rdata would unpack it to any size, and again if the result is packed too."""
+    opened = next((x for mark, x in _PACKINGS.items() if file.peek(6).startswith(mark)), None)
+    content, stream = io.BytesIO(), opened(file) if opened else file
+    while part := stream.read(1 << 22):
+        if content.tell() + content.write(part) > LARGEST_R_FILE:
+            cause = f"it unpacks to over {LARGEST_R_FILE // 10**6} MB, the limit for R's files"
+            raise GibbousError(cause, cure="Save only the objects that the model uses.")
+    if (whole := content.getvalue()).startswith(tuple(_PACKINGS)):
+        raise GibbousError("it is compressed twice", cure="Unpack it once.")
+    return whole
+
+
+def _parsed(content: bytes) -> Any:
     from rdata.parser import DEFAULT_ALTREP_MAP, parse_data
 
+    generated = 0
+
     def bounded_range(state: Any) -> Any:
-        if state.value[0] > MOST_GENERATED:
-            raise ValueError(f"it holds a range of more than {MOST_GENERATED:,} values")
+        nonlocal generated
+        if (generated := generated + state.value[0]) > MOST_GENERATED:
+            cause = f"its ranges hold more than {MOST_GENERATED:,} values"
+            raise GibbousError(cause, cure="Save only the objects that the model uses.")
         return DEFAULT_ALTREP_MAP[b"compact_realseq"](state)
 
     compact = dict.fromkeys([b"compact_intseq", b"compact_realseq"], bounded_range)
-    with reading(path):
-        content = path.read_bytes()
-    try:
-        # rdata warns when the extension misleads, and then reads the file by its content.
-        with warnings.catch_warnings(action="ignore"):
-            root = parse_data(content, altrep_constructor_dict={**DEFAULT_ALTREP_MAP, **compact})
-        # A workspace names its objects; the one object of an .rds file is named after the file.
-        is_workspace = root.object.info.type.name == "LIST"
-        variables = _pairs(root.object) if is_workspace else {path.stem: _value(root.object)}
-    except Exception as error:  # Damage shows as errors of gzip, lzma, NumPy and more.
-        raise GibbousError(
-            f"{path} is not a readable R data file ({str(error) or type(error).__name__})",
-            cure="Check that it was copied whole, or write it again with saveRDS() or save().",
-        ) from None
-    for name, value in variables.items():
-        yield from variable(name, value, str(path))
+    # rdata warns when the extension misleads, and then reads the file by its content.
+    with warnings.catch_warnings(action="ignore"):
+        return parse_data(content, altrep_constructor_dict={**DEFAULT_ALTREP_MAP, **compact}).object
 
 
 def _pairs(node: Any) -> dict[str, RValue]:

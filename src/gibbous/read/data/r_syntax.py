@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import chain, repeat
 
 import numpy as np
 
@@ -17,7 +18,8 @@ from gibbous.read.data.r_values import RValue
 
 NAME = r"(?:[^\W\d]|\.(?!\d))[\w.]*+"
 _STRING = r""""(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|`[^`\n]*+`"""
-_STRING_OR_COMMENT = re.compile(rf"{_STRING}|#[^\n]*+")
+# A quote that is never closed takes the rest of its line, which is so searched only once.
+_STRING_OR_COMMENT = re.compile(rf"""{_STRING}|[#"'][^\n]*+""")
 _BLANK = re.compile(r"\s*+")
 _LABEL = re.compile(rf"({NAME}|{_STRING})\s*+(?:=|<-)")
 _CALL = re.compile(rf"({NAME})\s*+\(")
@@ -240,8 +242,8 @@ def _concatenated(arguments: _Arguments, span: Span) -> RValue:
     if len(parts) == len(arguments):
         value = RValue(np.concatenate([np.empty(0), *(values for _, values in parts)]))
         if any(label for label, _ in parts):
-            names: list[str | None] = [label or "" for label, values in parts for _ in values]
-            value.attributes["names"] = RValue(strings=names)
+            names = chain.from_iterable(repeat(label or "", len(x)) for label, x in parts)
+            value.attributes["names"] = RValue(strings=[*names])
         return value
     strings: list[str | None] = []
     for _, part in arguments:

@@ -31,6 +31,7 @@ from gibbous.algebra.expressions import (
 from gibbous.algebra.rewrite import extents_of, fresh_counter, refs
 from gibbous.errors import GibbousError, Source, Span, did_you_mean
 from gibbous.model.statements import Requirement
+from gibbous.read.bugs.expressions import check_operations
 from gibbous.read.bugs.syntax import span_of
 from gibbous.read.density.functions import CONSTANTS, FUNCTIONS, REDUCTIONS
 
@@ -78,6 +79,7 @@ class FormulaReader:
 
     def read(self, node: Any) -> Expr:
         value: Expr = getattr(self, f"_{node.data}", self._misplaced)(node, *node.children)
+        check_operations(value, self.span(node))
         self.places.setdefault(value, self.span(node))
         if self._shared_name and self._has_bare_product:
             name = self._shared_name

@@ -110,7 +110,9 @@ def _range_of(name: str, data: Values) -> Interval:
     values = data[name][~np.isnan(data[name])]
     if not values.size:
         return Interval()
-    return Interval(float(values.min()), float(values.max()), bool((values % 1 == 0).all()))
+    return Interval(
+        float(values.min()), float(values.max()), bool((values == values.round()).all())
+    )
 
 
 def _implied(supports: Iterable[Support]) -> dict[str, Interval]:

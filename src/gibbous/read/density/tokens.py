@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import unicodedata
 from collections.abc import Collection
@@ -66,6 +67,7 @@ _TAKES_TWO = ("_FRACTION", "_BINOMIAL")
 _ENDS_A_VALUE = ("NUMBER", "NAME", "CLOSE", "_BANG")
 
 
+@functools.lru_cache(maxsize=4096)
 def spelled(word: str) -> str:
     """With Greek letters spelled out, so that `θ`, `\\theta` and `theta` are one name."""
 
@@ -190,6 +192,10 @@ class _Lexer:
             raise self._error("only square roots are read", found.end(), cure)
         elif not run or len(run) == 1 or (word not in self._names and self._is_known(word)):
             self._word(word, found.end())
+        elif len(run) > _LONGEST_RUN:
+            cause = f"this is a run of more than {_LONGEST_RUN} letters"
+            cure = r"Put \cdot between factors, and write a name as \mathrm{name}."
+            raise self._error(cause, found.end(), cure)
         else:
             products = self._products(run)
             if len(products) > 1:
@@ -205,8 +211,12 @@ class _Lexer:
     def _products(self, run: str) -> list[list[str]]:
         """Up to two ways to read a run of letters as declared names."""
         ways: list[list[list[str]]] = [[[]]]
+        names = {*self._names, "e"}
+        longest = len("var") + max(
+            map(len, names)
+        )  # Spelling out shortens only `varphi` or the like.
         for stop in range(1, min(len(run), _LONGEST_RUN) + 1):
-            ends = [k for k in range(stop) if spelled(run[k:stop]) in (*self._names, "e")]
+            ends = [k for k in range(max(stop - longest, 0), stop) if spelled(run[k:stop]) in names]
             ways.append([[*way, run[k:stop]] for k in ends for way in ways[k]][:2])
         return ways[-1] if len(run) <= _LONGEST_RUN else []
 

@@ -166,13 +166,16 @@ class _Table:
         is_given = np.full(self._shape[:-1], default is not None)
         if default:
             table[...] = self._sized(default, "the default row")
+        numbered = [{x: k for k, x in enumerate(own)} for _, own in self._axes]
         for row in self._written.rows:
             if len(row.given) != len(self._axes):
                 cause = f"a row of {self._name} is for the states ({', '.join(row.given)})"
                 cure = f"Name a state of each parent: {listing(self._written.parents) or 'none'}."
                 raise GibbousError(cause, row.span, cure)
-            pairs = zip(row.given, self._axes, strict=True)
-            place = tuple(position_of(state, *axis, row.span) for state, axis in pairs)
+            place = tuple(
+                known[state] if state in known else position_of(state, *axis, row.span)
+                for state, known, axis in zip(row.given, numbered, self._axes, strict=True)
+            )
             is_repeated, self._spans[place] = place in self._spans, row.span
             if is_repeated:
                 raise self._fault(place, "is given twice", "Remove one.")

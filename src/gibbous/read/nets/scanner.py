@@ -8,7 +8,7 @@ import re
 from gibbous.errors import GibbousError, Source, Span
 
 QUOTED = r'"(?:[^"\\]|\\.)*+"'
-_NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+_NUMBER = re.compile(r"[+-]?(?:[0-9]++\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 
 
 @functools.cache

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from typing import NoReturn
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
@@ -46,7 +47,8 @@ def read_xmlbif(source: Source) -> Found:
 def _parsed(source: Source) -> tuple[Element, dict[Element, Span]]:
     """With tags and attributes in capitals, and the place of each element."""
     parser, builder, spans = expat.ParserCreate(), TreeBuilder(), dict[Element, Span]()
-    text = source.text.lstrip()
+    # Python puts a surrogate for a byte that was not UTF-8, and expat cannot be given one.
+    text = re.sub("[\ud800-\udfff]", "\ufffd", source.text.lstrip())
     lengths = (len(line) + 1 for line in text.split("\n"))
     lines = list(itertools.accumulate(lengths, initial=len(source.text) - len(text)))
 

@@ -1,0 +1,140 @@
+"""What a user would do with a text in each language.
+
+Each function yields the name of a stage just before it, and is stopped there if the stage is not
+wanted. Texts go in as a `Source`, so that none is taken for a path. The folder is the campaign's.
+"""
+
+import functools
+import re
+from pathlib import Path
+from unittest import mock
+
+import gibbous as gb
+from gibbous.errors import Source
+from gibbous.jags.script import USAGE, read_script
+from gibbous.jags.session import Session
+from gibbous.model.binding import bind
+from gibbous.model.statements import Specification
+from gibbous.read.bugs.syntax import parse
+from gibbous.read.conditionals import read_conditionals, untangled
+from gibbous.read.density.statements import read_density
+from gibbous.read.text import plain
+
+_MOST_SWEEPS = 100  # A script that asks for more is slow by right.
+
+
+def _explained(model, rng):
+    str(model), str(model.graph.factorization())
+    if model.unknowns:
+        derivation = model.conditional(rng.choice(model.unknowns)).derivation()
+        str(derivation), derivation.latex()
+
+
+def _used(model, rng):
+    yield "planned"
+    str(model.pseudocode(method=(method := rng.choice(["auto", "auto", "textbook"]))))
+    yield "explained"
+    _explained(model, rng)
+    yield "sampled"
+    sampler = model.compile(method)
+    str(sampler.plan)
+    sampler.sample(4, warmup=rng.choice([0, 30]), chains=2, threads=1, seed=0, progress=False)
+
+
+def bugs(rng, text, data):
+    parse(source := plain(Source(text)))
+    yield "bound"
+    dialect = rng.choice([None, None, "jags", "bugs"])
+    if rng.random() < 0.05:
+        _explained(gb.Model.from_bugs(source, observed=[], dialect=dialect), rng)
+    yield from _used(gb.Model.from_bugs(source, data, dialect=dialect), rng)
+
+
+def conditionals(rng, text, data):
+    source, data = plain(Source(text)), gb.read_data(data)
+    specification = read_conditionals(source, data)
+    yield "bound"
+    bind(untangled(specification), data)
+    yield "sampled"  # Making the model runs its conditionals.
+    model = gb.Model.from_conditionals(source, data)
+    str(model), model.graph.edges
+
+
+def density(rng, text, supports, data):
+    variables = dict(pair.partition("=")[::2] for pair in supports.split("; "))
+    source, data = plain(Source(text)), gb.read_data(data)
+    found = read_density(source, variables, {}, data)
+    yield "bound"
+    if not found.lacking:
+        bind(Specification((*found.variables, *found.factors)), found.observations(data))
+    yield "probed"  # At thousands of points, for its sign and its tails.
+    yield from _used(gb.Model.from_density(source, variables, data=data), rng)
+
+
+def graph(rng, text):
+    found = gb.Graph(text)
+    yield "questioned"
+    a, b, *given = rng.sample(found.nodes * 2, min(len(found.nodes) + 1, 3))
+    answer = found.independent([a], [b], given)
+    str(answer), str(found.markov_blanket([a]))
+    yield "explained"
+    str(found.factorization()), str(found.local_independences()), answer.latex()
+    str(answer.algebra()), answer.draw().svg
+
+
+def data_file(name, rng, text):
+    Path(name).unlink(missing_ok=True)  # Writing over a file waits for the disk.
+    Path(name).write_text(text, "utf-8", "surrogateescape", newline="")
+    data = gb.read_data(name)
+    yield "read"
+    assert all(values.dtype == float for values in data.values())
+
+
+def network(rng, text):
+    model = gb.Model.from_network(Source(text))
+    name, states = rng.choice([*model.states.items()])
+    yield from _used(model.with_evidence({name: rng.choice(states)}), rng)
+
+
+def script(rng, text):
+    commands = read_script(source := Source(text))
+    for command in commands:
+        given = [*command.arguments, *command.options.values()]
+        names = [x for x in given if isinstance(x, str) and "FILE" in USAGE[command.verb]]
+        is_confined = all(re.fullmatch(r"(\w+/)?\w[\w.]*", name) for name in names)
+        is_confined &= not (command.verb.endswith(" to") and names[0].endswith(_INPUTS))
+        counts = [x for x in given if isinstance(x, int)] if command.verb in _SWEEPING else []
+        if not is_confined or any(count > _MOST_SWEEPS for count in counts):
+            return
+    yield "run"
+    with mock.patch.object(gb.Model, "from_bugs", _remembered_model):
+        Session(str, threads=1, progress=False).carry_out(source)
+
+
+_SWEEPING = ("adapt", "autoadapt", "forceadapt", "update", "compile")
+_INPUTS = ("m.bug", "d.R", "i.R", "start.cmd")  # Which later scripts need as they are.
+_MODELS, _from_bugs = {}, gb.Model.from_bugs
+
+
+def _remembered_model(text, data, dialect):
+    """Most scripts use one model, which is then compiled once."""
+    if (key := (text, repr(data), dialect)) not in _MODELS:
+        _MODELS[key] = _from_bugs(text, data, dialect=dialect)
+    return _MODELS[key]
+
+
+STAGES = {
+    "bugs": bugs,
+    "conditionals": conditionals,
+    "density": density,
+    "latex": density,
+    "graph": graph,
+    "dump": functools.partial(data_file, "data.R"),
+    "bugs-data": functools.partial(data_file, "data.txt"),
+    "table": functools.partial(data_file, "data.csv"),
+    "json": functools.partial(data_file, "data.json"),
+    "bif": network,
+    "net": network,
+    "xmlbif": network,
+    "script": script,
+}
