@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from gibbous.algebra.interactions import interactions, largest
 from gibbous.api.model import Model, Text, source_of
+from gibbous.derive.checks.probing import Probe
 from gibbous.errors import GibbousError, listing
 from gibbous.model.binding import Binding, bind
 from gibbous.model.factors import BoundFactors, Factors
@@ -19,7 +20,6 @@ from gibbous.read.data import read_data
 from gibbous.read.density.statements import Density, read_density
 from gibbous.run.fit.origin import Recipe
 from gibbous.run.fit.states import states_of
-from gibbous.updates.probing import Probe
 
 if TYPE_CHECKING:
     from gibbous.api.graph import Graph
@@ -85,4 +85,4 @@ class DensityModel(Model):
             with contextlib.suppress(GibbousError):
                 fit = self.sample(4, method="textbook", warmup=0, seed=0, progress=False)
                 probe.use(states_of(fit))
-        probe.check(self._density.doubts)
+        probe.check((x.value, x.domain, x.cause, x.span) for x in self._density.doubts)

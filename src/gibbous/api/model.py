@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
     from gibbous.api.conditional import Conditional
     from gibbous.api.graph import Graph
-    from gibbous.api.network import NetworkModel
+    from gibbous.api.nets.model import NetworkModel
     from gibbous.explain.document import Printable
     from gibbous.verify.joint import Joint
     from gibbous.verify.verification import Verification
@@ -120,7 +120,7 @@ class Model(Predictive):
         `network` is BIF, XMLBIF or Hugin NET, as text or the path of a file that may be gzipped; a
         pgmpy network; or a mapping from names to {"states": ..., "parents": ..., "table": ...}.
         """
-        from gibbous.api.network import network_model
+        from gibbous.api.nets.model import network_model
 
         return network_model(network, evidence)
 

@@ -17,7 +17,7 @@ from gibbous.model.evaluation.batch import Floats
 from gibbous.model.evaluation.grid import Grid
 from gibbous.model.factors import BoundFactors
 from gibbous.run.diagnosis.estimators import _lagged_products
-from gibbous.run.diagnosis.scalars import drawn_variables, labels_of, posterior_of
+from gibbous.run.diagnosis.scalars import drawn_variables, element_names, posterior_of
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -150,7 +150,7 @@ def _series(fit: Any, var_names: str | Iterable[str] | None) -> Iterator[tuple[s
         raise GibbousError(cause if count > MOST_PANELS else "there are no draws", cure=cure)
     for x in arrays:
         elements = np.moveaxis(x.values.reshape(*x.shape[:2], -1), -1, 0).astype(float)
-        yield from zip(labels_of(posterior, str(x.name)), elements, strict=True)
+        yield from zip(element_names(posterior, str(x.name)), elements, strict=True)
 
 
 def _panels(count: int, columns: int, size: tuple[float, float]) -> tuple[Figure, list[Any]]:

@@ -1,1 +1,1 @@
-"""Starting values, chains, storage and diagnostics."""
+"""From a plan to a fit: samplers, their runs, and how long those go on."""

@@ -30,6 +30,8 @@ class SamplingError(GibbousError):
 
 
 class Job:
+    """One call of `sample` or `resume`. It extends `draws` until the goal is met."""
+
     def __init__(self, run: Run, draws: Draws, goal: Goal, checkpoint: Checkpoint | None) -> None:
         self._run, self._draws, self._goal, self._checkpoint = run, draws, goal, checkpoint
         if checkpoint:

@@ -11,7 +11,7 @@ import numpy as np
 
 from gibbous.model.evaluation.batch import Floats
 from gibbous.run.diagnosis.convergence import R_HAT
-from gibbous.run.diagnosis.scalars import drawn_variables, labels_of, posterior_of
+from gibbous.run.diagnosis.scalars import drawn_variables, element_names, posterior_of
 from gibbous.run.fit.coordinates import variable_name
 from gibbous.run.nets.tables import COLUMNS
 
@@ -66,7 +66,7 @@ class Table:
         places = {
             label: (name, position)
             for name in self._variables
-            for position, label in enumerate(labels_of(self._posterior, name))
+            for position, label in enumerate(element_names(self._posterior, name))
         }
         return summary.assign(
             array=[places[label][0] for label in summary.index],

@@ -93,8 +93,8 @@ def _written(name: str, index: Any) -> str:
     return f"{name}[{','.join(index)}]" if index else name
 
 
-def labels_of(posterior: xr.Dataset, name: str) -> Iterator[str]:
-    """Of an array's elements, in row-major order."""
+def element_names(posterior: xr.Dataset, name: str) -> Iterator[str]:
+    """Such as `y[a,2]`, for all of an array in row-major order."""
     return (_written(name, x) for x in product(*(map(str, x) for x in _ticks(posterior, name))))
 
 

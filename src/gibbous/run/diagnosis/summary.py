@@ -15,7 +15,7 @@ from gibbous.arguments import Names, chosen
 from gibbous.errors import GibbousError, warn
 from gibbous.run.diagnosis.convergence import R_HAT
 from gibbous.run.diagnosis.estimators import DIAGNOSTICS, describe
-from gibbous.run.diagnosis.scalars import chunks, drawn_variables, labels_of, posterior_of
+from gibbous.run.diagnosis.scalars import chunks, drawn_variables, element_names, posterior_of
 from gibbous.run.diagnosis.switching import Switching, switchings
 from gibbous.run.nets.tables import has_tables, marginal_tables, nodes_of
 from gibbous.run.storage.moments import MEANS, describe_moments, moment_names
@@ -76,7 +76,7 @@ def summary(
             has_draws = ~np.isnan(draws).all(axis=(1, 2)) | (draws.size == 0)
             defined += has_draws.tolist()
             tables.append(describe(draws if has_draws.all() else draws[has_draws], probabilities))
-        labels += compress(labels_of(group, name), defined)
+        labels += compress(element_names(group, name), defined)
         owners += [name] * sum(defined)
     table = pd.DataFrame(np.concatenate(tables), index=labels, columns=columns)
     _mark(table, owners, [_not_undone(x, reduced) for x in switched])

@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 
 
 class Keeping:
-    """It is made before the chains start, so that a wrong path is found at once."""
+    """Sets up a run's `Draws` for those options, and sees its job through to a fit.
+
+    It is made before the chains start, so that a wrong path is found at once.
+    """
 
     def __init__(self, store: File | None, checkpoint: File | Checkpoint | None) -> None:
         if store is not None and checkpoint is not None:

@@ -37,6 +37,7 @@ class ZarrStore:
         self._partial = functools.cache(lambda: folders.new_partial(self._path))
 
     def shelf(self, batch: int, *layout: Any) -> Draws:
+        """Where a `DrawStream` puts the draws. The layout is the arguments of `Draws`."""
         self._draws = StoredDraws(self._partial, batch, *layout)
         return self._draws
 

@@ -8,9 +8,10 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from gibbous.algebra.expressions import ONE, Expr, all_of, reduce
+from gibbous.algebra.expressions import ONE, Domain, Expr, all_of, reduce
 from gibbous.algebra.rewrite import substitute
 from gibbous.derive.checks.tails import POINT, divergence
+from gibbous.derive.conditional import FullConditional
 from gibbous.derive.families import DRAWN
 from gibbous.derive.subject import Subject
 from gibbous.errors import GibbousError, Span
@@ -18,14 +19,15 @@ from gibbous.model.binding import Role
 from gibbous.model.evaluation.batch import Batch, Floats, cost_of, joint_log_density
 from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Stochastic
-from gibbous.read.density.logarithm import Doubt
-from gibbous.updates.unknown import Unknown
 
 _MOST_POINTS = 4_000
 _MOST_VALUES = 2_000_000  # Points times the size of the model.
 _TAIL_STATES = 12
 _NEIGHBOURS = 3  # Of each variable, that are integrated out in turn.
 _PLAUSIBLE = 50.0  # Tails are tried only at points within this of the best log density.
+
+# A value that must not be negative anywhere in a domain, and the cause and place if it is.
+Doubt = tuple[Expr, Domain, str, Span]
 
 
 class Probe:
@@ -62,9 +64,8 @@ class Probe:
         self._check_proper(self._plausible())
 
     def _check_values(self, doubts: Iterable[Doubt]) -> None:
-        for doubt in doubts:
-            is_negative = self.points.evaluate(doubt.value, doubt.domain) < 0
-            self._refuse(is_negative.any(axis=1), doubt.cause, doubt.value, doubt.span)
+        for value, domain, cause, span in doubts:
+            self._refuse((self.points.evaluate(value, domain) < 0).any(axis=1), cause, value, span)
         for x in self._factors:
             values = self.points.evaluate(value := x.law.log_density(x.node), x.domain)
             # Far out, a harmless overflow can also make one.
@@ -94,18 +95,25 @@ class Probe:
         return self.points.take(rows[:_TAIL_STATES])
 
     def _check_proper(self, states: Batch) -> None:
-        unknowns = [Unknown(_first_element(x), self._model) for x in self._variables]
-        for unknown in (x for x in unknowns if x.table.size):
-            self._check_tails(unknown, None, states)
-        scalars = [x for x in unknowns if not x.subject.element.indices]
-        for unknown in scalars:
-            read = unknown.conditional.log_density.unknowns
+        model, subjects = self._model, map(_first_element, self._variables)
+        conditionals = [
+            FullConditional(x, model, model.readers([x.element.name]))
+            for x in subjects
+            if model.store.root.under(x.domain).size
+        ]
+        for conditional in conditionals:
+            self._check_tails(conditional, None, states)
+        scalars = [x for x in conditionals if not x.subject.element.indices]
+        for conditional in scalars:
+            read = conditional.log_density.unknowns
             for other in [x for x in scalars if x.subject.element.name in read][:_NEIGHBOURS]:
-                self._check_tails(unknown, other, states)
+                self._check_tails(conditional, other, states)
 
-    def _check_tails(self, unknown: Unknown, summed: Unknown | None, states: Batch) -> None:
+    def _check_tails(
+        self, conditional: FullConditional, summed: FullConditional | None, states: Batch
+    ) -> None:
         """Of a full conditional, or of what is left when a neighbour is integrated out."""
-        subject, conditional = unknown.subject, unknown.conditional
+        subject = conditional.subject
         parts: Sequence[Expr] = [
             conditional.collected_log_density,
             all_of(conditional.support.restrictions),
@@ -113,7 +121,7 @@ class Probe:
         ]
         what = f"the conditional of {subject.label} is improper"
         if summed:
-            match, other = summed.conditional.match, summed.subject.element
+            match, other = summed.match, summed.subject.element
             if not match or match.is_truncated or match.value != DRAWN:
                 return
             if any(other.name in x.unknowns for x in parts[1:]):
@@ -128,7 +136,7 @@ class Probe:
             cause = f"{what}{', it' if summed else ': it'} has infinite mass as {subject.label} "
             cause += f"goes to {found.place}{f', given {given}' * bool(given)}"
             cure = f"Check the signs and the constants, or narrow the support of {subject.label}."
-            own = [x for x in unknown.factors if x in self._factors]
+            own = [x for x in self._model.readers([subject.element.name]) if x in self._factors]
             raise GibbousError(cause, own[0].span if len(own) == 1 else self._span, cure)
 
 

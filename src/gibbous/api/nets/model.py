@@ -28,7 +28,7 @@ from gibbous.updates.scan import Order
 if TYPE_CHECKING:
     from gibbous.api.conditional import Conditional
     from gibbous.api.graph import Graph
-    from gibbous.api.network_prediction import NetworkPrediction
+    from gibbous.api.nets.prediction import NetworkPrediction
     from gibbous.explain.document import Printable
     from gibbous.verify.joint import Joint
 
@@ -97,7 +97,7 @@ class NetworkModel(Model):
         return net_equations(self._net, self._evidence)
 
     def conditional(self, name: str) -> Conditional:
-        from gibbous.api.network_conditional import NetworkConditional
+        from gibbous.api.nets.conditional import NetworkConditional
 
         return NetworkConditional(self._net, self._evidence, name)
 
@@ -124,7 +124,7 @@ class NetworkModel(Model):
 
     @cached_property
     def _prediction(self) -> NetworkPrediction:  # type: ignore[override]
-        from gibbous.api.network_prediction import NetworkPrediction
+        from gibbous.api.nets.prediction import NetworkPrediction
 
         return NetworkPrediction(self._net, self._evidence)
 

@@ -1,0 +1,1 @@
+"""A discrete Bayes net as a `Model`, with its own conditionals and predictions."""
