@@ -29,6 +29,7 @@ def first_index(x: Expr) -> int:
 
 
 def as_written(x: E) -> E:
+    """Counting as the language does that it was written in."""
     return cast(E, renumbered(x, 1 - first_index(x)))
 
 
@@ -52,13 +53,14 @@ def renumbered(x: Expr, drop: int) -> Expr:
             a, b = renumbered(a, drop), renumbered(b, drop)
             terms = [*operands("add", a), *operands("add", b)]
             compares_places = any(isinstance(term, Counter) for term in terms)
-            if compares_places or (_constant(a) and _constant(b)):  # As z + 1 = 3 is z = 2.
+            if compares_places or (_has_constant_term(a) and _has_constant_term(b)):
+                # As z + 1 = 3 is z = 2.
                 a, b = min((a - drop, b - drop), (a, b), key=lambda y: y[0].size + y[1].size)
             return x.with_children([a, b])
     return map_children(x, lambda child: renumbered(child, drop))
 
 
-def _constant(x: Expr) -> bool:
+def _has_constant_term(x: Expr) -> bool:
     return isinstance(operands("add", x)[-1], Number)
 
 
@@ -68,5 +70,6 @@ def place(index: Expr, drop: int) -> Expr:
 
 
 def passes(domain: Domain, drop: int) -> Domain:
+    """A domain, `renumbered`."""
     loops = (Loop(x.counter, place(x.first, drop), place(x.last, drop)) for x in domain.loops)
     return Domain(tuple(loops), tuple(renumbered(test, drop) for test in domain.conditions))

@@ -15,14 +15,11 @@ from gibbous.algebra.expressions import (
     Reduce,
     Ref,
     multiply,
-    operands,
-    power,
     split_number,
-    split_power,
 )
 from gibbous.algebra.letters import Lettering
 from gibbous.algebra.origin import as_written, place
-from gibbous.algebra.rewrite import is_slice, names_in, substitute
+from gibbous.algebra.rewrite import fraction, is_slice, names_in, substitute
 from gibbous.errors import number
 
 _INFIX = {"or": "||", "and": "&&", "less": "<", "at_most": "<=", "equal": "=="}
@@ -37,18 +34,6 @@ _BINDING = {
     "pow": 6,
 }
 _REDUCTIONS = {"add": "sum", "multiply": "prod", "and": "all"}
-
-
-def fraction(x: Expr) -> tuple[list[Expr], list[Expr]]:
-    """The factors of a product that stand above the line, and those that stand below it."""
-    above, below = [], []
-    for factor in operands("multiply", x):
-        base, exponent = split_power(factor)
-        if isinstance(exponent, Number) and exponent.value < 0:
-            below.append(power(base, -exponent))
-        else:
-            above.append(factor)
-    return above, below
 
 
 def text(x: Expr, binding: int = 0) -> str:

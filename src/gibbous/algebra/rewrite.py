@@ -17,9 +17,13 @@ from gibbous.algebra.expressions import (
     Extent,
     Like,
     Loop,
+    Number,
     Ref,
     expression,
+    operands,
+    power,
     reduce,
+    split_power,
 )
 
 Whole = TypeVar("Whole", Ref, Domain)
@@ -76,6 +80,18 @@ def substitute(x: Expr, replacements: Mapping[Expr, Expr]) -> Expr:
 def substituted(x: Whole, replacements: Mapping[Expr, Expr]) -> Whole:
     """With `substitute` applied to a reference's subscripts, or a domain's limits and tests."""
     return x.map(lambda part: substitute(part, replacements))
+
+
+def fraction(x: Expr) -> tuple[list[Expr], list[Expr]]:
+    """The factors of a product that stand above the line, and those that stand below it."""
+    above, below = [], []
+    for factor in operands("multiply", x):
+        base, exponent = split_power(factor)
+        if isinstance(exponent, Number) and exponent.value < 0:
+            below.append(power(base, -exponent))
+        else:
+            above.append(factor)
+    return above, below
 
 
 def counters_of(expressions: Iterable[Expr]) -> frozenset[Counter]:

@@ -9,7 +9,6 @@ from typing import TypeAlias
 
 from gibbous.algebra.expressions import (
     IDENTITIES,
-    ONE,
     ZERO,
     Call,
     Counter,
@@ -20,6 +19,7 @@ from gibbous.algebra.expressions import (
     add,
     all_of,
     call,
+    expression,
     ifelse,
     multiply,
     operands,
@@ -139,10 +139,10 @@ def tidy(function: str, domain: Domain, body: Expr, scope: Scope, decide: Decide
     if kept is None:
         return Number(IDENTITIES[function])
     inside, outside = _partition(kept.conditions, kept.counters)
-    body, scale = substitute(body, pinned), ONE
+    body, scale = substitute(body, pinned), expression(1)
     if function == "add":
         varying, constant = _partition(operands("multiply", body), kept.counters)
-        body, scale = multiply(*varying), multiply(*constant)  # type: ignore[assignment]
+        body, scale = multiply(*varying), multiply(*constant)
     value = scale * reduce(function, Domain(kept.loops, tuple(inside)), body)
     return ifelse(all_of(outside), value, IDENTITIES[function])
 

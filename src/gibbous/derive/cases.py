@@ -61,8 +61,8 @@ class _Known:
     """What the cases around a place have settled."""
 
     scope: Scope
-    true: frozenset[Expr] = frozenset()
-    missed: frozenset[Key] = frozenset()
+    true: frozenset[Expr] = frozenset()  # The tests of the mentions that hit.
+    missed: frozenset[Key] = frozenset()  # Of each of these, some test fails.
 
 
 class Cases:
@@ -101,6 +101,7 @@ class Cases:
         wants_misses: bool,
         shared: Sequence[Counter] = (),
     ) -> Iterator[Case]:
+        """A case for each pattern. The rows that no mention hits are one if `wants_misses`."""
         domain, renaming = separated(domain, _counters(known.scope))
         domain = domain.where(*(equal(renaming[counter], counter) for counter in shared))
         expressions = [substitute(x, renaming) for x in expressions]
@@ -139,6 +140,7 @@ class Cases:
     def _patterns(
         self, domain: Domain, keys: list[Key], hits: list[Key], misses: list[Key], scope: Scope
     ) -> Iterator[tuple[list[Key], list[Key]]]:
+        """Each way, not plainly impossible, to share the remaining keys between hits and misses."""
         if not keys:
             yield hits, misses
             return
@@ -207,6 +209,7 @@ class Cases:
         return combine(x.function, parts)
 
     def _picks(self, key: Key, domain: Domain) -> bool:
+        """Whether a mention hits a scalar subject in only some terms of a sum."""
         return not self._subject.axes.loops and bool(counters_of(key) & domain.counters)
 
 

@@ -66,6 +66,8 @@ def _scaled(terms: Terms, factor: Expr) -> Terms:
 
 
 class Collector:
+    """A scope here is the subject's domain, and then those of the sums around an expression."""
+
     def __init__(self, subject: Subject, facts: Facts) -> None:
         self._subject, self._facts = subject, facts
         self._splits = 0
@@ -146,14 +148,13 @@ class Collector:
         return (*scope, Domain((), (counts,)))
 
     def _times(self, left: Terms, right: Terms) -> Terms | None:
+        """Multiplied out. Of a vector's statistics, only v[a] times itself has a product."""
         if len(left) * len(right) > _MOST_TERMS:
             return None
         products = []
         for first, c in left.items():
             for second, d in right.items():
-                if (A in first.counters and second != ONE) or (
-                    A in second.counters and first != ONE
-                ):
+                if ONE not in (first, second) and A in first.counters | second.counters:
                     if not first == second == self._subject.value(A):
                         return None
                     second, d = (substitute(x, {A: B}) for x in (second, d))
@@ -201,6 +202,7 @@ class Collector:
         return None
 
     def _logarithm_of_sum(self, terms: Terms, scope: Scope) -> Terms | None:
+        """log(c v), log(c - c v) and log(c + 2 v), each with the multiple of v taken out."""
         value = self._subject.value()
         if len(terms) == 1 and len(operands("add", product := written_out(terms))) == 1:
             return self.collect(log(product), scope)
@@ -218,6 +220,10 @@ class Collector:
         return self._facts.decide(x >= 0, scope) is True
 
     def _exponential(self, x: Expr, scope: Scope) -> Terms | None:
+        """exp(b v + c[i]) is exp(b v + m) exp(c[i] - m), where m is the largest c[i].
+
+        The first factor then leaves the sum over i, and the second cannot overflow.
+        """
         value = self._subject.value()
         terms = self.collect(x, scope)
         constant = terms.pop(ONE, ZERO)

@@ -28,8 +28,7 @@ from gibbous.algebra.expressions import (
     split_number,
     split_power,
 )
-from gibbous.algebra.printing import fraction
-from gibbous.algebra.rewrite import at, substitute, tabulate, total, walk
+from gibbous.algebra.rewrite import at, fraction, substitute, tabulate, total, walk
 from gibbous.algebra.sums import spread
 from gibbous.derive.collect import Collector, Terms
 from gibbous.derive.subject import A, B, Subject
@@ -63,6 +62,7 @@ class Match:
 
 
 def _named(distribution: Distribution, *arguments: Expr) -> Match:
+    """A declared family, with its own names for the parameters."""
     names = (parameter.name for parameter in distribution.parameters)
     parameters = dict(zip(names, arguments, strict=True))
     return Match(distribution.family, parameters, Law(distribution, arguments))
@@ -165,11 +165,9 @@ class Matcher:
             match = _named(continuous.GAMMA, spread(weight + 1), rate)
             if weight == ZERO:
                 match = _named(continuous.EXPONENTIAL, rate)
-            return (
-                self._on(_shifted(match, shift), shift, INFINITY)
-                if self._is_finite(shift)
-                else None
-            )
+            if not self._is_finite(shift):
+                return None
+            return self._on(_shifted(match, shift), shift, INFINITY)
         if shift != origin and weight != ZERO:
             return None
         shape = ONE if spread(weight + 1) == exponent else spread(spread(weight + 1) / exponent)

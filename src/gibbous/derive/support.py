@@ -55,14 +55,16 @@ class Support:
         )
 
     def is_within(self, lowest: Expr, highest: Expr) -> bool:
+        """Whether the subject provably cannot leave a range."""
         return all(
             abs(getattr(end, "value", 0)) == math.inf
-            or any(self._holds(x, end, sign) for x in own)
+            or any(self._implies(x, end, sign) for x in own)
             or end == self.bounds[sign < 0]
             for end, own, sign in ((lowest, self.lower, 1), (highest, self.upper, -1))
         )
 
-    def _holds(self, tight: Expr, loose: Expr, sign: int) -> bool:
+    def _implies(self, tight: Expr, loose: Expr, sign: int) -> bool:
+        """For two lower bounds if the sign is 1, and for two upper bounds if it is -1."""
         if tight == -sign * INFINITY:  # Without data, any test of an array's size is presumed.
             return loose == tight
         if loose in operands("max" if sign > 0 else "min", tight):
@@ -71,11 +73,12 @@ class Support:
         return self._facts.decide(test, self._subject.scope) is True
 
     def _tightest(self, bounds: Sequence[Expr], sign: int) -> list[Expr]:
+        """Without those that another implies."""
         kept: list[Expr] = []
         # The user's own names go before a number that the data give them.
         for bound in [bounds[0], *sorted(bounds[1:], key=lambda x: isinstance(x, Number))]:
-            if not any(self._holds(other, bound, sign) for other in kept):
-                kept = [x for x in kept if not self._holds(bound, x, sign)] + [bound]
+            if not any(self._implies(other, bound, sign) for other in kept):
+                kept = [x for x in kept if not self._implies(bound, x, sign)] + [bound]
         return kept
 
     def require(self, condition: Expr, inner: Scope) -> None:
@@ -122,10 +125,10 @@ class Support:
         if terms.keys() != {self._subject.value()}:
             return False
         (slope,) = terms.values()
-        is_whole = self._subject.space.is_discrete
-        if is_whole and slope not in (ONE, -ONE):  # The division would round.
+        is_whole, is_unit = self._subject.space.is_discrete, slope in (ONE, -ONE)
+        if is_whole and not is_unit:  # The division would round.
             return False
-        root = spread(constant, -slope.value) if slope in (ONE, -ONE) else -constant / slope  # type: ignore[attr-defined]
+        root = spread(constant, -1 if slope == ONE else 1) if is_unit else -constant / slope
         for side, function, sign in ((self.lower, "max", 1), (self.upper, "min", -1)):
             test = self._facts.simplify(sign * slope > 0, (*self._subject.scope, *inner))
             bound = self._whole(root, sign, is_strict) if is_whole else root
@@ -142,6 +145,7 @@ class Support:
         return -sign * call("floor", -sign * root)
 
     def _over(self, function: str, inner: Scope, x: Expr) -> Expr:
+        """The `min`, the `max` or the `and` over all the rows under one of the subject's."""
         for depth in reversed(range(len(inner))):
             scope = (*self._subject.scope, *inner[:depth])
             x = tidy(function, inner[depth], x, scope, self._facts.decide)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 
 from gibbous.algebra.expressions import (
@@ -13,13 +12,11 @@ from gibbous.algebra.expressions import (
     call,
     equal,
     ifelse,
-    lgamma,
-    log,
 )
 from gibbous.algebra.rewrite import at, elementwise, over, tabulate
 from gibbous.distributions.continuous import LOG_TWO_PI
 from gibbous.distributions.law import Law
-from gibbous.distributions.matrices import MULTIVARIATE_T, NORMAL_BY_COVARIANCE
+from gibbous.distributions.matrices import MULTIVARIATE_T, NORMAL_BY_COVARIANCE, t_density_at
 from gibbous.distributions.multivariate import (
     DIRICHLET,
     MULTINOMIAL,
@@ -82,6 +79,4 @@ def _elliptical(law: Law, x: Array, is_seen: Array) -> Expr:
     distance, n = quadratic_form(filled, mean, inverse(part)), over("add", is_seen)
     if not df:
         return -(log_determinant(part) + n * LOG_TWO_PI + distance) / 2
-    (nu,) = df
-    constant = lgamma((nu + n) / 2) - lgamma(nu / 2) - n * log(nu * math.pi) / 2
-    return constant - log_determinant(part) / 2 - (nu + n) / 2 * call("log1p", distance / nu)
+    return t_density_at(distance, -log_determinant(part), n, df[0])

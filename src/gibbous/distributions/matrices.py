@@ -53,11 +53,15 @@ NORMAL_BY_COVARIANCE = Distribution(
 )
 
 
-def _t_density(x: Array, location: Array, precision: Array, df: Expr) -> Expr:
-    n = x.shape[0]
+def t_density_at(distance: Expr, log_precision: Expr, n: Expr, df: Expr) -> Expr:
+    """In n dimensions, from the quadratic form and the log determinant of the precision."""
     constant = lgamma((df + n) / 2) - lgamma(df / 2) - n * log(df * math.pi) / 2
-    spread = call("log1p", quadratic_form(x, location, precision) / df)
-    return constant + log_determinant(precision) / 2 - (df + n) / 2 * spread
+    return constant + log_precision / 2 - (df + n) / 2 * call("log1p", distance / df)
+
+
+def _t_density(x: Array, location: Array, precision: Array, df: Expr) -> Expr:
+    distance = quadratic_form(x, location, precision)
+    return t_density_at(distance, log_determinant(precision), x.shape[0], df)
 
 
 def _t_draw(stream: Stream, result: Block, location: Block, precision: Block, df: Value) -> None:

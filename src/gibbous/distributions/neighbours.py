@@ -51,7 +51,7 @@ def mirror_entries(neighbours: Vector, counts: Vector) -> Vector:
 
 
 def island_count(neighbours: Vector, counts: Vector) -> Vector:
-    """The number of connected parts of the map."""
+    """The connected parts of the map, by union-find, which is quicker than importing SciPy's."""
     leader = list(range(len(counts)))
 
     def root(area: int) -> int:

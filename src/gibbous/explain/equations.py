@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gibbous.algebra.expressions import INFINITY, ONE, Array, Call, Domain, Expr, Number, Ref
-from gibbous.algebra.printing import fraction
-from gibbous.algebra.rewrite import at, separated, substitute
+from gibbous.algebra.rewrite import at, fraction, separated, substitute
 from gibbous.distributions.law import Law
 from gibbous.errors import number
 from gibbous.explain.document import Document, Equations, Maths

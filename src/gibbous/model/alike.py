@@ -13,8 +13,9 @@ from gibbous.algebra.expressions import Array, Binder, Expr
 from gibbous.model.tables import Column, Nest, Table, masks
 
 _LONGEST_COMPARED = 64  # Terms of an inner sum. Past this, rows are alike only by their counters.
-_FEWEST_MERGED, _SAMPLE = 24, 4000
-_WORTH_MERGING = 0.7  # The share of rows left.
+_FEWEST_MERGED = 24
+_SAMPLE = 4000  # Rows of a long table. If nearly all of these differ, the rest are not compared.
+WORTH_MERGING = 0.7  # The largest share that may be left.
 
 Numbers = NDArray[np.int64]
 
@@ -45,9 +46,7 @@ def settling_columns(expressions: Iterable[Expr], table: Table) -> Iterator[Colu
         elif not isinstance(x, Binder):
             for child in x.children:
                 yield from visit(child, table)
-        elif (
-            nest := table.nest(x.domain)
-        ).offsets is None and nest.table.size <= _LONGEST_COMPARED * table.size:
+        elif _is_short(nest := table.nest(x.domain), table):
             for column in settling_columns([*masks(x.domain), x.body], nest.table):
                 yield from column.reshape(table.size, -1).T
         else:
@@ -56,6 +55,10 @@ def settling_columns(expressions: Iterable[Expr], table: Table) -> Iterator[Colu
 
     for x in expressions if table.size else ():
         yield from visit(x, table)
+
+
+def _is_short(nest: Nest, parent: Table) -> bool:
+    return nest.offsets is None and nest.table.size <= _LONGEST_COMPARED * parent.size
 
 
 def alike_rows(expressions: Sequence[Expr], table: Table) -> tuple[Numbers, Numbers]:
@@ -93,7 +96,7 @@ def merged(nest: Nest, parents: int, terms: Sequence[Expr]) -> Merged | None:
     if table.size > 2 * _SAMPLE and len(kinds_among(table.first(_SAMPLE))[0]) > 0.95 * _SAMPLE:
         return None
     first, kinds = kinds_among(table)
-    if len(first) > _WORTH_MERGING * table.size:
+    if len(first) > WORTH_MERGING * table.size:
         return None
     ends = np.append(0, np.cumsum(np.broadcast_to(lengths, parents)))
     order = np.argsort(first)

@@ -54,13 +54,13 @@ class Facts:
             for parameter, x in zip(law.distribution.parameters, law.arguments, strict=True):
                 x = x.body if isinstance(x, Binder) and parameter.rank else x
                 if isinstance(x, Ref) and x.name not in self._definitions:
-                    usual = (
-                        POSITIVE if parameter.constraint is NOT_NEGATIVE else parameter.constraint
-                    )
+                    allowed = parameter.constraint
+                    usual = POSITIVE if allowed is NOT_NEGATIVE else allowed
                     if usual.values != Interval():
                         self.declare(x.name, usual.values)
 
     def declare(self, name: str, values: Interval) -> None:
+        """Take a range on trust, for a name that no statement defines."""
         self._ranges[name, True] = self._ranges[name, False] = values
 
     def has_constants(self, name: str) -> bool:

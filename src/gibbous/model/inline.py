@@ -24,6 +24,8 @@ S = TypeVar("S", bound=Statement)
 
 
 class Inliner:
+    """Settles which arrays are `stored`, parents first, and writes the others out."""
+
     def __init__(self, statements: Sequence[Statement], facts: Facts) -> None:
         self._facts = facts
         self._drawn = {s.name for s in statements if isinstance(s, Stochastic)}
@@ -47,17 +49,15 @@ class Inliner:
         self.stored: set[str] = set()
         for group in components(parents):
             name = group[0]
-            expanded = (
-                []
-                if group[1:] or name in parents[name]
-                else list(map(self.expand, definitions[name]))
-            )
+            is_recursive = len(group) > 1 or name in parents[name]
+            expanded = [] if is_recursive else list(map(self.expand, definitions[name]))
             if expanded and self._is_cheap(expanded, [k for n, k in picked if n == name]):
                 self._definitions[name] = expanded
             else:
                 self.stored.update(group)
 
     def _is_cheap(self, statements: Sequence[Deterministic], random_axes: Sequence[int]) -> bool:
+        """`random_axes` are those that something subscripts with an unknown."""
         bodies = [s.value.body if isinstance(s.value, Array) else s.value for s in statements]
         sums = [x for body in bodies for x in walk(body) if isinstance(x, Binder) and x.unknowns]
         if random_axes and (sums or statements[1:] or not self._fills_its_array(statements[0])):
@@ -85,6 +85,7 @@ class Inliner:
         )
 
     def _fills_its_array(self, statement: Deterministic) -> bool:
+        """Whether one formula of the subscripts holds for every element."""
         store, name = self._facts.store, statement.name
         if any(isinstance(x, Ref) for index in statement.element.indices for x in walk(index)):
             return False

@@ -31,8 +31,8 @@ from gibbous.algebra.expressions import (
     operands,
 )
 from gibbous.algebra.functions import ARRAY_FUNCTIONS, FUNCTIONS
-from gibbous.algebra.printing import fraction, text
-from gibbous.algebra.rewrite import counters_of
+from gibbous.algebra.printing import text
+from gibbous.algebra.rewrite import counters_of, fraction
 from gibbous.errors import GibbousError, number
 from gibbous.tracing import traceably
 

@@ -13,7 +13,8 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 
 from gibbous.algebra.expressions import Domain, Ref
-from gibbous.derive.discrete.labels import WIDEST_CLIQUE, Labels, Potential, groups_of, tabulated
+from gibbous.derive.discrete.labels import WIDEST_CLIQUE, Labels, groups_of, tabulated
+from gibbous.derive.discrete.potentials import Potential
 from gibbous.errors import GibbousError, listing, warn
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Memory, Value, Variable, clamp

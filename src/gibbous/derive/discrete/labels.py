@@ -1,85 +1,33 @@
-"""The factors of some finite unknowns, as tables over their values."""
+"""The finite unknowns of some arrays, with all their factors as tables, ready for elimination."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
 import itertools
-import math
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.algebra.expressions import (
-    IDENTITIES,
-    Counter,
-    Domain,
-    Expr,
-    Loop,
-    Number,
-    Reduce,
     Ref,
-    combine,
-    ifelse,
-    reduce,
 )
-from gibbous.algebra.rewrite import map_children, refs, substitute
 from gibbous.derive.discrete import zeros
+from gibbous.derive.discrete.potentials import MOST_VALUES, Potential, Untabulated, potential_of
 from gibbous.model import alike
 from gibbous.model.binding import ROLE_SUFFIX, Role
 from gibbous.model.factors import BoundFactors
 from gibbous.model.links import joined
-from gibbous.model.sparse.elimination import Elimination, Source, eliminate
+from gibbous.model.sparse.elimination import Elimination, Source, eliminate, run_ends
 from gibbous.model.sparse.minors import minor
 from gibbous.model.statements import Stochastic
 from gibbous.model.store import Store
-from gibbous.model.tables import Table
 
-MOST_VALUES = 64
-_MOST_ENTRIES = 20_000_000  # In the tables of one factor.
 WIDEST_CLIQUE = 1 << 14
 _REGIONS = 400  # So many parts of a plane are wider than that.
-_MOST_EXTRA_WORK = 12
-_LONGEST_UNROLLED = 8
-_MOST_WRITTEN_OUT = 2  # Mentions of 0 or 1 that get code for each value, where much cancels.
-
-
-class Untabulated(Exception):
-    """A factor reads an array in a way that no small table can hold."""
-
-
-@dataclass(frozen=True, eq=False)
-class Potential:
-    """For each row of `domain`, an entry for each of `bodies`. `steps` are those of `mentions`."""
-
-    factor: Stochastic
-    mentions: tuple[Ref, ...]
-    steps: tuple[int, ...]
-    domain: Domain  # Under the factor's: a loop for each mention that is not written out.
-    bodies: tuple[Expr, ...]
-    size: int  # For each row of the factor.
-
-    @property
-    def uses(self) -> list[Expr]:
-        """What a row of the factor computes."""
-        return [reduce("add", self.domain, body) for body in self.bodies]
-
-    def entries_at(self, state: Store) -> NDArray[np.float64]:
-        """By row of the factor."""
-        table = state.table(self.factor).under(self.domain)
-        columns = [table.flat(table.evaluate(body)) for body in self.bodies]
-        return np.stack(columns, axis=-1).reshape(-1, self.size)
-
-    @property
-    def compared(self) -> list[Expr]:
-        """What rows are alike by: a small table's entries, or a large one's formula."""
-        if self.size <= MOST_VALUES:
-            return self.uses
-        unknowns: dict[Expr, Expr] = {x: Ref(x.name) for x in self.domain.counters}
-        return [substitute(body, unknowns) for body in self.bodies]
+_MOST_EXTRA_WORK = 12  # Times that of drawing the labels one at a time.
 
 
 def finite_arrays(model: BoundFactors) -> dict[str, range]:
@@ -111,7 +59,7 @@ class Labels:
         self.model = model
         self.values = {name: x for name, x in finite_arrays(model).items() if name in names}
         factors = model.readers(self.values) if factors is None else factors
-        self.potentials = [self._potential(factor) for factor in factors]
+        self.potentials = [potential_of(factor, self.values, model) for factor in factors]
         self.merged = functools.cache(self._merged)
         self._weights: NDArray[np.int64] | None = None  # For each row, and then each label.
 
@@ -132,7 +80,7 @@ class Labels:
 
     def narrowed(self) -> Labels:
         """Without the least and greatest values that the data rule out for each label."""
-        ends = np.cumsum([0, *(x.shape[1] for x in self.ranges.values())])
+        ends = run_ends(x.shape[1] for x in self.ranges.values())
         lowest, highest = np.hstack([*self.ranges.values()])[..., None]
         places = np.arange(max(map(len, self.values.values())))
         possible = (lowest <= places) & (places <= highest)
@@ -155,63 +103,8 @@ class Labels:
         shape = [len(self.values[x.name]) for x in potential.mentions]
         scopes = [firsts[x.name] + table.flat_positions(x) for x in potential.mentions]
         stack = (np.stack(tests, axis=-1) == 0).reshape(-1, *shape)
-        return (
-            stack,
-            self._table_numbers(potential),
-            np.reshape(scopes, (-1, table.size)).astype(int),
-        )
-
-    def _potential(self, factor: Stochastic) -> Potential:
-        table = self.model.store.table(factor)
-        if self.values.keys() & self.model.behind(factor.unknowns):
-            raise Untabulated
-        body = self._unrolled(self.model.varying_density(factor), table)
-        found = dict.fromkeys(x for x in refs(body) if x.name in self.values and not x.is_known)
-        if any(x.counters - factor.domain.counters for x in found):
-            raise Untabulated
-        if any(index.unknowns for x in found for index in x.indices):
-            raise Untabulated
-        written = [x for x in found if self.values[x.name] == range(2)][:_MOST_WRITTEN_OUT]
-        looped = [x for x in found if x not in written]
-        shape = [len(self.values[x.name]) for x in (*looped, *written)]
-        if math.prod(shape) * table.size > _MOST_ENTRIES:
-            raise Untabulated
-        loops = [
-            Loop(
-                Counter(f"#label{k}"), *(Number(float(self.values[x.name][end])) for end in (0, -1))
-            )
-            for k, x in enumerate(looped)
-        ]
-        body = substitute(body, {x: loop.counter for x, loop in zip(looped, loops, strict=True)})
-        choices = itertools.product((Number(0.0), Number(1.0)), repeat=len(written))
-        bodies = tuple(substitute(body, dict(zip(written, x, strict=True))) for x in choices)
-        steps = tuple(math.prod(shape[k + 1 :]) for k in range(len(shape)))
-        return Potential(
-            factor, (*looped, *written), steps, Domain(tuple(loops)), bodies, math.prod(shape)
-        )
-
-    def _unrolled(self, x: Expr, table: Table) -> Expr:
-        """With each short sum over the labels written out, term by term."""
-        if self.values.keys().isdisjoint(x.unknowns):
-            return x
-        inside = (y for y in refs(x) if y.name in self.values and not y.is_known)
-        if not isinstance(x, Reduce) or all(y.counters <= x.counters for y in inside):
-            return map_children(x, lambda child: self._unrolled(child, table))
-        loop, *others = x.domain.loops
-        if (loop.first.counters | loop.last.counters) - table.counters.keys():
-            raise Untabulated
-        longest = table.evaluate(loop.last - loop.first + 1).max()
-        if not longest <= _LONGEST_UNROLLED:
-            raise Untabulated
-        rest = reduce(x.function, Domain(tuple(others), x.domain.conditions), x.body)
-        identity, terms = IDENTITIES[x.function], []
-        for k in range(int(longest)):
-            term = self._unrolled(substitute(rest, {loop.counter: loop.first + k}), table)
-            is_inside = loop.first + k <= loop.last
-            terms.append(
-                term if table.evaluate(is_inside).all() else ifelse(is_inside, term, identity)
-            )
-        return combine(x.function, terms)
+        elements = np.reshape(scopes, (-1, table.size)).astype(int)
+        return stack, self._table_numbers(potential), elements
 
     @cached_property
     def ranges(self) -> dict[str, NDArray[np.int64]]:

@@ -12,10 +12,12 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gibbous.algebra.expressions import INFINITY, Counter, Expr, Ref, all_of, ifelse, operands
 from gibbous.algebra.rewrite import refs, substitute
-from gibbous.derive.discrete.labels import Untabulated, finite_arrays
+from gibbous.derive.discrete.labels import finite_arrays
+from gibbous.derive.discrete.potentials import Untabulated
 from gibbous.distributions.discrete import POISSON
 from gibbous.distributions.law import Law
 from gibbous.model import alike
@@ -88,7 +90,7 @@ class Lineages:
         self.sums = [(self._cells(*a), self._cells(*b)) for a, b in pairs]
         self._link()
 
-    def _is_unknown(self, name: str) -> np.typing.NDArray[np.bool_]:
+    def _is_unknown(self, name: str) -> NDArray[np.bool_]:
         return np.asarray(self.model.store.values(name + ROLE_SUFFIX) == Role.UNKNOWN)
 
     def _number(self, name: str, positions: Integers) -> Integers:

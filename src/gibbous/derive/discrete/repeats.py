@@ -20,8 +20,6 @@ from gibbous.model.statements import Statement
 
 S = TypeVar("S", bound=Statement)
 
-_WORTH_SHARING = 0.7  # The share of slices left.
-
 
 class Repeats:
     """For some factors. The slices of an array that other factors read too are all computed."""
@@ -82,7 +80,7 @@ class Repeats:
         is_defined |= ~np.isnan(store.values(name))
         used = np.moveaxis(is_defined.reshape(kinds.shape), axes, front).reshape(slices.shape)
         firsts, own = alike.distinct(np.where(used, slices, -1).T, len(slices))
-        if not axes or len(firsts) > _WORTH_SHARING * used.any(axis=1).sum():
+        if not axes or len(firsts) > alike.WORTH_MERGING * used.any(axis=1).sum():
             return False
         for axis, index in zip(axes, np.unravel_index(firsts[own], lengths), strict=True):
             spread = np.expand_dims(index.reshape(lengths), tuple({*range(kinds.ndim)} - {*axes}))

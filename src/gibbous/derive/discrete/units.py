@@ -15,8 +15,6 @@ from gibbous.derive.discrete.labels import Labels
 from gibbous.model import alike
 from gibbous.model.sparse.elimination import Integers
 
-_WORTH_MERGING = 0.7  # The share of units left.
-
 
 def merged_units(labels: Labels) -> tuple[Labels, int, int]:
     """Labels with one unit of each kind, and the numbers of units and of kinds."""
@@ -25,15 +23,12 @@ def merged_units(labels: Labels) -> tuple[Labels, int, int]:
     unit_of_label = _connected(sum(map(len, labels.positions.values())), scopes)
     by_unit = np.argsort(unit_of_label, kind="stable")
     rank = np.empty_like(by_unit)  # Of each label, within its unit.
-    rank[by_unit] = np.arange(len(rank)) - unit_of_label[by_unit].searchsorted(
-        unit_of_label[by_unit]
-    )
+    in_order = unit_of_label[by_unit]
+    rank[by_unit] = np.arange(len(rank)) - in_order.searchsorted(in_order)
     units, row_units, row_kinds = int(unit_of_label.max(initial=-1)) + 1, [], []
     for k, (potential, scope) in enumerate(zip(labels.potentials, scopes, strict=True)):
-        table, own = (
-            store.table(potential.factor),
-            np.append(unit_of_label, -1)[scope].max(0, initial=-1),
-        )
+        table = store.table(potential.factor)
+        own = np.append(unit_of_label, -1)[scope].max(0, initial=-1)
         alone = own < 0  # A row with no label is a unit by itself.
         own[alone], units = units + np.arange(alone.sum()), units + int(alone.sum())
         columns = itertools.chain(
@@ -44,7 +39,7 @@ def merged_units(labels: Labels) -> tuple[Labels, int, int]:
         row_units.append(own)
         row_kinds.append(alike.distinct(columns, table.size)[1] * len(scopes) + k)
     weights = _weights(np.concatenate(row_units), np.concatenate(row_kinds), units)
-    if (kinds := int(np.count_nonzero(weights))) > _WORTH_MERGING * units:
+    if (kinds := int(np.count_nonzero(weights))) > alike.WORTH_MERGING * units:
         return labels, units, kinds
     factors, kept = [], []
     for potential, own in zip(labels.potentials, row_units, strict=True):

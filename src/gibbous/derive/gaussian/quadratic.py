@@ -34,7 +34,7 @@ from gibbous.model.tables import masks
 
 
 class NotQuadratic(Exception):
-    pass
+    """A factor is of a higher degree in the members, or reads them through a stored node."""
 
 
 @dataclass(frozen=True)
@@ -48,11 +48,15 @@ class Part:
 
 @dataclass(frozen=True)
 class Piece(Part):
+    """A term of a linear form: times an element of a member array, or else a constant."""
+
     member: Ref | None = None
 
 
 @dataclass(frozen=True)
 class Product(Part):
+    """Times two linear forms. A side that is left out is 1."""
+
     left: tuple[Piece, ...] = (Piece(),)
     right: tuple[Piece, ...] = (Piece(),)
 
@@ -61,6 +65,7 @@ P = TypeVar("P", bound=Part)
 
 
 def products(factor: Stochastic, members: Collection[str], model: Factors) -> list[Product]:
+    """Their sum is the factor's log density, less a constant. `members` names the arrays."""
     log_density, conditions = model.density(factor)
     hidden = model.behind(factor.unknowns).union(*(x.unknowns for x in conditions))
     if not hidden.isdisjoint(members):

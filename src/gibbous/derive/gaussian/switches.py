@@ -51,6 +51,7 @@ class Switch:
         return ref if is_settled and is_free else None
 
     def beside(self, coefficient: Ref) -> Ref:
+        """The element of the indicator that goes with one of the coefficient."""
         if self.meeting is None or _are_level(*self.meeting):
             return Ref(self.indicator, coefficient.indices)
         indicator, example = self.meeting
@@ -90,6 +91,7 @@ def switches(model: BoundFactors, finite: Collection[str], real: Collection[str]
 
 
 def _are_level(indicator: Ref, coefficient: Ref) -> bool:
+    """Whether each coefficient has an indicator of its own, and not one for its group."""
     return indicator.indices == coefficient.indices
 
 

@@ -15,7 +15,7 @@ from gibbous.algebra.expressions import (
     multiply,
     split_number,
 )
-from gibbous.algebra.printing import fraction
+from gibbous.algebra.rewrite import fraction
 from gibbous.explain.document import Maths
 from gibbous.explain.formulae.notation import (
     ANYTHING,

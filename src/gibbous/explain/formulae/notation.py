@@ -24,8 +24,8 @@ from gibbous.algebra.expressions import (
     split_number,
     split_power,
 )
-from gibbous.algebra.printing import extent_function, fraction
-from gibbous.algebra.rewrite import is_slice
+from gibbous.algebra.printing import extent_function
+from gibbous.algebra.rewrite import fraction, is_slice
 from gibbous.errors import number
 from gibbous.explain.document import Maths
 from gibbous.explain.graph.notation import COMMA, NOTHING, SPACE, symbol

@@ -27,8 +27,7 @@ from gibbous.algebra.expressions import (
     operands,
     split_number,
 )
-from gibbous.algebra.printing import fraction
-from gibbous.algebra.rewrite import map_children
+from gibbous.algebra.rewrite import fraction, map_children
 from gibbous.algebra.sums import spread
 from gibbous.errors import GibbousError
 from gibbous.explain.names import GREEK

@@ -12,6 +12,7 @@ import numpy as np
 from gibbous.algebra.expressions import Binder, Counter, Expr, Ref
 from gibbous.errors import GibbousError
 from gibbous.model.axes import Place
+from gibbous.model.links import joined
 from gibbous.model.statements import Statement, Values
 from gibbous.model.store import Store
 
@@ -35,15 +36,14 @@ class Units:
     def __init__(
         self, statements: Sequence[Statement], store: Store, outcomes: Collection[str]
     ) -> None:
-        self._store, self._kinds = store, dict[Place, frozenset[Place]]()
+        self._store, tied = store, list[set[Place]]()
         for s in statements:
             shared: dict[tuple[Counter, int], set[Place]] = {}
             for x in (s.element, *s.inputs_by_element):
                 for counter, place in uses(x, s.domain.counters | s.axes.counters):
                     shared.setdefault((counter, self._length(place)), set()).add(place)
-            for places in shared.values():
-                kind = frozenset(places).union(*(self._kinds.get(x, ()) for x in places))
-                self._kinds |= dict.fromkeys(kind, kind)
+            tied += shared.values()
+        self._kinds = {place: kind for kind in map(frozenset, joined(tied)) for place in kind}
         self.observed = {x for name in outcomes for kind in self._of(name) for x in kind}
 
     def _length(self, place: Place) -> int:

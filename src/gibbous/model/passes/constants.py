@@ -55,9 +55,8 @@ def _depths(step: Step, store: Store, is_run: list[bool]) -> NDArray[np.float64]
             rows[read.rows_reading(lacking[read.name])] = np.inf
     if step.edges is None or np.isinf(depths[is_computed]).all():
         return depths
-    return replace(step, edges=step.edges[is_computed[step.edges].all(axis=1)]).spread(
-        depths, rise=1
-    )
+    edges = step.edges[is_computed[step.edges].all(axis=1)]
+    return replace(step, edges=edges).spread(depths, rise=1)
 
 
 def _grouped(depths: NDArray[np.float64]) -> list[NDArray[np.int64]]:

@@ -26,6 +26,11 @@ class TooWide(Exception):
     """Some clique would have more entries than are allowed."""
 
 
+def run_ends(lengths: Iterable[int]) -> Integers:
+    """Where each of some runs starts, and where the last ends."""
+    return np.cumsum([0, *lengths], dtype=np.int64)
+
+
 def steps_of(scope: Sequence[int], shape: Sequence[int]) -> dict[int, int]:
     """For a table whose last variable changes fastest."""
     return {variable: math.prod(shape[k + 1 :]) for k, variable in enumerate(scope)}
@@ -119,11 +124,11 @@ def eliminate_in_order(
         [counts[v] for v in order],
         cliques,
         messages,
-        np.cumsum([0, *map(len, buckets)]),
+        run_ends(map(len, buckets)),
         bases,
         patterns,
         known.offsets(),
-        np.cumsum([0, *map(len, neighbours)]),
+        run_ends(map(len, neighbours)),
         [v for steps in neighbours for v in steps],
         [step for steps in neighbours for step in steps.values()],
         totals,

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +18,7 @@ from gibbous.model.sparse.elimination import (
     Patterns,
     Source,
     eliminate_in_order,
+    run_ends,
     steps_of,
 )
 
@@ -52,16 +53,11 @@ def lookups(counts: Sequence[int], reads: Sequence[tuple[Source, Sequence[int]]]
         sizes,
         patterns,
         known.offsets(),
-        ends(map(len, given)),
+        run_ends(map(len, given)),
         [v for steps in given for v in steps],
         [step for steps in given for step in steps.values()],
     )
     return Lookups(*(np.asarray(column, np.int64) for column in columns))
-
-
-def ends(lengths: Iterable[int]) -> Integers:
-    """Where each of some runs starts, and where the last ends."""
-    return np.cumsum([0, *lengths], dtype=np.int64)
 
 
 @dataclass(frozen=True)
@@ -107,6 +103,6 @@ def blocks(
         np.array(runs),
         np.array([place for place, _ in copies], np.int64),
         eliminate_in_order(own_counts, copies, size, range(len(variables))),
-        ends(map(len, orders)),
+        run_ends(map(len, orders)),
         np.array(variables, np.int64),
     )

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gibbous.errors import GibbousError
 from gibbous.model.nets.evidence import Posterior
-from gibbous.model.sparse.lookups import ends
+from gibbous.model.sparse.elimination import run_ends
 from gibbous.run.fit.draws import Draws
 from gibbous.run.fit.snapshot import Snapshot
 from gibbous.run.fit.trees import Contents
@@ -35,8 +35,8 @@ class NetDraws(Draws):
     ) -> None:
         self.numbers, self._nodes = numbers, [posterior.net.nodes[v] for v in numbers]
         super().__init__({node.name: () for node in self._nodes}, chains, lanes, thin)
-        self._firsts = ends(len(node.states) for node in self._nodes)  # Each node's first row.
-        firsts = ends(posterior.counts)
+        self._firsts = run_ends(len(node.states) for node in self._nodes)  # Each node's first row.
+        firsts = run_ends(posterior.counts)
         # For each value that is possible: its place among the kernel's sums, and among these.
         self.values = np.concatenate([np.arange(firsts[v], firsts[v + 1]) for v in numbers])
         pairs = zip(self._firsts, numbers, strict=False)

@@ -15,7 +15,8 @@ from gibbous.algebra.expressions import add, operands
 from gibbous.algebra.rewrite import refs
 from gibbous.algebra.sums import spread
 from gibbous.derive.discrete.labels import Labels as States
-from gibbous.derive.discrete.labels import Untabulated, tabulated
+from gibbous.derive.discrete.labels import tabulated
+from gibbous.derive.discrete.potentials import Untabulated
 from gibbous.derive.subject import Subject
 from gibbous.errors import GibbousError
 from gibbous.lanes.values import Memory, Value

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gibbous.model.nets.potentials import Potential, exponentiate, product
-from gibbous.model.sparse.elimination import Source, steps_of
-from gibbous.model.sparse.lookups import blocks, ends, lookups
+from gibbous.model.sparse.elimination import Source, run_ends, steps_of
+from gibbous.model.sparse.lookups import blocks, lookups
 from gibbous.updates.nets.planner import Draw, NetPlan
 
 _WORK_OF_AN_ENTRY = 30
@@ -32,7 +32,7 @@ class Layout:
         self.variables = np.array([draw.variable for draw in draws])
         self.counts = np.array(counts)
         self.is_ready = np.array([is_ready for is_ready, _ in prepared])
-        self.runs = ends(len(own) for _, own in prepared)  # Of each draw's lookups.
+        self.runs = run_ends(len(own) for _, own in prepared)  # Of each draw's lookups.
         pairs = zip(draws, prepared, strict=True)
         reads = [(self._source(x), [draw.variable]) for draw, (_, own) in pairs for x in own]
         self.lookups = lookups(counts, reads)
@@ -45,7 +45,7 @@ class Layout:
             potential, (base, _) = self._sources.popitem()
             self.entries[base : base + potential.table.size] = potential.table.ravel()
         # For each value of each variable in turn: the position of its state.
-        self.firsts, self.states = ends(counts), np.concatenate(plan.posterior.values)
+        self.firsts, self.states = run_ends(counts), np.concatenate(plan.posterior.values)
 
     @property
     def sweep_work(self) -> int:

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from gibbous.algebra.expressions import ZERO, Domain, Loop, Number
 from gibbous.algebra.rewrite import substitute
-from gibbous.derive.discrete.labels import Untabulated
 from gibbous.derive.discrete.lineages import TO, Cells, Lineages, Sheet
+from gibbous.derive.discrete.potentials import Untabulated
 from gibbous.lanes.elementary import exp
 from gibbous.lanes.program import Function
 from gibbous.lanes.random import Stream

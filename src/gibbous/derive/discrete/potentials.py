@@ -1,0 +1,119 @@
+"""One factor as a table over the values of the finite unknowns, or *labels*, that it mentions."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Mapping, Set
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.algebra.expressions import (
+    IDENTITIES,
+    Counter,
+    Domain,
+    Expr,
+    Loop,
+    Number,
+    Reduce,
+    Ref,
+    combine,
+    ifelse,
+    reduce,
+)
+from gibbous.algebra.rewrite import map_children, refs, substitute
+from gibbous.model.factors import BoundFactors
+from gibbous.model.statements import Stochastic
+from gibbous.model.store import Store
+from gibbous.model.tables import Table
+
+MOST_VALUES = 64
+_MOST_ENTRIES = 20_000_000  # In the tables of one factor.
+_LONGEST_UNROLLED = 8
+_MOST_WRITTEN_OUT = 2  # Mentions of 0 or 1 that get code for each value, where much cancels.
+
+
+class Untabulated(Exception):
+    """A factor reads an array in a way that no small table can hold."""
+
+
+@dataclass(frozen=True, eq=False)
+class Potential:
+    """For each row of `domain`, an entry for each of `bodies`. `steps` are those of `mentions`."""
+
+    factor: Stochastic
+    mentions: tuple[Ref, ...]
+    steps: tuple[int, ...]
+    domain: Domain  # Under the factor's: a loop for each mention that is not written out.
+    bodies: tuple[Expr, ...]
+    size: int  # For each row of the factor.
+
+    @property
+    def uses(self) -> list[Expr]:
+        """What a row of the factor computes."""
+        return [reduce("add", self.domain, body) for body in self.bodies]
+
+    def entries_at(self, state: Store) -> NDArray[np.float64]:
+        """By row of the factor."""
+        table = state.table(self.factor).under(self.domain)
+        columns = [table.flat(table.evaluate(body)) for body in self.bodies]
+        return np.stack(columns, axis=-1).reshape(-1, self.size)
+
+    @property
+    def compared(self) -> list[Expr]:
+        """What rows are alike by: a small table's entries, or a large one's formula."""
+        if self.size <= MOST_VALUES:
+            return self.uses
+        unknowns: dict[Expr, Expr] = {x: Ref(x.name) for x in self.domain.counters}
+        return [substitute(body, unknowns) for body in self.bodies]
+
+
+def potential_of(factor: Stochastic, values: Mapping[str, range], model: BoundFactors) -> Potential:
+    """Over the arrays that have some `values`. Raises `Untabulated` if it can be no small table."""
+    table = model.store.table(factor)
+    if values.keys() & model.behind(factor.unknowns):
+        raise Untabulated
+    body = _unrolled(model.varying_density(factor), values.keys(), table)
+    found = dict.fromkeys(x for x in refs(body) if x.name in values and not x.is_known)
+    if any(x.counters - factor.domain.counters for x in found):
+        raise Untabulated
+    if any(index.unknowns for x in found for index in x.indices):
+        raise Untabulated
+    written = [x for x in found if values[x.name] == range(2)][:_MOST_WRITTEN_OUT]
+    looped = [x for x in found if x not in written]
+    shape = [len(values[x.name]) for x in (*looped, *written)]
+    if math.prod(shape) * table.size > _MOST_ENTRIES:
+        raise Untabulated
+    ends = ([Number(float(values[x.name][end])) for end in (0, -1)] for x in looped)
+    loops = [Loop(Counter(f"#label{k}"), *limits) for k, limits in enumerate(ends)]
+    body = substitute(body, {x: loop.counter for x, loop in zip(looped, loops, strict=True)})
+    choices = itertools.product((Number(0.0), Number(1.0)), repeat=len(written))
+    bodies = tuple(substitute(body, dict(zip(written, x, strict=True))) for x in choices)
+    steps = tuple(math.prod(shape[k + 1 :]) for k in range(len(shape)))
+    return Potential(
+        factor, (*looped, *written), steps, Domain(tuple(loops)), bodies, math.prod(shape)
+    )
+
+
+def _unrolled(x: Expr, labels: Set[str], table: Table) -> Expr:
+    """With each short sum over the labels written out, term by term."""
+    if labels.isdisjoint(x.unknowns):
+        return x
+    inside = (y for y in refs(x) if y.name in labels and not y.is_known)
+    if not isinstance(x, Reduce) or all(y.counters <= x.counters for y in inside):
+        return map_children(x, lambda child: _unrolled(child, labels, table))
+    loop, *others = x.domain.loops
+    if (loop.first.counters | loop.last.counters) - table.counters.keys():
+        raise Untabulated
+    longest = table.evaluate(loop.last - loop.first + 1).max()
+    if not longest <= _LONGEST_UNROLLED:
+        raise Untabulated
+    rest = reduce(x.function, Domain(tuple(others), x.domain.conditions), x.body)
+    identity, terms = IDENTITIES[x.function], []
+    for k in range(int(longest)):
+        term = _unrolled(substitute(rest, {loop.counter: loop.first + k}), labels, table)
+        is_inside = loop.first + k <= loop.last
+        terms.append(term if table.evaluate(is_inside).all() else ifelse(is_inside, term, identity))
+    return combine(x.function, terms)
