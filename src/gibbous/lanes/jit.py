@@ -48,11 +48,18 @@ def _optimised(text: str, target: Target) -> tuple[Any, Any]:
     module = llvm.parse_assembly(text)
     module.triple, module.data_layout = target.triple, str(machine.target_data)
     module.verify()
-    # The code is vectorised, hoisted and shared already. LLVM's full pipeline would double the time
-    # to compile, for a few per cent.
+    _passes().run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+    return module, machine
+
+
+@functools.cache  # llvmlite never frees one. Its lock lets threads share it.
+def _passes() -> Any:
+    """The code is vectorised, hoisted and shared already.
+
+    LLVM's full pipeline would double the time to compile, for a few per cent.
+    """
     passes = llvm.create_new_module_pass_manager()
     passes.add_sroa_pass()
     passes.add_instruction_combine_pass()
     passes.add_simplify_cfg_pass()
-    passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-    return module, machine
+    return passes
