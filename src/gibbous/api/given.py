@@ -14,10 +14,11 @@ from gibbous.derive.checks.compatibility import Agreement, Compatibility
 from gibbous.derive.checks.propriety import check_proper
 from gibbous.errors import GibbousError, Source
 from gibbous.model.binding import Role, Values, bind
-from gibbous.model.evaluation.batch import Batch, Floats
+from gibbous.model.evaluation.batch import Batch
 from gibbous.model.evaluation.moves import points_of
 from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Specification, Stochastic
+from gibbous.model.tables import Floats
 from gibbous.read.conditionals import NEXT, read_conditionals, untangled
 from gibbous.read.data import Data, read_data
 from gibbous.run.compiled_sampler import CompiledSampler

@@ -14,7 +14,6 @@ from gibbous.errors import GibbousError, did_you_mean, listing, warn
 from gibbous.model.axes import Labels, Place, inherited_labels
 from gibbous.model.binding import Binding, Role
 from gibbous.model.dimensions import Dimensions
-from gibbous.model.evaluation.batch import Floats
 from gibbous.model.evaluation.joint import flat_state
 from gibbous.model.factors import BoundFactors
 from gibbous.model.forward.censoring import as_observed
@@ -22,6 +21,7 @@ from gibbous.model.forward.rebinding import Rebinding, supplying
 from gibbous.model.observations import Observations
 from gibbous.model.statements import Specification, Statement
 from gibbous.model.store import describe_shape
+from gibbous.model.tables import Floats
 from gibbous.read.data import Data
 from gibbous.run.diagnosis.scalars import posterior_of
 from gibbous.run.fit.coordinates import BY_DRAW, labelled, variable_name

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from gibbous.arguments import chosen
 from gibbous.errors import GibbousError, listing
 from gibbous.explain.names import unicode_name
-from gibbous.model.evaluation.batch import Floats
 from gibbous.model.evaluation.grid import Grid
 from gibbous.model.factors import BoundFactors
+from gibbous.model.tables import Floats
 from gibbous.run.diagnosis.estimators import _lagged_products
 from gibbous.run.diagnosis.scalars import drawn_variables, element_names, posterior_of
 

@@ -22,7 +22,7 @@ from gibbous.jags.quantities import (
 )
 from gibbous.jags.script import Node
 from gibbous.model.binding import ROLE_SUFFIX, Role
-from gibbous.model.evaluation.batch import Floats
+from gibbous.model.tables import Floats
 from gibbous.read.data import Data, read_data
 from gibbous.run.recording.recorder import DEVIANCE
 from gibbous.run.run import Run

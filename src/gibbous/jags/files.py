@@ -11,8 +11,8 @@ import numpy as np
 
 from gibbous.jags import digits
 from gibbous.jags.monitors import Mean, Monitor, Trace
-from gibbous.model.evaluation.batch import Floats
 from gibbous.model.store import Store
+from gibbous.model.tables import Floats
 from gibbous.updates.plan import Plan
 from gibbous.writing import check_writable, replacing
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.jags.quantities import Arrays, Quantity
-from gibbous.model.evaluation.batch import Floats
+from gibbous.model.tables import Floats
 from gibbous.run.fit import memory
 from gibbous.run.run import Run
 

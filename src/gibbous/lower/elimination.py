@@ -15,7 +15,8 @@ from gibbous.lanes.elementary import exp, log
 from gibbous.lanes.program import Function
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Memory, Value, Variable, maximum
-from gibbous.model.sparse.elimination import Elimination, Integers
+from gibbous.model.sparse.elimination import Elimination
+from gibbous.model.tables import Integers
 
 
 class _Bucket(NamedTuple):

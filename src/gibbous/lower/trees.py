@@ -17,7 +17,7 @@ from gibbous.lanes.elementary import exp, log
 from gibbous.lanes.program import Function
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Memory, Value, Variable, clamp, maximum
-from gibbous.model.sparse.elimination import Integers
+from gibbous.model.tables import Integers
 
 # Below this, terms that have underflowed might have mattered, and the sum is given up.
 _LEAST_TOTAL = 1e-150

@@ -10,17 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.algebra.expressions import Array, Binder, Expr
-from gibbous.model.tables import Column, Nest, Table, masks
+from gibbous.model.tables import Column, Integers, Nest, Table, masks
 
 _LONGEST_COMPARED = 64  # Terms of an inner sum. Past this, rows are alike only by their counters.
 _FEWEST_MERGED = 24
 _SAMPLE = 4000  # Rows of a long table. If nearly all of these differ, the rest are not compared.
 WORTH_MERGING = 0.7  # The largest share that may be left.
 
-Numbers = NDArray[np.int64]
 
-
-def distinct(columns: Iterable[NDArray[Any]], size: int) -> tuple[Numbers, Numbers]:
+def distinct(columns: Iterable[NDArray[Any]], size: int) -> tuple[Integers, Integers]:
     """The first row of each combination of some flat columns, and the number of each row's."""
     numbers = np.zeros(size, np.int64)
     first = numbers[:1]
@@ -61,7 +59,7 @@ def _is_short(nest: Nest, parent: Table) -> bool:
     return nest.offsets is None and nest.table.size <= _LONGEST_COMPARED * parent.size
 
 
-def alike_rows(expressions: Sequence[Expr], table: Table) -> tuple[Numbers, Numbers]:
+def alike_rows(expressions: Sequence[Expr], table: Table) -> tuple[Integers, Integers]:
     """One row of each kind, and the kind of every row."""
     return distinct(settling_columns(expressions, table), table.size)
 
@@ -70,11 +68,11 @@ class Merged(NamedTuple):
     """One row of each kind under each parent."""
 
     nest: Nest
-    copies: Numbers  # How many rows each stands for.
-    kinds: Numbers  # For each original row, the one that stands for it.
+    copies: Integers  # How many rows each stands for.
+    kinds: Integers  # For each original row, the one that stands for it.
 
 
-def reordered(table: Table, order: Numbers) -> Merged:
+def reordered(table: Table, order: Integers) -> Merged:
     """All the rows of a table under the root, in another order."""
     nest = Nest(table.take(order), np.array([0, table.size]))
     return Merged(nest, np.ones_like(order), np.argsort(order))
@@ -89,7 +87,7 @@ def merged(nest: Nest, parents: int, terms: Sequence[Expr]) -> Merged | None:
     if np.max(lengths) < 2:
         return None
 
-    def kinds_among(rows: Table) -> tuple[Numbers, Numbers]:
+    def kinds_among(rows: Table) -> tuple[Integers, Integers]:
         owners = np.repeat(np.arange(parents, dtype=np.int32), lengths)[: rows.size]
         return distinct(itertools.chain([owners], settling_columns(terms, rows)), rows.size)
 

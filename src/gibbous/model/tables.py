@@ -38,6 +38,9 @@ from gibbous.tracing import traceably
 
 Column: TypeAlias = NDArray[Any]  # With no axes, or with one (perhaps of length 1) for each.
 
+Floats: TypeAlias = NDArray[np.float64]
+Integers: TypeAlias = NDArray[np.int64]
+
 MOST_ROWS = 500_000_000  # Rows and positions are held in 32 bits.
 _UFUNCS: dict[str, np.ufunc] = {"add": np.add, "multiply": np.multiply, "and": np.minimum}
 _UFUNCS |= {"min": np.minimum, "max": np.maximum}

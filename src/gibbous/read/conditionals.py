@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
-import functools
 import re
 from dataclasses import replace
 from typing import Any
 
-from gibbous.algebra.expressions import INFINITY, ONE, ZERO, Expr, Like, call, equal, expression
+from gibbous.algebra.expressions import (
+    ONE,
+    ZERO,
+    Expr,
+    Like,
+    combine,
+    equal,
+    expression,
+)
 from gibbous.algebra.rewrite import refs, shape_of, tabulate
 from gibbous.distributions.declaration import Space
 from gibbous.distributions.law import Law
@@ -88,8 +95,7 @@ def _flat_law(statement: Stochastic, moving: set[str]) -> Law:
 
     def fixed(function: str, *bounds: Like) -> Expr:
         kept = (x for x in map(expression, bounds) if moving.isdisjoint(r.name for r in refs(x)))
-        widest = INFINITY if function == "min" else -INFINITY
-        return functools.reduce(functools.partial(call, function), kept, widest)
+        return combine(function, kept)
 
     lowest, highest = law.distribution.bounds(*law.arguments)
     shape = shape_of(statement.node)

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.model.evaluation.batch import Floats
+from gibbous.model.tables import Floats
 from gibbous.run.run import Run
 from gibbous.verify.findings import Check, sign_test
 from gibbous.verify.joint import Joint

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.errors import GibbousError
-from gibbous.model.evaluation.batch import Floats
+from gibbous.model.tables import Floats
 from gibbous.run.diagnosis.estimators import mixing
 from gibbous.run.engine.driver import progress_bar
 from gibbous.run.sampler import Sampler

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gibbous.model.evaluation.batch import Floats
+from gibbous.model.tables import Floats
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gibbous.model.evaluation.batch import Floats
+from gibbous.model.tables import Floats
 from gibbous.run.run import Run
 from gibbous.verify.findings import Check, sign_test
 from gibbous.verify.joint import Joint

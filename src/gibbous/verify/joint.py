@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.errors import element
-from gibbous.model.evaluation.batch import Floats
+from gibbous.model.tables import Floats
 
 
 @dataclass(frozen=True)

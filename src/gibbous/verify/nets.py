@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.model.evaluation.batch import Floats
 from gibbous.model.nets.net import Assignment, BayesNet
+from gibbous.model.tables import Floats
 from gibbous.verify.joint import Joint, Unknowns
 
 _NODE_WORK = 60.0

@@ -16,10 +16,10 @@ from gibbous.lower.frame import Frame
 from gibbous.lower.state import Purpose, State
 from gibbous.lower.steps import compute, run_step
 from gibbous.model.binding import Role, has_role
-from gibbous.model.evaluation.batch import Floats
 from gibbous.model.factors import BoundFactors
 from gibbous.model.reads import writes
 from gibbous.model.statements import Statement, Stochastic
+from gibbous.model.tables import Floats
 from gibbous.run.engine.chains import Compiled, groups_of
 from gibbous.updates.draws import draw_block, draw_forward
 from gibbous.verify.joint import Joint, Unknowns

@@ -10,7 +10,7 @@ import numpy as np
 
 from gibbous.errors import GibbousError, listing
 from gibbous.explain.document import Block, Items, Paragraph, Printable
-from gibbous.model.evaluation.batch import Floats
+from gibbous.model.tables import Floats
 from gibbous.run.sampler import Sampler
 from gibbous.verify import balance, calibration, invariance
 from gibbous.verify.calibration import Cases, Ranks

@@ -12,9 +12,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gibbous.errors import GibbousError
-from gibbous.model.evaluation.batch import Floats
 from gibbous.model.evaluation.moves import Node, Point, shown
 from gibbous.model.statements import Stochastic
+from gibbous.model.tables import Floats
 
 _STATES = 4
 _ROWS = 3  # Of a statement, at each state, besides its first and last.

@@ -16,9 +16,10 @@ from gibbous.derive.families import DRAWN
 from gibbous.derive.subject import Subject
 from gibbous.errors import GibbousError, Span
 from gibbous.model.binding import Role
-from gibbous.model.evaluation.batch import Batch, Floats, cost_of, joint_log_density
+from gibbous.model.evaluation.batch import Batch, cost_of, joint_log_density
 from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Stochastic
+from gibbous.model.tables import Floats
 
 _MOST_POINTS = 4_000
 _MOST_VALUES = 2_000_000  # Points times the size of the model.

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from gibbous.algebra.expressions import Expr, Ref, operands
 from gibbous.algebra.sums import spread
 from gibbous.errors import number
-from gibbous.model.evaluation.batch import Batch, Floats
+from gibbous.model.evaluation.batch import Batch
+from gibbous.model.tables import Floats
 
 POINT = Ref("#point")
 

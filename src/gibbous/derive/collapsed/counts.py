@@ -17,7 +17,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,9 +45,7 @@ from gibbous.distributions.declaration import Space
 from gibbous.distributions.multivariate import DIRICHLET
 from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Stochastic
-from gibbous.model.tables import Table, masks
-
-Integers: TypeAlias = NDArray[np.int64]
+from gibbous.model.tables import Integers, Table, masks
 
 _MOST_EVENTS = 50_000_000
 _MOST_EVENTS_IN_A_ROW = 50  # On average. Past this, logarithms of the shares would be quicker.

@@ -23,8 +23,8 @@ from gibbous.distributions.law import Law
 from gibbous.model import alike
 from gibbous.model.binding import ROLE_SUFFIX, Role
 from gibbous.model.factors import BoundFactors, Factors
-from gibbous.model.sparse.elimination import Integers
 from gibbous.model.statements import Deterministic, Statement, Stochastic
+from gibbous.model.tables import Integers
 
 FROM, TO = Counter("#from"), Counter("#to")
 

@@ -13,7 +13,7 @@ import numpy as np
 from gibbous.algebra.expressions import Ref
 from gibbous.derive.discrete.labels import Labels
 from gibbous.model import alike
-from gibbous.model.sparse.elimination import Integers
+from gibbous.model.tables import Integers
 
 
 def merged_units(labels: Labels) -> tuple[Labels, int, int]:

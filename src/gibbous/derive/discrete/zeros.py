@@ -27,7 +27,7 @@ from gibbous.algebra.expressions import (
     multiply,
     reduce,
 )
-from gibbous.model.sparse.elimination import Integers
+from gibbous.model.tables import Integers
 
 Truths = NDArray[np.bool_]
 # A stack of tables of what is possible; the table of each row of a factor; and by axis and row, the

@@ -13,10 +13,10 @@ from gibbous.algebra.expressions import Expr, all_of
 from gibbous.errors import GibbousError, listing, number
 from gibbous.explain.derivation import normalised
 from gibbous.explain.derivation.result import Result
-from gibbous.explain.derivation.values import Numbers, Site, arrays_at, moved
+from gibbous.explain.derivation.values import Site, arrays_at, moved
 from gibbous.model.binding import Values
 from gibbous.model.store import located
-from gibbous.model.tables import Arrays, Table
+from gibbous.model.tables import Arrays, Floats, Table
 
 # Each takes the parameters of a match, by name.
 _FAMILIES: dict[str, Callable[..., Any]] = {
@@ -104,7 +104,7 @@ class _Freezer:
                 return stats.truncnorm((lower - mean) * root, (upper - mean) * root, mean, 1 / root)
         return self._normalised(site, lower, upper)
 
-    def _known(self, evaluate: Callable[[Expr], Numbers], x: Expr) -> Any:
+    def _known(self, evaluate: Callable[[Expr], Floats], x: Expr) -> Any:
         value = evaluate(x)
         if np.isnan(value).any():
             lacking = Site(self._result.subject, self._rows).lacking(x)
@@ -114,7 +114,7 @@ class _Freezer:
             )
         return value[()]
 
-    def _named(self, evaluate: Callable[[Expr], Numbers]) -> Any:
+    def _named(self, evaluate: Callable[[Expr], Floats]) -> Any:
         match = self._result.match
         assert match
         parameters = {name: self._known(evaluate, x) for name, x in match.parameters.items()}
@@ -130,7 +130,7 @@ class _Freezer:
     def _normalised(self, site: Site, lower: float, upper: float) -> Any:
         derived = self._derived
 
-        def log_kernel(points: Any) -> Numbers:
+        def log_kernel(points: Any) -> Floats:
             visible = site.along(derived.log_density, points)
             return visible + self._opaque(site, points) if derived.opaque else visible
 
@@ -139,7 +139,7 @@ class _Freezer:
         points = _POINTS_IF_OPAQUE if derived.opaque else _POINTS
         return normalised.continuous(log_kernel, lower, upper, self._label, points)
 
-    def _opaque(self, site: Site, points: Any) -> Numbers:
+    def _opaque(self, site: Site, points: Any) -> Floats:
         def at(value: float) -> float:
             state = moved(site, self._state, np.asarray(value))
             try:

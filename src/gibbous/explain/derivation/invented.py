@@ -17,12 +17,11 @@ from gibbous.algebra.intervals import Interval
 from gibbous.algebra.rewrite import at, refs, walk
 from gibbous.distributions.declaration import Space
 from gibbous.explain.derivation.lookup import unknown_names
-from gibbous.explain.derivation.values import Numbers
 from gibbous.explain.formulae.tidying import symmetric_arrays
 from gibbous.model.factors import BoundFactors, Factors
 from gibbous.model.reads import occurrences
 from gibbous.model.statements import Statement, Stochastic
-from gibbous.model.tables import Table
+from gibbous.model.tables import Floats, Table
 from gibbous.run.compiled_sampler import CompiledSampler
 from gibbous.run.engine.programs import Programs
 from gibbous.run.fit.states import states_of
@@ -36,7 +35,7 @@ _SAMPLED, _SETTLING = 8, 200  # Chains, and the sweeps before their states are t
 _MOST_PASSES = 2000  # Through a recursion.
 
 
-def inside(space: Space, shape: tuple[int, ...], rng: np.random.Generator) -> Numbers:
+def inside(space: Space, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
     """A value of a vector or a matrix, or a stack of them."""
     x = rng.uniform(0.2, 1, shape)
     if space is Space.POSITIVE_DEFINITE:
@@ -44,7 +43,7 @@ def inside(space: Space, shape: tuple[int, ...], rng: np.random.Generator) -> Nu
     return np.asarray(x / x.sum(-1, keepdims=True)) if space is Space.SIMPLEX else x
 
 
-def within(lower: Any, upper: Any, is_whole: bool, shape: Any, rng: np.random.Generator) -> Numbers:
+def within(lower: Any, upper: Any, is_whole: bool, shape: Any, rng: np.random.Generator) -> Floats:
     """Of moderate size, and clear of the bounds unless they are whole."""
     lower, upper = (
         np.nan_to_num(lower, nan=-np.inf, neginf=-np.inf),
@@ -63,13 +62,13 @@ class Invented:
     """Arrays that are made when they are first read. The data, if there are any, are kept."""
 
     def __init__(
-        self, factors: Factors, rng: np.random.Generator, given: Mapping[str, Numbers] | None = None
+        self, factors: Factors, rng: np.random.Generator, given: Mapping[str, Floats] | None = None
     ) -> None:
         self._given = given or {}
         self._factors, self._store, self._rng = factors, factors.facts.store, rng
         self._symmetric = symmetric_arrays(factors.statements)
         self._shapes: dict[str, tuple[int, ...]] = {}
-        self._values: dict[str, Numbers] = {}
+        self._values: dict[str, Floats] = {}
         nodes = [x for s in factors.statements for root in s.expressions for x in walk(root)]
         limits = [x for s in factors.statements for x in s.domain.parts]
         limits += [part for x in nodes if isinstance(x, Binder) for part in x.domain.parts]
@@ -77,7 +76,7 @@ class Invented:
         self._indices = {r.name for x in nodes if isinstance(x, Ref) for r in refs(*x.indices)}
         self._ranks = {x.name: len(x.indices) for x in nodes if isinstance(x, Ref)}
 
-    def having(self, name: str, values: Numbers) -> Invented:
+    def having(self, name: str, values: Floats) -> Invented:
         """With other values for one array, and deterministic nodes worked out again."""
         other = copy.copy(self)
         other._given, other._values = {**self._given, **self._values, name: values.reshape(-1)}, {}
@@ -109,7 +108,7 @@ class Invented:
     def _definitions(self, name: str) -> list[Statement]:
         return [s for s in self._factors.statements if s.name == name]
 
-    def values(self, name: str) -> Numbers:
+    def values(self, name: str) -> Floats:
         if name in self._values:
             return self._values[name]
         shape, known, lacking = self.shape(name), self._known(name), self._lacking(name)
@@ -140,7 +139,7 @@ class Invented:
             if all(np.array_equal(a, b, True) for a, b in zip(before, after, strict=True)):
                 return
 
-    def _known(self, name: str) -> Numbers:
+    def _known(self, name: str) -> Floats:
         if self._store:
             return self._store.values(name)
         return np.full(math.prod(self.shape(name)), np.nan)
@@ -148,7 +147,7 @@ class Invented:
     def _lacking(self, name: str) -> Any:
         return np.isnan(self._known(name)) & ("#" not in name)
 
-    def _free(self, name: str, shape: tuple[int, ...]) -> Numbers:
+    def _free(self, name: str, shape: tuple[int, ...]) -> Floats:
         if (axis := self._symmetric.get(name)) is not None and shape[axis] == shape[axis + 1]:
             stack = (*shape[:axis], *shape[axis + 2 :], shape[axis], shape[axis])
             matrices = inside(Space.POSITIVE_DEFINITE, stack, self._rng)
@@ -162,11 +161,11 @@ class Invented:
             values = Interval(max(values.lowest, min(values.highest, 2)), values.highest, True)
         return within(values.lowest, values.highest, values.is_integer, shape, self._rng)
 
-    def _define(self, statement: Statement, values: Numbers, lacking: Any) -> None:
+    def _define(self, statement: Statement, values: Floats, lacking: Any) -> None:
         table = Table(self).under(statement.domain, statement.axes)
         positions = table.flat_positions(statement.element)
 
-        def put(made: Numbers, where: Any = True) -> None:
+        def put(made: Floats, where: Any = True) -> None:
             is_open = lacking[positions] & where
             values[positions] = np.where(is_open, table.flat(made), values[positions])
 
@@ -197,7 +196,7 @@ def states(factors: Factors, count: int) -> Iterator[Invented]:
             yield Invented(factors, np.random.default_rng(seed), given)
 
 
-def sampled(factors: BoundFactors, chosen: Plan, chains: int) -> dict[str, Numbers]:
+def sampled(factors: BoundFactors, chosen: Plan, chains: int) -> dict[str, Floats]:
     """A possible state for each of some chains."""
     fit = CompiledSampler(Programs(factors, chosen)).sample(
         1, warmup=_SETTLING, chains=chains, seed=1, monitor=unknown_names(factors), progress=False

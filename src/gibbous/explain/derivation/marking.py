@@ -31,10 +31,10 @@ from gibbous.explain.derivation import wording
 from gibbous.explain.derivation.invented import Invented, inside, states
 from gibbous.explain.derivation.result import Result
 from gibbous.explain.derivation.steps import conclusion
-from gibbous.explain.derivation.values import Numbers, Overlay, Site, moved
+from gibbous.explain.derivation.values import Overlay, Site, moved
 from gibbous.explain.document import Block, Inline, Paragraph, Printable, series
 from gibbous.model.reads import occurrences
-from gibbous.model.tables import Table
+from gibbous.model.tables import Floats, Table
 
 _STATES, _MOST_ATTEMPTS, _ROWS = 6, 20, 6
 # Relative to the largest log density. It must see a vague prior that has been left out.
@@ -185,7 +185,7 @@ class _Marker:
             )
         )
 
-    def _points(self, site: Site, rng: np.random.Generator) -> Numbers:
+    def _points(self, site: Site, rng: np.random.Generator) -> Floats:
         """Across the support, and on each side of every bound of either law."""
         subject = self._subject
         if subject.axes.loops:
@@ -206,7 +206,7 @@ class _Marker:
             points.append(np.round(between) if subject.space.is_discrete else between)
         return np.concatenate(points)
 
-    def _true(self, site: Site, points: Numbers) -> Numbers:
+    def _true(self, site: Site, points: Floats) -> Floats:
         true = site.along(self._result.derived.log_density, points)
         if self._result.derived.opaque:
             true = true + [self._opaque(site, point) for point in points]
@@ -215,14 +215,14 @@ class _Marker:
         lower, upper = map(site, self._result.derived.support.bounds)
         return np.where((lower <= points) & (points <= upper), true, -np.inf)
 
-    def _opaque(self, site: Site, point: Numbers) -> Numbers:
+    def _opaque(self, site: Site, point: Floats) -> Floats:
         arrays, name = site.row.arrays, self._subject.element.name
         assert isinstance(arrays, Invented)
         Table(arrays).evaluate(self._result.opaque_log_density)  # Fixes all else that it reads.
         other = arrays.having(name, moved(site, {}, point)[name])
         return Table(other).evaluate(self._result.opaque_log_density)
 
-    def _difference(self, site: Site, points: Numbers, true: Numbers) -> Inline | None:
+    def _difference(self, site: Site, points: Floats, true: Floats) -> Inline | None:
         if isinstance(self._value, Array):
             lengths = {
                 int(site(n)) for x in self._answer.law.arguments for n in getattr(x, "shape", ())
@@ -283,7 +283,7 @@ class _Marker:
                 return None
         true, given = ([site(x) for x in own.arguments] for own in (match.law, law))
 
-        def same(a: Numbers, b: Numbers) -> bool:
+        def same(a: Floats, b: Floats) -> bool:
             return a.shape == b.shape and np.allclose(a, b, rtol=10 * _TOLERANCE, atol=1e-14)
 
         names = [parameter.name for parameter in law.distribution.parameters]

@@ -10,9 +10,9 @@ import numpy as np
 from scipy import special, stats
 
 from gibbous.errors import GibbousError
-from gibbous.explain.derivation.values import Numbers
+from gibbous.model.tables import Floats
 
-LogKernel = Callable[[Any], Numbers]
+LogKernel = Callable[[Any], Floats]
 
 _NEGLIGIBLE = 40.0  # A density this far below the peak, in logs, is under rounding error.
 _ZOOMS = 12
@@ -69,7 +69,7 @@ def discrete(log_kernel: LogKernel, lower: float, upper: float, label: str) -> A
     return Enumerated(a=lower, b=upper, name=label)()
 
 
-def _stretched(t: Numbers, lower: float, upper: float) -> tuple[Numbers, Numbers]:
+def _stretched(t: Floats, lower: float, upper: float) -> tuple[Floats, Floats]:
     """Points that crowd at a finite end and thin out towards an infinite one, and log dx/dt."""
     if math.isfinite(lower) and math.isfinite(upper):
         slope = math.log(upper - lower) + special.log_expit(t) + special.log_expit(-t)

@@ -12,7 +12,7 @@ from gibbous.errors import GibbousError
 from gibbous.explain.derivation import wording
 from gibbous.explain.derivation.result import Result
 from gibbous.explain.derivation.steps import REST
-from gibbous.explain.derivation.values import Numbers, Site, arrays_at, moved
+from gibbous.explain.derivation.values import Site, arrays_at, moved
 from gibbous.explain.document import Block, Equations, Maths, Paragraph, Printable
 from gibbous.explain.formulae.breaking import pieces
 from gibbous.explain.formulae.notation import plain, quotient
@@ -20,9 +20,10 @@ from gibbous.explain.graph.notation import COMMA, EQUALS, NOTHING, SPACE, densit
 from gibbous.model.binding import Values
 from gibbous.model.evaluation.joint import log_density
 from gibbous.model.factors import BoundFactors
+from gibbous.model.tables import Floats
 
 
-def ratio_of(result: Result, state: Values | None, proposal: Numbers | None) -> Ratio:
+def ratio_of(result: Result, state: Values | None, proposal: Floats | None) -> Ratio:
     if result.family is None:
         cause = f"{result.subject.label} is not drawn exactly, so there is no such ratio"
         raise GibbousError(cause, cure="Its derivation says how it is updated.")
@@ -85,7 +86,7 @@ class Ratio(Printable):
         return blocks
 
 
-def _log_ratios(result: Result, state: Values, proposal: Numbers | None) -> tuple[float, float]:
+def _log_ratios(result: Result, state: Values, proposal: Floats | None) -> tuple[float, float]:
     from gibbous.explain.derivation.frozen import frozen, rows_at
 
     factors, subject = result.factors, result.subject

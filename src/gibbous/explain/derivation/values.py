@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gibbous.algebra.expressions import Counter, Expr
 from gibbous.algebra.rewrite import names_in, refs, substitute
@@ -18,9 +17,8 @@ from gibbous.model.binding import Values, bind
 from gibbous.model.evaluation.joint import flat_state
 from gibbous.model.factors import BoundFactors, Factors
 from gibbous.model.statements import Deterministic, Specification
-from gibbous.model.tables import Arrays, Table
+from gibbous.model.tables import Arrays, Floats, Table
 
-Numbers = NDArray[np.float64]
 POINT = Counter("#point")
 _AT_ONCE = 128  # Points, each of which may take a pass over all the data.
 
@@ -29,13 +27,13 @@ _AT_ONCE = 128  # Points, each of which may take a pass over all the data.
 class Overlay:
     """Some arrays, in front of others."""
 
-    front: Mapping[str, Numbers]
+    front: Mapping[str, Floats]
     behind: Arrays
 
     def shape(self, name: str) -> tuple[int, ...]:
         return self.front[name].shape if name in self.front else self.behind.shape(name)
 
-    def values(self, name: str) -> Numbers:
+    def values(self, name: str) -> Floats:
         return self.front[name].reshape(-1) if name in self.front else self.behind.values(name)
 
 
@@ -91,7 +89,7 @@ class Site:
     subject: Subject
     row: Table  # With no axes.
 
-    def __call__(self, x: Expr) -> Numbers:
+    def __call__(self, x: Expr) -> Floats:
         """A number, or all the elements of an array."""
         value = self.row.evaluate(x)
         shape = [int(self.row.evaluate(length)) for length in getattr(x, "shape", ())]
@@ -100,7 +98,7 @@ class Site:
     def with_arrays(self, arrays: Arrays) -> Site:
         return replace(self, row=Table(arrays, (), self.row.counters))
 
-    def along(self, x: Expr, points: Any) -> Numbers:
+    def along(self, x: Expr, points: Any) -> Floats:
         """At each of several values of the subject."""
         points = np.asarray(points, float)
         if self.subject.axes.loops:
@@ -120,7 +118,7 @@ class Site:
         return sorted(name for name in names if np.isnan(self.row.arrays.values(name)).any())
 
 
-def moved(site: Site, state: Values, value: Numbers) -> Values:
+def moved(site: Site, state: Values, value: Floats) -> Values:
     """The state with another value for one node."""
     element, arrays = site.subject.element, site.row.arrays
     values = arrays.values(element.name).copy()

@@ -8,7 +8,7 @@ import numpy as np
 
 from gibbous.explain.report import figures
 from gibbous.explain.report.table import Cell, rounded
-from gibbous.model.evaluation.batch import Floats
+from gibbous.model.tables import Floats
 
 _SURPRISING = 0.01  # A probability in either tail.
 _MOST_ALONE, _GROUPS, _LEAST_BINARY_GROUP = 60, 30, 10

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from gibbous.explain.plots import BARS, CURVE, PATH
-from gibbous.model.evaluation.batch import Floats
+from gibbous.model.tables import Floats
 
 MOST_CHAINS, MOST_INTERVALS = 8, 200
 _MOST_DRAWS = 400  # Of each chain in a trace: about one for each pixel.

@@ -18,7 +18,7 @@ from gibbous.explain.document import Printable
 from gibbous.explain.report import figures
 from gibbous.explain.report.checks import check
 from gibbous.explain.report.table import NetTable, Table, r_hat_cell
-from gibbous.model.evaluation.batch import Floats
+from gibbous.model.tables import Floats
 from gibbous.run.diagnosis.causes import diagnose
 from gibbous.run.diagnosis.convergence import ESS, R_HAT
 from gibbous.run.diagnosis.scalars import posterior_of

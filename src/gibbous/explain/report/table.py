@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from gibbous.model.evaluation.batch import Floats
+from gibbous.model.tables import Floats
 from gibbous.run.diagnosis.convergence import R_HAT
 from gibbous.run.diagnosis.scalars import drawn_variables, element_names, posterior_of
 from gibbous.run.fit.coordinates import variable_name

@@ -16,7 +16,7 @@ from gibbous.explain.derivation import wording
 from gibbous.explain.derivation.invented import sampled
 from gibbous.explain.derivation.lookup import unknown_names
 from gibbous.explain.derivation.result import Result
-from gibbous.explain.derivation.values import Numbers, computed_from
+from gibbous.explain.derivation.values import computed_from
 from gibbous.explain.sweep.assignments import Assignments, indented
 from gibbous.explain.sweep.helpers import HELPERS, NEEDS
 from gibbous.explain.sweep.python import Python, literal, unsupported
@@ -27,6 +27,7 @@ from gibbous.model.links import components
 from gibbous.model.schedule import Step
 from gibbous.model.statements import Deterministic, Statement, Stochastic
 from gibbous.model.store import located
+from gibbous.model.tables import Floats
 
 _COLUMNS = 96
 _MAIN = """
@@ -298,7 +299,7 @@ def _interleaved(statement: Statement) -> Exception:
     return type(error)(error.cause, statement.span, error.cure)
 
 
-def _array(values: Numbers, is_integer: bool) -> str:
+def _array(values: Floats, is_integer: bool) -> str:
     def listed(x: Any) -> str:
         return f"[{', '.join(map(listed, x))}]" if isinstance(x, list) else literal(float(x))
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,9 +26,7 @@ from gibbous.model.passes.simulate import simulate
 from gibbous.model.reads import occurrences
 from gibbous.model.statements import Stochastic
 from gibbous.model.store import Store
-from gibbous.model.tables import Table
-
-Floats: TypeAlias = NDArray[np.float64]
+from gibbous.model.tables import Floats, Table
 
 _STATE = Counter("#state")
 _ONE_ROW = Domain()

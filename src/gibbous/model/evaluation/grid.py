@@ -11,8 +11,9 @@ import numpy as np
 from gibbous.algebra.expressions import Ref
 from gibbous.errors import GibbousError, listing
 from gibbous.model.binding import Role
-from gibbous.model.evaluation.batch import Batch, Floats, cost_of, joint_log_density
+from gibbous.model.evaluation.batch import Batch, cost_of, joint_log_density
 from gibbous.model.factors import BoundFactors
+from gibbous.model.tables import Floats
 
 _CELLS = {1: 4_000, 2: 700, 3: 110}  # Along each axis, by the number of axes.
 _REACH = 4.0  # The grid spans sinh(4) = 27 standard deviations each way, on the free scale.

@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.errors import GibbousError, number
-from gibbous.model.evaluation.batch import Floats
 from gibbous.model.factors import BoundFactors
 from gibbous.model.passes import checks
 from gibbous.model.reads import writes
 from gibbous.model.statements import Stochastic
 from gibbous.model.store import Store
+from gibbous.model.tables import Floats
 
 _VALUES_SHOWN = 6
 

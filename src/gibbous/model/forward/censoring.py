@@ -8,9 +8,9 @@ import numpy as np
 
 from gibbous.algebra.expressions import Ref
 from gibbous.distributions.constraints import INTERVAL
-from gibbous.model.evaluation.batch import Floats
 from gibbous.model.observations import Observations
 from gibbous.model.statements import Stochastic
+from gibbous.model.tables import Floats
 
 
 def as_observed(drawn: Mapping[str, Floats], observations: Observations) -> dict[str, Floats]:

@@ -23,10 +23,10 @@ from gibbous.algebra.expressions import (
 )
 from gibbous.algebra.rewrite import map_children, names_in, transform, walk
 from gibbous.model.axes import Place
-from gibbous.model.evaluation.batch import Floats
 from gibbous.model.forward.units import uses
 from gibbous.model.statements import Statement
 from gibbous.model.store import Store
+from gibbous.model.tables import Floats
 
 FITTED = "#fitted"
 

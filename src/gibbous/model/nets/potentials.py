@@ -10,7 +10,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.model.sparse.elimination import Integers, Source
+from gibbous.model.sparse.elimination import Source
+from gibbous.model.tables import Integers
 
 Values: TypeAlias = Sequence[Integers]  # Those that each variable may take.
 

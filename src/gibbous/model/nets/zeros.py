@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.model.nets.potentials import Potential
-from gibbous.model.sparse.elimination import Integers
+from gibbous.model.tables import Integers
 
 _FIRST_PATIENCE, _MOST_DEAD_ENDS = 32, 20_000  # Dead ends before a restart, and in all.
 

@@ -13,11 +13,10 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gibbous.model.sparse.orders import greedy_order
+from gibbous.model.tables import Integers
 
-Integers: TypeAlias = NDArray[np.int64]
 # Where a table starts, and for each of its variables, the step from one value to the next.
 Source: TypeAlias = tuple[int, dict[int, int]]
 

@@ -14,13 +14,13 @@ import numpy as np
 
 from gibbous.model.sparse.elimination import (
     Elimination,
-    Integers,
     Patterns,
     Source,
     eliminate_in_order,
     run_ends,
     steps_of,
 )
+from gibbous.model.tables import Integers
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,8 @@ Ordering the sites of an image one by one would take a minute, only to fail at t
 from __future__ import annotations
 
 import numpy as np
-from numpy.typing import NDArray
 
-Integers = NDArray[np.int64]
+from gibbous.model.tables import Integers
 
 _FEWEST_EDGES = 1.3  # For each node. With fewer, as in a tree, ordering is quick anyway.
 

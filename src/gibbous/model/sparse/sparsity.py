@@ -9,9 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
-from gibbous.model.sparse.elimination import Integers, TooWide
+from gibbous.model.sparse.elimination import TooWide
 from gibbous.model.sparse.minors import minor
-from gibbous.model.tables import runs
+from gibbous.model.tables import Integers, runs
 
 MOST_PRODUCTS = 6_000_000  # In one factorisation.
 _MOST_HUBS = 150

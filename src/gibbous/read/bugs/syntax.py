@@ -71,12 +71,17 @@ def parse(source: Source) -> Tree:
         tree: Tree = parser.feed_eof(token)
     except lark.UnexpectedInput as error:
         raise _explained(error, parser.accepts(), source) from None
-    level = [tree]
-    for _ in range(DEEPEST):
-        level = [child for node in level for child in node.children if isinstance(child, lark.Tree)]
-    if level:
-        raise _too_deep(span_of(level[0], source))
+    if deep := node_at_depth(tree, DEEPEST):
+        raise _too_deep(span_of(deep, source))
     return tree
+
+
+def node_at_depth(tree: Tree, depth: int) -> Tree | None:
+    """The first, if there is any. It is found level by level, since recursion might overflow."""
+    level = [tree]
+    for _ in range(depth):
+        level = [child for node in level for child in node.children if isinstance(child, lark.Tree)]
+    return level[0] if level else None
 
 
 def span_of(node: Tree | lark.Token, source: Source) -> Span:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,19 +32,11 @@ from gibbous.algebra.rewrite import extents_of, fresh_counter, refs
 from gibbous.errors import GibbousError, Source, Span, did_you_mean
 from gibbous.model.statements import Requirement
 from gibbous.read.bugs.expressions import check_operations
+from gibbous.read.bugs.functions import OPERATORS
 from gibbous.read.bugs.syntax import span_of
 from gibbous.read.density.functions import CONSTANTS, FUNCTIONS, REDUCTIONS
 
 MOST_TERMS = 10_000_000
-
-_RELATIONS: dict[str, Callable[[Expr, Expr], Expr]] = {
-    "<": Expr.__lt__,
-    "<=": Expr.__le__,
-    ">": Expr.__gt__,
-    ">=": Expr.__ge__,
-    "==": equal,
-    "!=": lambda a, b: call("not", equal(a, b)),
-}
 
 
 @dataclass(frozen=True)
@@ -153,7 +145,7 @@ class FormulaReader:
 
     def _relation(self, node: Any, *parts: Any) -> Expr:
         pairs = itertools.pairwise(map(self.read, parts[::2]))
-        return all_of(_RELATIONS[s](a, b) for s, (a, b) in zip(parts[1::2], pairs, strict=True))
+        return all_of(OPERATORS[s](a, b) for s, (a, b) in zip(parts[1::2], pairs, strict=True))
 
     def _within(self, node: Any, interval: Any, argument: Any) -> Expr:
         while len(interval.children) == 3 and interval.children[1].data == "group":
@@ -161,8 +153,8 @@ class FormulaReader:
         if len(interval.children) != 4:
             return self._misplaced(node)
         (opening, lower, upper, closing), x = interval.children, self.read(argument)
-        above = _RELATIONS["<=" if opening == "[" else "<"](self.read(lower), x)
-        return all_of([above, _RELATIONS["<=" if closing == "]" else "<"](x, self.read(upper))])
+        above = OPERATORS["<=" if opening == "[" else "<"](self.read(lower), x)
+        return all_of([above, OPERATORS["<=" if closing == "]" else "<"](x, self.read(upper))])
 
     def _sum(self, node: Any, first: Any, *rest: Any) -> Expr:
         pairs = zip(rest[::2], rest[1::2], strict=True)

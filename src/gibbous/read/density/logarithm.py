@@ -61,7 +61,8 @@ class Logarithm:
 
     def _factors(self, x: Expr, exponent: Expr, domain: Domain, span: Span) -> Iterator[Factor]:
         """Those of x^exponent, which is defined only if x is not negative."""
-        unsure, places = ONE + 0, []
+        unsure: Expr = ONE  # The product of the parts whose sign is not known.
+        places = []
         for part in operands("multiply", x):
             base, power = split_power(part)
             place = self._places.get(part) or self._places.get(base) or span

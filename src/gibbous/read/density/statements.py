@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -27,6 +27,7 @@ from gibbous.distributions.law import Law
 from gibbous.distributions.placeholders import CONDITIONAL_FACTOR, flat
 from gibbous.errors import GibbousError, Source, Span, number
 from gibbous.model.binding import Values
+from gibbous.model.links import reached
 from gibbous.model.statements import Stochastic
 from gibbous.model.store import Store
 from gibbous.read.density.formula import FormulaReader, Symbol
@@ -150,7 +151,7 @@ def _check_values(support: Support, signs: Signs, data: Values) -> None:
     else:
         is_empty = signs.of(support.upper - support.lower).highest <= 0 and name not in data
     if is_empty or math.inf in (allowed.lowest, -allowed.highest):
-        first, last = (number(x * (x != TINY)) for x in (allowed.lowest, allowed.highest))
+        first, last = number(allowed.infimum), number(allowed.highest)
         cause = f"the support of {name} is empty: it runs from {first} to {last}"
         raise GibbousError(cause, support.span, "Put the lower end first, below the upper.")
 
@@ -177,10 +178,10 @@ def _acyclic(supports: Sequence[Support], signs: Signs) -> tuple[list[Stochastic
         values = signs.ranges[x.name]
         bounds: list[Expr] = []
         for bound, test, end in (
-            (x.lower, x.lower <= x.element, values.lowest * (values.lowest != TINY)),
+            (x.lower, x.lower <= x.element, values.infimum),
             (x.upper, x.element <= x.upper, values.highest),
         ):
-            if x.name in _ancestors(bound.unknowns, parents):
+            if x.name in reached(bound.unknowns, parents):
                 ties.append(Factor(x.span, x.domain, condition=test))
                 bound = Number(end)
             parents[x.name] |= bound.unknowns
@@ -189,13 +190,6 @@ def _acyclic(supports: Sequence[Support], signs: Signs) -> tuple[list[Stochastic
         law = Law(distribution, (), bounds[0], bounds[1], is_censored=True)
         flats.append(Stochastic(x.span, x.domain, x.element, law=law))
     return flats, ties
-
-
-def _ancestors(names: Iterable[str], parents: Mapping[str, set[str]]) -> set[str]:
-    found = set(names)
-    while more := {parent for name in found for parent in parents[name]} - found:
-        found |= more
-    return found
 
 
 def _observation(position: int, factor: Factor) -> Stochastic:

@@ -9,7 +9,7 @@ from collections.abc import Collection
 import lark
 
 from gibbous.errors import GibbousError, Source, Span
-from gibbous.read.bugs.syntax import Tree, span_of
+from gibbous.read.bugs.syntax import Tree, node_at_depth, span_of
 from gibbous.read.density.tokens import tokens
 
 MOST_CHARACTERS = 10_000
@@ -57,10 +57,7 @@ def parse(span: Span, names: Collection[str]) -> list[Tree]:
         cure = "Look for a missing number, name or bracket."
         cause = f"syntax error: {what or f'unexpected {place.text!r}'}"
         raise GibbousError(cause, place, cure) from None
-    level = [tree]
-    for _ in range(_MOST_LEVELS):
-        level = [child for node in level for child in node.children if isinstance(child, lark.Tree)]
-    if level:
+    if deep := node_at_depth(tree, _MOST_LEVELS):
         cause = f"this is nested more than {_MOST_LEVELS} levels deep"
-        raise GibbousError(cause, span_of(level[0], span.source), "Simplify the formula.")
+        raise GibbousError(cause, span_of(deep, span.source), "Simplify the formula.")
     return list(tree.children)

@@ -9,13 +9,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gibbous.errors import GibbousError, Problems, Span, did_you_mean, listing, number
 from gibbous.model.graph.structure import parents_first
 from gibbous.model.nets.net import BayesNet, Node, position_of
+from gibbous.model.tables import Floats
 
-Floats: TypeAlias = NDArray[np.float64]
 MOST_STATES, MOST_PARENTS, MOST_ENTRIES = 30_000, 50, 20_000_000
 # Two decimal places are the fewest that anyone publishes, as in 0.33, 0.33, 0.33.
 _ROUNDING_OF_AN_ENTRY, _MOST_ROUNDING = 0.005, 0.01

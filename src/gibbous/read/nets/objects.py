@@ -10,7 +10,8 @@ import numpy as np
 
 from gibbous.errors import GibbousError, did_you_mean
 from gibbous.model.nets.net import BayesNet
-from gibbous.read.nets.assembly import Declared, Floats, Row, Written, assembled
+from gibbous.model.tables import Floats
+from gibbous.read.nets.assembly import Declared, Row, Written, assembled
 
 _KEYS = "states", "parents", "table"
 _FORM = 'Write {"states": [...], "parents": [...], "table": [...]}. A root needs no parents.'

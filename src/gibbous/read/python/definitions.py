@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from gibbous.algebra.expressions import ONE, Array, Call, Counter, Domain, Expr, Loop, Ref
+from gibbous.algebra.expressions import ZERO, Array, Call, Counter, Domain, Expr, Loop, Ref
 from gibbous.algebra.rewrite import at, tabulate, transform, walk
 from gibbous.errors import Span
 from gibbous.model.statements import Derived, Deterministic, Requirement, Statement, Stochastic
@@ -55,7 +55,8 @@ class Definition:
         subscripts = at(self.target.expression, *marks).children
         taken: list[Counter] = []
         for mark, axis in zip(marks[:count], self.target.axes, strict=False):
-            shift, plate = ONE - 1, axis.plate
+            shift: Expr = ZERO
+            plate = axis.plate
             for subscript, own in zip(subscripts, self.plates, strict=True):
                 if mark in subscript.counters and not (subscript - mark).counters:
                     shift, plate = subscript - mark, own

@@ -51,11 +51,8 @@ class Draft:
     def adding(self, name: str) -> Iterator[Draft]:
         """A call that fails leaves nothing behind, so that a notebook's cell can be mended."""
         self._check_name(name)
-        plates, lengths, count = (
-            dict(self.plates.known),
-            set(self._lengths),
-            len(self._preparations),
-        )
+        plates, lengths = dict(self.plates.known), set(self._lengths)
+        count = len(self._preparations)
         try:
             yield self
         except GibbousError:

@@ -156,17 +156,14 @@ class Distribution:
 def _fitted(name: str, p: declaration.Parameter, x: Tensor, batch: Axes, event: Axes) -> Tensor:
     """One number may stand for a whole vector, as a mean of 0 does. Not so for a matrix."""
     wanted = f"{name}, whose shape is {described(batch + event if p.rank else batch)}"
-    if len(event) < p.rank or (
-        p.rank == 2 and [a.size for a in x.axes[-2:]] != [a.size for a in event]
-    ):
-        cause = f"{p.name} has the shape {described(x.axes)}, which does not fit {wanted}"
+    cause = f"{p.name} has the shape {described(x.axes)}, which does not fit {wanted}"
+    has_other_size = p.rank == 2 and [a.size for a in x.axes[-2:]] != [a.size for a in event]
+    if len(event) < p.rank or has_other_size:
         raise fault(cause, f"Give {'a square matrix' if p.rank == 2 else 'a vector'} of that size.")
     split = max(len(x.axes) - p.rank, 0)
     pairs = (x.axes[:split], batch), (x.axes[split:], event)
     for cure in filter(None, (shaping.misfit(*pair) for pair in pairs)):
-        raise fault(
-            f"{p.name} has the shape {described(x.axes)}, which does not fit {wanted}", cure
-        )
+        raise fault(cause, cure)
     axes = x.axes[:split] + event
     needed = [each for pair in pairs for each in shaping.requirements(*pair)]
     return tabulated(axes, lambda *k: x.at(axes, k), [x], needed)

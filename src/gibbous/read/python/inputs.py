@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.model.store import located
-from gibbous.read.data.objects import as_array, axes_of
+from gibbous.read.data.objects import as_array, axes_of, categories_of
 from gibbous.read.python.places import here
 
 
@@ -29,5 +29,5 @@ def read_input(name: str, given: Any) -> Input:
         values = as_array(name, given, first=0)
     axes = axes_of(given, first=0) or (None,) * values.ndim
     labels = (x.labels if x and len(set(x.labels)) == len(x.labels) else () for x in axes)
-    categories = tuple(getattr(getattr(given, "dtype", None), "categories", ()))
-    return Input(values, tuple(x.name if x else None for x in axes), tuple(labels), categories)
+    names = tuple(x.name if x else None for x in axes)
+    return Input(values, names, tuple(labels), categories_of(given))

@@ -60,9 +60,7 @@ def grid(shape: int | Sequence[int], *, periodic: bool = False) -> Sites:
     edges = []
     for axis, length in enumerate(lengths):
         pairs = np.stack([numbers, np.roll(numbers, -1, axis)], axis=-1)
-        wraps = (
-            periodic and length > 2
-        )  # On a shorter axis, the last is joined to the first anyway.
+        wraps = periodic and length > 2  # On a shorter axis, the ends are joined anyway.
         edges.append(pairs.take(range(length - (not wraps)), axis).reshape(-1, 2))
     return Sites(numbers.shape, np.concatenate(edges))
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from gibbous.arguments import Names, chosen, name_list
 from gibbous.errors import GibbousError, warn
-from gibbous.model.evaluation.batch import Floats
+from gibbous.model.tables import Floats
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from gibbous.model.evaluation.batch import Floats
+from gibbous.model.tables import Floats
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -12,8 +12,8 @@ from gibbous.lanes.program import Program, aligned_zeros
 from gibbous.lanes.targets import host
 from gibbous.lower.state import Site, State
 from gibbous.model.binding import ROLE_SUFFIX, Role
-from gibbous.model.evaluation.batch import Floats
 from gibbous.model.factors import BoundFactors
+from gibbous.model.tables import Floats
 from gibbous.run.engine.chains import Compiled, groups_of
 from gibbous.run.fit.draws import Draws
 from gibbous.run.recording.recorder import Output, emit_recorder, labels_of, shapes_of

@@ -25,8 +25,9 @@ from gibbous.model.axes import Labels, Place
 from gibbous.model.binding import Role
 from gibbous.model.observations import Observations
 from gibbous.model.reads import occurrences
-from gibbous.model.sparse.elimination import Integers, TooWide
+from gibbous.model.sparse.elimination import TooWide
 from gibbous.model.statements import Stochastic
+from gibbous.model.tables import Integers
 from gibbous.run.recording.pointwise import laid_out
 from gibbous.run.recording.recorder import Output
 from gibbous.updates.gradient.marginals.series import CountSeries

@@ -7,12 +7,13 @@ from functools import cached_property
 
 import numpy as np
 
-from gibbous.derive.collapsed.counts import Counts, Integers
+from gibbous.derive.collapsed.counts import Counts
 from gibbous.lanes.program import Function
 from gibbous.lanes.special import lgamma
 from gibbous.lanes.values import Memory, Value, Variable
 from gibbous.lower.frame import Frame
 from gibbous.model.alike import alike_rows
+from gibbous.model.tables import Integers
 
 
 class Tally:

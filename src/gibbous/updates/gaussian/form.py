@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 from gibbous.algebra.expressions import ONE, Counter, Expr
 from gibbous.derive.gaussian.quadratic import Part, Piece, Product
 from gibbous.model import alike
-from gibbous.model.sparse.elimination import Integers, TooWide
+from gibbous.model.sparse.elimination import TooWide
 from gibbous.model.sparse.sparsity import sparsity
 from gibbous.model.store import Store
-from gibbous.model.tables import Table
+from gibbous.model.tables import Integers, Table
 from gibbous.tracing import traceably
 
 _ROW = Counter("#row")

@@ -14,10 +14,10 @@ import numpy as np
 
 from gibbous.model.reach import Runs
 from gibbous.model.reads import writes
-from gibbous.model.sparse.elimination import Integers, TooWide
+from gibbous.model.sparse.elimination import TooWide
 from gibbous.model.sparse.sparsity import MOST_PRODUCTS, hubs_of, refuse_early, sparsity
 from gibbous.model.statements import Stochastic
-from gibbous.model.tables import runs
+from gibbous.model.tables import Integers, runs
 from gibbous.updates.gradient.coordinates import Coordinates
 from gibbous.updates.unknown import Unknown
 

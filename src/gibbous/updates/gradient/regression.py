@@ -17,8 +17,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.model.sparse.elimination import Integers
 from gibbous.model.sparse.sparsity import Sparsity
+from gibbous.model.tables import Integers
 
 Floats = NDArray[np.float64]  # Its last axis has an entry for each chain, or one for all.
 Product = Callable[[Floats], Floats]  # With the whole Hessian.

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from gibbous.derive.gaussian.quadratic import Product
 from gibbous.lanes.program import Function
 from gibbous.lanes.values import Memory, Value, Variable
-from gibbous.model.sparse.elimination import Integers
 from gibbous.model.store import Store
+from gibbous.model.tables import Integers
 from gibbous.updates.gaussian.form import Form
 
 

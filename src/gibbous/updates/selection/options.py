@@ -11,7 +11,7 @@ from gibbous.algebra.expressions import INFINITY, Expr, Number, all_of, ifelse, 
 from gibbous.algebra.rewrite import substitute
 from gibbous.lanes.values import Memory, Value
 from gibbous.lower.frame import Frame
-from gibbous.model.sparse.elimination import Integers
+from gibbous.model.tables import Integers
 from gibbous.updates.selection.gram import Gram
 from gibbous.updates.selection.pairs import Pair, Switched
 from gibbous.updates.selection.scan import Members

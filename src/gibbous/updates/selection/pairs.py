@@ -10,7 +10,7 @@ import numpy as np
 from gibbous.algebra.expressions import Ref
 from gibbous.derive.gaussian.switches import Switch, switches
 from gibbous.distributions.declaration import Space
-from gibbous.model.sparse.elimination import Integers
+from gibbous.model.tables import Integers
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Update
 
