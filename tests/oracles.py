@@ -65,7 +65,7 @@ def assert_follows(draws, law, label="x"):
         _assert_average(draws <= point, law.cdf(point), f"P({label} <= {point:.4g})")
 
 
-def assert_agrees(posterior, particles):
+def assert_agrees(posterior, particles, largest_error=_LARGEST_ERROR):
     """In three quantiles of each scalar, and in how it goes together with the next."""
     weights, halves = particles.weights, []
     squares = weights**2
@@ -74,7 +74,7 @@ def assert_agrees(posterior, particles):
     def compare(found, expected, label):
         chance = weights @ expected
         error = np.sqrt(max((squares @ expected) * (1 - 2 * chance) + squares.sum() * chance**2, 0))
-        _assert_average(found, chance, f"P({label})", error)
+        _assert_average(found, chance, f"P({label})", error, largest_error)
 
     assert particles.drawn
     for (name, indices), values in particles.drawn.items():

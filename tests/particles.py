@@ -6,27 +6,53 @@ A scalar is an array with a value for each particle; vectors and matrices have t
 
 import itertools
 import re
-from functools import reduce
+from functools import partial, reduce
+from types import SimpleNamespace
 
 import numpy as np
 from scipy import special, stats
 
+
+def _law(family, *arguments, **named):
+    """As SciPy's frozen distribution, which takes a millisecond to make."""
+    methods = (x for x in ("logpdf", "logpmf", "cdf", "ppf", "rvs") if hasattr(family, x))
+
+    def bound(method):
+        if method == "rvs":
+            return partial(family.rvs, *arguments, **named)
+        return lambda x: getattr(family, method)(x, *arguments, **named)
+
+    return SimpleNamespace(**{method: bound(method) for method in methods})
+
+
+def _whole(x):
+    return np.asarray(x, int)
+
+
 SCALAR_LAWS = {
-    "dnorm": lambda mean, precision: stats.norm(mean, precision**-0.5),
-    "dlnorm": lambda mean, precision: stats.lognorm(precision**-0.5, scale=np.exp(mean)),
-    "dt": lambda mean, precision, df: stats.t(df, mean, precision**-0.5),
-    "dlogis": lambda mean, rate: stats.logistic(mean, 1 / rate),
-    "ddexp": lambda mean, rate: stats.laplace(mean, 1 / rate),
-    "dgamma": lambda shape, rate: stats.gamma(shape, scale=1 / rate),
-    "dexp": lambda rate: stats.expon(scale=1 / rate),
-    "dweib": lambda shape, rate: stats.weibull_min(shape, scale=rate ** (-1 / shape)),
-    "dpar": lambda shape, least: stats.pareto(shape, scale=least),
-    "dbeta": stats.beta,
-    "dunif": lambda lower, upper: stats.uniform(lower, upper - lower),
-    "dbern": lambda p: stats.binom(1, p),
-    "dbin": lambda p, n: stats.binom(np.asarray(n, int), p),
-    "dpois": stats.poisson,
-    "dnegbin": lambda p, r: stats.nbinom(r, p),
+    "dnorm": lambda mean, precision: _law(stats.norm, mean, precision**-0.5),
+    "dlnorm": lambda mean, precision: _law(stats.lognorm, precision**-0.5, scale=np.exp(mean)),
+    "dt": lambda mean, precision, df: _law(stats.t, df, mean, precision**-0.5),
+    "dlogis": lambda mean, rate: _law(stats.logistic, mean, 1 / rate),
+    "ddexp": lambda mean, rate: _law(stats.laplace, mean, 1 / rate),
+    "dgamma": lambda shape, rate: _law(stats.gamma, shape, scale=1 / rate),
+    "dexp": lambda rate: _law(stats.expon, scale=1 / rate),
+    "dchisqr": lambda df: _law(stats.chi2, df),
+    "dnchisqr": lambda df, shift: _law(stats.ncx2, df, shift),
+    "dggamma": lambda shape, rate, power: _law(stats.gengamma, shape, power, scale=1 / rate),
+    "df": lambda n, m: _law(stats.f, n, m),
+    "dweib": lambda shape, rate: _law(stats.weibull_min, shape, scale=rate ** (-1 / shape)),
+    "dpar": lambda shape, least: _law(stats.pareto, shape, scale=least),
+    "dbeta": lambda a, b: _law(stats.beta, a, b),
+    "dunif": lambda lower, upper: _law(stats.uniform, lower, upper - lower),
+    "dbern": lambda p: _law(stats.binom, 1, p),
+    "dbin": lambda p, n: _law(stats.binom, _whole(n), p),
+    "dbetabin": lambda a, b, n: _law(stats.betabinom, _whole(n), a, b),
+    "dhyper": lambda a, b, n, odds: _law(stats.nchypergeom_fisher, a + b, a, n, odds),
+    "dpois": lambda rate: _law(stats.poisson, rate),
+    "dnegbin": lambda p, r: _law(stats.nbinom, r, p),
+    "dgeom0": lambda p: _law(stats.geom, p, loc=-1),
+    "dgeom1": lambda p: _law(stats.geom, p),
 }
 
 
@@ -60,6 +86,10 @@ def _draw_wishart(rng, rate, df):
     return sum(row[:, None] * row for row in rows)
 
 
+def _log_wishart(x, rate, df):
+    return (df * _logdet(rate) + (df - len(x) - 1) * _logdet(x) - (rate * x).sum((0, 1))) / 2
+
+
 def _log_dirichlet(x, alpha):
     terms = special.xlogy(alpha - 1, x) - special.gammaln(alpha)
     return terms.sum(0) + special.gammaln(alpha.sum(0))
@@ -70,27 +100,76 @@ def _log_multinomial(x, p, n):
     return np.where(x.sum(0) == n, terms.sum(0) + special.gammaln(n + 1), -np.inf)
 
 
-# A draw, and a log density up to a constant.
+def _draw_t(rng, mean, precision, df):
+    return _draw_normal(rng, mean, precision * rng.gamma(df / 2, 2 / df, mean.shape[-1]))
+
+
+def _log_t(x, mean, precision, df):
+    square = np.einsum("in,ijn,jn->n", x - mean, precision, x - mean)
+    return (_logdet(precision) - (df + len(x)) * np.log1p(square / df)) / 2
+
+
+def _categories(weights):
+    def draw(rng, *arguments):
+        p = _shares(weights(*arguments))
+        return 1.0 + (p.cumsum(0)[:-1] < rng.random(p.shape[1])).sum(0)
+
+    return draw, lambda x, *arguments: np.log(_shares(weights(*arguments))[int(x[0]) - 1])
+
+
+def _ordered(cdf):
+    return _categories(lambda x, cuts: np.diff(cdf(cuts - x), axis=0, prepend=0, append=1))
+
+
+def _certain(function):
+    return lambda rng, *x: function(*x), lambda value, *x: np.log(1.0 * (value == function(*x)))
+
+
+def _draw_mixed(rng, means, precisions, weights):
+    picks = _whole(_categories(_shares)[0](rng, weights))[None] - 1
+    return np.take_along_axis(rng.normal(means, precisions**-0.5), picks, 0)[0]
+
+
+def _log_mixed(x, means, precisions, weights):
+    return special.logsumexp(stats.norm.logpdf(x, means, precisions**-0.5), 0, _shares(weights))
+
+
+# A draw, and a log density up to a constant. Degrees of freedom must be constants.
 ARRAY_LAWS = {
-    "dcat": (
-        lambda rng, p: 1.0 + (_shares(p).cumsum(0)[:-1] < rng.random(p.shape[1])).sum(0),
-        lambda x, p: np.log(_shares(p)[int(x[0]) - 1]),
-    ),
+    "dcat": _categories(lambda p: p),
+    "dordered.logit": _ordered(special.expit),
+    "dordered.probit": _ordered(special.ndtr),
+    "dnormmix": (_draw_mixed, _log_mixed),
     "ddirch": (lambda rng, alpha: _shares(rng.gamma(alpha)), _log_dirichlet),
     "dmulti": (
         lambda rng, p, n: 1.0 * rng.multinomial(np.asarray(n, int), _shares(p).T).T,
         _log_multinomial,
     ),
     "dmnorm": (_draw_normal, _log_normal),
-    "dwish": (_draw_wishart, lambda x, rate, df: (df * _logdet(rate) - (rate * x).sum((0, 1))) / 2),
-    "dinterval": (
-        lambda rng, t, cuts: 1.0 * (np.atleast_2d(cuts) < t).sum(0),
-        lambda x, t, cuts: np.log(1.0 * (x == (np.atleast_2d(cuts) < t).sum(0))),
+    "dwish": (_draw_wishart, _log_wishart),
+    "dmnorm.vcov": (
+        lambda rng, mean, covariance: _draw_normal(rng, mean, _inverse(covariance)),
+        lambda x, mean, covariance: _log_normal(x, mean, _inverse(covariance)),
     ),
+    "dmt": (_draw_t, _log_t),
+    "dinterval": _certain(lambda t, cuts: 1.0 * (np.atleast_2d(cuts) < t).sum(0)),
+    "dround": _certain(lambda x, places: np.round(x, places)),
+    "dsum": _certain(lambda *terms: sum(terms)),
 }
+
+INVERSE_LINKS = {"log": "exp", "logit": "ilogit", "probit": "phi", "cloglog": "icloglog"}
 
 FUNCTIONS = {
     **{name: getattr(np, name) for name in ("exp", "log", "sqrt", "abs", "sin", "trunc")},
+    **{name: getattr(np, name) for name in ("cos", "tanh", "arctan", "arcsinh")},
+    "round": lambda x: np.floor(x + 0.5),
+    "loggam": special.gammaln,
+    "icloglog": lambda x: -np.expm1(-np.exp(x)),
+    "probit": special.ndtri,
+    "pnorm": lambda x, mean, precision: special.ndtr((x - mean) * precision**0.5),
+    "pgamma": lambda x, shape, rate: special.gammainc(shape, rate * x),
+    "ranked": lambda x, k: np.sort(x, 0)[k - 1],
+    "times": lambda matrix, vector: (matrix * vector).sum(-2),
     "pow": np.float_power,
     "ilogit": special.expit,
     "logit": special.logit,
@@ -147,18 +226,30 @@ class Particles:
 
     def __init__(self, text, data, count=40_000, seed=0):
         self._count, self._rng = count, np.random.default_rng(seed)
-        self._names, self._log_weights, self.drawn = dict(FUNCTIONS), np.zeros(count), {}
+        self._names, self.log_weights, self.drawn = dict(FUNCTIONS), np.zeros(count), {}
         for name, given in data.items():
             values = np.array(given, float)
             cells = {tuple(k + 1 for k in at): x for at, x in np.ndenumerate(values)}
             self._names[name] = Nodes(count, cells) if values.ndim else values[()]
         with np.errstate(all="ignore"):
             self._run([x.strip() for x in re.split(r"[;\n]|(?<=\{)|(?=\})", text) if x.strip()])
-        weights = np.nan_to_num(np.exp(self._log_weights - np.nanmax(self._log_weights)))
-        self.weights = weights / weights.sum()
+            weights = np.nan_to_num(np.exp(self.log_weights - np.fmax.reduce(self.log_weights)))
+            self.weights = weights / weights.sum()
+
+    def arrays(self, picks):
+        """Some particles as whole arrays, by particle, with NaN for whatever is not drawn."""
+        arrays = {}
+        for (name, at), values in self.drawn.items():
+            if name not in arrays:
+                shape = np.max([*self._names[name].cells], axis=0) if at else ()
+                arrays[name] = np.full((len(picks), *shape), np.nan)
+            arrays[name][(slice(None), *(k - 1 for k in at))] = values[picks]
+        return arrays
 
     def _value(self, text):
         text = re.sub(r"(?<=[\[,])\s*(?=[\],])", ":", text.replace("^", "**"))
+        text = re.sub(r"(\w+\[[^][]*\]) %\*% (\w+\[[^][]*\])", r"times(\1, \2)", text)
+        text = text.replace("&&", "&").replace("||", "|")  # Their operands must be in brackets.
         return eval(text, {"index": np.s_}, self._names)
 
     def _run(self, lines):
@@ -175,6 +266,8 @@ class Particles:
             lines = lines[end + 1 :]
 
     def _statement(self, line):
+        if link := re.fullmatch(r"(\w+)\((.*)\) <- (.*)", line):
+            line = f"{link[2]} <- {INVERSE_LINKS[link[1]]}({link[3]})"
         name, subscripts, relation, right = re.match(r"(\w+)(\[.*?\])? (~|<-) (.*)", line).groups()
         cells, shape, store = [name], (), self._names
         if subscripts:
@@ -200,12 +293,12 @@ class Particles:
         family, _, arguments = text[:-1].partition("(")
         arguments = self._value(f"({arguments},)")
         if family in SCALAR_LAWS:
-            return self._scalar(SCALAR_LAWS[family](*arguments), given, bounds[:-1] or ",")
+            return self._scalar(SCALAR_LAWS[family](*arguments), given, bounds[:-1])
         draw, log_density = ARRAY_LAWS[family]
         if (missing := np.isnan(given)).all():
             return draw(self._rng, *arguments)
         value = self._completed(family, given, arguments) if missing.any() else given
-        self._log_weights += log_density(value, *arguments)
+        self.log_weights += log_density(value, *arguments)
         return value
 
     def _completed(self, family, given, arguments):
@@ -218,19 +311,25 @@ class Particles:
             value[missing] = (1 - np.nansum(given)) * _shares(self._rng.exponential(size=size))
         else:
             value[missing] = self._rng.normal(0, 2, size)
-            self._log_weights += (value[missing] ** 2).sum(0) / 8
+            self.log_weights += (value[missing] ** 2).sum(0) / 8
         return value
 
     def _scalar(self, law, given, bounds):
         is_whole = hasattr(law, "logpmf")
-        lower, upper = re.split(r",(?![^\[(]*[\])])", bounds)
+        log_density = law.logpmf if is_whole else law.logpdf
+        if not bounds:
+            if np.isnan(given[0]):
+                return 1.0 * law.rvs(size=self._count, random_state=self._rng)
+            self.log_weights += log_density(given)
+            return given
+        depths = itertools.accumulate((x in "([") - (x in ")]") for x in bounds)
+        comma = list(zip(bounds, depths, strict=True)).index((",", 0))
+        lower, upper = bounds[:comma], bounds[comma + 1 :]
         lower = self._value(lower) if lower.strip() else -np.inf
         upper = self._value(upper) if upper.strip() else np.inf
         below, within = law.cdf(np.ceil(lower) - 1 if is_whole else lower), law.cdf(upper)
         if not np.isnan(given[0]):
-            log_density = (law.logpmf if is_whole else law.logpdf)(given) - np.log(within - below)
-            self._log_weights += np.where((lower <= given) & (given <= upper), log_density, -np.inf)
+            share = log_density(given) - np.log(within - below)
+            self.log_weights += np.where((lower <= given) & (given <= upper), share, -np.inf)
             return given
-        if bounds == ",":
-            return 1.0 * law.rvs(self._count, random_state=self._rng)
         return law.ppf(below + (within - below) * self._rng.random(self._count))

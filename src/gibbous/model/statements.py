@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Protocol, Self, TypeAlias
 
 import numpy as np
@@ -123,6 +124,11 @@ class Stochastic(Statement):
     def is_factor_only(self) -> bool:
         """Whether it is a bare term of the log density, which defines no variable."""
         return self.law.distribution.name == LOG_LIKELIHOOD.name
+
+    @cached_property
+    def checked_log_density(self) -> Expr:
+        """With every constant, and -inf wherever any condition fails."""
+        return self.law.log_density_anywhere(self.node, whole_numbers=True)
 
     @property
     def inputs(self) -> tuple[Expr, ...]:

@@ -52,7 +52,6 @@ def log_density(binding: Binding, state: Values) -> float:
     for split in binding.pieces.values():
         for role, piece in split.items():
             if role is not Role.PREDICTED or piece.name in flat:
-                value = piece.law.log_density_anywhere(piece.node, whole_numbers=True)
                 table = store.table(piece)
-                total += float(table.flat(table.evaluate(value)).sum())
+                total += float(table.flat(table.evaluate(piece.checked_log_density)).sum())
     return -math.inf if math.isnan(total) else total

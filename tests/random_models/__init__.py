@@ -1,0 +1,1 @@
+"""Random BUGS models, and the oracles that judge what gibbous makes of them."""

@@ -1,0 +1,75 @@
+"""The Hypothesis strategy: a model, data that were drawn from it, and states that are possible."""
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass
+
+import numpy as np
+from hypothesis import assume
+from hypothesis import strategies as st
+from particles import Particles
+
+from random_models.drafts import Draft
+from random_models.forms import REWRITES, Form
+from random_models.thresholds import THRESHOLDS
+
+_LARGEST = 300  # A model whose prior reaches further is about overflow, and not about algebra.
+_MOST_NODES = 130
+
+
+@dataclass(frozen=True, repr=False)
+class Case:
+    """`form` has parents before children, for `Particles`. gibbous is given `written`."""
+
+    form: Form
+    written: Form
+    data: dict
+    truth: dict  # The values of the unknowns from which the data were drawn.
+    motifs: tuple[str, ...]
+    lowered: tuple[str, ...]  # Of the `THRESHOLDS`.
+
+    def __repr__(self):
+        data = {name: np.asarray(x).tolist() for name, x in self.written.named(self.data).items()}
+        lowered = f"# lowered: {', '.join(self.lowered)}\n" * bool(self.lowered)
+        return f"{lowered}model {{\n{self.written}\n}}\n{json.dumps(data).replace('NaN', 'null')}"
+
+    @property
+    def fingerprint(self):
+        """Of the text alone: other data, or another way to write it, make no other model."""
+        return hashlib.sha256(str(self.form).encode()).hexdigest()[:12]
+
+
+def _share_observed(draft, name, text):
+    if re.search(rf"\b{name}\[[^\]]*\] ~ (dsum|dinterval|dround)", text) and name[0] == "y":
+        return 1.0
+    if name[0] == "y":
+        return draft.pick([1.0, 1.0, 1.0, 0.7])
+    if re.search(rf"\b{name}\[[^\]]*\] ~ dwish", text):
+        return 0.0
+    return draft.pick([0.0, 0.5] if name[0] == "x" else [0.0] * 9 + [0.4])
+
+
+@st.composite
+def cases(draw):
+    draft = Draft(draw)
+    parts = [draft.add_observation, draft.add_motif]
+    for part in draft.pick([[0], [1], [1], [1], [1], [1, 0], [1, 0], [0, 0], [0, 1]]):
+        parts[part]()
+    text = str(form := draft.form)
+    data = {x: size for x, size in draft.sizes.items() if re.search(rf"\b{x}\b", text)} | draft.data
+    prior = Particles(text, data, count=50, seed=draft.rng.integers(1 << 30))
+    assume(len(prior.drawn) <= _MOST_NODES)
+    assume(all((abs(x) < _LARGEST).all() for x in prior.drawn.values()))
+    truth = {}
+    for name, (values,) in prior.arrays([0]).items():
+        is_seen = draft.rng.random(values.shape) < _share_observed(draft, name, text)
+        seen, hidden = np.where(is_seen, values, np.nan), np.where(is_seen, np.nan, values)
+        for arrays, own in ((data, seen), (truth, hidden)):
+            if not np.isnan(own).all():
+                arrays[name] = own
+    assume(truth and any(name[0] == "y" for name in data))
+    rewrite = draft.pick([None, None, None, *REWRITES])
+    written = rewrite(form, draft.rng) if rewrite else form
+    lowered = tuple(x for x in THRESHOLDS if draft.once_in(3)) if draft.once_in(2) else ()
+    return Case(form, written, data, truth, tuple(draft.motifs), lowered)

@@ -1,0 +1,103 @@
+"""Models by their seeds: judging one, shrinking one that fails, and counting up many."""
+
+import random
+import time
+import traceback
+import warnings
+from collections import Counter
+
+from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis.database import InMemoryExampleDatabase
+
+from random_models.cases import cases
+from random_models.thresholds import lowered
+from random_models.trial import ORACLES, Trial
+
+_SETTINGS = settings(deadline=None, suppress_health_check=list(HealthCheck), database=None)
+
+
+def _choices(seed):
+    """Bytes for Hypothesis to read its choices from. So a seed is the same model in every run."""
+    return random.Random(seed).randbytes(4096)
+
+
+def case_of(seed):
+    """None, for the few seeds whose model is too wild or has nothing to infer."""
+    found = []
+
+    @_SETTINGS
+    @given(cases())
+    def keep(case):
+        found.append(case)
+
+    keep.hypothesis.fuzz_one_input(_choices(seed))
+    return found[0] if found else None
+
+
+def judged(case, oracles=ORACLES):
+    """What passed, what failed and how, and what the model was made of."""
+    trial, passed, failed, seconds = Trial(case), [], {}, {}
+    with lowered(case.lowered), warnings.catch_warnings():
+        warnings.simplefilter("error", RuntimeWarning)
+        for oracle in oracles:
+            start = time.process_time()
+            try:
+                passed += [oracle] * trial.judge(oracle)
+            except Exception:
+                failed[oracle] = traceback.format_exc(-4)
+            seconds[oracle] = round(time.process_time() - start, 3)
+    notes = [
+        *trial.notes,
+        *(f"motif: {x}" for x in case.motifs),
+        *(f"lowered: {x}" for x in case.lowered),
+    ]
+    return {
+        "model": case.fingerprint,
+        "passed": passed,
+        "failed": failed,
+        "notes": notes,
+        "seconds": seconds,
+    }
+
+
+class _Unshrunk(InMemoryExampleDatabase):
+    """Hypothesis takes what is saved under a test's own key to be shrunk already."""
+
+    def save(self, key, value):
+        super().save(key.removesuffix(b".secondary") + b".secondary", value)
+
+
+def shrunk(seed, fails):
+    """The simplest case that Hypothesis can reach from that of a seed, of which `fails` holds."""
+    failures = []
+
+    @settings(_SETTINGS, database=_Unshrunk(), phases=[Phase.reuse, Phase.shrink])
+    @given(cases())
+    def attempt(case):
+        if fails(case):
+            failures.append(case)
+            raise ValueError
+
+    for step in (lambda: attempt.hypothesis.fuzz_one_input(_choices(seed)), attempt):
+        try:
+            step()
+        except ValueError:
+            continue
+        return None
+    return failures[-1]
+
+
+def summary(records):
+    """Of what `judged` gave, with a seed in each. The last record of a seed is the one to count."""
+    records = {x["seed"]: x for x in records}.values()
+    lines = [f"{len(records):,} models, {len({x['model'] for x in records}):,} distinct", ""]
+    lines.append(f"{'oracle':<22}{'passed':>8}{'failed':>8}{'CPU s':>8}")
+    for oracle in ORACLES:
+        passed, failed = (sum(oracle in x[key] for x in records) for key in ("passed", "failed"))
+        seconds = sum(x["seconds"].get(oracle, 0) for x in records)
+        lines.append(f"{oracle:<22}{passed:>8,}{failed:>8,}{seconds:>8,.0f}")
+    notes = Counter(note for x in records for note in set(x["notes"]))
+    lines += ["", *(f"{count:>8,}  {note}" for note, count in sorted(notes.items()))]
+    if failed := [str(x["seed"]) for x in records if x["failed"]]:
+        lines += ["", f"failed seeds: {' '.join(failed)}"]
+    return "\n".join(lines)

@@ -1,0 +1,42 @@
+"""Paths that only large models take, opened to small ones.
+
+Each of these constants decides what pays, never what is right, so any value must give the same
+posterior.
+"""
+
+from contextlib import ExitStack, contextmanager
+from unittest.mock import patch
+
+THRESHOLDS = {
+    "stored nodes": {"model.inline._LARGEST": 0},
+    "merged rows": {"model.alike._FEWEST_MERGED": 2},
+    "hulls": {"model.reach._MOST_LISTED": 0},
+    "no copies": {"model.passes.copies._LARGEST_KEPT": 0},
+    "collapsed counts": {"updates.collapsed.counted._FEWEST_SHARES": 0},
+    "sliced counts": {"updates.enumeration._MOST_COUNTS": 3},
+    "looped enumeration": {"updates.enumeration._MOST_WRITTEN_OUT": 0},
+    "staggered labels": {"updates.enumeration._STRETCH": 3},
+    "centred data": {"updates.gaussian.form._FAR_FROM_ZERO": 0},
+    "sparse metric": {"updates.gradient.pattern._ALWAYS_DENSE": 0},
+    "sorted rows": {"updates.gradient.terms._CACHED": 0, "updates.gradient.terms._RUN": 2},
+    "anchors": {"updates.gradient.coordinates._DEEPEST_RECURSION": 0},
+    "unrolled sums": {"lower.sums._WORTH_UNROLLING": 0},
+    "gathers": {"lower.elements._MOST_SELECTED": 0, "lower.arithmetic._SMALL_COLUMN": 0},
+    "parts": {
+        "lower.parts._ROWS_IN_A_PART": 1,
+        "lower.parts._ROWS_FOR_A_RESULT": 0,
+        "lower.rows._ROUND": 1,
+    },
+}
+
+
+@contextmanager
+def lowered(names):
+    """Also, warm-up keeps the blocks even if they do not pay, and rare moves are not rare."""
+    settings = {key: value for name in names for key, value in THRESHOLDS[name].items()}
+    settings["run.warmup.WarmUp._rates"] = lambda *_: (1.0, 0.0)
+    settings["run.engine.kernel._INTERLUDE_PERIODS"] = 3.0, 3.0
+    with ExitStack() as stack:
+        for key, value in settings.items():
+            stack.enter_context(patch(f"gibbous.{key}", value))
+        yield

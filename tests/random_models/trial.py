@@ -1,0 +1,281 @@
+"""The oracles. Each raises on a fault, and returns False if it has nothing to say of the model.
+
+A statistical one takes a second, longer look at whatever the first finds suspicious. A correct plan
+fails both looks of `invariance` at most once in 10 million times: 0.01 times 0.00001.
+"""
+
+import re
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from oracles import assert_agrees
+from particles import Particles
+
+import gibbous as gb
+from gibbous.lower.state import state_key
+from gibbous.lower.tape import adjoint_key
+from gibbous.model.binding import Role
+from gibbous.model.evaluation.joint import log_density
+from gibbous.updates.gradient import tuning
+from gibbous.updates.gradient.block import GradientBlock
+from gibbous.updates.gradient.coordinates import FREE
+from gibbous.updates.gradient.target import HEIGHT
+from gibbous.updates.planner import plan
+from gibbous.verify import balance, invariance
+from random_models.forms import REWRITES
+
+ORACLES = (
+    *("joint", "rewriting", "conditionals", "lanes", "computed nodes", "gradient"),
+    *("invariance, auto", "invariance, textbook", "convergence"),
+)
+_CHAINS, _WARMUP = 64, 100
+_LOOKS = {1: 0.01, 8: 0.00001}  # By effort, the p-value below which a look finds a fault.
+_STARTS, _REJECTION_WORK, _BALANCE_DRAWS = 2048, 2e8, 60
+
+
+def _assert_close(found, expected, label, tolerance=1e-8):
+    np.testing.assert_allclose(found, expected, tolerance, tolerance, err_msg=label)
+
+
+class Trial:
+    """One case, and what its oracles share. `notes` are the kinds of update and test it had."""
+
+    def __init__(self, case):
+        self._case, self._rng, self.notes = case, np.random.default_rng(0), set()
+        self._exact = {}
+
+    def judge(self, oracle):
+        name, *arguments = oracle.split(", ")
+        return getattr(self, "_check_" + name.replace(" ", "_"))(*arguments) is not False
+
+    def _model_of(self, form):
+        return gb.Model.from_bugs(
+            f"model {{\n{form}\n}}", form.named(self._case.data), dialect="jags"
+        )
+
+    @cached_property
+    def _model(self):
+        return self._model_of(self._case.written)
+
+    def _log_density(self, state):
+        return self._model.log_density(self._case.written.named(state))
+
+    def _particles(self, count):
+        return Particles(str(self._case.form), self._case.data, count)
+
+    @cached_property
+    def _few_particles(self):
+        return self._particles(3000)
+
+    @cached_property
+    def _states(self):
+        """The truth, two other possible states, and one from the prior that need not be."""
+        weights = self._few_particles.log_weights
+        arrays = self._few_particles.arrays([*np.flatnonzero(weights > -200)[:2], -1])
+        others = (dict(zip(arrays, x, strict=True)) for x in zip(*arrays.values(), strict=True))
+        return [self._case.truth, *others]
+
+    @cached_property
+    def _heights(self):
+        return np.array([self._log_density(state) for state in self._states])
+
+    def _check_joint(self):
+        """The NumPy evaluator against the independent interpreter, which drops constants."""
+        data, expected = self._case.data, []
+        for state in self._states:
+            given = data | {name: np.fmin(x, data.get(name, np.nan)) for name, x in state.items()}
+            expected.append(Particles(str(self._case.form), given, 1).log_weights[0])
+        assert np.isfinite(self._heights[0]), "the truth is impossible"
+        # SciPy's tails lose digits where a truncation leaves little, and underflow sooner.
+        falls = np.fmax([self._heights - self._heights[0], expected - expected[0]], -30)
+        _assert_close(*falls, "differences of the log joint density", 1e-6)
+
+    def _check_rewriting(self):
+        form = self._case.form
+        for rewrite in REWRITES[self._rng.integers(2) :]:
+            form = rewrite(form, self._rng)
+        model = self._model_of(form)
+        found = [model.log_density(form.named(state)) for state in self._states[:2]]
+        _assert_close(found, self._heights[:2], f"the log joint density of\n{form}")
+
+    def _check_conditionals(self):
+        """One node of each array, at values that its conditional draws and that it may not."""
+        truth, count = self._case.truth, 0
+        for name, values in truth.items():
+            at = tuple(self._rng.choice(np.argwhere(~np.isnan(values))))
+            own = self._case.written.names.get(name, name)
+            label = own + f"[{','.join(str(k + 1) for k in at)}]" * bool(at)
+            conditional = self._model.conditional(label)
+            result = conditional._result
+            at = at[: len(at) - len(result.subject.axes.loops)]
+            if not conditional.family and (result.derived.opaque or result.subject.axes.loops):
+                continue  # It is the joint density itself.
+            if np.isnan(values[at]).any():
+                continue
+            law = conditional.at(self._case.written.named(truth))
+            is_discrete = hasattr(getattr(law, "dist", law), "pmf")
+            points = [values[at], self._states[-1][name][at]]
+            points += [*law.rvs(size=2, random_state=self._rng)]
+            found = np.array(
+                [np.ravel(law.logpmf(x) if is_discrete else law.logpdf(x))[0] for x in points]
+            )
+            expected = [self._heights[0]]
+            for point in points[1:]:
+                (moved := np.array(values))[at] = point
+                expected.append(self._log_density(truth | {name: moved}))
+            falls = np.fmax([found - found[0], expected - expected[0]], -30)
+            _assert_close(*falls, f"the conditional of {label} at {points}, given {truth}", 1e-6)
+            self.notes.add(f"conditional: {conditional.family or 'no family'}")
+            count += 1
+        return count > 0
+
+    @cached_property
+    def _is_sampled(self):
+        return self._model._joint.size > 0
+
+    def _check_lanes(self):
+        """The log density in machine code, of the nodes that are not merely predicted."""
+        if not self._is_sampled:
+            return False
+        joint, named = self._model._joint, self._case.written.named
+        states = np.hstack([joint.states(named(state)) for state in self._states])
+        expected = [self._sampled_log_density(named(state)) for state in self._states]
+        _assert_close(*np.fmax([joint.heights(states).sum(axis=0), expected], -500), "log density")
+
+    def _sampled_log_density(self, state):
+        binding = self._model._bound.binding
+        pieces = {
+            statement: {role: x for role, x in split.items() if role is not Role.PREDICTED}
+            for statement, split in binding.pieces.items()
+        }
+        return log_density(replace(binding, pieces=pieces), state)
+
+    def _started(self, method, warmup=_WARMUP):
+        sampler = self._model.compile(method)
+        self.notes.update(_kinds_of_update(sampler.plan))
+        run = sampler.start(chains=_CHAINS, seed=warmup, threads=1)
+        run.warm_up(warmup)
+        if sampler.plan.textbook and run.sweep != "blocks":
+            self.notes.add("blocks given up as unreliable")
+        return run
+
+    @cached_property
+    def _run(self):
+        return self._started("auto")
+
+    def _textbook_run(self):
+        """None if it is the same as `_run`. Blocks often have its code beside them already."""
+        auto, wanted = self._model.compile().plan, str(plan(self._model._bound, "textbook"))
+        if str(auto) == wanted and "staggered labels" not in self._case.lowered:
+            return None
+        if str(auto.textbook) != wanted or "staggered labels" in self._case.lowered:
+            return self._started("textbook")
+        run = self._started("auto")
+        run._ensemble.use(is_textbook=True)
+        return run
+
+    def _recorded(self, run, count, thin=1):
+        run.extend(draws := run.draws([*self._model._bound.store.definitions], thin), count)
+        return draws.arrays()
+
+    @cached_property
+    def _draws(self):
+        """Made before `invariance` puts the chains in the posterior."""
+        return self._recorded(self._run, 100)
+
+    def _check_computed_nodes(self):
+        """A recorded draw is possible, and its computed nodes are those of its unknowns."""
+        model, arrays = self._model, {name: x[0, -1] for name, x in self._draws.items()}
+        state = {name: arrays[name] for name in model.unknowns}
+        assert np.isfinite(model.log_density(state)), f"an impossible draw: {state}"
+        expected = model._bound.binding.at_state({name: np.ravel(x) for name, x in state.items()})
+        for name in arrays:
+            _assert_close(np.ravel(arrays[name]), expected.values(name), name)
+
+    def _check_gradient(self):
+        """That of the plan's own gradient block, against central differences of its density."""
+        if not any(isinstance(x, GradientBlock) for x in self._model.compile().plan.updates):
+            return False
+        chains = self._run._ensemble
+        saved = chains.state()
+        chains.call(tuning.UNCONSTRAIN)
+        point = chains.read(state_key(FREE))
+
+        def height(at):
+            chains.write(state_key(FREE), at)
+            chains.call(tuning.EVALUATE, 1)
+            return chains.read(HEIGHT)[0]
+
+        step = 1e-6 * self._rng.normal(size=point.shape)
+        with np.errstate(invalid="ignore"):
+            expected = (height(point + step) - height(point - step)) / 2e-6
+        is_inside = np.isfinite(height(point) + expected)
+        found = (chains.read(adjoint_key(FREE)) * step).sum(axis=0) / 1e-6
+        chains.take(saved)
+        is_wrong = is_inside & ~np.isclose(found, expected, 1e-4, 1e-5)
+        # A chain or two may be at a kink, or so near a bound that the differences are rounding.
+        assert is_wrong.sum() <= 2, f"slopes of {found[is_wrong]} should be {expected[is_wrong]}"
+        return bool(is_inside.any())
+
+    def _exact_draws(self, effort):
+        if effort not in self._exact:
+            joint = self._model._joint
+            tries = effort * _REJECTION_WORK / joint.work
+            self._exact[effort] = invariance.exact_draws(joint, effort * _STARTS, tries, self._rng)
+        return self._exact[effort]
+
+    def _check_invariance(self, method):
+        if not self._is_sampled:
+            return False
+        joint, run = self._model._joint, self._run if method == "auto" else self._textbook_run()
+        if run is None:
+            self.notes.add("textbook plan is the same as auto")
+            return False
+        for effort, least in _LOOKS.items():
+            if (exact := self._exact_draws(effort)).shape[1] >= invariance.FEWEST_STARTS:
+                check = invariance.invariance(joint, run, exact)
+            else:
+                run.skip(100 * effort)
+                check = balance.balance(joint, run, effort * _BALANCE_DRAWS, np.inf, self._rng)
+            if check.p_value >= least:
+                self.notes.add(f"test: {check.name}")
+                return True
+        raise AssertionError(f"{check.name}: {check.worst} (p = {check.p_value:.1g})")
+
+    def _check_convergence(self):
+        """Chains from their own starts reach what the independent interpreter finds.
+
+        A sweep that is invariant but cannot reach some states fails only here.
+        """
+        particles = self._few_particles
+        if not (particles.weights**2).sum() < 1 / 300:
+            return False
+        try:
+            self._compare(self._draws, particles)
+        except AssertionError:
+            self.notes.add("test: a second look at convergence")
+            draws = self._recorded(self._started("auto", 1000), 200, thin=20)
+            self._compare(draws, self._particles(100_000))
+
+    def _compare(self, draws, particles):
+        names = self._case.written.names
+        own = {name: draws[names.get(name, name)] for name, _ in particles.drawn}
+        assert_agrees(own, particles, largest_error=0.05)
+
+
+def _kinds_of_update(chosen):
+    for update in (*chosen.updates, *chosen.interludes):
+        kind = type(update).__name__
+        yield f"update: {kind}"
+        if kind == "ExactDraw":
+            yield f"update: {kind}, {update.method.partition(', ')[2]}"
+        for marginal in getattr(update, "marginals", ()):
+            yield f"update: {kind}, {type(marginal).__name__}"
+        for words in re.findall(
+            "forward algorithm|merged|rescaled|to move|zeros tie", update.reason
+        ):
+            yield f"update: {kind}, {words}"
+    for update in chosen.textbook.updates if chosen.textbook else ():
+        if (kind := type(update).__name__) == "Gaps":
+            yield f"update: {kind}"

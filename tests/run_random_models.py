@@ -1,0 +1,60 @@
+"""Judge random models at length. `--help` lists the commands."""
+
+import faulthandler
+import gc
+import json
+import sys
+
+import click
+from random_models.search import case_of, judged, shrunk, summary
+from random_models.trial import ORACLES
+
+_LONGEST_SECONDS = 300  # For one model. Then it has hung, and the process ends with its stack.
+ORACLE = click.Choice(ORACLES)
+
+
+@click.group()
+def main():
+    pass
+
+
+@main.command()
+@click.argument("first", type=int)
+@click.argument("stop", type=int, required=False)
+@click.option("--log", type=click.File("a"), help="Add a line of JSON for each model, for `count`.")
+@click.option("--oracle", "oracles", type=ORACLE, multiple=True, default=ORACLES)
+def run(first, stop, log, oracles):
+    """Judge the models of some seeds, or of one, going on past any that fail."""
+    faulthandler.enable()
+    gc.set_threshold(100_000)  # Compiling makes so many objects that collecting is a fifth of it.
+    records = []
+    for seed in range(first, stop or first + 1):
+        faulthandler.dump_traceback_later(_LONGEST_SECONDS, exit=True)
+        if case := case_of(seed):
+            records.append(record := {"seed": seed, **judged(case, oracles)})
+            if log:
+                print(json.dumps(record), file=log, flush=True)
+            for oracle, error in list(record["failed"].items())[:1]:
+                print(f"seed {seed} fails {oracle!r}\n{case}\n{error}", flush=True)
+    print(summary(records))
+    sys.exit(any(x["failed"] for x in records))
+
+
+@main.command()
+@click.argument("logs", type=click.File(), nargs=-1, required=True)
+def count(logs):
+    """Count up the logs of several runs."""
+    print(summary(json.loads(line) for log in logs for line in log))
+
+
+@main.command()
+@click.argument("seed", type=int)
+@click.argument("oracle", type=ORACLE)
+def shrink(seed, oracle):
+    """Print the simplest model that Hypothesis finds to fail the same oracle."""
+    case = shrunk(seed, lambda case: bool(judged(case, [oracle])["failed"]))
+    print(f"{case}\n{judged(case, [oracle])['failed'][oracle]}" if case else "It does not fail.")
+
+
+if __name__ == "__main__":
+    main()
