@@ -84,3 +84,4 @@ nav:
       - performance.md
   - Developing:
       - architecture.md
+      - extending.md

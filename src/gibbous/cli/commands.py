@@ -33,7 +33,9 @@ class _Commands(click.Group):
                 raise click.ClickException(str(error)) from None
 
 
-@click.group(cls=_Commands, context_settings={"show_default": True})
+@click.group(
+    cls=_Commands, context_settings={"show_default": True, "help_option_names": ["-h", "--help"]}
+)
 @click.version_option(gibbous.__version__, prog_name="gibbous")
 def main() -> None:
     """Derive a model's Gibbs sampler, explain it, and run it as vector machine code."""
