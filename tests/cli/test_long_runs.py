@@ -1,13 +1,12 @@
 """Runs on the command line that are long, killed, short of disk or unconverged."""
 
-import json
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
-from pumps import COUNTS, TEXT, pumps
+from pumps import pumps
 
 import gibbous as gb
 from gibbous.cli import main
@@ -30,14 +29,6 @@ from gibbous.cli import main
 main()
 """
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="no such signals and limits")
-
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    Path("pumps.bug").write_text(TEXT)
-    Path("pumps.json").write_text(json.dumps({"x": COUNTS}))
-    Path("fit.nc").write_text("earlier")
 
 
 def gibbous(line):

@@ -17,14 +17,6 @@ PUMPS = "pumps.bug --data pumps.json"
 SHORT = f"sample {PUMPS} --draws 20 --warmup 10 --seed 1"
 
 
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    Path("pumps.bug").write_text(TEXT)
-    Path("pumps.json").write_text(json.dumps({"x": COUNTS}))
-    Path("fit.nc").write_text("earlier")
-
-
 def gibbous(line):
     return CliRunner().invoke(main, line, catch_exceptions=False)
 
