@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import itertools
 import os
 import re
 import sys
@@ -14,6 +15,7 @@ from types import FrameType
 
 _SHOWN_COLUMNS = 100
 _MOST_REPORTED = 20
+_MOST_LISTED = 12
 _LONG_WORD = re.compile(r"(?<!\S)(\S{150})\S{100,}(\S{50})")
 _PACKAGE = os.path.dirname(__file__) + os.sep
 # These may stand between the user's code and this package, as in `series * term`.
@@ -59,7 +61,7 @@ class Span:
         text = self.source.text
         first = max(text.rfind("\n", 0, self.start) + 1, self.start - _SHOWN_COLUMNS)
         line = text[first : self.start + _SHOWN_COLUMNS].partition("\n")[0]
-        line = "".join(c if c.isprintable() else " " for c in line).rstrip()
+        line = printable(line).rstrip()
         indent = min(len(line) - len(line.lstrip()), self.start - first)
         width = max(1, min(self.stop, first + len(line)) - self.start)
         return f"    {line[indent:]}\n    {' ' * (self.start - first - indent)}{'^' * width}"
@@ -122,6 +124,18 @@ class Problems:
             raise errors[0]
 
 
+@contextmanager
+def located(span: Span) -> Iterator[None]:
+    """Give a place to an error that has none."""
+    try:
+        yield
+    except GibbousError as error:
+        raise GibbousError(error.cause, error.span or span, error.cure) from None
+    except MemoryError:
+        cure = "Check the limits of its loops and the sizes of its arrays."
+        raise GibbousError("there is not enough memory for this statement", span, cure) from None
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known name, ending in a blank; or nothing."""
     by_lower_case = {candidate.lower(): candidate for candidate in known if candidate != name}
@@ -134,6 +148,22 @@ def number(value: float) -> str:
     return "NA" if value != value else f"{value:.10g}"
 
 
+def rough(value: float) -> str:
+    """To four significant digits."""
+    return number(float(f"{value:.4g}"))
+
+
+def abridged(items: Iterable[str], most: int) -> str:
+    """With commas between, and dots for those after the first few."""
+    shown = list(itertools.islice(items, most + 1))
+    return ", ".join(shown[:most] + ["..."] * (len(shown) > most))
+
+
+def printable(text: str) -> str:
+    """With a blank for each sign that would move the cursor, or is invisible."""
+    return "".join(c if c.isprintable() else " " for c in text)
+
+
 def element(name: str, indices: Sequence[float]) -> str:
     """An element as a user would write it, such as `y[12,3]`."""
     return f"{name}[{','.join(map(number, indices))}]" if len(indices) else name
@@ -143,3 +173,10 @@ def listing(words: Iterable[str], conjunction: str = "and") -> str:
     """Words joined as in a sentence: `a, b and c`."""
     *others, last = list(words) or [""]
     return f"{', '.join(others)} {conjunction} {last}" if others else last
+
+
+def some_of(words: Sequence[str], most: int = _MOST_LISTED) -> str:
+    """A listing that ends in a count if it would be long."""
+    return listing(
+        words if len(words) <= most + 1 else [*words[:most], f"{len(words) - most:,} more"]
+    )

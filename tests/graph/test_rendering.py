@@ -13,7 +13,8 @@ from PIL import Image
 
 from gibbous.api.graph import Graph
 from gibbous.errors import GibbousError
-from gibbous.explain.document import Document, Heading, Items, Maths, Paragraph
+from gibbous.explain.document import Document, Heading, Items, Paragraph
+from gibbous.explain.maths import Maths
 from gibbous.explain.names import latex_name, latex_text, unicode_name
 
 FARM = Graph("w -> y <- x; y -> z", observed="z")

@@ -14,7 +14,8 @@ from scipy import stats
 
 import gibbous as gb
 from gibbous.cli import main
-from gibbous.explain.document import Document, Equations, Items, Maths, Paragraph
+from gibbous.explain.document import Document, Equations, Items, Paragraph
+from gibbous.explain.maths import Maths
 from gibbous.explain.names import latex_name
 from gibbous.explain.report import checks, figures, table
 

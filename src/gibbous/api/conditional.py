@@ -8,7 +8,7 @@ from typing import Any
 from gibbous.algebra.expressions import Expr
 from gibbous.algebra.origin import renumbered
 from gibbous.derive.conditional import FullConditional
-from gibbous.errors import GibbousError
+from gibbous.errors import GibbousError, located
 from gibbous.explain.derivation import wording
 from gibbous.explain.derivation.lookup import subjects_named
 from gibbous.explain.derivation.result import Result
@@ -16,7 +16,6 @@ from gibbous.explain.derivation.steps import Step, conclusion, derivation, steps
 from gibbous.explain.document import Block, Document, Printable
 from gibbous.explain.formulae.tidying import Tidier
 from gibbous.model.factors import Factors
-from gibbous.model.store import located
 
 
 class _Parameters(dict[str, Any]):

@@ -53,7 +53,7 @@ def with_updates(plan: Plan, updates: Source, factors: BoundFactors) -> Plan:
     """Each statement must agree with the joint density, at states that the plan itself reaches."""
     store = factors.store
     names = (name for name in (*store.data, *store.definitions) if "#" not in name)
-    arrays = {name: store.values(name).reshape(store.shape(name)) for name in names}
+    arrays = {name: store.array(name) for name in names}
     written = read_conditionals(Source(updates.text, updates.name, store.first_index), arrays)
     given = []
     for statement in (*written.preparations, *written.statements):

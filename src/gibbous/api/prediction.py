@@ -13,6 +13,7 @@ from gibbous.arguments import Names, check_whole, checked_seed, name_list
 from gibbous.errors import GibbousError, did_you_mean, listing, warn
 from gibbous.model.axes import Labels, Place, inherited_labels
 from gibbous.model.binding import Binding, Role
+from gibbous.model.describing import describe_shape
 from gibbous.model.dimensions import Dimensions
 from gibbous.model.evaluation.joint import flat_state
 from gibbous.model.factors import BoundFactors
@@ -20,7 +21,6 @@ from gibbous.model.forward.censoring import as_observed
 from gibbous.model.forward.rebinding import Rebinding, supplying
 from gibbous.model.observations import Observations
 from gibbous.model.statements import Specification, Statement
-from gibbous.model.store import describe_shape
 from gibbous.model.tables import Floats
 from gibbous.read.data import Data
 from gibbous.run.diagnosis.scalars import posterior_of
@@ -64,7 +64,7 @@ class Prediction:
             }:
                 groups[group] = labelled(own, self._labels, BY_DRAW)
         store = self._model.store
-        values = {x: store.values(x).reshape(store.shape(x)).copy() for x in outcomes if x in seen}
+        values = {x: store.array(x).copy() for x in outcomes if x in seen}
         if values:
             groups["observed_data"] = labelled(values, self._labels)
         return tree_of(groups, {})

@@ -5,34 +5,15 @@ from __future__ import annotations
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from html import escape
 from typing import Any, TypeAlias
 
+from gibbous.explain.maths import Maths
 from gibbous.explain.names import latex_text
 
 _COLUMNS = 88
 _UNBREAKABLE = "\0"  # Stands for a blank within a formula while lines are wrapped.
 _MARKDOWN_SIGNS = re.compile(r"[\\`*_\[\]<>#|~&$!]")
-
-
-@dataclass(frozen=True)
-class Maths:
-    """A formula in plain Unicode, and for LaTeX's maths mode."""
-
-    text: str
-    latex: str
-
-    def __add__(self, other: Maths) -> Maths:
-        return Maths(self.text + other.text, self.latex + other.latex)
-
-    def join(self, parts: Iterable[Maths]) -> Maths:
-        parts = list(parts)
-        return Maths(self.text.join(x.text for x in parts), self.latex.join(x.latex for x in parts))
-
-    def within(self, text: str, latex: str | None = None) -> Maths:
-        """In place of the `@` of a template: `x.within("p(@)")`."""
-        return Maths(text.replace("@", self.text), (latex or text).replace("@", self.latex))
 
 
 Inline: TypeAlias = "str | Maths | Sequence[Inline]"  # A string is words, and is always escaped.

@@ -5,20 +5,30 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from gibbous.algebra.expressions import INFINITY, ONE, Array, Call, Domain, Expr, Number, Ref
-from gibbous.algebra.rewrite import at, fraction, separated, substitute
+from gibbous.algebra.rewrite import at, fraction, separated, substituted
 from gibbous.distributions.law import Law
 from gibbous.errors import number
-from gibbous.explain.document import Document, Equations, Maths
+from gibbous.explain.document import Document, Equations
 from gibbous.explain.formulae.breaking import pieces
 from gibbous.explain.formulae.from_zero import notation_for
-from gibbous.explain.formulae.notation import Notation, applied, plain, words
+from gibbous.explain.formulae.notation import Notation
 from gibbous.explain.formulae.tidying import Tidier
-from gibbous.explain.graph.notation import COMMA, EQUALS, NOTHING, lines
+from gibbous.explain.maths import (
+    COMMA,
+    EQUALS,
+    FOLLOWS,
+    NOTHING,
+    Maths,
+    applied,
+    lines,
+    plain,
+    words,
+)
 from gibbous.model.factors import unbound_factors
 from gibbous.model.statements import Specification, Statement, Stochastic
 from gibbous.read.python.families import precision_of
 
-_FOLLOWS, _GAINS = Maths("~ ", r"\sim "), Maths("+= ", r"\mathrel{+}= ")
+_GAINS = Maths("+= ", r"\mathrel{+}= ")
 _GAP = Maths(",   ", r", \quad ")
 _MOST_STATEMENTS = 200
 _SCALES = {"Normal": "sd", "LogNormal": "log_sd", "RandomWalk": "sd"}
@@ -46,7 +56,7 @@ def _lines(statement: Statement, tidier: Tidier) -> list[tuple[Maths, Maths]]:
     if not isinstance(statement, Stochastic) and statement.axes.loops:
         axes, apart = separated(statement.axes, domain.counters)
         axes, letters = tidier.relettered(axes, domain.counters)
-        node = substitute(substitute(statement.element, apart), letters)
+        node = substituted(substituted(statement.element, apart), letters)
         inputs = (at(inputs[0], *axes.indices),)
         domain = Domain(domain.loops + axes.loops, domain.conditions)
 
@@ -59,10 +69,8 @@ def _lines(statement: Statement, tidier: Tidier) -> list[tuple[Maths, Maths]]:
         right = pieces(write, shown(inputs[0]))
         right += [words(", if ") + write.test(shown(test)) for test in inputs[1:-2]]
     elif isinstance(statement, Stochastic):
-        relation, right = (
-            _FOLLOWS,
-            list(_law(statement.law.map(shown), write, not statement.span.first_index)),
-        )
+        in_python = not statement.span.first_index
+        relation, right = FOLLOWS, list(_law(statement.law.map(shown), write, in_python))
     else:
         relation, right = EQUALS, pieces(write, shown(inputs[0]))
     *first, (end, last) = lines(left, relation, right)

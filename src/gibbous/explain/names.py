@@ -6,6 +6,8 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
+from gibbous.errors import printable
+
 _SPELLINGS = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi omicron pi rho "
     "varsigma sigma tau upsilon phi chi psi omega"
@@ -48,8 +50,7 @@ _LETTER_WITH_SUFFIX = re.compile(r"([^\W\d_]+)(?:([0-9]+)|[._]([\w.]+))")
 
 def unicode_name(name: str) -> str:
     """`theta[3]` is `θ[3]`, `beta0` is `β₀`, `tau.alpha` is `τ.α`, and `rate` stays `rate`."""
-    name = "".join(c if c.isprintable() else " " for c in name)
-    stem, bracket, rest = name.partition("[")
+    stem, bracket, rest = printable(name).partition("[")
     parts = _LETTER_WITH_SUFFIX.fullmatch(stem)
     if parts and parts[1] in GREEK and parts[2]:
         stem = GREEK[parts[1]] + parts[2].translate(_SUBSCRIPTS)

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.errors import GibbousError
-from gibbous.explain.derivation.steps import REST, Step
+from gibbous.errors import GibbousError, some_of
+from gibbous.explain.derivation.steps import ROLES, Step
 from gibbous.explain.document import (
     Block,
     Document,
@@ -18,29 +18,31 @@ from gibbous.explain.document import (
     Heading,
     Inline,
     Items,
-    Maths,
     Paragraph,
     series,
 )
-from gibbous.explain.formulae.notation import plain, words
-from gibbous.explain.graph.notation import (
+from gibbous.explain.maths import (
     COMMA,
     EQUALS,
     MOST_NAMED,
     NOTHING,
     PROPORTIONAL,
+    REST,
+    TIMES,
+    Maths,
     density,
     lines,
+    plain,
     symbol,
     symbols,
+    words,
 )
 from gibbous.model.nets.evidence import Posterior, possible_state
-from gibbous.model.nets.net import Assignment, BayesNet, some_of
+from gibbous.model.nets.net import Assignment, BayesNet
 from gibbous.model.nets.potentials import exponentiate
 from gibbous.updates.nets.planner import NetPlan
 
 _MOST_CASES = 4  # States of a blanket for which the numbers are shown. Past this, one is.
-_TIMES = Maths("× ", r"\times ")
 
 
 class NodeConditional:
@@ -88,14 +90,10 @@ class NodeConditional:
     def _blanket(self) -> Inline:
         parents, children = self.node.parents, self.tables[1:]
         others = [v for v in self.blanket if v not in {*parents, *children}]
-        roles = [
-            (parents, "its parent ", "its parents "),
-            (children, "its child ", "its children "),
-            (others, "a child's other parent ", "its children's other parents "),
-        ]
+        roles = zip((parents, children, others), ROLES.values(), strict=True)
         parts: list[Inline] = [
             [", and " if k else "", names[len(own) > 1], _listed(self.net, own)]
-            for k, (own, *names) in enumerate(role for role in roles if role[0])
+            for k, (own, names) in enumerate(role for role in roles if role[0])
         ]
         return ["The Markov blanket of ", self.symbol, " is ", parts or "empty", "."]
 
@@ -118,7 +116,7 @@ class NodeConditional:
 
     def _products(self, entries: NDArray[np.float64]) -> Iterator[tuple[Maths, Maths]]:
         for k, (row, share) in enumerate(zip(entries, _normalised(entries), strict=True)):
-            factors = [(_TIMES if j else NOTHING) + _number(x) for j, x in enumerate(row)]
+            factors = [(TIMES if j else NOTHING) + _number(x) for j, x in enumerate(row)]
             has_underflowed = row.all() and row.prod() < 1e-300
             whole = [] if len(row) == 1 or has_underflowed else [EQUALS + _number(row.prod())]
             share_of = Maths("→ ", r"\;\to\; ") + _number(share)

@@ -138,7 +138,7 @@ class Analysis:
         """With the observations that a data block made."""
         pieces, store = self._model._bound.pieces, self.store
         seen = {x.name for role, x in pieces if role <= Role.PARTLY_OBSERVED}
-        return {x: store.values(x).reshape(store.shape(x)) for x in seen} | self._data
+        return {x: store.array(x) for x in seen} | self._data
 
     def state(self, chain: int) -> dict[str, Floats | str]:
         """Initial values from which JAGS or gibbous can go on."""

@@ -15,12 +15,11 @@ import numpy as np
 from gibbous.algebra.expressions import INFINITY, all_of, ifelse
 from gibbous.errors import GibbousError
 from gibbous.jags.script import Node
+from gibbous.model.describing import describe_node, describe_shape
 from gibbous.model.evaluation.batch import Batch
 from gibbous.model.factors import BoundFactors
 from gibbous.model.observations import Observations
-from gibbous.model.passes.checks import describe_node
 from gibbous.model.statements import Stochastic
-from gibbous.model.store import describe_shape
 from gibbous.model.tables import Floats
 
 Arrays = Mapping[str, Floats]  # Each by chain, draw and its own axes.

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from gibbous.algebra.expressions import Ref
 from gibbous.algebra.rewrite import names_in, refs
 from gibbous.distributions.law import Law
-from gibbous.errors import Problems
+from gibbous.errors import Problems, located
 from gibbous.model.axes import Labels, Place, declared_labels
 from gibbous.model.dimensions import lengths_in
 from gibbous.model.passes import checks, constants, early
@@ -24,7 +24,7 @@ from gibbous.model.passes.stand_ins import check_can_be_unobserved, with_stand_i
 from gibbous.model.reads import mark_known
 from gibbous.model.schedule import Step, schedule
 from gibbous.model.statements import Specification, Statement, Stochastic, Values
-from gibbous.model.store import Store, located
+from gibbous.model.store import Store
 
 __all__ = ["ROLE_SUFFIX", "Binding", "Role", "Values", "bind", "has_role"]
 
@@ -93,7 +93,7 @@ def _with_computed(
     if not statements:
         return data
     store, _ = _settled(statements, specification, data, np.random.SeedSequence(seed))
-    return {**store.data, **{n: store.values(n).reshape(store.shape(n)) for n in store.definitions}}
+    return {**store.data, **{n: store.array(n) for n in store.definitions}}
 
 
 def _settled(

@@ -15,10 +15,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.errors import GibbousError
+from gibbous.model.describing import describe_element
 from gibbous.model.links import components
 from gibbous.model.reads import Read, unknown_reads, writes
 from gibbous.model.statements import Statement
-from gibbous.model.store import Store, describe
+from gibbous.model.store import Store
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,7 @@ def _cycle(step: Step, store: Store, edges: NDArray[np.int64]) -> GibbousError:
         k = int(starts.searchsorted(member, "right")) - 1
         statement = step.statements[k]
         first = store.table(statement).row(member - starts[k]).under(statement.axes).row(0)
-        named.append(describe(statement.element, first))
+        named.append(describe_element(statement.element, first))
     chain = ", which depends on ".join(named[1:-1] + ["others"] * (len(cycle) > 7) + named[-1:])
     cure = "Statements are definitions, not steps: no node may depend on itself. Use a new name."
     return GibbousError(f"there is a cycle: {named[0]} depends on {chain}", statement.span, cure)

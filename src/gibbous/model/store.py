@@ -4,55 +4,18 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.algebra.expressions import Ref
-from gibbous.algebra.origin import first_index
 from gibbous.algebra.printing import text
 from gibbous.algebra.rewrite import refs
-from gibbous.errors import GibbousError, Span, element, number
+from gibbous.errors import GibbousError, Span, element, located, number
+from gibbous.model.describing import describe_shape
 from gibbous.model.statements import Declaration, Statement
 from gibbous.model.tables import MOST_ROWS, Column, Table
-
-
-@contextmanager
-def located(span: Span) -> Iterator[None]:
-    """Give a place to an error that has none."""
-    try:
-        yield
-    except GibbousError as error:
-        raise GibbousError(error.cause, error.span or span, error.cure) from None
-    except MemoryError:
-        cure = "Check the limits of its loops and the sizes of its arrays."
-        raise GibbousError("there is not enough memory for this statement", span, cure) from None
-
-
-def describe_shape(shape: Sequence[int]) -> str:
-    if len(shape) < 2:
-        return f"a vector of {shape[0]}" if shape else "a single number"
-    return " by ".join(map(str, shape))
-
-
-def describe(ref: Ref, row: Table) -> str:
-    """A reference with its indices filled in from one row."""
-    drop = 1 - first_index(ref)
-    return element(ref.name, [row.evaluate(index).item() - drop for index in ref.indices])
-
-
-def first_row(table: Table, where: Column) -> Table:
-    return table.row(int(np.argmax(table.flat(where))))
-
-
-def passes(row: Table, first: int = 1) -> str:
-    """Words such as ` (at i = 3)` that say which pass through the loops a row is."""
-    values = [
-        f"{c.name} = {v + first - 1}" for c, v in row.counters.items() if c.name[0] not in "#κ"
-    ]
-    return f" (at {', '.join(values)})" if values else ""
 
 
 class Store:
@@ -110,6 +73,10 @@ class Store:
             given = self.data[name].reshape(-1) if name in self.data else np.full(size, np.nan)
             self._values[name] = given.copy() if name in self.definitions else given
         return self._values[name]
+
+    def array(self, name: str) -> NDArray[np.float64]:
+        """Its `values`, in their shape."""
+        return self.values(name).reshape(self.shape(name))
 
     def under_name(self, name: str, like: str) -> NDArray[np.float64]:
         """A flat array of the compiler's own, with the shape of another. It starts as NaN."""

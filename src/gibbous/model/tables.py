@@ -118,6 +118,10 @@ class Table:
         picked = {c: np.broadcast_to(x, self.shape)[index] for c, x in self.counters.items()}
         return Table(self.arrays, (), {c: np.asarray(x) for c, x in picked.items()})
 
+    def first_where(self, holds: Column) -> Table:
+        """The first `row` in which a test holds."""
+        return self.row(int(np.argmax(self.flat(holds))))
+
     def under(self, *domains: Domain) -> Table:
         return functools.reduce(lambda table, domain: table.nest(domain).table, domains, self)
 

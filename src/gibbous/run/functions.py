@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from gibbous.arguments import name_list
 from gibbous.errors import GibbousError, did_you_mean
 from gibbous.model.binding import Values
-from gibbous.model.store import Store, describe_shape
+from gibbous.model.describing import describe_shape
+from gibbous.model.store import Store
 from gibbous.run.engine.driver import Driver, Tally
 from gibbous.run.fit.draws import Draws
 from gibbous.run.fit.origin import Origin

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from gibbous.algebra.rewrite import refs
 from gibbous.derive.subject import Subject
-from gibbous.errors import GibbousError
+from gibbous.errors import GibbousError, located
 from gibbous.lanes.values import Value
 from gibbous.lower.subscripts import check_subscripts
 from gibbous.model.binding import ROLE_SUFFIX, Role, has_role
@@ -17,7 +17,6 @@ from gibbous.model.factors import BoundFactors
 from gibbous.model.passes import checks, early
 from gibbous.model.reads import mark_known, occurrences, writes
 from gibbous.model.statements import Stochastic
-from gibbous.model.store import located
 from gibbous.updates.draws import draw_node, validity
 from gibbous.updates.plan import Choice, Plan
 from gibbous.updates.planner import PREFERENCE

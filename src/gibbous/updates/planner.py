@@ -7,10 +7,9 @@ from dataclasses import replace
 
 from gibbous.derive.subject import Subject
 from gibbous.distributions.declaration import Space
-from gibbous.errors import GibbousError
+from gibbous.errors import GibbousError, located
 from gibbous.model.binding import Role
 from gibbous.model.factors import BoundFactors
-from gibbous.model.store import located
 from gibbous.updates.collapsed.counted import counted_labels
 from gibbous.updates.collapsed.layers import collapsed_layers
 from gibbous.updates.enumeration import Enumeration, staggered

@@ -10,7 +10,8 @@ from gibbous.api.conditional import Conditional
 from gibbous.errors import GibbousError, listing
 from gibbous.explain.derivation.ratio import Ratio
 from gibbous.explain.derivation.steps import Step
-from gibbous.explain.document import Block, Maths, Printable
+from gibbous.explain.document import Block, Printable
+from gibbous.explain.maths import Maths
 from gibbous.explain.nets import NodeConditional
 from gibbous.model.nets.net import Assignment, BayesNet
 

@@ -10,12 +10,11 @@ import numpy as np
 from scipy import stats
 
 from gibbous.algebra.expressions import Expr, all_of
-from gibbous.errors import GibbousError, listing, number
+from gibbous.errors import GibbousError, listing, located, number
 from gibbous.explain.derivation import normalised
 from gibbous.explain.derivation.result import Result
 from gibbous.explain.derivation.values import Site, arrays_at, moved
 from gibbous.model.binding import Values
-from gibbous.model.store import located
 from gibbous.model.tables import Arrays, Floats, Table
 
 # Each takes the parameters of a match, by name.

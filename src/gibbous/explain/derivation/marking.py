@@ -26,7 +26,7 @@ from gibbous.algebra.rewrite import substitute, tabulate
 from gibbous.derive.collect import Collector
 from gibbous.derive.families import DRAWN
 from gibbous.distributions.law import Law
-from gibbous.errors import GibbousError, Span, element, number
+from gibbous.errors import GibbousError, Span, element, rough
 from gibbous.explain.derivation import wording
 from gibbous.explain.derivation.invented import Invented, inside, states
 from gibbous.explain.derivation.result import Result
@@ -244,7 +244,7 @@ class _Marker:
             k = int(np.argmax(possible != allowed))
             does = "rules out" if possible[k] else "allows"
             value = (
-                f" {does} {number(float(f'{points[k]:.4g}'))}"
+                f" {does} {rough(points[k])}"
                 if points.ndim == 1 and self._result.factors.facts.store
                 else " has another"
             )

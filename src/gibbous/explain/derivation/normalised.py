@@ -74,10 +74,10 @@ def _stretched(t: Floats, lower: float, upper: float) -> tuple[Floats, Floats]:
     if math.isfinite(lower) and math.isfinite(upper):
         slope = math.log(upper - lower) + special.log_expit(t) + special.log_expit(-t)
         return lower + (upper - lower) * special.expit(t), slope
-    if math.isfinite(lower) or math.isfinite(upper):
-        return (lower + np.exp(t) if math.isfinite(lower) else upper - np.exp(-t)), t * (
-            1 if math.isfinite(lower) else -1
-        )
+    if math.isfinite(lower):
+        return lower + np.exp(t), t
+    if math.isfinite(upper):
+        return upper - np.exp(-t), -t
     return np.sinh(t), np.log(np.cosh(t))
 
 

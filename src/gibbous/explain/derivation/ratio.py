@@ -11,12 +11,22 @@ import numpy as np
 from gibbous.errors import GibbousError
 from gibbous.explain.derivation import wording
 from gibbous.explain.derivation.result import Result
-from gibbous.explain.derivation.steps import REST
 from gibbous.explain.derivation.values import Site, arrays_at, moved
-from gibbous.explain.document import Block, Equations, Maths, Paragraph, Printable
+from gibbous.explain.document import Block, Equations, Paragraph, Printable
 from gibbous.explain.formulae.breaking import pieces
-from gibbous.explain.formulae.notation import plain, quotient
-from gibbous.explain.graph.notation import COMMA, EQUALS, NOTHING, SPACE, density, lines
+from gibbous.explain.maths import (
+    COMMA,
+    EQUALS,
+    FOLLOWS,
+    NOTHING,
+    REST,
+    SPACE,
+    Maths,
+    density,
+    lines,
+    plain,
+    quotient,
+)
 from gibbous.model.binding import Values
 from gibbous.model.evaluation.joint import log_density
 from gibbous.model.factors import BoundFactors
@@ -61,7 +71,7 @@ class Ratio(Printable):
 
         blocks: list[Block] = [
             Paragraph("Propose ", new, " from the full conditional, ", plain("q"), ":"),
-            Equations((new, Maths("~ ", r"\sim ") + self.law), *self.where),
+            Equations((new, FOLLOWS + self.law), *self.where),
             Paragraph("The derivation collects the joint density into the kernel"),
             Equations(*lines(old.within("g(@)"), EQUALS, self.kernel)),
             Paragraph(

@@ -15,20 +15,29 @@ from gibbous.explain.document import (
     Heading,
     Inline,
     Items,
-    Maths,
     Paragraph,
     Printable,
     series,
 )
 from gibbous.explain.formulae.breaking import pieces
-from gibbous.explain.formulae.notation import PRODUCT, Notation, plain, words
+from gibbous.explain.formulae.notation import PRODUCT, Notation
 from gibbous.explain.formulae.products import exponentiated, written_density
-from gibbous.explain.graph.notation import COMMA, GIVEN, PROPORTIONAL, density, lines, symbol
+from gibbous.explain.maths import (
+    COMMA,
+    FOLLOWS,
+    GIVEN,
+    PROPORTIONAL,
+    REST,
+    TIMES,
+    Maths,
+    density,
+    lines,
+    plain,
+    symbol,
+)
 
-REST = words("rest")
-FOLLOWS = Maths("~ ", r"\sim ")
 _MOST_GIVEN = 36  # Characters to the right of a bar.
-_ROLES = {
+ROLES = {  # In a Markov blanket: the words for one node, and for several.
     "parents": ("its parent ", "its parents "),
     "children": ("its child ", "its children "),
     "others": ("a child's other parent ", "its children's other parents "),
@@ -72,7 +81,7 @@ def _steps(result: Result, factors: list[Factor]) -> Iterator[tuple[str, *tuple[
         groups = [multiply(*kept)] if is_one_product else kept
         broken = [pieces(write, x, PRODUCT) for x in groups]
         for group in broken[1:]:
-            group[0] = Maths("× ", r"\times ") + group[0]
+            group[0] = TIMES + group[0]
         return proportional([piece for group in broken for piece in group])
 
     yield "blanket", Paragraph(_blanket(result, factors))
@@ -133,7 +142,7 @@ def _blanket(result: Result, factors: list[Factor]) -> Inline:
             ": no other variable shares a term of the log density, or a bound, with it.",
         ]
     parts: list[Inline] = [
-        [_ROLES[role][len(nodes) > 1 or any(d.loops for d in nodes.values())], listed(nodes)]
+        [ROLES[role][len(nodes) > 1 or any(d.loops for d in nodes.values())], listed(nodes)]
         for role, nodes in roles.items()
         if nodes
     ]

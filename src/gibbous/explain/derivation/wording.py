@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from gibbous.algebra.expressions import INFINITY, ONE, ZERO, Array, Expr, Loop, Number, Ref, all_of
 from gibbous.algebra.origin import as_written
 from gibbous.algebra.printing import text
@@ -9,10 +11,21 @@ from gibbous.algebra.rewrite import substitute
 from gibbous.distributions.declaration import Space
 from gibbous.errors import listing
 from gibbous.explain.derivation.result import Result
-from gibbous.explain.document import Inline, Maths, series
+from gibbous.explain.document import Inline, series
 from gibbous.explain.formulae.breaking import pieces
-from gibbous.explain.formulae.notation import Notation, applied, plain, words
-from gibbous.explain.graph.notation import COMMA, EQUALS, PROPORTIONAL, lines, symbol
+from gibbous.explain.formulae.notation import Notation
+from gibbous.explain.maths import (
+    COMMA,
+    DOTS,
+    EQUALS,
+    PROPORTIONAL,
+    Maths,
+    applied,
+    lines,
+    plain,
+    symbol,
+    words,
+)
 
 Line = tuple[Maths, Maths]
 
@@ -147,21 +160,15 @@ def support(result: Result, write: Notation, node: Maths) -> Maths:
     """Such as `0 < z < 1`, with `node` for the subject."""
     (lower, upper), space = result.bounds, result.subject.space
     if allowed := _allowed(result):
-        return node + COMMA.join(map(write, allowed)).within(" ∈ {@}", r" \in \{@\}")
+        return node + _among(map(write, allowed))
     if space.rank:
         written = node + words(" " + _SPACES[space])
     elif space.is_discrete and (lower, upper) == (ZERO, ONE):
-        written = node + Maths(" ∈ {0, 1}", r" \in \{0, 1\}")
+        written = node + _among(map(plain, "01"))
     elif space.is_discrete:
         ends = [write(x) for x in (lower, upper)]
-        dots = Maths("…", r"\ldots ")
-        listed = ends[:1] * (lower != -INFINITY) + [dots] + ends[1:] * (upper != INFINITY)
-        is_open = len(listed) == 1
-        written = node + (
-            Maths(" ∈ ℤ", r" \in \mathbb{Z}")
-            if is_open
-            else COMMA.join(listed).within(" ∈ {@}", r" \in \{@\}")
-        )
+        listed = ends[:1] * (lower != -INFINITY) + [DOTS] + ends[1:] * (upper != INFINITY)
+        written = node + (_among(listed) if listed[1:] else Maths(" ∈ ℤ", r" \in \mathbb{Z}"))
     elif upper == INFINITY:
         written = node + (
             Maths(" ∈ ℝ", r" \in \mathbb{R}") if lower == -INFINITY else plain(" > ") + write(lower)
@@ -170,6 +177,10 @@ def support(result: Result, write: Notation, node: Maths) -> Maths:
         written = node + plain(" < ") + write(upper)
         written = written if lower == -INFINITY else write(lower) + plain(" < ") + written
     return COMMA.join([written, *map(write.test, result.restrictions)])
+
+
+def _among(values: Iterable[Maths]) -> Maths:
+    return COMMA.join(values).within(" ∈ {@}", r" \in \{@\}")
 
 
 def _allowed(result: Result) -> list[Expr]:

@@ -16,18 +16,8 @@ from gibbous.algebra.expressions import (
     split_number,
 )
 from gibbous.algebra.rewrite import fraction
-from gibbous.explain.document import Maths
-from gibbous.explain.formulae.notation import (
-    ANYTHING,
-    ATOM,
-    HALF,
-    POWER,
-    PRODUCT,
-    SUM,
-    Notation,
-    plain,
-)
-from gibbous.explain.graph.notation import NOTHING
+from gibbous.explain.formulae.notation import ANYTHING, ATOM, HALF, POWER, PRODUCT, SUM, Notation
+from gibbous.explain.maths import NOTHING, Maths, plain
 
 _LINE = 60  # Characters that fit across a page, beside a left side.
 _HOLE = Ref("HOLEHOLE", is_known=True)  # Stands for a part while its surroundings are written.

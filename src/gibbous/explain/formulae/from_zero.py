@@ -8,8 +8,8 @@ from typing import cast
 from gibbous.algebra import origin
 from gibbous.algebra.expressions import Domain, Expr, Loop, Ref
 from gibbous.errors import Span
-from gibbous.explain.document import Maths
 from gibbous.explain.formulae.notation import ANYTHING, Notation
+from gibbous.explain.maths import Maths
 
 
 def notation_for(span: Span, mark: Callable[[Ref], str] = lambda ref: "") -> Notation:

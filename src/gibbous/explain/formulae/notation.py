@@ -27,9 +27,18 @@ from gibbous.algebra.expressions import (
 from gibbous.algebra.printing import extent_function
 from gibbous.algebra.rewrite import fraction, is_slice
 from gibbous.errors import number
-from gibbous.explain.document import Maths
-from gibbous.explain.graph.notation import COMMA, NOTHING, SPACE, symbol
-from gibbous.explain.names import latex_name, latex_text, unicode_name
+from gibbous.explain.maths import (
+    COMMA,
+    NOTHING,
+    SPACE,
+    Maths,
+    applied,
+    bracketed,
+    plain,
+    symbol,
+    words,
+)
+from gibbous.explain.names import latex_name, unicode_name
 from gibbous.model.binding import ROLE_SUFFIX, Role
 
 # How tightly each form binds.
@@ -58,28 +67,6 @@ ALL = Counter("·")  # An index that runs over every value.
 HALF = Maths("½", r"\tfrac{1}{2}")
 _DOT = Maths(" · ", r" \cdot ")
 _MINUS, _INDEX_COMMA = Maths("-", "-"), Maths(",", ",")
-
-
-def words(text: str) -> Maths:
-    return Maths(text, rf"\text{{{latex_text(text)}}}")
-
-
-def plain(text: str) -> Maths:
-    """Signs that LaTeX writes as they are."""
-    return Maths(text, text)
-
-
-def bracketed(x: Maths) -> Maths:
-    return x.within("(@)", r"\left(@\right)")
-
-
-def applied(name: str, *arguments: Maths) -> Maths:
-    head = Maths(name, rf"\operatorname{{{latex_text(name)}}}")
-    return head + bracketed(COMMA.join(arguments))
-
-
-def quotient(above: Maths, below: Maths) -> Maths:
-    return Maths(f"[{above.text}] / [{below.text}]", rf"\frac{{{above.latex}}}{{{below.latex}}}")
 
 
 class Notation:
@@ -138,9 +125,8 @@ class Notation:
             return Maths(stem, latex), ATOM
         # The superscript goes above the subscript, and so inside the braces around both.
         inside = latex[1:-1] if "_{" in latex and latex.startswith("{") else latex
-        return Maths(
-            stem + mark if mark == "*" else f"{stem}^{mark}", f"{{{inside}^{{{mark}}}}}"
-        ), POWER
+        marked = stem + mark if mark == "*" else f"{stem}^{mark}"
+        return Maths(marked, f"{{{inside}^{{{mark}}}}}"), POWER
 
     def _array(self, x: Array) -> tuple[Maths, int]:
         axes = x.domain.indices
@@ -217,9 +203,8 @@ class Notation:
                 return Maths("π", r"\pi "), ATOM
             case "choose", (n, k):
                 top, bottom = self(n), self(k)
-                return Maths(
-                    f"C({top.text}, {bottom.text})", rf"\binom{{{top.latex}}}{{{bottom.latex}}}"
-                ), ATOM
+                latex = rf"\binom{{{top.latex}}}{{{bottom.latex}}}"
+                return Maths(f"C({top.text}, {bottom.text})", latex), ATOM
             case "lgamma", (inner,) if _is_factorial(inner):
                 return applied("log", self(inner - 1, ATOM) + plain("!")), ATOM
             case "exp", (Call("lgamma", (inner,)),) if _is_factorial(inner):
@@ -244,19 +229,13 @@ class Notation:
     def _choice(self, test: Expr, yes: Expr, no: Expr) -> tuple[Maths, int]:
         indicator = self.test(test).within("1[@]", r"\mathbf{1}\left[@\right]")
         if no == ZERO:
-            return (
-                (indicator, ATOM)
-                if yes == ONE
-                else (indicator + SPACE + self(yes, PRODUCT), PRODUCT)
-            )
+            if yes == ONE:
+                return indicator, ATOM
+            return indicator + SPACE + self(yes, PRODUCT), PRODUCT
         if no == ONE:
-            base = self(yes, ATOM)
-            return Maths(
-                f"{base.text}^{indicator.text}", f"{{{base.latex}}}^{{{indicator.latex}}}"
-            ), POWER
-        return bracketed(
-            self(yes) + words(" if ") + self.test(test) + words(", else ") + self(no)
-        ), ATOM
+            return self(yes, ATOM).within("@", "{@}") + indicator.within("^@", "^{@}"), POWER
+        either = self(yes) + words(" if ") + self.test(test) + words(", else ") + self(no)
+        return bracketed(either), ATOM
 
     def test(self, x: Expr) -> Maths:
         """As a statement that is true or false."""

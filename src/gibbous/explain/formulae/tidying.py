@@ -77,10 +77,8 @@ class Tidier(Lettering):
             case Extent(name, axis) if self._symmetric.get(name) == axis - 1:
                 return replace(x, axis=axis - 1)
             case Ref(name, indices) if name in self._symmetric:
-                ordered, pair = (
-                    list(indices),
-                    slice(self._symmetric[name], self._symmetric[name] + 2),
-                )
+                ordered, rows = list(indices), self._symmetric[name]
+                pair = slice(rows, rows + 2)
                 ordered[pair] = sorted(indices[pair], key=repr)
                 return x.with_children(ordered)
             case Reduce(domain, body, "add"):

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from gibbous.explain.document import Block, Equations, Inline, Maths, Paragraph, series
+from gibbous.explain.document import Block, Equations, Inline, Paragraph, series
 from gibbous.explain.graph import notation
-from gibbous.explain.graph.notation import (
+from gibbous.explain.graph.notation import in_words
+from gibbous.explain.maths import (
     EQUALS,
     NOTHING,
     PROPORTIONAL,
     SPACE,
+    Maths,
     density,
-    in_words,
     lines,
     symbol,
     symbols,

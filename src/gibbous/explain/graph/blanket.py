@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from gibbous.errors import GibbousError
-from gibbous.explain.document import Block, Equations, Items, Maths, Paragraph, Printable
+from gibbous.explain.document import Block, Equations, Items, Paragraph, Printable
 from gibbous.explain.graph import notation
 from gibbous.explain.graph.dot import Highlight, Layout, dot_text
 from gibbous.explain.graph.drawing import Drawing
-from gibbous.explain.graph.notation import PROPORTIONAL, density, in_words, lines, symbols
+from gibbous.explain.graph.notation import in_words
+from gibbous.explain.maths import MOST_NAMED, PROPORTIONAL, REST, Maths, density, lines, symbols
 from gibbous.model.graph.factorization import factors_of
 from gibbous.model.graph.neighbours import Roles, roles_around
 from gibbous.model.graph.network import Network, Nodes
@@ -65,7 +66,7 @@ class Blanket(Printable, frozenset[str]):
             roles = (Paragraph(f"{role}: ", in_words(network, x)) for role, x in self._by_role())
             blocks.append(Items(roles))
         if factors := self._conditional():
-            left = density(subject, Maths("rest", r"\text{rest}"))
+            left = density(subject, REST)
             blocks.append(Equations(*lines(left, PROPORTIONAL, factors)))
         return blocks
 
@@ -82,7 +83,7 @@ class Blanket(Printable, frozenset[str]):
         """The factors that mention the subject, where they are few and have only random nodes."""
         network, owners = self._network, self._nodes | self._roles.children
         involved = owners | network.parents(owners) | network.children(self._nodes)
-        if involved.sum() > notation.MOST_NAMED or not network.is_random[involved].all():
+        if involved.sum() > MOST_NAMED or not network.is_random[involved].all():
             return []
         if network.has_cycle(network.ancestors(owners)):
             return []

@@ -12,7 +12,8 @@ from gibbous.explain.graph import notation
 from gibbous.explain.graph.algebra import proof
 from gibbous.explain.graph.dot import Highlight, Layout, dot_text
 from gibbous.explain.graph.drawing import Drawing
-from gibbous.explain.graph.notation import in_words, symbol, symbols
+from gibbous.explain.graph.notation import in_words
+from gibbous.explain.maths import MOST_NAMED, symbol, symbols
 from gibbous.model.graph.paths import some_paths
 from gibbous.model.graph.separation import Junction, Meeting, Path, Separation
 from gibbous.model.graph.structure import View
@@ -93,7 +94,7 @@ class Independence(Printable):
             for x in (self.a, self.b)
         )
         verdict = " are independent" if self else " are not guaranteed independent"
-        if len(self.given) > notation.MOST_NAMED:
+        if len(self.given) > MOST_NAMED:
             return [a, " and ", b, verdict, " given ", symbols(self.given)]
         given = [" given ", series([symbol(name) for name in self.given])] if self.given else []
         return [a, " and ", b, verdict, given]

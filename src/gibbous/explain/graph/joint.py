@@ -5,13 +5,14 @@ from __future__ import annotations
 from gibbous.algebra import origin
 from gibbous.algebra.expressions import Expr, Loop
 from gibbous.algebra.printing import text
-from gibbous.explain.document import Block, Document, Equations, Items, Maths, Paragraph, series
+from gibbous.explain.document import Block, Document, Equations, Items, Paragraph, series
 from gibbous.explain.graph import notation
-from gibbous.explain.graph.notation import (
+from gibbous.explain.maths import (
     COMMA,
     EQUALS,
     PROPORTIONAL,
     SPACE,
+    Maths,
     density,
     lines,
     symbol,

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from gibbous.explain.document import Block, Items, Paragraph, Printable
-from gibbous.explain.graph.notation import GIVEN, INDEPENDENT, symbol, symbols
+from gibbous.explain.maths import GIVEN, INDEPENDENT, symbol, symbols
 from gibbous.model.graph.neighbours import screened_off
 from gibbous.model.graph.structure import Structure
 

@@ -1,37 +1,17 @@
-"""Nodes, paths and factors as formulae."""
+"""The nodes, paths and factors of a graph, as formulae."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-
-from gibbous.explain.document import Inline, Maths, series
-from gibbous.explain.names import latex_name, unicode_name
+from gibbous.explain.document import Inline, series
+from gibbous.explain.maths import COMMA, DOTS, MOST_NAMED, NOTHING, Maths, density, symbol
+from gibbous.explain.names import unicode_name
 from gibbous.model.graph.factorization import Factor
 from gibbous.model.graph.network import Network, Nodes
 from gibbous.model.graph.separation import Path
 from gibbous.model.graph.structure import View
 
-NOTHING, DOTS = Maths("", ""), Maths("…", r"\ldots ")
-COMMA, SPACE = Maths(", ", ", "), Maths(" ", r"\, ")
-GIVEN, INDEPENDENT = Maths(" | ", r" \mid "), Maths(" ⊥ ", r" \perp\!\!\!\perp ")
-EQUALS, PROPORTIONAL = Maths("= ", "= "), Maths("∝ ", r"\propto ")
-MOST_NAMED = 12
-
 _ARROWS = {True: Maths(" -> ", r" \to "), False: Maths(" <- ", r" \leftarrow ")}
 _PLAIN_EDGE = Maths(" -- ", r" \mathbin{\text{---}} ")
-_CONTINUED = Maths("  ", r"\quad ")
-_LINE = 56  # Characters of factors on a line, which also fit across a page in LaTeX.
-
-
-def symbol(name: str) -> Maths:
-    return Maths(unicode_name(name), latex_name(name))
-
-
-def symbols(names: Sequence[str]) -> Maths:
-    """With commas between, and dots for the middle of a long list."""
-    if len(names) <= MOST_NAMED:
-        return COMMA.join(map(symbol, names))
-    return COMMA.join([*map(symbol, names[:3]), DOTS, symbol(names[-1])])
 
 
 def in_words(network: Network, nodes: Nodes) -> Inline:
@@ -45,10 +25,6 @@ def in_words(network: Network, nodes: Nodes) -> Inline:
 def assumptions(view: View) -> list[Inline]:
     """Sentences, each after a blank, on the indices that an answer takes to differ."""
     return [[" Here ", series([*map(unicode_name, names)]), " differ."] for names in view.distinct]
-
-
-def density(of: Maths, given: Maths = NOTHING) -> Maths:
-    return (of + GIVEN + given if given.text else of).within("p(@)")
 
 
 def factor(network: Network, factor: Factor) -> Maths:
@@ -67,17 +43,3 @@ def path(network: Network, path: Path) -> Maths:
             parts.append(_ARROWS[forwards] if network.is_directed else _PLAIN_EDGE)
             parts.append(DOTS if is_skipped else symbol(network.name(node)))
     return NOTHING.join(parts)
-
-
-def lines(left: Maths, relation: Maths, factors: Iterable[Maths]) -> list[tuple[Maths, Maths]]:
-    """An equation for `Equations`, whose product runs on over as many lines as it needs."""
-    rows: list[list[Maths]] = [[]]
-    for part in factors:
-        if rows[-1] and len(SPACE.join([*rows[-1], part]).text) > _LINE:
-            rows.append([])
-        rows[-1].append(part)
-    first, *others = (SPACE.join(row or [Maths("1", "1")]) for row in rows)
-    opening = [(left, relation + first)]
-    if len(left.text) > _LINE // 2:
-        opening = [(NOTHING, left), (NOTHING, relation + first)]
-    return [*opening, *((NOTHING, _CONTINUED + row) for row in others)]

@@ -14,6 +14,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from gibbous.errors import printable
 from gibbous.explain.plots import BARS, CURVE, PATH
 from gibbous.model.tables import Floats
 
@@ -155,7 +156,7 @@ def _drawable(values: Floats) -> Floats:
 
 
 def _shortened(label: str) -> str:
-    label = "".join(c if c.isprintable() else " " for c in label)
+    label = printable(label)
     return label if len(label) <= _LONGEST_NAME else f"{label[: _LONGEST_NAME - 1]}…"
 
 

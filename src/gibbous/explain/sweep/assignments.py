@@ -24,6 +24,9 @@ from gibbous.model.factors import Factors
 from gibbous.model.statements import Statement, Stochastic
 
 _PRECISION = Ref("#precision")
+# The methods of NumPy's generators that take the same arguments.
+_AS_IN_NUMPY = {"dbeta": "beta", "dunif": "uniform", "dpois": "poisson", "dchisqr": "chisquare"}
+_AS_IN_NUMPY |= {"ddirch": "dirichlet"}
 _SMALL = 6  # Nodes in an expression.
 _FEW_TO_UNDERFLOW = 0.1  # A gamma draw with a smaller shape may be exactly 0.
 
@@ -74,9 +77,7 @@ class Assignments:
                 code.sliced, domain = loop, Domain()
         linear = result.shown(match.linear) if subject.axes.loops else None
         lines = []
-        if (
-            match.family == "Normal" and law.arguments[1].size > _SMALL
-        ):  # It would be written twice.
+        if match.family == "Normal" and law.arguments[1].size > _SMALL:  # It is used twice.
             lines.append(f"precision = {code(law.arguments[1])}")
             code.alias(_PRECISION.name, "precision")
             law = Law(law.distribution, (result.shown(match.linear) / _PRECISION, _PRECISION))
@@ -137,14 +138,8 @@ class Assignments:
                 return draw if is_safe else f"np.maximum({draw}, 1e-300)"
             case "dexp", (rate,):
                 return called("exponential", 1 / rate)
-            case "dbeta" | "dunif" | "dpois" | "dchisqr" as name, _:
-                methods = {
-                    "dbeta": "beta",
-                    "dunif": "uniform",
-                    "dpois": "poisson",
-                    "dchisqr": "chisquare",
-                }
-                return called(methods[name], *arguments)
+            case name, _ if name in _AS_IN_NUMPY:
+                return called(_AS_IN_NUMPY[name], *arguments)
             case "dpar", (shape, least):
                 return f"({code(least, PRODUCT)} * (1 + {called('pareto', shape)}))"
             case "dt", (location, precision, df):
@@ -171,8 +166,6 @@ class Assignments:
                 return called("integers", lower, upper + 1)
             case "dmulti", (weights, size):
                 return f"rng.multinomial({code(size)}, {shares(weights)})"
-            case "ddirch", _:
-                return called("dirichlet", *arguments)
             case "dwish", (rate, df):
                 return f"draw_wishart(rng, {code(rate)}, {code(df)})"
             case "dmnorm", (mean, precision):

@@ -9,7 +9,6 @@ from gibbous.algebra.expressions import Number, Ref
 from gibbous.derive.subject import Subject
 from gibbous.explain.derivation import wording
 from gibbous.explain.derivation.result import Result
-from gibbous.explain.derivation.steps import FOLLOWS, REST
 from gibbous.explain.document import (
     Block,
     Document,
@@ -17,14 +16,21 @@ from gibbous.explain.document import (
     Heading,
     Inline,
     Items,
-    Maths,
     Paragraph,
     series,
 )
 from gibbous.explain.formulae.breaking import pieces
 from gibbous.explain.formulae.from_zero import notation_for
-from gibbous.explain.formulae.notation import plain
-from gibbous.explain.graph.notation import PROPORTIONAL, density, lines, symbol
+from gibbous.explain.maths import (
+    DOTS,
+    FOLLOWS,
+    PROPORTIONAL,
+    REST,
+    density,
+    lines,
+    plain,
+    symbol,
+)
 from gibbous.explain.sweep.overlap import (
     is_parallel,
     may_point_at,
@@ -60,7 +66,7 @@ class _Writer:
         yield Paragraph(
             "Start from any state at which the joint density is positive", self._starts(), "."
         )
-        loop = plain(f"{time} = 1, 2, ") + Maths("…", r"\ldots ")
+        loop = plain(f"{time} = 1, 2, ") + DOTS
         count = len(stages.updates)
         if stages.is_random:
             yield Paragraph(

@@ -29,7 +29,7 @@ from gibbous.algebra.expressions import (
 )
 from gibbous.algebra.rewrite import fraction, map_children
 from gibbous.algebra.sums import spread
-from gibbous.errors import GibbousError
+from gibbous.errors import GibbousError, Span
 from gibbous.explain.names import GREEK
 from gibbous.explain.sweep.helpers import HELPERS
 from gibbous.model.binding import ROLE_SUFFIX, Role
@@ -39,19 +39,8 @@ from gibbous.model.factors import Factors
 CHOICE, LOGIC, TEST, SUM, PRODUCT, POWER, ATOM = range(7)
 
 _OWN_NAMES = {"np", "math", "json", "sys", "rng", "sample", "draws", "warmup", "seed", "sweep"}
-_OWN_NAMES |= {
-    "kept",
-    "value",
-    "log_density",
-    "refresh",
-    "given",
-    "pick",
-    "file",
-    "name",
-    "chain",
-    "precision",
-    *HELPERS,
-}
+_OWN_NAMES |= {"kept", "value", "log_density", "refresh", "given", "pick", "file", "name", "chain"}
+_OWN_NAMES |= {"precision", *HELPERS}
 _SPELLINGS = {letter: spelling for spelling, letter in GREEK.items()}
 _UFUNCS = {
     **{name: f"np.{name}" for name in ("abs", "floor", "exp", "expm1", "log", "log1p")},
@@ -68,9 +57,9 @@ _REDUCTIONS = {"add": "sum({})", "multiply": "math.prod({})", "and": "all({})"}
 _REDUCTIONS |= {"min": "min(({}), default=np.inf)", "max": "max(({}), default=-np.inf)"}
 
 
-def unsupported(what: str) -> GibbousError:
+def unsupported(what: str, span: Span | None = None) -> GibbousError:
     cure = "Sample the model with gibbous itself, or rewrite that part of it."
-    return GibbousError(f"a NumPy script cannot express {what}", cure=cure)
+    return GibbousError(f"a NumPy script cannot express {what}", span, cure)
 
 
 def from_zero(x: Expr) -> Expr:

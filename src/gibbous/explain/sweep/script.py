@@ -12,6 +12,7 @@ import numpy as np
 
 from gibbous.algebra.expressions import combine
 from gibbous.algebra.rewrite import names_in, substitute
+from gibbous.errors import located, printable
 from gibbous.explain.derivation import wording
 from gibbous.explain.derivation.invented import sampled
 from gibbous.explain.derivation.lookup import unknown_names
@@ -26,7 +27,6 @@ from gibbous.model.factors import BoundFactors, Factors
 from gibbous.model.links import components
 from gibbous.model.schedule import Step
 from gibbous.model.statements import Deterministic, Statement, Stochastic
-from gibbous.model.store import located
 from gibbous.model.tables import Floats
 
 _COLUMNS = 96
@@ -111,16 +111,14 @@ class _Script:
         return f'"""{about}"""\n\n{imports}{gap}{program}\n'
 
     def _sweep(self, has_stored: bool) -> list[str]:
-        updates = []
+        updates, behind = [], self._factors.behind(self._factors.stored)
         for update in self._stages.updates:
             if not isinstance(update, Result):
-                with located(update.unknown.subject.span):
-                    raise unsupported(f"the joint update of {update.label}: {update.reason}")
+                what = f"the joint update of {update.label}: {update.reason}"
+                raise unsupported(what, update.unknown.subject.span)
             with located(update.subject.span):
                 lines = self._write.update(update)
-            feeds = has_stored and update.subject.element.name in self._factors.behind(
-                self._factors.stored
-            )
+            feeds = has_stored and update.subject.element.name in behind
             updates.append([_comment(update), *lines, *["refresh()"] * feeds])
         if self._stages.is_random and updates:
             branches = (
@@ -209,7 +207,7 @@ class _Script:
 
     def _blank(self, name: str) -> str:
         if self._store:
-            values = self._store.values(name).reshape(self._store.shape(name))
+            values = self._store.array(name)
             return (
                 f"np.full({values.shape}, np.nan)"
                 if values.ndim and np.isnan(values).all()
@@ -235,16 +233,11 @@ class _Script:
             for name in [x for x in code.used if x not in changing]:
                 array, is_mask, role = name.partition(ROLE_SUFFIX + "=")
                 if is_mask:
-                    mask = store.values(array + ROLE_SUFFIX).reshape(store.shape(array)) == int(
-                        role
-                    )
-                    lines += _assigned(
-                        code.name(name),
-                        _array(mask, True)[:-1] + ", bool)" if mask.ndim else str(mask),
-                    )
+                    mask = store.array(array + ROLE_SUFFIX) == int(role)
+                    value = _array(mask, True)[:-1] + ", bool)" if mask.ndim else str(mask)
                 else:
-                    values = store.values(name).reshape(store.shape(name))
-                    lines += _assigned(code.name(name), _array(values, name in self._integers))
+                    value = _array(store.array(name), name in self._integers)
+                lines += _assigned(code.name(name), value)
             return lines
         statements, _ = computed_from(self._factors, code.used.keys() - changing)
         computed = []
@@ -265,7 +258,7 @@ class _Script:
 
 
 def _comment(result: Result) -> str:
-    label = "".join(c if c.isprintable() else " " for c in result.subject.label)
+    label = printable(result.subject.label)
     if result.match and not result.match.is_truncated:
         return f"# {label}: an exact draw, {result.family}"
     return f"# {label}: by {wording.method_without_family(result)}"
@@ -295,8 +288,8 @@ def _by_name(statements: Sequence[Statement]) -> list[Statement]:
 
 
 def _interleaved(statement: Statement) -> Exception:
-    error = unsupported(f"the recursion through {statement.name}, whose statements take turns")
-    return type(error)(error.cause, statement.span, error.cure)
+    what = f"the recursion through {statement.name}, whose statements take turns"
+    return unsupported(what, statement.span)
 
 
 def _array(values: Floats, is_integer: bool) -> str:

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 
 from gibbous.derive.conditional import FullConditional
 from gibbous.distributions.declaration import Space
-from gibbous.errors import GibbousError
+from gibbous.errors import GibbousError, located
 from gibbous.explain.derivation.lookup import all_subjects
 from gibbous.explain.derivation.result import Result
 from gibbous.explain.formulae.tidying import Tidier
 from gibbous.model.factors import BoundFactors, Factors
 from gibbous.model.statements import Stochastic
-from gibbous.model.store import located
 from gibbous.updates.plan import Plan
 from gibbous.updates.planner import PREFERENCE, plan
 from gibbous.updates.scan import RANDOM, Order, arranged

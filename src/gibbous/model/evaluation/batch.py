@@ -20,7 +20,7 @@ from gibbous.algebra.expressions import (
     reduce,
 )
 from gibbous.algebra.rewrite import transform
-from gibbous.errors import number
+from gibbous.errors import abridged, rough
 from gibbous.model.factors import BoundFactors
 from gibbous.model.passes.simulate import simulate
 from gibbous.model.reads import occurrences
@@ -84,12 +84,12 @@ class Batch:
     def describe(self, state: int, names: frozenset[str]) -> str:
         """Such as `x = 0.5, y = 2`."""
         shown = [
-            f"{self.store.element_at(name, k)} = {number(float(f'{value:.4g}'))}"
+            f"{self.store.element_at(name, k)} = {rough(value)}"
             for name, values in self.states.items()
             if name in names
             for k, value in enumerate(values[state].reshape(-1)[: _MOST_SHOWN + 1])
         ]
-        return ", ".join(shown[:_MOST_SHOWN] + ["..."] * (len(shown) > _MOST_SHOWN))
+        return abridged(shown, _MOST_SHOWN)
 
 
 def cost_of(model: BoundFactors) -> int:

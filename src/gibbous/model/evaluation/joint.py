@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from gibbous.errors import GibbousError, did_you_mean, number
 from gibbous.model.binding import ROLE_SUFFIX, Binding, Role, Values
-from gibbous.model.store import Store, describe_shape, fits
+from gibbous.model.describing import describe_shape
+from gibbous.model.store import Store, fits
 
 
 def flat_state(name: str, values: NDArray[np.float64], store: Store) -> NDArray[np.float64]:

@@ -10,9 +10,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.errors import GibbousError, number
+from gibbous.errors import GibbousError, abridged, rough
+from gibbous.model.describing import describe_node
 from gibbous.model.factors import BoundFactors
-from gibbous.model.passes import checks
 from gibbous.model.reads import writes
 from gibbous.model.statements import Stochastic
 from gibbous.model.store import Store
@@ -36,7 +36,7 @@ class Node:
         return writes(self.statement.node, table).read_by(rows)
 
     def __str__(self) -> str:
-        return checks.describe_node(self.statement, self.store.table(self.statement).row(self.row))
+        return describe_node(self.statement, self.store.table(self.statement).row(self.row))
 
 
 class Point:
@@ -90,6 +90,5 @@ def points_of(model: BoundFactors, states: Mapping[str, Floats]) -> list[Point]:
 
 
 def shown(values: Floats) -> str:
-    words = [number(float(f"{x:.4g}")) for x in values[:_VALUES_SHOWN]]
-    joined = ", ".join(words + ["..."] * (len(values) > _VALUES_SHOWN))
+    joined = abridged(map(rough, values), _VALUES_SHOWN)
     return joined if len(values) == 1 else f"({joined})"

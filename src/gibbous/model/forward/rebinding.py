@@ -17,12 +17,12 @@ from gibbous.distributions.law import Law
 from gibbous.distributions.placeholders import flat
 from gibbous.errors import GibbousError, listing
 from gibbous.model.binding import ROLE_SUFFIX, Binding, Role, Values, bind, has_role
+from gibbous.model.describing import describe_node
 from gibbous.model.dimensions import Dimensions
 from gibbous.model.forward.lineage import Lineage
 from gibbous.model.forward.summaries import FITTED, Summaries
 from gibbous.model.forward.units import Units, overlap
 from gibbous.model.observations import Observations
-from gibbous.model.passes.checks import describe_node
 from gibbous.model.reads import writes
 from gibbous.model.statements import Specification, Statement, Stochastic
 
@@ -106,7 +106,7 @@ class Rebinding:
         statements = [s for s in self._needed(wanted).statements if s.name not in constants]
         computed = {s.name for s in statements} - lineage.drawn
         data = {name: x for name, x in store.data.items() if name not in computed}
-        data |= {name: store.values(name).reshape(store.shape(name)) for name in constants}
+        data |= {name: store.array(name) for name in constants}
         for name in data.keys() & {*blanked}:  # A series may start from a value that has no law.
             is_drawn = ~np.isnan(store.values(name + ROLE_SUFFIX)).reshape(data[name].shape)
             data[name] = np.where(is_drawn, np.nan, data[name])

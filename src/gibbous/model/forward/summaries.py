@@ -80,5 +80,5 @@ class Summaries:
     def _old(self, x: Expr) -> Expr:
         if not isinstance(x, Ref | Extent):
             return x
-        self.data[x.name + FITTED] = self._store.values(x.name).reshape(self._store.shape(x.name))
+        self.data[x.name + FITTED] = self._store.array(x.name)
         return replace(x, name=x.name + FITTED)

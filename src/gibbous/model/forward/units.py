@@ -74,7 +74,7 @@ class Units:
 
     def continues(self, name: str, values: np.ndarray, gaps: bool = False) -> bool:
         """Whether new values agree with the old wherever both reach, perhaps but for new gaps."""
-        old = self._store.values(name).reshape(self._store.shape(name))
+        old = self._store.array(name)
         new = values.reshape(values.shape + (1,) * (old.ndim - values.ndim))
         if new.ndim != old.ndim:
             return False

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from gibbous.errors import GibbousError
+from gibbous.model.describing import describe_block, describe_shape
 from gibbous.model.graph.network import Builder, Kind, Nodes, Numbers
 from gibbous.model.graph.relations import Relation
 from gibbous.model.graph.selection import Selection
 from gibbous.model.graph.structure import View
-from gibbous.model.passes.checks import describe_block
 from gibbous.model.reads import Read, unknown_reads, writes
-from gibbous.model.store import Store, describe_shape
+from gibbous.model.store import Store
 
 # Beyond this many edges, rows that read the same slice reach it through one node between.
 _MOST_DIRECT_EDGES = 10_000

@@ -9,7 +9,7 @@ from typing import Protocol, TypeAlias
 
 import numpy as np
 
-from gibbous.errors import GibbousError, Span, did_you_mean, listing
+from gibbous.errors import GibbousError, Span, did_you_mean, some_of
 from gibbous.model.graph.network import Network, Nodes
 
 Edges: TypeAlias = Mapping[tuple[str, str], Span | None]  # With where each is written.
@@ -113,6 +113,5 @@ def parents_first(names: Sequence[str], edges: Edges) -> list[str]:
 
 
 def unknown_node(name: str, known: Sequence[str]) -> GibbousError:
-    more = [f"{len(known) - _MOST_LISTED:,} more"] * (len(known) > _MOST_LISTED)
-    cure = f"{did_you_mean(name, known)}Its nodes are {listing([*known[:_MOST_LISTED], *more])}."
+    cure = f"{did_you_mean(name, known)}Its nodes are {some_of(known)}."
     return GibbousError(f"the graph has no node {name}", cure=cure)

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from gibbous.errors import GibbousError
-from gibbous.model.nets.net import Assignment, BayesNet, some_of
+from gibbous.errors import GibbousError, some_of
+from gibbous.model.nets.net import Assignment, BayesNet
 from gibbous.model.nets.potentials import Potential
 from gibbous.model.nets.zeros import Impossible, NotFound, Zeros
 

@@ -11,11 +11,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.errors import GibbousError, Span, did_you_mean, listing
+from gibbous.errors import GibbousError, Span, did_you_mean, some_of
 from gibbous.model.graph.structure import unknown_node
 
 Assignment: TypeAlias = Mapping[int, int]  # For some nodes, by number: the position of a state.
-_MOST_LISTED = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,10 +115,3 @@ def position_of(state: str, node: str, states: Sequence[str], span: Span | None 
         cure = f"{did_you_mean(state, states)}Its states are {some_of(states)}."
         raise GibbousError(f"{node} has no state {state}", span, cure)
     return states.index(state)
-
-
-def some_of(words: Sequence[str], most: int = _MOST_LISTED) -> str:
-    """A listing that ends in a count if it would be long."""
-    return listing(
-        words if len(words) <= most + 1 else [*words[:most], f"{len(words) - most:,} more"]
-    )

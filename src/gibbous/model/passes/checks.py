@@ -1,27 +1,24 @@
-"""What can be wrong between a model and its data, and how to say it."""
+"""What can be wrong between a model and its data."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.algebra.expressions import Binder, Expr, Ref
-from gibbous.algebra.origin import first_index
 from gibbous.algebra.printing import text
 from gibbous.algebra.rewrite import walk
 from gibbous.distributions.declaration import WHOLE
-from gibbous.distributions.law import IN_SUPPORT, Condition
-from gibbous.errors import GibbousError, Problems, number
+from gibbous.distributions.law import Condition
+from gibbous.errors import GibbousError, Problems, located, number
+from gibbous.model.describing import describe_element, describe_pass, describe_shape, violation
 from gibbous.model.reads import Occurrence, occurrences
-from gibbous.model.statements import Defines, Deterministic, Statement, Stochastic
-from gibbous.model.store import Store, describe, describe_shape, first_row, located, passes
+from gibbous.model.statements import Deterministic, Statement, Stochastic
+from gibbous.model.store import Store
 from gibbous.model.tables import Table
-
-_VALUES_SHOWN = 8
 
 
 def check_rank(ref: Ref, store: Store) -> None:
@@ -41,9 +38,11 @@ def check_requirements(statement: Statement, store: Store) -> None:
     for needed in statement.requirements if table.size else ():
         with located(needed.span):
             if not (holds := table.evaluate(needed.test)).all():
-                row = first_row(table, holds == 0)
+                row = table.first_where(holds == 0)
                 shown = (number(row.evaluate(x).item()) for x in needed.shown)
-                place = passes(row) if store.first_index else ""  # Python has no loops to show.
+                place = (
+                    describe_pass(row) if store.first_index else ""
+                )  # Python has no loops to show.
                 raise GibbousError(needed.cause.format(*shown) + place, cure=needed.cure)
 
 
@@ -55,14 +54,14 @@ def check_indices(occurrence: Occurrence, store: Store) -> None:
             values = table.evaluate_index(index)
             valid = (values >= 1) & (values <= length) & (values == np.floor(values))
             if not valid.all():
-                raise index_error(ref, index, first_row(table, ~valid), store)
+                raise index_error(ref, index, table.first_where(~valid), store)
 
 
 def index_error(ref: Ref, index: Expr, row: Table, store: Store) -> GibbousError:
     index -= 1 - store.first_index
     value = row.evaluate(index).item()
-    origin = describe(index, row) if isinstance(index, Ref) else text(index)
-    cause = f"there is no {describe(ref, row)}"
+    origin = describe_element(index, row) if isinstance(index, Ref) else text(index)
+    cause = f"there is no {describe_element(ref, row)}"
     if origin != number(value) and (store.first_index or isinstance(index, Ref)):
         cause += f": {origin} is {number(value)}"
     if not float(value).is_integer():
@@ -139,9 +138,8 @@ def check_references(statements: Sequence[Statement], store: Store, is_forward: 
     defined = {}
     for name in store.definitions:
         with problems.noted():
-            defined[name] = defined_elements(name, store, is_forward) | ~np.isnan(
-                store.values(name)
-            )
+            is_given = ~np.isnan(store.values(name))
+            defined[name] = defined_elements(name, store, is_forward) | is_given
     problems.raise_any()
     for statement in statements:
         with problems.noted(), located(statement.span):
@@ -157,80 +155,10 @@ def check_references(statements: Sequence[Statement], store: Store, is_forward: 
     problems.raise_any()
 
 
-def show_value(x: Expr, row: Table) -> str:
-    values = row.evaluate(x).reshape(-1)
-    shown = ", ".join(
-        [*map(number, values[:_VALUES_SHOWN]), *["..."] * (len(values) > _VALUES_SHOWN)]
-    )
-    return shown if len(values) == 1 else f"({shown})"
-
-
-def describe_node(statement: Defines, row: Table) -> str:
-    """Its name with the indices filled in, such as `W[1:2,1:2,3]`."""
-    elements = row.under(statement.axes)
-    places = [elements.evaluate(index) for index in statement.element.indices]
-    return describe_block(statement.element.name, places, first_index(statement.element))
-
-
-def describe_block(name: str, places: Sequence[NDArray[Any]], first: int) -> str:
-    """Given the subscripts along each axis. From 0, a range is a slice, and leaves out its end."""
-    ends = [(x.min(), x.max()) if x.size else () for x in places]
-    ranges = (
-        ":".join(map(number, (pair[0] + first - 1, *pair[1:] * bool(pair[0] != pair[1]))))
-        if pair
-        else ""
-        for pair in ends
-    )
-    return name + f"[{','.join(ranges)}]" * bool(ends)
-
-
-def violation(statement: Stochastic, condition: Condition, row: Table) -> str:
-    """Why one row of a statement fails a condition."""
-    law, node = statement.law, describe_node(statement, row)
-    if node.startswith("#"):  # A factor of a bare density has no name to show.
-        return "this factor makes the density 0"
-    if condition.parameter is not None:
-        parameter = law.distribution.parameters[condition.parameter]
-        value = show_value(law.arguments[condition.parameter], row)
-        return (
-            f"{node} has {parameter.name} {value}, which must be {parameter.constraint.description}"
-        )
-    value = show_value(statement.node, row)
-    subject = node if "NA" in value else f"{node} = {value}"
-    asks = _support(statement, row) if condition.asks == IN_SUPPORT else condition.asks
-    return f"{subject} is impossible under {describe_law(statement, row)}: it must be {asks}"
-
-
-def _support(statement: Stochastic, row: Table) -> str:
-    ends = zip(("at least", "at most"), map(row.evaluate, statement.law.bounds), strict=True)
-    known = [f"{words} {number(end.item())}" for words, end in ends if np.isfinite(end)]
-    return " and ".join(known) or IN_SUPPORT
-
-
-def describe_law(statement: Stochastic, row: Table) -> str:
-    """The distribution with the values of its arguments, or their text where they are unknown."""
-    law = statement.law
-    shown = [
-        text(x) if np.isnan(row.evaluate(x)).any() and x.size < 12 else show_value(x, row)
-        for x in (*law.arguments[: len(law.distribution.written_parameters)], law.lower, law.upper)
-    ]
-    *arguments, lower, upper = (x.replace("NA", "…") for x in shown)
-    if not statement.span.first_index:
-        named = (
-            f"{p.name}={x}" for p, x in zip(law.distribution.parameters, arguments, strict=False)
-        )
-        return (
-            f"{law.distribution.family}({', '.join(named)})"
-            + f" from {lower} to {upper}" * law.is_bounded
-        )
-    bounds = f" {'C' if law.is_censored else 'T'}({lower}, {upper})" * law.is_bounded
-    return f"{law.distribution.name}({', '.join(arguments)}){bounds}"
-
-
 def check_holds(statement: Stochastic, conditions: Iterable[Condition], table: Table) -> None:
     for condition in conditions if table.size else ():
         if not (holds := table.evaluate(condition.test)).all():
-            cause = violation(statement, condition, first_row(table, holds == 0))
+            cause = violation(statement, condition, table.first_where(holds == 0))
             cure = "Correct the data or the arguments, or choose a distribution that allows them."
             in_bugs = statement.span.first_index and statement.law.distribution.takes_fractions
             if condition.asks == WHOLE.description and in_bugs:

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from gibbous.algebra.rewrite import at
 from gibbous.errors import GibbousError
+from gibbous.model.describing import describe_element
 from gibbous.model.schedule import Step
 from gibbous.model.statements import Deterministic, Statement, Stochastic
-from gibbous.model.store import Store, describe, first_row
+from gibbous.model.store import Store
 from gibbous.model.tables import Table
 
 
@@ -68,8 +69,8 @@ def _grouped(depths: NDArray[np.float64]) -> list[NDArray[np.int64]]:
 def _compute_rows(statement: Statement, table: Table, store: Store) -> None:
     values = table.evaluate(at(statement.inputs[0], *statement.axes.indices))
     if table.size and np.isnan(values).any():
-        cause = f"{describe(statement.element, first_row(table, np.isnan(values)))} is not a number"
+        element = describe_element(statement.element, table.first_where(np.isnan(values)))
         cure = "Look for 0 / 0, the root or logarithm of a negative number, or a singular matrix."
-        raise GibbousError(cause, statement.span, cure)
+        raise GibbousError(f"{element} is not a number", statement.span, cure)
     positions = table.flat_positions(statement.element)
     store.values(statement.name)[positions] = table.flat(values)

@@ -11,7 +11,7 @@ import numpy as np
 from gibbous.algebra.expressions import Binder, Expr, Ref
 from gibbous.algebra.printing import text
 from gibbous.algebra.rewrite import knowing_all_but, names_in, refs, transform, walk
-from gibbous.errors import GibbousError, listing
+from gibbous.errors import GibbousError, listing, located
 from gibbous.model.links import linked, reached
 from gibbous.model.passes import checks
 from gibbous.model.reads import occurrences
@@ -23,7 +23,7 @@ from gibbous.model.statements import (
     Stochastic,
     Values,
 )
-from gibbous.model.store import Store, located
+from gibbous.model.store import Store
 
 S = TypeVar("S", bound=Statement)
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.model.store import located
+from gibbous.errors import located
 from gibbous.read.data.objects import as_array, axes_of, categories_of
 from gibbous.read.python.places import here
 

@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from gibbous.errors import GibbousError, warn
-from gibbous.model.nets.net import some_of
+from gibbous.errors import GibbousError, some_of, warn
 from gibbous.read.data import read_data
 from gibbous.run.cluster.workers import Workers, as_gibbous_error, released
 from gibbous.run.engine.driver import SHARED_INTERRUPTS, progress_bar

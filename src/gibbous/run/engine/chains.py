@@ -13,7 +13,7 @@ from gibbous.errors import GibbousError
 from gibbous.lanes.program import Linked, aligned_zeros
 from gibbous.lanes.random import STREAM_WORDS, seed_words
 from gibbous.lower.state import FAILURE, STREAMS, Purpose, Site, State, state_key
-from gibbous.model.passes.checks import describe_node
+from gibbous.model.describing import describe_node
 from gibbous.model.store import Store
 
 

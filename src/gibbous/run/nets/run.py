@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.arguments import name_list
-from gibbous.errors import GibbousError
+from gibbous.errors import GibbousError, some_of
 from gibbous.lanes.program import Executable, aligned_zeros
 from gibbous.lower.state import STREAMS, Purpose
 from gibbous.model.nets.evidence import conflict
-from gibbous.model.nets.net import Assignment, some_of
+from gibbous.model.nets.net import Assignment
 from gibbous.model.nets.zeros import Impossible, NotFound
 from gibbous.model.store import Store
 from gibbous.run.diagnosis.causes import Verdict

@@ -11,12 +11,12 @@ from gibbous.algebra.expressions import Expr
 from gibbous.distributions.declaration import Space
 from gibbous.errors import GibbousError, Problems, did_you_mean, number, warn
 from gibbous.model.binding import Role, Values, has_role
+from gibbous.model.describing import describe_law, describe_node, show_value, violation
 from gibbous.model.evaluation.joint import flat_state
 from gibbous.model.factors import BoundFactors
-from gibbous.model.passes import checks
 from gibbous.model.reads import unknown_reads, writes
 from gibbous.model.statements import Stochastic
-from gibbous.model.store import Store, first_row
+from gibbous.model.store import Store
 from gibbous.model.tables import Column, Table
 
 
@@ -54,7 +54,7 @@ def _check_shares(flat: Values, model: BoundFactors) -> None:
             is_open = own.rows_reading(np.isnan(given))
             sums = np.bincount(own.groups, np.nan_to_num(given[own.positions]))[own.group_of_row]
             for row in np.flatnonzero(is_open & (sums > 1)):
-                node = checks.describe_node(piece, table.row(int(row)))
+                node = describe_node(piece, table.row(int(row)))
                 cause = f"the shares given for {node} already add up to {number(sums[row])}"
                 raise GibbousError(cause, piece.span, "All its shares must add up to 1.")
 
@@ -69,20 +69,20 @@ def violation_in(statement: Stochastic, state: Store, only_settled: bool) -> str
             & (table.evaluate(condition.test) == 0)
             & _is_settled(condition.test, table)
         ).any():
-            return checks.violation(statement, condition, first_row(table, fails))
+            return violation(statement, condition, table.first_where(fails))
     if only_settled:
         return None
     log_density = table.evaluate(law.log_density(statement.node))
     if not (fails := counts & ~np.isfinite(log_density)).any():
         return None
-    row = first_row(table, fails)
-    node, value = checks.describe_node(statement, row), checks.show_value(statement.node, row)
+    row = table.first_where(fails)
+    node, value = describe_node(statement, row), show_value(statement.node, row)
     kind = (
         "has infinite density"
         if row.evaluate(law.log_density(statement.node)) > 0
         else "is impossible"
     )
-    return f"{node} = {value} {kind} under {checks.describe_law(statement, row)}"
+    return f"{node} = {value} {kind} under {describe_law(statement, row)}"
 
 
 def _is_settled(x: Expr, table: Table) -> Column:

@@ -11,8 +11,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from gibbous.errors import some_of
 from gibbous.model.nets.evidence import Posterior
-from gibbous.model.nets.net import some_of
 from gibbous.model.nets.potentials import Potential, sum_out
 from gibbous.model.nets.zeros import Zeros
 from gibbous.model.sparse.orders import best_order, greedy_order, group_orders, overlapping_orders

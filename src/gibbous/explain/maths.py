@@ -1,0 +1,90 @@
+"""Formulae in Unicode and in LaTeX at once, and the signs and layouts that they are made of."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from gibbous.explain.names import latex_name, latex_text, unicode_name
+
+MOST_NAMED = 12
+_LINE = 56  # Characters of factors on a line, which also fit across a page in LaTeX.
+
+
+@dataclass(frozen=True)
+class Maths:
+    """A formula in plain Unicode, and for LaTeX's maths mode."""
+
+    text: str
+    latex: str
+
+    def __add__(self, other: Maths) -> Maths:
+        return Maths(self.text + other.text, self.latex + other.latex)
+
+    def join(self, parts: Iterable[Maths]) -> Maths:
+        parts = list(parts)
+        return Maths(self.text.join(x.text for x in parts), self.latex.join(x.latex for x in parts))
+
+    def within(self, text: str, latex: str | None = None) -> Maths:
+        """In place of the `@` of a template: `x.within("p(@)")`."""
+        return Maths(text.replace("@", self.text), (latex or text).replace("@", self.latex))
+
+
+NOTHING, DOTS = Maths("", ""), Maths("…", r"\ldots ")
+COMMA, SPACE = Maths(", ", ", "), Maths(" ", r"\, ")
+GIVEN, INDEPENDENT = Maths(" | ", r" \mid "), Maths(" ⊥ ", r" \perp\!\!\!\perp ")
+EQUALS, PROPORTIONAL = Maths("= ", "= "), Maths("∝ ", r"\propto ")
+FOLLOWS, TIMES = Maths("~ ", r"\sim "), Maths("× ", r"\times ")
+REST = Maths("rest", r"\text{rest}")
+_CONTINUED = Maths("  ", r"\quad ")
+
+
+def words(text: str) -> Maths:
+    return Maths(text, rf"\text{{{latex_text(text)}}}")
+
+
+def plain(text: str) -> Maths:
+    """Signs that LaTeX writes as they are."""
+    return Maths(text, text)
+
+
+def symbol(name: str) -> Maths:
+    return Maths(unicode_name(name), latex_name(name))
+
+
+def symbols(names: Sequence[str]) -> Maths:
+    """With commas between, and dots for the middle of a long list."""
+    if len(names) <= MOST_NAMED:
+        return COMMA.join(map(symbol, names))
+    return COMMA.join([*map(symbol, names[:3]), DOTS, symbol(names[-1])])
+
+
+def bracketed(x: Maths) -> Maths:
+    return x.within("(@)", r"\left(@\right)")
+
+
+def applied(name: str, *arguments: Maths) -> Maths:
+    head = Maths(name, rf"\operatorname{{{latex_text(name)}}}")
+    return head + bracketed(COMMA.join(arguments))
+
+
+def quotient(above: Maths, below: Maths) -> Maths:
+    return Maths(f"[{above.text}] / [{below.text}]", rf"\frac{{{above.latex}}}{{{below.latex}}}")
+
+
+def density(of: Maths, given: Maths = NOTHING) -> Maths:
+    return (of + GIVEN + given if given.text else of).within("p(@)")
+
+
+def lines(left: Maths, relation: Maths, factors: Iterable[Maths]) -> list[tuple[Maths, Maths]]:
+    """An equation for `Equations`, whose product runs on over as many lines as it needs."""
+    rows: list[list[Maths]] = [[]]
+    for part in factors:
+        if rows[-1] and len(SPACE.join([*rows[-1], part]).text) > _LINE:
+            rows.append([])
+        rows[-1].append(part)
+    first, *others = (SPACE.join(row or [Maths("1", "1")]) for row in rows)
+    opening = [(left, relation + first)]
+    if len(left.text) > _LINE // 2:
+        opening = [(NOTHING, left), (NOTHING, relation + first)]
+    return [*opening, *((NOTHING, _CONTINUED + row) for row in others)]
