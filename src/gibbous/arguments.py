@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import secrets
 from collections.abc import Collection, Iterable
@@ -15,10 +16,12 @@ File: TypeAlias = str | os.PathLike[str]
 Names: TypeAlias = str | Iterable[str] | None
 
 
-def check_whole(least: int, **given: Any) -> None:
+def check_whole(least: int, most: float = math.inf, /, **given: Any) -> None:
+    allowed = f"from {least} to {most}" if most < math.inf else f"{least} or more"
     for name, value in given.items():
-        if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-            raise GibbousError(f"{name} is {value!r}, but must be a whole number, {least} or more")
+        is_whole = isinstance(value, Integral) and not isinstance(value, bool)
+        if not (is_whole and least <= value <= most):
+            raise GibbousError(f"{name} is {value!r}, but must be a whole number, {allowed}")
 
 
 def checked_seed(seed: int | None) -> int:

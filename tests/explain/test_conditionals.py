@@ -170,3 +170,19 @@ def test_an_improper_conditional():
 def test_shifted_truncated_and_unnamed_kernels(density, variables, families):
     model = gb.Model.from_density(density, variables=variables)
     assert_in_proportion(model, {"x": 1, "y": 2}, dict(zip("xy", families, strict=True)))
+
+
+@pytest.mark.parametrize(
+    ("precision", "entry", "values", "has_data"),
+    [
+        ("A[1:2, 1:2]", "A[3, 1]", [[1, 0, 7], [0, 1, 0], [-7, 0, 0]], True),
+        ("A[1:2, 1:2]", "A[3, 1]", None, False),
+        ("A[1, 1:2, 1:2]", "A[2, 2, 1]", [[[1, 0], [0, 1]], [[0, 7], [-7, 0]]], True),
+    ],
+)
+def test_only_the_part_of_an_array_that_is_a_precision_is_symmetric(
+    precision, entry, values, has_data
+):
+    text = f"model {{ v[1:2] ~ dmnorm(m, {precision}); x ~ dnorm({entry}, 1); y ~ dnorm(x, 1) }}"
+    given = {"data": {"m": [0, 0], "y": 1, "A": values}} if has_data else {"observed": "y"}
+    assert entry in str(gb.Model.from_bugs(text, **given).conditional("x").parameters["mean"])

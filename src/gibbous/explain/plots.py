@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Iterator, Mapping
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.arguments import chosen
+from gibbous.arguments import check_whole, chosen
 from gibbous.errors import GibbousError, listing
 from gibbous.explain.names import unicode_name
 from gibbous.model.evaluation.grid import Grid
 from gibbous.model.factors import BoundFactors
 from gibbous.model.tables import Floats
-from gibbous.run.diagnosis.estimators import _lagged_products
+from gibbous.run.diagnosis.estimators import lagged_products
 from gibbous.run.diagnosis.scalars import drawn_variables, element_names, posterior_of
 
 if TYPE_CHECKING:
@@ -36,8 +35,8 @@ def contours(
 ) -> Figure:
     grid = Grid(model, 2, 2)
     draws = dict(_series(fit, grid.names))
-    _check_count("steps", steps, 0)
-    _check_count("chain", chain, 0, len(draws[grid.names[0]]) - 1)
+    check_whole(0, steps=steps)
+    check_whole(0, len(draws[grid.names[0]]) - 1, chain=chain)
     if first not in (None, *grid.names):
         raise GibbousError(f"first is {first!r}, but must be {listing(grid.names, 'or')}")
     if steps and fit.attrs.get("thin", 1) != 1:
@@ -70,7 +69,7 @@ def _levels(density: Floats) -> Floats:
 
 
 def marginals(model: BoundFactors, fit: xr.DataTree, bins: int) -> Figure:
-    _check_count("bins", bins, 1, 10_000)
+    check_whole(1, 10_000, bins=bins)
     grid = Grid(model, 1, 3)
     draws = {name: x.reshape(-1) for name, x in _series(fit, grid.names)}
     axes = [grid.whole(name, x) for name, x in draws.items()]
@@ -98,7 +97,7 @@ def traces(
     fit: xr.DataTree, var_names: str | Iterable[str] | None = None, *, draws: int = 500
 ) -> Figure:
     """The first `draws` draws of the first four chains."""
-    _check_count("draws", draws, 1)
+    check_whole(1, draws=draws)
     series = list(_series(fit, var_names))
     figure, panels = _panels(len(series), 1, (7.0, 1.5))
     for panel, (name, x) in zip(panels, series, strict=True):
@@ -113,11 +112,11 @@ def autocorrelation(
     fit: xr.DataTree, var_names: str | Iterable[str] | None = None, *, lags: int = 30
 ) -> Figure:
     """Pooled over the chains, about the mean of them all, so chains that disagree show."""
-    _check_count("lags", lags, 1)
+    check_whole(1, lags=lags)
     series = list(_series(fit, var_names))
     figure, panels = _panels(len(series), min(len(series), 3), (3.3, 2.4))
     for panel, (name, x) in zip(panels, series, strict=True):
-        products = _lagged_products((x - x.mean())[None])[0, : min(lags + 1, x.shape[1])]
+        products = lagged_products((x - x.mean())[None])[0, : min(lags + 1, x.shape[1])]
         panel.bar(np.arange(len(products)), products / (products[0] or 1), 0.6, color=CURVE)
         panel.axhline(0, color="black", linewidth=0.6)
         panel.set(xlabel="lag", ylabel=f"autocorrelation of {_label(name)}")
@@ -166,9 +165,3 @@ def _panels(count: int, columns: int, size: tuple[float, float]) -> tuple[Figure
 
 def _label(name: str) -> str:
     return unicode_name(name).replace("$", r"\$")  # Between two of these, matplotlib sees maths.
-
-
-def _check_count(name: str, value: object, least: int, most: float = np.inf) -> None:
-    if not isinstance(value, Integral) or not least <= int(value) <= most:
-        allowed = f"from {least} to {most}" if most < np.inf else f"{least} or more"
-        raise GibbousError(f"{name} is {value!r}, but must be a whole number, {allowed}")

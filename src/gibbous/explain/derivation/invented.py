@@ -17,7 +17,7 @@ from gibbous.algebra.intervals import Interval
 from gibbous.algebra.rewrite import at, refs, walk
 from gibbous.distributions.declaration import Space
 from gibbous.explain.derivation.lookup import unknown_names
-from gibbous.explain.formulae.tidying import symmetric_arrays
+from gibbous.explain.formulae.symmetric import matrices_in
 from gibbous.model.factors import BoundFactors, Factors
 from gibbous.model.reads import occurrences
 from gibbous.model.statements import Statement, Stochastic
@@ -66,7 +66,7 @@ class Invented:
     ) -> None:
         self._given = given or {}
         self._factors, self._store, self._rng = factors, factors.facts.store, rng
-        self._symmetric = symmetric_arrays(factors.statements)
+        self._symmetric = {x.name: x.axis for x in matrices_in(factors.statements)}
         self._shapes: dict[str, tuple[int, ...]] = {}
         self._values: dict[str, Floats] = {}
         nodes = [x for s in factors.statements for root in s.expressions for x in walk(root)]

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterable
 from dataclasses import replace
 
 from gibbous.algebra.expressions import (
     ONE,
     ZERO,
-    Array,
     Call,
     Counter,
     Domain,
@@ -30,26 +28,8 @@ from gibbous.algebra.expressions import (
 from gibbous.algebra.letters import Lettering
 from gibbous.algebra.rewrite import counters_of, map_children, refs, shape_of, walk
 from gibbous.algebra.sums import Scope, decide_by_limits, spread, summation
-from gibbous.distributions.declaration import Space
+from gibbous.explain.formulae.symmetric import symmetric_arrays
 from gibbous.model.factors import Factors
-from gibbous.model.statements import Statement, Stochastic
-
-
-def symmetric_arrays(statements: Iterable[Statement]) -> dict[str, int]:
-    """Those that hold precisions, covariances or Wishart matrices, with the axis of the rows."""
-    matrices: list[Expr] = []
-    for s in statements:
-        if isinstance(s, Stochastic) and s.law.distribution.space.rank:
-            matrices += [s.node] * (s.law.distribution.space is Space.POSITIVE_DEFINITE)
-            matrices += s.law.arguments
-    found = {}
-    for x in matrices:
-        if isinstance(x, Array) and isinstance(x.body, Ref) and len(x.shape) == 2:
-            counters = x.domain.indices
-            for axis, pair in enumerate(itertools.pairwise(x.body.indices)):
-                if pair == counters:
-                    found[x.body.name] = axis
-    return found
 
 
 class Tidier(Lettering):
@@ -58,7 +38,7 @@ class Tidier(Lettering):
     def __init__(self, factors: Factors) -> None:
         super().__init__({ref.name for s in factors.statements for ref in refs(*s.expressions)})
         self._facts = factors.facts
-        self._symmetric = symmetric_arrays(factors.statements)
+        self._symmetric = symmetric_arrays(factors)
         self._limits = {x for s in factors.statements for x in s.domain.parts}
         self._limits |= {n for s in factors.statements for x in s.expressions for n in shape_of(x)}
 

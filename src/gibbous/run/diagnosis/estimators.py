@@ -180,7 +180,7 @@ def _ess(draws: Series) -> Series:
     ]
     time, slow = _autocorrelation_time(correlations(np.stack(products, axis=1), slice(None)))
     if lags > _DIRECT_LAGS and slow.any():
-        every_lag = _lagged_products(centred[slow])[:, :lags]
+        every_lag = lagged_products(centred[slow])[:, :lags]
         time[slow], _ = _autocorrelation_time(correlations(every_lag, slow))
     # The cap is Stan's, for antithetic chains. A tail that no draw is beyond counts in full.
     ess: Series = size / np.maximum(time, 1 / math.log10(size))
@@ -188,7 +188,7 @@ def _ess(draws: Series) -> Series:
     return ess
 
 
-def _lagged_products(centred: Series) -> Series:
+def lagged_products(centred: Series) -> Series:
     """For each lag, the sum over chains and t of x[t] x[t + lag]."""
     count, chains, length = centred.shape
     # NumPy transforms several rows at once only if it need not pad them itself.

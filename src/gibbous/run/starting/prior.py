@@ -116,7 +116,7 @@ def fill_block(frame: Frame, stream: Stream, statement: Stochastic, is_tame: boo
     """A point between the typical value and a draw. Every space but the counts is convex."""
     law, axes, code = statement.law, statement.axes, frame.code
     typical = law.distribution.typical(*law.arguments)
-    entry = at(expression(typical), *(loop.counter for loop in axes.loops))
+    entry = at(expression(typical), *axes.indices)
     centre, current = frame.values(Array(axes, entry), statement.node)
     lacks, farthest = Variable(code.mask(False)), Variable(code.real(1))
     for _, k in frame.entries(axes):

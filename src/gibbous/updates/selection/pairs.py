@@ -52,7 +52,7 @@ def pairs_among(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> Itera
     for switch in switches(model, finite - unfit, real - unfit):
         indicators = [x for x in unknowns if x.name == switch.indicator]
         coefficients = [
-            Switched(x, ref, x.table.flat(x.table.positions(ref)).astype(np.int64))
+            Switched(x, ref, x.table.flat_positions(ref).astype(np.int64))
             for x in unknowns
             if x.name == switch.coefficient and (ref := switch.indicator_of(x.subject.statement))
         ]

@@ -1,0 +1,53 @@
+"""The arrays that hold precisions, covariances or Wishart matrices, which are symmetric."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gibbous.algebra.expressions import Array, Expr, Number, Ref
+from gibbous.algebra.rewrite import refs
+from gibbous.distributions.declaration import Space
+from gibbous.model.factors import Factors
+from gibbous.model.statements import Statement, Stochastic
+
+
+class Matrix(NamedTuple):
+    """A slice that a law needs to be symmetric. The rest of its array may be anything."""
+
+    name: str
+    axis: int  # Of the rows. That of the columns is the next.
+    length: Expr
+
+
+def matrices_in(statements: Iterable[Statement]) -> Iterator[Matrix]:
+    for s in statements:
+        if isinstance(s, Stochastic) and (space := s.law.distribution.space).rank:
+            for x in (*[s.node] * (space is Space.POSITIVE_DEFINITE), *s.law.arguments):
+                if isinstance(x, Array) and isinstance(x.body, Ref):
+                    for axis, pair in enumerate(itertools.pairwise(x.body.indices)):
+                        if pair == x.domain.indices:
+                            yield Matrix(x.body.name, axis, x.shape[0])
+
+
+def symmetric_arrays(factors: Factors) -> dict[str, int]:
+    """Those in which two subscripts may change places, with the axis of the first."""
+    matrices = dict.fromkeys(matrices_in(factors.statements))
+    return {x.name: x.axis for x in matrices if _fills_its_array(x, factors)}
+
+
+def _fills_its_array(matrix: Matrix, factors: Factors) -> bool:
+    """Without data it is taken to, unless the model names an element outside it."""
+    name, axis, length = matrix
+    longest, store = factors.facts.interval(length).highest, factors.facts.store
+    if store is None:
+        mentions = refs(*(x for s in factors.statements for x in s.expressions))
+        indices = (k for x in mentions if x.name == name for k in x.indices[axis : axis + 2])
+        return all(k.value <= longest for k in indices if isinstance(k, Number))
+    values = store.array(name)
+    rows, columns = values.shape[axis : axis + 2]
+    mirrored = values.swapaxes(axis, axis + 1)
+    return rows == columns <= longest and np.allclose(values, mirrored, atol=0, equal_nan=True)
