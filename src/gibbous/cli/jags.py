@@ -41,4 +41,4 @@ def jags(script: Path | None, threads: int | None) -> None:
 def _piped() -> Source:
     from gibbous.read.text import source_in
 
-    return source_in(click.get_text_stream("stdin", "utf-8-sig", "replace"), "the script")
+    return source_in(click.open_file("-", encoding="utf-8-sig", errors="replace"), "the script")

@@ -20,6 +20,7 @@ def read_npz(path: Path) -> Iterator[Entry]:
         try:
             # Unpickling would run code from the file.
             archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
+            assert archive.zip  # It is None only once it is closed.
             size = sum(member.file_size for member in archive.zip.infolist())
             arrays = dict(archive) if size <= LARGEST_NPZ else None
         except Exception as error:  # Damage shows as errors of zipfile, zlib, NumPy and more.

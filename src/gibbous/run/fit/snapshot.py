@@ -47,4 +47,4 @@ class Snapshot:
 
 
 def _checksum(arrays: dict[str, NDArray[Any]]) -> str:
-    return f"{sum(zlib.crc32(np.ascontiguousarray(x)) for x in arrays.values()):x}"
+    return f"{sum(zlib.crc32(np.ascontiguousarray(x).data) for x in arrays.values()):x}"
