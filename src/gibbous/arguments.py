@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 import secrets
 from collections.abc import Collection, Iterable
@@ -10,23 +9,29 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from gibbous.errors import GibbousError, did_you_mean, listing
+from gibbous.errors import GibbousError, did_you_mean, listing, number
 
 File: TypeAlias = str | os.PathLike[str]
 Names: TypeAlias = str | Iterable[str] | None
 
+LARGEST_COUNT = 10**15  # Of sweeps, say. Doubles and 64-bit counters hold it exactly.
+LARGEST_SEED = 2**256
 
-def check_whole(least: int, most: float = math.inf, /, **given: Any) -> None:
-    allowed = f"from {least} to {most}" if most < math.inf else f"{least} or more"
+
+def check_whole(least: int, most: int = LARGEST_COUNT, /, **given: Any) -> None:
+    allowed = f"from {least} to {most:,}" if most < LARGEST_COUNT else f"{least} or more"
     for name, value in given.items():
         is_whole = isinstance(value, Integral) and not isinstance(value, bool)
+        if is_whole and abs(int(value)) > max(most, LARGEST_COUNT):  # Perhaps too long to print.
+            cause = f"{name} is beyond the limit of {number(most)}"
+            raise GibbousError(cause, cure="Choose a smaller number.")
         if not (is_whole and least <= value <= most):
             raise GibbousError(f"{name} is {value!r}, but must be a whole number, {allowed}")
 
 
 def checked_seed(seed: int | None) -> int:
     """A random one, if none is given."""
-    check_whole(0, seed=(seed := secrets.randbits(63) if seed is None else seed))
+    check_whole(0, LARGEST_SEED, seed=(seed := secrets.randbits(63) if seed is None else seed))
     return int(seed)
 
 

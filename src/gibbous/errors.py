@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import FrameType
 
+CHECK_SIZES = "Check the limits of the loops and the sizes of the arrays."
 _SHOWN_COLUMNS = 100
 _MOST_REPORTED = 20
 _MOST_LISTED = 12
@@ -128,12 +129,19 @@ class Problems:
 def located(span: Span) -> Iterator[None]:
     """Give a place to an error that has none."""
     try:
-        yield
+        with needing_memory("this statement"):
+            yield
     except GibbousError as error:
         raise GibbousError(error.cause, error.span or span, error.cure) from None
+
+
+@contextmanager
+def needing_memory(what: str, cure: str = CHECK_SIZES) -> Iterator[None]:
+    """Puts the system's refusal of memory in the user's terms."""
+    try:
+        yield
     except MemoryError:
-        cure = "Check the limits of its loops and the sizes of its arrays."
-        raise GibbousError("there is not enough memory for this statement", span, cure) from None
+        raise GibbousError(f"there is not enough memory for {what}", cure=cure) from None
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

@@ -89,7 +89,7 @@ def test_arviz_takes_the_result(sampler):
         ({"warmup": -1}, "warmup is -1"),
         ({"thin": 1.5}, "thin is 1.5"),
         ({"chains": True}, "chains is True"),
-        ({"chains": 10**6}, "the limit is 100,000"),
+        ({"chains": 10**6}, "from 1 to 100,000"),
         ({"seed": "one"}, "seed is 'one'"),
         ({"threads": 0}, "threads is 0"),
         ({"draws": 10**13}, "more memory than there is"),

@@ -9,7 +9,7 @@ import pytest
 from pumps import COUNTS, TEXT, pumps
 
 import gibbous as gb
-from gibbous.run.fit import memory
+from gibbous import memory
 
 SHORT = {"warmup": 20, "chains": 2, "seed": 1, "progress": False}
 REGRESSION = """data { for (i in 1:length(t)) { z[i] <- log(t[i]) } }
@@ -111,7 +111,8 @@ def test_draws_that_will_not_fit_in_a_container_are_refused_before_warmup(tmp_pa
     words = r"would take 7\.0 GB.*is free(.|\n)*theta is the largest.*thin"
     with pytest.raises(gb.GibbousError, match=words):
         pumps().sample(10**7, warmup=10**12)
+    sampler = pumps().compile()
     limit.write_text("1\n")
     monkeypatch.setattr(memory, "_SURELY_FITS", 0)
     with pytest.raises(gb.GibbousError, match="the state of 8 chains"):
-        pumps().sample()
+        sampler.sample()

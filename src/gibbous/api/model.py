@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
 from gibbous.api.fits import compile_options, made_by, named_in, remade
 from gibbous.api.predictive import Predictive
 from gibbous.arguments import File, split_names
-from gibbous.errors import GibbousError, Source, did_you_mean
+from gibbous.errors import GibbousError, Source, did_you_mean, needing_memory
 from gibbous.model.binding import Binding, bind
 from gibbous.model.evaluation.joint import log_density
 from gibbous.model.factors import BoundFactors, Factors, unbound_factors
@@ -217,6 +217,7 @@ class Model(Predictive):
         made: Model = make(Source(recipe.text), data=data, **recipe.options)
         return made
 
+    @needing_memory("compiling this model")
     def compile(
         self, method: str = "auto", *, order: Order = None, updates: Text | None = None
     ) -> Sampler:

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from gibbous import memory
 from gibbous.jags.quantities import Arrays, Quantity
 from gibbous.model.tables import Floats
-from gibbous.run.fit import memory
 from gibbous.run.run import Run
 
 _STRETCH = 1 << 20  # Numbers recorded at a time, of which the monitors then keep what they want.

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 WELCOME = f"Welcome to JAGS 4.3.1 scripts, as run by gibbous {__version__}"
 _MODULES = ("basemod", "bugs", "dic", "glm", "lecuyer", "mix", "msm")
 _DEEPEST = 20  # Scripts that run scripts.
+_MOST_RUNS = 1_000  # In all. Scripts that each run several would multiply.
 
 
 class _Exit(Exception):
@@ -35,7 +36,7 @@ class Session:
 
     def __init__(self, say: Callable[[str], None], threads: int | None, progress: bool) -> None:
         self._say, self._threads, self._progress = say, threads, progress
-        self._folder, self._depth = Path(), 0
+        self._folder, self._depth, self._runs = Path(), 0, 0
         self._text: Source | None = None
         self._data = Data()
         self._seed: int | None = None
@@ -191,8 +192,12 @@ class Session:
 
     def run(self, name: str) -> None:
         if self._depth == _DEEPEST:
-            raise GibbousError(f"scripts run each other over {_DEEPEST} deep")
-        self._depth += 1
+            cure = "Check that no script runs itself."
+            raise GibbousError(f"scripts run each other over {_DEEPEST} deep", cure=cure)
+        if self._runs == _MOST_RUNS:
+            cure = "Split the work among several calls of gibbous jags."
+            raise GibbousError(f"scripts run each other over {_MOST_RUNS:,} times", cure=cure)
+        self._depth, self._runs = self._depth + 1, self._runs + 1
         self._commands(read_script(read_source(self._folder / name)))
         self._depth -= 1
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from gibbous.algebra.expressions import Ref
 from gibbous.algebra.rewrite import names_in, refs
 from gibbous.distributions.law import Law
-from gibbous.errors import Problems, located
+from gibbous.errors import Problems, located, needing_memory
 from gibbous.model.axes import Labels, Place, declared_labels
 from gibbous.model.dimensions import lengths_in
 from gibbous.model.passes import checks, constants, early
@@ -54,6 +54,7 @@ class Binding:
         return store
 
 
+@needing_memory("this model")
 def bind(specification: Specification, data: Values, seed: int = 0) -> Binding:
     """The seed is for the draws of a data block."""
     given = data
@@ -112,6 +113,7 @@ def _settled(
             for ref in refs(*statement.expressions):
                 checks.check_rank(ref, store)
     problems.raise_any()
+    store.check_memory()
 
     @functools.cache
     def is_given(name: str) -> NDArray[np.bool_]:

@@ -14,12 +14,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.errors import GibbousError
+from gibbous import memory
+from gibbous.errors import GibbousError, located
 from gibbous.model.describing import describe_element
 from gibbous.model.links import components
 from gibbous.model.reads import Read, unknown_reads, writes
 from gibbous.model.statements import Statement
 from gibbous.model.store import Store
+
+_BYTES_IN_AN_EDGE = 150  # As a Python list of two numbers.
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,9 @@ def _interleaved(step: Step, store: Store) -> Step:
         for read in (read for read in reads if read.name in row_of):
             rows, positions = read.pairs(row_of[read.name] >= 0)
             found.append(np.column_stack([row_of[read.name][positions], start + rows]))
+    with located(step.statements[0].span):
+        count = sum(map(len, found))
+        memory.require(f"a recursion of {count:,} links", count * _BYTES_IN_AN_EDGE)
     edges, order = np.concatenate(found), np.arange(starts[-1])
     if not (edges[:, 0] < edges[:, 1]).all():
         order = _sorted(edges, len(order))

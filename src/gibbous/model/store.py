@@ -9,13 +9,16 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from gibbous import memory
 from gibbous.algebra.expressions import Ref
 from gibbous.algebra.printing import text
 from gibbous.algebra.rewrite import refs
 from gibbous.errors import GibbousError, Span, element, located, number
 from gibbous.model.describing import describe_shape
 from gibbous.model.statements import Declaration, Statement
-from gibbous.model.tables import MOST_ROWS, Column, Table
+from gibbous.model.tables import MOST_DIMENSIONS, MOST_ROWS, Column, Table
+
+_BYTES_IN_A_NODE = 24  # The least that binding takes.
 
 
 class Store:
@@ -104,6 +107,14 @@ class Store:
         indices = np.unravel_index(position, self.shape(name))
         return element(name, [int(i) + self.first_index for i in indices])
 
+    def check_memory(self) -> None:
+        """Before any array is made, since the system would kill the process rather than refuse."""
+        sizes = {name: math.prod(self.shape(name)) for name in self.definitions}
+        if largest := max(sizes, key=sizes.__getitem__, default=None):
+            count = sum(sizes.values())
+            with located(self.definitions[largest][0].span):
+                memory.require(f"a model of {count:,} nodes", count * _BYTES_IN_A_NODE)
+
     def _find_shape(self, name: str) -> tuple[int, ...]:
         use, given = self._first_use.get(name), self.data.get(name)
         if name in self._declarations:
@@ -143,6 +154,9 @@ def fits(given: Sequence[int], shape: Sequence[int]) -> bool:
 
 
 def _checked(name: str, lengths: Sequence[float], span: Span | None) -> tuple[int, ...]:
+    if len(lengths) > MOST_DIMENSIONS:
+        cause = f"{name} has {len(lengths)} subscripts, and the limit is {MOST_DIMENSIONS}"
+        raise GibbousError(cause, span, "Number its elements along fewer axes.")
     if not all(n >= 0 and float(n).is_integer() for n in lengths) or math.prod(lengths) > MOST_ROWS:
         cause = f"{name} would have the size {' by '.join(map(number, lengths))}"
         cure = f"A size is a whole number, and an array has at most {MOST_ROWS:,} elements."

@@ -16,6 +16,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from gibbous import memory
 from gibbous.algebra.expressions import (
     IDENTITIES,
     Array,
@@ -42,6 +43,9 @@ Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
 
 MOST_ROWS = 500_000_000  # Rows and positions are held in 32 bits.
+MOST_DIMENSIONS = 32  # Of an array or a table. Parts of NumPy take no more.
+_LARGEST_COUNTER = 2_000_000_000
+_BYTES_IN_A_ROW = 12  # The least that goes with a whole column: it, and one made from it.
 _UFUNCS: dict[str, np.ufunc] = {"add": np.add, "multiply": np.multiply, "and": np.minimum}
 _UFUNCS |= {"min": np.minimum, "max": np.maximum}
 
@@ -91,7 +95,7 @@ class Table:
 
     def flat(self, column: Column) -> Column:
         """One entry for each row."""
-        _within_limit(self.size)
+        _held(self.size)
         return np.broadcast_to(column, self.shape).reshape(-1)
 
     def take(self, rows: NDArray[Any]) -> Table:
@@ -100,7 +104,7 @@ class Table:
 
     @functools.cached_property
     def row_numbers(self) -> NDArray[np.int32]:
-        return np.arange(_within_limit(self.size), dtype=np.int32).reshape(self.shape)
+        return np.arange(_held(self.size), dtype=np.int32).reshape(self.shape)
 
     def first(self, count: int) -> Table:
         """Of its rows, without touching the others."""
@@ -239,16 +243,24 @@ def _from_zero(index: Any, length: int) -> Any:
 
 def _within_limit(rows: float) -> int:
     if rows > MOST_ROWS:
+        count = f"{rows:,.0f}" if rows < 1e20 else "over 1e20"
         raise GibbousError(
-            f"these loops make {rows:,.0f} passes, and the limit is {MOST_ROWS:,}",
+            f"these loops make {count} passes, and the limit is {MOST_ROWS:,}",
             cure="Check the limits of the loops. Give each product in a chain of %*% its own name.",
         )
     return int(rows)
 
 
+def _held(rows: float) -> int:
+    """Of rows that each get an entry in memory."""
+    count = _within_limit(rows)
+    memory.require("the passes through these loops", count * _BYTES_IN_A_ROW)
+    return count
+
+
 def runs(starts: NDArray[Any], lengths: NDArray[Any]) -> NDArray[np.int64]:
     """`start, start + 1, ...` for each run, one run after another."""
-    _within_limit(lengths.sum(dtype=float))
+    _held(lengths.sum(dtype=float))
     shifts: NDArray[np.int64] = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
     return np.arange(len(shifts)) + shifts
 
@@ -281,6 +293,9 @@ def _nested(parent: Table, domain: Domain) -> Nest:
 
 def _crossed(outer: Table, inner: Table) -> Table:
     """Every row of one with every row of the other."""
+    if len(outer.shape) + len(inner.shape) > MOST_DIMENSIONS:
+        cause = f"loops, sums and ranges are nested more than {MOST_DIMENSIONS} deep here"
+        raise GibbousError(cause, cure="Name the inner parts with statements of their own.")
     before, after = (1,) * len(outer.shape), (1,) * len(inner.shape)
     counters = {c: x.reshape(x.shape + after) if x.ndim else x for c, x in outer.counters.items()}
     counters |= {c: x.reshape(before + x.shape) for c, x in inner.counters.items()}
@@ -300,12 +315,17 @@ def _extended(table: Table, loop: Loop) -> Table:
             )
     if not table.size:
         first = last = np.ones(())
+    if (farthest := max(abs(first).max(), abs(last).max())) > _LARGEST_COUNTER:
+        _within_limit(max(float(last.max()) - float(first.max()) + 1, 0))
+        cause = f"a loop or a range reaches {number(farthest)}"
+        cure = "Count from 1, and add the offset where it is used."
+        raise GibbousError(f"{cause}, and the limit is {_LARGEST_COUNTER:,}", cure=cure)
     if first.min() == first.max() and last.min() == last.max():
-        length = _within_limit(max(last.max() - first.min() + 1, 0))
+        length = max(int(last.max() - first.min()) + 1, 0)
         _within_limit(length * table.size)
-        values = np.arange(first.min(), first.min() + length, dtype=np.int32)
+        values = np.arange(first.min(), first.min() + _held(length), dtype=np.int32)
         return _crossed(table, Table(table.arrays, (length,), {loop.counter: values}))
-    lengths = np.clip(table.flat(last - first + 1), 0, MOST_ROWS + 1).astype(np.int64)
+    lengths = np.maximum(table.flat(last - first + 1), 0).astype(np.int64)
     values = runs(table.flat(first).astype(np.int64), lengths)
     table = table.take(np.repeat(np.arange(table.size), lengths))
     table.counters[loop.counter] = values.astype(np.int32)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gibbous import memory
 from gibbous.lower.state import state_key
 from gibbous.model.binding import Values
 from gibbous.run.diagnosis.convergence import about_unknowns
@@ -18,7 +19,6 @@ from gibbous.run.diagnosis.switching import ATTRIBUTE, exchangeability
 from gibbous.run.engine.driver import Driver, Tally
 from gibbous.run.engine.ensemble import WORDS, Ensemble
 from gibbous.run.engine.programs import Programs
-from gibbous.run.fit import memory
 from gibbous.run.fit.draws import Draws
 from gibbous.run.fit.origin import Origin
 from gibbous.run.fit.snapshot import Snapshot
@@ -49,8 +49,7 @@ class CompiledRun(Run):
         model, width = programs.model, programs.target.width
         self._lanes = math.ceil(chains / width) * width
         needed = 8 * self._lanes * sum(programs.workspaces(with_textbook=True).values())
-        if not memory.fits(needed):
-            raise memory.too_large(f"the state of {chains:,} chains", needed, "Run fewer chains.")
+        memory.require(f"the state of {chains:,} chains", needed, "Run fewer chains.")
         groups = programs.groups(chains, seed)
         if starts:
             for group in groups:

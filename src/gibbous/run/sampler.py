@@ -10,7 +10,7 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from gibbous.arguments import File, check_whole, checked_seed
-from gibbous.errors import GibbousError
+from gibbous.errors import GibbousError, needing_memory
 from gibbous.model.binding import Values
 from gibbous.read.data import read_data
 from gibbous.run.cluster.chains import ClusterDriver
@@ -182,6 +182,7 @@ class Sampler(ABC):
             goal = first_goal(kept, int(ess or ESS), float(effort or 1))
         return keeping.finished(self._job, run, kept, goal)
 
+    @needing_memory("these chains", "Run fewer chains.")
     def start(
         self,
         *,
@@ -193,9 +194,7 @@ class Sampler(ABC):
         executor: Client | None = None,
     ) -> Run:
         """Chains at their starts, to be run stage by stage. The options are those of `sample`."""
-        check_whole(1, chains=chains)
-        if chains > MOST_CHAINS:
-            raise GibbousError(f"chains is {chains:,}, and the limit is {MOST_CHAINS:,}")
+        check_whole(1, MOST_CHAINS, chains=chains)
         seed, driver = checked_seed(seed), self._driver(threads, progress, executor)
         return self._run(int(chains), seed, driver, self._inits(inits, chains))
 
@@ -256,7 +255,9 @@ def _check_options(
     **_: Any,
 ) -> None:
     _check_goal(draws, ess, effort)
-    check_whole(1, thin=thin, chains=chains)
+    check_whole(1, MOST_CHAINS, chains=chains)
+    check_whole(1, thin=thin)
+    check_whole(1, **{"draws * thin": int(draws or 1) * int(thin)})
     check_whole(0, warmup=warmup)
 
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gibbous import memory
 from gibbous.api.prediction import draws_in, extended, filled_posterior
 from gibbous.arguments import Names, check_whole, checked_seed, name_list
 from gibbous.errors import GibbousError
@@ -79,7 +81,10 @@ class NetworkPrediction:
     def _drawn(
         self, states: States, order: list[int], shape: tuple[int, int], seed: int | None
     ) -> States:
-        generator = np.random.default_rng(checked_seed(seed))
+        generator, count = np.random.default_rng(checked_seed(seed)), math.prod(shape)
+        widest = max((len(self._net.nodes[v].states) for v in order), default=0)
+        needed = count * (2 * len(order) + 8 * widest)  # The states, and one node's probabilities.
+        memory.require(f"{count:,} draws of {len(order):,} nodes", needed, "Ask for fewer draws.")
         for v in order:
             states[v] = self._net.draws(v, states, generator.random(shape))
         return states

@@ -13,13 +13,13 @@ from gibbous.algebra.rewrite import at, extents_of, shape_of, tabulate
 from gibbous.distributions.law import Law
 from gibbous.errors import GibbousError, Source, Span
 from gibbous.model.statements import Derived, Requirement, Values
+from gibbous.model.tables import MOST_DIMENSIONS
 from gibbous.read.bugs.arrays import matrix_product
 from gibbous.read.bugs.densities import DENSITY_FUNCTIONS, OF_NODE
 from gibbous.read.bugs.functions import FUNCTIONS, IN_BUGS, OPERATORS, VARIANTS
 from gibbous.read.bugs.left_out import unknown_name
 from gibbous.read.bugs.shapes import Shapes
 from gibbous.read.bugs.syntax import Tree, regrouped_range, span_of
-from gibbous.read.data.arrays import MOST_DIMENSIONS
 
 MOST_OPERATIONS = 20_000  # In one expression, with its functions written out.
 _PREFIXES: dict[str, Callable[..., Expr]] = {

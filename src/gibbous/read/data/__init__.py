@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from gibbous.errors import GibbousError, Source
+from gibbous.errors import GibbousError, Source, needing_memory
 from gibbous.read.data.arrays import Axis, Data, Entry, merged
 from gibbous.read.data.bugs import RECTANGLE_HEADING, read_bugs
 from gibbous.read.data.delimited import read_delimited
@@ -39,6 +39,7 @@ _OPENING = re.compile(
 _OPENING_CHARACTERS = 100_000
 
 
+@needing_memory("these data", "Give only the arrays that the model uses, in an .npz file.")
 def read_data(source: object, *more: object) -> Data:
     """Reads and merges data: a dict from names to float64 arrays, NaN where missing.
 

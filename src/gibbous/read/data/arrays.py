@@ -14,7 +14,6 @@ from gibbous.errors import GibbousError, Span, element, warn
 
 Array = NDArray[np.float64]
 
-MOST_DIMENSIONS = 32
 # A few characters, such as 1:1e12, must not be able to fill the memory.
 MOST_GENERATED = 50_000_000
 _LEVELS_SHOWN = 30

@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from gibbous import memory
 from gibbous.errors import GibbousError
+from gibbous.model.tables import MOST_DIMENSIONS
 from gibbous.read.data.arrays import (
-    MOST_DIMENSIONS,
     MOST_GENERATED,
     Array,
     Axis,
@@ -78,6 +79,7 @@ def as_array(name: str, value: Any, words: Mapping[str, str] = _NO_WORDS, first:
     if not hasattr(value, "__array__"):
         return _from_nested(name, value, words, first)
     array = np.asanyarray(value)
+    memory.require(f"a copy of {name}", 8 * array.size, "Give only the part that the model uses.")
     if array.dtype.kind in "mM":
         cure = "Turn them into numbers, such as days since the start."
         raise GibbousError(f"{name} holds dates or times", cure=cure)

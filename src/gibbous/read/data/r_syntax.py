@@ -12,7 +12,8 @@ from itertools import chain, repeat
 import numpy as np
 
 from gibbous.errors import GibbousError, Source, Span, did_you_mean
-from gibbous.read.data.arrays import MOST_DIMENSIONS, MOST_GENERATED, Array
+from gibbous.model.tables import MOST_DIMENSIONS
+from gibbous.read.data.arrays import MOST_GENERATED, Array
 from gibbous.read.data.cells import NOT_UTF8, R_WORDS, SAVE_AS_UTF8, numbers, quoted
 from gibbous.read.data.r_values import RValue
 

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from gibbous.errors import GibbousError, Span, number
-from gibbous.read.data.arrays import MOST_DIMENSIONS, Array, Axis, Entry, coded, is_generator_state
+from gibbous.model.tables import MOST_DIMENSIONS
+from gibbous.read.data.arrays import Array, Axis, Entry, coded, is_generator_state
 from gibbous.read.data.cells import quoted
 
 

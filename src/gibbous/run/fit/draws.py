@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import math
+import mmap
+import sys
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gibbous import memory
 from gibbous.errors import GibbousError
+from gibbous.lanes.program import aligned_zeros
 from gibbous.model.axes import Labels, Place
-from gibbous.run.fit import memory
 from gibbous.run.fit.coordinates import BY_DRAW, labelled, variable_name
 from gibbous.run.fit.snapshot import Snapshot
 from gibbous.run.fit.trees import Contents
@@ -31,6 +34,8 @@ _BATCH_BYTES = 1 << 25
 
 # Arrays by group and name, each by chain, draw and its own axes. They may be lazy.
 ByGroup: TypeAlias = Mapping[str, Mapping[str, Any]]
+
+_FEWEST_MAPPED, _MOST_MAPPED = 2e6, 2e8  # Bytes. More would delay the first sweep.
 
 
 class Draws:
@@ -110,7 +115,7 @@ class Draws:
         shape = total, *self.buffer.shape[1:]
         if memory.fits(needed := np.dtype(self.dtype).itemsize * math.prod(shape)):
             with contextlib.suppress(MemoryError, OSError):
-                buffer, old = memory.resident_zeros(shape, self.dtype), self.buffer[kept]
+                buffer, old = _resident_zeros(shape, self.dtype), self.buffer[kept]
                 buffer[: len(old)] = old
                 return buffer
         largest = max(self.shapes, key=lambda name: math.prod(self.shapes[name]))
@@ -240,3 +245,12 @@ def _is_likelihood(name: str) -> bool:
 
 def _described(name: str) -> str:
     return f"the log likelihood of {_stem(name)}" if _is_likelihood(name) else name
+
+
+def _resident_zeros(shape: tuple[int, ...], dtype: type) -> NDArray[Any]:
+    """With all pages mapped at once: faults on each can outlast a small model's sweeps."""
+    size = np.dtype(dtype).itemsize * math.prod(shape)
+    if sys.platform == "linux" and _FEWEST_MAPPED < size < _MOST_MAPPED:
+        flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | mmap.MAP_POPULATE
+        return np.frombuffer(mmap.mmap(-1, size, flags), dtype).reshape(shape)
+    return aligned_zeros(shape, dtype)

@@ -7,10 +7,10 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from gibbous import memory
 from gibbous.arguments import File, path_of
 from gibbous.errors import GibbousError
 from gibbous.read.text import reading
-from gibbous.run.fit import memory
 from gibbous.run.fit.origin import FORMAT
 from gibbous.run.fit.snapshot import Snapshot
 from gibbous.run.storage.folders import CHECKPOINT, STORED

@@ -17,8 +17,8 @@ import numpy as np
 import xarray as xr
 import zarr
 
+from gibbous import memory
 from gibbous.errors import GibbousError
-from gibbous.run.fit import memory
 from gibbous.run.fit.blocks import block_shape, blocks
 from gibbous.run.fit.coordinates import variable_name
 from gibbous.run.fit.draws import ByGroup, Draws, length_of

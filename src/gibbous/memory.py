@@ -2,31 +2,14 @@
 
 from __future__ import annotations
 
-import math
-import mmap
 import sys
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from gibbous.errors import GibbousError
-from gibbous.lanes.program import aligned_zeros
+from gibbous.errors import CHECK_SIZES, GibbousError
 
 _SURELY_FITS = 50e6  # Bytes, for which it is not worth asking.
-_FEWEST_MAPPED, _MOST_MAPPED = 2e6, 2e8  # Bytes. More would delay the first sweep.
 # Where Linux keeps a container's limit: in version 2 of control groups, and in version 1.
 _LIMITS = Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")
-
-
-def resident_zeros(shape: tuple[int, ...], dtype: type) -> NDArray[Any]:
-    """With all pages mapped at once: faults on each can outlast a small model's sweeps."""
-    size = np.dtype(dtype).itemsize * math.prod(shape)
-    if sys.platform == "linux" and _FEWEST_MAPPED < size < _MOST_MAPPED:
-        flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | mmap.MAP_POPULATE
-        return np.frombuffer(mmap.mmap(-1, size, flags), dtype).reshape(shape)
-    return aligned_zeros(shape, dtype)
 
 
 def free_memory() -> int:
@@ -34,13 +17,20 @@ def free_memory() -> int:
     import psutil
 
     limits = [path.read_text().strip() for path in _LIMITS if path.exists()]
-    held = psutil.Process().memory_info().rss
-    room = [int(limit) - held for limit in limits if limit.isdigit()]
+    held = (process := psutil.Process()).memory_info()
+    room = [int(limit) - held.rss for limit in limits if limit.isdigit()]
+    if sys.platform == "linux" and (cap := process.rlimit(psutil.RLIMIT_AS)[0]) >= 0:
+        room.append(cap - held.vms)  # From ulimit -v, which the queues of clusters set.
     return max(min([int(psutil.virtual_memory().available), *room]), 0)
 
 
 def fits(needed: int) -> bool:
     return needed < _SURELY_FITS or needed <= free_memory()
+
+
+def require(what: str, needed: int, cure: str = CHECK_SIZES) -> None:
+    if not fits(needed):
+        raise too_large(what, needed, cure)
 
 
 def too_large(what: str, needed: int, cure: str) -> GibbousError:
