@@ -41,7 +41,7 @@ def python(code):
 
 
 def gibbous(*words):
-    return peers.command(sys.executable, "-c", "from gibbous.cli import main; main()", *words)
+    return peers.command(sys.executable, "-c", "from gibbous.cli import program; program()", *words)
 
 
 def on_files(verb, *options):

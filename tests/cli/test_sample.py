@@ -13,6 +13,7 @@ from pumps import COUNTS, TEXT, assert_pumps_posterior
 from gibbous.cli import main
 from gibbous.run.engine import driver
 
+SLOW_TO_IMPORT = {"dask.core", "matplotlib", "networkx", "scipy", "sympy", "zarr"}
 PUMPS = "pumps.bug --data pumps.json"
 SHORT = f"sample {PUMPS} --draws 20 --warmup 10 --seed 1"
 
@@ -32,13 +33,16 @@ def files():
 
 def test_the_pumps_posterior_from_a_fresh_process():
     line = f"sample {PUMPS} --out fit.nc --chains 64 --seed 1"
-    command = [sys.executable, "-c", "from gibbous.cli import main; main()", *line.split()]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    program = [sys.executable, "-X", "importtime", "-c", "import gibbous.cli as c; c.program()"]
+    done = subprocess.run([*program, *line.split()], capture_output=True, text=True, check=True)
     draws = posterior("fit.nc")
     assert_pumps_posterior(draws)
     rows = {row.split()[0]: row.split()[1:] for row in done.stdout.splitlines()}
     assert float(rows["theta[10]"][0]) == pytest.approx(draws["theta"][..., 9].mean(), rel=1e-3)
-    assert not done.stderr and files() == {"fit.nc"}
+    notes = done.stderr.splitlines()
+    assert all(note.startswith("import time:") for note in notes) and files() == {"fit.nc"}
+    modules = {note.split()[-1] for note in notes}
+    assert "xarray" in modules and modules.isdisjoint(SLOW_TO_IMPORT)
 
 
 def test_options_reach_the_sampler():

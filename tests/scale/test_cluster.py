@@ -3,6 +3,8 @@
 import json
 import os
 import signal
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -122,8 +124,9 @@ def test_the_command_line(client, tmp_path, monkeypatch):
     (tmp_path / "pumps.bug").write_text(TEXT)
     (tmp_path / "pumps.json").write_text(json.dumps({"x": COUNTS}))
     command, before = "sample pumps.bug --data pumps.json --seed 1 --draws 20", tasks_done(client)
-    remote = CliRunner().invoke(main, f"{command} --scheduler {client.scheduler.address}")
-    assert remote.exit_code == 0 and remote.output == CliRunner().invoke(main, command).output
+    program = [sys.executable, "-c", "from gibbous.cli import program; program()"]
+    words = [*program, *command.split(), f"--scheduler={client.scheduler.address}"]
+    assert subprocess.check_output(words, text=True) == CliRunner().invoke(main, command).output
     assert tasks_done(client) != before
     wrong = CliRunner().invoke(main, f"{command} --scheduler nonsense://127.0.0.1")
     assert wrong.exit_code == 1 and "no Dask scheduler answers" in wrong.output

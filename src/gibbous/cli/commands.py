@@ -48,11 +48,6 @@ main.add_command(report)
 main.add_command(jags)
 
 
-def jags_program() -> None:
-    """`gibbous-jags`, for callers that take the path of one program."""
-    main(["jags", *sys.argv[1:]], "gibbous")
-
-
 @main.command()
 @takes_a_model
 @INITS

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -33,6 +34,7 @@ class Checkpoint:
     def save_if_due(self, make_fit: Callable[[], xr.DataTree]) -> None:
         if (began := time.perf_counter()) >= self._due:
             self.save(make_fit())
+            gc.collect()  # A tree is a cycle, and holds a copy of the chains' state.
             taken = time.perf_counter() - began
             self._due = began + max(_PERIOD_SECONDS, taken / _LARGEST_SHARE)
 
