@@ -191,9 +191,11 @@ class Call(Expr):
 
     @cached_property
     def _identity(self) -> Hashable:
-        if self.function in ("add", "multiply", "and", "or", "equal"):
-            return self.function, frozenset(collections.Counter(self.arguments).items())
-        return self.function, self.arguments
+        if self.function not in ("add", "multiply", "and", "or", "equal"):
+            return self.function, self.arguments
+        if len(distinct := frozenset(self.arguments)) == len(self.arguments):
+            return self.function, distinct
+        return self.function, frozenset(collections.Counter(self.arguments).items())
 
     @property
     def children(self) -> tuple[Expr, ...]:
@@ -342,9 +344,9 @@ def multiply(*factors: Like) -> Expr:
     whole_powers: dict[tuple[Expr, bool], float] = {}
     for factor in (part for x in factors for part in operands("multiply", expression(x))):
         base, exponent = split_power(factor)
-        if factor == ZERO:
-            return ZERO
         if isinstance(factor, Number):
+            if factor.value == 0:
+                return ZERO
             numerator *= factor.value
         elif isinstance(base, Number) and base != ZERO and exponent == Number(-1.0):
             denominator *= base.value

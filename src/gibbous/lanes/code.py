@@ -12,7 +12,17 @@ from typing import Any, ParamSpec, TypeVar, cast
 from llvmlite import ir
 
 from gibbous.lanes.meter import DOUBTFUL_PASS, PASS, Meter
-from gibbous.lanes.values import INTEGER, MASK, REAL, SHORT, Memory, Operand, Value, Variable
+from gibbous.lanes.values import (
+    INTEGER,
+    MASK,
+    REAL,
+    SHORT,
+    Memory,
+    Operand,
+    Value,
+    Variable,
+    vector_of,
+)
 
 P = ParamSpec("P")
 R = TypeVar("R", Value, None)
@@ -41,7 +51,7 @@ class Code:
         self.builder = ir.IRBuilder(start)
 
     def type_of(self, kind: Any, varying: bool) -> Any:
-        return ir.VectorType(kind, self.width) if varying else kind
+        return vector_of(kind, self.width) if varying else kind
 
     def real(self, x: float) -> Value:
         """A varying constant."""

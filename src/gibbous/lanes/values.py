@@ -7,6 +7,7 @@ operation on both kinds broadcasts the uniform side. Python numbers take the kin
 
 from __future__ import annotations
 
+import functools
 import operator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -20,6 +21,15 @@ REAL, INTEGER, MASK, POINTER = ir.DoubleType(), ir.IntType(64), ir.IntType(1), i
 SHORT = ir.IntType(32)
 
 Operand: TypeAlias = "Value | float"
+
+
+# llvmlite spells out each type and constant once for each object, so they are shared.
+vector_of = functools.cache(ir.VectorType)
+
+
+@functools.cache
+def _zeros(kind: Any, width: int) -> Any:
+    return vector_of(kind, width)([0] * width)
 
 
 class Value:
@@ -164,9 +174,8 @@ class Value:
         if self.is_varying:
             return self
         builder, width = self.code.builder, self.code.width
-        first = builder.insert_element(ir.VectorType(self.kind, width)(None), self.ir, SHORT(0))
-        zeros = ir.VectorType(SHORT, width)([0] * width)
-        return Value(self.code, builder.shuffle_vector(first, first, zeros))
+        first = builder.insert_element(vector_of(self.kind, width)(None), self.ir, SHORT(0))
+        return Value(self.code, builder.shuffle_vector(first, first, _zeros(SHORT, width)))
 
     def _cast(self, instruction: str, kind: Any) -> Value:
         cast = getattr(self.code.builder, instruction)

@@ -83,7 +83,11 @@ class BoundFactors(Factors):
 
     def readers(self, names: Collection[str]) -> list[Stochastic]:
         """The pieces that mention some arrays, directly or through stored ones."""
-        return [x for _, x in self.pieces if not self.with_behind(x.unknowns).isdisjoint(names)]
+        return [piece for piece, read in self._arrays_read if not read.isdisjoint(names)]
+
+    @functools.cached_property
+    def _arrays_read(self) -> list[tuple[Stochastic, frozenset[str]]]:
+        return [(x, frozenset(self.with_behind(x.unknowns))) for _, x in self.pieces]
 
     def is_kept_current(self, statement: Statement) -> bool:
         """Whether it defines stored nodes that the sweep reads."""

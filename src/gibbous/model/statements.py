@@ -91,7 +91,7 @@ class Statement:
         own = self.axes.indices
         return [at(x, *own) if len(shape_of(x)) == len(own) else x for x in self.inputs]
 
-    @property
+    @cached_property
     def unknowns(self) -> frozenset[str]:
         """The arrays with unknown elements that it defines or reads."""
         return self.node.unknowns.union(*(x.unknowns for x in self.inputs))

@@ -111,7 +111,7 @@ class Unknown:
     def unrolled(self) -> list[Unknown]:
         """One by one, where the model picks elements by number, as in `b[1] + b[2] * x[i]`."""
         element = self.subject.element
-        inputs = (x for _, factor in self.model.pieces for x in factor.inputs)
+        inputs = (x for factor in self.model.readers([element.name]) for x in factor.inputs)
         mentions = [ref for ref in refs(*inputs) if ref.name == element.name and not ref.is_known]
         for axis, counter in enumerate(element.indices):
             picks = {ref.indices[axis] for ref in mentions if isinstance(ref.indices[axis], Number)}

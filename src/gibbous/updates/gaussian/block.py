@@ -147,10 +147,11 @@ def emit_weights(form: Form, root: Frame) -> Memory:
     return weights
 
 
-def _is_quadratic(model: BoundFactors, names: set[str]) -> bool:
+def _stays_quadratic(model: BoundFactors, names: set[str], added: str) -> bool:
+    """Whether a log density that is quadratic in some arrays is so with one more."""
     try:
-        for factor in model.readers(names):
-            products(factor, names, model)
+        for factor in model.readers([added]):
+            products(factor, names | {added}, model)
     except NotQuadratic:
         return False
     return True
@@ -162,7 +163,7 @@ def is_normal_given_the_rest(x: Unknown) -> bool:
         x.subject.space in (Space.REAL, Space.VECTOR)
         and x.model.facts.support(x.subject.law) == Interval()
         and x.name not in x.model.stored
-        and _is_quadratic(x.model, {x.name})
+        and _stays_quadratic(x.model, set(), x.name)
     )
 
 
@@ -179,7 +180,7 @@ def gaussian_blocks(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> I
     while waiting:
         names: set[str] = set()
         for name in waiting:
-            names |= {name} if _is_quadratic(model, names | {name}) else set()
+            names |= {name} if _stays_quadratic(model, names, name) else set()
         waiting = [name for name in waiting if name not in names]
         others, factors = [x for x in left if x.name not in names], set(model.readers(names))
         if factors.isdisjoint(observed) and any(factors.intersection(x.factors) for x in sliced):

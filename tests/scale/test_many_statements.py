@@ -1,0 +1,29 @@
+"""Work on a model that is written out node by node grows with its length, not with its square."""
+
+import cProfile
+
+import pytest
+
+import gibbous as gb
+from gibbous.updates.planner import plan
+
+
+def written_out(groups):
+    lines = ["mu ~ dnorm(0, 0.01)", "tau ~ dgamma(1, 1)"]
+    for k in range(groups):
+        lines += [f"a{k} ~ dnorm(mu, tau)", f"y{k} ~ dnorm(a{k}, 4)"]
+    data = {f"y{k}": k / 7 for k in range(groups)}
+    return gb.Model.from_bugs("\n".join(["model {", *lines, "}"]), data)
+
+
+def calls(work, groups):
+    model = written_out(groups)
+    with cProfile.Profile() as profile:
+        work(model)
+    return sum(entry.callcount for entry in profile.getstats())
+
+
+@pytest.mark.parametrize("work", [lambda model: plan(model._bound)], ids=["plan"])
+def test_four_times_the_statements_take_under_five_times_the_calls(work):
+    work(written_out(1))  # Whatever is imported late.
+    assert calls(work, 32) < 5 * calls(work, 8)
