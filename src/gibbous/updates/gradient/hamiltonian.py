@@ -36,6 +36,9 @@ SLICED = "sliced"  # How many coordinates are, and then their places.
 MOST_SLICED = 3
 STATISTICS = ("acceptance_rate", "diverging")
 _ACCEPTANCE = 0.8
+# A path with a large error in its energy has met a stiff tail, where a chain could stick for
+# hundreds of sweeps. So in tuning it counts as several rejections.
+_HOPELESS, _PENALTY = 2.0, 3.0
 _DIVERGENCE = 1000.0  # An error in the energy past which a path counts as lost.
 _CAUTIOUS_SHARE = 0.1  # Steps of any shorter length, now and then, get out of a stiff corner.
 
@@ -157,7 +160,9 @@ class Hamiltonian:
             code.workspace(1, statistic_key(name))[0] = value
         with code.when(sweep.adaptation > 0.0, likely=False):
             tuned[3] += 1.0
-            change = (chance - _ACCEPTANCE) * 2.0 / sqrt(tuned[3] + 6.0)
+            is_hopeless = (gain < -_HOPELESS) & gain.is_finite()
+            score = is_hopeless.select(-_PENALTY, chance)
+            change = (score - _ACCEPTANCE) * 2.0 / sqrt(tuned[3] + 6.0)
             tuned[0] = minimum(tuned[0] + change, tuned[2])
             tuned[4] += (tuned[0] - tuned[4]) * (2.0 / (tuned[3] + 1.0))
 

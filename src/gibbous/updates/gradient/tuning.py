@@ -39,7 +39,7 @@ _DAMPINGS = np.array([0, 1e-6, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 100, 
 _MOST_WIDENING = 30.0  # Of a variance under the metric, over what the last window saw.
 _APART = 30.0  # The ratio of variance between chains to that within, for separate modes.
 _FITTING = 0.9  # Of the trust in a coordinate's gradient, where the metric fits it.
-_SLOW, _BRISK = 0.25, 0.55  # 1 less the autocorrelation: too little, and what the path aims for.
+_SLOW, _BRISK = 0.25, 0.65  # 1 less the autocorrelation: too little, and what the path aims for.
 
 
 class _Nudging(NamedTuple):
