@@ -116,6 +116,12 @@ def test_censored_times():
     check_censoring()
 
 
+def test_censored_times_that_are_truncated_too():
+    text = "for (i in 1:3) { t[i] ~ dexp(3 * a + b) T(1, ); late[i] ~ dinterval(t[i], 1.5) }"
+    data, rate = {"t": [np.nan, np.nan, 1.2], "late": [1, 1, 0]}, 3 * A + B
+    assert_matches(text, data, "t integrated out", np.log(rate) - rate * (0.5 + 0.5 + 0.2))
+
+
 def test_censored_times_without_their_mass_are_caught(monkeypatch):
     monkeypatch.setattr(censored.CensoredMass, "emit", lambda _, tape: tape.frame.code.real(0))
     with pytest.raises(AssertionError):

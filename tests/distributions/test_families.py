@@ -279,6 +279,11 @@ ARRAYS = {
 }
 
 
+def test_a_scaled_wishart_has_half_t_deviations_in_any_dimension():
+    variances = np.linalg.inv(draws("dscaled.wishart(c(2, 0.5, 1), 3)"))[:, 0, 0]
+    assert fits(variances, stepwise(stats.f(1, 3, scale=4)))
+
+
 @pytest.mark.parametrize("call", ARRAYS)
 def test_arrays(call):
     log_density, summaries = ARRAYS[call]

@@ -18,9 +18,11 @@ from gibbous.run.compiled_sampler import CompiledSampler
 from gibbous.run.engine import kernel
 from gibbous.run.engine.programs import Programs
 from gibbous.updates import swaps
+from gibbous.updates.plan import Choice, Plan
 from gibbous.updates.planner import plan
 from gibbous.updates.slices.gaps import Gaps
 from gibbous.updates.slices.through import SliceOnSums
+from gibbous.verify.invariance import exact_draws, invariance
 
 GROUPS = [(-4, 1, 90), (0, 0.7, 130), (4, 0.9, 80)]  # Means, standard deviations and sizes.
 Y = np.concatenate([stats.norm.ppf((np.arange(n) + 0.5) / n, m, s) for m, s, n in GROUPS])
@@ -203,6 +205,15 @@ def assert_exact(monkeypatch):
 @pytest.mark.parametrize("name", ORDERED)
 def test_swaps_and_slices_on_sums_leave_the_posterior_as_it_is(name, assert_exact):
     assert_exact(name)
+
+
+def test_swaps_alone_leave_exact_draws_exact():
+    """In a sweep, the other updates would hide a small bias."""
+    model = model_of(SMALL % ORDERED["sort"].replace("0.1", "1"), **FEW)
+    alone = Plan([*map(Choice, plan(model._bound).interludes)], [])
+    chains = CompiledSampler(Programs(model._bound, alone)).start(chains=32, seed=1)
+    exact = exact_draws(model._joint, 8000, 1e7, np.random.default_rng(1))
+    assert invariance(model._joint, chains, exact).p_value > 1e-4
 
 
 def test_a_swap_that_is_never_undone_is_caught(monkeypatch, assert_exact):

@@ -64,6 +64,18 @@ SCALARS = [
         1,
         Truncated(stats.poisson(2, 1), 7, np.inf),
     ),
+    (
+        "truncated Poisson",  # The bound itself is left out.
+        "x ~ dpois(4); y ~ dinterval(x, 3)",
+        1,
+        Truncated(stats.poisson(4), 3, np.inf),
+    ),
+    (
+        "truncated GeneralizedGamma",  # Its square is exponential, so nothing is rejected.
+        "x ~ dweib(2, 1) T(0.5, ); y ~ dloglik(-x^2)",
+        0,
+        Truncated(stats.weibull_min(2, scale=0.5**0.5), 0.5, np.inf),
+    ),
 ]
 
 
@@ -107,6 +119,15 @@ def test_a_multivariate_normal():
         draws = run(sampler)["m"]
         for a in DIRECTIONS:
             assert_follows(draws @ a, stats.norm(mean @ a, np.sqrt(a @ covariance @ a)))
+
+
+def test_a_product_of_two_elements_counts_on_both_sides_of_the_diagonal():
+    text = "m[1:2] ~ dmnorm(o[], P[,]); y ~ dloglik(m[1] * m[2])"
+    model, covariance = model_of(text, o=[0, 0], P=PRIOR, y=0), np.linalg.inv(PRIOR - 1 + np.eye(2))
+    assert method_of(model) == "exact draw, MultivariateNormal"
+    draws = run(model.compile("textbook"))["m"]
+    for a in DIRECTIONS:
+        assert_follows(draws @ a, stats.norm(0, np.sqrt(a @ covariance @ a)))
 
 
 def test_a_wishart():
