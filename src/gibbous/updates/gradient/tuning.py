@@ -138,6 +138,7 @@ class GradientTuner:
         moved = jumps.mean(axis=1) / (2 * variance.mean(axis=1) + 1e-300)
         if self._are_apart:  # One that is still on its way must not set the path of them all.
             moved = np.median(jumps / (2 * variance + 1e-300), axis=1)
+        moved = np.nan_to_num(moved, nan=_BRISK)  # The sums overflow if a chain runs away.
         # The gradient has mean 0, so the aims estimate the mean too: with no noise, for a normal.
         noise = self._pooled(aim_squares) - self._pooled(aims) ** 2
         variance = variance.mean(axis=1, keepdims=True)
