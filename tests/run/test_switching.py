@@ -81,7 +81,7 @@ def test_the_raw_draws_can_still_be_described(fit):
 @pytest.mark.parametrize("name", ["mu", "z"])
 def test_one_array_is_enough(fit, name):
     cut = xr.DataTree(
-        xr.Dataset(attrs=fit.attrs), {"posterior": xr.DataTree(fit["posterior"].ds[[name]])}
+        xr.Dataset(attrs=fit.attrs), {"posterior": xr.DataTree(fit["posterior"].dataset[[name]])}
     )
     table, said = summarised(cut)
     assert "agree up to a permutation" in said and table["r_hat"].max() < 1.03

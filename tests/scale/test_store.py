@@ -22,9 +22,10 @@ from scale import fits
 from scale.fits import OPTIONS, assert_same, pumps
 
 import gibbous as gb
+from gibbous import memory
 from gibbous.cli import main
 from gibbous.run.diagnosis import scalars
-from gibbous.run.fit import draws, memory
+from gibbous.run.fit import draws
 from gibbous.run.fit.blocks import blocks
 from gibbous.run.fit.origin import FORMAT
 from gibbous.run.storage import checkpoint, stored_draws

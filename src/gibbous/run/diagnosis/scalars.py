@@ -66,11 +66,11 @@ def chunks(name: str, variable: xr.Variable, switched: Sequence[Switching] = ())
 
 def _blocks(name: str, variable: xr.Variable, switched: Sequence[Switching]) -> Iterator[Array]:
     chains, length, *shape = variable.shape
-    each, stored = max(chains * length, 1), variable.encoding.get("preferred_chunks")
+    # Not "preferred_chunks", which in newer versions of xarray is a whole file of chunks.
+    each, stored = max(chains * length, 1), variable.encoding.get("chunks")
     most = _BLOCK_DRAWS // each
     if stored:  # Read whole chunks of the store, if they fit, and so each of them once.
-        across = math.prod(stored.get(axis, 1) for axis in variable.dims[2:])
-        most = min(across, _MOST_BLOCK_DRAWS // each)
+        most = min(math.prod(stored[2:]), _MOST_BLOCK_DRAWS // each)
     moved = {k for x in switched for k in x.components.axes.get(name, ())}
     for block in blocks(shape, most):
         # Undoing needs every component of an element.
