@@ -30,7 +30,7 @@ class _Parameters(dict[str, Any]):
 
 
 class Conditional(Printable):
-    """Prints as its result.
+    """The full conditional of an unknown, from `Model.conditional`. It prints as a formula.
 
     Where a name covers several statements, the attributes are those of the one with the most
     loops, and `derivation` goes through them all.
@@ -42,12 +42,12 @@ class Conditional(Printable):
 
     @property
     def family(self) -> str | None:
-        """Such as "Gamma", or None if no family fits."""
+        """The name of its family, such as "Gamma", or None if no family fits."""
         return self._result.family
 
     @cached_property
     def parameters(self) -> dict[str, Any]:
-        """SymPy expressions. A vector or a matrix is a `Lambda` of its indices."""
+        """By name, as SymPy expressions. A vector or a matrix is a `Lambda` of its indices."""
         from gibbous.explain.formulae.symbolic import symbolic
 
         def shown(x: Expr) -> Any:
@@ -60,12 +60,12 @@ class Conditional(Printable):
 
     @property
     def support(self) -> str:
-        """Such as "beta > 0", "integers 0..n" or "all reals"."""
+        """The values that it may take, such as "beta > 0", "integers 0..n" or "all reals"."""
         return wording.plain_support(self._result)
 
     @cached_property
     def steps(self) -> list[Step]:
-        """Each has a `name`, and prints by itself."""
+        """The steps of the derivation. Each has a `name`, and prints by itself."""
         return steps_of(self._result)
 
     def derivation(self) -> Printable:

@@ -53,11 +53,12 @@ class Graph:
 
     @property
     def nodes(self) -> tuple[str, ...]:
-        """Parents first. An array of a model counts as one."""
+        """The names of the nodes, parents first. An array of a model counts as one."""
         return tuple(self._structure.names)
 
     @property
     def edges(self) -> tuple[tuple[str, str], ...]:
+        """Pairs of names, with the tail of an arrow first."""
         network = next(self._structure.views()).network
         pairs = (e for e in network.edges(~network.nodes()) if network.is_directed or e[0] < e[1])
         return tuple((network.name(tail), network.name(head)) for tail, head in pairs)

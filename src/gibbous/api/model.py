@@ -45,7 +45,10 @@ Text: TypeAlias = str | os.PathLike[str] | Source
 
 
 class Model(Predictive):
-    """Made by one of the `from_` methods. Without data it can explain, but not sample."""
+    """A statistical model, made by one of the `from_` methods or by a `Builder`.
+
+    Without data it can explain its sampler, but not run it.
+    """
 
     _recipe = Recipe()  # What its fits record, for `from_fit`.
     _maker: Callable[[Data], Model] | None = None  # If it is better than the recipe, for new data.
@@ -144,6 +147,7 @@ class Model(Predictive):
 
     @cached_property
     def graph(self) -> Graph:
+        """Its graph, to draw and to ask about independence."""
         from gibbous.api.graph import graph_of
 
         own = self._specification if self._binding else self._factors
@@ -221,8 +225,9 @@ class Model(Predictive):
     def compile(
         self, method: str = "auto", *, order: Order = None, updates: Text | None = None
     ) -> Sampler:
-        """`method="textbook"` updates one variable at a time, as on paper.
+        """Choose an update for each unknown, and return the sampler that runs them.
 
+        `method="auto"` uses blocks where they pay, and "textbook" updates one variable at a time.
         `order` is a list of names, or "random". `updates` has `~` statements of the user's own,
         each of which replaces the update of one unknown.
         """

@@ -94,7 +94,7 @@ class Predictive:
         return found[0] if datasets is None else found
 
     def compute_log_likelihood(self, fit: Fit, *, marginal: bool = False) -> xr.DataTree:
-        """The fit, with the group that `sample(log_likelihood=...)` would have recorded."""
+        """The fit, with the log likelihood that `sample(log_likelihood=...)` would record."""
         return self._prediction.log_likelihood(opened(fit), "marginal" if marginal else True)
 
     def _read(self, given: object) -> Data:

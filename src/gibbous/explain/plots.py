@@ -96,7 +96,7 @@ def marginals(model: BoundFactors, fit: xr.DataTree, bins: int) -> Figure:
 def traces(
     fit: xr.DataTree, var_names: str | Iterable[str] | None = None, *, draws: int = 500
 ) -> Figure:
-    """The first `draws` draws of the first four chains."""
+    """Trace plots of the first `draws` draws of the first four chains."""
     check_whole(1, draws=draws)
     series = list(_series(fit, var_names))
     figure, panels = _panels(len(series), 1, (7.0, 1.5))
@@ -111,7 +111,7 @@ def traces(
 def autocorrelation(
     fit: xr.DataTree, var_names: str | Iterable[str] | None = None, *, lags: int = 30
 ) -> Figure:
-    """Pooled over the chains, about the mean of them all, so chains that disagree show."""
+    """Autocorrelation by lag. It is about the mean of all chains, so those that disagree show."""
     check_whole(1, lags=lags)
     series = list(_series(fit, var_names))
     figure, panels = _panels(len(series), min(len(series), 3), (3.3, 2.4))

@@ -51,7 +51,10 @@ class Sites:
 
 
 def grid(shape: int | Sequence[int], *, periodic: bool = False) -> Sites:
-    """Each site is joined to the next along every axis, and if `periodic` the last to the first."""
+    """The sites of a grid, each joined to the next along every axis.
+
+    If it is `periodic`, the last is also joined to the first.
+    """
     lengths = tuple(shape) if isinstance(shape, Sequence) else (shape,)
     if not lengths or not all(isinstance(n, Integral) and n > 0 for n in lengths):
         raise fault(f"{shape!r} is not the shape of a grid", "Give whole numbers, as in (64, 64).")
@@ -66,7 +69,7 @@ def grid(shape: int | Sequence[int], *, periodic: bool = False) -> Sites:
 
 
 def graph(edges: Any, *, size: int | None = None, weight: str | None = None) -> Sites:
-    """From a networkx graph, or from pairs of numbers, of which there may be `size` in all.
+    """The sites of a networkx graph, or of pairs of site numbers. `size` counts the sites.
 
     `weight` names the attribute of a networkx graph's edges that scales their coupling.
     """

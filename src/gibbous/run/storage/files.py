@@ -47,7 +47,7 @@ class _QuietFile(io.FileIO):
 
 
 def save(fit: xr.DataTree, path: File) -> None:
-    """As netCDF. An existing file is replaced only by a complete one."""
+    """Write a fit to a netCDF file. An existing file is replaced only by a complete one."""
     import xarray as xr
 
     check_writable(path := path_of(path))
