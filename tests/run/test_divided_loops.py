@@ -122,6 +122,15 @@ def test_threads_that_share_a_loop_change_no_draw(make, method, monkeypatch):
     assert alone["posterior"].equals(shared["posterior"])
 
 
+def test_a_check_compiles_nothing_for_spare_lanes(monkeypatch):
+    monkeypatch.setattr(programs, "_WORTH_COMPILING_AGAIN", 0)
+    sampler = rates(50).compile("textbook")
+    sampler.check()
+    assert not sampler._programs._dealing
+    sampler.start(chains=1)
+    assert sampler._programs._dealing
+
+
 @pytest.mark.parametrize("chains", [1, 8])
 def test_a_long_sum_in_parts_gives_the_draws_of_the_plain_loop(chains, monkeypatch):
     monkeypatch.setattr(programs, "_WORTH_COMPILING_AGAIN", 0)

@@ -2,8 +2,6 @@
 
 import cProfile
 
-import pytest
-
 import gibbous as gb
 from gibbous.updates.planner import plan
 
@@ -16,14 +14,13 @@ def written_out(groups):
     return gb.Model.from_bugs("\n".join(["model {", *lines, "}"]), data)
 
 
-def calls(work, groups):
+def calls_to_plan(groups):
     model = written_out(groups)
     with cProfile.Profile() as profile:
-        work(model)
+        plan(model._bound)
     return sum(entry.callcount for entry in profile.getstats())
 
 
-@pytest.mark.parametrize("work", [lambda model: plan(model._bound)], ids=["plan"])
-def test_four_times_the_statements_take_under_five_times_the_calls(work):
-    work(written_out(1))  # Whatever is imported late.
-    assert calls(work, 32) < 5 * calls(work, 8)
+def test_four_times_the_statements_take_under_five_times_the_calls():
+    calls_to_plan(1)  # Whatever is imported late.
+    assert calls_to_plan(32) < 5 * calls_to_plan(8)

@@ -140,7 +140,10 @@ def _may_be_zero(frame: Frame, x: Expr) -> bool:
 
 def may_be_infinite(frame: Frame, x: Expr) -> bool:
     if not x.unknowns and _is_worth_a_column(frame, x):
-        return not np.isfinite(frame.row.table.evaluate(x)).all()
+        table = frame.row.table
+        if isinstance(x, Ref) and np.isfinite(table.arrays.values(x.name)).all():
+            return False  # A look at the whole array is far quicker than gathering a column.
+        return not np.isfinite(table.evaluate(x)).all()
     if isinstance(x, Ref):  # A drawn value is finite.
         return x.name in frame.state.model.stored
     keeps_finite = isinstance(x, Call) and x.function in ("ilogit", "softplus")

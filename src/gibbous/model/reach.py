@@ -57,7 +57,9 @@ class Runs:
 
     def rows_reading(self, read: Read) -> Runs:
         rows = np.arange(len(read.group_of_row))
-        return self.image(read.positions, read.groups).image(read.group_of_row, rows)
+        groups = self.image(read.positions, read.groups)
+        is_one_each = np.array_equal(read.group_of_row, rows)
+        return groups if is_one_each else groups.image(read.group_of_row, rows)
 
     def read_by(self, read: Read) -> Runs:
         rows = np.arange(len(read.group_of_row))

@@ -214,7 +214,10 @@ class Sampler(ABC):
 
     def check(self, inits: object = None) -> None:
         """Raise a `GibbousError` unless chains can start."""
-        self.start(chains=len(inits) if isinstance(inits, list | tuple) else 1, seed=0, inits=inits)
+        chains = len(inits) if isinstance(inits, list | tuple) else 1
+        check_whole(1, MOST_CHAINS, chains=chains)
+        # As some of many, since a run of only a few chains is compiled again for its spare lanes.
+        self._run(chains, 0, Driver(None, False), self._inits(inits, chains), among=MOST_CHAINS)
 
     def _driver(self, threads: int | None, progress: bool, executor: Client | None) -> Driver:
         if executor is None:

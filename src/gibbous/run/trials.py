@@ -29,7 +29,9 @@ def efficiencies(*trials: Array) -> list[float]:
 
 
 def _ranks(values: Array) -> Array:
-    return values.argsort(kind="stable").argsort().astype(float)
+    ranks = np.empty(values.shape)
+    np.put_along_axis(ranks, values.argsort(kind="stable"), np.arange(values.shape[-1]), axis=-1)
+    return ranks
 
 
 def _of_ranks(ranks: Array, trials: int) -> Array:

@@ -6,6 +6,7 @@ move the slowest unknown for the work that they are counted to take. No clock is
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import dataclass
 
@@ -159,8 +160,9 @@ class WarmUp:
         return self._ensemble.watch(sweeps, [(state_key(x), own) for x, own in watched], is_stale)
 
 
-def _windows(sweeps: int) -> list[int]:
+@functools.cache
+def _windows(sweeps: int) -> tuple[int, ...]:
     """Lengths that double at first. In the last one, only step sizes change."""
     count = min(max(int(math.log2(sweeps / 4)), 3), 8)
     shares = np.minimum(2.0 ** np.arange(count), 2.0 ** (count - 3))
-    return np.diff(np.round(sweeps * np.cumsum([0, *shares]) / shares.sum())).astype(int).tolist()  # type: ignore[no-any-return]
+    return tuple(map(int, np.diff(np.round(sweeps * np.cumsum([0, *shares]) / shares.sum()))))

@@ -22,9 +22,13 @@ class Scanner:
     def __init__(self, source: Source, comment: str) -> None:
         self._source, self._comment = source, _compiled(comment)
         self._skip = _compiled(rf"(?:\s+|{comment})*+")
-        self._place = 0
-        self.span = Span(source, 0, 0)  # Of what was last taken.
+        self._place, self._taken = 0, (0, 0)
         self.subject = ""  # The node that is being read, for errors.
+
+    @property
+    def span(self) -> Span:
+        """Of what was last taken."""
+        return Span(self._source, *self._taken)
 
     def take(self, pattern: str) -> str | None:
         text = self._source.text
@@ -33,7 +37,7 @@ class Scanner:
         self._place = skipped.end()
         if not (found := _compiled(pattern).match(text, self._place)):
             return None
-        self._place, self.span = found.end(), Span(self._source, *found.span())
+        self._place, self._taken = found.end(), found.span()
         return found[0]
 
     def has(self, pattern: str) -> bool:
