@@ -25,7 +25,7 @@ from gibbous.algebra.expressions import (
 )
 from gibbous.algebra.functions import TESTS
 
-_STEP = 1e-5
+_STEP, _HUGE = 1e-5, 1e300
 
 
 def _digamma(x: Expr) -> Expr:
@@ -84,4 +84,6 @@ def partial(x: Call, k: int) -> Expr:
     above, below = (
         call(x.function, *others[:k], x.arguments[k] + h, *others[k:]) for h in (step, -step)
     )
-    return (above - below) / (2 * step)
+    slope = (above - below) / (2 * step)
+    # It has no value at an end of the domain, where the tail of a distribution is flat.
+    return ifelse(call("abs", slope) < _HUGE, slope, 0)

@@ -16,6 +16,7 @@ LogKernel = Callable[[Any], Floats]
 
 _NEGLIGIBLE = 40.0  # A density this far below the peak, in logs, is under rounding error.
 _ZOOMS = 12
+_NEAR, _FAR = 25.0, 100.0  # The reach of the first grid: about 1e11, or 1e43.
 _MOST_COUNTS = 2**22
 
 
@@ -83,10 +84,18 @@ def _stretched(t: Floats, lower: float, upper: float) -> tuple[Floats, Floats]:
 
 def continuous(log_kernel: LogKernel, lower: float, upper: float, label: str, points: int) -> Any:
     """By the trapezoid rule, on a grid that closes in on the mass."""
-    log_kernel, t = _safe(log_kernel), np.linspace(-100, 100, points)
-    for zoom in range(_ZOOMS):
+    log_kernel = _safe(log_kernel)
+
+    def grid(t: Numbers) -> tuple[Numbers, Numbers]:
         x, log_slope = _stretched(t, lower, upper)
-        heights = log_kernel(x) + log_slope
+        return x, log_kernel(x) + log_slope
+
+    # Far out, terms that cancel swamp the others in rounding. So go there only if the mass does.
+    near = grid(np.linspace(-_NEAR, _NEAR, points // 4))[1]
+    left, right = np.where(near[[0, -1]] < near.max() - _NEGLIGIBLE, _NEAR, _FAR)
+    t = np.linspace(-left, right, points)
+    for zoom in range(_ZOOMS):
+        x, heights = grid(t)
         if not np.isfinite(heights).any():
             raise _impossible(label)
         first, last = np.flatnonzero(heights >= heights.max() - _NEGLIGIBLE)[[0, -1]]
