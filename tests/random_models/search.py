@@ -4,7 +4,7 @@ import random
 import time
 import traceback
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis.database import InMemoryExampleDatabase
@@ -88,16 +88,22 @@ def shrunk(seed, fails):
 
 
 def summary(records):
-    """Of what `judged` gave, with a seed in each. The last record of a seed is the one to count."""
-    records = {x["seed"]: x for x in records}.values()
-    lines = [f"{len(records):,} models, {len({x['model'] for x in records}):,} distinct", ""]
+    """Of what `judged` gave, with a seed in each. An oracle's last word on a seed is what counts."""
+    models, notes, verdicts, seconds = {}, defaultdict(set), defaultdict(dict), Counter()
+    for record in records:
+        models[seed := record["seed"]] = record["model"]
+        seconds.update(record["seconds"])
+        for note in record["notes"]:
+            notes[note].add(record["model"])
+        for oracle in record["seconds"]:
+            verdicts[oracle][seed] = oracle in record["passed"], oracle in record["failed"]
+    lines = [f"{len(set(models.values())):,} distinct models, from {len(models):,} seeds", ""]
     lines.append(f"{'oracle':<22}{'passed':>8}{'failed':>8}{'CPU s':>8}")
     for oracle in ORACLES:
-        passed, failed = (sum(oracle in x[key] for x in records) for key in ("passed", "failed"))
-        seconds = sum(x["seconds"].get(oracle, 0) for x in records)
-        lines.append(f"{oracle:<22}{passed:>8,}{failed:>8,}{seconds:>8,.0f}")
-    notes = Counter(note for x in records for note in set(x["notes"]))
-    lines += ["", *(f"{count:>8,}  {note}" for note, count in sorted(notes.items()))]
-    if failed := [str(x["seed"]) for x in records if x["failed"]]:
-        lines += ["", f"failed seeds: {' '.join(failed)}"]
+        own = verdicts[oracle].items()
+        passed, failed = (len({models[seed] for seed, x in own if x[k]}) for k in range(2))
+        lines.append(f"{oracle:<22}{passed:>8,}{failed:>8,}{seconds[oracle]:>8,.0f}")
+    lines += ["", *(f"{len(own):>8,}  {note}" for note, own in sorted(notes.items()))]
+    if failed := {seed for own in verdicts.values() for seed, x in own.items() if x[1]}:
+        lines += ["", f"failed seeds: {' '.join(map(str, sorted(failed)))}"]
     return "\n".join(lines)

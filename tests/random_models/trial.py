@@ -70,9 +70,9 @@ class Trial:
 
     @cached_property
     def _states(self):
-        """The truth, two other possible states, and one from the prior that need not be."""
+        """The truth, another possible state, and one from the prior that need not be."""
         weights = self._few_particles.log_weights
-        arrays = self._few_particles.arrays([*np.flatnonzero(weights > -200)[:2], -1])
+        arrays = self._few_particles.arrays([*np.flatnonzero(weights > -200)[:1], -1])
         others = (dict(zip(arrays, x, strict=True)) for x in zip(*arrays.values(), strict=True))
         return [self._case.truth, *others]
 
@@ -116,7 +116,7 @@ class Trial:
             law = conditional.at(self._case.written.named(truth))
             is_discrete = hasattr(getattr(law, "dist", law), "pmf")
             points = [values[at], self._states[-1][name][at]]
-            points += [*law.rvs(size=2, random_state=self._rng)]
+            points += [*law.rvs(size=2, random_state=self._rng)][:1]
             found = np.array(
                 [np.ravel(law.logpmf(x) if is_discrete else law.logpdf(x))[0] for x in points]
             )

@@ -86,7 +86,7 @@ def continuous(log_kernel: LogKernel, lower: float, upper: float, label: str, po
     """By the trapezoid rule, on a grid that closes in on the mass."""
     log_kernel = _safe(log_kernel)
 
-    def grid(t: Numbers) -> tuple[Numbers, Numbers]:
+    def grid(t: Floats) -> tuple[Floats, Floats]:
         x, log_slope = _stretched(t, lower, upper)
         return x, log_kernel(x) + log_slope
 
