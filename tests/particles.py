@@ -33,6 +33,9 @@ SCALAR_LAWS = {
     "dnorm": lambda mean, precision: _law(stats.norm, mean, precision**-0.5),
     "dlnorm": lambda mean, precision: _law(stats.lognorm, precision**-0.5, scale=np.exp(mean)),
     "dt": lambda mean, precision, df: _law(stats.t, df, mean, precision**-0.5),
+    "dnt": lambda mean, precision, df: _law(
+        stats.nct, df, mean * precision**0.5, 0, precision**-0.5
+    ),
     "dlogis": lambda mean, rate: _law(stats.logistic, mean, 1 / rate),
     "ddexp": lambda mean, rate: _law(stats.laplace, mean, 1 / rate),
     "dgamma": lambda shape, rate: _law(stats.gamma, shape, scale=1 / rate),
@@ -134,6 +137,28 @@ def _log_mixed(x, means, precisions, weights):
     return special.logsumexp(stats.norm.logpdf(x, means, precisions**-0.5), 0, _shares(weights))
 
 
+def _draw_walk(rng, precision, count):
+    """Of three steps, which sum to 0."""
+    walk = rng.normal(0, precision**-0.5, (3, count)).cumsum(0)
+    return walk - walk.mean(0)
+
+
+def _log_walk(x, precision):
+    return np.log(precision) - precision * (np.diff(x, axis=0) ** 2).sum(0) / 2
+
+
+def _two_states(start, time, rates):
+    total = rates[0, 1] + rates[1, 0]
+    limit = rates[0, 1] / total
+    second = limit + (start - 1 - limit) * np.exp(-time * total)
+    return np.array([1 - second, second])
+
+
+def _interpolated(x, knots, heights):
+    shares = np.clip((x - knots[:-1]) / np.diff(knots, axis=0), 0, 1)
+    return heights[0] + (shares * np.diff(heights, axis=0)).sum(0)
+
+
 # A draw, and a log density up to a constant. Degrees of freedom must be constants.
 ARRAY_LAWS = {
     "dcat": _categories(lambda p: p),
@@ -151,6 +176,16 @@ ARRAY_LAWS = {
         lambda rng, mean, covariance: _draw_normal(rng, mean, _inverse(covariance)),
         lambda x, mean, covariance: _log_normal(x, mean, _inverse(covariance)),
     ),
+    "dmstate": _categories(_two_states),
+    "drw1": (
+        lambda rng, precision, times: _draw_walk(rng, precision, times.shape[-1]),
+        lambda x, precision, times: _log_walk(x, precision),
+    ),
+    "car.normal": (  # Of three areas in a row.
+        lambda rng, *given: _draw_walk(rng, given[-1], given[0].shape[-1]),
+        lambda x, *given: _log_walk(x, given[-1]),
+    ),
+    "dloglik": (lambda rng, height: 0 * height, lambda x, height: height),
     "dmt": (_draw_t, _log_t),
     "dinterval": _certain(lambda t, cuts: 1.0 * (np.atleast_2d(cuts) < t).sum(0)),
     "dround": _certain(lambda x, places: np.round(x, places)),
@@ -169,6 +204,8 @@ FUNCTIONS = {
     "pnorm": lambda x, mean, precision: special.ndtr((x - mean) * precision**0.5),
     "pgamma": lambda x, shape, rate: special.gammainc(shape, rate * x),
     "ranked": lambda x, k: np.sort(x, 0)[k - 1],
+    "rank": lambda x: 1.0 + x.argsort(0, stable=True).argsort(0),
+    "interplin": _interpolated,
     "times": lambda matrix, vector: (matrix * vector).sum(-2),
     "pow": np.float_power,
     "ilogit": special.expit,
@@ -227,6 +264,7 @@ class Particles:
     def __init__(self, text, data, count=40_000, seed=0):
         self._count, self._rng = count, np.random.default_rng(seed)
         self._names, self.log_weights, self.drawn = dict(FUNCTIONS), np.zeros(count), {}
+        self._names["vector"] = lambda *values: np.array([x + np.zeros(count) for x in values])
         for name, given in data.items():
             values = np.array(given, float)
             cells = {tuple(k + 1 for k in at): x for at, x in np.ndenumerate(values)}
@@ -248,6 +286,7 @@ class Particles:
 
     def _value(self, text):
         text = re.sub(r"(?<=[\[,])\s*(?=[\],])", ":", text.replace("^", "**"))
+        text = re.sub(r"\bc\(", "vector(", text).replace("interp.lin", "interplin")
         text = re.sub(r"(\w+\[[^][]*\]) %\*% (\w+\[[^][]*\])", r"times(\1, \2)", text)
         text = text.replace("&&", "&").replace("||", "|")  # Their operands must be in brackets.
         return eval(text, {"index": np.s_}, self._names)
@@ -289,11 +328,11 @@ class Particles:
                 store[cell] = self.drawn[name, cell if subscripts else ()] = values
 
     def _stochastic(self, text, given):
-        text, _, bounds = text.partition(" T(")
+        text, mark, bounds = re.fullmatch(r"(.*?)(?: ([TC])\((.*)\))?", text).groups()
         family, _, arguments = text[:-1].partition("(")
         arguments = self._value(f"({arguments},)")
         if family in SCALAR_LAWS:
-            return self._scalar(SCALAR_LAWS[family](*arguments), given, bounds[:-1])
+            return self._scalar(SCALAR_LAWS[family](*arguments), given, bounds, mark == "C")
         draw, log_density = ARRAY_LAWS[family]
         if (missing := np.isnan(given)).all():
             return draw(self._rng, *arguments)
@@ -314,10 +353,10 @@ class Particles:
             self.log_weights += (value[missing] ** 2).sum(0) / 8
         return value
 
-    def _scalar(self, law, given, bounds):
+    def _scalar(self, law, given, bounds, is_censored):
         is_whole = hasattr(law, "logpmf")
         log_density = law.logpmf if is_whole else law.logpdf
-        if not bounds:
+        if not bounds or (is_censored and not np.isnan(given[0])):
             if np.isnan(given[0]):
                 return 1.0 * law.rvs(size=self._count, random_state=self._rng)
             self.log_weights += log_density(given)
@@ -332,4 +371,5 @@ class Particles:
             share = log_density(given) - np.log(within - below)
             self.log_weights += np.where((lower <= given) & (given <= upper), share, -np.inf)
             return given
+        self.log_weights += np.log(within - below) if is_censored else 0
         return law.ppf(below + (within - below) * self._rng.random(self._count))

@@ -14,7 +14,8 @@ from random_models.drafts import Draft
 from random_models.forms import REWRITES, Form
 from random_models.thresholds import THRESHOLDS
 
-_LARGEST = 300  # A model whose prior reaches further is about overflow, and not about algebra.
+# A model whose prior reaches beyond these is about rounding, and not about algebra.
+_SMALLEST, _LARGEST = 1e-9, 300
 _MOST_NODES = 130
 
 
@@ -41,11 +42,11 @@ class Case:
 
 
 def _share_observed(draft, name, text):
-    if re.search(rf"\b{name}\[[^\]]*\] ~ (dsum|dinterval|dround)", text) and name[0] == "y":
+    if re.search(rf"\b{name}\[[^\]]*\] ~ (dsum|dinterval|dround|dloglik)", text) and name[0] == "y":
         return 1.0
     if name[0] == "y":
         return draft.pick([1.0, 1.0, 1.0, 0.7])
-    if re.search(rf"\b{name}\[[^\]]*\] ~ dwish", text):
+    if re.search(rf"\b{name}\[[^\]]*\] ~ (dwish|drw1|car.normal)", text):
         return 0.0
     return draft.pick([0.0, 0.5] if name[0] == "x" else [0.0] * 9 + [0.4])
 
@@ -54,13 +55,14 @@ def _share_observed(draft, name, text):
 def cases(draw):
     draft = Draft(draw)
     parts = [draft.add_observation, draft.add_motif]
-    for part in draft.pick([[0], [1], [1], [1], [1], [1, 0], [1, 0], [0, 0], [0, 1]]):
+    for part in draft.pick([[0], [1], [1], [1], [1], [1, 0], [1, 0], [0, 0], [0, 1], [1, 1]]):
         parts[part]()
     text = str(form := draft.form)
     data = {x: size for x, size in draft.sizes.items() if re.search(rf"\b{x}\b", text)} | draft.data
     prior = Particles(text, data, count=50, seed=draft.rng.integers(1 << 30))
     assume(len(prior.drawn) <= _MOST_NODES)
-    assume(all((abs(x) < _LARGEST).all() for x in prior.drawn.values()))
+    sizes = abs(np.array([*prior.drawn.values()]))
+    assume(((sizes < _LARGEST) & ((sizes == 0) | (sizes > _SMALLEST))).all())
     truth = {}
     for name, (values,) in prior.arrays([0]).items():
         is_seen = draft.rng.random(values.shape) < _share_observed(draft, name, text)

@@ -72,7 +72,7 @@ LAWS = {
         "dnorm($real, $positive) T({-1,|,1|-1, 1.5})",
         "dnorm($real1, $positive) T({$real1,|, $real1 + 1|$real1 - $positive, $real1 + 1})",
         "{dt($real, $positive, {5|4 + $positive})|dlogis($real, 1 + $positive)}{|| T(-1,)}",
-        "{ddexp($real, 1 + $positive)|dnormmix($vector, $weights, $simplex)}",
+        "{ddexp($real, 1 + $positive)|dnormmix($vector, $weights, $simplex)|dnt($real / 2, 1, 6)}",
         "dunif({-1, 2|$real1, $real1 + $positive|-$positive1, $positive1})",
     ],
     "positive": [
@@ -113,6 +113,7 @@ FORMULAE = {
         "{ifelse($test, $real, $real)|max($real, $real)|min($real, $real)}",
         "{inprod($vector, $vector)|inprod($simplex, $vector)|sum($slice)|mean($slice)}",
         "{sum($slice)|max($slice)|prod($slice)|sd($vector)|ranked($vector, 2)|logdet($matrix)}",
+        "{interp.lin($real, c(-1, 0, 1), c($real, 0, $real))|inprod(rank(c($real, 0.1)), c(1, -1))}",
     ],
     "positive": [
         *["($positive * $positive)", "exp($real / 2)", "($positive + $positive)"] * 2,

@@ -156,6 +156,24 @@ MOTIFS = {
         i: x[i] ~ {dexp($positive)|dweib($shape, $positive)|dnorm($real, $positive)|dlnorm($real, 1)|dgamma(2, $positive) T(0.2,)|dpois($positive)}
         i: y[i] ~ {dinterval(x[i], 1)|dinterval(x[i], $positive)|dinterval(x[i], sort($weights))|dround(x[i], 0)|dinterval(x[i] - x[1], 0.1)}
         """,
+    "censoring in BUGS": """
+        i: x[i] ~ {dexp($positive)|dweib($shape, $positive)|dnorm($real, $positive)|dgamma($shape, $positive)|dpois(1 + $positive)} C({0.5,|,1|0.5, 2})
+        : y ~ dnorm({$real|x[1]}, 1)
+        """,
+    "a bare likelihood": """
+        i: real.u[i] ~ dnorm($real, $positive)
+        i: y[i] ~ dloglik({-(u[i] - $real)^2|-abs(u[i] - $real)|-u[i]^2 * $positive|log(ilogit(u[i]))})
+        """,
+    "areas": f"""
+        : u[1:3] ~ {{drw1($positive, c(1, 2, 3))|car.normal(c(2, 1, 3, 2), c(1, 1, 1, 1), c(1, 2, 1), $positive)}}
+        j: y[j] ~ {_data("{u[j]|u[j] + $real|u[j] - u[3]}")}
+        """,
+    "continuous time": """
+        : Q[1,2] <- $positive; Q[2,1] <- $positive; Q[1,1] <- -Q[1,2]; Q[2,2] <- -Q[2,1]
+        : x[1] ~ dcat(c(1, 1))
+        t: x[t] ~ dmstate(x[t-1], $positive, Q[,])
+        i: y[i] ~ dnorm(x[i], 1)
+        """,
     "ordinal": """
         k: a[k] ~ dnorm(k - 2, 1)
         : c[1:K] <- sort(a[])

@@ -88,7 +88,7 @@ def shrunk(seed, fails):
 
 
 def summary(records):
-    """Of what `judged` gave, with a seed in each. An oracle's last word on a seed is what counts."""
+    """Of what `judged` gave, with a seed in each. An oracle's last word on a seed counts."""
     models, notes, verdicts, seconds = {}, defaultdict(set), defaultdict(dict), Counter()
     for record in records:
         models[seed := record["seed"]] = record["model"]
