@@ -1,0 +1,69 @@
+"""Each oracle of the random models fails when a fault of its own kind is planted."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from gibbous.algebra import derivatives, functions
+from gibbous.derive import families
+from gibbous.lanes import elementary
+from gibbous.lower import blanket, primitives
+from gibbous.updates.exact import ExactDraw
+from random_models import forms
+from random_models.cases import Case
+from random_models.search import judged
+
+BLOCKS = (
+    forms.Block("", ("a1 ~ dgamma(2, 1)",)),
+    forms.Block("i", ("u2[i] ~ dnorm(0, 1)", "f3[i] <- 1.5 + cos(u2[i])")),
+    forms.Block("i", ("y4[i] ~ dpois(a1 * f3[i])",)),
+)
+FORM = forms.Form(BLOCKS, {"N": 2}, {})
+TRUTH = {"a1": np.array(1.2), "u2": np.array([0.3, -1])}
+CASE = Case(FORM, FORM, {"N": 2, "y4": np.array([1.0, 4])}, TRUTH, (), ())
+
+
+def assert_fails(oracle, case=CASE):
+    assert "AssertionError" in judged(case, [oracle])["failed"][oracle]
+
+
+def test_a_wrong_function_in_numpy(monkeypatch):
+    wrong = replace(functions.FUNCTIONS["cos"], compute=np.sin)
+    monkeypatch.setitem(functions.FUNCTIONS, "cos", wrong)
+    assert_fails("joint")
+
+
+def test_two_forms_that_differ():
+    other = replace(FORM, blocks=(forms.Block("", ("a1 ~ dgamma(3, 1)",)), *BLOCKS[1:]))
+    assert_fails("rewriting", replace(CASE, written=other))
+
+
+def test_a_wrong_function_in_machine_code(monkeypatch):
+    monkeypatch.setitem(primitives.PRIMITIVES, "cos", elementary.sin)
+    assert_fails("lanes")
+
+
+def test_a_wrong_derivative(monkeypatch):
+    monkeypatch.setitem(derivatives._RULES, "cos", lambda y, x: (0,))
+    assert_fails("gradient")
+
+
+def test_stored_nodes_that_go_stale(monkeypatch):
+    monkeypatch.setattr(blanket, "refresh", lambda *_: None)
+    assert_fails("invariance, textbook", replace(CASE, lowered=("stored nodes",)))
+
+
+@pytest.mark.parametrize("oracle", ["conditionals", "invariance, textbook"])
+def test_a_shape_that_is_too_large(monkeypatch, oracle):
+    named = families._named
+    monkeypatch.setattr(families, "_named", lambda law, a, *rest: named(law, a + 0.5, *rest))
+    assert_fails(oracle)
+
+
+def test_an_update_that_never_moves(monkeypatch):
+    """It leaves the posterior as it is, so only convergence can tell."""
+    form = replace(FORM, blocks=(BLOCKS[0], forms.Block("i", ("y4[i] ~ dpois(a1)",))))
+    case = replace(CASE, form=form, written=form, truth={"a1": TRUTH["a1"]})
+    monkeypatch.setattr(ExactDraw, "emit", lambda *_: None)
+    assert [*judged(case)["failed"]] == ["convergence"]
