@@ -81,6 +81,7 @@ nav:
       - cli.md
       - reference.md
       - updates.md
+      - limits.md
       - performance.md
   - Developing:
       - architecture.md

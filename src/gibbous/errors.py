@@ -127,12 +127,16 @@ class Problems:
 
 @contextmanager
 def located(span: Span) -> Iterator[None]:
-    """Give a place to an error that has none."""
+    """Give a place to an error that has none, and to running out of memory or stack."""
     try:
         with needing_memory("this statement"):
             yield
     except GibbousError as error:
         raise GibbousError(error.cause, error.span or span, error.cure) from None
+    except RecursionError:
+        cause = "this rests on itself, or on too long a chain of later definitions"
+        cure = "Put each definition before its uses, and write long chains of them as loops."
+        raise GibbousError(cause, span, cure) from None
 
 
 @contextmanager

@@ -40,6 +40,11 @@ def bugs(text, **data):
     return gb.Model.from_bugs(f"model {{ {text} }}", data)
 
 
+def printed(mean):
+    model = bugs(f"a ~ dexp(1); y ~ dnorm({mean}, 1)", y=1)
+    return str(model), model.conditional("a").derivation().latex(), model.export()
+
+
 def density(text, **supports):
     return gb.Model.from_density(text, {"x": "(0, 1)"} | supports)
 
@@ -124,10 +129,24 @@ CASES = {
         lambda: bugs(f"a0 ~ dexp(1); {many('a{1} <- sin(a{0}) * a{0}', 60)}; y ~ dexp(a60)", y=1),
         ACCEPTED,
     ),
+    "bugs: continued fraction": (lambda: printed(nested("1 / (1 + ", "a", depth=17)), ACCEPTED),
+    "bugs: nested roots": (lambda: printed(nested("sqrt(1 + ", "a", depth=24)), ACCEPTED),
+    "bugs: doubling laws": (
+        lambda: bugs(
+            "a0 ~ dexp(1);" + many("a{1} ~ dexp(density(a{0}, 1) + density(a{0}, 2))", 40)
+        ),
+        ACCEPTED,
+    ),
+    "bugs: later definitions": (lambda: bugs(many("a{} <- a{}", 900), a900=1), "too long a chain"),
+    "bugs: later sizes": (
+        lambda: bugs(many("a{}[] <- a{}[]", 400), a400=[1, 2]),
+        "too long a chain",
+    ),
     "bugs: text": (lambda: bugs(" " * 10**6), "the limit is 1,000,000"),
     "bugs: long name": (lambda: bugs("a <- " + "b" * 300_000), "neither defined"),
     "conditionals: loop": (lambda: conditionals(LOOP("1e12")), PASSES),
     "conditionals: brackets": (lambda: conditionals("a ~ dexp" + nested("(")), "60 levels"),
+    "conditionals: own law": (lambda: conditionals("a ~ dexp(density(a, 1))"), "rests on itself"),
     "conditionals: blank lines": (lambda: conditionals("\n" * 500_000 + "~"), "syntax error"),
     "density: brackets": (lambda: density(nested("(")), "the limit is 10,000"),
     "density: fewer brackets": (lambda: density(nested("(", depth=4000)), "30 deep"),

@@ -20,4 +20,4 @@ def test_oversized_inputs_are_refused_under_a_cap_on_memory():
     assert done.returncode == 0, done.stderr
     said = dict(line.split("\t")[1:] for line in done.stdout.splitlines())
     assert {name: said[name] for name, (_, due) in CASES.items() if due not in said[name]} == {}
-    assert max(map(len, said.values())) < 1000
+    assert max(map(len, said.values())) < 20_000  # Up to 20 faults are told at once.

@@ -18,7 +18,7 @@ from gibbous.model.describing import describe_shape
 from gibbous.model.statements import Declaration, Statement
 from gibbous.model.tables import MOST_DIMENSIONS, MOST_ROWS, Column, Table
 
-_BYTES_IN_A_NODE = 24  # The least that binding takes.
+_BYTES_IN_A_NODE = 40  # What binding a loop over them takes.
 
 
 class Store:

@@ -77,8 +77,12 @@ class Notation:
         self._depth = 0  # Of scripts, in which a fraction is written on one line.
 
     def __call__(self, x: Expr, binding: int = ANYTHING) -> Maths:
+        return self._both_ways(x, binding)[0]
+
+    def _both_ways(self, x: Expr, binding: int) -> tuple[Maths, Maths]:
+        """With any brackets due, and bare. Writing it twice would double the time at each level."""
         written, own = self._written(x)
-        return bracketed(written) if own < binding else written
+        return bracketed(written) if own < binding else written, written
 
     def _script(self, x: Expr) -> Maths:
         self._depth += 1
@@ -171,11 +175,11 @@ class Notation:
         if not below:
             return (self._factors(above), PRODUCT) if above[1:] else self._power(*split_power(x))
         top, bottom = multiply(*above), multiply(*below)
-        left, right = self(top, PRODUCT), self(bottom, POWER)
+        (left, over), (right, under) = self._both_ways(top, PRODUCT), self._both_ways(bottom, POWER)
         slash = " / " if " " in left.text + right.text and bottom != Number(2.0) else "/"
         if self._depth:
             return left + plain(slash) + right, PRODUCT
-        latex = rf"\frac{{{self(top).latex}}}{{{self(bottom).latex}}}"
+        latex = rf"\frac{{{over.latex}}}{{{under.latex}}}"
         return Maths(left.text + slash + right.text, latex), PRODUCT
 
     def _factors(self, factors: Sequence[Expr]) -> Maths:
@@ -188,7 +192,8 @@ class Notation:
 
     def _power(self, base: Expr, exponent: Expr) -> tuple[Maths, int]:
         if exponent == Number(0.5):
-            return Maths("√" + self(base, ATOM).text, rf"\sqrt{{{self(base).latex}}}"), POWER
+            closed, bare = self._both_ways(base, ATOM)
+            return Maths("√" + closed.text, rf"\sqrt{{{bare.latex}}}"), POWER
         return self(base, ATOM).within("@", "{@}") + self.raised(exponent), POWER
 
     def raised(self, exponent: Expr) -> Maths:

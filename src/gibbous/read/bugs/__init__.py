@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from gibbous.errors import GibbousError, Source
+from gibbous.errors import Source
 from gibbous.model.statements import Specification, Values
 from gibbous.read.bugs.dialects import read_in_dialect
 from gibbous.read.bugs.syntax import parse
@@ -21,10 +21,6 @@ def read_bugs(source: Source, data: Values | None, dialect: str | None = None) -
     """
     source = Source(re.sub("\r(?!\n)", "\n", plain(source).text), source.name)
     tree = parse(source)
-    try:
-        specification = read_in_dialect(tree, source, data, dialect)
-    except RecursionError:
-        cure = "Put each definition before its uses, and write long chains of them as loops."
-        raise GibbousError("the model's definitions are nested too deeply", cure=cure) from None
+    specification = read_in_dialect(tree, source, data, dialect)
     warn_of_unused_data(tree, specification, data or {})
     return specification

@@ -28,7 +28,7 @@ from gibbous.algebra.rewrite import (
 )
 from gibbous.distributions.constraints import SUM
 from gibbous.distributions.law import Law
-from gibbous.errors import GibbousError, Problems, Source, did_you_mean, listing
+from gibbous.errors import GibbousError, Problems, Source, did_you_mean, listing, located
 from gibbous.model.statements import (
     Declaration,
     Derived,
@@ -53,6 +53,7 @@ class ModelReader:
         self.derived: dict[Hashable, Derived] = {}
         self.definitions: dict[str, tuple[Any, Any]] = {}
         self.ranks: dict[str, int] = {}
+        self._draws: dict[str, Statement | None] = {}
         self.counter_names = {str(loop.children[0]) for loop in self.tree.find_data("loop")}
         for node in self.tree.iter_subtrees_topdown():
             name, *rest = node.children or [None]
@@ -71,7 +72,7 @@ class ModelReader:
         declarations = {}
         for node in declared.children if declared else ():
             name, *lengths = node.children
-            with self.problems.noted():
+            with self.problems.noted(), located(span_of(node, self.source)):
                 shape = tuple(self._reader({}).with_rank(length, 0) for length in lengths)
                 if shape:
                     declarations[str(name)] = Declaration(span_of(node, self.source), shape)
@@ -83,7 +84,7 @@ class ModelReader:
     def _block(self, node: Tree | None) -> tuple[Statement, ...]:
         statements = []
         for leaf, loops in statements_in(node) if node else ():
-            with self.problems.noted():
+            with self.problems.noted(), located(span_of(leaf, self.source)):
                 statements.append(self._statement(leaf, loops))
         return tuple(statements)
 
@@ -97,15 +98,9 @@ class ModelReader:
         """The law in the only statement that draws the array, with the element's indices put in."""
         if not isinstance(element, Ref):
             return None
-        found = [
-            (node, loops)
-            for node, loops in statements_in(self.tree.children[-1])
-            if node.data == "stochastic" and target_of(node).children[0] == element.name
-        ]
-        if len(found) != 1:
+        drawn = self._only_draw(element.name)
+        if not isinstance(drawn, Stochastic):
             return None
-        drawn = self._statement(*found[0])
-        assert isinstance(drawn, Stochastic)
         own, counters = drawn.element.indices, drawn.domain.counters
         if drawn.axes.loops or drawn.law.is_bounded or len(own) != len(element.indices):
             return None
@@ -113,6 +108,17 @@ class ModelReader:
         if len(indices) != len(counters):
             return None
         return drawn.law.map(lambda x: substitute(x, indices))
+
+    def _only_draw(self, name: str) -> Statement | None:
+        """Read once, since laws that each use the one before twice would double the work."""
+        if name not in self._draws:
+            found = [
+                (node, loops)
+                for node, loops in statements_in(self.tree.children[-1])
+                if node.data == "stochastic" and target_of(node).children[0] == name
+            ]
+            self._draws[name] = self._statement(*found[0]) if len(found) == 1 else None
+        return self._draws[name]
 
     def _rank(self, token: Token, guess: int) -> int:
         name = str(token)
