@@ -86,6 +86,8 @@ def campaign(language, count, seed=0, most=None):
                         if entered[stage] >= most.get(stage, count) * entered["inputs"] / count:
                             break
                         entered[stage] += 1
+            except KeyboardInterrupt:  # Ctrl-C reports on this language, and goes on to the next.
+                break
             except gb.GibbousError as error:
                 assert str(error)
             except Exception as error:

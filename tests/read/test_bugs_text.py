@@ -75,7 +75,7 @@ def test_a_mistake_is_shown_with_its_line_and_cure(text, words):
         ("model { a <- 1 }" + " " * 1_000_000, "the limit is 1,000,000"),
         (
             " ".join(["model {", *(f"a{k} <- a{k + 1}" for k in range(400)), "a400 <- 1 }"]),
-            "deeply",
+            "too long a chain",
         ),
     ],
     ids=lambda text: text[:24],
