@@ -26,11 +26,12 @@ def test_a_model_that_is_dropped_frees_its_data_and_its_code():
     sampler = model(0).compile()
     draws(sampler), draws(sampler.with_data({"y": [3, 4, 5]}))
     code = sampler._programs.kernel.executable().machine_code
-    held = [*map(weakref.ref, (sampler, sampler._model.store.data["y"], code.engine))]
+    engine, held = code.engine, [*map(weakref.ref, (sampler, sampler._model.store.data["y"]))]
     del sampler, code
     jit.load.cache_clear()  # It keeps the latest few.
     gc.collect()
-    assert [x() for x in held] == [None] * 3
+    assert [x() for x in held] == [None, None]
+    assert engine.closed
 
 
 def test_threads_that_compile_and_sample_at_once_get_the_draws_of_one():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -24,9 +25,18 @@ class MachineCode:
 
 @functools.lru_cache(maxsize=_PROGRAMS_KEPT)
 def load(text: str, target: Target) -> MachineCode:
-    engine = llvm.create_mcjit_compiler(*_optimised(text, target))
+    context = llvm.create_context()  # The global one would keep each program's constants for ever.
+    engine = llvm.create_mcjit_compiler(*_optimised(text, target, context))
     engine.finalize_object()
-    return MachineCode(engine, functools.cache(engine.get_function_address))
+    code = MachineCode(engine, functools.cache(engine.get_function_address))
+    weakref.finalize(code, _free, engine, context).atexit = False
+    return code
+
+
+def _free(engine: Any, context: Any) -> None:
+    """In this order, which the garbage collector would not keep to."""
+    engine.close()
+    context.close()
 
 
 def define_symbol(name: str, address: int) -> None:
@@ -35,17 +45,17 @@ def define_symbol(name: str, address: int) -> None:
 
 
 def assembly(text: str, target: Target) -> str:
-    module, machine = _optimised(text, target)
+    module, machine = _optimised(text, target, llvm.get_global_context())
     return str(machine.emit_assembly(module))
 
 
-def _optimised(text: str, target: Target) -> tuple[Any, Any]:
+def _optimised(text: str, target: Target, context: Any) -> tuple[Any, Any]:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     machine = llvm.Target.from_triple(target.triple).create_target_machine(
         cpu=target.cpu, features=target.features, opt=1, jit=True
     )
-    module = llvm.parse_assembly(text)
+    module = llvm.parse_assembly(text, context)
     module.triple, module.data_layout = target.triple, str(machine.target_data)
     module.verify()
     _passes().run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
