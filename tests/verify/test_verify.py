@@ -167,7 +167,7 @@ def test_what_cannot_be_simulated_is_still_tested_at_its_data(text, data, words)
     [
         ({"effort": 0}, "effort is 0"),
         ({"false_alarm": 1}, "false_alarm is 1"),
-        ({"datasets": -1}, "datasets is -1"),
+        ({"datasets": 3}, "datasets is 3"),
         ({"conditionals": {"mu": lambda: 0}}, "one for each of mu and tau"),
         ({"updates": "mu ~ dnorm(0, 1)"}, "not the full conditional of mu"),
     ],

@@ -12,6 +12,7 @@ import numpy as np
 from gibbous.arguments import check_whole, checked_seed
 from gibbous.errors import GibbousError, listing
 from gibbous.run.sampler import Sampler
+from gibbous.verify.calibration import FEWEST_CASES
 from gibbous.verify.verification import Verification, Verifier
 
 if TYPE_CHECKING:
@@ -28,6 +29,10 @@ class Verifying:
 
     def __post_init__(self) -> None:
         check_whole(0, datasets=self.datasets, warmup=self.warmup)
+        if 0 < self.datasets < FEWEST_CASES:
+            raise GibbousError(
+                f"datasets is {self.datasets}, but must be 0, or {FEWEST_CASES} or more"
+            )
         for name, most in (("effort", math.inf), ("false_alarm", 1)):
             if not (isinstance(value := getattr(self, name), Real) and 0 < float(value) < most):
                 raise GibbousError(f"{name} is {value!r}, but must be between 0 and {most}")

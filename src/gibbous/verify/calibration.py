@@ -27,7 +27,7 @@ GEWEKE, CALIBRATION = "Geweke's test", "calibration"
 CHAINS = 15  # So there are 16 ranks.
 _WATCHED = 24
 _DRAWS, _MOST_R_HAT = 100, 1.2  # Chains that differ by more are not ranked.
-_FEWEST = 10  # Data sets.
+FEWEST_CASES = 10
 # Priors are too vague if they give numbers beyond these so often.
 _TINY, _HUGE, _MOST_EXTREME = 1e-100, 1e12, 0.02
 _RANKS = {
@@ -87,12 +87,12 @@ def on_simulated_data(
                 fits.append(sampler.with_data(data).apply(task))
             except GibbousError as error:
                 errors.append(error)
-            if len(errors) > _FEWEST + len(fits) / 4:
+            if len(errors) > FEWEST_CASES + len(fits) / 4:
                 cause = f"many of the data sets cannot be fitted, as {errors[0].cause}"
                 raise GibbousError(cause, errors[0].span)
             bar.update()
-    if len(fits) < _FEWEST:
-        raise GibbousError(f"fewer than {_FEWEST} data sets were fitted")
+    if len(fits) < FEWEST_CASES:
+        raise GibbousError(f"fewer than {FEWEST_CASES} data sets were fitted")
     truths, ends, others, has_converged = map(np.array, zip(*fits, strict=True))
     how = f"{len(fits):,} simulated data sets, each swept {SWEEPS} times from its truth"
     how += f"; {len(errors)} more could not be fitted" * bool(errors)
@@ -127,7 +127,7 @@ def _uniformity(ranks: Ranks, count: int, fitted: int) -> Check:
     from scipy.special import bdtr
 
     unranked = f"the chains had not converged on {fitted - count} of {fitted} data sets"
-    if count < max(_FEWEST, fitted / 2):
+    if count < max(FEWEST_CASES, fitted / 2):
         return Check(CALIBRATION, f"{unranked}. Try a longer warm-up, or firmer priors.")
     p_values, wordings = [], []
     for label, own in ranks.items():
