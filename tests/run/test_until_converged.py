@@ -12,7 +12,7 @@ from scipy import stats
 
 import gibbous as gb
 from gibbous.run import lengths
-from gibbous.run.diagnosis import estimators, scalars
+from gibbous.run.diagnosis import causes, estimators, scalars
 
 OPTIONS = {"seed": 1, "threads": 1, "progress": False}
 REAL = {"x": "real"}
@@ -231,3 +231,13 @@ def test_too_few_draws_have_not_converged(draws):
 def test_a_bad_goal_is_explained(options, message):
     with pytest.raises(gb.GibbousError, match=message):
         pumps().sample(**options)
+
+
+def test_a_huge_fit_is_screened_and_its_misses_are_still_named(monkeypatch):
+    draws = np.random.default_rng(1).normal(size=(8, 1000, 70))
+    fit = xr.DataTree.from_dict({"posterior": xr.Dataset({"x": (("chain", "draw", "k"), draws)})})
+    assert "the largest R-hat" in gb.diagnose(fit).text
+    monkeypatch.setattr(causes, "_MOST_RANKED", 0)
+    assert gb.diagnose(fit).text.startswith("Converged: every R-hat is under")
+    draws[0, :, [3, 66]] += 1
+    assert not (verdict := gb.diagnose(fit)) and set(verdict.parameters) == {"x[3]", "x[66]"}

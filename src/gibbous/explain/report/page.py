@@ -45,7 +45,7 @@ def page(
     fit: xr.DataTree, parts: ModelParts, var_names: str | Iterable[str] | None, title: str
 ) -> str:
     ess, posterior = float(fit.attrs.get("wanted_ess", ESS)), posterior_of(fit)
-    # Each of these two ranks every draw, which is most of the time that a large fit takes.
+    # Each of these two may rank every draw, which is most of the time that a large fit takes.
     with ThreadPoolExecutor(1) as pool, warnings.catch_warnings(record=True) as heard:
         warnings.simplefilter("always", GibbousWarning)
         pending, rows = pool.submit(diagnose, fit, ess), summary(fit, var_names)

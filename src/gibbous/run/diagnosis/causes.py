@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 _NAMED = 5  # Scalars, in a verdict.
+_MOST_RANKED = 20_000_000  # Draws: a second. More are screened first, as in an automatic run.
 _RIDGE = 0.95  # A correlation.
 _TWO_CLUSTERS = 0.88  # The variance that one cut explains: 0.64 of a normal, 0.75 of a uniform.
 _APART = 4.0  # The ratio of the variance over all chains to that within each.
@@ -73,7 +74,8 @@ def diagnose(fit: xr.DataTree, ess: float = ESS) -> Verdict:
     if moment_names(fit) and not drawn_variables(posterior_of(fit)):
         cause = "convergence is judged by draws, and this fit has only moments"
         raise GibbousError(cause, cure="See r_hat in its summary.")
-    return verdict_on(fit, ess, assess(fit, ess), is_capped=False)
+    size = sum(x.size for x in drawn_variables(posterior_of(fit)).values())
+    return verdict_on(fit, ess, assess(fit, ess, size <= _MOST_RANKED), is_capped=False)
 
 
 def verdict_on(fit: xr.DataTree, ess: float, found: Assessment, is_capped: bool) -> Verdict:
