@@ -75,12 +75,21 @@ def log_beta_cdf(x: Any, a: Any, b: Any) -> Any:
 
 
 def count_quantile(family: str) -> Callable[..., Any]:
-    """The least count whose CDF reaches p, with SciPy's name and parameters."""
+    """The least count whose CDF reaches p, with SciPy's name and parameters.
+
+    By halving, since SciPy's own search may never end where counts are too large for a double.
+    """
 
     def compute(p: Any, *parameters: Any) -> Any:
-        return np.maximum(
-            getattr(importlib.import_module("scipy.stats"), family).ppf(p, *parameters), 0
-        )
+        cdf = getattr(importlib.import_module("scipy.stats"), family).cdf
+        is_valid = (p >= 0) & (p <= 1) & ~np.isnan(cdf(0, *parameters))
+        low, high = np.full(is_valid.shape, -1.0), np.ones(is_valid.shape)
+        while (is_short := is_valid & (cdf(high, *parameters) < p)).any():
+            low, high = np.where(is_short, high, low), np.where(is_short, 16 * high, high)
+        while (is_open := (low < (k := np.floor(low / 2 + high / 2))) & (k < high)).any():
+            reaches = cdf(k, *parameters) >= p
+            low, high = np.where(is_open & ~reaches, k, low), np.where(is_open & reaches, k, high)
+        return np.where(is_valid & (cdf(high, *parameters) >= p), high, np.nan)
 
     return compute
 
