@@ -86,3 +86,4 @@ nav:
   - Developing:
       - architecture.md
       - extending.md
+      - random-models.md

@@ -150,7 +150,7 @@ MOTIFS = {
         """,
     "observed sum": """
         j: count.a[j] ~ {dpois($positive)|dbin($unit, 3)}; b[j] ~ {dpois($positive)|dbin($unit, 2)|dbern($unit)}
-        j: y[j] ~ dsum(a[j], b[j]{|, b[J+1-j]|, $count})
+        j: y[j] ~ dsum(a[j], b[j]{||, $count})
         """,
     "censoring": """
         i: x[i] ~ {dexp($positive)|dweib($shape, $positive)|dnorm($real, $positive)|dlnorm($real, 1)|dgamma(2, $positive) T(0.2,)|dpois($positive)}

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from oracles import model_of
+from oracles import model_of, run
 from scipy import integrate, stats
 
 
@@ -11,3 +11,31 @@ def test_a_kernel_whose_terms_cancel_far_out_is_normalised():
     total = integrate.quad(lambda u: stats.t.pdf(u, 5) / (1 + u), 0.1, np.inf)[0]
     found = model.conditional("u").at().pdf(1)
     assert found == pytest.approx(stats.t.pdf(1, 5) / 2 / total, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("text", "y"),
+    [
+        ("u ~ dt(0, 1, 5) T(0.1,); y ~ dpois(u) T(, 1)", 0),
+        ("u ~ dnorm(0, 0.001); y ~ dpois(exp(u)) T(, 5)", 3),
+        ("u ~ dnorm(0, 0.001); y ~ dnorm(exp(u), 1) T(, 5)", 3),
+        ("u ~ dlnorm(0, 0.1); y ~ dlogis(u, 1) T(0, 5)", 3),
+    ],
+)
+def test_rounding_makes_no_mode_far_beyond_a_truncation(text, y):
+    model = model_of(text, y=y)
+    assert model.log_density({"u": 1e20 if "exp" not in text else 50}) < -1e6
+    assert run(model.compile(), 200)["u"].max() < (1e12 if "exp" not in text else 20)
+
+
+def test_a_share_that_the_others_fix_raises_no_alarm():
+    text = "a ~ dgamma(3, 1); p[1:2] ~ ddirch(c(a, 1)); y[1:2] ~ dmulti(p[], 3)"
+    model = model_of(text, p=[None, 0.36318797445751605], y=[2, 1])
+    assert model.verify(datasets=0, warmup=100, effort=0.2, seed=1, progress=False)
+
+
+def test_a_mass_that_rounds_to_nothing_makes_no_spike():
+    model = model_of("t ~ dgamma(1, 1); y ~ dnorm(0, t) T(0, 1)", y=0.5)
+    assert model.log_density({"t": 1e-40}) <= model.log_density({"t": 1e-10})
+    assert "resolved" not in f"{model.conditional('t').derivation()} {model.compile().plan}"
+    assert "resolved" not in model.export()

@@ -197,6 +197,8 @@ class Trial:
         """That of the plan's own gradient block, against central differences of its density."""
         if not any(isinstance(x, GradientBlock) for x in self._model.compile().plan.updates):
             return False
+        if "dmstate" in str(self._case.form):  # It is given no gradient.
+            return False
         chains = self._run._ensemble
         saved = chains.state()
         chains.call(tuning.UNCONSTRAIN)

@@ -53,6 +53,7 @@ _RULES: dict[str, Callable[..., tuple[Like, ...]]] = {
     "max": lambda y, a, b: (a >= b, b > a),
     "ifelse": lambda y, test, yes, no: (0, ifelse(test, 1, 0), ifelse(test, 0, 1)),
     "abs": lambda y, x: (ifelse(x < 0, -1, 1),),
+    "resolved": lambda y, x: (1,),
     "floor": lambda y, x: (0,),
     "exp": lambda y, x: (y,),
     "expm1": lambda y, x: (y + 1,),

@@ -17,6 +17,7 @@ import numpy as np
 from gibbous.algebra import special
 
 TINY = math.ulp(0.0)  # As a lower bound, this says "positive".
+LEAST_LOG_MASS = -1e12  # Where rounding moves a log density by 0.0001.
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,8 @@ FUNCTIONS: dict[str, Function] = {
     "log_gamma_cdf": Function(special.log_gamma_cdf, highest=0),
     "log_gamma_sf": Function(special.log_gamma_sf, highest=0),
     "log_beta_cdf": Function(special.log_beta_cdf, highest=0),
+    # A log mass to divide by, or infinity if it is too small for that. It is never shown.
+    "resolved": Function(lambda x: np.where(x < LEAST_LOG_MASS, math.inf, x)),
     "log_urn_sum": Function(special.log_urn_sum),
     "urn_quantile": Function(special.urn_quantile, 0, is_integer=True),
     "poisson_quantile": Function(special.count_quantile("poisson"), 0, is_integer=True),

@@ -55,6 +55,8 @@ def text(x: Expr, binding: int = 0) -> str:
             return f"[{_comprehension(x)}]"
         case Reduce(_, _, function):
             return f"{_REDUCTIONS.get(function, function)}({_comprehension(x)})"
+        case Call("resolved", (mass,)):
+            return text(mass, binding)
         case Call(function, arguments):
             if function not in _BINDING:
                 return f"{function}({', '.join(map(text, arguments))})"

@@ -11,6 +11,7 @@ from gibbous.algebra.expressions import (
     INFINITY,
     ONE,
     ZERO,
+    Call,
     Expr,
     all_of,
     call,
@@ -20,10 +21,11 @@ from gibbous.algebra.expressions import (
     log,
     operands,
 )
-from gibbous.algebra.rewrite import elementwise, over
+from gibbous.algebra.rewrite import elementwise, over, walk
 from gibbous.distributions.declaration import WHOLE, Distribution
 
 IN_SUPPORT = "within its support"
+_PLAIN = {"add", "multiply", "pow", "log", "max"}
 
 
 class Condition(NamedTuple):
@@ -94,7 +96,19 @@ class Law:
     def log_density(self, x: Expr) -> Expr:
         """Right wherever the conditions hold."""
         unbounded = expression(self.distribution.log_density(x, *self.arguments))
-        return unbounded - (self.log_mass() if self.is_bounded and not self.is_censored else ZERO)
+        return unbounded - self.log_divisor()
+
+    def log_divisor(self) -> Expr:
+        """What truncation takes from the log density.
+
+        Far in a tail it cancels the unbounded density, and rounding would leave a false mode. So the
+        density is 0 there, except with the plainest masses, which algebra cancels exactly.
+        """
+        if not self.is_bounded or self.is_censored:
+            return ZERO
+        mass = self.log_mass()
+        functions = {x.function for x in walk(mass) if isinstance(x, Call) and x.unknowns}
+        return mass if functions <= _PLAIN else call("resolved", mass)
 
     def log_density_anywhere(self, x: Expr, whole_numbers: bool = False) -> Expr:
         """With -inf wherever a condition fails."""

@@ -32,7 +32,7 @@ def log_chance_within(law: Law, lower: Expr, upper: Expr) -> Expr:
     own: Expr = ZERO
     if law.is_bounded:
         lower, upper = call("max", lower, law.lower), call("min", upper, law.upper)
-        own = ZERO if law.is_censored else law.log_mass()
+        own = law.log_divisor()
 
     def mass(least: Expr, most: Expr) -> Expr:
         return replace(law, lower=least, upper=most).log_mass()

@@ -9,7 +9,7 @@ import functools
 import math
 from collections.abc import Callable
 
-from gibbous.algebra.functions import FROM_SCIPY
+from gibbous.algebra.functions import FROM_SCIPY, LEAST_LOG_MASS
 from gibbous.distributions.declaration import Block
 from gibbous.distributions.multivariate import cholesky_factor, matrix_exponential
 from gibbous.lanes import counting, elementary, linalg, special
@@ -29,6 +29,7 @@ PRIMITIVES: dict[str, Callable[..., Value]] = {
     "max": maximum,
     "abs": abs,
     "floor": floor,
+    "resolved": lambda x: (x < LEAST_LOG_MASS).select(math.inf, x),
     "exp": elementary.exp,
     "expm1": elementary.expm1,
     "log": elementary.log,

@@ -22,6 +22,7 @@ from gibbous.verify.joint import Joint
 NAME = "balance"
 _MOVES = 24  # About so many, unless there are more arrays.
 _PILOT = 8  # Draws of each chain, which only give the steps.
+_ROUNDING = 1e-14
 _SCALES = 0.25 ** np.arange(6)
 _LARGEST_BLOCK = 1 << 21  # Numbers.
 
@@ -59,6 +60,7 @@ class _Stepper:
         own = slice(0, None) if move.moves_all else slice(array.start, array.stop)
         first, second = rng.integers(self._pilot.shape[1], size=(2, count))
         steps = scale * (self._pilot[own, first] - self._pilot[own, second])
+        steps *= abs(steps) > _ROUNDING * abs(self._pilot[own, first])  # Or it is only jitter.
         steps = np.where(self._is_discrete[own], np.round(steps), steps)
         at_chosen = chosen - own.start, np.arange(count)
         if not move.moves_all:

@@ -67,6 +67,8 @@ class Tidier(Lettering):
                 return _tidy_product(x)
             case Call("add", terms):
                 return add(*(spread(term) if _is_scaled_sum(term) else term for term in terms))
+            case Call("resolved", (mass,)):
+                return mass
             case Call("floor", (limit,)) if limit in self._limits:
                 return limit
             case Call("pow", (base, Number(2.0))) if _is_backwards(base, plainly=True):

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gibbous.algebra.expressions import INFINITY, ZERO, expression, ifelse
+from gibbous.algebra.expressions import INFINITY, expression, ifelse
 from gibbous.distributions.declaration import Space
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Value, Variable
@@ -50,8 +50,7 @@ class CensoredMass(Marginal):
             raise Declined
         self.unknowns, self._subject = [unknown], subject
         self.factors, self.replaced = unknown.factors, [subject.statement]
-        own = law.log_mass() if law.is_bounded and not law.is_censored else ZERO
-        self._log_mass = self._law.log_mass() - own
+        self._log_mass = self._law.log_mass() - law.log_divisor()
         self._is_valid = validity(law, unknown.model.facts, subject.scope)
 
     def emit(self, tape: Tape) -> Value:
