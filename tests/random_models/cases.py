@@ -71,6 +71,7 @@ def cases(draw):
             if not np.isnan(own).all():
                 arrays[name] = own
     assume(truth and any(name[0] == "y" for name in data))
+    form = form.with_vague_priors() if draft.once_in(4) else form
     rewrite = draft.pick([None, None, None, *REWRITES])
     written = rewrite(form, draft.rng) if rewrite else form
     lowered = tuple(x for x in THRESHOLDS if draft.once_in(3)) if draft.once_in(2) else ()

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from random_models.grammar import LOOPS
 
+_VAGUE = {"dnorm": "0, 0.002", "dgamma": "0.2, 0.1"}
+
 
 class Block(NamedTuple):
     loops: str  # Their counters, from the outermost.
@@ -33,6 +35,18 @@ class Form:
 
     def named(self, arrays):
         return {self.names.get(name, name): x for name, x in arrays.items()}
+
+    def with_vague_priors(self):
+        """Another model: normal and gamma priors whose arguments are numbers become wide."""
+
+        def widened(statement):
+            for family, arguments in _VAGUE.items():
+                pattern = rf"^([^y].*~ {family})\([-(\d.)]+, [\d.]+\)$"
+                statement = re.sub(pattern, rf"\1({arguments})", statement)
+            return statement
+
+        blocks = (Block(loops, tuple(map(widened, own))) for loops, own in self.blocks)
+        return replace(self, blocks=tuple(blocks))
 
     def reordered(self, rng):
         """Each statement gets loops of its own."""

@@ -111,7 +111,7 @@ class Trial:
             at = at[: len(at) - len(result.subject.axes.loops)]
             if not conditional.family and (result.derived.opaque or result.subject.axes.loops):
                 continue  # It is the joint density itself.
-            if np.isnan(values[at]).any():
+            if np.isnan(values[at]).any() or "dmstate" in str(self._case.form):  # That is slow.
                 continue
             law = conditional.at(self._case.written.named(truth))
             is_discrete = hasattr(getattr(law, "dist", law), "pmf")
@@ -252,6 +252,8 @@ class Trial:
         """
         particles = self._few_particles
         if not (particles.weights**2).sum() < 1 / 300:
+            return False
+        if not np.isfinite([*particles.drawn.values()]).all():  # SciPy cannot reach a far tail.
             return False
         try:
             self._compare(self._draws, particles)

@@ -101,8 +101,8 @@ class Law:
     def log_divisor(self) -> Expr:
         """What truncation takes from the log density.
 
-        Far in a tail it cancels the unbounded density, and rounding would leave a false mode. So the
-        density is 0 there, except with the plainest masses, which algebra cancels exactly.
+        Far in a tail it cancels the unbounded density, and rounding would leave a false mode. So
+        the density is 0 there, except with the plainest masses, which algebra cancels exactly.
         """
         if not self.is_bounded or self.is_censored:
             return ZERO
