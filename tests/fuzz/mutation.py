@@ -41,7 +41,7 @@ def mutated(rng, text, donor, words, kin):
     k = rng.randrange(len(tokens))
     gap, run, phrase = slice(k, k), slice(k, k + rng.randint(1, 6)), _phrase(rng, tokens)
     own, lent = "".join(tokens[phrase]), "".join(others[_phrase(rng, others)])
-    match rng.randrange(14):
+    match rng.randrange(15):
         case 0:
             place, new = run, ""
         case 1:
@@ -69,6 +69,9 @@ def mutated(rng, text, donor, words, kin):
         case 11 | 12 if known := [n for n, x in enumerate(tokens) if x in kin]:
             k = rng.choice(known)
             place, new = slice(k, k + 1), rng.choice(rng.choice(kin[tokens[k]]))
+        case 13 if ends := [n for n, x in enumerate(tokens) if x in "])"]:
+            k = rng.choice(ends)
+            place, new = slice(k, k), rng.choice([",", ",1", ":2", "[1]", "[]", f",{lent}"])
         case _:
             k = rng.choice([n for n, x in enumerate(tokens) if x[:1].isdigit()] or [k])
             place, new = slice(k, k + 1), rng.choice(NUMBERS)

@@ -109,6 +109,7 @@ CASES = {
     ),
     "bugs: range": (lambda: bugs("a <- sum(1:1e12)"), PASSES),
     "bugs: array": (lambda: bugs("a[1e12] <- 1"), "at most 500,000,000"),
+    "bugs: vast array": (lambda: bugs("a[1e308, 1e308] <- 1"), "at most 500,000,000"),
     "bugs: array past memory": (lambda: bugs("a[1e8] ~ dexp(1)"), "100,000,000 nodes would"),
     "bugs: recursion past memory": (
         lambda: bugs("a[1] ~ dexp(1); for (i in 2:5000) a[i] ~ dexp(sum(a[1:(i - 1)]))"),

@@ -5,7 +5,8 @@ import warnings
 import pytest
 from bugs_models import array, bound, refusal
 
-from gibbous.errors import GibbousWarning
+from gibbous.errors import GibbousError, GibbousWarning, Source
+from gibbous.read.bugs import read_bugs
 from gibbous.read.bugs.left_out import LEFT_OUT
 
 
@@ -109,3 +110,29 @@ def test_unused_data_that_look_like_a_mistake_draw_a_warning(data, words):
 def test_other_unused_data_do_not():
     with warnings.catch_warnings(action="error"):
         bound("m ~ dnorm(0, 1)  weight ~ dnorm(m, 1)", weight=2, age=3)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("b <- length(g[1, ])", "a vector of 2 in the data"),
+        ("b <- length(A[])", "2 by 3 in the data"),
+        ("for (i in 1:g[1, 1]) { b[i] <- 1 }", "a vector of 2 in the data"),
+        ("for (i in g[1, ]) { b[i] <- 1 }", "a vector of 2 in the data"),
+        ("b[g[1, 1]] <- 1", "a vector of 2 in the data"),
+        ("var b[g[1, 1]]; model { b[1] <- 1 }", "a vector of 2 in the data"),
+        ("a[1:2] <- g; b <- a[1, ]", "2 subscripts here, but 1 earlier"),
+    ],
+)
+def test_a_wrong_number_of_subscripts_in_a_limit_or_a_length(text, words):
+    assert words in refusal(text, g=[1, 2], A=[[1, 2, 3], [4, 5, 6]])
+
+
+def test_a_wrong_number_of_subscripts_is_found_without_data():
+    with pytest.raises(GibbousError, match="1 subscript here, but 2 earlier"):
+        read_bugs(Source("model { u[1, 1] ~ dexp(1); y ~ dexp(u[1]) }"), None)
+
+
+@pytest.mark.parametrize(("values", "length"), [(5, 1), ([[1, 2, 3]], 3)])
+def test_an_array_that_is_only_measured_has_the_rank_that_it_is_written_with(values, length):
+    assert array(bound("b <- length(g[])", g=values), "b") == length

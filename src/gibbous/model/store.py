@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous import memory
-from gibbous.algebra.expressions import Ref
+from gibbous.algebra.expressions import Extent, Ref
 from gibbous.algebra.printing import text
-from gibbous.algebra.rewrite import refs
+from gibbous.algebra.rewrite import walk
 from gibbous.errors import GibbousError, Span, element, located, number
 from gibbous.model.describing import describe_shape
 from gibbous.model.statements import Declaration, Statement
@@ -37,9 +37,14 @@ class Store:
         for statement in statements:
             self.definitions.setdefault(statement.name, []).append(statement)
             self._first_use.setdefault(statement.name, statement.element)
-        for statement in statements:
-            for ref in refs(*statement.expressions):
-                self._first_use.setdefault(ref.name, ref)
+        self._measured: dict[str, int] = {}  # The ranks of arrays, as their lengths are asked for.
+        lengths = (x for declared in declarations.values() for x in declared.shape)
+        for root in (*(x for statement in statements for x in statement.expressions), *lengths):
+            for x in walk(root):
+                if isinstance(x, Ref):
+                    self._first_use.setdefault(x.name, x)
+                elif isinstance(x, Extent):
+                    self._measured.setdefault(x.name, x.rank)
         self._shapes: dict[str, tuple[int, ...] | None] = {}
         self._values: dict[str, NDArray[np.float64]] = {}
         self.root = Table(self)
@@ -127,11 +132,8 @@ class Store:
                 raise GibbousError(cause + describe_shape(given.shape), declared.span, cure)
             return shape
         if given is not None:
-            rank = len(use.indices) if use else given.ndim
-            longer = tuple(n for n in given.shape if n != 1)
-            if rank == given.ndim or len(longer) > rank or 0 < len(longer) < rank:
-                return given.shape
-            return longer or (1,) * rank
+            rank = len(use.indices) if use else self._measured.get(name, given.ndim)
+            return as_used(given.shape, rank)
         if name not in self.definitions:
             cure = "Give it a value in the data."
             raise GibbousError(f"{name} has no value here", use.span if use else None, cure)
@@ -144,8 +146,16 @@ class Store:
                     cause = f"the index {text(index)} of {name} is NA or not fixed by the data"
                     cure = "On the left, an index may use only data and loop counters."
                     raise GibbousError(cause, statement.element.span, cure)
-                largest[axis] = max(largest[axis], np.ceil(top) if table.size else 0)
+                largest[axis] = max(largest[axis], float(np.ceil(top)) if table.size else 0)
         return _checked(name, largest, use.span)
+
+
+def as_used(shape: tuple[int, ...], rank: int) -> tuple[int, ...]:
+    """The shape of data, without its axes of length 1 if that suits so many subscripts."""
+    longer = tuple(n for n in shape if n != 1)
+    if rank == len(shape) or len(longer) > rank or 0 < len(longer) < rank:
+        return shape
+    return longer or (1,) * rank
 
 
 def fits(given: Sequence[int], shape: Sequence[int]) -> bool:

@@ -13,7 +13,7 @@ from gibbous.algebra.printing import text
 from gibbous.algebra.rewrite import walk
 from gibbous.distributions.declaration import WHOLE
 from gibbous.distributions.law import Condition
-from gibbous.errors import GibbousError, Problems, located, number
+from gibbous.errors import GibbousError, Problems, Span, located, number
 from gibbous.model.describing import describe_element, describe_pass, describe_shape, violation
 from gibbous.model.reads import Occurrence, occurrences
 from gibbous.model.statements import Deterministic, Statement, Stochastic
@@ -22,15 +22,19 @@ from gibbous.model.tables import Table
 
 
 def check_rank(ref: Ref, store: Store) -> None:
-    shape, count = store.shape(ref.name), len(ref.indices)
-    if count != len(shape):
-        origin = " in the data" if ref.name in store.data else ""
-        raise GibbousError(
-            f"{ref.name} has {count} subscript{'s' * (count != 1)} here, "
-            f"but it is {describe_shape(shape)}{origin}",
-            ref.span,
-            f"Give it {len(shape)}, one for each axis, or give {ref.name} another shape.",
-        )
+    if len(ref.indices) != len(shape := store.shape(ref.name)):
+        raise wrong_rank(ref.name, len(ref.indices), ref.span, shape, ref.name in store.data)
+
+
+def wrong_rank(
+    name: str, count: int, span: Span | None, shape: Sequence[int], is_data: bool
+) -> GibbousError:
+    return GibbousError(
+        f"{name} has {count} subscript{'s' * (count != 1)} here, "
+        f"but it is {describe_shape(shape)}{' in the data' * is_data}",
+        span,
+        f"Give it {len(shape)}, one for each axis, or give {name} another shape.",
+    )
 
 
 def check_requirements(statement: Statement, store: Store) -> None:

@@ -41,14 +41,14 @@ def check_operations(x: Expr, span: Span) -> None:
 class ExpressionReader:
     """Reads the expressions of one statement.
 
-    `rank_of(name, guess)` gives the number of axes of an array, and refuses an unknown name. Each
+    `rank_of(reference, guess)` gives an array's number of axes, or refuses the reference. Each
     `guess` below is the rank that the context suggests, for a constant of which nothing is known.
     `law_of(element)` gives the distribution of a stochastic element, if one statement settles it.
     """
 
     source: Source
     data: Values
-    rank_of: Callable[[Token, int], int]
+    rank_of: Callable[[Tree, int], int]
     law_of: Callable[[Expr], Law | None]
     counters: Mapping[str, Expr]
     requirements: list[Requirement] = field(default_factory=list)
@@ -128,8 +128,7 @@ class ExpressionReader:
                 cure = "Inside its loop a counter hides any array of the same name. Rename one."
                 raise GibbousError(f"{name} is a loop counter and takes no subscript", span, cure)
             return self.counters[name]
-        rank = self.rank_of(token, guess)
-        extents = extents_of(name, len(subscripts.children) if subscripts else rank)
+        extents = extents_of(name, self.rank_of(node, guess))
         if subscripts is None:
             return tabulate(extents, lambda *k: Ref(name, k, span=span))
         return self._subscripted(subscripts, extents, lambda *k: Ref(name, k, span=span))

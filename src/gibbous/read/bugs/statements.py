@@ -29,6 +29,7 @@ from gibbous.algebra.rewrite import (
 from gibbous.distributions.constraints import SUM
 from gibbous.distributions.law import Law
 from gibbous.errors import GibbousError, Problems, Source, did_you_mean, listing, located
+from gibbous.model.passes.checks import wrong_rank
 from gibbous.model.statements import (
     Declaration,
     Derived,
@@ -38,6 +39,7 @@ from gibbous.model.statements import (
     Stochastic,
     Values,
 )
+from gibbous.model.store import as_used
 from gibbous.read.bugs.expressions import ExpressionReader
 from gibbous.read.bugs.functions import FUNCTIONS, INVERSE_LINKS
 from gibbous.read.bugs.laws import read_law
@@ -53,12 +55,14 @@ class ModelReader:
         self.derived: dict[Hashable, Derived] = {}
         self.definitions: dict[str, tuple[Any, Any]] = {}
         self.ranks: dict[str, int] = {}
+        self._declared: set[str] = set()
         self._draws: dict[str, Statement | None] = {}
         self.counter_names = {str(loop.children[0]) for loop in self.tree.find_data("loop")}
         for node in self.tree.iter_subtrees_topdown():
             name, *rest = node.children or [None]
             if node.data == "declaration" and rest:
                 self.ranks[str(name)] = len(rest)
+                self._declared.add(str(name))
             elif node.data == "reference" and rest[0]:
                 self.ranks.setdefault(str(name), len(rest[0].children))
             elif node.data in ("data", "model"):
@@ -89,7 +93,7 @@ class ModelReader:
         return tuple(statements)
 
     def _reader(self, counters: dict[str, Expr]) -> ExpressionReader:
-        data, lookups = self.data or {}, (self._rank, self._law_of)
+        data, lookups = self.data or {}, (self._checked_rank, self._law_of)
         return ExpressionReader(
             self.source, data, *lookups, counters, [], self.derived, self.dialect
         )
@@ -119,6 +123,20 @@ class ModelReader:
             ]
             self._draws[name] = self._statement(*found[0]) if len(found) == 1 else None
         return self._draws[name]
+
+    def _checked_rank(self, reference: Tree, guess: int) -> int:
+        """Checked now, since binding evaluates limits and lengths before it knows every shape."""
+        token, subscripts = reference.children
+        name, span, rank = str(token), span_of(reference, self.source), self._rank(token, guess)
+        count = len(subscripts.children) if subscripts else rank
+        given = None if name in self._declared else (self.data or {}).get(name)
+        if given is not None and len(as_used(given.shape, count)) != count:
+            raise wrong_rank(name, count, span, given.shape, is_data=True)
+        # If the earlier use does not fit the data, only that is blamed.
+        if count != rank and (given is None or len(as_used(given.shape, rank)) == rank):
+            cause = f"{name} has {count} subscript{'s' * (count != 1)} here, but {rank} earlier"
+            raise GibbousError(cause, span, "Give it one for each axis, wherever it is used.")
+        return count
 
     def _rank(self, token: Token, guess: int) -> int:
         name = str(token)
