@@ -37,6 +37,26 @@ def test_a_tall_narrow_mode_does_not_draw_the_others_in():
     assert sorted(set(fit["posterior"]["x"].values.mean(axis=1).round(-1))) == [0, 30]
 
 
+@pytest.mark.parametrize("rows", [15, 30])
+def test_a_thin_ridge_does_not_draw_the_others_in(rows):
+    """The modes have equal weights. In one, u + v is known far better, but neither u nor v is."""
+    text = """x ~ dnorm(0, 0.01); square ~ dnorm(x * x, 100)
+        for (i in 1:n) { u[i] ~ dnorm(0, 1); v[i] ~ dnorm(0, 1)
+                         y[i] ~ dnorm(u[i] + v[i], ifelse(x > 0, 1e4, 10)) }"""
+    y = np.random.default_rng(1).normal(0, 2**0.5, rows)
+    inits = [{"x": x, "u": y, "v": 0 * y} for x in (5, -5)] * 4
+    fit = model_of(text, y=y, n=rows, square=25).sample(20, inits=inits, **OPTIONS)
+    assert "moved_chains" not in fit.attrs
+
+
+def test_a_swap_that_is_turned_down_leaves_a_tiny_share_as_it_was():
+    text = """p ~ dbeta(0.01, 5); for (k in 1:2) { mu[k] ~ dnorm(0, 1) }
+        for (i in 1:5) { z[i] ~ dbern(p); y[i] ~ dnorm(mu[z[i] + 1], 1) }"""
+    with model_of(text, y=np.zeros(5)).compile("textbook").start(chains=32, seed=1) as run:
+        run.warm_up(200)
+        assert 0 < run.values()["p"].min() < 1e-20
+
+
 MIXTURE = """for (i in 1:60) { z[i] ~ dcat(w[]); y[i] ~ dnorm(mu[z[i]], tau[z[i]]) }
     for (k in 1:3) { mu[k] ~ dnorm(guess[k], precision); tau[k] ~ dgamma(20, 1) }
     w[1:3] ~ ddirch(c(1, 1, 1))"""

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from gibbous.lower.state import Purpose, state_key
 from gibbous.model.binding import Role
 from gibbous.model.mixtures.components import Components, components_of
+from gibbous.model.tables import Floats
 from gibbous.run.engine.ensemble import Ensemble
 from gibbous.run.starting.prior import HEIGHTS, VIOLATIONS
 from gibbous.updates.given import GivenDraw
@@ -28,13 +29,15 @@ LEAST_ODDS = 0.03  # Of one mode against another, for it to matter.
 # constant, and more for each unknown, since each adds to the error of the volume.
 _MARGIN, _MARGIN_PER_UNKNOWN = 10.0, 0.5
 _STOPS, _STRIDE = 25, 4
+_NUDGE = 0.01  # In standard deviations.
+_MOST_PAIRED, _GROUPS = 40, 8  # With more unknowns, each array is nudged in so many groups.
 
 
 class Heights(NamedTuple):
     """Logarithms, up to constants, for each chain."""
 
-    density: NDArray[np.float64]
-    likelihood: NDArray[np.float64]
+    density: Floats
+    likelihood: Floats
 
 
 def heights_of(ensemble: Ensemble) -> Heights:
@@ -70,26 +73,29 @@ def _join_the_others(ensemble: Ensemble, unknowns: Sequence[Unknown]) -> NDArray
 
     The density alone would favour the neck of a funnel, and the likelihood a narrow spike.
     """
-    margin = _MARGIN + _MARGIN_PER_UNKNOWN * sum(len(x.positions) for x in unknowns)
+    size = sum(len(x.positions) for x in unknowns)
+    margin = _MARGIN + _MARGIN_PER_UNKNOWN * size
     if not np.ptp(heights_of(ensemble).likelihood) > margin:
         return np.zeros(ensemble.count, bool)
-    heights, log_volume = _walk(ensemble, unknowns)
-    weight = heights[:, 0].mean(axis=0) + log_volume
+    heights, spreads = _walk(ensemble, unknowns)
+    weight = heights[:, 0].mean(axis=0) + sum(np.log(x).sum(axis=0) for x in spreads.values())
     best = np.nan_to_num(weight, nan=-np.inf).argmax()
     is_lower = heights.max(axis=0) < heights[..., [best]].min(axis=0) - margin
     is_stranded: NDArray[np.bool_] = is_lower.all(axis=0) & (weight < weight[best] - margin)
+    if is_stranded.any():  # The best is held to the least that its weight could be.
+        least = weight[best] - _narrowing(ensemble, spreads, int(best))
+        noise = math.sqrt(size) / 2
+        is_stranded &= weight < least + math.log(LEAST_ODDS) - noise
     sources = np.arange(ensemble.count)
     sources[is_stranded] = np.resize(sources[~is_stranded], is_stranded.sum())
     ensemble.copy_chains(sources)
     return is_stranded
 
 
-def _walk(
-    ensemble: Ensemble, unknowns: Sequence[Unknown]
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """The heights, by stop, kind and chain, and the log of the volume that each chain spans."""
+def _walk(ensemble: Ensemble, unknowns: Sequence[Unknown]) -> tuple[Floats, dict[Unknown, Floats]]:
+    """The heights, by stop, kind and chain, and standard deviations, by element and chain."""
 
-    def point() -> NDArray[np.float64]:
+    def point() -> Floats:
         return np.vstack([ensemble.read(state_key(x.name), x.positions) for x in unknowns])
 
     first, heights = point(), []
@@ -101,7 +107,50 @@ def _walk(
         square += gap**2 / _STOPS
     is_whole = np.concatenate([[x.subject.space.is_discrete] * len(x.positions) for x in unknowns])
     least = np.where(is_whole, 1 / (2 * math.pi * math.e), 1e-30)  # One whole value has volume 1.
-    return np.array(heights), np.log((square - mean**2).clip(least[:, None])).sum(axis=0) / 2
+    spreads = np.sqrt((square - mean**2).clip(least[:, None]))
+    ends = np.cumsum([len(x.positions) for x in unknowns])
+    return np.array(heights), dict(zip(unknowns, np.split(spreads, ends[:-1]), strict=True))
+
+
+def _narrowing(ensemble: Ensemble, spreads: Mapping[Unknown, Floats], chain: int) -> float:
+    """How far a chain's spreads may overstate its log volume: a thin ridge fills little of its box.
+
+    The curvature of the log density tells. For many unknowns its diagonal must do, which errs high.
+    """
+    spreads = {x: own for x, own in spreads.items() if not x.subject.space.is_discrete}
+    is_few, rng = sum(map(len, spreads.values())) <= _MOST_PAIRED, np.random.default_rng(0)
+    point = {x.name: ensemble.read(state_key(x.name)) for x in spreads}
+    here, nudges = _heights_now(ensemble).density[chain], []
+    for x, own in spreads.items():
+        steps = _NUDGE * own[:, chain] * rng.choice([-1, 1], len(own))
+        count = len(own) if is_few else min(len(own), _GROUPS)
+        nudges += [(x.name, x.positions[k::count], steps[k::count]) for k in range(count)]
+
+    def curvature(*together: tuple[str, NDArray[np.int64], Floats]) -> float:
+        fall = 2 * here
+        for sign in (1, -1):
+            moved = {name: point[name].copy() for name, _, _ in together}
+            for name, positions, steps in together:
+                moved[name][positions, chain] += sign * steps
+            _put(ensemble, moved)
+            fall -= _heights_now(ensemble).density[chain]
+        _put(ensemble, {name: point[name] for name in moved})
+        return float(fall / _NUDGE**2)
+
+    counts, found = np.array([len(x[1]) for x in nudges]), np.array([*map(curvature, nudges)])
+    usable = np.flatnonzero(np.isfinite(found))  # Not those that break a bound or a constraint.
+    if not is_few:
+        return float((counts * np.log((found / counts).clip(1)))[usable].sum() / 2)
+    hessian = np.diag(found[usable])
+    for (j, a), (k, b) in itertools.combinations(enumerate(usable), 2):
+        hessian[k, j] = (curvature(nudges[a], nudges[b]) - found[a] - found[b]) / 2
+    return float(np.log(np.linalg.eigvalsh(np.nan_to_num(hessian, posinf=0)).clip(1)).sum() / 2)
+
+
+def _put(ensemble: Ensemble, arrays: Mapping[str, Floats]) -> None:
+    for name, values in arrays.items():
+        ensemble.write(state_key(name), values)
+    ensemble.call("fill")  # It computes the stored nodes.
 
 
 def _renumber(
@@ -119,26 +168,28 @@ def _renumber(
     if components.ordered or not others or not is_closed or components.count > MOST_COMPONENTS:
         return is_moved
 
-    def swap(first: int, second: int, chains: NDArray[np.bool_]) -> None:
+    def swapped(arrays: Mapping[str, Floats], first: int, second: int) -> dict[str, Floats]:
         orders = np.tile(np.arange(components.count), (ensemble.count, 1))
-        orders[chains, first], orders[chains, second] = second, first
+        orders[:, first], orders[:, second] = second, first
+        found = {name: values.copy() for name, values in arrays.items()}
         for x in (*others, *labels):
-            values = ensemble.read(state_key(x.name))
-            shaped = values.T.reshape(-1, *x.model.store.shape(x.name))
-            swapped = components.renumbered(x.name, shaped, orders).reshape(len(shaped), -1)
-            values[x.positions] = swapped.T[x.positions]
-            ensemble.write(state_key(x.name), values)
-        ensemble.call("fill")  # It computes the stored nodes.
+            shaped = arrays[x.name].T.reshape(-1, *x.model.store.shape(x.name))
+            values = components.renumbered(x.name, shaped, orders).reshape(len(shaped), -1)
+            found[x.name][x.positions] = values.T[x.positions]
+        return found
 
     height = heights_of(ensemble).density
+    # These are kept, since a second swap would not undo the first: 1 - (1 - p) may be 0.
+    kept = {x.name: ensemble.read(state_key(x.name)) for x in (*others, *labels)}
     for _ in range(components.count):  # As many passes as sorting takes.
         before = height
         for pair in itertools.combinations(range(components.count), 2):
-            swap(*pair, np.ones_like(is_moved))
+            _put(ensemble, tried := swapped(kept, *pair))
             found = _heights_now(ensemble).density
             is_better = found > height - math.log(LEAST_ODDS)
-            swap(*pair, ~is_better)
+            kept = {name: np.where(is_better, tried[name], kept[name]) for name in kept}
             height, is_moved = np.where(is_better, found, height), is_moved | is_better
         if (height == before).all():
             break
+    _put(ensemble, kept)
     return is_moved
