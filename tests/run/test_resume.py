@@ -114,6 +114,30 @@ def test_ctrl_c_in_mid_stretch_leaves_a_run_that_can_go_on(threads, monkeypatch)
 
 
 @pytest.mark.parametrize("name", KINDS)
+def test_a_run_rests_between_draws_that_are_far_apart(name, monkeypatch, tmp_path):
+    """Wherever a checkpoint can be made, Ctrl-C is heard."""
+    sampler, options = compiled(name), OPTIONS | {"thin": 20, "warmup": 0}
+    whole = sampler.sample(3, **options)
+    monkeypatch.setattr(driver, "_LONGEST_UNIT_SECONDS", 0)
+    _, seen = checkpoints_of(sampler, 13, monkeypatch, tmp_path, draws=3, **options)
+    monkeypatch.undo()
+    assert [fit["posterior"].sizes["draw"] for fit in seen] == [0, 0, 1, 2, 2]
+    for fit in seen:
+        assert fit.attrs["warmup"] == 0
+        assert_same_draws(sampler.resume(fit), whole)
+
+
+def test_a_repeated_warmup_resumes(monkeypatch, tmp_path):
+    text = "model { x ~ dnorm(0, 1e-6); y ~ dnorm(x * x, 100); hint ~ dnorm(x, 1) }"
+    sampler = gb.Model.from_bugs(text, {"y": 25, "hint": 5}).compile()
+    options = OPTIONS | {"warmup": 100, "chains": 8, "inits": [{"x": 5}, {"x": -5}] * 4}
+    whole, seen = checkpoints_of(sampler, 33, monkeypatch, tmp_path, draws=5, **options)
+    assert {fit.attrs.get("moved_chains", 0) for fit in seen} == {0, whole.attrs["moved_chains"]}
+    for fit in seen:
+        assert_same_draws(sampler.resume(fit), whole)
+
+
+@pytest.mark.parametrize("name", KINDS)
 def test_stages_and_monitors_that_come_midway_change_nothing(name):
     sampler = compiled(name)
     whole = arrays(sampler.sample(30, **OPTIONS | {"thin": 1}))

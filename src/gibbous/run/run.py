@@ -43,6 +43,7 @@ class Run(ABC):
     def __init__(self, origin: Origin, chains: int, seed: int, driver: Driver) -> None:
         self.chains, self.seed, self.driver, self._origin = chains, seed, driver, origin
         self.swept = 0  # In each chain, with all of any warm-up that has begun.
+        self._ahead = 0  # Those of them that are towards a draw that is not yet made.
         self.is_whole = True  # Not after a failure, or an interruption in mid-sweep.
         self._stage: Stage | None = Stage.first(0)  # Of a warm-up that is not over.
         self._moved = 0  # Chains that a warm-up had left stranded.
@@ -69,6 +70,7 @@ class Run(ABC):
     def skip(self, sweeps: int) -> None:
         """Sweep without tuning or recording."""
         self._expect(sweeps)
+        self._finish_warm_up()
         self._sample(None, sweeps, 1)
 
     @abstractmethod
@@ -85,7 +87,11 @@ class Run(ABC):
         while left := total - draws.count:
             with uninterrupted():
                 draws.make_room(left)
-            self._sample(draws, min(left, len(draws.unfilled)), draws.thin)
+            if self._ahead or self.driver.is_too_long(draws.thin):
+                self._sample(None, max(draws.thin - 1 - self._ahead, 0), 1, is_ahead=True)
+                self._sample(draws, 1, 1)
+            else:
+                self._sample(draws, min(left, len(draws.unfilled)), draws.thin)
 
     def _expect(self, sweeps: int) -> None:
         self.driver.expect(sweeps + (self._stage.left if self._stage else 0))
@@ -114,13 +120,13 @@ class Run(ABC):
         Each unknown has an array, by chain and its own axes. Observed elements are ignored.
         """
 
-    def _sample(self, draws: Draws | None, count: int, thin: int) -> None:
+    def _sample(self, draws: Draws | None, count: int, thin: int, is_ahead: bool = False) -> None:
         def tally(done: int) -> None:
             self.swept += done * thin
+            self._ahead = self._ahead + done if is_ahead else 0
             if draws:
                 draws.count += done
 
-        self._finish_warm_up()
         self.recording = draws
         with self._moving("sampling_seconds"):
             self._sweep(draws, count, thin, tally)
@@ -160,6 +166,7 @@ class Run(ABC):
             "chains": self.chains,
             "seed": self.seed,
             "swept": self.swept,
+            **({"ahead": self._ahead} if self._ahead else {}),
             "moved": self._moved,
             "stage": self._stage and asdict(self._stage),
             "seconds": self._seconds_now(),
@@ -175,6 +182,7 @@ class Run(ABC):
             cause = "this run was begun with another model, other data or another plan"
             raise GibbousError(cause, cure="Use gb.Model.from_fit(fit).resume(fit).")
         self.swept, self._moved, self._seconds = notes["swept"], notes["moved"], notes["seconds"]
+        self._ahead = notes.get("ahead", 0)
         self._stage = notes["stage"] and Stage(**notes["stage"])
         self._take(snapshot)
 
@@ -183,7 +191,7 @@ class Run(ABC):
         attributes = {
             **self._origin.attributes,
             "seed": str(self.seed),
-            "warmup": self.swept - draws.count * draws.thin,
+            "warmup": self.swept - self._ahead - draws.count * draws.thin,
             "thin": draws.thin,
             "sweep": self.sweep,
             **({"moved_chains": self._moved} if self._moved else {}),

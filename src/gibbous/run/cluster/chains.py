@@ -106,6 +106,9 @@ class ClusterDriver(Driver):
         self._thin = sweeps_each if tally else None
         super().run(tasks, units, sweeps_each, label, tally)
 
+    def is_too_long(self, sweeps: int) -> bool:
+        return False  # Ctrl-C does not wait for the workers.
+
     def _length(self, sweeps_each: int) -> int:
         if self._thin is None or not (run := self._served()):
             return super()._length(sweeps_each)

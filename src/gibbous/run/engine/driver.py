@@ -16,6 +16,7 @@ from gibbous.lanes.team import Crew
 
 T = TypeVar("T")
 _STRETCH_SECONDS = 0.1
+_LONGEST_UNIT_SECONDS = 1.0
 _WORTH_THREADS_SECONDS = 0.001
 _QUIET_SECONDS = 0.5  # A run shorter than this shows no bar.
 
@@ -94,6 +95,10 @@ class Driver:
                     raise Paused if tally else KeyboardInterrupt
         if self.interrupts:
             raise KeyboardInterrupt
+
+    def is_too_long(self, sweeps: int) -> bool:
+        """Whether a unit of so many would keep Ctrl-C waiting."""
+        return sweeps > 1 and sweeps * self._sweep_seconds > _LONGEST_UNIT_SECONDS
 
     def _length(self, sweeps_each: int) -> int:
         """Of the next stretch, in units."""
