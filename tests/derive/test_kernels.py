@@ -65,3 +65,10 @@ def test_each_element_of_a_walk_has_its_own_neighbours(k):
 def test_the_plan_says_why_there_is_no_exact_draw(child, prior, reason):
     plan = str(model_for(child, prior).compile("textbook").plan)
     assert reason in next(row for row in plan.splitlines() if row.startswith("v "))
+
+
+@pytest.mark.parametrize("law", ["dnorm", "dlnorm"])
+@pytest.mark.parametrize("precision", ["t * w", "2 * t", "1 / (w * w)", "t + w"])
+def test_the_precision_cancels_from_the_mean_of_a_lone_prior(law, precision):
+    text = f"t ~ dexp(1); w ~ dexp(1); m ~ dnorm(0, 1); v ~ {law}(m, {precision})"
+    assert "Normal(m, " in str(model_of(text).conditional("v"))

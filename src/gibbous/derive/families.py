@@ -86,6 +86,15 @@ def _exponential_of(x: Expr) -> Expr:
     return multiply(*factors, exp(add(*rest)))
 
 
+def _quotient(linear: Expr, precision: Expr) -> Expr:
+    """A normal's mean. With one source of information, the precision cancels."""
+    weight, rest = split_number(precision)
+    above, below = operands("multiply", linear), operands("multiply", rest)
+    if all(x in above for x in below):
+        return multiply(*(x for x in above if x not in below)) / weight
+    return linear / precision
+
+
 class Matcher:
     """Each family is one method, which returns None unless the kernel is of that family."""
 
@@ -139,7 +148,7 @@ class Matcher:
         if not found or found[1] == ZERO:
             return None
         precision = spread(found[1], -2)
-        match = _named(continuous.NORMAL, spread(found[0]) / precision, precision)
+        match = _named(continuous.NORMAL, _quotient(spread(found[0]), precision), precision)
         return self._on(replace(match, linear=spread(found[0])), -INFINITY, INFINITY)
 
     def _log_normal(self) -> Match | None:
@@ -147,7 +156,7 @@ class Matcher:
         if not found or found[1] == ZERO:
             return None
         precision = spread(found[1], -2)
-        match = _named(continuous.LOG_NORMAL, spread(found[0] + 1) / precision, precision)
+        match = _named(continuous.LOG_NORMAL, _quotient(spread(found[0] + 1), precision), precision)
         return self._on(replace(match, linear=spread(found[0] + 1)), ZERO, INFINITY)
 
     def _gamma(self) -> Match | None:
