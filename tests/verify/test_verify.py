@@ -166,6 +166,9 @@ def test_what_cannot_be_simulated_is_still_tested_at_its_data(text, data, words)
     ("options", "words"),
     [
         ({"effort": 0}, "effort is 0"),
+        ({"effort": 1e-4}, "must be from 0.01"),
+        ({"effort": 1e308}, "to 10,000"),
+        ({"conditionals": "mu ~ dnorm(0, tau)"}, "no conditional for tau"),
         ({"false_alarm": 1}, "false_alarm is 1"),
         ({"datasets": 3}, "datasets is 3"),
         ({"conditionals": {"mu": lambda: 0}}, "one for each of mu and tau"),
@@ -192,6 +195,9 @@ def test_the_command_has_a_status_of_its_own(tmp_path, monkeypatch):
     passed = CliRunner().invoke(main, line, catch_exceptions=False)
     assert (passed.exit_code, Path("ranks.svg").exists()) == (0, True)
     assert "once in 1,000" in passed.output
+    Path("own.txt").write_text("mu ~ dnorm(0, 1)\ntau ~ dgamma(2, 2)")
+    own = CliRunner().invoke(main, "verify m.bug -d d.json --sweep own.txt --datasets 0")
+    assert (own.exit_code, "FAILED" in own.output) == (4, True)
     uniform = kernel.random.uniform
     monkeypatch.setattr(kernel.random, "uniform", lambda stream: 0.85 * uniform(stream))
     failed = CliRunner().invoke(main, ["verify", str(POND), "-e", "fish=calm", "--datasets", "0"])

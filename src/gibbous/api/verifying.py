@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -17,6 +16,9 @@ from gibbous.verify.verification import Verification, Verifier
 
 if TYPE_CHECKING:
     from gibbous.api.model import Model
+
+# With less effort there would be too few draws for any sampler to fail.
+_RANGES = {"effort": (0.01, 10_000), "false_alarm": (1e-12, 0.5)}
 
 
 @dataclass(frozen=True)
@@ -33,9 +35,10 @@ class Verifying:
             raise GibbousError(
                 f"datasets is {self.datasets}, but must be 0, or {FEWEST_CASES} or more"
             )
-        for name, most in (("effort", math.inf), ("false_alarm", 1)):
-            if not (isinstance(value := getattr(self, name), Real) and 0 < float(value) < most):
-                raise GibbousError(f"{name} is {value!r}, but must be between 0 and {most}")
+        for name, (least, most) in _RANGES.items():
+            value = getattr(self, name)
+            if not (isinstance(value, Real) and least <= float(value) <= most):
+                raise GibbousError(f"{name} is {value!r}, but must be from {least} to {most:,}")
         if not self.model._joint.size:
             cause = "there is no sweep to test: no observation depends on an unknown"
             raise GibbousError(cause, cure="Give data for the outcomes, and not the parameters.")
@@ -43,9 +46,14 @@ class Verifying:
     def written(self, conditionals: Any) -> tuple[Model, object]:
         """The user's own sweep, and initial values, from which functions learn the shapes."""
         model, names = self.model, self.model._joint.names
-        given = model.from_conditionals(conditionals, model._arrays)
+        cure = f"Give one for each of {listing(names)}, and no other."
+        try:
+            given = model.from_conditionals(conditionals, model._arrays)
+        except GibbousError as error:
+            if (name := error.cause.partition(" is neither defined")[0]) not in names:
+                raise
+            raise GibbousError(f"there is no conditional for {name}", error.span, cure) from None
         if set(given.unknowns) != set(names):
-            cure = f"Give one for each of {listing(names)}, and no other."
             raise GibbousError(f"the conditionals are for {listing(given.unknowns)}", cure=cure)
         with model.compile("textbook").start(chains=1, seed=0) as run:
             return given, {name: x[0] for name, x in run.values(names).items()}

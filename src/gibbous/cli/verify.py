@@ -19,6 +19,9 @@ _FAILED = 4
 @METHOD(default="auto")
 @ORDER
 @click.option("--updates", type=FILE, help="A file of conditionals that replace derived ones.")
+@click.option(
+    "--sweep", "own", type=FILE, help="A file of conditionals to test as the whole sweep."
+)
 @click.option("--datasets", default=100, help="How many to simulate and fit. May be 0.")
 @click.option("--warmup", default=1000, help="Sweeps before each test.")
 @click.option("--effort", default=1.0, help="Multiply the draws at the real data by this.")
@@ -27,7 +30,7 @@ _FAILED = 4
 @click.option("--seed", type=int, help="By default, a random one.")
 @click.option("--threads", type=int, help="By default, the usable cores.")
 @click.option("--progress/--no-progress", default=True, help="Show a bar.")
-def verify(source: Given, out: Path | None, **options: Any) -> None:
+def verify(source: Given, out: Path | None, own: Path | None, **options: Any) -> None:
     """Test that the sampler leaves the posterior as it is, and is calibrated.
 
     The exit status is 4 if a check fails.
@@ -37,7 +40,7 @@ def verify(source: Given, out: Path | None, **options: Any) -> None:
         if out.suffix.lower() not in (".png", ".svg", ".pdf"):
             raise click.UsageError("--out must name a .png, .svg or .pdf file.")
         check_writable(out, inputs=[source.path, *source.data])
-    click.echo(result := source.model().verify(**options))
+    click.echo(result := source.model().verify(conditionals=own, **options))
     if out and any(map(len, result.ranks.values())):
         result.plot().savefig(out)
     elif out:
