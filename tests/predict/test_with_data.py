@@ -121,3 +121,24 @@ def test_whatever_is_learnt_of_a_traced_array_is_a_guard(look, alike, unlike):
 def test_a_model_with_no_data_yet_takes_some():
     unbound = gb.Model.from_bugs(SIZES, observed="y")
     assert unbound.with_data({"y": [1, 2], "rate": 3}).sample(2)["posterior"]["n"].min() >= 2
+
+
+def test_an_error_of_the_kind_that_tracing_causes_still_reaches_the_user():
+    def task(sampler):
+        raise ValueError("a real bug")
+
+    sampler = gb.Model.from_bugs(TEXT, {"x": COUNTS}).compile().with_data({"x": COUNTS[::-1]})
+    with pytest.raises(ValueError, match="a real bug"):
+        sampler.apply(task)
+
+
+def test_stranded_chains_are_moved_as_in_a_fresh_compilation():
+    text = "model { x ~ dnorm(0, 1e-6); y ~ dnorm(x * x, 100); hint ~ dnorm(x, 1) }"
+    first = gb.Model.from_bugs(text, {"y": 16, "hint": 4}).compile()
+    first.with_data({"y": 36, "hint": 6})
+    data = {"y": 25, "hint": -5}
+    found, fresh = (
+        sampler.sample(5, warmup=100, seed=1)
+        for sampler in (first.with_data(data), gb.Model.from_bugs(text, data).compile())
+    )
+    assert found.attrs["moved_chains"] and found["posterior"].equals(fresh["posterior"])

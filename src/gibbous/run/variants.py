@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 _PATIENCE = 6
 _MOST_TEMPLATES = 8
 # NumPy raises the last two where it is asked to write to a trace's array, or cannot take one.
+# They hide no bug: the work is then done again without a trace, where nothing is caught.
 _NOT_TRACED = (Untraceable, TypeError, ValueError)
 
 
