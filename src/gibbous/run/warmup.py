@@ -124,8 +124,7 @@ class WarmUp:
         ensemble.use(is_textbook=singles > _HANDICAP * blocks)
         if self._needs_warmup:  # Single updates free a chain from a corner where a step fails.
             # What is summed out is redrawn before each such sweep, and summed again after it.
-            is_summed = any(update.summed_out for update in self._plan.updates)
-            cost = ensemble.textbook.work + 2 * work * is_summed
+            cost = ensemble.textbook.work + 2 * work * bool(self._plan.lagging)
             singles *= ensemble.textbook.work / cost
             share = min(max(singles / (singles + blocks + 1e-300), _LEAST_BACKUP), 0.5)
             ensemble.backup_period = math.ceil(cost / work * (1 - share) / share)
@@ -141,7 +140,7 @@ class WarmUp:
         ensemble.use(is_textbook=True)
         blocks, singles = efficiencies(first, self._trial(sweeps, watched))
         ensemble.use(is_textbook=False)
-        if self._needs_warmup and any(update.summed_out for update in self._plan.updates):
+        if self._needs_warmup and self._plan.lagging:
             singles /= _JITTER_ON_LABELS
         return blocks / work, singles / ensemble.textbook.work
 
@@ -155,7 +154,7 @@ class WarmUp:
     ) -> NDArray[np.float64]:
         """Values by element, chain and sweep."""
         names = {name for name, _ in watched}
-        is_stale = any(update.summed_out & names for update in self._plan.updates)
+        is_stale = any(update.summed_out & names for update in self._plan.lagging)
         self._stage.left -= sweeps
         return self._ensemble.watch(sweeps, [(state_key(x), own) for x, own in watched], is_stale)
 

@@ -33,6 +33,12 @@ class Plan:
     def updates(self) -> list[Update]:
         return [choice.update for choice in self.choices]
 
+    @property
+    def lagging(self) -> list[Update]:
+        """Those whose summed-out arrays are stale after a sweep. The others catch up at once."""
+        is_alone = len(self.choices) == 1
+        return [x for x in self.updates if x.summed_out and (is_alone or not x.is_read_by_others)]
+
     def __str__(self) -> str:
         given = [
             (x.update.label, x.update.method, "; ".join(x.objections) or x.update.reason)

@@ -51,6 +51,7 @@ class Update:
     fallback: Update | None = None
     statistics: tuple[str, ...] = ()
     summed_out: frozenset[str] = frozenset()  # Arrays that are stale until `catch_up`.
+    is_read_by_others = False  # Whether other updates may need what it sums out.
     catches_up_in_part = False  # Whether a recorded draw needs only `catch_up_on`.
 
     def __init__(self, *unknowns: Unknown) -> None:

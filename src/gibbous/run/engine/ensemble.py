@@ -140,7 +140,7 @@ class Ensemble:
         if draws is None:
             return self._run(schedules, count, _SAMPLING, tally)
         recorder, width = self._programs.recorder(tuple(draws.shapes)), self._programs.target.width
-        wholly = (x for x in self._programs.plan.updates if not x.catches_up_in_part)
+        wholly = (x for x in self.plan.lagging if not x.catches_up_in_part)
         redraws = not self.is_textbook and any(x.summed_out & recorder.arrays for x in wholly)
         # These must stay alive while the kernel has their handles.
         records = [group.link(recorder, "record") for group in self.groups]

@@ -42,7 +42,7 @@ def emit_sweep(state: State, plan: Plan) -> float:
 
     The number is from 1 in warm-up, and 0 afterwards.
     """
-    updates = [_function(state, x.update, len(plan.choices) == 1) for x in plan.choices]
+    updates = [_function(state, plan, x, len(plan.choices) == 1) for x in plan.updates]
     with state.program.function("sweep") as sweep:
         number, is_settling = sweep.arguments[:2]
         if plan.interludes:
@@ -87,13 +87,16 @@ def emit_loop(state: State, plan: Plan) -> None:
                 code.call_linked(own.recorder, own.address + k * own.step, own.stride)
 
 
-def _function(state: State, update: Update, is_alone: bool) -> Function:
+def _function(state: State, plan: Plan, update: Update, is_alone: bool) -> Function:
     with state.program.function() as code:
         # A weight of 4 / (t + 7) forgets the first sweeps quickly, and ends near an average.
         number = code.arguments[0].to_real()
         weight = (number > 0.0).select(4 / (number + 7), 0.0)
         is_stale = (code.workspace(1, DISTURBED).first_lane() > 0.0) | (not is_alone)
-        update.emit(Sweep(Frame.root(state, code), state.stream(code), weight, is_stale, is_alone))
+        sweep = Sweep(Frame.root(state, code), state.stream(code), weight, is_stale, is_alone)
+        update.emit(sweep)
+        if update.summed_out and update not in plan.lagging:
+            update.catch_up(sweep.root, sweep.stream)
     return code
 
 
@@ -105,7 +108,7 @@ def _emit_interludes(state: State, sweep: Function, plan: Plan) -> None:
         for update in plan.updates:
             update.catch_up(Frame.root(state, sweep), state.stream(sweep))
         for update in plan.interludes:
-            sweep.call(_function(state, update, is_alone=False), number)
+            sweep.call(_function(state, plan, update, is_alone=False), number)
         waited[0], sweep.workspace(1, DISTURBED)[0] = 0.0, 1.0
 
 

@@ -27,7 +27,7 @@ class GradientBlock(Update):
     """A model has one at most. It moves its members on the density that the `marginals` leave."""
 
     method = "gradient block"
-    needs_warmup = True
+    needs_warmup = is_read_by_others = True
     statistics = STATISTICS
 
     def __init__(self, unknowns: Sequence[Unknown], marginals: Sequence[Marginal]) -> None:
@@ -117,6 +117,3 @@ class GradientBlock(Update):
         state.program.works[self] = Hamiltonian(state, code, self._pattern.sparsity).emit(
             sweep, self._links(state)
         )
-        if not sweep.is_alone:
-            self.catch_up(sweep.root, sweep.stream)
-            self.summed_out = frozenset()  # A redraw for a monitor would change the other updates.
