@@ -5,6 +5,8 @@ import pytest
 from oracles import model_of, run
 from scipy import integrate, stats
 
+from random_models.thresholds import lowered
+
 
 def test_a_kernel_whose_terms_cancel_far_out_is_normalised():
     model = model_of("u ~ dt(0, 1, 5) T(0.1,); n ~ dpois(u) T(, 1)", n=0)
@@ -39,3 +41,16 @@ def test_a_mass_that_rounds_to_nothing_makes_no_spike():
     assert model.log_density({"t": 1e-40}) <= model.log_density({"t": 1e-10})
     assert "resolved" not in f"{model.conditional('t').derivation()} {model.compile().plan}"
     assert "resolved" not in model.export()
+
+
+@pytest.mark.parametrize("units", [6, 30], ids=["units", "rows"])
+@pytest.mark.parametrize("miss", [0, 0.1])
+def test_known_tables_with_equal_sums_are_not_merged(units, miss):
+    text = "w[1:3] ~ ddirch(a[]); for (i in 1:N) { z[i] ~ dcat(w[]); y[i] ~ dcat(E[z[i],]) }"
+    confusion = np.array([np.roll([0.8, 0.2 - miss, miss], k) for k in range(3)])
+    data = {"N": units, "a": [2, 2, 2], "E": confusion, "y": [1, 3, 3, 3, 3, 2] * (units // 6)}
+    shares = np.random.default_rng(0).dirichlet(data["a"], 100_000)
+    weights = (shares @ confusion)[:, np.array(data["y"]) - 1].prod(axis=1)
+    with lowered([]):
+        found = run(model_of(text, **data).compile(), 200)["w"].mean(axis=(0, 1))
+    assert found == pytest.approx(weights @ shares / weights.sum(), abs=0.015)  # Over 7 errors.

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from gibbous.algebra.expressions import (
     IDENTITIES,
+    Array,
     Counter,
     Domain,
     Expr,
@@ -64,8 +65,8 @@ class Potential:
     @property
     def compared(self) -> list[Expr]:
         """What rows are alike by: a small table's entries, or a large one's formula."""
-        if self.size <= MOST_VALUES:
-            return self.uses
+        if self.size <= MOST_VALUES:  # Not `uses`, for unlike tables may have the same sum.
+            return [Array(self.domain, x) if self.domain.loops else x for x in self.bodies]
         unknowns: dict[Expr, Expr] = {x: Ref(x.name) for x in self.domain.counters}
         return [substitute(body, unknowns) for body in self.bodies]
 
