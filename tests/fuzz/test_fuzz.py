@@ -1,8 +1,10 @@
-"""A quick share of the campaign, and the inputs with which the long one has found faults."""
+"""A quick share of the campaign, and the harness itself."""
 
 import pytest
 from fuzz import stages
 from fuzz.campaign import SEEDS, campaign
+
+import gibbous as gb
 
 COSTLY = {"planned": 15, "probed": 3, "explained": 3, "sampled": 1, "run": 8}
 
@@ -12,6 +14,13 @@ def test_a_mutated_text_gives_a_result_or_a_gibbous_error(language):
     entered, faults = campaign(language, 250, most=COSTLY)
     assert not faults, faults[0]
     assert entered["inputs"] == 250 and len(entered) > 1
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_data_that_overflow_in_a_plan_give_an_error_and_no_warning():
+    text = "model { m ~ dnorm(1e20, 1); for (i in 1:3) { y[i] ~ dnorm(m, 1e308) } }"
+    with pytest.raises(gb.GibbousError, match="no possible start"):
+        gb.Model.from_bugs(text, {"y": [1, 0, 2]}).sample(4)
 
 
 def test_a_planted_fault_is_reported_with_its_input(monkeypatch):

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from gibbous.derive.subject import Subject
 from gibbous.distributions.declaration import Space
 from gibbous.errors import GibbousError, located
@@ -45,6 +47,7 @@ BLOCKS: list[Callable[[Sequence[Unknown], Sequence[Update]], Iterable[Update]]] 
 ]
 
 
+@np.errstate(over="ignore")  # Data that overflow here are reported when a chain starts.
 def plan(model: BoundFactors, method: str = "auto", order: Order = None) -> Plan:
     """An order of the user's own is one of single updates, so it implies the textbook's."""
     check_method(method)
