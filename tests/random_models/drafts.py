@@ -113,8 +113,8 @@ class Draft:
             return self._filled(self.pick(grammar.FORMULAE[kind]), loops)
         if kind == "slice":
             return self._slice(loops)
-        if kind == "design":
-            return self._element(self._data("vector", "N"), loops)
+        if kind in grammar.DATA_ONLY:
+            return self._element(self._data(*grammar.DATA_ONLY[kind]), loops)
         drawn = grammar.NARROWER.get(kind, kind)
         way = self.pick(["constant", "constant", "data", *["new"] * 4, *["old", "formula"] * 3])
         old = [x for x in self._arrays if drawn in (x.kind, self._as_vector(x))]

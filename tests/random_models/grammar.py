@@ -61,6 +61,9 @@ ARRAY_DATA = {
     "matrix": _matrix,
 }
 
+# Holes that are always data: their kind, and their other axes.
+DATA_ONLY = {"design": ("vector", "N"), "table": ("simplex", "K")}
+
 # A kind with no law of its own takes the values of another, and has more formulae.
 NARROWER = {"chance": "unit", "rate": "positive"}
 

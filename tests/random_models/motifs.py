@@ -125,6 +125,21 @@ MOTIFS = {
         t: label.z[t] ~ dcat(P[{z[t-1]|z[t-1]|z[max(t-2, 1)]|min(z[t-1], z[1])},])
         i: y[i] ~ {dnorm(m[z[i]], $positive)|dcat(P[z[i],])|dpois(z[i] * $positive)|dnorm(m[z[i]] - m[z[max(i-1, 1)]], 1)}
         """,
+    "known errors": """
+        : w[1:K] ~ ddirch($weights)
+        k: E[k,1:K] <- $table
+        i: label.z[i] ~ dcat({w[]|w[]|w[] + $simplex})
+        ij: y[i,j] ~ {dcat(E[z[i],])|dcat(E[z[i],])|dbern(E[z[i],1])|dpois(z[i] * $rate)|dbin(0.5, z[i])|dbern(E[z[i],z[1]])}
+        """,
+    "a matrix for each unit": """
+        j: unit.p[j] ~ dbeta(2, 2)
+        ij: P[i,j,1,1] <- {p[1]|p[j]|p[j] * $unit}; P[i,j,1,2] <- {(1 - p[1]) / 2|$unit}; P[i,j,1,3] <- 0.2
+        ij: P[i,j,2,1] <- {0|$chance}; P[i,j,2,2] <- p[2]; P[i,j,2,3] <- 1 - p[2]
+        ij: P[i,j,3,1] <- 0; P[i,j,3,2] <- 0; P[i,j,3,3] <- 1
+        : E[1,1:2] <- c($unit, 0.5); E[2,1:2] <- c(0.5, {0.5|p[1]}); E[3,1:2] <- c(0, 1)
+        i: z[i,1] {<- 1|~ dcat(c(1, 1, 0))}
+        is: z[i,s] ~ dcat(P[i,s-1,z[i,s-1],]); y[i,s] ~ dcat(E[z[i,s],])
+        """,
     "occupancy": """
         i: binary.z[i] ~ dbern($unit)
         ij: y[i,j] ~ {dbern(z[i] * $unit)|dbern(z[i] * $unit)|dpois(z[i] * $positive)|dbin(z[i] * $unit, 2)|dbern(z[i] * z[min(j, N)] * $unit)|dbern(max(z[]) * $unit)}
