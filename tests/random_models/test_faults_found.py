@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from oracles import model_of, run
+from oracles import assert_posterior, model_of, run
 from scipy import integrate, stats
 
 from random_models.thresholds import lowered
@@ -54,3 +54,11 @@ def test_known_tables_with_equal_sums_are_not_merged(units, miss):
     with lowered([]):
         found = run(model_of(text, **data).compile(), 200)["w"].mean(axis=(0, 1))
     assert found == pytest.approx(weights @ shares / weights.sum(), abs=0.015)  # Over 7 errors.
+
+
+def test_labels_that_zeros_tie_to_others_are_not_collapsed_apart():
+    text = """
+    for (i in 1:2) {
+    w[i,1:3] ~ ddirch(a[]); z[i] ~ dcat(w[i,]); s[i] ~ dcat(A[z[i],]); y[i] ~ dnorm(s[i], 1)
+    }"""
+    assert_posterior(text, {"a": [1, 2, 1], "A": [[1, 0, 0], [0, 1, 1], [0, 1, 2]], "y": [1, 3]})

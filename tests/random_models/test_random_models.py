@@ -17,5 +17,8 @@ def test_a_failure_shrinks_to_a_few_lines():
     def has_a_gamma(case):
         return "dgamma" in str(case.written)
 
-    assert len(str(case_of(1).written).splitlines()) > 8
-    assert len(str(shrunk(1, has_a_gamma).written).splitlines()) <= 3
+    def is_long(case):
+        return case and has_a_gamma(case) and len(case.written.blocks) > 6
+
+    seed = next(x for x in range(100) if is_long(case_of(x)))
+    assert len(shrunk(seed, has_a_gamma).written.blocks) <= 4

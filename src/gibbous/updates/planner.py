@@ -88,7 +88,7 @@ def _not_covered(singles: Sequence[Choice], blocks: Sequence[Update]) -> list[Ch
         x
         for x in singles
         if isinstance(x.update, Exchange)
-        or not any(block.covers(x.update.unknown) for block in blocks)
+        or not all(any(block.covers(y) for block in blocks) for y in x.update.unknowns)
     ]
 
 

@@ -189,6 +189,8 @@ def counted_labels(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> It
     """For mixed membership, as in topic models, and for mixtures with many shares."""
     left = list(unknowns)
     for labels in whole_arrays(unknowns):
+        if any(labels in x.unknowns for x in singles if x.unknowns[1:]):
+            continue  # They are tied to another array, and must go on moving with it.
         try:
             block = CountedLabels(labels, left)
         except Declined:
