@@ -105,8 +105,13 @@ LAWS = {
         ),
         *("dlogis(a, b)T(,c) 0.8", "dpois(c)T(1,) 2", "dbin(a, 5)T(1,4) 2", "dnegbin(a, c)T(1,) 2"),
     ],
-    "bounded at an end of the support": [
-        *("dgamma(c, b)T(w[2]-1,2) 0.8", "dgamma(c, b)T(a,1/(w[2]-1)) 0.8"),
+    "bounded at an end or at the centre": [
+        *(
+            "dgamma(c, b)T(w[2]-1,2) 0.8",
+            "dgamma(c, b)T(a,1/(w[2]-1)) 0.8",
+            "dt(a, b, c)T(0.297,) 0.8",
+            "dbeta(c, b)T(w[2]-1,w[2]) 0.8",
+        ),
     ],
     "vector": [
         *(f"dmnorm(v, {MATRIX}) w", f"dmnorm.vcov(v, {MATRIX}) w", f"dmt(v, {MATRIX}, c) w"),

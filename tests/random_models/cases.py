@@ -45,7 +45,7 @@ def _share_observed(draft, name, text):
     if re.search(rf"\b{name}\[[^\]]*\] ~ (dsum|dinterval|dround|dloglik)", text) and name[0] == "y":
         return 1.0
     if name[0] == "y":
-        return draft.pick([1.0, 1.0, 1.0, 0.7])
+        return max(draft.pick([1.0, 1.0, 1.0, 0.7]), "car.normal" in text)  # That needs data.
     if re.search(rf"\b{name}\[[^\]]*\] ~ (dwish|drw1|car.normal)", text):
         return 0.0
     return draft.pick([0.0, 0.5] if name[0] == "x" else [0.0] * 9 + [0.4])

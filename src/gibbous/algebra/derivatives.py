@@ -70,6 +70,21 @@ _RULES: dict[str, Callable[..., tuple[Like, ...]]] = {
 }
 
 
+def _beta_slope(y: Expr, x: Expr, a: Expr, b: Expr) -> Expr:
+    """A difference would be poor near 1, which is where a t is truncated near its centre."""
+    log_beta = call("lgamma", a) + call("lgamma", b) - call("lgamma", a + b)
+    return exp((a - 1) * log(x) + (b - 1) * log(1 - x) - log_beta - y)
+
+
+def _difference(x: Call, k: int) -> Expr:
+    step = _STEP * (call("abs", x.arguments[k]) + _STEP)
+    above, below = (
+        call(x.function, *x.arguments[:k], x.arguments[k] + h, *x.arguments[k + 1 :])
+        for h in (step, -step)
+    )
+    return (above - below) / (2 * step)
+
+
 def partial(x: Call, k: int) -> Expr:
     """With respect to argument k."""
     others = x.arguments[:k] + x.arguments[k + 1 :]
@@ -81,10 +96,7 @@ def partial(x: Call, k: int) -> Expr:
         return Call("multiply", others) if len(others) > 1 else others[0]
     if x.function in _RULES:
         return expression(_RULES[x.function](x, *x.arguments)[k])
-    step = _STEP * (call("abs", x.arguments[k]) + _STEP)
-    above, below = (
-        call(x.function, *others[:k], x.arguments[k] + h, *others[k:]) for h in (step, -step)
-    )
-    slope = (above - below) / (2 * step)
+    is_beta = x.function == "log_beta_cdf" and k == 0
+    slope = _beta_slope(x, *x.arguments) if is_beta else _difference(x, k)
     # It has no value at an end of the domain, where the tail of a distribution is flat.
     return ifelse(call("abs", slope) < _HUGE, slope, 0)
