@@ -19,7 +19,7 @@ OUTLINE = """# Distributions and functions
 <!-- Made from the declarations by `{command}`. Do not edit. -->
 
 Scale is a precision or a rate, never a standard deviation. `v[]` marks a vector and `A[,]` a
-matrix. [Coming from JAGS](jags.md) has the language's rules and limits.
+matrix. [Coming from JAGS](jags.md) has the language's rules, and [Limits](limits.md) its sizes.
 
 ## Distributions
 
