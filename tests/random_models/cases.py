@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 
 import numpy as np
-from hypothesis import assume
+from hypothesis import assume, reject
 from hypothesis import strategies as st
 from particles import Particles
 
@@ -59,7 +59,10 @@ def cases(draw):
         parts[part]()
     text = str(form := draft.form)
     data = {x: size for x, size in draft.sizes.items() if re.search(rf"\b{x}\b", text)} | draft.data
-    prior = Particles(text, data, count=50, seed=draft.rng.integers(1 << 30))
+    try:
+        prior = Particles(text, data, count=50, seed=draft.rng.integers(1 << 30))
+    except ValueError:  # SciPy refuses an argument, such as one that has overflowed.
+        reject()
     assume(len(prior.drawn) <= _MOST_NODES)
     sizes = abs(np.array([*prior.drawn.values()]))
     assume(((sizes < _LARGEST) & ((sizes == 0) | (sizes > _SMALLEST))).all())
