@@ -13,7 +13,7 @@ from pumps import COUNTS, TEXT, assert_pumps_posterior
 from gibbous.cli import main
 from gibbous.run.engine import driver
 
-SLOW_TO_IMPORT = {"dask.core", "matplotlib", "networkx", "scipy", "sympy", "zarr"}
+SLOW_TO_IMPORT = {"matplotlib", "networkx", "scipy", "sympy", "zarr"}
 PUMPS = "pumps.bug --data pumps.json"
 SHORT = f"sample {PUMPS} --draws 20 --warmup 10 --seed 1"
 
@@ -31,18 +31,28 @@ def files():
     return {path.name for path in Path().iterdir()} - {"pumps.bug", "pumps.json"}
 
 
-def test_the_pumps_posterior_from_a_fresh_process():
-    line = f"sample {PUMPS} --out fit.nc --chains 64 --seed 1"
+def in_a_fresh_process(line):
+    """The finished process, and the modules that it imported."""
     program = [sys.executable, "-X", "importtime", "-c", "import gibbous.cli as c; c.program()"]
     done = subprocess.run([*program, *line.split()], capture_output=True, text=True, check=True)
+    return done, {note.split()[-1] for note in done.stderr.splitlines()}
+
+
+def test_the_pumps_posterior_from_a_fresh_process():
+    line = f"sample {PUMPS} --out fit.nc --chains 64 --seed 1"
+    done, modules = in_a_fresh_process(line)
     draws = posterior("fit.nc")
     assert_pumps_posterior(draws)
     rows = {row.split()[0]: row.split()[1:] for row in done.stdout.splitlines()}
     assert float(rows["theta[10]"][0]) == pytest.approx(draws["theta"][..., 9].mean(), rel=1e-3)
     notes = done.stderr.splitlines()
     assert all(note.startswith("import time:") for note in notes) and files() == {"fit.nc"}
-    modules = {note.split()[-1] for note in notes}
-    assert "xarray" in modules and modules.isdisjoint(SLOW_TO_IMPORT)
+    # Where Dask is installed, xarray imports it, and it imports SciPy.
+    assert "xarray" in modules and modules.isdisjoint(SLOW_TO_IMPORT - {"scipy"})
+
+
+def test_compiling_imports_nothing_slow():
+    assert in_a_fresh_process(f"check {PUMPS}")[1].isdisjoint(SLOW_TO_IMPORT)
 
 
 def test_options_reach_the_sampler():

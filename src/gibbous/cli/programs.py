@@ -17,9 +17,6 @@ def program(*verb: str) -> None:
     # Most objects come from imports and live to the end, so searching them for garbage is wasted.
     gc.set_threshold(*gc.get_threshold()[:2], _BETWEEN_FULL_COLLECTIONS)
     atexit.register(gc.freeze)
-    # xarray loads Dask wherever that is installed, which takes longer than a small model does.
-    if not any(word.startswith("--scheduler") for word in arguments):
-        sys.modules["dask"] = None  # type: ignore[assignment]
     main(arguments, "gibbous")
 
 
