@@ -181,7 +181,8 @@ def test_truncated_density(call):
 def test_draws_with_tiny_shapes_and_huge_counts(call, cdf):
     sample = draws(call)
     assert sample.min() > 0
-    assert fits(sample, lambda x: np.where(x < sample.min(), 0, cdf(x)))
+    band = 1e-296  # Draws below it are spread evenly.
+    assert fits(sample.clip(band), lambda x: np.where(x < band, 0, cdf(x)))
 
 
 @pytest.mark.parametrize(

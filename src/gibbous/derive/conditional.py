@@ -10,6 +10,7 @@ from functools import cached_property
 
 from gibbous.algebra.expressions import (
     INFINITY,
+    ZERO,
     Call,
     Domain,
     Expr,
@@ -46,10 +47,18 @@ class FullConditional:
     """The steps are `terms`, then `kernel` and `support`, then `match`.
 
     A factor that algebra cannot see into is in `opaque`, with the reason, and in no other step.
+    One that `is_swept` allows for the rounding of its children, as `Factors.levelling` says.
     """
 
-    def __init__(self, subject: Subject, model: Factors, factors: Sequence[Stochastic]) -> None:
-        self.subject, self._facts = subject, model.facts
+    def __init__(
+        self,
+        subject: Subject,
+        model: Factors,
+        factors: Sequence[Stochastic],
+        is_swept: bool = False,
+    ) -> None:
+        self.subject, self._facts, self._model = subject, model.facts, model
+        self._is_swept = is_swept
         self._facts.declare(subject.name, self._facts.support(subject.statement.law))
         self._collector = Collector(subject, self._facts)
         self.terms: list[Term] = []
@@ -67,7 +76,8 @@ class FullConditional:
             raise Tangled(f"it reads {name} through {listing(between)}")
         if name not in read:
             return []
-        log_density, conditions = model.density(factor)
+        is_levelled = self._is_swept and factor.name != name
+        log_density, conditions = (model.swept_density if is_levelled else model.density)(factor)
         if factor is subject.statement and subject.axes.loops:
             conditions = ()  # They say only that it lies in its space.
         terms = []
@@ -77,6 +87,17 @@ class FullConditional:
             tests = [x for x in tests if subject.is_in(x) and not self._facts.decide(x, scope)]
             terms.append(Term(factor, case.domain, case.counters, density, tuple(tests)))
         return terms
+
+    @cached_property
+    def own_levelling(self) -> Expr:
+        """It is no part of the kernel, since an exact draw levels itself."""
+        name, found = self.subject.element.name, []
+        for factor in dict.fromkeys(x.factor for x in self.terms if x.factor.name == name):
+            if (levelling := self._model.levelling(factor)) != ZERO:
+                for case in Cases(self.subject, self._facts).of(factor.domain, [levelling]):
+                    (body,), scope = case.expressions, self.subject.scope
+                    found.append(tidy("add", case.domain, body, scope, self._facts.decide))
+        return add(*found)
 
     def varying_part(self, term: Term) -> Expr:
         """A term's log density without the parts that are plainly constant."""

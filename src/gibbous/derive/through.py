@@ -32,7 +32,7 @@ def collected_through(
     factor: Stochastic, changed: Collection[str], model: BoundFactors
 ) -> Through | None:
     """None unless each row reads one element that changes, and the coefficients read none."""
-    log_density, conditions = model.density(factor)
+    log_density, conditions = model.swept_density(factor)
     mentions = {x for x in refs(log_density) if x.name in changed and not x.is_known}
     if len(mentions) != 1 or any(not x.unknowns.isdisjoint(changed) for x in conditions):
         return None

@@ -13,6 +13,7 @@ from gibbous.distributions.declaration import (
     Space,
     between,
 )
+from gibbous.distributions.edges import NEAR_ONE, NEAR_ZERO, Edge, levelled
 from gibbous.lanes import elementary, random
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Value, maximum, minimum, sqrt
@@ -110,14 +111,19 @@ def gamma_draw(stream: Stream, shape: Value, rate: Value) -> Value:
     return maximum(random.gamma(stream, shape) * (1 / rate), SMALLEST)
 
 
+def _levelled_gamma_draw(stream: Stream, shape: Value, rate: Value) -> Value:
+    return maximum(levelled(stream, gamma_draw(stream, shape, rate), shape), SMALLEST)
+
+
 GAMMA = Distribution(
     ("dgamma",),
     "Gamma",
     (Parameter("shape", POSITIVE), Parameter("rate", POSITIVE)),
     Space.REAL,
     lambda x, shape, rate: shape * log(rate) - lgamma(shape) + (shape - 1) * log(x) - rate * x,
-    gamma_draw,
+    _levelled_gamma_draw,
     typical=lambda shape, rate: shape / rate,
+    edges=lambda x, shape, rate: [Edge(x, shape, NEAR_ZERO)],
     bounds=between(0, INFINITY),
     log_tails=lambda x, shape, rate: gamma_tails(x * rate, shape),
     quantile=lambda p, shape, rate: call("gammaincinv", shape, p) / rate,
@@ -141,7 +147,8 @@ EXPONENTIAL = Distribution(
 
 def beta_draw(stream: Stream, a: Value, b: Value) -> Value:
     log_odds = random.log_gamma(stream, a) - random.log_gamma(stream, b)
-    return minimum(maximum(elementary.ilogit(log_odds), SMALLEST), _BELOW_ONE)
+    drawn = levelled(stream, levelled(stream, elementary.ilogit(log_odds), a), b, bound=1.0)
+    return minimum(maximum(drawn, SMALLEST), _BELOW_ONE)
 
 
 def log_beta_function(a: Expr, b: Expr) -> Expr:
@@ -156,6 +163,7 @@ BETA = Distribution(
     lambda x, a, b: (a - 1) * log(x) + (b - 1) * log(1 - x) - log_beta_function(a, b),
     beta_draw,
     typical=lambda a, b: a / (a + b),
+    edges=lambda x, a, b: [Edge(x, a, NEAR_ZERO), Edge(1 - x, b, NEAR_ONE)],
     bounds=between(0, 1),
     log_tails=beta_tails,
     quantile=lambda p, a, b: call("betaincinv", a, b, p),

@@ -14,6 +14,7 @@ from gibbous.algebra.expressions import INFINITY, Expr, Like, all_of, call, expr
 from gibbous.algebra.functions import TINY
 from gibbous.algebra.intervals import Interval
 from gibbous.algebra.rewrite import elementwise, over
+from gibbous.distributions.edges import Edge
 from gibbous.lanes.program import Function
 from gibbous.lanes.values import Memory, Value
 
@@ -125,6 +126,8 @@ class Distribution:
     conditions: Callable[..., list[tuple[Expr, str]]] = lambda x, *parameters: []
     # log P(X <= x) and log P(X > x), for any real x. Without them it cannot be truncated.
     log_tails: Callable[..., tuple[Like, Like]] | None = None
+    # Bounds at which a small shape piles up mass. Its `draw` is then `levelled` there.
+    edges: Callable[..., list[Edge]] = lambda x, *parameters: []
     # For a vector: the test that an element is not pinned at 0.
     is_free: Callable[..., Like] = lambda *parameters: 1
     is_certain: bool = False  # Its value is `typical`: unless it is observed, it is a function.

@@ -29,6 +29,7 @@ from gibbous.distributions.declaration import (
     Space,
     between,
 )
+from gibbous.distributions.edges import NEAR_ZERO, Edge, levelled
 from gibbous.lanes import elementary, linalg, random
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Operand, Value, Variable, maximum, minimum, sqrt
@@ -109,6 +110,11 @@ def _dirichlet_conditions(x: Array, weights: Array) -> list[tuple[Expr, str]]:
     return [(sums_to_one, "shares that sum to 1"), (pinned, "0 wherever its concentration is 0")]
 
 
+def _dirichlet_edges(x: Array, weights: Array) -> list[Edge]:
+    unless_pinned = elementwise(lambda p: ifelse(p > 0, p, 1), x)
+    return [Edge(unless_pinned, weights, NEAR_ZERO)]
+
+
 def _dirichlet_draw(stream: Stream, result: Block, weights: Block) -> None:
     """Gamma draws, kept as logarithms until the largest is known: all of them may underflow."""
     code, shares = result.length.code, result.memory
@@ -123,7 +129,8 @@ def _dirichlet_draw(stream: Stream, result: Block, weights: Block) -> None:
         shares[k] = elementary.exp(shares[k] - largest.value)
         whole.add(shares[k])
     with code.loop(result.length) as k:
-        shares[k] = maximum(shares[k] / whole.value, (weights.memory[k] > 0).select(SMALLEST, 0.0))
+        share = maximum(levelled(stream, shares[k] / whole.value, weights.memory[k]), SMALLEST)
+        shares[k] = (weights.memory[k] > 0).select(share, 0.0)
 
 
 DIRICHLET = Distribution(
@@ -136,6 +143,7 @@ DIRICHLET = Distribution(
     typical=lambda weights: elementwise(lambda a: a / over("add", weights), weights),
     bounds=between(0, 1),
     conditions=_dirichlet_conditions,
+    edges=_dirichlet_edges,
     is_free=lambda weights: elementwise(lambda a: a > 0, weights),
     meaning="Dirichlet; a concentration of 0 pins its share at 0",
 )

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from gibbous.algebra.expressions import INFINITY, ONE, Expr, add, all_of, ifelse, operands
+from gibbous.algebra.expressions import INFINITY, ONE, ZERO, Expr, add, all_of, ifelse, operands
 from gibbous.algebra.rewrite import knowing_all_but, refs
 from gibbous.algebra.sums import spread
 from gibbous.model.binding import Binding, Role
@@ -46,14 +46,23 @@ class Factors:
         log_density = self.facts.simplify(law.log_density(factor.node), scope)
         return log_density, tuple(test for test in conditions if test != ONE)
 
-    def row_density(self, factor: Stochastic) -> Expr:
-        """The log density of a row, which is -inf where a condition fails."""
+    def levelling(self, factor: Stochastic) -> Expr:
+        """What a sampler adds to the density of an unknown, for the sake of its law's `edges`."""
+        return ZERO
+
+    def swept_density(self, factor: Stochastic) -> tuple[Expr, tuple[Expr, ...]]:
+        """`density`, with that."""
         log_density, conditions = self.density(factor)
+        return log_density + self.levelling(factor), conditions
+
+    def row_density(self, factor: Stochastic) -> Expr:
+        """The swept log density of a row, which is -inf where a condition fails."""
+        log_density, conditions = self.swept_density(factor)
         return ifelse(all_of(conditions), log_density, -INFINITY)
 
     def varying_density(self, factor: Stochastic) -> Expr:
         """The same, without the terms that the data settle."""
-        whole, conditions = self.density(factor)
+        whole, conditions = self.swept_density(factor)
         varying = add(*(term for term in operands("add", spread(whole)) if term.unknowns))
         return ifelse(all_of(conditions), varying, -INFINITY)
 
@@ -80,6 +89,16 @@ class BoundFactors(Factors):
             if role is not Role.PREDICTED
         ]
         self.reads = functools.cache(self._reads)
+
+    def levelling(self, factor: Stochastic) -> Expr:
+        law = factor.law
+        edges = law.distribution.edges(factor.node, *law.arguments)
+        edges = [
+            x for x in edges if x.gap.unknowns and x.matters(self.facts.interval(x.shape).lowest)
+        ]
+        if not edges or (Role.OBSERVED, factor) in self.pieces:
+            return ZERO
+        return add(*(x.levelling() for x in edges))
 
     def readers(self, names: Collection[str]) -> list[Stochastic]:
         """The pieces that mention some arrays, directly or through stored ones."""

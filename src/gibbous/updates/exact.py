@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gibbous.algebra.expressions import INFINITY, ONE, Expr, call, split_power
+from gibbous.algebra.expressions import INFINITY, ONE, ZERO, Expr, call, split_power
 from gibbous.derive.families import DRAWN, Match
 from gibbous.distributions.continuous import EXPONENTIAL, GAMMA
 from gibbous.distributions.declaration import Space
@@ -30,6 +30,8 @@ class ExactDraw(Update):
         if conditional.match is None:
             raise Declined(conditional.obstacle)
         match = conditional.match
+        if match.value != DRAWN and conditional.own_levelling != ZERO:
+            raise Declined("rescaling a draw would misplace the mass that lies next to its bound")
         self.method = f"exact draw, {'truncated ' * match.is_truncated}{match.family}"
         self._match = match = _memoryless(match, unknown.model.facts)
         self._is_valid = validity(match.law, unknown.model.facts, subject.scope)

@@ -68,7 +68,7 @@ class Unknown:
 
     @cached_property
     def conditional(self) -> FullConditional:
-        return FullConditional(self.subject, self.model, self.factors)
+        return FullConditional(self.subject, self.model, self.factors, is_swept=True)
 
     def rows_of(self, factors: Iterable[Stochastic]) -> list[tuple[Stochastic, Runs]]:
         return [(factor, self._rows(factor)) for factor in factors]

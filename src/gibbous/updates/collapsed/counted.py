@@ -54,7 +54,7 @@ class CountedLabels(Integrated):
         priors = [x.subject.statement for x in found]
         counted = {child for x in self.shares for child in x.children}
         others = [x for x in labels.factors if x not in counted]
-        rest = FullConditional(labels.subject, model, others)
+        rest = FullConditional(labels.subject, model, others, is_swept=True)
         if rest.opaque or label.name in rest.log_density.unknowns:
             raise Declined("they depend on each other")
         self._rest = substitute(rest.log_density, {labels.subject.value(): _VALUE})

@@ -46,7 +46,7 @@ class Target:
         ]
         for _, factor in model.pieces:
             if factor.unknowns & self.active and factor not in summed:
-                whole, conditions = model.density(factor)
+                whole, conditions = model.swept_density(factor)
                 smooth = add(
                     *(x for x in operands("add", spread(whole)) if x.unknowns & self.active)
                 )

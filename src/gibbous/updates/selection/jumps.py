@@ -175,7 +175,9 @@ class _Mover:
 
     def _log_prior(self, member: Frame) -> Value:
         law = replace(self._law, is_censored=False)
-        return self._fresh(member).real(law.log_density(self._element))
+        own = replace(self._unknown.subject.statement, element=self._element, law=law)
+        levelling = self._unknown.model.levelling(own)
+        return self._fresh(member).real(law.log_density(self._element) + levelling)
 
     def _log_t(self, member: Frame, fit: Memory) -> Value:
         """Of a t with 4 degrees of freedom, on the slicer's scale."""

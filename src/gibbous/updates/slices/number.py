@@ -32,9 +32,8 @@ class ScalarSlicer:
         lower, upper = support.bounds
         self._bounds = self._scale.free(lower), self._scale.free(upper + self._is_whole)
         self._is_bounded = self._bounds != (-INFINITY, INFINITY)
-        density = substitute(
-            unknown.conditional.collected_log_density, {subject.value(): self._value}
-        )
+        density = unknown.conditional.collected_log_density + unknown.conditional.own_levelling
+        density = substitute(density, {subject.value(): self._value})
         self._log_density = density + self._scale.log_jacobian(self._free)
         # Rounding could take a value just past a bound.
         self._is_inside = ifelse(lower <= self._value, self._value <= upper, 0)
