@@ -34,6 +34,11 @@ CASES = {
         [0, 0, 0],
         VAGUE - 3 * A * np.log(2),
     ),
+    "chi-square": (
+        "a ~ dgamma(0.2, 0.1); for (k in 1:3) { r[k] ~ dchisqr(2 * a); y[k] ~ dpois(r[k] / 2) }",
+        [0, 0, 0],
+        VAGUE - 3 * A * np.log(2),
+    ),
     "Dirichlet": (
         "a ~ dgamma(0.2, 0.1); w[1:3] ~ ddirch(rep(a, 3)); y[1:3] ~ dmulti(w[], 2)",
         [2, 0, 0],
@@ -83,13 +88,3 @@ def test_a_jump_that_draws_from_such_a_prior():
         posterior = run(sampler, 2000)
         _assert_average(posterior["g"], 0.3 / (0.3 + 0.7 * 2**0.001), "P(g = 1)")
         _assert_average(posterior["b"] <= 1e-200, stats.gamma(0.001).cdf(1e-200), "P(b is tiny)")
-
-
-def test_shares_under_a_tiny_concentration_stay_out_of_a_gradient_block(monkeypatch):
-    monkeypatch.setattr(WarmUp, "_rates", lambda *_: (1.0, 0.0))
-    text = """a ~ dgamma(0.2, 0.1); w[1:2] ~ ddirch(c(a, a)); m[1] <- 0; m[2] ~ dnorm(0, 1)
-        z ~ dcat(w[]); y ~ dnorm(m[z] + w[1], 1e-6)"""
-    sampler = model_of(text, y=0).compile()
-    assert "slice sampling of each share" in str(sampler.plan)
-    draws = run(sampler, 2000, warmup=500)["a"]  # The data say nothing, so this is its prior.
-    _assert_average(draws <= stats.gamma(0.2, scale=10).ppf(0.2), 0.2, "P(a is tiny)", 0, 0.03)

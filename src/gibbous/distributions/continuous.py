@@ -111,8 +111,8 @@ def gamma_draw(stream: Stream, shape: Value, rate: Value) -> Value:
     return maximum(random.gamma(stream, shape) * (1 / rate), SMALLEST)
 
 
-def _levelled_gamma_draw(stream: Stream, shape: Value, rate: Value) -> Value:
-    return maximum(levelled(stream, gamma_draw(stream, shape, rate), shape), SMALLEST)
+def levelled_gamma_draw(stream: Stream, shape: Value, rate: Value) -> Value:
+    return maximum(levelled(stream, random.gamma(stream, shape) * (1 / rate), shape), SMALLEST)
 
 
 GAMMA = Distribution(
@@ -121,7 +121,7 @@ GAMMA = Distribution(
     (Parameter("shape", POSITIVE), Parameter("rate", POSITIVE)),
     Space.REAL,
     lambda x, shape, rate: shape * log(rate) - lgamma(shape) + (shape - 1) * log(x) - rate * x,
-    _levelled_gamma_draw,
+    levelled_gamma_draw,
     typical=lambda shape, rate: shape / rate,
     edges=lambda x, shape, rate: [Edge(x, shape, NEAR_ZERO)],
     bounds=between(0, INFINITY),

@@ -3,7 +3,12 @@
 from __future__ import annotations
 
 from gibbous.algebra.expressions import INFINITY, ONE, Expr, Number, call, lgamma, log
-from gibbous.distributions.continuous import GAMMA, gamma_draw, gamma_tails, log_beta_function
+from gibbous.distributions.continuous import (
+    GAMMA,
+    gamma_tails,
+    levelled_gamma_draw,
+    log_beta_function,
+)
 from gibbous.distributions.declaration import (
     POSITIVE,
     SMALLEST,
@@ -22,8 +27,9 @@ CHI_SQUARE = Distribution(
     (Parameter("df", POSITIVE),),
     Space.REAL,
     lambda x, df: GAMMA.log_density(x, df / 2, Number(0.5)),
-    lambda stream, df: 2.0 * gamma_draw(stream, df * 0.5, df.code.real(1)),
+    lambda stream, df: levelled_gamma_draw(stream, df * 0.5, df.code.real(0.5)),
     typical=lambda df: df,
+    edges=lambda x, df: GAMMA.edges(x, df / 2, Number(0.5)),
     bounds=between(0, INFINITY),
     log_tails=lambda x, df: gamma_tails(x / 2, df / 2),
     quantile=lambda p, df: 2 * call("gammaincinv", df / 2, p),

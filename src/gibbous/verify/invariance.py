@@ -21,6 +21,8 @@ FEWEST_STARTS = 1000
 _PILOT = 200  # Further draws, which only say where the sets are.
 _WATCHED = 60
 _FIRST_BLOCK, _LARGEST_BLOCK = 1 << 14, 1 << 21  # Of prior draws, and of numbers.
+# Draws pile up on a value such as a share of 1, and each update rounds it in its own way.
+_ROUNDING = 1e-12
 _SETS = {  # Strictly between quantiles. With ties, the two halves are not complements.
     "lower half": (0.0, 0.5),
     "upper half": (0.5, 1.0),
@@ -83,7 +85,8 @@ def crossings(
     p_values, wordings = [], []
     for words, shares in _SETS.items():
         low, high = np.quantile(pilot, shares, axis=0, method="inverted_cdf")
-        low, high = (low if shares[0] else -np.inf), (high if shares[1] < 1 else np.inf)
+        low = low + _ROUNDING * abs(low) if shares[0] else -np.inf
+        high = high - _ROUNDING * abs(high) if shares[1] < 1 else np.inf
         was, is_now = ((low < x) & (x < high) for x in (before, after))
         entered, left = (is_now & ~was).sum(axis=1), (was & ~is_now).sum(axis=1)
         p_values.append(sign_test(entered, left))

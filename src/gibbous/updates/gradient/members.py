@@ -109,10 +109,6 @@ def _is_smooth(unknown: Unknown) -> bool:
         return False
     if subject.space is Space.SIMPLEX and is_free_element(unknown).unknowns:
         return False
-    if subject.space is Space.SIMPLEX and model.levelling(subject.statement).unknowns - {
-        unknown.name
-    }:
-        return False  # Under a tiny concentration, shares span more than a path can cross.
     for role, factor in model.pieces:
         walls = factor.inputs if factor.law.distribution.is_certain else ()
         walls = (*walls, *factor.law.bounds) if role is Role.OBSERVED else walls
