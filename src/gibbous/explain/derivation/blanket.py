@@ -96,7 +96,7 @@ def blanket_of(result: Result, factors: Iterable[Factor]) -> dict[str, dict[Expr
         if isinstance(node, Ref) and result.subject.element in node.indices:
             node = _running(node, [index == result.subject.element for index in node.indices])
         seen = (x for nodes in roles.values() for x in nodes)
-        if node not in own and node not in seen:
+        if node not in own and node not in seen and not _is_within(node, result):
             loops = tuple(x for x in domain.loops if x.counter in node.counters)
             tests = [x for x in domain.conditions if not x.unknowns and x.counters & node.counters]
             is_closed = all(x.counters & domain.counters <= node.counters for x in tests)
@@ -117,3 +117,13 @@ def blanket_of(result: Result, factors: Iterable[Factor]) -> dict[str, dict[Expr
         for node in (*factor.given, *random_nodes(result, factor.domain.conditions)):
             note("parents" if factor.is_prior else "others", node, factor.domain)
     return roles
+
+
+def _is_within(node: Expr, result: Result) -> bool:
+    """Whether it is an element of the vector or the matrix that is the subject."""
+    subject = result.subject
+    if not (isinstance(node, Ref) and node.name == subject.element.name and subject.axes.loops):
+        return False
+    is_alone = sum(s.name == node.name for s in result.factors.statements) == 1
+    pairs = zip(node.indices, subject.element.indices, strict=False)
+    return is_alone and all(a == result.shown(b) or b in subject.axes.counters for a, b in pairs)

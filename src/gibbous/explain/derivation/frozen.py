@@ -93,6 +93,10 @@ class _Freezer:
         if rows.size != 1:
             return self._named(lambda x: np.broadcast_to(rows.evaluate(x), rows.shape))
         site = Site(subject, rows.row(0))
+        if self._result.is_partly_observed and not np.isnan(self._data_at(site)).all():
+            cause = f"the data fix a part of {self._label}, so the whole has no distribution"
+            cure = "Ask for one element of a normal vector, or compare with model.log_density."
+            raise GibbousError(cause, cure=cure)
         if match and not match.is_truncated:
             return self._named(site)
         lower, upper = (float(self._known(site, x)) for x in self._derived.support.bounds)
@@ -102,6 +106,11 @@ class _Freezer:
                 root = math.sqrt(precision)
                 return stats.truncnorm((lower - mean) * root, (upper - mean) * root, mean, 1 / root)
         return self._normalised(site, lower, upper)
+
+    def _data_at(self, site: Site) -> Floats:
+        store = self._result.factors.facts.store
+        assert store
+        return site.with_arrays(store)(site.subject.node)
 
     def _known(self, evaluate: Callable[[Expr], Floats], x: Expr) -> Any:
         value = evaluate(x)

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gibbous.algebra import printing
 from gibbous.algebra.expressions import Counter, Domain, Expr, Loop, Number, Ref, equal
@@ -14,9 +15,12 @@ from gibbous.algebra.origin import as_written
 from gibbous.algebra.rewrite import refs, separated, substitute
 from gibbous.algebra.sums import eliminate
 from gibbous.derive.subject import Subject
+from gibbous.distributions.declaration import Space
 from gibbous.errors import GibbousError, did_you_mean, listing
+from gibbous.model.binding import ROLE_SUFFIX, Role
 from gibbous.model.factors import BoundFactors, Factors
 from gibbous.model.statements import Stochastic
+from gibbous.model.store import Store
 from gibbous.updates.unknown import Unknown
 
 NAME = r"[^\W\d][\w.]*"
@@ -54,7 +58,8 @@ def subjects_named(factors: Factors, written: str) -> list[Subject]:
     if len(indices) != (rank := len(statements[0].element.indices)):
         cause = f"{name} has {rank} {'index' if rank == 1 else 'indices'}, not {len(indices)}"
         raise GibbousError(cause, statements[0].span, f"Write {wholes[0].label}.")
-    subjects = [x for s in statements if (x := _picked(Subject.of(s), indices, factors))]
+    wanted = (_element_or_node(Subject.of(s), indices, factors) for s in statements)
+    subjects = [x for whole in wanted if (x := _picked(whole, indices, factors))]
     if not subjects:
         cure = (
             f"The model defines {listing(x.label for x in wholes)}; check the limits of the loops."
@@ -147,9 +152,30 @@ def _renamed(subject: Subject, letters: Mapping[Expr, Counter]) -> Subject:
 def _has_unknowns(subject: Subject, factors: Factors) -> bool:
     if subject.statement.element.is_known or not (store := factors.facts.store):
         return not subject.statement.element.is_known
+    return bool(np.isnan(store.values(subject.element.name)[_positions(subject, store)]).any())
+
+
+def is_partly_observed(subject: Subject, factors: Factors) -> bool:
+    """Whether it has a vector of which the data give only some elements."""
+    if not (subject.axes.loops and (store := factors.facts.store)):
+        return False
+    roles = store.values(subject.element.name + ROLE_SUFFIX)[_positions(subject, store)]
+    return bool((roles == Role.PARTLY_OBSERVED).any())
+
+
+def _positions(subject: Subject, store: Store) -> NDArray[np.integer]:
     axes, renaming = separated(subject.axes, subject.domain.counters)
     table = store.root.under(subject.domain, axes)
-    return bool(np.isnan(table.evaluate(substitute(subject.element, renaming))).any())
+    element = subject.element
+    return table.flat_positions(
+        element.with_children([substitute(x, renaming) for x in element.indices])
+    )
+
+
+def _element_or_node(subject: Subject, indices: Sequence[Expr | None], factors: Factors) -> Subject:
+    """One missing element of a real vector has a conditional of its own."""
+    is_element = subject.space is Space.VECTOR and all(isinstance(x, Number) for x in indices)
+    return subject.by_element() if is_element and is_partly_observed(subject, factors) else subject
 
 
 def _unrolled(subject: Subject, factors: Factors) -> list[Subject]:

@@ -26,6 +26,7 @@ from gibbous.derive.conditional import FullConditional
 from gibbous.derive.subject import A, B
 from gibbous.distributions.declaration import Space
 from gibbous.distributions.multivariate import inverse
+from gibbous.explain.derivation.lookup import is_partly_observed
 from gibbous.explain.formulae.from_zero import notation_for
 from gibbous.explain.formulae.products import exponentiated
 from gibbous.explain.formulae.tidying import Tidier
@@ -56,6 +57,11 @@ class Result:
         own = [*(term.factor for term in self.derived.terms), *self.derived.opaque]
         is_density = any(s.name.startswith("#") for s in self.factors.stochastic)
         return is_density or any(s.is_factor_only for s in own)
+
+    @cached_property
+    def is_partly_observed(self) -> bool:
+        """Its family is then that of the whole vector, of which the data fix a part."""
+        return is_partly_observed(self.subject, self.factors)
 
     @cached_property
     def bounds(self) -> tuple[Expr, Expr]:

@@ -204,7 +204,13 @@ def _conclusion(result: Result) -> list[Block]:
         Paragraph("So the full conditional is"),
         conclusion(result),
         Paragraph("for ", wording.support(result, write, node), ". ", meaning),
+        *given_the_data(result),
     ]
+
+
+def given_the_data(result: Result) -> list[Block]:
+    text = "Elements that are observed stay fixed, and the others follow this law given them."
+    return [Paragraph(text)] if result.is_partly_observed else []
 
 
 def conclusion(result: Result) -> Equations:

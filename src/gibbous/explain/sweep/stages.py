@@ -29,6 +29,12 @@ class Stages:
     plan: Plan | None = None
 
 
+def _follows_its_conditional(update: Update) -> bool:
+    """That of a partly observed vector is for all its elements."""
+    is_cut = update.unknown.subject.axes.loops and update.unknown.is_partly_observed
+    return type(update) in PREFERENCE and not is_cut
+
+
 def stages(factors: Factors, order: Order, method: str = "textbook") -> Stages:
     tidier = Tidier(factors)
     if not (subjects := all_subjects(factors)):
@@ -37,7 +43,7 @@ def stages(factors: Factors, order: Order, method: str = "textbook") -> Stages:
     if isinstance(factors, BoundFactors):
         chosen = plan(factors, method, order)
         updates = [
-            Result(x.unknown.conditional, factors, tidier) if type(x) in PREFERENCE else x
+            Result(x.unknown.conditional, factors, tidier) if _follows_its_conditional(x) else x
             for x in (choice.update for choice in chosen.choices)
         ]
         return Stages(updates, chosen.predicted, chosen.is_random_scan, tidier, chosen)
