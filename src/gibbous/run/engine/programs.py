@@ -8,9 +8,10 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 
 from gibbous.lanes.program import Program
+from gibbous.lanes.random import STREAM_WORDS
 from gibbous.lanes.targets import Target, host
 from gibbous.lanes.team import emit_serve
-from gibbous.lower.state import Site, State
+from gibbous.lower.state import STREAMS, Purpose, Site, State
 from gibbous.model.axes import Labels, Place, inherited_labels
 from gibbous.model.factors import BoundFactors
 from gibbous.run.engine.chains import Compiled, Group, groups_of
@@ -86,4 +87,5 @@ class Programs:
 
     def workspaces(self, with_textbook: bool) -> dict[Hashable, int]:
         """The size of each that a sweep uses, in an order that is the same in every process."""
-        return (self.textbook.workspaces if with_textbook else {}) | self.kernel.workspaces
+        sizes = (self.textbook.workspaces if with_textbook else {}) | self.kernel.workspaces
+        return sizes | {STREAMS: STREAM_WORDS * len(Purpose)}  # The recorder may draw alone.
