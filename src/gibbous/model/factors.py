@@ -26,6 +26,7 @@ class Factors:
         inliner = Inliner(self.statements, facts)
         self.expand, self.stored = functools.cache(inliner.expand), inliner.stored
         self.density = functools.cache(self._density)
+        self.levelling = functools.cache(self._levelling)
         self._behind: dict[str, set[str]] = {name: set() for name in self.stored}
         for statement in self.statements:
             if statement.name in self.stored and isinstance(statement, Deterministic):
@@ -46,7 +47,7 @@ class Factors:
         log_density = self.facts.simplify(law.log_density(factor.node), scope)
         return log_density, tuple(test for test in conditions if test != ONE)
 
-    def levelling(self, factor: Stochastic) -> Expr:
+    def _levelling(self, factor: Stochastic) -> Expr:
         """What a sampler adds to the density of an unknown, for the sake of its law's `edges`."""
         return ZERO
 
@@ -90,7 +91,7 @@ class BoundFactors(Factors):
         ]
         self.reads = functools.cache(self._reads)
 
-    def levelling(self, factor: Stochastic) -> Expr:
+    def _levelling(self, factor: Stochastic) -> Expr:
         law = factor.law
         edges = law.distribution.edges(factor.node, *law.arguments)
         edges = [

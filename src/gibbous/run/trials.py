@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+from gibbous.model.tables import Floats
 
 _BRISK = 0.25  # Effective draws in a sweep, at which a chain has covered its own range in a trial.
 
 
-def efficiencies(*trials: Array) -> list[float]:
+def efficiencies(*trials: Floats) -> list[float]:
     """Effective draws in each sweep, for the slowest element. Each is by element, chain and sweep.
 
     The trials are ranked together, so a sweep that only jitters is held to the range of the other.
@@ -28,13 +27,13 @@ def efficiencies(*trials: Array) -> list[float]:
     return [float(x) for x in found.min(axis=1)]
 
 
-def _ranks(values: Array) -> Array:
+def _ranks(values: Floats) -> Floats:
     ranks = np.empty(values.shape)
     np.put_along_axis(ranks, values.argsort(kind="stable"), np.arange(values.shape[-1]), axis=-1)
     return ranks
 
 
-def _of_ranks(ranks: Array, trials: int) -> Array:
+def _of_ranks(ranks: Floats, trials: int) -> Floats:
     """By trial and element: that of an autoregression whose jumps are as long."""
     jumps = [(np.diff(x) ** 2).mean(axis=(1, 2)) for x in np.split(ranks, trials, axis=-1)]
     moved = np.minimum(jumps / (2 * ranks.var(axis=(1, 2))), 1)

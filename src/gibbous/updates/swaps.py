@@ -7,7 +7,7 @@ is that same crossing. It is its own inverse, so the ratio of joint densities ac
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from gibbous.model.mixtures.components import Components, components_of
 from gibbous.updates.unknown import Unknown, positions_by_array
 from gibbous.updates.update import Sweep, Update
 
-MOST_COMPONENTS = 12  # With more, each pair's turn would come too seldom to matter.
+_MOST_COMPONENTS = 12  # With more, each pair's turn would come too seldom to matter.
 
 
 class Swaps(Update):
@@ -75,21 +75,31 @@ class Swaps(Update):
 def swaps(unknowns: Sequence[Unknown]) -> Iterator[Update]:
     """For each ordered mixture whose components have something else of their own."""
     for components in components_of(unknowns[0].model) if unknowns else ():
-        labels = [x for x in unknowns if x.name in components.labels]
-        others = [x for x in unknowns if x not in labels and is_permutable(x, components)]
-        is_closed = all(takes_every_value(x, components) for x in labels)
-        if components.ordered and others and is_closed and components.count <= MOST_COMPONENTS:
-            yield Swaps(components, [*others, *labels])
+        if components.ordered and (moved := swapped_with(components, unknowns)):
+            yield Swaps(components, moved)
 
 
-def takes_every_value(label: Unknown, components: Components) -> bool:
+def swapped_with(
+    components: Components, unknowns: Sequence[Unknown], also: Collection[str] = ()
+) -> list[Unknown]:
+    """What a swap moves, with some further arrays. Nothing, if only labels would change."""
+    labels = [x for x in unknowns if x.name in components.labels]
+    others = [
+        x for x in unknowns if x not in labels and (x.name in also or _is_permutable(x, components))
+    ]
+    is_closed = all(_takes_every_value(x, components) for x in labels)
+    is_possible = others and is_closed and components.count <= _MOST_COMPONENTS
+    return [*others, *labels] if is_possible else []
+
+
+def _takes_every_value(label: Unknown, components: Components) -> bool:
     first = components.labels[label.name]
     values = label.model.facts.support(label.subject.law)
     is_number = not label.subject.axes.loops
     return is_number and values == Interval(first, first + components.count - 1, True)
 
 
-def is_permutable(unknown: Unknown, components: Components) -> bool:
+def _is_permutable(unknown: Unknown, components: Components) -> bool:
     """Whether it is a whole array, of nodes that a swap leaves in their space."""
     name, subject = unknown.name, unknown.subject
     if name not in components.axes or name in (*components.ordered, *components.shares):

@@ -21,7 +21,7 @@ from gibbous.model.tables import Floats
 from gibbous.run.engine.ensemble import Ensemble
 from gibbous.run.starting.prior import HEIGHTS, VIOLATIONS
 from gibbous.updates.given import GivenDraw
-from gibbous.updates.swaps import MOST_COMPONENTS, is_permutable, takes_every_value
+from gibbous.updates.swaps import swapped_with
 from gibbous.updates.unknown import Unknown
 
 LEAST_ODDS = 0.03  # Of one mode against another, for it to matter.
@@ -160,19 +160,16 @@ def _renumber(
 
     A swap keeps volumes, so the ratio of densities is about that of the two numberings' weights.
     """
-    labels = [x for x in unknowns if x.name in components.labels]
-    others = [x for x in unknowns if x not in labels and is_permutable(x, components)]
-    others += [x for x in unknowns if x.name in components.shares]
+    moved = swapped_with(components, unknowns, also=components.shares)
     is_moved = np.zeros(ensemble.count, bool)
-    is_closed = all(takes_every_value(x, components) for x in labels)
-    if components.ordered or not others or not is_closed or components.count > MOST_COMPONENTS:
+    if components.ordered or not moved:
         return is_moved
 
     def swapped(arrays: Mapping[str, Floats], first: int, second: int) -> dict[str, Floats]:
         orders = np.tile(np.arange(components.count), (ensemble.count, 1))
         orders[:, first], orders[:, second] = second, first
         found = {name: values.copy() for name, values in arrays.items()}
-        for x in (*others, *labels):
+        for x in moved:
             shaped = arrays[x.name].T.reshape(-1, *x.model.store.shape(x.name))
             values = components.renumbered(x.name, shaped, orders).reshape(len(shaped), -1)
             found[x.name][x.positions] = values.T[x.positions]
@@ -180,7 +177,7 @@ def _renumber(
 
     height = heights_of(ensemble).density
     # These are kept, since a second swap would not undo the first: 1 - (1 - p) may be 0.
-    kept = {x.name: ensemble.read(state_key(x.name)) for x in (*others, *labels)}
+    kept = {x.name: ensemble.read(state_key(x.name)) for x in moved}
     for _ in range(components.count):  # As many passes as sorting takes.
         before = height
         for pair in itertools.combinations(range(components.count), 2):
