@@ -44,6 +44,9 @@ SCALAR_LAWS = {
     "dnchisqr": lambda df, shift: _law(stats.ncx2, df, shift),
     "dggamma": lambda shape, rate, power: _law(stats.gengamma, shape, power, scale=1 / rate),
     "df": lambda n, m: _law(stats.f, n, m),
+    "df.shifted": lambda n, m, least, precision: _law(stats.f, n, m, least, precision**-0.5),
+    "dscaled.gamma": lambda scale, df: _law(stats.f, df, 1, scale=np.float_power(scale, -2)),
+    "dflat": lambda: _law(stats.uniform, -1000, 2000),  # Only between constant bounds.
     "dweib": lambda shape, rate: _law(stats.weibull_min, shape, scale=rate ** (-1 / shape)),
     "dpar": lambda shape, least: _law(stats.pareto, shape, scale=least),
     "dbeta": lambda a, b: _law(stats.beta, a, b),
@@ -91,6 +94,41 @@ def _draw_wishart(rng, rate, df):
 
 def _log_wishart(x, rate, df):
     return (df * _logdet(rate) + (df - len(x) - 1) * _logdet(x) - (rate * x).sum((0, 1))) / 2
+
+
+def _draw_scaled_wishart(rng, scales, df):
+    """Huang and Wand's mixture."""
+    rates = 2 * df * rng.gamma(0.5, scales**2)
+    return _draw_wishart(rng, np.eye(len(scales))[..., None] * rates, df + len(scales) - 1)
+
+
+def _log_scaled_wishart(x, scales, df):
+    own = np.log(scales) + (df + len(x)) / 2 * np.log(df * np.diagonal(x).T + scales**-2)
+    return (df - 2) * _logdet(x) / 2 - own.sum(0)
+
+
+def _proper_car(mean, weights, neighbours, counts, variances, precision, dependence):
+    """The mean and precision, for two areas."""
+    links = np.array([[0 * weights[0], weights[0]], [weights[1], 0 * weights[1]]])
+    return mean, precision * (np.eye(2)[..., None] - dependence * links) / variances[:, None]
+
+
+def _subsets(weights, size):
+    """Each, and its probability."""
+    members = np.array(
+        [x for x in itertools.product([0, 1], repeat=len(weights)) if sum(x) == size]
+    )
+    return members, _shares((weights ** members[..., None]).prod(1))
+
+
+def _draw_subset(rng, weights, size):
+    members, chances = _subsets(weights, size)
+    return 1.0 * members[_whole(_categories(_shares)[0](rng, chances)) - 1].T
+
+
+def _log_subset(x, weights, size):
+    members, chances = _subsets(weights, size)
+    return np.log((chances * (members[..., None] == x).all(1)).sum(0))
 
 
 def _log_dirichlet(x, alpha):
@@ -172,6 +210,12 @@ ARRAY_LAWS = {
     ),
     "dmnorm": (_draw_normal, _log_normal),
     "dwish": (_draw_wishart, _log_wishart),
+    "dscaled.wishart": (_draw_scaled_wishart, _log_scaled_wishart),
+    "car.proper": (
+        lambda rng, *given: _draw_normal(rng, *_proper_car(*given)),
+        lambda x, *given: _log_normal(x, *_proper_car(*given)),
+    ),
+    "dsample": (_draw_subset, _log_subset),
     "dmnorm.vcov": (
         lambda rng, mean, covariance: _draw_normal(rng, mean, _inverse(covariance)),
         lambda x, mean, covariance: _log_normal(x, mean, _inverse(covariance)),
@@ -197,6 +241,12 @@ INVERSE_LINKS = {"log": "exp", "logit": "ilogit", "probit": "phi", "cloglog": "i
 FUNCTIONS = {
     **{name: getattr(np, name) for name in ("exp", "log", "sqrt", "abs", "sin", "trunc")},
     **{name: getattr(np, name) for name in ("cos", "tanh", "arctan", "arcsinh")},
+    **{name: getattr(np, name) for name in ("tan", "sinh", "cosh", "arcsin", "arccos")},
+    **{name: getattr(np, name) for name in ("arccosh", "arctanh")},
+    "logfact": lambda x: special.gammaln(x + 1),
+    "cloglog": lambda p: np.log(-np.log1p(-p)),
+    "order": lambda x: 1.0 + x.argsort(0, stable=True),
+    "length": len,
     "round": lambda x: np.floor(x + 0.5),
     "loggam": special.gammaln,
     "icloglog": lambda x: -np.expm1(-np.exp(x)),
@@ -330,7 +380,7 @@ class Particles:
     def _stochastic(self, text, given):
         text, mark, bounds = re.fullmatch(r"(.*?)(?: ([TC])\((.*)\))?", text).groups()
         family, _, arguments = text[:-1].partition("(")
-        arguments = self._value(f"({arguments},)")
+        arguments = self._value(f"({arguments},)") if arguments else ()
         if family in SCALAR_LAWS:
             return self._scalar(SCALAR_LAWS[family](*arguments), given, bounds, mark == "C")
         draw, log_density = ARRAY_LAWS[family]
@@ -344,7 +394,7 @@ class Particles:
         """A partly observed vector, from a proposal that the weights allow for."""
         missing, value = np.isnan(given[:, 0]), given + np.zeros(self._count)
         size = missing.sum(), self._count
-        if family == "dmulti":
+        if family in ("dmulti", "dsample"):
             value[missing] = self._rng.integers(0, int(np.max(arguments[1])) + 1, size)
         elif family == "ddirch":
             value[missing] = (1 - np.nansum(given)) * _shares(self._rng.exponential(size=size))

@@ -6,6 +6,8 @@ import json
 import sys
 
 import click
+import guard_pages
+import pytest
 from random_models.search import case_of, judged, shrunk, summary
 from random_models.trial import ORACLES
 
@@ -26,6 +28,7 @@ def main():
 def run(first, stop, log, oracles):
     """Judge the models of some seeds, or of one, going on past any that fail."""
     faulthandler.enable()
+    guard_pages.install(pytest.MonkeyPatch())
     gc.set_threshold(100_000)  # Compiling makes so many objects that collecting is a fifth of it.
     records = []
     for seed in range(first, stop or first + 1):

@@ -46,7 +46,7 @@ def _share_observed(draft, name, text):
         return 1.0
     if name[0] == "y":
         return max(draft.pick([1.0, 1.0, 1.0, 0.7]), "car.normal" in text)  # That needs data.
-    if re.search(rf"\b{name}\[[^\]]*\] ~ (dwish|drw1|car.normal)", text):
+    if re.search(rf"\b{name}\[[^\]]*\] ~ (dwish|dscaled.wishart|drw1|car.normal)", text):
         return 0.0
     return draft.pick([0.0, 0.5] if name[0] == "x" else [0.0] * 9 + [0.4])
 
@@ -78,4 +78,5 @@ def cases(draw):
     rewrite = draft.pick([None, None, None, *REWRITES])
     written = rewrite(form, draft.rng) if rewrite else form
     lowered = tuple(x for x in THRESHOLDS if draft.once_in(3)) if draft.once_in(2) else ()
+    lowered = tuple(x for x in lowered if x != "spare lanes" or draft.once_in(2))  # It is slow.
     return Case(form, written, data, truth, tuple(draft.motifs), lowered)

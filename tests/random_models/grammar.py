@@ -76,6 +76,7 @@ LAWS = {
         "dnorm($real1, $positive) T({$real1,|, $real1 + 1|$real1 - $positive, $real1 + 1})",
         "{dt($real, $positive, {5|4 + $positive})|dlogis($real, 1 + $positive)}{|| T(-1,)}",
         "{ddexp($real, 1 + $positive)|dnormmix($vector, $weights, $simplex)|dnt($real / 2, 1, 6)}",
+        "{dflat() T(-1, 2)|df.shifted(5, 12, $real, $positive)}",
         "dunif({-1, 2|$real1, $real1 + $positive|-$positive1, $positive1})",
     ],
     "positive": [
@@ -87,6 +88,7 @@ LAWS = {
         "{dnorm(1, $positive)|dt(0, $positive, 5)} T(0.1,)",
         "{dweib($shape, $positive)|dpar(3 + $positive, $positive)}",
         "{dchisqr(1 + $shape)|dggamma($shape, $positive, 2)|df(4 + $shape, 12)|dnchisqr(3, $rate)}",
+        "dscaled.gamma($positive, {4|3 + $positive}) T(, 9)",
     ],
     "unit": [
         *["dbeta($shape, $shape)"] * 4,
@@ -103,7 +105,7 @@ LAWS = {
     "label": [*["dcat($simplex)"] * 4, "dcat($weights)", "dbin($unit, K) T(1,)"],
     "vector": [*["dmnorm($vector, $matrix)"] * 3, "{dmnorm.vcov($vector, $matrix)|dmt($vector, $matrix, 6)}"],
     "simplex": ["ddirch($weights)"],
-    "matrix": ["dwish($matrix, {K + 2|K + 4})"],
+    "matrix": [*["dwish($matrix, {K + 2|K + 4})"] * 3, "dscaled.wishart(9 + $weights, 4)"],
 }  # fmt: skip
 
 FORMULAE = {
@@ -113,10 +115,11 @@ FORMULAE = {
         "({-$real|$real / 2|$real / (1 + $positive)|$real^2 / 3|$positive|$unit|$count / 2|$label})",
         "{log($positive)|logit($unit)|probit($unit)|loggam(1 + $positive)}",
         "{abs|sin|cos|tanh|arctan|arcsinh|step|round|trunc}($real)",
+        "{tan($unit)|sinh($unit)|cosh($unit)|arcsin($unit)|arccos($unit)|arctanh($unit)|arccosh(1 + $positive)|logfact($count)|cloglog($unit)}",
         "{ifelse($test, $real, $real)|max($real, $real)|min($real, $real)}",
         "{inprod($vector, $vector)|inprod($simplex, $vector)|sum($slice)|mean($slice)}",
         "{sum($slice)|max($slice)|prod($slice)|sd($vector)|ranked($vector, 2)|logdet($matrix)}",
-        "{interp.lin($real, c(-1, 0, 1), c($real, 0, $real))|inprod(rank(c($real, 0.1)), c(1, -1))}",
+        "{interp.lin($real, c(-1, 0, 1), c($real, 0, $real))|inprod({rank|order}(c($real, 0.1)), c(1, -1))|sum($slice1) / length($slice1)}",
     ],
     "positive": [
         *["($positive * $positive)", "exp($real / 2)", "($positive + $positive)"] * 2,

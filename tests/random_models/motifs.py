@@ -165,7 +165,8 @@ MOTIFS = {
         """,
     "observed sum": """
         j: count.a[j] ~ {dpois($positive)|dbin($unit, 3)}; b[j] ~ {dpois($positive)|dbin($unit, 2)|dbern($unit)}
-        j: y[j] ~ dsum(a[j], b[j]{||, $count})
+        j: c[j] {<- 1|~ dpois($positive)|~ dbin($unit, 2)}
+        j: y[j] ~ dsum(a[j], b[j]{||, 2|, c[j]})
         """,
     "censoring": """
         i: x[i] ~ {dexp($positive)|dweib($shape, $positive)|dnorm($real, $positive)|dlnorm($real, 1)|dgamma(2, $positive) T(0.2,)|dpois($positive)}
@@ -182,6 +183,14 @@ MOTIFS = {
     "areas": f"""
         : u[1:3] ~ {{drw1($positive, c(1, 2, 3))|car.normal(c(2, 1, 3, 2), c(1, 1, 1, 1), c(1, 2, 1), $positive)}}
         j: y[j] ~ {_data("{u[j]|u[j] + $real|u[j] - u[3]}")}
+        """,
+    "two areas": f"""
+        : u[1:2] ~ car.proper(c($real, 0), c(1, 1), c(2, 1), c(1, 1), c(1, 1), $positive, {{0.5|0.9 * $unit}})
+        j: y[j] ~ {_data("{u[min(j, 2)]|u[1] + $real|u[1] - u[2]}")}
+        """,
+    "subset": """
+        : x[1:K] ~ dsample($weights, {1|K - 1})
+        j: y[j] ~ {dnorm(x[1] + $real, 1)|dnorm(inprod(x[], $vector), 1)|dbern(0.1 + 0.8 * x[K])}
         """,
     "continuous time": """
         : Q[1,2] <- $positive; Q[2,1] <- $positive; Q[1,1] <- -Q[1,2]; Q[2,2] <- -Q[2,1]

@@ -5,6 +5,7 @@ import pytest
 from oracles import assert_posterior, model_of, run
 from scipy import integrate, stats
 
+from gibbous import GibbousError
 from random_models.thresholds import lowered
 
 
@@ -62,3 +63,44 @@ def test_labels_that_zeros_tie_to_others_are_not_collapsed_apart():
     w[i,1:3] ~ ddirch(a[]); z[i] ~ dcat(w[i,]); s[i] ~ dcat(A[z[i],]); y[i] ~ dnorm(s[i], 1)
     }"""
     assert_posterior(text, {"a": [1, 2, 1], "A": [[1, 0, 0], [0, 1, 1], [0, 1, 2]], "y": [1, 3]})
+
+
+def test_shares_that_round_to_one_raise_no_alarm():
+    text = """
+    for (k in 1:2) { a[k] ~ dgamma(0.2, 0.1); P[k,1:2] ~ ddirch(a[]); m[k] ~ dnorm(k - 2, 1) }
+    z[1] ~ dcat(P[1,]); for (t in 2:3) { z[t] ~ dcat(P[z[t-1],]) }
+    for (t in 1:3) { y[t] ~ dnorm(m[z[t]], 1) }"""
+    model = model_of(text, y=[-2, -1, 0])
+    assert len(model.compile().plan.updates) == 1  # The shares are in the gradient block.
+    with lowered([]):
+        assert model.verify(datasets=0, warmup=100, effort=0.2, seed=1, progress=False)
+
+
+def test_a_partly_observed_simplex_is_not_drawn_whole():
+    model = model_of("p[1:3] ~ ddirch(c(1, 2, 3)); y ~ dcat(p[])", p=[0.2, None, None], y=2)
+    assert "Dirichlet" not in str(model.pseudocode())
+    assert "observed stay fixed" in str(model.conditional("p"))
+    assert "observed stay fixed" in str(model.conditional("p").derivation())
+    with pytest.raises(GibbousError, match="cannot express"):
+        model.export()
+    with pytest.raises(GibbousError, match="the data fix a part"):
+        model.conditional("p").at()
+
+
+def test_a_missing_element_of_a_normal_vector_has_its_own_conditional():
+    text = "for (i in 1:2) { x[i,1:2] ~ dmnorm(c(0, 0), P) }; y ~ dnorm(x[1,1] + x[1,2], 1)"
+    model = model_of(text, x=[[0.2, None], [None, None]], y=2, P=[[2, 1], [1, 2]])
+    law = model.conditional("x[1,2]").at()
+    assert (law.mean(), law.var()) == pytest.approx(((1.8 - 0.2) / 3, 1 / 3))
+    assert model.conditional("x[2,]").at().cov == pytest.approx(np.linalg.inv([[2, 1], [1, 2]]))
+
+
+def test_a_vector_is_not_in_its_own_blanket():
+    model = model_of("x[1:2] ~ dmnorm(c(0, 0), P); y ~ dnorm(x[1] + x[2], 1)", y=2, P=np.eye(2))
+    assert "of x is its child y." in str(model.conditional("x").steps[0])
+
+
+def test_a_run_that_only_predicts_resumes_with_new_draws():
+    sampler = model_of("u ~ dnorm(0, 1); y ~ dnorm(0, 1)", y=1).compile()
+    resumed = sampler.resume(sampler.sample(500, seed=1), 500)
+    assert resumed["posterior"].equals(sampler.sample(1000, seed=1)["posterior"])

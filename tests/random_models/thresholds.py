@@ -21,6 +21,11 @@ THRESHOLDS = {
     "sorted rows": {"updates.gradient.terms._CACHED": 0, "updates.gradient.terms._RUN": 2},
     "anchors": {"updates.gradient.coordinates._DEEPEST_RECURSION": 0},
     "unrolled sums": {"lower.sums._WORTH_UNROLLING": 0},
+    "spare lanes": {
+        "run.engine.programs._WORTH_COMPILING_AGAIN": 0,
+        "lower.rows._SHORTEST_DEALT": 1,
+    },
+    "narrow cliques": {"derive.discrete.labels.WIDEST_CLIQUE": 4},
     "gathers": {"lower.elements._MOST_SELECTED": 0, "lower.arithmetic._SMALL_COLUMN": 0},
     "parts": {
         "lower.parts._ROWS_IN_A_PART": 1,

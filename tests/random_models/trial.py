@@ -23,11 +23,13 @@ from gibbous.updates.gradient.coordinates import FREE
 from gibbous.updates.gradient.target import HEIGHT
 from gibbous.updates.planner import plan
 from gibbous.verify import balance, invariance
+from random_models import usage
 from random_models.forms import REWRITES
 
 ORACLES = (
     *("joint", "rewriting", "conditionals", "lanes", "computed nodes", "gradient"),
     *("invariance, auto", "invariance, textbook", "convergence"),
+    *("explaining", "resuming", "predicting"),
 )
 _CHAINS, _WARMUP = 64, 100
 _LOOKS = {1: 0.01, 8: 0.00001}  # By effort, the p-value below which a look finds a fault.
@@ -43,7 +45,7 @@ class Trial:
 
     def __init__(self, case):
         self._case, self._rng, self.notes = case, np.random.default_rng(0), set()
-        self._exact = {}
+        self._exact, self._chains = {}, 2 if "spare lanes" in case.lowered else _CHAINS
 
     def judge(self, oracle):
         name, *arguments = oracle.split(", ")
@@ -74,7 +76,9 @@ class Trial:
         weights = self._few_particles.log_weights
         arrays = self._few_particles.arrays([*np.flatnonzero(weights > -200)[:1], -1])
         others = (dict(zip(arrays, x, strict=True)) for x in zip(*arrays.values(), strict=True))
-        return [self._case.truth, *others]
+        truth = self._case.truth  # SciPy has no draws for a far tail, so some states have gaps.
+        others = [x for x in others if all((np.isnan(x[k]) == np.isnan(truth[k])).all() for k in x)]
+        return [truth, *others]
 
     @cached_property
     def _heights(self):
@@ -154,7 +158,7 @@ class Trial:
     def _started(self, method, warmup=_WARMUP):
         sampler = self._model.compile(method)
         self.notes.update(_kinds_of_update(sampler.plan))
-        run = sampler.start(chains=_CHAINS, seed=warmup, threads=1)
+        run = sampler.start(chains=self._chains, seed=warmup, threads=1)
         run.warm_up(warmup)
         if sampler.plan.textbook and run.sweep != "blocks":
             self.notes.add("blocks given up as unreliable")
@@ -197,7 +201,7 @@ class Trial:
         """That of the plan's own gradient block, against central differences of its density."""
         if not any(isinstance(x, GradientBlock) for x in self._model.compile().plan.updates):
             return False
-        if "dmstate" in str(self._case.form):  # It is given no gradient.
+        if re.search("dmstate|dsample", str(self._case.form)):  # They are given no gradient.
             return False
         chains = self._run._ensemble
         saved = chains.state()
@@ -251,7 +255,7 @@ class Trial:
         A sweep that is invariant but cannot reach some states fails only here.
         """
         particles = self._few_particles
-        if not (particles.weights**2).sum() < 1 / 300:
+        if not (particles.weights**2).sum() < 1 / 300 or self._chains < _CHAINS:
             return False
         if not np.isfinite([*particles.drawn.values()]).all():  # SciPy cannot reach a far tail.
             return False
@@ -261,6 +265,20 @@ class Trial:
             self.notes.add("test: a second look at convergence")
             draws = self._recorded(self._started("auto", 1000), 200, thin=20)
             self._compare(draws, self._particles(100_000))
+
+    @cached_property
+    def _turn(self):
+        """Each model gets one of the oracles in `usage`, since those are slow."""
+        return ORACLES[-3:][int(self._case.fingerprint, 16) % 3]
+
+    def _check_explaining(self):
+        return self._turn == "explaining" and usage.check_explaining(self._model)
+
+    def _check_resuming(self):
+        return self._turn == "resuming" and usage.check_resuming(self._model)
+
+    def _check_predicting(self):
+        return self._turn == "predicting" and usage.check_predicting(self._model, self._case)
 
     def _compare(self, draws, particles):
         names = self._case.written.names
