@@ -29,8 +29,8 @@ _GIVING_UP = {2: 8.0, 4: 2.5}  # After these windows, blocks that are so much wo
 _OUT_OF_REACH = 3.0  # Times the most that single updates could do.
 _HANDICAP = 1.2  # A trial is too short to see slow drifts, which single updates suffer more from.
 # Given labels, a draw jumps about a point that itself drifts slowly, so its jumps overstate how
-# well it mixes: fivefold in a mixture of overlapping normals.
-_JITTER_ON_LABELS = 2.5
+# well it mixes: up to twofold in mixtures and hidden Markov models.
+_JITTER_ON_LABELS = 1.5
 
 
 @dataclass
