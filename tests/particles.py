@@ -131,6 +131,12 @@ def _log_subset(x, weights, size):
     return np.log((chances * (members[..., None] == x).all(1)).sum(0))
 
 
+def _draw_dirichlet(rng, alpha):
+    """By logarithms, since under small concentrations all the gamma draws may be 0."""
+    logs = np.log(rng.gamma(alpha + 1)) - rng.exponential(size=alpha.shape) / alpha
+    return special.softmax(logs, axis=0)
+
+
 def _log_dirichlet(x, alpha):
     terms = special.xlogy(alpha - 1, x) - special.gammaln(alpha)
     return terms.sum(0) + special.gammaln(alpha.sum(0))
@@ -203,7 +209,7 @@ ARRAY_LAWS = {
     "dordered.logit": _ordered(special.expit),
     "dordered.probit": _ordered(special.ndtr),
     "dnormmix": (_draw_mixed, _log_mixed),
-    "ddirch": (lambda rng, alpha: _shares(rng.gamma(alpha)), _log_dirichlet),
+    "ddirch": (_draw_dirichlet, _log_dirichlet),
     "dmulti": (
         lambda rng, p, n: 1.0 * rng.multinomial(np.asarray(n, int), _shares(p).T).T,
         _log_multinomial,

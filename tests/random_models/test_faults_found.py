@@ -104,3 +104,18 @@ def test_a_run_that_only_predicts_resumes_with_new_draws():
     sampler = model_of("u ~ dnorm(0, 1); y ~ dnorm(0, 1)", y=1).compile()
     resumed = sampler.resume(sampler.sample(500, seed=1), 500)
     assert resumed["posterior"].equals(sampler.sample(1000, seed=1)["posterior"])
+
+
+def test_the_prior_of_a_partly_observed_covariate_is_drawn():
+    text = "x[1:2] ~ dmnorm(c(3, 0), P); y ~ dnorm(x[1] + x[2], 1)"
+    model = model_of(text, x=[0.2, None], y=2, P=np.eye(2))
+    drawn = model.sample_prior_predictive(4000, seed=1)["prior_predictive"]["y"]
+    assert (drawn.mean(), drawn.var()) == pytest.approx((3, 3), abs=0.3)  # Over 4 errors.
+
+
+def test_a_covariate_that_is_named_is_drawn_from_its_prior():
+    text = "for (i in 1:2) { x[i] ~ dnorm(3, 1); y[i] ~ dnorm(x[i], 1) }"
+    model = model_of(text, x=[0.2, None], y=[1, 2])
+    drawn = model.sample_prior_predictive(4000, var_names=["x", "y"], seed=1)["prior_predictive"]
+    for name in "xy":
+        assert drawn[name].mean(("chain", "draw")).values == pytest.approx([3, 3], abs=0.1)

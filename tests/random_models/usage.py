@@ -60,14 +60,21 @@ def check_predicting(model, case):
     particles = Particles(text, {k: x for k, x in case.data.items() if k not in drawn}, 20_000)
     if not np.isfinite([*particles.drawn.values()]).all():
         return False
-    tree = model.sample_prior_predictive(64 * 100, seed=1)
+    names = case.written.names
+    with warnings.catch_warnings(record=True) as ignored_factors:
+        warnings.simplefilter("always", gb.GibbousWarning)
+        model.sample_prior_predictive(1)
+    if ignored_factors:
+        return False
+    tree = model.sample_prior_predictive(
+        64 * 100, var_names=[names.get(x, x) for x in sorted(drawn)], seed=1
+    )
     arrays = {
         k: x.values
         for group in tree.children.values()
         if "draw" in group.dims
         for k, x in group.items()
     }
-    names = case.written.names
     own = {name: arrays[names.get(name, name)] for name, _ in particles.drawn}
     assert_agrees({k: x.reshape(64, 100, *x.shape[2:]) for k, x in own.items()}, particles, 0.05)
     return True

@@ -52,7 +52,9 @@ class Prediction:
     def prior(self, draws: int, var_names: Names, seed: int | None) -> xr.DataTree:
         outcomes = self._rebinding.outcomes(with_states=True)
         default = dict.fromkeys([*default_monitor(self._model), *outcomes])
-        names = self._checked(var_names) or [x for x in default if x in self._arrays]
+        asked = self._checked(var_names)
+        names = asked or [x for x in default if x in self._arrays]
+        outcomes += sorted(self._rebinding.replicated(asked) - {*outcomes})
         self._warn_of_weights()
         binding = self._rebinding.at_same_data(names, self._rebinding.replicated(outcomes))
         found = _independent(supplying(binding, {}), names, {}, draws, seed)

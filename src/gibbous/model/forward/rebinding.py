@@ -62,7 +62,8 @@ class Rebinding:
         """The arrays that are replicated by default, in the order written.
 
         Not one with gaps on which others depend: that is a covariate, or a parameter with some
-        elements fixed. A discrete one may be a latent state that is known in part.
+        elements fixed. A discrete one may be a latent state that is known in part, and with no fit
+        to fill its gaps a vector can only be drawn whole. `with_states` adds those two kinds.
         """
         lineage, found = self.lineage, self._measured - self.lineage.structural
         if not found and not self._observations.weights:  # Nothing is observed yet.
@@ -71,7 +72,8 @@ class Rebinding:
 
         def is_held(s: Stochastic) -> bool:
             others = (found - certain) & lineage.below([s.name]) - lineage.above([s.name])
-            is_state = with_states and s.law.distribution.space.is_discrete
+            is_cut = Role.PARTLY_OBSERVED in self._store.values(s.name + ROLE_SUFFIX)
+            is_state = with_states and (s.law.distribution.space.is_discrete or is_cut)
             return bool(others) and not is_state and bool(self.sampled(s.name).any())
 
         drawn = [s for s in self._specification.statements if isinstance(s, Stochastic)]
