@@ -55,7 +55,7 @@ def solve(left: Expr, right: Expr, counter: Counter) -> Expr | None:
     return spread(found[1], -found[0]) if found and abs(found[0]) == 1 else None
 
 
-@lru_cache(maxsize=4096)  # Splitting into cases asks the same questions again and again.
+@lru_cache(maxsize=512)  # Splitting into cases asks the same questions again and again.
 def _least(x: Expr, scope: Scope) -> float:
     """A lower bound on an expression that is linear in the counters of a scope."""
     x = spread(x)
