@@ -119,3 +119,12 @@ def test_a_covariate_that_is_named_is_drawn_from_its_prior():
     drawn = model.sample_prior_predictive(4000, var_names=["x", "y"], seed=1)["prior_predictive"]
     for name in "xy":
         assert drawn[name].mean(("chain", "draw")).values == pytest.approx([3, 3], abs=0.1)
+
+
+def test_a_stored_node_of_an_unused_unknown_leaves_the_gradient_finite():
+    text = """u ~ dbeta(2, 2)
+    for (j in 1:3) { p[j] ~ dbeta(2, 2); q[j] <- p[j] * u }
+    for (j in 1:2) { y[j] ~ dbin(q[j], 9) }"""
+    with lowered(["stored nodes"]):
+        fit = model_of(text, y=[3, 6]).sample(200, monitor="u", seed=1)
+    assert fit["sample_stats"]["acceptance_rate"].mean() > 0.6

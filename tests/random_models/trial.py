@@ -4,6 +4,7 @@ A statistical one takes a second, longer look at whatever the first finds suspic
 fails both looks of `invariance` at most once in 10 million times: 0.01 times 0.00001.
 """
 
+import contextlib
 import re
 from dataclasses import replace
 from functools import cached_property
@@ -27,7 +28,7 @@ from random_models import usage
 from random_models.forms import REWRITES
 
 ORACLES = (
-    *("joint", "rewriting", "conditionals", "lanes", "computed nodes", "gradient"),
+    *("joint", "rewriting", "conditionals", "lanes", "gradient", "computed nodes"),
     *("invariance, auto", "invariance, textbook", "convergence"),
     *("explaining", "resuming", "predicting"),
 )
@@ -68,11 +69,15 @@ class Trial:
 
     @cached_property
     def _few_particles(self):
-        return self._particles(3000)
+        """None, if SciPy refuses an argument that a wide prior has let overflow."""
+        with contextlib.suppress(ValueError):
+            return self._particles(3000)
 
     @cached_property
     def _states(self):
         """The truth, another possible state, and one from the prior that need not be."""
+        if self._few_particles is None:
+            return [self._case.truth]
         weights = self._few_particles.log_weights
         arrays = self._few_particles.arrays([*np.flatnonzero(weights > -200)[:1], -1])
         others = (dict(zip(arrays, x, strict=True)) for x in zip(*arrays.values(), strict=True))
@@ -255,7 +260,7 @@ class Trial:
         A sweep that is invariant but cannot reach some states fails only here.
         """
         particles = self._few_particles
-        if not (particles.weights**2).sum() < 1 / 300 or self._chains < _CHAINS:
+        if not particles or not (particles.weights**2).sum() < 1 / 300 or self._chains < _CHAINS:
             return False
         if not np.isfinite([*particles.drawn.values()]).all():  # SciPy cannot reach a far tail.
             return False

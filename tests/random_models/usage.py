@@ -43,6 +43,8 @@ def check_resuming(model):
             gb.save(sampler.sample(8, threads=2, **options), path := Path(folder, "fit.nc"))
             resumed = sampler.resume(gb.load(path), 12, threads=2, progress=False)
         assert resumed["posterior"].equals(whole["posterior"])
+        alone = sampler.sample(20, monitor=(name := model.unknowns[0]), **options)
+        assert alone["posterior"][name].equals(whole["posterior"][name]), "the monitor matters"
         assert len(gb.summary(whole))
         assert str(gb.diagnose(whole))
     again = model.compute_log_likelihood(whole)["log_likelihood"]
@@ -57,7 +59,10 @@ def check_predicting(model, case):
     if re.search(r"dloglik|car\.normal|dflat| C\(", text):  # These have no draws of their own.
         return False
     drawn = set(re.findall(r"(\w+)(?:\[[^]]*\])? ~", text))
-    particles = Particles(text, {k: x for k, x in case.data.items() if k not in drawn}, 20_000)
+    try:
+        particles = Particles(text, {k: x for k, x in case.data.items() if k not in drawn}, 20_000)
+    except ValueError:  # SciPy refuses an argument that a wide prior has let overflow.
+        return False
     if not np.isfinite([*particles.drawn.values()]).all():
         return False
     names = case.written.names

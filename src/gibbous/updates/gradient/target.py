@@ -19,6 +19,7 @@ from gibbous.lower.frame import Frame
 from gibbous.lower.state import State
 from gibbous.lower.steps import compute, run_step
 from gibbous.lower.tape import Tape, adjoints
+from gibbous.model.binding import Role
 from gibbous.model.schedule import schedule
 from gibbous.model.statements import Statement
 from gibbous.updates.gradient.coordinates import FREE, Coordinates
@@ -39,6 +40,8 @@ class Target:
         for marginal in marginals:
             self._stored = list(map(marginal.needed, self._stored))
         self._statements: list[Statement] = [*(x.statement for x in members), *self._stored]
+        pieces = model.binding.pieces.items()
+        self._predicted = {x.name for x, split in pieces if Role.PREDICTED in split}
         self._steps = schedule(self._statements, model.store)
         summed = [factor for marginal in marginals for factor in marginal.replaced]
         self._terms = [
@@ -78,6 +81,17 @@ class Target:
         code.workspace(1, HEIGHT)[0] = height.value
 
     def _pass_back(self, frame: Frame, statement: Statement) -> None:
+        """A node that no factor reads is left out if it may be NaN, which no 0 would cancel."""
+        if self._predicted.isdisjoint(self._model.with_behind(statement.inputs[0].unknowns)):
+            return self._pass_node_back(frame, statement)
+        is_read = Variable(frame.code.mask(False))
+        for entry in frame.each(statement.axes):
+            adjoint = adjoints(frame, statement.name)[entry.position(statement.element)]
+            is_read.set(is_read.value | ~adjoint.equals(0.0))
+        with frame.code.when(is_read.value.any(), likely=True):
+            self._pass_node_back(frame.inner(), statement)
+
+    def _pass_node_back(self, frame: Frame, statement: Statement) -> None:
         value = at(statement.inputs[0], *statement.axes.indices)
         tape = Tape(frame, self.active)
         for entry in tape.each(statement.axes, [value]):
