@@ -23,6 +23,11 @@ def test_data_that_overflow_in_a_plan_give_an_error_and_no_warning():
         gb.Model.from_bugs(text, {"y": [1, 0, 2]}).sample(4)
 
 
+def test_an_infinite_lag_gives_no_traceback():
+    text = "model { m[1] ~ dnorm(0, 1); for (i in 2:N) { m[i] <- m[i - 1e999] }; N ~ dpois(3) }"
+    assert "m" in str(gb.Model.from_bugs(text, observed=["N"]).graph.factorization())
+
+
 def test_a_planted_fault_is_reported_with_its_input(monkeypatch):
     monkeypatch.setattr("gibbous.read.data.r_syntax._unquoted", lambda text: text[5])
     _, faults = campaign("dump", 20)

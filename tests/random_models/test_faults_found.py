@@ -128,3 +128,17 @@ def test_a_stored_node_of_an_unused_unknown_leaves_the_gradient_finite():
     with lowered(["stored nodes"]):
         fit = model_of(text, y=[3, 6]).sample(200, monitor="u", seed=1)
     assert fit["sample_stats"]["acceptance_rate"].mean() > 0.6
+
+
+def test_a_script_draws_an_indicator_whose_chance_is_zero():
+    model = model_of("z ~ dbern(0); y ~ dbeta(1 + z, 2)", y=0.3)
+    exec(model.export(), defined := {"__name__": "exported"})
+    assert not defined["sample"](draws=5, warmup=0)["z"].any()
+
+
+def test_rounding_in_log_gamma_makes_no_mode_in_a_conditional():
+    model = model_of("u ~ dnorm(0, 0.002); y ~ dscaled.gamma(2, 3 + exp(u / 2))", y=0.15)
+    law = model.conditional("u").at()
+    rise = model.log_density({"u": 10}) - model.log_density({"u": -10})
+    assert law.logpdf(10) - law.logpdf(-10) == pytest.approx(rise)
+    assert abs(law.median()) < 10

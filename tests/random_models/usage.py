@@ -36,21 +36,34 @@ def check_resuming(model):
     """A run that is saved, opened and resumed on two threads is the same as one that is not."""
     options = {"warmup": 100, "chains": 2, "seed": 1, "log_likelihood": True, "progress": False}
     sampler = model.compile()
-    with warnings.catch_warnings(), tempfile.TemporaryDirectory() as folder:
-        warnings.simplefilter("ignore", gb.GibbousWarning)  # So short a run has not converged.
+    warnings.simplefilter("ignore", gb.GibbousWarning)  # So short a run has not converged.
+    try:
+        sampler.start(chains=2).draws(None, 1, log_likelihood=True)
+    except gb.GibbousError as error:
+        assert re.search("no likelihood|no formula for the likelihood", str(error)), error
+        options["log_likelihood"] = False
+    with tempfile.TemporaryDirectory() as folder:
         whole = sampler.sample(20, threads=1, **options)
         with patch("gibbous.run.engine.driver._WORTH_THREADS_SECONDS", 0):
             gb.save(sampler.sample(8, threads=2, **options), path := Path(folder, "fit.nc"))
             resumed = sampler.resume(gb.load(path), 12, threads=2, progress=False)
         assert resumed["posterior"].equals(whole["posterior"])
-        alone = sampler.sample(20, monitor=(name := model.unknowns[0]), **options)
-        assert alone["posterior"][name].equals(whole["posterior"][name]), "the monitor matters"
+        for name in _swept(sampler.plan)[:1]:
+            alone = sampler.sample(20, monitor=name, **options)
+            assert alone["posterior"][name].equals(whole["posterior"][name]), "the monitor matters"
         assert len(gb.summary(whole))
         assert str(gb.diagnose(whole))
-    again = model.compute_log_likelihood(whole)["log_likelihood"]
-    for name, recorded in whole["log_likelihood"].items():
-        np.testing.assert_allclose(again[name], recorded, 1e-8, 1e-8, err_msg=name)
+    if options["log_likelihood"]:
+        again = model.compute_log_likelihood(whole)["log_likelihood"]
+        for name, recorded in whole["log_likelihood"].items():
+            np.testing.assert_allclose(again[name], recorded, 1e-8, 1e-8, err_msg=name)
     return True
+
+
+def _swept(plan):
+    """The arrays of which no element is drawn only when it is recorded."""
+    later = {x.name for x in plan.predicted}.union(*(x.summed_out for x in plan.updates))
+    return sorted({x.name for update in plan.updates for x in update.unknowns} - later)
 
 
 def check_predicting(model, case):

@@ -9,18 +9,15 @@ import functools
 import math
 from collections.abc import Callable
 
-from gibbous.algebra.functions import FROM_SCIPY, LEAST_LOG_MASS
+from gibbous.algebra.functions import FROM_SCIPY, LARGEST_IN_LGAMMA, LEAST_LOG_MASS
 from gibbous.distributions.declaration import Block
 from gibbous.distributions.multivariate import cholesky_factor, matrix_exponential
 from gibbous.lanes import counting, elementary, linalg, special
 from gibbous.lanes.values import Value, floor, maximum, minimum, sqrt
 
-_LARGEST_IN_LGAMMA = 1e12
-
 
 def _lgamma(x: Value) -> Value:
-    """No number where differences of it would be rounding error, whose false peaks trap chains."""
-    return (x > _LARGEST_IN_LGAMMA).select(math.nan, special.lgamma(x))
+    return (x > LARGEST_IN_LGAMMA).select(math.nan, special.lgamma(x))
 
 
 PRIMITIVES: dict[str, Callable[..., Value]] = {

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from gibbous.algebra.expressions import Expr, all_of
+from gibbous.algebra.expressions import Call, Expr, all_of, ifelse
+from gibbous.algebra.functions import LARGEST_IN_LGAMMA
+from gibbous.algebra.rewrite import transform
 from gibbous.errors import GibbousError, listing, located, number
 from gibbous.explain.derivation import normalised
 from gibbous.explain.derivation.result import Result
@@ -66,6 +68,11 @@ def rows_at(result: Result, state: Values, arrays: Arrays) -> Table:
                 cause = f"{result.subject.label} has no {counter.name} = {number(wanted)}"
                 raise GibbousError(cause, cure=f"Indices count from {first}.")
     return table
+
+
+def _as_in_the_sampler(x: Expr) -> Expr:
+    is_capped = isinstance(x, Call) and x.function == "lgamma" and x.unknowns
+    return ifelse(x.children[0] > LARGEST_IN_LGAMMA, math.nan, x) if is_capped else x
 
 
 class _Freezer:
@@ -137,9 +144,10 @@ class _Freezer:
 
     def _normalised(self, site: Site, lower: float, upper: float) -> Any:
         derived = self._derived
+        density = transform(derived.log_density, _as_in_the_sampler)
 
         def log_kernel(points: Any) -> Floats:
-            visible = site.along(derived.log_density, points)
+            visible = site.along(density, points)
             return visible + self._opaque(site, points) if derived.opaque else visible
 
         if self._result.subject.space.is_discrete:

@@ -224,6 +224,8 @@ class Python:
         weight, rest = split_number(x)
         if weight < 0:
             return "-" + self._code(-weight * rest, PRODUCT), SUM
+        if weight == math.inf:  # From the logarithm of 0, which a factor of 0 cancels.
+            return f"-xlogy({self._code(rest)}, 0)", SUM
         above, below = fraction(x)
         if below:
             return (

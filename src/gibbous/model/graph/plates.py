@@ -126,7 +126,8 @@ class Plates:
         if len(reading.ref.indices) == self.ranks[reading.ref.name]:
             for own, left in enumerate(relation.statement.element.indices):
                 for other, right in enumerate(reading.ref.indices):
-                    if left.counters and isinstance(step := right - left, Number):
+                    step = right - left
+                    if left.counters and isinstance(step, Number) and math.isfinite(step.value):
                         yield own, other, int(step.value)
 
     def _numbered(self) -> Iterator[tuple[Axis, Term]]:
