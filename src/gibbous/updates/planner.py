@@ -27,6 +27,7 @@ from gibbous.updates.slices.exchange import Exchange, exchanges
 from gibbous.updates.slices.gaps import with_gaps
 from gibbous.updates.slices.number import Slice
 from gibbous.updates.slices.through import SliceOnSums
+from gibbous.updates.stretches import stretches
 from gibbous.updates.swaps import swaps
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Update
@@ -66,9 +67,8 @@ def plan(model: BoundFactors, method: str = "auto", order: Order = None) -> Plan
     textbook = Plan(in_order(_one_at_a_time(unknowns)), predicted, order == RANDOM)
     if method == "textbook" or order is not None:
         return textbook
-    textbook = replace(
-        textbook, choices=[*map(staggered, textbook.choices)], interludes=tuple(swaps(unknowns))
-    )
+    interludes = *swaps(unknowns), *stretches(unknowns)
+    textbook = replace(textbook, choices=[*map(staggered, textbook.choices)], interludes=interludes)
     blocks: list[Update] = []
     singles = textbook.choices
     for find in BLOCKS:
