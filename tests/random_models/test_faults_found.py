@@ -142,3 +142,21 @@ def test_rounding_in_log_gamma_makes_no_mode_in_a_conditional():
     rise = model.log_density({"u": 10}) - model.log_density({"u": -10})
     assert law.logpdf(10) - law.logpdf(-10) == pytest.approx(rise)
     assert abs(law.median()) < 10
+
+
+def test_huge_rates_make_no_false_mode():
+    text = """u ~ dnorm(0, 0.001); r <- exp(u); Q[1,1:2] <- c(-r, r); Q[2,1:2] <- c(2 * r, -2 * r)
+    for (i in 1:3) { x[i] ~ dmstate(1, 1, Q[,]) }"""
+    u = np.linspace(-150, 150, 3001)
+    second = -np.expm1(-3 * np.exp(u)) / 3
+    masses = stats.norm.pdf(u, 0, 1000**0.5) * second**2 * (1 - second)
+    found = run(model_of(text, x=[1, 2, 2]).compile("textbook"), 300)["u"]
+    assert found.mean() == pytest.approx(masses @ u / masses.sum(), abs=1.5)  # Over 5 errors.
+
+
+def test_a_script_reads_no_role_past_the_end_of_a_series():
+    text = """for (j in 1:2) { z[1,j] ~ dbern(0.5)
+    for (t in 2:N) { z[t,j] ~ dbern(0.5 + 0.3 * z[t-1,j]) } }
+    for (t in 1:N) { y[t] ~ dnorm(z[t,g[t]], 1) }"""
+    exec(model_of(text, N=30, y=np.zeros(30), g=[1, 1, 2] * 10).export(), defined := {"__name__": "exported"})
+    assert defined["sample"](draws=5, warmup=0)["z"].shape == (5, 30, 2)

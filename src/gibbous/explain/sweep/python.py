@@ -27,7 +27,7 @@ from gibbous.algebra.expressions import (
     operands,
     split_number,
 )
-from gibbous.algebra.rewrite import fraction, map_children
+from gibbous.algebra.rewrite import fraction, map_children, refs
 from gibbous.algebra.sums import spread
 from gibbous.errors import GibbousError, Span
 from gibbous.explain.names import GREEK
@@ -64,6 +64,11 @@ def unsupported(what: str, span: Span | None = None) -> GibbousError:
 
 def from_zero(x: Expr) -> Expr:
     return x + 1 if isinstance(x, Counter) else map_children(x, from_zero)
+
+
+def _guards_first(tests: Iterable[Expr]) -> list[Expr]:
+    """Those on counters alone may keep the subscripts of the others within their arrays."""
+    return sorted(tests, key=lambda test: any(ref.indices for ref in refs(test)))
 
 
 class Python:
@@ -156,7 +161,7 @@ class Python:
                     a, b = a - 1, b - 1  # Subscripts, which here count from 0.
                 return f"{self._code(a, SUM)} {_RELATIONS[relation]} {self._code(b, SUM)}"
             case Call("and" | "or" as joint, parts):
-                code = f" {joint} ".join(self._test(part, TEST) for part in parts)
+                code = f" {joint} ".join(self._test(part, TEST) for part in _guards_first(parts))
                 return f"({code})" if binding > LOGIC else code
             case Call("not", (inner,)):
                 return f"not {self._test(inner, TEST)}"
