@@ -118,6 +118,11 @@ MOTIFS = {
         k: binary.g[k] ~ dbern($unit); real.b[k] ~ dnorm({{0|g[k]|$real}}, {{ifelse(g[k], 0.5, 8)|8 - 7 * g[k]|$positive / (0.1 + g[k])}})
         i: y[i] ~ {_data("inprod($design, b[])")}
         """,
+    "a choice of variances": f"""
+        : binary.g ~ dbern($unit)
+        i: real.b[i] ~ dnorm({{0|g|$real}}, {{ifelse(g, 0.5, 8)|$positive / (0.1 + g)|1 + g * $positive}})
+        i: y[i] ~ {_data("{b[i]|b[i] + g|b[i] - b[1]|b[i] * $real}")}
+        """,
     "hidden Markov": """
         k: P[k,1:K] {~ ddirch($weights)|<- $simplex}
         k: real.m[k] {~ dnorm(k - 2, 1)|<- k}

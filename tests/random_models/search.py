@@ -13,6 +13,7 @@ from random_models.cases import cases
 from random_models.thresholds import lowered
 from random_models.trial import ORACLES, Trial
 
+_STATED_LIMIT = "in more than one fixed sum"
 _SETTINGS = settings(deadline=None, suppress_health_check=list(HealthCheck), database=None)
 
 
@@ -43,8 +44,11 @@ def judged(case, oracles=ORACLES):
             start = time.process_time()
             try:
                 passed += [oracle] * trial.judge(oracle)
-            except Exception:
-                failed[oracle] = traceback.format_exc(-4)
+            except Exception as error:
+                if _STATED_LIMIT in str(error):
+                    trial.notes.add(f"refused: {_STATED_LIMIT}")
+                else:
+                    failed[oracle] = traceback.format_exc(-4)
             seconds[oracle] = round(time.process_time() - start, 3)
     notes = [
         *trial.notes,
