@@ -158,5 +158,8 @@ def test_a_script_reads_no_role_past_the_end_of_a_series():
     text = """for (j in 1:2) { z[1,j] ~ dbern(0.5)
     for (t in 2:N) { z[t,j] ~ dbern(0.5 + 0.3 * z[t-1,j]) } }
     for (t in 1:N) { y[t] ~ dnorm(z[t,g[t]], 1) }"""
-    exec(model_of(text, N=30, y=np.zeros(30), g=[1, 1, 2] * 10).export(), defined := {"__name__": "exported"})
+    exec(
+        model_of(text, N=30, y=np.zeros(30), g=[1, 1, 2] * 10).export(),
+        defined := {"__name__": "exported"},
+    )
     assert defined["sample"](draws=5, warmup=0)["z"].shape == (5, 30, 2)
