@@ -30,7 +30,7 @@ from random_models.forms import REWRITES
 ORACLES = (
     *("joint", "rewriting", "conditionals", "lanes", "gradient", "computed nodes"),
     *("invariance, auto", "invariance, textbook", "convergence"),
-    *("explaining", "resuming", "predicting"),
+    *usage.ORACLES,
 )
 _CHAINS, _WARMUP = 64, 100
 _LOOKS = {1: 0.01, 8: 0.00001}  # By effort, the p-value below which a look finds a fault.
@@ -49,6 +49,11 @@ class Trial:
         self._exact, self._chains = {}, 2 if "spare lanes" in case.lowered else _CHAINS
 
     def judge(self, oracle):
+        if oracle in usage.ORACLES:  # These are slow, so half the models get one each.
+            turn = int(self._case.fingerprint, 16) % (2 * len(usage.ORACLES))
+            return turn == [*usage.ORACLES].index(oracle) and usage.ORACLES[oracle](
+                self._model, self._case
+            )
         name, *arguments = oracle.split(", ")
         return getattr(self, "_check_" + name.replace(" ", "_"))(*arguments) is not False
 
@@ -270,20 +275,6 @@ class Trial:
             self.notes.add("test: a second look at convergence")
             draws = self._recorded(self._started("auto", 1000), 200, thin=20)
             self._compare(draws, self._particles(100_000))
-
-    @cached_property
-    def _turn(self):
-        """Each model gets one of the oracles in `usage`, since those are slow."""
-        return ORACLES[-3:][int(self._case.fingerprint, 16) % 3]
-
-    def _check_explaining(self):
-        return self._turn == "explaining" and usage.check_explaining(self._model)
-
-    def _check_resuming(self):
-        return self._turn == "resuming" and usage.check_resuming(self._model)
-
-    def _check_predicting(self):
-        return self._turn == "predicting" and usage.check_predicting(self._model, self._case)
 
     def _compare(self, draws, particles):
         names = self._case.written.names

@@ -1,5 +1,6 @@
 """Oracles for what users do around a run. As in `trial`, False is for nothing to say."""
 
+import contextlib
 import re
 import tempfile
 import warnings
@@ -12,27 +13,90 @@ from particles import Particles
 
 import gibbous as gb
 
+_MOST_EXPORTED = 14  # Unknown numbers, in a script whose posterior is checked.
 
-def check_explaining(model):
-    """Every explanation can be written, and an exported script makes possible draws."""
-    derivations = [model.conditional(name).derivation() for name in model.unknowns]
-    for document in (model.equations(), model.pseudocode(), *derivations):
-        assert str(document).strip()
-        assert "#" not in document.latex()  # That starts the compiler's own names.
+
+def _drawn(case):
+    return set(re.findall(r"(\w+)(?:\[[^]]*\])? ~", str(case.form)))
+
+
+def _particles(case, data):
+    """None, where a wide prior takes SciPy out of its range."""
+    with contextlib.suppress(ValueError):
+        particles = Particles(str(case.form), data, 20_000)
+        return particles if np.isfinite([*particles.drawn.values()]).all() else None
+
+
+def _assert_agrees(arrays, case, particles, batches, largest_error):
+    """The arrays are by draw, under the names that gibbous was given."""
+    own = {name: arrays[case.written.names.get(name, name)] for name, _ in particles.drawn}
+    own = {name: x.reshape(batches, -1, *x.shape[1:]) for name, x in own.items()}
+    assert_agrees(own, particles, largest_error)
+
+
+def check_explaining(model, case):
+    """Every explanation can be written, with the data and without."""
+    observed = [case.written.names.get(x, x) for x in _drawn(case) - case.truth.keys()]
+    bare = gb.Model.from_bugs(f"model {{\n{case.written}\n}}", observed=observed, dialect="jags")
+    for own in model, bare:
+        derivations = [own.conditional(name).derivation() for name in own.unknowns]
+        blankets = [own.graph.markov_blanket(name) for name in own.unknowns]
+        for document in (own.equations(), own.pseudocode(), *derivations, *blankets):
+            assert str(document).strip()
+            assert "#" not in document.latex()  # That starts the compiler's own names.
+    return True
+
+
+def check_exporting(model, case):
+    """A script makes possible draws and, if it is small, those of the posterior."""
     try:
         script = model.export()
     except gb.GibbousError as error:
-        if "a NumPy script cannot express" in str(error):
-            return True
-        raise
+        assert "a NumPy script cannot express" in str(error), error
+        return False
     exec(script, defined := {"__name__": "exported"})
     draws = defined["sample"](draws=3, warmup=3)
     state = {name: draws[name][-1] for name in model.unknowns}
     assert np.isfinite(model.log_density(state)), f"the script's draw is impossible: {state}"
+    is_small = sum((~np.isnan(x)).sum() for x in case.truth.values()) <= _MOST_EXPORTED
+    is_tame = not re.search(r"0, 0\.002|0\.2, 0\.1|dnchisqr|dnt", str(case.form))  # Or it is slow.
+    particles = is_small and is_tame and _particles(case, case.data)
+    if particles and (particles.weights**2).sum() < 1 / 300:
+        try:
+            _assert_agrees(defined["sample"](400, 50), case, particles, 20, 0.2)
+        except AssertionError:
+            _assert_agrees(defined["sample"](8000, 500), case, particles, 20, 0.2)
     return True
 
 
-def check_resuming(model):
+def check_new_data(model, case):
+    """Code that is reused for other data gives the draws of code that is made for them."""
+    warnings.simplefilter("ignore", gb.GibbousWarning)
+    options = {"warmup": 100, "chains": 4, "seed": 1, "progress": False}
+    try:
+        first, second = model.simulate(case.written.named(case.truth), 2, seed=1)
+        expected = model.with_data(second).sample(10, **options)
+    except gb.GibbousError:  # Not every model can be simulated, nor every result of it fitted.
+        return False
+    sampler = model.compile()
+    with contextlib.suppress(gb.GibbousError):
+        sampler.with_data(first)
+    assert (
+        sampler.with_data(second).sample(10, **options)["posterior"].equals(expected["posterior"])
+    )
+    return True
+
+
+def check_converging(model, case):
+    """A run of its own length ends with a verdict and a summary."""
+    warnings.simplefilter("ignore", gb.GibbousWarning)
+    fit = model.sample(seed=1, effort=0.01, threads=1, progress=False)
+    assert fit.attrs["converged"] or fit.attrs["likely_cause"]
+    assert len(gb.summary(fit))
+    return True
+
+
+def check_resuming(model, case):
     """A run that is saved, opened and resumed on two threads is the same as one that is not."""
     options = {"warmup": 100, "chains": 2, "seed": 1, "log_likelihood": True, "progress": False}
     sampler = model.compile()
@@ -68,31 +132,29 @@ def _swept(plan):
 
 def check_predicting(model, case):
     """Draws from the prior are those of the independent interpreter."""
-    text = str(case.form)
-    if re.search(r"dloglik|car\.normal|dflat| C\(", text):  # These have no draws of their own.
+    if re.search(r"dloglik|car\.normal|dflat| C\(", str(case.form)):  # These have no draws.
         return False
-    drawn = set(re.findall(r"(\w+)(?:\[[^]]*\])? ~", text))
-    try:
-        particles = Particles(text, {k: x for k, x in case.data.items() if k not in drawn}, 20_000)
-    except ValueError:  # SciPy refuses an argument that a wide prior has let overflow.
-        return False
-    if not np.isfinite([*particles.drawn.values()]).all():
-        return False
-    names = case.written.names
+    drawn = _drawn(case)
+    particles = _particles(case, {k: x for k, x in case.data.items() if k not in drawn})
     with warnings.catch_warnings(record=True) as ignored_factors:
         warnings.simplefilter("always", gb.GibbousWarning)
         model.sample_prior_predictive(1)
-    if ignored_factors:
+    if ignored_factors or not particles:
         return False
-    tree = model.sample_prior_predictive(
-        64 * 100, var_names=[names.get(x, x) for x in sorted(drawn)], seed=1
+    names = [case.written.names.get(x, x) for x in sorted(drawn)]
+    tree = model.sample_prior_predictive(64 * 100, var_names=names, seed=1)
+    groups = (x for x in tree.children.values() if "draw" in x.dims)
+    _assert_agrees(
+        {k: x.values[0] for own in groups for k, x in own.items()}, case, particles, 64, 0.05
     )
-    arrays = {
-        k: x.values
-        for group in tree.children.values()
-        if "draw" in group.dims
-        for k, x in group.items()
-    }
-    own = {name: arrays[names.get(name, name)] for name, _ in particles.drawn}
-    assert_agrees({k: x.reshape(64, 100, *x.shape[2:]) for k, x in own.items()}, particles, 0.05)
     return True
+
+
+ORACLES = {
+    "explaining": check_explaining,
+    "exporting": check_exporting,
+    "predicting": check_predicting,
+    "resuming": check_resuming,
+    "new data": check_new_data,
+    "converging": check_converging,
+}
