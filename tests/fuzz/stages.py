@@ -26,7 +26,8 @@ _MOST_SWEEPS = 100  # A script that asks for more is slow by right.
 def _explained(model, rng):
     str(model), str(model.graph.factorization())
     if model.unknowns:
-        derivation = model.conditional(rng.choice(model.unknowns)).derivation()
+        str(model.graph.markov_blanket(name := rng.choice(model.unknowns)))
+        derivation = model.conditional(name).derivation()
         str(derivation), derivation.latex()
 
 

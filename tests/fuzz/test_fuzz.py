@@ -23,9 +23,15 @@ def test_data_that_overflow_in_a_plan_give_an_error_and_no_warning():
         gb.Model.from_bugs(text, {"y": [1, 0, 2]}).sample(4)
 
 
-def test_an_infinite_lag_gives_no_traceback():
-    text = "model { m[1] ~ dnorm(0, 1); for (i in 2:N) { m[i] <- m[i - 1e999] }; N ~ dpois(3) }"
-    assert "m" in str(gb.Model.from_bugs(text, observed=["N"]).graph.factorization())
+@pytest.mark.parametrize("huge", ["1e300", "1e999"])
+@pytest.mark.parametrize(
+    "loop", ["2:N) { m[i] ~ dnorm(m[i - @], 1) }", "2:@) { m[i] ~ dnorm(0, 1) }"]
+)
+def test_a_huge_lag_or_limit_is_explained_without_data(loop, huge):
+    text = f"model {{ m[1] ~ dnorm(0, 1); for (i in {loop}; y ~ dnorm(m[2], 1) }}"
+    model = gb.Model.from_bugs(text.replace("@", huge), observed=["y"])
+    assert "y" in str(model.graph.markov_blanket("m"))
+    assert "y" in str(model.conditional("m"))
 
 
 def test_a_planted_fault_is_reported_with_its_input(monkeypatch):

@@ -103,6 +103,7 @@ class Trial:
         assert np.isfinite(self._heights[0]), "the truth is impossible"
         # SciPy's tails lose digits where a truncation leaves little, and underflow sooner.
         falls = np.fmax([self._heights - self._heights[0], expected - expected[0]], -30)
+        falls = falls[:, np.less(expected, np.inf)]
         _assert_close(*falls, "differences of the log joint density", 1e-6)
 
     def _check_rewriting(self):

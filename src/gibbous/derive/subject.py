@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,6 +14,7 @@ from gibbous.algebra.expressions import (
     Domain,
     Expr,
     Loop,
+    Number,
     Ref,
     all_of,
     equal,
@@ -25,6 +26,7 @@ from gibbous.algebra.printing import text
 from gibbous.algebra.rewrite import (
     counters_of,
     names_in,
+    refs,
     separated,
     substitute,
     substituted,
@@ -36,6 +38,7 @@ from gibbous.distributions.law import Law
 from gibbous.errors import Span
 from gibbous.model.statements import Stochastic
 
+_MOST_UNROLLED = 64
 # The indices of a vector or matrix subject in its statistics, such as v[a] v[b].
 A, B = Counter("#a"), Counter("#b")
 
@@ -64,6 +67,22 @@ class Subject:
         axes, renaming = lettering.relettered(self.axes, self.domain.counters)
         domain = Domain(self.domain.loops + axes.loops, self.domain.conditions)
         return replace(self, domain=domain, axes=Domain(), element=self._element_at(renaming))
+
+    def unrolled(
+        self, readers: Sequence[Stochastic], values_of: Callable[[Domain, Loop], Collection[float]]
+    ) -> list[Subject]:
+        """One by one, where the model picks elements by number, as in `b[1] + b[2] * x[i]`."""
+        name, loops = self.element.name, {x.counter: x for x in self.domain.loops}
+        inputs = (x for factor in readers for x in factor.inputs)
+        mentions = [ref.indices for ref in refs(*inputs) if ref.name == name and not ref.is_known]
+        for axis, counter in enumerate(self.element.indices):
+            picks = {x[axis] for x in mentions if isinstance(x[axis], Number)}
+            if picks and isinstance(counter, Counter) and counter in loops:
+                values = values_of(self.domain, loops[counter])
+                if 0 < len(values) <= min(2 * len(picks), _MOST_UNROLLED):
+                    parts = (self.pinned({counter: Number(float(k))}) for k in values)
+                    return [y for x in parts for y in x.unrolled(readers, values_of)]
+        return [self]
 
     def where(self, condition: Expr) -> Subject:
         return replace(self, domain=self.domain.where(condition))

@@ -8,8 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.algebra.expressions import Counter, Expr, Number, Ref, equal
-from gibbous.algebra.rewrite import refs
+from gibbous.algebra.expressions import Expr, Ref, equal
 from gibbous.derive.conditional import FullConditional
 from gibbous.derive.subject import Subject
 from gibbous.lanes.values import Value
@@ -21,8 +20,6 @@ from gibbous.model.factors import BoundFactors
 from gibbous.model.reach import Reach, Runs
 from gibbous.model.reads import writes
 from gibbous.model.statements import Stochastic
-
-_MOST_UNROLLED = 64
 
 
 class Unknown:
@@ -109,18 +106,11 @@ class Unknown:
         return Unknown(subject.where(missing), self.model)
 
     def unrolled(self) -> list[Unknown]:
-        """One by one, where the model picks elements by number, as in `b[1] + b[2] * x[i]`."""
-        element = self.subject.element
-        inputs = (x for factor in self.model.readers([element.name]) for x in factor.inputs)
-        mentions = [ref for ref in refs(*inputs) if ref.name == element.name and not ref.is_known]
-        for axis, counter in enumerate(element.indices):
-            picks = {ref.indices[axis] for ref in mentions if isinstance(ref.indices[axis], Number)}
-            if picks and isinstance(counter, Counter) and counter in self.subject.domain.counters:
-                values = np.unique(self.table.counters[counter])
-                if len(values) <= min(2 * len(picks), _MOST_UNROLLED):
-                    parts = (self.subject.pinned({counter: Number(float(k))}) for k in values)
-                    return [y for x in parts for y in Unknown(x, self.model).unrolled()]
-        return [self]
+        root, readers = self.model.store.root, self.model.readers([self.name])
+        parts = self.subject.unrolled(
+            readers, lambda domain, loop: np.unique(root.under(domain).counters[loop.counter])
+        )
+        return [self if x is self.subject else Unknown(x, self.model) for x in parts]
 
 
 def positions_by_array(unknowns: Sequence[Unknown]) -> dict[str, NDArray[np.int64]]:

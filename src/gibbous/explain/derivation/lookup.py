@@ -183,18 +183,14 @@ def _unrolled(subject: Subject, factors: Factors) -> list[Subject]:
     if isinstance(factors, BoundFactors):
         parts = [x.subject for x in Unknown(subject, factors).unrolled()]
         return [x for x in parts if _has_unknowns(x, factors)] or [subject]
-    inputs = (x for s in factors.stochastic for x in s.inputs)
-    mentions = [ref.indices for ref in refs(*inputs) if ref.name == subject.element.name]
-    for loop in subject.domain.loops:
-        if loop.counter in subject.element.indices:
-            axis = subject.element.indices.index(loop.counter)
-            picks = {x[axis] for x in mentions if isinstance(x[axis], Number)}
-            if isinstance(loop.first, Number) and isinstance(loop.last, Number):
-                values = range(int(loop.first.value), int(loop.last.value) + 1)
-                if 0 < len(values) <= 2 * len(picks):
-                    parts = [subject.pinned({loop.counter: Number(float(k))}) for k in values]
-                    return [y for x in parts for y in _unrolled(x, factors)]
-    return [subject]
+    return subject.unrolled(factors.stochastic, _written_values)
+
+
+def _written_values(_: Domain, loop: Loop) -> range:
+    match loop.first, loop.last:
+        case Number(first), Number(last) if abs(first) + abs(last) < 1e15:
+            return range(int(first), int(last) + 1)
+    return range(0)
 
 
 def all_subjects(factors: Factors) -> list[Subject]:

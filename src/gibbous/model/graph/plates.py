@@ -127,7 +127,7 @@ class Plates:
             for own, left in enumerate(relation.statement.element.indices):
                 for other, right in enumerate(reading.ref.indices):
                     step = right - left
-                    if left.counters and isinstance(step, Number) and math.isfinite(step.value):
+                    if left.counters and isinstance(step, Number) and abs(step.value) < 1e15:
                         yield own, other, int(step.value)
 
     def _numbered(self) -> Iterator[tuple[Axis, Term]]:
