@@ -61,6 +61,15 @@ def written_out(terms: Terms) -> Expr:
     return add(*(coefficient * statistic for statistic, coefficient in terms.items()))
 
 
+def written_about(terms: Terms, x: Expr, origin: Expr) -> Expr:
+    """Less a constant, such that a quadratic loses no digits near an origin that is far from 0."""
+    if x**2 not in terms:
+        return written_out(terms)
+    others = {statistic: c for statistic, c in terms.items() if statistic not in (x, x**2)}
+    slope = terms.get(x, ZERO) + terms[x**2] * (x + origin)
+    return written_out(others) + (x - origin) * slope
+
+
 def _scaled(terms: Terms, factor: Expr) -> Terms:
     return merged([{statistic: factor * x for statistic, x in terms.items()}])
 

@@ -23,7 +23,7 @@ from gibbous.algebra.expressions import (
 from gibbous.algebra.rewrite import walk
 from gibbous.algebra.sums import spread, tidy
 from gibbous.derive.cases import Cases, Tangled
-from gibbous.derive.collect import Collector, Terms, written_out
+from gibbous.derive.collect import Collector, Terms, written_about
 from gibbous.derive.families import Match, Matcher
 from gibbous.derive.subject import Subject
 from gibbous.derive.support import Support
@@ -139,13 +139,15 @@ class FullConditional:
                 support.require(condition, (term.domain,))
         return support
 
-    @cached_property
-    def collected_log_density(self) -> Expr:
+    def collected_log_density(self, near: Expr = ZERO) -> Expr:
         """For any value within the bounds. Sums over data are outside what must be repeated."""
         if self.subject.space.is_discrete and any(map(self._has_log_of_zero, self.kernel.values())):
             return self.log_density  # (m - v) log 0 is finite at v = m, which v log 0 is not.
         restricted = ifelse(all_of(self.support.restrictions), 0, -INFINITY)
-        return self.subject.with_offsets(written_out(self.kernel)) + restricted
+        return (
+            self.subject.with_offsets(written_about(self.kernel, self.subject.value(), near))
+            + restricted
+        )
 
     def _has_log_of_zero(self, x: Expr) -> bool:
         logs = (y for y in walk(x) if isinstance(y, Call) and y.function in ("log", "log1p"))

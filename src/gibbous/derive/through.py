@@ -25,6 +25,7 @@ class Through(NamedTuple):
     """The factor is, but for a constant, the sum of the terms over a domain."""
 
     domain: Domain
+    element: Ref
     terms: Terms
 
 
@@ -56,4 +57,4 @@ def collected_through(
     has_sums = any(isinstance(y, Binder) for statistic in terms for y in walk(statistic))
     if has_sums or any(not x.unknowns.isdisjoint(changed) for x in terms.values()):
         return None
-    return Through(subject.domain, terms)
+    return Through(subject.domain, element, terms)

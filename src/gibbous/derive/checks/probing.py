@@ -116,7 +116,7 @@ class Probe:
         """Of a full conditional, or of what is left when a neighbour is integrated out."""
         subject = conditional.subject
         parts: Sequence[Expr] = [
-            conditional.collected_log_density,
+            conditional.collected_log_density(),
             all_of(conditional.support.restrictions),
             *conditional.support.bounds,
         ]

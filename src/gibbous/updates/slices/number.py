@@ -27,18 +27,19 @@ class ScalarSlicer:
         self._unknown, subject = unknown, unknown.subject
         support = unknown.conditional.support
         self._scale, self._is_whole = FreeScale(support.range), subject.space.is_discrete
-        self._free = Ref(subject.name + "#free")
+        self._free, self._current = Ref(subject.name + "#free"), Ref(subject.name + "#current")
         self._value = self._scale.bounded(self._free)
         lower, upper = support.bounds
         self._bounds = self._scale.free(lower), self._scale.free(upper + self._is_whole)
         self._is_bounded = self._bounds != (-INFINITY, INFINITY)
-        density = unknown.conditional.collected_log_density + unknown.conditional.own_levelling
+        density = unknown.conditional.collected_log_density(self._current)
+        density += unknown.conditional.own_levelling
         density = substitute(density, {subject.value(): self._value})
         self._log_density = density + self._scale.log_jacobian(self._free)
         # Rounding could take a value just past a bound.
         self._is_inside = ifelse(lower <= self._value, self._value <= upper, 0)
         self.uses = [self._log_density, *self._bounds, self._is_inside]
-        self.changed = unknown.changed | {self._free.name}
+        self.changed = unknown.changed | {self._free.name, self._current.name}
 
     def step(
         self, frame: Frame, stream: Stream, adaptation: Value, tuning: Memory | None = None
@@ -48,7 +49,7 @@ class ScalarSlicer:
         start = frame.real(self._scale.free(unknown.subject.element))
         if self._is_whole:
             start += fraction(stream)
-        frame = staging(frame, self._log_density, [self._free.name])
+        frame = staging(frame.given(self._current, current), self._log_density, [self._free.name])
         frame.hoist([self._is_inside], frozenset(), [self._free.name])
 
         def value_at(t: Value, inner: Frame) -> Value:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 
-from gibbous.algebra.expressions import Ref, add
+from gibbous.algebra.expressions import Ref
+from gibbous.derive.collect import written_about
 from gibbous.derive.through import collected_through
 from gibbous.lanes.values import Memory, Value, Variable
 from gibbous.lower import blanket
@@ -39,24 +40,25 @@ class Sums:
                 self._others.append((factor, rows))
 
     def emit(self, root: Frame) -> list[Memory]:
-        """The coefficients of each collected factor, by element and term."""
+        """By element, for each collected factor: its value now, and the terms' coefficients."""
         sums = []
-        for domain, terms in self.collected:
-            sums.append(root.code.workspace(len(terms) * root.row.table.under(domain).size))
-            for frame in root.inner().each(domain, terms.values()):
-                for k, value in enumerate(frame.reals(*terms.values())):
-                    sums[-1][frame.row.number * len(terms) + k] = value
+        for domain, element, terms in self.collected:
+            saved = [element, *terms.values()]
+            sums.append(root.code.workspace(len(saved) * root.row.table.under(domain).size))
+            for frame in root.inner().each(domain, saved):
+                for k, value in enumerate(frame.reals(*saved)):
+                    sums[-1][frame.row.number * len(saved) + k] = value
         return sums
 
     def log_density(self, sums: list[Memory], frame: Frame) -> Value:
         """At the state, up to a constant."""
         total = Variable(blanket.evaluate(frame.state, frame.row, self._others)[0])
-        for (domain, terms), own in zip(self.collected, sums, strict=True):
-            coefficients = [Ref(f"#sum{k}") for k in range(len(terms))]
-            whole = add(*(c * x for c, x in zip(coefficients, terms, strict=True)))
+        for (domain, element, terms), own in zip(self.collected, sums, strict=True):
+            saved = [Ref(f"#sum{k}") for k in range(len(terms) + 1)]
+            whole = written_about(dict(zip(terms, saved[1:], strict=True)), element, saved[0])
             for inner in Frame.root(frame.state, frame.code).each(domain):
-                for k, ref in enumerate(coefficients):
-                    inner.known[ref] = own[inner.row.number * len(terms) + k]
+                for k, ref in enumerate(saved):
+                    inner.known[ref] = own[inner.row.number * len(saved) + k]
                 total.add(inner.real(whole))
         return total.value
 
