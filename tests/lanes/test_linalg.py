@@ -7,7 +7,9 @@ import pytest
 import scipy.linalg
 from lane_targets import RUNNABLE, target_name
 
+from gibbous.algebra import special
 from gibbous.lanes import linalg
+from gibbous.lanes.exponential import SCRATCH, matrix_exponential
 from gibbous.lanes.program import Program
 
 GUARD = 12345.0
@@ -28,7 +30,7 @@ ARRAYS_TAKEN = {
     linalg.order: 2,
     linalg.rank: 2,
     linalg.sort: 2,
-    linalg.matrix_exponential: 3,
+    matrix_exponential: 3,
 }
 
 
@@ -112,7 +114,7 @@ def test_sorting_with_ties_infinities_and_nan(target):
 def exponential(target, matrix):
     unset = np.full_like(matrix, np.nan)
     n = matrix.shape[-1]
-    return run(linalg.matrix_exponential, target, n, matrix, unset, np.hstack([unset, unset]))[1]
+    return run(matrix_exponential, target, n, matrix, unset, np.hstack([unset] * SCRATCH))[1]
 
 
 def test_matrix_exponential(target):
@@ -122,6 +124,22 @@ def test_matrix_exponential(target):
             exponential(target, matrix), scipy.linalg.expm(matrix), strict=True
         ):
             np.testing.assert_allclose(found, wanted, atol=1e-11 * np.abs(wanted).max(), rtol=0)
+
+
+@pytest.mark.parametrize("rate", [3.0, 1e8, 1e20, 1e200])
+@pytest.mark.parametrize("by_columns", [False, True])
+def test_matrix_exponential_of_fast_flows_with_a_slow_leak(target, rate, by_columns):
+    """Two compartments in balance, and apart from them one that feeds another, which leaks."""
+    cycle, chain = [[-rate, rate], [2 * rate, -2 * rate]], [[-rate, rate], [0, -0.5]]
+    settled, first, second = np.exp([-3 * rate, -rate, -0.5])
+    wanted = scipy.linalg.block_diag(
+        (np.array([[2, 1], [2, 1]]) + settled * np.array([[1, -1], [-2, 2]])) / 3,
+        [[first, (second - first) * rate / (rate - 0.5)], [0, second]],
+    )
+    matrix = scipy.linalg.block_diag(cycle, chain)
+    matrix, wanted = (np.stack([x.T if by_columns else x] * target.width) for x in (matrix, wanted))
+    for found in exponential(target, matrix), special.matrix_exponential(matrix):
+        np.testing.assert_allclose(found, wanted, atol=1e-12)
 
 
 @pytest.mark.parametrize("entry", [np.nan, np.inf])

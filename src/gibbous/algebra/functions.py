@@ -107,19 +107,12 @@ def _order(values: Any) -> Any:
     return np.argsort(values, axis=-1, kind="stable")
 
 
-def _matrix_exponential(matrices: Any) -> Any:
-    import scipy.linalg
-
-    is_finite = np.isfinite(matrices).all((-2, -1), keepdims=True)
-    return np.where(is_finite, scipy.linalg.expm(np.where(is_finite, matrices, 0.0)), np.nan)
-
-
 # Functions of one whole vector or square matrix, computed for a stack of them at once.
 # All but logdet give an array of the same shape.
 ARRAY_FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "logdet": _if_positive_definite(lambda matrices: np.linalg.slogdet(matrices)[1]),
     "inverse": _if_positive_definite(np.linalg.inv),
-    "mexp": _matrix_exponential,
+    "mexp": special.matrix_exponential,
     "sort": np.sort,
     "log_symmetric_sums": special.log_symmetric_sums,
     "order": lambda values: _order(values) + 1.0,

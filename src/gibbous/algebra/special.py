@@ -124,3 +124,25 @@ def log_symmetric_sums(weights: Any) -> Any:
     for log_weight in np.moveaxis(np.log(weights), -1, 0):
         sums[..., 1:] = np.logaddexp(sums[..., 1:], sums[..., :-1] + log_weight[..., None])
     return sums[..., 1:]
+
+
+def matrix_exponential(matrices: Any) -> Any:
+    """Of a stack. Huge ones are treated as `gibbous.lanes.exponential` says."""
+    import scipy.linalg
+
+    norms = abs(matrices).sum(-1).max(-1, initial=0)
+    is_usable = (norms < 1e11)[..., None, None]
+    found = np.where(is_usable, scipy.linalg.expm(np.where(is_usable, matrices, 0.0)), np.nan)
+    for at in map(tuple, np.argwhere((norms > 1e4) & np.isfinite(norms))):
+        for matrix, result in (matrices[at].T, found[at].T), (matrices[at], found[at]):
+            sums, n = matrix.sum(1), len(matrix)
+            leaks = np.where(abs(sums) <= 1e-14 * abs(matrix).sum(1), 0, -sums)
+            closed = np.vstack([np.column_stack([matrix, leaks]), np.zeros(n + 1)])
+            if (closed[~np.eye(n + 1, dtype=bool)] >= 0).all():
+                halvings = int(np.log2(norms[at])) + 1
+                chances = scipy.linalg.expm(np.ldexp(closed, -halvings))
+                for _ in range(halvings):
+                    chances = chances @ chances
+                    chances /= chances.sum(1, keepdims=True)
+                result[:] = chances[:n, :n]
+    return found

@@ -30,7 +30,7 @@ from gibbous.distributions.declaration import (
     between,
 )
 from gibbous.distributions.edges import NEAR_ZERO, Edge, levelled
-from gibbous.lanes import elementary, linalg, random
+from gibbous.lanes import elementary, exponential, linalg, random
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Operand, Value, Variable, maximum, minimum, sqrt
 
@@ -53,8 +53,11 @@ def cholesky_factor(matrix: Block) -> Block:
 
 
 def matrix_exponential(matrix: Block) -> Block:
-    result, scratch = matrix.blank(), matrix._replace(capacity=2 * matrix.capacity).blank()
-    linalg.matrix_exponential(matrix.memory, result.memory, scratch.memory, matrix.length)
+    result, scratch = (
+        matrix.blank(),
+        matrix._replace(capacity=exponential.SCRATCH * matrix.capacity).blank(),
+    )
+    exponential.matrix_exponential(matrix.memory, result.memory, scratch.memory, matrix.length)
     return result
 
 

@@ -13,13 +13,9 @@ from contextlib import contextmanager
 
 from gibbous.lanes.code import routine
 from gibbous.lanes.elementary import log
-from gibbous.lanes.values import Memory, Operand, Value, Variable, maximum, sqrt
+from gibbous.lanes.values import Memory, Operand, Value, Variable, sqrt
 
 _SYMMETRY_TOLERANCE = 1e-7
-# For a norm of at most 1, the first term left out is under 1e-17.
-_LARGEST_NORM, _ROUNDING = 1e11, 1e-14
-_TAYLOR_TERMS = 18
-_MOST_HALVINGS = 1025
 
 
 @routine
@@ -120,63 +116,6 @@ def _count_before(values: Memory, i: Value, n: Value) -> Value:
     with code.loop(n, start=i + 1) as j:
         count.add((~(values[j] >= own) & ~values[j].is_nan()).to_real())
     return count.value
-
-
-@routine
-def matrix_exponential(matrix: Memory, result: Memory, scratch: Memory, n: Value) -> None:
-    """exp of a matrix, or NaN throughout if it is not finite. `scratch` holds 2 n² elements.
-
-    It halves the matrix until its norm is at most 1, sums Taylor's series, and squares back: Moler
-    and Van Loan, "Nineteen dubious ways to compute the exponential of a matrix" (2003), method 3.
-    Relative to the result's norm, the error is typically 1e-15 times the matrix's norm, so a huge
-    matrix gives NaN. But the rates of a Markov process give rows that sum to 1, and holding them
-    to that after each squaring keeps the error from growing.
-    """
-    code, size = n.code, n * n
-    scaled, product = scratch, scratch + size
-    norm, are_rates = _row_sum_norm(matrix, n)
-    scale = Variable((norm < are_rates.select(math.inf, _LARGEST_NORM)).select(1.0, math.nan))
-    halving = Variable(code.mask(True))
-    with code.while_any(halving, _MOST_HALVINGS):
-        halving.set(norm * scale.value > 1.0)
-        scale.set(scale.value * 0.5, where=halving.value)
-    with code.loop(size) as k:
-        scaled[k] = matrix[k] * scale.value
-        result[k] = 0.0
-    with _downwards(code.integer(_TAYLOR_TERMS + 2), last=1) as term:
-        multiply(scaled, result, product, n)
-        inverse = 1.0 / term
-        with code.loop(size) as k:
-            result[k] = product[k] * inverse
-        with code.loop(n) as i:
-            result[i * n + i] = result[i * n + i] + 1.0
-    squaring = Variable(scale.value < 1.0)
-    with code.when(squaring.value.any()), code.while_any(squaring, _MOST_HALVINGS):
-        multiply(result, result, product, n)
-        with code.loop(n) as i:
-            row, squared, total = result + i * n, product + i * n, Variable(code.real(0))
-            with code.loop(n) as j:
-                total.add(squared[j])
-            factor = are_rates.select(1.0 / total.value, 1.0)
-            with code.loop(n) as j:
-                row[j] = squaring.value.select(squared[j] * factor, row[j])
-        scale.set(scale.value * 2.0)
-        squaring.set(scale.value < 1.0)
-
-
-def _row_sum_norm(matrix: Memory, n: Value) -> tuple[Value, Value]:
-    """And whether it holds rates: rows that sum to 0, and are negative only on the diagonal."""
-    code = n.code
-    norm, are_rates = Variable(code.real(0)), Variable(code.mask(True))
-    with code.loop(n) as i:
-        total, signed = Variable(code.real(0)), Variable(code.real(0))
-        with code.loop(n) as j:
-            total.add(abs(matrix[i * n + j]))
-            signed.add(matrix[i * n + j])
-        slack = abs(signed.value) + abs(total.value + 2.0 * matrix[i * n + i])
-        are_rates.set(are_rates.value & (slack <= _ROUNDING * total.value))
-        norm.set(total.value.is_nan().select(math.nan, maximum(norm.value, total.value)))
-    return norm.value, are_rates.value
 
 
 @routine
