@@ -118,6 +118,17 @@ TROUBLES = {
         "separate modes",
         "x",
     ),
+    "a hidden mode beside many labels": (
+        lambda: model_of(
+            """x ~ dnorm(0, 0.01); y ~ dnorm(x^2, 100)
+            for (i in 1:40) { z[i] ~ dbern(0.1 + 0.4 * step(x)); w[i] ~ dnorm(z[i], 1) }""",
+            y=400,
+            w=[0.5] * 40,
+        ),
+        {"inits": {"x": -20}},  # The labels have less entropy there, so the density is higher.
+        "separate modes",
+        "x",
+    ),
     "labels": (lambda: model_of(MIXTURE, y=TWO_GROUPS), {}, "label switching", "mu[1] mu[2]"),
     "ridge": (
         lambda: model_of(SUM.format("dnorm(0, 1e-8)"), y=1),

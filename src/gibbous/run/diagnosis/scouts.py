@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -24,8 +24,10 @@ from gibbous.run.starting.starter import Starter
 from gibbous.run.starting.stranded import LEAST_ODDS, heights_of
 from gibbous.run.warmup import Stage, WarmUp
 from gibbous.updates.given import GivenDraw
+from gibbous.updates.unknown import positions_by_array
 
 _MOST_SCALARS = 24  # With more, a short walk cannot measure the volume of a mode.
+_MOST_LABELS = 200  # Whole numbers beside those. Each adds to the error of that volume.
 _RADII = (10.0, 100.0, 3.0, 30.0, 1000.0)  # Of the starts of each party, as far as work allows.
 _PARTY, _WARMUP, _SETTLING, _STOPS, _STRIDE = 8, 90, 50, 60, 2
 _SHARE_OF_WORK, _FREE_WORK = 0.5, 5e8
@@ -43,9 +45,14 @@ class Mode(NamedTuple):
 class _Walk(NamedTuple):
     points: Array  # By scalar, chain and stop.
     heights: Array  # The log density, by chain and stop.
+    labels: Array  # As the points.
 
 
-Scalars = dict[str, NDArray[np.int64]]  # The unknown positions of each array.
+class Scalars(NamedTuple):
+    """The unknown positions of each array. Only those that are not `labels` tell modes apart."""
+
+    points: dict[str, NDArray[np.int64]]
+    labels: dict[str, NDArray[np.int64]]
 
 
 def missed_mode(
@@ -61,7 +68,7 @@ def missed_mode(
     copy = _ensemble(programs, count := min(ensemble.count, _PARTY), seed)
     copy.take(ensemble.state(), slice(count))
     home = _walk(copy, scalars, _STOPS * _PARTY // count, _STRIDE * thin)
-    names = [(name, int(k)) for name, positions in scalars.items() for k in positions]
+    names = [(name, int(k)) for name, positions in scalars.points.items() for k in positions]
     for party in _parties(programs, scalars, seed, _RADII[: int(parties)]):
         for k, value, odds in _elsewhere(party, home):
             element = programs.model.store.element_at(*names[k])
@@ -69,19 +76,24 @@ def missed_mode(
     return None
 
 
-def _scalars(programs: Programs) -> Scalars:
+def _scalars(programs: Programs) -> Scalars | None:
     """None unless they are few, some are continuous, and they have a joint density."""
     updates = programs.plan.updates
-    unknowns = [x for update in updates for x in update.unknowns]
-    if all(x.subject.space.is_discrete for x in unknowns):
-        return {}
-    scalars: Scalars = {}
-    for x in unknowns:
-        if len(x.positions) > _MOST_SCALARS:
-            return {}
-        scalars[x.name] = np.union1d(scalars.get(x.name, x.positions), x.positions)
+    unknowns = dict.fromkeys(x for update in updates for x in update.unknowns)
     is_given = any(isinstance(update, GivenDraw) for update in updates)
-    return {} if is_given or sum(map(len, scalars.values())) > _MOST_SCALARS else scalars
+    if is_given or any(len(x.positions) > _MOST_LABELS for x in unknowns):
+        return None
+    arrays = {name: np.unique(x) for name, x in positions_by_array([*unknowns]).items()}
+    whole = {x.name for x in unknowns if x.subject.space.is_discrete}
+    real, labels = (
+        {k: x for k, x in arrays.items() if (k in whole) == own} for own in (False, True)
+    )
+    real_count, label_count = (sum(map(len, x.values())) for x in (real, labels))
+    if not 0 < real_count <= _MOST_SCALARS or label_count > _MOST_LABELS:
+        return None
+    return (
+        Scalars(arrays, {}) if real_count + label_count <= _MOST_SCALARS else Scalars(real, labels)
+    )
 
 
 def _ensemble(programs: Programs, count: int, seed: int) -> Ensemble:
@@ -104,12 +116,16 @@ def _parties(
 
 
 def _walk(ensemble: Ensemble, scalars: Scalars, stops: int, stride: int) -> _Walk:
-    points, heights = [], []
+    def read(arrays: Mapping[str, NDArray[np.int64]]) -> Array:
+        found = [ensemble.read(state_key(x), own) for x, own in arrays.items()]
+        return np.vstack([np.empty((0, ensemble.count)), *found])
+
+    walked = []
     for _ in range(stops):
         ensemble.sample(None, 1, stride, None)
-        heights.append(heights_of(ensemble).density)
-        points.append(np.vstack([ensemble.read(state_key(x), own) for x, own in scalars.items()]))
-    return _Walk(np.stack(points, axis=-1), np.stack(heights, axis=-1))
+        heights = heights_of(ensemble).density  # First, since this draws what is summed out.
+        walked.append((read(scalars.points), heights, read(scalars.labels)))
+    return _Walk(*(np.stack(x, axis=-1) for x in zip(*walked, strict=True)))
 
 
 @np.errstate(all="ignore")
@@ -124,8 +140,9 @@ def _elsewhere(party: _Walk, home: _Walk) -> list[tuple[int, float, float]]:
     found, own = [], home.points.reshape(len(home.points), -1)
     is_home = ~(gaps_of(own) > 1).any(axis=1)
     own, own_heights = own[:, is_home], home.heights.ravel()[is_home]
-    for points, heights in zip(party.points.swapaxes(0, 1), party.heights, strict=True):
-        gaps = gaps_of(points)
+    own_entropy = _entropy(home.labels.reshape(len(home.labels), home.heights.size)[:, is_home])
+    for scout, heights in enumerate(party.heights):
+        gaps = gaps_of(points := party.points[:, scout])
         is_away = (gaps > 1).any(axis=1) & np.isfinite(points).all(axis=0)
         if is_away.mean() > _LEAST_AWAY:
             both = np.hstack([own, points := points[:, is_away]])
@@ -133,10 +150,20 @@ def _elsewhere(party: _Walk, home: _Walk) -> list[tuple[int, float, float]]:
             is_positive = (both > 0).all(axis=1) & ~is_whole
             gain = _log_mass(points, heights[is_away], is_whole, is_positive)
             gain -= _log_mass(own, own_heights, is_whole, is_positive)
+            gain += _entropy(party.labels[:, scout, is_away]) - own_entropy
             if gain > math.log(LEAST_ODDS):
                 k = int(np.nanargmax(np.median(gaps[is_away], axis=0)))
                 found.append((k, float(np.median(points[k])), math.exp(min(gain, 30))))
     return found
+
+
+def _entropy(labels: Array) -> float:
+    """As if they were independent, with Miller and Madow's correction for a small sample."""
+    total, size = 0.0, labels.shape[1]
+    for draws in labels:
+        shares = np.unique(draws, return_counts=True)[1] / size
+        total += (len(shares) - 1) / (2 * size) - shares @ np.log(shares)
+    return total
 
 
 def _log_mass(
