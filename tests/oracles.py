@@ -81,7 +81,7 @@ def assert_agrees(posterior, particles, largest_error=_LARGEST_ERROR):
         draws, label = element(posterior, name, indices), f"{name}{list(indices) or ''}"
         assert np.isfinite(draws).all(), f"{label} is not always finite"
         points = np.quantile(values[picks], [0.1, 0.5, 0.9], method="lower")
-        points += 1e-12 * abs(points)  # A share that the others fix may be rounded either way.
+        points += 1e-12 * abs(points) + 1e-290  # Shares may be rounded either way, or to 0.
         for point in np.unique(points):
             compare(draws <= point, values <= point, f"{label} <= {point:.4g}")
         middle = values[picks].mean().clip(points[0], points[2])

@@ -163,3 +163,10 @@ def test_a_script_reads_no_role_past_the_end_of_a_series():
         defined := {"__name__": "exported"},
     )
     assert defined["sample"](draws=5, warmup=0)["z"].shape == (5, 30, 2)
+
+
+def test_pseudocode_tells_partly_observed_rows_from_missing_ones():
+    text = "for (i in 1:2) { x[i,1:2] ~ dmnorm(c(0, 0), P); y[i] ~ dnorm(sum(x[i,]), 1) }"
+    model = model_of(text, x=[[0.2, None], [None, None]], y=[1, 2], P=np.eye(2))
+    written = " ".join(str(model.pseudocode()).split())
+    assert written.count("xᵢ₁ missing") == written.count("xᵢ₁ in a partly observed node") == 1

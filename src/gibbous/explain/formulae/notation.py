@@ -52,6 +52,7 @@ _RELATIONS = {"less": ("<", "<"), "at_most": ("≤", r"\le"), "equal": ("=", "="
 _NEGATED = {"less": ("≥", r"\ge"), "at_most": (">", ">"), "equal": ("≠", r"\ne")}
 _OPERATORS = {"add": ("Σ", r"\sum"), "multiply": ("Π", r"\prod")}
 _ROLES = {Role.OBSERVED: "observed", Role.PREDICTED: "predicted"}
+_ROLES[Role.PARTLY_OBSERVED] = "in a partly observed node"
 _TEMPLATES = {
     "abs": ("|@|", r"\left|@\right|"),
     "floor": ("⌊@⌋", r"\left\lfloor @\right\rfloor"),
