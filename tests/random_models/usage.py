@@ -112,7 +112,7 @@ def check_resuming(model, case):
             gb.save(sampler.sample(8, threads=2, **options), path := Path(folder, "fit.nc"))
             resumed = sampler.resume(gb.load(path), 12, threads=2, progress=False)
         assert resumed["posterior"].equals(whole["posterior"])
-        for name in _swept(sampler.plan)[:1]:
+        for name in _swept(sampler.plan, case)[:1]:
             alone = sampler.sample(20, monitor=name, **options)
             assert alone["posterior"][name].equals(whole["posterior"][name]), "the monitor matters"
         assert len(gb.summary(whole))
@@ -124,9 +124,10 @@ def check_resuming(model, case):
     return True
 
 
-def _swept(plan):
-    """The arrays of which no element is drawn only when it is recorded."""
+def _swept(plan, case):
+    """The arrays of which no element is drawn or computed only when it is recorded."""
     later = {x.name for x in plan.predicted}.union(*(x.summed_out for x in plan.updates))
+    later.update(re.findall(r"(\w+)\[[^]]*\]\)? <-", str(case.written)))
     return sorted({x.name for update in plan.updates for x in update.unknowns} - later)
 
 
