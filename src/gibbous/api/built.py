@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from gibbous.api.model import Model
 from gibbous.model.binding import bind
@@ -14,9 +13,6 @@ from gibbous.model.statements import Specification
 from gibbous.read.data import Data, read_data
 from gibbous.read.data.arrays import merged
 from gibbous.read.data.objects import read_object
-
-if TYPE_CHECKING:
-    from gibbous.api.conditional import Conditional
 
 
 class BuiltModel(Model):
@@ -27,17 +23,6 @@ class BuiltModel(Model):
 
     def __reduce__(self) -> Any:
         return BuiltModel, (self._specification, self._arrays)
-
-    def conditional(self, name: str) -> Conditional:
-        """An element may be named by its labels too, as the summary names it."""
-        if found := isinstance(name, str) and re.fullmatch(r"\s*(\w+)\s*\[(.*)\]\s*", name):
-            indices = [index.strip() for index in found[2].split(",")]
-            plates = self._specification.dimensions.get(found[1], ())
-            for k, (index, plate) in enumerate(zip(indices, plates, strict=False)):
-                if plate and index in plate.labels:
-                    indices[k] = str(plate.labels.index(index))
-            name = f"{found[1]}[{','.join(indices)}]"
-        return super().conditional(name)
 
     def _read(self, given: object) -> Data:
         if isinstance(given, Mapping) or hasattr(given, "columns"):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Self, TypeAlias
 
 from gibbous.errors import GibbousError, Source
@@ -33,6 +33,8 @@ class Graph:
     Wherever names are wanted, give one, a collection, or several in a string with commas.
     `observed` nodes are drawn grey. A question conditions only on what it lists as `given`.
     """
+
+    _numbered: Callable[[str], str] = staticmethod(str)  # It turns labels into subscripts.
 
     def __init__(self, text: str, observed: Names = ()) -> None:
         if not isinstance(text, str):
@@ -115,15 +117,19 @@ class Graph:
 
     def _names(self, names: Names) -> list[str]:
         is_one = isinstance(names, str) and "," in names and names in self._structure.names
-        return _names([str(names)] if is_one else names)
+        return [*map(self._numbered, _names([str(names)] if is_one else names))]
 
 
-def graph_of(statements: Sequence[Statement], binding: Binding | None) -> Graph:
+def graph_of(
+    statements: Sequence[Statement], binding: Binding | None, numbered: Callable[[str], str] = str
+) -> Graph:
     """The graph of all the statements of a specification.
 
     Without a binding, a stochastic statement is observed if its element is marked as known.
     """
-    return Graph._of(ModelStructure(statements, binding.store if binding else None))
+    graph = Graph._of(ModelStructure(statements, binding.store if binding else None))
+    graph._numbered = numbered
+    return graph
 
 
 def _names(names: Names) -> list[str]:

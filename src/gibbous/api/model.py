@@ -14,6 +14,7 @@ from gibbous.api.fits import compile_options, made_by, named_in, remade
 from gibbous.api.predictive import Predictive
 from gibbous.arguments import File, split_names
 from gibbous.errors import GibbousError, Source, did_you_mean, needing_memory
+from gibbous.model.axes import inherited_labels, numbered
 from gibbous.model.binding import Binding, bind
 from gibbous.model.evaluation.joint import log_density
 from gibbous.model.factors import BoundFactors, Factors, unbound_factors
@@ -58,6 +59,8 @@ class Model(Predictive):
     ) -> None:
         self._specification, self._binding, self._observed = specification, binding, set(observed)
         self._samplers: dict[object, Sampler] = {}
+        if binding:
+            self._labels = inherited_labels(specification.statements, binding.store, binding.labels)
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         """It is pickled as its text and data, and made again from those."""
@@ -151,7 +154,11 @@ class Model(Predictive):
         from gibbous.api.graph import graph_of
 
         own = self._specification if self._binding else self._factors
-        return graph_of(own.statements, self._binding)
+        return graph_of(own.statements, self._binding, self._numbered)
+
+    def _numbered(self, text: str) -> str:
+        """An element may be named by its labels too, as the summary names it."""
+        return numbered(text, self._labels, self._names, self._first_code) if self._labels else text
 
     @property
     def unknowns(self) -> list[str]:
@@ -180,13 +187,13 @@ class Model(Predictive):
         """The full conditional of an unknown, such as "beta", "theta[i]" or "theta[3]"."""
         from gibbous.api.conditional import Conditional
 
-        return Conditional(self._factors, name)
+        return Conditional(self._factors, self._numbered(name))
 
     def check_conditional(self, answer: str) -> Printable:
         """Whether a statement such as "beta ~ dgamma(a, b)" is right. It prints as the reason."""
         from gibbous.api.conditional import check_conditional
 
-        return check_conditional(self._factors, answer)
+        return check_conditional(self._factors, self._numbered(answer))
 
     def pseudocode(self, order: Order = None, *, method: str = "textbook") -> Printable:
         """The textbook sweep, or with `method="auto"` the one with blocks, which needs data.
@@ -216,7 +223,10 @@ class Model(Predictive):
         if self._maker:
             return self._maker(data)
         if not (recipe := self._recipe).kind:
-            raise GibbousError("this model cannot take other data", cure="Make it again.")
+            raise GibbousError(
+                "this model was made without data, so it has none to replace",
+                cure="Make it again, with data=.",
+            )
         make = getattr(Model, f"from_{recipe.kind}")
         made: Model = make(Source(recipe.text), data=data, **recipe.options)
         return made

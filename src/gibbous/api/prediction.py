@@ -11,7 +11,7 @@ import numpy as np
 
 from gibbous.arguments import Names, check_whole, checked_seed, name_list
 from gibbous.errors import GibbousError, did_you_mean, listing, warn
-from gibbous.model.axes import Labels, Place, inherited_labels
+from gibbous.model.axes import Labels, Place, check_units, inherited_labels
 from gibbous.model.binding import Binding, Role
 from gibbous.model.describing import describe_shape
 from gibbous.model.dimensions import Dimensions
@@ -160,8 +160,10 @@ class Prediction:
         labels = {place: x for place, x in self._model.binding.labels.items() if place[0] in stay}
         binding = replace(binding, labels=labels | new.axis_labels | {**binding.labels})
         model = BoundFactors(supplying(binding, kept))
-        found = self._for_each_draw(Forward(model, names), fit, seed).arrays()
-        labels = _labels_of(model)
+        forward, labels = Forward(model, names), _labels_of(model)
+        for place in (x for x in labels if x[0] in forward.needs):
+            check_units(place[0], self._labels.get(place), labels[place])
+        found = self._for_each_draw(forward, fit, seed).arrays()
         groups = {"predictions": labelled(found, labels, BY_DRAW)}
         return extended(fit, groups | {"predictions_constant_data": labelled(new, labels)})
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, overload
 
 from gibbous.algebra.rewrite import names_in
 from gibbous.arguments import Names
 from gibbous.errors import GibbousError, did_you_mean, listing, warn
+from gibbous.model.axes import Labels, Place, check_order
 from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Specification
 from gibbous.read.data import Data, read_data
@@ -23,6 +25,7 @@ class Predictive:
     """A fit may be the path of a saved one. It is not changed, and results share its arrays."""
 
     _specification: Specification
+    _labels: Mapping[Place, Labels] = {}
     _first_code = 1  # Of a category.
 
     @property
@@ -90,6 +93,8 @@ class Predictive:
         An unknown with no value in `parameters` is drawn from its prior, for each data set.
         """
         given = self._read({} if parameters is None else parameters)
+        for place, labels in given.axis_labels.items():
+            check_order(place[0], labels, "the model", self._labels.get(place))
         found = self._prediction.simulate(given, 1 if datasets is None else datasets, seed)
         return found[0] if datasets is None else found
 
@@ -125,4 +130,10 @@ class Predictive:
         return new.only(self._names)
 
     def _changed(self, old: Data, given: object) -> Data:
-        return old.updated(self._used(given), self._first_code)
+        new = self._used(given)
+        for place, labels in new.axis_labels.items():
+            for other, first in self._labels.items():
+                if other[0] in old and first == self._labels.get(place):
+                    kept = None if other[0] in new else old.axis_labels.get(other, first)
+                    check_order(place[0], labels, other[0], new.axis_labels.get(other, kept))
+        return old.updated(new, self._first_code)
