@@ -169,4 +169,8 @@ def test_pseudocode_tells_partly_observed_rows_from_missing_ones():
     text = "for (i in 1:2) { x[i,1:2] ~ dmnorm(c(0, 0), P); y[i] ~ dnorm(sum(x[i,]), 1) }"
     model = model_of(text, x=[[0.2, None], [None, None]], y=[1, 2], P=np.eye(2))
     written = " ".join(str(model.pseudocode()).split())
-    assert written.count("xᵢ₁ missing") == written.count("xᵢ₁ in a partly observed node") == 1
+    assert (
+        written.count("xᵢ₁ unknown and needed")
+        == written.count("xᵢ₁ in a partly observed node")
+        == 1
+    )

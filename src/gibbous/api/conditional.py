@@ -12,7 +12,7 @@ from gibbous.errors import GibbousError, located
 from gibbous.explain.derivation import wording
 from gibbous.explain.derivation.lookup import subjects_named
 from gibbous.explain.derivation.result import Result
-from gibbous.explain.derivation.steps import Step, conclusion, derivation, given_the_data, steps_of
+from gibbous.explain.derivation.steps import Step, conclusion, derivation, provisos, steps_of
 from gibbous.explain.document import Block, Document, Printable
 from gibbous.explain.formulae.tidying import Tidier
 from gibbous.model.factors import Factors
@@ -74,7 +74,7 @@ class Conditional(Printable):
         return Document(*(block for x in results for block in derivation(x, steps_of(x))))
 
     def blocks(self) -> list[Block]:
-        return [y for x in self._results for y in (conclusion(x), *given_the_data(x))]
+        return [y for x in self._results for y in (conclusion(x), *provisos(x))]
 
     def at(self, state: object = None) -> Any:
         """A frozen SciPy distribution, given values for the blanket.

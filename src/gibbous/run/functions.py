@@ -106,7 +106,7 @@ class _Chain:
             self._guessed if STATE in function.reads else self._guessed & {*function.reads}
         )
         cure = "It must return a draw from the full conditional."
-        if guessed:
+        if guessed and not what.startswith("returned None"):
             cure = f"Give inits for {', '.join(guessed)}: without, each starts as one fraction."
         cause = f"in chain {self._number}, the function for {function.name} {what}"
         return GibbousError(cause, cure=cure)

@@ -17,6 +17,7 @@ from gibbous.algebra.sums import eliminate
 from gibbous.derive.subject import Subject
 from gibbous.distributions.declaration import Space
 from gibbous.errors import GibbousError, did_you_mean, listing
+from gibbous.explain.names import unicode_name
 from gibbous.model.binding import ROLE_SUFFIX, Role
 from gibbous.model.factors import BoundFactors, Factors
 from gibbous.model.statements import Stochastic
@@ -36,6 +37,7 @@ def subjects_named(factors: Factors, written: str) -> list[Subject]:
     found = _ELEMENT.fullmatch(written) if isinstance(written, str) else None
     if not found:
         cure = "Write a name, with indices if it is an array: beta, theta[i] or theta[3]."
+        cure = did_you_mean(str(written), unknown_names(factors)) + cure
         raise GibbousError(f"{written!r} is not the name of a node", cure=cure)
     name, statements = found[1], _statements(factors, found[1])
     wholes = [Subject.of(s) for s in statements if not s.element.is_known]
@@ -87,7 +89,9 @@ def _statements(factors: Factors, name: str) -> list[Stochastic]:
             raise GibbousError(cause, s.span, cure)
     if name in {ref.name for s in factors.statements for ref in refs(*s.expressions)}:
         raise GibbousError(f"{name} is a constant, so it has no full conditional", cure=cure)
-    raise GibbousError(f"the model has no {name}", cure=did_you_mean(name, unknowns) + cure)
+    printed = (f"Did you mean {x}? " for x in unknowns if unicode_name(x) == name)
+    hint = next(printed, did_you_mean(name, unknowns))
+    raise GibbousError(f"the model has no {name}", cure=hint + cure)
 
 
 def _index(text: str, factors: Factors, first: int) -> Expr | None:

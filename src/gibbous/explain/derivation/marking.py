@@ -260,6 +260,9 @@ class _Marker:
             return f"the family is off. No standard family fits, and so no {family} does."
         if self._result.values is not None:
             return "the probabilities are off."
+        if self._is_related() and "shift" in self._result.parameters:
+            shift = self._result.write(self._result.parameters["shift"])
+            return [f"it is a {own} that is shifted by ", shift, ". Subtract that on the left."]
         if self._is_related():
             return f"the parameters are off: no {family} with those arguments is this {own}."
         return f"the family is off. It should be {own}, not {family}."

@@ -189,12 +189,13 @@ def _conclusion(result: Result) -> list[Block]:
     node = write(result.node)
     if result.family is None:
         method = wording.method_without_family(result)
+        needs = "kernel and the support" if result.restrictions else "kernel"
         return [
             Paragraph(
                 "So ",
                 node,
                 f" is not drawn directly. The textbook sweep updates it by {method}, which needs "
-                "only the kernel above, and leaves this conditional unchanged.",
+                f"only the {needs} above, and leaves this conditional unchanged.",
             )
         ]
     meaning = (
@@ -204,11 +205,21 @@ def _conclusion(result: Result) -> list[Block]:
         Paragraph("So the full conditional is"),
         conclusion(result),
         Paragraph("for ", wording.support(result, write, node), ". ", meaning),
-        *given_the_data(result),
+        *_given_the_data(result),
     ]
 
 
-def given_the_data(result: Result) -> list[Block]:
+def provisos(result: Result) -> list[Block]:
+    """What the `conclusion` alone leaves unsaid."""
+    write = result.write
+    is_cut = (
+        result.match.is_truncated if result.match else result.restrictions and not result.values
+    )
+    support = Paragraph("for ", wording.support(result, write, write(result.node)), ".")
+    return [support] * bool(is_cut) + _given_the_data(result)
+
+
+def _given_the_data(result: Result) -> list[Block]:
     text = "Elements that are observed stay fixed, and the others follow this law given them."
     return [Paragraph(text)] if result.is_partly_observed else []
 

@@ -51,8 +51,12 @@ _SUPERSCRIPTS = {"2": "²", "3": "³", "4": "⁴"}
 _RELATIONS = {"less": ("<", "<"), "at_most": ("≤", r"\le"), "equal": ("=", "=")}
 _NEGATED = {"less": ("≥", r"\ge"), "at_most": (">", ">"), "equal": ("≠", r"\ne")}
 _OPERATORS = {"add": ("Σ", r"\sum"), "multiply": ("Π", r"\prod")}
-_ROLES = {Role.OBSERVED: "observed", Role.PREDICTED: "predicted"}
-_ROLES[Role.PARTLY_OBSERVED] = "in a partly observed node"
+_ROLES = {
+    Role.OBSERVED: "observed",
+    Role.PARTLY_OBSERVED: "in a partly observed node",
+    Role.UNKNOWN: "unknown and needed",
+    Role.PREDICTED: "predicted",
+}
 _TEMPLATES = {
     "abs": ("|@|", r"\left|@\right|"),
     "floor": ("⌊@⌋", r"\left\lfloor @\right\rfloor"),
@@ -248,7 +252,7 @@ class Notation:
         match x:
             case Call("equal", (Ref(name) as ref, Number(role))) if name.endswith(ROLE_SUFFIX):
                 element = Notation()(ref)
-                return element + words(" " + _ROLES.get(Role(int(role)), "missing"))
+                return element + words(" " + _ROLES[Role(int(role))])
             case Call("equal", (Ref(name) as ref, _)) if name.endswith("#missing"):
                 return Notation()(ref) + words(" missing")
             case Call("equal", (Counter() | Number() as a, Ref() as b)):

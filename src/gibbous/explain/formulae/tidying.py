@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -26,7 +27,7 @@ from gibbous.algebra.expressions import (
     split_number,
 )
 from gibbous.algebra.letters import Lettering
-from gibbous.algebra.rewrite import counters_of, map_children, refs, shape_of, walk
+from gibbous.algebra.rewrite import counters_of, fraction, map_children, refs, shape_of, walk
 from gibbous.algebra.sums import Scope, decide_by_limits, spread, summation
 from gibbous.explain.formulae.symmetric import symmetric_arrays
 from gibbous.model.factors import Factors
@@ -143,10 +144,21 @@ def _tidy_product(x: Expr) -> Expr:
         shared, left = _content(factor)
         weight *= shared
         factors.append(left)
-    rest = multiply(*factors)
+    rest = _cancelled(multiply(*factors))
     if weight < 0 and (turned := _turned(rest)) is not None:
         return -weight * turned
     return weight * rest
+
+
+def _cancelled(x: Expr) -> Expr:
+    """Such as the precision in the mean of a normal under a flat prior."""
+    above, below = ([y for part in own for y in operands("multiply", part)] for own in fraction(x))
+    if not (shared := collections.Counter(above) & collections.Counter(below)):
+        return x
+    top, bottom = (
+        multiply(*(collections.Counter(own) - shared).elements()) for own in (above, below)
+    )
+    return top / bottom
 
 
 def _tidy_sum(domain: Domain, body: Expr) -> Expr:

@@ -41,6 +41,7 @@ _HABITS = {
     r"\b(if|else)\b": "BUGS has no if statement. Write x <- ifelse(condition, a, b).",
     r"\bwhile\b": "BUGS has no while loop. A model is a set of definitions, in for loops.",
     r"%%|%/%": "BUGS has no %% or %/%. Write a - b * trunc(a / b), or trunc(a / b).",
+    r"^[^~|]*\|(?!\|)[^~]*~": "Leave out the bar and what follows it: write x ~ dnorm(y, 1).",
     r"(?<!&)&(?!&)|(?<!\|)\|(?!\|)": "Write && for 'and', and || for 'or'.",
     r"[(,]\s*[\w.]+\s*=(?!=)": "Arguments have no names in BUGS. Give them in their order.",
     r"[<>]=?[^<>,;&|()]*[<>](?!-)": "Comparisons do not chain. Write (a < x) && (x < b).",
@@ -164,6 +165,7 @@ def _explained(error: lark.UnexpectedInput, accepted: set[str], source: Source) 
         cure = f"Expected {listing(words, 'or')}."
         if "MODEL" in accepted:
             cure = "A model starts with 'model {' and ends with '}'."
+            cure += " A density or a set of conditionals has its own option or from_ method."
     return GibbousError(f"syntax error: unexpected {found}", span, cure)
 
 

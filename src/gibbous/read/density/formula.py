@@ -105,6 +105,9 @@ class FormulaReader:
         return self._reference(node, name, self._unnamed[-1:] if is_vector else [])
 
     def _symbol(self, name: Token) -> Symbol:
+        if name not in self.symbols and name == "begin":
+            cure = "For cases, write the formula and then where it holds: 6x, 0 < x < y."
+            raise GibbousError("this environment cannot be read", self.span(name), cure)
         if name not in self.symbols:
             cure = did_you_mean(name, [*FUNCTIONS, *self.symbols])
             cure += "Put it in variables, in constants or in the data."

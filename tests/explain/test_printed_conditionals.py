@@ -1,0 +1,34 @@
+"""What a conditional prints, without its derivation, is the whole of it."""
+
+import pytest
+
+import gibbous as gb
+
+
+def test_a_support_that_is_cut_short_is_stated():
+    disc = gb.Model.from_density("1, x^2 + y^2 < 1", {"x": "(-1, 1)", "y": "(-1, 1)"})
+    assert "x² + y² < 1" in str(disc.conditional("x"))
+    square = gb.Model.from_density("exp(-x * y)", {"x": "(0, 5)", "y": "(0, 5)"})
+    assert "for 0 < x < 5" in str(square.conditional("x"))
+
+
+def test_the_precision_cancels_from_a_mean():
+    text = "model { mu ~ dflat(); tau ~ dgamma(1, 1); for (i in 1:n) { y[i] ~ dnorm(mu, tau) } }"
+    model = gb.Model.from_bugs(text, observed=["y"])
+    assert "Normal(Σᵢ yᵢ / n, " in str(model.conditional("mu"))
+    with pytest.raises(gb.GibbousError, match="Did you mean mu"):
+        model.conditional("μ")
+
+
+def test_an_answer_that_lacks_its_shift_is_told_so():
+    text = "model { n ~ dpois(5); x ~ dbin(0.4, n) }"
+    verdict = gb.Model.from_bugs(text, {"x": 2}).check_conditional("n ~ dpois(3)")
+    assert not verdict
+    assert "shifted by" in str(verdict)
+
+
+def test_habits_of_notation_get_their_cures():
+    with pytest.raises(gb.GibbousError, match="Leave out the bar"):
+        gb.Model.from_conditionals("x | y ~ dnorm(y / 2, 1)\ny | x ~ dnorm(x / 2, 1)")
+    with pytest.raises(gb.GibbousError, match="For cases"):
+        gb.Model.from_density(r"\begin{cases} x & 0 < x < 1 \end{cases}", {"x": "real"})
