@@ -31,6 +31,7 @@ def assert_matches(text, data, phrase, log_likelihood, latent=None):
 ABUNDANCES = {
     "dpois(8 * a)": lambda n: stats.poisson.pmf(n, 8 * A),
     "dpois(3000 * a)": lambda n: stats.poisson.pmf(n, 3000 * A),
+    "dnegbin(0.5, 3000 * a)": lambda n: stats.nbinom.pmf(n, 3000 * A, 0.5),
     "dnegbin(0.4, 5 * a)": lambda n: stats.nbinom.pmf(n, 5 * A, 0.4),
     "dbin(a / 8, 70)": lambda n: stats.binom.pmf(n, 70, A / 8),
 }
@@ -55,6 +56,19 @@ def check_abundance(prior):
 @pytest.mark.parametrize("prior", ABUNDANCES)
 def test_a_latent_abundance(prior):
     check_abundance(prior)
+
+
+def test_an_abundance_in_the_tens_of_thousands():
+    """The count that is seen is Poisson, and so are those that are not."""
+    text = "N ~ dpois(60000 * a); y ~ dbin(b / 3000, N)"
+    unseen = (lambda x: x["N"] - 6), 60000 * A * (1 - B / 3000)
+    assert_matches(text, {"y": 6}, "by its series", stats.poisson.logpmf(6, 20 * A * B), unseen)
+
+
+def test_series_near_the_limit_on_their_length_are_given_up():
+    text = "a ~ dbeta(3, 3); N ~ dnegbin(0.001, 1); y ~ dbin(a / 10000, N)"
+    fit = model_of(text, y=0).sample(10, warmup=100, seed=1)
+    assert fit.attrs["sweep"] == "textbook"
 
 
 def test_a_series_cut_short_is_caught(monkeypatch):

@@ -2,6 +2,7 @@
 
 Each term of the sum is the last times a ratio of polynomials. So the factors are computed with the
 count at its least value, and the series of ratios is added up until the rest is lost in rounding.
+If the mode is far above that, the series skips to a *start* below which all is lost too.
 """
 
 from __future__ import annotations
@@ -11,9 +12,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+import numpy as np
+
 from gibbous.algebra.expressions import (
     INFINITY,
     ONE,
+    ZERO,
     Call,
     Expr,
     add,
@@ -27,23 +31,31 @@ from gibbous.derive.collect import Collector
 from gibbous.distributions.declaration import Space
 from gibbous.lanes import elementary, random
 from gibbous.lanes.random import Stream
-from gibbous.lanes.values import Value, Variable
+from gibbous.lanes.values import Value, Variable, maximum
 from gibbous.lower.frame import Frame
+from gibbous.lower.state import Purpose
 from gibbous.lower.tape import Tape
+from gibbous.model.tables import Floats
 from gibbous.updates.gradient.marginals.marginal import Marginal
+from gibbous.updates.tuning import Chains, Window
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined
 
-_MOST_TERMS = 20_000  # A series that needs more counts as a failed evaluation, and is rejected.
+_MOST_TERMS = 100_000  # A series that needs more counts as a failed evaluation, and is rejected.
+_MOST_RELIABLE = _MOST_TERMS / 8  # Where the chains are, so that the limit cuts off no mass.
 _NEGLIGIBLE, _RESCALE = 1e-17, 1e-200
+_FAR = 256.0  # Above the least value. A mode that is nearer is not worth looking for.
+_MOST_DOUBLINGS = 40
+_SHORT, _TERM_WORK = 100, 12.0  # The meter stands for a series of up to so many terms.
 
 
 class _Sum(NamedTuple):
     """Relative to the first term, and times `_RESCALE` to the power `rescalings`."""
 
     total: Value
-    moment: Value  # Of the excess over the least value.
+    moment: Value  # Of the excess over the start.
     rescalings: Value
+    terms: Value  # How many there were.
 
     @property
     def log_total(self) -> Value:
@@ -62,6 +74,7 @@ class CountSeries(Marginal):
         self.unknowns, self.factors, self._unknown = [unknown], unknown.factors, unknown
         self._lowest, self._highest = conditional.support.bounds
         value, sides, rest = subject.value(), (list[Expr](), list[Expr]()), []
+        self._gammas: Expr = ZERO  # The terms of the log density that are not linear.
         for term in conditional.terms:
             steps = [
                 (part, _step(part, value))
@@ -70,6 +83,7 @@ class CountSeries(Marginal):
             for side, k in zip(sides, range(2), strict=True):
                 body = multiply(*(step[k] for _, step in steps if step))
                 side.append(tidy("multiply", term.domain, body, subject.scope, facts.decide))
+            self._gammas += conditional.summed(term, add(*(part for part, step in steps if step)))
             others = add(*(part for part, step in steps if not step))
             rest.append(tidy("add", term.domain, others, subject.scope, facts.decide))
         kernel = Collector(subject, facts).kernel(add(*rest), subject.scope)
@@ -89,28 +103,68 @@ class CountSeries(Marginal):
         for frame in self._unknown.each(root.inner(), ()):
             frame.write(self._unknown.subject.element, frame.real(self._lowest))
 
-    def _at(self, frame: Frame, excess: Value) -> Frame:
-        return frame.given(self._unknown.subject.value(), frame.real(self._lowest) + excess)
+    def tune(self, chains: Chains, window: Window) -> float:
+        return _TERM_WORK * float(self._lengths(chains)[1].mean())
 
-    def _ratio(self, frame: Frame, excess: Value) -> Value:
+    def is_reliable(self, chains: Chains) -> bool:
+        """A chain or two may only have started far out."""
+        return bool(np.quantile(self._lengths(chains)[0], 0.75) < _MOST_RELIABLE)
+
+    def _lengths(self, chains: Chains) -> Floats:
+        """By chain: the terms of the longest series, and all those that the meter leaves out."""
+        chains.call("catch_up", Purpose.SWEEP)
+        return chains.read((self, "lengths"))
+
+    def _at(self, frame: Frame, count: Value) -> Frame:
+        return frame.given(self._unknown.subject.value(), count)
+
+    def _ratio(self, frame: Frame, count: Value) -> Value:
         """Of the next term to this one."""
-        growth, inner = frame.real(exp(self._slope)), self._at(frame, excess)
+        growth, inner = frame.real(exp(self._slope)), self._at(frame, count)
         above, below = inner.reals(self._above, self._below)
         return inner.test(self._unknown.subject.value() < self._highest).select(
             growth * (above / below), 0.0
         )
 
-    def _sum(self, frame: Frame, lanes: Value) -> _Sum:
-        code, name = frame.code, self._unknown.subject.name
-        frame.reals(exp(self._slope), self._lowest)
-        frame.hoist([self._above, self._below], frozenset(), [name])
-        term, total, moment, rescalings = (Variable(code.real(x)) for x in (1, 1, 0, 0))
+    def _hoist(self, frame: Frame) -> None:
+        frame.real(exp(self._slope))
+        frame.hoist([self._above, self._below], frozenset(), [self._unknown.subject.name])
+
+    def _start(self, frame: Frame) -> Value:
+        """A far mode is found by bisection, and the terms are followed down from there."""
+        code, lowest = frame.code, frame.real(self._lowest).varying()
+        self._hoist(frame)
+        start, is_far = Variable(lowest), self._ratio(frame, lowest + _FAR) > 1.0
+        with code.when(is_far.any(), likely=False), code.meter.repeated(0):
+            step, waiting = Variable(code.real(_FAR)), Variable(is_far)
+            with code.while_any(waiting, _MOST_DOUBLINGS):
+                step.set(2.0 * step.value, where=waiting.value)
+                waiting.set(waiting.value & (self._ratio(frame, lowest + step.value) > 1.0))
+            waiting.set(is_far)
+            with code.while_any(waiting, 2 * _MOST_DOUBLINGS):
+                step.set(0.5 * step.value)
+                rises = self._ratio(frame, further := start.value + step.value) > 1.0
+                start.set(further, where=waiting.value & rises)
+                waiting.set(waiting.value & (step.value > 1.0))
+            term = Variable(code.real(1))
+            waiting.set(is_far)
+            with code.while_any(waiting, _MOST_TERMS):
+                start.set(start.value - 1.0, where=waiting.value)
+                term.set(term.value / self._ratio(frame, start.value), where=waiting.value)
+                waiting.set(waiting.value & (term.value > _NEGLIGIBLE) & (start.value > lowest))
+        return start.value
+
+    def _sum(self, frame: Frame, lanes: Value, start: Value) -> _Sum:
+        code = frame.code
+        self._hoist(frame)
+        term, total, moment, rescalings, terms = (Variable(code.real(x)) for x in (1, 1, 0, 0, 0))
         waiting = Variable(lanes)
         with code.while_any(waiting, _MOST_TERMS, typical=8) as k:
-            ratio = self._ratio(frame, k.to_real())
+            ratio = self._ratio(frame, start + k.to_real())
             term.set(waiting.value.select(term.value * ratio, 0.0))
             total.add(term.value)
             moment.add(term.value * (k + 1))
+            terms.add(waiting.value.to_real())
             is_large = total.value > 1 / _RESCALE
             with code.when(is_large.any(), likely=False):
                 for variable in (term, total, moment):
@@ -118,35 +172,56 @@ class CountSeries(Marginal):
                 rescalings.add(is_large.to_real())
             goes_on = term.value > _NEGLIGIBLE * total.value * (1 - ratio)
             waiting.set(waiting.value & goes_on & (term.value > 0.0) & total.value.is_finite())
-        return _Sum(waiting.value.select(math.nan, total.value), moment.value, rescalings.value)
+        whole = waiting.value.select(math.nan, total.value)
+        return _Sum(whole, moment.value, rescalings.value, terms.value)
 
     def log_total(self, frame: Frame) -> Value:
         """Of the series in one row, relative to its first term."""
-        return self._sum(frame, frame.code.mask(True)).log_total
+        found = self._sum(frame, frame.code.mask(True), start := self._start(frame))
+        return found.log_total + self._skipped(Tape(frame, ()), start)
+
+    def _skipped(self, row: Tape, start: Value) -> Value:
+        """The logarithm of the term at the start over the first. It pushes that of `_gammas`."""
+        code, lowest = row.frame.code, row.frame.real(self._lowest)
+        rise, is_far = Variable(code.real(0)), start > lowest
+        with code.when(is_far.any(), likely=False), code.meter.repeated(0):
+            rise.add(row.frame.inner().real(self._slope) * (start - lowest))
+            for count, sign in ((start, 1.0), (lowest, -1.0)):
+                inner = row.beside(self._at(row.frame, count))
+                rise.add(sign * inner.frame.real(self._gammas))
+                inner.push(self._gammas, is_far.select(sign, 0.0))
+                inner.flush()
+        return is_far.select(rise.value, 0.0)
 
     @contextmanager
-    def _tail(self, frame: Frame, found: _Sum, waiting: Variable) -> Iterator[tuple[Value, Value]]:
-        """Loop over the excess, with the chance that it is passed. The block clears `waiting`."""
+    def _tail(
+        self, frame: Frame, start: Value, found: _Sum, waiting: Variable
+    ) -> Iterator[tuple[Value, Value]]:
+        """Loop over the count, with the chance that it is passed. The block clears `waiting`."""
         code = frame.code
         # In logarithms, since the first probability may be far below the smallest double.
         log_chance, left = Variable(-found.log_total), Variable(code.real(1))
         with code.while_any(waiting, _MOST_TERMS, typical=8) as k:
             left.add(-elementary.exp(log_chance.value))
-            log_chance.add(elementary.log(ratio := self._ratio(frame, k.to_real())))
+            log_chance.add(
+                elementary.log(ratio := self._ratio(frame, count := start + k.to_real()))
+            )
             is_over = (ratio < 1.0) & ~(log_chance.value > math.log(_NEGLIGIBLE))
-            yield k.to_real(), is_over.select(0.0, left.value)
+            yield count, is_over.select(0.0, left.value)
 
     def emit(self, tape: Tape) -> Value:
         whole = Variable(tape.frame.code.real(0))
         for row in tape.each(self._unknown.subject.domain, [self._slope]):
-            found = self._sum(row.frame, whole.value.is_finite())
-            whole.add(found.log_total)
-            row.push(self._slope, found.moment / found.total)
+            start = self._start(row.frame)
+            found = self._sum(row.frame, whole.value.is_finite(), start)
+            whole.add(found.log_total + self._skipped(row, start))
+            excess = start - row.frame.real(self._lowest) + found.moment / found.total
+            row.push(self._slope, excess)
             if row.is_active(self._above) or row.is_active(self._below):
                 waiting = Variable(found.total.is_finite())
-                with self._tail(row.frame, found, waiting) as (excess, chance):
+                with self._tail(row.frame, start, found, waiting) as (count, chance):
                     waiting.set(waiting.value & (chance > 1e-9))
-                    inner = row.beside(self._at(row.frame, excess))
+                    inner = row.beside(self._at(row.frame, count))
                     for side, sign in ((self._above, 1.0), (self._below, -1.0)):
                         inner.push(
                             side, waiting.value.select(sign * chance / inner.frame.real(side), 0.0)
@@ -155,13 +230,18 @@ class CountSeries(Marginal):
         return whole.value
 
     def redraw(self, root: Frame, stream: Stream) -> None:
+        lengths = root.code.workspace(2, (self, "lengths"))
+        lengths[0] = lengths[1] = 0.0
         for frame in self._unknown.each(root.inner(), [self._slope]):
-            found, u = self._sum(frame, stream.active), random.uniform(stream)
-            drawn, waiting = Variable(frame.code.real(0)), Variable(found.total.is_finite())
-            with self._tail(frame, found, waiting) as (excess, chance):
+            drawn = Variable(start := self._start(frame))
+            found, u = self._sum(frame, stream.active, start), random.uniform(stream)
+            lengths[0] = maximum(lengths[0], found.terms)
+            lengths[1] += maximum(found.terms - _SHORT, 0.0)
+            waiting = Variable(found.total.is_finite())
+            with self._tail(frame, start, found, waiting) as (count, chance):
                 waiting.set(waiting.value & (chance > u))
-                drawn.set(excess + 1, where=waiting.value)
-            frame.write(self._unknown.subject.element, frame.real(self._lowest) + drawn.value)
+                drawn.set(count + 1.0, where=waiting.value)
+            frame.write(self._unknown.subject.element, drawn.value)
 
 
 def _step(term: Expr, value: Expr) -> tuple[Expr, Expr] | None:
