@@ -36,6 +36,10 @@ class Form:
     def named(self, arrays):
         return {self.names.get(name, name): x for name, x in arrays.items()}
 
+    @property
+    def has_vague_priors(self):
+        return any(f"{family}({arguments})" in str(self) for family, arguments in _VAGUE.items())
+
     def with_vague_priors(self):
         """Another model: normal and gamma priors whose arguments are numbers become wide."""
 

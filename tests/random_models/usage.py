@@ -59,7 +59,9 @@ def check_exporting(model, case):
     state = {name: draws[name][-1] for name in model.unknowns}
     assert np.isfinite(model.log_density(state)), f"the script's draw is impossible: {state}"
     is_small = sum((~np.isnan(x)).sum() for x in case.truth.values()) <= _MOST_EXPORTED
-    is_tame = not re.search(r"0, 0\.002|0\.2, 0\.1|dnchisqr|dnt", str(case.form))  # Or it is slow.
+    is_tame = not (
+        case.form.has_vague_priors or re.search("dnchisqr|dnt", str(case.form))
+    )  # Or it is slow.
     particles = is_small and is_tame and _particles(case, case.data)
     if particles and (particles.weights**2).sum() < 1 / 300:
         try:
