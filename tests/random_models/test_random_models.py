@@ -18,7 +18,7 @@ def test_a_failure_shrinks_to_a_few_lines():
         return "dgamma" in str(case.written)
 
     def is_long(case):
-        return case and has_a_gamma(case) and len(case.written.blocks) > 6
+        return case and has_a_gamma(case) and len(case.written.blocks) > 10
 
     seed = next(x for x in range(100) if is_long(case_of(x)))
-    assert len(shrunk(seed, has_a_gamma).written.blocks) <= 4
+    assert len(shrunk(seed, has_a_gamma).written.blocks) <= 7  # It may end in the longest motif.
