@@ -1,6 +1,7 @@
 """Models by their seeds: judging one, shrinking one that fails, and counting up many."""
 
 import random
+import re
 import time
 import traceback
 import warnings
@@ -13,7 +14,7 @@ from random_models.cases import cases
 from random_models.thresholds import lowered
 from random_models.trial import ORACLES, Trial
 
-_STATED_LIMIT = "in more than one fixed sum"
+_STATED_LIMITS = "in more than one fixed sum|must be a sum of single stochastic nodes"
 _SETTINGS = settings(deadline=None, suppress_health_check=list(HealthCheck), database=None)
 
 
@@ -45,8 +46,8 @@ def judged(case, oracles=ORACLES):
             try:
                 passed += [oracle] * trial.judge(oracle)
             except Exception as error:
-                if _STATED_LIMIT in str(error):
-                    trial.notes.add(f"refused: {_STATED_LIMIT}")
+                if limit := re.search(_STATED_LIMITS, str(error)):
+                    trial.notes.add(f"refused: {limit[0]}")
                 else:
                     failed[oracle] = traceback.format_exc(-4)
             seconds[oracle] = round(time.process_time() - start, 3)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from oracles import assert_posterior, model_of, run
+from oracles import assert_follows, assert_posterior, model_of, run, samplers
 from scipy import integrate, stats
 
 from gibbous import GibbousError
@@ -174,3 +174,12 @@ def test_pseudocode_tells_partly_observed_rows_from_missing_ones():
         == written.count("xᵢ₁ in a partly observed node")
         == 1
     )
+
+
+def test_counts_whose_sum_is_seen_for_certain_still_move():
+    text = "a ~ dpois(2); b ~ dpois(6); for (j in 1:3) { y[j] ~ dbin(p[j], a + b) }"
+    data = {"p": [1, 0.5, 1], "y": [8, 3, 8]}
+    for sampler in samplers(model_of(text, **data)):
+        assert_follows(run(sampler, 500)["a"], stats.binom(8, 0.25))
+    with pytest.raises(GibbousError, match="must be a sum of single stochastic nodes"):
+        model_of(text.replace("a + b", "a + 2 * b"), **data).compile()

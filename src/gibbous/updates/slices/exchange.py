@@ -19,6 +19,7 @@ from gibbous.algebra.expressions import (
     Reduce,
     Ref,
     equal,
+    operands,
 )
 from gibbous.algebra.printing import text
 from gibbous.derive.discrete.labels import finite_arrays
@@ -110,6 +111,12 @@ def exchanges(model: BoundFactors, unknowns: Sequence[Unknown]) -> Iterator[Exch
             sides = {-1: law.arguments[1], 1: piece.node}
         elif role is Role.UNKNOWN and (certain := _certain_binomial(piece, model)):
             piece, sides = certain, {-1: law.arguments[1], 1: piece.node}
+        elif (
+            role is Role.OBSERVED
+            and (certain := _certain_binomial(piece, model))
+            and sum(bool(x.unknowns) for x in operands("add", law.arguments[1])) > 1
+        ):
+            piece, sides = certain, {1: law.arguments[1]}
         else:
             continue
         _check_plain(next(iter(sides.values())), piece, unknowns)
@@ -151,7 +158,7 @@ def _check_plain(total: Expr, piece: Stochastic, unknowns: Sequence[Unknown]) ->
 
 def _terms(
     sides: dict[int, Expr], piece: Stochastic, model: BoundFactors, taken: set[tuple[str, int]]
-) -> list[list[Member]]:
+) -> list[tuple[Member, ...]]:
     """The unknown terms of each row's sum."""
     store, table = model.store, model.store.table(piece)
     terms: list[list[Member]] = [[] for _ in range(table.size)]
@@ -159,12 +166,14 @@ def _terms(
         for read in unknown_reads((side,), table):
             rows, positions = read.pairs(np.isnan(store.values(read.name)))
             for row, position in zip(rows.tolist(), positions.tolist(), strict=True):
-                if (read.name, position) in taken:
-                    cause = f"{store.element_at(read.name, position)} is in more than one fixed sum"
-                    raise GibbousError(cause, piece.span, _CURE)
-                taken.add((read.name, position))
                 terms[row].append(Member(read.name, position, sign))
-    return terms
+    distinct = [*dict.fromkeys(map(tuple, terms))]  # A sum may be seen more than once.
+    for name, position, _ in itertools.chain(*distinct):
+        if (name, position) in taken:
+            cause = f"{store.element_at(name, position)} is in more than one fixed sum"
+            raise GibbousError(cause, piece.span, _CURE)
+        taken.add((name, position))
+    return distinct
 
 
 def _is_plain_sum(x: Expr, model: BoundFactors) -> bool:
