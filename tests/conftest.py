@@ -1,8 +1,20 @@
 import os
 import signal
 import sys
+from dataclasses import replace
 
 import pytest
+import rotation
+
+from gibbous.lanes import targets
+
+# LLVM splits or pads vectors that the processor lacks, so any machine can test any width.
+# This comes before any other module has imported `host`.
+if _LANES := os.environ.get("GIBBOUS_LANES"):
+    if _LANES not in ("2", "4", "8"):
+        raise pytest.UsageError(f"GIBBOUS_LANES is {_LANES}, but must be 2, 4 or 8")
+    _TARGET = replace(targets.host(), width=int(_LANES))
+    targets.host = lambda: _TARGET
 
 # These reach every kind of generated code. With GIBBOUS_THOROUGH set, all are guarded.
 _GUARDED = {"sampling", "blocks", "nets", "fields", "predict", "test_divided_loops.py"}
@@ -11,6 +23,11 @@ _GUARDED = {"sampling", "blocks", "nets", "fields", "predict", "test_divided_loo
 def pytest_configure():
     """A shell starts a background job with Ctrl-C ignored, and some tests press it."""
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_terminal_summary(terminalreporter):
+    if not os.environ.get("GIBBOUS_THOROUGH"):
+        terminalreporter.line(f"GIBBOUS_SHARE={rotation.share()} repeats this run's slow cases.")
 
 
 @pytest.fixture(autouse=True)

@@ -3,17 +3,14 @@
 The cases are laid out as in `tests/sampling`, with `plan` for phrases that the plan must have.
 """
 
-import os
-
 import pytest
 from blocks.checks import CASES, assert_case
+from rotation import names_to_run
 
 from gibbous.updates.hyperparameters import Hyperparameters
 
 
-@pytest.mark.parametrize(
-    "name", [x for x in CASES if os.environ.get("GIBBOUS_THOROUGH") or "thorough" not in CASES[x]]
-)
+@pytest.mark.parametrize("name", names_to_run(CASES))
 def test_the_posterior_is_right(name, blocks_alone):
     assert_case(name)
 

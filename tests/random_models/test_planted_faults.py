@@ -9,6 +9,8 @@ from gibbous.algebra import derivatives, functions
 from gibbous.derive import families
 from gibbous.lanes import elementary
 from gibbous.lower import blanket, primitives
+from gibbous.run.compiled import CompiledRun
+from gibbous.updates import planner
 from gibbous.updates.exact import ExactDraw
 from random_models import forms
 from random_models.cases import Case
@@ -44,9 +46,10 @@ def test_a_wrong_function_in_machine_code(monkeypatch):
     assert_fails("lanes")
 
 
-def test_a_wrong_derivative(monkeypatch):
+@pytest.mark.parametrize("lowered", [(), ("spare lanes",)], ids=["64 chains", "2 chains"])
+def test_a_wrong_derivative(monkeypatch, lowered):
     monkeypatch.setitem(derivatives._RULES, "cos", lambda y, x: (0,))
-    assert_fails("gradient")
+    assert_fails("gradient", replace(CASE, lowered=lowered))
 
 
 def test_stored_nodes_that_go_stale(monkeypatch):
@@ -67,3 +70,14 @@ def test_an_update_that_never_moves(monkeypatch):
     case = replace(CASE, form=form, written=form, truth={"a1": TRUTH["a1"]})
     monkeypatch.setattr(ExactDraw, "emit", lambda *_: None)
     assert [*judged(case)["failed"]] == ["convergence"]
+
+
+def test_an_update_that_reaches_only_some_states(monkeypatch):
+    """Without a joint draw, neither label can move alone. That looks like slow mixing."""
+    lines = "a1 ~ dbern(0.2)", "u2 ~ dbern(0.2)", "y4 ~ dbern(equals(a1, u2) * (0.2 + 0.7 * a1))"
+    form = replace(FORM, blocks=(forms.Block("", lines),))
+    truth = {"a1": np.array(1.0), "u2": np.array(1.0)}
+    monkeypatch.setattr(planner, "tied_draws", lambda _: ())
+    monkeypatch.setattr(planner, "BLOCKS", [])
+    monkeypatch.setattr(CompiledRun, "_rescue", lambda _: 0)
+    assert_fails("convergence", Case(form, form, {"y4": np.array(1.0)}, truth, (), ()))

@@ -9,8 +9,9 @@ SEEDS = range(16)
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_random_model(seed):
-    if case := case_of(seed):
-        assert not judged(case)["failed"], case
+    if not (case := case_of(seed)):
+        pytest.skip("this seed gives no model")
+    assert not judged(case)["failed"], case
 
 
 def test_a_failure_shrinks_to_a_few_lines():

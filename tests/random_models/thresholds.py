@@ -23,7 +23,7 @@ THRESHOLDS = {
     "unrolled sums": {"lower.sums._WORTH_UNROLLING": 0},
     "spare lanes": {
         "run.engine.programs._WORTH_COMPILING_AGAIN": 0,
-        "lower.rows._SHORTEST_DEALT": 1,
+        "lower.rows._SHORTEST_DEALT": 0.5,
     },
     "narrow cliques": {"derive.discrete.labels.WIDEST_CLIQUE": 4},
     "gathers": {"lower.elements._MOST_SELECTED": 0, "lower.arithmetic._SMALL_COLUMN": 0},

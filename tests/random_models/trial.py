@@ -6,7 +6,6 @@ fails both looks of `invariance` at most once in 10 million times: 0.01 times 0.
 
 import contextlib
 import re
-import warnings
 from dataclasses import replace
 from functools import cached_property
 
@@ -35,6 +34,7 @@ ORACLES = (
 )
 _CHAINS, _WARMUP = 64, 100
 _LOOKS = {1: 0.01, 8: 0.00001}  # By effort, the p-value below which a look finds a fault.
+_STEPS = 10.0 ** -np.arange(2, 10)  # Of central differences.
 _STARTS, _REJECTION_WORK, _BALANCE_DRAWS = 2048, 2e8, 60
 
 
@@ -227,17 +227,20 @@ class Trial:
             chains.call(tuning.EVALUATE, 1)
             return chains.read(HEIGHT)[0]
 
-        step = 1e-6 * self._rng.normal(size=point.shape)
+        direction = self._rng.normal(size=point.shape)
         with np.errstate(invalid="ignore"):
-            expected = (height(point + step) - height(point - step)) / 2e-6
-        is_inside = np.isfinite(height(point) + expected)
-        for name in {x.name for update in chains.plan.updates for x in update.unknowns}:
-            is_inside &= ~(abs(chains.read(state_key(name))) > 1e6).any(axis=0)  # Log Γ rounds.
-        found = (chains.read(adjoint_key(FREE)) * step).sum(axis=0) / 1e-6
+            slopes = np.array(
+                [
+                    (height(point + h * direction) - height(point - h * direction)) / (2 * h)
+                    for h in _STEPS
+                ]
+            )
+        is_inside = np.isfinite(height(point)) & np.isfinite(slopes).any(axis=0)
+        found = (chains.read(adjoint_key(FREE)) * direction).sum(axis=0)
         chains.take(saved)
-        is_wrong = is_inside & ~np.isclose(found, expected, 1e-4, 1e-5)
-        # A few chains may be at a kink, or so near a bound that the differences are rounding.
-        assert is_wrong.sum() <= 6, f"slopes of {found[is_wrong]} should be {expected[is_wrong]}"
+        # Long steps may cross a kink and short ones round, but a wrong slope matches none of them.
+        is_wrong = is_inside & ~np.isclose(found, slopes, 1e-4, 1e-5).any(axis=0)
+        assert not is_wrong.any(), f"slopes of {found[is_wrong]} should be {slopes.T[is_wrong]}"
         return bool(is_inside.any())
 
     def _exact_draws(self, effort):
@@ -275,25 +278,14 @@ class Trial:
             return False
         if not np.isfinite([*particles.drawn.values()]).all():  # SciPy cannot reach a far tail.
             return False
-        try:
-            self._compare(self._draws, particles)
-        except AssertionError:
-            self.notes.add("test: a second look at convergence")
-            draws = self._recorded(self._started("auto", 1000), 200, thin=20)
-            try:
-                self._compare(draws, self._particles(100_000))
-            except AssertionError:
-                if not self._says_that_it_is_slow():
-                    raise
-                self.notes.add("test: too slow to converge, and it says so")
-                return False
-
-    def _says_that_it_is_slow(self):
-        warnings.simplefilter("ignore", gb.GibbousWarning)
-        fit = self._model.sample(seed=1, effort=0.05, threads=1, progress=False)
-        is_wide = self._case.form.has_vague_priors  # Then chains may take long to meet at all.
-        causes = "a ridge", "slow mixing", *["separate modes"] * is_wide
-        return fit.attrs.get("likely_cause") in causes
+        with contextlib.suppress(AssertionError):
+            return self._compare(self._draws, particles)
+        particles = self._particles(100_000)
+        self.notes.add("test: a second look at convergence")
+        with contextlib.suppress(AssertionError):
+            return self._compare(self._recorded(self._started("auto", 1000), 200, 20), particles)
+        self.notes.add("test: a third look at convergence")  # Slow chains get there in the end.
+        self._compare(self._recorded(self._started("auto", 20_000), 200, 500), particles)
 
     def _compare(self, draws, particles):
         names = self._case.written.names

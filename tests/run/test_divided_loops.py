@@ -60,7 +60,7 @@ def rates(n=4099):
 @pytest.fixture
 def always_divided(monkeypatch):
     monkeypatch.setattr(programs, "_WORTH_COMPILING_AGAIN", 0)
-    monkeypatch.setattr(rows, "_SHORTEST_DEALT", 0.3)
+    monkeypatch.setattr(rows, "_SHORTEST_DEALT", 1.2 / host().width)  # So from two rows on.
     monkeypatch.setattr(parts, "_ROWS_IN_A_PART", 1)
     monkeypatch.setattr(parts, "_ROWS_FOR_A_RESULT", 0)
     monkeypatch.setattr(terms, "_CACHED", 0)

@@ -2,16 +2,16 @@
 
 To add one, add a table to a file in `cases/`. `model` is BUGS text with parents before children,
 and the other keys are its data, with `nan` for a missing value. Keep the data few and the priors
-proper, so that draws from the prior cover the posterior. A case with `thorough = true` runs only if
-GIBBOUS_THOROUGH is set: do that after a change to `derive`, `lower` or `updates`.
+proper, so that draws from the prior cover the posterior. Cases with `thorough = true` take turns,
+unless GIBBOUS_THOROUGH is set: do that after a change to `derive`, `lower` or `updates`.
 """
 
-import os
 import tomllib
 from pathlib import Path
 
 import pytest
 from oracles import assert_posterior
+from rotation import names_to_run
 
 from gibbous.lower import arithmetic, elements, frame
 from gibbous.model import inline, reach
@@ -23,9 +23,7 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize(
-    "name", [x for x in CASES if os.environ.get("GIBBOUS_THOROUGH") or "thorough" not in CASES[x]]
-)
+@pytest.mark.parametrize("name", names_to_run(CASES))
 def test_the_posterior_is_right(name):
     data = {key: value for key, value in CASES[name].items() if key != "thorough"}
     assert_posterior(data.pop("model"), data)
