@@ -82,7 +82,9 @@ def assert_agrees(posterior, particles, largest_error=_LARGEST_ERROR):
         assert np.isfinite(draws).all(), f"{label} is not always finite"
         points = np.quantile(values[picks], [0.1, 0.5, 0.9], method="lower")
         points += 1e-12 * abs(points) + 1e-290  # Shares may be rounded either way, or to 0.
-        for point in np.unique(points):
+        # A label that is nearly always at its highest has all three quantiles there.
+        below = [points[0] - 0.5] * bool((values % 1 == 0).all())
+        for point in np.unique([*below, *points]):
             compare(draws <= point, values <= point, f"{label} <= {point:.4g}")
         middle = values[picks].mean().clip(points[0], points[2])
         halves.append((draws <= middle, values <= middle, label))

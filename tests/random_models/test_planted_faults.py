@@ -74,7 +74,7 @@ def test_an_update_that_never_moves(monkeypatch):
 
 def test_an_update_that_reaches_only_some_states(monkeypatch):
     """Without a joint draw, neither label can move alone. That looks like slow mixing."""
-    lines = "a1 ~ dbern(0.2)", "u2 ~ dbern(0.2)", "y4 ~ dbern(equals(a1, u2) * (0.2 + 0.7 * a1))"
+    lines = "a1 ~ dbern(0.5)", "u2 ~ dbern(0.5)", "y4 ~ dbern(equals(a1, u2) * (0.1 + a1) / 2)"
     form = replace(FORM, blocks=(forms.Block("", lines),))
     truth = {"a1": np.array(1.0), "u2": np.array(1.0)}
     monkeypatch.setattr(planner, "tied_draws", lambda _: ())
