@@ -13,6 +13,7 @@ URNS = [9, 50, 3, 0, 400], [5, 70, 3, 4, 300], [8, 30, 6, 2, 350], [1.7, 1, 0.2,
 ARGUMENTS = {
     **dict.fromkeys(("min", "max"), (X, SHARES)),
     **dict.fromkeys(("log", "lgamma", "probit"), (SHARES,)),
+    "log_rising": (SHAPES, [0, 3, 0.5, 100, 2]),
     "pow": (SHAPES, X),
     "log_gamma_cdf": ([1, 0.2, 3, 1e-9, 20], SHAPES),
     "log_gamma_sf": ([900, 2, 3000, 30, 4000], SHAPES),

@@ -17,6 +17,7 @@ from lane_targets import (
     ulps,
 )
 
+from gibbous.algebra import special as in_numpy
 from gibbous.lanes import special
 
 _rng = np.random.default_rng(2)
@@ -211,3 +212,16 @@ def test_functions_of_scipy(name, leading, target):
 def test_a_missing_scipy_function_is_named():
     with pytest.raises(LookupError, match="ive of 1 reals"):
         evaluate(functools.partial(special.scipy_special, "ive"), 1)
+
+
+@pytest.mark.parametrize("in_lanes", [True, False])
+def test_the_rising_factorial_keeps_its_digits_at_any_size(in_lanes):
+    bases = [1e-300, 1e-9, 0.3, 7.9, 8.0, 49.0, 51.0, 1e4, 1e12, 1e17, 1e150, 1e300]
+    a, n = np.array(list(itertools.product(bases, [0, 0.5, 1, 7, 300, 1e9]))).T
+    with mp.workdps(400):
+        exact = [
+            float(mp.loggamma(mp.mpf(x) + k) - mp.loggamma(x)) for x, k in zip(a, n, strict=True)
+        ]
+    with np.errstate(all="ignore"):
+        found = evaluate(special.log_rising, a, n) if in_lanes else in_numpy.log_rising(a, n)
+    np.testing.assert_allclose(found, exact, rtol=1e-13, atol=1e-13)

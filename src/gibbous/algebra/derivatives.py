@@ -30,9 +30,18 @@ _STEP, _HUGE = 1e-5, 1e300
 
 def _digamma(x: Expr) -> Expr:
     """Within 1e-5."""
+    return log(x + 2.5) + _digamma_remainder(x)
+
+
+def _digamma_remainder(x: Expr) -> Expr:
     y = x + 2.5
-    steps = (3 * x**2 + 6 * x + 2) / (x * (x + 1) * (x + 2))
-    return log(y) + y**-2 / 24 - 7 / 960 * y**-4 - steps
+    return y**-2 / 24 - 7 / 960 * y**-4 - 1 / x - 2 / (x + 1.5 - 0.25 / (x + 1.5))
+
+
+def _rising_slopes(y: Expr, a: Expr, n: Expr) -> tuple[Expr, Expr]:
+    """The logarithms of two digamma functions are subtracted first, since they nearly cancel."""
+    remainders = _digamma_remainder(a + n) - _digamma_remainder(a)
+    return call("log1p", n / (a + 2.5)) + remainders, _digamma(a + n)
 
 
 def _log_bell(x: Expr) -> Expr:
@@ -62,6 +71,7 @@ _RULES: dict[str, Callable[..., tuple[Like, ...]]] = {
     "softplus": lambda y, x: (call("ilogit", x),),
     "ilogit": lambda y, x: (y * (1 - y),),
     "lgamma": lambda y, x: (_digamma(x),),
+    "log_rising": _rising_slopes,
     "phi": lambda y, x: (exp(_log_bell(x)),),
     "log_phi": lambda y, x: (exp(_log_bell(x) - y),),
     "probit": lambda y, p: (exp(-_log_bell(y)),),

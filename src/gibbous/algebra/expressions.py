@@ -439,6 +439,11 @@ def lgamma(x: Like) -> Expr:
     return call("lgamma", x)
 
 
+def log_rising(a: Like, n: Like) -> Expr:
+    """Build log Γ(a + n) - log Γ(a), in a form that keeps its digits however large a is."""
+    return ZERO if expression(n) == ZERO else call("log_rising", a, n)
+
+
 def call(function: str, *arguments: Like) -> Expr:
     """Any function, through its own constructor if it has one."""
     parts = tuple(map(expression, arguments))

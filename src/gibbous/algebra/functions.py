@@ -60,6 +60,7 @@ FUNCTIONS: dict[str, Function] = {
     "softplus": Function(lambda x: np.logaddexp(0, x), TINY, is_increasing=True),
     "ilogit": Function(lambda x: 1 / (1 + np.exp(-x)), TINY, 1, is_increasing=True),
     "lgamma": Function(special.lgamma),
+    "log_rising": Function(special.log_rising),
     "phi": Function(special.scipy("ndtr"), TINY, 1),
     "log_phi": Function(special.scipy("log_ndtr"), highest=0),
     "probit": Function(special.scipy("ndtri")),

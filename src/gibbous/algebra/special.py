@@ -16,6 +16,7 @@ import numpy as np
 _UNDERFLOWS = 1e-290
 # Where a tail underflows it is some 36 deviations out, and its fraction converges well before this.
 _LEVELS = 60
+_STIRLING_FROM = 50.0  # From here three terms of the series are within 1e-15.
 _FEW_VALUES = 2000  # So few values cost less one by one than importing SciPy.
 
 
@@ -32,6 +33,15 @@ def lgamma(x: Any) -> Any:
     if np.size(x) < _FEW_VALUES:
         return np.reshape([_one_lgamma(value) for value in np.ravel(x).tolist()], np.shape(x))
     return np.where(x < 0, np.nan, scipy("gammaln")(x))
+
+
+def log_rising(a: Any, n: Any) -> Any:
+    """Compute log Γ(a + n) - log Γ(a), by the difference of Stirling's series where a is large."""
+    top = a + n
+    series = (1 / top - 1 / a) / 12 - (top**-3.0 - a**-3.0) / 360 + (top**-5.0 - a**-5.0) / 1260
+    far = (a - 0.5) * np.log1p(n / a) + n * (np.log(top) - 1) + series
+    near = np.where(n == 0, 0.0, lgamma(top) - lgamma(a))
+    return np.where(np.minimum(a, top) < _STIRLING_FROM, near, far)
 
 
 def _log_tail(tail: Any, log_far_out: Callable[[], Any], is_inside: Any) -> Any:

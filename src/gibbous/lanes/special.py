@@ -37,6 +37,24 @@ def lgamma(x: Value) -> Value:
 
 @on_reals
 @routine
+def log_rising(a: Value, n: Value) -> Value:
+    """The log rising factorial, log Γ(a + n) - log Γ(a), which is 0 wherever n is.
+
+    For a large `a` the two terms would cancel, so Stirling's series are subtracted term by term.
+    The error is under 1e-14 of the larger of 1 and the result, for any finite a > 0 and n ≥ 0.
+    """
+    top = a + n
+    result, is_small = Variable(top.code.real(math.nan)), minimum(a, top) < _STIRLING_FROM
+    with top.code.when(is_small.any()):
+        result.set(n.equals(0.0).select(0.0, lgamma(top) - lgamma(a)))
+    with top.code.when(~is_small.all()):
+        leading = (a - 0.5) * log1p(n / a) + n * (log(top) - 1.0)
+        result.set(leading + (_stirling_error(top) - _stirling_error(a)), where=~is_small)
+    return result.value
+
+
+@on_reals
+@routine
 def log_poisson_term(k: Value, mean: Value) -> Value:
     """log(meanᵏ exp(-mean) / Γ(k + 1)) for real k ≥ 0 and a finite mean > 0.
 

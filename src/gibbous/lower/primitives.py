@@ -34,6 +34,7 @@ PRIMITIVES: dict[str, Callable[..., Value]] = {
     "softplus": elementary.softplus,
     "ilogit": elementary.ilogit,
     "lgamma": _lgamma,
+    "log_rising": special.log_rising,
     "phi": special.phi,
     "log_phi": special.log_phi,
     "probit": special.probit,
