@@ -15,7 +15,7 @@ from gibbous.api.predictive import Predictive
 from gibbous.arguments import File, split_names
 from gibbous.errors import GibbousError, Source, did_you_mean, needing_memory
 from gibbous.model.axes import inherited_labels, numbered
-from gibbous.model.binding import Binding, bind
+from gibbous.model.binding import Binding, Role, bind
 from gibbous.model.evaluation.joint import log_density
 from gibbous.model.factors import BoundFactors, Factors, unbound_factors
 from gibbous.model.statements import Specification, Stochastic
@@ -148,6 +148,27 @@ class Model(Predictive):
             raise GibbousError("this model has no data yet", cure="Make it again, with data=.")
         return self._factors
 
+    def _swept(self, method: str, order: Order) -> Factors:
+        """Return the factors from which the sweep of a method is made."""
+        return (
+            self._textbook_factors if method == "textbook" or order is not None else self._factors
+        )
+
+    @cached_property
+    def _textbook_factors(self) -> Factors:
+        """If nothing observed depends on any unknown, the textbook's chain still runs on them.
+
+        Unknowns that are all independent need no chain, since their forward draws are that sweep.
+        """
+        if not (binding := self._binding) or any(
+            x is not Role.OBSERVED for x, _ in self._bound.pieces
+        ):
+            return self._factors
+        if not any(x.unknowns for s in self._factors.stochastic for x in s.inputs):
+            return self._factors
+        swept = bind(self._specification, binding.data, predicts=False)
+        return BoundFactors(replace(swept, labels=binding.labels))
+
     @cached_property
     def graph(self) -> Graph:
         """Its graph, to draw and to ask about independence."""
@@ -202,13 +223,13 @@ class Model(Predictive):
         """
         from gibbous.api.sweep import pseudocode
 
-        return pseudocode(self._factors, order, method)
+        return pseudocode(self._swept(method, order), order, method)
 
     def export(self, path: File | None = None, order: Order = None) -> str:
         """The textbook sweep as a standalone NumPy script, which is saved if there is a path."""
         from gibbous.api.sweep import export
 
-        return export(self._factors, path, order)
+        return export(self._textbook_factors, path, order)
 
     def with_data(self, data: object) -> Model:
         """The same model with some arrays replaced or added, which may have other sizes."""
@@ -265,12 +286,14 @@ class Model(Predictive):
         return compile(self._remake(data))
 
     def _compiled(self, method: str, order: Order, updates: Source | None) -> Sampler:
-        chosen = plan(self._bound, method, order)
+        model = self._swept(method, order)
+        model = model if isinstance(model, BoundFactors) else self._bound  # It asks for data.
+        chosen = plan(model, method, order)
         if updates is not None:
             from gibbous.api.given import with_updates
 
-            chosen = with_updates(plan(self._bound, "textbook", order), updates, self._bound)
-        return CompiledSampler(Programs(self._bound, chosen))
+            chosen = with_updates(plan(model, "textbook", order), updates, model)
+        return CompiledSampler(Programs(model, chosen))
 
     def sample(
         self,

@@ -55,14 +55,16 @@ class Binding:
 
 
 @needing_memory("this model")
-def bind(specification: Specification, data: Values, seed: int = 0) -> Binding:
-    """The seed is for the draws of a data block."""
+def bind(
+    specification: Specification, data: Values, seed: int = 0, *, predicts: bool = True
+) -> Binding:
+    """The seed is for the draws of a data block. Unless it `predicts`, every unknown is swept."""
     given = data
     data = {**data, **lengths_in(data, specification.dimensions)}
     data = _with_computed(specification.preparations, specification, data, seed)
     store, steps = _settled(specification.statements, specification, data)
     is_known = functools.cache(lambda name: ~np.isnan(store.values(name)))
-    informative, roles = assign_roles(steps, store)
+    informative, roles = assign_roles(steps, store, predicts)
     steps = [
         replace(step, statements=tuple(_marked(s, store, is_known) for s in step.statements))
         for step in steps

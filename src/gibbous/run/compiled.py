@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -81,6 +82,15 @@ class CompiledRun(Run):
     def sweep(self) -> str:
         has_blocks = self._programs.plan.textbook and not self._ensemble.is_textbook
         return "blocks" if has_blocks else "textbook"
+
+    def describe_plan(self) -> str:
+        ensemble, singles = self._ensemble, self._programs.plan.textbook
+        if singles and ensemble.is_textbook:
+            return str(singles)
+        if singles and ensemble.backup_period:
+            before = f"These updates go before one sweep in {ensemble.backup_period:,}:"
+            return f"{self._origin.plan}\n\n{before}\n\n{replace(singles, predicted=[])}"
+        return self._origin.plan
 
     @property
     def sweep_work(self) -> float:

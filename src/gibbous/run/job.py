@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 from gibbous.errors import GibbousError, warn
 from gibbous.run.diagnosis.causes import verdict_on, verdict_with
 from gibbous.run.diagnosis.convergence import assess
+from gibbous.run.diagnosis.scouts import Mode
+from gibbous.run.diagnosis.verdict import store_verdict
 from gibbous.run.engine.driver import uninterrupted
 from gibbous.run.fit.draws import Draws
 from gibbous.run.fit.snapshot import GROUP, Snapshot
@@ -48,7 +50,8 @@ class Job:
             except KeyboardInterrupt:
                 fit = self._so_far() if run.is_whole else run.fit(self._draws)
                 fit.attrs["interrupted"] = 1
-                wanted = "" if self._goal.ess else f" of {self._goal.draws:,}"
+                is_known = self._goal.is_fixed or not self._goal.ess
+                wanted = f" of {self._goal.draws:,}" * is_known
                 _warn(f"interrupted after {self._draws.count:,}{wanted} draws")
             finally:
                 run.driver.at_rest = lambda: None  # A cycle would keep the chains in memory.
@@ -66,7 +69,9 @@ class Job:
                 return run.fit(draws, self._snapshot())
             found = assess(run.fit(draws), goal.ess, is_thorough=False)
             mode = run.missed_mode(draws.thin) if found.has_converged else None
-            wants_more = bool(mode) or not found.is_final  # A longer run may get across to it.
+            goal.missed_mode = mode
+            # A longer run may get across to a missed mode.
+            wants_more = not goal.is_fixed and (bool(mode) or not found.is_final)
             with uninterrupted():
                 run.is_whole = False  # Until the goal, the draws and the run agree again.
                 is_longer = wants_more and lengthen(goal, run, draws, found)
@@ -76,7 +81,7 @@ class Job:
                 verdict = (
                     verdict_with(mode) if mode else verdict_on(fit, goal.ess, found, wants_more)
                 )
-                fit.attrs |= verdict.attributes() | {"wanted_ess": goal.ess}
+                store_verdict(fit, verdict, goal.ess)
                 return fit
             del found  # It holds on to the old draws.
 
@@ -94,6 +99,8 @@ class Job:
     def _so_far(self) -> xr.DataTree:
         fit = self._run.fit(self._draws, self._snapshot())
         fit.attrs["interrupted"] = 1
+        if (mode := self._goal.missed_mode) and self._goal.ess:  # The draws do not show it.
+            store_verdict(fit, verdict_with(Mode(*mode)), self._goal.ess)
         return fit
 
 

@@ -33,6 +33,8 @@ class Goal:
     ess: int | None = None
     effort: float = 1.0
     has_settled: bool = False  # Whether some look has found the first draws fit to keep.
+    is_fixed: bool = False  # Whether it ends at `draws` whatever the verdict.
+    missed_mode: tuple[str, float, float] | None = None  # The `Mode` that the latest look found.
 
 
 def _draws_for(usual: int, draws: Draws, ess: int) -> int:

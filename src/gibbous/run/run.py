@@ -194,6 +194,7 @@ class Run(ABC):
             "warmup": self.swept - self._ahead - draws.count * draws.thin,
             "thin": draws.thin,
             "sweep": self.sweep,
+            "plan": self.describe_plan(),
             **({"moved_chains": self._moved} if self._moved else {}),
             **self._seconds_now(),
             **(self._findings if draws.count else {}),
@@ -207,6 +208,10 @@ class Run(ABC):
     def sweep(self) -> str:
         """Which one warm-up kept: "blocks" or "textbook"."""
         return "textbook"
+
+    def describe_plan(self) -> str:
+        """Return the table of the updates that make the draws, once warm-up has chosen them."""
+        return self._origin.plan
 
     @property
     @abstractmethod

@@ -6,6 +6,7 @@ import inspect
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -174,9 +175,10 @@ class Sampler(ABC):
         kept, goal = keeping.draws(run, *recorded), Goal(**notes["goal"])
         with keeping.preparing():
             kept.refill(fit, notes["count"], max(notes["count"] + (draws or 0), goal.draws))
-        if draws:
-            goal = Goal(kept.count + int(draws))
+        if draws:  # A run that has had a verdict gets a new one.
+            goal = replace(goal, draws=kept.count + int(draws), is_fixed=True)
         elif goal.ess:
+            goal.is_fixed &= not (ess or effort or kept.count == goal.draws)
             goal.ess, goal.effort = int(ess or goal.ess), float(effort or goal.effort)
         elif ess or effort or kept.count == goal.draws:
             goal = first_goal(kept, int(ess or ESS), float(effort or 1))

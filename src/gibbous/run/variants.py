@@ -123,7 +123,7 @@ class _Replayed(Sampler):
         programs = _ReplayedPrograms(self._template._programs, self._replay)
         sampler = type(self._template)(programs)
         sampler.recipe = self.recipe
-        wording = self._template._origin.attributes["plan"]
+        wording = self._template._origin.plan
         sampler._origin = Origin(self.recipe, wording, programs.model.store, programs.labels)
         return sampler
 

@@ -20,9 +20,10 @@ from gibbous.explain.report.checks import check
 from gibbous.explain.report.table import NetTable, Table, r_hat_cell
 from gibbous.model.tables import Floats
 from gibbous.run.diagnosis.causes import diagnose
-from gibbous.run.diagnosis.convergence import ESS, R_HAT
+from gibbous.run.diagnosis.convergence import R_HAT
 from gibbous.run.diagnosis.scalars import posterior_of
 from gibbous.run.diagnosis.summary import summary
+from gibbous.run.diagnosis.verdict import wanted_ess
 from gibbous.run.nets.tables import has_tables
 
 if TYPE_CHECKING:
@@ -44,11 +45,11 @@ class ModelParts:
 def page(
     fit: xr.DataTree, parts: ModelParts, var_names: str | Iterable[str] | None, title: str
 ) -> str:
-    ess, posterior = float(fit.attrs.get("wanted_ess", ESS)), posterior_of(fit)
+    ess, posterior = wanted_ess(fit), posterior_of(fit)
     # Each of these two may rank every draw, which is most of the time that a large fit takes.
     with ThreadPoolExecutor(1) as pool, warnings.catch_warnings(record=True) as heard:
         warnings.simplefilter("always", GibbousWarning)
-        pending, rows = pool.submit(diagnose, fit, ess), summary(fit, var_names)
+        pending, rows = pool.submit(diagnose, fit), summary(fit, var_names)
     verdict = pending.result()
     table = (NetTable if has_tables(fit) else Table)(fit, rows, ess, verdict.parameters)
     remarks = [str(x.message) for x in heard if issubclass(x.category, GibbousWarning)]
@@ -65,7 +66,7 @@ def page(
         run=fit.attrs,
         sizes=posterior.sizes,
         verdict=verdict,
-        remarks=[x for x in remarks if x != fit.attrs.get("verdict")],
+        remarks=[x for x in remarks if x != verdict.text],
         divergences=_divergences(fit),
         limits={"r_hat": R_HAT, "ess": ess, "chains": figures.MOST_CHAINS},
         arrays=arrays[:_MOST_ARRAYS],

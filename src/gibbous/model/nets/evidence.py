@@ -19,12 +19,13 @@ class Posterior:
     """The product of the tables of the observed nodes and their ancestors.
 
     A node's variable ranges over the states that propagation leaves it, which are its `values`.
-    It raises `Impossible` if that leaves some node none.
+    It raises `Impossible` if that leaves some node none. Unless it `predicts`, no node is left to
+    be drawn forward.
     """
 
-    def __init__(self, net: BayesNet, evidence: Assignment) -> None:
+    def __init__(self, net: BayesNet, evidence: Assignment, predicts: bool = True) -> None:
         self.net, self.evidence = net, evidence
-        informed = net.with_ancestors(evidence)
+        informed = net.with_ancestors(evidence if predicts else range(len(net.nodes)))
         tables = [*map(self._whole_table, informed)]
         sizes = [len(node.states) for node in net.nodes]
         seen = (

@@ -36,11 +36,14 @@ def _is_evidence(statement: Statement) -> bool:
     return law is not None and law.is_censored and law.distribution.draw is not None
 
 
-def assign_roles(steps: Sequence[Step], store: Store) -> tuple[set[int], dict[int, list[Role]]]:
+def assign_roles(
+    steps: Sequence[Step], store: Store, predicts: bool = True
+) -> tuple[set[int], dict[int, list[Role]]]:
     """Walk back from the observations, and store each node's role.
 
     With the statements numbered through all the steps, returns those that the walk meets, and the
-    roles among the rows of each stochastic one.
+    roles among the rows of each stochastic one. Unless it `predicts`, the walk starts from every
+    stochastic node, so that the sweep has them all.
     """
     informative, present = set(), {}
     lacking = {name: np.isnan(store.values(name)) for name in store.definitions}
@@ -53,7 +56,8 @@ def assign_roles(steps: Sequence[Step], store: Store) -> tuple[set[int], dict[in
             lacks, is_drawn = lacking[statement.name], isinstance(statement, Stochastic)
             observed.append(written.rows_reading(~lacks) & is_drawn)
             is_needed = written.rows_reading(is_read[statement.name] & lacks)
-            met.append(observed[-1] | is_needed | _is_evidence(statement))
+            is_swept = _is_evidence(statement) or (is_drawn and not predicts)
+            met.append(observed[-1] | is_needed | is_swept)
         met = step.split(step.spread(np.concatenate(met), backwards=True))
         for k, (statement, rows) in enumerate(zip(step.statements, met, strict=True)):
             name, written = statement.name, step.writes[k]

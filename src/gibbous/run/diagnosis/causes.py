@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import combinations
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,7 +12,6 @@ import numpy as np
 
 from gibbous.errors import GibbousError, listing
 from gibbous.run.diagnosis.convergence import (
-    ESS,
     FAR_APART,
     R_HAT,
     UNKNOWNS,
@@ -24,7 +22,13 @@ from gibbous.run.diagnosis.convergence import (
 from gibbous.run.diagnosis.estimators import Array
 from gibbous.run.diagnosis.scalars import drawn_variables, label_at, posterior_of
 from gibbous.run.diagnosis.scouts import Mode
-from gibbous.run.nets.tables import has_tables
+from gibbous.run.diagnosis.verdict import (
+    IMPROPER,
+    SEPARATE_MODES,
+    Verdict,
+    stored_verdict,
+    wanted_ess,
+)
 from gibbous.run.storage.moments import moment_names
 
 if TYPE_CHECKING:
@@ -40,37 +44,17 @@ _LOCAL = 0.75  # For a random walk, the ratio is 0.35.
 _WANDERING = 2.5  # The growth of a squared distance over eight times as many draws.
 
 
-@dataclass(frozen=True)
-class Verdict:
-    """True if the fit has converged. It prints as the reason."""
+def diagnose(fit: xr.DataTree, ess: float | None = None) -> Verdict:
+    """Return the verdict that the run stored in the fit, or test the draws if none applies.
 
-    has_converged: bool
-    text: str
-    cause: str = ""  # In a few words.
-    parameters: tuple[str, ...] = ()  # The worst.
-
-    def __bool__(self) -> bool:
-        return self.has_converged
-
-    def __str__(self) -> str:
-        return self.text
-
-    __repr__ = __str__
-
-    def attributes(self) -> dict[str, Any]:
-        """Of a fit."""
-        found = {"converged": int(self.has_converged), "verdict": self.text}
-        trouble = {"likely_cause": self.cause, "worst": json.dumps(self.parameters)}
-        return found if self.has_converged else found | trouble
-
-
-def diagnose(fit: xr.DataTree, ess: float = ESS) -> Verdict:
-    """Whether every scalar has an R-hat under 1.01, and bulk and tail effective sizes of `ess`."""
-    if not (isinstance(ess, Real) and ess > 0):
+    The test is that every scalar has an R-hat under 1.01, and bulk and tail effective sizes of
+    `ess`. By default that is what the run was asked for, or 400.
+    """
+    if not (ess is None or (isinstance(ess, Real) and ess > 0)):
         raise GibbousError(f"ess is {ess!r}, but must be a positive number")
-    if has_tables(fit) and fit.attrs.get("converged") == 0:  # Its draws alone may look fine.
-        worst = tuple(json.loads(fit.attrs["worst"]))
-        return Verdict(False, fit.attrs["verdict"], fit.attrs["likely_cause"], worst)
+    if (stored := stored_verdict(fit, ess)) is not None:
+        return stored
+    ess = ess or wanted_ess(fit)
     if moment_names(fit) and not drawn_variables(posterior_of(fit)):
         cause = "convergence is judged by draws, and this fit has only moments"
         raise GibbousError(cause, cure="See r_hat in its summary.")
@@ -120,7 +104,7 @@ def verdict_with(mode: Mode) -> Verdict:
         f"starts found, and which has roughly {mode.share:.0%} of the weight. Start some chains "
         "there to see it, or rule it out by a prior or a constraint."
     )
-    return Verdict(False, text, "separate modes", (mode.element,))
+    return Verdict(False, text, SEPARATE_MODES, (mode.element,))
 
 
 def _figures(found: Assessment) -> str:
@@ -148,7 +132,7 @@ def _likely_cause(
     for x in worst:
         if x.is_stray or (may_be_improper and x in own and _wanders(x.draws)):
             advice = f"{labels[x]} wanders without bound. Give it a proper prior, or constrain it."
-            return _Cause("an improper posterior", advice)
+            return _Cause(IMPROPER, advice)
     for x in worst:
         if x.is_late and x.r_hat < FAR_APART:
             advice = f"The first draws of {labels[x]} lie far from all the later ones."
@@ -164,7 +148,7 @@ def _likely_cause(
                 "draws do not show how much weight each has. Look at the traces, and rule out the "
                 "unwanted ones by priors or constraints."
             )
-            return _Cause("separate modes", advice)
+            return _Cause(SEPARATE_MODES, advice)
     for x, y in combinations(own, 2):
         if abs(correlation := np.corrcoef(_ranks(x.draws), _ranks(y.draws))[0, 1]) > _RIDGE:
             advice = (

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from gibbous.run.diagnosis.convergence import R_HAT
 from gibbous.run.diagnosis.estimators import DIAGNOSTICS, describe
 from gibbous.run.diagnosis.scalars import chunks, drawn_variables, element_names, posterior_of
 from gibbous.run.diagnosis.switching import Switching, switchings
+from gibbous.run.diagnosis.verdict import Verdict, stored_verdict, wanted_ess
 from gibbous.run.nets.tables import has_tables, marginal_tables, nodes_of
 from gibbous.run.storage.moments import MEANS, describe_moments, moment_names
 
@@ -53,9 +53,10 @@ def summary(
     if not (isinstance(prob, Real) and 0 < prob < 1):
         cure = "For a 90% interval, pass prob=0.9."
         raise GibbousError(f"prob is {prob!r}, but must be between 0 and 1", cure=cure)
+    verdict = stored_verdict(fit)
     if has_tables(fit):
-        if fit.attrs.get("converged") == 0:
-            warn(fit.attrs["verdict"])
+        if verdict is not None and not verdict:
+            warn(verdict.text)
         return marginal_tables(fit, chosen(nodes_of(fit), var_names))
     probabilities = [(1 - prob) / 2, 0.5, (1 + prob) / 2]
     columns = ["mean", "sd", *(f"{100 * p:.10g}%" for p in probabilities), *DIAGNOSTICS]
@@ -80,8 +81,8 @@ def summary(
         owners += [name] * sum(defined)
     table = pd.DataFrame(np.concatenate(tables), index=labels, columns=columns)
     _mark(table, owners, [_not_undone(x, reduced) for x in switched])
-    if attributes.get("converged") == 0:
-        _mark_unconverged(table, attributes)
+    if verdict is not None and not verdict:
+        _mark_unconverged(table, verdict, wanted_ess(fit))
     return table
 
 
@@ -106,10 +107,10 @@ def _mark(table: pd.DataFrame, owners: list[str], switched: Sequence[Switching])
             warn(switching.note(worst))
 
 
-def _mark_unconverged(table: pd.DataFrame, attributes: Mapping[str, Any]) -> None:
+def _mark_unconverged(table: pd.DataFrame, verdict: Verdict, wanted: float) -> None:
     """The rows that are behind the verdict get its cause."""
     ess = np.minimum(table["ess_bulk"], table["ess_tail"])
-    misses = (table["r_hat"] >= R_HAT) | (ess < attributes["wanted_ess"])
-    misses |= table.index.isin(json.loads(attributes["worst"]))
-    table["unconverged"] = np.where(misses, attributes["likely_cause"], "")
-    warn(attributes["verdict"])
+    misses = (table["r_hat"] >= R_HAT) | (ess < wanted)
+    misses |= table.index.isin(verdict.parameters)
+    table["unconverged"] = np.where(misses, verdict.cause, "")
+    warn(verdict.text)

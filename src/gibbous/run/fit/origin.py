@@ -72,9 +72,14 @@ class Origin:
         }
 
     @cached_property
+    def plan(self) -> str:
+        """The plan as it was compiled, of which warm-up may keep only the single updates."""
+        return str(self._plan)
+
+    @cached_property
     def attributes(self) -> dict[str, Any]:
         recipe = self._recipe
-        found = {"gibbous": __version__, "format": FORMAT, "plan": str(self._plan)}
+        found = {"gibbous": __version__, "format": FORMAT}
         if recipe.text:  # A netCDF string is UTF-8, and ends at a zero.
             found["model"] = recipe.text.replace("\0", " ").encode(errors="replace").decode()
         steps = {"kind": recipe.kind, "options": recipe.options, "compiled": recipe.compiled}
@@ -91,7 +96,7 @@ class Origin:
     def fingerprint(self) -> str:
         """Equal only for the same words of a model, the same data and the same plan."""
         digest = hashlib.sha256(repr([self.attributes.get("model", "").split()]).encode())
-        digest.update(json.dumps([self.attributes["plan"], self._recipe.options]).encode())
+        digest.update(json.dumps([self.plan, self._recipe.options]).encode())
         for name, values in sorted({**self._data[OBSERVED], **self._data[CONSTANT]}.items()):
             digest.update(name.encode())
             digest.update(np.where(np.isnan(values), np.nan, values).tobytes())  # One NaN for all.

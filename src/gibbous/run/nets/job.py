@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gibbous.run.diagnosis.causes import Verdict
+from gibbous.run.diagnosis.verdict import Verdict, store_verdict
 from gibbous.run.job import Job
 from gibbous.run.lengths import most_sweeps
 from gibbous.run.nets.draws import NetDraws
@@ -34,8 +34,9 @@ class NetJob(Job):
         if goal.ess is None:
             return super()._reach_goal()
         total = max(min(_DRAWS, _PLENTY // draws.scalars), _FEWEST_DRAWS)
-        wanted = math.ceil(min(total / run.chains, most_sweeps(run, goal)))
-        goal.draws = max(goal.draws, wanted)
+        if not goal.is_fixed:
+            wanted = math.ceil(min(total / run.chains, most_sweeps(run, goal)))
+            goal.draws = max(goal.draws, wanted)
         allowed = _SPREAD / math.sqrt(max(total, goal.draws * run.chains))
         while True:
             run.extend(draws, goal.draws - draws.count)
@@ -45,17 +46,19 @@ class NetJob(Job):
             excess = found["mcse"] / np.minimum(allowed, by_size)
             is_accurate = run.plan.is_independent or bool(excess.max() <= 1)
             room = (most_sweeps(run, goal) - run.swept) // (goal.draws * draws.thin)
-            if is_accurate or room < 2:
+            if is_accurate or goal.is_fixed or room < 2:
                 break
             draws.clear()
             draws.thin *= math.ceil(min(1.3 * excess.max() ** 2, _MOST_GROWTH, room))
         fit = run.fit(draws, self._snapshot())
-        verdict = _verdict(fit, run, int(excess.argmax()), is_accurate)
-        fit.attrs = verdict.attributes() | {"wanted_ess": goal.ess} | fit.attrs  # A doubt stands.
+        verdict = _verdict(fit, run, int(excess.argmax()), is_accurate, not goal.is_fixed)
+        store_verdict(fit, verdict, goal.ess)
         return fit
 
 
-def _verdict(fit: xr.DataTree, run: NetRun, worst: int, is_accurate: bool) -> Verdict:
+def _verdict(
+    fit: xr.DataTree, run: NetRun, worst: int, is_accurate: bool, is_capped: bool
+) -> Verdict:
     tables = fit[MARGINALS].to_dataset()
     errors = tables["mcse"]
     if is_accurate:
@@ -64,8 +67,8 @@ def _verdict(fit: xr.DataTree, run: NetRun, worst: int, is_accurate: bool) -> Ve
     node, state = (tables[name].values[worst] for name in ("node", "state"))
     cure = 'method="auto" draws more nodes jointly. ' * (run.sweep == "textbook")
     text = (
-        f"Not converged at the cap on work: the Monte Carlo error of {node} = {state} is "
-        f"{errors.values[worst]:.2g}. Probabilities near zero make a chain slow. {cure}"
-        "A higher effort raises the cap, also when the fit is resumed."
+        f"Not converged{' at the cap on work' * is_capped}: the Monte Carlo error of {node} = "
+        f"{state} is {errors.values[worst]:.2g}. Probabilities near zero make a chain slow. {cure}"
     )
-    return Verdict(False, text, "slow mixing", (node,))
+    text += "A higher effort raises the cap, also when the fit is resumed." * is_capped
+    return Verdict(False, text.strip(), "slow mixing", (node,))

@@ -16,7 +16,7 @@ from gibbous.model.nets.evidence import conflict
 from gibbous.model.nets.net import Assignment
 from gibbous.model.nets.zeros import Impossible, NotFound
 from gibbous.model.store import Store
-from gibbous.run.diagnosis.causes import Verdict
+from gibbous.run.diagnosis.verdict import ZEROS, Verdict
 from gibbous.run.engine.chains import groups_of
 from gibbous.run.engine.driver import Driver, Tally
 from gibbous.run.fit.coordinates import variable_name
@@ -52,7 +52,7 @@ class NetRun(Run):
         self._kernels = [kernel.link("run", group.workspaces) for group in self._groups]
         if plan.doubt:
             text = f"Not known to have converged: {plan.doubt}."
-            self._findings = Verdict(False, text, "zeros in the tables").attributes()
+            self._findings = Verdict(False, text, ZEROS).attributes()
 
     def start(self, inits: Sequence[Assignment]) -> None:
         @functools.cache

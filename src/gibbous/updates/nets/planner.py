@@ -109,7 +109,13 @@ def plan_net(
     turns = {name: k for k, name in enumerate(arranged(unobserved, order))}
     plan = None
     if method == "textbook" or order is not None:
-        plan = _with_ties(_without(posterior, []), bounds.tied, bounds.textbook_tied, _LEAST_CHANCE)
+        # If nothing observed depends on any unknown, the textbook's chain still runs on them.
+        swept = (
+            posterior
+            if posterior.unknown
+            else Posterior(posterior.net, posterior.evidence, predicts=False)
+        )
+        plan = _with_ties(_without(swept, []), bounds.tied, bounds.textbook_tied, _LEAST_CHANCE)
     if plan is None or plan.unproved:
         plan = _collapsed(posterior, bounds)
     singles = sorted(plan.singles, key=lambda draw: turns[names[draw.variable]])

@@ -1,0 +1,73 @@
+"""The verdict on convergence, and how a fit stores it for everything that later shows it."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from gibbous.run.diagnosis.convergence import ESS
+from gibbous.run.diagnosis.scalars import posterior_of
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+# These causes are facts about the posterior. The draws, or a part of them, may look fine.
+SEPARATE_MODES, IMPROPER, ZEROS = "separate modes", "an improper posterior", "zeros in the tables"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """True if the fit has converged. It prints as the reason."""
+
+    has_converged: bool
+    text: str
+    cause: str = ""  # In a few words.
+    parameters: tuple[str, ...] = ()  # The worst.
+
+    def __bool__(self) -> bool:
+        return self.has_converged
+
+    def __str__(self) -> str:
+        return self.text
+
+    __repr__ = __str__
+
+    def attributes(self) -> dict[str, Any]:
+        """Of a fit."""
+        found = {"converged": int(self.has_converged), "verdict": self.text}
+        trouble = {"likely_cause": self.cause, "worst": json.dumps(self.parameters)}
+        return found if self.has_converged else found | trouble
+
+
+def store_verdict(fit: xr.DataTree, verdict: Verdict, ess: int) -> None:
+    """Record a run's verdict in its fit, unless the run has already put a doubt there."""
+    judged = {"wanted_ess": ess, "judged_values": _count_values(fit)}
+    fit.attrs |= judged if "verdict" in fit.attrs else verdict.attributes() | judged
+
+
+def stored_verdict(fit: xr.DataTree, ess: float | None = None) -> Verdict | None:
+    """Return the verdict in a fit, unless its draws have been cut or another `ess` is asked for.
+
+    A cause that lies in the posterior itself stands even then.
+    """
+    attributes = getattr(fit, "attrs", {})
+    if "converged" not in attributes:
+        return None
+    cause, worst = attributes.get("likely_cause", ""), json.loads(attributes.get("worst", "[]"))
+    verdict = Verdict(bool(attributes["converged"]), attributes["verdict"], cause, tuple(worst))
+    if "judged_values" in attributes:
+        is_whole = attributes["judged_values"] == _count_values(fit)
+    else:  # An older fit does not say what was judged, so only its warnings are trusted.
+        is_whole = not verdict
+    applies = is_whole and ess in (None, wanted_ess(fit))
+    return verdict if applies or cause in (SEPARATE_MODES, IMPROPER, ZEROS) else None
+
+
+def wanted_ess(fit: xr.DataTree) -> float:
+    """Return the effective sample size that the run was asked for."""
+    return float(getattr(fit, "attrs", {}).get("wanted_ess", ESS))
+
+
+def _count_values(fit: xr.DataTree) -> int:
+    return sum(x.size for x in posterior_of(fit).data_vars.values())
