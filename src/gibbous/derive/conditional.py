@@ -27,7 +27,7 @@ from gibbous.derive.collect import Collector, Terms, written_about
 from gibbous.derive.families import Match, Matcher
 from gibbous.derive.subject import Subject
 from gibbous.derive.support import Support
-from gibbous.errors import listing
+from gibbous.errors import GibbousError, listing
 from gibbous.model.factors import Factors
 from gibbous.model.statements import Stochastic
 
@@ -72,6 +72,13 @@ class FullConditional:
     def _terms_of(self, factor: Stochastic, model: Factors) -> list[Term]:
         subject, name = self.subject, self.subject.element.name
         read = factor.unknowns
+        for limit in (*factor.domain.parts, *factor.axes.parts):
+            if name in model.with_behind(limit.unknowns) and limit not in factor.domain.conditions:
+                cause = (
+                    f"{name} is unknown, but the number of nodes that this defines depends on it"
+                )
+                cure = "Run over the largest range, and switch terms off with step() or ifelse()."
+                raise GibbousError(cause, factor.span, cure)
         if between := sorted(x for x in read if name in model.behind([x])):
             raise Tangled(f"it reads {name} through {listing(between)}")
         if name not in read:

@@ -21,6 +21,7 @@ from gibbous.model.passes.copies import without_copies
 from gibbous.model.passes.roles import ROLE_SUFFIX, Role, assign_roles, has_role
 from gibbous.model.passes.simulate import simulate
 from gibbous.model.passes.stand_ins import check_can_be_unobserved, with_stand_ins
+from gibbous.model.ranges import RangeWidener
 from gibbous.model.reads import mark_known
 from gibbous.model.schedule import Step, schedule
 from gibbous.model.statements import Specification, Statement, Stochastic, Values
@@ -142,10 +143,11 @@ def _prepared(
     if 0 < len(first) < len(statements):
         data = _with_computed(first, specification, data)
         statements = [statement for statement in statements if statement not in first]
-    fixed = []
+    unknown = {s.name for s in statements if s.name not in data or np.isnan(data[s.name]).any()}
+    fixed, widener = [], RangeWidener(statements, unknown, checks_ends=True)
     for statement in statements:
         with problems.noted():
-            fixed.append(early.with_fixed_structure(statement, data))
+            fixed.append(early.with_fixed_structure(widener.statement(statement), data))
     problems.raise_any()
     store = Store(fixed, declarations, data)
     for array in derived:

@@ -13,6 +13,7 @@ from gibbous.model.binding import Binding, Role
 from gibbous.model.facts import Facts
 from gibbous.model.inline import Inliner
 from gibbous.model.links import linked, reached
+from gibbous.model.ranges import RangeWidener
 from gibbous.model.reads import Read, unknown_reads
 from gibbous.model.schedule import Step, schedule
 from gibbous.model.statements import Deterministic, Statement, Stochastic
@@ -136,6 +137,6 @@ def unbound_factors(statements: Sequence[Statement], observed: Collection[str]) 
         replace(s, element=replace(s.element, is_known=s.name not in unknown))
         .map_structure(mark)
         .map_inputs(mark)
-        for s in statements
+        for s in map(RangeWidener(statements, unknown).statement, statements)
     ]
     return Factors(marked, Facts(marked, None))

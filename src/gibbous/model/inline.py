@@ -15,6 +15,7 @@ from gibbous.algebra.rewrite import at, map_children, refs, separated, substitut
 from gibbous.algebra.sums import Scope, decide_by_limits, eliminate
 from gibbous.model.facts import Facts
 from gibbous.model.links import components
+from gibbous.model.ranges import with_pickable_elements
 from gibbous.model.statements import Deterministic, Statement, Stochastic
 
 _LARGEST = 160  # Nodes in the expressions of one array, with all that they use written out.
@@ -72,9 +73,15 @@ class Inliner:
         )
 
     def _keeps_its_limits(self, statement: Deterministic, axis: int) -> bool:
-        """Whether a subscript out of range would still be caught, once it is written out."""
+        """Whether a subscript out of range would still be caught, once it is written out.
+
+        The subscript is unknown, so it must not become the limit of a sum either.
+        """
         store, places = self._facts.store, _placeholders(statement)
         found = definition_at(statement, places)
+        sums = (x for x in walk(found[1]) if isinstance(x, Binder)) if found else ()
+        if any(ref == places[axis] for x in sums for ref in refs(*x.domain.parts)):
+            return False
         if store is None or found is None:
             return True
         length = store.shape(statement.name)[axis]
@@ -98,7 +105,9 @@ class Inliner:
     def expand(self, statement: S) -> S:
         """The statement, reading only stochastic, stored and known arrays."""
         scope = (statement.domain,)
-        return statement.map_inputs(lambda x: self._facts.simplify(self._expanded(x, scope), scope))
+        return with_pickable_elements(
+            statement.map_inputs(lambda x: self._facts.simplify(self._expanded(x, scope), scope))
+        )
 
     def _expanded(self, x: Expr, scope: Scope) -> Expr:
         inner = (*scope, x.domain) if isinstance(x, Binder) else scope
