@@ -1,5 +1,7 @@
 """Marking accepts any equivalent form, and says what is off in a wrong one."""
 
+import re
+
 import pytest
 
 import gibbous as gb
@@ -88,3 +90,40 @@ def test_data_that_rule_out_nearly_every_state(exercises):
     model = gb.Model.from_bugs(text, data={"n": 60, "y": [[1, 0], [0, 0]] * 30})
     assert model.check_conditional("p ~ dbeta(2 + sum(y), 2 + 2 * sum(z) - sum(y))")
     assert not model.check_conditional("p ~ dbeta(2 + sum(y), 2 + 2 * n - sum(y))")
+
+
+def test_an_answer_that_holds_only_for_positive_values():
+    text = "model { for (i in 1:n) { z[i] ~ dnorm(b * x[i], 1); y[i] ~ dinterval(z[i], 0) } }"
+    model = gb.Model.from_bugs(text, observed="y")
+    assert not model.check_conditional("z[i] ~ dnorm(b * x[i], 1) T(0, )")
+    bounds = "T(ifelse(y[i], 0, -1e300), ifelse(y[i], 1e300, 0))"
+    assert model.check_conditional(f"z[i] ~ dnorm(b * x[i], 1) {bounds}")
+    assert not model.check_conditional(f"z[i] ~ dnorm(abs(b) * x[i], 1) {bounds}")
+
+
+@pytest.mark.parametrize(
+    ("answer", "constant"),
+    [
+        ("m ~ dnorm((t * m0 + sum(y) / s^2) / (t + n / s^2), t + n / s^2)", None),
+        ("m ~ dnorm((t * m0 + w * sum(y)) / (t + n * w), t + n * w)", None),
+        ("m ~ dnorm((t * m0 + 1 * sum(y)) / (t + n * 1), t + n * 1)", None),
+        ("m ~ dnorm((4 + w * sum(y)) / (2 + n * w), 2 + n * w)", None),
+        ("m ~ dnorm((4 + sum(y)) / (2 + n), 5)", None),
+        ("m ~ dnorm((t * m0 + sum(y) * s^2) / (t + n * s^2), t + n * s^2)", "s"),
+        ("m ~ dnorm((t * m0 + sum(y) / w) / (t + n / w), t + n / w)", "s"),
+        ("m ~ dnorm((t * m0 + sum(y)) / (t + n), t + n)", "s"),
+        ("m ~ dnorm((t * m0 + w * sum(y)) / (m0 + n * w), t + n * w)", "m0|t"),
+    ],
+)
+def test_an_answer_that_rests_on_the_value_of_a_constant(answer, constant):
+    text = "model { m ~ dnorm(m0, t); w <- 1 / s^2; for (i in 1:n) { y[i] ~ dnorm(m, w) } }"
+    model = gb.Model.from_bugs(text, {"m0": 2, "t": 2, "s": 1, "n": 3, "y": [1, 2, 4]})
+    verdict = model.check_conditional(answer)
+    assert bool(verdict) == (constant is None), verdict
+    assert constant is None or re.search(f"only because ({constant}|m₀) happens", str(verdict))
+
+
+def test_a_constant_that_stands_in_for_the_number_one(pumps):
+    assert pumps.check_conditional("beta ~ dgamma(n * k + m, 1 + sum(theta))")
+    assert not pumps.check_conditional("beta ~ dgamma(n * k + m, 1 / alpha + sum(theta))")
+    assert not pumps.check_conditional("theta[i] ~ dgamma(k + x[i], alpha + beta)")

@@ -32,3 +32,17 @@ def test_habits_of_notation_get_their_cures():
         gb.Model.from_conditionals("x | y ~ dnorm(y / 2, 1)\ny | x ~ dnorm(x / 2, 1)")
     with pytest.raises(gb.GibbousError, match="For cases"):
         gb.Model.from_density(r"\begin{cases} x & 0 < x < 1 \end{cases}", {"x": "real"})
+
+
+def test_two_values_are_bernoulli_and_rising_weights_are_not_geometric():
+    constants = {"J": "positive", "h": "positive"}
+    for values, family in ("{0, 1}", "Bernoulli"), ("0..3", "Categorical"):
+        model = gb.Model.from_density("exp(J*x*y + h*x)", {"x": values, "y": values}, constants)
+        assert model.conditional("x").family == family
+
+
+def test_the_concentration_of_sticks_is_gamma():
+    text = "model { for (k in 1:K) { v[k] ~ dbeta(1, alpha) }; alpha ~ dgamma(a, b) }"
+    model = gb.Model.from_bugs(text, observed="v")
+    assert model.conditional("alpha").family == "Gamma"
+    assert model.check_conditional("alpha ~ dgamma(a + K, b - sum(log(1 - v)))")

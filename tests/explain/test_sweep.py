@@ -6,8 +6,11 @@ import sys
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import gibbous as gb
+from gibbous.updates import planner
+from gibbous.updates.update import Update
 
 
 def flowed(document):
@@ -111,3 +114,26 @@ def test_a_script_adds_noise_to_either_side_of_a_choice():
     script = {"__name__": "exported"}
     exec(gb.Model.from_bugs(text, {"y": 3}).export(), script)
     assert script["sample"](400, 0)["r"].std() == pytest.approx(1.035, abs=0.2)
+
+
+def test_pseudocode_names_an_update_of_the_users_own(monkeypatch):
+    class RandomWalk(Update):
+        method, reason = "random-walk Metropolis", "it may be any real number"
+
+    monkeypatch.setattr(planner, "PREFERENCE", [RandomWalk, *planner.PREFERENCE])
+    for child in "dnorm(m, 1)", "dt(m, 1, 3)":
+        model = gb.Model.from_bugs(f"model {{ m ~ dnorm(0, 1); y ~ {child} }}", {"y": 1})
+        shown = flowed(model.pseudocode())
+        assert "Update m by random-walk Metropolis, from its previous value" in shown
+        assert "successive draws are dependent: each" in shown
+
+
+def test_a_script_breaks_ties_by_position():
+    text = """model {
+      for (i in 1:40) { x[i] ~ dbern(0.5); a[i] ~ dnorm(r[i], 1e12); b[i] ~ dnorm(o[i], 1e12) }
+      r <- rank(x[]); o <- order(x[]); y ~ dnorm(sum(x[]), 1)
+    }"""
+    draws = run(gb.Model.from_bugs(text, {"y": 20}).export(), draws=1, warmup=0)
+    ranks = stats.rankdata(draws["x"][0], "ordinal")
+    np.testing.assert_allclose(draws["a"][0], ranks, atol=0.01)
+    np.testing.assert_allclose(draws["b"][0], np.argsort(ranks) + 1, atol=0.01)

@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 from gibbous.algebra.expressions import (
     IDENTITIES,
+    ONE,
     ZERO,
     Call,
     Counter,
@@ -16,6 +17,7 @@ from gibbous.algebra.expressions import (
     Expr,
     Loop,
     Number,
+    Ref,
     add,
     all_of,
     call,
@@ -84,6 +86,16 @@ def decide_by_limits(condition: Expr, scope: Scope) -> bool | None:
             if below > 0 or (below == 0 and relation == "less"):
                 return False
     return None
+
+
+def never_runs_backwards(loop: Loop, scope: Scope) -> bool:
+    """Whether `last - first + 1` counts its passes, and so is not negative.
+
+    A length such as n or n[j] is taken to be a count. One that moves with a counter is proved so.
+    """
+    length = spread(loop.last - loop.first + 1)
+    is_named = loop.first == ONE and isinstance(loop.last, Ref) and not loop.last.unknowns
+    return is_named or not (length.counters or length.unknowns) or _least(length, scope) >= 0
 
 
 def decide_by_parts(condition: Call, scope: Scope, decide: Decide) -> bool | None:

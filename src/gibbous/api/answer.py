@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +15,7 @@ from gibbous.algebra.expressions import Expr
 from gibbous.algebra.rewrite import refs
 from gibbous.distributions.law import Law
 from gibbous.errors import GibbousError, Source, Span
+from gibbous.explain.derivation.coincidences import NUDGE
 from gibbous.explain.derivation.lookup import NAME, subjects_named, unknown_names
 from gibbous.explain.derivation.marking import Answer
 from gibbous.model.factors import Factors
@@ -22,9 +26,27 @@ from gibbous.read.text import plain
 
 _NODE = re.compile(rf"(?<![\w.])({NAME})(?![\w.]|\s*\()\s*(\[[^\[\]]*\])?")
 _FORM = "Write one statement, as in a model: beta ~ dgamma(a, b), or theta[i] ~ dbeta(a, b)."
+# Not a power, a half or the 1 of a reciprocal, which are part of the form of an answer.
+_NUMBER = re.compile(
+    r"\^\s*\(?-?[\d.]+|/\s*2(?![\d.])|(?<![\w.])(?:1\s*/|0?\.5\s*\*|([\d.]+(?:[eE][-+]?\d+)?))"
+)
 
 
 def read_answer(factors: Factors, text: str) -> Answer:
+    return replace(_read(factors, text), nudged=functools.partial(_nudged, factors, text))
+
+
+def _nudged(factors: Factors, text: str) -> Iterator[tuple[float, Answer]]:
+    for found in _NUMBER.finditer(text):
+        before = text[: found.start()]
+        if found[1] and before.count("[") == before.count("]"):
+            value = float(found[1])
+            with contextlib.suppress(GibbousError):
+                other = f"{before}{value + NUDGE * max(value, 1)!r}{text[found.end() :]}"
+                yield value, _read(factors, other)
+
+
+def _read(factors: Factors, text: str) -> Answer:
     if not isinstance(text, str):
         raise GibbousError(f"an answer is text, not {type(text).__name__}", cure=_FORM)
     source = plain(Source(text))

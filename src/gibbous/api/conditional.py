@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 from gibbous.algebra.expressions import Expr
-from gibbous.algebra.origin import renumbered
 from gibbous.derive.conditional import FullConditional
 from gibbous.errors import GibbousError, located
 from gibbous.explain.derivation import wording
@@ -15,7 +14,9 @@ from gibbous.explain.derivation.result import Result
 from gibbous.explain.derivation.steps import Step, conclusion, derivation, provisos, steps_of
 from gibbous.explain.document import Block, Document, Printable
 from gibbous.explain.formulae.tidying import Tidier
+from gibbous.model.binding import bind
 from gibbous.model.factors import Factors
+from gibbous.model.statements import Specification
 
 
 class _Parameters(dict[str, Any]):
@@ -48,10 +49,11 @@ class Conditional(Printable):
     @cached_property
     def parameters(self) -> dict[str, Any]:
         """By name, as SymPy expressions. A vector or a matrix is a `Lambda` of its indices."""
-        from gibbous.explain.formulae.symbolic import symbolic
+        from gibbous.explain.formulae.symbolic import in_sympy
 
         def shown(x: Expr) -> Any:
-            return symbolic(renumbered(x, 1 - self._result.subject.span.first_index))
+            subject = self._result.subject
+            return in_sympy(x, subject.scope, subject.span.first_index)
 
         found = _Parameters({k: shown(x) for k, x in wording.conventional(self._result).items()})
         if "precision" in self._result.parameters:
@@ -115,10 +117,12 @@ def results_named(factors: Factors, name: str) -> list[Result]:
     return results
 
 
-def check_conditional(factors: Factors, answer: str) -> Printable:
+def check_conditional(specification: Specification, factors: Factors, answer: str) -> Printable:
     """True or false, and prints as the reason."""
     from gibbous.api.answer import read_answer
     from gibbous.explain.derivation.marking import mark
 
     read = read_answer(factors, answer)
-    return mark(read, results_named(factors, read.name))
+    return mark(
+        read, results_named(factors, read.name), lambda data: bind(specification, data).store
+    )

@@ -214,7 +214,7 @@ class Model(Predictive):
         """Whether a statement such as "beta ~ dgamma(a, b)" is right. It prints as the reason."""
         from gibbous.api.conditional import check_conditional
 
-        return check_conditional(self._factors, self._numbered(answer))
+        return check_conditional(self._specification, self._factors, self._numbered(answer))
 
     def pseudocode(self, order: Order = None, *, method: str = "textbook") -> Printable:
         """The textbook sweep, or with `method="auto"` the one with blocks, which needs data.

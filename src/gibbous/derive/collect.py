@@ -28,11 +28,13 @@ from gibbous.algebra.expressions import (
     exp,
     ifelse,
     is_test,
+    lgamma,
     log,
     multiply,
     operands,
     power,
     reduce,
+    split_number,
     split_power,
 )
 from gibbous.algebra.rewrite import substitute, tabulate, walk
@@ -96,6 +98,8 @@ class Collector:
                 places = (A, B)[: len(indices)]
                 return {self._subject.value(*places): multiply(*map(equal, places, indices))}
             case Call("add", parts):
+                if not self._subject.space.is_discrete:  # A count's family shows in its factorials.
+                    parts = _with_gamma_recurrence(parts)
                 return merged(self.collect(part, scope, wants_constant) for part in parts)
             case Call("multiply", factors):
                 found = self._product(factors, scope, wants_constant)
@@ -296,6 +300,16 @@ class Collector:
                         # 1 - z is split on z, which settles every other use of z too.
                         own = self._facts.switches(part)
                         yield own[0] if len(own) == 1 and not is_test(part) else part
+
+
+def _with_gamma_recurrence(terms: tuple[Expr, ...]) -> tuple[Expr, ...]:
+    """log Γ(x + 1) - log Γ(x) is log x, as in the constant of Beta(1, x)."""
+    for term in terms:
+        match split_number(term):
+            case weight, Call("lgamma", (x,)) if (next_ := -weight * lgamma(x + 1)) in terms:
+                rest = (y for y in terms if y not in (term, next_))
+                return (*rest, -weight * log(x))
+    return terms
 
 
 def _chosen(test: Expr, yes: Terms, no: Terms) -> Terms:

@@ -103,7 +103,7 @@ class Matcher:
         self._value = subject.value()
 
     def match(self) -> Match | None:
-        if self._support.restrictions:
+        if self._support.restrictions or self._count_of_values == 2:
             return None
         by_space: dict[Space, list[Callable[[], Match | None]]] = {
             Space.REAL: [self._normal, self._beta, self._gamma, self._log_normal, self._pareto],
@@ -114,6 +114,12 @@ class Matcher:
         }
         matches = (family() for family in by_space.get(self._subject.space, []))
         return next((match for match in matches if match), None)
+
+    @property
+    def _count_of_values(self) -> float:
+        """Two values fit every family of counts, and are best described by their weights."""
+        values = self._support.range
+        return values.highest - values.lowest + 1 if self._subject.space.is_discrete else math.inf
 
     def _coefficients(self, *statistics: Expr) -> list[Expr] | None:
         """Of these statistics, if the kernel has no others."""
@@ -248,6 +254,9 @@ class Matcher:
         chance = 1 - _exponential_of(self._kernel.get(self._value, ZERO))
         least = self._support.bounds[0]
         if self._kernel.keys() == {self._value} and self._is_finite(least):
+            falls = self._facts.decide(self._kernel[self._value] <= 0, self._subject.scope)
+            if self._support.bounds[1] != INFINITY and not falls:
+                return None  # Up to a bound the weights may rise, which no geometric's do.
             match = _named(discrete.NEGATIVE_BINOMIAL, chance, ONE)
             match = replace(match, family="Geometric", parameters={"probability": chance})
             return self._on(_shifted(match, least), least, INFINITY)

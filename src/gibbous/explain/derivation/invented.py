@@ -12,15 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from gibbous.algebra.expressions import Binder, Expr, Ref
+from gibbous.algebra.expressions import Binder, Expr, Ref, all_of, reduce
 from gibbous.algebra.intervals import Interval
-from gibbous.algebra.rewrite import at, refs, walk
+from gibbous.algebra.rewrite import at, counters_of, names_in, refs, walk
 from gibbous.distributions.declaration import Space
 from gibbous.explain.derivation.lookup import unknown_names
 from gibbous.explain.formulae.symmetric import matrices_in
 from gibbous.model.factors import BoundFactors, Factors
 from gibbous.model.reads import occurrences
 from gibbous.model.statements import Statement, Stochastic
+from gibbous.model.store import Store
 from gibbous.model.tables import Floats, Table
 from gibbous.run.compiled_sampler import CompiledSampler
 from gibbous.run.engine.programs import Programs
@@ -30,6 +31,7 @@ from gibbous.updates.planner import plan
 
 _OPEN_LENGTH = 3  # Of an axis that the model leaves open. Made-up indices are no larger.
 _LIMITS = 4, 9  # Of made-up loops, which leave room for an interior.
+_SIGNED = 0.0, 1.0, 0.5, 0.5  # By turns, the chance that an array may have negative values.
 _MOST_REDRAWS = 12  # Of a value that its parents rule out.
 _SAMPLED, _SETTLING = 8, 200  # Chains, and the sweeps before their states are taken.
 _MOST_PASSES = 2000  # Through a recursion.
@@ -43,14 +45,19 @@ def inside(space: Space, shape: tuple[int, ...], rng: np.random.Generator) -> Fl
     return np.asarray(x / x.sum(-1, keepdims=True)) if space is Space.SIMPLEX else x
 
 
-def within(lower: Any, upper: Any, is_whole: bool, shape: Any, rng: np.random.Generator) -> Floats:
-    """Of moderate size, and clear of the bounds unless they are whole."""
+def within(
+    lower: Any, upper: Any, is_whole: bool, shape: Any, rng: np.random.Generator, is_signed: bool
+) -> Floats:
+    """Of moderate size, and clear of the bounds unless they are whole.
+
+    Without a lower bound they are positive, unless `is_signed`.
+    """
     lower, upper = (
         np.nan_to_num(lower, nan=-np.inf, neginf=-np.inf),
         np.nan_to_num(upper, nan=np.inf, posinf=np.inf),
     )
     width = 6.0 if is_whole else 3.0
-    least = np.where(np.isfinite(lower), lower, np.minimum(upper - width, 0))
+    least = np.where(np.isfinite(lower), lower, np.minimum(upper - width, -width * is_signed))
     most = np.minimum(upper, np.maximum(least, 0) + width)
     least = np.maximum(least, most - 2 * width)
     if is_whole:
@@ -59,20 +66,28 @@ def within(lower: Any, upper: Any, is_whole: bool, shape: Any, rng: np.random.Ge
 
 
 class Invented:
-    """Arrays that are made when they are first read. The data, if there are any, are kept."""
+    """Arrays that are made when they are first read. The data, if there are any, are kept.
+
+    `signed` is the chance that an array with no lower bound gets values of both signs.
+    """
 
     def __init__(
-        self, factors: Factors, rng: np.random.Generator, given: Mapping[str, Floats] | None = None
+        self,
+        factors: Factors,
+        rng: np.random.Generator,
+        given: Mapping[str, Floats] | None = None,
+        signed: float = 0.0,
     ) -> None:
-        self._given = given or {}
+        self._given, self._signed = given or {}, signed
         self._factors, self._store, self._rng = factors, factors.facts.store, rng
         self._symmetric = {x.name: x.axis for x in matrices_in(factors.statements)}
         self._shapes: dict[str, tuple[int, ...]] = {}
         self._values: dict[str, Floats] = {}
         nodes = [x for s in factors.statements for root in s.expressions for x in walk(root)]
-        limits = [x for s in factors.statements for x in s.domain.parts]
-        limits += [part for x in nodes if isinstance(x, Binder) for part in x.domain.parts]
-        self._limits = {ref.name for ref in refs(*limits)}
+        loops = [x for s in factors.statements for x in s.domain.loops]
+        loops += [loop for x in nodes if isinstance(x, Binder) for loop in x.domain.loops]
+        self._starts = {ref.name for ref in refs(*(x.first for x in loops))}
+        self._limits = {ref.name for ref in refs(*(x.last for x in loops))}
         self._indices = {r.name for x in nodes if isinstance(x, Ref) for r in refs(*x.indices)}
         self._ranks = {x.name: len(x.indices) for x in nodes if isinstance(x, Ref)}
 
@@ -81,6 +96,20 @@ class Invented:
         other = copy.copy(self)
         other._given, other._values = {**self._given, **self._values, name: values.reshape(-1)}, {}
         return other
+
+    def under(self, store: Store) -> Invented:
+        """The same state with other data, and deterministic nodes worked out again."""
+        other = copy.copy(self)
+        other._store, other._given, other._values = store, {**self._given, **self._values}, {}
+        return other
+
+    def has_valid_parameters(self) -> bool:
+        """Whether every distribution has arguments within its range."""
+        for s in self._factors.stochastic:
+            tests = all_of(x.test for x in s.law.parameter_conditions())
+            if not Table(self).evaluate(reduce("and", s.domain, tests)):
+                return False
+        return True
 
     def shape(self, name: str) -> tuple[int, ...]:
         if self._store:
@@ -124,7 +153,21 @@ class Invented:
             self._define(statement, values, lacking)
         if name in self._factors.behind([name]):
             self._settle(name)
+        values[lacking & self._padding(name)] = 0
         return values
+
+    def _padding(self, name: str) -> Any:
+        """What fills out the short rows of a ragged array. It is 0, so that `sum(y)` skips it."""
+        users = [s for s in self._factors.statements if name in names_in(s.expressions)]
+        if len(self.shape(name)) < 2 or not any(counters_of(s.domain.parts) for s in users):
+            return False
+        is_spare = np.ones(math.prod(self.shape(name)), bool)
+        for s in users:
+            uses = (y for x in s.expressions for y in occurrences(x, Table(self).under(s.domain)))
+            for use in uses:
+                if use.ref.name == name:
+                    is_spare[use.positions()] = False
+        return is_spare
 
     def _settle(self, name: str) -> None:
         """Pass through a recursion, which may take in other arrays, until nothing changes."""
@@ -155,11 +198,14 @@ class Invented:
         values = self._factors.facts.interval(Ref(name, is_known=not self._store))
         if name in self._limits:
             values = Interval(*_LIMITS, True)
-        elif name in self._indices:
+        elif name in self._indices | self._starts:
             values = Interval(1, _OPEN_LENGTH, True)
         elif values.is_integer and not self._definitions(name):  # A size, such as a binomial's.
             values = Interval(max(values.lowest, min(values.highest, 2)), values.highest, True)
-        return within(values.lowest, values.highest, values.is_integer, shape, self._rng)
+        is_signed = self._rng.random() < self._signed
+        made = within(values.lowest, values.highest, values.is_integer, shape, self._rng, is_signed)
+        is_offsets = len(shape) == 1 and name in self._starts & self._limits
+        return np.cumsum(made - made.min() + 1) if is_offsets else made
 
     def _define(self, statement: Statement, values: Floats, lacking: Any) -> None:
         table = Table(self).under(statement.domain, statement.axes)
@@ -176,9 +222,11 @@ class Invented:
         if space in (Space.SIMPLEX, Space.POSITIVE_DEFINITE):
             return put(inside(space, table.shape, self._rng))
         is_impossible: Any = True
+        is_signed = self._rng.random() < self._signed
         for _ in range(1 if space.rank else _MOST_REDRAWS):
             lower, upper = map(table.evaluate, law.bounds)
-            put(within(lower, upper, space.is_discrete, table.shape, self._rng), is_impossible)
+            made = within(lower, upper, space.is_discrete, table.shape, self._rng, is_signed)
+            put(made, is_impossible)
             if not space.rank:
                 possible = self._factors.row_density(statement)
                 if not (is_impossible := ~np.isfinite(table.flat(table.evaluate(possible)))).any():
@@ -186,9 +234,15 @@ class Invented:
 
 
 def states(factors: Factors, count: int) -> Iterator[Invented]:
-    """Made-up ones; and then, with data, the sampler's own, in case none of those is possible."""
+    """Made-up ones; and then, with data, the sampler's own, in case none of those is possible.
+
+    Positive values suit any model. Negative ones are tried too, and kept where they are allowed.
+    """
     for seed in range(count):
-        yield Invented(factors, np.random.default_rng(seed))
+        signed = _SIGNED[seed % len(_SIGNED)]
+        state = Invented(factors, np.random.default_rng(seed), signed=signed)
+        if not signed or state.has_valid_parameters():
+            yield state
     if isinstance(factors, BoundFactors):
         drawn = sampled(factors, plan(factors, "textbook"), _SAMPLED)
         for seed in range(_SAMPLED):

@@ -1,12 +1,13 @@
 """Marking an answer: its density is compared with the derived one, at made-up states.
 
-So any equivalent form is right, and a wrong one agrees only with probability 0.
+So any equivalent form is right, and one that is wrong at some of those states is found out.
 """
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,34 +23,45 @@ from gibbous.algebra.expressions import (
     log,
     split_power,
 )
-from gibbous.algebra.rewrite import substitute, tabulate
+from gibbous.algebra.rewrite import names_in, substitute, tabulate
 from gibbous.derive.collect import Collector
 from gibbous.derive.families import DRAWN
 from gibbous.distributions.law import Law
-from gibbous.errors import GibbousError, Span, element, rough
+from gibbous.errors import GibbousError, Span, element, number, rough
 from gibbous.explain.derivation import wording
+from gibbous.explain.derivation.coincidences import WrittenNumber, coincidence
 from gibbous.explain.derivation.invented import Invented, inside, states
 from gibbous.explain.derivation.result import Result
 from gibbous.explain.derivation.steps import conclusion
 from gibbous.explain.derivation.values import Overlay, Site, moved
 from gibbous.explain.document import Block, Inline, Paragraph, Printable, series
+from gibbous.explain.maths import symbol
+from gibbous.model.binding import Values
+from gibbous.model.factors import BoundFactors
 from gibbous.model.reads import occurrences
+from gibbous.model.store import Store
 from gibbous.model.tables import Floats, Table
 
-_STATES, _MOST_ATTEMPTS, _ROWS = 6, 20, 6
+_STATES, _MOST_ATTEMPTS, _ROWS = 12, 40, 4
 # Relative to the largest log density. It must see a vague prior that has been left out.
 _TOLERANCE = 1e-11
+_ROUNDING = 100 * _TOLERANCE
+_ROWS_NUDGED = 8
 
 
 @dataclass(frozen=True)
 class Answer:
-    """`left ~ law`, where `left` is the node `name`, which is `node`, or a function of it."""
+    """`left ~ law`, where `left` is the node `name`, which is `node`, or a function of it.
+
+    `nudged` gives each number that is written in it, and the answer with that number nudged.
+    """
 
     name: str
     node: Expr
     left: Expr
     law: Law
     span: Span
+    nudged: Callable[[], Iterable[tuple[float, Answer]]] = tuple
 
 
 class Verdict(Printable):
@@ -65,11 +77,12 @@ class Verdict(Printable):
         return self._blocks
 
 
-def mark(answer: Answer, results: Sequence[Result]) -> Verdict:
+def mark(answer: Answer, results: Sequence[Result], rebound: Callable[[Values], Store]) -> Verdict:
+    """`rebound` gives the arrays of the same model under other data."""
     skipped: list[str] = []
     for result in results:
         marker = _Marker(answer, result)
-        if fault := marker.fault():
+        if fault := marker.fault() or marker.coincidence(rebound):
             should = "The full conditional is" if result.family else "All that can be said is"
             return Verdict(
                 False, Paragraph("Not right: ", fault), Paragraph(should), conclusion(result)
@@ -92,6 +105,7 @@ class _Marker:
     def __init__(self, answer: Answer, result: Result) -> None:
         self._answer, self._result, self._subject = answer, result, result.subject
         self.skipped: set[str] = set()
+        self._compared: list[tuple[Site, Floats]] = []
         subject, law = result.subject, answer.law
         if subject.axes.loops:
             value = tabulate([x.last for x in subject.axes.loops], subject.value)
@@ -131,22 +145,63 @@ class _Marker:
                 self._support(),
                 ".",
             ]
-        compared = 0
+        compared = self._compared
         for seed, state in enumerate(states(result.factors, _MOST_ATTEMPTS)):
             rng = np.random.default_rng(seed)
             for site in self._sites(state, rng):
                 points = self._points(site, rng)
                 true = self._true(site, points)
                 if np.isfinite(true).any():
-                    compared += 1
+                    compared.append((site, points[np.isfinite(true)]))
                     if fault := self._difference(site, points, true):
-                        return [self._place(site, compared), fault]
+                        return [self._place(site, len(compared)), fault]
             if compared and seed >= _STATES:
                 return None
         if self.skipped:
             return "it reads past the end of an array."
         cause = f"no possible state could be made up at which to mark {self._subject.label}"
         raise GibbousError(cause, self._answer.span, "Compare it with conditional(...).at(state).")
+
+    def coincidence(self, rebound: Callable[[Values], Store]) -> Inline | None:
+        """Of an answer without a `fault`: whether that is due to the value of a constant."""
+        factors, answer = self._result.factors, self._answer
+        if not isinstance(factors, BoundFactors):
+            return None
+        errors = functools.cache(self._errors)
+
+        def change(other: Floats) -> Floats:
+            moved = np.nan_to_num(other - errors(), posinf=0, neginf=0)
+            return np.where(abs(moved) > _ROUNDING, moved, 0.0)
+
+        @functools.cache
+        def numbers() -> list[WrittenNumber]:
+            markers = ((value, _Marker(x, self._result)) for value, x in answer.nudged())
+            return [WrittenNumber(value, change(self._errors(None, x))) for value, x in markers]
+
+        named = names_in([answer.left, *answer.law.expressions])
+        found = coincidence(factors, named, rebound, lambda x: change(self._errors(x)), numbers)
+        if found is None:
+            return None
+        name, value = symbol(found[0]), number(found[1])
+        return ["it agrees only because ", name, f" happens to be {value} in these data."]
+
+    def _errors(self, store: Store | None = None, marker: _Marker | None = None) -> Floats:
+        """The true log density less the claimed one, from each point that was compared to the next.
+
+        It may be under the arrays of other data, or of another marker's answer.
+        """
+        found = []
+        for site, points in self._compared[:: 1 + len(self._compared) // _ROWS_NUDGED]:
+            arrays = site.row.arrays
+            assert isinstance(arrays, Invented)
+            there = site.with_arrays(arrays.under(store)) if store else site
+            true, claimed = (
+                self._true(there, points),
+                there.along((marker or self)._claimed, points),
+            )
+            with np.errstate(invalid="ignore"):  # A point may be on a bound that has moved.
+                found.append(np.diff(true - claimed) / max(1, abs(self._true(site, points)).max()))
+        return np.concatenate(found)
 
     def _label(self, site: Site) -> str:
         return element(

@@ -31,21 +31,38 @@ from gibbous.explain.formulae.from_zero import notation_for
 from gibbous.explain.formulae.products import exponentiated
 from gibbous.explain.formulae.tidying import Tidier
 from gibbous.model.factors import Factors
+from gibbous.updates.enumeration import Enumeration
+from gibbous.updates.exact import ExactDraw
+from gibbous.updates.update import Update
 
 _MOST_LISTED = 24  # The values of a count that is worth calling categorical.
 
 
 class Result:
-    """A view of a `FullConditional`. It derives nothing of its own."""
+    """A view of a `FullConditional`. It derives nothing of its own.
 
-    def __init__(self, derived: FullConditional, factors: Factors, tidier: Tidier) -> None:
-        self.derived, self.factors, self.tidier = derived, factors, tidier
+    `update` is the one that a plan has chosen for the subject, if there is a plan.
+    """
+
+    def __init__(
+        self,
+        derived: FullConditional,
+        factors: Factors,
+        tidier: Tidier,
+        update: Update | None = None,
+    ) -> None:
+        self.derived, self.factors, self.tidier, self.update = derived, factors, tidier, update
         self.subject, self.match = derived.subject, derived.match
         self.write = notation_for(self.subject.span)
 
     def shown(self, x: Expr, *around: Domain) -> Expr:
-        counters = self.subject.domain.counters.union(*(domain.counters for domain in around))
-        return self.tidier(self.subject.restored(x), counters)
+        return self.tidier(self.subject.restored(x), (*self.subject.scope, *around))
+
+    @property
+    def is_drawn(self) -> bool:
+        """Whether the sweep draws it from the family, whatever its previous value."""
+        is_exact = self.update is None or type(self.update) in (ExactDraw, Enumeration)
+        return is_exact and self.family is not None
 
     @property
     def node(self) -> Expr:
@@ -114,7 +131,7 @@ class Result:
         log_weight = self.derived.log_density + self.opaque_log_density
         value, (first, last) = self.subject.value(), self.subject.law.bounds
         log_weight = substitute(log_weight, {first <= value: ONE, value <= last: ONE})
-        return exponentiated(self.tidier(log_weight, self.subject.domain.counters))
+        return exponentiated(self.tidier(log_weight, self.subject.scope))
 
     def weight_at(self, value: Expr) -> Expr:
         def undone(x: Expr) -> Expr:

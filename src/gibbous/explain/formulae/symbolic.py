@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import sympy
@@ -11,16 +12,23 @@ import sympy
 from gibbous.algebra.expressions import (
     IDENTITIES,
     Array,
+    Binder,
     Call,
     Counter,
+    Domain,
     Expr,
     Extent,
+    Loop,
     Number,
     Reduce,
     Ref,
     all_of,
+    call,
     is_test,
 )
+from gibbous.algebra.origin import renumbered
+from gibbous.algebra.rewrite import map_children
+from gibbous.algebra.sums import Scope, never_runs_backwards
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "add": sympy.Add,
@@ -48,6 +56,26 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 _RELATIONS = {"less": sympy.Lt, "at_most": sympy.Le, "equal": sympy.Eq}
 _LOGIC = {"and": sympy.And, "or": sympy.Or, "not": sympy.Not}
+
+
+def in_sympy(x: Expr, scope: Scope, first_index: int = 1) -> Any:
+    """An expression under some loops, counted as the user counts."""
+    return symbolic(renumbered(_never_backwards(x, scope), 1 - first_index))
+
+
+def _never_backwards(x: Expr, scope: Scope) -> Expr:
+    """SymPy takes a sum from 3 to 1 to be minus the second term, where ours is empty."""
+    if not isinstance(x, Binder):
+        return map_children(x, lambda child: _never_backwards(child, scope))
+    loops: list[Loop] = []
+    for loop in x.domain.loops:
+        is_safe = never_runs_backwards(loop, (*scope, Domain(tuple(loops))))
+        loops.append(
+            loop if is_safe else replace(loop, last=call("max", loop.last, loop.first - 1))
+        )
+    inner = (*scope, x.domain)
+    x = replace(x, domain=replace(x.domain, loops=tuple(loops))) if isinstance(x, Reduce) else x
+    return map_children(x, lambda child: _never_backwards(child, inner))
 
 
 def symbolic(x: Expr) -> Any:

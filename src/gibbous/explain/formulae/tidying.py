@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterable
 from dataclasses import replace
 
 from gibbous.algebra.expressions import (
     ONE,
     ZERO,
+    Binder,
     Call,
     Counter,
     Domain,
@@ -18,6 +18,7 @@ from gibbous.algebra.expressions import (
     Reduce,
     Ref,
     add,
+    equal,
     ifelse,
     is_test,
     multiply,
@@ -28,7 +29,7 @@ from gibbous.algebra.expressions import (
 )
 from gibbous.algebra.letters import Lettering
 from gibbous.algebra.rewrite import counters_of, fraction, map_children, refs, shape_of, walk
-from gibbous.algebra.sums import Scope, decide_by_limits, spread, summation
+from gibbous.algebra.sums import Scope, decide_by_limits, never_runs_backwards, spread, summation
 from gibbous.explain.formulae.symmetric import symmetric_arrays
 from gibbous.model.factors import Factors
 
@@ -43,15 +44,16 @@ class Tidier(Lettering):
         self._limits = {x for s in factors.statements for x in s.domain.parts}
         self._limits |= {n for s in factors.statements for x in s.expressions for n in shape_of(x)}
 
-    def __call__(self, x: Expr, outer: Iterable[Counter] = ()) -> Expr:
-        around = frozenset(outer) | x.counters
+    def __call__(self, x: Expr, scope: Scope) -> Expr:
+        around = x.counters.union(*(domain.counters for domain in scope))
         # Sums that differ only in their counters' names merge once those are the same.
-        return self._tidied(self.with_letters(self._tidied(x), around))
+        return self._tidied(self.with_letters(self._tidied(x, scope), around), scope)
 
-    def _tidied(self, x: Expr) -> Expr:
+    def _tidied(self, x: Expr, scope: Scope) -> Expr:
         if isinstance(x, Call) and x.function == "multiply":  # A count goes first, as in n k.
             x = multiply(*sorted(x.arguments, key=lambda y: getattr(y, "body", None) != ONE))
-        x = map_children(x, self._tidied)
+        inner = (*scope, x.domain) if isinstance(x, Binder) else scope
+        x = map_children(x, lambda child: self._tidied(child, inner))
         match x:
             case Extent(name, axis) if self._facts.store:
                 return Number(float(self._facts.store.shape(name)[axis]))
@@ -63,13 +65,15 @@ class Tidier(Lettering):
                 ordered[pair] = sorted(indices[pair], key=repr)
                 return x.with_children(ordered)
             case Reduce(domain, body, "add"):
-                return _tidy_sum(domain, body)
+                return _tidy_sum(domain, body, scope)
             case Call("multiply", _):
                 return _tidy_product(x)
             case Call("add", terms):
                 return add(*(spread(term) if _is_scaled_sum(term) else term for term in terms))
             case Call("resolved", (mass,)):
                 return mass
+            case Call("min" | "max", (a, b)) if self._facts.store and not x.unknowns:
+                return self._tidy_extreme(x, a, b, scope)
             case Call("floor", (limit,)) if limit in self._limits:
                 return limit
             case Call("pow", (base, Number(2.0))) if _is_backwards(base, plainly=True):
@@ -78,6 +82,13 @@ class Tidier(Lettering):
                 return counter < limit if limit in self._limits else x
             case Call("ifelse", (test, yes, no)):
                 return self._tidy_choice(test, yes, no)
+        return x
+
+    def _tidy_extreme(self, x: Call, a: Expr, b: Expr, scope: Scope) -> Expr:
+        """Such as min(n, 5) for the end of a widened range, where the data make n the least."""
+        is_in_scope = all(any(c in domain.counters for domain in scope) for c in x.counters)
+        if is_in_scope and isinstance(b, Number) and a in self._limits:
+            return a if self._facts.decide(equal(x, a), scope) else x
         return x
 
     def _tidy_choice(self, test: Expr, yes: Expr, no: Expr) -> Expr:
@@ -161,7 +172,7 @@ def _cancelled(x: Expr) -> Expr:
     return top / bottom
 
 
-def _tidy_sum(domain: Domain, body: Expr) -> Expr:
+def _tidy_sum(domain: Domain, body: Expr, scope: Scope) -> Expr:
     """With constant factors outside, and a sum of ones as a count."""
     weight, body = _content(body)
     factors = operands("multiply", body)
@@ -169,11 +180,11 @@ def _tidy_sum(domain: Domain, body: Expr) -> Expr:
         if _picks(factor, domain):
             others = weight * multiply(*factors[:k], *factors[k + 1 :])
             if len(terms := operands("add", factor)) > 1:
-                return add(*(_tidy_sum(domain, others * term) for term in terms))
-            return _tidy_sum(domain.where(factor), others)
+                return add(*(_tidy_sum(domain, others * term, scope) for term in terms))
+            return _tidy_sum(domain.where(factor), others, scope)
     x = summation(domain, body, (), _is_within_its_array)
     counts_first = sorted(operands("multiply", x), key=lambda y: getattr(y, "body", None) != ONE)
-    return weight * multiply(*map(_counted, counts_first))
+    return weight * multiply(*(_counted(y, scope) for y in counts_first))
 
 
 def _picks(x: Expr, domain: Domain) -> bool:
@@ -193,18 +204,22 @@ def _is_within_its_array(condition: Expr, scope: Scope) -> bool | None:
     return decide_by_limits(condition, scope)
 
 
-def _counted(x: Expr) -> Expr:
+def _counted(x: Expr, scope: Scope) -> Expr:
+    """Each loop whose counter is not read becomes a factor, the number of its passes.
+
+    That stays within the loops on which it depends, as the size of a group does.
+    """
     if not isinstance(x, Reduce) or x.function != "add":
         return x
-    loops, conditions = x.domain.loops, x.domain.conditions
-    needed = x.body.counters | counters_of(x.domain.parts)
-    # A range that depends on a counter may run backwards, and is then empty.
-    idle = [
-        loop
-        for loop in loops
-        if loop.counter not in needed
-        and not (loop.first != ONE and (loop.last - loop.first).counters)
-    ]
-    rest = Domain(tuple(loop for loop in loops if loop not in idle), conditions)
-    counts = (spread(loop.last - loop.first + 1) for loop in idle)
-    return multiply(*counts, reduce("add", rest, x.body))
+    loops, conditions = list(x.domain.loops), x.domain.conditions
+    counts: list[Expr] = []
+    for k, loop in reversed(list(enumerate(loops))):
+        needed = counters_of([x.body, *counts, *Domain(tuple(loops), conditions).parts])
+        outer = (*scope, Domain(tuple(loops[:k])))
+        if loop.counter not in needed and never_runs_backwards(loop, outer):
+            counts.insert(0, spread(loop.last - loop.first + 1))
+            del loops[k]
+    rest = Domain(tuple(loops), conditions)
+    inside = [count for count in counts if count.counters & rest.counters]
+    outside = [count for count in counts if not count.counters & rest.counters]
+    return multiply(*outside, reduce("add", rest, multiply(*inside, x.body)))

@@ -46,7 +46,7 @@ class Assignments:
 
     def forward(self, statement: Statement) -> list[str]:
         """A deterministic node computed, or a stochastic one drawn given its parents."""
-        statement = statement.map_inputs(lambda x: self._tidier(x, statement.domain.counters))
+        statement = statement.map_inputs(lambda x: self._tidier(x, (statement.domain,)))
         if not isinstance(statement, Stochastic):
             right = self._code(statement.inputs[0])
         elif statement.law.is_bounded:
@@ -91,7 +91,7 @@ class Assignments:
         target = code.block(subject.element, subject.axes)
         code.alias(subject.name, "value", is_int=result.values is not None)
         density = self._tidier(
-            result.derived.log_density + result.opaque_log_density, subject.domain.counters
+            result.derived.log_density + result.opaque_log_density, subject.scope
         )
         body = [f"return {code(density)}"]
         if result.derived.opaque:

@@ -107,7 +107,7 @@ class _Writer:
 
     def _is_chain(self) -> bool:
         is_exact = len(self._results) == len(self._stages.updates) and all(
-            x.family for x in self._results
+            x.is_drawn for x in self._results
         )
         return self._stages.is_random or not is_exact or any(map(reads, self._results))
 
@@ -134,19 +134,19 @@ class _Writer:
             rows = subject.domain.map(update.shown)
             manner = "in parallel" if is_parallel(update) else "in turn"
             opening = ["For ", unmarked.rows(rows), f", {manner}, "]
-        verb = "draw" if update.family else "update"
+        verb = "draw" if update.is_drawn else "update"
         opening += [verb if opening else verb.title(), " ", unmarked(update.node)]
-        if update.family:
+        if update.is_drawn:
             law, where = wording.law(update, write)
             shown = [(node, FOLLOWS + law), *where]
         else:
-            method = wording.method_without_family(update)
+            method = wording.method_in_the_sweep(update)
             opening.append(f" by {method}, from its previous value, with the target")
             shown = lines(
                 density(unmarked(update.node), REST), PROPORTIONAL, pieces(write, update.kernel)
             )
         blocks: list[Block] = [Paragraph(opening, ":"), Equations(*shown)]
-        if not update.match or update.match.is_truncated:
+        if not (update.match and update.is_drawn) or update.match.is_truncated:
             blocks.append(
                 Paragraph("for ", wording.support(update, write, unmarked(update.node)), ".")
             )
@@ -168,7 +168,7 @@ class _Writer:
 
     def _mark(self, position: int, reader: Result, ref: Ref) -> str:
         own = reader.subject
-        is_vector = ref.name == own.element.name and own.axes.loops and not reader.family
+        is_vector = ref.name == own.element.name and own.axes.loops and not reader.is_drawn
         if ref.is_known or ref == own.element or is_vector or ref.name in reader.factors.stored:
             return ""
         if self._stages.is_random:

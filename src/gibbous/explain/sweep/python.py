@@ -50,7 +50,8 @@ _UFUNCS = {
     "ilogit": "ilogit",
 }
 _ON_ARRAYS = {"inverse": "np.linalg.inv({})", "sort": "np.sort({})", "logdet": "logdet({})"}
-_ON_ARRAYS |= {"order": "(np.argsort({}) + 1)", "rank": "(np.argsort(np.argsort({})) + 1)"}
+_ORDER = 'np.argsort({}, kind="stable")'  # Ties go by position.
+_ON_ARRAYS |= {"order": f"({_ORDER} + 1)", "rank": f"(np.argsort({_ORDER}) + 1)"}
 _RELATIONS = {"less": "<", "at_most": "<=", "equal": "=="}
 _ELEMENTWISE = {"add", "multiply", "pow", "softplus", *_UFUNCS, *_RELATIONS}
 _REDUCTIONS = {"add": "sum({})", "multiply": "math.prod({})", "and": "all({})"}

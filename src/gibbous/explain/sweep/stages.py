@@ -12,8 +12,8 @@ from gibbous.explain.derivation.result import Result
 from gibbous.explain.formulae.tidying import Tidier
 from gibbous.model.factors import BoundFactors, Factors
 from gibbous.model.statements import Stochastic
+from gibbous.updates import planner
 from gibbous.updates.plan import Plan
-from gibbous.updates.planner import PREFERENCE, plan
 from gibbous.updates.scan import RANDOM, Order, arranged
 from gibbous.updates.update import Update
 
@@ -32,7 +32,7 @@ class Stages:
 def _follows_its_conditional(update: Update) -> bool:
     """That of a partly observed vector is for all its elements."""
     is_cut = update.unknown.subject.axes.loops and update.unknown.is_partly_observed
-    return type(update) in PREFERENCE and not is_cut
+    return type(update) in planner.PREFERENCE and not is_cut
 
 
 def stages(factors: Factors, order: Order, method: str = "textbook") -> Stages:
@@ -41,9 +41,9 @@ def stages(factors: Factors, order: Order, method: str = "textbook") -> Stages:
         cure = "Leave a node without a value, or give it a prior."
         raise GibbousError("the model has no unknowns, so there is no sweep", cure=cure)
     if isinstance(factors, BoundFactors):
-        chosen = plan(factors, method, order)
+        chosen = planner.plan(factors, method, order)
         updates = [
-            Result(x.unknown.conditional, factors, tidier) if _follows_its_conditional(x) else x
+            Result(x.unknown.conditional, factors, tidier, x) if _follows_its_conditional(x) else x
             for x in (choice.update for choice in chosen.choices)
         ]
         return Stages(updates, chosen.predicted, chosen.is_random_scan, tidier, chosen)
