@@ -3,6 +3,7 @@ import signal
 import sys
 from dataclasses import replace
 
+import checked_passes
 import pytest
 import rotation
 
@@ -40,4 +41,12 @@ def guard_pages(request):
             import guard_pages
 
             guard_pages.install(patch)
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def well_formed_expressions():
+    """A pass that leaves a counter free, say, then fails whichever test it does so in."""
+    with pytest.MonkeyPatch.context() as patch:
+        checked_passes.install(patch)
         yield
