@@ -8,6 +8,7 @@ import sys
 import click
 import guard_pages
 import pytest
+from random_models.exact import comparison
 from random_models.search import case_of, judged, shrunk, summary
 from random_models.trial import ORACLES
 
@@ -57,6 +58,41 @@ def shrink(seed, oracle):
     """Print the simplest model that Hypothesis finds to fail the same oracle."""
     case = shrunk(seed, lambda case: bool(judged(case, [oracle])["failed"]))
     print(f"{case}\n{judged(case, [oracle])['failed'][oracle]}" if case else "It does not fail.")
+
+
+@main.group()
+def exact():
+    """Compare runs with posteriors that are found by quadrature."""
+
+
+@exact.command("run")
+@click.argument("first", type=int)
+@click.argument("stop", type=int, required=False)
+@click.option("--log", type=click.File("a"), help="Add a line of JSON for each model, for `count`.")
+def run_exact(first, stop, log):
+    """Judge the models of some seeds and print those that fail, or judge and print one."""
+    faulthandler.enable()
+    gc.set_threshold(100_000)
+    records = []
+    for seed in range(first, stop or first + 1):
+        faulthandler.dump_traceback_later(_LONGEST_SECONDS, exit=True)
+        records.append(record := comparison.judged(seed))
+        if log:
+            print(json.dumps(record), file=log, flush=True)
+        if not stop or record["outcome"] in comparison.FAILURES:
+            print(
+                "seed {seed}, {family}: {outcome}\n{model}\n{details}\n".format(**record),
+                flush=True,
+            )
+    print(comparison.summary(records))
+    sys.exit(any(x["outcome"] in comparison.FAILURES for x in records))
+
+
+@exact.command("count")
+@click.argument("logs", type=click.File(), nargs=-1, required=True)
+def count_exact(logs):
+    """Count up the logs of several runs."""
+    print(comparison.summary(json.loads(line) for log in logs for line in log))
 
 
 if __name__ == "__main__":
