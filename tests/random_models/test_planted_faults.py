@@ -9,7 +9,6 @@ from gibbous.algebra import derivatives, functions
 from gibbous.derive import families
 from gibbous.lanes import elementary
 from gibbous.lower import blanket, primitives
-from gibbous.run.compiled import CompiledRun
 from gibbous.updates import planner
 from gibbous.updates.exact import ExactDraw
 from random_models import forms
@@ -79,5 +78,4 @@ def test_an_update_that_reaches_only_some_states(monkeypatch):
     truth = {"a1": np.array(1.0), "u2": np.array(1.0)}
     monkeypatch.setattr(planner, "tied_draws", lambda _: ())
     monkeypatch.setattr(planner, "BLOCKS", [])
-    monkeypatch.setattr(CompiledRun, "_rescue", lambda _: 0)
     assert_fails("convergence", Case(form, form, {"y4": np.array(1.0)}, truth, (), ()))

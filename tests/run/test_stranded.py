@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from oracles import assert_moments, model_of
 
+import gibbous as gb
 from gibbous.run.trials import efficiencies
 
 OPTIONS = {"warmup": 200, "seed": 1, "threads": 1, "progress": False}
@@ -19,6 +20,7 @@ def test_chains_in_a_mode_of_no_weight_join_the_others(method):
     x = fit["posterior"]["x"].values
     assert 16 < fit.attrs["moved_chains"] <= 32  # A wide slice may carry a few across.
     assert_moments(x, 5, 0.01)
+    assert f"made {fit.attrs['moved_chains']} moves" in str(gb.diagnose(fit))
     assert len(np.unique(x[:, -1])) == 64
 
 
@@ -47,6 +49,43 @@ def test_a_thin_ridge_does_not_draw_the_others_in(rows):
     inits = [{"x": x, "u": y, "v": 0 * y} for x in (5, -5)] * 4
     fit = model_of(text, y=y, n=rows, square=25).sample(20, inits=inits, **OPTIONS)
     assert "moved_chains" not in fit.attrs
+
+
+RATES = np.linspace(2.5, 9, 30)
+COUNTS = np.random.default_rng(1).poisson(RATES[:, None], (30, 25))
+
+
+@pytest.mark.parametrize("switch", ["m ~ dbern(0.5)", "m ~ dunif(-1, 2)"])
+@pytest.mark.parametrize("prior", ["dgamma(0.001, 0.001)", "dlnorm(0, 1e-4)"])
+def test_an_unknown_at_its_vague_prior_adds_no_weight(switch, prior):
+    """Thirty rates fit far better than one, but their wide priors cost them more than that."""
+    text = f"""{switch}; one ~ {prior}
+        for (k in 1:30) {{ b[k] ~ dnorm(0, 1e-6)
+            for (i in 1:25) {{ y[k, i] ~ dpois(ifelse(m > 0.5, exp(b[k]), one)) }} }}"""
+    inits = [{"m": 0, "one": 5, "b": [50] * 30}, {"m": 1, "one": 1e-9, "b": np.log(RATES)}] * 4
+    fit = model_of(text, y=COUNTS).sample(5, inits=inits, method="textbook", **OPTIONS)
+    assert (fit["posterior"]["m"][::2] < 0.5).all()
+
+
+def test_a_chain_that_creeps_along_a_ridge_is_not_taken_for_a_light_one():
+    """At m = 0 the fit is worse by 60, but the region is wider by 90: only slowly does it show."""
+    text = """m ~ dbern(0.5); fit ~ dpois(60 * (1 - m) + 0.001)
+        for (i in 1:10) { u[i] ~ dnorm(0, 1); v[i] ~ dnorm(0, 1)
+            y[i] ~ dnorm(u[i] + v[i], 1e16); w[i] ~ dnorm(m * 1e4 * (u[i] - v[i]), 1) }"""
+    inits = [{"m": m, "u": [1 - m] * 10, "v": [m - 1] * 10} for m in (0, 1)] * 4
+    model = model_of(text, fit=0, y=[0] * 10, w=[0] * 10)
+    fit = model.sample(5, inits=inits, method="textbook", **OPTIONS)
+    assert (fit["posterior"]["m"][::2] == 0).all()
+
+
+def test_a_region_between_close_bounds_is_not_taken_for_a_wide_one():
+    """At m = 1 the fit is better by 60, but the region is narrower by 100."""
+    text = """m ~ dbern(0.5); fit ~ dpois(60 * (1 - m) + 0.001)
+        for (i in 1:10) { u[i] ~ dnorm(0, 1); v[i] ~ dnorm(0, 1)
+            y[i] ~ dbern(ifelse(m * abs(u[i] - v[i]) < 1e-4, 1, 0)) }"""
+    inits = [{"m": m, "u": [1 - m] * 10, "v": [0] * 10} for m in (0, 1)] * 4
+    fit = model_of(text, fit=0, y=[1] * 10).sample(5, inits=inits, **OPTIONS)
+    assert (fit["posterior"]["m"][::2] == 0).all()
 
 
 def test_a_swap_that_is_turned_down_leaves_a_tiny_share_as_it_was():

@@ -119,8 +119,8 @@ class CompiledRun(Run):
     def _warm(self, stage: Stage) -> None:
         WarmUp(self._ensemble, self._programs.plan, stage).run()
 
-    def _rescue(self) -> int:
-        return rescue(self._ensemble)
+    def _rescue(self, sweeps: int) -> int:
+        return rescue(self._ensemble, sweeps)
 
     def _sweep(self, draws: Draws | None, count: int, thin: int, tally: Tally | None) -> None:
         self._ensemble.sample(draws, count, thin, tally)

@@ -136,7 +136,7 @@ class Run(ABC):
             self.recording = None
             with self._moving("warmup_seconds"):
                 self._warm(stage)
-                moved = self._rescue() if stage.may_repeat else 0
+                moved = self._rescue(stage.sweeps) if stage.may_repeat else 0
                 self._stage, self._moved = stage.repeated() if moved else None, self._moved + moved
 
     @contextmanager
@@ -222,8 +222,8 @@ class Run(ABC):
         """Once the chains agree: a mode that none of them has seen, if a search finds one."""
         return None
 
-    def _rescue(self) -> int:
-        """After a warm-up: move any stranded chains, and say how many."""
+    def _rescue(self, sweeps: int) -> int:
+        """After a warm-up of so many sweeps: move any stranded chains, and say how many."""
         return 0
 
     @cached_property

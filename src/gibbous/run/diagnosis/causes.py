@@ -69,6 +69,8 @@ def verdict_on(fit: xr.DataTree, ess: float, found: Assessment, is_capped: bool)
         order = f" The model uses {listing(found.sorted)} only in increasing order, as judged here."
         reduced = f" That leaves out {listing(moment_names(fit))}, of which there are only moments."
         notes = order * bool(found.sorted) + reduced * bool(moment_names(fit))
+        if moved := fit.attrs.get("moved_chains"):
+            notes += f" Warm-up made {moved:,} move{'s' * int(moved > 1)} of stranded chains."
         return Verdict(True, f"Converged: {_figures(found)}.{notes}")
     posterior, is_switched = posterior_of(fit), found.relabelled is not None
     if found.relabelled and not found.relabelled.has_converged:

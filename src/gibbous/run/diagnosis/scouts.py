@@ -21,11 +21,12 @@ from gibbous.run.engine.driver import Driver
 from gibbous.run.engine.ensemble import Ensemble
 from gibbous.run.engine.programs import Programs
 from gibbous.run.starting.starter import Starter
-from gibbous.run.starting.stranded import LEAST_ODDS, heights_of
+from gibbous.run.starting.weights import heights_of
 from gibbous.run.warmup import Stage, WarmUp
 from gibbous.updates.given import GivenDraw
 from gibbous.updates.unknown import positions_by_array
 
+_LEAST_ODDS = 0.03  # Of one mode against another, for it to matter.
 _MOST_SCALARS = 24  # With more, a short walk cannot measure the volume of a mode.
 _MOST_LABELS = 200  # Whole numbers beside those. Each adds to the error of that volume.
 _RADII = (10.0, 100.0, 3.0, 30.0, 1000.0)  # Of the starts of each party, as far as work allows.
@@ -151,7 +152,7 @@ def _elsewhere(party: _Walk, home: _Walk) -> list[tuple[int, float, float]]:
             gain = _log_mass(points, heights[is_away], is_whole, is_positive)
             gain -= _log_mass(own, own_heights, is_whole, is_positive)
             gain += _entropy(party.labels[:, scout, is_away]) - own_entropy
-            if gain > math.log(LEAST_ODDS):
+            if gain > math.log(_LEAST_ODDS):
                 k = int(np.nanargmax(np.median(gaps[is_away], axis=0)))
                 found.append((k, float(np.median(points[k])), math.exp(min(gain, 30))))
     return found
