@@ -18,6 +18,7 @@ from gibbous.lower.state import state_key
 from gibbous.lower.tape import adjoint_key
 from gibbous.model.binding import Role
 from gibbous.model.evaluation.joint import log_density
+from gibbous.model.factors import BoundFactors
 from gibbous.updates.gradient import tuning
 from gibbous.updates.gradient.block import GradientBlock
 from gibbous.updates.gradient.coordinates import FREE
@@ -167,7 +168,7 @@ class Trial:
             statement: {role: x for role, x in split.items() if role is not Role.PREDICTED}
             for statement, split in binding.pieces.items()
         }
-        return log_density(replace(binding, pieces=pieces), state)
+        return log_density(BoundFactors(replace(binding, pieces=pieces)), state)
 
     def _started(self, method, warmup=_WARMUP):
         sampler = self._model.compile(method)

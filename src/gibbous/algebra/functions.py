@@ -17,7 +17,6 @@ import numpy as np
 from gibbous.algebra import special
 
 TINY = math.ulp(0.0)  # As a lower bound, this says "positive".
-LARGEST_IN_LGAMMA = 1e12  # Past it, differences are rounding error, and have false peaks.
 LEAST_LOG_MASS = -1e12  # Where rounding moves a log density by 0.0001.
 
 

@@ -6,6 +6,7 @@ import functools
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -44,6 +45,9 @@ class Interval:
     @property
     def _ends(self) -> tuple[float, float]:
         return self.lowest, self.highest
+
+
+Ranges: TypeAlias = Callable[[Expr], Interval]  # Bounds on the values of any expression.
 
 
 def _spanning(values: Iterable[float], is_integer: bool = False) -> Interval:

@@ -188,7 +188,7 @@ class Model(Predictive):
 
     def log_density(self, state: object) -> float:
         """The log joint density of the data and of values for the unknowns."""
-        return log_density(self._bound.binding, read_data(state))
+        return log_density(self._bound, read_data(state))
 
     def equations(self) -> Printable:
         """The model as maths, which is also how it displays in a notebook."""

@@ -84,7 +84,7 @@ class FullConditional:
         if name not in read:
             return []
         is_levelled = self._is_swept and factor.name != name
-        log_density, conditions = (model.swept_density if is_levelled else model.density)(factor)
+        log_density, conditions = (model.levelled_density if is_levelled else model.density)(factor)
         if factor is subject.statement and subject.axes.loops:
             conditions = ()  # They say only that it lies in its space.
         terms = []
@@ -135,7 +135,17 @@ class FullConditional:
 
     @cached_property
     def kernel(self) -> Terms:
-        whole = add(*(self.summed(term, self.varying_part(term)) for term in self.terms))
+        return self._collected([self.varying_part(term) for term in self.terms])
+
+    @cached_property
+    def _stable_kernel(self) -> Terms:
+        """Terms that would cancel are joined first, since collecting would part them for good."""
+        plain = [term.log_density for term in self.terms]
+        stable = list(map(self._model.stable, plain))
+        return self.kernel if stable == plain else self._collected(list(map(self._varying, stable)))
+
+    def _collected(self, bodies: Sequence[Expr]) -> Terms:
+        whole = add(*map(self.summed, self.terms, bodies))
         return self._collector.kernel(whole, self.subject.scope)
 
     @cached_property
@@ -148,11 +158,13 @@ class FullConditional:
 
     def collected_log_density(self, near: Expr = ZERO) -> Expr:
         """For any value within the bounds. Sums over data are outside what must be repeated."""
-        if self.subject.space.is_discrete and any(map(self._has_log_of_zero, self.kernel.values())):
-            return self.log_density  # (m - v) log 0 is finite at v = m, which v log 0 is not.
-        restricted = ifelse(all_of(self.support.restrictions), 0, -INFINITY)
+        kernel, stable = self._stable_kernel, self._model.stable
+        if self.subject.space.is_discrete and any(map(self._has_log_of_zero, kernel.values())):
+            # (m - v) log 0 is finite at v = m, which v log 0 is not.
+            return stable(self.log_density)
+        restricted = ifelse(stable(all_of(self.support.restrictions)), 0, -INFINITY)
         return (
-            self.subject.with_offsets(written_about(self.kernel, self.subject.value(), near))
+            self.subject.with_offsets(written_about(kernel, self.subject.value(), near))
             + restricted
         )
 

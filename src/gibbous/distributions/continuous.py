@@ -20,6 +20,8 @@ from gibbous.lanes.values import Value, maximum, minimum, sqrt
 
 LOG_TWO_PI = math.log(2 * math.pi)
 _BELOW_ONE = 1 - 2.0**-53
+# With more degrees of freedom, rounding would move the tails of a t further than they do.
+_NEARLY_NORMAL = 1e9
 
 
 def tails_from_survival(log_survival: Expr) -> tuple[Expr, Expr]:
@@ -32,8 +34,8 @@ def gamma_tails(x: Expr, shape: Expr) -> tuple[Expr, Expr]:
 
 
 def beta_tails(x: Expr, a: Expr, b: Expr) -> tuple[Expr, Expr]:
-    x = call("min", call("max", x, 0), 1)
-    return call("log_beta_cdf", x, a, b), call("log_beta_cdf", 1 - x, b, a)
+    below, above = (call("min", call("max", side, 0), 1) for side in (x, 1 - x))
+    return call("log_beta_cdf", below, a, b), call("log_beta_cdf", above, b, a)
 
 
 def _normal_density(x: Expr, mean: Expr, precision: Expr) -> Expr:
@@ -84,10 +86,12 @@ def _t_density(x: Expr, location: Expr, precision: Expr, df: Expr) -> Expr:
 
 
 def _t_draw(stream: Stream, location: Value, precision: Value, df: Value) -> Value:
-    return _normal_draw(stream, location, precision * gamma_draw(stream, df * 0.5, df * 0.5))
+    half = minimum(df, 1 / SMALLEST) * 0.5
+    return _normal_draw(stream, location, precision * gamma_draw(stream, half, half))
 
 
 def _t_tails(x: Expr, location: Expr, precision: Expr, df: Expr) -> tuple[Expr, Expr]:
+    df = call("min", df, _NEARLY_NORMAL)
     share = df / (df + precision * (x - location) ** 2)
     near, far = tails_from_survival(call("log_beta_cdf", share, df / 2, 0.5) - math.log(2))
     return ifelse(x < location, far, near), ifelse(x < location, near, far)

@@ -100,6 +100,13 @@ class Block(NamedTuple):
         return self._replace(memory=code.workspace(self.capacity))
 
 
+class Reparameterised(NamedTuple):
+    """A way to draw from other parameters, where the written ones would be rounded too much."""
+
+    arguments: Callable[..., tuple[Expr, ...]]  # From the written ones.
+    draw: Callable[..., Value]
+
+
 def between(lowest: Like, highest: Like) -> Callable[..., tuple[Expr, Expr]]:
     return lambda *parameters: (expression(lowest), expression(highest))
 
@@ -132,6 +139,7 @@ class Distribution:
     is_free: Callable[..., Like] = lambda *parameters: 1
     is_certain: bool = False  # Its value is `typical`: unless it is observed, it is a function.
     quantile: Callable[..., Like] | None = None  # The least x with P(X <= x) >= p, given p first.
+    reparameterised: Reparameterised | None = None
     takes_fractions: bool = False  # BUGS lets its observed counts be fractions.
     is_always_swept: bool = False  # It has no draw, yet needs no observation to be proper.
     meaning: str = ""  # For the manual, in terms of the parameters' names.

@@ -11,6 +11,7 @@ from gibbous.algebra.expressions import (
     Like,
     call,
     equal,
+    exp,
     ifelse,
     lgamma,
     log,
@@ -24,12 +25,16 @@ from gibbous.distributions.declaration import (
     Block,
     Distribution,
     Parameter,
+    Reparameterised,
     Space,
     between,
 )
 from gibbous.lanes import random
 from gibbous.lanes.random import Stream
-from gibbous.lanes.values import Value, Variable
+from gibbous.lanes.values import Value, Variable, minimum
+
+# Sizes of a negative binomial. Its variance exceeds the Poisson's by the share mean / size.
+_NEARLY_POISSON, _AS_POISSON = 1e14, 1e100
 
 
 def log_choose(n: Expr, x: Expr) -> Expr:
@@ -120,11 +125,21 @@ def _negative_binomial_density(x: Expr, p: Expr, r: Expr) -> Expr:
 
 
 def _negative_binomial_draw(stream: Stream, p: Value, r: Value) -> Value:
-    return r.equals(0.0).select(0.0, random.poisson(stream, random.gamma(stream, r) * (1 - p) / p))
+    return _gamma_poisson_draw(stream, r * (1 - p) / p, r)
+
+
+def _gamma_poisson_draw(stream: Stream, mean: Value, size: Value) -> Value:
+    size = minimum(size, _AS_POISSON)
+    count = random.poisson(stream, random.gamma(stream, size) / size * mean)
+    return size.equals(0.0).select(0.0, count)
 
 
 def _negative_binomial_tails(x: Expr, p: Expr, r: Expr) -> tuple[Expr, Expr]:
-    return _count_tails(x, ifelse(r > 0, INFINITY, 0), *beta_tails(p, r, call("floor", x) + 1))
+    """A huge size has a probability that rounds to 1, so it is lowered and the mean is kept."""
+    count, size, mean = call("floor", x) + 1, call("min", r, _NEARLY_POISSON), r * (1 - p) / p
+    above = call("log_beta_cdf", ifelse(r > size, mean / (mean + size), 1 - p), count, size)
+    below = ifelse(r > 1e6, log(1 - exp(above)), call("log_beta_cdf", p, size, count))
+    return _count_tails(x, ifelse(r > 0, INFINITY, 0), below, above)
 
 
 NEGATIVE_BINOMIAL = Distribution(
@@ -139,6 +154,7 @@ NEGATIVE_BINOMIAL = Distribution(
     conditions=lambda x, p, r: [(p > 0, "given a positive probability")],
     log_tails=_negative_binomial_tails,
     quantile=lambda p, chance, r: _count_quantile("negative_binomial", p, INFINITY, r, chance),
+    reparameterised=Reparameterised(lambda p, r: (r * (1 - p) / p, r), _gamma_poisson_draw),
     meaning="the failures before success number size, which need not be whole",
 )
 

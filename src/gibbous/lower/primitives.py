@@ -9,16 +9,11 @@ import functools
 import math
 from collections.abc import Callable
 
-from gibbous.algebra.functions import FROM_SCIPY, LARGEST_IN_LGAMMA, LEAST_LOG_MASS
+from gibbous.algebra.functions import FROM_SCIPY, LEAST_LOG_MASS
 from gibbous.distributions.declaration import Block
 from gibbous.distributions.multivariate import cholesky_factor, matrix_exponential
 from gibbous.lanes import counting, elementary, linalg, special
 from gibbous.lanes.values import Value, floor, maximum, minimum, sqrt
-
-
-def _lgamma(x: Value) -> Value:
-    return (x > LARGEST_IN_LGAMMA).select(math.nan, special.lgamma(x))
-
 
 PRIMITIVES: dict[str, Callable[..., Value]] = {
     "pow": elementary.power,
@@ -33,7 +28,7 @@ PRIMITIVES: dict[str, Callable[..., Value]] = {
     "log1p": elementary.log1p,
     "softplus": elementary.softplus,
     "ilogit": elementary.ilogit,
-    "lgamma": _lgamma,
+    "lgamma": special.lgamma,
     "log_rising": special.log_rising,
     "phi": special.phi,
     "log_phi": special.log_phi,

@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Iterator
 
 import numpy as np
 
-from gibbous.algebra.rewrite import at
 from gibbous.lanes.program import Function
 from gibbous.lanes.values import Value
 from gibbous.lower.frame import Frame
@@ -20,7 +19,7 @@ Action = Callable[[Frame, Statement], None]  # Emits the work for one row of a s
 
 def compute(frame: Frame, statement: Statement) -> None:
     """Store the value of a deterministic node."""
-    value = at(statement.inputs[0], *statement.axes.indices)
+    value = frame.state.model.computed(statement)
     for inner in frame.each(statement.axes, [value]):
         inner.write(statement.element, inner.real(value))
 

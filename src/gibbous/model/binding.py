@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.algebra.expressions import Ref
+from gibbous.algebra.expressions import Expr, Ref
 from gibbous.algebra.rewrite import names_in, refs
 from gibbous.distributions.law import Law
 from gibbous.errors import Problems, located, needing_memory
@@ -45,13 +45,15 @@ class Binding:
     data: Values  # As they were given, without what a data block adds.
     labels: Mapping[Place, Labels] = field(default_factory=dict)  # As the data came with them.
 
-    def at_state(self, state: Values) -> Store:
+    def at_state(
+        self, state: Values, formula: Callable[[Statement], Expr] = constants.as_written
+    ) -> Store:
         """All the arrays, given flat values for some of the unknowns."""
         values = {name: self.store.values(name).copy() for name in self.store.definitions}
         for name, given in state.items():
             values[name] = np.where(np.isnan(values[name]), given, values[name])
         store = self.store.with_values(values)
-        constants.compute(self.steps, store)
+        constants.compute(self.steps, store, formula=formula)
         return store
 
 

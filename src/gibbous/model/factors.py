@@ -6,6 +6,7 @@ import functools
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from gibbous.algebra import stability
 from gibbous.algebra.expressions import INFINITY, ONE, ZERO, Expr, add, all_of, ifelse, operands
 from gibbous.algebra.rewrite import knowing_all_but, refs
 from gibbous.algebra.sums import spread
@@ -13,10 +14,12 @@ from gibbous.model.binding import Binding, Role
 from gibbous.model.facts import Facts
 from gibbous.model.inline import Inliner
 from gibbous.model.links import linked, reached
+from gibbous.model.passes.constants import as_written
 from gibbous.model.ranges import RangeWidener
 from gibbous.model.reads import Read, unknown_reads
 from gibbous.model.schedule import Step, schedule
-from gibbous.model.statements import Deterministic, Statement, Stochastic
+from gibbous.model.statements import Deterministic, Statement, Stochastic, Values
+from gibbous.model.store import Store
 
 
 class Factors:
@@ -28,6 +31,9 @@ class Factors:
         self.expand, self.stored = functools.cache(inliner.expand), inliner.stored
         self.density = functools.cache(self._density)
         self.levelling = functools.cache(self._levelling)
+        self.swept_density = functools.cache(self._swept_density)
+        self.checked_density = functools.cache(self._checked_density)
+        self._stable: dict[tuple[Expr, bool], Expr] = {}
         self._behind: dict[str, set[str]] = {name: set() for name in self.stored}
         for statement in self.statements:
             if statement.name in self.stored and isinstance(statement, Deterministic):
@@ -52,19 +58,44 @@ class Factors:
         """What a sampler adds to the density of an unknown, for the sake of its law's `edges`."""
         return ZERO
 
-    def swept_density(self, factor: Stochastic) -> tuple[Expr, tuple[Expr, ...]]:
-        """`density`, with that."""
+    def stable(self, x: Expr, keeps_small_values: bool = False) -> Expr:
+        """Give the form in which x is computed, which is the one that keeps its tails."""
+        key = x, keeps_small_values
+        if key not in self._stable:
+            self._stable[key] = stability.stable(x, self.facts.interval, keeps_small_values)
+        return self._stable[key]
+
+    def computed(self, statement: Statement) -> Expr:
+        """Give the stable form of an element of a deterministic node."""
+        return self.stable(as_written(statement), True)
+
+    def levelled_density(self, factor: Stochastic) -> tuple[Expr, tuple[Expr, ...]]:
+        """Give `density` with its `levelling`, for algebra to work on."""
         log_density, conditions = self.density(factor)
         return log_density + self.levelling(factor), conditions
+
+    def _swept_density(self, factor: Stochastic) -> tuple[Expr, tuple[Expr, ...]]:
+        """Give the same in its stable form, for computing."""
+        log_density, conditions = self.levelled_density(factor)
+        scope = (factor.domain,)
+        tests = (
+            self.facts.simplify(y, scope) if (y := self.stable(x)) != x else x for x in conditions
+        )
+        return self.stable(log_density), tuple(test for test in tests if test != ONE)
+
+    def _checked_density(self, factor: Stochastic) -> Expr:
+        """Give a row's log density with every constant, and -inf wherever any condition fails."""
+        law = self.expand(factor).law
+        return self.stable(law.log_density_anywhere(factor.node, whole_numbers=True))
 
     def row_density(self, factor: Stochastic) -> Expr:
         """The swept log density of a row, which is -inf where a condition fails."""
         log_density, conditions = self.swept_density(factor)
         return ifelse(all_of(conditions), log_density, -INFINITY)
 
-    def varying_density(self, factor: Stochastic) -> Expr:
+    def varying_density(self, factor: Stochastic, is_stable: bool = True) -> Expr:
         """The same, without the terms that the data settle."""
-        whole, conditions = self.swept_density(factor)
+        whole, conditions = (self.swept_density if is_stable else self.levelled_density)(factor)
         varying = add(*(term for term in operands("add", spread(whole)) if term.unknowns))
         return ifelse(all_of(conditions), varying, -INFINITY)
 
@@ -101,6 +132,10 @@ class BoundFactors(Factors):
         if not edges or (Role.OBSERVED, factor) in self.pieces:
             return ZERO
         return add(*(x.levelling() for x in edges))
+
+    def at_state(self, state: Values) -> Store:
+        """Give all the arrays as the sampler would compute them from these unknowns."""
+        return self.binding.at_state(state, lambda s: self.computed(self.expand(s)))
 
     def readers(self, names: Collection[str]) -> list[Stochastic]:
         """The pieces that mention some arrays, directly or through stored ones."""

@@ -6,12 +6,26 @@ is refreshed whenever something that it reads changes.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import TypeVar, cast
 
-from gibbous.algebra.expressions import Array, Binder, Domain, Expr, Ref, all_of, equal, ifelse
-from gibbous.algebra.rewrite import at, map_children, refs, separated, substitute, walk
+from gibbous.algebra.expressions import (
+    ZERO,
+    Array,
+    Binder,
+    Domain,
+    Expr,
+    Reduce,
+    Ref,
+    add,
+    all_of,
+    equal,
+    expression,
+    ifelse,
+)
+from gibbous.algebra.rewrite import at, map_children, refs, separated, substitute, transform, walk
+from gibbous.algebra.stability.overflow import has_tail
 from gibbous.algebra.sums import Scope, decide_by_limits, eliminate
 from gibbous.model.facts import Facts
 from gibbous.model.links import components
@@ -20,6 +34,7 @@ from gibbous.model.statements import Deterministic, Statement, Stochastic
 
 _LARGEST = 160  # Nodes in the expressions of one array, with all that they use written out.
 _DEEPEST = 40
+_MOST_UNROLLED, _LARGEST_UNTANGLED = 16, 1000  # Terms of a sum, and nodes of one statement.
 
 S = TypeVar("S", bound=Statement)
 
@@ -31,6 +46,7 @@ class Inliner:
         self._facts = facts
         self._drawn = {s.name for s in statements if isinstance(s, Stochastic)}
         self._definitions: dict[str, list[Deterministic]] = {}
+        self._untangled: dict[Statement, Deterministic] = {}
         definitions: dict[str, list[Deterministic]] = {}
         for statement in statements:
             # With data, constants have been computed. Without, they keep their names.
@@ -51,11 +67,71 @@ class Inliner:
         for group in components(parents):
             name = group[0]
             is_recursive = len(group) > 1 or name in parents[name]
+            is_recursive = is_recursive and not (
+                group == [name] and self._untangle(definitions[name])
+            )
             expanded = [] if is_recursive else list(map(self.expand, definitions[name]))
             if expanded and self._is_cheap(expanded, [k for n, k in picked if n == name]):
                 self._definitions[name] = expanded
             else:
                 self.stored.update(group)
+
+    def _untangle(self, statements: Sequence[Deterministic]) -> bool:
+        """Write out what an array of probabilities reads of itself, unless that is a recursion.
+
+        In `p[i, 2] <- phi(b) - p[i, 1]`, a stored `p[i, 1]` would be rounded before it is taken
+        away. Returns whether no statement reads the array any more.
+        """
+        name, done = statements[0].name, dict[Statement, Deterministic]()
+        if name in self._drawn or len(statements) > _MOST_UNROLLED:
+            return False
+        waiting = {s: self.expand(s) for s in statements}
+        if not any(has_tail(at(s.value, *s.axes.indices)) for s in waiting.values()):
+            return False
+        while waiting:
+            found = {s: self._in_terms_of(x, statements, done) for s, x in waiting.items()}
+            if not (new := {s: x for s, x in found.items() if x}):
+                return False
+            done.update(new.items())
+            waiting = {s: x for s, x in waiting.items() if s not in new}
+        self._untangled.update(done)
+        return True
+
+    def _in_terms_of(
+        self,
+        statement: Deterministic,
+        siblings: Sequence[Deterministic],
+        done: Mapping[Statement, Deterministic],
+    ) -> Deterministic | None:
+        """Replace the elements of its own array that a statement reads, if they are all `done`."""
+        name, scope = statement.name, (statement.domain,)
+        value = transform(statement.value, lambda x: self._unrolled(x) if name in x.unknowns else x)
+        replacements: dict[Expr, Expr] = {}
+        for ref in (x for x in refs(value) if x.name == name and not x.is_known):
+            if ref.counters - statement.domain.counters or any(x.unknowns for x in ref.indices):
+                return None
+            result: Expr = replace(ref, is_known=True)
+            for sibling in siblings:
+                if (case := definition_at(done.get(sibling, sibling), ref.indices)) is None:
+                    return None
+                if (test := self._facts.simplify(all_of(case[0]), scope)) != ZERO:
+                    if sibling not in done:
+                        return None
+                    result = ifelse(test, case[1], result)
+            replacements[ref] = result
+        value = self._facts.simplify(substitute(value, replacements), scope)
+        return replace(statement, value=value) if value.size <= _LARGEST_UNTANGLED else None
+
+    def _unrolled(self, x: Expr) -> Expr:
+        """Write a short sum out term by term, as for `1 - sum(p[i, 1:(K - 1)])`."""
+        match x:
+            case Reduce(Domain((loop,), ()), body, "add"):
+                first, last = map(self._facts.interval, (loop.first, loop.last))
+                is_fixed = first.lowest == first.highest and last.lowest == last.highest
+                if is_fixed and last.lowest - first.lowest < _MOST_UNROLLED:
+                    places = range(int(first.lowest), int(last.lowest) + 1)
+                    return add(*(substitute(body, {loop.counter: expression(k)}) for k in places))
+        return x
 
     def _is_cheap(self, statements: Sequence[Deterministic], random_axes: Sequence[int]) -> bool:
         """`random_axes` are those that something subscripts with an unknown."""
@@ -104,6 +180,8 @@ class Inliner:
 
     def expand(self, statement: S) -> S:
         """The statement, reading only stochastic, stored and known arrays."""
+        if statement in self._untangled:
+            return cast(S, self._untangled[statement])
         scope = (statement.domain,)
         return with_pickable_elements(
             statement.map_inputs(lambda x: self._facts.simplify(self._expanded(x, scope), scope))

@@ -125,7 +125,7 @@ class Observations:
         covered = [piece for _, piece in found.values()]
         for piece in (x for x in self._bounded if x not in covered):
             chance = log_chance_within(piece.law, -INFINITY, INFINITY)
-            found[_term(piece, self.model.facts.simplify(chance, (piece.domain,)))] = [piece]
+            found[self._chance_term(piece, chance)] = [piece]
         return found
 
     def _within(self, constraint: Stochastic, piece: Stochastic) -> Iterator[Stochastic]:
@@ -149,7 +149,10 @@ class Observations:
             rows = rows.where(*found[0], has_role(rows, Role.UNKNOWN))
             chance = substitute(found[1], {_LOWER: lower, _UPPER: upper})
             if self.model.store.table(rows).size:
-                yield _term(rows, self.model.facts.simplify(chance, (rows.domain,)))
+                yield self._chance_term(rows, chance)
+
+    def _chance_term(self, rows: Stochastic, log_chance: Expr) -> Stochastic:
+        return _term(rows, self.model.stable(self.model.facts.simplify(log_chance, (rows.domain,))))
 
     @property
     def left_out(self) -> list[Stochastic]:

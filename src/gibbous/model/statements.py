@@ -125,11 +125,6 @@ class Stochastic(Statement):
         """Whether it is a bare term of the log density, which defines no variable."""
         return self.law.distribution.name == LOG_LIKELIHOOD.name
 
-    @cached_property
-    def checked_log_density(self) -> Expr:
-        """With every constant, and -inf wherever any condition fails."""
-        return self.law.log_density_anywhere(self.node, whole_numbers=True)
-
     @property
     def inputs(self) -> tuple[Expr, ...]:
         return self.law.expressions

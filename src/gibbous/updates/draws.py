@@ -8,6 +8,7 @@ from collections.abc import Callable
 from gibbous.algebra.expressions import Call, Expr, Ref, all_of, expression
 from gibbous.algebra.functions import FROM_SCIPY
 from gibbous.algebra.rewrite import walk
+from gibbous.algebra.stability import stable
 from gibbous.algebra.sums import Scope
 from gibbous.derive.families import DRAWN
 from gibbous.distributions.continuous import NORMAL
@@ -18,6 +19,7 @@ from gibbous.lanes.elementary import exp, log
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Value, Variable, floor, maximum, minimum, sqrt
 from gibbous.lower.frame import Frame
+from gibbous.model.factors import Factors
 from gibbous.model.facts import Facts
 from gibbous.model.statements import Defines
 
@@ -28,13 +30,23 @@ _SIGN = -(2**63)
 
 def validity(law: Law, facts: Facts, scope: Scope) -> Expr:
     """The test that the arguments are in range, where that is not already proved."""
-    return all_of(facts.simplify(x.test, scope) for x in law.parameter_conditions())
+    tests = (stable(x.test, facts.interval) for x in law.parameter_conditions())
+    return all_of(facts.simplify(test, scope) for test in tests)
+
+
+def draw_arguments(law: Law, model: Factors) -> list[Expr]:
+    """Give what a draw from a law is computed from."""
+    given = law.distribution.reparameterised
+    return [
+        model.stable(x, True) for x in (given.arguments(*law.arguments) if given else law.arguments)
+    ]
 
 
 def draw(frame: Frame, stream: Stream, law: Law) -> Value:
     """One number, whatever the law's bounds."""
-    assert law.distribution.draw
-    value: Value = law.distribution.draw(stream, *_arguments(frame, law))
+    emit = (law.distribution.reparameterised or law.distribution).draw
+    assert emit
+    value: Value = emit(stream, *_arguments(frame, law))
     return value
 
 
@@ -60,7 +72,7 @@ def draw_node(
 
 
 def _arguments(frame: Frame, law: Law) -> list[Value | Block]:
-    values = frame.values(*law.arguments)
+    values = frame.values(*draw_arguments(law, frame.state.model))
     return [x if isinstance(x, Block) else x.to_real().varying() for x in values]
 
 
@@ -68,13 +80,13 @@ def draw_within(
     frame: Frame, stream: Stream, law: Law, bounds: tuple[Expr, Expr], value: Expr = DRAWN
 ) -> Value:
     """A function of a draw, given that it is within bounds. NaN where a few attempts fail."""
-    lower, upper = frame.reals(*bounds)
+    (lower, upper), arguments = frame.reals(*bounds), draw_arguments(law, frame.state.model)
     if law.distribution is NORMAL and value == DRAWN:
-        mean, precision = frame.reals(*law.arguments)
+        mean, precision = frame.reals(*arguments)
         root = sqrt(precision.varying())
         z = random.truncated_normal(stream, (lower - mean) * root, (upper - mean) * root)
         return minimum(maximum(mean + z / root, lower), upper)
-    frame.values(*law.arguments)
+    frame.values(*arguments)
     result, waiting = Variable(frame.code.real(math.nan)), Variable(stream.active)
     with frame.code.while_any(waiting, _ATTEMPTS):
         inner = frame.inner()

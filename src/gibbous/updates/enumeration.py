@@ -69,7 +69,8 @@ class Enumeration(Update):
         self.reason = f"it has {'at most ' * bool((last - first).counters)}{count:.0f} values"
 
     def _at(self, value: Expr) -> Expr:
-        return substitute(self._log_density, {self.unknown.subject.value(): value})
+        weight = substitute(self._log_density, {self.unknown.subject.value(): value})
+        return self.unknown.model.stable(weight)
 
     def _written_out(self, count: int) -> dict[float, Expr]:
         """The log weight of each value that is not plainly impossible, if each gets its code."""

@@ -15,7 +15,7 @@ from gibbous.lanes.values import Value, Variable
 from gibbous.lower.frame import Frame
 from gibbous.lower.rows import Manner
 from gibbous.model.facts import Facts
-from gibbous.updates.draws import draw, draw_node, draw_within, validity
+from gibbous.updates.draws import draw, draw_arguments, draw_node, draw_within, validity
 from gibbous.updates.slices.number import ScalarSlicer
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Sweep, Update
@@ -34,13 +34,14 @@ class ExactDraw(Update):
             raise Declined("rescaling a draw would misplace the mass that lies next to its bound")
         self.method = f"exact draw, {'truncated ' * match.is_truncated}{match.family}"
         self._match = match = _memoryless(match, unknown.model.facts)
+        self._arguments = draw_arguments(match.law, unknown.model)
         self._is_valid = validity(match.law, unknown.model.facts, subject.scope)
         statistics = ", ".join(map(subject.written, conditional.kernel))
         self.reason = f"its log conditional is linear in {statistics or 'nothing'}"
 
     def emit(self, sweep: Sweep) -> None:
         match, subject = self._match, self.unknown.subject
-        uses = [*match.law.arguments, match.value, match.lower, match.upper, self._is_valid]
+        uses = [*self._arguments, match.value, match.lower, match.upper, self._is_valid]
         if match.is_truncated:  # Slicing, to which it may fall back, reads the node itself.
             uses.append(subject.element)
         with self.unknown.parts(sweep.root, uses).drawing(sweep.stream) as (root, manner, stream):
@@ -50,7 +51,7 @@ class ExactDraw(Update):
         match, subject = self._match, self.unknown.subject
         changed = self.unknown.changed | {DRAWN.name}
         for frame in sweep.root.each(subject.domain, uses, changed, manner=manner):
-            frame.values(*match.law.arguments)
+            frame.values(*self._arguments)
             if subject.axes.loops:
                 is_finite = draw_node(frame, sweep.stream, match.law, subject, Value.is_finite)
                 self._check(frame, is_finite)

@@ -76,7 +76,7 @@ def potential_of(factor: Stochastic, values: Mapping[str, range], model: BoundFa
     table = model.store.table(factor)
     if values.keys() & model.behind(factor.unknowns):
         raise Untabulated
-    body = _unrolled(model.varying_density(factor), values.keys(), table)
+    body = _unrolled(model.varying_density(factor, is_stable=False), values.keys(), table)
     found = dict.fromkeys(x for x in refs(body) if x.name in values and not x.is_known)
     if any(x.counters - factor.domain.counters for x in found):
         raise Untabulated
@@ -91,7 +91,8 @@ def potential_of(factor: Stochastic, values: Mapping[str, range], model: BoundFa
     loops = [Loop(Counter(f"#label{k}"), *limits) for k, limits in enumerate(ends)]
     body = substitute(body, {x: loop.counter for x, loop in zip(looped, loops, strict=True)})
     choices = itertools.product((Number(0.0), Number(1.0)), repeat=len(written))
-    bodies = tuple(substitute(body, dict(zip(written, x, strict=True))) for x in choices)
+    cases = (substitute(body, dict(zip(written, x, strict=True))) for x in choices)
+    bodies = tuple(map(model.stable, cases))  # After the labels have values, so that more cancels.
     steps = tuple(math.prod(shape[k + 1 :]) for k in range(len(shape)))
     return Potential(
         factor, (*looped, *written), steps, Domain(tuple(loops)), bodies, math.prod(shape)

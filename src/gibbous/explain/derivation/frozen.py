@@ -9,9 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from gibbous.algebra.expressions import Call, Expr, all_of, ifelse
-from gibbous.algebra.functions import LARGEST_IN_LGAMMA
-from gibbous.algebra.rewrite import transform
+from gibbous.algebra.expressions import Expr, all_of
 from gibbous.errors import GibbousError, listing, located, number
 from gibbous.explain.derivation import normalised
 from gibbous.explain.derivation.result import Result
@@ -68,11 +66,6 @@ def rows_at(result: Result, state: Values, arrays: Arrays) -> Table:
                 cause = f"{result.subject.label} has no {counter.name} = {number(wanted)}"
                 raise GibbousError(cause, cure=f"Indices count from {first}.")
     return table
-
-
-def _as_in_the_sampler(x: Expr) -> Expr:
-    is_capped = isinstance(x, Call) and x.function == "lgamma" and x.unknowns
-    return ifelse(x.children[0] > LARGEST_IN_LGAMMA, math.nan, x) if is_capped else x
 
 
 class _Freezer:
@@ -144,7 +137,7 @@ class _Freezer:
 
     def _normalised(self, site: Site, lower: float, upper: float) -> Any:
         derived = self._derived
-        density = transform(derived.log_density, _as_in_the_sampler)
+        density = self._result.factors.stable(derived.log_density)
 
         def log_kernel(points: Any) -> Floats:
             visible = site.along(density, points)

@@ -115,7 +115,7 @@ def _log_ratios(result: Result, state: Values, proposal: Floats | None) -> tuple
         raise GibbousError(
             f"{subject.label} cannot take that value", cure="Propose one in its support."
         )
-    before, after = (log_density(factors.binding, x) for x in (own, moved(site, own, new)))
+    before, after = (log_density(factors, x) for x in (own, moved(site, own, new)))
     if not math.isfinite(before):
         raise GibbousError("the joint density is 0 at this state", cure="Give a valid state.")
     return after - before, float(log_q(old) - log_q(new))

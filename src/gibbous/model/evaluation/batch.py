@@ -101,4 +101,5 @@ def cost_of(model: BoundFactors) -> int:
 def joint_log_density(model: BoundFactors) -> Expr:
     """As one expression, for a model that stores no deterministic node."""
     pieces = (model.expand(x) for split in model.binding.pieces.values() for x in split.values())
-    return add(*(reduce("add", x.domain, x.law.log_density_anywhere(x.node)) for x in pieces))
+    terms = ((x.domain, x.law.log_density_anywhere(x.node)) for x in pieces)
+    return add(*(reduce("add", domain, model.stable(term)) for domain, term in terms))

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.errors import GibbousError, did_you_mean, number
-from gibbous.model.binding import ROLE_SUFFIX, Binding, Role, Values
+from gibbous.model.binding import ROLE_SUFFIX, Role, Values
 from gibbous.model.describing import describe_shape
+from gibbous.model.factors import BoundFactors
 from gibbous.model.store import Store, fits
 
 
@@ -29,8 +30,9 @@ def flat_state(name: str, values: NDArray[np.float64], store: Store) -> NDArray[
     return np.where(np.isnan(store.values(name + ROLE_SUFFIX)), np.nan, flat)
 
 
-def log_density(binding: Binding, state: Values) -> float:
+def log_density(model: BoundFactors, state: Values) -> float:
     """With every constant. A predicted node that is given no value is integrated out."""
+    binding = model.binding
     drawn = {statement.name for statement in binding.pieces}
     for name in state.keys() - drawn:
         cure = did_you_mean(name, drawn) + "Give values for the unknowns only."
@@ -46,13 +48,13 @@ def log_density(binding: Binding, state: Values) -> float:
                 missing = binding.store.element_at(piece.name, positions[lacks[positions]][0])
                 raise GibbousError(f"{missing} has no value", statement.span, "Give it one.")
     try:
-        store = binding.at_state(flat)
+        store = model.at_state(flat)
     except GibbousError:  # A deterministic node is not a number.
         return -math.inf
     total = 0.0
     for split in binding.pieces.values():
         for role, piece in split.items():
             if role is not Role.PREDICTED or piece.name in flat:
-                table = store.table(piece)
-                total += float(table.flat(table.evaluate(piece.checked_log_density)).sum())
+                table, density = store.table(piece), model.checked_density(piece)
+                total += float(table.flat(table.evaluate(density)).sum())
     return -math.inf if math.isnan(total) else total

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from gibbous.algebra.expressions import Expr
 from gibbous.algebra.rewrite import at
 from gibbous.errors import GibbousError
 from gibbous.model.describing import describe_element
@@ -17,10 +18,16 @@ from gibbous.model.store import Store
 from gibbous.model.tables import Table
 
 
+def as_written(statement: Statement) -> Expr:
+    """Give the formula for an element of a deterministic node."""
+    return at(statement.inputs[0], *statement.axes.indices)
+
+
 def compute(
     steps: Iterable[Step],
     store: Store,
     draw: Callable[[Stochastic, Table, Store], None] | None = None,
+    formula: Callable[[Statement], Expr] = as_written,
 ) -> None:
     """Given a way to draw rows, the stochastic nodes get values too."""
     for step in steps:
@@ -40,7 +47,7 @@ def compute(
             if draw and isinstance(statement, Stochastic):
                 draw(statement, table, store)
             else:
-                _compute_rows(statement, table.under(statement.axes), store)
+                _compute_rows(statement, formula(statement), table.under(statement.axes), store)
 
 
 def _depths(step: Step, store: Store, is_run: list[bool]) -> NDArray[np.float64]:
@@ -66,8 +73,8 @@ def _grouped(depths: NDArray[np.float64]) -> list[NDArray[np.int64]]:
     return np.split(rows, np.flatnonzero(np.diff(depths[rows])) + 1) if rows.size else []
 
 
-def _compute_rows(statement: Statement, table: Table, store: Store) -> None:
-    values = table.evaluate(at(statement.inputs[0], *statement.axes.indices))
+def _compute_rows(statement: Statement, value: Expr, table: Table, store: Store) -> None:
+    values = table.evaluate(value)
     if table.size and np.isnan(values).any():
         element = describe_element(statement.element, table.first_where(np.isnan(values)))
         cure = "Look for 0 / 0, the root or logarithm of a negative number, or a singular matrix."

@@ -144,7 +144,7 @@ class _Counts(_Group):
         code.copy(counts, saved, code.number(size))
         self._series.prepare(root)
         for factor in self._factors:
-            log_density = self._model.density(factor)[0]
+            log_density = self._model.stable(self._model.density(factor)[0])
             for frame in root.inner().each(factor.domain, [log_density]):
                 self._add(frame, sums, factor, frame.real(log_density))
         for frame in root.inner().each(self._prior.domain):

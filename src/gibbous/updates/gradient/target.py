@@ -11,7 +11,6 @@ from gibbous.algebra.expressions import (
     ifelse,
     operands,
 )
-from gibbous.algebra.rewrite import at
 from gibbous.algebra.sums import spread
 from gibbous.lanes.program import Function
 from gibbous.lanes.values import Variable
@@ -92,7 +91,7 @@ class Target:
             self._pass_node_back(frame.inner(), statement)
 
     def _pass_node_back(self, frame: Frame, statement: Statement) -> None:
-        value = at(statement.inputs[0], *statement.axes.indices)
+        value = self._model.computed(statement)
         tape = Tape(frame, self.active)
         for entry in tape.each(statement.axes, [value]):
             adjoint = adjoints(frame, statement.name) + entry.frame.position(statement.element)

@@ -50,7 +50,7 @@ class CensoredMass(Marginal):
             raise Declined
         self.unknowns, self._subject = [unknown], subject
         self.factors, self.replaced = unknown.factors, [subject.statement]
-        self._log_mass = self._law.log_mass() - law.log_divisor()
+        self._log_mass = unknown.model.stable(self._law.log_mass() - law.log_divisor())
         self._is_valid = validity(law, unknown.model.facts, subject.scope)
 
     def emit(self, tape: Tape) -> Value:
