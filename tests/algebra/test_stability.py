@@ -90,7 +90,8 @@ CASES = {
     ),
     "softmax": (SOFTMAX, 2, lambda b: E(2 * b) / (E(b) + E(2 * b) + E(3 * b)), FAR),
     "reference category": (
-        "s <- 1 + exp(b) + exp(2 * b); p[1] <- exp(b) / s; p[2] <- exp(2 * b) / s; p[3] <- 1 - p[1] - p[2]; y ~ dcat(p[])",
+        "s <- 1 + exp(b) + exp(2 * b); p[1] <- exp(b) / s; p[2] <- exp(2 * b) / s; "
+        "p[3] <- 1 - p[1] - p[2]; y ~ dcat(p[])",
         3,
         lambda b: 1 / (1 + E(b) + E(2 * b)),
         FAR,

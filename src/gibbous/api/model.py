@@ -18,11 +18,12 @@ from gibbous.model.axes import inherited_labels, numbered
 from gibbous.model.binding import Binding, Role, bind
 from gibbous.model.evaluation.joint import log_density
 from gibbous.model.factors import BoundFactors, Factors, unbound_factors
+from gibbous.model.log_scale import LogScale
 from gibbous.model.statements import Specification, Stochastic
 from gibbous.read.bugs import read_bugs
 from gibbous.read.data import Data, read_data
 from gibbous.read.text import plain, read_source
-from gibbous.run.compiled_sampler import CompiledSampler
+from gibbous.run.compiled_sampler import CompiledSampler, LogScaleSampler
 from gibbous.run.engine.programs import Programs
 from gibbous.run.fit.origin import Recipe
 from gibbous.run.lengths import WARMUP
@@ -30,7 +31,7 @@ from gibbous.run.sampler import Sampler
 from gibbous.run.storage.files import Fit, opened
 from gibbous.run.variants import Variants
 from gibbous.updates.planner import plan
-from gibbous.updates.scan import Order, check_method
+from gibbous.updates.scan import RANDOM, Order, check_method
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -254,30 +255,49 @@ class Model(Predictive):
 
     @needing_memory("compiling this model")
     def compile(
-        self, method: str = "auto", *, order: Order = None, updates: Text | None = None
+        self,
+        method: str = "auto",
+        *,
+        order: Order = None,
+        updates: Text | None = None,
+        log_scale: str | Iterable[str] = (),
     ) -> Sampler:
         """Choose an update for each unknown, and return the sampler that runs them.
 
         `method="auto"` uses blocks where they pay, and "textbook" updates one variable at a time.
         `order` is a list of names, or "random". `updates` has `~` statements of the user's own,
-        each of which replaces the update of one unknown.
+        each of which replaces the update of one unknown. The arrays in `log_scale` are sampled as
+        logarithms, or as logits, which `sample` does of its own accord where it has to.
         """
         check_method(method)
         order = order if order is None or isinstance(order, str) else tuple(split_names(order))
         source = None if updates is None else source_of(updates, lambda text: "~" in text)
-        if (key := (method, order, source)) not in self._samplers:
-            sampler = self._compiled(method, order, source)
-            options = {"method": method, "order": order, "updates": source and source.text}
-            sampler.recipe = replace(self._recipe, compiled=options)
-            compile = operator.methodcaller("compile", method, order=order, updates=source)
-            sampler.variant, sampler.read = self._variants(compile), self._used
+        logged = tuple(sorted(set(split_names(log_scale))))
+        if (key := (method, order, source, logged)) not in self._samplers:
+            options: dict[str, Any] = {"method": method, "order": order, "updates": source}
+            if logged:
+                sampler = self._compiled_on_log_scale(method, order, source, logged)
+                options["log_scale"] = logged
+            else:
+                sampler = self._compiled(method, order, source)
+            sampler.recipe = replace(
+                self._recipe, compiled=options | {"updates": source and source.text}
+            )
+            compile = operator.methodcaller("compile", **options)
+            sampler.variant, sampler.read = self._variants(compile, not logged), self._used
             sampler.remake = functools.partial(compile, self)
+            if self._binding and source is None:
+                sampler.on_log_scale = lambda more: self.compile(
+                    method, order=order, log_scale=[*logged, *more]
+                )
             self._samplers.setdefault(key, sampler)  # Only now, since another thread may take it.
         return self._samplers[key]
 
-    def _variants(self, compile: Callable[[Model], Sampler]) -> Callable[[object], Sampler]:
+    def _variants(
+        self, compile: Callable[[Model], Sampler], is_as_written: bool
+    ) -> Callable[[object], Sampler]:
         """What gives a sampler for other data. Only statements have code that can be reused."""
-        if not self._binding:
+        if not (self._binding and is_as_written):
             return lambda data: compile(self.with_data(data))
         variants = Variants(self._arrays, self._changed, functools.partial(self._remade, compile))
         return functools.partial(variants.sampler, self._arrays)
@@ -295,6 +315,25 @@ class Model(Predictive):
             chosen = with_updates(plan(model, "textbook", order), updates, model)
         return CompiledSampler(Programs(model, chosen))
 
+    def _compiled_on_log_scale(
+        self, method: str, order: Order, updates: Source | None, names: Iterable[str]
+    ) -> Sampler:
+        if updates is not None or not self._binding:
+            cause = (
+                "log_scale needs a model of statements with data, and updates that gibbous derives"
+            )
+            raise GibbousError(cause, cure="Leave it out.")
+        scale = LogScale(names, self._binding.store)
+        specification, data = scale.restated(self._specification, self._binding.data)
+        restated = Model(
+            specification, replace(bind(specification, data), labels=self._binding.labels)
+        )
+        if order is not None and order != RANDOM:
+            order = [scale.name_of(name) for name in split_names(order)]
+        model = restated._swept(method, order)
+        assert isinstance(model, BoundFactors)
+        return LogScaleSampler(Programs(model, plan(model, method, order)), self._bound, scale)
+
     def sample(
         self,
         draws: int | None = None,
@@ -302,10 +341,12 @@ class Model(Predictive):
         method: str = "auto",
         order: Order = None,
         updates: str | None = None,
+        log_scale: str | Iterable[str] = (),
         **options: Any,
     ) -> xr.DataTree:
         """`compile`, and then `Sampler.sample`, which describes the options."""
-        return self.compile(method, order=order, updates=updates).sample(draws, **options)
+        sampler = self.compile(method, order=order, updates=updates, log_scale=log_scale)
+        return sampler.sample(draws, **options)
 
     def resume(self, fit: Fit, draws: int | None = None, **options: Any) -> xr.DataTree:
         """`compile` as the fit's sampler was, and then `Sampler.resume`."""

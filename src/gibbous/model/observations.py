@@ -22,6 +22,7 @@ from gibbous.errors import GibbousError
 from gibbous.model.binding import Role, has_role
 from gibbous.model.factors import BoundFactors
 from gibbous.model.inline import definition_at
+from gibbous.model.log_scale import written_name
 from gibbous.model.statements import Deterministic, Stochastic
 
 _TRICK_VALUES = {"dpois": 0, "dbern": 1, "dbin": 1}
@@ -52,7 +53,7 @@ class Observations:
         others = (x for _, x in self.model.pieces if x not in self.constraints)
         has_children = any(piece.name in self.parents(*x.inputs) - {x.name} for x in others)
         has_parents = any(x.unknowns for x in piece.law.arguments)
-        return piece.name in self.seen or (has_parents and not has_children)
+        return written_name(piece.name) in self.seen or (has_parents and not has_children)
 
     def _behind(self, constraint: Stochastic) -> list[Stochastic]:
         measured = self.parents(constraint.law.arguments[0])
@@ -173,4 +174,5 @@ def _interval(constraint: Stochastic) -> tuple[Expr, Expr]:
 def _term(rows: Stochastic, log_likelihood: Expr) -> Stochastic:
     """A vector is known by its first element."""
     law = Law(LOG_LIKELIHOOD, (log_likelihood,))
-    return replace(rows, element=rows.first_element, axes=Domain(), law=law)
+    element = replace(rows.first_element, name=written_name(rows.name))
+    return replace(rows, element=element, axes=Domain(), law=law)

@@ -15,6 +15,7 @@ from gibbous import memory
 from gibbous.lower.state import state_key
 from gibbous.model.binding import Values
 from gibbous.run.diagnosis.convergence import about_unknowns
+from gibbous.run.diagnosis.precision import Trouble, lost_to_rounding, out_of_range
 from gibbous.run.diagnosis.scouts import Mode, missed_mode
 from gibbous.run.diagnosis.switching import ATTRIBUTE, exchangeability
 from gibbous.run.engine.driver import Driver, Tally
@@ -104,6 +105,24 @@ class CompiledRun(Run):
             return None
         work = self.swept * self.sweep_work
         return missed_mode(self._ensemble, self._programs, self.seed, thin, work)
+
+    def out_of_range(self, draws: Draws) -> Trouble | None:
+        return out_of_range(self._programs.model, self._states(), draws.arrays())
+
+    def lost_to_rounding(self) -> Trouble | None:
+        plan = self._programs.plan
+        running = plan.textbook if plan.textbook and self._ensemble.is_textbook else plan
+        summed_out = {name for update in running.updates for name in update.summed_out}
+        return lost_to_rounding(self._programs.model, self._states(), summed_out)
+
+    def _states(self) -> Mapping[str, NDArray[np.float64]]:
+        """Read each array that the chains hold, by chain and element."""
+        store, held = self._programs.model.store, self._ensemble.groups[0].workspaces
+        return {
+            name: self._ensemble.read(state_key(name), slice(len(store.values(name)))).T
+            for name in store.definitions
+            if state_key(name) in held and np.isnan(store.values(name)).any()
+        }
 
     @cached_property
     def _findings(self) -> Mapping[str, Any]:

@@ -7,6 +7,8 @@ from functools import cached_property
 from gibbous.lanes.program import Program
 from gibbous.lower.state import State
 from gibbous.model.binding import Values
+from gibbous.model.factors import BoundFactors
+from gibbous.model.log_scale import LogScale
 from gibbous.run.compiled import CompiledRun
 from gibbous.run.engine.driver import Driver
 from gibbous.run.engine.kernel import emit_sweep
@@ -42,3 +44,21 @@ class CompiledSampler(Sampler):
 
     def _checked_inits(self, given: Values) -> Values:
         return checked_inits(given, self._model)
+
+
+class LogScaleSampler(CompiledSampler):
+    """Its programs hold some arrays as logarithms. Users still name them as the model does."""
+
+    def __init__(self, programs: Programs, written: BoundFactors, scale: LogScale) -> None:
+        super().__init__(programs)
+        self._written, self._scale = written, scale
+
+    @cached_property
+    def _origin(self) -> Origin:
+        return Origin(self.recipe, self.plan, self._written.store, self._programs.labels)
+
+    def _monitored(self, monitor: Monitor) -> tuple[str, ...]:
+        return checked_monitor(monitor, self._written)
+
+    def _checked_inits(self, given: Values) -> Values:
+        return self._scale.values(checked_inits(given, self._written))

@@ -7,10 +7,11 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from gibbous.errors import GibbousError, warn
-from gibbous.run.diagnosis.causes import verdict_on, verdict_with
+from gibbous.run.diagnosis.causes import verdict_despite, verdict_on, verdict_with
 from gibbous.run.diagnosis.convergence import assess
+from gibbous.run.diagnosis.precision import Trouble
 from gibbous.run.diagnosis.scouts import Mode
-from gibbous.run.diagnosis.verdict import store_verdict
+from gibbous.run.diagnosis.verdict import IMPROPER, store_verdict
 from gibbous.run.engine.driver import uninterrupted
 from gibbous.run.fit.draws import Draws
 from gibbous.run.fit.snapshot import GROUP, Snapshot
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 # Whether the caller reads the attributes of a fit, and wants no warning of them.
 IS_QUIET = ContextVar("is quiet", default=False)
+_FIRST_LOOK = 1000  # Draws, after which a long run asks whether it must begin again.
 
 
 class SamplingError(GibbousError):
@@ -31,11 +33,23 @@ class SamplingError(GibbousError):
     fit: xr.DataTree
 
 
+class NeedsLogScale(Exception):
+    """The run must begin again, with the arrays in `args` held as logarithms."""
+
+
 class Job:
     """One call of `sample` or `resume`. It extends `draws` until the goal is met."""
 
-    def __init__(self, run: Run, draws: Draws, goal: Goal, checkpoint: Checkpoint | None) -> None:
+    def __init__(
+        self,
+        run: Run,
+        draws: Draws,
+        goal: Goal,
+        checkpoint: Checkpoint | None,
+        may_restart: bool = False,
+    ) -> None:
         self._run, self._draws, self._goal, self._checkpoint = run, draws, goal, checkpoint
+        self._may_restart = may_restart
         if checkpoint:
             run.driver.at_rest = lambda: checkpoint.save_if_due(self._so_far)
 
@@ -44,6 +58,7 @@ class Job:
             try:
                 fit = self._reach_goal()
             except GibbousError as error:
+                self._out_of_range()  # An overflow may be what stopped it.
                 failure = SamplingError(error.cause, error.span, error.cure)
                 failure.fit = run.fit(self._draws)
                 raise failure from error.__cause__
@@ -63,10 +78,17 @@ class Job:
 
     def _reach_goal(self) -> xr.DataTree:
         run, draws, goal = self._run, self._draws, self._goal
+        if self._may_restart and draws.count < _FIRST_LOOK < goal.draws:
+            run.extend(draws, _FIRST_LOOK - draws.count)
+            self._out_of_range()
         while True:
             run.extend(draws, goal.draws - draws.count)
+            trouble = self._out_of_range()
             if goal.ess is None:
-                return run.fit(draws, self._snapshot())
+                fit = run.fit(draws, self._snapshot())
+                if trouble := trouble or run.lost_to_rounding():
+                    fit.attrs |= verdict_despite(trouble).attributes()
+                return fit
             found = assess(run.fit(draws), goal.ess, is_thorough=False)
             mode = run.missed_mode(draws.thin) if found.has_converged else None
             goal.missed_mode = mode
@@ -81,9 +103,17 @@ class Job:
                 verdict = (
                     verdict_with(mode) if mode else verdict_on(fit, goal.ess, found, wants_more)
                 )
+                if verdict.cause != IMPROPER and (trouble := trouble or run.lost_to_rounding()):
+                    verdict = verdict_despite(trouble)
                 store_verdict(fit, verdict, goal.ess)
                 return fit
             del found  # It holds on to the old draws.
+
+    def _out_of_range(self) -> Trouble | None:
+        trouble = self._run.out_of_range(self._draws)
+        if trouble and trouble.log_scale and self._may_restart:
+            raise NeedsLogScale(*trouble.log_scale)
+        return trouble
 
     def _snapshot(self) -> Snapshot:
         draws, state = self._draws, self._run.snapshot()

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.errors import GibbousError
+from gibbous.run.diagnosis.precision import Trouble
 from gibbous.run.diagnosis.scouts import Mode
 from gibbous.run.engine.driver import Driver, Paused, Tally, uninterrupted
 from gibbous.run.fit.draws import Draws
@@ -220,6 +221,14 @@ class Run(ABC):
 
     def missed_mode(self, thin: int) -> Mode | None:
         """Once the chains agree: a mode that none of them has seen, if a search finds one."""
+        return None
+
+    def out_of_range(self, draws: Draws) -> Trouble | None:
+        """Report an unknown whose posterior has been seen to reach beyond a double."""
+        return None
+
+    def lost_to_rounding(self) -> Trouble | None:
+        """Report a factor whose density is rounding error where some chain now is."""
         return None
 
     def _rescue(self, sweeps: int) -> int:

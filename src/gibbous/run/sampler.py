@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from gibbous.arguments import File, check_whole, checked_seed
+from gibbous.arguments import File, check_whole, checked_seed, name_list
 from gibbous.errors import GibbousError, needing_memory
 from gibbous.model.binding import Values
 from gibbous.read.data import read_data
@@ -19,9 +20,9 @@ from gibbous.run.cluster.datasets import Outcome, sample_each
 from gibbous.run.cluster.workers import Workers
 from gibbous.run.diagnosis.convergence import ESS
 from gibbous.run.engine.driver import Driver, usable_cores
-from gibbous.run.fit.origin import Recipe
+from gibbous.run.fit.origin import Recipe, log_scale_of
 from gibbous.run.fit.snapshot import Snapshot
-from gibbous.run.job import Job
+from gibbous.run.job import Job, NeedsLogScale
 from gibbous.run.lengths import WARMUP, Goal, first_goal
 from gibbous.run.run import Monitor, Run
 from gibbous.run.storage.checkpoint import Checkpoint
@@ -48,6 +49,8 @@ class Sampler(ABC):
     variant: Callable[[object], Sampler]
     read: Callable[[object], object]
     remake: Callable[[], Sampler]
+    # Where it can: the same sampler, with some more arrays held as logarithms.
+    on_log_scale: Callable[[Sequence[str]], Sampler] | None = None
 
     def __reduce__(self) -> Any:
         """It is compiled again where it is unpickled, for the CPU there."""
@@ -110,15 +113,25 @@ class Sampler(ABC):
         client as `executor`, its workers sweep the chains, and the draws are the same.
         """
         _check_options(draws, ess, effort, thin, warmup, chains)
-        keeping = Keeping(store, checkpoint)
         where: dict[str, Any] = {"threads": threads, "progress": progress, "executor": executor}
-        run = self.start(chains=chains, seed=seed, inits=inits, **where)
-        kept = keeping.draws(run, monitor, int(thin), log_likelihood, moments)
-        goal = Goal(int(draws)) if draws else first_goal(kept, int(ess or ESS), float(effort or 1))
-        run.begin_warm_up(int(warmup))
-        with keeping.preparing():
-            kept.reserve(goal.draws)
-        return keeping.finished(self._job, run, kept, goal)
+        monitor, moments = (None if x is None else name_list(x) for x in (monitor, moments or None))
+        sampler = self
+        while True:
+            keeping = Keeping(store, checkpoint)
+            run = sampler.start(chains=chains, seed=seed, inits=inits, **where)
+            kept = keeping.draws(run, monitor, int(thin), log_likelihood, moments)
+            goal = (
+                Goal(int(draws)) if draws else first_goal(kept, int(ess or ESS), float(effort or 1))
+            )
+            run.begin_warm_up(int(warmup))
+            with keeping.preparing():
+                kept.reserve(goal.draws)
+            job = functools.partial(self._job, may_restart=sampler.on_log_scale is not None)
+            try:
+                return keeping.finished(job, run, kept, goal)
+            except NeedsLogScale as needed:
+                assert sampler.on_log_scale
+                sampler = sampler.on_log_scale(needed.args)
 
     def sample_many(
         self,
@@ -170,7 +183,9 @@ class Sampler(ABC):
         _check_goal(draws, ess, effort)
         keeping, fit = Keeping(store, checkpoint), opened(fit)
         notes = (snapshot := Snapshot.of(fit)).notes
-        run = self.restore(snapshot, threads=threads, progress=progress, executor=executor)
+        names = log_scale_of(fit)
+        sampler = self.on_log_scale(names) if names and self.on_log_scale else self
+        run = sampler.restore(snapshot, threads=threads, progress=progress, executor=executor)
         recorded = (notes[x] for x in ("monitor", "thin", "log_likelihood", "moments"))
         kept, goal = keeping.draws(run, *recorded), Goal(**notes["goal"])
         with keeping.preparing():

@@ -13,7 +13,7 @@ import functools
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
@@ -95,6 +95,8 @@ class _Replayed(Sampler):
         self._template, self._replay = template, replay
         self.remake, self.read = functools.partial(build, data), template.read
         self._compiled = functools.cache(self.remake)
+        if template.on_log_scale:
+            self.on_log_scale = lambda names: self._compiled().on_log_scale(names)  # type: ignore[misc]
 
     def assembly(self) -> str:
         return self._compiled().assembly()
@@ -123,9 +125,14 @@ class _Replayed(Sampler):
         programs = _ReplayedPrograms(self._template._programs, self._replay)
         sampler = type(self._template)(programs)
         sampler.recipe = self.recipe
+        sampler.on_log_scale = self._template.on_log_scale and _compile_afresh
         wording = self._template._origin.plan
         sampler._origin = Origin(self.recipe, wording, programs.model.store, programs.labels)
         return sampler
+
+
+def _compile_afresh(names: object) -> NoReturn:
+    raise Untraceable
 
 
 class _ReplayedPrograms(Programs):

@@ -20,10 +20,12 @@ from gibbous.run.diagnosis.convergence import (
     assess,
 )
 from gibbous.run.diagnosis.estimators import Array
+from gibbous.run.diagnosis.precision import Trouble
 from gibbous.run.diagnosis.scalars import drawn_variables, label_at, posterior_of
 from gibbous.run.diagnosis.scouts import Mode
 from gibbous.run.diagnosis.verdict import (
     IMPROPER,
+    ROUNDING,
     SEPARATE_MODES,
     Verdict,
     stored_verdict,
@@ -107,6 +109,20 @@ def verdict_with(mode: Mode) -> Verdict:
         "there to see it, or rule it out by a prior or a constraint."
     )
     return Verdict(False, text, SEPARATE_MODES, (mode.element,))
+
+
+def verdict_despite(trouble: Trouble) -> Verdict:
+    """Word the verdict on a run that went where doubles cannot follow, however well it mixed."""
+    cure = "Give firmer priors, which keep the unknowns away from such extremes."
+    if trouble.log_scale:
+        cure = (
+            f"Sample it again, with log_scale={list(trouble.log_scale)} and no updates of your own."
+        )
+    text = (
+        f"Not converged: {trouble.name}. The cause is {ROUNDING}: {trouble.text}, so the draws may "
+        f"lack a part of the posterior. {cure}"
+    )
+    return Verdict(False, text, ROUNDING, (trouble.name,))
 
 
 def _figures(found: Assessment) -> str:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 # These causes are facts about the posterior. The draws, or a part of them, may look fine.
 SEPARATE_MODES, IMPROPER, ZEROS = "separate modes", "an improper posterior", "zeros in the tables"
+ROUNDING = "rounding"
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ def stored_verdict(fit: xr.DataTree, ess: float | None = None) -> Verdict | None
     else:  # An older fit does not say what was judged, so only its warnings are trusted.
         is_whole = not verdict
     applies = is_whole and ess in (None, wanted_ess(fit))
-    return verdict if applies or cause in (SEPARATE_MODES, IMPROPER, ZEROS) else None
+    return verdict if applies or cause in (SEPARATE_MODES, IMPROPER, ZEROS, ROUNDING) else None
 
 
 def wanted_ess(fit: xr.DataTree) -> float:

@@ -118,6 +118,11 @@ def recipe_of(fit: xr.DataTree) -> Recipe:
     )
 
 
+def log_scale_of(fit: xr.DataTree) -> list[str]:
+    """Give the arrays that the sampler of a fit held as logarithms."""
+    return list(json.loads(fit.attrs.get("recipe", "{}")).get("compiled", {}).get("log_scale", ()))
+
+
 def _axis(array: xr.DataArray, k: int) -> Axis | None:
     name = str(array.dims[k])
     if name not in array.indexes:

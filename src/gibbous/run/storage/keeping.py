@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
@@ -58,7 +59,7 @@ class Keeping:
         """For making room for the draws. If that fails, no folder is left behind."""
         return self._store.tidied() if self._store else nullcontext()
 
-    def finished(self, job: type[Job], run: Run, draws: Draws, goal: Goal) -> xr.DataTree:
+    def finished(self, job: Callable[..., Job], run: Run, draws: Draws, goal: Goal) -> xr.DataTree:
         with self.preparing():
             if goal.ess and draws.stream and {*draws.monitored} <= {*draws.stream.reduced}:
                 cause = "convergence is judged by draws, and every array is in moments"

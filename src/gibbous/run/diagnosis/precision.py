@@ -1,0 +1,205 @@
+"""Whether chains have gone where doubles cannot follow the posterior.
+
+Such a region acts as a wall, and the chains agree with each other inside it. So it is looked for
+directly: in values near the ends of the doubles, and in log densities that rounding moves.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from gibbous.algebra.expressions import Array, Call, Expr, Ref, call, ifelse, is_test, multiply
+from gibbous.algebra.functions import LEAST_LOG_MASS
+from gibbous.algebra.rewrite import elementwise, map_children, over, walk
+from gibbous.algebra.stability.overflow import has_tail
+from gibbous.distributions.declaration import Space
+from gibbous.distributions.edges import NEAR_ZERO
+from gibbous.errors import GibbousError
+from gibbous.model.binding import Role
+from gibbous.model.evaluation.batch import Batch
+from gibbous.model.factors import BoundFactors
+from gibbous.model.log_scale import link_for
+from gibbous.model.statements import Stochastic
+from gibbous.model.tables import Floats
+
+# A posterior with 1% of its mass beyond the doubles has about half beyond these, so that a few
+# draws are enough to see it.
+_SMALL, _LARGE, _NEAR_ONE = 1e-40, 1e40, 1e-8
+_MEANINGLESS = 1e100  # Nobody tells one such value from another.
+_MATERIAL = 1e-3  # A relative change in what a model computes from a value.
+_NOISE = 0.2  # In a log density.
+_MARGIN = 100.0
+_LARGE_MATRIX = 1e9
+_JITTERS = (1 + 4e-16, 1 - 7e-16, 1 + 9e-16, 1 - 2e-16)  # A few units in the last place.
+_JITTERED = ("lgamma", "log", "exp", "ilogit", "phi")
+
+
+class Trouble(NamedTuple):
+    """What doubles cannot follow, in words, and the arrays for which a log scale is the cure."""
+
+    name: str
+    text: str
+    log_scale: tuple[str, ...] = ()
+
+
+class _Extreme(NamedTuple):
+    """The elements of an array that have come near one end of the doubles."""
+
+    name: str
+    elements: np.ndarray
+    beyond: tuple[float, float]  # Two values that are both too near that end to be told apart.
+    is_reached: bool
+
+
+@np.errstate(all="ignore")
+def out_of_range(
+    model: BoundFactors, states: Mapping[str, Floats], draws: Mapping[str, Floats]
+) -> Trouble | None:
+    """Look for positive unknowns whose mass lies beyond a double, to some effect.
+
+    `states` has flat arrays by chain, and `draws` the monitored ones by chain and draw.
+    """
+    extremes = list(_extremes(model, states, draws))
+    curable = {x.name for x in extremes if link_for(x.name, model.store)}
+    for x in extremes:
+        if (x.name in curable or x.is_reached) and _matters(x, model, states, draws.keys()):
+            text = f"{x.name} takes values too extreme for floating-point numbers"
+            return Trouble(x.name, text, tuple(sorted(curable)) * (x.name in curable))
+    return None
+
+
+def _extremes(
+    model: BoundFactors, states: Mapping[str, Floats], draws: Mapping[str, Floats]
+) -> Iterator[_Extreme]:
+    laws = {
+        s.name: s.law for s, split in model.binding.pieces.items() if {*split} != {Role.OBSERVED}
+    }
+    for name, law in laws.items():
+        values = model.facts.support(law)
+        if law.distribution.space not in (Space.REAL, Space.SIMPLEX) or values.lowest < 0:
+            continue
+        size = len(model.store.values(name))
+        seen = [
+            x[name].reshape(*x[name].shape[:k], size)
+            for k, x in enumerate((states, draws), 1)
+            if name in x
+        ]
+        if not (seen := [x for x in seen if x.size]):
+            continue
+        lowest, highest = (
+            f.reduce([f.reduce(x, axis=tuple(range(x.ndim - 1))) for x in seen])
+            for f in (np.fmin, np.fmax)
+        )
+        is_open = np.isnan(model.store.values(name))
+        if law.distribution.space is Space.SIMPLEX:
+            is_open &= highest > 0  # The others are pinned at 0.
+        ends = [
+            (lowest < _SMALL, (1e-290, 1e-300), lowest < 1e6 * NEAR_ZERO),
+            (highest > _LARGE, (1e290, 1e300), highest > 1e290),
+        ]
+        if values.highest == 1 and law.distribution.space is Space.REAL:
+            ends.append((highest > 1 - _NEAR_ONE, (1 - 1e-13, 1 - 1e-15), highest > 1 - 1e-14))
+        for is_near, beyond, is_reached in ends:
+            if (is_near & is_open).any():
+                yield _Extreme(name, is_near & is_open, beyond, bool((is_reached & is_open).any()))
+
+
+def _matters(
+    extreme: _Extreme, model: BoundFactors, states: Mapping[str, Floats], monitored: Collection[str]
+) -> bool:
+    """Say whether a sweep loses that mass, or the model could tell where in it a value lies."""
+    name, pieces = extreme.name, model.binding.pieces
+    swept = [x for role, x in model.pieces if x.name == name and role is not Role.OBSERVED]
+    is_levelled = all(x.law.distribution.edges(x.node, *x.law.arguments) for x in swept)
+    if swept and (extreme.beyond[0] > _LARGE or not is_levelled):
+        return True
+    drawn = {s.name for s in pieces} & states.keys()
+    state = {x: states[x][0] for x in drawn}
+    own = state.get(name, model.store.values(name))
+    try:
+        stores = [
+            model.at_state(state | {name: np.where(extreme.elements, x, own)})
+            for x in extreme.beyond
+        ]
+    except GibbousError:  # Something that is computed from it is no number there.
+        return True
+    for s in map(model.expand, model.statements):
+        is_seen = isinstance(s, Stochastic) or s.name in monitored
+        for x in s.inputs if is_seen and name in model.with_behind(s.unknowns) else ():
+            first, second = (store.table(s).evaluate(model.stable(x, True)) for store in stores)
+            is_moved = abs(first - second) > _MATERIAL * (1 + abs(first))
+            if (is_moved & (abs(first) < _MEANINGLESS)).any():
+                return True
+    return False
+
+
+@np.errstate(all="ignore")
+def lost_to_rounding(
+    model: BoundFactors, states: Mapping[str, Floats], summed_out: Collection[str]
+) -> Trouble | None:
+    """Look for a factor whose log density, in the state of some chain, is rounding error.
+
+    The factors of arrays that are `summed_out` are never computed, so they do not count.
+    """
+    shaped = {name: x.reshape(len(x), *model.store.shape(name)) for name, x in states.items()}
+    batch = Batch(model.store, shaped, len(next(iter(states.values()), ())))
+    for _, factor in model.pieces:
+        density = model.swept_density(factor)[0]
+        if not factor.unknowns.isdisjoint(summed_out) or not _is_at_risk(density, model):
+            continue
+        plain, jittered, further = (
+            batch.evaluate(x, factor.domain).sum(axis=1)
+            for x in (
+                density,
+                _jittered(density, model, itertools.cycle(_JITTERS)),
+                _further(density),
+            )
+        )
+        if (np.isfinite(plain) & ~((abs(jittered - plain) < _NOISE) & np.isfinite(further))).any():
+            density_of = f"the density of {factor.name}, on line {factor.span.line},"
+            return Trouble(factor.name, f"{density_of} is rounding error where some chains are")
+    return None
+
+
+def _is_at_risk(density: Expr, model: BoundFactors) -> bool:
+    """Say whether it has terms that may cancel, which `algebra.stability` could not regroup."""
+    for x in (y for y in walk(density) if y.unknowns):
+        match x:
+            case Call("lgamma", (inner,)) if model.facts.interval(inner).highest > _LARGE_MATRIX:
+                return True
+            case Call("log", (inner,)) if not inner.unknowns.isdisjoint(model.stored):
+                return True
+            case Call("log", (Call("add", _) as inner,)) if has_tail(inner):
+                return True
+            case Call("resolved" | "mexp", _):
+                return True
+    return False
+
+
+def _jittered(x: Expr, model: BoundFactors, factors: Iterator[float]) -> Expr:
+    """Move each rounded value by a little more than its rounding error."""
+    if isinstance(x, Ref):
+        is_rounded = x.name in model.stored and not model.facts.interval(x).is_integer
+        return next(factors) * x if is_rounded and not x.is_known else x
+    if not x.unknowns or is_test(x) or (isinstance(x, Call) and x.function in ("floor", "mexp")):
+        return x
+    x = map_children(x, lambda child: _jittered(child, model, factors))
+    return multiply(next(factors), x) if isinstance(x, Call) and x.function in _JITTERED else x
+
+
+def _further(x: Expr) -> Expr:
+    """Take the two functions that have a limit some way further towards it."""
+    x = map_children(x, _further)
+    match x:
+        case Call("resolved", (mass,)):
+            return call("resolved", ifelse(mass < LEAST_LOG_MASS / _MARGIN, _MARGIN * mass, mass))
+        case Call("mexp", (Array() as matrix, *indices)):
+            size = over("max", elementwise(lambda entry: call("abs", entry), matrix))
+            scaled = elementwise(lambda entry: _MARGIN * entry, matrix)
+            there = Call("mexp", (scaled, *indices))
+            return ifelse(call("or", size < _LARGE_MATRIX, there >= -1e300), x, there)
+    return x
