@@ -5,8 +5,9 @@ import random
 import mpmath as mp
 import numpy as np
 import pytest
-from oracles import model_of
+from oracles import assert_follows, model_of, run
 from random_expressions import evaluate, random_expression
+from scipy import stats
 
 from gibbous.algebra import stability
 from gibbous.algebra.expressions import Ref, log
@@ -221,3 +222,23 @@ def test_every_rewriting_has_the_same_value(seed):
         with np.errstate(all="ignore"):
             assert evaluate(rewritten, values) == pytest.approx(expected, rel=1e-7, abs=1e-9), x
     assert changed > 20
+
+
+@pytest.mark.parametrize(
+    ("text", "y", "mean", "sd"),
+    [
+        ("b ~ dunif(690, 790); y ~ dbern(exp(b) / (1 + exp(b)))", 1, 740, 28.87),
+        ("b ~ dunif(20, 60); r <- exp(b); y ~ dnegbin(r / (r + 4), r)", 3, 40, 11.55),
+        ("b ~ dnorm(-20, 1); p[1] <- phi(-b); p[2] <- 1 - p[1]; y ~ dcat(p[])", 2, -9.951, 0.709),
+    ],
+)
+def test_an_exported_script_keeps_the_tails(text, y, mean, sd):
+    script = {"__name__": "exported"}
+    exec(model_of(text, y=y).export(), script)
+    draws = script["sample"](2000)["b"]
+    assert abs(draws.mean() - mean) < 0.2 * sd and abs(draws.std() / sd - 1) < 0.15
+
+
+def test_counts_are_predicted_at_any_size():
+    text = "b ~ dunif(30, 900); r <- exp(b); y ~ dnegbin(r / (r + 4), r)"
+    assert_follows(run(model_of(text).compile(), 100)["y"], stats.poisson(4))

@@ -194,12 +194,8 @@ class Rescaler:
             case Reduce(domain, body, "add") if has_exponential(body):
                 a = self._split(body)
                 largest = call("max", reduce("max", domain, self._size(a)), _LEAST_EXPONENT)
-                term = Scaled(a.mantissa, a.exponent - largest).value
-                return (
-                    Scaled(reduce("add", domain, term), largest)
-                    if a.exponent != ZERO
-                    else Scaled(x)
-                )
+                if a.exponent != ZERO:
+                    return Scaled(reduce("add", domain, self._over(a, largest)), largest)
             case Reduce(domain, body, "multiply") if self._is_positive(body):
                 return Scaled(ONE, reduce("add", domain, self._logarithm(body)))
         return Scaled(x)
@@ -228,8 +224,13 @@ class Rescaler:
             return groups[0]
         sizes = [*map(self._size, groups), Number(_LEAST_EXPONENT)]
         largest = functools.reduce(functools.partial(call, "max"), sizes)
-        return Scaled(
-            add(*(Scaled(x.mantissa, x.exponent - largest).value for x in groups)), largest
+        return Scaled(add(*(self._over(x, largest) for x in groups)), largest)
+
+    def _over(self, term: Scaled, largest: Expr) -> Expr:
+        """Divide a term by exp(largest). Only one that is 0 can have a larger exponent."""
+        gap = term.exponent - largest
+        return term.mantissa * exp(
+            gap if self._size(term) == term.exponent else call("min", gap, 0)
         )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from gibbous.algebra.expressions import INFINITY, ZERO, Domain, Expr, Ref
+from gibbous.algebra.expressions import INFINITY, ONE, ZERO, Domain, Expr, Ref
 from gibbous.derive.families import DRAWN
 from gibbous.distributions.law import Law
 from gibbous.explain.derivation.result import Result
@@ -48,7 +48,7 @@ class Assignments:
         """A deterministic node computed, or a stochastic one drawn given its parents."""
         statement = statement.map_inputs(lambda x: self._tidier(x, (statement.domain,)))
         if not isinstance(statement, Stochastic):
-            right = self._code(statement.inputs[0])
+            right = self._code(self._factors.stable(statement.inputs[0], True))
         elif statement.law.is_bounded:
             raise unsupported("a prediction from a truncated distribution")
         else:
@@ -93,7 +93,7 @@ class Assignments:
         density = self._tidier(
             result.derived.log_density + result.opaque_log_density, subject.scope
         )
-        body = [f"return {code(density)}"]
+        body = [f"return {code(self._factors.stable(density))}"]
         if result.derived.opaque:
             scope = [] if subject.element.indices else [f"nonlocal {target}"]
             body = [*scope, f"{target} = value", "refresh()", *body]
@@ -118,7 +118,8 @@ class Assignments:
         code = self._code
 
         def called(method: str, *arguments: Expr) -> str:
-            return f"rng.{method}({', '.join(map(code, arguments))})"
+            stable = (self._factors.stable(x, True) for x in arguments)
+            return f"rng.{method}({', '.join(map(code, stable))})"
 
         def deviation(precision: Expr) -> Expr:
             return 1 / precision**0.5
@@ -148,7 +149,7 @@ class Assignments:
             case "dweib", (shape, rate):
                 return f"{called('weibull', shape)} * {code(rate ** (-1 / shape), POWER)}"
             case "dbern", (chance,):
-                return f"rng.binomial(1, {code(chance)})"
+                return called("binomial", ONE, chance)
             case "dbin", (chance, size):
                 return (
                     f"rng.binomial(np.int64({code(size)}), {code(chance)})"
@@ -156,7 +157,10 @@ class Assignments:
                     else called("binomial", size, chance)
                 )
             case "dnegbin", (chance, size):
-                return called("negative_binomial", size, chance)
+                if not size.unknowns:
+                    return called("negative_binomial", size, chance)
+                # A large size would leave a probability that rounds to 1.
+                return f"rng.poisson({called('gamma', size, (1 - chance) / chance)})"
             case "dcat" | "dcat0" as name, (weights,):
                 first = "1 + " * (name == "dcat")
                 return f"{first}rng.choice({code(weights.shape[0])}, p={shares(weights)})"

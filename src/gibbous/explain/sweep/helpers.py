@@ -10,6 +10,13 @@ def xlogy(x, y):
 def lgamma(x):
     return math.lgamma(x) if x > 0 else math.inf
 """,
+    "log_rising": '''
+def log_rising(a, n):
+    """lgamma(a + n) - lgamma(a), by Stirling's series where the two would cancel."""
+    if min(a, a + n) < 1e4:
+        return math.lgamma(a + n) - math.lgamma(a) if a > 0 else np.log(n == 0)
+    return (a - 0.5) * math.log1p(n / a) + n * (math.log(a + n) - 1) - n / a / (a + n) / 12
+''',
     "ilogit": """
 def ilogit(x):
     return 1 / (1 + np.exp(-x))
