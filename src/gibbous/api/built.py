@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -13,6 +14,8 @@ from gibbous.model.statements import Specification
 from gibbous.read.data import Data, read_data
 from gibbous.read.data.arrays import merged
 from gibbous.read.data.objects import read_object
+from gibbous.run.fit.digests import digest_statements
+from gibbous.run.fit.origin import Recipe
 
 
 class BuiltModel(Model):
@@ -20,6 +23,7 @@ class BuiltModel(Model):
 
     def __init__(self, specification: Specification, data: Data) -> None:
         super().__init__(specification, bind(specification, data))
+        self._recipe = Recipe(digests=functools.cache(lambda: digest_statements(specification)))
 
     def __reduce__(self) -> Any:
         return BuiltModel, (self._specification, self._arrays)

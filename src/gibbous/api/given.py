@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from gibbous.api.fits import named_in
@@ -23,6 +23,7 @@ from gibbous.read.conditionals import NEXT, read_conditionals, untangled
 from gibbous.read.data import Data, read_data
 from gibbous.run.compiled_sampler import CompiledSampler
 from gibbous.run.engine.programs import Programs
+from gibbous.run.fit.digests import digest_functions
 from gibbous.run.fit.origin import Recipe
 from gibbous.run.fit.states import states_of
 from gibbous.run.functions import GENERATOR, STATE, FunctionSampler, UserFunction
@@ -198,6 +199,8 @@ class _FunctionModel(GivenModel):
                 cure = f"Names are strings other than {GENERATOR} and {STATE}, each used once."
                 raise GibbousError(f"{name!r} cannot name an unknown or data here", cure=cure)
         self._given, self._data = dict(functions), data
+        # What the functions read may change at any time, so this is never cached.
+        self._recipe = Recipe(digests=partial(digest_functions, self._given))
         self._functions = {k: UserFunction(k, f, [*functions, *data]) for k, f in functions.items()}
 
     def __reduce__(self) -> Any:

@@ -164,6 +164,7 @@ class Run(ABC):
         notes = {
             "gibbous": __version__,
             "fingerprint": self._origin.fingerprint,
+            "digests": self._origin.digests(),
             "chains": self.chains,
             "seed": self.seed,
             "swept": self.swept,
@@ -179,9 +180,14 @@ class Run(ABC):
         if notes["gibbous"] != __version__:
             cause = f"this run was begun by gibbous {notes['gibbous']}, and this is {__version__}"
             raise GibbousError(cause, cure="Resume it with that version, or sample again.")
-        if notes["fingerprint"] != self._origin.fingerprint:
+        saved = notes.get("digests", {})
+        is_changed = any(saved.get(k, x) != x for k, x in self._origin.digests().items())
+        if is_changed or notes["fingerprint"] != self._origin.fingerprint:
             cause = "this run was begun with another model, other data or another plan"
-            raise GibbousError(cause, cure="Use gb.Model.from_fit(fit).resume(fit).")
+            cure = "Use gb.Model.from_fit(fit).resume(fit)."
+            if "model" not in self._origin.attributes:
+                cure = "Make the model exactly as it was, with every value that it reads."
+            raise GibbousError(cause, cure=cure)
         self.swept, self._moved, self._seconds = notes["swept"], notes["moved"], notes["seconds"]
         self._ahead = notes.get("ahead", 0)
         self._stage = notes["stage"] and Stage(**notes["stage"])

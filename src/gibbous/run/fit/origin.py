@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -31,7 +31,8 @@ OBSERVED, CONSTANT = "observed_data", "constant_data"
 class Recipe:
     """`Model.from_<kind>(text, data=data, **options).compile(**compiled)`.
 
-    The options are whatever JSON can hold. A model that has no text has no kind.
+    The options are whatever JSON can hold. A model that has no text has no kind, and `digests`
+    gives what stands for its text.
     """
 
     kind: str = ""
@@ -39,6 +40,7 @@ class Recipe:
     data: Values | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
     compiled: Mapping[str, Any] = field(default_factory=dict)
+    digests: Callable[[], Mapping[str, str]] = dict
 
 
 class Origin:
@@ -101,6 +103,11 @@ class Origin:
             digest.update(name.encode())
             digest.update(np.where(np.isnan(values), np.nan, values).tobytes())  # One NaN for all.
         return digest.hexdigest()
+
+    def digests(self) -> dict[str, Any]:
+        """Return what else must be the same in a run that resumes, where both runs have it."""
+        arrays = {**self._data[OBSERVED], **self._data[CONSTANT]}
+        return {"shapes": {k: [*x.shape] for k, x in arrays.items()}, **self._recipe.digests()}
 
 
 def recipe_of(fit: xr.DataTree) -> Recipe:
