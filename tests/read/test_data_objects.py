@@ -121,6 +121,27 @@ def test_r_binary_files():
     assert data.labels["X"] == (Axis(None, ("r", "s")), Axis(None, ("dose", "group")))
 
 
+def test_r_classes_whose_stored_numbers_are_not_their_values(tmp_path):
+    expected = {"big": [3, -2, NA, 2**40], "spss": [1, NA, NA]}
+    assert_equal(dict(read_data(FILES / "classes.rds")), expected)
+    with pytest.raises(GibbousError, match="bits is of R's class bit"):
+        read_data(FILES / "bits.rds")
+    (dump := tmp_path / "big.R").write_text('n <- structure(c(1.5e-323, NaN), class = "integer64")')
+    with pytest.raises(GibbousError, match="n is of R's class integer64"):
+        read_data(dump)
+
+
+@pytest.mark.filterwarnings("ignore:.*holds words")
+def test_words_that_are_not_in_utf8_stay_apart(tmp_path):
+    data = read_data(FILES / "towns.rds")
+    assert_equal(dict(data), {"town": [2, 1, 2], "raw": [2, 1, 1], "count": [3, -2, NA]})
+    assert data.categories["town"] == ("Zärich", "Zürich")
+    frame = b'd <- structure(list(g = c("Z\xfc", "Z\xe4")), class = "data.frame")'
+    (dump := tmp_path / "towns.R").write_bytes(frame)
+    with pytest.raises(GibbousError, match="not UTF-8"):
+        read_data(dump)
+
+
 def test_npz_is_read_but_never_unpickled(tmp_path):
     np.savez(tmp_path / "good.npz", N=2, y=np.eye(2, dtype=bool))
     assert_equal(dict(read_data(tmp_path / "good.npz")), {"N": 2, "y": np.eye(2)})

@@ -15,10 +15,11 @@ import numpy as np
 
 from gibbous.errors import GibbousError
 from gibbous.read.data.arrays import MOST_GENERATED, Entry
-from gibbous.read.data.r_values import RValue, variable
+from gibbous.read.data.r_values import INTEGER64, RValue, variable
 from gibbous.read.text import reading
 
 LARGEST_R_FILE = 500_000_000  # Bytes unpacked.
+_LATIN1 = 1 << 2  # A flag of a string.
 _PACKINGS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 
 
@@ -82,7 +83,9 @@ def _pairs(node: Any) -> dict[str, RValue]:
 
 
 def _string(node: Any) -> str | None:
-    return None if node.value is None else str(node.value, "utf-8", "replace")
+    """Bytes that are not valid stay as escapes, so that different strings never become one."""
+    encoding = "cp1252" if node.info.gp & _LATIN1 else "utf-8"  # R reads Latin-1 as Windows does.
+    return None if node.value is None else str(node.value, encoding, "backslashreplace")
 
 
 def _value(node: Any) -> RValue:
@@ -90,7 +93,13 @@ def _value(node: Any) -> RValue:
     kind, value = node.info.type.name, RValue(attributes=_pairs(node.attributes))
     if kind in ("LGL", "INT", "REAL"):
         # R's NA is a signalling NaN, which would raise warnings in later arithmetic.
-        doubles = np.ma.filled(node.value.astype(np.float64), np.nan)
+        numbers = node.value
+        if kind == "REAL" and INTEGER64 in value.classes:  # Its doubles hold the bits of integers.
+            bits = np.asarray(numbers, np.float64).view(np.int64)
+            numbers = np.ma.masked_equal(bits, np.iinfo(np.int64).min)
+            value.attributes.pop("class")
+            value.attributes.pop(".S3Class", None)
+        doubles = np.ma.filled(numbers.astype(np.float64), np.nan)
         doubles[np.isnan(doubles)] = np.nan
         is_scalar = doubles.size == 1 and "names" not in value.attributes
         value.numbers = doubles.reshape(()) if is_scalar else doubles

@@ -11,7 +11,11 @@ import numpy as np
 from gibbous.errors import GibbousError, Span, number
 from gibbous.model.tables import MOST_DIMENSIONS
 from gibbous.read.data.arrays import Array, Axis, Entry, coded, is_generator_state
-from gibbous.read.data.cells import quoted
+from gibbous.read.data.cells import NOT_UTF8, SAVE_AS_UTF8, quoted
+
+INTEGER64 = "integer64"  # Only a binary file keeps its bits. A dump prints them as doubles.
+# Classes whose stored numbers are not their values.
+_ENCODED = {INTEGER64, "bit", "bitwhich", "ri", "Period", "POSIXlt"}
 
 
 @dataclass
@@ -32,12 +36,18 @@ class RValue:
         return self.attribute(attribute).strings or []
 
     @property
+    def classes(self) -> list[str | None]:
+        """With those of the plain object that an S4 one extends."""
+        return [*self.words("class"), *self.words(".S3Class")]
+
+    @property
     def is_frame(self) -> bool:
         return self.members is not None and "data.frame" in self.words("class")
 
 
 def variable(name: str, value: RValue, place: str) -> Iterator[Entry]:
     """A variable's array or, for a list or data frame, each member under its own name."""
+    _check_class(name, value)
     if value.members is None:
         if not is_generator_state(name):
             yield _array(name, value)
@@ -59,8 +69,16 @@ def variable(name: str, value: RValue, place: str) -> Iterator[Entry]:
             yield _array(label, member)
 
 
+def _check_class(name: str, value: RValue) -> None:
+    for kind in (x for x in value.classes if x in _ENCODED):
+        cause = f"{name} is of R's class {kind}, and what is stored for it is not its values"
+        raise GibbousError(cause, value.span, "Make it plain numbers in R, and write it again.")
+
+
 def _column(name: str, column: RValue, place: str) -> Entry:
     if column.strings is not None:
+        if any(NOT_UTF8 in word for word in column.strings if word):  # Words might merge.
+            raise GibbousError(f"cannot read the words of {name}", column.span, SAVE_AS_UTF8)
         return coded(name, column.strings, place)
     entry = _array(name, column)
     return replace(entry, values=np.atleast_1d(entry.values))
@@ -78,6 +96,7 @@ def _matrix(name: str, frame: RValue, place: str) -> Entry:
 
 
 def _array(name: str, value: RValue) -> Entry:
+    _check_class(name, value)
     if value.strings is not None:
         cause = f"{name} holds text, not numbers: {quoted(value.strings)[1:-1]}"
         cure = "Remove any quotes around numbers, make categories a factor, or leave it out."
@@ -85,7 +104,7 @@ def _array(name: str, value: RValue) -> Entry:
     if value.numbers is None:
         cause = f"{name} is not a number, a vector or an array"
         raise GibbousError(cause, value.span, "Leave it out, or make it an array, padded with NA.")
-    values = value.numbers
+    values = _without_missing_codes(value.numbers, value)
     labels, titles = [value.attribute("names")], []
     if "dim" in value.attributes:
         shape = _shape(name, value.attributes["dim"], values.size)
@@ -101,6 +120,17 @@ def _array(name: str, value: RValue) -> Entry:
             cause = f"{name} has {len(axis.labels)} names for {values.shape[n]} positions"
             raise GibbousError(cause, value.span, "Give one name for each, or remove the names.")
     return replace(entry, axes=tuple(axes))
+
+
+def _without_missing_codes(numbers: Array, value: RValue) -> Array:
+    """The package haven keeps the codes that SPSS has for missing values, such as -99."""
+    if "haven_labelled_spss" not in value.classes:
+        return numbers
+    codes, ends = (value.attribute(x).numbers for x in ("na_values", "na_range"))
+    is_missing = np.isin(numbers, [] if codes is None else codes)
+    if ends is not None and ends.size:
+        is_missing |= (numbers >= ends.min()) & (numbers <= ends.max())
+    return np.where(is_missing, np.nan, numbers)
 
 
 def _shape(name: str, dim: RValue, count: int) -> list[int]:
