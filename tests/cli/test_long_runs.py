@@ -1,5 +1,6 @@
 """Runs on the command line that are long, killed, short of disk or unconverged."""
 
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -65,6 +66,46 @@ def test_a_disk_that_fills_up_spoils_nothing():
     assert "checkpoint is whole" in warning and "cannot write" in error
     assert not list(Path().glob(".gibbous*"))
     assert_resumes_from_three_draws()
+
+
+@posix_only
+@pytest.mark.parametrize(("name", "out"), [("SIGTERM", "fit.nc"), ("SIGHUP", "fit.zarr")])
+def test_a_run_that_is_told_to_end_is_saved_first(name, out):
+    """No checkpoint is due, so only the signal can have written this one."""
+    program = f"""
+import os, signal
+from gibbous.run.engine import driver
+signal.signal(signal.{name}, signal.SIG_DFL)
+driver._STRETCH_SECONDS, calls = 1e-12, []
+def shown(self, label):
+    calls.append(label)
+    if calls.count("sampling") == 2:
+        os.kill(os.getpid(), signal.{name})
+driver.Driver._show = shown
+from gibbous.cli import program
+program()
+"""
+    line = f"{SAMPLE} --draws 7 --warmup 2 --out {out}".split()
+    done = subprocess.run([sys.executable, "-c", program, *line], capture_output=True, text=True)
+    partial = out.replace(".", ".partial.")
+    assert done.returncode == -getattr(signal, name) and partial in done.stderr
+    assert gb.load(partial)["posterior"].sizes["draw"] == 3
+    assert gibbous(f"resume {partial}").exit_code == 0
+    assert gb.load(out)["posterior"].equals(pumps().sample(7, warmup=2, seed=1)["posterior"])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="no /dev/full")
+@pytest.mark.parametrize(
+    ("redirection", "status", "words"),
+    [(">/dev/full", 1, "cannot write the output"), ("2>/dev/full", 0, ""), (">&- 2>&-", 0, "")],
+)
+def test_output_that_cannot_be_written_costs_no_file(redirection, status, words):
+    Path("fit.partial.nc").write_text("unfinished")  # So there is a warning, before the run.
+    program = f"'{sys.executable}' -c 'from gibbous.cli import program; program()'"
+    line = f"{program} {SAMPLE} --draws 5 {redirection}"
+    done = subprocess.run(line, shell=True, capture_output=True, text=True)
+    assert done.returncode == status and words in done.stderr and "Traceback" not in done.stderr
+    assert gb.load("fit.nc")["posterior"].sizes["draw"] == 5
 
 
 def test_with_no_lengths_it_converges_and_resume_adds_draws():

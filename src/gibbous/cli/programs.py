@@ -7,6 +7,7 @@ import gc
 import sys
 
 from gibbous.cli.commands import main
+from gibbous.cli.streams import tolerant_streams
 
 _BETWEEN_FULL_COLLECTIONS = 200  # Collections of younger objects. Python's own is 10.
 
@@ -17,7 +18,8 @@ def program(*verb: str) -> None:
     # Most objects come from imports and live to the end, so searching them for garbage is wasted.
     gc.set_threshold(*gc.get_threshold()[:2], _BETWEEN_FULL_COLLECTIONS)
     atexit.register(gc.freeze)
-    main(arguments, "gibbous")
+    with tolerant_streams():
+        main(arguments, "gibbous")
 
 
 def jags_program() -> None:

@@ -54,6 +54,17 @@ class Job:
             run.driver.at_rest = lambda: checkpoint.save_if_due(self._so_far)
 
     def finish(self) -> xr.DataTree:
+        if not (checkpoint := self._checkpoint):
+            return self._finish()
+        with checkpoint.delaying_termination():
+            fit = self._finish()
+            if GROUP in fit.children:
+                if checkpoint.takes_last:
+                    checkpoint.save(fit)
+                checkpoint.save_if_ending(lambda: fit)
+        return fit
+
+    def _finish(self) -> xr.DataTree:
         with self._run as run:
             try:
                 fit = self._reach_goal()
@@ -72,8 +83,6 @@ class Job:
                 run.driver.at_rest = lambda: None  # A cycle would keep the chains in memory.
         if fit.attrs.get("converged") == 0:
             _warn(fit.attrs["verdict"])
-        if self._checkpoint and self._checkpoint.takes_last and GROUP in fit.children:
-            self._checkpoint.save(fit)
         return fit
 
     def _reach_goal(self) -> xr.DataTree:

@@ -3,8 +3,13 @@
 from __future__ import annotations
 
 import gc
+import signal
+import sys
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gibbous.arguments import File, path_of
@@ -17,6 +22,8 @@ if TYPE_CHECKING:
 
 _PERIOD_SECONDS = 10.0
 _LARGEST_SHARE = 0.05  # Of a run's time. Where writing is slow, the period grows.
+# What a scheduler sends before it kills a job, and what a closed terminal sends. Windows has one.
+_ENDING = [x for x in signal.Signals if x.name in ("SIGTERM", "SIGHUP")]
 
 
 class Checkpoint:
@@ -30,8 +37,56 @@ class Checkpoint:
         check_writable(self.path)
         self.is_written = self._has_warned = False
         self._due = time.perf_counter() + _PERIOD_SECONDS
+        self._signal: int | None = None  # One that is to end the process, once the run is saved.
+
+    @contextmanager
+    def delaying_termination(self) -> Iterator[None]:
+        """Hold back a signal that would end the process, until `save_if_ending` or the block's end.
+
+        A second such signal is not held, and a program's own handlers are left as they are.
+        """
+        is_main = threading.current_thread() is threading.main_thread()
+        held = [x for x in _ENDING if is_main and signal.getsignal(x) is signal.SIG_DFL]
+
+        def release() -> None:
+            for number in held:
+                signal.signal(number, signal.SIG_DFL)
+
+        def hear(number: int, frame: object) -> None:
+            self._signal = number
+            release()
+
+        for number in held:
+            signal.signal(number, hear)
+        try:
+            yield
+        finally:
+            release()
+            self._end_if_signalled()
+
+    def save_if_ending(self, make_fit: Callable[[], xr.DataTree]) -> None:
+        """If a signal has been held back, save the run and let the signal end the process."""
+        if self._signal:
+            try:
+                self.save(make_fit())
+                if not self._has_warned:
+                    name = signal.Signals(self._signal).name
+                    warn(f"stopped by {name}: the run so far is in {self.place}")
+            finally:
+                self._end_if_signalled()
+
+    def _end_if_signalled(self) -> None:
+        if self._signal:
+            signal.raise_signal(self._signal)
+            sys.exit(128 + self._signal)  # The first process of a container ignores the signal.
+
+    @property
+    def place(self) -> Path:
+        """What a user resumes."""
+        return self.path
 
     def save_if_due(self, make_fit: Callable[[], xr.DataTree]) -> None:
+        self.save_if_ending(make_fit)
         if (began := time.perf_counter()) >= self._due:
             self.save(make_fit())
             gc.collect()  # A tree is a cycle, and holds a copy of the chains' state.

@@ -9,6 +9,7 @@ import contextlib
 import functools
 import shutil
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import xarray as xr
@@ -32,7 +33,7 @@ class ZarrStore:
         if "://" in str(path):
             cure = "Name a local folder, and copy it there afterwards."
             raise GibbousError(f"a store is a folder, and {path} is an address", cure=cure)
-        self._path = path_of(path).expanduser().resolve()
+        self._path = path_of(path).resolve()
         folders.check_replaceable(self._path)
         self._partial = functools.cache(lambda: folders.new_partial(self._path))
 
@@ -113,6 +114,10 @@ class ZarrStore:
 
 class _Beside(Checkpoint):
     """The draws are on the disk already, so it holds only the rest of a fit."""
+
+    @property
+    def place(self) -> Path:
+        return self.path.parent
 
     def save(self, fit: xr.DataTree) -> None:
         rest = _without_draws(fit)
