@@ -95,3 +95,26 @@ def test_an_unknown_index(size):
     m.random("y", dist.Normal(mean=math.constant(means)[z], sd=1), observed=0.4)
     weights = (1 + np.arange(size)) * stats.norm.pdf(0.4 - means)
     check(m, z=np.average(range(size), weights=weights))
+
+
+@dist.custom(lower=0)
+def Rayleigh(x, *, variance):
+    return math.log(x / variance) - x**2 / (2 * variance)
+
+
+def test_a_custom_outcome_is_never_left_out_of_predictions_in_silence():
+    m = gb.Builder()
+    v = m.random("v", dist.Gamma(shape=3, rate=1))
+    m.random("speed", Rayleigh(variance=v), observed=[1.2, 0.4])
+    m.random("count", dist.Poisson(rate=v), observed=[2, 1])
+    model = m.build()
+    with pytest.warns(gb.GibbousWarning, match="speed cannot be drawn: dist.custom") as heard:
+        prior = model.sample_prior_predictive(4000, seed=1)
+    assert len(heard) == 1 and float(prior["prior"]["v"].mean()) == pytest.approx(3, abs=0.15)
+    fit = model.sample(5, seed=1, progress=False)
+    with pytest.warns(gb.GibbousWarning, match="speed cannot be drawn"):
+        assert [*model.sample_posterior_predictive(fit)["posterior_predictive"].data_vars] == [
+            "count"
+        ]
+    with pytest.raises(gb.GibbousError, match="speed cannot be drawn"):
+        model.sample_prior_predictive(var_names="speed")

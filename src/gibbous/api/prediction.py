@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 
 _STREAMS = 8  # Independent draws are shared out among so many, which fills any vector.
 _HUGE = 1e9  # A simulated data set with a number beyond this is a last resort.
+_DRAW_IT_YOURSELF = "Use a built-in distribution, or draw it in NumPy from the parameters' draws."
 
 
 class Prediction:
@@ -125,7 +126,7 @@ class Prediction:
     def posterior(
         self, fit: xr.DataTree, var_names: Names, fresh: Names, seed: int | None
     ) -> xr.DataTree:
-        names = self._checked(var_names) or self._outcomes()
+        names = self._checked(var_names) or self._default_outcomes()
         renewed = self._latent(fresh, "drawn afresh")
         replicated = self._rebinding.replicated(names)
         binding = self._rebinding.at_same_data(names, replicated)
@@ -143,7 +144,7 @@ class Prediction:
         keep: Names,
         seed: int | None,
     ) -> xr.DataTree:
-        names = self._checked(var_names) or self._outcomes()
+        names = self._checked(var_names) or self._default_outcomes()
         binding, redrawn, renewed = self._rebinding.at_new_data(names, new, dimensions)
         redrawn.update(self._latent(fresh, "drawn afresh"))
         held = self._latent(keep, "kept")
@@ -199,7 +200,14 @@ class Prediction:
             raise self._no_law(sorted(self._observations.weights))
         return names
 
+    def _default_outcomes(self) -> list[str]:
+        names = self._outcomes()
+        self._warn_of_undrawn()
+        return names
+
     def _no_law(self, names: Collection[str]) -> GibbousError:
+        if own := [x for x in names if x in self._observations.without_draws]:
+            return GibbousError(_cannot_draw(own), self._defining(own).span, _DRAW_IT_YOURSELF)
         cause = "there is no distribution of the data to draw from"
         cause += f": {listing(names)} can only add a factor to the density" * bool(names)
         cure = "Give the data a distribution with ~, or add a node for replicates to var_names."
@@ -219,9 +227,21 @@ class Prediction:
         return names
 
     def _warn_of_weights(self) -> None:
-        if names := sorted(self._observations.weights):
+        self._warn_of_undrawn()
+        if names := sorted(self._observations.weights - self._observations.without_draws):
             cause = f"these draws ignore {listing(names)}, which only adds a factor to the density"
             warn(f"{cause}: they meet no prior or constraint in it")
+
+    def _warn_of_undrawn(self) -> None:
+        if names := sorted(self._observations.without_draws):
+            effect = (
+                "The result leaves it out, and whatever depends on it uses its observed values."
+            )
+            warn(f"{_cannot_draw(names)}. {effect} {_DRAW_IT_YOURSELF}")
+
+
+def _cannot_draw(names: Collection[str]) -> str:
+    return f"{listing(names)} cannot be drawn: dist.custom gives a density, and no way to draw"
 
 
 def _independent(

@@ -94,6 +94,11 @@ class Observations:
         return {piece.name for piece in (*self.tricks, *restricting, *improper)}
 
     @cached_property
+    def without_draws(self) -> set[str]:
+        """The observed arrays whose distribution is a user's own, and has only a density."""
+        return {x.name for x in self._seen if x.law.distribution.is_always_swept}
+
+    @cached_property
     def exact_terms(self) -> dict[Stochastic, Stochastic]:
         """For each piece with values."""
         return {
