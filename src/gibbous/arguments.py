@@ -36,11 +36,12 @@ def checked_seed(seed: int | None) -> int:
 
 
 def path_of(given: object, example: str = "fit.nc") -> Path:
+    """Return a user's path, in which a leading ~ is the home folder, as in a shell."""
     if not isinstance(given, str | os.PathLike):
         raise GibbousError(
             f"a path is text, not {type(given).__name__}", cure=f'Write "{example}".'
         )
-    return Path(given)
+    return Path(os.path.expanduser(given))
 
 
 def name_list(given: object) -> list[str]:

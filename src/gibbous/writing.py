@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+import stat
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from gibbous.errors import GibbousError
@@ -34,6 +35,8 @@ def check_writable(path: Path, inputs: Sequence[Path] = ()) -> None:
         is_special = path.exists() and not path.is_file()
     if is_special:  # `replacing` would destroy it.
         raise GibbousError(f"{path} is a device or a pipe", cure="Name a plain file.")
+    if path.exists() and not os.access(path, os.W_OK):
+        raise GibbousError(f"{path} is read-only", cure="Name another file, or make it writable.")
 
 
 @contextmanager
@@ -49,4 +52,20 @@ def replacing(path: Path) -> Iterator[Path]:
         yield (scratch := folder / path.name)
         with scratch.open("r+b") as file:
             os.fsync(file.fileno())
+        copy_permissions(path, scratch)
         scratch.replace(path)
+
+
+def copy_permissions(old: Path, new: Path) -> None:
+    """Let no more people read a file or a folder than could read the one that it stands for."""
+    if not old.exists():
+        return
+    status = old.stat()
+    mode = stat.S_IMODE(status.st_mode)
+    if new.stat().st_gid != status.st_gid:
+        try:
+            os.chown(new, -1, status.st_gid)
+        except PermissionError:  # Another group must not inherit that one's rights.
+            mode &= ~stat.S_IRWXG
+    with suppress(PermissionError):  # Some disks have no permissions, and refuse to set any.
+        new.chmod(mode)

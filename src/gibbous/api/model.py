@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
 
 from gibbous.api.fits import compile_options, made_by, named_in, remade
 from gibbous.api.predictive import Predictive
-from gibbous.arguments import File, split_names
+from gibbous.arguments import File, path_of, split_names
 from gibbous.errors import GibbousError, Source, did_you_mean, needing_memory
 from gibbous.model.axes import inherited_labels, numbered
 from gibbous.model.binding import Binding, Role, bind
@@ -405,8 +405,10 @@ def source_of(given: Text, is_text: Callable[[str], bool]) -> Source:
         return plain(given)
     if not isinstance(given, str | os.PathLike):
         raise GibbousError(f"a model is text or the path of a file, not {type(given).__name__}")
-    if isinstance(given, str) and ("\n" in given or is_text(given)) and not os.path.isfile(given):
-        return plain(Source(given))
+    # No model starts with a ~, and a path may.
+    may_be_text = isinstance(given, str) and ("\n" in given or is_text(given.removeprefix("~")))
+    if may_be_text and not os.path.isfile(path_of(given)):
+        return plain(Source(str(given)))
     return plain(read_source(given))
 
 

@@ -6,7 +6,6 @@ import os
 import warnings
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gibbous.api.model import Model
@@ -42,7 +41,7 @@ def report(
     `var_names` picks the arrays of the summary and the traces; the verdict is always on them all.
     `model` is needed only if the fit cannot hold it, as when it was not made from text.
     """
-    inputs = [Path(fit)] if isinstance(fit, str | os.PathLike) else []
+    inputs = [path_of(fit)] if isinstance(fit, str | os.PathLike) else []
     check_writable(path := path_of(path, "report.html"), inputs)
     if not isinstance(model, Model | None):
         raise GibbousError(f"model is a {type(model).__name__}, but must be a gibbous Model")

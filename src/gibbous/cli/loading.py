@@ -13,8 +13,17 @@ from typing import Any
 import click
 
 import gibbous
+from gibbous.arguments import path_of
 
-FILE = click.Path(path_type=Path)
+
+class _File(click.Path):
+    """A shell leaves the ~ in `--data=~/x.csv` as it is."""
+
+    def convert(self, value: Any, *context: Any, **named: Any) -> Any:
+        return super().convert(path_of(value), *context, **named)
+
+
+FILE = _File(path_type=Path)
 _EDGE = re.compile("->|<-|--|→|←")
 _NETWORK = re.compile(r"\.(bif|xmlbif|bifxml|xbif|xml|net)(\.gz)?$", re.IGNORECASE)
 

@@ -8,6 +8,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gibbous.arguments import path_of
 from gibbous.errors import GibbousError, Source, listing, warn
 from gibbous.jags import files
 from gibbous.jags.script import Command, Node, read_script
@@ -68,9 +69,12 @@ class Session:
     def _check_output(self, command: Command) -> None:
         """Now, and not after a long run."""
         if command.verb == "coda":
-            check_writable(self._folder / f"{command.options.get('stem', 'CODA')}index.txt")
+            check_writable(self._path(f"{command.options.get('stem', 'CODA')}index.txt"))
         elif command.verb.endswith(" to"):
-            check_writable(self._folder / command.arguments[0])
+            check_writable(self._path(command.arguments[0]))
+
+    def _path(self, name: str) -> Path:
+        return self._folder / path_of(name)
 
     def _command(self, command: Command) -> None:
         getattr(self, command.verb.replace(" ", "_"))(*command.arguments, **command.options)
@@ -84,7 +88,7 @@ class Session:
     def model_in(self, name: str) -> None:
         if self._text:
             self.model_clear()
-        self._text = plain(read_source(self._folder / name))
+        self._text = plain(read_source(self._path(name)))
         parse(self._text)
 
     def model_clear(self) -> None:
@@ -95,7 +99,7 @@ class Session:
 
     def data_in(self, name: str) -> None:
         self._say(f"Reading data file {name}")
-        data = read_data(self._folder / name)
+        data = read_data(self._path(name))
         if again := sorted(data.keys() & self._data.keys()):
             warn(f"{name} replaces the earlier values of {listing(again)}")
         self._data |= data
@@ -120,7 +124,7 @@ class Session:
 
     def parameters_in(self, name: str, chain: int | None = None) -> None:
         self._say(f"Reading parameter file {name}")
-        self._compiled.read_inits(self._folder / name, chain)
+        self._compiled.read_inits(self._path(name), chain)
 
     def parameters_to(self, name: str, chain: int = 1) -> None:
         self._write(name, files.r_dump(self._compiled.state(chain)))
@@ -157,7 +161,7 @@ class Session:
         if not (filled := [x for x in chosen if x.count]):
             what = "with draws" if chosen or node.name == "*" else f"for {node}"
             return warn(f"There are no monitors {what}, so no CODA file is written")
-        stem = os.path.join(self._folder, stem)
+        stem = os.path.join(self._folder, os.path.expanduser(stem))
         files.write(files.coda(stem, filled, analysis.chains))
         if (stale := Path(f"{stem}chain{analysis.chains + 1}.txt")).exists():
             warn(f"{stale} is left from a run with more chains. Delete it, or R may read it too")
@@ -167,7 +171,7 @@ class Session:
         self._write(name, files.samplers(analysis.plan(), analysis.store))
 
     def _write(self, name: str, parts: Iterable[bytes]) -> None:
-        files.write({self._folder / name: parts})
+        files.write({self._path(name): parts})
 
     def load(self, module: str) -> None:
         if module in _MODULES:
@@ -198,11 +202,11 @@ class Session:
             cure = "Split the work among several calls of gibbous jags."
             raise GibbousError(f"scripts run each other over {_MOST_RUNS:,} times", cure=cure)
         self._depth, self._runs = self._depth + 1, self._runs + 1
-        self._commands(read_script(read_source(self._folder / name)))
+        self._commands(read_script(read_source(self._path(name))))
         self._depth -= 1
 
     def cd(self, name: str) -> None:
-        if not os.path.isdir(folder := self._folder / name):
+        if not os.path.isdir(folder := self._path(name)):
             raise GibbousError(f"there is no folder {folder}")
         self._folder = folder
 

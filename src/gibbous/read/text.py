@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
+from gibbous.arguments import path_of
 from gibbous.errors import GibbousError, Source
 
 LARGEST_TEXT_FILE = 256_000_000
@@ -48,7 +49,7 @@ def reading(path: Path) -> Iterator[None]:
 
 def read_source(path: str | os.PathLike[str]) -> Source:
     """The text of a UTF-8 or a .gz file. Other bytes, common in old comments, become U+FFFD."""
-    path = Path(path)
+    path = path_of(path)
     opened: Callable[..., IO[str]] = gzip.open if path.suffix.lower() == ".gz" else open
     with reading(path), opened(path, "rt", encoding="utf-8-sig", errors="replace") as file:
         return source_in(file, str(path), path.stat().st_size)

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from gibbous.api.model import Model
-from gibbous.arguments import File
+from gibbous.arguments import File, path_of
 from gibbous.errors import GibbousError, Source
 from gibbous.model.graph.structure import Named
 from gibbous.model.nets.evidence import Posterior, conflict
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 def network_model(network: object, evidence: object) -> NetworkModel:
     """Names stay as they are written, so no sign is made plain."""
-    if isinstance(network, str) and {*"\n{<"} & {*network} and not os.path.isfile(network):
+    if isinstance(network, str) and {*"\n{<"} & {*network} and not os.path.isfile(path_of(network)):
         network = Source(network)
     elif isinstance(network, str | os.PathLike):
         network = read_source(network)

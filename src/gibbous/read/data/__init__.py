@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from gibbous.arguments import path_of
 from gibbous.errors import GibbousError, Source, needing_memory
 from gibbous.read.data.arrays import Axis, Data, Entry, merged
 from gibbous.read.data.bugs import RECTANGLE_HEADING, read_bugs
@@ -56,7 +57,7 @@ def _entries(source: object, position: int) -> Iterator[tuple[Entry, str]]:
     """Each entry of a source, with the words that name the source."""
     entries: Iterable[Entry]
     if isinstance(source, str | os.PathLike):
-        origin, entries = str(source), _read_file(Path(source))
+        origin, entries = str(source), _read_file(path_of(source))
     else:
         origin, entries = f"source {position} ({type(source).__name__})", read_object(source)
     return ((entry, origin) for entry in entries)

@@ -9,7 +9,7 @@ import secrets
 from pathlib import Path
 
 from gibbous.errors import GibbousError
-from gibbous.writing import scratch_beside, writing
+from gibbous.writing import copy_permissions, scratch_beside, writing
 
 CHECKPOINT = "checkpoint.nc"  # In the folder of a run that is going on, or was killed.
 STORED = "stored_groups"  # An attribute of that: the groups of draws that lie beside it.
@@ -68,6 +68,7 @@ def new_partial(path: Path) -> Path:
                 partial.mkdir()
             except FileExistsError:
                 continue
+            copy_permissions(path, partial)
         break
     return partial
 
@@ -80,6 +81,7 @@ def finished_name(partial: Path) -> Path:
 def replace(old: Path, new: Path) -> None:
     """The old folder is deleted only once the new one has its name."""
     with scratch_beside(old) as scratch:
+        copy_permissions(old, new)
         try:
             if old.exists():
                 old.rename(scratch / old.name)

@@ -24,7 +24,13 @@ from gibbous.run.fit.coordinates import variable_name
 from gibbous.run.fit.draws import ByGroup, Draws, length_of
 from gibbous.run.fit.trees import Contents
 from gibbous.run.storage import folders
-from gibbous.run.storage.zarr_files import ORDER, open_draws, write_group
+from gibbous.run.storage.zarr_files import (
+    ORDER,
+    array_name,
+    name_attribute,
+    open_draws,
+    write_group,
+)
 from gibbous.writing import scratch_beside, writing
 
 # In bytes. Zarr takes as long to handle a chunk as to copy some 300 kB.
@@ -109,7 +115,8 @@ class StoredDraws(Draws):
                 chunk, shard = self._layout(empty.shape[2:], total, empty.itemsize)
                 zarr.create_array(
                     folder,
-                    name=f"{name}/{variable}",
+                    name=f"{name}/{array_name(variable)}",
+                    attributes=name_attribute(variable),
                     shape=(self.chains, total, *empty.shape[2:]),
                     dtype=empty.dtype,
                     chunks=chunk,
@@ -159,5 +166,5 @@ class StoredDraws(Draws):
 
 def _opened(folder: Path, group: str, name: str) -> zarr.Array[Any]:
     # Finding out that a chunk is all zeros would take longer than compressing it.
-    path = f"{group}/{variable_name(name)}"
+    path = f"{group}/{array_name(variable_name(name))}"
     return zarr.open_array(folder, path=path, mode="r+").with_config({"write_empty_chunks": True})

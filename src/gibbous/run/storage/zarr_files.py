@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
+import re
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,15 +18,39 @@ from gibbous.errors import GibbousError
 from gibbous.run.storage.folders import seal, seals
 
 ORDER = "order"  # An attribute of a group, in JSON: its variables, which Zarr would sort.
+_NAME = "variable_name"  # An attribute of an array.
+# Zarr takes a backslash for a separator, and keeps some names for itself. Windows refuses the rest.
+_UNFIT_NAME = re.compile(
+    r'[\\/:*?"<>|\0-\x1f]|^\.|^zarr\.json$|[. ]$|^$|^(con|prn|aux|nul|com\d|lpt\d)(\.|$)',
+    re.IGNORECASE,
+)
+_LONGEST_NAME = 200  # In bytes.
 # Without a cache, an array that has been read is not held on to.
 _LAZILY: dict[str, Any] = {"engine": "zarr", "cache": False}
+
+
+def array_name(name: str) -> str:
+    """Return the folder of a variable. If its own name cannot be one, an attribute holds that."""
+    is_fit = len(name.encode()) <= _LONGEST_NAME and not _UNFIT_NAME.search(name)
+    return name if is_fit else f"array-{hashlib.sha256(name.encode()).hexdigest()[:32]}"
+
+
+def name_attribute(name: str) -> dict[str, Any]:
+    """Return the attributes from which a variable gets its own name back."""
+    return {} if array_name(name) == name else {_NAME: name}
 
 
 def write_group(folder: Path, name: str, group: xr.Dataset, mode: Any = "w") -> None:
     # Zarr has no standard type for NumPy's strings of a fixed width.
     texts = {k: x.astype(object) for k, x in group.coords.variables.items() if x.dtype.kind == "U"}
     group = group.assign_coords(texts).drop_encoding()
-    group.attrs = {ORDER: json.dumps([*group.data_vars]), **group.attrs}
+    attributes = {ORDER: json.dumps([*group.data_vars]), **group.attrs}
+    arrays = {
+        array_name(str(k)): (x.dims, x.data, x.attrs | name_attribute(str(k)))
+        for k, x in group.variables.items()
+    }
+    coordinates = [array_name(str(k)) for k in group.coords if k not in group.dims]
+    group = xr.Dataset(arrays, attrs=attributes).set_coords(coordinates)
     group.to_zarr(folder, group=name, mode=mode, consolidated=False, zarr_format=3)
 
 
@@ -50,8 +76,10 @@ def open_whole(folder: Path) -> xr.DataTree:
 
 
 def _in_order(group: xr.Dataset) -> xr.Dataset:
-    names = [x for x in json.loads(group.attrs.pop(ORDER, "[]")) if x in group]
-    ordered = {name: group.variables[name] for name in (*names, *group.data_vars)}
+    """Return a group as it was written: with its variables in order, under their own names."""
+    arrays = {group.variables[k].attrs.pop(_NAME, k): group.variables[k] for k in group.data_vars}
+    names = [x for x in json.loads(group.attrs.pop(ORDER, "[]")) if x in arrays]
+    ordered = {name: arrays[name] for name in (*names, *arrays)}
     return xr.Dataset(ordered, group.coords, group.attrs)
 
 
