@@ -201,6 +201,10 @@ def test_distributions(kind):
     assert_terms(LAWS[kind])
 
 
+def test_a_truncated_gamma_with_a_tiny_rate():
+    assert_terms(["dgamma(3, a * 1e-12) T(, 2) 1", "dgamma(c, a * 40) T(0.5, ) 1"])
+
+
 def test_every_smooth_distribution_is_in_the_table():
     tested = {DISTRIBUTIONS[x.partition("(")[0]].names[0] for own in LAWS.values() for x in own}
     # The first has no parameter, the next three are walls, and the last two are given no gradient.

@@ -86,6 +86,19 @@ def _beta_slope(y: Expr, x: Expr, a: Expr, b: Expr) -> Expr:
     return exp((a - 1) * log(x) + (b - 1) * log(1 - x) - log_beta - y)
 
 
+def _gamma_slope(y: Expr, x: Expr, shape: Expr) -> Expr:
+    """A difference would be poor near 0, which is where a tiny rate puts a bound."""
+    return exp((shape - 1) * log(x) - x - call("lgamma", shape) - y)
+
+
+# Slopes of log tails in their first argument. Those in their shapes are differences.
+_TAIL_SLOPES: dict[str, Callable[..., Expr]] = {
+    "log_beta_cdf": _beta_slope,
+    "log_gamma_cdf": _gamma_slope,
+    "log_gamma_sf": lambda *arguments: -_gamma_slope(*arguments),
+}
+
+
 def _difference(x: Call, k: int) -> Expr:
     step = _STEP * (call("abs", x.arguments[k]) + _STEP)
     above, below = (
@@ -106,7 +119,7 @@ def partial(x: Call, k: int) -> Expr:
         return Call("multiply", others) if len(others) > 1 else others[0]
     if x.function in _RULES:
         return expression(_RULES[x.function](x, *x.arguments)[k])
-    is_beta = x.function == "log_beta_cdf" and k == 0
-    slope = _beta_slope(x, *x.arguments) if is_beta else _difference(x, k)
+    is_tail = x.function in _TAIL_SLOPES and k == 0
+    slope = _TAIL_SLOPES[x.function](x, *x.arguments) if is_tail else _difference(x, k)
     # It has no value at an end of the domain, where the tail of a distribution is flat.
     return ifelse(call("abs", slope) < _HUGE, slope, 0)
