@@ -220,3 +220,10 @@ def test_jags_writes_the_same_layout_and_takes_our_state():
     Path("s.cmd").write_text(f"{COMPILE}parameters in p.R\ninitialize\n{STAGGERED}")
     subprocess.run(["jags", "s.cmd"], check=True, capture_output=True)
     assert [(name, numbers) for name, (numbers, _) in coda().items()] == [*ours.items()]
+
+
+def test_a_script_follows_a_posterior_beyond_a_double():
+    Path("m.bug").write_text("model { x ~ dgamma(0.001, 0.001); z <- log(x); y ~ dpois(x) }")
+    Path("d.R").write_text("y <- 0")
+    run(f"{START}update 1000\nmonitor z\nupdate 5000\ncoda *")
+    assert coda()["z"][1].mean() == pytest.approx(-1000, abs=100)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import operator
 import re
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from gibbous.api.model import Model
 from gibbous.arguments import check_whole
-from gibbous.errors import GibbousError, Source, did_you_mean, listing
+from gibbous.errors import GibbousError, Source, did_you_mean, listing, warn
 from gibbous.jags.monitors import Mean, Monitor, Trace, Variance, WeightedMean, advance
 from gibbous.jags.quantities import (
     Deviances,
@@ -24,6 +25,8 @@ from gibbous.jags.script import Node
 from gibbous.model.binding import ROLE_SUFFIX, Role
 from gibbous.model.tables import Floats
 from gibbous.read.data import Data, read_data
+from gibbous.run.diagnosis.precision import Trouble
+from gibbous.run.fit.draws import Draws
 from gibbous.run.recording.recorder import DEVIANCE
 from gibbous.run.run import Run
 from gibbous.run.sampler import MOST_CHAINS
@@ -79,9 +82,16 @@ class Analysis:
         if self._seeded_files:
             # Whole files, since runs side by side often share a seed and differ in .RNG.name.
             seed = _seed_from(seed, *self._seeded_files)
-        self._run = self._model.compile().start(
-            chains=self.chains, seed=seed, inits=self._inits, threads=threads, progress=progress
+        self._sampler = self._model.compile()
+        self._start = operator.methodcaller(
+            "start",
+            chains=self.chains,
+            seed=seed,
+            inits=self._inits,
+            threads=threads,
+            progress=progress,
         )
+        self._run = self._start(self._sampler)
 
     def check_started(self) -> Run:
         if not self._run:
@@ -90,18 +100,39 @@ class Analysis:
         return self._run
 
     def _warmed_up(self) -> Run:
+        while self._warmup is not None:
+            try:
+                self.check_started().warm_up(self._warmup)
+            except GibbousError:
+                if not self._restart_on_log_scale():
+                    raise
+            else:
+                self._warmup = self._warmup if self._restart_on_log_scale() else None
+        return self.check_started()
+
+    def _out_of_range(self) -> Trouble | None:
         run = self.check_started()
-        if self._warmup is not None:
-            run.warm_up(self._warmup)
-            self._warmup = None
-        return run
+        read = [name for monitor in self.monitors.values() for name in monitor.quantity.reads]
+        return run.out_of_range(run.draws(read) if read else Draws({}, self.chains, self.chains, 1))
+
+    def _restart_on_log_scale(self) -> bool:
+        """Begin again if the chains have met values beyond a double, and say whether they had."""
+        trouble = self._out_of_range()
+        if not (trouble and trouble.log_scale and self._sampler.on_log_scale):
+            return False
+        self.close()
+        self._sampler = self._sampler.on_log_scale(trouble.log_scale)
+        self._run = self._start(self._sampler)
+        return True
 
     def update(self, sweeps: int) -> None:
         self.check_started()
         if self._warmup is not None and not self.monitors:
             self._warmup += sweeps
         else:
-            advance(self._warmed_up(), [*self.monitors.values()], sweeps)
+            advance(run := self._warmed_up(), [*self.monitors.values()], sweeps)
+            if trouble := self._out_of_range() or run.lost_to_rounding():
+                warn(f"{trouble.text}, so the draws may lack a part of the posterior.")
 
     def add_monitor(self, node: Node, thin: int, kind: str) -> None:
         run = self.check_started()
@@ -131,8 +162,9 @@ class Analysis:
 
     def plan(self) -> Plan:
         """The one that warm-up kept."""
-        plan: Plan = self._model.compile().plan
-        return plan if self._warmed_up().sweep == "blocks" else plan.textbook or plan
+        has_blocks = self._warmed_up().sweep == "blocks"
+        plan: Plan = self._sampler.plan
+        return plan if has_blocks else plan.textbook or plan
 
     def data(self) -> dict[str, Floats]:
         """With the observations that a data block made."""

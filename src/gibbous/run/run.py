@@ -230,7 +230,7 @@ class Run(ABC):
         return None
 
     def out_of_range(self, draws: Draws) -> Trouble | None:
-        """Report an unknown whose posterior has been seen to reach beyond a double."""
+        """Report an unknown that reaches beyond a double, to the harm of what `draws` records."""
         return None
 
     def lost_to_rounding(self) -> Trouble | None:
