@@ -146,3 +146,8 @@ def test_what_no_double_can_follow_is_not_called_converged(name, length):
     with pytest.warns(gb.GibbousWarning, match="rounding"):
         fit = model_of(text, **data).sample(**QUIET, **length)
     assert not fit.attrs["converged"] and gb.diagnose(fit).cause == "rounding"
+
+
+def test_computed_elements_beside_a_positive_unknown_raise_no_alarm():
+    text = "x[1] ~ dunif(0, 1); x[2] <- x[1] - 0.5; y ~ dnorm(x[2], 1)"
+    assert model_of(text, y=0).sample(**QUIET).attrs["converged"]

@@ -66,6 +66,12 @@ class Expr:
         return frozenset().union(*(child.unknowns for child in self.children))
 
     @cached_property
+    def functions(self) -> frozenset[str]:
+        """The functions that it calls, at any depth."""
+        own = frozenset((self.function,) if isinstance(self, Call) else ())
+        return own.union(*(child.functions for child in self.children))
+
+    @cached_property
     def size(self) -> int:
         return 1 + sum(child.size for child in self.children)
 

@@ -83,6 +83,8 @@ FUNCTIONS: dict[str, Function] = {
 }
 
 TESTS = frozenset({"less", "at_most", "equal", "and", "or", "not", "is_integer"})
+# Each of these takes an instruction or two.
+ARITHMETIC = TESTS | {"add", "multiply", "ifelse", "min", "max", "abs", "floor"}
 
 
 def _if_positive_definite(compute: Callable[[Any], Any]) -> Callable[[Any], Any]:

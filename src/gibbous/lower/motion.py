@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from gibbous.algebra.expressions import Array, Binder, Call, Counter, Expr, Number, Ref
-from gibbous.algebra.functions import TESTS
+from gibbous.algebra.functions import ARITHMETIC, TESTS
 from gibbous.algebra.rewrite import walk
 from gibbous.lower.forms import Forms
-
-_CHEAP = TESTS | {"add", "multiply", "ifelse", "min", "max", "abs", "floor"}
 
 
 def is_costly(x: Expr) -> bool:
@@ -23,7 +21,7 @@ def is_costly_call(x: Expr) -> bool:
     match x:
         case Call("pow", (_, Number(exponent))):
             return exponent < 0 or not exponent.is_integer()
-    return isinstance(x, Call) and x.function not in _CHEAP
+    return isinstance(x, Call) and x.function not in ARITHMETIC
 
 
 def is_branch(x: Expr) -> bool:

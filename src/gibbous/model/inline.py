@@ -6,27 +6,21 @@ is refreshed whenever something that it reads changes.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeVar, cast
 
 from gibbous.algebra.expressions import (
-    ZERO,
     Array,
     Binder,
-    Domain,
     Expr,
-    Reduce,
     Ref,
-    add,
     all_of,
-    equal,
-    expression,
     ifelse,
 )
-from gibbous.algebra.rewrite import at, map_children, refs, separated, substitute, transform, walk
-from gibbous.algebra.stability.overflow import has_tail
-from gibbous.algebra.sums import Scope, decide_by_limits, eliminate
+from gibbous.algebra.rewrite import map_children, refs, walk
+from gibbous.algebra.sums import Scope, decide_by_limits
+from gibbous.model.definitions import definition_at, placeholders, without_self_references
 from gibbous.model.facts import Facts
 from gibbous.model.links import components
 from gibbous.model.ranges import with_pickable_elements
@@ -34,7 +28,6 @@ from gibbous.model.statements import Deterministic, Statement, Stochastic
 
 _LARGEST = 160  # Nodes in the expressions of one array, with all that they use written out.
 _DEEPEST = 40
-_MOST_UNROLLED, _LARGEST_UNTANGLED = 16, 1000  # Terms of a sum, and nodes of one statement.
 
 S = TypeVar("S", bound=Statement)
 
@@ -66,9 +59,8 @@ class Inliner:
         self.stored: set[str] = set()
         for group in components(parents):
             name = group[0]
-            is_recursive = len(group) > 1 or name in parents[name]
-            is_recursive = is_recursive and not (
-                group == [name] and self._untangle(definitions[name])
+            is_recursive = len(group) > 1 or (
+                name in parents[name] and not self._untangle(definitions[name])
             )
             expanded = [] if is_recursive else list(map(self.expand, definitions[name]))
             if expanded and self._is_cheap(expanded, [k for n, k in picked if n == name]):
@@ -77,61 +69,12 @@ class Inliner:
                 self.stored.update(group)
 
     def _untangle(self, statements: Sequence[Deterministic]) -> bool:
-        """Write out what an array of probabilities reads of itself, unless that is a recursion.
-
-        In `p[i, 2] <- phi(b) - p[i, 1]`, a stored `p[i, 1]` would be rounded before it is taken
-        away. Returns whether no statement reads the array any more.
-        """
-        name, done = statements[0].name, dict[Statement, Deterministic]()
-        if name in self._drawn or len(statements) > _MOST_UNROLLED:
-            return False
-        waiting = {s: self.expand(s) for s in statements}
-        if not any(has_tail(at(s.value, *s.axes.indices)) for s in waiting.values()):
-            return False
-        while waiting:
-            found = {s: self._in_terms_of(x, statements, done) for s, x in waiting.items()}
-            if not (new := {s: x for s, x in found.items() if x}):
-                return False
-            done.update(new.items())
-            waiting = {s: x for s, x in waiting.items() if s not in new}
-        self._untangled.update(done)
-        return True
-
-    def _in_terms_of(
-        self,
-        statement: Deterministic,
-        siblings: Sequence[Deterministic],
-        done: Mapping[Statement, Deterministic],
-    ) -> Deterministic | None:
-        """Replace the elements of its own array that a statement reads, if they are all `done`."""
-        name, scope = statement.name, (statement.domain,)
-        value = transform(statement.value, lambda x: self._unrolled(x) if name in x.unknowns else x)
-        replacements: dict[Expr, Expr] = {}
-        for ref in (x for x in refs(value) if x.name == name and not x.is_known):
-            if ref.counters - statement.domain.counters or any(x.unknowns for x in ref.indices):
-                return None
-            result: Expr = replace(ref, is_known=True)
-            for sibling in siblings:
-                if (case := definition_at(done.get(sibling, sibling), ref.indices)) is None:
-                    return None
-                if (test := self._facts.simplify(all_of(case[0]), scope)) != ZERO:
-                    if sibling not in done:
-                        return None
-                    result = ifelse(test, case[1], result)
-            replacements[ref] = result
-        value = self._facts.simplify(substitute(value, replacements), scope)
-        return replace(statement, value=value) if value.size <= _LARGEST_UNTANGLED else None
-
-    def _unrolled(self, x: Expr) -> Expr:
-        """Write a short sum out term by term, as for `1 - sum(p[i, 1:(K - 1)])`."""
-        match x:
-            case Reduce(Domain((loop,), ()), body, "add"):
-                first, last = map(self._facts.interval, (loop.first, loop.last))
-                is_fixed = first.lowest == first.highest and last.lowest == last.highest
-                if is_fixed and last.lowest - first.lowest < _MOST_UNROLLED:
-                    places = range(int(first.lowest), int(last.lowest) + 1)
-                    return add(*(substitute(body, {loop.counter: expression(k)}) for k in places))
-        return x
+        """Free an array from reading itself, if that can be done, and say whether it was."""
+        if statements[0].name not in self._drawn:
+            expanded = list(map(self.expand, statements))
+            untangled = without_self_references(expanded, self._facts)
+            self._untangled.update(zip(statements, untangled or (), strict=False))
+        return statements[0] in self._untangled
 
     def _is_cheap(self, statements: Sequence[Deterministic], random_axes: Sequence[int]) -> bool:
         """`random_axes` are those that something subscripts with an unknown."""
@@ -144,7 +87,7 @@ class Inliner:
             and max(map(_depth, bodies)) <= _DEEPEST
             and not any(isinstance(x, Array) for x in sums)
             and not any(isinstance(x, Binder) and x.unknowns for s in sums for x in walk(s.body))
-            and all(definition_at(s, _placeholders(s)) for s in statements)
+            and all(definition_at(s, placeholders(s)) for s in statements)
             and all(self._keeps_its_limits(statements[0], axis) for axis in random_axes)
         )
 
@@ -153,7 +96,7 @@ class Inliner:
 
         The subscript is unknown, so it must not become the limit of a sum either.
         """
-        store, places = self._facts.store, _placeholders(statement)
+        store, places = self._facts.store, placeholders(statement)
         found = definition_at(statement, places)
         sums = (x for x in walk(found[1]) if isinstance(x, Binder)) if found else ()
         if any(ref == places[axis] for x in sums for ref in refs(*x.domain.parts)):
@@ -208,26 +151,3 @@ class Inliner:
 
 def _depth(x: Expr) -> int:
     return 1 + max(map(_depth, x.children), default=0)
-
-
-def _placeholders(statement: Statement) -> list[Expr]:
-    return [Ref(f"#{axis}", is_known=True) for axis in range(len(statement.element.indices))]
-
-
-def definition_at(
-    statement: Deterministic, indices: Sequence[Expr]
-) -> tuple[tuple[Expr, ...], Expr] | None:
-    """The tests that a statement defines an element, and its value there if so.
-
-    None if the statement's counters cannot be worked out from the indices.
-    """
-    stand_ins = _placeholders(statement)
-    axes, renaming = separated(statement.axes, statement.domain.counters)
-    own = (substitute(index, renaming) for index in statement.element.indices)
-    loops = statement.domain.loops + axes.loops
-    rest, counters = eliminate(Domain(loops, tuple(map(equal, own, stand_ins))))
-    if rest.loops:
-        return None
-    value = substitute(at(statement.value, *axes.indices), counters)
-    actual = dict(zip(stand_ins, indices, strict=True))
-    return tuple(substitute(test, actual) for test in rest.conditions), substitute(value, actual)

@@ -20,8 +20,8 @@ from gibbous.distributions.margins import log_chance_within, log_density_of_part
 from gibbous.distributions.placeholders import flat
 from gibbous.errors import GibbousError
 from gibbous.model.binding import Role, has_role
+from gibbous.model.definitions import definition_at
 from gibbous.model.factors import BoundFactors
-from gibbous.model.inline import definition_at
 from gibbous.model.log_scale import written_name
 from gibbous.model.statements import Deterministic, Stochastic
 

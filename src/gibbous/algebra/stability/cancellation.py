@@ -27,6 +27,7 @@ from gibbous.algebra.expressions import (
     split_number,
     split_power,
 )
+from gibbous.algebra.functions import ARITHMETIC
 from gibbous.algebra.intervals import Ranges
 from gibbous.algebra.rewrite import map_children, substitute
 from gibbous.algebra.stability.overflow import has_exponential, has_tail
@@ -47,7 +48,7 @@ class Regrouper:
     def rewrite(self, x: Expr, is_relative: bool = False) -> Expr:
         """Regroup x. With `is_relative`, its error must be small beside its own value."""
         match x:
-            case Ref():
+            case _ if isinstance(x, Ref) or x.functions <= ARITHMETIC:
                 return x
             case Call("log", (inner,)):
                 return log(self.rewrite(inner, True))

@@ -31,6 +31,7 @@ from gibbous.algebra.expressions import (
     reduce,
     split_number,
 )
+from gibbous.algebra.functions import ARITHMETIC
 from gibbous.algebra.intervals import Ranges
 from gibbous.algebra.rewrite import map_children
 from gibbous.algebra.sums import spread
@@ -44,6 +45,8 @@ _LINEAR_NEAR_ZERO = ("expm1", "log1p")
 
 def _has(functions: Collection[str], x: Expr) -> bool:
     """Say whether one of some functions, or a power that varies, is a factor of a term of x."""
+    if x.functions.isdisjoint(functions) and "pow" not in x.functions:
+        return False
     match x:
         case Call("pow", (base, exponent)):
             return not isinstance(exponent, Number) or _has(functions, base)
@@ -99,7 +102,7 @@ class Rescaler:
 
     def rewrite(self, x: Expr) -> Expr:
         """Move the exponentials of x to where they can neither overflow nor underflow unseen."""
-        if isinstance(x, Ref):
+        if isinstance(x, Ref) or x.functions <= ARITHMETIC:
             return x
         x = map_children(x, self.rewrite)
         match x:

@@ -13,7 +13,7 @@ from dataclasses import replace
 from gibbous.algebra.expressions import Expr, Extent, Number, Ref
 from gibbous.algebra.rewrite import at, refs, substitute, transform
 from gibbous.errors import located
-from gibbous.model.inline import definition_at
+from gibbous.model.definitions import definition_at
 from gibbous.model.passes.checks import check_rank
 from gibbous.model.statements import Deterministic, Statement
 from gibbous.model.store import Store

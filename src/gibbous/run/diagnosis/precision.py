@@ -17,7 +17,6 @@ from gibbous.algebra.functions import LEAST_LOG_MASS
 from gibbous.algebra.rewrite import elementwise, map_children, over, walk
 from gibbous.algebra.stability.overflow import has_tail
 from gibbous.distributions.declaration import Space
-from gibbous.distributions.edges import NEAR_ZERO
 from gibbous.errors import GibbousError
 from gibbous.model.binding import Role
 from gibbous.model.evaluation.batch import Batch
@@ -75,33 +74,31 @@ def out_of_range(
 def _extremes(
     model: BoundFactors, states: Mapping[str, Floats], draws: Mapping[str, Floats]
 ) -> Iterator[_Extreme]:
-    laws = {
-        s.name: s.law for s, split in model.binding.pieces.items() if {*split} != {Role.OBSERVED}
-    }
-    for name, law in laws.items():
-        values = model.facts.support(law)
-        if law.distribution.space not in (Space.REAL, Space.SIMPLEX) or values.lowest < 0:
+    for statement, split in model.binding.pieces.items():
+        name, space = statement.name, statement.law.distribution.space
+        if split.keys() == {Role.OBSERVED} or space not in (Space.REAL, Space.SIMPLEX):
             continue
-        size = len(model.store.values(name))
+        support, given = model.facts.support(statement.law), model.store.values(name)
         seen = [
-            x[name].reshape(*x[name].shape[:k], size)
-            for k, x in enumerate((states, draws), 1)
-            if name in x
+            *([states[name][:, None]] if name in states else ()),
+            *([draws[name]] if name in draws else ()),
         ]
-        if not (seen := [x for x in seen if x.size]):
+        if support.lowest < 0 or not (seen := [x for x in seen if x.size]):
             continue
         lowest, highest = (
-            f.reduce([f.reduce(x, axis=tuple(range(x.ndim - 1))) for x in seen])
+            f.reduce([f.reduce(x, axis=(0, 1)).reshape(-1) for x in seen])
             for f in (np.fmin, np.fmax)
         )
-        is_open = np.isnan(model.store.values(name))
-        if law.distribution.space is Space.SIMPLEX:
-            is_open &= highest > 0  # The others are pinned at 0.
+        is_open = np.zeros(len(given), bool)
+        is_open[model.store.positions(statement)] = True
+        is_open &= np.isnan(given) & (
+            (highest > 0) | (space is Space.REAL)
+        )  # A share may be pinned.
         ends = [
-            (lowest < _SMALL, (1e-290, 1e-300), lowest < 1e6 * NEAR_ZERO),
+            (lowest < _SMALL, (1e-290, 1e-300), lowest < 1e-290),
             (highest > _LARGE, (1e290, 1e300), highest > 1e290),
         ]
-        if values.highest == 1 and law.distribution.space is Space.REAL:
+        if support.highest == 1 and space is Space.REAL:
             ends.append((highest > 1 - _NEAR_ONE, (1 - 1e-13, 1 - 1e-15), highest > 1 - 1e-14))
         for is_near, beyond, is_reached in ends:
             if (is_near & is_open).any():
