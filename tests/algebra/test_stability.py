@@ -143,6 +143,26 @@ CASES = {
         (-3, 1, 12, 30, 60, 900),
     ),
     "beta-binomial": ("y ~ dbetabin(exp(b) / 4, 3 * exp(b) / 4, 5)", 2, beta_binomial, FAR),
+    "Dirichlet-multinomial": (
+        "a[1] <- exp(b) / 4; a[2] <- 3 * exp(b) / 4; n <- c(2, 3); y ~ dloglik(log(10) + "
+        "loggam(sum(a)) - loggam(sum(a) + 5) + sum(loggam(a + n)) - sum(loggam(a)))",
+        0,
+        beta_binomial,
+        FAR[1:-1],
+    ),
+    "by 1 + dispersion": (
+        "a <- exp(-b); y ~ dloglik(loggam(3 + 1 / a) - loggam(1 / a) - logfact(3) + "
+        "3 * log(4 * a) - (3 + 1 / a) * log(1 + 4 * a))",
+        0,
+        negative_binomial,
+        FAR,
+    ),
+    "odds": (
+        "o <- exp(b) * pow(2, b); y ~ dbern(o / (1 + o))",
+        0,
+        lambda b: 1 / (1 + E(b) * 2**b),
+        FAR,
+    ),
     "Student": ("y ~ dt(0, 1, exp(b))", 2, student, FAR),
     "truncated exponential": (
         "y ~ dexp(exp(b)) T(, 5)",

@@ -135,6 +135,11 @@ def test_an_array_with_no_such_form_is_refused():
 LOST = {
     "log shares": ("w[1:2] ~ ddirch(a[]); z <- log(w[2]); y ~ dcat(w[])", {"a": [1, 1e-3], "y": 1}),
     "a huge shape": ("s ~ dunif(35, 40); y ~ dgamma(exp(s), exp(s))", {"y": 1}),
+    "tanh": ("b ~ dnorm(40, 1); y ~ dbern((1 + tanh(b)) / 2)", {"y": 0}),
+    "a stored chance": (
+        "b ~ dnorm(60, 1); p[1] <- ilogit(b); for (k in 2:3) { p[k] <- p[k - 1] }; y ~ dbern(p[3])",
+        {"y": 0},
+    ),
     "a far truncation": ("m ~ dunif(-1e7, 0); y ~ dnorm(m, 1) T(0, )", {"y": 0}),
 }
 

@@ -24,6 +24,7 @@ from gibbous.algebra.expressions import (
     log_rising,
     multiply,
     operands,
+    reduce,
     split_number,
     split_power,
 )
@@ -98,6 +99,8 @@ class Regrouper:
     def _sum(self, x: Expr, is_relative: bool) -> Expr:
         if is_relative and (quotient := _over_common_denominator(x)) is not None:
             return self.rewrite(quotient, True)
+        if (joined := _under_one_sum(x)) is not None:
+            return self.rewrite(joined, is_relative)
         x = map_children(x, lambda term: self.rewrite(term, is_relative))
         while (paired := self._paired(operands("add", spread(x)))) is not None:
             x = paired
@@ -233,6 +236,16 @@ def _with_shares(x: Expr) -> Expr:
 
 def _is_exp(x: Expr) -> bool:
     return isinstance(x, Call) and x.function == "exp"
+
+
+def _under_one_sum(x: Expr) -> Expr | None:
+    """Write Σ log Γ(a + n) - Σ log Γ(a) as one sum, so that its terms can be paired."""
+    sums = [term for term in operands("add", x) if "lgamma" in term.functions]
+    for first, second in itertools.combinations(sums[:_MOST_TERMS], 2):
+        match split_number(first), split_number(second):
+            case (c, Reduce(domain, a, "add")), (d, Reduce(same, b, "add")) if domain == same:
+                return x - first - second + reduce("add", domain, c * a + d * b)
+    return None
 
 
 def _over_common_denominator(x: Expr) -> Expr | None:

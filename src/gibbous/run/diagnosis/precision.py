@@ -12,10 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gibbous.algebra.expressions import Array, Call, Expr, Ref, call, ifelse, is_test, multiply
+from gibbous.algebra.expressions import Array, Call, Expr, Ref, call, ifelse, is_test
 from gibbous.algebra.functions import LEAST_LOG_MASS
 from gibbous.algebra.rewrite import elementwise, map_children, over, walk
-from gibbous.algebra.stability.overflow import has_tail
 from gibbous.distributions.declaration import Space
 from gibbous.errors import GibbousError
 from gibbous.model.binding import Role
@@ -32,9 +31,8 @@ _MEANINGLESS = 1e100  # Nobody tells one such value from another.
 _MATERIAL = 1e-3  # A relative change in what a model computes from a value.
 _NOISE = 0.2  # In a log density.
 _MARGIN = 100.0
-_LARGE_MATRIX = 1e9
+_LARGE_ARGUMENT = 1e9
 _JITTERS = (1 + 4e-16, 1 - 7e-16, 1 + 9e-16, 1 - 2e-16)  # A few units in the last place.
-_JITTERED = ("lgamma", "log", "exp", "ilogit", "phi")
 
 
 class Trouble(NamedTuple):
@@ -166,11 +164,9 @@ def _is_at_risk(density: Expr, model: BoundFactors) -> bool:
     """Say whether it has terms that may cancel, which `algebra.stability` could not regroup."""
     for x in (y for y in walk(density) if y.unknowns):
         match x:
-            case Call("lgamma", (inner,)) if model.facts.interval(inner).highest > _LARGE_MATRIX:
+            case Call("lgamma", (inner,)) if model.facts.interval(inner).highest > _LARGE_ARGUMENT:
                 return True
-            case Call("log", (inner,)) if not inner.unknowns.isdisjoint(model.stored):
-                return True
-            case Call("log", (Call("add", _) as inner,)) if has_tail(inner):
+            case Call("log", (inner,)) if "add" in inner.functions or inner.unknowns & model.stored:
                 return True
             case Call("resolved" | "mexp", _):
                 return True
@@ -178,14 +174,22 @@ def _is_at_risk(density: Expr, model: BoundFactors) -> bool:
 
 
 def _jittered(x: Expr, model: BoundFactors, factors: Iterator[float]) -> Expr:
-    """Move each rounded value by a little more than its rounding error."""
-    if isinstance(x, Ref):
-        is_rounded = x.name in model.stored and not model.facts.interval(x).is_integer
-        return next(factors) * x if is_rounded and not x.is_known else x
-    if not x.unknowns or is_test(x) or (isinstance(x, Call) and x.function in ("floor", "mexp")):
+    """Move each term that is rounded by a little more than its rounding error."""
+    if not x.unknowns or isinstance(x, Ref) or is_test(x) or _is_call(x, "floor", "mexp"):
         return x
-    x = map_children(x, lambda child: _jittered(child, model, factors))
-    return multiply(next(factors), x) if isinstance(x, Call) and x.function in _JITTERED else x
+
+    def moved(y: Expr) -> Expr:
+        is_rounded = y.name in model.stored if isinstance(y, Ref) else True
+        is_rounded = is_rounded and bool(y.unknowns) and not model.facts.interval(y).is_integer
+        inner = _jittered(y, model, factors)
+        return next(factors) * inner if is_rounded else inner
+
+    is_sensitive = _is_call(x, "add", "log")
+    return map_children(x, moved if is_sensitive else lambda y: _jittered(y, model, factors))
+
+
+def _is_call(x: Expr, *functions: str) -> bool:
+    return isinstance(x, Call) and x.function in functions
 
 
 def _further(x: Expr) -> Expr:
@@ -198,5 +202,5 @@ def _further(x: Expr) -> Expr:
             size = over("max", elementwise(lambda entry: call("abs", entry), matrix))
             scaled = elementwise(lambda entry: _MARGIN * entry, matrix)
             there = Call("mexp", (scaled, *indices))
-            return ifelse(call("or", size < _LARGE_MATRIX, there >= -1e300), x, there)
+            return ifelse(call("or", size < _LARGE_ARGUMENT, there >= -1e300), x, there)
     return x
