@@ -183,3 +183,14 @@ def test_counts_whose_sum_is_seen_for_certain_still_move():
         assert_follows(run(sampler, 500)["a"], stats.binom(8, 0.25))
     with pytest.raises(GibbousError, match="must be a sum of single stochastic nodes"):
         model_of(text.replace("a + b", "a + 2 * b"), **data).compile()
+
+
+@pytest.mark.parametrize("size", [1e12, 1e20, 1e100])
+def test_an_f_with_huge_degrees_of_freedom_keeps_its_limit(size):
+    """It tends to a gamma in one, and to an inverse gamma in the other."""
+    for law, limit in (
+        ("n, 12", stats.invgamma(6, scale=6)),
+        ("12, n", stats.gamma(6, scale=1 / 6)),
+    ):
+        model = model_of(f"n ~ dflat() T(0, ); y ~ df({law})", y=1.5)
+        assert model.log_density({"n": size}) == pytest.approx(limit.logpdf(1.5), abs=1e-6)

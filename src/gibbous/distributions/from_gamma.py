@@ -64,8 +64,10 @@ GENERALISED_GAMMA = Distribution(
 
 
 def _f_density(x: Expr, n: Expr, m: Expr) -> Expr:
-    constant = n * log(n / m) / 2 - log_beta_function(n / 2, m / 2)
-    return constant + (n / 2 - 1) * log(x) - (n + m) / 2 * call("log1p", n * x / m)
+    """As a beta's in the two shares of the odds, whose terms stay small however large n or m is."""
+    log_odds = log(n) + log(x) - log(m)
+    shares = n * call("softplus", -log_odds) + m * call("softplus", log_odds)
+    return -shares / 2 - log(x) - log_beta_function(n / 2, m / 2)
 
 
 def _f_draw(stream: Stream, n: Value, m: Value) -> Value:
