@@ -1,7 +1,6 @@
 import os
 import signal
 import sys
-from dataclasses import replace
 
 import checked_passes
 import pytest
@@ -10,12 +9,11 @@ import rotation
 from gibbous.lanes import targets
 
 # LLVM splits or pads vectors that the processor lacks, so any machine can test any width.
-# This comes before any other module has imported `host`.
+# Every module shares this one object, whenever it was imported.
 if _LANES := os.environ.get("GIBBOUS_LANES"):
     if _LANES not in ("2", "4", "8"):
         raise pytest.UsageError(f"GIBBOUS_LANES is {_LANES}, but must be 2, 4 or 8")
-    _TARGET = replace(targets.host(), width=int(_LANES))
-    targets.host = lambda: _TARGET
+    object.__setattr__(targets.host(), "width", int(_LANES))
 
 # These reach every kind of generated code. With GIBBOUS_THOROUGH set, all are guarded.
 _GUARDED = {"sampling", "blocks", "nets", "fields", "predict", "test_divided_loops.py"}

@@ -76,14 +76,26 @@ def test_the_size_that_was_asked_for_is_the_one_that_is_judged():
     fit = model.sample(ess=4000, chains=2, effort=1e-9, warmup=0, **QUIET)
     assert str(gb.diagnose(fit)) == fit.attrs["verdict"]
     assert not gb.diagnose(fit) and gb.diagnose(fit, ess=400)
-    del fit.attrs["judged_values"]  # As in a fit of the first release.
+    del fit.attrs["judged_draws"]  # As in a fit of the first release.
     assert str(gb.diagnose(fit)) == fit.attrs["verdict"]
 
 
-def test_draws_that_were_cut_from_a_converged_fit_are_tested_afresh():
+def test_a_verdict_on_a_short_run_survives_both_kinds_of_file(tmp_path):
+    model = model_of(
+        "a ~ dnorm(0, 1e-6); b ~ dnorm(0, 1e-6); y ~ dnorm(a + b, 1); r <- sqrt(a)", y=1
+    )
+    fit = model.sample(method="textbook", effort=1e-9, store=tmp_path / "fit.zarr", **QUIET)
+    gb.save(fit, tmp_path / "fit.nc")
+    for name in ("fit.zarr", "fit.nc"):
+        assert "at the cap on work" in str(gb.diagnose(gb.load(tmp_path / name)))
+
+
+def test_draws_that_were_cut_or_edited_are_tested_afresh():
     fit = model_of("m ~ dnorm(0, 1); y ~ dnorm(m, 1)", y=1).sample(**QUIET)
     assert str(gb.diagnose(fit)) == fit.attrs["verdict"]
     assert not gb.diagnose(fit.isel(draw=slice(10), missing_dims="ignore"))
+    fit["posterior"]["m"] = fit["posterior"]["m"] + fit["posterior"]["chain"]
+    assert not gb.diagnose(fit)
 
 
 def test_a_net_has_the_verdict_on_its_tables():

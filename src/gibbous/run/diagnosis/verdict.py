@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import json
+import zlib
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from gibbous.run.diagnosis.convergence import ESS
-from gibbous.run.diagnosis.scalars import posterior_of
+from gibbous.run.diagnosis.scalars import drawn_variables, posterior_of
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -43,12 +46,12 @@ class Verdict:
 
 def store_verdict(fit: xr.DataTree, verdict: Verdict, ess: int) -> None:
     """Record a run's verdict in its fit, unless the run has already put a doubt there."""
-    judged = {"wanted_ess": ess, "judged_values": _count_values(fit)}
+    judged = {"wanted_ess": ess, "judged_draws": _signature(fit)}
     fit.attrs |= judged if "verdict" in fit.attrs else verdict.attributes() | judged
 
 
 def stored_verdict(fit: xr.DataTree, ess: float | None = None) -> Verdict | None:
-    """Return the verdict in a fit, unless its draws have been cut or another `ess` is asked for.
+    """Return the verdict in a fit, unless its draws have changed or another `ess` is asked for.
 
     A cause that lies in the posterior itself stands even then.
     """
@@ -57,8 +60,8 @@ def stored_verdict(fit: xr.DataTree, ess: float | None = None) -> Verdict | None
         return None
     cause, worst = attributes.get("likely_cause", ""), json.loads(attributes.get("worst", "[]"))
     verdict = Verdict(bool(attributes["converged"]), attributes["verdict"], cause, tuple(worst))
-    if "judged_values" in attributes:
-        is_whole = attributes["judged_values"] == _count_values(fit)
+    if "judged_draws" in attributes:
+        is_whole = attributes["judged_draws"] == _signature(fit)
     else:  # An older fit does not say what was judged, so only its warnings are trusted.
         is_whole = not verdict
     applies = is_whole and ess in (None, wanted_ess(fit))
@@ -70,5 +73,11 @@ def wanted_ess(fit: xr.DataTree) -> float:
     return float(getattr(fit, "attrs", {}).get("wanted_ess", ESS))
 
 
-def _count_values(fit: xr.DataTree) -> int:
-    return sum(x.size for x in posterior_of(fit).data_vars.values())
+def _signature(fit: xr.DataTree) -> str:
+    """Return the size of the draws and a checksum of the last, which nearly any edit changes."""
+    size = checksum = 0
+    for variable in drawn_variables(posterior_of(fit)).values():
+        last = variable[:, -1:].to_numpy().astype(np.float64)
+        size += variable.size
+        checksum += zlib.crc32(np.where(np.isnan(last), np.nan, last).tobytes())  # One NaN for all.
+    return f"{size}-{checksum:x}"
