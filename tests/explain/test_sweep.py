@@ -137,3 +137,9 @@ def test_a_script_breaks_ties_by_position():
     ranks = stats.rankdata(draws["x"][0], "ordinal")
     np.testing.assert_allclose(draws["a"][0], ranks, atol=0.01)
     np.testing.assert_allclose(draws["b"][0], np.argsort(ranks) + 1, atol=0.01)
+
+
+def test_a_script_keeps_a_sum_apart_from_one_around_it_with_the_same_counter():
+    text = "model { u ~ dnormmix(m[], t[], p[]); y ~ dnorm(u, 1) }"
+    model = gb.Model.from_bugs(text, {"m": [-1, 2], "t": [1, 1], "p": [0.5, 0.5], "y": 0.5})
+    assert run(model.export(), draws=2000)["u"].mean() == pytest.approx(0.5, abs=0.15)

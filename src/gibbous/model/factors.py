@@ -23,9 +23,15 @@ from gibbous.model.store import Store
 
 
 class Factors:
-    """The stochastic statements of a model, with deterministic nodes written out or stored."""
+    """The stochastic statements of a model, with deterministic nodes written out or stored.
 
-    def __init__(self, statements: Sequence[Statement], facts: Facts) -> None:
+    Those that are to be sampled, and not just explained, are levelled at their edges.
+    """
+
+    def __init__(
+        self, statements: Sequence[Statement], facts: Facts, is_levelled: bool = False
+    ) -> None:
+        self._is_levelled = is_levelled
         self.facts, self.statements = facts, sorted(statements, key=lambda s: s.span.start)
         inliner = Inliner(self.statements, facts)
         self.expand, self.stored = functools.cache(inliner.expand), inliner.stored
@@ -56,7 +62,12 @@ class Factors:
 
     def _levelling(self, factor: Stochastic) -> Expr:
         """What a sampler adds to the density of an unknown, for the sake of its law's `edges`."""
-        return ZERO
+        law = factor.law
+        edges = law.distribution.edges(factor.node, *law.arguments) if self._is_levelled else []
+        edges = [
+            x for x in edges if x.gap.unknowns and x.matters(self.facts.interval(x.shape).lowest)
+        ]
+        return add(*(x.levelling() for x in edges))
 
     def stable(self, x: Expr, keeps_small_values: bool = False) -> Expr:
         """Give the form in which x is computed, which is the one that keeps its tails."""
@@ -113,7 +124,7 @@ class BoundFactors(Factors):
 
     def __init__(self, binding: Binding) -> None:
         statements = [statement for step in binding.steps for statement in step.statements]
-        super().__init__(statements, Facts(statements, binding.store))
+        super().__init__(statements, Facts(statements, binding.store), is_levelled=True)
         self.binding, self.store = binding, binding.store
         self.pieces = [
             (role, self.expand(piece))
@@ -124,14 +135,8 @@ class BoundFactors(Factors):
         self.reads = functools.cache(self._reads)
 
     def _levelling(self, factor: Stochastic) -> Expr:
-        law = factor.law
-        edges = law.distribution.edges(factor.node, *law.arguments)
-        edges = [
-            x for x in edges if x.gap.unknowns and x.matters(self.facts.interval(x.shape).lowest)
-        ]
-        if not edges or (Role.OBSERVED, factor) in self.pieces:
-            return ZERO
-        return add(*(x.levelling() for x in edges))
+        levelling = super()._levelling(factor)
+        return ZERO if levelling == ZERO or (Role.OBSERVED, factor) in self.pieces else levelling
 
     def at_state(self, state: Values) -> Store:
         """Give all the arrays as the sampler would compute them from these unknowns."""

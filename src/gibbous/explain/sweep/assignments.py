@@ -28,11 +28,20 @@ _PRECISION = Ref("#precision")
 _AS_IN_NUMPY = {"dbeta": "beta", "dunif": "uniform", "dpois": "poisson", "dchisqr": "chisquare"}
 _AS_IN_NUMPY |= {"ddirch": "dirichlet"}
 _SMALL = 6  # Nodes in an expression.
-_FEW_TO_UNDERFLOW = 0.1  # A gamma draw with a smaller shape may be exactly 0.
+# The script's own functions, for a law that may have mass within rounding of a bound.
+_LEVELLED = {"dgamma": "draw_gamma", "dbeta": "draw_beta", "ddirch": "draw_dirichlet"}
 
 
 def indented(lines: Sequence[str], depth: int = 1) -> list[str]:
     return ["    " * depth + line if line else "" for line in lines]
+
+
+def is_exact(result: Result) -> bool:
+    """Whether the script draws it from its family. Rescaling would misplace a levelled band."""
+    match = result.match
+    if match is None or match.is_truncated:
+        return False
+    return match.value == DRAWN or result.derived.own_levelling == ZERO
 
 
 class Assignments:
@@ -57,7 +66,7 @@ class Assignments:
         return self._looped(statement.domain, [f"{left} = {right}"])
 
     def update(self, result: Result) -> list[str]:
-        if result.match and not result.match.is_truncated:
+        if is_exact(result):
             return self._exact(result)
         if result.subject.axes.loops:
             raise unsupported(f"an update of {result.subject.label}, which has no known family")
@@ -81,7 +90,9 @@ class Assignments:
             lines.append(f"precision = {code(law.arguments[1])}")
             code.alias(_PRECISION.name, "precision")
             law = Law(law.distribution, (result.shown(match.linear) / _PRECISION, _PRECISION))
-        code.alias(DRAWN.name, self._draw(law, linear))
+        prior = subject.law  # If its own edges do not matter, data will not make them.
+        is_clear = prior.distribution is law.distribution and not self._has_mass_at_an_edge(prior)
+        code.alias(DRAWN.name, self._draw(law, linear, is_clear))
         lines.append(f"{code.block(subject.element, subject.axes)} = {code(value)}")
         code.sliced = None
         return self._looped(domain, lines)
@@ -90,9 +101,9 @@ class Assignments:
         subject, code = result.subject, self._code
         target = code.block(subject.element, subject.axes)
         code.alias(subject.name, "value", is_int=result.values is not None)
-        density = self._tidier(
-            result.derived.log_density + result.opaque_log_density, subject.scope
-        )
+        levelling = result.derived.own_levelling
+        density = result.derived.log_density + levelling + result.opaque_log_density
+        density = self._tidier(density, subject.scope)
         body = [f"return {code(self._factors.stable(density))}"]
         if result.derived.opaque:
             scope = [] if subject.element.indices else [f"nonlocal {target}"]
@@ -110,16 +121,28 @@ class Assignments:
             step = "slice_count" if subject.space.is_discrete else "slice_step"
             if step == "slice_step" and (lower, upper) == (ZERO, INFINITY):
                 step, ends = "slice_positive", []
+            elif levelling != ZERO and len(ends) == 2:
+                step = "slice_between"
             move = f"{step}(rng, log_density, {target}{''.join(ends)})"
         return ["def log_density(value):", *indented(body), f"{target} = {move}"]
 
-    def _draw(self, law: Law, linear: Expr | None = None) -> str:
-        """NumPy's generators take a standard deviation and a scale, not a precision and a rate."""
+    def _has_mass_at_an_edge(self, law: Law) -> bool:
+        like = law.arguments[0] if law.distribution.space.rank else DRAWN
+        edges = law.distribution.edges(like, *law.arguments)
+        return any(x.matters(self._factors.facts.interval(x.shape).lowest) for x in edges)
+
+    def _draw(self, law: Law, linear: Expr | None = None, is_clear: bool = False) -> str:
+        """NumPy's generators take a standard deviation and a scale, not a precision and a rate.
+
+        A draw that `is_clear` is known to keep away from its bounds.
+        """
         code = self._code
 
+        def listed(*arguments: Expr) -> str:
+            return ", ".join(code(self._factors.stable(x, True)) for x in arguments)
+
         def called(method: str, *arguments: Expr) -> str:
-            stable = (self._factors.stable(x, True) for x in arguments)
-            return f"rng.{method}({', '.join(map(code, stable))})"
+            return f"rng.{method}({listed(*arguments)})"
 
         def deviation(precision: Expr) -> Expr:
             return 1 / precision**0.5
@@ -129,14 +152,16 @@ class Assignments:
 
         arguments: tuple[Any, ...] = law.arguments
         match law.distribution.name, arguments:
+            case name, _ if name in _LEVELLED and not is_clear and self._has_mass_at_an_edge(law):
+                return f"{_LEVELLED[name]}(rng, {listed(*arguments)})"
+            case "dchisqr", (df,) if self._has_mass_at_an_edge(law):
+                return f"draw_gamma(rng, {listed(df / 2)}, 0.5)"
             case "dnorm" | "dlnorm" as name, (mean, precision):
                 return called(
                     "normal" if name == "dnorm" else "lognormal", mean, deviation(precision)
                 )
             case "dgamma", (shape, rate):
-                draw = called("gamma", shape, 1 / rate)
-                is_safe = self._factors.facts.interval(shape).lowest >= _FEW_TO_UNDERFLOW
-                return draw if is_safe else f"np.maximum({draw}, 1e-300)"
+                return called("gamma", shape, 1 / rate)
             case "dexp", (rate,):
                 return called("exponential", 1 / rate)
             case name, _ if name in _AS_IN_NUMPY:

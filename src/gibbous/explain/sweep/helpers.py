@@ -1,5 +1,7 @@
 """The text of the few functions that an exported script may need beyond NumPy's."""
 
+from gibbous.distributions.edges import NEAR_ONE, NEAR_ZERO
+
 HELPERS = {
     "xlogy": '''
 def xlogy(x, y):
@@ -37,6 +39,33 @@ def log_phi(x):
 def logdet(matrix):
     """NaN unless the matrix is positive definite."""
     return np.log(np.linalg.eigvalsh(matrix)).sum()
+''',
+    "levelled": f'''
+def levelled(rng, x, shape, bound=0):
+    """A small shape puts mass closer to a bound than a double can say. Spread it over a band.
+
+    The log densities below are flat there too, so an unknown shape has its right posterior.
+    """
+    band = -{NEAR_ONE} if bound else {NEAR_ZERO}
+    is_inside = (abs(x - bound) < abs(band)) & (shape < 1)
+    return np.where(is_inside, bound + band * rng.uniform(0.001, 1, np.shape(x)), x)[()]
+''',
+    "draw_gamma": """
+def draw_gamma(rng, shape, rate):
+    return levelled(rng, rng.gamma(shape, 1 / rate), shape)
+""",
+    "draw_beta": """
+def draw_beta(rng, a, b):
+    return levelled(rng, levelled(rng, rng.beta(a, b), a), b, bound=1)
+""",
+    "draw_dirichlet": '''
+def draw_dirichlet(rng, concentration):
+    """From the logarithms of gamma draws, since the draws themselves may all be 0."""
+    is_free = concentration > 0
+    shape, shares = concentration[is_free], np.zeros(len(concentration))
+    logs = np.log(rng.gamma(shape + 1)) - rng.exponential(size=len(shape)) / shape
+    shares[is_free] = levelled(rng, np.exp(logs - np.logaddexp.reduce(logs)), shape)
+    return shares
 ''',
     "draw_normal": '''
 def draw_normal(rng, precision, linear):
@@ -94,6 +123,18 @@ def slice_positive(rng, log_density, start):
     moved = slice_step(rng, lambda t: log_density(np.exp(t)) + t, np.log(start), -690, 690)
     return np.exp(moved)
 ''',
+    "slice_between": '''
+def slice_between(rng, log_density, start, lower, upper):
+    """A slice step on the logit, which reaches values however close they are to a bound."""
+
+    def value(t):
+        return lower + (upper - lower) / (1 + np.exp(-t))
+
+    def of_logit(t):
+        return log_density(value(t)) - np.logaddexp(0, t) - np.logaddexp(0, -t)
+
+    return value(slice_step(rng, of_logit, np.log(start - lower) - np.log(upper - start), -690, 36))
+''',
     "slice_count": '''
 def slice_count(rng, log_density, start, lower=-np.inf, upper=np.inf):
     """For a whole number: a slice step on the density spread over the interval above each."""
@@ -102,4 +143,5 @@ def slice_count(rng, log_density, start, lower=-np.inf, upper=np.inf):
     return int(np.floor(moved))
 ''',
 }
-NEEDS = {"slice_count": "slice_step", "slice_positive": "slice_step"}
+NEEDS = dict.fromkeys(("slice_count", "slice_positive", "slice_between"), "slice_step")
+NEEDS |= dict.fromkeys(("draw_gamma", "draw_beta", "draw_dirichlet"), "levelled")

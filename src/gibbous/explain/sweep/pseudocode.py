@@ -124,7 +124,8 @@ class _Writer:
             left = Paragraph(f"Their factors leave this marginal: {update.marginal.rstrip('.')}.")
             return [what, left] if update.marginal else [what]
         subject, unmarked = update.subject, update.write
-        write = notation_for(subject.span, functools.partial(self._mark, position, update))
+        mark = functools.partial(self._mark, position, update)
+        write = notation_for(subject.span, mark, update.tidier.partial_limits)
         drawn = notation_for(
             subject.span, lambda ref: self._new * (ref.name == subject.element.name)
         )

@@ -128,6 +128,10 @@ class Python:
                 return f"{self.name(name)}.shape[{axis}]", ATOM
             case Ref():
                 return self._reference(x), ATOM
+            case Binder() if self.sliced and self.sliced.counter in x.domain.counters:
+                outer, self.sliced = self.sliced, None  # Its own counter hides the sliced one.
+                written, self.sliced = self._written(x), outer
+                return written
             case Array():
                 return self._array(x), ATOM
             case Reduce():
@@ -298,8 +302,11 @@ class Python:
     def _reduction(self, x: Reduce) -> str:
         *outer, last = x.domain.loops
         tests = x.domain.conditions
-        is_masked = len(tests) == 1 and is_test(tests[0]) and _slices(tests, last.counter)
-        if x.function == "add" and not self.sliced and (is_masked or not tests):
+        # An inequality may be what keeps a subscript in range, and a mask would not guard that.
+        is_masked = [getattr(y, "function", "") for y in tests] == ["equal"]
+        is_masked = is_masked and _slices(tests, last.counter)
+        may_slice = not self.sliced and self._is_never_empty(last)
+        if x.function == "add" and may_slice and (is_masked or not tests):
             if is_masked and x.body == ONE:
                 code = f"np.sum({self._with_slices(last, tests[0], True)})"
             elif _slices([x.body], last.counter):
@@ -309,6 +316,12 @@ class Python:
                 return self._generated(x)
             return f"sum({' '.join([code, *self._loops(Domain(tuple(outer)))])})" if outer else code
         return self._generated(x)
+
+    def _is_never_empty(self, loop: Loop) -> bool:
+        """Or else a slice might count from the end, or be of a row that its array does not have."""
+        if not (loop.first.counters or loop.last.counters):
+            return True
+        return loop.first == ONE and self._facts.interval(loop.last).lowest >= 1
 
     def _generated(self, x: Reduce) -> str:
         body = self._test(x.body) if x.function == "and" else self._code(x.body, LOGIC)

@@ -5,31 +5,36 @@ from __future__ import annotations
 import itertools
 import re
 import textwrap
+import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from gibbous.algebra.expressions import combine
+from gibbous.algebra.letters import MARKS
 from gibbous.algebra.rewrite import names_in, substitute
-from gibbous.errors import located, printable
+from gibbous.errors import GibbousWarning, located, printable
 from gibbous.explain.derivation import wording
 from gibbous.explain.derivation.invented import sampled
 from gibbous.explain.derivation.lookup import unknown_names
 from gibbous.explain.derivation.result import Result
 from gibbous.explain.derivation.values import computed_from
-from gibbous.explain.sweep.assignments import Assignments, indented
+from gibbous.explain.sweep.assignments import Assignments, indented, is_exact
 from gibbous.explain.sweep.helpers import HELPERS, NEEDS
 from gibbous.explain.sweep.python import Python, literal, unsupported
 from gibbous.explain.sweep.stages import Stages
-from gibbous.model.binding import ROLE_SUFFIX, Role
+from gibbous.model.binding import ROLE_SUFFIX, Role, Values
 from gibbous.model.factors import BoundFactors, Factors
 from gibbous.model.links import components
 from gibbous.model.schedule import Step
 from gibbous.model.statements import Deterministic, Statement, Stochastic
 from gibbous.model.tables import Floats
+from gibbous.run.diagnosis.precision import out_of_range
+from gibbous.updates.plan import Plan
 
 _COLUMNS = 96
+_PILOTS = 16  # Chains, among whose states mass beyond a double is looked for.
 _MAIN = """
 if __name__ == "__main__":
     for name, chain in sample().items():
@@ -192,18 +197,23 @@ class _Script:
             ranks = {s.name: len(s.element.indices) for s in factors.stochastic}
             return [self._loaded(name, ranks[name]) for name in self._unknowns]
         assert self._stages.plan
-        drawn = sampled(factors, self._stages.plan, 1)
+        drawn = _start(factors, self._stages.plan)
         lines = ["# A state at which the joint density is positive."]
         for name in self._unknowns:
-            rounded = [float(f"{x:.8g}") for x in drawn[name].flat]
+            # Next to 1, rounding might put a chance on its bound.
+            rounded = [x if abs(1 - x) < 1e-4 else float(f"{x:.8g}") for x in drawn[name].flat]
             known = factors.store.values(name)
             start = np.where(np.isnan(known), rounded, known).reshape(factors.store.shape(name))
             lines += _assigned(code.name(name), _array(start, name in self._integers))
         return lines
 
     def _loaded(self, name: str, rank: int) -> str:
-        value, kind = f"given[{name!r}]", "int" if name in self._integers else "float"
-        return f"{self._code.name(name)} = " + (f"np.array({value}, {kind})" if rank else value)
+        if any(mark in name for mark in MARKS):
+            raise unsupported(f"the array {name.rstrip(MARKS)}, which is worked out from the data")
+        value = f"np.array(given[{name!r}], float)" if rank else f"given[{name!r}]"
+        if name in self._integers:  # A ragged array is filled out with null.
+            value = f"np.nan_to_num({value}).astype(int)" if rank else f"int({value})"
+        return f"{self._code.name(name)} = {value}"
 
     def _blank(self, name: str) -> str:
         if self._store:
@@ -257,9 +267,21 @@ class _Script:
         ]
 
 
+def _start(factors: BoundFactors, plan: Plan) -> Values:
+    """A possible state. Raises if the posterior goes where a script's doubles cannot follow."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", GibbousWarning)  # It would be about the same thing.
+        states = sampled(factors, plan, _PILOTS)
+    flat = {name: x.reshape(_PILOTS, -1) for name, x in states.items()}
+    if trouble := out_of_range(factors, flat, {}):
+        what = f"{trouble.name}, which takes values too extreme for floating-point numbers"
+        raise unsupported(what, factors.store.definitions[trouble.name][0].span)
+    return {name: x[0] for name, x in states.items()}
+
+
 def _comment(result: Result) -> str:
     label = printable(result.subject.label)
-    if result.match and not result.match.is_truncated:
+    if is_exact(result):
         return f"# {label}: an exact draw, {result.family}"
     return f"# {label}: by {wording.method_without_family(result)}"
 

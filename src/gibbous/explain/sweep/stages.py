@@ -54,7 +54,7 @@ def stages(factors: Factors, order: Order, method: str = "textbook") -> Stages:
     updates = []
     for subject in sorted(subjects, key=lambda subject: names.index(subject.element.name)):
         with located(subject.span):
-            derived = FullConditional(subject, factors, factors.stochastic)
+            derived = FullConditional(subject, factors, factors.stochastic, is_swept=True)
             if subject.space is Space.VECTOR and not derived.match:
                 derived = FullConditional(subject.by_element(), factors, factors.stochastic)
         updates.append(Result(derived, factors, tidier))
