@@ -127,3 +127,35 @@ def test_a_constant_that_stands_in_for_the_number_one(pumps):
     assert pumps.check_conditional("beta ~ dgamma(n * k + m, 1 + sum(theta))")
     assert not pumps.check_conditional("beta ~ dgamma(n * k + m, 1 / alpha + sum(theta))")
     assert not pumps.check_conditional("theta[i] ~ dgamma(k + x[i], alpha + beta)")
+
+
+def test_blank_subscripts_take_the_length_that_they_must_have():
+    model = gb.Model.from_bugs("model { x[1:K] ~ dmnorm(m[], P[,]) }", observed=[])
+    assert model.check_conditional("x ~ dmnorm(m[1:K], P[1:K,1:K])")
+    assert not model.check_conditional("x ~ dmnorm(m[1:K], abs(P[1:K,1:K]))")
+
+
+def test_chances_that_round_or_underflow_are_still_right():
+    model = gb.Model.from_bugs("model { z ~ dbern(0.5); y ~ dnorm(z, 9) }", {"y": 3})
+    assert model.check_conditional("z ~ dbern(ilogit(22.5))")
+    assert not model.check_conditional("z ~ dbern(ilogit(20))")
+    model = gb.Model.from_bugs("model { z ~ dcat(c(1, 1)); y ~ dnorm(z, 600) }", {"y": 0})
+    assert model.check_conditional("z ~ dcat(exp(-300 * c(1, 4)))")
+
+
+def test_an_answer_that_is_wrong_only_where_counts_are_zero():
+    text = "model { z ~ dbern(0.5); for (j in 1:J) { y[j] ~ dbern(z * p) } }"
+    model, chance = gb.Model.from_bugs(text, observed="y"), "(1 - p)^J / (1 + (1 - p)^J)"
+    assert model.check_conditional(f"z ~ dbern(ifelse(sum(y) > 0, 1, {chance}))")
+    assert not model.check_conditional("z ~ dbern(1)")
+
+
+def test_a_limit_is_made_up_to_fit_elements_that_are_listed():
+    text = "model { b[1] ~ dflat(); b[2] ~ dflat(); m ~ dflat(); y ~ dnorm(m + sum(b[1:K]), 1) }"
+    assert gb.Model.from_bugs(text, observed="y").check_conditional("m ~ dnorm(y - sum(b[1:K]), 1)")
+
+
+def test_a_made_up_state_that_the_data_rule_out_is_passed_over():
+    text = "model { n ~ dpois(9); p ~ dbeta(1, 1); for (i in 1:2) { y[i] ~ dbin(p, n) } }"
+    model = gb.Model.from_bugs(text, {"y": [5, 5]})
+    assert model.check_conditional("p ~ dbeta(11, 2 * n - 9)")

@@ -7,19 +7,31 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from gibbous.algebra.expressions import Binder, Expr, Ref, all_of, reduce
+from gibbous.algebra.expressions import (
+    Binder,
+    Call,
+    Domain,
+    Expr,
+    Extent,
+    Ref,
+    all_of,
+    operands,
+    reduce,
+)
 from gibbous.algebra.intervals import Interval
 from gibbous.algebra.rewrite import at, counters_of, names_in, refs, walk
 from gibbous.distributions.declaration import Space
 from gibbous.explain.derivation.lookup import unknown_names
+from gibbous.explain.formulae.partial_ranges import subscript_ends
 from gibbous.explain.formulae.symmetric import matrices_in
 from gibbous.model.factors import BoundFactors, Factors
-from gibbous.model.reads import occurrences
+from gibbous.model.links import linked, reached
+from gibbous.model.reads import Occurrence, occurrences
 from gibbous.model.statements import Statement, Stochastic
 from gibbous.model.store import Store
 from gibbous.model.tables import Floats, Table
@@ -32,6 +44,7 @@ from gibbous.updates.planner import plan
 _OPEN_LENGTH = 3  # Of an axis that the model leaves open. Made-up indices are no larger.
 _LIMITS = 4, 9  # Of made-up loops, which leave room for an interior.
 _SIGNED = 0.0, 1.0, 0.5, 0.5  # By turns, the chance that an array may have negative values.
+_MOSTLY = 0.8  # The share of a sparse array of counts that is at its lower bound.
 _MOST_REDRAWS = 12  # Of a value that its parents rule out.
 _SAMPLED, _SETTLING = 8, 200  # Chains, and the sweeps before their states are taken.
 _MOST_PASSES = 2000  # Through a recursion.
@@ -41,6 +54,7 @@ def inside(space: Space, shape: tuple[int, ...], rng: np.random.Generator) -> Fl
     """A value of a vector or a matrix, or a stack of them."""
     x = rng.uniform(0.2, 1, shape)
     if space is Space.POSITIVE_DEFINITE:
+        x *= rng.choice([-1, 1], (*shape[:-1], 1))  # So that correlations have both signs.
         return np.asarray(x @ x.swapaxes(-1, -2) + np.eye(shape[-1]))
     return np.asarray(x / x.sum(-1, keepdims=True)) if space is Space.SIMPLEX else x
 
@@ -68,7 +82,8 @@ def within(
 class Invented:
     """Arrays that are made when they are first read. The data, if there are any, are kept.
 
-    `signed` is the chance that an array with no lower bound gets values of both signs.
+    `signed` is the chance that an array with no lower bound gets values of both signs. Half as
+    often, an array of counts is sparse.
     """
 
     def __init__(
@@ -89,6 +104,10 @@ class Invented:
         self._starts = {ref.name for ref in refs(*(x.first for x in loops))}
         self._limits = {ref.name for ref in refs(*(x.last for x in loops))}
         self._indices = {r.name for x in nodes if isinstance(x, Ref) for r in refs(*x.indices)}
+        tests = (x.test for s in factors.statements for x in s.requirements)
+        pairs = [x.arguments for x in tests if isinstance(x, Call) and x.function == "equal"]
+        self._agreements = linked((a, b) for x in pairs for a, b in (x, x[::-1]))
+        self._ranges_of_factors = {} if self._store else _ranges_of_factors(factors)
         self._ranks = {x.name: len(x.indices) for x in nodes if isinstance(x, Ref)}
 
     def having(self, name: str, values: Floats) -> Invented:
@@ -117,19 +136,37 @@ class Invented:
         if name not in self._shapes:
             self._shapes[name] = (_OPEN_LENGTH,) * self._ranks[name]  # For a blank subscript.
             if self._ranks[name]:
-                least: list[float] = [1] * self._ranks[name]
+                required = [
+                    self._required_length(Extent(name, k)) for k in range(self._ranks[name])
+                ]
+                self._shapes[name] = tuple(n or _OPEN_LENGTH for n in required)
+                least: list[float] = [n or 1 for n in required]
                 largest = np.max([least, *self._largest_indices(name)], axis=0)
                 self._shapes[name] = tuple(map(int, largest))
         return self._shapes[name]
 
     def _largest_indices(self, name: str) -> Iterator[list[float]]:
         own = self._definitions(name)
-        for statement in own or self._factors.statements:
-            for x in [statement.node] if own else statement.expressions:
-                if any(ref.name == name for ref in refs(x)):
-                    for use in occurrences(x, Table(self).under(statement.domain)):
-                        if use.ref.name == name and use.table.size:
-                            yield [self._largest(index, use.table) for index in use.ref.indices]
+        for s in own or self._factors.statements:
+            for use in self._uses(name, s, [s.node] if own else [s.node, *s.inputs]):
+                yield [self._largest(index, use.table) for index in use.ref.indices]
+
+    def _uses(self, name: str, s: Statement, roots: Sequence[Expr]) -> Iterator[Occurrence]:
+        """In some expressions of a statement, and in the limits of its loops."""
+        loops = s.domain.loops
+        places = [(y, Domain(loops[:k])) for k, x in enumerate(loops) for y in (x.first, x.last)]
+        for x, domain in [*places, *((root, s.domain) for root in roots)]:
+            if any(ref.name == name for ref in refs(x)):
+                uses = occurrences(x, Table(self).under(domain))
+                yield from (use for use in uses if use.ref.name == name and use.table.size)
+
+    def _required_length(self, axis: Extent) -> int:
+        """That of whatever an axis must agree with, as P[,] must in `x[1:K] ~ dmnorm(m, P[,])`."""
+        for x in sorted(reached([axis], self._agreements) - {axis}, key=repr):
+            is_open = isinstance(x, Extent) and not self._definitions(x.name)
+            if not (is_open or x.counters):
+                return int(Table(self).evaluate(x))
+        return 0
 
     def _largest(self, index: Expr, table: Table) -> float:
         return max(float(table.evaluate(index).max()), _OPEN_LENGTH * bool(index.unknowns))
@@ -162,11 +199,8 @@ class Invented:
         if len(self.shape(name)) < 2 or not any(counters_of(s.domain.parts) for s in users):
             return False
         is_spare = np.ones(math.prod(self.shape(name)), bool)
-        for s in users:
-            uses = (y for x in s.expressions for y in occurrences(x, Table(self).under(s.domain)))
-            for use in uses:
-                if use.ref.name == name:
-                    is_spare[use.positions()] = False
+        for use in (x for s in users for x in self._uses(name, s, [s.node, *s.inputs])):
+            is_spare[use.positions()] = False
         return is_spare
 
     def _settle(self, name: str) -> None:
@@ -196,16 +230,32 @@ class Invented:
             matrices = inside(Space.POSITIVE_DEFINITE, stack, self._rng)
             return np.moveaxis(matrices, (-2, -1), (axis, axis + 1))
         values = self._factors.facts.interval(Ref(name, is_known=not self._store))
-        if name in self._limits:
+        if not shape and (length := self._listed_length(name)):
+            values = Interval(length, length, True)
+        elif name in self._limits:
             values = Interval(*_LIMITS, True)
         elif name in self._indices | self._starts:
             values = Interval(1, _OPEN_LENGTH, True)
         elif values.is_integer and not self._definitions(name):  # A size, such as a binomial's.
             values = Interval(max(values.lowest, min(values.highest, 2)), values.highest, True)
+        elif values == Interval():
+            values = self._ranges_of_factors.get(name, values)
         is_signed = self._rng.random() < self._signed
         made = within(values.lowest, values.highest, values.is_integer, shape, self._rng, is_signed)
         is_offsets = len(shape) == 1 and name in self._starts & self._limits
-        return np.cumsum(made - made.min() + 1) if is_offsets else made
+        return np.cumsum(made % 3 + 1) - made[0] % 3 if is_offsets else made
+
+    def _listed_length(self, limit: str) -> int:
+        """That of an array whose size is written in numbers, and which a limit such as K spans."""
+        for s in self._factors.statements if limit in self._limits else ():
+            for name, axis, last in (
+                y for x in s.inputs for y in subscript_ends(x, s.domain.loops)
+            ):
+                own = self._definitions(name)
+                sizes = names_in(x for d in own for x in (*d.domain.parts, d.node))
+                if last == Ref(limit, is_known=True) and sizes == {name}:
+                    return self.shape(name)[axis]
+        return 0
 
     def _define(self, statement: Statement, values: Floats, lacking: Any) -> None:
         table = Table(self).under(statement.domain, statement.axes)
@@ -222,15 +272,30 @@ class Invented:
         if space in (Space.SIMPLEX, Space.POSITIVE_DEFINITE):
             return put(inside(space, table.shape, self._rng))
         is_impossible: Any = True
-        is_signed = self._rng.random() < self._signed
+        is_signed, is_sparse = self._rng.random(2) < (self._signed, self._signed / 2)
         for _ in range(1 if space.rank else _MOST_REDRAWS):
             lower, upper = map(table.evaluate, law.bounds)
             made = within(lower, upper, space.is_discrete, table.shape, self._rng, is_signed)
+            if space.is_discrete and is_sparse:
+                is_least = np.isfinite(lower) & (self._rng.random(table.shape) < _MOSTLY)
+                made, is_sparse = np.where(is_least, lower, made), False
             put(made, is_impossible)
             if not space.rank:
                 possible = self._factors.row_density(statement)
                 if not (is_impossible := ~np.isfinite(table.flat(table.evaluate(possible)))).any():
                     break
+
+
+def _ranges_of_factors(factors: Factors) -> dict[str, Interval]:
+    """A constant that multiplies a parameter, as p does in `dbern(z * p)`, is in its range too."""
+    laws = (s.law for s in factors.stochastic)
+    return {
+        factor.name: parameter.constraint.values
+        for law in laws
+        for parameter, x in zip(law.distribution.parameters, law.arguments, strict=True)
+        for factor in operands("multiply", x)
+        if isinstance(factor, Ref) and parameter.constraint.values.lowest >= 0
+    }
 
 
 def states(factors: Factors, count: int) -> Iterator[Invented]:

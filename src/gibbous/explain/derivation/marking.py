@@ -46,6 +46,8 @@ _STATES, _MOST_ATTEMPTS, _ROWS = 12, 40, 4
 # Relative to the largest log density. It must see a vague prior that has been left out.
 _TOLERANCE = 1e-11
 _ROUNDING = 100 * _TOLERANCE
+_ROUNDING_OF_A_CHANCE = 1e-13
+_OVERFLOWS = 600  # Of a log weight, with a margin for its factors.
 _ROWS_NUDGED = 8
 
 
@@ -95,6 +97,16 @@ def mark(answer: Answer, results: Sequence[Result], rebound: Callable[[Values], 
     ]
     opening = Paragraph("Right: it is the same distribution as")
     return Verdict(True, opening, *map(conclusion, results), *[Paragraph(ends)] * bool(skipped))
+
+
+def _where_rounding_allows(claimed: Floats, true: Floats) -> Floats:
+    """Chances that differ only by the rounding of 1 - p, or by underflow, are made the same."""
+    if not np.isfinite(claimed).any():  # The weights themselves may be beyond a double.
+        return true if abs(np.nanmax(true)) > _OVERFLOWS else claimed
+    true = true - np.nanmax(true) + np.nanmax(claimed)
+    chances = np.exp([true, claimed] - np.nanmax(claimed))
+    is_rounding = abs(chances[0] - chances[1]) < _ROUNDING_OF_A_CHANCE
+    return np.where(is_rounding & np.isfinite(true), true, claimed)
 
 
 def _called(parameter: str) -> str:
@@ -151,7 +163,7 @@ class _Marker:
             for site in self._sites(state, rng):
                 points = self._points(site, rng)
                 true = self._true(site, points)
-                if np.isfinite(true).any():
+                if np.isfinite(true).any() and self._is_proper(site):
                     compared.append((site, points[np.isfinite(true)]))
                     if fault := self._difference(site, points, true):
                         return [self._place(site, len(compared)), fault]
@@ -202,6 +214,13 @@ class _Marker:
             with np.errstate(invalid="ignore"):  # A point may be on a bound that has moved.
                 found.append(np.diff(true - claimed) / max(1, abs(self._true(site, points)).max()))
         return np.concatenate(found)
+
+    def _is_proper(self, site: Site) -> bool:
+        """At a state that is impossible, the derived family may have no such member."""
+        match = self._result.match
+        if match is None or match.is_truncated:
+            return True
+        return bool(site(all_of(x.test for x in match.law.parameter_conditions())))
 
     def _label(self, site: Site) -> str:
         return element(
@@ -285,6 +304,8 @@ class _Marker:
             if lengths != {points.shape[-1]}:
                 return "its arguments are not as long as the node."
         claimed = site.along(self._claimed, points)
+        if self._answer.law.distribution.family in ("Bernoulli", "Binomial", "Categorical"):
+            claimed = _where_rounding_allows(claimed, true)
         possible, allowed = np.isfinite(true), np.isfinite(claimed)
         both = possible & allowed
         gap, size = true[both] - claimed[both], np.abs([*true[both], *claimed[both], 1]).max()

@@ -53,7 +53,7 @@ class Result:
     ) -> None:
         self.derived, self.factors, self.tidier, self.update = derived, factors, tidier, update
         self.subject, self.match = derived.subject, derived.match
-        self.write = notation_for(self.subject.span)
+        self.write = notation_for(self.subject.span, partial=tidier.partial_limits)
 
     def shown(self, x: Expr, *around: Domain) -> Expr:
         return self.tidier(self.subject.restored(x), (*self.subject.scope, *around))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import cast
 
 from gibbous.algebra import origin
@@ -12,17 +12,19 @@ from gibbous.explain.formulae.notation import ANYTHING, Notation
 from gibbous.explain.maths import Maths
 
 
-def notation_for(span: Span, mark: Callable[[Ref], str] = lambda ref: "") -> Notation:
+def notation_for(
+    span: Span, mark: Callable[[Ref], str] = lambda ref: "", partial: Collection[Expr] = ()
+) -> Notation:
     """That of the language in which something was written."""
-    return Notation(mark) if span.first_index else _FromZero(mark)
+    return Notation(mark, 1, partial) if span.first_index else _FromZero(mark, partial)
 
 
 class _FromZero(Notation):
     """Renumbers what it is given, once, and hands it on."""
 
-    def __init__(self, mark: Callable[[Ref], str]) -> None:
+    def __init__(self, mark: Callable[[Ref], str], partial: Collection[Expr]) -> None:
         super().__init__()
-        self._write = Notation(lambda ref: mark(cast(Ref, origin.renumbered(ref, -1))), first=0)
+        self._write = Notation(lambda ref: mark(cast(Ref, origin.renumbered(ref, -1))), 0, partial)
 
     def __call__(self, x: Expr, binding: int = ANYTHING) -> Maths:
         return self._write(origin.renumbered(x, 1), binding)

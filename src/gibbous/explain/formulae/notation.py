@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from gibbous.algebra.expressions import (
     ONE,
@@ -75,10 +75,18 @@ _MINUS, _INDEX_COMMA = Maths("-", "-"), Maths(",", ",")
 
 
 class Notation:
-    """Call it on an expression. `mark` gives the superscript of a reference, if it has one."""
+    """Call it on an expression. `mark` gives the superscript of a reference, if it has one.
 
-    def __init__(self, mark: Callable[[Ref], str] = lambda ref: "", first: int = 1) -> None:
-        self._mark, self._first = mark, Number(float(first))
+    A sum from the first index leaves out its limits, unless it ends at one of the `partial`.
+    """
+
+    def __init__(
+        self,
+        mark: Callable[[Ref], str] = lambda ref: "",
+        first: int = 1,
+        partial: Collection[Expr] = (),
+    ) -> None:
+        self._mark, self._first, self._partial = mark, Number(float(first)), partial
         self._depth = 0  # Of scripts, in which a fraction is written on one line.
 
     def __call__(self, x: Expr, binding: int = ANYTHING) -> Maths:
@@ -298,7 +306,7 @@ class Notation:
     def _is_whole(self, loop: Loop) -> bool:
         length = loop.last + (1 - self._first)
         is_plain = isinstance(length, Ref | Number | Extent) and not length.counters
-        return loop.first == self._first and is_plain
+        return loop.first == self._first and is_plain and length not in self._partial
 
     def operator(self, function: str, domain: Domain) -> Maths:
         """Σ or Π, with its limits."""

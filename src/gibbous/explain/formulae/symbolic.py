@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import enum
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -78,55 +80,88 @@ def _never_backwards(x: Expr, scope: Scope) -> Expr:
     return map_children(x, lambda child: _never_backwards(child, inner))
 
 
-def symbolic(x: Expr) -> Any:
+class ifelse(sympy.Function):  # type: ignore[misc]
+    """A `Piecewise` of two cases that stays where it is put.
+
+    SymPy lifts a `Piecewise` to the top of a sum or a test around it, even out of an inner sum
+    whose counter it reads.
+    """
+
+    is_commutative = True  # SymPy would infer otherwise, from the test.
+
+    @classmethod
+    def eval(cls, test: Any, yes: Any, no: Any) -> Any:
+        return yes if test is sympy.true else no if test is sympy.false else None
+
+    @staticmethod
+    def _imp_(test: Any, yes: Any, no: Any) -> Any:
+        """For `sympy.lambdify`."""
+        return yes if test else no
+
+
+class _Place(enum.Enum):
+    TOP = enum.auto()
+    FOLDED = enum.auto()  # In a sum or a test.
+    BOUND = enum.auto()  # Under a further counter, within one of those.
+
+
+def symbolic(x: Expr, place: _Place = _Place.TOP) -> Any:
     """An array is a `Lambda` from its indices to its element."""
+    part = functools.partial(symbolic, place=place)
     match x:
         case Number(value):
-            is_exact = math.isfinite(value) and (4 * value).is_integer()
+            is_exact = math.isfinite(value) and float(4 * value).is_integer()
             return sympy.Rational(value) if is_exact else sympy.Float(value)
         case Counter(name) | Ref(name, ()):
             return sympy.Symbol(name)
         case Ref(name, indices):
-            return sympy.IndexedBase(sympy.Symbol(name))[tuple(map(symbolic, indices))]
+            return sympy.IndexedBase(sympy.Symbol(name))[tuple(map(part, indices))]
         case Extent(name, axis):
             return sympy.Function("dim")(sympy.Symbol(name), axis + 1)
         case Array(domain, body):
-            return sympy.Lambda(tuple(symbolic(a.counter) for a in domain.loops), symbolic(body))
+            inside = place if place is _Place.TOP else _Place.BOUND
+            return sympy.Lambda(tuple(map(part, domain.indices)), symbolic(body, inside))
         case Reduce():
-            return _reduction(x)
+            return _reduction(x, place)
         case Call("ifelse", (test, yes, no)):
-            return _piecewise(test, symbolic(yes), symbolic(no))
+            return _choice(test, part(yes), part(no), place)
         case Call("exp", (Call("lgamma", (inner,)),)):
-            return sympy.gamma(symbolic(inner))
+            return sympy.gamma(part(inner))
         case _ if is_test(x):
-            return _piecewise(x, 1, 0)
+            return _choice(x, 1, 0, place)
         case Call(function, arguments):
-            return (_FUNCTIONS.get(function) or sympy.Function(function))(*map(symbolic, arguments))
+            return (_FUNCTIONS.get(function) or sympy.Function(function))(*map(part, arguments))
     raise TypeError(x)
 
 
-def _piecewise(test: Expr, yes: Any, no: Any) -> Any:
-    return sympy.Piecewise((yes, _truth(test)), (no, True), evaluate=False)
+def _choice(test: Expr, yes: Any, no: Any, place: _Place) -> Any:
+    if place is _Place.BOUND:
+        return ifelse(_truth(test, place), yes, no)
+    return sympy.Piecewise((yes, _truth(test, _Place.FOLDED)), (no, True), evaluate=False)
 
 
-def _truth(x: Expr) -> Any:
+def _truth(x: Expr, place: _Place) -> Any:
+    part = functools.partial(symbolic, place=place)
     match x:
         case Call(function, arguments) if function in _RELATIONS:
-            return _RELATIONS[function](*map(symbolic, arguments), evaluate=False)
+            return _RELATIONS[function](*map(part, arguments), evaluate=False)
         case Call(function, arguments) if function in _LOGIC:
-            return _LOGIC[function](*map(_truth, arguments))
+            return _LOGIC[function](*(_truth(y, place) for y in arguments))
         case Call("is_integer", (inner,)):
-            return sympy.Eq(sympy.floor(symbolic(inner)), symbolic(inner), evaluate=False)
-    return sympy.Ne(symbolic(x), 0, evaluate=False)
+            return sympy.Eq(sympy.floor(part(inner)), part(inner), evaluate=False)
+    return sympy.Ne(part(x), 0, evaluate=False)
 
 
-def _reduction(x: Reduce) -> Any:
-    body = symbolic(x.body)
+def _reduction(x: Reduce, place: _Place) -> Any:
+    inside = _Place.FOLDED if place is _Place.TOP else _Place.BOUND
+    body = symbolic(x.body, inside)
     if x.domain.conditions:
-        body = _piecewise(
-            all_of(x.domain.conditions), body, symbolic(Number(IDENTITIES[x.function]))
-        )
-    limits = [tuple(map(symbolic, (a.counter, a.first, a.last))) for a in reversed(x.domain.loops)]
+        identity = symbolic(Number(IDENTITIES[x.function]))
+        body = _choice(all_of(x.domain.conditions), body, identity, inside)
+    limits = [
+        tuple(symbolic(y, inside) for y in (a.counter, a.first, a.last))
+        for a in reversed(x.domain.loops)
+    ]
     if x.function in ("min", "max"):
         return sympy.Function(x.function)(body, *(sympy.Tuple(*limit) for limit in limits))
     return (sympy.Sum if x.function == "add" else sympy.Product)(body, *limits)

@@ -30,6 +30,7 @@ from gibbous.algebra.expressions import (
 from gibbous.algebra.letters import Lettering
 from gibbous.algebra.rewrite import counters_of, fraction, map_children, refs, shape_of, walk
 from gibbous.algebra.sums import Scope, decide_by_limits, never_runs_backwards, spread, summation
+from gibbous.explain.formulae.partial_ranges import partial_limits
 from gibbous.explain.formulae.symmetric import symmetric_arrays
 from gibbous.model.factors import Factors
 
@@ -40,7 +41,7 @@ class Tidier(Lettering):
     def __init__(self, factors: Factors) -> None:
         super().__init__({ref.name for s in factors.statements for ref in refs(*s.expressions)})
         self._facts = factors.facts
-        self._symmetric = symmetric_arrays(factors)
+        self._symmetric, self.partial_limits = symmetric_arrays(factors), partial_limits(factors)
         self._limits = {x for s in factors.statements for x in s.domain.parts}
         self._limits |= {n for s in factors.statements for x in s.expressions for n in shape_of(x)}
 

@@ -1,0 +1,37 @@
+"""The limits that a printed sum must show, since it might be taken to cover a whole array."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from gibbous.algebra.expressions import Binder, Expr, Extent, Loop, Number, Ref
+from gibbous.model.factors import Factors
+
+
+def partial_limits(factors: Factors) -> frozenset[Expr]:
+    """Those of loops that may stop short of the end of an array, as in `sum(b[1:2])`."""
+    ends: dict[tuple[str, int], set[Expr]] = {}
+    for s in factors.statements:
+        for root in (s.node, *s.inputs):
+            for name, axis, last in subscript_ends(root, s.domain.loops):
+                if not (last.counters or isinstance(last, Extent)):
+                    ends.setdefault((name, axis), set()).add(last)
+    store, found = factors.facts.store, set[Expr]()
+    for (name, axis), own in ends.items():
+        for last in own:
+            if store:
+                is_short = bool(store.root.evaluate(last) < store.shape(name)[axis])
+            else:
+                gaps = (other - last for other in own)
+                is_short = any(not isinstance(x, Number) or x.value > 0 for x in gaps)
+            found |= {last} if is_short else set()
+    return frozenset(found)
+
+
+def subscript_ends(x: Expr, loops: tuple[Loop, ...]) -> Iterator[tuple[str, int, Expr]]:
+    """The array, the axis and the last value, for each subscript that is a counter."""
+    if isinstance(x, Ref):
+        lasts: dict[Expr, Expr] = {loop.counter: loop.last for loop in loops}
+        yield from ((x.name, axis, lasts[k]) for axis, k in enumerate(x.indices) if k in lasts)
+    for child in x.children:
+        yield from subscript_ends(child, loops + x.domain.loops if isinstance(x, Binder) else loops)
