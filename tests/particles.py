@@ -270,13 +270,13 @@ FUNCTIONS = {
     "step": lambda x: 1.0 * (x >= 0),
     "equals": lambda a, b: 1.0 * (a == b),
     "ifelse": np.where,
-    "sum": lambda x: x.reshape(-1, x.shape[-1]).sum(0),
-    "prod": lambda x: x.prod(0),
-    "mean": lambda x: x.mean(0),
+    "sum": lambda x: np.ma.filled(x, 0).reshape(-1, x.shape[-1]).sum(0),
+    "prod": lambda x: np.ma.filled(x, 1).prod(0),
+    "mean": lambda x: np.asarray(x.mean(0)),
     "sd": lambda x: x.std(0, ddof=1),
     "sort": lambda x: np.sort(x, 0),
-    "inprod": lambda a, b: (a * b).sum(0),
-    "max": lambda *x: reduce(np.maximum, x if x[1:] else x[0]),
+    "inprod": lambda a, b: np.ma.filled(a * b, 0).sum(0),
+    "max": lambda *x: reduce(np.maximum, x if x[1:] else np.ma.filled(x[0], -np.inf)),
     "min": lambda *x: reduce(np.minimum, x if x[1:] else x[0]),
     "inverse": _inverse,
     "logdet": _logdet,
@@ -302,6 +302,13 @@ class Nodes:
         if not rest:
             return self.cells[done]
         index, rest = rest[0], rest[1:]
+        if isinstance(index, slice) and (np.ndim(index.start) or np.ndim(index.stop)):
+            first, last = (end + np.zeros(self.count) for end in (index.start, index.stop))
+            steps = np.arange(max((last - first).max() + 1, 1))[:, None]
+            least = min(cell[len(done)] for cell in self.cells)
+            places = np.where(first + steps <= last, first + steps, least)
+            parts = [self._read(done, (k, *rest)) for k in places]
+            return np.ma.array(parts, mask=first + steps > last)  # A range that an unknown ends.
         if isinstance(index, slice):
             parts = [self._read((*done, k), rest) for k in self.span(index, len(done))]
             return np.array([x + np.zeros(self.count) for x in parts]) if parts else self._none()

@@ -5,15 +5,28 @@ import gc
 import json
 import sys
 
+import checked_passes
 import click
 import guard_pages
 import pytest
+from random_models import working
+from random_models.cases import cases, ragged_cases
 from random_models.exact import comparison
 from random_models.search import case_of, judged, shrunk, summary
 from random_models.trial import ORACLES
 
 _LONGEST_SECONDS = 300  # For one model. Then it has hung, and the process ends with its stack.
-ORACLE = click.Choice(ORACLES)
+ORACLE = click.Choice([*ORACLES, *working.ORACLES[1:]])
+RAGGED = click.option(
+    "--working",
+    "is_working",
+    is_flag=True,
+    help="Use ragged models, and by default the oracles of the working.",
+)
+
+
+def _judged(case, oracles):
+    return judged(case, oracles, working.WorkingTrial)  # It has the other oracles too.
 
 
 @click.group()
@@ -25,17 +38,19 @@ def main():
 @click.argument("first", type=int)
 @click.argument("stop", type=int, required=False)
 @click.option("--log", type=click.File("a"), help="Add a line of JSON for each model, for `count`.")
-@click.option("--oracle", "oracles", type=ORACLE, multiple=True, default=ORACLES)
-def run(first, stop, log, oracles):
+@click.option("--oracle", "oracles", type=ORACLE, multiple=True)
+@RAGGED
+def run(first, stop, log, oracles, is_working):
     """Judge the models of some seeds, or of one, going on past any that fail."""
     faulthandler.enable()
     guard_pages.install(pytest.MonkeyPatch())
     gc.set_threshold(100_000)  # Compiling makes so many objects that collecting is a fifth of it.
-    records = []
+    checked_passes.install(pytest.MonkeyPatch())
+    records, oracles = [], oracles or (working.ORACLES if is_working else ORACLES)
     for seed in range(first, stop or first + 1):
         faulthandler.dump_traceback_later(_LONGEST_SECONDS, exit=True)
-        if case := case_of(seed):
-            records.append(record := {"seed": seed, **judged(case, oracles)})
+        if case := case_of(seed, ragged_cases if is_working else cases):
+            records.append(record := {"seed": seed, **_judged(case, oracles)})
             if log:
                 print(json.dumps(record), file=log, flush=True)
             for oracle, error in list(record["failed"].items())[:1]:
@@ -54,10 +69,12 @@ def count(logs):
 @main.command()
 @click.argument("seed", type=int)
 @click.argument("oracle", type=ORACLE)
-def shrink(seed, oracle):
+@RAGGED
+def shrink(seed, oracle, is_working):
     """Print the simplest model that Hypothesis finds to fail the same oracle."""
-    case = shrunk(seed, lambda case: bool(judged(case, [oracle])["failed"]))
-    print(f"{case}\n{judged(case, [oracle])['failed'][oracle]}" if case else "It does not fail.")
+    models = ragged_cases if is_working else cases
+    case = shrunk(seed, lambda case: bool(_judged(case, [oracle])["failed"]), models)
+    print(f"{case}\n{_judged(case, [oracle])['failed'][oracle]}" if case else "It does not fail.")
 
 
 @main.group()

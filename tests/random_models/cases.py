@@ -12,6 +12,9 @@ from particles import Particles
 
 from random_models.drafts import Draft
 from random_models.forms import REWRITES, Form
+from random_models.grammar import SIZES
+from random_models.motifs import MOTIFS
+from random_models.ragged import SMALL_SIZES, WORKING_MOTIFS, ragged_sizes
 from random_models.thresholds import THRESHOLDS
 
 # A model whose prior reaches beyond these is about rounding, and not about algebra.
@@ -52,13 +55,15 @@ def _share_observed(draft, name, text):
 
 
 @st.composite
-def cases(draw):
-    draft = Draft(draw)
+def cases(draw, motifs=MOTIFS, sizes=SIZES):
+    draft = Draft(draw, motifs, sizes)
     parts = [draft.add_observation, draft.add_motif]
     for part in draft.pick([[0], [1], [1], [1], [1], [1, 0], [1, 0], [0, 0], [0, 1], [1, 1]]):
         parts[part]()
     text = str(form := draft.form)
-    data = {x: size for x, size in draft.sizes.items() if re.search(rf"\b{x}\b", text)} | draft.data
+    is_ragged = re.search("LENGTH|OFFSET", text)
+    sizes = draft.sizes | (ragged_sizes(draft.rng, draft.sizes["N"]) if is_ragged else {})
+    data = {x: size for x, size in sizes.items() if re.search(rf"\b{x}\b", text)} | draft.data
     try:
         prior = Particles(text, data, count=50, seed=draft.rng.integers(1 << 30))
     except ValueError:  # SciPy refuses an argument, such as one that has overflowed.
@@ -80,3 +85,8 @@ def cases(draw):
     lowered = tuple(x for x in THRESHOLDS if draft.once_in(3)) if draft.once_in(2) else ()
     lowered = tuple(x for x in lowered if x != "spare lanes" or draft.once_in(2))  # It is slow.
     return Case(form, written, data, truth, tuple(draft.motifs), lowered)
+
+
+def ragged_cases():
+    """Most have loops or ranges that depend on counters, data or unknowns."""
+    return cases(WORKING_MOTIFS, SMALL_SIZES)

@@ -24,9 +24,10 @@ class Array(NamedTuple):
 class Draft:
     """`loops` are always the counters that are in scope. Parents are written before children."""
 
-    def __init__(self, draw):
+    def __init__(self, draw, motifs=MOTIFS, sizes=grammar.SIZES):
+        self._templates = motifs
         self._draw, self._blocks, self._arrays, self._names, self._depth = draw, [], [], 0, 0
-        self.sizes = {axis: self.pick(sizes) for axis, sizes in grammar.SIZES.items()}
+        self.sizes = {axis: self.pick(options) for axis, options in sizes.items()}
         self.rng = np.random.default_rng(self.pick(range(256)))
         self.data, self.motifs = {}, []
         self._unknowns_left = self.pick([0, 1, 1, 2, 2, 2, 3, 3, 4])
@@ -43,8 +44,8 @@ class Draft:
         return Form(tuple(self._blocks), self.sizes, {})
 
     def add_motif(self):
-        self.motifs.append(name := self.pick(list(MOTIFS)))
-        text = self._chosen(MOTIFS[name])
+        self.motifs.append(name := self.pick(list(self._templates)))
+        text = self._chosen(self._templates[name])
         defined = dict.fromkeys(re.findall(r"[:;] (?:\w+\.)?(\w)(?:\[| ~| <-)", text))
         names = {x: self._name(x) for x in defined}
         offered = []

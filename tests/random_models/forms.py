@@ -74,7 +74,8 @@ class Form:
         for block in self.blocks:
             counter, inner = block.loops[:1], block.loops[1:]
             first, _, last = LOOPS.get(counter, "").partition(":")
-            if not counter or "r" in inner or self.sizes[last] > 4 or rng.random() < 0.4:
+            is_ragged = any("i" in LOOPS[x] for x in inner)
+            if not counter or is_ragged or self.sizes[last] > 4 or rng.random() < 0.4:
                 blocks.append(block)
                 continue
             for k in range(int(first), self.sizes[last] + 1):

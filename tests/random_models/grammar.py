@@ -21,7 +21,13 @@ LOOPS = {
     "t": "2:N",
     "s": "2:J",
     "h": "2:K",
-    "r": "1:i",  # Ragged.
+    # These are ragged, and go under i.
+    "r": "1:i",
+    "o": "1:(i-1)",
+    "q": "i:N",
+    "p": "(i+2):N",  # It runs backwards at i = N.
+    "g": "1:LENGTH[i]",
+    "w": "OFFSET[i]:(OFFSET[i+1]-1)",
 }
 COUNTERS = {"N": "it", "J": "js", "K": "klh"}
 # The large ones are past thresholds: for merging rows, and for gathering by an unknown subscript.

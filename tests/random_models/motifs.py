@@ -12,7 +12,7 @@ _NORMAL_DATA = "{dnorm(@, $positive)|dnorm(@, $positive)|dnorm(@ + $real, $posit
 _OTHER_DATA = "{dbern(ilogit(@))|dpois(exp(tanh(@)))|dt(@, 1, 5)|dbin(phi(@ / 3), $count)|dnorm(@, 1) T(-2,)}"  # fmt: skip
 
 
-def _data(mean):
+def data_with_mean(mean):
     return f"{{{_NORMAL_DATA}|{_NORMAL_DATA}|{_OTHER_DATA}}}".replace("@", f"({mean})")
 
 
@@ -31,22 +31,22 @@ MOTIFS = {
         """,
     "regression": f"""
         k: real.b[k] ~ dnorm($real, $positive)
-        i: y[i] ~ {_data("{inprod($vector, b[])|b[1] + b[2] * $real|b[$label]|b[1] * b[2]|b[1] + b[$label]|sum(b[1:2]) - sum(b[2:K])}")}
+        i: y[i] ~ {data_with_mean("{inprod($vector, b[])|b[1] + b[2] * $real|b[$label]|b[1] * b[2]|b[1] + b[$label]|sum(b[1:2]) - sum(b[2:K])}")}
         """,
     "crossed effects": f"""
         i: real.u[i] ~ dnorm($real, $positive)
         j: real.v[j] ~ dnorm({{0|$real|u[min(j, N)]}}, $positive)
-        ij: y[i,j] ~ {_data("{u[i] + v[j]|u[i] + v[j] * $real|u[i] * v[j]|u[i] - u[min(j, N)] + v[j]|u[i] + v[j] - mean(v[])}")}
+        ij: y[i,j] ~ {data_with_mean("{u[i] + v[j]|u[i] + v[j] * $real|u[i] * v[j]|u[i] - u[min(j, N)] + v[j]|u[i] + v[j] - mean(v[])}")}
         """,
     "state space": f"""
         : u[1] {{~ dnorm(0, 1)|~ dnorm($real, $positive)|<- 0.5}}
         t: real.u[t] ~ dnorm({{u[t-1]|$unit * u[t-1]|u[t-1] + $real|mean(u[1:(t-1)])|u[max(t-2, 1)]|sin(u[t-1])}}, 1 + $positive)
-        i: y[i] ~ {_data("{u[i]|u[i]|u[i] - u[N+1-i]|sum(u[1:i]) / 2}")}
+        i: y[i] ~ {data_with_mean("{u[i]|u[i]|u[i] - u[N+1-i]|sum(u[1:i]) / 2}")}
         """,
     "stored recursion": f"""
         : m[1] <- $real
         t: e[t] {{~ dnorm(0, 2)|<- $real|~ dbern($unit)}}; real.m[t] <- {{$unit * m[t-1] + e[t]|tanh(m[t-1]) * $real + e[t]|max(m[t-1], e[t])}}
-        i: y[i] ~ {_data("{m[i]|m[N]|m[i] + $real}")}
+        i: y[i] ~ {data_with_mean("{m[i]|m[N]|m[i] + $real}")}
         """,
     "autoregression": """
         : y[1] ~ dnorm($real, 1)
@@ -54,7 +54,7 @@ MOTIFS = {
         """,
     "ragged": f"""
         i: real.u[i] ~ dnorm($real, $positive)
-        ir: y[i,r] ~ {_data("{u[i] - u[r]|u[r]|mean(u[r:i])}")}
+        ir: y[i,r] ~ {data_with_mean("{u[i] - u[r]|u[r]|mean(u[r:i])}")}
         """,
     "vector effects": """
         i: vector.u[i,1:K] ~ {dmnorm($vector, $matrix)|dmnorm($vector, $matrix)|dmt($vector, $matrix, 6)}
@@ -112,16 +112,16 @@ MOTIFS = {
         k: binary.g[k] ~ dbern($unit)
         k: real.b[k] ~ {{dnorm($real, $positive)|dnorm(0, 1)|dnorm(0, 1) T(0,)|dnorm(0, ifelse(g[k], 0.5, 8))|dt(0, 1, 5)}}
         k: c[k] <- {{g[k] * b[k]|g[k] * b[k]|g[k] * b[k]|g[1] * b[k]|g[k] * g[1] * b[k]|(1 - g[k]) * b[k]|g[k] * (b[k] + 1)}}
-        i: y[i] ~ {_data("{inprod($design, c[])|inprod($design, c[]) + $real|inprod($design, c[]) + b[1]|c[$label]}")}
+        i: y[i] ~ {data_with_mean("{inprod($design, c[])|inprod($design, c[]) + $real|inprod($design, c[]) + b[1]|c[$label]}")}
         """,
     "spike and slab": f"""
         k: binary.g[k] ~ dbern($unit); real.b[k] ~ dnorm({{0|g[k]|$real}}, {{ifelse(g[k], 0.5, 8)|8 - 7 * g[k]|$positive / (0.1 + g[k])}})
-        i: y[i] ~ {_data("inprod($design, b[])")}
+        i: y[i] ~ {data_with_mean("inprod($design, b[])")}
         """,
     "a choice of variances": f"""
         : binary.g ~ dbern($unit)
         i: real.b[i] ~ dnorm({{0|g|$real}}, {{ifelse(g, 0.5, 8)|$positive / (0.1 + g)|1 + g * $positive}})
-        i: y[i] ~ {_data("{b[i]|b[i] + g|b[i] - b[1]|b[i] * $real}")}
+        i: y[i] ~ {data_with_mean("{b[i]|b[i] + g|b[i] - b[1]|b[i] * $real}")}
         """,
     "hidden Markov": """
         k: P[k,1:K] {~ ddirch($weights)|<- $simplex}
@@ -187,11 +187,11 @@ MOTIFS = {
         """,
     "areas": f"""
         : u[1:3] ~ {{drw1($positive, c(1, 2, 3))|car.normal(c(2, 1, 3, 2), c(1, 1, 1, 1), c(1, 2, 1), $positive)}}
-        j: y[j] ~ {_data("{u[j]|u[j] + $real|u[j] - u[3]}")}
+        j: y[j] ~ {data_with_mean("{u[j]|u[j] + $real|u[j] - u[3]}")}
         """,
     "two areas": f"""
         : u[1:2] ~ car.proper(c($real, 0), c(1, 1), c(2, 1), c(1, 1), c(1, 1), $positive, {{0.5|0.9 * $unit}})
-        j: y[j] ~ {_data("{u[min(j, 2)]|u[1] + $real|u[1] - u[2]}")}
+        j: y[j] ~ {data_with_mean("{u[min(j, 2)]|u[1] + $real|u[1] - u[2]}")}
         """,
     "subset": """
         : x[1:K] ~ dsample($weights, {1|K - 1})

@@ -23,7 +23,7 @@ def _choices(seed):
     return random.Random(seed).randbytes(4096)
 
 
-def case_of(seed):
+def case_of(seed, cases=cases):
     """None, for the few seeds whose model is too wild or has nothing to infer."""
     found = []
 
@@ -36,9 +36,9 @@ def case_of(seed):
     return found[0] if found else None
 
 
-def judged(case, oracles=ORACLES):
+def judged(case, oracles=ORACLES, kind=Trial):
     """What passed, what failed and how, and what the model was made of."""
-    trial, passed, failed, seconds = Trial(case), [], {}, {}
+    trial, passed, failed, seconds = kind(case), [], {}, {}
     with lowered(case.lowered), warnings.catch_warnings():
         warnings.simplefilter("error", RuntimeWarning)
         for oracle in oracles:
@@ -72,7 +72,7 @@ class _Unshrunk(InMemoryExampleDatabase):
         super().save(key.removesuffix(b".secondary") + b".secondary", value)
 
 
-def shrunk(seed, fails):
+def shrunk(seed, fails, cases=cases):
     """The simplest case that Hypothesis can reach from that of a seed, of which `fails` holds."""
     failures = []
 
@@ -104,7 +104,7 @@ def summary(records):
             verdicts[oracle][seed] = oracle in record["passed"], oracle in record["failed"]
     lines = [f"{len(set(models.values())):,} distinct models, from {len(models):,} seeds", ""]
     lines.append(f"{'oracle':<22}{'passed':>8}{'failed':>8}{'CPU s':>8}")
-    for oracle in ORACLES:
+    for oracle in verdicts:
         own = verdicts[oracle].items()
         passed, failed = (len({models[seed] for seed, x in own if x[k]}) for k in range(2))
         lines.append(f"{oracle:<22}{passed:>8,}{failed:>8,}{seconds[oracle]:>8,.0f}")

@@ -104,7 +104,7 @@ def _where_rounding_allows(claimed: Floats, true: Floats) -> Floats:
     if not np.isfinite(claimed).any():  # The weights themselves may be beyond a double.
         return true if abs(np.nanmax(true)) > _OVERFLOWS else claimed
     true = true - np.nanmax(true) + np.nanmax(claimed)
-    chances = np.exp([true, claimed] - np.nanmax(claimed))
+    chances = np.exp(np.array([true, claimed]) - np.nanmax(claimed))
     is_rounding = abs(chances[0] - chances[1]) < _ROUNDING_OF_A_CHANCE
     return np.where(is_rounding & np.isfinite(true), true, claimed)
 
