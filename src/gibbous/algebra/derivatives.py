@@ -29,13 +29,14 @@ _STEP, _HUGE = 1e-5, 1e300
 
 
 def _digamma(x: Expr) -> Expr:
-    """Within 1e-5."""
+    """Within 3e-6."""
     return log(x + 2.5) + _digamma_remainder(x)
 
 
 def _digamma_remainder(x: Expr) -> Expr:
-    y = x + 2.5
-    return y**-2 / 24 - 7 / 960 * y**-4 - 1 / x - 2 / (x + 1.5 - 0.25 / (x + 1.5))
+    z = (x + 2.5) ** -2
+    series = z * (1 / 24 - z * (7 / 960 - 31 / 8064 * z))
+    return series - 1 / x - 2 / (x + 1.5 - 0.25 / (x + 1.5))
 
 
 def _rising_slopes(y: Expr, a: Expr, n: Expr) -> tuple[Expr, Expr]:
