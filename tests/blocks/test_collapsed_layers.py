@@ -138,13 +138,6 @@ def test_a_huge_shape_is_not_mistaken_for_a_mode():
     assert_moments(run_blocks(sampler, monitor="u")["u"], mean, np.sqrt(chances @ (u - mean) ** 2))
 
 
-def test_a_marginal_that_rounding_spoils_is_not_used():
-    text = "s ~ dunif(2e11, 4e11); for (i in 1:4) { p[i] ~ dbeta(s, s); x[i] ~ dbin(p[i], 4) }"
-    sampler = model_of(text, **COUNTS).compile()
-    assert blocks_of(sampler.plan.updates)
-    assert sample(sampler, 5, chains=4).attrs["sweep"] == "textbook"
-
-
 def test_merging_rows_that_differ_is_caught(monkeypatch):
     monkeypatch.setattr(alike, "settling_columns", lambda *_: [])
     with pytest.raises(AssertionError, match=r"should be"):

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from blocks.checks import planned, run_blocks
-from oracles import model_of
+from blocks.checks import planned, run_blocks, sample
+from oracles import assert_follows, model_of
 from scipy import stats
 
 from gibbous.derive.discrete import units
@@ -65,10 +65,26 @@ def test_an_abundance_in_the_tens_of_thousands():
     assert_matches(text, {"y": 6}, "by its series", stats.poisson.logpmf(6, 20 * A * B), unseen)
 
 
-def test_series_near_the_limit_on_their_length_are_given_up():
-    text = "a ~ dbeta(3, 3); N ~ dnegbin(0.001, 1); y ~ dbin(a / 10000, N)"
-    fit = model_of(text, y=0).sample(10, warmup=100, seed=1)
-    assert fit.attrs["sweep"] == "textbook"
+@pytest.mark.parametrize(
+    ("prior", "seen", "unseen"),
+    [
+        ("dpois(1e8)", 100, stats.poisson(1e8 - 100)),
+        ("dnegbin(1e-6, 1)", 0, stats.nbinom(1, 2e-6 - 1e-12)),
+        ("dnegbin(1e-5, 0.2)", 0, stats.nbinom(0.2, 1.1e-5 - 1e-11)),
+        ("dnegbin(1e-5, 3)", 4, stats.nbinom(7, 1.1e-5 - 1e-11)),
+    ],
+)
+def test_a_long_series_is_redrawn_from_its_conditional(prior, seen, unseen):
+    text = f"a ~ dunif(1, 1 + 1e-9); N ~ {prior}; y ~ dbin(a * 1e-6, N)"
+    draws = run_blocks(planned(model_of(text, y=seen), "by its series"), warmup=100)
+    assert_follows(draws["N"] - seen, unseen)
+
+
+def test_a_series_that_cannot_be_summed_leaves_its_count_as_it_was(monkeypatch):
+    monkeypatch.setattr(series, "_MOST_TERMS", 30)
+    model = model_of("a ~ dunif(1, 2); N ~ dpois(100 * a); y ~ dbin(0.01, N)", y=1)
+    fit = sample(model.compile(), 5, warmup=100, chains=4)
+    assert fit.attrs["sweep"] == "blocks" and fit["posterior"]["N"].min() > 50
 
 
 def test_a_series_cut_short_is_caught(monkeypatch):

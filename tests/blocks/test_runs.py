@@ -10,6 +10,8 @@ from oracles import assert_follows, model_of
 from scipy import stats
 
 import gibbous as gb
+from gibbous.run.warmup import Stage, WarmUp
+from gibbous.updates.gaussian import block
 
 KINDS = [
     "gaussian/nested_and_crossed",
@@ -86,3 +88,47 @@ def test_rounding_does_not_cut_off_the_posterior_of_a_precision(blocks_alone):
     text = "m ~ dflat(); tau ~ dgamma(1, 1e-12); for (i in 1:10) { y[i] ~ dnorm(m, tau) }"
     found = arrays(sample(planned(model_of(text, y=y), "to move tau"), 500, warmup=500))
     assert_follows(found["tau"], stats.gamma(5.5, scale=1 / (1e-12 + 5 * y.var())))
+
+
+def test_two_gradient_blocks_become_one(monkeypatch, blocks_alone):
+    """The normal effects are refused a Gaussian block, as large crossed ones would be."""
+    monkeypatch.setattr(block, "_MOST_MEMBERS", 0)
+    text = """for (j in 1:300) { a[j] ~ dnorm(0, 1); y[j] ~ dnorm(a[j], 1) }
+    p ~ dbeta(1, 1); for (s in 1:4) { z[s] ~ dbern(p); w[s] ~ dnorm(z[s], 100) }"""
+    sampler = planned(model_of(text, y=np.full(300, 2), w=[1, 1, 1, 0]), "z summed out")
+    assert [x.method for x in sampler.plan.updates] == ["gradient block"]
+    draws = arrays(sample(sampler, 200, monitor=["p", "a"]))
+    assert_follows(draws["p"], stats.beta(4, 2))
+    assert_follows(draws["a"][..., 7], stats.norm(1, 0.5**0.5))
+
+
+def test_warm_up_watches_every_statement_of_an_array():
+    text = """for (t in 2:100) { x[t] ~ dnorm(x[t - 1], 1) }
+    x[1] ~ dnorm(0, 1); for (t in 1:100) { y[t] ~ dpois(exp(x[t])) }"""
+    plan = model_of(text, y=np.ones(100)).compile().plan
+    ((_, watched),) = WarmUp(None, plan, Stage.first(100))._watched()
+    assert len(watched) > 30
+
+
+def test_the_length_of_a_series_counts_towards_the_cap_on_work(blocks_alone):
+    def work(size):
+        text = "a ~ dunif(0.4, 0.6); N ~ dbin(a, size); y ~ dbin(0.001, N)"
+        with planned(model_of(text, size=size, y=1), "series").start(chains=2, seed=1) as run:
+            run.warm_up(100)
+            foreseen = run.sweep_work
+            run.skip(20)
+            return run.sweep_work - foreseen
+
+    assert work(6000) > 1000 and work(80) == 0
+
+
+def test_an_update_of_ones_own_leaves_the_other_blocks():
+    text = """for (j in 1:3) { t[j] ~ dnorm(m, 1); y[j] ~ dnorm(t[j], 1) }
+    m ~ dflat(); q ~ dbeta(1, 1); k ~ dbin(q, 10)"""
+    model = model_of(text, y=[1, 2, 3], k=3)
+    sampler = model.compile(updates="q ~ dbeta(1 + k, 11 - k)")
+    assert "Gaussian block" in str(sampler.plan) and "you wrote it" in str(sampler.plan.textbook)
+    draws = arrays(sample(sampler))
+    assert_follows(draws["q"], stats.beta(4, 8))
+    assert_follows(draws["m"], stats.norm(2, (2 / 3) ** 0.5))
+    assert "block" not in str(model.compile(updates="m ~ dnorm(mean(t[]), 3)").plan)

@@ -32,6 +32,7 @@ from gibbous.run.run import Monitor
 from gibbous.run.sampler import Sampler
 from gibbous.updates.given import GivenDraw, bound_to, replaced
 from gibbous.updates.plan import Choice, Plan
+from gibbous.updates.planner import plan
 from gibbous.updates.scan import RANDOM, Order, arranged
 
 if TYPE_CHECKING:
@@ -50,8 +51,11 @@ def conditionals_model(
     return _TextModel(untangled(read_conditionals(source, values)), values, recipe)
 
 
-def with_updates(plan: Plan, updates: Source, factors: BoundFactors) -> Plan:
-    """Each statement must agree with the joint density, at states that the plan itself reaches."""
+def with_updates(factors: BoundFactors, method: str, order: Order, updates: Source) -> Plan:
+    """Return the plan with the user's updates, and with the blocks that leave their nodes alone.
+
+    Each statement must agree with the joint density, at states that single updates reach.
+    """
     store = factors.store
     names = (name for name in (*store.data, *store.definitions) if "#" not in name)
     arrays = {name: store.array(name) for name in names}
@@ -63,13 +67,13 @@ def with_updates(plan: Plan, updates: Source, factors: BoundFactors) -> Plan:
             raise GibbousError("an update must be a ~ statement", statement.span, cure)
         given.append(GivenDraw(bound_to(statement, factors), factors))
     sampled = {piece.name for role, piece in factors.pieces if role is not Role.OBSERVED}
-    points = points_of(
-        factors, _some_states(CompiledSampler(Programs(factors, plan)), sorted(sampled), warmup=50)
-    )
+    chosen = plan(factors, method, order, unblocked={update.name for update in given})
+    singles = CompiledSampler(Programs(factors, chosen.textbook or chosen))
+    points = points_of(factors, _some_states(singles, sorted(sampled), warmup=50))
     for update in given:
         Agreement(points).check(update.statement, update.unknown.factors)
-        plan = replaced(plan, update)
-    return plan
+        chosen = replaced(chosen, update)
+    return chosen
 
 
 def _some_states(sampler: Sampler, names: list[str], warmup: int) -> dict[str, Floats]:

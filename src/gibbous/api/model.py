@@ -308,11 +308,12 @@ class Model(Predictive):
     def _compiled(self, method: str, order: Order, updates: Source | None) -> Sampler:
         model = self._swept(method, order)
         model = model if isinstance(model, BoundFactors) else self._bound  # It asks for data.
-        chosen = plan(model, method, order)
-        if updates is not None:
+        if updates is None:
+            chosen = plan(model, method, order)
+        else:
             from gibbous.api.given import with_updates
 
-            chosen = with_updates(plan(model, "textbook", order), updates, model)
+            chosen = with_updates(model, method, order, updates)
         return CompiledSampler(Programs(model, chosen))
 
     def _compiled_on_log_scale(

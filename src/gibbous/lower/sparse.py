@@ -10,23 +10,38 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
+
 from gibbous.lanes.elementary import log
-from gibbous.lanes.program import Function
-from gibbous.lanes.values import Memory, Operand, Value, Variable, sqrt
+from gibbous.lanes.program import Function, Passing
+from gibbous.lanes.values import Memory, Value, Variable, maximum, sqrt
+from gibbous.lower.limits import LIMIT, nearness_to_overflow
 from gibbous.model.sparse.sparsity import Sparsity
 
-# A pivot this much smaller than its diagonal entry has fewer than three right digits.
-LEAST_PIVOT = 1e-13
+_HARMLESS = 1e3  # A diagonal entry over its pivot. Even several in a row leave enough digits.
 
 
 class SparseMatrix:
-    """Fill `entries`, and then `factorise`. Any rows from `count` on are a border: no pivots."""
+    """Fill `entries`, and then `factorise`. A row after `count` is a border, with no pivot."""
 
-    def __init__(self, code: Function, pattern: Sparsity, count: int, key: object) -> None:
+    def __init__(
+        self, code: Function, pattern: Sparsity, count: int, key: object, is_passing: bool = False
+    ) -> None:
         self._code, self._pattern, self._count = code, pattern, count
-        self.entries = code.workspace(len(pattern.rows), (key, "entries"))
-        self._inverses = code.workspace(pattern.size, (key, "inverse pivots"))
+        self.entries, self._inverses = (
+            code.workspace(size, Passing((key, name)) if is_passing else (key, name))
+            for name, size in (("entries", len(pattern.rows)), ("inverse pivots", pattern.size))
+        )
+        self._diagonal = code.workspace(pattern.size, Passing((key, "diagonal")))
         self._starts, self._rows = code.table(pattern.starts), code.table(pattern.rows)
+
+    @property
+    def _corner(self) -> Value:
+        return self._code.number(len(self._pattern.rows) - 1)
+
+    @property
+    def corner(self) -> Value:
+        return self.entries[self._corner]
 
     @contextmanager
     def _columns(self, backwards: bool = False) -> Iterator[Value]:
@@ -40,27 +55,64 @@ class SparseMatrix:
         with self._code.loop_over_run(self._pattern.starts, j, skip=1) as slot:
             yield self._rows[slot], self.entries[slot]
 
-    def factorise(self, margin: Operand = 1.0) -> Value:
-        """Returns the log determinant, or NaN where a pivot is not safe by a factor of `margin`."""
+    def _save_diagonal(self) -> None:
+        with self._code.loop(self._code.number(self._pattern.size)) as j:
+            self._diagonal[j] = abs(self.entries[self._starts[j]])
+
+    def factorise(self) -> Value:
+        """Returns the log determinant, or NaN where a pivot is lost in rounding."""
         code, entries = self._code, self.entries
         ends, *slots = self._pattern.products
         left, right, target = map(code.table, slots)
-        with self._columns() as j:
-            self._inverses[j] = entries[self._starts[j]] * (LEAST_PIVOT * margin)
-        is_safe = Variable(code.mask(True))
+        self._save_diagonal()
+        is_safe, self._worst = Variable(code.mask(True)), Variable(code.real(1))
         # The pivots are multiplied, with their exponents added apart, to save their logarithms.
         fraction, exponent = Variable(code.real(1)), Variable(code.integer(0).varying())
         with self._columns() as j:
             pivot = entries[self._starts[j]]
-            is_safe.set(is_safe.value & (pivot > abs(self._inverses[j])))
+            is_safe.set(is_safe.value & (pivot > 0.0))
             self._inverses[j] = inverse = 1.0 / pivot
+            diagonal = self._diagonal[j]
+            self._worst.set(
+                maximum(self._worst.value, diagonal * inverse + nearness_to_overflow(diagonal))
+            )
             with code.loop_over_run(ends, j) as k:
                 entries[target[k]] -= entries[left[k]] * entries[right[k]] * inverse
             bits = (fraction.value * pivot).bits()
             exponent.add((bits >> 52) - 1023)
             fraction.set(((bits & (2**52 - 1)) | (1023 << 52)).from_bits())
         total = log(fraction.value) + exponent.value.to_real() * math.log(2)
-        return is_safe.value.select(total, math.nan)
+        return (is_safe.value & (self._worst.value < LIMIT)).select(total, math.nan)
+
+    def rounding(self, with_corner: bool) -> Value:
+        """After `factorise`: the size of the terms that cancel in the log density of a normal draw.
+
+        The error of a pivot passes into later ones, so where much has cancelled in any, the terms
+        are measured at a typical draw. Without the corner, only the error in the draw counts.
+        """
+        code, n = self._code, self._code.number(self._count)
+        corner, found = self._diagonal[n], Variable(self._worst.value * n)
+        is_doubtful = (self._worst.value > _HARMLESS) | (self._worst.value * corner > _HARMLESS**3)
+        with code.when(is_doubtful.any(), likely=False):
+            draw, total = (
+                code.workspace(self._pattern.size, Passing(object())),
+                Variable(code.real(0)),
+            )
+            signs = code.table(np.random.default_rng(0).choice([-1.0, 1.0], self._count))
+            draw[n] = float(with_corner)
+            self.solve_upper(signs, draw)
+            with self._columns() as j:
+                diagonal = self._diagonal[j]
+                total.add(diagonal * draw[j] * draw[j] + nearness_to_overflow(diagonal))
+            found.set(total.value, where=is_doubtful)
+        return found.value + (corner if with_corner else sqrt(found.value * corner))
+
+    def copy_factor(self, other: SparseMatrix, lanes: Value) -> None:
+        """Take another matrix's factor, in some lanes."""
+        with self._code.loop(self._corner + 1) as slot:
+            self.entries[slot] = lanes.select(other.entries[slot], self.entries[slot])
+        with self._columns() as j:
+            self._inverses[j] = lanes.select(other._inverses[j], self._inverses[j])
 
     def solve_upper(self, source: Memory, result: Memory) -> None:
         """R' result = source. The result's border must be filled in already."""

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous import memory
+from gibbous.lower.limits import SWEEPS_NEAR_LIMIT
 from gibbous.lower.state import state_key
 from gibbous.model.binding import Values
 from gibbous.run.diagnosis.convergence import about_unknowns
@@ -29,6 +30,8 @@ from gibbous.run.run import Monitor, Run
 from gibbous.run.starting.starter import Starter
 from gibbous.run.starting.stranded import rescue
 from gibbous.run.warmup import Stage, WarmUp
+
+_NEGLIGIBLE_SHARE = 1e-5  # Of the sweeps. So few near a block's limit show little mass beyond it.
 
 
 class CompiledRun(Run):
@@ -97,11 +100,14 @@ class CompiledRun(Run):
     def sweep_work(self) -> float:
         ensemble = self._ensemble
         if self.sweep == "textbook":
-            return ensemble.textbook.work
-        return ensemble.work + ensemble.textbook.work / (ensemble.backup_period or math.inf)
+            return ensemble.textbook.work + ensemble.counted_work
+        backup = ensemble.textbook.work / (ensemble.backup_period or math.inf)
+        return ensemble.work + backup + ensemble.counted_work
 
     def missed_mode(self, thin: int) -> Mode | None:
         if ATTRIBUTE in self._findings:  # Scouts would find the other numberings.
+            return None
+        if self._ensemble.needs_blocks:  # Scouts would have only single updates.
             return None
         work = self.swept * self.sweep_work
         return missed_mode(self._ensemble, self._programs, self.seed, thin, work)
@@ -112,6 +118,10 @@ class CompiledRun(Run):
     def lost_to_rounding(self) -> Trouble | None:
         plan = self._programs.plan
         running = plan.textbook if plan.textbook and self._ensemble.is_textbook else plan
+        for update in running.updates:
+            counts = self._ensemble.read((update, SWEEPS_NEAR_LIMIT)) if update.limit else 0
+            if np.mean(counts) > _NEGLIGIBLE_SHARE * self.swept:
+                return Trouble(update.name, f"chains have come near a region where {update.limit}")
         summed_out = {name for update in running.updates for name in update.summed_out}
         return lost_to_rounding(self._programs.model, self._states(), summed_out)
 
@@ -139,7 +149,7 @@ class CompiledRun(Run):
         WarmUp(self._ensemble, self._programs.plan, stage).run()
 
     def _rescue(self, sweeps: int) -> int:
-        return rescue(self._ensemble, sweeps)
+        return 0 if self._ensemble.needs_blocks else rescue(self._ensemble, sweeps)
 
     def _sweep(self, draws: Draws | None, count: int, thin: int, tally: Tally | None) -> None:
         self._ensemble.sample(draws, count, thin, tally)

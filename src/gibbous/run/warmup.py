@@ -18,6 +18,7 @@ from gibbous.run.engine.ensemble import Ensemble
 from gibbous.run.trials import efficiencies
 from gibbous.updates.plan import Plan
 from gibbous.updates.tuning import Tuner, Window
+from gibbous.updates.unknown import positions_by_array
 
 _MOST_SETTLING, _MOST_BURN_IN, _LONGEST_TRIAL = 25, 50, 40  # Sweeps.
 _SHORTEST_TUNING, _SHORTEST_TRIAL = 96, 6
@@ -62,6 +63,7 @@ class WarmUp:
     def __init__(self, ensemble: Ensemble, plan: Plan, stage: Stage) -> None:
         self._ensemble, self._plan, self._stage = ensemble, plan, stage
         self._needs_warmup = any(update.needs_warmup for update in plan.updates)
+        self._may_give_up = not any(update.follows_a_ridge for update in plan.updates)
         self._burn_in = min(stage.sweeps // 5, _MOST_BURN_IN)
 
     def run(self) -> None:
@@ -80,10 +82,11 @@ class WarmUp:
             stage.window, stage.due = (None, stage.left) if length is None else (number + 1, length)
         self._ensemble.learnt.clear()
         self._keeps_blocks()
+        self._ensemble.forget_work()
 
     def _begin(self) -> None:
         stage = self._stage
-        self._ensemble.use(self._needs_warmup)
+        self._ensemble.use(self._needs_warmup and not self._ensemble.needs_blocks)
         stage.due, stage.settling = stage.sweeps, min(stage.sweeps // 10, _MOST_SETTLING)
         if self._plan.textbook is not None and stage.sweeps >= _SHORTEST_TUNING:
             stage.due, stage.window = self._burn_in, 0
@@ -94,10 +97,11 @@ class WarmUp:
 
     def _keeps_blocks(self) -> bool:
         """Not if rounding would leave one stuck, or cut off a part of the posterior unseen."""
-        are_reliable = all(update.is_reliable(self._ensemble) for update in self._plan.updates)
-        if not are_reliable:
-            self._ensemble.use(is_textbook=True)
-        return are_reliable
+        ensemble = self._ensemble
+        if ensemble.needs_blocks or all(x.is_reliable(ensemble) for x in self._plan.updates):
+            return True
+        ensemble.use(is_textbook=True)
+        return False
 
     def _tune(self, number: int, tuners: list[Tuner]) -> int | None:
         """End a window. Returns the length of the next, if there is to be one."""
@@ -105,12 +109,15 @@ class WarmUp:
         trial = min(stage.sweeps // 16, max(_LONGEST_TRIAL, 4 * _FEWEST_TRIED // ensemble.count))
         lengths = _windows(stage.sweeps - self._burn_in - (4 if needs_warmup else 2) * trial)
         window = Window(number, len(lengths) - number, stage.most_work)
-        work = ensemble.work = ensemble.kernel.work + sum(tuner.send(window) for tuner in tuners)
+        counted = ensemble.counted_work
+        ensemble.work = ensemble.kernel.work + sum(tuner.send(window) for tuner in tuners)
+        work = ensemble.work + counted
+        ensemble.forget_work()
         ensemble.use(is_textbook=False)
         if not window.left:
             self._choose(trial, work)
             return None
-        if needs_warmup and number in _GIVING_UP:
+        if needs_warmup and number in _GIVING_UP and self._may_give_up:
             blocks, singles = self._rates(trial // 2, work)
             if singles > min(_GIVING_UP[number] * blocks, 1.5 / work):
                 ensemble.use(is_textbook=True)
@@ -121,8 +128,11 @@ class WarmUp:
     def _choose(self, trial: int, work: float) -> None:
         ensemble = self._ensemble
         blocks, singles = self._rates(trial, work)
-        ensemble.use(is_textbook=singles > _HANDICAP * blocks)
-        if self._needs_warmup:  # Single updates free a chain from a corner where a step fails.
+        ensemble.use(is_textbook=self._may_give_up and singles > _HANDICAP * blocks)
+        ensemble.backup_period = 0
+        # Single updates free a chain from a corner where a step fails.
+        is_incomplete = any(update.needs_single_updates for update in self._plan.updates)
+        if self._needs_warmup and (is_incomplete or not ensemble.needs_blocks):
             # What is summed out is redrawn before each such sweep, and summed again after it.
             cost = ensemble.textbook.work + 2 * work * bool(self._plan.lagging)
             singles *= ensemble.textbook.work / cost
@@ -133,6 +143,8 @@ class WarmUp:
         """Effective draws for a unit of work: of the blocks, and of single updates."""
         ensemble, watched = self._ensemble, self._watched()
         if sweeps < _SHORTEST_TRIAL or sweeps * ensemble.count < _FEWEST_TRIED or not watched:
+            return 1.0, 0.0
+        if ensemble.needs_blocks:  # A trial of single updates could ruin the state of a chain.
             return 1.0, 0.0
         first = self._trial(sweeps, watched)
         if (rate := efficiencies(first)[0] / work) > _OUT_OF_REACH / ensemble.textbook.work:
@@ -146,8 +158,9 @@ class WarmUp:
 
     def _watched(self) -> list[tuple[str, NDArray[np.int64]]]:
         unknowns = (x for update in self._plan.updates for x in update.unknowns)
-        own = {x.name: x.positions for x in unknowns if not x.subject.space.is_discrete}
-        return [(name, x[:: -(-len(x) // _WATCHED)]) for name, x in own.items() if len(x)]
+        own = positions_by_array([x for x in unknowns if not x.subject.space.is_discrete])
+        distinct = {name: np.unique(x) for name, x in own.items() if len(x)}
+        return [(name, x[:: -(-len(x) // _WATCHED)]) for name, x in distinct.items()]
 
     def _trial(
         self, sweeps: int, watched: list[tuple[str, NDArray[np.int64]]]

@@ -98,4 +98,6 @@ def replaced(plan: Plan, update: GivenDraw) -> Plan:
     covered = [k for k, choice in enumerate(plan.choices) if is_covered(choice.update)]
     choices = [choice for k, choice in enumerate(plan.choices) if k not in covered]
     choices.insert(min(covered, default=len(choices)), Choice(update, ()))
-    return replace(plan, choices=choices)
+    return replace(
+        plan, choices=choices, textbook=plan.textbook and replaced(plan.textbook, update)
+    )

@@ -27,10 +27,6 @@ from gibbous.updates.tuning import Chains, Tuner, Window
 from gibbous.updates.unknown import Unknown, positions_by_array
 from gibbous.updates.update import Sweep
 
-# Where the terms that cancel in a costly density pass this, rounding moves it by a thousandth. At a
-# shape of 1e17, log Γ(a + n) - log Γ(a) is all noise, whose peaks would trap a chain.
-LARGEST_TERMS = 1e13
-MARGIN = 100.0  # A chain this near a limit of rounding may be held back by it.
 _FREEDOM = 6.0
 _LONGEST_PERIOD = 48
 _POINT = Ref("#point")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,7 +17,11 @@ from gibbous.updates.collapsed.layers import collapsed_layers
 from gibbous.updates.enumeration import Enumeration, staggered
 from gibbous.updates.exact import ExactDraw
 from gibbous.updates.gaussian.block import gaussian_blocks
-from gibbous.updates.gradient.members import marginal_block, unmatched_block
+from gibbous.updates.gradient.members import (
+    marginal_block,
+    unmatched_block,
+    with_one_gradient_block,
+)
 from gibbous.updates.joint import joint_draws, tied_draws
 from gibbous.updates.plan import Choice, Plan
 from gibbous.updates.scan import RANDOM, Order, arranged, check_method
@@ -49,8 +53,13 @@ BLOCKS: list[Callable[[Sequence[Unknown], Sequence[Update]], Iterable[Update]]] 
 
 
 @np.errstate(over="ignore")  # Data that overflow here are reported when a chain starts.
-def plan(model: BoundFactors, method: str = "auto", order: Order = None) -> Plan:
-    """An order of the user's own is one of single updates, so it implies the textbook's."""
+def plan(
+    model: BoundFactors, method: str = "auto", order: Order = None, unblocked: Collection[str] = ()
+) -> Plan:
+    """An order of the user's own is one of single updates, so it implies the textbook's.
+
+    A block that would move any of the `unblocked` arrays is left out.
+    """
     check_method(method)
     unknowns = [
         Unknown(Subject.of(x), model) for role, x in model.pieces if role is not Role.OBSERVED
@@ -75,6 +84,9 @@ def plan(model: BoundFactors, method: str = "auto", order: Order = None) -> Plan
         left = [x for x in unknowns if not any(block.covers(x) for block in blocks)]
         blocks += find(left, [choice.update for choice in singles]) if left else ()
         singles = _not_covered(singles, blocks)
+    blocks = with_one_gradient_block(blocks)
+    blocks = [x for x in blocks if not any(y.name in unblocked for y in x.unknowns)]
+    singles = _not_covered(textbook.choices, blocks)
     if not blocks:
         return replace(textbook, choices=with_gaps(singles))
     kept = [block.fallback for block in blocks if block.fallback]

@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 from gibbous.algebra.printing import text
 from gibbous.derive.subject import Subject
 from gibbous.errors import listing
+from gibbous.lanes.program import Function
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Value
 from gibbous.lower.frame import Frame
+from gibbous.lower.limits import NEAR_LIMIT
 from gibbous.model.binding import Role
 from gibbous.model.statements import Stochastic
 from gibbous.updates.tuning import Chains, Tuner
@@ -47,12 +49,17 @@ class Update:
     reason: str
     is_sliced = False
     needs_warmup = False  # Whether it cannot run before it is tuned.
+    needs_single_updates = False  # Whether only they reach a part of the posterior.
+    # Whether it follows a ridge that single updates climb ever more slowly, which no trial shows.
+    follows_a_ridge = False
     # Joins the sweep that warm-up may fall back on, where single updates could freeze unseen.
     fallback: Update | None = None
     statistics: tuple[str, ...] = ()
     summed_out: frozenset[str] = frozenset()  # Arrays that are stale until `catch_up`.
     is_read_by_others = False  # Whether other updates may need what it sums out.
     catches_up_in_part = False  # Whether a recorded draw needs only `catch_up_on`.
+    # Where it cannot compute its density, as a clause. It must then `mark_limit` in every sweep.
+    limit = ""
 
     def __init__(self, *unknowns: Unknown) -> None:
         self.unknowns, self.unknown = unknowns, unknowns[0]
@@ -92,9 +99,18 @@ class Update:
     ) -> None:
         """The same for some elements of each array, if they are stale."""
 
+    def mark_limit(self, code: Function, is_near: Value, lanes: Value) -> None:
+        """Record, for some lanes, whether the chain is now near the update's `limit`."""
+        mark = code.workspace(1, (self, NEAR_LIMIT))
+        mark[0] = lanes.select(is_near.to_real(), mark[0])
+
     def is_reliable(self, chains: Chains) -> bool:
-        """Whether it can be computed where the chains are, and some way around."""
-        return True
+        """Whether it can be computed where most of the chains are, and some way around."""
+        return not self.limit or bool(chains.read((self, NEAR_LIMIT)).mean() < 0.5)
+
+    def is_needed(self, chains: Chains) -> bool:
+        """Whether warm-up has been where single updates would stall, or be spoilt by rounding."""
+        return False
 
     def tuner(self, chains: Chains) -> Tuner:
         while True:

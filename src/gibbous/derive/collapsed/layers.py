@@ -2,21 +2,36 @@
 
 The joint density of a node and its children is the marginal times the node's full conditional. Both
 have the same terms in the node, so the log marginal is the difference of the terms without it.
+Those terms cancel as the prior's concentration grows, so an unknown one gets rising factorials.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from gibbous.algebra.expressions import INFINITY, ONE, ZERO, Expr, add, all_of, ifelse, operands
+from gibbous.algebra.expressions import (
+    INFINITY,
+    ONE,
+    ZERO,
+    Expr,
+    add,
+    all_of,
+    call,
+    ifelse,
+    log,
+    log_rising,
+    operands,
+)
+from gibbous.algebra.rewrite import at, shape_of, substitute, total
 from gibbous.algebra.sums import spread
 from gibbous.derive.collapsed.merged_sums import WeightedSum, merged_sums
-from gibbous.derive.collect import Collector
+from gibbous.derive.collect import Collector, Terms
 from gibbous.derive.conditional import FullConditional
 from gibbous.derive.families import DRAWN
-from gibbous.derive.subject import Subject
+from gibbous.derive.subject import A, Subject
 from gibbous.distributions.continuous import BETA, EXPONENTIAL, GAMMA
 from gibbous.distributions.law import Law
+from gibbous.distributions.multivariate import DIRICHLET
 from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Stochastic
 from gibbous.model.tables import masks
@@ -40,28 +55,79 @@ class Layer:
 
 
 def layer_of(conditional: FullConditional, model: BoundFactors) -> Layer | None:
-    """None unless its nodes are independent, given the rest, and each is gamma or beta.
+    """None unless its nodes are independent, given the rest, and each is gamma, beta or Dirichlet.
 
     Normal layers are left to Gaussian blocks, which do not lose digits by expanding squares.
     """
-    subject, match, facts = conditional.subject, conditional.match, model.facts
+    subject, match = conditional.subject, conditional.match
     if not match or match.value != DRAWN or match.lower.unknowns or match.upper.unknowns:
         return None
-    if match.law.distribution not in (GAMMA, EXPONENTIAL, BETA):
+    if match.law.distribution not in (GAMMA, EXPONENTIAL, BETA, DIRICHLET):
         return None
     factors = model.readers([subject.element.name])
     if not all(_is_shared_out(factor, conditional, model) for factor in factors):
         return None
     law = replace(match.law, lower=match.lower, upper=match.upper)
-    collector = Collector(subject, facts)
+    found = _by_rising_factorials(conditional, factors, model)
+    found = _by_difference(conditional, law, model) if found is None else found
+    if found is None:
+        return None
+    return Layer(subject, law, factors, add(*(x for x in operands("add", found) if x.unknowns)))
+
+
+def _collected(conditional: FullConditional, model: BoundFactors) -> Terms:
+    """Its kernel, and under `ONE` the terms without the node."""
     whole = add(*(conditional.summed(term, term.log_density) for term in conditional.terms))
-    joint = collector.collect(whole, subject.scope)
-    given = collector.collect(law.log_density(subject.value()), subject.scope)
+    return Collector(conditional.subject, model.facts).collect(whole, conditional.subject.scope)
+
+
+def _by_difference(conditional: FullConditional, law: Law, model: BoundFactors) -> Expr | None:
+    subject = conditional.subject
+    if subject.axes.loops:
+        return None
+    joint = _collected(conditional, model)
+    given = Collector(subject, model.facts).collect(law.log_density(subject.value()), subject.scope)
     if not joint.keys() <= {ONE, *given}:
         return None
-    difference = spread(joint.get(ONE, ZERO)) + spread(given.get(ONE, ZERO), -1)
-    varying = add(*(term for term in operands("add", difference) if term.unknowns))
-    return Layer(subject, law, factors, varying)
+    return spread(joint.get(ONE, ZERO)) + spread(given.get(ONE, ZERO), -1)
+
+
+def _by_rising_factorials(
+    conditional: FullConditional, factors: list[Stochastic], model: BoundFactors
+) -> Expr | None:
+    """From the prior's own parameters, and the counts that the children add to them."""
+    subject, prior = conditional.subject, conditional.subject.law
+    shapes = prior.arguments[: 1 if prior.distribution is GAMMA else None]
+    assert conditional.match
+    if prior.distribution is not conditional.match.law.distribution or prior.is_bounded:
+        return None
+    if conditional.match.is_truncated or not any(x.unknowns for x in shapes):
+        return None
+    children = [x for x in factors if x is not subject.statement]
+    terms = _collected(FullConditional(subject, model, children, is_swept=True), model)
+    rest, value = spread(terms.pop(ONE, ZERO)), subject.value(*[A] * len(subject.axes.loops))
+    count = spread(terms.pop(log(value), ZERO))
+    if prior.distribution is DIRICHLET and not terms:
+        (weights,), shape = prior.arguments, shape_of(prior.arguments[0])
+        cells = total(shape, lambda k: log_rising(at(weights, k), substitute(count, {A: k})))
+        sums = (
+            total(shape, lambda k: at(weights, k)),
+            total(shape, lambda k: substitute(count, {A: k})),
+        )
+        return rest + cells - log_rising(*sums)
+    if prior.distribution is GAMMA and terms.keys() <= {value}:
+        (a, b), duration = prior.arguments, spread(terms.get(value, ZERO), -1)
+        return (
+            rest
+            + log_rising(a, count)
+            - a * call("log1p", duration / b)
+            - count * log(b + duration)
+        )
+    if prior.distribution is BETA and len(terms) <= 1:  # The match says that it is log(1 - value).
+        (a, b), failures = prior.arguments, spread(add(*terms.values()))
+        whole = log_rising(a + b, spread(count + failures))
+        return rest + log_rising(a, count) + log_rising(b, failures) - whole
+    return None
 
 
 def _is_shared_out(factor: Stochastic, conditional: FullConditional, model: BoundFactors) -> bool:

@@ -6,7 +6,7 @@ data settle times a *weight* with other unknowns in it, so that sums over data c
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -64,15 +64,39 @@ class Product(Part):
 P = TypeVar("P", bound=Part)
 
 
-def products(factor: Stochastic, members: Collection[str], model: Factors) -> list[Product]:
-    """Their sum is the factor's log density, less a constant. `members` names the arrays."""
-    log_density, conditions = model.density(factor)
+def products(
+    factor: Stochastic, members: Collection[str], model: Factors, log_density: Expr | None = None
+) -> list[Product]:
+    """Their sum is the factor's log density, less a constant. `members` names the arrays.
+
+    A `log_density` is another form of the factor's own.
+    """
+    own, conditions = model.density(factor)
+    log_density = own if log_density is None else log_density
     hidden = model.behind(factor.unknowns).union(*(x.unknowns for x in conditions))
     if not hidden.isdisjoint(members):
         raise NotQuadratic
     whole = spread(log_density) + ifelse(all_of(conditions), 0, -INFINITY)
     found = _Expander(members).quadratic(whole, factor.domain.counters)
     return [replace(x, domains=(factor.domain, *x.domains)) for x in found]
+
+
+def predictors(factor: Stochastic, members: Collection[str]) -> Iterator[Product]:
+    """Yield minus the square of each largest linear form in the members among a law's arguments.
+
+    Only the terms whose coefficients are data are kept, so these give a model's design matrix.
+    """
+    waiting, expander = list(factor.law.arguments), _Expander(members)
+    while waiting:
+        if (x := waiting.pop()).unknowns.isdisjoint(members):
+            continue
+        try:
+            pieces = expander.linear(x, factor.domain.counters)
+        except NotQuadratic:
+            waiting += x.arguments if isinstance(x, Call) else ()
+            continue
+        if own := tuple(y for y in pieces if y.member and y.weight == ONE):
+            yield Product((factor.domain,), -ONE, left=own, right=own)
 
 
 def _scaled(parts: list[P], factor: Expr) -> list[P]:
@@ -102,23 +126,23 @@ class _Expander:
         own = [y for y in operands("multiply", x) if self._has_members(y)]
         match own:
             case [Call("pow", (base, Number(2.0)))]:
-                sides = [tuple(self._linear(base, taken))] * 2
+                sides = [tuple(self.linear(base, taken))] * 2
             case [_, _]:
-                sides = [tuple(self._linear(y, taken)) for y in own]
+                sides = [tuple(self.linear(y, taken)) for y in own]
             case [] | [Ref()]:
-                return [Product(left=tuple(self._linear(x, taken)))]
+                return [Product(left=tuple(self.linear(x, taken)))]
             case _:
                 return self._distributed(x, taken, self.quadratic)
         rest = multiply(*(y for y in operands("multiply", x) if y not in own))
         return _scaled([Product(left=sides[0], right=sides[1])], rest)
 
-    def _linear(self, x: Expr, taken: frozenset[Counter]) -> list[Piece]:
+    def linear(self, x: Expr, taken: frozenset[Counter]) -> list[Piece]:
         if not self._has_members(x):
             terms = operands("add", x) if x.unknowns else (x,)
             return [piece for term in terms for piece in _scaled([Piece()], term)]
         if isinstance(x, Ref) and not any(index.unknowns for index in x.indices):
             return [Piece(member=x)]
-        return self._distributed(x, taken, self._linear)
+        return self._distributed(x, taken, self.linear)
 
     def _distributed(
         self,

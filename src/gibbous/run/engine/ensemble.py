@@ -14,6 +14,7 @@ from gibbous.errors import GibbousError
 from gibbous.lanes.program import Linked
 from gibbous.lanes.team import SERVE, Crew
 from gibbous.lower.state import Purpose
+from gibbous.lower.work import COUNTED_WORK
 from gibbous.run.engine.chains import Group
 from gibbous.run.engine.driver import Driver, Tally, Task
 from gibbous.run.engine.kernel import Schedule
@@ -64,6 +65,20 @@ class Ensemble:
 
     def works(self, key: Hashable) -> list[float]:
         return self.kernel.works[key]
+
+    @property
+    def counted_work(self) -> float:
+        """The mean work in a sweep that the meter could not foresee, since `forget_work`."""
+        work, sweeps = self.read(COUNTED_WORK).mean(axis=1)
+        return float(work / max(sweeps, 1))
+
+    def forget_work(self) -> None:
+        self.write(COUNTED_WORK, 0.0)
+
+    @property
+    def needs_blocks(self) -> bool:
+        """Whether the chains have been where single updates stall, or are spoilt by rounding."""
+        return not self.is_textbook and any(x.is_needed(self) for x in self.plan.updates)
 
     def write(self, key: Hashable, values: ArrayLike) -> None:
         values = np.atleast_2d(values)

@@ -9,8 +9,10 @@ from gibbous.lanes import random
 from gibbous.lanes.program import Function
 from gibbous.lanes.values import floor
 from gibbous.lower.frame import Frame
+from gibbous.lower.limits import NEAR_LIMIT, SWEEPS_NEAR_LIMIT
 from gibbous.lower.state import Purpose, State
 from gibbous.lower.subscripts import check_subscripts
+from gibbous.lower.work import count_sweep
 from gibbous.updates.plan import Plan
 from gibbous.updates.tuning import DISTURBED
 from gibbous.updates.update import Sweep, Update
@@ -81,6 +83,7 @@ def emit_loop(state: State, plan: Plan) -> None:
                     own.sweep, number * own.is_warmup, (number <= own.settling).to_integer()
                 )
                 disturbed[0] = 0.0
+                count_sweep(code)
             with code.when(own.redraws > 0):
                 code.call(catch_up, Purpose.FORWARD)
             with code.when(own.recorder > 0):
@@ -95,6 +98,9 @@ def _function(state: State, plan: Plan, update: Update, is_alone: bool) -> Funct
         is_stale = (code.workspace(1, DISTURBED).first_lane() > 0.0) | (not is_alone)
         sweep = Sweep(Frame.root(state, code), state.stream(code), weight, is_stale, is_alone)
         update.emit(sweep)
+        if update.limit:
+            count, mark = (code.workspace(1, (update, x)) for x in (SWEEPS_NEAR_LIMIT, NEAR_LIMIT))
+            count[0] = (number > 0.0).select(0.0, count[0] + mark[0])
         if update.summed_out and update not in plan.lagging:
             update.catch_up(sweep.root, sweep.stream)
     return code

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
@@ -10,10 +9,11 @@ from gibbous.distributions.declaration import Space
 from gibbous.lanes.program import Function
 from gibbous.lanes.values import Value
 from gibbous.lower.frame import Frame
+from gibbous.lower.limits import is_near_limit, unless_lost
 from gibbous.model.binding import Role
 from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Stochastic
-from gibbous.updates.hyperparameters import LARGEST_TERMS, MARGIN, Hyperparameters
+from gibbous.updates.hyperparameters import Hyperparameters
 from gibbous.updates.tuning import Chains, Tuner
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Sweep, Update
@@ -27,6 +27,8 @@ class Integrated(Update):
     ) -> None:
         super().__init__(*own, *hypers)
         self.hyperparameters = Hyperparameters(hypers, replaced) if hypers else None
+        if hypers:
+            self.limit = f"the marginal density of {self.hyperparameters} is lost in rounding"
 
     @property
     def marginal(self) -> str:
@@ -44,22 +46,17 @@ class Integrated(Update):
             found = inner.workspace(2, self)
             found[0], found[1] = self.log_marginal(Frame.root(state, inner))
 
-        found, size = code.workspace(2, self), code.workspace(1, (self, "size"))
+        found = code.workspace(2, self)
 
         def costly() -> Value:
             code.call(state.shared(self, emit))
-            return (found[1] < LARGEST_TERMS).select(found[0], math.nan)
+            return unless_lost(found[0], found[1])
 
         def follow(lanes: Value) -> None:
-            size[0] = lanes.select(found[1], size[0])
+            self.mark_limit(code, is_near_limit(found[1]), lanes)
 
         assert self.hyperparameters
         self.hyperparameters.emit(sweep, costly, follow)
-
-    def is_reliable(self, chains: Chains) -> bool:
-        if not self.hyperparameters:
-            return True
-        return bool((chains.read((self, "size")) < LARGEST_TERMS / MARGIN).all())
 
     def tuner(self, chains: Chains) -> Tuner:
         hypers = self.hyperparameters

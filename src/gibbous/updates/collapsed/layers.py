@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from gibbous.algebra.expressions import Call
 from gibbous.algebra.printing import text
 from gibbous.derive.collapsed.layers import Layer, layer_of
 from gibbous.distributions.declaration import Space
@@ -14,9 +15,11 @@ from gibbous.errors import listing
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Memory, Value, Variable
 from gibbous.lower.frame import Frame
+from gibbous.lower.limits import nearness_to_overflow
+from gibbous.model.reads import writes
 from gibbous.model.tables import Table
 from gibbous.updates.collapsed.integrated import Integrated, inputs_of, movable, whole_arrays
-from gibbous.updates.draws import draw_forward
+from gibbous.updates.draws import draw_node
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Sweep, Update
 
@@ -51,6 +54,8 @@ class CollapsedLayers(Integrated):
                 term = code.table(x.weights)[frame.row.number] * frame.real(x.body)
                 total.add(term)
                 size.add(abs(term))
+                if isinstance(x.body, Call) and x.body.function == "log_rising":
+                    size.add(nearness_to_overflow(frame.real(x.body.arguments[0])))
         return total.value, size.value
 
     def _is_behind(self, root: Frame) -> Memory:
@@ -70,17 +75,17 @@ class CollapsedLayers(Integrated):
     ) -> None:
         with root.code.when(self._is_behind(root).first_lane() > 0.0):
             for x in self._layers:
-                if len(rows := np.flatnonzero(wanted[x.name][x.positions])):
+                nodes, _ = writes(x.subject.node, x.table).pairs(wanted[x.name])
+                if len(rows := np.unique(nodes)):
                     self._redraw(root, stream, x, x.table.take(rows))
 
     def _redraw(self, root: Frame, stream: Stream, unknown: Unknown, table: Table) -> None:
         subject = unknown.subject
         for frame in _rows(root, table):
-            value = draw_forward(frame, stream, self._layers[unknown].law)
+            is_fine = draw_node(frame, stream, self._layers[unknown].law, subject, Value.is_finite)
             cause = "the full conditional of {} has invalid parameters"
             cure = "The posterior may be improper, or its numbers too large. Try a firmer prior."
-            frame.state.fail_if(~value.is_finite(), frame.row, subject, cause, cure)
-            frame.write(subject.element, value)
+            frame.state.fail_if(~is_fine, frame.row, subject, cause, cure)
 
 
 def _rows(root: Frame, table: Table) -> Iterator[Frame]:
@@ -96,7 +101,7 @@ def collapsed_layers(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> 
     hypers: list[Unknown] = []
     for x in sorted(whole_arrays(unknowns), key=lambda x: -x.table.size):
         inputs = inputs_of(model.readers([x.name]), model) - {x.name}
-        if x.name in above or not inputs or x.subject.space is not Space.REAL:
+        if x.name in above or not inputs or x.subject.space not in (Space.REAL, Space.SIMPLEX):
             continue
         own = movable(inputs, unknowns, min(_MOST_HYPERPARAMETERS, x.table.size - 1))
         more = movable(above | inputs, unknowns, _MOST_HYPERPARAMETERS)

@@ -9,9 +9,10 @@ import numpy as np
 
 from gibbous.derive.collapsed.counts import Counts
 from gibbous.lanes.program import Function
-from gibbous.lanes.special import lgamma
+from gibbous.lanes.special import log_rising
 from gibbous.lanes.values import Memory, Value, Variable
 from gibbous.lower.frame import Frame
+from gibbous.lower.limits import nearness_to_overflow
 from gibbous.model.alike import alike_rows
 from gibbous.model.tables import Integers
 
@@ -125,16 +126,16 @@ class Tally:
             own[self.memory(code)[k].to_integer()] += 1.0
 
     def log_rising(self, code: Function) -> tuple[Value, Value]:
-        """Σ log Γ(a + n) / Γ(a) over the counts n, and the size of the terms that cancel in it."""
+        """Σ log Γ(a + n) / Γ(a) over the counts n, and its rounding."""
         total, size = Variable(code.real(0)), Variable(code.real(0))
         with code.loop(code.number(self._firsts.size)) as kind:
             a, first = self._concentrations(code)[kind], code.table(self._ends)[kind]
-            at_zero = lgamma(a)
+            size.add(nearness_to_overflow(a))
             with code.loop_over_run(self._ends, kind, skip=1) as k:
                 number = self._bins(code)[k]
                 share = min(self.size / self._ends[-1], 1) / 2  # Roughly, of the bins in use.
                 with code.when((number > 0.0).any()), code.meter.repeated(share):
-                    height = lgamma(a + (k - first).to_real())
-                    total.add((number > 0.0).select(number * (height - at_zero), 0.0))
+                    height = log_rising(a, (k - first).to_real())
+                    total.add((number > 0.0).select(number * height, 0.0))
                     size.add((number > 0.0).select(number * abs(height), 0.0))
         return total.value, size.value

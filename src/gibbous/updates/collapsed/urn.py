@@ -11,10 +11,10 @@ from gibbous.derive.collapsed.counts import Shares
 from gibbous.distributions.continuous import GAMMA, beta_draw
 from gibbous.distributions.declaration import Block
 from gibbous.distributions.multivariate import DIRICHLET
-from gibbous.lanes.elementary import log
+from gibbous.lanes.elementary import log, log1p
 from gibbous.lanes.program import Function
 from gibbous.lanes.random import Stream
-from gibbous.lanes.special import lgamma
+from gibbous.lanes.special import log_rising
 from gibbous.lanes.values import Value, Variable
 from gibbous.lower.frame import Frame
 from gibbous.updates.collapsed.tally import Tally
@@ -95,7 +95,11 @@ class RateUrn(Urn):
         with self.events(code, node) as event:
             a, b = (x.predictive(code, event)(choice) for x in self.tallies)
             count, exposure = (x.amount(code, event) for x in self.tallies)
-            total.add(lgamma(a + count) - lgamma(a) + a * log(b) - (a + count) * log(b + exposure))
+            total.add(
+                log_rising(a, code.convert(count, a.ir.type))
+                - a * log1p(exposure / b)
+                - count * log(b + exposure)
+            )
         return total.value
 
     def redraw(self, root: Frame, stream: Stream) -> None:

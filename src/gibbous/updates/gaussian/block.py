@@ -3,6 +3,9 @@
 The same factor integrates them out, so their variances move on the marginal density, and the funnel
 between a variance and its effects is gone: Knorr-Held and Rue, "On block updating in Markov random
 field models for disease mapping" (2002).
+
+Where rounding spoils that factor, as when a scale goes to 0 or a covariate is far from 0, the same
+factor is found by Givens rotations, which are slower but lose nothing.
 """
 
 from __future__ import annotations
@@ -13,25 +16,32 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gibbous.algebra.intervals import Interval
+from gibbous.derive.gaussian.precisions import with_finite_precision
 from gibbous.derive.gaussian.quadratic import NotQuadratic, products
+from gibbous.derive.gaussian.vectors import log_density_by_squares
 from gibbous.distributions.declaration import Space
 from gibbous.errors import listing
 from gibbous.lanes import random
 from gibbous.lanes.program import Function
 from gibbous.lanes.values import Memory, Value
 from gibbous.lower.frame import Frame
+from gibbous.lower.givens import GivensMatrix
+from gibbous.lower.limits import is_near_limit, unless_lost
 from gibbous.lower.sparse import SparseMatrix
 from gibbous.lower.state import State
 from gibbous.model.binding import Role
 from gibbous.model.factors import BoundFactors
 from gibbous.model.sparse.elimination import TooWide
 from gibbous.updates.gaussian.form import Form
-from gibbous.updates.hyperparameters import LARGEST_TERMS, MARGIN, Hyperparameters
+from gibbous.updates.hyperparameters import Hyperparameters
 from gibbous.updates.tuning import Chains, Tuner
 from gibbous.updates.unknown import Unknown, positions_by_array
 from gibbous.updates.update import Sweep, Update, product_of
 
 _MOST_MEMBERS, _MOST_HYPERPARAMETERS = 200_000, 8
+# With more rows than this for each member, rotations cost too much to spend on the far proposals of
+# a slice step. A chain then takes them up for good when it first comes near needing them.
+_CHEAP_ROWS = 8
 
 
 class GaussianBlock(Update):
@@ -40,9 +50,11 @@ class GaussianBlock(Update):
         model, names = members[0].model, {x.name for x in members}
         factors = model.readers(names)
         positions = positions_by_array(sorted(members, key=lambda x: x.name))
-        self._form = Form(
-            [y for x in factors for y in products(x, names, model)], positions, model.store
-        )
+        finite = [with_finite_precision(x, model) for x in factors]
+        terms = [
+            y for x in finite for y in products(x, names, model, log_density_by_squares(x, model))
+        ]
+        self._form = Form(terms, positions, model.store)
         read = set().union(*(x.unknowns for x, _ in self._form.sources))
         read |= model.behind(read)
         hypers = [x for x in candidates if x.name in read and x.subject.space is Space.REAL]
@@ -51,7 +63,7 @@ class GaussianBlock(Update):
         hypers = hypers[: int(fit.sum())]
         super().__init__(*members, *hypers)
         self._hypers = Hyperparameters(hypers, factors) if hypers else None
-        self._function = f"marginal {list(model.store.definitions).index(self.name)}"
+        self.limit = f"the precision matrix of {listing(sorted(names))} is lost in rounding"
         self.method = "Gaussian block"
         verb = "are jointly" if len(names) > 1 else "is"
         self.reason = f"{listing(sorted(names))} {verb} normal given the rest"
@@ -70,37 +82,78 @@ class GaussianBlock(Update):
         )
 
     def tuner(self, chains: Chains) -> Tuner:
-        return self._hypers.tuner(chains) if self._hypers else super().tuner(chains)
+        work = 0.0
+        while True:
+            window = yield work
+            # Early in warm-up, a chain may have needed rotations only because of where it started.
+            chains.write((self, "has rotated"), window.number > 1 and self.is_needed(chains))
+            work = self._hypers.tune(chains, window) if self._hypers else 0.0
 
-    def is_reliable(self, chains: Chains) -> bool:
-        chains.call(self._function, 1)
-        return bool(np.isfinite(chains.read(self)).all())
+    def is_needed(self, chains: Chains) -> bool:
+        return bool(self._form.squares and chains.read((self, "has rotated")).any())
 
     def _matrix(self, code: Function) -> SparseMatrix:
         return SparseMatrix(code, self._form.pattern, self._form.count, self)
 
-    def _emit_marginal(self, state: State, code: Function) -> None:
-        """Fill and factorise the matrix, and leave the log of the integral over the members.
+    def _found(self, code: Function) -> tuple[Memory, ...]:
+        """The log of the integral over the members, its rounding, and that without rotations."""
+        return tuple(code.workspace(3, self) + k for k in range(3))
 
-        That is NaN where rounding spoils it, or, if the function's argument is 1, nearly does.
-        """
-        form, root, matrix = self._form, Frame.root(state, code), self._matrix(code)
-        weights = emit_weights(form, root)
+    def _fill(self, code: Function, matrix: SparseMatrix, weights: Memory, count: int) -> None:
+        """With the first so many terms."""
+        form = self._form
         code.clear(matrix.entries, code.number(len(form.pattern.rows)))
-        with code.loop(code.number(len(form.slots))) as k:
+        with code.loop(code.number(count)) as k:
             term = code.table(form.values)[k] * weights[code.table(form.weights)[k]]
             matrix.entries[code.table(form.slots)[k]] += term
-        corner = matrix.entries + code.number(len(form.pattern.rows) - 1)
-        margin = (code.arguments[0] > 0).select(MARGIN, 1.0)
-        is_precise = abs(corner[0]) * margin < LARGEST_TERMS
-        log_determinant = matrix.factorise(margin)
-        code.workspace(1, self)[0] = is_precise.select(
-            -0.5 * (log_determinant + corner[0]), math.nan
-        )
+
+    def _emit_marginal(self, state: State, code: Function) -> None:
+        """Fill and factorise the matrix, and leave what is `_found`."""
+        form, matrix = self._form, self._matrix(code)
+        weights = emit_weights(form, Frame.root(state, code))
+        log_integral, rounding, plain_rounding = self._found(code)
+        self._fill(code, matrix, weights, len(form.slots))
+        log_integral[0], rounding[0] = self._integral(matrix)
+        plain_rounding[0] = rounding[0]
+        if (squares := form.squares) is None:
+            return
+        is_cheap = code.number(int(len(squares.row_weights) <= _CHEAP_ROWS * (form.count + 10))) > 0
+        has_rotated = code.workspace(1, (self, "has rotated"))[0] > 0.0
+        lanes = is_near_limit(rounding[0]) & (has_rotated | is_cheap)
+        with code.when(lanes.any(), likely=False), code.meter.repeated(0):
+            rotated = GivensMatrix(code, form.pattern, self)
+            self._fill(code, rotated, weights, form.other_count)
+            places, starts = code.table(squares.places), code.table(squares.starts)
+            with code.loop(code.number(len(squares.row_weights))) as row:
+                with code.loop(starts[row + 1], starts[row]) as k:
+                    value = code.table(squares.values)[k] * weights[code.table(squares.weights)[k]]
+                    rotated.add_to_row(places[k], value)
+                weight = weights[code.table(squares.row_weights)[row]]
+                rotated.rotate_row(places[starts[row]], weight, lanes)
+            for memory, value in zip(
+                (log_integral, rounding), self._integral(rotated), strict=True
+            ):
+                memory[0] = lanes.select(value, memory[0])
+            matrix.copy_factor(rotated, lanes)
+
+    def _integral(self, matrix: SparseMatrix) -> tuple[Value, Value]:
+        """Factorise. Returns the log of the integral over the members, and its rounding."""
+        value = -0.5 * (matrix.factorise() + matrix.corner)
+        rounding = matrix.rounding(with_corner=self._hypers is not None)
+        return value, value.is_finite().select(rounding, math.inf)
+
+    def _log_integral(self, code: Function) -> Value:
+        log_integral, rounding, _ = self._found(code)
+        return unless_lost(log_integral[0], rounding[0])
 
     def _emit_draw(self, sweep: Sweep, lanes: Value) -> None:
         form, root, code = self._form, sweep.root, sweep.root.code
-        lanes &= code.workspace(1, self)[0].is_finite()
+        _, rounding, plain_rounding = self._found(code)
+        has_rotated = code.workspace(1, (self, "has rotated"))
+        has_no_resort = (has_rotated[0] > 0.0) | (form.squares is None)
+        self.mark_limit(code, is_near_limit(rounding[0]) & has_no_resort, lanes)
+        has_rotated[0] = (lanes & is_near_limit(plain_rounding[0])).select(1.0, has_rotated[0])
+        lanes &= self._log_integral(code).is_finite()
         drawn, stream = code.workspace(form.count + 1), sweep.stream.only(lanes)
         code.is_hot = form.count > 30
         with code.loop(code.number(form.count)) as k:
@@ -118,12 +171,12 @@ class GaussianBlock(Update):
 
     def emit(self, sweep: Sweep) -> None:
         state, code = sweep.root.state, sweep.root.code
-        with state.program.function(self._function) as marginal:
+        with state.program.function() as marginal:
             self._emit_marginal(state, marginal)
 
         def costly() -> Value:
             code.call(marginal)
-            return code.workspace(1, self)[0]
+            return self._log_integral(code)
 
         if self._hypers:
             self._hypers.emit(sweep, costly, lambda lanes: self._emit_draw(sweep, lanes))

@@ -6,7 +6,7 @@ constants times weights, and rows whose weights are the same expression of the s
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from gibbous.model.sparse.sparsity import sparsity
 from gibbous.model.store import Store
 from gibbous.model.tables import Integers, Table
 from gibbous.tracing import traceably
+from gibbous.updates.gaussian.squares import Squares, compressed
 
 _ROW = Counter("#row")
 _MOST_ENTRIES, _MOST_MULTIPLICATIONS = 5_000_000, 2_000_000_000
@@ -28,7 +29,7 @@ _PRODUCTS_FOR_A_TERM, _FEW_PRODUCTS = 8, 2_000_000
 _FAR_FROM_ZERO = 100.0  # Data beyond this are centred, or their squares would cancel.
 
 
-class _Linear(NamedTuple):
+class Linear(NamedTuple):
     """A linear form in each row of a table, as a list of entries."""
 
     rows: Integers
@@ -37,10 +38,27 @@ class _Linear(NamedTuple):
     values: NDArray[np.float64]
 
 
+class Sides(NamedTuple):
+    """A product of two forms, times a weight and a fixed coefficient in each row."""
+
+    weights: Integers
+    coefficients: NDArray[np.float64]
+    left: Linear
+    right: Linear
+    is_square: bool  # With a negative coefficient, as in a normal density.
+
+    def map_forms(self, change: Callable[[Linear], Linear]) -> Sides:
+        left = change(self.left)
+        return self._replace(
+            left=left, right=left if self.left is self.right else change(self.right)
+        )
+
+
 class Form:
     """M[first[e], second[e]] has the term `values[e]` times the weight `weights[e]`.
 
     Weight 0 is 1. The rows of `sources` give the next ones, and the products of `triples` the rest.
+    The first `other_count` terms are those that do not come from squares.
     """
 
     def __init__(
@@ -56,12 +74,14 @@ class Form:
         self.sources: list[tuple[Expr, Table]] = []
         self._scalars: dict[Expr, int] = {}
         self.weight_count = 1
-        sides = list(filter(None, map(self._sides, products)))
+        sides = self._sheared(list(filter(None, map(self._sides, products))))
         self.centre = self._centre(sides)
-        entries = [self._multiplied(outer, *map(self._centred, pair)) for outer, *pair in sides]
-        first, second, triples, values = map(np.concatenate, zip(*entries, strict=True))
-        self._terms = sum(len(left.rows) for _, left, _ in sides)
-        self._merge(self._slots(first, second), triples, values)
+        sides = [x.map_forms(self._centred) for x in sides]
+        entries = map(self._multiplied, sides)
+        first, second, *terms = map(np.concatenate, zip(*entries, strict=True))
+        self._terms = sum(len(x.left.rows) for x in sides)
+        self._merge(self._slots(first, second), *terms)
+        self.squares = self._squares([x for x in sides if x.is_square])
 
     def _slots(self, first: Integers, second: Integers) -> Integers:
         """Where each entry is kept. A subclass that is never factorised has its own layout."""
@@ -69,13 +89,26 @@ class Form:
         self.pattern = sparsity(self.count + 1, first, second, 1, affordable)
         return self.pattern.slots(self.pattern.place[first], self.pattern.place[second])
 
-    def _merge(self, slots: Integers, triples: Integers, values: NDArray[np.float64]) -> None:
+    def _sheared(self, sides: list[Sides]) -> list[Sides]:
+        """A subclass may change the variables here. Rotations make that needless for this one."""
+        return sides
+
+    def _squares(self, sides: Sequence[Sides]) -> Squares | None:
+        if not sides:
+            return None
+        outer, (rows, members, weights, values) = stacked(sides)
+        places = self.pattern.place[members]
+        return Squares(*traceably(compressed, outer, rows, places, weights, values))
+
+    def _merge(self, slots: Integers, *terms: NDArray[Any]) -> None:
+        triples, values, is_square = terms
         triples.sort(axis=1)
         is_product = triples[:, 1] > 0
         distinct, numbers = alike.distinct(triples[is_product].T, int(is_product.sum()))
         self.triples, weights = triples[is_product][distinct], triples[:, 2].copy()
         weights[is_product] = self.weight_count + numbers
-        distinct, numbers = alike.distinct([slots, weights], len(slots))
+        distinct, numbers = alike.distinct([is_square, slots, weights], len(slots))
+        self.other_count = int(np.count_nonzero(~is_square[distinct]))
         self.slots, self.weights = slots[distinct], weights[distinct]
         self.values = np.bincount(numbers, values)
 
@@ -98,17 +131,16 @@ class Form:
             self._scalars[x] = first
         return first + numbers
 
-    def _sides(self, product: Product) -> tuple[Integers, _Linear, _Linear] | None:
-        """The weight of each row, and the two forms, of which the first holds the coefficient."""
+    def _sides(self, product: Product) -> Sides | None:
         table, weights, values = self._rows(self._store.root, product)
         if not table.size:
             return None
         table.counters[_ROW] = np.arange(table.size)
         left = self._linear(table, product.left)
         right = left if product.right is product.left else self._linear(table, product.right)
-        return weights, left._replace(values=left.values * values[left.rows]), right
+        return Sides(weights, values, left, right, left is right and bool((values < 0).all()))
 
-    def _linear(self, base: Table, pieces: Sequence[Piece]) -> _Linear:
+    def _linear(self, base: Table, pieces: Sequence[Piece]) -> Linear:
         found: list[tuple[Any, ...]] = []
         for piece in pieces:
             table, weights, values = self._rows(base, piece)
@@ -122,12 +154,12 @@ class Form:
                     np.where(own < 0, values * given, values),
                 )
             found.append((table.counters[_ROW], members, weights, values))
-        return _Linear._make(map(np.concatenate, zip(*found, strict=True)))
+        return Linear._make(map(np.concatenate, zip(*found, strict=True)))
 
-    def _centre(self, sides: Sequence[tuple[Integers, _Linear, _Linear]]) -> NDArray[np.float64]:
+    def _centre(self, sides: Sequence[Sides]) -> NDArray[np.float64]:
         """Least squares with every weight at 1. Any centre is right; this one keeps digits."""
         n = self.count
-        squares = [(left, right) for _, left, right in sides if left.rows is right.rows]
+        squares = [(_scaled(x), x.right) for x in sides if x.left is x.right]
         if all(
             np.abs(x.values[x.members == n]).max(initial=0) < _FAR_FROM_ZERO for _, x in squares
         ):
@@ -136,14 +168,15 @@ class Form:
         centre: NDArray[np.float64] = traceably(_least_squares, n, *parts)
         return centre
 
-    def _centred(self, x: _Linear) -> _Linear:
+    def _centred(self, x: Linear) -> Linear:
         moved = self.centre[x.members] != 0
         shifts = x.values[moved] * self.centre[x.members[moved]]
         more = x.rows[moved], np.full(len(shifts), self.count), x.weights[moved], shifts
-        return _Linear._make(map(np.concatenate, zip(x, more, strict=True)))
+        return Linear._make(map(np.concatenate, zip(x, more, strict=True)))
 
-    def _multiplied(self, outer: Integers, left: _Linear, right: _Linear) -> tuple[Any, ...]:
-        """The entries of M that a product gives: their members, their three weights, and values."""
+    def _multiplied(self, sides: Sides) -> tuple[Any, ...]:
+        """The terms of M that a product gives: their members, three weights, values and kind."""
+        outer, left, right = sides.weights, _scaled(sides), sides.right
         keys = [left.members, left.weights, outer[left.rows]], [right.members, right.weights]
         matrices, labels = [], []
         for side, own in zip((left, right), keys, strict=True):
@@ -154,7 +187,24 @@ class Form:
         first, *weights = (np.asarray(key)[rows] for key in labels[0])
         second, last = (np.asarray(key)[columns] for key in labels[1])
         values = sums * np.where(first == second, -2, -1)
-        return first, second, np.column_stack([*weights, last]), values
+        is_square = np.full(len(first), sides.is_square)
+        return first, second, np.column_stack([*weights, last]), values, is_square
+
+
+def stacked(squares: Sequence[Sides]) -> tuple[Integers, Linear]:
+    """Return the weight of each row, and one form whose weighted squares add up to v' M v."""
+    firsts = np.cumsum([0, *(len(x.weights) for x in squares)])
+    parts = [
+        (weights, x.rows + first, x.members, x.weights, x.values * np.sqrt(-2 * own)[x.rows])
+        for (weights, own, x, *_), first in zip(squares, firsts, strict=False)
+    ]
+    weights, *entries = map(np.concatenate, zip(*parts, strict=True))
+    return weights, Linear(*entries)
+
+
+def _scaled(x: Sides) -> Linear:
+    """The first form, times the coefficient."""
+    return x.left._replace(values=x.left.values * x.coefficients[x.left.rows])
 
 
 def _cross_product(height: int, *parts: Any) -> tuple[Integers, Integers, NDArray[np.float64]]:

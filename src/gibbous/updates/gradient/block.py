@@ -10,17 +10,28 @@ from gibbous.errors import listing
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Memory
 from gibbous.lower.frame import Frame
+from gibbous.lower.limits import is_near_limit
 from gibbous.lower.sparse import SparseMatrix
 from gibbous.lower.state import State
 from gibbous.updates.gradient import tuning
-from gibbous.updates.gradient.coordinates import OWN_ARRAYS, PLACE_SUFFIX, coordinates_of
+from gibbous.updates.gradient.centring import centring_of
+from gibbous.updates.gradient.coordinates import (
+    FREE,
+    NARROW,
+    OWN_ARRAYS,
+    PLACE_SUFFIX,
+    coordinates_of,
+)
 from gibbous.updates.gradient.hamiltonian import KEPT, METRIC, STATISTICS, Hamiltonian, Links
-from gibbous.updates.gradient.marginals.marginal import Marginal
+from gibbous.updates.gradient.marginals.marginal import Marginal, rounding_of
 from gibbous.updates.gradient.pattern import HessianPattern
 from gibbous.updates.gradient.target import Target
 from gibbous.updates.tuning import Chains, Tuner
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Sweep, Update, product_of
+
+# Terms this large in a marginal density come from counts that single updates would hardly move.
+_STEEP = 1e7
 
 
 class GradientBlock(Update):
@@ -33,7 +44,7 @@ class GradientBlock(Update):
     def __init__(self, unknowns: Sequence[Unknown], marginals: Sequence[Marginal]) -> None:
         summed = [unknown for marginal in marginals for unknown in marginal.unknowns]
         super().__init__(*unknowns, *summed)
-        store, self.marginals = unknowns[0].model.store, marginals
+        store, self.moved, self.marginals = unknowns[0].model.store, unknowns, marginals
         moving = set().union(*(x.changed for x in unknowns))
         labelled = {x.name for x in summed}
         self._members = members = [coordinates_of(x, moving, labelled) for x in unknowns]
@@ -45,7 +56,8 @@ class GradientBlock(Update):
         self._places = np.split(self._pattern.sparsity.place, ends[:-1])
         for x, places in zip(unknowns, self._places, strict=True):
             store.under_name(x.name + PLACE_SUFFIX, like=x.name)[x.positions] = places + 1
-        self._target = Target(members, marginals)
+        self._shear = centring_of(members, self._places)
+        self._target = Target(members, marginals, self._shear)
         reasons = ["one at a time they may be slow, and together they have no known family"]
         if rescaled := dict.fromkeys(x.unknown.name for x in members if x.is_standardised):
             reasons.append(f"{listing(rescaled)} rescaled as the variances move")
@@ -55,6 +67,9 @@ class GradientBlock(Update):
                 f"{listing(dict.fromkeys(x.name for x in marginal.unknowns))} {marginal.how}"
             )
         self.reason = "; ".join(reasons)
+        self.needs_single_updates = any(x.needs_single_updates for x in marginals)
+        self.follows_a_ridge = any(x.follows_a_ridge for x in marginals)
+        self.limit = ", or ".join(x.limit for x in marginals if x.limit)
 
     @property
     def marginal(self) -> str:
@@ -72,13 +87,18 @@ class GradientBlock(Update):
         step_work, slice_work = chains.works(self)
         while True:
             window = yield work
+            if window.number < 2 and self.is_needed(chains):  # Perhaps only where chains began.
+                chains.write(NARROW, 0.0)
             more = sum(marginal.tune(chains, window) for marginal in self.marginals)
             with np.errstate(all="ignore"):
                 steps, slices = tuner.tune(window, window.most_work / (step_work + more))
             work = (steps * step_work + slices * slice_work) * (1 + more / step_work)
 
     def is_reliable(self, chains: Chains) -> bool:
-        return all(marginal.is_reliable(chains) for marginal in self.marginals)
+        return super().is_reliable(chains) and all(x.is_reliable(chains) for x in self.marginals)
+
+    def is_needed(self, chains: Chains) -> bool:
+        return bool(chains.read(NARROW).any())
 
     def catch_up(self, root: Frame, stream: Stream) -> None:
         for marginal in self.marginals:
@@ -100,6 +120,8 @@ class GradientBlock(Update):
             root = Frame.root(state, unconstrain)
             for member in self._members:
                 member.emit_free(root, state.stream(unconstrain))
+            if self._shear:
+                self._shear.emit(unconstrain, state.array(unconstrain, FREE), is_inverse=True)
             for cell, saved in self._cells(root):
                 saved[0] = cell[0]
         with state.program.function(tuning.EVALUATE) as evaluate:
@@ -108,6 +130,10 @@ class GradientBlock(Update):
             kept, root = keep.workspace(1, KEPT)[0] > 0.0, Frame.root(state, keep)
             for cell, saved in self._cells(root):
                 cell[0] = saved[0] = kept.select(cell[0], saved[0])
+            rounding, narrow = rounding_of(keep)[0], keep.workspace(1, NARROW)
+            self.mark_limit(keep, is_near_limit(rounding), kept | (keep.arguments[0] > 0))
+            is_steep = kept & (rounding > _STEEP) & ~is_near_limit(rounding)
+            narrow[0] = is_steep.select(1.0, narrow[0])
             with keep.when(~kept.all()):
                 self._target.emit_refresh(root)
         return Links(unconstrain, evaluate, keep)

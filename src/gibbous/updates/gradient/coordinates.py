@@ -28,6 +28,7 @@ from gibbous.algebra.expressions import (
 )
 from gibbous.algebra.functions import TINY
 from gibbous.algebra.rewrite import at, total
+from gibbous.derive.gaussian.precisions import with_finite_precision
 from gibbous.distributions.continuous import NORMAL
 from gibbous.distributions.declaration import Space
 from gibbous.distributions.multivariate import cholesky_factor
@@ -41,8 +42,14 @@ from gibbous.updates.unknown import Unknown
 FREE = "#coordinates"
 CURVATURE, PULL = "#curvature", "#pull"  # The stand-in is pull u - curvature u² / 2.
 PRIOR_MEAN, PRIOR_PRECISION = "#prior mean", "#prior precision"
-OWN_ARRAYS = (FREE, CURVATURE, PULL, PRIOR_MEAN, PRIOR_PRECISION)
+UNANCHORED = "#unanchored"  # It is 1 where a node of a long recursion follows its mean after all.
+OWN_ARRAYS = (FREE, UNANCHORED, CURVATURE, PULL, PRIOR_MEAN, PRIOR_PRECISION)
 PLACE_SUFFIX = "#place"
+# A workspace that is 1 once a chain has been in a place so narrow that single updates would stall.
+NARROW = "has been narrow"
+# The ratio of an effect's mean to its prior's standard deviation: where that is narrow, and where
+# the state holds only four digits of the effect's distance from its mean.
+_NARROW, _LOST = 1e7, 1e12
 _DEEPEST_RECURSION = 12
 # Standard normals, for directions that the value does not depend on: a node's, and an element's.
 _GAUGE, _SPARE = Ref("#gauge"), Ref("#spare")
@@ -50,7 +57,10 @@ _GAUGE, _SPARE = Ref("#gauge"), Ref("#spare")
 
 @dataclass(frozen=True, eq=False)
 class Coordinates:
-    """`value` and `free` are for one element, and `log_jacobian` is for one node."""
+    """`value` and `free` are for one element, and `log_jacobian` is for one node.
+
+    That of a standardised effect includes the log density of its prior.
+    """
 
     unknown: Unknown
     value: Expr
@@ -58,6 +68,10 @@ class Coordinates:
     log_jacobian: Expr = ZERO
     is_standardised: bool = False
     is_anchored: bool = False
+
+    @property
+    def is_identity(self) -> bool:
+        return self.free == self.unknown.subject.element
 
     @property
     def statement(self) -> Deterministic:
@@ -79,9 +93,25 @@ class Coordinates:
                 if _SPARE.name in self.free.unknowns:
                     frame = frame.given(_SPARE, random.normal(stream))
                 frame.write(_at(FREE, self.unknown), frame.real(self.free))
-            for name, x in zip((PRIOR_MEAN, PRIOR_PRECISION), subject.law.arguments, strict=False):
-                if self.is_standardised:
-                    row.write(_at(name, self.unknown), row.real(x))
+            if self.is_standardised:
+                self._emit_prior(row, stream)
+
+    def _emit_prior(self, row: Frame, stream: Stream) -> None:
+        """Save its parameters, and redraw a coordinate that rounding has erased from the state.
+
+        The likelihood is flat over so narrow a prior, so the coordinate is standard normal.
+        """
+        code, (mean, precision) = row.code, row.reals(*_prior(self.unknown))
+        row.write(_at(PRIOR_MEAN, self.unknown), mean)
+        row.write(_at(PRIOR_PRECISION, self.unknown), precision)
+        square, narrow = mean * mean * precision, code.workspace(1, NARROW)
+        with code.when((square > _NARROW**2).any(), likely=False):
+            narrow[0] = (square > _NARROW**2).select(1.0, narrow[0])
+            free, is_lost = _at(FREE, self.unknown), square > _LOST**2
+            if self.is_anchored:
+                is_lost &= row.inner().real(_at(UNANCHORED, self.unknown)) > 0.0
+            drawn = random.normal(stream.only(is_lost))
+            row.write(free, is_lost.select(drawn, row.inner(changed=[FREE]).real(free)))
 
 
 def _at(name: str, unknown: Unknown) -> Ref:
@@ -121,17 +151,28 @@ def coordinates_of(
     return _bounded(unknown, lower, upper)
 
 
+def _prior(unknown: Unknown) -> tuple[Expr, ...]:
+    """Return the mean and the precision of a normal effect."""
+    return with_finite_precision(unknown.subject.statement, unknown.model).law.arguments
+
+
 def _standardised(unknown: Unknown, is_anchored: bool) -> Coordinates:
-    """A node of a long recursion is only scaled, about an anchor: its posterior mean."""
-    (mean, precision), t, pull = (
-        unknown.subject.law.arguments,
-        _at(FREE, unknown),
-        _at(PULL, unknown),
-    )
+    """A node of a long recursion is only scaled, about an anchor: its posterior mean.
+
+    That cannot reach a scale near 0, so warm-up drops the anchors if the scale may go there.
+    """
+    (mean, precision), t, pull = _prior(unknown), _at(FREE, unknown), _at(PULL, unknown)
     whole = precision + _at(CURVATURE, unknown)
-    centre = pull if is_anchored else (precision * mean + pull) / whole
+    # The deviation is not a difference of the effect and its mean, which may be equal as doubles.
+    shift = ZERO if is_anchored else (pull - _at(CURVATURE, unknown) * mean) / whole
+    centre, deviation = mean + shift, shift + t * whole**-0.5
+    if is_anchored:
+        follows = _at(UNANCHORED, unknown) > 0
+        centre = ifelse(follows, centre, pull)
+        deviation = ifelse(follows, deviation, unknown.subject.element - mean)
     value, free = centre + t * whole**-0.5, (unknown.subject.element - centre) * whole**0.5
-    return Coordinates(unknown, value, free, -log(whole) / 2, True, is_anchored)
+    log_density = (log(precision) - log(whole) - precision * deviation**2) / 2
+    return Coordinates(unknown, value, free, log_density, True, is_anchored)
 
 
 def _bounded(unknown: Unknown, lower: Expr, upper: Expr) -> Coordinates:

@@ -49,6 +49,7 @@ class Links(NamedTuple):
     unconstrain: Function
     evaluate: Function
     keep: Function  # The state, in the lanes where the workspace `KEPT` is 1, and else the old one.
+    # With the argument 1, the latest point is the state's own, even where it is not kept.
 
 
 KEPT = "kept"
@@ -88,11 +89,11 @@ class Hamiltonian:
             self._kick[k] = kept.select(self._gradient[k] + self._point[k], self._kick[k])
             self._rest[k] = kept.select(self._point[k], self._rest[k])
             self._free_at_rest[k] = kept.select(self._free[k], self._free_at_rest[k])
-        self._code.call(links.keep)
+        self._code.call(links.keep, self._code.arguments[0])
 
-    def _settle(self, lanes: Value) -> None:
+    def _settle(self, lanes: Value, is_at_state: bool = False) -> None:
         self._code.workspace(1, KEPT)[0] = lanes
-        self._code.call(self._settler)
+        self._code.call(self._settler, int(is_at_state))
 
     def emit(self, sweep: Sweep, links: Links) -> list[float]:
         """Returns the work of a step, and of slicing one coordinate."""
@@ -108,7 +109,7 @@ class Hamiltonian:
             self._metric.multiply_upper(self._free, self._point)
             code.call(self._visitor, 1)
             self._height[0] = -math.inf
-            self._settle(self._found[0].is_finite())
+            self._settle(self._found[0].is_finite(), is_at_state=True)
         moments, before = (
             code.workspace(MOMENT_COUNT * self._pattern.size, MOMENTS),
             code.workspace(self._pattern.size),
@@ -153,7 +154,9 @@ class Hamiltonian:
         with self._each() as k:
             squares.add(-momentum[k] * momentum[k])
         gain = self._found[0] - self._height[0] + 0.5 * squares.value
-        gain = (self._found[0].is_finite() & ~gain.is_nan()).select(gain, -math.inf)
+        # No path leads to a point that cannot be computed, so after warm-up none may leave one.
+        may_leave = self._height[0].is_finite() | (sweep.adaptation > 0.0)
+        gain = (may_leave & self._found[0].is_finite() & ~gain.is_nan()).select(gain, -math.inf)
         self._settle(gain > -random.exponential(sweep.stream))
         chance = elementary.exp(minimum(gain, 0.0))
         for name, value in zip(STATISTICS, (chance, ~(gain > -_DIVERGENCE)), strict=True):

@@ -77,6 +77,17 @@ def unmatched_block(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> I
         yield from _block(members, [])
 
 
+def with_one_gradient_block(blocks: Sequence[Update]) -> list[Update]:
+    """Two become one, since they would share their coordinates, metric and statistics."""
+    own = [x for x in blocks if isinstance(x, GradientBlock)]
+    if len(own) < 2:
+        return list(blocks)
+    first, second = own
+    joined = [*_block([*first.moved, *second.moved], first.marginals)]
+    others = [x for x in blocks if x not in own]
+    return others + (joined or [GradientBlock(first.moved, first.marginals)])
+
+
 def _block(members: Sequence[Unknown], marginals: Sequence[Marginal]) -> Iterator[Update]:
     if sum(len(x.positions) for x in members) <= _MOST_COORDINATES:
         with contextlib.suppress(TooWide):

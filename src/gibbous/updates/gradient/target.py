@@ -15,23 +15,30 @@ from gibbous.algebra.sums import spread
 from gibbous.lanes.program import Function
 from gibbous.lanes.values import Variable
 from gibbous.lower.frame import Frame
+from gibbous.lower.limits import unless_lost
 from gibbous.lower.state import State
 from gibbous.lower.steps import compute, run_step
 from gibbous.lower.tape import Tape, adjoints
 from gibbous.model.binding import Role
 from gibbous.model.schedule import schedule
 from gibbous.model.statements import Statement
+from gibbous.updates.gaussian.shear import Shear
 from gibbous.updates.gradient.coordinates import FREE, Coordinates
-from gibbous.updates.gradient.marginals.marginal import Marginal
+from gibbous.updates.gradient.marginals.marginal import Marginal, rounding_of
 from gibbous.updates.gradient.terms import Term, clear_adjoints
 
 HEIGHT = "gradient block's height"
 
 
 class Target:
-    def __init__(self, members: Sequence[Coordinates], marginals: Sequence[Marginal]) -> None:
+    def __init__(
+        self,
+        members: Sequence[Coordinates],
+        marginals: Sequence[Marginal],
+        shear: Shear | None = None,
+    ) -> None:
         model = members[0].unknown.model
-        self._model, self._marginals = model, marginals
+        self._model, self._marginals, self._shear = model, marginals, shear
         self.active = {FREE}.union(*(x.unknown.changed for x in members))
         self._stored = [
             s for step in model.stored_steps for s in step.statements if s.name in self.active
@@ -43,6 +50,7 @@ class Target:
         self._predicted = {x.name for x, split in pieces if Role.PREDICTED in split}
         self._steps = schedule(self._statements, model.store)
         summed = [factor for marginal in marginals for factor in marginal.replaced]
+        summed += [x.unknown.subject.statement for x in members if x.is_standardised]
         self._terms = [
             Term(x.unknown.subject.domain, x.log_jacobian, x.log_jacobian) for x in members
         ]
@@ -62,10 +70,21 @@ class Target:
 
     def emit(self, state: State, code: Function) -> None:
         """The function fills in the state and the adjoints, and `HEIGHT` if its argument is 1."""
+        if not self._shear:
+            return self._emit_unsheared(state, code)
+        free, size = state.array(code, FREE), len(self._model.store.values(FREE))
+        code.copy(free, saved := code.workspace(size), code.number(size))
+        self._shear.emit(code, free)
+        self._emit_unsheared(state, code)
+        self._shear.transposed.emit(code, adjoints(Frame.root(state, code), FREE))
+        code.copy(saved, free, code.number(size))
+
+    def _emit_unsheared(self, state: State, code: Function) -> None:
         root, height = Frame.root(state, code), Variable(code.real(0))
         for step in self._steps:
             run_step(root, step, self._statements, compute)
         clear_adjoints(root, [FREE])  # The others are cleared as they are passed back.
+        rounding_of(code)[0] = 0.0
         for marginal in self._marginals:
             marginal.prepare(root)
         tape = Tape(root.inner(), self.active)
@@ -77,7 +96,9 @@ class Target:
         tape.flush()
         for step in reversed(self._steps):
             run_step(root, step, self._statements, self._pass_back, backwards=True)
-        code.workspace(1, HEIGHT)[0] = height.value
+        for marginal in self._marginals:
+            marginal.restore(root)
+        code.workspace(1, HEIGHT)[0] = unless_lost(height.value, rounding_of(code)[0])
 
     def _pass_back(self, frame: Frame, statement: Statement) -> None:
         """A node that no factor reads is left out if it may be NaN, which no 0 would cancel."""

@@ -12,7 +12,14 @@ from numpy.typing import NDArray
 
 from gibbous.lower.state import state_key
 from gibbous.lower.tape import adjoint_key
-from gibbous.updates.gradient.coordinates import CURVATURE, FREE, PRIOR_MEAN, PRIOR_PRECISION, PULL
+from gibbous.updates.gradient.coordinates import (
+    CURVATURE,
+    FREE,
+    PRIOR_MEAN,
+    PRIOR_PRECISION,
+    PULL,
+    UNANCHORED,
+)
 from gibbous.updates.gradient.hamiltonian import (
     CENTRE,
     KEPT,
@@ -37,6 +44,8 @@ _HALF_TURN, _LONGEST_PATH, _MOST_STEPS = math.pi, 12 * _QUARTER_TURN, 150
 _OVERSHOOT = 1.2  # Where the steps allow it, going a little further makes up for rejections.
 _DAMPINGS = np.array([0, 1e-6, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 100, 1e4, 1e12])
 _MOST_WIDENING = 30.0  # Of a variance under the metric, over what the last window saw.
+_LEAST_EXCESS = 1e-6  # A likelihood's share of an effect's curvature that differences can resolve.
+_FUNNEL = 400.0  # A ratio of the chains' precisions that data which settle a scale would not allow.
 _APART = 30.0  # The ratio of variance between chains to that within, for separate modes.
 _FITTING = 0.9  # Of the trust in a coordinate's gradient, where the metric fits it.
 _SLOW, _BRISK = 0.25, 0.65  # 1 less the autocorrelation: too little, and what the path aims for.
@@ -101,13 +110,13 @@ class GradientTuner:
             mean = self._pooled(chains.read(state_key(FREE)))
             variance = np.full_like(mean, np.inf)
         if window.left:
-            if (
-                window.number < min(self._standardising_windows, window.left)
-                and self._is_standardised.any()
-            ):
+            is_early = window.number < min(self._standardising_windows, window.left)
+            is_fresh = is_early or (window.left > 1 and self._must_drop_anchors())
+            if is_fresh and self._is_standardised.any():
                 self._standardise(mean)
                 mean[self._is_standardised], variance[self._is_standardised] = 0, np.inf
-            self._weight = self._weight * 0.7 * (window.number >= self._standardising_windows) + 1
+            is_kept = window.number >= self._standardising_windows and not is_fresh
+            self._weight = self._weight * 0.7 * is_kept + 1
             self._hessian = self._hessian + (self._metric() - self._hessian) / self._weight
             self._factorise(1 / (_MOST_WIDENING * variance + 1e-200))
             chains.write(CENTRE, mean)
@@ -201,6 +210,23 @@ class GradientTuner:
                 return self._regression.metric(hessian, nudging.product)
             return hessian
 
+    def _have_funnels(self) -> NDArray[np.bool_]:
+        """Find the anchored nodes whose scale may be near 0.
+
+        Their precisions differ between chains by orders of magnitude, or all the steps of the
+        recursion together are smaller than the distance between chains.
+        """
+        precisions, own = self._chains.read(state_key(PRIOR_PRECISION)), self._is_anchored
+        spreads = np.median(precisions, axis=1) * self._chains.read(VALUES).var(axis=1)
+        is_flat = np.median(spreads[own[:, 0]]) > own.sum()
+        are_apart = precisions.max(axis=1) > _FUNNEL * precisions.min(axis=1)
+        return np.asarray(own & np.c_[are_apart | is_flat])
+
+    def _must_drop_anchors(self) -> bool:
+        if not self._is_anchored.any():
+            return False
+        return bool((self._have_funnels() > self._chains.read(state_key(UNANCHORED))).any())
+
     def _standardise(self, centre: Array) -> None:
         """Fit each effect's stand-in to the slope and the curvature of its likelihood."""
         chains, own = self._chains, self._is_standardised[:, None]
@@ -212,12 +238,18 @@ class GradientTuner:
         values, whole = chains.read(VALUES), precision + curvature
         # The Hessian's diagonal is the mean of (precision + the true curvature) / whole.
         excess = hessian[self._diagonal] - self._pooled(precision / whole)
-        fitted = (excess / (self._pooled(1 / whole) + 1e-300)).clip(0)
-        pull = self._pooled(slope * np.sqrt(whole) + precision * (values - mean) + fitted * values)
+        fitted = excess * (excess > _LEAST_EXCESS) / (self._pooled(1 / whole) + 1e-300)
+        pulls = slope * np.sqrt(whole) + precision * (values - mean) + fitted * values
+        pull = self._pooled(np.where(fitted > _LEAST_EXCESS * precision, pulls, np.nan))
         if self._is_anchored.any():  # What seemed the likelihood's is also the next node's prior.
             anchor = chains.read(state_key(PULL)) + centre * self._pooled(whole**-0.5)
-            pull = np.where(self._is_anchored, self._pooled(anchor), pull)
+            followed, follows = chains.read(state_key(UNANCHORED)) > 0, self._have_funnels()
+            pull = np.where(
+                self._is_anchored, self._pooled(np.where(followed, values, anchor)), pull
+            )
             fitted = (fitted - self._is_anchored * self._pooled(precision)).clip(0)
+            fitted = np.where(followed | follows, 0, fitted)
+            chains.write(state_key(UNANCHORED), follows)
         chains.write(state_key(CURVATURE), np.where(own, fitted, 0))
         chains.write(state_key(PULL), np.where(own, pull, 0))
         chains.call(UNCONSTRAIN)

@@ -18,11 +18,12 @@ from gibbous.errors import listing
 from gibbous.lanes.program import Function
 from gibbous.lanes.values import Memory, Value, Variable
 from gibbous.lower.frame import Frame
+from gibbous.lower.limits import is_near_limit, unless_lost
 from gibbous.lower.state import State
 from gibbous.model.sparse.elimination import TooWide
 from gibbous.model.statements import Stochastic
 from gibbous.updates.gaussian.block import emit_weights
-from gibbous.updates.hyperparameters import LARGEST_TERMS, MARGIN, Hyperparameters
+from gibbous.updates.hyperparameters import Hyperparameters
 from gibbous.updates.selection.gram import Gram
 from gibbous.updates.selection.options import Options
 from gibbous.updates.selection.pairs import Pair
@@ -63,6 +64,7 @@ class SelectionBlock(Update):
             f"each indicator in {indicators} is drawn with its coefficient integrated out, and with"
             f" it the rest of {listing(reversed(positions))} that the pass has yet to draw"
         )
+        self.limit = f"the sums of squares for {listing(positions)} are lost in rounding"
         self._hypers: Hyperparameters | None = None
         self.fallback = copy.copy(self)  # In which the variances keep their own updates.
         if hypers:
@@ -91,32 +93,23 @@ class SelectionBlock(Update):
             if self._hypers:
                 work += self._hypers.tune(chains, window)
 
-    def is_reliable(self, chains: Chains) -> bool:
-        """Sums of squares lose their digits where the fit is nearly perfect."""
-        if not self._hypers:
-            return True
-        return bool((abs(chains.read((self, "corner"))) * MARGIN < LARGEST_TERMS).all())
-
     def emit(self, sweep: Sweep) -> None:
         root, code, gram, options = sweep.root, sweep.root.code, self._gram, self._options
         members = Members(code, gram.count, options.count, self)
         options.emit_priors(root, members)
-        for cell, member, centre in options.coefficient_cells(root):
-            members.coefficients[member] = cell[0] - centre
-        for cell, member, first in options.indicator_cells(root):
-            members.choices[member] = cell[0] - first
+        options.emit_load(root, members)
         weights, is_local = emit_weights(gram, root), self._is_local(code)
-        is_safe = Variable(code.mask(True))
+        is_safe, is_near = Variable(code.mask(True)), Variable(code.mask(False))
         with code.loop(code.number(2)) as is_reversed:
             scan = Scan(code, gram, members, weights, is_reversed)
             scan.emit(sweep.stream, is_local)
             is_safe.set(is_safe.value & scan.is_safe.value)
-        for cell, member, centre in options.coefficient_cells(root):
-            cell[0] = is_safe.value.select(members.coefficients[member] + centre, cell[0])
-        for cell, member, first in options.indicator_cells(root):
-            cell[0] = is_safe.value.select(members.choices[member] + first, cell[0])
+            is_near.set(is_near.value | scan.is_near_limit.value)
+        options.emit_store(root, members, is_safe.value)
+        if self._hypers:  # Sums of squares lose their digits where the fit is nearly perfect.
+            is_near.set(is_near.value | is_near_limit(abs(gram.corner(code, weights))))
+        self.mark_limit(code, is_near.value | ~is_safe.value, code.mask(True))
         if self._hypers:
-            code.workspace(1, (self, "corner"))[0] = gram.corner(code, weights)
             self._emit_squares(code, members.effects, is_safe.value)
             density = root.state.shared(self, lambda inner: self._emit_density(root.state, inner))
 
@@ -154,8 +147,8 @@ class SelectionBlock(Update):
         (squares, count), total = self._squares(code), Variable(code.real(0))
         with code.loop(count) as k:
             total.add(weights[k] * squares[k])
-        is_precise = abs(self._gram.corner(code, weights)) < LARGEST_TERMS
-        code.workspace(1, self)[0] = is_precise.select(-0.5 * total.value, math.nan)
+        rounding = abs(self._gram.corner(code, weights))
+        code.workspace(1, self)[0] = unless_lost(-0.5 * total.value, rounding)
 
 
 def _effects(pairs: Sequence[Pair], plain: Sequence[Unknown]) -> tuple[Effects, list[Stochastic]]:

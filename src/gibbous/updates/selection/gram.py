@@ -13,14 +13,17 @@ from gibbous.derive.gaussian.quadratic import Product
 from gibbous.lanes.program import Function
 from gibbous.lanes.values import Memory, Value, Variable
 from gibbous.model.store import Store
-from gibbous.model.tables import Integers
-from gibbous.updates.gaussian.form import Form
+from gibbous.model.tables import Integers, runs
+from gibbous.tracing import traceably
+from gibbous.updates.gaussian.form import Form, Linear, Sides, stacked
+from gibbous.updates.gaussian.shear import Shear, centring, has_shifted_data
 
 
 class Gram(Form):
     """With n members, row n of M is its border, and a further row holds its diagonal.
 
     A row is some runs of entries, each with one weight. A *plain* member has no indicator.
+    If covariates are centred, v is in the coordinates of the `shear`.
     """
 
     def __init__(
@@ -31,6 +34,7 @@ class Gram(Form):
         is_plain: NDArray[np.bool_],
     ) -> None:
         self.is_plain = is_plain
+        self.shear: Shear | None = None
         super().__init__(products, positions, store)
         low, high = np.divmod(self.slots, self.count + 1)
         rows = np.concatenate([low, np.where(low == high, self.count + 1, high)])
@@ -46,6 +50,31 @@ class Gram(Form):
 
     def _slots(self, first: Integers, second: Integers) -> Integers:
         return np.asarray(np.minimum(first, second) * (self.count + 1) + np.maximum(first, second))
+
+    def _sheared(self, sides: list[Sides]) -> list[Sides]:
+        squares = [x for x in sides if x.is_square]
+        if not (squares and self.is_plain.any() and has_shifted_data(self._store)):
+            return sides
+        rows, members, _, values = stacked(squares)[1]
+        own = members < self.count
+        found = traceably(centring, self.is_plain, rows[own], members[own], values[own])
+        if not len(found[0]):
+            return sides
+        self.shear = targets, sources, factors = Shear(*map(np.asarray, found))
+        order = np.argsort(targets, kind="stable")
+        starts = targets[order].searchsorted(np.arange(self.count + 2))
+
+        def sheared(x: Linear) -> Linear:
+            counts = np.diff(starts)[x.members]
+            old = np.repeat(np.arange(len(counts)), counts)
+            new = order[runs(starts[x.members], counts)]
+            more = x.rows[old], sources[new], x.weights[old], x.values[old] * factors[new]
+            return Linear._make(map(np.concatenate, zip(x, more, strict=True)))
+
+        return [x.map_forms(sheared) for x in sides]
+
+    def _squares(self, sides: Any) -> None:
+        """The scan works on M alone."""
 
     def _centre(self, sides: Any) -> NDArray[np.float64]:
         """An effect that is switched off must stay exactly 0."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from gibbous.algebra.expressions import INFINITY, Expr, Number, all_of, ifelse, log
 from gibbous.algebra.rewrite import substitute
+from gibbous.lanes.program import Function
 from gibbous.lanes.values import Memory, Value
 from gibbous.lower.frame import Frame
 from gibbous.model.tables import Integers
@@ -69,16 +70,41 @@ class Options:
                 for frame in root.each(y.subject.domain, cases.values()):
                     _put(frame, members, self._owners[y.name][y.positions], cases)
 
-    def coefficient_cells(self, root: Frame) -> Iterator[tuple[Memory, Value, Value]]:
-        """Loop over the members: each one's place in the state, its number, and its centre."""
+    def emit_load(self, root: Frame, members: Members) -> None:
+        """From the state to the members, whose priors must be ready."""
+        for cell, member, first in self._indicator_cells(root):
+            members.choices[member] = cell[0] - first
+        for cell, member in self._coefficient_cells(root):
+            members.coefficients[member] = cell[0]
+        self._shear(root.code, members, is_inverse=True)
+        self._shift(root.code, members, -1.0)
+
+    def emit_store(self, root: Frame, members: Members, lanes: Value) -> None:
+        """And back again, in some lanes."""
+        self._shift(root.code, members, 1.0)
+        self._shear(root.code, members, is_inverse=False)
+        for cell, member in self._coefficient_cells(root):
+            cell[0] = lanes.select(members.coefficients[member], cell[0])
+        for cell, member, first in self._indicator_cells(root):
+            cell[0] = lanes.select(members.choices[member] + first, cell[0])
+
+    def _shear(self, code: Function, members: Members, is_inverse: bool) -> None:
+        if shear := self._gram.shear:
+            shear.emit(code, members.coefficients, is_inverse, lambda k: members.chosen(k).scale)
+
+    def _shift(self, code: Function, members: Members, sign: float) -> None:
+        with code.loop(code.number(self._gram.count)) as k:
+            members.coefficients[k] += sign * code.table(self._gram.centre)[k]
+
+    def _coefficient_cells(self, root: Frame) -> Iterator[tuple[Memory, Value]]:
+        """Loop over the members: each one's place in the state, and its number."""
         code, gram = root.code, self._gram
         for name, positions in gram.positions.items():
             with code.loop(code.number(len(positions))) as k:
                 member = code.table(gram.numbers[name][positions])[k]
-                cell = root.state.array(code, name) + code.table(positions)[k]
-                yield cell, member, code.table(gram.centre)[member]
+                yield root.state.array(code, name) + code.table(positions)[k], member
 
-    def indicator_cells(self, root: Frame) -> Iterator[tuple[Memory, Value, float]]:
+    def _indicator_cells(self, root: Frame) -> Iterator[tuple[Memory, Value, float]]:
         """The same for the indicators, with the value of the first option."""
         code = root.code
         for switch, _, coefficients in self._pairs:

@@ -21,7 +21,7 @@ from gibbous.lanes.elementary import exp
 from gibbous.lanes.program import Function
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Memory, Value, Variable, maximum, sqrt
-from gibbous.lower.sparse import LEAST_PIVOT
+from gibbous.lower.limits import LIMIT, NEAR
 from gibbous.updates.selection.gram import Gram
 
 
@@ -85,7 +85,7 @@ class Scan:
         self._columns = code.workspace(n * (n + 1))
         self._variances, self._sums = code.workspace(n), code.workspace(n)
         self._height = Variable(code.integer(0))
-        self.is_safe = Variable(code.mask(True))
+        self.is_safe, self.is_near_limit = Variable(code.mask(True)), Variable(code.mask(False))
 
     def _add_row(self, row: Value, times: Value, to: Memory) -> None:
         self._gram.add_row(self._code, row, self._weights, times, to, self._places)
@@ -150,9 +150,9 @@ class Scan:
         heights, sds, means = [], [], []
         for log_weight, mean, precision, scale in options:
             centre, pivot = scale * mean, precision + scale * scale * a
-            self.is_safe.set(
-                self.is_safe.value & (pivot > LEAST_PIVOT * scale * scale * self._diagonal[p])
-            )
+            whole = scale * scale * self._diagonal[p]  # The pivot, had nothing cancelled.
+            self.is_safe.set(self.is_safe.value & (LIMIT * pivot > whole))
+            self.is_near_limit.set(self.is_near_limit.value | (NEAR * pivot < whole))
             sds.append(sd := 1.0 / sqrt(pivot))
             z = scale * (h - a * centre) * sd
             heights.append(log_weight + centre * (h - 0.5 * a * centre) + 0.5 * z * z)

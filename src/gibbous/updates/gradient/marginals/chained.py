@@ -43,6 +43,7 @@ def _ceiling_for(largest: float) -> float:
 
 
 class ChainedCounts(Marginal):
+    needs_single_updates = True
     how = "summed out by the forward algorithm, below a ceiling that single updates cross"
 
     def __init__(self, unknowns: Sequence[Unknown]) -> None:

@@ -3,6 +3,7 @@
 Each term of the sum is the last times a ratio of polynomials. So the factors are computed with the
 count at its least value, and the series of ratios is added up until the rest is lost in rounding.
 If the mode is far above that, the series skips to a *start* below which all is lost too.
+A `LongSeries` takes over where that would still leave thousands of terms.
 """
 
 from __future__ import annotations
@@ -11,8 +12,6 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
-
-import numpy as np
 
 from gibbous.algebra.expressions import (
     INFINITY,
@@ -30,19 +29,21 @@ from gibbous.algebra.sums import spread, tidy
 from gibbous.derive.collect import Collector
 from gibbous.distributions.declaration import Space
 from gibbous.lanes import elementary, random
+from gibbous.lanes.program import Passing
 from gibbous.lanes.random import Stream
-from gibbous.lanes.values import Value, Variable, maximum
+from gibbous.lanes.values import Memory, Value, Variable, maximum
 from gibbous.lower.frame import Frame
-from gibbous.lower.state import Purpose
+from gibbous.lower.limits import NEAR
 from gibbous.lower.tape import Tape
-from gibbous.model.tables import Floats
-from gibbous.updates.gradient.marginals.marginal import Marginal
-from gibbous.updates.tuning import Chains, Window
+from gibbous.lower.work import count_work
+from gibbous.updates.gradient.marginals.long_series import LongSeries
+from gibbous.updates.gradient.marginals.marginal import Marginal, rounding_of
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined
 
 _MOST_TERMS = 100_000  # A series that needs more counts as a failed evaluation, and is rejected.
-_MOST_RELIABLE = _MOST_TERMS / 8  # Where the chains are, so that the limit cuts off no mass.
+_MANY_TERMS = _MOST_TERMS / 8  # From here, a chain counts as near that limit.
+_ROUNDING = 50.0  # For each unit of a large count n, in terms such as n log n.
 _NEGLIGIBLE, _RESCALE = 1e-17, 1e-200
 _FAR = 256.0  # Above the least value. A mode that is nearer is not worth looking for.
 _MOST_DOUBLINGS = 40
@@ -64,6 +65,7 @@ class _Sum(NamedTuple):
 
 class CountSeries(Marginal):
     how = "summed out by its series"
+    follows_a_ridge = True  # A larger count, less often detected, may fit as well.
 
     def __init__(self, unknown: Unknown) -> None:
         subject, facts = unknown.subject, unknown.model.facts
@@ -72,6 +74,7 @@ class CountSeries(Marginal):
         if (conditional := unknown.conditional).opaque or conditional.support.restrictions:
             raise Declined
         self.unknowns, self.factors, self._unknown = [unknown], unknown.factors, unknown
+        self.limit = f"{unknown} is too large to be summed out"
         self._lowest, self._highest = conditional.support.bounds
         value, sides, rest = subject.value(), (list[Expr](), list[Expr]()), []
         self._gammas: Expr = ZERO  # The terms of the log density that are not linear.
@@ -99,21 +102,18 @@ class CountSeries(Marginal):
         if any(unknown.name in term.log_density.unknowns for term in conditional.terms):
             raise Declined  # Its elements depend on each other.
 
+    def _saved(self, frame: Frame) -> Memory:
+        size = self._unknown.table.size
+        return frame.code.workspace(size, Passing((self, "counts"))) + frame.row.number
+
     def prepare(self, root: Frame) -> None:
         for frame in self._unknown.each(root.inner(), ()):
+            self._saved(frame)[0] = frame.real(self._unknown.subject.element)
             frame.write(self._unknown.subject.element, frame.real(self._lowest))
 
-    def tune(self, chains: Chains, window: Window) -> float:
-        return _TERM_WORK * float(self._lengths(chains)[1].mean())
-
-    def is_reliable(self, chains: Chains) -> bool:
-        """A chain or two may only have started far out."""
-        return bool(np.quantile(self._lengths(chains)[0], 0.75) < _MOST_RELIABLE)
-
-    def _lengths(self, chains: Chains) -> Floats:
-        """By chain: the terms of the longest series, and all those that the meter leaves out."""
-        chains.call("catch_up", Purpose.SWEEP)
-        return chains.read((self, "lengths"))
+    def restore(self, root: Frame) -> None:
+        for frame in self._unknown.each(root.inner(), ()):
+            frame.write(self._unknown.subject.element, self._saved(frame)[0])
 
     def _at(self, frame: Frame, count: Value) -> Frame:
         return frame.given(self._unknown.subject.value(), count)
@@ -130,11 +130,22 @@ class CountSeries(Marginal):
         frame.real(exp(self._slope))
         frame.hoist([self._above, self._below], frozenset(), [self._unknown.subject.name])
 
-    def _start(self, frame: Frame) -> Value:
+    def _long(self, frame: Frame) -> LongSeries:
+        """Its terms are relative to the first, but for the `_gammas` of that."""
+        self._hoist(frame)
+        lowest, highest, slope = frame.reals(self._lowest, self._highest, self._slope)
+        return LongSeries(
+            frame.code,
+            (lowest, highest),
+            lambda count: self._ratio(frame.inner(), count),
+            lambda count: slope * (count - lowest) + self._at(frame, count).real(self._gammas),
+        )
+
+    def _start(self, frame: Frame, lanes: Value) -> Value:
         """A far mode is found by bisection, and the terms are followed down from there."""
         code, lowest = frame.code, frame.real(self._lowest).varying()
         self._hoist(frame)
-        start, is_far = Variable(lowest), self._ratio(frame, lowest + _FAR) > 1.0
+        start, is_far = Variable(lowest), lanes & (self._ratio(frame, lowest + _FAR) > 1.0)
         with code.when(is_far.any(), likely=False), code.meter.repeated(0):
             step, waiting = Variable(code.real(_FAR)), Variable(is_far)
             with code.while_any(waiting, _MOST_DOUBLINGS):
@@ -149,9 +160,11 @@ class CountSeries(Marginal):
             term = Variable(code.real(1))
             waiting.set(is_far)
             with code.while_any(waiting, _MOST_TERMS):
+                count_work(code, waiting.value.select(_TERM_WORK, 0.0))
                 start.set(start.value - 1.0, where=waiting.value)
                 term.set(term.value / self._ratio(frame, start.value), where=waiting.value)
                 waiting.set(waiting.value & (term.value > _NEGLIGIBLE) & (start.value > lowest))
+            start.set(math.nan, where=waiting.value)
         return start.value
 
     def _sum(self, frame: Frame, lanes: Value, start: Value) -> _Sum:
@@ -172,13 +185,40 @@ class CountSeries(Marginal):
                 rescalings.add(is_large.to_real())
             goes_on = term.value > _NEGLIGIBLE * total.value * (1 - ratio)
             waiting.set(waiting.value & goes_on & (term.value > 0.0) & total.value.is_finite())
+        count_work(code, _TERM_WORK * maximum(terms.value - _SHORT, 0.0))
         whole = waiting.value.select(math.nan, total.value)
         return _Sum(whole, moment.value, rescalings.value, terms.value)
 
     def log_total(self, frame: Frame) -> Value:
         """Of the series in one row, relative to its first term."""
-        found = self._sum(frame, frame.code.mask(True), start := self._start(frame))
-        return found.log_total + self._skipped(Tape(frame, ()), start)
+        return self._summed(Tape(frame, ()), frame.code.mask(True))[0]
+
+    def _summed(self, row: Tape, lanes: Value) -> tuple[Value, Value]:
+        """The log of one row's series over its first term, and its rounding.
+
+        It pushes the gradient of that logarithm.
+        """
+        frame = row.frame
+        long = self._long(frame)
+        start = self._start(frame, is_short := lanes & ~long.lanes)
+        found, lowest = self._sum(frame, is_short, start), frame.real(self._lowest)
+        log_total = Variable(found.log_total + self._skipped(row, start))
+        excess = Variable(start - lowest + found.moment / found.total)
+        if row.is_active(self._above) or row.is_active(self._below):
+            self._push_ratios(row, start, found, is_short & found.total.is_finite())
+        with long.where_any():
+            first = row.beside(self._at(frame, lowest))
+            log_total.set(long.log_total - first.frame.real(self._gammas), where=long.lanes)
+            first.push(self._gammas, long.lanes.select(-1.0, 0.0))
+            first.flush()
+            with long.nodes() as (count, chance):
+                excess.add(chance * (count := long.lanes.select(count, lowest)) - chance * lowest)
+                inner = row.beside(self._at(frame, count))
+                inner.push(self._gammas, chance)
+                inner.flush()
+        row.push(self._slope, excess.value)
+        rounding = _ROUNDING * long.lanes.select(long.peak, start)
+        return log_total.value, maximum(rounding, (found.terms > _MANY_TERMS).select(NEAR, 0.0))
 
     def _skipped(self, row: Tape, start: Value) -> Value:
         """The logarithm of the term at the start over the first. It pushes that of `_gammas`."""
@@ -209,39 +249,38 @@ class CountSeries(Marginal):
             is_over = (ratio < 1.0) & ~(log_chance.value > math.log(_NEGLIGIBLE))
             yield count, is_over.select(0.0, left.value)
 
+    def _push_ratios(self, row: Tape, start: Value, found: _Sum, lanes: Value) -> None:
+        """Each ratio is a factor of all the terms after it."""
+        waiting = Variable(lanes)
+        with self._tail(row.frame, start, found, waiting) as (count, chance):
+            waiting.set(waiting.value & (chance > 1e-9))
+            inner = row.beside(self._at(row.frame, count))
+            for side, sign in ((self._above, 1.0), (self._below, -1.0)):
+                inner.push(side, waiting.value.select(sign * chance / inner.frame.real(side), 0.0))
+            inner.flush()
+
     def emit(self, tape: Tape) -> Value:
-        whole = Variable(tape.frame.code.real(0))
+        whole, worst = Variable(tape.frame.code.real(0)), rounding_of(tape.frame.code)
         for row in tape.each(self._unknown.subject.domain, [self._slope]):
-            start = self._start(row.frame)
-            found = self._sum(row.frame, whole.value.is_finite(), start)
-            whole.add(found.log_total + self._skipped(row, start))
-            excess = start - row.frame.real(self._lowest) + found.moment / found.total
-            row.push(self._slope, excess)
-            if row.is_active(self._above) or row.is_active(self._below):
-                waiting = Variable(found.total.is_finite())
-                with self._tail(row.frame, start, found, waiting) as (count, chance):
-                    waiting.set(waiting.value & (chance > 1e-9))
-                    inner = row.beside(self._at(row.frame, count))
-                    for side, sign in ((self._above, 1.0), (self._below, -1.0)):
-                        inner.push(
-                            side, waiting.value.select(sign * chance / inner.frame.real(side), 0.0)
-                        )
-                    inner.flush()
+            log_total, rounding = self._summed(row, whole.value.is_finite())
+            whole.add(log_total)
+            worst[0] = maximum(worst[0], rounding)
         return whole.value
 
     def redraw(self, root: Frame, stream: Stream) -> None:
-        lengths = root.code.workspace(2, (self, "lengths"))
-        lengths[0] = lengths[1] = 0.0
+        """Where the sum fails, the block has not moved the chain, so its count is still fresh."""
+        element = self._unknown.subject.element
         for frame in self._unknown.each(root.inner(), [self._slope]):
-            drawn = Variable(start := self._start(frame))
-            found, u = self._sum(frame, stream.active, start), random.uniform(stream)
-            lengths[0] = maximum(lengths[0], found.terms)
-            lengths[1] += maximum(found.terms - _SHORT, 0.0)
-            waiting = Variable(found.total.is_finite())
+            long = self._long(frame)
+            drawn = Variable(start := self._start(frame, is_short := stream.active & ~long.lanes))
+            found, u = self._sum(frame, is_short, start), random.uniform(stream)
+            waiting = Variable(is_short & found.total.is_finite())
             with self._tail(frame, start, found, waiting) as (count, chance):
                 waiting.set(waiting.value & (chance > u))
                 drawn.set(count + 1.0, where=waiting.value)
-            frame.write(self._unknown.subject.element, drawn.value)
+            with long.where_any():
+                drawn.set(long.draw(stream), where=long.lanes)
+            frame.write(element, found.total.is_finite().select(drawn.value, frame.real(element)))
 
 
 def _step(term: Expr, value: Expr) -> tuple[Expr, Expr] | None:

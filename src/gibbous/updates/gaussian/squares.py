@@ -1,0 +1,74 @@
+"""The squares in a Gaussian block's log density as rows of a regression, as few as possible.
+
+Rows with the same weight and the same columns are replaced by the R of their QR factorisation,
+which has the same sum of squares. Unlike a Gram matrix, it keeps the digits of shifted covariates.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.model import alike
+from gibbous.model.tables import Floats, Integers
+
+
+class Squares(NamedTuple):
+    """Row r has the entries `starts[r]:starts[r + 1]`, and its square has a weight of its own.
+
+    Entry e is the member at `places[e]` times `values[e]` times the weight `weights[e]`. Rows are
+    in the order of their first places, in which each needs few rotations.
+    """
+
+    row_weights: Integers
+    starts: Integers
+    places: Integers
+    weights: Integers
+    values: Floats
+
+
+def compressed(
+    row_weights: Integers, rows: Integers, places: Integers, weights: Integers, values: Floats
+) -> tuple[NDArray[Any], ...]:
+    """The fields of `Squares`, from entries in any order."""
+    from scipy import sparse
+
+    width = weights.max(initial=0) + 1
+    shape = len(row_weights), (places.max(initial=0) + 1) * width
+    matrix = sparse.csr_array((values, (rows, places * width + weights)), shape)
+    found = [*_triangles(matrix, row_weights)]
+    row_weights, lengths, columns, values = map(np.concatenate, zip(*found, strict=True))
+    matrix = sparse.csr_array((values, columns, np.append(0, np.cumsum(lengths))))
+    order = np.argsort(columns[matrix.indptr[:-1]], kind="stable")
+    matrix = matrix[order]
+    return row_weights[order], matrix.indptr, *np.divmod(matrix.indices, width), matrix.data
+
+
+def _triangles(matrix: Any, row_weights: Integers) -> Iterator[tuple[NDArray[Any], ...]]:
+    """For some rows at a time: their weights and lengths, and their entries' columns and values."""
+    lengths = np.diff(matrix.indptr)
+    for length in np.unique(lengths[lengths > 0]):
+        rows = np.flatnonzero(lengths == length)
+        entries = matrix.indptr[rows, None] + np.arange(length)
+        columns, values, weights = matrix.indices[entries], matrix.data[entries], row_weights[rows]
+        firsts, groups = alike.distinct([weights, *columns.T], len(rows))
+        counts, order = np.bincount(groups), np.argsort(groups, kind="stable")
+        few = counts[groups] <= length
+        yield weights[few], lengths[rows[few]], columns[few].ravel(), values[few].ravel()
+        # Groups of about the same height are padded with zeros, and factorised in one call.
+        heights, starts = 2 ** np.ceil(np.log2(counts)).astype(int), np.cumsum(counts) - counts
+        i, j = np.triu_indices(length)
+        for height in np.unique(heights[counts > length]):
+            own = np.flatnonzero((heights == height) & (counts > length))
+            steps = np.arange(counts[own].max())
+            stacked = values[order.take(starts[own, None] + steps, mode="clip")]
+            stacked[steps >= counts[own, None]] = 0
+            yield (
+                np.repeat(weights[firsts[own]], length),
+                np.tile(np.arange(length, 0, -1), len(own)),
+                columns[firsts[own]][:, j].ravel(),
+                np.asarray(np.linalg.qr(stacked, "r"))[:, i, j].ravel(),
+            )
