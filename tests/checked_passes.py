@@ -23,8 +23,8 @@ def _bound(_, binding, *arguments, **options):
 
 
 def _inlined(expanded, inliner, statement):
-    has_fixed_loops = not any(x.unknowns for x in (*statement.domain.parts, *statement.axes.parts))
-    check(expanded.inputs, (statement.domain,), has_fixed_loops)
+    """Without data, a model whose sizes are unknown may still be drawn as a graph."""
+    check(expanded.inputs, (statement.domain,), has_fixed_limits=inliner._facts.store is not None)
 
 
 def _density(found, factors, factor):

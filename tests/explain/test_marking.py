@@ -159,3 +159,8 @@ def test_a_made_up_state_that_the_data_rule_out_is_passed_over():
     text = "model { n ~ dpois(9); p ~ dbeta(1, 1); for (i in 1:2) { y[i] ~ dbin(p, n) } }"
     model = gb.Model.from_bugs(text, {"y": [5, 5]})
     assert model.check_conditional("p ~ dbeta(11, 2 * n - 9)")
+
+
+def test_the_parts_of_a_precision_matrix_are_made_up_symmetric():
+    text = "model { P[1:2,1:2] <- A[1:2,1:2] + B[1:2,1:2]; x[1:2] ~ dmnorm(m[1:2], P[1:2,1:2]) }"
+    assert gb.Model.from_bugs(text, observed=[]).check_conditional("x ~ dmnorm(m[1:2], t(P))")

@@ -46,3 +46,15 @@ def test_the_concentration_of_sticks_is_gamma():
     model = gb.Model.from_bugs(text, observed="v")
     assert model.conditional("alpha").family == "Gamma"
     assert model.check_conditional("alpha ~ dgamma(a + K, b - sum(log(1 - v)))")
+
+
+def test_a_test_that_a_value_settles_is_gone_from_the_parameters():
+    text = "model { z ~ dbern(0.5); y ~ dbin(ifelse((u > 0) || (z == 0), p, 0.5), 3) }"
+    chance = gb.Model.from_bugs(text, observed="y").conditional("z").parameters["probability"]
+    values = {symbol: {"u": -1, "p": 0.25, "y": 3}[symbol.name] for symbol in chance.free_symbols}
+    assert float(chance.subs(values)) == pytest.approx(8 / 9)
+
+
+def test_a_precision_that_may_be_zero_between_bounds_comes_with_its_kernel():
+    text = "model { for (i in 1:n) { u[i] ~ dunif(0, 1) }; y ~ dnorm(u[n], 1) }"
+    assert "outside its usual range" in str(gb.Model.from_bugs(text, observed="y").conditional("u"))

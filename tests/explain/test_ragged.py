@@ -97,3 +97,15 @@ def test_a_script_reads_only_the_rows_that_reach_a_column(tmp_path, monkeypatch)
     given = {"J": 3, "n": [1, 2, 1], "y": [[1, None], [2, 4], [5, None]], "m": [0, 0, 0]}
     draws = run_without_data(text, given, tmp_path, monkeypatch)
     np.testing.assert_allclose(draws["m"].mean(0), [2, 2, 0], atol=0.1)
+
+
+def test_a_script_works_out_constants_and_shapes_for_itself(tmp_path, monkeypatch):
+    """The longest row is not the last, m is written out, and c needs one of the helpers."""
+    text = """model {
+      for (j in 1:J) { for (i in 1:n[j]) { c[j,i] <- ilogit(x) } }
+      t ~ dgamma(1, 1); for (j in 1:J) { m[j] <- t * c[j,n[j]] }; y ~ dpois(sum(m[]))
+    }"""
+    draws = run_without_data(
+        text, {"J": 2, "n": [3, 1], "x": 0, "y": 3, "t": 1}, tmp_path, monkeypatch
+    )
+    assert draws["t"].mean() == pytest.approx(4 / 2, abs=0.1)

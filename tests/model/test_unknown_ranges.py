@@ -76,14 +76,21 @@ def test_an_end_that_the_array_does_not_have_is_reported(prior):
 def test_other_sizes_must_be_fixed(mean, message):
     with pytest.raises(gb.GibbousError, match=message):
         gb.Model.from_bugs(text_with(mean), DATA)
-    with pytest.raises(gb.GibbousError, match=message):
-        gb.Model.from_bugs(text_with(mean), observed="y").conditional("k")
 
 
-def test_an_unknown_number_of_nodes_is_refused_without_data():
-    text = "model { n ~ dpois(3); for (i in 1:n) { y[i] ~ dnorm(0, 1) } }"
-    with pytest.raises(gb.GibbousError, match="number of nodes"):
-        gb.Model.from_bugs(text, observed="y").conditional("n")
+@pytest.mark.parametrize("child", ["for (i in 1:n) { y[i] ~ dnorm(0, 1) }", "y ~ dcat(p[1:n])"])
+def test_an_unknown_size_has_a_graph_but_no_conditional(child):
+    model = gb.Model.from_bugs(f"model {{ n ~ dpois(3); {child} }}", observed="y")
+    assert "n ~ Poisson" in str(model) and model.graph.draw().dot
+    with pytest.raises(gb.GibbousError, match="length of a loop or a vector"):
+        model.conditional("n")
+
+
+def test_the_equations_and_the_graph_of_elements():
+    text = "model { k ~ dcat(p[]); for (j in 1:n) { b[j] ~ dflat() }; y ~ dnorm(sum(b[1:k]), 1) }"
+    model = gb.Model.from_bugs(text, DATA)
+    assert "Σ[j = 1, …, k] bⱼ" in str(model)
+    assert "k" in model.graph.markov_blanket("b[4]")
 
 
 def test_a_running_sum_that_an_unknown_picks_from():

@@ -104,6 +104,10 @@ class Site:
             return np.where([first <= x <= last for x in self.points], logs, -np.inf)
         length = len(self.value) if self.value.ndim else None
         numbers = {k: printed.tabulated(x, names, length) for k, x in parameters.items()}
+        if "variance" in numbers and printed.value(parameters["precision"], names) == 0:
+            # Then the conditional refers to its kernel, which is checked too.
+            assert "outside its usual range" in str(self.conditional)
+            return self.heights
         return [printed.log_kernel(family, x[()], **numbers) for x in map(np.asarray, self.points)]
 
 
@@ -319,7 +323,8 @@ def _differs(site, law, other):
         formula = x.log_density_anywhere(node)
         tables = (Table(_Arrays(names), (), site.row.counters) for names in site.names if names)
         heights.append([float(table.evaluate(formula)) for table in tables])
-    return not np.allclose(*map(_falls, heights), 1e-3, 1e-3)
+    is_defined = np.isfinite(heights[1]).any()  # It may read an element that is not there.
+    return is_defined and not np.allclose(*map(_falls, heights), 1e-3, 1e-3)
 
 
 class _Arrays(dict):

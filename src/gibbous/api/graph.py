@@ -7,6 +7,8 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Self, TypeAlias
 
+import numpy as np
+
 from gibbous.errors import GibbousError, Source
 from gibbous.explain.document import Document
 from gibbous.explain.graph import joint
@@ -18,6 +20,7 @@ from gibbous.explain.graph.local import LocalIndependences
 from gibbous.model.graph.of_model import ModelStructure
 from gibbous.model.graph.selection import split_at_commas
 from gibbous.model.graph.structure import Named, from_factors
+from gibbous.model.ranges import RangeWidener
 from gibbous.read.graph_text import read_graph
 
 if TYPE_CHECKING:
@@ -127,6 +130,11 @@ def graph_of(
 
     Without a binding, a stochastic statement is observed if its element is marked as known.
     """
+    if binding:
+        store = binding.store
+        unknown = {name for name in store.definitions if np.isnan(store.values(name)).any()}
+        widen = RangeWidener(statements, unknown)
+        statements = [statement.map_inputs(widen) for statement in statements]
     graph = Graph._of(ModelStructure(statements, binding.store if binding else None))
     graph._numbered = numbered
     return graph

@@ -11,6 +11,7 @@ from functools import cached_property
 from gibbous.algebra.expressions import (
     INFINITY,
     ZERO,
+    Binder,
     Call,
     Domain,
     Expr,
@@ -72,13 +73,8 @@ class FullConditional:
     def _terms_of(self, factor: Stochastic, model: Factors) -> list[Term]:
         subject, name = self.subject, self.subject.element.name
         read = factor.unknowns
-        for limit in (*factor.domain.parts, *factor.axes.parts):
-            if name in model.with_behind(limit.unknowns) and limit not in factor.domain.conditions:
-                cause = (
-                    f"{name} is unknown, but the number of nodes that this defines depends on it"
-                )
-                cure = "Run over the largest range, and switch terms off with step() or ifelse()."
-                raise GibbousError(cause, factor.span, cure)
+        if self._facts.store is None:  # With data, binding has refused such a model.
+            self._check_sizes(factor)
         if between := sorted(x for x in read if name in model.behind([x])):
             raise Tangled(f"it reads {name} through {listing(between)}")
         if name not in read:
@@ -94,6 +90,15 @@ class FullConditional:
             tests = [x for x in tests if subject.is_in(x) and not self._facts.decide(x, scope)]
             terms.append(Term(factor, case.domain, case.counters, density, tuple(tests)))
         return terms
+
+    def _check_sizes(self, factor: Stochastic) -> None:
+        name = self.subject.element.name
+        sums = (y for x in factor.expressions for y in walk(x) if isinstance(y, Binder))
+        for loop in (*factor.domain.loops, *(y for x in sums for y in x.domain.loops)):
+            if name in self._model.with_behind(loop.first.unknowns | loop.last.unknowns):
+                cause = f"the length of a loop or a vector here depends on the unknown {name}"
+                cure = "Run over the largest range, and switch terms off with step() or ifelse()."
+                raise GibbousError(cause, factor.span, cure)
 
     @cached_property
     def own_levelling(self) -> Expr:

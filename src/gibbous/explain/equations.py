@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from gibbous.algebra.expressions import INFINITY, ONE, Array, Call, Domain, Expr, Number, Ref
-from gibbous.algebra.rewrite import at, fraction, separated, substituted
+from gibbous.algebra.letters import Lettering
+from gibbous.algebra.rewrite import at, fraction, refs, separated, substituted
 from gibbous.distributions.law import Law
 from gibbous.errors import number
 from gibbous.explain.document import Document, Equations
 from gibbous.explain.formulae.breaking import pieces
 from gibbous.explain.formulae.from_zero import notation_for
 from gibbous.explain.formulae.notation import Notation
-from gibbous.explain.formulae.tidying import Tidier
+from gibbous.explain.formulae.partial_ranges import partial_limits
 from gibbous.explain.maths import (
     COMMA,
     EQUALS,
@@ -24,7 +25,6 @@ from gibbous.explain.maths import (
     plain,
     words,
 )
-from gibbous.model.factors import unbound_factors
 from gibbous.model.statements import Specification, Statement, Stochastic
 from gibbous.read.python.families import precision_of
 
@@ -39,8 +39,10 @@ def equations(specification: Specification) -> Document:
     factors = {s.name for s in specification.statements if _is_factor(s)}
     statements = [s for s in specification.preparations if s.name not in factors]
     statements += specification.statements
-    tidier = Tidier(unbound_factors(statements[:_MOST_STATEMENTS], ()))
-    found = [line for s in statements[:_MOST_STATEMENTS] for line in _lines(s, tidier)]
+    shown = statements[:_MOST_STATEMENTS]
+    lettering = Lettering({ref.name for s in shown for ref in refs(*s.expressions)})
+    partial = partial_limits(shown, None)
+    found = [line for s in shown for line in _lines(s, lettering, partial)]
     if more := len(statements[_MOST_STATEMENTS:]):
         found.append((NOTHING, words(f"and {more:,} more statements")))
     return Document(Equations(*found)) if found else Document()
@@ -50,18 +52,20 @@ def _is_factor(statement: Statement) -> bool:
     return isinstance(statement, Stochastic) and statement.is_factor_only
 
 
-def _lines(statement: Statement, tidier: Tidier) -> list[tuple[Maths, Maths]]:
-    write, domain = notation_for(statement.span), statement.domain
+def _lines(
+    statement: Statement, lettering: Lettering, partial: Collection[Expr]
+) -> list[tuple[Maths, Maths]]:
+    write, domain = notation_for(statement.span, partial=partial), statement.domain
     node, inputs = statement.node, statement.inputs
     if not isinstance(statement, Stochastic) and statement.axes.loops:
         axes, apart = separated(statement.axes, domain.counters)
-        axes, letters = tidier.relettered(axes, domain.counters)
+        axes, letters = lettering.relettered(axes, domain.counters)
         node = substituted(substituted(statement.element, apart), letters)
         inputs = (at(inputs[0], *axes.indices),)
         domain = Domain(domain.loops + axes.loops, domain.conditions)
 
     def shown(x: Expr) -> Expr:
-        return tidier.with_letters(x, domain.counters)
+        return lettering.with_letters(x, domain.counters)
 
     left = write(shown(node))
     if _is_factor(statement):

@@ -149,7 +149,7 @@ def _prepared(
     fixed, widener = [], RangeWidener(statements, unknown, checks_ends=True)
     for statement in statements:
         with problems.noted():
-            fixed.append(early.with_fixed_structure(widener.statement(statement), data))
+            fixed.append(early.with_fixed_structure(widener.for_sampling(statement), data))
     problems.raise_any()
     store = Store(fixed, declarations, data)
     for array in derived:

@@ -173,10 +173,11 @@ def unbound_factors(statements: Sequence[Statement], observed: Collection[str]) 
     drawn = {s.name for s in statements if isinstance(s, Stochastic)}
     unknown = reached(drawn - set(observed), readers)
     mark = functools.partial(knowing_all_but, unknown)
+    widen = RangeWidener(statements, unknown)
     marked = [
         replace(s, element=replace(s.element, is_known=s.name not in unknown))
         .map_structure(mark)
         .map_inputs(mark)
-        for s in map(RangeWidener(statements, unknown).statement, statements)
+        for s in (statement.map_inputs(widen) for statement in statements)
     ]
     return Factors(marked, Facts(marked, None))

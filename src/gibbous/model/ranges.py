@@ -64,8 +64,8 @@ class RangeWidener:
     def __call__(self, x: Expr) -> Expr:
         return transform(x, self._widened)
 
-    def statement(self, statement: S) -> S:
-        """Raises if the size of a vector, or of anything but a sum's range, would be unknown."""
+    def for_sampling(self, statement: S) -> S:
+        """Widen a statement's ranges, and refuse it if the size of anything else is unknown."""
         requirements = []
         for needed in statement.requirements:
             match needed.test:

@@ -6,6 +6,7 @@ They need not be a likely state, or even a possible one: formulae that are the s
 from __future__ import annotations
 
 import copy
+import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -13,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from gibbous.algebra.expressions import (
+    Array,
     Binder,
     Call,
     Domain,
@@ -95,7 +97,7 @@ class Invented:
     ) -> None:
         self._given, self._signed = given or {}, signed
         self._factors, self._store, self._rng = factors, factors.facts.store, rng
-        self._symmetric = {x.name: x.axis for x in matrices_in(factors.statements)}
+        self._symmetric = _definite_arrays(factors.statements)
         self._shapes: dict[str, tuple[int, ...]] = {}
         self._values: dict[str, Floats] = {}
         nodes = [x for s in factors.statements for root in s.expressions for x in walk(root)]
@@ -284,6 +286,20 @@ class Invented:
                 possible = self._factors.row_density(statement)
                 if not (is_impossible := ~np.isfinite(table.flat(table.evaluate(possible)))).any():
                     break
+
+
+def _definite_arrays(statements: Sequence[Statement]) -> dict[str, int]:
+    """The matrices of laws, and those that they are computed from, with the axis of their rows."""
+    found, count = {x.name: x.axis for x in matrices_in(statements)}, -1
+    while count < (count := len(found)):
+        for s in statements:
+            has_matrices = isinstance(s, Stochastic) and s.law.distribution.space.rank
+            arrays = (x for x in s.inputs if isinstance(x, Array))
+            for x in arrays if has_matrices or s.name in found else ():
+                for ref in refs(x.body):
+                    if x.domain.indices in (pairs := list(itertools.pairwise(ref.indices))):
+                        found[ref.name] = pairs.index(x.domain.indices)  # type: ignore[arg-type]
+    return found
 
 
 def _ranges_of_factors(factors: Factors) -> dict[str, Interval]:

@@ -5,7 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from gibbous.algebra.expressions import ONE, ZERO, Domain, Expr, all_of, ifelse, multiply, reduce
+from gibbous.algebra.expressions import (
+    INFINITY,
+    ONE,
+    ZERO,
+    Domain,
+    Expr,
+    all_of,
+    ifelse,
+    multiply,
+    reduce,
+)
 from gibbous.explain.derivation import wording
 from gibbous.explain.derivation.blanket import Factor, blanket_of, factors_of
 from gibbous.explain.derivation.result import Result
@@ -205,6 +215,7 @@ def _conclusion(result: Result) -> list[Block]:
         Paragraph("So the full conditional is"),
         conclusion(result),
         Paragraph("for ", wording.support(result, write, node), ". ", meaning),
+        *_beyond_the_family(result),
         *_given_the_data(result),
     ]
 
@@ -216,7 +227,19 @@ def provisos(result: Result) -> list[Block]:
         result.match.is_truncated if result.match else result.restrictions and not result.values
     )
     support = Paragraph("for ", wording.support(result, write, write(result.node)), ".")
-    return [support] * bool(is_cut) + _given_the_data(result)
+    return [support] * bool(is_cut) + _beyond_the_family(result) + _given_the_data(result)
+
+
+def _beyond_the_family(result: Result) -> list[Block]:
+    """Between two bounds a kernel is proper even where, say, its precision is 0."""
+    match, write = result.match, result.write
+    if not (match and match.is_truncated) or {INFINITY, -INFINITY} & set(result.bounds):
+        return []
+    tests = all_of(x.test for x in match.law.parameter_conditions())
+    if result.factors.facts.decide(tests, result.subject.scope):
+        return []
+    kernel = lines(density(write(result.node), REST), PROPORTIONAL, pieces(write, result.kernel))
+    return [Paragraph("Where a parameter is outside its usual range, still"), Equations(*kernel)]
 
 
 def _given_the_data(result: Result) -> list[Block]:

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from gibbous.algebra.expressions import Binder, Expr, Extent, Loop, Number, Ref
-from gibbous.model.factors import Factors
+from gibbous.model.statements import Statement
+from gibbous.model.store import Store
 
 
-def partial_limits(factors: Factors) -> frozenset[Expr]:
+def partial_limits(statements: Sequence[Statement], store: Store | None) -> frozenset[Expr]:
     """Those of loops that may stop short of the end of an array, as in `sum(b[1:2])`."""
     ends: dict[tuple[str, int], set[Expr]] = {}
-    for s in factors.statements:
+    for s in statements:
         for root in (s.node, *s.inputs):
             for name, axis, last in subscript_ends(root, s.domain.loops):
                 if not (last.counters or isinstance(last, Extent)):
                     ends.setdefault((name, axis), set()).add(last)
-    store, found = factors.facts.store, set[Expr]()
+    found, defined = set[Expr](), {s.name for s in statements}
     for (name, axis), own in ends.items():
         for last in own:
             if store:
@@ -24,6 +25,7 @@ def partial_limits(factors: Factors) -> frozenset[Expr]:
             else:
                 gaps = (other - last for other in own)
                 is_short = any(not isinstance(x, Number) or x.value > 0 for x in gaps)
+                is_short |= bool(last.unknowns & defined)
             found |= {last} if is_short else set()
     return frozenset(found)
 

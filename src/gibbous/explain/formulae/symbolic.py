@@ -143,6 +143,8 @@ def _choice(test: Expr, yes: Any, no: Any, place: _Place) -> Any:
 def _truth(x: Expr, place: _Place) -> Any:
     part = functools.partial(symbolic, place=place)
     match x:
+        case Number(value):  # SymPy draws false conclusions from an unevaluated 0 ≠ 0.
+            return sympy.true if value else sympy.false
         case Call(function, arguments) if function in _RELATIONS:
             return _RELATIONS[function](*map(part, arguments), evaluate=False)
         case Call(function, arguments) if function in _LOGIC:

@@ -18,6 +18,7 @@ from gibbous.algebra.expressions import (
     Reduce,
     Ref,
     add,
+    all_of,
     equal,
     ifelse,
     is_test,
@@ -41,7 +42,8 @@ class Tidier(Lettering):
     def __init__(self, factors: Factors) -> None:
         super().__init__({ref.name for s in factors.statements for ref in refs(*s.expressions)})
         self._facts = factors.facts
-        self._symmetric, self.partial_limits = symmetric_arrays(factors), partial_limits(factors)
+        self._symmetric = symmetric_arrays(factors)
+        self.partial_limits = partial_limits(factors.statements, factors.facts.store)
         self._limits = {x for s in factors.statements for x in s.domain.parts}
         self._limits |= {n for s in factors.statements for x in s.expressions for n in shape_of(x)}
 
@@ -71,12 +73,16 @@ class Tidier(Lettering):
                 return _tidy_product(x)
             case Call("add", terms):
                 return add(*(spread(term) if _is_scaled_sum(term) else term for term in terms))
+            case Call("or", (Number(value), test) | (test, Number(value))):
+                return ONE if value else all_of([test])
             case Call("resolved", (mass,)):
                 return mass
             case Call("min" | "max", (a, b)) if self._facts.store and not x.unknowns:
                 return self._tidy_extreme(x, a, b, scope)
             case Call("floor", (limit,)) if limit in self._limits:
                 return limit
+            case Call("pow", (base, Number(2.0))) if is_test(base):
+                return base
             case Call("pow", (base, Number(2.0))) if _is_backwards(base, plainly=True):
                 return power(spread(base, -1), 2)
             case Call("at_most", (Call("add", (Counter() as counter, Number(1.0))), limit)):

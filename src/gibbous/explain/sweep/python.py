@@ -6,7 +6,7 @@ import builtins
 import keyword
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from gibbous.algebra.expressions import (
     ONE,
@@ -22,18 +22,22 @@ from gibbous.algebra.expressions import (
     Reduce,
     Ref,
     all_of,
+    call,
+    combine,
     is_test,
     multiply,
     operands,
+    reduce,
     split_number,
 )
-from gibbous.algebra.rewrite import fraction, map_children, refs
+from gibbous.algebra.rewrite import fraction, map_children, refs, separated, substitute, substituted
 from gibbous.algebra.sums import spread
 from gibbous.errors import GibbousError, Span
 from gibbous.explain.names import GREEK
 from gibbous.explain.sweep.helpers import HELPERS
 from gibbous.model.binding import ROLE_SUFFIX, Role
 from gibbous.model.factors import Factors
+from gibbous.model.statements import Deterministic, Statement
 
 # How tightly each form binds.
 CHOICE, LOGIC, TEST, SUM, PRODUCT, POWER, ATOM = range(7)
@@ -72,11 +76,28 @@ def _guards_first(tests: Iterable[Expr]) -> list[Expr]:
     return sorted(tests, key=lambda test: any(ref.indices for ref in refs(test)))
 
 
+def _corner(statement: Statement) -> Iterator[Expr]:
+    """The largest value of each subscript on the left."""
+    axes, renaming = separated(statement.axes, statement.domain.counters)
+    rows = Domain(statement.domain.loops + axes.loops)
+    lasts: dict[Expr, Expr] = {x.counter: x.last for x in rows.loops if not x.last.counters}
+    for index in substituted(statement.element, renaming).indices:
+        if all(k in lasts and k not in (index - k).counters for k in index.counters):
+            yield substitute(index, lasts)
+        else:
+            yield call("max", reduce("max", rows, index), 0)
+
+
 class Python:
     """Call it on an expression. It notes the arrays that the code reads."""
 
     def __init__(self, factors: Factors, integers: set[str]) -> None:
         self._facts, self._integers = factors.facts, integers
+        self._statements = factors.statements
+        # These may be written out where they are used, and so be no array of the script.
+        self._computed = {
+            s.name for s in self._statements if isinstance(s, Deterministic) and s.element.unknowns
+        }
         self._identifiers: dict[str, str] = {}
         self._aliased: set[str] = set()
         self.used: dict[str, int] = {}  # With their ranks.
@@ -105,6 +126,11 @@ class Python:
     def __call__(self, x: Expr, binding: int = CHOICE) -> str:
         return self._code(from_zero(x), binding)
 
+    def defined_shape(self, name: str) -> list[Expr]:
+        """The largest subscripts that the statements of an array define."""
+        corners = (_corner(s) for s in self._statements if s.name == name)
+        return [combine("max", axis) for axis in zip(*corners, strict=True)]
+
     def loops(self, domain: Domain) -> list[str]:
         """The clauses `for ...` and `if ...`."""
         return self._loops(domain.map(from_zero))
@@ -123,6 +149,8 @@ class Python:
                 return literal(value), SUM if value < 0 else ATOM
             case Counter(name):
                 return self.name("@" + name), ATOM
+            case Extent(name, axis) if name in self._computed and not self._facts.store:
+                return self._whole(from_zero(self.defined_shape(name)[axis])), SUM
             case Extent(name, axis):
                 self.used.setdefault(name, axis + 1)
                 return f"{self.name(name)}.shape[{axis}]", ATOM

@@ -11,9 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from gibbous.algebra.expressions import combine
 from gibbous.algebra.letters import MARKS
-from gibbous.algebra.rewrite import names_in, substitute
+from gibbous.algebra.rewrite import names_in
 from gibbous.errors import GibbousWarning, located, printable
 from gibbous.explain.derivation import wording
 from gibbous.explain.derivation.invented import sampled
@@ -99,12 +98,14 @@ class _Script:
             "return {name: np.array(chain) for name, chain in kept.items()}",
         ]
         function = "\n".join(["def sample(draws=2000, warmup=500, seed=1):", *indented(body)])
-        helpers = [name for name in HELPERS if re.search(rf"(?<![\w.]){name}\(", function)]
+        data = "\n".join(self._data())
+        calls = function if self._store else data + function  # Constants may be computed there.
+        helpers = [name for name in HELPERS if re.search(rf"(?<![\w.]){name}\(", calls)]
         helpers = list(dict.fromkeys([*(NEEDS[x] for x in helpers if x in NEEDS), *helpers]))
         if any(x in helpers for x in ("slice_step", "draw_among")):  # They try impossible values.
             function = '@np.errstate(all="ignore")\n' + function
-        data = "\n".join(self._data())
-        parts = [data, *(HELPERS[name] for name in helpers), function, _MAIN]
+        defined = [HELPERS[name] for name in helpers]
+        parts = [*([data, *defined] if self._store else [*defined, data]), function, _MAIN]
         program = "\n\n\n".join(part.strip() for part in parts if part)
         modules = [x for x in ("json", "math", "sys") if re.search(rf"(?<![\w.]){x}\.", program)]
         imports = (
@@ -112,7 +113,7 @@ class _Script:
         )
         about = "A Gibbs sampler, written by gibbous. Indices start from 0 here."
         about += "" if self._store else _WITHOUT_DATA
-        gap = "\n" * (2 if data else 3)
+        gap = "\n" * (3 if program.startswith(("def", "@")) else 2)
         return f'"""{about}"""\n\n{imports}{gap}{program}\n'
 
     def _sweep(self, has_stored: bool) -> list[str]:
@@ -223,14 +224,7 @@ class _Script:
                 if values.ndim and np.isnan(values).all()
                 else _array(values, False)
             )
-        corners = []
-        for s in self._factors.statements:
-            if s.name == name:
-                corner = list(s.element.indices)
-                for loop in reversed(s.domain.loops + s.axes.loops):
-                    corner = [substitute(x, {loop.counter: loop.last}) for x in corner]
-                corners.append(corner)
-        lengths = [combine("max", axis) for axis in zip(*corners, strict=True)]
+        lengths = self._code.defined_shape(name)
         shape = ", ".join(f"int({self._code(x)})" for x in lengths)
         return f"np.full([{shape}], np.nan)" if lengths else "np.nan"
 
