@@ -164,3 +164,12 @@ def test_a_made_up_state_that_the_data_rule_out_is_passed_over():
 def test_the_parts_of_a_precision_matrix_are_made_up_symmetric():
     text = "model { P[1:2,1:2] <- A[1:2,1:2] + B[1:2,1:2]; x[1:2] ~ dmnorm(m[1:2], P[1:2,1:2]) }"
     assert gb.Model.from_bugs(text, observed=[]).check_conditional("x ~ dmnorm(m[1:2], t(P))")
+
+
+def test_a_cut_is_made_up_to_come_before_the_end():
+    text = """model {
+      for (i in 1:m) { y[i] ~ dpois(a) }; for (i in (m+1):n) { y[i] ~ dpois(b) }; b ~ dexp(1)
+    }"""
+    model = gb.Model.from_bugs(text, observed="y")
+    assert model.check_conditional("b ~ dgamma(1 + sum(y[(m+1):n]), 1 + n - m)")
+    assert not model.check_conditional("b ~ dgamma(1 + sum(y), 1 + n - m)")

@@ -105,6 +105,8 @@ class Invented:
         loops += [loop for x in nodes if isinstance(x, Binder) for loop in x.domain.loops]
         self._starts = {ref.name for ref in refs(*(x.first for x in loops))}
         self._limits = {ref.name for ref in refs(*(x.last for x in loops))}
+        # Such as m in (m+1):n, which must come before n.
+        self._cuts = set().union(*(names_in([x.first]) - names_in([x.last]) for x in loops))
         self._indices = {r.name for x in nodes if isinstance(x, Ref) for r in refs(*x.indices)}
         tests = (x.test for s in factors.statements for x in s.requirements)
         pairs = [x.arguments for x in tests if isinstance(x, Call) and x.function == "equal"]
@@ -234,6 +236,8 @@ class Invented:
         values = self._factors.facts.interval(Ref(name, is_known=not self._store))
         if not shape and (length := self._listed_length(name)):
             values = Interval(length, length, True)
+        elif not shape and name in self._cuts:
+            values = Interval(2, _LIMITS[0] - 1, True)
         elif name in self._limits:
             values = Interval(*_LIMITS, True)
         elif name in self._indices | self._starts:
@@ -298,7 +302,7 @@ def _definite_arrays(statements: Sequence[Statement]) -> dict[str, int]:
             for x in arrays if has_matrices or s.name in found else ():
                 for ref in refs(x.body):
                     if x.domain.indices in (pairs := list(itertools.pairwise(ref.indices))):
-                        found[ref.name] = pairs.index(x.domain.indices)  # type: ignore[arg-type]
+                        found[ref.name] = pairs.index(x.domain.indices)
     return found
 
 
