@@ -151,9 +151,8 @@ class Model(Predictive):
 
     def _swept(self, method: str, order: Order) -> Factors:
         """Return the factors from which the sweep of a method is made."""
-        return (
-            self._textbook_factors if method == "textbook" or order is not None else self._factors
-        )
+        is_textbook = method == "textbook" or order is not None
+        return self._textbook_factors if is_textbook else self._factors
 
     @cached_property
     def _textbook_factors(self) -> Factors:
@@ -161,9 +160,8 @@ class Model(Predictive):
 
         Unknowns that are all independent need no chain, since their forward draws are that sweep.
         """
-        if not (binding := self._binding) or any(
-            x is not Role.OBSERVED for x, _ in self._bound.pieces
-        ):
+        binding = self._binding
+        if not binding or any(role is not Role.OBSERVED for role, _ in self._bound.pieces):
             return self._factors
         if not any(x.unknowns for s in self._factors.stochastic for x in s.inputs):
             return self._factors
