@@ -156,3 +156,18 @@ def test_what_no_double_can_follow_is_not_called_converged(name, length):
 def test_computed_elements_beside_a_positive_unknown_raise_no_alarm():
     text = "x[1] ~ dunif(0, 1); x[2] <- x[1] - 0.5; y ~ dnorm(x[2], 1)"
     assert model_of(text, y=0).sample(**QUIET).attrs["converged"]
+
+
+def test_single_updates_in_a_vanishing_funnel_are_not_called_converged():
+    text = (
+        "s ~ dunif(-38, -36); for (j in 1:3) { x[j] ~ dnorm(7, exp(-2 * s)); y[j] ~ dt(x[j],1,4) }"
+    )
+    with pytest.warns(gb.GibbousWarning, match="rounding"):
+        model_of(text, y=[6, 7, 8]).sample(200, method="textbook", **QUIET)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_tiny_shape_is_not_lost_beside_counts():
+    text = "b ~ dunif(0, 1e-20); for (i in 1:9) { p[i] ~ dbeta(1, b); y[i] ~ dbin(p[i], 20) }"
+    posterior = run(model_of(text, y=[20] * 9).compile("textbook"), 200)
+    assert_follows(posterior["b"], stats.uniform(0, 1e-20))

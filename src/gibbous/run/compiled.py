@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from gibbous import memory
 from gibbous.lower.limits import SWEEPS_NEAR_LIMIT
 from gibbous.lower.state import state_key
-from gibbous.model.binding import Values
+from gibbous.model.binding import Role, Values
 from gibbous.run.diagnosis.convergence import about_unknowns
 from gibbous.run.diagnosis.precision import Trouble, lost_to_rounding, out_of_range
 from gibbous.run.diagnosis.scouts import Mode, missed_mode
@@ -30,6 +30,8 @@ from gibbous.run.run import Monitor, Run
 from gibbous.run.starting.starter import Starter
 from gibbous.run.starting.stranded import rescue
 from gibbous.run.warmup import Stage, WarmUp
+from gibbous.updates.exact import ExactDraw
+from gibbous.updates.slices.number import Slice
 
 _NEGLIGIBLE_SHARE = 1e-5  # Of the sweeps. So few near a block's limit show little mass beyond it.
 
@@ -123,15 +125,22 @@ class CompiledRun(Run):
             if np.mean(counts) > _NEGLIGIBLE_SHARE * self.swept:
                 return Trouble(update.name, f"chains have come near a region where {update.limit}")
         summed_out = {name for update in running.updates for name in update.summed_out}
-        return lost_to_rounding(self._programs.model, self._states(), summed_out)
+        singles = {x.name for x in running.updates if isinstance(x, ExactDraw | Slice)}
+        return lost_to_rounding(self._programs.model, self._states(), summed_out, singles)
 
     def _states(self) -> Mapping[str, NDArray[np.float64]]:
         """Read each array that the chains hold, by chain and element."""
-        store, held = self._programs.model.store, self._ensemble.groups[0].workspaces
+        model, held = self._programs.model, self._ensemble.groups[0].workspaces
+        store, moved = (
+            model.store,
+            {x.name for update in self._programs.plan.updates for x in update.unknowns},
+        )
+        # Hand-written conditionals have stand-ins that no update moves.
+        idle = {x.name for role, x in model.pieces if role is Role.UNKNOWN} - moved
         return {
             name: self._ensemble.read(state_key(name), slice(len(store.values(name)))).T
             for name in store.definitions
-            if state_key(name) in held and np.isnan(store.values(name)).any()
+            if state_key(name) in held and name not in idle and np.isnan(store.values(name)).any()
         }
 
     @cached_property

@@ -49,12 +49,14 @@ class Regrouper:
     def rewrite(self, x: Expr, is_relative: bool = False) -> Expr:
         """Regroup x. With `is_relative`, its error must be small beside its own value."""
         match x:
-            case _ if isinstance(x, Ref) or x.functions <= ARITHMETIC:
+            case Ref():
                 return x
             case Call("log", (inner,)):
                 return log(self.rewrite(inner, True))
             case Call("less", (Number(0.0), inner)):
                 return self.rewrite(inner, True) > 0
+            case _ if not is_relative and x.functions <= ARITHMETIC - {"less"}:
+                return x
             case Call("log_gamma_cdf" | "log_beta_cdf" as function, (point, *shapes)):
                 return call(function, self.rewrite(point, True), *map(self.rewrite, shapes))
             case Call("ifelse", (test, yes, no)):
@@ -104,7 +106,16 @@ class Regrouper:
         x = map_children(x, lambda term: self.rewrite(term, is_relative))
         while (paired := self._paired(operands("add", spread(x)))) is not None:
             x = paired
-        return self._differences(x, _MOST_CHOICES) if is_relative else x
+        return self._counts_first(self._differences(x, _MOST_CHOICES)) if is_relative else x
+
+    def _counts_first(self, x: Expr) -> Expr:
+        """Bracket b + (n - y), so that a tiny b is not lost in b + n."""
+        terms = operands("add", x)
+        if len(terms) < 3 or all(split_number(term)[0] > 0 for term in terms):
+            return x
+        counts = tuple(term for term in terms if self._ranges(term).is_integer)
+        others = [term for term in terms if term not in counts]
+        return Call("add", (Call("add", counts), *others)) if counts[1:] and others else x
 
     def _paired(self, terms: Sequence[Expr]) -> Expr | None:
         """Join one pair of log Γs or of logarithms that cancel, if there is such a pair."""

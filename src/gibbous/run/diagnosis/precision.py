@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gibbous.algebra.expressions import Array, Call, Expr, Ref, call, ifelse, is_test
+from gibbous.algebra.expressions import Array, Call, Expr, Ref, call, ifelse, is_test, split_number
 from gibbous.algebra.functions import LEAST_LOG_MASS
 from gibbous.algebra.rewrite import elementwise, map_children, over, walk
 from gibbous.distributions.declaration import Space
@@ -30,6 +30,7 @@ _SMALL, _LARGE, _NEAR_ONE = 1e-40, 1e40, 1e-8
 _MEANINGLESS = 1e100  # Nobody tells one such value from another.
 _MATERIAL = 1e-3  # A relative change in what a model computes from a value.
 _NOISE = 0.2  # In a log density.
+_NUDGE = 1e-14
 _MARGIN = 100.0
 _LARGE_ARGUMENT = 1e9
 _JITTERS = (1 + 4e-16, 1 - 7e-16, 1 + 9e-16, 1 - 2e-16)  # A few units in the last place.
@@ -134,30 +135,53 @@ def _matters(
 
 @np.errstate(all="ignore")
 def lost_to_rounding(
-    model: BoundFactors, states: Mapping[str, Floats], summed_out: Collection[str]
+    model: BoundFactors,
+    states: Mapping[str, Floats],
+    summed_out: Collection[str],
+    moved_singly: Collection[str],
 ) -> Trouble | None:
     """Look for a factor whose log density, in the state of some chain, is rounding error.
 
-    The factors of arrays that are `summed_out` are never computed, so they do not count.
+    The factors of arrays that are `summed_out` are never computed, so they do not count. An
+    unknown that is `moved_singly` must not be in a funnel that is narrower than its own rounding.
     """
     shaped = {name: x.reshape(len(x), *model.store.shape(name)) for name, x in states.items()}
     batch = Batch(model.store, shaped, len(next(iter(states.values()), ())))
-    for _, factor in model.pieces:
-        density = model.swept_density(factor)[0]
-        if not factor.unknowns.isdisjoint(summed_out) or not _is_at_risk(density, model):
+    for role, factor in model.pieces:
+        if not factor.unknowns.isdisjoint(summed_out):
             continue
-        plain, jittered, further = (
-            batch.evaluate(x, factor.domain).sum(axis=1)
-            for x in (
-                density,
-                _jittered(density, model, itertools.cycle(_JITTERS)),
-                _further(density),
-            )
-        )
-        if (np.isfinite(plain) & ~((abs(jittered - plain) < _NOISE) & np.isfinite(further))).any():
+        is_moved = role is Role.UNKNOWN and factor.name in moved_singly
+        if _is_noise(factor, model, batch) or (is_moved and _is_too_narrow(factor, model, batch)):
             density_of = f"the density of {factor.name}, on line {factor.span.line},"
             return Trouble(factor.name, f"{density_of} is rounding error where some chains are")
     return None
+
+
+def _is_noise(factor: Stochastic, model: BoundFactors, batch: Batch) -> bool:
+    density = model.swept_density(factor)[0]
+    if not _is_at_risk(density, model):
+        return False
+    forms = density, _jittered(density, model, itertools.cycle(_JITTERS)), _further(density)
+    plain, jittered, further = (batch.evaluate(x, factor.domain).sum(axis=1) for x in forms)
+    is_steady = (abs(jittered - plain) < _NOISE) & np.isfinite(further)
+    return bool((np.isfinite(plain) & ~is_steady).any())
+
+
+def _is_too_narrow(factor: Stochastic, model: BoundFactors, batch: Batch) -> bool:
+    """Say whether an effect's prior can tell it from a value a few dozen doubles away."""
+    law, name = factor.law, factor.name
+    has_hyperparameters = any(x.unknowns for x in law.arguments)
+    if (
+        law.distribution.space.is_discrete
+        or not has_hyperparameters
+        or model.facts.support(law).lowest >= 0
+    ):
+        return False
+    values, density = batch.states[name], model.swept_density(factor)[0]
+    signs = np.resize([1.0, -1.0, -1.0], values.shape)  # Neighbours in a walk must move apart.
+    nudged = batch.having(name, values * (1 + _NUDGE * signs))
+    before, after = (x.evaluate(density, factor.domain) for x in (batch, nudged))
+    return bool((abs(after - before) > _NOISE).any())
 
 
 def _is_at_risk(density: Expr, model: BoundFactors) -> bool:
@@ -179,7 +203,8 @@ def _jittered(x: Expr, model: BoundFactors, factors: Iterator[float]) -> Expr:
         return x
 
     def moved(y: Expr) -> Expr:
-        is_rounded = y.name in model.stored if isinstance(y, Ref) else True
+        rest = split_number(y)[1]
+        is_rounded = not isinstance(rest, Ref) or rest.name in model.stored
         is_rounded = is_rounded and bool(y.unknowns) and not model.facts.interval(y).is_integer
         inner = _jittered(y, model, factors)
         return next(factors) * inner if is_rounded else inner
