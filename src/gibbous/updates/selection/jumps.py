@@ -4,17 +4,21 @@ Alone, an indicator turns on only if a draw from the slab happens to fit the dat
 coefficient is proposed afresh from a stand-in for its conditional at the new value, as in the
 Metropolised Carlin and Chib method of Dellaportas, Forster and Ntzoufras (2002). Warm-up fits a
 stand-in for every value, even one that the chain has never taken, by slicing a shadow coefficient.
+
+A covariate far from 0 could not be switched on without the intercept moving too. So where there is
+one, the same moves are also made with the mean of the linear predictor held fixed.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from gibbous.algebra.expressions import Ref
+from gibbous.derive.gaussian.intercepts import Intercept, intercept_beside
 from gibbous.lanes import random
 from gibbous.lanes.elementary import log
 from gibbous.lanes.random import Stream
@@ -24,10 +28,11 @@ from gibbous.lower.frame import Frame
 from gibbous.lower.rows import Row
 from gibbous.model.reads import Read
 from gibbous.updates.draws import draw_forward
+from gibbous.updates.gaussian.shear import has_shifted_data
 from gibbous.updates.selection.pairs import Pair, Switched
 from gibbous.updates.slices.number import ScalarSlicer
 from gibbous.updates.slices.scales import FreeScale
-from gibbous.updates.slices.step import TUNING_SIZE
+from gibbous.updates.slices.step import TUNING_SIZE, slice_step
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Sweep, Update
 
@@ -47,6 +52,9 @@ class Jumps(Update):
         self._movers = [_Mover(x, pair.switch.values) for x in pair.coefficients]
         if not all(x.is_shared for x in self._movers):
             raise Declined  # Labels of single units do better summed out.
+        for x in pair.coefficients if has_shifted_data(self.unknown.model.store) else ():
+            if intercept := intercept_beside(x.unknown.name, x.unknown.model):
+                self._movers.append(_CentredMover(x, pair.switch.values, intercept))
         self.fallback, self._is_grouped = self, pair.is_grouped
         self.reason = (
             f"each {pair.switch.indicator} moves with its {pair.switch.coefficient}, which is"
@@ -65,7 +73,10 @@ class Jumps(Update):
 class _Mover:
     """For one statement of coefficients. Those with the same indicator are a *group*."""
 
-    def __init__(self, switched: Switched, values: tuple[float, ...]) -> None:
+    def __init__(
+        self, switched: Switched, values: tuple[float, ...], also: Sequence[Read] = ()
+    ) -> None:
+        """Each group's move writes some elements `also`."""
         self._unknown, self._indicator, positions = switched
         self._values, unknown, model = values, self._unknown, self._unknown.model
         self._element, self._law = unknown.subject.element, unknown.subject.law
@@ -81,6 +92,7 @@ class _Mover:
             Read(self._indicator.name, numbers, numbers, own),
             Read(unknown.name, numbers, groups[self._order], unknown.positions[self._order]),
         ]
+        written += [replace(x, group_of_row=np.zeros_like(numbers)) for x in also]
         self._blanket = Blanket(model, written)
         self._is_free = np.isnan(model.store.values(self._indicator.name)[own])
         self._changed = unknown.changed | {self._indicator.name} | model.stored
@@ -97,11 +109,10 @@ class _Mover:
         )
 
     def emit(self, sweep: Sweep) -> None:
-        code, slicer = sweep.root.code, ScalarSlicer(self._unknown)
         for group in sweep.root.over(self._groups, changed=self._changed):
-            self._slice(group, sweep, slicer)
+            self._slice(group, sweep)
             self._jump(group, sweep.stream)
-        code.is_hot = False
+        sweep.root.code.is_hot = False
 
     def _members(self, group: Frame) -> Iterator[Frame]:
         code, table = group.code, self._unknown.table.flattened
@@ -139,7 +150,7 @@ class _Mover:
             work[k] = fits[first + k]
         return work
 
-    def _slice(self, group: Frame, sweep: Sweep, slicer: ScalarSlicer) -> None:
+    def _slice(self, group: Frame, sweep: Sweep) -> None:
         """The coefficients as they are. In warm-up, first their shadows at each other value."""
         code, count, indicator = group.code, len(self._values), self._save(group)
         is_tuning = (sweep.adaptation > 0.0) & (group.row.real(self._is_free) > 0.0)
@@ -156,8 +167,7 @@ class _Mover:
                 # A first step sets the slicer's centre, and that is kept even with no warm-up:
                 # steps that each took the current value as their centre would not be reversible.
                 is_learning = fit[1].equals(0.0) | (sweep.adaptation > 0.0)
-                found = slicer.step(member.inner(), sweep.stream, sweep.adaptation, fit)
-                self._unknown.assign(member, found)
+                found = self._slice_member(group, member, sweep, fit)
                 with code.when(is_learning.any(), likely=False):
                     merit = self._log_prior(member) - self._log_t(member, fit)
                     fit[_SHADOW] = is_learning.select(found, fit[_SHADOW])
@@ -167,6 +177,18 @@ class _Mover:
                     fits, first = self._place(member, value)
                     for field in range(_FIT_SIZE):
                         fits[first + field] = fit[field]
+
+    def _slice_member(self, group: Frame, member: Frame, sweep: Sweep, fit: Memory) -> Value:
+        """Move one coefficient, and return its new value."""
+        found = ScalarSlicer(self._unknown).step(
+            member.inner(), sweep.stream, sweep.adaptation, fit
+        )
+        self._unknown.assign(member, found)
+        return found
+
+    def _is_inside(self, value: Value) -> Value:
+        """The joint density takes the range of a coefficient for granted."""
+        return (value >= self._scale.values.lowest) & (value <= self._scale.values.highest)
 
     def _shifted(self, indicator: Value, step: Value) -> Value:
         """Round the circle of values."""
@@ -192,9 +214,7 @@ class _Mover:
         for member in self._members(group):
             fit = self._fit(member, indicator)
             ratio.add(-_is_prior(fit).select(self._log_prior(member), self._log_t(member, fit)))
-            value = member.real(self._element)  # The joint density takes its range for granted.
-            is_inside = (value >= self._scale.values.lowest) & (value <= self._scale.values.highest)
-            ratio.set(-math.inf, where=~is_inside)
+            ratio.set(-math.inf, where=~self._is_inside(member.real(self._element)))
         return ratio.value
 
     def _jump(self, group: Frame, stream: Stream) -> None:
@@ -214,6 +234,52 @@ class _Mover:
             kept = accepted.select(member.real(self._element), self._saved(member)[0])
             member.write(self._element, kept)
         self._switch(group, accepted.select(other, indicator))
+
+
+class _CentredMover(_Mover):
+    """The intercept makes up for each change in the rest of the predictor, which keeps volumes."""
+
+    def __init__(self, switched: Switched, values: tuple[float, ...], intercept: Intercept) -> None:
+        element, zero = intercept.element, np.zeros(1, np.int64)
+        position = switched.unknown.model.store.root.flat_positions(element)
+        super().__init__(switched, values, [Read(element.name, zero, zero, position)])
+        self._intercept = intercept
+        self._changed |= {element.name}
+
+    def _mean_of_rest(self, root: Frame) -> Value:
+        return root.real(self._intercept.sum_of_rest) / root.code.number(self._intercept.rows)
+
+    def _level(self, root: Frame) -> Memory:
+        return root.code.workspace(1, (self, "mean of the predictor"))
+
+    def _save(self, group: Frame) -> Value:
+        root = Frame.root(group.state, group.code)
+        self._level(root)[0] = root.real(self._intercept.element) + self._mean_of_rest(root)
+        return super()._save(group)
+
+    def _recentre(self, group: Frame) -> None:
+        """After the stored nodes have been refreshed."""
+        root = Frame.root(group.state, group.code)
+        root.write(self._intercept.element, self._level(root)[0] - self._mean_of_rest(root))
+        self._blanket.refresh(group)
+
+    def _switch(self, group: Frame, indicator: Value) -> None:
+        super()._switch(group, indicator)
+        self._recentre(group)
+
+    def _slice_member(self, group: Frame, member: Frame, sweep: Sweep, fit: Memory) -> Value:
+        def log_density(t: Value) -> Value:
+            free = self._scale.bounded(_FREE), self._scale.log_jacobian(_FREE)
+            value, log_jacobian = member.given(_FREE, t).reals(*free)
+            member.write(self._element, value)
+            self._blanket.refresh(group)
+            self._recentre(group)
+            height = self._blanket.log_density(group) + log_jacobian
+            return self._is_inside(value).select(height, -math.inf)
+
+        start = self._fresh(member).real(self._scale.free(self._element))
+        slice_step(sweep.stream, fit, sweep.adaptation, start, log_density)
+        return self._fresh(member).real(self._element)
 
 
 def _is_prior(fit: Memory) -> Value:
