@@ -136,6 +136,29 @@ def test_selection_among_shifted_covariates():
     assert_moments(level, y.mean(), 24**-0.5)
 
 
+# In each, a shift of the covariate changes only the intercept, whose prior is flat.
+SHIFTABLE = {
+    "a mean of effects": """a ~ dflat(); b ~ dnorm(0, 1); s ~ dunif(0, 1)
+        for (j in 1:6) { c[j] ~ dnorm(a, pow(s, -2)) }
+        for (i in 1:24) { y[i] ~ dpois(exp(c[trunc((i + 3) / 4)] + b * x[i])) }""",
+    "bounded coefficients": """a ~ dunif(-1e7, 1e7); b ~ dunif(-1, 0.5)
+        for (i in 1:24) { y[i] ~ dnorm(a + b * x[i], 0.2) }""",
+    "a jump": """a ~ dflat(); on ~ dbern(0.9); c ~ dnorm(0, 4); b <- on * c
+        for (i in 1:24) { y[i] ~ dpois(exp(a + b * x[i])) }""",
+}
+
+
+@pytest.mark.parametrize("name", SHIFTABLE)
+def test_a_shift_leaves_a_slope_as_it_is(name):
+    """Single updates on the covariate before its shift are the reference."""
+    y = np.tile(COUNTS, 3)
+    model, shifted = (model_of(SHIFTABLE[name], y=y, x=X + x) for x in (0, 1e6))
+    expected = arrays(sample(model.compile("textbook"), 2000, monitor="b"))["b"]
+    found = arrays(sample(shifted.compile(), 1000, warmup=1000, monitor="b"))["b"]
+    for point in np.quantile(expected, [0.05, 0.95]):
+        _assert_average((found < point) - (expected < point).mean(axis=1, keepdims=True), 0, name)
+
+
 def test_a_gradient_block_reaches_scales_below_the_rounding_of_the_mean():
     text = """s ~ dunif(-60, 4); a ~ dflat()
     for (j in 1:8) { theta[j] ~ dnorm(a, exp(-2 * s)); y[j] ~ dpois(exp(theta[j])) }"""

@@ -6,7 +6,7 @@ data settle times a *weight* with other unknowns in it, so that sums over data c
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -81,22 +81,24 @@ def products(
     return [replace(x, domains=(factor.domain, *x.domains)) for x in found]
 
 
-def predictors(factor: Stochastic, members: Collection[str]) -> Iterator[Product]:
-    """Yield minus the square of each largest linear form in the members among a law's arguments.
+def predictors(
+    arguments: Iterable[Expr], domain: Domain, members: Collection[str]
+) -> Iterator[Product]:
+    """Yield minus the square of each largest linear form in the members within some arguments.
 
     Only the terms whose coefficients are data are kept, so these give a model's design matrix.
     """
-    waiting, expander = list(factor.law.arguments), _Expander(members)
+    waiting, expander = list(arguments), _Expander(members)
     while waiting:
         if (x := waiting.pop()).unknowns.isdisjoint(members):
             continue
         try:
-            pieces = expander.linear(x, factor.domain.counters)
+            pieces = expander.linear(x, domain.counters)
         except NotQuadratic:
             waiting += x.arguments if isinstance(x, Call) else ()
             continue
         if own := tuple(y for y in pieces if y.member and y.weight == ONE):
-            yield Product((factor.domain,), -ONE, left=own, right=own)
+            yield Product((domain,), -ONE, left=own, right=own)
 
 
 def _scaled(parts: list[P], factor: Expr) -> list[P]:

@@ -14,7 +14,7 @@ from gibbous.lower.limits import is_near_limit
 from gibbous.lower.sparse import SparseMatrix
 from gibbous.lower.state import State
 from gibbous.updates.gradient import tuning
-from gibbous.updates.gradient.centring import centring_of
+from gibbous.updates.gradient.centring import centred
 from gibbous.updates.gradient.coordinates import (
     FREE,
     NARROW,
@@ -47,7 +47,7 @@ class GradientBlock(Update):
         store, self.moved, self.marginals = unknowns[0].model.store, unknowns, marginals
         moving = set().union(*(x.changed for x in unknowns))
         labelled = {x.name for x in summed}
-        self._members = members = [coordinates_of(x, moving, labelled) for x in unknowns]
+        members = [coordinates_of(x, moving, labelled) for x in unknowns]
         self._pattern = HessianPattern(members, [y for x in marginals for y in x.factors])
         self._size = self._pattern.sparsity.size
         for name in OWN_ARRAYS:
@@ -56,7 +56,8 @@ class GradientBlock(Update):
         self._places = np.split(self._pattern.sparsity.place, ends[:-1])
         for x, places in zip(unknowns, self._places, strict=True):
             store.under_name(x.name + PLACE_SUFFIX, like=x.name)[x.positions] = places + 1
-        self._shear = centring_of(members, self._places)
+        members, self._shear = centred(members, self._places)
+        self._members = members
         self._target = Target(members, marginals, self._shear)
         reasons = ["one at a time they may be slow, and together they have no known family"]
         if rescaled := dict.fromkeys(x.unknown.name for x in members if x.is_standardised):
@@ -80,9 +81,13 @@ class GradientBlock(Update):
         )
 
     def tuner(self, chains: Chains) -> Tuner:
-        kinds = np.zeros((2, self._size), bool)
+        kinds = np.zeros((3, self._size), bool)
         for member, places in zip(self._members, self._places, strict=True):
-            kinds[:, places] = [[member.is_standardised], [member.is_anchored]]
+            kinds[:, places] = [
+                [member.is_standardised],
+                [member.is_anchored],
+                [member.is_relative],
+            ]
         tuner, work = tuning.GradientTuner(chains, self._pattern, *kinds), 0.0
         step_work, slice_work = chains.works(self)
         while True:

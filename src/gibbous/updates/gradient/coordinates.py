@@ -19,6 +19,7 @@ from gibbous.algebra.expressions import (
     Expr,
     Number,
     Ref,
+    all_of,
     call,
     equal,
     exp,
@@ -68,6 +69,19 @@ class Coordinates:
     log_jacobian: Expr = ZERO
     is_standardised: bool = False
     is_anchored: bool = False
+    is_relative: bool = False  # Whether the stand-in is for the effect's distance from its mean.
+
+    def between_walls(self) -> Coordinates:
+        """Make a number that `has_walls` its own coordinate, so that it can be sheared."""
+        subject, t = self.unknown.subject, _at(FREE, self.unknown)
+        if not has_walls(self.unknown):
+            return self
+        lower, upper = subject.law.bounds
+        is_inside = all_of([lower < t, t < upper])
+        return Coordinates(self.unknown, t, subject.element, ifelse(is_inside, 0, -INFINITY))
+
+    def relative_to_mean(self) -> Coordinates:
+        return _standardised(self.unknown, self.is_anchored, is_relative=True)
 
     @property
     def is_identity(self) -> bool:
@@ -114,6 +128,14 @@ class Coordinates:
             row.write(free, is_lost.select(drawn, row.inner(changed=[FREE]).real(free)))
 
 
+def has_walls(unknown: Unknown) -> bool:
+    """Say whether it is a number with fixed bounds on either side of 0, as a coefficient may be."""
+    law = unknown.subject.law
+    values = unknown.model.facts.support(law)
+    is_fixed = unknown.subject.space is Space.REAL and not any(x.unknowns for x in law.bounds)
+    return is_fixed and -np.inf < values.lowest < 0 < values.highest < np.inf
+
+
 def _at(name: str, unknown: Unknown) -> Ref:
     element = unknown.subject.element
     return Ref(name, (Ref(element.name + PLACE_SUFFIX, element.indices, is_known=True),))
@@ -156,7 +178,7 @@ def _prior(unknown: Unknown) -> tuple[Expr, ...]:
     return with_finite_precision(unknown.subject.statement, unknown.model).law.arguments
 
 
-def _standardised(unknown: Unknown, is_anchored: bool) -> Coordinates:
+def _standardised(unknown: Unknown, is_anchored: bool, is_relative: bool = False) -> Coordinates:
     """A node of a long recursion is only scaled, about an anchor: its posterior mean.
 
     That cannot reach a scale near 0, so warm-up drops the anchors if the scale may go there.
@@ -164,7 +186,8 @@ def _standardised(unknown: Unknown, is_anchored: bool) -> Coordinates:
     (mean, precision), t, pull = _prior(unknown), _at(FREE, unknown), _at(PULL, unknown)
     whole = precision + _at(CURVATURE, unknown)
     # The deviation is not a difference of the effect and its mean, which may be equal as doubles.
-    shift = ZERO if is_anchored else (pull - _at(CURVATURE, unknown) * mean) / whole
+    pull_at_mean = pull if is_relative else pull - _at(CURVATURE, unknown) * mean
+    shift = ZERO if is_anchored else pull_at_mean / whole
     centre, deviation = mean + shift, shift + t * whole**-0.5
     if is_anchored:
         follows = _at(UNANCHORED, unknown) > 0
@@ -172,7 +195,7 @@ def _standardised(unknown: Unknown, is_anchored: bool) -> Coordinates:
         deviation = ifelse(follows, deviation, unknown.subject.element - mean)
     value, free = centre + t * whole**-0.5, (unknown.subject.element - centre) * whole**0.5
     log_density = (log(precision) - log(whole) - precision * deviation**2) / 2
-    return Coordinates(unknown, value, free, log_density, True, is_anchored)
+    return Coordinates(unknown, value, free, log_density, True, is_anchored, is_relative)
 
 
 def _bounded(unknown: Unknown, lower: Expr, upper: Expr) -> Coordinates:

@@ -12,8 +12,9 @@ from gibbous.model.binding import Role
 from gibbous.model.links import joined
 from gibbous.model.sparse.elimination import TooWide
 from gibbous.updates.gaussian.block import is_normal_given_the_rest
+from gibbous.updates.gaussian.shear import has_shifted_data
 from gibbous.updates.gradient.block import GradientBlock
-from gibbous.updates.gradient.coordinates import is_free_element
+from gibbous.updates.gradient.coordinates import has_walls, is_free_element
 from gibbous.updates.gradient.marginals.censored import CensoredMass
 from gibbous.updates.gradient.marginals.chained import ChainedCounts
 from gibbous.updates.gradient.marginals.finite import FiniteSum
@@ -68,11 +69,16 @@ def unmatched_block(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> I
     """The continuous unknowns of no known family, and those that they share factors with.
 
     Normal ones for which a Gaussian block would be too wide come here too, with their variances.
+    So do bounded coefficients, if covariates may need centring.
     """
     real = [x for x in unknowns if x.subject.space is Space.REAL and _is_smooth(x)]
     normal = [x for x in real if is_normal_given_the_rest(x)]
     is_wide = sum(len(x.positions) for x in normal) >= _FEWEST_CROSSED
-    members = _grown(normal if is_wide else [], unknowns, singles)
+    bounded = [x for x in real if has_walls(x)]
+    is_shifted = sum(len(x.positions) for x in bounded) > 1 and has_shifted_data(
+        real[0].model.store
+    )
+    members = _grown(normal * is_wide + bounded * is_shifted, unknowns, singles)
     if sum(len(x.positions) for x in members) > 1:
         yield from _block(members, [])
 

@@ -74,9 +74,10 @@ class GradientTuner:
         pattern: HessianPattern,
         is_standardised: NDArray[np.bool_],
         is_anchored: NDArray[np.bool_],
+        is_relative: NDArray[np.bool_],
     ) -> None:
         self._chains, self._pattern, self._is_standardised = chains, pattern, is_standardised
-        self._is_anchored = is_anchored[:, None]
+        self._is_anchored, self._is_relative = is_anchored[:, None], is_relative[:, None]
         # Anchors need long windows, or their noise would be scaled too.
         self._standardising_windows = 5 if is_anchored.any() else 3
         self._diagonal = pattern.sparsity.starts[:-1]
@@ -239,7 +240,8 @@ class GradientTuner:
         # The Hessian's diagonal is the mean of (precision + the true curvature) / whole.
         excess = hessian[self._diagonal] - self._pooled(precision / whole)
         fitted = excess * (excess > _LEAST_EXCESS) / (self._pooled(1 / whole) + 1e-300)
-        pulls = slope * np.sqrt(whole) + precision * (values - mean) + fitted * values
+        points = values - self._is_relative * mean
+        pulls = slope * np.sqrt(whole) + precision * (values - mean) + fitted * points
         pull = self._pooled(np.where(fitted > _LEAST_EXCESS * precision, pulls, np.nan))
         if self._is_anchored.any():  # What seemed the likelihood's is also the next node's prior.
             anchor = chains.read(state_key(PULL)) + centre * self._pooled(whole**-0.5)
