@@ -11,7 +11,7 @@ import guard_pages
 import pytest
 from random_models import working
 from random_models.cases import cases, ragged_cases
-from random_models.exact import comparison
+from random_models.exact import search as exact_search
 from random_models.search import case_of, judged, shrunk, summary
 from random_models.trial import ORACLES
 
@@ -88,28 +88,25 @@ def exact():
 @click.option("--log", type=click.File("a"), help="Add a line of JSON for each model, for `count`.")
 def run_exact(first, stop, log):
     """Judge the models of some seeds and print those that fail, or judge and print one."""
-    faulthandler.enable()
-    gc.set_threshold(100_000)
     records = []
-    for seed in range(first, stop or first + 1):
-        faulthandler.dump_traceback_later(_LONGEST_SECONDS, exit=True)
-        records.append(record := comparison.judged(seed))
+    for record in exact_search.judged_apart(range(first, stop or first + 1)):
+        records.append(record)
         if log:
             print(json.dumps(record), file=log, flush=True)
-        if not stop or record["outcome"] in comparison.FAILURES:
+        if not stop or record["outcome"] in exact_search.FAILURES:
             print(
                 "seed {seed}, {family}: {outcome}\n{model}\n{details}\n".format(**record),
                 flush=True,
             )
-    print(comparison.summary(records))
-    sys.exit(any(x["outcome"] in comparison.FAILURES for x in records))
+    print(exact_search.summary(records))
+    sys.exit(any(x["outcome"] in exact_search.FAILURES for x in records))
 
 
 @exact.command("count")
 @click.argument("logs", type=click.File(), nargs=-1, required=True)
 def count_exact(logs):
     """Count up the logs of several runs."""
-    print(comparison.summary(json.loads(line) for log in logs for line in log))
+    print(exact_search.summary(json.loads(line) for log in logs for line in log))
 
 
 if __name__ == "__main__":

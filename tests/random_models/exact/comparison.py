@@ -6,18 +6,15 @@ most 50 shares, so a correct sampler fails about once in a million models: 50 ×
 """
 
 import re
-import time
 import traceback
 import warnings
-from collections import Counter
 
 import numpy as np
 
 import gibbous as gb
-from random_models.exact.posterior import problem_of, refined
+from random_models.exact.posterior import refined
 
 OUTCOMES = RIGHT, WRONG, CRASHED, UNCONVERGED = "right", "wrong", "crashed", "not converged"
-FAILURES = WRONG, CRASHED
 _SUSPICIOUS, _CONFIRMED = 2.5, 6
 _EFFORT = 0.03
 _BATCHES = 32
@@ -108,40 +105,3 @@ def compared(problem, exact, seed, **options):
             return CRASHED, str(error)
         except Exception:
             return CRASHED, traceback.format_exc(-4)
-
-
-def _described(problem, options):
-    data = {name: np.asarray(x).tolist() for name, x in problem.data.items()}
-    return f"{problem}\ndata = {data}\ndialect = {problem.dialect}, options = {options}"
-
-
-def judged(seed):
-    start = time.process_time()
-    family, problem, exact = problem_of(seed)
-    middle = time.process_time()
-    options = options_of(problem, seed)
-    outcome, details = compared(problem, exact, seed, **options)
-    return {
-        "seed": seed,
-        "family": family,
-        "outcome": outcome,
-        "details": details,
-        "model": _described(problem, options),
-        "parts": sorted({*problem.parts, *(f"option: {name}" for name in options)}),
-        "seconds": [round(middle - start, 2), round(time.process_time() - middle, 2)],
-    }
-
-
-def summary(records):
-    """Of what `judged` gave. The last word on a seed counts."""
-    records = {record["seed"]: record for record in records}.values()
-    counts = Counter((family, x["outcome"]) for x in records for family in (x["family"], "all"))
-    seconds = sum(sum(x["seconds"]) for x in records)
-    lines = [f"{len({x['model'] for x in records}):,} distinct models, in {seconds:,.0f} CPU s", ""]
-    lines.append(" " * 22 + "".join(f"{outcome:>15}" for outcome in OUTCOMES))
-    for family in [*sorted({x["family"] for x in records}), "all"]:
-        lines.append(f"{family:<22}" + "".join(f"{counts[family, x]:>15,}" for x in OUTCOMES))
-    for outcome in OUTCOMES[1:]:
-        if seeds := sorted(x["seed"] for x in records if x["outcome"] == outcome):
-            lines += ["", f"{outcome}: {' '.join(map(str, seeds))}"]
-    return "\n".join(lines)

@@ -6,13 +6,14 @@ import pytest
 from random_models.exact import comparison
 from random_models.exact.posterior import FAMILIES, problem_of, solved
 from random_models.exact.problem import Problem
+from random_models.exact.search import judged
 
 SEEDS = 0, 7, 13, 21
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_random_model(seed):
-    record = comparison.judged(seed)
+    record = judged(seed)
     assert record["outcome"] == comparison.RIGHT, "{model}\n{details}".format(**record)
 
 
