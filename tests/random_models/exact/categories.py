@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from random_models.exact import logs, priors
-from random_models.exact.links import link
+from random_models.exact.links import TAILS, link
 
 
 def _covariate(problem):
@@ -199,7 +199,85 @@ def beta_binomial(problem):
         problem.check("ynew", lambda x: problem.rng.binomial(size, rate(x, 0, 0)), line)
 
 
+def dirichlet_multinomial(problem):
+    count, size = problem.pick(4, 10), problem.pick(6, 40)
+    total = {"multinomial": 1e4, "overdispersed": 4, "all or none": 0.02}
+    total = total[problem.part("data", *total)]
+    base = np.array(problem.pick([0.5, 0.3, 0.2], [0.9, 0.099, 0.001]))
+    y = problem.rng.multinomial(size, problem.rng.dirichlet(total * base, count))
+    problem.data |= {"n": count, "y": y, "base": base}
+    log_total = priors.positive(problem, "K", 5)
+    problem.loop("alpha[k] <- K * base[k]", over="k in 1:3")
+    problem.loop("p[i, 1:3] ~ ddirch(alpha[])", f"y[i, 1:3] ~ dmulti(p[i, 1:3], {size})")
+    shares = np.log(np.resize(base, y.size))
+    problem.factor(lambda x, y, share: logs.rising(log_total(x) + share, y), y.ravel(), shares)
+    problem.factor(lambda x: -count * logs.rising(log_total(x), size))
+
+
+def pooled_tests(problem):
+    """A pool is positive if any member is, and the test may err. Prevalence may be tiny."""
+    sizes = np.array(problem.pick([1, 5, 25], [10, 1000, 100_000], [10**9, 10**12, 10**15]))
+    y = np.array(problem.pick([0, 0, 0], [0, 2, 9], [10, 10, 10], [1, 10, 10], [3, 9, 9]))
+    problem.data |= {"n": 3, "y": y, "size": sizes}
+    prevalence = priors.probability(problem, "p", 0.3 / sizes[1])
+    form = problem.pick("1 - pow(1 - p, size[i])", "1 - exp(size[i] * log(1 - p))")
+    misses, alarms = problem.pick((0, 0), (0, 0), (0.05, 0), (0.1, 0.02))
+    share = f"{1 - misses:g} * q[i] + {alarms} * (1 - q[i])" if misses else "q[i]"
+    problem.loop(f"q[i] <- {form}", f"y[i] ~ dbin({share}, 10)")
+
+    def likelihood(x, y, size):
+        log_p, log_q = prevalence(x)
+        some = np.where(log_p < -100, log_p + np.log(size), logs.complement(size * log_q))
+        positive = np.logaddexp(np.log1p(-misses) + some, np.log(alarms) + size * log_q)
+        negative = np.logaddexp(np.log(misses) + some, np.log1p(-alarms) + size * log_q)
+        return logs.binomial(y, 10, positive, negative)
+
+    problem.factor(likelihood, y, sizes)
+
+
+def paired_comparisons(problem):
+    """Bradley and Terry's model of three players, of whom one may never win or never lose."""
+    pairs = np.array([[1, 2], [1, 3], [2, 3]])
+    wins = np.array(problem.pick([3, 2, 2], [5, 5, 3], [0, 2, 5], [5, 5, 5], [0, 0, 1]))
+    problem.data |= {"n": 3, "wins": wins, "home": pairs[:, 0], "away": pairs[:, 1]}
+    problem.write("s[1] <- 1", "s[2] <- s2", "s[3] <- s3")
+    second, third = (priors.positive(problem, name, 1, ["itself", "log"]) for name in ("s2", "s3"))
+    if 0 < wins[2] < 5:
+        problem.straighten(second)
+    form = problem.pick("H / (H + A)", "1 / (1 + A / H)", "1 - A / (A + H)", "ilogit(log(H / A))")
+    form = form.replace("H", "s[home[i]]").replace("A", "s[away[i]]")
+    problem.loop(f"p[i] <- {form}", "wins[i] ~ dbin(p[i], 5)")
+
+    def likelihood(x):
+        log_odds = np.concatenate([-second(x), -third(x), second(x) - third(x)], axis=-1)
+        return logs.binomial(wins, 5, *TAILS["logit"](log_odds))
+
+    problem.factor(likelihood)
+
+
+def occupancy(problem):
+    count, visits = problem.pick(10, 40), problem.pick(2, 5)
+    share, chance = problem.pick(0.4, 1), problem.pick(0.15, 0.5, 1)
+    y = problem.rng.binomial(visits, chance * (problem.rng.random(count) < share))
+    y[0] = max(y[0], 1)
+    problem.data |= {"n": count, "y": y}
+    psi, seen = priors.probability(problem, "psi", 0.5), priors.probability(problem, "p", 0.4)
+    if problem.part("occupancy", "labels", "labels", "by hand") == "labels":
+        problem.loop("z[i] ~ dbern(psi)", f"y[i] ~ dbin(z[i] * p, {visits})")
+    else:
+        present = f"psi * pow(p, y[i]) * pow(1 - p, {visits} - y[i])"
+        problem.loop(*problem.by_hand(likelihood=f"{present} + (1 - psi) * equals(y[i], 0)"))
+
+    def likelihood(x, y):
+        present, absent = psi(x)
+        present = present + logs.binomial(y, visits, *seen(x))
+        return np.logaddexp(present, np.where(y == 0, absent, -np.inf))
+
+    problem.factor(likelihood, y)
+
+
 FAMILIES = (
     *(binary_regression, binary_regression, ordinal_regression, softmax_regression),
-    *(two_proportions, beta_binomial),
+    *(two_proportions, beta_binomial, dirichlet_multinomial),
+    *(pooled_tests, paired_comparisons, occupancy),
 )

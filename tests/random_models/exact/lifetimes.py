@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from random_models.exact import logs, priors
 from random_models.exact.links import TAILS
@@ -165,4 +166,92 @@ def tiny_shapes(problem):
     problem.factor(likelihood, y)
 
 
-FAMILIES = censoring, censoring, truncation, tiny_shapes
+def survival_regression(problem):
+    """The treated arm may have no events, and a gamma frailty may have no variance."""
+    count, unit = 12, problem.pick(1, 1, 365)
+    z = np.resize([0.0, 1], count)
+    times = (problem.rng.exponential(size=count).round(2) + 0.01) * unit
+    times[0], limit = unit / 2, 1.5 * unit
+    is_censored = (times > limit) | (z == 1) & problem.chance(0.6)
+    problem.data |= {"n": count, "t": np.where(is_censored, np.nan, times), "c": 1 * is_censored}
+    shape = problem.pick(1, 1, 2)
+    text, eta = priors.predictor(problem, z, -shape * np.log(unit), -0.5)
+    lines, log_size = [f"log(rate[i]) <- {text}"], None
+    if problem.part("frailty", "none", "gamma") == "gamma":
+        log_size = priors.positive(problem, "r", 3)
+        lines = ["h[i] ~ dgamma(r, r)", f"rate[i] <- h[i] * exp({text})"]
+    law = "dexp(rate[i])" if shape == 1 else f"dweib({shape}, rate[i])"
+    problem.loop(*lines, f"t[i] ~ {law}", f"c[i] ~ dinterval(t[i], {limit})")
+
+    def likelihood(x, events, t, z):
+        """Up to a constant, it is that of a count of 0 or 1 with the cumulative hazard as mean."""
+        log_hazard = eta(x, z) + shape * np.log(t)
+        if log_size:
+            return logs.negative_binomial(events, log_hazard, log_size(x))
+        return logs.poisson(events, log_hazard)
+
+    problem.factor(likelihood, ~is_censored, np.where(is_censored, limit, times), z)
+
+
+def intervals(problem):
+    """Each value is known only to lie between two of several cut points. All may share a class."""
+    unit, count = problem.pick(1, 1, 1e-5, 1e6), problem.pick(5, 14)
+    law, cuts = _law(problem, unit), unit * np.array([0.5, 1, 2, problem.pick(4, 60)])
+    classes = problem.rng.choice(
+        problem.pick([2], [0, 1], [1, 2, 3], [0, 4], [0, 1, 2, 3, 4]), count
+    )
+    problem.data |= {"n": count, "y": classes, "cuts": cuts}
+    if problem.part("intervals", "dinterval", "dinterval", "dcat") == "dinterval":
+        problem.loop(f"t[i] ~ {law}", "y[i] ~ dinterval(t[i], cuts[])")
+    else:
+        problem.data["y"] = classes + 1
+        problem.loop(f"F[k] <- p{law.name}(cuts[k], {law.arguments})", over="k in 1:4")
+        problem.write("w[1] <- F[1]", "w[5] <- 1 - F[4]")
+        problem.loop("w[k] <- F[k] - F[k - 1]", over="k in 2:4")
+        problem.loop("y[i] ~ dcat(w[])")
+
+    def likelihood(x, y):
+        lower, upper = (law.tails(x, cuts[(y + k).astype(int).clip(0, 3)]) for k in (-1, 0))
+        return np.select([y == 0, y == 4], [upper[0], lower[1]], logs.between(lower, upper))
+
+    problem.factor(likelihood, classes)
+
+
+def positive_measurements(problem):
+    """Observed values that nearly agree, or that span hundreds of orders of magnitude."""
+    name, count = problem.part("law", "gamma", "beta", "pareto"), problem.pick(4, 15)
+    spread = problem.part("spread", 1e-4, 0.5, 0.5, 40)
+    noise = spread * problem.rng.normal(size=count).round(2)
+    if name == "beta":
+        y = special.expit(np.minimum(noise - 1, 30))
+        mean = priors.probability(problem, "m", 0.27)
+        log_total = priors.positive(problem, "K", spread**-2)
+        problem.loop("y[i] ~ dbeta(m * K, (1 - m) * K)")
+
+        def likelihood(x):
+            log_a, log_b = np.array(mean(x)) + log_total(x)
+            kernel = np.exp(log_a) * np.log(y) + np.exp(log_b) * np.log1p(-y)
+            return kernel - special.betaln(np.exp(log_a), np.exp(log_b))
+    else:
+        y = problem.pick(1, 1, 1e-7, 1e9) * np.exp(noise)
+        log_shape = priors.positive(problem, "k", spread ** (-2 if name == "gamma" else -1))
+        near = y.mean() if name == "gamma" else y.min() * 0.9999
+        log_scale = priors.positive(problem, "s", near, ["itself", "log"])
+        problem.loop("y[i] ~ dgamma(k, k / s)" if name == "gamma" else "y[i] ~ dpar(k, s)")
+
+        def likelihood(x):
+            if name == "gamma":
+                return logs.gamma(np.log(y), log_shape(x), log_shape(x) - log_scale(x))
+            excess = np.log(y) - log_scale(x)
+            return np.where(excess > 0, log_shape(x) - np.exp(log_shape(x)) * excess, -np.inf)
+
+    problem.data |= {"n": count, "y": y}
+    # The terms of a density with a shape past 1e14 cancel. These data rule such shapes out.
+    log_size = log_total if name == "beta" else log_shape
+    problem.factor(lambda x: np.where(log_size(x) < 32, likelihood(x), -np.inf))
+
+
+FAMILIES = (
+    *(censoring, censoring, survival_regression, intervals),
+    *(truncation, tiny_shapes, positive_measurements),
+)

@@ -195,7 +195,78 @@ def random_effects_glm(problem):
     problem.factor(likelihood, y)
 
 
+def latent_regression(problem):
+    """Tobit and probit regressions, with the latent normal written out."""
+    unit, count = problem.pick(1, 1, 1e5), problem.pick(8, 24)
+    z = np.resize([-2, 2, -1, 1], count)
+    latent = unit * (z + problem.pick(0.01, 1.5) * problem.rng.normal(size=count).round(2))
+    is_seen = (latent > 0) & (problem.part("latent normal", "tobit", "probit") == "tobit")
+    problem.data |= {"n": count, "c": 1 * (latent > 0), "y": np.where(is_seen, latent, np.nan)}
+    text, mean = priors.predictor(problem, z, problem.pick(None, 0), unit, unit)
+    problem.loop(f"y[i] ~ dnorm({text}, {unit**-2:g})", "c[i] ~ dinterval(y[i], 0)")
+
+    def likelihood(x, y, is_seen, z):
+        hidden = special.log_ndtr(np.where(y > 0, 1, -1) * mean(x, z) / unit)
+        return np.where(is_seen, logs.normal(y, mean(x, z), -2 * np.log(unit)), hidden)
+
+    problem.factor(likelihood, np.where(is_seen, latent, latent > 0), is_seen, z)
+
+
+def dose_response(problem):
+    """A curve that the data may show only the top of, so that its midpoint is not bounded."""
+    unit, dose = _unit(problem), np.array([0.5, 1, 2, 4, 8, 16]) * problem.pick(1, 1e-9, 1e4)
+    middle = dose[2] * problem.pick(1, 1e-3)
+    y = unit * (10 * dose / (dose + middle) + problem.rng.normal(size=6).round(2))
+    problem.data |= {"n": 6, "y": y, "x": dose, "tau": unit**-2.0}
+    top = priors.real(problem, "top", 10 * unit, 10 * unit)
+    log_middle = priors.positive(problem, "ec50", middle)
+    curves = {
+        "top * x[i] / (ec50 + x[i])": special.expit,
+        "top / (1 + exp(log(ec50) - log(x[i])))": special.expit,
+        "top * pow(x[i], 3) / (pow(ec50, 3) + pow(x[i], 3))": lambda u: special.expit(3 * u),
+        "top * (1 - exp(-x[i] / ec50))": lambda u: -np.expm1(-np.exp(u)),
+    }
+    form = problem.part("curve", *curves)
+    problem.loop(f"mu[i] <- {form}", "y[i] ~ dnorm(mu[i], tau)")
+
+    def likelihood(x):
+        mean = top(x) * curves[form](np.log(dose) - log_middle(x))
+        return logs.normal(y, mean, -2 * np.log(unit))
+
+    problem.factor(likelihood)
+
+
+def correlation(problem):
+    """Pairs that may be almost on a line, with very different units."""
+    count, noise = problem.pick(5, 20), problem.pick(1, 1e-2, 1e-5)
+    first, other = problem.rng.normal(size=(2, count)).round(2)
+    second, unit = (first + noise * other) / np.hypot(1, noise), problem.pick(1, 1e-6, 1e8)
+    problem.data |= {"n": count, "y": np.column_stack([first, unit * second]), "unit": unit}
+    log_tau, turn = priors.precision(problem, "tau", 1), problem.coordinate(np.log(2 / noise))
+    problem.factor(lambda x: -2 * np.logaddexp(turn(x), -turn(x)))
+    problem.check("rho", lambda x: np.tanh(turn(x)), "rho ~ dunif(-1, 1)")
+    form = problem.part("pair", "dmnorm", "dmnorm.vcov", "conditional")
+    if form == "conditional":
+        given = "dnorm(rho * unit * y[i, 1], tau / (unit * unit * (1 - rho * rho)))"
+        problem.loop("y[i, 1] ~ dnorm(0, tau)", f"y[i, 2] ~ {given}")
+    else:
+        problem.data["zero"] = [0, 0]
+        problem.write("S[1, 1] <- 1 / tau", "S[2, 2] <- unit * unit / tau")
+        problem.write("S[1, 2] <- rho * unit / tau", "S[2, 1] <- S[1, 2]")
+        matrix = "inverse(S[, ])" if form == "dmnorm" else "S[, ]"
+        problem.loop(f"y[i, 1:2] ~ {form}(zero[], {matrix})")
+
+    def likelihood(x):
+        """The sum and the difference are independent, with variances 2 (1 ± rho) / tau."""
+        return sum(
+            logs.normal((first + s * second) / 2, 0, log_tau(x) + logs.softplus(-2 * s * turn(x)))
+            for s in (1, -1)
+        )
+
+    problem.factor(likelihood)
+
+
 FAMILIES = (
-    *(linear_regression, linear_regression, student_t, contamination),
-    *(normal_funnel, normal_funnel, random_walk, random_effects_glm),
+    *(linear_regression, linear_regression, latent_regression, dose_response, correlation),
+    *(student_t, contamination, normal_funnel, normal_funnel, random_walk, random_effects_glm),
 )

@@ -16,9 +16,8 @@ def _within(is_inside, log_density):
 
 
 def _real_law(problem, near, unit, may_be_flat):
-    kinds = (
-        ["dnorm"] * 5 + ["dunif", "dunif", "dt", "dlogis", "ddexp"] + ["dflat"] * 3 * may_be_flat
-    )
+    kinds = ["dnorm"] * 5 + ["dunif", "dunif", "dlogis", "ddexp"] + ["dflat"] * 3 * may_be_flat
+    kinds += ["dt"] * bool(abs(near) < 20 * unit)  # Further from the data, it is a second mode.
     kind = problem.part("prior", *kinds)
     if kind == "dflat":
         return "dflat()", np.zeros_like
