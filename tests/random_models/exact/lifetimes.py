@@ -205,9 +205,9 @@ def intervals(problem):
         problem.loop(f"t[i] ~ {law}", "y[i] ~ dinterval(t[i], cuts[])")
     else:
         problem.data["y"] = classes + 1
-        problem.loop(f"F[k] <- p{law.name}(cuts[k], {law.arguments})", over="k in 1:4")
+        problem.loop(f"F[j] <- p{law.name}(cuts[j], {law.arguments})", over="j in 1:4")
         problem.write("w[1] <- F[1]", "w[5] <- 1 - F[4]")
-        problem.loop("w[k] <- F[k] - F[k - 1]", over="k in 2:4")
+        problem.loop("w[j] <- F[j] - F[j - 1]", over="j in 2:4")
         problem.loop("y[i] ~ dcat(w[])")
 
     def likelihood(x, y):
