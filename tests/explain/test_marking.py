@@ -173,3 +173,15 @@ def test_a_cut_is_made_up_to_come_before_the_end():
     model = gb.Model.from_bugs(text, observed="y")
     assert model.check_conditional("b ~ dgamma(1 + sum(y[(m+1):n]), 1 + n - m)")
     assert not model.check_conditional("b ~ dgamma(1 + sum(y), 1 + n - m)")
+
+
+def test_an_array_that_is_read_in_a_test_is_made_up_at_its_full_length():
+    text = "model { for (k in 1:K) { u[k] ~ dnorm(ifelse(d[K] > 1, d[k], 0), 1) } }"
+    model = gb.Model.from_bugs(text, observed=[])
+    assert model.check_conditional("u[k] ~ dnorm(d[k] * step(d[K] - 1), 1)")
+
+
+def test_a_map_cannot_be_made_up():
+    text = "model { u[1:n] ~ car.normal(adj[], w[], num[], t); t ~ dgamma(1, 1) }"
+    with pytest.raises(gb.GibbousError, match="none can be made up"):
+        gb.Model.from_bugs(text, observed="u").check_conditional("t ~ dgamma(1, 1)")

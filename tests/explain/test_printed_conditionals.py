@@ -58,3 +58,38 @@ def test_a_test_that_a_value_settles_is_gone_from_the_parameters():
 def test_a_precision_that_may_be_zero_between_bounds_comes_with_its_kernel():
     text = "model { for (i in 1:n) { u[i] ~ dunif(0, 1) }; y ~ dnorm(u[n], 1) }"
     assert "outside its usual range" in str(gb.Model.from_bugs(text, observed="y").conditional("u"))
+
+
+@pytest.mark.parametrize(
+    ("prior", "child"),
+    [
+        ("p[1:K] ~ ddirch(a[])", "y ~ dcat(p[1:2])"),
+        ("p[1:K,1:K] ~ dwish(R[,], d)", "y[1:2] ~ dmnorm(m[], p[1:2,1:2])"),
+    ],
+)
+def test_without_data_a_part_is_not_taken_for_the_whole(prior, child):
+    model = gb.Model.from_bugs(f"model {{ {prior}; {child} }}", observed="y")
+    assert model.conditional("p").family is None
+
+
+def test_without_data_a_test_of_a_length_is_not_taken_to_hold():
+    walk = """model {
+      x[1] ~ dexp(y[1]); for (t in 2:length(y)) { x[t] ~ dnorm(x[t-1], 1) }
+    }"""
+    state = {"x": [0, 1, 5], "y": [1, 1, 1], "t": 3}
+    assert gb.Model.from_bugs(walk, observed=[]).conditional("x[t]").at(state).var() == 1
+    ordinal = "model { m ~ dnorm(0, 1); y ~ dordered.probit(m, c[]) }"
+    data = {"y": 2, "c": [-1, 1]}
+    law = gb.Model.from_bugs(ordinal, observed="y").conditional("m").at(data)
+    assert law.mean() == pytest.approx(0, abs=1e-6)
+
+
+def test_sympy_takes_bounds_and_slopes_of_inner_choices():
+    text = """model {
+      u ~ dunif(0, 5); v ~ dnorm(0, 1)
+      y ~ dunif(u - inprod(rank(c(v, 0.1)), c(1, -1)), u + 1)
+    }"""
+    assert gb.Model.from_bugs(text, {"y": 1}).conditional("u").parameters.keys() == {
+        "lower",
+        "upper",
+    }

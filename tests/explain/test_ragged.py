@@ -109,3 +109,13 @@ def test_a_script_works_out_constants_and_shapes_for_itself(tmp_path, monkeypatc
         text, {"J": 2, "n": [3, 1], "x": 0, "y": 3, "t": 1}, tmp_path, monkeypatch
     )
     assert draws["t"].mean() == pytest.approx(4 / 2, abs=0.1)
+
+
+def test_a_script_with_gaps_in_a_triangle_keeps_its_guards():
+    text = """model {
+      for (i in 1:3) { u[i] ~ dnorm(0, 1); for (j in 1:(i-1)) { y[i,j] ~ dnorm(u[i] + u[j], 1) } }
+    }"""
+    y = np.full((3, 2), np.nan)
+    y[2, 0] = 3
+    exec(gb.Model.from_bugs(text, {"y": y}).export(), script := {"__name__": "exported"})
+    np.testing.assert_allclose(script["sample"](2000)["u"].mean(0), [1, 0, 1], atol=0.1)

@@ -68,8 +68,8 @@ def value(x, names):
         case "Sum" | "Product" | "min" | "max":
             return _reduced(kind, x.args[0], x.args[1:], names)
         case _ if kind in ARRAY_FUNCTIONS:
-            array, *at = x.args
-            whole = ARRAY_FUNCTIONS[kind](tabulated(array, names)[None])[0]
+            array, length, *at = x.args
+            whole = ARRAY_FUNCTIONS[kind](tabulated(array, names, int(of(length)))[None])[0]
             return _element(whole, map(of, at))
     parts = [of(y) for y in x.args]
     return _applied(kind, parts)
@@ -125,14 +125,11 @@ def _reduced(kind, body, limits, names):
     return max(terms, default=-mpmath.inf)
 
 
-def tabulated(x, names, length=None):
-    """A number, or all the elements of a `Lambda`, which has so many along each axis.
-
-    A `Lambda` has no length of its own. Those within a formula all have K elements.
-    """
+def tabulated(x, names, length):
+    """A number, or all the elements of a `Lambda`, which has so many along each axis."""
     if not isinstance(x, sympy.Lambda):
         return np.float64(value(x, names))
-    shape = (length or int(names["K"]),) * len(x.variables)
+    shape = (length,) * len(x.variables)
     counters = [counter.name for counter in x.variables]
     places = (dict(zip(counters, np.add(at, 1), strict=True)) for at in np.ndindex(shape))
     return np.reshape([float(value(x.expr, names | place)) for place in places], shape)

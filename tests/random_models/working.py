@@ -76,7 +76,6 @@ class Site:
         self.points = [self.value, *_other_values(subject.space, self.value, rng)]
         self.heights, self.names = [], []
         counters = {counter.name: x for counter, x in row.counters.items()}
-        lengths = {"K": 2}  # Of the vectors in a model that has no K.
         for point in self.points:
             (moved := np.array(state[name])).reshape(-1)[positions] = point
             try:
@@ -87,7 +86,7 @@ class Site:
             except gb.GibbousError:  # A computed node is no number.
                 height, arrays = -np.inf, None
             self.heights.append(np.nan_to_num(height, nan=-np.inf, posinf=-np.inf, neginf=-np.inf))
-            self.names.append(arrays and lengths | _named(arrays) | counters)
+            self.names.append(arrays and _named(arrays) | counters)
         self.label = f"{subject.label} at {counters}, with the values {self.points}"
 
     def evaluated(self, x, k=0):
@@ -287,7 +286,7 @@ def _verdict(model, result, law):
     try:
         return mark(answer, [result], lambda data: bind(model._specification, data).store)
     except gb.GibbousError as error:
-        assert "no possible state could be made up" in str(error), error
+        assert "be made up" in str(error), error
         return None
 
 

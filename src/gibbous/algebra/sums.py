@@ -127,7 +127,8 @@ def simplified(domain: Domain, scope: Scope, decide: Decide) -> Domain | None:
     """A domain without the conditions that always hold; None if one of them never does."""
     kept: list[Expr] = []
     # Equalities go first: they make the tables on which the others are decided small.
-    for condition in sorted(operands("and", all_of(domain.conditions)), key=_is_not_equality):
+    # But one such as role[i, j] = 1 goes last, since the others may keep its subscripts in range.
+    for condition in sorted(operands("and", all_of(domain.conditions)), key=_turn):
         if _is_not_equality(condition) or not condition.counters & domain.counters:
             inner = (Domain(domain.loops, tuple(kept)),)
             verdict = decide(condition, scope + inner * bool(condition.counters & domain.counters))
@@ -138,6 +139,13 @@ def simplified(domain: Domain, scope: Scope, decide: Decide) -> Domain | None:
         if verdict is None:
             kept.append(condition)
     return Domain(domain.loops, tuple(kept))
+
+
+def _turn(condition: Expr) -> int:
+    match condition:
+        case Call("equal", (Ref(_, (_, *_)), Number())):
+            return 2
+    return int(_is_not_equality(condition))
 
 
 def _is_not_equality(condition: Expr) -> bool:

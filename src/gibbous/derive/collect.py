@@ -261,7 +261,7 @@ class Collector:
         counters = matrix.domain.indices
         shape = [loop.last for loop in self._subject.axes.loops]
         if entry == self._subject.value(*counters):
-            if not self._facts.presume(equal(shape[0], matrix.shape[0]), scope):
+            if not self._facts.decide(equal(shape[0], matrix.shape[0]), scope):
                 return None
             own: Terms = {self.whole_log_determinant(): ONE}
         elif self._subject.is_in(entry) or not self._is_not_negative(scale, scope):

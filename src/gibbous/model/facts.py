@@ -13,6 +13,7 @@ from gibbous.algebra.expressions import (
     ZERO,
     Binder,
     Call,
+    Counter,
     Domain,
     Expr,
     Extent,
@@ -136,13 +137,27 @@ class Facts:
         if self.store is None:
             if isinstance(condition, Call) and condition.function in ("not", "and"):
                 return decide_by_parts(condition, scope, self.decide)
-            return True if any(isinstance(x, Extent) for x in walk(condition)) else None
+            return True if self._says_that_sizes_agree(condition) else None
         table = self.store.root.under(*scope)
         holds = table.evaluate(condition) != 0
         counts = _counted(table, scope)
         if not table.size or not (holds & counts).any():
             return False
         return True if (holds | ~counts).all() else None
+
+    def _says_that_sizes_agree(self, condition: Expr) -> bool:
+        """Whether it says only that an array is as long as another, or has some subscript."""
+        if any(self._is_drawn(ref.name) for ref in refs(condition)):
+            return False
+        match condition:
+            case Call("at_most", (Counter() | Ref(), Extent())):
+                return True
+            case Call("at_most" | "equal", _) if not condition.counters:
+                return any(isinstance(x, Extent) for x in walk(condition))
+        return False
+
+    def _is_drawn(self, name: str) -> bool:
+        return any(isinstance(s, Stochastic) for s in self._definitions.get(name, ()))
 
     def is_empty(self, scope: Scope) -> bool:
         """Whether the data leave a scope with no rows."""
@@ -197,7 +212,7 @@ class Facts:
             (own,) = s.axes.loops
             if s.element.indices[axis] != own.counter or own.last.counters:
                 return False
-            if not self.presume(equal(own.last, loop.last), scope):
+            if not self.decide(equal(own.last, loop.last), scope):
                 return False
         if self.store and statements:  # Rows that are mere data need not sum to 1.
             defined = sum(self.store.elements(s).size for s in statements)

@@ -29,7 +29,6 @@ from gibbous.algebra.intervals import Interval
 from gibbous.algebra.rewrite import at, counters_of, names_in, refs, walk
 from gibbous.distributions.declaration import Space
 from gibbous.explain.derivation.lookup import unknown_names
-from gibbous.explain.formulae.partial_ranges import subscript_ends
 from gibbous.explain.formulae.symmetric import matrices_in
 from gibbous.model.factors import BoundFactors, Factors
 from gibbous.model.links import linked, reached
@@ -138,22 +137,23 @@ class Invented:
         if self._store:
             return self._store.shape(name)
         if name not in self._shapes:
-            self._shapes[name] = (_OPEN_LENGTH,) * self._ranks[name]  # For a blank subscript.
-            if self._ranks[name]:
-                required = [
-                    self._required_length(Extent(name, k)) for k in range(self._ranks[name])
-                ]
-                self._shapes[name] = tuple(n or _OPEN_LENGTH for n in required)
-                least: list[float] = [n or 1 for n in required]
-                largest = np.max([least, *self._largest_indices(name)], axis=0)
-                self._shapes[name] = tuple(map(int, largest))
+            self._shapes[name] = (_OPEN_LENGTH,) * (rank := self._ranks[name])
+            required = [self._required_length(Extent(name, k)) for k in range(rank)]
+            self._shapes[name] = tuple(n or _OPEN_LENGTH for n in required)  # For blank subscripts.
+            own, statements = self._definitions(name), self._factors.statements
+            shape = [n or 1 for n in required]
+            # Elements that are read, but that no statement defines, are constants.
+            for roots in [(s, [s.node]) for s in own], [(s, s.inputs) for s in statements]:
+                if required and roots:
+                    for use in (
+                        x for s, own_roots in roots for x in self._uses(name, s, own_roots)
+                    ):
+                        largest = (self._largest(k, use.table, bool(own)) for k in use.ref.indices)
+                        shape = list(map(max, shape, largest))
+                    self._shapes[name] = tuple(shape)
+            if len(self._values.get(name, ())) != math.prod(shape):  # It was read on the way.
+                self._values.pop(name, None)
         return self._shapes[name]
-
-    def _largest_indices(self, name: str) -> Iterator[list[float]]:
-        own = self._definitions(name)
-        for s in own or self._factors.statements:
-            for use in self._uses(name, s, [s.node] if own else [s.node, *s.inputs]):
-                yield [self._largest(index, use.table) for index in use.ref.indices]
 
     def _uses(self, name: str, s: Statement, roots: Sequence[Expr]) -> Iterator[Occurrence]:
         """In some expressions of a statement, and in the limits of its loops."""
@@ -172,16 +172,19 @@ class Invented:
                 return int(Table(self).evaluate(x))
         return 0
 
-    def _largest(self, index: Expr, table: Table) -> float:
-        return max(float(table.evaluate(index).max()), _OPEN_LENGTH * bool(index.unknowns))
+    def _largest(self, index: Expr, table: Table, is_defined: bool) -> int:
+        if index.unknowns and is_defined:
+            return 1
+        return int(max(table.evaluate(index).max(), _OPEN_LENGTH * bool(index.unknowns)))
 
     def _definitions(self, name: str) -> list[Statement]:
         return [s for s in self._factors.statements if s.name == name]
 
     def values(self, name: str) -> Floats:
+        shape = self.shape(name)
         if name in self._values:
             return self._values[name]
-        shape, known, lacking = self.shape(name), self._known(name), self._lacking(name)
+        known, lacking = self._known(name), self._lacking(name)
         if not lacking.any():
             return self._values.setdefault(name, known)
         own = self._definitions(name)
@@ -234,9 +237,7 @@ class Invented:
             matrices = inside(Space.POSITIVE_DEFINITE, stack, self._rng)
             return np.moveaxis(matrices, (-2, -1), (axis, axis + 1))
         values = self._factors.facts.interval(Ref(name, is_known=not self._store))
-        if not shape and (length := self._listed_length(name)):
-            values = Interval(length, length, True)
-        elif not shape and name in self._cuts:
+        if not shape and name in self._cuts:
             values = Interval(2, _LIMITS[0] - 1, True)
         elif name in self._limits:
             values = Interval(*_LIMITS, True)
@@ -250,18 +251,6 @@ class Invented:
         made = within(values.lowest, values.highest, values.is_integer, shape, self._rng, is_signed)
         is_offsets = len(shape) == 1 and name in self._starts & self._limits
         return np.cumsum(made % 3 + 1) - made[0] % 3 if is_offsets else made
-
-    def _listed_length(self, limit: str) -> int:
-        """That of an array whose size is written in numbers, and which a limit such as K spans."""
-        for s in self._factors.statements if limit in self._limits else ():
-            for name, axis, last in (
-                y for x in s.inputs for y in subscript_ends(x, s.domain.loops)
-            ):
-                own = self._definitions(name)
-                sizes = names_in(x for d in own for x in (*d.domain.parts, d.node))
-                if last == Ref(limit, is_known=True) and sizes == {name}:
-                    return self.shape(name)[axis]
-        return 0
 
     def _define(self, statement: Statement, values: Floats, lacking: Any) -> None:
         table = Table(self).under(statement.domain, statement.axes)

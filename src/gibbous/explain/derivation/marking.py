@@ -157,6 +157,10 @@ class _Marker:
                 self._support(),
                 ".",
             ]
+        read = names_in([result.derived.log_density, result.opaque_log_density])
+        if not result.factors.facts.store and any(name.endswith("′") for name in read):
+            cause = f"{self._subject.label} depends on a map of neighbours, and none can be made up"
+            raise GibbousError(cause, self._answer.span, "Give the model its data.")
         compared = self._compared
         for seed, state in enumerate(states(result.factors, _MOST_ATTEMPTS)):
             rng = np.random.default_rng(seed)

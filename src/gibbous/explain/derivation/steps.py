@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from gibbous.algebra.expressions import (
-    INFINITY,
     ONE,
     ZERO,
     Domain,
@@ -231,9 +230,9 @@ def provisos(result: Result) -> list[Block]:
 
 
 def _beyond_the_family(result: Result) -> list[Block]:
-    """Between two bounds a kernel is proper even where, say, its precision is 0."""
+    """Within bounds a kernel is proper even where, say, its precision is 0."""
     match, write = result.match, result.write
-    if not (match and match.is_truncated) or {INFINITY, -INFINITY} & set(result.bounds):
+    if not (match and match.is_truncated):
         return []
     tests = all_of(x.test for x in match.law.parameter_conditions())
     if result.factors.facts.decide(tests, result.subject.scope):

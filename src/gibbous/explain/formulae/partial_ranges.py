@@ -14,7 +14,7 @@ def partial_limits(statements: Sequence[Statement], store: Store | None) -> froz
     ends: dict[tuple[str, int], set[Expr]] = {}
     for s in statements:
         for root in (s.node, *s.inputs):
-            for name, axis, last in subscript_ends(root, s.domain.loops):
+            for name, axis, last in _ends(root, s.domain.loops):
                 if not (last.counters or isinstance(last, Extent)):
                     ends.setdefault((name, axis), set()).add(last)
     found, defined = set[Expr](), {s.name for s in statements}
@@ -30,10 +30,10 @@ def partial_limits(statements: Sequence[Statement], store: Store | None) -> froz
     return frozenset(found)
 
 
-def subscript_ends(x: Expr, loops: tuple[Loop, ...]) -> Iterator[tuple[str, int, Expr]]:
+def _ends(x: Expr, loops: tuple[Loop, ...]) -> Iterator[tuple[str, int, Expr]]:
     """The array, the axis and the last value, for each subscript that is a counter."""
     if isinstance(x, Ref):
         lasts: dict[Expr, Expr] = {loop.counter: loop.last for loop in loops}
         yield from ((x.name, axis, lasts[k]) for axis, k in enumerate(x.indices) if k in lasts)
     for child in x.children:
-        yield from subscript_ends(child, loops + x.domain.loops if isinstance(x, Binder) else loops)
+        yield from _ends(child, loops + x.domain.loops if isinstance(x, Binder) else loops)

@@ -93,6 +93,10 @@ class ifelse(sympy.Function):  # type: ignore[misc]
     def eval(cls, test: Any, yes: Any, no: Any) -> Any:
         return yes if test is sympy.true else no if test is sympy.false else None
 
+    def _eval_derivative(self, symbol: Any) -> Any:
+        test, yes, no = self.args
+        return ifelse(test, yes.diff(symbol), no.diff(symbol))
+
     @staticmethod
     def _imp_(test: Any, yes: Any, no: Any) -> Any:
         """For `sympy.lambdify`."""
@@ -129,9 +133,16 @@ def symbolic(x: Expr, place: _Place = _Place.TOP) -> Any:
             return sympy.gamma(part(inner))
         case _ if is_test(x):
             return _choice(x, 1, 0, place)
+        case Call(function, (Array() as array, *indices)):  # A Lambda has no length of its own.
+            return _of_many(function)(*map(part, (array, array.shape[0], *indices)))
         case Call(function, arguments):
             return (_FUNCTIONS.get(function) or sympy.Function(function))(*map(part, arguments))
     raise TypeError(x)
+
+
+def _of_many(function: str) -> Any:
+    """A function of an array or a range. SymPy would infer from those that it gives no number."""
+    return sympy.Function(function, commutative=True)
 
 
 def _choice(test: Expr, yes: Any, no: Any, place: _Place) -> Any:
@@ -165,5 +176,5 @@ def _reduction(x: Reduce, place: _Place) -> Any:
         for a in reversed(x.domain.loops)
     ]
     if x.function in ("min", "max"):
-        return sympy.Function(x.function)(body, *(sympy.Tuple(*limit) for limit in limits))
+        return _of_many(x.function)(body, *(sympy.Tuple(*limit) for limit in limits))
     return (sympy.Sum if x.function == "add" else sympy.Product)(body, *limits)

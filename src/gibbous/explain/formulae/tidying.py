@@ -206,7 +206,7 @@ def _picks(x: Expr, domain: Domain) -> bool:
 
 def _is_within_its_array(condition: Expr, scope: Scope) -> bool | None:
     match condition:
-        case Call("at_most", (_, Extent())):
+        case Call("at_most", (Counter() | Ref() | Number(), Extent())):
             return True
     return decide_by_limits(condition, scope)
 
