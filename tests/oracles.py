@@ -12,9 +12,9 @@ import numpy as np
 from particles import Particles
 
 import gibbous as gb
+from gibbous.plan.planner import plan
 from gibbous.run.compiled_sampler import CompiledSampler
 from gibbous.run.engine.programs import Programs
-from gibbous.updates.planner import plan
 
 CHAINS, LIMIT = 64, 5.5
 # So that stuck chains or uneven weights cannot buy a pass, a probability's error is under this.

@@ -9,9 +9,9 @@ from particles import Particles
 from scipy import stats
 
 from gibbous.lower.trees import TreeSum
+from gibbous.plan.planner import plan
 from gibbous.run.engine.ensemble import Ensemble
 from gibbous.updates.gradient.marginals import chained
-from gibbous.updates.planner import plan
 
 pytestmark = pytest.mark.usefixtures("blocks_alone")
 

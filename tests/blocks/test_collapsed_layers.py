@@ -11,8 +11,8 @@ from scipy.special import softmax
 import gibbous as gb
 from gibbous.derive.collapsed.layers import Layer
 from gibbous.model import alike
+from gibbous.plan.planner import plan
 from gibbous.updates.collapsed.layers import CollapsedLayers
-from gibbous.updates.planner import plan
 
 pytestmark = pytest.mark.usefixtures("blocks_alone")
 

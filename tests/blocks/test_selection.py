@@ -10,7 +10,7 @@ import pytest
 from scipy import special, stats
 
 import gibbous as gb
-from gibbous.updates.planner import plan
+from gibbous.plan.planner import plan
 from gibbous.updates.selection import block, jumps, scan
 
 pytestmark = pytest.mark.usefixtures("blocks_alone")

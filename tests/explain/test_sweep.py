@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 import gibbous as gb
-from gibbous.updates import planner
+from gibbous.plan import planner
 from gibbous.updates.update import Update
 
 

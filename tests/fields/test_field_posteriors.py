@@ -102,7 +102,7 @@ def test_a_small_field_matches_enumeration(define):
 def test_so_do_the_paths_of_large_fields(define, monkeypatch):
     monkeypatch.setattr(sums, "_WORTH_UNROLLING", 1)
     monkeypatch.setattr(enumeration, "_STRETCH", 4)
-    monkeypatch.setattr("gibbous.updates.planner.BLOCKS", [])
+    monkeypatch.setattr("gibbous.plan.planner.BLOCKS", [])
     exact = define(m := gb.Builder())
     sampler = m.build().compile()
     assert sampler.plan.updates[0].is_staggered

@@ -17,7 +17,7 @@ NAMES = [folder.name for folder in sorted((BENCHMARKS / "peers/models").iterdir(
 def test_same_plan_and_density(name):
     """Equal densities mean equal posteriors."""
     pair = FRONT_ENDS["Pair"](name, scale=0.02)
-    plans = [gb.updates.planner.plan(model._bound) for model in (pair.bugs, pair.python)]
+    plans = [gb.plan.planner.plan(model._bound) for model in (pair.bugs, pair.python)]
     assert FRONT_ENDS["outline"](plans[0]) == FRONT_ENDS["outline"](plans[1])
     rng, store = np.random.default_rng(1), pair.bugs._binding.store
     for _ in range(2):

@@ -9,7 +9,7 @@ from gibbous.algebra import derivatives, functions
 from gibbous.derive import families
 from gibbous.lanes import elementary
 from gibbous.lower import blanket, primitives
-from gibbous.updates import planner
+from gibbous.plan import planner
 from gibbous.updates.exact import ExactDraw
 from random_models import forms
 from random_models.cases import Case

@@ -19,11 +19,11 @@ from gibbous.lower.tape import adjoint_key
 from gibbous.model.binding import Role
 from gibbous.model.evaluation.joint import log_density
 from gibbous.model.factors import BoundFactors
+from gibbous.plan.planner import plan
 from gibbous.updates.gradient import tuning
 from gibbous.updates.gradient.block import GradientBlock
 from gibbous.updates.gradient.coordinates import FREE
 from gibbous.updates.gradient.target import HEIGHT
-from gibbous.updates.planner import plan
 from gibbous.verify import balance, invariance
 from random_models import usage
 from random_models.forms import REWRITES

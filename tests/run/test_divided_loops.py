@@ -17,13 +17,13 @@ from gibbous.lanes.targets import host
 from gibbous.lower import parts, rows
 from gibbous.lower.state import state_key
 from gibbous.lower.tape import adjoint_key
+from gibbous.plan.planner import plan
 from gibbous.run.compiled_sampler import CompiledSampler
 from gibbous.run.engine import driver, programs
 from gibbous.run.engine.programs import Programs
 from gibbous.updates.gradient import terms, tuning
 from gibbous.updates.gradient.coordinates import FREE
 from gibbous.updates.gradient.target import HEIGHT
-from gibbous.updates.planner import plan
 
 CASES = {
     f"{path.stem}/{name}": case

@@ -14,12 +14,12 @@ from scipy import stats
 
 import gibbous as gb
 from gibbous.cli import main
+from gibbous.plan.plan import Choice, Plan
+from gibbous.plan.planner import plan
 from gibbous.run.compiled_sampler import CompiledSampler
 from gibbous.run.engine import kernel
 from gibbous.run.engine.programs import Programs
 from gibbous.updates import swaps
-from gibbous.updates.plan import Choice, Plan
-from gibbous.updates.planner import plan
 from gibbous.updates.slices.gaps import Gaps
 from gibbous.updates.slices.through import SliceOnSums
 from gibbous.verify.invariance import exact_draws, invariance

@@ -3,7 +3,7 @@
 import cProfile
 
 import gibbous as gb
-from gibbous.updates.planner import plan
+from gibbous.plan.planner import plan
 
 
 def written_out(groups):

@@ -19,6 +19,9 @@ from gibbous.model.evaluation.moves import points_of
 from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Specification, Stochastic
 from gibbous.model.tables import Floats
+from gibbous.plan.plan import Choice, Plan
+from gibbous.plan.planner import plan
+from gibbous.plan.scan import RANDOM, Order, arranged
 from gibbous.read.conditionals import NEXT, read_conditionals, untangled
 from gibbous.read.data import Data, read_data
 from gibbous.run.compiled_sampler import CompiledSampler
@@ -31,9 +34,6 @@ from gibbous.run.recording.recorder import default_monitor
 from gibbous.run.run import Monitor
 from gibbous.run.sampler import Sampler
 from gibbous.updates.given import GivenDraw, bound_to, replaced
-from gibbous.updates.plan import Choice, Plan
-from gibbous.updates.planner import plan
-from gibbous.updates.scan import RANDOM, Order, arranged
 
 if TYPE_CHECKING:
     from gibbous.api.graph import Graph

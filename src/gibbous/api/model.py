@@ -20,6 +20,8 @@ from gibbous.model.evaluation.joint import log_density
 from gibbous.model.factors import BoundFactors, Factors, unbound_factors
 from gibbous.model.log_scale import LogScale
 from gibbous.model.statements import Specification, Stochastic
+from gibbous.plan.planner import plan
+from gibbous.plan.scan import RANDOM, Order, check_method
 from gibbous.read.bugs import read_bugs
 from gibbous.read.data import Data, read_data
 from gibbous.read.text import plain, read_source
@@ -30,8 +32,6 @@ from gibbous.run.lengths import WARMUP
 from gibbous.run.sampler import Sampler
 from gibbous.run.storage.files import Fit, opened
 from gibbous.run.variants import Variants
-from gibbous.updates.planner import plan
-from gibbous.updates.scan import RANDOM, Order, check_method
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -10,7 +10,7 @@ from gibbous.explain.sweep import pseudocode as written
 from gibbous.explain.sweep.script import script
 from gibbous.explain.sweep.stages import stages
 from gibbous.model.factors import Factors
-from gibbous.updates.scan import Order
+from gibbous.plan.scan import Order
 from gibbous.writing import check_writable, replacing
 
 

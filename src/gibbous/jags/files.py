@@ -13,7 +13,7 @@ from gibbous.jags import digits
 from gibbous.jags.monitors import Mean, Monitor, Trace
 from gibbous.model.store import Store
 from gibbous.model.tables import Floats
-from gibbous.updates.plan import Plan
+from gibbous.plan.plan import Plan
 from gibbous.writing import check_writable, replacing
 
 _AT_A_TIME = 1 << 14  # Lines, so that the working arrays stay in the cache.

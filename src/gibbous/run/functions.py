@@ -16,6 +16,7 @@ from gibbous.errors import GibbousError, did_you_mean
 from gibbous.model.binding import Values
 from gibbous.model.describing import describe_shape
 from gibbous.model.store import Store
+from gibbous.plan.scan import RANDOM, Order, arranged
 from gibbous.run.engine.driver import Driver, Tally
 from gibbous.run.fit.draws import Draws
 from gibbous.run.fit.origin import Origin
@@ -23,7 +24,6 @@ from gibbous.run.fit.snapshot import Snapshot
 from gibbous.run.run import Monitor, Run
 from gibbous.run.sampler import Sampler
 from gibbous.run.warmup import Stage
-from gibbous.updates.scan import RANDOM, Order, arranged
 
 GENERATOR, STATE = "rng", "state"
 _START = (0.25, 0.75)  # Valid for a real number, a positive one and a probability alike.

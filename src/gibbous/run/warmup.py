@@ -14,9 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.lower.state import state_key
+from gibbous.plan.plan import Plan
 from gibbous.run.engine.ensemble import Ensemble
 from gibbous.run.trials import efficiencies
-from gibbous.updates.plan import Plan
 from gibbous.updates.tuning import Tuner, Window
 from gibbous.updates.unknown import positions_by_array
 

@@ -1,1 +1,1 @@
-"""The kinds of update, and the planner that chooses among them."""
+"""The kinds of update: each proves that it applies, and emits its machine code."""

@@ -17,9 +17,9 @@ from gibbous.model.factors import BoundFactors
 from gibbous.model.passes import checks, early
 from gibbous.model.reads import mark_known, occurrences, writes
 from gibbous.model.statements import Stochastic
+from gibbous.plan.plan import Choice, Plan
+from gibbous.plan.planner import PREFERENCE
 from gibbous.updates.draws import draw_node, validity
-from gibbous.updates.plan import Choice, Plan
-from gibbous.updates.planner import PREFERENCE
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Sweep, Update
 

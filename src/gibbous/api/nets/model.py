@@ -16,6 +16,7 @@ from gibbous.model.nets.evidence import Posterior, conflict
 from gibbous.model.nets.net import BayesNet
 from gibbous.model.nets.zeros import Impossible
 from gibbous.model.statements import Specification
+from gibbous.plan.scan import Order
 from gibbous.read.nets import read_net
 from gibbous.read.nets.bif import bif_text
 from gibbous.read.nets.objects import net_of
@@ -23,7 +24,6 @@ from gibbous.read.text import read_source
 from gibbous.run.fit.origin import Recipe
 from gibbous.run.nets.sampler import NetSampler
 from gibbous.updates.nets.planner import NetPlan, plan_net
-from gibbous.updates.scan import Order
 
 if TYPE_CHECKING:
     from gibbous.api.conditional import Conditional

@@ -36,11 +36,11 @@ from gibbous.model.reads import Occurrence, occurrences
 from gibbous.model.statements import Statement, Stochastic
 from gibbous.model.store import Store
 from gibbous.model.tables import Floats, Table
+from gibbous.plan.plan import Plan
+from gibbous.plan.planner import plan
 from gibbous.run.compiled_sampler import CompiledSampler
 from gibbous.run.engine.programs import Programs
 from gibbous.run.fit.states import states_of
-from gibbous.updates.plan import Plan
-from gibbous.updates.planner import plan
 
 _OPEN_LENGTH = 3  # Of an axis that the model leaves open. Made-up indices are no larger.
 _LIMITS = 4, 9  # Of made-up loops, which leave room for an interior.

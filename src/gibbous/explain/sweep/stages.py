@@ -12,9 +12,9 @@ from gibbous.explain.derivation.result import Result
 from gibbous.explain.formulae.tidying import Tidier
 from gibbous.model.factors import BoundFactors, Factors
 from gibbous.model.statements import Stochastic
-from gibbous.updates import planner
-from gibbous.updates.plan import Plan
-from gibbous.updates.scan import RANDOM, Order, arranged
+from gibbous.plan import planner
+from gibbous.plan.plan import Plan
+from gibbous.plan.scan import RANDOM, Order, arranged
 from gibbous.updates.update import Update
 
 

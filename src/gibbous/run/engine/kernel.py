@@ -13,7 +13,7 @@ from gibbous.lower.limits import NEAR_LIMIT, SWEEPS_NEAR_LIMIT
 from gibbous.lower.state import Purpose, State
 from gibbous.lower.subscripts import check_subscripts
 from gibbous.lower.work import count_sweep
-from gibbous.updates.plan import Plan
+from gibbous.plan.plan import Plan
 from gibbous.updates.tuning import DISTURBED
 from gibbous.updates.update import Sweep, Update
 

@@ -14,13 +14,13 @@ from gibbous.lanes.team import emit_serve
 from gibbous.lower.state import STREAMS, Purpose, Site, State
 from gibbous.model.axes import Labels, Place, inherited_labels
 from gibbous.model.factors import BoundFactors
+from gibbous.plan.plan import Plan
 from gibbous.run.engine.chains import Compiled, Group, groups_of
 from gibbous.run.engine.kernel import emit_loop, emit_sweep
 from gibbous.run.recording.likelihood import Likelihood
 from gibbous.run.recording.recorder import emit_recorder
 from gibbous.run.starting.prior import emit_starts
 from gibbous.run.starting.repair import emit_repair
-from gibbous.updates.plan import Plan
 
 # Threads that share a sampler take turns to add to it. The GIL would make them do so anyway.
 COMPILING = threading.RLock()

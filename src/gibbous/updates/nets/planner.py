@@ -16,9 +16,9 @@ from gibbous.model.nets.evidence import Posterior
 from gibbous.model.nets.potentials import Potential, sum_out
 from gibbous.model.nets.zeros import Zeros
 from gibbous.model.sparse.orders import best_order, greedy_order, group_orders, overlapping_orders
+from gibbous.plan.plan import plan_table
+from gibbous.plan.scan import RANDOM, Order, arranged, check_method
 from gibbous.updates.joint import doubt
-from gibbous.updates.plan import plan_table
-from gibbous.updates.scan import RANDOM, Order, arranged, check_method
 
 _MOST_NAMED = 8
 _LEAST_CHANCE = 0.001  # A way around zeros that is less likely is as good as none.

@@ -16,7 +16,7 @@ from gibbous.algebra.rewrite import at
 from gibbous.lanes.values import Value, maximum, minimum
 from gibbous.lower.blanket import Blanket
 from gibbous.model.statements import Deterministic
-from gibbous.updates.plan import Choice
+from gibbous.plan.plan import Choice
 from gibbous.updates.slices.step import TUNING_SIZE, slice_step
 from gibbous.updates.slices.through import SliceOnSums, Sums
 from gibbous.updates.unknown import Unknown, positions_by_array

@@ -12,6 +12,8 @@ from gibbous.distributions.declaration import Space
 from gibbous.errors import GibbousError, located
 from gibbous.model.binding import Role
 from gibbous.model.factors import BoundFactors
+from gibbous.plan.plan import Choice, Plan
+from gibbous.plan.scan import RANDOM, Order, arranged, check_method
 from gibbous.updates.collapsed.counted import counted_labels
 from gibbous.updates.collapsed.layers import collapsed_layers
 from gibbous.updates.enumeration import Enumeration, staggered
@@ -23,15 +25,13 @@ from gibbous.updates.gradient.members import (
     with_one_gradient_block,
 )
 from gibbous.updates.joint import joint_draws, tied_draws
-from gibbous.updates.plan import Choice, Plan
-from gibbous.updates.scan import RANDOM, Order, arranged, check_method
+from gibbous.updates.rescaling import stretches
 from gibbous.updates.selection.members import selection_blocks
 from gibbous.updates.slices.constrained import ConstrainedSlice
 from gibbous.updates.slices.exchange import Exchange, exchanges
 from gibbous.updates.slices.gaps import with_gaps
 from gibbous.updates.slices.number import Slice
 from gibbous.updates.slices.through import SliceOnSums
-from gibbous.updates.stretches import stretches
 from gibbous.updates.swaps import swaps
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Update

@@ -5,7 +5,7 @@ import pytest
 from oracles import _assert_average, assert_posterior, model_of, run
 from scipy import special, stats
 
-from gibbous.updates import stretches
+from gibbous.updates import rescaling
 
 Y = np.random.default_rng(0).normal(0, 0.3, 40)
 PRECISIONS = np.array([1e6, 100, 30])
@@ -37,7 +37,7 @@ def test_with_counts():
 
 
 def test_a_lost_jacobian_is_caught(monkeypatch):
-    monkeypatch.setattr(stretches, "log", lambda x: 0 * x)
+    monkeypatch.setattr(rescaling, "log", lambda x: 0 * x)
     with pytest.raises(AssertionError, match="should be"):
         assert_right_with_normal_data()
 
