@@ -20,7 +20,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gibbous.run.diagnosis.estimators import describe
+from gibbous.results.diagnostics.estimators import describe
 
 PROGRAMS = {"jags": ["jags"], "gibbous": ["gibbous", "jags", "--threads", "1"]}
 

@@ -17,7 +17,7 @@ from dataclasses import replace
 import numpy as np
 
 from gibbous.lanes import program
-from gibbous.run.fit import draws
+from gibbous.results import draws
 
 _GUARD = 1 << 24  # Bytes on either side. They take no memory.
 _NO_ACCESS = 0

@@ -16,12 +16,12 @@ if TYPE_CHECKING:
     from gibbous.api.report import report
     from gibbous.read.data import read_data
     from gibbous.read.python.terms import Term
-    from gibbous.run.diagnosis.causes import diagnose
-    from gibbous.run.diagnosis.criteria import dic, waic
-    from gibbous.run.diagnosis.summary import summary
+    from gibbous.results.diagnostics.causes import diagnose
+    from gibbous.results.diagnostics.criteria import dic, waic
+    from gibbous.results.diagnostics.summary import summary
+    from gibbous.results.storage.files import load, save
     from gibbous.run.job import SamplingError
     from gibbous.run.sampler import Sampler
-    from gibbous.run.storage.files import load, save
 
 __all__ = [
     "Builder",
@@ -54,15 +54,15 @@ _HOMES = {
     "Model": "api.model",
     "Sampler": "run.sampler",
     "SamplingError": "run.job",
-    "diagnose": "run.diagnosis.causes",
-    "load": "run.storage.files",
-    "dic": "run.diagnosis.criteria",
-    "waic": "run.diagnosis.criteria",
+    "diagnose": "results.diagnostics.causes",
+    "load": "results.storage.files",
+    "dic": "results.diagnostics.criteria",
+    "waic": "results.diagnostics.criteria",
     "Term": "read.python.terms",
     "read_data": "read.data",
     "report": "api.report",
-    "save": "run.storage.files",
-    "summary": "run.diagnosis.summary",
+    "save": "results.storage.files",
+    "summary": "results.diagnostics.summary",
 }
 
 

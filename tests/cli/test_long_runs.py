@@ -16,7 +16,7 @@ SAMPLE = "sample pumps.bug --data pumps.json --seed 1 --out fit.nc"
 # A checkpoint after every draw, and the fault that each test adds.
 PRELUDE = """
 import os, resource, signal
-from gibbous.run.storage import checkpoint
+from gibbous.results.storage import checkpoint
 from gibbous.run.engine import driver
 checkpoint._PERIOD_SECONDS, checkpoint._LARGEST_SHARE = 0, 1e9
 driver._STRETCH_SECONDS = 1e-12

@@ -5,7 +5,7 @@ import pandas as pd
 import xarray as xr
 
 import gibbous as gb
-from gibbous.run.storage.files import save
+from gibbous.results.storage.files import save
 
 TEXT = """model {
   for (i in 1:2) { a[i] ~ dnorm(0, 1); for (j in 1:3) { y[i, j] ~ dnorm(a[i] + b[j], 1) } }

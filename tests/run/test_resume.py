@@ -14,9 +14,9 @@ from lane_targets import host_at
 from pumps import pumps
 
 import gibbous as gb
+from gibbous.results.storage import checkpoint
 from gibbous.run import run
 from gibbous.run.engine import driver
-from gibbous.run.storage import checkpoint
 
 KINDS = [
     "gaussian/nested_and_crossed",

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from gibbous.run.diagnosis.estimators import mixing
-from gibbous.run.diagnosis.screen import mix_plainly
+from gibbous.results.diagnostics.estimators import mixing
+from gibbous.results.diagnostics.screen import mix_plainly
 
 COUNT, CHAINS, DRAWS = 150, 8, 500
 STRENGTH = np.linspace(0, 1, COUNT)[:, None, None]

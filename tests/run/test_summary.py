@@ -8,8 +8,8 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_equal
 
 from gibbous.errors import GibbousError
-from gibbous.run.diagnosis import scalars
-from gibbous.run.diagnosis.summary import summary
+from gibbous.results.diagnostics import scalars
+from gibbous.results.diagnostics.summary import summary
 
 with warnings.catch_warnings(action="ignore"):
     import arviz as az

@@ -11,8 +11,8 @@ from pumps import BETA, pumps
 from scipy import stats
 
 import gibbous as gb
+from gibbous.results.diagnostics import causes, estimators, scalars
 from gibbous.run import lengths
-from gibbous.run.diagnosis import causes, estimators, scalars
 
 OPTIONS = {"seed": 1, "threads": 1, "progress": False}
 REAL = {"x": "real"}
@@ -210,7 +210,8 @@ def test_a_chain_that_arrives_late_is_seen_though_r_hat_passes():
 def test_nearly_independent_elements_are_not_ranked(monkeypatch):
     ranked, mixing = [], estimators.mixing
     monkeypatch.setattr(
-        "gibbous.run.diagnosis.convergence.mixing", lambda x: ranked.append(len(x)) or mixing(x)
+        "gibbous.results.diagnostics.convergence.mixing",
+        lambda x: ranked.append(len(x)) or mixing(x),
     )
     model = model_of("for (i in 1:200) { u[i] ~ dgamma(1, 1); y[i] ~ dpois(u[i]) }", y=[2] * 200)
     fit = model.sample(**OPTIONS)
@@ -223,7 +224,7 @@ def test_a_look_stops_at_its_first_misses(monkeypatch):
     model = model_of(text + "; for (i in 1:300) { u[i] ~ dnorm(a, 1) }", y=0)
     seen, chunks = [], scalars.chunks
     monkeypatch.setattr(
-        "gibbous.run.diagnosis.convergence.chunks",
+        "gibbous.results.diagnostics.convergence.chunks",
         lambda *x: (seen.append(len(y)) or y for y in chunks(*x)),
     )
     fit = model.sample(method="textbook", **OPTIONS)

@@ -20,8 +20,8 @@ from scale.fits import OPTIONS, assert_same, pumps
 import gibbous as gb
 from gibbous import dist, math
 from gibbous.cli import main
+from gibbous.results import draws
 from gibbous.run.cluster import chains, datasets, workers
-from gibbous.run.fit import draws
 
 DATASETS = [{"x": x} for x in np.random.default_rng(1).poisson(5, (12, 10))]
 

@@ -6,7 +6,7 @@ from scale import fits
 from scale.fits import OPTIONS, draws_of, pumps
 
 import gibbous as gb
-from gibbous.run.fit import draws
+from gibbous.results import draws
 
 
 @pytest.fixture(autouse=True)

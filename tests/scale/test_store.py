@@ -24,11 +24,11 @@ from scale.fits import OPTIONS, assert_same, pumps
 import gibbous as gb
 from gibbous import memory
 from gibbous.cli import main
-from gibbous.run.diagnosis import scalars
-from gibbous.run.fit import draws
-from gibbous.run.fit.blocks import blocks
-from gibbous.run.fit.origin import FORMAT
-from gibbous.run.storage import checkpoint, stored_draws
+from gibbous.results import draws
+from gibbous.results.blocks import blocks
+from gibbous.results.diagnostics import scalars
+from gibbous.results.origin import FORMAT
+from gibbous.results.storage import checkpoint, stored_draws
 
 
 @pytest.fixture(autouse=True)

@@ -14,8 +14,8 @@ from gibbous.model.statements import Specification
 from gibbous.read.data import Data, read_data
 from gibbous.read.data.arrays import merged
 from gibbous.read.data.objects import read_object
-from gibbous.run.fit.digests import digest_statements
-from gibbous.run.fit.origin import Recipe
+from gibbous.results.digests import digest_statements
+from gibbous.results.origin import Recipe
 
 
 class BuiltModel(Model):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from gibbous.errors import GibbousError, GibbousWarning, Source
 from gibbous.read.data import Data
-from gibbous.run.fit.origin import Recipe, recipe_of
+from gibbous.results.origin import Recipe, recipe_of
 
 if TYPE_CHECKING:
     import xarray as xr

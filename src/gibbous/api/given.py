@@ -24,11 +24,11 @@ from gibbous.plan.planner import plan
 from gibbous.plan.scan import RANDOM, Order, arranged
 from gibbous.read.conditionals import NEXT, read_conditionals, untangled
 from gibbous.read.data import Data, read_data
+from gibbous.results.digests import digest_functions
+from gibbous.results.origin import Recipe
+from gibbous.results.states import states_of
 from gibbous.run.compiled_sampler import CompiledSampler
 from gibbous.run.engine.programs import Programs
-from gibbous.run.fit.digests import digest_functions
-from gibbous.run.fit.origin import Recipe
-from gibbous.run.fit.states import states_of
 from gibbous.run.functions import GENERATOR, STATE, FunctionSampler, UserFunction
 from gibbous.run.recording.recorder import default_monitor
 from gibbous.run.run import Monitor

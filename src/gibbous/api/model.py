@@ -25,12 +25,12 @@ from gibbous.plan.scan import RANDOM, Order, check_method
 from gibbous.read.bugs import read_bugs
 from gibbous.read.data import Data, read_data
 from gibbous.read.text import plain, read_source
+from gibbous.results.origin import Recipe
+from gibbous.results.storage.files import Fit, opened
 from gibbous.run.compiled_sampler import CompiledSampler, LogScaleSampler
 from gibbous.run.engine.programs import Programs
-from gibbous.run.fit.origin import Recipe
 from gibbous.run.lengths import WARMUP
 from gibbous.run.sampler import Sampler
-from gibbous.run.storage.files import Fit, opened
 from gibbous.run.variants import Variants
 
 if TYPE_CHECKING:

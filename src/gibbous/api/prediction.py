@@ -23,10 +23,10 @@ from gibbous.model.observations import Observations
 from gibbous.model.statements import Specification, Statement
 from gibbous.model.tables import Floats
 from gibbous.read.data import Data
-from gibbous.run.diagnosis.scalars import posterior_of
-from gibbous.run.fit.coordinates import BY_DRAW, labelled, variable_name
-from gibbous.run.fit.draws import LOG_LIKELIHOOD, Draws
-from gibbous.run.fit.trees import Contents, tree_of
+from gibbous.results.coordinates import BY_DRAW, labelled, variable_name
+from gibbous.results.diagnostics.scalars import posterior_of
+from gibbous.results.draws import LOG_LIKELIHOOD, Draws
+from gibbous.results.trees import Contents, tree_of
 from gibbous.run.recording.forward import Forward
 from gibbous.run.recording.likelihood import Likelihood
 from gibbous.run.recording.recorder import default_monitor

@@ -13,7 +13,7 @@ from gibbous.model.axes import Labels, Place, check_order
 from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Specification
 from gibbous.read.data import Data, read_data
-from gibbous.run.storage.files import Fit, opened
+from gibbous.results.storage.files import Fit, opened
 
 if TYPE_CHECKING:
     import xarray as xr

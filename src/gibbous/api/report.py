@@ -13,11 +13,11 @@ from gibbous.arguments import File, Names, path_of
 from gibbous.errors import GibbousError, GibbousWarning, listing
 from gibbous.explain.report.page import ModelParts, page
 from gibbous.model.observations import Observations
-from gibbous.run.diagnosis.scalars import drawn_variables, posterior_of
-from gibbous.run.fit.coordinates import BY_DRAW, variable_name
-from gibbous.run.fit.origin import OBSERVED
-from gibbous.run.storage.files import Fit, opened
-from gibbous.run.storage.moments import MEANS, VARIANCES
+from gibbous.results.coordinates import BY_DRAW, variable_name
+from gibbous.results.diagnostics.scalars import drawn_variables, posterior_of
+from gibbous.results.moments import MEANS, VARIANCES
+from gibbous.results.origin import OBSERVED
+from gibbous.results.storage.files import Fit, opened
 from gibbous.writing import check_writable, replacing
 
 if TYPE_CHECKING:

@@ -79,7 +79,7 @@ def resume(path: Path, out: Path | None, **rest: Any) -> None:
 
     FIT is a finished fit, or the checkpoint of a run that was stopped or killed.
     """
-    from gibbous.run.storage.folders import finished_name
+    from gibbous.results.storage.folders import finished_name
 
     fit = gibbous.load(path)
     out, rest["store"] = _destination(out, rest["store"])
@@ -109,8 +109,8 @@ def _run(
     resumed: Path | None = None,
     **options: Any,
 ) -> None:
+    from gibbous.results.storage.checkpoint import Checkpoint
     from gibbous.run.cluster.workers import connected
-    from gibbous.run.storage.checkpoint import Checkpoint
 
     checkpoint = out and Checkpoint(_partial(out), takes_last=False)
     is_own = bool(checkpoint and resumed and resumed.resolve() == checkpoint.path.resolve())
@@ -141,8 +141,8 @@ def _run(
 
 def _remove_superseded(resumed: Path, store: Path, fit: xr.DataTree) -> None:
     """The folder of a run that has since gone further."""
-    from gibbous.run.fit.snapshot import GROUP
-    from gibbous.run.storage.folders import finished_name, is_as_made
+    from gibbous.results.snapshot import GROUP
+    from gibbous.results.storage.folders import finished_name, is_as_made
 
     is_partial = resumed != store and finished_name(resumed) == store
     if is_partial and GROUP in fit.children and is_as_made(resumed):
@@ -151,7 +151,7 @@ def _remove_superseded(resumed: Path, store: Path, fit: xr.DataTree) -> None:
 
 def _save_partial(fit: xr.DataTree, out: Path | None, may_replace: bool) -> None:
     """`may_replace` says whether draws that cannot be resumed take the place of a checkpoint."""
-    from gibbous.run.fit.snapshot import GROUP
+    from gibbous.results.snapshot import GROUP
 
     if out is None:
         return

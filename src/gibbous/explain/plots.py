@@ -15,8 +15,8 @@ from gibbous.explain.names import unicode_name
 from gibbous.model.evaluation.grid import Grid
 from gibbous.model.factors import BoundFactors
 from gibbous.model.tables import Floats
-from gibbous.run.diagnosis.estimators import lagged_products
-from gibbous.run.diagnosis.scalars import drawn_variables, element_names, posterior_of
+from gibbous.results.diagnostics.estimators import lagged_products
+from gibbous.results.diagnostics.scalars import drawn_variables, element_names, posterior_of
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -26,8 +26,8 @@ from gibbous.model.binding import ROLE_SUFFIX, Role
 from gibbous.model.tables import Floats
 from gibbous.plan.plan import Plan
 from gibbous.read.data import Data, read_data
-from gibbous.run.diagnosis.precision import Trouble
-from gibbous.run.fit.draws import Draws
+from gibbous.results.diagnostics.precision import Trouble
+from gibbous.results.draws import Draws
 from gibbous.run.recording.recorder import DEVIANCE
 from gibbous.run.run import Run
 from gibbous.run.sampler import MOST_CHAINS

@@ -15,16 +15,16 @@ from gibbous import memory
 from gibbous.lower.limits import SWEEPS_NEAR_LIMIT
 from gibbous.lower.state import state_key
 from gibbous.model.binding import Role, Values
-from gibbous.run.diagnosis.convergence import about_unknowns
-from gibbous.run.diagnosis.precision import Trouble, lost_to_rounding, out_of_range
-from gibbous.run.diagnosis.scouts import Mode, missed_mode
-from gibbous.run.diagnosis.switching import ATTRIBUTE, exchangeability
+from gibbous.results.diagnostics.convergence import about_unknowns
+from gibbous.results.diagnostics.precision import Trouble, lost_to_rounding, out_of_range
+from gibbous.results.diagnostics.switching import ATTRIBUTE, exchangeability
+from gibbous.results.draws import Draws
+from gibbous.results.origin import Origin
+from gibbous.results.snapshot import Snapshot
 from gibbous.run.engine.driver import Driver, Tally
 from gibbous.run.engine.ensemble import WORDS, Ensemble
 from gibbous.run.engine.programs import Programs
-from gibbous.run.fit.draws import Draws
-from gibbous.run.fit.origin import Origin
-from gibbous.run.fit.snapshot import Snapshot
+from gibbous.run.pilots import Mode, missed_mode
 from gibbous.run.recording.recorder import labels_of, shapes_of
 from gibbous.run.run import Monitor, Run
 from gibbous.run.starting.starter import Starter

@@ -17,10 +17,10 @@ from gibbous.model.binding import Values
 from gibbous.model.describing import describe_shape
 from gibbous.model.store import Store
 from gibbous.plan.scan import RANDOM, Order, arranged
+from gibbous.results.draws import Draws
+from gibbous.results.origin import Origin
+from gibbous.results.snapshot import Snapshot
 from gibbous.run.engine.driver import Driver, Tally
-from gibbous.run.fit.draws import Draws
-from gibbous.run.fit.origin import Origin
-from gibbous.run.fit.snapshot import Snapshot
 from gibbous.run.run import Monitor, Run
 from gibbous.run.sampler import Sampler
 from gibbous.run.warmup import Stage

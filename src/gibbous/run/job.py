@@ -7,17 +7,16 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from gibbous.errors import GibbousError, warn
-from gibbous.run.diagnosis.causes import verdict_despite, verdict_on, verdict_with
-from gibbous.run.diagnosis.convergence import assess
-from gibbous.run.diagnosis.precision import Trouble
-from gibbous.run.diagnosis.scouts import Mode
-from gibbous.run.diagnosis.verdict import IMPROPER, store_verdict
+from gibbous.results.diagnostics.causes import verdict_despite, verdict_on, verdict_with
+from gibbous.results.diagnostics.convergence import assess
+from gibbous.results.diagnostics.precision import Trouble
+from gibbous.results.diagnostics.verdict import IMPROPER, store_verdict
+from gibbous.results.draws import Draws
+from gibbous.results.snapshot import GROUP, Snapshot
+from gibbous.results.storage.checkpoint import Checkpoint
 from gibbous.run.engine.driver import uninterrupted
-from gibbous.run.fit.draws import Draws
-from gibbous.run.fit.snapshot import GROUP, Snapshot
 from gibbous.run.lengths import Goal, lengthen
 from gibbous.run.run import Run
-from gibbous.run.storage.checkpoint import Checkpoint
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -110,7 +109,7 @@ class Job:
             if not is_longer:
                 fit = run.fit(draws, self._snapshot())
                 verdict = (
-                    verdict_with(mode) if mode else verdict_on(fit, goal.ess, found, wants_more)
+                    verdict_with(*mode) if mode else verdict_on(fit, goal.ess, found, wants_more)
                 )
                 if verdict.cause != IMPROPER and (trouble := trouble or run.lost_to_rounding()):
                     verdict = verdict_despite(trouble)
@@ -139,7 +138,7 @@ class Job:
         fit = self._run.fit(self._draws, self._snapshot())
         fit.attrs["interrupted"] = 1
         if (mode := self._goal.missed_mode) and self._goal.ess:  # The draws do not show it.
-            store_verdict(fit, verdict_with(Mode(*mode)), self._goal.ess)
+            store_verdict(fit, verdict_with(*mode), self._goal.ess)
         return fit
 
 

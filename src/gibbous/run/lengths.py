@@ -8,8 +8,8 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from gibbous.run.diagnosis.convergence import Assessment
-from gibbous.run.fit.draws import Draws
+from gibbous.results.diagnostics.convergence import Assessment
+from gibbous.results.draws import Draws
 from gibbous.run.run import Run
 
 WARMUP = 1000

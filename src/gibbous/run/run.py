@@ -14,13 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.errors import GibbousError
-from gibbous.run.diagnosis.precision import Trouble
-from gibbous.run.diagnosis.scouts import Mode
+from gibbous.results.diagnostics.precision import Trouble
+from gibbous.results.draws import Draws
+from gibbous.results.origin import Origin
+from gibbous.results.snapshot import GROUP, Snapshot
+from gibbous.results.trees import tree_of
 from gibbous.run.engine.driver import Driver, Paused, Tally, uninterrupted
-from gibbous.run.fit.draws import Draws
-from gibbous.run.fit.origin import Origin
-from gibbous.run.fit.snapshot import GROUP, Snapshot
-from gibbous.run.fit.trees import tree_of
+from gibbous.run.pilots import Mode
 from gibbous.run.warmup import Stage
 from gibbous.version import __version__
 

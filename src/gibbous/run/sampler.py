@@ -15,19 +15,19 @@ from gibbous.arguments import File, check_whole, checked_seed, name_list
 from gibbous.errors import GibbousError, needing_memory
 from gibbous.model.binding import Values
 from gibbous.read.data import read_data
+from gibbous.results.diagnostics.convergence import ESS
+from gibbous.results.origin import Recipe, log_scale_of
+from gibbous.results.snapshot import Snapshot
+from gibbous.results.storage.checkpoint import Checkpoint
+from gibbous.results.storage.files import Fit, opened
 from gibbous.run.cluster.chains import ClusterDriver
 from gibbous.run.cluster.datasets import Outcome, sample_each
 from gibbous.run.cluster.workers import Workers
-from gibbous.run.diagnosis.convergence import ESS
 from gibbous.run.engine.driver import Driver, usable_cores
-from gibbous.run.fit.origin import Recipe, log_scale_of
-from gibbous.run.fit.snapshot import Snapshot
 from gibbous.run.job import Job, NeedsLogScale
 from gibbous.run.lengths import WARMUP, Goal, first_goal
+from gibbous.run.outputs import Keeping
 from gibbous.run.run import Monitor, Run
-from gibbous.run.storage.checkpoint import Checkpoint
-from gibbous.run.storage.files import Fit, opened
-from gibbous.run.storage.keeping import Keeping
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -19,10 +19,10 @@ import numpy as np
 
 from gibbous.model.binding import Values
 from gibbous.read.data import Data
+from gibbous.results.origin import Origin
 from gibbous.run.compiled_sampler import CompiledSampler
 from gibbous.run.engine.chains import Compiled
 from gibbous.run.engine.programs import Programs
-from gibbous.run.fit.origin import Origin
 from gibbous.run.run import Run
 from gibbous.run.sampler import Sampler, T
 from gibbous.tracing import Replay, Trace, Untraceable

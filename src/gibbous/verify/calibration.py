@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from gibbous.errors import GibbousError
 from gibbous.model.tables import Floats
-from gibbous.run.diagnosis.estimators import mixing
+from gibbous.results.diagnostics.estimators import mixing
 from gibbous.run.engine.driver import progress_bar
 from gibbous.run.sampler import Sampler
 from gibbous.verify.findings import Check

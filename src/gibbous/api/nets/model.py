@@ -21,7 +21,7 @@ from gibbous.read.nets import read_net
 from gibbous.read.nets.bif import bif_text
 from gibbous.read.nets.objects import net_of
 from gibbous.read.text import read_source
-from gibbous.run.fit.origin import Recipe
+from gibbous.results.origin import Recipe
 from gibbous.run.nets.sampler import NetSampler
 from gibbous.updates.nets.planner import NetPlan, plan_net
 

@@ -14,8 +14,8 @@ from gibbous.api.prediction import draws_in, extended, filled_posterior
 from gibbous.arguments import Names, check_whole, checked_seed, name_list
 from gibbous.errors import GibbousError
 from gibbous.model.nets.net import Assignment, BayesNet
-from gibbous.run.fit.coordinates import BY_DRAW, labelled
-from gibbous.run.fit.trees import Contents, tree_of
+from gibbous.results.coordinates import BY_DRAW, labelled
+from gibbous.results.trees import Contents, tree_of
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -38,9 +38,9 @@ from gibbous.model.store import Store
 from gibbous.model.tables import Floats, Table
 from gibbous.plan.plan import Plan
 from gibbous.plan.planner import plan
+from gibbous.results.states import states_of
 from gibbous.run.compiled_sampler import CompiledSampler
 from gibbous.run.engine.programs import Programs
-from gibbous.run.fit.states import states_of
 
 _OPEN_LENGTH = 3  # Of an axis that the model leaves open. Made-up indices are no larger.
 _LIMITS = 4, 9  # Of made-up loops, which leave room for an interior.

@@ -19,12 +19,12 @@ from gibbous.explain.report import figures
 from gibbous.explain.report.checks import check
 from gibbous.explain.report.table import NetTable, Table, r_hat_cell
 from gibbous.model.tables import Floats
-from gibbous.run.diagnosis.causes import diagnose
-from gibbous.run.diagnosis.convergence import R_HAT
-from gibbous.run.diagnosis.scalars import posterior_of
-from gibbous.run.diagnosis.summary import summary
-from gibbous.run.diagnosis.verdict import wanted_ess
-from gibbous.run.nets.tables import has_tables
+from gibbous.results.diagnostics.causes import diagnose
+from gibbous.results.diagnostics.convergence import R_HAT
+from gibbous.results.diagnostics.scalars import posterior_of
+from gibbous.results.diagnostics.summary import summary
+from gibbous.results.diagnostics.verdict import wanted_ess
+from gibbous.results.marginal_tables import has_tables
 
 if TYPE_CHECKING:
     import xarray as xr

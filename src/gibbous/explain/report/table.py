@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from gibbous.model.tables import Floats
-from gibbous.run.diagnosis.convergence import R_HAT
-from gibbous.run.diagnosis.scalars import drawn_variables, element_names, posterior_of
-from gibbous.run.fit.coordinates import variable_name
-from gibbous.run.nets.tables import COLUMNS
+from gibbous.results.coordinates import variable_name
+from gibbous.results.diagnostics.convergence import R_HAT
+from gibbous.results.diagnostics.scalars import drawn_variables, element_names, posterior_of
+from gibbous.results.marginal_tables import COLUMNS
 
 if TYPE_CHECKING:
     import pandas as pd

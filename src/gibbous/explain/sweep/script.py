@@ -30,7 +30,7 @@ from gibbous.model.schedule import Step
 from gibbous.model.statements import Deterministic, Statement, Stochastic
 from gibbous.model.tables import Floats
 from gibbous.plan.plan import Plan
-from gibbous.run.diagnosis.precision import out_of_range
+from gibbous.results.diagnostics.precision import out_of_range
 
 _COLUMNS = 96
 _PILOTS = 16  # Chains, among whose states mass beyond a double is looked for.

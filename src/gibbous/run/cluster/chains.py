@@ -20,10 +20,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.errors import GibbousError
+from gibbous.results.draws import Draws
+from gibbous.results.snapshot import Snapshot
 from gibbous.run.cluster.workers import Workers, as_gibbous_error, released
 from gibbous.run.engine.driver import Driver, Paused, Tally, Task
-from gibbous.run.fit.draws import Draws
-from gibbous.run.fit.snapshot import Snapshot
 from gibbous.run.run import Run
 
 if TYPE_CHECKING:

@@ -15,12 +15,12 @@ from gibbous.lanes.program import Linked
 from gibbous.lanes.team import SERVE, Crew
 from gibbous.lower.state import Purpose
 from gibbous.lower.work import COUNTED_WORK
+from gibbous.results.draws import Draws
+from gibbous.results.snapshot import Snapshot
 from gibbous.run.engine.chains import Group
 from gibbous.run.engine.driver import Driver, Tally, Task
 from gibbous.run.engine.kernel import Schedule
 from gibbous.run.engine.programs import Programs
-from gibbous.run.fit.draws import Draws
-from gibbous.run.fit.snapshot import Snapshot
 from gibbous.updates.tuning import DISTURBED
 
 _BLOCKS, _TEXTBOOK, _SAMPLING = "blocks", "textbook", "sampling"

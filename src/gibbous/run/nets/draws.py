@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from gibbous.errors import GibbousError
 from gibbous.model.nets.evidence import Posterior
 from gibbous.model.sparse.elimination import run_ends
-from gibbous.run.fit.draws import Draws
-from gibbous.run.fit.snapshot import Snapshot
-from gibbous.run.fit.trees import Contents
-from gibbous.run.nets.tables import COLUMNS, MARGINALS
+from gibbous.results.draws import Draws
+from gibbous.results.marginal_tables import COLUMNS, MARGINALS
+from gibbous.results.snapshot import Snapshot
+from gibbous.results.trees import Contents
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gibbous.run.diagnosis.verdict import Verdict, store_verdict
+from gibbous.results.diagnostics.verdict import Verdict, store_verdict
+from gibbous.results.marginal_tables import MARGINALS
 from gibbous.run.job import Job
 from gibbous.run.lengths import most_sweeps
 from gibbous.run.nets.draws import NetDraws
 from gibbous.run.nets.run import NetRun
-from gibbous.run.nets.tables import MARGINALS
 
 if TYPE_CHECKING:
     import xarray as xr

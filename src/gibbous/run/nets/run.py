@@ -16,13 +16,13 @@ from gibbous.model.nets.evidence import conflict
 from gibbous.model.nets.net import Assignment
 from gibbous.model.nets.zeros import Impossible, NotFound
 from gibbous.model.store import Store
-from gibbous.run.diagnosis.verdict import ZEROS, Verdict
+from gibbous.results.coordinates import variable_name
+from gibbous.results.diagnostics.verdict import ZEROS, Verdict
+from gibbous.results.draws import Draws
+from gibbous.results.origin import Origin
+from gibbous.results.snapshot import Snapshot
 from gibbous.run.engine.chains import groups_of
 from gibbous.run.engine.driver import Driver, Tally
-from gibbous.run.fit.coordinates import variable_name
-from gibbous.run.fit.draws import Draws
-from gibbous.run.fit.origin import Origin
-from gibbous.run.fit.snapshot import Snapshot
 from gibbous.run.nets.draws import NetDraws
 from gibbous.run.run import Monitor, Run
 from gibbous.run.warmup import Stage

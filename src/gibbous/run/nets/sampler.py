@@ -11,8 +11,8 @@ from gibbous.lanes.program import Program
 from gibbous.lanes.targets import Target, host
 from gibbous.model.statements import Values
 from gibbous.model.store import Store
+from gibbous.results.origin import Origin
 from gibbous.run.engine.driver import Driver
-from gibbous.run.fit.origin import Origin
 from gibbous.run.nets.job import NetJob
 from gibbous.run.nets.run import NetRun
 from gibbous.run.sampler import Sampler

@@ -14,8 +14,8 @@ from gibbous.lower.state import Site, State
 from gibbous.model.binding import ROLE_SUFFIX, Role
 from gibbous.model.factors import BoundFactors
 from gibbous.model.tables import Floats
+from gibbous.results.draws import Draws
 from gibbous.run.engine.chains import Compiled, groups_of
-from gibbous.run.fit.draws import Draws
 from gibbous.run.recording.recorder import Output, emit_recorder, labels_of, shapes_of
 
 _BLOCK = 1 << 18  # Numbers that go in and out between two returns to Python.

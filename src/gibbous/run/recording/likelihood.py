@@ -17,7 +17,7 @@ from gibbous.model.axes import Labels, Place
 from gibbous.model.factors import BoundFactors
 from gibbous.model.observations import Observations
 from gibbous.model.statements import Stochastic
-from gibbous.run.fit.draws import SUFFIXES
+from gibbous.results.draws import SUFFIXES
 from gibbous.run.recording.marginal import marginal_likelihood
 from gibbous.run.recording.pointwise import laid_out
 from gibbous.run.recording.recorder import DEVIANCE, Output

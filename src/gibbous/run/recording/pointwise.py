@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.model.axes import Labels, Place
-from gibbous.run.fit.coordinates import axis_name
+from gibbous.results.coordinates import axis_name
 
 
 def laid_out(

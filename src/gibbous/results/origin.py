@@ -16,8 +16,8 @@ from gibbous.model.axes import Labels, Place
 from gibbous.model.statements import Stochastic, Values
 from gibbous.model.store import Store
 from gibbous.read.data import Axis, Data
-from gibbous.run.fit.coordinates import axis_name, labelled
-from gibbous.run.fit.trees import Contents
+from gibbous.results.coordinates import axis_name, labelled
+from gibbous.results.trees import Contents
 from gibbous.version import __version__
 
 if TYPE_CHECKING:

@@ -19,18 +19,18 @@ import zarr
 
 from gibbous import memory
 from gibbous.errors import GibbousError
-from gibbous.run.fit.blocks import block_shape, blocks
-from gibbous.run.fit.coordinates import variable_name
-from gibbous.run.fit.draws import ByGroup, Draws, length_of
-from gibbous.run.fit.trees import Contents
-from gibbous.run.storage import folders
-from gibbous.run.storage.zarr_files import (
+from gibbous.results.blocks import block_shape, blocks
+from gibbous.results.coordinates import variable_name
+from gibbous.results.draws import ByGroup, Draws, length_of
+from gibbous.results.storage import folders
+from gibbous.results.storage.zarr_files import (
     ORDER,
     array_name,
     name_attribute,
     open_draws,
     write_group,
 )
+from gibbous.results.trees import Contents
 from gibbous.writing import scratch_beside, writing
 
 # In bytes. Zarr takes as long to handle a chunk as to copy some 300 kB.

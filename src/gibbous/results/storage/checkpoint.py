@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from gibbous.arguments import File, path_of
 from gibbous.errors import GibbousError, warn
-from gibbous.run.storage.files import save
+from gibbous.results.storage.files import save
 from gibbous.writing import check_writable
 
 if TYPE_CHECKING:

@@ -16,15 +16,15 @@ import xarray as xr
 
 from gibbous.arguments import File, path_of
 from gibbous.errors import GibbousError, warn
+from gibbous.results.draws import Draws
+from gibbous.results.snapshot import GROUP
+from gibbous.results.storage import folders
+from gibbous.results.storage.checkpoint import Checkpoint
+from gibbous.results.storage.files import load
+from gibbous.results.storage.stored_draws import StoredDraws
+from gibbous.results.storage.zarr_files import complete, write_group
 from gibbous.run.engine.driver import interrupts_held
-from gibbous.run.fit.draws import Draws
-from gibbous.run.fit.snapshot import GROUP
 from gibbous.run.job import Job, SamplingError
-from gibbous.run.storage import folders
-from gibbous.run.storage.checkpoint import Checkpoint
-from gibbous.run.storage.files import load
-from gibbous.run.storage.stored_draws import StoredDraws
-from gibbous.run.storage.zarr_files import complete, write_group
 from gibbous.writing import writing
 
 

@@ -15,7 +15,7 @@ import xarray as xr
 import zarr
 
 from gibbous.errors import GibbousError
-from gibbous.run.storage.folders import seal, seals
+from gibbous.results.storage.folders import seal, seals
 
 ORDER = "order"  # An attribute of a group, in JSON: its variables, which Zarr would sort.
 _NAME = "variable_name"  # An attribute of an array.

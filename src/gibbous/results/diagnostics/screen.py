@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.run.diagnosis.estimators import Array
+from gibbous.results.diagnostics.estimators import Array
 
 _LEVELS = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
 _SUBSAMPLE = 250  # Draws from which the quantiles are taken.

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gibbous.errors import GibbousError
-from gibbous.run.fit.draws import Draws
-from gibbous.run.fit.trees import Contents
-from gibbous.run.storage.moments import Moments
+from gibbous.results.draws import Draws
+from gibbous.results.moments import Moments
+from gibbous.results.trees import Contents
 
 if TYPE_CHECKING:
     import xarray as xr

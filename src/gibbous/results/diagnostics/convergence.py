@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from gibbous.model.binding import Role
 from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Stochastic
-from gibbous.run.diagnosis.estimators import Array, mixing
-from gibbous.run.diagnosis.scalars import chunks, drawn_variables, posterior_of
-from gibbous.run.diagnosis.screen import mix_plainly
-from gibbous.run.diagnosis.switching import Switching, switchings
+from gibbous.results.diagnostics.estimators import Array, mixing
+from gibbous.results.diagnostics.scalars import chunks, drawn_variables, posterior_of
+from gibbous.results.diagnostics.screen import mix_plainly
+from gibbous.results.diagnostics.switching import Switching, switchings
 
 if TYPE_CHECKING:
     import xarray as xr

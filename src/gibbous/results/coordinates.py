@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.model.axes import Labels, Place
-from gibbous.run.fit.trees import Contents
+from gibbous.results.trees import Contents
 
 BY_DRAW = ("chain", "draw")
 

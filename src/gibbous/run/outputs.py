@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING
 
 from gibbous.arguments import File, name_list
 from gibbous.errors import GibbousError
-from gibbous.run.fit.draws import Draws
+from gibbous.results.draws import Draws
+from gibbous.results.storage.checkpoint import Checkpoint
+from gibbous.results.stream import DrawStream
 from gibbous.run.job import Job
 from gibbous.run.lengths import Goal
 from gibbous.run.run import Monitor, Run
-from gibbous.run.storage.checkpoint import Checkpoint
-from gibbous.run.storage.stream import DrawStream
 
 if TYPE_CHECKING:
     import xarray as xr
 
-    from gibbous.run.storage.store import ZarrStore
+    from gibbous.run.store import ZarrStore
 
 
 class Keeping:
@@ -37,7 +37,7 @@ class Keeping:
         self._checkpoint = checkpoint
         self._store: ZarrStore | None = None
         if store is not None:
-            from gibbous.run.storage import store as stores  # Zarr is slow to import.
+            from gibbous.run import store as stores  # Zarr is slow to import.
 
             self._store = stores.ZarrStore(store)
 

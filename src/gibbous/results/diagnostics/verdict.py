@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gibbous.run.diagnosis.convergence import ESS
-from gibbous.run.diagnosis.scalars import drawn_variables, posterior_of
+from gibbous.results.diagnostics.convergence import ESS
+from gibbous.results.diagnostics.scalars import drawn_variables, posterior_of
 
 if TYPE_CHECKING:
     import xarray as xr

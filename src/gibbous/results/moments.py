@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from gibbous.errors import GibbousError
 from gibbous.model.axes import Labels, Place
-from gibbous.run.diagnosis.estimators import Array
-from gibbous.run.fit.coordinates import labelled, variable_name
-from gibbous.run.fit.trees import Contents
+from gibbous.results.coordinates import labelled, variable_name
+from gibbous.results.diagnostics.estimators import Array
+from gibbous.results.trees import Contents
 
 if TYPE_CHECKING:
     import xarray as xr

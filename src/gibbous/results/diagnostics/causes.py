@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from gibbous.errors import GibbousError, listing
-from gibbous.run.diagnosis.convergence import (
+from gibbous.results.diagnostics.convergence import (
     FAR_APART,
     R_HAT,
     UNKNOWNS,
@@ -19,11 +19,10 @@ from gibbous.run.diagnosis.convergence import (
     Miss,
     assess,
 )
-from gibbous.run.diagnosis.estimators import Array
-from gibbous.run.diagnosis.precision import Trouble
-from gibbous.run.diagnosis.scalars import drawn_variables, label_at, posterior_of
-from gibbous.run.diagnosis.scouts import Mode
-from gibbous.run.diagnosis.verdict import (
+from gibbous.results.diagnostics.estimators import Array
+from gibbous.results.diagnostics.precision import Trouble
+from gibbous.results.diagnostics.scalars import drawn_variables, label_at, posterior_of
+from gibbous.results.diagnostics.verdict import (
     IMPROPER,
     ROUNDING,
     SEPARATE_MODES,
@@ -31,7 +30,7 @@ from gibbous.run.diagnosis.verdict import (
     stored_verdict,
     wanted_ess,
 )
-from gibbous.run.storage.moments import moment_names
+from gibbous.results.moments import moment_names
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -101,14 +100,15 @@ def verdict_on(fit: xr.DataTree, ess: float, found: Assessment, is_capped: bool)
     return Verdict(False, " ".join(lines), cause.name, named)
 
 
-def verdict_with(mode: Mode) -> Verdict:
+def verdict_with(element: str, value: float, share: float) -> Verdict:
+    """Word the verdict on chains that all miss a mode, which has this share of the mass."""
     text = (
-        f"Not converged: {mode.element}. The cause is separate modes. The chains agree, but they "
-        f"all miss a region near {mode.element} = {mode.value:.3g}, which a search from wider "
-        f"starts found, and which has roughly {mode.share:.0%} of the weight. Start some chains "
+        f"Not converged: {element}. The cause is separate modes. The chains agree, but they "
+        f"all miss a region near {element} = {value:.3g}, which a search from wider "
+        f"starts found, and which has roughly {share:.0%} of the weight. Start some chains "
         "there to see it, or rule it out by a prior or a constraint."
     )
-    return Verdict(False, text, SEPARATE_MODES, (mode.element,))
+    return Verdict(False, text, SEPARATE_MODES, (element,))
 
 
 def verdict_despite(trouble: Trouble) -> Verdict:

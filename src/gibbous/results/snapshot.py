@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.errors import GibbousError
-from gibbous.run.fit.coordinates import labelled
-from gibbous.run.fit.trees import Contents
+from gibbous.results.coordinates import labelled
+from gibbous.results.trees import Contents
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -12,13 +12,13 @@ import numpy as np
 
 from gibbous.arguments import Names, chosen
 from gibbous.errors import GibbousError, warn
-from gibbous.run.diagnosis.convergence import R_HAT
-from gibbous.run.diagnosis.estimators import DIAGNOSTICS, describe
-from gibbous.run.diagnosis.scalars import chunks, drawn_variables, element_names, posterior_of
-from gibbous.run.diagnosis.switching import Switching, switchings
-from gibbous.run.diagnosis.verdict import Verdict, stored_verdict, wanted_ess
-from gibbous.run.nets.tables import has_tables, marginal_tables, nodes_of
-from gibbous.run.storage.moments import MEANS, describe_moments, moment_names
+from gibbous.results.diagnostics.convergence import R_HAT
+from gibbous.results.diagnostics.estimators import DIAGNOSTICS, describe
+from gibbous.results.diagnostics.scalars import chunks, drawn_variables, element_names, posterior_of
+from gibbous.results.diagnostics.switching import Switching, switchings
+from gibbous.results.diagnostics.verdict import Verdict, stored_verdict, wanted_ess
+from gibbous.results.marginal_tables import has_tables, marginal_tables, nodes_of
+from gibbous.results.moments import MEANS, describe_moments, moment_names
 
 if TYPE_CHECKING:
     import pandas as pd

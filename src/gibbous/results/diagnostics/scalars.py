@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gibbous.errors import GibbousError
-from gibbous.run.diagnosis.estimators import Array
-from gibbous.run.fit.blocks import blocks
-from gibbous.run.fit.coordinates import BY_DRAW
+from gibbous.results.blocks import blocks
+from gibbous.results.coordinates import BY_DRAW
+from gibbous.results.diagnostics.estimators import Array
 
 if TYPE_CHECKING:
     import xarray as xr
 
-    from gibbous.run.diagnosis.switching import Switching
+    from gibbous.results.diagnostics.switching import Switching
 
 # Draws handled at a time: this bounds the memory, and the working arrays stay in the cache.
 _CHUNK_DRAWS = 1 << 16

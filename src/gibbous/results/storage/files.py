@@ -11,9 +11,9 @@ from gibbous import memory
 from gibbous.arguments import File, path_of
 from gibbous.errors import GibbousError
 from gibbous.read.text import reading
-from gibbous.run.fit.origin import FORMAT
-from gibbous.run.fit.snapshot import Snapshot
-from gibbous.run.storage.folders import CHECKPOINT, STORED
+from gibbous.results.origin import FORMAT
+from gibbous.results.snapshot import Snapshot
+from gibbous.results.storage.folders import CHECKPOINT, STORED
 from gibbous.writing import check_writable, replacing
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ def load(path: File) -> xr.DataTree:
 
 
 def _load_store(path: Path) -> xr.DataTree:
-    from gibbous.run.storage.zarr_files import open_draws, open_whole
+    from gibbous.results.storage.zarr_files import open_draws, open_whole
 
     with reading(path):
         try:

@@ -16,14 +16,14 @@ from gibbous import memory
 from gibbous.errors import GibbousError
 from gibbous.lanes.program import aligned_zeros
 from gibbous.model.axes import Labels, Place
-from gibbous.run.fit.coordinates import BY_DRAW, labelled, variable_name
-from gibbous.run.fit.snapshot import Snapshot
-from gibbous.run.fit.trees import Contents
+from gibbous.results.coordinates import BY_DRAW, labelled, variable_name
+from gibbous.results.snapshot import Snapshot
+from gibbous.results.trees import Contents
 
 if TYPE_CHECKING:
     import xarray as xr
 
-    from gibbous.run.storage.stream import DrawStream
+    from gibbous.results.stream import DrawStream
 
 
 LOG_LIKELIHOOD = "log_likelihood"  # The group of the arrays that are recorded under a suffix.

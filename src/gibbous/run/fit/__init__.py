@@ -1,1 +1,0 @@
-"""What a fit is made of: its draws, their labels, and the record of its model and run."""
