@@ -2,9 +2,8 @@ import os
 import signal
 import sys
 
-import checked_passes
 import pytest
-import rotation
+from support import checked_passes, rotation
 
 from gibbous.lanes import targets
 
@@ -16,7 +15,10 @@ if _LANES := os.environ.get("GIBBOUS_LANES"):
     object.__setattr__(targets.host(), "width", int(_LANES))
 
 # These reach every kind of generated code. With GIBBOUS_THOROUGH set, all are guarded.
-_GUARDED = {"sampling", "blocks", "nets", "fields", "predict", "test_divided_loops.py"}
+_GUARDED = {
+    *("updates", "plan", "adapt", "lower", "fields", "predict", "test_divided_loops.py"),
+    *("sampling", "blocks", "nets"),
+}
 
 
 def pytest_configure():
@@ -36,7 +38,7 @@ def guard_pages(request):
     is_wanted = os.environ.get("GIBBOUS_THOROUGH") or _GUARDED.intersection(parts)
     with pytest.MonkeyPatch.context() as patch:
         if is_wanted and sys.platform != "win32":
-            import guard_pages
+            from support import guard_pages
 
             guard_pages.install(patch)
         yield

@@ -5,15 +5,14 @@ import gc
 import json
 import sys
 
-import checked_passes
 import click
-import guard_pages
 import pytest
 from random_models import working
 from random_models.cases import cases, ragged_cases
 from random_models.exact import search as exact_search
 from random_models.search import case_of, judged, shrunk, summary
 from random_models.trial import ORACLES
+from support import checked_passes, guard_pages
 
 _LONGEST_SECONDS = 300  # For one model. Then it has hung, and the process ends with its stack.
 ORACLE = click.Choice([*ORACLES, *working.ORACLES[1:]])

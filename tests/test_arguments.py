@@ -3,7 +3,7 @@
 import functools
 
 import pytest
-from pumps import pumps
+from support.pumps import pumps
 
 import gibbous as gb
 

@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 import pytest
-from random_expressions import evaluate, random_expression
+from support.random_expressions import evaluate, random_expression
 
 from gibbous.algebra.expressions import ZERO, Ref, call, exp, log
 from gibbous.algebra.functions import TINY

@@ -5,9 +5,9 @@ import random
 import mpmath as mp
 import numpy as np
 import pytest
-from oracles import assert_follows, model_of, run
-from random_expressions import evaluate, random_expression
 from scipy import stats
+from support.oracles import assert_follows, model_of, run
+from support.random_expressions import evaluate, random_expression
 
 from gibbous.algebra import stability
 from gibbous.algebra.expressions import Ref, log

@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from random_expressions import evaluate, passes
+from support.random_expressions import evaluate, passes
 
 from gibbous.algebra.expressions import Counter, Domain, Loop, Reduce, Ref, equal, expression
 from gibbous.algebra.printing import text

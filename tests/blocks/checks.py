@@ -7,8 +7,8 @@ under 4,000, so a change that alters every draw raises one less than once in 300
 import tomllib
 from pathlib import Path
 
-from oracles import CHAINS, assert_agrees, model_of
-from particles import Particles
+from support.oracles import CHAINS, assert_agrees, model_of
+from support.particles import Particles
 
 CASES = {
     f"{path.stem}/{name}": case

@@ -5,7 +5,7 @@ The cases are laid out as in `tests/sampling`, with `plan` for phrases that the 
 
 import pytest
 from blocks.checks import CASES, assert_case
-from rotation import names_to_run
+from support.rotation import names_to_run
 
 from gibbous.updates.hyperparameters import Hyperparameters
 

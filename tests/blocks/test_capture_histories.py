@@ -6,7 +6,7 @@ The oracle is the forward algorithm in NumPy, on a grid of the two parameters.
 import numpy as np
 import pytest
 from blocks.checks import planned, run_blocks
-from oracles import model_of
+from support.oracles import model_of
 
 from gibbous.derive.discrete import zeros
 from gibbous.derive.discrete.labels import Labels

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from blocks.checks import arrays, planned, run_blocks, sample
-from lane_targets import host_at
-from oracles import assert_agrees, model_of
-from particles import Particles
 from scipy import stats
+from support.lane_targets import host_at
+from support.oracles import assert_agrees, model_of
+from support.particles import Particles
 
 from gibbous.lower.trees import TreeSum
 from gibbous.plan.planner import plan

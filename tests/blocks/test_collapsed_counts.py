@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from blocks.checks import run_blocks
-from oracles import assert_agrees, assert_moments, model_of
-from particles import Particles
 from scipy.special import gammaln, softmax
+from support.oracles import assert_agrees, assert_moments, model_of
+from support.particles import Particles
 
 from gibbous.lanes.targets import host
 from gibbous.plan.planner import plan

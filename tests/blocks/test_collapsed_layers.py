@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from blocks.checks import run_blocks, sample
-from oracles import assert_agrees, assert_moments, model_of
-from particles import Particles
 from scipy import stats
 from scipy.special import softmax
+from support.oracles import assert_agrees, assert_moments, model_of
+from support.particles import Particles
 
 import gibbous as gb
 from gibbous.derive.collapsed.layers import Layer

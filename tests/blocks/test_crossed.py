@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from blocks.checks import arrays, planned, sample
-from oracles import assert_moments, model_of
+from support.oracles import assert_moments, model_of
 
 from gibbous.model.sparse import sparsity
 from gibbous.updates.gaussian import form

@@ -8,8 +8,8 @@ import itertools
 import numpy as np
 import pytest
 from blocks.checks import arrays, planned, sample
-from oracles import _assert_average, assert_moments, model_of
 from scipy import integrate, special
+from support.oracles import _assert_average, assert_moments, model_of
 
 import gibbous as gb
 

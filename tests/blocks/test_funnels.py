@@ -8,8 +8,8 @@ import functools
 import numpy as np
 import pytest
 from blocks.checks import planned, run_blocks
-from oracles import _assert_average, model_of
 from scipy import integrate, special, stats
+from support.oracles import _assert_average, model_of
 
 from gibbous.updates.gradient import hamiltonian, tuning
 

@@ -8,8 +8,8 @@ import re
 
 import numpy as np
 import pytest
-from oracles import model_of
 from scipy.special import logsumexp
+from support.oracles import model_of
 
 from gibbous.algebra import derivatives
 from gibbous.derive.subject import Subject

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 from blocks.checks import planned, run_blocks, sample
-from oracles import assert_follows, model_of
 from scipy import stats
+from support.oracles import assert_follows, model_of
 
 from gibbous.derive.discrete import units
 from gibbous.updates.gradient.marginals import censored, series

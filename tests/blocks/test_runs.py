@@ -5,9 +5,9 @@ import functools
 import numpy as np
 import pytest
 from blocks.checks import arrays, planned, sample, sampler_of
-from lane_targets import host_at
-from oracles import assert_follows, model_of
 from scipy import stats
+from support.lane_targets import host_at
+from support.oracles import assert_follows, model_of
 
 import gibbous as gb
 from gibbous.run.warmup import Stage, WarmUp

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from pumps import COUNTS, TEXT
+from support.pumps import COUNTS, TEXT
 
 
 @pytest.fixture(autouse=True)

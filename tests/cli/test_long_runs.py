@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
-from pumps import pumps
+from support.pumps import pumps
 
 import gibbous as gb
 from gibbous.cli import main

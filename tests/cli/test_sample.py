@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import xarray as xr
 from click.testing import CliRunner
-from pumps import COUNTS, TEXT, assert_pumps_posterior
+from support.pumps import COUNTS, TEXT, assert_pumps_posterior
 
 from gibbous.cli import main
 from gibbous.run.engine import driver

@@ -10,8 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from bugs_models import array, bound, log_densities, value
 from scipy import linalg, special, stats
+from support.bugs_models import array, bound, log_densities, value
 
 from gibbous.distributions import DISTRIBUTIONS
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from lane_targets import evaluate
+from support.lane_targets import evaluate
 
 from gibbous.algebra.functions import ARRAY_FUNCTIONS, FUNCTIONS, TESTS
 from gibbous.lower.primitives import ARRAY_PRIMITIVES, PRIMITIVES

@@ -8,8 +8,8 @@ import itertools
 import networkx as nx
 import numpy as np
 import pytest
-from oracles import LIMIT, assert_moments, run, samplers
 from scipy import special
+from support.oracles import LIMIT, assert_moments, run, samplers
 
 import gibbous as gb
 from gibbous import dist, fields

@@ -4,8 +4,8 @@ import itertools
 
 import numpy as np
 import pytest
-from oracles import assert_follows, assert_moments, run
 from scipy import stats
+from support.oracles import assert_follows, assert_moments, run
 
 import gibbous as gb
 

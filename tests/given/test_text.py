@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from oracles import assert_follows, assert_moments, run
 from scipy import stats
+from support.oracles import assert_follows, assert_moments, run
 
 import gibbous as gb
 from gibbous.cli import main

@@ -1,7 +1,7 @@
 """A user's statement in place of one update of a derived plan."""
 
 import pytest
-from oracles import assert_moments, model_of, run
+from support.oracles import assert_moments, model_of, run
 
 import gibbous as gb
 

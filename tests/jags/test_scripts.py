@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from pumps import COUNTS, TEXT, assert_pumps_posterior
 from scipy import stats
+from support.pumps import COUNTS, TEXT, assert_pumps_posterior
 
 import gibbous as gb
 from gibbous.cli import main

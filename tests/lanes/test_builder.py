@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from lane_targets import RUNNABLE, elementwise_program, evaluate, target_name
+from support.lane_targets import RUNNABLE, elementwise_program, evaluate, target_name
 
 from gibbous.lanes import elementary, special
 from gibbous.lanes.program import Program

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from lane_targets import RUNNABLE, evaluate, target_name
 from scipy import special, stats
+from support.lane_targets import RUNNABLE, evaluate, target_name
 
 from gibbous.lanes import choices, random
 from gibbous.lanes.elementary import ROUGH_EXP_ERROR, rough_exp

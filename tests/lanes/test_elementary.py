@@ -6,7 +6,8 @@ import re
 import mpmath as mp
 import numpy as np
 import pytest
-from lane_targets import (
+from scipy import special
+from support.lane_targets import (
     AVX2,
     AVX512,
     INSTRUCTION_SETS,
@@ -18,7 +19,6 @@ from lane_targets import (
     target_name,
     ulps,
 )
-from scipy import special
 
 from gibbous.lanes import elementary
 

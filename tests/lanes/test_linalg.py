@@ -5,7 +5,7 @@ import functools
 import numpy as np
 import pytest
 import scipy.linalg
-from lane_targets import RUNNABLE, target_name
+from support.lane_targets import RUNNABLE, target_name
 
 from gibbous.algebra import special
 from gibbous.lanes import linalg

@@ -9,7 +9,8 @@ import inspect
 
 import numpy as np
 import pytest
-from lane_targets import (
+from scipy import special, stats
+from support.lane_targets import (
     AVX2,
     HOST_WIDTHS,
     INSTRUCTION_SETS,
@@ -19,7 +20,6 @@ from lane_targets import (
     host_at,
     target_name,
 )
-from scipy import special, stats
 
 from gibbous.lanes import random
 from gibbous.lanes.program import Program, aligned_zeros

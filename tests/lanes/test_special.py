@@ -7,7 +7,7 @@ import mpmath as mp
 import numpy as np
 import pytest
 import scipy.special
-from lane_targets import (
+from support.lane_targets import (
     HOST_WIDTHS,
     INSTRUCTION_SETS,
     RUNNABLE,

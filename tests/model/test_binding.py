@@ -5,7 +5,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from bugs_models import array, bound, refusal, roles
+from support.bugs_models import array, bound, refusal, roles
 
 NA = math.nan
 CAR = "b[1:3] ~ car.normal(adj[], w[], num[], 1)  y ~ dnorm(b[1], 1)"

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from small_nets import POND, joint, random_net
+from support.small_nets import POND, joint, random_net
 
 import gibbous as gb
 from gibbous.cli import main

@@ -7,9 +7,9 @@ import warnings
 
 import numpy as np
 import pytest
-from lane_targets import HOST_WIDTHS
 from scipy import stats
-from small_nets import POND, joint, marginals, parities, random_net
+from support.lane_targets import HOST_WIDTHS
+from support.small_nets import POND, joint, marginals, parities, random_net
 
 import gibbous as gb
 from gibbous.lanes import jit

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from small_nets import POND, parities
+from support.small_nets import POND, parities
 
 import gibbous as gb
 

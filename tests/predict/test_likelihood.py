@@ -4,8 +4,8 @@ import itertools
 
 import numpy as np
 import pytest
-from pumps import COUNTS, pumps
 from scipy import special, stats
+from support.pumps import COUNTS, pumps
 
 import gibbous as gb
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from small_nets import joint, random_net
+from support.small_nets import joint, random_net
 
 import gibbous as gb
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from pumps import COUNTS, pumps
 from scipy import stats
+from support.pumps import COUNTS, pumps
 
 import gibbous as gb
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from pumps import COUNTS, TEXT
+from support.pumps import COUNTS, TEXT
 
 import gibbous as gb
 from gibbous.lanes.program import Program

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from hypothesis import assume, reject
 from hypothesis import strategies as st
-from particles import Particles
+from support.particles import Particles
 
 from random_models.drafts import Draft
 from random_models.forms import REWRITES, Form

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from oracles import assert_follows, assert_posterior, model_of, run, samplers
 from scipy import integrate, stats
+from support.oracles import assert_follows, assert_posterior, model_of, run, samplers
 
 from gibbous import GibbousError
 from random_models.thresholds import lowered

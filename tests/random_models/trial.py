@@ -10,8 +10,8 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from oracles import assert_agrees
-from particles import Particles
+from support.oracles import assert_agrees
+from support.particles import Particles
 
 import gibbous as gb
 from gibbous.lower.state import state_key

@@ -8,8 +8,8 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from oracles import assert_agrees
-from particles import Particles
+from support.oracles import assert_agrees
+from support.particles import Particles
 
 import gibbous as gb
 

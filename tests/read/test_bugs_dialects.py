@@ -3,8 +3,8 @@
 import math
 
 import pytest
-from bugs_models import array, bound, log_densities, refusal, roles, value
 from scipy import stats
+from support.bugs_models import array, bound, log_densities, refusal, roles, value
 
 from gibbous.errors import GibbousError, Source
 from gibbous.model.binding import bind

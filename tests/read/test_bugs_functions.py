@@ -5,8 +5,8 @@ import re
 
 import numpy as np
 import pytest
-from bugs_models import refusal, value
 from scipy import linalg, special, stats
+from support.bugs_models import refusal, value
 
 from gibbous.read.bugs.densities import DENSITY_FUNCTIONS
 from gibbous.read.bugs.functions import FUNCTIONS

@@ -3,7 +3,7 @@
 import warnings
 
 import pytest
-from bugs_models import array, bound, refusal
+from support.bugs_models import array, bound, refusal
 
 from gibbous.errors import GibbousError, GibbousWarning, Source
 from gibbous.read.bugs import read_bugs

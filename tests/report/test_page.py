@@ -9,8 +9,8 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from pumps import COUNTS, TEXT, pumps
 from scipy import stats
+from support.pumps import COUNTS, TEXT, pumps
 
 import gibbous as gb
 from gibbous.cli import main

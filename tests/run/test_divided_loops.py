@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from blocks.checks import arrays
-from oracles import CHAINS, assert_agrees, model_of
-from particles import Particles
+from support.oracles import CHAINS, assert_agrees, model_of
+from support.particles import Particles
 
 import gibbous as gb
 from gibbous.lanes import across, team

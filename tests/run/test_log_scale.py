@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from oracles import _assert_average, assert_follows, model_of, run
 from scipy import special, stats
+from support.oracles import _assert_average, assert_follows, model_of, run
 
 import gibbous as gb
 

@@ -9,7 +9,7 @@ import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from oracles import model_of, run
+from support.oracles import model_of, run
 
 from gibbous.lanes import jit
 

@@ -7,7 +7,7 @@ import warnings
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from oracles import assert_moments, model_of
+from support.oracles import assert_moments, model_of
 
 import gibbous as gb
 from gibbous.cli import main

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from oracles import model_of
 from scipy import stats
+from support.oracles import model_of
 
 import gibbous as gb
 from gibbous import dist

@@ -10,8 +10,8 @@ import sys
 import numpy as np
 import pytest
 from blocks.checks import arrays, sampler_of, text_and_data
-from lane_targets import host_at
-from pumps import pumps
+from support.lane_targets import host_at
+from support.pumps import pumps
 
 import gibbous as gb
 from gibbous.results.storage import checkpoint

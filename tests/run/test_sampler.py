@@ -5,7 +5,7 @@ import signal
 import numpy as np
 import pytest
 import xarray as xr
-from oracles import model_of, run
+from support.oracles import model_of, run
 
 import gibbous as gb
 from gibbous.run.engine import driver

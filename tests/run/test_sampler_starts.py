@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from oracles import model_of, run
+from support.oracles import model_of, run
 
 import gibbous as gb
 

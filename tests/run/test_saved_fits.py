@@ -6,7 +6,7 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
-from pumps import COUNTS, TEXT, pumps
+from support.pumps import COUNTS, TEXT, pumps
 
 import gibbous as gb
 from gibbous import memory

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from oracles import assert_moments, model_of
+from support.oracles import assert_moments, model_of
 
 import gibbous as gb
 from gibbous.run.trials import efficiencies

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 import xarray as xr
 from click.testing import CliRunner
-from oracles import assert_agrees, model_of, run
-from particles import Particles
 from scipy import stats
+from support.oracles import assert_agrees, model_of, run
+from support.particles import Particles
 
 import gibbous as gb
 from gibbous.cli import main

@@ -6,9 +6,9 @@ import warnings
 import numpy as np
 import pytest
 import xarray as xr
-from oracles import model_of
-from pumps import BETA, pumps
 from scipy import stats
+from support.oracles import model_of
+from support.pumps import BETA, pumps
 
 import gibbous as gb
 from gibbous.results.diagnostics import causes, estimators, scalars

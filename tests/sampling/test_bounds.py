@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from oracles import model_of
+from support.oracles import model_of
 
 import gibbous as gb
 from gibbous.lower import parts, rows

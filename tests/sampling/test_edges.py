@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from oracles import _assert_average, model_of, run, samplers
 from scipy import special, stats
+from support.oracles import _assert_average, model_of, run, samplers
 
 from gibbous.distributions.edges import Edge
 from gibbous.run.warmup import WarmUp

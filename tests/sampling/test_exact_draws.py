@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from oracles import assert_follows, assert_moments, model_of, run, samplers
-from pumps import assert_pumps_posterior, pumps
 from scipy import stats
+from support.oracles import assert_follows, assert_moments, model_of, run, samplers
+from support.pumps import assert_pumps_posterior, pumps
 
 
 class Truncated:

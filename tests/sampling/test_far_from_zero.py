@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from oracles import model_of
+from support.oracles import model_of
 
 LABELLED = "for (i in 1:N) { z[i] ~ dcat(c(1, 1)); y[i] ~ dnorm(m[z[i]], t) }"
 MODELS = {

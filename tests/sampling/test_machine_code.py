@@ -5,9 +5,9 @@ import re
 
 import numpy as np
 import pytest
-from lane_targets import AVX2, AVX512, NEON, RUNNABLE, SSE2, target_name
-from oracles import model_of, run
-from pumps import pumps
+from support.lane_targets import AVX2, AVX512, NEON, RUNNABLE, SSE2, target_name
+from support.oracles import model_of, run
+from support.pumps import pumps
 
 from gibbous.lanes.targets import host
 from gibbous.run.compiled_sampler import CompiledSampler

@@ -1,9 +1,9 @@
 """Each statistical check fails when a bug is planted in the compiler."""
 
 import pytest
-from oracles import assert_agrees, assert_follows, model_of, run
-from particles import SCALAR_LAWS, Particles
-from pumps import assert_pumps_posterior, pumps
+from support.oracles import assert_agrees, assert_follows, model_of, run
+from support.particles import SCALAR_LAWS, Particles
+from support.pumps import assert_pumps_posterior, pumps
 
 from gibbous.algebra.expressions import ZERO
 from gibbous.derive import families

@@ -9,7 +9,7 @@ import re
 from pathlib import Path
 
 import pytest
-from oracles import assert_moments, element, run, samplers
+from support.oracles import assert_moments, element, run, samplers
 
 import gibbous as gb
 

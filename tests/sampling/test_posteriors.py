@@ -10,8 +10,8 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from oracles import assert_posterior
-from rotation import names_to_run
+from support.oracles import assert_posterior
+from support.rotation import names_to_run
 
 from gibbous.lower import arithmetic, elements, frame
 from gibbous.model import inline, reach

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from oracles import assert_agrees, assert_follows, model_of, run, samplers
-from particles import Particles
 from scipy import special, stats
+from support.oracles import assert_agrees, assert_follows, model_of, run, samplers
+from support.particles import Particles
 
 DATA = {"a": [1, 2, 1], "o": [0, 0], "R": [[2, 0.5], [0.5, 1]], "y": 1}
 KINDS = {

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import xarray as xr
-from pumps import COUNTS, TEXT
+from support.pumps import COUNTS, TEXT
 
 import gibbous as gb
 from gibbous.run.engine import driver

@@ -13,9 +13,9 @@ import pytest
 from blocks.checks import sampler_of
 from click.testing import CliRunner
 from distributed import Client, LocalCluster
-from pumps import COUNTS, TEXT
 from scale import fits
 from scale.fits import OPTIONS, assert_same, pumps
+from support.pumps import COUNTS, TEXT
 
 import gibbous as gb
 from gibbous import dist, math

@@ -6,9 +6,9 @@ import threading
 
 import numpy as np
 import pytest
-from pumps import TEXT
 from scale import fits
 from scale.fits import OPTIONS, assert_same, pumps
+from support.pumps import TEXT
 
 import gibbous as gb
 from gibbous.run.cluster import datasets

@@ -17,9 +17,9 @@ import xarray as xr
 import zarr
 from blocks.checks import sampler_of
 from click.testing import CliRunner
-from pumps import COUNTS, TEXT
 from scale import fits
 from scale.fits import OPTIONS, assert_same, pumps
+from support.pumps import COUNTS, TEXT
 
 import gibbous as gb
 from gibbous import memory

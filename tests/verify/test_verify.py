@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from oracles import model_of
 from scipy import stats
-from small_nets import POND
+from support.oracles import model_of
+from support.small_nets import POND
 
 import gibbous as gb
 from gibbous.cli import main

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-POND = Path(__file__).parent.parent / "examples" / "pond.bif"
+POND = Path(__file__).parents[2] / "examples" / "pond.bif"
 
 
 def random_net(rng, size=8, zeros=0.35, most_parents=3):

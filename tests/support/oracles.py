@@ -9,12 +9,12 @@ every draw raises a false alarm less than once in 100 times. With the code uncha
 import itertools
 
 import numpy as np
-from particles import Particles
 
 import gibbous as gb
 from gibbous.plan.planner import plan
 from gibbous.run.compiled_sampler import CompiledSampler
 from gibbous.run.engine.programs import Programs
+from support.particles import Particles
 
 CHAINS, LIMIT = 64, 5.5
 # So that stuck chains or uneven weights cannot buy a pass, a probability's error is under this.

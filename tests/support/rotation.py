@@ -16,7 +16,7 @@ def share():
     """GIBBOUS_SHARE, or else the hash of the commit. Outside a clone it is 0."""
     if given := os.environ.get("GIBBOUS_SHARE"):
         return int(given) % SHARES
-    root = Path(__file__).parent.parent
+    root = Path(__file__).parents[2]
     if not (root / ".git").exists():
         return 0
     return int(subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=root), 16) % SHARES

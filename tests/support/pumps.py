@@ -1,8 +1,7 @@
 """The pumps model with unit exposures, and its posterior by quadrature over beta."""
 
-from oracles import assert_moments
-
 import gibbous as gb
+from support.oracles import assert_moments
 
 TEXT = """model {
   beta ~ dgamma(0.1, 1)

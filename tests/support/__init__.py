@@ -1,0 +1,1 @@
+"""What tests in several folders share: oracles, models, and checks that run beside every test."""
