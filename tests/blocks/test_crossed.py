@@ -5,10 +5,10 @@ import pytest
 from blocks.checks import arrays, planned, sample
 from support.oracles import assert_moments, model_of
 
+from gibbous.adapt.regression import HubRegression
 from gibbous.model.sparse import sparsity
 from gibbous.updates.gaussian import form
-from gibbous.updates.gradient import pattern
-from gibbous.updates.gradient.regression import HubRegression
+from gibbous.updates.hmc import pattern
 
 ROWS, LEVELS = 6000, 200
 TEXT = """

@@ -11,7 +11,7 @@ from blocks.checks import planned, run_blocks
 from scipy import integrate, special, stats
 from support.oracles import _assert_average, model_of
 
-from gibbous.updates.gradient import hamiltonian, tuning
+from gibbous.updates.hmc import kernel, tuning
 
 EFFECTS = np.array([28, 8, -3, 7, -1, 1, 18, 12])
 ERRORS = np.array([15, 10, 16, 11, 9, 11, 10, 18])
@@ -86,9 +86,7 @@ def test_line_slices(with_line_slices):
 
 
 def test_line_slices_on_the_wrong_density_are_caught(with_line_slices, monkeypatch):
-    step = hamiltonian.slice_step
-    monkeypatch.setattr(
-        hamiltonian, "slice_step", lambda *x: step(*x[:-1], lambda t: 0.9 * x[-1](t))
-    )
+    step = kernel.slice_step
+    monkeypatch.setattr(kernel, "slice_step", lambda *x: step(*x[:-1], lambda t: 0.9 * x[-1](t)))
     with pytest.raises(AssertionError, match="should be"):
         assert_scale(binomial_schools("centred"), binomial_likelihood, 1)

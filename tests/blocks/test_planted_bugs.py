@@ -10,7 +10,7 @@ from gibbous.lanes import random
 from gibbous.lower.elimination import Eliminator
 from gibbous.lower.sparse import SparseMatrix
 from gibbous.updates import hyperparameters
-from gibbous.updates.gradient import block, hamiltonian
+from gibbous.updates.hmc import block, kernel
 from gibbous.updates.slices import exchange
 
 
@@ -50,8 +50,8 @@ def test_a_jacobian_left_out(name, monkeypatch):
 
 
 def test_paths_that_do_not_keep_volume(monkeypatch):
-    planted = changed(hamiltonian.elementary.cos, lambda x: 0.9 * x)
-    monkeypatch.setattr(hamiltonian.elementary, "cos", planted)
+    planted = changed(kernel.elementary.cos, lambda x: 0.9 * x)
+    monkeypatch.setattr(kernel.elementary, "cos", planted)
     assert_caught("gradient/simplex")
 
 

@@ -17,9 +17,9 @@ THRESHOLDS = {
     "looped enumeration": {"updates.enumeration._MOST_WRITTEN_OUT": 0},
     "staggered labels": {"updates.enumeration._STRETCH": 3},
     "centred data": {"updates.gaussian.form._FAR_FROM_ZERO": 0},
-    "sparse metric": {"updates.gradient.pattern._ALWAYS_DENSE": 0},
-    "sorted rows": {"updates.gradient.terms._CACHED": 0, "updates.gradient.terms._RUN": 2},
-    "anchors": {"updates.gradient.coordinates._DEEPEST_RECURSION": 0},
+    "sparse metric": {"updates.hmc.pattern._ALWAYS_DENSE": 0},
+    "sorted rows": {"updates.hmc.terms._CACHED": 0, "updates.hmc.terms._RUN": 2},
+    "anchors": {"updates.hmc.coordinates._DEEPEST_RECURSION": 0},
     "unrolled sums": {"lower.sums._WORTH_UNROLLING": 0},
     "spare lanes": {
         "run.engine.programs._WORTH_COMPILING_AGAIN": 0,

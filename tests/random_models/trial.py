@@ -20,10 +20,10 @@ from gibbous.model.binding import Role
 from gibbous.model.evaluation.joint import log_density
 from gibbous.model.factors import BoundFactors
 from gibbous.plan.planner import plan
-from gibbous.updates.gradient import tuning
-from gibbous.updates.gradient.block import GradientBlock
-from gibbous.updates.gradient.coordinates import FREE
-from gibbous.updates.gradient.target import HEIGHT
+from gibbous.updates.hmc import tuning
+from gibbous.updates.hmc.block import GradientBlock
+from gibbous.updates.hmc.coordinates import FREE
+from gibbous.updates.hmc.target import HEIGHT
 from gibbous.verify import balance, invariance
 from random_models import usage
 from random_models.forms import REWRITES

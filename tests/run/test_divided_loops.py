@@ -21,9 +21,9 @@ from gibbous.plan.planner import plan
 from gibbous.run.compiled_sampler import CompiledSampler
 from gibbous.run.engine import driver, programs
 from gibbous.run.engine.programs import Programs
-from gibbous.updates.gradient import terms, tuning
-from gibbous.updates.gradient.coordinates import FREE
-from gibbous.updates.gradient.target import HEIGHT
+from gibbous.updates.hmc import terms, tuning
+from gibbous.updates.hmc.coordinates import FREE
+from gibbous.updates.hmc.target import HEIGHT
 
 CASES = {
     f"{path.stem}/{name}": case

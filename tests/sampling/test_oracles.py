@@ -8,8 +8,8 @@ from support.pumps import assert_pumps_posterior, pumps
 from gibbous.algebra.expressions import ZERO
 from gibbous.derive import families
 from gibbous.distributions import continuous
+from gibbous.distributions.bijectors import FreeScale
 from gibbous.lower import blanket
-from gibbous.updates.slices.scales import FreeScale
 
 
 @pytest.fixture

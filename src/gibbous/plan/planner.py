@@ -19,7 +19,7 @@ from gibbous.updates.collapsed.layers import collapsed_layers
 from gibbous.updates.enumeration import Enumeration, staggered
 from gibbous.updates.exact import ExactDraw
 from gibbous.updates.gaussian.block import gaussian_blocks
-from gibbous.updates.gradient.members import (
+from gibbous.updates.hmc.members import (
     marginal_block,
     unmatched_block,
     with_one_gradient_block,

@@ -13,11 +13,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from gibbous.adapt.chains import Tuner, Window
+from gibbous.adapt.trials import efficiencies
 from gibbous.lower.state import state_key
 from gibbous.plan.plan import Plan
 from gibbous.run.engine.ensemble import Ensemble
-from gibbous.run.trials import efficiencies
-from gibbous.updates.tuning import Tuner, Window
 from gibbous.updates.unknown import positions_by_array
 
 _MOST_SETTLING, _MOST_BURN_IN, _LONGEST_TRIAL = 25, 50, 40  # Sweeps.

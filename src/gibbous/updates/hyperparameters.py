@@ -13,7 +13,9 @@ from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
+from gibbous.adapt.chains import Chains, Tuner, Window
 from gibbous.algebra.expressions import Ref
+from gibbous.distributions.bijectors import FreeScale
 from gibbous.errors import listing
 from gibbous.lanes import random
 from gibbous.lanes.elementary import log1p
@@ -21,9 +23,7 @@ from gibbous.lanes.values import Memory, Value, sqrt
 from gibbous.lower.blanket import Blanket
 from gibbous.lower.frame import Frame
 from gibbous.model.statements import Stochastic
-from gibbous.updates.slices.scales import FreeScale
 from gibbous.updates.slices.step import TUNING_SIZE, slice_step
-from gibbous.updates.tuning import Chains, Tuner, Window
 from gibbous.updates.unknown import Unknown, positions_by_array
 from gibbous.updates.update import Sweep
 

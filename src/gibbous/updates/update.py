@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from gibbous.adapt.chains import Chains, Tuner
 from gibbous.algebra.printing import text
 from gibbous.derive.subject import Subject
 from gibbous.errors import listing
@@ -18,7 +19,6 @@ from gibbous.lower.frame import Frame
 from gibbous.lower.limits import NEAR_LIMIT
 from gibbous.model.binding import Role
 from gibbous.model.statements import Stochastic
-from gibbous.updates.tuning import Chains, Tuner
 from gibbous.updates.unknown import Unknown
 
 

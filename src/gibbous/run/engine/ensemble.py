@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from gibbous.adapt.chains import DISTURBED
 from gibbous.errors import GibbousError
 from gibbous.lanes.program import Linked
 from gibbous.lanes.team import SERVE, Crew
@@ -21,7 +22,6 @@ from gibbous.run.engine.chains import Group
 from gibbous.run.engine.driver import Driver, Tally, Task
 from gibbous.run.engine.kernel import Schedule
 from gibbous.run.engine.programs import Programs
-from gibbous.updates.tuning import DISTURBED
 
 _BLOCKS, _TEXTBOOK, _SAMPLING = "blocks", "textbook", "sampling"
 WORDS = "words"  # The array of a snapshot that holds the workspaces, by word and chain.

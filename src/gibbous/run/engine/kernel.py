@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from gibbous.adapt.chains import DISTURBED
 from gibbous.lanes import random
 from gibbous.lanes.program import Function
 from gibbous.lanes.values import floor
@@ -14,7 +15,6 @@ from gibbous.lower.state import Purpose, State
 from gibbous.lower.subscripts import check_subscripts
 from gibbous.lower.work import count_sweep
 from gibbous.plan.plan import Plan
-from gibbous.updates.tuning import DISTURBED
 from gibbous.updates.update import Sweep, Update
 
 _INTERLUDE_PERIODS = 3.0, 50.0  # In sweeps: of warm-up, and afterwards.

@@ -18,6 +18,7 @@ from gibbous.algebra.expressions import (
     ifelse,
 )
 from gibbous.algebra.rewrite import at
+from gibbous.distributions.bijectors import FreeScale
 from gibbous.distributions.declaration import Space
 from gibbous.distributions.law import Law
 from gibbous.lanes import random
@@ -30,7 +31,6 @@ from gibbous.lower.steps import compute, run_step
 from gibbous.model.binding import Role, has_role
 from gibbous.model.statements import Statement, Stochastic
 from gibbous.updates.draws import draw, draw_block
-from gibbous.updates.slices.scales import FreeScale
 
 RADIUS = "radius"  # A workspace: how far a start may be from the typical value, on the free scale.
 ROAMING = "roaming"  # A workspace: 1 in the lanes for which no tame start could be repaired.

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
+from gibbous.adapt.chains import Chains, Tuner
 from gibbous.distributions.declaration import Space
 from gibbous.lanes.program import Function
 from gibbous.lanes.values import Value
@@ -14,7 +15,6 @@ from gibbous.model.binding import Role
 from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Stochastic
 from gibbous.updates.hyperparameters import Hyperparameters
-from gibbous.updates.tuning import Chains, Tuner
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Sweep, Update
 

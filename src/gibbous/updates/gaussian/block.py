@@ -15,6 +15,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from gibbous.adapt.chains import Chains, Tuner
 from gibbous.algebra.intervals import Interval
 from gibbous.derive.gaussian.precisions import with_finite_precision
 from gibbous.derive.gaussian.quadratic import NotQuadratic, products
@@ -34,7 +35,6 @@ from gibbous.model.factors import BoundFactors
 from gibbous.model.sparse.elimination import TooWide
 from gibbous.updates.gaussian.form import Form
 from gibbous.updates.hyperparameters import Hyperparameters
-from gibbous.updates.tuning import Chains, Tuner
 from gibbous.updates.unknown import Unknown, positions_by_array
 from gibbous.updates.update import Sweep, Update, product_of
 

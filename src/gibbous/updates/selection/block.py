@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gibbous.adapt.chains import Chains, Tuner
 from gibbous.algebra.intervals import Interval
 from gibbous.derive.gaussian.quadratic import NotQuadratic
 from gibbous.derive.gaussian.switches import Effects
@@ -28,7 +29,6 @@ from gibbous.updates.selection.gram import Gram
 from gibbous.updates.selection.options import Options
 from gibbous.updates.selection.pairs import Pair
 from gibbous.updates.selection.scan import Members, Scan, is_ever_on
-from gibbous.updates.tuning import Chains, Tuner
 from gibbous.updates.unknown import Unknown, positions_by_array
 from gibbous.updates.update import Declined, Sweep, Update
 

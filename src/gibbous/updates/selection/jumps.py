@@ -19,6 +19,7 @@ import numpy as np
 
 from gibbous.algebra.expressions import Ref
 from gibbous.derive.gaussian.intercepts import Intercept, intercept_beside
+from gibbous.distributions.bijectors import FreeScale
 from gibbous.lanes import random
 from gibbous.lanes.elementary import log
 from gibbous.lanes.random import Stream
@@ -31,7 +32,6 @@ from gibbous.updates.draws import draw_forward
 from gibbous.updates.gaussian.shear import has_shifted_data
 from gibbous.updates.selection.pairs import Pair, Switched
 from gibbous.updates.slices.number import ScalarSlicer
-from gibbous.updates.slices.scales import FreeScale
 from gibbous.updates.slices.step import TUNING_SIZE, slice_step
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Sweep, Update

@@ -6,12 +6,12 @@ from collections.abc import Callable
 
 from gibbous.algebra.expressions import INFINITY, Ref, ifelse
 from gibbous.algebra.rewrite import substitute
+from gibbous.distributions.bijectors import FreeScale
 from gibbous.distributions.declaration import Space
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Memory, Value
 from gibbous.lower.frame import Frame
 from gibbous.lower.sums import staging
-from gibbous.updates.slices.scales import FreeScale
 from gibbous.updates.slices.step import TUNING_SIZE, fraction, slice_step
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Sweep, Update

@@ -14,6 +14,7 @@ from contextlib import contextmanager
 import numpy as np
 from numpy.typing import NDArray
 
+from gibbous.adapt.chains import Chains, Window
 from gibbous.algebra.expressions import ZERO, Domain, Loop, Number
 from gibbous.algebra.rewrite import substitute
 from gibbous.derive.discrete.lineages import TO, Cells, Lineages, Sheet
@@ -27,7 +28,6 @@ from gibbous.lower.state import Purpose
 from gibbous.lower.tape import Tape
 from gibbous.lower.trees import Trees, TreeSum
 from gibbous.updates.gradient.marginals.marginal import Marginal
-from gibbous.updates.tuning import Chains, Window
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from gibbous.adapt.chains import Chains, Window
 from gibbous.lanes.program import Function
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Memory, Value
 from gibbous.lower.frame import Frame
 from gibbous.lower.tape import Tape
 from gibbous.model.statements import Statement, Stochastic
-from gibbous.updates.tuning import Chains, Window
 from gibbous.updates.unknown import Unknown
 
 

@@ -20,8 +20,8 @@ from gibbous.lower.sparse import SparseMatrix
 from gibbous.lower.state import State
 from gibbous.lower.tape import adjoint_key
 from gibbous.model.sparse.sparsity import Sparsity
-from gibbous.updates.gradient.coordinates import FREE
-from gibbous.updates.gradient.target import HEIGHT
+from gibbous.updates.hmc.coordinates import FREE
+from gibbous.updates.hmc.target import HEIGHT
 from gibbous.updates.slices.step import TUNING_SIZE, slice_step
 from gibbous.updates.update import Sweep, statistic_key
 

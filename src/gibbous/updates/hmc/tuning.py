@@ -10,9 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gibbous.adapt.chains import Chains, Window, remembered
+from gibbous.adapt.regression import HubRegression
 from gibbous.lower.state import state_key
 from gibbous.lower.tape import adjoint_key
-from gibbous.updates.gradient.coordinates import (
+from gibbous.updates.hmc.coordinates import (
     CURVATURE,
     FREE,
     PRIOR_MEAN,
@@ -20,7 +22,7 @@ from gibbous.updates.gradient.coordinates import (
     PULL,
     UNANCHORED,
 )
-from gibbous.updates.gradient.hamiltonian import (
+from gibbous.updates.hmc.kernel import (
     CENTRE,
     KEPT,
     METRIC,
@@ -30,9 +32,7 @@ from gibbous.updates.gradient.hamiltonian import (
     SLICED,
     STEP,
 )
-from gibbous.updates.gradient.pattern import HessianPattern
-from gibbous.updates.gradient.regression import HubRegression
-from gibbous.updates.tuning import Chains, Window, remembered
+from gibbous.updates.hmc.pattern import HessianPattern
 
 Array = NDArray[np.float64]  # With a column for each chain, or one for all.
 

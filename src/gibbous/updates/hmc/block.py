@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from gibbous.adapt.chains import Chains, Tuner
 from gibbous.errors import listing
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Memory
@@ -13,20 +14,19 @@ from gibbous.lower.frame import Frame
 from gibbous.lower.limits import is_near_limit
 from gibbous.lower.sparse import SparseMatrix
 from gibbous.lower.state import State
-from gibbous.updates.gradient import tuning
-from gibbous.updates.gradient.centring import centred
-from gibbous.updates.gradient.coordinates import (
+from gibbous.updates.gradient.marginals.marginal import Marginal, rounding_of
+from gibbous.updates.hmc import tuning
+from gibbous.updates.hmc.centring import centred
+from gibbous.updates.hmc.coordinates import (
     FREE,
     NARROW,
     OWN_ARRAYS,
     PLACE_SUFFIX,
     coordinates_of,
 )
-from gibbous.updates.gradient.hamiltonian import KEPT, METRIC, STATISTICS, Hamiltonian, Links
-from gibbous.updates.gradient.marginals.marginal import Marginal, rounding_of
-from gibbous.updates.gradient.pattern import HessianPattern
-from gibbous.updates.gradient.target import Target
-from gibbous.updates.tuning import Chains, Tuner
+from gibbous.updates.hmc.kernel import KEPT, METRIC, STATISTICS, Hamiltonian, Links
+from gibbous.updates.hmc.pattern import HessianPattern
+from gibbous.updates.hmc.target import Target
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Sweep, Update, product_of
 

@@ -15,7 +15,7 @@ from gibbous.model.sparse.elimination import TooWide
 from gibbous.model.statements import Stochastic
 from gibbous.model.tables import Integers
 from gibbous.updates.gaussian.shear import Shear, has_shifted_data
-from gibbous.updates.gradient.coordinates import Coordinates
+from gibbous.updates.hmc.coordinates import Coordinates
 from gibbous.updates.selection.gram import Gram
 from gibbous.updates.unknown import positions_by_array
 

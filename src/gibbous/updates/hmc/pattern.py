@@ -18,7 +18,7 @@ from gibbous.model.sparse.elimination import TooWide
 from gibbous.model.sparse.sparsity import MOST_PRODUCTS, hubs_of, refuse_early, sparsity
 from gibbous.model.statements import Stochastic
 from gibbous.model.tables import Integers, runs
-from gibbous.updates.gradient.coordinates import Coordinates
+from gibbous.updates.hmc.coordinates import Coordinates
 from gibbous.updates.unknown import Unknown
 
 _ALWAYS_DENSE = 24

@@ -1,0 +1,1 @@
+"""Adaptation: what warm-up tunes, when it does so, and how it chooses the sweep."""

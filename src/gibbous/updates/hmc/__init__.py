@@ -1,0 +1,1 @@
+"""Hamiltonian Monte Carlo, on the unconstrained coordinates of many unknowns at once."""
