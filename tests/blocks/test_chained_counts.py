@@ -11,7 +11,7 @@ from support.particles import Particles
 from gibbous.lower.trees import TreeSum
 from gibbous.plan.planner import plan
 from gibbous.run.engine.ensemble import Ensemble
-from gibbous.updates.gradient.marginals import chained
+from gibbous.updates.marginals import chained
 
 pytestmark = pytest.mark.usefixtures("blocks_alone")
 

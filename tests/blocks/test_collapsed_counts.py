@@ -14,9 +14,9 @@ from gibbous.lanes.targets import host
 from gibbous.plan.planner import plan
 from gibbous.run.compiled_sampler import CompiledSampler
 from gibbous.run.engine.programs import Programs
-from gibbous.updates.collapsed import counted
-from gibbous.updates.collapsed.counted import CountedLabels
-from gibbous.updates.collapsed.tally import Tally
+from gibbous.updates.marginals import counted
+from gibbous.updates.marginals.counted import CountedLabels
+from gibbous.updates.marginals.tally import Tally
 
 pytestmark = pytest.mark.usefixtures("blocks_alone", "at_any_size")
 

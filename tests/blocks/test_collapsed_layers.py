@@ -12,7 +12,7 @@ import gibbous as gb
 from gibbous.derive.collapsed.layers import Layer
 from gibbous.model import alike
 from gibbous.plan.planner import plan
-from gibbous.updates.collapsed.layers import CollapsedLayers
+from gibbous.updates.marginals.layers import CollapsedLayers
 
 pytestmark = pytest.mark.usefixtures("blocks_alone")
 

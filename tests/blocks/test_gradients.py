@@ -20,9 +20,9 @@ from gibbous.lower.state import State
 from gibbous.lower.tape import adjoint_key
 from gibbous.model.binding import Role
 from gibbous.run.engine.chains import Compiled, Group
-from gibbous.updates.gradient.marginals.finite import FiniteSum
 from gibbous.updates.hmc.coordinates import FREE, OWN_ARRAYS, PLACE_SUFFIX, coordinates_of
 from gibbous.updates.hmc.target import HEIGHT, Target
+from gibbous.updates.marginals.finite import FiniteSum
 from gibbous.updates.unknown import Unknown
 
 # Each term is in a, b and c, which are its own, and near 0.3, 0.6 and 1.7. So is the vector v.

@@ -7,7 +7,7 @@ from scipy import stats
 from support.oracles import assert_follows, model_of
 
 from gibbous.derive.discrete import units
-from gibbous.updates.gradient.marginals import censored, series
+from gibbous.updates.marginals import censored, series
 
 pytestmark = pytest.mark.usefixtures("blocks_alone")
 

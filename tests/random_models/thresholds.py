@@ -12,7 +12,7 @@ THRESHOLDS = {
     "merged rows": {"model.alike._FEWEST_MERGED": 2},
     "hulls": {"model.reach._MOST_LISTED": 0},
     "no copies": {"model.passes.copies._LARGEST_KEPT": 0},
-    "collapsed counts": {"updates.collapsed.counted._FEWEST_SHARES": 0},
+    "collapsed counts": {"updates.marginals.counted._FEWEST_SHARES": 0},
     "sliced counts": {"updates.enumeration._MOST_COUNTS": 3},
     "looped enumeration": {"updates.enumeration._MOST_WRITTEN_OUT": 0},
     "staggered labels": {"updates.enumeration._STRETCH": 3},

@@ -14,8 +14,6 @@ from gibbous.model.binding import Role
 from gibbous.model.factors import BoundFactors
 from gibbous.plan.plan import Choice, Plan
 from gibbous.plan.scan import RANDOM, Order, arranged, check_method
-from gibbous.updates.collapsed.counted import counted_labels
-from gibbous.updates.collapsed.layers import collapsed_layers
 from gibbous.updates.enumeration import Enumeration, staggered
 from gibbous.updates.exact import ExactDraw
 from gibbous.updates.gaussian.block import gaussian_blocks
@@ -25,6 +23,8 @@ from gibbous.updates.hmc.members import (
     with_one_gradient_block,
 )
 from gibbous.updates.joint import joint_draws, tied_draws
+from gibbous.updates.marginals.counted import counted_labels
+from gibbous.updates.marginals.layers import collapsed_layers
 from gibbous.updates.rescaling import stretches
 from gibbous.updates.selection.members import selection_blocks
 from gibbous.updates.slices.constrained import ConstrainedSlice

@@ -30,8 +30,8 @@ from gibbous.model.statements import Stochastic
 from gibbous.model.tables import Integers
 from gibbous.run.recording.pointwise import laid_out
 from gibbous.run.recording.recorder import Output
-from gibbous.updates.gradient.marginals.series import CountSeries
 from gibbous.updates.joint import sum_out
+from gibbous.updates.marginals.series import CountSeries
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined
 

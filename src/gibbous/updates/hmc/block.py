@@ -14,7 +14,6 @@ from gibbous.lower.frame import Frame
 from gibbous.lower.limits import is_near_limit
 from gibbous.lower.sparse import SparseMatrix
 from gibbous.lower.state import State
-from gibbous.updates.gradient.marginals.marginal import Marginal, rounding_of
 from gibbous.updates.hmc import tuning
 from gibbous.updates.hmc.centring import centred
 from gibbous.updates.hmc.coordinates import (
@@ -27,6 +26,7 @@ from gibbous.updates.hmc.coordinates import (
 from gibbous.updates.hmc.kernel import KEPT, METRIC, STATISTICS, Hamiltonian, Links
 from gibbous.updates.hmc.pattern import HessianPattern
 from gibbous.updates.hmc.target import Target
+from gibbous.updates.marginals.marginal import Marginal, rounding_of
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Sweep, Update, product_of
 

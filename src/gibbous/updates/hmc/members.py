@@ -13,13 +13,13 @@ from gibbous.model.links import joined
 from gibbous.model.sparse.elimination import TooWide
 from gibbous.updates.gaussian.block import is_normal_given_the_rest
 from gibbous.updates.gaussian.shear import has_shifted_data
-from gibbous.updates.gradient.marginals.censored import CensoredMass
-from gibbous.updates.gradient.marginals.chained import ChainedCounts
-from gibbous.updates.gradient.marginals.finite import FiniteSum
-from gibbous.updates.gradient.marginals.marginal import Marginal
-from gibbous.updates.gradient.marginals.series import CountSeries
 from gibbous.updates.hmc.block import GradientBlock
 from gibbous.updates.hmc.coordinates import has_walls, is_free_element
+from gibbous.updates.marginals.censored import CensoredMass
+from gibbous.updates.marginals.chained import ChainedCounts
+from gibbous.updates.marginals.finite import FiniteSum
+from gibbous.updates.marginals.marginal import Marginal
+from gibbous.updates.marginals.series import CountSeries
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Update
 

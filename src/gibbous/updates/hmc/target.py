@@ -23,9 +23,9 @@ from gibbous.model.binding import Role
 from gibbous.model.schedule import schedule
 from gibbous.model.statements import Statement
 from gibbous.updates.gaussian.shear import Shear
-from gibbous.updates.gradient.marginals.marginal import Marginal, rounding_of
 from gibbous.updates.hmc.coordinates import FREE, Coordinates
 from gibbous.updates.hmc.terms import Term, clear_adjoints
+from gibbous.updates.marginals.marginal import Marginal, rounding_of
 
 HEIGHT = "gradient block's height"
 

@@ -13,7 +13,7 @@ from gibbous.lanes.values import Value, Variable
 from gibbous.lower.frame import Frame
 from gibbous.lower.tape import Tape
 from gibbous.updates.draws import draw_forward, validity
-from gibbous.updates.gradient.marginals.marginal import Marginal
+from gibbous.updates.marginals.marginal import Marginal
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined
 

@@ -23,9 +23,9 @@ from gibbous.lanes.program import Function
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Memory, Value, Variable, clamp, maximum
 from gibbous.lower.frame import Frame
-from gibbous.updates.collapsed.integrated import Integrated, inputs_of, movable, whole_arrays
-from gibbous.updates.collapsed.tally import Tally
-from gibbous.updates.collapsed.urn import RateUrn, Urn
+from gibbous.updates.collapsed import Integrated, inputs_of, movable, whole_arrays
+from gibbous.updates.marginals.tally import Tally
+from gibbous.updates.marginals.urn import RateUrn, Urn
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Sweep, Update
 

@@ -18,7 +18,7 @@ from gibbous.lower.frame import Frame
 from gibbous.lower.limits import nearness_to_overflow
 from gibbous.model.reads import writes
 from gibbous.model.tables import Table
-from gibbous.updates.collapsed.integrated import Integrated, inputs_of, movable, whole_arrays
+from gibbous.updates.collapsed import Integrated, inputs_of, movable, whole_arrays
 from gibbous.updates.draws import draw_node
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Sweep, Update

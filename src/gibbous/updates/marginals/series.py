@@ -36,8 +36,8 @@ from gibbous.lower.frame import Frame
 from gibbous.lower.limits import NEAR
 from gibbous.lower.tape import Tape
 from gibbous.lower.work import count_work
-from gibbous.updates.gradient.marginals.long_series import LongSeries
-from gibbous.updates.gradient.marginals.marginal import Marginal, rounding_of
+from gibbous.updates.marginals.long_series import LongSeries
+from gibbous.updates.marginals.marginal import Marginal, rounding_of
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined
 

@@ -17,7 +17,7 @@ from gibbous.lanes.random import Stream
 from gibbous.lanes.special import log_rising
 from gibbous.lanes.values import Value, Variable
 from gibbous.lower.frame import Frame
-from gibbous.updates.collapsed.tally import Tally
+from gibbous.updates.marginals.tally import Tally
 
 _SMALL_PRODUCT = 1e-100
 

@@ -14,8 +14,8 @@ from gibbous.lower.steps import compute, run_step
 from gibbous.lower.tape import Tape
 from gibbous.model.sparse.elimination import TooWide
 from gibbous.model.statements import Statement
-from gibbous.updates.gradient.marginals.marginal import Marginal
 from gibbous.updates.joint import redraw, sum_out
+from gibbous.updates.marginals.marginal import Marginal
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined
 

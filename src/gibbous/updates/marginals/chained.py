@@ -27,7 +27,7 @@ from gibbous.lower.frame import Frame
 from gibbous.lower.state import Purpose
 from gibbous.lower.tape import Tape
 from gibbous.lower.trees import Trees, TreeSum
-from gibbous.updates.gradient.marginals.marginal import Marginal
+from gibbous.updates.marginals.marginal import Marginal
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined
 

@@ -1,1 +1,0 @@
-"""Updates that integrate conjugate unknowns out of the others' conditionals."""
