@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from gibbous.api.given import GivenModel
 from gibbous.api.model import Model
+from gibbous.api.sources.conditionals import GivenModel
 from gibbous.errors import GibbousError
 from gibbous.explain import plots
 from gibbous.explain.plots import autocorrelation, traces

@@ -36,7 +36,7 @@ def test_an_arm_with_no_events(law):
 
 
 def test_the_wall_is_caught(monkeypatch):
-    monkeypatch.setattr("gibbous.run.compiled.out_of_range", lambda *_: None)
+    monkeypatch.setattr("gibbous.run.kernels.statements.out_of_range", lambda *_: None)
     with pytest.raises(AssertionError):
         test_tiny_shapes_leave_their_prior_alone("textbook")
 

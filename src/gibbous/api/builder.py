@@ -107,7 +107,7 @@ class Builder:
 
     def build(self) -> Model:
         """The model so far, checked against its data."""
-        from gibbous.api.built import BuiltModel
+        from gibbous.api.sources.built import BuiltModel
 
         model = BuiltModel(*self._draft.finished())
         if any(

@@ -29,8 +29,8 @@ from gibbous.results.origin import Recipe
 from gibbous.results.storage.files import Fit, opened
 from gibbous.run.compiled_sampler import CompiledSampler, LogScaleSampler
 from gibbous.run.engine.programs import Programs
-from gibbous.run.lengths import WARMUP
 from gibbous.run.sampler import Sampler
+from gibbous.run.stopping import WARMUP
 from gibbous.run.variants import Variants
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 
     from gibbous.api.conditional import Conditional
     from gibbous.api.graph import Graph
-    from gibbous.api.nets.model import NetworkModel
+    from gibbous.api.sources.network import NetworkModel
     from gibbous.explain.document import Printable
     from gibbous.verify.joint import Joint
     from gibbous.verify.verification import Verification
@@ -107,7 +107,7 @@ class Model(Predictive):
         `variables` gives the support of each, such as "real", "(0, 1)" or "0..n". `constants` gives
         ranges in the same way, for explaining without data.
         """
-        from gibbous.api.density import density_model
+        from gibbous.api.sources.density import density_model
 
         return density_model(density, variables, constants, data)
 
@@ -116,7 +116,7 @@ class Model(Predictive):
         conditionals: Text | Mapping[str, Callable[..., Any]], data: object = None
     ) -> Model:
         """From the full conditionals alone: as `~` statements, or as a function for each name."""
-        from gibbous.api.given import conditionals_model
+        from gibbous.api.sources.conditionals import conditionals_model
 
         return conditionals_model(conditionals, data)
 
@@ -127,7 +127,7 @@ class Model(Predictive):
         `network` is BIF, XMLBIF or Hugin NET, as text or the path of a file that may be gzipped; a
         pgmpy network; or a mapping from names to {"states": ..., "parents": ..., "table": ...}.
         """
-        from gibbous.api.nets.model import network_model
+        from gibbous.api.sources.network import network_model
 
         return network_model(network, evidence)
 
@@ -309,7 +309,7 @@ class Model(Predictive):
         if updates is None:
             chosen = plan(model, method, order)
         else:
-            from gibbous.api.given import with_updates
+            from gibbous.api.sources.conditionals import with_updates
 
             chosen = with_updates(model, method, order, updates)
         return CompiledSampler(Programs(model, chosen))

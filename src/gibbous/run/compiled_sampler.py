@@ -10,10 +10,10 @@ from gibbous.model.binding import Values
 from gibbous.model.factors import BoundFactors
 from gibbous.model.log_scale import LogScale
 from gibbous.results.origin import Origin
-from gibbous.run.compiled import CompiledRun
 from gibbous.run.engine.driver import Driver
 from gibbous.run.engine.kernel import emit_sweep
 from gibbous.run.engine.programs import Programs
+from gibbous.run.kernels.statements import CompiledRun
 from gibbous.run.recording.recorder import checked_monitor
 from gibbous.run.run import Monitor, Run
 from gibbous.run.sampler import Sampler

@@ -15,8 +15,8 @@ from gibbous.results.draws import Draws
 from gibbous.results.snapshot import GROUP, Snapshot
 from gibbous.results.storage.checkpoint import Checkpoint
 from gibbous.run.engine.driver import uninterrupted
-from gibbous.run.lengths import Goal, lengthen
 from gibbous.run.run import Run
+from gibbous.run.stopping import Goal, lengthen
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -13,8 +13,8 @@ from gibbous.results.draws import Draws
 from gibbous.results.storage.checkpoint import Checkpoint
 from gibbous.results.stream import DrawStream
 from gibbous.run.job import Job
-from gibbous.run.lengths import Goal
 from gibbous.run.run import Monitor, Run
+from gibbous.run.stopping import Goal
 
 if TYPE_CHECKING:
     import xarray as xr

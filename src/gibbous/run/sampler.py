@@ -25,9 +25,9 @@ from gibbous.run.cluster.datasets import Outcome, sample_each
 from gibbous.run.cluster.workers import Workers
 from gibbous.run.engine.driver import Driver, usable_cores
 from gibbous.run.job import Job, NeedsLogScale
-from gibbous.run.lengths import WARMUP, Goal, first_goal
 from gibbous.run.outputs import Keeping
 from gibbous.run.run import Monitor, Run
+from gibbous.run.stopping import WARMUP, Goal, first_goal
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -10,9 +10,9 @@ import numpy as np
 from gibbous.results.diagnostics.verdict import Verdict, store_verdict
 from gibbous.results.marginal_tables import MARGINALS
 from gibbous.run.job import Job
-from gibbous.run.lengths import most_sweeps
+from gibbous.run.kernels.tables import NetRun
 from gibbous.run.nets.draws import NetDraws
-from gibbous.run.nets.run import NetRun
+from gibbous.run.stopping import most_sweeps
 
 if TYPE_CHECKING:
     import xarray as xr

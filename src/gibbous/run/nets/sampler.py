@@ -13,8 +13,8 @@ from gibbous.model.statements import Values
 from gibbous.model.store import Store
 from gibbous.results.origin import Origin
 from gibbous.run.engine.driver import Driver
+from gibbous.run.kernels.tables import NetRun
 from gibbous.run.nets.job import NetJob
-from gibbous.run.nets.run import NetRun
 from gibbous.run.sampler import Sampler
 from gibbous.updates.nets.kernel import emit_kernel
 from gibbous.updates.nets.layout import Layout

@@ -29,7 +29,7 @@ from gibbous.results.origin import Recipe
 from gibbous.results.states import states_of
 from gibbous.run.compiled_sampler import CompiledSampler
 from gibbous.run.engine.programs import Programs
-from gibbous.run.functions import GENERATOR, STATE, FunctionSampler, UserFunction
+from gibbous.run.kernels.functions import GENERATOR, STATE, FunctionSampler, UserFunction
 from gibbous.run.recording.recorder import default_monitor
 from gibbous.run.run import Monitor
 from gibbous.run.sampler import Sampler

@@ -1,0 +1,1 @@
+"""The transition kernels that a run can drive: compiled statements, tables, and functions."""
