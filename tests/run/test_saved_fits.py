@@ -10,6 +10,8 @@ from support.pumps import COUNTS, TEXT, pumps
 
 import gibbous as gb
 from gibbous import memory
+from gibbous.results.coordinates import tree_of
+from gibbous.results.snapshot import Snapshot
 
 SHORT = {"warmup": 20, "chains": 2, "seed": 1, "progress": False}
 REGRESSION = """data { for (i in 1:length(t)) { z[i] <- log(t[i]) } }
@@ -50,15 +52,29 @@ def test_the_model_is_made_again_from_its_fit(kind, tmp_path):
     assert again.resume(path, 3)["posterior"].equals(again.sample(8, **SHORT)["posterior"])
 
 
-def test_a_stored_fit_of_format_1_opens_and_resumes(monkeypatch):
-    """Its chains go on only while the textbook plan and its workspaces stay as they were."""
+def test_a_fit_of_the_first_release_opens_whole():
     fit = gb.load(Path(__file__).with_name("saved") / "format_1.nc")
-    assert len(gb.summary(fit)) == 11
-    monkeypatch.setattr("gibbous.run.run.__version__", fit.attrs["gibbous"])
-    longer = gb.Model.from_fit(fit).resume(fit, 2)
-    assert longer["log_likelihood"]["x"].shape == (2, 5, 10)
-    expected = [[0.224158176, 0.257849001, 0.397403748], [0.285299958, 0.18841441, 0.216838913]]
-    np.testing.assert_allclose(longer["posterior"]["beta"][:, 2:], expected, rtol=1e-7)
+    assert fit.attrs["gibbous"] == "0.1.0" and len(gb.summary(fit)) == 11
+    assert fit["log_likelihood"]["x"].shape == (2, 3, 10)
+    np.testing.assert_allclose(fit["posterior"]["beta"][:, 2], [0.224158176, 0.285299958])
+    assert gb.Model.from_fit(fit).unknowns == pumps().unknowns
+    assert fit["sampler_state"].data_vars and not Snapshot.is_current(fit)
+    assert Snapshot.of(fit).notes["count"] == 3 and not Snapshot.of(fit).arrays
+
+
+@pytest.mark.parametrize("stamp", [{"gibbous": "99"}, {"format": 99}])
+def test_the_state_of_another_version_is_never_handed_out(stamp):
+    fit = pumps().sample(5, **SHORT)
+    assert Snapshot.is_current(fit) and Snapshot.of(fit).arrays
+    fit["sampler_state"].attrs |= stamp
+    assert not Snapshot.is_current(fit) and not Snapshot.of(fit).arrays
+
+
+def test_arrays_of_a_state_that_have_changed_places_are_refused():
+    group = Snapshot({}, {"a": np.zeros(2), "b": np.ones(2)}).contents()
+    fit = tree_of({"sampler_state": group.rename(a="b", b="a")}, {})
+    with pytest.raises(gb.GibbousError, match="changed or damaged"):
+        Snapshot.of(fit)
 
 
 def test_the_options_of_compile_are_recorded():

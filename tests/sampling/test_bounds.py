@@ -52,9 +52,10 @@ def test_a_damaged_state_is_not_resumed():
 
 
 PLANTED = """
-import gibbous as gb, guard_pages, pytest
+import gibbous as gb, pytest
 from gibbous.lanes.program import Function
 from gibbous.lower import elements
+from support import guard_pages
 
 guard_pages.install(pytest.MonkeyPatch())
 table = Function.table

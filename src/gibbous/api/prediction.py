@@ -23,10 +23,9 @@ from gibbous.model.observations import Observations
 from gibbous.model.statements import Specification, Statement
 from gibbous.model.tables import Floats
 from gibbous.read.data import Data
-from gibbous.results.coordinates import BY_DRAW, labelled, variable_name
+from gibbous.results.coordinates import BY_DRAW, labelled, tree_of, variable_name
 from gibbous.results.diagnostics.scalars import posterior_of
 from gibbous.results.draws import LOG_LIKELIHOOD, Draws
-from gibbous.results.trees import Contents, tree_of
 from gibbous.run.recording.forward import Forward
 from gibbous.run.recording.likelihood import Likelihood
 from gibbous.run.recording.recorder import default_monitor
@@ -280,10 +279,9 @@ def draws_in(posterior: xr.Dataset, shapes: Mapping[str, tuple[int, ...]]) -> di
     return found
 
 
-def extended(fit: xr.DataTree, groups: Mapping[str, Contents | xr.Dataset]) -> xr.DataTree:
+def extended(fit: xr.DataTree, groups: Mapping[str, xr.Dataset]) -> xr.DataTree:
     """A tree that shares the fit's arrays. The new draws are numbered as the fit's are."""
     numbers, found = {name: fit["posterior"][name].values for name in BY_DRAW}, fit.copy()
-    for name, given in groups.items():
-        group = given.dataset() if isinstance(given, Contents) else given
+    for name, group in groups.items():
         found[name] = group.assign_coords(numbers) if "draw" in group.dims else group
     return found

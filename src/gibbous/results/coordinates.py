@@ -1,26 +1,29 @@
-"""Naming and labelling the axes of the arrays in a fit."""
+"""ArviZ's layout of a fit: a tree of groups, whose arrays have named and labelled axes."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.model.axes import Labels, Place
-from gibbous.results.trees import Contents
+from gibbous.model.tables import Floats
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 BY_DRAW = ("chain", "draw")
 
 
 def variable_name(name: str) -> str:
-    """What an array is called in a group of draws, where / and a few names are taken."""
+    """Return an array's name in a group of draws, where / and a few names are reserved."""
     return name.replace("/", "∕") + "_" * (name in (*BY_DRAW, ".", ".."))
 
 
 def axis_name(name: str, axis: int) -> str:
-    """Of an axis to which the data give none."""
+    """Return the default name of an axis, for when the data give it none."""
     return f"{name}_dim_{axis}"
 
 
@@ -30,27 +33,51 @@ def labelled(
     leading: tuple[str, ...] = (),
     *,
     is_numbered: bool = True,
-) -> Contents:
-    """The `leading` axes are numbered from 0. Others have the data's labels, or count from 1."""
+) -> xr.Dataset:
+    """Make a group of a fit from some arrays, without copying them.
+
+    The `leading` axes are numbered from 0. Each other axis gets its labels from the data. If it has
+    none it counts from 1, or has no coordinate unless `is_numbered`.
+    """
+    import xarray as xr
+
     variables: dict[str, Any] = {}
     coordinates: dict[str, NDArray[Any]] = {}
     for name, values in arrays.items():
         coordinates |= {x: np.arange(n) for x, n in zip(leading, values.shape, strict=False)}
         axes: list[str] = []
         for k, length in enumerate(values.shape[len(leading) :]):
-            wanted, ticks = _given(labels.get((name, k)), length)
-            is_free = wanted not in (*BY_DRAW, *axes, *arrays) and "/" not in wanted
-            if not (wanted and is_free and np.array_equal(coordinates.get(wanted, ticks), ticks)):
-                wanted = axis_name(name, k)
-            axes.append(wanted)
+            axis, ticks = _name_and_ticks(labels.get((name, k)), length)
+            is_free = axis not in (*BY_DRAW, *axes, *arrays) and "/" not in axis
+            if not (axis and is_free and np.array_equal(coordinates.get(axis, ticks), ticks)):
+                axis = axis_name(name, k)
+            axes.append(axis)
             if ticks.size or is_numbered:
-                coordinates[wanted] = ticks if ticks.size else np.arange(1, length + 1)
+                coordinates[axis] = ticks if ticks.size else np.arange(1, length + 1)
         variables[variable_name(name) if leading else name] = (*leading, *axes), values
-    return Contents(variables, coordinates)
+    return xr.Dataset(variables, coordinates)
 
 
-def _given(labels: Labels | None, length: int) -> tuple[str, NDArray[Any]]:
-    """An axis's name and labels. They are empty if there are none, or if some labels repeat."""
+def _name_and_ticks(labels: Labels | None, length: int) -> tuple[str, NDArray[Any]]:
+    """Return an axis's name and labels. Both are empty if there are none, or if some repeat."""
     name, given = labels or (None, ())
     ticks = given if all(type(x) is int for x in given) else [*map(str, given)]
     return (name or "", np.array(ticks)) if len(set(ticks)) == length else ("", np.empty(0))
+
+
+def tree_of(groups: Mapping[str, xr.Dataset], attributes: Mapping[str, Any]) -> xr.DataTree:
+    """Make a fit from its groups, without copying their arrays."""
+    import xarray as xr
+
+    tree = xr.DataTree.from_dict(groups)
+    tree.attrs = attributes
+    return tree
+
+
+def states_of(fit: xr.DataTree) -> dict[str, Floats]:
+    """Return each array of the posterior, with its chains and draws flattened into one axis."""
+    arrays = {str(name): x.values for name, x in fit["posterior"].data_vars.items()}
+    return {
+        name[:-1] if name in ("chain_", "draw_") else name: x.reshape(-1, *x.shape[2:])
+        for name, x in arrays.items()
+    }

@@ -17,13 +17,11 @@ from gibbous.errors import GibbousError
 from gibbous.lanes.program import aligned_zeros
 from gibbous.model.axes import Labels, Place
 from gibbous.results.coordinates import BY_DRAW, labelled, variable_name
+from gibbous.results.moments import Moments
 from gibbous.results.snapshot import Snapshot
-from gibbous.results.trees import Contents
 
 if TYPE_CHECKING:
     import xarray as xr
-
-    from gibbous.results.stream import DrawStream
 
 
 LOG_LIKELIHOOD = "log_likelihood"  # The group of the arrays that are recorded under a suffix.
@@ -151,13 +149,13 @@ class Draws:
             )
         return groups
 
-    def groups(self, with_statistics: bool) -> dict[str, Contents | xr.Dataset]:
+    def groups(self, with_statistics: bool) -> dict[str, xr.Dataset]:
         """In ArviZ's layout."""
         if self.stream:
             return self.stream.groups(with_statistics)
-        return {**self._labelled(with_statistics)}
+        return self._labelled(with_statistics)
 
-    def _labelled(self, with_statistics: bool) -> dict[str, Contents]:
+    def _labelled(self, with_statistics: bool) -> dict[str, xr.Dataset]:
         held, groups = self.held(), {}
         statistics = held.pop(_STATISTICS, {})
         for group, arrays in held.items():
@@ -229,6 +227,66 @@ class Draws:
 
     def take_totals(self, totals: Snapshot) -> None:
         pass
+
+
+class DrawStream:
+    """It empties the buffer of `draws`, which calls its methods in place of those of one name.
+
+    The `sink` takes the arrays that are kept, in memory or on disk. The others are `reduced`.
+    """
+
+    def __init__(self, draws: Draws, sink: Draws, reduced: Sequence[str]) -> None:
+        self._draws, self._sink, self.reduced = draws, sink, reduced
+        self._moments = self._no_moments()  # Of the draws before the buffer's.
+
+    def _no_moments(self) -> Moments:
+        return Moments.unknown({x: self._draws.shapes[x] for x in self.reduced}, self._draws.chains)
+
+    def reserve(self, total: int) -> None:
+        self._sink.reserve(total)
+
+    def make_room(self, count: int) -> None:
+        """For some of so many more draws. A buffer ends where a chunk on disk does."""
+        draws = self._draws
+        self._empty()
+        draws.start_at(draws.count, min(count, draws.batch - draws.count % draws.batch))
+
+    def _passed_on(self) -> Moments:
+        """Shelve what is in the buffer. It stays there, since the kernel may be adding to it."""
+        draws = self._draws
+        if draws.count == draws.first:
+            return self._moments
+        try:
+            self._sink.put(draws.first, draws.held())
+        except GibbousError:  # The draws before these can still make a fit.
+            draws.count = self._sink.count = draws.first
+            raise
+        return self._moments.joined(draws.first, draws.arrays())
+
+    def _empty(self) -> None:
+        self._moments = self._passed_on()
+        self._draws.start_at(self._draws.count, 0)
+
+    def halve(self) -> None:
+        """The moments stay, and count for half as many draws, which each stand for more sweeps."""
+        self._empty()
+        self._sink.halve()
+
+    def clear(self) -> None:
+        self._sink.clear()
+        self._moments = self._no_moments()
+
+    def groups(self, with_statistics: bool) -> dict[str, xr.Dataset]:
+        import xarray as xr
+
+        draws, moments = self._draws, self._passed_on()
+        numbers = {"chain": np.arange(draws.chains), "draw": np.arange(draws.count)}
+        groups = {"posterior": xr.Dataset({}, numbers), **self._sink.groups(with_statistics)}
+        return {**groups, **moments.groups(draws.count, draws.labels)}
+
+    def refill(self, fit: xr.DataTree, count: int, total: int) -> None:
+        self._moments = self._moments.taken_from(fit)
+        self._sink.refill(fit, count, total)
 
 
 def length_of(arrays: ByGroup) -> int:

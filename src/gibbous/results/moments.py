@@ -13,7 +13,6 @@ from gibbous.errors import GibbousError
 from gibbous.model.axes import Labels, Place
 from gibbous.results.coordinates import labelled, variable_name
 from gibbous.results.diagnostics.estimators import Array
-from gibbous.results.trees import Contents
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -52,10 +51,11 @@ class Moments:
                 variances[name] += (1 - share) * (self.variances[name] + share * gap**2)
         return Moments(means, variances)
 
-    def groups(self, count: int, labels: Mapping[Place, Labels]) -> dict[str, Contents]:
+    def groups(self, count: int, labels: Mapping[Place, Labels]) -> dict[str, xr.Dataset]:
         arrays = {MEANS: self.means, VARIANCES: self.variances} if self.means else {}
-        found = {group: labelled(own, labels, ("chain",)) for group, own in arrays.items()}
-        return {group: x._replace(attributes={"draws": count}) for group, x in found.items()}
+        return {
+            k: labelled(x, labels, ("chain",)).assign_attrs(draws=count) for k, x in arrays.items()
+        }
 
     def taken_from(self, fit: xr.DataTree) -> Moments:
         """Those of the same arrays, as `groups` put them in a fit."""

@@ -17,7 +17,6 @@ from gibbous.model.statements import Stochastic, Values
 from gibbous.model.store import Store
 from gibbous.read.data import Axis, Data
 from gibbous.results.coordinates import axis_name, labelled
-from gibbous.results.trees import Contents
 from gibbous.version import __version__
 
 if TYPE_CHECKING:
@@ -66,7 +65,7 @@ class Origin:
         return groups
 
     @cached_property
-    def groups(self) -> dict[str, Contents]:
+    def groups(self) -> dict[str, xr.Dataset]:
         return {
             group: labelled(arrays, self._labels, is_numbered=group == OBSERVED)
             for group, arrays in self._data.items()

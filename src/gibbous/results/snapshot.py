@@ -1,9 +1,15 @@
-"""The whole state of a run, in a form that netCDF can hold."""
+"""The whole state of a run, and how a fit stores it so that it is never misread.
+
+The arrays of a state mean something only to the machine code that wrote them, which also trusts the
+positions in them. So a fit records which version wrote its state, and a checksum. Arrays from any
+other version are never handed out.
+"""
 
 from __future__ import annotations
 
 import json
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -12,39 +18,69 @@ from numpy.typing import NDArray
 
 from gibbous.errors import GibbousError
 from gibbous.results.coordinates import labelled
-from gibbous.results.trees import Contents
+from gibbous.version import __version__
 
 if TYPE_CHECKING:
     import xarray as xr
 
-GROUP = "sampler_state"  # Of a fit.
+GROUP = "sampler_state"  # The group of a fit that holds its snapshot.
+# It goes up when the meaning of stored arrays changes while the version stays the same.
+STATE_FORMAT = 2
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    """It shares no memory with its run, and depends on no vector's width. Notes are as in JSON."""
+    """A copy of a run's state, which does not depend on the width of the CPU's vectors.
+
+    `notes` holds whatever JSON can.
+    """
 
     notes: dict[str, Any]
     arrays: dict[str, NDArray[Any]]
 
-    def contents(self) -> Contents:
-        found = labelled(self.arrays, {}, is_numbered=False)
-        notes = json.dumps(self.notes)
-        return found._replace(attributes={"notes": notes, "checksum": _checksum(self.arrays)})
+    def contents(self) -> xr.Dataset:
+        """Return the group of a fit that holds this snapshot, stamped with this version."""
+        group = labelled(self.arrays, {}, is_numbered=False)
+        group.attrs = {
+            "gibbous": __version__,
+            "format": STATE_FORMAT,
+            "notes": json.dumps(self.notes),
+            "checksum": _checksum(self.arrays),
+        }
+        return group
+
+    @staticmethod
+    def is_current(fit: xr.DataTree) -> bool:
+        """Say whether this version of gibbous wrote the state in a fit."""
+        stamp = _group(fit).attrs
+        return (stamp.get("gibbous"), stamp.get("format")) == (__version__, STATE_FORMAT)
 
     @staticmethod
     def of(fit: xr.DataTree) -> Snapshot:
-        if GROUP not in fit.children:
-            cause = f"this fit cannot be resumed: it has no group {GROUP}"
-            cure = "A run that failed, or was stopped in mid-sweep, leaves none. Sample again."
-            raise GibbousError(cause, cure=cure)
-        arrays = {str(name): x.values for name, x in fit[GROUP].data_vars.items()}
-        # The machine code takes positions in its arrays from the state, and trusts them.
-        if (expected := fit[GROUP].attrs.get("checksum")) and expected != _checksum(arrays):
+        """Read the snapshot in a fit. If another version wrote it, read only the notes."""
+        group = _group(fit)
+        notes = json.loads(group.attrs["notes"])
+        if not Snapshot.is_current(fit):
+            return Snapshot(notes, {})
+        arrays = {str(name): x.values for name, x in group.data_vars.items()}
+        if group.attrs.get("checksum") != _checksum(arrays):
             cause = "the state of the chains in this fit has been changed or damaged"
             raise GibbousError(cause, cure="Resume the fit as it was saved, or sample again.")
-        return Snapshot(json.loads(fit[GROUP].attrs["notes"]), arrays)
+        return Snapshot(notes, arrays)
 
 
-def _checksum(arrays: dict[str, NDArray[Any]]) -> str:
-    return f"{sum(zlib.crc32(np.ascontiguousarray(x).data) for x in arrays.values()):x}"
+def _group(fit: xr.DataTree) -> xr.DataTree:
+    if GROUP not in fit.children:
+        cause = f"this fit cannot be resumed: it has no group {GROUP}"
+        cure = "A run that failed, or was stopped in mid-sweep, leaves none. Sample again."
+        raise GibbousError(cause, cure=cure)
+    return fit.children[GROUP]
+
+
+def _checksum(arrays: Mapping[str, NDArray[Any]]) -> str:
+    """Return a checksum of the names, types, shapes and values, so that no swap goes unseen."""
+    checksum = 0
+    for name, x in sorted(arrays.items()):
+        checksum = zlib.crc32(f"{name} {x.dtype} {x.shape}".encode(), checksum)
+        checksum = zlib.crc32(np.ascontiguousarray(x).data, checksum)
+    return f"{checksum:x}"

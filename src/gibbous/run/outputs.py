@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING
 
 from gibbous.arguments import File, name_list
 from gibbous.errors import GibbousError
-from gibbous.results.draws import Draws
+from gibbous.results.draws import Draws, DrawStream
 from gibbous.results.storage.checkpoint import Checkpoint
-from gibbous.results.stream import DrawStream
 from gibbous.run.job import Job
 from gibbous.run.run import Monitor, Run
 from gibbous.run.stopping import Goal
@@ -51,7 +50,7 @@ class Keeping:
             monitor = name_list([*given, *reduced])
         draws = run.draws(monitor, thin, log_likelihood)
         if reduced or self._store:
-            kind = functools.partial(self._store.shelf, draws.batch) if self._store else Draws
+            kind = functools.partial(self._store.sink, draws.batch) if self._store else Draws
             draws.stream = DrawStream(draws, draws.without(reduced, kind), reduced)
         return draws
 

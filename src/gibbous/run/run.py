@@ -14,11 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.errors import GibbousError
+from gibbous.results.coordinates import tree_of
 from gibbous.results.diagnostics.precision import Trouble
 from gibbous.results.draws import Draws
 from gibbous.results.origin import Origin
 from gibbous.results.snapshot import GROUP, Snapshot
-from gibbous.results.trees import tree_of
 from gibbous.run.engine.driver import Driver, Paused, Tally, uninterrupted
 from gibbous.run.pilots import Mode
 from gibbous.run.warmup import Stage

@@ -37,7 +37,7 @@ class ZarrStore:
         folders.check_replaceable(self._path)
         self._partial = functools.cache(lambda: folders.new_partial(self._path))
 
-    def shelf(self, batch: int, *layout: Any) -> Draws:
+    def sink(self, batch: int, *layout: Any) -> Draws:
         """Where a `DrawStream` puts the draws. The layout is the arguments of `Draws`."""
         self._draws = StoredDraws(self._partial, batch, *layout)
         return self._draws

@@ -14,8 +14,7 @@ from gibbous.api.prediction import draws_in, extended, filled_posterior
 from gibbous.arguments import Names, check_whole, checked_seed, name_list
 from gibbous.errors import GibbousError
 from gibbous.model.nets.net import Assignment, BayesNet
-from gibbous.results.coordinates import BY_DRAW, labelled
-from gibbous.results.trees import Contents, tree_of
+from gibbous.results.coordinates import BY_DRAW, labelled, tree_of
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -89,9 +88,9 @@ class NetworkPrediction:
             states[v] = self._net.draws(v, states, generator.random(shape))
         return states
 
-    def _group(self, states: States, numbers: Collection[int]) -> Contents:
+    def _group(self, states: States, numbers: Collection[int]) -> xr.Dataset:
         return labelled({self._net.names[v]: states[v] for v in numbers}, {}, BY_DRAW)
 
     @property
-    def _observed(self) -> Contents:
+    def _observed(self) -> xr.Dataset:
         return labelled({self._net.names[v]: np.array(k) for v, k in self._evidence.items()}, {})

@@ -24,9 +24,9 @@ from gibbous.plan.planner import plan
 from gibbous.plan.scan import RANDOM, Order, arranged
 from gibbous.read.conditionals import NEXT, read_conditionals, untangled
 from gibbous.read.data import Data, read_data
+from gibbous.results.coordinates import states_of
 from gibbous.results.digests import digest_functions
 from gibbous.results.origin import Recipe
-from gibbous.results.states import states_of
 from gibbous.run.compiled_sampler import CompiledSampler
 from gibbous.run.engine.programs import Programs
 from gibbous.run.kernels.functions import GENERATOR, STATE, FunctionSampler, UserFunction

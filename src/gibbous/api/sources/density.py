@@ -18,8 +18,8 @@ from gibbous.model.facts import Facts
 from gibbous.model.statements import Specification
 from gibbous.read.data import read_data
 from gibbous.read.density.statements import Density, read_density
+from gibbous.results.coordinates import states_of
 from gibbous.results.origin import Recipe
-from gibbous.results.states import states_of
 
 if TYPE_CHECKING:
     from gibbous.api.graph import Graph

@@ -38,7 +38,7 @@ from gibbous.model.store import Store
 from gibbous.model.tables import Floats, Table
 from gibbous.plan.plan import Plan
 from gibbous.plan.planner import plan
-from gibbous.results.states import states_of
+from gibbous.results.coordinates import states_of
 from gibbous.run.compiled_sampler import CompiledSampler
 from gibbous.run.engine.programs import Programs
 

@@ -30,7 +30,6 @@ from gibbous.results.storage.zarr_files import (
     open_draws,
     write_group,
 )
-from gibbous.results.trees import Contents
 from gibbous.writing import scratch_beside, writing
 
 # In bytes. Zarr takes as long to handle a chunk as to copy some 300 kB.
@@ -107,12 +106,13 @@ class StoredDraws(Draws):
         self.count, self._room = count, total
 
     def _create(self, folder: Path, total: int) -> None:
-        for name, (variables, coordinates, _) in self._empty_groups().items():
-            ticks = coordinates | {"chain": np.arange(self.chains)}
-            ticks.pop("draw", None)
+        for name, group in self._empty_groups().items():
+            variables = {str(k): x for k, x in group.data_vars.items()}
+            ticks = {k: x.values for k, x in group.coords.items() if k != "draw"}
+            ticks["chain"] = np.arange(self.chains)
             write_group(folder, name, xr.Dataset({}, ticks, {ORDER: json.dumps([*variables])}))
-            for variable, (axes, empty) in variables.items():
-                chunk, shard = self._layout(empty.shape[2:], total, empty.itemsize)
+            for variable, empty in variables.items():
+                chunk, shard = self._layout(empty.shape[2:], total, empty.dtype.itemsize)
                 zarr.create_array(
                     folder,
                     name=f"{name}/{array_name(variable)}",
@@ -122,11 +122,11 @@ class StoredDraws(Draws):
                     chunks=chunk,
                     shards=shard if shard != chunk else None,
                     compressors=_COMPRESSOR,
-                    dimension_names=axes,
+                    dimension_names=[*map(str, empty.dims)],
                 )
 
-    def _empty_groups(self) -> dict[str, Contents]:
-        return {"posterior": Contents({}, {}), **self._labelled(with_statistics=True)}
+    def _empty_groups(self) -> dict[str, xr.Dataset]:
+        return {"posterior": xr.Dataset(), **self._labelled(with_statistics=True)}
 
     def _layout(
         self, shape: tuple[int, ...], total: int, itemsize: int
@@ -158,7 +158,7 @@ class StoredDraws(Draws):
         folder, numbers = self._folder(), xr.Dataset({}, {"draw": np.arange(self.count)})
         for name, group in self._empty_groups().items():
             if name in kept.children:
-                numbers.attrs[ORDER] = json.dumps([*group.variables])
+                numbers.attrs[ORDER] = json.dumps([*group.data_vars])
                 write_group(folder, name, numbers, mode="a")
             else:
                 shutil.rmtree(folder / name)

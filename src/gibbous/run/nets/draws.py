@@ -14,7 +14,6 @@ from gibbous.model.sparse.elimination import run_ends
 from gibbous.results.draws import Draws
 from gibbous.results.marginal_tables import COLUMNS, MARGINALS
 from gibbous.results.snapshot import Snapshot
-from gibbous.results.trees import Contents
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -73,7 +72,7 @@ class NetDraws(Draws):
         self.batch_length = int(fit[MARGINALS].attrs["batch_length"])
         super().refill(fit, count, total)
 
-    def groups(self, with_statistics: bool) -> dict[str, Contents | xr.Dataset]:
+    def groups(self, with_statistics: bool) -> dict[str, xr.Dataset]:
         import xarray as xr
 
         labels = {
