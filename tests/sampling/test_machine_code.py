@@ -10,6 +10,7 @@ from support.oracles import model_of, run
 from support.pumps import pumps
 
 from gibbous.lanes.targets import host
+from gibbous.plan.planner import plan
 from gibbous.run.compiled_sampler import CompiledSampler
 from gibbous.run.engine.programs import Programs
 
@@ -19,7 +20,7 @@ MIXED = """w[1:10] ~ ddirch(a[]); s ~ dunif(0, 3); for (k in 1:10) { r[k] ~ dgam
 
 
 def sampler_on(model, target):
-    return CompiledSampler(Programs(model._bound, model.compile("textbook").plan, target))
+    return CompiledSampler(Programs(model._bound, plan(model._bound, "textbook"), target))
 
 
 @functools.cache

@@ -306,6 +306,7 @@ class Model(Predictive):
     def _compiled(self, method: str, order: Order, updates: Source | None) -> Sampler:
         model = self._swept(method, order)
         model = model if isinstance(model, BoundFactors) else self._bound  # It asks for data.
+        model = BoundFactors(model.binding)  # Each sampler has its own.
         if updates is None:
             chosen = plan(model, method, order)
         else:

@@ -22,6 +22,7 @@ from numpy.typing import NDArray
 
 from gibbous.lanes import jit
 from gibbous.lanes.code import Code
+from gibbous.lanes.schema import Field, FieldRole
 from gibbous.lanes.targets import Target
 from gibbous.lanes.values import INTEGER, POINTER, REAL, SHORT, Memory, Operand, Value
 from gibbous.tracing import traceably
@@ -120,6 +121,22 @@ class Function(Code):
         with self.loop(table[k + 1].typically(length), table[k].typically(0) + skip) as index:
             yield index
 
+    def field(self, field: Field) -> Memory:
+        """Return the memory of a declared field, which all functions and Python share."""
+        if self.program.fields.setdefault(field.name, field) != field:
+            raise ValueError(f"{field} is also declared as {self.program.fields[field.name]}")
+        return self.workspace(field.size, field.name, field.is_integer)
+
+    def field_of_part(self, field: Field) -> Memory:
+        """Return a field, or within a part of a parallel loop a scratch copy for that part."""
+        if self.part is None:
+            return self.field(field)
+        return self.own_workspace(field.size, field.name, field.is_integer)
+
+    def scratch(self, size: int) -> Memory:
+        """Return unnamed working memory, which holds nothing from one sweep to the next."""
+        return self.own_workspace(size, Passing(object()))
+
     def workspace(self, size: int, key: Hashable = None, integers: bool = False) -> Memory:
         """A varying array. Functions share it, and Python can reach it, through its key."""
         if key is None:
@@ -183,6 +200,7 @@ class Program:
         self.target = target
         self.module = ir.Module()
         self.slots: list[Any] = []
+        self.fields: dict[str, Field] = {}
         self.works: dict[Hashable, list[float]] = {}  # Of blocks that were metered apart.
         self.columns: dict[Hashable, NDArray[Any]] = {}
         self.most_parts = 1  # Of a loop: the threads that one group of chains can keep busy.
@@ -198,7 +216,10 @@ class Program:
         """The size of each that is not passing, in the order in which they were first asked for."""
         sizes: dict[Hashable, int] = {}
         for wanted in (x for x in self.slots if isinstance(x, _Workspace)):
-            if not isinstance(wanted.key, Passing):
+            field = self.fields.get(wanted.key)  # type: ignore[call-overload]
+            if not isinstance(wanted.key, Passing) and not (
+                field and field.role is FieldRole.SCRATCH
+            ):
                 sizes.setdefault(wanted.key, wanted.size)
         return sizes
 

@@ -35,7 +35,7 @@ def stream_of(code: Function, purpose: Operand = Purpose.SWEEP) -> Stream:
 
 
 def state_key(name: str) -> Hashable:
-    return "state", name
+    return name
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class State:
 
     def array(self, code: Function, name: str) -> Memory:
         self.arrays.add(name)
-        return code.workspace(max(len(self.model.store.values(name)), 1), state_key(name))
+        return code.field(self.model.field(name))
 
     def stream(self, code: Function, purpose: Operand = Purpose.SWEEP) -> Stream:
         return stream_of(code, purpose)

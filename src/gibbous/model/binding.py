@@ -87,6 +87,7 @@ def bind(
         if any(isinstance(s, Stochastic) or not s.element.is_known for s in step.statements)
     ]
     labels = declared_labels(specification.dimensions, store)
+    store.freeze()
     return Binding(
         store, kept, pieces, frozenset(statements[k] for k in informative), given, labels
     )

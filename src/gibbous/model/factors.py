@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import functools
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+
+import numpy as np
 
 from gibbous.algebra import stability
 from gibbous.algebra.expressions import INFINITY, ONE, ZERO, Expr, add, all_of, ifelse, operands
 from gibbous.algebra.rewrite import knowing_all_but, refs
 from gibbous.algebra.sums import spread
+from gibbous.lanes.schema import Field, FieldRole, Fields
 from gibbous.model.binding import Binding, Role
 from gibbous.model.facts import Facts
 from gibbous.model.inline import Inliner
@@ -120,12 +124,18 @@ class Factors:
 
 
 class BoundFactors(Factors):
-    """With data: the pieces that the sweep samples and conditions on."""
+    """With data: the pieces that the sweep samples and conditions on.
+
+    The binding is read-only. Each sampler is planned on factors of its own, whose store takes the
+    arrays that its kernels derive, and which keep the prefixes of their fields apart.
+    """
 
     def __init__(self, binding: Binding) -> None:
         statements = [statement for step in binding.steps for statement in step.statements]
-        super().__init__(statements, Facts(statements, binding.store), is_levelled=True)
-        self.binding, self.store = binding, binding.store
+        self.binding, self.store = binding, binding.store.extension()
+        super().__init__(statements, Facts(statements, self.store), is_levelled=True)
+        self._prefixes: Counter[str] = Counter()
+        self._declared: dict[str, Field] = {}
         self.pieces = [
             (role, self.expand(piece))
             for split in binding.pieces.values()
@@ -133,6 +143,25 @@ class BoundFactors(Factors):
             if role is not Role.PREDICTED
         ]
         self.reads = functools.cache(self._reads)
+
+    def new_fields(self, prefix: str) -> Fields:
+        """Reserve a prefix for fields. One that is taken already gets a number."""
+        self._prefixes[prefix] += 1
+        count = self._prefixes[prefix]
+        return Fields(prefix if count == 1 else f"{prefix}:{count}")
+
+    def expose(self, field: Field) -> None:
+        """Let expressions refer to a kernel's field, as a vector with the field's name."""
+        self.store.add(field.name, np.zeros(field.size))
+        self._declared[field.name] = field
+
+    def field(self, name: str) -> Field:
+        """Return the field in which each chain holds an array."""
+        if name in self._declared:
+            return self._declared[name]
+        is_drawn = any(isinstance(x, Stochastic) for x in self.store.definitions.get(name, ()))
+        role = FieldRole.POSITION if is_drawn else FieldRole.CACHE
+        return Field(name, role, max(len(self.store.values(name)), 1))
 
     def _levelling(self, factor: Stochastic) -> Expr:
         levelling = super()._levelling(factor)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,7 +48,28 @@ class Store:
                     self._measured.setdefault(x.name, x.rank)
         self._shapes: dict[str, tuple[int, ...] | None] = {}
         self._values: dict[str, NDArray[np.float64]] = {}
+        self._is_frozen = False
         self.root = Table(self)
+
+    def freeze(self) -> None:
+        """Make the store read-only. Later stages add arrays to an `extension` of it."""
+        for name in self.definitions:
+            self.values(name)
+        self._is_frozen = True
+        self._values = {name: _read_only(values) for name, values in self._values.items()}
+
+    def extension(self) -> Store:
+        """Return a store that shares these arrays, and can be given more without changing this."""
+        other = copy.copy(self)
+        other._shapes, other._values = dict(self._shapes), dict(self._values)
+        other._is_frozen, other.root = False, self.root.over(other)
+        return other
+
+    def add(self, name: str, values: NDArray[Any]) -> None:
+        """Add a derived array, in its shape, for expressions to read. Its name must have a `#`."""
+        if self._is_frozen:
+            raise ValueError(f"{name} cannot be added to a store that is read-only")
+        self._shapes[name], self._values[name] = values.shape, values.astype(float).reshape(-1)
 
     def table(self, statement: Statement) -> Table:
         with located(statement.span):
@@ -79,7 +101,7 @@ class Store:
         if name not in self._values:
             size = math.prod(self.shape(name))
             given = self.data[name].reshape(-1) if name in self.data else np.full(size, np.nan)
-            self._values[name] = given.copy() if name in self.definitions else given
+            self._values[name] = given.copy() if name in self.definitions else _read_only(given)
         return self._values[name]
 
     def array(self, name: str) -> NDArray[np.float64]:
@@ -89,13 +111,12 @@ class Store:
     def under_name(self, name: str, like: str) -> NDArray[np.float64]:
         """A flat array of the compiler's own, with the shape of another. It starts as NaN."""
         if name not in self._values:
-            self._shapes[name] = self.shape(like)
-            self._values[name] = np.full(len(self.values(like)), np.nan)
+            self.add(name, np.full(self.shape(like), np.nan))
         return self._values[name]
 
     def own_array(self, name: str, size: int) -> None:
         """A vector of the compiler's own, which starts as zeros."""
-        self._shapes[name], self._values[name] = (size,), np.zeros(size)
+        self.add(name, np.zeros(size))
 
     @property
     def arrays(self) -> dict[str, NDArray[np.float64]]:
@@ -105,7 +126,8 @@ class Store:
     def with_values(self, values: Mapping[str, NDArray[np.float64]]) -> Store:
         """A copy in which some arrays have other values."""
         other = copy.copy(self)
-        other._values, other.root = self._values | dict(values), Table(other)
+        other._shapes, other._values = dict(self._shapes), self._values | dict(values)
+        other.root = Table(other)
         return other
 
     def element_at(self, name: str, position: int) -> str:
@@ -148,6 +170,13 @@ class Store:
                     raise GibbousError(cause, statement.element.span, cure)
                 largest[axis] = max(largest[axis], float(np.ceil(top)) if table.size else 0)
         return _checked(name, largest, use.span)
+
+
+def _read_only(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    if isinstance(values, np.ndarray):  # A traced array cannot be written to in any case.
+        values = values.view()
+        values.flags.writeable = False
+    return values
 
 
 def as_used(shape: tuple[int, ...], rank: int) -> tuple[int, ...]:

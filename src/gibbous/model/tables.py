@@ -93,6 +93,15 @@ class Table:
         self.size = math.prod(shape) if is_surveyed else _within_limit(math.prod(shape))
         self._nests: dict[Domain, Nest] = {}
 
+    def over(self, arrays: Arrays) -> Table:
+        """Return the same rows, and the tables under them, reading from other arrays."""
+        table = Table(arrays, self.shape, self.counters, self.is_surveyed)
+        table._nests = {
+            domain: Nest(table if nest.table is self else nest.table.over(arrays), nest.offsets)
+            for domain, nest in list(self._nests.items())
+        }
+        return table
+
     def flat(self, column: Column) -> Column:
         """One entry for each row."""
         _held(self.size)

@@ -148,9 +148,9 @@ class _ReplayedPrograms(Programs):
             return other
 
         vars(self).update(vars(template), labels=template.labels, likelihood=template.likelihood)
-        binding = template.model.binding
-        store = binding.store.with_values(_replayed(binding.store.arrays, replay))
-        store.data, store.root = _replayed(store.data, replay), binding.store.root
+        binding, traced = template.model.binding, template.model.store
+        store = traced.with_values(_replayed(traced.arrays, replay))
+        store.data, store.root = _replayed(store.data, replay), traced.root
         self.model = copy.copy(template.model)  # What it goes on to prove is traced, like the rest.
         self.model.binding, self.model.store = replace(binding, store=store), store
         self.kernel = self.textbook = replayed(template.kernel)

@@ -34,6 +34,7 @@ class Swaps(Update):
     def __init__(self, components: Components, unknowns: Sequence[Unknown]) -> None:
         super().__init__(*unknowns)
         model, self._components = self.unknown.model, components
+        self._turn = self.fields.tuning("turn")  # The count of tries, which picks the next pair.
         self._positions = positions_by_array(unknowns)
         self._blanket = Blanket.of_all(model, self._positions.items())
         self.reason = f"now and then, so that the order of {listing(components.ordered)} is no trap"
@@ -63,7 +64,7 @@ class Swaps(Update):
 
     def emit(self, sweep: Sweep) -> None:
         root, code = sweep.root, sweep.root.code
-        turn = code.workspace(1, self)
+        turn = code.field(self._turn)
         pair = turn.first_lane().to_integer() % code.number(self._components.count - 1)
         turn[0] += 1.0
         before = self._blanket.log_density(root)

@@ -14,6 +14,7 @@ from gibbous.derive.subject import Subject
 from gibbous.errors import listing
 from gibbous.lanes.program import Function
 from gibbous.lanes.random import Stream
+from gibbous.lanes.schema import Field
 from gibbous.lanes.values import Value
 from gibbous.lower.frame import Frame
 from gibbous.lower.limits import NEAR_LIMIT
@@ -54,7 +55,7 @@ class Update:
     follows_a_ridge = False
     # Joins the sweep that warm-up may fall back on, where single updates could freeze unseen.
     fallback: Update | None = None
-    statistics: tuple[str, ...] = ()
+    statistics: tuple[Field | str, ...] = ()  # These are recorded with each draw.
     summed_out: frozenset[str] = frozenset()  # Arrays that are stale until `catch_up`.
     is_read_by_others = False  # Whether other updates may need what it sums out.
     catches_up_in_part = False  # Whether a recorded draw needs only `catch_up_on`.
@@ -63,6 +64,7 @@ class Update:
 
     def __init__(self, *unknowns: Unknown) -> None:
         self.unknowns, self.unknown = unknowns, unknowns[0]
+        self.fields = self.unknown.model.new_fields(f"{type(self).__name__}({self.unknown.name})")
 
     @property
     def name(self) -> str:

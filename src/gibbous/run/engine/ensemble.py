@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from gibbous.adapt.chains import DISTURBED
 from gibbous.errors import GibbousError
-from gibbous.lanes.program import Linked
+from gibbous.lanes.program import Linked, aligned_zeros
+from gibbous.lanes.schema import Field, FieldRole
 from gibbous.lanes.team import SERVE, Crew
 from gibbous.lower.state import Purpose
 from gibbous.lower.work import COUNTED_WORK
@@ -40,6 +41,7 @@ class Ensemble:
         self.backup_period = 0  # In sampling, the textbook's sweep goes before one in this many.
         self.work = self.kernel.work  # Of the plan's sweep, as it is tuned.
         self.learnt: dict[str, NDArray[Any]] = {}
+        self._tuners_fields: dict[Hashable, int] = {}  # Those that no code uses.
         self._swept = dict.fromkeys((_BLOCKS, _TEXTBOOK, _SAMPLING), 0)
         self._links: dict[tuple[str, bool], list[Linked]] = {}
         self._linked("run", False)
@@ -60,8 +62,17 @@ class Ensemble:
     def read(
         self, key: Hashable, elements: NDArray[np.integer] | slice = slice(None)
     ) -> NDArray[np.float64]:
-        size = self._programs.target.chains
+        size, key = self._programs.target.chains, self._key(key)
         return np.hstack([x.workspaces[key][elements, :size] for x in self.groups])[:, : self.count]
+
+    def _key(self, key: Hashable) -> Hashable:
+        if not isinstance(key, Field):
+            return key
+        if key.name not in self.groups[0].workspaces:
+            self._tuners_fields[key.name] = key.size
+            for group in self.groups:
+                group.workspaces[key.name] = aligned_zeros((key.size, len(group.chains)))
+        return key.name
 
     def works(self, key: Hashable) -> list[float]:
         return self.kernel.works[key]
@@ -81,7 +92,7 @@ class Ensemble:
         return not self.is_textbook and any(x.is_needed(self) for x in self.plan.updates)
 
     def write(self, key: Hashable, values: ArrayLike) -> None:
-        values = np.atleast_2d(values)
+        values, key = np.atleast_2d(values), self._key(key)
         for group in self.groups:
             group.workspaces[key][:] = values[:, group.chains] if values.shape[1] > 1 else values
 
@@ -94,7 +105,7 @@ class Ensemble:
 
     def copy_chains(self, sources: NDArray[np.integer]) -> None:
         """Give each chain the state and the tuning of its source. It keeps its own generators."""
-        for key in self._programs.workspaces(("sweep", True) in self._links):
+        for key in self._programs.workspaces(("sweep", True) in self._links) | self._tuners_fields:
             if self.groups[0].workspaces[key].dtype == np.float64:
                 self.write(key, self.read(key)[:, sources])
         self.write(DISTURBED, 1.0)
@@ -203,13 +214,15 @@ class Ensemble:
 
     def state(self) -> Snapshot:
         has_textbook = ("sweep", True) in self._links
-        sizes, width = self._programs.workspaces(has_textbook), self._programs.target.chains
+        sizes = self._programs.workspaces(has_textbook) | self._tuners_fields
+        width = self._programs.target.chains
         words = np.empty((sum(sizes.values()), len(self.groups) * width), np.uint64)
         for k, group in enumerate(self.groups):
             own = words[:, k * width : (k + 1) * width]
             np.concatenate([group.words(key)[:, :width] for key in sizes], out=own)
         notes = {
             "sizes": list(sizes.values()),
+            "tuners_fields": dict(self._tuners_fields),
             "has_textbook": has_textbook,
             "is_textbook": bool(self.is_textbook),
             "backup_period": self.backup_period,
@@ -221,7 +234,9 @@ class Ensemble:
 
     def take(self, state: Snapshot, chains: slice = slice(None)) -> None:
         notes, words = state.notes, state.arrays[WORDS][:, chains]
-        sizes = self._programs.workspaces(notes["has_textbook"])
+        sizes = self._programs.workspaces(notes["has_textbook"]) | notes["tuners_fields"]
+        for name, size in notes["tuners_fields"].items():
+            self._key(Field(name, FieldRole.TUNING, size))
         is_laid_out_alike = notes["sizes"] == list(sizes.values())
         if not is_laid_out_alike or words.shape != (sum(sizes.values()), self.count):
             cause = "the saved state of the chains does not fit this sampler's code"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import threading
 from collections.abc import Callable, Hashable
 from dataclasses import replace
@@ -21,6 +22,7 @@ from gibbous.run.recording.likelihood import Likelihood
 from gibbous.run.recording.recorder import emit_recorder
 from gibbous.run.starting.prior import emit_starts
 from gibbous.run.starting.repair import emit_repair
+from gibbous.updates.update import statistic_key
 
 # Threads that share a sampler take turns to add to it. The GIL would make them do so anyway.
 COMPILING = threading.RLock()
@@ -34,7 +36,7 @@ class Programs:
         self.model, self.plan, self.target = model, plan, target or host()
         self.sites: list[Site] = []
         self._dealing: dict[int, Programs] = {}
-        self.statistics = [name for update in plan.updates for name in update.statistics]
+        self.statistics = _statistics(plan)
         self.kernel = self.textbook = self._compiled(self._emit_kernel)
         self.kernel.executable()
         if (textbook := plan.textbook) is not None:
@@ -78,7 +80,7 @@ class Programs:
         return groups_of(chains, self.target.width, seed, self.model.store, self.target.hands)
 
     def _recorder(self, names: tuple[str, ...]) -> Compiled:
-        others = self.statistics, self.plan.updates, self.likelihood.outputs(names)
+        others = list(self.statistics.values()), self.plan.updates, self.likelihood.outputs(names)
         return self._compiled(lambda state: emit_recorder(state, names, *others))
 
     def _compiled(self, emit: Callable[[State], float | None]) -> Compiled:
@@ -89,3 +91,14 @@ class Programs:
         """The size of each that a sweep uses, in an order that is the same in every process."""
         sizes = (self.textbook.workspaces if with_textbook else {}) | self.kernel.workspaces
         return sizes | {STREAMS: STREAM_WORDS * len(Purpose)}  # The recorder may draw alone.
+
+
+def _statistics(plan: Plan) -> dict[str, Hashable]:
+    """Name each recorded statistic by its field's last part, and a number if that is taken."""
+    named: dict[str, Hashable] = {}
+    for field in (x for update in plan.updates for x in update.statistics):
+        name = field if isinstance(field, str) else field.name.rpartition("#")[2]
+        names = (f"{name}_{k}" if k > 1 else name for k in itertools.count(1))
+        key = statistic_key(field) if isinstance(field, str) else field
+        named[next(x for x in names if x not in named)] = key
+    return named

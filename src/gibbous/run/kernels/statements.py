@@ -72,7 +72,12 @@ class CompiledRun(Run):
         outputs = programs.likelihood.outputs(names)
         shapes, labels = shapes_of(names, programs.model, outputs), labels_of(outputs)
         draws = Draws(
-            shapes, self.chains, self._lanes, thin, programs.statistics, programs.labels | labels
+            shapes,
+            self.chains,
+            self._lanes,
+            thin,
+            list(programs.statistics),
+            programs.labels | labels,
         )
         draws.log_likelihood = log_likelihood
         return draws

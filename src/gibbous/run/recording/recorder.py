@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from gibbous.algebra.expressions import ONE, Domain
 from gibbous.arguments import Names, name_list
 from gibbous.errors import GibbousError, did_you_mean
+from gibbous.lanes.schema import Field
 from gibbous.lanes.values import Memory
 from gibbous.lower.frame import Frame
 from gibbous.lower.state import Purpose, State
@@ -23,7 +24,7 @@ from gibbous.model.factors import BoundFactors
 from gibbous.model.reads import unknown_reads
 from gibbous.model.statements import Deterministic, Statement, Stochastic
 from gibbous.updates.draws import draw_node, validity
-from gibbous.updates.update import Update, statistic_key
+from gibbous.updates.update import Update
 
 DEVIANCE = "deviance"
 
@@ -76,7 +77,7 @@ def checked_monitor(monitor: Names, model: BoundFactors) -> tuple[str, ...]:
 def emit_recorder(
     state: State,
     names: Sequence[str],
-    statistics: Sequence[str],
+    statistics: Sequence[Hashable],
     updates: Sequence[Update],
     outputs: Mapping[str, Output] = {},
 ) -> None:
@@ -100,8 +101,9 @@ def emit_recorder(
             with code.loop(code.number(size := math.prod(shape))) as k:
                 output[(k + code.number(offset)) * stride] = array[k]
             offset += size
-        for place, name in enumerate(statistics, offset):
-            output[code.number(place) * stride] = code.workspace(1, statistic_key(name))[0]
+        for place, key in enumerate(statistics, offset):
+            memory = code.field(key) if isinstance(key, Field) else code.workspace(1, key)
+            output[code.number(place) * stride] = memory[0]
 
 
 def _elements_read(
