@@ -8,7 +8,7 @@ from support.pumps import assert_pumps_posterior, pumps
 from gibbous.algebra.expressions import ZERO
 from gibbous.derive import families
 from gibbous.distributions import continuous
-from gibbous.distributions.bijectors import FreeScale
+from gibbous.distributions.bijectors import Exp
 from gibbous.lower import blanket
 
 
@@ -40,7 +40,7 @@ def test_quantiles_catch_a_wrong_shape(shapes_slightly_too_large):
 
 
 def test_particles_catch_a_missing_jacobian(monkeypatch):
-    monkeypatch.setattr(FreeScale, "log_jacobian", lambda self, t: ZERO)
+    monkeypatch.setattr(Exp, "log_jacobian", lambda self, t: ZERO)
     assert_caught("x ~ dgamma(20, 1); y ~ dt(x, 0.01, 3)", y=20)
 
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -53,7 +53,3 @@ def remembered(chains: Chains, *tuners: object) -> Iterator[None]:
         setattr(*places[key], chains.learnt[key] if is_array else chains.learnt[key].tolist())
     yield
     chains.learnt |= {key: np.asarray(getattr(*place)) for key, place in places.items()}
-
-
-# Is sent each window, and yields the work per sweep of the code that was metered apart.
-Tuner: TypeAlias = Generator[float, Window, None]

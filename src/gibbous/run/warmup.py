@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.adapt.chains import Tuner, Window
+from gibbous.adapt.chains import Window
 from gibbous.adapt.trials import efficiencies
 from gibbous.lower.state import state_key
 from gibbous.plan.plan import Plan
@@ -70,15 +70,12 @@ class WarmUp:
         stage = self._stage
         if stage.due is None:
             self._begin()
-        tuners = [update.tuner(self._ensemble) for update in self._plan.updates]
-        for tuner in tuners if stage.window is not None else ():
-            next(tuner)
         while True:
             self._ensemble.warm(stage.due or 0, stage.settling, self._tally)
             if (number := stage.window) is None:
                 break
             stage.settling, stage.window = 0, None
-            length = self._tune(number, tuners) if number or self._keeps_blocks() else None
+            length = self._tune(number) if number or self._keeps_blocks() else None
             stage.window, stage.due = (None, stage.left) if length is None else (number + 1, length)
         self._ensemble.learnt.clear()
         self._keeps_blocks()
@@ -103,14 +100,16 @@ class WarmUp:
         ensemble.use(is_textbook=True)
         return False
 
-    def _tune(self, number: int, tuners: list[Tuner]) -> int | None:
+    def _tune(self, number: int) -> int | None:
         """End a window. Returns the length of the next, if there is to be one."""
         ensemble, stage, needs_warmup = self._ensemble, self._stage, self._needs_warmup
         trial = min(stage.sweeps // 16, max(_LONGEST_TRIAL, 4 * _FEWEST_TRIED // ensemble.count))
         lengths = _windows(stage.sweeps - self._burn_in - (4 if needs_warmup else 2) * trial)
         window = Window(number, len(lengths) - number, stage.most_work)
         counted = ensemble.counted_work
-        ensemble.work = ensemble.kernel.work + sum(tuner.send(window) for tuner in tuners)
+        ensemble.work = ensemble.kernel.work + sum(
+            x.tune(ensemble, window) for x in self._plan.updates
+        )
         work = ensemble.work + counted
         ensemble.forget_work()
         ensemble.use(is_textbook=False)

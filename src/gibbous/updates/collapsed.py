@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
-from gibbous.adapt.chains import Chains, Tuner
+from gibbous.adapt.chains import Chains, Window
 from gibbous.distributions.declaration import Space
 from gibbous.lanes.program import Function
 from gibbous.lanes.values import Value
@@ -58,9 +58,9 @@ class Integrated(Update):
         assert self.hyperparameters
         self.hyperparameters.emit(sweep, costly, follow)
 
-    def tuner(self, chains: Chains) -> Tuner:
+    def tune(self, chains: Chains, window: Window) -> float:
         hypers = self.hyperparameters
-        return hypers.tuner(chains) if hypers else super().tuner(chains)
+        return hypers.tune(chains, window) if hypers else 0.0
 
 
 def _drawn(model: BoundFactors) -> Counter[str]:

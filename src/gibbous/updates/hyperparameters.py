@@ -13,9 +13,9 @@ from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
-from gibbous.adapt.chains import Chains, Tuner, Window
+from gibbous.adapt.chains import Chains, Window
 from gibbous.algebra.expressions import Ref
-from gibbous.distributions.bijectors import FreeScale
+from gibbous.distributions.bijectors import for_interval
 from gibbous.errors import listing
 from gibbous.lanes import random
 from gibbous.lanes.elementary import log1p
@@ -38,7 +38,7 @@ class Hyperparameters:
     def __init__(self, unknowns: Sequence[Unknown], replaced: Collection[Stochastic]) -> None:
         model = unknowns[0].model
         self._cells = [
-            (x.name, int(position), FreeScale(model.facts.support(x.subject.law)))
+            (x.name, int(position), model.facts.support(x.subject.law))
             for x in unknowns
             for position in x.positions
         ]
@@ -53,7 +53,8 @@ class Hyperparameters:
         return root.state.array(root.code, name) + root.code.number(position)
 
     def _free(self, root: Frame, k: int) -> Value:
-        return root.given(_POINT, self._memory(root, k)[0]).real(self._cells[k][2].free(_POINT))
+        free = for_interval(self._cells[k][2]).unconstrain(_POINT)
+        return root.given(_POINT, self._memory(root, k)[0]).real(free)
 
     def _put(self, root: Frame, values: Sequence[Value]) -> None:
         for k, value in enumerate(values):
@@ -63,11 +64,12 @@ class Hyperparameters:
     def _height(self, root: Frame, point: Sequence[Value], costly: Callable[[], Value]) -> Value:
         """The log density on the free scale. It leaves the point in the state."""
         values, jacobian = [], root.code.real(0)
-        for t, (_, _, scale) in zip(point, self._cells, strict=True):
+        for t, (_, _, support) in zip(point, self._cells, strict=True):
+            bijector = for_interval(support)
             value, own = root.given(_POINT, t).reals(
-                scale.bounded(_POINT), scale.log_jacobian(_POINT)
+                bijector.constrain(_POINT), bijector.log_jacobian(_POINT)
             )
-            is_inside = (value >= scale.values.lowest) & (value <= scale.values.highest)
+            is_inside = (value >= support.lowest) & (value <= support.highest)
             values.append(value)
             jacobian += is_inside.select(own, -math.inf)
         self._put(root, values)
@@ -146,12 +148,6 @@ class Hyperparameters:
         counts = code.workspace(2, (self, "acceptance"))
         counts[0] += accepted.to_real()
         counts[1] += 1.0
-
-    def tuner(self, chains: Chains) -> Tuner:
-        """For an update that has nothing else to tune."""
-        work = 0.0
-        while True:
-            work = self.tune(chains, (yield work))
 
     def tune(self, chains: Chains, window: Window) -> float:
         """Returns the work of slicing, in a sweep."""

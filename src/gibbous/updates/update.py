@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.adapt.chains import Chains, Tuner
+from gibbous.adapt.chains import Chains, Window
 from gibbous.algebra.printing import text
 from gibbous.derive.subject import Subject
 from gibbous.errors import listing
@@ -114,9 +114,9 @@ class Update:
         """Whether warm-up has been where single updates would stall, or be spoilt by rounding."""
         return False
 
-    def tuner(self, chains: Chains) -> Tuner:
-        while True:
-            yield 0.0
+    def tune(self, chains: Chains, window: Window) -> float:
+        """Adapt to a window of warm-up, and return the work per sweep that the meter left out."""
+        return 0.0
 
 
 def product_of(factors: Iterable[Stochastic]) -> str:

@@ -18,7 +18,7 @@ from gibbous.algebra.expressions import (
     ifelse,
 )
 from gibbous.algebra.rewrite import at
-from gibbous.distributions.bijectors import FreeScale
+from gibbous.distributions.bijectors import for_interval
 from gibbous.distributions.declaration import Space
 from gibbous.distributions.law import Law
 from gibbous.lanes import random
@@ -84,15 +84,15 @@ def scalar_start(frame: Frame, stream: Stream, law: Law) -> Value:
         value = value.is_finite().select(value, 0.0)
         return minimum(maximum(value, frame.real(lower)), frame.real(upper))
     values = frame.state.model.facts.support(law)
-    scale, point = FreeScale(values), Ref("#point")
+    bijector, point = for_interval(values), Ref("#point")
 
     def free(x: Value) -> Value:
-        return frame.given(point, x).real(scale.free(point)).varying()
+        return frame.given(point, x).real(bijector.unconstrain(point)).varying()
 
     radius, u = frame.code.workspace(1, RADIUS)[0], 2 * random.uniform(stream) - 1
     tamed = typical
     if not any(x.unknowns for x in law.expressions):
-        if scale.is_identity:  # A prior that is centred off 0 says which sign is meant.
+        if bijector.is_identity:  # A prior that is centred off 0 says which sign is meant.
             radius *= frame.real(
                 ifelse(equal(typical, 0), 1, call("min", call("abs", typical) / 2, 1))
             )
@@ -102,7 +102,7 @@ def scalar_start(frame: Frame, stream: Stream, law: Law) -> Value:
     centres = (frame.real(_inside(x, lower, upper)) for x in (typical, tamed))
     centre, t = free((frame.code.workspace(1, ROAMING)[0] > 0.0).select(*centres)), free(drawn)
     t = (abs(t - centre) <= radius).select(t, centre + radius * u)
-    value = frame.given(point, t).real(scale.bounded(point))
+    value = frame.given(point, t).real(bijector.constrain(point))
     return frame.given(point, value).real(_inside(point, lower, upper))
 
 

@@ -15,7 +15,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gibbous.adapt.chains import Chains, Tuner
+from gibbous.adapt.chains import Chains, Window
 from gibbous.algebra.intervals import Interval
 from gibbous.derive.gaussian.precisions import with_finite_precision
 from gibbous.derive.gaussian.quadratic import NotQuadratic, products
@@ -81,13 +81,10 @@ class GaussianBlock(Update):
             "determinant of their precision matrix"
         )
 
-    def tuner(self, chains: Chains) -> Tuner:
-        work = 0.0
-        while True:
-            window = yield work
-            # Early in warm-up, a chain may have needed rotations only because of where it started.
-            chains.write((self, "has rotated"), window.number > 1 and self.is_needed(chains))
-            work = self._hypers.tune(chains, window) if self._hypers else 0.0
+    def tune(self, chains: Chains, window: Window) -> float:
+        # Early in warm-up, a chain may have needed rotations only because of where it started.
+        chains.write((self, "has rotated"), window.number > 1 and self.is_needed(chains))
+        return self._hypers.tune(chains, window) if self._hypers else 0.0
 
     def is_needed(self, chains: Chains) -> bool:
         return bool(self._form.squares and chains.read((self, "has rotated")).any())

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gibbous.adapt.chains import Chains, Tuner
+from gibbous.adapt.chains import Chains, Window
 from gibbous.errors import listing
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Memory
@@ -80,7 +80,7 @@ class GradientBlock(Update):
             for x in self.marginals
         )
 
-    def tuner(self, chains: Chains) -> Tuner:
+    def tune(self, chains: Chains, window: Window) -> float:
         kinds = np.zeros((3, self._size), bool)
         for member, places in zip(self._members, self._places, strict=True):
             kinds[:, places] = [
@@ -88,16 +88,14 @@ class GradientBlock(Update):
                 [member.is_anchored],
                 [member.is_relative],
             ]
-        tuner, work = tuning.GradientTuner(chains, self._pattern, *kinds), 0.0
+        tuner = tuning.GradientTuner(chains, self._pattern, *kinds)
         step_work, slice_work = chains.works(self)
-        while True:
-            window = yield work
-            if window.number < 2 and self.is_needed(chains):  # Perhaps only where chains began.
-                chains.write(NARROW, 0.0)
-            more = sum(marginal.tune(chains, window) for marginal in self.marginals)
-            with np.errstate(all="ignore"):
-                steps, slices = tuner.tune(window, window.most_work / (step_work + more))
-            work = (steps * step_work + slices * slice_work) * (1 + more / step_work)
+        if window.number < 2 and self.is_needed(chains):  # Perhaps only where chains began.
+            chains.write(NARROW, 0.0)
+        more = sum(marginal.tune(chains, window) for marginal in self.marginals)
+        with np.errstate(all="ignore"):
+            steps, slices = tuner.tune(window, window.most_work / (step_work + more))
+        return (steps * step_work + slices * slice_work) * (1 + more / step_work)
 
     def is_reliable(self, chains: Chains) -> bool:
         return super().is_reliable(chains) and all(x.is_reliable(chains) for x in self.marginals)

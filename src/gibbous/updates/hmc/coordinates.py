@@ -7,29 +7,33 @@ the same spread whatever the scale is, with strong data and with weak, and no fu
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 
 from gibbous.algebra.expressions import (
-    INFINITY,
+    ONE,
     ZERO,
     Array,
     Expr,
     Number,
     Ref,
-    all_of,
-    call,
     equal,
-    exp,
     ifelse,
     log,
-    reduce,
 )
 from gibbous.algebra.functions import TINY
-from gibbous.algebra.rewrite import at, total
+from gibbous.algebra.rewrite import at
 from gibbous.derive.gaussian.precisions import with_finite_precision
+from gibbous.distributions.bijectors import (
+    ARRAY_NOISE,
+    ELEMENT_NOISE,
+    FOR_SPACE,
+    Bijector,
+    Walls,
+    for_bounds,
+)
 from gibbous.distributions.continuous import NORMAL
 from gibbous.distributions.declaration import Space
 from gibbous.distributions.multivariate import cholesky_factor
@@ -52,8 +56,6 @@ NARROW = "has been narrow"
 # the state holds only four digits of the effect's distance from its mean.
 _NARROW, _LOST = 1e7, 1e12
 _DEEPEST_RECURSION = 12
-# Standard normals, for directions that the value does not depend on: a node's, and an element's.
-_GAUGE, _SPARE = Ref("#gauge"), Ref("#spare")
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,12 +75,9 @@ class Coordinates:
 
     def between_walls(self) -> Coordinates:
         """Make a number that `has_walls` its own coordinate, so that it can be sheared."""
-        subject, t = self.unknown.subject, _at(FREE, self.unknown)
         if not has_walls(self.unknown):
             return self
-        lower, upper = subject.law.bounds
-        is_inside = all_of([lower < t, t < upper])
-        return Coordinates(self.unknown, t, subject.element, ifelse(is_inside, 0, -INFINITY))
+        return _through(Walls(*self.unknown.subject.law.bounds), self.unknown)
 
     def relative_to_mean(self) -> Coordinates:
         return _standardised(self.unknown, self.is_anchored, is_relative=True)
@@ -101,11 +100,11 @@ class Coordinates:
             if self.free is None:
                 _emit_cholesky(row, self.unknown, stream)
                 continue
-            if _GAUGE.name in self.free.unknowns:
-                row = row.given(_GAUGE, random.normal(stream))
+            if ARRAY_NOISE.name in self.free.unknowns:
+                row = row.given(ARRAY_NOISE, random.normal(stream))
             for frame in row.each(subject.axes):
-                if _SPARE.name in self.free.unknowns:
-                    frame = frame.given(_SPARE, random.normal(stream))
+                if ELEMENT_NOISE.name in self.free.unknowns:
+                    frame = frame.given(ELEMENT_NOISE, random.normal(stream))
                 frame.write(_at(FREE, self.unknown), frame.real(self.free))
             if self.is_standardised:
                 self._emit_prior(row, stream)
@@ -149,9 +148,13 @@ def coordinates_of(
     Coordinates never depend on labels that are `summed` out. Those were drawn given the members, so
     a move that they chose would not leave the marginal density as it is.
     """
-    subject, t = unknown.subject, _at(FREE, unknown)
-    if subject.space in _VECTORS:
-        return _VECTORS[subject.space](unknown, Array(subject.axes, t))
+    subject = unknown.subject
+    if subject.space in FOR_SPACE:
+        is_free = is_free_element(unknown) if subject.space.rank == 1 else ONE
+        bijector = FOR_SPACE[subject.space](is_free)
+        x, t = (Array(subject.axes, body) for body in (subject.element, _at(FREE, unknown)))
+        maps = bijector.constrain(t), bijector.unconstrain(x), bijector.log_jacobian(t)
+        return Coordinates(unknown, *maps)
     law, steps = subject.law, unknown.model.binding.steps
     step = next(x for x in steps if any(s.span == subject.span for s in x.statements))
     # Along a long recursion, each coordinate would move every later node.
@@ -170,7 +173,7 @@ def coordinates_of(
         else _fixed_bound(own, end, unknown)
         for own, end in zip(law.bounds, (values.lowest, values.highest), strict=True)
     )
-    return _bounded(unknown, lower, upper)
+    return _through(for_bounds(lower, upper), unknown)
 
 
 def _prior(unknown: Unknown) -> tuple[Expr, ...]:
@@ -198,21 +201,10 @@ def _standardised(unknown: Unknown, is_anchored: bool, is_relative: bool = False
     return Coordinates(unknown, value, free, log_density, True, is_anchored, is_relative)
 
 
-def _bounded(unknown: Unknown, lower: Expr, upper: Expr) -> Coordinates:
+def _through(bijector: Bijector, unknown: Unknown) -> Coordinates:
     x, t = unknown.subject.element, _at(FREE, unknown)
-    above, below = (log(call("max", gap, 1e-300)) for gap in (x - lower, upper - x))
-    if lower != -INFINITY and upper != INFINITY:
-        # On the logit scale, a density that is positive at a bound would have a tail so much
-        # heavier than a normal's that paths from there were seldom accepted.
-        value = lower + (upper - lower) * call("phi", t)
-        nearer = call("probit", exp(call("min", above, below)) / (upper - lower))
-        free = ifelse(above < below, nearer, -nearer)
-        return Coordinates(unknown, value, free, log(upper - lower) - t**2 / 2)
-    if lower != -INFINITY:
-        return Coordinates(unknown, lower + exp(t), above, t)
-    if upper != INFINITY:
-        return Coordinates(unknown, upper - exp(t), below, t)
-    return Coordinates(unknown, t, x)
+    maps = bijector.constrain(t), bijector.unconstrain(x), bijector.log_jacobian(t)
+    return Coordinates(unknown, *maps)
 
 
 def _fixed_bound(own: Expr, overall: float, unknown: Unknown) -> Expr:
@@ -228,40 +220,6 @@ def is_free_element(unknown: Unknown) -> Expr:
     return unknown.model.facts.simplify(is_free, (subject.domain, subject.axes))
 
 
-def _simplex(unknown: Unknown, t: Array) -> Coordinates:
-    """The coordinate of a share that is pinned at 0 is spare."""
-    is_free = is_free_element(unknown)
-    count, whole = (reduce("add", t.domain, is_free * x) for x in (1, exp(t.body)))
-    own = reduce("add", t.domain, ifelse(is_free, t.body, -(t.body**2) / 2))
-    jacobian = own - count * log(whole) - log(whole) ** 2 / 2
-    free = ifelse(is_free, log(unknown.subject.element) + _GAUGE, _SPARE)
-    return Coordinates(unknown, is_free * exp(t.body) / whole, free, jacobian)
-
-
-def _zero_sum(unknown: Unknown, t: Array) -> Coordinates:
-    """The coordinates less their mean. That of an element which is pinned at 0 is spare."""
-    is_free = is_free_element(unknown)
-    count, whole = (reduce("add", t.domain, is_free * x) for x in (1, t.body))
-    jacobian = -(whole**2) / count / 2 - reduce("add", t.domain, (1 - is_free) * t.body**2) / 2
-    free = ifelse(is_free, unknown.subject.element + _GAUGE * count**-0.5, _SPARE)
-    return Coordinates(unknown, is_free * (t.body - whole / count), free, jacobian)
-
-
-def _positive_definite(unknown: Unknown, t: Array) -> Coordinates:
-    """L L', with the logarithms of L's diagonal. The coordinates above it are spare."""
-    j, k = t.domain.indices
-    n = t.shape[0]
-
-    def factor(row: Expr, column: Expr) -> Expr:
-        return ifelse(
-            equal(row, column), exp(at(t, row, row)), ifelse(column < row, at(t, row, column), 0)
-        )
-
-    spare = total(t.shape, lambda row, column: ifelse(row < column, at(t, row, column) ** 2, 0))
-    jacobian = total([n], lambda row: (n - row + 2) * at(t, row, row)) - spare / 2
-    return Coordinates(unknown, total([n], lambda m: factor(j, m) * factor(k, m)), None, jacobian)
-
-
 def _emit_cholesky(row: Frame, unknown: Unknown, stream: Stream) -> None:
     subject = unknown.subject
     factor = cholesky_factor(*row.values(subject.node)).memory
@@ -271,11 +229,3 @@ def _emit_cholesky(row: Frame, unknown: Unknown, stream: Stream) -> None:
         frame.write(
             _at(FREE, unknown), frame.test(equal(j, k)).select(elementary.log(entry), entry)
         )
-
-
-_VECTORS: dict[Space, Callable[[Unknown, Array], Coordinates]] = {
-    Space.VECTOR: lambda unknown, t: Coordinates(unknown, t.body, unknown.subject.element),
-    Space.SIMPLEX: _simplex,
-    Space.ZERO_SUM: _zero_sum,
-    Space.POSITIVE_DEFINITE: _positive_definite,
-}

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gibbous.adapt.chains import Chains, Tuner
+from gibbous.adapt.chains import Chains, Window
 from gibbous.algebra.intervals import Interval
 from gibbous.derive.gaussian.quadratic import NotQuadratic
 from gibbous.derive.gaussian.switches import Effects
@@ -83,15 +83,11 @@ class SelectionBlock(Update):
         period = max(int(more / (local + 2 * _DRAW_WORK * n)), 1)
         return period, 1.25 * local + more / period
 
-    def tuner(self, chains: Chains) -> Tuner:
-        work = 0.0
-        while True:
-            window = yield work
-            effects = chains.read((self, "effect"))[:-1]
-            period, work = self._work(np.count_nonzero(effects) / effects.shape[1])
-            chains.write((self, "cycle"), np.array([[0.0], [period]]))
-            if self._hypers:
-                work += self._hypers.tune(chains, window)
+    def tune(self, chains: Chains, window: Window) -> float:
+        effects = chains.read((self, "effect"))[:-1]
+        period, work = self._work(np.count_nonzero(effects) / effects.shape[1])
+        chains.write((self, "cycle"), np.array([[0.0], [period]]))
+        return work + (self._hypers.tune(chains, window) if self._hypers else 0.0)
 
     def emit(self, sweep: Sweep) -> None:
         root, code, gram, options = sweep.root, sweep.root.code, self._gram, self._options

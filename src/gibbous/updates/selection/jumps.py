@@ -19,7 +19,7 @@ import numpy as np
 
 from gibbous.algebra.expressions import Ref
 from gibbous.derive.gaussian.intercepts import Intercept, intercept_beside
-from gibbous.distributions.bijectors import FreeScale
+from gibbous.distributions.bijectors import for_interval
 from gibbous.lanes import random
 from gibbous.lanes.elementary import log
 from gibbous.lanes.random import Stream
@@ -96,7 +96,8 @@ class _Mover:
         self._blanket = Blanket(model, written)
         self._is_free = np.isnan(model.store.values(self._indicator.name)[own])
         self._changed = unknown.changed | {self._indicator.name} | model.stored
-        self._scale = FreeScale(unknown.conditional.support.range)
+        self._range = unknown.conditional.support.range
+        self._bijector = for_interval(self._range)
 
     @property
     def is_shared(self) -> bool:
@@ -188,7 +189,7 @@ class _Mover:
 
     def _is_inside(self, value: Value) -> Value:
         """The joint density takes the range of a coefficient for granted."""
-        return (value >= self._scale.values.lowest) & (value <= self._scale.values.highest)
+        return (value >= self._range.lowest) & (value <= self._range.highest)
 
     def _shifted(self, indicator: Value, step: Value) -> Value:
         """Round the circle of values."""
@@ -203,8 +204,8 @@ class _Mover:
 
     def _log_t(self, member: Frame, fit: Memory) -> Value:
         """Of a t with 4 degrees of freedom, on the slicer's scale."""
-        free, scale = self._scale.free(self._element), _T_SCALE * fit[1]
-        t, log_jacobian = self._fresh(member).reals(free, self._scale.log_jacobian(free))
+        free, scale = self._bijector.unconstrain(self._element), _T_SCALE * fit[1]
+        t, log_jacobian = self._fresh(member).reals(free, self._bijector.log_jacobian(free))
         z = (t - fit[0]) / scale
         return math.log(3 / 8) - log(scale) - 2.5 * log(1.0 + 0.25 * z * z) - log_jacobian
 
@@ -224,7 +225,7 @@ class _Mover:
         self._switch(group, other)
         for member in self._members(group):
             fit = self._fit(member, other)
-            fitted = member.given(_FREE, _draw_t(stream, fit)).real(self._scale.bounded(_FREE))
+            fitted = member.given(_FREE, _draw_t(stream, fit)).real(self._bijector.constrain(_FREE))
             from_prior = draw_forward(member.inner(), stream, self._law)
             member.write(self._element, _is_prior(fit).select(from_prior, fitted))
         self._switch(group, other)
@@ -269,7 +270,7 @@ class _CentredMover(_Mover):
 
     def _slice_member(self, group: Frame, member: Frame, sweep: Sweep, fit: Memory) -> Value:
         def log_density(t: Value) -> Value:
-            free = self._scale.bounded(_FREE), self._scale.log_jacobian(_FREE)
+            free = self._bijector.constrain(_FREE), self._bijector.log_jacobian(_FREE)
             value, log_jacobian = member.given(_FREE, t).reals(*free)
             member.write(self._element, value)
             self._blanket.refresh(group)
@@ -277,7 +278,7 @@ class _CentredMover(_Mover):
             height = self._blanket.log_density(group) + log_jacobian
             return self._is_inside(value).select(height, -math.inf)
 
-        start = self._fresh(member).real(self._scale.free(self._element))
+        start = self._fresh(member).real(self._bijector.unconstrain(self._element))
         slice_step(sweep.stream, fit, sweep.adaptation, start, log_density)
         return self._fresh(member).real(self._element)
 

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 from gibbous.algebra.expressions import Array
 from gibbous.algebra.rewrite import at
+from gibbous.distributions.bijectors import cholesky_log_jacobian
 from gibbous.distributions.declaration import SMALLEST, Block, Space
 from gibbous.distributions.multivariate import cholesky_factor
 from gibbous.lanes import random
@@ -84,7 +85,7 @@ def _exchange(old: Block, free: Block, k: Value, stream: Stream, is_whole: bool)
 
 
 def _cholesky_entry(old: Block, free: Block, k: Value, stream: Stream) -> Curve:
-    """One entry of L, where the matrix is L L'. The Jacobian is the product of L[i,i]ⁿ⁻ⁱ."""
+    """One entry of L, where the matrix is L L'."""
     code, n, factor = k.code, old.length, cholesky_factor(old).memory
     row, column = k // n, k % n
     on_diagonal = row.equals(column)
@@ -98,7 +99,8 @@ def _cholesky_entry(old: Block, free: Block, k: Value, stream: Stream) -> Curve:
                 entry.add(factor[j // n * n + m] * factor[j % n * n + m])
             return entry.value
 
-        return on_diagonal.select((n - row + 1).to_real() * t, 0.0), element
+        log_jacobian = cholesky_log_jacobian(n.to_real(), (row + 1).to_real(), t)
+        return on_diagonal.select(log_jacobian, 0.0), element
 
     return Curve(on_diagonal.select(log(factor[k]), factor[k]), (column <= row).varying(), move)
 

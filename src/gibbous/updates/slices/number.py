@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from gibbous.algebra.expressions import INFINITY, Ref, ifelse
 from gibbous.algebra.rewrite import substitute
-from gibbous.distributions.bijectors import FreeScale
+from gibbous.distributions.bijectors import for_interval
 from gibbous.distributions.declaration import Space
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Memory, Value
@@ -26,16 +26,19 @@ class ScalarSlicer:
         self._opaque = opaque or unknown.opaque_log_density
         self._unknown, subject = unknown, unknown.subject
         support = unknown.conditional.support
-        self._scale, self._is_whole = FreeScale(support.range), subject.space.is_discrete
+        self._bijector, self._is_whole = for_interval(support.range), subject.space.is_discrete
         self._free, self._current = Ref(subject.name + "#free"), Ref(subject.name + "#current")
-        self._value = self._scale.bounded(self._free)
+        self._value = self._bijector.constrain(self._free)
         lower, upper = support.bounds
-        self._bounds = self._scale.free(lower), self._scale.free(upper + self._is_whole)
+        self._bounds = (
+            self._bijector.unconstrain(lower),
+            self._bijector.unconstrain(upper + self._is_whole),
+        )
         self._is_bounded = self._bounds != (-INFINITY, INFINITY)
         density = unknown.conditional.collected_log_density(self._current)
         density += unknown.conditional.own_levelling
         density = substitute(density, {subject.value(): self._value})
-        self._log_density = density + self._scale.log_jacobian(self._free)
+        self._log_density = density + self._bijector.log_jacobian(self._free)
         # Rounding could take a value just past a bound.
         self._is_inside = ifelse(lower <= self._value, self._value <= upper, 0)
         self.uses = [self._log_density, *self._bounds, self._is_inside]
@@ -46,7 +49,7 @@ class ScalarSlicer:
     ) -> Value:
         unknown, code = self._unknown, frame.code
         current = frame.real(unknown.subject.element)
-        start = frame.real(self._scale.free(unknown.subject.element))
+        start = frame.real(self._bijector.unconstrain(unknown.subject.element))
         if self._is_whole:
             start += fraction(stream)
         frame = staging(frame.given(self._current, current), self._log_density, [self._free.name])
