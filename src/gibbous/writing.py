@@ -46,13 +46,18 @@ def scratch_beside(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A file to write, which takes the place of `path` only once it is whole and on the disk."""
+def replacing(path: Path, as_private_as: Path | None = None) -> Iterator[Path]:
+    """Give a file to write, which takes the place of `path` only once it is whole and on the disk.
+
+    It keeps the permissions of the old file, less any that `as_private_as` withholds from others.
+    """
     with scratch_beside(path := path.resolve()) as folder:
         yield (scratch := folder / path.name)
         with scratch.open("r+b") as file:
             os.fsync(file.fileno())
         copy_permissions(path, scratch)
+        if as_private_as and os.path.exists(as_private_as):
+            _restrict(scratch, as_private_as)
         scratch.replace(path)
 
 
@@ -69,3 +74,13 @@ def copy_permissions(old: Path, new: Path) -> None:
             mode &= ~stat.S_IRWXG
     with suppress(PermissionError):  # Some disks have no permissions, and refuse to set any.
         new.chmod(mode)
+
+
+def _restrict(path: Path, model: Path) -> None:
+    """Take from other users each right to a file that they lack to the model."""
+    status, limit = path.stat(), model.stat()
+    allowed = limit.st_mode | stat.S_IRWXU
+    if status.st_gid != limit.st_gid:
+        allowed &= ~stat.S_IRWXG
+    with suppress(PermissionError):
+        path.chmod(stat.S_IMODE(status.st_mode & allowed))

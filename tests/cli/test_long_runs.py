@@ -18,7 +18,7 @@ PRELUDE = """
 import os, resource, signal
 from gibbous.results.storage import checkpoint
 from gibbous.run.engine import driver
-checkpoint._PERIOD_SECONDS, checkpoint._LARGEST_SHARE = 0, 1e9
+checkpoint.PERIOD_SECONDS, checkpoint.MAX_SHARE = 0, 1e9
 driver._STRETCH_SECONDS = 1e-12
 save = checkpoint.save
 def faulty(fit, path):
@@ -56,6 +56,16 @@ def test_a_run_that_is_killed_while_it_writes_resumes_from_the_checkpoint_before
     done = with_fault("os.fsync = lambda _: os.kill(os.getpid(), signal.SIGKILL)")
     assert done.returncode == -9
     assert_resumes_from_three_draws()
+
+
+@posix_only
+@pytest.mark.parametrize("signal_name", ["SIGKILL", "SIGINT"])
+def test_the_partial_file_is_as_private_as_the_fit(signal_name):
+    """A checkpoint writes it in the one case, and the command itself in the other."""
+    Path("fit.nc").chmod(0o600)
+    with_fault(f"os.kill(os.getpid(), signal.{signal_name})")
+    assert Path("fit.nc").read_text() == "earlier"
+    assert Path("fit.partial.nc").stat().st_mode & 0o777 == 0o600
 
 
 @posix_only

@@ -5,7 +5,7 @@ import pytest
 from scipy.signal import lfilter
 
 from gibbous.results.diagnostics.estimators import mixing
-from gibbous.results.diagnostics.screen import mix_plainly
+from gibbous.results.diagnostics.speed import clearly_converged
 
 COUNT, CHAINS, DRAWS = 150, 8, 500
 STRENGTH = np.linspace(0, 1, COUNT)[:, None, None]
@@ -37,11 +37,11 @@ FAULTS = {
 def test_nothing_passes_that_the_ranks_would_fail(fault):
     draws = FAULTS[fault]()
     bulk, tail, r_hat = mixing(draws).T
-    fails, passes = (r_hat >= 1.01) | (np.minimum(bulk, tail) < 400), mix_plainly(draws, 400)
+    fails, passes = (r_hat >= 1.01) | (np.minimum(bulk, tail) < 400), clearly_converged(draws, 400)
     assert fails.sum() > 10 and passes[:5].any() and not (fails & passes).any()
 
 
 def test_independent_draws_pass_unless_more_is_asked_than_it_can_vouch_for():
-    assert mix_plainly(noise(0), 400).mean() > 0.97
-    assert not mix_plainly(noise(0), 2000).any()
-    assert not mix_plainly(np.zeros((2, CHAINS, DRAWS)), 400).any()
+    assert clearly_converged(noise(0), 400).mean() > 0.97
+    assert not clearly_converged(noise(0), 2000).any()
+    assert not clearly_converged(np.zeros((2, CHAINS, DRAWS)), 400).any()

@@ -58,7 +58,7 @@ def test_agrees_with_arviz(chains, length):
 
 
 def test_rows_are_labelled_in_order_whatever_the_layout(monkeypatch):
-    monkeypatch.setattr(scalars, "_CHUNK_DRAWS", 100)
+    monkeypatch.setattr(scalars, "CHUNK_DRAWS", 100)
     w = normal(3, 2, 20, 2).T
     w[:, :, 0, 1] = np.nan
     fit = fit_of(mu=normal(2, 20), W=w)

@@ -249,7 +249,7 @@ def test_a_huge_fit_is_screened_and_its_misses_are_still_named(monkeypatch):
     draws = np.random.default_rng(1).normal(size=(8, 1000, 70))
     fit = xr.DataTree.from_dict({"posterior": xr.Dataset({"x": (("chain", "draw", "k"), draws)})})
     assert "the largest R-hat" in gb.diagnose(fit).text
-    monkeypatch.setattr(causes, "_MOST_RANKED", 0)
+    monkeypatch.setattr(causes, "MAX_RANKED", 0)
     assert gb.diagnose(fit).text.startswith("Converged: every R-hat is under")
     draws[0, :, [3, 66]] += 1
     assert not (verdict := gb.diagnose(fit)) and set(verdict.parameters) == {"x[3]", "x[66]"}

@@ -83,7 +83,7 @@ def test_both_workers_sweep_and_the_draws_are_the_local_ones(kind, client):
 
 
 def test_with_a_store_moments_and_automatic_lengths(client, tmp_path, monkeypatch):
-    monkeypatch.setattr(draws, "_BATCH_BYTES", 200_000)
+    monkeypatch.setattr(draws, "BATCH_BYTES", 200_000)
     options = fits.SLOW_OPTIONS | {"moments": "y"}
     found = fits.slow().sample(executor=client, store=tmp_path / "fit.zarr", **options)
     assert_same(found, fits.slow().sample(**options))

@@ -11,7 +11,7 @@ from gibbous.results import draws
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
-    monkeypatch.setattr(draws, "_BATCH_BYTES", 16_000)
+    monkeypatch.setattr(draws, "BATCH_BYTES", 16_000)
 
 
 def test_they_are_those_of_the_draws_and_resume():

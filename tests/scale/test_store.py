@@ -39,8 +39,8 @@ def folder(tmp_path, monkeypatch):
 @pytest.fixture
 def small_pieces(monkeypatch):
     """So that a small run has several batches, chunks and files."""
-    monkeypatch.setattr(draws, "_BATCH_BYTES", 16_000)
-    for name, size in {"_CHUNK": 2_000, "_LEAST_CHUNK": 1, "_FILE": 5_000}.items():
+    monkeypatch.setattr(draws, "BATCH_BYTES", 16_000)
+    for name, size in {"CHUNK_BYTES": 2_000, "MIN_CHUNK_BYTES": 1, "FILE_BYTES": 5_000}.items():
         monkeypatch.setattr(stored_draws, name, size)
 
 
@@ -95,7 +95,7 @@ def test_it_opens_with_plain_xarray_and_keeps_labels(small_pieces):
 
 
 def test_automatic_lengths_drop_and_halve_draws_on_disk(monkeypatch):
-    monkeypatch.setattr(draws, "_BATCH_BYTES", 100_000)
+    monkeypatch.setattr(draws, "BATCH_BYTES", 100_000)
     whole = fits.slow().sample(**fits.SLOW_OPTIONS)
     assert whole.attrs["converged"] and whole.attrs["warmup"] > 0 and whole.attrs["thin"] > 1
     assert_same(fits.slow().sample(store="fit.zarr", **fits.SLOW_OPTIONS), whole)
@@ -110,7 +110,7 @@ def test_switched_labels_are_undone_block_by_block(monkeypatch, small_pieces):
     with pytest.warns(gb.GibbousWarning, match="labels switch"):
         whole = gb.summary(model.sample(40, method="textbook", **OPTIONS))
     stored = model.sample(40, method="textbook", store="fit.zarr", **OPTIONS)
-    monkeypatch.setattr(scalars, "_MOST_BLOCK_DRAWS", 1)
+    monkeypatch.setattr(scalars, "MAX_BLOCK_DRAWS", 1)
     with pytest.warns(gb.GibbousWarning, match="labels switch"):
         pd.testing.assert_frame_equal(gb.summary(stored), whole)
     reduced = model.sample(40, method="textbook", moments="z", **OPTIONS)
@@ -120,8 +120,8 @@ def test_switched_labels_are_undone_block_by_block(monkeypatch, small_pieces):
 
 @pytest.mark.parametrize(("width", "length"), [(2_000, 120), (20, 12_000)])
 def test_memory_stays_far_below_the_draws(width, length, monkeypatch):
-    monkeypatch.setattr(draws, "_BATCH_BYTES", 1 << 20)
-    monkeypatch.setattr(stored_draws, "_COLUMN", 1 << 20)
+    monkeypatch.setattr(draws, "BATCH_BYTES", 1 << 20)
+    monkeypatch.setattr(stored_draws, "COLUMN_BYTES", 1 << 20)
     sampler = gb.Model.from_bugs("model { for (i in 1:n) { x[i] ~ dnorm(0, 1) } }", {"n": width})
     sampler.sample(2, store="fit.zarr", seed=1)  # Compiles, and imports.
     tracemalloc.start()
@@ -130,7 +130,7 @@ def test_memory_stays_far_below_the_draws(width, length, monkeypatch):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert seen == 8 * width * length
-    assert peak - 8 * 32 * scalars._CHUNK_DRAWS < 8 * seen / 3  # Less a block that is never used.
+    assert peak - 8 * 32 * scalars.CHUNK_DRAWS < 8 * seen / 3  # Less a block that is never used.
 
 
 @pytest.mark.parametrize("sweeps", [50, 130])
@@ -247,7 +247,7 @@ def test_names_that_the_disk_would_confuse_are_refused_before_the_run():
 
 
 def test_the_cures_for_too_little_memory_work(monkeypatch):
-    monkeypatch.setattr(draws, "_BATCH_BYTES", 100_000)
+    monkeypatch.setattr(draws, "BATCH_BYTES", 100_000)
     monkeypatch.setattr(memory, "fits", lambda needed: needed < 200_000)
     with pytest.raises(gb.GibbousError, match=r'store="fit.zarr".* moments'):
         pumps().sample(500, **OPTIONS)

@@ -15,8 +15,8 @@ from gibbous.explain.names import unicode_name
 from gibbous.model.evaluation.grid import Grid
 from gibbous.model.factors import BoundFactors
 from gibbous.model.tables import Floats
-from gibbous.results.diagnostics.estimators import lagged_products
 from gibbous.results.diagnostics.scalars import drawn_variables, element_names, posterior_of
+from gibbous.results.diagnostics.speed import lagged_products
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -116,7 +116,7 @@ def autocorrelation(
     series = list(_series(fit, var_names))
     figure, panels = _panels(len(series), min(len(series), 3), (3.3, 2.4))
     for panel, (name, x) in zip(panels, series, strict=True):
-        products = lagged_products((x - x.mean())[None])[0, : min(lags + 1, x.shape[1])]
+        products = lagged_products((x - x.mean())[None], min(lags + 1, x.shape[1]))[0]
         panel.bar(np.arange(len(products)), products / (products[0] or 1), 0.6, color=CURVE)
         panel.axhline(0, color="black", linewidth=0.6)
         panel.set(xlabel="lag", ylabel=f"autocorrelation of {_label(name)}")

@@ -24,7 +24,7 @@ from gibbous.model.statements import Specification, Statement, Stochastic
 
 _PRIVATE_COUNTER = re.compile(r"'#\d+'")  # These are numbered through the whole process.
 _INSTALLED = (*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")),)
-_DEEPEST = 8  # References that are followed from a function.
+_MAX_DEPTH = 8  # References that are followed from a function.
 
 
 def _digest(parts: Iterable[object]) -> str:
@@ -62,7 +62,7 @@ def digest_functions(functions: Mapping[str, Callable[..., Any]]) -> dict[str, s
 
 
 def _is_installed(thing: Any) -> bool:
-    """Whether a module, a class or a function is Python's or a library's, and not the user's."""
+    """Say whether a module, a class or a function is Python's or a library's, not the user's."""
     name = thing.__name__ if isinstance(thing, types.ModuleType) else thing.__module__ or "__main__"
     file = getattr(sys.modules.get(name), "__file__", None) or ""
     is_built_in = name in sys.builtin_module_names
@@ -70,25 +70,26 @@ def _is_installed(thing: Any) -> bool:
 
 
 class _Walk:
-    """Lists the values behind an object: through containers, closures, globals and attributes."""
+    """A walk over the values behind an object: in containers, closures, globals and attributes."""
 
     def __init__(self) -> None:
         self.code: list[object] = []
         self._seen: dict[int, object] = {}  # It holds each, so that no id is used twice.
 
     def parts(self, thing: Any, depth: int) -> Iterator[object]:
+        """Yield the plain values that an object reaches, and record the code that it does."""
         if isinstance(thing, Number | str | bytes | range | None):
             yield thing.item() if isinstance(thing, np.generic) else thing
         elif isinstance(thing, set | frozenset):  # Their order differs between processes.
             yield sorted(_digest(self.parts(x, depth + 1)) for x in thing)
-        elif depth < _DEEPEST and id(thing) not in self._seen:
+        elif depth < _MAX_DEPTH and id(thing) not in self._seen:
             if not isinstance(thing, tuple):  # Whether equal tuples are one object is chance.
                 self._seen[id(thing)] = thing
             for member in self._members(thing, is_given=depth == 1):
                 yield from self.parts(member, depth + 1)
 
     def _members(self, thing: Any, is_given: bool) -> Iterable[Any]:
-        """A library's functions are known by name, unless they are the model's own."""
+        """Return what an object holds. A library's function is only a name, unless `is_given`."""
         if isinstance(thing, list | tuple):
             return thing
         if isinstance(thing, Mapping):
@@ -102,8 +103,10 @@ class _Walk:
         if isinstance(thing, types.FunctionType) and (is_given or not _is_installed(thing)):
             return self._of_function(thing)
         if isinstance(thing, type) and not _is_installed(thing):
-            own = (x for name, x in vars(thing).items() if callable(x) or not name.startswith("_"))
-            return *own, *thing.__bases__
+            members = (
+                x for name, x in vars(thing).items() if callable(x) or not name.startswith("_")
+            )
+            return *members, *thing.__bases__
         if hasattr(thing, "__qualname__"):
             return thing.__qualname__, getattr(thing, "__wrapped__", None)
         if hasattr(thing, "__array__"):
@@ -122,8 +125,10 @@ class _Walk:
         for cell in function.__closure__ or ():
             with contextlib.suppress(ValueError):  # The variable may have no value yet.
                 reached.append(cell.cell_contents)
-        own = [vars(x) for x in reached if isinstance(x, types.ModuleType) and not _is_installed(x)]
-        settings = [module[name] for module in own for name in names if name in module]
+        modules = [
+            vars(x) for x in reached if isinstance(x, types.ModuleType) and not _is_installed(x)
+        ]
+        settings = [module[name] for module in modules for name in names if name in module]
         return [*reached, *settings, function.__defaults__, function.__kwdefaults__]
 
     def _instructions(self, code: types.CodeType) -> Iterator[dis.Instruction]:

@@ -1,4 +1,4 @@
-"""Draws, as the kernel writes them and as the user gets them."""
+"""The record of a run's draws: as the machine code writes them, and as the user gets them."""
 
 from __future__ import annotations
 
@@ -25,19 +25,19 @@ if TYPE_CHECKING:
 
 
 LOG_LIKELIHOOD = "log_likelihood"  # The group of the arrays that are recorded under a suffix.
-# By that option's value. A net's nodes may be any text that netCDF can hold, which a zero is not.
+# The suffix for each value of that option. A net's nodes may be any text, but never hold a zero.
 SUFFIXES: dict[bool | str, str] = {True: "\0pointwise", "marginal": "\0marginal"}
 _STATISTICS = "sample_stats"
-_BATCH_BYTES = 1 << 25
+BATCH_BYTES = 1 << 25
 
-# Arrays by group and name, each by chain, draw and its own axes. They may be lazy.
+# Arrays by group and name, each by chain, draw and the model's axes. They may be lazy.
 ByGroup: TypeAlias = Mapping[str, Mapping[str, Any]]
 
-_FEWEST_MAPPED, _MOST_MAPPED = 2e6, 2e8  # Bytes. More would delay the first sweep.
+_MIN_MAPPED, _MAX_MAPPED = 2e6, 2e8  # Bytes. More would delay the first sweep.
 
 
 class Draws:
-    """One buffer, laid out by draw, element and lane, of which a fit's arrays are views.
+    """A buffer of draws, laid out by draw, element and lane, of which a fit's arrays are views.
 
     The first `count` draws are filled, one from every `thin` sweeps. With a `stream`, the buffer
     has only those from `first` on, and the stream has taken the others away.
@@ -64,18 +64,19 @@ class Draws:
 
     @property
     def monitored(self) -> list[str]:
+        """Return the names of the arrays that go to the posterior group."""
         return [name for name in self.shapes if not _is_likelihood(name)]
 
     @property
     def unfilled(self) -> NDArray[np.float64]:
-        """The part of the buffer that the next draws go to."""
+        """Return the part of the buffer that the next draws go to."""
         return self.buffer[self.count - self.first :]
 
     @property
     def batch(self) -> int:
-        """The draws that are moved at a time. It is the same for every width of vector."""
+        """Return how many draws are moved at a time, which is the same for every vector width."""
         numbers = max(self.buffer.shape[1], 1) * 8 * math.ceil(self.chains / 8)
-        return max(_BATCH_BYTES // (8 * numbers), 1)
+        return max(BATCH_BYTES // (8 * numbers), 1)
 
     def reserve(self, total: int) -> None:
         """Make room for so many draws in all, or say why there is none."""
@@ -85,12 +86,12 @@ class Draws:
             self.buffer = self._copy(slice(self.count), total)
 
     def make_room(self, count: int) -> None:
-        """In the buffer, for some of so many more draws that have been reserved."""
+        """Make room in the buffer for at least one of so many draws that have been reserved."""
         if self.stream:
             self.stream.make_room(count)
 
     def start_at(self, first: int, length: int) -> None:
-        """Have an empty buffer, for so many draws from the one with this number on."""
+        """Begin an empty buffer, for so many draws from the one with this number on."""
         self.buffer, self.first, self.count = self._copy(slice(0), length), first, first
 
     def halve(self) -> None:
@@ -128,16 +129,16 @@ class Draws:
         raise memory.too_large(what, needed, cure)
 
     def arrays(self) -> dict[str, NDArray[np.float64]]:
-        """Views of the monitored arrays in the buffer, by chain, draw and their own axes."""
-        found, start, filled = {}, 0, self.buffer[: self.count - self.first, :, : self.chains]
+        """Return views of the recorded arrays, by chain, draw and the model's axes."""
+        views, start, filled = {}, 0, self.buffer[: self.count - self.first, :, : self.chains]
         for name, shape in self.shapes.items():
-            own = filled[:, start : start + math.prod(shape)]
-            found[name] = np.moveaxis(own.reshape(len(own), *shape, self.chains), -1, 0)
+            rows = filled[:, start : start + math.prod(shape)]
+            views[name] = np.moveaxis(rows.reshape(len(rows), *shape, self.chains), -1, 0)
             start += math.prod(shape)
-        return found
+        return views
 
-    def held(self) -> dict[str, dict[str, NDArray[Any]]]:
-        """The same and the sampler's statistics, by the group of a fit that each belongs to."""
+    def by_group(self) -> dict[str, dict[str, NDArray[Any]]]:
+        """Return views of the recorded arrays and the sampler's statistics, by group of a fit."""
         groups: dict[str, dict[str, NDArray[Any]]] = {}
         for name, values in self.arrays().items():
             group = LOG_LIKELIHOOD if _is_likelihood(name) else "posterior"
@@ -150,15 +151,15 @@ class Draws:
         return groups
 
     def groups(self, with_statistics: bool) -> dict[str, xr.Dataset]:
-        """In ArviZ's layout."""
+        """Return the groups of a fit that hold these draws, in ArviZ's layout."""
         if self.stream:
             return self.stream.groups(with_statistics)
         return self._labelled(with_statistics)
 
     def _labelled(self, with_statistics: bool) -> dict[str, xr.Dataset]:
-        held, groups = self.held(), {}
-        statistics = held.pop(_STATISTICS, {})
-        for group, arrays in held.items():
+        by_group, groups = self.by_group(), {}
+        statistics = by_group.pop(_STATISTICS, {})
+        for group, arrays in by_group.items():
             is_suffixed = group == LOG_LIKELIHOOD
             labels = {
                 (_stem(x), k): y
@@ -179,60 +180,62 @@ class Draws:
             self.stream.refill(fit, count, total)
             self.start_at(count, 0)
         else:
-            arrays = self._found_in(fit, count)
+            arrays = self._arrays_in(fit, count)
             self.reserve(total)
             for first, batch in self._batches(arrays, count):
                 self.put(first, batch)
             self.count = count
 
-    def _found_in(self, fit: xr.DataTree, count: int) -> ByGroup:
-        found: dict[str, dict[str, Any]] = {}
-        for group, arrays in self.held().items():
+    def _arrays_in(self, fit: xr.DataTree, count: int) -> ByGroup:
+        groups: dict[str, dict[str, Any]] = {}
+        for group, arrays in self.by_group().items():
             if group == _STATISTICS and group not in fit.children:
                 continue
             for name, view in arrays.items():
-                own = fit[group].get(variable_name(name)) if group in fit.children else None
-                if own is None or own.shape != (self.chains, count, *view.shape[2:]):
+                stored = fit[group].get(variable_name(name)) if group in fit.children else None
+                if stored is None or stored.shape != (self.chains, count, *view.shape[2:]):
                     cause = f"this fit cannot be resumed: draws of {name} have been cut out of it"
                     raise GibbousError(cause, cure="Resume it as it came from sample().")
-                found.setdefault(group, {})[name] = own.variable
-        return found
+                groups.setdefault(group, {})[name] = stored.variable
+        return groups
 
     def _batches(self, arrays: ByGroup, count: int) -> Iterator[tuple[int, ByGroup]]:
-        """Of arrays that may be on disk, each with the number of its first draw."""
+        """Cut arrays that may be on disk into batches, each with the number of its first draw."""
         for first in range(0, count, self.batch):
-            own = slice(first, first + self.batch)
+            part = slice(first, first + self.batch)
             yield (
                 first,
-                {k: {n: x[:, own] for n, x in group.items()} for k, group in arrays.items()},
+                {k: {n: x[:, part] for n, x in group.items()} for k, group in arrays.items()},
             )
 
     def put(self, first: int, arrays: ByGroup) -> None:
-        """Make some draws the last ones. Arrays that it does not monitor are left out."""
+        """Write some draws from `first` on, as the last ones. Unknown arrays are left out."""
         self.count = first + length_of(arrays)
-        for group, views in self.held().items():
+        for group, views in self.by_group().items():
             for name in views.keys() & arrays.get(group, ()):
                 views[name][:, first:] = np.asarray(arrays[group][name])
 
     def without(self, names: Container[str], kind: Callable[..., Draws]) -> Draws:
-        """An empty record of the other arrays, made by something like this class."""
+        """Return an empty record of all but some arrays. `kind` takes this class's arguments."""
         shapes = {name: shape for name, shape in self.shapes.items() if name not in names}
-        found = kind(shapes, self.chains, self.chains, self.thin, self._statistics, self.labels)
-        found.dtype, found.buffer = self.dtype, found.buffer.astype(self.dtype)
-        return found
+        rest = kind(shapes, self.chains, self.chains, self.thin, self._statistics, self.labels)
+        rest.dtype, rest.buffer = self.dtype, rest.buffer.astype(self.dtype)
+        return rest
 
     def totals(self) -> Snapshot:
-        """Whatever recording adds to beside the buffer. The last axis of an array is the chain."""
+        """Return any running totals that are kept beside the buffer, with the chain last."""
         return Snapshot({}, {})
 
     def take_totals(self, totals: Snapshot) -> None:
-        pass
+        """Replace what `totals` returns."""
 
 
 class DrawStream:
-    """It empties the buffer of `draws`, which calls its methods in place of those of one name.
+    """A route from the small buffer of some `Draws` to a sink, or into running moments.
 
-    The `sink` takes the arrays that are kept, in memory or on disk. The others are `reduced`.
+    The `sink` takes the arrays whose draws are kept, in memory or on disk. Of those that are
+    `reduced`, only moments are kept. Each public method does the work of the method of `Draws` that
+    has its name.
     """
 
     def __init__(self, draws: Draws, sink: Draws, reduced: Sequence[str]) -> None:
@@ -243,53 +246,58 @@ class DrawStream:
         return Moments.unknown({x: self._draws.shapes[x] for x in self.reduced}, self._draws.chains)
 
     def reserve(self, total: int) -> None:
+        """Make room in the sink for so many draws in all."""
         self._sink.reserve(total)
 
     def make_room(self, count: int) -> None:
-        """For some of so many more draws. A buffer ends where a chunk on disk does."""
+        """Empty the buffer, and size it for the next draws. It ends where a chunk on disk does."""
         draws = self._draws
         self._empty()
         draws.start_at(draws.count, min(count, draws.batch - draws.count % draws.batch))
 
-    def _passed_on(self) -> Moments:
-        """Shelve what is in the buffer. It stays there, since the kernel may be adding to it."""
+    def _flush(self) -> Moments:
+        """Copy the buffer to the sink, and return the moments so far. The buffer stays in use."""
         draws = self._draws
         if draws.count == draws.first:
             return self._moments
         try:
-            self._sink.put(draws.first, draws.held())
+            self._sink.put(draws.first, draws.by_group())
         except GibbousError:  # The draws before these can still make a fit.
             draws.count = self._sink.count = draws.first
             raise
         return self._moments.joined(draws.first, draws.arrays())
 
     def _empty(self) -> None:
-        self._moments = self._passed_on()
+        self._moments = self._flush()
         self._draws.start_at(self._draws.count, 0)
 
     def halve(self) -> None:
-        """The moments stay, and count for half as many draws, which each stand for more sweeps."""
+        """Thin the sink. The moments stay, and count for half as many draws from now on."""
         self._empty()
         self._sink.halve()
 
     def clear(self) -> None:
+        """Forget the draws and the moments."""
         self._sink.clear()
         self._moments = self._no_moments()
 
     def groups(self, with_statistics: bool) -> dict[str, xr.Dataset]:
+        """Return the groups of a fit that hold the sink's draws and the moments."""
         import xarray as xr
 
-        draws, moments = self._draws, self._passed_on()
+        draws, moments = self._draws, self._flush()
         numbers = {"chain": np.arange(draws.chains), "draw": np.arange(draws.count)}
         groups = {"posterior": xr.Dataset({}, numbers), **self._sink.groups(with_statistics)}
         return {**groups, **moments.groups(draws.count, draws.labels)}
 
     def refill(self, fit: xr.DataTree, count: int, total: int) -> None:
+        """Take the draws and the moments of a fit."""
         self._moments = self._moments.taken_from(fit)
         self._sink.refill(fit, count, total)
 
 
 def length_of(arrays: ByGroup) -> int:
+    """Return the number of draws in some arrays."""
     return max((x.shape[1] for group in arrays.values() for x in group.values()), default=0)
 
 
@@ -306,9 +314,9 @@ def _described(name: str) -> str:
 
 
 def _resident_zeros(shape: tuple[int, ...], dtype: type) -> NDArray[Any]:
-    """With all pages mapped at once: faults on each can outlast a small model's sweeps."""
+    """Return zeros with all pages mapped, since faults can outlast a small model's sweeps."""
     size = np.dtype(dtype).itemsize * math.prod(shape)
-    if sys.platform == "linux" and _FEWEST_MAPPED < size < _MOST_MAPPED:
+    if sys.platform == "linux" and _MIN_MAPPED < size < _MAX_MAPPED:
         flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | mmap.MAP_POPULATE
         return np.frombuffer(mmap.mmap(-1, size, flags), dtype).reshape(shape)
     return aligned_zeros(shape, dtype)

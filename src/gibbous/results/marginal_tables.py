@@ -15,15 +15,17 @@ COLUMNS = "probability", "mcse", "ess_bulk", "r_hat"
 
 
 def has_tables(fit: Any) -> bool:
+    """Say whether a fit is that of a Bayes net."""
     return MARGINALS in getattr(fit, "children", ())
 
 
 def nodes_of(fit: Any) -> list[str]:
+    """Return the nodes whose marginal tables a fit holds."""
     return list(dict.fromkeys(map(str, fit[MARGINALS]["node"].values)))
 
 
 def marginal_tables(fit: Any, nodes: Sequence[str]) -> pd.DataFrame:
-    """Indexed by node and state, with the states in their own order."""
+    """Return the tables of some nodes, indexed by node and state, with states in their order."""
     import pandas as pd
 
     group = fit[MARGINALS]

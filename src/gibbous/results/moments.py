@@ -11,31 +11,37 @@ from numpy.typing import NDArray
 
 from gibbous.errors import GibbousError
 from gibbous.model.axes import Labels, Place
+from gibbous.model.tables import Floats
 from gibbous.results.coordinates import labelled, variable_name
-from gibbous.results.diagnostics.estimators import Array
 
 if TYPE_CHECKING:
     import xarray as xr
 
-# Groups of a fit, by chain and an array's own axes.
+# Two groups of a fit. Their arrays have the axis chain, and then those of the model.
 MEANS, VARIANCES = "posterior_mean", "posterior_variance"
 
 
 @dataclass(frozen=True)
 class Moments:
-    """Of each chain. A variance is about the chain's own mean, with the count as its divisor."""
+    """Each chain's means and variances. The divisor of a variance is the number of draws."""
 
-    means: Mapping[str, Array]
-    variances: Mapping[str, Array]
+    means: Mapping[str, Floats]
+    variances: Mapping[str, Floats]
 
     @staticmethod
     def unknown(shapes: Mapping[str, tuple[int, ...]], chains: int) -> Moments:
+        """Return the moments of no draws at all, which are NaN."""
         blank = {name: np.full((chains, *shape), np.nan) for name, shape in shapes.items()}
         return Moments(blank, blank)
 
     @np.errstate(all="ignore")
     def joined(self, count: int, draws: Mapping[str, NDArray[Any]]) -> Moments:
-        """These, which are of so many draws, with more (Chan, Golub and LeVeque, 1979)."""
+        """Return these moments, which are of `count` draws, with some more draws added.
+
+        This is the pairwise update of Chan, Golub and LeVeque (1979). If the new draws are a share
+        s of all, and their mean is d above the old one, the mean rises by s d, and the variance
+        becomes s var_new + (1 - s) (var_old + s d^2).
+        """
         means, variances = {}, {}
         for name in self.means:
             more = draws[name].shape[1]
@@ -52,34 +58,37 @@ class Moments:
         return Moments(means, variances)
 
     def groups(self, count: int, labels: Mapping[Place, Labels]) -> dict[str, xr.Dataset]:
+        """Return the groups of a fit that hold these moments."""
         arrays = {MEANS: self.means, VARIANCES: self.variances} if self.means else {}
         return {
             k: labelled(x, labels, ("chain",)).assign_attrs(draws=count) for k, x in arrays.items()
         }
 
     def taken_from(self, fit: xr.DataTree) -> Moments:
-        """Those of the same arrays, as `groups` put them in a fit."""
+        """Read the moments of the same arrays back from a fit."""
 
-        def found(group: str, name: str) -> Array:
+        def read(group: str, name: str) -> Floats:
             values = fit[group].get(variable_name(name)) if group in fit.children else None
             if values is None or values.shape != self.means[name].shape:
                 cause = f"this fit cannot be resumed: the moments of {name} have been cut out of it"
                 raise GibbousError(cause, cure="Resume it as it came from sample().")
             return np.asarray(values)
 
-        return Moments(*({x: found(group, x) for x in self.means} for group in (MEANS, VARIANCES)))
+        return Moments(*({x: read(group, x) for x in self.means} for group in (MEANS, VARIANCES)))
 
 
 def moment_names(fit: Any) -> list[str]:
+    """Return the arrays of which a fit has only moments."""
     is_there = {MEANS, VARIANCES} <= {*getattr(fit, "children", ())}
     return [*map(str, fit[MEANS].data_vars)] if is_there else []
 
 
 @np.errstate(all="ignore")
-def describe_moments(fit: xr.DataTree, name: str) -> dict[str, Array]:
-    """The columns of a summary that moments can fill, by element in row-major order.
+def describe_moments(fit: xr.DataTree, name: str) -> dict[str, Floats]:
+    """Return the columns of a summary that moments can fill, by element in row-major order.
 
-    The error of the mean is from the spread of the chains, and R-hat is Gelman and Rubin's.
+    The error of the mean is from the spread of the chains. R-hat is that of Gelman and Rubin
+    (1992), since chains can be neither split nor ranked without their draws.
     """
     count, chains = np.float64(fit[MEANS].attrs["draws"]), np.float64(fit[MEANS].sizes["chain"])
     means, variances = (

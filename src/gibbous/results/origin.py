@@ -22,13 +22,13 @@ from gibbous.version import __version__
 if TYPE_CHECKING:
     import xarray as xr
 
-FORMAT = 1  # Of a fit. It goes up when an older gibbous would misread one.
+FORMAT = 1  # The format of a fit. It goes up when an older gibbous would misread the draws.
 OBSERVED, CONSTANT = "observed_data", "constant_data"
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """`Model.from_<kind>(text, data=data, **options).compile(**compiled)`.
+    """How to make a sampler: `Model.from_<kind>(text, data=data, **options).compile(**compiled)`.
 
     The options are whatever JSON can hold. A model that has no text has no kind, and `digests`
     gives what stands for its text.
@@ -52,11 +52,13 @@ class Origin:
 
     @cached_property
     def _data(self) -> dict[str, dict[str, NDArray[np.float64]]]:
-        """By group. Observations that a data block made are there too, for predictive checks."""
+        """Sort the data by group. Observations that a data block made count, for later checks."""
         store, given = self._store, self._recipe.data
-        own = {name: x for name, x in store.data.items() if "#" not in name}
+        stored = {name: x for name, x in store.data.items() if "#" not in name}
         drawn = {s.name for x in store.definitions.values() for s in x if isinstance(s, Stochastic)}
-        arrays = own if given is None else {**{x: own[x] for x in own if x in drawn}, **given}
+        arrays = (
+            stored if given is None else {**{x: stored[x] for x in stored if x in drawn}, **given}
+        )
         groups: dict[str, dict[str, NDArray[np.float64]]] = {OBSERVED: {}, CONSTANT: {}}
         for name, values in arrays.items():
             view = values.reshape(store.shape(name) if name in drawn else values.shape)
@@ -66,6 +68,7 @@ class Origin:
 
     @cached_property
     def groups(self) -> dict[str, xr.Dataset]:
+        """Return the groups of a fit that hold the data."""
         return {
             group: labelled(arrays, self._labels, is_numbered=group == OBSERVED)
             for group, arrays in self._data.items()
@@ -74,15 +77,16 @@ class Origin:
 
     @cached_property
     def plan(self) -> str:
-        """The plan as it was compiled, of which warm-up may keep only the single updates."""
+        """Return the plan as it was compiled, of which warm-up may drop the blocks."""
         return str(self._plan)
 
     @cached_property
     def attributes(self) -> dict[str, Any]:
+        """Return the attributes of a fit that hold the version, the model and its recipe."""
         recipe = self._recipe
-        found = {"gibbous": __version__, "format": FORMAT}
+        attributes = {"gibbous": __version__, "format": FORMAT}
         if recipe.text:  # A netCDF string is UTF-8, and ends at a zero.
-            found["model"] = recipe.text.replace("\0", " ").encode(errors="replace").decode()
+            attributes["model"] = recipe.text.replace("\0", " ").encode(errors="replace").decode()
         steps = {"kind": recipe.kind, "options": recipe.options, "compiled": recipe.compiled}
         given = recipe.data if isinstance(recipe.data, Data) else Data(recipe.data or {})
         categories = {name: [*map(str, x)] for name, x in given.categories.items()}
@@ -91,11 +95,11 @@ class Origin:
             "in_bugs_format": given.in_bugs_format,
             "categories": categories,
         }
-        return found | {"recipe": json.dumps(steps | data)}
+        return attributes | {"recipe": json.dumps(steps | data)}
 
     @cached_property
     def fingerprint(self) -> str:
-        """Equal only for the same words of a model, the same data and the same plan."""
+        """Return a hash of the model's words, the data and the plan."""
         digest = hashlib.sha256(repr([self.attributes.get("model", "").split()]).encode())
         digest.update(json.dumps([self.plan, self._recipe.options]).encode())
         for name, values in sorted({**self._data[OBSERVED], **self._data[CONSTANT]}.items()):
@@ -110,7 +114,7 @@ class Origin:
 
 
 def recipe_of(fit: xr.DataTree) -> Recipe:
-    """It raises `KeyError` if the fit lacks a part of it."""
+    """Read the recipe in a fit, or raise `KeyError` if a part of it is missing."""
     steps, data = json.loads(fit.attrs["recipe"]), Data()
     groups = (fit[group].to_dataset() for group in (OBSERVED, CONSTANT) if group in fit.children)
     arrays = {name: group[name] for group in groups for name in group.data_vars}
@@ -125,7 +129,7 @@ def recipe_of(fit: xr.DataTree) -> Recipe:
 
 
 def log_scale_of(fit: xr.DataTree) -> list[str]:
-    """Give the arrays that the sampler of a fit held as logarithms."""
+    """Return the arrays that the sampler of a fit held as logarithms."""
     return list(json.loads(fit.attrs.get("recipe", "{}")).get("compiled", {}).get("log_scale", ()))
 
 

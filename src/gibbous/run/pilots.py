@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from gibbous.errors import GibbousError
 from gibbous.lower.state import state_key
-from gibbous.results.diagnostics.estimators import Array
+from gibbous.model.tables import Floats as Array
 from gibbous.run.engine.driver import Driver
 from gibbous.run.engine.ensemble import Ensemble
 from gibbous.run.engine.programs import Programs

@@ -1,1 +1,1 @@
-"""What is said of a fit: summaries, the verdict on convergence, and information criteria."""
+"""Summaries of a fit, the test of convergence, and the verdict with its likely cause."""

@@ -1,4 +1,8 @@
-"""The verdict on a fit, with the likely cause if it has not converged."""
+"""The verdict on a fit, with the likely cause if it has not converged.
+
+The causes are heuristics on the draws of the worst scalars. They are tried in a fixed order, and
+change only the advice, never whether a fit has converged.
+"""
 
 from __future__ import annotations
 
@@ -11,15 +15,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from gibbous.errors import GibbousError, listing
+from gibbous.model.tables import Floats
 from gibbous.results.diagnostics.convergence import (
     FAR_APART,
     R_HAT,
     UNKNOWNS,
     Assessment,
-    Miss,
+    Failure,
     assess,
 )
-from gibbous.results.diagnostics.estimators import Array
 from gibbous.results.diagnostics.precision import Trouble
 from gibbous.results.diagnostics.scalars import drawn_variables, label_at, posterior_of
 from gibbous.results.diagnostics.verdict import (
@@ -35,8 +39,8 @@ from gibbous.results.moments import moment_names
 if TYPE_CHECKING:
     import xarray as xr
 
-_NAMED = 5  # Scalars, in a verdict.
-_MOST_RANKED = 20_000_000  # Draws: a second. More are screened first, as in an automatic run.
+_MAX_NAMED = 5  # Scalars, in a verdict.
+MAX_RANKED = 20_000_000  # Draws: a second. More are screened first, as in an automatic run.
 _RIDGE = 0.95  # A correlation.
 _TWO_CLUSTERS = 0.88  # The variance that one cut explains: 0.64 of a normal, 0.75 of a uniform.
 _APART = 4.0  # The ratio of the variance over all chains to that within each.
@@ -60,40 +64,44 @@ def diagnose(fit: xr.DataTree, ess: float | None = None) -> Verdict:
         cause = "convergence is judged by draws, and this fit has only moments"
         raise GibbousError(cause, cure="See r_hat in its summary.")
     size = sum(x.size for x in drawn_variables(posterior_of(fit)).values())
-    return verdict_on(fit, ess, assess(fit, ess, size <= _MOST_RANKED), is_capped=False)
+    return verdict_on(fit, ess, assess(fit, ess, size <= MAX_RANKED), is_capped=False)
 
 
-def verdict_on(fit: xr.DataTree, ess: float, found: Assessment, is_capped: bool) -> Verdict:
-    if not (found.is_complete and (found.relabelled or found).is_complete):
-        found = assess(fit, ess)
-    if found.has_converged:
-        order = f" The model uses {listing(found.sorted)} only in increasing order, as judged here."
+def verdict_on(fit: xr.DataTree, ess: float, assessment: Assessment, is_capped: bool) -> Verdict:
+    """Word the verdict on an assessment. `is_capped` says that the cap on work ended the run."""
+    if not (assessment.is_complete and (assessment.relabelled or assessment).is_complete):
+        assessment = assess(fit, ess)
+    if assessment.has_converged:
+        ordered = listing(assessment.sorted)
+        order = f" The model uses {ordered} only in increasing order, as judged here."
         reduced = f" That leaves out {listing(moment_names(fit))}, of which there are only moments."
-        notes = order * bool(found.sorted) + reduced * bool(moment_names(fit))
+        notes = order * bool(assessment.sorted) + reduced * bool(moment_names(fit))
         if moved := fit.attrs.get("moved_chains"):
             notes += f" Warm-up made {moved:,} move{'s' * int(moved > 1)} of stranded chains."
-        return Verdict(True, f"Converged: {_figures(found)}.{notes}")
-    posterior, is_switched = posterior_of(fit), found.relabelled is not None
-    if found.relabelled and not found.relabelled.has_converged:
-        found = found.relabelled
-    labels = {x: label_at(posterior, x.name, x.position) for x in found.worst}
-    named = tuple(labels.values())[:_NAMED]
-    others = sum(found.missed.values()) - len(named)
+        return Verdict(True, f"Converged: {_figures(assessment)}.{notes}")
+    posterior, is_switched = posterior_of(fit), assessment.relabelled is not None
+    if assessment.relabelled and not assessment.relabelled.has_converged:
+        assessment = assessment.relabelled
+    labels = {x: label_at(posterior, x.name, x.position) for x in assessment.worst}
+    named = tuple(labels.values())[:_MAX_NAMED]
+    others = sum(assessment.failed.values()) - len(named)
     scalars = listing([*named, *[f"{others:,} more"] * bool(others)])
     opening = "Not converged" + " at the cap on work" * is_capped
     limits = f"{R_HAT} and {ess:,g}"
-    lines = [f"{opening}: {scalars}. Of all scalars, {_figures(found)}; the limits are {limits}."]
-    if found.relabelled:
+    lines = [
+        f"{opening}: {scalars}. Of all scalars, {_figures(assessment)}; the limits are {limits}."
+    ]
+    if assessment.relabelled:
         cause = _Cause(
             "label switching",
-            f"With the components matched up, as in the summary, {_figures(found.relabelled)}."
+            f"With the components matched up, as in the summary, {_figures(assessment.relabelled)}."
             " Order the components in the model, or give them different priors.",
         )
     else:
         about = json.loads(fit.attrs.get(UNKNOWNS, "{}"))
-        cause = _likely_cause(found.worst, about, labels)
+        cause = _likely_cause(assessment.worst, about, labels)
     lines += [f"The likely cause is {cause.name}.", cause.advice]
-    if is_switched and not found.relabelled:
+    if is_switched and not assessment.relabelled:
         lines.append("Labels have switched too, which these figures allow for.")
     if is_capped and cause.may_pass:
         lines.append("A higher effort raises the cap, also when the fit is resumed.")
@@ -125,13 +133,13 @@ def verdict_despite(trouble: Trouble) -> Verdict:
     return Verdict(False, text, ROUNDING, (trouble.name,))
 
 
-def _figures(found: Assessment) -> str:
-    if found.is_screened and found.has_converged:
+def _figures(assessment: Assessment) -> str:
+    if assessment.is_screened and assessment.has_converged:
         return f"every R-hat is under {R_HAT}, and every ESS is high enough"
-    if found.ess == np.inf:
+    if assessment.ess == np.inf:
         return "every scalar is a constant"
-    r_hat = f"{found.r_hat:.3f}" if found.r_hat < 10 else "over 10"
-    return f"the largest R-hat is {r_hat} and the least ESS {found.ess:,.0f}"
+    r_hat = f"{assessment.r_hat:.3f}" if assessment.r_hat < 10 else "over 10"
+    return f"the largest R-hat is {r_hat} and the least ESS {assessment.ess:,.0f}"
 
 
 class _Cause(NamedTuple):
@@ -141,25 +149,25 @@ class _Cause(NamedTuple):
 
 
 def _likely_cause(
-    worst: Sequence[Miss], about: Mapping[str, Any], labels: Mapping[Miss, str]
+    worst: Sequence[Failure], about: Mapping[str, Any], labels: Mapping[Failure, str]
 ) -> _Cause:
-    """The first sign that fits. Computed nodes only echo the unknowns, so those go first."""
+    """Return the first cause that fits. Computed nodes only echo unknowns, so those go first."""
     finite = [x for x in worst if x.draws.shape[1] >= 16 and np.isfinite(x.draws).all()]
-    own = [x for x in finite if x.name in about.get("continuous", ())] or finite
+    suspects = [x for x in finite if x.name in about.get("continuous", ())] or finite
     may_be_improper = about.get("may_be_improper", True)
     for x in worst:
-        if x.is_stray or (may_be_improper and x in own and _wanders(x.draws)):
+        if x.is_stray or (may_be_improper and x in suspects and _wanders(x.draws)):
             advice = f"{labels[x]} wanders without bound. Give it a proper prior, or constrain it."
             return _Cause(IMPROPER, advice)
     for x in worst:
         if x.is_late and x.r_hat < FAR_APART:
             advice = f"The first draws of {labels[x]} lie far from all the later ones."
             return _Cause("too short a warm-up", advice, may_pass=True)
-    for x in own:
+    for x in suspects:
         if (is_still := np.ptp(x.draws, axis=1) == 0).any() and (x.draws % 1).any():
             advice = f"{labels[x]} never moves in chain {is_still.argmax()}. Try other inits."
             return _Cause("a stuck chain", advice)
-    for x in own:
+    for x in suspects:
         if _has_modes(x.draws):
             advice = (
                 f"The chains seldom or never cross between distant values of {labels[x]}, so the "
@@ -167,7 +175,7 @@ def _likely_cause(
                 "unwanted ones by priors or constraints."
             )
             return _Cause(SEPARATE_MODES, advice)
-    for x, y in combinations(own, 2):
+    for x, y in combinations(suspects, 2):
         if abs(correlation := np.corrcoef(_ranks(x.draws), _ranks(y.draws))[0, 1]) > _RIDGE:
             advice = (
                 f"{labels[x]} and {labels[y]} move together, with a correlation of "
@@ -179,48 +187,50 @@ def _likely_cause(
     return _Cause("slow mixing", advice, may_pass=True)
 
 
-def _ranks(draws: Array) -> Array:
-    """Flat. Ties share one."""
+def _ranks(draws: Floats) -> Floats:
+    """Return the rank of each draw, as a flat array in which ties share one."""
     return np.searchsorted(np.sort(draws, axis=None), draws.ravel()).astype(float)
 
 
-def _squared_distance(ranks: Array, lag: int) -> float:
+def _squared_distance(ranks: Floats, lag: int) -> float:
+    """Return the mean squared jump over so many draws."""
     return float(((ranks[:, lag:] - ranks[:, :-lag]) ** 2).mean())
 
 
-def _wanders(draws: Array) -> bool:
-    """Whether chains are still moving away from where they were, half the run later."""
+def _wanders(draws: Floats) -> bool:
+    """Say whether chains are still moving away from where they were, half the run later."""
     ranks, length = _ranks(draws).reshape(draws.shape), draws.shape[1]
     near, far = (_squared_distance(ranks, length // part) for part in (16, 2))
     return far > _WANDERING * near and not _is_clustered(draws)
 
 
-def _has_modes(draws: Array) -> bool:
-    """Whether each chain mixes well in a place of its own, or hops between such places."""
+def _has_modes(draws: Floats) -> bool:
+    """Say whether each chain mixes well in a separate place, or hops between such places."""
     ranks = _ranks(draws).reshape(draws.shape)
     within = ranks.var(axis=1).mean()
-    is_brisk = _squared_distance(ranks, max(draws.shape[1] // 64, 1)) >= within
+    mixes_fast = _squared_distance(ranks, max(draws.shape[1] // 64, 1)) >= within
     are_apart = ranks.var() > FAR_APART**2 * within or draws.var() > _APART * draws.var(1).mean()
     hops = _is_clustered(draws) or (_has_valley(draws) and _mixes_locally(draws))
-    return (is_brisk and are_apart) or (hops and bool((draws % 1).any()))
+    return (mixes_fast and are_apart) or (hops and bool((draws % 1).any()))
 
 
-def _has_valley(draws: Array) -> bool:
-    """Whether the draws are far sparser somewhere than on both sides of it."""
+def _has_valley(draws: Floats) -> bool:
+    """Say whether the draws are far sparser somewhere than on both sides of it."""
     widths = np.diff(np.quantile(draws, np.linspace(0, 1, 401)))
     left, right = np.minimum.accumulate(widths), np.minimum.accumulate(widths[::-1])[::-1]
     return bool((widths > _VALLEY * np.maximum(left, right)).any())
 
 
-def _mixes_locally(draws: Array) -> bool:
-    """Whether a chain typically gets as far in a short time as in eight times as long."""
+def _mixes_locally(draws: Floats) -> bool:
+    """Say whether a chain typically gets as far in a short time as in eight times as long."""
     lags = (max(draws.shape[1] // part, 1) for part in (128, 16))
     near, far = (np.median(abs(draws[:, lag:] - draws[:, :-lag])) for lag in lags)
     return bool(near > _LOCAL * far)
 
 
 @np.errstate(all="ignore")
-def _is_clustered(draws: Array) -> bool:
+def _is_clustered(draws: Floats) -> bool:
+    """Say whether one cut of the draws into two groups explains nearly all their variance."""
     ordered = np.sort(draws, axis=None)
     ordered = (ordered - ordered.mean()) / ordered.std()
     size, below = len(ordered), np.arange(1, len(ordered))

@@ -1,4 +1,4 @@
-"""Whether the draws of a fit have converged, and which scalars say that they have not."""
+"""The test of convergence: which scalars of a fit fail the limits on R-hat and ESS."""
 
 from __future__ import annotations
 
@@ -14,20 +14,21 @@ from numpy.typing import NDArray
 from gibbous.model.binding import Role
 from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Stochastic
-from gibbous.results.diagnostics.estimators import Array, mixing
+from gibbous.model.tables import Floats
+from gibbous.results.diagnostics.estimators import mixing
 from gibbous.results.diagnostics.scalars import chunks, drawn_variables, posterior_of
-from gibbous.results.diagnostics.screen import mix_plainly
+from gibbous.results.diagnostics.speed import clearly_converged
 from gibbous.results.diagnostics.switching import Switching, switchings
 
 if TYPE_CHECKING:
     import xarray as xr
 
-R_HAT, ESS = 1.01, 400
+R_HAT, ESS = 1.01, 400  # The limits that Vehtari and others (2021) recommend.
 FAR_APART = 1.1  # An R-hat that is no matter of a few more draws.
 
-# Among many elements, some miss by chance. One in so many of an array may, if it is by little.
-_ONE_IN, _NEAR_R_HAT, _NEAR_ESS = 1000, 1.02, 0.75
-_ENOUGH_SEEN = 32  # Scalars. After these, a look that is not thorough stops at a miss.
+# Among many elements, some fail by chance. One in so many of an array may, if it is by little.
+_ONE_FAILURE_IN, _NEAR_R_HAT, _NEAR_ESS = 1000, 1.02, 0.75
+_ENOUGH_SEEN = 32  # Scalars. After these, a look that is not thorough stops at a failure.
 _WORTH_SCREENING = 64  # Elements of an array.
 _WORST_KEPT = 16
 _HOPELESS = 0.2  # Past this excess of R-hat, scalars are named in the order of their arrays.
@@ -40,66 +41,77 @@ _HUGE, _TINY, _STRAY_SHARE = 1e30, 1e-100, 0.01
 # the same, so one element in so many of an array is let off.
 _FIRST_DRAWS, _ONE_LATE_IN = 3, 100
 
-UNKNOWNS = "unknowns"  # An attribute of a fit, in JSON.
+UNKNOWNS = "unknowns"  # The attribute of a fit that `about_unknowns` fills, in JSON.
 
 
 def about_unknowns(model: BoundFactors) -> dict[str, str]:
-    """Which sampled arrays must keep moving, and whether the posterior could be improper."""
+    """Return the attribute of a fit that tells the test what it must know of the model.
+
+    That is which arrays are continuous, which of those must keep moving, and whether the posterior
+    could be improper.
+    """
     laws = [(x.name, x.law.distribution) for role, x in model.pieces if role is not Role.OBSERVED]
     definitions = model.store.definitions
-    whole = {name for name, _ in laws if all(isinstance(x, Stochastic) for x in definitions[name])}
-    whole -= model.store.data.keys()
-    found = {
+    sampled = {
+        name for name, _ in laws if all(isinstance(x, Stochastic) for x in definitions[name])
+    }
+    sampled -= model.store.data.keys()
+    facts = {
         "continuous": sorted({x for x, law in laws if not law.space.is_discrete}),
-        "moving": sorted(whole - {x for x, law in laws if law.space.is_discrete or law.space.rank}),
+        "moving": sorted(
+            sampled - {x for x, law in laws if law.space.is_discrete or law.space.rank}
+        ),
         "may_be_improper": any(law.draw is None for _, law in laws),
     }
-    return {UNKNOWNS: json.dumps(found)}
+    return {UNKNOWNS: json.dumps(facts)}
 
 
 @dataclass(frozen=True, eq=False)
-class Miss:
-    """A scalar that has not converged. Its draws are by chain."""
+class Failure:
+    """A scalar that has not converged, with its draws by chain."""
 
     name: str
     position: int
     r_hat: float
     ess: float
-    draws: Array
-    is_stray: bool
-    is_late: bool
+    draws: Floats
+    is_stray: bool  # Whether it has wandered to the ends of the floating-point numbers.
+    is_late: bool  # Whether a chain was still arriving in its first draws.
 
     @property
     def badness(self) -> tuple[bool, bool, float]:
-        """The two are put on one scale: R-hat is near 1 + 4 / ESS."""
+        """Return a key that sorts the worst last. One scale serves, as R-hat is near 1 + 4/ESS."""
         excess = min(max(self.r_hat - 1, 4 / self.ess), _HOPELESS)
         return self.is_stray, self.is_late and excess < _HOPELESS, excess
 
 
 @dataclass
 class Assessment:
-    worst: list[Miss] = field(default_factory=list)  # The worst first.
-    missed: dict[str, int] = field(default_factory=dict)  # How many elements of each array.
-    r_hat: float = 1.0
-    ess: float = math.inf
+    """The outcome of testing the scalars of a fit for convergence."""
+
+    worst: list[Failure] = field(default_factory=list)  # The worst first.
+    failed: dict[str, int] = field(default_factory=dict)  # How many elements of each array failed.
+    r_hat: float = 1.0  # The largest.
+    ess: float = math.inf  # The least, of bulk and tail.
     is_complete: bool = True  # Whether every scalar was looked at.
-    is_screened: bool = False  # Whether some passed the quick look, and are not in the figures.
+    is_screened: bool = False  # Whether some passed the screen, and are not in the figures.
     sorted: list[str] = field(default_factory=list)  # Arrays that were judged in increasing order.
     relabelled: Assessment | None = None  # Where labels have switched: with that undone.
 
     @property
     def has_converged(self) -> bool:
-        return not self.missed
+        """Say whether every array passed."""
+        return not self.failed
 
     @property
     def is_final(self) -> bool:
-        """Whether a longer run could add nothing."""
-        found = self.relabelled or self
-        return found.has_converged or found.worst[0].is_stray
+        """Say whether a longer run could add nothing."""
+        judged = self.relabelled or self
+        return judged.has_converged or judged.worst[0].is_stray
 
     @property
     def is_unsettled(self) -> bool:
-        """Whether a chain arrived late, or chains are far apart and were so from the first."""
+        """Say whether a chain arrived late, or chains have been far apart from the first."""
         worst = (self.relabelled or self).worst
         firsts = [x.draws[:, : x.draws.shape[1] // 4] for x in worst if x.r_hat > FAR_APART]
         were_apart = bool(firsts) and bool((mixing(np.array(firsts))[:, 2] > FAR_APART).any())
@@ -107,78 +119,90 @@ class Assessment:
 
 
 def assess(fit: xr.DataTree, ess: float, is_thorough: bool = True) -> Assessment:
-    """Small arrays go first, since hyperparameters are the likeliest to miss."""
+    """Test that each scalar has an R-hat under `R_HAT`, and bulk and tail sizes of `ess`.
+
+    Unless `is_thorough`, large arrays are screened first, and the test stops soon after a failure.
+    Small arrays go first, since hyperparameters are the likeliest to fail.
+    """
     variables = drawn_variables(posterior_of(fit))
     names = sorted(variables, key=lambda name: variables[name].size)
     attributes: Any = fit.attrs
     about = json.loads(attributes.get(UNKNOWNS, "{}"))
     switched = list(switchings(attributes, variables, only_sorted=True))
-    found = _assessed({name: variables[name] for name in names}, switched, about, ess, is_thorough)
-    found.sorted = [name for x in switched for name in x.components.names]
-    if found.missed and len(more := list(switchings(attributes, variables))) > len(switched):
-        free = {name: variables[name] for name in names if not any(name in x.tied for x in more)}
-        found.relabelled = _assessed(free, more, about, ess, is_thorough)
-    return found
+    result = _assess_arrays(
+        {name: variables[name] for name in names}, switched, about, ess, is_thorough
+    )
+    result.sorted = [name for x in switched for name in x.components.names]
+    if result.failed and len(all_switched := list(switchings(attributes, variables))) > len(
+        switched
+    ):
+        untied = {
+            name: variables[name] for name in names if not any(name in x.tied for x in all_switched)
+        }
+        result.relabelled = _assess_arrays(untied, all_switched, about, ess, is_thorough)
+    return result
 
 
-def _assessed(
+def _assess_arrays(
     variables: Mapping[str, xr.Variable],
     switched: Sequence[Switching],
     about: Mapping[str, Any],
     wanted: float,
     is_thorough: bool,
 ) -> Assessment:
-    found, seen = Assessment(), 0
+    result, seen = Assessment(), 0
     for name, variable in variables.items():
-        start, near, size = 0, list[Miss](), math.prod(variable.shape[2:])
-        excused, excused_late = size // _ONE_IN, size // _ONE_LATE_IN
-        quickly = wanted if size >= _WORTH_SCREENING and not is_thorough else None
-        found.is_screened |= quickly is not None
-        chunked = chunks(name, variable, switched)
-        for draws, r_hat, ess, is_stray in _measured(name, chunked, about, quickly):
-            found.r_hat, found.ess = max(found.r_hat, r_hat.max()), min(found.ess, ess.min())
-            is_late = _are_late(draws) & (name in about.get("continuous", ()))
+        start, failures, size = 0, list[Failure](), math.prod(variable.shape[2:])
+        excused, excused_late = size // _ONE_FAILURE_IN, size // _ONE_LATE_IN
+        screened_ess = wanted if size >= _WORTH_SCREENING and not is_thorough else None
+        result.is_screened |= screened_ess is not None
+        parts = chunks(name, variable, switched)
+        for draws, r_hat, ess, is_stray in _measure(name, parts, about, screened_ess):
+            result.r_hat, result.ess = max(result.r_hat, r_hat.max()), min(result.ess, ess.min())
+            is_late = _arrive_late(draws) & (name in about.get("continuous", ()))
             excused_late -= int(is_late.sum())
             is_late &= excused_late < 0
             is_far = (r_hat >= _NEAR_R_HAT) | (ess < _NEAR_ESS * wanted) | is_stray | is_late
             for k in map(int, np.flatnonzero(is_far | (r_hat >= R_HAT) | (ess < wanted))):
                 flags = is_stray[k], is_late[k]
-                near.append(Miss(name, start + k, r_hat[k], ess[k], draws[k], *flags))
-            if len(near) > excused or is_far.any():
-                found.missed[name] = found.missed.get(name, 0) + len(near)
-                ranked = sorted(found.worst + near, key=lambda x: x.badness, reverse=True)
-                found.worst, near, excused = ranked[:_WORST_KEPT], [], 0
+                failures.append(Failure(name, start + k, r_hat[k], ess[k], draws[k], *flags))
+            if len(failures) > excused or is_far.any():
+                result.failed[name] = result.failed.get(name, 0) + len(failures)
+                ranked = sorted(result.worst + failures, key=lambda x: x.badness, reverse=True)
+                result.worst, failures, excused = ranked[:_WORST_KEPT], [], 0
             start, seen = start + len(draws), seen + len(draws)
-            if found.missed and seen > _ENOUGH_SEEN and not is_thorough:
-                found.is_complete = False
-                return found
-    return found
+            if result.failed and seen > _ENOUGH_SEEN and not is_thorough:
+                result.is_complete = False
+                return result
+    return result
 
 
 @np.errstate(invalid="ignore", over="ignore")
-def _are_late(draws: Array) -> NDArray[np.bool_]:
-    """Whether a chain's first draws are further from the last quarter than that is wide."""
+def _arrive_late(draws: Floats) -> NDArray[np.bool_]:
+    """Say whether a chain's first draws are further from the last quarter than that is wide."""
     if draws.shape[2] < 4 * _FIRST_DRAWS:
         return np.zeros(len(draws), bool)
     first, last = draws[..., :_FIRST_DRAWS], draws[..., -(draws.shape[2] // 4) :]
-    lowest, highest = last.min(axis=(1, 2)), last.max(axis=(1, 2))
-    gaps = np.maximum(first.min(2).max(1) - highest, lowest - first.max(2).min(1))
-    return np.asarray(gaps > highest - lowest)
+    lower, upper = last.min(axis=(1, 2)), last.max(axis=(1, 2))
+    gaps = np.maximum(first.min(2).max(1) - upper, lower - first.max(2).min(1))
+    return np.asarray(gaps > upper - lower)
 
 
-def _measured(
-    name: str, chunked: Iterable[Array], about: Mapping[str, Any], quickly: float | None
-) -> Iterator[tuple[Array, Array, Array, NDArray[np.bool_]]]:
-    """For each chunk: its draws, R-hat, the lesser ESS, and whether each scalar has strayed.
+def _measure(
+    name: str, parts: Iterable[Floats], about: Mapping[str, Any], screened_ess: float | None
+) -> Iterator[tuple[Floats, Floats, Floats, NDArray[np.bool_]]]:
+    """Yield each chunk of draws with its R-hats, its lesser ESS, and which scalars have strayed.
 
-    `quickly` is an ESS. What plainly has that much is not measured, and counts as perfect.
+    A scalar that clearly has `screened_ess` effective draws is not measured, and counts as perfect.
     """
     can_stray = about.get("may_be_improper") and name in about["continuous"]
-    for draws in chunked:
+    for draws in parts:
         # A quantity that is undefined in some draws is judged with those as its highest.
         if (is_nan := np.isnan(draws)).any():
             draws = np.where(is_nan, np.inf, draws)
-        is_ranked = ~mix_plainly(draws, quickly) if quickly else np.ones(len(draws), bool)
+        is_ranked = (
+            ~clearly_converged(draws, screened_ess) if screened_ess else np.ones(len(draws), bool)
+        )
         table = np.tile([np.inf, np.inf, 1.0], (len(draws), 1))
         table[is_ranked] = mixing(draws[is_ranked])
         bulk, tail, r_hat = table.T

@@ -17,14 +17,15 @@ if TYPE_CHECKING:
     import xarray as xr
 
 _BLOCK = 1 << 20  # Numbers handled at a time.
-_LARGEST_VARIANCE = 0.4  # Vehtari, Gelman and Gabry (2017) find WAIC unreliable past this.
+_MAX_VARIANCE = 0.4  # Vehtari, Gelman and Gabry (2017) find WAIC unreliable past this.
 _RECORD_IT = "Sample with log_likelihood=True, or call model.compute_log_likelihood(fit)."
 
 
 def dic(fit: xr.DataTree, var_names: Names = None) -> pd.Series:
-    """The mean deviance plus pD, which is half the posterior variance of the deviance.
+    """Return the deviance information criterion: the mean deviance plus a penalty pD.
 
-    The deviance is that of the log likelihood, if the fit has it, and else the monitored one.
+    The penalty is half the posterior variance of the deviance. The deviance is that of the log
+    likelihood, if the fit has it, and else the monitored one.
     """
     import pandas as pd
 
@@ -38,24 +39,27 @@ def dic(fit: xr.DataTree, var_names: Names = None) -> pd.Series:
 
 
 def waic(fit: xr.DataTree, var_names: Names = None) -> pd.Series:
-    """Watanabe's criterion and its standard error, with `elpd_waic = -waic / 2`.
+    """Return the widely applicable information criterion (Watanabe, 2010) and its standard error.
 
-    `p_waic` adds up the posterior variance of the log likelihood of each observation.
+    `elpd_waic = -waic / 2` adds up, over observations, the log of the mean likelihood less the
+    posterior variance of the log likelihood. `p_waic` is the total of those variances.
     """
     import pandas as pd
 
-    fits, variances = [], []
+    log_means, variances = [], []
     for block in _blocks(fit, var_names):
         largest = block.max(axis=0)
-        fits.append(largest + np.log(np.exp(block - largest).mean(axis=0)))
+        log_means.append(largest + np.log(np.exp(block - largest).mean(axis=0)))
         variances.append(block.var(axis=0, ddof=1))
     penalties = np.concatenate(variances)
-    each = np.concatenate(fits) - penalties
-    if doubtful := np.count_nonzero(penalties > _LARGEST_VARIANCE):
-        cause = f"WAIC is unreliable here: {doubtful:,} of {len(each):,} observations add over "
+    pointwise = np.concatenate(log_means) - penalties
+    if doubtful := np.count_nonzero(penalties > _MAX_VARIANCE):
+        cause = (
+            f"WAIC is unreliable here: {doubtful:,} of {len(pointwise):,} observations add over "
+        )
         cure = 'Try arviz.loo, and log_likelihood="marginal" if the model has latent states.'
-        warn(f"{cause}{_LARGEST_VARIANCE} to p_waic. {cure}")
-    elpd, error = each.sum(), math.sqrt(len(each) * each.var())
+        warn(f"{cause}{_MAX_VARIANCE} to p_waic. {cure}")
+    elpd, error = pointwise.sum(), math.sqrt(len(pointwise) * pointwise.var())
     return pd.Series(
         {"waic": -2 * elpd, "se": 2 * error, "elpd_waic": elpd, "p_waic": penalties.sum()}
     )
@@ -69,7 +73,7 @@ def _group(fit: Any, name: str) -> Any:
 
 
 def _blocks(fit: xr.DataTree, var_names: Names) -> Iterator[Floats]:
-    """The log likelihood of some observations at a time, by draw and observation."""
+    """Yield the log likelihood of some observations at a time, by draw and observation."""
     if not (group := _group(fit, "log_likelihood")):
         raise GibbousError("this fit has no log likelihood", cure=_RECORD_IT)
     for name in chosen(group, name_list(var_names) or None, "the log likelihood"):

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gibbous.errors import GibbousError
+from gibbous.model.tables import Floats
 from gibbous.results.blocks import blocks
 from gibbous.results.coordinates import BY_DRAW
-from gibbous.results.diagnostics.estimators import Array
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -20,11 +20,12 @@ if TYPE_CHECKING:
     from gibbous.results.diagnostics.switching import Switching
 
 # Draws handled at a time: this bounds the memory, and the working arrays stay in the cache.
-_CHUNK_DRAWS = 1 << 16
-_BLOCK_DRAWS, _MOST_BLOCK_DRAWS = 1 << 22, 1 << 24  # Read at a time, where they are on disk.
+CHUNK_DRAWS = 1 << 16
+_BLOCK_DRAWS, MAX_BLOCK_DRAWS = 1 << 22, 1 << 24  # Read at a time, where they are on disk.
 
 
 def posterior_of(fit: Any) -> xr.Dataset:
+    """Return the posterior group of a fit, or say that it has none."""
     try:
         return fit["posterior"].to_dataset()  # type: ignore[no-any-return]
     except (KeyError, TypeError, IndexError, AttributeError):
@@ -33,21 +34,23 @@ def posterior_of(fit: Any) -> xr.Dataset:
 
 
 def drawn_variables(posterior: xr.Dataset) -> dict[str, xr.Variable]:
-    """Those with chains and draws, which become their first axes."""
+    """Return the variables that have chains and draws, with those as their first axes."""
     variables = ((str(name), posterior.variables[name]) for name in posterior.data_vars)
     return {name: x.transpose(*BY_DRAW, ...) for name, x in variables if {*BY_DRAW} <= {*x.dims}}
 
 
-def chunks(name: str, variable: xr.Variable, switched: Sequence[Switching] = ()) -> Iterator[Array]:
-    """A few elements at a time, in row-major order, as (element, chain, draw).
+def chunks(
+    name: str, variable: xr.Variable, switched: Sequence[Switching] = ()
+) -> Iterator[Floats]:
+    """Yield a few elements at a time, in row-major order, shaped (element, chain, draw).
 
-    Any switching of labels is undone. A variable that is on disk is never all in memory, and is
-    cut at the same places as if it were.
+    Any switching of labels is undone. A variable that is on disk is never all in memory, and is cut
+    at the same places as if it were.
     """
     # Once glibc has freed a large block, it keeps that much memory instead of giving it back
     # after each chunk. That saves a third of the time, which would go on page faults.
-    np.empty(32 * _CHUNK_DRAWS)
-    step, pending = max(1, _CHUNK_DRAWS // max(1, math.prod(variable.shape[:2]))), list[Array]()
+    np.empty(32 * CHUNK_DRAWS)
+    step, pending = max(1, CHUNK_DRAWS // max(1, math.prod(variable.shape[:2]))), list[Floats]()
     for block in _blocks(name, variable, switched):
         by_element = np.moveaxis(np.atleast_3d(block), (0, 1), (-2, -1))
         start, count = 0, math.prod(shape := by_element.shape[:-2])
@@ -64,22 +67,22 @@ def chunks(name: str, variable: xr.Variable, switched: Sequence[Switching] = ())
         yield np.concatenate(pending)
 
 
-def _blocks(name: str, variable: xr.Variable, switched: Sequence[Switching]) -> Iterator[Array]:
+def _blocks(name: str, variable: xr.Variable, switched: Sequence[Switching]) -> Iterator[Floats]:
     chains, length, *shape = variable.shape
     # Not "preferred_chunks", which in newer versions of xarray is a whole file of chunks.
-    each, stored = max(chains * length, 1), variable.encoding.get("chunks")
-    most = _BLOCK_DRAWS // each
+    per_element, stored = max(chains * length, 1), variable.encoding.get("chunks")
+    max_elements = _BLOCK_DRAWS // per_element
     if stored:  # Read whole chunks of the store, if they fit, and so each of them once.
-        most = min(math.prod(stored[2:]), _MOST_BLOCK_DRAWS // each)
+        max_elements = min(math.prod(stored[2:]), MAX_BLOCK_DRAWS // per_element)
     moved = {k for x in switched for k in x.components.axes.get(name, ())}
-    for block in blocks(shape, most):
+    for block in blocks(shape, max_elements):
         # Undoing needs every component of an element.
         wider = [slice(None) if k in moved else x for k, x in enumerate(block)]
         within = [x if k in moved else slice(None) for k, x in enumerate(block)]
         yield _undone(name, variable[:, :, *wider].to_numpy(), switched)[:, :, *within]
 
 
-def _undone(name: str, values: Array, switched: Sequence[Switching]) -> Array:
+def _undone(name: str, values: Floats, switched: Sequence[Switching]) -> Floats:
     for switching in switched:
         values = switching.undone(name, values)
     return values
@@ -94,11 +97,12 @@ def _written(name: str, index: Any) -> str:
 
 
 def element_names(posterior: xr.Dataset, name: str) -> Iterator[str]:
-    """Such as `y[a,2]`, for all of an array in row-major order."""
+    """Yield the name of each element of an array, such as `y[a,2]`, in row-major order."""
     return (_written(name, x) for x in product(*(map(str, x) for x in _ticks(posterior, name))))
 
 
 def label_at(posterior: xr.Dataset, name: str, position: int) -> str:
+    """Return the name of the element at one flat position of an array."""
     ticks = _ticks(posterior, name)
     index = np.unravel_index(position, [len(x) for x in ticks])
     return _written(name, [str(x[k]) for x, k in zip(ticks, index, strict=True)])

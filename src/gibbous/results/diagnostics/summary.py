@@ -32,10 +32,10 @@ def summary(
     prob: float = 0.95,
     relabel: bool = True,
 ) -> pd.DataFrame:
-    """The mean, sd, median, central interval of probability `prob`, and convergence diagnostics.
+    """Tabulate each element's mean, sd, median, central interval and convergence diagnostics.
 
-    `var_names` picks arrays of the posterior. Elements that are NaN in every draw, which the
-    model does not define, are left out.
+    The interval has probability `prob`. `var_names` picks arrays of the posterior. Elements that
+    are NaN in every draw, which the model does not define, are left out.
 
     Where the labels of a mixture's exchangeable components have switched, it warns, and describes
     the draws with the components matched up, in rows marked in a column `relabelled`. With
@@ -80,24 +80,26 @@ def summary(
         labels += compress(element_names(group, name), defined)
         owners += [name] * sum(defined)
     table = pd.DataFrame(np.concatenate(tables), index=labels, columns=columns)
-    _mark(table, owners, [_not_undone(x, reduced) for x in switched])
+    _mark_relabelled(table, owners, [_without_moments(x, reduced) for x in switched])
     if verdict is not None and not verdict:
         _mark_unconverged(table, verdict, wanted_ess(fit))
     return table
 
 
-def _not_undone(switching: Switching, reduced: Sequence[str]) -> Switching:
-    """Moments cannot be relabelled, so they are as meaningless as what is tied to the labels."""
-    own = switching.components
-    labels = {name: x for name, x in own.labels.items() if name not in reduced}
-    axes = {name: x for name, x in own.axes.items() if name not in reduced}
-    others = replace(own, labels=labels, axes=axes, shares=[*{*own.shares} - {*reduced}])
-    tied = [*switching.tied, *{*own.names} & {*reduced}]
+def _without_moments(switching: Switching, reduced: Sequence[str]) -> Switching:
+    """Count arrays that have only moments as tied to the labels: they cannot be relabelled."""
+    components = switching.components
+    labels = {name: x for name, x in components.labels.items() if name not in reduced}
+    axes = {name: x for name, x in components.axes.items() if name not in reduced}
+    others = replace(
+        components, labels=labels, axes=axes, shares=[*{*components.shares} - {*reduced}]
+    )
+    tied = [*switching.tied, *{*components.names} & {*reduced}]
     return replace(switching, components=others, tied=tied)
 
 
-def _mark(table: pd.DataFrame, owners: list[str], switched: Sequence[Switching]) -> None:
-    """`owners` has the array of each row."""
+def _mark_relabelled(table: pd.DataFrame, owners: list[str], switched: Sequence[Switching]) -> None:
+    """Mark the rows whose labels were matched up, and warn. `owners` has the array of each row."""
     shown = [x for x in switched if {*x.components.names, *x.tied} & {*owners}]
     if shown:
         worst = table["r_hat"].groupby(np.array(owners), sort=False).max().to_dict()
@@ -108,7 +110,7 @@ def _mark(table: pd.DataFrame, owners: list[str], switched: Sequence[Switching])
 
 
 def _mark_unconverged(table: pd.DataFrame, verdict: Verdict, wanted: float) -> None:
-    """The rows that are behind the verdict get its cause."""
+    """Give the verdict's cause to the rows that fail, and warn."""
     ess = np.minimum(table["ess_bulk"], table["ess_tail"])
     misses = (table["r_hat"] >= R_HAT) | (ess < wanted)
     misses |= table.index.isin(verdict.parameters)

@@ -19,27 +19,35 @@ from gibbous.model.factors import BoundFactors
 from gibbous.model.mixtures.components import Components
 from gibbous.model.mixtures.symmetry import symmetries
 
-ATTRIBUTE = "exchangeable"  # Of a fit. It is JSON text, which netCDF can hold.
+ATTRIBUTE = "exchangeable"  # The attribute of a fit that lists the symmetries, in JSON.
 
-_MOST_FEATURES, _MOST_ROUNDS = 200, 20
-_WORST_R_HAT = 1.05
+_MAX_FEATURES, _MAX_ROUNDS = 200, 20
+_MAX_R_HAT = 1.05
 
 
 def exchangeability(model: BoundFactors, state: Callable[[str], NDArray[Any]]) -> dict[str, str]:
-    """The attribute of a fit, if it has one, given the flat values of each array in one chain."""
-    found = symmetries(model, state)
-    return {ATTRIBUTE: json.dumps(list(map(asdict, found)))} if found else {}
+    """Return the attribute of a fit that lists its exchangeable components, if it has any.
+
+    `state` gives the flat values of an array in one chain.
+    """
+    records = symmetries(model, state)
+    return {ATTRIBUTE: json.dumps(list(map(asdict, records)))} if records else {}
 
 
 @dataclass(frozen=True)
 class Switching:
-    """Labels that did switch. `order` is by chain, draw and new component: the old one."""
+    """A set of components whose labels did switch.
+
+    `order[chain, draw, k]` is the label that component k had in that draw. The arrays that are
+    `tied` depend on the numbering in a way that cannot be undone.
+    """
 
     components: Components
     tied: list[str]
     order: NDArray[np.int64]
 
     def undone(self, name: str, draws: NDArray[Any]) -> NDArray[Any]:
+        """Return the draws of an array with its components matched up."""
         if name not in self.components.names:
             return draws
         order = self.order.reshape(-1, self.components.count)
@@ -47,7 +55,7 @@ class Switching:
         return self.components.renumbered(name, by_draw, order).reshape(draws.shape)
 
     def note(self, worst: Mapping[str, float]) -> str:
-        """For a table with some arrays, given the largest R-hat of each."""
+        """Word the warning for a table of some arrays, given the largest R-hat of each."""
         moved = [x for x in worst if x in self.components.names]
         where = "within chains" if (self.order != self.order[:, :1]).any() else "between chains"
         lines = [
@@ -61,7 +69,7 @@ class Switching:
             )
         if tied := [x for x in worst if x in self.tied]:
             lines.append(f"The rows of {listing(tied)} depend on the numbering, and mean nothing.")
-        if apart := [x for x in worst if x not in tied and worst[x] > _WORST_R_HAT]:
+        if apart := [x for x in worst if x not in tied and worst[x] > _MAX_R_HAT]:
             lines.append(
                 f"That is not all: the chains still disagree on {listing(apart)}, with R-hat up to"
                 f" {max(worst[x] for x in apart):.2f}. They have not converged. Run them for"
@@ -79,63 +87,65 @@ class Switching:
 def switchings(
     attributes: Mapping[str, Any], arrays: Mapping[str, Any], only_sorted: bool = False
 ) -> Iterator[Switching]:
-    """`arrays` have the axes chain and draw first."""
+    """Yield each set of components whose labels switch. Arrays begin with chain and draw."""
     for record in json.loads(attributes.get(ATTRIBUTE, "[]")):
         components = Components(**record["components"])
         if only_sorted and not components.is_sorted:
             continue
-        own = {name: arrays[name] for name in components.names if name in arrays}
-        lengths = {x.shape[2 + k] for name, x in own.items() for k in components.axes.get(name, ())}
-        if lengths - {components.count} or not (features := _features(components, own)).size:
+        monitored = {name: arrays[name] for name in components.names if name in arrays}
+        lengths = {
+            x.shape[2 + k] for name, x in monitored.items() for k in components.axes.get(name, ())
+        }
+        if lengths - {components.count} or not (features := _features(components, monitored)).size:
             continue  # Some components have been cut out of the fit, or none was monitored.
         order = features[..., 0].argsort() if components.is_sorted else _matched(features)
-        order = order.reshape(*next(iter(own.values())).shape[:2], -1)
+        order = order.reshape(*next(iter(monitored.values())).shape[:2], -1)
         if (order != order[0, 0]).any():
             yield Switching(components, record["tied"], order)
 
 
 def _features(components: Components, arrays: Mapping[str, Any]) -> NDArray[np.float64]:
-    """By draw and component: its parameters, or failing those, which units it holds."""
-    count, found, labels = components.count, [], []
+    """Describe each component in each draw: by its parameters, or else by the units it holds."""
+    count, parameters, labels = components.count, [], []
     for name, array in arrays.items():
         values = _some_of(array, components.axes.get(name, ()))
         if not values.size:
             continue
         if axes := [k + 1 for k in components.axes.get(name, ())]:
             diagonal = np.moveaxis(values, axes, range(len(axes)))[(np.arange(count),) * len(axes)]
-            own = diagonal.swapaxes(0, 1)
-            found.append(_thinned(own.reshape(len(values), count, -1)))
+            by_draw = diagonal.swapaxes(0, 1)
+            parameters.append(_thinned(by_draw.reshape(len(values), count, -1)))
         elif name in components.shares:
             values = _thinned(values.reshape(len(values), 1, -1))
-            found.append(np.concatenate([1 - values, values], axis=1))
+            parameters.append(np.concatenate([1 - values, values], axis=1))
         else:
             values = _thinned(values.reshape(len(values), 1, -1))
             labels.append(values - components.labels[name] == np.arange(count)[:, None])
-    features = _thinned(np.concatenate(found or labels or [np.zeros((0, count, 0))], axis=2))
+    features = _thinned(np.concatenate(parameters or labels or [np.zeros((0, count, 0))], axis=2))
     return features[..., np.isfinite(features).all(axis=(0, 1))].astype(np.float64)
 
 
 def _some_of(array: Any, whole: Sequence[int]) -> NDArray[Any]:
-    """By draw: evenly spaced elements, but all along some axes. It may be too large to read."""
-    most = _MOST_FEATURES ** (1 / max(array.ndim - 2 - len(whole), 1))  # Along each other axis.
-    steps = [1 if k in whole else int(n // most) or 1 for k, n in enumerate(array.shape[2:])]
+    """Read evenly spaced elements of an array that may be huge, but all along the `whole` axes."""
+    per_axis = _MAX_FEATURES ** (1 / max(array.ndim - 2 - len(whole), 1))
+    steps = [1 if k in whole else int(n // per_axis) or 1 for k, n in enumerate(array.shape[2:])]
     values = np.asarray(array[:, :, *(slice(None, None, step) for step in steps)])
     return values.reshape(array.shape[0] * array.shape[1], *values.shape[2:])
 
 
 def _thinned(features: NDArray[Any]) -> NDArray[Any]:
-    return features[..., :: max(-(-features.shape[-1] // _MOST_FEATURES), 1)]
+    return features[..., :: max(-(-features.shape[-1] // _MAX_FEATURES), 1)]
 
 
 def _matched(features: NDArray[np.float64]) -> NDArray[np.int64]:
-    """For each draw, its components in the order of the centres, which rise in the best feature."""
+    """Order each draw's components to match the centres, which rise in the clearest feature."""
     overall = features.var(axis=(0, 1))
     features = (features - features.mean(axis=(0, 1))) / np.sqrt(overall + 1e-300)
     # Steps between draws show the spread within a component, whatever the numbering of a chain.
     steps = np.diff(np.sort(features, axis=1), axis=0, prepend=0 * features[:1])
     centres, variances = features[-1], (steps**2).mean(axis=(0, 1)) / 2
     order = np.zeros(features.shape[:2], np.int64)
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(_MAX_ROUNDS):
         variances = variances.clip(1e-12)
         before, order = order, _assigned(features @ (centres / variances).T)
         matched = np.take_along_axis(features, order[..., None], axis=1)
@@ -145,8 +155,8 @@ def _matched(features: NDArray[np.float64]) -> NDArray[np.int64]:
     return order[:, centres[:, (centres.var(axis=0) / variances.clip(1e-12)).argmax()].argsort()]
 
 
-def _assigned(gains: NDArray[np.float64]) -> NDArray[np.int64]:
-    """By draw and centre: its component, given the gain of each pairing of the two."""
+def _assigned(scores: NDArray[np.float64]) -> NDArray[np.int64]:
+    """Give each centre a component in each draw, so that the total score is the highest."""
     from scipy.optimize import linear_sum_assignment
 
-    return np.array([linear_sum_assignment(x.T, maximize=True)[1] for x in gains])
+    return np.array([linear_sum_assignment(x.T, maximize=True)[1] for x in scores])

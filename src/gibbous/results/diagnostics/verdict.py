@@ -22,12 +22,12 @@ ROUNDING = "rounding"
 
 @dataclass(frozen=True)
 class Verdict:
-    """True if the fit has converged. It prints as the reason."""
+    """The verdict on a fit, which is true if it has converged, and prints as the reason."""
 
     has_converged: bool
     text: str
     cause: str = ""  # In a few words.
-    parameters: tuple[str, ...] = ()  # The worst.
+    parameters: tuple[str, ...] = ()  # The worst scalars.
 
     def __bool__(self) -> bool:
         return self.has_converged
@@ -38,10 +38,10 @@ class Verdict:
     __repr__ = __str__
 
     def attributes(self) -> dict[str, Any]:
-        """Of a fit."""
-        found = {"converged": int(self.has_converged), "verdict": self.text}
-        trouble = {"likely_cause": self.cause, "worst": json.dumps(self.parameters)}
-        return found if self.has_converged else found | trouble
+        """Return the attributes by which a fit stores this verdict."""
+        outcome = {"converged": int(self.has_converged), "verdict": self.text}
+        failure = {"likely_cause": self.cause, "worst": json.dumps(self.parameters)}
+        return outcome if self.has_converged else outcome | failure
 
 
 def store_verdict(fit: xr.DataTree, verdict: Verdict, ess: int) -> None:

@@ -1,1 +1,1 @@
-"""Draws that do not stay in memory: netCDF files, checkpoints, Zarr stores and running moments."""
+"""Fits on disk: netCDF files, checkpoints and Zarr stores."""

@@ -20,8 +20,8 @@ from gibbous.writing import check_writable
 if TYPE_CHECKING:
     import xarray as xr
 
-_PERIOD_SECONDS = 10.0
-_LARGEST_SHARE = 0.05  # Of a run's time. Where writing is slow, the period grows.
+PERIOD_SECONDS = 10.0
+MAX_SHARE = 0.05  # Of a run's time. Where writing is slow, the period grows.
 # What a scheduler sends before it kills a job, and what a closed terminal sends. Windows has one.
 _ENDING = [x for x in signal.Signals if x.name in ("SIGTERM", "SIGHUP")]
 
@@ -29,14 +29,14 @@ _ENDING = [x for x in signal.Signals if x.name in ("SIGTERM", "SIGHUP")]
 class Checkpoint:
     """A file that holds a run so far, as a fit that can be resumed.
 
-    It takes the last fit too, unless its owner will save that elsewhere.
+    It takes the finished fit too, unless `takes_last` says that its owner will save that elsewhere.
     """
 
     def __init__(self, path: File, takes_last: bool = True) -> None:
         self.path, self.takes_last = path_of(path), takes_last
         check_writable(self.path)
         self.is_written = self._has_warned = False
-        self._due = time.perf_counter() + _PERIOD_SECONDS
+        self._due = time.perf_counter() + PERIOD_SECONDS
         self._signal: int | None = None  # One that is to end the process, once the run is saved.
 
     @contextmanager
@@ -82,19 +82,20 @@ class Checkpoint:
 
     @property
     def place(self) -> Path:
-        """What a user resumes."""
+        """Return the path that a user resumes."""
         return self.path
 
     def save_if_due(self, make_fit: Callable[[], xr.DataTree]) -> None:
+        """Save the run if the period is over, or a signal is about to end the process."""
         self.save_if_ending(make_fit)
         if (began := time.perf_counter()) >= self._due:
             self.save(make_fit())
             gc.collect()  # A tree is a cycle, and holds a copy of the chains' state.
             taken = time.perf_counter() - began
-            self._due = began + max(_PERIOD_SECONDS, taken / _LARGEST_SHARE)
+            self._due = began + max(PERIOD_SECONDS, taken / MAX_SHARE)
 
     def save(self, fit: xr.DataTree) -> None:
-        """A full disk is no reason to give up the draws that are in memory."""
+        """Write a fit, or else warn once: a full disk is no reason to give up the run."""
         try:
             save(fit, self.path)
             self.is_written = True

@@ -1,4 +1,4 @@
-"""Fits on disk, as plain netCDF."""
+"""Saving a fit as plain netCDF, and loading one from a file or a Zarr store."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from gibbous.errors import GibbousError
 from gibbous.read.text import reading
 from gibbous.results.origin import FORMAT
 from gibbous.results.snapshot import Snapshot
-from gibbous.results.storage.folders import CHECKPOINT, STORED
+from gibbous.results.storage.folders import CHECKPOINT, STORED, finished_name
 from gibbous.writing import check_writable, replacing
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ Fit: TypeAlias = "xr.DataTree | File"
 
 
 class _QuietFile(io.FileIO):
-    """It keeps an error for later, since HDF5 crashes the process once a write has failed."""
+    """A file that keeps an error for later, since HDF5 crashes the process once a write fails."""
 
     error: OSError | None = None
 
@@ -47,14 +47,20 @@ class _QuietFile(io.FileIO):
 
 
 def save(fit: xr.DataTree, path: File) -> None:
-    """Write a fit to a netCDF file. An existing file is replaced only by a complete one."""
+    """Write a fit to a netCDF file. An existing file is replaced only by a complete one.
+
+    A file such as `fit.partial.nc` is made as private as the `fit.nc` that it stands in for.
+    """
     import xarray as xr
 
     check_writable(path := path_of(path))
     if not isinstance(fit, xr.DataTree):
         cause = f"a {type(fit).__name__} is not a fit"
         raise GibbousError(cause, cure="Pass the result of sample().")
-    with replacing(path) as scratch, _QuietFile(scratch, "w+") as file:
+    with (
+        replacing(path, as_private_as=finished_name(path)) as scratch,
+        _QuietFile(scratch, "w+") as file,
+    ):
         try:
             fit.to_netcdf(file, engine="h5netcdf")
         finally:
@@ -63,7 +69,7 @@ def save(fit: xr.DataTree, path: File) -> None:
 
 
 def load(path: File) -> xr.DataTree:
-    """A saved fit: a netCDF file is read into memory, and a Zarr store is opened lazily."""
+    """Open a saved fit. A netCDF file is read into memory, and a Zarr store is opened lazily."""
     import xarray as xr
 
     if (path := path_of(path)).is_dir():
@@ -100,7 +106,7 @@ def _load_store(path: Path) -> xr.DataTree:
 
 
 def opened(fit: Fit) -> xr.DataTree:
-    """A fit itself, or the one in a file."""
+    """Return a fit, given either the fit itself or its path."""
     import xarray as xr
 
     if isinstance(fit, str | os.PathLike):
@@ -112,7 +118,8 @@ def opened(fit: Fit) -> xr.DataTree:
 
 
 def _readable(fit: xr.DataTree) -> xr.DataTree:
-    if "gibbous" in fit.attrs and (found := int(fit.attrs.get("format", FORMAT))) > FORMAT:
-        cause = f"this fit has format {found}, and this gibbous reads up to format {FORMAT}"
+    """Return a fit, unless its format is newer than this version knows."""
+    if "gibbous" in fit.attrs and (number := int(fit.attrs.get("format", FORMAT))) > FORMAT:
+        cause = f"this fit has format {number}, and this gibbous reads up to format {FORMAT}"
         raise GibbousError(cause, cure=f"Upgrade to gibbous {fit.attrs['gibbous']} or later.")
     return fit

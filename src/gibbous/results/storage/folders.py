@@ -26,13 +26,14 @@ def seal(folder: Path) -> None:
 
 
 def seals(folder: Path) -> list[Path]:
+    """Return the files that mark a folder as a store that gibbous made."""
     return list((folder / _SEAL_FOLDER).glob(f"{_SEAL}*"))
 
 
 def _entries(folder: Path) -> set[str]:
-    """The groups and arrays, and anything else that lies among them."""
-    found = itertools.chain(folder.glob("*"), folder.glob("*/*"))
-    return {x.relative_to(folder).as_posix() for x in found if x.name != _HARMLESS}
+    """Return the groups and arrays of a store, and anything else that lies among them."""
+    paths = itertools.chain(folder.glob("*"), folder.glob("*/*"))
+    return {x.relative_to(folder).as_posix() for x in paths if x.name != _HARMLESS}
 
 
 def _added(folder: Path) -> set[str]:
@@ -40,12 +41,12 @@ def _added(folder: Path) -> set[str]:
 
 
 def is_as_made(folder: Path) -> bool:
-    """Whether it holds only what a run wrote, whether or not that was killed."""
+    """Say whether a folder holds only what a run wrote, whether or not that run was killed."""
     return (folder / CHECKPOINT).exists() or not _added(folder)
 
 
 def check_replaceable(path: Path) -> None:
-    """Only an empty folder is, or a store that holds nothing but what gibbous put in it."""
+    """Refuse a path unless it is free, an empty folder, or a store to which nothing was added."""
     if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
         cure = "Put the store in a folder that exists."
         raise GibbousError(f"cannot write in the folder {path.parent}", cure=cure)
@@ -60,7 +61,7 @@ def check_replaceable(path: Path) -> None:
 
 
 def new_partial(path: Path) -> Path:
-    """An empty folder such as fit.partial.zarr. Any that exists may hold another run."""
+    """Make an empty folder such as fit.partial.zarr. One that exists may hold another run."""
     for number in itertools.count(1):
         partial = path.with_stem(f"{path.stem}.partial{f'-{number}' * (number > 1)}")
         with writing(partial):
@@ -74,12 +75,12 @@ def new_partial(path: Path) -> Path:
 
 
 def finished_name(partial: Path) -> Path:
-    """Where the run in a folder was to end up."""
+    """Return where a partial run was to end up."""
     return partial.with_name(_PARTIAL.sub("", partial.name, count=1) or partial.name)
 
 
 def replace(old: Path, new: Path) -> None:
-    """The old folder is deleted only once the new one has its name."""
+    """Put one folder in another's place. The old is deleted only once the new has its name."""
     with scratch_beside(old) as scratch:
         copy_permissions(old, new)
         try:

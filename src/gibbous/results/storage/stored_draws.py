@@ -32,15 +32,15 @@ from gibbous.results.storage.zarr_files import (
 )
 from gibbous.writing import scratch_beside, writing
 
-# In bytes. Zarr takes as long to handle a chunk as to copy some 300 kB.
-_CHUNK, _LEAST_CHUNK, _FILE = 1 << 20, 1 << 14, 1 << 22
-_COLUMN = 1 << 25  # All the draws of the elements of one chunk.
+# Zarr takes as long to handle a chunk as to copy some 300 kB.
+CHUNK_BYTES, MIN_CHUNK_BYTES, FILE_BYTES = 1 << 20, 1 << 14, 1 << 22
+COLUMN_BYTES = 1 << 25  # All the draws of the elements of one chunk.
 # It is nearly as fast as no compression, and makes discrete states far smaller.
 _COMPRESSOR = zarr.codecs.BloscCodec(cname="lz4", clevel=1, shuffle="shuffle")
 
 
 class StoredDraws(Draws):
-    """Its own buffer stays empty. It is given `batch` draws at a time, or a part of that."""
+    """A sink that writes up to `batch` draws at a time to a store. Its buffer stays empty."""
 
     def __init__(self, folder: Callable[[], Path], batch: int, *layout: Any) -> None:
         super().__init__(*layout)
@@ -72,8 +72,8 @@ class StoredDraws(Draws):
     def _write(self, folder: Path, first: int, arrays: ByGroup) -> None:
         draws = slice(first, first + length_of(arrays))
         with writing(self._folder()):
-            for group, own in self.held().items():
-                for name in own.keys() & arrays.get(group, ()):
+            for group, names in self.by_group().items():
+                for name in names.keys() & arrays.get(group, ()):
                     array, values = _opened(folder, group, name), np.asarray(arrays[group][name])
                     # A file at a time, since Zarr makes several copies of what it is given.
                     in_file = math.prod((array.shards or array.chunks)[2:])
@@ -83,8 +83,8 @@ class StoredDraws(Draws):
     def halve(self) -> None:
         kept, stored = slice(1 + self.count % 2, None, 2), self.groups(with_statistics=True)
         arrays = {
-            group: {name: stored[group].variables[variable_name(name)][:, kept] for name in own}
-            for group, own in self.held().items()
+            group: {name: stored[group].variables[variable_name(name)][:, kept] for name in names}
+            for group, names in self.by_group().items()
         }
         self._rewrite(arrays, self.count // 2, self._room)
 
@@ -94,7 +94,7 @@ class StoredDraws(Draws):
 
     def refill(self, fit: xr.DataTree, count: int, total: int) -> None:
         self._check_space(total)
-        self._rewrite(self._found_in(fit, count), count, total)
+        self._rewrite(self._arrays_in(fit, count), count, total)
 
     def _rewrite(self, arrays: ByGroup, count: int, total: int) -> None:
         """Begin again from some draws. The old ones stay until all of these are written."""
@@ -131,29 +131,31 @@ class StoredDraws(Draws):
     def _layout(
         self, shape: tuple[int, ...], total: int, itemsize: int
     ) -> tuple[tuple[int, ...], tuple[int, ...]]:
-        """The shapes of a chunk and of a file."""
+        """Return the shapes of a chunk and of a file."""
         leading = self.chains, min(self.batch, total)
         in_chunk, in_column = (itemsize * self.chains * draws for draws in (leading[1], total))
-        elements = max(min(_CHUNK // in_chunk, _COLUMN // in_column), _LEAST_CHUNK // in_chunk)
+        elements = max(
+            min(CHUNK_BYTES // in_chunk, COLUMN_BYTES // in_column), MIN_CHUNK_BYTES // in_chunk
+        )
         chunk = block_shape(shape, elements)
         grid = [-(-length // step) for length, step in zip(shape, chunk, strict=True)]
-        in_file = block_shape(grid, _FILE // (in_chunk * math.prod(chunk)))
+        in_file = block_shape(grid, FILE_BYTES // (in_chunk * math.prod(chunk)))
         return (*leading, *chunk), (*leading, *(n * k for n, k in zip(chunk, in_file, strict=True)))
 
     def _resize(self, total: int) -> None:
         with writing(self._folder()):
-            for group, own in self.held().items():
-                for array in (_opened(self._folder(), group, name) for name in own):
+            for group, names in self.by_group().items():
+                for array in (_opened(self._folder(), group, name) for name in names):
                     array.resize((self.chains, total, *array.shape[2:]))
         self._room = total
 
     def groups(self, with_statistics: bool) -> dict[str, Any]:
-        names = {"posterior", *self._labelled(with_statistics)}
-        kept = (name for name in self._empty_groups() if name in names)
+        wanted = {"posterior", *self._labelled(with_statistics)}
+        kept = (name for name in self._empty_groups() if name in wanted)
         return {name: open_draws(self._folder(), name, self.count) for name in kept}
 
     def close(self, kept: xr.DataTree) -> None:
-        """Leave the draws that a fit has, and number them."""
+        """Trim the store to the draws and the groups that a fit has, and number the draws."""
         self._resize(self.count)
         folder, numbers = self._folder(), xr.Dataset({}, {"draw": np.arange(self.count)})
         for name, group in self._empty_groups().items():

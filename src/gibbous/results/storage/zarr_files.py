@@ -20,19 +20,19 @@ from gibbous.results.storage.folders import seal, seals
 ORDER = "order"  # An attribute of a group, in JSON: its variables, which Zarr would sort.
 _NAME = "variable_name"  # An attribute of an array.
 # Zarr takes a backslash for a separator, and keeps some names for itself. Windows refuses the rest.
-_UNFIT_NAME = re.compile(
+_INVALID_NAME = re.compile(
     r'[\\/:*?"<>|\0-\x1f]|^\.|^zarr\.json$|[. ]$|^$|^(con|prn|aux|nul|com\d|lpt\d)(\.|$)',
     re.IGNORECASE,
 )
-_LONGEST_NAME = 200  # In bytes.
+_MAX_NAME_BYTES = 200
 # Without a cache, an array that has been read is not held on to.
 _LAZILY: dict[str, Any] = {"engine": "zarr", "cache": False}
 
 
 def array_name(name: str) -> str:
     """Return the folder of a variable. If its own name cannot be one, an attribute holds that."""
-    is_fit = len(name.encode()) <= _LONGEST_NAME and not _UNFIT_NAME.search(name)
-    return name if is_fit else f"array-{hashlib.sha256(name.encode()).hexdigest()[:32]}"
+    is_valid = len(name.encode()) <= _MAX_NAME_BYTES and not _INVALID_NAME.search(name)
+    return name if is_valid else f"array-{hashlib.sha256(name.encode()).hexdigest()[:32]}"
 
 
 def name_attribute(name: str) -> dict[str, Any]:
@@ -41,6 +41,7 @@ def name_attribute(name: str) -> dict[str, Any]:
 
 
 def write_group(folder: Path, name: str, group: xr.Dataset, mode: Any = "w") -> None:
+    """Write a group of a fit to a store, with the order and the names of its variables."""
     # Zarr has no standard type for NumPy's strings of a fixed width.
     texts = {k: x.astype(object) for k, x in group.coords.variables.items() if x.dtype.kind == "U"}
     group = group.assign_coords(texts).drop_encoding()
@@ -55,6 +56,7 @@ def write_group(folder: Path, name: str, group: xr.Dataset, mode: Any = "w") -> 
 
 
 def complete(folder: Path, attributes: Mapping[Any, Any]) -> None:
+    """Finish a store: add the fit's attributes, consolidate the metadata, and seal it."""
     zarr.open_group(folder).attrs.update(attributes)
     with warnings.catch_warnings():  # It is not yet standard, but xarray warns if it is missing.
         warnings.filterwarnings("ignore", "Consolidated metadata")
@@ -63,7 +65,7 @@ def complete(folder: Path, attributes: Mapping[Any, Any]) -> None:
 
 
 def open_draws(folder: Path, name: str, count: int) -> xr.Dataset:
-    """The first draws of a group that is being written, whose arrays have room for more."""
+    """Open the first draws of a group that is being written, whose arrays have room for more."""
     group = _in_order(
         xr.open_dataset(_Unchanged(folder), group=name, consolidated=False, **_LAZILY)
     )
@@ -71,6 +73,7 @@ def open_draws(folder: Path, name: str, count: int) -> xr.Dataset:
 
 
 def open_whole(folder: Path) -> xr.DataTree:
+    """Open a finished store lazily."""
     groups = xr.open_groups(_Unchanged(folder), consolidated=True, **_LAZILY)
     return xr.DataTree.from_dict({name: _in_order(group) for name, group in groups.items()})
 
@@ -84,7 +87,10 @@ def _in_order(group: xr.Dataset) -> xr.Dataset:
 
 
 class _Unchanged(zarr.storage.LocalStore):  # type: ignore[misc]
-    """Zarr would read a later run's draws into an old fit, and zeros from a deleted store."""
+    """A store that refuses to be read once its folder has been replaced or deleted.
+
+    Zarr would read a later run's draws into an old fit, and zeros from a deleted store.
+    """
 
     def __init__(self, root: Path, *, read_only: bool = True) -> None:
         super().__init__(root, read_only=read_only)
