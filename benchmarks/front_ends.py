@@ -52,7 +52,7 @@ def outline(plan):
     """Each update's arrays and method. Counters, and the order of writing, may differ."""
     return sorted(
         (sorted(set(re.findall(r"\w+", re.sub(r"\[.*?\]", "", update.label)))), update.method)
-        for update in (*plan.updates, *plan.interludes)
+        for update in (*plan.updates, *plan.periodic_moves)
     )
 
 

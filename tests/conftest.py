@@ -1,3 +1,5 @@
+import contextlib
+import dataclasses
 import os
 import signal
 import sys
@@ -5,6 +7,7 @@ import sys
 import pytest
 from support import checked_passes, rotation
 
+from gibbous.heuristics import Heuristics
 from gibbous.lanes import targets
 
 # LLVM splits or pads vectors that the processor lacks, so any machine can test any width.
@@ -29,6 +32,15 @@ def pytest_configure():
 def pytest_terminal_summary(terminalreporter):
     if not os.environ.get("GIBBOUS_THOROUGH"):
         terminalreporter.line(f"GIBBOUS_SHARE={rotation.share()} repeats this run's slow cases.")
+
+
+@pytest.fixture
+def use_heuristics():
+    """Call it with some fields of `Heuristics`, for the models that the test makes afterwards."""
+    with contextlib.ExitStack() as stack:
+        yield lambda **changes: stack.enter_context(
+            dataclasses.replace(Heuristics.default(), **changes).as_default()
+        )
 
 
 @pytest.fixture(autouse=True)

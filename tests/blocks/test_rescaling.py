@@ -14,7 +14,7 @@ PRECISIONS = np.array([1e6, 100, 30])
 def assert_indicator_is_right(outcome, log_likelihoods, y):
     text = f"g ~ dcat(c(8, 1, 1)); for (i in 1:40) {{ b[i] ~ dnorm(0, tau[g]); y[i] ~ {outcome} }}"
     sampler = model_of(text, tau=PRECISIONS, y=y).compile()
-    assert "jump with a stretch" in str(sampler.plan)
+    assert "jump with rescaling" in str(sampler.plan)
     draws = run(sampler, 4000, monitor="g")["g"]
     for value, chance in enumerate(special.softmax(log_likelihoods + np.log([8, 1, 1])), 1):
         _assert_average(draws == value, chance, f"P(g = {value})", largest_error=0.03)
@@ -45,5 +45,5 @@ def test_a_lost_jacobian_is_caught(monkeypatch):
 def test_effects_that_read_each_other_are_left_out():
     text = """g ~ dbern(0.5); b[1] ~ dnorm(0, 1 + g)
     for (t in 2:3) { b[t] ~ dnorm(b[t-1], 1 + 3 * g) }; y ~ dnorm(b[3], 1)"""
-    assert "stretch" not in str(model_of(text, y=2).compile().plan)
+    assert "rescaling" not in str(model_of(text, y=2).compile().plan)
     assert_posterior(text, {"y": 2})

@@ -10,6 +10,7 @@ from scipy import stats
 
 import gibbous as gb
 from gibbous.plan import planner
+from gibbous.plan.rules import Rule
 from gibbous.updates.update import Update
 
 
@@ -120,7 +121,7 @@ def test_pseudocode_names_an_update_of_the_users_own(monkeypatch):
     class RandomWalk(Update):
         method, reason = "random-walk Metropolis", "it may be any real number"
 
-    monkeypatch.setattr(planner, "PREFERENCE", [RandomWalk, *planner.PREFERENCE])
+    monkeypatch.setattr(planner, "RULES", [Rule.single("walk", RandomWalk), *planner.RULES])
     for child in "dnorm(m, 1)", "dt(m, 1, 3)":
         model = gb.Model.from_bugs(f"model {{ m ~ dnorm(0, 1); y ~ {child} }}", {"y": 1})
         shown = flowed(model.pseudocode())

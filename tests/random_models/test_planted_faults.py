@@ -9,7 +9,6 @@ from gibbous.algebra import derivatives, functions
 from gibbous.derive import families
 from gibbous.lanes import elementary
 from gibbous.lower import blanket, primitives
-from gibbous.plan import planner
 from gibbous.updates.exact import ExactDraw
 from random_models import forms
 from random_models.cases import Case
@@ -71,11 +70,10 @@ def test_an_update_that_never_moves(monkeypatch):
     assert [*judged(case)["failed"]] == ["convergence"]
 
 
-def test_an_update_that_reaches_only_some_states(monkeypatch):
+def test_an_update_that_reaches_only_some_states(use_heuristics):
     """Without a joint draw, neither label can move alone. That looks like slow mixing."""
     lines = "a1 ~ dbern(0.5)", "u2 ~ dbern(0.5)", "y4 ~ dbern(equals(a1, u2) * (0.1 + a1) / 2)"
     form = replace(FORM, blocks=(forms.Block("", lines),))
     truth = {"a1": np.array(1.0), "u2": np.array(1.0)}
-    monkeypatch.setattr(planner, "tied_draws", lambda _: ())
-    monkeypatch.setattr(planner, "BLOCKS", [])
+    use_heuristics(skipped_rules=("draw across zeros", "variable elimination"))
     assert_fails("convergence", Case(form, form, {"y4": np.array(1.0)}, truth, (), ()))

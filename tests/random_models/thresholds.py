@@ -5,7 +5,10 @@ posterior.
 """
 
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from unittest.mock import patch
+
+from gibbous.heuristics import Heuristics
 
 THRESHOLDS = {
     "stored nodes": {"model.inline._LARGEST": 0},
@@ -13,9 +16,9 @@ THRESHOLDS = {
     "hulls": {"model.reach._MOST_LISTED": 0},
     "no copies": {"model.passes.copies._LARGEST_KEPT": 0},
     "collapsed counts": {"updates.marginals.counted._FEWEST_SHARES": 0},
-    "sliced counts": {"updates.enumeration._MOST_COUNTS": 3},
-    "looped enumeration": {"updates.enumeration._MOST_WRITTEN_OUT": 0},
-    "staggered labels": {"updates.enumeration._STRETCH": 3},
+    "sliced counts": {"max_enumerated_counts": 3},
+    "looped enumeration": {"max_unrolled_values": 0},
+    "staggered labels": {"staggered_rows": 3},
     "centred data": {"updates.gaussian.form._FAR_FROM_ZERO": 0},
     "sparse metric": {"updates.hmc.pattern._ALWAYS_DENSE": 0},
     "sorted rows": {"updates.hmc.terms._CACHED": 0, "updates.hmc.terms._RUN": 2},
@@ -42,6 +45,7 @@ def lowered(names):
     settings["run.warmup.WarmUp._rates"] = lambda *_: (1.0, 0.0)
     settings["run.engine.kernel._INTERLUDE_PERIODS"] = 3.0, 3.0
     with ExitStack() as stack:
-        for key, value in settings.items():
-            stack.enter_context(patch(f"gibbous.{key}", value))
+        for key in [key for key in settings if "." in key]:
+            stack.enter_context(patch(f"gibbous.{key}", settings.pop(key)))
+        stack.enter_context(replace(Heuristics.default(), **settings).as_default())
         yield

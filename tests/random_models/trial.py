@@ -295,7 +295,7 @@ class Trial:
 
 
 def _kinds_of_update(chosen):
-    for update in (*chosen.updates, *chosen.interludes):
+    for update in (*chosen.updates, *chosen.periodic_moves):
         kind = type(update).__name__
         yield f"update: {kind}"
         if kind == "ExactDraw":

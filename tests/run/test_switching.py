@@ -1,6 +1,5 @@
 """Mixtures: which are exchangeable, what a summary says of them, and ordered means."""
 
-import itertools
 import json
 import warnings
 
@@ -19,7 +18,7 @@ from gibbous.plan.planner import plan
 from gibbous.run.compiled_sampler import CompiledSampler
 from gibbous.run.engine import kernel
 from gibbous.run.engine.programs import Programs
-from gibbous.updates import swaps
+from gibbous.updates import metropolis
 from gibbous.updates.slices.gaps import Gaps
 from gibbous.updates.slices.through import SliceOnSums
 from gibbous.verify.invariance import exact_draws, invariance
@@ -210,14 +209,13 @@ def test_swaps_and_slices_on_sums_leave_the_posterior_as_it_is(name, assert_exac
 def test_swaps_alone_leave_exact_draws_exact():
     """In a sweep, the other updates would hide a small bias."""
     model = model_of(SMALL % ORDERED["sort"].replace("0.1", "1"), **FEW)
-    alone = Plan([*map(Choice, plan(model._bound).interludes)], [])
+    alone = Plan([*map(Choice, plan(model._bound).periodic_moves)], [])
     chains = CompiledSampler(Programs(model._bound, alone)).start(chains=32, seed=1)
     exact = exact_draws(model._joint, 8000, 1e7, np.random.default_rng(1))
     assert invariance(model._joint, chains, exact).p_value > 1e-4
 
 
 def test_a_swap_that_is_never_undone_is_caught(monkeypatch, assert_exact):
-    right, is_first = swaps.Swaps._swap, itertools.cycle([True, False])
-    monkeypatch.setattr(swaps.Swaps, "_swap", lambda *x: next(is_first) and right(*x))
+    monkeypatch.setattr(metropolis, "accepts", lambda stream, _: stream.active)
     with pytest.raises(AssertionError, match=r"P\("):
         assert_exact("sort")

@@ -165,7 +165,9 @@ class Model(Predictive):
             return self._factors
         if not any(x.unknowns for s in self._factors.stochastic for x in s.inputs):
             return self._factors
-        swept = bind(self._specification, binding.data, predicts=False)
+        swept = bind(
+            self._specification, binding.data, predicts=False, heuristics=binding.store.heuristics
+        )
         return BoundFactors(replace(swept, labels=binding.labels))
 
     @cached_property
@@ -325,9 +327,8 @@ class Model(Predictive):
             raise GibbousError(cause, cure="Leave it out.")
         scale = LogScale(names, self._binding.store)
         specification, data = scale.restated(self._specification, self._binding.data)
-        restated = Model(
-            specification, replace(bind(specification, data), labels=self._binding.labels)
-        )
+        binding = bind(specification, data, heuristics=self._binding.store.heuristics)
+        restated = Model(specification, replace(binding, labels=self._binding.labels))
         if order is not None and order != RANDOM:
             order = [scale.name_of(name) for name in split_names(order)]
         model = restated._swept(method, order)

@@ -30,6 +30,7 @@ from gibbous.distributions.declaration import (
     between,
 )
 from gibbous.lanes import random
+from gibbous.lanes.choices import pick
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Value, Variable, minimum
 
@@ -187,14 +188,11 @@ GEOMETRIC_FAILURES = _geometric(
 def categorical_draw(stream: Stream, weights: Block) -> Value:
     """A position from 1, in proportion to the weights; NaN unless their sum is positive."""
     code = weights.length.code
-    total, passed, position = (Variable(code.real(start)) for start in (0, 0, 1))
+    total = Variable(code.real(0))
     with code.loop(weights.length) as k:
         total.add(weights.memory[k])
-    threshold = random.uniform(stream) * total.value
-    with code.loop(weights.length - 1) as k:
-        passed.add(weights.memory[k])
-        position.add((passed.value < threshold).to_real())
-    return ((total.value > 0) & total.value.is_finite()).select(position.value, float("nan"))
+    position = pick(stream, weights.length, weights.memory.__getitem__, total.value) + 1.0
+    return ((total.value > 0) & total.value.is_finite()).select(position, float("nan"))
 
 
 def _categorical_density(x: Expr, weights: Array) -> Expr:

@@ -1,9 +1,7 @@
-"""Exact draws among a few values, most of which need only a few random bits and no exponential.
+"""Categorical draws, by inversion: a draw is the place of a uniform among the cumulative weights.
 
-A draw is the place of a uniform among the cumulative weights. Its leading bits put it in a *cell*.
-Unless a boundary may cross that cell, neither its other bits nor the weights' last digits matter,
-so they are computed about once in a thousand times. This is a squeeze: Marsaglia, "The squeeze
-method for generating gamma variates" (1977).
+`pick` loops over weights, of which there may be any number. A `Chooser` is for a few values whose
+log weights each have code of their own, and is several times as fast.
 """
 
 from __future__ import annotations
@@ -21,7 +19,7 @@ from gibbous.lanes import random
 from gibbous.lanes.elementary import ROUGH_EXP_ERROR, exp, rough_exp
 from gibbous.lanes.program import Function
 from gibbous.lanes.random import Stream
-from gibbous.lanes.values import INTEGER, Value, Variable, maximum, minimum
+from gibbous.lanes.values import INTEGER, Memory, Value, Variable, maximum, minimum
 
 _BITS_OF_TWO, _BITS_OF_MORE = 10, 16  # The first sets the size of a table, which must stay cached.
 _NEGLIGIBLE = -40.0  # A log weight, below the largest.
@@ -29,7 +27,7 @@ _NEGLIGIBLE = -40.0  # A log weight, below the largest.
 
 @functools.cache
 def _log_odds_of_cells() -> NDArray[np.float64]:
-    """Bounds on log((1 - u) / u) in each cell, such that one load gets both.
+    """Tabulate bounds on log((1 - u) / u) in each cell, so that one load gets both.
 
     The leading half of each real is that of the upper bound, and its other half is the leading half
     of the lower. Both are first moved outwards, by more than that can cost them.
@@ -41,11 +39,59 @@ def _log_odds_of_cells() -> NDArray[np.float64]:
 
 
 def or_impossible(log_weight: Value) -> Value:
+    """Replace a log weight that is NaN or +inf by -inf."""
     return (log_weight.varying() < math.inf).select(log_weight, -math.inf)
 
 
+def exponentiate(weights: Memory, count: Value) -> tuple[Value, Value]:
+    """Turn log weights into weights relative to the largest, in place, so that none overflows.
+
+    Returns the largest log weight, and the sum of the weights, which is 0 if none is possible.
+    """
+    code = count.code
+    largest, total = Variable(code.real(-1e308)), Variable(code.real(0))
+    with code.loop(count) as k:
+        largest.set(maximum(largest.value, weights[k]))
+    with code.loop(count) as k:
+        weights[k] = exp(weights[k] - largest.value)
+        total.add(weights[k])
+    return largest.value, total.value
+
+
+def normalise(weights: Memory, count: Value) -> tuple[Value, Value]:
+    """Turn log weights into probabilities, in place. Returns what `exponentiate` does."""
+    largest, total = exponentiate(weights, count)
+    share = 1.0 / maximum(total, 1.0)
+    with count.code.loop(count) as k:
+        weights[k] *= share
+    return largest, total
+
+
+def pick(
+    stream: Stream, count: Value, weight: Callable[[Value], Value], total: Value | None = None
+) -> Value:
+    """Draw a position from 0, in proportion to weights that add up to `total`, or else to 1.
+
+    `weight` is emitted once, in a loop over all the positions. The last possible position takes
+    whatever rounding leaves over.
+    """
+    code, u = count.code, random.uniform(stream)
+    left, position = Variable(u if total is None else u * total), Variable(code.real(0))
+    with code.loop(count) as k:
+        mass = weight(k)
+        position.set(k, where=(left.value > 0.0) & (mass > 0.0))
+        left.add(-mass)
+    return position.value
+
+
 class Chooser:
-    """Made before a loop of draws among some values, so that they can share a random word."""
+    """Draws among a few values, most of which need only a few random bits and no exponential.
+
+    The leading bits of the uniform put it in a *cell*. Unless a boundary between two values may
+    cross that cell, neither its other bits nor the weights' last digits matter, so they are
+    computed about once in a thousand times. This is a squeeze: Marsaglia, "The squeeze method for
+    generating gamma variates" (1977). Make a chooser before a loop, whose draws then share a word.
+    """
 
     def __init__(self, stream: Stream, values: Sequence[float], are_finite: bool = False) -> None:
         """Unless log weights `are_finite`, one that is NaN or +inf makes its value impossible."""
@@ -56,7 +102,7 @@ class Chooser:
         self._cells_left = Variable(code.integer(0))
 
     def draw(self, log_weights: Sequence[Value], check: Callable[[Value], None]) -> Value:
-        """`check` is given each draw that may be NaN, which means that no value is possible."""
+        """Draw a value. `check` is given each draw that may be NaN, because none is possible."""
         code, log_weights = self._code, [x.varying() for x in log_weights]
         if not code.is_hot:
             check(value := self._exactly(random.uniform(self._stream), log_weights))
@@ -100,16 +146,14 @@ class Chooser:
 
     def _of_more(self, cell: Value, log_weights: Sequence[Value]) -> tuple[Value, Value]:
         """A share F is out by at most 2 F (1 - F) times the relative error of the weights."""
-        largest = functools.reduce(maximum, log_weights)
-        weights = [rough_exp(maximum(x - largest, _NEGLIGIBLE)) for x in log_weights]
+        weights = [rough_exp(maximum(x, _NEGLIGIBLE)) for x in _less_the_largest(log_weights)]
         gaps, total = _gaps(self._middle(cell), weights)
         margin = (2.0**-self._bits + ROUGH_EXP_ERROR) / 2
         return self._picked(gaps), functools.reduce(minimum, map(abs, gaps)) > total * margin
 
     def _exactly(self, u: Value, log_weights: Sequence[Value]) -> Value:
         possible = [or_impossible(x) for x in log_weights]
-        largest = functools.reduce(maximum, possible)
-        gaps, total = _gaps(u, [exp(x - largest) for x in possible])
+        gaps, total = _gaps(u, [exp(x) for x in _less_the_largest(possible)])
         return total.is_nan().select(math.nan, self._picked(gaps))
 
     def _picked(self, gaps: Sequence[Value]) -> Value:
@@ -119,7 +163,12 @@ class Chooser:
         return value
 
 
+def _less_the_largest(log_weights: Sequence[Value]) -> list[Value]:
+    largest = functools.reduce(maximum, log_weights)
+    return [x - largest for x in log_weights]
+
+
 def _gaps(u: Value, weights: Sequence[Value]) -> tuple[list[Value], Value]:
-    """How far u is past the end of each weight but the last, on the scale of their total."""
+    """Return how far u times the total is past each cumulative weight, and that total."""
     *ends, total = itertools.accumulate(weights)
     return [u * total - end for end in ends], total

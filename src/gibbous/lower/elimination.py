@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.lanes import random
-from gibbous.lanes.choices import or_impossible
-from gibbous.lanes.elementary import exp, log
+from gibbous.lanes.choices import normalise, or_impossible, pick
+from gibbous.lanes.elementary import log
 from gibbous.lanes.program import Function
 from gibbous.lanes.random import Stream
-from gibbous.lanes.values import Memory, Value, Variable, maximum
+from gibbous.lanes.values import Memory, Value, Variable
 from gibbous.model.sparse.elimination import Elimination
 from gibbous.model.tables import Integers
 
@@ -124,29 +123,3 @@ class Eliminator:
                 with self._sources(bucket, entry) as place:
                     found[place] += probability
         return found
-
-
-def normalise(weights: Memory, count: Value) -> tuple[Value, Value]:
-    """Turn log weights into probabilities. Returns the largest, and the sum relative to that."""
-    code = count.code
-    largest, total = Variable(code.real(-1e308)), Variable(code.real(0))
-    with code.loop(count) as k:
-        largest.set(maximum(largest.value, weights[k]))
-    with code.loop(count) as k:
-        weights[k] = exp(weights[k] - largest.value)
-        total.add(weights[k])
-    share = 1.0 / maximum(total.value, 1.0)
-    with code.loop(count) as k:
-        weights[k] *= share
-    return largest.value, total.value
-
-
-def pick(stream: Stream, count: Value, probability: Callable[[Value], Value]) -> Value:
-    """A position from 0. The last possible one takes whatever rounding leaves over."""
-    code = count.code
-    left, position = Variable(random.uniform(stream)), Variable(code.real(0))
-    with code.loop(count) as k:
-        weight = probability(k)
-        position.set(k, where=(left.value > 0.0) & (weight > 0.0))
-        left.add(-weight)
-    return position.value

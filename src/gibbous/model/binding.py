@@ -14,6 +14,7 @@ from gibbous.algebra.expressions import Expr, Ref
 from gibbous.algebra.rewrite import names_in, refs
 from gibbous.distributions.law import Law
 from gibbous.errors import Problems, located, needing_memory
+from gibbous.heuristics import Heuristics
 from gibbous.model.axes import Labels, Place, declared_labels
 from gibbous.model.dimensions import lengths_in
 from gibbous.model.passes import checks, constants, early
@@ -59,13 +60,18 @@ class Binding:
 
 @needing_memory("this model")
 def bind(
-    specification: Specification, data: Values, seed: int = 0, *, predicts: bool = True
+    specification: Specification,
+    data: Values,
+    seed: int = 0,
+    *,
+    predicts: bool = True,
+    heuristics: Heuristics | None = None,
 ) -> Binding:
     """The seed is for the draws of a data block. Unless it `predicts`, every unknown is swept."""
     given = data
     data = {**data, **lengths_in(data, specification.dimensions)}
     data = _with_computed(specification.preparations, specification, data, seed)
-    store, steps = _settled(specification.statements, specification, data)
+    store, steps = _settled(specification.statements, specification, data, heuristics=heuristics)
     is_known = functools.cache(lambda name: ~np.isnan(store.values(name)))
     informative, roles = assign_roles(steps, store, predicts)
     steps = [
@@ -108,12 +114,13 @@ def _settled(
     specification: Specification,
     data: Values,
     seed: np.random.SeedSequence | None = None,
+    heuristics: Heuristics | None = None,
 ) -> tuple[Store, list[Step]]:
     """Check and order some statements, and compute their constants. Given a seed, draw too."""
     statements, data = _prepared(statements, specification, data, is_forward=seed is not None)
-    store, problems = Store(statements, specification.declarations, data), Problems()
+    store, problems = Store(statements, specification.declarations, data, heuristics), Problems()
     if len(fewer := without_copies(statements, store)) < len(statements):
-        statements, store = fewer, Store(fewer, specification.declarations, data)
+        statements, store = fewer, Store(fewer, specification.declarations, data, heuristics)
     for statement in statements:
         with problems.noted(), located(statement.span):
             for ref in refs(*statement.expressions):

@@ -13,6 +13,7 @@ from gibbous.algebra import stability
 from gibbous.algebra.expressions import INFINITY, ONE, ZERO, Expr, add, all_of, ifelse, operands
 from gibbous.algebra.rewrite import knowing_all_but, refs
 from gibbous.algebra.sums import spread
+from gibbous.heuristics import Heuristics
 from gibbous.lanes.schema import Field, FieldRole, Fields
 from gibbous.model.binding import Binding, Role
 from gibbous.model.facts import Facts
@@ -33,8 +34,13 @@ class Factors:
     """
 
     def __init__(
-        self, statements: Sequence[Statement], facts: Facts, is_levelled: bool = False
+        self,
+        statements: Sequence[Statement],
+        facts: Facts,
+        is_levelled: bool = False,
+        heuristics: Heuristics | None = None,
     ) -> None:
+        self.heuristics = heuristics or Heuristics.default()
         self._is_levelled = is_levelled
         self.facts, self.statements = facts, sorted(statements, key=lambda s: s.span.start)
         inliner = Inliner(self.statements, facts)
@@ -133,7 +139,8 @@ class BoundFactors(Factors):
     def __init__(self, binding: Binding) -> None:
         statements = [statement for step in binding.steps for statement in step.statements]
         self.binding, self.store = binding, binding.store.extension()
-        super().__init__(statements, Facts(statements, self.store), is_levelled=True)
+        facts = Facts(statements, self.store)
+        super().__init__(statements, facts, is_levelled=True, heuristics=self.store.heuristics)
         self._prefixes: Counter[str] = Counter()
         self._declared: dict[str, Field] = {}
         self.pieces = [

@@ -15,6 +15,7 @@ from gibbous.algebra.expressions import Extent, Ref
 from gibbous.algebra.printing import text
 from gibbous.algebra.rewrite import walk
 from gibbous.errors import GibbousError, Span, element, located, number
+from gibbous.heuristics import Heuristics
 from gibbous.model.describing import describe_shape
 from gibbous.model.statements import Declaration, Statement
 from gibbous.model.tables import MOST_DIMENSIONS, MOST_ROWS, Column, Table
@@ -30,7 +31,9 @@ class Store:
         statements: Sequence[Statement],
         declarations: Mapping[str, Declaration],
         data: Mapping[str, NDArray[np.float64]],
+        heuristics: Heuristics | None = None,
     ) -> None:
+        self.heuristics = heuristics or Heuristics.default()
         self.data, self._declarations = data, declarations
         self.first_index = statements[0].span.first_index if statements else 1  # For the user.
         self.definitions: dict[str, list[Statement]] = {}

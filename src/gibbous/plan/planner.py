@@ -1,8 +1,8 @@
-"""Choosing the updates of a sweep, by the model's structure and by counted work."""
+"""Applying the rules to a model, which gives a plan."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,127 +12,150 @@ from gibbous.distributions.declaration import Space
 from gibbous.errors import GibbousError, located
 from gibbous.model.binding import Role
 from gibbous.model.factors import BoundFactors
-from gibbous.plan.plan import Choice, Plan
+from gibbous.plan.plan import Choice, Kind, Plan, Refusal
+from gibbous.plan.rules import RULES, Rule
 from gibbous.plan.scan import RANDOM, Order, arranged, check_method
-from gibbous.updates.enumeration import Enumeration, staggered
-from gibbous.updates.exact import ExactDraw
-from gibbous.updates.gaussian.block import gaussian_blocks
-from gibbous.updates.hmc.members import (
-    marginal_block,
-    unmatched_block,
-    with_one_gradient_block,
-)
-from gibbous.updates.joint import joint_draws, tied_draws
-from gibbous.updates.marginals.counted import counted_labels
-from gibbous.updates.marginals.layers import collapsed_layers
-from gibbous.updates.rescaling import stretches
-from gibbous.updates.selection.members import selection_blocks
-from gibbous.updates.slices.constrained import ConstrainedSlice
-from gibbous.updates.slices.exchange import Exchange, exchanges
-from gibbous.updates.slices.gaps import with_gaps
-from gibbous.updates.slices.number import Slice
-from gibbous.updates.slices.through import SliceOnSums
-from gibbous.updates.swaps import swaps
+from gibbous.updates.hmc.members import with_one_gradient_block
 from gibbous.updates.unknown import Unknown
-from gibbous.updates.update import Declined, Update
-
-# For one unknown, the first of these that applies is taken.
-PREFERENCE: list[type[Update]] = [ExactDraw, Enumeration, SliceOnSums, Slice, ConstrainedSlice]
-
-# With method="auto", each of these in turn takes what it can of the unknowns that are left. It is
-# also shown the updates that they would have one at a time.
-BLOCKS: list[Callable[[Sequence[Unknown], Sequence[Update]], Iterable[Update]]] = [
-    counted_labels,
-    selection_blocks,
-    marginal_block,
-    gaussian_blocks,
-    collapsed_layers,
-    unmatched_block,
-    joint_draws,
-]
+from gibbous.updates.update import Update
 
 
 @np.errstate(over="ignore")  # Data that overflow here are reported when a chain starts.
 def plan(
     model: BoundFactors, method: str = "auto", order: Order = None, unblocked: Collection[str] = ()
 ) -> Plan:
-    """An order of the user's own is one of single updates, so it implies the textbook's.
+    """Choose the updates of a sweep.
 
-    A block that would move any of the `unblocked` arrays is left out.
+    An `order` of the user's is one of single updates, so it implies the textbook sweep. A block
+    that would move any of the `unblocked` arrays is left out.
     """
     check_method(method)
-    unknowns = [
-        Unknown(Subject.of(x), model) for role, x in model.pieces if role is not Role.OBSERVED
-    ]
-    splits = model.binding.pieces.values()
-    predicted = [split[Role.PREDICTED] for split in splits if Role.PREDICTED in split]
-    names = arranged([x.name for x in unknowns] + [x.name for x in predicted], order)
-
-    def in_order(choices: Iterable[Choice]) -> list[Choice]:
-        return sorted(
-            choices, key=lambda x: (names.index(x.update.name), x.update.unknown.subject.span.start)
-        )
-
-    textbook = Plan(in_order(_one_at_a_time(unknowns)), predicted, order == RANDOM)
+    planner = _Planner(model, order)
+    singles = planner.in_order(planner.textbook_choices())
     if method == "textbook" or order is not None:
-        return textbook
-    interludes = *swaps(unknowns), *stretches(unknowns)
-    textbook = replace(textbook, choices=[*map(staggered, textbook.choices)], interludes=interludes)
-    blocks: list[Update] = []
-    singles = textbook.choices
-    for find in BLOCKS:
-        left = [x for x in unknowns if not any(block.covers(x) for block in blocks)]
-        blocks += find(left, [choice.update for choice in singles]) if left else ()
-        singles = _not_covered(singles, blocks)
-    blocks = with_one_gradient_block(blocks)
-    blocks = [x for x in blocks if not any(y.name in unblocked for y in x.unknowns)]
-    singles = _not_covered(textbook.choices, blocks)
-    if not blocks:
-        return replace(textbook, choices=with_gaps(singles))
+        return Plan(singles, planner.predicted, order == RANDOM)
+    blocks = planner.blocks(singles, unblocked)
+    periodic = tuple(x.update for x in planner.choices(Kind.PERIODIC, singles))
     kept = [block.fallback for block in blocks if block.fallback]
-    fallback = [*map(Choice, kept), *_not_covered(textbook.choices, kept)]
-    textbook = replace(textbook, choices=with_gaps(in_order(fallback)))
-    return replace(textbook, choices=in_order([*map(Choice, blocks), *singles]), textbook=textbook)
+    singles = [*(Choice(x, Kind.BLOCK) for x in kept), *_not_covered(singles, kept)]
+    singles = planner.refined(planner.in_order(singles))
+    unblocked_plan = Plan(singles, planner.predicted, periodic_moves=periodic)
+    refusals = tuple(x for x in planner.refusals if not _are_covered(x.unknowns, blocks))
+    if not blocks:
+        return replace(unblocked_plan, refusals=refusals)
+    left = _not_covered(singles, blocks)
+    replaced = [x for x in singles if x not in left]
+    choices = [Choice(x, Kind.BLOCK, replaces=_touched(replaced, x)) for x in blocks]
+    choices = planner.in_order([*choices, *left])
+    return replace(unblocked_plan, choices=choices, textbook=unblocked_plan, refusals=refusals)
 
 
-def _not_covered(singles: Sequence[Choice], blocks: Sequence[Update]) -> list[Choice]:
+class _Planner:
+    """Applies the rules of each kind to the unknowns of one model, and notes their refusals."""
+
+    def __init__(self, model: BoundFactors, order: Order) -> None:
+        sampled = (piece for role, piece in model.pieces if role is not Role.OBSERVED)
+        self.unknowns = [Unknown(Subject.of(piece), model) for piece in sampled]
+        splits = model.binding.pieces.values()
+        self.predicted = [split[Role.PREDICTED] for split in splits if Role.PREDICTED in split]
+        self.refusals: list[Refusal] = []
+        self._names = arranged([x.name for x in (*self.unknowns, *self.predicted)], order)
+        rules = [x for x in RULES if x.name not in model.heuristics.skipped_rules]
+        self._rules = {kind: [x for x in rules if x.kind is kind] for kind in Kind}
+
+    def in_order(self, choices: Iterable[Choice]) -> list[Choice]:
+        """Sort updates by their first unknown: as the user lists them, and then as written."""
+
+        def place(choice: Choice) -> tuple[int, int]:
+            first = choice.update.unknown
+            return self._names.index(first.name), first.subject.span.start
+
+        return sorted(choices, key=place)
+
+    def choices(self, kind: Kind, singles: Sequence[Choice] = ()) -> Iterator[Choice]:
+        """Yield what the rules of a kind make of all the unknowns."""
+        for rule in self._rules[kind]:
+            yield from (Choice(x, kind) for x in self._apply(rule, self.unknowns, singles))
+
+    def textbook_choices(self) -> list[Choice]:
+        """Update one unknown at a time, except where that could never reach some states."""
+        ties = list(self.choices(Kind.TIE))
+        choices = [*ties, *self.choices(Kind.SUPPLEMENT)]
+        for unknown in self.unknowns:
+            if not any(tie.update.covers(unknown) for tie in ties):
+                with located(unknown.subject.span):
+                    choices += map(self._single, _parts(unknown))
+        return choices
+
+    def blocks(self, singles: Sequence[Choice], unblocked: Collection[str]) -> list[Update]:
+        """Let each rule for blocks in turn take what it can of the unknowns that are left."""
+        blocks: list[Update] = []
+        for rule in self._rules[Kind.BLOCK]:
+            left = [x for x in self.unknowns if not _are_covered([x], blocks)]
+            blocks += self._apply(rule, left, singles := _not_covered(singles, blocks))
+        blocks = with_one_gradient_block(blocks)
+        return [x for x in blocks if not any(y.name in unblocked for y in x.unknowns)]
+
+    def refined(self, singles: list[Choice]) -> list[Choice]:
+        """Put each refinement in the place of the single updates of its unknowns."""
+        for rule in self._rules[Kind.REFINEMENT]:
+            replaceable = [x for x in singles if x.kind is Kind.SINGLE]
+            for update in self._apply(rule, self.unknowns, replaceable):
+                first, *others = (x for x in replaceable if x.update.unknown in update.unknowns)
+                is_variant = type(update) is type(first.update)
+                choice = replace(first, update=update) if is_variant else Choice(update, rule.kind)
+                singles = [choice if x is first else x for x in singles if x not in others]
+        return singles
+
+    def _single(self, unknown: Unknown) -> Choice:
+        """Take the first single update that applies to a node, or else to each of its elements."""
+        if choice := self._first_single(unknown) or self._first_single(unknown.by_element()):
+            return choice
+        raise GibbousError(f"no rule gives an update of {unknown}", cure="Skip fewer rules.")
+
+    def _first_single(self, unknown: Unknown) -> Choice | None:
+        objections: list[str] = []
+        for rule in self._rules[Kind.SINGLE]:
+            for outcome in rule.apply([unknown], []):
+                if isinstance(outcome, Update):
+                    return Choice(outcome, Kind.SINGLE, tuple(objections))
+                objections += [outcome.reason] if outcome.reason else []
+        return None
+
+    def _apply(
+        self, rule: Rule, unknowns: Sequence[Unknown], singles: Sequence[Choice]
+    ) -> list[Update]:
+        updates = []
+        for outcome in rule.apply(unknowns, [x.update for x in singles]) if unknowns else ():
+            if isinstance(outcome, Update):
+                updates.append(outcome)
+            elif outcome.reason:
+                about = outcome.unknowns or tuple(unknowns)
+                self.refusals.append(Refusal(rule.name, about, outcome.reason))
+        return updates
+
+
+def _parts(unknown: Unknown) -> list[Unknown]:
+    """Split an unknown into the parts that each have one conditional."""
+    if unknown.is_partly_observed and unknown.subject.space is Space.POSITIVE_DEFINITE:
+        cause = f"{unknown} is a positive definite matrix of which only a part is observed"
+        raise GibbousError(cause, cure="Give all of its elements as data, or none.")
+    return unknown.unrolled()
+
+
+def _are_covered(unknowns: Iterable[Unknown], blocks: Sequence[Update]) -> bool:
+    return all(any(block.covers(x) for block in blocks) for x in unknowns)
+
+
+def _not_covered(choices: Iterable[Choice], blocks: Sequence[Update]) -> list[Choice]:
+    """Return the updates that must stay in a sweep beside some blocks."""
     return [
         x
-        for x in singles
-        if isinstance(x.update, Exchange)
-        or not all(any(block.covers(y) for block in blocks) for y in x.update.unknowns)
+        for x in choices
+        if x.kind is Kind.SUPPLEMENT or not _are_covered(x.update.unknowns, blocks)
     ]
 
 
-def _one_at_a_time(unknowns: Sequence[Unknown]) -> Iterator[Choice]:
-    """Except where that could never reach some states."""
-    if not unknowns:
-        return
-    tied = list(tied_draws(unknowns))
-    yield from map(Choice, (*tied, *exchanges(unknowns[0].model, unknowns)))
-    for unknown in unknowns:
-        if not any(update.covers(unknown) for update in tied):
-            with located(unknown.subject.span):
-                yield from _choices(unknown)
-
-
-def _choices(whole: Unknown) -> Iterator[Choice]:
-    is_partial = whole.is_partly_observed
-    if is_partial and whole.subject.space is Space.POSITIVE_DEFINITE:
-        cause = f"{whole} is a positive definite matrix of which only a part is observed"
-        raise GibbousError(cause, cure="Give all of its elements as data, or none.")
-    for unknown in whole.unrolled():
-        choice = _first(unknown, [ConstrainedSlice] if is_partial else PREFERENCE)
-        choice = choice or _first(unknown.by_element(), PREFERENCE)
-        assert choice
-        yield choice
-
-
-def _first(unknown: Unknown, kinds: list[type[Update]]) -> Choice | None:
-    objections: list[str] = []
-    for kind in kinds:
-        try:
-            return Choice(kind(unknown), tuple(objections))
-        except Declined as declined:
-            objections += declined.args
-    return None
+def _touched(choices: Iterable[Choice], block: Update) -> tuple[Choice, ...]:
+    """Return the updates that share an unknown with a block."""
+    return tuple(x for x in choices if any(map(block.covers, x.update.unknowns)))

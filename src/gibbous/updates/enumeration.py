@@ -27,21 +27,14 @@ from gibbous.algebra.expressions import (
 from gibbous.algebra.rewrite import fresh_counter, substitute, walk
 from gibbous.algebra.sums import spread
 from gibbous.distributions.declaration import Space
-from gibbous.distributions.discrete import categorical_draw
-from gibbous.lanes.choices import Chooser, or_impossible
-from gibbous.lanes.elementary import exp
-from gibbous.lanes.values import Value, Variable, maximum
+from gibbous.lanes.choices import Chooser, exponentiate, or_impossible, pick
+from gibbous.lanes.values import Value
 from gibbous.lower.frame import Frame, is_hot
 from gibbous.lower.motion import is_costly_call
 from gibbous.lower.rows import Manner
 from gibbous.model.alike import reordered
-from gibbous.plan.plan import Choice
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Sweep, Update
-
-_MOST_COUNTS = 24  # Past this, slice sampling a count takes fewer evaluations.
-_MOST_WRITTEN_OUT, _LARGEST_WRITTEN_OUT = 8, 800  # Values, and the size of all their weights.
-_STRETCH = 128  # Rows that are staggered together: few enough to stay in the fastest cache.
 
 
 class Enumeration(Update):
@@ -59,7 +52,11 @@ class Enumeration(Update):
             for bound, end in zip(subject.law.bounds, (values.lowest, values.highest), strict=True)
         )
         count = unknown.table.evaluate(last - first + 1).max()
-        if count > (_MOST_COUNTS if subject.space is Space.INTEGER else 1e7):
+        if count > (
+            unknown.model.heuristics.max_enumerated_counts
+            if subject.space is Space.INTEGER
+            else 1e7
+        ):
             raise Declined
         self._log_density = unknown.conditional.log_density
         taken = subject.domain.counters.union(*(x.counters for x in walk(self._log_density)))
@@ -74,14 +71,14 @@ class Enumeration(Update):
 
     def _written_out(self, count: int) -> dict[float, Expr]:
         """The log weight of each value that is not plainly impossible, if each gets its code."""
-        unknown, loop = self.unknown, self._values
+        unknown, loop, heuristics = self.unknown, self._values, self.unknown.model.heuristics
         is_fixed = not (loop.first.counters or loop.last.counters or unknown.conditional.opaque)
-        if not is_fixed or count > _MOST_WRITTEN_OUT:
+        if not is_fixed or count > heuristics.max_unrolled_values:
             return {}
         first = unknown.table.evaluate(loop.first).item()
         weights = {first + k: self._at(Number(first + k)) for k in range(count)}
         weights = {k: x for k, x in weights.items() if -INFINITY not in operands("add", x)}
-        is_small = sum(x.size for x in weights.values()) <= _LARGEST_WRITTEN_OUT
+        is_small = sum(x.size for x in weights.values()) <= heuristics.max_unrolled_weights_size
         pays = len(weights) > 2 and is_small and is_hot(unknown.table)
         return weights if pays or len(weights) == 2 else {}
 
@@ -124,7 +121,10 @@ class Enumeration(Update):
         unknown, order = self.unknown, None
         if self.is_staggered:
             rows = np.arange(unknown.table.size)
-            order = reordered(unknown.table, np.lexsort((rows % 2, rows // _STRETCH)))
+            order = reordered(
+                unknown.table,
+                np.lexsort((rows % 2, rows // unknown.model.heuristics.staggered_rows)),
+            )
         return root.each(unknown.subject.domain, uses, unknown.changed, order, manner)
 
     def _check(self, frame: Frame, value: Value) -> None:
@@ -133,29 +133,31 @@ class Enumeration(Update):
         frame.state.fail_if(value.is_nan(), frame.row, self.unknown.subject, cause, cure)
 
     def _in_a_loop(self, frame: Frame, sweep: Sweep, log_weight: Expr) -> Value:
-        code, loop, unknown = frame.code, self._values, self.unknown
+        loop, unknown = self._values, self.unknown
         block = frame.blank(Domain((Loop(loop.counter, ONE, loop.last - loop.first + 1),)))
-        largest = Variable(code.real(-math.inf))
         for inner, position in frame.entries(Domain((loop,)), [log_weight]):
             weight = inner.real(log_weight)
             if unknown.conditional.opaque:
                 weight += unknown.opaque_log_density(frame.inner(), inner.real(loop.counter))
-            block.memory[position] = weight = or_impossible(weight)
-            largest.set(maximum(largest.value, weight))
-        with code.loop(block.length) as k:
-            block.memory[k] = exp(block.memory[k] - largest.value)
-        return categorical_draw(sweep.stream, block) + frame.real(loop.first - 1)
+            block.memory[position] = or_impossible(weight)
+        _, total = exponentiate(block.memory, block.length)
+        drawn = pick(sweep.stream, block.length, block.memory.__getitem__, total)
+        return (total > 0.0).select(drawn + frame.real(loop.first), math.nan)
 
 
-def staggered(choice: Choice) -> Choice:
-    """Where labels read each other, take every other one, and then those between.
+def staggered(_: Sequence[Unknown], singles: Sequence[Update]) -> Iterator[Update]:
+    """Where the elements of an unknown read each other, take every other one, and then the rest.
 
     The next row is often a neighbour, whose draw cannot begin until this one's has ended. Rows
     further apart seldom are, so the processor overlaps them. Any fixed order is a valid sweep.
     """
-    update, unknown = copy.copy(choice.update), choice.update.unknown
-    if not isinstance(update, Enumeration) or unknown.table.size < _STRETCH:
-        return choice
-    is_direct = not (unknown.feeds or unknown.conditional.opaque)  # Those go by the row's number.
-    update.is_staggered = is_direct and unknown.name in unknown.conditional.log_density.unknowns
-    return replace(choice, update=update) if update.is_staggered else choice
+    for update in singles:
+        unknown = update.unknown
+        is_long = unknown.table.size >= unknown.model.heuristics.staggered_rows
+        # Stored nodes and opaque factors find their rows by the row's number.
+        if isinstance(update, Enumeration) and is_long and not unknown.feeds:
+            conditional = unknown.conditional
+            if not conditional.opaque and unknown.name in conditional.log_density.unknowns:
+                variant = copy.copy(update)
+                variant.is_staggered = True
+                yield variant

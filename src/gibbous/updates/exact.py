@@ -24,9 +24,10 @@ from gibbous.updates.update import Declined, Sweep, Update
 class ExactDraw(Update):
     def __init__(self, unknown: Unknown) -> None:
         super().__init__(unknown)
-        subject, conditional = unknown.subject, unknown.conditional
-        if subject.space is Space.CATEGORY:
+        subject = unknown.subject
+        if subject.space is Space.CATEGORY or (subject.axes.loops and unknown.is_partly_observed):
             raise Declined
+        conditional = unknown.conditional
         if conditional.match is None:
             raise Declined(conditional.obstacle)
         match = conditional.match

@@ -17,8 +17,7 @@ from gibbous.model.factors import BoundFactors
 from gibbous.model.passes import checks, early
 from gibbous.model.reads import mark_known, occurrences, writes
 from gibbous.model.statements import Stochastic
-from gibbous.plan.plan import Choice, Plan
-from gibbous.plan.planner import PREFERENCE
+from gibbous.plan.plan import Choice, Kind, Plan
 from gibbous.updates.draws import draw_node, validity
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Sweep, Update
@@ -91,13 +90,13 @@ def replaced(plan: Plan, update: GivenDraw) -> Plan:
     """An update that moves other nodes too must stay, and the user's then comes last."""
     own = positions_of(update.unknown)
 
-    def is_covered(other: Update) -> bool:
-        is_alike = type(other) in PREFERENCE and other.name == update.name
-        return is_alike and bool(np.isin(positions_of(other.unknown), own).all())
+    def is_covered(other: Choice) -> bool:
+        is_alike = other.kind is Kind.SINGLE and other.update.name == update.name
+        return is_alike and bool(np.isin(positions_of(other.update.unknown), own).all())
 
-    covered = [k for k, choice in enumerate(plan.choices) if is_covered(choice.update)]
+    covered = [k for k, choice in enumerate(plan.choices) if is_covered(choice)]
     choices = [choice for k, choice in enumerate(plan.choices) if k not in covered]
-    choices.insert(min(covered, default=len(choices)), Choice(update, ()))
+    choices.insert(min(covered, default=len(choices)), Choice(update))
     return replace(
         plan, choices=choices, textbook=plan.textbook and replaced(plan.textbook, update)
     )

@@ -33,12 +33,6 @@ from gibbous.model.store import Store
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Sweep, Update
 
-# On cliques: the entries that blocks of tied labels may share, and the most in one of a block that
-# holds only a part of such a group.
-_SPARE_ENTRIES, _WIDEST_PART = 1 << 18, 1 << 5
-_MOST_ENUMERATED = 24  # With more values, a single update may not be able to jump to any of them.
-_MOST_LABELS = 20_000  # Examining the zeros of more would take over ten seconds.
-
 
 def fill(root: Frame, labels: Labels, tables: Memory) -> None:
     for potential, start in zip(labels.potentials, labels.starts, strict=False):
@@ -105,16 +99,21 @@ class BlockDraws(Update):
     ) -> None:
         super().__init__(*(x for x in unknowns if x.name in names))
         self.labels = labels = Labels(self.unknown.model, names)
-        if len(counts := labels.counts) > _MOST_LABELS:
+        heuristics = self.unknown.model.heuristics
+        if len(counts := labels.counts) > heuristics.max_tied_unknowns:
             warn(doubt(listing(sorted(names))))
             raise Declined
         tables = list(labels.tables())
         scopes = [steps for _, steps in tables]
         groups = _tied_groups(labels, tables, state)
-        orders, unproved = group_orders(counts, scopes, groups, WIDEST_CLIQUE, _SPARE_ENTRIES)
+        orders, unproved = group_orders(
+            counts, scopes, groups, WIDEST_CLIQUE, heuristics.spare_clique_entries
+        )
         self.reason = "zeros tie some of them together, so one at a time they might never move"
         if unproved:
-            orders += overlapping_orders({v: counts[v] for v in unproved}, scopes, _WIDEST_PART, 2)
+            orders += overlapping_orders(
+                {v: counts[v] for v in unproved}, scopes, heuristics.max_partial_clique_entries, 2
+            )
             self.reason = doubt(listing(sorted(names)))
             warn(self.reason)
         if not orders:
@@ -142,7 +141,7 @@ def doubt(named: str) -> str:
     return f"{cause}, so a chain may not reach every state"
 
 
-def tied_draws(unknowns: Sequence[Unknown]) -> Iterator[Update]:
+def tied_draws(unknowns: Sequence[Unknown], _: Sequence[Update]) -> Iterator[Update]:
     """One for each set of arrays that zeros tie together."""
     everything = tabulated(unknowns[0].model)
     shared = [x for x in everything.potentials if everything.joins(x).any()]
@@ -201,7 +200,8 @@ def _has_zeros(labels: Labels, potential: Potential, state: Store | None) -> boo
 def _tied_groups(labels: Labels, tables: Sequence[Source], state: Store | None) -> list[list[int]]:
     """All the labels are one group, unless the zeros at a generic state show otherwise."""
     counts = labels.counts
-    if state is not None and max(counts) <= _MOST_ENUMERATED:
+    # With more values, a single update may not be able to jump to any of them.
+    if state is not None and max(counts) <= labels.model.heuristics.max_enumerated_counts:
         entries = labels.entries_at(state)
         with contextlib.suppress(Impossible):
             return Zeros(counts, (potential_at(x, entries, counts) for x in tables)).tied_groups()

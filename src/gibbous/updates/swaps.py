@@ -2,7 +2,7 @@
 
 With free means, a wide component on the wrong side of a narrow one drifts across it. An ordering
 presses the two together for ever. Swapping everything else about them, but not the ordered values,
-is that same crossing. It is its own inverse, so the ratio of joint densities accepts it.
+is that same crossing. It is a symmetric Metropolis proposal, since it is its own inverse.
 """
 
 from __future__ import annotations
@@ -10,87 +10,79 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gibbous.algebra.expressions import Counter
 from gibbous.algebra.intervals import Interval
 from gibbous.distributions.declaration import Space
 from gibbous.errors import listing
-from gibbous.lanes import random
-from gibbous.lanes.values import Value
-from gibbous.lower.blanket import Blanket
-from gibbous.lower.frame import Frame
+from gibbous.lanes.values import Operand
 from gibbous.model.mixtures.components import Components, components_of
-from gibbous.updates.unknown import Unknown, positions_by_array
-from gibbous.updates.update import Sweep, Update
+from gibbous.updates.metropolis import MetropolisMove
+from gibbous.updates.unknown import Unknown
+from gibbous.updates.update import Declined, Sweep, Update
 
-_MOST_COMPONENTS = 12  # With more, each pair's turn would come too seldom to matter.
 
-
-class Swaps(Update):
-    """Each run tries one pair of neighbours, in turn."""
+class Swaps(MetropolisMove):
+    """Proposes to swap one pair of neighbouring components. The pairs take turns."""
 
     method = "swap of neighbours"
 
     def __init__(self, components: Components, unknowns: Sequence[Unknown]) -> None:
-        super().__init__(*unknowns)
-        model, self._components = self.unknown.model, components
-        self._turn = self.fields.tuning("turn")  # The count of tries, which picks the next pair.
-        self._positions = positions_by_array(unknowns)
-        self._blanket = Blanket.of_all(model, self._positions.items())
+        super().__init__(unknowns)
+        self._components = components
+        self._turn = self.fields.tuning("turn")  # How many swaps have been tried.
         self.reason = f"now and then, so that the order of {listing(components.ordered)} is no trap"
 
-    def _partners(self, name: str) -> np.typing.NDArray[np.int64]:
-        """By pair of components and element: the element that it changes places with."""
+    def propose(self, sweep: Sweep) -> Operand:
+        root, code, labels = sweep.root, sweep.root.code, self._components.labels
+        turn = code.field(self._turn)
+        pair = turn.first_lane().to_integer() % code.number(self._components.count - 1)
+        turn[0] += 1.0
+        for name, positions in self.positions.items():
+            array, size = root.state.array(code, name), code.number(len(positions))
+            with code.loop(size) as k:
+                if name in labels:
+                    cell, first = array + code.table(positions)[k], (pair + labels[name]).to_real()
+                    is_moved = cell[0].equals(first) | cell[0].equals(first + 1.0)
+                    cell[0] = is_moved.select(2.0 * first + 1.0 - cell[0], cell[0])
+                else:
+                    other = code.table(self._partners(name))[pair * size + k]
+                    is_moved, a, b = k < other, array[k], array[other]
+                    array[k], array[other] = is_moved.select(b, a), is_moved.select(a, b)
+        return 0.0
+
+    def _partners(self, name: str) -> NDArray[np.int64]:
+        """Tabulate, by pair of components and element, the element that it changes places with."""
         count, shape = self._components.count, self.unknown.model.store.shape(name)
         orders = np.array([np.r_[:k, k + 1, k, k + 2 : count] for k in range(count - 1)])
         places = np.arange(np.prod(shape)).reshape(1, *shape).repeat(count - 1, axis=0)
         return self._components.renumbered(name, places, orders)
 
-    def _swap(self, root: Frame, pair: Value, lanes: Value) -> None:
-        code = root.code
-        for name, positions in self._positions.items():
-            array, size = root.state.array(code, name), code.number(len(positions))
-            with code.loop(size) as k:
-                if name in self._components.labels:
-                    cell = array + code.table(positions)[k]
-                    first = (pair + self._components.labels[name]).to_real()
-                    is_moved = lanes & (cell[0].equals(first) | cell[0].equals(first + 1.0))
-                    cell[0] = is_moved.select(2.0 * first + 1.0 - cell[0], cell[0])
-                else:
-                    other = code.table(self._partners(name))[pair * size + k]
-                    is_moved, a, b = lanes & (k < other), array[k], array[other]
-                    array[k], array[other] = is_moved.select(b, a), is_moved.select(a, b)
-        self._blanket.refresh(root)
 
-    def emit(self, sweep: Sweep) -> None:
-        root, code = sweep.root, sweep.root.code
-        turn = code.field(self._turn)
-        pair = turn.first_lane().to_integer() % code.number(self._components.count - 1)
-        turn[0] += 1.0
-        before = self._blanket.log_density(root)
-        self._swap(root, pair, code.mask(True))
-        gain = self._blanket.log_density(root) - before
-        self._swap(root, pair, ~(gain > -random.exponential(sweep.stream)))
-
-
-def swaps(unknowns: Sequence[Unknown]) -> Iterator[Update]:
-    """For each ordered mixture whose components have something else of their own."""
-    for components in components_of(unknowns[0].model) if unknowns else ():
-        if components.ordered and (moved := swapped_with(components, unknowns)):
+def swaps(unknowns: Sequence[Unknown], _: Sequence[Update]) -> Iterator[Update | Declined]:
+    """Make a swap for each ordered mixture whose components have some other parameter."""
+    model = unknowns[0].model
+    limit = model.heuristics.max_swapped_components
+    for components in components_of(model):
+        if components.ordered and components.count > limit:
+            ordered = (x for x in unknowns if x.name in (*components.ordered, *components.labels))
+            yield Declined(f"the mixture has more than {limit} components", ordered)
+        elif components.ordered and (moved := swapped_with(components, unknowns)):
             yield Swaps(components, moved)
 
 
 def swapped_with(
     components: Components, unknowns: Sequence[Unknown], also: Collection[str] = ()
 ) -> list[Unknown]:
-    """What a swap moves, with some further arrays. Nothing, if only labels would change."""
+    """Return what a swap moves, and the arrays in `also`. It is empty if only labels would move."""
     labels = [x for x in unknowns if x.name in components.labels]
     others = [
         x for x in unknowns if x not in labels and (x.name in also or _is_permutable(x, components))
     ]
-    is_closed = all(_takes_every_value(x, components) for x in labels)
-    is_possible = others and is_closed and components.count <= _MOST_COMPONENTS
-    return [*others, *labels] if is_possible else []
+    if not others or components.count > others[0].model.heuristics.max_swapped_components:
+        return []
+    return [*others, *labels] if all(_takes_every_value(x, components) for x in labels) else []
 
 
 def _takes_every_value(label: Unknown, components: Components) -> bool:

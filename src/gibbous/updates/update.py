@@ -24,7 +24,19 @@ from gibbous.updates.unknown import Unknown
 
 
 class Declined(Exception):
-    """A kind of update does not apply. The argument says why, or is empty if that is obvious."""
+    """A kind of update does not apply. A constructor raises this, and a planner's rule yields it.
+
+    The plan shows the `reason`, a clause. It is left empty only where nobody would have expected
+    the update, as for enumeration of a real number.
+    """
+
+    def __init__(self, reason: str = "", unknowns: Iterable[Unknown] = ()) -> None:
+        super().__init__(reason)
+        self.reason, self.unknowns = reason, tuple(unknowns)
+
+    def about(self, unknowns: Iterable[Unknown]) -> Declined:
+        """Return the same refusal, naming the unknowns that the update would have moved."""
+        return Declined(self.reason, unknowns)
 
 
 @dataclass(frozen=True)

@@ -181,7 +181,7 @@ class _TextModel(GivenModel):
         names, statements = arranged(self.unknowns, order), self._statements
         if order is not None:
             statements = sorted(statements, key=lambda statement: names.index(statement.name))
-        choices = [Choice(GivenDraw(statement, self._bound), ()) for statement in statements]
+        choices = [Choice(GivenDraw(statement, self._bound)) for statement in statements]
         return _TextSampler(Programs(self._bound, Plan(choices, [], order == RANDOM)))
 
 

@@ -13,7 +13,7 @@ from gibbous.explain.formulae.tidying import Tidier
 from gibbous.model.factors import BoundFactors, Factors
 from gibbous.model.statements import Stochastic
 from gibbous.plan import planner
-from gibbous.plan.plan import Plan
+from gibbous.plan.plan import Choice, Kind, Plan
 from gibbous.plan.scan import RANDOM, Order, arranged
 from gibbous.updates.update import Update
 
@@ -29,10 +29,11 @@ class Stages:
     plan: Plan | None = None
 
 
-def _follows_its_conditional(update: Update) -> bool:
+def _follows_its_conditional(choice: Choice) -> bool:
     """That of a partly observed vector is for all its elements."""
-    is_cut = update.unknown.subject.axes.loops and update.unknown.is_partly_observed
-    return type(update) in planner.PREFERENCE and not is_cut
+    unknown = choice.update.unknown
+    is_cut = unknown.subject.axes.loops and unknown.is_partly_observed
+    return choice.kind is Kind.SINGLE and not is_cut
 
 
 def stages(factors: Factors, order: Order, method: str = "textbook") -> Stages:
@@ -43,8 +44,10 @@ def stages(factors: Factors, order: Order, method: str = "textbook") -> Stages:
     if isinstance(factors, BoundFactors):
         chosen = planner.plan(factors, method, order)
         updates = [
-            Result(x.unknown.conditional, factors, tidier, x) if _follows_its_conditional(x) else x
-            for x in (choice.update for choice in chosen.choices)
+            Result(x.unknown.conditional, factors, tidier, x)
+            if _follows_its_conditional(choice)
+            else x
+            for choice, x in zip(chosen.choices, chosen.updates, strict=True)
         ]
         return Stages(updates, chosen.predicted, chosen.is_random_scan, tidier, chosen)
     if method != "textbook":

@@ -47,7 +47,7 @@ def emit_sweep(state: State, plan: Plan) -> float:
     updates = [_function(state, plan, x, len(plan.choices) == 1) for x in plan.updates]
     with state.program.function("sweep") as sweep:
         number, is_settling = sweep.arguments[:2]
-        if plan.interludes:
+        if plan.periodic_moves:
             _emit_interludes(state, sweep, plan)
         if plan.is_random_scan:
             _emit_random_scan(state, sweep, updates)
@@ -113,7 +113,7 @@ def _emit_interludes(state: State, sweep: Function, plan: Plan) -> None:
     with sweep.when((waited[0] >= (number > 0).select(*_INTERLUDE_PERIODS)).any(), likely=False):
         for update in plan.updates:
             update.catch_up(Frame.root(state, sweep), state.stream(sweep))
-        for update in plan.interludes:
+        for update in plan.periodic_moves:
             sweep.call(_function(state, plan, update, is_alone=False), number)
         waited[0], sweep.workspace(1, DISTURBED)[0] = 0.0, 1.0
 

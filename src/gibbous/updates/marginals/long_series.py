@@ -13,11 +13,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from gibbous.lanes import random
+from gibbous.lanes.choices import pick
 from gibbous.lanes.elementary import exp, log
 from gibbous.lanes.program import Function, Passing
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Value, Variable, floor, minimum, sqrt
-from gibbous.lower.elimination import pick
 from gibbous.lower.work import count_work
 
 _HEAD = 64.0  # The terms that are added one by one. The relative error is then under 1e-6.

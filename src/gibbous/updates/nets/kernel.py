@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from gibbous.lanes import random
+from gibbous.lanes.choices import normalise, pick
 from gibbous.lanes.program import Function, Program
 from gibbous.lanes.values import Memory, Value, floor
-from gibbous.lower.elimination import normalise, pick
 from gibbous.lower.lookups import Tables
 from gibbous.lower.state import Purpose, stream_of
 from gibbous.updates.nets.layout import Layout

@@ -96,9 +96,9 @@ class Exchange(Update):
         )
 
 
-def exchanges(model: BoundFactors, unknowns: Sequence[Unknown]) -> Iterator[Exchange]:
+def exchanges(unknowns: Sequence[Unknown], _: Sequence[Update]) -> Iterator[Exchange]:
     """For each observed sum, and for unknown counts that must add up to an unknown size."""
-    taken: set[tuple[str, int]] = set()
+    model, taken = unknowns[0].model, set[tuple[str, int]]()
     for role, piece in model.pieces:
         law = piece.law
         if law.distribution is SUM and role is Role.OBSERVED and piece.unknowns:

@@ -7,7 +7,7 @@ So each gap is sliced together with the next, which gives up what the first gain
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -16,13 +16,10 @@ from gibbous.algebra.rewrite import at
 from gibbous.lanes.values import Value, maximum, minimum
 from gibbous.lower.blanket import Blanket
 from gibbous.model.statements import Deterministic
-from gibbous.plan.plan import Choice
 from gibbous.updates.slices.step import TUNING_SIZE, slice_step
 from gibbous.updates.slices.through import SliceOnSums, Sums
 from gibbous.updates.unknown import Unknown, positions_by_array
-from gibbous.updates.update import Sweep, Update
-
-_MOST_GAPS = 12  # Each step evaluates the priors of them all.
+from gibbous.updates.update import Declined, Sweep, Update
 
 
 class Gaps(Update):
@@ -71,17 +68,17 @@ class Gaps(Update):
             slice_step(sweep.stream, own, sweep.adaptation, start, log_density, bounds)
 
 
-def with_gaps(choices: Sequence[Choice]) -> list[Choice]:
-    """The updates of the terms of each running sum become one."""
-    found = list(choices)
-    for total in sorted(found[0].update.unknown.model.stored) if found else ():
-        own = [x for x in found if _is_term(x.update, total)]
-        unknowns = [x.update.unknown for x in own]
-        if 1 < sum(len(x.positions) for x in unknowns) <= _MOST_GAPS:
-            gaps = Gaps(sorted(unknowns, key=_place), total)
-            if gaps.sums.collected:
-                found = [Choice(gaps) if x is own[0] else x for x in found if x not in own[1:]]
-    return found
+def gaps(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> Iterator[Update | Declined]:
+    """Make one update of the terms of each running sum that is stored."""
+    model = unknowns[0].model
+    limit = model.heuristics.max_gaps
+    for total in sorted(model.stored):
+        terms = [x.unknown for x in singles if _is_term(x, total)]
+        if (count := sum(len(x.positions) for x in terms)) > limit:
+            yield Declined(f"there are more than {limit} of them", terms)
+        elif count > 1 and (update := Gaps(sorted(terms, key=_place), total)).sums.collected:
+            singles = [x for x in singles if x.unknown not in terms]
+            yield update
 
 
 def _is_term(update: Update, total: str) -> bool:

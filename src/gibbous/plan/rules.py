@@ -1,0 +1,75 @@
+"""The planner's rules, in order of preference. A new kind of update is one more line of `RULES`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from gibbous.plan.plan import Kind
+from gibbous.updates.enumeration import Enumeration, staggered
+from gibbous.updates.exact import ExactDraw
+from gibbous.updates.gaussian.block import gaussian_blocks
+from gibbous.updates.hmc.members import marginal_block, unmatched_block
+from gibbous.updates.joint import joint_draws, tied_draws
+from gibbous.updates.marginals.counted import counted_labels
+from gibbous.updates.marginals.layers import collapsed_layers
+from gibbous.updates.rescaling import rescalings
+from gibbous.updates.selection.members import selection_blocks
+from gibbous.updates.slices.constrained import ConstrainedSlice
+from gibbous.updates.slices.exchange import exchanges
+from gibbous.updates.slices.gaps import gaps
+from gibbous.updates.slices.number import Slice
+from gibbous.updates.slices.through import SliceOnSums
+from gibbous.updates.swaps import swaps
+from gibbous.updates.unknown import Unknown
+from gibbous.updates.update import Declined, Update
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A way of finding updates.
+
+    `apply(unknowns, singles)` is given the unknowns that are still to be had, of which there is at
+    least one, and the single updates that they have so far. It yields the updates that it makes,
+    and a `Declined` for unknowns that it nearly took. The plan prints that as "No `name` for ...".
+    """
+
+    name: str
+    kind: Kind
+    apply: Callable[[Sequence[Unknown], Sequence[Update]], Iterable[Update | Declined]]
+
+    @staticmethod
+    def single(name: str, make: Callable[[Unknown], Update]) -> Rule:
+        """Return the rule for an update of one unknown, whose constructor may raise `Declined`."""
+
+        def apply(unknowns: Sequence[Unknown], _: Sequence[Update]) -> Iterator[Update | Declined]:
+            for unknown in unknowns:
+                try:
+                    yield make(unknown)
+                except Declined as declined:
+                    yield declined
+
+        return Rule(name, Kind.SINGLE, apply)
+
+
+RULES = [
+    Rule("draw across zeros", Kind.TIE, tied_draws),
+    Rule("exchange within a sum", Kind.SUPPLEMENT, exchanges),
+    Rule.single("exact draw", ExactDraw),
+    Rule.single("enumeration", Enumeration),
+    Rule.single("slice sampling on sums", SliceOnSums),
+    Rule.single("slice sampling", Slice),
+    Rule.single("constrained slice sampling", ConstrainedSlice),
+    # The textbook sweep ends here.
+    Rule("counting of labels", Kind.BLOCK, counted_labels),
+    Rule("variable selection", Kind.BLOCK, selection_blocks),
+    Rule("marginalisation", Kind.BLOCK, marginal_block),
+    Rule("joint normal draw", Kind.BLOCK, gaussian_blocks),
+    Rule("conjugate marginalisation", Kind.BLOCK, collapsed_layers),
+    Rule("Hamiltonian Monte Carlo", Kind.BLOCK, unmatched_block),
+    Rule("variable elimination", Kind.BLOCK, joint_draws),
+    Rule("staggered order", Kind.REFINEMENT, staggered),
+    Rule("pairing of gaps", Kind.REFINEMENT, gaps),
+    Rule("reordering of components", Kind.PERIODIC, swaps),
+    Rule("rescaling of effects", Kind.PERIODIC, rescalings),
+]
