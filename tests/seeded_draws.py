@@ -29,7 +29,7 @@ def models():
         yield f"bench/{folder.name}", (folder / "model.bug").read_text(), data
     for path in sorted(ROOT.glob("tests/**/cases/*.toml")):
         for name, case in tomllib.loads(path.read_text()).items():
-            data = {key: x for key, x in case.items() if key not in ("model", "thorough")}
+            data = {key: x for key, x in case.items() if key not in ("model", "plan", "thorough")}
             yield f"{path.stem}/{name}", case["model"], data
 
 
