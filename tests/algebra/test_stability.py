@@ -109,6 +109,39 @@ CASES = {
         lambda b: E(-E(b)) - E(-2 * E(b)),
         FAR[1:6],
     ),
+    **{
+        f"outside two limits, {f}": (
+            f"y ~ dbern({f}(900 - b) - {f}(-b))",
+            0,
+            lambda b, cdf=cdf: cdf(b - 900) + cdf(-b),
+            FAR,
+        )
+        for f, cdf in (("phi", PHI), ("ilogit", ilogit))
+    },
+    **{
+        f"a difference of either sign, {f}": (
+            f"y ~ dbern(0.5 + 0.4 * ({f}(b) - {f}(-b)))",
+            1,
+            lambda b, cdf=cdf: 0.5 + 0.4 * (cdf(b) - cdf(-b)),
+            FAR,
+        )
+        for f, cdf in (("phi", PHI), ("ilogit", ilogit))
+    },
+    "an open end below": ("y ~ dbern(ilogit(b) - ilogit(b + log(0)))", 1, ilogit, FAR),
+    "a far end above": ("y ~ dbern(ilogit(b + 1e20) - ilogit(b))", 1, lambda b: ilogit(-b), FAR),
+    "a tiny gamma shape": ("y ~ dgamma(exp(b), 1)", 1, lambda b: E(-1 - GAMMA(E(b))), FAR[:6]),
+    "a tiny shape, truncated": (
+        "y ~ dgamma(exp(b), 1) T(0.5, 2)",
+        1,
+        lambda b: E(-1) / mp.gammainc(mp.mpf(float(E(b))), 0.5, 2),
+        FAR[:5],
+    ),
+    "the root of a precision": (
+        "tau <- exp(-2 * b); y ~ dloglik(log(1 / sqrt(tau)) * exp(-pow(tau, -0.001)))",
+        0,
+        lambda b: E(b * E(-E(b / 500))),
+        FAR,
+    ),
     "negative binomial": ("r <- exp(b); y ~ dnegbin(r / (r + 4), r)", 3, negative_binomial, FAR),
     "by dispersion": (
         "a <- exp(-b); y ~ dnegbin(1 / (1 + a * 4), 1 / a)",

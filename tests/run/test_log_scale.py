@@ -35,6 +35,13 @@ def test_an_arm_with_no_events(law):
     assert np.isfinite(posterior["t"]).all() and (posterior["t"] > 5).all()
 
 
+@pytest.mark.parametrize("cut", [0, 5])
+def test_an_event_at_time_zero_is_kept_on_the_log_scale(cut):
+    text = "b ~ dgamma(2, 1); for (i in 1:2) { t[i] ~ dexp(b); c[i] ~ dinterval(t[i], cut[i]) }"
+    model = model_of(text, t=[0, None], c=[0, 1], cut=[cut, 3])
+    assert_follows(run(model.compile(log_scale="t"), 200)["b"], stats.gamma(3, scale=1 / 4))
+
+
 def test_the_wall_is_caught(monkeypatch):
     monkeypatch.setattr("gibbous.run.kernels.statements.out_of_range", lambda *_: None)
     with pytest.raises(AssertionError):
@@ -55,6 +62,38 @@ def test_the_logarithm_of_a_vague_gamma(likelihood):
     z = np.linspace(-20_000, 20, 400_001)
     rate = 0.001 + bool(likelihood)
     assert_quantiles(run(model.compile(), 200)["z"], z, 0.001 * z - rate * np.exp(z))
+
+
+def test_a_contrast_of_two_extreme_values():
+    text = "for (g in 1:2) { p[g] ~ dbeta(0.01, 0.01); y[g] ~ dbin(p[g], 10) }; "
+    odds_ratio = run(model_of(text + "r <- logit(p[1]) - logit(p[2])", y=[10, 10]).compile())["r"]
+    exact = np.sqrt(2 * special.polygamma(1, [0.01, 10.01]).sum())
+    assert odds_ratio.std() == pytest.approx(exact, rel=0.1)
+
+
+def test_a_concentration_whose_likelihood_is_flat_at_zero():
+    text = """K ~ dgamma(0.001, 0.001); z <- log(K); for (k in 1:2) { a[k] <- K / 2 }
+    for (i in 1:3) { p[i, 1:2] ~ ddirch(a[]); y[i, 1:2] ~ dmulti(p[i, 1:2], 2) }"""
+    z = np.linspace(-20_000, 20, 400_001)
+    log_density = 0.001 * (z - np.exp(z)) + 3 * np.log((np.exp(z) + 2) / (np.exp(z) + 1))
+    posterior = run(model_of(text, y=[[2, 0], [0, 2], [2, 0]]).compile(), 200)
+    assert_quantiles(posterior["z"], z, log_density)
+
+
+@pytest.mark.parametrize("precision", ["exp(-2 * log(s))", "1 / (s * s)", "pow(s, -2)"])
+def test_a_deviation_comes_back_from_its_precision(precision):
+    text = f"s ~ dunif(1e-200, 2e-200); tau <- {precision}; back <- 1 / sqrt(tau); y ~ dnorm(s, 1)"
+    posterior = run(model_of(text, y=0).compile(), 10)
+    np.testing.assert_allclose(posterior["back"], posterior["s"])
+
+
+@pytest.mark.parametrize(
+    "size", ["a ~ dunif(30, 1500); r <- exp(a)", "a ~ dunif(1e-17, 1e-15); r <- 1 / a"]
+)
+def test_a_count_is_predicted_from_a_huge_size(size):
+    text = size + "; y ~ dnorm(a, 1e-9); new ~ dnegbin(r / (r + 4), r)"
+    new = run(model_of(text, y=0).compile(), 200)["new"]
+    _assert_average(new <= 3, stats.poisson.cdf(3, 4), "new")
 
 
 def test_the_logit_of_a_vague_beta():
@@ -140,6 +179,10 @@ LOST = {
         "b ~ dnorm(60, 1); p[1] <- ilogit(b); for (k in 2:3) { p[k] <- p[k - 1] }; y ~ dbern(p[3])",
         {"y": 0},
     ),
+    "a huge latent value": (
+        "s ~ dunif(-1000, 0); x ~ dnorm(0, exp(2 * s)); y ~ dinterval(x, 1)",
+        {"y": 1},
+    ),
     "a far truncation": ("m ~ dunif(-1e7, 0); y ~ dnorm(m, 1) T(0, )", {"y": 0}),
 }
 
@@ -158,12 +201,19 @@ def test_computed_elements_beside_a_positive_unknown_raise_no_alarm():
     assert model_of(text, y=0).sample(**QUIET).attrs["converged"]
 
 
-def test_single_updates_in_a_vanishing_funnel_are_not_called_converged():
-    text = (
-        "s ~ dunif(-38, -36); for (j in 1:3) { x[j] ~ dnorm(7, exp(-2 * s)); y[j] ~ dt(x[j],1,4) }"
-    )
+@pytest.mark.parametrize(
+    ("bounds", "law", "size"),
+    [
+        ("-38, -36", "dt(x[j], 1, 4)", 3),
+        *[("-354.6, -354.5", "dnorm(x[j], 1)", n) for n in (3, 4000)],
+    ],
+)
+def test_single_updates_in_a_vanishing_funnel_are_not_called_converged(bounds, law, size):
+    text = f"s ~ dunif({bounds}); for (j in 1:n) {{ x[j] ~ dnorm(7, exp(-2 * s)); y[j] ~ {law} }}"
+    model = model_of(text, n=size, y=np.linspace(6, 8, size))
     with pytest.warns(gb.GibbousWarning, match="rounding"):
-        model_of(text, y=[6, 7, 8]).sample(200, method="textbook", **QUIET)
+        fit = model.sample(200, method="textbook", chains=2, **QUIET)
+    np.testing.assert_allclose(fit["posterior"]["x"], 7)
 
 
 @pytest.mark.filterwarnings("error")

@@ -23,6 +23,7 @@ from gibbous.model.store import Store
 
 _GIVEN_SUFFIX = "#given"
 _BELOW_ONE = 1 - 2.0**-53
+_AT_BOUND = 1e300  # It stands for the infinite logarithm of a datum that lies on a bound.
 
 
 def link_for(name: str, store: Store) -> Link | None:
@@ -61,6 +62,7 @@ class LogScale:
             with np.errstate(divide="ignore"):
                 if name in self._links:
                     x = np.log(x) if self._links[name] is LOG else np.log(x) - np.log1p(-x)
+                    x = np.clip(x, -_AT_BOUND, _AT_BOUND)
             converted[self.name_of(name)] = x
         return converted
 
@@ -99,6 +101,7 @@ class LogScale:
             if isinstance(value, Ref) and value.name in self._links:
                 # The cutpoints move instead, so that they still bound the unknown directly.
                 cuts = elementwise(self._links[value.name].forward, self._read(cuts))
+                cuts = elementwise(lambda cut: call("max", cut, -_AT_BOUND), cuts)
                 held = replace(value.map(self._read), name=self.name_of(value.name))
                 return replace(s, law=replace(s.law, arguments=(held, cuts)))
         return s.map_inputs(self._read)

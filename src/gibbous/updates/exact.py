@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from gibbous.algebra.expressions import INFINITY, ONE, ZERO, Expr, call, split_power
 from gibbous.derive.families import DRAWN, Match
-from gibbous.distributions.continuous import EXPONENTIAL, GAMMA
+from gibbous.distributions.continuous import EXPONENTIAL, GAMMA, NORMAL
 from gibbous.distributions.declaration import Space
 from gibbous.distributions.law import Law
 from gibbous.lanes.values import Value, Variable
@@ -19,6 +19,8 @@ from gibbous.updates.draws import draw, draw_arguments, draw_node, draw_within, 
 from gibbous.updates.slices.number import ScalarSlicer
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Sweep, Update
+
+_POINT_MASS = 1e200  # A precision.
 
 
 class ExactDraw(Update):
@@ -62,8 +64,21 @@ class ExactDraw(Update):
                 value = self._truncated(frame, sweep)
             else:
                 value = frame.given(DRAWN, draw(frame, sweep.stream, match.law)).real(match.value)
+                if match.law.distribution is NORMAL:
+                    value = self._unless_pinned(frame, value)
                 self._check(frame, value.is_finite())
             self.unknown.assign(frame, value)
+
+    def _unless_pinned(self, frame: Frame, drawn: Value) -> Value:
+        """Keep the current value where a precision is so large that the mean overflows."""
+        precision = self._arguments[1]
+        if self.unknown.model.facts.interval(precision).highest <= _POINT_MASS:
+            return drawn
+        result, has_failed = Variable(drawn), ~drawn.is_finite()
+        with frame.code.when(has_failed.any(), likely=False):
+            is_pinned = has_failed & (frame.real(precision) > _POINT_MASS)
+            result.set(frame.inner().real(self.unknown.subject.element), where=is_pinned)
+        return result.value
 
     def _truncated(self, frame: Frame, sweep: Sweep) -> Value:
         """Within bounds the kernel need not be proper, and rejection may fail: then it slices.

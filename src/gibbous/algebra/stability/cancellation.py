@@ -55,6 +55,9 @@ class Regrouper:
                 return log(self.rewrite(inner, True))
             case Call("less", (Number(0.0), inner)):
                 return self.rewrite(inner, True) > 0
+            case Call("at_most", (share, Number(1.0))):  # It may round to just over 1.
+                rest = _over_common_denominator(1 - share)
+                return self.rewrite(share) <= 1 if rest is None else self.rewrite(rest, True) >= 0
             case _ if not is_relative and x.functions <= ARITHMETIC - {"less"}:
                 return x
             case Call("log_gamma_cdf" | "log_beta_cdf" as function, (point, *shapes)):
@@ -159,14 +162,14 @@ class Regrouper:
         for k, term in enumerate(terms):
             others = [*terms[:k], *terms[k + 1 :]]
             for weight, taken in _probabilities(-term) if split_number(term)[0] < 0 else ():
+                rest = spread(add(*others) - weight)
+                if self._is_complement(rest, weight, taken):
+                    return self._differences(rest, choices) + weight * _complement(taken)
                 for other in others:
                     for same, kept in _probabilities(other):
                         if same == weight and kept.function == taken.function:
                             rest = add(*(y for y in others if y is not other))
                             return self._differences(rest, choices) + weight * _gap(kept, taken)
-                rest = spread(add(*others) - weight)
-                if self._is_complement(rest, weight, taken):
-                    return self._differences(rest, choices) + weight * _complement(taken)
         return x
 
     def _choices(self, terms: Sequence[Expr]) -> Iterator[Expr]:
@@ -319,16 +322,13 @@ def _complement(p: Call) -> Expr:
     return -call("expm1", z) if p.function == "exp" else call(p.function, -z)
 
 
-def _gap(upper: Call, lower: Call) -> Expr:
-    """Subtract two values of one function, without rounding either of them first."""
-    (a,), (b,) = upper.arguments, lower.arguments
-    if upper.function == "ilogit":
-        return upper * _complement(lower) * -call("expm1", spread(b - a))
-    if upper.function == "exp":
-        # The larger is taken out, so that the rest cannot overflow.
-        gap = spread(b - a)
-        rest = call("expm1", -call("abs", gap))
-        return exp(call("max", a, b)) * ifelse(gap < 0, -rest, rest)
-    # By symmetry, both points are put where Φ is small.
-    high, low = call("min", a, -b), call("min", b, -a)
-    return call("phi", high) * -call("expm1", call("log_phi", low) - call("log_phi", high))
+def _gap(kept: Call, taken: Call) -> Expr:
+    """Subtract two values of one function, in either order, without rounding them first."""
+    (a,), (b,) = kept.arguments, taken.arguments
+    if kept.function == "phi":  # By symmetry, both points are put where Φ is small.
+        a, b = call("log_phi", call("min", a, -b)), call("log_phi", call("min", b, -a))
+    log_size, gap = call("max", a, b), spread(b - a)
+    if kept.function == "ilogit":  # σ(a) - σ(b) = σ(a) σ(-b) (1 - exp(b - a)).
+        log_size = -call("softplus", -log_size) - call("softplus", call("min", a, b))
+    rest = call("expm1", -call("abs", gap))  # With the larger taken out, this cannot overflow.
+    return exp(log_size) * ifelse(gap < 0, -rest, rest)

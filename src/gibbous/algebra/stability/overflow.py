@@ -28,8 +28,10 @@ from gibbous.algebra.expressions import (
     log,
     log_rising,
     multiply,
+    operands,
     reduce,
     split_number,
+    split_power,
 )
 from gibbous.algebra.functions import ARITHMETIC
 from gibbous.algebra.intervals import Ranges
@@ -106,6 +108,13 @@ class Rescaler:
             return x
         x = map_children(x, self.rewrite)
         match x:
+            case Call("pow", (base, Number(p))) if 0 < abs(p) < 1 and self._is_power(base):
+                return multiply(*(_raised_to(y, p) for y in operands("multiply", base)))
+            case Call("log", (inner,)) if not has_tail(inner) and self._is_power(inner):
+                return add(*(p * log(y) for y, p in map(split_power, operands("multiply", inner))))
+            case Call("lgamma", (inner,)) if self._may_underflow(inner):
+                a = self._split(inner)
+                return call("lgamma", a.raised) - a.shortfall
             case Call("log", (inner,)) if has_tail(inner):
                 return self._logarithm(inner)
             case Call("log1p", (inner,)) if self._may_overflow(inner):
@@ -122,6 +131,9 @@ class Rescaler:
                 within = a.mantissa * exp(call("min", call("max", a.exponent, -_FAR), _FAR))
                 beyond = steps * call("max", a.exponent - _FAR, 0) + (steps > 0) * a.shortfall
                 return log_rising(within, steps) + beyond
+            case Call("log_gamma_sf", (point, shape)) if self._may_underflow(shape):
+                a = self._split(shape)  # The upper tail is in proportion to a tiny shape.
+                return call("log_gamma_sf", point, a.raised) + (point > 0) * a.shortfall
             case Call("log_gamma_cdf", (point, shape)) if has_exponential(point):
                 a = self._split(point)
                 return call("log_gamma_cdf", a.raised, shape) + shape * a.shortfall
@@ -132,6 +144,22 @@ class Rescaler:
 
     def _may_overflow(self, x: Expr) -> bool:
         return has_exponential(x) and self._ranges(call("abs", x)).highest > _HUGE
+
+    def _may_underflow(self, x: Expr) -> bool:
+        is_product = len(operands("add", x)) == 1 and has_exponential(x)
+        return is_product and bool(x.unknowns) and 0 <= self._ranges(x).lowest < 1 / _HUGE
+
+    def _is_power(self, x: Expr) -> bool:
+        """Say whether x is a product of positive parts, with one that may overflow before its root.
+
+        The precision `1 / sd^2` is one: `1 / sqrt(tau)` should give `sd` back, however small.
+        """
+        parts = [split_power(y) for y in operands("multiply", x)]
+        is_steep = any(
+            y.unknowns and (has_exponential(y) or (isinstance(p, Number) and abs(p.value) > 1))
+            for y, p in parts
+        )
+        return is_steep and all(isinstance(p, Number) and self._is_positive(y) for y, p in parts)
 
     def _product(self, factors: Sequence[Expr]) -> Expr | None:
         """Join the exponents, if one factor could overflow while another underflows."""
@@ -235,6 +263,13 @@ class Rescaler:
         return term.mantissa * exp(
             gap if self._size(term) == term.exponent else call("min", gap, 0)
         )
+
+
+def _raised_to(x: Expr, power: float) -> Expr:
+    base, exponent = split_power(x)
+    if isinstance(base, Call) and base.function == "exp":
+        return exp(spread(base.arguments[0] * exponent, power))
+    return base ** (exponent * power)
 
 
 def _product(factors: Sequence[Scaled]) -> Scaled:

@@ -48,10 +48,10 @@ class Layer:
         """The whole log marginal, with -inf wherever a parameter is out of its range."""
         found = merged_sums(self.log_marginal, model.store.root.under(self.subject.domain))
         for factor in self.factors:
-            tests = model.density(factor)[1]
+            tests = model.swept_density(factor)[1]
             holds = all_of(x for x in tests if self.subject.element.name not in x.unknowns)
             found += merged_sums(ifelse(holds, 0, -INFINITY), model.store.table(factor))
-        return found
+        return [replace(x, body=model.stable(x.body)) for x in found]
 
 
 def layer_of(conditional: FullConditional, model: BoundFactors) -> Layer | None:

@@ -15,12 +15,13 @@ import numpy as np
 from gibbous.algebra.expressions import Array, Call, Expr, Ref, call, ifelse, is_test, split_number
 from gibbous.algebra.functions import LEAST_LOG_MASS
 from gibbous.algebra.rewrite import elementwise, map_children, over, walk
+from gibbous.algebra.stability.overflow import has_exponential
 from gibbous.distributions.declaration import Space
 from gibbous.errors import GibbousError
 from gibbous.model.binding import Role
 from gibbous.model.evaluation.batch import Batch
 from gibbous.model.factors import BoundFactors
-from gibbous.model.log_scale import link_for
+from gibbous.model.log_scale import link_for, written_name
 from gibbous.model.statements import Stochastic
 from gibbous.model.tables import Floats
 
@@ -28,6 +29,7 @@ from gibbous.model.tables import Floats
 # draws are enough to see it.
 _SMALL, _LARGE, _NEAR_ONE = 1e-40, 1e40, 1e-8
 _MEANINGLESS = 1e100  # Nobody tells one such value from another.
+_HUGE = 1e130  # A square overflows from 1e154. The few states of the chains get a wider margin.
 _MATERIAL = 1e-3  # A relative change in what a model computes from a value.
 _NOISE = 0.2  # In a log density.
 _NUDGE = 1e-14
@@ -67,7 +69,25 @@ def out_of_range(
         if (x.name in curable or x.is_reached) and _matters(x, model, states, draws.keys()):
             text = f"{x.name} takes values too extreme for floating-point numbers"
             return Trouble(x.name, text, tuple(sorted(curable)) * (x.name in curable))
+    for role, factor in model.pieces:
+        if role is not Role.OBSERVED and _has_lost_its_scale(factor, model, states, draws):
+            name = written_name(factor.name)
+            return Trouble(name, f"{name} takes values too extreme for floating-point numbers")
     return None
+
+
+def _has_lost_its_scale(
+    factor: Stochastic,
+    model: BoundFactors,
+    states: Mapping[str, Floats],
+    draws: Mapping[str, Floats],
+) -> bool:
+    """Say whether a real unknown is nearing the size at which its precision underflows."""
+    law, name = factor.law, factor.name
+    if not any(map(has_exponential, law.arguments)) or model.facts.support(law).lowest >= 0:
+        return False
+    values, limit = (draws[name], _HUGE) if name in draws else (states.get(name), _HUGE**0.5)
+    return values is not None and bool((abs(values) > limit).any())
 
 
 def _extremes(
@@ -116,10 +136,14 @@ def _matters(
     drawn = {s.name for s in pieces} & states.keys()
     state = {x: states[x][0] for x in drawn}
     own = state.get(name, model.store.values(name))
+    # The elements move by unequal amounts, or else a contrast between them would stay as it is.
+    near, far = extreme.beyond
+    bound, shares = float(0.5 < near < 1), np.random.default_rng(0).uniform(0.5, 1, own.shape)
+    moved = bound + (near - bound) * ((far - bound) / (near - bound)) ** shares
     try:
         stores = [
             model.at_state(state | {name: np.where(extreme.elements, x, own)})
-            for x in extreme.beyond
+            for x in (near, moved)
         ]
     except GibbousError:  # Something that is computed from it is no number there.
         return True

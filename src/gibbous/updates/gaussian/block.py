@@ -24,7 +24,7 @@ from gibbous.distributions.declaration import Space
 from gibbous.errors import listing
 from gibbous.lanes import random
 from gibbous.lanes.program import Function
-from gibbous.lanes.values import Memory, Value
+from gibbous.lanes.values import Memory, Value, maximum
 from gibbous.lower.frame import Frame
 from gibbous.lower.givens import GivensMatrix
 from gibbous.lower.limits import is_near_limit, unless_lost
@@ -42,6 +42,7 @@ _MOST_MEMBERS, _MOST_HYPERPARAMETERS = 200_000, 8
 # With more rows than this for each member, rotations cost too much to spend on the far proposals of
 # a slice step. A chain then takes them up for good when it first comes near needing them.
 _CHEAP_ROWS = 8
+_HAS_TRIED, _HAS_DRAWN = 1.0, 2.0  # How far a chain has got with rotations.
 
 
 class GaussianBlock(Update):
@@ -83,11 +84,13 @@ class GaussianBlock(Update):
 
     def tune(self, chains: Chains, window: Window) -> float:
         # Early in warm-up, a chain may have needed rotations only because of where it started.
-        chains.write((self, "has rotated"), window.number > 1 and self.is_needed(chains))
+        is_needed = window.number > 1 and self.is_needed(chains)
+        chains.write((self, "has rotated"), _HAS_DRAWN * is_needed)
         return self._hypers.tune(chains, window) if self._hypers else 0.0
 
     def is_needed(self, chains: Chains) -> bool:
-        return bool(self._form.squares and chains.read((self, "has rotated")).any())
+        """Rotations that never give a draw, as for a singular matrix, are of no use."""
+        return bool(self._form.squares and (chains.read((self, "has rotated")) == _HAS_DRAWN).any())
 
     def _matrix(self, code: Function) -> SparseMatrix:
         return SparseMatrix(code, self._form.pattern, self._form.count, self)
@@ -149,8 +152,10 @@ class GaussianBlock(Update):
         has_rotated = code.workspace(1, (self, "has rotated"))
         has_no_resort = (has_rotated[0] > 0.0) | (form.squares is None)
         self.mark_limit(code, is_near_limit(rounding[0]) & has_no_resort, lanes)
-        has_rotated[0] = (lanes & is_near_limit(plain_rounding[0])).select(1.0, has_rotated[0])
-        lanes &= self._log_integral(code).is_finite()
+        is_finite = self._log_integral(code).is_finite()
+        progress = maximum(has_rotated[0], is_finite.select(_HAS_DRAWN, _HAS_TRIED))
+        has_rotated[0] = (lanes & is_near_limit(plain_rounding[0])).select(progress, has_rotated[0])
+        lanes &= is_finite
         drawn, stream = code.workspace(form.count + 1), sweep.stream.only(lanes)
         code.is_hot = form.count > 30
         with code.loop(code.number(form.count)) as k:
