@@ -12,8 +12,9 @@ from support.particles import Particles
 
 from gibbous.lanes.targets import host
 from gibbous.plan.planner import plan
-from gibbous.run.compiled_sampler import CompiledSampler
 from gibbous.run.engine.programs import Programs
+from gibbous.run.kernels.statements import StatementKernel
+from gibbous.run.sampler import Sampler
 from gibbous.updates.marginals import counted
 from gibbous.updates.marginals.counted import CountedLabels
 from gibbous.updates.marginals.tally import Tally
@@ -224,7 +225,9 @@ def test_draws_depend_on_neither_the_width_nor_the_monitor():
     model, narrow = model_of(text, **data), replace(host(), width=1)
     options = {"draws": 20, "warmup": 100, "chains": 5}
     alone = run_blocks(
-        CompiledSampler(Programs(model._bound, plan(model._bound), narrow)), monitor="z", **options
+        Sampler(StatementKernel(Programs(model._bound, plan(model._bound), narrow))),
+        monitor="z",
+        **options,
     )
     assert np.array_equal(alone["z"], run_blocks(model.compile(), **options)["z"])
 

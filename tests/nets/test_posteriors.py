@@ -14,7 +14,8 @@ from support.small_nets import POND, joint, marginals, parities, random_net
 import gibbous as gb
 from gibbous.lanes import jit
 from gibbous.model.nets.zeros import Zeros
-from gibbous.run.nets.sampler import NetSampler
+from gibbous.run.kernels.tables import TableKernel
+from gibbous.run.sampler import Sampler
 from gibbous.updates.nets.planner import BOUNDS, Bounds, plan_net
 
 QUIET = {"seed": 1, "progress": False}
@@ -29,7 +30,7 @@ PLANS = {
 
 def sampler_of(tables, evidence, method="auto", order=None, bounds=BOUNDS, target=None):
     posterior = gb.Model.from_network(tables, evidence)._posterior
-    return NetSampler(plan_net(posterior, method, order, bounds), target)
+    return Sampler(TableKernel(plan_net(posterior, method, order, bounds), target))
 
 
 def assert_right(fit, tables, evidence):

@@ -191,7 +191,7 @@ class Trial:
         if str(auto.textbook) != wanted or "staggered labels" in self._case.lowered:
             return self._started("textbook")
         run = self._started("auto")
-        run._ensemble.use(is_textbook=True)
+        run.state.use(is_textbook=True)
         return run
 
     def _recorded(self, run, count, thin=1):
@@ -218,7 +218,7 @@ class Trial:
             return False
         if re.search("dmstate|dsample", str(self._case.form)):  # They are given no gradient.
             return False
-        chains = self._run._ensemble
+        chains = self._run.state
         saved = chains.state()
         chains.call(tuning.UNCONSTRAIN)
         point = chains.read(state_key(FREE))

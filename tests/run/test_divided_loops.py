@@ -18,9 +18,10 @@ from gibbous.lower import parts, rows
 from gibbous.lower.state import state_key
 from gibbous.lower.tape import adjoint_key
 from gibbous.plan.planner import plan
-from gibbous.run.compiled_sampler import CompiledSampler
 from gibbous.run.engine import driver, programs
 from gibbous.run.engine.programs import Programs
+from gibbous.run.kernels.statements import StatementKernel
+from gibbous.run.sampler import Sampler
 from gibbous.updates.hmc import terms, tuning
 from gibbous.updates.hmc.coordinates import FREE
 from gibbous.updates.hmc.target import HEIGHT
@@ -87,10 +88,10 @@ def test_hands_that_are_not_added_up_are_caught(always_divided, monkeypatch):
 
 
 def gradient(model, hands):
-    sampler = CompiledSampler(
-        Programs(model._bound, plan(model._bound), replace(host(), hands=hands))
+    sampler = Sampler(
+        StatementKernel(Programs(model._bound, plan(model._bound), replace(host(), hands=hands)))
     )
-    ensemble = sampler.start(chains=1, seed=1)._ensemble
+    ensemble = sampler.start(chains=1, seed=1).state
     size = len(ensemble.read(state_key(FREE)))
     ensemble.write(state_key(FREE), np.random.default_rng(2).normal(0, 0.3, (size, 1)))
     ensemble.call(tuning.EVALUATE, 1)
@@ -126,9 +127,9 @@ def test_a_check_compiles_nothing_for_spare_lanes(monkeypatch):
     monkeypatch.setattr(programs, "_WORTH_COMPILING_AGAIN", 0)
     sampler = rates(50).compile("textbook")
     sampler.check()
-    assert not sampler._programs._dealing
+    assert not sampler.kernel.programs._dealing
     sampler.start(chains=1)
-    assert sampler._programs._dealing
+    assert sampler.kernel.programs._dealing
 
 
 @pytest.mark.parametrize("chains", [1, 8])
@@ -139,7 +140,7 @@ def test_a_long_sum_in_parts_gives_the_draws_of_the_plain_loop(chains, monkeypat
     for least, has_parts in ((1000, True), (10**9, False)):
         monkeypatch.setattr(parts, "_ROWS_IN_A_PART", least)
         sampler = model_of(text, y=np.random.default_rng(1).normal(size=4099)).compile("textbook")
-        assert (sampler._programs.kernel.most_parts > 1) == has_parts
+        assert (sampler.kernel.programs.kernel.most_parts > 1) == has_parts
         found.append(arrays(sampler.sample(9, warmup=0, chains=chains, seed=1))["t"])
     np.testing.assert_allclose(*found, rtol=1e-9)
 

@@ -11,7 +11,7 @@ from support.oracles import assert_moments, model_of
 
 import gibbous as gb
 from gibbous.cli import main
-from gibbous.run import job
+from gibbous.run import stopping
 
 QUIET = {"seed": 1, "threads": 1, "progress": False}
 pytestmark = pytest.mark.filterwarnings("ignore::gibbous.GibbousWarning")
@@ -60,7 +60,7 @@ def test_a_store_holds_the_verdict(square, tmp_path):
 
 
 def test_an_interrupted_run_keeps_the_mode_that_it_found(square, monkeypatch):
-    monkeypatch.setattr(job, "lengthen", lambda *_: signal.raise_signal(signal.SIGINT))
+    monkeypatch.setattr(stopping, "double", lambda *_: signal.raise_signal(signal.SIGINT))
     fit = square.sample(inits={"x": 20}, **QUIET)
     assert fit.attrs["interrupted"] and gb.diagnose(fit).cause == "separate modes"
 

@@ -192,6 +192,7 @@ def test_what_cannot_be_resumed_is_refused(monkeypatch):
     ]:
         with pytest.raises(gb.GibbousError, match=words):
             resume(given, 5)
+    snapshot = sampler.start().snapshot()
     monkeypatch.setattr(run, "__version__", "99")
-    with pytest.raises(gb.GibbousError, match="with that version"):
-        sampler.resume(fit, 5)
+    with pytest.raises(gb.GibbousError, match="this is 99"):
+        sampler.restore(snapshot)

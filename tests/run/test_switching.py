@@ -15,9 +15,10 @@ import gibbous as gb
 from gibbous.cli import main
 from gibbous.plan.plan import Choice, Plan
 from gibbous.plan.planner import plan
-from gibbous.run.compiled_sampler import CompiledSampler
 from gibbous.run.engine import kernel
 from gibbous.run.engine.programs import Programs
+from gibbous.run.kernels.statements import StatementKernel
+from gibbous.run.sampler import Sampler
 from gibbous.updates import metropolis
 from gibbous.updates.slices.gaps import Gaps
 from gibbous.updates.slices.through import SliceOnSums
@@ -196,7 +197,7 @@ def assert_exact(monkeypatch):
         assert "swap of neighbours" in str(singles)
         kind = {"sort": SliceOnSums, "gaps": Gaps}.get(name, object)
         assert any(isinstance(x, kind) for x in singles.updates)
-        assert_agrees(run(CompiledSampler(Programs(model, singles))), Particles(text, FEW))
+        assert_agrees(run(Sampler(StatementKernel(Programs(model, singles)))), Particles(text, FEW))
 
     return check
 
@@ -210,7 +211,7 @@ def test_swaps_alone_leave_exact_draws_exact():
     """In a sweep, the other updates would hide a small bias."""
     model = model_of(SMALL % ORDERED["sort"].replace("0.1", "1"), **FEW)
     alone = Plan([*map(Choice, plan(model._bound).periodic_moves)], [])
-    chains = CompiledSampler(Programs(model._bound, alone)).start(chains=32, seed=1)
+    chains = Sampler(StatementKernel(Programs(model._bound, alone))).start(chains=32, seed=1)
     exact = exact_draws(model._joint, 8000, 1e7, np.random.default_rng(1))
     assert invariance(model._joint, chains, exact).p_value > 1e-4
 

@@ -11,8 +11,9 @@ from support.pumps import pumps
 
 from gibbous.lanes.targets import host
 from gibbous.plan.planner import plan
-from gibbous.run.compiled_sampler import CompiledSampler
 from gibbous.run.engine.programs import Programs
+from gibbous.run.kernels.statements import StatementKernel
+from gibbous.run.sampler import Sampler
 
 # An exact draw, a Dirichlet, an enumeration, a slice, a gather and a forward draw.
 MIXED = """w[1:10] ~ ddirch(a[]); s ~ dunif(0, 3); for (k in 1:10) { r[k] ~ dgamma(2, 1) }
@@ -20,7 +21,7 @@ MIXED = """w[1:10] ~ ddirch(a[]); s ~ dunif(0, 3); for (k in 1:10) { r[k] ~ dgam
 
 
 def sampler_on(model, target):
-    return CompiledSampler(Programs(model._bound, plan(model._bound, "textbook"), target))
+    return Sampler(StatementKernel(Programs(model._bound, plan(model._bound, "textbook"), target)))
 
 
 @functools.cache
@@ -50,7 +51,9 @@ def test_every_instruction_set_gives_the_same_draws(target):
 )
 def test_the_sweep_is_vector_code(target, vector, scalar):
     sampler = pumps().compile("textbook")
-    sampler._programs.target = target  # Only the text is wanted, so no foreign code is loaded.
+    sampler.kernel.programs.target = (
+        target  # Only the text is wanted, so no foreign code is loaded.
+    )
     assembly = sampler.assembly()
     assert len(re.findall(vector, assembly)) > 20 + 5 * len(re.findall(scalar, assembly))
 

@@ -12,8 +12,9 @@ import numpy as np
 
 import gibbous as gb
 from gibbous.plan.planner import plan
-from gibbous.run.compiled_sampler import CompiledSampler
 from gibbous.run.engine.programs import Programs
+from gibbous.run.kernels.statements import StatementKernel
+from gibbous.run.sampler import Sampler
 from support.particles import Particles
 
 CHAINS, LIMIT = 64, 5.5
@@ -30,7 +31,7 @@ def samplers(model):
     textbook, auto = model.compile("textbook"), plan(model._bound, "auto")
     if str(textbook.plan) == str(auto):
         return [textbook]
-    return [textbook, CompiledSampler(Programs(model._bound, auto))]
+    return [textbook, Sampler(StatementKernel(Programs(model._bound, auto)))]
 
 
 def run(sampler, draws=500, **options):

@@ -27,10 +27,11 @@ from gibbous.read.data import Data, read_data
 from gibbous.read.text import plain, read_source
 from gibbous.results.origin import Recipe
 from gibbous.results.storage.files import Fit, opened
-from gibbous.run.compiled_sampler import CompiledSampler, LogScaleSampler
 from gibbous.run.engine.programs import Programs
-from gibbous.run.sampler import Sampler
-from gibbous.run.stopping import WARMUP
+from gibbous.run.kernels.kernel import Kernel
+from gibbous.run.kernels.statements import StatementKernel
+from gibbous.run.sampler import Family, Sampler
+from gibbous.run.stopping import WARMUP, until_converged
 from gibbous.run.variants import Variants
 
 if TYPE_CHECKING:
@@ -52,6 +53,7 @@ class Model(Predictive):
     Without data it can explain its sampler, but not run it.
     """
 
+    _rule = staticmethod(until_converged)
     _recipe = Recipe()  # What its fits record, for `from_fit`.
     _maker: Callable[[Data], Model] | None = None  # If it is better than the recipe, for new data.
 
@@ -276,21 +278,23 @@ class Model(Predictive):
         if (key := (method, order, source, logged)) not in self._samplers:
             options: dict[str, Any] = {"method": method, "order": order, "updates": source}
             if logged:
-                sampler = self._compiled_on_log_scale(method, order, source, logged)
+                kernel = self._compiled_on_log_scale(method, order, source, logged)
                 options["log_scale"] = logged
             else:
-                sampler = self._compiled(method, order, source)
-            sampler.recipe = replace(
-                self._recipe, compiled=options | {"updates": source and source.text}
-            )
+                kernel = self._compiled(method, order, source)
+            recipe = replace(self._recipe, compiled=options | {"updates": source and source.text})
             compile = operator.methodcaller("compile", **options)
-            sampler.variant, sampler.read = self._variants(compile, not logged), self._used
-            sampler.remake = functools.partial(compile, self)
-            if self._binding and source is None:
-                sampler.on_log_scale = lambda more: self.compile(
-                    method, order=order, log_scale=[*logged, *more]
-                )
-            self._samplers.setdefault(key, sampler)  # Only now, since another thread may take it.
+
+            def on_log_scale(more: Iterable[str]) -> Sampler:
+                return self.compile(method, order=order, log_scale=[*logged, *more])
+
+            family = Family(
+                functools.partial(compile, self),
+                self._variants(compile, not logged),
+                self._used,
+                on_log_scale if self._binding and source is None else None,
+            )
+            self._samplers.setdefault(key, Sampler(kernel, recipe, family, self._rule))
         return self._samplers[key]
 
     def _variants(
@@ -305,7 +309,7 @@ class Model(Predictive):
     def _remade(self, compile: Callable[[Model], Sampler], data: Data) -> Sampler:
         return compile(self._remake(data))
 
-    def _compiled(self, method: str, order: Order, updates: Source | None) -> Sampler:
+    def _compiled(self, method: str, order: Order, updates: Source | None) -> Kernel[Any]:
         model = self._swept(method, order)
         model = model if isinstance(model, BoundFactors) else self._bound  # It asks for data.
         model = BoundFactors(model.binding)  # Each sampler has its own.
@@ -315,11 +319,11 @@ class Model(Predictive):
             from gibbous.api.sources.conditionals import with_updates
 
             chosen = with_updates(model, method, order, updates)
-        return CompiledSampler(Programs(model, chosen))
+        return StatementKernel(Programs(model, chosen))
 
     def _compiled_on_log_scale(
         self, method: str, order: Order, updates: Source | None, names: Iterable[str]
-    ) -> Sampler:
+    ) -> Kernel[Any]:
         if updates is not None or not self._binding:
             cause = (
                 "log_scale needs a model of statements with data, and updates that gibbous derives"
@@ -333,7 +337,7 @@ class Model(Predictive):
             order = [scale.name_of(name) for name in split_names(order)]
         model = restated._swept(method, order)
         assert isinstance(model, BoundFactors)
-        return LogScaleSampler(Programs(model, plan(model, method, order)), self._bound, scale)
+        return StatementKernel(Programs(model, plan(model, method, order)), (self._bound, scale))
 
     def sample(
         self,

@@ -30,7 +30,7 @@ from gibbous.results.diagnostics.precision import Trouble
 from gibbous.results.draws import Draws
 from gibbous.run.recording.recorder import DEVIANCE
 from gibbous.run.run import Run
-from gibbous.run.sampler import MOST_CHAINS
+from gibbous.run.sampler import MAX_CHAINS
 
 _TYPES = {"trace": Trace, "mean": Mean, "variance": Variance}
 _PENALTIES = {
@@ -45,8 +45,8 @@ class Analysis:
     """Every iteration before the first monitor is warm-up, whether `adapt` or `update` asked."""
 
     def __init__(self, text: Source, data: Data, chains: int) -> None:
-        if not 1 <= chains <= MOST_CHAINS:
-            raise GibbousError(f"nchains is {chains:,}, but must be from 1 to {MOST_CHAINS:,}")
+        if not 1 <= chains <= MAX_CHAINS:
+            raise GibbousError(f"nchains is {chains:,}, but must be from 1 to {MAX_CHAINS:,}")
         self._model = Model.from_bugs(text, data, dialect=None if data.in_bugs_format else "jags")
         self._data, self.chains, self.store = dict(data), chains, self._model._bound.store
         self.monitors: dict[tuple[Node, str], Monitor] = {}
@@ -118,10 +118,10 @@ class Analysis:
     def _restart_on_log_scale(self) -> bool:
         """Begin again if the chains have met values beyond a double, and say whether they had."""
         trouble = self._out_of_range()
-        if not (trouble and trouble.log_scale and self._sampler.on_log_scale):
+        if not (trouble and trouble.log_scale and self._sampler.family.on_log_scale):
             return False
         self.close()
-        self._sampler = self._sampler.on_log_scale(trouble.log_scale)
+        self._sampler = self._sampler.family.on_log_scale(trouble.log_scale)
         self._run = self._start(self._sampler)
         return True
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
@@ -12,8 +11,8 @@ from gibbous.errors import GibbousError
 from gibbous.results.draws import Draws, DrawStream
 from gibbous.results.storage.checkpoint import Checkpoint
 from gibbous.run.job import Job
-from gibbous.run.run import Monitor, Run
-from gibbous.run.stopping import Goal
+from gibbous.run.kernels.kernel import Monitor
+from gibbous.run.run import Run
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -21,8 +20,8 @@ if TYPE_CHECKING:
     from gibbous.run.store import ZarrStore
 
 
-class Keeping:
-    """Sets up a run's `Draws` for those options, and sees its job through to a fit.
+class Outputs:
+    """The places that a run writes to.
 
     It is made before the chains start, so that a wrong path is found at once.
     """
@@ -43,7 +42,7 @@ class Keeping:
     def draws(
         self, run: Run, monitor: Monitor, thin: int, log_likelihood: bool | str, moments: Monitor
     ) -> Draws:
-        """An array that is named in `moments` need not be in `monitor` too."""
+        """Return an empty record of a run. An array in `moments` need not be in `monitor` too."""
         reduced = name_list(moments or None)
         if reduced:
             given = run.draws().monitored if monitor is None else name_list(monitor)
@@ -55,16 +54,16 @@ class Keeping:
         return draws
 
     def preparing(self) -> AbstractContextManager[None]:
-        """For making room for the draws. If that fails, no folder is left behind."""
+        """Return a context for making room for the draws, which leaves no folder if that fails."""
         return self._store.tidied() if self._store else nullcontext()
 
-    def finished(self, job: Callable[..., Job], run: Run, draws: Draws, goal: Goal) -> xr.DataTree:
+    def finish(self, job: Job) -> xr.DataTree:
+        """Do a job whose draws this has set up, and return its fit."""
+        run, draws, goal = job.run, job.draws, job.goal
         with self.preparing():
             if goal.ess and draws.stream and {*draws.monitored} <= {*draws.stream.reduced}:
                 cause = "convergence is judged by draws, and every array is in moments"
                 raise GibbousError(cause, cure="Give draws, or keep the draws of some array.")
             if self._store:
                 self._store.check_names(run.fit(draws))
-        if self._store:
-            return self._store.filled_by(job(run, draws, goal, self._store.checkpoint()))
-        return job(run, draws, goal, self._checkpoint).finish()
+        return self._store.filled_by(job) if self._store else job.finish(self._checkpoint)

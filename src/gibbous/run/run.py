@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import time
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,10 +15,12 @@ from numpy.typing import NDArray
 from gibbous.errors import GibbousError
 from gibbous.results.coordinates import tree_of
 from gibbous.results.diagnostics.precision import Trouble
+from gibbous.results.diagnostics.switching import ATTRIBUTE as EXCHANGEABLE
 from gibbous.results.draws import Draws
 from gibbous.results.origin import Origin
 from gibbous.results.snapshot import GROUP, Snapshot
-from gibbous.run.engine.driver import Driver, Paused, Tally, uninterrupted
+from gibbous.run.engine.driver import Driver, Paused, uninterrupted
+from gibbous.run.kernels.kernel import Kernel, Monitor
 from gibbous.run.pilots import Mode
 from gibbous.run.warmup import Stage
 from gibbous.version import __version__
@@ -27,27 +28,32 @@ from gibbous.version import __version__
 if TYPE_CHECKING:
     import xarray as xr
 
-Monitor: TypeAlias = str | Iterable[str] | None
 
+class Run:
+    """Some chains of one kernel, as `Sampler.start` or `Sampler.restore` returns them.
 
-class Run(ABC):
-    """Made by `Sampler.start` or `Sampler.restore`. Leaving a `with` block frees its threads.
-
-    How sampling is cut into calls of `skip` and `extend` has no effect on the chains.
+    How sampling is cut into calls of `skip` and `extend` has no effect on the chains. Leaving a
+    `with` block frees the run's threads.
     """
 
-    # For a cluster: the parts of `_state` that have an item for each chain, along their last axis,
-    # and how many chains cost as little as one.
-    by_chain: Sequence[str]
-    least_share = 4
-
-    def __init__(self, origin: Origin, chains: int, seed: int, driver: Driver) -> None:
-        self.chains, self.seed, self.driver, self._origin = chains, seed, driver, origin
-        self.swept = 0  # In each chain, with all of any warm-up that has begun.
+    def __init__(
+        self,
+        kernel: Kernel[Any],
+        origin: Origin,
+        chains: int,
+        seed: int,
+        driver: Driver,
+        inits: Sequence[Any] | None,
+    ) -> None:
+        self.kernel, self.origin, self.driver = kernel, origin, driver
+        self.chains, self.seed = chains, seed
+        self.state = kernel.start(chains, seed, driver, inits, among=chains)
+        self.swept = 0  # The sweeps of each chain, with all of any warm-up that has begun.
         self._ahead = 0  # Those of them that are towards a draw that is not yet made.
         self.is_whole = True  # Not after a failure, or an interruption in mid-sweep.
         self._stage: Stage | None = Stage.first(0)  # Of a warm-up that is not over.
-        self._moved = 0  # Chains that a warm-up had left stranded.
+        self._moved = 0  # The chains that a warm-up had left stuck.
+        self._resumed_from = ""  # Says which of the draws another version of gibbous made.
         self._seconds = {"warmup_seconds": 0.0, "sampling_seconds": 0.0}
         self._timed: tuple[str, float] | None = None
         self.recording: Draws | None = None  # What the latest sweeps add to.
@@ -65,7 +71,7 @@ class Run(ABC):
         self._finish_warm_up()
 
     def begin_warm_up(self, sweeps: int) -> None:
-        """The same, but put off until the next `skip` or `extend`."""
+        """Ask for a warm-up, which is put off until the next `skip` or `extend`."""
         self._stage, self.swept = Stage.first(sweeps), self.swept + sweeps
 
     def skip(self, sweeps: int) -> None:
@@ -74,11 +80,14 @@ class Run(ABC):
         self._finish_warm_up()
         self._sample(None, sweeps, 1)
 
-    @abstractmethod
     def draws(
         self, monitor: Monitor = None, thin: int = 1, log_likelihood: bool | str = False
     ) -> Draws:
-        """An empty record of some arrays, for `extend`."""
+        """Return an empty record of some arrays, for `extend`, with the options of `sample`."""
+        if log_likelihood and not self.kernel.has_likelihood:
+            cause = "there is no likelihood, because this model has no statements about data"
+            raise GibbousError(cause, cure="Leave out log_likelihood, or write the model in BUGS.")
+        return self.kernel.draws(self.state, monitor, thin, log_likelihood)
 
     def extend(self, draws: Draws, count: int) -> None:
         """Add so many draws. Whatever stops it, `draws.count` says how many there are."""
@@ -99,27 +108,23 @@ class Run(ABC):
 
     @property
     def settling(self) -> int | None:
-        """That of the stage of warm-up, or None once that is over."""
+        """The sweep of warm-up until which hyperparameters wait, or None once warm-up is over."""
         return self._stage.settling if self._stage else None
 
-    def advance(self, draws: Draws | None, count: int, thin: int, settling: int | None) -> None:
-        """Only sweep, as a worker does for a run that makes its decisions elsewhere."""
-        self._sweep(draws, count, thin, None)
-
     def values(self, monitor: Monitor = None) -> dict[str, NDArray[np.float64]]:
-        """Some arrays as they are now, by chain and their own axes."""
+        """Return some arrays as they are now, by chain and then their own axes."""
         draws = self.draws(monitor)
         draws.reserve(1)
-        self._sweep(draws, 1, 0, None)
+        self.kernel.sweep(self.state, draws, 1, 0, None)
         draws.count = 1
         return {name: values[:, 0] for name, values in draws.arrays().items()}
 
-    @abstractmethod
     def place(self, states: Mapping[str, NDArray[np.float64]]) -> None:
         """Put the chains in possible states, with what they have tuned left as it is.
 
         Each unknown has an array, by chain and its own axes. Observed elements are ignored.
         """
+        self.kernel.place(self.state, states)
 
     def _sample(self, draws: Draws | None, count: int, thin: int, is_ahead: bool = False) -> None:
         def tally(done: int) -> None:
@@ -130,15 +135,23 @@ class Run(ABC):
 
         self.recording = draws
         with self._moving("sampling_seconds"):
-            self._sweep(draws, count, thin, tally)
+            self.kernel.sweep(self.state, draws, count, thin, tally)
 
     def _finish_warm_up(self) -> None:
         while stage := self._stage:
             self.recording = None
             with self._moving("warmup_seconds"):
-                self._warm(stage)
-                moved = self._rescue(stage.sweeps) if stage.may_repeat else 0
+                self.kernel.warm_up(self.state, stage)
+                moved = stage.may_repeat and self.kernel.restart_stuck(self.state, stage.sweeps)
                 self._stage, self._moved = stage.repeated() if moved else None, self._moved + moved
+
+    @contextmanager
+    def rearranging(self) -> Iterator[None]:
+        """Hold back Ctrl-C while a run's goal, draws and warm-up are changed together."""
+        with uninterrupted():
+            self.is_whole = False
+            yield
+            self.is_whole = True
 
     @contextmanager
     def _moving(self, clock: str) -> Iterator[None]:
@@ -159,103 +172,98 @@ class Run(ABC):
         return seconds
 
     def snapshot(self) -> Snapshot:
-        """While `is_whole`, or from the driver's `at_rest`."""
-        own = self._state()
+        """Return a copy of the run. Call it while `is_whole`, or from the driver's `at_rest`."""
+        state = self.kernel.snapshot(self.state)
         notes = {
             "gibbous": __version__,
-            "fingerprint": self._origin.fingerprint,
-            "digests": self._origin.digests(),
+            "fingerprint": self.origin.fingerprint,
+            "digests": self.origin.digests(),
             "chains": self.chains,
             "seed": self.seed,
             "swept": self.swept,
             **({"ahead": self._ahead} if self._ahead else {}),
             "moved": self._moved,
+            "resumed_from": self._resumed_from,
             "stage": self._stage and asdict(self._stage),
             "seconds": self._seconds_now(),
         }
-        return Snapshot(own.notes | notes, own.arrays)
+        return Snapshot(state.notes | notes, state.arrays)
 
     def restore(self, snapshot: Snapshot) -> None:
+        """Go back to a snapshot, which this version must have taken of the same sampler."""
         notes = snapshot.notes
         if notes["gibbous"] != __version__:
-            cause = f"this run was begun by gibbous {notes['gibbous']}, and this is {__version__}"
-            raise GibbousError(cause, cure="Resume it with that version, or sample again.")
-        saved = notes.get("digests", {})
-        is_changed = any(saved.get(k, x) != x for k, x in self._origin.digests().items())
-        if is_changed or notes["fingerprint"] != self._origin.fingerprint:
-            cause = "this run was begun with another model, other data or another plan"
-            cure = "Use gb.Model.from_fit(fit).resume(fit)."
-            if "model" not in self._origin.attributes:
-                cure = "Make the model exactly as it was, with every value that it reads."
-            raise GibbousError(cause, cure=cure)
+            cause = (
+                f"this snapshot was taken by gibbous {notes['gibbous']}, and this is {__version__}"
+            )
+            raise GibbousError(cause, cure="Resume its fit, which goes on from the last draws.")
+        saved = notes["digests"]
+        is_changed = any(saved.get(k, x) != x for k, x in self.origin.digests().items())
+        if is_changed or notes["fingerprint"] != self.origin.fingerprint:
+            raise other_model(self.origin)
         self.swept, self._moved, self._seconds = notes["swept"], notes["moved"], notes["seconds"]
-        self._ahead = notes.get("ahead", 0)
+        self._ahead, self._resumed_from = notes.get("ahead", 0), notes["resumed_from"]
         self._stage = notes["stage"] and Stage(**notes["stage"])
-        self._take(snapshot)
+        self.kernel.restore(self.state, snapshot)
+
+    def succeed(self, notes: Mapping[str, Any]) -> None:
+        """Take over the seed, sweeps and times of another version's run, whose draws are kept."""
+        self.seed, self._seconds = notes["seed"], dict(notes["seconds"])
+        self.swept = notes["swept"] - notes.get("ahead", 0)
+        self._resumed_from = f"gibbous {notes['gibbous']}, after {notes['count']} draws"
 
     def fit(self, draws: Draws, snapshot: Snapshot | None = None) -> xr.DataTree:
-        """In ArviZ's layout, given the latest draws. With a snapshot, it can be resumed."""
+        """Return the latest draws in ArviZ's layout. With a snapshot, the fit can be resumed."""
         attributes = {
-            **self._origin.attributes,
+            **self.origin.attributes,
             "seed": str(self.seed),
             "warmup": self.swept - self._ahead - draws.count * draws.thin,
             "thin": draws.thin,
             "sweep": self.sweep,
-            "plan": self.describe_plan(),
+            "plan": self.kernel.describe_plan(self.state),
             **({"moved_chains": self._moved} if self._moved else {}),
+            **({"resumed_from": self._resumed_from} if self._resumed_from else {}),
             **self._seconds_now(),
-            **(self._findings if draws.count else {}),
+            **(self._model_attributes if draws.count else {}),
         }
-        groups = draws.groups(self.sweep != "textbook") | self._origin.groups
+        groups = draws.groups(self.sweep != "textbook") | self.origin.groups
         if snapshot:
             groups[GROUP] = snapshot.contents()
         return tree_of(groups, attributes)
 
     @property
     def sweep(self) -> str:
-        """Which one warm-up kept: "blocks" or "textbook"."""
-        return "textbook"
-
-    def describe_plan(self) -> str:
-        """Return the table of the updates that make the draws, once warm-up has chosen them."""
-        return self._origin.plan
+        """The sweep that warm-up kept: "blocks" or "textbook"."""
+        return "blocks" if self.kernel.has_blocks(self.state) else "textbook"
 
     @property
-    @abstractmethod
     def sweep_work(self) -> float:
-        """In the meter's units, for a vector of chains."""
+        """The work of one sweep of a vector of chains, in the meter's units."""
+        return self.kernel.work(self.state)
 
     def missed_mode(self, thin: int) -> Mode | None:
-        """Once the chains agree: a mode that none of them has seen, if a search finds one."""
-        return None
+        """Search for a mode that none of the chains has seen, once they agree."""
+        if EXCHANGEABLE in self._model_attributes:  # It would find the other numberings.
+            return None
+        return self.kernel.missed_mode(self.state, self.seed, thin, self.swept * self.sweep_work)
 
     def out_of_range(self, draws: Draws) -> Trouble | None:
         """Report an unknown that reaches beyond a double, to the harm of what `draws` records."""
-        return None
+        return self.kernel.out_of_range(self.state, draws)
 
     def lost_to_rounding(self) -> Trouble | None:
         """Report a factor whose density is rounding error where some chain now is."""
-        return None
-
-    def _rescue(self, sweeps: int) -> int:
-        """After a warm-up of so many sweeps: move any stranded chains, and say how many."""
-        return 0
+        return self.kernel.lost_to_rounding(self.state, self.swept)
 
     @cached_property
-    def _findings(self) -> Mapping[str, Any]:
-        """Further attributes of a fit."""
-        return {}
+    def _model_attributes(self) -> Mapping[str, Any]:
+        return self.kernel.attributes(self.state)
 
-    @abstractmethod
-    def _warm(self, stage: Stage) -> None:
-        """Run what is left of a warm-up, and keep its stage in step."""
 
-    @abstractmethod
-    def _sweep(self, draws: Draws | None, count: int, thin: int, tally: Tally | None) -> None:
-        """So many times: sweep `thin` times, and record after the draws that there are."""
-
-    @abstractmethod
-    def _state(self) -> Snapshot: ...
-
-    @abstractmethod
-    def _take(self, state: Snapshot) -> None: ...
+def other_model(origin: Origin) -> GibbousError:
+    """Return the error for a run that is resumed by a sampler other than the one that began it."""
+    cure = "Use gb.Model.from_fit(fit).resume(fit)."
+    if "model" not in origin.attributes:
+        cure = "Make the model exactly as it was, with every value that it reads."
+    cause = "this run was begun with another model, other data or another plan"
+    return GibbousError(cause, cure=cure)

@@ -1,22 +1,20 @@
-"""What every sampler offers: start the chains, warm them up, and record their draws."""
+"""`Sampler`: a compiled kernel, and the calls that start, run and resume its chains."""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import operator
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, fields, replace
 from numbers import Real
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar
 
 from gibbous.arguments import File, check_whole, checked_seed, name_list
 from gibbous.errors import GibbousError, needing_memory
-from gibbous.model.binding import Values
-from gibbous.read.data import read_data
 from gibbous.results.diagnostics.convergence import ESS
-from gibbous.results.origin import Recipe, log_scale_of
+from gibbous.results.origin import Origin, Recipe, log_scale_of
 from gibbous.results.snapshot import Snapshot
 from gibbous.results.storage.checkpoint import Checkpoint
 from gibbous.results.storage.files import Fit, opened
@@ -25,9 +23,12 @@ from gibbous.run.cluster.datasets import Outcome, sample_each
 from gibbous.run.cluster.workers import Workers
 from gibbous.run.engine.driver import Driver, usable_cores
 from gibbous.run.job import Job, NeedsLogScale
-from gibbous.run.outputs import Keeping
-from gibbous.run.run import Monitor, Run
-from gibbous.run.stopping import WARMUP, Goal, first_goal
+from gibbous.run.kernels.kernel import Kernel, Monitor
+from gibbous.run.other_versions import restarted, with_statistics_of
+from gibbous.run.outputs import Outputs
+from gibbous.run.run import Run
+from gibbous.run.stopping import WARMUP, Goal, StoppingRule, first_goal, until_converged
+from gibbous.tracing import Untraceable
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -35,44 +36,82 @@ if TYPE_CHECKING:
 
 
 T = TypeVar("T")
-MOST_CHAINS = 100_000
+MAX_CHAINS = 100_000
+# NumPy raises the last two where it is asked to write to a trace's array, or cannot take one.
+# They hide no bug: the work is then done again without a trace, where nothing is caught.
+NOT_TRACED = (Untraceable, TypeError, ValueError)
 
 
-class Sampler(ABC):
-    """A model's sweep, ready to run. `plan` says which update each unknown got, and why."""
+def _no_model(*_: object) -> NoReturn:
+    raise TypeError("this sampler was made from a kernel, so it has no model to compile again")
 
-    plan: Any
-    recipe = Recipe()  # What its fits record of how it was made.
-    _job = Job
-    # The model that compiles it sets these: to give it other data, to read those as the model
-    # does, and to make it again in another process.
-    variant: Callable[[object], Sampler]
-    read: Callable[[object], object]
-    remake: Callable[[], Sampler]
-    # Where it can: the same sampler, with some more arrays held as logarithms.
+
+@dataclass(frozen=True)
+class Family:
+    """The ways in which a sampler's model makes other samplers like it."""
+
+    remake: Callable[[], Sampler] = _no_model  # The same one, as in another process.
+    with_data: Callable[[object], Sampler] = _no_model
+    read: Callable[[object], object] = _no_model  # It reads new data as the model does.
+    # It holds some more arrays as logarithms. Not every model can.
     on_log_scale: Callable[[Sequence[str]], Sampler] | None = None
 
+
+class Fallback(NamedTuple):
+    """What a sampler needs whose code was compiled for other data, and may prove not to fit."""
+
+    check: Callable[[], None]  # It raises `Untraceable` if what has been compiled does not fit.
+    compiled: Callable[[], Sampler]  # It gives a sampler that is compiled for these very data.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sampler:
+    """A model's sweep, compiled and ready to run, as `Model.compile` returns it."""
+
+    kernel: Kernel[Any]
+    recipe: Recipe = field(default_factory=Recipe)  # What its fits record of how it was made.
+    family: Family = field(default_factory=Family)
+    rule: StoppingRule = until_converged  # For a run that is given no number of draws.
+    fallback: Fallback | None = None
+
     def __reduce__(self) -> Any:
-        """It is compiled again where it is unpickled, for the CPU there."""
-        return operator.call, (self.remake,)
+        """Have it compiled again where it is unpickled, for the CPU there."""
+        return operator.call, (self.family.remake,)
+
+    @property
+    def plan(self) -> Any:
+        """The plan, which prints as a table of the update that each unknown got, and why."""
+        return self.kernel.plan
+
+    def assembly(self) -> str:
+        """Return the machine code of the sweep, as text."""
+        if (text := self._exact.kernel.assembly()) is None:
+            cure = "Write the conditionals as text to have them compiled."
+            raise GibbousError("Python functions have no machine code", cure=cure)
+        return text
 
     def with_data(self, data: object) -> Sampler:
-        """A sampler with some arrays replaced, whose draws are those of a model made afresh.
+        """Return a sampler for other data, whose draws are those of a model made afresh.
 
         Whatever the new values leave as it was is not compiled again.
+
+        Args:
+            data: The arrays to replace or add, as `Model.with_data` takes them.
         """
-        return self.variant(data)
+        return self.family.with_data(data)
 
     def apply(self, task: Callable[[Sampler], T]) -> T:
         """Call a function of a sampler, which may be called twice if this is from `with_data`.
 
         Runs that it starts then get the code that is compiled already, as `sample` does.
         """
-        return task(self)
-
-    @abstractmethod
-    def assembly(self) -> str:
-        """The machine code of the sweep, for the curious."""
+        if self.fallback:
+            family = replace(self.family, on_log_scale=self.family.on_log_scale and _compile_afresh)
+            with contextlib.suppress(*NOT_TRACED):
+                result = task(replace(self, family=family, fallback=None))
+                self.fallback.check()  # Warm-up may have looked at the other data.
+                return result
+        return task(self._exact)
 
     def sample(
         self,
@@ -94,44 +133,61 @@ class Sampler(ABC):
         moments: Monitor = None,
         executor: Client | None = None,
     ) -> xr.DataTree:
-        """Run `warmup` sweeps in each chain, and then keep `draws`, one in every `thin` sweeps.
+        """Warm up some chains, run them, and return their draws in ArviZ's layout.
 
-        Without `draws`, it runs until every monitored scalar has an R-hat under 1.01 and `ess`
-        effective draws, 400 by default. It warns if it stops at its cap on work instead, which
-        `effort` multiplies.
+        Ctrl-C returns the draws made so far, which can be resumed.
 
-        `monitor` names the arrays to keep: by default the unknowns, and the computed nodes that
-        nothing else uses. `inits` is anything that `read_data` takes, or a list with one for each
-        chain, and may be partial. The same seed gives the same draws for any `threads`. Ctrl-C
-        returns the draws made so far, and the file `checkpoint` holds them as the run goes on.
+        Args:
+            draws: The draws to keep in each chain. Without it, the run goes on until every
+                monitored scalar has an R-hat under 1.01 and `ess` effective draws, or for a Bayes
+                net until its marginal tables are good to 0.01. It warns if it stops at its cap on
+                work instead.
+            warmup: The sweeps of each chain that burn in and tune, and are not kept.
+            chains: The number of chains.
+            thin: The sweeps for each draw that is kept.
+            seed: A whole number that fixes the draws, whatever `threads` and `executor` are.
+            threads: The most threads to use. By default there is one for each core.
+            monitor: The arrays to keep. By default they are the unknowns, and the computed nodes
+                that nothing else uses.
+            log_likelihood: True records that of each observation, and "marginal" that of each unit
+                with its latent states summed out.
+            inits: Initial values, which may be partial: anything that `read_data` takes, or a list
+                with one for each chain.
+            progress: Whether a long run shows a bar.
+            ess: The effective sample size to reach without `draws`. The default is 400.
+            effort: A multiple of the usual cap on work, without `draws`.
+            checkpoint: A file that holds the run so far, as a fit that can be resumed.
+            store: A folder to stream the draws to, as Zarr, from which the fit reads them lazily.
+            moments: Arrays of which only each chain's mean and variance are kept.
+            executor: A Dask client, whose workers then sweep the chains.
 
-        `log_likelihood` records that of each observation, or if "marginal" that of each unit with
-        its latent states summed out.
-
-        `store` is a folder to stream the draws to, as Zarr, from which the fit reads them lazily.
-        Of the arrays named in `moments`, only each chain's mean and variance are kept. With a Dask
-        client as `executor`, its workers sweep the chains, and the draws are the same.
+        Raises:
+            SamplingError: A chain failed in mid-run. The error holds the draws before that.
         """
         _check_options(draws, ess, effort, thin, warmup, chains)
         where: dict[str, Any] = {"threads": threads, "progress": progress, "executor": executor}
         monitor, moments = (None if x is None else name_list(x) for x in (monitor, moments or None))
-        sampler = self
-        while True:
-            keeping = Keeping(store, checkpoint)
+
+        def attempt(sampler: Sampler) -> xr.DataTree:
+            outputs, on_log_scale = Outputs(store, checkpoint), sampler.family.on_log_scale
             run = sampler.start(chains=chains, seed=seed, inits=inits, **where)
-            kept = keeping.draws(run, monitor, int(thin), log_likelihood, moments)
+            kept = outputs.draws(run, monitor, int(thin), log_likelihood, moments)
             goal = (
                 Goal(int(draws)) if draws else first_goal(kept, int(ess or ESS), float(effort or 1))
             )
             run.begin_warm_up(int(warmup))
-            with keeping.preparing():
+            with outputs.preparing():
                 kept.reserve(goal.draws)
-            job = functools.partial(self._job, may_restart=sampler.on_log_scale is not None)
             try:
-                return keeping.finished(job, run, kept, goal)
+                return outputs.finish(Job(run, kept, goal, sampler.rule, bool(on_log_scale)))
             except NeedsLogScale as needed:
-                assert sampler.on_log_scale
-                sampler = sampler.on_log_scale(needed.args)
+                names = needed.args
+            del run, kept  # The next attempt needs their memory.
+            assert on_log_scale
+            return attempt(on_log_scale(names))
+
+        # A run that may have to be done again must not replace a store, or occupy a cluster.
+        return self.apply(attempt) if store is None and executor is None else attempt(self._exact)
 
     def sample_many(
         self,
@@ -144,11 +200,19 @@ class Sampler(ABC):
         progress: bool = True,
         **options: Any,
     ) -> list[Outcome]:
-        """A fit for each data set, from `with_data` and then `sample` with these options.
+        """Return a fit for each data set, from `with_data` and then `sample`.
 
-        They run in `threads` here, or on the workers of a Dask client. Each has a seed of its own,
-        which follows from `seed` and its position, so the fits do not depend on where they run.
         A data set that fails has its `GibbousError` in place of a fit, and there is a warning.
+
+        Args:
+            datasets: A list of what `with_data` takes.
+            draws: The draws to keep in each chain, as for `sample`.
+            executor: A Dask client, whose workers then make the fits.
+            seed: The seed of each fit follows from this and its position, so the fits do not depend
+                on where they run.
+            threads: The most threads to use here, without an executor.
+            progress: Whether a bar counts the data sets.
+            **options: The other options of `sample`, but for `store` and `checkpoint`.
         """
         given = inspect.signature(Sampler.sample).bind(self, draws, **options)
         given.apply_defaults()
@@ -158,9 +222,11 @@ class Sampler(ABC):
                 cure = "Save each fit with gb.save, or call with_data(...).sample(...) for each."
                 raise GibbousError(f"many fits cannot share one {name}", cure=cure)
         seed, threads = checked_seed(seed), _threads(threads) or usable_cores()
-        options["draws"] = draws
+        options["draws"], threads = draws, threads if self.kernel.is_thread_safe else 1
         workers = None if executor is None else Workers(executor, self)
-        return sample_each(self, datasets, seed, options, threads, workers, progress)
+        return sample_each(
+            self, self.family.read, datasets, seed, options, threads, workers, progress
+        )
 
     def resume(
         self,
@@ -175,29 +241,52 @@ class Sampler(ABC):
         store: File | None = None,
         executor: Client | None = None,
     ) -> xr.DataTree:
-        """A fit with so many `draws` more: exactly those of one longer run.
+        """Return a fit with more draws, which are exactly those of one longer run.
 
-        Without `draws`, a run that was stopped goes on to its end, and any other until it has
-        converged. `fit` may be the path of a saved one, and is left as it is.
+        A fit from another version of gibbous goes on from its last draws instead, after a new
+        warm-up, and there is a warning.
+
+        Args:
+            fit: A fit of this sampler, or the path of a saved one. It is left as it is.
+            draws: The draws to add to each chain. Without it, a run that was stopped goes on to its
+                end, and any other until it has converged.
+            threads: As for `sample`, like the options below.
+            progress: Whether a long run shows a bar.
+            ess: The effective sample size to reach without `draws`.
+            effort: A multiple of the usual cap on work, without `draws`.
+            checkpoint: A file that holds the run so far.
+            store: A folder to stream the draws to.
+            executor: A Dask client, whose workers then sweep the chains.
         """
         _check_goal(draws, ess, effort)
-        keeping, fit = Keeping(store, checkpoint), opened(fit)
+        where: dict[str, Any] = {"threads": threads, "progress": progress, "executor": executor}
+        outputs, fit, sampler = Outputs(store, checkpoint), opened(fit), self._exact
         notes = (snapshot := Snapshot.of(fit)).notes
-        names = log_scale_of(fit)
-        sampler = self.on_log_scale(names) if names and self.on_log_scale else self
-        run = sampler.restore(snapshot, threads=threads, progress=progress, executor=executor)
+        if (names := log_scale_of(fit)) and sampler.family.on_log_scale:
+            sampler = sampler.family.on_log_scale(names)
+        if is_exact := Snapshot.is_current(fit):
+            run, count = sampler.restore(snapshot, **where), notes["count"]
+        else:
+            start = functools.partial(sampler.start, **where)
+            run, count = restarted(fit, notes, sampler.kernel, sampler._origin, start)
         recorded = (notes[x] for x in ("monitor", "thin", "log_likelihood", "moments"))
-        kept, goal = keeping.draws(run, *recorded), Goal(**notes["goal"])
-        with keeping.preparing():
-            kept.refill(fit, notes["count"], max(notes["count"] + (draws or 0), goal.draws))
+        kept = outputs.draws(run, *recorded)
+        goal = Goal(
+            **{x.name: notes["goal"][x.name] for x in fields(Goal) if x.name in notes["goal"]}
+        )
+        is_over, total = notes["count"] == goal.draws, notes["count"] + int(draws or 0)
+        with outputs.preparing():
+            if is_exact or count:
+                old = fit if is_exact else with_statistics_of(kept, fit, count)
+                kept.refill(old, count, max(total, goal.draws))
         if draws:  # A run that has had a verdict gets a new one.
-            goal = replace(goal, draws=kept.count + int(draws), is_fixed=True)
+            goal = replace(goal, draws=total, is_fixed=True)
         elif goal.ess:
-            goal.is_fixed &= not (ess or effort or kept.count == goal.draws)
+            goal.is_fixed &= not (ess or effort or is_over)
             goal.ess, goal.effort = int(ess or goal.ess), float(effort or goal.effort)
-        elif ess or effort or kept.count == goal.draws:
+        elif ess or effort or is_over:
             goal = first_goal(kept, int(ess or ESS), float(effort or 1))
-        return keeping.finished(self._job, run, kept, goal)
+        return outputs.finish(Job(run, kept, goal, sampler.rule))
 
     @needing_memory("these chains", "Run fewer chains.")
     def start(
@@ -210,10 +299,14 @@ class Sampler(ABC):
         progress: bool = False,
         executor: Client | None = None,
     ) -> Run:
-        """Chains at their starts, to be run stage by stage. The options are those of `sample`."""
-        check_whole(1, MOST_CHAINS, chains=chains)
-        seed, driver = checked_seed(seed), self._driver(threads, progress, executor)
-        return self._run(int(chains), seed, driver, self._inits(inits, chains))
+        """Return chains at their starts, to be run stage by stage.
+
+        The options are those of `sample`.
+        """
+        check_whole(1, MAX_CHAINS, chains=chains)
+        sampler, seed = self._exact, checked_seed(seed)
+        driver, starts = self._driver(threads, progress, executor), sampler._inits(inits, chains)
+        return Run(sampler.kernel, sampler._origin, int(chains), seed, driver, starts)
 
     def restore(
         self,
@@ -223,40 +316,53 @@ class Sampler(ABC):
         progress: bool = False,
         executor: Client | None = None,
     ) -> Run:
-        """The run of which this is a snapshot, from any process and any width of vector."""
-        notes, driver = snapshot.notes, self._driver(threads, progress, executor)
-        run = self._run(notes["chains"], notes["seed"], driver, None)
+        """Return the run of which this is a snapshot, from any process and any width of vector.
+
+        The other options are those of `sample`.
+        """
+        sampler, notes = self._exact, snapshot.notes
+        driver = self._driver(threads, progress, executor)
+        run = Run(sampler.kernel, sampler._origin, notes["chains"], notes["seed"], driver, None)
         run.restore(snapshot)
         return run
 
     def check(self, inits: object = None) -> None:
-        """Raise a `GibbousError` unless chains can start."""
-        chains = len(inits) if isinstance(inits, list | tuple) else 1
-        check_whole(1, MOST_CHAINS, chains=chains)
+        """Raise a `GibbousError` unless chains can start.
+
+        Args:
+            inits: Initial values, as for `sample`.
+        """
+        chains, sampler = len(inits) if isinstance(inits, list | tuple) else 1, self._exact
+        check_whole(1, MAX_CHAINS, chains=chains)
         # As some of many, since a run of only a few chains is compiled again for its spare lanes.
-        self._run(chains, 0, Driver(None, False), self._inits(inits, chains), among=MOST_CHAINS)
+        starts = sampler._inits(inits, chains)
+        sampler.kernel.start(chains, 0, Driver(None, False), starts, among=MAX_CHAINS)
+
+    @property
+    def _exact(self) -> Sampler:
+        """A sampler whose code is sure to fit these data."""
+        return self.fallback.compiled() if self.fallback else self
+
+    @functools.cached_property
+    def _origin(self) -> Origin:
+        return Origin(self.recipe, self.kernel.plan_text, self.kernel.store, self.kernel.labels)
 
     def _driver(self, threads: int | None, progress: bool, executor: Client | None) -> Driver:
         if executor is None:
             return Driver(_threads(threads), progress)
         return ClusterDriver(_threads(threads), progress, Workers(executor, self))
 
-    @abstractmethod
-    def _run(
-        self, chains: int, seed: int, driver: Driver, starts: list[Values] | None, among: int = 0
-    ) -> Run:
-        """Chains that are a share of a run, `among` so many, get the code that the whole has."""
-
-    def _inits(self, inits: object, chains: int) -> list[Values]:
+    def _inits(self, inits: object, chains: int) -> list[Any]:
         if not isinstance(inits, list | tuple):
-            return [self._checked_inits({} if inits is None else read_data(inits))] * chains
+            return [self.kernel.read_inits({} if inits is None else inits)] * chains
         if len(inits) not in (1, chains):
             cause = f"there are {len(inits)} sets of initial values for {chains} chains"
             raise GibbousError(cause, cure=f"Give one set for all, or ask for {len(inits)} chains.")
         return [self._inits(each, 1)[0] for each in inits] * (chains // len(inits))
 
-    @abstractmethod
-    def _checked_inits(self, given: Values) -> Values: ...
+
+def _compile_afresh(names: object) -> NoReturn:
+    raise Untraceable
 
 
 def _threads(given: int | None) -> int | None:
@@ -275,7 +381,7 @@ def _check_options(
     **_: Any,
 ) -> None:
     _check_goal(draws, ess, effort)
-    check_whole(1, MOST_CHAINS, chains=chains)
+    check_whole(1, MAX_CHAINS, chains=chains)
     check_whole(1, thin=thin)
     check_whole(1, **{"draws * thin": int(draws or 1) * int(thin)})
     check_whole(0, warmup=warmup)

@@ -1,28 +1,46 @@
-"""How long a run is, when nobody says: it doubles until it converges, or its work reaches a cap.
+"""The rules that decide how long a run is, when nobody says.
 
-No clock is read and no free memory is measured, so a seed fixes the lengths as well as the draws.
+A rule looks at the draws once they have reached their `Goal`. It returns a verdict, or else it
+sets up a longer run and returns None. No rule reads a clock or measures free memory, so a seed
+fixes the lengths as well as the draws.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
-from gibbous.results.diagnostics.convergence import Assessment
+import numpy as np
+
+from gibbous.results.diagnostics.causes import verdict_on, verdict_with
+from gibbous.results.diagnostics.convergence import Assessment, assess
+from gibbous.results.diagnostics.verdict import Verdict
 from gibbous.results.draws import Draws
+from gibbous.run.nets.draws import NetDraws
 from gibbous.run.run import Run
 
 WARMUP = 1000
 
-_FIRST_DRAWS, _MOST_DRAWS = 1000, 2000  # In a chain. Past the most, it is thinning that doubles.
-_FEWEST_DRAWS = 500  # With fewer, chance alone would take some of many R-hats over the limit.
+_FIRST_DRAWS, _MAX_DRAWS = 1000, 2000  # In a chain. Past the most, it is thinning that doubles.
+_MIN_DRAWS = 500  # With fewer, chance alone would take some of many R-hats over the limit.
 _PLENTY = 16_000_000  # Numbers. Draws that would pass this are kept to the fewest.
 _DRAWS_PER_EFFECTIVE = 2.5  # What is kept, if more effective draws are asked for.
 _CHAINS = 8  # For which these figures hold.
 
 # The cap, at an effort of 1. The work is in the meter's units, for each 8 chains.
-_MOST_WORK, _MOST_SWEEPS = 1e11, 4_000_000
-_LEAST_CAP = 8_000  # Sweeps, which even the largest model is allowed.
+_MAX_WORK, _MAX_SWEEPS = 1e11, 4_000_000
+_MIN_CAP = 8_000  # Sweeps, which even the largest model is allowed.
+
+# The draws of a network, in all its chains. If they are independent, 0.01 is over five standard
+# errors of any frequency. Fewer are kept if they would pass so many numbers.
+_TABLE_DRAWS, _MIN_TABLE_DRAWS, _MAX_TABLE_NUMBERS = 80_000, 8_000, 400_000_000
+# The error allowed, times the root of the number of draws. Independent ones may give 0.5.
+_TABLE_ERROR = 0.6
+_RARE = 0.01  # A state rarer than this needs no effective size: its error is what matters.
+_MAX_GROWTH = 8  # Of the thinning, at one look.
+_MARGIN = 1.3  # On the thinning that would just do, since the errors are estimates.
 
 
 @dataclass
@@ -37,40 +55,96 @@ class Goal:
     missed_mode: tuple[str, float, float] | None = None  # The `Mode` that the latest look found.
 
 
-def _draws_for(usual: int, draws: Draws, ess: int) -> int:
-    if draws.scalars * draws.chains * usual > _PLENTY:
-        usual = max(_FEWEST_DRAWS, _PLENTY // (draws.scalars * draws.chains))
-    return 2 * math.ceil(max(usual, _DRAWS_PER_EFFECTIVE * ess / draws.chains) / 2)
+StoppingRule: TypeAlias = Callable[[Run, Draws, Goal], Verdict | None]
 
 
 def first_goal(draws: Draws, ess: int, effort: float) -> Goal:
+    """Return the goal at which a run that is to converge first looks at its draws."""
     return Goal(max(_draws_for(_FIRST_DRAWS, draws, ess), draws.count), ess, effort)
 
 
-def lengthen(goal: Goal, run: Run, draws: Draws, found: Assessment) -> bool:
-    """Set up a run that is twice as long, unless that would pass the cap.
+def until_converged(run: Run, draws: Draws, goal: Goal) -> Verdict | None:
+    """Double the run until R-hat and the effective sizes pass, or its work reaches the cap.
 
-    Chains that were far apart from their first draws on have not settled, so those draws become
+    These are the rank-normalised diagnostics of Vehtari, Gelman, Simpson, Carpenter and Bürkner
+    (2021). Chains that pass them must also leave no mode for a search to find.
+    """
+    assert goal.ess
+    assessment = assess(fit := run.fit(draws), goal.ess, is_thorough=False)
+    goal.missed_mode = mode = run.missed_mode(draws.thin) if assessment.has_converged else None
+    # A longer run may get across to a missed mode.
+    wants_more = not goal.is_fixed and (bool(mode) or not assessment.is_final)
+    with run.rearranging():
+        if wants_more and double(goal, run, draws, assessment):
+            return None
+    return verdict_with(*mode) if mode else verdict_on(fit, goal.ess, assessment, wants_more)
+
+
+def double(goal: Goal, run: Run, draws: Draws, assessment: Assessment) -> bool:
+    """Set up a run that is twice as long and return True, unless that would pass the cap.
+
+    Chains that were far apart from their first draws on are still burning in, so those draws become
     warm-up. Once draws have been kept none are dropped, for a rare region that a chain has visited
     is a part of the answer.
     """
     assert goal.ess
     sampled = draws.count * draws.thin
-    goal.has_settled |= not found.is_unsettled
+    goal.has_settled |= not assessment.is_unsettled
     more = sampled if goal.has_settled else 3 * sampled
-    if run.swept + more > most_sweeps(run, goal):
+    if run.swept + more > max_sweeps(run, goal):
         return False
     if not goal.has_settled:
         run.begin_warm_up(sampled)
         draws.clear()
-    if 2 * goal.draws <= _draws_for(_MOST_DRAWS, draws, goal.ess):
+    if 2 * goal.draws <= _draws_for(_MAX_DRAWS, draws, goal.ess):
         goal.draws *= 2
     else:
         draws.halve()
     return True
 
 
-def most_sweeps(run: Run, goal: Goal) -> float:
-    work = max(run.sweep_work, 1) * math.ceil(run.chains / _CHAINS)
-    usual = min(_MOST_WORK / work, _MOST_SWEEPS / math.ceil(run.chains / _CHAINS))
-    return goal.effort * max(usual, _LEAST_CAP)
+def until_tables_are_accurate(run: Run, draws: Draws, goal: Goal) -> Verdict | None:
+    """Thin a network's draws more and more, until its marginal tables are good to 0.01.
+
+    A run that is too short becomes warm-up for the next.
+    """
+    assert goal.ess and isinstance(draws, NetDraws)
+    total = max(min(_TABLE_DRAWS, _MAX_TABLE_NUMBERS // draws.scalars), _MIN_TABLE_DRAWS)
+    wanted = math.ceil(min(total / run.chains, max_sweeps(run, goal)))
+    if not goal.is_fixed and goal.draws < wanted:
+        goal.draws = wanted
+        return None
+    tables, is_independent = draws.marginals(), run.kernel.plan.is_independent
+    errors, variance = tables["mcse"], tables["probability"] * (1 - tables["probability"])
+    allowed = _TABLE_ERROR / math.sqrt(max(total, goal.draws * run.chains))
+    excess = errors / np.minimum(allowed, np.sqrt(np.maximum(variance, _RARE) / goal.ess))
+    if is_independent or excess.max() <= 1:
+        opening = "The draws are independent" if is_independent else "Converged"
+        return Verdict(True, f"{opening}: no Monte Carlo error is over {errors.max():.2g}.")
+    room = (max_sweeps(run, goal) - run.swept) // (goal.draws * draws.thin)
+    if not goal.is_fixed and room >= 2:
+        with run.rearranging():
+            draws.clear()
+            draws.thin *= math.ceil(min(_MARGIN * excess.max() ** 2, _MAX_GROWTH, room))
+        return None
+    (node, state), is_capped = draws.states[worst := int(excess.argmax())], not goal.is_fixed
+    text = (
+        f"Not converged{' at the cap on work' * is_capped}: the Monte Carlo error of {node} = "
+        f"{state} is {errors[worst]:.2g}. Probabilities near zero make a chain slow. "
+    )
+    text += 'method="auto" draws more nodes jointly. ' * (run.sweep == "textbook")
+    text += "A higher effort raises the cap, also when the fit is resumed." * is_capped
+    return Verdict(False, text.strip(), "slow mixing", (node,))
+
+
+def max_sweeps(run: Run, goal: Goal) -> float:
+    """Return the cap on the sweeps of each chain, which is lower where a sweep is more work."""
+    vectors = math.ceil(run.chains / _CHAINS)
+    usual = min(_MAX_WORK / (max(run.sweep_work, 1) * vectors), _MAX_SWEEPS / vectors)
+    return goal.effort * max(usual, _MIN_CAP)
+
+
+def _draws_for(usual: int, draws: Draws, ess: int) -> int:
+    if draws.scalars * draws.chains * usual > _PLENTY:
+        usual = max(_MIN_DRAWS, _PLENTY // (draws.scalars * draws.chains))
+    return 2 * math.ceil(max(usual, _DRAWS_PER_EFFECTIVE * ess / draws.chains) / 2)

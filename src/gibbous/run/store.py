@@ -42,9 +42,6 @@ class ZarrStore:
         self._draws = StoredDraws(self._partial, batch, *layout)
         return self._draws
 
-    def checkpoint(self) -> Checkpoint:
-        return _Beside(self._partial() / folders.CHECKPOINT, takes_last=False)
-
     def check_names(self, fit: xr.DataTree) -> None:
         """Each array of a fit is to be a folder, and on some disks N and n are one."""
         partial = self._partial()
@@ -72,7 +69,7 @@ class ZarrStore:
         """The lazy fit. That of a run which stops early stays in the run's own folder."""
         try:
             with self.tidied():
-                fit = job.finish()
+                fit = job.finish(_Beside(self._partial() / folders.CHECKPOINT, takes_last=False))
         except SamplingError as error:
             with contextlib.suppress(GibbousError):  # The failure may be that the disk is full.
                 error.fit = self._closed(error.fit)

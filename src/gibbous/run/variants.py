@@ -12,30 +12,20 @@ import copy
 import functools
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any
 
 import numpy as np
 
-from gibbous.model.binding import Values
 from gibbous.read.data import Data
-from gibbous.results.origin import Origin
-from gibbous.run.compiled_sampler import CompiledSampler
 from gibbous.run.engine.chains import Compiled
 from gibbous.run.engine.programs import Programs
-from gibbous.run.run import Run
-from gibbous.run.sampler import Sampler, T
+from gibbous.run.kernels.statements import StatementKernel
+from gibbous.run.sampler import NOT_TRACED, Fallback, Sampler
 from gibbous.tracing import Replay, Trace, Untraceable
-
-if TYPE_CHECKING:
-    import xarray as xr
 
 # Tracing slows a compilation, so it is given up after this many more misses than hits.
 _PATIENCE = 6
 _MOST_TEMPLATES = 8
-# NumPy raises the last two where it is asked to write to a trace's array, or cannot take one.
-# They hide no bug: the work is then done again without a trace, where nothing is caught.
-_NOT_TRACED = (Untraceable, TypeError, ValueError)
 
 
 class Variants:
@@ -51,8 +41,8 @@ class Variants:
     def sampler(self, old: Data, given: object) -> Sampler:
         data = self._changed(old, given)
         sampler = self._replayed(data) or self._build(data)
-        sampler.variant = functools.partial(self.sampler, data)
-        return sampler
+        family = replace(sampler.family, with_data=functools.partial(self.sampler, data))
+        return replace(sampler, family=family)
 
     def _replayed(self, data: Data) -> Sampler | None:
         first = self._first
@@ -63,19 +53,19 @@ class Variants:
         }
         key = sorted(changed), data.labels, data.categories, data.in_bugs_format
         for own, trace, template in self._templates:
-            with contextlib.suppress(Untraceable):
+            with contextlib.suppress(*NOT_TRACED):
                 if own == key:
-                    found = _Replayed(template, Replay(trace, changed), data, self._build)
+                    found = _replaying(template, Replay(trace, changed), data, self._build)
                     self._misses -= self._misses > 0
                     return found
         self._misses += 1
         if changed and self._misses <= _PATIENCE:
-            with contextlib.suppress(*_NOT_TRACED):
+            with contextlib.suppress(*NOT_TRACED):
                 trace, traced = Trace(changed), copy.copy(data)
                 traced.update(trace.arrays)
                 template = self._build(traced)
                 self._templates = [*self._templates[1 - _MOST_TEMPLATES :], (key, trace, template)]
-                return _Replayed(template, Replay(trace, changed), data, self._build)
+                return _replaying(template, Replay(trace, changed), data, self._build)
         return None
 
 
@@ -83,56 +73,16 @@ def _is_same(first: np.ndarray, second: np.ndarray) -> bool:
     return first is second or (first.shape == second.shape and first.tobytes() == second.tobytes())
 
 
-class _Replayed(Sampler):
-    """It samples with a template's code. For anything else it is compiled after all."""
-
-    def __init__(
-        self, template: Sampler, replay: Replay, data: Data, build: Callable[[Data], Sampler]
-    ) -> None:
-        assert isinstance(template, CompiledSampler)
-        self.plan = template.plan
-        self.recipe = replace(template.recipe, data=_replayed(template.recipe.data, replay))
-        self._template, self._replay = template, replay
-        self.remake, self.read = functools.partial(build, data), template.read
-        self._compiled = functools.cache(self.remake)
-        if template.on_log_scale:
-            self.on_log_scale = lambda names: self._compiled().on_log_scale(names)  # type: ignore[misc]
-
-    def assembly(self) -> str:
-        return self._compiled().assembly()
-
-    def _run(self, *arguments: Any, **options: Any) -> Run:
-        return self._compiled()._run(*arguments, **options)
-
-    def _checked_inits(self, given: Values) -> Values:
-        return self._compiled()._checked_inits(given)
-
-    def sample(self, *arguments: Any, **options: Any) -> xr.DataTree:
-        # A run that may have to be done again must not replace a store, or occupy a cluster.
-        if options.get("store") is None and options.get("executor") is None:
-            return self.apply(lambda sampler: sampler.sample(*arguments, **options))
-        return self._compiled().sample(*arguments, **options)
-
-    def apply(self, task: Callable[[Sampler], T]) -> T:
-        with contextlib.suppress(*_NOT_TRACED):
-            found = task(self._with_template_code)
-            self._replay.catch_up()  # In case warm-up has looked at the template's data.
-            return found
-        return task(self._compiled())
-
-    @cached_property
-    def _with_template_code(self) -> Sampler:
-        programs = _ReplayedPrograms(self._template._programs, self._replay)
-        sampler = type(self._template)(programs)
-        sampler.recipe = self.recipe
-        sampler.on_log_scale = self._template.on_log_scale and _compile_afresh
-        wording = self._template._origin.plan
-        sampler._origin = Origin(self.recipe, wording, programs.model.store, programs.labels)
-        return sampler
-
-
-def _compile_afresh(names: object) -> NoReturn:
-    raise Untraceable
+def _replaying(
+    template: Sampler, replay: Replay, data: Data, build: Callable[[Data], Sampler]
+) -> Sampler:
+    """Return a sampler that runs a template's code on other data, while they pass its guards."""
+    assert isinstance(template.kernel, StatementKernel)
+    kernel = template.kernel.with_programs(_ReplayedPrograms(template.kernel.programs, replay))
+    recipe = replace(template.recipe, data=_replayed(template.recipe.data, replay))
+    remake = functools.partial(build, data)
+    fallback = Fallback(replay.catch_up, functools.cache(remake))
+    return Sampler(kernel, recipe, replace(template.family, remake=remake), fallback=fallback)
 
 
 class _ReplayedPrograms(Programs):

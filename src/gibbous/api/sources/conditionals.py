@@ -27,11 +27,11 @@ from gibbous.read.data import Data, read_data
 from gibbous.results.coordinates import states_of
 from gibbous.results.digests import digest_functions
 from gibbous.results.origin import Recipe
-from gibbous.run.compiled_sampler import CompiledSampler
 from gibbous.run.engine.programs import Programs
-from gibbous.run.kernels.functions import GENERATOR, STATE, FunctionSampler, UserFunction
+from gibbous.run.kernels.functions import GENERATOR, STATE, FunctionKernel, UserFunction
+from gibbous.run.kernels.kernel import Kernel
+from gibbous.run.kernels.statements import StatementKernel
 from gibbous.run.recording.recorder import default_monitor
-from gibbous.run.run import Monitor
 from gibbous.run.sampler import Sampler
 from gibbous.updates.given import GivenDraw, bound_to, replaced
 
@@ -68,7 +68,7 @@ def with_updates(factors: BoundFactors, method: str, order: Order, updates: Sour
         given.append(GivenDraw(bound_to(statement, factors), factors))
     sampled = {piece.name for role, piece in factors.pieces if role is not Role.OBSERVED}
     chosen = plan(factors, method, order, unblocked={update.name for update in given})
-    singles = CompiledSampler(Programs(factors, chosen.textbook or chosen))
+    singles = Sampler(StatementKernel(Programs(factors, chosen.textbook or chosen)))
     points = points_of(factors, _some_states(singles, sorted(sampled), warmup=50))
     for update in given:
         Agreement(points).check(update.statement, update.unknown.factors)
@@ -116,7 +116,7 @@ class GivenModel(Model):
         steps = sorted(self._steps(), key=lambda step: names.index(step[0]))
         return given_sweep([text for _, text in steps], order == RANDOM)
 
-    def _compiled(self, method: str, order: Order, updates: Source | None) -> Sampler:
+    def _compiled(self, method: str, order: Order, updates: Source | None) -> Kernel[Any]:
         """Both methods run the conditionals as they are written."""
         if updates is not None:
             self.refuse("there is no derived update to replace")
@@ -139,7 +139,7 @@ class GivenModel(Model):
     def _read_by(self, name: str) -> set[str]:
         raise NotImplementedError
 
-    def _sampler(self, order: Order) -> Sampler:
+    def _sampler(self, order: Order) -> Kernel[Any]:
         raise NotImplementedError
 
 
@@ -177,18 +177,14 @@ class _TextModel(GivenModel):
         read = {x for s in self._statements if s.name == name for x in s.unknowns}
         return self._bound.with_behind(read).intersection(self.unknowns) - {name}
 
-    def _sampler(self, order: Order) -> Sampler:
+    def _sampler(self, order: Order) -> Kernel[Any]:
         names, statements = arranged(self.unknowns, order), self._statements
         if order is not None:
             statements = sorted(statements, key=lambda statement: names.index(statement.name))
         choices = [Choice(GivenDraw(statement, self._bound)) for statement in statements]
-        return _TextSampler(Programs(self._bound, Plan(choices, [], order == RANDOM)))
-
-
-class _TextSampler(CompiledSampler):
-    def _monitored(self, monitor: Monitor) -> tuple[str, ...]:
-        own = [name for name in default_monitor(self._model) if not name.endswith(NEXT)]
-        return super()._monitored(own if monitor is None else monitor)
+        monitor = [name for name in default_monitor(self._bound) if not name.endswith(NEXT)]
+        programs = Programs(self._bound, Plan(choices, [], order == RANDOM))
+        return StatementKernel(programs, monitor=monitor)
 
 
 class _FunctionModel(GivenModel):
@@ -236,5 +232,5 @@ class _FunctionModel(GivenModel):
         reads = self._functions[name].reads
         return {x for x in self._functions if x != name and (x in reads or STATE in reads)}
 
-    def _sampler(self, order: Order) -> Sampler:
-        return FunctionSampler(list(self._functions.values()), self._data, order)
+    def _sampler(self, order: Order) -> Kernel[Any]:
+        return FunctionKernel(list(self._functions.values()), self._data, order)

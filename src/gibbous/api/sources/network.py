@@ -22,7 +22,8 @@ from gibbous.read.nets.bif import bif_text
 from gibbous.read.nets.objects import net_of
 from gibbous.read.text import read_source
 from gibbous.results.origin import Recipe
-from gibbous.run.nets.sampler import NetSampler
+from gibbous.run.kernels.tables import TableKernel
+from gibbous.run.stopping import until_tables_are_accurate
 from gibbous.updates.nets.planner import NetPlan, plan_net
 
 if TYPE_CHECKING:
@@ -46,6 +47,8 @@ def network_model(network: object, evidence: object) -> NetworkModel:
 
 class NetworkModel(Model):
     """Its nodes are held as tables, since a statement for each would compile far too slowly."""
+
+    _rule = staticmethod(until_tables_are_accurate)
 
     def __init__(self, net: BayesNet, text: str, evidence: object) -> None:
         super().__init__(Specification(()), None)
@@ -106,10 +109,10 @@ class NetworkModel(Model):
 
         return net_pseudocode(self._plan(method, order))
 
-    def _compiled(self, method: str, order: Order, updates: Source | None) -> NetSampler:
+    def _compiled(self, method: str, order: Order, updates: Source | None) -> TableKernel:
         if updates is not None:
             self._refuse("no update can be replaced")
-        return NetSampler(self._plan(method, order))
+        return TableKernel(self._plan(method, order))
 
     def _plan(self, method: str, order: Order) -> NetPlan:
         with self._possible():

@@ -39,8 +39,9 @@ from gibbous.model.tables import Floats, Table
 from gibbous.plan.plan import Plan
 from gibbous.plan.planner import plan
 from gibbous.results.coordinates import states_of
-from gibbous.run.compiled_sampler import CompiledSampler
 from gibbous.run.engine.programs import Programs
+from gibbous.run.kernels.statements import StatementKernel
+from gibbous.run.sampler import Sampler
 
 _OPEN_LENGTH = 3  # Of an axis that the model leaves open. Made-up indices are no larger.
 _LIMITS = 4, 9  # Of made-up loops, which leave room for an interior.
@@ -326,7 +327,7 @@ def states(factors: Factors, count: int) -> Iterator[Invented]:
 
 def sampled(factors: BoundFactors, chosen: Plan, chains: int) -> dict[str, Floats]:
     """A possible state for each of some chains."""
-    fit = CompiledSampler(Programs(factors, chosen)).sample(
+    fit = Sampler(StatementKernel(Programs(factors, chosen))).sample(
         1, warmup=_SETTLING, chains=chains, seed=1, monitor=unknown_names(factors), progress=False
     )
     return states_of(fit)

@@ -22,14 +22,12 @@ from numpy.typing import NDArray
 from gibbous.errors import GibbousError
 from gibbous.results.draws import Draws
 from gibbous.results.snapshot import Snapshot
-from gibbous.run.cluster.workers import Workers, as_gibbous_error, released
+from gibbous.run.cluster.workers import Sampling, Workers, as_gibbous_error, released
 from gibbous.run.engine.driver import Driver, Paused, Tally, Task
 from gibbous.run.run import Run
 
 if TYPE_CHECKING:
     from distributed import Future
-
-    from gibbous.run.sampler import Sampler
 
 _STRETCH_SECONDS = 2.0
 _WORK_PER_OVERHEAD = 10  # Where states are slow to travel, stretches grow.
@@ -64,21 +62,25 @@ def _sweep(
     thin: int,
     settling: int | None,
     recording: _Recording | None,
-    sampler: Sampler,
+    sampler: Sampling,
 ) -> _Swept:
-    """On a worker. The generators come with the state, so the seed is of no account."""
-    run, draws = sampler._run(chains, 0, Driver(threads=1, progress=False), None, among), None
-    run._take(state)
+    """Sweep some chains on a worker. Their generators come with the state, so no seed is needed."""
+    kernel, draws = sampler.kernel, None
+    share = kernel.start(chains, 0, Driver(threads=1, progress=False), None, among)
+    kernel.restore(share, state)
     if recording:
-        draws = run.draws(*recording.options)
+        draws = kernel.draws(share, *recording.options)
         draws.start_at(recording.first, count)
         draws.take_totals(recording.totals)
     began = time.perf_counter()
-    run.advance(draws, count, thin, settling)
-    seconds = time.perf_counter() - began
+    if settling is None:
+        kernel.sweep(share, draws, count, thin, None)
+    else:
+        kernel.warm(share, count, settling)
+    seconds, state = time.perf_counter() - began, kernel.snapshot(share)
     if draws is None:
-        return _Swept(run._state(), np.empty(0), Snapshot({}, {}), seconds)
-    return _Swept(run._state(), draws.buffer[..., :chains], draws.totals(), seconds)
+        return _Swept(state, np.empty(0), Snapshot({}, {}), seconds)
+    return _Swept(state, draws.buffer[..., :chains], draws.totals(), seconds)
 
 
 class ClusterDriver(Driver):
@@ -124,14 +126,14 @@ class ClusterDriver(Driver):
         if self._thin is None or not (run := self._served()):
             return super()._stretch(tasks, count, seconds)
         began, threads, draws = time.perf_counter(), self._workers.threads(), run.recording
-        state, shares, futures = run._state(), _shares(run, len(threads)), []
+        state, shares, futures = run.kernel.snapshot(run.state), _shares(run, len(threads)), []
         for k, chains in enumerate(shares):
             recording = _Recording.of(draws, chains) if draws else None
-            own = _part(state, run.by_chain, chains), chains.stop - chains.start, run.chains
+            own = _part(state, run.kernel.by_chain, chains), chains.stop - chains.start, run.chains
             work = functools.partial(_sweep, *own, count, self._thin, run.settling, recording)
             futures.append(self._workers.submit("chains", work, threads[k] if threads else None))
         parts = self._results(futures, lambda: Driver._stretch(self, tasks, count, seconds))
-        run._take(_joined(state, run.by_chain, [x.state for x in parts]))
+        run.kernel.restore(run.state, _joined(state, run.kernel.by_chain, [x.state for x in parts]))
         if draws:
             totals = draws.totals()
             draws.take_totals(_joined(totals, list(totals.arrays), [x.totals for x in parts]))
@@ -157,7 +159,7 @@ class ClusterDriver(Driver):
 
 
 def _shares(run: Run, threads: int) -> list[slice]:
-    least = run.least_share
+    least = run.kernel.min_share
     size = least * math.ceil(run.chains / max(threads, 1) / least)
     return [slice(k, min(k + size, run.chains)) for k in range(0, run.chains, size)]
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from gibbous.errors import GibbousError, some_of, warn
 from gibbous.read.data import read_data
-from gibbous.run.cluster.workers import Workers, as_gibbous_error, released
+from gibbous.run.cluster.workers import Sampling, Workers, as_gibbous_error, released
 from gibbous.run.engine.driver import SHARED_INTERRUPTS, progress_bar
 from gibbous.run.engine.programs import COMPILING
 from gibbous.run.job import IS_QUIET
@@ -21,17 +21,16 @@ from gibbous.run.job import IS_QUIET
 if TYPE_CHECKING:
     import xarray as xr
 
-    from gibbous.run.sampler import Sampler
-
 Outcome: TypeAlias = "xr.DataTree | GibbousError"
-Work: TypeAlias = "Mapping[int, Callable[[Sampler], Outcome]]"  # By position in the list.
+Work: TypeAlias = "Mapping[int, Callable[[Sampling], Outcome]]"  # By position in the list.
 Report: TypeAlias = Callable[[int, Outcome], None]
 
 _NAMED = 5  # Data sets, in a warning.
 
 
 def sample_each(
-    sampler: Sampler,
+    sampler: Sampling,
+    read: Callable[[object], object],
     datasets: Iterable[object],
     seed: int,
     options: Mapping[str, Any],
@@ -49,7 +48,7 @@ def sample_each(
         own["threads"] = max(threads // max(len(given), 1), 1)
     for k, dataset in enumerate(given):
         try:
-            work[k] = functools.partial(_fit, sampler.read(dataset), own | {"seed": _seed(seed, k)})
+            work[k] = functools.partial(_fit, read(dataset), own | {"seed": _seed(seed, k)})
         except GibbousError as error:
             outcomes[k] = error
     with progress_bar(len(work), " data sets", progress) as bar:
@@ -89,7 +88,7 @@ def _seed(seed: int, position: int) -> int:
     return int(words[0]) >> 1
 
 
-def _fit(data: object, options: Mapping[str, Any], sampler: Sampler) -> Outcome:
+def _fit(data: object, options: Mapping[str, Any], sampler: Sampling) -> Outcome:
     quiet = IS_QUIET.set(True)  # One warning will stand for those of all the runs.
     try:
         with COMPILING:
@@ -105,7 +104,7 @@ def _fit(data: object, options: Mapping[str, Any], sampler: Sampler) -> Outcome:
         IS_QUIET.reset(quiet)
 
 
-def _in_threads(work: Work, sampler: Sampler, threads: int, report: Report) -> None:
+def _in_threads(work: Work, sampler: Sampling, threads: int, report: Report) -> None:
     interrupts: list[int] = []
     pool = ThreadPoolExecutor(threads, initializer=SHARED_INTERRUPTS.set, initargs=(interrupts,))
     futures = {}

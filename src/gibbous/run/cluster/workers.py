@@ -8,19 +8,28 @@ import sys
 import uuid
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from gibbous.errors import GibbousError, warn
 from gibbous.run.engine.programs import COMPILING
+from gibbous.run.kernels.kernel import Kernel
 from gibbous.version import __version__
 
 if TYPE_CHECKING:
+    import xarray as xr
     from distributed import Client, Future
-
-    from gibbous.run.sampler import Sampler
 
 _SAMPLERS_KEPT = 4  # By each worker.
 _CONNECTING_SECONDS = 10
+
+
+class Sampling(Protocol):
+    """What a worker uses of a `Sampler`."""
+
+    @property
+    def kernel(self) -> Kernel[Any]: ...
+    def with_data(self, data: object) -> Sampling: ...
+    def sample(self) -> xr.DataTree: ...
 
 
 @contextmanager
@@ -42,7 +51,7 @@ def connected(address: str) -> Iterator[Client]:
 class Workers:
     """Runs functions of a sampler. Tasks keep nothing, so Dask can run a lost one again."""
 
-    def __init__(self, executor: Any, sampler: Sampler) -> None:
+    def __init__(self, executor: Any, sampler: Sampling) -> None:
         if "distributed" not in sys.modules or not isinstance(
             executor, sys.modules["distributed"].Client
         ):
@@ -63,7 +72,7 @@ class Workers:
             counts = self._client.nthreads()
         return [x for _, x in sorted((k, x) for x, count in counts.items() for k in range(count))]
 
-    def submit(self, name: str, work: Callable[[Sampler], Any], at: str | None = None) -> Future:
+    def submit(self, name: str, work: Callable[[Sampling], Any], at: str | None = None) -> Future:
         """`at` is the worker to prefer."""
         call = functools.partial(_call, __version__, work)
         return self._submit(name, call, self._sampler, workers=at, allow_other_workers=bool(at))
@@ -108,7 +117,7 @@ def as_gibbous_error() -> Iterator[None]:
         raise GibbousError(cause, cure=cure) from error
 
 
-def _pickled(sampler: Sampler) -> bytes:
+def _pickled(sampler: Sampling) -> bytes:
     import cloudpickle
 
     try:
@@ -118,7 +127,7 @@ def _pickled(sampler: Sampler) -> bytes:
         raise GibbousError(f"this model cannot be sent to workers: {error}", cure=cure) from None
 
 
-def _call(version: str, work: Callable[[Sampler], Any], pickled: bytes) -> Any:
+def _call(version: str, work: Callable[[Sampling], Any], pickled: bytes) -> Any:
     if version != __version__:
         cause = f"a worker has gibbous {__version__}, and the client {version}"
         raise GibbousError(cause, cure="Install one version everywhere.")
@@ -127,4 +136,4 @@ def _call(version: str, work: Callable[[Sampler], Any], pickled: bytes) -> Any:
     return work(sampler)
 
 
-_compiled: Callable[[bytes], Sampler] = functools.lru_cache(_SAMPLERS_KEPT)(pickle.loads)
+_compiled: Callable[[bytes], Sampling] = functools.lru_cache(_SAMPLERS_KEPT)(pickle.loads)

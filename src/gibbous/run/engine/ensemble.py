@@ -34,7 +34,7 @@ class Ensemble:
     def __init__(
         self, groups: Sequence[Group], count: int, programs: Programs, driver: Driver
     ) -> None:
-        self.count, self.groups, self._programs, self._driver = count, groups, programs, driver
+        self.count, self.groups, self.programs, self._driver = count, groups, programs, driver
         self.model, self.plan = programs.model, programs.plan
         self.kernel, self.textbook = programs.kernel, programs.textbook
         self.is_textbook = False
@@ -62,7 +62,7 @@ class Ensemble:
     def read(
         self, key: Hashable, elements: NDArray[np.integer] | slice = slice(None)
     ) -> NDArray[np.float64]:
-        size, key = self._programs.target.chains, self._key(key)
+        size, key = self.programs.target.chains, self._key(key)
         return np.hstack([x.workspaces[key][elements, :size] for x in self.groups])[:, : self.count]
 
     def _key(self, key: Hashable) -> Hashable:
@@ -105,7 +105,7 @@ class Ensemble:
 
     def copy_chains(self, sources: NDArray[np.integer]) -> None:
         """Give each chain the state and the tuning of its source. It keeps its own generators."""
-        for key in self._programs.workspaces(("sweep", True) in self._links) | self._tuners_fields:
+        for key in self.programs.workspaces(("sweep", True) in self._links) | self._tuners_fields:
             if self.groups[0].workspaces[key].dtype == np.float64:
                 self.write(key, self.read(key)[:, sources])
         self.write(DISTURBED, 1.0)
@@ -127,7 +127,7 @@ class Ensemble:
         self, sweeps: int, watched: Sequence[tuple[Hashable, NDArray[np.integer]]], is_stale: bool
     ) -> NDArray[np.float64]:
         """Warm up, and return some elements of some workspaces, by element, chain and sweep."""
-        kind, width = _TEXTBOOK if self.is_textbook else _BLOCKS, self._programs.target.width
+        kind, width = _TEXTBOOK if self.is_textbook else _BLOCKS, self.programs.target.width
         seen = [np.empty((sweeps, len(self.groups), len(own), width)) for _, own in watched]
 
         def task(k: int, done: int, count: int) -> None:
@@ -165,7 +165,7 @@ class Ensemble:
         ]
         if draws is None:
             return self._run(schedules, count, _SAMPLING, tally)
-        recorder, width = self._programs.recorder(tuple(draws.shapes)), self._programs.target.width
+        recorder, width = self.programs.recorder(tuple(draws.shapes)), self.programs.target.width
         wholly = (x for x in self.plan.lagging if not x.catches_up_in_part)
         redraws = not self.is_textbook and any(x.summed_out & recorder.arrays for x in wholly)
         # These must stay alive while the kernel has their handles.
@@ -210,12 +210,12 @@ class Ensemble:
 
     def _raise_any(self, status: int, group: Group) -> None:
         if status:
-            raise group.failure(self._programs.sites[status - 1])
+            raise group.failure(self.programs.sites[status - 1])
 
     def state(self) -> Snapshot:
         has_textbook = ("sweep", True) in self._links
-        sizes = self._programs.workspaces(has_textbook) | self._tuners_fields
-        width = self._programs.target.chains
+        sizes = self.programs.workspaces(has_textbook) | self._tuners_fields
+        width = self.programs.target.chains
         words = np.empty((sum(sizes.values()), len(self.groups) * width), np.uint64)
         for k, group in enumerate(self.groups):
             own = words[:, k * width : (k + 1) * width]
@@ -234,7 +234,7 @@ class Ensemble:
 
     def take(self, state: Snapshot, chains: slice = slice(None)) -> None:
         notes, words = state.notes, state.arrays[WORDS][:, chains]
-        sizes = self._programs.workspaces(notes["has_textbook"]) | notes["tuners_fields"]
+        sizes = self.programs.workspaces(notes["has_textbook"]) | notes["tuners_fields"]
         for name, size in notes["tuners_fields"].items():
             self._key(Field(name, FieldRole.TUNING, size))
         is_laid_out_alike = notes["sizes"] == list(sizes.values())

@@ -1,12 +1,14 @@
-"""A sweep of the user's Python functions, with the options and results of a compiled one."""
+"""The kernel of a user's Python functions, each of which draws from one full conditional.
+
+The state of a chain is the value of each unknown and a NumPy generator.
+"""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,13 +19,11 @@ from gibbous.model.binding import Values
 from gibbous.model.describing import describe_shape
 from gibbous.model.store import Store
 from gibbous.plan.scan import RANDOM, Order, arranged
+from gibbous.read.data import read_data
 from gibbous.results.draws import Draws
-from gibbous.results.origin import Origin
 from gibbous.results.snapshot import Snapshot
-from gibbous.run.engine.driver import Driver, Tally
-from gibbous.run.run import Monitor, Run
-from gibbous.run.sampler import Sampler
-from gibbous.run.warmup import Stage
+from gibbous.run.engine.driver import Driver
+from gibbous.run.kernels.kernel import GroupedChains, Monitor, UntunedKernel
 
 GENERATOR, STATE = "rng", "state"
 _START = (0.25, 0.75)  # Valid for a real number, a positive one and a probability alike.
@@ -50,10 +50,13 @@ class UserFunction:
                 raise GibbousError(cause, cure=did_you_mean(x.name, known) + cure)
 
     def __call__(self, values: Mapping[str, Any]) -> Any:
+        """Call the function with those of a chain's values that it names."""
         return self._draw(**{name: values[name] for name in self.reads})
 
 
 class _Chain:
+    """One chain. `values` has all that a function may ask for, by the name of its parameter."""
+
     def __init__(
         self, number: int, seed: int, functions: Sequence[UserFunction], data: Values, inits: Values
     ) -> None:
@@ -66,6 +69,7 @@ class _Chain:
         self.shapes: dict[str, tuple[int, ...]] = {}
 
     def sweep(self, is_random: bool) -> None:
+        """Call each function in turn, or as many that are picked at random."""
         count = len(self._functions)
         for k in self._rng.integers(count, size=count) if is_random else range(count):
             function = self._functions[k]
@@ -77,12 +81,13 @@ class _Chain:
             self._guessed.discard(function.name)
 
     def state(self) -> dict[str, Any]:
-        """As JSON can hold it."""
+        """Return the generator and the unknowns, in a form that JSON can hold."""
         arrays = {f.name: np.asarray(self.values[f.name]) for f in self._functions}
         values = {name: (x.tolist(), x.dtype.str) for name, x in arrays.items()}
         return {"generator": self._rng.bit_generator.state, "values": values}
 
-    def take(self, state: Mapping[str, Any]) -> None:
+    def restore(self, state: Mapping[str, Any]) -> None:
+        """Go back to what `state` returned."""
         self._rng.bit_generator.state, self._guessed = state["generator"], set()
         for function in self._functions:
             drawn = np.array(*state["values"][function.name])
@@ -113,7 +118,7 @@ class _Chain:
 
 
 def _argument(values: Any) -> Any:
-    """Whole numbers are integers again, so that they can be sizes and subscripts."""
+    """Make values read-only, and whole numbers integers, which can be sizes and subscripts."""
     is_whole = (abs(values) < 2**53).all() and (values == np.floor(values)).all()
     array = np.array(values, dtype=int if is_whole else float)
     array.flags.writeable = False  # The chains must not reach each other through the data.
@@ -126,97 +131,74 @@ def _check_names(names: Iterable[str], unknowns: Sequence[str], what: str) -> No
         raise GibbousError(f"{name} {what}, but no conditional", cure=cure)
 
 
-class _FunctionRun(Run):
-    by_chain, least_share = ("states",), 1
-
-    def __init__(
-        self, origin: Origin, chains: list[_Chain], is_random: bool, seed: int, driver: Driver
-    ) -> None:
-        super().__init__(origin, len(chains), seed, driver)
-        self._chains, self._is_random = chains, is_random
-
-    def draws(
-        self, monitor: Monitor = None, thin: int = 1, log_likelihood: bool | str = False
-    ) -> Draws:
-        if log_likelihood:
-            raise GibbousError("a model made from conditionals has no likelihood")
-        shapes = self._chains[0].shapes
-        names = name_list(monitor) or list(shapes)
-        _check_names(names, list(shapes), "is monitored")
-        return Draws({name: shapes[name] for name in names}, self.chains, self.chains, thin)
-
-    def place(self, states: Mapping[str, NDArray[np.float64]]) -> None:
-        for k, chain in enumerate(self._chains):
-            chain.values |= {name: _argument(values[k]) for name, values in states.items()}
-
-    @property
-    def sweep_work(self) -> float:
-        return _CALL_WORK * len(self._chains[0].shapes)
-
-    def _warm(self, stage: Stage) -> None:
-        def tally(done: int) -> None:
-            stage.left -= done
-
-        self.driver.run([lambda _, count: self._advance(count)], stage.left, 1, "warm-up", tally)
-
-    def _advance(self, sweeps: int) -> None:
-        for chain in self._chains:
-            for _ in range(sweeps):
-                chain.sweep(self._is_random)
-
-    def _sweep(self, draws: Draws | None, count: int, thin: int, tally: Tally | None) -> None:
-        rows = draws.unfilled if draws else np.empty(0)
-
-        def task(done: int, count: int) -> None:
-            for draw in range(done, done + count):
-                self._advance(thin)
-                if draws:
-                    for lane, chain in enumerate(self._chains):
-                        values = [chain.values[name] for name in draws.shapes]
-                        rows[draw, :, lane] = np.concatenate(values, axis=None)
-
-        self.driver.run([task], count, max(thin, 1), "sampling", tally)
-
-    def _state(self) -> Snapshot:
-        return Snapshot({"states": [chain.state() for chain in self._chains]}, {})
-
-    def _take(self, state: Snapshot) -> None:
-        for chain, own in zip(self._chains, state.notes["states"], strict=True):
-            chain.take(own)
+_Chains: TypeAlias = GroupedChains[list[_Chain]]
 
 
-class FunctionSampler(Sampler):
-    """The chains take turns in one thread, so the functions need not be safe in threads."""
+class FunctionKernel(UntunedKernel[list[_Chain]]):
+    """A sweep that calls the functions.
+
+    All the chains are one group, and so take turns in one thread: the functions need not be safe
+    in threads.
+    """
+
+    is_thread_safe = False
+    by_chain, min_share = ("states",), 1
 
     def __init__(self, functions: Sequence[UserFunction], data: Values, order: Order) -> None:
         names = arranged([function.name for function in functions], order)
         self._functions = sorted(functions, key=lambda function: names.index(function.name))
         self._names, self._data, self._is_random = names, data, order == RANDOM
         self.plan = "\n".join(f"{name}  your function" for name in names)
+        self.store = Store([], {}, data)
 
-    def sample_many(self, *arguments: Any, **options: Any) -> list[Any]:
-        options["threads"] = 1
-        return super().sample_many(*arguments, **options)
+    @property
+    def stochastic_names(self) -> Collection[str]:
+        return self._names
 
-    def assembly(self) -> str:
-        cure = "Write the conditionals as text to have them compiled."
-        raise GibbousError("Python functions have no machine code", cure=cure)
+    def read_inits(self, given: object) -> Values:
+        _check_names(values := read_data(given), self._names, "has an initial value")
+        return values
 
-    @cached_property
-    def _origin(self) -> Origin:
-        return Origin(self.recipe, self.plan, Store([], {}, self._data), {})
-
-    def _checked_inits(self, given: Values) -> Values:
-        _check_names(given, self._names, "has an initial value")
-        return given
-
-    def _run(
-        self, chains: int, seed: int, driver: Driver, starts: list[Values] | None, among: int = 0
-    ) -> Run:
-        inits = enumerate(starts or [{}] * chains)
-        made = [_Chain(k, seed, self._functions, self._data, start) for k, start in inits]
-        for chain in made if starts else ():
+    def start(
+        self, count: int, seed: int, driver: Driver, inits: Sequence[Values] | None, among: int
+    ) -> _Chains:
+        starts = enumerate(inits or [{}] * count)
+        group = [_Chain(k, seed, self._functions, self._data, start) for k, start in starts]
+        for chain in group if inits else ():
             chain.sweep(is_random=False)  # This gives every unknown its shape.
-        if any(chain.shapes != made[0].shapes for chain in made):
+        if any(chain.shapes != group[0].shapes for chain in group):
             raise GibbousError("the chains' draws differ in shape", cure="Make their inits alike.")
-        return _FunctionRun(self._origin, made, self._is_random, seed, driver)
+        return GroupedChains(count, [group], driver)
+
+    def draws(
+        self, chains: _Chains, monitor: Monitor, thin: int, log_likelihood: bool | str
+    ) -> Draws:
+        shapes = chains.groups[0][0].shapes
+        names = name_list(monitor) or list(shapes)
+        _check_names(names, list(shapes), "is monitored")
+        return Draws({name: shapes[name] for name in names}, chains.count, chains.count, thin)
+
+    def advance(
+        self, group: list[_Chain], draws: Draws | None, first: int, count: int, thin: int
+    ) -> None:
+        for draw in range(first, first + count):
+            for lane, chain in enumerate(group):
+                for _ in range(thin):
+                    chain.sweep(self._is_random)
+                if draws:
+                    values = [chain.values[name] for name in draws.shapes]
+                    draws.buffer[draw - draws.first, :, lane] = np.concatenate(values, axis=None)
+
+    def place(self, chains: _Chains, states: Mapping[str, NDArray[np.float64]]) -> None:
+        for k, chain in enumerate(chains.groups[0]):
+            chain.values |= {name: _argument(values[k]) for name, values in states.items()}
+
+    def snapshot(self, chains: _Chains) -> Snapshot:
+        return Snapshot({"states": [chain.state() for chain in chains.groups[0]]}, {})
+
+    def restore(self, chains: _Chains, snapshot: Snapshot) -> None:
+        for chain, state in zip(chains.groups[0], snapshot.notes["states"], strict=True):
+            chain.restore(state)
+
+    def work(self, chains: _Chains) -> float:
+        return _CALL_WORK * len(self._functions)

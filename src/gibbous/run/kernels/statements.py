@@ -1,32 +1,41 @@
-"""A run of machine code."""
+"""The kernel of a model that is made of statements: its plan, compiled to machine code.
+
+The state of a run is an `Ensemble`. Warm-up tunes the updates and chooses among them, so the sweep
+that a run ends up with may have fewer blocks than the plan.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gibbous import memory
+from gibbous.lanes.program import Program
 from gibbous.lower.limits import SWEEPS_NEAR_LIMIT
-from gibbous.lower.state import state_key
+from gibbous.lower.state import State, state_key
+from gibbous.model.axes import Labels, Place
 from gibbous.model.binding import Role, Values
+from gibbous.model.factors import BoundFactors
+from gibbous.model.log_scale import LogScale
+from gibbous.read.data import read_data
 from gibbous.results.diagnostics.convergence import about_unknowns
 from gibbous.results.diagnostics.precision import Trouble, lost_to_rounding, out_of_range
-from gibbous.results.diagnostics.switching import ATTRIBUTE, exchangeability
+from gibbous.results.diagnostics.switching import exchangeability
 from gibbous.results.draws import Draws
-from gibbous.results.origin import Origin
 from gibbous.results.snapshot import Snapshot
 from gibbous.run.engine.driver import Driver, Tally
 from gibbous.run.engine.ensemble import WORDS, Ensemble
+from gibbous.run.engine.kernel import emit_sweep
 from gibbous.run.engine.programs import Programs
+from gibbous.run.kernels.kernel import Kernel, Monitor
 from gibbous.run.pilots import Mode, missed_mode
-from gibbous.run.recording.recorder import labels_of, shapes_of
-from gibbous.run.run import Monitor, Run
+from gibbous.run.recording.recorder import checked_monitor, labels_of, shapes_of
+from gibbous.run.starting.inits import checked_inits
 from gibbous.run.starting.starter import Starter
 from gibbous.run.starting.stranded import rescue
 from gibbous.run.warmup import Stage, WarmUp
@@ -36,140 +45,154 @@ from gibbous.updates.slices.number import Slice
 _NEGLIGIBLE_SHARE = 1e-5  # Of the sweeps. So few near a block's limit show little mass beyond it.
 
 
-class CompiledRun(Run):
-    """`starts` has initial values for each chain. Without them, it must be restored."""
+class StatementKernel(Kernel[Ensemble]):
+    """The compiled sweep of a plan.
 
+    If `programs` hold some arrays as logarithms, `restated` is the model as it was written and that
+    change of variables, since users still name the arrays as they wrote them. `monitor` replaces
+    the usual choice of the arrays to record.
+    """
+
+    has_likelihood = True
     by_chain = (WORDS,)
 
     def __init__(
         self,
         programs: Programs,
-        origin: Origin,
-        monitored: Callable[[Monitor], tuple[str, ...]],
-        chains: int,
-        seed: int,
-        driver: Driver,
-        starts: Sequence[Values] | None,
+        restated: tuple[BoundFactors, LogScale] | None = None,
+        monitor: Monitor = None,
     ) -> None:
-        super().__init__(origin, chains, seed, driver)
-        self._programs, self._monitored = programs, monitored
-        model, width = programs.model, programs.target.width
-        self._lanes = math.ceil(chains / width) * width
-        needed = 8 * self._lanes * sum(programs.workspaces(with_textbook=True).values())
-        memory.require(f"the state of {chains:,} chains", needed, "Run fewer chains.")
-        groups = programs.groups(chains, seed)
-        if starts:
+        self.programs, self.plan, self._monitor = programs, programs.plan, monitor
+        self._written, self._scale = restated or (programs.model, None)
+        self.store = self._written.store
+
+    def with_programs(self, programs: Programs) -> StatementKernel:
+        """Return this kernel with the same code for other data."""
+        kernel = StatementKernel(programs, monitor=self._monitor)
+        kernel.plan_text = self.plan_text
+        return kernel
+
+    @property
+    def labels(self) -> Mapping[Place, Labels]:
+        return self.programs.labels
+
+    @property
+    def stochastic_names(self) -> Collection[str]:
+        return {statement.name for statement in self._written.binding.pieces}
+
+    def assembly(self) -> str:
+        state = State(self.programs.model, Program(self.programs.target), [])
+        emit_sweep(state, self.plan)
+        return state.program.assembly()
+
+    def read_inits(self, given: object) -> Values:
+        values = checked_inits(read_data(given), self._written)
+        return self._scale.values(values) if self._scale else values
+
+    def start(
+        self, count: int, seed: int, driver: Driver, inits: Sequence[Values] | None, among: int
+    ) -> Ensemble:
+        programs = self.programs.for_chains(among)
+        width = programs.target.width
+        lanes = math.ceil(count / width) * width
+        needed = 8 * lanes * sum(programs.workspaces(with_textbook=True).values())
+        memory.require(f"the state of {count:,} chains", needed, "Run fewer chains.")
+        groups = programs.groups(count, seed)
+        if inits:
             for group in groups:
-                Starter(group, starts, model, programs.kernel).start(programs.repairs)
-        self._ensemble = Ensemble(groups, chains, programs, driver)
+                Starter(group, inits, programs.model, programs.kernel).start(programs.repairs)
+        return Ensemble(groups, count, programs, driver)
 
     def draws(
-        self, monitor: Monitor = None, thin: int = 1, log_likelihood: bool | str = False
+        self, chains: Ensemble, monitor: Monitor, thin: int, log_likelihood: bool | str
     ) -> Draws:
-        programs = self._programs
-        names = self._monitored(monitor) + programs.likelihood.names(log_likelihood)
+        programs, width = chains.programs, chains.programs.target.width
+        names = checked_monitor(self._monitor if monitor is None else monitor, self._written)
+        names += programs.likelihood.names(log_likelihood)
         programs.recorder(names)  # What cannot be recorded is refused now, and not after warm-up.
         outputs = programs.likelihood.outputs(names)
         shapes, labels = shapes_of(names, programs.model, outputs), labels_of(outputs)
-        draws = Draws(
-            shapes,
-            self.chains,
-            self._lanes,
-            thin,
-            list(programs.statistics),
-            programs.labels | labels,
-        )
+        lanes, statistics = math.ceil(chains.count / width) * width, list(programs.statistics)
+        draws = Draws(shapes, chains.count, lanes, thin, statistics, programs.labels | labels)
         draws.log_likelihood = log_likelihood
         return draws
 
-    def place(self, states: Mapping[str, NDArray[np.float64]]) -> None:
-        for name in states.keys() & self._programs.kernel.arrays:
-            known = self._programs.model.store.values(name)
-            merged = np.where(np.isnan(known), states[name].reshape(self.chains, -1), known)
-            self._ensemble.write(state_key(name), merged.T)
-        self._ensemble.call("fill")  # It computes the stored nodes.
+    def warm_up(self, chains: Ensemble, stage: Stage) -> None:
+        WarmUp(chains, self.plan, stage).run()
 
-    @property
-    def sweep(self) -> str:
-        has_blocks = self._programs.plan.textbook and not self._ensemble.is_textbook
-        return "blocks" if has_blocks else "textbook"
+    def warm(self, chains: Ensemble, sweeps: int, settling: int) -> None:
+        chains.warm(sweeps, settling)
 
-    def describe_plan(self) -> str:
-        ensemble, singles = self._ensemble, self._programs.plan.textbook
-        if singles and ensemble.is_textbook:
+    def sweep(
+        self, chains: Ensemble, draws: Draws | None, count: int, thin: int, tally: Tally | None
+    ) -> None:
+        chains.sample(draws, count, thin, tally)
+
+    def place(self, chains: Ensemble, states: Mapping[str, NDArray[np.float64]]) -> None:
+        for name in states.keys() & chains.kernel.arrays:
+            known = chains.model.store.values(name)
+            merged = np.where(np.isnan(known), states[name].reshape(chains.count, -1), known)
+            chains.write(state_key(name), merged.T)
+        chains.call("fill")  # It computes the stored nodes.
+
+    def snapshot(self, chains: Ensemble) -> Snapshot:
+        return chains.state()
+
+    def restore(self, chains: Ensemble, snapshot: Snapshot) -> None:
+        chains.take(snapshot)
+
+    def work(self, chains: Ensemble) -> float:
+        if not self.has_blocks(chains):
+            return chains.textbook.work + chains.counted_work
+        backup = chains.textbook.work / (chains.backup_period or math.inf)
+        return chains.work + backup + chains.counted_work
+
+    def has_blocks(self, chains: Ensemble) -> bool:
+        return self.plan.textbook is not None and not chains.is_textbook
+
+    def describe_plan(self, chains: Ensemble) -> str:
+        singles = self.plan.textbook
+        if singles and chains.is_textbook:
             return str(singles)
-        if singles and ensemble.backup_period:
-            before = f"These updates go before one sweep in {ensemble.backup_period:,}:"
-            return f"{self._origin.plan}\n\n{before}\n\n{replace(singles, predicted=[])}"
-        return self._origin.plan
+        if singles and chains.backup_period:
+            before = f"These updates go before one sweep in {chains.backup_period:,}:"
+            return f"{self.plan_text}\n\n{before}\n\n{replace(singles, predicted=[])}"
+        return self.plan_text
 
-    @property
-    def sweep_work(self) -> float:
-        ensemble = self._ensemble
-        if self.sweep == "textbook":
-            return ensemble.textbook.work + ensemble.counted_work
-        backup = ensemble.textbook.work / (ensemble.backup_period or math.inf)
-        return ensemble.work + backup + ensemble.counted_work
+    def attributes(self, chains: Ensemble) -> Mapping[str, Any]:
+        model, first = chains.model, chains.groups[0]
+        return about_unknowns(model) | exchangeability(model, lambda x: first.array(x)[:, 0])
 
-    def missed_mode(self, thin: int) -> Mode | None:
-        if ATTRIBUTE in self._findings:  # Scouts would find the other numberings.
+    def restart_stuck(self, chains: Ensemble, sweeps: int) -> int:
+        return 0 if chains.needs_blocks else rescue(chains, sweeps)
+
+    def missed_mode(self, chains: Ensemble, seed: int, thin: int, work: float) -> Mode | None:
+        if chains.needs_blocks:  # The pilot chains would have only single updates.
             return None
-        if self._ensemble.needs_blocks:  # Scouts would have only single updates.
-            return None
-        work = self.swept * self.sweep_work
-        return missed_mode(self._ensemble, self._programs, self.seed, thin, work)
+        return missed_mode(chains, chains.programs, seed, thin, work)
 
-    def out_of_range(self, draws: Draws) -> Trouble | None:
-        return out_of_range(self._programs.model, self._states(), draws.arrays())
+    def out_of_range(self, chains: Ensemble, draws: Draws) -> Trouble | None:
+        return out_of_range(chains.model, self._states(chains), draws.arrays())
 
-    def lost_to_rounding(self) -> Trouble | None:
-        plan = self._programs.plan
-        running = plan.textbook if plan.textbook and self._ensemble.is_textbook else plan
+    def lost_to_rounding(self, chains: Ensemble, sweeps: int) -> Trouble | None:
+        plan = self.plan
+        running = plan.textbook if plan.textbook and chains.is_textbook else plan
         for update in running.updates:
-            counts = self._ensemble.read((update, SWEEPS_NEAR_LIMIT)) if update.limit else 0
-            if np.mean(counts) > _NEGLIGIBLE_SHARE * self.swept:
+            counts = chains.read((update, SWEEPS_NEAR_LIMIT)) if update.limit else 0
+            if np.mean(counts) > _NEGLIGIBLE_SHARE * sweeps:
                 return Trouble(update.name, f"chains have come near a region where {update.limit}")
         summed_out = {name for update in running.updates for name in update.summed_out}
         singles = {x.name for x in running.updates if isinstance(x, ExactDraw | Slice)}
-        return lost_to_rounding(self._programs.model, self._states(), summed_out, singles)
+        return lost_to_rounding(chains.model, self._states(chains), summed_out, singles)
 
-    def _states(self) -> Mapping[str, NDArray[np.float64]]:
+    def _states(self, chains: Ensemble) -> Mapping[str, NDArray[np.float64]]:
         """Read each array that the chains hold, by chain and element."""
-        model, held = self._programs.model, self._ensemble.groups[0].workspaces
-        store, moved = (
-            model.store,
-            {x.name for update in self._programs.plan.updates for x in update.unknowns},
-        )
+        model, store, held = chains.model, chains.model.store, chains.groups[0].workspaces
+        moved = {x.name for update in self.plan.updates for x in update.unknowns}
         # Hand-written conditionals have stand-ins that no update moves.
         idle = {x.name for role, x in model.pieces if role is Role.UNKNOWN} - moved
         return {
-            name: self._ensemble.read(state_key(name), slice(len(store.values(name)))).T
+            name: chains.read(state_key(name), slice(len(store.values(name)))).T
             for name in store.definitions
             if state_key(name) in held and name not in idle and np.isnan(store.values(name)).any()
         }
-
-    @cached_property
-    def _findings(self) -> Mapping[str, Any]:
-        model, first = self._programs.model, self._ensemble.groups[0]
-        return about_unknowns(model) | exchangeability(model, lambda x: first.array(x)[:, 0])
-
-    def advance(self, draws: Draws | None, count: int, thin: int, settling: int | None) -> None:
-        if settling is None:
-            super().advance(draws, count, thin, settling)
-        else:
-            self._ensemble.warm(count, settling)
-
-    def _warm(self, stage: Stage) -> None:
-        WarmUp(self._ensemble, self._programs.plan, stage).run()
-
-    def _rescue(self, sweeps: int) -> int:
-        return 0 if self._ensemble.needs_blocks else rescue(self._ensemble, sweeps)
-
-    def _sweep(self, draws: Draws | None, count: int, thin: int, tally: Tally | None) -> None:
-        self._ensemble.sample(draws, count, thin, tally)
-
-    def _state(self) -> Snapshot:
-        return self._ensemble.state()
-
-    def _take(self, state: Snapshot) -> None:
-        self._ensemble.take(state)

@@ -1,168 +1,184 @@
-"""The chains of a Bayes net: their starts, and driving the kernel."""
+"""The kernel of a Bayes net: one small piece of machine code, which follows a list of tables.
+
+The state of a chain is the position of each node among its possible values, and its generators.
+"""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.arguments import name_list
 from gibbous.errors import GibbousError, some_of
-from gibbous.lanes.program import Executable, aligned_zeros
+from gibbous.lanes.program import Linked, Program, aligned_zeros
+from gibbous.lanes.targets import Target, host
 from gibbous.lower.state import STREAMS, Purpose
 from gibbous.model.nets.evidence import conflict
 from gibbous.model.nets.net import Assignment
 from gibbous.model.nets.zeros import Impossible, NotFound
 from gibbous.model.store import Store
+from gibbous.read.data import read_data
 from gibbous.results.coordinates import variable_name
 from gibbous.results.diagnostics.verdict import ZEROS, Verdict
 from gibbous.results.draws import Draws
-from gibbous.results.origin import Origin
 from gibbous.results.snapshot import Snapshot
-from gibbous.run.engine.chains import groups_of
-from gibbous.run.engine.driver import Driver, Tally
+from gibbous.run.engine.chains import Group, groups_of
+from gibbous.run.engine.driver import Driver
+from gibbous.run.kernels.kernel import GroupedChains, Monitor, UntunedKernel
 from gibbous.run.nets.draws import NetDraws
-from gibbous.run.run import Monitor, Run
-from gibbous.run.warmup import Stage
-from gibbous.updates.nets.kernel import POSITIONS, SUMS
+from gibbous.updates.nets.kernel import POSITIONS, SUMS, emit_kernel
+from gibbous.updates.nets.layout import Layout
 from gibbous.updates.nets.planner import NetPlan
 
-_MOST_SEARCHES = 32  # Further chains share these starts, and part in warm-up.
+_MAX_SEARCHES = 32  # Further chains share these starts, and part in warm-up.
 _CHUNK = 1 << 14  # Vectors that the kernel records at a time, which stay in the cache.
 
 
-class NetRun(Run):
+class _LinkedGroup(NamedTuple):
+    """A vector of chains, the kernel linked to their state, and their lanes in a draw."""
+
+    group: Group
+    run: Linked
+    lanes: slice
+
+
+_Chains: TypeAlias = GroupedChains[_LinkedGroup]
+
+
+class TableKernel(UntunedKernel[_LinkedGroup]):
+    """The sweep of a network's plan. Its draws also add up the marginal tables."""
+
+    plan: NetPlan
     by_chain = (POSITIONS, STREAMS)
 
-    def __init__(
-        self,
-        plan: NetPlan,
-        kernel: Executable,
-        work: float,
-        origin: Origin,
-        chains: int,
-        seed: int,
-        driver: Driver,
-    ) -> None:
-        super().__init__(origin, chains, seed, driver)
-        self.plan, self._work, self._width = plan, work, kernel.width
-        self._groups = groups_of(chains, kernel.width, seed, Store([], {}, {}))
-        self._kernels = [kernel.link("run", group.workspaces) for group in self._groups]
-        if plan.doubt:
-            text = f"Not known to have converged: {plan.doubt}."
-            self._findings = Verdict(False, text, ZEROS).attributes()
+    def __init__(self, plan: NetPlan, target: Target | None = None) -> None:
+        self.plan, self._posterior, self.store = plan, plan.posterior, Store([], {}, {})
+        self._program, layout = Program(target or host()), Layout(plan)
+        emit_kernel(self._program, layout)
+        self._code, self._work = self._program.compile(), layout.sweep_work
 
-    def start(self, inits: Sequence[Assignment]) -> None:
+    @property
+    def stochastic_names(self) -> Collection[str]:
+        return self._posterior.net.names
+
+    def assembly(self) -> str:
+        return self._program.assembly()
+
+    def read_inits(self, given: object) -> Assignment:
+        """Read states by position. A mapping may name them, which `read_data` would refuse."""
+        net, evidence = self._posterior.net, self._posterior.evidence
+        state = net.state(given if isinstance(given, Mapping) else read_data(given), evidence)
+        return {v: k for v, k in state.items() if v not in evidence}
+
+    def start(
+        self, count: int, seed: int, driver: Driver, inits: Sequence[Assignment] | None, among: int
+    ) -> _Chains:
         @functools.cache
-        def found(search: int, given: tuple[tuple[int, int], ...]) -> NDArray[np.int64]:
-            seeds = np.random.SeedSequence(self.seed, spawn_key=(search, Purpose.START))
-            return _start(self.plan, np.random.default_rng(seeds), dict(given))
+        def searched(search: int, given: tuple[tuple[int, int], ...]) -> NDArray[np.int64]:
+            seeds = np.random.SeedSequence(seed, spawn_key=(search, Purpose.START))
+            return _possible_state(self.plan, np.random.default_rng(seeds), dict(given))
 
-        for group in () if self.plan.is_independent else self._groups:
-            starts = [found(c % _MOST_SEARCHES, tuple(inits[c].items())) for c in group.chains]
-            group.workspaces[POSITIONS][:] = np.transpose(starts)
-
-    def place(self, states: Mapping[str, NDArray[np.float64]]) -> None:
-        own = self.plan.posterior
-        for name, values in states.items():
-            v = own.net.number(name)
-            positions = np.searchsorted(own.values[v], values).clip(max=own.counts[v] - 1)
-            for group in self._groups:
-                group.workspaces[POSITIONS][v] = positions[group.chains]
-
-    @property
-    def sweep(self) -> str:
-        return "blocks" if self.plan.summed or self.plan.overlapping else "textbook"
-
-    @property
-    def sweep_work(self) -> float:
-        return self._work
+        width, groups = self._code.width, []
+        for k, group in enumerate(groups_of(count, width, seed, self.store)):
+            run = self._code.link("run", group.workspaces)
+            groups.append(_LinkedGroup(group, run, slice(k * width, (k + 1) * width)))
+            if inits and not self.plan.is_independent:
+                starts = [searched(c % _MAX_SEARCHES, (*inits[c].items(),)) for c in group.chains]
+                group.workspaces[POSITIONS][:] = np.transpose(starts)
+        return GroupedChains(count, groups, driver)
 
     def draws(
-        self, monitor: Monitor = None, thin: int = 1, log_likelihood: bool | str = False
+        self, chains: _Chains, monitor: Monitor, thin: int, log_likelihood: bool | str
     ) -> NetDraws:
-        own = self.plan.posterior
-        if log_likelihood:
-            cure = "model.log_density gives the probability of any one state."
-            raise GibbousError("a Bayes net has no parameters, so no log likelihood", cure=cure)
+        posterior, net = self._posterior, self._posterior.net
         if monitor is None:
-            numbers = [v for v in range(len(own.net.nodes)) if v not in own.evidence]
+            numbers = [v for v in range(len(net.nodes)) if v not in posterior.evidence]
         else:
-            numbers = [*dict.fromkeys(map(own.net.number, name_list(monitor)))]
+            numbers = [*dict.fromkeys(map(net.number, name_list(monitor)))]
         if not numbers:
             cure = "Leave some node out of the evidence, or name what to monitor."
             raise GibbousError("there is nothing to monitor", cure=cure)
         stored: dict[str, str] = {}
-        for name in (own.net.names[v] for v in numbers):
+        for name in (net.names[v] for v in numbers):
             if (other := stored.setdefault(variable_name(name), name)) != name:
                 cause = f"a fit would store {other} and {name} under one name"
                 raise GibbousError(cause, cure="Rename one, or monitor only one.")
-        return NetDraws(own, numbers, self.chains, len(self._groups) * self._width, thin)
+        return NetDraws(posterior, numbers, chains.count, chains.groups[-1].lanes.stop, thin)
 
-    def _warm(self, stage: Stage) -> None:
-        def tally(done: int) -> None:
-            stage.left -= done
-
-        tasks = [functools.partial(self._task, k, None, 1) for k in range(len(self._groups))]
-        self.driver.run(tasks, stage.left, 1, "warm-up", tally)
-
-    def _sweep(self, draws: Draws | None, count: int, thin: int, tally: Tally | None) -> None:
-        assert draws is None or isinstance(draws, NetDraws)
-        first, groups = draws.count if draws else 0, range(len(self._groups))
-        tasks = [functools.partial(self._task, k, draws, thin, first=first) for k in groups]
-        self.driver.run(tasks, count, max(thin, 1), "sampling", tally)
-
-    def _task(
-        self, k: int, draws: NetDraws | None, thin: int, done: int, count: int, first: int = 0
+    def advance(
+        self, group: _LinkedGroup, draws: Draws | None, first: int, count: int, thin: int
     ) -> None:
         if draws is None:
-            self._kernels[k](count, thin, 0)
+            group.run(count, thin, 0)
             return
-        nodes = len(self.plan.posterior.counts)
-        lanes = slice(k * self._width, (k + 1) * self._width)
-        chunk = aligned_zeros((min(_CHUNK // nodes + 1, count), nodes, self._width))
-        sums, start, end = self._groups[k].workspaces[SUMS], first + done, first + done + count
-        while start < end:
+        assert isinstance(draws, NetDraws)
+        nodes, lanes = len(self._posterior.counts), group.lanes
+        chunk = aligned_zeros((min(_CHUNK // nodes + 1, count), nodes, self._code.width))
+        sums, start, end = group.group.workspaces[SUMS], first, first + count
+        while start < end:  # One batch of the marginal tables' sums at a time.
             batch = start // draws.batch_length
             stop = min(end, (batch + 1) * draws.batch_length)
             sums[draws.values] = draws.sums[batch, draws.rows, lanes]
-            for place in range(start - draws.first, stop - draws.first, len(chunk)):
-                own = chunk[: stop - draws.first - place]
-                self._kernels[k](len(own), thin, own.ctypes.data)
-                monitored = own.astype(draws.dtype)[:, draws.numbers]
-                draws.buffer[place : place + len(own), :, lanes] = monitored
+            for row in range(start - draws.first, stop - draws.first, len(chunk)):
+                states = chunk[: stop - draws.first - row]
+                group.run(len(states), thin, states.ctypes.data)
+                monitored = states.astype(draws.dtype)[:, draws.numbers]
+                draws.buffer[row : row + len(states), :, lanes] = monitored
             draws.sums[batch, draws.rows, lanes], start = sums[draws.values], stop
 
-    def _state(self) -> Snapshot:
+    def place(self, chains: _Chains, states: Mapping[str, NDArray[np.float64]]) -> None:
+        for name, values in states.items():
+            possible = self._posterior.values[v := self._posterior.net.number(name)]
+            positions = np.searchsorted(possible, values).clip(max=len(possible) - 1)
+            for group, *_ in chains.groups:
+                group.workspaces[POSITIONS][v] = positions[group.chains]
+
+    def snapshot(self, chains: _Chains) -> Snapshot:
         def pooled(key: str) -> NDArray[np.uint64]:
-            return np.concatenate([x.words(key) for x in self._groups], -1)[..., : self.chains]
+            words = [x.group.words(key) for x in chains.groups]
+            return np.concatenate(words, -1)[..., : chains.count]
 
         return Snapshot({}, {key: pooled(key) for key in (POSITIONS, STREAMS)})
 
-    def _take(self, state: Snapshot) -> None:
-        positions = state.arrays[POSITIONS].view(np.float64)
-        counts = np.array(self.plan.posterior.counts)[:, None]
-        if not ((positions >= 0) & (positions < counts)).all():  # The kernel trusts them.
+    def restore(self, chains: _Chains, snapshot: Snapshot) -> None:
+        positions = snapshot.arrays[POSITIONS].view(np.float64)
+        counts = np.array(self._posterior.counts)[:, None]
+        if not ((positions >= 0) & (positions < counts)).all():  # The machine code trusts them.
             raise GibbousError("the state that this fit holds is damaged", cure="Sample again.")
-        for group in self._groups:
+        for group, *_ in chains.groups:
             for key in POSITIONS, STREAMS:
-                group.words(key)[:] = state.arrays[key][..., group.chains]
+                group.words(key)[:] = snapshot.arrays[key][..., group.chains]
+
+    def work(self, chains: _Chains) -> float:
+        return self._work
+
+    def has_blocks(self, chains: _Chains) -> bool:
+        return bool(self.plan.summed or self.plan.overlapping)
+
+    def attributes(self, chains: _Chains) -> Mapping[str, Any]:
+        text = f"Not known to have converged: {self.plan.doubt}."
+        return Verdict(False, text, ZEROS).attributes() if self.plan.doubt else {}
 
 
-def _start(plan: NetPlan, generator: np.random.Generator, inits: Assignment) -> NDArray[np.int64]:
-    """Initial values count only for the nodes that the chain runs on."""
-    own, moved = plan.posterior, {draw.variable for draw in plan.singles}
+def _possible_state(
+    plan: NetPlan, generator: np.random.Generator, inits: Assignment
+) -> NDArray[np.int64]:
+    """Search for a start. Initial values count only for the nodes that the chain runs on."""
+    posterior, moved = plan.posterior, {draw.variable for draw in plan.singles}
     given = {v: k for v, k in inits.items() if v in moved}
     # A state that propagation has removed gets a place past the end, which is impossible.
-    places = [(v, [*own.values[v], k].index(k)) for v, k in given.items()]
+    places = [(v, [*posterior.values[v], k].index(k)) for v, k in given.items()]
     try:
         return plan.zeros.possible_state(generator, places)
     except Impossible:
         if not given:
-            raise conflict(own.net, own.evidence) from None
-        cause = f"no possible state has the initial values {some_of(own.net.described(given))}"
+            raise conflict(posterior.net, posterior.evidence) from None
+        described = some_of(posterior.net.described(given))
+        cause = f"no possible state has the initial values {described}"
         raise GibbousError(cause, cure="Leave them out, and a start will be found.") from None
     except NotFound:
         cause = "a long search found no state that the evidence and the zeros allow"

@@ -34,6 +34,7 @@ class NetDraws(Draws):
     ) -> None:
         self.numbers, self._nodes = numbers, [posterior.net.nodes[v] for v in numbers]
         super().__init__({node.name: () for node in self._nodes}, chains, lanes, thin)
+        self.states = [(node.name, x) for node in self._nodes for x in node.states]  # Of each row.
         self._firsts = run_ends(len(node.states) for node in self._nodes)  # Each node's first row.
         firsts = run_ends(posterior.counts)
         # For each value that is possible: its place among the kernel's sums, and among these.
@@ -75,10 +76,7 @@ class NetDraws(Draws):
     def groups(self, with_statistics: bool) -> dict[str, xr.Dataset]:
         import xarray as xr
 
-        labels = {
-            "node": [node.name for node in self._nodes for _ in node.states],
-            "state": [state for node in self._nodes for state in node.states],
-        }
+        labels = dict(zip(("node", "state"), zip(*self.states, strict=True), strict=True))
         variables: dict[str, Any] = {x: ("row", own) for x, own in self.marginals().items()}
         variables["sums"] = ("batch", "row", "chain"), self.sums[..., : self.chains].copy()
         coordinates = {name: ("row", np.array(own, object)) for name, own in labels.items()}

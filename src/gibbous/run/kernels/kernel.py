@@ -1,0 +1,193 @@
+"""The interface between a run and the Markov kernel that moves its chains.
+
+A `Kernel` is one whole sweep, compiled. It holds nothing of any run, so all the runs of a sampler
+share it. `start` makes the chains of one run, and every other method takes those as its first
+argument. A new kind of model implements the abstract methods, and gets every option of `sample`.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, Generic, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.model.axes import Labels, Place
+from gibbous.model.store import Store
+from gibbous.results.diagnostics.precision import Trouble
+from gibbous.results.draws import Draws
+from gibbous.results.snapshot import Snapshot
+from gibbous.run.engine.driver import Driver, Tally
+from gibbous.run.pilots import Mode
+from gibbous.run.warmup import Stage
+
+Monitor: TypeAlias = str | Iterable[str] | None
+Chains = TypeVar("Chains")
+Group = TypeVar("Group")
+
+
+class Kernel(ABC, Generic[Chains]):
+    """One sweep of a model, and all that a run needs to know about the state that it moves."""
+
+    plan: Any  # It prints as the table of updates.
+    store: Store  # The model's data, which fits record.
+    has_likelihood = False
+    is_thread_safe = True
+    # For a cluster: the parts of a snapshot that have an item for each chain, along their last
+    # axis, and the number of chains that cost as little as one.
+    by_chain: Sequence[str]
+    min_share = 4
+
+    @cached_property
+    def plan_text(self) -> str:
+        """The plan as it was compiled, in words."""
+        return str(self.plan)
+
+    @property
+    def labels(self) -> Mapping[Place, Labels]:
+        """The names and labels that the data give to the axes of arrays."""
+        return {}
+
+    @property
+    @abstractmethod
+    def stochastic_names(self) -> Collection[str]:
+        """The names that can have initial values."""
+
+    def assembly(self) -> str | None:
+        """Return the text of the sweep's machine code, if it has any."""
+        return None
+
+    @abstractmethod
+    def read_inits(self, given: object) -> Any:
+        """Read and check a user's initial values for one chain, and return them for `start`."""
+
+    @abstractmethod
+    def start(
+        self, count: int, seed: int, driver: Driver, inits: Sequence[Any] | None, among: int
+    ) -> Chains:
+        """Make `count` chains, each in a possible state. Without `inits`, they must be restored.
+
+        If they are a share of a larger run, `among` is its number of chains, so that they get the
+        same code as the others.
+        """
+
+    @abstractmethod
+    def draws(
+        self, chains: Chains, monitor: Monitor, thin: int, log_likelihood: bool | str
+    ) -> Draws:
+        """Return an empty record of the monitored arrays, or refuse names that it cannot record."""
+
+    @abstractmethod
+    def warm_up(self, chains: Chains, stage: Stage) -> None:
+        """Run what is left of a warm-up, and keep its stage in step."""
+
+    @abstractmethod
+    def warm(self, chains: Chains, sweeps: int, settling: int) -> None:
+        """Run some sweeps of a warm-up, for a run that makes its decisions in another process."""
+
+    @abstractmethod
+    def sweep(
+        self, chains: Chains, draws: Draws | None, count: int, thin: int, tally: Tally | None
+    ) -> None:
+        """Sweep `thin` times and record a draw after those in `draws`, `count` times over."""
+
+    @abstractmethod
+    def place(self, chains: Chains, states: Mapping[str, NDArray[np.float64]]) -> None:
+        """Put the chains in possible states, as `Run.place` describes."""
+
+    @abstractmethod
+    def snapshot(self, chains: Chains) -> Snapshot:
+        """Return a copy of all that the chains need to go on."""
+
+    @abstractmethod
+    def restore(self, chains: Chains, snapshot: Snapshot) -> None:
+        """Put the chains back as they were at a snapshot."""
+
+    @abstractmethod
+    def work(self, chains: Chains) -> float:
+        """Return the work of one sweep of a vector of chains, in the meter's units."""
+
+    def has_blocks(self, chains: Chains) -> bool:
+        """Say whether the sweep that warm-up kept moves several unknowns at once."""
+        return False
+
+    def describe_plan(self, chains: Chains) -> str:
+        """Return the table of the updates that warm-up kept."""
+        return self.plan_text
+
+    def attributes(self, chains: Chains) -> Mapping[str, Any]:
+        """Return what a fit should record of the model, for its diagnostics."""
+        return {}
+
+    def restart_stuck(self, chains: Chains, sweeps: int) -> int:
+        """Move the chains that a warm-up of so many sweeps left stuck, and return their number."""
+        return 0
+
+    def missed_mode(self, chains: Chains, seed: int, thin: int, work: float) -> Mode | None:
+        """Search for a mode that no chain has seen, after a run that has taken so much work."""
+        return None
+
+    def out_of_range(self, chains: Chains, draws: Draws) -> Trouble | None:
+        """Report an unknown that reaches beyond a double, to the harm of what `draws` records."""
+        return None
+
+    def lost_to_rounding(self, chains: Chains, sweeps: int) -> Trouble | None:
+        """Report a density that rounding has spoilt, in a run of so many sweeps."""
+        return None
+
+
+@dataclass(frozen=True)
+class GroupedChains(Generic[Group]):
+    """The chains of one run, in groups that can be swept side by side."""
+
+    count: int
+    groups: Sequence[Group]
+    driver: Driver
+
+
+class UntunedKernel(Kernel[GroupedChains[Group]]):
+    """A kernel with nothing to tune, whose warm-up is plain burn-in."""
+
+    @abstractmethod
+    def advance(self, group: Group, draws: Draws | None, first: int, count: int, thin: int) -> None:
+        """Make `count` draws in one group, each after `thin` sweeps, numbered from `first`."""
+
+    def warm_up(self, chains: GroupedChains[Group], stage: Stage) -> None:
+        def tally(done: int) -> None:
+            stage.left -= done
+
+        self._drive(chains, None, stage.left, 1, "warm-up", tally)
+
+    def warm(self, chains: GroupedChains[Group], sweeps: int, settling: int) -> None:
+        self._drive(chains, None, sweeps, 1, "warm-up", None)
+
+    def sweep(
+        self,
+        chains: GroupedChains[Group],
+        draws: Draws | None,
+        count: int,
+        thin: int,
+        tally: Tally | None,
+    ) -> None:
+        self._drive(chains, draws, count, thin, "sampling", tally)
+
+    def _drive(
+        self,
+        chains: GroupedChains[Group],
+        draws: Draws | None,
+        count: int,
+        thin: int,
+        label: str,
+        tally: Tally | None,
+    ) -> None:
+        first = draws.count if draws else 0
+
+        def task(group: Group, done: int, more: int) -> None:
+            self.advance(group, draws, first + done, more, thin)
+
+        tasks = [partial(task, group) for group in chains.groups]
+        chains.driver.run(tasks, count, max(thin, 1), label, tally)
