@@ -34,6 +34,8 @@ class Heuristics:
     max_unrolled_weights_size: int = 800
     # The rows whose order is staggered together: few enough to stay in the fastest cache.
     staggered_rows: int = 128
+    # A slice step evaluates its density about this often, which is what summing data first saves.
+    slice_evaluations: float = 5
 
     # --- Finite unknowns that zeros tie together
 

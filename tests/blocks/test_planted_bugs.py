@@ -80,10 +80,10 @@ def test_labels_redrawn_with_a_bias(name, monkeypatch):
 
 
 def test_an_exchange_on_the_wrong_density(monkeypatch):
-    step = exchange.slice_step
+    step = exchange.slice_pair
 
-    def planted(stream, tuning, adaptation, start, log_density, *rest):
-        return step(stream, tuning, adaptation, start, changed(log_density, lambda x: x / 2), *rest)
+    def planted(stream, tuning, adaptation, pair, log_density, *rest):
+        return step(stream, tuning, adaptation, pair, changed(log_density, lambda x: x / 2), *rest)
 
-    monkeypatch.setattr(exchange, "slice_step", planted)
+    monkeypatch.setattr(exchange, "slice_pair", planted)
     assert_caught("tied/a_multinomial_of_unknown_size")

@@ -21,7 +21,7 @@ from gibbous.run.kernels.statements import StatementKernel
 from gibbous.run.sampler import Sampler
 from gibbous.updates import metropolis
 from gibbous.updates.slices.gaps import Gaps
-from gibbous.updates.slices.through import SliceOnSums
+from gibbous.updates.slices.sums import SliceOnSums
 from gibbous.verify.invariance import exact_draws, invariance
 
 GROUPS = [(-4, 1, 90), (0, 0.7, 130), (4, 0.9, 80)]  # Means, standard deviations and sizes.

@@ -18,8 +18,8 @@ from gibbous.updates.selection.members import selection_blocks
 from gibbous.updates.slices.constrained import ConstrainedSlice
 from gibbous.updates.slices.exchange import exchanges
 from gibbous.updates.slices.gaps import gaps
-from gibbous.updates.slices.number import Slice
-from gibbous.updates.slices.through import SliceOnSums
+from gibbous.updates.slices.scalar import Slice
+from gibbous.updates.slices.sums import SliceOnSums
 from gibbous.updates.swaps import swaps
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Update

@@ -16,7 +16,8 @@ from gibbous.lower.frame import Frame
 from gibbous.lower.rows import Manner
 from gibbous.model.facts import Facts
 from gibbous.updates.draws import draw, draw_arguments, draw_node, draw_within, validity
-from gibbous.updates.slices.number import ScalarSlicer
+from gibbous.updates.slices.scalar import ScalarSlicer
+from gibbous.updates.slices.step import SliceTuning
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Sweep, Update
 
@@ -92,7 +93,9 @@ class ExactDraw(Update):
         failed = sweep.stream.only(~result.value.is_finite())
         with frame.code.when(failed.active.any(), likely=False):
             frame.code.is_hot = False
-            sliced = ScalarSlicer(self.unknown).step(frame.inner(), failed, sweep.adaptation)
+            slicer, rows = ScalarSlicer(self.unknown), self.unknown.table.size
+            tuning = SliceTuning.declare(frame.code, self.fields, rows, frame.row.number)
+            sliced = slicer.step(frame.inner(), failed, sweep.adaptation, tuning)
             result.set(sliced, where=failed.active)
         return result.value
 

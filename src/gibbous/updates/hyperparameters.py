@@ -23,7 +23,7 @@ from gibbous.lanes.values import Memory, Value, sqrt
 from gibbous.lower.blanket import Blanket
 from gibbous.lower.frame import Frame
 from gibbous.model.statements import Stochastic
-from gibbous.updates.slices.step import TUNING_SIZE, slice_step
+from gibbous.updates.slices.step import SliceTuning, slice_step
 from gibbous.updates.unknown import Unknown, positions_by_array
 from gibbous.updates.update import Sweep
 
@@ -98,11 +98,15 @@ class Hyperparameters:
         countdown[0] += 1.0
         slices = (countdown[0] >= period[0]).any()
         with code.meter.apart(code.program.works.setdefault(self, [])), code.when(slices):
-            countdown[0], tuning = 0.0, code.workspace(TUNING_SIZE * d)
+            countdown[0], tuning = 0.0, code.workspace(2 * d)
             with code.loop(code.number(d)) as j:
                 along = functools.partial(height_at, j)
                 slice_step(
-                    sweep.stream, tuning + TUNING_SIZE * j, sweep.adaptation, point[j], along
+                    sweep.stream,
+                    SliceTuning(tuning + j, tuning + d + j),
+                    sweep.adaptation,
+                    point[j],
+                    along,
                 )
         with code.when(is_stale & ~slices, likely=not sweep.is_alone):
             height_at(code.integer(0), point[0])

@@ -98,6 +98,12 @@ class Update:
         """What is left of the factors that mention whatever it sums out, if anything."""
         return ""
 
+    def pseudocode(self) -> list[str]:
+        """Word its step of a sweep, in paragraphs. A single update is shown by its conditional."""
+        step = f"Update {self.label} together ({self.method}): {self.reason}."
+        left = f"Their factors leave this marginal: {self.marginal.rstrip('.')}."
+        return [step, left] if self.marginal else [step]
+
     def covers(self, unknown: Unknown) -> bool:
         """Whether it moves nodes of the same statement."""
         return any(x.subject.statement is unknown.subject.statement for x in self.unknowns)

@@ -26,9 +26,6 @@ from gibbous.explain.maths import (
     symbol,
     words,
 )
-from gibbous.updates.slices.constrained import ConstrainedSlice
-from gibbous.updates.slices.number import Slice
-from gibbous.updates.slices.through import SliceOnSums
 
 Line = tuple[Maths, Maths]
 
@@ -211,16 +208,6 @@ def plain_support(result: Result) -> str:
     else:
         written = f"{text(lower)} < " * (lower != -INFINITY) + f"{label} < {text(upper)}"
     return ", with ".join([written, *map(text, result.restrictions)])
-
-
-def method_in_the_sweep(result: Result) -> str:
-    """That of the plan's own update, for a subject that is not drawn from its family."""
-    is_usual = result.family is None and type(result.update) in (
-        Slice,
-        SliceOnSums,
-        ConstrainedSlice,
-    )
-    return result.update.method if result.update and not is_usual else method_without_family(result)
 
 
 def method_without_family(result: Result) -> str:

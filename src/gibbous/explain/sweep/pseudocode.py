@@ -120,9 +120,7 @@ class _Writer:
 
     def _item(self, position: int, update: Result | Update) -> list[Block]:
         if isinstance(update, Update):
-            what = Paragraph(f"Update {update.label} together ({update.method}): {update.reason}.")
-            left = Paragraph(f"Their factors leave this marginal: {update.marginal.rstrip('.')}.")
-            return [what, left] if update.marginal else [what]
+            return [Paragraph(text) for text in update.pseudocode()]
         subject, unmarked = update.subject, update.write
         mark = functools.partial(self._mark, position, update)
         write = notation_for(subject.span, mark, update.tidier.partial_limits)
@@ -141,7 +139,9 @@ class _Writer:
             law, where = wording.law(update, write)
             shown = [(node, FOLLOWS + law), *where]
         else:
-            method = wording.method_in_the_sweep(update)
+            method = (
+                update.update.method if update.update else wording.method_without_family(update)
+            )
             opening.append(f" by {method}, from its previous value, with the target")
             shown = lines(
                 density(unmarked(update.node), REST), PROPORTIONAL, pieces(write, update.kernel)

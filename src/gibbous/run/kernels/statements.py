@@ -40,7 +40,7 @@ from gibbous.run.starting.starter import Starter
 from gibbous.run.starting.stranded import rescue
 from gibbous.run.warmup import Stage, WarmUp
 from gibbous.updates.exact import ExactDraw
-from gibbous.updates.slices.number import Slice
+from gibbous.updates.slices.scalar import Slice
 
 _NEGLIGIBLE_SHARE = 1e-5  # Of the sweeps. So few near a block's limit show little mass beyond it.
 

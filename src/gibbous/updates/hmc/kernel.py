@@ -22,7 +22,7 @@ from gibbous.lower.tape import adjoint_key
 from gibbous.model.sparse.sparsity import Sparsity
 from gibbous.updates.hmc.coordinates import FREE
 from gibbous.updates.hmc.target import HEIGHT
-from gibbous.updates.slices.step import TUNING_SIZE, slice_step
+from gibbous.updates.slices.step import SliceTuning, slice_step
 from gibbous.updates.update import Sweep, statistic_key
 
 # Workspaces that the tuner reads and writes.
@@ -125,9 +125,9 @@ class Hamiltonian:
                 for offset, value in enumerate((gap, aim, gap * gap, aim * aim, jump * jump)):
                     moments[MOMENT_COUNT * k + offset] += value
         sliced = code.workspace(1 + MOST_SLICED, SLICED)
-        tuning = code.workspace(TUNING_SIZE * MOST_SLICED)
+        tuning = code.workspace(2 * MOST_SLICED)
         with code.meter.apart(works), code.loop(sliced.first_lane().to_integer()) as j:
-            self._slice(sweep, (sliced + j + 1).first_lane().to_integer(), tuning + TUNING_SIZE * j)
+            self._slice(sweep, (sliced + j + 1).first_lane().to_integer(), tuning + 2 * j)
         return works
 
     def _follow_path(self, sweep: Sweep, works: list[float]) -> None:
@@ -189,5 +189,6 @@ class Hamiltonian:
             return self._found[0]
 
         is_valid = self._height[0].is_finite()
-        slice_step(sweep.stream.only(is_valid), tuning, sweep.adaptation, start, log_density)
+        line = SliceTuning(tuning, tuning + 1)
+        slice_step(sweep.stream.only(is_valid), line, sweep.adaptation, start, log_density)
         self._settle(is_valid & self._found[0].is_finite())

@@ -31,14 +31,14 @@ from gibbous.model.reads import Read
 from gibbous.updates.draws import draw_forward
 from gibbous.updates.gaussian.shear import has_shifted_data
 from gibbous.updates.selection.pairs import Pair, Switched
-from gibbous.updates.slices.number import ScalarSlicer
-from gibbous.updates.slices.step import TUNING_SIZE, slice_step
+from gibbous.updates.slices.scalar import ScalarSlicer
+from gibbous.updates.slices.step import SliceTuning, slice_step
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Sweep, Update
 
 # For each value of an indicator: the slicer's centre and scale, then the shadow, and by how much
 # the prior has fitted the shadow better than a t at that centre has.
-_SHADOW, _MERIT, _FIT_SIZE = range(TUNING_SIZE, TUNING_SIZE + 3)
+_SHADOW, _MERIT, _FIT_SIZE = range(2, 5)
 _T_SCALE = 0.55  # Of the slicer's scale, which is 1.6 standard deviations of a normal.
 _LARGEST_GROUP = 30  # More coefficients than this would never all be proposed well at once.
 _FREE = Ref("#free")
@@ -182,7 +182,7 @@ class _Mover:
     def _slice_member(self, group: Frame, member: Frame, sweep: Sweep, fit: Memory) -> Value:
         """Move one coefficient, and return its new value."""
         found = ScalarSlicer(self._unknown).step(
-            member.inner(), sweep.stream, sweep.adaptation, fit
+            member.inner(), sweep.stream, sweep.adaptation, SliceTuning(fit, fit + 1)
         )
         self._unknown.assign(member, found)
         return found
@@ -279,7 +279,7 @@ class _CentredMover(_Mover):
             return self._is_inside(value).select(height, -math.inf)
 
         start = self._fresh(member).real(self._bijector.unconstrain(self._element))
-        slice_step(sweep.stream, fit, sweep.adaptation, start, log_density)
+        slice_step(sweep.stream, SliceTuning(fit, fit + 1), sweep.adaptation, start, log_density)
         return self._fresh(member).real(self._element)
 
 

@@ -1,7 +1,7 @@
 """Slice sampling of a vector or matrix whose elements cannot move one at a time.
 
 Each space has a family of curves through the current value that stay within it. The update slices
-along one curve for each element, on the general path.
+along one curve for each element, and evaluates the whole Markov blanket at each proposal.
 """
 
 from __future__ import annotations
@@ -22,14 +22,18 @@ from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Value, Variable, floor, maximum
 from gibbous.lower import blanket
 from gibbous.lower.frame import Frame
-from gibbous.updates.slices.step import TUNING_SIZE, fraction, slice_step
+from gibbous.updates.slices.step import SliceTuning, fraction, slice_step
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Sweep, Update
 
 
 @dataclass(frozen=True)
 class Curve:
-    """At the point t, `move(t)` gives the log Jacobian and a function from places to elements."""
+    """A curve through the current value, which is at t = `start`.
+
+    `move(t)` gives the log Jacobian at t, and a function from a position to the element there.
+    Lanes in which the curve is not `is_possible` stay where they are.
+    """
 
     start: Value
     is_possible: Value
@@ -37,7 +41,10 @@ class Curve:
 
 
 def _share(old: Block, free: Block, k: Value, stream: Stream) -> Curve:
-    """The log odds of one share against the other free ones, which keep their proportions."""
+    """Move the log odds t of share k against the m other free ones, which keep their proportions.
+
+    With s = ilogit(t), the Jacobian is s (1 - s)^m.
+    """
     code = k.code
 
     def moves(j: Value) -> Value:
@@ -51,41 +58,43 @@ def _share(old: Block, free: Block, k: Value, stream: Stream) -> Curve:
     whole = rest.value + old.memory[k]
 
     def move(t: Value) -> tuple[Value, Callable[[Value], Value]]:
-        own, factor = whole * ilogit(t), whole * ilogit(-t) / rest.value
+        share, factor = whole * ilogit(t), whole * ilogit(-t) / rest.value
 
         def element(j: Value) -> Value:
-            moved = maximum(j.equals(k).select(own, old.memory[j] * factor), SMALLEST)
+            moved = maximum(j.equals(k).select(share, old.memory[j] * factor), SMALLEST)
             return moves(j).select(moved, old.memory[j])
 
-        jacobian = t - (others.value + 1) * softplus(t)
-        return (abs(t) < 690.0).select(jacobian, -math.inf), element
+        log_jacobian = t - (others.value + 1) * softplus(t)
+        return (abs(t) < 690.0).select(log_jacobian, -math.inf), element
 
     return Curve(log(old.memory[k]) - log(rest.value), moves(k) & (others.value > 0.0), move)
 
 
-def _exchange(old: Block, free: Block, k: Value, stream: Stream, is_whole: bool) -> Curve:
-    """One element against another, picked at random, with their sum held fixed."""
+def _exchange(old: Block, free: Block, k: Value, stream: Stream, is_integer: bool) -> Curve:
+    """Move element k against another, picked at random, with their sum held fixed."""
     offset = floor(random.uniform(stream) * (old.length - 1).to_real()).to_integer()
     partner = (offset + k + 1) % old.length
     total = old.memory[k] + old.memory[partner]
 
     def move(t: Value) -> tuple[Value, Callable[[Value], Value]]:
-        own = floor(t) if is_whole else t
+        amount = floor(t) if is_integer else t
 
         def element(j: Value) -> Value:
-            return j.equals(k).select(own, partner.equals(j).select(total - own, old.memory[j]))
+            return j.equals(k).select(
+                amount, partner.equals(j).select(total - amount, old.memory[j])
+            )
 
-        is_inside = (own >= 0.0) & (own <= total) if is_whole else own.is_finite()
+        is_inside = (amount >= 0.0) & (amount <= total) if is_integer else amount.is_finite()
         return is_inside.select(0.0, -math.inf), element
 
-    start = old.memory[k] + (fraction(stream) if is_whole else 0.0)
+    start = old.memory[k] + (fraction(stream) if is_integer else 0.0)
     return Curve(
         start, (free.memory[k] > 0.0) & (free.memory[partner] > 0.0) & ~partner.equals(k), move
     )
 
 
 def _cholesky_entry(old: Block, free: Block, k: Value, stream: Stream) -> Curve:
-    """One entry of L, where the matrix is L L'."""
+    """Move entry k of L, where the matrix is L L'. One on the diagonal moves as its logarithm."""
     code, n, factor = k.code, old.length, cholesky_factor(old).memory
     row, column = k // n, k % n
     on_diagonal = row.equals(column)
@@ -107,13 +116,15 @@ def _cholesky_entry(old: Block, free: Block, k: Value, stream: Stream) -> Curve:
 
 _CURVES: dict[Space, tuple[str, Callable[[Block, Block, Value, Stream], Curve]]] = {
     Space.SIMPLEX: ("each share against the others", _share),
-    Space.COUNTS: ("exchanges between pairs", functools.partial(_exchange, is_whole=True)),
-    Space.ZERO_SUM: ("exchanges between pairs", functools.partial(_exchange, is_whole=False)),
+    Space.COUNTS: ("exchanges between pairs", functools.partial(_exchange, is_integer=True)),
+    Space.ZERO_SUM: ("exchanges between pairs", functools.partial(_exchange, is_integer=False)),
     Space.POSITIVE_DEFINITE: ("its Cholesky factor", _cholesky_entry),
 }
 
 
 class ConstrainedSlice(Update):
+    """Slices along one curve for each element. Its state is the `SliceTuning` of each curve."""
+
     is_sliced = True
 
     def __init__(self, unknown: Unknown) -> None:
@@ -126,26 +137,27 @@ class ConstrainedSlice(Update):
     def emit(self, sweep: Sweep) -> None:
         unknown, subject = self.unknown, self.unknown.subject
         is_free = at(subject.law.is_free, *subject.axes.indices)
+        min_scale = float(subject.space.is_discrete)
         for frame in unknown.each(sweep.root, ()):
             (free,) = frame.values(Array(subject.axes, unknown.is_missing() * is_free))
-            tunings = frame.code.workspace(TUNING_SIZE * unknown.table.size * free.capacity)
+            lines = unknown.table.size * free.capacity
             for _, k in frame.entries(subject.axes):
                 (old,) = frame.inner().values(subject.node)
                 curve = self._curve(old, free, k, sweep.stream)
-                tuning = tunings + TUNING_SIZE * (frame.row.number * free.capacity + k)
+                line = frame.row.number * free.capacity + k
+                tuning = SliceTuning.declare(frame.code, self.fields, lines, line)
                 log_density = functools.partial(self._log_density, frame, old, curve)
                 stream = sweep.stream.only(curve.is_possible)
-                least = float(subject.space.is_discrete)
                 with frame.code.when(stream.active.any()):
                     slice_step(
-                        stream, tuning, sweep.adaptation, curve.start, log_density, None, least
+                        stream, tuning, sweep.adaptation, curve.start, log_density, None, min_scale
                     )
 
     def _log_density(self, frame: Frame, old: Block, curve: Curve, t: Value) -> Value:
-        unknown, (jacobian, element) = self.unknown, curve.move(t)
+        unknown, (log_jacobian, element) = self.unknown, curve.move(t)
         stays = t.equals(curve.start) | ~curve.is_possible
         for inner, j in frame.entries(unknown.subject.axes):
             inner.write(unknown.subject.element, stays.select(old.memory[j], element(j)))
         unknown.refresh(frame)
         rows = unknown.rows_of(unknown.factors)
-        return blanket.evaluate(frame.state, frame.row, rows)[0] + jacobian
+        return blanket.evaluate(frame.state, frame.row, rows)[0] + log_jacobian

@@ -1,9 +1,11 @@
-"""Moving unknowns whose sum is fixed: an amount passes from one of them to another."""
+"""Slice sampling of unknowns whose sum is fixed: an amount passes from one of them to another.
+
+No single update can move such an unknown, since every other value of it is impossible.
+"""
 
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -27,28 +29,34 @@ from gibbous.distributions.constraints import SUM
 from gibbous.distributions.declaration import Space
 from gibbous.distributions.discrete import BINOMIAL
 from gibbous.errors import GibbousError
-from gibbous.lanes.values import Memory, Value, floor
+from gibbous.lanes.values import Value
 from gibbous.lower.blanket import Blanket
 from gibbous.lower.frame import Frame
 from gibbous.model.binding import Role
 from gibbous.model.factors import BoundFactors
 from gibbous.model.reads import Read, unknown_reads
 from gibbous.model.statements import Stochastic
-from gibbous.updates.slices.step import TUNING_SIZE, fraction, slice_step
+from gibbous.model.tables import Integers
+from gibbous.updates.slices.step import SliceTuning, Term, slice_pair
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Sweep, Update
 
 _CURE = "Compute one term from the others, or write a multinomial as a chain of binomials."
 
 
-class Member(NamedTuple):
+class _Member(NamedTuple):
+    """An unknown element in a fixed sum, where it has a sign."""
+
     name: str
     position: int
-    sign: int  # In the sum.
+    sign: int
 
 
 class Exchange(Update):
-    """For pairs of elements, all of one array and another."""
+    """Slices pairs of elements, whose first is in one array and whose second is in another.
+
+    Each pair keeps x + sign y. Its state is the `SliceTuning` of each pair.
+    """
 
     method = "slice sampling of exchanges between pairs"
 
@@ -61,43 +69,36 @@ class Exchange(Update):
         line: int,
     ) -> None:
         super().__init__(*(x for x in unknowns if x.subject.element.name in names))
-        self._names, self._positions, self._sign = names, np.array(pairs).T, sign
-        self.reason = f"line {line} fixes their sum"
+        self._sides, self._sign = list(zip(names, np.array(pairs).T, strict=True)), sign
+        self._count, self.reason = len(pairs), f"line {line} fixes their sum"
 
     def emit(self, sweep: Sweep) -> None:
-        rows = np.arange(self._positions.shape[1])
-        sides = list(zip(self._names, self._positions, strict=True))
-        blanket = Blanket(self.unknown.model, [Read(name, rows, rows, x) for name, x in sides])
-        pairs = Loop(Counter("#pair"), Number(1.0), Number(float(len(rows))))
+        rows = np.arange(self._count)
+        blanket = Blanket(self.unknown.model, [Read(x, rows, rows, k) for x, k in self._sides])
+        pairs = Loop(Counter("#pair"), Number(1.0), Number(float(self._count)))
         for frame in sweep.root.each(Domain((pairs,))):
-            cells = [
-                frame.state.array(frame.code, name) + frame.row.integer(x) for name, x in sides
-            ]
-            self._step(frame, cells, blanket, sweep)
+            self._step(frame, blanket, sweep)
 
-    def _step(self, frame: Frame, cells: Sequence[Memory], blanket: Blanket, sweep: Sweep) -> None:
-        model, is_whole = self.unknown.model, self.unknown.subject.space.is_discrete
-        old = [cell[0] for cell in cells]
-        start = old[0] + (fraction(sweep.stream) if is_whole else 0.0)
+    def _step(self, frame: Frame, blanket: Blanket, sweep: Sweep) -> None:
+        def term(name: str, positions: Integers) -> Term:
+            values = self.unknown.model.facts.interval(Ref(name))
+            cell = frame.state.array(frame.code, name) + frame.row.integer(positions)
+            return Term(cell, values.lowest, values.highest)
 
-        def log_density(t: Value) -> Value:
-            own, is_inside = floor(t) if is_whole else t, frame.code.mask(True)
-            for k, value in enumerate((own, old[1] + (old[0] - own) * self._sign)):
-                limits = model.facts.interval(Ref(self._names[k]))
-                cells[k][0] = value = t.equals(start).select(old[k], value)
-                is_inside &= (value >= limits.lowest) & (value <= limits.highest)
+        def log_density() -> Value:
             blanket.refresh(frame)
-            return is_inside.select(blanket.log_density(frame), -math.inf)
+            return blanket.log_density(frame)
 
-        tuning = frame.code.workspace(TUNING_SIZE * frame.row.table.size)
-        tuning += TUNING_SIZE * frame.row.number
-        slice_step(
-            sweep.stream, tuning, sweep.adaptation, start, log_density, None, float(is_whole)
+        pair = term(*self._sides[0]), term(*self._sides[1])
+        tuning = SliceTuning.declare(frame.code, self.fields, self._count, frame.row.number)
+        is_integer = self.unknown.subject.space.is_discrete
+        slice_pair(
+            sweep.stream, tuning, sweep.adaptation, pair, log_density, self._sign, is_integer
         )
 
 
 def exchanges(unknowns: Sequence[Unknown], _: Sequence[Update]) -> Iterator[Exchange]:
-    """For each observed sum, and for unknown counts that must add up to an unknown size."""
+    """Make exchanges for each observed sum, and for unknown counts with an unknown total."""
     model, taken = unknowns[0].model, set[tuple[str, int]]()
     for role, piece in model.pieces:
         law = piece.law
@@ -126,23 +127,23 @@ def exchanges(unknowns: Sequence[Unknown], _: Sequence[Update]) -> Iterator[Exch
                 pairs.setdefault((a.name, b.name, a.sign * b.sign), []).append(
                     (a.position, b.position)
                 )
-        for (first, second, sign), own in pairs.items():
-            yield Exchange(unknowns, (first, second), own, sign, piece.span.line)
+        for (first, second, sign), positions in pairs.items():
+            yield Exchange(unknowns, (first, second), positions, sign, piece.span.line)
 
 
 def _certain_binomial(piece: Stochastic, model: BoundFactors) -> Stochastic | None:
-    """The rows in which every one of an unknown number of trials succeeds, if there are any."""
+    """Return the rows in which all of an unknown number of trials succeed, if there are any."""
     if piece.law.distribution is not BINOMIAL:
         return None
-    chance, size = piece.law.arguments
-    if chance.unknowns or not size.unknowns or piece.unknowns <= finite_arrays(model).keys():
+    probability, size = piece.law.arguments
+    if probability.unknowns or not size.unknowns or piece.unknowns <= finite_arrays(model).keys():
         return None  # Finite unknowns are drawn jointly instead.
-    certain = piece.where(equal(chance, 1))
+    certain = piece.where(equal(probability, 1))
     return certain if model.store.table(certain).size else None
 
 
-def _partners(members: Sequence[Member]) -> Iterator[tuple[Member, Member]]:
-    """Few pairs, but more than a ring, which one member that cannot move would break."""
+def _partners(members: Sequence[_Member]) -> Iterator[tuple[_Member, _Member]]:
+    """Pair members 1, 2, 4, ... apart. A ring would be broken by one member that cannot move."""
     gaps = itertools.takewhile(lambda gap: gap < len(members), (2**k for k in itertools.count()))
     return (pair for gap in gaps for pair in zip(members, members[gap:], strict=False))
 
@@ -158,15 +159,15 @@ def _check_plain(total: Expr, piece: Stochastic, unknowns: Sequence[Unknown]) ->
 
 def _terms(
     sides: dict[int, Expr], piece: Stochastic, model: BoundFactors, taken: set[tuple[str, int]]
-) -> list[tuple[Member, ...]]:
-    """The unknown terms of each row's sum."""
+) -> list[tuple[_Member, ...]]:
+    """Return the unknown terms of each row's sum, and add them to those that are `taken`."""
     store, table = model.store, model.store.table(piece)
-    terms: list[list[Member]] = [[] for _ in range(table.size)]
+    terms: list[list[_Member]] = [[] for _ in range(table.size)]
     for sign, side in sides.items():
         for read in unknown_reads((side,), table):
             rows, positions = read.pairs(np.isnan(store.values(read.name)))
             for row, position in zip(rows.tolist(), positions.tolist(), strict=True):
-                terms[row].append(Member(read.name, position, sign))
+                terms[row].append(_Member(read.name, position, sign))
     distinct = [*dict.fromkeys(map(tuple, terms))]  # A sum may be seen more than once.
     for name, position, _ in itertools.chain(*distinct):
         if (name, position) in taken:

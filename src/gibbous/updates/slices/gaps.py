@@ -1,4 +1,4 @@
-"""Means that are running sums of gaps, moved one at a time.
+"""Slice sampling of ordered means that are written as running sums of gaps.
 
 A gap alone moves every later mean, which the data allow far less than they allow one mean to move.
 So each gap is sliced together with the next, which gives up what the first gains.
@@ -13,17 +13,20 @@ import numpy as np
 
 from gibbous.algebra.expressions import Reduce, Ref, operands
 from gibbous.algebra.rewrite import at
-from gibbous.lanes.values import Value, maximum, minimum
+from gibbous.lanes.values import Value
 from gibbous.lower.blanket import Blanket
 from gibbous.model.statements import Deterministic
-from gibbous.updates.slices.step import TUNING_SIZE, slice_step
-from gibbous.updates.slices.through import SliceOnSums, Sums
+from gibbous.updates.slices.step import SliceTuning, Term, slice_pair
+from gibbous.updates.slices.sums import SliceOnSums, Sums
 from gibbous.updates.unknown import Unknown, positions_by_array
 from gibbous.updates.update import Declined, Sweep, Update
 
 
 class Gaps(Update):
-    """The steps span all directions in whatever order the gaps come, which only affects mixing."""
+    """Slices each gap against the next. Its state is the `SliceTuning` of each pair.
+
+    The steps span all directions in whatever order the gaps come, which only affects mixing.
+    """
 
     method = "slice sampling"
     is_sliced = True
@@ -40,32 +43,25 @@ class Gaps(Update):
         root, code, count = sweep.root, sweep.root.code, len(self._cells)
         cells = [root.state.array(code, x.name) + code.number(k) for x, k in self._cells]
         supports = [x.model.facts.support(x.subject.law) for x, _ in self._cells]
-        lowest = code.table(np.array([*(x.lowest for x in supports), -math.inf]))
-        highest = code.table(np.array([*(x.highest for x in supports), math.inf]))
-        values, tuning = code.workspace(count + 1), code.workspace(TUNING_SIZE * count)
+        # The gaps are copied side by side, with a spare for the last to move against.
+        lower = code.table(np.array([*(x.lowest for x in supports), -math.inf]))
+        upper = code.table(np.array([*(x.highest for x in supports), math.inf]))
+        values = code.scratch(count + 1)
         for k, cell in enumerate(cells):
             values[k] = cell[0]
-        values[count] = 0.0  # A spare, for the last gap to move against.
-        sums = self.sums.emit(root)
+        values[count] = 0.0
+        log_density_of_sums = self.sums.prepare(root)
+
+        def log_density() -> Value:
+            for k, cell in enumerate(cells):
+                cell[0] = values[k]
+            self._blanket.refresh(root)
+            return log_density_of_sums(root)
+
         with code.loop(count) as j:
-            start, following = values[j], values[j + 1]
-            both = start + following
-
-            def log_density(t: Value) -> Value:
-                values[j], values[j + 1] = t, (other := t.equals(start).select(following, both - t))
-                for k, cell in enumerate(cells):
-                    cell[0] = values[k]
-                self._blanket.refresh(root)
-                is_inside = (t >= lowest[j]) & (t <= highest[j])
-                is_inside &= (other >= lowest[j + 1]) & (other <= highest[j + 1])
-                return is_inside.select(self.sums.log_density(sums, root), -math.inf)
-
-            bounds = (
-                maximum(both - highest[j + 1], lowest[j]),
-                minimum(both - lowest[j + 1], highest[j]),
-            )
-            own = tuning + TUNING_SIZE * j
-            slice_step(sweep.stream, own, sweep.adaptation, start, log_density, bounds)
+            gap, following = (Term(values + k, lower[k], upper[k]) for k in (j, j + 1))
+            tuning = SliceTuning.declare(code, self.fields, count, j)
+            slice_pair(sweep.stream, tuning, sweep.adaptation, (gap, following), log_density)
 
 
 def gaps(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> Iterator[Update | Declined]:
@@ -82,6 +78,7 @@ def gaps(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> Iterator[Upd
 
 
 def _is_term(update: Update, total: str) -> bool:
+    """Test whether an update slices a real term of a stored array that only adds up nodes."""
     unknown = update.unknown
     if not isinstance(update, SliceOnSums) or unknown.subject.space.is_discrete:
         return False
@@ -95,5 +92,5 @@ def _is_term(update: Update, total: str) -> bool:
 
 
 def _place(unknown: Unknown) -> tuple[bool, int]:
-    """A key that puts the first term of the sum first: the one with no bound, or no loop."""
+    """Return a key that puts the first term of the sum first: the one with no bound, or no loop."""
     return unknown.model.facts.support(unknown.subject.law).lowest > -math.inf, unknown.table.size
