@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gibbous.errors import GibbousError, Source
-from gibbous.jags import digits
+from gibbous.jags import files
 from gibbous.jags.script import USAGE, Node, read_script
 from gibbous.jags.session import Session
 
@@ -78,7 +78,7 @@ def test_numbers_are_written_as_printf_writes_them():
             [0, 999_999.6, 9.999996e-5, 100_100, 1.0001, 1.00001],
         ]
     )
-    written = digits.lines(np.array([b"9 ", b"10 "]), values.reshape(-1, 2)).decode()
-    assert written.splitlines() == [f"{9 + k % 2} {x:g}" for k, x in enumerate(values)]
-    rare = np.array([[np.nan], [np.inf], [-np.inf]])
-    assert digits.lines(np.array([b"1 "]), rare) == b"1 NA\n1 Inf\n1 -Inf\n"
+    written = files.format_lines("9 %g\n" * len(values), values).decode()
+    assert written.splitlines() == [f"9 {x:g}" for x in values]
+    rare = np.array([np.nan, np.inf, -np.inf])
+    assert files.format_lines("1 %g\n" * 3, rare) == b"1 NA\n1 Inf\n1 -Inf\n"

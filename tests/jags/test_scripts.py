@@ -14,7 +14,7 @@ from support.pumps import COUNTS, TEXT, assert_pumps_posterior
 
 import gibbous as gb
 from gibbous.cli import main
-from gibbous.jags import digits, files, monitors
+from gibbous.jags import files, monitors
 
 MODEL = """model {
   for (i in 1:2) { for (j in 1:3) { mu[i, j] ~ dnorm(10 * i + j, 10000) } }
@@ -86,8 +86,8 @@ def test_elements_go_first_index_fastest():
 def test_thinning_and_stretches_pick_the_right_draws(monkeypatch):
     run(f"{START}update 9\nmonitor m\nupdate 100\ncoda *, stem(all)")
     every = coda("all")["m"][1]
-    monkeypatch.setattr(monitors, "_STRETCH", 50)
-    monkeypatch.setattr(files, "_AT_A_TIME", 7)
+    monkeypatch.setattr(monitors, "CHUNK_NUMBERS", 50)
+    monkeypatch.setattr(files, "BLOCK_LINES", 7)
     means = "monitor m, type(mean) thin(6)\nmonitor m, type(variance) thin(6)"
     updates = "update 1\nupdate 0\nupdate 30\nupdate 65"
     run(f"{START}update 9\nmonitor m, thin(4)\nupdate 4\n{means}\n{updates}\ncoda *")
@@ -208,7 +208,7 @@ def test_a_full_disk_leaves_the_earlier_files(monkeypatch):
             raise piece
         return piece
 
-    monkeypatch.setattr(digits, "lines", lines)
+    monkeypatch.setattr(files, "format_lines", lines)
     assert "CODAchain2.txt: No space left" in run(script.replace("5", "6"), status=1)
     assert {x: x.read_bytes() for x in Path().iterdir() if x.suffix != ".cmd"} == before
 

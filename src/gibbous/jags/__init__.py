@@ -1,1 +1,1 @@
-"""Standing in for the `jags` program: its scripts in, and its CODA files out."""
+"""A stand-in for the `jags` program, which runs its scripts and writes its CODA files."""

@@ -16,8 +16,8 @@ from gibbous.jags.monitors import Mean, Monitor, Trace, Variance, WeightedMean, 
 from gibbous.jags.quantities import (
     Deviances,
     Divergences,
+    Elements,
     Optimism,
-    Part,
     Quantity,
     TotalDivergence,
 )
@@ -42,7 +42,10 @@ _SEEDED = re.compile(rb"^[^#\n]*?\.RNG\.(?:seed|state)", re.MULTILINE)
 
 
 class Analysis:
-    """Every iteration before the first monitor is warm-up, whether `adapt` or `update` asked."""
+    """A compiled model with its initial values, its chains and its monitors.
+
+    Every iteration before the first monitor is warm-up, whether `adapt` or `update` asked for it.
+    """
 
     def __init__(self, text: Source, data: Data, chains: int) -> None:
         if not 1 <= chains <= MAX_CHAINS:
@@ -56,17 +59,21 @@ class Analysis:
         self._warmup: int | None = 0  # Sweeps that are put off until their number is known.
 
     def close(self) -> None:
+        """Free the threads of the run."""
         if self._run:
             self._run.driver.close()
 
     def read_inits(self, path: Path, chain: int | None) -> None:
+        """Add a file's initial values to those of one chain, or of all."""
         if self._run:
             raise GibbousError("the chains have started", cure="Put this line before initialize.")
         given = read_data(path)
-        for own in self._inits if chain is None else [self._inits[self._place(chain)]]:
+        for inits in self._inits if chain is None else [self._inits[self._place(chain)]]:
             for name, values in given.items():
-                is_alike = name in own and own[name].shape == values.shape
-                own[name] = np.where(np.isnan(values), own[name], values) if is_alike else values
+                can_merge = name in inits and inits[name].shape == values.shape
+                inits[name] = (
+                    np.where(np.isnan(values), inits[name], values) if can_merge else values
+                )
         if path.is_file() and _SEEDED.search(content := path.read_bytes()):
             self._seeded_files.append(content)
 
@@ -77,6 +84,7 @@ class Analysis:
         return chain - 1
 
     def start(self, seed: int | None, threads: int | None, progress: bool) -> None:
+        """Compile the sampler and start the chains. A seed in a file of inits changes `seed`."""
         if self._run:
             raise GibbousError("the chains have started already", cure="Initialize only once.")
         if self._seeded_files:
@@ -94,6 +102,7 @@ class Analysis:
         self._run = self._start(self._sampler)
 
     def check_started(self) -> Run:
+        """Return the run, or say that the script has not initialised it."""
         if not self._run:
             cure = "Put initialize before this line."
             raise GibbousError("the chains have not started", cure=cure)
@@ -126,6 +135,7 @@ class Analysis:
         return True
 
     def update(self, sweeps: int) -> None:
+        """Sweep so many times. Before the first monitor, add the sweeps to the coming warm-up."""
         self.check_started()
         if self._warmup is not None and not self.monitors:
             self._warmup += sweeps
@@ -135,6 +145,7 @@ class Analysis:
                 warn(f"{trouble.text}, so the draws may lack a part of the posterior.")
 
     def add_monitor(self, node: Node, thin: int, kind: str) -> None:
+        """Watch a node from the next iteration on."""
         run = self.check_started()
         check_whole(1, thin=thin)
         if (node, kind) in self.monitors:
@@ -143,17 +154,17 @@ class Analysis:
         if kind not in _TYPES:
             raise GibbousError(f"there is no type {kind}", cure=f"Choose {listing(_TYPES, 'or')}.")
         quantity = self._quantity(node, kind, _seed_from(run.seed, first))
-        keeper = WeightedMean if isinstance(quantity, Optimism) else _TYPES[kind]
-        self.monitors[node, kind] = keeper(quantity, first, thin)
+        monitor_type = WeightedMean if isinstance(quantity, Optimism) else _TYPES[kind]
+        self.monitors[node, kind] = monitor_type(quantity, first, thin)
 
     def _quantity(self, node: Node, kind: str, seed: int) -> Quantity:
         model, known = self._model._bound, [*self.store.definitions, *self.store.data]
         if node.name in known:
-            return Part(node, self.store.shape(node.name))
+            return Elements(node, self.store.shape(node.name))
         if (str(node), kind) == (DEVIANCE, "mean"):
             return Deviances(model)
         if node.name == DEVIANCE:
-            return Part(node, self.check_started().draws(DEVIANCE).shapes[DEVIANCE])
+            return Elements(node, self.check_started().draws(DEVIANCE).shapes[DEVIANCE])
         if penalty := _PENALTIES.get((str(node), kind)):
             return penalty(model, self.chains, seed)
         is_penalty = node.name in dict(_PENALTIES.keys())
@@ -161,19 +172,19 @@ class Analysis:
         raise GibbousError(f"the model has no array {node.name}", cure=cure)
 
     def plan(self) -> Plan:
-        """The one that warm-up kept."""
+        """Return the plan that warm-up kept."""
         has_blocks = self._warmed_up().sweep == "blocks"
         plan: Plan = self._sampler.plan
         return plan if has_blocks else plan.textbook or plan
 
     def data(self) -> dict[str, Floats]:
-        """With the observations that a data block made."""
+        """Return the data, with the observations that a data block made."""
         pieces, store = self._model._bound.pieces, self.store
         seen = {x.name for role, x in pieces if role <= Role.PARTLY_OBSERVED}
         return {x: store.array(x) for x in seen} | self._data
 
     def state(self, chain: int) -> dict[str, Floats | str]:
-        """Initial values from which JAGS or gibbous can go on."""
+        """Return a chain's state, as initial values from which JAGS or gibbous can go on."""
         run = self._warmed_up() if self._warmup else self.check_started()
         place, store = self._place(chain), self.store
         names = [name for name in self._model.unknowns if re.fullmatch(r"[\w.]+", name)]

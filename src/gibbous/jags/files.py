@@ -7,20 +7,17 @@ from contextlib import ExitStack
 from itertools import product
 from pathlib import Path
 
-import numpy as np
-
-from gibbous.jags import digits
 from gibbous.jags.monitors import Mean, Monitor, Trace
 from gibbous.model.store import Store
 from gibbous.model.tables import Floats
 from gibbous.plan.plan import Plan
 from gibbous.writing import check_writable, replacing
 
-_AT_A_TIME = 1 << 14  # Lines, so that the working arrays stay in the cache.
+BLOCK_LINES = 1 << 14  # Lines that are formatted at a time.
 
 
 def write(contents: Mapping[Path, Iterable[bytes]]) -> None:
-    """No file is replaced until all are whole, so a full disk leaves the earlier set as it was."""
+    """Write some files. None is replaced until all are whole, so a full disk spoils no set."""
     with ExitStack() as stack:
         for path, parts in contents.items():
             check_writable(path)
@@ -29,25 +26,28 @@ def write(contents: Mapping[Path, Iterable[bytes]]) -> None:
 
 
 def coda(stem: str, monitors: Sequence[Monitor], chains: int) -> dict[Path, Iterable[bytes]]:
-    """The files of what is pooled over the chains have the number 0."""
+    """Return the CODA files of some monitors. Pooled monitors go in files numbered 0."""
     contents: dict[str, Iterable[bytes]] = {}
     for is_pooled, index, numbers in ((False, "", range(1, chains + 1)), (True, "0", range(1))):
-        own = [x for x in monitors if x.quantity.is_pooled == is_pooled]
-        if traces := [_Layout(x) for x in own if isinstance(x, Trace)]:
+        chosen = [x for x in monitors if x.quantity.is_pooled == is_pooled]
+        if traces := [_Layout(x) for x in chosen if isinstance(x, Trace)]:
             contents[f"index{index}"] = _index(traces)
             contents |= {f"chain{n}": _chain(traces, k) for k, n in enumerate(numbers)}
-        if means := [x for x in own if isinstance(x, Mean)]:
+        if means := [x for x in chosen if isinstance(x, Mean)]:
             contents |= {f"table{n}": _table(means, k) for k, n in enumerate(numbers)}
     return {Path(f"{stem}{name}.txt"): parts for name, parts in contents.items()}
 
 
 class _Layout:
-    """What the chains of a trace have in common."""
+    """What the chains of a trace share: the elements to write, and the text around their draws."""
 
     def __init__(self, trace: Trace) -> None:
         self.trace, self.elements = trace, trace.defined()
-        iterations = np.arange(trace.first, trace.due, trace.thin)
-        self.starts = np.strings.add(iterations.astype(f"S{len(str(trace.due))}"), b"  ")
+        iterations = range(trace.first, trace.due, trace.thin)
+        self.templates = [
+            "".join(f"{n}  %g\n" for n in iterations[k : k + BLOCK_LINES])
+            for k in range(0, len(iterations), BLOCK_LINES)
+        ]
 
 
 def _index(layouts: Sequence[_Layout]) -> Iterator[bytes]:
@@ -61,28 +61,35 @@ def _index(layouts: Sequence[_Layout]) -> Iterator[bytes]:
 
 def _chain(layouts: Sequence[_Layout], chain: int) -> Iterator[bytes]:
     for layout in layouts:
-        count = layout.trace.count
-        step = max(_AT_A_TIME // count, 1)
-        for first in range(0, len(layout.elements), step):
-            draws = layout.trace.draws(chain, layout.elements[first : first + step])
-            for k in range(0, count, _AT_A_TIME):
-                yield digits.lines(layout.starts[k : k + _AT_A_TIME], draws[:, k : k + _AT_A_TIME])
+        for element in layout.elements.tolist():
+            draws = layout.trace.draws(chain, element)
+            for k, template in enumerate(layout.templates):
+                yield format_lines(template, draws[k * BLOCK_LINES : (k + 1) * BLOCK_LINES])
+
+
+def format_lines(template: str, values: Floats) -> bytes:
+    """Fill each `%g` of a template with a value, spelt as R reads it."""
+    return _for_r(template % tuple(values.tolist())).encode()
+
+
+def _for_r(numbers: str) -> str:
+    return numbers.replace("nan", "NA").replace("inf", "Inf")
 
 
 def _table(means: Sequence[Mean], chain: int) -> Iterator[bytes]:
     for mean in means:
         for label, value in zip(mean.labels, mean.table()[chain].tolist(), strict=True):
             if value == value:
-                yield f"{label} {digits.as_text(value)}\n".encode()
+                yield (f"{label} " + _for_r(f"{value:g}\n")).encode()
 
 
 def r_dump(arrays: Mapping[str, Floats | str]) -> Iterator[bytes]:
-    """Every digit is kept, so that reading it back gives the same state."""
+    """Yield an R dump of some arrays, with every digit, so that it reads back as the same state."""
     for name, given in sorted(arrays.items()):
         if isinstance(given, str):
             yield f'`{name}` <- "{given}"\n'.encode()
             continue
-        numbers = (digits.in_r(repr(x).removesuffix(".0")) for x in given.ravel("F").tolist())
+        numbers = (_for_r(repr(x).removesuffix(".0")) for x in given.ravel("F").tolist())
         text = ("{}" if given.size == 1 else "c({})").format(",".join(numbers))
         if given.ndim > 1:
             text = f"structure({text}, .Dim = c({','.join(f'{n}L' for n in given.shape)}))"
@@ -90,7 +97,7 @@ def r_dump(arrays: Mapping[str, Floats | str]) -> Iterator[bytes]:
 
 
 def samplers(plan: Plan, store: Store) -> Iterator[bytes]:
-    """A row for each element: the number of its update, the method and the name."""
+    """Yield a line for each element: the number of its update, the method and the name."""
     for number, update in enumerate(plan.updates, 1):
         for unknown in update.unknowns:
             indices = [*product(*(map(str, range(1, n + 1)) for n in store.shape(unknown.name)))]

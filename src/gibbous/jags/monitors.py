@@ -13,11 +13,11 @@ from gibbous.jags.quantities import Arrays, Quantity
 from gibbous.model.tables import Floats
 from gibbous.run.run import Run
 
-_STRETCH = 1 << 20  # Numbers recorded at a time, of which the monitors then keep what they want.
+CHUNK_NUMBERS = 1 << 20  # Recorded at a time. The monitors then keep what they want.
 
 
 class Monitor:
-    """It sees iteration `first`, and then one in every `thin`."""
+    """A monitor of one quantity, which sees iteration `first` and then one in every `thin`."""
 
     def __init__(self, quantity: Quantity, first: int, thin: int) -> None:
         self.quantity, self.labels = quantity, quantity.labels
@@ -25,26 +25,28 @@ class Monitor:
 
     @property
     def due(self) -> int:
-        """The next iteration that it wants."""
+        """Return the next iteration that the monitor wants."""
         return self.first + self.count * self.thin
 
     def expect(self, last: int, chains: int) -> None:
         """Make room for the iterations up to `last`."""
 
     def see(self, arrays: Arrays, first: int, step: int) -> None:
-        """The draws are those of the iterations `first`, `first + step`, and so on."""
+        """Take what is wanted from the draws of iterations `first`, `first + step`, and so on."""
         wanted = slice((self.due - first) // step, None, self.thin // step)
-        own = {name: arrays[name][:, wanted] for name in self.quantity.reads}
-        if count := own[self.quantity.reads[0]].shape[1]:
-            self._add(self.quantity.values(own))
+        read = {name: arrays[name][:, wanted] for name in self.quantity.reads}
+        if count := read[self.quantity.reads[0]].shape[1]:
+            self._add(self.quantity.values(read))
             self.count += count
 
     def _add(self, draws: Floats) -> None:
-        """By chain, element and draw."""
+        """Keep some values, which are by chain, element and draw."""
         raise NotImplementedError
 
 
 class Trace(Monitor):
+    """A monitor that keeps every draw that it sees."""
+
     def __init__(self, quantity: Quantity, first: int, thin: int) -> None:
         super().__init__(quantity, first, thin)
         self._blocks: list[Floats] = []
@@ -65,18 +67,18 @@ class Trace(Monitor):
         self._blocks[-1][..., self._filled : self._filled + draws.shape[2]] = draws
         self._filled += draws.shape[2]
 
-    def draws(self, chain: int, elements: NDArray[np.intp]) -> Floats:
-        """By element and draw."""
-        return np.hstack([block[chain, elements] for block in self._blocks])
+    def draws(self, chain: int, element: int) -> Floats:
+        """Return the draws of one element in one chain."""
+        return np.hstack([block[chain, element] for block in self._blocks])
 
     def defined(self) -> NDArray[np.intp]:
-        """The elements that are not missing in every draw."""
+        """Return the elements that are not missing in every draw."""
         highest = [np.fmax.reduce(x, axis=(0, 2), initial=np.nan) for x in self._blocks]
         return np.flatnonzero(~np.isnan(highest).all(axis=0))
 
 
 class Mean(Monitor):
-    """Stretches are merged by the formula of Chan, Golub and LeVeque, which does not cancel."""
+    """A running mean. Chunks are merged by the stable formula of Chan, Golub and LeVeque (1979)."""
 
     _mean = _squares = np.zeros(())
 
@@ -87,17 +89,19 @@ class Mean(Monitor):
         self._mean = self._mean * (1 - share) + mean * share
 
     def table(self) -> Floats:
-        """By chain and element."""
+        """Return the result, by chain and element."""
         return self._mean
 
 
 class Variance(Mean):
+    """A running sample variance."""
+
     def table(self) -> Floats:
         return self._squares / (self.count - 1 or np.nan)
 
 
 class WeightedMean(Mean):
-    """Its quantity gives weighted terms and their weights, in place of two chains."""
+    """A ratio of running means. Its quantity gives weighted terms and weights, not two chains."""
 
     def table(self) -> Floats:
         return self._mean[:1] / self._mean[1:]
@@ -105,7 +109,10 @@ class WeightedMean(Mean):
 
 @np.errstate(invalid="ignore", over="ignore")
 def advance(run: Run, monitors: Sequence[Monitor], sweeps: int) -> None:
-    """The run records every iteration on the coarsest grid that has all those that are wanted."""
+    """Sweep so many times, and feed the monitors.
+
+    The run records on the coarsest grid of iterations that has all those that some monitor wants.
+    """
     last = run.swept + sweeps
     if waiting := [monitor for monitor in monitors if monitor.due <= last]:
         first = min(monitor.due for monitor in waiting)
@@ -115,13 +122,13 @@ def advance(run: Run, monitors: Sequence[Monitor], sweeps: int) -> None:
         run.skip(first - 1 - run.swept)
         draws = run.draws([name for monitor in waiting for name in monitor.quantity.reads])
         size = max(draws.scalars, *(monitor.quantity.size for monitor in waiting))
-        most = max(_STRETCH // (size * draws.buffer.shape[2]), 1)
-        for_now = 1  # A recorded draw ends its sweeps, so the first is made alone.
-        while for_now:
-            run.extend(draws, for_now)
+        max_count = max(CHUNK_NUMBERS // (size * draws.buffer.shape[2]), 1)
+        count = 1  # A recorded draw ends its sweeps, so the first is made alone.
+        while count:
+            run.extend(draws, count)
             arrays = draws.arrays()
             for monitor in waiting:
                 monitor.see(arrays, first, step)
-            first, draws.count, draws.thin = first + for_now * step, 0, step
-            for_now = min((last - run.swept) // step, most)
+            first, draws.count, draws.thin = first + count * step, 0, step
+            count = min((last - run.swept) // step, max_count)
     run.skip(last - run.swept)

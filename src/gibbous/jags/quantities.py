@@ -28,23 +28,25 @@ _REPLICATE = "#replicate"
 
 
 class Quantity:
+    """Something that a monitor can watch, which is computed from the draws of some arrays."""
+
     reads: Sequence[str]  # The arrays that it is computed from.
     labels: Sequence[str]
     size: int  # The numbers that it works on, for each draw of a chain.
     is_pooled = False  # Whether all the chains give one value together.
 
     def values(self, arrays: Arrays) -> Floats:
-        """By chain, element and draw."""
+        """Return the quantity, by chain, element and draw."""
         raise NotImplementedError
 
 
-class Part(Quantity):
-    """Its elements go first index fastest."""
+class Elements(Quantity):
+    """All or a part of an array. Its first index varies fastest, as in R."""
 
     def __init__(self, node: Node, shape: Sequence[int]) -> None:
         lengths = shape or (1,)
         given = node.ranges or (None,) * len(lengths)
-        ends = [own or (1, length) for own, length in zip(given, lengths, strict=False)]
+        ends = [x or (1, length) for x, length in zip(given, lengths, strict=False)]
         is_inside = all(1 <= a <= b <= n for (a, b), n in zip(ends, lengths, strict=False))
         if len(given) != len(lengths) or not is_inside:
             raise GibbousError(f"it is no part of {node.name}, which is {describe_shape(shape)}")
@@ -55,12 +57,12 @@ class Part(Quantity):
         self.labels = [str(node)] if self.size == 1 else labels
 
     def values(self, arrays: Arrays) -> Floats:
-        own = arrays[self.reads[0]][:, :, *self._slices]
-        return own.transpose(0, *range(own.ndim - 1, 0, -1)).reshape(len(own), -1, own.shape[1])
+        part = arrays[self.reads[0]][:, :, *self._slices]
+        return part.transpose(0, *range(part.ndim - 1, 0, -1)).reshape(len(part), -1, part.shape[1])
 
 
 class Deviances(Quantity):
-    """Of each observed node."""
+    """The deviance of each observed node, averaged over the chains."""
 
     is_pooled = True
 
@@ -80,11 +82,13 @@ class Deviances(Quantity):
 
     def _deviances(self, arrays: Arrays) -> Floats:
         batch = self._batch(arrays)
-        found = [batch.evaluate(x.law.arguments[0], x.domain) for x in self._terms.values()]
-        return -2 * self._by_chain(found, arrays)
+        log_likelihoods = [
+            batch.evaluate(x.law.arguments[0], x.domain) for x in self._terms.values()
+        ]
+        return -2 * self._by_chain(log_likelihoods, arrays)
 
     def _batch(self, arrays: Arrays, shift: int = 0) -> Batch:
-        """With a shift, each chain has the draws of a neighbour."""
+        """Return all the draws as one batch. With a shift, each chain has a neighbour's."""
         states = {name: np.concatenate(np.roll(x, shift, axis=0)) for name, x in arrays.items()}
         return Batch(self._store, states, len(states[self.reads[0]]))
 
@@ -113,19 +117,21 @@ class Divergences(Deviances):
         batches = self._batch(arrays), self._batch(arrays, shift=1)
         return self._by_chain([self._log_ratios(x, *batches) for x in self._terms], arrays)
 
-    def _log_ratios(self, piece: Stochastic, own: Batch, other: Batch) -> Floats:
+    def _log_ratios(self, piece: Stochastic, batch: Batch, other: Batch) -> Floats:
         shape = self._store.shape(piece.name)
         piece = replace(piece, element=replace(piece.element, name=_REPLICATE))
-        drawn = own.drawn(piece, shape, self._seed)
+        drawn = batch.drawn(piece, shape, self._seed)
         is_possible = all_of(x.test for x in piece.law.conditions(piece.node))
         density = ifelse(is_possible, piece.law.log_density(piece.node), -INFINITY)
         here, there = (
-            x.having(_REPLICATE, drawn).evaluate(density, piece.domain) for x in (own, other)
+            x.having(_REPLICATE, drawn).evaluate(density, piece.domain) for x in (batch, other)
         )
         return here - there
 
 
 class TotalDivergence(Divergences):
+    """The sum of the divergences, whose posterior mean is the penalty pD."""
+
     def __init__(self, model: BoundFactors, chains: int, seed: int) -> None:
         super().__init__(model, chains, seed)
         self.labels = ["pD"]
@@ -135,9 +141,10 @@ class TotalDivergence(Divergences):
 
 
 class Optimism(Divergences):
-    """Twice the divergence, under the posterior without that node, by importance weights.
+    """The penalty popt: twice the divergence, under the posterior without that node.
 
-    The first row of its values has the weighted terms, and the second the weights.
+    That posterior is reached by importance weights. The first row of the values has the weighted
+    terms, and the second the weights.
     """
 
     _offsets: Floats | None = None  # They keep the weights in range, and cancel in the ratio.

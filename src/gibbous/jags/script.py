@@ -66,12 +66,14 @@ class Node:
     ranges: tuple[tuple[int, int] | None, ...] = ()
 
     def __str__(self) -> str:
-        parts = (":".join(map(str, dict.fromkeys(own or ()))) for own in self.ranges)
+        parts = (":".join(map(str, dict.fromkeys(ends or ()))) for ends in self.ranges)
         return f"{self.name}[{','.join(parts)}]" if self.ranges else self.name
 
 
 @dataclass(frozen=True)
 class Command:
+    """One line of a script. Its verb is a key of `USAGE`."""
+
     verb: str
     arguments: tuple[Any, ...]
     options: dict[str, Any]
@@ -79,7 +81,7 @@ class Command:
 
 
 def read_script(source: Source) -> list[Command]:
-    """The commands up to the first `exit`."""
+    """Return the commands of a script, up to the first `exit`."""
     commands, problems = [], Problems()
     for span in _lines(plain(source)):
         with problems.noted():
@@ -116,10 +118,10 @@ def _command(span: Span) -> Command:
 
     def take(kind: str, closing: str = "") -> Any:
         nonlocal rest
-        if not (found := re.match(rf"({_ARGUMENTS[kind]})\s*+{closing}", rest)):
+        if not (match := re.match(rf"({_ARGUMENTS[kind]})\s*+{closing}", rest)):
             raise wrong(f"this is not how {verb} goes on" if rest else f"{verb} is incomplete")
-        rest = rest[found.end() :]
-        return _value(kind, found[1], span)
+        rest = rest[match.end() :]
+        return _value(kind, match[1], span)
 
     arguments, options = (take(kind),) if kind else (), {}
     while rest := rest.strip():
@@ -132,7 +134,7 @@ def _command(span: Span) -> Command:
 
 
 def _verb(span: Span) -> tuple[str, str]:
-    """And the text after it."""
+    """Return the verb of a line, and the text after it."""
     words = _VERB.match(span.text)
     assert words
     for count in (2, 1):
@@ -145,8 +147,8 @@ def _verb(span: Span) -> tuple[str, str]:
     if words[1] in ("model", "var") and "~" in span.source.text:
         cure = 'A script starts with model in "FILE". To run a model alone, use gibbous sample.'
         raise GibbousError("this is a model, not a script", span, cure)
-    alike = [verb for verb in USAGE if verb.startswith(f"{words[1]} ")]
-    cure = f"Write {listing(alike, 'or')}." if alike else did_you_mean(words[0], USAGE).strip()
+    similar = [verb for verb in USAGE if verb.startswith(f"{words[1]} ")]
+    cure = f"Write {listing(similar, 'or')}." if similar else did_you_mean(words[0], USAGE).strip()
     raise GibbousError("there is no such command", span, cure)
 
 
