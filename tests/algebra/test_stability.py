@@ -230,7 +230,7 @@ def assert_keeps_its_tails(name, in_lanes):
     with mp.workprec(3000):
         exact = [float(mp.log(likelihood(mp.mpf(b)))) for b in points]
     if in_lanes:
-        found = model._joint.heights(np.array([points], float)).sum(axis=0)
+        found = model._joint.log_densities(np.array([points], float)).sum(axis=0)
     else:
         found = [model.log_density({"b": b}) for b in points]
     np.testing.assert_allclose(found, exact, rtol=1e-9, atol=1e-8)

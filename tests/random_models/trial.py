@@ -160,7 +160,9 @@ class Trial:
         joint, named = self._model._joint, self._case.written.named
         states = np.hstack([joint.states(named(state)) for state in self._states])
         expected = [self._sampled_log_density(named(state)) for state in self._states]
-        _assert_close(*np.fmax([joint.heights(states).sum(axis=0), expected], -500), "log density")
+        _assert_close(
+            *np.fmax([joint.log_densities(states).sum(axis=0), expected], -500), "log density"
+        )
 
     def _sampled_log_density(self, state):
         binding = self._model._bound.binding
@@ -259,7 +261,7 @@ class Trial:
             self.notes.add("textbook plan is the same as auto")
             return False
         for effort, least in _LOOKS.items():
-            if (exact := self._exact_draws(effort)).shape[1] >= invariance.FEWEST_STARTS:
+            if (exact := self._exact_draws(effort)).shape[1] >= invariance.MIN_STARTS:
                 check = invariance.invariance(joint, run, exact)
             else:
                 run.skip(100 * effort)

@@ -45,7 +45,7 @@ def test_the_joint_density_is_that_of_the_model(monkeypatch):
     arrays = joint.arrays(states)
     expected = [model.log_density({x: y[k] for x, y in arrays.items()}) for k in range(5)]
     assert expected[0] == -np.inf
-    np.testing.assert_allclose(joint.heights(states).sum(axis=0), expected)
+    np.testing.assert_allclose(joint.log_densities(states).sum(axis=0), expected)
 
 
 def test_rejection_gives_the_posterior_with_censored_values():

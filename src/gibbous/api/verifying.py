@@ -11,7 +11,7 @@ import numpy as np
 from gibbous.arguments import check_whole, checked_seed
 from gibbous.errors import GibbousError, listing
 from gibbous.run.sampler import Sampler
-from gibbous.verify.calibration import FEWEST_CASES
+from gibbous.verify.calibration import MIN_CASES
 from gibbous.verify.verification import Verification, Verifier
 
 if TYPE_CHECKING:
@@ -31,9 +31,9 @@ class Verifying:
 
     def __post_init__(self) -> None:
         check_whole(0, datasets=self.datasets, warmup=self.warmup)
-        if 0 < self.datasets < FEWEST_CASES:
+        if 0 < self.datasets < MIN_CASES:
             raise GibbousError(
-                f"datasets is {self.datasets}, but must be 0, or {FEWEST_CASES} or more"
+                f"datasets is {self.datasets}, but must be 0, or {MIN_CASES} or more"
             )
         for name, (least, most) in _RANGES.items():
             value = getattr(self, name)

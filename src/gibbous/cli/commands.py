@@ -1,4 +1,4 @@
-"""The command, and the verbs that run no chains: check, explain and graph."""
+"""The `gibbous` command and its verbs, but for those in `sampling.py`."""
 
 from __future__ import annotations
 
@@ -11,25 +11,27 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import gibbous
-from gibbous.cli.jags import jags
-from gibbous.cli.loading import FILE, INITS, METHOD, ORDER, Given, takes_a_model
-from gibbous.cli.report import report
-from gibbous.cli.sampling import resume, sample
-from gibbous.cli.verify import verify
+from gibbous.cli.loading import FILE, INITS, METHOD, ORDER, ModelOptions, names, takes_a_model
+from gibbous.cli.sampling import INTERRUPTED, resume, sample
+from gibbous.errors import GibbousError, Source
+from gibbous.writing import check_writable
 
 if TYPE_CHECKING:
     from gibbous.explain.document import Printable
 
+_FAILED = 4  # The exit status of a sampler that fails verification.
 _latex = click.option("--latex", is_flag=True, help="Print LaTeX.")
 
 
 class _Commands(click.Group):
+    """A group of verbs that prints errors and warnings without a traceback."""
+
     def invoke(self, ctx: click.Context) -> Any:
         with warnings.catch_warnings():
             warnings.showwarning = lambda text, *_: click.echo(f"Warning: {text}", err=True)
             try:
                 return super().invoke(ctx)
-            except gibbous.GibbousError as error:
+            except GibbousError as error:
                 raise click.ClickException(str(error)) from None
 
 
@@ -43,16 +45,13 @@ def main() -> None:
 
 main.add_command(sample)
 main.add_command(resume)
-main.add_command(verify)
-main.add_command(report)
-main.add_command(jags)
 
 
 @main.command()
 @takes_a_model
 @INITS
 @METHOD(default="auto")
-def check(source: Given, inits: Sequence[Path], method: str) -> None:
+def check(source: ModelOptions, inits: Sequence[Path], method: str) -> None:
     """Check a model and its data, and print the plan.
 
     It finds a start for the chains, but does not sample.
@@ -71,7 +70,7 @@ def check(source: Given, inits: Sequence[Path], method: str) -> None:
 @ORDER
 @_latex
 def explain(
-    source: Given,
+    source: ModelOptions,
     unknowns: Sequence[str],
     answer: str | None,
     script: Path | None,
@@ -107,7 +106,7 @@ def explain(
 @click.option("--out", "-o", type=FILE, help="Draw it: a .svg, .png or .dot file.")
 @_latex
 def graph(
-    source: Given,
+    source: ModelOptions,
     independent: tuple[str, str] | None,
     given: str | None,
     algebra: bool,
@@ -120,17 +119,96 @@ def graph(
     With no question, it prints the factorisation. MODEL may also be a graph itself, such as
     "w -> y <- x", or a file that holds one.
     """
-    found = source.graph()
-    answer: Any = found
+    dag = source.graph()
+    answer: Any = dag
     if independent:
-        answer = found.independent(*independent, given=given)
+        answer = dag.independent(*independent, given=given)
         _show([answer, answer.algebra()] if algebra else [answer], latex)
     elif blanket:
-        _show([answer := found.markov_blanket(blanket)], latex)
+        _show([answer := dag.markov_blanket(blanket)], latex)
     else:
-        _show([found.factorization()], latex)
+        _show([dag.factorization()], latex)
     if out:
         answer.draw(out)
+
+
+@main.command()
+@takes_a_model
+@METHOD(default="auto")
+@ORDER
+@click.option("--updates", type=FILE, help="A file of conditionals that replace derived ones.")
+@click.option(
+    "--sweep", "sweep", type=FILE, help="A file of conditionals to test as the whole sweep."
+)
+@click.option("--datasets", default=100, help="How many to simulate and fit. May be 0.")
+@click.option("--warmup", default=1000, help="Sweeps before each test.")
+@click.option("--effort", default=1.0, help="Multiply the draws at the real data by this.")
+@click.option("--false-alarm", default=0.001, help="The chance that a correct sampler fails.")
+@click.option("--out", "-o", type=FILE, help="Draw the rank plots: a .png, .svg or .pdf file.")
+@click.option("--seed", type=int, help="By default, a random one.")
+@click.option("--threads", type=int, help="By default, the usable cores.")
+@click.option("--progress/--no-progress", default=True, help="Show a bar.")
+def verify(source: ModelOptions, out: Path | None, sweep: Path | None, **options: Any) -> None:
+    """Test that the sampler leaves the posterior as it is, and is calibrated.
+
+    The exit status is 4 if a check fails.
+    """
+    if out:
+        if out.suffix.lower() not in (".png", ".svg", ".pdf"):
+            raise click.UsageError("--out must name a .png, .svg or .pdf file.")
+        check_writable(out, inputs=[source.path, *source.data])
+    click.echo(result := source.model().verify(conditionals=sweep, **options))
+    if out and any(map(len, result.ranks.values())):
+        result.plot().savefig(out)
+    elif out:
+        click.echo(f"Warning: there are no ranks, so {out} was not written.", err=True)
+    sys.exit(0 if result else _FAILED)
+
+
+@main.command()
+@click.argument("fit", type=FILE)
+@click.option("--out", "-o", type=FILE, help="The page to write. By default, FIT with .html.")
+@click.option("--show", metavar="NAMES", help="The arrays to list and plot, with commas between.")
+@click.option("--title", help="The heading of the page.")
+def report(fit: Path, out: Path | None, show: str | None, title: str | None) -> None:
+    """Write a web page about a saved FIT.
+
+    It has the verdict on convergence, the summary, plots, the model and its derivations.
+    """
+    out = out or fit.parent / f"{fit.stem}.html"
+    gibbous.report(fit, out, var_names=names(show), title=title)
+    click.echo(f"Wrote {out}.")
+
+
+@main.command()
+@click.argument("script", required=False, type=FILE)
+@click.option("--threads", type=int, help="Threads to use. By default, one for each core.")
+def jags(script: Path | None, threads: int | None) -> None:
+    """Run a JAGS SCRIPT, and write its CODA files.
+
+    With no SCRIPT, it reads one from the standard input.
+    """
+    from gibbous.jags.session import WELCOME, Session
+    from gibbous.read.text import read_source
+
+    if script is None and sys.stdin.isatty():
+        raise click.UsageError("Name a script. There is no prompt at which to type commands.")
+    click.echo(WELCOME)
+    session = Session(click.echo, threads, sys.stderr.isatty())
+    try:
+        session.carry_out(read_source(script) if script else _piped())
+    except GibbousError as error:
+        click.echo(f"Error: {error}", err=True)
+        session.model_clear()  # Until runjags sees this said, it takes the run to be going on.
+        sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+
+
+def _piped() -> Source:
+    from gibbous.read.text import source_in
+
+    return source_in(click.open_file("-", encoding="utf-8-sig", errors="replace"), "the script")
 
 
 def _show(documents: Sequence[Printable], latex: bool) -> None:

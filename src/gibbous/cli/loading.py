@@ -17,7 +17,7 @@ from gibbous.arguments import path_of
 
 
 class _File(click.Path):
-    """A shell leaves the ~ in `--data=~/x.csv` as it is."""
+    """A path that may start with ~, which a shell leaves alone in `--data=~/x.csv`."""
 
     def convert(self, value: Any, *context: Any, **named: Any) -> Any:
         return super().convert(path_of(value), *context, **named)
@@ -75,11 +75,12 @@ _OPTIONS = [
 
 
 def names(text: str | None) -> list[str] | None:
+    """Split a list of names at its commas."""
     return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
 
 
 @dataclass(frozen=True)
-class Given:
+class ModelOptions:
     """What the command line says of the model."""
 
     path: Path
@@ -96,6 +97,7 @@ class Given:
         return bool(self.evidence or _NETWORK.search(self.path.name))
 
     def model(self, needs_numbers: bool = True) -> gibbous.Model:
+        """Read the model. Unless it `needs_numbers`, BUGS text may come with no data."""
         files = list(self.data) or None
         if self._is_network:
             return self._network()
@@ -124,7 +126,7 @@ class Given:
         return model.with_evidence(evidence)
 
     def graph(self) -> gibbous.Graph:
-        """Of the model, unless the argument is a graph itself, or a file that holds one."""
+        """Return the model's graph. The argument may also be a graph, or a file that holds one."""
         from gibbous.read.text import read_source
 
         if self._is_network:
@@ -137,11 +139,13 @@ class Given:
 
 
 def takes_a_model(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the options, which the command gets as one `Given`."""
+    """Add the options of a model to a command, which gets them as one `ModelOptions`."""
 
     @functools.wraps(command)
     def run(**options: Any) -> None:
-        command(Given(*(options.pop(field.name) for field in fields(Given))), **options)
+        command(
+            ModelOptions(*(options.pop(field.name) for field in fields(ModelOptions))), **options
+        )
 
     return functools.reduce(lambda f, option: option(f), reversed(_OPTIONS), run)
 

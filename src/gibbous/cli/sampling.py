@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import gibbous
-from gibbous.cli.loading import FILE, INITS, METHOD, ORDER, Given, names, takes_a_model
+from gibbous.cli.loading import FILE, INITS, METHOD, ORDER, ModelOptions, names, takes_a_model
 from gibbous.writing import check_writable
 
 if TYPE_CHECKING:
     import xarray as xr
 
-_UNCONVERGED, _INTERRUPTED = 3, 130
+_UNCONVERGED, INTERRUPTED = 3, 130  # Exit statuses.
 _PARTIAL = ".partial"
 
 _OPTIONS = [
@@ -32,7 +32,7 @@ _OPTIONS = [
 ]
 
 
-def _runs(command: Callable[..., None]) -> Callable[..., None]:
+def _takes_run_options(command: Callable[..., None]) -> Callable[..., None]:
     return functools.reduce(lambda f, option: option(f), reversed(_OPTIONS), command)
 
 
@@ -48,18 +48,17 @@ def _runs(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--moments", metavar="NAMES", help="Keep only these arrays' means and variances.")
 @click.option("--log-likelihood", is_flag=True, help="Record it for each observation.")
 @click.option("--marginal", is_flag=True, help="Record it with latent states summed out.")
-@_runs
+@_takes_run_options
 @INITS
 @METHOD(default="auto")
 @ORDER
 def sample(
-    source: Given, out: Path | None, monitor: str | None, inits: Sequence[Path], **rest: Any
+    source: ModelOptions, out: Path | None, monitor: str | None, inits: Sequence[Path], **rest: Any
 ) -> None:
     """Sample the posterior, and print its summary.
 
     Without --draws, it runs until the chains have converged.
     """
-
     out, rest["store"] = _destination(out, rest["store"])
     rest["moments"] = names(rest["moments"])
     for path in (out, _partial(out)) if out else ():
@@ -73,7 +72,7 @@ def sample(
 @click.argument("path", metavar="FIT", type=FILE)
 @click.option("--out", "-o", type=FILE, help="Save it here, not under the run's own name.")
 @click.option("--draws", type=int, help="Add so many draws to each chain.")
-@_runs
+@_takes_run_options
 def resume(path: Path, out: Path | None, **rest: Any) -> None:
     """Continue a saved run.
 
@@ -91,14 +90,14 @@ def resume(path: Path, out: Path | None, **rest: Any) -> None:
 
 
 def _destination(out: Path | None, store: Path | None) -> tuple[Path | None, Path | None]:
-    """The netCDF file and the store, of which there is at most one."""
+    """Return the netCDF file and the store, of which there is at most one."""
     if out and store:
         raise click.UsageError("Give --out or --store: each names where the draws go.")
     return (None, out) if out and out.suffix.lower() == ".zarr" else (out, store)
 
 
 def _partial(out: Path) -> Path:
-    """The draws of a run that has not ended never take the place of a complete file."""
+    """Return the file for a run that has not ended, which never replaces a complete one."""
     return out.parent / f"{out.stem}{_PARTIAL}{out.suffix}"
 
 
@@ -113,8 +112,10 @@ def _run(
     from gibbous.run.cluster.workers import connected
 
     checkpoint = out and Checkpoint(_partial(out), takes_last=False)
-    is_own = bool(checkpoint and resumed and resumed.resolve() == checkpoint.path.resolve())
-    if checkpoint and checkpoint.path.exists() and not is_own:
+    resumes_checkpoint = bool(
+        checkpoint and resumed and resumed.resolve() == checkpoint.path.resolve()
+    )
+    if checkpoint and checkpoint.path.exists() and not resumes_checkpoint:
         note = f"{checkpoint.path} holds an unfinished run, which a checkpoint would replace."
         click.echo(f"Warning: {note} `gibbous resume` goes on with it.", err=True)
     options["progress"] &= sys.stderr.isatty()
@@ -131,16 +132,16 @@ def _run(
             _save_partial(fit, out, may_replace=False)
         elif out and checkpoint:
             gibbous.save(fit, out)
-            if checkpoint.is_written or is_own:
+            if checkpoint.is_written or resumes_checkpoint:
                 checkpoint.path.unlink(missing_ok=True)
     finally:
         _show(fit)
     if "interrupted" in fit.attrs or fit.attrs.get("converged") == 0:
-        sys.exit(_INTERRUPTED if "interrupted" in fit.attrs else _UNCONVERGED)
+        sys.exit(INTERRUPTED if "interrupted" in fit.attrs else _UNCONVERGED)
 
 
 def _remove_superseded(resumed: Path, store: Path, fit: xr.DataTree) -> None:
-    """The folder of a run that has since gone further."""
+    """Remove the partial folder of a run that has since gone further."""
     from gibbous.results.snapshot import GROUP
     from gibbous.results.storage.folders import finished_name, is_as_made
 
@@ -150,7 +151,7 @@ def _remove_superseded(resumed: Path, store: Path, fit: xr.DataTree) -> None:
 
 
 def _save_partial(fit: xr.DataTree, out: Path | None, may_replace: bool) -> None:
-    """`may_replace` says whether draws that cannot be resumed take the place of a checkpoint."""
+    """Save a stopped run. If it cannot be resumed, it replaces a checkpoint only if it may."""
     from gibbous.results.snapshot import GROUP
 
     if out is None:

@@ -1,4 +1,4 @@
-"""What a check finds, and the sign test that most of them use."""
+"""The outcome of one check, and the sign test that most checks use."""
 
 from __future__ import annotations
 
@@ -22,14 +22,14 @@ class Check:
 
     @staticmethod
     def of(name: str, how: str, p_values: ArrayLike, wordings: Sequence[str]) -> Check:
-        """With Bonferroni's bound, which holds however the statistics depend on each other."""
+        """Combine tests by Bonferroni's bound, which holds however they depend on each other."""
         least, worst = min(zip(np.ravel(p_values).tolist(), wordings, strict=True))
         return Check(name, how, min(1.0, least * len(wordings)), worst)
 
 
 def sign_test(rises: ArrayLike, falls: ArrayLike) -> Floats:
-    """The exact chance that fair coins fall so unevenly."""
+    """Return the exact two-sided p-value that rises and falls are equally likely."""
     from scipy.special import bdtr
 
-    found: Floats = 2 * bdtr(np.minimum(rises, falls), np.add(rises, falls), 0.5)
-    return np.minimum(found, 1.0)
+    p_values: Floats = 2 * bdtr(np.minimum(rises, falls), np.add(rises, falls), 0.5)
+    return np.minimum(p_values, 1.0)

@@ -12,15 +12,15 @@ import numpy as np
 
 from gibbous.model.tables import Floats
 from gibbous.run.run import Run
-from gibbous.verify.findings import Check, sign_test
+from gibbous.verify.checks import Check, sign_test
 from gibbous.verify.joint import Joint
 
 NAME = "invariance"
 SWEEPS = 5  # From each start. A bias builds up over a few, and only the first sees a new state.
-FEWEST_STARTS = 1000
+MIN_STARTS = 1000
 _PILOT = 200  # Further draws, which only say where the sets are.
 _WATCHED = 60
-_FIRST_BLOCK, _LARGEST_BLOCK = 1 << 14, 1 << 21  # Of prior draws, and of numbers.
+_FIRST_BLOCK, _MAX_BLOCK = 1 << 14, 1 << 21  # Of prior draws, and of numbers.
 # Draws pile up on a value such as a share of 1, and each update rounds it in its own way.
 _ROUNDING = 1e-12
 _SETS = {  # Strictly between quantiles. With ties, the two halves are not complements.
@@ -32,36 +32,36 @@ _SETS = {  # Strictly between quantiles. With ties, the two halves are not compl
 }
 
 
-def exact_draws(joint: Joint, wanted: int, most_tries: float, rng: np.random.Generator) -> Floats:
-    """Up to so many states, by rejection from the prior.
+def exact_draws(joint: Joint, wanted: int, max_tries: float, rng: np.random.Generator) -> Floats:
+    """Draw up to so many states from the posterior, by rejection from the prior.
 
-    The bound is the highest likelihood of all the tries. So the part of the posterior above it
-    is of the order of one draw, whatever their number (Caffo, Booth and Davison, 2002).
+    The bound is the highest likelihood of all the tries. So the part of the posterior above it is
+    of the order of one draw, whatever their number (Caffo, Booth and Davison, 2002).
     """
     kept, scores = np.empty((joint.size, 0)), np.empty(0)
     tries, bound = 0, -np.inf
-    while joint.has_prior and tries < most_tries and len(scores) < wanted + _PILOT:
-        count = max(min(max(tries, _FIRST_BLOCK), _LARGEST_BLOCK // joint.size), 1)
+    while joint.has_prior and tries < max_tries and len(scores) < wanted + _PILOT:
+        count = max(min(max(tries, _FIRST_BLOCK), _MAX_BLOCK // joint.size), 1)
         states, weights = joint.weighted_prior(count, rng)
         tries, bound = tries + count, max(bound, weights.max())
         new = weights + rng.standard_exponential(count)
         kept = np.hstack([kept[:, scores > bound], states[:, new > bound]])
         scores = np.concatenate([scores[scores > bound], new[new > bound]])
-        if (len(scores) + 4) * most_tries < FEWEST_STARTS * tries:  # Not at this rate.
+        if (len(scores) + 4) * max_tries < MIN_STARTS * tries:  # Not at this rate.
             break
     return kept[:, : wanted + _PILOT]
 
 
 def invariance(joint: Joint, run: Run, exact: Floats) -> Check:
-    """On a run that is tuned, and draws that are independent of it."""
+    """Test a run that is tuned, from exact draws that are independent of it."""
     pilot, starts = exact[:, :_PILOT], exact[:, _PILOT:]
     starts = starts[:, : starts.shape[1] // run.chains * run.chains]
     watched = joint.watched(_WATCHED)
     labels = [*watched, "the log density", *(f"the log density of {x}" for x in joint.factors)]
 
     def statistics(states: Floats) -> Floats:
-        heights = joint.heights(states)
-        return np.vstack([states[[*watched.values()]], heights.sum(axis=0), heights])
+        by_factor = joint.log_densities(states)
+        return np.vstack([states[[*watched.values()]], by_factor.sum(axis=0), by_factor])
 
     before, after = statistics(starts), statistics(swept(joint, run, starts))
     how = f"{starts.shape[1]:,} exact draws of the posterior, each swept {SWEEPS} times"
@@ -69,7 +69,7 @@ def invariance(joint: Joint, run: Run, exact: Floats) -> Check:
 
 
 def swept(joint: Joint, run: Run, starts: Floats) -> Floats:
-    """Where each start ends, as a fit would record it. The chains take them in turn."""
+    """Return where each start ends, as a fit would record it. The chains take starts in turn."""
     draws, arrays = run.draws(joint.names, SWEEPS), joint.arrays(starts)
     draws.reserve(starts.shape[1] // run.chains)
     for first in range(0, starts.shape[1], run.chains):
@@ -81,7 +81,11 @@ def swept(joint: Joint, run: Run, starts: Floats) -> Floats:
 def crossings(
     name: str, how: str, labels: Sequence[str], before: Floats, after: Floats, pilot: Floats
 ) -> Check:
-    """Statistics are by label and pair. The pilot has a further first axis, of its own draws."""
+    """Test that statistics enter each of some sets as often as they leave it.
+
+    `before` and `after` are by label and pair. The sets lie between quantiles of the `pilot`, which
+    has a further first axis, for its draws.
+    """
     p_values, wordings = [], []
     for words, shares in _SETS.items():
         low, high = np.quantile(pilot, shares, axis=0, method="inverted_cdf")

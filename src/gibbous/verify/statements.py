@@ -26,6 +26,8 @@ from gibbous.verify.joint import Joint, Unknowns
 
 
 class StatementJoint(Joint):
+    """The joint density of a model's statements, compiled with a state in each lane."""
+
     def __init__(self, model: BoundFactors) -> None:
         self._model, self.unknowns = model, list(_unknowns(model))
         self.factors = [f"{x.name} (line {x.span.line})" for _, x in model.pieces]
@@ -37,17 +39,17 @@ class StatementJoint(Joint):
         self._compiled = Compiled(State(model, Program(host()), []), self._emit)
         self.work = self._compiled.work / host().width + self.size
 
-    def heights(self, states: Floats) -> Floats:
+    def log_densities(self, states: Floats) -> Floats:
         return self._call("weigh", states.shape[1], states)[self.size :]
 
     def weighted_prior(self, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        found = self._call("draw", count, np.nan, int(rng.integers(1 << 63)))
-        states, heights = found[: self.size], found[self.size :]
-        is_possible = np.isfinite(heights).all(axis=0)
-        return states, np.where(is_possible, heights[self._is_observed].sum(axis=0), -np.inf)
+        rows = self._call("draw", count, np.nan, int(rng.integers(1 << 63)))
+        states, by_factor = rows[: self.size], rows[self.size :]
+        is_possible = np.isfinite(by_factor).all(axis=0)
+        return states, np.where(is_possible, by_factor[self._is_observed].sum(axis=0), -np.inf)
 
     def _call(self, function: str, count: int, states: Floats | float, seed: int = 0) -> Floats:
-        """The states, and under them their heights."""
+        """Run a function, and return the states with their log densities under them."""
         width = host().width
         vectors, (group,) = (
             math.ceil(count / width),
@@ -63,46 +65,46 @@ class StatementJoint(Joint):
         model = self._model
         stored = [x for x in model.statements if model.is_kept_current(x)]
         drawn = [x for x, split in model.binding.pieces.items() if Role.UNKNOWN in split]
-        with state.program.function() as heights:
-            self._emit_heights(Frame.root(state, heights))
+        with state.program.function() as evaluate:
+            self._emit_log_densities(Frame.root(state, evaluate))
         with state.program.function("weigh") as code, code.loop(code.arguments[0]) as k:
             for array, position, column, row in self._scalars(state, code, k):
                 array[position] = column[row]
             for step in model.binding.steps:
                 run_step(Frame.root(state, code), step, stored, _fill)
-            code.call(heights, *code.arguments[:2], k)
+            code.call(evaluate, *code.arguments[:2], k)
         if self.has_prior:
             with state.program.function("draw") as code, code.loop(code.arguments[0]) as k:
                 for step in model.binding.steps:
                     run_step(Frame.root(state, code), step, [*stored, *drawn], _fill)
                 for array, position, column, row in self._scalars(state, code, k):
                     column[row] = array[position]
-                code.call(heights, *code.arguments[:2], k)
-        return heights.meter.work
+                code.call(evaluate, *code.arguments[:2], k)
+        return evaluate.meter.work
 
     def _scalars(
         self, state: State, code: Function, k: Value
     ) -> Iterator[tuple[Memory, Value, Memory, Value]]:
         """Loop over the place of each unknown in its array, and in the kth vector of states."""
         vectors, address, *_ = code.arguments
-        for own, rows in zip(self.unknowns, self.rows, strict=True):
+        for scalars, rows in zip(self.unknowns, self.rows, strict=True):
             with code.loop(code.number(len(rows))) as j:
                 row = (j + code.number(rows.start)) * vectors + k
-                position = code.table(own.positions)[j]
-                yield state.array(code, own.name), position, code.memory_at(address), row
+                position = code.table(scalars.positions)[j]
+                yield state.array(code, scalars.name), position, code.memory_at(address), row
 
-    def _emit_heights(self, root: Frame) -> None:
+    def _emit_log_densities(self, root: Frame) -> None:
         code = root.code
         vectors, address, k, _ = code.arguments
         for row, (_, piece) in enumerate(self._model.pieces, self.size):
             test = all_of(x.test for x in piece.law.conditions(piece.node))
             log_density = piece.law.log_density(piece.node) + self._model.levelling(piece)
-            height = self._model.stable(ifelse(test, log_density, -INFINITY))
+            term = self._model.stable(ifelse(test, log_density, -INFINITY))
             total = Variable(code.real(0))
-            for frame in root.inner().each(piece.domain, [height]):
-                total.add(frame.real(height).varying())
-            found = total.value.is_finite().select(total.value, -math.inf)
-            code.memory_at(address)[code.number(row) * vectors + k] = found
+            for frame in root.inner().each(piece.domain, [term]):
+                total.add(frame.real(term).varying())
+            finite = total.value.is_finite().select(total.value, -math.inf)
+            code.memory_at(address)[code.number(row) * vectors + k] = finite
 
 
 def _fill(frame: Frame, statement: Statement) -> None:
@@ -110,7 +112,7 @@ def _fill(frame: Frame, statement: Statement) -> None:
     if not isinstance(expanded, Stochastic):
         return compute(frame, expanded)
     law, stream = expanded.law, frame.state.stream(frame.code, Purpose.FORWARD)
-    if law.is_censored:  # Its bounds are an observation, which the heights test.
+    if law.is_censored:  # Its bounds are an observation, which the log densities test.
         law = Law(law.distribution, law.arguments)
     for inner in frame.each(Domain((), (has_role(statement, Role.UNKNOWN),))):
         if statement.axes.loops:
@@ -130,6 +132,8 @@ def _unknowns(model: BoundFactors) -> Iterator[Unknowns]:
             written = writes(piece.node, store.table(piece))
             nodes[written.positions] = written.groups + nodes.max() + 1
             is_discrete[written.positions] = piece.law.distribution.space.is_discrete
-        own = np.flatnonzero((nodes >= 0) & np.isnan(known))
+        positions = np.flatnonzero((nodes >= 0) & np.isnan(known))
         shape = store.shape(name)
-        yield Unknowns(name, shape, own, nodes[own], is_discrete[own], store.first_index)
+        yield Unknowns(
+            name, shape, positions, nodes[positions], is_discrete[positions], store.first_index
+        )

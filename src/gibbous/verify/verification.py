@@ -14,7 +14,7 @@ from gibbous.model.tables import Floats
 from gibbous.run.sampler import Sampler
 from gibbous.verify import balance, calibration, invariance
 from gibbous.verify.calibration import Cases, Ranks
-from gibbous.verify.findings import Check
+from gibbous.verify.checks import Check
 from gibbous.verify.joint import Joint
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ _REJECTION_WORK, _BALANCE_WORK = 1e9, 5e10  # About a quarter of a second, and a
 
 @dataclass(frozen=True, repr=False)
 class Verification(Printable):
-    """True if no check found a fault. It prints as the evidence."""
+    """The outcome of `verify`, which is true if no check found a fault, and prints as evidence."""
 
     checks: Sequence[Check]
     false_alarm: float  # The chance that a correct sampler fails any of them.
@@ -37,6 +37,7 @@ class Verification(Printable):
 
     @property
     def failed(self) -> list[Check]:
+        """Return the checks that failed. They share the false-alarm rate equally."""
         made = [(x, x.p_value) for x in self.checks if x.p_value is not None]
         return [check for check, p_value in made if p_value < self.false_alarm / len(made)]
 
@@ -49,10 +50,10 @@ class Verification(Printable):
         if failed := {x.name for x in self.failed}:
             verdict = f"The {sweep} FAILED {listing(x.name for x in self.failed)}."
         rate = f"A correct sampler fails once in {1 / self.false_alarm:,.0f} seeds or less"
-        found = [Paragraph(f"{verdict} {rate}; this was seed {self.seed}.")]
+        opening = [Paragraph(f"{verdict} {rate}; this was seed {self.seed}.")]
         if failed and failed <= {balance.NAME, calibration.CALIBRATION}:
-            found.append(Paragraph("Chains that have not converged fail too: try more warm-up."))
-        return [*found, Items(Paragraph(self._wording(check)) for check in self.checks)]
+            opening.append(Paragraph("Chains that have not converged fail too: try more warm-up."))
+        return [*opening, Items(Paragraph(self._wording(check)) for check in self.checks)]
 
     def _wording(self, check: Check) -> str:
         if check.p_value is None:
@@ -62,7 +63,7 @@ class Verification(Printable):
         return f"{check.name}: {outcome} (p = {check.p_value:.2g}), on {check.how}.{worst}"
 
     def plot(self) -> Figure:
-        """For each scalar, a histogram of the ranks of its true values, which should be flat."""
+        """Draw a histogram of the ranks of each scalar's true values, which should be flat."""
         from gibbous.explain.plots import ranks
 
         if not any(map(len, self.ranks.values())):
@@ -72,7 +73,7 @@ class Verification(Printable):
 
 @dataclass(frozen=True)
 class Verifier:
-    """`start` has options for `Sampler.start`."""
+    """A sampler under test, and its joint density. `start` has options for `Sampler.start`."""
 
     joint: Joint
     sampler: Sampler
@@ -81,14 +82,17 @@ class Verifier:
     start: dict[str, Any]
 
     def at_the_data(self, effort: float) -> tuple[Check, str]:
-        """The exact test if draws for it can be had, and else that of balance. With the sweep."""
+        """Test the sampler at the real data, and return the check with the sweep that warm-up kept.
+
+        The test is that of invariance if enough exact draws can be had, and else that of balance.
+        """
         joint, rng = self.joint, self.rng
         tries = effort * _REJECTION_WORK / joint.work
         exact = invariance.exact_draws(joint, int(effort * _STARTS), tries, rng)
         seed = int(rng.integers(1 << 63))
         with self.sampler.start(chains=_CHAINS, seed=seed, **self.start) as run:
             run.warm_up(self.warmup)
-            if exact.shape[1] >= invariance.FEWEST_STARTS:
+            if exact.shape[1] >= invariance.MIN_STARTS:
                 return invariance.invariance(joint, run, exact), run.sweep
             draws, work = int(effort * _DRAWS), effort * _BALANCE_WORK
             return balance.balance(joint, run, draws, work, rng), run.sweep
@@ -98,7 +102,10 @@ class Verifier:
         simulate: Callable[[int], tuple[Mapping[str, Floats], Sequence[object]]],
         progress: bool,
     ) -> tuple[list[Check], Ranks]:
-        """`simulate` takes a seed. Whatever stands in the way is the reason for making no check."""
+        """Test the sampler on the data sets that `simulate` makes from a seed.
+
+        Whatever stands in the way is reported as the reason for making no check.
+        """
         try:
             cases = Cases(*simulate(int(self.rng.integers(1 << 63))))
             calibration.check_not_vague(cases)
