@@ -109,10 +109,10 @@ def main() -> None:
         results["tomotopy"] = float(found["seconds"]), found["topics"]
     print(f"{len(words):,} tokens, {words.max() + 1:,} words, {options.sweeps} sweeps")
     for name, (seconds, chains) in results.items():
-        heights = [log_likelihood(documents, words, topics) for topics in chains]
+        scores = [log_likelihood(documents, words, topics) for topics in chains]
         print(
             f"{name:9} {chains.size * options.sweeps / seconds / 1e6:5.1f} M token updates/s, "
-            f"log likelihood {np.mean(heights):.3f} (sd {np.std(heights, ddof=1):.3f} over chains)"
+            f"log likelihood {np.mean(scores):.3f} (sd {np.std(scores, ddof=1):.3f} over chains)"
         )
 
 

@@ -1,4 +1,7 @@
-"""Prints the times that docs/graphs.md quotes. Run it with `python tests/graph/measure.py`."""
+"""Time the questions about graphs that docs/graphs.md quotes.
+
+python benchmarks/graphs.py
+"""
 
 import time
 
