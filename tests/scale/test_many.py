@@ -6,8 +6,8 @@ import threading
 
 import numpy as np
 import pytest
-from scale import fits
-from scale.fits import OPTIONS, assert_same, pumps
+from support import fits
+from support.fits import OPTIONS, assert_same, pumps
 from support.pumps import TEXT
 
 import gibbous as gb

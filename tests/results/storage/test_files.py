@@ -53,7 +53,7 @@ def test_the_model_is_made_again_from_its_fit(kind, tmp_path):
 
 
 def test_a_fit_of_the_first_release_opens_whole():
-    fit = gb.load(Path(__file__).with_name("saved") / "format_1.nc")
+    fit = gb.load(Path(__file__).parents[2] / "run" / "saved" / "format_1.nc")
     assert fit.attrs["gibbous"] == "0.1.0" and len(gb.summary(fit)) == 11
     assert fit["log_likelihood"]["x"].shape == (2, 3, 10)
     np.testing.assert_allclose(fit["posterior"]["beta"][:, 2], [0.224158176, 0.285299958])

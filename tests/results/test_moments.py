@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from scale import fits
-from scale.fits import OPTIONS, draws_of, pumps
+from support import fits
+from support.fits import OPTIONS, draws_of, pumps
 
 import gibbous as gb
 from gibbous.results import draws

@@ -103,7 +103,7 @@ def digests():
 
 
 def test_another_process_has_the_same_digests():
-    program = "from run.test_other_models import digests; print(digests())"
+    program = "from results.test_digests import digests; print(digests())"
     environment = os.environ | {"PYTHONHASHSEED": "7"}
     found = subprocess.check_output(
         [sys.executable, "-c", program],

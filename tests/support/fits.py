@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import xarray as xr
-from support.pumps import COUNTS, TEXT
 
 import gibbous as gb
 from gibbous.run.engine import driver
+from support.pumps import COUNTS, TEXT
 
 POND = Path(__file__).parents[2] / "examples" / "pond.bif"
 OPTIONS = {"warmup": 100, "chains": 5, "seed": 1, "progress": False}

@@ -17,8 +17,8 @@ import xarray as xr
 import zarr
 from blocks.checks import sampler_of
 from click.testing import CliRunner
-from scale import fits
-from scale.fits import OPTIONS, assert_same, pumps
+from support import fits
+from support.fits import OPTIONS, assert_same, pumps
 from support.pumps import COUNTS, TEXT
 
 import gibbous as gb

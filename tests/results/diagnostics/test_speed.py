@@ -1,4 +1,4 @@
-"""The quick look passes only what the rank diagnostics would."""
+"""The screen passes only what the rank diagnostics would."""
 
 import numpy as np
 import pytest
