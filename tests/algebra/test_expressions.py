@@ -7,10 +7,10 @@ import pytest
 from support.random_expressions import evaluate, random_expression
 
 from gibbous.algebra.expressions import ZERO, Ref, call, exp, log
-from gibbous.algebra.functions import TINY
 from gibbous.algebra.intervals import Interval, interval
 from gibbous.algebra.printing import text
 from gibbous.algebra.sums import spread
+from gibbous.primitives.record import TINY
 
 RANGES = {
     "x": Interval(-2, 3),

@@ -5,13 +5,13 @@ A wrong gradient leaves the posterior right and only ruins the speed, so no othe
 
 import itertools
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy.special import logsumexp
 from support.oracles import model_of
 
-from gibbous.algebra import derivatives
 from gibbous.derive.subject import Subject
 from gibbous.distributions import DISTRIBUTIONS
 from gibbous.lanes.program import Program
@@ -19,6 +19,7 @@ from gibbous.lanes.targets import host
 from gibbous.lower.state import State
 from gibbous.lower.tape import adjoint_key
 from gibbous.model.binding import Role
+from gibbous.primitives import PRIMITIVES
 from gibbous.run.engine.chains import Compiled, Group
 from gibbous.updates.hmc.coordinates import FREE, OWN_ARRAYS, PLACE_SUFFIX, coordinates_of
 from gibbous.updates.hmc.target import HEIGHT, Target
@@ -244,6 +245,7 @@ def test_the_density_with_labels_summed_out_is_that_of_enumeration():
 
 
 def test_a_wrong_rule_is_caught(monkeypatch):
-    monkeypatch.setitem(derivatives._RULES, "cos", lambda y, x: (0,))
+    wrong = replace(PRIMITIVES["cos"], derivatives=lambda f, y, x: (0,))
+    monkeypatch.setitem(PRIMITIVES, "cos", wrong)
     with pytest.raises(AssertionError, match="the slope in element 1 of"):
         assert_terms(["dnorm(cos(a), 1) 0"])

@@ -125,7 +125,8 @@ def function_table():
     calls = {}
     for name, function in [*FUNCTIONS.items(), *((n, f) for (n, _), f in VARIANTS.items())]:
         calls.setdefault(function.meaning, []).append(f"{name}({function.arguments})")
-    return table(["Function", "Meaning"], [[code(x), escaped(m)] for m, x in calls.items()])
+    rows = sorted([code(x), escaped(meaning)] for meaning, x in calls.items())
+    return table(["Function", "Meaning"], rows)
 
 
 def page():

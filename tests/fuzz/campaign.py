@@ -28,7 +28,7 @@ from gibbous.read.bugs.functions import FUNCTIONS
 from gibbous.read.density.functions import FUNCTIONS as IN_DENSITIES
 
 SEEDS = tomllib.loads(Path(__file__).with_name("seeds.toml").read_text("utf-8"))
-_RANKS = {name: x.ranks for name, x in (FUNCTIONS | DENSITY_FUNCTIONS).items()}
+_RANKS = {name: x.ranks for name, x in {**FUNCTIONS, **DENSITY_FUNCTIONS}.items()}
 _RANKS |= {name: ("~", *(p.rank for p in x.parameters)) for name, x in DISTRIBUTIONS.items()}
 _IN_BUGS = [[*FUNCTIONS] * 3 + [*DENSITY_FUNCTIONS], [*DISTRIBUTIONS], OPERATORS]
 # Names that take the same arguments are the likeliest to give another valid model.

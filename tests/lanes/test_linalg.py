@@ -7,10 +7,10 @@ import pytest
 import scipy.linalg
 from support.lane_targets import RUNNABLE, target_name
 
-from gibbous.algebra import special
 from gibbous.lanes import linalg
 from gibbous.lanes.exponential import SCRATCH, matrix_exponential
 from gibbous.lanes.program import Program
+from gibbous.primitives import PRIMITIVES
 
 GUARD = 12345.0
 SIZES = [0, 1, 2, 3, 7]
@@ -138,7 +138,7 @@ def test_matrix_exponential_of_fast_flows_with_a_slow_leak(target, rate, by_colu
     )
     matrix = scipy.linalg.block_diag(cycle, chain)
     matrix, wanted = (np.stack([x.T if by_columns else x] * target.width) for x in (matrix, wanted))
-    for found in exponential(target, matrix), special.matrix_exponential(matrix):
+    for found in exponential(target, matrix), PRIMITIVES["mexp"].numpy(matrix):
         np.testing.assert_allclose(found, wanted, atol=1e-12)
 
 

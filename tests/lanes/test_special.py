@@ -17,8 +17,9 @@ from support.lane_targets import (
     ulps,
 )
 
-from gibbous.algebra import special as in_numpy
+from gibbous.errors import GibbousError
 from gibbous.lanes import special
+from gibbous.primitives import PRIMITIVES
 
 _rng = np.random.default_rng(2)
 INF, NAN = np.inf, np.nan
@@ -210,7 +211,7 @@ def test_functions_of_scipy(name, leading, target):
 
 
 def test_a_missing_scipy_function_is_named():
-    with pytest.raises(LookupError, match="ive of 1 reals"):
+    with pytest.raises(GibbousError, match="does not export its function ive"):
         evaluate(functools.partial(special.scipy_special, "ive"), 1)
 
 
@@ -223,5 +224,7 @@ def test_the_rising_factorial_keeps_its_digits_at_any_size(in_lanes):
             float(mp.loggamma(mp.mpf(x) + k) - mp.loggamma(x)) for x, k in zip(a, n, strict=True)
         ]
     with np.errstate(all="ignore"):
-        found = evaluate(special.log_rising, a, n) if in_lanes else in_numpy.log_rising(a, n)
+        found = (
+            evaluate(special.log_rising, a, n) if in_lanes else PRIMITIVES["log_rising"].numpy(a, n)
+        )
     np.testing.assert_allclose(found, exact, rtol=1e-13, atol=1e-13)

@@ -11,7 +11,7 @@ import numpy as np
 import sympy
 from scipy import special
 
-from gibbous.algebra.functions import ARRAY_FUNCTIONS, FUNCTIONS
+from gibbous.primitives import PRIMITIVES
 
 _MPMATH = {"exp", "gamma", "factorial", "erfc"}
 _NUMPY = {
@@ -67,9 +67,9 @@ def value(x, names):
             return of(x.args[1] if of(x.args[0]) else x.args[2])
         case "Sum" | "Product" | "min" | "max":
             return _reduced(kind, x.args[0], x.args[1:], names)
-        case _ if kind in ARRAY_FUNCTIONS:
+        case _ if kind in PRIMITIVES and PRIMITIVES[kind].rank:
             array, length, *at = x.args
-            whole = ARRAY_FUNCTIONS[kind](tabulated(array, names, int(of(length)))[None])[0]
+            whole = PRIMITIVES[kind].numpy(tabulated(array, names, int(of(length)))[None])[0]
             return _element(whole, map(of, at))
     parts = [of(y) for y in x.args]
     return _applied(kind, parts)
@@ -102,7 +102,7 @@ def _applied(kind, parts):
             return mpmath.inf
         case _, [x] if kind in _MPMATH:
             return getattr(mpmath, kind)(x)
-    compute = _NUMPY.get(kind) or FUNCTIONS[kind].compute
+    compute = _NUMPY.get(kind) or PRIMITIVES[kind].numpy
     with np.errstate(all="ignore"):
         return mpmath.mpf(float(compute(*(np.float64(x) for x in parts))))
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gibbous.algebra import derivatives, functions
 from gibbous.derive import families
 from gibbous.lanes import elementary
-from gibbous.lower import blanket, primitives
+from gibbous.lower import blanket
+from gibbous.primitives import PRIMITIVES
 from gibbous.updates.exact import ExactDraw
 from random_models import forms
 from random_models.cases import Case
@@ -28,9 +28,12 @@ def assert_fails(oracle, case=CASE):
     assert "AssertionError" in judged(case, [oracle])["failed"][oracle]
 
 
+def spoil_cosine(monkeypatch, **forms):
+    monkeypatch.setitem(PRIMITIVES, "cos", replace(PRIMITIVES["cos"], **forms))
+
+
 def test_a_wrong_function_in_numpy(monkeypatch):
-    wrong = replace(functions.FUNCTIONS["cos"], compute=np.sin)
-    monkeypatch.setitem(functions.FUNCTIONS, "cos", wrong)
+    spoil_cosine(monkeypatch, numpy=np.sin)
     assert_fails("joint")
 
 
@@ -40,13 +43,13 @@ def test_two_forms_that_differ():
 
 
 def test_a_wrong_function_in_machine_code(monkeypatch):
-    monkeypatch.setitem(primitives.PRIMITIVES, "cos", elementary.sin)
+    spoil_cosine(monkeypatch, lanes=elementary.sin)
     assert_fails("lanes")
 
 
 @pytest.mark.parametrize("lowered", [(), ("spare lanes",)], ids=["64 chains", "2 chains"])
 def test_a_wrong_derivative(monkeypatch, lowered):
-    monkeypatch.setitem(derivatives._RULES, "cos", lambda y, x: (0,))
+    spoil_cosine(monkeypatch, derivatives=lambda f, y, x: (0,))
     assert_fails("gradient", replace(CASE, lowered=lowered))
 
 

@@ -15,7 +15,7 @@ from gibbous.algebra.expressions import (
     call,
     expression,
 )
-from gibbous.algebra.functions import FUNCTIONS
+from gibbous.primitives import PRIMITIVES
 
 _COMBINE = {"add": operator.add, "multiply": operator.mul, "min": min, "max": max, "and": min}
 _BINARY = {
@@ -42,7 +42,7 @@ def random_expression(rng, values, depth):
     x, a = random_expression(rng, values, depth - 1)
     if kind < 0.25:
         name = rng.choice(_UNARY)
-        return call(name, x), FUNCTIONS[name].compute(a)
+        return call(name, x), PRIMITIVES[name].numpy(a)
     if kind < 0.45:
         exponent = rng.choice([2, 3, -1, -2, 0.5, 1.5])
         return x**exponent, a**exponent
@@ -66,7 +66,7 @@ def evaluate(x, values):
         case Call("add" | "multiply" as function, parts):
             return {"add": sum, "multiply": math.prod}[function](evaluate(y, values) for y in parts)
         case Call(function, parts):
-            return FUNCTIONS[function].compute(*(evaluate(y, values) for y in parts))
+            return PRIMITIVES[function].numpy(*(evaluate(y, values) for y in parts))
         case Reduce(domain, body, function):
             result = IDENTITIES[function]
             for inner in passes(domain.loops, values):

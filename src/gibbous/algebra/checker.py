@@ -14,9 +14,9 @@ from gibbous.algebra.expressions import (
     Expr,
     Ref,
 )
-from gibbous.algebra.functions import ARRAY_FUNCTIONS, FUNCTIONS
 from gibbous.algebra.printing import text
 from gibbous.algebra.sums import Scope
+from gibbous.primitives import PRIMITIVES
 
 
 class MalformedExpression(Exception):
@@ -71,14 +71,13 @@ class _Checker:
             case Ref(name, indices) if "#" not in name:
                 if self._ranks.setdefault(name, len(indices)) != len(indices):
                     yield f"{name} has two different numbers of subscripts"
-            case Call(function) if not any(
-                function in known for known in (FUNCTIONS, ARRAY_FUNCTIONS, IDENTITIES)
-            ):
+            case Call(function) if function not in PRIMITIVES and function not in IDENTITIES:
                 yield f"there is no function {function}"
             case Binder(domain, body):
                 yield from self.of_domain(domain, bound)
                 yield from self.faults(body, bound | domain.counters)
                 return
-        takes_array = isinstance(x, Call) and x.function in ARRAY_FUNCTIONS
+        primitive = PRIMITIVES.get(x.function) if isinstance(x, Call) else None
+        takes_array = bool(primitive and primitive.rank)
         for k, child in enumerate(x.children):
             yield from self.faults(child, bound, may_be_array=takes_array and k == 0)

@@ -18,8 +18,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gibbous.algebra.functions import FUNCTIONS, TESTS
 from gibbous.errors import Span
+from gibbous.primitives import PRIMITIVES, TESTS
 
 Like: TypeAlias = "Expr | float"
 
@@ -186,7 +186,7 @@ class Ref(Expr):
 
 @dataclass(frozen=True, eq=False)
 class Call(Expr):
-    """A sum (`add`), a product (`multiply`) or a function from `functions`.
+    """A sum (`add`), a product (`multiply`) or one of `gibbous.primitives`.
 
     The arguments of a function of an array are the `Array` and then the indices of the element of
     its result, so that the call is still one number.
@@ -481,7 +481,7 @@ def _folded(function: str, arguments: tuple[Expr, ...]) -> Expr:
     numbers = [np.float64(x.value) for x in arguments if isinstance(x, Number)]
     if len(numbers) == len(arguments):
         with np.errstate(all="ignore"):
-            value = float(FUNCTIONS[function].compute(*numbers))
+            value = float(PRIMITIVES[function].numpy(*numbers))
         if not math.isnan(value):
             return Number(value)
     return Call(function, arguments)

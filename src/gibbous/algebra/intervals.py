@@ -11,7 +11,8 @@ from typing import TypeAlias
 import numpy as np
 
 from gibbous.algebra.expressions import Array, Call, Counter, Expr, Extent, Number, Reduce, Ref
-from gibbous.algebra.functions import FUNCTIONS, TINY
+from gibbous.primitives import PRIMITIVES
+from gibbous.primitives.record import TINY
 
 
 @dataclass(frozen=True)
@@ -131,14 +132,12 @@ def _applied(function: str, arguments: list[Interval]) -> Interval:
             return Interval(max(a.lowest, -a.highest, 0), max(-a.lowest, a.highest), a.is_integer)
         case "sort", [a, _]:
             return a
-        case "order" | "rank", _:
-            return Interval(1, math.inf, True)
-    if function not in FUNCTIONS:
+    if function not in PRIMITIVES:
         return Interval()
-    rule = FUNCTIONS[function]
-    lowest, highest = rule.lowest, rule.highest
-    if rule.is_increasing:
-        lowest = np.fmax(lowest, rule.compute(*(np.float64(a.lowest) for a in arguments)))
-        highest = np.fmin(highest, rule.compute(*(np.float64(a.highest) for a in arguments)))
+    primitive = PRIMITIVES[function]
+    lowest, highest = primitive.lower, primitive.upper
+    if primitive.is_increasing:
+        lowest = np.fmax(lowest, primitive.numpy(*(np.float64(a.lowest) for a in arguments)))
+        highest = np.fmin(highest, primitive.numpy(*(np.float64(a.highest) for a in arguments)))
     picks_an_integer = function in ("min", "max") and all(a.is_integer for a in arguments)
-    return _spanning([lowest, highest], rule.is_integer or picks_an_integer)
+    return _spanning([lowest, highest], primitive.is_integer or picks_an_integer)

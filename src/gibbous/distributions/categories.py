@@ -7,19 +7,12 @@ from collections.abc import Callable
 
 from gibbous.algebra.expressions import Array, Call, Expr, call, equal, ifelse, log
 from gibbous.algebra.rewrite import at, elementwise, over, tabulate, total
-from gibbous.distributions.declaration import (
-    COUNT,
-    NOT_NEGATIVE,
-    Block,
-    Distribution,
-    Parameter,
-    Space,
-)
+from gibbous.distributions.declaration import COUNT, NOT_NEGATIVE, Distribution, Parameter, Space
 from gibbous.distributions.discrete import categorical_draw
 from gibbous.distributions.law import log_mass_between
-from gibbous.distributions.multivariate import matrix_exponential
 from gibbous.distributions.two_sided import logistic_draw
 from gibbous.lanes import random
+from gibbous.lanes.arrays import Block, matrix_exponential
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Value, Variable, clamp, maximum
 

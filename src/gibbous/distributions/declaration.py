@@ -8,15 +8,14 @@ import pkgutil
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, SupportsIndex, cast
+from typing import Any, NamedTuple, SupportsIndex
 
 from gibbous.algebra.expressions import INFINITY, Expr, Like, all_of, call, expression
-from gibbous.algebra.functions import TINY
 from gibbous.algebra.intervals import Interval
 from gibbous.algebra.rewrite import elementwise, over
 from gibbous.distributions.edges import Edge
-from gibbous.lanes.program import Function
-from gibbous.lanes.values import Memory, Value
+from gibbous.lanes.values import Value
+from gibbous.primitives.record import TINY
 
 # Positive draws are stored as at least this, so that their logarithms and reciprocals are finite.
 SMALLEST = 1e-300
@@ -85,19 +84,6 @@ class Parameter:
     rank: int = 0
     length: str = "value"  # Arrays with the same word here are as long as each other.
     prepared: Prepared | None = None  # Users do not write such a parameter. These come last.
-
-
-class Block(NamedTuple):
-    """A vector, or a square matrix by rows, in generated code."""
-
-    memory: Memory
-    length: Value
-    capacity: int  # The most elements that it ever has.
-
-    def blank(self) -> Block:
-        """Fresh memory of the same size."""
-        code = cast(Function, self.length.code)
-        return self._replace(memory=code.workspace(self.capacity))
 
 
 class Reparameterised(NamedTuple):

@@ -22,7 +22,6 @@ from gibbous.distributions.declaration import (
     COUNT,
     NOT_NEGATIVE,
     PROBABILITY,
-    Block,
     Distribution,
     Parameter,
     Reparameterised,
@@ -30,6 +29,7 @@ from gibbous.distributions.declaration import (
     between,
 )
 from gibbous.lanes import random
+from gibbous.lanes.arrays import Block
 from gibbous.lanes.choices import pick
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Value, Variable, minimum

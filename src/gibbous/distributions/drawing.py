@@ -11,8 +11,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.distributions.declaration import Block, Distribution
+from gibbous.distributions.declaration import Distribution
 from gibbous.lanes import random
+from gibbous.lanes.arrays import Block
 from gibbous.lanes.program import Executable, Program
 from gibbous.lanes.targets import host
 

@@ -7,10 +7,9 @@ import math
 from gibbous.algebra.expressions import Array, Expr, call, equal, ifelse, lgamma, log
 from gibbous.algebra.rewrite import at, tabulate, total
 from gibbous.distributions.continuous import LOG_TWO_PI, gamma_draw
-from gibbous.distributions.declaration import POSITIVE, Block, Distribution, Parameter, Space
+from gibbous.distributions.declaration import POSITIVE, Distribution, Parameter, Space
 from gibbous.distributions.multivariate import (
     MULTIVARIATE_NORMAL,
-    cholesky_factor,
     definite,
     inverse,
     log_determinant,
@@ -20,6 +19,7 @@ from gibbous.distributions.multivariate import (
     wishart_draw,
 )
 from gibbous.lanes import random
+from gibbous.lanes.arrays import Block, cholesky_factor
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Value, sqrt
 

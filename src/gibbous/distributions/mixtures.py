@@ -12,13 +12,13 @@ from gibbous.distributions.declaration import (
     NOT_NEGATIVE,
     POSITIVE,
     PROBABILITY,
-    Block,
     Distribution,
     Parameter,
     Space,
 )
 from gibbous.distributions.discrete import categorical_draw, just_below, log_choose
 from gibbous.lanes import random
+from gibbous.lanes.arrays import Block
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Value, clamp, sqrt
 

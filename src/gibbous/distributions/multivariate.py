@@ -23,14 +23,14 @@ from gibbous.distributions.declaration import (
     NOT_NEGATIVE,
     POSITIVE,
     SMALLEST,
-    Block,
     Distribution,
     Parameter,
     Space,
     between,
 )
 from gibbous.distributions.edges import NEAR_ZERO, Edge, levelled
-from gibbous.lanes import elementary, exponential, linalg, random
+from gibbous.lanes import elementary, linalg, random
+from gibbous.lanes.arrays import Block, cholesky_factor
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Operand, Value, Variable, maximum, minimum, sqrt
 
@@ -42,23 +42,6 @@ def log_determinant(matrix: Expr) -> Expr:
 
 def inverse(matrix: Array) -> Expr:
     return tabulate(matrix.shape, lambda j, k: Call("inverse", (matrix, j, k)))
-
-
-def cholesky_factor(matrix: Block) -> Block:
-    factor, code = matrix.blank(), matrix.length.code
-    with code.loop(matrix.length * matrix.length) as k:
-        factor.memory[k] = matrix.memory[k]
-    linalg.cholesky(factor.memory, factor.length)
-    return factor
-
-
-def matrix_exponential(matrix: Block) -> Block:
-    result, scratch = (
-        matrix.blank(),
-        matrix._replace(capacity=exponential.SCRATCH * matrix.capacity).blank(),
-    )
-    exponential.matrix_exponential(matrix.memory, result.memory, scratch.memory, matrix.length)
-    return result
 
 
 def definite(matrix: Array, name: str) -> tuple[Expr, str]:

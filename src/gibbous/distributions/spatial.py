@@ -9,7 +9,6 @@ from gibbous.distributions.continuous import LOG_TWO_PI
 from gibbous.distributions.declaration import (
     COUNT,
     POSITIVE,
-    Block,
     Distribution,
     Parameter,
     Prepared,
@@ -17,6 +16,7 @@ from gibbous.distributions.declaration import (
 )
 from gibbous.distributions.multivariate import normal_draw
 from gibbous.lanes import random
+from gibbous.lanes.arrays import Block
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Value, Variable, clamp, sqrt
 

@@ -10,7 +10,6 @@ from gibbous.distributions.declaration import (
     COUNT,
     NOT_NEGATIVE,
     POSITIVE,
-    Block,
     Distribution,
     Parameter,
     Space,
@@ -18,6 +17,7 @@ from gibbous.distributions.declaration import (
 )
 from gibbous.distributions.discrete import just_below, log_choose
 from gibbous.lanes import counting, elementary, random
+from gibbous.lanes.arrays import Block
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Value, Variable, clamp
 

@@ -14,7 +14,7 @@ import sys
 from gibbous.lanes import coefficients
 from gibbous.lanes.code import on_reals, routine, short_routine
 from gibbous.lanes.polynomials import polynomial
-from gibbous.lanes.values import Value, Variable, maximum, minimum, multiply_add
+from gibbous.lanes.values import Value, Variable, maximum, minimum, multiply_add, sqrt
 
 _BIAS, _FRACTION_BITS = 1023, 52
 _SIGN_BIT = -(2**63)
@@ -28,6 +28,7 @@ _LARGEST_REDUCED_ANGLE = 2.0**20
 # exp is 0 below the first, and infinite above the second.
 _UNDERFLOW, _OVERFLOW = -746.0, 710.0
 ROUGH_EXP_ERROR = 1.2e-4
+_MAX_POWER_BY_MULTIPLYING = 8
 
 
 @on_reals
@@ -127,6 +128,17 @@ def power(x: Value, y: Value) -> Value:
     result = is_odd.select((result.bits() | (x.bits() & _SIGN_BIT)).from_bits(), result)
     result = (is_ordinary & (x < 0.0) & ~is_whole).select(math.nan, result)
     return (y.equals(0.0) | x.equals(1.0)).select(1.0, result)
+
+
+def constant_power(base: Value, exponent: float) -> Value:
+    """Raise to a known positive power, by products and square roots where that is possible."""
+    if exponent > _MAX_POWER_BY_MULTIPLYING or not (2 * exponent).is_integer():
+        return power(base, exponent)  # type: ignore[arg-type]
+    if exponent <= 1:
+        return base if exponent == 1 else sqrt(base)
+    if exponent % 2:
+        return base * constant_power(base, exponent - 1)
+    return constant_power(base * base, exponent / 2)
 
 
 @on_reals

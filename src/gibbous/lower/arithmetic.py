@@ -28,18 +28,19 @@ from gibbous.algebra.expressions import (
     power,
     split_power,
 )
-from gibbous.distributions.declaration import Block
-from gibbous.lanes.values import REAL, Value, Variable, floor
+from gibbous.lanes.arrays import Block
+from gibbous.lanes.elementary import constant_power
+from gibbous.lanes.values import REAL, Value, Variable
 from gibbous.lower.elements import load, place_in
 from gibbous.lower.motion import is_block, is_branch, is_costly_call
-from gibbous.lower.primitives import ARRAY_PRIMITIVES, PRIMITIVES, constant_power
 from gibbous.lower.sums import compute_sums
+from gibbous.primitives import PRIMITIVES
+from gibbous.primitives.logic import truth
 
 if TYPE_CHECKING:
     from gibbous.lower.frame import Frame
 
 _SMALL_COLUMN = 100_000
-_COMPARISONS = {"less": operator.lt, "at_most": operator.le, "equal": Value.equals}
 
 
 def computed(frame: Frame, x: Expr) -> Any:
@@ -71,28 +72,17 @@ def computed(frame: Frame, x: Expr) -> Any:
         case Call("ifelse", (test, yes, no)):
             if is_branch(x) and not frame.row.hand:
                 return _branch(frame, test, yes, no)
-            return truth(frame.operand(test)).select(real(yes), real(no))
+            return PRIMITIVES["ifelse"].lanes(frame.operand(test), real(yes), real(no))
         case Call(function, (Array() as array, *indices)):
             if not indices:
-                return ARRAY_PRIMITIVES[function](frame.operand(array))
+                return PRIMITIVES[function].lanes(frame.operand(array))
             block = frame.operand(Call(function, (array,)))
             return block.memory[place_in(frame, block, indices)]
+        case Call("and" | "or" | "not" as function, tests):  # Masks need not become numbers.
+            return PRIMITIVES[function].lanes(*map(frame.operand, tests))
         case Call(function, arguments):
-            if is_test(x):
-                return _test(frame, function, arguments)
-            return PRIMITIVES[function](*map(real, arguments))
+            return PRIMITIVES[function].lanes(*map(real, arguments))
     raise TypeError(x)
-
-
-def _test(frame: Frame, function: str, arguments: Sequence[Expr]) -> Value:
-    if function in _COMPARISONS:
-        return _COMPARISONS[function](*map(frame.real_operand, arguments))  # type: ignore[no-any-return]
-    if function == "is_integer":
-        return floor(value := frame.real_operand(arguments[0])).equals(value)
-    truths = [truth(frame.operand(x)) for x in arguments]
-    if function == "not":
-        return ~truths[0]
-    return functools.reduce(operator.and_ if function == "and" else operator.or_, truths)
 
 
 def _branch(frame: Frame, test: Expr, yes: Expr, no: Expr) -> Value:
@@ -146,8 +136,9 @@ def may_be_infinite(frame: Frame, x: Expr) -> bool:
         return not np.isfinite(table.evaluate(x)).all()
     if isinstance(x, Ref):  # A drawn value is finite.
         return x.name in frame.state.model.stored
-    keeps_finite = isinstance(x, Call) and x.function in ("ilogit", "softplus")
-    if isinstance(x, Binder) or (is_costly_call(x) and not keeps_finite):
+    if isinstance(x, Binder):
+        return True
+    if isinstance(x, Call) and is_costly_call(x) and not PRIMITIVES[x.function].stays_finite:
         return True
     return any(may_be_infinite(frame, child) for child in x.children)
 
@@ -187,7 +178,3 @@ def _block(frame: Frame, array: Array) -> Block:
     for entry, position in frame.entries(array.domain, [array.body]):
         block.memory[position] = entry.real(array.body)
     return block
-
-
-def truth(value: Value) -> Value:
-    return ~value.equals(0.0) if value.kind == REAL else value

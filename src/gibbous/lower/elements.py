@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from gibbous.algebra.expressions import ONE, Expr, Ref
-from gibbous.distributions.declaration import Block
 from gibbous.lanes import across
+from gibbous.lanes.arrays import Block
 from gibbous.lanes.values import Memory, Value, clamp
 
 if TYPE_CHECKING:

@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 
 from gibbous.algebra.expressions import Counter, Domain, Expr, Ref
-from gibbous.distributions.declaration import Block
 from gibbous.lanes import across
+from gibbous.lanes.arrays import Block
 from gibbous.lanes.program import Function
 from gibbous.lanes.values import Value, Variable
-from gibbous.lower.arithmetic import computed, truth
+from gibbous.lower.arithmetic import computed
 from gibbous.lower.elements import positions_by_hand
 from gibbous.lower.forms import Forms
 from gibbous.lower.motion import movable_parts
@@ -29,6 +29,7 @@ from gibbous.lower.sums import Staged, compute_sums
 from gibbous.lower.tabulation import Tabulated, tabulate
 from gibbous.model.alike import Merged
 from gibbous.model.tables import Table
+from gibbous.primitives.logic import truth
 
 _HOT_ROWS = 8  # From this many rows, short routines are written out in the loop.
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from gibbous.algebra.expressions import Array, Binder, Call, Counter, Expr, Number, Ref
-from gibbous.algebra.functions import ARITHMETIC, TESTS
 from gibbous.algebra.rewrite import walk
 from gibbous.lower.forms import Forms
+from gibbous.primitives import ARITHMETIC, PRIMITIVES, TESTS
 
 
 def is_costly(x: Expr) -> bool:
@@ -35,7 +35,7 @@ def is_branch(x: Expr) -> bool:
 def is_block(x: Expr) -> bool:
     match x:
         case Call(function, (Array(),)):
-            return function != "logdet"
+            return PRIMITIVES[function].keeps_shape
     return False
 
 

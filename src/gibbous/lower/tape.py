@@ -21,8 +21,8 @@ from gibbous.algebra.expressions import (
     all_of,
     call,
 )
-from gibbous.distributions.declaration import Block
-from gibbous.lanes import across, linalg
+from gibbous.lanes import across
+from gibbous.lanes.arrays import Block
 from gibbous.lanes.values import Memory, Value, Variable
 from gibbous.lower.arithmetic import may_be_infinite
 from gibbous.lower.elements import place, place_in, positions_by_hand
@@ -31,6 +31,7 @@ from gibbous.lower.motion import is_block, is_branch, movable_parts
 from gibbous.lower.rows import PLAINLY, Manner
 from gibbous.model.alike import Merged
 from gibbous.model.tables import masks
+from gibbous.primitives import PRIMITIVES
 
 
 def adjoint_key(name: str) -> tuple[str, str]:
@@ -75,7 +76,7 @@ class Tape:
             x = max(self._waiting, key=lambda x: x.size)
             adjoint = self._waiting.pop(x)
             if isinstance(adjoint, Block):
-                self._through_block(x, adjoint)
+                self._through_array(x, adjoint)
             elif x in self._sinks:
                 self._sinks[x].add(adjoint)
             else:
@@ -134,10 +135,8 @@ class Tape:
                         self.each(Domain((), (condition,)), ()) if self.is_active(value) else ()
                     ):
                         tape.push(value, adjoint)
-            case Call("logdet", (Array() as array,)):
-                (inverse,) = frame.values(Call("inverse", (array,)))
-                for tape, position in self._entries(array):
-                    tape.push(array.body, adjoint * inverse.memory[position])
+            case Call(_, (Array(),)):
+                self._through_array(x, adjoint)
             case Call(function, (Array() as array, *indices)):
                 block = self._block_of(Call(function, (array,)))
                 block.memory[place_in(frame, block, indices)] += adjoint
@@ -172,19 +171,13 @@ class Tape:
         code.clear(block.memory, code.number(block.capacity))
         return block  # type: ignore[no-any-return]
 
-    def _through_block(self, whole: Expr, adjoint: Block) -> None:
-        """Of the other functions, order and rank are steps, and the rest are given no gradient."""
-        match whole:
-            case Call("inverse", (Array() as array,)):
-                (inverse,), half = self.frame.values(whole), adjoint.blank()
-                linalg.multiply(inverse.memory, adjoint.memory, half.memory, adjoint.length)
-                linalg.multiply(half.memory, inverse.memory, adjoint.memory, adjoint.length)
+    def _through_array(self, x: Expr, adjoint: Value | Block) -> None:
+        """Pass the adjoint of a function of an array to that array, by the function's rule."""
+        match x:
+            case Call(function, (Array() as array,)) if rule := PRIMITIVES[function].derivatives:
+                at = rule(lambda name: self.frame.values(Call(name, (array,)))[0], adjoint)
                 for tape, position in self._entries(array):
-                    tape.push(array.body, -adjoint.memory[position])
-            case Call("sort", (Array() as array,)):
-                (ranks,) = self.frame.values(Call("rank", (array,)))
-                for tape, position in self._entries(array):
-                    tape.push(array.body, adjoint.memory[(ranks.memory[position] - 1).to_integer()])
+                    tape.push(array.body, at(position))
 
 
 def _share(function: str, adjoint: Value, whole: Value, term: Value) -> Value:

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from gibbous.distributions.declaration import Block
 from gibbous.distributions.discrete import categorical_draw
+from gibbous.lanes.arrays import Block
 from gibbous.lanes.elementary import exp, log
 from gibbous.lanes.program import Function
 from gibbous.lanes.random import Stream

@@ -24,7 +24,6 @@ from gibbous.algebra.expressions import (
     equal,
     is_test,
 )
-from gibbous.algebra.functions import TINY
 from gibbous.algebra.intervals import Interval, interval
 from gibbous.algebra.rewrite import map_children, refs, substitute, walk
 from gibbous.algebra.sums import Scope, decide_by_limits, decide_by_parts
@@ -33,6 +32,7 @@ from gibbous.distributions.law import Law
 from gibbous.model.statements import Statement, Stochastic
 from gibbous.model.store import Store
 from gibbous.model.tables import Column, Table, masks
+from gibbous.primitives.record import TINY
 
 _MOST_SPLITS = 3  # Binary values that are tried both ways, in one proof.
 

@@ -31,10 +31,10 @@ from gibbous.algebra.expressions import (
     Ref,
     operands,
 )
-from gibbous.algebra.functions import ARRAY_FUNCTIONS, FUNCTIONS
 from gibbous.algebra.printing import text
 from gibbous.algebra.rewrite import counters_of, fraction
 from gibbous.errors import GibbousError, number
+from gibbous.primitives import PRIMITIVES
 from gibbous.tracing import traceably
 
 Column: TypeAlias = NDArray[Any]  # With no axes, or with one (perhaps of length 1) for each.
@@ -189,7 +189,7 @@ class Table:
             case Call(function, (Array() as array, *indices)):
                 return self._array_function(function, array, indices)
             case Call(function, arguments):
-                return traceably(FUNCTIONS[function].compute, *map(self._evaluate, arguments))
+                return traceably(PRIMITIVES[function].numpy, *map(self._evaluate, arguments))
             case Reduce():
                 return self._reduce(x)
             case Array():
@@ -240,7 +240,7 @@ class Table:
         result = np.full(stack.shape if indices else lengths.shape, np.nan)
         for length in np.unique(lengths[lengths > 0]):
             block = (lengths == length, *[slice(int(length))] * rank)
-            result[block if indices else block[0]] = ARRAY_FUNCTIONS[function](stack[block])
+            result[block if indices else block[0]] = PRIMITIVES[function].numpy(stack[block])
         picks = [_from_zero(self._evaluate(i), stack.shape[-1]) for i in indices]
         return result[(*np.indices(lengths.shape, sparse=True), *picks)]
 

@@ -5,16 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from gibbous.algebra.expressions import Call, Expr, Ref, all_of, expression
-from gibbous.algebra.functions import FROM_SCIPY
-from gibbous.algebra.rewrite import walk
+from gibbous.algebra.expressions import Expr, Ref, all_of, expression
 from gibbous.algebra.stability import stable
 from gibbous.algebra.sums import Scope
 from gibbous.derive.families import DRAWN
 from gibbous.distributions.continuous import NORMAL
-from gibbous.distributions.declaration import Block
 from gibbous.distributions.law import Law
 from gibbous.lanes import random
+from gibbous.lanes.arrays import Block
 from gibbous.lanes.elementary import exp, log
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Value, Variable, floor, maximum, minimum, sqrt
@@ -22,6 +20,7 @@ from gibbous.lower.frame import Frame
 from gibbous.model.factors import Factors
 from gibbous.model.facts import Facts
 from gibbous.model.statements import Defines
+from gibbous.primitives import PRIMITIVES
 
 _ATTEMPTS = 8  # At drawing within bounds by rejection.
 _CHANCE, _LEAST_MASS = Ref("#chance"), 1e-5
@@ -118,7 +117,7 @@ def _closed_quantile(law: Law) -> Expr | None:
     if not (family.quantile and family.log_tails) or family.space.is_discrete or family is NORMAL:
         return None
     quantile = expression(family.quantile(_CHANCE, *law.arguments))
-    is_slow = any(isinstance(x, Call) and x.function in FROM_SCIPY for x in walk(quantile))
+    is_slow = any(x.is_slow for x in PRIMITIVES.values() if x.name in quantile.functions)
     return None if is_slow else quantile
 
 

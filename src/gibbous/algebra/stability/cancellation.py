@@ -28,11 +28,11 @@ from gibbous.algebra.expressions import (
     split_number,
     split_power,
 )
-from gibbous.algebra.functions import ARITHMETIC
 from gibbous.algebra.intervals import Ranges
 from gibbous.algebra.rewrite import map_children, substitute
 from gibbous.algebra.stability.overflow import has_exponential, has_tail
 from gibbous.algebra.sums import spread
+from gibbous.primitives import ARITHMETIC
 
 _LARGE = 1e6  # A smaller multiple of a rounding error is under 1e-9.
 _MOST_TERMS = 24  # In a sum whose pairs of terms are tried.

@@ -33,10 +33,10 @@ from gibbous.algebra.expressions import (
     split_number,
     split_power,
 )
-from gibbous.algebra.functions import ARITHMETIC
 from gibbous.algebra.intervals import Ranges
 from gibbous.algebra.rewrite import map_children
 from gibbous.algebra.sums import spread
+from gibbous.primitives import ARITHMETIC
 
 # Beyond exp(±this), a function is replaced by its asymptote, which is then exact in doubles.
 _FAR = 300.0

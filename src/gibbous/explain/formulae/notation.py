@@ -40,6 +40,7 @@ from gibbous.explain.maths import (
 )
 from gibbous.explain.names import latex_name, unicode_name
 from gibbous.model.binding import ROLE_SUFFIX, Role
+from gibbous.primitives import PRIMITIVES
 
 # How tightly each form binds.
 ANYTHING, SUM, PRODUCT, POWER, ATOM = range(5)
@@ -56,17 +57,6 @@ _ROLES = {
     Role.PARTLY_OBSERVED: "in a partly observed node",
     Role.UNKNOWN: "unknown and needed",
     Role.PREDICTED: "predicted",
-}
-_TEMPLATES = {
-    "abs": ("|@|", r"\left|@\right|"),
-    "floor": ("⌊@⌋", r"\left\lfloor @\right\rfloor"),
-    "phi": ("Φ(@)", r"\Phi\left(@\right)"),
-    "log_phi": ("log Φ(@)", r"\log\Phi\left(@\right)"),
-    "probit": ("Φ⁻¹(@)", r"\Phi^{-1}\left(@\right)"),
-    "lgamma": ("log Γ(@)", r"\log\Gamma\left(@\right)"),
-    "ilogit": ("logit⁻¹(@)", r"\operatorname{logit}^{-1}\left(@\right)"),
-    "log1p": ("log(1 + @)", r"\log\left(1 + @\right)"),
-    "softplus": ("log(1 + exp(@))", r"\log\left(1 + \exp\left(@\right)\right)"),
 }
 ALL = Counter("·")  # An index that runs over every value.
 HALF = Maths("½", r"\tfrac{1}{2}")
@@ -230,7 +220,7 @@ class Notation:
             case "exp", (Call("lgamma", (inner,)),):
                 return self(inner).within("Γ(@)", r"\Gamma\left(@\right)"), ATOM
             case "exp", (Call("logdet", (matrix,)),):
-                return self(matrix).within(*_TEMPLATES["abs"]), ATOM
+                return self(matrix).within("|@|", r"\left|@\right|"), ATOM
             case "inverse", (matrix, j, k):
                 inverse = self(matrix, ATOM).within("(@⁻¹)", r"\left({@}^{-1}\right)")
                 return inverse + _subscript(_INDEX_COMMA.join(map(self._script, (j, k)))), ATOM
@@ -239,9 +229,9 @@ class Notation:
                 return applied(function, self(array)) + _subscript(below), ATOM
             case "ifelse", (test, yes, no):
                 return self._choice(test, yes, no)
-            case function, (inner,) if function in _TEMPLATES:
-                is_logarithm = "log " in _TEMPLATES[function][0]
-                return self(inner).within(*_TEMPLATES[function]), POWER if is_logarithm else ATOM
+            case function, arguments if template := PRIMITIVES[function].notation:
+                written = COMMA.join(map(self, arguments)).within(*template)
+                return written, POWER if template[0].startswith("log ") else ATOM
         return applied(x.function, *map(self, x.arguments)), ATOM
 
     def _choice(self, test: Expr, yes: Expr, no: Expr) -> tuple[Maths, int]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import enum
 import functools
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -31,31 +30,9 @@ from gibbous.algebra.expressions import (
 from gibbous.algebra.origin import renumbered
 from gibbous.algebra.rewrite import map_children
 from gibbous.algebra.sums import Scope, never_runs_backwards
+from gibbous.primitives import PRIMITIVES
 
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "add": sympy.Add,
-    "multiply": sympy.Mul,
-    "pow": sympy.Pow,
-    "min": sympy.Min,
-    "max": sympy.Max,
-    "abs": sympy.Abs,
-    "floor": sympy.floor,
-    "exp": sympy.exp,
-    "log": sympy.log,
-    "lgamma": sympy.loggamma,
-    "sin": sympy.sin,
-    "cos": sympy.cos,
-    "tan": sympy.tan,
-    "arcsin": sympy.asin,
-    "arccos": sympy.acos,
-    "arctan": sympy.atan,
-    "expm1": lambda x: sympy.exp(x) - 1,
-    "log1p": lambda x: sympy.log(1 + x),
-    "softplus": lambda x: sympy.log(1 + sympy.exp(x)),
-    "ilogit": lambda x: 1 / (1 + sympy.exp(-x)),
-    "phi": lambda x: sympy.erfc(-x / sympy.sqrt(2)) / 2,
-    "log_phi": lambda x: sympy.log(sympy.erfc(-x / sympy.sqrt(2)) / 2),
-}
+_OPERATIONS = {"add": sympy.Add, "multiply": sympy.Mul}
 _RELATIONS = {"less": sympy.Lt, "at_most": sympy.Le, "equal": sympy.Eq}
 _LOGIC = {"and": sympy.And, "or": sympy.Or, "not": sympy.Not}
 
@@ -136,8 +113,16 @@ def symbolic(x: Expr, place: _Place = _Place.TOP) -> Any:
         case Call(function, (Array() as array, *indices)):  # A Lambda has no length of its own.
             return _of_many(function)(*map(part, (array, array.shape[0], *indices)))
         case Call(function, arguments):
-            return (_FUNCTIONS.get(function) or sympy.Function(function))(*map(part, arguments))
+            return _function(function)(*map(part, arguments))
     raise TypeError(x)
+
+
+def _function(name: str) -> Any:
+    """Return SymPy's form of a function of numbers, or else an undefined function of its name."""
+    form = PRIMITIVES[name].sympy if name in PRIMITIVES else None
+    if callable(form):
+        return functools.partial(form, sympy)
+    return getattr(sympy, form) if form else _OPERATIONS.get(name) or sympy.Function(name)
 
 
 def _of_many(function: str) -> Any:

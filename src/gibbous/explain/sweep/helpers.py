@@ -1,45 +1,14 @@
 """The text of the few functions that an exported script may need beyond NumPy's."""
 
 from gibbous.distributions.edges import NEAR_ONE, NEAR_ZERO
+from gibbous.primitives import PRIMITIVES
 
-HELPERS = {
-    "xlogy": '''
+_XLOGY = '''
 def xlogy(x, y):
     """x log(y), which is 0 wherever x is."""
     return np.where(x == 0, 0.0, x * np.log(y))
-''',
-    "lgamma": """
-def lgamma(x):
-    return math.lgamma(x) if x > 0 else math.inf
-""",
-    "log_rising": '''
-def log_rising(a, n):
-    """lgamma(a + n) - lgamma(a), by Stirling's series where the two would cancel."""
-    if min(a, a + n) < 1e4:
-        return math.lgamma(a + n) - math.lgamma(a) if a > 0 else np.log(n == 0)
-    return (a - 0.5) * math.log1p(n / a) + n * (math.log(a + n) - 1) - n / a / (a + n) / 12
-''',
-    "ilogit": """
-def ilogit(x):
-    return 1 / (1 + np.exp(-x))
-""",
-    "phi": '''
-def phi(x):
-    """The standard normal's distribution function."""
-    return math.erfc(-x / math.sqrt(2)) / 2
-''',
-    "log_phi": '''
-def log_phi(x):
-    """The log of the standard normal's distribution function, by its series far out."""
-    if x < -30:
-        return -x * x / 2 - np.log(-x * math.sqrt(2 * math.pi)) + np.log1p(3 / x**4 - 1 / x**2)
-    return np.log(math.erfc(-x / math.sqrt(2)) / 2)
-''',
-    "logdet": '''
-def logdet(matrix):
-    """NaN unless the matrix is positive definite."""
-    return np.log(np.linalg.eigvalsh(matrix)).sum()
-''',
+'''
+_SAMPLERS = {
     "levelled": f'''
 def levelled(rng, x, shape, bound=0):
     """A small shape puts mass closer to a bound than a double can say. Spread it over a band.
@@ -145,3 +114,10 @@ def slice_count(rng, log_density, start, lower=-np.inf, upper=np.inf):
 }
 NEEDS = dict.fromkeys(("slice_count", "slice_positive", "slice_between"), "slice_step")
 NEEDS |= dict.fromkeys(("draw_gamma", "draw_beta", "draw_dirichlet"), "levelled")
+
+
+def helpers() -> dict[str, str]:
+    """Return the source of each function that a script may define, by name."""
+    exports = {name: x.export for name, x in PRIMITIVES.items()}
+    primitives = {name: x.definition for name, x in exports.items() if x and x.definition}
+    return {"xlogy": _XLOGY, **primitives, **_SAMPLERS}

@@ -34,30 +34,20 @@ from gibbous.algebra.rewrite import fraction, map_children, refs, separated, sub
 from gibbous.algebra.sums import spread
 from gibbous.errors import GibbousError, Span
 from gibbous.explain.names import GREEK
-from gibbous.explain.sweep.helpers import HELPERS
+from gibbous.explain.sweep.helpers import helpers
 from gibbous.model.binding import ROLE_SUFFIX, Role
 from gibbous.model.factors import Factors
 from gibbous.model.statements import Deterministic, Statement
+from gibbous.primitives import PRIMITIVES
 
 # How tightly each form binds.
 CHOICE, LOGIC, TEST, SUM, PRODUCT, POWER, ATOM = range(7)
 
 _OWN_NAMES = {"np", "math", "json", "sys", "rng", "sample", "draws", "warmup", "seed", "sweep"}
 _OWN_NAMES |= {"kept", "value", "log_density", "refresh", "given", "pick", "file", "name", "chain"}
-_OWN_NAMES |= {"precision", *HELPERS}
+_OWN_NAMES |= {"precision"}
 _SPELLINGS = {letter: spelling for spelling, letter in GREEK.items()}
-_UFUNCS = {
-    **{name: f"np.{name}" for name in ("abs", "floor", "exp", "expm1", "log", "log1p")},
-    **{name: f"np.{name}" for name in ("sin", "cos", "tan", "arcsin", "arccos", "arctan")},
-    "min": "np.minimum",
-    "max": "np.maximum",
-    "ilogit": "ilogit",
-}
-_ON_ARRAYS = {"inverse": "np.linalg.inv({})", "sort": "np.sort({})", "logdet": "logdet({})"}
-_ORDER = 'np.argsort({}, kind="stable")'  # Ties go by position.
-_ON_ARRAYS |= {"order": f"({_ORDER} + 1)", "rank": f"(np.argsort({_ORDER}) + 1)"}
 _RELATIONS = {"less": "<", "at_most": "<=", "equal": "=="}
-_ELEMENTWISE = {"add", "multiply", "pow", "softplus", *_UFUNCS, *_RELATIONS}
 _REDUCTIONS = {"add": "sum({})", "multiply": "math.prod({})", "and": "all({})"}
 _REDUCTIONS |= {"min": "min(({}), default=np.inf)", "max": "max(({}), default=-np.inf)"}
 
@@ -111,7 +101,7 @@ class Python:
                 word = word.replace(f"{ROLE_SUFFIX}={role.value}", "_is_" + role.name.lower())
             word = re.sub(r"[^A-Za-z0-9_]", "_", "".join(_SPELLINGS.get(c, c) for c in word))
             word = word if word[0].isalpha() else "x" + word
-            taken = {*_OWN_NAMES, *self._identifiers.values()}
+            taken = {*_OWN_NAMES, *helpers(), *self._identifiers.values()}
             while word in taken or keyword.iskeyword(word) or hasattr(builtins, word):
                 word += "_"
             self._identifiers[name] = word
@@ -287,18 +277,16 @@ class Python:
             return f"np.sqrt({self._code(base)})", ATOM
         if isinstance(exponent, Number) and exponent.value in (2, 3):
             return f"{self._code(base, ATOM)} ** {self._code(exponent)}", POWER
-        return f"np.float_power({self._code(base)}, {self._code(exponent)})", ATOM
+        return self._call(Call("pow", (base, exponent))), ATOM
 
     def _call(self, x: Call) -> str:
-        match x.function, x.arguments:
-            case "softplus", (inner,):
-                return f"np.logaddexp(0, {self._code(inner)})"
-            case function, (Array() as array, *indices) if function in _ON_ARRAYS:
-                picks = f"[{', '.join(self._whole(k - 1) for k in indices)}]" if indices else ""
-                return _ON_ARRAYS[function].format(self._code(array)) + picks
-            case function, arguments if function in _UFUNCS or function in HELPERS:
-                return f"{_UFUNCS.get(function, function)}({', '.join(map(self._code, arguments))})"
-        raise unsupported(f"the function {x.function}")
+        if not (export := PRIMITIVES[x.function].export):
+            raise unsupported(f"the function {x.function}")
+        array, *indices = x.arguments
+        if not isinstance(array, Array):
+            return export.call.format(*map(self._code, x.arguments))
+        picks = f"[{', '.join(self._whole(k - 1) for k in indices)}]" if indices else ""
+        return export.call.format(self._code(array)) + picks
 
     def _range(self, start: Expr, stop: Expr) -> str:
         ends = [self._whole(start), self._whole(stop)]
@@ -368,9 +356,16 @@ def _slices(expressions: Sequence[Expr], counter: Counter) -> bool:
         if isinstance(x, Ref):
             varying = [index for index in x.indices if counter in index.counters]
             return len(varying) == 1 and (varying[0] == counter + 1 or fits(varying[0]))
-        return isinstance(x, Call) and x.function in _ELEMENTWISE and all(map(fits, x.arguments))
+        return isinstance(x, Call) and _is_vectorised(x.function) and all(map(fits, x.arguments))
 
     return any(counter in x.counters for x in expressions) and all(map(fits, expressions))
+
+
+def _is_vectorised(function: str) -> bool:
+    if function in ("add", "multiply", *_RELATIONS):
+        return True
+    primitive = PRIMITIVES[function]
+    return not primitive.rank and bool(primitive.export and primitive.export.is_vectorised)
 
 
 def literal(value: float) -> str:

@@ -20,7 +20,7 @@ from gibbous.explain.derivation.lookup import unknown_names
 from gibbous.explain.derivation.result import Result
 from gibbous.explain.derivation.values import computed_from
 from gibbous.explain.sweep.assignments import Assignments, indented, is_exact
-from gibbous.explain.sweep.helpers import HELPERS, NEEDS
+from gibbous.explain.sweep.helpers import NEEDS, helpers
 from gibbous.explain.sweep.python import Python, literal, unsupported
 from gibbous.explain.sweep.stages import Stages
 from gibbous.model.binding import ROLE_SUFFIX, Role, Values
@@ -100,11 +100,12 @@ class _Script:
         function = "\n".join(["def sample(draws=2000, warmup=500, seed=1):", *indented(body)])
         data = "\n".join(self._data())
         calls = function if self._store else data + function  # Constants may be computed there.
-        helpers = [name for name in HELPERS if re.search(rf"(?<![\w.]){name}\(", calls)]
-        helpers = list(dict.fromkeys([*(NEEDS[x] for x in helpers if x in NEEDS), *helpers]))
-        if any(x in helpers for x in ("slice_step", "draw_among")):  # They try impossible values.
+        sources = helpers()
+        called = [name for name in sources if re.search(rf"(?<![\w.]){name}\(", calls)]
+        called = list(dict.fromkeys([*(NEEDS[x] for x in called if x in NEEDS), *called]))
+        if any(x in called for x in ("slice_step", "draw_among")):  # They try impossible values.
             function = '@np.errstate(all="ignore")\n' + function
-        defined = [HELPERS[name] for name in helpers]
+        defined = [sources[name] for name in called]
         parts = [*([data, *defined] if self._store else [*defined, data]), function, _MAIN]
         program = "\n\n\n".join(part.strip() for part in parts if part)
         modules = [x for x in ("json", "math", "sys") if re.search(rf"(?<![\w.]){x}\.", program)]

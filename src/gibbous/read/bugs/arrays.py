@@ -90,11 +90,6 @@ def transpose(shapes: Shapes, x: Expr) -> Expr:
     return tabulate(matrix.shape[::-1], lambda j, k: at(matrix, k, j))
 
 
-def rearranged(function: str, array: Array) -> Expr:
-    """One of the primitives that turn an array into another of the same shape."""
-    return tabulate(array.shape, lambda *k: Call(function, (array, *k)))
-
-
 def count_up_to(shapes: Shapes, values: Expr, position: Expr) -> Expr:
     vector = shapes.array(values, 1)
     return over("add", shapes.elementwise(at(vector, shapes.scalar(position)).__ge__, vector))

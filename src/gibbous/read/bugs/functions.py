@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from gibbous.algebra.expressions import (
     ONE,
+    Call,
     Expr,
     Like,
     add,
@@ -20,9 +21,10 @@ from gibbous.algebra.expressions import (
     lgamma,
     log,
 )
-from gibbous.algebra.rewrite import over, shape_of
+from gibbous.algebra.rewrite import over, shape_of, tabulate
 from gibbous.distributions.continuous import gamma_tails
-from gibbous.distributions.multivariate import inverse, log_determinant
+from gibbous.primitives import Vocabulary
+from gibbous.primitives.record import Primitive
 from gibbous.read.bugs import arrays
 from gibbous.read.bugs.shapes import Shapes
 
@@ -69,8 +71,15 @@ def _elementwise(
     }
 
 
-def _primitives(*names: str) -> dict[str, Callable[..., Like]]:
-    return {name: functools.partial(call, name) for name in names}
+def _of_primitive(primitive: Primitive) -> Function:
+    def build(shapes: Shapes, *given: Expr) -> Expr:
+        if not primitive.rank:
+            return shapes.elementwise(functools.partial(call, primitive.name), *given)
+        array = shapes.array(given[0], 1) if primitive.rank == 1 else shapes.square(given[0])
+        shape = array.shape if primitive.keeps_shape else ()
+        return tabulate(shape, lambda *k: Call(primitive.name, (array, *k)))
+
+    return Function(primitive.arguments, build, primitive.meaning)
 
 
 def _floor(x: Expr) -> Expr:
@@ -92,16 +101,6 @@ def _reduction(function: str) -> Function:
     return Function("x[], ...", build, "one number, from all the elements of all the arguments")
 
 
-def _of_vector(function: str, meaning: str) -> Function:
-    return Function(
-        "v[]", lambda shapes, v: arrays.rearranged(function, shapes.array(v, 1)), meaning
-    )
-
-
-def _of_matrix(build: Callable[..., Expr], meaning: str) -> Function:
-    return Function("A[,]", lambda shapes, matrix: build(shapes.square(matrix)), meaning)
-
-
 def _dependence_bound(end: str) -> Function:
     return Function(
         "weights[], neighbours[], counts[], variances[]",
@@ -111,67 +110,50 @@ def _dependence_bound(end: str) -> Function:
 
 
 _INVERSES: dict[str, Callable[..., Like]] = {
-    **_primitives("arcsin", "arccos", "arctan"),
     "arcsinh": _odd(lambda x: call("log1p", x + x**2 / (1 + (1 + x**2) ** 0.5))),
     "arccosh": lambda x: log(x + (x**2 - 1) ** 0.5),
     "arctanh": lambda x: (call("log1p", x) - call("log1p", -x)) / 2,
 }
 _INVERSES |= {"a" + name.removeprefix("arc"): formula for name, formula in _INVERSES.items()}
-_DEFINITE = "of a symmetric positive definite matrix"
+_LINK = "a link that may also stand left of <-"
 
-FUNCTIONS: dict[str, Function] = {
-    **_elementwise(
-        "links, which may also stand left of <-",
-        **_primitives("log", "probit"),
-        logit=lambda p: log(p) - log(1 - p),
-        cloglog=lambda p: log(-call("log1p", -p)),
-    ),
-    **_elementwise(
-        "the inverses of the links; phi is the standard normal CDF",
-        **_primitives("exp", "phi", "ilogit"),
-        icloglog=lambda x: 1 - exp(-exp(x)),
-    ),
-    **_elementwise("absolute value and square root", **_primitives("abs"), sqrt=lambda x: x**0.5),
-    **_elementwise("x^y", "x, y", pow=Expr.__pow__),
-    **_elementwise("log Γ(x) and log Γ(x + 1)", loggam=lgamma, logfact=lambda x: lgamma(x + 1)),
+_COMPOSITES: dict[str, Function] = {
+    **_elementwise(f"log(x / (1 - x)), {_LINK}", logit=lambda p: log(p) - log(1 - p)),
+    **_elementwise(f"log(-log(1 - x)), {_LINK}", cloglog=lambda p: log(-call("log1p", -p))),
+    **_elementwise("1 - exp(-exp(x)), the inverse of cloglog", icloglog=lambda x: 1 - exp(-exp(x))),
+    **_elementwise("the square root", sqrt=lambda x: x**0.5),
+    **_elementwise("log Γ(x + 1)", logfact=lambda x: lgamma(x + 1)),
     **_elementwise(
         "the regularised incomplete gamma function, pgamma(x, a, 1)",
         "a, x",
         gammap=lambda a, x: exp(gamma_tails(x, a)[0]),
     ),
     **_elementwise(
-        "circular and hyperbolic functions",
-        **_primitives("sin", "cos", "tan"),
+        "hyperbolic functions",
         sinh=lambda x: (call("expm1", x) - call("expm1", -x)) / 2,
         cosh=lambda x: (exp(x) + exp(-x)) / 2,
         tanh=_odd(lambda x: -call("expm1", -2 * x) / (1 + exp(-2 * x))),
     ),
-    **_elementwise("their inverses", **_INVERSES),
+    **_elementwise("inverse hyperbolic functions", **_INVERSES),
     **_elementwise("the nearest whole number; halves go up", round=lambda x: _floor(x + 0.5)),
     **_elementwise("rounds towards 0; in the BUGS dialect, down", trunc=_odd(_floor)),
     **_elementwise("1 if x >= 0, and otherwise 0", step=lambda x: x >= 0),
-    **_elementwise("1 if they are exactly equal, and otherwise 0", "a, b", equals=equal),
-    **_elementwise("yes where the test is not 0, and otherwise no", "test, yes, no", ifelse=ifelse),
     **_elementwise("the sum, element by element", "x, ...", dsum=add),
     "sum": _reduction("add"),
     "prod": _reduction("multiply"),
     "max": _reduction("max"),
     "min": _reduction("min"),
     "mean": Function("x[]", lambda shapes, x: arrays.mean(x), "the mean of all the elements"),
-    "sd": Function("x[]", arrays.standard_deviation, "their standard deviation, by n - 1"),
+    "sd": Function(
+        "x[]", arrays.standard_deviation, "the standard deviation of all the elements, by n - 1"
+    ),
     "inprod": Function("a[], b[]", arrays.inner_product, "the sum of the products"),
     "c": Function(
         "x, ...", lambda shapes, *parts: arrays.concatenate(parts), "one vector, column by column"
     ),
     "rep": Function("x, times", arrays.repeat, "all of x so many times, or x[k] times[k] times"),
-    "sort": _of_vector("sort", "in increasing order"),
-    "rank": _of_vector("rank", "the place of each element in that order; ties go by position"),
-    "order": _of_vector("order", "the position of the least element, then the next, and so on"),
     "ranked": Function("v[], s", arrays.ranked, "sort(v)[s]"),
     "t": Function("A[,]", arrays.transpose, "the transpose"),
-    "inverse": _of_matrix(inverse, _DEFINITE),
-    "logdet": _of_matrix(log_determinant, _DEFINITE),
-    "mexp": _of_matrix(functools.partial(arrays.rearranged, "mexp"), "the matrix exponential"),
     "interp.lin": Function(
         "x, knots[], heights[]", arrays.interpolate, "straight lines, constant beyond the ends"
     ),
@@ -184,6 +166,7 @@ FUNCTIONS: dict[str, Function] = {
     "min.bound": _dependence_bound("min"),
     "max.bound": _dependence_bound("max"),
 }
+FUNCTIONS = Vocabulary("bugs", _of_primitive, _COMPOSITES)
 
 # By name and number of arguments.
 VARIANTS = {

@@ -6,9 +6,11 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from gibbous.algebra.expressions import Expr, call, exp, lgamma, log
+from gibbous.algebra.expressions import Expr, call, exp, lgamma
 from gibbous.distributions.continuous import log_beta_function
 from gibbous.distributions.discrete import log_choose
+from gibbous.primitives import Vocabulary
+from gibbous.primitives.record import Primitive
 
 
 class Function(NamedTuple):
@@ -16,21 +18,18 @@ class Function(NamedTuple):
     build: Callable[..., Expr]
 
 
-def _primitive(name: str, arguments: int = 1) -> Function:
-    return Function(arguments, lambda *x: call(name, *x))
+def _of_primitive(primitive: Primitive) -> Function:
+    return Function(primitive.arity, lambda *x: call(primitive.name, *x))
 
 
-FUNCTIONS: dict[str, Function] = {
+_COMPOSITES: dict[str, Function] = {
     **dict.fromkeys(("choose", "binom", "C"), Function(2, lambda n, k: exp(log_choose(n, k)))),
     **dict.fromkeys(("gamma", "Gamma"), Function(1, lambda x: exp(lgamma(x)))),
     **dict.fromkeys(("beta", "Beta", "B"), Function(2, lambda a, b: exp(log_beta_function(a, b)))),
-    **dict.fromkeys(("log", "ln"), Function(1, log)),
     "factorial": Function(1, lambda x: exp(lgamma(x + 1))),
     "sqrt": Function(1, lambda x: x**0.5),
-    "Phi": _primitive("phi"),
-    **{name: _primitive(name) for name in ("exp", "abs", "floor", "sin", "cos", "tan", "arctan")},
-    **{name: _primitive(name, 2) for name in ("min", "max")},
 }
+FUNCTIONS = Vocabulary("density", _of_primitive, _COMPOSITES)
 INDICATORS = ("I", "indicator")
 REDUCTIONS = {"sum": "add", "prod": "multiply"}
 CONSTANTS = {"e": math.e, "pi": math.pi, "inf": math.inf, "Inf": math.inf, "infty": math.inf}

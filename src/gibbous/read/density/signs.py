@@ -16,9 +16,9 @@ from gibbous.algebra.expressions import (
     operands,
     split_number,
 )
-from gibbous.algebra.functions import TINY
 from gibbous.algebra.intervals import Interval, interval
 from gibbous.algebra.sums import spread
+from gibbous.primitives.record import TINY
 from gibbous.read.density.supports import Support
 
 _LENGTH = Interval(1, math.inf, True)

@@ -18,7 +18,6 @@ from gibbous.algebra.expressions import (
     operands,
     split_number,
 )
-from gibbous.algebra.functions import TINY
 from gibbous.algebra.intervals import Interval
 from gibbous.algebra.rewrite import extents_of, refs
 from gibbous.distributions.constraints import LOG_LIKELIHOOD
@@ -30,6 +29,7 @@ from gibbous.model.binding import Values
 from gibbous.model.links import reached
 from gibbous.model.statements import Stochastic
 from gibbous.model.store import Store
+from gibbous.primitives.record import TINY
 from gibbous.read.density.formula import FormulaReader, Symbol
 from gibbous.read.density.logarithm import Doubt, Factor, Logarithm
 from gibbous.read.density.signs import Signs

@@ -12,6 +12,7 @@ from gibbous.algebra import expressions
 from gibbous.algebra.expressions import Expr, Like, call, ifelse, log, multiply
 from gibbous.algebra.rewrite import at, tabulate, total
 from gibbous.distributions.constraints import nearest
+from gibbous.primitives import Vocabulary
 from gibbous.read.bugs import arrays
 from gibbous.read.bugs.functions import FUNCTIONS, OPERATORS
 from gibbous.read.bugs.shapes import Shapes
@@ -42,27 +43,16 @@ def _floor(x: Expr) -> Expr:
     return call("floor", x)
 
 
-def softplus(x: Expr) -> Expr:
-    return call("softplus", x)
+_AS_IN_BUGS = "sqrt sinh cosh tanh arcsinh arccosh arctanh logit trunc"
+_SIGNS = {"greater": ">", "greater_equal": ">=", "not_equal": "!="}
 
-
-_ALIKE = "log exp sqrt sin cos tan sinh cosh tanh arcsin arccos arctan arcsinh arccosh arctanh"
-_RENAMED = {"absolute": "abs", "fabs": "abs", "expit": "ilogit", "gammaln": "loggam"}
-_RENAMED |= {"ndtr": "phi", "ndtri": "probit", "logit": "logit", "trunc": "trunc"}
-_SIGNS = {"less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=", "equal": "=="}
-_SIGNS |= {"not_equal": "!=", "logical_and": "&&", "logical_or": "||"}
-
-# The ufuncs of NumPy and of scipy.special.
-UFUNCS: dict[str, Callable[..., Like]] = {
-    **{name: in_bugs(name) for name in _ALIKE.split()},
-    **{name: in_bugs(own) for name, own in _RENAMED.items()},
+_COMPOSITES: dict[str, Callable[..., Like]] = {
+    **{name: in_bugs(name) for name in _AS_IN_BUGS.split()},
     **{name: OPERATORS[sign] for name, sign in _SIGNS.items()},
-    **{name: functools.partial(call, name) for name in ("log1p", "expm1", "floor")},
     "add": operator.add,
     "subtract": operator.sub,
     "multiply": operator.mul,
     "divide": operator.truediv,
-    "power": operator.pow,
     "negative": operator.neg,
     "positive": lambda x: x,
     "square": lambda x: x**2,
@@ -74,13 +64,12 @@ UFUNCS: dict[str, Callable[..., Like]] = {
     "sign": lambda x: (x > 0) - (x < 0),
     "log2": lambda x: log(x) / math.log(2),
     "log10": lambda x: log(x) / math.log(10),
-    "logaddexp": lambda a, b: call("max", a, b) + softplus(-call("abs", a - b)),
-    "log_ndtr": functools.partial(call, "log_phi"),
-    "minimum": functools.partial(call, "min"),
-    "maximum": functools.partial(call, "max"),
-    "logical_not": functools.partial(call, "not"),
+    "logaddexp": lambda a, b: call("max", a, b) + call("softplus", -call("abs", a - b)),
 }
-UFUNCS |= {f"bitwise_{x}": UFUNCS[f"logical_{x}"] for x in ("and", "or")}
+# The ufuncs of NumPy and of scipy.special.
+UFUNCS: Vocabulary[Callable[..., Like]] = Vocabulary(
+    "python", lambda primitive: functools.partial(call, primitive.name), _COMPOSITES
+)
 
 
 def reduction(function: str, x: Any, axis: AxisChoice = None, keepdims: bool = False) -> Tensor:

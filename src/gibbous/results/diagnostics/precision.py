@@ -13,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 
 from gibbous.algebra.expressions import Array, Call, Expr, Ref, call, ifelse, is_test, split_number
-from gibbous.algebra.functions import LEAST_LOG_MASS
 from gibbous.algebra.rewrite import elementwise, map_children, over, walk
 from gibbous.algebra.stability.overflow import has_exponential
 from gibbous.distributions.declaration import Space
@@ -24,6 +23,7 @@ from gibbous.model.factors import BoundFactors
 from gibbous.model.log_scale import link_for, written_name
 from gibbous.model.statements import Stochastic
 from gibbous.model.tables import Floats
+from gibbous.primitives.logic import MIN_LOG_MASS
 
 # A posterior with 1% of its mass beyond the doubles has about half beyond these, so that a few
 # draws are enough to see it.
@@ -246,7 +246,7 @@ def _further(x: Expr) -> Expr:
     x = map_children(x, _further)
     match x:
         case Call("resolved", (mass,)):
-            return call("resolved", ifelse(mass < LEAST_LOG_MASS / _MARGIN, _MARGIN * mass, mass))
+            return call("resolved", ifelse(mass < MIN_LOG_MASS / _MARGIN, _MARGIN * mass, mass))
         case Call("mexp", (Array() as matrix, *indices)):
             size = over("max", elementwise(lambda entry: call("abs", entry), matrix))
             scaled = elementwise(lambda entry: _MARGIN * entry, matrix)

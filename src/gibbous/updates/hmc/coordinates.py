@@ -23,7 +23,6 @@ from gibbous.algebra.expressions import (
     ifelse,
     log,
 )
-from gibbous.algebra.functions import TINY
 from gibbous.algebra.rewrite import at
 from gibbous.derive.gaussian.precisions import with_finite_precision
 from gibbous.distributions.bijectors import (
@@ -36,11 +35,12 @@ from gibbous.distributions.bijectors import (
 )
 from gibbous.distributions.continuous import NORMAL
 from gibbous.distributions.declaration import Space
-from gibbous.distributions.multivariate import cholesky_factor
 from gibbous.lanes import elementary, random
+from gibbous.lanes.arrays import cholesky_factor
 from gibbous.lanes.random import Stream
 from gibbous.lower.frame import Frame
 from gibbous.model.statements import Deterministic
+from gibbous.primitives.record import TINY
 from gibbous.updates.unknown import Unknown
 
 # Arrays of the compiler's own, with an element for each coordinate.

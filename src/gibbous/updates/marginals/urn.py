@@ -9,8 +9,8 @@ import numpy as np
 
 from gibbous.derive.collapsed.counts import Shares
 from gibbous.distributions.continuous import GAMMA, beta_draw
-from gibbous.distributions.declaration import Block
 from gibbous.distributions.multivariate import DIRICHLET
+from gibbous.lanes.arrays import Block
 from gibbous.lanes.elementary import log, log1p
 from gibbous.lanes.program import Function
 from gibbous.lanes.random import Stream

@@ -14,9 +14,9 @@ from dataclasses import dataclass
 from gibbous.algebra.expressions import Array
 from gibbous.algebra.rewrite import at
 from gibbous.distributions.bijectors import cholesky_log_jacobian
-from gibbous.distributions.declaration import SMALLEST, Block, Space
-from gibbous.distributions.multivariate import cholesky_factor
+from gibbous.distributions.declaration import SMALLEST, Space
 from gibbous.lanes import random
+from gibbous.lanes.arrays import Block, cholesky_factor
 from gibbous.lanes.elementary import exp, ilogit, log, softplus
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Value, Variable, floor, maximum

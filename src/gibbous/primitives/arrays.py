@@ -1,0 +1,188 @@
+"""Functions of one whole vector or square matrix.
+
+Their `derivatives` are reverse-mode rules, which emit vector code. A rule takes `of` and the
+adjoint of the result, where `of(name)` computes any of these functions for the same argument. It
+returns a function from a flat position in the argument to the adjoint of that element.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gibbous.lanes import counting, linalg
+from gibbous.lanes.arrays import Block, cholesky_factor, matrix_exponential
+from gibbous.lanes.values import Value
+from gibbous.primitives.record import TINY, Export, Primitive
+
+_DEFINITE = "of a symmetric positive definite matrix"
+_ORDER = 'np.argsort({}, kind="stable")'  # Ties go by position.
+_LOGDET = '''
+def logdet(matrix):
+    """NaN unless the matrix is positive definite."""
+    return np.log(np.linalg.eigvalsh(matrix)).sum()
+'''
+
+
+def _if_positive_definite(compute: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Apply to a stack of matrices, with NaN for each that is not symmetric positive definite."""
+
+    def checked(matrices: Any) -> Any:
+        finite = np.where(np.isfinite(matrices).all((-2, -1), keepdims=True), matrices, 0.0)
+        roots = np.sqrt(np.abs(np.diagonal(finite, axis1=-2, axis2=-1)))
+        scale = roots[..., :, None] * roots[..., None, :]
+        symmetric = (np.abs(finite - finite.swapaxes(-2, -1)) <= 1e-7 * scale).all((-2, -1))
+        valid = symmetric & (np.linalg.eigvalsh(finite / np.maximum(scale, TINY))[..., 0] > 0)
+        result = np.asarray(
+            compute(np.where(valid[..., None, None], finite, np.eye(roots.shape[-1])))
+        )
+        result[~valid] = np.nan
+        return result
+
+    return checked
+
+
+def _order(values: Any) -> Any:
+    return np.argsort(values, axis=-1, kind="stable")
+
+
+def _log_symmetric_sums(weights: Any) -> Any:
+    """Compute the logarithms of the elementary symmetric polynomials of degrees 1 to n."""
+    sums = np.full((*weights.shape[:-1], weights.shape[-1] + 1), -math.inf)
+    sums[..., 0] = 0
+    for log_weight in np.moveaxis(np.log(weights), -1, 0):
+        sums[..., 1:] = np.logaddexp(sums[..., 1:], sums[..., :-1] + log_weight[..., None])
+    return sums[..., 1:]
+
+
+def _matrix_exponential(matrices: Any) -> Any:
+    """Exponentiate a stack of matrices, and huge ones as `gibbous.lanes.exponential` does."""
+    import scipy.linalg
+
+    norms = abs(matrices).sum(-1).max(-1, initial=0)
+    is_usable = (norms < 1e11)[..., None, None]
+    results = np.where(is_usable, scipy.linalg.expm(np.where(is_usable, matrices, 0.0)), np.nan)
+    for at in map(tuple, np.argwhere((norms > 1e4) & np.isfinite(norms))):
+        for matrix, result in (matrices[at].T, results[at].T), (matrices[at], results[at]):
+            sums, n = matrix.sum(1), len(matrix)
+            leaks = np.where(abs(sums) <= 1e-14 * abs(matrix).sum(1), 0, -sums)
+            closed = np.vstack([np.column_stack([matrix, leaks]), np.zeros(n + 1)])
+            if (closed[~np.eye(n + 1, dtype=bool)] >= 0).all():
+                halvings = int(np.log2(norms[at])) + 1
+                transition = scipy.linalg.expm(np.ldexp(closed, -halvings))
+                for _ in range(halvings):
+                    transition = transition @ transition
+                    transition /= transition.sum(1, keepdims=True)
+                result[:] = transition[:n, :n]
+    return results
+
+
+def _filling(fill: Callable[..., None]) -> Callable[[Block], Block]:
+    """Wrap a routine that writes its result into memory as one that returns a new array."""
+
+    def apply(argument: Block) -> Block:
+        result = argument.blank()
+        fill(argument.memory, result.memory, argument.length)
+        return result
+
+    return apply
+
+
+def _logdet_adjoint(of: Callable[[str], Block], adjoint: Value) -> Callable[[Value], Value]:
+    """The derivative of log |A| is A⁻¹, since A is symmetric."""
+    inverse = of("inverse")
+    return lambda position: adjoint * inverse.memory[position]
+
+
+def _inverse_adjoint(of: Callable[[str], Block], adjoint: Block) -> Callable[[Value], Value]:
+    """An adjoint W of A⁻¹ gives A the adjoint -A⁻¹ W A⁻¹. This overwrites W."""
+    inverse, half = of("inverse"), adjoint.blank()
+    linalg.multiply(inverse.memory, adjoint.memory, half.memory, adjoint.length)
+    linalg.multiply(half.memory, inverse.memory, adjoint.memory, adjoint.length)
+    return lambda position: -adjoint.memory[position]
+
+
+def _sort_adjoint(of: Callable[[str], Block], adjoint: Block) -> Callable[[Value], Value]:
+    """Each element takes the adjoint of the place to which it is sorted."""
+    ranks = of("rank")
+    return lambda position: adjoint.memory[(ranks.memory[position] - 1).to_integer()]
+
+
+def _permutation(name: str, numpy: Callable[[Any], Any], call: str, meaning: str) -> Primitive:
+    """Declare a step function that gives positions, from NumPy's form that counts them from 0."""
+    return Primitive(
+        name,
+        "v[]",
+        lambda values: numpy(values) + 1.0,
+        _filling(getattr(linalg, name)),
+        None,
+        lower=1,
+        is_integer=True,
+        bugs=(name,),
+        meaning=meaning,
+        export=Export(f"({call} + 1)"),
+    )
+
+
+RECORDS = (
+    Primitive(
+        "logdet",
+        "A[,]",
+        _if_positive_definite(lambda matrices: np.linalg.slogdet(matrices)[1]),
+        lambda matrix: linalg.log_determinant(cholesky_factor(matrix).memory, matrix.length),
+        _logdet_adjoint,
+        bugs=("logdet",),
+        meaning=f"the log determinant {_DEFINITE}",
+        export=Export("logdet({})", _LOGDET),
+        keeps_shape=False,
+    ),
+    Primitive(
+        "inverse",
+        "A[,]",
+        _if_positive_definite(np.linalg.inv),
+        lambda matrix: _filling(linalg.invert)(cholesky_factor(matrix)),
+        _inverse_adjoint,
+        bugs=("inverse",),
+        meaning=f"the inverse {_DEFINITE}",
+        export=Export("np.linalg.inv({})"),
+    ),
+    Primitive(
+        "sort",
+        "v[]",
+        np.sort,
+        _filling(linalg.sort),
+        _sort_adjoint,
+        bugs=("sort",),
+        meaning="in increasing order",
+        export=Export("np.sort({})"),
+    ),
+    _permutation(
+        "order", _order, _ORDER, "the position of the least element, then the next, and so on"
+    ),
+    _permutation(
+        "rank",
+        lambda values: _order(_order(values)),
+        f"np.argsort({_ORDER})",
+        "the place of each element in increasing order; ties go by position",
+    ),
+    # These two have no gradient, which leaves Hamiltonian Monte Carlo exact but slows it.
+    Primitive(
+        "mexp",
+        "A[,]",
+        _matrix_exponential,
+        matrix_exponential,
+        None,
+        bugs=("mexp",),
+        meaning="the matrix exponential",
+    ),
+    Primitive(
+        "log_symmetric_sums",
+        "v[]",
+        _log_symmetric_sums,
+        _filling(counting.log_symmetric_sums),
+        None,
+    ),
+)
