@@ -54,6 +54,7 @@ def best_time(prepare, work):
     times = []
     while len(times) < REPEATS and sum(times) < ENOUGH_SECONDS:
         given = prepare()
+        jit.object_code.cache_clear()
         jit.load.cache_clear()
         gc.collect()
         began, result = cpu_seconds(), work(given)
@@ -76,6 +77,7 @@ def shown(seconds):
 
 def profile(case):
     given = case.prepare()
+    jit.object_code.cache_clear()
     jit.load.cache_clear()
     with cProfile.Profile() as profiler:
         case.work(given)

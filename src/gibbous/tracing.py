@@ -8,6 +8,7 @@ with them, and built the same objects but for the traced values in them.
 
 from __future__ import annotations
 
+import copy
 import operator
 import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping
@@ -169,6 +170,13 @@ class Replay:
     def __getitem__(self, x: Any) -> Any:
         """What stands in the place of a traced value. Anything else stays as it is."""
         return self._values[x.number] if isinstance(x, Traced) else x
+
+    def each(self, arrays: Any) -> Any:
+        """Return a copy of a mapping, of the same type, with its traced values replaced."""
+        replaced = copy.copy(arrays)
+        for name, values in (arrays or {}).items():
+            replaced[name] = self[values]
+        return replaced
 
 
 def _call(array: Any, method: str, /, *arguments: Any, **options: Any) -> Any:

@@ -20,7 +20,7 @@ from gibbous.lower.state import State
 from gibbous.lower.tape import adjoint_key
 from gibbous.model.binding import Role
 from gibbous.primitives import PRIMITIVES
-from gibbous.run.engine.chains import Compiled, Group
+from gibbous.run.engine.chains import Group
 from gibbous.updates.hmc.coordinates import FREE, OWN_ARRAYS, PLACE_SUFFIX, coordinates_of
 from gibbous.updates.hmc.target import HEIGHT, Target
 from gibbous.updates.marginals.finite import FiniteSum
@@ -145,16 +145,14 @@ def lane_density(model, point, summed=()):
     marginals = [FiniteSum(labels)] if summed else []
     target = Target([coordinates_of(x, (), ()) for x in unknowns], marginals)
 
-    def emit(state):
-        with state.program.function("evaluate") as code:
-            target.emit(state, code)
-
-    compiled = Compiled(State(bound, Program(host()), []), emit)
-    group = Group(range(host().width), 0, bound.store)
-    group.array(FREE)[:] = np.concatenate([np.ravel(x) for x in point.values()])[:, None]
-    group.link(compiled, "evaluate")(1)
-    gradient = group.workspaces[adjoint_key(FREE)][:, -1]
-    return group.workspaces[HEIGHT][0, -1], {name: gradient[own] for name, own in places.items()}
+    state, group = State(bound, Program(host())), Group(range(host().width), 0)
+    with state.program.function("evaluate") as code:
+        target.emit(state, code)
+    evaluate = group.link(state.program.compile(), "evaluate")
+    group.arrays[FREE][:] = np.concatenate([np.ravel(x) for x in point.values()])[:, None]
+    evaluate(1)
+    gradient = group.arrays[state.program.names[adjoint_key(FREE)]][:, -1]
+    return group.arrays[HEIGHT][0, -1], {name: gradient[own] for name, own in places.items()}
 
 
 def assert_gradient(found, log_density, point, labels=None):

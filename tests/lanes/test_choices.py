@@ -6,8 +6,9 @@ from scipy import special, stats
 from support.lane_targets import RUNNABLE, evaluate, target_name
 
 from gibbous.lanes import choices, random
+from gibbous.lanes.artifact import aligned_zeros
 from gibbous.lanes.elementary import ROUGH_EXP_ERROR, rough_exp
-from gibbous.lanes.program import Program, aligned_zeros
+from gibbous.lanes.program import Program
 from gibbous.lanes.targets import host
 
 INF, NAN = np.inf, np.nan

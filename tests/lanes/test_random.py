@@ -22,7 +22,8 @@ from support.lane_targets import (
 )
 
 from gibbous.lanes import random
-from gibbous.lanes.program import Program, aligned_zeros
+from gibbous.lanes.artifact import aligned_zeros
+from gibbous.lanes.program import Program
 from gibbous.lanes.targets import host
 
 FALSE_ALARM = 1e-6

@@ -164,14 +164,14 @@ def test_evidence_too_unlikely_for_floating_point():
 def test_other_evidence_and_other_networks_need_no_new_code():
     model = gb.Model.from_network(POND, {"fish": "gasping"})
     model.compile(), model.compile("textbook")
-    compiled = jit.load.cache_info().misses
+    compiled = jit.object_code.cache_info().misses
     other = model.with_evidence({"water": "green"}).sample(500, method="textbook", **QUIET)
     expected = gb.Model.from_network(POND, {"water": "green"}).sample(
         500, method="textbook", **QUIET
     )
     assert other["posterior"].equals(expected["posterior"])
     sampler_of(*random_net(np.random.default_rng(0), size=60), "textbook").sample(5, **QUIET)
-    assert jit.load.cache_info().misses == compiled
+    assert jit.object_code.cache_info().misses == compiled
 
 
 def test_draws_depend_on_the_seed_alone():

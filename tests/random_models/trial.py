@@ -221,7 +221,7 @@ class Trial:
         if re.search("dmstate|dsample", str(self._case.form)):  # They are given no gradient.
             return False
         chains = self._run.state
-        saved = chains.state()
+        saved = chains.snapshot()
         chains.call(tuning.UNCONSTRAIN)
         point = chains.read(state_key(FREE))
 
@@ -240,7 +240,7 @@ class Trial:
             )
         is_inside = np.isfinite(height(point)) & np.isfinite(slopes).any(axis=0)
         found = (chains.read(adjoint_key(FREE)) * direction).sum(axis=0)
-        chains.take(saved)
+        chains.restore(saved)
         # Long steps may cross a kink and short ones round, but a wrong slope matches none of them.
         is_wrong = is_inside & ~np.isclose(found, slopes, 1e-4, 1e-5).any(axis=0)
         assert not is_wrong.any(), f"slopes of {found[is_wrong]} should be {slopes.T[is_wrong]}"

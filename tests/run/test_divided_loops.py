@@ -104,9 +104,9 @@ def test_a_divided_gradient_is_that_of_the_plain_loop(monkeypatch):
     monkeypatch.setattr(parts, "_ROWS_IN_A_PART", 10**9)
     monkeypatch.setattr(terms, "_CACHED", np.inf)
     expected, plain = gradient(regression(), 1)
-    assert plain.most_parts == 1
+    assert plain.max_parts == 1
     for values, kernel in found:
-        assert kernel.most_parts > 1
+        assert kernel.max_parts > 1
         np.testing.assert_allclose(values, expected, rtol=1e-9, atol=1e-9)
 
 
@@ -140,7 +140,7 @@ def test_a_long_sum_in_parts_gives_the_draws_of_the_plain_loop(chains, monkeypat
     for least, has_parts in ((1000, True), (10**9, False)):
         monkeypatch.setattr(parts, "_ROWS_IN_A_PART", least)
         sampler = model_of(text, y=np.random.default_rng(1).normal(size=4099)).compile("textbook")
-        assert (sampler.kernel.programs.kernel.most_parts > 1) == has_parts
+        assert (sampler.kernel.programs.kernel.max_parts > 1) == has_parts
         found.append(arrays(sampler.sample(9, warmup=0, chains=chains, seed=1))["t"])
     np.testing.assert_allclose(*found, rtol=1e-9)
 

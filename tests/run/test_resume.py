@@ -180,7 +180,7 @@ def test_what_cannot_be_resumed_is_refused(monkeypatch):
     other = gb.Model.from_bugs(f"model {{ {text}\n}}", data | {"y": np.add(data["y"], 1)})
     altered = fit.copy(deep=True)
     notes = json.loads(altered["sampler_state"].attrs["notes"])
-    altered["sampler_state"].attrs["notes"] = json.dumps(notes | {"sizes": notes["sizes"][1:]})
+    altered["sampler_state"].attrs["notes"] = json.dumps(notes | {"fields": notes["fields"][1:]})
     for resume, given, words in [
         (other.resume, fit, "other data"),
         (pumps().resume, fit, "another model"),

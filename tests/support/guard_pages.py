@@ -1,6 +1,6 @@
 """Memory that ends the process if generated code reads or writes outside it.
 
-Each table, workspace and buffer of draws gets a mapping of its own, between wide ranges that cannot
+Each table, field and buffer of draws gets a mapping of its own, between wide ranges that cannot
 be touched. It lies against one or the other, and the groups of chains in a run try both. Tables are
 also read-only.
 """
@@ -16,7 +16,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gibbous.lanes import program
+from gibbous.lanes import artifact
 from gibbous.results import draws
 
 _GUARD = 1 << 24  # Bytes on either side. They take no memory.
@@ -24,7 +24,7 @@ _NO_ACCESS = 0
 _MOST_MAPPED = 10_000  # At a time, which is well within the kernel's limit. Later ones are plain.
 _mapped = weakref.WeakSet()
 _sides = random.Random(0)
-_plain_zeros, _plain_link = program.aligned_zeros, program.Executable.link
+_plain_zeros, _plain_link = artifact.aligned_zeros, artifact.Artifact.link
 
 
 def _allow(address, size, access):
@@ -63,17 +63,17 @@ def _guarded_table(content, at_end):
     return table
 
 
-def _guarded_link(executable, name, workspaces):
-    copies = vars(executable).setdefault("guarded", [])
+def _guarded_link(compiled, *arguments):
+    copies = vars(compiled).setdefault("guarded", [])
     if len(copies) < 2:
-        slots = [_guarded_table(x, at_end=not copies) for x in executable.slots]
-        copies.append(replace(executable, slots=slots))
+        slots = [_guarded_table(x, at_end=not copies) for x in compiled.slots]
+        copies.append(replace(compiled, slots=slots))
     copies.reverse()
-    return _plain_link(copies[0], name, workspaces)
+    return _plain_link(copies[0], *arguments)
 
 
 def install(monkeypatch):
-    monkeypatch.setattr(program.Executable, "link", _guarded_link)
+    monkeypatch.setattr(artifact.Artifact, "link", _guarded_link)
     monkeypatch.setattr(draws, "_resident_zeros", guarded_zeros)
     for name, module in list(sys.modules.items()):
         if name.startswith("gibbous.") and "aligned_zeros" in vars(module):

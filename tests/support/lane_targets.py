@@ -5,7 +5,8 @@ from dataclasses import replace
 import llvmlite.binding as llvm
 import numpy as np
 
-from gibbous.lanes.program import Program, aligned_zeros
+from gibbous.lanes.artifact import aligned_zeros
+from gibbous.lanes.program import Program
 from gibbous.lanes.targets import Target, host
 
 _X86 = host().triple if host().triple.startswith("x86") else "x86_64-unknown-linux-gnu"

@@ -9,8 +9,10 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-# A workspace that is 1 if something outside the sweep has changed the state since the last one.
-DISTURBED = "disturbed"
+from gibbous.lanes.schema import Field, FieldRole
+
+# This is 1 if something outside the sweep has changed the state since the last one.
+DISTURBED = Field("sweep#is_disturbed", FieldRole.CACHE)
 
 
 class Chains(Protocol):

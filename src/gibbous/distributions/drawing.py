@@ -14,18 +14,20 @@ from numpy.typing import NDArray
 from gibbous.distributions.declaration import Distribution
 from gibbous.lanes import random
 from gibbous.lanes.arrays import Block
-from gibbous.lanes.program import Executable, Program
+from gibbous.lanes.artifact import Artifact
+from gibbous.lanes.program import Program
+from gibbous.lanes.schema import Field, FieldRole
 from gibbous.lanes.targets import host
 
 
 @functools.lru_cache(maxsize=64)
-def _compiled(distribution: Distribution, shapes: tuple[tuple[int, ...], ...]) -> Executable:
+def _compiled(distribution: Distribution, shapes: tuple[tuple[int, ...], ...]) -> Artifact:
     """A row of its table holds the value and then the arguments. One lane suits every machine."""
     assert distribution.draw
     starts = [0, *itertools.accumulate(map(math.prod, shapes))]
     program = Program(replace(host(), width=1))
     with program.function("draw") as code:
-        words = code.workspace(random.STREAM_WORDS, "words", integers=True)
+        words = code.field(Field("words", FieldRole.GENERATOR, random.STREAM_WORDS, True))
         stream, table = random.Stream(words, code.mask(True)), code.memory_at(code.arguments[1])
         with code.loop(code.arguments[0]) as k:
             row = table + k * starts[-1]

@@ -19,7 +19,7 @@ class Block(NamedTuple):
     def blank(self) -> Block:
         """Allocate another array of the same size."""
         code = cast(Function, self.length.code)
-        return self._replace(memory=code.workspace(self.capacity))
+        return self._replace(memory=code.scratch(self.capacity))
 
 
 def cholesky_factor(matrix: Block) -> Block:

@@ -1,7 +1,8 @@
-"""From LLVM's text form to machine code in this process."""
+"""From LLVM's text form to object code, and from that to machine code in this process."""
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import weakref
 from collections.abc import Callable
@@ -10,9 +11,12 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
+from gibbous.errors import GibbousError
 from gibbous.lanes.targets import Target
 
+SCIPY_PREFIX = "gibbous_scipy_"
 _PROGRAMS_KEPT = 32
+_TESTED_SCIPY = "1.17"
 
 
 @dataclass(frozen=True)
@@ -24,47 +28,86 @@ class MachineCode:
 
 
 @functools.lru_cache(maxsize=_PROGRAMS_KEPT)
-def load(text: str, target: Target) -> MachineCode:
-    context = llvm.create_context()  # The global one would keep each program's constants for ever.
-    engine = llvm.create_mcjit_compiler(*_optimised(text, target, context))
+def object_code(text: str, target: Target) -> bytes:
+    """Compile a module. The latest few are kept, since other data often give the same text."""
+    return bytes(_compiled(text, target, llvm.TargetMachine.emit_object))
+
+
+def assembly(text: str, target: Target) -> str:
+    """Compile a module to text."""
+    return str(_compiled(text, target, llvm.TargetMachine.emit_assembly))
+
+
+@functools.lru_cache(maxsize=_PROGRAMS_KEPT)
+def load(code: bytes, target: Target, imports: tuple[str, ...]) -> MachineCode:
+    """Load object code into this process, with the functions of SciPy that it calls."""
+    for symbol in imports:
+        name, _, arity = symbol.removeprefix(SCIPY_PREFIX).rpartition("_")
+        scipy_symbol(name, int(arity))
+    context, machine = llvm.create_context(), _machine(target)
+    engine = llvm.create_mcjit_compiler(_module("", target, machine, context), machine)
+    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
-    code = MachineCode(engine, functools.cache(engine.get_function_address))
-    weakref.finalize(code, _free, engine, context).atexit = False
-    return code
+    loaded = MachineCode(engine, functools.cache(engine.get_function_address))
+    weakref.finalize(loaded, _free, engine, context, code).atexit = False
+    return loaded
 
 
-def _free(engine: Any, context: Any) -> None:
-    """In this order, which the garbage collector would not keep to."""
+def _free(engine: Any, context: Any, code: bytes) -> None:
+    """Free these in order, which the garbage collector would not. The engine reads `code`."""
     engine.close()
     context.close()
 
 
-def define_symbol(name: str, address: int) -> None:
-    """Let code that is loaded from now on call a function of this process by name."""
-    llvm.add_symbol(name, address)
+@functools.cache
+def scipy_symbol(name: str, arity: int) -> str:
+    """Make a special function of SciPy known to the linker, so that code holds only its name."""
+    import scipy
+    from scipy.special import cython_special  # Slow to import, and seldom needed.
+
+    # A function of several types is exported once for each, under prefixes that vary by release.
+    signature = f"double ({'double, ' * arity}int __pyx_skip_dispatch)".encode()
+    takes = (ctypes.py_object, ctypes.c_char_p)
+    has_signature = ctypes.PYFUNCTYPE(ctypes.c_int, *takes)(("PyCapsule_IsValid", ctypes.pythonapi))
+    address = ctypes.PYFUNCTYPE(ctypes.c_void_p, *takes)(("PyCapsule_GetPointer", ctypes.pythonapi))
+    for exported, capsule in vars(cython_special).get("__pyx_capi__", {}).items():
+        plain = exported.removeprefix("__pyx_fuse_").lstrip("0123456789_")
+        if plain == name and has_signature(capsule, signature):
+            symbol = f"{SCIPY_PREFIX}{name}_{arity}"
+            llvm.add_symbol(symbol, address(capsule, signature))
+            return symbol
+    cause = f"SciPy {scipy.__version__} does not export its function {name} to compiled code"
+    cure = f'Install a release that gibbous is tested with: pip install "scipy=={_TESTED_SCIPY}.*".'
+    raise GibbousError(cause, cure=cure)
 
 
-def assembly(text: str, target: Target) -> str:
-    module, machine = _optimised(text, target, llvm.get_global_context())
-    return str(machine.emit_assembly(module))
-
-
-def _optimised(text: str, target: Target, context: Any) -> tuple[Any, Any]:
+def _machine(target: Target) -> Any:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    machine = llvm.Target.from_triple(target.triple).create_target_machine(
+    return llvm.Target.from_triple(target.triple).create_target_machine(
         cpu=target.cpu, features=target.features, opt=1, jit=True
     )
+
+
+def _module(text: str, target: Target, machine: Any, context: Any) -> Any:
     module = llvm.parse_assembly(text, context)
     module.triple, module.data_layout = target.triple, str(machine.target_data)
-    module.verify()
-    _passes().run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-    return module, machine
+    return module
+
+
+def _compiled(text: str, target: Target, emit: Callable[[Any, Any], Any]) -> Any:
+    machine = _machine(target)
+    # The global context would keep each program's constants for ever.
+    with llvm.create_context() as context, _module(text, target, machine, context) as module:
+        module.verify()
+        with llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()) as builder:
+            _passes().run(module, builder)
+        return emit(machine, module)
 
 
 @functools.cache  # llvmlite never frees one. Its lock lets threads share it.
 def _passes() -> Any:
-    """The code is vectorised, hoisted and shared already.
+    """Return a few passes, since the code is vectorised, hoisted and shared already.
 
     LLVM's full pipeline would double the time to compile, for a few per cent.
     """

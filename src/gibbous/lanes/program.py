@@ -1,19 +1,11 @@
-"""A set of functions compiled together, and the arrays and numbers that they are run with.
-
-No data is written into the code. Each function gets a pointer to a list of slots, which hold the
-addresses of tables and workspaces and the values of sizes, so a model with new data of the same
-structure has the same code, and is not compiled again.
-"""
+"""A set of functions that are emitted together, and the tables and fields that they use."""
 
 from __future__ import annotations
 
-import ctypes
 import hashlib
-import math
-from collections.abc import Hashable, Iterator, MutableMapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,41 +13,30 @@ from llvmlite import ir
 from numpy.typing import NDArray
 
 from gibbous.lanes import jit
+from gibbous.lanes.artifact import MAX_ARGUMENTS, Artifact, Site
 from gibbous.lanes.code import Code
-from gibbous.lanes.schema import Field, FieldRole
+from gibbous.lanes.schema import LOCAL, Field, FieldRole
 from gibbous.lanes.targets import Target
 from gibbous.lanes.values import INTEGER, POINTER, REAL, SHORT, Memory, Operand, Value
 from gibbous.tracing import traceably
 
-_ARGUMENTS = 4
-_SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, *[ctypes.c_int64] * _ARGUMENTS)
-_CACHE_LINE = 64
-_WORTH_SHARING = 100_000  # Elements.
+_MIN_SHARED_SIZE = 100_000  # Of a table that is worth hashing, in case an equal one exists.
 
-Workspaces = MutableMapping[Hashable, NDArray[Any]]
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: type = np.float64) -> NDArray[Any]:
-    """An array of 8-byte numbers in which no vector straddles two cache lines."""
-    size = math.prod(shape)
-    padded: NDArray[Any] = np.zeros(size + _CACHE_LINE // 8, dtype)
-    skipped = -padded.ctypes.data % _CACHE_LINE // 8
-    return padded[skipped : skipped + size].reshape(shape)
-
-
-@dataclass(frozen=True)
-class _Workspace:
-    key: Hashable
-    size: int
-    dtype: type
+# After a failure: the number of the row, and 1 in each lane that failed.
+FAILED_ROW, FAILED_LANES = (Field(f"failure#{x}", FieldRole.SCRATCH) for x in ("row", "lanes"))
 
 
 class Part(NamedTuple):
-    """One of the parts of a loop, which may run at the same time as the others."""
+    """One of the parts of a parallel loop, which may run at the same time as the others."""
 
     number: Value
     among: int
-    loop: Hashable
+    loop: str  # A name that is unique in the program.
+
+    def copies_of(self, field: Field) -> Field:
+        """Return the scratch in which the parts' copies of a field lie end to end."""
+        name = f"{self.loop}#{field.name}"
+        return Field(name, FieldRole.SCRATCH, field.size * self.among, field.is_integer)
 
 
 class Passing(NamedTuple):
@@ -72,20 +53,20 @@ class Function(Code):
     """
 
     def __init__(self, program: Program, name: str) -> None:
-        signature = ir.FunctionType(INTEGER, [POINTER] + [INTEGER] * _ARGUMENTS)
+        signature = ir.FunctionType(INTEGER, [POINTER] + [INTEGER] * MAX_ARGUMENTS)
         self._function = ir.Function(program.module, signature, name)
         self._function.attributes.add("noinline")
         # Otherwise a loop's speed depends on whether its spilled vectors straddle cache lines.
         self._function.attributes.alignstack = max(8 * program.target.width, 16)
         super().__init__(self._function, program.target.width)
         self.program = program
-        self._workspaces: dict[Hashable, Value] = {}
+        self._pointers: dict[str, Value] = {}  # Of the fields that it has used so far.
         self.row_work: list[float] = []  # If it takes a run of rows: for one, metered apart.
         self.part: Part | None = None
         self._slots, *self.arguments = (Value(self, x) for x in self._function.args)
 
     def _slot(self, content: Any, kind: Any) -> Value:
-        """Loaded on entry, so that no loop loads it again."""
+        """Add a slot, and load it on entry so that no loop loads it again."""
         self.program.slots.append(content)
         slots = Memory(self._slots, kind, False, is_constant=True)
         self.builder, body = self.entry, self.builder
@@ -95,20 +76,20 @@ class Function(Code):
         return value
 
     def number(self, value: float) -> Value:
-        """A uniform integer or real that may differ between data sets."""
+        """Return a uniform integer or real that may differ between data sets."""
         if isinstance(value, int):
             return self._slot(value, INTEGER).typically(value)
         return self._slot(traceably(np.float64, value), REAL)
 
     def table(self, array: NDArray[Any]) -> Memory:
-        """A read-only array, flattened, that all chains share. Integers must fit in 32 bits."""
+        """Return a flat, read-only array that all chains share. Integers must fit in 32 bits."""
         dtype, kind = (np.float64, REAL) if array.dtype.kind == "f" else (np.int32, SHORT)
         pointer = self._slot(traceably(np.ascontiguousarray, array, dtype), POINTER)
         return Memory(pointer, kind, False, is_constant=True)
 
     def column(self, array: NDArray[Any]) -> Memory:
-        """A `table` that nothing will change. Large ones that are equal share their memory."""
-        if array.size >= _WORTH_SHARING and isinstance(array, np.ndarray):
+        """Return a `table`, which shares its memory with any equal one if it is large."""
+        if array.size >= _MIN_SHARED_SIZE and isinstance(array, np.ndarray):
             array = np.ascontiguousarray(array)
             key = array.dtype, hashlib.sha256(array.data).digest()
             array = self.program.columns.setdefault(key, array)
@@ -121,49 +102,58 @@ class Function(Code):
         with self.loop(table[k + 1].typically(length), table[k].typically(0) + skip) as index:
             yield index
 
-    def field(self, field: Field) -> Memory:
+    def field(self, field: Field, initial: NDArray[np.float64] | None = None) -> Memory:
         """Return the memory of a declared field, which all functions and Python share."""
-        if self.program.fields.setdefault(field.name, field) != field:
-            raise ValueError(f"{field} is also declared as {self.program.fields[field.name]}")
-        return self.workspace(field.size, field.name, field.is_integer)
+        if (declared := self.program.schema.setdefault(field.name, field)) != field:
+            raise ValueError(f"{field} is also declared as {declared}")
+        if initial is not None:
+            self.program.initial[field.name] = initial
+        if field.name not in self._pointers:
+            self._pointers[field.name] = self._slot(field, POINTER)
+        return Memory(self._pointers[field.name], INTEGER if field.is_integer else REAL, True)
 
     def field_of_part(self, field: Field) -> Memory:
         """Return a field, or within a part of a parallel loop a scratch copy for that part."""
         if self.part is None:
             return self.field(field)
-        return self.own_workspace(field.size, field.name, field.is_integer)
+        return self.field(self.part.copies_of(field)) + self.part.number * self.number(field.size)
 
     def scratch(self, size: int) -> Memory:
         """Return unnamed working memory, which holds nothing from one sweep to the next."""
-        return self.own_workspace(size, Passing(object()))
+        return self.field_of_part(Field(self.program.local_name(), FieldRole.SCRATCH, size))
+
+    def keyed(self, size: int, key: Hashable, integers: bool = False) -> Field:
+        if isinstance(key, Field):
+            return key
+        names, role = self.program.names, FieldRole.CACHE
+        name = key if isinstance(key, str) else names.setdefault(key, f"unnamed#{len(names)}")
+        role = FieldRole.SCRATCH if isinstance(key, Passing) else role
+        return self.program.schema.get(name) or Field(name, role, size, integers)
 
     def workspace(self, size: int, key: Hashable = None, integers: bool = False) -> Memory:
-        """A varying array. Functions share it, and Python can reach it, through its key."""
         if key is None:
             return self.own_workspace(size, object(), integers)
-        wanted = _Workspace(key, size, np.uint64 if integers else np.float64)
-        if wanted.key not in self._workspaces:
-            self._workspaces[wanted.key] = self._slot(wanted, POINTER)
-        return Memory(self._workspaces[wanted.key], INTEGER if integers else REAL, True)
+        return self.field(self.keyed(size, key, integers))
 
     def own_workspace(self, size: int, key: Hashable, integers: bool = False) -> Memory:
-        """Each part of a loop has its own. They lie end to end, in one passing workspace."""
-        if self.part is None:
-            return self.workspace(size, key, integers)
-        number, count, loop = self.part
-        return self.workspace(size * count, Passing(key, loop), integers) + number * self.number(
-            size
-        )
+        return self.field_of_part(self.keyed(size, key, integers))
 
     def memory_at(self, address: Value) -> Memory:
-        """The varying reals at an address that was passed as an argument."""
+        """Return the varying reals at an address that was passed as an argument."""
         return Memory(Value(self, self.builder.inttoptr(address.ir, POINTER)), REAL, True)
 
     def integers_at(self, address: Value) -> Memory:
-        """The same for uniform integers."""
+        """Return the uniform integers at an address that was passed as an argument."""
         return replace(self.memory_at(address), kind=INTEGER, is_varying=False)
 
+    def fail_if(self, lanes: Value, site: Site, row: Callable[[], Value]) -> None:
+        """Stop with the status of a site if any lane is set, and note which, and in which row."""
+        with self.when(lanes.any(), likely=False):
+            self.field(FAILED_ROW)[0], self.field(FAILED_LANES)[0] = row(), lanes
+            self.stop_if(lanes.any(), self._slot(site, INTEGER))
+
     def stop_if(self, condition: Value, status: Operand) -> None:
+        """Return a status from this function if a uniform condition holds."""
         with self.when(condition, likely=False):
             self.builder.ret(self.convert(status, INTEGER).ir)
 
@@ -177,33 +167,36 @@ class Function(Code):
         self._stop_with(self.status_of_linked(self.integers_at(handle), *arguments))
 
     def handle_of(self, other: Function) -> list[Value]:
-        """The two words that a handle points at."""
+        """Return the two words that a handle points at: a function and its slots."""
         pointers = other._function, self._slots.ir
         return [Value(self, self.builder.ptrtoint(x, INTEGER)) for x in pointers]
 
     def status_of_linked(self, words: Memory, *arguments: Operand) -> Value:
+        """Run the function that the words of a handle point at, and return its status."""
         entry = self.builder.inttoptr(words[0].ir, self._function.type)
         return self._call(entry, self.builder.inttoptr(words[1].ir, POINTER), arguments)
 
     def _call(self, function: Any, slots: Any, arguments: Sequence[Operand]) -> Value:
-        padded = [self.convert(x, INTEGER).ir for x in (*arguments, *[0] * _ARGUMENTS)]
-        return Value(self, self.builder.call(function, [slots, *padded[:_ARGUMENTS]]))
+        padded = [self.convert(x, INTEGER).ir for x in (*arguments, *[0] * MAX_ARGUMENTS)]
+        return Value(self, self.builder.call(function, [slots, *padded[:MAX_ARGUMENTS]]))
 
     def _stop_with(self, status: Value) -> None:
         self.stop_if(status > 0, status)
 
 
 class Program:
-    """Functions for one target. Define them, `compile`, then `link` for each group of chains."""
+    """Functions for one target. Define them, and then `compile` them to an artifact."""
 
-    def __init__(self, target: Target) -> None:
-        self.target = target
-        self.module = ir.Module()
+    def __init__(self, target: Target, names: dict[Hashable, str] | None = None) -> None:
+        self.target, self.module = target, ir.Module()
         self.slots: list[Any] = []
-        self.fields: dict[str, Field] = {}
-        self.works: dict[Hashable, list[float]] = {}  # Of blocks that were metered apart.
+        self.schema: dict[str, Field] = {}
         self.columns: dict[Hashable, NDArray[Any]] = {}
-        self.most_parts = 1  # Of a loop: the threads that one group of chains can keep busy.
+        self.names = {} if names is None else names
+        # These become the artifact's attributes of the same names.
+        self.initial: dict[str, NDArray[np.float64]] = {}
+        self.work, self.max_parts = 0.0, 1
+        self.works: dict[Any, list[float]] = {}
 
     @contextmanager
     def function(self, name: str | None = None) -> Iterator[Function]:
@@ -212,73 +205,23 @@ class Program:
         yield function
         function.builder.ret(INTEGER(0))
 
-    def workspaces(self) -> dict[Hashable, int]:
-        """The size of each that is not passing, in the order in which they were first asked for."""
-        sizes: dict[Hashable, int] = {}
-        for wanted in (x for x in self.slots if isinstance(x, _Workspace)):
-            field = self.fields.get(wanted.key)  # type: ignore[call-overload]
-            if not isinstance(wanted.key, Passing) and not (
-                field and field.role is FieldRole.SCRATCH
-            ):
-                sizes.setdefault(wanted.key, wanted.size)
-        return sizes
+    def local_name(self) -> str:
+        """Return a new name for a field that no other program, and no Python code, can reach."""
+        return str(self.module.scope.register(LOCAL + "scratch", deduplicate=True))
 
     def assembly(self) -> str:
+        """Return the machine code as text."""
         return jit.assembly(str(self.module), self.target)
 
-    def compile(self) -> Executable:
-        return Executable(jit.load(str(self.module), self.target), self.slots, self.target.width)
-
-
-@dataclass(frozen=True)
-class Executable:
-    """A compiled program with its tables."""
-
-    machine_code: jit.MachineCode
-    slots: list[Any]
-    width: int
-
-    def link(self, name: str, workspaces: Workspaces) -> Linked:
-        """Tie a function to one group's workspaces, of shape (size, width), adding any missing."""
-        words, wanted = self._words
-        words, arrays = words.copy(), []
-        for workspace, positions in wanted.items():
-            if workspace.key not in workspaces:
-                shape = (workspace.size, self.width)
-                workspaces[workspace.key] = aligned_zeros(shape, workspace.dtype)
-            arrays.append(workspaces[workspace.key])
-            words[positions] = arrays[-1].ctypes.data
-        return Linked(self.machine_code, name, words, (self, arrays))
-
-    @cached_property
-    def _words(self) -> tuple[NDArray[np.int64], dict[_Workspace, list[int]]]:
-        """The slots that all groups share, and the positions of the others."""
-        words, wanted = np.zeros(len(self.slots), np.int64), dict[_Workspace, list[int]]()
-        for position, content in enumerate(self.slots):
-            if isinstance(content, _Workspace):
-                wanted.setdefault(content, []).append(position)
-            elif isinstance(content, np.ndarray):
-                words[position] = content.ctypes.data
-            else:
-                (words if isinstance(content, int) else words.view(np.float64))[position] = content
-        return words, wanted
-
-
-class Linked:
-    """A compiled function with its slots filled in. Calling it releases the GIL."""
-
-    def __init__(
-        self, code: jit.MachineCode, name: str, slots: NDArray[np.int64], keeps_alive: object
-    ) -> None:
-        entry = code.address(name)
-        self._run, self._slots = _SIGNATURE(entry), slots.ctypes.data
-        words = np.array([entry, self._slots], np.int64)
-        self.handle: int = words.ctypes.data
-        self._code, self._table, self._keeps_alive = code, slots, (words, keeps_alive)
-
-    def sibling(self, name: str) -> Linked:
-        """Another function of the same program, with the same slots."""
-        return Linked(self._code, name, self._table, self._keeps_alive)
-
-    def __call__(self, *arguments: int) -> int:
-        return int(self._run(self._slots, *arguments, *[0] * (_ARGUMENTS - len(arguments))))
+    def compile(self) -> Artifact:
+        """Optimise the functions, and return their object code with all that it needs to run."""
+        return Artifact(
+            self.target,
+            jit.object_code(str(self.module), self.target),
+            tuple(name for name in self.module.globals if name.startswith(jit.SCIPY_PREFIX)),
+            tuple(self.slots),
+            self.initial,
+            self.work,
+            self.works,
+            self.max_parts,
+        )

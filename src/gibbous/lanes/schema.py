@@ -10,6 +10,8 @@ from __future__ import annotations
 import enum
 from dataclasses import dataclass
 
+LOCAL = "#local#"  # Starts the name of scratch that only the code of one program can reach.
+
 
 class FieldRole(enum.StrEnum):
     """What a field holds. All but scratch is saved in a snapshot."""
@@ -30,6 +32,11 @@ class Field:
     role: FieldRole
     size: int = 1
     is_integer: bool = False
+
+    @property
+    def is_local(self) -> bool:
+        """Whether it belongs to the code of one program alone."""
+        return self.name.startswith(LOCAL)
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,9 @@ Rare ones are called lane by lane, in SciPy or the C library.
 
 from __future__ import annotations
 
-import ctypes
-import functools
 import math
 from collections.abc import Callable
 
-from gibbous.errors import GibbousError
 from gibbous.lanes import coefficients, jit
 from gibbous.lanes.code import on_reals, routine
 from gibbous.lanes.elementary import exp, exp_of_sum, expm1, leading_bits, log, log1p
@@ -22,7 +19,6 @@ _STIRLING_FROM = 8.0
 _CONVERGED = 2.0**-52
 # Enough for the slowest case within the stated domains, a beta with both shapes 1e15.
 _MOST_TERMS = 1_000_000
-_TESTED_SCIPY = "1.17"
 
 
 @on_reals
@@ -329,27 +325,5 @@ def scipy_special(name: str, *arguments: Value) -> Value:
     """A function of `scipy.special.cython_special` from reals to a real, called for every lane."""
     code = next(x for x in arguments if isinstance(x, Value)).code
     reals = code.real(0).ir.type
-    symbol = _scipy_symbol(name, len(arguments))
+    symbol = jit.scipy_symbol(name, len(arguments))
     return code.call_by_lane(symbol, *(code.convert(x, reals) for x in arguments))
-
-
-@functools.cache
-def _scipy_symbol(name: str, arity: int) -> str:
-    """Make the function known to the linker, so that the code holds its name and no address."""
-    import scipy  # Slow to import, and seldom needed.
-    from scipy.special import cython_special
-
-    # A function of several types is exported once for each, under prefixes that vary by release.
-    signature = f"double ({'double, ' * arity}int __pyx_skip_dispatch)".encode()
-    takes = (ctypes.py_object, ctypes.c_char_p)
-    has_signature = ctypes.PYFUNCTYPE(ctypes.c_int, *takes)(("PyCapsule_IsValid", ctypes.pythonapi))
-    address = ctypes.PYFUNCTYPE(ctypes.c_void_p, *takes)(("PyCapsule_GetPointer", ctypes.pythonapi))
-    for exported, capsule in vars(cython_special).get("__pyx_capi__", {}).items():
-        plain = exported.removeprefix("__pyx_fuse_").lstrip("0123456789_")
-        if plain == name and has_signature(capsule, signature):
-            symbol = f"gibbous_scipy_{name}_{arity}"
-            jit.define_symbol(symbol, address(capsule, signature))
-            return symbol
-    cause = f"SciPy {scipy.__version__} does not export its function {name} to compiled code"
-    cure = f'Install a release that gibbous is tested with: pip install "scipy=={_TESTED_SCIPY}.*".'
-    raise GibbousError(cause, cure=cure)

@@ -24,10 +24,15 @@ class Target:
         """In one vector."""
         return self.width // self.hands
 
+    def is_for(self, machine: Target) -> bool:
+        """Say whether code for this target is for the same processor as that of another."""
+        mine, theirs = ((x.triple, x.cpu, x.features) for x in (self, machine))
+        return mine == theirs
+
 
 @functools.cache
 def host() -> Target:
-    """This machine, at the width of its widest vectors."""
+    """Return this machine, at the width of its widest vectors."""
     features = llvm.get_host_cpu_features()
     triple = llvm.get_process_triple()
     if features.get("avx512dq"):

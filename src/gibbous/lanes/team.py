@@ -9,11 +9,13 @@ from __future__ import annotations
 import enum
 from typing import NamedTuple
 
-from gibbous.lanes.program import Function, Linked, Passing, Program, Workspaces
+from gibbous.lanes.artifact import Arrays, Linked
+from gibbous.lanes.program import Function, Program
+from gibbous.lanes.schema import Field, FieldRole
 from gibbous.lanes.values import INTEGER, MASK, SHORT, Memory, Operand, Value, Variable
 
 SERVE = "serve"
-_BOARD = Passing("team's board")
+_BOARD = Field("threads#queue", FieldRole.SCRATCH, 24, is_integer=True)
 _LONGEST_WAIT = 2**62
 _PATIENCE = 200_000  # Looks at an empty board, after which a thread stops serving.
 
@@ -31,7 +33,7 @@ class _Word(enum.IntEnum):
 
 
 def _board(code: Function) -> Memory:
-    return Memory(code.workspace(24, _BOARD, integers=True).pointer, INTEGER, False)
+    return Memory(code.field(_BOARD).pointer, INTEGER, False)
 
 
 def _read(code: Function, word: _Word) -> Value:
@@ -78,7 +80,7 @@ def run_parts(code: Function, part: Function, count: int, argument: Operand) -> 
             with code.when(is_idle & is_running.value):
                 _give_way(code)
         code.stop_if(board[_Word.STATUS] > 0, board[_Word.STATUS])
-    code.program.most_parts = max(code.program.most_parts, count)
+    code.program.max_parts = max(code.program.max_parts, count)
 
 
 def emit_serve(program: Program) -> None:
@@ -95,9 +97,9 @@ class Crew(NamedTuple):
     """For one group of chains: how other threads help it, and the most that can."""
 
     serve: Linked
-    workspaces: Workspaces
+    arrays: Arrays
     size: int
 
     def set_open(self, is_open: bool) -> None:
         """`serve` returns once this is false."""
-        self.workspaces[_BOARD].reshape(-1)[_Word.IS_OPEN] = is_open
+        self.arrays[_BOARD.name].reshape(-1)[_Word.IS_OPEN] = is_open

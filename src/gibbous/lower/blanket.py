@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable, Sequence
 import numpy as np
 
 from gibbous.lanes.program import Function
+from gibbous.lanes.schema import Field, FieldRole
 from gibbous.lanes.values import Memory, Value, Variable
 from gibbous.lower.frame import Frame
 from gibbous.lower.rows import Row
@@ -21,7 +22,7 @@ from gibbous.model.statements import Stochastic
 
 def totals(code: Function) -> Memory:
     """The sum of the finite log densities that `accumulator`s have met, and a count of the rest."""
-    return code.workspace(2, "totals")
+    return code.field(Field("blanket#totals", FieldRole.SCRATCH, 2))
 
 
 def accumulator(state: State, factor: Stochastic) -> Function:

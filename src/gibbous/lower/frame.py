@@ -189,7 +189,7 @@ class Frame:
         """Room for a vector or matrix with these axes."""
         lengths = self.row.table.evaluate(axes.loops[0].last).astype(np.int32)
         capacity = max(self.row.most_under(axes), 1)
-        return Block(self.code.workspace(capacity), self.row.integer(lengths), capacity)
+        return Block(self.code.scratch(capacity), self.row.integer(lengths), capacity)
 
     def entries(
         self, axes: Domain, uses: Iterable[Expr] = (), changed: Collection[str] = ()

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 
 from gibbous.algebra.expressions import Expr
 from gibbous.lanes import across, random, team
-from gibbous.lanes.program import Part, Passing
+from gibbous.lanes.program import Part
 from gibbous.lanes.random import STREAM_WORDS, Stream
+from gibbous.lanes.schema import Field, FieldRole
 from gibbous.lanes.values import Memory, Operand, Value, Variable
 from gibbous.lower.rows import PLAINLY, Manner
-from gibbous.lower.state import STREAMS
 from gibbous.model.tables import Table
 
 if TYPE_CHECKING:
@@ -24,13 +24,14 @@ if TYPE_CHECKING:
 _MOST_PARTS = 64
 _ROWS_IN_A_PART = 1000  # Some microseconds of work, which is what handing a part over takes.
 _ROWS_FOR_A_RESULT = 4  # So that adding up the parts' results costs little beside the rows.
+_STREAM = Field("part#stream", FieldRole.SCRATCH, STREAM_WORDS, is_integer=True)
 
 
 class Parts:
     """For a loop from the root over a table. Each part has some `results` to be added up."""
 
     def __init__(self, root: Frame, table: Table, uses: Iterable[Expr], results: int = 0) -> None:
-        self._root = root
+        self._root, self._name = root, root.code.program.local_name()
         affordable = table.size // max(_ROWS_FOR_A_RESULT * results, 1)
         most = min(table.size // _ROWS_IN_A_PART, affordable, max(table.shape, default=1))
         self.count = min(2 ** max(most.bit_length() - 1, 0), _MOST_PARTS)
@@ -45,7 +46,7 @@ class Parts:
         """The root of a function that gets the argument, and how it runs its rows."""
         state, caller = self._root.state, self._root.code
         with state.program.function() as code:
-            code.part = Part(code.arguments[1], self.count, self)
+            code.part = Part(code.arguments[1], self.count, self._name)
             manner = Manner(hands=self.hands, part=code.part if self.count > 1 else None)
             yield self._root.root(state, code), manner
         if self.count > 1:
@@ -56,16 +57,20 @@ class Parts:
     def add_up(self, key: Hashable, size: int, total: Memory) -> None:
         """Add to an array what the parts have left in their workspaces of a key."""
         code = self._root.code
-        results, length = code.workspace(size * self.count, Passing(key, self)), code.number(size)
+        results, length = self._copies(code.keyed(size, key)), code.number(size)
         with code.loop(length) as k:
             whole = Variable(results[k])
             with code.loop(code.number(self.count), 1) as part:
                 whole.add(results[part * length + k])
             total[k] += across.total(whole.value, self.hands)
 
+    def _copies(self, field: Field) -> Memory:
+        code = self._root.code
+        return code.field(Part(code.integer(0), self.count, self._name).copies_of(field))
+
     def totals(self, key: Hashable, size: int) -> list[Value]:
         """The same for a few numbers."""
-        found = self._root.code.workspace(size, Passing(object()))
+        found = self._root.code.scratch(size)
         for k in range(size):
             found[k] = 0.0
         self.add_up(key, size, found)
@@ -78,9 +83,9 @@ class Parts:
             yield self._root, PLAINLY, stream
             return
         code = self._root.code
-        seeds = code.workspace(STREAM_WORDS * self.count, Passing(STREAMS, self), integers=True)
+        seeds = self._copies(_STREAM)
         with code.loop(code.number(self.count)) as part:
             random.spawn(stream, seeds + part * STREAM_WORDS, self.hands)
         with self.each() as (root, manner):
-            words = root.code.own_workspace(STREAM_WORDS, STREAMS, integers=True)
+            words = root.code.field_of_part(_STREAM)
             yield root, manner, Stream(words, root.code.mask(True))

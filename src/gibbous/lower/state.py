@@ -1,4 +1,4 @@
-"""What the functions of one program share: the state of the chains, and the places of failure."""
+"""What the functions of one program share: the model, its arrays, and the generators."""
 
 from __future__ import annotations
 
@@ -6,22 +6,23 @@ import enum
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
+import numpy as np
+
+from gibbous.algebra.expressions import Reduce
+from gibbous.algebra.origin import first_index
+from gibbous.lanes.artifact import Site
 from gibbous.lanes.program import Function, Program
 from gibbous.lanes.random import STREAM_WORDS, Stream
+from gibbous.lanes.schema import Field, FieldRole
 from gibbous.lanes.values import Memory, Operand, Value
 from gibbous.lower.rows import Row
 from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Defines
 from gibbous.model.tables import Table
 
-FAILURE = "failure"  # The workspace with the row that failed, and then 1 in each lane that did.
-
-
-STREAMS = "streams"  # The workspace with the words of a generator for each purpose.
-
 
 class Purpose(enum.IntEnum):
-    """With a stream for each, what is monitored has no effect on the sweep."""
+    """Each purpose has its own stream, so what is monitored has no effect on the sweep."""
 
     SWEEP = 0
     START = 1
@@ -29,53 +30,53 @@ class Purpose(enum.IntEnum):
     SCAN = 3  # The same in every chain.
 
 
+STREAMS = Field("chain#streams", FieldRole.GENERATOR, STREAM_WORDS * len(Purpose), is_integer=True)
+
+
 def stream_of(code: Function, purpose: Operand = Purpose.SWEEP) -> Stream:
-    words = code.workspace(STREAM_WORDS * len(Purpose), STREAMS, integers=True)
-    return Stream(words + purpose * STREAM_WORDS, code.mask(True))
+    """Return each chain's stream of random numbers for a purpose."""
+    return Stream(code.field(STREAMS) + purpose * STREAM_WORDS, code.mask(True))
 
 
-def state_key(name: str) -> Hashable:
+def state_key(name: str) -> str:
     return name
 
 
 @dataclass(frozen=True)
-class Site:
-    """A place where sampling can fail. `{}` in its cause stands for the node."""
-
-    statement: Defines
-    table: Table
-    cause: str
-    cure: str
-
-
-@dataclass(frozen=True)
 class State:
-    """Each array with an unknown in it is a workspace. A status is 1 + the number of a site."""
+    """A program that is being emitted for a model, each of whose arrays is a field of its name."""
 
     model: BoundFactors
     program: Program
-    sites: list[Site]
     functions: dict[Hashable, Function] = field(default_factory=dict)
-    arrays: set[str] = field(default_factory=set)  # Those that the program uses.
 
     def array(self, code: Function, name: str) -> Memory:
-        self.arrays.add(name)
-        return code.field(self.model.field(name))
+        """Return an array as each chain holds it. It starts with the data, and NaN for the rest."""
+        return code.field(self.model.field(name), self.model.store.values(name))
 
     def stream(self, code: Function, purpose: Operand = Purpose.SWEEP) -> Stream:
+        """Return each chain's stream of random numbers for a purpose."""
         return stream_of(code, purpose)
 
     def shared(self, key: Hashable, emit: Callable[[Function], None]) -> Function:
-        """A function that is emitted once, however many updates call it."""
+        """Return a function that is emitted once, however many updates call it."""
         if key not in self.functions:
             with self.program.function() as self.functions[key]:
                 emit(self.functions[key])
         return self.functions[key]
 
     def fail_if(self, lanes: Value, row: Row, statement: Defines, cause: str, cure: str) -> None:
-        code = row.code
-        self.sites.append(Site(statement, row.table, cause, cure))
-        with code.when(lanes.any(), likely=False):
-            failure = code.workspace(2, FAILURE)
-            failure[0], failure[1] = row.number, lanes
-            code.stop_if(lanes.any(), code.number(len(self.sites)))
+        """Stop the run if any lane is set. In the cause, `{}` stands for the node of this row."""
+        row.code.fail_if(lanes, _site(statement, row.table, cause, cure), lambda: row.number)
+
+
+def _site(statement: Defines, table: Table, cause: str, cure: str) -> Site:
+    element, axes, subscripts = statement.element, statement.axes, []
+    for index in element.indices:
+        if index.counters & axes.counters:
+            least, greatest = (table.evaluate(Reduce(axes, index, x)) for x in ("min", "max"))
+        else:
+            least = greatest = table.evaluate_index(index)
+        subscripts.append((np.asarray(least), np.asarray(greatest)))
+    place = element.name, first_index(element), table.shape, tuple(subscripts)
+    return Site(statement.span, cause, cure, *place)

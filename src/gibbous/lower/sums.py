@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gibbous.algebra.expressions import IDENTITIES, ONE, Binder, Domain, Expr, Reduce, Ref, all_of
 from gibbous.lanes import across
-from gibbous.lanes.program import Passing
+from gibbous.lanes.schema import Field, FieldRole
 from gibbous.lanes.values import Memory, Value, Variable, maximum, minimum
 from gibbous.lower.motion import is_block, is_branch, is_costly, movable_parts
 from gibbous.lower.parts import Parts
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 # A loop over a site's few neighbours would cost more than their terms.
 _MOST_UNROLLED, _WORTH_UNROLLING = 4, 256  # Terms, and the rows that each have such a sum.
-_SUMS = "sums of a part"
 _COMBINATIONS: dict[str, Any] = {"add": operator.add, "multiply": operator.mul}
 _COMBINATIONS |= {"min": minimum, "max": maximum, "and": minimum}
 
@@ -67,11 +66,12 @@ def _compute_together(outer: Frame, totals: Sequence[Reduce]) -> None:
         staged = None
     merged = staged.merged if staged else _merged(outer, totals)
     if not staged and (parts := _parts(outer, totals, merged)):
+        sums = Field("part#sums", FieldRole.SCRATCH, len(totals))
         with parts.each() as (root, manner):
-            own = root.code.own_workspace(len(totals), _SUMS)
+            own = root.code.field_of_part(sums)
             for k, value in enumerate(_looped(root, totals, merged, manner)):
                 own[k] = value
-        values = parts.totals(_SUMS, len(totals))
+        values = parts.totals(sums, len(totals))
     else:
         is_cheap = not any(is_costly(x.body) for x in totals)
         unrolled = _MOST_UNROLLED * (is_cheap and outer.row.table.size >= _WORTH_UNROLLING)
@@ -137,7 +137,7 @@ def staging(outer: Frame, x: Expr, changed: Collection[str]) -> Frame:
             )
             hands, memories = (
                 _hands(outer, [total], merged),
-                {x: code.own_workspace(size, Passing(object())) for x in parts},
+                {x: code.scratch(size) for x in parts},
             )
             staged[total] = Staged(memories, outer.row.table, merged, hands)
             position = Variable(code.integer(0))

@@ -33,7 +33,7 @@ def tabulate(
         code, size = frame.code, len(frame.state.model.store.values(ref.name))
         inputs = frozenset({ref.name, *(y.name for y in _outside(x, ref) if isinstance(y, Ref))})
         if inputs.isdisjoint(changed) and 2 * size * frame.row.table.size <= table.size:
-            results = code.workspace(size)
+            results = code.scratch(size)
             with code.loop(code.number(size)) as position:
                 inner = replace(frame.inner(), tabulated={})  # They go by row, and this has none.
                 inner.known[ref] = frame.state.array(code, ref.name)[position]

@@ -6,15 +6,13 @@ Each chain counts its own, so the total depends on neither a clock nor the width
 from __future__ import annotations
 
 from gibbous.lanes.program import Function
+from gibbous.lanes.schema import Field, FieldRole
 from gibbous.lanes.values import Operand
 
-# A workspace: the work, in the units of `lanes.meter`, and the sweeps in which it was done.
-COUNTED_WORK = "counted work"
+COUNTED_WORK = Field("sweep#work", FieldRole.STATISTIC)  # In the units of `lanes.meter`.
+COUNTED_SWEEPS = Field("sweep#count", FieldRole.STATISTIC)  # Those in which that was done.
 
 
 def count_work(code: Function, amount: Operand) -> None:
-    code.workspace(2, COUNTED_WORK)[0] += amount
-
-
-def count_sweep(code: Function) -> None:
-    code.workspace(2, COUNTED_WORK)[1] += 1.0
+    """Add to each chain's count of work."""
+    code.field(COUNTED_WORK)[0] += amount

@@ -163,12 +163,20 @@ class BoundFactors(Factors):
         self._declared[field.name] = field
 
     def field(self, name: str) -> Field:
-        """Return the field in which each chain holds an array."""
+        """Return the field in which each chain holds an array.
+
+        One that the sweep neither draws nor keeps current is computed afresh for each draw.
+        """
         if name in self._declared:
             return self._declared[name]
-        is_drawn = any(isinstance(x, Stochastic) for x in self.store.definitions.get(name, ()))
-        role = FieldRole.POSITION if is_drawn else FieldRole.CACHE
+        role = self._field_roles.get(name, FieldRole.CACHE if "#" in name else FieldRole.SCRATCH)
         return Field(name, role, max(len(self.store.values(name)), 1))
+
+    @functools.cached_property
+    def _field_roles(self) -> dict[str, FieldRole]:
+        stored = {x.name: FieldRole.CACHE for x in self.statements if self.is_kept_current(x)}
+        drawn = {x.name: FieldRole.POSITION for role, x in self.pieces if role is not Role.OBSERVED}
+        return stored | drawn
 
     def _levelling(self, factor: Stochastic) -> Expr:
         levelling = super()._levelling(factor)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from gibbous import memory
 from gibbous.errors import GibbousError
-from gibbous.lanes.program import aligned_zeros
+from gibbous.lanes.artifact import aligned_zeros
 from gibbous.model.axes import Labels, Place
 from gibbous.results.coordinates import BY_DRAW, labelled, variable_name
 from gibbous.results.moments import Moments

@@ -63,11 +63,11 @@ def missed_mode(
     if not (scalars := _scalars(programs)):
         return None
     sweeps = _WARMUP + _SETTLING + _STOPS * _STRIDE
-    parties = max(_SHARE_OF_WORK * work, _FREE_WORK) / (sweeps * max(programs.textbook.work, 1))
+    parties = max(_SHARE_OF_WORK * work, _FREE_WORK) / (sweeps * max(programs.textbook_work, 1))
     if parties < 1:
         return None
     copy = _ensemble(programs, count := min(ensemble.count, _PARTY), seed)
-    copy.take(ensemble.state(), slice(count))
+    copy.restore(ensemble.snapshot(), slice(count))
     home = _walk(copy, scalars, _STOPS * _PARTY // count, _STRIDE * thin)
     names = [(name, int(k)) for name, positions in scalars.points.items() for k in positions]
     for party in _parties(programs, scalars, seed, _RADII[: int(parties)]):
@@ -98,8 +98,7 @@ def _scalars(programs: Programs) -> Scalars | None:
 
 
 def _ensemble(programs: Programs, count: int, seed: int) -> Ensemble:
-    groups = programs.groups(count, seed)
-    return Ensemble(groups, count, programs, Driver(threads=1, progress=False))
+    return Ensemble(programs, count, seed, Driver(threads=1, progress=False))
 
 
 def _parties(

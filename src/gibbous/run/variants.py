@@ -12,16 +12,13 @@ import copy
 import functools
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from gibbous.read.data import Data
-from gibbous.run.engine.chains import Compiled
-from gibbous.run.engine.programs import Programs
 from gibbous.run.kernels.statements import StatementKernel
 from gibbous.run.sampler import NOT_TRACED, Fallback, Sampler
-from gibbous.tracing import Replay, Trace, Untraceable
+from gibbous.tracing import Replay, Trace
 
 # Tracing slows a compilation, so it is given up after this many more misses than hits.
 _PATIENCE = 6
@@ -78,44 +75,8 @@ def _replaying(
 ) -> Sampler:
     """Return a sampler that runs a template's code on other data, while they pass its guards."""
     assert isinstance(template.kernel, StatementKernel)
-    kernel = template.kernel.with_programs(_ReplayedPrograms(template.kernel.programs, replay))
-    recipe = replace(template.recipe, data=_replayed(template.recipe.data, replay))
+    kernel = template.kernel.with_programs(template.kernel.programs.replayed(replay))
+    recipe = replace(template.recipe, data=replay.each(template.recipe.data))
     remake = functools.partial(build, data)
     fallback = Fallback(replay.catch_up, functools.cache(remake))
     return Sampler(kernel, recipe, replace(template.family, remake=remake), fallback=fallback)
-
-
-class _ReplayedPrograms(Programs):
-    """What is compiled late is compiled for the template, and may then fail a guard."""
-
-    def __init__(self, template: Programs, replay: Replay) -> None:
-        def replayed(compiled: Compiled) -> Compiled:
-            other, code = copy.copy(compiled), compiled.executable
-            replay.catch_up()
-            other.executable = functools.cache(
-                lambda: replace(code(), slots=[replay[x] for x in code().slots])
-            )
-            return other
-
-        vars(self).update(vars(template), labels=template.labels, likelihood=template.likelihood)
-        binding, traced = template.model.binding, template.model.store
-        store = traced.with_values(_replayed(traced.arrays, replay))
-        store.data, store.root = _replayed(store.data, replay), traced.root
-        self.model = copy.copy(template.model)  # What it goes on to prove is traced, like the rest.
-        self.model.binding, self.model.store = replace(binding, store=store), store
-        self.kernel = self.textbook = replayed(template.kernel)
-        if template.textbook is not template.kernel:
-            self.textbook = replayed(template.textbook)
-        self.repairs = functools.cache(lambda: replayed(template.repairs()))
-        self.recorder = functools.cache(lambda names: replayed(template.recorder(names)))
-
-    def _dealt(self, hands: int) -> Programs:
-        raise Untraceable  # So the model is compiled afresh.
-
-
-def _replayed(arrays: Any, replay: Replay) -> Any:
-    if arrays is None:
-        return None
-    found = copy.copy(arrays)
-    found.update({name: replay[values] for name, values in arrays.items()})
-    return found

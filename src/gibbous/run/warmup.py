@@ -133,8 +133,8 @@ class WarmUp:
         is_incomplete = any(update.needs_single_updates for update in self._plan.updates)
         if self._needs_warmup and (is_incomplete or not ensemble.needs_blocks):
             # What is summed out is redrawn before each such sweep, and summed again after it.
-            cost = ensemble.textbook.work + 2 * work * bool(self._plan.lagging)
-            singles *= ensemble.textbook.work / cost
+            cost = ensemble.textbook_work + 2 * work * bool(self._plan.lagging)
+            singles *= ensemble.textbook_work / cost
             share = min(max(singles / (singles + blocks + 1e-300), _LEAST_BACKUP), 0.5)
             ensemble.backup_period = math.ceil(cost / work * (1 - share) / share)
 
@@ -146,14 +146,14 @@ class WarmUp:
         if ensemble.needs_blocks:  # A trial of single updates could ruin the state of a chain.
             return 1.0, 0.0
         first = self._trial(sweeps, watched)
-        if (rate := efficiencies(first)[0] / work) > _OUT_OF_REACH / ensemble.textbook.work:
+        if (rate := efficiencies(first)[0] / work) > _OUT_OF_REACH / ensemble.textbook_work:
             return rate, 0.0  # Not even independent draws would come near it.
         ensemble.use(is_textbook=True)
         blocks, singles = efficiencies(first, self._trial(sweeps, watched))
         ensemble.use(is_textbook=False)
         if self._needs_warmup and self._plan.lagging:
             singles /= _JITTER_ON_LABELS
-        return blocks / work, singles / ensemble.textbook.work
+        return blocks / work, singles / ensemble.textbook_work
 
     def _watched(self) -> list[tuple[str, NDArray[np.int64]]]:
         unknowns = (x for update in self._plan.updates for x in update.unknowns)

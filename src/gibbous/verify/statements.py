@@ -9,7 +9,8 @@ import numpy as np
 
 from gibbous.algebra.expressions import INFINITY, Domain, all_of, ifelse
 from gibbous.distributions.law import Law
-from gibbous.lanes.program import Function, Program, aligned_zeros
+from gibbous.lanes.artifact import aligned_zeros
+from gibbous.lanes.program import Function, Program
 from gibbous.lanes.targets import host
 from gibbous.lanes.values import Memory, Value, Variable
 from gibbous.lower.frame import Frame
@@ -20,7 +21,7 @@ from gibbous.model.factors import BoundFactors
 from gibbous.model.reads import writes
 from gibbous.model.statements import Statement, Stochastic
 from gibbous.model.tables import Floats
-from gibbous.run.engine.chains import Compiled, groups_of
+from gibbous.run.engine.chains import Group
 from gibbous.updates.draws import draw_block, draw_forward
 from gibbous.verify.joint import Joint, Unknowns
 
@@ -36,8 +37,9 @@ class StatementJoint(Joint):
             role is Role.OBSERVED or (role is Role.UNKNOWN and x.law.distribution.draw)
             for role, x in model.pieces
         )
-        self._compiled = Compiled(State(model, Program(host()), []), self._emit)
-        self.work = self._compiled.work / host().width + self.size
+        program = Program(host())
+        self.work = self._emit(State(model, program)) / host().width + self.size
+        self._compiled = program.compile()
 
     def log_densities(self, states: Floats) -> Floats:
         return self._call("weigh", states.shape[1], states)[self.size :]
@@ -51,10 +53,7 @@ class StatementJoint(Joint):
     def _call(self, function: str, count: int, states: Floats | float, seed: int = 0) -> Floats:
         """Run a function, and return the states with their log densities under them."""
         width = host().width
-        vectors, (group,) = (
-            math.ceil(count / width),
-            groups_of(width, width, seed, self._model.store),
-        )
+        vectors, group = math.ceil(count / width), Group(range(width), seed)
         block = aligned_zeros((self.size + len(self.factors), vectors * width))
         block[: self.size, :count] = states
         group.link(self._compiled, function)(vectors, block.ctypes.data)

@@ -8,16 +8,18 @@ from typing import Any, NamedTuple
 from gibbous.adapt.chains import DISTURBED
 from gibbous.lanes import random
 from gibbous.lanes.program import Function
+from gibbous.lanes.schema import Field, FieldRole
 from gibbous.lanes.values import floor
 from gibbous.lower.frame import Frame
 from gibbous.lower.limits import NEAR_LIMIT, SWEEPS_NEAR_LIMIT
 from gibbous.lower.state import Purpose, State
 from gibbous.lower.subscripts import check_subscripts
-from gibbous.lower.work import count_sweep
+from gibbous.lower.work import COUNTED_SWEEPS
 from gibbous.plan.plan import Plan
 from gibbous.updates.update import Sweep, Update
 
 _INTERLUDE_PERIODS = 3.0, 50.0  # In sweeps: of warm-up, and afterwards.
+_WAITED = Field("sweep#since_periodic_moves", FieldRole.TUNING)
 
 
 class Schedule(NamedTuple):
@@ -39,8 +41,8 @@ class Schedule(NamedTuple):
     stride: Any = 0
 
 
-def emit_sweep(state: State, plan: Plan) -> float:
-    """Define `sweep(number, is_settling)`, and return its work.
+def emit_sweep(state: State, plan: Plan) -> None:
+    """Define `sweep(number, is_settling)`, whose work is that of the program.
 
     The number is from 1 in warm-up, and 0 afterwards.
     """
@@ -59,7 +61,7 @@ def emit_sweep(state: State, plan: Plan) -> float:
         stored = (statement for step in model.stored_steps for statement in step.statements)
         for statement in (*(piece for _, piece in model.pieces), *stored):
             check_subscripts(Frame.root(state, sweep), statement)
-    return sweep.meter.work
+    state.program.work = sweep.meter.work
 
 
 def emit_loop(state: State, plan: Plan) -> None:
@@ -70,7 +72,7 @@ def emit_loop(state: State, plan: Plan) -> None:
                 Frame.root(state, catch_up), state.stream(catch_up, catch_up.arguments[0])
             )
     with state.program.function("run") as code:
-        given, disturbed = code.integers_at(code.arguments[1]), code.workspace(1, DISTURBED)
+        given, disturbed = code.integers_at(code.arguments[1]), code.field(DISTURBED)
         own = Schedule(*(given[k] for k in range(len(Schedule._fields))))
         with code.loop(code.arguments[0]) as k:
             with code.loop(own.thin) as j:
@@ -83,7 +85,7 @@ def emit_loop(state: State, plan: Plan) -> None:
                     own.sweep, number * own.is_warmup, (number <= own.settling).to_integer()
                 )
                 disturbed[0] = 0.0
-                count_sweep(code)
+                code.field(COUNTED_SWEEPS)[0] += 1.0
             with code.when(own.redraws > 0):
                 code.call(catch_up, Purpose.FORWARD)
             with code.when(own.recorder > 0):
@@ -95,7 +97,7 @@ def _function(state: State, plan: Plan, update: Update, is_alone: bool) -> Funct
         # A weight of 4 / (t + 7) forgets the first sweeps quickly, and ends near an average.
         number = code.arguments[0].to_real()
         weight = (number > 0.0).select(4 / (number + 7), 0.0)
-        is_stale = (code.workspace(1, DISTURBED).first_lane() > 0.0) | (not is_alone)
+        is_stale = (code.field(DISTURBED).first_lane() > 0.0) | (not is_alone)
         sweep = Sweep(Frame.root(state, code), state.stream(code), weight, is_stale, is_alone)
         update.emit(sweep)
         if update.limit:
@@ -108,14 +110,14 @@ def _function(state: State, plan: Plan, update: Update, is_alone: bool) -> Funct
 
 def _emit_interludes(state: State, sweep: Function, plan: Plan) -> None:
     """They are for escaping from traps, so they come mostly in warm-up."""
-    number, waited = sweep.arguments[0], sweep.workspace(1, "sweeps since an interlude")
+    number, waited = sweep.arguments[0], sweep.field(_WAITED)
     waited[0] += 1.0
     with sweep.when((waited[0] >= (number > 0).select(*_INTERLUDE_PERIODS)).any(), likely=False):
         for update in plan.updates:
             update.catch_up(Frame.root(state, sweep), state.stream(sweep))
         for update in plan.periodic_moves:
             sweep.call(_function(state, plan, update, is_alone=False), number)
-        waited[0], sweep.workspace(1, DISTURBED)[0] = 0.0, 1.0
+        waited[0], sweep.field(DISTURBED)[0] = 0.0, 1.0
 
 
 def _emit_random_scan(state: State, sweep: Function, updates: Sequence[Function]) -> None:

@@ -1,101 +1,163 @@
-"""The machine code of one sampler, which all its runs share."""
+"""The artifacts of one sampler, which all its runs share."""
 
 from __future__ import annotations
 
+import copy
 import functools
 import itertools
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
+from typing import Any
 
+from gibbous.lanes.artifact import Artifact
 from gibbous.lanes.program import Program
-from gibbous.lanes.random import STREAM_WORDS
 from gibbous.lanes.targets import Target, host
 from gibbous.lanes.team import emit_serve
-from gibbous.lower.state import STREAMS, Purpose, Site, State
+from gibbous.lower.state import State
 from gibbous.model.axes import Labels, Place, inherited_labels
 from gibbous.model.factors import BoundFactors
 from gibbous.plan.plan import Plan
-from gibbous.run.engine.chains import Compiled, Group, groups_of
 from gibbous.run.engine.kernel import emit_loop, emit_sweep
 from gibbous.run.recording.likelihood import Likelihood
 from gibbous.run.recording.recorder import emit_recorder
 from gibbous.run.starting.prior import emit_starts
 from gibbous.run.starting.repair import emit_repair
+from gibbous.tracing import Replay, Untraceable
 from gibbous.updates.update import statistic_key
 
 # Threads that share a sampler take turns to add to it. The GIL would make them do so anyway.
 COMPILING = threading.RLock()
-_WORTH_COMPILING_AGAIN = 2e6  # Work: about a second in a run of the usual length.
+_MIN_WORK_FOR_SPARE_LANES = 2e6  # Of a sweep: about a second in a run of the usual length.
+_KERNEL = "kernel"
+
+Emitter = Callable[[State], None]
 
 
 class Programs:
-    """`kernel` starts chains and runs the plan's sweep. The rest is compiled when it is wanted."""
+    """Compiles a plan's code, each program when it is first needed, and keeps the artifacts.
 
-    def __init__(self, model: BoundFactors, plan: Plan, target: Target | None = None) -> None:
-        self.model, self.plan, self.target = model, plan, target or host()
-        self.sites: list[Site] = []
-        self._dealing: dict[int, Programs] = {}
+    `kernel` starts chains and runs the plan's sweep. The others are the sweeps of other plans, the
+    repair of starts, and a recorder for each set of monitored arrays. `artifacts` has them by name.
+    Any that are given, as from a file, are neither emitted nor compiled again.
+    """
+
+    def __init__(
+        self,
+        model: BoundFactors,
+        plan: Plan,
+        target: Target | None = None,
+        artifacts: Mapping[str, Artifact] = {},
+    ) -> None:
+        self.model, self.plan, self.artifacts = model, plan, dict(artifacts)
+        self.target = target or (artifacts[_KERNEL].target if artifacts else host())
         self.statistics = _statistics(plan)
-        self.kernel = self.textbook = self._compiled(self._emit_kernel)
-        self.kernel.executable()
-        if (textbook := plan.textbook) is not None:
-            self.textbook = self._compiled(lambda state: emit_sweep(state, textbook))
+        self.names: dict[Hashable, str] = {}
+        self._uncompiled: dict[str, Program] = {}
+        self._with_spare_lanes: dict[int, Programs] = {}
+        self._template: tuple[Programs, Replay] | None = None
+        self.kernel = self._compiled(_KERNEL, self._emit_kernel)
+        # Warm-up needs the cost of the textbook's sweep, but may never run it.
+        textbook = self._emitted(*self._sweep_emitter(plan.textbook or plan))
+        self.textbook_work = textbook.work
+        self.max_parts = max(self.kernel.max_parts, textbook.max_parts)
+        self.state_size = sum(x.size for x in (textbook.schema | self.kernel.schema).values())
         if any(update.needs_warmup for update in plan.updates):
-            self.textbook.executable()
-        self.repairs = functools.cache(lambda: self._compiled(emit_repair))
-        self.recorder = functools.cache(self._recorder)
+            self.sweep(plan.textbook or plan)
 
-    def _emit_kernel(self, state: State) -> float:
-        emit_loop(state, self.plan)
-        emit_starts(state)
-        emit_serve(state.program)
-        return emit_sweep(state, self.plan)
+    def sweep(self, plan: Plan) -> Artifact:
+        """Return the code of the sweep of any plan for this model."""
+        return self._compiled(*self._sweep_emitter(plan))
+
+    def repairs(self) -> Artifact:
+        """Return the code that searches for a possible start."""
+        return self._compiled("repair", emit_repair)
+
+    def recorder(self, names: tuple[str, ...]) -> Artifact:
+        """Return the code that records a draw of some arrays."""
+
+        def emit(state: State) -> None:
+            statistics, outputs = list(self.statistics.values()), self.likelihood.outputs(names)
+            emit_recorder(state, names, statistics, self.plan.updates, outputs)
+
+        return self._compiled(f"record {names}", emit)
 
     @functools.cached_property
     def labels(self) -> dict[Place, Labels]:
+        """The labels of the axes of the model's arrays."""
         model = self.model
         return inherited_labels(model.statements, model.store, model.binding.labels)
 
     @functools.cached_property
     def likelihood(self) -> Likelihood:
+        """The pointwise log likelihoods that a recorder can compute."""
         return Likelihood(self.model, self.labels)
 
     def for_chains(self, chains: int) -> Programs:
-        """Where few chains have much to do, programs in which their spare lanes share the rows."""
+        """Return programs in which spare lanes share the rows, if few chains have much to do."""
         hands = self.target.width >> (chains - 1).bit_length()
         is_tuned = any(update.needs_warmup for update in self.plan.updates)  # So not yet counted.
-        if hands < 2 or (self.textbook if is_tuned else self.kernel).work < _WORTH_COMPILING_AGAIN:
+        work = self.textbook_work if is_tuned else self.kernel.work
+        if hands < 2 or work < _MIN_WORK_FOR_SPARE_LANES:
             return self
-        return self._dealt(hands)
-
-    def _dealt(self, hands: int) -> Programs:
+        if self._template:
+            raise Untraceable  # So the model is compiled afresh.
         with COMPILING:
-            if hands not in self._dealing:
+            if hands not in self._with_spare_lanes:
                 target = replace(self.target, hands=hands)
-                self._dealing[hands] = Programs(self.model, self.plan, target)
-        return self._dealing[hands]
+                self._with_spare_lanes[hands] = Programs(self.model, self.plan, target)
+        return self._with_spare_lanes[hands]
 
-    def groups(self, chains: int, seed: int) -> list[Group]:
-        return groups_of(chains, self.target.width, seed, self.model.store, self.target.hands)
+    def replayed(self, replay: Replay) -> Programs:
+        """Return the same code with the tables of other data, if this was compiled under a trace.
 
-    def _recorder(self, names: tuple[str, ...]) -> Compiled:
-        others = list(self.statistics.values()), self.plan.updates, self.likelihood.outputs(names)
-        return self._compiled(lambda state: emit_recorder(state, names, *others))
+        A program that is needed later is compiled for this, and may then fail a guard.
+        """
+        other, traced = copy.copy(self), self.model.store
+        other.labels, other.likelihood = self.labels, self.likelihood
+        other.artifacts, other._template = {}, (self, replay)
+        other.kernel = other.sweep(self.plan)
+        store = traced.with_values(replay.each(traced.arrays))
+        store.data, store.root = replay.each(traced.data), traced.root
+        other.model = copy.copy(self.model)  # What it goes on to prove is traced, like the rest.
+        other.model.binding, other.model.store = replace(self.model.binding, store=store), store
+        return other
 
-    def _compiled(self, emit: Callable[[State], float | None]) -> Compiled:
+    def _emit_kernel(self, state: State) -> None:
+        emit_loop(state, self.plan)
+        emit_starts(state)
+        emit_serve(state.program)
+        emit_sweep(state, self.plan)
+
+    def _sweep_emitter(self, plan: Plan) -> tuple[str, Emitter]:
+        if plan is self.plan:
+            return _KERNEL, self._emit_kernel
+        kernels = [update.fields.prefix for update in plan.updates]
+        return f"sweep {kernels}", lambda state: emit_sweep(state, plan)
+
+    def _emitted(self, name: str, emit: Emitter) -> Program | Artifact:
         with COMPILING:
-            return Compiled(State(self.model, Program(self.target), self.sites), emit)
+            if name not in self.artifacts and name not in self._uncompiled:
+                emit(state := State(self.model, Program(self.target, self.names)))
+                self._uncompiled[name] = state.program
+            return self.artifacts.get(name) or self._uncompiled[name]
 
-    def workspaces(self, with_textbook: bool) -> dict[Hashable, int]:
-        """The size of each that a sweep uses, in an order that is the same in every process."""
-        sizes = (self.textbook.workspaces if with_textbook else {}) | self.kernel.workspaces
-        return sizes | {STREAMS: STREAM_WORDS * len(Purpose)}  # The recorder may draw alone.
+    def _compiled(self, name: str, emit: Emitter) -> Artifact:
+        with COMPILING:
+            if name not in self.artifacts and self._template:
+                template, replay = self._template
+                artifact = template._compiled(name, emit)
+                replay.catch_up()
+                self.artifacts[name] = artifact.with_tables(replay.__getitem__)
+            elif name not in self.artifacts:
+                self._emitted(name, emit)
+                self.artifacts[name] = self._uncompiled.pop(name).compile()
+            return self.artifacts[name]
 
 
-def _statistics(plan: Plan) -> dict[str, Hashable]:
+def _statistics(plan: Plan) -> dict[str, Any]:
     """Name each recorded statistic by its field's last part, and a number if that is taken."""
-    named: dict[str, Hashable] = {}
+    named: dict[str, Any] = {}
     for field in (x for update in plan.updates for x in update.statistics):
         name = field if isinstance(field, str) else field.name.rpartition("#")[2]
         names = (f"{name}_{k}" if k > 1 else name for k in itertools.count(1))

@@ -28,8 +28,9 @@ from gibbous.results.diagnostics.precision import Trouble, lost_to_rounding, out
 from gibbous.results.diagnostics.switching import exchangeability
 from gibbous.results.draws import Draws
 from gibbous.results.snapshot import Snapshot
+from gibbous.run.engine.chains import WORDS
 from gibbous.run.engine.driver import Driver, Tally
-from gibbous.run.engine.ensemble import WORDS, Ensemble
+from gibbous.run.engine.ensemble import Ensemble
 from gibbous.run.engine.kernel import emit_sweep
 from gibbous.run.engine.programs import Programs
 from gibbous.run.kernels.kernel import Kernel, Monitor
@@ -81,7 +82,7 @@ class StatementKernel(Kernel[Ensemble]):
         return {statement.name for statement in self._written.binding.pieces}
 
     def assembly(self) -> str:
-        state = State(self.programs.model, Program(self.programs.target), [])
+        state = State(self.programs.model, Program(self.programs.target))
         emit_sweep(state, self.plan)
         return state.program.assembly()
 
@@ -95,13 +96,13 @@ class StatementKernel(Kernel[Ensemble]):
         programs = self.programs.for_chains(among)
         width = programs.target.width
         lanes = math.ceil(count / width) * width
-        needed = 8 * lanes * sum(programs.workspaces(with_textbook=True).values())
+        needed = 8 * lanes * programs.state_size
         memory.require(f"the state of {count:,} chains", needed, "Run fewer chains.")
-        groups = programs.groups(count, seed)
+        chains = Ensemble(programs, count, seed, driver)
         if inits:
-            for group in groups:
+            for group in chains.groups:
                 Starter(group, inits, programs.model, programs.kernel).start(programs.repairs)
-        return Ensemble(groups, count, programs, driver)
+        return chains
 
     def draws(
         self, chains: Ensemble, monitor: Monitor, thin: int, log_likelihood: bool | str
@@ -129,22 +130,22 @@ class StatementKernel(Kernel[Ensemble]):
         chains.sample(draws, count, thin, tally)
 
     def place(self, chains: Ensemble, states: Mapping[str, NDArray[np.float64]]) -> None:
-        for name in states.keys() & chains.kernel.arrays:
+        for name in states.keys() & chains.kernel.initial.keys():
             known = chains.model.store.values(name)
             merged = np.where(np.isnan(known), states[name].reshape(chains.count, -1), known)
             chains.write(state_key(name), merged.T)
         chains.call("fill")  # It computes the stored nodes.
 
     def snapshot(self, chains: Ensemble) -> Snapshot:
-        return chains.state()
+        return chains.snapshot()
 
     def restore(self, chains: Ensemble, snapshot: Snapshot) -> None:
-        chains.take(snapshot)
+        chains.restore(snapshot)
 
     def work(self, chains: Ensemble) -> float:
         if not self.has_blocks(chains):
-            return chains.textbook.work + chains.counted_work
-        backup = chains.textbook.work / (chains.backup_period or math.inf)
+            return chains.textbook_work + chains.counted_work
+        backup = chains.textbook_work / (chains.backup_period or math.inf)
         return chains.work + backup + chains.counted_work
 
     def has_blocks(self, chains: Ensemble) -> bool:
@@ -161,7 +162,7 @@ class StatementKernel(Kernel[Ensemble]):
 
     def attributes(self, chains: Ensemble) -> Mapping[str, Any]:
         model, first = chains.model, chains.groups[0]
-        return about_unknowns(model) | exchangeability(model, lambda x: first.array(x)[:, 0])
+        return about_unknowns(model) | exchangeability(model, lambda x: first.arrays[x][:, 0])
 
     def restart_stuck(self, chains: Ensemble, sweeps: int) -> int:
         return 0 if chains.needs_blocks else rescue(chains, sweeps)
@@ -187,7 +188,7 @@ class StatementKernel(Kernel[Ensemble]):
 
     def _states(self, chains: Ensemble) -> Mapping[str, NDArray[np.float64]]:
         """Read each array that the chains hold, by chain and element."""
-        model, store, held = chains.model, chains.model.store, chains.groups[0].workspaces
+        model, store, held = chains.model, chains.model.store, chains.schema
         moved = {x.name for update in self.plan.updates for x in update.unknowns}
         # Hand-written conditionals have stand-ins that no update moves.
         idle = {x.name for role, x in model.pieces if role is Role.UNKNOWN} - moved

@@ -7,16 +7,18 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.arguments import name_list
 from gibbous.errors import GibbousError, some_of
-from gibbous.lanes.program import Linked, Program, aligned_zeros
+from gibbous.lanes.artifact import Linked, aligned_zeros
+from gibbous.lanes.program import Program
 from gibbous.lanes.targets import Target, host
-from gibbous.lower.state import STREAMS, Purpose
+from gibbous.lower.state import Purpose
 from gibbous.model.nets.evidence import conflict
 from gibbous.model.nets.net import Assignment
 from gibbous.model.nets.zeros import Impossible, NotFound
@@ -26,7 +28,7 @@ from gibbous.results.coordinates import variable_name
 from gibbous.results.diagnostics.verdict import ZEROS, Verdict
 from gibbous.results.draws import Draws
 from gibbous.results.snapshot import Snapshot
-from gibbous.run.engine.chains import Group, groups_of
+from gibbous.run.engine.chains import WORDS, ChainState, Group
 from gibbous.run.engine.driver import Driver
 from gibbous.run.kernels.kernel import GroupedChains, Monitor, UntunedKernel
 from gibbous.run.nets.draws import NetDraws
@@ -46,14 +48,16 @@ class _LinkedGroup(NamedTuple):
     lanes: slice
 
 
-_Chains: TypeAlias = GroupedChains[_LinkedGroup]
+@dataclass(frozen=True)
+class _Chains(GroupedChains[_LinkedGroup]):
+    state: ChainState
 
 
 class TableKernel(UntunedKernel[_LinkedGroup]):
     """The sweep of a network's plan. Its draws also add up the marginal tables."""
 
     plan: NetPlan
-    by_chain = (POSITIONS, STREAMS)
+    by_chain = (WORDS,)
 
     def __init__(self, plan: NetPlan, target: Target | None = None) -> None:
         self.plan, self._posterior, self.store = plan, plan.posterior, Store([], {}, {})
@@ -82,14 +86,14 @@ class TableKernel(UntunedKernel[_LinkedGroup]):
             seeds = np.random.SeedSequence(seed, spawn_key=(search, Purpose.START))
             return _possible_state(self.plan, np.random.default_rng(seeds), dict(given))
 
-        width, groups = self._code.width, []
-        for k, group in enumerate(groups_of(count, width, seed, self.store)):
-            run = self._code.link("run", group.workspaces)
+        state, groups = ChainState(count, seed, self._code.target), []
+        width, runs = state.target.width, state.link(self._code, "run")
+        for k, (group, run) in enumerate(zip(state.groups, runs, strict=True)):
             groups.append(_LinkedGroup(group, run, slice(k * width, (k + 1) * width)))
             if inits and not self.plan.is_independent:
                 starts = [searched(c % _MAX_SEARCHES, (*inits[c].items(),)) for c in group.chains]
-                group.workspaces[POSITIONS][:] = np.transpose(starts)
-        return GroupedChains(count, groups, driver)
+                group.arrays[POSITIONS][:] = np.transpose(starts)
+        return _Chains(count, groups, driver, state)
 
     def draws(
         self, chains: _Chains, monitor: Monitor, thin: int, log_likelihood: bool | str
@@ -117,8 +121,8 @@ class TableKernel(UntunedKernel[_LinkedGroup]):
             return
         assert isinstance(draws, NetDraws)
         nodes, lanes = len(self._posterior.counts), group.lanes
-        chunk = aligned_zeros((min(_CHUNK // nodes + 1, count), nodes, self._code.width))
-        sums, start, end = group.group.workspaces[SUMS], first, first + count
+        chunk = aligned_zeros((min(_CHUNK // nodes + 1, count), nodes, self._code.target.width))
+        sums, start, end = group.group.arrays[SUMS], first, first + count
         while start < end:  # One batch of the marginal tables' sums at a time.
             batch = start // draws.batch_length
             stop = min(end, (batch + 1) * draws.batch_length)
@@ -135,23 +139,17 @@ class TableKernel(UntunedKernel[_LinkedGroup]):
             possible = self._posterior.values[v := self._posterior.net.number(name)]
             positions = np.searchsorted(possible, values).clip(max=len(possible) - 1)
             for group, *_ in chains.groups:
-                group.workspaces[POSITIONS][v] = positions[group.chains]
+                group.arrays[POSITIONS][v] = positions[group.chains]
 
     def snapshot(self, chains: _Chains) -> Snapshot:
-        def pooled(key: str) -> NDArray[np.uint64]:
-            words = [x.group.words(key) for x in chains.groups]
-            return np.concatenate(words, -1)[..., : chains.count]
-
-        return Snapshot({}, {key: pooled(key) for key in (POSITIONS, STREAMS)})
+        return chains.state.snapshot()
 
     def restore(self, chains: _Chains, snapshot: Snapshot) -> None:
-        positions = snapshot.arrays[POSITIONS].view(np.float64)
+        chains.state.restore(snapshot)
+        positions = chains.state.read(POSITIONS)
         counts = np.array(self._posterior.counts)[:, None]
         if not ((positions >= 0) & (positions < counts)).all():  # The machine code trusts them.
             raise GibbousError("the state that this fit holds is damaged", cure="Sample again.")
-        for group, *_ in chains.groups:
-            for key in POSITIONS, STREAMS:
-                group.words(key)[:] = snapshot.arrays[key][..., group.chains]
 
     def work(self, chains: _Chains) -> float:
         return self._work

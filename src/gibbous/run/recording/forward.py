@@ -8,14 +8,15 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from gibbous.errors import GibbousError
-from gibbous.lanes.program import Program, aligned_zeros
+from gibbous.lanes.artifact import aligned_zeros
+from gibbous.lanes.program import Program
 from gibbous.lanes.targets import host
-from gibbous.lower.state import Site, State
+from gibbous.lower.state import State
 from gibbous.model.binding import ROLE_SUFFIX, Role
 from gibbous.model.factors import BoundFactors
 from gibbous.model.tables import Floats
 from gibbous.results.draws import Draws
-from gibbous.run.engine.chains import Compiled, groups_of
+from gibbous.run.engine.chains import ChainState
 from gibbous.run.recording.recorder import Output, emit_recorder, labels_of, shapes_of
 
 _BLOCK = 1 << 18  # Numbers that go in and out between two returns to Python.
@@ -31,15 +32,14 @@ class Forward:
         self._store, self._shapes = model.store, shapes_of(names, model, outputs)
         self._outputs = outputs
         self.needs: dict[str, np.ndarray] = {}
-        self._sites: list[Site] = []
-        state = State(model, Program(host()), self._sites)
-        self._compiled = Compiled(state, lambda state: self._emit(state, names, outputs))
+        self._program = Program(host())
+        self._emit(State(model, self._program), names, outputs)
 
     def _emit(self, state: State, names: Sequence[str], outputs: Mapping[str, Output]) -> None:
         """Define `forward(count, address of the first draw in, and out, stride)`."""
         emit_recorder(state, names, (), (), outputs)
         record, store = state.functions["record"], self._store
-        drawn = state.arrays & {s.name for s in state.model.binding.pieces}
+        drawn = state.program.initial.keys() & {s.name for s in state.model.binding.pieces}
         for name in sorted(drawn.difference(*(x.summed_out for x in outputs.values()))):
             is_needed = store.values(name + ROLE_SUFFIX) < Role.PREDICTED
             if len(positions := np.flatnonzero(is_needed & np.isnan(store.values(name)))):
@@ -66,8 +66,9 @@ class Forward:
     def run(self, supplied: Mapping[str, Floats], chains: int, count: int, seed: int) -> Draws:
         """The arrays are by chain, draw and their own axes."""
         width = host().width
-        groups = groups_of(chains, width, seed + _OWN_STREAMS, self._store)
-        linked = [group.link(self._compiled, "forward") for group in groups]
+        groups = ChainState(chains, seed + _OWN_STREAMS, host()).groups
+        artifact = self._program.compile()
+        linked = [group.link(artifact, "forward") for group in groups]
         lanes = np.concatenate([group.chains for group in groups])
         draws = Draws(self._shapes, chains, len(lanes), 1, labels=labels_of(self._outputs))
         draws.reserve(count)
@@ -80,8 +81,7 @@ class Forward:
             )
             for k, (group, run) in enumerate(zip(groups, linked, strict=True)):
                 addresses = (x.ctypes.data + 8 * width * k for x in (block, draws.buffer[first:]))
-                if status := run(rows, *addresses, len(groups)):
-                    raise group.failure(self._sites[status - 1])
+                group.check(run(rows, *addresses, len(groups)))
         draws.count = count
         return draws
 

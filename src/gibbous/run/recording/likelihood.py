@@ -81,7 +81,7 @@ class Likelihood:
         whole = -2 * add(*(reduce("add", x.domain, x.law.arguments[0]) for x in terms))
 
         def emit(root: Frame) -> Memory:
-            result = root.code.workspace(1)
+            result = root.code.scratch(1)
             result[0] = root.inner().real(whole)
             return result
 
@@ -106,7 +106,7 @@ class Likelihood:
             raise GibbousError(cause, terms[-1].span, "Give both bounds to one dinterval.")
 
         def emit(root: Frame) -> Memory:
-            result = root.code.workspace(len(positions))
+            result = root.code.scratch(len(positions))
             for term, column in zip(terms, columns, strict=True):
                 places = np.asarray(positions.searchsorted(column))
                 for frame in root.inner().each(term.domain, term.law.arguments):

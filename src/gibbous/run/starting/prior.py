@@ -23,6 +23,7 @@ from gibbous.distributions.declaration import Space
 from gibbous.distributions.law import Law
 from gibbous.lanes import random
 from gibbous.lanes.random import Stream
+from gibbous.lanes.schema import Field, FieldRole, Fields
 from gibbous.lanes.values import Value, Variable, floor, maximum, minimum
 from gibbous.lower import blanket
 from gibbous.lower.frame import Frame
@@ -32,10 +33,12 @@ from gibbous.model.binding import Role, has_role
 from gibbous.model.statements import Statement, Stochastic
 from gibbous.updates.draws import draw, draw_block
 
-RADIUS = "radius"  # A workspace: how far a start may be from the typical value, on the free scale.
-ROAMING = "roaming"  # A workspace: 1 in the lanes for which no tame start could be repaired.
-VIOLATIONS = "violations"  # A workspace: for each factor, how many of its rows are impossible.
-HEIGHTS = "heights"  # A workspace: for each factor, the log density of its other rows.
+START = Fields("start")
+RADIUS = START.scratch("radius")  # How far from the typical value, on the unconstrained scale.
+ROAMING = START.scratch("roaming")  # 1 in the lanes for which no tame start could be repaired.
+# The names of two fields with an element for each factor: how many of its rows are impossible, and
+# the log density of the others.
+VIOLATIONS, HEIGHTS = START.name("violations"), START.name("log_densities")
 
 
 def emit_starts(state: State) -> None:
@@ -45,12 +48,14 @@ def emit_starts(state: State) -> None:
     wanted = [s for s, split in model.binding.pieces.items() if sampled & split.keys()]
     stored = [statement for statement in model.statements if model.is_kept_current(statement)]
     with state.program.function("fill") as code:
-        code.workspace(1, ROAMING)
+        code.field(RADIUS), code.field(ROAMING)  # Python sets these, even if no start reads them.
         for step in model.binding.steps:
             run_step(Frame.root(state, code), step, [*wanted, *stored], _fill)
     with state.program.function("check") as code:
         size, sums = len(model.pieces) or 1, blanket.totals(code)
-        heights, violations = code.workspace(size, HEIGHTS), code.workspace(size, VIOLATIONS)
+        heights, violations = (
+            code.field(Field(x, FieldRole.SCRATCH, size)) for x in (HEIGHTS, VIOLATIONS)
+        )
         for k, (_, piece) in enumerate(model.pieces):
             sums[0] = sums[1] = 0.0
             code.call(
@@ -89,7 +94,7 @@ def scalar_start(frame: Frame, stream: Stream, law: Law) -> Value:
     def free(x: Value) -> Value:
         return frame.given(point, x).real(bijector.unconstrain(point)).varying()
 
-    radius, u = frame.code.workspace(1, RADIUS)[0], 2 * random.uniform(stream) - 1
+    radius, u = frame.code.field(RADIUS)[0], 2 * random.uniform(stream) - 1
     tamed = typical
     if not any(x.unknowns for x in law.expressions):
         if bijector.is_identity:  # A prior that is centred off 0 says which sign is meant.
@@ -100,7 +105,7 @@ def scalar_start(frame: Frame, stream: Stream, law: Law) -> Value:
             is_vague = law.log_density(ONE) >= law.log_density(typical)
             tamed = ifelse(all_of([lower < 1, typical > 1, is_vague]), 1, typical)
     centres = (frame.real(_inside(x, lower, upper)) for x in (typical, tamed))
-    centre, t = free((frame.code.workspace(1, ROAMING)[0] > 0.0).select(*centres)), free(drawn)
+    centre, t = free((frame.code.field(ROAMING)[0] > 0.0).select(*centres)), free(drawn)
     t = (abs(t - centre) <= radius).select(t, centre + radius * u)
     value = frame.given(point, t).real(bijector.constrain(point))
     return frame.given(point, value).real(_inside(point, lower, upper))
@@ -127,7 +132,7 @@ def fill_block(frame: Frame, stream: Stream, statement: Stochastic, is_tame: boo
     space = law.distribution.space
     for _, k in frame.entries(axes) if space is Space.VECTOR else ():
         farthest.set(maximum(farthest.value, abs(drawn.memory[k] - centre.memory[k])))
-    share = 0.5 * code.workspace(1, RADIUS)[0] / farthest.value
+    share = 0.5 * code.field(RADIUS)[0] / farthest.value
 
     def start(k: Value) -> Value:
         between = centre.memory[k] + share * (drawn.memory[k] - centre.memory[k])

@@ -24,11 +24,11 @@ from gibbous.lower.frame import Frame
 from gibbous.lower.state import Purpose, State
 from gibbous.model.binding import Role
 from gibbous.model.reads import writes
-from gibbous.run.starting.prior import ROAMING, fill_block
+from gibbous.run.starting.prior import ROAMING, START, fill_block
 from gibbous.updates.unknown import Unknown
 
-FROZEN = "frozen:"  # With an array's name, a workspace that is 1 where the user gave the start.
-RESTING = "resting"  # A workspace that is 1 in the lanes that are to be left alone.
+FROZEN = START.nested("given")  # For each array, 1 where the user gave the start.
+RESTING = START.scratch("resting")  # 1 in the lanes that are to be left alone.
 _TRIES = 24
 _SHORT_STEPS = 10  # So many tries move a number by less than its size, so it cannot run away.
 
@@ -36,7 +36,7 @@ _SHORT_STEPS = 10  # So many tries move a number by less than its size, so it ca
 def emit_repair(state: State) -> None:
     """Define `repair()`: one pass over the unknowns."""
     with state.program.function("repair") as repair:
-        repair.workspace(1, RESTING)
+        repair.field(RESTING)
         for role, piece in reversed(state.model.pieces):
             if role is not Role.OBSERVED:
                 unknown = Unknown(Subject.of(piece), state.model)
@@ -69,8 +69,8 @@ class _Repair:
 
     def _is_frozen(self, frame: Frame, element: Ref) -> Value:
         size = len(self._unknown.model.store.values(element.name))
-        given = frame.code.workspace(size, FROZEN + element.name)[frame.position(element)]
-        return given + frame.code.workspace(1, RESTING)[0] > 0.0
+        given = frame.code.field(FROZEN.scratch(element.name, size))[frame.position(element)]
+        return given + frame.code.field(RESTING)[0] > 0.0
 
     def search(self, root: Frame, stream: Stream) -> None:
         unknown, element = self._unknown, self._subject.element
@@ -84,7 +84,7 @@ class _Repair:
                     value, is_forced = self._candidate(
                         frame.inner(), stream.only(waiting.value), best.value, tries
                     )
-                    roams = (code.workspace(1, ROAMING)[0] > 0.0) & (tries < _SHORT_STEPS)
+                    roams = (code.field(ROAMING)[0] > 0.0) & (tries < _SHORT_STEPS)
                     unknown.assign(frame.inner(), waiting.value.select(value, best.value))
                     new = self._score(frame.inner())
                     # Labels wander over ties. Numbers that did would drift, so that comes last.

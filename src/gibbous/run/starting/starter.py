@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from gibbous.algebra.rewrite import refs
 from gibbous.errors import GibbousError, listing
-from gibbous.lanes.program import Linked, aligned_zeros
+from gibbous.lanes.artifact import Artifact, Linked, aligned_zeros
 from gibbous.model.binding import Role, Values
 from gibbous.model.factors import BoundFactors
-from gibbous.run.engine.chains import Compiled, Group
+from gibbous.run.engine.chains import Group
 from gibbous.run.starting.inits import violation_in
 from gibbous.run.starting.prior import HEIGHTS, RADIUS, ROAMING, VIOLATIONS
 from gibbous.run.starting.repair import FROZEN, RESTING
@@ -30,7 +30,7 @@ class Starter:
     """Starts one group. What a chain gets does not depend on the chains beside it."""
 
     def __init__(
-        self, group: Group, inits: Sequence[Values], model: BoundFactors, code: Compiled
+        self, group: Group, inits: Sequence[Values], model: BoundFactors, code: Artifact
     ) -> None:
         self._group, self._model = group, model
         self._inits = [inits[chain] for chain in group.chains]
@@ -40,14 +40,14 @@ class Starter:
         self._fill, self._check = group.link(code, "fill"), group.link(code, "check")
         self._repair: Linked | None = None
 
-    def start(self, repairs: Callable[[], Compiled]) -> None:
+    def start(self, repairs: Callable[[], Artifact]) -> None:
         """As far from the typical values as it can, without the density collapsing.
 
         A slope of 1 on a covariate in the thousands is possible, but a chain may never recover.
         """
         waiting = np.ones(len(self._group.chains), bool)
         repaired = self._start_near(waiting, repairs)
-        heights = self._group.workspaces[HEIGHTS]  # Each check fills it in again.
+        heights = self._group.arrays[HEIGHTS]  # Each check fills it in again.
         rows = sum(self._model.store.table(piece).size for _, piece in self._model.pieces)
         with np.errstate(over="ignore"):
             height = heights.sum(axis=0)
@@ -60,14 +60,14 @@ class Starter:
                 return
         self._start_near(waiting, repairs)
 
-    def scatter(self, radius: float, repairs: Callable[[], Compiled]) -> None:
+    def scatter(self, radius: float, repairs: Callable[[], Artifact]) -> None:
         """At any possible state within a radius, however poor."""
         lanes = np.ones(len(self._group.chains), bool)
         for _ in range(_TRIES):
             lanes = self._draw(lanes, radius) > 0
         self._start_near(lanes, repairs)
 
-    def _start_near(self, lanes: Lanes, repairs: Callable[[], Compiled]) -> Lanes:
+    def _start_near(self, lanes: Lanes, repairs: Callable[[], Artifact]) -> Lanes:
         """Find any possible state. Returns the lanes that needed repair."""
         for _ in range(_TRIES):
             if not (lanes := self._draw(lanes, _NEAR) > 0).any():
@@ -75,7 +75,7 @@ class Starter:
         failed = lanes
         for attempt, radius in enumerate((_NEAR, *_RADII, *_ROAMING_RADII)):
             if attempt > len(_RADII):
-                self._group.workspaces[ROAMING][0][failed] = 1
+                self._group.arrays[ROAMING.name][0][failed] = 1
             failed = self._repaired(self._draw(failed, radius), failed, repairs) > 0
             if not failed.any():
                 return lanes
@@ -83,44 +83,43 @@ class Starter:
 
     def _violations(self) -> Counts:
         self._check()
-        return np.asarray(self._group.workspaces[VIOLATIONS].sum(axis=0))
+        return np.asarray(self._group.arrays[VIOLATIONS].sum(axis=0))
 
     def _draw(self, lanes: Lanes, radius: float) -> Counts:
         for name in self._names:
-            array, known = self._group.array(name), self._model.store.values(name)
+            array, known = self._group.arrays[name], self._model.store.values(name)
             array[:, slice(None) if lanes.all() else lanes] = known[:, None]
             for lane in np.flatnonzero(lanes):
                 if name in self._inits[lane]:
                     array[:, lane] = np.where(np.isnan(known), self._inits[lane][name], known)
-        if RADIUS in self._group.workspaces:
-            self._group.workspaces[RADIUS][:] = radius
+        self._group.arrays[RADIUS.name][:] = radius
         self._fill()
         return self._violations()
 
     def _repaired(
-        self, violations: Counts, lanes: Lanes, repairs: Callable[[], Compiled]
+        self, violations: Counts, lanes: Lanes, repairs: Callable[[], Artifact]
     ) -> Counts:
         best, waited = violations, np.where(lanes, 0, _PATIENCE)
         while not (is_done := (violations == 0) | (waited >= _PATIENCE)).all():
             self._repair = self._repair or self._linked_repair(repairs())
-            self._group.workspaces[RESTING][0] = is_done
+            self._group.arrays[RESTING.name][0] = is_done
             self._repair()
             violations = self._violations()
             best, waited = np.minimum(best, violations), np.where(violations < best, 0, waited + 1)
         return violations
 
-    def _linked_repair(self, code: Compiled) -> Linked:
+    def _linked_repair(self, code: Artifact) -> Linked:
         for name in self._names:
-            frozen = aligned_zeros(self._group.array(name).shape)
+            frozen = aligned_zeros(self._group.arrays[name].shape)
             for lane, given in enumerate(self._inits):
                 frozen[:, lane] = ~np.isnan(given.get(name, np.nan))
-            self._group.workspaces[FROZEN + name] = frozen
+            self._group.arrays[FROZEN.name(name)] = frozen
         return self._group.link(code, "repair")
 
     def _conflict(self, lane: int) -> GibbousError:
         model, group = self._model, self._group
-        state = model.binding.at_state({name: group.array(name)[:, lane] for name in self._names})
-        counts = group.workspaces[VIOLATIONS][:, lane]
+        state = model.binding.at_state({name: group.arrays[name][:, lane] for name in self._names})
+        counts = group.arrays[VIOLATIONS][:, lane]
         spans = {
             piece.span for (_, piece), count in zip(model.pieces, counts, strict=False) if count
         }

@@ -5,6 +5,7 @@ from __future__ import annotations
 from gibbous.lanes import random
 from gibbous.lanes.choices import normalise, pick
 from gibbous.lanes.program import Function, Program
+from gibbous.lanes.schema import Field, FieldRole
 from gibbous.lanes.values import Memory, Value, floor
 from gibbous.lower.lookups import Tables
 from gibbous.lower.state import Purpose, stream_of
@@ -60,7 +61,10 @@ def _emit_draws(code: Function, layout: Layout) -> None:
     """A function of (start, stop, whether they count in the sums, the purpose of the stream)."""
     code.is_hot, (start, stop, is_kept, purpose) = True, code.arguments
     tables, weights = _tables(code, layout), code.workspace(int(layout.counts.max()))
-    sums, share = code.workspace(len(layout.states), SUMS), is_kept.to_real().varying()
+    sums, share = (
+        code.field(Field(SUMS, FieldRole.SCRATCH, len(layout.states))),
+        is_kept.to_real().varying(),
+    )
     with code.loop(stop, start) as d:
         variable = code.table(layout.variables)[d]
         count, is_ready = code.table(layout.counts)[variable], code.table(layout.is_ready)[d] > 0
