@@ -192,3 +192,8 @@ def some_of(words: Sequence[str], most: int = _MOST_LISTED) -> str:
     return listing(
         words if len(words) <= most + 1 else [*words[:most], f"{len(words) - most:,} more"]
     )
+
+
+def unknown_node(name: str, known: Sequence[str]) -> GibbousError:
+    cure = f"{did_you_mean(name, known)}Its nodes are {some_of(known)}."
+    return GibbousError(f"the graph has no node {name}", cure=cure)

@@ -17,9 +17,9 @@ from gibbous.explain.graph.dot import Layout, dot_text
 from gibbous.explain.graph.drawing import Drawing
 from gibbous.explain.graph.independence import Independence
 from gibbous.explain.graph.local import LocalIndependences
-from gibbous.model.graph.of_model import ModelStructure
-from gibbous.model.graph.selection import split_at_commas
-from gibbous.model.graph.structure import Named, from_factors
+from gibbous.graph.of_model import ModelStructure
+from gibbous.graph.selection import split_at_commas
+from gibbous.graph.structure import Named, from_factors
 from gibbous.model.ranges import RangeWidener
 from gibbous.read.graph_text import read_graph
 

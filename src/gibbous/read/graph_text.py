@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from gibbous.errors import GibbousError, Source, Span
-from gibbous.model.graph.structure import Named, directed
+from gibbous.graph.structure import Named, directed
 from gibbous.read.text import plain
 
 _TOKEN = re.compile(

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from gibbous.api.model import Model
 from gibbous.arguments import File, path_of
 from gibbous.errors import GibbousError, Source
-from gibbous.model.graph.structure import Named
+from gibbous.graph.structure import Named
 from gibbous.model.nets.evidence import Posterior, conflict
 from gibbous.model.nets.net import BayesNet
 from gibbous.model.nets.zeros import Impossible

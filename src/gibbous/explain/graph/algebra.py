@@ -18,9 +18,9 @@ from gibbous.explain.maths import (
     symbol,
     symbols,
 )
-from gibbous.model.graph.factorization import Factor, Split, split
-from gibbous.model.graph.network import Kind, Nodes
-from gibbous.model.graph.separation import Separation
+from gibbous.graph.factorization import Factor, Split, split
+from gibbous.graph.network import Kind, Nodes
+from gibbous.graph.separation import Separation
 
 _MOST_SINGLE_STEPS = 4
 

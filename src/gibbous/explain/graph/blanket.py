@@ -13,10 +13,10 @@ from gibbous.explain.graph.dot import Highlight, Layout, dot_text
 from gibbous.explain.graph.drawing import Drawing
 from gibbous.explain.graph.notation import in_words
 from gibbous.explain.maths import MOST_NAMED, PROPORTIONAL, REST, Maths, density, lines, symbols
-from gibbous.model.graph.factorization import factors_of
-from gibbous.model.graph.neighbours import Roles, roles_around
-from gibbous.model.graph.network import Network, Nodes
-from gibbous.model.graph.structure import View
+from gibbous.graph.factorization import factors_of
+from gibbous.graph.neighbours import Roles, roles_around
+from gibbous.graph.network import Network, Nodes
+from gibbous.graph.structure import View
 
 
 class Blanket(Printable, frozenset[str]):

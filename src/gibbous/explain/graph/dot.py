@@ -10,8 +10,8 @@ from dataclasses import dataclass, field, replace
 from gibbous.algebra.expressions import ONE
 from gibbous.algebra.printing import loop_text
 from gibbous.explain.names import unicode_name
-from gibbous.model.graph.network import Kind, Network, Nodes, members
-from gibbous.model.graph.relations import Relation
+from gibbous.graph.network import Kind, Network, Nodes, members
+from gibbous.graph.relations import Relation
 
 # Both count nodes and edges together.
 MOST_DRAWN = 1200  # Layout then takes seconds, and grows faster than the graph.

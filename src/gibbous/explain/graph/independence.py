@@ -14,9 +14,9 @@ from gibbous.explain.graph.dot import Highlight, Layout, dot_text
 from gibbous.explain.graph.drawing import Drawing
 from gibbous.explain.graph.notation import in_words
 from gibbous.explain.maths import MOST_NAMED, symbol, symbols
-from gibbous.model.graph.paths import some_paths
-from gibbous.model.graph.separation import Junction, Meeting, Path, Separation
-from gibbous.model.graph.structure import View
+from gibbous.graph.paths import some_paths
+from gibbous.graph.separation import Junction, Meeting, Path, Separation
+from gibbous.graph.structure import View
 
 _MOST_JUNCTIONS = 6
 _MEETINGS = {

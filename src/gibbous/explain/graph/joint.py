@@ -19,11 +19,11 @@ from gibbous.explain.maths import (
     symbols,
 )
 from gibbous.explain.names import latex_characters, unicode_name
-from gibbous.model.graph.factorization import factors_of
-from gibbous.model.graph.network import Kind
-from gibbous.model.graph.of_model import ModelStructure
-from gibbous.model.graph.relations import Relation
-from gibbous.model.graph.structure import Named
+from gibbous.graph.factorization import factors_of
+from gibbous.graph.network import Kind
+from gibbous.graph.of_model import ModelStructure
+from gibbous.graph.relations import Relation
+from gibbous.graph.structure import Named
 
 
 def of_names(structure: Named) -> Document:

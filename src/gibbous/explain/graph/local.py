@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from gibbous.explain.document import Block, Items, Paragraph, Printable
 from gibbous.explain.maths import GIVEN, INDEPENDENT, symbol, symbols
-from gibbous.model.graph.neighbours import screened_off
-from gibbous.model.graph.structure import Structure
+from gibbous.graph.neighbours import screened_off
+from gibbous.graph.structure import Structure
 
 _MOST_SHOWN = 40
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from gibbous.explain.document import Inline, series
 from gibbous.explain.maths import COMMA, DOTS, MOST_NAMED, NOTHING, Maths, density, symbol
 from gibbous.explain.names import unicode_name
-from gibbous.model.graph.factorization import Factor
-from gibbous.model.graph.network import Network, Nodes
-from gibbous.model.graph.separation import Path
-from gibbous.model.graph.structure import View
+from gibbous.graph.factorization import Factor
+from gibbous.graph.network import Network, Nodes
+from gibbous.graph.separation import Path
+from gibbous.graph.structure import View
 
 _ARROWS = {True: Maths(" -> ", r" \to "), False: Maths(" <- ", r" \leftarrow ")}
 _PLAIN_EDGE = Maths(" -- ", r" \mathbin{\text{---}} ")

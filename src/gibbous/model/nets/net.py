@@ -11,8 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.errors import GibbousError, Span, did_you_mean, some_of
-from gibbous.model.graph.structure import unknown_node
+from gibbous.errors import GibbousError, Span, did_you_mean, some_of, unknown_node
 
 Assignment: TypeAlias = Mapping[int, int]  # For some nodes, by number: the position of a state.
 

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from gibbous.errors import GibbousError, Problems, Span, did_you_mean, listing, number
-from gibbous.model.graph.structure import parents_first
+from gibbous.graph.structure import parents_first
 from gibbous.model.nets.net import BayesNet, Node, position_of
 from gibbous.model.tables import Floats
 

@@ -40,7 +40,7 @@ class Sites:
         """The number of connected parts. An edge of weight 0 joins nothing."""
         from scipy.sparse.csgraph import connected_components
 
-        from gibbous.model.graph.network import adjacency
+        from gibbous.graph.network import adjacency
 
         is_joined = np.broadcast_to(self.weights is None or self.weights != 0, len(self.edges))
         edges = self.edges[is_joined]

@@ -18,11 +18,11 @@ from numpy.typing import NDArray
 
 from gibbous.algebra.expressions import Counter, Expr, Loop, Number, Ref, operands
 from gibbous.errors import GibbousError
-from gibbous.model.graph.index_classes import Points, Ranges, classes_for
-from gibbous.model.graph.network import Builder, CutArray, Kind, Nodes, Numbers
-from gibbous.model.graph.relations import Reading, Relation
-from gibbous.model.graph.selection import Index, Selection, Term
-from gibbous.model.graph.structure import View
+from gibbous.graph.index_classes import Points, Ranges, classes_for
+from gibbous.graph.network import Builder, CutArray, Kind, Nodes, Numbers
+from gibbous.graph.relations import Reading, Relation
+from gibbous.graph.selection import Index, Selection, Term
+from gibbous.graph.structure import View
 
 Axis: TypeAlias = tuple[str, int]
 _WIDEST_MARGIN = 24  # Twice the lag of a yearly season in monthly data.

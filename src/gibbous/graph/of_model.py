@@ -9,14 +9,14 @@ import numpy as np
 
 from gibbous.algebra.expressions import Counter, Number
 from gibbous.algebra.rewrite import refs
-from gibbous.errors import GibbousError
-from gibbous.model.graph.elements import Elements
-from gibbous.model.graph.moral import MoralGraph
-from gibbous.model.graph.network import Kind, Network
-from gibbous.model.graph.plates import Plates
-from gibbous.model.graph.relations import Relation, relations_of
-from gibbous.model.graph.selection import Selection, select
-from gibbous.model.graph.structure import View, parents_first, unknown_node
+from gibbous.errors import GibbousError, unknown_node
+from gibbous.graph.elements import Elements
+from gibbous.graph.moral import MoralGraph
+from gibbous.graph.network import Kind, Network
+from gibbous.graph.plates import Plates
+from gibbous.graph.relations import Relation, relations_of
+from gibbous.graph.selection import Selection, select
+from gibbous.graph.structure import View, parents_first
 from gibbous.model.links import components
 from gibbous.model.statements import Statement
 from gibbous.model.store import Store

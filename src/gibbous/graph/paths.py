@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gibbous.model.graph.network import Nodes, Numbers, Search, adjacency, members
-from gibbous.model.graph.separation import Path, Separation
+from gibbous.graph.network import Nodes, Numbers, Search, adjacency, members
+from gibbous.graph.separation import Path, Separation
 
 MOST_PATHS = 8
 # Yen's method takes a search for each node of each path, so it runs on the nearest nodes only.

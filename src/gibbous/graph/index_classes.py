@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.errors import GibbousError, listing
-from gibbous.model.graph.selection import Index, Term
+from gibbous.graph.selection import Index, Term
 
 
 class Ranges:

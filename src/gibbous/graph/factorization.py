@@ -6,8 +6,8 @@ import itertools
 from dataclasses import dataclass
 
 from gibbous.errors import GibbousError
-from gibbous.model.graph.network import Network, Nodes, members
-from gibbous.model.graph.separation import Separation
+from gibbous.graph.network import Network, Nodes, members
+from gibbous.graph.separation import Separation
 
 MOST_FACTORS_SHOWN = 40
 _MOST_CLIQUES = 100_000  # A graph of n nodes can have 3^(n/3).

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from gibbous.errors import GibbousError
-from gibbous.model.graph.network import CutArray, Kind, Network, adjacency
-from gibbous.model.graph.structure import View
+from gibbous.graph.network import CutArray, Kind, Network, adjacency
+from gibbous.graph.structure import View
 
 _MOST_EDGES = 20_000_000
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gibbous.model.graph.network import Kind, Network, Nodes, Search
+from gibbous.graph.network import Kind, Network, Nodes, Search
 
 
 class Meeting(enum.Enum):

@@ -9,8 +9,8 @@ from typing import Protocol, TypeAlias
 
 import numpy as np
 
-from gibbous.errors import GibbousError, Span, did_you_mean, some_of
-from gibbous.model.graph.network import Network, Nodes
+from gibbous.errors import GibbousError, Span, unknown_node
+from gibbous.graph.network import Network, Nodes
 
 Edges: TypeAlias = Mapping[tuple[str, str], Span | None]  # With where each is written.
 _MOST_LISTED = 12
@@ -110,8 +110,3 @@ def parents_first(names: Sequence[str], edges: Edges) -> list[str]:
         max(spans, key=lambda span: span.start, default=None),
         "No node may be its own ancestor. Remove or reverse one of these arrows.",
     )
-
-
-def unknown_node(name: str, known: Sequence[str]) -> GibbousError:
-    cure = f"{did_you_mean(name, known)}Its nodes are {some_of(known)}."
-    return GibbousError(f"the graph has no node {name}", cure=cure)

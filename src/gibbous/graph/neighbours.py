@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from gibbous.model.graph.network import Kind, Network, Nodes
+from gibbous.graph.network import Kind, Network, Nodes
 
 
 def random_parents(network: Network, nodes: Nodes) -> Nodes:

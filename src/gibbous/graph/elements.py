@@ -8,11 +8,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from gibbous.errors import GibbousError
+from gibbous.graph.network import Builder, Kind, Nodes, Numbers
+from gibbous.graph.relations import Relation
+from gibbous.graph.selection import Selection
+from gibbous.graph.structure import View
 from gibbous.model.describing import describe_block, describe_shape
-from gibbous.model.graph.network import Builder, Kind, Nodes, Numbers
-from gibbous.model.graph.relations import Relation
-from gibbous.model.graph.selection import Selection
-from gibbous.model.graph.structure import View
 from gibbous.model.reads import Read, unknown_reads, writes
 from gibbous.model.store import Store
 

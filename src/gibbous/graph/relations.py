@@ -10,7 +10,7 @@ from gibbous.algebra.expressions import Binder, Counter, Domain, Expr, Loop, Ref
 from gibbous.algebra.origin import as_written
 from gibbous.algebra.printing import text
 from gibbous.algebra.rewrite import at, knowing_all_but, refs, renamed
-from gibbous.model.graph.network import Kind
+from gibbous.graph.network import Kind
 from gibbous.model.links import linked, reached
 from gibbous.model.statements import Statement, Stochastic
 
