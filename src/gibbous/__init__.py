@@ -9,7 +9,7 @@ from gibbous.errors import GibbousError, GibbousWarning
 from gibbous.version import __version__
 
 if TYPE_CHECKING:
-    from gibbous import dist, fields, math, plot
+    from gibbous import dist, extend, fields, math, plot
     from gibbous.api.builder import Builder
     from gibbous.api.graph import Graph
     from gibbous.api.model import Model
@@ -36,6 +36,7 @@ __all__ = [
     "diagnose",
     "dic",
     "dist",
+    "extend",
     "fields",
     "load",
     "math",
@@ -67,7 +68,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("dist", "fields", "math", "plot"):
+    if name in ("dist", "extend", "fields", "math", "plot"):
         return importlib.import_module(f"gibbous.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'gibbous' has no attribute {name!r}")

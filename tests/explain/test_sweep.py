@@ -9,8 +9,7 @@ import pytest
 from scipy import stats
 
 import gibbous as gb
-from gibbous.plan import planner
-from gibbous.plan.rules import Rule
+from gibbous.extend import Rule, register_rule
 from gibbous.updates.update import Update
 
 
@@ -117,11 +116,11 @@ def test_a_script_adds_noise_to_either_side_of_a_choice():
     assert script["sample"](400, 0)["r"].std() == pytest.approx(1.035, abs=0.2)
 
 
-def test_pseudocode_names_an_update_of_the_users_own(monkeypatch):
+def test_pseudocode_names_an_update_of_the_users_own(request):
     class RandomWalk(Update):
         method, reason = "random-walk Metropolis", "it may be any real number"
 
-    monkeypatch.setattr(planner, "RULES", [Rule.single("walk", RandomWalk), *planner.RULES])
+    request.addfinalizer(register_rule(Rule.single("walk", RandomWalk)).close)
     for child in "dnorm(m, 1)", "dt(m, 1, 3)":
         model = gb.Model.from_bugs(f"model {{ m ~ dnorm(0, 1); y ~ {child} }}", {"y": 1})
         shown = flowed(model.pseudocode())

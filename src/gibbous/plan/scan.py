@@ -13,7 +13,7 @@ Order: TypeAlias = Sequence[str] | str | None
 
 
 def arranged(names: Sequence[str], order: Order) -> list[str]:
-    """The arrays that a sweep updates: first those that the user lists, then the rest."""
+    """Order the arrays that a sweep updates: first those that the user lists, then the rest."""
     if order is None or order == RANDOM:
         return list(dict.fromkeys(names))
     listed = split_names(order)
@@ -29,5 +29,6 @@ def arranged(names: Sequence[str], order: Order) -> list[str]:
 
 
 def check_method(method: str) -> None:
+    """Raise an error unless this names a way of planning."""
     if method not in ("auto", "textbook"):
         raise GibbousError(f"there is no method {method!r}", cure='Choose "auto" or "textbook".')

@@ -1,4 +1,8 @@
-"""Drawing from a law whose arguments are expressions."""
+"""Drawing from a law whose arguments are expressions, and which may be truncated.
+
+A truncated law is drawn by its quantile function where that is quick, and otherwise by rejection.
+If both fail, as they do far out in a tail, its log CDF is inverted by bisection.
+"""
 
 from __future__ import annotations
 
@@ -22,19 +26,20 @@ from gibbous.model.facts import Facts
 from gibbous.model.statements import Defines
 from gibbous.primitives import PRIMITIVES
 
-_ATTEMPTS = 8  # At drawing within bounds by rejection.
-_CHANCE, _LEAST_MASS = Ref("#chance"), 1e-5
-_SIGN = -(2**63)
+_MAX_ATTEMPTS = 8  # At drawing within bounds by rejection.
+_MIN_MASS = 1e-5  # Between bounds that hold less, a difference of CDFs has too few digits.
+_PROBABILITY = Ref("#probability")
+_SIGN_BIT = -(2**63)
 
 
 def validity(law: Law, facts: Facts, scope: Scope) -> Expr:
-    """The test that the arguments are in range, where that is not already proved."""
+    """Return the test that the arguments are in range, where that is not already proved."""
     tests = (stable(x.test, facts.interval) for x in law.parameter_conditions())
     return all_of(facts.simplify(test, scope) for test in tests)
 
 
 def draw_arguments(law: Law, model: Factors) -> list[Expr]:
-    """Give what a draw from a law is computed from."""
+    """Return the expressions from which a draw from a law is computed."""
     given = law.distribution.reparameterised
     return [
         model.stable(x, True) for x in (given.arguments(*law.arguments) if given else law.arguments)
@@ -42,7 +47,7 @@ def draw_arguments(law: Law, model: Factors) -> list[Expr]:
 
 
 def draw(frame: Frame, stream: Stream, law: Law) -> Value:
-    """One number, whatever the law's bounds."""
+    """Draw one number, ignoring the law's bounds."""
     emit = (law.distribution.reparameterised or law.distribution).draw
     assert emit
     value: Value = emit(stream, *_arguments(frame, law))
@@ -50,6 +55,7 @@ def draw(frame: Frame, stream: Stream, law: Law) -> Value:
 
 
 def draw_block(frame: Frame, stream: Stream, law: Law, result: Block) -> Block:
+    """Draw a vector or matrix into `result`."""
     assert law.distribution.draw
     law.distribution.draw(stream, result, *_arguments(frame, law))
     return result
@@ -78,7 +84,7 @@ def _arguments(frame: Frame, law: Law) -> list[Value | Block]:
 def draw_within(
     frame: Frame, stream: Stream, law: Law, bounds: tuple[Expr, Expr], value: Expr = DRAWN
 ) -> Value:
-    """A function of a draw, given that it is within bounds. NaN where a few attempts fail."""
+    """Draw a function of the law's variable within bounds. It is NaN if a few attempts fail."""
     (lower, upper), arguments = frame.reals(*bounds), draw_arguments(law, frame.state.model)
     if law.distribution is NORMAL and value == DRAWN:
         mean, precision = frame.reals(*arguments)
@@ -87,7 +93,7 @@ def draw_within(
         return minimum(maximum(mean + z / root, lower), upper)
     frame.values(*arguments)
     result, waiting = Variable(frame.code.real(math.nan)), Variable(stream.active)
-    with frame.code.while_any(waiting, _ATTEMPTS):
+    with frame.code.while_any(waiting, _MAX_ATTEMPTS):
         inner = frame.inner()
         proposal = inner.given(DRAWN, draw(inner, stream.only(waiting.value), law)).real(value)
         accepted = waiting.value & (proposal >= lower) & (proposal <= upper)
@@ -97,7 +103,7 @@ def draw_within(
 
 
 def draw_forward(frame: Frame, stream: Stream, law: Law) -> Value:
-    """One number within the law's bounds, however far out they are."""
+    """Draw one number within the law's bounds, however far out they are."""
     if not law.is_bounded:
         return draw(frame, stream, law)
     if (quantile := _closed_quantile(law)) is None:
@@ -112,26 +118,26 @@ def draw_forward(frame: Frame, stream: Stream, law: Law) -> Value:
 
 
 def _closed_quantile(law: Law) -> Expr | None:
-    """Of `_CHANCE`, if it is quick to compute. The normal has a better way."""
+    """Return the quantile at `_PROBABILITY`, if it is quick. The normal has a better way."""
     family = law.distribution
     if not (family.quantile and family.log_tails) or family.space.is_discrete or family is NORMAL:
         return None
-    quantile = expression(family.quantile(_CHANCE, *law.arguments))
+    quantile = expression(family.quantile(_PROBABILITY, *law.arguments))
     is_slow = any(x.is_slow for x in PRIMITIVES.values() if x.name in quantile.functions)
     return None if is_slow else quantile
 
 
 def _by_quantile(frame: Frame, stream: Stream, law: Law, quantile: Expr) -> Value:
-    """NaN where the bounds hold so little that rounding would show."""
+    """Draw by inversion. It is NaN where the bounds hold so little that rounding would show."""
     low, high = (exp(frame.real(below)) for below, _ in law.bound_tails())
-    value = frame.given(_CHANCE, low + (high - low) * random.uniform(stream)).real(quantile)
+    value = frame.given(_PROBABILITY, low + (high - low) * random.uniform(stream)).real(quantile)
     lower, upper = frame.reals(*law.bounds)
-    is_fine = (high - low > _LEAST_MASS) & (value >= lower) & (value <= upper) & value.is_finite()
+    is_fine = (high - low > _MIN_MASS) & (value >= lower) & (value <= upper) & value.is_finite()
     return is_fine.select(value, math.nan)
 
 
 def _by_inversion(frame: Frame, stream: Stream, law: Law) -> Value:
-    """Bisection over the doubles, on whichever tail is the smaller at the lower bound."""
+    """Invert by bisection over the doubles, on the tail that is smaller at the lower bound."""
     (below_lower, above_lower), (below_upper, above_upper) = (
         frame.reals(*pair) for pair in law.bound_tails()
     )
@@ -140,22 +146,22 @@ def _by_inversion(frame: Frame, stream: Stream, law: Law) -> Value:
     share = exp(from_below.select(below_lower, above_upper) - large)
     level = large + log(share + u * (1 - share))
     left, right = (Variable(_ordinal(x.varying())) for x in frame.reals(*law.bounds))
-    point, lowest = Ref("#point"), left.value
+    point, first = Ref("#point"), left.value
     with frame.code.loop(65):
         middle = left.value + ((right.value - left.value) >> 1)
         below, above = frame.given(point, _from_ordinal(middle)).reals(*law.log_tails(point))
         is_enough = from_below.select(below >= level, above <= level)
         right.set(middle, where=is_enough)
         left.set(middle + 1, where=~is_enough & (middle < right.value))
-    value = _from_ordinal(maximum(right.value, lowest))
+    value = _from_ordinal(maximum(right.value, first))
     value = floor(value) if law.distribution.space.is_discrete else value
     return level.is_finite().select(value, math.nan)
 
 
 def _ordinal(x: Value) -> Value:
-    """An integer that rises by 1 from each double to the next."""
+    """Return an integer that rises by 1 from each double to the next."""
     return (x < 0.0).select(-abs(x).bits(), abs(x).bits())
 
 
 def _from_ordinal(n: Value) -> Value:
-    return (n < 0).select(-n | _SIGN, n).from_bits()
+    return (n < 0).select(-n | _SIGN_BIT, n).from_bits()

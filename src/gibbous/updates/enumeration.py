@@ -1,4 +1,10 @@
-"""An exact draw of an unknown with few values, from the weight of each."""
+"""The Gibbs step for an unknown with few values: a categorical draw, from the weight of each.
+
+    P(x = k | the rest) ∝ exp(log conditional at k)
+
+A few fixed values each get code of their own, in which the algebra can cancel terms. Otherwise the
+code loops over the values. The update has no state.
+"""
 
 from __future__ import annotations
 
@@ -36,8 +42,12 @@ from gibbous.model.alike import reordered
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Sweep, Update
 
+_MAX_CATEGORIES = 1e7  # Each chain needs room for the weights of them all.
+
 
 class Enumeration(Update):
+    """Draws each element in turn. If it `is_staggered`, alternate elements go first."""
+
     method = "enumeration"
     is_staggered = False
 
@@ -52,38 +62,35 @@ class Enumeration(Update):
             for bound, end in zip(subject.law.bounds, (values.lowest, values.highest), strict=True)
         )
         count = unknown.table.evaluate(last - first + 1).max()
-        if count > (
-            unknown.model.heuristics.max_enumerated_counts
-            if subject.space is Space.INTEGER
-            else 1e7
-        ):
-            raise Declined
+        limit = unknown.model.heuristics.max_enumerated_counts
+        if count > (limit if subject.space is Space.INTEGER else _MAX_CATEGORIES):
+            raise Declined("it has too many values to enumerate" if math.isfinite(count) else "")
         self._log_density = unknown.conditional.log_density
         taken = subject.domain.counters.union(*(x.counters for x in walk(self._log_density)))
         self._values = Loop(fresh_counter(taken, "#value"), first, last)
-        self._weights = self._written_out(int(count))
+        self._weights = self._unrolled_weights(int(count))
         count = len(self._weights) or count
         self.reason = f"it has {'at most ' * bool((last - first).counters)}{count:.0f} values"
 
-    def _at(self, value: Expr) -> Expr:
+    def _log_weight(self, value: Expr) -> Expr:
         weight = substitute(self._log_density, {self.unknown.subject.value(): value})
         return self.unknown.model.stable(weight)
 
-    def _written_out(self, count: int) -> dict[float, Expr]:
-        """The log weight of each value that is not plainly impossible, if each gets its code."""
+    def _unrolled_weights(self, count: int) -> dict[float, Expr]:
+        """Return the log weight of each value that may be possible, or none if a loop is better."""
         unknown, loop, heuristics = self.unknown, self._values, self.unknown.model.heuristics
         is_fixed = not (loop.first.counters or loop.last.counters or unknown.conditional.opaque)
         if not is_fixed or count > heuristics.max_unrolled_values:
             return {}
         first = unknown.table.evaluate(loop.first).item()
-        weights = {first + k: self._at(Number(first + k)) for k in range(count)}
+        weights = {first + k: self._log_weight(Number(first + k)) for k in range(count)}
         weights = {k: x for k, x in weights.items() if -INFINITY not in operands("add", x)}
         is_small = sum(x.size for x in weights.values()) <= heuristics.max_unrolled_weights_size
         pays = len(weights) > 2 and is_small and is_hot(unknown.table)
         return weights if pays or len(weights) == 2 else {}
 
     def _is_finite(self, x: Expr) -> bool:
-        """Whether it only adds, multiplies and compares finite numbers."""
+        """Test whether an expression only adds, multiplies and compares finite numbers."""
         model = self.unknown.model
         if isinstance(x, Number) or (isinstance(x, Ref) and x.is_known):
             values = model.facts.interval(x)
@@ -95,7 +102,7 @@ class Enumeration(Update):
         return is_test(x) or (is_plain and all(map(self._is_finite, x.children)))
 
     def emit(self, sweep: Sweep) -> None:
-        everything = Reduce(Domain((self._values,)), self._at(self._values.counter))
+        everything = Reduce(Domain((self._values,)), self._log_weight(self._values.counter))
         parts = self.unknown.parts(sweep.root, [everything, self._log_density])
         with parts.drawing(sweep.stream) as (root, manner, stream):
             self._emit_rows(replace(sweep, root=root, stream=stream), manner)
@@ -112,9 +119,9 @@ class Enumeration(Update):
                 value = chooser.draw(frame.reals(*weights), check)
                 self.unknown.assign(frame, value)
             return
-        weight = self._at(self._values.counter)
+        weight = self._log_weight(self._values.counter)
         for frame in self._each(sweep.root, [Reduce(Domain((self._values,)), weight)], manner):
-            self._check(frame, value := self._in_a_loop(frame, sweep, weight))
+            self._check(frame, value := self._draw_in_a_loop(frame, sweep, weight))
             self.unknown.assign(frame, value)
 
     def _each(self, root: Frame, uses: Sequence[Expr], manner: Manner) -> Iterator[Frame]:
@@ -132,7 +139,7 @@ class Enumeration(Update):
         cure = "Look for a density that overflows, or a parameter that leaves its range."
         frame.state.fail_if(value.is_nan(), frame.row, self.unknown.subject, cause, cure)
 
-    def _in_a_loop(self, frame: Frame, sweep: Sweep, log_weight: Expr) -> Value:
+    def _draw_in_a_loop(self, frame: Frame, sweep: Sweep, log_weight: Expr) -> Value:
         loop, unknown = self._values, self.unknown
         block = frame.blank(Domain((Loop(loop.counter, ONE, loop.last - loop.first + 1),)))
         for inner, position in frame.entries(Domain((loop,)), [log_weight]):

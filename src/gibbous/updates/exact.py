@@ -1,4 +1,8 @@
-"""An exact draw, from a full conditional of a known family."""
+"""The Gibbs step: an exact draw from a full conditional of a known family.
+
+Geman and Geman (1984); Gelfand and Smith (1990). `derive` has matched the conditional to a law of
+which the unknown is a function, perhaps within bounds. This module emits the draw from that law.
+"""
 
 from __future__ import annotations
 
@@ -25,11 +29,15 @@ _POINT_MASS = 1e200  # A precision.
 
 
 class ExactDraw(Update):
+    """Draws each node in turn. It has no state, but for the `SliceTuning` of a truncated draw."""
+
     def __init__(self, unknown: Unknown) -> None:
         super().__init__(unknown)
         subject = unknown.subject
-        if subject.space is Space.CATEGORY or (subject.axes.loops and unknown.is_partly_observed):
+        if subject.space is Space.CATEGORY:
             raise Declined
+        if subject.axes.loops and unknown.is_partly_observed:
+            raise Declined("a part of it is observed")
         conditional = unknown.conditional
         if conditional.match is None:
             raise Declined(conditional.obstacle)
@@ -82,7 +90,7 @@ class ExactDraw(Update):
         return result.value
 
     def _truncated(self, frame: Frame, sweep: Sweep) -> Value:
-        """Within bounds the kernel need not be proper, and rejection may fail: then it slices.
+        """Draw by rejection, or slice if that fails or the law is proper only within its bounds.
 
         Which of the two happens does not depend on the current value, so the mixture is valid.
         """
@@ -107,7 +115,7 @@ class ExactDraw(Update):
 
 
 def _memoryless(match: Match, facts: Facts) -> Match:
-    """An exponential variable above a bound is the bound plus a fresh one: nothing is rejected."""
+    """Write an exponential above a bound as the bound plus a fresh one, to reject nothing."""
     base, power = split_power(match.value)
     if (
         match.lower == -INFINITY

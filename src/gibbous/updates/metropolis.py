@@ -9,11 +9,12 @@ Hastings, "Monte Carlo sampling methods using Markov chains and their applicatio
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from gibbous.lanes import random
 from gibbous.lanes.random import Stream
-from gibbous.lanes.values import Memory, Operand, Value
+from gibbous.lanes.values import Memory, Operand, Value, Variable
 from gibbous.lower.blanket import Blanket
 from gibbous.lower.frame import Frame
 from gibbous.updates.unknown import Unknown, positions_by_array
@@ -65,6 +66,8 @@ class MetropolisMove(Update):
     """An update that is given by a proposal for all the elements of some unknowns at once.
 
     The target is the joint density of the model, of which only their Markov blanket is evaluated.
+    A number outside the range of its law is rejected. Any other constraint, such as that of an
+    integer or a simplex, is for the proposal to keep.
     """
 
     def __init__(self, unknowns: Sequence[Unknown]) -> None:
@@ -77,18 +80,38 @@ class MetropolisMove(Update):
         raise NotImplementedError
 
     def emit(self, sweep: Sweep) -> None:
+        self.step(sweep)
+
+    def step(self, sweep: Sweep) -> Value:
+        """Emit one Metropolis-Hastings step, and return the lanes that accept."""
         root, blanket = sweep.root, self.blanket
-        saved = {name: root.code.scratch(len(x)) for name, x in self.positions.items()}
-        metropolis_step(
+        saved = {x: root.code.scratch(len(x.positions)) for x in self.unknowns}
+
+        def cells() -> Iterator[tuple[Memory, Memory]]:
+            for unknown in self.unknowns:
+                yield from ((cell, saved[unknown] + k) for k, cell in _cells_of(unknown, root))
+
+        accepted, _ = metropolis_step(
             sweep.stream,
-            cells=lambda: self._cells(root, saved),
-            propose=lambda: self.propose(sweep),
+            cells,
+            propose=lambda: self.propose(sweep) + self._log_is_in_range(root),
             refresh=lambda: blanket.refresh(root),
             log_density=lambda: blanket.log_density(root),
         )
+        return accepted
 
-    def _cells(self, root: Frame, saved: dict[str, Memory]) -> Iterator[tuple[Memory, Memory]]:
-        code = root.code
-        for name, positions in self.positions.items():
-            with code.loop(code.number(len(positions))) as k:
-                yield root.state.array(code, name) + code.table(positions)[k], saved[name] + k
+    def _log_is_in_range(self, root: Frame) -> Value:
+        """Return 0 or -inf. The blanket's densities take each unknown's range for granted."""
+        result = Variable(root.code.real(0))
+        for unknown in self.unknowns:
+            values = unknown.model.facts.support(unknown.subject.law)
+            for _, cell in _cells_of(unknown, root):
+                result.set(-math.inf, where=(cell[0] < values.lowest) | (cell[0] > values.highest))
+        return result.value
+
+
+def _cells_of(unknown: Unknown, root: Frame) -> Iterator[tuple[Value, Memory]]:
+    """Emit a loop over the elements of an unknown, and yield the number and the cell of one."""
+    code = root.code
+    with code.loop(code.number(len(unknown.positions))) as k:
+        yield k, root.state.array(code, unknown.name) + code.table(unknown.positions)[k]

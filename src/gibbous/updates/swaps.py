@@ -93,7 +93,7 @@ def _takes_every_value(label: Unknown, components: Components) -> bool:
 
 
 def _is_permutable(unknown: Unknown, components: Components) -> bool:
-    """Whether it is a whole array, of nodes that a swap leaves in their space."""
+    """Test whether it is a whole array, of nodes that a swap leaves in their space."""
     name, subject = unknown.name, unknown.subject
     if name not in components.axes or name in (*components.ordered, *components.shares):
         return False
