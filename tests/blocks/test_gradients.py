@@ -12,7 +12,7 @@ import pytest
 from scipy.special import logsumexp
 from support.oracles import model_of
 
-from gibbous.derive.subject import Subject
+from gibbous.derive.target import TargetNode
 from gibbous.distributions import DISTRIBUTIONS
 from gibbous.lanes.program import Program
 from gibbous.lanes.targets import host
@@ -134,14 +134,14 @@ def lane_density(model, point, summed=()):
     """The height and the gradient, by array, of unknowns whose coordinates are their values."""
     bound = model._bound
     pieces = (x for role, x in bound.pieces if role is not Role.OBSERVED and x.name in point)
-    unknowns = [Unknown(Subject.of(x), bound) for x in pieces]
+    unknowns = [Unknown(TargetNode.of(x), bound) for x in pieces]
     ends = np.cumsum([np.size(x) for x in point.values()])
     places = dict(zip(point, np.split(np.arange(ends[-1]), ends[:-1]), strict=True))
     for name in OWN_ARRAYS:
         bound.store.own_array(name, ends[-1])
     for name, own in places.items():
         bound.store.under_name(name + PLACE_SUFFIX, like=name)[:] = own + 1
-    labels = [Unknown(Subject.of(x), bound) for _, x in bound.pieces if x.name in summed]
+    labels = [Unknown(TargetNode.of(x), bound) for _, x in bound.pieces if x.name in summed]
     marginals = [FiniteSum(labels)] if summed else []
     target = Target([coordinates_of(x, (), ()) for x in unknowns], marginals)
 

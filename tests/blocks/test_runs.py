@@ -56,7 +56,7 @@ def test_every_chain_moves_however_few_the_chains_and_short_the_warmup(name):
             for x in (x for update in sampler.plan.updates for x in update.unknowns):
                 values = found[x.name].reshape(chains, 60, -1)[..., x.positions]
                 assert np.isfinite(values).all()
-                assert x.subject.space.is_discrete or np.ptp(values, axis=1).all()
+                assert x.target.space.is_discrete or np.ptp(values, axis=1).all()
 
 
 def test_arviz_takes_the_sample_stats(blocks_alone):

@@ -66,14 +66,14 @@ def assert_in_proportion(found, expected, label):
 
 
 class Site:
-    """One node of a conditional's subject, some values for it, and the joint density at each."""
+    """One node of a conditional's target, some values for it, and the joint density at each."""
 
     def __init__(self, conditional, row, model, state, rng):
         self.conditional, self.result, self.row = conditional, conditional._result, row
-        subject = self.result.subject
-        name, positions = subject.element.name, row.under(subject.axes).positions(subject.element)
+        target = self.result.target
+        name, positions = target.element.name, row.under(target.axes).positions(target.element)
         self.value = state[name].reshape(-1)[positions]
-        self.points = [self.value, *_other_values(subject.space, self.value, rng)]
+        self.points = [self.value, *_other_values(target.space, self.value, rng)]
         self.heights, self.names = [], []
         counters = {counter.name: x for counter, x in row.counters.items()}
         for point in self.points:
@@ -87,10 +87,10 @@ class Site:
                 height, arrays = -np.inf, None
             self.heights.append(np.nan_to_num(height, nan=-np.inf, posinf=-np.inf, neginf=-np.inf))
             self.names.append(arrays and _named(arrays) | counters)
-        self.label = f"{subject.label} at {counters}, with the values {self.points}"
+        self.label = f"{target.label} at {counters}, with the values {self.points}"
 
     def evaluated(self, x, k=0):
-        return printed.value(in_sympy(x, self.result.subject.scope), self.names[k])
+        return printed.value(in_sympy(x, self.result.target.scope), self.names[k])
 
     def claimed(self, parameters):
         """The log kernel of the printed family at each point."""
@@ -167,9 +167,9 @@ class WorkingTrial(Trial):
             conditional = model.conditional(label)
             results = conditional._results
             conditional._result = result = results[self._rng.integers(len(results))]
-            table = Table(store).under(result.subject.domain)
+            table = Table(store).under(result.target.domain)
             for row in map(table.row, self._rng.permutation(table.size)):
-                if np.isnan(row.evaluate(result.subject.node)).all():
+                if np.isnan(row.evaluate(result.target.node)).all():
                     yield Site(conditional, row, reference, state, self._rng)
                     break
 
@@ -195,7 +195,7 @@ class WorkingTrial(Trial):
                     formulae[step] = map(steps._over, factors, bodies, [result] * len(factors))
             possible = [k for k, x in enumerate(site.heights) if x > -np.inf]
             for step, parts in formulae.items():
-                formula = in_sympy(multiply(*parts), result.subject.scope)
+                formula = in_sympy(multiply(*parts), result.target.scope)
                 found = [_log(printed.value(formula, site.names[k])) for k in possible]
                 expected = [site.heights[k] for k in possible]
                 assert_in_proportion(found, expected, f"the {step} {formula}\n{site.label}")
@@ -281,8 +281,8 @@ def _printed_law(result):
 
 def _verdict(model, result, law):
     """None, where the marker says that it cannot tell."""
-    subject = result.subject
-    answer = Answer(subject.label, subject.node, subject.node, law, subject.span)
+    target = result.target
+    answer = Answer(target.label, target.node, target.node, law, target.span)
     try:
         return mark(answer, [result], lambda data: bind(model._specification, data).store)
     except gb.GibbousError as error:
@@ -317,7 +317,7 @@ def _replaced(x, old, new):
 
 def _differs(site, law, other):
     """At the true state, where the right law has been checked against the joint density."""
-    node, heights = site.result.subject.node, []
+    node, heights = site.result.target.node, []
     for x in law, other:
         formula = x.log_density_anywhere(node)
         tables = (Table(_Arrays(names), (), site.row.counters) for names in site.names if names)

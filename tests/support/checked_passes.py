@@ -33,21 +33,21 @@ def _density(found, factors, factor):
 
 def _split_into_cases(_, derived, *arguments, **options):
     for term in derived.terms:
-        check([term.log_density, *term.conditions], (*derived.subject.scope, term.domain))
+        check([term.log_density, *term.conditions], (*derived.target.scope, term.domain))
 
 
 def _collected(kernel, derived):
-    check([*kernel, *kernel.values()], (*derived.subject.scope, derived.subject.statistic_axes))
+    check([*kernel, *kernel.values()], (*derived.target.scope, derived.target.statistic_axes))
 
 
 def _bounded(support, derived):
-    check([*support.lower, *support.upper, *support.restrictions], derived.subject.scope)
+    check([*support.lower, *support.upper, *support.restrictions], derived.target.scope)
 
 
 def _matched(match, derived):
     if match:
         parts = [*match.parameters.values(), *match.law.expressions, match.value, match.linear]
-        check([*parts, match.lower, match.upper], derived.subject.scope)
+        check([*parts, match.lower, match.upper], derived.target.scope)
 
 
 def _tidied(tidied, tidier, x, scope):

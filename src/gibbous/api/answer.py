@@ -16,7 +16,7 @@ from gibbous.algebra.rewrite import refs
 from gibbous.distributions.law import Law
 from gibbous.errors import GibbousError, Source, Span
 from gibbous.explain.derivation.coincidences import NUDGE
-from gibbous.explain.derivation.lookup import NAME, subjects_named, unknown_names
+from gibbous.explain.derivation.lookup import NAME, targets_named, unknown_names
 from gibbous.explain.derivation.marking import Answer
 from gibbous.model.factors import Factors
 from gibbous.model.statements import Statement, Stochastic
@@ -58,16 +58,16 @@ def _read(factors: Factors, text: str) -> Answer:
         raise GibbousError("this is not one ~ statement", whole, _FORM)
     # In (1 + beta) * theta[i], the one with indices is meant.
     node = min(nodes, key=lambda x: (x[1] not in unknown_names(factors), x[2] is None))
-    subject = subjects_named(factors, node[0])[0]
-    if subject.domain.loops and not node[2]:
+    target = targets_named(factors, node[0])[0]
+    if target.domain.loops and not node[2]:
         cause = f"{node[1]} is an array, whose elements have a conditional each"
-        raise GibbousError(cause, left, f"Write {subject.label}.")
-    reader = _Reader(factors, sorted(counter.name for counter in subject.domain.counters))
+        raise GibbousError(cause, left, f"Write {target.label}.")
+    reader = _Reader(factors, sorted(counter.name for counter in target.domain.counters))
     law = reader.law(Span(source, tilde, len(text)))
-    if subject.axes.loops:
+    if target.axes.loops:
         if left.text.strip() != node[0].strip():
-            raise GibbousError("this left side cannot be marked", left, f"Write {subject.label}.")
-        return Answer(node[0], subject.node, subject.node, law, whole)
+            raise GibbousError("this left side cannot be marked", left, f"Write {target.label}.")
+        return Answer(node[0], target.node, target.node, law, whole)
     own, function = (reader.value(x) for x in (Span(source, *node.span()), left))
     return Answer(node[0], own, function, law, whole)
 

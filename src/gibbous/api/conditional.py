@@ -9,7 +9,7 @@ from gibbous.algebra.expressions import Expr
 from gibbous.derive.conditional import FullConditional
 from gibbous.errors import GibbousError, located
 from gibbous.explain.derivation import wording
-from gibbous.explain.derivation.lookup import subjects_named
+from gibbous.explain.derivation.lookup import targets_named
 from gibbous.explain.derivation.result import Result
 from gibbous.explain.derivation.steps import Step, conclusion, derivation, provisos, steps_of
 from gibbous.explain.document import Block, Document, Printable
@@ -52,8 +52,8 @@ class Conditional(Printable):
         from gibbous.explain.formulae.symbolic import in_sympy
 
         def shown(x: Expr) -> Any:
-            subject = self._result.subject
-            return in_sympy(x, subject.scope, subject.span.first_index)
+            target = self._result.target
+            return in_sympy(x, target.scope, target.span.first_index)
 
         found = _Parameters({k: shown(x) for k, x in wording.conventional(self._result).items()})
         if "precision" in self._result.parameters:
@@ -72,7 +72,7 @@ class Conditional(Printable):
 
     def derivation(self) -> Printable:
         """The working. It prints as text, has `.latex()`, and renders in a notebook."""
-        results = sorted(self._results, key=lambda result: result.subject.span.start)
+        results = sorted(self._results, key=lambda result: result.target.span.start)
         return Document(*(block for x in results for block in derivation(x, steps_of(x))))
 
     def blocks(self) -> list[Block]:
@@ -109,10 +109,10 @@ def values_of(state: object) -> Any:
 
 def results_named(factors: Factors, name: str) -> list[Result]:
     tidier, results = Tidier(factors), []
-    for subject in subjects_named(factors, name):
-        with located(subject.span):
+    for target in targets_named(factors, name):
+        with located(target.span):
             results.append(
-                Result(FullConditional(subject, factors, factors.stochastic), factors, tidier)
+                Result(FullConditional(target, factors, factors.stochastic), factors, tidier)
             )
     return results
 

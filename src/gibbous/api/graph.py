@@ -87,14 +87,14 @@ class Graph:
 
     def markov_blanket(self, name: Names) -> Blanket:
         """The set of names that a node's full conditional involves. It prints by role."""
-        subject = self._names(name)
-        view = next(self._structure.views(subject, margin=True))
-        return Blanket.around(view, subject, self._layout)
+        target = self._names(name)
+        view = next(self._structure.views(target, margin=True))
+        return Blanket.around(view, target, self._layout)
 
     def local_independences(self, names: Names | None = None) -> LocalIndependences:
         """What each node, or each of some nodes, is independent of given its parents."""
-        subjects = self._structure.subjects if names is None else self._names(names)
-        return LocalIndependences(self._structure, subjects)
+        targets = self._structure.targets if names is None else self._names(names)
+        return LocalIndependences(self._structure, targets)
 
     def draw(self, path: str | os.PathLike[str] | None = None, unrolled: bool = False) -> Drawing:
         """A picture, saved if there is a path ending in `.svg`, `.png` or `.dot`.

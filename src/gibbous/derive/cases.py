@@ -1,7 +1,7 @@
-"""Which rows of a factor mention the subject, and where.
+"""Which rows of a factor mention the target, and where.
 
-A factor may name the subject's array several times, as a random walk names `x[t]` and `x[t-1]`.
-Each mention either hits the subject or misses it, and each possible pattern of hits is one case.
+A factor may name the target's array several times, as a random walk names `x[t]` and `x[t-1]`.
+Each mention either hits the target or misses it, and each possible pattern of hits is one case.
 """
 
 from __future__ import annotations
@@ -34,7 +34,7 @@ from gibbous.algebra.rewrite import (
     walk,
 )
 from gibbous.algebra.sums import Scope, decide_by_limits, eliminate, simplified, tidy
-from gibbous.derive.subject import Subject
+from gibbous.derive.target import TargetNode
 from gibbous.model.facts import Facts
 from gibbous.model.passes.roles import ROLE_SUFFIX
 
@@ -66,30 +66,30 @@ class _Known:
 
 
 class Cases:
-    def __init__(self, subject: Subject, facts: Facts) -> None:
-        self._subject, self._facts, self._array = subject, facts, subject.element.name
+    def __init__(self, target: TargetNode, facts: Facts) -> None:
+        self._target, self._facts, self._array = target, facts, target.element.name
 
     def of(self, domain: Domain, expressions: Sequence[Expr]) -> list[Case]:
-        """The cases in which some expression holds the subject."""
-        known = _Known(self._subject.scope)
+        """The cases in which some expression holds the target."""
+        known = _Known(self._target.scope)
         shared = self._shared_counters(domain, expressions)
         found = self._split(domain, expressions, known, wants_misses=False, shared=shared)
-        return [case for case in found if any(map(self._subject.is_in, case.expressions))]
+        return [case for case in found if any(map(self._target.is_in, case.expressions))]
 
     def _shared_counters(self, domain: Domain, expressions: Sequence[Expr]) -> list[Counter]:
-        """Those that no subscript of the subject shows, but that a hit has in common with it.
+        """Those that no subscript of the target shows, but that a hit has in common with it.
 
         Under `for (d in 1:D) for (n in first[d]:last[d])`, the same `z[n]` means the same d,
         because no element is defined twice. Without that, each n would be tried with every d.
         """
-        own, element = self._subject.domain, self._subject.element
+        own, element = self._target.domain, self._target.element
         parts = [y for x in expressions for y in walk(x)]
         mentions = {y for y in parts if isinstance(y, Ref) and y.name == self._array}
         is_rebound = any(isinstance(y, Binder) and y.domain.counters & own.counters for y in parts)
         limits = (x for x in own.conditions if not any(ROLE_SUFFIX in y.name for y in refs(x)))
         if domain.loops[: len(own.loops)] != own.loops or mentions != {element}:
             return []
-        if is_rebound or self._subject.axes.loops or not set(limits) <= set(domain.conditions):
+        if is_rebound or self._target.axes.loops or not set(limits) <= set(domain.conditions):
             return []
         return [loop.counter for loop in own.loops if loop.counter not in element.counters]
 
@@ -127,7 +127,7 @@ class Cases:
 
     def _decide(self, condition: Expr, scope: Scope) -> bool | None:
         """Without data, a loop or a vector is taken to be long enough for any index into it."""
-        lengths = [axis.last for axis in self._subject.axes.loops]
+        lengths = [axis.last for axis in self._target.axes.loops]
         match condition:
             case Call("at_most", (Number(), limit)) if not (limit.counters or limit.unknowns):
                 return self._facts.presume(condition, scope)
@@ -151,8 +151,8 @@ class Cases:
 
     def _is_possible(self, domain: Domain, scope: Scope, by_data: bool) -> bool:
         rows, _ = eliminate(domain)
-        # An equality may also pin one of the subject's counters, and so refute another.
-        _, pinned = eliminate(Domain(self._subject.domain.loops, rows.conditions))
+        # An equality may also pin one of the target's counters, and so refute another.
+        _, pinned = eliminate(Domain(self._target.domain.loops, rows.conditions))
         within = (*scope, Domain(rows.loops))
         if any(decide_by_limits(substitute(x, pinned), within) is False for x in rows.conditions):
             return False
@@ -178,7 +178,7 @@ class Cases:
             return None
         if any(self._array in index.unknowns for index in x.indices):
             raise Tangled(f"{self._array} is part of its own subscript")
-        if (found := self._subject.locate(x)) is None:
+        if (found := self._target.locate(x)) is None:
             raise Tangled(f"the subscripts of {self._array} cannot be matched")
         tests, part = found
         verdicts = [test in known.true or decide_by_limits(test, known.scope) for test in tests]
@@ -187,7 +187,7 @@ class Cases:
         return [test for test, verdict in zip(tests, verdicts, strict=True) if not verdict], part
 
     def _resolved(self, x: Expr, known: _Known) -> Expr:
-        """With the subject written in wherever a mention hits."""
+        """With the target written in wherever a mention hits."""
         if self._array not in x.unknowns:
             return x
         if (found := self._open_tests(x, known)) is not None:
@@ -201,7 +201,7 @@ class Cases:
         keys = set(self._keys(x.body, inner))
         if not isinstance(x, Reduce) or len(keys) != 1 or not self._picks(keys.pop(), x.domain):
             return x.with_children([*x.domain.parts, self._resolved(x.body, inner)])
-        # A sum with one mention is the subject's term plus the sum of the others.
+        # A sum with one mention is the target's term plus the sum of the others.
         parts = (
             tidy(x.function, case.domain, case.expressions[0], known.scope, self._decide)
             for case in self._split(x.domain, [x.body], known, wants_misses=True)
@@ -209,8 +209,8 @@ class Cases:
         return combine(x.function, parts)
 
     def _picks(self, key: Key, domain: Domain) -> bool:
-        """Whether a mention hits a scalar subject in only some terms of a sum."""
-        return not self._subject.axes.loops and bool(counters_of(key) & domain.counters)
+        """Whether a mention hits a scalar target in only some terms of a sum."""
+        return not self._target.axes.loops and bool(counters_of(key) & domain.counters)
 
 
 def _counters(scope: Scope) -> frozenset[Counter]:

@@ -1,6 +1,6 @@
-"""Collecting terms: an expression as a sum of coefficients times statistics of the subject.
+"""Collecting terms: an expression as a sum of coefficients times statistics of the target.
 
-A coefficient is free of the subject. Whatever cannot be taken apart is a statistic of its own, so
+A coefficient is free of the target. Whatever cannot be taken apart is a statistic of its own, so
 collecting always succeeds, and the result always equals the expression.
 """
 
@@ -39,7 +39,7 @@ from gibbous.algebra.expressions import (
 )
 from gibbous.algebra.rewrite import substitute, tabulate, walk
 from gibbous.algebra.sums import Scope, spread, summation
-from gibbous.derive.subject import A, B, Subject
+from gibbous.derive.target import A, B, TargetNode
 from gibbous.distributions.multivariate import log_determinant
 from gibbous.model.facts import Facts
 
@@ -77,33 +77,33 @@ def _scaled(terms: Terms, factor: Expr) -> Terms:
 
 
 class Collector:
-    """A scope here is the subject's domain, and then those of the sums around an expression."""
+    """A scope here is the target's domain, and then those of the sums around an expression."""
 
-    def __init__(self, subject: Subject, facts: Facts) -> None:
-        self._subject, self._facts = subject, facts
+    def __init__(self, target: TargetNode, facts: Facts) -> None:
+        self._target, self._facts = target, facts
         self._splits = 0
 
     def kernel(self, x: Expr, scope: Scope) -> Terms:
-        """The terms that hold the subject. The constant is never summed."""
+        """The terms that hold the target. The constant is never summed."""
         terms = self.collect(x, scope, wants_constant=False)
         return {statistic: c for statistic, c in terms.items() if statistic != ONE}
 
     def collect(self, x: Expr, scope: Scope, wants_constant: bool = True) -> Terms:
-        has_subject = self._subject.is_in
-        if not has_subject(x):
+        has_target = self._target.is_in
+        if not has_target(x):
             return merged([{ONE: x}])
         found: Terms | None = None
         match x:
-            case Ref(name, indices) if name == self._subject.name:
+            case Ref(name, indices) if name == self._target.name:
                 places = (A, B)[: len(indices)]
-                return {self._subject.value(*places): multiply(*map(equal, places, indices))}
+                return {self._target.value(*places): multiply(*map(equal, places, indices))}
             case Call("add", parts):
-                if not self._subject.space.is_discrete:  # A count's family shows in its factorials.
+                if not self._target.space.is_discrete:  # A count's family shows in its factorials.
                     parts = _with_gamma_recurrence(parts)
                 return merged(self.collect(part, scope, wants_constant) for part in parts)
             case Call("multiply", factors):
                 found = self._product(factors, scope, wants_constant)
-            case Call("pow", (base, exponent)) if not has_subject(exponent):
+            case Call("pow", (base, exponent)) if not has_target(exponent):
                 found = self._power(base, exponent, scope)
             case Call("log", (inner,)):
                 found = self._logarithm(inner, scope)
@@ -111,7 +111,7 @@ class Collector:
                 found = self._exponential(inner, scope)
             case Call("logdet", (Array() as matrix,)):
                 found = self._log_determinant(matrix, scope)
-            case Call("ifelse", (test, yes, no)) if not has_subject(test):
+            case Call("ifelse", (test, yes, no)) if not has_target(test):
                 return self._choice(test, yes, no, scope, wants_constant)
             case Reduce(domain, body, "add"):
                 return self._sum(domain, body, scope, wants_constant)
@@ -131,7 +131,7 @@ class Collector:
     def _sum(self, domain: Domain, body: Expr, scope: Scope, wants_constant: bool) -> Terms:
         terms = self.collect(body, (*scope, domain), wants_constant)
         tied = {s: c for s, c in terms.items() if s.counters & domain.counters}
-        outer = (*scope, self._subject.statistic_axes)
+        outer = (*scope, self._target.statistic_axes)
         sums = {
             statistic: summation(domain, coefficient, outer, self._facts.decide)
             for statistic, coefficient in terms.items()
@@ -140,8 +140,8 @@ class Collector:
         return merged([sums, {reduce("add", domain, written_out(tied)): ONE} if tied else {}])
 
     def _product(self, factors: Iterable[Expr], scope: Scope, wants_constant: bool) -> Terms | None:
-        constant = multiply(*(x for x in factors if not self._subject.is_in(x)))
-        first, *others = (x for x in factors if self._subject.is_in(x))
+        constant = multiply(*(x for x in factors if not self._target.is_in(x)))
+        first, *others = (x for x in factors if self._target.is_in(x))
         if scope[1:] and isinstance(first, Call) and first.function == "exp":
             scope = self._where_not_zero(constant, scope)
         product: Terms | None = self.collect(first, scope, wants_constant or bool(others))
@@ -168,7 +168,7 @@ class Collector:
         for first, c in left.items():
             for second, d in right.items():
                 if ONE not in (first, second) and A in first.counters | second.counters:
-                    if not first == second == self._subject.value(A):
+                    if not first == second == self._target.value(A):
                         return None
                     second, d = (substitute(x, {A: B}) for x in (second, d))
                 (base, p), (other, q) = split_power(first), split_power(second)
@@ -180,7 +180,7 @@ class Collector:
         terms = self.collect(base, scope)
         if exponent == Number(2.0) and all(map(self._is_plain, terms)):
             return self._times(terms, terms)
-        if len(terms) != 1 or self._subject.axes.loops:
+        if len(terms) != 1 or self._target.axes.loops:
             return None
         ((statistic, coefficient),) = terms.items()
         inner, first = split_power(statistic)
@@ -194,15 +194,15 @@ class Collector:
     def _is_plain(self, statistic: Expr) -> bool:
         """Only squares of these are multiplied out. With others it would just lose digits."""
         base, exponent = split_power(statistic)
-        plain = (ONE, self._subject.value(), self._subject.value(A), log(self._subject.value()))
+        plain = (ONE, self._target.value(), self._target.value(A), log(self._target.value()))
         return base in plain and isinstance(exponent, Number)
 
     def _logarithm(self, x: Expr, scope: Scope) -> Terms | None:
         match x:
-            case Ref(name, (index,)) if name == self._subject.name:
-                return {log(self._subject.value(A)): equal(A, index)}
+            case Ref(name, (index,)) if name == self._target.name:
+                return {log(self._target.value(A)): equal(A, index)}
             case Call("multiply", factors):
-                own = [factor for factor in factors if self._subject.is_in(factor)]
+                own = [factor for factor in factors if self._target.is_in(factor)]
                 if all(self._is_not_negative(factor, scope) for factor in own):
                     rest = multiply(*(factor for factor in factors if factor not in own))
                     return self.collect(add(log(rest), *map(log, own)), scope)
@@ -210,13 +210,13 @@ class Collector:
                 return self.collect(exponent * log(base), scope)
             case Reduce(domain, body, "multiply") if self._is_not_negative(body, (*scope, domain)):
                 return self._sum(domain, log(body), scope, True)
-            case Call("add", _) if not self._subject.axes.loops:
+            case Call("add", _) if not self._target.axes.loops:
                 return self._logarithm_of_sum(self.collect(x, scope), scope)
         return None
 
     def _logarithm_of_sum(self, terms: Terms, scope: Scope) -> Terms | None:
         """log(c v), log(c - c v) and log(c + 2 v), each with the multiple of v taken out."""
-        value = self._subject.value()
+        value = self._target.value()
         if len(terms) == 1 and len(operands("add", product := written_out(terms))) == 1:
             return self.collect(log(product), scope)
         if terms.keys() != {ONE, value}:
@@ -237,12 +237,12 @@ class Collector:
 
         The first factor then leaves the sum over i, and the second cannot overflow.
         """
-        value = self._subject.value()
+        value = self._target.value()
         terms = self.collect(x, scope)
         constant = terms.pop(ONE, ZERO)
         if terms.keys() == {log(value)}:
             return {power(value, terms[log(value)]): exp(constant)}
-        own = self._subject.domain.counters
+        own = self._target.domain.counters
         if terms.keys() != {value} or terms[value].counters - own or constant.counters <= own:
             return None
         if self._splits:  # The largest exponent might be in a row that the switch leaves out.
@@ -250,29 +250,29 @@ class Collector:
         largest = constant
         for domain in reversed(scope[1:]):
             largest = reduce("max", domain, largest)
-        centre = self._subject.centre.with_children([call("max", largest, _LEAST_CENTRE)])
+        centre = self._target.centre.with_children([call("max", largest, _LEAST_CENTRE)])
         return {exp(terms[value] * value + centre): exp(constant - centre)}
 
     def _log_determinant(self, matrix: Array, scope: Scope) -> Terms | None:
-        """Of the whole subject, or of a matrix times a number."""
+        """Of the whole target, or of a matrix times a number."""
         factors = operands("multiply", matrix.body)
         entry = multiply(*(x for x in factors if x.counters & matrix.domain.counters))
         scale = multiply(*(x for x in factors if not x.counters & matrix.domain.counters))
         counters = matrix.domain.indices
-        shape = [loop.last for loop in self._subject.axes.loops]
-        if entry == self._subject.value(*counters):
+        shape = [loop.last for loop in self._target.axes.loops]
+        if entry == self._target.value(*counters):
             if not self._facts.decide(equal(shape[0], matrix.shape[0]), scope):
                 return None
             own: Terms = {self.whole_log_determinant(): ONE}
-        elif self._subject.is_in(entry) or not self._is_not_negative(scale, scope):
+        elif self._target.is_in(entry) or not self._is_not_negative(scale, scope):
             return None
         else:
             own = {ONE: log_determinant(Array(matrix.domain, entry))}
         return merged([own, self.collect(matrix.shape[0] * log(scale), scope)])
 
     def whole_log_determinant(self) -> Expr:
-        shape = [loop.last for loop in self._subject.axes.loops]
-        return log_determinant(tabulate(shape, self._subject.value))
+        shape = [loop.last for loop in self._target.axes.loops]
+        return log_determinant(tabulate(shape, self._target.value))
 
     def _split_on_a_switch(self, x: Expr, scope: Scope) -> Terms | None:
         """f(z) = z f(1) + (1 - z) f(0), if that makes it simpler: log(1 - z v), say."""
@@ -282,20 +282,20 @@ class Collector:
         self._splits += 1
         sides = [self.collect(substitute(x, {switch: value}), scope) for value in (ONE, ZERO)]
         self._splits -= 1
-        own = {self._subject.name, self._subject.centre.name}
-        counters = self._subject.domain.counters | {A, B}
+        own = {self._target.name, self._target.centre.name}
+        counters = self._target.domain.counters | {A, B}
         is_simple = all(s.unknowns <= own and s.counters <= counters for t in sides for s in t)
         is_halved = any(terms.keys() <= {ONE} for terms in sides)
         is_logarithm = isinstance(x, Call) and x.function == "log"
         return _chosen(switch, *sides) if is_simple or (is_halved and is_logarithm) else None
 
     def _switches(self, x: Expr) -> Iterator[Expr]:
-        """Values of 0 or 1 that decide how the subject enters."""
+        """Values of 0 or 1 that decide how the target enters."""
         for node in walk(x):
-            if isinstance(node, Call) and self._subject.is_in(node):
+            if isinstance(node, Call) and self._target.is_in(node):
                 candidates = {"multiply": node.arguments, "ifelse": node.arguments[:1]}
                 for part in candidates.get(node.function, ()):
-                    is_free = part.counters <= x.counters and not self._subject.is_in(part)
+                    is_free = part.counters <= x.counters and not self._target.is_in(part)
                     if is_free and self._facts.interval(part).is_binary:
                         # 1 - z is split on z, which settles every other use of z too.
                         own = self._facts.switches(part)

@@ -26,8 +26,8 @@ from gibbous.algebra.sums import spread, tidy
 from gibbous.derive.cases import Cases, Tangled
 from gibbous.derive.collect import Collector, Terms, written_about
 from gibbous.derive.families import Match, Matcher
-from gibbous.derive.subject import Subject
 from gibbous.derive.support import Support
+from gibbous.derive.target import TargetNode
 from gibbous.errors import GibbousError, listing
 from gibbous.model.factors import Factors
 from gibbous.model.statements import Stochastic
@@ -35,7 +35,7 @@ from gibbous.model.statements import Stochastic
 
 @dataclass(frozen=True)
 class Term:
-    """The rows of a factor that mention the subject in one way."""
+    """The rows of a factor that mention the target in one way."""
 
     factor: Stochastic
     domain: Domain
@@ -53,25 +53,25 @@ class FullConditional:
 
     def __init__(
         self,
-        subject: Subject,
+        target: TargetNode,
         model: Factors,
         factors: Sequence[Stochastic],
         is_swept: bool = False,
     ) -> None:
-        self.subject, self._facts, self._model = subject, model.facts, model
+        self.target, self._facts, self._model = target, model.facts, model
         self._is_swept = is_swept
-        self._facts.declare(subject.name, self._facts.support(subject.statement.law))
-        self._collector = Collector(subject, self._facts)
+        self._facts.declare(target.name, self._facts.support(target.statement.law))
+        self._collector = Collector(target, self._facts)
         self.terms: list[Term] = []
         self.opaque: dict[Stochastic, str] = {}
-        for factor in sorted(factors, key=lambda factor: factor is not subject.statement):
+        for factor in sorted(factors, key=lambda factor: factor is not target.statement):
             try:
                 self.terms += self._terms_of(factor, model)
             except Tangled as reason:
                 self.opaque[factor] = str(reason)
 
     def _terms_of(self, factor: Stochastic, model: Factors) -> list[Term]:
-        subject, name = self.subject, self.subject.element.name
+        target, name = self.target, self.target.element.name
         read = factor.unknowns
         if self._facts.store is None:  # With data, binding has refused such a model.
             self._check_sizes(factor)
@@ -81,18 +81,18 @@ class FullConditional:
             return []
         is_levelled = self._is_swept and factor.name != name
         log_density, conditions = (model.levelled_density if is_levelled else model.density)(factor)
-        if factor is subject.statement and subject.axes.loops:
+        if factor is target.statement and target.axes.loops:
             conditions = ()  # They say only that it lies in its space.
         terms = []
-        for case in Cases(subject, self._facts).of(factor.domain, [log_density, *conditions]):
-            scope = (*subject.scope, case.domain)
+        for case in Cases(target, self._facts).of(factor.domain, [log_density, *conditions]):
+            scope = (*target.scope, case.domain)
             density, *tests = case.expressions
-            tests = [x for x in tests if subject.is_in(x) and not self._facts.decide(x, scope)]
+            tests = [x for x in tests if target.is_in(x) and not self._facts.decide(x, scope)]
             terms.append(Term(factor, case.domain, case.counters, density, tuple(tests)))
         return terms
 
     def _check_sizes(self, factor: Stochastic) -> None:
-        name = self.subject.element.name
+        name = self.target.element.name
         sums = (y for x in factor.expressions for y in walk(x) if isinstance(y, Binder))
         for loop in (*factor.domain.loops, *(y for x in sums for y in x.domain.loops)):
             if name in self._model.with_behind(loop.first.unknowns | loop.last.unknowns):
@@ -103,11 +103,11 @@ class FullConditional:
     @cached_property
     def own_levelling(self) -> Expr:
         """It is no part of the kernel, since an exact draw levels itself."""
-        name, found = self.subject.element.name, []
+        name, found = self.target.element.name, []
         for factor in dict.fromkeys(x.factor for x in self.terms if x.factor.name == name):
             if (levelling := self._model.levelling(factor)) != ZERO:
-                for case in Cases(self.subject, self._facts).of(factor.domain, [levelling]):
-                    (body,), scope = case.expressions, self.subject.scope
+                for case in Cases(self.target, self._facts).of(factor.domain, [levelling]):
+                    (body,), scope = case.expressions, self.target.scope
                     found.append(tidy("add", case.domain, body, scope, self._facts.decide))
         return add(*found)
 
@@ -121,20 +121,20 @@ class FullConditional:
                 y.with_children([*y.domain.parts, self._varying(y.body)])
                 if isinstance(y, Reduce)
                 and y.function == "add"
-                and not any(map(self.subject.is_in, y.domain.parts))
+                and not any(map(self.target.is_in, y.domain.parts))
                 else y
                 for y in operands("add", spread(x))
-                if self.subject.is_in(y)
+                if self.target.is_in(y)
             )
         )
 
     def summed(self, term: Term, body: Expr) -> Expr:
         """Over the rows of a term."""
-        return tidy("add", term.domain, body, self.subject.scope, self._facts.decide)
+        return tidy("add", term.domain, body, self.target.scope, self._facts.decide)
 
     @cached_property
     def log_density(self) -> Expr:
-        """The terms as they stand, with their conditions, for any value in the subject's range."""
+        """The terms as they stand, with their conditions, for any value in the target's range."""
         bodies = (ifelse(all_of(t.conditions), self.varying_part(t), -INFINITY) for t in self.terms)
         return add(*map(self.summed, self.terms, bodies))
 
@@ -151,11 +151,11 @@ class FullConditional:
 
     def _collected(self, bodies: Sequence[Expr]) -> Terms:
         whole = add(*map(self.summed, self.terms, bodies))
-        return self._collector.kernel(whole, self.subject.scope)
+        return self._collector.kernel(whole, self.target.scope)
 
     @cached_property
     def support(self) -> Support:
-        support = Support(self.subject, self._facts, self._collector)
+        support = Support(self.target, self._facts, self._collector)
         for term in self.terms:
             for condition in term.conditions:
                 support.require(condition, (term.domain,))
@@ -164,13 +164,12 @@ class FullConditional:
     def collected_log_density(self, near: Expr = ZERO) -> Expr:
         """For any value within the bounds. Sums over data are outside what must be repeated."""
         kernel, stable = self._stable_kernel, self._model.stable
-        if self.subject.space.is_discrete and any(map(self._has_log_of_zero, kernel.values())):
+        if self.target.space.is_discrete and any(map(self._has_log_of_zero, kernel.values())):
             # (m - v) log 0 is finite at v = m, which v log 0 is not.
             return stable(self.log_density)
         restricted = ifelse(stable(all_of(self.support.restrictions)), 0, -INFINITY)
         return (
-            self.subject.with_offsets(written_about(kernel, self.subject.value(), near))
-            + restricted
+            self.target.with_offsets(written_about(kernel, self.target.value(), near)) + restricted
         )
 
     def _has_log_of_zero(self, x: Expr) -> bool:
@@ -181,7 +180,7 @@ class FullConditional:
     def match(self) -> Match | None:
         if self.opaque:
             return None
-        return Matcher(self.subject, self.kernel, self.support, self._facts).match()
+        return Matcher(self.target, self.kernel, self.support, self._facts).match()
 
     @property
     def obstacle(self) -> str:
@@ -201,9 +200,9 @@ class FullConditional:
         by_size = sorted(self.kernel, key=lambda statistic: -statistic.size)
         for statistic in by_size:
             rest = {other: x for other, x in self.kernel.items() if other != statistic}
-            if rest and Matcher(self.subject, rest, self.support, self._facts).match():
+            if rest and Matcher(self.target, rest, self.support, self._facts).match():
                 return statistic
         return next(iter(by_size), None)
 
     def _shortened(self, x: Expr) -> str:
-        return textwrap.shorten(self.subject.written(x), 70, placeholder=" ...")
+        return textwrap.shorten(self.target.written(x), 70, placeholder=" ...")

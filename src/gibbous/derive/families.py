@@ -31,8 +31,8 @@ from gibbous.algebra.expressions import (
 from gibbous.algebra.rewrite import at, fraction, substitute, tabulate, total, walk
 from gibbous.algebra.sums import spread
 from gibbous.derive.collect import Collector, Terms
-from gibbous.derive.subject import A, B, Subject
 from gibbous.derive.support import Support
+from gibbous.derive.target import A, B, TargetNode
 from gibbous.distributions import continuous, discrete, multivariate
 from gibbous.distributions.declaration import Distribution, Space
 from gibbous.distributions.law import Law
@@ -43,7 +43,7 @@ DRAWN = Ref("#drawn")
 
 @dataclass(frozen=True)
 class Match:
-    """The subject is `value`, a function of `DRAWN`, which follows `law`.
+    """The target is `value`, a function of `DRAWN`, which follows `law`.
 
     It is also held within `lower` and `upper`, where those are finite.
     """
@@ -98,9 +98,9 @@ def _quotient(linear: Expr, precision: Expr) -> Expr:
 class Matcher:
     """Each family is one method, which returns None unless the kernel is of that family."""
 
-    def __init__(self, subject: Subject, kernel: Terms, support: Support, facts: Facts) -> None:
-        self._subject, self._kernel, self._support, self._facts = subject, kernel, support, facts
-        self._value = subject.value()
+    def __init__(self, target: TargetNode, kernel: Terms, support: Support, facts: Facts) -> None:
+        self._target, self._kernel, self._support, self._facts = target, kernel, support, facts
+        self._value = target.value()
 
     def match(self) -> Match | None:
         if self._support.restrictions or self._count_of_values == 2:
@@ -112,14 +112,14 @@ class Matcher:
             Space.SIMPLEX: [self._dirichlet],
             Space.POSITIVE_DEFINITE: [self._wishart],
         }
-        matches = (family() for family in by_space.get(self._subject.space, []))
+        matches = (family() for family in by_space.get(self._target.space, []))
         return next((match for match in matches if match), None)
 
     @property
     def _count_of_values(self) -> float:
         """Two values fit every family of counts, and are best described by their weights."""
         values = self._support.range
-        return values.highest - values.lowest + 1 if self._subject.space.is_discrete else math.inf
+        return values.highest - values.lowest + 1 if self._target.space.is_discrete else math.inf
 
     def _coefficients(self, *statistics: Expr) -> list[Expr] | None:
         """Of these statistics, if the kernel has no others."""
@@ -128,7 +128,7 @@ class Matcher:
         return None
 
     def _on(self, match: Match, lowest: Expr, highest: Expr) -> Match | None:
-        """A family whose own support is from `lowest` to `highest`, cut down to the subject's."""
+        """A family whose own support is from `lowest` to `highest`, cut down to the target's."""
         if not self._support.is_within(lowest, highest):
             return None
         lower, upper = self._support.beyond(lowest, highest)
@@ -140,7 +140,7 @@ class Matcher:
         for statistic in self._kernel:
             if isinstance(statistic, Call) and statistic.function == function:
                 end = spread(self._value - sign * statistic.arguments[0])
-                if not self._subject.is_in(end):
+                if not self._target.is_in(end):
                     found[statistic] = end
         return found
 
@@ -173,7 +173,7 @@ class Matcher:
             return None
         base, exponent = split_power(others[0])
         origin = shift if exponent == -ONE and spread(base + shift) == self._value else ZERO
-        if (base != self._value and origin == ZERO) or self._subject.is_in(exponent):
+        if (base != self._value and origin == ZERO) or self._target.is_in(exponent):
             return None
         weight, rate = self._kernel.get(logarithm, ZERO), spread(self._kernel[others[0]], -1)
         if exponent == ONE:
@@ -220,7 +220,7 @@ class Matcher:
 
     def _pareto(self) -> Match | None:
         found, least = self._coefficients(log(self._value)), self._support.bounds[0]
-        scope = self._subject.scope
+        scope = self._target.scope
         if not found or not any(self._facts.decide(x > 0, scope) for x in self._support.lower):
             return None
         return self._on(_named(continuous.PARETO, spread(found[0] + 1, -1), least), least, INFINITY)
@@ -254,7 +254,7 @@ class Matcher:
         chance = 1 - _exponential_of(self._kernel.get(self._value, ZERO))
         least = self._support.bounds[0]
         if self._kernel.keys() == {self._value} and self._is_finite(least):
-            falls = self._facts.decide(self._kernel[self._value] <= 0, self._subject.scope)
+            falls = self._facts.decide(self._kernel[self._value] <= 0, self._target.scope)
             if self._support.bounds[1] != INFINITY and not falls:
                 return None  # Up to a bound the weights may rise, which no geometric's do.
             match = _named(discrete.NEGATIVE_BINOMIAL, chance, ONE)
@@ -269,14 +269,14 @@ class Matcher:
         return None
 
     def _array(self, entry: Expr, rank: int) -> Array:
-        return Array(Domain(self._subject.statistic_axes.loops[:rank]), entry)
+        return Array(Domain(self._target.statistic_axes.loops[:rank]), entry)
 
     def _symmetric(self, coefficient: Expr) -> Array:
         """The matrix M for which these coefficients give the term -Σ M[a,b] s[a,b] / 2."""
         return self._array(spread(coefficient + substitute(coefficient, {A: B, B: A}), -1), 2)
 
     def _multivariate_normal(self) -> Match | None:
-        first, second = self._subject.value(A), self._subject.value(B)
+        first, second = self._target.value(A), self._target.value(B)
         if not (found := self._coefficients(first, first * second)):
             return None
         linear, precision = self._array(spread(found[0]), 1), self._symmetric(found[1])
@@ -287,16 +287,16 @@ class Matcher:
         return replace(_named(multivariate.MULTIVARIATE_NORMAL, mean, precision), linear=linear)
 
     def _dirichlet(self) -> Match | None:
-        if not (found := self._coefficients(log(self._subject.value(A)))):
+        if not (found := self._coefficients(log(self._target.value(A)))):
             return None
-        scope = (*self._subject.scope, self._subject.statistic_axes)
-        is_free = self._facts.simplify(at(self._subject.law.is_free, A), scope)
+        scope = (*self._target.scope, self._target.statistic_axes)
+        is_free = self._facts.simplify(at(self._target.law.is_free, A), scope)
         concentration = ifelse(is_free, spread(found[0] + 1), 0)
         return _named(multivariate.DIRICHLET, self._array(concentration, 1))
 
     def _wishart(self) -> Match | None:
-        determinant = Collector(self._subject, self._facts).whole_log_determinant()
-        if not (found := self._coefficients(self._subject.value(A, B), determinant)):
+        determinant = Collector(self._target, self._facts).whole_log_determinant()
+        if not (found := self._coefficients(self._target.value(A, B), determinant)):
             return None
         rate = self._symmetric(found[0])
         return _named(multivariate.WISHART, rate, spread(2 * found[1] + rate.shape[0] + 1))

@@ -1,4 +1,4 @@
-"""From the conditions under which the factors are positive to bounds on the subject."""
+"""From the conditions under which the factors are positive to bounds on the target."""
 
 from __future__ import annotations
 
@@ -23,19 +23,19 @@ from gibbous.algebra.intervals import Interval
 from gibbous.algebra.rewrite import walk
 from gibbous.algebra.sums import Scope, spread, tidy
 from gibbous.derive.collect import Collector
-from gibbous.derive.subject import Subject
+from gibbous.derive.target import TargetNode
 from gibbous.model.facts import Facts
 
 
 class Support:
-    """The subject is at least each of `lower`, at most each of `upper`, and meets `restrictions`.
+    """The target is at least each of `lower`, at most each of `upper`, and meets `restrictions`.
 
-    The chain is always in a valid state, so a condition that the subject cannot affect holds.
+    The chain is always in a valid state, so a condition that the target cannot affect holds.
     """
 
-    def __init__(self, subject: Subject, facts: Facts, collector: Collector) -> None:
-        self._subject, self._facts, self._collector = subject, facts, collector
-        self.range: Interval = facts.interval(subject.value())
+    def __init__(self, target: TargetNode, facts: Facts, collector: Collector) -> None:
+        self._target, self._facts, self._collector = target, facts, collector
+        self.range: Interval = facts.interval(target.value())
         lowest = self.range.infimum
         self.lower: list[Expr] = [Number(lowest)] * math.isfinite(lowest)
         self.upper: list[Expr] = [Number(self.range.highest)] * math.isfinite(self.range.highest)
@@ -55,7 +55,7 @@ class Support:
         )
 
     def is_within(self, lowest: Expr, highest: Expr) -> bool:
-        """Whether the subject provably cannot leave a range."""
+        """Whether the target provably cannot leave a range."""
         return all(
             abs(getattr(end, "value", 0)) == math.inf
             or any(self._implies(x, end, sign) for x in own)
@@ -70,7 +70,7 @@ class Support:
         if loose in operands("max" if sign > 0 else "min", tight):
             return True
         test = loose <= tight if sign > 0 else tight <= loose
-        return self._facts.decide(test, self._subject.scope) is True
+        return self._facts.decide(test, self._target.scope) is True
 
     def _tightest(self, bounds: Sequence[Expr], sign: int) -> list[Expr]:
         """Without those that another implies."""
@@ -82,9 +82,9 @@ class Support:
         return kept
 
     def require(self, condition: Expr, inner: Scope) -> None:
-        """Note a condition that holds in each row of some domains under the subject's."""
-        scope = (*self._subject.scope, *inner)
-        if not self._subject.is_in(condition) or self._facts.decide(condition, scope):
+        """Note a condition that holds in each row of some domains under the target's."""
+        scope = (*self._target.scope, *inner)
+        if not self._target.is_in(condition) or self._facts.decide(condition, scope):
             return
         match condition:
             case Call("and", parts):
@@ -104,33 +104,33 @@ class Support:
                 self.restrictions.append(self._over("and", inner, condition))
 
     def _is_linear(self, x: Expr, scope: Scope) -> bool:
-        return self._collector.collect(x, scope).keys() <= {ONE, self._subject.value()}
+        return self._collector.collect(x, scope).keys() <= {ONE, self._target.value()}
 
     def _is_about_definiteness(self, condition: Expr, scope: Scope) -> bool:
         """Whether it asks only that a positive multiple of a definite matrix be definite."""
         nodes = [x for x in walk(condition) if isinstance(x, Call) and x.function == "logdet"]
-        own = {log(self._subject.value())}
-        if len(self._subject.axes.loops) == 2:
+        own = {log(self._target.value())}
+        if len(self._target.axes.loops) == 2:
             own = {self._collector.whole_log_determinant()}
         parts = [x for x in condition.children if not isinstance(x, Number)]
         is_bare = bool(nodes) and all(x in nodes for x in parts)
         return is_bare and all(self._collector.kernel(x, scope).keys() <= own for x in nodes)
 
     def _bound(self, x: Expr, is_strict: bool, inner: Scope) -> bool:
-        """Note that x ≥ 0, if it is linear in the subject or has a sign that it cannot change."""
-        terms = self._collector.collect(x, (*self._subject.scope, *inner))
+        """Note that x ≥ 0, if it is linear in the target or has a sign that it cannot change."""
+        terms = self._collector.collect(x, (*self._target.scope, *inner))
         if len(terms) == 1 and self._facts.interval(*terms).lowest > 0:
             return True
         constant = terms.pop(ONE, ZERO)
-        if terms.keys() != {self._subject.value()}:
+        if terms.keys() != {self._target.value()}:
             return False
         (slope,) = terms.values()
-        is_whole, is_unit = self._subject.space.is_discrete, slope in (ONE, -ONE)
+        is_whole, is_unit = self._target.space.is_discrete, slope in (ONE, -ONE)
         if is_whole and not is_unit:  # The division would round.
             return False
         root = spread(constant, -1 if slope == ONE else 1) if is_unit else -constant / slope
         for side, function, sign in ((self.lower, "max", 1), (self.upper, "min", -1)):
-            test = self._facts.simplify(sign * slope > 0, (*self._subject.scope, *inner))
+            test = self._facts.simplify(sign * slope > 0, (*self._target.scope, *inner))
             bound = self._whole(root, sign, is_strict) if is_whole else root
             if test != ZERO:
                 side.append(self._over(function, inner, ifelse(test, bound, -sign * INFINITY)))
@@ -145,8 +145,8 @@ class Support:
         return -sign * call("floor", -sign * root)
 
     def _over(self, function: str, inner: Scope, x: Expr) -> Expr:
-        """The `min`, the `max` or the `and` over all the rows under one of the subject's."""
+        """The `min`, the `max` or the `and` over all the rows under one of the target's."""
         for depth in reversed(range(len(inner))):
-            scope = (*self._subject.scope, *inner[:depth])
+            scope = (*self._target.scope, *inner[:depth])
             x = tidy(function, inner[depth], x, scope, self._facts.decide)
         return x

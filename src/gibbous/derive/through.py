@@ -14,7 +14,7 @@ from gibbous.algebra.rewrite import refs, walk
 from gibbous.algebra.sums import spread, tidy
 from gibbous.derive.cases import Cases, Tangled
 from gibbous.derive.collect import Collector, Terms
-from gibbous.derive.subject import Subject
+from gibbous.derive.target import TargetNode
 from gibbous.distributions.continuous import FLAT
 from gibbous.distributions.law import Law
 from gibbous.model.factors import BoundFactors
@@ -43,18 +43,18 @@ def collected_through(
     shape = model.store.shape(mention.name)
     loops = tuple(Loop(Counter(f"#element{k}"), ONE, Number(float(n))) for k, n in enumerate(shape))
     element = Ref(mention.name, tuple(x.counter for x in loops))
-    subject = Subject.of(Stochastic(factor.span, Domain(loops), element, law=Law(FLAT, ())))
+    target = TargetNode.of(Stochastic(factor.span, Domain(loops), element, law=Law(FLAT, ())))
     try:
-        cases = Cases(subject, model.facts).of(factor.domain, [log_density])
+        cases = Cases(target, model.facts).of(factor.domain, [log_density])
     except Tangled:
         return None
-    decide, scope = model.facts.decide, subject.scope
+    decide, scope = model.facts.decide, target.scope
     whole = add(*(tidy("add", x.domain, spread(x.expressions[0]), scope, decide) for x in cases))
     terms = {
-        subject.restored(subject.with_offsets(statistic)): subject.with_offsets(coefficient)
-        for statistic, coefficient in Collector(subject, model.facts).kernel(whole, scope).items()
+        target.restored(target.with_offsets(statistic)): target.with_offsets(coefficient)
+        for statistic, coefficient in Collector(target, model.facts).kernel(whole, scope).items()
     }
     has_sums = any(isinstance(y, Binder) for statistic in terms for y in walk(statistic))
     if has_sums or any(not x.unknowns.isdisjoint(changed) for x in terms.values()):
         return None
-    return Through(subject.domain, element, terms)
+    return Through(target.domain, element, terms)

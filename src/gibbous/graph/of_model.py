@@ -31,7 +31,7 @@ class ModelStructure:
         self._plates = Plates(self.relations, self._observed())
         self.names = list(self._plates.ranks)
         random = [r for r in self.relations if r.kind is Kind.RANDOM]
-        self.subjects = list(dict.fromkeys(map(_subject, random)))
+        self.targets = list(dict.fromkeys(map(_target, random)))
         used = refs(*(x for s in statements for x in s.expressions))
         self._constants = {ref.name for ref in used} - set(self.names)
         self.is_directed = all(r.kind is not Kind.FACTOR for r in self.relations)
@@ -119,7 +119,7 @@ def _parents_first(relations: Sequence[Relation]) -> list[Relation]:
     return sorted(relations, key=lambda relation: place[relation.statement.name])
 
 
-def _subject(relation: Relation) -> str:
+def _target(relation: Relation) -> str:
     """A typical element if its indices are plain, and otherwise the whole array."""
     indices = relation.statement.element.indices
     is_plain = all(isinstance(index, Counter | Number) for index in indices)

@@ -31,7 +31,7 @@ class Structure(Protocol):
         """The nodes, an array counting as one."""
 
     @property
-    def subjects(self) -> Sequence[str]:
+    def targets(self) -> Sequence[str]:
         """The random nodes, with a typical element standing for each plate."""
 
     def views(self, *groups: Sequence[str], margin: bool = False) -> Iterator[View]:
@@ -52,7 +52,7 @@ class Named:
         is_directed: bool,
         factors: Iterable[Iterable[str]] | None = None,
     ) -> None:
-        self.names = self.subjects = names
+        self.names = self.targets = names
         self._numbers = {name: k for k, name in enumerate(names)}
         ends = np.array([self._find(edge) for edge in edges], np.int32).reshape(-1, 2)
         tails, heads = (ends if is_directed else np.concatenate([ends, ends[:, ::-1]])).T

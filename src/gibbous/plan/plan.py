@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gibbous.derive.subject import Subject
+from gibbous.derive.target import TargetNode
 from gibbous.errors import listing
 from gibbous.model.statements import Stochastic
 from gibbous.updates.unknown import Unknown
@@ -82,7 +82,7 @@ class Plan:
             for x in (*self.choices, *map(Choice, self.periodic_moves))
         ]
         forward = "drawn forward, if monitored", "nothing observed depends on it"
-        given += [(Subject.of(statement).label, *forward) for statement in self.predicted]
+        given += [(TargetNode.of(statement).label, *forward) for statement in self.predicted]
         refusals = "\n".join(dict.fromkeys(map(str, self.refusals)))
         return f"{plan_table(given)}\n\n{refusals}" if refusals else plan_table(given)
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gibbous.derive.subject import Subject
+from gibbous.derive.target import TargetNode
 from gibbous.distributions.declaration import Space
 from gibbous.errors import GibbousError, located
 from gibbous.model.binding import Role
@@ -55,7 +55,7 @@ class _Planner:
 
     def __init__(self, model: BoundFactors, order: Order) -> None:
         sampled = (piece for role, piece in model.pieces if role is not Role.OBSERVED)
-        self.unknowns = [Unknown(Subject.of(piece), model) for piece in sampled]
+        self.unknowns = [Unknown(TargetNode.of(piece), model) for piece in sampled]
         splits = model.binding.pieces.values()
         self.predicted = [split[Role.PREDICTED] for split in splits if Role.PREDICTED in split]
         self.refusals: list[Refusal] = []
@@ -68,7 +68,7 @@ class _Planner:
 
         def place(choice: Choice) -> tuple[int, int]:
             first = choice.update.unknown
-            return self._names.index(first.name), first.subject.span.start
+            return self._names.index(first.name), first.target.span.start
 
         return sorted(choices, key=place)
 
@@ -83,7 +83,7 @@ class _Planner:
         choices = [*ties, *self.choices(Kind.SUPPLEMENT)]
         for unknown in self.unknowns:
             if not any(tie.update.covers(unknown) for tie in ties):
-                with located(unknown.subject.span):
+                with located(unknown.target.span):
                     choices += map(self._single, _parts(unknown))
         return choices
 
@@ -137,7 +137,7 @@ class _Planner:
 
 def _parts(unknown: Unknown) -> list[Unknown]:
     """Split an unknown into the parts that each have one conditional."""
-    if unknown.is_partly_observed and unknown.subject.space is Space.POSITIVE_DEFINITE:
+    if unknown.is_partly_observed and unknown.target.space is Space.POSITIVE_DEFINITE:
         cause = f"{unknown} is a positive definite matrix of which only a part is observed"
         raise GibbousError(cause, cure="Give all of its elements as data, or none.")
     return unknown.unrolled()

@@ -85,7 +85,7 @@ def _scalars(programs: Programs) -> Scalars | None:
     if is_given or any(len(x.positions) > _MOST_LABELS for x in unknowns):
         return None
     arrays = {name: np.unique(x) for name, x in positions_by_array([*unknowns]).items()}
-    whole = {x.name for x in unknowns if x.subject.space.is_discrete}
+    whole = {x.name for x in unknowns if x.target.space.is_discrete}
     real, labels = (
         {k: x for k, x in arrays.items() if (k in whole) == own} for own in (False, True)
     )

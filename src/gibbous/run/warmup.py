@@ -157,7 +157,7 @@ class WarmUp:
 
     def _watched(self) -> list[tuple[str, NDArray[np.int64]]]:
         unknowns = (x for update in self._plan.updates for x in update.unknowns)
-        own = positions_by_array([x for x in unknowns if not x.subject.space.is_discrete])
+        own = positions_by_array([x for x in unknowns if not x.target.space.is_discrete])
         distinct = {name: np.unique(x) for name, x in own.items() if len(x)}
         return [(name, x[:: -(-len(x) // _WATCHED)]) for name, x in distinct.items()]
 

@@ -89,5 +89,5 @@ def movable(names: Collection[str], candidates: Sequence[Unknown], most: int) ->
     """All the unknowns of some arrays, if they are a few real numbers, and otherwise none."""
     found, drawn = [x for x in candidates if x.name in names], _drawn(candidates[0].model)
     are_all = len(found) == sum(drawn[name] for name in names)
-    are_real = all(x.subject.space is Space.REAL for x in found)
+    are_real = all(x.target.space is Space.REAL for x in found)
     return found if are_all and are_real and sum(x.table.size for x in found) <= most else []

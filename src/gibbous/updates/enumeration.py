@@ -53,27 +53,27 @@ class Enumeration(Update):
 
     def __init__(self, unknown: Unknown) -> None:
         super().__init__(unknown)
-        subject = unknown.subject
-        if subject.space not in (Space.CATEGORY, Space.INTEGER):
+        target = unknown.target
+        if target.space not in (Space.CATEGORY, Space.INTEGER):
             raise Declined
-        values = unknown.model.facts.support(subject.law)
+        values = unknown.model.facts.support(target.law)
         first, last = (
             Number(end) if bound.unknowns else bound
-            for bound, end in zip(subject.law.bounds, (values.lowest, values.highest), strict=True)
+            for bound, end in zip(target.law.bounds, (values.lowest, values.highest), strict=True)
         )
         count = unknown.table.evaluate(last - first + 1).max()
         limit = unknown.model.heuristics.max_enumerated_counts
-        if count > (limit if subject.space is Space.INTEGER else _MAX_CATEGORIES):
+        if count > (limit if target.space is Space.INTEGER else _MAX_CATEGORIES):
             raise Declined("it has too many values to enumerate" if math.isfinite(count) else "")
         self._log_density = unknown.conditional.log_density
-        taken = subject.domain.counters.union(*(x.counters for x in walk(self._log_density)))
+        taken = target.domain.counters.union(*(x.counters for x in walk(self._log_density)))
         self._values = Loop(fresh_counter(taken, "#value"), first, last)
         self._weights = self._unrolled_weights(int(count))
         count = len(self._weights) or count
         self.reason = f"it has {'at most ' * bool((last - first).counters)}{count:.0f} values"
 
     def _log_weight(self, value: Expr) -> Expr:
-        weight = substitute(self._log_density, {self.unknown.subject.value(): value})
+        weight = substitute(self._log_density, {self.unknown.target.value(): value})
         return self.unknown.model.stable(weight)
 
     def _unrolled_weights(self, count: int) -> dict[float, Expr]:
@@ -132,12 +132,12 @@ class Enumeration(Update):
                 unknown.table,
                 np.lexsort((rows % 2, rows // unknown.model.heuristics.staggered_rows)),
             )
-        return root.each(unknown.subject.domain, uses, unknown.changed, order, manner)
+        return root.each(unknown.target.domain, uses, unknown.changed, order, manner)
 
     def _check(self, frame: Frame, value: Value) -> None:
         cause = "no value of {} is possible, given the others"
         cure = "Look for a density that overflows, or a parameter that leaves its range."
-        frame.state.fail_if(value.is_nan(), frame.row, self.unknown.subject, cause, cure)
+        frame.state.fail_if(value.is_nan(), frame.row, self.unknown.target, cause, cure)
 
     def _draw_in_a_loop(self, frame: Frame, sweep: Sweep, log_weight: Expr) -> Value:
         loop, unknown = self._values, self.unknown

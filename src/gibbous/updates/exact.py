@@ -33,10 +33,10 @@ class ExactDraw(Update):
 
     def __init__(self, unknown: Unknown) -> None:
         super().__init__(unknown)
-        subject = unknown.subject
-        if subject.space is Space.CATEGORY:
+        target = unknown.target
+        if target.space is Space.CATEGORY:
             raise Declined
-        if subject.axes.loops and unknown.is_partly_observed:
+        if target.axes.loops and unknown.is_partly_observed:
             raise Declined("a part of it is observed")
         conditional = unknown.conditional
         if conditional.match is None:
@@ -47,25 +47,25 @@ class ExactDraw(Update):
         self.method = f"exact draw, {'truncated ' * match.is_truncated}{match.family}"
         self._match = match = _memoryless(match, unknown.model.facts)
         self._arguments = draw_arguments(match.law, unknown.model)
-        self._is_valid = validity(match.law, unknown.model.facts, subject.scope)
-        statistics = ", ".join(map(subject.written, conditional.kernel))
+        self._is_valid = validity(match.law, unknown.model.facts, target.scope)
+        statistics = ", ".join(map(target.written, conditional.kernel))
         self.reason = f"its log conditional is linear in {statistics or 'nothing'}"
 
     def emit(self, sweep: Sweep) -> None:
-        match, subject = self._match, self.unknown.subject
+        match, target = self._match, self.unknown.target
         uses = [*self._arguments, match.value, match.lower, match.upper, self._is_valid]
         if match.is_truncated:  # Slicing, to which it may fall back, reads the node itself.
-            uses.append(subject.element)
+            uses.append(target.element)
         with self.unknown.parts(sweep.root, uses).drawing(sweep.stream) as (root, manner, stream):
             self._emit_rows(replace(sweep, root=root, stream=stream), uses, manner)
 
     def _emit_rows(self, sweep: Sweep, uses: Sequence[Expr], manner: Manner) -> None:
-        match, subject = self._match, self.unknown.subject
+        match, target = self._match, self.unknown.target
         changed = self.unknown.changed | {DRAWN.name}
-        for frame in sweep.root.each(subject.domain, uses, changed, manner=manner):
+        for frame in sweep.root.each(target.domain, uses, changed, manner=manner):
             frame.values(*self._arguments)
-            if subject.axes.loops:
-                is_finite = draw_node(frame, sweep.stream, match.law, subject, Value.is_finite)
+            if target.axes.loops:
+                is_finite = draw_node(frame, sweep.stream, match.law, target, Value.is_finite)
                 self._check(frame, is_finite)
                 self.unknown.refresh(frame)
                 continue
@@ -86,7 +86,7 @@ class ExactDraw(Update):
         result, has_failed = Variable(drawn), ~drawn.is_finite()
         with frame.code.when(has_failed.any(), likely=False):
             is_pinned = has_failed & (frame.real(precision) > _POINT_MASS)
-            result.set(frame.inner().real(self.unknown.subject.element), where=is_pinned)
+            result.set(frame.inner().real(self.unknown.target.element), where=is_pinned)
         return result.value
 
     def _truncated(self, frame: Frame, sweep: Sweep) -> Value:
@@ -111,7 +111,7 @@ class ExactDraw(Update):
         is_fine = is_finite if self._is_valid == ONE else is_finite & frame.test(self._is_valid)
         cause = f"the full conditional of {{}} is {self._match.family} with invalid parameters"
         cure = "The posterior may be improper, or its numbers too large. Try a firmer prior."
-        frame.state.fail_if(~is_fine, frame.row, self.unknown.subject, cause, cure)
+        frame.state.fail_if(~is_fine, frame.row, self.unknown.target, cause, cure)
 
 
 def _memoryless(match: Match, facts: Facts) -> Match:

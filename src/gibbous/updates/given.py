@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.algebra.rewrite import refs
-from gibbous.derive.subject import Subject
+from gibbous.derive.target import TargetNode
 from gibbous.errors import GibbousError, located
 from gibbous.lanes.values import Value
 from gibbous.lower.subscripts import check_subscripts
@@ -27,7 +27,7 @@ class GivenDraw(Update):
     """Its statement is bound to the data, with deterministic nodes written out."""
 
     def __init__(self, statement: Stochastic, model: BoundFactors) -> None:
-        super().__init__(Unknown(Subject.of(statement), model))
+        super().__init__(Unknown(TargetNode.of(statement), model))
         self.statement, law = statement, statement.law
         self.method = f"exact draw, {'truncated ' * law.is_bounded}{law.distribution.family}"
         self.reason = f"you wrote it, on line {statement.span.line}"
@@ -50,7 +50,7 @@ class GivenDraw(Update):
 
 
 def positions_of(unknown: Unknown) -> NDArray[np.integer]:
-    return writes(unknown.subject.node, unknown.table).positions
+    return writes(unknown.target.node, unknown.table).positions
 
 
 def bound_to(statement: Stochastic, model: BoundFactors) -> Stochastic:

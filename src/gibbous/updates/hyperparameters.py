@@ -38,7 +38,7 @@ class Hyperparameters:
     def __init__(self, unknowns: Sequence[Unknown], replaced: Collection[Stochastic]) -> None:
         model = unknowns[0].model
         self._cells = [
-            (x.name, int(position), model.facts.support(x.subject.law))
+            (x.name, int(position), model.facts.support(x.target.law))
             for x in unknowns
             for position in x.positions
         ]

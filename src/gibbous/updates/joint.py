@@ -81,7 +81,7 @@ class JointDraw(Update):
         eliminator, log_sum = sum_out(sweep.root, self.labels)
         cause = f"no joint value of {listing(self.labels.values)} is possible, given the others"
         cure = "Look for a density that overflows, or a parameter that leaves its range."
-        whole = Statement(self.unknown.subject.span, Domain(), Ref(self.name))
+        whole = Statement(self.unknown.target.span, Domain(), Ref(self.name))
         sweep.root.state.fail_if(~log_sum.is_finite(), sweep.root.row, whole, cause, cure)
         redraw(sweep.root, self.labels, eliminator, sweep.stream)
 

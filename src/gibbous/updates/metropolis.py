@@ -104,7 +104,7 @@ class MetropolisMove(Update):
         """Return 0 or -inf. The blanket's densities take each unknown's range for granted."""
         result = Variable(root.code.real(0))
         for unknown in self.unknowns:
-            values = unknown.model.facts.support(unknown.subject.law)
+            values = unknown.model.facts.support(unknown.target.law)
             for _, cell in _cells_of(unknown, root):
                 result.set(-math.inf, where=(cell[0] < values.lowest) | (cell[0] > values.highest))
         return result.value

@@ -41,11 +41,11 @@ class Rescaling(MetropolisMove):
         scores = {x: code.scratch(x.table.size) for x in self._effects}
         log_jacobian = Variable(code.real(0))
         for effect, law in self._effects.items():
-            (mean, precision), x = law.arguments, effect.subject.element
+            (mean, precision), x = law.arguments, effect.target.element
             for frame in effect.each(root.inner(), law.arguments):
                 scores[effect][frame.row.number] = frame.real((x - mean) * precision**0.5)
                 log_jacobian.add(0.5 * frame.real(log(precision)))
-        values = indicator.model.facts.support(indicator.subject.law)
+        values = indicator.model.facts.support(indicator.target.law)
         others = values.highest - values.lowest
         cell = root.state.array(code, indicator.name) + code.number(int(indicator.positions[0]))
         proposed = cell[0] + 1.0 + floor(random.uniform(sweep.stream) * others)
@@ -55,7 +55,7 @@ class Rescaling(MetropolisMove):
             mean, precision = law.arguments
             for frame in effect.each(root.inner(), law.arguments):
                 centre, sd, log_precision = frame.reals(mean, precision**-0.5, log(precision))
-                frame.write(effect.subject.element, centre + sd * scores[effect][frame.row.number])
+                frame.write(effect.target.element, centre + sd * scores[effect][frame.row.number])
                 log_jacobian.add(-0.5 * log_precision)
         return log_jacobian.value
 
@@ -63,12 +63,12 @@ class Rescaling(MetropolisMove):
 def rescalings(unknowns: Sequence[Unknown], _: Sequence[Update]) -> Iterator[Update]:
     """Make a move for each lone unknown of a few values that sets the precision of normal ones."""
     model = unknowns[0].model
-    normal = [x for x in unknowns if _is_normal(x.subject.law)]
+    normal = [x for x in unknowns if _is_normal(x.target.law)]
     for indicator in (x for x in unknowns if normal and _is_indicator(x)):
         scaled = [
             x
             for x in normal
-            if indicator.name in model.with_behind(x.subject.law.arguments[1].unknowns)
+            if indicator.name in model.with_behind(x.target.law.arguments[1].unknowns)
         ]
         names = {x.name for x in scaled}
         effects = {x: law for x in scaled if (law := _standardising_law(x, names))}
@@ -81,16 +81,16 @@ def _is_normal(law: Law) -> bool:
 
 
 def _is_indicator(unknown: Unknown) -> bool:
-    subject = unknown.subject
-    if not subject.space.is_discrete or subject.axes.loops or len(unknown.positions) != 1:
+    target = unknown.target
+    if not target.space.is_discrete or target.axes.loops or len(unknown.positions) != 1:
         return False
-    values = unknown.model.facts.support(subject.law)
+    values = unknown.model.facts.support(target.law)
     return 0 < values.highest - values.lowest < unknown.model.heuristics.max_rescaling_values
 
 
 def _standardising_law(effect: Unknown, moving: set[str]) -> Law | None:
     """Return its conditional or else its prior, if that is normal and reads no moving effect."""
-    match, laws = effect.conditional.match, [effect.subject.law]
+    match, laws = effect.conditional.match, [effect.target.law]
     if match and _is_normal(match.law) and not match.is_truncated and match.value == DRAWN:
         laws.insert(0, match.law)
     for law in laws:

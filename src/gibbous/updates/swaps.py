@@ -87,20 +87,20 @@ def swapped_with(
 
 def _takes_every_value(label: Unknown, components: Components) -> bool:
     first = components.labels[label.name]
-    values = label.model.facts.support(label.subject.law)
-    is_number = not label.subject.axes.loops
+    values = label.model.facts.support(label.target.law)
+    is_number = not label.target.axes.loops
     return is_number and values == Interval(first, first + components.count - 1, True)
 
 
 def _is_permutable(unknown: Unknown, components: Components) -> bool:
     """Test whether it is a whole array, of nodes that a swap leaves in their space."""
-    name, subject = unknown.name, unknown.subject
+    name, target = unknown.name, unknown.target
     if name not in components.axes or name in (*components.ordered, *components.shares):
         return False
-    indices = subject.element.indices
-    cuts_nodes = any(indices[k].counters & subject.axes.counters for k in components.axes[name])
+    indices = target.element.indices
+    cuts_nodes = any(indices[k].counters & target.axes.counters for k in components.axes[name])
     return (
         len(unknown.positions) == len(unknown.model.store.values(name))
         and all(isinstance(x, Counter) for x in indices)
-        and (not cuts_nodes or subject.space in (Space.VECTOR, Space.SIMPLEX))
+        and (not cuts_nodes or target.space in (Space.VECTOR, Space.SIMPLEX))
     )

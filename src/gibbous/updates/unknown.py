@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gibbous.algebra.expressions import Expr, Ref, equal
 from gibbous.derive.conditional import FullConditional
-from gibbous.derive.subject import Subject
+from gibbous.derive.target import TargetNode
 from gibbous.lanes.values import Value
 from gibbous.lower import blanket
 from gibbous.lower.frame import Frame
@@ -23,34 +23,34 @@ from gibbous.model.statements import Stochastic
 
 
 class Unknown:
-    """The nodes of one subject, which are updated one after another, in the order of its rows."""
+    """The nodes of one target, which are updated one after another, in the order of its rows."""
 
-    def __init__(self, subject: Subject, model: BoundFactors) -> None:
-        self.subject, self.model = subject, model
-        self.table = model.store.root.under(subject.domain)
-        self.name = name = subject.element.name
+    def __init__(self, target: TargetNode, model: BoundFactors) -> None:
+        self.target, self.model = target, model
+        self.table = model.store.root.under(target.domain)
+        self.name = name = target.element.name
         self.feeds = {stored for stored in model.stored if name in model.behind([stored])}
         self._reached: dict[Stochastic, Runs] = {}
-        self.changed = {name, subject.name, *self.feeds}
+        self.changed = {name, target.name, *self.feeds}
 
     def __str__(self) -> str:
-        return self.subject.label
+        return self.target.label
 
     @cached_property
     def positions(self) -> NDArray[np.int64]:
         """In its array, node by node, without those that are observed."""
-        table = self.table.under(self.subject.axes)
-        found = table.flat_positions(self.subject.element).astype(np.int64)
+        table = self.table.under(self.target.axes)
+        found = table.flat_positions(self.target.element).astype(np.int64)
         return found[np.isnan(self.model.store.values(self.name)[found])]
 
     @property
     def is_partly_observed(self) -> bool:
         pieces = (piece for role, piece in self.model.pieces if role is Role.PARTLY_OBSERVED)
-        return self.subject.statement in pieces
+        return self.target.statement in pieces
 
     @cached_property
     def reach(self) -> Reach:
-        return Reach([writes(self.subject.node, self.table)], self.model.stored_steps)
+        return Reach([writes(self.target.node, self.table)], self.model.stored_steps)
 
     @cached_property
     def factors(self) -> list[Stochastic]:
@@ -65,17 +65,17 @@ class Unknown:
 
     @cached_property
     def conditional(self) -> FullConditional:
-        return FullConditional(self.subject, self.model, self.factors, is_swept=True)
+        return FullConditional(self.target, self.model, self.factors, is_swept=True)
 
     def rows_of(self, factors: Iterable[Stochastic]) -> list[tuple[Stochastic, Runs]]:
         return [(factor, self._rows(factor)) for factor in factors]
 
     def each(self, root: Frame, uses: Iterable[Expr]) -> Iterator[Frame]:
-        return root.each(self.subject.domain, uses, self.changed)
+        return root.each(self.target.domain, uses, self.changed)
 
     def parts(self, root: Frame, uses: Sequence[Expr]) -> Parts:
         """Of the loop of an update that reads only `uses`. Nodes that read each other have one."""
-        are_apart = not (self.feeds or self.conditional.opaque or self.subject.axes.loops)
+        are_apart = not (self.feeds or self.conditional.opaque or self.target.axes.loops)
         are_apart &= all(self.name not in x.unknowns for x in uses)
         return Parts(root, self.table if are_apart else root.row.table, uses)
 
@@ -84,7 +84,7 @@ class Unknown:
             blanket.refresh(frame.state, frame.row, self.reach)
 
     def assign(self, frame: Frame, value: Value) -> None:
-        frame.write(self.subject.element, value)
+        frame.write(self.target.element, value)
         self.refresh(frame)
 
     def opaque_log_density(self, frame: Frame, value: Value) -> Value:
@@ -94,23 +94,23 @@ class Unknown:
 
     def is_missing(self) -> Expr:
         """For a vector: the test that an element of it is not observed."""
-        store, element = self.model.store, self.subject.element
+        store, element = self.model.store, self.target.element
         store.under_name(name := element.name + "#missing", like=element.name)[:] = np.isnan(
             store.values(element.name)
         )
         return equal(Ref(name, element.indices, is_known=True), 1)
 
     def by_element(self) -> Unknown:
-        subject = self.subject.by_element()
-        missing = Unknown(subject, self.model).is_missing()
-        return Unknown(subject.where(missing), self.model)
+        target = self.target.by_element()
+        missing = Unknown(target, self.model).is_missing()
+        return Unknown(target.where(missing), self.model)
 
     def unrolled(self) -> list[Unknown]:
         root, readers = self.model.store.root, self.model.readers([self.name])
-        parts = self.subject.unrolled(
+        parts = self.target.unrolled(
             readers, lambda domain, loop: np.unique(root.under(domain).counters[loop.counter])
         )
-        return [self if x is self.subject else Unknown(x, self.model) for x in parts]
+        return [self if x is self.target else Unknown(x, self.model) for x in parts]
 
 
 def positions_by_array(unknowns: Sequence[Unknown]) -> dict[str, NDArray[np.int64]]:

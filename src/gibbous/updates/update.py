@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gibbous.adapt.chains import Chains, Window
 from gibbous.algebra.printing import text
-from gibbous.derive.subject import Subject
+from gibbous.derive.target import TargetNode
 from gibbous.errors import listing
 from gibbous.lanes.program import Function
 from gibbous.lanes.random import Stream
@@ -106,7 +106,7 @@ class Update:
 
     def covers(self, unknown: Unknown) -> bool:
         """Whether it moves nodes of the same statement."""
-        return any(x.subject.statement is unknown.subject.statement for x in self.unknowns)
+        return any(x.target.statement is unknown.target.statement for x in self.unknowns)
 
     def emit(self, sweep: Sweep) -> None:
         raise NotImplementedError
@@ -142,5 +142,5 @@ def product_of(factors: Iterable[Stochastic]) -> str:
     written: dict[str, None] = {}
     for x in factors:
         arguments = ", ".join(map(text, x.law.arguments))
-        written[f"{x.law.distribution.name}({Subject.of(x).label} | {arguments})"] = None
+        written[f"{x.law.distribution.name}({TargetNode.of(x).label} | {arguments})"] = None
     return "the product of " + listing(written)

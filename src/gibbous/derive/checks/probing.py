@@ -13,7 +13,7 @@ from gibbous.algebra.rewrite import substitute
 from gibbous.derive.checks.tails import POINT, divergence
 from gibbous.derive.conditional import FullConditional
 from gibbous.derive.families import DRAWN
-from gibbous.derive.subject import Subject
+from gibbous.derive.target import TargetNode
 from gibbous.errors import GibbousError, Span
 from gibbous.model.binding import Role
 from gibbous.model.evaluation.batch import Batch, cost_of, joint_log_density
@@ -96,53 +96,53 @@ class Probe:
         return self.points.take(rows[:_TAIL_STATES])
 
     def _check_proper(self, states: Batch) -> None:
-        model, subjects = self._model, map(_first_element, self._variables)
+        model, targets = self._model, map(_first_element, self._variables)
         conditionals = [
             FullConditional(x, model, model.readers([x.element.name]))
-            for x in subjects
+            for x in targets
             if model.store.root.under(x.domain).size
         ]
         for conditional in conditionals:
             self._check_tails(conditional, None, states)
-        scalars = [x for x in conditionals if not x.subject.element.indices]
+        scalars = [x for x in conditionals if not x.target.element.indices]
         for conditional in scalars:
             read = conditional.log_density.unknowns
-            for other in [x for x in scalars if x.subject.element.name in read][:_NEIGHBOURS]:
+            for other in [x for x in scalars if x.target.element.name in read][:_NEIGHBOURS]:
                 self._check_tails(conditional, other, states)
 
     def _check_tails(
         self, conditional: FullConditional, summed: FullConditional | None, states: Batch
     ) -> None:
         """Of a full conditional, or of what is left when a neighbour is integrated out."""
-        subject = conditional.subject
+        target = conditional.target
         parts: Sequence[Expr] = [
             conditional.collected_log_density(),
             all_of(conditional.support.restrictions),
             *conditional.support.bounds,
         ]
-        what = f"the conditional of {subject.label} is improper"
+        what = f"the conditional of {target.label} is improper"
         if summed:
-            match, other = summed.match, summed.subject.element
+            match, other = summed.match, summed.target.element
             if not match or match.is_truncated or match.value != DRAWN:
                 return
             if any(other.name in x.unknowns for x in parts[1:]):
                 return
             parts = [parts[0] - match.law.log_density(other), *parts[1:]]
             what = f"the density is improper: with {other.name} integrated out"
-        moved: dict[Expr, Expr] = {subject.value(): POINT, subject.element: POINT}
-        density, inside, lower, upper = (substitute(subject.with_offsets(x), moved) for x in parts)
-        is_integer = subject.space.is_discrete
+        moved: dict[Expr, Expr] = {target.value(): POINT, target.element: POINT}
+        density, inside, lower, upper = (substitute(target.with_offsets(x), moved) for x in parts)
+        is_integer = target.space.is_discrete
         if found := divergence(density, inside, (lower, upper), is_integer, states, bool(summed)):
             given = states.describe(found.state, density.unknowns) if not summed else ""
-            cause = f"{what}{', it' if summed else ': it'} has infinite mass as {subject.label} "
+            cause = f"{what}{', it' if summed else ': it'} has infinite mass as {target.label} "
             cause += f"goes to {found.place}{f', given {given}' * bool(given)}"
-            cure = f"Check the signs and the constants, or narrow the support of {subject.label}."
-            own = [x for x in self._model.readers([subject.element.name]) if x in self._factors]
+            cure = f"Check the signs and the constants, or narrow the support of {target.label}."
+            own = [x for x in self._model.readers([target.element.name]) if x in self._factors]
             raise GibbousError(cause, own[0].span if len(own) == 1 else self._span, cure)
 
 
-def _first_element(statement: Stochastic) -> Subject:
-    return Subject.of(statement).pinned({loop.counter: ONE for loop in statement.domain.loops})
+def _first_element(statement: Stochastic) -> TargetNode:
+    return TargetNode.of(statement).pinned({loop.counter: ONE for loop in statement.domain.loops})
 
 
 def _conditions(x: Stochastic) -> Expr:

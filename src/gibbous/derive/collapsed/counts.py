@@ -39,7 +39,7 @@ from gibbous.algebra.expressions import (
     reduce,
 )
 from gibbous.algebra.rewrite import at, elementwise, fresh_counter, over, refs, substitute
-from gibbous.derive.subject import Subject
+from gibbous.derive.target import TargetNode
 from gibbous.distributions.continuous import BETA, EXPONENTIAL, GAMMA, UNIFORM
 from gibbous.distributions.declaration import Space
 from gibbous.distributions.multivariate import DIRICHLET
@@ -64,15 +64,15 @@ class Label:
     node_at: Integers  # For each element of the array, the number of its node, or -1.
 
     @staticmethod
-    def of(subject: Subject, model: BoundFactors) -> Label | None:
-        if subject.space is not Space.CATEGORY or any(x.unknowns for x in subject.law.bounds):
+    def of(target: TargetNode, model: BoundFactors) -> Label | None:
+        if target.space is not Space.CATEGORY or any(x.unknowns for x in target.law.bounds):
             return None
-        table, name = model.store.root.under(subject.domain), subject.element.name
-        first, last = (np.unique(table.evaluate(x)) for x in subject.law.bounds)
+        table, name = model.store.root.under(target.domain), target.element.name
+        first, last = (np.unique(table.evaluate(x)) for x in target.law.bounds)
         if len(first) != 1 or len(last) != 1 or not last[0] > first[0]:
             return None
         node_at = np.full(len(model.store.values(name)), -1)
-        node_at[table.flat_positions(subject.element)] = np.arange(table.size)
+        node_at[table.flat_positions(target.element)] = np.arange(table.size)
         return Label(name, range(int(first[0]), int(last[0]) + 1), node_at)
 
 
@@ -106,25 +106,25 @@ class Shares:
 
     nodes: Integers  # The label of each event, in order.
 
-    def __init__(self, subject: Subject, label: Label, model: BoundFactors) -> None:
-        self.subject, self._label, self._model = subject, label, model
-        self.name = name = subject.element.name
-        self.is_gamma = subject.law.distribution in (GAMMA, EXPONENTIAL)
-        self.is_beta = not subject.axes.loops and not self.is_gamma
-        self.axis, concentration = _prior(subject)
+    def __init__(self, target: TargetNode, label: Label, model: BoundFactors) -> None:
+        self.target, self._label, self._model = target, label, model
+        self.name = name = target.element.name
+        self.is_gamma = target.law.distribution in (GAMMA, EXPONENTIAL)
+        self.is_beta = not target.axes.loops and not self.is_gamma
+        self.axis, concentration = _prior(target)
         self.concentrations = Array(self.axis, concentration)
-        table = model.store.root.under(subject.domain)
+        table = model.store.root.under(target.domain)
         nest = table.nest(self.axis)
         # Binding has checked the concentrations that are data.
-        tests = (elementwise(ZERO.__le__, x) for x in subject.law.arguments if x.unknowns)
-        is_valid = all(model.facts.decide(over("and", x), subject.scope) for x in tests)
+        tests = (elementwise(ZERO.__le__, x) for x in target.law.arguments if x.unknowns)
+        is_valid = all(model.facts.decide(over("and", x), target.scope) for x in tests)
         if nest.offsets is not None or not is_valid or name in concentration.unknowns:
             raise NotCounted
-        elements = table.under(subject.axes)
-        self.positions = elements.flat_positions(subject.element).reshape(table.size, -1)
+        elements = table.under(target.axes)
+        self.positions = elements.flat_positions(target.element).reshape(table.size, -1)
         self._place = np.full(len(model.store.values(name)), -1)
         self._place[self.positions.reshape(-1)] = np.arange(self.positions.size)
-        self.children = [x for x in model.readers([name]) if x is not subject.statement]
+        self.children = [x for x in model.readers([name]) if x is not target.statement]
         uses = [use for child in self.children for use in self._uses(child)]
         steps = {use.steps for use in uses if (use.node >= 0).any()}
         if len(steps) != 1:  # Else two events could share a cell at only some values of the label.
@@ -136,7 +136,7 @@ class Shares:
 
     def _tally_rates(self, uses: list[_Use], step: int, shape: Expr) -> None:
         node, group, side, weight = (np.concatenate([x[k] for x in uses]) for k in range(4))
-        table, is_moving = self._model.store.root.under(self.subject.domain), node >= 0
+        table, is_moving = self._model.store.root.under(self.target.domain), node >= 0
         keys, events = np.unique((node * table.size + group)[is_moving], return_inverse=True)
         self.nodes, starts = np.divmod(keys, table.size)
 
@@ -146,7 +146,7 @@ class Shares:
             return Counts(table, np.arange(table.size), prior, fixed, starts, step, amounts)
 
         self.cells = counts(shape, weight * (side == 0))
-        self.groups = counts(self.subject.law.arguments[-1], weight * (side == 1))
+        self.groups = counts(self.target.law.arguments[-1], weight * (side == 1))
 
     def _tally(
         self, uses: list[_Use], group_step: int, cell_step: int, cells: Table, concentration: Expr
@@ -173,7 +173,7 @@ class Shares:
         across, along = self.strides
         step = group_step * across + cell_step * along
         self.cells = counts(cells, rows, concentration, group * across + cell * along, step)
-        table = self._model.store.root.under(self.subject.domain)
+        table = self._model.store.root.under(self.target.domain)
         whole = reduce("add", self.axis, concentration)
         self.groups = counts(table, np.arange(groups), whole, group, group_step)
 
@@ -265,14 +265,14 @@ class Shares:
         return np.stack(np.divmod(places, self.positions.shape[1]))
 
 
-def _prior(subject: Subject) -> tuple[Domain, Expr]:
+def _prior(target: TargetNode) -> tuple[Domain, Expr]:
     """The loop over the cells of a group, and the concentration of each."""
-    law = subject.law
+    law = target.law
     if law.is_bounded:
         raise NotCounted
     if law.distribution is DIRICHLET:
-        return subject.axes, at(law.arguments[0], subject.axes.loops[0].counter)
-    side = fresh_counter(subject.domain.counters, "#side")
+        return target.axes, at(law.arguments[0], target.axes.loops[0].counter)
+    side = fresh_counter(target.domain.counters, "#side")
     if law.distribution in (GAMMA, EXPONENTIAL):
         return Domain((Loop(side, ONE, ONE),)), (ONE, *law.arguments)[-2]
     axis = Domain((Loop(side, ONE, Number(2.0)),))

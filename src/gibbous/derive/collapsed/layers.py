@@ -28,7 +28,7 @@ from gibbous.derive.collapsed.merged_sums import WeightedSum, merged_sums
 from gibbous.derive.collect import Collector, Terms
 from gibbous.derive.conditional import FullConditional
 from gibbous.derive.families import DRAWN
-from gibbous.derive.subject import A, Subject
+from gibbous.derive.target import A, TargetNode
 from gibbous.distributions.continuous import BETA, EXPONENTIAL, GAMMA
 from gibbous.distributions.law import Law
 from gibbous.distributions.multivariate import DIRICHLET
@@ -39,17 +39,17 @@ from gibbous.model.tables import masks
 
 @dataclass(frozen=True)
 class Layer:
-    subject: Subject
+    target: TargetNode
     law: Law  # The full conditional of a node.
     factors: list[Stochastic]  # The marginal takes the place of all their rows.
     log_marginal: Expr  # For one node, less a constant.
 
     def sums(self, model: BoundFactors) -> list[WeightedSum]:
         """The whole log marginal, with -inf wherever a parameter is out of its range."""
-        found = merged_sums(self.log_marginal, model.store.root.under(self.subject.domain))
+        found = merged_sums(self.log_marginal, model.store.root.under(self.target.domain))
         for factor in self.factors:
             tests = model.swept_density(factor)[1]
-            holds = all_of(x for x in tests if self.subject.element.name not in x.unknowns)
+            holds = all_of(x for x in tests if self.target.element.name not in x.unknowns)
             found += merged_sums(ifelse(holds, 0, -INFINITY), model.store.table(factor))
         return [replace(x, body=model.stable(x.body)) for x in found]
 
@@ -59,12 +59,12 @@ def layer_of(conditional: FullConditional, model: BoundFactors) -> Layer | None:
 
     Normal layers are left to Gaussian blocks, which do not lose digits by expanding squares.
     """
-    subject, match = conditional.subject, conditional.match
+    target, match = conditional.target, conditional.match
     if not match or match.value != DRAWN or match.lower.unknowns or match.upper.unknowns:
         return None
     if match.law.distribution not in (GAMMA, EXPONENTIAL, BETA, DIRICHLET):
         return None
-    factors = model.readers([subject.element.name])
+    factors = model.readers([target.element.name])
     if not all(_is_shared_out(factor, conditional, model) for factor in factors):
         return None
     law = replace(match.law, lower=match.lower, upper=match.upper)
@@ -72,21 +72,21 @@ def layer_of(conditional: FullConditional, model: BoundFactors) -> Layer | None:
     found = _by_difference(conditional, law, model) if found is None else found
     if found is None:
         return None
-    return Layer(subject, law, factors, add(*(x for x in operands("add", found) if x.unknowns)))
+    return Layer(target, law, factors, add(*(x for x in operands("add", found) if x.unknowns)))
 
 
 def _collected(conditional: FullConditional, model: BoundFactors) -> Terms:
     """Its kernel, and under `ONE` the terms without the node."""
     whole = add(*(conditional.summed(term, term.log_density) for term in conditional.terms))
-    return Collector(conditional.subject, model.facts).collect(whole, conditional.subject.scope)
+    return Collector(conditional.target, model.facts).collect(whole, conditional.target.scope)
 
 
 def _by_difference(conditional: FullConditional, law: Law, model: BoundFactors) -> Expr | None:
-    subject = conditional.subject
-    if subject.axes.loops:
+    target = conditional.target
+    if target.axes.loops:
         return None
     joint = _collected(conditional, model)
-    given = Collector(subject, model.facts).collect(law.log_density(subject.value()), subject.scope)
+    given = Collector(target, model.facts).collect(law.log_density(target.value()), target.scope)
     if not joint.keys() <= {ONE, *given}:
         return None
     return spread(joint.get(ONE, ZERO)) + spread(given.get(ONE, ZERO), -1)
@@ -96,16 +96,16 @@ def _by_rising_factorials(
     conditional: FullConditional, factors: list[Stochastic], model: BoundFactors
 ) -> Expr | None:
     """From the prior's own parameters, and the counts that the children add to them."""
-    subject, prior = conditional.subject, conditional.subject.law
+    target, prior = conditional.target, conditional.target.law
     shapes = prior.arguments[: 1 if prior.distribution is GAMMA else None]
     assert conditional.match
     if prior.distribution is not conditional.match.law.distribution or prior.is_bounded:
         return None
     if conditional.match.is_truncated or not any(x.unknowns for x in shapes):
         return None
-    children = [x for x in factors if x is not subject.statement]
-    terms = _collected(FullConditional(subject, model, children, is_swept=True), model)
-    rest, value = spread(terms.pop(ONE, ZERO)), subject.value(*[A] * len(subject.axes.loops))
+    children = [x for x in factors if x is not target.statement]
+    terms = _collected(FullConditional(target, model, children, is_swept=True), model)
+    rest, value = spread(terms.pop(ONE, ZERO)), target.value(*[A] * len(target.axes.loops))
     count = spread(terms.pop(log(value), ZERO))
     if prior.distribution is DIRICHLET and not terms:
         (weights,), shape = prior.arguments, shape_of(prior.arguments[0])
@@ -132,11 +132,11 @@ def _by_rising_factorials(
 
 def _is_shared_out(factor: Stochastic, conditional: FullConditional, model: BoundFactors) -> bool:
     """Whether each of its rows reads exactly one node of the layer, whatever the state."""
-    subject = conditional.subject
+    target = conditional.target
     terms = [term for term in conditional.terms if term.factor is factor]
     for term in terms:
         parts = (term.log_density, *term.conditions)
-        if masks(term.domain) or any(subject.element.name in x.unknowns for x in parts):
+        if masks(term.domain) or any(target.element.name in x.unknowns for x in parts):
             return False
-    rows = sum(model.store.root.under(subject.domain, term.domain).size for term in terms)
+    rows = sum(model.store.root.under(target.domain, term.domain).size for term in terms)
     return rows == model.store.table(factor).size

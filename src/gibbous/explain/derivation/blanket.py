@@ -22,17 +22,17 @@ class Factor:
     node: Expr
     given: tuple[Ref, ...]
     log_density: Expr
-    varying: Expr  # The part of the log density that mentions the subject.
+    varying: Expr  # The part of the log density that mentions the target.
     conditions: tuple[Expr, ...]
     is_prior: bool
 
 
 def factors_of(result: Result) -> list[Factor]:
-    derived, subject = result.derived, result.subject
+    derived, target = result.derived, result.target
     found = [_factor(result, term, derived.varying_part(term)) for term in derived.terms]
     for statement in derived.opaque:
         density, conditions = result.factors.density(statement)
-        domain, names = separated(statement.domain, subject.domain.counters)
+        domain, names = separated(statement.domain, target.domain.counters)
         density, *tests = (substitute(x, names) for x in (density, *conditions))
         found.append(
             _factor(result, Term(statement, domain, names, density, tuple(tests)), density)
@@ -41,8 +41,8 @@ def factors_of(result: Result) -> list[Factor]:
 
 
 def _factor(result: Result, term: Term, varying: Expr) -> Factor:
-    subject, statement = result.subject, term.factor
-    domain, letters = result.tidier.relettered(term.domain, subject.domain.counters)
+    target, statement = result.target, term.factor
+    domain, letters = result.tidier.relettered(term.domain, target.domain.counters)
 
     def shown(x: Expr) -> Expr:
         return result.shown(substitute(x, letters), domain)
@@ -93,8 +93,8 @@ def blanket_of(result: Result, factors: Iterable[Factor]) -> dict[str, dict[Expr
     own = {result.node, *random_nodes(result, [result.node])}
 
     def note(role: str, node: Expr, domain: Domain) -> None:
-        if isinstance(node, Ref) and result.subject.element in node.indices:
-            node = _running(node, [index == result.subject.element for index in node.indices])
+        if isinstance(node, Ref) and result.target.element in node.indices:
+            node = _running(node, [index == result.target.element for index in node.indices])
         seen = (x for nodes in roles.values() for x in nodes)
         if node not in own and node not in seen and not _is_within(node, result):
             loops = tuple(x for x in domain.loops if x.counter in node.counters)
@@ -120,10 +120,10 @@ def blanket_of(result: Result, factors: Iterable[Factor]) -> dict[str, dict[Expr
 
 
 def _is_within(node: Expr, result: Result) -> bool:
-    """Whether it is an element of the vector or the matrix that is the subject."""
-    subject = result.subject
-    if not (isinstance(node, Ref) and node.name == subject.element.name and subject.axes.loops):
+    """Whether it is an element of the vector or the matrix that is the target."""
+    target = result.target
+    if not (isinstance(node, Ref) and node.name == target.element.name and target.axes.loops):
         return False
     is_alone = sum(s.name == node.name for s in result.factors.statements) == 1
-    pairs = zip(node.indices, subject.element.indices, strict=False)
-    return is_alone and all(a == result.shown(b) or b in subject.axes.counters for a, b in pairs)
+    pairs = zip(node.indices, target.element.indices, strict=False)
+    return is_alone and all(a == result.shown(b) or b in target.axes.counters for a, b in pairs)

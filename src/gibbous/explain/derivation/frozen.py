@@ -49,50 +49,50 @@ _POINTS, _POINTS_IF_OPAQUE = 2001, 201
 
 
 def frozen(result: Result, state: Values) -> Any:
-    with located(result.subject.span):
+    with located(result.target.span):
         return _Freezer(result, state).distribution()
 
 
 def rows_at(result: Result, state: Values, arrays: Arrays) -> Table:
-    """The subject's rows, or the one whose counters the state gives."""
-    table = Table(arrays).under(result.subject.domain)
-    for counter in result.subject.domain.counters:
+    """The target's rows, or the one whose counters the state gives."""
+    table = Table(arrays).under(result.target.domain)
+    for counter in result.target.domain.counters:
         if counter.name in state and counter.name not in result.tidier.names:
             wanted = float(state[counter.name].reshape(-1)[0])
-            first = result.subject.span.first_index
+            first = result.target.span.first_index
             shown = table.flat(table.counters[counter]) + first - 1
             table = table.take(np.flatnonzero(shown == wanted))
             if not table.size:
-                cause = f"{result.subject.label} has no {counter.name} = {number(wanted)}"
+                cause = f"{result.target.label} has no {counter.name} = {number(wanted)}"
                 raise GibbousError(cause, cure=f"Indices count from {first}.")
     return table
 
 
 class _Freezer:
     def __init__(self, result: Result, given: Values) -> None:
-        self._result, self._derived, self._label = result, result.derived, result.subject.label
-        counters = {c.name for c in result.subject.domain.counters} - result.tidier.names
+        self._result, self._derived, self._label = result, result.derived, result.target.label
+        counters = {c.name for c in result.target.domain.counters} - result.tidier.names
         self._state = {name: x for name, x in given.items() if name not in counters}
         derived, match = result.derived, result.match
         self._needed: list[Expr] = [*derived.support.bounds, result.opaque_log_density]
         self._needed += match.parameters.values() if match else [derived.log_density]
-        if derived.opaque:  # They read the subject's array, at whatever value is being tried.
-            self._needed.append(result.subject.node)
+        if derived.opaque:  # They read the target's array, at whatever value is being tried.
+            self._needed.append(result.target.node)
         self._rows = rows_at(result, given, arrays_at(result, self._state, self._needed))
 
     def distribution(self) -> Any:
-        match, subject, rows = self._result.match, self._result.subject, self._rows
-        if subject.axes.loops and not match:
+        match, target, rows = self._result.match, self._result.target, self._rows
+        if target.axes.loops and not match:
             cause = f"the full conditional of {self._label} has no known family, and is no number"
             raise GibbousError(cause, cure="Compare values of it with model.log_density instead.")
-        is_plain = match is not None and not match.is_truncated and not subject.axes.loops
+        is_plain = match is not None and not match.is_truncated and not target.axes.loops
         if rows.size != 1 and not is_plain:
-            letters = listing(sorted(counter.name for counter in subject.domain.counters))
+            letters = listing(sorted(counter.name for counter in target.domain.counters))
             cure = f"Ask for one element by its numbers, or give {letters} in the state."
             raise GibbousError(f"{self._label} stands for {rows.size} distributions", cure=cure)
         if rows.size != 1:
             return self._named(lambda x: np.broadcast_to(rows.evaluate(x), rows.shape))
-        site = Site(subject, rows.row(0))
+        site = Site(target, rows.row(0))
         if self._result.is_partly_observed and not np.isnan(self._data_at(site)).all():
             cause = f"the data fix a part of {self._label}, so the whole has no distribution"
             cure = "Ask for one element of a normal vector, or compare with model.log_density."
@@ -110,12 +110,12 @@ class _Freezer:
     def _data_at(self, site: Site) -> Floats:
         store = self._result.factors.facts.store
         assert store
-        return site.with_arrays(store)(site.subject.node)
+        return site.with_arrays(store)(site.target.node)
 
     def _known(self, evaluate: Callable[[Expr], Floats], x: Expr) -> Any:
         value = evaluate(x)
         if np.isnan(value).any():
-            lacking = Site(self._result.subject, self._rows).lacking(x)
+            lacking = Site(self._result.target, self._rows).lacking(x)
             cure = f"Give every value of {listing(lacking)}." if lacking else "Give a valid state."
             raise GibbousError(
                 f"the full conditional of {self._label} is no number here", cure=cure
@@ -143,7 +143,7 @@ class _Freezer:
             visible = site.along(density, points)
             return visible + self._opaque(site, points) if derived.opaque else visible
 
-        if self._result.subject.space.is_discrete:
+        if self._result.target.space.is_discrete:
             return normalised.discrete(log_kernel, lower, upper, self._label)
         points = _POINTS_IF_OPAQUE if derived.opaque else _POINTS
         return normalised.continuous(log_kernel, lower, upper, self._label, points)

@@ -1,4 +1,4 @@
-"""From what a user writes, such as `theta[3]` or `x[t]`, to the subjects that it names."""
+"""From what a user writes, such as `theta[3]` or `x[t]`, to the targets that it names."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from gibbous.algebra.expressions import Counter, Domain, Expr, Loop, Number, Ref
 from gibbous.algebra.origin import as_written
 from gibbous.algebra.rewrite import refs, separated, substitute
 from gibbous.algebra.sums import eliminate
-from gibbous.derive.subject import Subject
+from gibbous.derive.target import TargetNode
 from gibbous.distributions.declaration import Space
 from gibbous.errors import GibbousError, did_you_mean, listing
 from gibbous.explain.names import unicode_name
@@ -32,7 +32,7 @@ def unknown_names(factors: Factors) -> list[str]:
     return list(dict.fromkeys(s.name for s in factors.stochastic if not s.element.is_known))
 
 
-def subjects_named(factors: Factors, written: str) -> list[Subject]:
+def targets_named(factors: Factors, written: str) -> list[TargetNode]:
     """Those with the most loops come first."""
     found = _ELEMENT.fullmatch(written) if isinstance(written, str) else None
     if not found:
@@ -40,10 +40,10 @@ def subjects_named(factors: Factors, written: str) -> list[Subject]:
         cure = did_you_mean(str(written), unknown_names(factors)) + cure
         raise GibbousError(f"{written!r} is not the name of a node", cure=cure)
     name, statements = found[1], _statements(factors, found[1])
-    wholes = [Subject.of(s) for s in statements if not s.element.is_known]
+    wholes = [TargetNode.of(s) for s in statements if not s.element.is_known]
     if found[2] is None:
-        subjects = [part for whole in wholes for part in _unrolled(whole, factors)]
-        return sorted(subjects, key=lambda subject: -len(subject.domain.loops))
+        targets = [part for whole in wholes for part in _unrolled(whole, factors)]
+        return sorted(targets, key=lambda target: -len(target.domain.loops))
     # An index as the model writes it, such as t + 1, stands for all that it defines.
     own = {
         printing.text(x).replace(" ", "")
@@ -60,19 +60,19 @@ def subjects_named(factors: Factors, written: str) -> list[Subject]:
     if len(indices) != (rank := len(statements[0].element.indices)):
         cause = f"{name} has {rank} {'index' if rank == 1 else 'indices'}, not {len(indices)}"
         raise GibbousError(cause, statements[0].span, f"Write {wholes[0].label}.")
-    wanted = (_element_or_node(Subject.of(s), indices, factors) for s in statements)
-    subjects = [x for whole in wanted if (x := _picked(whole, indices, factors))]
-    if not subjects:
+    wanted = (_element_or_node(TargetNode.of(s), indices, factors) for s in statements)
+    targets = [x for whole in wanted if (x := _picked(whole, indices, factors))]
+    if not targets:
         cure = (
             f"The model defines {listing(x.label for x in wholes)}; check the limits of the loops."
         )
         raise GibbousError(f"no ~ statement defines {written.strip()}", statements[0].span, cure)
-    if not (subjects := [x for x in subjects if _has_unknowns(x, factors)]):
+    if not (targets := [x for x in targets if _has_unknowns(x, factors)]):
         cure = f"Ask for an element of {name} that has no value in the data."
         raise GibbousError(
             f"{written.strip()} is observed, so it has no full conditional", cure=cure
         )
-    return sorted(subjects, key=lambda subject: -len(subject.domain.loops))
+    return sorted(targets, key=lambda target: -len(target.domain.loops))
 
 
 def _statements(factors: Factors, name: str) -> list[Stochastic]:
@@ -107,21 +107,23 @@ def _index(text: str, factors: Factors, first: int) -> Expr | None:
     return limit + (1 - first) if is_limit else Counter(text)
 
 
-def place_of(subject: Subject, indices: Sequence[Expr | None]) -> tuple[dict[Expr, Expr], Domain]:
+def place_of(target: TargetNode, indices: Sequence[Expr | None]) -> tuple[dict[Expr, Expr], Domain]:
     """The counters' values at which its element has some indices, and what that leaves open."""
-    pairs = zip(subject.element.indices, indices, strict=True)
+    pairs = zip(target.element.indices, indices, strict=True)
     tests = [
-        equal(a, b) for a, b in pairs if b is not None and not a.counters & subject.axes.counters
+        equal(a, b) for a, b in pairs if b is not None and not a.counters & target.axes.counters
     ]
-    rest, values = eliminate(subject.domain.where(*tests))
+    rest, values = eliminate(target.domain.where(*tests))
     return values, rest
 
 
-def _picked(subject: Subject, indices: Sequence[Expr | None], factors: Factors) -> Subject | None:
+def _picked(
+    target: TargetNode, indices: Sequence[Expr | None], factors: Factors
+) -> TargetNode | None:
     fixed = [None if isinstance(index, Counter) else index for index in indices]
-    values, rest = place_of(subject, fixed)
+    values, rest = place_of(target, fixed)
     verdicts = {x: factors.facts.decide(x, (Domain(rest.loops),)) for x in rest.conditions}
-    pairs = list(zip(subject.element.indices, indices, strict=True))
+    pairs = list(zip(target.element.indices, indices, strict=True))
     # Without data, x[T] is taken to be no element that the model picks by number.
     if False in verdicts.values() or any(
         isinstance(a, Number) and isinstance(b, Ref) and not factors.facts.store for a, b in pairs
@@ -131,63 +133,65 @@ def _picked(subject: Subject, indices: Sequence[Expr | None], factors: Factors) 
         isinstance(b, Counter) for _, b in pairs
     ):
         is_alone = all(
-            not s.domain.loops for s in factors.stochastic if s.name == subject.element.name
+            not s.domain.loops for s in factors.stochastic if s.name == target.element.name
         )
         if not is_alone:
             return None
     open_tests = tuple(x for x, verdict in verdicts.items() if verdict is None and x.counters)
-    subject = replace(subject.pinned(values), domain=Domain(rest.loops, open_tests))
-    letters = {a: b for a, b in pairs if a in subject.domain.counters and isinstance(b, Counter)}
-    return _renamed(subject, letters)
+    target = replace(target.pinned(values), domain=Domain(rest.loops, open_tests))
+    letters = {a: b for a, b in pairs if a in target.domain.counters and isinstance(b, Counter)}
+    return _renamed(target, letters)
 
 
-def _renamed(subject: Subject, letters: Mapping[Expr, Counter]) -> Subject:
-    kept = (subject.domain.counters - letters.keys()) | subject.axes.counters
+def _renamed(target: TargetNode, letters: Mapping[Expr, Counter]) -> TargetNode:
+    kept = (target.domain.counters - letters.keys()) | target.axes.counters
     if len(set(letters.values()) - kept) < len(letters):
-        cure = f"Give each index a letter of its own, as in {subject.label}."
+        cure = f"Give each index a letter of its own, as in {target.label}."
         raise GibbousError("two indices have the same letter", cure=cure)
     loops = tuple(
-        Loop(letters.get(x.counter, x.counter), x.first, x.last) for x in subject.domain.loops
+        Loop(letters.get(x.counter, x.counter), x.first, x.last) for x in target.domain.loops
     )
-    domain = Domain(loops).with_parts([substitute(x, letters) for x in subject.domain.parts])
-    return replace(subject.pinned(letters), domain=domain)
+    domain = Domain(loops).with_parts([substitute(x, letters) for x in target.domain.parts])
+    return replace(target.pinned(letters), domain=domain)
 
 
-def _has_unknowns(subject: Subject, factors: Factors) -> bool:
-    if subject.statement.element.is_known or not (store := factors.facts.store):
-        return not subject.statement.element.is_known
-    return bool(np.isnan(store.values(subject.element.name)[_positions(subject, store)]).any())
+def _has_unknowns(target: TargetNode, factors: Factors) -> bool:
+    if target.statement.element.is_known or not (store := factors.facts.store):
+        return not target.statement.element.is_known
+    return bool(np.isnan(store.values(target.element.name)[_positions(target, store)]).any())
 
 
-def is_partly_observed(subject: Subject, factors: Factors) -> bool:
+def is_partly_observed(target: TargetNode, factors: Factors) -> bool:
     """Whether it has a vector of which the data give only some elements."""
-    if not (subject.axes.loops and (store := factors.facts.store)):
+    if not (target.axes.loops and (store := factors.facts.store)):
         return False
-    roles = store.values(subject.element.name + ROLE_SUFFIX)[_positions(subject, store)]
+    roles = store.values(target.element.name + ROLE_SUFFIX)[_positions(target, store)]
     return bool((roles == Role.PARTLY_OBSERVED).any())
 
 
-def _positions(subject: Subject, store: Store) -> NDArray[np.integer]:
-    axes, renaming = separated(subject.axes, subject.domain.counters)
-    table = store.root.under(subject.domain, axes)
-    element = subject.element
+def _positions(target: TargetNode, store: Store) -> NDArray[np.integer]:
+    axes, renaming = separated(target.axes, target.domain.counters)
+    table = store.root.under(target.domain, axes)
+    element = target.element
     return table.flat_positions(
         element.with_children([substitute(x, renaming) for x in element.indices])
     )
 
 
-def _element_or_node(subject: Subject, indices: Sequence[Expr | None], factors: Factors) -> Subject:
+def _element_or_node(
+    target: TargetNode, indices: Sequence[Expr | None], factors: Factors
+) -> TargetNode:
     """One missing element of a real vector has a conditional of its own."""
-    is_element = subject.space is Space.VECTOR and all(isinstance(x, Number) for x in indices)
-    return subject.by_element() if is_element and is_partly_observed(subject, factors) else subject
+    is_element = target.space is Space.VECTOR and all(isinstance(x, Number) for x in indices)
+    return target.by_element() if is_element and is_partly_observed(target, factors) else target
 
 
-def _unrolled(subject: Subject, factors: Factors) -> list[Subject]:
+def _unrolled(target: TargetNode, factors: Factors) -> list[TargetNode]:
     """Element by element, where the model picks them by number, as the sampler does."""
     if isinstance(factors, BoundFactors):
-        parts = [x.subject for x in Unknown(subject, factors).unrolled()]
-        return [x for x in parts if _has_unknowns(x, factors)] or [subject]
-    return subject.unrolled(factors.stochastic, _written_values)
+        parts = [x.target for x in Unknown(target, factors).unrolled()]
+        return [x for x in parts if _has_unknowns(x, factors)] or [target]
+    return target.unrolled(factors.stochastic, _written_values)
 
 
 def _written_values(_: Domain, loop: Loop) -> range:
@@ -197,7 +201,7 @@ def _written_values(_: Domain, loop: Loop) -> range:
     return range(0)
 
 
-def all_subjects(factors: Factors) -> list[Subject]:
+def all_targets(factors: Factors) -> list[TargetNode]:
     """In the order written."""
-    wholes = (Subject.of(s) for s in factors.stochastic if not s.element.is_known)
+    wholes = (TargetNode.of(s) for s in factors.stochastic if not s.element.is_known)
     return [part for whole in wholes for part in _unrolled(whole, factors)]

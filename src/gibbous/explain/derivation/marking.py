@@ -115,42 +115,42 @@ def _called(parameter: str) -> str:
 
 class _Marker:
     def __init__(self, answer: Answer, result: Result) -> None:
-        self._answer, self._result, self._subject = answer, result, result.subject
+        self._answer, self._result, self._target = answer, result, result.target
         self.skipped: set[str] = set()
         self._compared: list[tuple[Site, Floats]] = []
-        subject, law = result.subject, answer.law
-        if subject.axes.loops:
-            value = tabulate([x.last for x in subject.axes.loops], subject.value)
+        target, law = result.target, answer.law
+        if target.axes.loops:
+            value = tabulate([x.last for x in target.axes.loops], target.value)
         else:
-            value = substitute(answer.left, {answer.node: subject.value()})
+            value = substitute(answer.left, {answer.node: target.value()})
         self._value = value
-        if law.distribution.space.rank == subject.space.rank:
+        if law.distribution.space.rank == target.space.rank:
             tests = (x.test for x in law.conditions(value, whole_numbers=True))
-            density = law.log_density(value) + (ZERO if subject.axes.loops else self._log_slope())
+            density = law.log_density(value) + (ZERO if target.axes.loops else self._log_slope())
             self._claimed = ifelse(all_of(tests), density, -INFINITY)
 
     def _log_slope(self) -> Expr:
         """Up to a constant, for a left side such as `x - 1`, `1 / x` or `log(x)`."""
-        subject, value = self._subject, self._subject.value()
-        terms = Collector(subject, self._result.factors.facts).kernel(self._value, subject.scope)
+        target, value = self._target, self._target.value()
+        terms = Collector(target, self._result.factors.facts).kernel(self._value, target.scope)
         base, exponent = split_power(next(iter(terms), ONE))
         if (
             len(terms) != 1
             or (base not in (value, log(value)))
-            or subject.is_in(exponent)
+            or target.is_in(exponent)
             or (base != value and exponent != ONE)
         ):
             cure = "Put there the unknown itself, or a shift, a multiple, a power or the log of it."
             raise GibbousError("this left side cannot be marked", self._answer.span, cure)
-        if subject.space.is_discrete:
+        if target.space.is_discrete:
             return ZERO
         return (exponent - 1) * log(value) if base == value else -log(value)
 
     def fault(self) -> Inline | None:
         result, claimed = self._result, self._answer.law.distribution
         if (claimed.space.rank, claimed.space.is_discrete) != (
-            self._subject.space.rank,
-            self._subject.space.is_discrete,
+            self._target.space.rank,
+            self._target.space.is_discrete,
         ):
             return [
                 f"the support is off. A {claimed.family} cannot be the law of ",
@@ -159,7 +159,7 @@ class _Marker:
             ]
         read = names_in([result.derived.log_density, result.opaque_log_density])
         if not result.factors.facts.store and any(name.endswith("′") for name in read):
-            cause = f"{self._subject.label} depends on a map of neighbours, and none can be made up"
+            cause = f"{self._target.label} depends on a map of neighbours, and none can be made up"
             raise GibbousError(cause, self._answer.span, "Give the model its data.")
         compared = self._compared
         for seed, state in enumerate(states(result.factors, _MOST_ATTEMPTS)):
@@ -175,7 +175,7 @@ class _Marker:
                 return None
         if self.skipped:
             return "it reads past the end of an array."
-        cause = f"no possible state could be made up at which to mark {self._subject.label}"
+        cause = f"no possible state could be made up at which to mark {self._target.label}"
         raise GibbousError(cause, self._answer.span, "Compare it with conditional(...).at(state).")
 
     def coincidence(self, rebound: Callable[[Values], Store]) -> Inline | None:
@@ -228,23 +228,23 @@ class _Marker:
 
     def _label(self, site: Site) -> str:
         return element(
-            self._subject.element.name,
+            self._target.element.name,
             [
-                float(site(x)) + self._subject.span.first_index - 1
-                for x in self._subject.element.indices
-                if not x.counters & self._subject.axes.counters
+                float(site(x)) + self._target.span.first_index - 1
+                for x in self._target.element.indices
+                if not x.counters & self._target.axes.counters
             ],
         )
 
     def _place(self, site: Site, compared: int) -> str:
-        return f"at {self._label(site)}, " if compared > 1 and self._subject.domain.loops else ""
+        return f"at {self._label(site)}, " if compared > 1 and self._target.domain.loops else ""
 
     def _sites(self, arrays: Invented, rng: np.random.Generator) -> Iterator[Site]:
-        """Both ends of the subject's rows, and a few between."""
-        table = Table(arrays).under(self._subject.domain)
+        """Both ends of the target's rows, and a few between."""
+        table = Table(arrays).under(self._target.domain)
         between = rng.integers(max(table.size, 1), size=_ROWS)
         for row in dict.fromkeys([*between, 0, table.size - 1] if table.size else []):
-            site = Site(self._subject, table.row(int(row)))
+            site = Site(self._target, table.row(int(row)))
             if self._reads_past_an_end(site):
                 self.skipped.add(
                     self._label(site) if self._result.factors.facts.store else "the ends"
@@ -265,36 +265,36 @@ class _Marker:
 
     def _points(self, site: Site, rng: np.random.Generator) -> Floats:
         """Across the support, and on each side of every bound of either law."""
-        subject = self._subject
-        if subject.axes.loops:
-            shape = tuple(int(site(x.last)) for x in subject.axes.loops)
-            return inside(subject.space, (8, *shape), rng)
+        target = self._target
+        if target.axes.loops:
+            shape = tuple(int(site(x.last)) for x in target.axes.loops)
+            return inside(target.space, (8, *shape), rng)
         own = [float(site(x)) for x in self._result.derived.support.bounds]
         ends = [
             x for x in own + [float(site(x)) for x in self._answer.law.bounds] if math.isfinite(x)
         ]
         steps = (
             np.arange(13.0)
-            if subject.space.is_discrete
+            if target.space.is_discrete
             else rng.uniform(1, 2, 8) * np.geomspace(1e-3, 10, 8)
         )
         points = [end + sign * steps for end in ends or [0.0] for sign in (1, -1)]
         if all(map(math.isfinite, own)):
             between = own[0] + (own[1] - own[0]) * rng.uniform(0.05, 0.95, 8)
-            points.append(np.round(between) if subject.space.is_discrete else between)
+            points.append(np.round(between) if target.space.is_discrete else between)
         return np.concatenate(points)
 
     def _true(self, site: Site, points: Floats) -> Floats:
         true = site.along(self._result.derived.log_density, points)
         if self._result.derived.opaque:
             true = true + [self._opaque(site, point) for point in points]
-        if self._subject.axes.loops:
+        if self._target.axes.loops:
             return true
         lower, upper = map(site, self._result.derived.support.bounds)
         return np.where((lower <= points) & (points <= upper), true, -np.inf)
 
     def _opaque(self, site: Site, point: Floats) -> Floats:
-        arrays, name = site.row.arrays, self._subject.element.name
+        arrays, name = site.row.arrays, self._target.element.name
         assert isinstance(arrays, Invented)
         Table(arrays).evaluate(self._result.opaque_log_density)  # Fixes all else that it reads.
         other = arrays.having(name, moved(site, {}, point)[name])
@@ -360,7 +360,7 @@ class _Marker:
         match, law = self._result.match, self._answer.law
         if match is None or law.distribution is not match.law.distribution:
             return None
-        if not self._subject.axes.loops:  # The left side must be the variable that has that law.
+        if not self._target.axes.loops:  # The left side must be the variable that has that law.
             probe = site.with_arrays(Overlay({DRAWN.name: np.asarray(0.3)}, site.row.arrays))
             if not np.isclose(probe.along(self._value, probe(match.value)), 0.3):
                 return None

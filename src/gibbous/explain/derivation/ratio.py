@@ -35,7 +35,7 @@ from gibbous.model.tables import Floats
 
 def ratio_of(result: Result, state: Values | None, proposal: Floats | None) -> Ratio:
     if result.family is None:
-        cause = f"{result.subject.label} is not drawn exactly, so there is no such ratio"
+        cause = f"{result.target.label} is not drawn exactly, so there is no such ratio"
         raise GibbousError(cause, cure="Its derivation says how it is updated.")
     logs = None if state is None else _log_ratios(result, state, proposal)
     write = result.write
@@ -99,21 +99,21 @@ class Ratio(Printable):
 def _log_ratios(result: Result, state: Values, proposal: Floats | None) -> tuple[float, float]:
     from gibbous.explain.derivation.frozen import frozen, rows_at
 
-    factors, subject = result.factors, result.subject
+    factors, target = result.factors, result.target
     if not isinstance(factors, BoundFactors):
         raise GibbousError("this model has no data yet", cure="Leave out the state, or give data=.")
     own = {name: x for name, x in state.items() if name in result.tidier.names}
-    rows = rows_at(result, state, arrays_at(result, own, [subject.node]))
+    rows = rows_at(result, state, arrays_at(result, own, [target.node]))
     if rows.size != 1:
         cure = "Ask for one element by its numbers."
-        raise GibbousError(f"{subject.label} stands for {rows.size} updates", cure=cure)
-    site, law = Site(subject, rows.row(0)), frozen(result, state)
-    old = site(subject.node)
+        raise GibbousError(f"{target.label} stands for {rows.size} updates", cure=cure)
+    site, law = Site(target, rows.row(0)), frozen(result, state)
+    old = site(target.node)
     new = np.asarray(law.rvs(random_state=0) if proposal is None else proposal, float)
-    log_q = law.logpmf if subject.space.is_discrete else law.logpdf
+    log_q = law.logpmf if target.space.is_discrete else law.logpdf
     if new.size != old.size or not np.isfinite(log_q(new := new.reshape(old.shape))):
         raise GibbousError(
-            f"{subject.label} cannot take that value", cure="Propose one in its support."
+            f"{target.label} cannot take that value", cure="Propose one in its support."
         )
     before, after = (log_density(factors, x) for x in (own, moved(site, own, new)))
     if not math.isfinite(before):

@@ -23,7 +23,7 @@ from gibbous.algebra.expressions import (
 from gibbous.algebra.printing import text
 from gibbous.algebra.rewrite import substitute, transform, walk
 from gibbous.derive.conditional import FullConditional
-from gibbous.derive.subject import A, B
+from gibbous.derive.target import A, B
 from gibbous.distributions.declaration import Space
 from gibbous.distributions.multivariate import inverse
 from gibbous.explain.derivation.lookup import is_partly_observed
@@ -41,7 +41,7 @@ _MOST_LISTED = 24  # The values of a count that is worth calling categorical.
 class Result:
     """A view of a `FullConditional`. It derives nothing of its own.
 
-    `update` is the one that a plan has chosen for the subject, if there is a plan.
+    `update` is the one that a plan has chosen for the target, if there is a plan.
     """
 
     def __init__(
@@ -52,11 +52,11 @@ class Result:
         update: Update | None = None,
     ) -> None:
         self.derived, self.factors, self.tidier, self.update = derived, factors, tidier, update
-        self.subject, self.match = derived.subject, derived.match
-        self.write = notation_for(self.subject.span, partial=tidier.partial_limits)
+        self.target, self.match = derived.target, derived.match
+        self.write = notation_for(self.target.span, partial=tidier.partial_limits)
 
     def shown(self, x: Expr, *around: Domain) -> Expr:
-        return self.tidier(self.subject.restored(x), (*self.subject.scope, *around))
+        return self.tidier(self.target.restored(x), (*self.target.scope, *around))
 
     @property
     def is_drawn(self) -> bool:
@@ -66,11 +66,11 @@ class Result:
 
     @property
     def node(self) -> Expr:
-        return self.shown(self.subject.node)
+        return self.shown(self.target.node)
 
     @cached_property
     def is_bare(self) -> bool:
-        """Whether the model is a density alone, or the subject is in a factor that is no child."""
+        """Whether the model is a density alone, or the target is in a factor that is no child."""
         own = [*(term.factor for term in self.derived.terms), *self.derived.opaque]
         is_density = any(s.name.startswith("#") for s in self.factors.stochastic)
         return is_density or any(s.is_factor_only for s in own)
@@ -78,18 +78,16 @@ class Result:
     @cached_property
     def is_partly_observed(self) -> bool:
         """Its family is then that of the whole vector, of which the data fix a part."""
-        return is_partly_observed(self.subject, self.factors)
+        return is_partly_observed(self.target, self.factors)
 
     @cached_property
     def bounds(self) -> tuple[Expr, Expr]:
         lower, upper = self.derived.support.bounds
         if self.is_bare:  # The support 0..n stays so, whatever number the data give n.
-            pairs = zip(
-                (lower, upper), (self.subject.law.lower, self.subject.law.upper), strict=True
-            )
+            pairs = zip((lower, upper), (self.target.law.lower, self.target.law.upper), strict=True)
             is_same = self.factors.facts.decide
             lower, upper = (
-                b if is_same(call("equal", a, b), self.subject.scope) else a for a, b in pairs
+                b if is_same(call("equal", a, b), self.target.scope) else a for a, b in pairs
             )
         return self.shown(lower), self.shown(upper)
 
@@ -100,13 +98,13 @@ class Result:
     @cached_property
     def values(self) -> Loop | None:
         """The few values over which the weights of a finite unknown are listed."""
-        if self.match or self.subject.space not in (Space.CATEGORY, Space.INTEGER):
+        if self.match or self.target.space not in (Space.CATEGORY, Space.INTEGER):
             return None
-        first, last = (self.shown(x) for x in self.subject.law.bounds)
+        first, last = (self.shown(x) for x in self.target.law.bounds)
         known = self.factors.facts.interval(last - first).highest
-        if self.subject.space is Space.INTEGER and not known < _MOST_LISTED:
+        if self.target.space is Space.INTEGER and not known < _MOST_LISTED:
             return None
-        taken = self.subject.domain.counters.union(*(x.counters for x in walk(self._weight)))
+        taken = self.target.domain.counters.union(*(x.counters for x in walk(self._weight)))
         return Loop(Counter(next(self.tidier.letters(taken, "kjlmrs"))), first, last)
 
     @cached_property
@@ -129,9 +127,9 @@ class Result:
     def _weight(self) -> Expr:
         """What enumeration evaluates. Collecting it would divide by chances that may be 0."""
         log_weight = self.derived.log_density + self.opaque_log_density
-        value, (first, last) = self.subject.value(), self.subject.law.bounds
+        value, (first, last) = self.target.value(), self.target.law.bounds
         log_weight = substitute(log_weight, {first <= value: ONE, value <= last: ONE})
-        return exponentiated(self.tidier(log_weight, self.subject.scope))
+        return exponentiated(self.tidier(log_weight, self.target.scope))
 
     def weight_at(self, value: Expr) -> Expr:
         def undone(x: Expr) -> Expr:
@@ -141,14 +139,14 @@ class Result:
                     return call("equal", exponent, 0)
             return x
 
-        weight = transform(substitute(self._weight, {self.subject.value(): value}), undone)
+        weight = transform(substitute(self._weight, {self.target.value(): value}), undone)
         return self.shown(weight)
 
     @cached_property
     def kernel(self) -> Expr:
         """The collected terms as a product."""
         if self.values is not None:
-            return self.weight_at(self.subject.element)
+            return self.weight_at(self.target.element)
         terms = self._terms
         if self.family == "Normal":  # A logarithm in its coefficients is no power.
             return exp(add(*terms))
@@ -165,14 +163,14 @@ class Result:
 
     def term(self, statistic: Expr, coefficient: Expr = ONE) -> Expr:
         """Summed over the elements, if it is a statistic of a vector or a matrix."""
-        axes = [x for x in self.subject.statistic_axes.loops if x.counter in statistic.counters]
+        axes = [x for x in self.target.statistic_axes.loops if x.counter in statistic.counters]
         if not axes:
             return self.shown(coefficient * statistic)
         return self.shown(reduce("add", Domain(tuple(axes)), coefficient * statistic))
 
     def entry(self, x: Expr) -> Expr:
         """With letters for the indices of a vector's or a matrix's statistics."""
-        letters = self.tidier.letters(self.subject.domain.counters)
+        letters = self.tidier.letters(self.target.domain.counters)
         return self.shown(substitute(x, {axis: Counter(next(letters)) for axis in (A, B)}))
 
     @cached_property
@@ -190,7 +188,7 @@ class Result:
             one, zero = self.weight_at(ONE), self.weight_at(ZERO)
             return {"probability": one / (one + zero)}
         # The values are to be shown as they are, where a counter is shown as the user counts.
-        k, drop = self.values.counter, 1 - self.subject.span.first_index
+        k, drop = self.values.counter, 1 - self.target.span.first_index
         loop = Loop(k, self.values.first + drop, self.values.last + drop)
         return {"weights": Array(Domain((loop,)), self.weight_at(k - drop))}
 

@@ -65,7 +65,7 @@ class Step(Printable):
 
 
 def derivation(result: Result, steps: Sequence[Step]) -> list[Block]:
-    domain, write = result.subject.domain, result.write
+    domain, write = result.target.domain, result.write
     domain = domain.map(result.shown)
     rows: Inline = [", for ", write.rows(domain)] if domain.loops else []
     heading = Heading("The full conditional of ", write(result.node), rows)
@@ -112,7 +112,7 @@ def _steps(result: Result, factors: list[Factor]) -> Iterator[tuple[str, *tuple[
 
 
 def _over(factor: Factor, body: Expr, result: Result) -> Expr:
-    """The product over a factor's rows. The subject's own limits are left to the support."""
+    """The product over a factor's rows. The target's own limits are left to the support."""
     if factor.conditions and not (factor.is_prior and not result.restrictions):
         body = body * ifelse(all_of(factor.conditions), 1, 0)
     return reduce("multiply", factor.domain, body)
@@ -235,7 +235,7 @@ def _beyond_the_family(result: Result) -> list[Block]:
     if not (match and match.is_truncated):
         return []
     tests = all_of(x.test for x in match.law.parameter_conditions())
-    if result.factors.facts.decide(tests, result.subject.scope):
+    if result.factors.facts.decide(tests, result.target.scope):
         return []
     kernel = lines(density(write(result.node), REST), PROPORTIONAL, pieces(write, result.kernel))
     return [Paragraph("Where a parameter is outside its usual range, still"), Equations(*kernel)]

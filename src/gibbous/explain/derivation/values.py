@@ -10,7 +10,7 @@ import numpy as np
 
 from gibbous.algebra.expressions import Counter, Expr
 from gibbous.algebra.rewrite import names_in, refs, substitute
-from gibbous.derive.subject import Subject
+from gibbous.derive.target import TargetNode
 from gibbous.errors import GibbousError, did_you_mean, listing
 from gibbous.explain.derivation.result import Result
 from gibbous.model.binding import Values, bind
@@ -52,8 +52,8 @@ def computed_from(factors: Factors, wanted: set[str]) -> tuple[list[Deterministi
 
 def arrays_at(result: Result, state: Values, expressions: Iterable[Expr]) -> Arrays:
     """All that some expressions read, from a state and the data."""
-    factors, subject = result.factors, result.subject
-    wanted = {name for name in names_in([*expressions, *subject.domain.parts]) if "#" not in name}
+    factors, target = result.factors, result.target
+    wanted = {name for name in names_in([*expressions, *target.domain.parts]) if "#" not in name}
     statements, sources = computed_from(factors, wanted)
     drawn = {s.name for s in factors.stochastic}
     if not isinstance(factors, BoundFactors):
@@ -84,9 +84,9 @@ def _check_names(state: Values, known: set[str], needed: set[str], hint: str) ->
 
 @dataclass(frozen=True)
 class Site:
-    """One node of a subject, with a value for everything else."""
+    """One node of a target, with a value for everything else."""
 
-    subject: Subject
+    target: TargetNode
     row: Table  # With no axes.
 
     def __call__(self, x: Expr) -> Floats:
@@ -99,12 +99,12 @@ class Site:
         return replace(self, row=Table(arrays, (), self.row.counters))
 
     def along(self, x: Expr, points: Any) -> Floats:
-        """At each of several values of the subject."""
+        """At each of several values of the target."""
         points = np.asarray(points, float)
-        if self.subject.axes.loops:
-            overlays = (Overlay({self.subject.name: point}, self.row.arrays) for point in points)
+        if self.target.axes.loops:
+            overlays = (Overlay({self.target.name: point}, self.row.arrays) for point in points)
             return np.array([self.with_arrays(overlay)(x) for overlay in overlays])
-        x = substitute(x, {self.subject.value(): POINT})
+        x = substitute(x, {self.target.value(): POINT})
         found = [np.zeros(0)]
         for start in range(0, points.size, _AT_ONCE):
             some = points.reshape(-1)[start : start + _AT_ONCE]
@@ -120,8 +120,8 @@ class Site:
 
 def moved(site: Site, state: Values, value: Floats) -> Values:
     """The state with another value for one node."""
-    element, arrays = site.subject.element, site.row.arrays
+    element, arrays = site.target.element, site.row.arrays
     values = arrays.values(element.name).copy()
-    elements = site.row.under(site.subject.axes)
+    elements = site.row.under(site.target.axes)
     values[elements.flat_positions(element)] = value.reshape(-1)
     return {**state, element.name: values.reshape(arrays.shape(element.name))}

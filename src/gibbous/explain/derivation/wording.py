@@ -61,7 +61,7 @@ def conventional(result: Result) -> dict[str, Expr]:
     """The parameters as a textbook lists them: a normal by its variance, a size first."""
     found = dict(result.parameters)
     if "precision" in found:
-        name = "covariance" if result.subject.axes.loops else "variance"
+        name = "covariance" if result.target.axes.loops else "variance"
         found = {name if k == "precision" else k: x for k, x in found.items()}
         found[name] = result.variance()
     return {"size": found["size"], **found} if "size" in found else found
@@ -75,7 +75,7 @@ def parameterisation(result: Result) -> Inline:
     is_moved = "shift" in result.parameters or (result.match and result.match.is_truncated)
     is_moved = is_moved or (result.family == "Beta" and "scale" in result.parameters)
     meaning = _MEANINGS.get(result.family or "", "")
-    is_about_bugs = meaning.startswith("whereas") and not result.subject.span.first_index
+    is_about_bugs = meaning.startswith("whereas") and not result.target.span.first_index
     meaning = "" if is_about_bugs or (is_moved and "its mean" in meaning) else meaning
     return [
         f"{result.family} is written with its ",
@@ -92,7 +92,7 @@ def law(result: Result, write: Notation) -> tuple[Maths, list[Line]]:
         k: parameters.pop(k) for k in _MODIFIERS if k in parameters and result.family != "Uniform"
     }
     free = result.tidier.letters(
-        result.subject.domain.counters, _LETTERS.get(result.family, "abcdgq")
+        result.target.domain.counters, _LETTERS.get(result.family, "abcdgq")
     )
     if result.family == "MultivariateNormal":
         arguments, where = _canonical_normal(result, write)
@@ -124,8 +124,8 @@ def _definition(name: str, x: Expr, write: Notation, is_weight: bool = False) ->
 
 def _canonical_normal(result: Result, write: Notation) -> tuple[list[Maths], list[Line]]:
     """By its precision Q and the coefficient b of the linear term: the mean is b / Q."""
-    subject, precision = result.subject, result.parameters["precision"]
-    q, b = (next(result.tidier.letters(subject.domain.counters, x)) for x in ("QPΛ", "bhcd"))
+    target, precision = result.target, result.parameters["precision"]
+    q, b = (next(result.tidier.letters(target.domain.counters, x)) for x in ("QPΛ", "bhcd"))
     assert result.match
     linear = result.shown(result.match.linear)
     if isinstance(precision, Array):
@@ -138,9 +138,9 @@ def _canonical_normal(result: Result, write: Notation) -> tuple[list[Maths], lis
 
 def _weights(result: Result, write: Notation) -> tuple[list[Maths], list[Line]]:
     assert result.values
-    name = next(result.tidier.letters(result.subject.domain.counters, "wuvq"))
+    name = next(result.tidier.letters(result.target.domain.counters, "wuvq"))
     if result.derived.opaque:
-        left = Notation()(Ref(name, (as_written(result.subject.element),)))
+        left = Notation()(Ref(name, (as_written(result.target.element),)))
         return [symbol(name)], lines(left, PROPORTIONAL, pieces(write, result.kernel))
     chance = write(result.parameters["probability"])
     if len(chance.text) <= _LONGEST // 2:
@@ -157,8 +157,8 @@ def _weights(result: Result, write: Notation) -> tuple[list[Maths], list[Line]]:
 
 
 def support(result: Result, write: Notation, node: Maths) -> Maths:
-    """Such as `0 < z < 1`, with `node` for the subject."""
-    (lower, upper), space = result.bounds, result.subject.space
+    """Such as `0 < z < 1`, with `node` for the target."""
+    (lower, upper), space = result.bounds, result.target.space
     if allowed := _allowed(result):
         return node + _among(map(write, allowed))
     if space.rank:
@@ -188,7 +188,7 @@ def _allowed(result: Result) -> list[Expr]:
     match result.values, result.derived.support.restrictions:
         case Loop(_, Number(first), Number(last)), [_, *_] as tests if last - first < _MOST_LISTED:
             values: list[Expr] = [Number(first + k) for k in range(int(last - first) + 1)]
-            holds = {x: substitute(all_of(tests), {result.subject.value(): x}) for x in values}
+            holds = {x: substitute(all_of(tests), {result.target.value(): x}) for x in values}
             if set(holds.values()) <= {ZERO, ONE}:
                 return [x for x in values if holds[x] == ONE]
     return []
@@ -196,7 +196,7 @@ def _allowed(result: Result) -> list[Expr]:
 
 def plain_support(result: Result) -> str:
     """In the user's own spelling: `beta > 0`, `integers 0..n`, `all reals`."""
-    (lower, upper), space, label = result.bounds, result.subject.space, result.subject.label
+    (lower, upper), space, label = result.bounds, result.target.space, result.target.label
     if allowed := _allowed(result):
         return listing(map(text, allowed), "or")
     if space.rank:
@@ -214,8 +214,8 @@ def method_without_family(result: Result) -> str:
     """What the textbook sweep does where it cannot draw from a named family."""
     if result.values is not None:
         return "enumeration"
-    if result.subject.space in (Space.REAL, Space.INTEGER):
+    if result.target.space in (Space.REAL, Space.INTEGER):
         return "slice sampling"
-    if result.subject.space is Space.VECTOR:
+    if result.target.space is Space.VECTOR:
         return "slice sampling, one element at a time"
     return "slice sampling, along moves that keep it within its space"

@@ -20,9 +20,9 @@ from gibbous.graph.structure import View
 
 
 class Blanket(Printable, frozenset[str]):
-    """Given these nodes, the subject is independent of all the others."""
+    """Given these nodes, the target is independent of all the others."""
 
-    subject: tuple[str, ...]
+    target: tuple[str, ...]
     _view: View
     _network: Network
     _nodes: Nodes
@@ -30,14 +30,14 @@ class Blanket(Printable, frozenset[str]):
     _layout: Layout
 
     @classmethod
-    def around(cls, view: View, subject: Sequence[str], layout: Layout) -> Self:
+    def around(cls, view: View, target: Sequence[str], layout: Layout) -> Self:
         network, nodes = view.network, view.groups[0] & view.network.is_random
         if not nodes.any():
-            cause = f"{', '.join(subject) or 'an empty set'} is not random, so it has no blanket"
+            cause = f"{', '.join(target) or 'an empty set'} is not random, so it has no blanket"
             raise GibbousError(cause, cure="Ask about a node that stands left of ~.")
         roles = roles_around(network, nodes)
         self = cls(network.names(roles.blanket))
-        self.subject, self._view, self._layout = tuple(subject), view, layout
+        self.target, self._view, self._layout = tuple(target), view, layout
         self._network, self._nodes, self._roles = network, nodes, roles
         return self
 
@@ -56,17 +56,17 @@ class Blanket(Printable, frozenset[str]):
         return Drawing(*dot_text(self._network, self._layout, shown)).save(path)
 
     def blocks(self) -> list[Block]:
-        network, subject = self._network, symbols(self.subject)
+        network, target = self._network, symbols(self.target)
         members = in_words(network, self._roles.blanket) if self else "empty"
         remarks = notation.assumptions(self._view)
         blocks: list[Block] = [
-            Paragraph("The Markov blanket of ", subject, " is ", members, ".", remarks)
+            Paragraph("The Markov blanket of ", target, " is ", members, ".", remarks)
         ]
         if self:
             roles = (Paragraph(f"{role}: ", in_words(network, x)) for role, x in self._by_role())
             blocks.append(Items(roles))
         if factors := self._conditional():
-            left = density(subject, REST)
+            left = density(target, REST)
             blocks.append(Equations(*lines(left, PROPORTIONAL, factors)))
         return blocks
 
@@ -80,7 +80,7 @@ class Blanket(Printable, frozenset[str]):
         return [(role, nodes) for role, nodes in roles.items() if nodes.any()]
 
     def _conditional(self) -> list[Maths]:
-        """The factors that mention the subject, where they are few and have only random nodes."""
+        """The factors that mention the target, where they are few and have only random nodes."""
         network, owners = self._network, self._nodes | self._roles.children
         involved = owners | network.parents(owners) | network.children(self._nodes)
         if involved.sum() > MOST_NAMED or not network.is_random[involved].all():

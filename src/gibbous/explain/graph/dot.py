@@ -48,7 +48,7 @@ class Layout:
 
 @dataclass(frozen=True)
 class Highlight:
-    subjects: Nodes
+    targets: Nodes
     coloured: Nodes
     edges: Collection[tuple[int, int]] = ()
     given: Nodes | None = None  # If a question gives nodes, they are grey in place of the data.
@@ -58,7 +58,7 @@ def dot_text(network: Network, layout: Layout, highlight: Highlight | None) -> t
     """And the number of nodes and edges. Of a large graph, only what is highlighted is kept."""
     shown = ~network.nodes()
     if highlight and network.size + len(network.tails) > _MOST_AROUND_HIGHLIGHT:
-        shown = highlight.subjects | highlight.coloured
+        shown = highlight.targets | highlight.coloured
         hidden = ~network.is_random
         shown |= network.descendants(shown, hidden) & network.ancestors(shown, hidden)
     highlight = highlight or Highlight(network.nodes(), network.nodes())
@@ -108,8 +108,8 @@ def _node(network: Network, node: int, layout: Layout, highlight: Highlight) -> 
         attributes.append(f'fillcolor="{_TINT}"')
     if highlight.coloured[node]:
         attributes.append(f'color="{_COLOUR}"')
-    if highlight.coloured[node] or highlight.subjects[node]:
-        attributes.append(f"penwidth={3 if highlight.subjects[node] else 2}")
+    if highlight.coloured[node] or highlight.targets[node]:
+        attributes.append(f"penwidth={3 if highlight.targets[node] else 2}")
     return f"n{node} [{', '.join(attributes)}]"
 
 

@@ -22,16 +22,16 @@ class LocalIndependence(NamedTuple):
 class LocalIndependences(Printable):
     """Each is found when it is wanted, since all of them together are of quadratic size."""
 
-    def __init__(self, structure: Structure, subjects: Sequence[str]) -> None:
-        self._structure, self._subjects = structure, subjects
-        self._is_directed = next(structure.views(subjects[:1])).network.is_directed
+    def __init__(self, structure: Structure, targets: Sequence[str]) -> None:
+        self._structure, self._targets = structure, targets
+        self._is_directed = next(structure.views(targets[:1])).network.is_directed
 
     def __iter__(self) -> Iterator[LocalIndependence]:
-        return self._of(self._subjects)
+        return self._of(self._targets)
 
     def blocks(self) -> list[Block]:
         items = []
-        for node, others, given in self._of(self._subjects[:_MOST_SHOWN]):
+        for node, others, given in self._of(self._targets[:_MOST_SHOWN]):
             claim = symbol(node) + INDEPENDENT + symbols(others)
             items.append(Paragraph(claim + GIVEN + symbols(given) if given else claim))
         rule = (
@@ -42,13 +42,13 @@ class LocalIndependences(Printable):
         blocks: list[Block] = [Paragraph(rule, ":" if items else ". Here that says nothing.")]
         if items:
             blocks.append(Items(items))
-        if len(self._subjects) > _MOST_SHOWN:
-            count = f"{_MOST_SHOWN} of {len(self._subjects):,}"
+        if len(self._targets) > _MOST_SHOWN:
+            count = f"{_MOST_SHOWN} of {len(self._targets):,}"
             blocks.append(Paragraph(f"That covers {count} nodes. Ask for any other by name."))
         return blocks
 
-    def _of(self, subjects: Sequence[str]) -> Iterator[LocalIndependence]:
-        for name in subjects:
+    def _of(self, targets: Sequence[str]) -> Iterator[LocalIndependence]:
+        for name in targets:
             view = next(self._structure.views([name], margin=True))
             others, parents = map(view.network.names, screened_off(view.network, view.groups[0]))
             if others:

@@ -68,37 +68,37 @@ class Assignments:
     def update(self, result: Result) -> list[str]:
         if is_exact(result):
             return self._exact(result)
-        if result.subject.axes.loops:
-            raise unsupported(f"an update of {result.subject.label}, which has no known family")
-        return self._looped(result.subject.domain, self._general(result))
+        if result.target.axes.loops:
+            raise unsupported(f"an update of {result.target.label}, which has no known family")
+        return self._looped(result.target.domain, self._general(result))
 
     def _exact(self, result: Result) -> list[str]:
-        subject, match, code = result.subject, result.match, self._code
+        target, match, code = result.target, result.match, self._code
         assert match
-        law, value, domain = match.law.map(result.shown), result.shown(match.value), subject.domain
-        if len(domain.loops) == 1 and not (domain.conditions or subject.axes.loops):
+        law, value, domain = match.law.map(result.shown), result.shown(match.value), target.domain
+        if len(domain.loops) == 1 and not (domain.conditions or target.axes.loops):
             (loop,) = domain.loops
-            parts = [*law.arguments, value, subject.element]
+            parts = [*law.arguments, value, target.element]
             # NumPy makes a draw for each element only if an argument is an array.
             if is_parallel(result) and all(
                 can_be_sliced(x, loop.counter) for x in (law.arguments, parts)
             ):
                 code.sliced, domain = loop, Domain()
-        linear = result.shown(match.linear) if subject.axes.loops else None
+        linear = result.shown(match.linear) if target.axes.loops else None
         lines = []
         if match.family == "Normal" and law.arguments[1].size > _SMALL:  # It is used twice.
             lines.append(f"precision = {code(law.arguments[1])}")
             code.alias(_PRECISION.name, "precision")
             law = Law(law.distribution, (result.shown(match.linear) / _PRECISION, _PRECISION))
-        prior = subject.law  # If its own edges do not matter, data will not make them.
+        prior = target.law  # If its own edges do not matter, data will not make them.
         is_clear = prior.distribution is law.distribution and not self._has_mass_at_an_edge(prior)
         code.alias(DRAWN.name, self._draw(law, linear, is_clear))
-        lines.append(f"{code.block(subject.element, subject.axes)} = {code(value)}")
+        lines.append(f"{code.block(target.element, target.axes)} = {code(value)}")
         code.sliced = None
         return self._looped(domain, lines)
 
     def _general(self, result: Result) -> list[str]:
-        subject, code = result.subject, self._code
+        subject, code = result.target, self._code
         target = code.block(subject.element, subject.axes)
         code.alias(subject.name, "value", is_int=result.values is not None)
         levelling = result.derived.own_levelling

@@ -8,17 +8,17 @@ from dataclasses import replace
 from gibbous.algebra.expressions import Ref
 from gibbous.algebra.rewrite import refs, separated, substituted
 from gibbous.algebra.sums import Scope, decide_by_limits
-from gibbous.derive.subject import Subject
+from gibbous.derive.target import TargetNode
 from gibbous.explain.derivation.lookup import place_of
 from gibbous.explain.derivation.result import Result
 from gibbous.updates.update import Update
 
 
-def subjects_of(update: Result | Update) -> list[Subject]:
+def targets_of(update: Result | Update) -> list[TargetNode]:
     return (
-        [update.subject]
+        [update.target]
         if isinstance(update, Result)
-        else [x.subject for x in getattr(update, "unknowns", [update.unknown])]
+        else [x.target for x in getattr(update, "unknowns", [update.unknown])]
     )
 
 
@@ -31,18 +31,18 @@ def reads(result: Result) -> list[Ref]:
     return found + [Ref(name) for name in sorted(result.factors.behind([x.name for x in found]))]
 
 
-def may_point_at(ref: Ref, scope: Scope, subject: Subject) -> bool:
-    if ref.name != subject.element.name or len(ref.indices) != len(subject.element.indices):
-        return ref.name == subject.element.name
+def may_point_at(ref: Ref, scope: Scope, target: TargetNode) -> bool:
+    if ref.name != target.element.name or len(ref.indices) != len(target.element.indices):
+        return ref.name == target.element.name
     taken = ref.counters.union(*(domain.counters for domain in scope))
-    domain, renaming = separated(subject.domain, taken)
-    element = substituted(subject.element, renaming)
-    _, rest = place_of(replace(subject, domain=domain, element=element), ref.indices)
+    domain, renaming = separated(target.domain, taken)
+    element = substituted(target.element, renaming)
+    _, rest = place_of(replace(target, domain=domain, element=element), ref.indices)
     return all(decide_by_limits(test, scope) is not False for test in rest.conditions)
 
 
 def _reads_from(reader: Result, writer: Result) -> bool:
-    return any(may_point_at(ref, reader.subject.scope, writer.subject) for ref in reads(reader))
+    return any(may_point_at(ref, reader.target.scope, writer.target) for ref in reads(reader))
 
 
 def is_parallel(result: Result) -> bool:

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Iterator
 
 from gibbous.algebra.expressions import Number, Ref
-from gibbous.derive.subject import Subject
+from gibbous.derive.target import TargetNode
 from gibbous.explain.derivation import wording
 from gibbous.explain.derivation.result import Result
 from gibbous.explain.document import (
@@ -36,7 +36,7 @@ from gibbous.explain.sweep.overlap import (
     may_point_at,
     reads,
     simultaneous,
-    subjects_of,
+    targets_of,
 )
 from gibbous.explain.sweep.stages import Stages
 from gibbous.updates.update import Update
@@ -52,7 +52,7 @@ class _Writer:
     def __init__(self, stages: Stages) -> None:
         self._stages = stages
         self._results = [x for x in stages.updates if isinstance(x, Result)]
-        taken = {c for x in self._results for c in x.subject.domain.counters}
+        taken = {c for x in self._results for c in x.target.domain.counters}
         taken |= {
             c for x in self._results for term in x.derived.terms for c in term.domain.counters
         }
@@ -114,23 +114,21 @@ class _Writer:
     def _starts(self) -> Inline:
         limits = []
         for x in self._results:
-            write = notation_for(x.subject.span, lambda ref: "" if ref.is_known else "(0)")
+            write = notation_for(x.target.span, lambda ref: "" if ref.is_known else "(0)")
             limits.append(wording.support(x, write, write(x.node)))
         return [", so with ", series(limits)] if limits else []
 
     def _item(self, position: int, update: Result | Update) -> list[Block]:
         if isinstance(update, Update):
             return [Paragraph(text) for text in update.pseudocode()]
-        subject, unmarked = update.subject, update.write
+        target, unmarked = update.target, update.write
         mark = functools.partial(self._mark, position, update)
-        write = notation_for(subject.span, mark, update.tidier.partial_limits)
-        drawn = notation_for(
-            subject.span, lambda ref: self._new * (ref.name == subject.element.name)
-        )
+        write = notation_for(target.span, mark, update.tidier.partial_limits)
+        drawn = notation_for(target.span, lambda ref: self._new * (ref.name == target.element.name))
         node = drawn(update.node)
         opening: list[Inline] = []
-        if subject.domain.loops:
-            rows = subject.domain.map(update.shown)
+        if target.domain.loops:
+            rows = target.domain.map(update.shown)
             manner = "in parallel" if is_parallel(update) else "in turn"
             opening = ["For ", unmarked.rows(rows), f", {manner}, "]
         verb = "draw" if update.is_drawn else "update"
@@ -151,7 +149,7 @@ class _Writer:
             blocks.append(
                 Paragraph("for ", wording.support(update, write, unmarked(update.node)), ".")
             )
-        if subject.domain.loops and is_parallel(update):
+        if target.domain.loops and is_parallel(update):
             blocks.append(
                 Paragraph(
                     "No ",
@@ -159,7 +157,7 @@ class _Writer:
                     " is in the conditional of another, so they are independent given the rest.",
                 )
             )
-        elif subject.domain.loops:
+        elif target.domain.loops:
             blocks.append(
                 Paragraph(
                     "Each needs the newest values of the others, so they cannot be drawn at once."
@@ -168,7 +166,7 @@ class _Writer:
         return blocks
 
     def _mark(self, position: int, reader: Result, ref: Ref) -> str:
-        own = reader.subject
+        own = reader.target
         is_vector = ref.name == own.element.name and own.axes.loops and not reader.is_drawn
         if ref.is_known or ref == own.element or is_vector or ref.name in reader.factors.stored:
             return ""
@@ -177,14 +175,14 @@ class _Writer:
         marks = {
             self._new if k < position else self._old if k > position else self._within(own, ref)
             for k, update in enumerate(self._stages.updates)
-            if any(may_point_at(ref, own.scope, subject) for subject in subjects_of(update))
+            if any(may_point_at(ref, own.scope, target) for target in targets_of(update))
         }
         if len(marks) > 1 or _NEWEST in marks:
             self._has_newest = True
             return _NEWEST
         return marks.pop() if marks else ""
 
-    def _within(self, own: Subject, ref: Ref) -> str:
+    def _within(self, own: TargetNode, ref: Ref) -> str:
         """Rows are visited in the order of their counters."""
         indices, counters = own.element.indices, [loop.counter for loop in own.domain.loops]
         if len(ref.indices) == len(indices) and all(counter in indices for counter in counters):

@@ -122,10 +122,10 @@ class _Script:
         for update in self._stages.updates:
             if not isinstance(update, Result):
                 what = f"the joint update of {update.label}: {update.reason}"
-                raise unsupported(what, update.unknown.subject.span)
-            with located(update.subject.span):
+                raise unsupported(what, update.unknown.target.span)
+            with located(update.target.span):
                 lines = self._write.update(update)
-            feeds = has_stored and update.subject.element.name in behind
+            feeds = has_stored and update.target.element.name in behind
             updates.append([_comment(update), *lines, *["refresh()"] * feeds])
         if self._stages.is_random and updates:
             branches = (
@@ -275,7 +275,7 @@ def _start(factors: BoundFactors, plan: Plan) -> Values:
 
 
 def _comment(result: Result) -> str:
-    label = printable(result.subject.label)
+    label = printable(result.target.label)
     if is_exact(result):
         return f"# {label}: an exact draw, {result.family}"
     return f"# {label}: by {wording.method_without_family(result)}"

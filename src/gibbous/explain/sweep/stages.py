@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from gibbous.derive.conditional import FullConditional
 from gibbous.distributions.declaration import Space
 from gibbous.errors import GibbousError, located
-from gibbous.explain.derivation.lookup import all_subjects
+from gibbous.explain.derivation.lookup import all_targets
 from gibbous.explain.derivation.result import Result
 from gibbous.explain.formulae.tidying import Tidier
 from gibbous.model.factors import BoundFactors, Factors
@@ -32,13 +32,13 @@ class Stages:
 def _follows_its_conditional(choice: Choice) -> bool:
     """That of a partly observed vector is for all its elements."""
     unknown = choice.update.unknown
-    is_cut = unknown.subject.axes.loops and unknown.is_partly_observed
+    is_cut = unknown.target.axes.loops and unknown.is_partly_observed
     return choice.kind is Kind.SINGLE and not is_cut
 
 
 def stages(factors: Factors, order: Order, method: str = "textbook") -> Stages:
     tidier = Tidier(factors)
-    if not (subjects := all_subjects(factors)):
+    if not (targets := all_targets(factors)):
         cure = "Leave a node without a value, or give it a prior."
         raise GibbousError("the model has no unknowns, so there is no sweep", cure=cure)
     if isinstance(factors, BoundFactors):
@@ -53,12 +53,12 @@ def stages(factors: Factors, order: Order, method: str = "textbook") -> Stages:
     if method != "textbook":
         cause = "the blocks that a sampler uses depend on the data, and this model has none"
         raise GibbousError(cause, cure='Make it again with data=, or ask for method="textbook".')
-    names = arranged([subject.element.name for subject in subjects], order)
+    names = arranged([target.element.name for target in targets], order)
     updates = []
-    for subject in sorted(subjects, key=lambda subject: names.index(subject.element.name)):
-        with located(subject.span):
-            derived = FullConditional(subject, factors, factors.stochastic, is_swept=True)
-            if subject.space is Space.VECTOR and not derived.match:
-                derived = FullConditional(subject.by_element(), factors, factors.stochastic)
+    for target in sorted(targets, key=lambda target: names.index(target.element.name)):
+        with located(target.span):
+            derived = FullConditional(target, factors, factors.stochastic, is_swept=True)
+            if target.space is Space.VECTOR and not derived.match:
+                derived = FullConditional(target.by_element(), factors, factors.stochastic)
         updates.append(Result(derived, factors, tidier))
     return Stages(updates, [], order == RANDOM, tidier)

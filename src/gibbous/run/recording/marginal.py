@@ -17,7 +17,7 @@ from gibbous.algebra.sums import spread
 from gibbous.derive.discrete.labels import Labels as States
 from gibbous.derive.discrete.labels import tabulated
 from gibbous.derive.discrete.potentials import Untabulated
-from gibbous.derive.subject import Subject
+from gibbous.derive.target import TargetNode
 from gibbous.errors import GibbousError
 from gibbous.lanes.values import Memory, Value
 from gibbous.lower.frame import Frame
@@ -132,7 +132,7 @@ class _Counts(_Group):
     def __init__(
         self, unknown: Unknown, observations: Observations, terms: Sequence[Stochastic]
     ) -> None:
-        self._series, self._prior = CountSeries(unknown), unknown.subject.statement
+        self._series, self._prior = CountSeries(unknown), unknown.target.statement
         super().__init__([unknown.name], observations, terms)
         if self._prior not in self._factors:
             raise Declined
@@ -189,7 +189,7 @@ def _counts(observations: Observations, terms: Sequence[Stochastic]) -> Iterator
     for role, piece in model.pieces:
         if role is Role.UNKNOWN and piece.name not in {*finite, *observations.hidden}:
             with contextlib.suppress(Declined):
-                yield _Counts(Unknown(Subject.of(piece), model), observations, terms)
+                yield _Counts(Unknown(TargetNode.of(piece), model), observations, terms)
 
 
 def _finite(observations: Observations, terms: Sequence[Stochastic]) -> Iterator[_Group]:

@@ -13,7 +13,7 @@ from __future__ import annotations
 import math
 
 from gibbous.algebra.expressions import Ref
-from gibbous.derive.subject import Subject
+from gibbous.derive.target import TargetNode
 from gibbous.distributions.declaration import Space
 from gibbous.lanes import random
 from gibbous.lanes.elementary import exp
@@ -39,10 +39,10 @@ def emit_repair(state: State) -> None:
         repair.field(RESTING)
         for role, piece in reversed(state.model.pieces):
             if role is not Role.OBSERVED:
-                unknown = Unknown(Subject.of(piece), state.model)
+                unknown = Unknown(TargetNode.of(piece), state.model)
                 with state.program.function() as code:
                     stream, root = state.stream(code, Purpose.START), Frame.root(state, code)
-                    space = unknown.subject.space
+                    space = unknown.target.space
                     # No share of a simplex can move alone, and no density checks their sum.
                     is_by_element = role is Role.PARTLY_OBSERVED and space is not Space.SIMPLEX
                     if piece.axes.loops and not is_by_element:
@@ -56,8 +56,8 @@ def emit_repair(state: State) -> None:
 
 class _Repair:
     def __init__(self, unknown: Unknown) -> None:
-        self._unknown, self._subject = unknown, unknown.subject
-        own, model = unknown.subject.statement, unknown.model
+        self._unknown, self._target = unknown, unknown.target
+        own, model = unknown.target.statement, unknown.model
         self._rows = unknown.rows_of(unknown.factors)
         self._own = [(own, unknown.reach.rows([writes(own.node, model.store.table(own))]))]
 
@@ -73,7 +73,7 @@ class _Repair:
         return given + frame.code.field(RESTING)[0] > 0.0
 
     def search(self, root: Frame, stream: Stream) -> None:
-        unknown, element = self._unknown, self._subject.element
+        unknown, element = self._unknown, self._target.element
         for frame in unknown.each(root, ()):
             code, score = frame.code, Variable(self._score(frame))
             code.is_hot = False
@@ -88,7 +88,7 @@ class _Repair:
                     unknown.assign(frame.inner(), waiting.value.select(value, best.value))
                     new = self._score(frame.inner())
                     # Labels wander over ties. Numbers that did would drift, so that comes last.
-                    takes_ties = is_forced | roams | (self._subject.space is Space.CATEGORY)
+                    takes_ties = is_forced | roams | (self._target.space is Space.CATEGORY)
                     margin = takes_ties.select(0.5, -0.5)
                     is_better = waiting.value & (new < score.value + margin)
                     best.set(value, where=is_better)
@@ -105,7 +105,7 @@ class _Repair:
         """
         support = self._unknown.conditional.support
         lower, upper = frame.reals(*support.bounds)
-        is_whole = self._subject.space.is_discrete
+        is_whole = self._target.space.is_discrete
         u, v = random.uniform(stream), random.uniform(stream)
         size = (abs(current) + 1) * exp(0.5 * tries.to_real() - 5) * v + float(is_whole)
         between = lower + (upper + float(is_whole) - lower) * u
@@ -117,7 +117,7 @@ class _Repair:
         guided = between.is_finite().select(between, is_outside.select(beside, step))
         value = (tries % 2).equals(0).select(guided, step)
         lowest, highest = support.range.lowest, support.range.highest
-        if self._subject.space is Space.CATEGORY and math.isfinite(highest - lowest):
+        if self._target.space is Space.CATEGORY and math.isfinite(highest - lowest):
             value = lowest + (highest + 1 - lowest) * u
         value = floor(value) if is_whole else value
         is_forced = ((lower > highest) | (upper < lowest)) & tries.equals(0) & is_whole
@@ -126,20 +126,20 @@ class _Repair:
 
     def redraw(self, root: Frame, stream: Stream) -> None:
         """Start a vector afresh, and keep the new value unless it is worse."""
-        unknown, subject = self._unknown, self._subject
+        unknown, target = self._unknown, self._target
         for frame in unknown.each(root, ()):
-            score, (old,) = self._score(frame), frame.inner().values(subject.node)
+            score, (old,) = self._score(frame), frame.inner().values(target.node)
             with frame.code.when((score > 0.0).any()):
-                for inner, k in frame.entries(subject.axes):
-                    clears = (score > 0.0) & ~self._is_frozen(inner, subject.element)
+                for inner, k in frame.entries(target.axes):
+                    clears = (score > 0.0) & ~self._is_frozen(inner, target.element)
                     clears &= inner.test(unknown.is_missing())
-                    inner.write(subject.element, clears.select(math.nan, old.memory[k]))
-                is_tame = subject.space is not Space.SIMPLEX  # Its corners may be all that fits.
-                fill_block(frame.inner(), stream, subject.statement, is_tame)
+                    inner.write(target.element, clears.select(math.nan, old.memory[k]))
+                is_tame = target.space is not Space.SIMPLEX  # Its corners may be all that fits.
+                fill_block(frame.inner(), stream, target.statement, is_tame)
                 unknown.refresh(frame)
                 is_worse = self._score(frame) > score
-                for inner, k in frame.entries(subject.axes):
+                for inner, k in frame.entries(target.axes):
                     inner.write(
-                        subject.element, is_worse.select(old.memory[k], inner.real(subject.element))
+                        target.element, is_worse.select(old.memory[k], inner.real(target.element))
                     )
                 unknown.refresh(frame)

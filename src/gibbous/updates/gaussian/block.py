@@ -58,7 +58,7 @@ class GaussianBlock(Update):
         self._form = Form(terms, positions, model.store)
         read = set().union(*(x.unknowns for x, _ in self._form.sources))
         read |= model.behind(read)
-        hypers = [x for x in candidates if x.name in read and x.subject.space is Space.REAL]
+        hypers = [x for x in candidates if x.name in read and x.target.space is Space.REAL]
         hypers.sort(key=lambda x: x.table.size)
         fit = np.cumsum([x.table.size for x in hypers]) <= _MOST_HYPERPARAMETERS
         hypers = hypers[: int(fit.sum())]
@@ -215,8 +215,8 @@ def _stays_quadratic(model: BoundFactors, names: set[str], added: str) -> bool:
 def is_normal_given_the_rest(x: Unknown) -> bool:
     """Whether its array is."""
     return (
-        x.subject.space in (Space.REAL, Space.VECTOR)
-        and x.model.facts.support(x.subject.law) == Interval()
+        x.target.space in (Space.REAL, Space.VECTOR)
+        and x.model.facts.support(x.target.law) == Interval()
         and x.name not in x.model.stored
         and _stays_quadratic(x.model, set(), x.name)
     )
@@ -226,7 +226,7 @@ def gaussian_blocks(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> I
     """Each is grown from the largest arrays down, while its log density stays quadratic."""
     model, sizes = unknowns[0].model, dict[str, int]()
     observed = [piece for role, piece in model.pieces if role is not Role.UNKNOWN]
-    sliced = [x.unknown for x in singles if x.is_sliced and not x.unknown.subject.space.is_discrete]
+    sliced = [x.unknown for x in singles if x.is_sliced and not x.unknown.target.space.is_discrete]
     for x in unknowns:
         sizes[x.name] = sizes.get(x.name, 0) + len(x.positions)
     unfit = {x.name for x in unknowns if not is_normal_given_the_rest(x)}

@@ -75,7 +75,7 @@ class GradientBlock(Update):
     @property
     def marginal(self) -> str:
         return "; ".join(
-            f"the {'sum' if x.unknowns[0].subject.space.is_discrete else 'integral'} over "
+            f"the {'sum' if x.unknowns[0].target.space.is_discrete else 'integral'} over "
             f"{listing(map(str, x.unknowns))} of {product_of(x.factors)}"
             for x in self.marginals
         )

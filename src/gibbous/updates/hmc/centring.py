@@ -41,7 +41,7 @@ def centred(
     arrays = {x: arrays[x] for x, n in zip(names, totals, strict=True) if n <= _MOST_COEFFICIENTS}
     pairs = list(zip(members, places, strict=True))
     place = [k for name in arrays for x, own in pairs if x.unknown.name == name for k in own]
-    effects = {x.unknown.name: x.unknown.subject.statement for x in members if _is_plain_effect(x)}
+    effects = {x.unknown.name: x.unknown.target.statement for x in members if _is_plain_effect(x)}
     options = [(x, _shear(model, arrays, x)) for x in (({}, effects) if effects else ({},))]
     carried, shear = max(options, key=lambda x: len(set(x[1].sources)) if x[1] else 0)
     if not shear:
@@ -57,8 +57,8 @@ def _is_plain_effect(member: Coordinates) -> bool:
     return (
         member.is_standardised
         and len(unknown.model.store.definitions[unknown.name]) == 1
-        and all(isinstance(x, Counter) for x in unknown.subject.element.indices)
-        and unknown.name not in unknown.subject.law.arguments[0].unknowns
+        and all(isinstance(x, Counter) for x in unknown.target.element.indices)
+        and unknown.name not in unknown.target.law.arguments[0].unknowns
     )
 
 

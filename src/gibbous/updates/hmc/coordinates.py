@@ -77,32 +77,32 @@ class Coordinates:
         """Make a number that `has_walls` its own coordinate, so that it can be sheared."""
         if not has_walls(self.unknown):
             return self
-        return _through(Walls(*self.unknown.subject.law.bounds), self.unknown)
+        return _through(Walls(*self.unknown.target.law.bounds), self.unknown)
 
     def relative_to_mean(self) -> Coordinates:
         return _standardised(self.unknown, self.is_anchored, is_relative=True)
 
     @property
     def is_identity(self) -> bool:
-        return self.free == self.unknown.subject.element
+        return self.free == self.unknown.target.element
 
     @property
     def statement(self) -> Deterministic:
-        own = self.unknown.subject
+        own = self.unknown.target
         value = Array(own.axes, self.value) if own.axes.loops else self.value
         return Deterministic(own.span, own.domain, own.element, own.axes, value=value)
 
     def emit_free(self, root: Frame, stream: Stream) -> None:
         """From the state to the coordinates."""
-        subject = self.unknown.subject
-        for row in root.inner().each(subject.domain):
+        target = self.unknown.target
+        for row in root.inner().each(target.domain):
             row.code.is_hot = False
             if self.free is None:
                 _emit_cholesky(row, self.unknown, stream)
                 continue
             if ARRAY_NOISE.name in self.free.unknowns:
                 row = row.given(ARRAY_NOISE, random.normal(stream))
-            for frame in row.each(subject.axes):
+            for frame in row.each(target.axes):
                 if ELEMENT_NOISE.name in self.free.unknowns:
                     frame = frame.given(ELEMENT_NOISE, random.normal(stream))
                 frame.write(_at(FREE, self.unknown), frame.real(self.free))
@@ -129,14 +129,14 @@ class Coordinates:
 
 def has_walls(unknown: Unknown) -> bool:
     """Say whether it is a number with fixed bounds on either side of 0, as a coefficient may be."""
-    law = unknown.subject.law
+    law = unknown.target.law
     values = unknown.model.facts.support(law)
-    is_fixed = unknown.subject.space is Space.REAL and not any(x.unknowns for x in law.bounds)
+    is_fixed = unknown.target.space is Space.REAL and not any(x.unknowns for x in law.bounds)
     return is_fixed and -np.inf < values.lowest < 0 < values.highest < np.inf
 
 
 def _at(name: str, unknown: Unknown) -> Ref:
-    element = unknown.subject.element
+    element = unknown.target.element
     return Ref(name, (Ref(element.name + PLACE_SUFFIX, element.indices, is_known=True),))
 
 
@@ -148,15 +148,15 @@ def coordinates_of(
     Coordinates never depend on labels that are `summed` out. Those were drawn given the members, so
     a move that they chose would not leave the marginal density as it is.
     """
-    subject = unknown.subject
-    if subject.space in FOR_SPACE:
-        is_free = is_free_element(unknown) if subject.space.rank == 1 else ONE
-        bijector = FOR_SPACE[subject.space](is_free)
-        x, t = (Array(subject.axes, body) for body in (subject.element, _at(FREE, unknown)))
+    target = unknown.target
+    if target.space in FOR_SPACE:
+        is_free = is_free_element(unknown) if target.space.rank == 1 else ONE
+        bijector = FOR_SPACE[target.space](is_free)
+        x, t = (Array(target.axes, body) for body in (target.element, _at(FREE, unknown)))
         maps = bijector.constrain(t), bijector.unconstrain(x), bijector.log_jacobian(t)
         return Coordinates(unknown, *maps)
-    law, steps = subject.law, unknown.model.binding.steps
-    step = next(x for x in steps if any(s.span == subject.span for s in x.statements))
+    law, steps = target.law, unknown.model.binding.steps
+    step = next(x for x in steps if any(s.span == target.span for s in x.statements))
     # Along a long recursion, each coordinate would move every later node.
     is_recursive = step.spread(np.zeros(step.starts[-1]), rise=1).max() > _DEEPEST_RECURSION
     if law.distribution is NORMAL and not law.is_bounded:
@@ -178,7 +178,7 @@ def coordinates_of(
 
 def _prior(unknown: Unknown) -> tuple[Expr, ...]:
     """Return the mean and the precision of a normal effect."""
-    return with_finite_precision(unknown.subject.statement, unknown.model).law.arguments
+    return with_finite_precision(unknown.target.statement, unknown.model).law.arguments
 
 
 def _standardised(unknown: Unknown, is_anchored: bool, is_relative: bool = False) -> Coordinates:
@@ -195,14 +195,14 @@ def _standardised(unknown: Unknown, is_anchored: bool, is_relative: bool = False
     if is_anchored:
         follows = _at(UNANCHORED, unknown) > 0
         centre = ifelse(follows, centre, pull)
-        deviation = ifelse(follows, deviation, unknown.subject.element - mean)
-    value, free = centre + t * whole**-0.5, (unknown.subject.element - centre) * whole**0.5
+        deviation = ifelse(follows, deviation, unknown.target.element - mean)
+    value, free = centre + t * whole**-0.5, (unknown.target.element - centre) * whole**0.5
     log_density = (log(precision) - log(whole) - precision * deviation**2) / 2
     return Coordinates(unknown, value, free, log_density, True, is_anchored, is_relative)
 
 
 def _through(bijector: Bijector, unknown: Unknown) -> Coordinates:
-    x, t = unknown.subject.element, _at(FREE, unknown)
+    x, t = unknown.target.element, _at(FREE, unknown)
     maps = bijector.constrain(t), bijector.unconstrain(x), bijector.log_jacobian(t)
     return Coordinates(unknown, *maps)
 
@@ -215,16 +215,16 @@ def _fixed_bound(own: Expr, overall: float, unknown: Unknown) -> Expr:
 
 def is_free_element(unknown: Unknown) -> Expr:
     """For a vector: the test that an element is not pinned at 0."""
-    subject = unknown.subject
-    is_free = at(subject.law.is_free, subject.axes.loops[0].counter)
-    return unknown.model.facts.simplify(is_free, (subject.domain, subject.axes))
+    target = unknown.target
+    is_free = at(target.law.is_free, target.axes.loops[0].counter)
+    return unknown.model.facts.simplify(is_free, (target.domain, target.axes))
 
 
 def _emit_cholesky(row: Frame, unknown: Unknown, stream: Stream) -> None:
-    subject = unknown.subject
-    factor = cholesky_factor(*row.values(subject.node)).memory
-    j, k = subject.axes.indices
-    for frame, position in row.entries(subject.axes):
+    target = unknown.target
+    factor = cholesky_factor(*row.values(target.node)).memory
+    j, k = target.axes.indices
+    for frame, position in row.entries(target.axes):
         entry = frame.test(j < k).select(random.normal(stream), factor[position])
         frame.write(
             _at(FREE, unknown), frame.test(equal(j, k)).select(elementary.log(entry), entry)

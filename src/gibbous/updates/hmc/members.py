@@ -71,7 +71,7 @@ def unmatched_block(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> I
     Normal ones for which a Gaussian block would be too wide come here too, with their variances.
     So do bounded coefficients, if covariates may need centring.
     """
-    real = [x for x in unknowns if x.subject.space is Space.REAL and _is_smooth(x)]
+    real = [x for x in unknowns if x.target.space is Space.REAL and _is_smooth(x)]
     normal = [x for x in real if is_normal_given_the_rest(x)]
     is_wide = sum(len(x.positions) for x in normal) >= _FEWEST_CROSSED
     bounded = [x for x in real if has_walls(x)]
@@ -109,7 +109,7 @@ def _grown(
     sliced = [update for update in singles if update.is_sliced]
     smooth = [x for x in unknowns if _is_smooth(x)]
     members = {*seeds, *(x for x in smooth if any(update.covers(x) for update in sliced))}
-    willing = [x for x in smooth if x.subject.space in (Space.REAL, Space.VECTOR)]
+    willing = [x for x in smooth if x.target.space in (Space.REAL, Space.VECTOR)]
     while (
         more := {x for x in willing if any({*x.factors} & {*y.factors} for y in members)} - members
     ):
@@ -119,12 +119,12 @@ def _grown(
 
 def _is_smooth(unknown: Unknown) -> bool:
     """Whether it is continuous, with no walls in its way but those of its own support."""
-    subject, model = unknown.subject, unknown.model
-    if subject.space.is_discrete:
+    target, model = unknown.target, unknown.model
+    if target.space.is_discrete:
         return False
-    if unknown.is_partly_observed and subject.space is not Space.VECTOR:
+    if unknown.is_partly_observed and target.space is not Space.VECTOR:
         return False
-    if subject.space is Space.SIMPLEX and is_free_element(unknown).unknowns:
+    if target.space is Space.SIMPLEX and is_free_element(unknown).unknowns:
         return False
     for role, factor in model.pieces:
         walls = factor.inputs if factor.law.distribution.is_certain else ()

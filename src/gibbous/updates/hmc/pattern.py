@@ -139,7 +139,7 @@ def _couplings(
                 is_own = sparse.csr_array(np.isin(np.arange(count), own[member])[:, None])
                 star = is_own @ sparse.csr_array(np.ones((1, count)))
                 coupled += star + star.T
-            if member.is_standardised and member.unknown.subject.statement is factor:
+            if member.is_standardised and member.unknown.target.statement is factor:
                 follows += sparse.eye_array(count, size, k=-int(own[member][0])) @ reads
     if any(x.is_standardised for x in members):
         follows = follows @ follows  # An effect moves with its parents, and with theirs.
@@ -153,7 +153,7 @@ def _incidence(unknown: Unknown, rows: Runs, coordinates: Integers, shape: tuple
     from scipy import sparse
 
     lengths = rows.stops - rows.starts
-    nodes, _ = writes(unknown.subject.node, unknown.table).pairs(
+    nodes, _ = writes(unknown.target.node, unknown.table).pairs(
         np.ones(len(unknown.model.store.values(unknown.name)), bool)
     )
     if lengths @ np.bincount(nodes)[rows.owners] > _MOST_ENTRIES:

@@ -50,9 +50,9 @@ class Target:
         self._predicted = {x.name for x, split in pieces if Role.PREDICTED in split}
         self._steps = schedule(self._statements, model.store)
         summed = [factor for marginal in marginals for factor in marginal.replaced]
-        summed += [x.unknown.subject.statement for x in members if x.is_standardised]
+        summed += [x.unknown.target.statement for x in members if x.is_standardised]
         self._terms = [
-            Term(x.unknown.subject.domain, x.log_jacobian, x.log_jacobian) for x in members
+            Term(x.unknown.target.domain, x.log_jacobian, x.log_jacobian) for x in members
         ]
         for _, factor in model.pieces:
             if factor.unknowns & self.active and factor not in summed:

@@ -22,14 +22,14 @@ class CensoredMass(Marginal):
     how = "integrated out between its bounds"
 
     def __init__(self, unknown: Unknown) -> None:
-        subject, law = unknown.subject, unknown.subject.law
+        target, law = unknown.target, unknown.target.law
         if (
-            subject.space is not Space.REAL
-            or subject.statement.axes.loops
+            target.space is not Space.REAL
+            or target.statement.axes.loops
             or not law.distribution.log_tails
         ):
             raise Declined
-        children = [factor for factor in unknown.factors if factor is not subject.statement]
+        children = [factor for factor in unknown.factors if factor is not target.statement]
         if any(not x.law.distribution.is_certain or x.unknowns - {unknown.name} for x in children):
             raise Declined
         self.inputs = frozenset().union(*(x.unknowns for x in law.expressions))
@@ -48,22 +48,22 @@ class CensoredMass(Marginal):
         self._law = replace(law, lower=lower, upper=upper, is_censored=False)
         if not self._law.is_bounded:
             raise Declined
-        self.unknowns, self._subject = [unknown], subject
-        self.factors, self.replaced = unknown.factors, [subject.statement]
+        self.unknowns, self._target = [unknown], target
+        self.factors, self.replaced = unknown.factors, [target.statement]
         self._log_mass = unknown.model.stable(self._law.log_mass() - law.log_divisor())
-        self._is_valid = validity(law, unknown.model.facts, subject.scope)
+        self._is_valid = validity(law, unknown.model.facts, target.scope)
 
     def emit(self, tape: Tape) -> Value:
         whole, term = (
             Variable(tape.frame.code.real(0)),
             ifelse(self._is_valid, self._log_mass, -INFINITY),
         )
-        for row in tape.terms(self._subject.domain, term):
+        for row in tape.terms(self._target.domain, term):
             whole.add(row.frame.row.weighted(row.frame.real(term)))
             row.push(self._log_mass, row.frame.row.weighted(row.frame.code.real(1)))
         return whole.value
 
     def redraw(self, root: Frame, stream: Stream) -> None:
-        for frame in root.inner().each(self._subject.domain):
-            element, drawn = self._subject.element, draw_forward(frame, stream, self._law)
+        for frame in root.inner().each(self._target.domain):
+            element, drawn = self._target.element, draw_forward(frame, stream, self._law)
             frame.write(element, drawn.is_finite().select(drawn, frame.real(element)))

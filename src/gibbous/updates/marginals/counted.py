@@ -40,24 +40,24 @@ class CountedLabels(Integrated):
 
     def __init__(self, labels: Unknown, candidates: Sequence[Unknown]) -> None:
         """Of the `candidates`, it takes the shares that counts suffice for, and their priors'."""
-        model, label = labels.model, Label.of(labels.subject, labels.model)
+        model, label = labels.model, Label.of(labels.target, labels.model)
         if label is None:
             raise Declined
         found: dict[Unknown, Shares] = {}
         for x in whole_arrays(candidates):
-            if not x.subject.space.is_discrete and not set(x.factors).isdisjoint(labels.factors):
+            if not x.target.space.is_discrete and not set(x.factors).isdisjoint(labels.factors):
                 with contextlib.suppress(NotCounted):
-                    found[x] = Shares(x.subject, label, model)
+                    found[x] = Shares(x.target, label, model)
         if not found:
             raise Declined
         self.shares = list(found.values())
-        priors = [x.subject.statement for x in found]
+        priors = [x.target.statement for x in found]
         counted = {child for x in self.shares for child in x.children}
         others = [x for x in labels.factors if x not in counted]
-        rest = FullConditional(labels.subject, model, others, is_swept=True)
+        rest = FullConditional(labels.target, model, others, is_swept=True)
         if rest.opaque or label.name in rest.log_density.unknowns:
             raise Declined("they depend on each other")
-        self._rest = substitute(rest.log_density, {labels.subject.value(): _VALUE})
+        self._rest = substitute(rest.log_density, {labels.target.value(): _VALUE})
         above = inputs_of(priors, model) - {x.name for x in found}
         if label.name in above:
             raise Declined("the priors of their shares depend on them")
@@ -81,9 +81,9 @@ class CountedLabels(Integrated):
     @property
     def marginal(self) -> str:
         lines = [
-            f"{x.subject.label}: Γ(a + n) / (b + m)^(a + n), with exposure m and prior Gamma(a, b)"
+            f"{x.target.label}: Γ(a + n) / (b + m)^(a + n), with exposure m and prior Gamma(a, b)"
             if x.is_gamma
-            else f"{x.subject.label}: B(a + n) / B(a), with a = {text(x.concentrations)}"
+            else f"{x.target.label}: B(a + n) / B(a), with a = {text(x.concentrations)}"
             for x in self.shares
         ]
         return "\n".join([*lines, "B is the multivariate beta function, and n the node's counts."])
@@ -112,7 +112,7 @@ class CountedLabels(Integrated):
         with code.when(sweep.is_stale | self._has_rates, likely=not sweep.is_alone):
             self._recount(root)
         changed = self.unknown.changed | {_VALUE.name}
-        for frame in root.inner().each(self.unknown.subject.domain, [self._rest], changed):
+        for frame in root.inner().each(self.unknown.target.domain, [self._rest], changed):
             self._emit_label(frame, sweep.stream)
         if self.hyperparameters:
             for urn in self._moved_urns:
@@ -129,8 +129,8 @@ class CountedLabels(Integrated):
                 urn.redraw(root, sweep.stream)
 
     def _emit_label(self, frame: Frame, stream: Stream) -> None:
-        code, node, subject = frame.code, frame.row.number, self.unknown.subject
-        before, u = self._choice(code, frame.real(subject.element)), random.uniform(stream)
+        code, node, target = frame.code, frame.row.number, self.unknown.target
+        before, u = self._choice(code, frame.real(target.element)), random.uniform(stream)
         for urn in self._urns:
             urn.add(code, node, before, -1.0)
         count, running = code.number(len(self._values)), code.workspace(len(self._values))
@@ -144,7 +144,7 @@ class CountedLabels(Integrated):
         cause = "no value of {} is possible, given the others"
         cure = "Look for a density that overflows, or a concentration that is too small."
         is_fine = (total.value > 0.0) & (total.value < math.inf)
-        frame.state.fail_if(~is_fine, frame.row, subject, cause, cure)
+        frame.state.fail_if(~is_fine, frame.row, target, cause, cure)
         threshold = u * total.value
         with code.loop(count - 1) as k:
             after.add((running[k] < threshold).to_integer())

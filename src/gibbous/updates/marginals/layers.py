@@ -75,17 +75,17 @@ class CollapsedLayers(Integrated):
     ) -> None:
         with root.code.when(self._is_behind(root).first_lane() > 0.0):
             for x in self._layers:
-                nodes, _ = writes(x.subject.node, x.table).pairs(wanted[x.name])
+                nodes, _ = writes(x.target.node, x.table).pairs(wanted[x.name])
                 if len(rows := np.unique(nodes)):
                     self._redraw(root, stream, x, x.table.take(rows))
 
     def _redraw(self, root: Frame, stream: Stream, unknown: Unknown, table: Table) -> None:
-        subject = unknown.subject
+        target = unknown.target
         for frame in _rows(root, table):
-            is_fine = draw_node(frame, stream, self._layers[unknown].law, subject, Value.is_finite)
+            is_fine = draw_node(frame, stream, self._layers[unknown].law, target, Value.is_finite)
             cause = "the full conditional of {} has invalid parameters"
             cure = "The posterior may be improper, or its numbers too large. Try a firmer prior."
-            frame.state.fail_if(~is_fine, frame.row, subject, cause, cure)
+            frame.state.fail_if(~is_fine, frame.row, target, cause, cure)
 
 
 def _rows(root: Frame, table: Table) -> Iterator[Frame]:
@@ -101,7 +101,7 @@ def collapsed_layers(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> 
     hypers: list[Unknown] = []
     for x in sorted(whole_arrays(unknowns), key=lambda x: -x.table.size):
         inputs = inputs_of(model.readers([x.name]), model) - {x.name}
-        if x.name in above or not inputs or x.subject.space not in (Space.REAL, Space.SIMPLEX):
+        if x.name in above or not inputs or x.target.space not in (Space.REAL, Space.SIMPLEX):
             continue
         own = movable(inputs, unknowns, min(_MOST_HYPERPARAMETERS, x.table.size - 1))
         more = movable(above | inputs, unknowns, _MOST_HYPERPARAMETERS)

@@ -68,15 +68,15 @@ class CountSeries(Marginal):
     follows_a_ridge = True  # A larger count, less often detected, may fit as well.
 
     def __init__(self, unknown: Unknown) -> None:
-        subject, facts = unknown.subject, unknown.model.facts
-        if subject.space is not Space.INTEGER:
+        target, facts = unknown.target, unknown.model.facts
+        if target.space is not Space.INTEGER:
             raise Declined
         if (conditional := unknown.conditional).opaque or conditional.support.restrictions:
             raise Declined
         self.unknowns, self.factors, self._unknown = [unknown], unknown.factors, unknown
         self.limit = f"{unknown} is too large to be summed out"
         self._lowest, self._highest = conditional.support.bounds
-        value, sides, rest = subject.value(), (list[Expr](), list[Expr]()), []
+        value, sides, rest = target.value(), (list[Expr](), list[Expr]()), []
         self._gammas: Expr = ZERO  # The terms of the log density that are not linear.
         for term in conditional.terms:
             steps = [
@@ -85,11 +85,11 @@ class CountSeries(Marginal):
             ]
             for side, k in zip(sides, range(2), strict=True):
                 body = multiply(*(step[k] for _, step in steps if step))
-                side.append(tidy("multiply", term.domain, body, subject.scope, facts.decide))
+                side.append(tidy("multiply", term.domain, body, target.scope, facts.decide))
             self._gammas += conditional.summed(term, add(*(part for part, step in steps if step)))
             others = add(*(part for part, step in steps if not step))
-            rest.append(tidy("add", term.domain, others, subject.scope, facts.decide))
-        kernel = Collector(subject, facts).kernel(add(*rest), subject.scope)
+            rest.append(tidy("add", term.domain, others, target.scope, facts.decide))
+        kernel = Collector(target, facts).kernel(add(*rest), target.scope)
         if (
             kernel.keys() != {value}
             or self._lowest.unknowns
@@ -108,27 +108,27 @@ class CountSeries(Marginal):
 
     def prepare(self, root: Frame) -> None:
         for frame in self._unknown.each(root.inner(), ()):
-            self._saved(frame)[0] = frame.real(self._unknown.subject.element)
-            frame.write(self._unknown.subject.element, frame.real(self._lowest))
+            self._saved(frame)[0] = frame.real(self._unknown.target.element)
+            frame.write(self._unknown.target.element, frame.real(self._lowest))
 
     def restore(self, root: Frame) -> None:
         for frame in self._unknown.each(root.inner(), ()):
-            frame.write(self._unknown.subject.element, self._saved(frame)[0])
+            frame.write(self._unknown.target.element, self._saved(frame)[0])
 
     def _at(self, frame: Frame, count: Value) -> Frame:
-        return frame.given(self._unknown.subject.value(), count)
+        return frame.given(self._unknown.target.value(), count)
 
     def _ratio(self, frame: Frame, count: Value) -> Value:
         """Of the next term to this one."""
         growth, inner = frame.real(exp(self._slope)), self._at(frame, count)
         above, below = inner.reals(self._above, self._below)
-        return inner.test(self._unknown.subject.value() < self._highest).select(
+        return inner.test(self._unknown.target.value() < self._highest).select(
             growth * (above / below), 0.0
         )
 
     def _hoist(self, frame: Frame) -> None:
         frame.real(exp(self._slope))
-        frame.hoist([self._above, self._below], frozenset(), [self._unknown.subject.name])
+        frame.hoist([self._above, self._below], frozenset(), [self._unknown.target.name])
 
     def _long(self, frame: Frame) -> LongSeries:
         """Its terms are relative to the first, but for the `_gammas` of that."""
@@ -261,7 +261,7 @@ class CountSeries(Marginal):
 
     def emit(self, tape: Tape) -> Value:
         whole, worst = Variable(tape.frame.code.real(0)), rounding_of(tape.frame.code)
-        for row in tape.each(self._unknown.subject.domain, [self._slope]):
+        for row in tape.each(self._unknown.target.domain, [self._slope]):
             log_total, rounding = self._summed(row, whole.value.is_finite())
             whole.add(log_total)
             worst[0] = maximum(worst[0], rounding)
@@ -269,7 +269,7 @@ class CountSeries(Marginal):
 
     def redraw(self, root: Frame, stream: Stream) -> None:
         """Where the sum fails, the block has not moved the chain, so its count is still fresh."""
-        element = self._unknown.subject.element
+        element = self._unknown.target.element
         for frame in self._unknown.each(root.inner(), [self._slope]):
             long = self._long(frame)
             drawn = Variable(start := self._start(frame, is_short := stream.active & ~long.lanes))

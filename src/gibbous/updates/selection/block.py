@@ -157,14 +157,14 @@ def _effects(pairs: Sequence[Pair], plain: Sequence[Unknown]) -> tuple[Effects, 
         if not np.isnan(model.store.values(pair.switch.coefficient)).all():
             raise Declined
         for x in pair.unknowns:
-            law, is_coefficient = x.subject.law, x.name == pair.switch.coefficient
+            law, is_coefficient = x.target.law, x.name == pair.switch.coefficient
             read = {name for y in law.expressions for name in y.unknowns}
             direct = read - {pair.switch.indicator} if is_coefficient else read
             if (direct | model.behind(read)) & names:
                 raise Declined
             if is_coefficient and (law.distribution is not NORMAL or law.is_bounded):
                 raise Declined
-    priors = [x.subject.statement for x in own]
+    priors = [x.target.statement for x in own]
     factors = [x for x in model.readers(names) if x not in priors]
     try:
         return Effects(factors, [x.switch for x in pairs], members, model), factors
@@ -184,8 +184,8 @@ def _plain_members(pairs: Sequence[Pair], candidates: Sequence[Unknown]) -> list
     }
     for own in sorted(filter(None, arrays.values()), key=_size):
         is_real = all(
-            x.subject.space in (Space.REAL, Space.VECTOR)
-            and model.facts.support(x.subject.law) == Interval()
+            x.target.space in (Space.REAL, Space.VECTOR)
+            and model.facts.support(x.target.law) == Interval()
             for x in own
         )
         try:
@@ -207,7 +207,7 @@ def _hyperparameters(
     read = {name for x in factors if x.unknowns & names for name in x.unknowns}
     found: list[Unknown] = []
     for x in sorted(candidates, key=lambda x: x.table.size):
-        is_fit = x.changed & read and x.subject.space is Space.REAL
+        is_fit = x.changed & read and x.target.space is Space.REAL
         found += [x] if is_fit and _size([*found, x]) <= _MOST_HYPERPARAMETERS else []
     return found
 

@@ -79,7 +79,7 @@ class _Mover:
         """Each group's move writes some elements `also`."""
         self._unknown, self._indicator, positions = switched
         self._values, unknown, model = values, self._unknown, self._unknown.model
-        self._element, self._law = unknown.subject.element, unknown.subject.law
+        self._element, self._law = unknown.target.element, unknown.target.law
         own, groups, sizes = np.unique(positions, return_inverse=True, return_counts=True)
         read = set().union(*(x.unknowns for x in self._law.expressions))
         is_tangled = sizes.max() > 1 and read & unknown.changed
@@ -106,7 +106,7 @@ class _Mover:
         return any(
             2 * rows.count > self._groups.size * unknown.model.store.table(factor).size
             for factor, rows in self._blanket.rows
-            if factor in unknown.factors and factor is not unknown.subject.statement
+            if factor in unknown.factors and factor is not unknown.target.statement
         )
 
     def emit(self, sweep: Sweep) -> None:
@@ -198,7 +198,7 @@ class _Mover:
 
     def _log_prior(self, member: Frame) -> Value:
         law = replace(self._law, is_censored=False)
-        own = replace(self._unknown.subject.statement, element=self._element, law=law)
+        own = replace(self._unknown.target.statement, element=self._element, law=law)
         levelling = self._unknown.model.levelling(own)
         return self._fresh(member).real(law.log_density(self._element) + levelling)
 

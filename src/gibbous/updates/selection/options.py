@@ -49,7 +49,7 @@ class Options:
             members.table[k] = code.table(self._fixed)[k]
         for switch, indicators, coefficients in self._pairs:
             for x in coefficients:
-                mean, precision = x.unknown.subject.law.arguments
+                mean, precision = x.unknown.target.law.arguments
                 is_valid = all_of([precision > 0, precision < INFINITY, mean * mean < INFINITY])
                 fields = {
                     "log_weight": ifelse(is_valid, 0.5 * log(precision), -INFINITY),
@@ -57,17 +57,17 @@ class Options:
                     "precision": ifelse(is_valid, precision, 1),
                 }
                 cases = _cases(fields, x.indicator, switch.values)
-                for frame in root.each(x.unknown.subject.domain, cases.values()):
+                for frame in root.each(x.unknown.target.domain, cases.values()):
                     _put(frame, members, self._members(x), cases)
             for y in indicators:
-                density, conditions = y.model.density(y.subject.statement)
-                lowest, highest = y.subject.law.bounds
-                is_inside = lowest <= y.subject.element, y.subject.element <= highest
+                density, conditions = y.model.density(y.target.statement)
+                lowest, highest = y.target.law.bounds
+                is_inside = lowest <= y.target.element, y.target.element <= highest
                 fields = {
                     "log_weight": ifelse(all_of([*conditions, *is_inside]), density, -INFINITY)
                 }
-                cases = _cases(fields, y.subject.element, switch.values)
-                for frame in root.each(y.subject.domain, cases.values()):
+                cases = _cases(fields, y.target.element, switch.values)
+                for frame in root.each(y.target.domain, cases.values()):
                     _put(frame, members, self._owners[y.name][y.positions], cases)
 
     def emit_load(self, root: Frame, members: Members) -> None:

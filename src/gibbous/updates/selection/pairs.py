@@ -46,7 +46,7 @@ def pairs_among(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> Itera
     # Those that zeros tie to others must go on moving with them.
     unfit = model.stored | {x.name for y in singles if y.unknowns[1:] for x in y.unknowns}
     finite, real = (
-        {x.name for x in unknowns} - {x.name for x in unknowns if x.subject.space not in spaces}
+        {x.name for x in unknowns} - {x.name for x in unknowns if x.target.space not in spaces}
         for spaces in ((Space.INTEGER, Space.CATEGORY), (Space.REAL,))
     )
     for switch in switches(model, finite - unfit, real - unfit):
@@ -54,7 +54,7 @@ def pairs_among(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> Itera
         coefficients = [
             Switched(x, ref, x.table.flat_positions(ref).astype(np.int64))
             for x in unknowns
-            if x.name == switch.coefficient and (ref := switch.indicator_of(x.subject.statement))
+            if x.name == switch.coefficient and (ref := switch.indicator_of(x.target.statement))
         ]
         if not coefficients:
             continue

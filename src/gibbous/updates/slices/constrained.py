@@ -129,20 +129,20 @@ class ConstrainedSlice(Update):
 
     def __init__(self, unknown: Unknown) -> None:
         super().__init__(unknown)
-        if unknown.subject.space not in _CURVES:
+        if unknown.target.space not in _CURVES:
             raise Declined
-        what, self._curve = _CURVES[unknown.subject.space]
+        what, self._curve = _CURVES[unknown.target.space]
         self.method, self.reason = f"slice sampling of {what}", "that keeps it in its support"
 
     def emit(self, sweep: Sweep) -> None:
-        unknown, subject = self.unknown, self.unknown.subject
-        is_free = at(subject.law.is_free, *subject.axes.indices)
-        min_scale = float(subject.space.is_discrete)
+        unknown, target = self.unknown, self.unknown.target
+        is_free = at(target.law.is_free, *target.axes.indices)
+        min_scale = float(target.space.is_discrete)
         for frame in unknown.each(sweep.root, ()):
-            (free,) = frame.values(Array(subject.axes, unknown.is_missing() * is_free))
+            (free,) = frame.values(Array(target.axes, unknown.is_missing() * is_free))
             lines = unknown.table.size * free.capacity
-            for _, k in frame.entries(subject.axes):
-                (old,) = frame.inner().values(subject.node)
+            for _, k in frame.entries(target.axes):
+                (old,) = frame.inner().values(target.node)
                 curve = self._curve(old, free, k, sweep.stream)
                 line = frame.row.number * free.capacity + k
                 tuning = SliceTuning.declare(frame.code, self.fields, lines, line)
@@ -156,8 +156,8 @@ class ConstrainedSlice(Update):
     def _log_density(self, frame: Frame, old: Block, curve: Curve, t: Value) -> Value:
         unknown, (log_jacobian, element) = self.unknown, curve.move(t)
         stays = t.equals(curve.start) | ~curve.is_possible
-        for inner, j in frame.entries(unknown.subject.axes):
-            inner.write(unknown.subject.element, stays.select(old.memory[j], element(j)))
+        for inner, j in frame.entries(unknown.target.axes):
+            inner.write(unknown.target.element, stays.select(old.memory[j], element(j)))
         unknown.refresh(frame)
         rows = unknown.rows_of(unknown.factors)
         return blanket.evaluate(frame.state, frame.row, rows)[0] + log_jacobian

@@ -68,7 +68,7 @@ class Exchange(Update):
         sign: int,
         line: int,
     ) -> None:
-        super().__init__(*(x for x in unknowns if x.subject.element.name in names))
+        super().__init__(*(x for x in unknowns if x.target.element.name in names))
         self._sides, self._sign = list(zip(names, np.array(pairs).T, strict=True)), sign
         self._count, self.reason = len(pairs), f"line {line} fixes their sum"
 
@@ -91,7 +91,7 @@ class Exchange(Update):
 
         pair = term(*self._sides[0]), term(*self._sides[1])
         tuning = SliceTuning.declare(frame.code, self.fields, self._count, frame.row.number)
-        is_integer = self.unknown.subject.space.is_discrete
+        is_integer = self.unknown.target.space.is_discrete
         slice_pair(
             sweep.stream, tuning, sweep.adaptation, pair, log_density, self._sign, is_integer
         )
@@ -149,11 +149,11 @@ def _partners(members: Sequence[_Member]) -> Iterator[tuple[_Member, _Member]]:
 
 
 def _check_plain(total: Expr, piece: Stochastic, unknowns: Sequence[Unknown]) -> None:
-    subjects = [x.subject for x in unknowns if x.name in total.unknowns]
-    if not _is_plain_sum(total, unknowns[0].model) or any(x.axes.loops for x in subjects):
+    targets = [x.target for x in unknowns if x.name in total.unknowns]
+    if not _is_plain_sum(total, unknowns[0].model) or any(x.axes.loops for x in targets):
         cause = f"{text(total)} is held fixed here, so it must be a sum of single stochastic nodes"
         raise GibbousError(cause, piece.span, _CURE)
-    if len({x.space.is_discrete for x in subjects}) > 1:
+    if len({x.space.is_discrete for x in targets}) > 1:
         raise GibbousError("a fixed sum cannot mix whole numbers with real ones", piece.span, _CURE)
 
 

@@ -42,7 +42,7 @@ class Gaps(Update):
     def emit(self, sweep: Sweep) -> None:
         root, code, count = sweep.root, sweep.root.code, len(self._cells)
         cells = [root.state.array(code, x.name) + code.number(k) for x, k in self._cells]
-        supports = [x.model.facts.support(x.subject.law) for x, _ in self._cells]
+        supports = [x.model.facts.support(x.target.law) for x, _ in self._cells]
         # The gaps are copied side by side, with a spare for the last to move against.
         lower = code.table(np.array([*(x.lowest for x in supports), -math.inf]))
         upper = code.table(np.array([*(x.highest for x in supports), math.inf]))
@@ -80,7 +80,7 @@ def gaps(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> Iterator[Upd
 def _is_term(update: Update, total: str) -> bool:
     """Test whether an update slices a real term of a stored array that only adds up nodes."""
     unknown = update.unknown
-    if not isinstance(update, SliceOnSums) or unknown.subject.space.is_discrete:
+    if not isinstance(update, SliceOnSums) or unknown.target.space.is_discrete:
         return False
     values = (
         at(x.value, *x.axes.indices)
@@ -93,4 +93,4 @@ def _is_term(update: Update, total: str) -> bool:
 
 def _place(unknown: Unknown) -> tuple[bool, int]:
     """Return a key that puts the first term of the sum first: the one with no bound, or no loop."""
-    return unknown.model.facts.support(unknown.subject.law).lowest > -math.inf, unknown.table.size
+    return unknown.model.facts.support(unknown.target.law).lowest > -math.inf, unknown.table.size

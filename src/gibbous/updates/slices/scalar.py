@@ -34,15 +34,15 @@ class ScalarSlicer:
         self, unknown: Unknown, opaque: Callable[[Frame, Value], Value] | None = None
     ) -> None:
         self._opaque = opaque or unknown.opaque_log_density
-        self._unknown, subject, conditional = unknown, unknown.subject, unknown.conditional
+        self._unknown, target, conditional = unknown, unknown.target, unknown.conditional
         self._bijector = bijector = for_interval(conditional.support.range)
-        self._is_integer = subject.space.is_discrete
-        self._t, self._current = Ref(subject.name + "#free"), Ref(subject.name + "#current")
+        self._is_integer = target.space.is_discrete
+        self._t, self._current = Ref(target.name + "#free"), Ref(target.name + "#current")
         self._value = bijector.constrain(self._t)
         lower, upper = conditional.support.bounds
         self._bounds = bijector.unconstrain(lower), bijector.unconstrain(upper + self._is_integer)
         log_density = conditional.collected_log_density(self._current) + conditional.own_levelling
-        log_density = substitute(log_density, {subject.value(): self._value})
+        log_density = substitute(log_density, {target.value(): self._value})
         self._log_density = log_density + bijector.log_jacobian(self._t)
         # Rounding could take a value just past a bound.
         self._is_inside = ifelse(lower <= self._value, self._value <= upper, 0)
@@ -52,8 +52,8 @@ class ScalarSlicer:
     def step(self, frame: Frame, stream: Stream, adaptation: Value, tuning: SliceTuning) -> Value:
         """Emit one step for the element at a frame, and return its new value."""
         unknown = self._unknown
-        current = frame.real(unknown.subject.element)
-        start = frame.real(self._bijector.unconstrain(unknown.subject.element))
+        current = frame.real(unknown.target.element)
+        start = frame.real(self._bijector.unconstrain(unknown.target.element))
         if self._is_integer:
             start += fraction(stream)
         frame = staging(frame.given(self._current, current), self._log_density, [self._t.name])
@@ -84,13 +84,13 @@ class Slice(Update):
     is_sliced = True
 
     def __init__(self, unknown: Unknown) -> None:
-        if unknown.subject.space not in (Space.REAL, Space.INTEGER, Space.CATEGORY):
+        if unknown.target.space not in (Space.REAL, Space.INTEGER, Space.CATEGORY):
             raise Declined
         super().__init__(unknown)
 
     def emit(self, sweep: Sweep) -> None:
         unknown, slicer = self.unknown, self._slicer(sweep.root)
-        for frame in sweep.root.each(unknown.subject.domain, slicer.uses, slicer.changed):
+        for frame in sweep.root.each(unknown.target.domain, slicer.uses, slicer.changed):
             rows, row = unknown.table.size, frame.row.number
             tuning = SliceTuning.declare(frame.code, self.fields, rows, row)
             value = slicer.step(frame, sweep.stream, sweep.adaptation, tuning)

@@ -39,12 +39,12 @@ from gibbous.errors import Span
 from gibbous.model.statements import Stochastic
 
 _MOST_UNROLLED = 64
-# The indices of a vector or matrix subject in its statistics, such as v[a] v[b].
+# The indices of a vector or matrix target in its statistics, such as v[a] v[b].
 A, B = Counter("#a"), Counter("#b")
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
+class TargetNode:
     """One node for each row of a domain. Its value has a name of its own, apart from its array.
 
     That is what tells `x[t]` from its neighbours, which are constants in its conditional.
@@ -57,11 +57,11 @@ class Subject:
     law: Law  # Its prior.
 
     @staticmethod
-    def of(statement: Stochastic) -> Subject:
+    def of(statement: Stochastic) -> TargetNode:
         s = statement
-        return Subject(s, s.domain, s.element, s.axes, s.law)
+        return TargetNode(s, s.domain, s.element, s.axes, s.law)
 
-    def by_element(self) -> Subject:
+    def by_element(self) -> TargetNode:
         """Each element of a vector as an unknown of its own."""
         lettering = Lettering(names_in(self.statement.expressions))
         axes, renaming = lettering.relettered(self.axes, self.domain.counters)
@@ -70,7 +70,7 @@ class Subject:
 
     def unrolled(
         self, readers: Sequence[Stochastic], values_of: Callable[[Domain, Loop], Collection[float]]
-    ) -> list[Subject]:
+    ) -> list[TargetNode]:
         """One by one, where the model picks elements by number, as in `b[1] + b[2] * x[i]`."""
         name, loops = self.element.name, {x.counter: x for x in self.domain.loops}
         inputs = (x for factor in readers for x in factor.inputs)
@@ -84,10 +84,10 @@ class Subject:
                     return [y for x in parts for y in x.unrolled(readers, values_of)]
         return [self]
 
-    def where(self, condition: Expr) -> Subject:
+    def where(self, condition: Expr) -> TargetNode:
         return replace(self, domain=self.domain.where(condition))
 
-    def pinned(self, values: Mapping[Expr, Expr]) -> Subject:
+    def pinned(self, values: Mapping[Expr, Expr]) -> TargetNode:
         """The rows at which some counters have given values."""
         limits = [
             test
@@ -100,7 +100,7 @@ class Subject:
         axes = substituted(self.axes, values)
         domain = Domain(domain.loops, tuple(x for x in domain.conditions if x != ONE))
         law = self.law.map(lambda x: substitute(x, values))
-        return Subject(self.statement, domain, self._element_at(values), axes, law)
+        return TargetNode(self.statement, domain, self._element_at(values), axes, law)
 
     def _element_at(self, values: Mapping[Expr, Expr]) -> Ref:
         return substituted(self.element, values)
@@ -157,7 +157,7 @@ class Subject:
         return self.name in x.unknowns
 
     def locate(self, ref: Ref) -> tuple[tuple[Expr, ...], Ref] | None:
-        """The tests that a reference points at the subject, and the part that it then is.
+        """The tests that a reference points at the target, and the part that it then is.
 
         None if the place within a vector cannot be worked out.
         """
