@@ -18,7 +18,7 @@ import numpy as np
 import gibbous as gb
 
 MODELS = Path(__file__).parent / "peers" / "models"
-MOST_STORED = 3e6
+MAX_STORED = 3e6
 
 
 class Pair:
@@ -69,7 +69,7 @@ def compare(name, seconds, rounds):
         start, pilot = time.process_time(), run(100, 100, 0)
         each = (time.process_time() - start) / 200
     stored = sum(x.size for x in pilot["posterior"].data_vars.values()) / 100
-    draws = int(min(max(seconds / each, 200), MOST_STORED / stored))
+    draws = int(min(max(seconds / each, 200), MAX_STORED / stored))
     times, fits = np.zeros((rounds, 2)), [None, None]
     for k, side in np.ndindex(times.shape):
         start = time.process_time()

@@ -15,8 +15,8 @@ from types import FrameType
 
 CHECK_SIZES = "Check the limits of the loops and the sizes of the arrays."
 _SHOWN_COLUMNS = 100
-_MOST_REPORTED = 20
-_MOST_LISTED = 12
+_MAX_REPORTED = 20
+_MAX_LISTED = 12
 _LONG_WORD = re.compile(r"(?<!\S)(\S{150})\S{100,}(\S{50})")
 _PACKAGE = os.path.dirname(__file__) + os.sep
 # These may stand between the user's code and this package, as in `series * term`.
@@ -114,7 +114,7 @@ class Problems:
             yield
         except GibbousError as error:
             self.found.setdefault(str(error), error)
-            if len(self.found) >= _MOST_REPORTED:
+            if len(self.found) >= _MAX_REPORTED:
                 self.raise_any()
 
     def raise_any(self) -> None:
@@ -187,7 +187,7 @@ def listing(words: Iterable[str], conjunction: str = "and") -> str:
     return f"{', '.join(others)} {conjunction} {last}" if others else last
 
 
-def some_of(words: Sequence[str], most: int = _MOST_LISTED) -> str:
+def some_of(words: Sequence[str], most: int = _MAX_LISTED) -> str:
     """A listing that ends in a count if it would be long."""
     return listing(
         words if len(words) <= most + 1 else [*words[:most], f"{len(words) - most:,} more"]

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Sites", "gaussian", "graph", "grid", "ising", "potts"]
 
-_MOST_STATES = 10_000
+_MAX_STATES = 10_000
 
 
 def ising(
@@ -66,8 +66,8 @@ def potts(
     observed: ArrayLike | None = None,
 ) -> Term:
     """Labels z from 0 up to `states`, with p(z) ∝ exp(Σ coupling [z[a] = z[b]]) over the edges."""
-    if not isinstance(states, Integral) or not 2 <= states <= _MOST_STATES:
-        raise fault(f"states is {states!r}", f"Give a whole number from 2 to {_MOST_STATES:,}.")
+    if not isinstance(states, Integral) or not 2 <= states <= _MAX_STATES:
+        raise fault(f"states is {states!r}", f"Give a whole number from 2 to {_MAX_STATES:,}.")
     sites = graph(sites)
     strength = _by_edge("coupling", coupling, sites)
     z = _variable(builder, name, sites, of(LABEL, 0, states - 1), dims, observed)

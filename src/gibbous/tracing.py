@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-_MOST_BYTES = 1 << 27  # Of the arrays that one trace keeps.
+_MAX_BYTES = 1 << 27  # Of the arrays that one trace keeps.
 _METHODS = {"all", "any", "max", "mean", "min", "sum"}
 _METHODS |= {"argsort", "astype", "copy", "ravel", "reshape", "searchsorted", "take", "transpose"}
 
@@ -52,7 +52,7 @@ class Trace:
                 self.is_general, was = False, self.is_general  # An exception would tell much.
                 value, self.is_general = _taken(step, self.values), was
                 self._bytes += sum(x.nbytes for x in (value, *arguments) if type(x) is np.ndarray)
-                if self._bytes > _MOST_BYTES:
+                if self._bytes > _MAX_BYTES:
                     raise Untraceable
                 self._numbers[key] = len(self.steps)
                 self.values.append(_mapped(_frozen, value))

@@ -106,7 +106,7 @@ NEAR_MISSES = {
 
 @pytest.fixture
 def at_any_size(monkeypatch):
-    monkeypatch.setattr(counted, "_FEWEST_SHARES", 0)
+    monkeypatch.setattr(counted, "_MIN_SHARES", 0)
 
 
 def blocks_of(model):

@@ -51,7 +51,7 @@ def test_the_metric_gives_the_hubs_their_true_covariance_with_everything(design)
 
 def test_the_posterior_is_right_and_the_ridge_mixes(design, blocks_alone, monkeypatch):
     monkeypatch.setattr(form, "_FEW_PRODUCTS", 0)
-    monkeypatch.setattr(pattern, "_MOST_DENSE", 20)
+    monkeypatch.setattr(pattern, "_MAX_DENSE", 20)
     data, precision, mean = design
     sampler = planned(model_of(TEXT, **data), "gradient block")
     draws = arrays(sample(sampler, 150, warmup=150, chains=32))

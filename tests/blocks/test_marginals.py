@@ -81,7 +81,7 @@ def test_a_long_series_is_redrawn_from_its_conditional(prior, seen, unseen):
 
 
 def test_a_series_that_cannot_be_summed_leaves_its_count_as_it_was(monkeypatch):
-    monkeypatch.setattr(series, "_MOST_TERMS", 30)
+    monkeypatch.setattr(series, "_MAX_TERMS", 30)
     model = model_of("a ~ dunif(1, 2); N ~ dpois(100 * a); y ~ dbin(0.01, N)", y=1)
     fit = sample(model.compile(), 5, warmup=100, chains=4)
     assert fit.attrs["sweep"] == "blocks" and fit["posterior"]["N"].min() > 50

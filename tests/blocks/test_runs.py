@@ -92,7 +92,7 @@ def test_rounding_does_not_cut_off_the_posterior_of_a_precision(blocks_alone):
 
 def test_two_gradient_blocks_become_one(monkeypatch, blocks_alone):
     """The normal effects are refused a Gaussian block, as large crossed ones would be."""
-    monkeypatch.setattr(block, "_MOST_MEMBERS", 0)
+    monkeypatch.setattr(block, "_MAX_MEMBERS", 0)
     text = """for (j in 1:300) { a[j] ~ dnorm(0, 1); y[j] ~ dnorm(a[j], 1) }
     p ~ dbeta(1, 1); for (s in 1:4) { z[s] ~ dbern(p); w[s] ~ dnorm(z[s], 100) }"""
     sampler = planned(model_of(text, y=np.full(300, 2), w=[1, 1, 1, 0]), "z summed out")

@@ -20,7 +20,7 @@ from gibbous.read.conditionals import read_conditionals, untangled
 from gibbous.read.density.statements import read_density
 from gibbous.read.text import plain
 
-_MOST_SWEEPS = 100  # A script that asks for more is slow by right.
+_MAX_SWEEPS = 100  # A script that asks for more is slow by right.
 
 
 def _explained(model, rng):
@@ -105,7 +105,7 @@ def script(rng, text):
         is_confined = all(re.fullmatch(r"(\w+/)?\w[\w.]*", name) for name in names)
         is_confined &= not (command.verb.endswith(" to") and names[0].endswith(_INPUTS))
         counts = [x for x in given if isinstance(x, int)] if command.verb in _SWEEPING else []
-        if not is_confined or any(count > _MOST_SWEEPS for count in counts):
+        if not is_confined or any(count > _MAX_SWEEPS for count in counts):
             return
     yield "run"
     with mock.patch.object(gb.Model, "from_bugs", _remembered_model):

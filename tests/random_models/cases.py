@@ -19,7 +19,7 @@ from random_models.thresholds import THRESHOLDS
 
 # A model whose prior reaches beyond these is about rounding, and not about algebra.
 _SMALLEST, _LARGEST = 1e-9, 300
-_MOST_NODES = 130
+_MAX_NODES = 130
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,7 +68,7 @@ def cases(draw, motifs=MOTIFS, sizes=SIZES):
         prior = Particles(text, data, count=50, seed=draft.rng.integers(1 << 30))
     except ValueError:  # SciPy refuses an argument, such as one that has overflowed.
         reject()
-    assume(len(prior.drawn) <= _MOST_NODES)
+    assume(len(prior.drawn) <= _MAX_NODES)
     sizes = abs(np.array([*prior.drawn.values()]))
     assume(((sizes < _LARGEST) & ((sizes == 0) | (sizes > _SMALLEST))).all())
     truth = {}

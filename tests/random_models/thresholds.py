@@ -12,10 +12,10 @@ from gibbous.heuristics import Heuristics
 
 THRESHOLDS = {
     "stored nodes": {"model.inline._LARGEST": 0},
-    "merged rows": {"model.alike._FEWEST_MERGED": 2},
-    "hulls": {"model.reach._MOST_LISTED": 0},
+    "merged rows": {"model.alike._MIN_MERGED": 2},
+    "hulls": {"model.reach._MAX_LISTED": 0},
     "no copies": {"model.passes.copies._LARGEST_KEPT": 0},
-    "collapsed counts": {"updates.marginals.counted._FEWEST_SHARES": 0},
+    "collapsed counts": {"updates.marginals.counted._MIN_SHARES": 0},
     "sliced counts": {"max_enumerated_counts": 3},
     "looped enumeration": {"max_unrolled_values": 0},
     "staggered labels": {"staggered_rows": 3},
@@ -29,7 +29,7 @@ THRESHOLDS = {
         "lower.rows._SHORTEST_DEALT": 0.5,
     },
     "narrow cliques": {"derive.discrete.labels.WIDEST_CLIQUE": 4},
-    "gathers": {"lower.elements._MOST_SELECTED": 0, "lower.arithmetic._SMALL_COLUMN": 0},
+    "gathers": {"lower.elements._MAX_SELECTED": 0, "lower.arithmetic._SMALL_COLUMN": 0},
     "parts": {
         "lower.parts._ROWS_IN_A_PART": 1,
         "lower.parts._ROWS_FOR_A_RESULT": 0,

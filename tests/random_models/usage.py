@@ -13,7 +13,7 @@ from support.particles import Particles
 
 import gibbous as gb
 
-_MOST_EXPORTED = 14  # Unknown numbers, in a script whose posterior is checked.
+_MAX_EXPORTED = 14  # Unknown numbers, in a script whose posterior is checked.
 
 
 def _drawn(case):
@@ -58,7 +58,7 @@ def check_exporting(model, case):
     draws = defined["sample"](draws=3, warmup=3)
     state = {name: draws[name][-1] for name in model.unknowns}
     assert np.isfinite(model.log_density(state)), f"the script's draw is impossible: {state}"
-    is_small = sum((~np.isnan(x)).sum() for x in case.truth.values()) <= _MOST_EXPORTED
+    is_small = sum((~np.isnan(x)).sum() for x in case.truth.values()) <= _MAX_EXPORTED
     is_tame = not (
         case.form.has_vague_priors or re.search("dnchisqr|dnt", str(case.form))
     )  # Or it is slow.

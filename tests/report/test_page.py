@@ -114,7 +114,7 @@ def test_odd_draws_are_drawn(made_up):
 
 
 def test_a_long_table_keeps_the_scalars_and_the_marked_rows(made_up, monkeypatch):
-    monkeypatch.setattr(table, "MOST_ROWS", 30)
+    monkeypatch.setattr(table, "MAX_ROWS", 30)
     draws = np.random.default_rng(0).normal(size=(4, 500, 101))
     draws[0, :, 90] += 5
     page = sections(made_up(long=draws[..., :100], last=draws[..., 100]))

@@ -42,8 +42,8 @@ def test_the_posterior_is_right(name):
 )
 def test_the_paths_that_only_large_models_take_are_right_too(name, monkeypatch):
     monkeypatch.setattr(inline, "_LARGEST", 0)
-    monkeypatch.setattr(reach, "_MOST_LISTED", -(10**9))
+    monkeypatch.setattr(reach, "_MAX_LISTED", -(10**9))
     monkeypatch.setattr(frame, "_HOT_ROWS", 1)
     monkeypatch.setattr(arithmetic, "_SMALL_COLUMN", 0)
-    monkeypatch.setattr(elements, "_MOST_SELECTED", 1)
+    monkeypatch.setattr(elements, "_MAX_SELECTED", 1)
     test_the_posterior_is_right(name)

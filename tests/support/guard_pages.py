@@ -21,7 +21,7 @@ from gibbous.results import draws
 
 _GUARD = 1 << 24  # Bytes on either side. They take no memory.
 _NO_ACCESS = 0
-_MOST_MAPPED = 10_000  # At a time, which is well within the kernel's limit. Later ones are plain.
+_MAX_MAPPED = 10_000  # At a time, which is well within the kernel's limit. Later ones are plain.
 _mapped = weakref.WeakSet()
 _sides = random.Random(0)
 _plain_zeros, _plain_link = artifact.aligned_zeros, artifact.Artifact.link
@@ -41,7 +41,7 @@ def _mprotect():
 
 
 def guarded_zeros(shape, dtype=np.float64, at_end=None):
-    if len(_mapped) > _MOST_MAPPED:
+    if len(_mapped) > _MAX_MAPPED:
         return _plain_zeros(shape, dtype)
     size = math.prod(shape) * np.dtype(dtype).itemsize
     slack = -size % mmap.PAGESIZE
@@ -58,7 +58,7 @@ def _guarded_table(content, at_end):
         return content
     table = guarded_zeros(content.shape, content.dtype, at_end)
     table[...] = content
-    if len(_mapped) <= _MOST_MAPPED:
+    if len(_mapped) <= _MAX_MAPPED:
         _allow(table.ctypes.data, table.nbytes, mmap.PROT_READ)
     return table
 

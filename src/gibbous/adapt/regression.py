@@ -23,7 +23,7 @@ from gibbous.model.tables import Integers
 Floats = NDArray[np.float64]  # Its last axis has an entry for each chain, or one for all.
 Product = Callable[[Floats], Floats]  # With the whole Hessian.
 
-_MOST_PRODUCTS, _TOLERANCE = 25, 2e-3  # For each hub. The next window goes on from there.
+_MAX_PRODUCTS, _TOLERANCE = 25, 2e-3  # For each hub. The next window goes on from there.
 
 
 class HubRegression:
@@ -75,7 +75,7 @@ def _solved(product: Product, target: Floats, guess: Floats, weights: Floats) ->
     x = np.broadcast_to(guess, target.shape).copy()
     residual, direction, before = target - product(x), np.zeros_like(x), np.ones(x.shape[1])
     goal, is_going = _TOLERANCE**2 * (weights * target**2).sum(0), np.ones(x.shape[1], bool)
-    for _ in range(_MOST_PRODUCTS):
+    for _ in range(_MAX_PRODUCTS):
         error = (weights * residual**2).sum(0)
         if not (is_going := is_going & (error > goal)).any():
             break

@@ -8,7 +8,7 @@ from gibbous.algebra.expressions import Call, Expr, Number, Reduce
 
 Groups = list[frozenset[str]]
 
-_MOST_GROUPS = 2_000  # Past this, a product counts as one term.
+_MAX_GROUPS = 2_000  # Past this, a product counts as one term.
 
 
 def interactions(x: Expr) -> Groups:
@@ -26,7 +26,7 @@ def interactions(x: Expr) -> Groups:
 
 
 def _times(left: Groups, right: Groups) -> Groups:
-    if len(left) * len(right) > _MOST_GROUPS:
+    if len(left) * len(right) > _MAX_GROUPS:
         return [frozenset().union(*left, *right)]
     return list(dict.fromkeys(a | b for a in left for b in right))
 

@@ -23,8 +23,8 @@ from gibbous.writing import check_writable, replacing
 if TYPE_CHECKING:
     import xarray as xr
 
-_MOST_DERIVED, _MOST_CHECKED = 30, 6  # Arrays.
-_REPLICATES, _FEWEST_REPLICATES, _MOST_REPLICATED = 2000, 400, 10_000_000  # The last is in numbers.
+_MAX_DERIVED, _MAX_CHECKED = 30, 6  # Arrays.
+_REPLICATES, _MIN_REPLICATES, _MAX_REPLICATED = 2000, 400, 10_000_000  # The last is in numbers.
 _REPLICATED = "posterior_predictive"
 
 
@@ -72,12 +72,10 @@ def _model_parts(fit: xr.DataTree, model: Model | None) -> ModelParts:
         found = model or _model_of(fit)
         attempt(partial(_add_replicates, parts, found, fit), "checks")
         attempt(partial(_add_graph, parts, found), "model")
-        for name in found.unknowns[:_MOST_DERIVED]:
+        for name in found.unknowns[:_MAX_DERIVED]:
             attempt(partial(_add_derivation, parts, found, name), "derivations")
-        if (count := len(found.unknowns)) > _MOST_DERIVED:
-            note = (
-                f"These are the first {_MOST_DERIVED} of {count:,}: gibbous explain has them all."
-            )
+        if (count := len(found.unknowns)) > _MAX_DERIVED:
+            note = f"These are the first {_MAX_DERIVED} of {count:,}: gibbous explain has them all."
             parts.notes.setdefault("derivations", []).append(note)
 
     with warnings.catch_warnings():
@@ -105,7 +103,7 @@ def _add_derivation(parts: ModelParts, model: Model, name: str) -> None:
 def _add_replicates(parts: ModelParts, model: Model, fit: xr.DataTree) -> None:
     observed = fit[OBSERVED].data_vars if OBSERVED in fit.children else {}
     size = max(sum(x.size for x in observed.values()), 1)
-    wanted = max(min(_REPLICATES, _MOST_REPLICATED // size), _FEWEST_REPLICATES)
+    wanted = max(min(_REPLICATES, _MAX_REPLICATED // size), _MIN_REPLICATES)
     sizes = posterior_of(fit).sizes
     chains = min(sizes["chain"], wanted)
     some = fit.isel(
@@ -120,7 +118,7 @@ def _add_replicates(parts: ModelParts, model: Model, fit: xr.DataTree) -> None:
     censored = observations.hidden | {x.name for x in observations.constraints}
     names = [x for x in map(str, observed) if variable_name(x) in some[_REPLICATED]]
     names = [x for x in names if observed[x].notnull().any()]
-    for name in [x for x in names if x not in censored][:_MOST_CHECKED]:
+    for name in [x for x in names if x not in censored][:_MAX_CHECKED]:
         drawn = some[_REPLICATED][variable_name(name)].transpose(*BY_DRAW, ...).values
         parts.replicates[name] = observed[name].values, drawn.reshape(-1, observed[name].size)
     notes = parts.notes.setdefault("checks", [])

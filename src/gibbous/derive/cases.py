@@ -40,7 +40,7 @@ from gibbous.model.passes.roles import ROLE_SUFFIX
 
 Key = frozenset[Expr]  # Tests that all hold where a mention hits.
 
-_MOST_CASES = 48
+_MAX_CASES = 48
 
 
 class Tangled(Exception):
@@ -110,7 +110,7 @@ class Cases:
         keys = [key for key in keys if key]
         patterns = self._patterns(domain, keys, [], [], known.scope)
         for count, (hits, misses) in enumerate(patterns):
-            if count >= _MOST_CASES:
+            if count >= _MAX_CASES:
                 raise Tangled(f"it names {self._array} in too many ways")
             if not (hits or always or wants_misses):
                 continue

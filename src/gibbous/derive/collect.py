@@ -45,9 +45,9 @@ from gibbous.model.facts import Facts
 
 Terms: TypeAlias = dict[Expr, Expr]  # From each statistic to its coefficient. The constant is ONE.
 
-_MOST_TERMS = 16  # In one product that is multiplied out.
-_MOST_SPLITS = 3
-_LEAST_CENTRE = -1e300  # Finite, so that it cancels even if every exponent is log(0).
+_MAX_TERMS = 16  # In one product that is multiplied out.
+_MAX_SPLITS = 3
+_MIN_CENTRE = -1e300  # Finite, so that it cancels even if every exponent is log(0).
 
 
 def merged(parts: Iterable[Terms]) -> Terms:
@@ -162,7 +162,7 @@ class Collector:
 
     def _times(self, left: Terms, right: Terms) -> Terms | None:
         """Multiplied out. Of a vector's statistics, only v[a] times itself has a product."""
-        if len(left) * len(right) > _MOST_TERMS:
+        if len(left) * len(right) > _MAX_TERMS:
             return None
         products = []
         for first, c in left.items():
@@ -250,7 +250,7 @@ class Collector:
         largest = constant
         for domain in reversed(scope[1:]):
             largest = reduce("max", domain, largest)
-        centre = self._target.centre.with_children([call("max", largest, _LEAST_CENTRE)])
+        centre = self._target.centre.with_children([call("max", largest, _MIN_CENTRE)])
         return {exp(terms[value] * value + centre): exp(constant - centre)}
 
     def _log_determinant(self, matrix: Array, scope: Scope) -> Terms | None:
@@ -277,7 +277,7 @@ class Collector:
     def _split_on_a_switch(self, x: Expr, scope: Scope) -> Terms | None:
         """f(z) = z f(1) + (1 - z) f(0), if that makes it simpler: log(1 - z v), say."""
         switch = next(self._switches(x), None)
-        if switch is None or self._splits == _MOST_SPLITS:
+        if switch is None or self._splits == _MAX_SPLITS:
             return None
         self._splits += 1
         sides = [self.collect(substitute(x, {switch: value}), scope) for value in (ONE, ZERO)]

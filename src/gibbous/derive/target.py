@@ -38,7 +38,7 @@ from gibbous.distributions.law import Law
 from gibbous.errors import Span
 from gibbous.model.statements import Stochastic
 
-_MOST_UNROLLED = 64
+_MAX_UNROLLED = 64
 # The indices of a vector or matrix target in its statistics, such as v[a] v[b].
 A, B = Counter("#a"), Counter("#b")
 
@@ -79,7 +79,7 @@ class TargetNode:
             picks = {x[axis] for x in mentions if isinstance(x[axis], Number)}
             if picks and isinstance(counter, Counter) and counter in loops:
                 values = values_of(self.domain, loops[counter])
-                if 0 < len(values) <= min(2 * len(picks), _MOST_UNROLLED):
+                if 0 < len(values) <= min(2 * len(picks), _MAX_UNROLLED):
                     parts = (self.pinned({counter: Number(float(k))}) for k in values)
                     return [y for x in parts for y in x.unrolled(readers, values_of)]
         return [self]

@@ -22,11 +22,11 @@ from gibbous.lanes.arrays import Block
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Value, clamp, sqrt
 
-_LEAST_LOGARITHM = -1e300
+_MIN_LOGARITHM = -1e300
 
 
 def _log_sum(logarithms: Expr) -> Expr:
-    largest = call("max", over("max", logarithms), _LEAST_LOGARITHM)
+    largest = call("max", over("max", logarithms), _MIN_LOGARITHM)
     return largest + log(over("add", elementwise(lambda term: exp(term - largest), logarithms)))
 
 

@@ -14,7 +14,7 @@ from gibbous.errors import GibbousError, number
 
 Vector: TypeAlias = NDArray[np.float64]
 
-MOST_AREAS = 2_000  # Of a proper prior, whose eigenvalues and draws need a dense matrix.
+MAX_AREAS = 2_000  # Of a proper prior, whose eigenvalues and draws need a dense matrix.
 
 
 def _pairs(neighbours: Vector, counts: Vector) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
@@ -73,8 +73,8 @@ def eigenvalues(weights: Vector, neighbours: Vector, counts: Vector, variances: 
         raise GibbousError(cause, cure=cure)
     if not (np.isfinite(weights).all() and np.isfinite(variances).all()):
         raise GibbousError("a weight or a variance is not finite", cure="Correct the data.")
-    if len(counts) > MOST_AREAS:
-        cause = f"this map has {len(counts):,} areas, and the limit is {MOST_AREAS:,}"
+    if len(counts) > MAX_AREAS:
+        cause = f"this map has {len(counts):,} areas, and the limit is {MAX_AREAS:,}"
         raise GibbousError(cause, cure="Use car.normal, which has no such limit.")
     for k in np.flatnonzero(variances <= 0)[:1]:
         cause = f"area {k + 1} has the variance {number(variances[k])}"

@@ -30,7 +30,7 @@ from gibbous.read.python.families import precision_of
 
 _GAINS = Maths("+= ", r"\mathrel{+}= ")
 _GAP = Maths(",   ", r", \quad ")
-_MOST_STATEMENTS = 200
+_MAX_STATEMENTS = 200
 _SCALES = {"Normal": "sd", "LogNormal": "log_sd", "RandomWalk": "sd"}
 _SCALES |= {"IntrinsicCAR": "sd", "ProperCAR": "sd"}
 
@@ -39,11 +39,11 @@ def equations(specification: Specification) -> Document:
     factors = {s.name for s in specification.statements if _is_factor(s)}
     statements = [s for s in specification.preparations if s.name not in factors]
     statements += specification.statements
-    shown = statements[:_MOST_STATEMENTS]
+    shown = statements[:_MAX_STATEMENTS]
     lettering = Lettering({ref.name for s in shown for ref in refs(*s.expressions)})
     partial = partial_limits(shown, None)
     found = [line for s in shown for line in _lines(s, lettering, partial)]
-    if more := len(statements[_MOST_STATEMENTS:]):
+    if more := len(statements[_MAX_STATEMENTS:]):
         found.append((NOTHING, words(f"and {more:,} more statements")))
     return Document(Equations(*found)) if found else Document()
 

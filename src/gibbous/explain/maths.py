@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from gibbous.explain.names import latex_name, latex_text, unicode_name
 
-MOST_NAMED = 12
+MAX_NAMED = 12
 _LINE = 56  # Characters of factors on a line, which also fit across a page in LaTeX.
 
 
@@ -54,7 +54,7 @@ def symbol(name: str) -> Maths:
 
 def symbols(names: Sequence[str]) -> Maths:
     """With commas between, and dots for the middle of a long list."""
-    if len(names) <= MOST_NAMED:
+    if len(names) <= MAX_NAMED:
         return COMMA.join(map(symbol, names))
     return COMMA.join([*map(symbol, names[:3]), DOTS, symbol(names[-1])])
 

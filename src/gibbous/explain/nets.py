@@ -24,7 +24,7 @@ from gibbous.explain.document import (
 from gibbous.explain.maths import (
     COMMA,
     EQUALS,
-    MOST_NAMED,
+    MAX_NAMED,
     NOTHING,
     PROPORTIONAL,
     REST,
@@ -42,7 +42,7 @@ from gibbous.model.nets.net import Assignment, BayesNet
 from gibbous.model.nets.potentials import exponentiate
 from gibbous.updates.nets.planner import NetPlan
 
-_MOST_CASES = 4  # States of a blanket for which the numbers are shown. Past this, one is.
+_MAX_CASES = 4  # States of a blanket for which the numbers are shown. Past this, one is.
 
 
 class NodeConditional:
@@ -100,7 +100,7 @@ class NodeConditional:
     def _numbers(self) -> Iterator[Block]:
         free = [v for v in self.blanket if v not in self.given]
         choices = [range(len(self.net.nodes[v].states)) for v in free]
-        is_whole = math.prod(map(len, choices)) <= _MOST_CASES
+        is_whole = math.prod(map(len, choices)) <= _MAX_CASES
         yield Paragraph(
             "For each state, multiply one entry of each of those tables. Then divide by the sum.",
             "" if is_whole else " Here is one state of the blanket, as an example.",
@@ -149,8 +149,8 @@ def _factor(net: BayesNet, number: int, given: Assignment) -> Maths:
 
 
 def _listed(net: BayesNet, numbers: Sequence[int]) -> Inline:
-    named: list[Inline] = [symbol(net.names[v]) for v in numbers[:MOST_NAMED]]
-    return series(named + [f"{len(numbers) - MOST_NAMED:,} more"] * (len(numbers) > MOST_NAMED))
+    named: list[Inline] = [symbol(net.names[v]) for v in numbers[:MAX_NAMED]]
+    return series(named + [f"{len(numbers) - MAX_NAMED:,} more"] * (len(numbers) > MAX_NAMED))
 
 
 def net_pseudocode(plan: NetPlan) -> Document:

@@ -22,12 +22,12 @@ if TYPE_CHECKING:
     import xarray as xr
     from matplotlib.figure import Figure
 
-MOST_PANELS = 12
+MAX_PANELS = 12
 
 PATH, BARS, CURVE = "#c8401e", "#a9c6e2", "#14375e"
 _SHARES = (0.99, 0.95, 0.8, 0.6, 0.4, 0.2)  # Of the mass in view, within each contour.
 _CELLS = 200
-_MOST_CHAINS_SHOWN = 4
+_MAX_CHAINS_SHOWN = 4
 
 
 def contours(
@@ -101,7 +101,7 @@ def traces(
     series = list(_series(fit, var_names))
     figure, panels = _panels(len(series), 1, (7.0, 1.5))
     for panel, (name, x) in zip(panels, series, strict=True):
-        panel.plot(x[:_MOST_CHAINS_SHOWN, :draws].T, linewidth=0.6, alpha=0.8)
+        panel.plot(x[:_MAX_CHAINS_SHOWN, :draws].T, linewidth=0.6, alpha=0.8)
         panel.set_ylabel(_label(name))
         panel.margins(x=0)
     panels[-1].set_xlabel("draw")
@@ -143,10 +143,10 @@ def _series(fit: Any, var_names: str | Iterable[str] | None) -> Iterator[tuple[s
     names = chosen(list(drawn_variables(posterior)), var_names)
     arrays = [posterior[name].transpose("chain", "draw", ...) for name in names]
     count = sum(int(np.prod(x.shape[2:])) for x in arrays)
-    if not 0 < count <= MOST_PANELS or not arrays[0].size:
+    if not 0 < count <= MAX_PANELS or not arrays[0].size:
         cause = f"there are {count:,} quantities to draw"
-        cure = f"Name from 1 to {MOST_PANELS}, select with fit.sel(...), or use ArviZ."
-        raise GibbousError(cause if count > MOST_PANELS else "there are no draws", cure=cure)
+        cure = f"Name from 1 to {MAX_PANELS}, select with fit.sel(...), or use ArviZ."
+        raise GibbousError(cause if count > MAX_PANELS else "there are no draws", cure=cure)
     for x in arrays:
         elements = np.moveaxis(x.values.reshape(*x.shape[:2], -1), -1, 0).astype(float)
         yield from zip(element_names(posterior, str(x.name)), elements, strict=True)

@@ -17,7 +17,7 @@ from gibbous.model.reads import Read, unknown_reads, writes
 from gibbous.model.store import Store
 
 # Beyond this many edges, rows that read the same slice reach it through one node between.
-_MOST_DIRECT_EDGES = 10_000
+_MAX_DIRECT_EDGES = 10_000
 
 
 class Elements:
@@ -85,7 +85,7 @@ class Elements:
         start = self._arrays[read.name].start
         sizes = np.bincount(read.groups, minlength=read.group_of_row.max() + 1)
         linear = len(targets) + len(read.positions)
-        if sizes[read.group_of_row].sum() <= max(_MOST_DIRECT_EDGES, 2 * linear):
+        if sizes[read.group_of_row].sum() <= max(_MAX_DIRECT_EDGES, 2 * linear):
             rows, positions = self._pairs(read)
             self._builder.connect(start + positions, targets[rows])
             return

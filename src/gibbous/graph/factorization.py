@@ -9,8 +9,8 @@ from gibbous.errors import GibbousError
 from gibbous.graph.network import Network, Nodes, members
 from gibbous.graph.separation import Separation
 
-MOST_FACTORS_SHOWN = 40
-_MOST_CLIQUES = 100_000  # A graph of n nodes can have 3^(n/3).
+MAX_FACTORS_SHOWN = 40
+_MAX_CLIQUES = 100_000  # A graph of n nodes can have 3^(n/3).
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,10 @@ def _cliques(network: Network) -> list[tuple[int, ...]]:
 
     graph = nx.empty_graph(network.size)
     graph.add_edges_from(network.edges(~network.nodes()))
-    found = [tuple(sorted(c)) for c in itertools.islice(nx.find_cliques(graph), _MOST_CLIQUES + 1)]
-    if len(found) > _MOST_CLIQUES:
+    found = [tuple(sorted(c)) for c in itertools.islice(nx.find_cliques(graph), _MAX_CLIQUES + 1)]
+    if len(found) > _MAX_CLIQUES:
         cure = "State the factors with Graph.from_factors."
-        raise GibbousError(f"the graph has over {_MOST_CLIQUES:,} cliques", cure=cure)
+        raise GibbousError(f"the graph has over {_MAX_CLIQUES:,} cliques", cure=cure)
     return sorted(found)
 
 
@@ -74,11 +74,11 @@ def split(separation: Separation) -> Split:
         raise GibbousError(cause, cure="Give the model data, and ask about numbered elements.")
     # A function of given nodes is a known number: it is not summed over, and its factor is 1.
     varies = ~settled | separation.given
-    if (count := int((needed & varies).sum())) > MOST_FACTORS_SHOWN:
-        cause = f"the algebra would have {count:,} variables, and {MOST_FACTORS_SHOWN} is the most"
+    if (count := int((needed & varies).sum())) > MAX_FACTORS_SHOWN:
+        cause = f"the algebra would have {count:,} variables, and {MAX_FACTORS_SHOWN} is the most"
         raise GibbousError(cause, cure="Print the answer itself, which argues by paths.")
     kept, barren = factors_of(network, needed & varies), None
-    if varies.sum() <= MOST_FACTORS_SHOWN and not network.has_cycle(~needed):
+    if varies.sum() <= MAX_FACTORS_SHOWN and not network.has_cycle(~needed):
         by_node = {factor.nodes[0]: factor for factor in factors_of(network, ~needed & varies)}
         order = nx.lexicographical_topological_sort(
             nx.DiGraph({n: [p for p in f.nodes[1:] if p in by_node] for n, f in by_node.items()}),

@@ -15,7 +15,7 @@ from gibbous.errors import GibbousError
 from gibbous.graph.network import CutArray, Kind, Network, adjacency
 from gibbous.graph.structure import View
 
-_MOST_EDGES = 20_000_000
+_MAX_EDGES = 20_000_000
 
 
 class MoralGraph:
@@ -83,6 +83,6 @@ def _scopes(network: Network) -> Any:
 
 
 def _check_size(edges: float) -> None:
-    if edges > _MOST_EDGES:
-        cause = f"the undirected graph of these elements would have over {_MOST_EDGES:,} edges"
+    if edges > _MAX_EDGES:
+        cause = f"the undirected graph of these elements would have over {_MAX_EDGES:,} edges"
         raise GibbousError(cause, cure="Ask about whole arrays, or give the model less data.")

@@ -10,9 +10,9 @@ import numpy as np
 from gibbous.graph.network import Nodes, Numbers, Search, adjacency, members
 from gibbous.graph.separation import Path, Separation
 
-MOST_PATHS = 8
+MAX_PATHS = 8
 # Yen's method takes a search for each node of each path, so it runs on the nearest nodes only.
-_MOST_NODES = 300
+_MAX_NODES = 300
 
 
 def some_paths(separation: Separation) -> tuple[list[Path], bool]:
@@ -29,9 +29,9 @@ def some_paths(separation: Separation) -> tuple[list[Path], bool]:
         return [], True
     length = _distances(starts, tails, heads) + _distances(ends, heads, tails)
     near = np.isfinite(length)
-    is_complete = bool(near.sum() <= _MOST_NODES)
+    is_complete = bool(near.sum() <= _MAX_NODES)
     if not is_complete:
-        near = network.nodes(np.argsort(length, kind="stable")[:_MOST_NODES])
+        near = network.nodes(np.argsort(length, kind="stable")[:_MAX_NODES])
     inside = near[tails] & near[heads]
     routes = _routes(starts & near, ends & near, tails[inside], heads[inside])
     arrows = set(network.edges(near | network.nodes(shortest)))
@@ -42,7 +42,7 @@ def some_paths(separation: Separation) -> tuple[list[Path], bool]:
     )
     found = dict.fromkeys([separation.open_path] if separation.open_path else [])
     for path in paths:
-        if len(found) == MOST_PATHS and path not in found:
+        if len(found) == MAX_PATHS and path not in found:
             is_complete = False
             break
         found[path] = None

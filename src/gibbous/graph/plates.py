@@ -26,7 +26,7 @@ from gibbous.graph.structure import View
 
 Axis: TypeAlias = tuple[str, int]
 _WIDEST_MARGIN = 24  # Twice the lag of a yearly season in monthly data.
-_MOST_PAIRS = 20_000_000
+_MAX_PAIRS = 20_000_000
 
 
 class Plates:
@@ -90,7 +90,7 @@ class Plates:
         self, axes: Mapping[str, Sequence[Ranges | Points]]
     ) -> tuple[Builder, dict[str, range]]:
         shapes = {name: [len(c.labels) for c in cuts] for name, cuts in axes.items()}
-        if max(map(math.prod, shapes.values()), default=0) ** 2 > _MOST_PAIRS:
+        if max(map(math.prod, shapes.values()), default=0) ** 2 > _MAX_PAIRS:
             cure = "Name fewer, or give the model data and ask by number."
             raise GibbousError("the question tells too many elements apart", cure=cure)
         defined = {

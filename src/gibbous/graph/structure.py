@@ -13,7 +13,7 @@ from gibbous.errors import GibbousError, Span, unknown_node
 from gibbous.graph.network import Network, Nodes
 
 Edges: TypeAlias = Mapping[tuple[str, str], Span | None]  # With where each is written.
-_MOST_LISTED = 12
+_MAX_LISTED = 12
 
 
 @dataclass(frozen=True)
@@ -102,8 +102,8 @@ def parents_first(names: Sequence[str], edges: Edges) -> list[str]:
     start = min(knot if len(knot) > 1 else nx.nodes_with_selfloops(graph), key=place.__getitem__)
     cycle = nx.find_cycle(graph, start)
     route = [tail for tail, _ in cycle] + [cycle[0][0]]
-    if len(route) > _MOST_LISTED:
-        route[_MOST_LISTED - 2 : -2] = ["…"]
+    if len(route) > _MAX_LISTED:
+        route[_MAX_LISTED - 2 : -2] = ["…"]
     spans = [span for edge in cycle if (span := edges[edge])]
     raise GibbousError(
         f"there is a cycle: {' -> '.join(route)}",

@@ -16,7 +16,7 @@ from gibbous.lanes.linalg import multiply
 from gibbous.lanes.values import Memory, Value, Variable, maximum
 
 _TAYLOR_TERMS = 18  # For a norm of at most 1, the first term left out is under 1e-17.
-_MOST_HALVINGS = 1025
+_MAX_HALVINGS = 1025
 _LARGEST_NORM = 1e11  # Of a matrix that holds no rates. The error is about 1e-15 times the norm.
 _ROUNDING = 1e-14  # A row's sum is taken for 0 if it is under this share of its sizes.
 SCRATCH = 5  # Times the size of the matrix.
@@ -32,7 +32,7 @@ def matrix_exponential(matrix: Memory, result: Memory, scratch: Memory, n: Value
     norm, are_rates = _survey(scaled, leaks, n)
     scale = Variable((norm < are_rates.select(math.inf, _LARGEST_NORM)).select(1.0, math.nan))
     halving = Variable(code.mask(True))
-    with code.while_any(halving, _MOST_HALVINGS):
+    with code.while_any(halving, _MAX_HALVINGS):
         halving.set(norm * scale.value > 1.0)
         scale.set(scale.value * 0.5, where=halving.value)
     with code.loop(size) as k:
@@ -48,7 +48,7 @@ def matrix_exponential(matrix: Memory, result: Memory, scratch: Memory, n: Value
             result[i * n + i] += 1.0
             leaked[i] = (moved[i] + leaks[i] * scale.value) * inverse
     squaring = Variable(scale.value < 1.0)
-    with code.when(squaring.value.any()), code.while_any(squaring, _MOST_HALVINGS):
+    with code.when(squaring.value.any()), code.while_any(squaring, _MAX_HALVINGS):
         multiply(result, result, product, n)
         _apply(result, leaked, moved, n)
         with code.loop(n) as i:

@@ -25,7 +25,7 @@ STREAM_WORDS = 4
 # A uniform takes the top 52 bits of a word, and leaves these.
 _SPARE_BITS = 12
 # Every rejection method here accepts at least half of its proposals.
-_MOST_ATTEMPTS = 200
+_MAX_ATTEMPTS = 200
 # Counts with a smaller mean are found by search. Hörmann's hats hold from here on.
 _REJECTION_FROM = 10.0
 # With such a mean, a larger count has probability under 1e-60.
@@ -153,7 +153,7 @@ def _finish_gamma(stream: Stream, shape: Value, first_x: Value, ceiling: Value) 
     d = is_small.select(shape + 2 / 3, shape - 1 / 3)
     x, u = Variable(first_x), Variable(ceiling - uniform(stream) * 2.0**-_SPARE_BITS)
     result, waiting = Variable(code.real(math.nan)), Variable(stream.active & is_valid)
-    with code.while_any(waiting, _MOST_ATTEMPTS):
+    with code.while_any(waiting, _MAX_ATTEMPTS):
         # A proposal that gets here has failed the squeeze and will probably fail the full test.
         # So the next is drawn at once, and the processor works on both together.
         doubted_x, doubted_u = x.value, u.value
@@ -299,7 +299,7 @@ def _transformed_rejection(stream: Stream, hat: _Hat, log_mass: Callable[[Value]
     whole = floor(hat.mean)
     offset = hat.mean - whole + hat.shift
     result, waiting = Variable(code.real(math.nan)), Variable(stream.active)
-    with code.while_any(waiting, _MOST_ATTEMPTS):
+    with code.while_any(waiting, _MAX_ATTEMPTS):
         u = uniform(stream.only(waiting.value)) - 0.5
         v = uniform(stream.only(waiting.value))
         margin = 0.5 - abs(u)
@@ -343,7 +343,7 @@ def _excess_over(stream: Stream, near: Value, width: Value) -> Value:
     code = near.code
     is_flat, span = abs(near * width) < 2.0**-53, expm1(-near * width)
     result, waiting = Variable(code.real(math.nan)), Variable(stream.active)
-    with code.while_any(waiting, _MOST_ATTEMPTS):
+    with code.while_any(waiting, _MAX_ATTEMPTS):
         u = uniform(stream.only(waiting.value))
         excess = is_flat.select(u * width, -log1p(u * span) / near)
         v = uniform(stream.only(waiting.value))

@@ -18,7 +18,7 @@ _ROOT_TWO_PI = math.sqrt(2 * math.pi)
 _STIRLING_FROM = 8.0
 _CONVERGED = 2.0**-52
 # Enough for the slowest case within the stated domains, a beta with both shapes 1e15.
-_MOST_TERMS = 1_000_000
+_MAX_TERMS = 1_000_000
 
 
 @on_reals
@@ -203,7 +203,7 @@ def _log_lower_gamma(x: Value, shape: Value, wanted: Value) -> Value:
     """
     code, alternates = x.code, shape < 1.0
     term, total, waiting = Variable(code.real(1)), Variable(code.real(0)), Variable(wanted)
-    with code.while_any(waiting, _MOST_TERMS) as done:
+    with code.while_any(waiting, _MAX_TERMS) as done:
         n = (done + 1).to_real()
         inverse = 1.0 / (shape + n)
         term.set(term.value * x * alternates.select(-1.0 / n, inverse))
@@ -278,7 +278,7 @@ def _continued_fraction(
     numerator, denominator = level(code.real(1))
     ratio, step = Variable(1.0 / denominator), Variable(numerator / denominator)
     total, waiting = Variable(first + step.value), Variable(wanted)
-    with code.while_any(waiting, _MOST_TERMS) as done:
+    with code.while_any(waiting, _MAX_TERMS) as done:
         numerator, denominator = level((done + 2).to_real().varying())
         carried = numerator * ratio.value
         ratio.set(1.0 / (denominator + carried))

@@ -21,7 +21,7 @@ from gibbous.model.tables import Table
 if TYPE_CHECKING:
     from gibbous.lower.frame import Frame
 
-_MOST_PARTS = 64
+_MAX_PARTS = 64
 _ROWS_IN_A_PART = 1000  # Some microseconds of work, which is what handing a part over takes.
 _ROWS_FOR_A_RESULT = 4  # So that adding up the parts' results costs little beside the rows.
 _STREAM = Field("part#stream", FieldRole.SCRATCH, STREAM_WORDS, is_integer=True)
@@ -34,7 +34,7 @@ class Parts:
         self._root, self._name = root, root.code.program.local_name()
         affordable = table.size // max(_ROWS_FOR_A_RESULT * results, 1)
         most = min(table.size // _ROWS_IN_A_PART, affordable, max(table.shape, default=1))
-        self.count = min(2 ** max(most.bit_length() - 1, 0), _MOST_PARTS)
+        self.count = min(2 ** max(most.bit_length() - 1, 0), _MAX_PARTS)
         self.hands = root.row.hands_for(table, uses) if affordable else 1
 
     def __bool__(self) -> bool:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from gibbous.lower.frame import Frame
 
 # A loop over a site's few neighbours would cost more than their terms.
-_MOST_UNROLLED, _WORTH_UNROLLING = 4, 256  # Terms, and the rows that each have such a sum.
+_MAX_UNROLLED, _WORTH_UNROLLING = 4, 256  # Terms, and the rows that each have such a sum.
 _COMBINATIONS: dict[str, Any] = {"add": operator.add, "multiply": operator.mul}
 _COMBINATIONS |= {"min": minimum, "max": maximum, "and": minimum}
 
@@ -74,7 +74,7 @@ def _compute_together(outer: Frame, totals: Sequence[Reduce]) -> None:
         values = parts.totals(sums, len(totals))
     else:
         is_cheap = not any(is_costly(x.body) for x in totals)
-        unrolled = _MOST_UNROLLED * (is_cheap and outer.row.table.size >= _WORTH_UNROLLING)
+        unrolled = _MAX_UNROLLED * (is_cheap and outer.row.table.size >= _WORTH_UNROLLING)
         hands = staged.hands if staged else _hands(outer, totals, merged)
         found = _looped(outer, totals, merged, Manner(unrolled, hands), staged)
         values = [across.total(value, hands) for value in found]

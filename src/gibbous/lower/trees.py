@@ -20,7 +20,7 @@ from gibbous.lanes.values import Memory, Value, Variable, clamp, maximum
 from gibbous.model.tables import Integers
 
 # Below this, terms that have underflowed might have mattered, and the sum is given up.
-_LEAST_TOTAL = 1e-150
+_MIN_TOTAL = 1e-150
 
 
 class Trees(NamedTuple):
@@ -99,7 +99,7 @@ class TreeSum:
         share = 1.0 / total.value
         with self._code.loop(self._width) as m:
             weights[m] *= share
-        return (total.value > _LEAST_TOTAL).select(log(total.value), math.nan)
+        return (total.value > _MIN_TOTAL).select(log(total.value), math.nan)
 
     def sum_out(self) -> Value:
         """The log of the sum over all the counts, or NaN."""

@@ -13,7 +13,7 @@ from gibbous.algebra.expressions import Array, Binder, Expr
 from gibbous.model.tables import Column, Integers, Nest, Table, masks
 
 _LONGEST_COMPARED = 64  # Terms of an inner sum. Past this, rows are alike only by their counters.
-_FEWEST_MERGED = 24
+_MIN_MERGED = 24
 _SAMPLE = 4000  # Rows of a long table. If nearly all of these differ, the rest are not compared.
 WORTH_MERGING = 0.7  # The largest share that may be left.
 
@@ -81,7 +81,7 @@ def reordered(table: Table, order: Integers) -> Merged:
 def merged(nest: Nest, parents: int, terms: Sequence[Expr]) -> Merged | None:
     """None unless it saves much."""
     table = nest.table
-    if table.size < _FEWEST_MERGED:
+    if table.size < _MIN_MERGED:
         return None
     lengths = table.size // parents if nest.offsets is None else np.diff(nest.offsets)
     if np.max(lengths) < 2:

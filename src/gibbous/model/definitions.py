@@ -23,7 +23,7 @@ from gibbous.algebra.sums import eliminate
 from gibbous.model.facts import Facts
 from gibbous.model.statements import Deterministic, Statement
 
-_MOST_UNROLLED = 16  # Terms of a sum, and statements of an array.
+_MAX_UNROLLED = 16  # Terms of a sum, and statements of an array.
 _LARGEST = 1000  # Nodes in a statement, with the elements of its own array written out.
 
 
@@ -63,7 +63,7 @@ def without_self_references(
     has_products = any(
         isinstance(y, Reduce) and y.function == "multiply" for x in bodies for y in walk(x)
     )
-    if len(statements) > _MOST_UNROLLED or has_products or not any(map(has_tail, bodies)):
+    if len(statements) > _MAX_UNROLLED or has_products or not any(map(has_tail, bodies)):
         return None
     done: dict[Deterministic, Deterministic] = {}
     while waiting := [s for s in statements if s not in done]:
@@ -106,7 +106,7 @@ def _unrolled(x: Expr, facts: Facts) -> Expr:
         case Reduce(Domain((loop,), ()), body, "add"):
             first, last = map(facts.interval, (loop.first, loop.last))
             is_fixed = first.lowest == first.highest and last.lowest == last.highest
-            if is_fixed and last.lowest - first.lowest < _MOST_UNROLLED:
+            if is_fixed and last.lowest - first.lowest < _MAX_UNROLLED:
                 places = range(int(first.lowest), int(last.lowest) + 1)
                 return add(*(substitute(body, {loop.counter: expression(k)}) for k in places))
     return x

@@ -34,7 +34,7 @@ from gibbous.model.store import Store
 from gibbous.model.tables import Column, Table, masks
 from gibbous.primitives.record import TINY
 
-_MOST_SPLITS = 3  # Binary values that are tried both ways, in one proof.
+_MAX_SPLITS = 3  # Binary values that are tried both ways, in one proof.
 
 
 class Facts:
@@ -131,7 +131,7 @@ class Facts:
         """Whether a condition holds in every row of a scope and every state, or in none."""
         verdict = decide_by_limits(condition, scope)
         if verdict is None:
-            verdict = self._decide_by_ranges(condition, _MOST_SPLITS)
+            verdict = self._decide_by_ranges(condition, _MAX_SPLITS)
         if verdict is not None or condition.unknowns:
             return verdict
         if self.store is None:

@@ -17,7 +17,7 @@ from gibbous.model.reads import Read
 from gibbous.model.schedule import Step
 from gibbous.model.tables import runs
 
-_MOST_LISTED = 2_000_000  # Past this, and a few times the relation's own size, a run is its hull.
+_MAX_LISTED = 2_000_000  # Past this, and a few times the relation's own size, a run is its hull.
 
 Integers = NDArray[np.integer[Any]]
 
@@ -48,7 +48,7 @@ class Runs:
         lowest = np.minimum.accumulate(targets[::-1])[::-1][first]
         highest = np.maximum.accumulate(targets)[stop - 1]
         is_listed = highest - lowest >= stop - first
-        if (stop - first)[is_listed].sum() > _MOST_LISTED + 4 * len(targets):
+        if (stop - first)[is_listed].sum() > _MAX_LISTED + 4 * len(targets):
             is_listed &= stop - first <= 4
         counts = (stop - first)[is_listed]
         listed = targets[runs(first[is_listed], counts)]

@@ -18,7 +18,7 @@ from gibbous.errors import GibbousError, Span, element, located, number
 from gibbous.heuristics import Heuristics
 from gibbous.model.describing import describe_shape
 from gibbous.model.statements import Declaration, Statement
-from gibbous.model.tables import MOST_DIMENSIONS, MOST_ROWS, Column, Table
+from gibbous.model.tables import MAX_DIMENSIONS, MAX_ROWS, Column, Table
 
 _BYTES_IN_A_NODE = 40  # What binding a loop over them takes.
 
@@ -196,11 +196,11 @@ def fits(given: Sequence[int], shape: Sequence[int]) -> bool:
 
 
 def _checked(name: str, lengths: Sequence[float], span: Span | None) -> tuple[int, ...]:
-    if len(lengths) > MOST_DIMENSIONS:
-        cause = f"{name} has {len(lengths)} subscripts, and the limit is {MOST_DIMENSIONS}"
+    if len(lengths) > MAX_DIMENSIONS:
+        cause = f"{name} has {len(lengths)} subscripts, and the limit is {MAX_DIMENSIONS}"
         raise GibbousError(cause, span, "Number its elements along fewer axes.")
-    if not all(n >= 0 and float(n).is_integer() for n in lengths) or math.prod(lengths) > MOST_ROWS:
+    if not all(n >= 0 and float(n).is_integer() for n in lengths) or math.prod(lengths) > MAX_ROWS:
         cause = f"{name} would have the size {' by '.join(map(number, lengths))}"
-        cure = f"A size is a whole number, and an array has at most {MOST_ROWS:,} elements."
+        cure = f"A size is a whole number, and an array has at most {MAX_ROWS:,} elements."
         raise GibbousError(cause, span, cure)
     return tuple(map(int, lengths))

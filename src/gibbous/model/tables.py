@@ -42,8 +42,8 @@ Column: TypeAlias = NDArray[Any]  # With no axes, or with one (perhaps of length
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
 
-MOST_ROWS = 500_000_000  # Rows and positions are held in 32 bits.
-MOST_DIMENSIONS = 32  # Of an array or a table. Parts of NumPy take no more.
+MAX_ROWS = 500_000_000  # Rows and positions are held in 32 bits.
+MAX_DIMENSIONS = 32  # Of an array or a table. Parts of NumPy take no more.
 _LARGEST_COUNTER = 2_000_000_000
 _BYTES_IN_A_ROW = 12  # The least that goes with a whole column: it, and one made from it.
 _UFUNCS: dict[str, np.ufunc] = {"add": np.add, "multiply": np.multiply, "and": np.minimum}
@@ -149,7 +149,7 @@ class Table:
 
     def positions(self, ref: Ref) -> Column:
         """Where in its flat array a reference points. An index out of range is clamped."""
-        if self.size > MOST_ROWS:
+        if self.size > MAX_ROWS:
             shapes = (self.counters[counter].shape for counter in ref.counters)
             _within_limit(math.prod(np.broadcast_shapes(*shapes)))
         position = np.zeros((), np.int32)
@@ -251,10 +251,10 @@ def _from_zero(index: Any, length: int) -> Any:
 
 
 def _within_limit(rows: float) -> int:
-    if rows > MOST_ROWS:
+    if rows > MAX_ROWS:
         count = f"{rows:,.0f}" if rows < 1e20 else "over 1e20"
         raise GibbousError(
-            f"these loops make {count} passes, and the limit is {MOST_ROWS:,}",
+            f"these loops make {count} passes, and the limit is {MAX_ROWS:,}",
             cure="Check the limits of the loops. Give each product in a chain of %*% its own name.",
         )
     return int(rows)
@@ -302,8 +302,8 @@ def _nested(parent: Table, domain: Domain) -> Nest:
 
 def _crossed(outer: Table, inner: Table) -> Table:
     """Every row of one with every row of the other."""
-    if len(outer.shape) + len(inner.shape) > MOST_DIMENSIONS:
-        cause = f"loops, sums and ranges are nested more than {MOST_DIMENSIONS} deep here"
+    if len(outer.shape) + len(inner.shape) > MAX_DIMENSIONS:
+        cause = f"loops, sums and ranges are nested more than {MAX_DIMENSIONS} deep here"
         raise GibbousError(cause, cure="Name the inner parts with statements of their own.")
     before, after = (1,) * len(outer.shape), (1,) * len(inner.shape)
     counters = {c: x.reshape(x.shape + after) if x.ndim else x for c, x in outer.counters.items()}

@@ -21,7 +21,7 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _FORM = "Join names with ->, <- or --, and end a statement with ; or a new line."
-_MOST_EDGES = 5_000_000  # Lists on both sides of an arrow multiply.
+_MAX_EDGES = 5_000_000  # Lists on both sides of an arrow multiply.
 
 
 class _Token(NamedTuple):
@@ -41,9 +41,9 @@ def read_graph(source: Source, observed: Collection[str] = ()) -> Named:
                 cure = "Use -> and <- throughout, or -- throughout."
                 raise GibbousError("the graph mixes arrows and plain edges", arrow.span, cure)
             is_directed = arrow.text != "--"
-            if (written := written + len(left) * len(right)) > _MOST_EDGES:
+            if (written := written + len(left) * len(right)) > _MAX_EDGES:
                 cure = "Write a graph of this size as a model with loops."
-                raise GibbousError(f"the graph has over {_MOST_EDGES:,} edges", arrow.span, cure)
+                raise GibbousError(f"the graph has over {_MAX_EDGES:,} edges", arrow.span, cure)
             ends = (right, left) if arrow.text in ("<-", "←") else (left, right)
             for tail, head in itertools.product(*ends):
                 if tail == head and not is_directed:

@@ -26,13 +26,13 @@ from gibbous.run.warmup import Stage, WarmUp
 from gibbous.updates.given import GivenDraw
 from gibbous.updates.unknown import positions_by_array
 
-_LEAST_ODDS = 0.03  # Of one mode against another, for it to matter.
-_MOST_SCALARS = 24  # With more, a short walk cannot measure the volume of a mode.
-_MOST_LABELS = 200  # Whole numbers beside those. Each adds to the error of that volume.
+_MIN_ODDS = 0.03  # Of one mode against another, for it to matter.
+_MAX_SCALARS = 24  # With more, a short walk cannot measure the volume of a mode.
+_MAX_LABELS = 200  # Whole numbers beside those. Each adds to the error of that volume.
 _RADII = (10.0, 100.0, 3.0, 30.0, 1000.0)  # Of the starts of each party, as far as work allows.
 _PARTY, _WARMUP, _SETTLING, _STOPS, _STRIDE = 8, 90, 50, 60, 2
 _SHARE_OF_WORK, _FREE_WORK = 0.5, 5e8
-_LEAST_AWAY = 0.5  # Of a scout's stops, which are a standard deviation past a chain's range.
+_MIN_AWAY = 0.5  # Of a scout's stops, which are a standard deviation past a chain's range.
 
 
 class Mode(NamedTuple):
@@ -82,7 +82,7 @@ def _scalars(programs: Programs) -> Scalars | None:
     updates = programs.plan.updates
     unknowns = dict.fromkeys(x for update in updates for x in update.unknowns)
     is_given = any(isinstance(update, GivenDraw) for update in updates)
-    if is_given or any(len(x.positions) > _MOST_LABELS for x in unknowns):
+    if is_given or any(len(x.positions) > _MAX_LABELS for x in unknowns):
         return None
     arrays = {name: np.unique(x) for name, x in positions_by_array([*unknowns]).items()}
     whole = {x.name for x in unknowns if x.target.space.is_discrete}
@@ -90,10 +90,10 @@ def _scalars(programs: Programs) -> Scalars | None:
         {k: x for k, x in arrays.items() if (k in whole) == own} for own in (False, True)
     )
     real_count, label_count = (sum(map(len, x.values())) for x in (real, labels))
-    if not 0 < real_count <= _MOST_SCALARS or label_count > _MOST_LABELS:
+    if not 0 < real_count <= _MAX_SCALARS or label_count > _MAX_LABELS:
         return None
     return (
-        Scalars(arrays, {}) if real_count + label_count <= _MOST_SCALARS else Scalars(real, labels)
+        Scalars(arrays, {}) if real_count + label_count <= _MAX_SCALARS else Scalars(real, labels)
     )
 
 
@@ -144,14 +144,14 @@ def _elsewhere(party: _Walk, home: _Walk) -> list[tuple[int, float, float]]:
     for scout, heights in enumerate(party.heights):
         gaps = gaps_of(points := party.points[:, scout])
         is_away = (gaps > 1).any(axis=1) & np.isfinite(points).all(axis=0)
-        if is_away.mean() > _LEAST_AWAY:
+        if is_away.mean() > _MIN_AWAY:
             both = np.hstack([own, points := points[:, is_away]])
             is_whole = (both % 1 == 0).all(axis=1)
             is_positive = (both > 0).all(axis=1) & ~is_whole
             gain = _log_mass(points, heights[is_away], is_whole, is_positive)
             gain -= _log_mass(own, own_heights, is_whole, is_positive)
             gain += _entropy(party.labels[:, scout, is_away]) - own_entropy
-            if gain > math.log(_LEAST_ODDS):
+            if gain > math.log(_MIN_ODDS):
                 k = int(np.nanargmax(np.median(gaps[is_away], axis=0)))
                 found.append((k, float(np.median(points[k])), math.exp(min(gain, 30))))
     return found

@@ -22,7 +22,7 @@ from gibbous.tracing import Replay, Trace
 
 # Tracing slows a compilation, so it is given up after this many more misses than hits.
 _PATIENCE = 6
-_MOST_TEMPLATES = 8
+_MAX_TEMPLATES = 8
 
 
 class Variants:
@@ -61,7 +61,7 @@ class Variants:
                 trace, traced = Trace(changed), copy.copy(data)
                 traced.update(trace.arrays)
                 template = self._build(traced)
-                self._templates = [*self._templates[1 - _MOST_TEMPLATES :], (key, trace, template)]
+                self._templates = [*self._templates[1 - _MAX_TEMPLATES :], (key, trace, template)]
                 return _replaying(template, Replay(trace, changed), data, self._build)
         return None
 

@@ -20,12 +20,12 @@ from gibbous.plan.plan import Plan
 from gibbous.run.engine.ensemble import Ensemble
 from gibbous.updates.unknown import positions_by_array
 
-_MOST_SETTLING, _MOST_BURN_IN, _LONGEST_TRIAL = 25, 50, 40  # Sweeps.
+_MAX_SETTLING, _MAX_BURN_IN, _LONGEST_TRIAL = 25, 50, 40  # Sweeps.
 _SHORTEST_TUNING, _SHORTEST_TRIAL = 96, 6
-_MOST_REPEATS = 2
-_FEWEST_TRIED = 48  # Sweeps in all the chains together. Fewer would say nothing.
+_MAX_REPEATS = 2
+_MIN_TRIED = 48  # Sweeps in all the chains together. Fewer would say nothing.
 _WATCHED = 40  # Elements of each array, in a trial.
-_LEAST_BACKUP = 0.03  # The textbook sweep's share of the work.
+_MIN_BACKUP = 0.03  # The textbook sweep's share of the work.
 _GIVING_UP = {2: 8.0, 4: 2.5}  # After these windows, blocks that are so much worse are given up.
 _OUT_OF_REACH = 3.0  # Times the most that single updates could do.
 _HANDICAP = 1.2  # A trial is too short to see slow drifts, which single updates suffer more from.
@@ -53,7 +53,7 @@ class Stage:
     @property
     def may_repeat(self) -> bool:
         """After a short one, a chain that seems stranded may only be late."""
-        return self.sweeps >= _SHORTEST_TUNING and self.repeats < _MOST_REPEATS
+        return self.sweeps >= _SHORTEST_TUNING and self.repeats < _MAX_REPEATS
 
     def repeated(self) -> Stage:
         return Stage(self.sweeps, left=self.sweeps, repeats=self.repeats + 1)
@@ -64,7 +64,7 @@ class WarmUp:
         self._ensemble, self._plan, self._stage = ensemble, plan, stage
         self._needs_warmup = any(update.needs_warmup for update in plan.updates)
         self._may_give_up = not any(update.follows_a_ridge for update in plan.updates)
-        self._burn_in = min(stage.sweeps // 5, _MOST_BURN_IN)
+        self._burn_in = min(stage.sweeps // 5, _MAX_BURN_IN)
 
     def run(self) -> None:
         stage = self._stage
@@ -84,7 +84,7 @@ class WarmUp:
     def _begin(self) -> None:
         stage = self._stage
         self._ensemble.use(self._needs_warmup and not self._ensemble.needs_blocks)
-        stage.due, stage.settling = stage.sweeps, min(stage.sweeps // 10, _MOST_SETTLING)
+        stage.due, stage.settling = stage.sweeps, min(stage.sweeps // 10, _MAX_SETTLING)
         if self._plan.textbook is not None and stage.sweeps >= _SHORTEST_TUNING:
             stage.due, stage.window = self._burn_in, 0
 
@@ -103,7 +103,7 @@ class WarmUp:
     def _tune(self, number: int) -> int | None:
         """End a window. Returns the length of the next, if there is to be one."""
         ensemble, stage, needs_warmup = self._ensemble, self._stage, self._needs_warmup
-        trial = min(stage.sweeps // 16, max(_LONGEST_TRIAL, 4 * _FEWEST_TRIED // ensemble.count))
+        trial = min(stage.sweeps // 16, max(_LONGEST_TRIAL, 4 * _MIN_TRIED // ensemble.count))
         lengths = _windows(stage.sweeps - self._burn_in - (4 if needs_warmup else 2) * trial)
         window = Window(number, len(lengths) - number, stage.most_work)
         counted = ensemble.counted_work
@@ -135,13 +135,13 @@ class WarmUp:
             # What is summed out is redrawn before each such sweep, and summed again after it.
             cost = ensemble.textbook_work + 2 * work * bool(self._plan.lagging)
             singles *= ensemble.textbook_work / cost
-            share = min(max(singles / (singles + blocks + 1e-300), _LEAST_BACKUP), 0.5)
+            share = min(max(singles / (singles + blocks + 1e-300), _MIN_BACKUP), 0.5)
             ensemble.backup_period = math.ceil(cost / work * (1 - share) / share)
 
     def _rates(self, sweeps: int, work: float) -> tuple[float, float]:
         """Effective draws for a unit of work: of the blocks, and of single updates."""
         ensemble, watched = self._ensemble, self._watched()
-        if sweeps < _SHORTEST_TRIAL or sweeps * ensemble.count < _FEWEST_TRIED or not watched:
+        if sweeps < _SHORTEST_TRIAL or sweeps * ensemble.count < _MIN_TRIED or not watched:
             return 1.0, 0.0
         if ensemble.needs_blocks:  # A trial of single updates could ruin the state of a chain.
             return 1.0, 0.0

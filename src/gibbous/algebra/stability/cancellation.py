@@ -35,8 +35,8 @@ from gibbous.algebra.sums import spread
 from gibbous.primitives import ARITHMETIC
 
 _LARGE = 1e6  # A smaller multiple of a rounding error is under 1e-9.
-_MOST_TERMS = 24  # In a sum whose pairs of terms are tried.
-_MOST_CHOICES = 3  # Terms of a sum whose `ifelse` is taken outside it, which doubles its size.
+_MAX_TERMS = 24  # In a sum whose pairs of terms are tried.
+_MAX_CHOICES = 3  # Terms of a sum whose `ifelse` is taken outside it, which doubles its size.
 _MONOTONE = ("exp", "ilogit", "phi")
 
 
@@ -109,7 +109,7 @@ class Regrouper:
         x = map_children(x, lambda term: self.rewrite(term, is_relative))
         while (paired := self._paired(operands("add", spread(x)))) is not None:
             x = paired
-        return self._counts_first(self._differences(x, _MOST_CHOICES)) if is_relative else x
+        return self._counts_first(self._differences(x, _MAX_CHOICES)) if is_relative else x
 
     def _counts_first(self, x: Expr) -> Expr:
         """Bracket b + (n - y), so that a tiny b is not lost in b + n."""
@@ -152,7 +152,7 @@ class Regrouper:
     def _differences(self, x: Expr, choices: int) -> Expr:
         """Write differences of probabilities, and complements, as products."""
         terms = operands("add", spread(x))
-        if not 1 < len(terms) <= _MOST_TERMS or not has_tail(x):
+        if not 1 < len(terms) <= _MAX_TERMS or not has_tail(x):
             return x
         if choices and (test := next(self._choices(terms), None)) is not None:
             sides = (substitute(x, {test: value}) for value in (ONE, ZERO))
@@ -210,7 +210,7 @@ def _has_logarithm(term: Expr) -> bool:
 
 
 def _pairs(firsts: Sequence[int], terms: Sequence[Expr]) -> Iterator[tuple[int, int]]:
-    if len(terms) <= _MOST_TERMS:
+    if len(terms) <= _MAX_TERMS:
         for j, k in itertools.product(firsts, range(len(terms))):
             if j != k and not terms[j].unknowns.isdisjoint(terms[k].unknowns):
                 yield j, k
@@ -255,7 +255,7 @@ def _is_exp(x: Expr) -> bool:
 def _under_one_sum(x: Expr) -> Expr | None:
     """Write Σ log Γ(a + n) - Σ log Γ(a) as one sum, so that its terms can be paired."""
     sums = [term for term in operands("add", x) if "lgamma" in term.functions]
-    for first, second in itertools.combinations(sums[:_MOST_TERMS], 2):
+    for first, second in itertools.combinations(sums[:_MAX_TERMS], 2):
         match split_number(first), split_number(second):
             case (c, Reduce(domain, a, "add")), (d, Reduce(same, b, "add")) if domain == same:
                 return x - first - second + reduce("add", domain, c * a + d * b)

@@ -41,7 +41,7 @@ from gibbous.primitives import ARITHMETIC
 # Beyond exp(±this), a function is replaced by its asymptote, which is then exact in doubles.
 _FAR = 300.0
 _HUGE = 1e100
-_LEAST_EXPONENT = -1e300  # It is finite, so that it cancels even if every term is 0.
+_MIN_EXPONENT = -1e300  # It is finite, so that it cancels even if every term is 0.
 _LINEAR_NEAR_ZERO = ("expm1", "log1p")
 
 
@@ -123,7 +123,7 @@ class Rescaler:
                 if self._ranges(inner).lowest > 0:
                     return ONE
                 mantissa, exponent = self._split(inner)
-                return call("and", mantissa > 0, exponent >= _LEAST_EXPONENT)
+                return call("and", mantissa > 0, exponent >= _MIN_EXPONENT)
             case Call("multiply", factors) if x.unknowns:
                 return self._product(factors) or x
             case Call("log_rising", (base, steps)) if has_exponential(base):
@@ -224,7 +224,7 @@ class Rescaler:
                 return self._sum([self._split(term) for term in terms])
             case Reduce(domain, body, "add") if has_exponential(body):
                 a = self._split(body)
-                largest = call("max", reduce("max", domain, self._size(a)), _LEAST_EXPONENT)
+                largest = call("max", reduce("max", domain, self._size(a)), _MIN_EXPONENT)
                 if a.exponent != ZERO:
                     return Scaled(reduce("add", domain, self._over(a, largest)), largest)
             case Reduce(domain, body, "multiply") if self._is_positive(body):
@@ -253,7 +253,7 @@ class Rescaler:
         groups = [Scaled(mantissa, exponent) for exponent, mantissa in mantissas.items()]
         if len(groups) == 1:
             return groups[0]
-        sizes = [*map(self._size, groups), Number(_LEAST_EXPONENT)]
+        sizes = [*map(self._size, groups), Number(_MIN_EXPONENT)]
         largest = functools.reduce(functools.partial(call, "max"), sizes)
         return Scaled(add(*(self._over(x, largest) for x in groups)), largest)
 

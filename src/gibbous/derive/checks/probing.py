@@ -21,8 +21,8 @@ from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Stochastic
 from gibbous.model.tables import Floats
 
-_MOST_POINTS = 4_000
-_MOST_VALUES = 2_000_000  # Points times the size of the model.
+_MAX_POINTS = 4_000
+_MAX_VALUES = 2_000_000  # Points times the size of the model.
 _TAIL_STATES = 12
 _NEIGHBOURS = 3  # Of each variable, that are integrated out in turn.
 _PLAUSIBLE = 50.0  # Tails are tried only at points within this of the best log density.
@@ -37,7 +37,7 @@ class Probe:
     def __init__(self, model: BoundFactors, span: Span) -> None:
         self._model, self._span, store = model, span, model.store
         size = cost_of(model)
-        count = min(max(_MOST_VALUES // size, 2), _MOST_POINTS)
+        count = min(max(_MAX_VALUES // size, 2), _MAX_POINTS)
         self._variables = [x for role, x in model.pieces if role is Role.UNKNOWN]
         self._factors = [x for role, x in model.pieces if role is Role.OBSERVED]
         generator, batch = np.random.default_rng(0), Batch(store, {}, count)

@@ -15,7 +15,7 @@ from gibbous.errors import GibbousError, listing
 from gibbous.model.evaluation.batch import Batch
 from gibbous.model.statements import Stochastic
 
-_MOST_NORMALS = 1_000
+_MAX_NORMALS = 1_000
 _SINGULAR = 1e-10  # As an eigenvalue of a precision matrix with a unit diagonal.
 _IMPROPER = "these conditionals agree, but their joint density is improper"
 _CURE = "The chain would drift for ever. Check the constants, or truncate them with T(, )."
@@ -49,7 +49,7 @@ def _check_normals(statements: Sequence[Stochastic], state: Batch) -> None:
     normals = [s for s in normals if names.isdisjoint(s.law.arguments[1].unknowns)]
     tables = [store.table(s) for s in normals]
     count = sum(table.size for table in tables)
-    if not 0 < count <= _MOST_NORMALS:
+    if not 0 < count <= _MAX_NORMALS:
         return
     nudged, rows = state.take(np.zeros(count, int)), itertools.count()
     for s, table in zip(normals, tables, strict=True):

@@ -15,7 +15,7 @@ from gibbous.algebra.expressions import (
     Ref,
 )
 from gibbous.derive.discrete import zeros
-from gibbous.derive.discrete.potentials import MOST_VALUES, Potential, Untabulated, potential_of
+from gibbous.derive.discrete.potentials import MAX_VALUES, Potential, Untabulated, potential_of
 from gibbous.model import alike
 from gibbous.model.binding import ROLE_SUFFIX, Role
 from gibbous.model.factors import BoundFactors
@@ -27,7 +27,7 @@ from gibbous.model.store import Store
 
 WIDEST_CLIQUE = 1 << 14
 _REGIONS = 400  # So many parts of a plane are wider than that.
-_MOST_EXTRA_WORK = 12  # Times that of drawing the labels one at a time.
+_MAX_EXTRA_WORK = 12  # Times that of drawing the labels one at a time.
 
 
 def finite_arrays(model: BoundFactors) -> dict[str, range]:
@@ -38,7 +38,7 @@ def finite_arrays(model: BoundFactors) -> dict[str, range]:
             values = model.facts.interval(Ref(piece.name))
             if (
                 values.is_integer
-                and values.highest - values.lowest < MOST_VALUES
+                and values.highest - values.lowest < MAX_VALUES
                 and not piece.axes.loops
             ):
                 found[piece.name] = range(int(values.lowest), int(values.highest) + 1)
@@ -210,7 +210,7 @@ class Labels:
         store, plan = self.model.store, self.elimination
         rows = ((x, store.table(x.factor).size) for x in self.potentials)
         alone = sum(count * len(self.values[ref.name]) for x, count in rows for ref in x.mentions)
-        return self.starts[-1] + int(plan.cliques[-1]) <= _MOST_EXTRA_WORK * alone
+        return self.starts[-1] + int(plan.cliques[-1]) <= _MAX_EXTRA_WORK * alone
 
     def tables(self) -> Iterator[Source]:
         for potential, start in zip(self.potentials, self.starts, strict=False):

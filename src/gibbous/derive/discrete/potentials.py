@@ -30,10 +30,10 @@ from gibbous.model.statements import Stochastic
 from gibbous.model.store import Store
 from gibbous.model.tables import Table
 
-MOST_VALUES = 64
-_MOST_ENTRIES = 20_000_000  # In the tables of one factor.
+MAX_VALUES = 64
+_MAX_ENTRIES = 20_000_000  # In the tables of one factor.
 _LONGEST_UNROLLED = 8
-_MOST_WRITTEN_OUT = 2  # Mentions of 0 or 1 that get code for each value, where much cancels.
+_MAX_WRITTEN_OUT = 2  # Mentions of 0 or 1 that get code for each value, where much cancels.
 
 
 class Untabulated(Exception):
@@ -65,7 +65,7 @@ class Potential:
     @property
     def compared(self) -> list[Expr]:
         """What rows are alike by: a small table's entries, or a large one's formula."""
-        if self.size <= MOST_VALUES:  # Not `uses`, for unlike tables may have the same sum.
+        if self.size <= MAX_VALUES:  # Not `uses`, for unlike tables may have the same sum.
             return [Array(self.domain, x) if self.domain.loops else x for x in self.bodies]
         unknowns: dict[Expr, Expr] = {x: Ref(x.name) for x in self.domain.counters}
         return [substitute(body, unknowns) for body in self.bodies]
@@ -82,10 +82,10 @@ def potential_of(factor: Stochastic, values: Mapping[str, range], model: BoundFa
         raise Untabulated
     if any(index.unknowns for x in found for index in x.indices):
         raise Untabulated
-    written = [x for x in found if values[x.name] == range(2)][:_MOST_WRITTEN_OUT]
+    written = [x for x in found if values[x.name] == range(2)][:_MAX_WRITTEN_OUT]
     looped = [x for x in found if x not in written]
     shape = [len(values[x.name]) for x in (*looped, *written)]
-    if math.prod(shape) * table.size > _MOST_ENTRIES:
+    if math.prod(shape) * table.size > _MAX_ENTRIES:
         raise Untabulated
     ends = ([Number(float(values[x.name][end])) for end in (0, -1)] for x in looped)
     loops = [Loop(Counter(f"#label{k}"), *limits) for k, limits in enumerate(ends)]

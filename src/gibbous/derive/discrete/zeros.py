@@ -34,7 +34,7 @@ Truths = NDArray[np.bool_]
 # element that the axis is over.
 Tables = tuple[Truths, Integers, Integers]
 
-_MOST_ROUNDS = 200  # Stopping early only leaves some values in that could have been ruled out.
+_MAX_ROUNDS = 200  # Stopping early only leaves some values in that could have been ruled out.
 
 
 def _any_of(tests: Iterable[Expr]) -> Expr:
@@ -79,7 +79,7 @@ def is_impossible(x: Expr) -> Expr:
 def rule_out(values: Truths, tables: Sequence[Tables]) -> None:
     """Of each element's values, strike out those that no possible entry of some table has."""
     is_new = np.ones(len(values), bool)
-    for _ in range(_MOST_ROUNDS):
+    for _ in range(_MAX_ROUNDS):
         before = values.sum(axis=1)
         for stack, kinds, scopes in tables:
             rows = np.flatnonzero(is_new[scopes].any(axis=0))

@@ -15,7 +15,7 @@ from gibbous.derive.gaussian.quadratic import NotQuadratic, Piece, Product, prod
 from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Stochastic
 
-_MOST_VALUES = 4
+_MAX_VALUES = 4
 
 Meeting = tuple[Ref, Ref]  # An indicator, and the coefficient that it scales.
 
@@ -80,11 +80,7 @@ def switches(model: BoundFactors, finite: Collection[str], real: Collection[str]
         meeting, shapes = scaling.get((indicator, coefficient)), model.store.shape
         if meeting and _are_level(*meeting) and shapes(indicator) != shapes(coefficient):
             continue
-        if (
-            partners == 1
-            and values.is_integer
-            and 0 < values.highest - values.lowest < _MOST_VALUES
-        ):
+        if partners == 1 and values.is_integer and 0 < values.highest - values.lowest < _MAX_VALUES:
             own = tuple(map(float, range(int(values.lowest), int(values.highest) + 1)))
             found.append(Switch(indicator, coefficient, own, meeting))
     return found

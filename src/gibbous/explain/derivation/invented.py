@@ -47,9 +47,9 @@ _OPEN_LENGTH = 3  # Of an axis that the model leaves open. Made-up indices are n
 _LIMITS = 4, 9  # Of made-up loops, which leave room for an interior.
 _SIGNED = 0.0, 1.0, 0.5, 0.5  # By turns, the chance that an array may have negative values.
 _MOSTLY = 0.8  # The share of a sparse array of counts that is at its lower bound.
-_MOST_REDRAWS = 12  # Of a value that its parents rule out.
+_MAX_REDRAWS = 12  # Of a value that its parents rule out.
 _SAMPLED, _SETTLING = 8, 200  # Chains, and the sweeps before their states are taken.
-_MOST_PASSES = 2000  # Through a recursion.
+_MAX_PASSES = 2000  # Through a recursion.
 
 
 def inside(space: Space, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
@@ -215,7 +215,7 @@ class Invented:
         """Pass through a recursion, which may take in other arrays, until nothing changes."""
         factors = self._factors
         cycle = [x for x in sorted(factors.behind([name])) if name in factors.behind([x])]
-        for _ in range(_MOST_PASSES):
+        for _ in range(_MAX_PASSES):
             before = [self.values(x).copy() for x in cycle]
             for s in factors.statements:
                 if s.name in cycle and not isinstance(s, Stochastic):
@@ -269,7 +269,7 @@ class Invented:
             return put(inside(space, table.shape, self._rng))
         is_impossible: Any = True
         is_signed, is_sparse = self._rng.random(2) < (self._signed, self._signed / 2)
-        for _ in range(1 if space.rank else _MOST_REDRAWS):
+        for _ in range(1 if space.rank else _MAX_REDRAWS):
             lower, upper = map(table.evaluate, law.bounds)
             made = within(lower, upper, space.is_discrete, table.shape, self._rng, is_signed)
             if space.is_discrete and is_sparse:

@@ -42,7 +42,7 @@ from gibbous.model.reads import occurrences
 from gibbous.model.store import Store
 from gibbous.model.tables import Floats, Table
 
-_STATES, _MOST_ATTEMPTS, _ROWS = 12, 40, 4
+_STATES, _MAX_ATTEMPTS, _ROWS = 12, 40, 4
 # Relative to the largest log density. It must see a vague prior that has been left out.
 _TOLERANCE = 1e-11
 _ROUNDING = 100 * _TOLERANCE
@@ -162,7 +162,7 @@ class _Marker:
             cause = f"{self._target.label} depends on a map of neighbours, and none can be made up"
             raise GibbousError(cause, self._answer.span, "Give the model its data.")
         compared = self._compared
-        for seed, state in enumerate(states(result.factors, _MOST_ATTEMPTS)):
+        for seed, state in enumerate(states(result.factors, _MAX_ATTEMPTS)):
             rng = np.random.default_rng(seed)
             for site in self._sites(state, rng):
                 points = self._points(site, rng)

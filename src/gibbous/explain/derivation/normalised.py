@@ -17,7 +17,7 @@ LogKernel = Callable[[Any], Floats]
 _NEGLIGIBLE = 40.0  # A density this far below the peak, in logs, is under rounding error.
 _ZOOMS = 12
 _NEAR, _FAR = 25.0, 100.0  # The reach of the first grid: about 1e11, or 1e43.
-_MOST_COUNTS = 2**22
+_MAX_COUNTS = 2**22
 
 
 def _safe(log_kernel: LogKernel) -> LogKernel:
@@ -43,7 +43,7 @@ def discrete(log_kernel: LogKernel, lower: float, upper: float, label: str) -> A
         ends = [k for k, bound in ((0, lower), (-1, upper)) if values.size and values[k] != bound]
         if not ends or (weights[ends] < weights.max() - _NEGLIGIBLE).all():
             break
-        if (reach := reach * 4) > _MOST_COUNTS:
+        if (reach := reach * 4) > _MAX_COUNTS:
             raise _improper(label) if np.isfinite(weights).any() else _impossible(label)
     if not np.isfinite(weights).any():
         raise _impossible(label)

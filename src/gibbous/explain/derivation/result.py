@@ -35,7 +35,7 @@ from gibbous.updates.enumeration import Enumeration
 from gibbous.updates.exact import ExactDraw
 from gibbous.updates.update import Update
 
-_MOST_LISTED = 24  # The values of a count that is worth calling categorical.
+_MAX_LISTED = 24  # The values of a count that is worth calling categorical.
 
 
 class Result:
@@ -102,7 +102,7 @@ class Result:
             return None
         first, last = (self.shown(x) for x in self.target.law.bounds)
         known = self.factors.facts.interval(last - first).highest
-        if self.target.space is Space.INTEGER and not known < _MOST_LISTED:
+        if self.target.space is Space.INTEGER and not known < _MAX_LISTED:
             return None
         taken = self.target.domain.counters.union(*(x.counters for x in walk(self._weight)))
         return Loop(Counter(next(self.tidier.letters(taken, "kjlmrs"))), first, last)

@@ -45,7 +45,7 @@ from gibbous.explain.maths import (
     symbol,
 )
 
-_MOST_GIVEN = 36  # Characters to the right of a bar.
+_MAX_GIVEN = 36  # Characters to the right of a bar.
 ROLES = {  # In a Markov blanket: the words for one node, and for several.
     "parents": ("its parent ", "its parents "),
     "children": ("its child ", "its children "),
@@ -120,7 +120,7 @@ def _over(factor: Factor, body: Expr, result: Result) -> Expr:
 
 def _named(factor: Factor, write: Notation) -> Maths:
     given = COMMA.join(map(write, factor.given))
-    if len(given.text) > _MOST_GIVEN:  # Whole arrays say the same, more briefly.
+    if len(given.text) > _MAX_GIVEN:  # Whole arrays say the same, more briefly.
         given = COMMA.join(map(symbol, dict.fromkeys(ref.name for ref in factor.given)))
     written = density(write(factor.node), given)
     if factor.domain.loops:

@@ -30,7 +30,7 @@ from gibbous.explain.maths import (
 Line = tuple[Maths, Maths]
 
 _LONGEST = 64  # Characters in a law that is written on one line.
-_MOST_LISTED = 8
+_MAX_LISTED = 8
 _SPACES = {
     Space.VECTOR: "real",
     Space.SIMPLEX: "in the simplex",
@@ -186,7 +186,7 @@ def _among(values: Iterable[Maths]) -> Maths:
 def _allowed(result: Result) -> list[Expr]:
     """The values of a short range that fixed restrictions leave, such as a spin's -1 and 1."""
     match result.values, result.derived.support.restrictions:
-        case Loop(_, Number(first), Number(last)), [_, *_] as tests if last - first < _MOST_LISTED:
+        case Loop(_, Number(first), Number(last)), [_, *_] as tests if last - first < _MAX_LISTED:
             values: list[Expr] = [Number(first + k) for k in range(int(last - first) + 1)]
             holds = {x: substitute(all_of(tests), {result.target.value(): x}) for x in values}
             if set(holds.values()) <= {ZERO, ONE}:

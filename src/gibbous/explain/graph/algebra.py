@@ -22,7 +22,7 @@ from gibbous.graph.factorization import Factor, Split, split
 from gibbous.graph.network import Kind, Nodes
 from gibbous.graph.separation import Separation
 
-_MOST_SINGLE_STEPS = 4
+_MAX_SINGLE_STEPS = 4
 
 
 def proof(separation: Separation, verdict: Inline) -> list[Block]:
@@ -97,7 +97,7 @@ class _Writer:
         words += [one + Maths(" = 1", " = 1"), "."]
         if len(names) > 1:
             words += [" The same then goes for ", series(names[1:]), "."]
-        steps = range(len(barren)) if len(barren) <= _MOST_SINGLE_STEPS else [len(barren) - 1]
+        steps = range(len(barren)) if len(barren) <= _MAX_SINGLE_STEPS else [len(barren) - 1]
         rows: list[tuple[Maths, Maths]] = []
         for step in steps:
             left = [factor for factor in every if factor not in barren[: step + 1]]

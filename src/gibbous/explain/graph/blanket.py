@@ -12,7 +12,7 @@ from gibbous.explain.graph import notation
 from gibbous.explain.graph.dot import Highlight, Layout, dot_text
 from gibbous.explain.graph.drawing import Drawing
 from gibbous.explain.graph.notation import in_words
-from gibbous.explain.maths import MOST_NAMED, PROPORTIONAL, REST, Maths, density, lines, symbols
+from gibbous.explain.maths import MAX_NAMED, PROPORTIONAL, REST, Maths, density, lines, symbols
 from gibbous.graph.factorization import factors_of
 from gibbous.graph.neighbours import Roles, roles_around
 from gibbous.graph.network import Network, Nodes
@@ -83,7 +83,7 @@ class Blanket(Printable, frozenset[str]):
         """The factors that mention the target, where they are few and have only random nodes."""
         network, owners = self._network, self._nodes | self._roles.children
         involved = owners | network.parents(owners) | network.children(self._nodes)
-        if involved.sum() > MOST_NAMED or not network.is_random[involved].all():
+        if involved.sum() > MAX_NAMED or not network.is_random[involved].all():
             return []
         if network.has_cycle(network.ancestors(owners)):
             return []

@@ -14,8 +14,8 @@ from gibbous.graph.network import Kind, Network, Nodes, members
 from gibbous.graph.relations import Relation
 
 # Both count nodes and edges together.
-MOST_DRAWN = 1200  # Layout then takes seconds, and grows faster than the graph.
-_MOST_AROUND_HIGHLIGHT = 200  # In a larger picture, a path or a blanket would be lost.
+MAX_DRAWN = 1200  # Layout then takes seconds, and grows faster than the graph.
+_MAX_AROUND_HIGHLIGHT = 200  # In a larger picture, a path or a blanket would be lost.
 _COLOUR, _TINT, _GREY, _PALE_GREY = "#c2410c", "#ffedd5", "#c8c8c8", "#ececec"
 _FONT = 'fontname="Helvetica,Arial,sans-serif"'
 _LONGEST_IN_CIRCLE = 4
@@ -57,7 +57,7 @@ class Highlight:
 def dot_text(network: Network, layout: Layout, highlight: Highlight | None) -> tuple[str, int]:
     """And the number of nodes and edges. Of a large graph, only what is highlighted is kept."""
     shown = ~network.nodes()
-    if highlight and network.size + len(network.tails) > _MOST_AROUND_HIGHLIGHT:
+    if highlight and network.size + len(network.tails) > _MAX_AROUND_HIGHLIGHT:
         shown = highlight.targets | highlight.coloured
         hidden = ~network.is_random
         shown |= network.descendants(shown, hidden) & network.ancestors(shown, hidden)

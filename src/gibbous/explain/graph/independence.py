@@ -13,12 +13,12 @@ from gibbous.explain.graph.algebra import proof
 from gibbous.explain.graph.dot import Highlight, Layout, dot_text
 from gibbous.explain.graph.drawing import Drawing
 from gibbous.explain.graph.notation import in_words
-from gibbous.explain.maths import MOST_NAMED, symbol, symbols
+from gibbous.explain.maths import MAX_NAMED, symbol, symbols
 from gibbous.graph.paths import some_paths
 from gibbous.graph.separation import Junction, Meeting, Path, Separation
 from gibbous.graph.structure import View
 
-_MOST_JUNCTIONS = 6
+_MAX_JUNCTIONS = 6
 _MEETINGS = {
     Meeting.CHAIN: "is the middle of a chain",
     Meeting.COMMON_CAUSE: "is a common cause",
@@ -94,7 +94,7 @@ class Independence(Printable):
             for x in (self.a, self.b)
         )
         verdict = " are independent" if self else " are not guaranteed independent"
-        if len(self.given) > MOST_NAMED:
+        if len(self.given) > MAX_NAMED:
             return [a, " and ", b, verdict, " given ", symbols(self.given)]
         given = [" given ", series([symbol(name) for name in self.given])] if self.given else []
         return [a, " and ", b, verdict, given]
@@ -114,9 +114,9 @@ class Independence(Printable):
         if not junctions:
             return [Paragraph(written, " is open: nothing can block a single edge.")]
         shown = junctions
-        if len(junctions) > _MOST_JUNCTIONS:
+        if len(junctions) > _MAX_JUNCTIONS:
             telling = blocking or [j for j in junctions if j.meeting is Meeting.COMMON_EFFECT]
-            shown = telling[:_MOST_JUNCTIONS]
+            shown = telling[:_MAX_JUNCTIONS]
         reasons = [Paragraph(self._reason(junction)) for junction in shown]
         if (others := len(junctions) - len(shown)) > 0:
             nodes = f"{others:,} {'other ' * bool(shown)}inner node{'s' * (others > 1)}"

@@ -10,7 +10,7 @@ from gibbous.explain.maths import GIVEN, INDEPENDENT, symbol, symbols
 from gibbous.graph.neighbours import screened_off
 from gibbous.graph.structure import Structure
 
-_MOST_SHOWN = 40
+_MAX_SHOWN = 40
 
 
 class LocalIndependence(NamedTuple):
@@ -31,7 +31,7 @@ class LocalIndependences(Printable):
 
     def blocks(self) -> list[Block]:
         items = []
-        for node, others, given in self._of(self._targets[:_MOST_SHOWN]):
+        for node, others, given in self._of(self._targets[:_MAX_SHOWN]):
             claim = symbol(node) + INDEPENDENT + symbols(others)
             items.append(Paragraph(claim + GIVEN + symbols(given) if given else claim))
         rule = (
@@ -42,8 +42,8 @@ class LocalIndependences(Printable):
         blocks: list[Block] = [Paragraph(rule, ":" if items else ". Here that says nothing.")]
         if items:
             blocks.append(Items(items))
-        if len(self._targets) > _MOST_SHOWN:
-            count = f"{_MOST_SHOWN} of {len(self._targets):,}"
+        if len(self._targets) > _MAX_SHOWN:
+            count = f"{_MAX_SHOWN} of {len(self._targets):,}"
             blocks.append(Paragraph(f"That covers {count} nodes. Ask for any other by name."))
         return blocks
 

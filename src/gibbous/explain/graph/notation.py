@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from gibbous.explain.document import Inline, series
-from gibbous.explain.maths import COMMA, DOTS, MOST_NAMED, NOTHING, Maths, density, symbol
+from gibbous.explain.maths import COMMA, DOTS, MAX_NAMED, NOTHING, Maths, density, symbol
 from gibbous.explain.names import unicode_name
 from gibbous.graph.factorization import Factor
 from gibbous.graph.network import Network, Nodes
@@ -16,9 +16,9 @@ _PLAIN_EDGE = Maths(" -- ", r" \mathbin{\text{---}} ")
 
 def in_words(network: Network, nodes: Nodes) -> Inline:
     """`a, b and c`, or the first few and a count of the rest."""
-    named: list[Inline] = [symbol(name) for name in network.names(nodes, MOST_NAMED + 1)]
-    if len(named) > MOST_NAMED:
-        named[MOST_NAMED:] = [f"others ({nodes.sum():,} nodes in all)"]
+    named: list[Inline] = [symbol(name) for name in network.names(nodes, MAX_NAMED + 1)]
+    if len(named) > MAX_NAMED:
+        named[MAX_NAMED:] = [f"others ({nodes.sum():,} nodes in all)"]
     return series(named)
 
 
@@ -38,8 +38,8 @@ def path(network: Network, path: Path) -> Maths:
     parts = [symbol(network.name(path.nodes[0]))]
     for k, (node, forwards) in enumerate(zip(path.nodes[1:], path.forwards, strict=True)):
         from_end = len(path.forwards) - k
-        if k < MOST_NAMED - 2 or from_end <= 2:
-            is_skipped = from_end == 2 and len(path.nodes) > MOST_NAMED + 1
+        if k < MAX_NAMED - 2 or from_end <= 2:
+            is_skipped = from_end == 2 and len(path.nodes) > MAX_NAMED + 1
             parts.append(_ARROWS[forwards] if network.is_directed else _PLAIN_EDGE)
             parts.append(DOTS if is_skipped else symbol(network.name(node)))
     return NOTHING.join(parts)

@@ -11,7 +11,7 @@ from gibbous.explain.report.table import Cell, rounded
 from gibbous.model.tables import Floats
 
 _SURPRISING = 0.01  # A probability in either tail.
-_MOST_ALONE, _GROUPS, _LEAST_BINARY_GROUP = 60, 30, 10
+_MAX_ALONE, _GROUPS, _MIN_BINARY_GROUP = 60, 30, 10
 # Predictions lean towards the data that they were fitted to, so only large residuals are a sign.
 _RESIDUAL = "residual sd"
 
@@ -65,9 +65,9 @@ def _compared(observed: Floats, replicated: Floats, is_two_sided: bool) -> list[
 def _grouped(rows: Floats, predicted: Floats, is_binary: bool) -> tuple[Floats, Floats]:
     """The first row's means in groups with like predictions, and the others' 90% band for each."""
     size = predicted.size
-    count = size if size <= _MOST_ALONE else _GROUPS
+    count = size if size <= _MAX_ALONE else _GROUPS
     if is_binary:
-        count = max(min(count, size // _LEAST_BINARY_GROUP), 1)
+        count = max(min(count, size // _MIN_BINARY_GROUP), 1)
     starts = np.linspace(0, size, count, endpoint=False).astype(int)
     sums = np.add.reduceat(rows[:, predicted.argsort(kind="stable")], starts, axis=1)
     means = sums / np.diff(starts, append=size)

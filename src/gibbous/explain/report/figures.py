@@ -18,11 +18,11 @@ from gibbous.errors import printable
 from gibbous.explain.plots import BARS, CURVE, PATH
 from gibbous.model.tables import Floats
 
-MOST_CHAINS, MOST_INTERVALS = 8, 200
-_MOST_DRAWS = 400  # Of each chain in a trace: about one for each pixel.
-_MOST_CURVES, _CELLS, _MOST_BARS = 30, 120, 30
-_MOST_NAMED, _LONGEST_NAME = 20, 12
-_FEWEST_FOR_A_DENSITY = 8
+MAX_CHAINS, MAX_INTERVALS = 8, 200
+_MAX_DRAWS = 400  # Of each chain in a trace: about one for each pixel.
+_MAX_CURVES, _CELLS, _MAX_BARS = 30, 120, 30
+_MAX_NAMED, _LONGEST_NAME = 20, 12
+_MIN_FOR_A_DENSITY = 8
 _FENCE = 4  # Interquartile ranges, beyond which a long tail is out of view.
 _STYLE = {
     "svg.fonttype": "none",  # The browser sets the text, so any script has its glyphs.
@@ -50,9 +50,9 @@ def drawing() -> Iterator[None]:
 
 def trace_and_density(draws: Floats) -> str:
     """`draws` are by chain."""
-    draws = _drawable(draws[:MOST_CHAINS])
+    draws = _drawable(draws[:MAX_CHAINS])
     figure, (trace, density) = _panels((5.4, 1.5), [0.09, 0.2, 0.54, 0.7], [0.67, 0.2, 0.3, 0.7])
-    step = -(-draws.shape[1] // _MOST_DRAWS)
+    step = -(-draws.shape[1] // _MAX_DRAWS)
     counts, path = np.arange(1, draws.shape[1] + 1), draws
     if np.isin(draws, (0, 1)).all():  # Its own trace would be a solid block.
         path = draws.cumsum(axis=1) / counts
@@ -68,15 +68,15 @@ def trace_and_density(draws: Floats) -> str:
 def intervals(labels: Sequence[str], low: Floats, middle: Floats, high: Floats) -> str:
     figure, (panel,) = _panels((5.4, 1.9), [0.09, 0.27, 0.88, 0.65])
     places, (low, middle, high) = np.arange(len(labels)), map(_drawable, (low, middle, high))
-    if len(labels) <= MOST_INTERVALS:
+    if len(labels) <= MAX_INTERVALS:
         panel.vlines(places, low, high, color=CURVE, linewidth=min(1.2, 100 / len(labels)))
         panel.plot(places, middle, "o", color=CURVE, markersize=min(3.5, 300 / len(labels)))
     else:  # Neighbours share a column, which spans all their intervals, and all their medians.
-        starts = np.linspace(0, len(labels), MOST_INTERVALS, endpoint=False).astype(int)
+        starts = np.linspace(0, len(labels), MAX_INTERVALS, endpoint=False).astype(int)
         for least, most, colour in ((low, high, BARS), (middle, middle, CURVE)):
             ends = np.fmin.reduceat(least, starts), np.fmax.reduceat(most, starts)
             panel.fill_between(starts, *ends, color=colour, linewidth=0.6)
-    step = 1 if len(labels) <= _MOST_NAMED else len(labels) // 8
+    step = 1 if len(labels) <= _MAX_NAMED else len(labels) // 8
     names = [_shortened(label) for label in labels[::step]]
     is_crowded = len(names) * (max(map(len, names)) + 1) > 70
     slant: dict[str, Any] = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"}
@@ -104,11 +104,11 @@ def predictive(observed: Floats, replicates: Floats, groups: Floats, bands: Floa
 
 
 def _data_sets(panel: Any, observed: Floats, replicates: Floats) -> None:
-    if is_short := len(observed) < _FEWEST_FOR_A_DENSITY:
+    if is_short := len(observed) < _MIN_FOR_A_DENSITY:
         points, heights, is_discrete = _densities(replicates.reshape(1, -1))
         panel.plot(observed, 0 * observed, "^", color=CURVE, clip_on=False, label="observed")
     else:
-        some = replicates[:: -(-len(replicates) // _MOST_CURVES)]
+        some = replicates[:: -(-len(replicates) // _MAX_CURVES)]
         points, heights, is_discrete = _densities(np.vstack([some, observed]))
         heights, own, style = heights[:-1], heights[-1], "o" if is_discrete else "-"
         panel.plot(points, own, style, color=CURVE, lw=1.8, ms=4, zorder=3, label="observed")
@@ -123,9 +123,9 @@ def _densities(rows: Floats) -> tuple[Floats, Floats, bool]:
     """Points, each row's height at them, and whether those are the shares of whole numbers."""
     is_whole = not np.nansum(rows % 1)
     least, lower, upper, most = np.nanquantile(rows, [0, 0.25, 0.75, 1], axis=1, method="nearest")
-    reach = np.where(upper > lower, _FENCE * (upper - lower) + is_whole * _MOST_BARS / 2, np.inf)
+    reach = np.where(upper > lower, _FENCE * (upper - lower) + is_whole * _MAX_BARS / 2, np.inf)
     low, high = np.nanmin(np.fmax(least, lower - reach)), np.nanmax(np.fmin(most, upper + reach))
-    if not high - low > 1e-300 or (is_whole and high - low < _MOST_BARS):
+    if not high - low > 1e-300 or (is_whole and high - low < _MAX_BARS):
         points = np.nan_to_num(low) + np.arange(np.nan_to_num(high - low) // 1 + 1)
         return points, np.stack([(rows == x).mean(axis=1) for x in points], axis=1), True
     width, count = (high - low) / _CELLS, _CELLS

@@ -29,7 +29,7 @@ from gibbous.results.marginal_tables import has_tables
 if TYPE_CHECKING:
     import xarray as xr
 
-_PAGE_ROWS, _MOST_ARRAYS, _MOST_TRACES, _MOST_INTERVAL_PLOTS = 25, 12, 16, 6
+_PAGE_ROWS, _MAX_ARRAYS, _MAX_TRACES, _MAX_INTERVAL_PLOTS = 25, 12, 16, 6
 
 
 @dataclass
@@ -68,8 +68,8 @@ def page(
         verdict=verdict,
         remarks=[x for x in remarks if x != verdict.text],
         divergences=_divergences(fit),
-        limits={"r_hat": R_HAT, "ess": ess, "chains": figures.MOST_CHAINS},
-        arrays=arrays[:_MOST_ARRAYS],
+        limits={"r_hat": R_HAT, "ess": ess, "chains": figures.MAX_CHAINS},
+        arrays=arrays[:_MAX_ARRAYS],
         array_count=len(arrays),
         scalars=len(table.rows),
         headings=table.headings,
@@ -84,7 +84,7 @@ def page(
 
 
 def _traces(table: Table) -> Iterator[dict[str, Any]]:
-    for row in table.traced(_MOST_TRACES).itertuples():
+    for row in table.traced(_MAX_TRACES).itertuples():
         yield {
             "label": row.label,
             "r_hat": r_hat_cell(row.r_hat),
@@ -95,11 +95,11 @@ def _traces(table: Table) -> Iterator[dict[str, Any]]:
 
 
 def _intervals(table: Table) -> Iterator[tuple[str, bool, str]]:
-    for name, rows in table.intervals()[:_MOST_INTERVAL_PLOTS]:
+    for name, rows in table.intervals()[:_MAX_INTERVAL_PLOTS]:
         labels = [label[len(name) + 1 : -1] for label in rows.index]
         yield (
             name,
-            len(rows) > figures.MOST_INTERVALS,
+            len(rows) > figures.MAX_INTERVALS,
             figures.intervals(labels, *rows.to_numpy().T),
         )
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
-MOST_ROWS = 20_000
+MAX_ROWS = 20_000
 _LONG, _SAMPLES_OF_LONG = 20, 2  # Elements of an array.
 _ESTIMATES = ["mean", "sd", "2.5%", "50%", "97.5%"]
 
@@ -99,7 +99,7 @@ class Table:
         """Small arrays go first, or the scalars would be on the last of hundreds of pages."""
         rows = self.rows
         ranks = np.lexsort([rows.groupby("array").cumcount(), ~rows["is_flagged"], rows["is_long"]])
-        return rows.iloc[np.sort(ranks[:MOST_ROWS])].sort_values("is_long", kind="stable")
+        return rows.iloc[np.sort(ranks[:MAX_ROWS])].sort_values("is_long", kind="stable")
 
     def cells(self, rows: pd.DataFrame) -> Iterator[tuple[str, list[Cell]]]:
         rows = rows[[*_ESTIMATES, "mcse_mean", "ess_bulk", "ess_tail", "r_hat", "relabelled"]]

@@ -30,7 +30,7 @@ from gibbous.model.tables import Floats, Table
 
 _STATE = Counter("#state")
 _ONE_ROW = Domain()
-_MOST_SHOWN = 8
+_MAX_SHOWN = 8
 
 
 class Batch:
@@ -87,9 +87,9 @@ class Batch:
             f"{self.store.element_at(name, k)} = {rough(value)}"
             for name, values in self.states.items()
             if name in names
-            for k, value in enumerate(values[state].reshape(-1)[: _MOST_SHOWN + 1])
+            for k, value in enumerate(values[state].reshape(-1)[: _MAX_SHOWN + 1])
         ]
-        return abridged(shown, _MOST_SHOWN)
+        return abridged(shown, _MAX_SHOWN)
 
 
 def cost_of(model: BoundFactors) -> int:

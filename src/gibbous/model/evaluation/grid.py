@@ -18,7 +18,7 @@ from gibbous.model.tables import Floats
 _CELLS = {1: 4_000, 2: 700, 3: 110}  # Along each axis, by the number of axes.
 _REACH = 4.0  # The grid spans sinh(4) = 27 standard deviations each way, on the free scale.
 _CHUNK_VALUES = 2_000_000
-_MOST_VALUES = 2_000_000_000  # Points times data: about a minute's work.
+_MAX_VALUES = 2_000_000_000  # Points times data: about a minute's work.
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class Grid:
         store, joint = self._model.store, joint_log_density(self._model)
         mesh = np.meshgrid(*(axis.points for axis in axes), indexing="ij")
         size = cost_of(self._model)
-        if size * mesh[0].size > _MOST_VALUES:
+        if size * mesh[0].size > _MAX_VALUES:
             cause = "there are too many data to evaluate the density on a grid"
             raise GibbousError(cause, cure="Use traces and autocorrelation, or ArviZ.")
         states = {axis.name: x.reshape(-1) for axis, x in zip(axes, mesh, strict=True)}

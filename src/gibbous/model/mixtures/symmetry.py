@@ -21,7 +21,7 @@ from gibbous.model.reads import occurrences
 from gibbous.model.statements import Stochastic
 from gibbous.model.store import Store
 
-_MOST_TERMS = 30_000_000  # In one factor. A larger one is not worth NumPy's time and memory.
+_MAX_TERMS = 30_000_000  # In one factor. A larger one is not worth NumPy's time and memory.
 _ROUNDING = 1e-10
 
 
@@ -34,7 +34,7 @@ class Symmetry:
 def symmetries(model: BoundFactors, state: Callable[[str], NDArray[np.float64]]) -> list[Symmetry]:
     """`state` gives the flat values of an array."""
     candidates = components_of(model) + sorted_vectors(model)
-    if not candidates or any(_terms(model, x) > _MOST_TERMS for _, x in model.pieces):
+    if not candidates or any(_terms(model, x) > _MAX_TERMS for _, x in model.pieces):
         return []
     try:
         here = _at_state(model, state)

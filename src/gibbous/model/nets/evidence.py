@@ -12,7 +12,7 @@ from gibbous.model.nets.net import Assignment, BayesNet
 from gibbous.model.nets.potentials import Potential
 from gibbous.model.nets.zeros import Impossible, NotFound, Zeros
 
-_MOST_BLAMED = 6
+_MAX_BLAMED = 6
 
 
 class Posterior:
@@ -68,7 +68,7 @@ def conflict(net: BayesNet, evidence: Assignment) -> GibbousError:
         return False
 
     blamed, suspects = list[int](), list(evidence)
-    while suspects and len(blamed) < _MOST_BLAMED and not is_impossible(blamed):
+    while suspects and len(blamed) < _MAX_BLAMED and not is_impossible(blamed):
         # The last of the shortest run of suspects that completes a conflict is part of it.
         last = bisect.bisect(
             range(len(suspects) - 1),

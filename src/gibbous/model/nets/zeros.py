@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from gibbous.model.nets.potentials import Potential
 from gibbous.model.tables import Integers
 
-_FIRST_PATIENCE, _MOST_DEAD_ENDS = 32, 20_000  # Dead ends before a restart, and in all.
+_FIRST_PATIENCE, _MAX_DEAD_ENDS = 32, 20_000  # Dead ends before a restart, and in all.
 
 
 class Impossible(Exception):
@@ -90,7 +90,7 @@ class Zeros:
                     raise Impossible
             patience = _FIRST_PATIENCE
             while not self._search(generator, patience):
-                if (patience := 2 * patience) > _MOST_DEAD_ENDS / 2:
+                if (patience := 2 * patience) > _MAX_DEAD_ENDS / 2:
                     raise NotFound
             picks = generator.integers(self._sizes)
             return np.array([own[k] for own, k in zip(self.values, picks, strict=True)])

@@ -9,7 +9,7 @@ import numpy as np
 
 from gibbous.model.tables import Integers
 
-_FEWEST_EDGES = 1.3  # For each node. With fewer, as in a tree, ordering is quick anyway.
+_MIN_EDGES = 1.3  # For each node. With fewer, as in a tree, ordering is quick anyway.
 
 
 def minor(size: int, first: Integers, second: Integers, regions: int) -> Integers:
@@ -25,7 +25,7 @@ def minor(size: int, first: Integers, second: Integers, regions: int) -> Integer
     ends = np.array(np.divmod(keys[np.diff(keys, prepend=-1) > 0], size), np.int32)
     is_hub = np.bincount(ends.ravel(), minlength=size) > size**0.5  # It would swallow the rest.
     tails, heads = ends = ends[:, ~is_hub[ends].any(axis=0)]
-    if len(tails) < _FEWEST_EDGES * size:
+    if len(tails) < _MIN_EDGES * size:
         return nothing
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import dijkstra

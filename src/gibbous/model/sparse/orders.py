@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-_MOST_NEIGHBOURS = 62  # With more, a clique is too wide whatever their counts.
-_MOST_TRIALS = 24
+_MAX_NEIGHBOURS = 62  # With more, a clique is too wide whatever their counts.
+_MAX_TRIALS = 24
 _ENTRIES_WORTH_A_TRIAL = 1500  # For each variable: summing over them takes as long as a trial.
 _FREE_ENTRIES = 8  # For each value of each variable.
 _HOPELESS = 60  # So many variables left over by one order will not all go in another.
@@ -59,7 +59,7 @@ def greedy_order(
         others, factor = adjacent[variable], bias[variable] if bias else 1
         if len(others) < 2:
             return False, 0, variable
-        if len(others) > _MOST_NEIGHBOURS or size(variable) > widest:
+        if len(others) > _MAX_NEIGHBOURS or size(variable) > widest:
             return True, -len(others) * factor, variable
         joined = sum(counts[a] * counts[b] for a in others for b in others - adjacent[a] if a < b)
         return False, (size(variable) if by_size and joined else joined) * factor, variable
@@ -90,7 +90,7 @@ def greedy_order(
 def best_order(counts: Mapping[int, int], scopes: Sequence[Collection[int]], widest: int) -> Order:
     """The best of some greedy orders: more of them, the more there is to save."""
     generator, best = np.random.default_rng(0), greedy_order(counts, scopes, widest)
-    for trial in range(1, _MOST_TRIALS):
+    for trial in range(1, _MAX_TRIALS):
         is_cheap = best.is_whole and best.entries < trial * _ENTRIES_WORTH_A_TRIAL * len(counts)
         if is_cheap or (best.left_over > _HOPELESS and trial > 2):
             break

@@ -13,8 +13,8 @@ from gibbous.model.sparse.elimination import TooWide
 from gibbous.model.sparse.minors import minor
 from gibbous.model.tables import Integers, runs
 
-MOST_PRODUCTS = 6_000_000  # In one factorisation.
-_MOST_HUBS = 150
+MAX_PRODUCTS = 6_000_000  # In one factorisation.
+_MAX_HUBS = 150
 _REGIONS = 15_000  # So many parts of a plane take more products than that.
 
 
@@ -55,23 +55,23 @@ class Sparsity:
 def hubs_of(degrees: Integers) -> Integers:
     """The rows with far more entries than most, such as an intercept's."""
     hubs = np.flatnonzero(degrees > max(16, 2 * np.median(degrees)))
-    return hubs if len(hubs) <= _MOST_HUBS else np.flatnonzero(degrees > 10 * len(degrees) ** 0.5)
+    return hubs if len(hubs) <= _MAX_HUBS else np.flatnonzero(degrees > 10 * len(degrees) ** 0.5)
 
 
-def refuse_early(size: int, first: Integers, second: Integers, most: int = MOST_PRODUCTS) -> None:
+def refuse_early(size: int, first: Integers, second: Integers, most: int = MAX_PRODUCTS) -> None:
     """Raises `TooWide` if even a minor of the matrix's graph would take too many products."""
     if (edges := minor(size, first, second, _REGIONS)).size:
         sparsity(_REGIONS, edges[0], edges[1], most=most)
 
 
 def sparsity(
-    size: int, first: Integers, second: Integers, border: int = 0, most: int = MOST_PRODUCTS
+    size: int, first: Integers, second: Integers, border: int = 0, most: int = MAX_PRODUCTS
 ) -> Sparsity:
     """For a symmetric matrix with some entries, by minimum degree. Its last `border` rows stay.
 
     Raises `TooWide` if factorising would take more than the `most` products.
     """
-    most = min(most, MOST_PRODUCTS)
+    most = min(most, MAX_PRODUCTS)
     refuse_early(size, first, second, most)
     keys = np.unique(np.concatenate([first * size + second, second * size + first]))
     rows, columns = np.divmod(keys[keys // size != keys % size], size)

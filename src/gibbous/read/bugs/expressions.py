@@ -13,7 +13,7 @@ from gibbous.algebra.rewrite import at, extents_of, shape_of, tabulate
 from gibbous.distributions.law import Law
 from gibbous.errors import GibbousError, Source, Span
 from gibbous.model.statements import Derived, Requirement, Values
-from gibbous.model.tables import MOST_DIMENSIONS
+from gibbous.model.tables import MAX_DIMENSIONS
 from gibbous.read.bugs.arrays import matrix_product
 from gibbous.read.bugs.densities import DENSITY_FUNCTIONS, OF_NODE
 from gibbous.read.bugs.functions import FUNCTIONS, IN_BUGS, OPERATORS, VARIANTS
@@ -21,7 +21,7 @@ from gibbous.read.bugs.left_out import unknown_name
 from gibbous.read.bugs.shapes import Shapes
 from gibbous.read.bugs.syntax import Tree, regrouped_range, span_of
 
-MOST_OPERATIONS = 20_000  # In one expression, with its functions written out.
+MAX_OPERATIONS = 20_000  # In one expression, with its functions written out.
 _PREFIXES: dict[str, Callable[..., Expr]] = {
     "-": Expr.__neg__,
     "+": add,
@@ -31,8 +31,8 @@ _PREFIXES: dict[str, Callable[..., Expr]] = {
 
 def check_operations(x: Expr, span: Span) -> None:
     """A function that uses its argument twice doubles the size, each time that it is nested."""
-    if x.size > MOST_OPERATIONS:
-        cause = f"written out, this has over {MOST_OPERATIONS:,} operations"
+    if x.size > MAX_OPERATIONS:
+        cause = f"written out, this has over {MAX_OPERATIONS:,} operations"
         cure = "Name its parts with BUGS statements of their own, and give long lists as data."
         raise GibbousError(cause, span, cure)
 
@@ -94,8 +94,8 @@ class ExpressionReader:
 
     def _chain(self, node: Tree, guess: int) -> Expr:
         shapes, signs = self.shapes(node), ["", *node.children[1::2]]
-        if node.data == "matrix_product" and len(signs) > MOST_DIMENSIONS:
-            cause = f"this is a product of more than {MOST_DIMENSIONS} matrices"
+        if node.data == "matrix_product" and len(signs) > MAX_DIMENSIONS:
+            cause = f"this is a product of more than {MAX_DIMENSIONS} matrices"
             raise GibbousError(cause, self.span(node), "Give each product a name of its own.")
         guess = 1 if node.data == "matrix_product" else guess
         values = [self.read(part, guess) for part in node.children[::2]]

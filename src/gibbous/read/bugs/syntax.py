@@ -29,10 +29,10 @@ class Tree(Protocol):
     def iter_subtrees_topdown(self) -> Iterator[Tree]: ...
 
 
-MOST_CHARACTERS = 1_000_000
+MAX_CHARACTERS = 1_000_000
 DEEPEST = 60  # Levels of the parse tree: loops, brackets and operators together.
 # Chains such as - - - x nest without brackets. The parser holds their parts until they end.
-_MOST_PENDING = 20 * DEEPEST
+_MAX_PENDING = 20 * DEEPEST
 
 # What people carry over from other languages, found on the line of an error, and the cure for it.
 _HABITS = {
@@ -58,16 +58,16 @@ def _parser() -> lark.Lark:
 
 
 def parse(source: Source) -> Tree:
-    if len(source.text) > MOST_CHARACTERS:
+    if len(source.text) > MAX_CHARACTERS:
         raise GibbousError(
-            f"the model has {len(source.text):,} characters, and the limit is {MOST_CHARACTERS:,}",
+            f"the model has {len(source.text):,} characters, and the limit is {MAX_CHARACTERS:,}",
             cure="Write repeated statements as loops, and give numbers as data.",
         )
     _check_brackets(source)
     parser, token = _parser().parse_interactive(source.text), None
     try:
         for token in parser.iter_parse():
-            if len(parser.parser_state.state_stack) > _MOST_PENDING:
+            if len(parser.parser_state.state_stack) > _MAX_PENDING:
                 raise _too_deep(span_of(token, source))
         tree: Tree = parser.feed_eof(token)
     except lark.UnexpectedInput as error:

@@ -15,7 +15,7 @@ from gibbous.errors import GibbousError, Span, element, warn
 Array = NDArray[np.float64]
 
 # A few characters, such as 1:1e12, must not be able to fill the memory.
-MOST_GENERATED = 50_000_000
+MAX_GENERATED = 50_000_000
 _LEVELS_SHOWN = 30
 
 

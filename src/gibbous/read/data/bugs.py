@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import islice, product
 
 from gibbous.errors import GibbousError, Source, Span
-from gibbous.model.tables import MOST_DIMENSIONS
+from gibbous.model.tables import MAX_DIMENSIONS
 from gibbous.read.data.arrays import Array, Entry
 from gibbous.read.data.cells import R_WORDS, first_unreadable, numbers, quoted
 from gibbous.read.data.r_syntax import NAME, RParser
@@ -77,7 +77,7 @@ def _arrays(parser: RParser, headings: list[re.Match[str]], table: Array) -> Ite
         index = tuple(map(int, heading[2].split(",")[1:]))
         known = columns.setdefault(heading[1], {})
         rank = len(next(iter(known), index))
-        if index in known or 0 in index or len(index) != rank or rank >= MOST_DIMENSIONS:
+        if index in known or 0 in index or len(index) != rank or rank >= MAX_DIMENSIONS:
             cure = "Give each column once, with the same number of indices, counted from 1."
             raise GibbousError(f"{heading[0]} does not fit its array", parser.span(heading), cure)
         known[index] = position

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from gibbous.errors import GibbousError, Source, Span
-from gibbous.read.data.arrays import MOST_GENERATED, Entry, is_generator_state
+from gibbous.read.data.arrays import MAX_GENERATED, Entry, is_generator_state
 from gibbous.read.data.cells import NOT_UTF8, SAVE_AS_UTF8, quoted
 from gibbous.read.data.objects import as_array
 
@@ -35,7 +35,7 @@ def read_json(source: Source) -> Iterator[Entry]:
     elif isinstance(document, list) and set(map(type, document)) == {_Object}:
         records = [dict(record.pairs) for record in document]
         names = dict.fromkeys(name for record in records for name in record)
-        if len(names) * len(records) > len(source.text) + MOST_GENERATED:
+        if len(names) * len(records) > len(source.text) + MAX_GENERATED:
             cause = f"these {len(records):,} records have {len(names):,} different names"
             raise GibbousError(cause, Span(source, 0, 1), "Use the same names in each record.")
         pairs = [(name, [record.get(name) for record in records]) for name in names]

@@ -14,9 +14,9 @@ import numpy as np
 
 from gibbous import memory
 from gibbous.errors import GibbousError
-from gibbous.model.tables import MOST_DIMENSIONS
+from gibbous.model.tables import MAX_DIMENSIONS
 from gibbous.read.data.arrays import (
-    MOST_GENERATED,
+    MAX_GENERATED,
     Array,
     Axis,
     Data,
@@ -110,11 +110,11 @@ def _from_nested(name: str, value: object, words: Mapping[str, str], first: int)
         if lengths[0] is None:
             return _from_scalars(name, items, shape, words, first)
         shape.append(lengths[0])
-        if len(shape) > MOST_DIMENSIONS:
-            cause = f"{name} is nested more than {MOST_DIMENSIONS} deep"
+        if len(shape) > MAX_DIMENSIONS:
+            cause = f"{name} is nested more than {MAX_DIMENSIONS} deep"
             raise GibbousError(cause, cure="Use one level of lists for each index.")
-        if math.prod(shape) > MOST_GENERATED:
-            cause = f"{name} has more than {MOST_GENERATED:,} values"
+        if math.prod(shape) > MAX_GENERATED:
+            cause = f"{name} has more than {MAX_GENERATED:,} values"
             raise GibbousError(cause, cure="If that is meant, pass it as a NumPy array.")
         items = list(chain.from_iterable(items))
     try:
@@ -125,7 +125,7 @@ def _from_nested(name: str, value: object, words: Mapping[str, str], first: int)
 
 def _length(item: Any) -> int | None:
     if isinstance(item, range):
-        return len(item[: MOST_GENERATED + 1])
+        return len(item[: MAX_GENERATED + 1])
     is_row = isinstance(item, list | tuple) or getattr(item, "ndim", 0) > 0
     return len(item) if is_row else None
 

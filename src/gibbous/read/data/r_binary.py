@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from gibbous.errors import GibbousError
-from gibbous.read.data.arrays import MOST_GENERATED, Entry
+from gibbous.read.data.arrays import MAX_GENERATED, Entry
 from gibbous.read.data.r_values import INTEGER64, RValue, variable
 from gibbous.read.text import reading
 
@@ -61,8 +61,8 @@ def _parsed(content: bytes) -> Any:
 
     def bounded_range(state: Any) -> Any:
         nonlocal generated
-        if (generated := generated + state.value[0]) > MOST_GENERATED:
-            cause = f"its ranges hold more than {MOST_GENERATED:,} values"
+        if (generated := generated + state.value[0]) > MAX_GENERATED:
+            cause = f"its ranges hold more than {MAX_GENERATED:,} values"
             raise GibbousError(cause, cure="Save only the objects that the model uses.")
         return DEFAULT_ALTREP_MAP[b"compact_realseq"](state)
 

@@ -12,8 +12,8 @@ from itertools import chain, repeat
 import numpy as np
 
 from gibbous.errors import GibbousError, Source, Span, did_you_mean
-from gibbous.model.tables import MOST_DIMENSIONS
-from gibbous.read.data.arrays import MOST_GENERATED, Array
+from gibbous.model.tables import MAX_DIMENSIONS
+from gibbous.read.data.arrays import MAX_GENERATED, Array
 from gibbous.read.data.cells import NOT_UTF8, R_WORDS, SAVE_AS_UTF8, numbers, quoted
 from gibbous.read.data.r_values import RValue
 
@@ -134,8 +134,8 @@ class RParser:
         return first + np.arange(count, dtype=np.float64) * (1 if last >= first else -1)
 
     def _allowed(self, count: float, span: Span) -> int:
-        if not 0 <= count <= MOST_GENERATED - self._generated:
-            cure = f"Check its size: a file's ranges may make up to {MOST_GENERATED:,} values."
+        if not 0 <= count <= MAX_GENERATED - self._generated:
+            cure = f"Check its size: a file's ranges may make up to {MAX_GENERATED:,} values."
             raise GibbousError(f"cannot make the values of {quoted(span.text)}", span, cure)
         self._generated += int(count)
         return int(count)
@@ -144,8 +144,8 @@ class RParser:
         if function not in _FUNCTIONS:
             cure = did_you_mean(function, _FUNCTIONS) + "Compute it in R, and write it with dump()."
             raise GibbousError(f"a data file is not run, so cannot call {function}()", span, cure)
-        if len(self._open) >= MOST_DIMENSIONS:
-            cause = f"brackets are nested more than {MOST_DIMENSIONS} deep"
+        if len(self._open) >= MAX_DIMENSIONS:
+            cause = f"brackets are nested more than {MAX_DIMENSIONS} deep"
             raise GibbousError(cause, span, "Write each array as one c(...).")
         self._open.append(span)
         arguments = list(self._arguments(function))

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from gibbous.errors import GibbousError, Span, number
-from gibbous.model.tables import MOST_DIMENSIONS
+from gibbous.model.tables import MAX_DIMENSIONS
 from gibbous.read.data.arrays import Array, Axis, Entry, coded, is_generator_state
 from gibbous.read.data.cells import NOT_UTF8, SAVE_AS_UTF8, quoted
 
@@ -134,10 +134,10 @@ def _without_missing_codes(numbers: Array, value: RValue) -> Array:
 
 
 def _shape(name: str, dim: RValue, count: int) -> list[int]:
-    sizes = [] if dim.numbers is None else dim.numbers.ravel()[: MOST_DIMENSIONS + 1].tolist()
+    sizes = [] if dim.numbers is None else dim.numbers.ravel()[: MAX_DIMENSIONS + 1].tolist()
     valid = all(size >= 0 and size.is_integer() for size in sizes)
-    if not (valid and 0 < len(sizes) <= MOST_DIMENSIONS and math.prod(filter(None, sizes)) < 2**53):
-        cure = f"Give up to {MOST_DIMENSIONS} whole numbers, such as .Dim = c(2, 3)."
+    if not (valid and 0 < len(sizes) <= MAX_DIMENSIONS and math.prod(filter(None, sizes)) < 2**53):
+        cure = f"Give up to {MAX_DIMENSIONS} whole numbers, such as .Dim = c(2, 3)."
         raise GibbousError(f"these are not possible dimensions for {name}", dim.span, cure)
     if math.prod(sizes) != count:
         raise GibbousError(

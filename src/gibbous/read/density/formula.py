@@ -36,7 +36,7 @@ from gibbous.read.bugs.functions import OPERATORS
 from gibbous.read.bugs.syntax import span_of
 from gibbous.read.density.functions import CONSTANTS, FUNCTIONS, REDUCTIONS
 
-MOST_TERMS = 10_000_000
+MAX_TERMS = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -328,8 +328,8 @@ class FormulaReader:
             body = body * all_of(tests) if name == "sum" else body ** all_of(tests)
             first = ONE if first.unknowns else first
             last = lengths[0] if last is None or last.unknowns else last
-        if isinstance(count := last - first, Number) and count.value > MOST_TERMS:
-            cause = f"this {name} has more than {MOST_TERMS:,} terms"
+        if isinstance(count := last - first, Number) and count.value > MAX_TERMS:
+            cause = f"this {name} has more than {MAX_TERMS:,} terms"
             raise GibbousError(cause, self.span(node), "Check its limits.")
         value = reduce(REDUCTIONS[name], Domain((Loop(counter, first, last),)), body)
         self.places.setdefault(value, self.span(node))

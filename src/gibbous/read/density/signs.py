@@ -22,8 +22,8 @@ from gibbous.primitives.record import TINY
 from gibbous.read.density.supports import Support
 
 _LENGTH = Interval(1, math.inf, True)
-_MOST_TRIES = 8  # Gaps, at each step of a proof.
-_MOST_GAPS = 2  # In one proof.
+_MAX_TRIES = 8  # Gaps, at each step of a proof.
+_MAX_GAPS = 2  # In one proof.
 
 
 class Signs:
@@ -72,7 +72,7 @@ class Signs:
                 return self.is_not_negative(base)
         return False
 
-    def least(self, x: Expr, gaps: int = _MOST_GAPS) -> float:
+    def least(self, x: Expr, gaps: int = _MAX_GAPS) -> float:
         """A lower bound: that of x less a multiple of a gap is one too."""
         best = self.of(x := spread(x)).lowest
         weights = _weights(x)
@@ -82,7 +82,7 @@ class Signs:
             for share in sorted({weights.get(term, 0) / w for term, w in _weights(gap).items()})
             if 0 < share < math.inf
         )
-        for step in itertools.islice(steps, _MOST_TRIES):
+        for step in itertools.islice(steps, _MAX_TRIES):
             best = max(best, self.least(x - step, gaps - 1))
         return best
 

@@ -25,7 +25,7 @@ from gibbous.read.density.syntax import check_size, parse
 from gibbous.read.density.tokens import spelled, tokens
 from gibbous.read.text import plain
 
-MOST_NAMES = 100
+MAX_NAMES = 100
 
 _KEY = re.compile(r"\s*\\?([^\W\d_]\w*(?:\.\w+)*)\s*(?:\[(.+)\]|(\^2|\^\{2\}))?\s*")
 _WORDS = {
@@ -71,9 +71,9 @@ class Support:
 
 
 def lines_of(declared: object, title: str) -> list[Line]:
-    if not isinstance(declared, Mapping) or len(declared) > MOST_NAMES:
+    if not isinstance(declared, Mapping) or len(declared) > MAX_NAMES:
         cure = 'Write it as {"x": "0..n", "z": "(0, 1)"}, and a vector as {"b[1..k]": "real"}.'
-        raise GibbousError(f"{title} must be a dict of at most {MOST_NAMES} names", cure=cure)
+        raise GibbousError(f"{title} must be a dict of at most {MAX_NAMES} names", cure=cure)
     for key, values in declared.items():
         if not (isinstance(key, str) and _KEY.fullmatch(key)):
             raise GibbousError(f"{key!r} in {title} is not a name", cure="Start it with a letter.")

@@ -12,8 +12,8 @@ from gibbous.errors import GibbousError, Source, Span
 from gibbous.read.bugs.syntax import Tree, node_at_depth, span_of
 from gibbous.read.density.tokens import tokens
 
-MOST_CHARACTERS = 10_000
-_MOST_LEVELS = 80  # Of the parse tree: brackets and operators together.
+MAX_CHARACTERS = 10_000
+_MAX_LEVELS = 80  # Of the parse tree: brackets and operators together.
 
 # Such as `f(x, y) \propto`, `p(x | y) =` or `f_{X,Y}(x, y) ∝`.
 _HEAD = re.compile(
@@ -28,9 +28,9 @@ def _parser() -> lark.Lark:
 
 
 def check_size(source: Source) -> None:
-    if len(source.text) > MOST_CHARACTERS:
+    if len(source.text) > MAX_CHARACTERS:
         raise GibbousError(
-            f"the text has {len(source.text):,} characters, and the limit is {MOST_CHARACTERS:,}",
+            f"the text has {len(source.text):,} characters, and the limit is {MAX_CHARACTERS:,}",
             cure="Write repeated factors as a product over data, or use Model.from_bugs.",
         )
 
@@ -57,7 +57,7 @@ def parse(span: Span, names: Collection[str]) -> list[Tree]:
         cure = "Look for a missing number, name or bracket."
         cause = f"syntax error: {what or f'unexpected {place.text!r}'}"
         raise GibbousError(cause, place, cure) from None
-    if deep := node_at_depth(tree, _MOST_LEVELS):
-        cause = f"this is nested more than {_MOST_LEVELS} levels deep"
+    if deep := node_at_depth(tree, _MAX_LEVELS):
+        cause = f"this is nested more than {_MAX_LEVELS} levels deep"
         raise GibbousError(cause, span_of(deep, span.source), "Simplify the formula.")
     return list(tree.children)

@@ -15,9 +15,9 @@ from gibbous.graph.structure import parents_first
 from gibbous.model.nets.net import BayesNet, Node, position_of
 from gibbous.model.tables import Floats
 
-MOST_STATES, MOST_PARENTS, MOST_ENTRIES = 30_000, 50, 20_000_000
+MAX_STATES, MAX_PARENTS, MAX_ENTRIES = 30_000, 50, 20_000_000
 # Two decimal places are the fewest that anyone publishes, as in 0.33, 0.33, 0.33.
-_ROUNDING_OF_AN_ENTRY, _MOST_ROUNDING = 0.005, 0.01
+_ROUNDING_OF_AN_ENTRY, _MAX_ROUNDING = 0.005, 0.01
 
 
 class Declared(NamedTuple):
@@ -65,9 +65,9 @@ def assembled(nodes: Sequence[Declared], tables: Sequence[Written]) -> BayesNet:
     problems.raise_any()
     order = parents_first([*states], {(p, x.name): x.span for x in tables for p in x.parents})
     sizes = {x.name: math.prod(len(states[n]) for n in (*x.parents, x.name)) for x in tables}
-    if sum(sizes.values()) > MOST_ENTRIES:
+    if sum(sizes.values()) > MAX_ENTRIES:
         name = max(sizes, key=sizes.__getitem__)
-        cause = f"the tables have over {MOST_ENTRIES:,} entries, and that of {name} {sizes[name]:,}"
+        cause = f"the tables have over {MAX_ENTRIES:,} entries, and that of {name} {sizes[name]:,}"
         raise GibbousError(cause, written[name].span, "Put nodes between it and its parents.")
     arrays = {}
     for node in nodes:
@@ -88,9 +88,9 @@ def assembled(nodes: Sequence[Declared], tables: Sequence[Written]) -> BayesNet:
 def _check_node(node: Declared, is_repeated: bool) -> None:
     if is_repeated:
         raise GibbousError(f"{node.name} is declared twice", node.span, "Rename or remove one.")
-    if not 0 < len(node.states) <= MOST_STATES:
+    if not 0 < len(node.states) <= MAX_STATES:
         cause = f"{node.name} has {len(node.states):,} states"
-        raise GibbousError(cause, node.span, f"A node has from 1 to {MOST_STATES:,}.")
+        raise GibbousError(cause, node.span, f"A node has from 1 to {MAX_STATES:,}.")
     for name in (node.name, *node.states):
         if "\ufffd" in name:
             cause = f"the name {name} has a letter that is not in UTF-8"
@@ -112,8 +112,8 @@ def _check_family(table: Written, states: Mapping[str, Sequence[str]], is_repeat
         raise GibbousError(f"{table.name} has two tables", table.span, "Remove one.")
     if twice := _repeated(table.parents):
         raise GibbousError(f"{table.name} has the parent {twice} twice", table.span, "Remove one.")
-    if len(table.parents) > MOST_PARENTS:
-        cause = f"{table.name} has {len(table.parents)} parents, and the limit is {MOST_PARENTS}"
+    if len(table.parents) > MAX_PARENTS:
+        cause = f"{table.name} has {len(table.parents)} parents, and the limit is {MAX_PARENTS}"
         raise GibbousError(cause, table.span, "Put nodes between it and its parents.")
 
 
@@ -137,7 +137,7 @@ class _Table:
             raise self._fault(tuple(row), f"has the entry {number(table[place])}", cure)
         with np.errstate(over="ignore"):
             sums = table.sum(axis=-1)
-        slack = min(_ROUNDING_OF_AN_ENTRY * (self._shape[-1] - 1), _MOST_ROUNDING) + 1e-9
+        slack = min(_ROUNDING_OF_AN_ENTRY * (self._shape[-1] - 1), _MAX_ROUNDING) + 1e-9
         if (is_off := abs(sums - 1) > slack).any():
             first = tuple(np.argwhere(is_off)[0])
             cure = f"A row has the probability of each state of {self._name}, and must sum to 1."

@@ -13,7 +13,7 @@ import numpy as np
 
 from gibbous.errors import GibbousError, Span, warn
 from gibbous.model.statements import Declaration, Derived, Specification
-from gibbous.model.tables import MOST_ROWS
+from gibbous.model.tables import MAX_ROWS
 from gibbous.read.data import Data
 from gibbous.read.python import axes as shaping
 from gibbous.read.python.axes import Axes, described
@@ -77,8 +77,8 @@ class Draft:
     def declare(self, name: str, axes: Axes, given: Input | None = None) -> Tensor:
         if name in self.plates.known and not given:
             raise fault(f"{name} is the name of a plate", "Give the variable or the plate another.")
-        if math.prod(axis.size for axis in axes) > MOST_ROWS:
-            cure = f"An array has at most {MOST_ROWS:,} elements."
+        if math.prod(axis.size for axis in axes) > MAX_ROWS:
+            cure = f"An array has at most {MAX_ROWS:,} elements."
             raise fault(f"{name} would have the shape {described(axes)}", cure)
         span = here()
         self._arrays[name] = span, axes

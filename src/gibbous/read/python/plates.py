@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from gibbous.errors import did_you_mean
 from gibbous.model.dimensions import Dimension
-from gibbous.model.tables import MOST_ROWS
+from gibbous.model.tables import MAX_ROWS
 from gibbous.read.python.axes import Axes, Axis
 from gibbous.read.python.inputs import Input
 from gibbous.read.python.places import fault
@@ -107,8 +107,8 @@ def _plates(name: str, dims: Dims, given: Input | None, count: int) -> list[str 
 
 
 def _size(given: Any) -> int:
-    if not isinstance(given, Integral) or not 0 <= int(given) <= MOST_ROWS:
-        cure = f"A length is a whole number, from 0 to {MOST_ROWS:,}."
+    if not isinstance(given, Integral) or not 0 <= int(given) <= MAX_ROWS:
+        cure = f"A length is a whole number, from 0 to {MAX_ROWS:,}."
         raise fault(f"{given!r} cannot be the length of an axis", cure)
     return int(given)
 

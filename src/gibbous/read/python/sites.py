@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.model.tables import MOST_ROWS
+from gibbous.model.tables import MAX_ROWS
 from gibbous.read.python.inputs import read_input
 from gibbous.read.python.places import fault
 
@@ -113,6 +113,6 @@ def _of_networkx(given: Any, weight: str | None) -> Sites:
 
 
 def _check_size(count: int) -> None:
-    if not 0 < count <= MOST_ROWS // 10:
-        cure = f"A field has from 1 to {MOST_ROWS // 10:,} of each."
+    if not 0 < count <= MAX_ROWS // 10:
+        cure = f"A field has from 1 to {MAX_ROWS // 10:,} of each."
         raise fault(f"there would be {count:,} sites or edges", cure)

@@ -19,7 +19,7 @@ from gibbous.read.python.axes import Axes, Axis, common, positions
 from gibbous.read.python.inputs import read_input
 from gibbous.read.python.places import fault, here
 
-MOST_OPERATIONS = 5_000
+MAX_OPERATIONS = 5_000
 DEEPEST = 50
 
 
@@ -102,8 +102,8 @@ def tabulated(
     expression = tabulate([axis.length for axis in axes], body)
     level = [expression]
     for _ in range(DEEPEST if expression.size > DEEPEST else 0):
-        level = [child for x in level for child in x.children][:MOST_OPERATIONS]
-    if expression.size > DEEPEST and (level or expression.size > MOST_OPERATIONS):
+        level = [child for x in level for child in x.children][:MAX_OPERATIONS]
+    if expression.size > DEEPEST and (level or expression.size > MAX_OPERATIONS):
         raise fault(
             "this expression is too long, or nested too deeply",
             "Replace Python loops by operations on whole arrays, write a recursion as "

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 _STRETCH_SECONDS = 2.0
 _WORK_PER_OVERHEAD = 10  # Where states are slow to travel, stretches grow.
-_MOST_BYTES = 1 << 26  # Of draws, from one task.
+_MAX_BYTES = 1 << 26  # Of draws, from one task.
 _POLL_SECONDS = 0.2  # Between looks for Ctrl-C.
 
 
@@ -119,7 +119,7 @@ class ClusterDriver(Driver):
         count = int(seconds / (self._pace * sweeps_each))
         if draws := run.recording:
             share = _shares(run, len(self._workers.threads()))[0].stop
-            count = min(count, _MOST_BYTES // (8 * share * max(draws.scalars, 1)))
+            count = min(count, _MAX_BYTES // (8 * share * max(draws.scalars, 1)))
         return count
 
     def _stretch(self, tasks: Sequence[Task], count: int, seconds: float) -> None:

@@ -18,7 +18,7 @@ from gibbous.results.snapshot import Snapshot
 if TYPE_CHECKING:
     import xarray as xr
 
-_BATCHES, _FEWEST_IN_A_CHAIN = 128, 4  # There is room for these, and over half are used.
+_BATCHES, _MIN_IN_A_CHAIN = 128, 4  # There is room for these, and over half are used.
 
 
 class NetDraws(Draws):
@@ -41,7 +41,7 @@ class NetDraws(Draws):
         self.values = np.concatenate([np.arange(firsts[v], firsts[v + 1]) for v in numbers])
         pairs = zip(self._firsts, numbers, strict=False)
         self.rows = np.concatenate([first + posterior.values[v] for first, v in pairs])
-        batches = max(2 * (_BATCHES // 2 // chains), _FEWEST_IN_A_CHAIN)
+        batches = max(2 * (_BATCHES // 2 // chains), _MIN_IN_A_CHAIN)
         self.sums, self.batch_length = np.zeros((batches, self._firsts[-1], lanes)), 1
 
     def reserve(self, total: int) -> None:

@@ -31,7 +31,7 @@ STOPS = 25
 # 0.25 for a random walk, whose spread says nothing of how far it could go.
 _BRISK = 1.0
 _NUDGE = 0.01  # In standard deviations.
-_MOST_PAIRED, _GROUPS = 40, 8  # With more unknowns, each array is nudged in so many groups.
+_MAX_PAIRED, _GROUPS = 40, 8  # With more unknowns, each array is nudged in so many groups.
 
 
 class Heights(NamedTuple):
@@ -160,7 +160,7 @@ class Weights:
         """
         ensemble, rng = self._ensemble, np.random.default_rng(0)
         real = [x for x in self._nodes if not x.space.is_discrete]
-        is_few = sum(len(x.positions) for x in real) <= _MOST_PAIRED
+        is_few = sum(len(x.positions) for x in real) <= _MAX_PAIRED
         point = {x.name: ensemble.read(state_key(x.name)) for x in real}
         here, nudges, is_free = heights_now(ensemble).density[chain], [], []
         for x in real:

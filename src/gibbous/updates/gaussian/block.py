@@ -38,7 +38,7 @@ from gibbous.updates.hyperparameters import Hyperparameters
 from gibbous.updates.unknown import Unknown, positions_by_array
 from gibbous.updates.update import Sweep, Update, product_of
 
-_MOST_MEMBERS, _MOST_HYPERPARAMETERS = 200_000, 8
+_MAX_MEMBERS, _MAX_HYPERPARAMETERS = 200_000, 8
 # With more rows than this for each member, rotations cost too much to spend on the far proposals of
 # a slice step. A chain then takes them up for good when it first comes near needing them.
 _CHEAP_ROWS = 8
@@ -60,7 +60,7 @@ class GaussianBlock(Update):
         read |= model.behind(read)
         hypers = [x for x in candidates if x.name in read and x.target.space is Space.REAL]
         hypers.sort(key=lambda x: x.table.size)
-        fit = np.cumsum([x.table.size for x in hypers]) <= _MOST_HYPERPARAMETERS
+        fit = np.cumsum([x.table.size for x in hypers]) <= _MAX_HYPERPARAMETERS
         hypers = hypers[: int(fit.sum())]
         super().__init__(*members, *hypers)
         self._hypers = Hyperparameters(hypers, factors) if hypers else None
@@ -240,7 +240,7 @@ def gaussian_blocks(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> I
         others, factors = [x for x in left if x.name not in names], set(model.readers(names))
         if factors.isdisjoint(observed) and any(factors.intersection(x.factors) for x in sliced):
             continue  # The mean of non-normal effects moves better with them, in a gradient block.
-        if sum(sizes[name] for name in names) > _MOST_MEMBERS:
+        if sum(sizes[name] for name in names) > _MAX_MEMBERS:
             continue
         try:
             block = GaussianBlock([x for x in left if x.name in names], others)

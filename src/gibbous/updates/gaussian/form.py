@@ -23,7 +23,7 @@ from gibbous.tracing import traceably
 from gibbous.updates.gaussian.squares import Squares, compressed
 
 _ROW = Counter("#row")
-_MOST_ENTRIES, _MOST_MULTIPLICATIONS = 5_000_000, 2_000_000_000
+_MAX_ENTRIES, _MAX_MULTIPLICATIONS = 5_000_000, 2_000_000_000
 # A factor that fills in beyond both costs more than a gradient block's passes over the data.
 _PRODUCTS_FOR_A_TERM, _FEW_PRODUCTS = 8, 2_000_000
 _FAR_FROM_ZERO = 100.0  # Data beyond this are centred, or their squares would cancel.
@@ -216,7 +216,7 @@ def _cross_product(height: int, *parts: Any) -> tuple[Integers, Integers, NDArra
         for (rows, columns, width), values in (parts[:2], parts[2:])
     )
     count = np.diff(a.indptr).astype(float) @ np.diff(b.indptr)
-    if count > _MOST_MULTIPLICATIONS or min(count, a.shape[1] * b.shape[1]) > _MOST_ENTRIES:
+    if count > _MAX_MULTIPLICATIONS or min(count, a.shape[1] * b.shape[1]) > _MAX_ENTRIES:
         raise TooWide
     product = (a.T @ b).tocoo()
     return product.row, product.col, product.data

@@ -19,7 +19,7 @@ from gibbous.updates.hmc.coordinates import Coordinates
 from gibbous.updates.selection.gram import Gram
 from gibbous.updates.unknown import positions_by_array
 
-_MOST_COEFFICIENTS = 100
+_MAX_COEFFICIENTS = 100
 
 
 def centred(
@@ -38,7 +38,7 @@ def centred(
         del arrays[name]
     names = sorted(arrays, key=lambda name: len(arrays[name]))
     totals = np.cumsum([len(arrays[name]) for name in names])
-    arrays = {x: arrays[x] for x, n in zip(names, totals, strict=True) if n <= _MOST_COEFFICIENTS}
+    arrays = {x: arrays[x] for x, n in zip(names, totals, strict=True) if n <= _MAX_COEFFICIENTS}
     pairs = list(zip(members, places, strict=True))
     place = [k for name in arrays for x, own in pairs if x.unknown.name == name for k in own]
     effects = {x.unknown.name: x.unknown.target.statement for x in members if _is_plain_effect(x)}

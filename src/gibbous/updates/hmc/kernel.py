@@ -33,7 +33,7 @@ MOMENTS, MOMENT_COUNT = "moments", 5
 STEP = "step"  # The log step, the steps, its largest, the sweeps so far, and its mean.
 SLICED = "sliced"  # How many coordinates are, and then their places.
 
-MOST_SLICED = 3
+MAX_SLICED = 3
 STATISTICS = ("acceptance_rate", "diverging")
 _ACCEPTANCE = 0.8
 # A path with a large error in its energy has met a stiff tail, where a chain could stick for
@@ -124,8 +124,8 @@ class Hamiltonian:
                 gap, jump = now - self._centre[k], now - before[k]
                 for offset, value in enumerate((gap, aim, gap * gap, aim * aim, jump * jump)):
                     moments[MOMENT_COUNT * k + offset] += value
-        sliced = code.workspace(1 + MOST_SLICED, SLICED)
-        tuning = code.workspace(2 * MOST_SLICED)
+        sliced = code.workspace(1 + MAX_SLICED, SLICED)
+        tuning = code.workspace(2 * MAX_SLICED)
         with code.meter.apart(works), code.loop(sliced.first_lane().to_integer()) as j:
             self._slice(sweep, (sliced + j + 1).first_lane().to_integer(), tuning + 2 * j)
         return works

@@ -23,8 +23,8 @@ from gibbous.updates.marginals.series import CountSeries
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Update
 
-_MOST_COORDINATES = 1_000_000
-_FEWEST_CROSSED = 300  # Fewer unknowns than this fit in a Gaussian block, however dense.
+_MAX_COORDINATES = 1_000_000
+_MIN_CROSSED = 300  # Fewer unknowns than this fit in a Gaussian block, however dense.
 
 
 def marginal_block(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> Iterator[Update]:
@@ -73,7 +73,7 @@ def unmatched_block(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> I
     """
     real = [x for x in unknowns if x.target.space is Space.REAL and _is_smooth(x)]
     normal = [x for x in real if is_normal_given_the_rest(x)]
-    is_wide = sum(len(x.positions) for x in normal) >= _FEWEST_CROSSED
+    is_wide = sum(len(x.positions) for x in normal) >= _MIN_CROSSED
     bounded = [x for x in real if has_walls(x)]
     is_shifted = sum(len(x.positions) for x in bounded) > 1 and has_shifted_data(
         real[0].model.store
@@ -95,7 +95,7 @@ def with_one_gradient_block(blocks: Sequence[Update]) -> list[Update]:
 
 
 def _block(members: Sequence[Unknown], marginals: Sequence[Marginal]) -> Iterator[Update]:
-    if sum(len(x.positions) for x in members) <= _MOST_COORDINATES:
+    if sum(len(x.positions) for x in members) <= _MAX_COORDINATES:
         with contextlib.suppress(TooWide):
             yield GradientBlock(
                 [x.by_element() if x.is_partly_observed else x for x in members], marginals

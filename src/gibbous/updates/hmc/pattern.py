@@ -15,15 +15,15 @@ import numpy as np
 from gibbous.model.reach import Runs
 from gibbous.model.reads import writes
 from gibbous.model.sparse.elimination import TooWide
-from gibbous.model.sparse.sparsity import MOST_PRODUCTS, hubs_of, refuse_early, sparsity
+from gibbous.model.sparse.sparsity import MAX_PRODUCTS, hubs_of, refuse_early, sparsity
 from gibbous.model.statements import Stochastic
 from gibbous.model.tables import Integers, runs
 from gibbous.updates.hmc.coordinates import Coordinates
 from gibbous.updates.unknown import Unknown
 
 _ALWAYS_DENSE = 24
-_MOST_HUBS, _MOST_DENSE = 50, 400
-_MOST_ENTRIES = 20_000_000
+_MAX_HUBS, _MAX_DENSE = 50, 400
+_MAX_ENTRIES = 20_000_000
 
 
 class HessianPattern:
@@ -36,7 +36,7 @@ class HessianPattern:
     def __init__(self, members: Sequence[Coordinates], summed: Collection[Stochastic]) -> None:
         self.hubs: Integers | None = None
         for member in members:  # Thinning keeps the couplings within an array, such as an image.
-            if (count := len(member.unknown.positions)) > _MOST_DENSE:
+            if (count := len(member.unknown.positions)) > _MAX_DENSE:
                 refuse_early(count, *_pairs([member], summed))
         try:
             self._lay_out(*_whole(members, summed))
@@ -46,7 +46,7 @@ class HessianPattern:
             self.hubs = self.sparsity.place[is_hub]
 
     def _lay_out(self, first: Integers, second: Integers, is_hub: Any, colours: Integers) -> None:
-        if colours.max() >= _MOST_DENSE:
+        if colours.max() >= _MAX_DENSE:
             raise TooWide
         self.sparsity = sparsity(len(colours), first, second)
         # A hub's row is touched by every nudge, so its entries are read from its own column.
@@ -80,7 +80,7 @@ def _whole(members: Sequence[Coordinates], summed: Collection[Stochastic]) -> _C
     first, second = _pairs(members, summed)
     is_hub = np.zeros(len(degrees := np.bincount(first)), bool)
     # However they are ordered, columns with this many entries between them take so many products.
-    if ((len(first) - len(degrees)) / 2) ** 2 / len(degrees) / 2 > MOST_PRODUCTS:
+    if ((len(first) - len(degrees)) / 2) ** 2 / len(degrees) / 2 > MAX_PRODUCTS:
         raise TooWide
     is_hub[hubs_of(degrees)] = True
     return _Coupled(first, second, is_hub, _coloured(first, second, is_hub))
@@ -90,9 +90,9 @@ def _thinned(members: Sequence[Coordinates], summed: Collection[Stochastic]) -> 
     """Couplings within each array, and all those of the hubs, which come from the small arrays."""
     sizes = np.array([len(x.unknown.positions) for x in members])
     count, own_size = int(sizes.sum()), np.repeat(sizes, sizes)
-    affordable = min(_MOST_HUBS, int((MOST_PRODUCTS / count) ** 0.5))
+    affordable = min(_MAX_HUBS, int((MAX_PRODUCTS / count) ** 0.5))
     hubs = np.argsort(own_size, kind="stable")[:affordable]
-    hubs = hubs[own_size[hubs] <= max(_MOST_HUBS, sizes.min())]
+    hubs = hubs[own_size[hubs] <= max(_MAX_HUBS, sizes.min())]
     is_hub, colours = np.isin(np.arange(count), hubs), np.zeros(count, np.int64)
     colours[hubs] = np.arange(len(hubs))
     star = np.array([np.repeat(hubs, count), np.tile(np.arange(count), len(hubs))])
@@ -109,7 +109,7 @@ def _thinned(members: Sequence[Coordinates], summed: Collection[Stochastic]) -> 
 
 
 def _all(count: int) -> tuple[Integers, Integers]:
-    if count > _MOST_DENSE:
+    if count > _MAX_DENSE:
         raise TooWide
     return np.divmod(np.arange(count * count), count)
 
@@ -130,12 +130,12 @@ def _couplings(
         for member in readers:
             ((_, rows),) = member.unknown.rows_of([factor])
             reads += _incidence(member.unknown, rows, own[member], (size, count))
-        if (np.diff(reads.indptr).astype(float) ** 2).sum() > 50 * _MOST_ENTRIES:
+        if (np.diff(reads.indptr).astype(float) ** 2).sum() > 50 * _MAX_ENTRIES:
             raise TooWide
         coupled += reads.T @ reads
         for member in readers:
             # Summing out couples whole rows. That is followed for the small arrays alone.
-            if factor in summed and len(own[member]) <= _MOST_HUBS:
+            if factor in summed and len(own[member]) <= _MAX_HUBS:
                 is_own = sparse.csr_array(np.isin(np.arange(count), own[member])[:, None])
                 star = is_own @ sparse.csr_array(np.ones((1, count)))
                 coupled += star + star.T
@@ -156,7 +156,7 @@ def _incidence(unknown: Unknown, rows: Runs, coordinates: Integers, shape: tuple
     nodes, _ = writes(unknown.target.node, unknown.table).pairs(
         np.ones(len(unknown.model.store.values(unknown.name)), bool)
     )
-    if lengths @ np.bincount(nodes)[rows.owners] > _MOST_ENTRIES:
+    if lengths @ np.bincount(nodes)[rows.owners] > _MAX_ENTRIES:
         raise TooWide
     cells = runs(rows.starts, lengths), np.repeat(rows.owners, lengths)
     by_node = sparse.csr_array((np.ones(len(cells[0])), cells), (shape[0], unknown.table.size))
@@ -178,7 +178,7 @@ def _coloured(first: Integers, second: Integers, is_hub: Any) -> Integers:
         responding = [seen[j] for j in listed[bounds[k] : bounds[k + 1]]]
         taken = set().union(*responding)
         colours[k] = colour = next(c for c in itertools.count(hubs) if c not in taken)
-        if colour >= _MOST_DENSE:
+        if colour >= _MAX_DENSE:
             raise TooWide
         for own in responding:
             own.add(colour)

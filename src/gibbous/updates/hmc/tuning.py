@@ -25,10 +25,10 @@ from gibbous.updates.hmc.coordinates import (
 from gibbous.updates.hmc.kernel import (
     CENTRE,
     KEPT,
+    MAX_SLICED,
     METRIC,
     MOMENT_COUNT,
     MOMENTS,
-    MOST_SLICED,
     SLICED,
     STEP,
 )
@@ -40,11 +40,11 @@ VALUES, LOG_DETERMINANT = "members' values", "metric's log determinant"  # Works
 UNCONSTRAIN, EVALUATE, KEEP, FACTORISE = "unconstrain", "evaluate", "keep", "factorise"
 
 _QUARTER_TURN = math.pi / 2  # After which a normal that the metric fits has forgotten its start.
-_HALF_TURN, _LONGEST_PATH, _MOST_STEPS = math.pi, 12 * _QUARTER_TURN, 150
+_HALF_TURN, _LONGEST_PATH, _MAX_STEPS = math.pi, 12 * _QUARTER_TURN, 150
 _OVERSHOOT = 1.2  # Where the steps allow it, going a little further makes up for rejections.
 _DAMPINGS = np.array([0, 1e-6, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 100, 1e4, 1e12])
-_MOST_WIDENING = 30.0  # Of a variance under the metric, over what the last window saw.
-_LEAST_EXCESS = 1e-6  # A likelihood's share of an effect's curvature that differences can resolve.
+_MAX_WIDENING = 30.0  # Of a variance under the metric, over what the last window saw.
+_MIN_EXCESS = 1e-6  # A likelihood's share of an effect's curvature that differences can resolve.
 _FUNNEL = 400.0  # A ratio of the chains' precisions that data which settle a scale would not allow.
 _APART = 30.0  # The ratio of variance between chains to that within, for separate modes.
 _FITTING = 0.9  # Of the trust in a coordinate's gradient, where the metric fits it.
@@ -119,16 +119,16 @@ class GradientTuner:
             is_kept = window.number >= self._standardising_windows and not is_fresh
             self._weight = self._weight * 0.7 * is_kept + 1
             self._hessian = self._hessian + (self._metric() - self._hessian) / self._weight
-            self._factorise(1 / (_MOST_WIDENING * variance + 1e-200))
+            self._factorise(1 / (_MAX_WIDENING * variance + 1e-200))
             chains.write(CENTRE, mean)
-        most = min(_MOST_STEPS, 8 * 2**window.number, max(most_steps, 2))
+        most = min(_MAX_STEPS, 8 * 2**window.number, max(most_steps, 2))
         steps = int(min(most, math.ceil(0.85 * self._path / self._step)))
         step = self._step if window.left else min(self._step * 1.1, _OVERSHOOT * self._path / steps)
         age = 0 if window.left else 1e30  # The step adapts less with age, and at last not at all.
         longest = _OVERSHOOT * _QUARTER_TURN
         chains.write(STEP, np.c_[[math.log(step), steps, math.log(longest), age, 0]])
         chains.write(
-            SLICED, np.c_[[len(self._sliced), *self._sliced, *[0] * MOST_SLICED]][: MOST_SLICED + 1]
+            SLICED, np.c_[[len(self._sliced), *self._sliced, *[0] * MAX_SLICED]][: MAX_SLICED + 1]
         )
         chains.write(MOMENTS, 0.0)
         return steps, len(self._sliced)
@@ -158,14 +158,14 @@ class GradientTuner:
         if window.left:  # A coordinate may have seemed slow only while the chains were settling.
             self._sliced = [k for k in self._sliced if moved[k] < _BRISK]
         moved[self._sliced] = 1
-        is_few = np.count_nonzero(moved < _SLOW) <= max(MOST_SLICED, 0.1 * len(moved))
+        is_few = np.count_nonzero(moved < _SLOW) <= max(MAX_SLICED, 0.1 * len(moved))
         slowest = int(np.argmin(moved + self._is_standardised))
         if (
             window.number > 2
             and window.left
             and moved[slowest] < _SLOW
             and is_few
-            and len(self._sliced) < MOST_SLICED
+            and len(self._sliced) < MAX_SLICED
         ):
             self._sliced.append(slowest)
         elif window.number > 2:  # In the slowest direction, jumps grow as the path does.
@@ -239,10 +239,10 @@ class GradientTuner:
         values, whole = chains.read(VALUES), precision + curvature
         # The Hessian's diagonal is the mean of (precision + the true curvature) / whole.
         excess = hessian[self._diagonal] - self._pooled(precision / whole)
-        fitted = excess * (excess > _LEAST_EXCESS) / (self._pooled(1 / whole) + 1e-300)
+        fitted = excess * (excess > _MIN_EXCESS) / (self._pooled(1 / whole) + 1e-300)
         points = values - self._is_relative * mean
         pulls = slope * np.sqrt(whole) + precision * (values - mean) + fitted * points
-        pull = self._pooled(np.where(fitted > _LEAST_EXCESS * precision, pulls, np.nan))
+        pull = self._pooled(np.where(fitted > _MIN_EXCESS * precision, pulls, np.nan))
         if self._is_anchored.any():  # What seemed the likelihood's is also the next node's prior.
             anchor = chains.read(state_key(PULL)) + centre * self._pooled(whole**-0.5)
             followed, follows = chains.read(state_key(UNANCHORED)) > 0, self._have_funnels()

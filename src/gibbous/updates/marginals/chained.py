@@ -31,9 +31,9 @@ from gibbous.updates.marginals.marginal import Marginal
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined
 
-_HIGHEST_CEILING = 200
-_MOST_WORK = 200_000  # For each count, in one gradient. Slicing it takes about 5,000.
-_MOST_ENTRIES = 2_000_000
+_MAX_CEILING = 200
+_MAX_WORK = 200_000  # For each count, in one gradient. Slicing it takes about 5,000.
+_MAX_ENTRIES = 2_000_000
 _LOOKS = 3  # Draws of the counts after each window of warm-up.
 _SETTLED = 3  # From this window, the ceiling only rises.
 
@@ -63,11 +63,11 @@ class ChainedCounts(Marginal):
         )
         self.unknowns, self.factors, self.replaced = unknowns, own.factors, own.factors
         self.inputs = frozenset().union(*(x.unknowns for x in self.factors)) - names
-        budget, matrices = _MOST_WORK * sum(x.table.size for x in unknowns), own.links.max() + 1
+        budget, matrices = _MAX_WORK * sum(x.table.size for x in unknowns), own.links.max() + 1
         self._capacity = max(
             k
-            for k in range(_HIGHEST_CEILING + 1)
-            if self._work(k) <= budget and matrices * k * k <= _MOST_ENTRIES
+            for k in range(_MAX_CEILING + 1)
+            if self._work(k) <= budget and matrices * k * k <= _MAX_ENTRIES
         )
         # What is observed of a count is a fair guess at the least that it is.
         seen = (model.store.elements(x).evaluate(x.element) for x in self.factors)

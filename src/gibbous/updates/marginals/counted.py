@@ -29,9 +29,9 @@ from gibbous.updates.marginals.urn import RateUrn, Urn
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Sweep, Update
 
-_MOST_HYPERPARAMETERS = 32
+_MAX_HYPERPARAMETERS = 32
 # With fewer shares, the data pin each one down, and it is better to sum the labels out.
-_FEWEST_SHARES = 400
+_MIN_SHARES = 400
 _VALUE = Ref("#value")
 
 
@@ -62,7 +62,7 @@ class CountedLabels(Integrated):
         if label.name in above:
             raise Declined("the priors of their shares depend on them")
         self._has_rates = any(x.is_gamma for x in self.shares)
-        hypers = [] if self._has_rates else movable(above, candidates, _MOST_HYPERPARAMETERS)
+        hypers = [] if self._has_rates else movable(above, candidates, _MAX_HYPERPARAMETERS)
         super().__init__([labels, *found], hypers, priors)
         self._values = label.values
         self._urns = [
@@ -196,6 +196,6 @@ def counted_labels(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> It
         except Declined:
             continue
         has_memberships = any(len(x.positions) > 1 and not x.groups.step for x in block.shares)
-        if has_memberships or sum(x.cells.table.size for x in block.shares) >= _FEWEST_SHARES:
+        if has_memberships or sum(x.cells.table.size for x in block.shares) >= _MIN_SHARES:
             left = [x for x in left if x not in block.unknowns]
             yield block

@@ -23,7 +23,7 @@ from gibbous.updates.draws import draw_node
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Sweep, Update
 
-_MOST_HYPERPARAMETERS = 8
+_MAX_HYPERPARAMETERS = 8
 
 
 class CollapsedLayers(Integrated):
@@ -103,8 +103,8 @@ def collapsed_layers(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> 
         inputs = inputs_of(model.readers([x.name]), model) - {x.name}
         if x.name in above or not inputs or x.target.space not in (Space.REAL, Space.SIMPLEX):
             continue
-        own = movable(inputs, unknowns, min(_MOST_HYPERPARAMETERS, x.table.size - 1))
-        more = movable(above | inputs, unknowns, _MOST_HYPERPARAMETERS)
+        own = movable(inputs, unknowns, min(_MAX_HYPERPARAMETERS, x.table.size - 1))
+        more = movable(above | inputs, unknowns, _MAX_HYPERPARAMETERS)
         if own and more and (layer := layer_of(x.conditional, model)):
             layers[x], above, hypers = layer, above | inputs, more
     if layers:

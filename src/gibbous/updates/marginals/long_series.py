@@ -22,11 +22,11 @@ from gibbous.lower.work import count_work
 
 _HEAD = 64.0  # The terms that are added one by one. The relative error is then under 1e-6.
 _NEAREST_PEAK, _FURTHEST_PEAK, _BISECTIONS = 256.0, 1e15, 32
-_LEAST_SD = 40.0  # A narrower series costs less term by term.
+_MIN_SD = 40.0  # A narrower series costs less term by term.
 _STEP, _LONGEST_STEP = 0.6, 0.3  # In standard deviations of the log count, and in its own units.
-_NEGLIGIBLE, _MOST_NODES, _NODE_WORK = 1e-13, 512, 400.0
+_NEGLIGIBLE, _MAX_NODES, _NODE_WORK = 1e-13, 512, 400.0
 _ENVELOPE = 1.25  # Rounding a draw to a whole count raises its term by less than this.
-_MOST_TRIES = 100  # Over half are accepted.
+_MAX_TRIES = 100  # Over half are accepted.
 
 
 class LongSeries:
@@ -46,7 +46,7 @@ class LongSeries:
         self._lowest, self._highest = bounds
         self._origin = self._lowest + (_HEAD - 0.5)  # The integral's distances are from here.
         self._counts, self._weights = (
-            code.own_workspace(_MOST_NODES, Passing(("long series", x))) for x in range(2)
+            code.own_workspace(_MAX_NODES, Passing(("long series", x))) for x in range(2)
         )
         self._size = Variable(code.integer(0))
         self._top, self._total, self._peak, self._step = (Variable(code.real(1)) for _ in range(4))
@@ -90,7 +90,7 @@ class LongSeries:
             peak.set(further, where=self._slope(further) > 0.0)
         sd = sqrt(0.02 / (self._slope(0.99 * peak.value) - self._slope(1.01 * peak.value)))
         self._step.set(minimum(_STEP * sd, _LONGEST_STEP))
-        self._lanes.set(self.lanes & (sd * peak.value > _LEAST_SD))
+        self._lanes.set(self.lanes & (sd * peak.value > _MIN_SD))
 
     def _add_up(self) -> None:
         """Up from the peak, then down from it, and then through the head if that is reached."""
@@ -98,7 +98,7 @@ class LongSeries:
         index, is_head = Variable(code.real(0)), Variable(code.mask(False))
         waiting = Variable(self.lanes)
         total.set(0.0)
-        with code.while_any(waiting, _MOST_NODES) as k:
+        with code.while_any(waiting, _MAX_NODES) as k:
             i, in_head = index.value, is_head.value
             distance = self._peak.value * exp(i * step)
             self._counts[k] = count = in_head.select(
@@ -128,7 +128,7 @@ class LongSeries:
         code, weights, step = self._code, self._weights, self._step.value
         whole, drawn = self._total.value + weights[0], Variable(self.peak.varying())
         waiting = Variable(self.lanes & stream.active)
-        with code.while_any(waiting, _MOST_TRIES):
+        with code.while_any(waiting, _MAX_TRIES):
             own = stream.only(waiting.value)
             k = pick(
                 own, self._size.value, lambda k: weights[k] * k.equals(0).select(2.0, 1.0) / whole

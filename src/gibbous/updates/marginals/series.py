@@ -41,12 +41,12 @@ from gibbous.updates.marginals.marginal import Marginal, rounding_of
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined
 
-_MOST_TERMS = 100_000  # A series that needs more counts as a failed evaluation, and is rejected.
-_MANY_TERMS = _MOST_TERMS / 8  # From here, a chain counts as near that limit.
+_MAX_TERMS = 100_000  # A series that needs more counts as a failed evaluation, and is rejected.
+_MANY_TERMS = _MAX_TERMS / 8  # From here, a chain counts as near that limit.
 _ROUNDING = 50.0  # For each unit of a large count n, in terms such as n log n.
 _NEGLIGIBLE, _RESCALE = 1e-17, 1e-200
 _FAR = 256.0  # Above the least value. A mode that is nearer is not worth looking for.
-_MOST_DOUBLINGS = 40
+_MAX_DOUBLINGS = 40
 _SHORT, _TERM_WORK = 100, 12.0  # The meter stands for a series of up to so many terms.
 
 
@@ -148,18 +148,18 @@ class CountSeries(Marginal):
         start, is_far = Variable(lowest), lanes & (self._ratio(frame, lowest + _FAR) > 1.0)
         with code.when(is_far.any(), likely=False), code.meter.repeated(0):
             step, waiting = Variable(code.real(_FAR)), Variable(is_far)
-            with code.while_any(waiting, _MOST_DOUBLINGS):
+            with code.while_any(waiting, _MAX_DOUBLINGS):
                 step.set(2.0 * step.value, where=waiting.value)
                 waiting.set(waiting.value & (self._ratio(frame, lowest + step.value) > 1.0))
             waiting.set(is_far)
-            with code.while_any(waiting, 2 * _MOST_DOUBLINGS):
+            with code.while_any(waiting, 2 * _MAX_DOUBLINGS):
                 step.set(0.5 * step.value)
                 rises = self._ratio(frame, further := start.value + step.value) > 1.0
                 start.set(further, where=waiting.value & rises)
                 waiting.set(waiting.value & (step.value > 1.0))
             term = Variable(code.real(1))
             waiting.set(is_far)
-            with code.while_any(waiting, _MOST_TERMS):
+            with code.while_any(waiting, _MAX_TERMS):
                 count_work(code, waiting.value.select(_TERM_WORK, 0.0))
                 start.set(start.value - 1.0, where=waiting.value)
                 term.set(term.value / self._ratio(frame, start.value), where=waiting.value)
@@ -172,7 +172,7 @@ class CountSeries(Marginal):
         self._hoist(frame)
         term, total, moment, rescalings, terms = (Variable(code.real(x)) for x in (1, 1, 0, 0, 0))
         waiting = Variable(lanes)
-        with code.while_any(waiting, _MOST_TERMS, typical=8) as k:
+        with code.while_any(waiting, _MAX_TERMS, typical=8) as k:
             ratio = self._ratio(frame, start + k.to_real())
             term.set(waiting.value.select(term.value * ratio, 0.0))
             total.add(term.value)
@@ -241,7 +241,7 @@ class CountSeries(Marginal):
         code = frame.code
         # In logarithms, since the first probability may be far below the smallest double.
         log_chance, left = Variable(-found.log_total), Variable(code.real(1))
-        with code.while_any(waiting, _MOST_TERMS, typical=8) as k:
+        with code.while_any(waiting, _MAX_TERMS, typical=8) as k:
             left.add(-elementary.exp(log_chance.value))
             log_chance.add(
                 elementary.log(ratio := self._ratio(frame, count := start + k.to_real()))

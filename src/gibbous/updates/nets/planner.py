@@ -20,8 +20,8 @@ from gibbous.plan.plan import plan_table
 from gibbous.plan.scan import RANDOM, Order, arranged, check_method
 from gibbous.updates.joint import doubt
 
-_MOST_NAMED = 8
-_LEAST_CHANCE = 0.001  # A way around zeros that is less likely is as good as none.
+_MAX_NAMED = 8
+_MIN_CHANCE = 0.001  # A way around zeros that is less likely is as good as none.
 
 
 class Bounds(NamedTuple):
@@ -76,7 +76,7 @@ class NetPlan:
         return doubt(self._named(self.unproved)) if self.unproved else ""
 
     def _named(self, variables: Sequence[int]) -> str:
-        return some_of([self.posterior.net.names[v] for v in sorted(variables)], _MOST_NAMED)
+        return some_of([self.posterior.net.names[v] for v in sorted(variables)], _MAX_NAMED)
 
     def _rows(self) -> Iterator[tuple[Sequence[int], str, str]]:
         joint = "joint exact draw"
@@ -115,7 +115,7 @@ def plan_net(
             if posterior.unknown
             else Posterior(posterior.net, posterior.evidence, predicts=False)
         )
-        plan = _with_ties(_without(swept, []), bounds.tied, bounds.textbook_tied, _LEAST_CHANCE)
+        plan = _with_ties(_without(swept, []), bounds.tied, bounds.textbook_tied, _MIN_CHANCE)
     if plan is None or plan.unproved:
         plan = _collapsed(posterior, bounds)
     singles = sorted(plan.singles, key=lambda draw: turns[names[draw.variable]])
@@ -129,7 +129,7 @@ def _collapsed(posterior: Posterior, bounds: Bounds) -> NetPlan:
     if order.is_whole and order.entries <= bounds.whole and order.messages <= bounds.messages:
         return _without(posterior, order.variables)
     plan = _without(posterior, greedy_order(counts, scopes, bounds.part).variables)
-    plan = _with_ties(plan, bounds.tied, bounds.all_tied, _LEAST_CHANCE)
+    plan = _with_ties(plan, bounds.tied, bounds.all_tied, _MIN_CHANCE)
     if plan.unproved:
         plan = _with_ties(plan, bounds.tied, bounds.all_tied, least_chance=0)
     counts = {x.variable: counts[x.variable] for x in plan.singles}

@@ -32,7 +32,7 @@ from gibbous.updates.selection.scan import Members, Scan, is_ever_on
 from gibbous.updates.unknown import Unknown, positions_by_array
 from gibbous.updates.update import Declined, Sweep, Update
 
-_MOST_SWITCHED, _MOST_PLAIN, _MOST_HYPERPARAMETERS = 2000, 100, 8
+_MAX_SWITCHED, _MAX_PLAIN, _MAX_HYPERPARAMETERS = 2000, 100, 8
 _LOCAL_PERIOD = 16  # Local passes free a chain from a state too ill-conditioned to eliminate in.
 _DRAW_WORK, _ENTRY_WORK = 200.0, 4.0  # Of drawing one member, and of one multiply and add.
 
@@ -189,12 +189,12 @@ def _plain_members(pairs: Sequence[Pair], candidates: Sequence[Unknown]) -> list
             for x in own
         )
         try:
-            if is_real and _size([*plain, *own]) <= _MOST_PLAIN:
+            if is_real and _size([*plain, *own]) <= _MAX_PLAIN:
                 _effects(pairs, [*own, *plain])
                 plain = [*own, *plain]
         except Declined:
             continue
-    if _size(switched) > _MOST_SWITCHED or _size(plain) > _MOST_PLAIN:
+    if _size(switched) > _MAX_SWITCHED or _size(plain) > _MAX_PLAIN:
         raise Declined
     return plain
 
@@ -208,7 +208,7 @@ def _hyperparameters(
     found: list[Unknown] = []
     for x in sorted(candidates, key=lambda x: x.table.size):
         is_fit = x.changed & read and x.target.space is Space.REAL
-        found += [x] if is_fit and _size([*found, x]) <= _MOST_HYPERPARAMETERS else []
+        found += [x] if is_fit and _size([*found, x]) <= _MAX_HYPERPARAMETERS else []
     return found
 
 
