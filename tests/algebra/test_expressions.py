@@ -50,7 +50,7 @@ def test_constructors_keep_the_value(examples):
 def test_a_range_holds_the_value(examples):
     for built, _, value in examples:
         found, slack = interval(built, lambda ref: RANGES[ref.name]), 1e-7 * (1 + abs(value))
-        assert found.lowest - slack <= value <= found.highest + slack, text(built)
+        assert found.lower - slack <= value <= found.upper + slack, text(built)
         assert not found.is_integer or abs(value - round(value)) < slack, text(built)
 
 

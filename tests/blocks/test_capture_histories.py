@@ -93,9 +93,9 @@ def test_an_array_that_another_factor_reads_is_computed_in_full():
 
 def test_states_that_the_data_settle_are_no_labels():
     labels = Labels(animals(1)[0]._bound, ["z"]).narrowed()
-    lowest, highest = labels.ranges["z"].reshape(2, 6, 4) + 1
-    assert (lowest[1].tolist(), highest[1].tolist()) == ([1, 1, 1, 1], [1, 1, 1, 3])
-    assert (lowest[2].tolist(), highest[2].tolist()) == ([1, 1, 1, 2], [1, 2, 2, 2])
+    lower, upper = labels.ranges["z"].reshape(2, 6, 4) + 1
+    assert (lower[1].tolist(), upper[1].tolist()) == ([1, 1, 1, 1], [1, 1, 1, 3])
+    assert (lower[2].tolist(), upper[2].tolist()) == ([1, 1, 1, 2], [1, 2, 2, 2])
     assert len(labels.positions["z"]) == 9
 
 

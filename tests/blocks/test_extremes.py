@@ -210,8 +210,8 @@ def test_a_collapsed_layer_at_any_concentration(layer):
         )
 
 
-def abundance(highest):
-    return f"a ~ dunif(0, {highest}); b ~ dnorm(0, 1e-3); N ~ dpois(exp(a)); y ~ dbin(ilogit(b), N)"
+def abundance(upper):
+    return f"a ~ dunif(0, {upper}); b ~ dnorm(0, 1e-3); N ~ dpois(exp(a)); y ~ dbin(ilogit(b), N)"
 
 
 def test_an_abundance_of_up_to_a_hundred_million():

@@ -16,15 +16,15 @@ from scipy.special import gammaln, roots_legendre
 import gibbous as gb
 
 
-def cells(lowest, highest, count=400):
+def cells(lower, upper, count=400):
     """Gauss-Legendre points and weights."""
     points, weights = roots_legendre(count)
-    half = (highest - lowest) / 2
-    return lowest + half * (points + 1), half * weights
+    half = (upper - lower) / 2
+    return lower + half * (points + 1), half * weights
 
 
-def integers(lowest, highest):
-    return np.arange(lowest, highest + 1.0), np.ones(highest - lowest + 1)
+def integers(lower, upper):
+    return np.arange(lower, upper + 1.0), np.ones(upper - lower + 1)
 
 
 def only_if(test):

@@ -94,11 +94,11 @@ def support(distribution):
         tabulate([Extent(p.name, 0, p.rank)] * p.rank, lambda *k, p=p: Ref(p.name, k))
         for p in distribution.parameters
     ]
-    lowest, highest = map(expression, distribution.bounds(*arguments))
-    if lowest == -INFINITY:
+    lower, upper = map(expression, distribution.bounds(*arguments))
+    if lower == -INFINITY:
         return "real"
     kind = "whole" if distribution.space.is_discrete else "real"
-    return f"{kind}, from {text(lowest)}" + f" to {text(highest)}" * (highest != INFINITY)
+    return f"{kind}, from {text(lower)}" + f" to {text(upper)}" * (upper != INFINITY)
 
 
 def distribution_row(distribution):

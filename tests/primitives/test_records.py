@@ -108,7 +108,7 @@ def test_bounds_from_those_of_the_arguments(primitive):
     arguments, x = arguments_of(primitive), symbolic_call(primitive)
     ranges = {a: Interval(y.min(), y.max()) for a, y in zip(x.arguments, arguments, strict=True)}
     bounds, values = interval(x, ranges.get), in_numpy(primitive, arguments)
-    assert bounds.lowest <= values.min() and values.max() <= bounds.highest
+    assert bounds.lower <= values.min() and values.max() <= bounds.upper
 
 
 @each(lambda primitive: primitive.stays_finite)

@@ -17,23 +17,23 @@ from gibbous.primitives.record import TINY
 
 @dataclass(frozen=True)
 class Interval:
-    """The values from `lowest` to `highest`. A lower end of `TINY` means "positive"."""
+    """The values from `lower` to `upper`. A lower end of `TINY` means "positive"."""
 
-    lowest: float = -math.inf
-    highest: float = math.inf
+    lower: float = -math.inf
+    upper: float = math.inf
     is_integer: bool = False
 
     @property
     def is_binary(self) -> bool:
-        return self.is_integer and self.lowest >= 0 and self.highest <= 1
+        return self.is_integer and self.lower >= 0 and self.upper <= 1
 
     @property
     def infimum(self) -> float:
         """The lower end as a user would give it: 0 for "positive"."""
-        return 0.0 if self.lowest == TINY else self.lowest
+        return 0.0 if self.lower == TINY else self.lower
 
     def __add__(self, other: Interval) -> Interval:
-        ends = self.lowest + other.lowest, self.highest + other.highest
+        ends = self.lower + other.lower, self.upper + other.upper
         return _spanning(ends, self.is_integer and other.is_integer)
 
     def __mul__(self, other: Interval) -> Interval:
@@ -45,7 +45,7 @@ class Interval:
 
     @property
     def _ends(self) -> tuple[float, float]:
-        return self.lowest, self.highest
+        return self.lower, self.upper
 
 
 Ranges: TypeAlias = Callable[[Expr], Interval]  # Bounds on the values of any expression.
@@ -65,13 +65,13 @@ def _product(a: float, b: float) -> float:
 
 
 def _power(base: Interval, exponent: Interval) -> Interval:
-    p = exponent.lowest
-    if p == exponent.highest and p % 2 == 0 and base.lowest < 0:
-        base = Interval(0, max(-base.lowest, base.highest), base.is_integer)
-    if base.lowest < 0:
+    p = exponent.lower
+    if p == exponent.upper and p % 2 == 0 and base.lower < 0:
+        base = Interval(0, max(-base.lower, base.upper), base.is_integer)
+    if base.lower < 0:
         return Interval()
     ends = [np.power(np.float64(a), b) for a in base._ends for b in exponent._ends]
-    floor = TINY if base.lowest > 0 else 0.0
+    floor = TINY if base.lower > 0 else 0.0
     is_integer = base.is_integer and exponent.is_integer and p >= 0
     return _spanning([max(end, floor) for end in ends], is_integer)
 
@@ -101,7 +101,7 @@ def interval(x: Expr, of_leaf: Callable[[Ref | Extent], Interval]) -> Interval:
 
 def _reduced(function: str, term: Interval) -> Interval:
     if function == "and":
-        return _decided(term.lowest > 0, False)
+        return _decided(term.lower > 0, False)
     if function == "add":
         return term * Interval(0, math.inf, True)
     if function == "multiply":
@@ -121,23 +121,23 @@ def _applied(function: str, arguments: list[Interval]) -> Interval:
         case "ifelse", [_, yes, no]:
             return yes | no
         case "less", [a, b]:
-            return _decided(a.highest < b.lowest, a.lowest >= b.highest and a.highest < math.inf)
+            return _decided(a.upper < b.lower, a.lower >= b.upper and a.upper < math.inf)
         case "at_most", [a, b]:
-            return _decided(a.highest <= b.lowest, a.lowest > b.highest)
+            return _decided(a.upper <= b.lower, a.lower > b.upper)
         case "and", _:
-            return _decided(all(a.lowest > 0 for a in arguments), False)
+            return _decided(all(a.lower > 0 for a in arguments), False)
         case "is_integer", [a]:
             return _decided(a.is_integer, False)
         case "abs", [a]:
-            return Interval(max(a.lowest, -a.highest, 0), max(-a.lowest, a.highest), a.is_integer)
+            return Interval(max(a.lower, -a.upper, 0), max(-a.lower, a.upper), a.is_integer)
         case "sort", [a, _]:
             return a
     if function not in PRIMITIVES:
         return Interval()
     primitive = PRIMITIVES[function]
-    lowest, highest = primitive.lower, primitive.upper
+    lower, upper = primitive.lower, primitive.upper
     if primitive.is_increasing:
-        lowest = np.fmax(lowest, primitive.numpy(*(np.float64(a.lowest) for a in arguments)))
-        highest = np.fmin(highest, primitive.numpy(*(np.float64(a.highest) for a in arguments)))
+        lower = np.fmax(lower, primitive.numpy(*(np.float64(a.lower) for a in arguments)))
+        upper = np.fmin(upper, primitive.numpy(*(np.float64(a.upper) for a in arguments)))
     picks_an_integer = function in ("min", "max") and all(a.is_integer for a in arguments)
-    return _spanning([lowest, highest], primitive.is_integer or picks_an_integer)
+    return _spanning([lower, upper], primitive.is_integer or picks_an_integer)

@@ -184,7 +184,7 @@ class Collector:
             return None
         ((statistic, coefficient),) = terms.items()
         inner, first = split_power(statistic)
-        if self._facts.interval(inner).lowest > 0:
+        if self._facts.interval(inner).lower > 0:
             # The base is a number, so under a fractional power its coefficient is not negative.
             return {power(inner, first * exponent): power(coefficient, exponent)}
         if self._facts.interval(exponent).is_integer:

@@ -174,7 +174,7 @@ class FullConditional:
 
     def _has_log_of_zero(self, x: Expr) -> bool:
         logs = (y for y in walk(x) if isinstance(y, Call) and y.function in ("log", "log1p"))
-        return any(self._facts.interval(y).lowest == -math.inf for y in logs)
+        return any(self._facts.interval(y).lower == -math.inf for y in logs)
 
     @cached_property
     def match(self) -> Match | None:

@@ -119,7 +119,7 @@ class Matcher:
     def _count_of_values(self) -> float:
         """Two values fit every family of counts, and are best described by their weights."""
         values = self._support.range
-        return values.highest - values.lowest + 1 if self._target.space.is_discrete else math.inf
+        return values.upper - values.lower + 1 if self._target.space.is_discrete else math.inf
 
     def _coefficients(self, *statistics: Expr) -> list[Expr] | None:
         """Of these statistics, if the kernel has no others."""
@@ -128,7 +128,7 @@ class Matcher:
         return None
 
     def _on(self, match: Match, lowest: Expr, highest: Expr) -> Match | None:
-        """A family whose own support is from `lowest` to `highest`, cut down to the target's."""
+        """A family whose own support is from `lower` to `upper`, cut down to the target's."""
         if not self._support.is_within(lowest, highest):
             return None
         lower, upper = self._support.beyond(lowest, highest)
@@ -200,23 +200,23 @@ class Matcher:
         """Whether a bound is never infinite. One that a test switches off is."""
         match x:
             case Call("max", parts) if any(isinstance(part, Number) for part in parts):
-                return self._facts.interval(x).lowest > -math.inf
+                return self._facts.interval(x).lower > -math.inf
             case Call("min", parts) if any(isinstance(part, Number) for part in parts):
-                return self._facts.interval(x).highest < math.inf
+                return self._facts.interval(x).upper < math.inf
         return not any(y in (INFINITY, -INFINITY) or isinstance(y, Reduce) for y in walk(x))
 
     def _beta(self) -> Match | None:
-        (first, lowest), (second, highest) = self._logarithm(1), self._logarithm(-1)
+        (first, lower), (second, upper) = self._logarithm(1), self._logarithm(-1)
         found = self._coefficients(first, second)
-        if found is None or not (self._is_finite(lowest) and self._is_finite(highest)):
+        if found is None or not (self._is_finite(lower) and self._is_finite(upper)):
             return None
         if not self._kernel:
-            return _named(continuous.UNIFORM, lowest, highest)
+            return _named(continuous.UNIFORM, lower, upper)
         match = _named(continuous.BETA, *(spread(weight + 1) for weight in found))
-        if (width := spread(highest - lowest)) != ONE:
+        if (width := spread(upper - lower)) != ONE:
             parameters = match.parameters | {"scale": width}
             match = replace(match, parameters=parameters, value=width * DRAWN)
-        return self._on(_shifted(match, lowest), lowest, highest)
+        return self._on(_shifted(match, lower), lower, upper)
 
     def _pareto(self) -> Match | None:
         found, least = self._coefficients(log(self._value)), self._support.bounds[0]

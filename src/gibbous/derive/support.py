@@ -36,9 +36,9 @@ class Support:
     def __init__(self, target: TargetNode, facts: Facts, collector: Collector) -> None:
         self._target, self._facts, self._collector = target, facts, collector
         self.range: Interval = facts.interval(target.value())
-        lowest = self.range.infimum
-        self.lower: list[Expr] = [Number(lowest)] * math.isfinite(lowest)
-        self.upper: list[Expr] = [Number(self.range.highest)] * math.isfinite(self.range.highest)
+        lower = self.range.infimum
+        self.lower: list[Expr] = [Number(lower)] * math.isfinite(lower)
+        self.upper: list[Expr] = [Number(self.range.upper)] * math.isfinite(self.range.upper)
         self.restrictions: list[Expr] = []
 
     @property
@@ -54,13 +54,13 @@ class Support:
             combine("min", (x for x in upper if x != highest)),
         )
 
-    def is_within(self, lowest: Expr, highest: Expr) -> bool:
+    def is_within(self, lower: Expr, upper: Expr) -> bool:
         """Whether the target provably cannot leave a range."""
         return all(
             abs(getattr(end, "value", 0)) == math.inf
             or any(self._implies(x, end, sign) for x in own)
             or end == self.bounds[sign < 0]
-            for end, own, sign in ((lowest, self.lower, 1), (highest, self.upper, -1))
+            for end, own, sign in ((lower, self.lower, 1), (upper, self.upper, -1))
         )
 
     def _implies(self, tight: Expr, loose: Expr, sign: int) -> bool:
@@ -119,7 +119,7 @@ class Support:
     def _bound(self, x: Expr, is_strict: bool, inner: Scope) -> bool:
         """Note that x ≥ 0, if it is linear in the target or has a sign that it cannot change."""
         terms = self._collector.collect(x, (*self._target.scope, *inner))
-        if len(terms) == 1 and self._facts.interval(*terms).lowest > 0:
+        if len(terms) == 1 and self._facts.interval(*terms).lower > 0:
             return True
         constant = terms.pop(ONE, ZERO)
         if terms.keys() != {self._target.value()}:

@@ -66,8 +66,8 @@ def _from_zero(base: Distribution) -> Distribution:
     assert draw
 
     def bounds(*given: Expr) -> tuple[Expr, Expr]:
-        lowest, highest = map(expression, base.bounds(*given))
-        return lowest - 1, highest - 1
+        lower, upper = map(expression, base.bounds(*given))
+        return lower - 1, upper - 1
 
     def drawn(*given: Any) -> Any:
         return draw(*given) - 1.0

@@ -169,10 +169,10 @@ def for_interval(values: Interval) -> Bijector:
     """
     if values.is_integer:
         return Floor()
-    if values.lowest < 0:
+    if values.lower < 0:
         return Bijector()
-    lower = values.lowest if values.lowest > SMALLEST else 0.0
-    return Exp(expression(lower)) if values.highest == math.inf else Logit(lower, values.highest)
+    lower = values.lower if values.lower > SMALLEST else 0.0
+    return Exp(expression(lower)) if values.upper == math.inf else Logit(lower, values.upper)
 
 
 def for_bounds(lower: Expr, upper: Expr) -> Bijector:

@@ -55,9 +55,9 @@ class Constraint:
         return over("and", elementwise(self._holds, x))
 
     def _holds(self, x: Expr) -> Expr:
-        lowest, highest = self.values.lowest, self.values.highest
+        lower, upper = self.values.lower, self.values.upper
         whole = call("is_integer", x) if self.values.is_integer else 1
-        return all_of([x > 0 if lowest == TINY else x >= lowest, x <= highest, whole])
+        return all_of([x > 0 if lower == TINY else x >= lower, x <= upper, whole])
 
 
 ANY = Constraint()
@@ -93,8 +93,8 @@ class Reparameterised(NamedTuple):
     draw: Callable[..., Value]
 
 
-def between(lowest: Like, highest: Like) -> Callable[..., tuple[Expr, Expr]]:
-    return lambda *parameters: (expression(lowest), expression(highest))
+def between(lower: Like, upper: Like) -> Callable[..., tuple[Expr, Expr]]:
+    return lambda *parameters: (expression(lower), expression(upper))
 
 
 @dataclass(frozen=True, eq=False)

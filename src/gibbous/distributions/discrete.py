@@ -47,15 +47,15 @@ def just_below(p: Expr) -> Expr:
     return p * (1 - 1e-12)
 
 
-def _count_quantile(family: str, p: Expr, highest: Like, *parameters: Expr) -> Expr:
-    return ifelse(p < 1, call(f"{family}_quantile", just_below(p), *parameters), highest)
+def _count_quantile(family: str, p: Expr, upper: Like, *parameters: Expr) -> Expr:
+    return ifelse(p < 1, call(f"{family}_quantile", just_below(p), *parameters), upper)
 
 
-def _count_tails(x: Expr, highest: Like, below: Expr, above: Expr) -> tuple[Expr, Expr]:
+def _count_tails(x: Expr, upper: Like, below: Expr, above: Expr) -> tuple[Expr, Expr]:
     """Extend the tails of a count beyond its support."""
     return (
-        ifelse(x < 0, -INFINITY, ifelse(x >= highest, 0, below)),
-        ifelse(x < 0, 0, ifelse(x >= highest, -INFINITY, above)),
+        ifelse(x < 0, -INFINITY, ifelse(x >= upper, 0, below)),
+        ifelse(x < 0, 0, ifelse(x >= upper, -INFINITY, above)),
     )
 
 

@@ -81,11 +81,11 @@ class Law:
 
     def conditions(self, x: Expr, whole_numbers: bool = False) -> list[Condition]:
         """All that must hold for x to be a possible value. Only data can fail to be whole."""
-        lowest, highest = self.distribution.bounds(*self.arguments)
+        lower, upper = self.distribution.bounds(*self.arguments)
         found = self.parameter_conditions()
-        for limit in (expression(lowest), self.lower):
+        for limit in (expression(lower), self.lower):
             found.append(Condition(over("and", elementwise(limit.__le__, x)), IN_SUPPORT))
-        for limit in (expression(highest), self.upper):
+        for limit in (expression(upper), self.upper):
             found.append(Condition(over("and", elementwise(limit.__ge__, x)), IN_SUPPORT))
         if whole_numbers and self.distribution.space.is_discrete:
             whole = over("and", elementwise(lambda value: call("is_integer", value), x))

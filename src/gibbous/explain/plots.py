@@ -123,14 +123,14 @@ def autocorrelation(
     return figure
 
 
-def ranks(by_scalar: Mapping[str, NDArray[np.int64]], highest: int) -> Figure:
+def ranks(by_scalar: Mapping[str, NDArray[np.int64]], upper: int) -> Figure:
     """Histograms in 8 bins, with the band that holds a bar 99 times in 100 if ranks are uniform."""
     from scipy.stats import binom
 
     figure, panels = _panels(len(by_scalar), min(len(by_scalar), 4), (2.2, 1.6))
     for panel, (name, own) in zip(panels, by_scalar.items(), strict=True):
         panel.axhspan(*binom.interval(0.99, len(own), 1 / 8), color="0.9", zorder=0)
-        panel.hist(own, np.linspace(-0.5, highest + 0.5, 9), color=BARS, edgecolor=CURVE)
+        panel.hist(own, np.linspace(-0.5, upper + 0.5, 9), color=BARS, edgecolor=CURVE)
         panel.set_title(_label(name), fontsize="medium")
         panel.margins(x=0)
     figure.supxlabel("rank of the true value among the chains", fontsize="medium")

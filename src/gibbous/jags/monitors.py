@@ -73,8 +73,8 @@ class Trace(Monitor):
 
     def defined(self) -> NDArray[np.intp]:
         """Return the elements that are not missing in every draw."""
-        highest = [np.fmax.reduce(x, axis=(0, 2), initial=np.nan) for x in self._blocks]
-        return np.flatnonzero(~np.isnan(highest).all(axis=0))
+        upper = [np.fmax.reduce(x, axis=(0, 2), initial=np.nan) for x in self._blocks]
+        return np.flatnonzero(~np.isnan(upper).all(axis=0))
 
 
 class Mean(Monitor):

@@ -224,9 +224,9 @@ def maximum(x: Value, bound: Operand) -> Value:
     return (x < bound).select(bound, x)
 
 
-def clamp(x: Value, lowest: Operand, highest: Operand) -> Value:
-    """The nearest value within the bounds, and `lowest` for NaN, so it is safe as an index."""
-    return minimum((x > lowest).select(x, lowest), highest)
+def clamp(x: Value, lower: Operand, upper: Operand) -> Value:
+    """The nearest value within the bounds, and `lower` for NaN, so it is safe as an index."""
+    return minimum((x > lower).select(x, lower), upper)
 
 
 class Variable:

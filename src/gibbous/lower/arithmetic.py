@@ -125,7 +125,7 @@ def _may_be_zero(frame: Frame, x: Expr) -> bool:
     if not x.unknowns and _is_worth_a_column(frame, x):
         return not frame.row.table.evaluate(x).all()
     values = frame.state.model.facts.interval(x)
-    return values.lowest <= 0 <= values.highest
+    return values.lower <= 0 <= values.upper
 
 
 def may_be_infinite(frame: Frame, x: Expr) -> bool:

@@ -45,7 +45,7 @@ class Forms:
         """Through a logarithm, which is often the same in every pass. Whole numbers stay exact."""
         base, exponent = x.arguments
         is_whole = all(self._facts.interval(y).is_integer for y in x.arguments if y.unknowns)
-        if isinstance(exponent, Number) or is_whole or self._facts.interval(base).lowest < 0:
+        if isinstance(exponent, Number) or is_whole or self._facts.interval(base).lower < 0:
             return x
         return exp(exponent * log(base))
 

@@ -105,8 +105,8 @@ def _unrolled(x: Expr, facts: Facts) -> Expr:
     match x:
         case Reduce(Domain((loop,), ()), body, "add"):
             first, last = map(facts.interval, (loop.first, loop.last))
-            is_fixed = first.lowest == first.highest and last.lowest == last.highest
-            if is_fixed and last.lowest - first.lowest < _MAX_UNROLLED:
-                places = range(int(first.lowest), int(last.lowest) + 1)
+            is_fixed = first.lower == first.upper and last.lower == last.upper
+            if is_fixed and last.lower - first.lower < _MAX_UNROLLED:
+                places = range(int(first.lower), int(last.lower) + 1)
                 return add(*(substitute(body, {loop.counter: expression(k)}) for k in places))
     return x

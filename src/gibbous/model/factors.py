@@ -75,7 +75,7 @@ class Factors:
         law = factor.law
         edges = law.distribution.edges(factor.node, *law.arguments) if self._is_levelled else []
         edges = [
-            x for x in edges if x.gap.unknowns and x.matters(self.facts.interval(x.shape).lowest)
+            x for x in edges if x.gap.unknowns and x.matters(self.facts.interval(x.shape).lower)
         ]
         return add(*(x.levelling() for x in edges))
 

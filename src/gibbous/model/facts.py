@@ -124,8 +124,8 @@ class Facts:
         lower, upper = map(self.interval, law.bounds)
         space = law.distribution.space
         # A continuous value is never stored as its bound of 0, but a share may be pinned there.
-        is_positive = lower.lowest == 0 and space is Space.REAL
-        return Interval(TINY if is_positive else lower.lowest, upper.highest, space.is_discrete)
+        is_positive = lower.lower == 0 and space is Space.REAL
+        return Interval(TINY if is_positive else lower.lower, upper.upper, space.is_discrete)
 
     def decide(self, condition: Expr, scope: Scope = ()) -> bool | None:
         """Whether a condition holds in every row of a scope and every state, or in none."""
@@ -173,8 +173,8 @@ class Facts:
 
     def _decide_by_ranges(self, condition: Expr, splits: int) -> bool | None:
         truth = self.interval(condition)
-        if truth.lowest > 0 or truth.lowest == truth.highest == 0:
-            return truth.lowest > 0
+        if truth.lower > 0 or truth.lower == truth.upper == 0:
+            return truth.lower > 0
         switch = next(iter(self.switches(condition)), None) if condition.unknowns else None
         if switch is None or not splits:
             return None

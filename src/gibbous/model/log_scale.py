@@ -91,8 +91,8 @@ class LogScale:
             s = s.where(equal(is_given, 0))
         yield replace(s, element=held, law=linked(s.law, link))
         # As for any draw, the recorded value stays strictly within its support.
-        highest = 1 / SMALLEST if link is LOG else _BELOW_ONE
-        value = call("min", call("max", link.inverse(held), SMALLEST), highest)
+        upper = 1 / SMALLEST if link is LOG else _BELOW_ONE
+        value = call("min", call("max", link.inverse(held), SMALLEST), upper)
         yield Deterministic(s.span, s.domain, s.element, value=value)
 
     def _reading(self, s: Statement) -> Statement:

@@ -45,14 +45,14 @@ class Runs:
         sources, targets = sources[order], targets[order].astype(np.int64)
         first, stop = sources.searchsorted(self.starts), sources.searchsorted(self.stops)
         owners, first, stop = self.owners[first < stop], first[first < stop], stop[first < stop]
-        lowest = np.minimum.accumulate(targets[::-1])[::-1][first]
-        highest = np.maximum.accumulate(targets)[stop - 1]
-        is_listed = highest - lowest >= stop - first
+        lower = np.minimum.accumulate(targets[::-1])[::-1][first]
+        upper = np.maximum.accumulate(targets)[stop - 1]
+        is_listed = upper - lower >= stop - first
         if (stop - first)[is_listed].sum() > _MAX_LISTED + 4 * len(targets):
             is_listed &= stop - first <= 4
         counts = (stop - first)[is_listed]
         listed = targets[runs(first[is_listed], counts)]
-        hulls = Runs(owners[~is_listed], lowest[~is_listed], highest[~is_listed] + 1)
+        hulls = Runs(owners[~is_listed], lower[~is_listed], upper[~is_listed] + 1)
         return union([hulls, Runs(np.repeat(owners[is_listed], counts), listed, listed + 1)])
 
     def rows_reading(self, read: Read) -> Runs:

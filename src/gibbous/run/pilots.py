@@ -132,10 +132,10 @@ def _walk(ensemble: Ensemble, scalars: Scalars, stops: int, stride: int) -> _Wal
 def _elsewhere(party: _Walk, home: _Walk) -> list[tuple[int, float, float]]:
     """For each scout that keeps away, in a place of some weight: a scalar, its value, the odds."""
     # Those of the typical chain: one that has just strayed to another mode must not hide it.
-    lowest, highest, spread = (np.median(f(home.points, 2), 1) for f in (np.min, np.max, np.std))
+    lower, upper, spread = (np.median(f(home.points, 2), 1) for f in (np.min, np.max, np.std))
 
     def gaps_of(points: Array) -> Array:
-        return np.asarray(np.maximum(points.T - highest, lowest - points.T) / spread)
+        return np.asarray(np.maximum(points.T - upper, lower - points.T) / spread)
 
     found, own = [], home.points.reshape(len(home.points), -1)
     is_home = ~(gaps_of(own) > 1).any(axis=1)

@@ -59,7 +59,7 @@ class Enumeration(Update):
         values = unknown.model.facts.support(target.law)
         first, last = (
             Number(end) if bound.unknowns else bound
-            for bound, end in zip(target.law.bounds, (values.lowest, values.highest), strict=True)
+            for bound, end in zip(target.law.bounds, (values.lower, values.upper), strict=True)
         )
         count = unknown.table.evaluate(last - first + 1).max()
         limit = unknown.model.heuristics.max_enumerated_counts
@@ -94,7 +94,7 @@ class Enumeration(Update):
         model = self.unknown.model
         if isinstance(x, Number) or (isinstance(x, Ref) and x.is_known):
             values = model.facts.interval(x)
-            return math.isfinite(values.highest - values.lowest)
+            return math.isfinite(values.upper - values.lower)
         if isinstance(x, Ref):
             return x.name not in model.stored
         is_plain = not isinstance(x, Binder) or (isinstance(x, Reduce) and x.function == "add")

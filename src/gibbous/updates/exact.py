@@ -81,7 +81,7 @@ class ExactDraw(Update):
     def _unless_pinned(self, frame: Frame, drawn: Value) -> Value:
         """Keep the current value where a precision is so large that the mean overflows."""
         precision = self._arguments[1]
-        if self.unknown.model.facts.interval(precision).highest <= _POINT_MASS:
+        if self.unknown.model.facts.interval(precision).upper <= _POINT_MASS:
             return drawn
         result, has_failed = Variable(drawn), ~drawn.is_finite()
         with frame.code.when(has_failed.any(), likely=False):
@@ -124,7 +124,7 @@ def _memoryless(match: Match, facts: Facts) -> Match:
     ):
         return match
     *shape, rate = match.law.arguments
-    if shape not in ([], [ONE]) or not facts.interval(power).lowest > 0:
+    if shape not in ([], [ONE]) or not facts.interval(power).lower > 0:
         return match
     value = (call("max", match.lower, 0) ** (1 / power) + DRAWN) ** power
     return replace(match, law=Law(EXPONENTIAL, (rate,)), value=value)

@@ -69,7 +69,7 @@ class Hyperparameters:
             value, own = root.given(_POINT, t).reals(
                 bijector.constrain(_POINT), bijector.log_jacobian(_POINT)
             )
-            is_inside = (value >= support.lowest) & (value <= support.highest)
+            is_inside = (value >= support.lower) & (value <= support.upper)
             values.append(value)
             jacobian += is_inside.select(own, -math.inf)
         self._put(root, values)

@@ -54,8 +54,8 @@ def sum_out(root: Frame, labels: Labels) -> tuple[Eliminator, Value]:
 
 def redraw(root: Frame, labels: Labels, eliminator: Eliminator, stream: Stream) -> None:
     drawn = eliminator.draw(stream)
-    for number, element, lowest in _each_label(root, labels):
-        element[0] = drawn[number] + lowest
+    for number, element, lower in _each_label(root, labels):
+        element[0] = drawn[number] + lower
 
 
 def _each_label(root: Frame, labels: Labels) -> Iterator[tuple[Value, Memory, Value]]:
@@ -63,9 +63,9 @@ def _each_label(root: Frame, labels: Labels) -> Iterator[tuple[Value, Memory, Va
     code, first = root.code, 0
     for name, positions in labels.positions.items():
         array = root.state.array(code, name)
-        lowest = code.table(labels.ranges[name][0, positions] + float(labels.values[name].start))
+        lower = code.table(labels.ranges[name][0, positions] + float(labels.values[name].start))
         with code.loop(code.number(len(positions))) as k:
-            yield k + code.number(first), array + code.table(positions)[k], lowest[k]
+            yield k + code.number(first), array + code.table(positions)[k], lower[k]
         first += len(positions)
 
 
@@ -129,11 +129,11 @@ class BlockDraws(Update):
         tables = Tables(root.code, *map(root.code.workspace, sizes))
         fill(root, labels, tables.entries)
         counts = root.code.table(np.array(labels.counts))
-        for number, element, lowest in _each_label(root, labels):
-            tables.positions[number] = clamp(element[0] - lowest, 0, counts[number] - 1)
+        for number, element, lower in _each_label(root, labels):
+            tables.positions[number] = clamp(element[0] - lower, 0, counts[number] - 1)
         tables.draw_blocks(self._blocks, sweep.stream)
-        for number, element, lowest in _each_label(root, labels):
-            element[0] = tables.positions[number] + lowest
+        for number, element, lower in _each_label(root, labels):
+            element[0] = tables.positions[number] + lower
 
 
 def doubt(named: str) -> str:
@@ -178,11 +178,9 @@ def _generic_state(model: BoundFactors) -> Store | None:
     for role, piece in model.pieces:
         if role is not Role.OBSERVED:
             values = model.facts.interval(Ref(piece.name))
-            lowest = max(values.lowest, min(0, values.highest - 1))
-            width = min(values.highest - lowest, 1)
-            drawn = lowest + width * generator.uniform(
-                0.1, 0.4, len(model.store.values(piece.name))
-            )
+            lower = max(values.lower, min(0, values.upper - 1))
+            width = min(values.upper - lower, 1)
+            drawn = lower + width * generator.uniform(0.1, 0.4, len(model.store.values(piece.name)))
             state[piece.name] = np.ceil(drawn) if values.is_integer else drawn
     try:
         return model.binding.at_state(state)

@@ -106,7 +106,7 @@ class MetropolisMove(Update):
         for unknown in self.unknowns:
             values = unknown.model.facts.support(unknown.target.law)
             for _, cell in _cells_of(unknown, root):
-                result.set(-math.inf, where=(cell[0] < values.lowest) | (cell[0] > values.highest))
+                result.set(-math.inf, where=(cell[0] < values.lower) | (cell[0] > values.upper))
         return result.value
 
 

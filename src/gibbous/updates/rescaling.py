@@ -46,10 +46,10 @@ class Rescaling(MetropolisMove):
                 scores[effect][frame.row.number] = frame.real((x - mean) * precision**0.5)
                 log_jacobian.add(0.5 * frame.real(log(precision)))
         values = indicator.model.facts.support(indicator.target.law)
-        others = values.highest - values.lowest
+        others = values.upper - values.lower
         cell = root.state.array(code, indicator.name) + code.number(int(indicator.positions[0]))
         proposed = cell[0] + 1.0 + floor(random.uniform(sweep.stream) * others)
-        cell[0] = (proposed > values.highest).select(proposed - (others + 1.0), proposed)
+        cell[0] = (proposed > values.upper).select(proposed - (others + 1.0), proposed)
         self.blanket.refresh(root)
         for effect, law in self._effects.items():
             mean, precision = law.arguments
@@ -85,7 +85,7 @@ def _is_indicator(unknown: Unknown) -> bool:
     if not target.space.is_discrete or target.axes.loops or len(unknown.positions) != 1:
         return False
     values = unknown.model.facts.support(target.law)
-    return 0 < values.highest - values.lowest < unknown.model.heuristics.max_rescaling_values
+    return 0 < values.upper - values.lower < unknown.model.heuristics.max_rescaling_values
 
 
 def _standardising_law(effect: Unknown, moving: set[str]) -> Law | None:

@@ -80,7 +80,7 @@ class Regrouper:
         if not x.unknowns:
             return False
         values = self._ranges(x)
-        return not values.is_integer and max(-values.lowest, values.highest) > _LARGE
+        return not values.is_integer and max(-values.lower, values.upper) > _LARGE
 
     # Products
 
@@ -186,10 +186,10 @@ class Regrouper:
         if rest == ZERO:
             return True
         if not (rest.unknowns or weight.unknowns):  # The last cumulative probability may be data.
-            return self._ranges(rest).lowest <= 0 <= self._ranges(rest).highest
+            return self._ranges(rest).lower <= 0 <= self._ranges(rest).upper
         factors = (y for y in operands("multiply", weight) if not isinstance(y, Number))
         are_tails = all(map(has_tail, factors))
-        return are_tails and self._ranges(rest).lowest >= 0 and self._ranges(p).highest <= 1
+        return are_tails and self._ranges(rest).lower >= 0 and self._ranges(p).upper <= 1
 
 
 def _product_without(factors: Sequence[Expr], k: int) -> Expr:

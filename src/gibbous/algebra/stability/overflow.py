@@ -120,7 +120,7 @@ class Rescaler:
             case Call("log1p", (inner,)) if self._may_overflow(inner):
                 return self._logarithm(1 + inner) if self._is_positive(inner) else x
             case Call("less", (Number(0.0), inner)) if has_tail(inner):
-                if self._ranges(inner).lowest > 0:
+                if self._ranges(inner).lower > 0:
                     return ONE
                 mantissa, exponent = self._split(inner)
                 return call("and", mantissa > 0, exponent >= _MIN_EXPONENT)
@@ -140,14 +140,14 @@ class Rescaler:
         return x
 
     def _is_positive(self, x: Expr) -> bool:
-        return self._ranges(x).lowest >= 0
+        return self._ranges(x).lower >= 0
 
     def _may_overflow(self, x: Expr) -> bool:
-        return has_exponential(x) and self._ranges(call("abs", x)).highest > _HUGE
+        return has_exponential(x) and self._ranges(call("abs", x)).upper > _HUGE
 
     def _may_underflow(self, x: Expr) -> bool:
         is_product = len(operands("add", x)) == 1 and has_exponential(x)
-        return is_product and bool(x.unknowns) and 0 <= self._ranges(x).lowest < 1 / _HUGE
+        return is_product and bool(x.unknowns) and 0 <= self._ranges(x).lower < 1 / _HUGE
 
     def _is_power(self, x: Expr) -> bool:
         """Say whether x is a product of positive parts, with one that may overflow before its root.
@@ -236,13 +236,13 @@ class Rescaler:
         tails = [term for term in terms if has_tail(term)]
         if not all(map(self._is_positive, tails)):
             return False
-        floor = self._ranges(add(*(term for term in terms if not has_tail(term)))).lowest
+        floor = self._ranges(add(*(term for term in terms if not has_tail(term)))).lower
         return floor >= 0 if any(map(self._may_overflow, tails)) else floor == 0
 
     def _size(self, term: Scaled) -> Expr:
         """Give the exponent of a term, or -inf where the term is 0."""
         values = self._ranges(term.mantissa)
-        if values.lowest > 0 or values.highest < 0:
+        if values.lower > 0 or values.upper < 0:
             return term.exponent
         return ifelse(equal(term.mantissa, 0), -INFINITY, term.exponent)
 

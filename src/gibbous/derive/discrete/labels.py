@@ -38,10 +38,10 @@ def finite_arrays(model: BoundFactors) -> dict[str, range]:
             values = model.facts.interval(Ref(piece.name))
             if (
                 values.is_integer
-                and values.highest - values.lowest < MAX_VALUES
+                and values.upper - values.lower < MAX_VALUES
                 and not piece.axes.loops
             ):
-                found[piece.name] = range(int(values.lowest), int(values.highest) + 1)
+                found[piece.name] = range(int(values.lower), int(values.upper) + 1)
             else:
                 others.add(piece.name)
     return {name: values for name, values in found.items() if name not in others}
@@ -81,9 +81,9 @@ class Labels:
     def narrowed(self) -> Labels:
         """Without the least and greatest values that the data rule out for each label."""
         ends = run_ends(x.shape[1] for x in self.ranges.values())
-        lowest, highest = np.hstack([*self.ranges.values()])[..., None]
+        lower, upper = np.hstack([*self.ranges.values()])[..., None]
         places = np.arange(max(map(len, self.values.values())))
-        possible = (lowest <= places) & (places <= highest)
+        possible = (lower <= places) & (places <= upper)
         tables = (
             self._possible(x, dict(zip(self.values, ends, strict=False))) for x in self.potentials
         )
@@ -121,8 +121,8 @@ class Labels:
         """Where in each array its labels are."""
         roles = self.model.store.values
         return {
-            name: np.flatnonzero((roles(name + ROLE_SUFFIX) == Role.UNKNOWN) & (lowest < highest))
-            for name, (lowest, highest) in self.ranges.items()
+            name: np.flatnonzero((roles(name + ROLE_SUFFIX) == Role.UNKNOWN) & (lower < upper))
+            for name, (lower, upper) in self.ranges.items()
         }
 
     def given(self, potential: Potential) -> Iterator[NDArray[np.int64]]:
@@ -167,8 +167,8 @@ class Labels:
     @property
     def counts(self) -> list[int]:
         """Of each label's values."""
-        lowest, highest = np.hstack([self.ranges[x][:, own] for x, own in self.positions.items()])
-        return list((highest - lowest + 1).tolist())
+        lower, upper = np.hstack([self.ranges[x][:, own] for x, own in self.positions.items()])
+        return list((upper - lower + 1).tolist())
 
     def entries_at(self, state: Store) -> NDArray[np.float64]:
         """Of all the tables, at some values of the other unknowns."""
@@ -215,8 +215,8 @@ class Labels:
     def tables(self) -> Iterator[Source]:
         for potential, start in zip(self.potentials, self.starts, strict=False):
             bases = start + potential.size * self._table_numbers(potential)
-            for (lowest, _), step in zip(self.given(potential), potential.steps, strict=True):
-                bases += lowest * step
+            for (lower, _), step in zip(self.given(potential), potential.steps, strict=True):
+                bases += lower * step
             for base, scope in zip(bases.tolist(), self.scopes(potential).T.tolist(), strict=True):
                 steps: dict[int, int] = {}
                 for label, step in zip(scope, potential.steps, strict=True):

@@ -60,7 +60,7 @@ def count_arrays(model: BoundFactors) -> set[str]:
         for x in pieces
         if x.axes.loops
         or not x.law.distribution.space.is_discrete
-        or model.facts.support(x.law).lowest < 0
+        or model.facts.support(x.law).lower < 0
     }
     return {x.name for x in pieces} - others - model.stored - finite_arrays(model).keys()
 
@@ -152,8 +152,8 @@ class Lineages:
             counter, given = FROM if is_own else TO, replace(x, is_known=True)
             values[x] = counter if others.all() else ifelse(given >= 0, given, counter)
         if is_own:
-            lowest, highest = factor.law.bounds
-            conditions = (*conditions, lowest <= own, own <= highest)
+            lower, upper = factor.law.bounds
+            conditions = (*conditions, lower <= own, own <= upper)
         body = substitute(ifelse(all_of(conditions), density, -INFINITY), values)
         # Rows are compared with the counts as unknowns, since the table has no loops over them.
         open_body = substitute(body, {x: Ref(x.name) for x in (FROM, TO)})

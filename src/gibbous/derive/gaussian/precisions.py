@@ -35,7 +35,7 @@ def with_finite_precision(factor: Stochastic, model: BoundFactors) -> Stochastic
 
 
 def _may_overflow(scale: Expr, model: BoundFactors) -> bool:
-    return bool(scale.unknowns) and model.facts.interval(scale).highest > _CEILING
+    return bool(scale.unknowns) and model.facts.interval(scale).upper > _CEILING
 
 
 def _has_plain_units(model: BoundFactors) -> bool:

@@ -80,8 +80,8 @@ def switches(model: BoundFactors, finite: Collection[str], real: Collection[str]
         meeting, shapes = scaling.get((indicator, coefficient)), model.store.shape
         if meeting and _are_level(*meeting) and shapes(indicator) != shapes(coefficient):
             continue
-        if partners == 1 and values.is_integer and 0 < values.highest - values.lowest < _MAX_VALUES:
-            own = tuple(map(float, range(int(values.lowest), int(values.highest) + 1)))
+        if partners == 1 and values.is_integer and 0 < values.upper - values.lower < _MAX_VALUES:
+            own = tuple(map(float, range(int(values.lower), int(values.upper) + 1)))
             found.append(Switch(indicator, coefficient, own, meeting))
     return found
 

@@ -245,11 +245,11 @@ class Invented:
         elif name in self._indices | self._starts:
             values = Interval(1, _OPEN_LENGTH, True)
         elif values.is_integer and not self._definitions(name):  # A size, such as a binomial's.
-            values = Interval(max(values.lowest, min(values.highest, 2)), values.highest, True)
+            values = Interval(max(values.lower, min(values.upper, 2)), values.upper, True)
         elif values == Interval():
             values = self._ranges_of_factors.get(name, values)
         is_signed = self._rng.random() < self._signed
-        made = within(values.lowest, values.highest, values.is_integer, shape, self._rng, is_signed)
+        made = within(values.lower, values.upper, values.is_integer, shape, self._rng, is_signed)
         is_offsets = len(shape) == 1 and name in self._starts & self._limits
         return np.cumsum(made % 3 + 1) - made[0] % 3 if is_offsets else made
 
@@ -304,7 +304,7 @@ def _ranges_of_factors(factors: Factors) -> dict[str, Interval]:
         for law in laws
         for parameter, x in zip(law.distribution.parameters, law.arguments, strict=True)
         for factor in operands("multiply", x)
-        if isinstance(factor, Ref) and parameter.constraint.values.lowest >= 0
+        if isinstance(factor, Ref) and parameter.constraint.values.lower >= 0
     }
 
 

@@ -101,7 +101,7 @@ class Result:
         if self.match or self.target.space not in (Space.CATEGORY, Space.INTEGER):
             return None
         first, last = (self.shown(x) for x in self.target.law.bounds)
-        known = self.factors.facts.interval(last - first).highest
+        known = self.factors.facts.interval(last - first).upper
         if self.target.space is Space.INTEGER and not known < _MAX_LISTED:
             return None
         taken = self.target.domain.counters.union(*(x.counters for x in walk(self._weight)))

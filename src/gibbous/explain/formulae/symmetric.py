@@ -42,7 +42,7 @@ def symmetric_arrays(factors: Factors) -> dict[str, int]:
 def _fills_its_array(matrix: Matrix, factors: Factors) -> bool:
     """Without data it is taken to, unless the model names an element outside it."""
     name, axis, length = matrix
-    longest, store = factors.facts.interval(length).highest, factors.facts.store
+    longest, store = factors.facts.interval(length).upper, factors.facts.store
     if store is None:
         mentions = refs(*(x for s in factors.statements for x in s.expressions))
         indices = (k for x in mentions if x.name == name for k in x.indices[axis : axis + 2])

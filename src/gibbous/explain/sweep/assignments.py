@@ -129,7 +129,7 @@ class Assignments:
     def _has_mass_at_an_edge(self, law: Law) -> bool:
         like = law.arguments[0] if law.distribution.space.rank else DRAWN
         edges = law.distribution.edges(like, *law.arguments)
-        return any(x.matters(self._factors.facts.interval(x.shape).lowest) for x in edges)
+        return any(x.matters(self._factors.facts.interval(x.shape).lower) for x in edges)
 
     def _draw(self, law: Law, linear: Expr | None = None, is_clear: bool = False) -> str:
         """NumPy's generators take a standard deviation and a scale, not a precision and a rate.

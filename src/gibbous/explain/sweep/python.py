@@ -265,7 +265,7 @@ class Python:
                 others = multiply(*above[:k], *above[k + 1 :])
                 if (
                     not isinstance(others, Number)
-                    and self._facts.interval(factor.arguments[0]).lowest <= 0
+                    and self._facts.interval(factor.arguments[0]).lower <= 0
                 ):
                     return f"xlogy({self._code(others)}, {self._code(factor.arguments[0])})", ATOM
         if above[1:]:
@@ -337,7 +337,7 @@ class Python:
         """Or else a slice might count from the end, or be of a row that its array does not have."""
         if not (loop.first.counters or loop.last.counters):
             return True
-        return loop.first == ONE and self._facts.interval(loop.last).lowest >= 1
+        return loop.first == ONE and self._facts.interval(loop.last).lower >= 1
 
     def _generated(self, x: Reduce) -> str:
         body = self._test(x.body) if x.function == "and" else self._code(x.body, LOGIC)

@@ -48,14 +48,14 @@ class Grid:
 
     def _range(self, name: str) -> tuple[float, float, bool]:
         values = self._model.facts.interval(Ref(name))
-        return values.infimum, values.highest, values.is_integer
+        return values.infimum, values.upper, values.is_integer
 
     def window(self, name: str, draws: Floats, cells: int) -> Axis:
         """Even cells over the part worth looking at."""
-        lowest, highest, is_integer = self._range(name)
+        lower, upper, is_integer = self._range(name)
         start, stop = np.quantile(draws, [0.005, 0.995])
         margin = 0.15 * (stop - start) or 1.0
-        start, stop = max(start - margin, lowest), min(stop + margin, highest)
+        start, stop = max(start - margin, lower), min(stop + margin, upper)
         if is_integer:
             return _integers(name, np.linspace(start, stop + 1, 4 * cells))
         return _cells(name, np.linspace(start, stop, cells + 1))

@@ -157,7 +157,7 @@ def _note_share(found: Components, statement: Statement, model: BoundFactors) ->
     value = statement.inputs[0]
     if isinstance(value, Ref) and value.unknowns and not isinstance(statement, Stochastic):
         values = model.facts.interval(value)
-        is_share = values.lowest >= 0 and values.highest == 1
+        is_share = values.lower >= 0 and values.upper == 1
         found.shares += [value.name] * (is_share and value.name not in found.names)
 
 

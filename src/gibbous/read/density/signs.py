@@ -44,11 +44,9 @@ class Signs:
                 self.assume(support.element <= support.upper)
 
     def range_of(self, support: Support) -> Interval:
-        lowest, highest = self.of(support.lower).lowest, self.of(support.upper).highest
+        lower, upper = self.of(support.lower).lower, self.of(support.upper).upper
         is_positive = support.is_open[0] or not (support.is_integer or support.element.is_known)
-        return Interval(
-            TINY if lowest == 0 and is_positive else lowest, highest, support.is_integer
-        )
+        return Interval(TINY if lower == 0 and is_positive else lower, upper, support.is_integer)
 
     def of(self, x: Expr) -> Interval:
         return interval(x, self._of_leaf)
@@ -74,7 +72,7 @@ class Signs:
 
     def least(self, x: Expr, gaps: int = _MAX_GAPS) -> float:
         """A lower bound: that of x less a multiple of a gap is one too."""
-        best = self.of(x := spread(x)).lowest
+        best = self.of(x := spread(x)).lower
         weights = _weights(x)
         steps = (
             spread(gap, share)

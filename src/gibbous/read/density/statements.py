@@ -121,9 +121,9 @@ def _implied(supports: Iterable[Support]) -> dict[str, Interval]:
     found = {}
     for x in supports:
         if isinstance(x.upper, Ref) and x.upper.is_known:
-            lowest = x.lower.value if isinstance(x.lower, Number) else -math.inf
-            lowest = lowest or (0.0 if x.is_integer else TINY)
-            found[x.upper.name] = Interval(lowest, math.inf, x.is_integer)
+            lower = x.lower.value if isinstance(x.lower, Number) else -math.inf
+            lower = lower or (0.0 if x.is_integer else TINY)
+            found[x.upper.name] = Interval(lower, math.inf, x.is_integer)
         if isinstance(x.lower, Ref) and x.lower.is_known and x.is_integer:
             found.setdefault(x.lower.name, Interval(is_integer=True))
     return found
@@ -134,24 +134,24 @@ def _check_values(support: Support, signs: Signs, data: Values) -> None:
     if name in support.lower.unknowns | support.upper.unknowns:
         cure = "Bound it by constants or by other variables."
         raise GibbousError(f"the support of {name} depends on {name}", support.span, cure)
-    if any(signs.of(loop.last).highest < 1 for loop in support.domain.loops):
+    if any(signs.of(loop.last).upper < 1 for loop in support.domain.loops):
         raise GibbousError(f"{name} has no elements", support.span, "Check its length.")
     if name in data:
         given = _range_of(name, data)
-        is_on_edge = support.is_open[1] and given.highest == allowed.highest
-        is_on_edge |= support.is_open[0] and given.lowest == allowed.lowest
-        is_low, is_high = given.lowest < allowed.lowest, given.highest > allowed.highest
+        is_on_edge = support.is_open[1] and given.upper == allowed.upper
+        is_on_edge |= support.is_open[0] and given.lower == allowed.lower
+        is_low, is_high = given.lower < allowed.lower, given.upper > allowed.upper
         if is_low or is_high or is_on_edge or (support.is_integer and not given.is_integer):
-            shown = number(given.lowest), number(given.highest)
+            shown = number(given.lower), number(given.upper)
             values = shown[0] if shown[0] == shown[1] else "from {} to {}".format(*shown)
             cause = f"{name} is {values} in the data, which is outside its range"
             raise GibbousError(cause, support.span, "Correct the data or the range.")
     if support.is_integer:
-        is_empty = np.ceil(allowed.lowest) > np.floor(allowed.highest)
+        is_empty = np.ceil(allowed.lower) > np.floor(allowed.upper)
     else:
-        is_empty = signs.of(support.upper - support.lower).highest <= 0 and name not in data
-    if is_empty or math.inf in (allowed.lowest, -allowed.highest):
-        first, last = number(allowed.infimum), number(allowed.highest)
+        is_empty = signs.of(support.upper - support.lower).upper <= 0 and name not in data
+    if is_empty or math.inf in (allowed.lower, -allowed.upper):
+        first, last = number(allowed.infimum), number(allowed.upper)
         cause = f"the support of {name} is empty: it runs from {first} to {last}"
         raise GibbousError(cause, support.span, "Put the lower end first, below the upper.")
 
@@ -179,7 +179,7 @@ def _acyclic(supports: Sequence[Support], signs: Signs) -> tuple[list[Stochastic
         bounds: list[Expr] = []
         for bound, test, end in (
             (x.lower, x.lower <= x.element, values.infimum),
-            (x.upper, x.element <= x.upper, values.highest),
+            (x.upper, x.element <= x.upper, values.upper),
         ):
             if x.name in reached(bound.unknowns, parents):
                 ties.append(Factor(x.span, x.domain, condition=test))

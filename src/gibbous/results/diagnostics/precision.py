@@ -84,7 +84,7 @@ def _has_lost_its_scale(
 ) -> bool:
     """Say whether a real unknown is nearing the size at which its precision underflows."""
     law, name = factor.law, factor.name
-    if not any(map(has_exponential, law.arguments)) or model.facts.support(law).lowest >= 0:
+    if not any(map(has_exponential, law.arguments)) or model.facts.support(law).lower >= 0:
         return False
     values, limit = (draws[name], _HUGE) if name in draws else (states.get(name), _HUGE**0.5)
     return values is not None and bool((abs(values) > limit).any())
@@ -102,23 +102,21 @@ def _extremes(
             *([states[name][:, None]] if name in states else ()),
             *([draws[name]] if name in draws else ()),
         ]
-        if support.lowest < 0 or not (seen := [x for x in seen if x.size]):
+        if support.lower < 0 or not (seen := [x for x in seen if x.size]):
             continue
-        lowest, highest = (
+        lower, upper = (
             f.reduce([f.reduce(x, axis=(0, 1)).reshape(-1) for x in seen])
             for f in (np.fmin, np.fmax)
         )
         is_open = np.zeros(len(given), bool)
         is_open[model.store.positions(statement)] = True
-        is_open &= np.isnan(given) & (
-            (highest > 0) | (space is Space.REAL)
-        )  # A share may be pinned.
+        is_open &= np.isnan(given) & ((upper > 0) | (space is Space.REAL))  # A share may be pinned.
         ends = [
-            (lowest < _SMALL, (1e-290, 1e-300), lowest < 1e-290),
-            (highest > _LARGE, (1e290, 1e300), highest > 1e290),
+            (lower < _SMALL, (1e-290, 1e-300), lower < 1e-290),
+            (upper > _LARGE, (1e290, 1e300), upper > 1e290),
         ]
-        if support.highest == 1 and space is Space.REAL:
-            ends.append((highest > 1 - _NEAR_ONE, (1 - 1e-13, 1 - 1e-15), highest > 1 - 1e-14))
+        if support.upper == 1 and space is Space.REAL:
+            ends.append((upper > 1 - _NEAR_ONE, (1 - 1e-13, 1 - 1e-15), upper > 1 - 1e-14))
         for is_near, beyond, is_reached in ends:
             if (is_near & is_open).any():
                 yield _Extreme(name, is_near & is_open, beyond, bool((is_reached & is_open).any()))
@@ -198,7 +196,7 @@ def _is_too_narrow(factor: Stochastic, model: BoundFactors, batch: Batch) -> boo
     if (
         law.distribution.space.is_discrete
         or not has_hyperparameters
-        or model.facts.support(law).lowest >= 0
+        or model.facts.support(law).lower >= 0
     ):
         return False
     values, density = batch.states[name], model.swept_density(factor)[0]
@@ -212,7 +210,7 @@ def _is_at_risk(density: Expr, model: BoundFactors) -> bool:
     """Say whether it has terms that may cancel, which `algebra.stability` could not regroup."""
     for x in (y for y in walk(density) if y.unknowns):
         match x:
-            case Call("lgamma", (inner,)) if model.facts.interval(inner).highest > _LARGE_ARGUMENT:
+            case Call("lgamma", (inner,)) if model.facts.interval(inner).upper > _LARGE_ARGUMENT:
                 return True
             case Call("log", (inner,)) if "add" in inner.functions or inner.unknowns & model.stored:
                 return True

@@ -116,7 +116,7 @@ class _Repair:
         step = current + (u < 0.5).select(size, -size)
         guided = between.is_finite().select(between, is_outside.select(beside, step))
         value = (tries % 2).equals(0).select(guided, step)
-        lowest, highest = support.range.lowest, support.range.highest
+        lowest, highest = support.range.lower, support.range.upper
         if self._target.space is Space.CATEGORY and math.isfinite(highest - lowest):
             value = lowest + (highest + 1 - lowest) * u
         value = floor(value) if is_whole else value

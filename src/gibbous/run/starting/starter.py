@@ -51,11 +51,11 @@ class Starter:
         rows = sum(self._model.store.table(piece).size for _, piece in self._model.pieces)
         with np.errstate(over="ignore"):
             height = heights.sum(axis=0)
-            lowest = height - abs(height) - 2 * rows
+            lower = height - abs(height) - 2 * rows
         for radius in _RADII:
             violations = self._repaired(self._draw(waiting, radius), repaired, repairs)
             with np.errstate(over="ignore"):
-                is_poor = (violations > 0) | (heights.sum(axis=0) < lowest)
+                is_poor = (violations > 0) | (heights.sum(axis=0) < lower)
             if not (waiting := waiting & is_poor).any():
                 return
         self._start_near(waiting, repairs)

@@ -132,7 +132,7 @@ def has_walls(unknown: Unknown) -> bool:
     law = unknown.target.law
     values = unknown.model.facts.support(law)
     is_fixed = unknown.target.space is Space.REAL and not any(x.unknowns for x in law.bounds)
-    return is_fixed and -np.inf < values.lowest < 0 < values.highest < np.inf
+    return is_fixed and -np.inf < values.lower < 0 < values.upper < np.inf
 
 
 def _at(name: str, unknown: Unknown) -> Ref:
@@ -171,7 +171,7 @@ def coordinates_of(
         own
         if own.unknowns and own.unknowns.isdisjoint(summed) and not is_recursive
         else _fixed_bound(own, end, unknown)
-        for own, end in zip(law.bounds, (values.lowest, values.highest), strict=True)
+        for own, end in zip(law.bounds, (values.lower, values.upper), strict=True)
     )
     return _through(for_bounds(lower, upper), unknown)
 

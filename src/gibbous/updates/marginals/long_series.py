@@ -32,7 +32,7 @@ _MAX_TRIES = 100  # Over half are accepted.
 class LongSeries:
     """`ratio` gives the next term over that at a count, and `log_term` the log of the term.
 
-    The results hold in the `lanes` whose series is long, and dies out below its `highest` count.
+    The results hold in the `lanes` whose series is long, and dies out below its `upper` count.
     """
 
     def __init__(
@@ -43,8 +43,8 @@ class LongSeries:
         log_term: Callable[[Value], Value],
     ) -> None:
         self._code, self._ratio, self._log_term = code, ratio, log_term
-        self._lowest, self._highest = bounds
-        self._origin = self._lowest + (_HEAD - 0.5)  # The integral's distances are from here.
+        self._lower, self._upper = bounds
+        self._origin = self._lower + (_HEAD - 0.5)  # The integral's distances are from here.
         self._counts, self._weights = (
             code.own_workspace(_MAX_NODES, Passing(("long series", x))) for x in range(2)
         )
@@ -107,7 +107,7 @@ class LongSeries:
             top.set(log_term := self._log_term(count), where=k.equals(0))
             weight = exp(log_term - top.value) * in_head.select(1.0, distance * step)
             self._weights[k] = weight = waiting.value.select(weight, 0.0)
-            total.add((waiting.value & (count > self._highest)).select(math.nan, weight))
+            total.add((waiting.value & (count > self._upper)).select(math.nan, weight))
             count_work(code, waiting.value.select(_NODE_WORK, 0.0))
             is_spent, goes_up = ~in_head & (weight < _NEGLIGIBLE * total.value), i >= 0.0
             index.set(is_spent.select(-1.0, i + goes_up.select(1.0, -1.0)))

@@ -75,7 +75,7 @@ class CountSeries(Marginal):
             raise Declined
         self.unknowns, self.factors, self._unknown = [unknown], unknown.factors, unknown
         self.limit = f"{unknown} is too large to be summed out"
-        self._lowest, self._highest = conditional.support.bounds
+        self._lower, self._upper = conditional.support.bounds
         value, sides, rest = target.value(), (list[Expr](), list[Expr]()), []
         self._gammas: Expr = ZERO  # The terms of the log density that are not linear.
         for term in conditional.terms:
@@ -92,9 +92,9 @@ class CountSeries(Marginal):
         kernel = Collector(target, facts).kernel(add(*rest), target.scope)
         if (
             kernel.keys() != {value}
-            or self._lowest.unknowns
-            or self._highest.unknowns
-            or self._lowest == -INFINITY
+            or self._lower.unknowns
+            or self._upper.unknowns
+            or self._lower == -INFINITY
         ):
             raise Declined
         self._slope, self._above, self._below = kernel[value], *(multiply(*side) for side in sides)
@@ -109,7 +109,7 @@ class CountSeries(Marginal):
     def prepare(self, root: Frame) -> None:
         for frame in self._unknown.each(root.inner(), ()):
             self._saved(frame)[0] = frame.real(self._unknown.target.element)
-            frame.write(self._unknown.target.element, frame.real(self._lowest))
+            frame.write(self._unknown.target.element, frame.real(self._lower))
 
     def restore(self, root: Frame) -> None:
         for frame in self._unknown.each(root.inner(), ()):
@@ -122,7 +122,7 @@ class CountSeries(Marginal):
         """Of the next term to this one."""
         growth, inner = frame.real(exp(self._slope)), self._at(frame, count)
         above, below = inner.reals(self._above, self._below)
-        return inner.test(self._unknown.target.value() < self._highest).select(
+        return inner.test(self._unknown.target.value() < self._upper).select(
             growth * (above / below), 0.0
         )
 
@@ -133,24 +133,24 @@ class CountSeries(Marginal):
     def _long(self, frame: Frame) -> LongSeries:
         """Its terms are relative to the first, but for the `_gammas` of that."""
         self._hoist(frame)
-        lowest, highest, slope = frame.reals(self._lowest, self._highest, self._slope)
+        lower, upper, slope = frame.reals(self._lower, self._upper, self._slope)
         return LongSeries(
             frame.code,
-            (lowest, highest),
+            (lower, upper),
             lambda count: self._ratio(frame.inner(), count),
-            lambda count: slope * (count - lowest) + self._at(frame, count).real(self._gammas),
+            lambda count: slope * (count - lower) + self._at(frame, count).real(self._gammas),
         )
 
     def _start(self, frame: Frame, lanes: Value) -> Value:
         """A far mode is found by bisection, and the terms are followed down from there."""
-        code, lowest = frame.code, frame.real(self._lowest).varying()
+        code, lower = frame.code, frame.real(self._lower).varying()
         self._hoist(frame)
-        start, is_far = Variable(lowest), lanes & (self._ratio(frame, lowest + _FAR) > 1.0)
+        start, is_far = Variable(lower), lanes & (self._ratio(frame, lower + _FAR) > 1.0)
         with code.when(is_far.any(), likely=False), code.meter.repeated(0):
             step, waiting = Variable(code.real(_FAR)), Variable(is_far)
             with code.while_any(waiting, _MAX_DOUBLINGS):
                 step.set(2.0 * step.value, where=waiting.value)
-                waiting.set(waiting.value & (self._ratio(frame, lowest + step.value) > 1.0))
+                waiting.set(waiting.value & (self._ratio(frame, lower + step.value) > 1.0))
             waiting.set(is_far)
             with code.while_any(waiting, 2 * _MAX_DOUBLINGS):
                 step.set(0.5 * step.value)
@@ -163,7 +163,7 @@ class CountSeries(Marginal):
                 count_work(code, waiting.value.select(_TERM_WORK, 0.0))
                 start.set(start.value - 1.0, where=waiting.value)
                 term.set(term.value / self._ratio(frame, start.value), where=waiting.value)
-                waiting.set(waiting.value & (term.value > _NEGLIGIBLE) & (start.value > lowest))
+                waiting.set(waiting.value & (term.value > _NEGLIGIBLE) & (start.value > lower))
             start.set(math.nan, where=waiting.value)
         return start.value
 
@@ -201,18 +201,18 @@ class CountSeries(Marginal):
         frame = row.frame
         long = self._long(frame)
         start = self._start(frame, is_short := lanes & ~long.lanes)
-        found, lowest = self._sum(frame, is_short, start), frame.real(self._lowest)
+        found, lower = self._sum(frame, is_short, start), frame.real(self._lower)
         log_total = Variable(found.log_total + self._skipped(row, start))
-        excess = Variable(start - lowest + found.moment / found.total)
+        excess = Variable(start - lower + found.moment / found.total)
         if row.is_active(self._above) or row.is_active(self._below):
             self._push_ratios(row, start, found, is_short & found.total.is_finite())
         with long.where_any():
-            first = row.beside(self._at(frame, lowest))
+            first = row.beside(self._at(frame, lower))
             log_total.set(long.log_total - first.frame.real(self._gammas), where=long.lanes)
             first.push(self._gammas, long.lanes.select(-1.0, 0.0))
             first.flush()
             with long.nodes() as (count, chance):
-                excess.add(chance * (count := long.lanes.select(count, lowest)) - chance * lowest)
+                excess.add(chance * (count := long.lanes.select(count, lower)) - chance * lower)
                 inner = row.beside(self._at(frame, count))
                 inner.push(self._gammas, chance)
                 inner.flush()
@@ -222,11 +222,11 @@ class CountSeries(Marginal):
 
     def _skipped(self, row: Tape, start: Value) -> Value:
         """The logarithm of the term at the start over the first. It pushes that of `_gammas`."""
-        code, lowest = row.frame.code, row.frame.real(self._lowest)
-        rise, is_far = Variable(code.real(0)), start > lowest
+        code, lower = row.frame.code, row.frame.real(self._lower)
+        rise, is_far = Variable(code.real(0)), start > lower
         with code.when(is_far.any(), likely=False), code.meter.repeated(0):
-            rise.add(row.frame.inner().real(self._slope) * (start - lowest))
-            for count, sign in ((start, 1.0), (lowest, -1.0)):
+            rise.add(row.frame.inner().real(self._slope) * (start - lower))
+            for count, sign in ((start, 1.0), (lower, -1.0)):
                 inner = row.beside(self._at(row.frame, count))
                 rise.add(sign * inner.frame.real(self._gammas))
                 inner.push(self._gammas, is_far.select(sign, 0.0))

@@ -189,7 +189,7 @@ class _Mover:
 
     def _is_inside(self, value: Value) -> Value:
         """The joint density takes the range of a coefficient for granted."""
-        return (value >= self._range.lowest) & (value <= self._range.highest)
+        return (value >= self._range.lower) & (value <= self._range.upper)
 
     def _shifted(self, indicator: Value, step: Value) -> Value:
         """Round the circle of values."""

@@ -61,8 +61,8 @@ class Options:
                     _put(frame, members, self._members(x), cases)
             for y in indicators:
                 density, conditions = y.model.density(y.target.statement)
-                lowest, highest = y.target.law.bounds
-                is_inside = lowest <= y.target.element, y.target.element <= highest
+                lower, upper = y.target.law.bounds
+                is_inside = lower <= y.target.element, y.target.element <= upper
                 fields = {
                     "log_weight": ifelse(all_of([*conditions, *is_inside]), density, -INFINITY)
                 }

@@ -83,7 +83,7 @@ class Exchange(Update):
         def term(name: str, positions: Integers) -> Term:
             values = self.unknown.model.facts.interval(Ref(name))
             cell = frame.state.array(frame.code, name) + frame.row.integer(positions)
-            return Term(cell, values.lowest, values.highest)
+            return Term(cell, values.lower, values.upper)
 
         def log_density() -> Value:
             blanket.refresh(frame)

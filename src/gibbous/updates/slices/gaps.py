@@ -44,8 +44,8 @@ class Gaps(Update):
         cells = [root.state.array(code, x.name) + code.number(k) for x, k in self._cells]
         supports = [x.model.facts.support(x.target.law) for x, _ in self._cells]
         # The gaps are copied side by side, with a spare for the last to move against.
-        lower = code.table(np.array([*(x.lowest for x in supports), -math.inf]))
-        upper = code.table(np.array([*(x.highest for x in supports), math.inf]))
+        lower = code.table(np.array([*(x.lower for x in supports), -math.inf]))
+        upper = code.table(np.array([*(x.upper for x in supports), math.inf]))
         values = code.scratch(count + 1)
         for k, cell in enumerate(cells):
             values[k] = cell[0]
@@ -93,4 +93,4 @@ def _is_term(update: Update, total: str) -> bool:
 
 def _place(unknown: Unknown) -> tuple[bool, int]:
     """Return a key that puts the first term of the sum first: the one with no bound, or no loop."""
-    return unknown.model.facts.support(unknown.target.law).lowest > -math.inf, unknown.table.size
+    return unknown.model.facts.support(unknown.target.law).lower > -math.inf, unknown.table.size
