@@ -128,7 +128,7 @@ class Trial:
             conditional = self._model.conditional(label)
             result = conditional._result
             at = at[: len(at) - len(result.target.axes.loops)]
-            if not conditional.family and (result.derived.opaque or result.target.axes.loops):
+            if not conditional.family and (result.derived.nonsymbolic or result.target.axes.loops):
                 continue  # It is the joint density itself.
             if np.isnan(values[at]).any() or "dmstate" in str(self._case.form):  # That is slow.
                 continue

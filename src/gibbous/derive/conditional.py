@@ -47,8 +47,8 @@ class Term:
 class FullConditional:
     """The steps are `terms`, then `kernel` and `support`, then `match`.
 
-    A factor that algebra cannot see into is in `opaque`, with the reason, and in no other step.
-    One that `is_swept` allows for the rounding of its children, as `Factors.levelling` says.
+    A factor that algebra cannot see into is only in `nonsymbolic`, with the reason.
+    One that `is_swept` allows for the rounding of its children: see `Factors.levelling`.
     """
 
     def __init__(
@@ -63,19 +63,19 @@ class FullConditional:
         self._facts.declare(target.name, self._facts.support(target.statement.law))
         self._collector = Collector(target, self._facts)
         self.terms: list[Term] = []
-        self.opaque: dict[Stochastic, str] = {}
+        self.nonsymbolic: dict[Stochastic, str] = {}
         for factor in sorted(factors, key=lambda factor: factor is not target.statement):
             try:
                 self.terms += self._terms_of(factor, model)
             except Tangled as reason:
-                self.opaque[factor] = str(reason)
+                self.nonsymbolic[factor] = str(reason)
 
     def _terms_of(self, factor: Stochastic, model: Factors) -> list[Term]:
         target, name = self.target, self.target.element.name
         read = factor.unknowns
         if self._facts.store is None:  # With data, binding has refused such a model.
             self._check_sizes(factor)
-        if between := sorted(x for x in read if name in model.behind([x])):
+        if between := sorted(x for x in read if name in model.indirect_inputs([x])):
             raise Tangled(f"it reads {name} through {listing(between)}")
         if name not in read:
             return []
@@ -95,7 +95,7 @@ class FullConditional:
         name = self.target.element.name
         sums = (y for x in factor.expressions for y in walk(x) if isinstance(y, Binder))
         for loop in (*factor.domain.loops, *(y for x in sums for y in x.domain.loops)):
-            if name in self._model.with_behind(loop.first.unknowns | loop.last.unknowns):
+            if name in self._model.with_indirect_inputs(loop.first.unknowns | loop.last.unknowns):
                 cause = f"the length of a loop or a vector here depends on the unknown {name}"
                 cure = "Run over the largest range, and switch terms off with step() or ifelse()."
                 raise GibbousError(cause, factor.span, cure)
@@ -178,14 +178,14 @@ class FullConditional:
 
     @cached_property
     def match(self) -> Match | None:
-        if self.opaque:
+        if self.nonsymbolic:
             return None
         return Matcher(self.target, self.kernel, self.support, self._facts).match()
 
     @property
     def obstacle(self) -> str:
         """Why no family matches."""
-        for factor, reason in self.opaque.items():
+        for factor, reason in self.nonsymbolic.items():
             return f"algebra cannot see into line {factor.span.line}, since {reason}"
         if self.support.restrictions:
             shown = self._shortened(self.support.restrictions[0])

@@ -120,11 +120,11 @@ class Factors:
         varying = add(*(term for term in operands("add", spread(whole)) if term.unknowns))
         return ifelse(all_of(conditions), varying, -INFINITY)
 
-    def behind(self, names: Collection[str]) -> set[str]:
+    def indirect_inputs(self, names: Collection[str]) -> set[str]:
         """The arrays that the stored ones among these read, directly or through others."""
         return reached((x for name in names for x in self._behind.get(name, ())), self._behind)
 
-    def with_behind(self, names: Collection[str]) -> set[str]:
+    def with_indirect_inputs(self, names: Collection[str]) -> set[str]:
         """Every array that an expression depends on, if it mentions these."""
         return reached(names, self._behind)
 
@@ -192,7 +192,7 @@ class BoundFactors(Factors):
 
     @functools.cached_property
     def _arrays_read(self) -> list[tuple[Stochastic, frozenset[str]]]:
-        return [(x, frozenset(self.with_behind(x.unknowns))) for _, x in self.pieces]
+        return [(x, frozenset(self.with_indirect_inputs(x.unknowns))) for _, x in self.pieces]
 
     def is_kept_current(self, statement: Statement) -> bool:
         """Whether it defines stored nodes that the sweep reads."""

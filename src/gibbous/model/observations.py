@@ -46,7 +46,7 @@ class Observations:
 
     def parents(self, *inputs: Expr) -> set[str]:
         read = set().union(*(x.unknowns for x in inputs))
-        return self.model.with_behind(read)
+        return self.model.with_indirect_inputs(read)
 
     def _is_outcome(self, piece: Stochastic) -> bool:
         """Whether bounds on an unknown are data about it, and not a part of its prior."""

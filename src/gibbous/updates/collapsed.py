@@ -82,7 +82,7 @@ def whole_arrays(unknowns: Sequence[Unknown]) -> list[Unknown]:
 def inputs_of(factors: Iterable[Stochastic], model: BoundFactors) -> set[str]:
     """The sampled arrays that some factors mention, directly or through stored ones."""
     read = set().union(*(factor.unknowns for factor in factors))
-    return model.with_behind(read) & _drawn(model).keys()
+    return model.with_indirect_inputs(read) & _drawn(model).keys()
 
 
 def movable(names: Collection[str], candidates: Sequence[Unknown], most: int) -> list[Unknown]:

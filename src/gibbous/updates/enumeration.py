@@ -79,7 +79,9 @@ class Enumeration(Update):
     def _unrolled_weights(self, count: int) -> dict[float, Expr]:
         """Return the log weight of each value that may be possible, or none if a loop is better."""
         unknown, loop, heuristics = self.unknown, self._values, self.unknown.model.heuristics
-        is_fixed = not (loop.first.counters or loop.last.counters or unknown.conditional.opaque)
+        is_fixed = not (
+            loop.first.counters or loop.last.counters or unknown.conditional.nonsymbolic
+        )
         if not is_fixed or count > heuristics.max_unrolled_values:
             return {}
         first = unknown.table.evaluate(loop.first).item()
@@ -144,8 +146,8 @@ class Enumeration(Update):
         block = frame.blank(Domain((Loop(loop.counter, ONE, loop.last - loop.first + 1),)))
         for inner, position in frame.entries(Domain((loop,)), [log_weight]):
             weight = inner.real(log_weight)
-            if unknown.conditional.opaque:
-                weight += unknown.opaque_log_density(frame.inner(), inner.real(loop.counter))
+            if unknown.conditional.nonsymbolic:
+                weight += unknown.nonsymbolic_log_density(frame.inner(), inner.real(loop.counter))
             block.memory[position] = or_impossible(weight)
         _, total = exponentiate(block.memory, block.length)
         drawn = pick(sweep.stream, block.length, block.memory.__getitem__, total)
@@ -161,10 +163,10 @@ def staggered(_: Sequence[Unknown], singles: Sequence[Update]) -> Iterator[Updat
     for update in singles:
         unknown = update.unknown
         is_long = unknown.table.size >= unknown.model.heuristics.staggered_rows
-        # Stored nodes and opaque factors find their rows by the row's number.
+        # Stored nodes and non-symbolic factors find their rows by the row's number.
         if isinstance(update, Enumeration) and is_long and not unknown.feeds:
             conditional = unknown.conditional
-            if not conditional.opaque and unknown.name in conditional.log_density.unknowns:
+            if not conditional.nonsymbolic and unknown.name in conditional.log_density.unknowns:
                 variant = copy.copy(update)
                 variant.is_staggered = True
                 yield variant

@@ -68,7 +68,7 @@ def rescalings(unknowns: Sequence[Unknown], _: Sequence[Update]) -> Iterator[Upd
         scaled = [
             x
             for x in normal
-            if indicator.name in model.with_behind(x.target.law.arguments[1].unknowns)
+            if indicator.name in model.with_indirect_inputs(x.target.law.arguments[1].unknowns)
         ]
         names = {x.name for x in scaled}
         effects = {x: law for x in scaled if (law := _standardising_law(x, names))}
@@ -95,6 +95,6 @@ def _standardising_law(effect: Unknown, moving: set[str]) -> Law | None:
         laws.insert(0, match.law)
     for law in laws:
         read = set().union(*(x.unknowns for x in law.arguments))
-        if moving.isdisjoint(effect.model.with_behind(read)):
+        if moving.isdisjoint(effect.model.with_indirect_inputs(read)):
             return law
     return None

@@ -29,7 +29,7 @@ class Unknown:
         self.target, self.model = target, model
         self.table = model.store.root.under(target.domain)
         self.name = name = target.element.name
-        self.feeds = {stored for stored in model.stored if name in model.behind([stored])}
+        self.feeds = {stored for stored in model.stored if name in model.indirect_inputs([stored])}
         self._reached: dict[Stochastic, Runs] = {}
         self.changed = {name, target.name, *self.feeds}
 
@@ -75,7 +75,7 @@ class Unknown:
 
     def parts(self, root: Frame, uses: Sequence[Expr]) -> Parts:
         """Of the loop of an update that reads only `uses`. Nodes that read each other have one."""
-        are_apart = not (self.feeds or self.conditional.opaque or self.target.axes.loops)
+        are_apart = not (self.feeds or self.conditional.nonsymbolic or self.target.axes.loops)
         are_apart &= all(self.name not in x.unknowns for x in uses)
         return Parts(root, self.table if are_apart else root.row.table, uses)
 
@@ -87,10 +87,12 @@ class Unknown:
         frame.write(self.target.element, value)
         self.refresh(frame)
 
-    def opaque_log_density(self, frame: Frame, value: Value) -> Value:
+    def nonsymbolic_log_density(self, frame: Frame, value: Value) -> Value:
         """Of the factors that algebra cannot see into. It leaves the value in the state."""
         self.assign(frame, value)
-        return blanket.evaluate(frame.state, frame.row, self.rows_of(self.conditional.opaque))[0]
+        return blanket.evaluate(frame.state, frame.row, self.rows_of(self.conditional.nonsymbolic))[
+            0
+        ]
 
     def is_missing(self) -> Expr:
         """For a vector: the test that an element of it is not observed."""

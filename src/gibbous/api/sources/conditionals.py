@@ -175,7 +175,7 @@ class _TextModel(GivenModel):
 
     def _read_by(self, name: str) -> set[str]:
         read = {x for s in self._statements if s.name == name for x in s.unknowns}
-        return self._bound.with_behind(read).intersection(self.unknowns) - {name}
+        return self._bound.with_indirect_inputs(read).intersection(self.unknowns) - {name}
 
     def _sampler(self, order: Order) -> Kernel[Any]:
         names, statements = arranged(self.unknowns, order), self._statements

@@ -42,7 +42,7 @@ class _Trials:
 
     def _reads(self, statement: Stochastic, name: str) -> bool:
         read = frozenset().union(*(x.unknowns for x in statement.inputs))
-        return name in self._model.with_behind(read)
+        return name in self._model.with_indirect_inputs(read)
 
     def _check_free_of_itself(self, node: Node, before: Point, after: Point) -> None:
         if self._reads(node.statement, node.statement.name):

@@ -70,7 +70,7 @@ class Lineages:
 
     def __init__(self, model: BoundFactors, names: Collection[str]) -> None:
         self.model, self.factors = model, model.readers(names)
-        if any(model.behind(x.unknowns) & {*names} for x in self.factors):
+        if any(model.indirect_inputs(x.unknowns) & {*names} for x in self.factors):
             raise Untabulated
         self._nodes = {name: np.zeros(len(model.store.values(name)), np.int64) for name in names}
         self._matrices = {name: np.full(len(own), -1) for name, own in self._nodes.items()}

@@ -74,7 +74,7 @@ class Potential:
 def potential_of(factor: Stochastic, values: Mapping[str, range], model: BoundFactors) -> Potential:
     """Over the arrays that have some `values`. Raises `Untabulated` if it can be no small table."""
     table = model.store.table(factor)
-    if values.keys() & model.behind(factor.unknowns):
+    if values.keys() & model.indirect_inputs(factor.unknowns):
         raise Untabulated
     body = _unrolled(model.varying_density(factor, is_stable=False), values.keys(), table)
     found = dict.fromkeys(x for x in refs(body) if x.name in values and not x.is_known)

@@ -28,7 +28,7 @@ class Repeats:
         self._store, factors = model.store, list(factors)
         statements = [s for step in model.stored_steps for s in step.statements]
         read = set().union(*(x.unknowns for x in factors))
-        self._names = sorted(model.with_behind(read) & {s.name for s in statements})
+        self._names = sorted(model.with_indirect_inputs(read) & {s.name for s in statements})
         for name in self._names:  # Constants are alike by value, and all else is at first unique.
             values = self._store.values(name)
             kinds = np.unique(values, return_inverse=True, equal_nan=False)[1]

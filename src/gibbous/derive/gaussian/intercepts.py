@@ -35,7 +35,7 @@ def intercept_beside(name: str, model: BoundFactors) -> Intercept | None:
                 if not isinstance(term, Ref) or term.counters or term.unknowns != {term.name}:
                     continue
                 rest = add(*(y for y in x.children if y is not term))
-                read = model.with_behind(rest.unknowns)
+                read = model.with_indirect_inputs(rest.unknowns)
                 if term.name in unbounded - read and name in read:
                     rows = model.store.table(factor).size
                     return Intercept(term, reduce("add", factor.domain, rest), rows)

@@ -73,7 +73,7 @@ def products(
     """
     own, conditions = model.density(factor)
     log_density = own if log_density is None else log_density
-    hidden = model.behind(factor.unknowns).union(*(x.unknowns for x in conditions))
+    hidden = model.indirect_inputs(factor.unknowns).union(*(x.unknowns for x in conditions))
     if not hidden.isdisjoint(members):
         raise NotQuadratic
     whole = spread(log_density) + ifelse(all_of(conditions), 0, -INFINITY)

@@ -132,7 +132,7 @@ class Effects:
             for x in (part.weight, *(y for domain in part.domains for y in domain.parts))
             for name in x.unknowns
         }
-        hidden = model.with_behind(read)
+        hidden = model.with_indirect_inputs(read)
         if any(x.indicator in hidden or x.coefficient not in self.scales for x in switches):
             raise NotQuadratic
 

@@ -15,7 +15,7 @@ from gibbous.model.statements import Stochastic
 
 @dataclass(frozen=True)
 class Factor:
-    """Some rows of a statement, with letters for counters. An opaque one has all its rows."""
+    """Some rows of a statement, with letters for counters. A non-symbolic one has all its rows."""
 
     statement: Stochastic
     domain: Domain
@@ -30,7 +30,7 @@ class Factor:
 def factors_of(result: Result) -> list[Factor]:
     derived, target = result.derived, result.target
     found = [_factor(result, term, derived.varying_part(term)) for term in derived.terms]
-    for statement in derived.opaque:
+    for statement in derived.nonsymbolic:
         density, conditions = result.factors.density(statement)
         domain, names = separated(statement.domain, target.domain.counters)
         density, *tests = (substitute(x, names) for x in (density, *conditions))

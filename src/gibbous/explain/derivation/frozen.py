@@ -45,7 +45,7 @@ _FAMILIES: dict[str, Callable[..., Any]] = {
     "Wishart": lambda rate, df: stats.wishart(float(df), np.linalg.inv(rate)),
 }
 # Points for quadrature. Where algebra cannot see, each one recomputes the model.
-_POINTS, _POINTS_IF_OPAQUE = 2001, 201
+_POINTS, _POINTS_IF_NONSYMBOLIC = 2001, 201
 
 
 def frozen(result: Result, state: Values) -> Any:
@@ -74,9 +74,9 @@ class _Freezer:
         counters = {c.name for c in result.target.domain.counters} - result.tidier.names
         self._state = {name: x for name, x in given.items() if name not in counters}
         derived, match = result.derived, result.match
-        self._needed: list[Expr] = [*derived.support.bounds, result.opaque_log_density]
+        self._needed: list[Expr] = [*derived.support.bounds, result.nonsymbolic_log_density]
         self._needed += match.parameters.values() if match else [derived.log_density]
-        if derived.opaque:  # They read the target's array, at whatever value is being tried.
+        if derived.nonsymbolic:  # They read the target's array, at whatever value is being tried.
             self._needed.append(result.target.node)
         self._rows = rows_at(result, given, arrays_at(result, self._state, self._needed))
 
@@ -141,20 +141,20 @@ class _Freezer:
 
         def log_kernel(points: Any) -> Floats:
             visible = site.along(density, points)
-            return visible + self._opaque(site, points) if derived.opaque else visible
+            return visible + self._nonsymbolic(site, points) if derived.nonsymbolic else visible
 
         if self._result.target.space.is_discrete:
             return normalised.discrete(log_kernel, lower, upper, self._label)
-        points = _POINTS_IF_OPAQUE if derived.opaque else _POINTS
+        points = _POINTS_IF_NONSYMBOLIC if derived.nonsymbolic else _POINTS
         return normalised.continuous(log_kernel, lower, upper, self._label, points)
 
-    def _opaque(self, site: Site, points: Any) -> Floats:
+    def _nonsymbolic(self, site: Site, points: Any) -> Floats:
         def at(value: float) -> float:
             state = moved(site, self._state, np.asarray(value))
             try:
                 arrays = arrays_at(self._result, state, self._needed)
             except GibbousError:  # A deterministic node is not a number.
                 return -math.inf
-            return float(Table(arrays).evaluate(self._result.opaque_log_density))
+            return float(Table(arrays).evaluate(self._result.nonsymbolic_log_density))
 
         return np.reshape([at(value) for value in np.ravel(points)], np.shape(points))

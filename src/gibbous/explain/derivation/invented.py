@@ -196,7 +196,7 @@ class Invented:
         self._values[name] = values = np.where(lacking, made, known)
         for statement in own:
             self._define(statement, values, lacking)
-        if name in self._factors.behind([name]):
+        if name in self._factors.indirect_inputs([name]):
             self._settle(name)
         values[lacking & self._padding(name)] = 0
         return values
@@ -214,7 +214,11 @@ class Invented:
     def _settle(self, name: str) -> None:
         """Pass through a recursion, which may take in other arrays, until nothing changes."""
         factors = self._factors
-        cycle = [x for x in sorted(factors.behind([name])) if name in factors.behind([x])]
+        cycle = [
+            x
+            for x in sorted(factors.indirect_inputs([name]))
+            if name in factors.indirect_inputs([x])
+        ]
         for _ in range(_MAX_PASSES):
             before = [self.values(x).copy() for x in cycle]
             for s in factors.statements:

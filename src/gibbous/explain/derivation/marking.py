@@ -157,7 +157,7 @@ class _Marker:
                 self._support(),
                 ".",
             ]
-        read = names_in([result.derived.log_density, result.opaque_log_density])
+        read = names_in([result.derived.log_density, result.nonsymbolic_log_density])
         if not result.factors.facts.store and any(name.endswith("′") for name in read):
             cause = f"{self._target.label} depends on a map of neighbours, and none can be made up"
             raise GibbousError(cause, self._answer.span, "Give the model its data.")
@@ -286,19 +286,21 @@ class _Marker:
 
     def _true(self, site: Site, points: Floats) -> Floats:
         true = site.along(self._result.derived.log_density, points)
-        if self._result.derived.opaque:
-            true = true + [self._opaque(site, point) for point in points]
+        if self._result.derived.nonsymbolic:
+            true = true + [self._nonsymbolic(site, point) for point in points]
         if self._target.axes.loops:
             return true
         lower, upper = map(site, self._result.derived.support.bounds)
         return np.where((lower <= points) & (points <= upper), true, -np.inf)
 
-    def _opaque(self, site: Site, point: Floats) -> Floats:
+    def _nonsymbolic(self, site: Site, point: Floats) -> Floats:
         arrays, name = site.row.arrays, self._target.element.name
         assert isinstance(arrays, Invented)
-        Table(arrays).evaluate(self._result.opaque_log_density)  # Fixes all else that it reads.
+        Table(arrays).evaluate(
+            self._result.nonsymbolic_log_density
+        )  # Fixes all else that it reads.
         other = arrays.having(name, moved(site, {}, point)[name])
-        return Table(other).evaluate(self._result.opaque_log_density)
+        return Table(other).evaluate(self._result.nonsymbolic_log_density)
 
     def _difference(self, site: Site, points: Floats, true: Floats) -> Inline | None:
         if isinstance(self._value, Array):
@@ -334,7 +336,7 @@ class _Marker:
                 f", but the answer{value}.",
             ]
         family, own = self._answer.law.distribution.family, self._result.family
-        if self._result.derived.opaque:
+        if self._result.derived.nonsymbolic:
             return "it is not in proportion to the joint density."
         if own is None:
             return f"the family is off. No standard family fits, and so no {family} does."

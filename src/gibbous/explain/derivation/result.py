@@ -71,7 +71,7 @@ class Result:
     @cached_property
     def is_bare(self) -> bool:
         """Whether the model is a density alone, or the target is in a factor that is no child."""
-        own = [*(term.factor for term in self.derived.terms), *self.derived.opaque]
+        own = [*(term.factor for term in self.derived.terms), *self.derived.nonsymbolic]
         is_density = any(s.name.startswith("#") for s in self.factors.stochastic)
         return is_density or any(s.is_factor_only for s in own)
 
@@ -118,15 +118,15 @@ class Result:
         )
 
     @cached_property
-    def opaque_log_density(self) -> Expr:
+    def nonsymbolic_log_density(self) -> Expr:
         """Of every row of the factors that algebra cannot see into."""
         density = self.factors.varying_density
-        return add(*(reduce("add", x.domain, density(x)) for x in self.derived.opaque))
+        return add(*(reduce("add", x.domain, density(x)) for x in self.derived.nonsymbolic))
 
     @cached_property
     def _weight(self) -> Expr:
         """What enumeration evaluates. Collecting it would divide by chances that may be 0."""
-        log_weight = self.derived.log_density + self.opaque_log_density
+        log_weight = self.derived.log_density + self.nonsymbolic_log_density
         value, (first, last) = self.target.value(), self.target.law.bounds
         log_weight = substitute(log_weight, {first <= value: ONE, value <= last: ONE})
         return exponentiated(self.tidier(log_weight, self.target.scope))
@@ -150,12 +150,17 @@ class Result:
         terms = self._terms
         if self.family == "Normal":  # A logarithm in its coefficients is no power.
             return exp(add(*terms))
-        return exponentiated(add(*terms, self.shown(self.opaque_log_density)))
+        return exponentiated(add(*terms, self.shown(self.nonsymbolic_log_density)))
 
     @cached_property
     def dependencies(self) -> list[Expr]:
         """All that the conditional is made of, once constants are dropped."""
-        return [*self._terms, *self.bounds, *self.restrictions, self.shown(self.opaque_log_density)]
+        return [
+            *self._terms,
+            *self.bounds,
+            *self.restrictions,
+            self.shown(self.nonsymbolic_log_density),
+        ]
 
     @cached_property
     def _terms(self) -> list[Expr]:
@@ -182,7 +187,7 @@ class Result:
             return found | {
                 k: self.shown(x) for k, x in limits.items() if x not in (INFINITY, -INFINITY)
             }
-        if self.values is None or self.derived.opaque:
+        if self.values is None or self.derived.nonsymbolic:
             return {}
         if self.family == "Bernoulli":
             one, zero = self.weight_at(ONE), self.weight_at(ZERO)

@@ -178,7 +178,7 @@ def _recognition(result: Result) -> Inline:
             on,
             ". Evaluate the product at each, and divide by the total.",
         ]
-    for factor, reason in derived.opaque.items():
+    for factor, reason in derived.nonsymbolic.items():
         place = "a factor" if factor.is_factor_only else f"line {factor.span.line}"
         return f"No family can be recognised: algebra cannot see into {place}, since {reason}."
     if result.restrictions:

@@ -139,7 +139,7 @@ def _canonical_normal(result: Result, write: Notation) -> tuple[list[Maths], lis
 def _weights(result: Result, write: Notation) -> tuple[list[Maths], list[Line]]:
     assert result.values
     name = next(result.tidier.letters(result.target.domain.counters, "wuvq"))
-    if result.derived.opaque:
+    if result.derived.nonsymbolic:
         left = Notation()(Ref(name, (as_written(result.target.element),)))
         return [symbol(name)], lines(left, PROPORTIONAL, pieces(write, result.kernel))
     chance = write(result.parameters["probability"])

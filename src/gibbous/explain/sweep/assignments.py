@@ -102,10 +102,10 @@ class Assignments:
         target = code.block(subject.element, subject.axes)
         code.alias(subject.name, "value", is_int=result.values is not None)
         levelling = result.derived.own_levelling
-        density = result.derived.log_density + levelling + result.opaque_log_density
+        density = result.derived.log_density + levelling + result.nonsymbolic_log_density
         density = self._tidier(density, subject.scope)
         body = [f"return {code(self._factors.stable(density))}"]
-        if result.derived.opaque:
+        if result.derived.nonsymbolic:
             scope = [] if subject.element.indices else [f"nonlocal {target}"]
             body = [*scope, f"{target} = value", "refresh()", *body]
         lower, upper = result.bounds

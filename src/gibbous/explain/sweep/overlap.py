@@ -26,9 +26,11 @@ def reads(result: Result) -> list[Ref]:
     """The unknowns in a conditional but its own node. One read through a stored node is whole."""
     derived = result.derived
     parts = [*derived.kernel, *derived.kernel.values(), *derived.support.bounds]
-    parts += [*derived.support.restrictions, result.opaque_log_density]
+    parts += [*derived.support.restrictions, result.nonsymbolic_log_density]
     found = [ref for ref in refs(*parts) if not ref.is_known and "#" not in ref.name]
-    return found + [Ref(name) for name in sorted(result.factors.behind([x.name for x in found]))]
+    return found + [
+        Ref(name) for name in sorted(result.factors.indirect_inputs([x.name for x in found]))
+    ]
 
 
 def may_point_at(ref: Ref, scope: Scope, target: TargetNode) -> bool:

@@ -118,7 +118,7 @@ class _Script:
         return f'"""{about}"""\n\n{imports}{gap}{program}\n'
 
     def _sweep(self, has_stored: bool) -> list[str]:
-        updates, behind = [], self._factors.behind(self._factors.stored)
+        updates, behind = [], self._factors.indirect_inputs(self._factors.stored)
         for update in self._stages.updates:
             if not isinstance(update, Result):
                 what = f"the joint update of {update.label}: {update.reason}"
@@ -153,7 +153,7 @@ class _Script:
             statements = [s for step in factors.stored_steps for s in _in_order(step)]
         else:
             read = factors.stored & set().union(*(s.unknowns for s in factors.stochastic))
-            wanted = factors.stored & factors.with_behind(read)
+            wanted = factors.stored & factors.with_indirect_inputs(read)
             own = (
                 s for s in factors.statements if isinstance(s, Deterministic) and s.name in wanted
             )
@@ -176,7 +176,7 @@ class _Script:
         if not isinstance(factors, BoundFactors) or not self._stages.predicted:
             return []
         read = set().union(*(factors.expand(s).unknowns for s in self._stages.predicted))
-        stored = factors.stored & factors.with_behind(read)
+        stored = factors.stored & factors.with_indirect_inputs(read)
         statements: list[Statement] = []
         for step in factors.binding.steps:
             wanted: list[Statement] = []

@@ -147,7 +147,7 @@ def _matters(
         return True
     for s in map(model.expand, model.statements):
         is_seen = isinstance(s, Stochastic) or s.name in monitored
-        for x in s.inputs if is_seen and name in model.with_behind(s.unknowns) else ():
+        for x in s.inputs if is_seen and name in model.with_indirect_inputs(s.unknowns) else ():
             first, second = (store.table(s).evaluate(model.stable(x, True)) for store in stores)
             is_moved = abs(first - second) > _MATERIAL * (1 + abs(first))
             if (is_moved & (abs(first) < _MEANINGLESS)).any():

@@ -64,7 +64,7 @@ class _Group:
         covered += observations.exact_terms
         priors = [x for x in model.readers(names) if x not in covered]
         self.terms = [x for x in terms if any(y.name in names for y in refs(x.node, *x.inputs))]
-        is_hidden = any(model.behind(x.unknowns) & {*names} for x in model.readers(names))
+        is_hidden = any(model.indirect_inputs(x.unknowns) & {*names} for x in model.readers(names))
         if is_hidden or any(x.name not in names for x in priors):
             raise Declined
         self._factors = [*priors, *self.terms]

@@ -126,7 +126,7 @@ class Starter:
         statements = [statement for statement in model.binding.pieces if statement.span in spans]
         first = statements[0]
         found = violation_in(first, state, only_settled=False) or f"{first.name} is impossible"
-        parents = model.with_behind(model.expand(first).unknowns)
+        parents = model.with_indirect_inputs(model.expand(first).unknowns)
         involved = {*spans, *(piece.span for _, piece in model.pieces if piece.name in parents)}
         lines = sorted({span.line for span in involved})
         cure = f"Check the data against line{'s' * (len(lines) > 1)} {listing(map(str, lines))}"

@@ -57,7 +57,7 @@ class GaussianBlock(Update):
         ]
         self._form = Form(terms, positions, model.store)
         read = set().union(*(x.unknowns for x, _ in self._form.sources))
-        read |= model.behind(read)
+        read |= model.indirect_inputs(read)
         hypers = [x for x in candidates if x.name in read and x.target.space is Space.REAL]
         hypers.sort(key=lambda x: x.table.size)
         fit = np.cumsum([x.table.size for x in hypers]) <= _MAX_HYPERPARAMETERS

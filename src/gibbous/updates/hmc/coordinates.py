@@ -161,7 +161,7 @@ def coordinates_of(
     is_recursive = step.spread(np.zeros(step.starts[-1]), rise=1).max() > _DEEPEST_RECURSION
     if law.distribution is NORMAL and not law.is_bounded:
         mean, precision = law.arguments
-        read = unknown.model.with_behind(precision.unknowns)
+        read = unknown.model.with_indirect_inputs(precision.unknowns)
         is_labelled = not (mean.unknowns | precision.unknowns).isdisjoint(summed)
         chained = {s.name for s in step.statements} if is_recursive else set()
         if not (is_labelled or precision.unknowns.isdisjoint(moving) or read & chained):

@@ -102,7 +102,9 @@ class Target:
 
     def _pass_back(self, frame: Frame, statement: Statement) -> None:
         """A node that no factor reads is left out if it may be NaN, which no 0 would cancel."""
-        if self._predicted.isdisjoint(self._model.with_behind(statement.inputs[0].unknowns)):
+        if self._predicted.isdisjoint(
+            self._model.with_indirect_inputs(statement.inputs[0].unknowns)
+        ):
             return self._pass_node_back(frame, statement)
         is_read = Variable(frame.code.mask(False))
         for entry in frame.each(statement.axes):

@@ -34,7 +34,11 @@ class CensoredMass(Marginal):
             raise Declined
         self.inputs = frozenset().union(*(x.unknowns for x in law.expressions))
         conditional = unknown.conditional
-        if unknown.changed & self.inputs or conditional.opaque or conditional.support.restrictions:
+        if (
+            unknown.changed & self.inputs
+            or conditional.nonsymbolic
+            or conditional.support.restrictions
+        ):
             raise Declined
         bounds = conditional.support.beyond(
             *map(expression, law.distribution.bounds(*law.arguments))

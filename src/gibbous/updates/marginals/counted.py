@@ -55,7 +55,7 @@ class CountedLabels(Integrated):
         counted = {child for x in self.shares for child in x.children}
         others = [x for x in labels.factors if x not in counted]
         rest = FullConditional(labels.target, model, others, is_swept=True)
-        if rest.opaque or label.name in rest.log_density.unknowns:
+        if rest.nonsymbolic or label.name in rest.log_density.unknowns:
             raise Declined("they depend on each other")
         self._rest = substitute(rest.log_density, {labels.target.value(): _VALUE})
         above = inputs_of(priors, model) - {x.name for x in found}

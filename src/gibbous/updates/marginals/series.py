@@ -71,7 +71,7 @@ class CountSeries(Marginal):
         target, facts = unknown.target, unknown.model.facts
         if target.space is not Space.INTEGER:
             raise Declined
-        if (conditional := unknown.conditional).opaque or conditional.support.restrictions:
+        if (conditional := unknown.conditional).nonsymbolic or conditional.support.restrictions:
             raise Declined
         self.unknowns, self.factors, self._unknown = [unknown], unknown.factors, unknown
         self.limit = f"{unknown} is too large to be summed out"

@@ -160,7 +160,7 @@ def _effects(pairs: Sequence[Pair], plain: Sequence[Unknown]) -> tuple[Effects, 
             law, is_coefficient = x.target.law, x.name == pair.switch.coefficient
             read = {name for y in law.expressions for name in y.unknowns}
             direct = read - {pair.switch.indicator} if is_coefficient else read
-            if (direct | model.behind(read)) & names:
+            if (direct | model.indirect_inputs(read)) & names:
                 raise Declined
             if is_coefficient and (law.distribution is not NORMAL or law.is_bounded):
                 raise Declined

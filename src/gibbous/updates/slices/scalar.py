@@ -26,14 +26,14 @@ from gibbous.updates.update import Declined, Sweep, Update
 class ScalarSlicer:
     """Emits slice steps for the elements of one scalar unknown.
 
-    `opaque(frame, value)` puts a value in the state, and gives the log density of the factors that
+    `nonsymbolic(frame, value)` stores a value, and gives the log density of the factors that
     the conditional cannot write out. `uses` and `changed` are for the loop over the elements.
     """
 
     def __init__(
-        self, unknown: Unknown, opaque: Callable[[Frame, Value], Value] | None = None
+        self, unknown: Unknown, nonsymbolic: Callable[[Frame, Value], Value] | None = None
     ) -> None:
-        self._opaque = opaque or unknown.opaque_log_density
+        self._nonsymbolic = nonsymbolic or unknown.nonsymbolic_log_density
         self._unknown, target, conditional = unknown, unknown.target, unknown.conditional
         self._bijector = bijector = for_interval(conditional.support.range)
         self._is_integer = target.space.is_discrete
@@ -65,8 +65,8 @@ class ScalarSlicer:
         def log_density(t: Value) -> Value:
             inner = frame.given(self._t, t)
             total = inner.real(self._log_density)
-            if unknown.conditional.opaque:
-                total += self._opaque(inner, value_at(t, inner))
+            if unknown.conditional.nonsymbolic:
+                total += self._nonsymbolic(inner, value_at(t, inner))
             return (inner.test(self._is_inside) | t.equals(start)).select(total, -math.inf)
 
         lower, upper = frame.reals(*self._bounds)
@@ -94,7 +94,7 @@ class Slice(Update):
             rows, row = unknown.table.size, frame.row.number
             tuning = SliceTuning.declare(frame.code, self.fields, rows, row)
             value = slicer.step(frame, sweep.stream, sweep.adaptation, tuning)
-            if not unknown.conditional.opaque:  # Else the last evaluation has put it in place.
+            if not unknown.conditional.nonsymbolic:  # Else the last evaluation has put it in place.
                 unknown.assign(frame, value)
 
     def _slicer(self, root: Frame) -> ScalarSlicer:

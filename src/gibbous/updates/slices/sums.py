@@ -74,8 +74,8 @@ class SliceOnSums(Slice):
 
     def __init__(self, unknown: Unknown) -> None:
         super().__init__(unknown)
-        model, opaque = unknown.model, unknown.rows_of(unknown.conditional.opaque)
-        self._sums = Sums(opaque, unknown.changed, model, model.heuristics.slice_evaluations)
+        model, nonsymbolic = unknown.model, unknown.rows_of(unknown.conditional.nonsymbolic)
+        self._sums = Sums(nonsymbolic, unknown.changed, model, model.heuristics.slice_evaluations)
         if not self._sums.collected:
             raise Declined
 
