@@ -10,7 +10,7 @@ from support.particles import Particles
 
 import gibbous as gb
 from gibbous.derive.collapsed.layers import Layer
-from gibbous.model import alike
+from gibbous.model import duplicates
 from gibbous.plan.planner import plan
 from gibbous.updates.marginals.layers import CollapsedLayers
 
@@ -139,7 +139,7 @@ def test_a_huge_shape_is_not_mistaken_for_a_mode():
 
 
 def test_merging_rows_that_differ_is_caught(monkeypatch):
-    monkeypatch.setattr(alike, "settling_columns", lambda *_: [])
+    monkeypatch.setattr(duplicates, "identifying_columns", lambda *_: [])
     with pytest.raises(AssertionError, match=r"should be"):
         assert_pumps_agree_with_quadrature(("beta", "theta"))
 

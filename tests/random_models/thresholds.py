@@ -12,7 +12,7 @@ from gibbous.heuristics import Heuristics
 
 THRESHOLDS = {
     "stored nodes": {"model.inline._LARGEST": 0},
-    "merged rows": {"model.alike._MIN_MERGED": 2},
+    "merged rows": {"model.duplicates._MIN_MERGED": 2},
     "hulls": {"model.reach._MAX_LISTED": 0},
     "no copies": {"model.passes.copies._LARGEST_KEPT": 0},
     "collapsed counts": {"updates.marginals.counted._MIN_SHARES": 0},

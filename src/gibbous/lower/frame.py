@@ -27,7 +27,7 @@ from gibbous.lower.rows import PLAINLY, Manner, Row
 from gibbous.lower.state import State
 from gibbous.lower.sums import Staged, compute_sums
 from gibbous.lower.tabulation import Tabulated, tabulate
-from gibbous.model.alike import Merged
+from gibbous.model.duplicates import MergedRows
 from gibbous.model.tables import Table
 from gibbous.primitives.logic import truth
 
@@ -88,7 +88,7 @@ class Frame:
         domain: Domain,
         uses: Iterable[Expr] = (),
         changed: Collection[str] = (),
-        merged: Merged | None = None,
+        merged: MergedRows | None = None,
         manner: Manner = PLAINLY,
     ) -> Iterator[Frame]:
         """Loop over a domain, whose `masks` are left to the caller.

@@ -17,8 +17,8 @@ from gibbous.algebra.rewrite import counters_of
 from gibbous.lanes import across
 from gibbous.lanes.program import Function, Part
 from gibbous.lanes.values import Memory, Value, maximum, minimum
-from gibbous.model import alike
-from gibbous.model.alike import Merged
+from gibbous.model import duplicates
+from gibbous.model.duplicates import MergedRows
 from gibbous.model.tables import Column, Table, masks
 from gibbous.tracing import traceably
 
@@ -64,11 +64,11 @@ class Row:
         """Its place among all the rows."""
         return self.integer(self.table.row_numbers) if self.hand else self._offset(self.table.shape)
 
-    def merged(self, domain: Domain, terms: Sequence[Expr]) -> Merged | None:
+    def merged(self, domain: Domain, terms: Sequence[Expr]) -> MergedRows | None:
         """For a sum of some terms over a domain."""
         if self.hand:
             return None
-        return alike.merged(self.table.nest(domain), self.table.size, [*masks(domain), *terms])
+        return duplicates.merged(self.table.nest(domain), self.table.size, [*masks(domain), *terms])
 
     def weighted(self, term: Value) -> Value:
         """A term of the sum whose loop this row is in."""
@@ -85,7 +85,7 @@ class Row:
         )
 
     def each(
-        self, domain: Domain, merged: Merged | None = None, manner: Manner = PLAINLY
+        self, domain: Domain, merged: MergedRows | None = None, manner: Manner = PLAINLY
     ) -> Iterator[Row]:
         """Emit loops over a domain around the caller's block, unless they never run."""
         nest, copies = merged[:2] if merged else (self.table.nest(domain), None)

@@ -14,7 +14,7 @@ from gibbous.lanes.values import Memory, Value, Variable, maximum, minimum
 from gibbous.lower.motion import is_block, is_branch, is_costly, movable_parts
 from gibbous.lower.parts import Parts
 from gibbous.lower.rows import Manner
-from gibbous.model.alike import Merged
+from gibbous.model.duplicates import MergedRows
 from gibbous.model.tables import Table, masks
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class Staged(NamedTuple):
 
     parts: dict[Expr, Memory]
     table: Table
-    merged: Merged | None
+    merged: MergedRows | None
     hands: int
 
 
@@ -46,13 +46,13 @@ def compute_sums(frame: Frame, expressions: Sequence[Expr]) -> None:
             _compute_together(frame, waiting)
 
 
-def _merged(frame: Frame, totals: Sequence[Reduce]) -> Merged | None:
+def _merged(frame: Frame, totals: Sequence[Reduce]) -> MergedRows | None:
     if any(total.function == "multiply" for total in totals):
         return None
     return frame.row.merged(totals[0].domain, [total.body for total in totals])
 
 
-def _hands(frame: Frame, totals: Sequence[Reduce], merged: Merged | None) -> int:
+def _hands(frame: Frame, totals: Sequence[Reduce], merged: MergedRows | None) -> int:
     domain = totals[0].domain
     if any(total.function != "add" for total in totals) or not domain.loops:
         return 1
@@ -81,7 +81,7 @@ def _compute_together(outer: Frame, totals: Sequence[Reduce]) -> None:
     outer.known.update(zip(totals, values, strict=True))
 
 
-def _parts(frame: Frame, totals: Sequence[Reduce], merged: Merged | None) -> Parts | None:
+def _parts(frame: Frame, totals: Sequence[Reduce], merged: MergedRows | None) -> Parts | None:
     """For long sums that need nothing but the state: no row, and no value of the compiler's own."""
     domain, store = totals[0].domain, frame.state.model.store
     # The compiler's own names have a #, and their values live in a frame and not in the state.
@@ -96,7 +96,7 @@ def _parts(frame: Frame, totals: Sequence[Reduce], merged: Merged | None) -> Par
 def _looped(
     outer: Frame,
     totals: Sequence[Reduce],
-    merged: Merged | None,
+    merged: MergedRows | None,
     manner: Manner,
     staged: Staged | None = None,
 ) -> list[Value]:

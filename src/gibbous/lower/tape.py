@@ -29,7 +29,7 @@ from gibbous.lower.elements import place, place_in, positions_by_hand
 from gibbous.lower.frame import Frame
 from gibbous.lower.motion import is_block, is_branch, movable_parts
 from gibbous.lower.rows import PLAINLY, Manner
-from gibbous.model.alike import Merged
+from gibbous.model.duplicates import MergedRows
 from gibbous.model.tables import masks
 from gibbous.primitives import PRIMITIVES
 
@@ -86,7 +86,7 @@ class Tape:
         self,
         domain: Domain,
         uses: Iterable[Expr],
-        merged: Merged | None = None,
+        merged: MergedRows | None = None,
         manner: Manner = PLAINLY,
     ) -> Iterator[Tape]:
         """Loop over a domain, with a tape for the body, which is flushed at its end."""

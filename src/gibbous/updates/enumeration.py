@@ -38,7 +38,7 @@ from gibbous.lanes.values import Value
 from gibbous.lower.frame import Frame, is_hot
 from gibbous.lower.motion import is_costly_call
 from gibbous.lower.rows import Manner
-from gibbous.model.alike import reordered
+from gibbous.model.duplicates import reordered
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Sweep, Update
 

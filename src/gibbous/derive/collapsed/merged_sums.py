@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gibbous.algebra.expressions import Expr, multiply, operands
 from gibbous.algebra.sums import spread
-from gibbous.model.alike import alike_rows
+from gibbous.model.duplicates import unique_rows
 from gibbous.model.tables import Table
 
 
@@ -32,7 +32,7 @@ def merged_sums(x: Expr, table: Table) -> list[WeightedSum]:
         weights[body] = multiply(*(y for y in factors if not y.unknowns)) + weights.get(body, 0)
     sums = []
     for body, weight in weights.items():
-        firsts, kinds = alike_rows([body], table)
+        firsts, kinds = unique_rows([body], table)
         totals = np.bincount(kinds, table.flat(table.evaluate(weight)))
         if len(kept := np.flatnonzero(totals)):
             sums.append(WeightedSum(body, table.take(firsts[kept]), totals[kept].astype(float)))

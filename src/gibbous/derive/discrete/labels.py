@@ -16,7 +16,7 @@ from gibbous.algebra.expressions import (
 )
 from gibbous.derive.discrete import zeros
 from gibbous.derive.discrete.potentials import MAX_VALUES, Potential, Untabulated, potential_of
-from gibbous.model import alike
+from gibbous.model import duplicates
 from gibbous.model.binding import ROLE_SUFFIX, Role
 from gibbous.model.factors import BoundFactors
 from gibbous.model.links import joined
@@ -149,10 +149,10 @@ class Labels:
         """The rows that mention two labels or more."""
         return np.asarray((self.scopes(potential) >= 0).sum(axis=0) > 1)
 
-    def _merged(self, potential: Potential) -> alike.Merged | None:
+    def _merged(self, potential: Potential) -> duplicates.MergedRows | None:
         """Rows that are alike share one table, as the steps of a Markov chain do."""
         nest = self.model.store.root.nest(potential.factor.domain)
-        return alike.merged(nest, 1, potential.compared)
+        return duplicates.merged(nest, 1, potential.compared)
 
     def _table_numbers(self, potential: Potential) -> NDArray[np.int64]:
         merged = self.merged(potential)

@@ -20,7 +20,7 @@ from gibbous.derive.discrete.labels import finite_arrays
 from gibbous.derive.discrete.potentials import Untabulated
 from gibbous.distributions.discrete import POISSON
 from gibbous.distributions.law import Law
-from gibbous.model import alike
+from gibbous.model import duplicates
 from gibbous.model.binding import ROLE_SUFFIX, Role
 from gibbous.model.factors import BoundFactors, Factors
 from gibbous.model.statements import Deterministic, Statement, Stochastic
@@ -39,7 +39,7 @@ class Sheet:
     factor: Stochastic
     body: Expr
     counters: tuple[Counter, ...]
-    merged: alike.Merged | None
+    merged: duplicates.MergedRows | None
     first: int  # The number of its first table.
 
 
@@ -157,7 +157,7 @@ class Lineages:
         body = substitute(ifelse(all_of(conditions), density, -INFINITY), values)
         # Rows are compared with the counts as unknowns, since the table has no loops over them.
         open_body = substitute(body, {x: Ref(x.name) for x in (FROM, TO)})
-        merged = alike.merged(self.model.store.root.nest(factor.domain), 1, [open_body])
+        merged = duplicates.merged(self.model.store.root.nest(factor.domain), 1, [open_body])
         first = self.matrices if is_matrix else self.vectors
         tables = first + (merged.kinds if merged else np.arange(table.size))
         self.sheets.append(Sheet(factor, body, (FROM, TO) if is_matrix else (TO,), merged, first))

@@ -14,7 +14,7 @@ import numpy as np
 
 from gibbous.algebra.expressions import ONE, Expr, Ref, equal
 from gibbous.algebra.rewrite import at, refs, transform
-from gibbous.model import alike
+from gibbous.model import duplicates
 from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Statement
 
@@ -53,7 +53,7 @@ class Repeats:
 
         table, kinds = self._store.elements(statement), self._store.values(f"{statement.name}#kind")
         value = at(statement.inputs[0], *statement.axes.indices)
-        firsts, own = alike.alike_rows([transform(value, by_kind)], table)
+        firsts, own = duplicates.unique_rows([transform(value, by_kind)], table)
         positions = table.flat_positions(statement.element)
         kinds[positions] = kinds[positions[firsts]][own]
 
@@ -79,8 +79,8 @@ class Repeats:
             is_defined[store.positions(statement)] = True
         is_defined |= ~np.isnan(store.values(name))
         used = np.moveaxis(is_defined.reshape(kinds.shape), axes, front).reshape(slices.shape)
-        firsts, own = alike.distinct(np.where(used, slices, -1).T, len(slices))
-        if not axes or len(firsts) > alike.WORTH_MERGING * used.any(axis=1).sum():
+        firsts, own = duplicates.distinct(np.where(used, slices, -1).T, len(slices))
+        if not axes or len(firsts) > duplicates.MAX_UNIQUE_SHARE * used.any(axis=1).sum():
             return False
         for axis, index in zip(axes, np.unravel_index(firsts[own], lengths), strict=True):
             spread = np.expand_dims(index.reshape(lengths), tuple({*range(kinds.ndim)} - {*axes}))

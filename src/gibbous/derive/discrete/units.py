@@ -12,7 +12,7 @@ import numpy as np
 
 from gibbous.algebra.expressions import Ref
 from gibbous.derive.discrete.labels import Labels
-from gibbous.model import alike
+from gibbous.model import duplicates
 from gibbous.model.tables import Integers
 
 
@@ -34,12 +34,12 @@ def merged_units(labels: Labels) -> tuple[Labels, int, int]:
         columns = itertools.chain(
             np.append(rank, -1)[scope],
             *labels.given(potential),
-            alike.settling_columns(potential.compared, table),
+            duplicates.identifying_columns(potential.compared, table),
         )
         row_units.append(own)
-        row_kinds.append(alike.distinct(columns, table.size)[1] * len(scopes) + k)
+        row_kinds.append(duplicates.distinct(columns, table.size)[1] * len(scopes) + k)
     weights = _weights(np.concatenate(row_units), np.concatenate(row_kinds), units)
-    if (kinds := int(np.count_nonzero(weights))) > alike.WORTH_MERGING * units:
+    if (kinds := int(np.count_nonzero(weights))) > duplicates.MAX_UNIQUE_SHARE * units:
         return labels, units, kinds
     factors, kept = [], []
     for potential, own in zip(labels.potentials, row_units, strict=True):

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from gibbous.algebra.expressions import ONE, Counter, Expr
 from gibbous.derive.gaussian.quadratic import Part, Piece, Product
-from gibbous.model import alike
+from gibbous.model import duplicates
 from gibbous.model.sparse.elimination import TooWide
 from gibbous.model.sparse.sparsity import sparsity
 from gibbous.model.store import Store
@@ -104,10 +104,10 @@ class Form:
         triples, values, is_square = terms
         triples.sort(axis=1)
         is_product = triples[:, 1] > 0
-        distinct, numbers = alike.distinct(triples[is_product].T, int(is_product.sum()))
+        distinct, numbers = duplicates.distinct(triples[is_product].T, int(is_product.sum()))
         self.triples, weights = triples[is_product][distinct], triples[:, 2].copy()
         weights[is_product] = self.weight_count + numbers
-        distinct, numbers = alike.distinct([is_square, slots, weights], len(slots))
+        distinct, numbers = duplicates.distinct([is_square, slots, weights], len(slots))
         self.other_count = int(np.count_nonzero(~is_square[distinct]))
         self.slots, self.weights = slots[distinct], weights[distinct]
         self.values = np.bincount(numbers, values)
@@ -124,7 +124,7 @@ class Form:
             return np.zeros(table.size, np.int64)
         if x in self._scalars:
             return np.full(table.size, self._scalars[x])
-        distinct, numbers = alike.alike_rows([x], table)
+        distinct, numbers = duplicates.unique_rows([x], table)
         self.sources.append((x, table.take(distinct)))
         first, self.weight_count = self.weight_count, self.weight_count + len(distinct)
         if not x.counters:
@@ -180,7 +180,7 @@ class Form:
         keys = [left.members, left.weights, outer[left.rows]], [right.members, right.weights]
         matrices, labels = [], []
         for side, own in zip((left, right), keys, strict=True):
-            distinct, numbers = alike.distinct(own, len(side.rows))
+            distinct, numbers = duplicates.distinct(own, len(side.rows))
             matrices += [(side.rows, numbers, len(distinct)), side.values]
             labels.append([key[distinct] for key in own])
         rows, columns, sums = traceably(_cross_product, len(outer), *matrices)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.model import alike
+from gibbous.model import duplicates
 from gibbous.model.tables import Floats, Integers
 
 
@@ -54,7 +54,7 @@ def _triangles(matrix: Any, row_weights: Integers) -> Iterator[tuple[NDArray[Any
         rows = np.flatnonzero(lengths == length)
         entries = matrix.indptr[rows, None] + np.arange(length)
         columns, values, weights = matrix.indices[entries], matrix.data[entries], row_weights[rows]
-        firsts, groups = alike.distinct([weights, *columns.T], len(rows))
+        firsts, groups = duplicates.distinct([weights, *columns.T], len(rows))
         counts, order = np.bincount(groups), np.argsort(groups, kind="stable")
         few = counts[groups] <= length
         yield weights[few], lengths[rows[few]], columns[few].ravel(), values[few].ravel()

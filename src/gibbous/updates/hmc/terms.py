@@ -14,7 +14,7 @@ from gibbous.lower.frame import Frame
 from gibbous.lower.parts import Parts
 from gibbous.lower.rows import PLAINLY, Manner
 from gibbous.lower.tape import Tape, adjoint_key, adjoints
-from gibbous.model.alike import Merged, reordered
+from gibbous.model.duplicates import MergedRows, reordered
 from gibbous.model.tables import Table
 
 _HEIGHT = "height of a term"
@@ -48,7 +48,7 @@ class Term:
             parts.add_up(adjoint_key(name), size, adjoints(root, name))
         return parts.totals(_HEIGHT, 1)[0]
 
-    def _emit_rows(self, tape: Tape, merged: Merged | None, manner: Manner) -> Value:
+    def _emit_rows(self, tape: Tape, merged: MergedRows | None, manner: Manner) -> Value:
         code = tape.frame.code
         height = Variable(code.real(0))
         for row in tape.each(self.domain, [self.whole], merged, manner):
@@ -58,7 +58,7 @@ class Term:
                 height.add(row.frame.row.weighted(row.frame.inner().real(self.whole)))
         return height.value
 
-    def _in_cache_order(self, table: Table, merged: Merged | None) -> Merged | None:
+    def _in_cache_order(self, table: Table, merged: MergedRows | None) -> MergedRows | None:
         """Sorted by the largest array that the rows jump about in, if it is large."""
         own = (x for x in refs(self.smooth) if x.counters <= self.domain.counters and x.indices)
         picks = [table.positions(x) for x in own if x.unknowns == {x.name} and x.counters]

@@ -13,7 +13,7 @@ from gibbous.lanes.special import log_rising
 from gibbous.lanes.values import Memory, Value, Variable
 from gibbous.lower.frame import Frame
 from gibbous.lower.limits import nearness_to_overflow
-from gibbous.model.alike import alike_rows
+from gibbous.model.duplicates import unique_rows
 from gibbous.model.tables import Integers
 
 
@@ -26,7 +26,7 @@ class Tally:
     def __init__(self, counts: Counts, nodes: Integers, choices: int) -> None:
         """`nodes` has the label of each event, and a label has `choices` values."""
         self._counts, self._nodes, self._choices = counts, nodes, choices
-        firsts, kinds = alike_rows([counts.concentration], counts.table)
+        firsts, kinds = unique_rows([counts.concentration], counts.table)
         self._firsts = counts.table.take(firsts)
         self._kinds = kinds[counts.rows]
         self.size, self.moves = len(self._kinds), counts.step != 0

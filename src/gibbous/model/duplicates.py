@@ -15,7 +15,7 @@ from gibbous.model.tables import Column, Integers, Nest, Table, masks
 _LONGEST_COMPARED = 64  # Terms of an inner sum. Past this, rows are alike only by their counters.
 _MIN_MERGED = 24
 _SAMPLE = 4000  # Rows of a long table. If nearly all of these differ, the rest are not compared.
-WORTH_MERGING = 0.7  # The largest share that may be left.
+MAX_UNIQUE_SHARE = 0.7  # The largest share that may be left.
 
 
 def distinct(columns: Iterable[NDArray[Any]], size: int) -> tuple[Integers, Integers]:
@@ -31,7 +31,7 @@ def distinct(columns: Iterable[NDArray[Any]], size: int) -> tuple[Integers, Inte
     return first, numbers
 
 
-def settling_columns(expressions: Iterable[Expr], table: Table) -> Iterator[Column]:
+def identifying_columns(expressions: Iterable[Expr], table: Table) -> Iterator[Column]:
     """The flat columns of numbers through which some expressions depend on the row."""
     seen: set[Expr] = set()
 
@@ -45,7 +45,7 @@ def settling_columns(expressions: Iterable[Expr], table: Table) -> Iterator[Colu
             for child in x.children:
                 yield from visit(child, table)
         elif _is_short(nest := table.nest(x.domain), table):
-            for column in settling_columns([*masks(x.domain), x.body], nest.table):
+            for column in identifying_columns([*masks(x.domain), x.body], nest.table):
                 yield from column.reshape(table.size, -1).T
         else:
             for counter in sorted(x.counters, key=lambda counter: counter.name):
@@ -59,12 +59,12 @@ def _is_short(nest: Nest, parent: Table) -> bool:
     return nest.offsets is None and nest.table.size <= _LONGEST_COMPARED * parent.size
 
 
-def alike_rows(expressions: Sequence[Expr], table: Table) -> tuple[Integers, Integers]:
+def unique_rows(expressions: Sequence[Expr], table: Table) -> tuple[Integers, Integers]:
     """One row of each kind, and the kind of every row."""
-    return distinct(settling_columns(expressions, table), table.size)
+    return distinct(identifying_columns(expressions, table), table.size)
 
 
-class Merged(NamedTuple):
+class MergedRows(NamedTuple):
     """One row of each kind under each parent."""
 
     nest: Nest
@@ -72,13 +72,13 @@ class Merged(NamedTuple):
     kinds: Integers  # For each original row, the one that stands for it.
 
 
-def reordered(table: Table, order: Integers) -> Merged:
+def reordered(table: Table, order: Integers) -> MergedRows:
     """All the rows of a table under the root, in another order."""
     nest = Nest(table.take(order), np.array([0, table.size]))
-    return Merged(nest, np.ones_like(order), np.argsort(order))
+    return MergedRows(nest, np.ones_like(order), np.argsort(order))
 
 
-def merged(nest: Nest, parents: int, terms: Sequence[Expr]) -> Merged | None:
+def merged(nest: Nest, parents: int, terms: Sequence[Expr]) -> MergedRows | None:
     """None unless it saves much."""
     table = nest.table
     if table.size < _MIN_MERGED:
@@ -89,14 +89,14 @@ def merged(nest: Nest, parents: int, terms: Sequence[Expr]) -> Merged | None:
 
     def kinds_among(rows: Table) -> tuple[Integers, Integers]:
         owners = np.repeat(np.arange(parents, dtype=np.int32), lengths)[: rows.size]
-        return distinct(itertools.chain([owners], settling_columns(terms, rows)), rows.size)
+        return distinct(itertools.chain([owners], identifying_columns(terms, rows)), rows.size)
 
     if table.size > 2 * _SAMPLE and len(kinds_among(table.first(_SAMPLE))[0]) > 0.95 * _SAMPLE:
         return None
     first, kinds = kinds_among(table)
-    if len(first) > WORTH_MERGING * table.size:
+    if len(first) > MAX_UNIQUE_SHARE * table.size:
         return None
     ends = np.append(0, np.cumsum(np.broadcast_to(lengths, parents)))
     order = np.argsort(first)
     kept, kinds = first[order], np.argsort(order)[kinds]
-    return Merged(Nest(table.take(kept), kept.searchsorted(ends)), np.bincount(kinds), kinds)
+    return MergedRows(Nest(table.take(kept), kept.searchsorted(ends)), np.bincount(kinds), kinds)
