@@ -5,7 +5,7 @@ import pytest
 from scipy import special, stats
 from support.oracles import _assert_average, model_of, run, samplers
 
-from gibbous.distributions.edges import Edge
+from gibbous.distributions.boundaries import Edge
 from gibbous.run.warmup import WarmUp
 
 A = np.exp(np.linspace(-60, 6, 100_001))

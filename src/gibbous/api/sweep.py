@@ -21,7 +21,7 @@ def pseudocode(factors: Factors, order: Order, method: str) -> Printable:
 def export(factors: Factors, path: File | None = None, order: Order = None) -> str:
     """The script's text. An existing file is replaced only by a complete one."""
     if factors.facts.store is None:
-        factors = Factors(factors.statements, factors.facts, is_levelled=True)
+        factors = Factors(factors.statements, factors.facts, is_corrected=True)
     if path is None:
         return script(factors, stages(factors, order))
     sources = {s.span.source.name for s in factors.statements}

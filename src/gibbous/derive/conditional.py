@@ -48,7 +48,7 @@ class FullConditional:
     """The steps are `terms`, then `kernel` and `support`, then `match`.
 
     A factor that algebra cannot see into is only in `nonsymbolic`, with the reason.
-    One that `is_swept` allows for the rounding of its children: see `Factors.levelling`.
+    One that `is_swept` allows for the rounding of its children: see `Factors.boundary_correction`.
     """
 
     def __init__(
@@ -79,8 +79,10 @@ class FullConditional:
             raise Tangled(f"it reads {name} through {listing(between)}")
         if name not in read:
             return []
-        is_levelled = self._is_swept and factor.name != name
-        log_density, conditions = (model.levelled_density if is_levelled else model.density)(factor)
+        is_corrected = self._is_swept and factor.name != name
+        log_density, conditions = (model.corrected_density if is_corrected else model.density)(
+            factor
+        )
         if factor is target.statement and target.axes.loops:
             conditions = ()  # They say only that it lies in its space.
         terms = []
@@ -101,12 +103,14 @@ class FullConditional:
                 raise GibbousError(cause, factor.span, cure)
 
     @cached_property
-    def own_levelling(self) -> Expr:
+    def prior_boundary_correction(self) -> Expr:
         """It is no part of the kernel, since an exact draw levels itself."""
         name, found = self.target.element.name, []
         for factor in dict.fromkeys(x.factor for x in self.terms if x.factor.name == name):
-            if (levelling := self._model.levelling(factor)) != ZERO:
-                for case in Cases(self.target, self._facts).of(factor.domain, [levelling]):
+            if (boundary_correction := self._model.boundary_correction(factor)) != ZERO:
+                for case in Cases(self.target, self._facts).of(
+                    factor.domain, [boundary_correction]
+                ):
                     (body,), scope = case.expressions, self.target.scope
                     found.append(tidy("add", case.domain, body, scope, self._facts.decide))
         return add(*found)

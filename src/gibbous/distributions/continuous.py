@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from gibbous.algebra.expressions import INFINITY, Expr, call, exp, ifelse, lgamma, log
+from gibbous.distributions.boundaries import NEAR_ONE, NEAR_ZERO, Edge, correct_at_boundary
 from gibbous.distributions.declaration import (
     POSITIVE,
     SMALLEST,
@@ -13,7 +14,6 @@ from gibbous.distributions.declaration import (
     Space,
     between,
 )
-from gibbous.distributions.edges import NEAR_ONE, NEAR_ZERO, Edge, levelled
 from gibbous.lanes import elementary, random
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Value, maximum, minimum, sqrt
@@ -115,8 +115,10 @@ def gamma_draw(stream: Stream, shape: Value, rate: Value) -> Value:
     return maximum(random.gamma(stream, shape) * (1 / rate), SMALLEST)
 
 
-def levelled_gamma_draw(stream: Stream, shape: Value, rate: Value) -> Value:
-    return maximum(levelled(stream, random.gamma(stream, shape) * (1 / rate), shape), SMALLEST)
+def corrected_gamma_draw(stream: Stream, shape: Value, rate: Value) -> Value:
+    return maximum(
+        correct_at_boundary(stream, random.gamma(stream, shape) * (1 / rate), shape), SMALLEST
+    )
 
 
 GAMMA = Distribution(
@@ -125,9 +127,9 @@ GAMMA = Distribution(
     (Parameter("shape", POSITIVE), Parameter("rate", POSITIVE)),
     Space.REAL,
     lambda x, shape, rate: shape * log(rate) - lgamma(shape) + (shape - 1) * log(x) - rate * x,
-    levelled_gamma_draw,
+    corrected_gamma_draw,
     typical=lambda shape, rate: shape / rate,
-    edges=lambda x, shape, rate: [Edge(x, shape, NEAR_ZERO)],
+    boundaries=lambda x, shape, rate: [Edge(x, shape, NEAR_ZERO)],
     bounds=between(0, INFINITY),
     log_tails=lambda x, shape, rate: gamma_tails(x * rate, shape),
     quantile=lambda p, shape, rate: call("gammaincinv", shape, p) / rate,
@@ -151,7 +153,9 @@ EXPONENTIAL = Distribution(
 
 def beta_draw(stream: Stream, a: Value, b: Value) -> Value:
     log_odds = random.log_gamma(stream, a) - random.log_gamma(stream, b)
-    drawn = levelled(stream, levelled(stream, elementary.ilogit(log_odds), a), b, bound=1.0)
+    drawn = correct_at_boundary(
+        stream, correct_at_boundary(stream, elementary.ilogit(log_odds), a), b, bound=1.0
+    )
     return minimum(maximum(drawn, SMALLEST), _BELOW_ONE)
 
 
@@ -167,7 +171,7 @@ BETA = Distribution(
     lambda x, a, b: (a - 1) * log(x) + (b - 1) * log(1 - x) - log_beta_function(a, b),
     beta_draw,
     typical=lambda a, b: a / (a + b),
-    edges=lambda x, a, b: [Edge(x, a, NEAR_ZERO), Edge(1 - x, b, NEAR_ONE)],
+    boundaries=lambda x, a, b: [Edge(x, a, NEAR_ZERO), Edge(1 - x, b, NEAR_ONE)],
     bounds=between(0, 1),
     log_tails=beta_tails,
     quantile=lambda p, a, b: call("betaincinv", a, b, p),

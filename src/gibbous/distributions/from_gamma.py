@@ -5,8 +5,8 @@ from __future__ import annotations
 from gibbous.algebra.expressions import INFINITY, ONE, Expr, Number, call, lgamma, log
 from gibbous.distributions.continuous import (
     GAMMA,
+    corrected_gamma_draw,
     gamma_tails,
-    levelled_gamma_draw,
     log_beta_function,
 )
 from gibbous.distributions.declaration import (
@@ -27,9 +27,9 @@ CHI_SQUARE = Distribution(
     (Parameter("df", POSITIVE),),
     Space.REAL,
     lambda x, df: GAMMA.log_density(x, df / 2, Number(0.5)),
-    lambda stream, df: levelled_gamma_draw(stream, df * 0.5, df.code.real(0.5)),
+    lambda stream, df: corrected_gamma_draw(stream, df * 0.5, df.code.real(0.5)),
     typical=lambda df: df,
-    edges=lambda x, df: GAMMA.edges(x, df / 2, Number(0.5)),
+    boundaries=lambda x, df: GAMMA.boundaries(x, df / 2, Number(0.5)),
     bounds=between(0, INFINITY),
     log_tails=lambda x, df: gamma_tails(x / 2, df / 2),
     quantile=lambda p, df: 2 * call("gammaincinv", df / 2, p),

@@ -17,6 +17,7 @@ from gibbous.algebra.expressions import (
     log,
 )
 from gibbous.algebra.rewrite import at, elementwise, over, shape_of, tabulate, total
+from gibbous.distributions.boundaries import NEAR_ZERO, Edge, correct_at_boundary
 from gibbous.distributions.continuous import LOG_TWO_PI
 from gibbous.distributions.declaration import (
     COUNT,
@@ -28,7 +29,6 @@ from gibbous.distributions.declaration import (
     Space,
     between,
 )
-from gibbous.distributions.edges import NEAR_ZERO, Edge, levelled
 from gibbous.lanes import elementary, linalg, random
 from gibbous.lanes.arrays import Block, cholesky_factor
 from gibbous.lanes.random import Stream
@@ -96,7 +96,7 @@ def _dirichlet_conditions(x: Array, weights: Array) -> list[tuple[Expr, str]]:
     return [(sums_to_one, "shares that sum to 1"), (pinned, "0 wherever its concentration is 0")]
 
 
-def _dirichlet_edges(x: Array, weights: Array) -> list[Edge]:
+def _dirichlet_boundaries(x: Array, weights: Array) -> list[Edge]:
     unless_pinned = elementwise(lambda p: ifelse(p > 0, p, 1), x)
     return [Edge(unless_pinned, weights, NEAR_ZERO)]
 
@@ -115,7 +115,9 @@ def _dirichlet_draw(stream: Stream, result: Block, weights: Block) -> None:
         shares[k] = elementary.exp(shares[k] - largest.value)
         whole.add(shares[k])
     with code.loop(result.length) as k:
-        share = maximum(levelled(stream, shares[k] / whole.value, weights.memory[k]), SMALLEST)
+        share = maximum(
+            correct_at_boundary(stream, shares[k] / whole.value, weights.memory[k]), SMALLEST
+        )
         shares[k] = (weights.memory[k] > 0).select(share, 0.0)
 
 
@@ -129,7 +131,7 @@ DIRICHLET = Distribution(
     typical=lambda weights: elementwise(lambda a: a / over("add", weights), weights),
     bounds=between(0, 1),
     conditions=_dirichlet_conditions,
-    edges=_dirichlet_edges,
+    boundaries=_dirichlet_boundaries,
     is_free=lambda weights: elementwise(lambda a: a > 0, weights),
     meaning="Dirichlet; a concentration of 0 pins its share at 0",
 )

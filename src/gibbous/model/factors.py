@@ -37,16 +37,16 @@ class Factors:
         self,
         statements: Sequence[Statement],
         facts: Facts,
-        is_levelled: bool = False,
+        is_corrected: bool = False,
         heuristics: Heuristics | None = None,
     ) -> None:
         self.heuristics = heuristics or Heuristics.default()
-        self._is_levelled = is_levelled
+        self._is_corrected = is_corrected
         self.facts, self.statements = facts, sorted(statements, key=lambda s: s.span.start)
         inliner = Inliner(self.statements, facts)
         self.expand, self.stored = functools.cache(inliner.expand), inliner.stored
         self.density = functools.cache(self._density)
-        self.levelling = functools.cache(self._levelling)
+        self.boundary_correction = functools.cache(self._boundary_correction)
         self.swept_density = functools.cache(self._swept_density)
         self.checked_density = functools.cache(self._checked_density)
         self._stable: dict[tuple[Expr, bool], Expr] = {}
@@ -70,14 +70,16 @@ class Factors:
         log_density = self.facts.simplify(law.log_density(factor.node), scope)
         return log_density, tuple(test for test in conditions if test != ONE)
 
-    def _levelling(self, factor: Stochastic) -> Expr:
+    def _boundary_correction(self, factor: Stochastic) -> Expr:
         """What a sampler adds to the density of an unknown, for the sake of its law's `edges`."""
         law = factor.law
-        edges = law.distribution.edges(factor.node, *law.arguments) if self._is_levelled else []
+        edges = (
+            law.distribution.boundaries(factor.node, *law.arguments) if self._is_corrected else []
+        )
         edges = [
             x for x in edges if x.gap.unknowns and x.matters(self.facts.interval(x.shape).lower)
         ]
-        return add(*(x.levelling() for x in edges))
+        return add(*(x.boundary_correction() for x in edges))
 
     def stable(self, x: Expr, keeps_small_values: bool = False) -> Expr:
         """Give the form in which x is computed, which is the one that keeps its tails."""
@@ -90,14 +92,14 @@ class Factors:
         """Give the stable form of an element of a deterministic node."""
         return self.stable(as_written(statement), True)
 
-    def levelled_density(self, factor: Stochastic) -> tuple[Expr, tuple[Expr, ...]]:
-        """Give `density` with its `levelling`, for algebra to work on."""
+    def corrected_density(self, factor: Stochastic) -> tuple[Expr, tuple[Expr, ...]]:
+        """Give `density` with its `boundary_correction`, for algebra to work on."""
         log_density, conditions = self.density(factor)
-        return log_density + self.levelling(factor), conditions
+        return log_density + self.boundary_correction(factor), conditions
 
     def _swept_density(self, factor: Stochastic) -> tuple[Expr, tuple[Expr, ...]]:
         """Give the same in its stable form, for computing."""
-        log_density, conditions = self.levelled_density(factor)
+        log_density, conditions = self.corrected_density(factor)
         scope = (factor.domain,)
         tests = (
             self.facts.simplify(y, scope) if (y := self.stable(x)) != x else x for x in conditions
@@ -116,7 +118,7 @@ class Factors:
 
     def varying_density(self, factor: Stochastic, is_stable: bool = True) -> Expr:
         """The same, without the terms that the data settle."""
-        whole, conditions = (self.swept_density if is_stable else self.levelled_density)(factor)
+        whole, conditions = (self.swept_density if is_stable else self.corrected_density)(factor)
         varying = add(*(term for term in operands("add", spread(whole)) if term.unknowns))
         return ifelse(all_of(conditions), varying, -INFINITY)
 
@@ -140,7 +142,7 @@ class BoundFactors(Factors):
         statements = [statement for step in binding.steps for statement in step.statements]
         self.binding, self.store = binding, binding.store.extension()
         facts = Facts(statements, self.store)
-        super().__init__(statements, facts, is_levelled=True, heuristics=self.store.heuristics)
+        super().__init__(statements, facts, is_corrected=True, heuristics=self.store.heuristics)
         self._prefixes: Counter[str] = Counter()
         self._declared: dict[str, Field] = {}
         self.pieces = [
@@ -178,9 +180,13 @@ class BoundFactors(Factors):
         drawn = {x.name: FieldRole.POSITION for role, x in self.pieces if role is not Role.OBSERVED}
         return stored | drawn
 
-    def _levelling(self, factor: Stochastic) -> Expr:
-        levelling = super()._levelling(factor)
-        return ZERO if levelling == ZERO or (Role.OBSERVED, factor) in self.pieces else levelling
+    def _boundary_correction(self, factor: Stochastic) -> Expr:
+        boundary_correction = super()._boundary_correction(factor)
+        return (
+            ZERO
+            if boundary_correction == ZERO or (Role.OBSERVED, factor) in self.pieces
+            else boundary_correction
+        )
 
     def at_state(self, state: Values) -> Store:
         """Give all the arrays as the sampler would compute them from these unknowns."""

@@ -42,7 +42,7 @@ class ExactDraw(Update):
         if conditional.match is None:
             raise Declined(conditional.obstacle)
         match = conditional.match
-        if match.value != DRAWN and conditional.own_levelling != ZERO:
+        if match.value != DRAWN and conditional.prior_boundary_correction != ZERO:
             raise Declined("rescaling a draw would misplace the mass that lies next to its bound")
         self.method = f"exact draw, {'truncated ' * match.is_truncated}{match.family}"
         self._match = match = _memoryless(match, unknown.model.facts)

@@ -97,7 +97,7 @@ class StatementJoint(Joint):
         vectors, address, k, _ = code.arguments
         for row, (_, piece) in enumerate(self._model.pieces, self.size):
             test = all_of(x.test for x in piece.law.conditions(piece.node))
-            log_density = piece.law.log_density(piece.node) + self._model.levelling(piece)
+            log_density = piece.law.log_density(piece.node) + self._model.boundary_correction(piece)
             term = self._model.stable(ifelse(test, log_density, -INFINITY))
             total = Variable(code.real(0))
             for frame in root.inner().each(piece.domain, [term]):

@@ -41,7 +41,7 @@ def is_exact(result: Result) -> bool:
     match = result.match
     if match is None or match.is_truncated:
         return False
-    return match.value == DRAWN or result.derived.own_levelling == ZERO
+    return match.value == DRAWN or result.derived.prior_boundary_correction == ZERO
 
 
 class Assignments:
@@ -101,8 +101,8 @@ class Assignments:
         subject, code = result.target, self._code
         target = code.block(subject.element, subject.axes)
         code.alias(subject.name, "value", is_int=result.values is not None)
-        levelling = result.derived.own_levelling
-        density = result.derived.log_density + levelling + result.nonsymbolic_log_density
+        boundary_correction = result.derived.prior_boundary_correction
+        density = result.derived.log_density + boundary_correction + result.nonsymbolic_log_density
         density = self._tidier(density, subject.scope)
         body = [f"return {code(self._factors.stable(density))}"]
         if result.derived.nonsymbolic:
@@ -121,14 +121,14 @@ class Assignments:
             step = "slice_count" if subject.space.is_discrete else "slice_step"
             if step == "slice_step" and (lower, upper) == (ZERO, INFINITY):
                 step, ends = "slice_positive", []
-            elif levelling != ZERO and len(ends) == 2:
+            elif boundary_correction != ZERO and len(ends) == 2:
                 step = "slice_between"
             move = f"{step}(rng, log_density, {target}{''.join(ends)})"
         return ["def log_density(value):", *indented(body), f"{target} = {move}"]
 
     def _has_mass_at_an_edge(self, law: Law) -> bool:
         like = law.arguments[0] if law.distribution.space.rank else DRAWN
-        edges = law.distribution.edges(like, *law.arguments)
+        edges = law.distribution.boundaries(like, *law.arguments)
         return any(x.matters(self._factors.facts.interval(x.shape).lower) for x in edges)
 
     def _draw(self, law: Law, linear: Expr | None = None, is_clear: bool = False) -> str:

@@ -1,6 +1,6 @@
 """The text of the few functions that an exported script may need beyond NumPy's."""
 
-from gibbous.distributions.edges import NEAR_ONE, NEAR_ZERO
+from gibbous.distributions.boundaries import NEAR_ONE, NEAR_ZERO
 from gibbous.primitives import PRIMITIVES
 
 _XLOGY = '''

@@ -128,8 +128,8 @@ def _matters(
     """Say whether a sweep loses that mass, or the model could tell where in it a value lies."""
     name, pieces = extreme.name, model.binding.pieces
     swept = [x for role, x in model.pieces if x.name == name and role is not Role.OBSERVED]
-    is_levelled = all(x.law.distribution.edges(x.node, *x.law.arguments) for x in swept)
-    if swept and (extreme.beyond[0] > _LARGE or not is_levelled):
+    is_corrected = all(x.law.distribution.boundaries(x.node, *x.law.arguments) for x in swept)
+    if swept and (extreme.beyond[0] > _LARGE or not is_corrected):
         return True
     drawn = {s.name for s in pieces} & states.keys()
     state = {x: states[x][0] for x in drawn}

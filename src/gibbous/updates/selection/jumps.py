@@ -199,8 +199,8 @@ class _Mover:
     def _log_prior(self, member: Frame) -> Value:
         law = replace(self._law, is_censored=False)
         own = replace(self._unknown.target.statement, element=self._element, law=law)
-        levelling = self._unknown.model.levelling(own)
-        return self._fresh(member).real(law.log_density(self._element) + levelling)
+        boundary_correction = self._unknown.model.boundary_correction(own)
+        return self._fresh(member).real(law.log_density(self._element) + boundary_correction)
 
     def _log_t(self, member: Frame, fit: Memory) -> Value:
         """Of a t with 4 degrees of freedom, on the slicer's scale."""

@@ -41,7 +41,9 @@ class ScalarSlicer:
         self._value = bijector.constrain(self._t)
         lower, upper = conditional.support.bounds
         self._bounds = bijector.unconstrain(lower), bijector.unconstrain(upper + self._is_integer)
-        log_density = conditional.collected_log_density(self._current) + conditional.own_levelling
+        log_density = (
+            conditional.collected_log_density(self._current) + conditional.prior_boundary_correction
+        )
         log_density = substitute(log_density, {target.value(): self._value})
         self._log_density = log_density + bijector.log_jacobian(self._t)
         # Rounding could take a value just past a bound.

@@ -31,7 +31,7 @@ class Edge(NamedTuple):
     def matters(self, least_shape: float) -> bool:
         return bool(self.band ** max(least_shape, 0.0) > _NEGLIGIBLE)
 
-    def levelling(self) -> Expr:
+    def boundary_correction(self) -> Expr:
         """What to add to the log density. The band holds band^shape / shape."""
 
         def term(gap: Expr, shape: Expr) -> Like:
@@ -41,7 +41,7 @@ class Edge(NamedTuple):
         return over("add", elementwise(term, self.gap, self.shape))
 
 
-def levelled(stream: Stream, x: Value, shape: Value, bound: float = 0.0) -> Value:
+def correct_at_boundary(stream: Stream, x: Value, shape: Value, bound: float = 0.0) -> Value:
     """A draw, which is spread evenly over the band at 0 or at 1 if a small shape put it there."""
     result, is_inside = Variable(x), x > 1 - NEAR_ONE if bound else x < NEAR_ZERO
     with x.code.when(is_inside.any(), likely=False):
