@@ -6,7 +6,7 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from gibbous.model.nets.potentials import Potential, product
+from gibbous.model.nets.potentials import PotentialTable, product
 from gibbous.model.nets.zeros import Impossible, Zeros
 from gibbous.model.sparse.orders import best_order, greedy_order, overlapping_orders
 
@@ -17,7 +17,7 @@ def random_constraints(seed):
     for _ in range(rng.integers(2, 8)):
         scope = tuple(rng.permutation(5)[: rng.integers(2, 4)].tolist())
         is_zero = rng.random([counts[v] for v in scope]) < rng.uniform(0.1, 0.5)
-        potentials.append(Potential(scope, np.where(is_zero, -np.inf, 0.0)))
+        potentials.append(PotentialTable(scope, np.where(is_zero, -np.inf, 0.0)))
     return counts, potentials, product(potentials, range(5), counts) == 0
 
 
@@ -48,7 +48,7 @@ def test_search_finds_a_state_just_when_there_is_one():
 
 def test_search_refutes_what_propagation_cannot():
     differ = np.where(np.eye(4), -np.inf, 0)
-    zeros = Zeros([4] * 5, [Potential(x, differ) for x in itertools.combinations(range(5), 2)])
+    zeros = Zeros([4] * 5, [PotentialTable(x, differ) for x in itertools.combinations(range(5), 2)])
     with pytest.raises(Impossible):
         zeros.possible_state(np.random.default_rng(0))
 

@@ -10,7 +10,7 @@ import xarray as xr
 
 import gibbous as gb
 from gibbous import dist, math
-from gibbous.read.python.places import Line
+from gibbous.read.python.places import PythonSpan
 
 SETTING = """m = gb.Builder(); N = dist.Normal
 x = m.random("x", N(sd=1), dims=m.plate("site", ["a", "b", "c"]))
@@ -102,7 +102,7 @@ def test_carets_stand_under_the_operation():
     x = gb.Builder().data("x", [1, 2])
     with pytest.raises(gb.GibbousError) as caught:
         print("θ", x + np.ones(3), "!")
-    assert isinstance(caught.value.span, Line)
+    assert isinstance(caught.value.span, PythonSpan)
     assert caught.value.span.text == "x + np.ones(3)"
 
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import special, stats
 from support.oracles import _assert_average, model_of, run, samplers
 
-from gibbous.distributions.boundaries import Edge
+from gibbous.distributions.boundaries import Boundary
 from gibbous.run.warmup import WarmUp
 
 A = np.exp(np.linspace(-60, 6, 100_001))
@@ -65,7 +65,7 @@ def test_an_unknown_shape_has_its_posterior(name, monkeypatch):
 
 @pytest.mark.parametrize("name", ["beta", "rescaled beta", "Dirichlet"])
 def test_plain_rounding_is_caught(name, monkeypatch):
-    monkeypatch.setattr(Edge, "matters", lambda *_: False)
+    monkeypatch.setattr(Boundary, "matters", lambda *_: False)
     with pytest.raises(AssertionError, match="should be"):
         assert_shape_is_right(name)
 

@@ -65,7 +65,7 @@ class _Known:
     missed: frozenset[Key] = frozenset()  # Of each of these, some test fails.
 
 
-class Cases:
+class CaseSplitter:
     def __init__(self, target: TargetNode, facts: Facts) -> None:
         self._target, self._facts, self._array = target, facts, target.element.name
 

@@ -23,7 +23,7 @@ from gibbous.algebra.expressions import (
 )
 from gibbous.algebra.rewrite import walk
 from gibbous.algebra.sums import spread, tidy
-from gibbous.derive.cases import Cases, Tangled
+from gibbous.derive.cases import CaseSplitter, Tangled
 from gibbous.derive.collect import Collector, Terms, written_about
 from gibbous.derive.families import Match, Matcher
 from gibbous.derive.support import Support
@@ -34,7 +34,7 @@ from gibbous.model.statements import Stochastic
 
 
 @dataclass(frozen=True)
-class Term:
+class FactorTerm:
     """The rows of a factor that mention the target in one way."""
 
     factor: Stochastic
@@ -62,7 +62,7 @@ class FullConditional:
         self._is_swept = is_swept
         self._facts.declare(target.name, self._facts.support(target.statement.law))
         self._collector = Collector(target, self._facts)
-        self.terms: list[Term] = []
+        self.terms: list[FactorTerm] = []
         self.nonsymbolic: dict[Stochastic, str] = {}
         for factor in sorted(factors, key=lambda factor: factor is not target.statement):
             try:
@@ -70,7 +70,7 @@ class FullConditional:
             except Tangled as reason:
                 self.nonsymbolic[factor] = str(reason)
 
-    def _terms_of(self, factor: Stochastic, model: Factors) -> list[Term]:
+    def _terms_of(self, factor: Stochastic, model: Factors) -> list[FactorTerm]:
         target, name = self.target, self.target.element.name
         read = factor.unknowns
         if self._facts.store is None:  # With data, binding has refused such a model.
@@ -86,11 +86,11 @@ class FullConditional:
         if factor is target.statement and target.axes.loops:
             conditions = ()  # They say only that it lies in its space.
         terms = []
-        for case in Cases(target, self._facts).of(factor.domain, [log_density, *conditions]):
+        for case in CaseSplitter(target, self._facts).of(factor.domain, [log_density, *conditions]):
             scope = (*target.scope, case.domain)
             density, *tests = case.expressions
             tests = [x for x in tests if target.is_in(x) and not self._facts.decide(x, scope)]
-            terms.append(Term(factor, case.domain, case.counters, density, tuple(tests)))
+            terms.append(FactorTerm(factor, case.domain, case.counters, density, tuple(tests)))
         return terms
 
     def _check_sizes(self, factor: Stochastic) -> None:
@@ -108,14 +108,14 @@ class FullConditional:
         name, found = self.target.element.name, []
         for factor in dict.fromkeys(x.factor for x in self.terms if x.factor.name == name):
             if (boundary_correction := self._model.boundary_correction(factor)) != ZERO:
-                for case in Cases(self.target, self._facts).of(
+                for case in CaseSplitter(self.target, self._facts).of(
                     factor.domain, [boundary_correction]
                 ):
                     (body,), scope = case.expressions, self.target.scope
                     found.append(tidy("add", case.domain, body, scope, self._facts.decide))
         return add(*found)
 
-    def varying_part(self, term: Term) -> Expr:
+    def varying_part(self, term: FactorTerm) -> Expr:
         """A term's log density without the parts that are plainly constant."""
         return self._varying(term.log_density)
 
@@ -132,7 +132,7 @@ class FullConditional:
             )
         )
 
-    def summed(self, term: Term, body: Expr) -> Expr:
+    def summed(self, term: FactorTerm, body: Expr) -> Expr:
         """Over the rows of a term."""
         return tidy("add", term.domain, body, self.target.scope, self._facts.decide)
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from gibbous.algebra.expressions import ONE, Binder, Counter, Domain, Loop, Number, Ref, add
 from gibbous.algebra.rewrite import refs, walk
 from gibbous.algebra.sums import spread, tidy
-from gibbous.derive.cases import Cases, Tangled
+from gibbous.derive.cases import CaseSplitter, Tangled
 from gibbous.derive.collect import Collector, Terms
 from gibbous.derive.target import TargetNode
 from gibbous.distributions.continuous import FLAT
@@ -45,7 +45,7 @@ def collected_through(
     element = Ref(mention.name, tuple(x.counter for x in loops))
     target = TargetNode.of(Stochastic(factor.span, Domain(loops), element, law=Law(FLAT, ())))
     try:
-        cases = Cases(target, model.facts).of(factor.domain, [log_density])
+        cases = CaseSplitter(target, model.facts).of(factor.domain, [log_density])
     except Tangled:
         return None
     decide, scope = model.facts.decide, target.scope

@@ -21,7 +21,7 @@ NEAR_ZERO, NEAR_ONE = 1e-296, 1e-13
 _NEGLIGIBLE = 1e-6  # Of mass in a band.
 
 
-class Edge(NamedTuple):
+class Boundary(NamedTuple):
     """Near it, the density is in proportion to gap^(shape - 1). Both may be arrays."""
 
     gap: Expr

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from gibbous.algebra.expressions import INFINITY, Expr, call, exp, ifelse, lgamma, log
-from gibbous.distributions.boundaries import NEAR_ONE, NEAR_ZERO, Edge, correct_at_boundary
+from gibbous.distributions.boundaries import NEAR_ONE, NEAR_ZERO, Boundary, correct_at_boundary
 from gibbous.distributions.declaration import (
     POSITIVE,
     SMALLEST,
@@ -129,7 +129,7 @@ GAMMA = Distribution(
     lambda x, shape, rate: shape * log(rate) - lgamma(shape) + (shape - 1) * log(x) - rate * x,
     corrected_gamma_draw,
     typical=lambda shape, rate: shape / rate,
-    boundaries=lambda x, shape, rate: [Edge(x, shape, NEAR_ZERO)],
+    boundaries=lambda x, shape, rate: [Boundary(x, shape, NEAR_ZERO)],
     bounds=between(0, INFINITY),
     log_tails=lambda x, shape, rate: gamma_tails(x * rate, shape),
     quantile=lambda p, shape, rate: call("gammaincinv", shape, p) / rate,
@@ -171,7 +171,7 @@ BETA = Distribution(
     lambda x, a, b: (a - 1) * log(x) + (b - 1) * log(1 - x) - log_beta_function(a, b),
     beta_draw,
     typical=lambda a, b: a / (a + b),
-    boundaries=lambda x, a, b: [Edge(x, a, NEAR_ZERO), Edge(1 - x, b, NEAR_ONE)],
+    boundaries=lambda x, a, b: [Boundary(x, a, NEAR_ZERO), Boundary(1 - x, b, NEAR_ONE)],
     bounds=between(0, 1),
     log_tails=beta_tails,
     quantile=lambda p, a, b: call("betaincinv", a, b, p),

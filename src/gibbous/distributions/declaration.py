@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, SupportsIndex
 from gibbous.algebra.expressions import INFINITY, Expr, Like, all_of, call, expression
 from gibbous.algebra.intervals import Interval
 from gibbous.algebra.rewrite import elementwise, over
-from gibbous.distributions.boundaries import Edge
+from gibbous.distributions.boundaries import Boundary
 from gibbous.lanes.values import Value
 from gibbous.primitives.record import TINY
 
@@ -120,7 +120,7 @@ class Distribution:
     # log P(X <= x) and log P(X > x), for any real x. Without them it cannot be truncated.
     log_tails: Callable[..., tuple[Like, Like]] | None = None
     # Bounds at which a small shape piles up mass. Its `draw` is then `correct_at_boundary` there.
-    boundaries: Callable[..., list[Edge]] = lambda x, *parameters: []
+    boundaries: Callable[..., list[Boundary]] = lambda x, *parameters: []
     # For a vector: the test that an element is not pinned at 0.
     is_free: Callable[..., Like] = lambda *parameters: 1
     is_certain: bool = False  # Its value is `typical`: unless it is observed, it is a function.

@@ -17,7 +17,7 @@ from gibbous.algebra.expressions import (
     log,
 )
 from gibbous.algebra.rewrite import at, elementwise, over, shape_of, tabulate, total
-from gibbous.distributions.boundaries import NEAR_ZERO, Edge, correct_at_boundary
+from gibbous.distributions.boundaries import NEAR_ZERO, Boundary, correct_at_boundary
 from gibbous.distributions.continuous import LOG_TWO_PI
 from gibbous.distributions.declaration import (
     COUNT,
@@ -96,9 +96,9 @@ def _dirichlet_conditions(x: Array, weights: Array) -> list[tuple[Expr, str]]:
     return [(sums_to_one, "shares that sum to 1"), (pinned, "0 wherever its concentration is 0")]
 
 
-def _dirichlet_boundaries(x: Array, weights: Array) -> list[Edge]:
+def _dirichlet_boundaries(x: Array, weights: Array) -> list[Boundary]:
     unless_pinned = elementwise(lambda p: ifelse(p > 0, p, 1), x)
-    return [Edge(unless_pinned, weights, NEAR_ZERO)]
+    return [Boundary(unless_pinned, weights, NEAR_ZERO)]
 
 
 def _dirichlet_draw(stream: Stream, result: Block, weights: Block) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gibbous.errors import GibbousError
-from gibbous.graph.network import Builder, Kind, Nodes, Numbers
+from gibbous.graph.network import NetworkBuilder, NodeKind, Nodes, Numbers
 from gibbous.graph.relations import Relation
 from gibbous.graph.selection import Selection
 from gibbous.graph.structure import View
@@ -20,13 +20,15 @@ from gibbous.model.store import Store
 _MAX_DIRECT_EDGES = 10_000
 
 
-class Elements:
+class ElementGraph:
     def __init__(self, relations: Sequence[Relation], store: Store) -> None:
-        self._store, self._builder = store, Builder()
+        self._store, self._builder = store, NetworkBuilder()
         self._arrays: dict[str, range] = {}
         # An element that no statement defines is data: a function of nothing.
         kinds = {
-            r.statement.name: np.full(len(store.values(r.statement.name)), Kind.COMPUTED, np.int8)
+            r.statement.name: np.full(
+                len(store.values(r.statement.name)), NodeKind.COMPUTED, np.int8
+            )
             for r in relations
         }
         relations = [r for r in relations if store.elements(r.statement).size]
@@ -34,7 +36,7 @@ class Elements:
             positions = store.elements(statement).positions(statement.element)
             kinds[statement.name][positions] = kind
         for name, found in kinds.items():
-            observed = (found == Kind.RANDOM) & ~np.isnan(store.values(name))
+            observed = (found == NodeKind.RANDOM) & ~np.isnan(store.values(name))
             namer = functools.partial(store.element_at, name)
             self._arrays[name] = self._builder.add(found, namer, observed)
         for relation in relations:
@@ -72,7 +74,7 @@ class Elements:
             table = self._store.table(statement)
             rows, positions = self._pairs(writes(statement.node, table))
             namer = functools.partial(_block, self._store, statement.name, rows, positions)
-            draws = self._builder.add(np.full(table.size, Kind.JOINT), namer)
+            draws = self._builder.add(np.full(table.size, NodeKind.JOINT), namer)
             targets = np.arange(draws.start, draws.stop)
             self._builder.connect(targets[rows], start + positions)
         else:
@@ -90,7 +92,7 @@ class Elements:
             self._builder.connect(start + positions, targets[rows])
             return
         namer = functools.partial(_block, self._store, read.name, read.groups, read.positions)
-        slices = self._builder.add(np.full(len(sizes), Kind.COMPUTED), namer)
+        slices = self._builder.add(np.full(len(sizes), NodeKind.COMPUTED), namer)
         self._builder.connect(start + read.positions, slices.start + read.groups)
         self._builder.connect(slices.start + read.group_of_row, targets)
 

@@ -14,24 +14,24 @@ _MAX_CLIQUES = 100_000  # A graph of n nodes can have 3^(n/3).
 
 
 @dataclass(frozen=True)
-class Factor:
+class GraphFactor:
     """p(first node | the others), or in an undirected graph a numbered function of them all."""
 
     nodes: tuple[int, ...]
     number: int | None = None
 
 
-def factors_of(network: Network, nodes: Nodes) -> list[Factor]:
+def factors_of(network: Network, nodes: Nodes) -> list[GraphFactor]:
     """Those that belong to some nodes or, in an undirected graph, that mention one."""
     if not network.is_directed:
         cliques = _cliques(network) if network.factors is None else network.factors
         chosen = set(members(nodes))
-        return [Factor(c, k) for k, c in enumerate(cliques, 1) if not chosen.isdisjoint(c)]
+        return [GraphFactor(c, k) for k, c in enumerate(cliques, 1) if not chosen.isdisjoint(c)]
     parents: dict[int, list[int]] = {node: [] for node in members(nodes)}
     for tail, head in network.edges(nodes | network.parents(nodes)):
         if head in parents and tail != head:
             parents[head].append(tail)
-    return [Factor((node, *found)) for node, found in parents.items()]
+    return [GraphFactor((node, *found)) for node, found in parents.items()]
 
 
 def _cliques(network: Network) -> list[tuple[int, ...]]:
@@ -56,11 +56,11 @@ class Split:
     the factors that each holds two neighbours in it.
     """
 
-    barren: list[Factor] | None
-    kept: list[Factor]
-    sides: tuple[list[Factor], list[Factor]] | None
+    barren: list[GraphFactor] | None
+    kept: list[GraphFactor]
+    sides: tuple[list[GraphFactor], list[GraphFactor]] | None
     tie: list[int]
-    links: list[Factor]
+    links: list[GraphFactor]
 
 
 def split(separation: Separation) -> Split:

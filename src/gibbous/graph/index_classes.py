@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.errors import GibbousError, listing
-from gibbous.graph.selection import Index, Term
+from gibbous.graph.selection import Index, IndexTerm
 
 
 class Ranges:
@@ -56,7 +56,7 @@ class Ranges:
 
     def _label(self, first: float, last: float) -> str:
         def at(offset: float) -> str:
-            return str(Term(self._letter, int(offset), self._first_index))
+            return str(IndexTerm(self._letter, int(offset), self._first_index))
 
         if last == math.inf:
             return "" if first == self._firsts[0] else f">{at(first - 1)}"
@@ -68,7 +68,7 @@ class Ranges:
 class Points:
     """Single indices in no known order, which differ from each other, and then all the rest."""
 
-    def __init__(self, terms: Sequence[Term]) -> None:
+    def __init__(self, terms: Sequence[IndexTerm]) -> None:
         self._terms = terms
         named = tuple(map(str, terms))
         self.distinct = named if len(named) > 1 else ()

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from gibbous.errors import GibbousError
-from gibbous.graph.network import CutArray, Kind, Network, adjacency
+from gibbous.graph.network import CutArray, Network, NodeKind, adjacency
 from gibbous.graph.structure import View
 
 _MAX_EDGES = 20_000_000
@@ -65,11 +65,11 @@ def _scopes(network: Network) -> Any:
     """A sparse row for each factor, with the nodes in it, seen through computed ones."""
     size, tails, heads, kinds = network.size, network.tails, network.heads, network.kinds
     # The elements of a multivariate draw are all in the factor of the whole.
-    is_part = kinds[tails] == Kind.JOINT
+    is_part = kinds[tails] == NodeKind.JOINT
     tails, heads = np.where(is_part, heads, tails), np.where(is_part, tails, heads)
     own = np.flatnonzero(network.is_random & ~network.nodes(tails[is_part]))
     reads = adjacency(size, np.append(heads, own), np.append(tails, own)).astype(bool)
-    is_computed, others = kinds == Kind.COMPUTED, np.flatnonzero(kinds != Kind.COMPUTED)
+    is_computed, others = kinds == NodeKind.COMPUTED, np.flatnonzero(kinds != NodeKind.COMPUTED)
     is_step = is_computed[heads]
     steps = adjacency(size, np.append(heads[is_step], others), np.append(tails[is_step], others))
     scopes, steps = reads[others], steps.astype(bool)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from gibbous.graph.network import Kind, Network, Nodes
+from gibbous.graph.network import Network, NodeKind, Nodes
 
 
 def random_parents(network: Network, nodes: Nodes) -> Nodes:
@@ -19,7 +19,7 @@ def random_children(network: Network, nodes: Nodes) -> Nodes:
 
 def partners(network: Network, nodes: Nodes) -> Nodes:
     """The other elements of the same multivariate draws."""
-    return network.children(network.parents(nodes) & (network.kinds == Kind.JOINT)) & ~nodes
+    return network.children(network.parents(nodes) & (network.kinds == NodeKind.JOINT)) & ~nodes
 
 
 @dataclass(frozen=True)

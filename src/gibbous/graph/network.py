@@ -19,7 +19,7 @@ Nodes: TypeAlias = NDArray[np.bool_]  # A set of nodes, with an entry for each n
 Numbers: TypeAlias = NDArray[np.integer]
 
 
-class Kind(enum.IntEnum):
+class NodeKind(enum.IntEnum):
     RANDOM = 0
     COMPUTED = 1  # A function of its parents; a constant if it has none.
     JOINT = 2  # One draw from a multivariate distribution, whose children are its elements.
@@ -56,7 +56,7 @@ class Network:
 
     @functools.cached_property
     def is_random(self) -> Nodes:
-        return np.asarray(self.kinds == Kind.RANDOM)
+        return np.asarray(self.kinds == NodeKind.RANDOM)
 
     def has_cycle(self, among: Nodes) -> bool:
         """Edges from a node to itself aside."""
@@ -137,7 +137,7 @@ def adjacency(size: int, tails: Numbers, heads: Numbers) -> Any:
     return csr_array((np.ones(len(tails)), ends), shape=(size, size))
 
 
-class Builder:
+class NetworkBuilder:
     """Gathers runs of nodes, and edges between them."""
 
     def __init__(self) -> None:

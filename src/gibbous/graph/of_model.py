@@ -10,10 +10,10 @@ import numpy as np
 from gibbous.algebra.expressions import Counter, Number
 from gibbous.algebra.rewrite import refs
 from gibbous.errors import GibbousError, unknown_node
-from gibbous.graph.elements import Elements
+from gibbous.graph.elements import ElementGraph
 from gibbous.graph.moral import MoralGraph
-from gibbous.graph.network import Kind, Network
-from gibbous.graph.plates import Plates
+from gibbous.graph.network import Network, NodeKind
+from gibbous.graph.plates import PlateGraph
 from gibbous.graph.relations import Relation, relations_of
 from gibbous.graph.selection import Selection, select
 from gibbous.graph.structure import View, parents_first
@@ -28,23 +28,23 @@ class ModelStructure:
     def __init__(self, statements: Sequence[Statement], store: Store | None) -> None:
         self._store, self._first_index = store, store.first_index if store else 1
         self.relations = _parents_first(relations_of(statements))
-        self._plates = Plates(self.relations, self._observed())
+        self._plates = PlateGraph(self.relations, self._observed())
         self.names = list(self._plates.ranks)
-        random = [r for r in self.relations if r.kind is Kind.RANDOM]
+        random = [r for r in self.relations if r.kind is NodeKind.RANDOM]
         self.targets = list(dict.fromkeys(map(_target, random)))
         used = refs(*(x for s in statements for x in s.expressions))
         self._constants = {ref.name for ref in used} - set(self.names)
-        self.is_directed = all(r.kind is not Kind.FACTOR for r in self.relations)
+        self.is_directed = all(r.kind is not NodeKind.FACTOR for r in self.relations)
         if not self.is_directed:
             self.names = list(dict.fromkeys(r.statement.name for r in random))
         self._moral = functools.lru_cache(4)(MoralGraph)
 
     @functools.cached_property
-    def elements(self) -> Elements:
+    def elements(self) -> ElementGraph:
         if self._store is None:
             cause = "without data, the number of elements is not known"
             raise GibbousError(cause, cure="Give the model data, or keep to its plates.")
-        return Elements(self.relations, self._store)
+        return ElementGraph(self.relations, self._store)
 
     @property
     def unrolled(self) -> Network:

@@ -19,9 +19,9 @@ from numpy.typing import NDArray
 from gibbous.algebra.expressions import Counter, Expr, Loop, Number, Ref, operands
 from gibbous.errors import GibbousError
 from gibbous.graph.index_classes import Points, Ranges, classes_for
-from gibbous.graph.network import Builder, CutArray, Kind, Nodes, Numbers
+from gibbous.graph.network import CutArray, NetworkBuilder, NodeKind, Nodes, Numbers
 from gibbous.graph.relations import Reading, Relation
-from gibbous.graph.selection import Index, Selection, Term
+from gibbous.graph.selection import Index, IndexTerm, Selection
 from gibbous.graph.structure import View
 
 Axis: TypeAlias = tuple[str, int]
@@ -29,7 +29,7 @@ _WIDEST_MARGIN = 24  # Twice the lag of a yearly season in monthly data.
 _MAX_PAIRS = 20_000_000
 
 
-class Plates:
+class PlateGraph:
     def __init__(self, relations: Sequence[Relation], observed: Mapping[str, float]) -> None:
         import networkx as nx
 
@@ -88,7 +88,7 @@ class Plates:
 
     def _build(
         self, axes: Mapping[str, Sequence[Ranges | Points]]
-    ) -> tuple[Builder, dict[str, range]]:
+    ) -> tuple[NetworkBuilder, dict[str, range]]:
         shapes = {name: [len(c.labels) for c in cuts] for name, cuts in axes.items()}
         if max(map(math.prod, shapes.values()), default=0) ** 2 > _MAX_PAIRS:
             cure = "Name fewer, or give the model data and ask by number."
@@ -97,10 +97,10 @@ class Plates:
             r: _touched(r.statement.element, r.loops, axes[r.statement.name])
             for r in self.relations
         }
-        kinds = {name: np.full(shape, Kind.COMPUTED) for name, shape in shapes.items()}
+        kinds = {name: np.full(shape, NodeKind.COMPUTED) for name, shape in shapes.items()}
         for relation in (r for r in self.relations if r.is_random):
             kinds[relation.statement.name][defined[relation]] = relation.kind
-        builder, arrays = Builder(), {}
+        builder, arrays = NetworkBuilder(), {}
         for name, cuts in axes.items():
             namer = functools.partial(_name, name, [c.labels for c in cuts])
             arrays[name] = builder.add(kinds[name].ravel(), namer, self._observed.get(name, 0))
@@ -130,19 +130,19 @@ class Plates:
                     if left.counters and isinstance(step, Number) and abs(step.value) < 1e15:
                         yield own, other, int(step.value)
 
-    def _numbered(self) -> Iterator[tuple[Axis, Term]]:
+    def _numbered(self) -> Iterator[tuple[Axis, IndexTerm]]:
         for relation in self.relations:
             for ref in (relation.statement.element, *(x.ref for x in relation.readings)):
                 for k, index in enumerate(ref.indices[: self.ranks[ref.name]]):
                     if isinstance(index, Number) and 1 <= index.value < math.inf:
                         yield (
                             (ref.name, k),
-                            Term("", int(index.value), relation.statement.span.first_index),
+                            IndexTerm("", int(index.value), relation.statement.span.first_index),
                         )
 
 
 def _through_draws(
-    builder: Builder,
+    builder: NetworkBuilder,
     relation: Relation,
     axes: Sequence[Ranges | Points],
     elements: Numbers,
@@ -156,7 +156,7 @@ def _through_draws(
     if shape == elements.shape:
         return elements
     namer = functools.partial(_name, statement.name, labels)
-    added = builder.add(np.full(math.prod(shape), Kind.JOINT), namer)
+    added = builder.add(np.full(math.prod(shape), NodeKind.JOINT), namer)
     draws = np.broadcast_to(np.array(added).reshape(shape), elements.shape)
     builder.connect(draws[defined], elements[defined])
     return draws

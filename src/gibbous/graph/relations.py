@@ -10,7 +10,7 @@ from gibbous.algebra.expressions import Binder, Counter, Domain, Expr, Loop, Ref
 from gibbous.algebra.origin import as_written
 from gibbous.algebra.printing import text
 from gibbous.algebra.rewrite import at, knowing_all_but, refs, renamed
-from gibbous.graph.network import Kind
+from gibbous.graph.network import NodeKind
 from gibbous.model.links import linked, reached
 from gibbous.model.statements import Statement, Stochastic
 
@@ -42,10 +42,10 @@ class Relation:
         return isinstance(self.statement, Stochastic)
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> NodeKind:
         if not isinstance(self.statement, Stochastic):
-            return Kind.COMPUTED
-        return Kind.FACTOR if self.statement.is_factor_only else Kind.RANDOM
+            return NodeKind.COMPUTED
+        return NodeKind.FACTOR if self.statement.is_factor_only else NodeKind.RANDOM
 
     @property
     def is_joint(self) -> bool:

@@ -13,14 +13,14 @@ _TERM = re.compile(r"([0-9]{1,9})|([^\W\d][\w.′]*)([+-][0-9]{1,9})?")
 _COMMA = re.compile(r",(?![^(\[]*[)\]])")  # One outside all brackets.
 
 
-class Term(NamedTuple):
+class IndexTerm(NamedTuple):
     """A letter plus a number. With no letter, it is just the number."""
 
     letter: str
     offset: int  # Alone, it counts from 1.
     first_index: int = 1  # What the user counts from.
 
-    def plus(self, step: int) -> Term:
+    def plus(self, step: int) -> IndexTerm:
         return self._replace(offset=self.offset + step)
 
     def __str__(self) -> str:
@@ -33,12 +33,12 @@ class Term(NamedTuple):
 class Index:
     """Every index from `first` to `last` but those `left_out`. None is no limit."""
 
-    first: Term | None = None
-    last: Term | None = None
-    left_out: tuple[Term, ...] = ()
+    first: IndexTerm | None = None
+    last: IndexTerm | None = None
+    left_out: tuple[IndexTerm, ...] = ()
 
     @property
-    def terms(self) -> list[Term]:
+    def terms(self) -> list[IndexTerm]:
         return [term for term in (self.first, self.last, *self.left_out) if term]
 
     @property
@@ -53,7 +53,7 @@ class Selection:
     indices: tuple[Index, ...]  # Empty for a whole array.
 
     @property
-    def terms(self) -> list[Term]:
+    def terms(self) -> list[IndexTerm]:
         return [term for index in self.indices for term in index.terms]
 
 
@@ -102,9 +102,9 @@ def _index(text: str, first_index: int) -> Index:
     return Index(first, last)
 
 
-def _term(text: str, first_index: int) -> Term:
+def _term(text: str, first_index: int) -> IndexTerm:
     parts = _TERM.fullmatch(text.removeprefix("(").removesuffix(")"))
     if not parts or (parts[1] and int(parts[1]) < first_index):
         raise ValueError(text)
     offset = int(parts[1]) + 1 - first_index if parts[1] else int(parts[3] or 0)
-    return Term(parts[2] or "", offset, first_index)
+    return IndexTerm(parts[2] or "", offset, first_index)

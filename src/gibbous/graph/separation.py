@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gibbous.graph.network import Kind, Network, Nodes, Search
+from gibbous.graph.network import Network, NodeKind, Nodes, Search
 
 
 class Meeting(enum.Enum):
@@ -44,7 +44,7 @@ class Separation:
 
     def __init__(self, network: Network, a: Nodes, b: Nodes, given: Nodes) -> None:
         self.network, self.a, self.b, self.given = network, a, b, given
-        computed = network.kinds == Kind.COMPUTED
+        computed = network.kinds == NodeKind.COMPUTED
         self.settled = ~network.descendants(~computed & ~given, through=computed & ~given)
         self.starts, self.ends = a & ~self.settled, b & ~self.settled
         self._above_given = Search(given, network.heads, network.tails)

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gibbous.errors import GibbousError
-from gibbous.model.evaluation.moves import Node, Point, shown
+from gibbous.model.evaluation.moves import Point, StatementRow, shown
 from gibbous.model.statements import Stochastic
 from gibbous.model.tables import Floats
 
@@ -30,13 +30,13 @@ class _Trials:
         self._points, self._model = points, points[0].model
         self._rng = np.random.default_rng(0)
 
-    def _nodes(self, statement: Stochastic) -> Iterator[Node]:
+    def _nodes(self, statement: Stochastic) -> Iterator[StatementRow]:
         store = self._model.store
         size = store.table(statement).size
         rows = dict.fromkeys([0, size - 1, *self._rng.integers(size, size=_ROWS)] if size else [])
-        return (Node(statement, int(row), store) for row in rows)
+        return (StatementRow(statement, int(row), store) for row in rows)
 
-    def _other_value(self, node: Node, point: Point) -> Floats:
+    def _other_value(self, node: StatementRow, point: Point) -> Floats:
         values = (self._points[k].of(node) for k in self._rng.permutation(len(self._points)))
         return next((x for x in values if (x != point.of(node)).any()), point.of(node))
 
@@ -44,7 +44,7 @@ class _Trials:
         read = frozenset().union(*(x.unknowns for x in statement.inputs))
         return name in self._model.with_indirect_inputs(read)
 
-    def _check_free_of_itself(self, node: Node, before: Point, after: Point) -> None:
+    def _check_free_of_itself(self, node: StatementRow, before: Point, after: Point) -> None:
         if self._reads(node.statement, node.statement.name):
             old, new = before.arguments(node), after.arguments(node)
             slack = _ROUNDING * abs(before.of(node) - after.of(node)).max()
@@ -77,11 +77,15 @@ class Compatibility(_Trials):
                 for node in self._nodes(statement):
                     self._check_node(node, point, readers)
 
-    def _impossible_node(self, point: Point, statements: Sequence[Stochastic]) -> Node | None:
+    def _impossible_node(
+        self, point: Point, statements: Sequence[Stochastic]
+    ) -> StatementRow | None:
         rows = ((s, np.flatnonzero(point.heights(s) == -math.inf)) for s in statements)
-        return next((Node(s, int(r[0]), self._model.store) for s, r in rows if r.size), None)
+        return next(
+            (StatementRow(s, int(r[0]), self._model.store) for s, r in rows if r.size), None
+        )
 
-    def _check_node(self, first: Node, start: Point, readers: Sequence[Stochastic]) -> None:
+    def _check_node(self, first: StatementRow, start: Point, readers: Sequence[Stochastic]) -> None:
         middle = start.moved(first, self._other_value(first, start))
         if not math.isfinite(middle.height(first)):
             return
@@ -93,9 +97,11 @@ class Compatibility(_Trials):
             rows = np.flatnonzero(middle.heights(reader) != start.heights(reader))
             rows = rows[(rows != first.row) | (reader is not first.statement)]
             for row in self._rng.permutation(rows)[:_NEIGHBOURS]:
-                self._check_pair(first, Node(reader, int(row), first.store), start, middle)
+                self._check_pair(first, StatementRow(reader, int(row), first.store), start, middle)
 
-    def _check_pair(self, first: Node, second: Node, start: Point, middle: Point) -> None:
+    def _check_pair(
+        self, first: StatementRow, second: StatementRow, start: Point, middle: Point
+    ) -> None:
         value = self._other_value(second, start)
         corner, end = start.moved(second, value), middle.moved(second, value)
         if not math.isfinite(corner.height(second)):
@@ -132,11 +138,11 @@ class Agreement(_Trials):
                     move = f"{node} from {shown(start.of(node))} to {shown(value)}"
                     self._compare(move, start, end, statement, [node.row], factors)
             if not self._reads(statement, name):  # Then all its rows can move at once.
-                every = Node(statement, -1, self._model.store)
+                every = StatementRow(statement, -1, self._model.store)
                 end = start.moved(every, self._points[-1 - k].of(every))
                 self._compare(f"all of {name}", start, end, statement, slice(None), factors)
 
-    def _proposals(self, node: Node, start: Point) -> Iterator[Floats]:
+    def _proposals(self, node: StatementRow, start: Point) -> Iterator[Floats]:
         yield self._other_value(node, start)
         if not node.statement.axes.loops:
             spread = np.std([point.of(node) for point in self._points])
@@ -175,7 +181,7 @@ def _factor(logarithm: float) -> str:
     return f"{math.exp(logarithm):.5g}" if is_printable else f"exp({logarithm:.5g})"
 
 
-def _incompatible(example: str, node: Node) -> GibbousError:
+def _incompatible(example: str, node: StatementRow) -> GibbousError:
     cause = f"these conditionals are incompatible: no joint density has them all. {example}"
     cure = "Check them against each other, or give the joint density to Model.from_density."
     return GibbousError(cause, node.statement.span, cure)

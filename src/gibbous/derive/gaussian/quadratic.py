@@ -38,7 +38,7 @@ class NotQuadratic(Exception):
 
 
 @dataclass(frozen=True)
-class Part:
+class QuadraticPart:
     """The sum of `fixed * weight`, times what a subclass adds, over some nested domains."""
 
     domains: tuple[Domain, ...] = ()
@@ -47,21 +47,21 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Piece(Part):
+class Piece(QuadraticPart):
     """A term of a linear form: times an element of a member array, or else a constant."""
 
     member: Ref | None = None
 
 
 @dataclass(frozen=True)
-class Product(Part):
+class Product(QuadraticPart):
     """Times two linear forms. A side that is left out is 1."""
 
     left: tuple[Piece, ...] = (Piece(),)
     right: tuple[Piece, ...] = (Piece(),)
 
 
-P = TypeVar("P", bound=Part)
+P = TypeVar("P", bound=QuadraticPart)
 
 
 def products(

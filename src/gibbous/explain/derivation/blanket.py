@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from gibbous.algebra.expressions import Binder, Call, Counter, Domain, Expr, Ref
 from gibbous.algebra.rewrite import separated, substitute
-from gibbous.derive.conditional import Term
+from gibbous.derive.conditional import FactorTerm
 from gibbous.explain.derivation.result import Result
 from gibbous.explain.formulae.notation import ALL
 from gibbous.model.statements import Stochastic
@@ -35,12 +35,12 @@ def factors_of(result: Result) -> list[Factor]:
         domain, names = separated(statement.domain, target.domain.counters)
         density, *tests = (substitute(x, names) for x in (density, *conditions))
         found.append(
-            _factor(result, Term(statement, domain, names, density, tuple(tests)), density)
+            _factor(result, FactorTerm(statement, domain, names, density, tuple(tests)), density)
         )
     return sorted(found, key=lambda factor: not factor.is_prior)
 
 
-def _factor(result: Result, term: Term, varying: Expr) -> Factor:
+def _factor(result: Result, term: FactorTerm, varying: Expr) -> Factor:
     target, statement = result.target, term.factor
     domain, letters = result.tidier.relettered(term.domain, target.domain.counters)
 

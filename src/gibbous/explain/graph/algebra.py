@@ -18,8 +18,8 @@ from gibbous.explain.maths import (
     symbol,
     symbols,
 )
-from gibbous.graph.factorization import Factor, Split, split
-from gibbous.graph.network import Kind, Nodes
+from gibbous.graph.factorization import GraphFactor, Split, split
+from gibbous.graph.network import NodeKind, Nodes
 from gibbous.graph.separation import Separation
 
 _MAX_SINGLE_STEPS = 4
@@ -58,7 +58,7 @@ class _Writer:
             blocks += self._dropping(barren, every)
         return blocks
 
-    def halves(self, with_a: Sequence[Factor], with_b: Sequence[Factor]) -> list[Block]:
+    def halves(self, with_a: Sequence[GraphFactor], with_b: Sequence[GraphFactor]) -> list[Block]:
         f = self._listed(self.a | self.given).within("f(@)")
         g = self._listed(self.b | self.given).within("g(@)")
         a, b = in_words(self.network, self.a), in_words(self.network, self.b)
@@ -90,7 +90,7 @@ class _Writer:
             Paragraph(opening, " times a part without ", names[0], ": ", series(links), ".", inner)
         ]
 
-    def _dropping(self, barren: Sequence[Factor], every: Sequence[Factor]) -> list[Block]:
+    def _dropping(self, barren: Sequence[GraphFactor], every: Sequence[GraphFactor]) -> list[Block]:
         names = [symbol(self.network.name(factor.nodes[0])) for factor in barren]
         one = SPACE.join([*self._sum(barren[:1], self.network.nodes(barren[0].nodes[:1]))])
         words: list[Inline] = ["Only one factor mentions ", names[0], ", and "]
@@ -104,8 +104,8 @@ class _Writer:
             rows += lines(NOTHING if rows else self.joint, EQUALS, self._sum(left))
         return [Paragraph(words), Equations(*rows)]
 
-    def _on_functions(self, factors: Sequence[Factor]) -> list[Inline]:
-        computed = self._mentioned(factors) & (self.network.kinds == Kind.COMPUTED)
+    def _on_functions(self, factors: Sequence[GraphFactor]) -> list[Inline]:
+        computed = self._mentioned(factors) & (self.network.kinds == NodeKind.COMPUTED)
         fixed, words = computed & self.settled & ~self.given, list[Inline]()
         if fixed.any():
             words += [" What is given fixes ", in_words(self.network, fixed), "."]
@@ -113,7 +113,7 @@ class _Writer:
             words += [" The factor of a deterministic node puts all its mass on one value."]
         return words
 
-    def _sum(self, factors: Sequence[Factor], over: Nodes | None = None) -> list[Maths]:
+    def _sum(self, factors: Sequence[GraphFactor], over: Nodes | None = None) -> list[Maths]:
         """The factors that the sum leaves alone, and then the sum."""
         over = self._mentioned(factors) & self.summed if over is None else over
         inside = [factor for factor in factors if over[list(factor.nodes)].any()]
@@ -121,7 +121,7 @@ class _Writer:
         sign = [self._listed(over).within("Σ_{@}", r"\sum_{@}")] * bool(inside)
         return [*outside, *sign, *(notation.factor(self.network, factor) for factor in inside)]
 
-    def _mentioned(self, factors: Sequence[Factor]) -> Nodes:
+    def _mentioned(self, factors: Sequence[GraphFactor]) -> Nodes:
         return self.network.nodes(node for factor in factors for node in factor.nodes)
 
     def _listed(self, nodes: Nodes) -> Maths:

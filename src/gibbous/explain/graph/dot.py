@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from gibbous.algebra.expressions import ONE
 from gibbous.algebra.printing import loop_text
 from gibbous.explain.names import unicode_name
-from gibbous.graph.network import Kind, Network, Nodes, members
+from gibbous.graph.network import Network, NodeKind, Nodes, members
 from gibbous.graph.relations import Relation
 
 # Both count nodes and edges together.
@@ -98,7 +98,7 @@ def _node(network: Network, node: int, layout: Layout, highlight: Highlight) -> 
     label = unicode_name(layout.labels.get(name, name))
     shape = "circle, fixedsize=true" if len(label) <= _LONGEST_IN_CIRCLE else "ellipse"
     if not network.is_random[node]:
-        corners = "rounded," if network.kinds[node] == Kind.JOINT else ""
+        corners = "rounded," if network.kinds[node] == NodeKind.JOINT else ""
         shape = f'box, height=0.35, style="{corners}filled"'
     attributes = [f"label={_quoted(label)}", f"shape={shape}"]
     observed = network.observed[node] if highlight.given is None else highlight.given[node]

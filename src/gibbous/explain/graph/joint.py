@@ -20,7 +20,7 @@ from gibbous.explain.maths import (
 )
 from gibbous.explain.names import latex_characters, unicode_name
 from gibbous.graph.factorization import factors_of
-from gibbous.graph.network import Kind
+from gibbous.graph.network import NodeKind
 from gibbous.graph.of_model import ModelStructure
 from gibbous.graph.relations import Relation
 from gibbous.graph.structure import Named
@@ -38,7 +38,7 @@ def of_model(structure: ModelStructure) -> Document:
     random = [relation for relation in structure.relations if relation.is_random]
     random.sort(key=lambda r: bool(r.statement.domain.loops))  # None may seem to be in a product.
     factors = [SPACE.join([*map(_product, _loops(r)), _density(r)]) for r in random]
-    names = list(dict.fromkeys(r.statement.name for r in random if r.kind is Kind.RANDOM))
+    names = list(dict.fromkeys(r.statement.name for r in random if r.kind is NodeKind.RANDOM))
     sign = EQUALS if structure.is_directed else PROPORTIONAL
     blocks: list[Block] = [Equations(*lines(density(symbols(names)), sign, factors))]
     functions = [
@@ -56,7 +56,7 @@ def _loops(relation: Relation) -> tuple[Loop, ...]:
 
 def _density(relation: Relation) -> Maths:
     parents = COMMA.join(_parents(relation))
-    if relation.kind is Kind.FACTOR:
+    if relation.kind is NodeKind.FACTOR:
         return symbol(relation.statement.name) + parents.within("(@)")
     return density(symbol(relation.label), parents)
 

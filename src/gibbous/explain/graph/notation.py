@@ -5,7 +5,7 @@ from __future__ import annotations
 from gibbous.explain.document import Inline, series
 from gibbous.explain.maths import COMMA, DOTS, MAX_NAMED, NOTHING, Maths, density, symbol
 from gibbous.explain.names import unicode_name
-from gibbous.graph.factorization import Factor
+from gibbous.graph.factorization import GraphFactor
 from gibbous.graph.network import Network, Nodes
 from gibbous.graph.separation import Path
 from gibbous.graph.structure import View
@@ -27,7 +27,7 @@ def assumptions(view: View) -> list[Inline]:
     return [[" Here ", series([*map(unicode_name, names)]), " differ."] for names in view.distinct]
 
 
-def factor(network: Network, factor: Factor) -> Maths:
+def factor(network: Network, factor: GraphFactor) -> Maths:
     names = [symbol(network.name(node)) for node in factor.nodes]
     if factor.number is None:
         return density(names[0], COMMA.join(names[1:]))

@@ -22,7 +22,7 @@ _MAX_VALUES = 2_000_000_000  # Points times data: about a minute's work.
 
 
 @dataclass(frozen=True)
-class Axis:
+class GridAxis:
     """Cells that cover the values of one variable."""
 
     name: str
@@ -50,7 +50,7 @@ class Grid:
         values = self._model.facts.interval(Ref(name))
         return values.infimum, values.upper, values.is_integer
 
-    def window(self, name: str, draws: Floats, cells: int) -> Axis:
+    def window(self, name: str, draws: Floats, cells: int) -> GridAxis:
         """Even cells over the part worth looking at."""
         lower, upper, is_integer = self._range(name)
         start, stop = np.quantile(draws, [0.005, 0.995])
@@ -60,7 +60,7 @@ class Grid:
             return _integers(name, np.linspace(start, stop + 1, 4 * cells))
         return _cells(name, np.linspace(start, stop, cells + 1))
 
-    def whole(self, name: str, draws: Floats) -> Axis:
+    def whole(self, name: str, draws: Floats) -> GridAxis:
         """Cells that grow away from the draws, and shrink towards a finite end."""
         lowest, highest, is_integer = self._range(name)
         steps = np.sinh(np.linspace(-_REACH, _REACH, _CELLS[len(self.names)] + 1))
@@ -79,7 +79,7 @@ class Grid:
                 return _cells(name, lowest + np.exp(around(np.log(draws - lowest)).clip(max=700)))
         return _cells(name, np.minimum(around(draws), highest))
 
-    def log_density(self, axes: Sequence[Axis]) -> Floats:
+    def log_density(self, axes: Sequence[GridAxis]) -> Floats:
         """With -inf wherever it is not finite."""
         store, joint = self._model.store, joint_log_density(self._model)
         mesh = np.meshgrid(*(axis.points for axis in axes), indexing="ij")
@@ -93,7 +93,7 @@ class Grid:
         heights = np.concatenate([batch.take(rows).evaluate(joint) for rows in chunks if rows.size])
         return np.where(np.isfinite(heights), heights, -np.inf).reshape(mesh[0].shape)
 
-    def marginals(self, axes: Sequence[Axis]) -> list[Floats]:
+    def marginals(self, axes: Sequence[GridAxis]) -> list[Floats]:
         """The density at each point of each axis, by the midpoint rule."""
         widths = np.meshgrid(*(np.log(axis.widths) for axis in axes), indexing="ij", sparse=True)
         masses = self.log_density(axes) + sum(widths)
@@ -102,12 +102,12 @@ class Grid:
         return [masses.sum(j) / masses.sum() / x.widths for j, x in zip(others, axes, strict=True)]
 
 
-def _cells(name: str, edges: Floats) -> Axis:
+def _cells(name: str, edges: Floats) -> GridAxis:
     edges = np.unique(edges)
-    return Axis(name, (edges[1:] + edges[:-1]) / 2, np.diff(edges), False)
+    return GridAxis(name, (edges[1:] + edges[:-1]) / 2, np.diff(edges), False)
 
 
-def _integers(name: str, edges: Floats) -> Axis:
+def _integers(name: str, edges: Floats) -> GridAxis:
     """Where the cells are wider than 1, the middle integer stands for the others."""
     edges = np.unique(np.floor(edges))
-    return Axis(name, np.floor((edges[1:] + edges[:-1]) / 2), np.diff(edges), True)
+    return GridAxis(name, np.floor((edges[1:] + edges[:-1]) / 2), np.diff(edges), True)

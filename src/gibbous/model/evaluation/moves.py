@@ -22,7 +22,7 @@ _VALUES_SHOWN = 6
 
 
 @dataclass(frozen=True)
-class Node:
+class StatementRow:
     """One row of a statement, or all of them for a row of -1."""
 
     statement: Stochastic
@@ -55,10 +55,10 @@ class Point:
         except GibbousError:  # A deterministic node is not a number.
             return None
 
-    def of(self, node: Node) -> Floats:
+    def of(self, node: StatementRow) -> Floats:
         return self.values[node.statement.name].take(node.positions)
 
-    def moved(self, node: Node, value: Floats) -> Point:
+    def moved(self, node: StatementRow, value: Floats) -> Point:
         array = self.values[node.statement.name].copy()
         array[node.positions] = value
         return Point(self.model, self.values | {node.statement.name: array})
@@ -73,10 +73,10 @@ class Point:
             self._heights[statement] = table.flat(np.where(np.isnan(value), -math.inf, value))
         return self._heights[statement]
 
-    def height(self, node: Node) -> float:
+    def height(self, node: StatementRow) -> float:
         return float(self.heights(node.statement)[node.row])
 
-    def arguments(self, node: Node) -> Floats:
+    def arguments(self, node: StatementRow) -> Floats:
         """Those of a node's law, and its bounds, in one vector."""
         if self._store is None:
             return np.array([math.nan])

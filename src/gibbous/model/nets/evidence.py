@@ -9,7 +9,7 @@ import numpy as np
 
 from gibbous.errors import GibbousError, some_of
 from gibbous.model.nets.net import Assignment, BayesNet
-from gibbous.model.nets.potentials import Potential
+from gibbous.model.nets.potentials import PotentialTable
 from gibbous.model.nets.zeros import Impossible, NotFound, Zeros
 
 _MAX_BLAMED = 6
@@ -29,7 +29,7 @@ class Posterior:
         tables = [*map(self._whole_table, informed)]
         sizes = [len(node.states) for node in net.nodes]
         seen = (
-            Potential((v,), np.where(np.arange(sizes[v]) == k, 0, -np.inf))
+            PotentialTable((v,), np.where(np.arange(sizes[v]) == k, 0, -np.inf))
             for v, k in evidence.items()
         )
         self.values = Zeros(sizes, [*seen, *tables]).values
@@ -40,10 +40,10 @@ class Posterior:
         self.predicted = sorted(set(range(len(sizes))).difference(informed))
 
     @np.errstate(divide="ignore")
-    def _whole_table(self, number: int) -> Potential:
-        return Potential(self.net.family(number), np.log(self.net.nodes[number].table))
+    def _whole_table(self, number: int) -> PotentialTable:
+        return PotentialTable(self.net.family(number), np.log(self.net.nodes[number].table))
 
-    def table(self, number: int) -> Potential:
+    def table(self, number: int) -> PotentialTable:
         return self._whole_table(number).within(self.values).essential()
 
 

@@ -17,7 +17,7 @@ Assignment: TypeAlias = Mapping[int, int]  # For some nodes, by number: the posi
 
 
 @dataclass(frozen=True, eq=False)
-class Node:
+class NetNode:
     """`table` has an axis for each parent, and then one for the node, along which it sums to 1."""
 
     name: str
@@ -29,7 +29,7 @@ class Node:
 class BayesNet:
     """Nodes are numbered with parents first."""
 
-    def __init__(self, nodes: Sequence[Node]) -> None:
+    def __init__(self, nodes: Sequence[NetNode]) -> None:
         self.nodes = nodes
         self.names = [node.name for node in nodes]
         self._numbers = {name: k for k, name in enumerate(self.names)}

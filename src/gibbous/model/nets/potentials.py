@@ -19,27 +19,27 @@ _LARGEST_SLAB = 1 << 17  # Entries of a clique that are worked on at a time, to 
 
 
 @dataclass(frozen=True, eq=False)
-class Potential:
+class PotentialTable:
     """An axis for each variable of the scope. Entries are logarithms, unless they are truths."""
 
     scope: tuple[int, ...]
     table: NDArray[Any]
 
-    def within(self, values: Values) -> Potential:
+    def within(self, values: Values) -> PotentialTable:
         """With each axis cut down to some positions."""
         table = self.table
         for axis, variable in enumerate(self.scope):
             if len(values[variable]) < table.shape[axis]:
                 table = table.take(values[variable], axis)
-        return Potential(self.scope, table)
+        return PotentialTable(self.scope, table)
 
-    def at(self, given: Mapping[int, int]) -> Potential:
+    def at(self, given: Mapping[int, int]) -> PotentialTable:
         index = tuple(given.get(v, slice(None)) for v in self.scope)
-        return Potential(
+        return PotentialTable(
             tuple(v for v in self.scope if v not in given), np.asarray(self.table[index])
         )
 
-    def essential(self) -> Potential:
+    def essential(self) -> PotentialTable:
         """Without the variables that make no difference to it."""
         scope, table = list[int](), self.table
         for variable in self.scope:
@@ -48,7 +48,7 @@ class Potential:
                 table = first.squeeze(len(scope))
             else:
                 scope.append(variable)
-        return Potential(tuple(scope), table)
+        return PotentialTable(tuple(scope), table)
 
     def along(self, scope: Sequence[int]) -> NDArray[Any]:
         """The table with an axis for each variable of a larger scope, in that order."""
@@ -57,14 +57,16 @@ class Potential:
         return np.expand_dims(self.table.transpose(axes), absent)
 
 
-def potential_at(source: Source, entries: NDArray[np.float64], counts: Sequence[int]) -> Potential:
+def potential_at(
+    source: Source, entries: NDArray[np.float64], counts: Sequence[int]
+) -> PotentialTable:
     base, steps = source
     offsets = np.ix_(*(step * np.arange(counts[v]) for v, step in steps.items()))
-    return Potential(tuple(steps), np.asarray(entries[base + sum(offsets)]))
+    return PotentialTable(tuple(steps), np.asarray(entries[base + sum(offsets)]))
 
 
 def product(
-    potentials: Iterable[Potential], scope: Sequence[int], counts: Sequence[int]
+    potentials: Iterable[PotentialTable], scope: Sequence[int], counts: Sequence[int]
 ) -> NDArray[np.float64]:
     """A fresh table. Small ones are added first, so that few additions are of the full size."""
     *smaller, largest = sorted((x.along(scope) for x in potentials), key=np.size) or [np.zeros(())]
@@ -83,31 +85,31 @@ def exponentiate(logs: NDArray[np.float64], axis: int) -> NDArray[np.float64]:
 
 
 def sum_out(
-    potentials: Iterable[Potential], order: Sequence[int], counts: Sequence[int]
-) -> tuple[list[list[Potential]], list[Potential]]:
+    potentials: Iterable[PotentialTable], order: Sequence[int], counts: Sequence[int]
+) -> tuple[list[list[PotentialTable]], list[PotentialTable]]:
     """The bucket of each variable in an order, and the potentials that are left.
 
     The product of a bucket is proportional to its variable's conditional, given the later ones.
     """
     place = {variable: k for k, variable in enumerate(order)}
-    buckets: list[list[Potential]] = [[] for _ in range(len(order) + 1)]
+    buckets: list[list[PotentialTable]] = [[] for _ in range(len(order) + 1)]
 
     def turn(variable: int) -> tuple[int, int]:
         return place.get(variable, len(order)), variable
 
-    def file(potential: Potential) -> None:
+    def file(potential: PotentialTable) -> None:
         buckets[min(map(turn, potential.scope), default=(len(order), 0))[0]].append(potential)
 
     for potential in potentials:
         file(potential)
     for variable, bucket in zip(order, buckets, strict=False):
         clique = sorted({variable, *(v for x in bucket for v in x.scope)}, key=turn)
-        file(Potential(tuple(clique[1:]), _message(bucket, clique, counts)))
+        file(PotentialTable(tuple(clique[1:]), _message(bucket, clique, counts)))
     return buckets[:-1], buckets[-1]
 
 
 def _message(
-    bucket: Sequence[Potential], clique: Sequence[int], counts: Sequence[int]
+    bucket: Sequence[PotentialTable], clique: Sequence[int], counts: Sequence[int]
 ) -> NDArray[np.float64]:
     """The first variable of the clique is summed out, with the next few fixed in each slab."""
     shape, fixed = [counts[v] for v in clique], 1

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.model.nets.potentials import Potential
+from gibbous.model.nets.potentials import PotentialTable
 from gibbous.model.tables import Integers
 
 _FIRST_PATIENCE, _MAX_DEAD_ENDS = 32, 20_000  # Dead ends before a restart, and in all.
@@ -27,11 +27,11 @@ class NotFound(Exception):
 class Zeros:
     """Each table with a zero is a constraint. `values` has what is left for each variable."""
 
-    def __init__(self, counts: Sequence[int], potentials: Iterable[Potential]) -> None:
-        allowed = ((Potential(x.scope, x.table > -math.inf), x) for x in potentials)
+    def __init__(self, counts: Sequence[int], potentials: Iterable[PotentialTable]) -> None:
+        allowed = ((PotentialTable(x.scope, x.table > -math.inf), x) for x in potentials)
         # Each with the table of logarithms that it comes from.
         self._constraints = {x.essential(): logs for x, logs in allowed if not x.table.all()}
-        self._on: dict[int, list[Potential]] = defaultdict(list)
+        self._on: dict[int, list[PotentialTable]] = defaultdict(list)
         for constraint in self._constraints:
             for variable in constraint.scope:
                 self._on[variable].append(constraint)
@@ -55,7 +55,7 @@ class Zeros:
         self._set(variable, values)
         return self._propagate(self._on[variable])
 
-    def _propagate(self, constraints: Iterable[Potential]) -> bool:
+    def _propagate(self, constraints: Iterable[PotentialTable]) -> bool:
         """Remove each value that some constraint leaves no support. False if none is left."""
         waiting = dict.fromkeys(constraints)
         while waiting:

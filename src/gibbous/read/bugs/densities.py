@@ -12,7 +12,7 @@ from gibbous.distributions.constraints import INTERVAL, ROUND
 from gibbous.distributions.declaration import PROBABILITY, Distribution
 from gibbous.distributions.law import Law
 from gibbous.read.bugs.arrays import NOT_A_NUMBER
-from gibbous.read.bugs.functions import Function
+from gibbous.read.bugs.functions import BugsFunction
 from gibbous.read.bugs.shapes import Shapes
 
 _BRACKETS = ("", "[]", "[,]")
@@ -64,7 +64,7 @@ def where_valid(formula: Callable[[Law, Expr], Expr], law: Law, x: Expr) -> Expr
     return ifelse(is_valid, result, NOT_A_NUMBER)
 
 
-def _of_law(distribution: Distribution, formula: Callable[[Law, Expr], Expr]) -> Function:
+def _of_law(distribution: Distribution, formula: Callable[[Law, Expr], Expr]) -> BugsFunction:
     def checked(x: Expr, *arguments: Expr) -> Expr:
         return where_valid(formula, Law(distribution, arguments), x)
 
@@ -78,7 +78,7 @@ def _of_law(distribution: Distribution, formula: Callable[[Law, Expr], Expr]) ->
         return checked(x, *arguments)
 
     first = "x" + _BRACKETS[distribution.space.rank]
-    return Function(", ".join([first, *written_arguments(distribution)]), build)
+    return BugsFunction(", ".join([first, *written_arguments(distribution)]), build)
 
 
 def _certain_value(distribution: Distribution, shapes: Shapes, *given: Expr) -> Expr:
@@ -88,11 +88,11 @@ def _certain_value(distribution: Distribution, shapes: Shapes, *given: Expr) -> 
     return shapes.elementwise(distribution.typical, *given)
 
 
-def functions_of(distribution: Distribution) -> Iterator[tuple[str, Function]]:
+def functions_of(distribution: Distribution) -> Iterator[tuple[str, BugsFunction]]:
     stem = distribution.name.removeprefix("d")
     if distribution in (INTERVAL, ROUND):
         build = functools.partial(_certain_value, distribution)
-        yield distribution.name, Function(", ".join(written_arguments(distribution)), build)
+        yield distribution.name, BugsFunction(", ".join(written_arguments(distribution)), build)
     if distribution.draw is None:
         return
     formulas: dict[str, Callable[[Law, Expr], Expr]] = {f"logdensity.{stem}": log_density}
@@ -108,7 +108,7 @@ def functions_of(distribution: Distribution) -> Iterator[tuple[str, Function]]:
         yield name, _of_law(distribution, formula)
 
 
-DENSITY_FUNCTIONS: dict[str, Function] = {
+DENSITY_FUNCTIONS: dict[str, BugsFunction] = {
     name: function
     for distribution in dict.fromkeys(DISTRIBUTIONS.values())
     for name, function in functions_of(distribution)

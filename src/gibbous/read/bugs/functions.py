@@ -30,7 +30,7 @@ from gibbous.read.bugs.shapes import Shapes
 
 
 @dataclass(frozen=True)
-class Function:
+class BugsFunction:
     """`build` takes the `Shapes` and the arguments. The manual shows the other two fields."""
 
     arguments: str  # Such as "x, knots[], A[,]", or "x, ..." for any number.
@@ -64,14 +64,16 @@ OPERATORS: dict[str, Callable[..., Expr]] = {
 
 def _elementwise(
     meaning: str, arguments: str = "x", /, **formulas: Callable[..., Like]
-) -> dict[str, Function]:
+) -> dict[str, BugsFunction]:
     return {
-        name: Function(arguments, lambda shapes, *x, f=formula: shapes.elementwise(f, *x), meaning)
+        name: BugsFunction(
+            arguments, lambda shapes, *x, f=formula: shapes.elementwise(f, *x), meaning
+        )
         for name, formula in formulas.items()
     }
 
 
-def _of_primitive(primitive: Primitive) -> Function:
+def _of_primitive(primitive: Primitive) -> BugsFunction:
     def build(shapes: Shapes, *given: Expr) -> Expr:
         if not primitive.rank:
             return shapes.elementwise(functools.partial(call, primitive.name), *given)
@@ -79,7 +81,7 @@ def _of_primitive(primitive: Primitive) -> Function:
         shape = array.shape if primitive.keeps_shape else ()
         return tabulate(shape, lambda *k: Call(primitive.name, (array, *k)))
 
-    return Function(primitive.arguments, build, primitive.meaning)
+    return BugsFunction(primitive.arguments, build, primitive.meaning)
 
 
 def _floor(x: Expr) -> Expr:
@@ -90,7 +92,7 @@ def _odd(function: Callable[[Expr], Expr]) -> Callable[[Expr], Expr]:
     return lambda x: ifelse(x < 0, -function(-x), function(x))
 
 
-def _reduction(function: str) -> Function:
+def _reduction(function: str) -> BugsFunction:
     def build(shapes: Shapes, *given: Expr) -> Expr:
         parts = [over(function, array) for array in given]
         while len(parts) > 1:  # In pairs, so that a long list does not nest deeply.
@@ -98,11 +100,11 @@ def _reduction(function: str) -> Function:
             parts = paired + parts[2 * len(paired) :]
         return parts[0]
 
-    return Function("x[], ...", build, "one number, from all the elements of all the arguments")
+    return BugsFunction("x[], ...", build, "one number, from all the elements of all the arguments")
 
 
-def _dependence_bound(end: str) -> Function:
-    return Function(
+def _dependence_bound(end: str) -> BugsFunction:
+    return BugsFunction(
         "weights[], neighbours[], counts[], variances[]",
         functools.partial(arrays.dependence_bound, end),
         "the limits of the dependence of car.proper",
@@ -117,7 +119,7 @@ _INVERSES: dict[str, Callable[..., Like]] = {
 _INVERSES |= {"a" + name.removeprefix("arc"): formula for name, formula in _INVERSES.items()}
 _LINK = "a link that may also stand left of <-"
 
-_COMPOSITES: dict[str, Function] = {
+_COMPOSITES: dict[str, BugsFunction] = {
     **_elementwise(f"log(x / (1 - x)), {_LINK}", logit=lambda p: log(p) - log(1 - p)),
     **_elementwise(f"log(-log(1 - x)), {_LINK}", cloglog=lambda p: log(-call("log1p", -p))),
     **_elementwise("1 - exp(-exp(x)), the inverse of cloglog", icloglog=lambda x: 1 - exp(-exp(x))),
@@ -143,22 +145,26 @@ _COMPOSITES: dict[str, Function] = {
     "prod": _reduction("multiply"),
     "max": _reduction("max"),
     "min": _reduction("min"),
-    "mean": Function("x[]", lambda shapes, x: arrays.mean(x), "the mean of all the elements"),
-    "sd": Function(
+    "mean": BugsFunction("x[]", lambda shapes, x: arrays.mean(x), "the mean of all the elements"),
+    "sd": BugsFunction(
         "x[]", arrays.standard_deviation, "the standard deviation of all the elements, by n - 1"
     ),
-    "inprod": Function("a[], b[]", arrays.inner_product, "the sum of the products"),
-    "c": Function(
+    "inprod": BugsFunction("a[], b[]", arrays.inner_product, "the sum of the products"),
+    "c": BugsFunction(
         "x, ...", lambda shapes, *parts: arrays.concatenate(parts), "one vector, column by column"
     ),
-    "rep": Function("x, times", arrays.repeat, "all of x so many times, or x[k] times[k] times"),
-    "ranked": Function("v[], s", arrays.ranked, "sort(v)[s]"),
-    "t": Function("A[,]", arrays.transpose, "the transpose"),
-    "interp.lin": Function(
+    "rep": BugsFunction(
+        "x, times", arrays.repeat, "all of x so many times, or x[k] times[k] times"
+    ),
+    "ranked": BugsFunction("v[], s", arrays.ranked, "sort(v)[s]"),
+    "t": BugsFunction("A[,]", arrays.transpose, "the transpose"),
+    "interp.lin": BugsFunction(
         "x, knots[], heights[]", arrays.interpolate, "straight lines, constant beyond the ends"
     ),
-    "length": Function("x[]", lambda shapes, x: arrays.element_count(x), "the number of elements"),
-    "dim": Function(
+    "length": BugsFunction(
+        "x[]", lambda shapes, x: arrays.element_count(x), "the number of elements"
+    ),
+    "dim": BugsFunction(
         "A[,]",
         lambda shapes, x: arrays.concatenate(shape_of(x) or [ONE]),
         "the length of each axis",
@@ -170,6 +176,6 @@ FUNCTIONS = Vocabulary("bugs", _of_primitive, _COMPOSITES)
 
 # By name and number of arguments.
 VARIANTS = {
-    ("rank", 2): Function("v[], s", arrays.count_up_to, "how many elements are at most v[s]")
+    ("rank", 2): BugsFunction("v[], s", arrays.count_up_to, "how many elements are at most v[s]")
 }
 IN_BUGS = _elementwise("rounds down", trunc=_floor)

@@ -13,21 +13,25 @@ from gibbous.primitives import Vocabulary
 from gibbous.primitives.record import Primitive
 
 
-class Function(NamedTuple):
+class FormulaFunction(NamedTuple):
     arguments: int
     build: Callable[..., Expr]
 
 
-def _of_primitive(primitive: Primitive) -> Function:
-    return Function(primitive.arity, lambda *x: call(primitive.name, *x))
+def _of_primitive(primitive: Primitive) -> FormulaFunction:
+    return FormulaFunction(primitive.arity, lambda *x: call(primitive.name, *x))
 
 
-_COMPOSITES: dict[str, Function] = {
-    **dict.fromkeys(("choose", "binom", "C"), Function(2, lambda n, k: exp(log_choose(n, k)))),
-    **dict.fromkeys(("gamma", "Gamma"), Function(1, lambda x: exp(lgamma(x)))),
-    **dict.fromkeys(("beta", "Beta", "B"), Function(2, lambda a, b: exp(log_beta_function(a, b)))),
-    "factorial": Function(1, lambda x: exp(lgamma(x + 1))),
-    "sqrt": Function(1, lambda x: x**0.5),
+_COMPOSITES: dict[str, FormulaFunction] = {
+    **dict.fromkeys(
+        ("choose", "binom", "C"), FormulaFunction(2, lambda n, k: exp(log_choose(n, k)))
+    ),
+    **dict.fromkeys(("gamma", "Gamma"), FormulaFunction(1, lambda x: exp(lgamma(x)))),
+    **dict.fromkeys(
+        ("beta", "Beta", "B"), FormulaFunction(2, lambda a, b: exp(log_beta_function(a, b)))
+    ),
+    "factorial": FormulaFunction(1, lambda x: exp(lgamma(x + 1))),
+    "sqrt": FormulaFunction(1, lambda x: x**0.5),
 }
 FUNCTIONS = Vocabulary("density", _of_primitive, _COMPOSITES)
 INDICATORS = ("I", "indicator")

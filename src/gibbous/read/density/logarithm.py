@@ -29,7 +29,7 @@ from gibbous.read.density.signs import Signs
 
 
 @dataclass(frozen=True)
-class Factor:
+class FormulaFactor:
     """For each pass through a domain: exp(log_value) where the condition holds, and else 0."""
 
     span: Span
@@ -59,7 +59,9 @@ class Logarithm:
         found = self._factors(product, ONE, Domain(), span)
         self.factors = [y for x in found for y in _by_element(self._with_zeros(x))]
 
-    def _factors(self, x: Expr, exponent: Expr, domain: Domain, span: Span) -> Iterator[Factor]:
+    def _factors(
+        self, x: Expr, exponent: Expr, domain: Domain, span: Span
+    ) -> Iterator[FormulaFactor]:
         """Those of x^exponent, which is defined only if x is not negative."""
         unsure: Expr = ONE  # The product of the parts whose sign is not known.
         places = []
@@ -69,7 +71,7 @@ class Logarithm:
             place = span if part == x and exponent != ONE else place
             is_root = not self._signs.of(power).is_integer
             if is_test(part) and exponent == ONE:
-                yield Factor(place, domain, condition=part)
+                yield FormulaFactor(place, domain, condition=part)
             elif power != ONE and (is_root or self._signs.is_not_negative(base)):
                 yield from self._factors(base, exponent * power, domain, place)
             elif isinstance(part, Reduce) and part.function == "multiply":
@@ -77,10 +79,10 @@ class Logarithm:
                 loops = Domain(domain.loops + inner.loops)
                 yield from self._factors(substitute(part.body, renaming), exponent, loops, place)
             elif self._signs.is_not_negative(part):
-                yield Factor(place, domain, exponent * log(part))
+                yield FormulaFactor(place, domain, exponent * log(part))
             elif self._signs.is_not_negative(-part):
                 unsure = -unsure
-                yield Factor(place, domain, exponent * log(-part))
+                yield FormulaFactor(place, domain, exponent * log(-part))
             else:
                 unsure *= part
                 places.append(place)
@@ -90,9 +92,9 @@ class Logarithm:
             if exponent != ONE:
                 cause = "the density is not a real number, as a negative value has no such power,"
             self.doubts.append(Doubt(place, domain, unsure, cause))
-            yield Factor(place, domain, exponent * log(unsure))
+            yield FormulaFactor(place, domain, exponent * log(unsure))
 
-    def _with_zeros(self, factor: Factor) -> Factor:
+    def _with_zeros(self, factor: FormulaFactor) -> FormulaFactor:
         """1 / k! is 0 for a negative integer k, so choose(n, x) confines x to 0..n."""
 
         def guarded(x: Expr) -> Expr:
@@ -122,7 +124,7 @@ def _gamma_terms(log_value: Expr) -> Iterator[tuple[float, Expr]]:
             yield weight, term.arguments[0]
 
 
-def _by_element(factor: Factor) -> Iterator[Factor]:
+def _by_element(factor: FormulaFactor) -> Iterator[FormulaFactor]:
     """A sum over the elements of a variable becomes rows, so that an update reads only its own."""
     rest = []
     for term in operands("add", spread(factor.log_value)):
@@ -133,7 +135,7 @@ def _by_element(factor: Factor) -> Iterator[Factor]:
             inner, renaming = separated(total.domain, factor.domain.counters)
             domain = Domain(factor.domain.loops + inner.loops)
             yield from _by_element(
-                Factor(factor.span, domain, scale * substitute(total.body, renaming))
+                FormulaFactor(factor.span, domain, scale * substitute(total.body, renaming))
             )
         else:
             rest.append(term)

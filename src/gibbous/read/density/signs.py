@@ -19,7 +19,7 @@ from gibbous.algebra.expressions import (
 from gibbous.algebra.intervals import Interval, interval
 from gibbous.algebra.sums import spread
 from gibbous.primitives.record import TINY
-from gibbous.read.density.supports import Support
+from gibbous.read.density.supports import DeclaredSupport
 
 _LENGTH = Interval(1, math.inf, True)
 _MAX_TRIES = 8  # Gaps, at each step of a proof.
@@ -27,7 +27,7 @@ _MAX_GAPS = 2  # In one proof.
 
 
 class Signs:
-    def __init__(self, known: Mapping[str, Interval], supports: Sequence[Support]) -> None:
+    def __init__(self, known: Mapping[str, Interval], supports: Sequence[DeclaredSupport]) -> None:
         """`known` has the ranges of the data. The others are narrowed from their supports."""
         self.ranges = dict(known)
         self._gaps: list[Expr] = []  # Each is 0 or more wherever the density is positive.
@@ -43,7 +43,7 @@ class Signs:
             if not isinstance(support.upper, Number):
                 self.assume(support.element <= support.upper)
 
-    def range_of(self, support: Support) -> Interval:
+    def range_of(self, support: DeclaredSupport) -> Interval:
         lower, upper = self.of(support.lower).lower, self.of(support.upper).upper
         is_positive = support.is_open[0] or not (support.is_integer or support.element.is_known)
         return Interval(TINY if lower == 0 and is_positive else lower, upper, support.is_integer)

@@ -31,11 +31,11 @@ from gibbous.model.statements import Stochastic
 from gibbous.model.store import Store
 from gibbous.primitives.record import TINY
 from gibbous.read.density.formula import FormulaReader, Symbol
-from gibbous.read.density.logarithm import Doubt, Factor, Logarithm
+from gibbous.read.density.logarithm import Doubt, FormulaFactor, Logarithm
 from gibbous.read.density.signs import Signs
 from gibbous.read.density.supports import (
-    Line,
-    Support,
+    DeclarationLine,
+    DeclaredSupport,
     check_distinct,
     lines_of,
     read_shape,
@@ -87,7 +87,9 @@ def read_density(source: Source, variables: object, constants: object, data: Val
     return Density(span, flats, factors, logarithm.doubts, known, lacking)
 
 
-def _symbols(unknown: list[Line], fixed: list[Line], data: Values) -> dict[str, Symbol]:
+def _symbols(
+    unknown: list[DeclarationLine], fixed: list[DeclarationLine], data: Values
+) -> dict[str, Symbol]:
     lines = [*unknown, *fixed]
     check_distinct(lines)
     names = [*(line.name for line in lines), *data]
@@ -116,7 +118,7 @@ def _range_of(name: str, data: Values) -> Interval:
     )
 
 
-def _implied(supports: Iterable[Support]) -> dict[str, Interval]:
+def _implied(supports: Iterable[DeclaredSupport]) -> dict[str, Interval]:
     """The n of 0..n is a whole number, and no less than 0."""
     found = {}
     for x in supports:
@@ -129,7 +131,7 @@ def _implied(supports: Iterable[Support]) -> dict[str, Interval]:
     return found
 
 
-def _check_values(support: Support, signs: Signs, data: Values) -> None:
+def _check_values(support: DeclaredSupport, signs: Signs, data: Values) -> None:
     name, allowed = support.name, signs.range_of(support)
     if name in support.lower.unknowns | support.upper.unknowns:
         cure = "Bound it by constants or by other variables."
@@ -156,7 +158,7 @@ def _check_values(support: Support, signs: Signs, data: Values) -> None:
         raise GibbousError(cause, support.span, "Put the lower end first, below the upper.")
 
 
-def _check_equalities(factor: Factor, signs: Signs) -> None:
+def _check_equalities(factor: FormulaFactor, signs: Signs) -> None:
     cure = "Solve it for one variable, and substitute."
     for test in operands("and", factor.condition):
         is_equality = isinstance(test, Call) and test.function == "equal"
@@ -170,7 +172,9 @@ def _check_equalities(factor: Factor, signs: Signs) -> None:
             raise GibbousError(cause, factor.span, cure)
 
 
-def _acyclic(supports: Sequence[Support], signs: Signs) -> tuple[list[Stochastic], list[Factor]]:
+def _acyclic(
+    supports: Sequence[DeclaredSupport], signs: Signs
+) -> tuple[list[Stochastic], list[FormulaFactor]]:
     """A bound that would close a cycle gives way to a number, and becomes a condition."""
     parents: dict[str, set[str]] = {x.name: set() for x in supports}
     flats, ties = [], []
@@ -182,7 +186,7 @@ def _acyclic(supports: Sequence[Support], signs: Signs) -> tuple[list[Stochastic
             (x.upper, x.element <= x.upper, values.upper),
         ):
             if x.name in reached(bound.unknowns, parents):
-                ties.append(Factor(x.span, x.domain, condition=test))
+                ties.append(FormulaFactor(x.span, x.domain, condition=test))
                 bound = Number(end)
             parents[x.name] |= bound.unknowns
             bounds.append(bound)
@@ -192,7 +196,7 @@ def _acyclic(supports: Sequence[Support], signs: Signs) -> tuple[list[Stochastic
     return flats, ties
 
 
-def _observation(position: int, factor: Factor) -> Stochastic:
+def _observation(position: int, factor: FormulaFactor) -> Stochastic:
     law = Law(LOG_LIKELIHOOD, (factor.log_value,))
     if factor.condition != ONE:
         law = Law(CONDITIONAL_FACTOR, (factor.log_value, factor.condition))

@@ -37,7 +37,7 @@ _FORMS = 'Write "real", "positive", "integer", an interval such as "(0, 1)", or 
 
 
 @dataclass(frozen=True)
-class Line:
+class DeclarationLine:
     """One declaration as text. Each is a line of a made-up source, so errors can point at it."""
 
     name: str
@@ -54,7 +54,7 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Support:
+class DeclaredSupport:
     """The values of a name, or of each of its elements."""
 
     span: Span
@@ -70,7 +70,7 @@ class Support:
         return self.element.name
 
 
-def lines_of(declared: object, title: str) -> list[Line]:
+def lines_of(declared: object, title: str) -> list[DeclarationLine]:
     if not isinstance(declared, Mapping) or len(declared) > MAX_NAMES:
         cure = 'Write it as {"x": "0..n", "z": "(0, 1)"}, and a vector as {"b[1..k]": "real"}.'
         raise GibbousError(f"{title} must be a dict of at most {MAX_NAMES} names", cure=cure)
@@ -90,12 +90,14 @@ def lines_of(declared: object, title: str) -> list[Line]:
         lengths = Span(source, *(start + k for k in found.span(2))) if found[2] else None
         whole = Span(source, start, stop)
         name, root = (found[1] + "2", found[1]) if found[3] else (found[1], None)
-        lines.append(Line(name, whole, lengths, Span(source, stop - len(values), stop), root))
+        lines.append(
+            DeclarationLine(name, whole, lengths, Span(source, stop - len(values), stop), root)
+        )
         start = stop + 1
     return lines
 
 
-def check_distinct(lines: list[Line]) -> None:
+def check_distinct(lines: list[DeclarationLine]) -> None:
     seen: set[str] = set()
     for line in lines:
         for name in filter(None, (line.name, line.root)):
@@ -104,7 +106,7 @@ def check_distinct(lines: list[Line]) -> None:
             seen.add(spelled(name))
 
 
-def read_shape(line: Line, symbols: Mapping[str, Symbol]) -> tuple[Expr, ...]:
+def read_shape(line: DeclarationLine, symbols: Mapping[str, Symbol]) -> tuple[Expr, ...]:
     """From `b[1..k]` or `b[k]`."""
     reader, shape = FormulaReader(line.span.source, symbols), []
     for node in parse(line.lengths, symbols) if line.lengths else ():
@@ -116,7 +118,7 @@ def read_shape(line: Line, symbols: Mapping[str, Symbol]) -> tuple[Expr, ...]:
     return tuple(shape)
 
 
-def read_support(line: Line, symbols: Mapping[str, Symbol]) -> Support:
+def read_support(line: DeclarationLine, symbols: Mapping[str, Symbol]) -> DeclaredSupport:
     symbol = symbols[line.name]
     shape = symbol.shape or ()
     names = (f"{letter}{'′' * (k // 3)}" for k, letter in enumerate("ijk" * len(shape)))
@@ -124,20 +126,20 @@ def read_support(line: Line, symbols: Mapping[str, Symbol]) -> Support:
     domain = Domain(tuple(Loop(k, ONE, n) for k, n in zip(counters, shape, strict=True)))
     head = line.span, domain, Ref(line.name, tuple(counters), not symbol.is_variable, line.span)
     if line.values.text in _WORDS:
-        return Support(*head, *_WORDS[line.values.text])
+        return DeclaredSupport(*head, *_WORDS[line.values.text])
     reader = FormulaReader(line.span.source, symbols)
     node: Any
     node, *others = parse(line.values, symbols)
     if node.data == "range" and not others:
         lower, upper = map(reader.read, node.children)
-        return Support(*head, lower, upper, True, (False, False))
+        return DeclaredSupport(*head, lower, upper, True, (False, False))
     if node.data == "group" and not others:
         opening, *inside, closing = node.children
         ends = [reader.read(x) for x in inside]
         if opening + closing == "{}" and _are_consecutive(ends):
-            return Support(*head, ends[0], ends[-1], True, (False, False))
+            return DeclaredSupport(*head, ends[0], ends[-1], True, (False, False))
         if len(ends) == 2 and opening in "([" and closing in ")]":
-            return Support(*head, ends[0], ends[1], False, (opening == "(", closing == ")"))
+            return DeclaredSupport(*head, ends[0], ends[1], False, (opening == "(", closing == ")"))
     raise GibbousError(f"this is not a set of values for {line.name}", line.values, _FORMS)
 
 

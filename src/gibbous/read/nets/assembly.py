@@ -12,7 +12,7 @@ import numpy as np
 
 from gibbous.errors import GibbousError, Problems, Span, did_you_mean, listing, number
 from gibbous.graph.structure import parents_first
-from gibbous.model.nets.net import BayesNet, Node, position_of
+from gibbous.model.nets.net import BayesNet, NetNode, position_of
 from gibbous.model.tables import Floats
 
 MAX_STATES, MAX_PARENTS, MAX_ENTRIES = 30_000, 50, 20_000_000
@@ -26,7 +26,7 @@ class Declared(NamedTuple):
     span: Span | None = None
 
 
-class Row(NamedTuple):
+class WrittenRow(NamedTuple):
     given: Sequence[str]  # A state of each parent.
     probabilities: Sequence[float]
     span: Span | None = None
@@ -41,8 +41,8 @@ class Written:
     span: Span | None = None
     whole: Sequence[float] | Floats | None = None
     is_node_slowest: bool = False  # In `whole`, in place of fastest. The first parent is next.
-    rows: list[Row] = field(default_factory=list)
-    default: Row | None = None
+    rows: list[WrittenRow] = field(default_factory=list)
+    default: WrittenRow | None = None
 
 
 Found: TypeAlias = tuple[list[Declared], list[Written]]
@@ -79,7 +79,7 @@ def assembled(nodes: Sequence[Declared], tables: Sequence[Written]) -> BayesNet:
     place = {name: k for k, name in enumerate(order)}
     return BayesNet(
         [
-            Node(x, tuple(states[x]), tuple(place[p] for p in written[x].parents), arrays[x])
+            NetNode(x, tuple(states[x]), tuple(place[p] for p in written[x].parents), arrays[x])
             for x in order
         ]
     )
@@ -184,7 +184,7 @@ class _Table:
             raise self._fault(tuple(np.argwhere(~is_given)[0]), "is missing", cure or "Give it.")
         return table
 
-    def _sized(self, row: Row, which: str) -> Sequence[float]:
+    def _sized(self, row: WrittenRow, which: str) -> Sequence[float]:
         if len(row.probabilities) != self._shape[-1]:
             given = f" for ({', '.join(row.given)})" * bool(row.given)
             cause = f"{which} of {self._name}{given} has {len(row.probabilities)} entries"

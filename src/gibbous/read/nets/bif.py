@@ -8,7 +8,7 @@ import numpy as np
 
 from gibbous.errors import GibbousError, Source
 from gibbous.model.nets.net import BayesNet
-from gibbous.read.nets.assembly import Declared, Found, Row, Written
+from gibbous.read.nets.assembly import Declared, Found, Written, WrittenRow
 from gibbous.read.nets.scanner import QUOTED, Scanner, quoted, unquoted
 
 _COMMENT = r"//[^\n]*|/\*.*?(?:\*/|\Z)"
@@ -90,11 +90,11 @@ def _probability(text: Scanner) -> Written:
         span = text.span
         if kind == "(":
             given, _ = _names(text, ")", len(table.parents))
-            table.rows.append(Row(given, text.numbers(","), span))
+            table.rows.append(WrittenRow(given, text.numbers(","), span))
         elif kind == "table" and table.whole is None:
             table.whole = text.numbers(",")
         elif kind == "default" and table.default is None:
-            table.default = Row((), text.numbers(","), span)
+            table.default = WrittenRow((), text.numbers(","), span)
         elif kind in ("table", "default"):
             raise GibbousError(f"{table.name} has '{kind}' twice", span, "Remove one.")
     return table

@@ -11,7 +11,7 @@ import numpy as np
 from gibbous.errors import GibbousError, did_you_mean
 from gibbous.model.nets.net import BayesNet
 from gibbous.model.tables import Floats
-from gibbous.read.nets.assembly import Declared, Row, Written, assembled
+from gibbous.read.nets.assembly import Declared, Written, WrittenRow, assembled
 
 _KEYS = "states", "parents", "table"
 _FORM = 'Write {"states": [...], "parents": [...], "table": [...]}. A root needs no parents.'
@@ -35,7 +35,7 @@ def net_of(network: Any) -> BayesNet:
         if isinstance(given["table"], Mapping):
             for key, row in given["table"].items():
                 states = _names(key if isinstance(key, tuple) else [key], "")
-                table.rows.append(Row(states, _numbers(row, name).ravel().tolist()))
+                table.rows.append(WrittenRow(states, _numbers(row, name).ravel().tolist()))
         else:
             table.whole = _numbers(given["table"], name)
         tables.append(table)
@@ -68,7 +68,9 @@ def _from_pgmpy(network: Any) -> BayesNet:
         if {*parents} != {*map(str, network.predecessors(cpd.variable))}:
             cause = f"the table of {name} and the arrows into it name different parents"
             raise GibbousError(cause, cure="Make the two agree.")
-        rows = map(Row, itertools.product(*given), _numbers(cpd.get_values(), name).T.tolist())
+        rows = map(
+            WrittenRow, itertools.product(*given), _numbers(cpd.get_values(), name).T.tolist()
+        )
         states[name] = own
         tables.append(Written(name, parents, rows=[*rows]))
     for name in map(str, network.nodes()):

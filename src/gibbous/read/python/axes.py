@@ -14,7 +14,7 @@ from gibbous.read.python.places import fault, here
 
 
 @dataclass(frozen=True)
-class Axis:
+class TermAxis:
     """`size` is what `length` comes to with the present data. A slice has no `dimension`."""
 
     length: Expr
@@ -22,35 +22,35 @@ class Axis:
     dimension: Dimension | None = None
 
     @staticmethod
-    def fixed(size: int) -> Axis:
-        return Axis(Number(float(size)), size)
+    def fixed(size: int) -> TermAxis:
+        return TermAxis(Number(float(size)), size)
 
     @staticmethod
-    def along(dimension: Dimension) -> Axis:
-        return Axis(Ref(dimension.length, span=here()), dimension.size, dimension)
+    def along(dimension: Dimension) -> TermAxis:
+        return TermAxis(Ref(dimension.length, span=here()), dimension.size, dimension)
 
     @property
     def plate(self) -> str | None:
         return self.dimension.name if self.dimension else None
 
 
-Axes: TypeAlias = tuple[Axis, ...]
+Axes: TypeAlias = tuple[TermAxis, ...]
 
 
-def described(axes: Sequence[Axis]) -> str:
+def described(axes: Sequence[TermAxis]) -> str:
     """Such as `(site: 500, 4)`."""
     parts = [f"{x.plate}: {x.size}" if x.plate else str(x.size) for x in axes]
     return f"({', '.join(parts)}{',' * (len(parts) == 1 and not axes[0].plate)})"
 
 
-def _preference(axis: Axis) -> tuple[bool, ...]:
+def _preference(axis: TermAxis) -> tuple[bool, ...]:
     return axis.size != 1, axis.length != ONE, bool(axis.plate), bool(axis.dimension)
 
 
 def broadcast(shapes: Sequence[Axes]) -> Axes:
     """The axes of a result. Whether each shape fits them is for `check_fit` to say."""
     shapes = sorted(shapes, key=len, reverse=True)
-    columns = itertools.zip_longest(*(shape[::-1] for shape in shapes), fillvalue=Axis.fixed(1))
+    columns = itertools.zip_longest(*(shape[::-1] for shape in shapes), fillvalue=TermAxis.fixed(1))
     return tuple(max(column, key=_preference) for column in columns)[::-1]
 
 
@@ -87,7 +87,7 @@ def common(shapes: Sequence[Axes]) -> tuple[Axes, list[Requirement]]:
     return whole, [x for shape in shapes for x in requirements(shape, whole)]
 
 
-def _is_stretched(own: Axis, whole: Axis) -> bool:
+def _is_stretched(own: TermAxis, whole: TermAxis) -> bool:
     return own.length != whole.length and (own.length == ONE or own.size != whole.size)
 
 

@@ -10,7 +10,7 @@ from gibbous.algebra.rewrite import at, tabulate, transform, walk
 from gibbous.errors import Span
 from gibbous.model.statements import Derived, Deterministic, Requirement, Statement, Stochastic
 from gibbous.read.bugs.shapes import Shapes
-from gibbous.read.python.axes import Axis
+from gibbous.read.python.axes import TermAxis
 from gibbous.read.python.families import Distribution
 from gibbous.read.python.tensors import Note, Tensor, trailing
 
@@ -94,7 +94,7 @@ class Letters:
         return Counter(next(name for name in names if name not in used))
 
 
-def blank(name: str, axes: tuple[Axis, ...], span: Span) -> Expr:
+def blank(name: str, axes: tuple[TermAxis, ...], span: Span) -> Expr:
     """All the elements of a named array."""
     return tabulate([axis.length for axis in axes], lambda *k: Ref(name, k, span=span))
 

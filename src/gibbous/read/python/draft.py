@@ -22,7 +22,7 @@ from gibbous.read.python.families import Distribution
 from gibbous.read.python.indexing import indexed
 from gibbous.read.python.inputs import Input
 from gibbous.read.python.places import fault, here
-from gibbous.read.python.plates import Plates
+from gibbous.read.python.plates import OpenPlates
 from gibbous.read.python.tensors import Constant, Member, Tensor, tabulated, tensor_of
 from gibbous.read.python.terms import Term
 
@@ -31,7 +31,7 @@ _MANY_PARTS = 30
 
 class Draft:
     def __init__(self) -> None:
-        self.plates = Plates(self._free_name)
+        self.plates = OpenPlates(self._free_name)
         self._arrays: dict[str, tuple[Span, Axes]] = {}
         self._lengths: set[str] = set()
         self._data = Data()

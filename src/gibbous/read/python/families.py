@@ -25,7 +25,7 @@ from gibbous.errors import listing
 from gibbous.read.bugs import densities
 from gibbous.read.bugs.shapes import Shapes, kind
 from gibbous.read.python import axes as shaping
-from gibbous.read.python.axes import Axes, Axis, described
+from gibbous.read.python.axes import Axes, TermAxis, described
 from gibbous.read.python.keywords import by_keyword
 from gibbous.read.python.places import fault, here
 from gibbous.read.python.tensors import Tensor, elementwise, tabulated, tensor_of, trailing
@@ -126,7 +126,7 @@ class Distribution:
         event = [x.axes[-1:] for p, x in self._parts if p.rank and p.length == "value"]
         own = shaping.broadcast(event) * self.rank
         if len(own) < self.rank:
-            own = (Axis.fixed(1),) * self.rank
+            own = (TermAxis.fixed(1),) * self.rank
         batches = (x.axes[: len(x.axes) - p.rank] + own for p, x in self._parts)
         return shaping.broadcast([*batches, *others])
 

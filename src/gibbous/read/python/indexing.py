@@ -13,7 +13,7 @@ from gibbous.algebra.expressions import ONE, ZERO, Array, Expr, Number, Ref, cal
 from gibbous.algebra.rewrite import at, over
 from gibbous.errors import did_you_mean
 from gibbous.model.statements import Requirement
-from gibbous.read.python.axes import Axes, Axis, common, described
+from gibbous.read.python.axes import Axes, TermAxis, common, described
 from gibbous.read.python.inputs import read_input
 from gibbous.read.python.places import fault, here
 from gibbous.read.python.tensors import Symbolic, Tensor, constant, tabulated, tensor_of
@@ -23,7 +23,7 @@ from gibbous.read.python.tensors import Symbolic, Tensor, constant, tabulated, t
 class _Run:
     """A slice: its axis, and where each of its places is in the whole. None is a new axis."""
 
-    axis: Axis
+    axis: TermAxis
     place: Callable[[Expr], Expr] | None
 
 
@@ -35,7 +35,7 @@ def indexed(x: Tensor, key: Any) -> Tensor:
         written = list(np.nonzero(key))
     own = iter(x.axes)
     picks = [
-        _Run(Axis.fixed(1), None) if item is None else _pick(item, next(own))
+        _Run(TermAxis.fixed(1), None) if item is None else _pick(item, next(own))
         for item in _filled(written, x.axes)
     ]
     arrays = [pick for pick in picks if isinstance(pick, Tensor)]
@@ -72,7 +72,7 @@ def _filled(items: list[Any], axes: Axes) -> list[Any]:
     return [*items[:k], *[slice(None)] * spare, *items[k + 1 :]]
 
 
-def _pick(item: Any, axis: Axis) -> Tensor | _Run:
+def _pick(item: Any, axis: TermAxis) -> Tensor | _Run:
     if isinstance(item, slice):
         return _run(item, axis)
     if isinstance(item, Symbolic) or (
@@ -100,7 +100,7 @@ def _pick(item: Any, axis: Axis) -> Tensor | _Run:
     return constant(np.where(values < 0, values + axis.size, values))
 
 
-def _looked_up(words: Sequence[str], axis: Axis) -> list[int]:
+def _looked_up(words: Sequence[str], axis: TermAxis) -> list[int]:
     labels = axis.dimension.labels if axis.dimension else ()
     places = {label: k for k, label in enumerate(labels)}
     for word in (word for word in words if word not in places):
@@ -109,7 +109,7 @@ def _looked_up(words: Sequence[str], axis: Axis) -> list[int]:
     return [places[word] for word in words]
 
 
-def _check_categories(categories: tuple[Any, ...], axis: Axis) -> None:
+def _check_categories(categories: tuple[Any, ...], axis: TermAxis) -> None:
     """Codes are positions among the categories, so those must be the axis's own labels."""
     labels = tuple(axis.dimension.labels) if axis.dimension else ()
     if categories and labels and labels[: len(categories)] != categories:
@@ -117,7 +117,7 @@ def _check_categories(categories: tuple[Any, ...], axis: Axis) -> None:
         raise fault(cause, "Make the plate from column.cat.categories.")
 
 
-def _by_term(index: Tensor, axis: Axis) -> Tensor:
+def _by_term(index: Tensor, axis: TermAxis) -> Tensor:
     expression = index.expression
     if is_test(expression.body if isinstance(expression, Array) else expression):
         cure = "Use math.where(test, a, b), or a NumPy mask."
@@ -131,16 +131,16 @@ def _by_term(index: Tensor, axis: Axis) -> Tensor:
     return replace(index, notes=(*index.notes, needed))
 
 
-def _is_within(index: Expr, axis: Axis) -> Expr:
+def _is_within(index: Expr, axis: TermAxis) -> Expr:
     """True too where an unknown has no value yet."""
     return call("not", call("or", index < 0, index >= axis.length))
 
 
-def _from_either_end(index: int, axis: Axis) -> Expr:
+def _from_either_end(index: int, axis: TermAxis) -> Expr:
     return axis.length + index if index < 0 else Number(float(index))
 
 
-def _run(written: slice, axis: Axis) -> _Run:
+def _run(written: slice, axis: TermAxis) -> _Run:
     """Its ends keep their distance from the end that they were counted from, whatever the data."""
     parts = written.start, written.stop, written.step
     if not all(x is None or isinstance(x, Integral) for x in parts) or written.step == 0:
@@ -161,5 +161,5 @@ def _run(written: slice, axis: Axis) -> _Run:
     length = (last - first) * step if abs(step) == 1 else -call("floor", (first - last) / step)
     if (stop - start) * step < 0:
         length = ZERO
-    whole = axis if (first, length, step) == (ZERO, axis.length, 1) else Axis(length, size)
+    whole = axis if (first, length, step) == (ZERO, axis.length, 1) else TermAxis(length, size)
     return _Run(whole, lambda k: first + 1 + (step * k - step))

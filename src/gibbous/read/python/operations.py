@@ -16,7 +16,7 @@ from gibbous.primitives import Vocabulary
 from gibbous.read.bugs import arrays
 from gibbous.read.bugs.functions import FUNCTIONS, OPERATORS
 from gibbous.read.bugs.shapes import Shapes
-from gibbous.read.python.axes import Axis, common, described, requirements
+from gibbous.read.python.axes import TermAxis, common, described, requirements
 from gibbous.read.python.indexing import indexed
 from gibbous.read.python.places import fault, here
 from gibbous.read.python.tensors import (
@@ -182,7 +182,7 @@ def concatenate(given: Sequence[Any], axis: int = 0) -> Tensor:
     parts = [transposed(part, order) for part in parts]
     others, needed = common([part.axes[:-1] for part in parts])
     ends = [part.axes[-1] for part in parts]
-    joined = Axis(expressions.add(*(x.length for x in ends)), sum(x.size for x in ends))
+    joined = TermAxis(expressions.add(*(x.length for x in ends)), sum(x.size for x in ends))
 
     def element(*k: Expr) -> Expr:
         return at(arrays.concatenate([trailing(x, 1, others, k[:-1]) for x in parts]), k[-1])

@@ -11,7 +11,7 @@ from gibbous.errors import GibbousError, Source, Span, users_frame
 
 
 @dataclass(frozen=True)
-class Line(Span):
+class PythonSpan(Span):
     """Part of one line of Python, which is blank if the source cannot be had.
 
     A model may be built in many files and loops, so `start` is a statement's turn, not an offset.
@@ -32,7 +32,7 @@ class Line(Span):
         return self.within.excerpt() if self.within.source.text else ""
 
 
-def here() -> Line:
+def here() -> PythonSpan:
     """The operation that the user's code is running now."""
     frame, _ = users_frame()
     name, number = frame.f_code.co_filename, frame.f_lineno
@@ -40,7 +40,9 @@ def here() -> Line:
     _, last_line, first, last = _positions(frame.f_code)[frame.f_lasti // 2]
     ends = first or 0, last if last_line == number else None
     start, stop = (len(text.encode()[:end].decode(errors="ignore")) for end in ends)
-    return Line(Source("", name, first_index=0), 0, 0, number, Span(Source(text), start, stop))
+    return PythonSpan(
+        Source("", name, first_index=0), 0, 0, number, Span(Source(text), start, stop)
+    )
 
 
 @functools.lru_cache(maxsize=16)

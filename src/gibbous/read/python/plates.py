@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from gibbous.errors import did_you_mean
 from gibbous.model.dimensions import Dimension
 from gibbous.model.tables import MAX_ROWS
-from gibbous.read.python.axes import Axes, Axis
+from gibbous.read.python.axes import Axes, TermAxis
 from gibbous.read.python.inputs import Input
 from gibbous.read.python.places import fault
 
@@ -17,7 +17,7 @@ Dims: TypeAlias = str | Sequence[str | None] | None
 Shape: TypeAlias = int | Sequence[int] | None
 
 
-class Plates:
+class OpenPlates:
     def __init__(self, free_name: Callable[[str], str]) -> None:
         """`free_name` reserves a name for a length, as near to the one asked for as it can."""
         self.known: dict[str, Dimension] = {}
@@ -70,9 +70,9 @@ class Plates:
         k: int,
         plate: str | None,
         size: int | None,
-        hint: Axis | None,
+        hint: TermAxis | None,
         given: Input | None,
-    ) -> Axis:
+    ) -> TermAxis:
         labels = given.labels[k] if given else ()
         if size is None and plate not in self.known:
             if hint is None or (plate and hint.size == 1 and not hint.dimension):
@@ -81,16 +81,16 @@ class Plates:
                 raise fault(f"{what} of {name} has no length yet", cure)
             size = hint.size
         if plate in self.known:
-            return _checked(name, Axis.along(self.known[plate]), size, labels)
+            return _checked(name, TermAxis.along(self.known[plate]), size, labels)
         assert size is not None
         if plate:
-            return Axis.along(self.add(plate, labels or size))
+            return TermAxis.along(self.add(plate, labels or size))
         if hint and hint.size == size and (hint.dimension or not given):
             return _checked(name, hint, size, labels)
         if not given:
-            return Axis.fixed(size)
+            return TermAxis.fixed(size)
         length = self._free_name(f"n_{name}" + f"_{k}" * (given.values.ndim > 1))
-        return Axis.along(Dimension(length, size, None, labels))
+        return TermAxis.along(Dimension(length, size, None, labels))
 
 
 def _plates(name: str, dims: Dims, given: Input | None, count: int) -> list[str | None]:
@@ -113,7 +113,7 @@ def _size(given: Any) -> int:
     return int(given)
 
 
-def _checked(name: str, axis: Axis, size: int | None, labels: Sequence[Hashable]) -> Axis:
+def _checked(name: str, axis: TermAxis, size: int | None, labels: Sequence[Hashable]) -> TermAxis:
     if size not in (None, axis.size):
         cause = f"{name} has {size} values along {axis.plate}, but that plate has {axis.size}"
         raise fault(cause, "Check the order of its axes, or give this one a plate of its own.")

@@ -15,7 +15,7 @@ from gibbous.algebra.expressions import Expr, Like, Number, Ref
 from gibbous.algebra.rewrite import at, over, tabulate
 from gibbous.model.statements import Requirement
 from gibbous.read.bugs.arrays import concatenate
-from gibbous.read.python.axes import Axes, Axis, common, positions
+from gibbous.read.python.axes import Axes, TermAxis, common, positions
 from gibbous.read.python.inputs import read_input
 from gibbous.read.python.places import fault, here
 
@@ -86,7 +86,7 @@ def _has_terms(items: Sequence[Any], levels: int = 8) -> bool:
 
 
 def constant(values: NDArray[np.float64], categories: tuple[Hashable, ...] = ()) -> Tensor:
-    axes = tuple(map(Axis.fixed, values.shape))
+    axes = tuple(map(TermAxis.fixed, values.shape))
     if not values.ndim:
         return Tensor(Number(float(values)))
     digest = hashlib.blake2b(values.tobytes() + repr(values.shape).encode(), digest_size=12)
@@ -141,7 +141,7 @@ def reduced(function: str, x: Tensor, dropped: Sequence[int], keepdims: bool = F
 
         return over(function, tabulate([x.axes[k].length for k in dropped], term))
 
-    axes = tuple(Axis.fixed(1) if k in dropped else x.axes[k] for k in kept)
+    axes = tuple(TermAxis.fixed(1) if k in dropped else x.axes[k] for k in kept)
     return tabulated(axes, element, [x])
 
 
@@ -167,4 +167,6 @@ def stacked(parts: Sequence[Tensor], axis: int) -> Tensor:
         others = k[:axis] + k[axis + 1 :]
         return at(concatenate([part.at(shape, others) for part in parts]), k[axis])
 
-    return tabulated((*shape[:axis], Axis.fixed(len(parts)), *shape[axis:]), element, parts, needed)
+    return tabulated(
+        (*shape[:axis], TermAxis.fixed(len(parts)), *shape[axis:]), element, parts, needed
+    )

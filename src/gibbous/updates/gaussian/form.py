@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.algebra.expressions import ONE, Counter, Expr
-from gibbous.derive.gaussian.quadratic import Part, Piece, Product
+from gibbous.derive.gaussian.quadratic import Piece, Product, QuadraticPart
 from gibbous.model import duplicates
 from gibbous.model.sparse.elimination import TooWide
 from gibbous.model.sparse.sparsity import sparsity
@@ -112,7 +112,9 @@ class Form:
         self.slots, self.weights = slots[distinct], weights[distinct]
         self.values = np.bincount(numbers, values)
 
-    def _rows(self, table: Table, part: Part) -> tuple[Table, Integers, NDArray[np.float64]]:
+    def _rows(
+        self, table: Table, part: QuadraticPart
+    ) -> tuple[Table, Integers, NDArray[np.float64]]:
         """Those in which a part is not 0, with their weights and their fixed coefficients."""
         table = table.under(*part.domains)
         values = table.flat(table.evaluate(part.fixed)) if table.size else np.zeros(0)

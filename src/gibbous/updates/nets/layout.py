@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gibbous.model.nets.potentials import Potential, exponentiate, product
+from gibbous.model.nets.potentials import PotentialTable, exponentiate, product
 from gibbous.model.sparse.elimination import Source, run_ends, steps_of
 from gibbous.model.sparse.lookups import blocks, lookups
 from gibbous.updates.nets.planner import Draw, NetPlan
@@ -24,7 +24,7 @@ class Layout:
 
     def __init__(self, plan: NetPlan) -> None:
         self._counts = counts = plan.posterior.counts
-        self._sources: dict[Potential, Source] = {}
+        self._sources: dict[PotentialTable, Source] = {}
         self._size = 0
         draws = [*plan.singles, *plan.rest]
         prepared = [self._prepared(draw) for draw in draws]
@@ -54,13 +54,13 @@ class Layout:
         singles = 2 * self.singles + self.lookups.sizes[:read].sum() + self.lookups.given[read] / 2
         return _WORK_OF_AN_ENTRY * int(singles + np.diff(plan.cliques) @ np.diff(plan.sources))
 
-    def _source(self, potential: Potential) -> Source:
+    def _source(self, potential: PotentialTable) -> Source:
         if potential not in self._sources:
             self._sources[potential] = self._size, steps_of(potential.scope, potential.table.shape)
             self._size += potential.table.size
         return self._sources[potential]
 
-    def _prepared(self, draw: Draw) -> tuple[bool, list[Potential]]:
+    def _prepared(self, draw: Draw) -> tuple[bool, list[PotentialTable]]:
         groups = list(self._groups(draw))
         merged = [self._merged(draw.variable, own) if len(own) > 1 else own[0] for own in groups]
         if len(merged) > 1 or (merged and merged[0].table.size > _LARGEST_MERGED):
@@ -68,11 +68,11 @@ class Layout:
         whole = self._merged(draw.variable, merged)
         exponentiate(whole.table, -1)
         sums = np.maximum(whole.table.sum(-1, keepdims=True), 1)
-        return True, [Potential(whole.scope, whole.table / sums)]
+        return True, [PotentialTable(whole.scope, whole.table / sums)]
 
-    def _groups(self, draw: Draw) -> Iterator[list[Potential]]:
+    def _groups(self, draw: Draw) -> Iterator[list[PotentialTable]]:
         """Potentials whose product is small. Those without the variable make no difference."""
-        group, scope = list[Potential](), set[int]()
+        group, scope = list[PotentialTable](), set[int]()
         own = (x for x in draw.potentials if draw.variable in x.scope)
         for potential in sorted(own, key=lambda x: x.table.size):
             scope.update(potential.scope)
@@ -82,6 +82,6 @@ class Layout:
             group.append(potential)
         yield from [group] if group else []
 
-    def _merged(self, variable: int, potentials: Sequence[Potential]) -> Potential:
+    def _merged(self, variable: int, potentials: Sequence[PotentialTable]) -> PotentialTable:
         scope = (*sorted({v for x in potentials for v in x.scope} - {variable}), variable)
-        return Potential(scope, product(potentials, scope, self._counts))
+        return PotentialTable(scope, product(potentials, scope, self._counts))

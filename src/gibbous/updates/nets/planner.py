@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from gibbous.errors import some_of
 from gibbous.model.nets.evidence import Posterior
-from gibbous.model.nets.potentials import Potential, sum_out
+from gibbous.model.nets.potentials import PotentialTable, sum_out
 from gibbous.model.nets.zeros import Zeros
 from gibbous.model.sparse.orders import best_order, greedy_order, group_orders, overlapping_orders
 from gibbous.plan.plan import plan_table
@@ -43,7 +43,7 @@ class Draw(NamedTuple):
     """Of one variable, in proportion to a product, with the other variables at their values."""
 
     variable: int
-    potentials: Sequence[Potential]
+    potentials: Sequence[PotentialTable]
 
 
 @dataclass(frozen=True, repr=False)
@@ -51,7 +51,7 @@ class NetPlan:
     """A sweep is the blocks and then the single draws. A draw that is kept adds the `rest`."""
 
     posterior: Posterior
-    potentials: Sequence[Potential]  # Of the variables that the chain runs on.
+    potentials: Sequence[PotentialTable]  # Of the variables that the chain runs on.
     zeros: Zeros  # Of those potentials.
     summed: Sequence[Draw]  # The last to be summed out comes first.
     singles: Sequence[Draw]
@@ -144,7 +144,7 @@ def _collapsed(posterior: Posterior, bounds: Bounds) -> NetPlan:
 def _without(posterior: Posterior, order: Sequence[int]) -> NetPlan:
     """Single draws of all but some variables, which are summed out in that order."""
     buckets, left = sum_out(posterior.potentials, order, posterior.counts)
-    own: dict[int, list[Potential]] = {v: [] for v in sorted({*posterior.unknown} - {*order})}
+    own: dict[int, list[PotentialTable]] = {v: [] for v in sorted({*posterior.unknown} - {*order})}
     for potential in left:
         for variable in potential.scope:
             own[variable].append(potential)
