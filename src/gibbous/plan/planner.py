@@ -13,7 +13,7 @@ from gibbous.errors import GibbousError, located
 from gibbous.model.binding import Role
 from gibbous.model.factors import BoundFactors
 from gibbous.plan.plan import Choice, Kind, Plan, Refusal
-from gibbous.plan.rules import RULES, Rule
+from gibbous.plan.rules import Rule, rules_without
 from gibbous.plan.scan import RANDOM, Order, arranged, check_method
 from gibbous.updates.hmc.members import with_one_gradient_block
 from gibbous.updates.unknown import Unknown
@@ -33,7 +33,7 @@ def plan(
     planner = _Planner(model, order)
     singles = planner.in_order(planner.textbook_choices())
     if method == "textbook" or order is not None:
-        return Plan(singles, planner.predicted, order == RANDOM)
+        return Plan(singles, planner.predicted, order == RANDOM, refusals=tuple(planner.refusals))
     blocks = planner.blocks(singles, unblocked)
     periodic = tuple(x.update for x in planner.choices(Kind.PERIODIC, singles))
     kept = [block.fallback for block in blocks if block.fallback]
@@ -60,7 +60,7 @@ class _Planner:
         self.predicted = [split[Role.PREDICTED] for split in splits if Role.PREDICTED in split]
         self.refusals: list[Refusal] = []
         self._names = arranged([x.name for x in (*self.unknowns, *self.predicted)], order)
-        rules = [x for x in RULES if x.name not in model.heuristics.skipped_rules]
+        rules = rules_without(model.heuristics.skipped_rules)
         self._rules = {kind: [x for x in rules if x.kind is kind] for kind in Kind}
 
     def in_order(self, choices: Iterable[Choice]) -> list[Choice]:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from gibbous.errors import GibbousError, did_you_mean, listing
 from gibbous.plan.plan import Kind
 from gibbous.updates.enumeration import Enumeration, staggered
 from gibbous.updates.exact import ExactDraw
@@ -73,3 +74,13 @@ RULES = [
     Rule("reordering of components", Kind.PERIODIC, swaps),
     Rule("rescaling of effects", Kind.PERIODIC, rescalings),
 ]
+
+
+def rules_without(skipped: Collection[str]) -> list[Rule]:
+    """Return the rules, less those of some names."""
+    names = [rule.name for rule in RULES]
+    for name in skipped:
+        if name not in names:
+            cure = f"{did_you_mean(name, names)}The rules are {listing(names)}."
+            raise GibbousError(f"there is no rule called {name!r} to skip", cure=cure)
+    return [rule for rule in RULES if rule.name not in skipped]

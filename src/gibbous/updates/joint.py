@@ -1,14 +1,16 @@
 """An exact draw of many finite unknowns together, by variable elimination and backward sampling.
 
 It crosses the zeros of a table, which may cut one-at-a-time updates off from part of the posterior,
-and along a chain in time it is forward filtering with backward sampling.
+and along a chain in time it is forward filtering with backward sampling. Each draw fills a table
+for each factor, sums the unknowns out one by one, and draws them in the reverse order, so it keeps
+no state. Koller and Friedman, "Probabilistic Graphical Models" (2009), chapter 9.
 """
 
 from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -33,8 +35,11 @@ from gibbous.model.store import Store
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Sweep, Update
 
+_MIGHT_NEVER_MOVE = "one at a time they might never move"
+
 
 def fill(root: Frame, labels: Labels, tables: Memory) -> None:
+    """Emit code that tabulates the log density of each factor, over the finite unknowns in it."""
     for potential, start in zip(labels.potentials, labels.starts, strict=False):
         place = Variable(root.code.number(start))
         for row in root.inner().each(
@@ -47,19 +52,21 @@ def fill(root: Frame, labels: Labels, tables: Memory) -> None:
 
 
 def sum_out(root: Frame, labels: Labels) -> tuple[Eliminator, Value]:
+    """Emit variable elimination, and return the eliminator and the log of the sum."""
     eliminator = Eliminator(root.code, labels.elimination, labels, labels.total_weights)
     fill(root, labels, eliminator.tables)
     return eliminator, eliminator.sum_out()
 
 
 def redraw(root: Frame, labels: Labels, eliminator: Eliminator, stream: Stream) -> None:
+    """Emit backward sampling into the state, after `sum_out`."""
     drawn = eliminator.draw(stream)
     for number, element, lower in _each_label(root, labels):
         element[0] = drawn[number] + lower
 
 
 def _each_label(root: Frame, labels: Labels) -> Iterator[tuple[Value, Memory, Value]]:
-    """Loops that give a label's number, its place in the state, and its lowest value."""
+    """Loop over the finite scalars, and yield the number, cell and lowest value of one."""
     code, first = root.code, 0
     for name, positions in labels.positions.items():
         array = root.state.array(code, name)
@@ -70,10 +77,13 @@ def _each_label(root: Frame, labels: Labels) -> Iterator[tuple[Value, Memory, Va
 
 
 class JointDraw(Update):
+    """Draws some whole arrays at once. It raises `TooWide` if a table would be too large."""
+
     method = "joint exact draw"
 
-    def __init__(self, names: Collection[str], unknowns: Sequence[Unknown], reason: str) -> None:
-        super().__init__(*(x for x in unknowns if x.name in names))
+    def __init__(self, unknowns: Sequence[Unknown], reason: str) -> None:
+        super().__init__(*unknowns)
+        names = {x.name for x in unknowns}
         self.labels, self.reason = Labels(self.unknown.model, names).narrowed(), reason
         self.elimination = self.labels.elimination
 
@@ -87,29 +97,28 @@ class JointDraw(Update):
 
 
 class BlockDraws(Update):
-    """For arrays that are too wide to draw whole: blocks of their labels, beside single updates.
+    """Draws small groups of the elements of arrays that are too wide to draw whole.
 
-    It is declined where the zeros are shown to keep no states apart.
+    It runs beside their single updates. It declines if the zeros are shown to keep no states apart.
     """
 
     method = "joint exact draws of blocks"
 
-    def __init__(
-        self, names: Collection[str], unknowns: Sequence[Unknown], state: Store | None
-    ) -> None:
-        super().__init__(*(x for x in unknowns if x.name in names))
+    def __init__(self, unknowns: Sequence[Unknown], state: Store | None) -> None:
+        super().__init__(*unknowns)
+        names = {x.name for x in unknowns}
         self.labels = labels = Labels(self.unknown.model, names)
         heuristics = self.unknown.model.heuristics
         if len(counts := labels.counts) > heuristics.max_tied_unknowns:
             warn(doubt(listing(sorted(names))))
-            raise Declined
+            raise Declined("there are too many elements to examine")
         tables = list(labels.tables())
         scopes = [steps for _, steps in tables]
         groups = _tied_groups(labels, tables, state)
         orders, unproved = group_orders(
             counts, scopes, groups, WIDEST_CLIQUE, heuristics.spare_clique_entries
         )
-        self.reason = "zeros tie some of them together, so one at a time they might never move"
+        self.reason = "zeros tie some of them together, so " + _MIGHT_NEVER_MOVE
         if unproved:
             orders += overlapping_orders(
                 {v: counts[v] for v in unproved}, scopes, heuristics.max_partial_clique_entries, 2
@@ -126,7 +135,7 @@ class BlockDraws(Update):
     def emit(self, sweep: Sweep) -> None:
         root, labels = sweep.root, self.labels
         sizes = labels.starts[-1], len(labels.counts)
-        tables = Tables(root.code, *map(root.code.workspace, sizes))
+        tables = Tables(root.code, *map(root.code.scratch, sizes))
         fill(root, labels, tables.entries)
         counts = root.code.table(np.array(labels.counts))
         for number, element, lower in _each_label(root, labels):
@@ -137,43 +146,48 @@ class BlockDraws(Update):
 
 
 def doubt(named: str) -> str:
+    """Word the warning that zeros may keep a chain from some states."""
     cause = f"zeros tie {named} together too widely to draw them jointly"
     return f"{cause}, so a chain may not reach every state"
 
 
-def tied_draws(unknowns: Sequence[Unknown], _: Sequence[Update]) -> Iterator[Update]:
-    """One for each set of arrays that zeros tie together."""
+def tied_draws(unknowns: Sequence[Unknown], _: Sequence[Update]) -> Iterator[Update | Declined]:
+    """Make a joint draw for each set of arrays that zeros tie together."""
     everything = tabulated(unknowns[0].model)
     shared = [x for x in everything.potentials if everything.joins(x).any()]
     generic = _generic_state(everything.model) if shared else None
     for group in groups_of([x for x in shared if _has_zeros(everything, x, generic)]):
+        members = [x for x in unknowns if x.name in group]
         try:
-            yield JointDraw(
-                group, unknowns, "zeros tie them together, so one at a time they might never move"
-            )
+            yield JointDraw(members, "zeros tie them together, so " + _MIGHT_NEVER_MOVE)
         except TooWide:
-            with contextlib.suppress(Declined):
-                yield BlockDraws(group, unknowns, generic)
+            try:
+                yield BlockDraws(members, generic)
+            except Declined as declined:
+                yield declined.about(members)
 
 
-def joint_draws(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> Iterator[Update]:
-    """One for each set of arrays that share factors, where it is not much more work."""
+def joint_draws(
+    unknowns: Sequence[Unknown], singles: Sequence[Update]
+) -> Iterator[Update | Declined]:
+    """Make a joint draw for each set of arrays that share factors, if it is not much more work."""
     everything = tabulated(unknowns[0].model)
     for group in groups_of([x for x in everything.potentials if everything.joins(x).any()]):
-        own = [update for update in singles if update.name in group]
-        if group <= {x.name for x in unknowns} and (
-            len(own) > 1 or not isinstance(own[0], JointDraw)
-        ):
-            with contextlib.suppress(TooWide):
-                joint = JointDraw(
-                    group, unknowns, "they depend on each other, and can be summed out in turn"
-                )
-                if joint.labels.is_cheap:
-                    yield joint
+        members = [x for x in unknowns if x.name in group]
+        is_drawn_jointly = [type(x) for x in singles if x.name in group] == [JointDraw]
+        if is_drawn_jointly or group != {x.name for x in members}:
+            continue
+        try:
+            joint = JointDraw(members, "they depend on each other, and can be summed out in turn")
+        except TooWide:
+            yield Declined("its tables would be too large", members)
+        else:
+            slow = Declined("it would take far more work than single updates", members)
+            yield joint if joint.labels.is_cheap else slow
 
 
 def _generic_state(model: BoundFactors) -> Store | None:
-    """Values with nothing special about them, at which any zero is the model's own."""
+    """Make up a state with nothing special about it, at which any zero is structural."""
     generator, state = np.random.default_rng(0), {}
     for role, piece in model.pieces:
         if role is not Role.OBSERVED:
@@ -196,7 +210,7 @@ def _has_zeros(labels: Labels, potential: Potential, state: Store | None) -> boo
 
 
 def _tied_groups(labels: Labels, tables: Sequence[Source], state: Store | None) -> list[list[int]]:
-    """All the labels are one group, unless the zeros at a generic state show otherwise."""
+    """Group the scalars that must move together: all, unless a generic state shows otherwise."""
     counts = labels.counts
     # With more values, a single update may not be able to jump to any of them.
     if state is not None and max(counts) <= labels.model.heuristics.max_enumerated_counts:

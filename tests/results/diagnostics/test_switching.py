@@ -1,56 +1,14 @@
-"""Mixtures: which are exchangeable, what a summary says of them, and ordered means."""
+"""Mixtures: which are exchangeable, and what a summary says of them."""
 
 import json
-import warnings
 
 import numpy as np
 import pytest
 import xarray as xr
 from click.testing import CliRunner
-from scipy import stats
-from support.oracles import assert_agrees, model_of, run
-from support.particles import Particles
+from support.mixtures import DATA, FREE, MIXTURE, ORDERED, Y, sample, summarised
 
-import gibbous as gb
 from gibbous.cli import main
-from gibbous.plan.plan import Choice, Plan
-from gibbous.plan.planner import plan
-from gibbous.run.engine import kernel
-from gibbous.run.engine.programs import Programs
-from gibbous.run.kernels.statements import StatementKernel
-from gibbous.run.sampler import Sampler
-from gibbous.updates import metropolis
-from gibbous.updates.slices.gaps import Gaps
-from gibbous.updates.slices.sums import SliceOnSums
-from gibbous.verify.invariance import exact_draws, invariance
-
-GROUPS = [(-4, 1, 90), (0, 0.7, 130), (4, 0.9, 80)]  # Means, standard deviations and sizes.
-Y = np.concatenate([stats.norm.ppf((np.arange(n) + 0.5) / n, m, s) for m, s, n in GROUPS])
-MIXTURE = """model {
-  for (i in 1:N) { z[i] ~ dcat(w[]); y[i] ~ dnorm(mu[z[i]], tau[z[i]]) }
-  for (k in 1:K) { tau[k] ~ dgamma(1, 1); sigma[k] <- 1 / sqrt(tau[k]) }
-  w[1:K] ~ ddirch(conc[])
-  %s
-}"""
-FREE = "for (k in 1:K) { mu[k] ~ dnorm(0, 0.1) }\n"
-ORDERED = {
-    "sort": "for (k in 1:K) { m[k] ~ dnorm(0, 0.1) }\n mu[1:K] <- sort(m[])",
-    "truncation": "mu[1] ~ dnorm(0, 0.1)\n for (k in 2:K) { mu[k] ~ dnorm(0, 0.1) T(mu[k-1],) }",
-    "gaps": """mu[1] ~ dnorm(0, 0.1)
-      for (k in 2:K) { gap[k] ~ dnorm(0, 0.1) T(0,); mu[k] <- mu[k-1] + gap[k] }""",
-}
-DATA = {"N": len(Y), "K": 3, "y": Y, "conc": [1, 1, 1]}
-
-
-def sample(text, data=DATA, method="textbook", **options):
-    options = {"draws": 400, "warmup": 400, "seed": 1, "threads": 1, "progress": False} | options
-    return gb.Model.from_bugs(text, data=data).sample(method=method, **options)
-
-
-def summarised(fit, **options):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        return gb.summary(fit, **options), " ".join(str(x.message) for x in caught)
 
 
 @pytest.fixture(scope="module")
@@ -160,63 +118,3 @@ def test_the_command_line_says_so_and_the_file_remembers(tmp_path):
     assert "agree up to a permutation" in result.output and "relabelled" in result.output
     with xr.open_datatree(out) as saved:
         assert summarised(saved)[0]["mean"]["p"] == pytest.approx(130 / 220, abs=0.03)
-
-
-@pytest.mark.parametrize("name", ORDERED)
-def test_a_wide_component_gets_past_a_narrow_one(name):
-    """The chains start in the trap."""
-    mu = [-0.2, -0.19, 4.4]
-    inits = {"sort": {"m": mu}, "truncation": {"mu": mu}}.get(name)
-    inits = inits or {"mu": [mu[0], np.nan, np.nan], "gap": [np.nan, *np.diff(mu)]}
-    inits |= {"tau": [4.6, 0.1, 2], "w": [0.16, 0.75, 0.09]}
-    table, said = summarised(
-        sample(MIXTURE % ORDERED[name], method="auto", inits=inits, monitor="mu", warmup=1000)
-    )
-    assert table["r_hat"].max() < 1.05 and not said
-    assert np.allclose(table["mean"], [-4, 0, 4], atol=0.3)
-
-
-SMALL = """
-  %s
-  for (k in 1:K) { tau[k] ~ dgamma(2 * k, 2) }
-  w[1:K] ~ ddirch(conc[])
-  for (i in 1:3) { z[i] ~ dcat(w[]); y[i] ~ dnorm(mu[z[i]], tau[z[i]]) }
-"""
-FEW = {"K": 3, "conc": [1, 2, 3], "y": [-0.5, 0.6, 1.5]}
-
-
-@pytest.fixture
-def assert_exact(monkeypatch):
-    """With a swap before every sweep of single updates."""
-    monkeypatch.setattr(kernel, "_INTERLUDE_PERIODS", (1.0, 1.0))
-
-    def check(name):
-        text = SMALL % ORDERED[name].replace("0.1", "1")
-        model = model_of(text, **FEW)._bound
-        singles = plan(model).textbook
-        assert "swap of neighbours" in str(singles)
-        kind = {"sort": SliceOnSums, "gaps": Gaps}.get(name, object)
-        assert any(isinstance(x, kind) for x in singles.updates)
-        assert_agrees(run(Sampler(StatementKernel(Programs(model, singles)))), Particles(text, FEW))
-
-    return check
-
-
-@pytest.mark.parametrize("name", ORDERED)
-def test_swaps_and_slices_on_sums_leave_the_posterior_as_it_is(name, assert_exact):
-    assert_exact(name)
-
-
-def test_swaps_alone_leave_exact_draws_exact():
-    """In a sweep, the other updates would hide a small bias."""
-    model = model_of(SMALL % ORDERED["sort"].replace("0.1", "1"), **FEW)
-    alone = Plan([*map(Choice, plan(model._bound).periodic_moves)], [])
-    chains = Sampler(StatementKernel(Programs(model._bound, alone))).start(chains=32, seed=1)
-    exact = exact_draws(model._joint, 8000, 1e7, np.random.default_rng(1))
-    assert invariance(model._joint, chains, exact).p_value > 1e-4
-
-
-def test_a_swap_that_is_never_undone_is_caught(monkeypatch, assert_exact):
-    monkeypatch.setattr(metropolis, "accepts", lambda stream, _: stream.active)
-    with pytest.raises(AssertionError, match=r"P\("):
-        assert_exact("sort")

@@ -1,0 +1,73 @@
+"""The public interface for extensions, and the additions that the manual makes with it."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from support.oracles import assert_agrees, model_of, run
+from support.particles import Particles
+
+import gibbous as gb
+from gibbous import extend
+from gibbous.distributions import DISTRIBUTIONS
+from gibbous.plan.rules import RULES
+
+PAGE = (Path(__file__).parent.parent / "docs/extending.md").read_text("utf-8")
+EXAMPLES = re.findall(r"^```python\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE)
+
+
+@pytest.fixture(scope="module")
+def manual():
+    """What the page defines, without running its samplers."""
+    names = {}
+    for code in EXAMPLES:
+        if re.search("GUMBEL =|class RandomWalk|class JointWalk", code):
+            exec(code, names)
+    return names
+
+
+def test_the_manual_needs_no_inner_module():
+    modules = re.findall(r"^(?:from|import) (gibbous\S*|unittest\S*)", "".join(EXAMPLES), re.M)
+    assert set(modules) == {"gibbous", "gibbous.extend"}
+
+
+def test_the_block_of_the_manual_is_right(manual):
+    text, data = "a ~ dlogis(0, 1); b ~ dlogis(a, 2); y ~ dt(a + b, 1, 4)", {"y": 2}
+    with extend.register_rule(manual["JOINT_WALK"]):
+        sampler = model_of(text, **data).compile()
+    assert [x.method for x in sampler.plan.updates] == ["joint random walk"]
+    assert_agrees(run(sampler, 2000), Particles(text, data))
+
+
+def test_a_distribution_needs_no_registering_in_python(manual):
+    m = gb.Builder()
+    level = m.random("level", gb.dist.Normal(mean=0, sd=10))
+    m.random("flood", extend.law(manual["GUMBEL"], level, 2), observed=[3.1, 4.0, 2.7, 3.3])
+    assert run(m.build().compile(), 200)["level"].mean() == pytest.approx(3.0, abs=0.05)
+
+
+def test_registering_again_replaces_and_a_with_block_undoes(manual):
+    before, gumbel, rule = (
+        (dict(DISTRIBUTIONS), list(RULES)),
+        manual["GUMBEL"],
+        manual["JOINT_WALK"],
+    )
+    with extend.register_distribution(gumbel), extend.register_rule(rule):
+        other = replace(gumbel, family="other")
+        with extend.register_distribution(other):
+            assert DISTRIBUTIONS["dgumbel"] is other
+        assert DISTRIBUTIONS["dgumbel"] is gumbel
+        with extend.register_rule(rule, before="variable elimination"):
+            assert RULES.count(rule) == 1
+            assert RULES[RULES.index(rule) + 1].name == "variable elimination"
+    assert before == (DISTRIBUTIONS, RULES)
+
+
+def test_what_is_built_in_cannot_be_replaced(manual):
+    with pytest.raises(gb.GibbousError, match="already a distribution called dnorm"):
+        extend.register_distribution(replace(manual["GUMBEL"], names=("dnew", "dnorm")))
+    with pytest.raises(gb.GibbousError, match="already a rule"):
+        extend.register_rule(replace(manual["JOINT_WALK"], name="exact draw"))
+    with pytest.raises(gb.GibbousError, match="no rule of the same kind"):
+        extend.register_rule(manual["JOINT_WALK"], before="exact draw")
