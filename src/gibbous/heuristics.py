@@ -59,6 +59,23 @@ class Heuristics:
 
     # --- Marginals and collapsed updates
 
+    # In more dimensions an independence proposal is seldom accepted, and each slice is costly.
+    max_hyperparameters: int = 8
+    # A marginal of counts costs so little beside a pass over the labels that more can be sliced.
+    max_hyperparameters_of_counts: int = 32
+    # With fewer shares, the data pin each one down, and it is better to sum the labels out.
+    min_counted_shares: int = 400
+    # Ordering a larger Gaussian block, to keep its factor sparse, would take longer than a run.
+    max_gaussian_members: int = 200_000
+    # With more rows than this for each member, Givens rotations cost too much to spend on the far
+    # proposals of a slice step. A chain then takes them up for good once it comes near needing
+    # them.
+    max_cheaply_rotated_rows: int = 8
+    # A selection block keeps a dense matrix for each chain: 32 MB with this many indicators.
+    max_selected_coefficients: int = 2000
+    # Its members with no indicator are always in the model, so each pass costs their number cubed.
+    max_unselected_coefficients: int = 100
+
     # --- Hamiltonian Monte Carlo
 
     # --- Warm-up

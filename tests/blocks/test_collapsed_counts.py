@@ -15,9 +15,7 @@ from gibbous.plan.planner import plan
 from gibbous.run.engine.programs import Programs
 from gibbous.run.kernels.statements import StatementKernel
 from gibbous.run.sampler import Sampler
-from gibbous.updates.marginals import counted
-from gibbous.updates.marginals.counted import CountedLabels
-from gibbous.updates.marginals.tally import Tally
+from gibbous.updates.marginals.urn import RunningCounts
 
 pytestmark = pytest.mark.usefixtures("blocks_alone", "at_any_size")
 
@@ -34,7 +32,7 @@ PRIORS = {"alpha": [0.4, 0.9], "eta": [0.3, 0.5, 1.1]}
 MIXTURE = "pi[1:2] ~ ddirch(alpha[]); for (i in 1:3) { z[i] ~ dcat(pi[]) }\n"
 WORDS = "for (k in 1:2) { topic[k, 1:3] ~ ddirch(eta[]) }\n"
 
-# Each has the arrays that are integrated out, and those of them that may go stale.
+# Each has the arrays that are integrated out, and whether they stay stale after a sweep.
 CASES = {
     "ragged documents, with a known topic and a missing word": (
         SHARES + """for (d in 1:2) { for (n in 1:len[d]) {
@@ -68,7 +66,7 @@ CASES = {
         """psi ~ dbeta(2, 1); mu ~ dnorm(1, 1); for (k in 1:2) { p[k] ~ dunif(0, 1) }
             for (i in 1:3) { z[i] ~ dbern(psi); y[i] ~ dbern(p[2 - z[i]])
                 x[i] ~ dnorm(mu * z[i], 1) }""",
-        {"y": [1, 1, 0], "x": [1.5, 0.7, -0.3]}, "p", False,
+        {"y": [1, 1, 0], "x": [1.5, 0.7, -0.3]}, "p", True,
     ),
     "Poisson rates with exposures, and a known label": (
         MIXTURE + """for (k in 1:2) { for (j in 1:2) { r[k, j] ~ dgamma(k + 0.5, j) } }
@@ -82,7 +80,7 @@ CASES = {
         {"y": [0, 2, 1], "x": [1.5, 0.4, -0.3], "alpha": [1, 2]}, "pi r", False,
     ),
     "shares that something else reads": (
-        FLAT + "; x ~ dnorm(topic[1, 1], 4)", {**TEXT, **PRIORS, "x": 0.9}, "theta", False
+        FLAT + "; x ~ dnorm(topic[1, 1], 4)", {**TEXT, **PRIORS, "x": 0.9}, "theta", True
     ),
 }  # fmt: skip
 
@@ -105,12 +103,12 @@ NEAR_MISSES = {
 
 
 @pytest.fixture
-def at_any_size(monkeypatch):
-    monkeypatch.setattr(counted, "_MIN_SHARES", 0)
+def at_any_size(use_heuristics):
+    use_heuristics(min_counted_shares=0)
 
 
 def blocks_of(model):
-    return [x for x in plan(model._bound).updates if isinstance(x, CountedLabels)]
+    return [x for x in plan(model._bound).updates if x.method == "collapsed Gibbs"]
 
 
 def chances_of(*concentrations):
@@ -155,9 +153,9 @@ def assert_documents_agree_with_enumeration():
 def assert_case(name):
     text, data, integrated, may_be_stale = CASES[name]
     sampler = model_of(text, **data).compile()
-    (block,) = (x for x in sampler.plan.updates if isinstance(x, CountedLabels))
-    assert {x.name for x in block.shares} == set(integrated.split())
-    assert bool(block.summed_out) == may_be_stale
+    (block,) = (x for x in sampler.plan.updates if x.method == "collapsed Gibbs")
+    assert set(block.marginal.names) == set(integrated.split())
+    assert sampler.plan.stale_arrays == (block.summed_out if may_be_stale else set())
     assert_agrees(run_blocks(sampler), Particles(text, data))
 
 
@@ -182,31 +180,31 @@ def test_near_misses_are_declined(name):
 
 
 def test_a_token_that_is_left_in_its_own_counts_is_caught(monkeypatch):
-    predictive = Tally.predictive
+    predictive = RunningCounts.predictive
 
     def with_one_more(self, code, event):
         right = predictive(self, code, event)
         return lambda choice: right(choice) + 1.0
 
-    monkeypatch.setattr(Tally, "predictive", with_one_more)
+    monkeypatch.setattr(RunningCounts, "predictive", with_one_more)
     with pytest.raises(AssertionError, match="should be"):
         assert_topics_agree_with_enumeration()
 
 
 def test_events_that_ignore_each_other_are_caught(monkeypatch):
-    monkeypatch.setattr(Tally, "_earlier", np.zeros(1))
+    monkeypatch.setattr(RunningCounts, "_earlier", np.zeros(1))
     with pytest.raises(AssertionError, match="should be"):
         assert_documents_agree_with_enumeration()
 
 
 def test_concentrations_that_ignore_the_counts_are_caught(monkeypatch):
-    monkeypatch.setattr(Tally, "sort_into_bins", lambda *_: None)
+    monkeypatch.setattr(RunningCounts, "fill_histogram", lambda *_: None)
     with pytest.raises(AssertionError, match="should be"):
         assert_case("latent classes, with beta shares")
 
 
 def test_rates_that_ignore_their_exposures_are_caught(monkeypatch):
-    monkeypatch.setattr(Tally, "amount", lambda *_: 1.0)
+    monkeypatch.setattr(RunningCounts, "amount", lambda *_: 1.0)
     with pytest.raises(AssertionError, match="should be"):
         assert_case("Poisson rates with exposures, and a known label")
 
@@ -246,7 +244,7 @@ def test_a_large_vocabulary_needs_no_table_of_tokens_by_words(words_of_a_token):
     text = text.replace("1:3", f"1:{words}").replace("1:5", f"1:{len(tokens)}")
     data = {"doc": tokens % 2 + 1, "w": tokens + 1, "alpha": [1, 1], "eta": np.ones(words)}
     (block,) = blocks_of(model_of(text, **data))
-    assert block.marginal.startswith("topic[k,1:30000]: B(a + n) / B(a), with a = ")
+    assert block.marginal.formula.startswith("topic[k,1:30000]: B(a + n) / B(a), with a = ")
 
 
 def test_a_token_in_a_run_is_not_tried_with_every_document():

@@ -12,7 +12,7 @@ import gibbous as gb
 from gibbous.derive.collapsed.layers import Layer
 from gibbous.model import duplicates
 from gibbous.plan.planner import plan
-from gibbous.updates.marginals.layers import CollapsedLayers
+from gibbous.updates.marginals.layers import ConjugateLayers
 
 pytestmark = pytest.mark.usefixtures("blocks_alone")
 
@@ -69,7 +69,7 @@ def pumps(copies=1):
 
 
 def blocks_of(updates):
-    return [x for x in updates if isinstance(x, CollapsedLayers)]
+    return [x for x in updates if x.method == "collapsed Metropolis"]
 
 
 def assert_pumps_agree_with_quadrature(monitor):
@@ -112,9 +112,9 @@ def test_work_goes_by_the_distinct_rows_and_by_what_is_monitored():
     small, large = (pumps(copies).compile() for copies in (1, 500))
     assert small._programs.kernel.work == large._programs.kernel.work
     (block,) = blocks_of(large.plan.updates)
-    assert "log(beta + t[i])" in block.marginal
+    assert "log(beta + t[i])" in block.marginal.formula
     drawn = []
-    block._redraw = lambda root, stream, unknown, table: drawn.append(table.size)
+    block.marginal._redraw_rows = lambda root, stream, unknown, table: drawn.append(table.size)
     large._programs.recorder(("beta", "second"))
     assert drawn == [1]
 
@@ -145,7 +145,7 @@ def test_merging_rows_that_differ_is_caught(monkeypatch):
 
 
 def test_a_stale_layer_is_caught(monkeypatch):
-    monkeypatch.setattr(CollapsedLayers, "catch_up_on", lambda *_: None)
+    monkeypatch.setattr(ConjugateLayers, "redraw_part", lambda *_: None)
     with pytest.raises(AssertionError, match=r"should be"):
         assert_pumps_agree_with_quadrature(("beta", "second"))
 

@@ -24,6 +24,7 @@ from gibbous.run.engine.chains import Group
 from gibbous.updates.hmc.coordinates import FREE, OWN_ARRAYS, PLACE_SUFFIX, coordinates_of
 from gibbous.updates.hmc.target import HEIGHT, Target
 from gibbous.updates.marginals.finite import FiniteSum
+from gibbous.updates.marginals.marginal import MarginalProduct
 from gibbous.updates.unknown import Unknown
 
 # Each term is in a, b and c, which are its own, and near 0.3, 0.6 and 1.7. So is the vector v.
@@ -142,8 +143,8 @@ def lane_density(model, point, summed=()):
     for name, own in places.items():
         bound.store.under_name(name + PLACE_SUFFIX, like=name)[:] = own + 1
     labels = [Unknown(TargetNode.of(x), bound) for _, x in bound.pieces if x.name in summed]
-    marginals = [FiniteSum(labels)] if summed else []
-    target = Target([coordinates_of(x, (), ()) for x in unknowns], marginals)
+    marginal = FiniteSum(labels) if summed else MarginalProduct(bound)
+    target = Target([coordinates_of(x, (), ()) for x in unknowns], marginal)
 
     state, group = State(bound, Program(host())), Group(range(host().width), 0)
     with state.program.function("evaluate") as code:

@@ -153,6 +153,8 @@ def test_censored_times_that_are_truncated_too():
 
 
 def test_censored_times_without_their_mass_are_caught(monkeypatch):
-    monkeypatch.setattr(censored.CensoredMass, "emit", lambda _, tape: tape.frame.code.real(0))
+    monkeypatch.setattr(
+        censored.CensoredMass, "log_density", lambda _, tape: [tape.frame.code.real(0)] * 2
+    )
     with pytest.raises(AssertionError):
         check_censoring()

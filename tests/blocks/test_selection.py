@@ -120,7 +120,7 @@ def test_scalar_coefficients_and_data_far_from_zero():
 
 
 def test_local_passes_alone_are_exact(monkeypatch):
-    monkeypatch.setattr(block.SelectionBlock, "_work", lambda *_: (10**6, 1.0))
+    monkeypatch.setattr(block.SelectionScan, "_work", lambda *_: (10**6, 1.0))
     assert_spelling("product")
 
 

@@ -15,7 +15,7 @@ THRESHOLDS = {
     "merged rows": {"model.duplicates._MIN_MERGED": 2},
     "hulls": {"model.reach._MAX_LISTED": 0},
     "no copies": {"model.passes.copies._LARGEST_KEPT": 0},
-    "collapsed counts": {"updates.marginals.counted._MIN_SHARES": 0},
+    "collapsed counts": {"min_counted_shares": 0},
     "sliced counts": {"max_enumerated_counts": 3},
     "looped enumeration": {"max_unrolled_values": 0},
     "staggered labels": {"staggered_rows": 3},

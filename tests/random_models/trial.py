@@ -216,7 +216,7 @@ class Trial:
 
     def _check_gradient(self):
         """That of the plan's own gradient block, against central differences of its density."""
-        if not any(isinstance(x, GradientBlock) for x in self._model.compile().plan.updates):
+        if not any(x.method == GradientBlock.method for x in self._model.compile().plan.updates):
             return False
         if re.search("dmstate|dsample", str(self._case.form)):  # They are given no gradient.
             return False

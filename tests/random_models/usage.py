@@ -128,7 +128,7 @@ def check_resuming(model, case):
 
 def _swept(plan, case):
     """The arrays of which no element is drawn or computed only when it is recorded."""
-    later = {x.name for x in plan.predicted}.union(*(x.summed_out for x in plan.updates))
+    later = {x.name for x in plan.predicted}.union(*(x.summed_out for x in plan.collapsed))
     later.update(re.findall(r"(\w+)\[[^]]*\]\)? <-", str(case.written)))
     return sorted({x.name for update in plan.updates for x in update.unknowns} - later)
 

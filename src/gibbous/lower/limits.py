@@ -11,9 +11,6 @@ import math
 
 from gibbous.lanes.values import Value
 
-# Workspaces of an update: its mark, and how many sweeps have had one since warm-up.
-NEAR_LIMIT, SWEEPS_NEAR_LIMIT = "near limit", "sweeps near limit"
-
 # The *rounding* of a log density is the size of the terms that cancel in it. At the limit they move
 # it by a thousandth, and far beyond it they are all noise, whose peaks would trap a chain.
 LIMIT = 1e13

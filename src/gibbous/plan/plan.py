@@ -11,6 +11,7 @@ from typing import NamedTuple
 from gibbous.derive.target import TargetNode
 from gibbous.errors import listing
 from gibbous.model.statements import Stochastic
+from gibbous.updates.collapsed import Collapsed
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Update
 
@@ -71,10 +72,19 @@ class Plan:
         return [choice.update for choice in self.choices]
 
     @property
-    def lagging(self) -> list[Update]:
-        """Those whose summed-out arrays are stale after a sweep. The others catch up at once."""
-        is_alone = len(self.choices) == 1
-        return [x for x in self.updates if x.summed_out and (is_alone or not x.is_read_by_others)]
+    def collapsed(self) -> list[Collapsed]:
+        """The updates that have a marginal."""
+        return [x for x in self.updates if isinstance(x, Collapsed)]
+
+    @property
+    def stale_arrays(self) -> set[str]:
+        """The arrays that a sweep sums out and does not redraw."""
+        deferring = (x for x in self.collapsed if x.defers_beside(self.others(x)))
+        return {name for x in deferring for name in x.summed_out}
+
+    def others(self, update: Update) -> tuple[Update, ...]:
+        """Return the updates of the sweep but for one."""
+        return tuple(x for x in self.updates if x is not update)
 
     def __str__(self) -> str:
         given = [

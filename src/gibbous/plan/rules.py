@@ -15,7 +15,7 @@ from gibbous.updates.joint import joint_draws, tied_draws
 from gibbous.updates.marginals.counted import counted_labels
 from gibbous.updates.marginals.layers import collapsed_layers
 from gibbous.updates.rescaling import rescalings
-from gibbous.updates.selection.members import selection_blocks
+from gibbous.updates.selection.block import selection_blocks
 from gibbous.updates.slices.constrained import ConstrainedSlice
 from gibbous.updates.slices.exchange import exchanges
 from gibbous.updates.slices.gaps import gaps

@@ -133,7 +133,7 @@ class WarmUp:
         is_incomplete = any(update.needs_single_updates for update in self._plan.updates)
         if self._needs_warmup and (is_incomplete or not ensemble.needs_blocks):
             # What is summed out is redrawn before each such sweep, and summed again after it.
-            cost = ensemble.textbook_work + 2 * work * bool(self._plan.lagging)
+            cost = ensemble.textbook_work + 2 * work * bool(self._plan.stale_arrays)
             singles *= ensemble.textbook_work / cost
             share = min(max(singles / (singles + blocks + 1e-300), _MIN_BACKUP), 0.5)
             ensemble.backup_period = math.ceil(cost / work * (1 - share) / share)
@@ -151,7 +151,7 @@ class WarmUp:
         ensemble.use(is_textbook=True)
         blocks, singles = efficiencies(first, self._trial(sweeps, watched))
         ensemble.use(is_textbook=False)
-        if self._needs_warmup and self._plan.lagging:
+        if self._needs_warmup and self._plan.stale_arrays:
             singles /= _JITTER_ON_LABELS
         return blocks / work, singles / ensemble.textbook_work
 
@@ -166,7 +166,7 @@ class WarmUp:
     ) -> NDArray[np.float64]:
         """Values by element, chain and sweep."""
         names = {name for name, _ in watched}
-        is_stale = any(update.summed_out & names for update in self._plan.lagging)
+        is_stale = bool(self._plan.stale_arrays & names)
         self._stage.left -= sweeps
         return self._ensemble.watch(sweeps, [(state_key(x), own) for x, own in watched], is_stale)
 

@@ -1,7 +1,14 @@
-"""Moving a few numbers on a density that is costly to compute: a block's, integrated over it.
+"""A mover for a few real numbers on a marginal that is costly to compute, which needs no gradient.
 
-Warm-up slices along each of them. A multivariate t fitted to those draws then proposes all of them
-at once, which takes one evaluation. Slicing goes on now and then, so that no tail can trap a chain.
+It is an independence Metropolis-Hastings sampler on the unconstrained scale: Tierney, "Markov
+chains for exploring posterior distributions" (1994). The proposal is a multivariate t with ν
+degrees of freedom, centre μ and scale matrix L L', so with d numbers and z = L⁻¹(x - μ),
+
+    q(x) ∝ (1 + z'z / ν)^(-(ν + d) / 2).
+
+A move takes one evaluation of the marginal. Warm-up slice samples each number in turn until μ and L
+can be fitted to the draws. After that a sweep still slices now and then, so that no tail that is
+heavier than the proposal's can trap a chain.
 """
 
 from __future__ import annotations
@@ -9,167 +16,247 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 
 from gibbous.adapt.chains import Chains, Window
 from gibbous.algebra.expressions import Ref
 from gibbous.distributions.bijectors import for_interval
+from gibbous.distributions.declaration import Space
 from gibbous.errors import listing
 from gibbous.lanes import random
 from gibbous.lanes.elementary import log1p
-from gibbous.lanes.values import Memory, Value, sqrt
+from gibbous.lanes.program import Function
+from gibbous.lanes.random import Stream
+from gibbous.lanes.values import Memory, Value, Variable, sqrt
 from gibbous.lower.blanket import Blanket
 from gibbous.lower.frame import Frame
+from gibbous.lower.limits import unless_lost
+from gibbous.lower.tape import Tape
+from gibbous.model.binding import Role
+from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Stochastic
+from gibbous.updates.marginals.marginal import Marginal
+from gibbous.updates.metropolis import metropolis_step
 from gibbous.updates.slices.step import SliceTuning, slice_step
 from gibbous.updates.unknown import Unknown, positions_by_array
-from gibbous.updates.update import Sweep
+from gibbous.updates.update import Sweep, Update
 
-_FREEDOM = 6.0
-_LONGEST_PERIOD = 48
+_DEGREES_OF_FREEDOM = 6.0
+_SCALE_OVER_COVARIANCE = 0.9  # This leaves the t with 1.35 times the covariance of the draws.
+_MIN_DRAWS_PER_NUMBER = 30  # With fewer draws, the covariance is not fitted.
+# From this rate of acceptance, slicing is as rare as it gets. Below it the period falls as a
+# square.
+_GOOD_ACCEPTANCE, _MAX_SLICE_PERIOD = 0.5, 48
 _POINT = Ref("#point")
 
 
-class Hyperparameters:
-    """The costly density stands in for the `replaced` factors."""
+class Hyperparameters(Update):
+    """Moves some unknowns on the posterior in which a marginal replaces its factors."""
 
-    def __init__(self, unknowns: Sequence[Unknown], replaced: Collection[Stochastic]) -> None:
-        model = unknowns[0].model
+    method = "collapsed Metropolis"
+
+    def __init__(self, unknowns: Sequence[Unknown], marginal: Marginal) -> None:
+        super().__init__(*marginal.unknowns, *unknowns)
+        model, self._marginal = marginal.model, marginal
+        self.moved = listing(dict.fromkeys(x.name for x in unknowns))
+        self.reason = f"{marginal.description} to move {self.moved}"
         self._cells = [
             (x.name, int(position), model.facts.support(x.target.law))
             for x in unknowns
             for position in x.positions
         ]
-        self._blanket = Blanket.of_all(model, positions_by_array(unknowns).items(), replaced)
-        self.count = len(self._cells)
+        positions = positions_by_array(unknowns).items()
+        self._blanket = Blanket.of_all(model, positions, without=marginal.replaced)
+        d = self._count = len(self._cells)
 
-    def __str__(self) -> str:
-        return listing(dict.fromkeys(name for name, _, _ in self._cells))
+        fields = self.fields
+        self._point = fields.cache("point", d)  # The numbers, on the unconstrained scale.
+        self._log_density = fields.cache("log_density")  # At the point, with its Jacobian.
+        self._centre = fields.tuning("centre", d)  # μ.
+        self._factor = fields.tuning("factor", d * d)  # L, by rows.
+        self._slice_period = fields.tuning("slice_period")  # In sweeps. 0 or 1 means always.
+        self._since_slice = fields.tuning("since_slice")
+        self._moments = fields.tuning("moments", (d + 1) ** 2)  # Σ v v', where v = (point, 1).
+        self._proposed = fields.tuning("proposed")  # These two count since the last window.
+        self._accepted = fields.tuning("accepted")
+        self._log_marginal = fields.scratch("log_marginal")  # These two are of the last evaluation.
+        self._rounding = fields.scratch("rounding")
 
-    def _memory(self, root: Frame, k: int) -> Memory:
+    def emit(self, sweep: Sweep) -> None:
+        root, code, d = sweep.root, sweep.root.code, self._count
+        point, log_density = code.field(self._point), code.field(self._log_density)
+        is_stale, since_slice = sweep.is_stale, code.field(self._since_slice)
+        self._marginal.summarise(root)
+        with code.when(is_stale):
+            for k, (_, _, support) in enumerate(self._cells):
+                unconstrained = for_interval(support).unconstrain(_POINT)
+                point[k] = root.given(_POINT, self._cell(root, k)[0]).real(unconstrained)
+
+        def log_density_at(k: Value, t: Value) -> Value:
+            point[k] = t
+            log_jacobian = self._constrain(root)
+            self._blanket.refresh(root)
+            log_density[0] = self._evaluate(root, log_jacobian)
+            return log_density[0]
+
+        since_slice[0] += 1.0
+        slices = (since_slice[0] >= code.field(self._slice_period)[0]).any()
+        slice_work = code.program.works.setdefault(self.fields.name("slices"), [])
+        with code.meter.apart(slice_work), code.when(slices):
+            since_slice[0] = 0.0
+            with code.loop(code.number(d)) as k:
+                tuning = SliceTuning.declare(code, self.fields.nested("slice"), d, k)
+                along = functools.partial(log_density_at, k)
+                slice_step(sweep.stream, tuning, sweep.adaptation, point[k], along)
+        with code.when(is_stale & ~slices, likely=not sweep.is_alone):
+            log_density_at(code.integer(0), point[0])
+        with code.when(is_stale | slices, likely=not sweep.is_alone):
+            self._accept(sweep, code.mask(True))
+        with code.when(~slices):
+            self._independence_step(sweep)
+        with code.when(sweep.adaptation > 0.0, likely=False):
+            moments, v = code.field(self._moments), [*(point[k] for k in range(d)), code.real(1)]
+            for k, (a, b) in enumerate(itertools.product(v, v)):
+                moments[k] += a * b
+
+    def _cell(self, root: Frame, k: int) -> Memory:
         name, position, _ = self._cells[k]
         return root.state.array(root.code, name) + root.code.number(position)
 
-    def _free(self, root: Frame, k: int) -> Value:
-        free = for_interval(self._cells[k][2]).unconstrain(_POINT)
-        return root.given(_POINT, self._memory(root, k)[0]).real(free)
-
-    def _put(self, root: Frame, values: Sequence[Value]) -> None:
-        for k, value in enumerate(values):
-            self._memory(root, k)[0] = value
-        self._blanket.refresh(root)
-
-    def _height(self, root: Frame, point: Sequence[Value], costly: Callable[[], Value]) -> Value:
-        """The log density on the free scale. It leaves the point in the state."""
-        values, jacobian = [], root.code.real(0)
-        for t, (_, _, support) in zip(point, self._cells, strict=True):
+    def _constrain(self, root: Frame) -> Value:
+        """Write the point into the state, and return the log Jacobian of that map."""
+        point, total = root.code.field(self._point), root.code.real(0)
+        for k, (_, _, support) in enumerate(self._cells):
             bijector = for_interval(support)
-            value, own = root.given(_POINT, t).reals(
+            value, log_jacobian = root.given(_POINT, point[k]).reals(
                 bijector.constrain(_POINT), bijector.log_jacobian(_POINT)
             )
+            self._cell(root, k)[0] = value
             is_inside = (value >= support.lower) & (value <= support.upper)
-            values.append(value)
-            jacobian += is_inside.select(own, -math.inf)
-        self._put(root, values)
-        return self._blanket.log_density(root) + jacobian + costly()
+            total += is_inside.select(log_jacobian, -math.inf)
+        return total
 
-    def emit(
-        self,
-        sweep: Sweep,
-        costly: Callable[[], Value],
-        follow: Callable[[Value], None],
-    ) -> None:
-        """`follow(lanes)` is called just after `costly`, for the lanes that stay at that point."""
-        root, code, d = sweep.root, sweep.root.code, self.count
-        is_stale = sweep.is_stale
-        point, status = code.workspace(d), code.workspace(3, (self, "status"))
-        height, countdown, period = (status + k for k in range(3))
-        with code.when(is_stale):
+    def _evaluate(self, root: Frame, log_jacobian: Value) -> Value:
+        """Return the log density of the point, which must be in the state."""
+        state, code, results = root.state, root.code, (self._log_marginal, self._rounding)
+
+        def emit(inner: Function) -> None:
+            evaluation = self._marginal.log_density(Tape(Frame.root(state, inner), active=()))
+            for field, value in zip(results, evaluation, strict=True):
+                inner.field(field)[0] = value
+
+        self._marginal.prepare(root)
+        rest = self._blanket.log_density(root)
+        code.call(state.shared(self.fields.name("marginal"), emit))
+        self._marginal.restore(root)
+        return rest + log_jacobian + unless_lost(*(code.field(x)[0] for x in results))
+
+    def _accept(self, sweep: Sweep, lanes: Value) -> None:
+        rounding = sweep.root.code.field(self._rounding)[0]
+        self._marginal.accept(sweep.root, sweep.stream, rounding, lanes)
+
+    def _independence_step(self, sweep: Sweep) -> None:
+        root, code, d = sweep.root, sweep.root.code, self._count
+        point, log_density = code.field(self._point), code.field(self._log_density)
+        saved, log_jacobian = code.scratch(2 * d), Variable(code.real(0))
+
+        def cells() -> Iterator[tuple[Memory, Memory]]:
             for k in range(d):
-                point[k] = self._free(root, k)
+                yield from ((point + k, saved + k), (self._cell(root, k), saved + (d + k)))
 
-        def height_at(k: Value, t: Value) -> Value:
-            point[k] = t
-            height[0] = self._height(root, [point[j] for j in range(d)], costly)
-            return height[0]
+        def propose() -> Value:
+            log_correction = self._propose(code, sweep.stream)
+            log_jacobian.set(self._constrain(root))
+            return log_correction
 
-        countdown[0] += 1.0
-        slices = (countdown[0] >= period[0]).any()
-        with code.meter.apart(code.program.works.setdefault(self, [])), code.when(slices):
-            countdown[0], tuning = 0.0, code.workspace(2 * d)
-            with code.loop(code.number(d)) as j:
-                along = functools.partial(height_at, j)
-                slice_step(
-                    sweep.stream,
-                    SliceTuning(tuning + j, tuning + d + j),
-                    sweep.adaptation,
-                    point[j],
-                    along,
-                )
-        with code.when(is_stale & ~slices, likely=not sweep.is_alone):
-            height_at(code.integer(0), point[0])
-        with code.when(is_stale | slices, likely=not sweep.is_alone):
-            follow(code.mask(True))
-        with code.when(~slices):
-            self._propose(sweep, point, height, costly, follow)
-        with code.when(sweep.adaptation > 0.0, likely=False):
-            sums = code.workspace((d + 1) ** 2, (self, "sums"))
-            values = [*(point[k] for k in range(d)), code.real(1)]
-            for k, (a, b) in enumerate(itertools.product(values, values)):
-                sums[k] += a * b
-
-    def _propose(
-        self,
-        sweep: Sweep,
-        point: Memory,
-        height: Memory,
-        costly: Callable[[], Value],
-        follow: Callable[[Value], None],
-    ) -> None:
-        root, code, d, stream = sweep.root, sweep.root.code, self.count, sweep.stream
-        fit = code.workspace(d + d * d, (self, "fit"))  # The centre, and a Cholesky factor.
-        factor, old = fit + d, [self._memory(root, k)[0] for k in range(d)]
-        stretch = sqrt(_FREEDOM / 2 / random.gamma(stream, code.real(_FREEDOM / 2)))
-        new = [random.normal(stream) * stretch for _ in range(d)]
-        proposal, current = list[Value](), list[Value]()
-        for j in range(d):
-            proposal.append(sum((factor[j * d + k] * new[k] for k in range(j + 1)), fit[j]))
-            known = sum((factor[j * d + k] * current[k] for k in range(j)), fit[j])
-            current.append((point[j] - known) / factor[j * d + j])
-        tails = [log1p(sum((z * z for z in x), code.real(0)) / _FREEDOM) for x in (new, current)]
-        found = self._height(root, proposal, costly)
-        gain = found - height[0] + (_FREEDOM + d) / 2 * (tails[0] - tails[1])
-        accepted = (gain > -random.exponential(stream)) & found.is_finite()
-        height[0] = accepted.select(found, height[0])
-        for k in range(d):
-            point[k] = accepted.select(proposal[k], point[k])
+        accepted, log_density[0] = metropolis_step(
+            sweep.stream,
+            cells,
+            propose,
+            refresh=lambda: self._blanket.refresh(root),
+            log_density=lambda: self._evaluate(root, log_jacobian.value),
+            current=log_density[0],
+        )
         with code.when(accepted.any()):
-            follow(accepted)
-        with code.when(~accepted.all()):
-            self._put(root, [accepted.select(self._memory(root, k)[0], old[k]) for k in range(d)])
-        counts = code.workspace(2, (self, "acceptance"))
-        counts[0] += accepted.to_real()
-        counts[1] += 1.0
+            self._accept(sweep, accepted)
+        code.field(self._accepted)[0] += accepted.to_real()
+        code.field(self._proposed)[0] += 1.0
+
+    def _propose(self, code: Function, stream: Stream) -> Value:
+        """Replace the point by a draw from the t, and return log q(old) - log q(new)."""
+        d, nu = self._count, _DEGREES_OF_FREEDOM
+        point, centre, factor = map(code.field, (self._point, self._centre, self._factor))
+        scale = sqrt(nu / 2 / random.gamma(stream, code.real(nu / 2)))
+        new, old = [random.normal(stream) * scale for _ in range(d)], list[Value]()
+        for j in range(d):
+            solved = sum((factor[j * d + k] * old[k] for k in range(j)), centre[j])
+            old.append((point[j] - solved) / factor[j * d + j])
+            point[j] = sum((factor[j * d + k] * new[k] for k in range(j + 1)), centre[j])
+        tails = [log1p(sum((z * z for z in x), code.real(0)) / nu) for x in (new, old)]
+        return (nu + d) / 2 * (tails[0] - tails[1])
 
     def tune(self, chains: Chains, window: Window) -> float:
-        """Returns the work of slicing, in a sweep."""
-        d = self.count
-        sums = chains.read((self, "sums")).sum(axis=1).reshape(d + 1, d + 1)
-        accepted, proposed = chains.read((self, "acceptance")).sum(axis=1)
-        # Early windows are forgotten, and later ones count together.
-        if window.number < 2:
-            chains.write((self, "sums"), 0.0)
-        chains.write((self, "acceptance"), 0.0)
-        period = 1
-        if window.number and sums[d, d] > 30 * d:
-            mean = sums[d, :d] / sums[d, d]
-            covariance = sums[:d, :d] / sums[d, d] - np.outer(mean, mean)
+        """Fit the proposal to the draws of all the chains, and set how often to slice."""
+        d = self._count
+        moments = chains.read(self._moments).sum(axis=1).reshape(d + 1, d + 1)
+        accepted, proposed = (chains.read(x).sum() for x in (self._accepted, self._proposed))
+        if window.number < 2:  # Early windows are forgotten, and later ones count together.
+            chains.write(self._moments, 0.0)
+        for field in (self._accepted, self._proposed, self._since_slice):
+            chains.write(field, 0.0)
+        period, draws = 1, moments[d, d]
+        if window.number and draws > _MIN_DRAWS_PER_NUMBER * d:
+            mean = moments[d, :d] / draws
+            covariance = moments[:d, :d] / draws - np.outer(mean, mean)
             if np.isfinite(covariance).all() and np.linalg.eigvalsh(covariance)[0] > 0:
-                fit = np.append(mean, np.linalg.cholesky(0.9 * covariance))
-                chains.write((self, "fit"), fit[:, None])
-                rate = accepted / proposed if proposed else 0.25
-                period = max(2, int(_LONGEST_PERIOD * min(rate / 0.5, 1) ** 2))
-        chains.write((self, "status"), np.array([[0.0], [0.0], [period]]))
-        return chains.works(self)[0] / period
+                factor = np.linalg.cholesky(_SCALE_OVER_COVARIANCE * covariance)
+                chains.write(self._centre, mean[:, None])
+                chains.write(self._factor, factor.reshape(-1, 1))
+                quality = accepted / proposed / _GOOD_ACCEPTANCE if proposed else 0.5
+                period = max(2, int(_MAX_SLICE_PERIOD * min(quality, 1) ** 2))
+        chains.write(self._slice_period, float(period))
+        slice_work = chains.works(self.fields.name("slices"))[0]
+        return slice_work / period + self._marginal.uncounted_work(chains)
+
+
+def _sampled_statements(model: BoundFactors) -> Counter[str]:
+    """Count the statements with unknown nodes in each array."""
+    return Counter(piece.name for role, piece in model.pieces if role is not Role.OBSERVED)
+
+
+def few_hyperparameters(
+    inputs: Collection[str], candidates: Sequence[Unknown], max_count: int
+) -> list[Unknown]:
+    """Choose real unknowns that some arrays depend on, smallest first, up to so many numbers."""
+    real = [x for x in candidates if x.target.space is Space.REAL and x.changed & {*inputs}]
+    real.sort(key=lambda x: x.table.size)
+    return real[: int((np.cumsum([x.table.size for x in real]) <= max_count).sum())]
+
+
+def all_hyperparameters(
+    inputs: Collection[str], candidates: Sequence[Unknown], max_count: int
+) -> list[Unknown]:
+    """Choose all the unknowns of some arrays if they are a few real numbers, and else none."""
+    chosen = few_hyperparameters(inputs, candidates, max_count)
+    counts = _sampled_statements(candidates[0].model)
+    return chosen if len(chosen) == sum(counts[name] for name in inputs) else []
+
+
+def inputs_of(factors: Iterable[Stochastic], model: BoundFactors) -> set[str]:
+    """Return the sampled arrays that some factors mention, directly or through stored nodes."""
+    read = set().union(*(factor.unknowns for factor in factors))
+    return model.with_indirect_inputs(read) & _sampled_statements(model).keys()
+
+
+def whole_arrays(unknowns: Sequence[Unknown]) -> list[Unknown]:
+    """Select the unknowns that are each all that is unknown in their array."""
+    model = unknowns[0].model
+    counts = _sampled_statements(model)
+    return [
+        x
+        for x in unknowns
+        if counts[x.name] == 1 and x.name not in model.stored and not x.is_partly_observed
+    ]

@@ -2,24 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
-import numpy as np
-from numpy.typing import NDArray
-
-from gibbous.adapt.chains import Chains, Window
-from gibbous.algebra.printing import text
-from gibbous.derive.target import TargetNode
-from gibbous.errors import listing
-from gibbous.lanes.program import Function
+from gibbous.adapt.chains import DISTURBED, Chains, Window
 from gibbous.lanes.random import Stream
 from gibbous.lanes.schema import Field
 from gibbous.lanes.values import Value
 from gibbous.lower.frame import Frame
-from gibbous.lower.limits import NEAR_LIMIT
 from gibbous.model.binding import Role
-from gibbous.model.statements import Stochastic
 from gibbous.updates.unknown import Unknown
 
 
@@ -46,8 +37,22 @@ class Sweep:
     root: Frame
     stream: Stream
     adaptation: Value  # The weight of this sweep in whatever is being tuned: 0 after warm-up.
-    is_stale: Value  # Whether anything else may have changed the state since this update last ran.
-    is_alone: bool
+    others: tuple[Update, ...]  # The other updates that run in the same sweep.
+
+    @property
+    def is_alone(self) -> bool:
+        """Whether nothing else in the sweep moves the state."""
+        return not self.others
+
+    @property
+    def is_disturbed(self) -> Value:
+        """Whether something outside the sweep has changed the state since the last sweep."""
+        return self.root.code.field(DISTURBED).first_lane() > 0.0
+
+    @property
+    def is_stale(self) -> Value:
+        """Whether the state may have changed since the update last ran, which spoils its caches."""
+        return self.is_disturbed | (not self.is_alone)
 
 
 def statistic_key(name: str) -> Hashable:
@@ -68,11 +73,6 @@ class Update:
     # Joins the sweep that warm-up may fall back on, where single updates could freeze unseen.
     fallback: Update | None = None
     statistics: tuple[Field | str, ...] = ()  # These are recorded with each draw.
-    summed_out: frozenset[str] = frozenset()  # Arrays that are stale until `catch_up`.
-    is_read_by_others = False  # Whether other updates may need what it sums out.
-    catches_up_in_part = False  # Whether a recorded draw needs only `catch_up_on`.
-    # Where it cannot compute its density, as a clause. It must then `mark_limit` in every sweep.
-    limit = ""
 
     def __init__(self, *unknowns: Unknown) -> None:
         self.unknowns, self.unknown = unknowns, unknowns[0]
@@ -93,16 +93,9 @@ class Update:
     def label(self) -> str:
         return ", ".join(dict.fromkeys(map(str, self.unknowns)))
 
-    @property
-    def marginal(self) -> str:
-        """What is left of the factors that mention whatever it sums out, if anything."""
-        return ""
-
     def pseudocode(self) -> list[str]:
         """Word its step of a sweep, in paragraphs. A single update is shown by its conditional."""
-        step = f"Update {self.label} together ({self.method}): {self.reason}."
-        left = f"Their factors leave this marginal: {self.marginal.rstrip('.')}."
-        return [step, left] if self.marginal else [step]
+        return [f"Update {self.label} together ({self.method}): {self.reason}."]
 
     def covers(self, unknown: Unknown) -> bool:
         """Whether it moves nodes of the same statement."""
@@ -111,22 +104,9 @@ class Update:
     def emit(self, sweep: Sweep) -> None:
         raise NotImplementedError
 
-    def catch_up(self, root: Frame, stream: Stream) -> None:
-        """Emit code that redraws what the update has summed out."""
-
-    def catch_up_on(
-        self, root: Frame, stream: Stream, wanted: Mapping[str, NDArray[np.bool_]]
-    ) -> None:
-        """The same for some elements of each array, if they are stale."""
-
-    def mark_limit(self, code: Function, is_near: Value, lanes: Value) -> None:
-        """Record, for some lanes, whether the chain is now near the update's `limit`."""
-        mark = code.workspace(1, (self, NEAR_LIMIT))
-        mark[0] = lanes.select(is_near.to_real(), mark[0])
-
     def is_reliable(self, chains: Chains) -> bool:
         """Whether it can be computed where most of the chains are, and some way around."""
-        return not self.limit or bool(chains.read((self, NEAR_LIMIT)).mean() < 0.5)
+        return True
 
     def is_needed(self, chains: Chains) -> bool:
         """Whether warm-up has been where single updates would stall, or be spoilt by rounding."""
@@ -135,12 +115,3 @@ class Update:
     def tune(self, chains: Chains, window: Window) -> float:
         """Adapt to a window of warm-up, and return the work per sweep that the meter left out."""
         return 0.0
-
-
-def product_of(factors: Iterable[Stochastic]) -> str:
-    """Such as `dbern(z[i] | psi) dbern(y[i,j] | z[i] * p)`, for all the rows."""
-    written: dict[str, None] = {}
-    for x in factors:
-        arguments = ", ".join(map(text, x.law.arguments))
-        written[f"{x.law.distribution.name}({TargetNode.of(x).label} | {arguments})"] = None
-    return "the product of " + listing(written)

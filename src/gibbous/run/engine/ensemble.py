@@ -87,7 +87,7 @@ class Ensemble(ChainState):
     def use(self, is_textbook: bool) -> None:
         has_swept = self._swept[_BLOCKS] or self._swept[_SAMPLING]
         if is_textbook and not self.is_textbook and has_swept:
-            self.call("catch_up", Purpose.SWEEP)
+            self.call("redraw", Purpose.SWEEP)
         self.is_textbook = is_textbook
         self.write(DISTURBED, 1.0)
 
@@ -111,14 +111,14 @@ class Ensemble(ChainState):
             for sweep in range(done, done + count):
                 group.check(run(1, address))
                 words[swept] += 1
-                if catch_ups:
-                    group.check(catch_ups[k](Purpose.SWEEP))
+                if redraws:
+                    group.check(redraws[k](Purpose.SWEEP))
                     group.arrays[DISTURBED.name][:] = 1.0
                 for values, (key, own) in zip(seen, watched, strict=True):
                     values[sweep, k] = group.arrays[key][own]
 
         sweeps_of = self._linked("sweep", self.is_textbook)
-        catch_ups = self._linked("catch_up", False) if is_stale and kind == _BLOCKS else []
+        redraws = self._linked("redraw", False) if is_stale and kind == _BLOCKS else []
         tasks = [functools.partial(task, k) for k in range(len(self.groups))]
         self._driver.run(tasks, sweeps, 1, "warm-up", None)
         self._swept[kind] += sweeps
@@ -140,16 +140,13 @@ class Ensemble(ChainState):
         if draws is None:
             return self._run(schedules, count, _SAMPLING, tally)
         recorder, width = self.programs.recorder(tuple(draws.shapes)), self.target.width
-        wholly = (x for x in self.plan.lagging if not x.catches_up_in_part)
-        redraws = not self.is_textbook and any(
-            x.summed_out & recorder.schema.keys() for x in wholly
-        )
+        redraws = any(x.is_recorded_whole(recorder.schema) for x in self.plan.collapsed)
         # These must stay alive while the kernel has their handles.
         records = self.link(recorder, "record")
         for k, record in enumerate(records):
             schedules[k] = schedules[k]._replace(
                 recorder=record.handle,
-                redraws=redraws and bool(thin or self._swept[_BLOCKS] or self._swept[_SAMPLING]),
+                redraws=redraws,
                 address=draws.unfilled.ctypes.data + 8 * width * k,
                 step=draws.buffer.strides[0],
                 stride=len(self.groups),

@@ -11,7 +11,6 @@ from gibbous.lanes.program import Function
 from gibbous.lanes.schema import Field, FieldRole
 from gibbous.lanes.values import floor
 from gibbous.lower.frame import Frame
-from gibbous.lower.limits import NEAR_LIMIT, SWEEPS_NEAR_LIMIT
 from gibbous.lower.state import Purpose, State
 from gibbous.lower.subscripts import check_subscripts
 from gibbous.lower.work import COUNTED_SWEEPS
@@ -46,7 +45,7 @@ def emit_sweep(state: State, plan: Plan) -> None:
 
     The number is from 1 in warm-up, and 0 afterwards.
     """
-    updates = [_function(state, plan, x, len(plan.choices) == 1) for x in plan.updates]
+    updates = [_function(state, plan, x) for x in plan.updates]
     with state.program.function("sweep") as sweep:
         number, is_settling = sweep.arguments[:2]
         if plan.periodic_moves:
@@ -65,12 +64,10 @@ def emit_sweep(state: State, plan: Plan) -> None:
 
 
 def emit_loop(state: State, plan: Plan) -> None:
-    """Define `run(count, address of a Schedule)`, and `catch_up(purpose of the stream)`."""
-    with state.program.function("catch_up") as catch_up:
-        for choice in plan.choices:
-            choice.update.catch_up(
-                Frame.root(state, catch_up), state.stream(catch_up, catch_up.arguments[0])
-            )
+    """Define `run(count, address of a Schedule)`, and `redraw(purpose of the stream)`."""
+    with state.program.function("redraw") as redraw:
+        for update in plan.collapsed:
+            update.redraw(Frame.root(state, redraw), redraw.arguments[0])
     with state.program.function("run") as code:
         given, disturbed = code.integers_at(code.arguments[1]), code.field(DISTURBED)
         own = Schedule(*(given[k] for k in range(len(Schedule._fields))))
@@ -78,7 +75,7 @@ def emit_loop(state: State, plan: Plan) -> None:
             with code.loop(own.thin) as j:
                 number = own.swept + k * own.thin + j + 1
                 with code.when(own.period > 0), code.when((number % own.period).equals(0)):
-                    code.call(catch_up, Purpose.SWEEP)
+                    code.call(redraw, Purpose.SWEEP)
                     code.call_linked(own.backup)
                     disturbed[0] = 1.0
                 code.call_linked(
@@ -87,24 +84,18 @@ def emit_loop(state: State, plan: Plan) -> None:
                 disturbed[0] = 0.0
                 code.field(COUNTED_SWEEPS)[0] += 1.0
             with code.when(own.redraws > 0):
-                code.call(catch_up, Purpose.FORWARD)
+                for update in plan.collapsed:
+                    update.redraw_whole_for_record(Frame.root(state, code))
             with code.when(own.recorder > 0):
                 code.call_linked(own.recorder, own.address + k * own.step, own.stride)
 
 
-def _function(state: State, plan: Plan, update: Update, is_alone: bool) -> Function:
+def _function(state: State, plan: Plan, update: Update) -> Function:
     with state.program.function() as code:
         # A weight of 4 / (t + 7) forgets the first sweeps quickly, and ends near an average.
         number = code.arguments[0].to_real()
         weight = (number > 0.0).select(4 / (number + 7), 0.0)
-        is_stale = (code.field(DISTURBED).first_lane() > 0.0) | (not is_alone)
-        sweep = Sweep(Frame.root(state, code), state.stream(code), weight, is_stale, is_alone)
-        update.emit(sweep)
-        if update.limit:
-            count, mark = (code.workspace(1, (update, x)) for x in (SWEEPS_NEAR_LIMIT, NEAR_LIMIT))
-            count[0] = (number > 0.0).select(0.0, count[0] + mark[0])
-        if update.summed_out and update not in plan.lagging:
-            update.catch_up(sweep.root, sweep.stream)
+        update.emit(Sweep(Frame.root(state, code), state.stream(code), weight, plan.others(update)))
     return code
 
 
@@ -113,10 +104,10 @@ def _emit_interludes(state: State, sweep: Function, plan: Plan) -> None:
     number, waited = sweep.arguments[0], sweep.field(_WAITED)
     waited[0] += 1.0
     with sweep.when((waited[0] >= (number > 0).select(*_INTERLUDE_PERIODS)).any(), likely=False):
-        for update in plan.updates:
-            update.catch_up(Frame.root(state, sweep), state.stream(sweep))
+        for collapsed in plan.collapsed:
+            collapsed.redraw(Frame.root(state, sweep), Purpose.SWEEP)
         for update in plan.periodic_moves:
-            sweep.call(_function(state, plan, update, is_alone=False), number)
+            sweep.call(_function(state, plan, update), number)
         waited[0], sweep.field(DISTURBED)[0] = 0.0, 1.0
 
 

@@ -78,7 +78,7 @@ class Programs:
 
         def emit(state: State) -> None:
             statistics, outputs = list(self.statistics.values()), self.likelihood.outputs(names)
-            emit_recorder(state, names, statistics, self.plan.updates, outputs)
+            emit_recorder(state, names, statistics, self.plan.collapsed, outputs)
 
         return self._compiled(f"record {names}", emit)
 

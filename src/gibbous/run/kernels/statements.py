@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 
 from gibbous import memory
 from gibbous.lanes.program import Program
-from gibbous.lower.limits import SWEEPS_NEAR_LIMIT
 from gibbous.lower.state import State, state_key
 from gibbous.model.axes import Labels, Place
 from gibbous.model.binding import Role, Values
@@ -178,11 +177,11 @@ class StatementKernel(Kernel[Ensemble]):
     def lost_to_rounding(self, chains: Ensemble, sweeps: int) -> Trouble | None:
         plan = self.plan
         running = plan.textbook if plan.textbook and chains.is_textbook else plan
-        for update in running.updates:
-            counts = chains.read((update, SWEEPS_NEAR_LIMIT)) if update.limit else 0
-            if np.mean(counts) > _NEGLIGIBLE_SHARE * sweeps:
-                return Trouble(update.name, f"chains have come near a region where {update.limit}")
-        summed_out = {name for update in running.updates for name in update.summed_out}
+        for update in running.collapsed:
+            if update.sweeps_near_limit(chains) > _NEGLIGIBLE_SHARE * sweeps:
+                cause = f"chains have come near a region where {update.marginal.limit}"
+                return Trouble(update.name, cause)
+        summed_out = {name for update in running.collapsed for name in update.summed_out}
         singles = {x.name for x in running.updates if isinstance(x, ExactDraw | Slice)}
         return lost_to_rounding(chains.model, self._states(chains), summed_out, singles)
 

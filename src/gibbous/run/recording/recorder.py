@@ -23,8 +23,8 @@ from gibbous.model.binding import Role, has_role
 from gibbous.model.factors import BoundFactors
 from gibbous.model.reads import unknown_reads
 from gibbous.model.statements import Deterministic, Statement, Stochastic
+from gibbous.updates.collapsed import Collapsed
 from gibbous.updates.draws import draw_node, validity
-from gibbous.updates.update import Update
 
 DEVIANCE = "deviance"
 
@@ -78,7 +78,7 @@ def emit_recorder(
     state: State,
     names: Sequence[str],
     statistics: Sequence[Hashable],
-    updates: Sequence[Update],
+    collapsed: Sequence[Collapsed],
     outputs: Mapping[str, Output] = {},
 ) -> None:
     """Define `record(address, stride)`. Element k goes `k * stride` vectors from there."""
@@ -88,9 +88,8 @@ def emit_recorder(
     with state.program.function("record") as code:
         state.functions["record"] = code
         root, (address, stride, *_) = Frame.root(state, code), code.arguments
-        for update in (x for x in updates if x.catches_up_in_part):
-            read = {x: _elements_read(x, arrays, wanted, model) for x in update.summed_out}
-            update.catch_up_on(root, state.stream(code, Purpose.FORWARD), read)
+        for update in collapsed:
+            update.redraw_part_for_record(root, lambda x: _elements_read(x, arrays, wanted, model))
         for step in model.binding.steps:
             run_step(root, step, wanted, _fill)
         for statement in wanted:

@@ -44,7 +44,7 @@ class Heights(NamedTuple):
 def heights_of(ensemble: Ensemble) -> Heights:
     """With a draw of whatever the sweep has summed out."""
     if not ensemble.is_textbook:
-        ensemble.call("catch_up", Purpose.START)
+        ensemble.call("redraw", Purpose.START)
     return heights_now(ensemble)
 
 

@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 
 from gibbous.algebra.expressions import ONE, Counter, Expr
 from gibbous.derive.gaussian.quadratic import Piece, Product, QuadraticPart
+from gibbous.lanes.values import Memory
+from gibbous.lower.frame import Frame
 from gibbous.model import duplicates
 from gibbous.model.sparse.elimination import TooWide
 from gibbous.model.sparse.sparsity import sparsity
@@ -82,6 +84,21 @@ class Form:
         self._terms = sum(len(x.left.rows) for x in sides)
         self._merge(self._slots(first, second), *terms)
         self.squares = self._squares([x for x in sides if x.is_square])
+
+    def emit_weights(self, root: Frame) -> Memory:
+        """Evaluate every weight at the state."""
+        code = root.code
+        weights, first = code.scratch(self.weight_count + len(self.triples)), 1
+        weights[0] = 1.0
+        for x, table in self.sources:
+            run = weights + code.number(first)
+            for frame in root.over(table, [x]):
+                run[frame.row.number] = frame.real(x)
+            first += table.size
+        with code.loop(code.number(len(self.triples))) as k:
+            a, b, c = (weights[code.table(column)[k]] for column in self.triples.T)
+            (weights + code.number(first))[k] = a * b * c
+        return weights
 
     def _slots(self, first: Integers, second: Integers) -> Integers:
         """Where each entry is kept. A subclass that is never factorised has its own layout."""

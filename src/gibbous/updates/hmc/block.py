@@ -8,7 +8,6 @@ import numpy as np
 
 from gibbous.adapt.chains import Chains, Window
 from gibbous.errors import listing
-from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Memory
 from gibbous.lower.frame import Frame
 from gibbous.lower.limits import is_near_limit
@@ -25,30 +24,29 @@ from gibbous.updates.hmc.coordinates import (
 )
 from gibbous.updates.hmc.kernel import KEPT, METRIC, STATISTICS, Hamiltonian, Links
 from gibbous.updates.hmc.pattern import HessianPattern
-from gibbous.updates.hmc.target import Target
-from gibbous.updates.marginals.marginal import Marginal, rounding_of
+from gibbous.updates.hmc.target import ROUNDING, Target
+from gibbous.updates.marginals.marginal import Marginal
 from gibbous.updates.unknown import Unknown
-from gibbous.updates.update import Sweep, Update, product_of
+from gibbous.updates.update import Sweep, Update
 
 # Terms this large in a marginal density come from counts that single updates would hardly move.
 _STEEP = 1e7
 
 
 class GradientBlock(Update):
-    """A model has one at most. It moves its members on the density that the `marginals` leave."""
+    """A model has one at most. It moves its members on the density that the `marginal` leaves."""
 
     method = "gradient block"
-    needs_warmup = is_read_by_others = True
+    needs_warmup = True
     statistics = STATISTICS
 
-    def __init__(self, unknowns: Sequence[Unknown], marginals: Sequence[Marginal]) -> None:
-        summed = [unknown for marginal in marginals for unknown in marginal.unknowns]
-        super().__init__(*unknowns, *summed)
-        store, self.moved, self.marginals = unknowns[0].model.store, unknowns, marginals
+    def __init__(self, unknowns: Sequence[Unknown], marginal: Marginal) -> None:
+        assert marginal.has_gradient
+        super().__init__(*unknowns, *marginal.unknowns)
+        store, self.moved, self.marginal = unknowns[0].model.store, unknowns, marginal
         moving = set().union(*(x.changed for x in unknowns))
-        labelled = {x.name for x in summed}
-        members = [coordinates_of(x, moving, labelled) for x in unknowns]
-        self._pattern = HessianPattern(members, [y for x in marginals for y in x.factors])
+        members = [coordinates_of(x, moving, set(marginal.names)) for x in unknowns]
+        self._pattern = HessianPattern(members, marginal.factors)
         self._size = self._pattern.sparsity.size
         for name in OWN_ARRAYS:
             store.own_array(name, self._size)
@@ -58,27 +56,13 @@ class GradientBlock(Update):
             store.under_name(x.name + PLACE_SUFFIX, like=x.name)[x.positions] = places + 1
         members, self._shear = centred(members, self._places)
         self._members = members
-        self._target = Target(members, marginals, self._shear)
+        self._target = Target(members, marginal, self._shear)
         reasons = ["one at a time they may be slow, and together they have no known family"]
         if rescaled := dict.fromkeys(x.unknown.name for x in members if x.is_standardised):
             reasons.append(f"{listing(rescaled)} rescaled as the variances move")
-        self.summed_out = frozenset(labelled)
-        for marginal in marginals:
-            reasons.append(
-                f"{listing(dict.fromkeys(x.name for x in marginal.unknowns))} {marginal.how}"
-            )
+        if marginal.unknowns:
+            reasons.append(marginal.description)
         self.reason = "; ".join(reasons)
-        self.needs_single_updates = any(x.needs_single_updates for x in marginals)
-        self.follows_a_ridge = any(x.follows_a_ridge for x in marginals)
-        self.limit = ", or ".join(x.limit for x in marginals if x.limit)
-
-    @property
-    def marginal(self) -> str:
-        return "; ".join(
-            f"the {'sum' if x.unknowns[0].target.space.is_discrete else 'integral'} over "
-            f"{listing(map(str, x.unknowns))} of {product_of(x.factors)}"
-            for x in self.marginals
-        )
 
     def tune(self, chains: Chains, window: Window) -> float:
         kinds = np.zeros((3, self._size), bool)
@@ -92,20 +76,13 @@ class GradientBlock(Update):
         step_work, slice_work = chains.works(self)
         if window.number < 2 and self.is_needed(chains):  # Perhaps only where chains began.
             chains.write(NARROW, 0.0)
-        more = sum(marginal.tune(chains, window) for marginal in self.marginals)
+        more = self.marginal.uncounted_work(chains)
         with np.errstate(all="ignore"):
             steps, slices = tuner.tune(window, window.most_work / (step_work + more))
         return (steps * step_work + slices * slice_work) * (1 + more / step_work)
 
-    def is_reliable(self, chains: Chains) -> bool:
-        return super().is_reliable(chains) and all(x.is_reliable(chains) for x in self.marginals)
-
     def is_needed(self, chains: Chains) -> bool:
         return bool(chains.read(NARROW).any())
-
-    def catch_up(self, root: Frame, stream: Stream) -> None:
-        for marginal in self.marginals:
-            marginal.redraw(root, stream)
 
     def _cells(self, root: Frame) -> Iterator[tuple[Memory, Memory]]:
         """Loop over the members' elements: in the state, and where they are saved."""
@@ -133,8 +110,8 @@ class GradientBlock(Update):
             kept, root = keep.workspace(1, KEPT)[0] > 0.0, Frame.root(state, keep)
             for cell, saved in self._cells(root):
                 cell[0] = saved[0] = kept.select(cell[0], saved[0])
-            rounding, narrow = rounding_of(keep)[0], keep.workspace(1, NARROW)
-            self.mark_limit(keep, is_near_limit(rounding), kept | (keep.arguments[0] > 0))
+            rounding, narrow = keep.workspace(1, ROUNDING)[0], keep.workspace(1, NARROW)
+            self.marginal.accept(root, state.stream(keep), rounding, kept | (keep.arguments[0] > 0))
             is_steep = kept & (rounding > _STEEP) & ~is_near_limit(rounding)
             narrow[0] = is_steep.select(1.0, narrow[0])
             with keep.when(~kept.all()):

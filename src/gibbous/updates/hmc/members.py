@@ -5,23 +5,18 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator, Sequence
 
-from gibbous.derive.discrete.labels import groups_of, tabulated
-from gibbous.derive.discrete.lineages import count_arrays
 from gibbous.distributions.declaration import Space
 from gibbous.model.binding import Role
-from gibbous.model.links import joined
 from gibbous.model.sparse.elimination import TooWide
+from gibbous.updates.collapsed import Collapsed, movers_of
 from gibbous.updates.gaussian.block import is_normal_given_the_rest
 from gibbous.updates.gaussian.shear import has_shifted_data
 from gibbous.updates.hmc.block import GradientBlock
 from gibbous.updates.hmc.coordinates import has_walls, is_free_element
-from gibbous.updates.marginals.censored import CensoredMass
-from gibbous.updates.marginals.chained import ChainedCounts
-from gibbous.updates.marginals.finite import FiniteSum
-from gibbous.updates.marginals.marginal import Marginal
-from gibbous.updates.marginals.series import CountSeries
+from gibbous.updates.marginals.choice import summed_out_beside
+from gibbous.updates.marginals.marginal import Marginal, MarginalProduct
 from gibbous.updates.unknown import Unknown
-from gibbous.updates.update import Declined, Update
+from gibbous.updates.update import Update
 
 _MAX_COORDINATES = 1_000_000
 _MIN_CROSSED = 300  # Fewer unknowns than this fit in a Gaussian block, however dense.
@@ -30,39 +25,10 @@ _MIN_CROSSED = 300  # Fewer unknowns than this fit in a Gaussian block, however 
 def marginal_block(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> Iterator[Update]:
     """The continuous unknowns, with the discrete or censored ones beside them summed out."""
     smooth = [x for x in unknowns if _is_smooth(x)]
-    marginals: list[Marginal] = []
-    for marginal in _marginals(unknowns, smooth):
-        are_apart = (set(marginal.factors).isdisjoint(other.factors) for other in marginals)
-        if any(x.changed & marginal.inputs for x in smooth) and all(are_apart):
-            marginals.append(marginal)
-    left = [x for x in unknowns if not any(x in marginal.unknowns for marginal in marginals)]
-    seeds = [x for x in smooth if x in left and any(x.changed & y.inputs for y in marginals)]
-    if seeds:
-        yield from _block(_grown(seeds, left, singles), marginals)
-
-
-def _marginals(unknowns: Sequence[Unknown], smooth: Sequence[Unknown]) -> Iterator[Marginal]:
-    """In the order of preference, where two cannot be summed out together."""
-    model = unknowns[0].model
-    counts = count_arrays(model) & {x.name for x in unknowns}
-    for group in joined(counts & x.unknowns for _, x in model.pieces):
-        with contextlib.suppress(Declined):
-            yield ChainedCounts([x for x in unknowns if x.name in group])
-    everything = tabulated(model)
-    mixed = [x for x in everything.potentials if any(y.changed & x.factor.unknowns for y in smooth)]
-    mentioned = {mention.name for potential in mixed for mention in potential.mentions}
-    names = set().union(*(group for group in groups_of(everything.potentials) if group & mentioned))
-    for unknown in (x for x in unknowns if x.name not in names):
-        for kind in (
-            (CountSeries, CensoredMass)
-            if sum(x.name == unknown.name for x in unknowns) == 1
-            else ()
-        ):
-            with contextlib.suppress(Declined):
-                yield kind(unknown)
-    if finite := [x for x in unknowns if x.name in names]:
-        with contextlib.suppress(Declined):
-            yield FiniteSum(finite)
+    marginal = summed_out_beside(smooth, unknowns)
+    left = [x for x in unknowns if x not in marginal.unknowns]
+    if seeds := [x for x in smooth if x in left and x.changed & marginal.inputs]:
+        yield from _block(_grown(seeds, left, singles), marginal)
 
 
 def unmatched_block(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> Iterator[Update]:
@@ -80,26 +46,26 @@ def unmatched_block(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> I
     )
     members = _grown(normal * is_wide + bounded * is_shifted, unknowns, singles)
     if sum(len(x.positions) for x in members) > 1:
-        yield from _block(members, [])
+        yield from _block(members, MarginalProduct(members[0].model))
 
 
 def with_one_gradient_block(blocks: Sequence[Update]) -> list[Update]:
     """Two become one, since they would share their coordinates, metric and statistics."""
-    own = [x for x in blocks if isinstance(x, GradientBlock)]
-    if len(own) < 2:
+    movers = {x: y for x in blocks for y in movers_of(x) if isinstance(y, GradientBlock)}
+    if len(movers) < 2:
         return list(blocks)
-    first, second = own
-    joined = [*_block([*first.moved, *second.moved], first.marginals)]
-    others = [x for x in blocks if x not in own]
-    return others + (joined or [GradientBlock(first.moved, first.marginals)])
+    first, second = movers.values()
+    joined = [*_block([*first.moved, *second.moved], first.marginal)]
+    others = [x for x in blocks if x not in movers]
+    return others + (joined or [*_block(first.moved, first.marginal)])
 
 
-def _block(members: Sequence[Unknown], marginals: Sequence[Marginal]) -> Iterator[Update]:
+def _block(members: Sequence[Unknown], marginal: Marginal) -> Iterator[Update]:
     if sum(len(x.positions) for x in members) <= _MAX_COORDINATES:
         with contextlib.suppress(TooWide):
-            yield GradientBlock(
-                [x.by_element() if x.is_partly_observed else x for x in members], marginals
-            )
+            moved = [x.by_element() if x.is_partly_observed else x for x in members]
+            mover = GradientBlock(moved, marginal)
+            yield Collapsed(marginal, mover) if marginal.unknowns else mover
 
 
 def _grown(

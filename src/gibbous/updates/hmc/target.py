@@ -25,31 +25,29 @@ from gibbous.model.statements import Statement
 from gibbous.updates.gaussian.shear import Shear
 from gibbous.updates.hmc.coordinates import FREE, Coordinates
 from gibbous.updates.hmc.terms import Term, clear_adjoints
-from gibbous.updates.marginals.marginal import Marginal, rounding_of
+from gibbous.updates.marginals.marginal import Marginal
 
 HEIGHT = "gradient block's height"
+ROUNDING = "gradient block's rounding"  # That of the marginal, at the latest point.
 
 
 class Target:
     def __init__(
         self,
         members: Sequence[Coordinates],
-        marginals: Sequence[Marginal],
+        marginal: Marginal,
         shear: Shear | None = None,
     ) -> None:
         model = members[0].unknown.model
-        self._model, self._marginals, self._shear = model, marginals, shear
+        self._model, self._marginal, self._shear = model, marginal, shear
         self.active = {FREE}.union(*(x.unknown.changed for x in members))
-        self._stored = [
-            s for step in model.stored_steps for s in step.statements if s.name in self.active
-        ]
-        for marginal in marginals:
-            self._stored = list(map(marginal.needed, self._stored))
+        stored = (s for step in model.stored_steps for s in step.statements)
+        self._stored = [marginal.needed(s) for s in stored if s.name in self.active]
         self._statements: list[Statement] = [*(x.statement for x in members), *self._stored]
         pieces = model.binding.pieces.items()
         self._predicted = {x.name for x, split in pieces if Role.PREDICTED in split}
         self._steps = schedule(self._statements, model.store)
-        summed = [factor for marginal in marginals for factor in marginal.replaced]
+        summed = list(marginal.replaced)
         summed += [x.unknown.target.statement for x in members if x.is_standardised]
         self._terms = [
             Term(x.unknown.target.domain, x.log_jacobian, x.log_jacobian) for x in members
@@ -84,21 +82,19 @@ class Target:
         for step in self._steps:
             run_step(root, step, self._statements, compute)
         clear_adjoints(root, [FREE])  # The others are cleared as they are passed back.
-        rounding_of(code)[0] = 0.0
-        for marginal in self._marginals:
-            marginal.prepare(root)
+        self._marginal.prepare(root)
         tape = Tape(root.inner(), self.active)
         for term in self._terms:
             if term.whole.unknowns:
                 height.add(term.emit(tape))
-        for marginal in self._marginals:
-            height.add(marginal.emit(tape))
+        log_marginal, rounding = self._marginal.log_density(tape)
+        height.add(log_marginal)
         tape.flush()
         for step in reversed(self._steps):
             run_step(root, step, self._statements, self._pass_back, backwards=True)
-        for marginal in self._marginals:
-            marginal.restore(root)
-        code.workspace(1, HEIGHT)[0] = unless_lost(height.value, rounding_of(code)[0])
+        self._marginal.restore(root)
+        code.workspace(1, ROUNDING)[0] = rounding
+        code.workspace(1, HEIGHT)[0] = unless_lost(height.value, rounding)
 
     def _pass_back(self, frame: Frame, statement: Statement) -> None:
         """A node that no factor reads is left out if it may be NaN, which no 0 would cancel."""

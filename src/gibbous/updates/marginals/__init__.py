@@ -1,1 +1,1 @@
-"""Unknowns that a gradient block sums or integrates out exactly, and redraws when they are read."""
+"""Ways of summing or integrating unknowns out of a density, each of which is a `Marginal`."""

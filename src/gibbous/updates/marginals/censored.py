@@ -9,11 +9,11 @@ import numpy as np
 from gibbous.algebra.expressions import INFINITY, expression, ifelse
 from gibbous.distributions.declaration import Space
 from gibbous.lanes.random import Stream
-from gibbous.lanes.values import Value, Variable
+from gibbous.lanes.values import Variable
 from gibbous.lower.frame import Frame
 from gibbous.lower.tape import Tape
 from gibbous.updates.draws import draw_forward, validity
-from gibbous.updates.marginals.marginal import Marginal
+from gibbous.updates.marginals.marginal import Evaluation, Marginal
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined
 
@@ -32,13 +32,9 @@ class CensoredMass(Marginal):
         children = [factor for factor in unknown.factors if factor is not target.statement]
         if any(not x.law.distribution.is_certain or x.unknowns - {unknown.name} for x in children):
             raise Declined
-        self.inputs = frozenset().union(*(x.unknowns for x in law.expressions))
+        inputs = frozenset().union(*(x.unknowns for x in law.expressions))
         conditional = unknown.conditional
-        if (
-            unknown.changed & self.inputs
-            or conditional.nonsymbolic
-            or conditional.support.restrictions
-        ):
+        if unknown.changed & inputs or conditional.nonsymbolic or conditional.support.restrictions:
             raise Declined
         bounds = conditional.support.beyond(
             *map(expression, law.distribution.bounds(*law.arguments))
@@ -52,12 +48,12 @@ class CensoredMass(Marginal):
         self._law = replace(law, lower=lower, upper=upper, is_censored=False)
         if not self._law.is_bounded:
             raise Declined
-        self.unknowns, self._target = [unknown], target
-        self.factors, self.replaced = unknown.factors, [target.statement]
+        super().__init__(unknown.model, [unknown], unknown.factors)
+        self._target, self.replaced = target, [target.statement]
         self._log_mass = unknown.model.stable(self._law.log_mass() - law.log_divisor())
         self._is_valid = validity(law, unknown.model.facts, target.scope)
 
-    def emit(self, tape: Tape) -> Value:
+    def log_density(self, tape: Tape) -> Evaluation:
         whole, term = (
             Variable(tape.frame.code.real(0)),
             ifelse(self._is_valid, self._log_mass, -INFINITY),
@@ -65,7 +61,7 @@ class CensoredMass(Marginal):
         for row in tape.terms(self._target.domain, term):
             whole.add(row.frame.row.weighted(row.frame.real(term)))
             row.push(self._log_mass, row.frame.row.weighted(row.frame.code.real(1)))
-        return whole.value
+        return Evaluation(whole.value, tape.frame.code.real(0))
 
     def redraw(self, root: Frame, stream: Stream) -> None:
         for frame in root.inner().each(self._target.domain):

@@ -27,7 +27,7 @@ from gibbous.lower.frame import Frame
 from gibbous.lower.state import Purpose
 from gibbous.lower.tape import Tape
 from gibbous.lower.trees import Trees, TreeSum
-from gibbous.updates.marginals.marginal import Marginal
+from gibbous.updates.marginals.marginal import Evaluation, Marginal
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined
 
@@ -61,8 +61,7 @@ class ChainedCounts(Marginal):
             own.matrices,
             own.convolved,
         )
-        self.unknowns, self.factors, self.replaced = unknowns, own.factors, own.factors
-        self.inputs = frozenset().union(*(x.unknowns for x in self.factors)) - names
+        super().__init__(model, unknowns, own.factors)
         budget, matrices = _MAX_WORK * sum(x.table.size for x in unknowns), own.links.max() + 1
         self._capacity = max(
             k
@@ -83,10 +82,10 @@ class ChainedCounts(Marginal):
 
     def _largest(self, chains: Chains) -> NDArray[np.float64]:
         """In each chain, of the counts, which are then redrawn."""
-        chains.call("catch_up", Purpose.SWEEP)
+        chains.call("redraw", Purpose.SWEEP)
         return chains.read((self, "largest")).ravel()
 
-    def tune(self, chains: Chains, window: Window) -> float:
+    def tune(self, chains: Chains, window: Window) -> None:
         before = chains.read((self, "ceiling"))[0, 0] * (window.number >= _SETTLED)
         self._largest(chains)
         largest = max(self._largest(chains).max() for _ in range(_LOOKS))
@@ -94,7 +93,9 @@ class ChainedCounts(Marginal):
         chains.write((self, "ceiling"), np.c_[[ceiling, math.inf]])
         self._largest(chains)  # This fetches any chain whose start has left it far above.
         chains.write((self, "ceiling"), np.c_[[ceiling, ceiling]])
-        return self._work(ceiling)
+
+    def uncounted_work(self, chains: Chains) -> float:
+        return self._work(int(chains.read((self, "ceiling"))[0, 0]))
 
     def is_reliable(self, chains: Chains) -> bool:
         fits = [_ceiling_for(x) <= self._capacity for x in self._largest(chains)]
@@ -160,7 +161,7 @@ class ChainedCounts(Marginal):
                     found.vectors[place] = value
         return found, self._is_below(root).select(found.sum_out(), math.nan)
 
-    def emit(self, tape: Tape) -> Value:
+    def log_density(self, tape: Tape) -> Evaluation:
         with tape.frame.code.meter.repeated(0):  # The tuner counts it, when it knows the ceiling.
             found, log_sum = self._sum_out(tape.frame)
             found.differentiate()
@@ -170,7 +171,7 @@ class ChainedCounts(Marginal):
                         entry.push(sheet.body, found.matrix_adjoints[place] * found.matrices[place])
                     else:
                         entry.push(sheet.body, found.vector_adjoints[place])
-        return log_sum
+        return Evaluation(log_sum, tape.frame.code.real(0))
 
     def redraw(self, root: Frame, stream: Stream) -> None:
         """Where the sum fails, the block has not moved the chain, so its counts are still fresh."""

@@ -1,14 +1,19 @@
 """Labels drawn with their Dirichlet, beta or gamma shares integrated out, from running counts.
 
-For a topic model this is the collapsed Gibbs sampler of Griffiths and Steyvers (2004).
+Without the shares, the labels follow Pólya urns. Label i takes the value k with probability
+
+    p(z_i = k | z_-i) ∝ Π (a + n) / (A + N),
+
+over the cells that it would then add to, where n is a cell's count without that label, a is its
+concentration, and N and A are their totals in the group. For a topic model this is the collapsed
+Gibbs sampler of Griffiths and Steyvers, "Finding scientific topics" (2004).
 """
 
 from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from gibbous.algebra.expressions import Ref
 from gibbous.algebra.printing import text
@@ -23,123 +28,140 @@ from gibbous.lanes.program import Function
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Memory, Value, Variable, clamp, maximum
 from gibbous.lower.frame import Frame
-from gibbous.updates.collapsed import Integrated, inputs_of, movable, whole_arrays
-from gibbous.updates.marginals.tally import Tally
+from gibbous.lower.tape import Tape
+from gibbous.updates.collapsed import Collapsed
+from gibbous.updates.hyperparameters import (
+    Hyperparameters,
+    all_hyperparameters,
+    inputs_of,
+    whole_arrays,
+)
+from gibbous.updates.marginals.marginal import Evaluation, Marginal
 from gibbous.updates.marginals.urn import RateUrn, Urn
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Sweep, Update
 
-_MAX_HYPERPARAMETERS = 32
-# With fewer shares, the data pin each one down, and it is better to sum the labels out.
-_MIN_SHARES = 400
 _VALUE = Ref("#value")
 
 
-class CountedLabels(Integrated):
-    method = "collapsed Gibbs"
+class CountedShares(Marginal):
+    """Arrays of shares that meet the rest of the model only through counts of some labels."""
 
-    def __init__(self, labels: Unknown, candidates: Sequence[Unknown]) -> None:
-        """Of the `candidates`, it takes the shares that counts suffice for, and their priors'."""
-        model, label = labels.model, Label.of(labels.target, labels.model)
-        if label is None:
-            raise Declined
-        found: dict[Unknown, Shares] = {}
-        for x in whole_arrays(candidates):
-            if not x.target.space.is_discrete and not set(x.factors).isdisjoint(labels.factors):
-                with contextlib.suppress(NotCounted):
-                    found[x] = Shares(x.target, label, model)
-        if not found:
-            raise Declined
-        self.shares = list(found.values())
-        priors = [x.target.statement for x in found]
-        counted = {child for x in self.shares for child in x.children}
-        others = [x for x in labels.factors if x not in counted]
-        rest = FullConditional(labels.target, model, others, is_swept=True)
-        if rest.nonsymbolic or label.name in rest.log_density.unknowns:
-            raise Declined("they depend on each other")
-        self._rest = substitute(rest.log_density, {labels.target.value(): _VALUE})
-        above = inputs_of(priors, model) - {x.name for x in found}
-        if label.name in above:
-            raise Declined("the priors of their shares depend on them")
-        self._has_rates = any(x.is_gamma for x in self.shares)
-        hypers = [] if self._has_rates else movable(above, candidates, _MAX_HYPERPARAMETERS)
-        super().__init__([labels, *found], hypers, priors)
-        self._values = label.values
-        self._urns = [
-            (RateUrn if x.is_gamma else Urn)(x, labels.table.size, len(label.values))
-            for x in self.shares
+    has_gradient = False
+
+    def __init__(self, labels: Unknown, values: range, shares: Mapping[Unknown, Shares]) -> None:
+        self.priors = [x.target.statement for x in shares]
+        children = dict.fromkeys(child for x in shares.values() for child in x.children)
+        super().__init__(labels.model, list(shares), [*self.priors, *children])
+        # The labels' own factors are a constant for any other mover.
+        self.replaced, self.labels, self.values = self.priors, labels, values
+        self.urns = [
+            (RateUrn if x.is_gamma else Urn)(
+                x, labels.table.size, len(values), self.fields.nested(x.name)
+            )
+            for x in shares.values()
         ]
-        names = [x.name for x in found]
-        # Another update that reads the shares, or sums the labels out, needs them up to date.
-        if inputs_of([*priors, *others], model) <= {x.name for x in self.unknowns}:
-            self.summed_out = frozenset(names)
-        self.reason = f"{listing(names)} {'are' if names[1:] else 'is'} integrated out, "
-        self.reason += f"which leaves counts of {label.name}"
-        if hypers:
-            self.reason += f"; {self.hyperparameters} moved on those too"
+        self._varying = [x for x in self.urns if x.shares.cells.concentration.unknowns]
+        self.has_rates = any(x.is_gamma for x in shares.values())
+        self.how = f"{'are' if self.names[1:] else 'is'} integrated out"
+        self.limit = f"the density with {listing(self.names)} integrated out is lost in rounding"
 
     @property
-    def marginal(self) -> str:
+    def formula(self) -> str:
         lines = [
             f"{x.target.label}: Γ(a + n) / (b + m)^(a + n), with exposure m and prior Gamma(a, b)"
             if x.is_gamma
             else f"{x.target.label}: B(a + n) / B(a), with a = {text(x.concentrations)}"
-            for x in self.shares
+            for x in (urn.shares for urn in self.urns)
         ]
         return "\n".join([*lines, "B is the multivariate beta function, and n the node's counts."])
 
-    @property
-    def _tallies(self) -> list[Tally]:
-        return [tally for urn in self._urns for tally in urn.tallies]
+    def place_of(self, code: Function, value: Value) -> Value:
+        """Return the place of a label's value, from 0. Whatever the value, it is a safe index."""
+        last = code.number(len(self.values) - 1.0)
+        return clamp(value - float(self.values[0]), 0.0, last).to_integer()
 
-    def _choice(self, code: Function, value: Value) -> Value:
-        """The place of a label's value, from 0. Whatever the value, it is safe as an index."""
-        last = code.number(len(self._values) - 1.0)
-        return clamp(value - float(self._values[0]), 0.0, last).to_integer()
+    def recount(self, root: Frame) -> None:
+        """Compute all the counts and the concentrations afresh from the state."""
 
-    def _recount(self, root: Frame) -> None:
         def emit(code: Function) -> None:
-            array, positions = root.state.array(code, self.name), code.table(self.unknown.positions)
-            for tally in self._tallies:
-                tally.compute_concentrations(Frame.root(root.state, code))
-                tally.recount(code, lambda node: self._choice(code, array[positions[node]]))
+            array = root.state.array(code, self.labels.name)
+            positions = code.table(self.labels.positions)
+            for counts in (x for urn in self.urns for x in urn.counts):
+                counts.compute_concentrations(Frame.root(root.state, code))
+                counts.recount(code, lambda node: self.place_of(code, array[positions[node]]))
 
-        root.code.call(root.state.shared((self, "recount"), emit))
+        root.code.call(root.state.shared(self.fields.name("recount"), emit))
+
+    def refresh_concentrations(self, root: Frame) -> None:
+        """Compute the concentrations that depend on other unknowns."""
+        for counts in (x for urn in self._varying for x in urn.counts):
+            counts.compute_concentrations(root)
+
+    def summarise(self, root: Frame) -> None:
+        assert not self.has_rates  # Their exposures are not whole numbers.
+        for counts in (x for urn in self._varying for x in urn.counts):
+            counts.fill_histogram(root.code)
+
+    def log_density(self, tape: Tape) -> Evaluation:
+        """Add up log Γ(a + n) / Γ(a) over the cells, less the same over the groups."""
+        code = tape.frame.code
+        total = rounding = code.real(0)
+        self.refresh_concentrations(tape.frame)
+        for urn in self._varying:
+            for counts, sign in zip(urn.counts, (1.0, -1.0), strict=True):
+                term, size = counts.log_rising(code)
+                total, rounding = total + sign * term, rounding + size
+        return Evaluation(total, rounding)
+
+    def redraw(self, root: Frame, stream: Stream) -> None:
+        self.recount(root)
+        for urn in self.urns:
+            urn.redraw(root, stream)
+
+
+class CollapsedGibbs(Update):
+    """Draws each label in turn from its conditional with the shares integrated out."""
+
+    method = "collapsed Gibbs"
+
+    def __init__(self, marginal: CountedShares) -> None:
+        labels, self._marginal = marginal.labels, marginal
+        super().__init__(labels, *marginal.unknowns)
+        uncounted = [x for x in labels.factors if x not in marginal.factors]
+        rest = FullConditional(labels.target, labels.model, uncounted, is_swept=True)
+        if rest.nonsymbolic or labels.name in rest.log_density.unknowns:
+            raise Declined(f"the elements of {labels.name} depend on each other")
+        self._rest = substitute(rest.log_density, {labels.target.value(): _VALUE})
+        self.reason = f"{marginal.description}, which leaves counts of {labels.name}"
 
     def emit(self, sweep: Sweep) -> None:
-        root, code = sweep.root, sweep.root.code
-        # Exposures are no whole numbers, so rounding would build up in them.
-        with code.when(sweep.is_stale | self._has_rates, likely=not sweep.is_alone):
-            self._recount(root)
+        root, marginal = sweep.root, self._marginal
+        is_moved = any(x.name == self.name for other in sweep.others for x in other.unknowns)
+        # Exposures are not whole numbers, so rounding would build up in them.
+        always = is_moved or marginal.has_rates
+        with root.code.when(sweep.is_disturbed | always, likely=always):
+            marginal.recount(root)
+        marginal.refresh_concentrations(root)
         changed = self.unknown.changed | {_VALUE.name}
         for frame in root.inner().each(self.unknown.target.domain, [self._rest], changed):
-            self._emit_label(frame, sweep.stream)
-        if self.hyperparameters:
-            for urn in self._moved_urns:
-                for tally in urn.tallies:
-                    tally.sort_into_bins(code)
-            self.move_hyperparameters(
-                replace(sweep, is_stale=code.mask(True).any(), is_alone=False)
-            )
-            for urn in self._moved_urns:  # The last that were tried may have been rejected.
-                for tally in urn.tallies:
-                    tally.compute_concentrations(root)
-        if not self.summed_out:
-            for urn in self._urns:
-                urn.redraw(root, sweep.stream)
+            self._draw_label(frame, sweep.stream)
 
-    def _emit_label(self, frame: Frame, stream: Stream) -> None:
+    def _draw_label(self, frame: Frame, stream: Stream) -> None:
+        """Take the label out of its urns, draw it, and put it back."""
         code, node, target = frame.code, frame.row.number, self.unknown.target
-        before, u = self._choice(code, frame.real(target.element)), random.uniform(stream)
-        for urn in self._urns:
+        urns, values = self._marginal.urns, self._marginal.values
+        before = self._marginal.place_of(code, frame.real(target.element))
+        u = random.uniform(stream)
+        for urn in urns:
             urn.add(code, node, before, -1.0)
-        count, running = code.number(len(self._values)), code.workspace(len(self._values))
-        chances = [urn.chance(code, node) for urn in self._urns if urn.has_one_event]
-        if self._rest.unknowns or len(chances) < len(self._urns):
-            chances.append(self._other_weights(frame, count, running))
+        count, running = code.number(len(values)), code.scratch(len(values))
+        weights = [urn.weight(code, node) for urn in urns if urn.has_one_event]
+        if self._rest.unknowns or len(weights) < len(urns):
+            weights.append(self._other_weights(frame, count, running))
         total, after = Variable(code.real(0)), Variable(code.integer(0).varying())
         with code.loop(count) as k:
-            total.add(math.prod((chance(k) for chance in chances[1:]), start=chances[0](k)))
+            total.add(math.prod((weight(k) for weight in weights[1:]), start=weights[0](k)))
             running[k] = total.value
         cause = "no value of {} is possible, given the others"
         cure = "Look for a density that overflows, or a concentration that is too small."
@@ -148,54 +170,62 @@ class CountedLabels(Integrated):
         threshold = u * total.value
         with code.loop(count - 1) as k:
             after.add((running[k] < threshold).to_integer())
-        for urn in self._urns:
+        for urn in urns:
             urn.add(code, node, after.value, 1.0)
-        self.unknown.assign(frame, after.value.to_real() + float(self._values[0]))
+        self.unknown.assign(frame, after.value.to_real() + float(values[0]))
 
     def _other_weights(self, frame: Frame, count: Value, logs: Memory) -> Callable[[Value], Value]:
-        """Of the urns with many events, and of the factors that are not counted."""
+        """Return each value's weight from the urns with many events and the uncounted factors."""
         code, largest = frame.code, Variable(frame.code.real(-math.inf))
         with code.loop(count) as k:
-            value = k.to_real().varying() + float(self._values[0])
-            weight = frame.given(_VALUE, value).real(self._rest).varying()
-            for urn in self._urns:
+            value = k.to_real().varying() + float(self._marginal.values[0])
+            log_weight = frame.given(_VALUE, value).real(self._rest).varying()
+            for urn in self._marginal.urns:
                 if not urn.has_one_event:
-                    weight += urn.log_chance(code, frame.row.number, k)
-            logs[k] = weight = or_impossible(weight)
-            largest.set(maximum(largest.value, weight))
+                    log_weight += urn.log_weight(code, frame.row.number, k)
+            logs[k] = log_weight = or_impossible(log_weight)
+            largest.set(maximum(largest.value, log_weight))
         return lambda k: exp(logs[k] - largest.value)
 
-    @property
-    def _moved_urns(self) -> list[Urn]:
-        return [urn for urn in self._urns if urn.shares.cells.concentration.unknowns]
 
-    def log_marginal(self, root: Frame) -> tuple[Value, Value]:
-        total = size = root.code.real(0)
-        for urn in self._moved_urns:
-            for tally, sign in zip(urn.tallies, (1.0, -1.0), strict=True):
-                tally.compute_concentrations(root)
-                height, own = tally.log_rising(root.code)
-                total, size = total + sign * height, size + own
-        return total, size
-
-    def catch_up(self, root: Frame, stream: Stream) -> None:
-        if self.summed_out:
-            self._recount(root)
-            for urn in self._urns:
-                urn.redraw(root, stream)
-
-
-def counted_labels(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> Iterator[Update]:
-    """For mixed membership, as in topic models, and for mixtures with many shares."""
+def counted_labels(
+    unknowns: Sequence[Unknown], singles: Sequence[Update]
+) -> Iterator[Update | Declined]:
+    """Collapse models of mixed membership, such as topic models, and mixtures with many shares."""
     left = list(unknowns)
     for labels in whole_arrays(unknowns):
         if any(labels in x.unknowns for x in singles if x.unknowns[1:]):
             continue  # They are tied to another array, and must go on moving with it.
         try:
-            block = CountedLabels(labels, left)
-        except Declined:
-            continue
-        has_memberships = any(len(x.positions) > 1 and not x.groups.step for x in block.shares)
-        if has_memberships or sum(x.cells.table.size for x in block.shares) >= _MIN_SHARES:
+            block = _counted(labels, left)
+        except Declined as declined:
+            yield declined.about([labels])
+        else:
             left = [x for x in left if x not in block.unknowns]
             yield block
+
+
+def _counted(labels: Unknown, candidates: Sequence[Unknown]) -> Collapsed:
+    """Integrate out the candidates that counts suffice for, and move their priors' unknowns too."""
+    model, label = labels.model, Label.of(labels.target, labels.model)
+    if label is None:
+        raise Declined
+    shares: dict[Unknown, Shares] = {}
+    for x in whole_arrays(candidates):
+        if not x.target.space.is_discrete and not set(x.factors).isdisjoint(labels.factors):
+            with contextlib.suppress(NotCounted):
+                shares[x] = Shares(x.target, label, model)
+    has_memberships = any(len(x.positions) > 1 and not x.groups.step for x in shares.values())
+    size = sum(x.cells.table.size for x in shares.values())
+    if not shares or not (has_memberships or size >= model.heuristics.min_counted_shares):
+        raise Declined
+    marginal = CountedShares(labels, label.values, shares)
+    gibbs, above = CollapsedGibbs(marginal), inputs_of(marginal.priors, model) - {*marginal.names}
+    if labels.name in above:
+        raise Declined(f"the prior of {listing(marginal.names)} depends on {labels.name}")
+    hypers = all_hyperparameters(above, candidates, model.heuristics.max_hyperparameters_of_counts)
+    if marginal.has_rates or not hypers:
+        return Collapsed(marginal, gibbs)
+    mover = Hyperparameters(hypers, marginal)
+    reason = f"{gibbs.reason}; {mover.moved} moved on those too"
+    return Collapsed(marginal, gibbs, mover, reason=reason)

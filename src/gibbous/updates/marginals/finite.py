@@ -8,23 +8,22 @@ from gibbous.derive.discrete.labels import Labels
 from gibbous.derive.discrete.repeats import Repeats
 from gibbous.derive.discrete.units import merged_units
 from gibbous.lanes.random import Stream
-from gibbous.lanes.values import Value, Variable
+from gibbous.lanes.values import Variable
 from gibbous.lower.frame import Frame
 from gibbous.lower.steps import compute, run_step
 from gibbous.lower.tape import Tape
 from gibbous.model.sparse.elimination import TooWide
 from gibbous.model.statements import Statement
 from gibbous.updates.joint import redraw, sum_out
-from gibbous.updates.marginals.marginal import Marginal
+from gibbous.updates.marginals.marginal import Evaluation, Marginal
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined
 
 
 class FiniteSum(Marginal):
     def __init__(self, unknowns: Sequence[Unknown]) -> None:
-        self.unknowns = unknowns
         model, names = unknowns[0].model, {x.name for x in unknowns}
-        self.factors = self.replaced = model.readers(names)
+        super().__init__(model, unknowns, model.readers(names))
         self._repeats = Repeats(model, self.factors)
         factors = map(self._repeats.redirected, self.factors)
         self._labels = labels = Labels(model, names, factors).narrowed()
@@ -33,7 +32,7 @@ class FiniteSum(Marginal):
                 raise Declined
         except TooWide:
             raise Declined from None
-        self.inputs = frozenset().union(*(x.unknowns for x in self.factors)) - labels.values.keys()
+        self.stale_arrays |= self._repeats.thinned
         self._merged, units, kinds = merged_units(labels)
         is_chained = labels.elimination.neighbours[-1] > 0
         self.how = "summed out" + " by the forward algorithm" * bool(is_chained)
@@ -43,7 +42,7 @@ class FiniteSum(Marginal):
     def needed(self, stored: Statement) -> Statement:
         return self._repeats.needed(stored)
 
-    def emit(self, tape: Tape) -> Value:
+    def log_density(self, tape: Tape) -> Evaluation:
         """The gradient of the log of the sum is that of each entry, weighted by its probability."""
         labels = self._merged
         eliminator, log_sum = sum_out(tape.frame, labels)
@@ -57,7 +56,7 @@ class FiniteSum(Marginal):
                     for k, body in enumerate(potential.bodies):
                         entry.push(body, probabilities[place.value + k])
                     place.add(len(potential.bodies))
-        return log_sum
+        return Evaluation(log_sum, tape.frame.code.real(0))
 
     def redraw(self, root: Frame, stream: Stream) -> None:
         redraw(root, self._labels, sum_out(root, self._labels)[0], stream)

@@ -1,4 +1,9 @@
-"""Hyperparameters moved with the conjugate layers below them integrated out."""
+"""Integrating out conjugate layers, such as the gamma rates under some Poisson counts.
+
+Each node θ of a layer is gamma, beta or Dirichlet given its children y and some hyperparameters η.
+It leaves the factor p(y | η) = p(θ | η) p(y | θ) / p(θ | y, η), which `derive.collapsed.layers`
+writes out. That is a negative binomial, a beta-binomial or the like.
+"""
 
 from __future__ import annotations
 
@@ -13,73 +18,72 @@ from gibbous.derive.collapsed.layers import Layer, layer_of
 from gibbous.distributions.declaration import Space
 from gibbous.errors import listing
 from gibbous.lanes.random import Stream
-from gibbous.lanes.values import Memory, Value, Variable
+from gibbous.lanes.values import Value, Variable
 from gibbous.lower.frame import Frame
 from gibbous.lower.limits import nearness_to_overflow
+from gibbous.lower.tape import Tape
 from gibbous.model.reads import writes
 from gibbous.model.tables import Table
-from gibbous.updates.collapsed import Integrated, inputs_of, movable, whole_arrays
+from gibbous.updates.collapsed import Collapsed
 from gibbous.updates.draws import draw_node
+from gibbous.updates.hyperparameters import (
+    Hyperparameters,
+    all_hyperparameters,
+    inputs_of,
+    whole_arrays,
+)
+from gibbous.updates.marginals.marginal import Evaluation, Marginal
 from gibbous.updates.unknown import Unknown
-from gibbous.updates.update import Sweep, Update
-
-_MAX_HYPERPARAMETERS = 8
+from gibbous.updates.update import Declined, Update
 
 
-class CollapsedLayers(Integrated):
-    method = "collapsed Metropolis"
-    catches_up_in_part = True
+class ConjugateLayers(Marginal):
+    """Arrays whose nodes are independent given the rest, each with its factor in closed form."""
 
-    def __init__(self, layers: Mapping[Unknown, Layer], hypers: Sequence[Unknown]) -> None:
-        super().__init__(list(layers), hypers, [x for y in layers.values() for x in y.factors])
+    redraws_in_part = True
+
+    def __init__(self, layers: Mapping[Unknown, Layer]) -> None:
+        factors = [factor for layer in layers.values() for factor in layer.factors]
+        super().__init__(next(iter(layers)).model, list(layers), factors)
         self._layers = layers
-        self._sums = [x for layer in layers.values() for x in layer.sums(self.unknown.model)]
-        names = [x.name for x in layers]
-        self.summed_out = frozenset(names)
-        moved = self.hyperparameters
-        verb = "are" if names[1:] else "is"
-        self.reason = f"{listing(names)} {verb} conjugate, and integrated out to move {moved}"
+        self._sums = [x for layer in layers.values() for x in layer.sums(self.model)]
+        self.how = f"{'are' if self.names[1:] else 'is'} conjugate, and integrated out"
+        self.limit = f"the density with {listing(self.names)} integrated out is lost in rounding"
 
     @property
-    def marginal(self) -> str:
+    def formula(self) -> str:
         return "\n".join(
             f"{x}: exp({text(layer.log_marginal)})" for x, layer in self._layers.items()
         )
 
-    def log_marginal(self, root: Frame) -> tuple[Value, Value]:
-        code = root.code
-        total, size = Variable(code.real(0)), Variable(code.real(0))
+    def log_density(self, tape: Tape) -> Evaluation:
+        code = tape.frame.code
+        total, rounding = Variable(code.real(0)), Variable(code.real(0))
         for x in self._sums:
-            for frame in _rows(root, x.table):
-                term = code.table(x.weights)[frame.row.number] * frame.real(x.body)
-                total.add(term)
-                size.add(abs(term))
+            for frame in _rows(tape.frame, x.table):
+                weight = code.table(x.weights)[frame.row.number]
+                total.add(term := weight * frame.real(x.body))
+                rounding.add(abs(term))
                 if isinstance(x.body, Call) and x.body.function == "log_rising":
-                    size.add(nearness_to_overflow(frame.real(x.body.arguments[0])))
-        return total.value, size.value
+                    rounding.add(nearness_to_overflow(frame.real(x.body.arguments[0])))
+                row = tape.beside(frame)
+                row.push(x.body, weight)
+                row.flush()
+        return Evaluation(total.value, rounding.value)
 
-    def _is_behind(self, root: Frame) -> Memory:
-        return root.code.workspace(1, (self, "behind"))
-
-    def emit(self, sweep: Sweep) -> None:
-        self.move_hyperparameters(sweep)
-        self._is_behind(sweep.root)[0] = 1.0
-
-    def catch_up(self, root: Frame, stream: Stream) -> None:
+    def redraw(self, root: Frame, stream: Stream) -> None:
         for unknown in self._layers:
-            self._redraw(root, stream, unknown, unknown.table)
-        self._is_behind(root)[0] = 0.0
+            self._redraw_rows(root, stream, unknown, unknown.table)
 
-    def catch_up_on(
+    def redraw_part(
         self, root: Frame, stream: Stream, wanted: Mapping[str, NDArray[np.bool_]]
     ) -> None:
-        with root.code.when(self._is_behind(root).first_lane() > 0.0):
-            for x in self._layers:
-                nodes, _ = writes(x.target.node, x.table).pairs(wanted[x.name])
-                if len(rows := np.unique(nodes)):
-                    self._redraw(root, stream, x, x.table.take(rows))
+        for x in self._layers:
+            nodes, _ = writes(x.target.node, x.table).pairs(wanted[x.name])
+            if len(rows := np.unique(nodes)):
+                self._redraw_rows(root, stream, x, x.table.take(rows))
 
-    def _redraw(self, root: Frame, stream: Stream, unknown: Unknown, table: Table) -> None:
+    def _redraw_rows(self, root: Frame, stream: Stream, unknown: Unknown, table: Table) -> None:
         target = unknown.target
         for frame in _rows(root, table):
             is_fine = draw_node(frame, stream, self._layers[unknown].law, target, Value.is_finite)
@@ -93,9 +97,12 @@ def _rows(root: Frame, table: Table) -> Iterator[Frame]:
     root.code.is_hot = False
 
 
-def collapsed_layers(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> Iterator[Update]:
-    """The largest layers first, while all else that their factors mention is a few numbers."""
+def collapsed_layers(
+    unknowns: Sequence[Unknown], singles: Sequence[Update]
+) -> Iterator[Update | Declined]:
+    """Integrate out the largest layers first, while their factors mention only a few numbers."""
     model = unknowns[0].model
+    max_count = model.heuristics.max_hyperparameters
     layers: dict[Unknown, Layer] = {}
     above: set[str] = set()
     hypers: list[Unknown] = []
@@ -103,9 +110,11 @@ def collapsed_layers(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> 
         inputs = inputs_of(model.readers([x.name]), model) - {x.name}
         if x.name in above or not inputs or x.target.space not in (Space.REAL, Space.SIMPLEX):
             continue
-        own = movable(inputs, unknowns, min(_MAX_HYPERPARAMETERS, x.table.size - 1))
-        more = movable(above | inputs, unknowns, _MAX_HYPERPARAMETERS)
-        if own and more and (layer := layer_of(x.conditional, model)):
+        # A layer that is no larger than its inputs is better taken as one of the hyperparameters.
+        are_fewer = all_hyperparameters(inputs, unknowns, min(max_count, x.table.size - 1))
+        more = all_hyperparameters(above | inputs, unknowns, max_count)
+        if are_fewer and more and (layer := layer_of(x.conditional, model)):
             layers[x], above, hypers = layer, above | inputs, more
     if layers:
-        yield CollapsedLayers(layers, hypers)
+        marginal = ConjugateLayers(layers)
+        yield Collapsed(marginal, Hyperparameters(hypers, marginal))

@@ -29,7 +29,6 @@ from gibbous.algebra.sums import spread, tidy
 from gibbous.derive.collect import Collector
 from gibbous.distributions.declaration import Space
 from gibbous.lanes import elementary, random
-from gibbous.lanes.program import Passing
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Memory, Value, Variable, maximum
 from gibbous.lower.frame import Frame
@@ -37,7 +36,7 @@ from gibbous.lower.limits import NEAR
 from gibbous.lower.tape import Tape
 from gibbous.lower.work import count_work
 from gibbous.updates.marginals.long_series import LongSeries
-from gibbous.updates.marginals.marginal import Marginal, rounding_of
+from gibbous.updates.marginals.marginal import Evaluation, Marginal
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined
 
@@ -73,7 +72,8 @@ class CountSeries(Marginal):
             raise Declined
         if (conditional := unknown.conditional).nonsymbolic or conditional.support.restrictions:
             raise Declined
-        self.unknowns, self.factors, self._unknown = [unknown], unknown.factors, unknown
+        super().__init__(unknown.model, [unknown], unknown.factors)
+        self._unknown, self.replaced = unknown, ()
         self.limit = f"{unknown} is too large to be summed out"
         self._lower, self._upper = conditional.support.bounds
         value, sides, rest = target.value(), (list[Expr](), list[Expr]()), []
@@ -98,13 +98,12 @@ class CountSeries(Marginal):
         ):
             raise Declined
         self._slope, self._above, self._below = kernel[value], *(multiply(*side) for side in sides)
-        self.inputs = frozenset().union(*(x.unknowns for x in self.factors)) - {unknown.name}
         if any(unknown.name in term.log_density.unknowns for term in conditional.terms):
             raise Declined  # Its elements depend on each other.
 
     def _saved(self, frame: Frame) -> Memory:
-        size = self._unknown.table.size
-        return frame.code.workspace(size, Passing((self, "counts"))) + frame.row.number
+        saved = self.fields.scratch("saved_counts", self._unknown.table.size)
+        return frame.code.field(saved) + frame.row.number
 
     def prepare(self, root: Frame) -> None:
         for frame in self._unknown.each(root.inner(), ()):
@@ -259,13 +258,13 @@ class CountSeries(Marginal):
                 inner.push(side, waiting.value.select(sign * chance / inner.frame.real(side), 0.0))
             inner.flush()
 
-    def emit(self, tape: Tape) -> Value:
-        whole, worst = Variable(tape.frame.code.real(0)), rounding_of(tape.frame.code)
+    def log_density(self, tape: Tape) -> Evaluation:
+        whole, worst = (Variable(tape.frame.code.real(0)) for _ in range(2))
         for row in tape.each(self._unknown.target.domain, [self._slope]):
             log_total, rounding = self._summed(row, whole.value.is_finite())
             whole.add(log_total)
-            worst[0] = maximum(worst[0], rounding)
-        return whole.value
+            worst.set(maximum(worst.value, rounding))
+        return Evaluation(whole.value, worst.value)
 
     def redraw(self, root: Frame, stream: Stream) -> None:
         """Where the sum fails, the block has not moved the chain, so its count is still fresh."""

@@ -1,11 +1,15 @@
-"""Variable selection in a normal linear model, on sums over the data that are computed once."""
+"""Variable selection in a normal linear model, on sums over the data that are computed once.
+
+The log likelihood of the effects v is -v'Mv / 2, where M is a weighted sum of Gram matrices and
+each weight is a function of the variances. `scan` draws the indicators and their coefficients from
+M. The variances then move on the same sums, so that no update makes a pass over the data.
+"""
 
 from __future__ import annotations
 
-import copy
 import math
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -17,63 +21,103 @@ from gibbous.distributions.continuous import NORMAL
 from gibbous.distributions.declaration import Space
 from gibbous.errors import listing
 from gibbous.lanes.program import Function
-from gibbous.lanes.values import Memory, Value, Variable
+from gibbous.lanes.random import Stream
+from gibbous.lanes.values import Value, Variable
 from gibbous.lower.frame import Frame
-from gibbous.lower.limits import is_near_limit, unless_lost
-from gibbous.lower.state import State
+from gibbous.lower.limits import is_near_limit
+from gibbous.lower.tape import Tape
+from gibbous.model.factors import BoundFactors
 from gibbous.model.sparse.elimination import TooWide
 from gibbous.model.statements import Stochastic
-from gibbous.updates.gaussian.block import emit_weights
-from gibbous.updates.hyperparameters import Hyperparameters
+from gibbous.updates.collapsed import Collapsed
+from gibbous.updates.hyperparameters import Hyperparameters, few_hyperparameters
+from gibbous.updates.marginals.marginal import Evaluation, Marginal
 from gibbous.updates.selection.gram import Gram
+from gibbous.updates.selection.jumps import Jumps
 from gibbous.updates.selection.options import Options
-from gibbous.updates.selection.pairs import Pair
+from gibbous.updates.selection.pairs import Pair, pairs_among
 from gibbous.updates.selection.scan import Members, Scan, is_ever_on
 from gibbous.updates.unknown import Unknown, positions_by_array
 from gibbous.updates.update import Declined, Sweep, Update
 
-_MAX_SWITCHED, _MAX_PLAIN, _MAX_HYPERPARAMETERS = 2000, 100, 8
 _LOCAL_PERIOD = 16  # Local passes free a chain from a state too ill-conditioned to eliminate in.
 _DRAW_WORK, _ENTRY_WORK = 200.0, 4.0  # Of drawing one member, and of one multiply and add.
 
 
-class SelectionBlock(Update):
-    """A sweep is two passes, in opposite orders. Other normal unknowns among the `candidates`, such
-    as an intercept, are integrated out too, and the variances of the data move on the same sums.
+class SumsOfSquares(Marginal):
+    """The density of some factors as Σ weight × sum of squares, given the effects.
+
+    It sums over the data, and leaves no unknown stale.
+    """
+
+    has_gradient = False
+    description = "sums of squares, computed once"
+    formula = ""
+
+    def __init__(self, model: BoundFactors, gram: Gram, factors: Sequence[Stochastic]) -> None:
+        super().__init__(model, (), factors)
+        self.gram = gram
+        self.limit = f"the sums of squares for {listing(gram.positions)} are lost in rounding"
+
+        # A scan leaves these: the effects with room for a 1, and 1 where it did not fail.
+        self.effects = self.fields.cache("effects", gram.count + 1)
+        self.is_safe = self.fields.scratch("is_safe")
+        # The coefficient of each weight in v'Mv.
+        self._squares = self.fields.scratch("squares", gram.weight_count + len(gram.triples))
+
+    def summarise(self, root: Frame) -> None:
+        code, n = root.code, root.code.number(self.gram.count)
+        effects, squares = code.field(self.effects), code.field(self._squares)
+        start = (code.field(self.is_safe)[0] > 0.0).select(0.0, math.nan)
+        with code.loop(code.number(self._squares.size)) as k:
+            squares[k] = start
+        effects[n] = 1.0
+        with code.meter.repeated(0), code.loop(n + 1) as row, code.when(is_ever_on(effects[row])):
+            self.gram.add_squares(code, row, effects, squares)
+
+    def log_density(self, tape: Tape) -> Evaluation:
+        code, weights = tape.frame.code, self.gram.emit_weights(tape.frame)
+        total = Variable(code.real(0))
+        with code.loop(code.number(self._squares.size)) as k:
+            total.add(weights[k] * code.field(self._squares)[k])
+        return Evaluation(-0.5 * total.value, abs(self.gram.corner(code, weights)))
+
+    def accept(self, root: Frame, stream: Stream, rounding: Value, lanes: Value) -> None:
+        """Add to the scan's mark, since the sums lose their digits if the fit is nearly perfect."""
+        self.mark_limit(root.code, root.code.mask(True), lanes & is_near_limit(rounding))
+
+
+class SelectionScan(Update):
+    """Draws the indicators and their coefficients by two passes, in opposite orders.
+
+    The `plain` unknowns, such as an intercept, have no indicator and are drawn with them.
     """
 
     method = "selection block"
 
-    def __init__(self, pairs: Sequence[Pair], candidates: Sequence[Unknown]) -> None:
+    def __init__(self, pairs: Sequence[Pair], plain: Sequence[Unknown]) -> None:
+        super().__init__(*(x for pair in pairs for x in pair.unknowns), *plain)
+        model, (effects, factors) = self.unknown.model, _effects(pairs, plain)
         switched = [x.unknown for pair in pairs for x in pair.coefficients]
-        model, plain = switched[0].model, _plain_members(pairs, candidates)
-        effects, factors = _effects(pairs, plain)
-        positions = positions_by_array([*plain, *switched])
-        of_plain = positions_by_array(plain)
-        is_plain = [np.isin(own, of_plain.get(name, ())) for name, own in positions.items()]
+        positions, of_plain = positions_by_array([*plain, *switched]), positions_by_array(plain)
+        is_plain = [np.isin(x, of_plain.get(name, ())) for name, x in positions.items()]
         try:
             self._gram = Gram(effects.products, positions, model.store, np.concatenate(is_plain))
         except TooWide:
-            raise Declined from None
+            raise Declined("their sums of squares would be too many") from None
         self._options = Options(pairs, effects.scales, self._gram)
-        own = [*(x for pair in pairs for x in pair.unknowns), *plain]
-        hypers = _hyperparameters([x for x in candidates if x not in own], pairs, factors)
-        super().__init__(*own)
+        self.squares = SumsOfSquares(model, self._gram, factors)
         indicators = listing(x.switch.indicator for x in pairs)
         self.reason = (
             f"each indicator in {indicators} is drawn with its coefficient integrated out, and with"
             f" it the rest of {listing(reversed(positions))} that the pass has yet to draw"
         )
-        self.limit = f"the sums of squares for {listing(positions)} are lost in rounding"
-        self._hypers: Hyperparameters | None = None
-        self.fallback = copy.copy(self)  # In which the variances keep their own updates.
-        if hypers:
-            self.unknowns += tuple(hypers)
-            self._hypers = Hyperparameters(hypers, factors)
-            self.reason += f"; sums of squares, computed once, also move {self._hypers}"
+
+        self._period = self.fields.tuning("period")  # Of sweeps that eliminate. 0 if untuned.
+        self._turn = self.fields.tuning("turn")  # The sweeps since the last window.
 
     def _work(self, active: float) -> tuple[int, float]:
-        """One sweep in how many eliminates, and the work that the meter has not counted.
+        """Return the period for so many active effects, and the work that the meter leaves out.
 
         Local passes get up to half of the work, so neither kind can be much better by itself.
         """
@@ -84,17 +128,18 @@ class SelectionBlock(Update):
         return period, 1.25 * local + more / period
 
     def tune(self, chains: Chains, window: Window) -> float:
-        effects = chains.read((self, "effect"))[:-1]
+        effects = chains.read(self.squares.effects)[:-1]
         period, work = self._work(np.count_nonzero(effects) / effects.shape[1])
-        chains.write((self, "cycle"), np.array([[0.0], [period]]))
-        return work + (self._hypers.tune(chains, window) if self._hypers else 0.0)
+        chains.write(self._period, float(period))
+        chains.write(self._turn, 0.0)
+        return work
 
     def emit(self, sweep: Sweep) -> None:
         root, code, gram, options = sweep.root, sweep.root.code, self._gram, self._options
-        members = Members(code, gram.count, options.count, self)
+        members = Members(code, gram.count, options.count, code.field(self.squares.effects))
         options.emit_priors(root, members)
         options.emit_load(root, members)
-        weights, is_local = emit_weights(gram, root), self._is_local(code)
+        weights, is_local = gram.emit_weights(root), self._is_local(code)
         is_safe, is_near = Variable(code.mask(True)), Variable(code.mask(False))
         with code.loop(code.number(2)) as is_reversed:
             scan = Scan(code, gram, members, weights, is_reversed)
@@ -102,49 +147,44 @@ class SelectionBlock(Update):
             is_safe.set(is_safe.value & scan.is_safe.value)
             is_near.set(is_near.value | scan.is_near_limit.value)
         options.emit_store(root, members, is_safe.value)
-        if self._hypers:  # Sums of squares lose their digits where the fit is nearly perfect.
-            is_near.set(is_near.value | is_near_limit(abs(gram.corner(code, weights))))
-        self.mark_limit(code, is_near.value | ~is_safe.value, code.mask(True))
-        if self._hypers:
-            self._emit_squares(code, members.effects, is_safe.value)
-            density = root.state.shared(self, lambda inner: self._emit_density(root.state, inner))
-
-            def costly() -> Value:
-                code.call(density)
-                return code.workspace(1, self)[0]
-
-            always = replace(sweep, is_stale=code.mask(True).any(), is_alone=False)
-            self._hypers.emit(always, costly, lambda lanes: None)
+        code.field(self.squares.is_safe)[0] = is_safe.value
+        self.squares.mark_limit(code, is_near.value | ~is_safe.value, code.mask(True))
 
     def _is_local(self, code: Function) -> Value:
-        cycle = code.workspace(2, (self, "cycle"))
-        turn, period = ((cycle + k).first_lane().to_integer() for k in range(2))
+        turn, period = (code.field(x).first_lane().to_integer() for x in (self._turn, self._period))
         is_untuned = period.equals(0).to_integer()
         period += is_untuned * code.number(self._work(self._gram.count)[0])
-        cycle[0] += 1.0
+        code.field(self._turn)[0] += 1.0
         return (turn % period > 0) | (turn % _LOCAL_PERIOD).equals(1)
 
-    def _squares(self, code: Function) -> tuple[Memory, Value]:
-        """The coefficient of each weight in v' M v, and how many there are."""
-        count = self._gram.weight_count + len(self._gram.triples)
-        return code.workspace(count, (self, "squares")), code.number(count)
 
-    def _emit_squares(self, code: Function, effects: Memory, is_safe: Value) -> None:
-        (squares, count), n = self._squares(code), code.number(self._gram.count)
-        with code.loop(count) as k:
-            squares[k] = is_safe.select(0.0, math.nan)
-        effects[n] = 1.0
-        with code.meter.repeated(0), code.loop(n + 1) as row, code.when(is_ever_on(effects[row])):
-            self._gram.add_squares(code, row, effects, squares)
+def selection_blocks(
+    unknowns: Sequence[Unknown], singles: Sequence[Update]
+) -> Iterator[Update | Declined]:
+    """Scan the indicators of a normal linear model, and let any others jump with their effects."""
+    pairs = list(pairs_among(unknowns, singles))
+    if single := [x for x in pairs if not x.is_grouped]:
+        with suppress(Declined):
+            yield _selection_block(single, unknowns)
+            pairs = [x for x in pairs if x.is_grouped]
+    for pair in pairs:
+        with suppress(Declined):
+            yield Jumps(pair)
 
-    def _emit_density(self, state: State, code: Function) -> None:
-        """The log density of the form's factors, as the hyperparameters stand."""
-        weights = emit_weights(self._gram, Frame.root(state, code))
-        (squares, count), total = self._squares(code), Variable(code.real(0))
-        with code.loop(count) as k:
-            total.add(weights[k] * squares[k])
-        rounding = abs(self._gram.corner(code, weights))
-        code.workspace(1, self)[0] = unless_lost(-0.5 * total.value, rounding)
+
+def _selection_block(pairs: Sequence[Pair], candidates: Sequence[Unknown]) -> Collapsed:
+    """Pair a scan with a mover of the few candidates whose updates would pass over the data."""
+    scan = SelectionScan(pairs, _plain_members(pairs, candidates))
+    squares, coefficients = scan.squares, {x.switch.coefficient for x in pairs}
+    read = {name for x in squares.factors if x.unknowns & coefficients for name in x.unknowns}
+    others = [x for x in candidates if x not in scan.unknowns]
+    block = fallback = Collapsed(squares, scan)
+    if hypers := few_hyperparameters(read, others, squares.model.heuristics.max_hyperparameters):
+        mover = Hyperparameters(hypers, squares)
+        reason = f"{scan.reason}; {squares.description}, also move {mover.moved}"
+        block = Collapsed(squares, scan, mover, reason=reason)
+    block.fallback = fallback
+    return block
 
 
 def _effects(pairs: Sequence[Pair], plain: Sequence[Unknown]) -> tuple[Effects, list[Stochastic]]:
@@ -176,6 +216,7 @@ def _plain_members(pairs: Sequence[Pair], candidates: Sequence[Unknown]) -> list
     """Those with no indicator that share a factor with the effects, while it stays quadratic."""
     switched = [x.unknown for pair in pairs for x in pair.coefficients]
     model, names = switched[0].model, {x.name for x in switched}
+    max_plain = model.heuristics.max_unselected_coefficients
     plain = [x for x in candidates if x.name in names and x not in switched]
     arrays = {
         name: [x for x in candidates if x.name == name]
@@ -189,27 +230,14 @@ def _plain_members(pairs: Sequence[Pair], candidates: Sequence[Unknown]) -> list
             for x in own
         )
         try:
-            if is_real and _size([*plain, *own]) <= _MAX_PLAIN:
+            if is_real and _size([*plain, *own]) <= max_plain:
                 _effects(pairs, [*own, *plain])
                 plain = [*own, *plain]
         except Declined:
             continue
-    if _size(switched) > _MAX_SWITCHED or _size(plain) > _MAX_PLAIN:
+    if _size(switched) > model.heuristics.max_selected_coefficients or _size(plain) > max_plain:
         raise Declined
     return plain
-
-
-def _hyperparameters(
-    candidates: Sequence[Unknown], pairs: Sequence[Pair], factors: Sequence[Stochastic]
-) -> list[Unknown]:
-    """A few whose own updates would pass over the data."""
-    names = {x.switch.coefficient for x in pairs}
-    read = {name for x in factors if x.unknowns & names for name in x.unknowns}
-    found: list[Unknown] = []
-    for x in sorted(candidates, key=lambda x: x.table.size):
-        is_fit = x.changed & read and x.target.space is Space.REAL
-        found += [x] if is_fit and _size([*found, x]) <= _MAX_HYPERPARAMETERS else []
-    return found
 
 
 def _size(unknowns: Sequence[Unknown]) -> int:

@@ -37,12 +37,10 @@ class Option(NamedTuple):
 class Members:
     """The working copy of each member, and its options, which are numbered from 0."""
 
-    def __init__(self, code: Function, count: int, options: int, key: object) -> None:
-        self.count, self.options = count, options
-        self.choices, self.coefficients, self.effects = (
-            code.workspace(count + 1, (key, name)) for name in ("choice", "coefficient", "effect")
-        )
-        self.table = code.workspace(count * options * len(Option._fields), (key, "options"))
+    def __init__(self, code: Function, count: int, options: int, effects: Memory) -> None:
+        self.count, self.options, self.effects = count, options, effects
+        self.choices, self.coefficients = code.scratch(count + 1), code.scratch(count + 1)
+        self.table = code.scratch(count * options * len(Option._fields))
 
     def field(self, member: Value, option: int, name: str) -> Memory:
         first = (member * self.options + option) * len(Option._fields)
@@ -80,10 +78,10 @@ class Scan:
             code.table(x) + is_reversed * code.number(n + 1) for x in (orders, orders.argsort())
         )
         self._n, self._stride = code.number(n), code.number(n + 1)
-        self._a, self._h, self._diagonal, self._held = (code.workspace(n + 1) for _ in range(4))
+        self._a, self._h, self._diagonal, self._held = (code.scratch(n + 1) for _ in range(4))
         # A stack with, for each eliminated effect: its column, its variance, and a running sum.
-        self._columns = code.workspace(n * (n + 1))
-        self._variances, self._sums = code.workspace(n), code.workspace(n)
+        self._columns = code.scratch(n * (n + 1))
+        self._variances, self._sums = code.scratch(n), code.scratch(n)
         self._height = Variable(code.integer(0))
         self.is_safe, self.is_near_limit = Variable(code.mask(True)), Variable(code.mask(False))
 

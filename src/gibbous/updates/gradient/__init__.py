@@ -1,1 +1,0 @@
-"""Correlated unknowns of no known family, moved together along the gradient."""
