@@ -78,6 +78,39 @@ class Heuristics:
 
     # --- Hamiltonian Monte Carlo
 
+    # A block keeps some twenty vectors of its coordinates: over a gigabyte for 8 chains, past this.
+    max_hmc_coordinates: int = 1_000_000
+    # Fewer normal unknowns than this fit in a Gaussian block, however dense, so HMC leaves them.
+    min_hmc_normals: int = 300
+    # Along a deeper recursion, coordinates that followed a node's parents would move all the rest.
+    max_followed_recursion: int = 12
+    # Finding which coefficients to centre takes a dense least-squares fit among so many.
+    max_centred_coefficients: int = 100
+    # Up to so many coordinates, a dense metric costs less than finding a sparse one.
+    max_dense_metric: int = 24
+    # Each colour takes a gradient in each window of warm-up. A dense metric has one a coordinate.
+    max_metric_colours: int = 400
+    # Each hub of a thinned metric takes up to 25 gradients in each window.
+    max_metric_hubs: int = 50
+    # The search for a metric's pattern holds so many pairs of a row and a coordinate: 240 MB.
+    max_metric_entries: int = 20_000_000
+    # So many effects and their adjoints overflow the fastest cache, so rows are sorted by them,
+    min_uncached_effects: int = 400
+    # and taken in turn from runs of this length.
+    sorted_run_rows: int = 128
+    # The mean acceptance probability at which the step size aims. It is also Stan's default.
+    target_acceptance: float = 0.8
+    # A posterior that needs longer trajectories is one that the metric has failed to describe.
+    max_hmc_steps: int = 150
+    # Mobility is 1 less the lag-one autocorrelation. Trajectories grow until the slowest have this,
+    target_mobility: float = 0.65
+    # and a few coordinates that have less than this are slice sampled as well.
+    slow_mobility: float = 0.25
+    # Chains whose variance between is so many times that within are in separate modes.
+    separate_modes_ratio: float = 30.0
+    # Data that determine a scale would not let the chains' precisions differ by this factor.
+    funnel_precision_ratio: float = 400.0
+
     # --- Warm-up
 
     # --- Lowering

@@ -8,7 +8,6 @@ from support.oracles import assert_moments, model_of
 from gibbous.adapt.regression import HubRegression
 from gibbous.model.sparse import sparsity
 from gibbous.updates.gaussian import form
-from gibbous.updates.hmc import pattern
 
 ROWS, LEVELS = 6000, 200
 TEXT = """
@@ -41,7 +40,8 @@ def test_the_metric_gives_the_hubs_their_true_covariance_with_everything(design)
     order = np.argsort(thin.place)
     whole = precision[order][:, order]
     regression = HubRegression(thin, thin.place[hubs])
-    entries = regression.metric(whole[thin.rows, thin.columns, None], whole.__matmul__)
+    hessian, guess = whole[thin.rows, thin.columns, None], np.zeros((len(hubs), size, 1))
+    entries, _ = regression.metric(hessian, whole.__matmul__, guess)
     metric = np.zeros_like(whole)
     metric[thin.rows, thin.columns] = metric[thin.columns, thin.rows] = entries[:, 0]
     found, expected = (np.linalg.inv(x)[thin.place[hubs]] for x in (metric, whole))
@@ -49,9 +49,11 @@ def test_the_metric_gives_the_hubs_their_true_covariance_with_everything(design)
     assert np.linalg.eigvalsh(metric)[0] > 0
 
 
-def test_the_posterior_is_right_and_the_ridge_mixes(design, blocks_alone, monkeypatch):
+def test_the_posterior_is_right_and_the_ridge_mixes(
+    design, blocks_alone, monkeypatch, use_heuristics
+):
     monkeypatch.setattr(form, "_FEW_PRODUCTS", 0)
-    monkeypatch.setattr(pattern, "_MAX_DENSE", 20)
+    use_heuristics(max_metric_colours=20)
     data, precision, mean = design
     sampler = planned(model_of(TEXT, **data), "gradient block")
     draws = arrays(sample(sampler, 150, warmup=150, chains=32))

@@ -11,7 +11,8 @@ from blocks.checks import planned, run_blocks
 from scipy import integrate, special, stats
 from support.oracles import _assert_average, model_of
 
-from gibbous.updates.hmc import kernel, tuning
+from gibbous.adapt.trajectory import Trajectory
+from gibbous.updates.hmc import kernel
 
 EFFECTS = np.array([28, 8, -3, 7, -1, 1, 18, 12])
 ERRORS = np.array([15, 10, 16, 11, 9, 11, 10, 18])
@@ -72,13 +73,13 @@ def test_a_binomial_likelihood(form):
 @pytest.fixture
 def with_line_slices(monkeypatch):
     """The first two coordinates and the last are sliced from the start."""
-    start = tuning.GradientTuner.__init__
+    restart = Trajectory.restart
 
-    def sliced(self, *arguments):
-        start(self, *arguments)
-        self._sliced = [0, 1, 9]
+    def sliced(self, chains):
+        restart(self, chains)
+        self.set_sliced(chains, [0, 1, 9])
 
-    monkeypatch.setattr(tuning.GradientTuner, "__init__", sliced)
+    monkeypatch.setattr(Trajectory, "restart", sliced)
 
 
 def test_line_slices(with_line_slices):

@@ -17,12 +17,10 @@ from gibbous.distributions import DISTRIBUTIONS
 from gibbous.lanes.program import Program
 from gibbous.lanes.targets import host
 from gibbous.lower.state import State
-from gibbous.lower.tape import adjoint_key
 from gibbous.model.binding import Role
 from gibbous.primitives import PRIMITIVES
 from gibbous.run.engine.chains import Group
-from gibbous.updates.hmc.coordinates import FREE, OWN_ARRAYS, PLACE_SUFFIX, coordinates_of
-from gibbous.updates.hmc.target import HEIGHT, Target
+from gibbous.updates.hmc.block import GradientBlock
 from gibbous.updates.marginals.finite import FiniteSum
 from gibbous.updates.marginals.marginal import MarginalProduct
 from gibbous.updates.unknown import Unknown
@@ -132,28 +130,24 @@ OBSERVED = {"shares": [0.2, 0.3, 0.5], "counts": [1, 0, 3], "centred": [1, -3, 2
 
 
 def lane_density(model, point, summed=()):
-    """The height and the gradient, by array, of unknowns whose coordinates are their values."""
+    """The log density and the gradient of unknowns whose coordinates are their values."""
     bound = model._bound
     pieces = (x for role, x in bound.pieces if role is not Role.OBSERVED and x.name in point)
     unknowns = [Unknown(TargetNode.of(x), bound) for x in pieces]
-    ends = np.cumsum([np.size(x) for x in point.values()])
-    places = dict(zip(point, np.split(np.arange(ends[-1]), ends[:-1]), strict=True))
-    for name in OWN_ARRAYS:
-        bound.store.own_array(name, ends[-1])
-    for name, own in places.items():
-        bound.store.under_name(name + PLACE_SUFFIX, like=name)[:] = own + 1
     labels = [Unknown(TargetNode.of(x), bound) for _, x in bound.pieces if x.name in summed]
-    marginal = FiniteSum(labels) if summed else MarginalProduct(bound)
-    target = Target([coordinates_of(x, (), ()) for x in unknowns], marginal)
-
+    target = GradientBlock(unknowns, FiniteSum(labels) if summed else MarginalProduct(bound)).target
+    places = {x.name: at for x, at in zip(unknowns, target.places, strict=True)}
     state, group = State(bound, Program(host())), Group(range(host().width), 0)
     with state.program.function("evaluate") as code:
-        target.emit(state, code)
+        code.call(target.functions(state).evaluate, 1)
     evaluate = group.link(state.program.compile(), "evaluate")
-    group.arrays[FREE][:] = np.concatenate([np.ravel(x) for x in point.values()])[:, None]
-    evaluate(1)
-    gradient = group.arrays[state.program.names[adjoint_key(FREE)]][:, -1]
-    return group.arrays[HEIGHT][0, -1], {name: gradient[own] for name, own in places.items()}
+    for name, values in point.items():
+        group.arrays[target.point.name][places[name]] = np.c_[values]
+    evaluate()
+    log_density, gradient = (
+        group.arrays[x.name][:, -1] for x in (target.log_density, target.gradient)
+    )
+    return log_density[0], {name: gradient[at] for name, at in places.items()}
 
 
 def assert_gradient(found, log_density, point, labels=None):
@@ -237,9 +231,9 @@ def test_the_density_with_labels_summed_out_is_that_of_enumeration():
         return logsumexp([model.log_density(point | {"z": z, "d": d}) for *z, d in states])
 
     first, second = {"v": POINT}, {"v": -POINT[::-1]}
-    height, gradient = lane_density(model, first, {"z", "d"})
+    log_density, gradient = lane_density(model, first, {"z", "d"})
     assert_gradient(gradient, log_sum, first)
-    fall = height - lane_density(model, second, {"z", "d"})[0]
+    fall = log_density - lane_density(model, second, {"z", "d"})[0]
     assert fall == pytest.approx(log_sum(first) - log_sum(second), abs=1e-10)
 
 

@@ -10,7 +10,9 @@ from gibbous.lanes import random
 from gibbous.lower.elimination import Eliminator
 from gibbous.lower.sparse import SparseMatrix
 from gibbous.updates import hyperparameters
-from gibbous.updates.hmc import block, kernel
+from gibbous.updates.hmc import integrator
+from gibbous.updates.hmc.coordinates import Member
+from gibbous.updates.hmc.effects import Effects
 from gibbous.updates.slices import exchange
 
 
@@ -39,25 +41,23 @@ def test_a_wrong_density_of_the_fitted_proposal(monkeypatch):
 
 @pytest.mark.parametrize("name", ["bounds_that_move", "nested_standardised_effects"])
 def test_a_jacobian_left_out(name, monkeypatch):
-    planted = changed(block.coordinates_of, lambda x: replace(x, log_jacobian=ZERO))
-    coordinates_of = block.coordinates_of
-    monkeypatch.setattr(
-        block,
-        "coordinates_of",
-        lambda x, *rest: (planted if x.name in ("c", "a") else coordinates_of)(x, *rest),
-    )
+    def planted(x):
+        return replace(x, log_jacobian=ZERO) if x.unknown.name in ("c", "a") else x
+
+    monkeypatch.setattr(Member, "unconstrained", changed(Member.unconstrained, planted))
+    monkeypatch.setattr(Effects, "standardised", changed(Effects.standardised, planted))
     assert_caught(f"gradient/{name}")
 
 
 def test_paths_that_do_not_keep_volume(monkeypatch):
-    planted = changed(kernel.elementary.cos, lambda x: 0.9 * x)
-    monkeypatch.setattr(kernel.elementary, "cos", planted)
+    planted = changed(integrator.elementary.cos, lambda x: 0.9 * x)
+    monkeypatch.setattr(integrator.elementary, "cos", planted)
     assert_caught("gradient/simplex")
 
 
 def test_coordinates_that_depend_on_what_is_summed_out(monkeypatch):
-    coordinates_of = block.coordinates_of
-    monkeypatch.setattr(block, "coordinates_of", lambda x, moving, _: coordinates_of(x, moving, ()))
+    unconstrained = Member.unconstrained
+    monkeypatch.setattr(Member, "unconstrained", lambda layout, x, _: unconstrained(layout, x, ()))
     assert_caught("labels/a_label_picks_a_bound")
 
 

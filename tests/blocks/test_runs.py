@@ -90,14 +90,15 @@ def test_rounding_does_not_cut_off_the_posterior_of_a_precision(blocks_alone):
     assert_follows(found["tau"], stats.gamma(5.5, scale=1 / (1e-12 + 5 * y.var())))
 
 
-def test_two_gradient_blocks_become_one(blocks_alone):
+def test_two_gradient_blocks_keep_their_states_apart(blocks_alone):
     """The normal effects are refused a Gaussian block, as large crossed ones would be."""
     text = """for (j in 1:300) { a[j] ~ dnorm(0, 1); y[j] ~ dnorm(a[j], 1) }
     p ~ dbeta(1, 1); for (s in 1:4) { z[s] ~ dbern(p); w[s] ~ dnorm(z[s], 100) }"""
     with Heuristics(max_gaussian_members=0).as_default():
         sampler = planned(model_of(text, y=np.full(300, 2), w=[1, 1, 1, 0]), "z summed out")
-    assert [x.method for x in sampler.plan.updates] == ["gradient block"]
-    draws = arrays(sample(sampler, 200, monitor=["p", "a"]))
+    assert [x.method for x in sampler.plan.updates] == ["gradient block"] * 2
+    draws = arrays(fit := sample(sampler, 200, monitor=["p", "a"]))
+    assert fit["sample_stats"]["diverging_2"].dtype == bool
     assert_follows(draws["p"], stats.beta(4, 2))
     assert_follows(draws["a"][..., 7], stats.norm(1, 0.5**0.5))
 

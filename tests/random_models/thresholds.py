@@ -20,9 +20,9 @@ THRESHOLDS = {
     "looped enumeration": {"max_unrolled_values": 0},
     "staggered labels": {"staggered_rows": 3},
     "centred data": {"updates.gaussian.form._FAR_FROM_ZERO": 0},
-    "sparse metric": {"updates.hmc.pattern._ALWAYS_DENSE": 0},
-    "sorted rows": {"updates.hmc.terms._CACHED": 0, "updates.hmc.terms._RUN": 2},
-    "anchors": {"updates.hmc.coordinates._DEEPEST_RECURSION": 0},
+    "sparse metric": {"max_dense_metric": 0},
+    "sorted rows": {"min_uncached_effects": 0, "sorted_run_rows": 2},
+    "anchors": {"max_followed_recursion": 0},
     "unrolled sums": {"lower.sums._WORTH_UNROLLING": 0},
     "spare lanes": {
         "run.engine.programs._WORTH_COMPILING_AGAIN": 0,

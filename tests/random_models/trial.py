@@ -14,16 +14,12 @@ from support.oracles import assert_agrees
 from support.particles import Particles
 
 import gibbous as gb
-from gibbous.lower.state import state_key
-from gibbous.lower.tape import adjoint_key
 from gibbous.model.binding import Role
 from gibbous.model.evaluation.joint import log_density
 from gibbous.model.factors import BoundFactors
 from gibbous.plan.planner import plan
-from gibbous.updates.hmc import tuning
+from gibbous.updates.collapsed import movers_of
 from gibbous.updates.hmc.block import GradientBlock
-from gibbous.updates.hmc.coordinates import FREE
-from gibbous.updates.hmc.target import HEIGHT
 from gibbous.verify import balance, invariance
 from random_models import usage
 from random_models.forms import REWRITES
@@ -215,31 +211,33 @@ class Trial:
             _assert_close(np.ravel(arrays[name]), expected.values(name), name)
 
     def _check_gradient(self):
-        """That of the plan's own gradient block, against central differences of its density."""
-        if not any(x.method == GradientBlock.method for x in self._model.compile().plan.updates):
-            return False
+        """That of each of the plan's gradient blocks, against central differences."""
         if re.search("dmstate|dsample", str(self._case.form)):  # They are given no gradient.
             return False
+        updates = [y for x in self._run.state.plan.updates for y in movers_of(x)]
+        targets = [x.target for x in updates if isinstance(x, GradientBlock)]
+        return any([*map(self._check_gradient_of, targets)])
+
+    def _check_gradient_of(self, target):
         chains = self._run.state
         saved = chains.snapshot()
-        chains.call(tuning.UNCONSTRAIN)
-        point = chains.read(state_key(FREE))
+        point = target.unconstrain(chains)
 
-        def height(at):
-            chains.write(state_key(FREE), at)
-            chains.call(tuning.EVALUATE, 1)
-            return chains.read(HEIGHT)[0]
+        def log_density(at):
+            target.gradient_at(chains, at, with_log_density=True)
+            return chains.read(target.log_density)[0]
 
         direction = self._rng.normal(size=point.shape)
         with np.errstate(invalid="ignore"):
             slopes = np.array(
                 [
-                    (height(point + h * direction) - height(point - h * direction)) / (2 * h)
+                    (log_density(point + h * direction) - log_density(point - h * direction))
+                    / (2 * h)
                     for h in _STEPS
                 ]
             )
-        is_inside = np.isfinite(height(point)) & np.isfinite(slopes).any(axis=0)
-        found = (chains.read(adjoint_key(FREE)) * direction).sum(axis=0)
+        is_inside = np.isfinite(log_density(point)) & np.isfinite(slopes).any(axis=0)
+        found = (chains.read(target.gradient) * direction).sum(axis=0)
         chains.restore(saved)
         # Long steps may cross a kink and short ones round, but a wrong slope matches none of them.
         is_wrong = is_inside & ~np.isclose(found, slopes, 1e-4, 1e-5).any(axis=0)

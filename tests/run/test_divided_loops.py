@@ -15,16 +15,12 @@ import gibbous as gb
 from gibbous.lanes import across, team
 from gibbous.lanes.targets import host
 from gibbous.lower import parts, rows
-from gibbous.lower.state import state_key
-from gibbous.lower.tape import adjoint_key
 from gibbous.plan.planner import plan
 from gibbous.run.engine import driver, programs
 from gibbous.run.engine.programs import Programs
 from gibbous.run.kernels.statements import StatementKernel
 from gibbous.run.sampler import Sampler
-from gibbous.updates.hmc import terms, tuning
-from gibbous.updates.hmc.coordinates import FREE
-from gibbous.updates.hmc.target import HEIGHT
+from gibbous.updates.hmc.block import GradientBlock
 
 CASES = {
     f"{path.stem}/{name}": case
@@ -59,12 +55,12 @@ def rates(n=4099):
 
 
 @pytest.fixture
-def always_divided(monkeypatch):
+def always_divided(monkeypatch, use_heuristics):
     monkeypatch.setattr(programs, "_WORTH_COMPILING_AGAIN", 0)
     monkeypatch.setattr(rows, "_SHORTEST_DEALT", 1.2 / host().width)  # So from two rows on.
     monkeypatch.setattr(parts, "_ROWS_IN_A_PART", 1)
     monkeypatch.setattr(parts, "_ROWS_FOR_A_RESULT", 0)
-    monkeypatch.setattr(terms, "_CACHED", 0)
+    use_heuristics(min_uncached_effects=0)
 
 
 def assert_case(name):
@@ -92,17 +88,17 @@ def gradient(model, hands):
         StatementKernel(Programs(model._bound, plan(model._bound), replace(host(), hands=hands)))
     )
     ensemble = sampler.start(chains=1, seed=1).state
-    size = len(ensemble.read(state_key(FREE)))
-    ensemble.write(state_key(FREE), np.random.default_rng(2).normal(0, 0.3, (size, 1)))
-    ensemble.call(tuning.EVALUATE, 1)
-    return np.append(ensemble.read(adjoint_key(FREE)), ensemble.read(HEIGHT)), ensemble.kernel
+    (target,) = (x.target for x in ensemble.plan.updates if isinstance(x, GradientBlock))
+    point = np.random.default_rng(2).normal(0, 0.3, (target.size, 1))
+    slopes = target.gradient_at(ensemble, point, with_log_density=True)
+    return np.append(slopes, ensemble.read(target.log_density)), ensemble.kernel
 
 
-def test_a_divided_gradient_is_that_of_the_plain_loop(monkeypatch):
+def test_a_divided_gradient_is_that_of_the_plain_loop(monkeypatch, use_heuristics):
     found = [gradient(regression(), hands) for hands in {1, 2, host().width}]
     monkeypatch.setattr(programs, "_WORTH_COMPILING_AGAIN", np.inf)
     monkeypatch.setattr(parts, "_ROWS_IN_A_PART", 10**9)
-    monkeypatch.setattr(terms, "_CACHED", np.inf)
+    use_heuristics(min_uncached_effects=10**9)
     expected, plain = gradient(regression(), 1)
     assert plain.max_parts == 1
     for values, kernel in found:

@@ -2,56 +2,57 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Hashable
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gibbous.lanes.schema import Field, FieldRole
+from gibbous.model.tables import Floats
 
 # This is 1 if something outside the sweep has changed the state since the last one.
 DISTURBED = Field("sweep#is_disturbed", FieldRole.CACHE)
 
 
 class Chains(Protocol):
-    """Pooling is in the order of the chains, so it depends on no vector's width."""
+    """All the chains of a run, as an update sees them between two windows.
 
-    # What tuners have learnt so far. A warm-up that is resumed has new tuners, and only this.
-    learnt: dict[str, NDArray[Any]]
+    Whatever is learnt must be written to a field, or a resumed warm-up would not have it.
+    """
 
-    def read(self, key: Hashable, elements: slice = ...) -> NDArray[np.float64]:
-        """A copy of a workspace, by element and chain."""
+    def read(self, key: Hashable, elements: NDArray[np.integer] | slice = ...) -> Floats:
+        """Return a copy of a field, by element and chain."""
 
     def write(self, key: Hashable, values: ArrayLike) -> None:
-        """By element and chain; one column serves for all the chains."""
+        """Set a field, by element and chain. One column serves for all the chains."""
 
     def works(self, key: Hashable) -> list[float]:
-        """Of the blocks of an update's code that were metered apart."""
+        """Return the work of each part of an update's code that was metered apart."""
 
-    def call(self, function: str, *arguments: int) -> None: ...
+    def call(self, function: str, *arguments: int) -> None:
+        """Run a compiled function in every chain."""
 
 
 class Window(NamedTuple):
-    """A stretch of warm-up that has just ended."""
+    """A window of warm-up that has just ended."""
 
     number: int  # From 0, which is the burn-in.
     left: int  # The windows still to come.
-    most_work: float  # In a sweep, past which single updates would do better for certain.
+    max_work: float  # In a sweep, past which single updates would do better for certain.
+
+    @property
+    def is_last(self) -> bool:
+        """Whether what is tuned now is final."""
+        return not self.left
 
 
-@contextmanager
-def remembered(chains: Chains, *tuners: object) -> Iterator[None]:
-    """Keep the numbers, lists and arrays of some objects in `chains.learnt`, between windows."""
-    places = {
-        type(tuner).__name__ + name: (tuner, name)
-        for tuner in filter(None, tuners)
-        for name, value in vars(tuner).items()
-        if isinstance(value, int | float | list | np.ndarray)
-    }
-    for key in places.keys() & chains.learnt.keys():
-        is_array = isinstance(getattr(*places[key]), np.ndarray)
-        setattr(*places[key], chains.learnt[key] if is_array else chains.learnt[key].tolist())
-    yield
-    chains.learnt |= {key: np.asarray(getattr(*place)) for key, place in places.items()}
+def pool(x: Floats, separately: bool = False) -> Floats:
+    """Average the finite values of each row over the chains, or with `separately` keep them apart.
+
+    The sum is in the order of the chains, so it depends on no vector's width. What is not finite
+    becomes 0.
+    """
+    is_finite = np.isfinite(x)
+    x = np.where(is_finite, x, 0)
+    return x if separately else x.sum(1, keepdims=True) / is_finite.sum(1, keepdims=True).clip(1)

@@ -15,33 +15,35 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gibbous.model.sparse.sparsity import Sparsity
-from gibbous.model.tables import Integers
+from gibbous.model.tables import Floats, Integers
 
-Floats = NDArray[np.float64]  # Its last axis has an entry for each chain, or one for all.
-Product = Callable[[Floats], Floats]  # With the whole Hessian.
+# With the whole Hessian. The last axis of an array has an entry for each chain, or one for all.
+Product = Callable[[Floats], Floats]
 
 _MAX_PRODUCTS, _TOLERANCE = 25, 2e-3  # For each hub. The next window goes on from there.
 
 
 class HubRegression:
+    """Completes a thinned Hessian, in which only the hubs have all their couplings."""
+
     def __init__(self, pattern: Sparsity, hubs: Integers) -> None:
         self._pattern, self._hubs = pattern, hubs
         self._is_plain = np.isin(np.arange(pattern.size), hubs, invert=True)[:, None]
         everything = np.arange(pattern.size)
         self._slots = np.array([pattern.slots(np.full(pattern.size, x), everything) for x in hubs])
-        self._slopes = np.zeros((len(hubs), pattern.size, 1))  # W', with 0 at the hubs.
 
-    def metric(self, hessian: Floats, product: Product) -> Floats:
-        """From those of the Hessian's entries that are in the pattern."""
+    def metric(self, hessian: Floats, product: Product, guesses: Floats) -> tuple[Floats, Floats]:
+        """Return the metric's entries and W', given the Hessian's in the pattern and a guess at W'.
+
+        W' has a row for each hub, with 0 at the hubs.
+        """
         hubs, is_plain = self._hubs, self._is_plain
         weights = is_plain / (np.abs(hessian[self._pattern.starts[:-1]]) + 1e-8)
-        guesses = self._slopes.mean(axis=2, keepdims=True)
-        self._slopes = slopes = np.array(
+        slopes = np.array(
             [
-                _solved(product, b, x, weights)
+                _conjugate_gradients(product, b, x, weights)
                 for b, x in zip(hessian[self._slots], guesses, strict=True)
             ]
         )
@@ -54,20 +56,23 @@ class HubRegression:
         )
         entries = hessian.copy()
         entries[self._slots] = couplings
-        return entries
+        return entries, slopes
 
     def _times(self, entries: Floats, x: Floats) -> Floats:
-        """D x"""
+        """Return D x."""
         rows, columns = self._pattern.rows, self._pattern.columns
-        own = np.flatnonzero(self._is_plain[rows, 0] & self._is_plain[columns, 0])
-        rows, columns, entries, result = rows[own], columns[own], entries[own], np.zeros_like(x)
+        plain = np.flatnonzero(self._is_plain[rows, 0] & self._is_plain[columns, 0])
+        rows, columns, entries = rows[plain], columns[plain], entries[plain]
+        result = np.zeros_like(x)
         np.add.at(result, rows, entries * x[columns])
         np.add.at(result, columns, entries * x[rows] * (rows != columns)[:, None])
         return result
 
 
-def _solved(product: Product, target: Floats, guess: Floats, weights: Floats) -> Floats:
-    """A x = target, where the weights, 1 over A's diagonal, are not 0.
+def _conjugate_gradients(
+    product: Product, target: Floats, guess: Floats, weights: Floats
+) -> Floats:
+    """Solve A x = target, preconditioned by `weights`: 1 over A's diagonal, and 0 at the hubs.
 
     All the chains step together, since one gradient serves them all. One that meets a direction
     in which A is not positive stops there.

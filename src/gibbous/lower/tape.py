@@ -6,7 +6,7 @@ adjoints from larger expressions to their parts, until they reach arrays and are
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from gibbous.algebra.derivatives import partial
 from gibbous.algebra.expressions import (
@@ -23,6 +23,7 @@ from gibbous.algebra.expressions import (
 )
 from gibbous.lanes import across
 from gibbous.lanes.arrays import Block
+from gibbous.lanes.schema import Field
 from gibbous.lanes.values import Memory, Value, Variable
 from gibbous.lower.arithmetic import may_be_infinite
 from gibbous.lower.elements import place, place_in, positions_by_hand
@@ -34,24 +35,17 @@ from gibbous.model.tables import masks
 from gibbous.primitives import PRIMITIVES
 
 
-def adjoint_key(name: str) -> tuple[str, str]:
-    return "adjoint", name
-
-
-def adjoints(frame: Frame, name: str) -> Memory:
-    return frame.code.own_workspace(len(frame.state.model.store.values(name)), adjoint_key(name))
-
-
 class Tape:
-    """For one frame. `push` some adjoints, and then `flush`.
+    """The backward pass of reverse-mode differentiation, in one frame: `push`, and then `flush`.
 
+    `active` gives, for each array in which the gradient is wanted, the field of its adjoints.
     What a loop does not change has its adjoint summed in a *sink*, and is passed on once, after it.
     """
 
     def __init__(
         self,
         frame: Frame,
-        active: Collection[str],
+        active: Mapping[str, Field],
         sinks: dict[Expr, Variable] | None = None,
         blocks: dict[Expr, Block] | None = None,
     ) -> None:
@@ -60,18 +54,32 @@ class Tape:
         self._waiting: dict[Expr, Value | Block] = {}
 
     def beside(self, frame: Frame) -> Tape:
-        """A tape of its own, for a block that the caller has opened."""
+        """Return a separate tape, for a block that the caller has opened."""
         return Tape(frame, self.active)
 
+    def adjoints(self, name: str) -> Memory:
+        """Return the memory in which the adjoints of an active array are added up."""
+        return self.frame.code.field_of_part(self.active[name])
+
+    def clear(self, names: Iterable[str]) -> None:
+        """Set the adjoints of some arrays to 0."""
+        code = self.frame.code
+        for name in names:
+            with code.loop(code.number(self.active[name].size)) as k:
+                self.adjoints(name)[k] = 0.0
+
     def is_active(self, x: Expr) -> bool:
+        """Say whether an expression reads an active array."""
         return not x.unknowns.isdisjoint(self.active)
 
     def push(self, x: Expr, adjoint: Value) -> None:
+        """Add to the adjoint of an expression."""
         if self.is_active(x):
             earlier = self._waiting.get(x)
             self._waiting[x] = earlier + adjoint if isinstance(earlier, Value) else adjoint
 
     def flush(self) -> None:
+        """Pass back all that has been pushed, the largest expressions first."""
         while self._waiting:
             x = max(self._waiting, key=lambda x: x.size)
             adjoint = self._waiting.pop(x)
@@ -109,7 +117,7 @@ class Tape:
             self.push(part, sink.value)
 
     def terms(self, domain: Domain, term: Expr) -> Iterator[Tape]:
-        """`each`, for a sum. Rows may be merged, so the body must take its row's weight."""
+        """Loop over a sum. Its rows may be merged, so the body must take its row's weight."""
         return self.each(domain, [term], self.frame.row.merged(domain, [term]))
 
     def _through(self, x: Expr, adjoint: Value) -> None:
@@ -117,9 +125,9 @@ class Tape:
         match x:
             case Ref(name):
                 if name in self.active and (positions := positions_by_hand(frame, x)):
-                    across.add(adjoints(frame, name), positions, adjoint)
+                    across.add(self.adjoints(name), positions, adjoint)
                 elif name in self.active:
-                    adjoints(frame, name)[place(frame, x)] += adjoint
+                    self.adjoints(name)[place(frame, x)] += adjoint
             case Reduce(domain, body, function) if function != "and":
                 whole = None if function == "add" else frame.real(x)
                 for tape in (
@@ -162,10 +170,10 @@ class Tape:
             position.add(1)
 
     def _block_of(self, whole: Expr) -> Block:
-        """For the adjoints of the elements of a function of an array."""
-        found = self._outer_blocks.get(whole) or self._waiting.get(whole)
-        if isinstance(found, Block):
-            return found
+        """Return memory for the adjoints of the elements of a function of an array."""
+        block = self._outer_blocks.get(whole) or self._waiting.get(whole)
+        if isinstance(block, Block):
+            return block
         (value,), code = self.frame.values(whole), self.frame.code
         block = self._waiting[whole] = value.blank()
         code.clear(block.memory, code.number(block.capacity))
@@ -181,7 +189,7 @@ class Tape:
 
 
 def _share(function: str, adjoint: Value, whole: Value, term: Value) -> Value:
-    """Of a product, a minimum or a maximum: the adjoint of one term."""
+    """Return the adjoint of one term of a product, a minimum or a maximum."""
     if function == "multiply":
         return term.equals(0.0).select(0.0, adjoint * whole / term)
     return term.equals(whole).select(adjoint, 0.0)

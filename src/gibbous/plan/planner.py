@@ -15,7 +15,6 @@ from gibbous.model.factors import BoundFactors
 from gibbous.plan.plan import Choice, Kind, Plan, Refusal
 from gibbous.plan.rules import Rule, rules_without
 from gibbous.plan.scan import RANDOM, Order, arranged, check_method
-from gibbous.updates.hmc.members import with_one_gradient_block
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Update
 
@@ -93,7 +92,6 @@ class _Planner:
         for rule in self._rules[Kind.BLOCK]:
             left = [x for x in self.unknowns if not _are_covered([x], blocks)]
             blocks += self._apply(rule, left, singles := _not_covered(singles, blocks))
-        blocks = with_one_gradient_block(blocks)
         return [x for x in blocks if not any(y.name in unblocked for y in x.unknowns)]
 
     def refined(self, singles: list[Choice]) -> list[Choice]:

@@ -169,7 +169,7 @@ class Draws:
             groups[group] = labelled(arrays, labels, BY_DRAW)
         if with_statistics and statistics:
             statistics = {
-                name: x > 0 if name == "diverging" else x for name, x in statistics.items()
+                name: x > 0 if name.startswith("diverging") else x for name, x in statistics.items()
             }
             groups[_STATISTICS] = labelled(statistics, {}, BY_DRAW)
         return groups

@@ -43,7 +43,7 @@ class Stage:
     due: int | None = None  # The sweeps before the next decision. None until it has begun.
     settling: int = 0
     window: int | None = None  # The one that the next decision ends, unless tuning is over.
-    most_work: float = math.inf
+    max_work: float = math.inf
     repeats: int = 0  # The warm-ups before it that left chains stranded.
 
     @staticmethod
@@ -77,7 +77,6 @@ class WarmUp:
             stage.settling, stage.window = 0, None
             length = self._tune(number) if number or self._keeps_blocks() else None
             stage.window, stage.due = (None, stage.left) if length is None else (number + 1, length)
-        self._ensemble.learnt.clear()
         self._keeps_blocks()
         self._ensemble.forget_work()
 
@@ -105,7 +104,7 @@ class WarmUp:
         ensemble, stage, needs_warmup = self._ensemble, self._stage, self._needs_warmup
         trial = min(stage.sweeps // 16, max(_LONGEST_TRIAL, 4 * _MIN_TRIED // ensemble.count))
         lengths = _windows(stage.sweeps - self._burn_in - (4 if needs_warmup else 2) * trial)
-        window = Window(number, len(lengths) - number, stage.most_work)
+        window = Window(number, len(lengths) - number, stage.max_work)
         counted = ensemble.counted_work
         ensemble.work = ensemble.kernel.work + sum(
             x.tune(ensemble, window) for x in self._plan.updates
@@ -121,7 +120,7 @@ class WarmUp:
             if singles > min(_GIVING_UP[number] * blocks, 1.5 / work):
                 ensemble.use(is_textbook=True)
                 return None
-            stage.most_work = 1 / max(singles, 1e-300)
+            stage.max_work = 1 / max(singles, 1e-300)
         return lengths[number]
 
     def _choose(self, trial: int, work: float) -> None:

@@ -105,8 +105,8 @@ def _intervals(table: Table) -> Iterator[tuple[str, bool, str]]:
 
 
 def _divergences(fit: xr.DataTree) -> int:
-    has_them = "sample_stats" in fit.children and "diverging" in fit["sample_stats"]
-    return int(fit["sample_stats"].dataset["diverging"].sum()) if has_them else 0
+    stats = fit["sample_stats"].dataset if "sample_stats" in fit.children else {}
+    return sum(int(x.sum()) for name, x in stats.items() if str(name).startswith("diverging"))
 
 
 def _file(name: str) -> str:

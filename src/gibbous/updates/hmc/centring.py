@@ -1,4 +1,8 @@
-"""Finding the covariates of a gradient block that lie far from 0, such as years."""
+"""Centring the covariates of a gradient block that lie far from 0, such as years.
+
+The slope of such a covariate is so correlated with the intercept that rounding spoils the Hessian.
+So the coordinates are sheared: α + β x is written (α + β x̄) + β (x - x̄), which keeps volumes.
+"""
 
 from __future__ import annotations
 
@@ -15,16 +19,15 @@ from gibbous.model.sparse.elimination import TooWide
 from gibbous.model.statements import Stochastic
 from gibbous.model.tables import Integers
 from gibbous.updates.gaussian.shear import Shear, has_shifted_data
-from gibbous.updates.hmc.coordinates import Coordinates
+from gibbous.updates.hmc.coordinates import Member
+from gibbous.updates.hmc.effects import Effect
 from gibbous.updates.selection.gram import Gram
 from gibbous.updates.unknown import positions_by_array
 
-_MAX_COEFFICIENTS = 100
-
 
 def centred(
-    members: Sequence[Coordinates], places: Sequence[Integers]
-) -> tuple[list[Coordinates], Shear | None]:
+    members: Sequence[Member], places: Sequence[Integers]
+) -> tuple[list[Member], Shear | None]:
     """Return the members in the coordinates that centring needs, and the shear among their places.
 
     It is for the smallest arrays whose elements can be their own coordinates. The intercept may be
@@ -38,20 +41,24 @@ def centred(
         del arrays[name]
     names = sorted(arrays, key=lambda name: len(arrays[name]))
     totals = np.cumsum([len(arrays[name]) for name in names])
-    arrays = {x: arrays[x] for x, n in zip(names, totals, strict=True) if n <= _MAX_COEFFICIENTS}
+    max_count = model.heuristics.max_centred_coefficients
+    arrays = {x: arrays[x] for x, n in zip(names, totals, strict=True) if n <= max_count}
     pairs = list(zip(members, places, strict=True))
-    place = [k for name in arrays for x, own in pairs if x.unknown.name == name for k in own]
+    place = [k for name in arrays for x, at in pairs if x.unknown.name == name for k in at]
     effects = {x.unknown.name: x.unknown.target.statement for x in members if _is_plain_effect(x)}
     options = [(x, _shear(model, arrays, x)) for x in (({}, effects) if effects else ({},))]
     carried, shear = max(options, key=lambda x: len(set(x[1].sources)) if x[1] else 0)
     if not shear:
         return list(members), None
     shear = Shear(np.array(place)[shear.targets], np.array(place)[shear.sources], shear.factors)
-    moved = [x.between_walls() if np.isin(own, shear[:2]).any() else x for x, own in pairs]
-    return [x.relative_to_mean() if x.unknown.name in carried else x for x in moved], shear
+    moved = [x.between_walls() if np.isin(at, shear[:2]).any() else x for x, at in pairs]
+    for k, x in enumerate(moved):
+        if isinstance(x, Effect) and x.unknown.name in carried:
+            moved[k] = x.effects.standardised(x.unknown, is_relative=True)
+    return moved, shear
 
 
-def _is_plain_effect(member: Coordinates) -> bool:
+def _is_plain_effect(member: Member) -> bool:
     """Say whether one statement, such as `a[j] ~ dnorm(mu, tau)`, defines a whole array."""
     unknown = member.unknown
     return (

@@ -1,194 +1,216 @@
-"""The code of a Hamiltonian move.
+"""One transition of Hamiltonian Monte Carlo.
 
-In coordinates that the metric whitens, the posterior is near a standard normal, whose paths are
-circles. The integrator follows those exactly, and only the difference from that normal kicks it:
-Shahbaba, Lan, Johnson and Neal, "Split Hamiltonian Monte Carlo" (2014). A skewed coordinate, such
-as the logarithm of a variance near 0, is slow on such paths, so a few are also slice sampled.
+It draws a standard normal momentum p, follows the Hamiltonian H(z, p) = -log π(z) + p·p / 2 for
+some steps of the integrator, and accepts the end with probability min(1, exp(H before - H after)).
+Duane, Kennedy, Pendleton and Roweth, "Hybrid Monte Carlo" (1987); Neal, "MCMC using Hamiltonian
+dynamics" (2011). The position z is whitened by the metric, so the mass matrix does not appear.
+
+A skewed coordinate, such as the logarithm of a variance near 0, is slow on such trajectories. So
+warm-up may choose a few that are slice sampled as well.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
+from gibbous.adapt.moments import Moments
+from gibbous.adapt.step_size import StepSize
+from gibbous.adapt.trajectory import MAX_SLICED, MAX_STEP, Trajectory
 from gibbous.lanes import elementary, random
 from gibbous.lanes.program import Function
+from gibbous.lanes.random import Stream
+from gibbous.lanes.schema import Field, Fields
 from gibbous.lanes.values import Memory, Value, Variable, minimum, sqrt
-from gibbous.lower.sparse import SparseMatrix
 from gibbous.lower.state import State
-from gibbous.lower.tape import adjoint_key
-from gibbous.model.sparse.sparsity import Sparsity
-from gibbous.updates.hmc.coordinates import FREE
-from gibbous.updates.hmc.target import HEIGHT
+from gibbous.updates.hmc.integrator import PhasePoint, integrate
+from gibbous.updates.hmc.metric import Metric
+from gibbous.updates.hmc.target import TargetDensity
+from gibbous.updates.metropolis import accepts
 from gibbous.updates.slices.step import SliceTuning, slice_step
-from gibbous.updates.update import Sweep, statistic_key
+from gibbous.updates.update import Sweep
 
-# Workspaces that the tuner reads and writes.
-METRIC, CENTRE = "metric", "centre of the metric"
-# For each coordinate, the sums of: its distance from the centre, that at which its gradient puts
-# the mode, the squares of both, and the square of its path's jump.
-MOMENTS, MOMENT_COUNT = "moments", 5
-STEP = "step"  # The log step, the steps, its largest, the sweeps so far, and its mean.
-SLICED = "sliced"  # How many coordinates are, and then their places.
-
-MAX_SLICED = 3
-STATISTICS = ("acceptance_rate", "diverging")
-_ACCEPTANCE = 0.8
-# A path with a large error in its energy has met a stiff tail, where a chain could stick for
-# hundreds of sweeps. So in tuning it counts as several rejections.
-_HOPELESS, _PENALTY = 2.0, 3.0
-_DIVERGENCE = 1000.0  # An error in the energy past which a path counts as lost.
-_CAUTIOUS_SHARE = 0.1  # Steps of any shorter length, now and then, get out of a stiff corner.
+_DIVERGENCE = 1000.0  # The error in the energy past which a trajectory has diverged, as in Stan.
+_SHORT_STEP_SHARE = 0.1  # Steps of any shorter length, now and then, get out of a stiff corner.
+_MIN_INLINED_SIZE = 101  # From so many coordinates, the normal generator is written out in place.
 
 
-class Links(NamedTuple):
-    """Functions that connect the coordinates with the state."""
+class HMCState(NamedTuple):
+    """What a chain keeps from one transition to the next."""
 
-    unconstrain: Function
-    evaluate: Function
-    keep: Function  # The state, in the lanes where the workspace `KEPT` is 1, and else the old one.
-    # With the argument 1, the latest point is the state's own, even where it is not kept.
-
-
-KEPT = "kept"
+    position: Field  # z
+    log_density: Field  # log π(z), or minus infinity if that cannot be computed.
+    residual_gradient: Field  # ∇log π(z) + z, which is 0 for a standard normal.
+    coordinates: Field  # The position before it is whitened.
 
 
-class Hamiltonian:
-    """The point *at rest* is that of the state. Its coordinates, kick and height are kept."""
+class HMCInfo(NamedTuple):
+    """What a transition reports, in `sample_stats`."""
 
-    def __init__(self, state: State, code: Function, pattern: Sparsity) -> None:
-        self._state, self._code, self._pattern = state, code, pattern
-        self._metric = SparseMatrix(code, pattern, pattern.size, METRIC)
-        self._free, self._found = state.array(code, FREE), code.workspace(1, HEIGHT)
-        self._gradient, self._centre, self._point, self._rest, self._kick, self._free_at_rest = (
-            code.workspace(pattern.size, key)
-            for key in (adjoint_key(FREE), CENTRE, "point", "rest", "kick", "free at rest")
+    acceptance_rate: Field
+    diverging: Field
+
+
+class HMC:
+    """The kernel: its state, its parameters, and the code of a transition."""
+
+    def __init__(self, fields: Fields, target: TargetDensity) -> None:
+        self._fields, self._target, size = fields, target, target.size
+        self.state = HMCState(
+            fields.cache("position", size),
+            fields.cache("log_density"),
+            fields.cache("residual_gradient", size),
+            fields.cache("coordinates", size),
         )
-        self._height = code.workspace(1, "height at rest")
+        self.info = HMCInfo(*map(fields.statistic, HMCInfo._fields))
+        self._proposal = fields.scratch("proposal", size)  # The position last evaluated.
+        # The parameters, which warm-up sets, and the sums from which it does so.
+        heuristics = target.model.heuristics
+        self.metric = Metric(fields.nested("metric"), target.pattern.sparsity)
+        self.step_size = StepSize(fields.nested("step"), heuristics.target_acceptance, MAX_STEP)
+        self.trajectory = Trajectory(fields.nested("trajectory"), heuristics)
+        self.moments = Moments(fields.nested("moments"), size, heuristics.separate_modes_ratio)
 
-    @contextmanager
-    def _each(self) -> Iterator[Value]:
-        with self._code.loop(self._code.number(self._pattern.size)) as k:
-            yield k
-
-    def _emit_visit(self, links: Links) -> None:
-        """Go to the point, and whiten the gradient there. The argument is as for `evaluate`."""
-        self._metric.solve_upper(self._point, self._free)
-        with self._each() as k:
-            self._free[k] += self._centre[k]
-        self._code.call(links.evaluate, self._code.arguments[0])
-        self._metric.solve_lower(self._gradient)
-
-    def _emit_settle(self, links: Links) -> None:
-        """Make the point last visited the one at rest, in the lanes that are `KEPT`."""
-        kept = self._code.workspace(1, KEPT)[0] > 0.0
-        self._height[0] = kept.select(self._found[0], self._height[0])
-        with self._each() as k:
-            self._kick[k] = kept.select(self._gradient[k] + self._point[k], self._kick[k])
-            self._rest[k] = kept.select(self._point[k], self._rest[k])
-            self._free_at_rest[k] = kept.select(self._free[k], self._free_at_rest[k])
-        self._code.call(links.keep, self._code.arguments[0])
-
-    def _settle(self, lanes: Value, is_at_state: bool = False) -> None:
-        self._code.workspace(1, KEPT)[0] = lanes
-        self._code.call(self._settler, int(is_at_state))
-
-    def emit(self, sweep: Sweep, links: Links) -> list[float]:
-        """Returns the work of a step, and of slicing one coordinate."""
-        code, program, works = self._code, self._state.program, list[float]()
-        with program.function() as self._visitor:
-            Hamiltonian(self._state, self._visitor, self._pattern)._emit_visit(links)
-        with program.function() as self._settler:
-            Hamiltonian(self._state, self._settler, self._pattern)._emit_settle(links)
+    def emit(self, sweep: Sweep) -> list[float]:
+        """Emit a transition. Return the work of one step, and that of slicing one coordinate."""
+        code, is_adapting = sweep.root.code, sweep.adaptation > 0.0
+        self.metric.define(code.program)
         with code.when(sweep.is_stale, likely=not sweep.is_alone):
-            code.call(links.unconstrain)
-            with self._each() as k:
-                self._free[k] -= self._centre[k]
-            self._metric.multiply_upper(self._free, self._point)
-            code.call(self._visitor, 1)
-            self._height[0] = -math.inf
-            self._settle(self._found[0].is_finite(), is_at_state=True)
-        moments, before = (
-            code.workspace(MOMENT_COUNT * self._pattern.size, MOMENTS),
-            code.workspace(self._pattern.size),
-        )
-        with code.when(sweep.adaptation > 0.0, likely=False), self._each() as k:
-            before[k] = self._free_at_rest[k]
-        self._follow_path(sweep, works)
-        with code.when(sweep.adaptation > 0.0, likely=False):
-            self._metric.solve_upper(self._kick, self._point)
-            with self._each() as k:
-                now, aim = self._free_at_rest[k], self._point[k]
-                gap, jump = now - self._centre[k], now - before[k]
-                for offset, value in enumerate((gap, aim, gap * gap, aim * aim, jump * jump)):
-                    moments[MOMENT_COUNT * k + offset] += value
-        sliced = code.workspace(1 + MAX_SLICED, SLICED)
-        tuning = code.workspace(2 * MAX_SLICED)
-        with code.meter.apart(works), code.loop(sliced.first_lane().to_integer()) as j:
-            self._slice(sweep, (sliced + j + 1).first_lane().to_integer(), tuning + 2 * j)
+            self._initialise(sweep)
+        previous = code.scratch(self._target.size)
+        with code.when(is_adapting, likely=False), self._each(code) as k:
+            previous[k] = code.field(self.state.coordinates)[k]
+
+        log_ratio, step_work = self._propose(sweep)
+        log_probability = minimum(log_ratio, 0.0)
+        self._accept(sweep, accepts(sweep.stream, log_probability))
+
+        probability = elementary.exp(log_probability)
+        code.field(self.info.acceptance_rate)[0] = probability
+        code.field(self.info.diverging)[0] = ~(log_ratio > -_DIVERGENCE)
+        with code.when(is_adapting, likely=False):
+            self.step_size.emit_update(code, log_ratio, probability)
+            self._add_to_moments(code, previous)
+
+        works, sliced = [step_work], code.field(self.trajectory.sliced)
+        with code.meter.apart(works), code.loop(_count(code, self.trajectory.sliced_count)) as j:
+            tuning = SliceTuning.declare(code, self._fields.nested("slice"), MAX_SLICED, j)
+            self._slice(sweep, (sliced + j).first_lane().to_integer(), tuning)
         return works
 
-    def _follow_path(self, sweep: Sweep, works: list[float]) -> None:
-        code, point, tuned = self._code, self._point, self._code.workspace(5, STEP)
-        momentum, squares = code.workspace(self._pattern.size), Variable(code.real(0))
-        is_cautious = (jitter := random.uniform(sweep.stream)) < _CAUTIOUS_SHARE
-        step = elementary.exp(tuned[0]) * is_cautious.select(
-            jitter * (0.7 / _CAUTIOUS_SHARE), 0.78 + 0.4 * jitter
-        )
-        cos, sin, half = elementary.cos(step), elementary.sin(step), 0.5 * step
-        code.is_hot = self._pattern.size > 100
-        with self._each() as k:
+    def _initialise(self, sweep: Sweep) -> None:
+        """Compute the state from the model's arrays, which another update may have changed."""
+        code, target = sweep.root.code, self._target
+        code.call(target.functions(sweep.root.state).unconstrain)
+        self.metric.emit_whiten(code, code.field(target.point), code.field(self._proposal))
+        log_density = self._evaluate(sweep, code.integer(1))
+        code.field(self.state.log_density)[0] = -math.inf
+        self._accept(sweep, log_density.is_finite(), is_current=True)
+
+    def _propose(self, sweep: Sweep) -> tuple[Value, float]:
+        """Follow a trajectory. Return the log acceptance ratio, and the work of one step."""
+        code, state, size = sweep.root.code, self.state, self._target.size
+        position, momentum = code.field(self._proposal), code.scratch(size)
+        step = elementary.exp(code.field(self.step_size.log_step)[0]) * _jitter(sweep.stream)
+        squares = Variable(code.real(0))  # p·p before, and then less p·p after.
+        code.is_hot = size >= _MIN_INLINED_SIZE
+        with self._each(code) as k:
             drawn = random.normal(sweep.stream)
             squares.add(drawn * drawn)
-            point[k], momentum[k] = self._rest[k], drawn + half * self._kick[k]
-        code.is_hot, count = False, (tuned + 1).first_lane().to_integer()
-        with code.meter.apart(works), code.loop(count) as done:
-            with self._each() as k:
-                z, p = point[k], momentum[k]
-                point[k], momentum[k] = cos * z + sin * p, cos * p - sin * z
-            code.call(self._visitor, (is_last := done.equals(count - 1)).to_integer())
-            with self._each() as k:
-                momentum[k] += is_last.select(half, step) * (self._gradient[k] + point[k])
-        with self._each() as k:
+            position[k], momentum[k] = code.field(state.position)[k], drawn
+        code.is_hot = False
+        step_work = integrate(
+            code,
+            PhasePoint(position, momentum, code.field(self._target.gradient), size),
+            code.field(state.residual_gradient),
+            step,
+            _count(code, self.trajectory.step_count),
+            lambda is_last: self._evaluate(sweep, is_last.to_integer()),
+        )
+        with self._each(code) as k:
             squares.add(-momentum[k] * momentum[k])
-        gain = self._found[0] - self._height[0] + 0.5 * squares.value
-        # No path leads to a point that cannot be computed, so after warm-up none may leave one.
-        may_leave = self._height[0].is_finite() | (sweep.adaptation > 0.0)
-        gain = (may_leave & self._found[0].is_finite() & ~gain.is_nan()).select(gain, -math.inf)
-        self._settle(gain > -random.exponential(sweep.stream))
-        chance = elementary.exp(minimum(gain, 0.0))
-        for name, value in zip(STATISTICS, (chance, ~(gain > -_DIVERGENCE)), strict=True):
-            code.workspace(1, statistic_key(name))[0] = value
-        with code.when(sweep.adaptation > 0.0, likely=False):
-            tuned[3] += 1.0
-            is_hopeless = (gain < -_HOPELESS) & gain.is_finite()
-            score = is_hopeless.select(-_PENALTY, chance)
-            change = (score - _ACCEPTANCE) * 2.0 / sqrt(tuned[3] + 6.0)
-            tuned[0] = minimum(tuned[0] + change, tuned[2])
-            tuned[4] += (tuned[0] - tuned[4]) * (2.0 / (tuned[3] + 1.0))
+        before, after = (code.field(x)[0] for x in (state.log_density, self._target.log_density))
+        log_ratio = after - before + 0.5 * squares.value
+        # No trajectory ends where the density cannot be computed, so only in warm-up may one leave.
+        may_leave = before.is_finite() | (sweep.adaptation > 0.0)
+        is_valid = may_leave & after.is_finite() & ~log_ratio.is_nan()
+        return is_valid.select(log_ratio, -math.inf), step_work
 
-    def _slice(self, sweep: Sweep, place: Value, tuning: Memory) -> None:
-        """Along the line on which the metric expects the others to follow one coordinate."""
-        code, direction = self._code, self._code.workspace(self._pattern.size)
-        with self._each() as k:
+    def _evaluate(self, sweep: Sweep, with_log_density: Value) -> Value:
+        """Find the whitened gradient at the proposal, and return the log density, if asked for."""
+        state, code, target = sweep.root.state, sweep.root.code, self._target
+
+        def emit(code: Function) -> None:
+            self.metric.emit_unwhiten(code, code.field(self._proposal), code.field(target.point))
+            code.call(target.functions(state).evaluate, code.arguments[0])
+            self.metric.factor(code).solve_lower(code.field(target.gradient))
+
+        code.call(state.shared(self._fields.name("evaluate"), emit), with_log_density)
+        return code.field(target.log_density)[0]
+
+    def _accept(self, sweep: Sweep, lanes: Value, is_current: bool = False) -> None:
+        """Make the proposal the state in some lanes, and put the model back in the others."""
+        state, code = sweep.root.state, sweep.root.code
+        code.field(self._target.is_accepted)[0] = lanes
+        function = state.shared(self._fields.name("accept"), lambda x: self._emit_accept(state, x))
+        code.call(function, int(is_current))
+
+    def _emit_accept(self, state: State, code: Function) -> None:
+        target, proposal = self._target, code.field(self._proposal)
+        position, log_density, residual_gradient, coordinates = map(code.field, self.state)
+        accepted, gradient = code.field(target.is_accepted)[0] > 0.0, code.field(target.gradient)
+        log_density[0] = accepted.select(code.field(target.log_density)[0], log_density[0])
+        with self._each(code) as k:
+            residual_gradient[k] = accepted.select(gradient[k] + proposal[k], residual_gradient[k])
+            position[k] = accepted.select(proposal[k], position[k])
+            coordinates[k] = accepted.select(code.field(target.point)[k], coordinates[k])
+        code.call(target.functions(state).commit, code.arguments[0])
+
+    def _add_to_moments(self, code: Function, previous: Memory) -> None:
+        centre, newton = code.field(self.metric.centre), code.field(self._proposal)
+        self.metric.factor(code).solve_upper(code.field(self.state.residual_gradient), newton)
+        self.moments.emit_count(code)
+        with self._each(code) as k:
+            now = code.field(self.state.coordinates)[k]
+            self.moments.emit_add(code, k, now - centre[k], newton[k], now - previous[k])
+
+    def _slice(self, sweep: Sweep, place: Value, tuning: SliceTuning) -> None:
+        """Slice sample one coordinate, along the line on which the metric expects the others."""
+        code = sweep.root.code
+        position, direction = code.field(self.state.position), code.scratch(self._target.size)
+        with self._each(code) as k:
             direction[k] = k.equals(place)
-        self._metric.solve_lower(direction)
+        self.metric.factor(code).solve_lower(direction)
         squares, along = Variable(code.real(0)), Variable(code.real(0))
-        with self._each() as k:
+        with self._each(code) as k:
             squares.add(direction[k] * direction[k])
-            along.add(direction[k] * self._rest[k])
+            along.add(direction[k] * position[k])
         scale = 1.0 / sqrt(squares.value)
         start = along.value * scale
 
         def log_density(t: Value) -> Value:
-            with self._each() as k:
-                self._point[k] = self._rest[k] + (t - start) * scale * direction[k]
-            code.call(self._visitor, 1)
-            return self._found[0]
+            with self._each(code) as k:
+                code.field(self._proposal)[k] = position[k] + (t - start) * scale * direction[k]
+            return self._evaluate(sweep, code.integer(1))
 
-        is_valid = self._height[0].is_finite()
-        line = SliceTuning(tuning, tuning + 1)
-        slice_step(sweep.stream.only(is_valid), line, sweep.adaptation, start, log_density)
-        self._settle(is_valid & self._found[0].is_finite())
+        is_valid = code.field(self.state.log_density)[0].is_finite()
+        slice_step(sweep.stream.only(is_valid), tuning, sweep.adaptation, start, log_density)
+        self._accept(sweep, is_valid & code.field(self._target.log_density)[0].is_finite())
+
+    def _each(self, code: Function) -> AbstractContextManager[Value]:
+        return code.loop(code.number(self._target.size))
+
+
+def _jitter(stream: Stream) -> Value:
+    """Draw a factor for the step size, so that no trajectory comes back to its start every time.
+
+    It is uniform on (0, 0.7) for a share of the sweeps, and otherwise on (0.82, 1.18).
+    """
+    u = random.uniform(stream)
+    return (u < _SHORT_STEP_SHARE).select(u * (0.7 / _SHORT_STEP_SHARE), 0.78 + 0.4 * u)
+
+
+def _count(code: Function, field: Field) -> Value:
+    """Load a whole number that warm-up has given to all the chains."""
+    return code.field(field).first_lane().to_integer()

@@ -1,119 +1,226 @@
-"""The log density of a gradient block's coordinates, and its gradient, in one pass."""
+"""The target of Hamiltonian Monte Carlo: the log density of the coordinates, and its gradient.
+
+    log π(q) = log p(x(q), data) + log |dx/dq|
+
+One function computes both, by reverse-mode differentiation. It writes the members and the stored
+nodes into the model's arrays, adds up the factors that read them, and passes adjoints back to q.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import NamedTuple
 
-from gibbous.algebra.expressions import (
-    INFINITY,
-    add,
-    all_of,
-    ifelse,
-    operands,
-)
+from gibbous.adapt.chains import Chains
+from gibbous.adapt.hessian import FiniteDifferences
+from gibbous.algebra.expressions import INFINITY, add, all_of, ifelse, operands
 from gibbous.algebra.sums import spread
 from gibbous.lanes.program import Function
-from gibbous.lanes.values import Variable
+from gibbous.lanes.schema import Fields
+from gibbous.lanes.values import Memory, Variable
 from gibbous.lower.frame import Frame
-from gibbous.lower.limits import unless_lost
+from gibbous.lower.limits import is_near_limit, unless_lost
 from gibbous.lower.state import State
 from gibbous.lower.steps import compute, run_step
-from gibbous.lower.tape import Tape, adjoints
+from gibbous.lower.tape import Tape
 from gibbous.model.binding import Role
 from gibbous.model.schedule import schedule
 from gibbous.model.statements import Statement
-from gibbous.updates.gaussian.shear import Shear
-from gibbous.updates.hmc.coordinates import FREE, Coordinates
-from gibbous.updates.hmc.terms import Term, clear_adjoints
+from gibbous.model.tables import Floats
+from gibbous.updates.hmc.centring import centred
+from gibbous.updates.hmc.coordinates import Layout, Member
+from gibbous.updates.hmc.effects import Effects, can_standardise
+from gibbous.updates.hmc.pattern import hessian_pattern
+from gibbous.updates.hmc.terms import Term
 from gibbous.updates.marginals.marginal import Marginal
+from gibbous.updates.unknown import Unknown
 
-HEIGHT = "gradient block's height"
-ROUNDING = "gradient block's rounding"  # That of the marginal, at the latest point.
+# Terms this large in a marginal density come from counts that single updates would hardly move.
+_STEEP = 1e7
 
 
-class Target:
-    def __init__(
-        self,
-        members: Sequence[Coordinates],
-        marginal: Marginal,
-        shear: Shear | None = None,
-    ) -> None:
-        model = members[0].unknown.model
-        self._model, self._marginal, self._shear = model, marginal, shear
-        self.active = {FREE}.union(*(x.unknown.changed for x in members))
-        stored = (s for step in model.stored_steps for s in step.statements)
-        self._stored = [marginal.needed(s) for s in stored if s.name in self.active]
-        self._statements: list[Statement] = [*(x.statement for x in members), *self._stored]
-        pieces = model.binding.pieces.items()
-        self._predicted = {x.name for x, split in pieces if Role.PREDICTED in split}
-        self._steps = schedule(self._statements, model.store)
-        summed = list(marginal.replaced)
-        summed += [x.unknown.target.statement for x in members if x.is_standardised]
-        self._terms = [
-            Term(x.unknown.target.domain, x.log_jacobian, x.log_jacobian) for x in members
+class Functions(NamedTuple):
+    """The compiled functions that connect the coordinates with the model's arrays."""
+
+    unconstrain: Function  # Finds `point` and `values` from the arrays.
+    evaluate: Function  # Finds the arrays, `gradient`, and with the argument 1 `log_density`.
+    # Keeps the arrays where `is_accepted`, and elsewhere puts `values` back. The argument is 1 if
+    # the point was the chain's own, and not a proposal.
+    commit: Function
+
+
+class TargetDensity:
+    """The density of some unknowns' coordinates, with a marginal's unknowns summed out."""
+
+    def __init__(self, fields: Fields, unknowns: Sequence[Unknown], marginal: Marginal) -> None:
+        self._fields, self.model, self.marginal = fields, unknowns[0].model, marginal
+        layout = Layout(fields, unknowns)
+        self.size, self.point = layout.size, layout.point  # q
+        self.log_density = fields.scratch("log_density")
+        self.gradient = fields.scratch("gradient", self.size)
+        self._rounding = fields.scratch("rounding")  # That of the marginal: see `lower.limits`.
+        self.is_accepted = fields.scratch("is_accepted")
+        self.values = fields.cache("values", self.size)  # The members, at the last accepted point.
+        self.effects = Effects(fields.nested("effects"), layout)
+
+        moving = {name for x in unknowns for name in (x.name, *x.feeds)}
+        members = [
+            self.effects.standardised(x)
+            if can_standardise(x, moving, marginal.names)
+            else Member.unconstrained(layout, x, marginal.names)
+            for x in unknowns
         ]
-        for _, factor in model.pieces:
-            if factor.unknowns & self.active and factor not in summed:
-                whole, conditions = model.swept_density(factor)
-                smooth = add(
-                    *(x for x in operands("add", spread(whole)) if x.unknowns & self.active)
-                )
-                tests = all_of(x for x in conditions if x.unknowns & self.active)
-                self._terms.append(Term(factor.domain, smooth, ifelse(tests, smooth, -INFINITY)))
+        self.pattern = hessian_pattern(members, marginal.factors)
+        self.places = layout.arrange(self.pattern.sparsity.place)
+        self.members, self._shear = centred(members, self.places)
+        self.effects.arrange(self.members, self.places)
 
-    def emit_refresh(self, root: Frame) -> None:
-        """Of the stored nodes alone."""
-        for step in self._steps:
-            run_step(root, step, self._stored, compute)
+        # These are 0 between evaluations, since each is cleared as it is passed back.
+        sizes = {name: len(self.model.store.values(name)) for name in sorted(moving)}
+        self._adjoints = {x: fields.cache(f"adjoints of {x}", n) for x, n in sizes.items()}
+        self._adjoints[self.point.name] = self.gradient
+        stored = (x for step in self.model.stored_steps for x in step.statements)
+        self._stored = [marginal.needed(x) for x in stored if x.name in moving]
+        self._computed: list[Statement] = [*(x.statement for x in self.members), *self._stored]
+        self._steps = schedule(self._computed, self.model.store)
+        self._terms = list(self._find_terms())
+        pieces = self.model.binding.pieces.items()
+        self._predicted = {x.name for x, split in pieces if Role.PREDICTED in split}
 
-    def emit(self, state: State, code: Function) -> None:
-        """The function fills in the state and the adjoints, and `HEIGHT` if its argument is 1."""
+    def _find_terms(self) -> Iterator[Term]:
+        """Yield the log Jacobians, and the factors that are in neither those nor a marginal."""
+        for x in self.members:
+            yield Term(x.unknown.target.domain, x.log_jacobian, x.log_jacobian)
+        replaced = list(self.marginal.replaced)
+        replaced += [x.unknown.target.statement for x in self.members if x.is_standardised]
+        active = set(self._adjoints)
+        for _, factor in self.model.pieces:
+            if factor.unknowns & active and factor not in replaced:
+                whole, conditions = self.model.swept_density(factor)
+                smooth = add(*(x for x in operands("add", spread(whole)) if x.unknowns & active))
+                tests = all_of(x for x in conditions if x.unknowns & active)
+                yield Term(factor.domain, smooth, ifelse(tests, smooth, -INFINITY))
+
+    # What Python calls, between the windows of warm-up
+
+    def unconstrain(self, chains: Chains) -> Floats:
+        """Return the coordinates of each chain."""
+        chains.call(self._fields.name("unconstrain"))
+        return chains.read(self.point)
+
+    def gradient_at(self, chains: Chains, point: Floats, with_log_density: bool = False) -> Floats:
+        """Return the gradient at a point for each chain, and leave the model's arrays there."""
+        chains.write(self.point, point)
+        chains.call(self._fields.name("evaluate"), int(with_log_density))
+        return chains.read(self.gradient)
+
+    @contextmanager
+    def differences(
+        self, chains: Chains, curvature: Floats, are_apart: bool
+    ) -> Iterator[FiniteDifferences]:
+        """After `unconstrain`, take differences of the gradient, and then put the chains back."""
+        gradient_at = partial(self.gradient_at, chains)
+        yield FiniteDifferences(gradient_at, chains.read(self.point), curvature, are_apart)
+        chains.write(self.is_accepted, 0.0)
+        chains.call(self._fields.name("commit"))
+
+    # The compiled functions
+
+    def functions(self, state: State) -> Functions:
+        """Return the functions in a program, which are defined when they are first asked for."""
+        emitters = self._emit_unconstrain, self._emit_evaluate, self._emit_commit
+        names = [self._fields.name(name) for name in Functions._fields]
+        for name, emit in zip(names, emitters, strict=True):
+            if name not in state.functions:
+                with state.program.function(name) as state.functions[name]:
+                    emit(Frame.root(state, state.functions[name]))
+        return Functions(*(state.functions[name] for name in names))
+
+    def _emit_unconstrain(self, root: Frame) -> None:
+        code = root.code
+        for member in self.members:
+            for row in root.inner().each(member.unknown.target.domain):
+                code.is_hot = False
+                member.emit_unconstrain(row, root.state.stream(code))
+        if self._shear:
+            self._shear.emit(code, code.field(self.point), is_inverse=True)
+        for cell, saved in self._cells(root):
+            saved[0] = cell[0]
+
+    def _emit_evaluate(self, root: Frame) -> None:
+        code = root.code
         if not self._shear:
-            return self._emit_unsheared(state, code)
-        free, size = state.array(code, FREE), len(self._model.store.values(FREE))
-        code.copy(free, saved := code.workspace(size), code.number(size))
-        self._shear.emit(code, free)
-        self._emit_unsheared(state, code)
-        self._shear.transposed.emit(code, adjoints(Frame.root(state, code), FREE))
-        code.copy(saved, free, code.number(size))
+            return self._emit_log_density(root)
+        point, size = code.field(self.point), code.number(self.size)
+        code.copy(point, saved := code.scratch(self.size), size)
+        self._shear.emit(code, point)
+        self._emit_log_density(root)
+        self._shear.transposed.emit(code, code.field(self.gradient))
+        code.copy(saved, point, size)
 
-    def _emit_unsheared(self, state: State, code: Function) -> None:
-        root, height = Frame.root(state, code), Variable(code.real(0))
+    def _emit_log_density(self, root: Frame) -> None:
+        code, total = root.code, Variable(root.code.real(0))
         for step in self._steps:
-            run_step(root, step, self._statements, compute)
-        clear_adjoints(root, [FREE])  # The others are cleared as they are passed back.
-        self._marginal.prepare(root)
-        tape = Tape(root.inner(), self.active)
+            run_step(root, step, self._computed, compute)
+        Tape(root, self._adjoints).clear([self.point.name])
+        self.marginal.prepare(root)
+        tape = Tape(root.inner(), self._adjoints)
         for term in self._terms:
             if term.whole.unknowns:
-                height.add(term.emit(tape))
-        log_marginal, rounding = self._marginal.log_density(tape)
-        height.add(log_marginal)
+                total.add(term.emit(tape, self._fields.scratch("term")))
+        log_marginal, rounding = self.marginal.log_density(tape)
+        total.add(log_marginal)
+        code.field(self._rounding)[0] = rounding
         tape.flush()
         for step in reversed(self._steps):
-            run_step(root, step, self._statements, self._pass_back, backwards=True)
-        self._marginal.restore(root)
-        code.workspace(1, ROUNDING)[0] = rounding
-        code.workspace(1, HEIGHT)[0] = unless_lost(height.value, rounding)
+            run_step(root, step, self._computed, self._pass_back, backwards=True)
+        self.marginal.restore(root)
+        code.field(self.log_density)[0] = unless_lost(total.value, rounding)
 
     def _pass_back(self, frame: Frame, statement: Statement) -> None:
-        """A node that no factor reads is left out if it may be NaN, which no 0 would cancel."""
+        """Pass the adjoints of one computed node back to what it is computed from.
+
+        A node that no factor reads is left out if it may be NaN, which no 0 would cancel.
+        """
         if self._predicted.isdisjoint(
-            self._model.with_indirect_inputs(statement.inputs[0].unknowns)
+            self.model.with_indirect_inputs(statement.inputs[0].unknowns)
         ):
             return self._pass_node_back(frame, statement)
         is_read = Variable(frame.code.mask(False))
+        adjoints = frame.code.field(self._adjoints[statement.name])
         for entry in frame.each(statement.axes):
-            adjoint = adjoints(frame, statement.name)[entry.position(statement.element)]
-            is_read.set(is_read.value | ~adjoint.equals(0.0))
+            is_read.set(is_read.value | ~adjoints[entry.position(statement.element)].equals(0.0))
         with frame.code.when(is_read.value.any(), likely=True):
             self._pass_node_back(frame.inner(), statement)
 
     def _pass_node_back(self, frame: Frame, statement: Statement) -> None:
-        value = self._model.computed(statement)
-        tape = Tape(frame, self.active)
+        value, tape = self.model.computed(statement), Tape(frame, self._adjoints)
         for entry in tape.each(statement.axes, [value]):
-            adjoint = adjoints(frame, statement.name) + entry.frame.position(statement.element)
+            adjoint = tape.adjoints(statement.name) + entry.frame.position(statement.element)
             entry.push(value, adjoint[0])
             adjoint[0] = 0.0
         tape.flush()
+
+    def _emit_commit(self, root: Frame) -> None:
+        code = root.code
+        accepted = code.field(self.is_accepted)[0] > 0.0
+        for cell, saved in self._cells(root):
+            cell[0] = saved[0] = accepted.select(cell[0], saved[0])
+        rounding, narrow = code.field(self._rounding)[0], code.field(self.effects.has_been_narrow)
+        stays = accepted | (code.arguments[0] > 0)
+        self.marginal.accept(root, root.state.stream(code), rounding, stays)
+        is_steep = accepted & (rounding > _STEEP) & ~is_near_limit(rounding)
+        narrow[0] = is_steep.select(1.0, narrow[0])
+        with code.when(~accepted.all()):
+            for step in self._steps:
+                run_step(root, step, self._stored, compute)
+
+    def _cells(self, root: Frame) -> Iterator[tuple[Memory, Memory]]:
+        """Loop over the members' elements: in the model's arrays, and in `values`."""
+        code, saved = root.code, root.code.field(self.values)
+        for member, places in zip(self.members, self.places, strict=True):
+            array = root.state.array(code, member.unknown.name)
+            with code.loop(code.number(len(places))) as k:
+                yield array + code.table(member.unknown.positions)[k], saved + code.table(places)[k]

@@ -2,77 +2,74 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from gibbous.algebra.expressions import Domain, Expr
 from gibbous.algebra.rewrite import refs
+from gibbous.heuristics import Heuristics
+from gibbous.lanes.schema import Field
 from gibbous.lanes.values import Value, Variable
-from gibbous.lower.frame import Frame
 from gibbous.lower.parts import Parts
 from gibbous.lower.rows import PLAINLY, Manner
-from gibbous.lower.tape import Tape, adjoint_key, adjoints
+from gibbous.lower.tape import Tape
 from gibbous.model.duplicates import MergedRows, reordered
 from gibbous.model.tables import Table
 
-_HEIGHT = "height of a term"
-_CACHED, _RUN = 400, 128  # Elements of an array, and rows.
+_INTERLEAVED_RUNS = 8  # Rows that follow each other come from so many places, so sums overlap.
 
 
 @dataclass(frozen=True)
 class Term:
-    """`whole` is `smooth`, or else minus infinity."""
+    """A sum over a domain. Each `whole` is `smooth`, or minus infinity where a condition fails."""
 
     domain: Domain
     smooth: Expr
     whole: Expr
 
-    def emit(self, tape: Tape) -> Value:
-        """Push its gradient. Returns its value, if the function's argument is 1."""
-        root, code, store = tape.frame, tape.frame.code, tape.frame.state.model.store
+    def emit(self, tape: Tape, partial_sum: Field) -> Value:
+        """Push its gradient, and return its value if the function's argument is 1.
+
+        A long sum runs in parts, each of which leaves its value in its copy of `partial_sum`.
+        """
+        root, code = tape.frame, tape.frame.code
         merged = root.row.merged(self.domain, [self.whole])
         table = merged.nest.table if merged else root.row.table.under(self.domain)
-        merged = self._in_cache_order(table, merged)
-        sizes = {x: len(store.values(x)) for x in sorted(self.smooth.unknowns) if x in tape.active}
-        parts = Parts(root, table, [self.whole], sum(sizes.values()))
+        merged = self._in_cache_order(table, merged, root.state.model.heuristics)
+        adjoints = {x: tape.active[x] for x in sorted(self.smooth.unknowns) if x in tape.active}
+        parts = Parts(root, table, [self.whole], sum(x.size for x in adjoints.values()))
         if not parts:
             return self._emit_rows(tape, merged, PLAINLY)
-        with parts.each(code.arguments[0]) as (own_root, manner):
-            clear_adjoints(own_root, sizes)
-            own = tape.beside(own_root)
-            own_root.code.own_workspace(1, _HEIGHT)[0] = self._emit_rows(own, merged, manner)
-            own.flush()
-        for name, size in sizes.items():
-            parts.add_up(adjoint_key(name), size, adjoints(root, name))
-        return parts.totals(_HEIGHT, 1)[0]
+        with parts.each(code.arguments[0]) as (part_root, manner):
+            part = tape.beside(part_root)
+            part.clear(adjoints)
+            part_root.code.field_of_part(partial_sum)[0] = self._emit_rows(part, merged, manner)
+            part.flush()
+        for name, field in adjoints.items():
+            parts.add_up(field.name, field.size, tape.adjoints(name))
+        return parts.totals(partial_sum.name, 1)[0]
 
     def _emit_rows(self, tape: Tape, merged: MergedRows | None, manner: Manner) -> Value:
         code = tape.frame.code
-        height = Variable(code.real(0))
+        total = Variable(code.real(0))
         for row in tape.each(self.domain, [self.whole], merged, manner):
             row.push(self.smooth, row.frame.row.weighted(code.real(1)))
             row.flush()
             with code.when(code.arguments[0] > 0), code.meter.repeated(0.5):
-                height.add(row.frame.row.weighted(row.frame.inner().real(self.whole)))
-        return height.value
+                total.add(row.frame.row.weighted(row.frame.inner().real(self.whole)))
+        return total.value
 
-    def _in_cache_order(self, table: Table, merged: MergedRows | None) -> MergedRows | None:
-        """Sorted by the largest array that the rows jump about in, if it is large."""
-        own = (x for x in refs(self.smooth) if x.counters <= self.domain.counters and x.indices)
-        picks = [table.positions(x) for x in own if x.unknowns == {x.name} and x.counters]
+    def _in_cache_order(
+        self, table: Table, merged: MergedRows | None, heuristics: Heuristics
+    ) -> MergedRows | None:
+        """Sort the rows by the largest array that they jump about in, if that is large."""
+        indexed = (x for x in refs(self.smooth) if x.counters <= self.domain.counters and x.indices)
+        picks = [table.positions(x) for x in indexed if x.unknowns == {x.name} and x.counters]
         jumping = [x for x in picks if x.ndim == 1 and (np.diff(x) < 0).any()]
-        if not jumping or np.ptp(key := max(jumping, key=np.ptp)) < _CACHED:
+        if not jumping or np.ptp(key := max(jumping, key=np.ptp)) < heuristics.min_uncached_effects:
             return merged
-        # Rows that follow each other are taken from a few places, so that their sums overlap.
-        runs, places = np.divmod(np.arange(table.size), _RUN)
-        order = np.argsort(key, kind="stable")[np.lexsort((places, runs // 8))]
-        found = reordered(table, order)
-        return found._replace(copies=merged.copies[order]) if merged else found
-
-
-def clear_adjoints(root: Frame, names: Iterable[str]) -> None:
-    for name in names:
-        with root.code.loop(root.code.number(len(root.state.model.store.values(name)))) as k:
-            adjoints(root, name)[k] = 0.0
+        runs, places = np.divmod(np.arange(table.size), heuristics.sorted_run_rows)
+        order = np.argsort(key, kind="stable")[np.lexsort((places, runs // _INTERLEAVED_RUNS))]
+        rows = reordered(table, order)
+        return rows._replace(copies=merged.copies[order]) if merged else rows

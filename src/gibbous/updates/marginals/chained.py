@@ -152,7 +152,7 @@ class ChainedCounts(Marginal):
         width = self._ceiling(code).first_lane().to_integer()
         found = TreeSum(code, self._trees, width, self._capacity, self)
         for sheet in self._lineages.sheets:
-            for entry, place in self._entries(Tape(root.inner(), ()), sheet):
+            for entry, place in self._entries(Tape(root.inner(), {}), sheet):
                 value = entry.frame.real(sheet.body).varying()
                 value = (value < math.inf).select(value, -math.inf)
                 if sheet.counters[1:]:

@@ -190,7 +190,7 @@ class CountSeries(Marginal):
 
     def log_total(self, frame: Frame) -> Value:
         """Of the series in one row, relative to its first term."""
-        return self._summed(Tape(frame, ()), frame.code.mask(True))[0]
+        return self._summed(Tape(frame, {}), frame.code.mask(True))[0]
 
     def _summed(self, row: Tape, lanes: Value) -> tuple[Value, Value]:
         """The log of one row's series over its first term, and its rounding.

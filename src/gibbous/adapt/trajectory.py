@@ -1,0 +1,98 @@
+"""Adapting the length of a Hamiltonian trajectory, and choosing coordinates to slice sample too.
+
+All the chains of a vector take the same number of steps, so that number is fixed between windows,
+where NUTS would choose it in each sweep. Lengths are angles: in whitened coordinates, a standard
+normal's trajectories are circles, and a quarter turn gives an independent draw.
+
+In a slow direction the squared jump grows as the square of the length L. So after each window
+
+    L ← L √(m* / m),
+
+where m is the mobility (1 less the lag-one autocorrelation) of the slowest coordinates, and m* its
+target. If only a few are slow, as the logarithm of a variance near 0 is, it is cheaper to slice
+sample those, and leave L as it is.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.adapt.chains import Chains, Window
+from gibbous.adapt.moments import Summary
+from gibbous.heuristics import Heuristics
+from gibbous.lanes.schema import Fields
+
+MAX_SLICED = 3
+_QUARTER_TURN, _HALF_TURN = math.pi / 2, math.pi
+_MAX_LENGTH = 12 * _QUARTER_TURN
+_OVERSHOOT = 1.2  # Where the steps allow it, going a little further makes up for rejections.
+_UNDERSHOOT = 0.85  # Falling this far short of the length is better than taking one more step.
+MAX_STEP = _OVERSHOOT * _QUARTER_TURN
+_FINAL_GROWTH = 1.1  # Of the step size, since adapting it errs on the side of caution.
+_FIRST_MAX_STEPS = 8  # This cap doubles with each window, as the metric comes to be trusted.
+_FIRST_WINDOW = 3  # Until then, a coordinate may seem slow only because the chains are drifting.
+_NEARLY_NORMAL = 0.9  # The normality of a coordinate that the metric fits.
+
+
+class Trajectory:
+    """The number of steps in a trajectory, and the coordinates that are sliced after it."""
+
+    def __init__(self, fields: Fields, heuristics: Heuristics) -> None:
+        self._heuristics = heuristics
+        self._length = fields.tuning("length")  # L, which `step_count` comes as near as it may.
+        self.step_count = fields.tuning("step_count")
+        self.sliced_count = fields.tuning("sliced_count")
+        self.sliced = fields.tuning("sliced", MAX_SLICED)  # Their places among the coordinates.
+
+    def restart(self, chains: Chains) -> None:
+        """Begin with a quarter turn, and with nothing sliced."""
+        chains.write(self._length, _QUARTER_TURN)
+        self.set_sliced(chains, [])
+
+    def set_sliced(self, chains: Chains, places: list[int]) -> None:
+        """Choose the coordinates that are sliced."""
+        chains.write(self.sliced_count, len(places))
+        chains.write(self.sliced, np.c_[places + [0] * (MAX_SLICED - len(places))])
+
+    def adapt(
+        self,
+        chains: Chains,
+        window: Window,
+        summary: Summary,
+        step: float,
+        is_last_resort: NDArray[np.bool_],
+    ) -> None:
+        """Change the length, or slice one more coordinate, sparing those of the last resort."""
+        slow, target = self._heuristics.slow_mobility, self._heuristics.target_mobility
+        length, step_count, sliced_count = (
+            chains.read(x)[0, 0] for x in (self._length, self.step_count, self.sliced_count)
+        )
+        sliced = [int(k) for k in chains.read(self.sliced)[: int(sliced_count), 0]]
+        mobility = np.nan_to_num(summary.mobility, nan=target)
+        if length > _HALF_TURN:  # What the metric fits is slow only by coming full circle.
+            mobility[summary.normality > _NEARLY_NORMAL] = 4 * target
+        if not window.is_last:
+            sliced = [k for k in sliced if mobility[k] < target]
+        mobility[sliced] = 1
+        if window.number >= _FIRST_WINDOW:
+            slowest = int(np.argmin(mobility + is_last_resort))
+            are_few = np.count_nonzero(mobility < slow) <= max(MAX_SLICED, 0.1 * len(mobility))
+            has_room = len(sliced) < MAX_SLICED and not window.is_last
+            if mobility[slowest] < slow and are_few and has_room:
+                sliced.append(slowest)
+            else:
+                taken = min(step_count * step, 2 * length)
+                growth = np.clip(math.sqrt(target / max(np.quantile(mobility, 0.01), 1e-9)), 0.5, 2)
+                chains.write(self._length, np.clip(taken * growth, _QUARTER_TURN, _MAX_LENGTH))
+        self.set_sliced(chains, sliced)
+
+    def divide(self, chains: Chains, window: Window, step: float, affordable: float) -> float:
+        """Set the number of steps, within what is affordable, and return the size to give them."""
+        length, max_steps = float(chains.read(self._length)[0, 0]), self._heuristics.max_hmc_steps
+        max_steps = min(max_steps, _FIRST_MAX_STEPS * 2**window.number)
+        count = int(min(max_steps, max(affordable, 2), math.ceil(_UNDERSHOOT * length / step)))
+        chains.write(self.step_count, count)
+        return min(step * _FINAL_GROWTH, _OVERSHOOT * length / count) if window.is_last else step

@@ -1,0 +1,58 @@
+"""The metric of Hamiltonian Monte Carlo, as a change of variables.
+
+Let the mass matrix be M = R R', and c an estimate of the posterior mean of the coordinates q. Then
+HMC on q with the mass matrix M is HMC with the identity on the *whitened* position
+
+    z = R' (q - c).
+
+M is sparse, and so is R. `adapt.metric` estimates it.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.adapt.chains import Chains
+from gibbous.lanes.program import Function, Program
+from gibbous.lanes.schema import Fields
+from gibbous.lanes.values import Memory
+from gibbous.lower.sparse import SparseMatrix
+from gibbous.model.sparse.sparsity import Sparsity
+from gibbous.model.tables import Floats
+
+
+class Metric:
+    """A centre and a sparse Cholesky factor for each chain."""
+
+    def __init__(self, fields: Fields, sparsity: Sparsity) -> None:
+        self._fields, self._sparsity = fields, sparsity
+        self.centre = fields.tuning("centre", sparsity.size)
+        self._log_determinant = fields.scratch("log_determinant")  # NaN if there is no factor.
+
+    def factor(self, code: Function) -> SparseMatrix:
+        """Return M, which holds R. A gradient in q becomes one in z by `solve_lower`."""
+        return SparseMatrix(code, self._sparsity, self._sparsity.size, self._fields)
+
+    def emit_whiten(self, code: Function, q: Memory, z: Memory) -> None:
+        """Emit z = R' (q - c). It leaves q - c in place of q."""
+        with code.loop(code.number(self._sparsity.size)) as k:
+            q[k] -= code.field(self.centre)[k]
+        self.factor(code).multiply_upper(q, z)
+
+    def emit_unwhiten(self, code: Function, z: Memory, q: Memory) -> None:
+        """Emit q = c + R'⁻¹ z."""
+        self.factor(code).solve_upper(z, q)
+        with code.loop(code.number(self._sparsity.size)) as k:
+            q[k] += code.field(self.centre)[k]
+
+    def define(self, program: Program) -> None:
+        """Define the function that `factorise` calls."""
+        with program.function(self._fields.name("factorise")) as code:
+            code.field(self._log_determinant)[0] = self.factor(code).factorise()
+
+    def factorise(self, chains: Chains, entries: Floats) -> NDArray[np.bool_]:
+        """Set M, and say for each chain whether it is positive definite."""
+        chains.write((self._fields, "entries"), entries)
+        chains.call(self._fields.name("factorise"))
+        return np.asarray(np.isfinite(chains.read(self._log_determinant)[0]))
