@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from gibbous.api.model import Model
-from gibbous.api.sources.conditionals import GivenModel
 from gibbous.errors import GibbousError
 from gibbous.explain import plots
 from gibbous.explain.plots import autocorrelation, traces
@@ -43,6 +42,4 @@ def marginals(model: Model, fit: xr.DataTree, *, bins: int = 50) -> Figure:
 def _joint(model: Model) -> BoundFactors:
     if not isinstance(model, Model):
         raise GibbousError(f"this takes a model first, not a {type(model).__name__}")
-    if isinstance(model, GivenModel):
-        model.refuse("there is none to plot")
-    return model._bound
+    return model._with_formulae("there is none to plot").bound

@@ -76,7 +76,7 @@ def test_the_latex_compiles(tmp_path, exercises, pumps, counts_and_share, bimoda
 
 def test_what_is_printed_has_the_value_of_what_is_compiled(exercise):
     model = exercise.model()
-    store = model._binding.at_state(
+    store = model._source.binding.at_state(
         {k: np.ravel(x).astype(float) for k, x in exercise.state.items()}
     )
     for node in exercise.families:

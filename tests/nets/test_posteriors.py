@@ -29,7 +29,7 @@ PLANS = {
 
 
 def sampler_of(tables, evidence, method="auto", order=None, bounds=BOUNDS, target=None):
-    posterior = gb.Model.from_network(tables, evidence)._posterior
+    posterior = gb.Model.from_network(tables, evidence)._source.posterior
     return Sampler(TableKernel(plan_net(posterior, method, order, bounds), target))
 
 

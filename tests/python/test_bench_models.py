@@ -19,7 +19,7 @@ def test_same_plan_and_density(name):
     pair = FRONT_ENDS["Pair"](name, scale=0.02)
     plans = [gb.plan.planner.plan(model._bound) for model in (pair.bugs, pair.python)]
     assert FRONT_ENDS["outline"](plans[0]) == FRONT_ENDS["outline"](plans[1])
-    rng, store = np.random.default_rng(1), pair.bugs._binding.store
+    rng, store = np.random.default_rng(1), pair.bugs._source.binding.store
     for _ in range(2):
         state = {x: rng.uniform(0.2, 2, store.shape(x)) for x in pair.bugs.unknowns if x != "y"}
         for x in state.keys() & {"P", "w"}:

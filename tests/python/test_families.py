@@ -136,7 +136,7 @@ def test_functions_of_a_distribution():
     own, theirs = dist.InverseGamma(shape=[[3], [4]], scale=2), stats.invgamma([[3], [4]], scale=2)
     m.deterministic("all", math.stack([own.log_density(x), own.cdf(x), own.quantile(x)]))
     m.deterministic("joint", dist.MultivariateNormal(covariance=S).log_density(P))
-    values = m.build()._binding.store.values
+    values = m.build()._source.binding.store.values
     assert values("all") == pytest.approx(
         np.ravel([theirs.logpdf(x), theirs.cdf(x), theirs.ppf(x)])
     )

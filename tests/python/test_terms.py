@@ -26,10 +26,10 @@ def computed(formula, values=VALUES, rebound=None):
     m.random("unused", dist.Normal(sd=1))
     result = m.deterministic("result", formula(**{k: m.data(k, x) for k, x in values.items()}))
     model = m.build()
-    store = model._binding.store
+    store = model._source.binding.store
     assert store.shape("result") == result.shape
     if rebound:
-        store = gb.model.binding.bind(model._specification, {**store.data, **rebound}).store
+        store = gb.model.binding.bind(model._source.specification, {**store.data, **rebound}).store
     return store.values("result").reshape(store.shape("result"))
 
 

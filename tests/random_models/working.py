@@ -80,7 +80,7 @@ class Site:
             (moved := np.array(state[name])).reshape(-1)[positions] = point
             try:
                 height = model.log_density(state | {name: moved})
-                arrays = model._binding.at_state(
+                arrays = model._source.binding.at_state(
                     {k: np.ravel(x) for k, x in (state | {name: moved}).items()}
                 )
             except gb.GibbousError:  # A computed node is no number.
@@ -145,7 +145,7 @@ class WorkingTrial(Trial):
         known = form.named({k: x for k, x in data.items() if k not in truth})
         text = f"model {{\n{form}\n}}"
         observed = {
-            x.name for x in self._model._specification.statements if hasattr(x, "law")
+            x.name for x in self._model._source.specification.statements if hasattr(x, "law")
         } - state.keys()
         bare = gb.Model.from_bugs(text, observed=observed, dialect="jags")
         reference = gb.Model.from_bugs(text, known, dialect="jags")
@@ -157,7 +157,7 @@ class WorkingTrial(Trial):
     def _sites(self, setting):
         """One for each of a few arrays: by the array's name, or by the numbers of an element."""
         model, reference, state = self._settings[setting]
-        store = reference._binding.store
+        store = reference._source.binding.store
         for name in self._rng.permutation([x for x in model.unknowns if x in state])[:_ARRAYS]:
             label = name = str(name)
             # Without data, an element that has a number is taken not to be the last.
@@ -239,8 +239,13 @@ class WorkingTrial(Trial):
 
     def _check_script(self, setting):
         model, reference, state = self._settings[setting]
-        given = {k: np.asarray(x).tolist() for k, x in {**reference._binding.data, **state}.items()}
-        given = {s.name: [] for s in model._factors.stochastic} | given  # Some may have no rows.
+        given = {
+            k: np.asarray(x).tolist()
+            for k, x in {**reference._source.binding.data, **state}.items()
+        }
+        given = {
+            s.name: [] for s in model._source.factors.stochastic
+        } | given  # Some may have no rows.
         with (
             tempfile.TemporaryDirectory() as folder,
             patch.object(sys, "argv", ["sampler.py", path := Path(folder, "given.json")]),
@@ -284,7 +289,7 @@ def _verdict(model, result, law):
     target = result.target
     answer = Answer(target.label, target.node, target.node, law, target.span)
     try:
-        return mark(answer, [result], lambda data: bind(model._specification, data).store)
+        return mark(answer, [result], lambda data: bind(model._source.specification, data).store)
     except gb.GibbousError as error:
         assert "be made up" in str(error), error
         return None

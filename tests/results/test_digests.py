@@ -99,7 +99,7 @@ def test_so_is_the_same_function_once_a_global_has_changed(monkeypatch):
 
 
 def digests():
-    return [MAKERS[x](0)._recipe.digests() for x in MAKERS]
+    return [MAKERS[x](0)._source.recipe.digests() for x in MAKERS]
 
 
 def test_another_process_has_the_same_digests():

@@ -131,7 +131,7 @@ def test_ranks_are_found_and_drawn():
 
 def test_simulated_data_are_censored_as_the_real_data_are():
     model = model_of("r ~ dgamma(2, 2); for (i in 1:3) { t[i] ~ dexp(r) C(c[i], ) }", **CENSORED)
-    truth, data = model._prediction.cases(50, 1)
+    truth, data = model._source.prediction.cases(50, 1)
     seen = np.array([x["t"] for x in data])
     np.testing.assert_equal(seen, np.where(truth["t"] > [np.inf, 2, np.inf], nan, truth["t"]))
     assert 0 < np.isnan(seen).sum() < 50

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING
 
+from gibbous.api.model import Model
+from gibbous.api.sources.statements import BuiltSource
 from gibbous.derive.checks.normalisers import warn_of_missing_normalisers
 from gibbous.distributions.constraints import LOG_LIKELIHOOD
 from gibbous.model.statements import Stochastic
@@ -18,8 +20,6 @@ from gibbous.read.python.terms import Operand, Term
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
-
-    from gibbous.api.model import Model
 
 
 class Builder:
@@ -106,12 +106,9 @@ class Builder:
             draft.define(name, target, of(LOG_LIKELIHOOD, value))
 
     def build(self) -> Model:
-        """The model so far, checked against its data."""
-        from gibbous.api.sources.built import BuiltModel
-
-        model = BuiltModel(*self._draft.finished())
-        if any(
-            isinstance(s, Stochastic) and s.is_factor_only for s in model._specification.statements
-        ):
-            warn_of_missing_normalisers(model._factors)
-        return model
+        """Return the model so far, checked against its data."""
+        source = BuiltSource(*self._draft.finished())
+        statements = source.specification.statements
+        if any(isinstance(s, Stochastic) and s.is_factor_only for s in statements):
+            warn_of_missing_normalisers(source.factors)
+        return Model(source)

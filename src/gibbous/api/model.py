@@ -3,35 +3,27 @@
 from __future__ import annotations
 
 import functools
+import json
 import operator
-import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, SupportsIndex, TypeAlias
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any
 
-from gibbous.api.fits import compile_options, made_by, named_in, remade
 from gibbous.api.predictive import Predictive
-from gibbous.arguments import File, path_of, split_names
-from gibbous.errors import GibbousError, Source, did_you_mean, needing_memory
-from gibbous.model.axes import inherited_labels, numbered
-from gibbous.model.binding import Binding, Role, bind
-from gibbous.model.evaluation.joint import log_density
-from gibbous.model.factors import BoundFactors, Factors, unbound_factors
-from gibbous.model.log_scale import LogScale
-from gibbous.model.statements import Specification, Stochastic
-from gibbous.plan.planner import plan
-from gibbous.plan.scan import RANDOM, Order, check_method
-from gibbous.read.bugs import read_bugs
-from gibbous.read.data import Data, read_data
-from gibbous.read.text import plain, read_source
-from gibbous.results.origin import Recipe
+from gibbous.api.sources.source import ModelSource, Text, quietly, source_of
+from gibbous.api.sources.statements import BugsSource, StatementSource
+from gibbous.arguments import File, split_names
+from gibbous.errors import GibbousError, Source, needing_memory
+from gibbous.model.factors import BoundFactors
+from gibbous.plan.scan import Order, check_method
+from gibbous.read.data import read_data
+from gibbous.results.origin import recipe_of
 from gibbous.results.storage.files import Fit, opened
-from gibbous.run.engine.programs import Programs
 from gibbous.run.kernels.kernel import Kernel
-from gibbous.run.kernels.statements import StatementKernel
 from gibbous.run.sampler import Family, Sampler
-from gibbous.run.stopping import WARMUP, until_converged
+from gibbous.run.stopping import WARMUP
 from gibbous.run.variants import Variants
 
 if TYPE_CHECKING:
@@ -39,39 +31,27 @@ if TYPE_CHECKING:
 
     from gibbous.api.conditional import Conditional
     from gibbous.api.graph import Graph
-    from gibbous.api.sources.network import NetworkModel
+    from gibbous.api.sources.network import NetworkSource
     from gibbous.explain.document import Printable
     from gibbous.verify.joint import Joint
     from gibbous.verify.verification import Verification
 
-Text: TypeAlias = str | os.PathLike[str] | Source
+_KINDS_OF_TEXT = "bugs", "density", "conditionals", "network"  # Each has a method `from_<kind>`.
 
 
 class Model(Predictive):
     """A statistical model, made by one of the `from_` methods or by a `Builder`.
 
-    Without data it can explain its sampler, but not run it.
+    Without data it can explain its sampler, but not run it. A question that its kind of model
+    cannot answer raises a `GibbousError` that says why.
     """
 
-    _rule = staticmethod(until_converged)
-    _recipe = Recipe()  # What its fits record, for `from_fit`.
-    _maker: Callable[[Data], Model] | None = None  # If it is better than the recipe, for new data.
-
-    def __init__(
-        self, specification: Specification, binding: Binding | None, observed: Iterable[str] = ()
-    ) -> None:
-        self._specification, self._binding, self._observed = specification, binding, set(observed)
+    def __init__(self, source: ModelSource) -> None:
+        self._source = source
         self._samplers: dict[object, Sampler] = {}
-        if binding:
-            self._labels = inherited_labels(specification.statements, binding.store, binding.labels)
 
-    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        """It is pickled as its text and data, and made again from those."""
-        if self._maker:
-            return self._maker, (self._recipe.data,)
-        if self._recipe.kind:
-            return made_by, (self._recipe, Model)
-        return super().__reduce_ex__(protocol)
+    def __reduce__(self) -> Any:
+        return Model, (self._source,)
 
     @staticmethod
     def from_bugs(
@@ -81,21 +61,21 @@ class Model(Predictive):
         observed: str | Iterable[str] | None = None,
         dialect: str | None = None,
     ) -> Model:
-        """From BUGS or JAGS text, or the path of a file that holds it.
+        """Make a model from BUGS or JAGS text.
 
-        `data` is anything that `read_data` takes. In its place, `observed` names the nodes that
-        will have values. `dialect` is "jags" or "bugs", for text whose meaning depends on it.
+        Args:
+            model: The text, or the path of a file that holds it.
+            data: Anything that `read_data` takes.
+            observed: In place of `data`, the names of the nodes that will have values.
+            dialect: "jags" or "bugs", for text whose meaning depends on it.
         """
-        source = source_of(model, lambda text: "{" in text or "~" in text)
+        text = source_of(model, lambda text: "{" in text or "~" in text)
         if observed is None:
-            return _bugs_model(source, dialect, read_data({} if data is None else data))
+            return Model(BugsSource(text, dialect, (), read_data({} if data is None else data)))
         if data is not None:
             cure = "Give one or the other: whatever has a value in the data is observed."
             raise GibbousError("both data and observed are given", cure=cure)
-        specification = read_bugs(source, None, dialect)
-        made = Model(specification, None, _checked_observed(observed, specification))
-        made._maker = functools.partial(_bugs_model, source, dialect)
-        return made
+        return Model(BugsSource(text, dialect, split_names(observed), None))
 
     @staticmethod
     def from_density(
@@ -104,102 +84,117 @@ class Model(Predictive):
         constants: Mapping[str, str] | None = None,
         data: object = None,
     ) -> Model:
-        """From a joint density up to a constant, as plain text or LaTeX.
+        """Make a model from a joint density that is known up to a constant.
 
-        `variables` gives the support of each, such as "real", "(0, 1)" or "0..n". `constants` gives
-        ranges in the same way, for explaining without data.
+        Args:
+            density: The formula as plain text or LaTeX, or the path of a file that holds it.
+            variables: The support of each, such as "real", "(0, 1)" or "0..n".
+            constants: The range of each, written in the same way, for explaining without data.
+            data: The values of the constants: anything that `read_data` takes.
         """
-        from gibbous.api.sources.density import density_model
+        from gibbous.api.sources.density import DensitySource
 
-        return density_model(density, variables, constants, data)
+        text = source_of(density, lambda text: PurePath(text).suffix not in (".txt", ".tex"))
+        values = None if data is None else read_data(data)
+        return Model(DensitySource(text, variables, constants, values))
 
     @staticmethod
     def from_conditionals(
         conditionals: Text | Mapping[str, Callable[..., Any]], data: object = None
     ) -> Model:
-        """From the full conditionals alone: as `~` statements, or as a function for each name."""
-        from gibbous.api.sources.conditionals import conditionals_model
+        """Make a model from its full conditionals alone.
 
-        return conditionals_model(conditionals, data)
+        Args:
+            conditionals: `~` statements, as text or the path of a file, or a mapping from each
+                unknown's name to a function that draws it.
+            data: Anything that `read_data` takes.
+        """
+        from gibbous.api.sources.conditionals import conditionals_source
+
+        return Model(conditionals_source(conditionals, read_data({} if data is None else data)))
 
     @staticmethod
-    def from_network(network: object, evidence: Mapping[Any, Any] | None = None) -> NetworkModel:
-        """A discrete Bayes net, with the names of the states of some nodes as `evidence`.
+    def from_network(network: object, evidence: Mapping[Any, Any] | None = None) -> Model:
+        """Make a model of a discrete Bayes net.
 
-        `network` is BIF, XMLBIF or Hugin NET, as text or the path of a file that may be gzipped; a
-        pgmpy network; or a mapping from names to {"states": ..., "parents": ..., "table": ...}.
+        Args:
+            network: BIF, XMLBIF or Hugin NET, as text or the path of a file that may be gzipped; a
+                pgmpy network; or a mapping from each node's name to its "states", "parents" and
+                "table".
+            evidence: The name of the state of each node that is observed.
         """
-        from gibbous.api.sources.network import network_model
+        from gibbous.api.sources.network import network_source
 
-        return network_model(network, evidence)
+        return Model(network_source(network, evidence))
 
     @staticmethod
     def from_fit(fit: Fit) -> Model:
-        """The model and data that made a fit, which may be the path of a saved one."""
-        made: Model = remade(opened(fit), Model)
-        return made
+        """Make the model that made a fit again, with its data.
 
-    @cached_property
-    def _factors(self) -> Factors:
-        if self._binding:
-            return BoundFactors(self._binding)
-        return unbound_factors(self._specification.statements, self._observed)
-
-    @property
-    def _bound(self) -> BoundFactors:
-        if not isinstance(self._factors, BoundFactors):
-            raise GibbousError("this model has no data yet", cure="Make it again, with data=.")
-        return self._factors
-
-    def _swept(self, method: str, order: Order) -> Factors:
-        """Return the factors from which the sweep of a method is made."""
-        is_textbook = method == "textbook" or order is not None
-        return self._textbook_factors if is_textbook else self._factors
-
-    @cached_property
-    def _textbook_factors(self) -> Factors:
-        """If nothing observed depends on any unknown, the textbook's chain still runs on them.
-
-        Unknowns that are all independent need no chain, since their forward draws are that sweep.
+        Args:
+            fit: A fit of a model that was made from text, or the path of a saved one.
         """
-        binding = self._binding
-        if not binding or any(role is not Role.OBSERVED for role, _ in self._bound.pieces):
-            return self._factors
-        if not any(x.unknowns for s in self._factors.stochastic for x in s.inputs):
-            return self._factors
-        swept = bind(
-            self._specification, binding.data, predicts=False, heuristics=binding.store.heuristics
-        )
-        return BoundFactors(replace(swept, labels=binding.labels))
+        fit = opened(fit)
+        try:
+            recipe = recipe_of(fit)
+        except (KeyError, ValueError, TypeError):
+            cause = "this fit lacks the record of its model and data"
+            raise GibbousError(cause, cure="Use it whole, as it came from sample().") from None
+        if recipe.kind not in _KINDS_OF_TEXT:
+            cause = "this fit's model was not made from text, so the fit cannot hold it"
+            raise GibbousError(cause, cure="Make the model again in Python, and give it the fit.")
+        make: Callable[..., Model] = getattr(Model, f"from_{recipe.kind}")
+        data = {"data": recipe.data} if recipe.data else {}
+        return quietly(lambda: make(Source(recipe.text), **data, **recipe.options))
 
-    @cached_property
-    def graph(self) -> Graph:
-        """Its graph, to draw and to ask about independence."""
-        from gibbous.api.graph import graph_of
+    def with_data(self, data: object) -> Model:
+        """Return the same model with other data.
 
-        own = self._specification if self._binding else self._factors
-        return graph_of(own.statements, self._binding, self._numbered)
-
-    def _numbered(self, text: str) -> str:
-        """An element may be named by its labels too, as the summary names it."""
-        return numbered(text, self._labels, self._names, self._first_code) if self._labels else text
+        Args:
+            data: The arrays to replace or add, which may have other sizes. For a Bayes net, it is
+                evidence to add.
+        """
+        return Model(self._source.with_data(data))
 
     @property
     def unknowns(self) -> list[str]:
         """The stochastic arrays with an element that is not observed, in the order written."""
-        return list(dict.fromkeys(s.name for s in self._factors.stochastic if s.node.unknowns))
+        return self._source.unknowns
+
+    @cached_property
+    def graph(self) -> Graph:
+        """The model's graph, to draw and to ask about independence."""
+        return self._source.graph()
+
+    @property
+    def states(self) -> dict[str, tuple[str, ...]]:
+        """The states of each node of a Bayes net, parents first. Draws are positions in these."""
+        return self._network.states
+
+    @property
+    def evidence(self) -> dict[str, str]:
+        """The state of each observed node of a Bayes net."""
+        return self._network.evidence
+
+    def with_evidence(self, evidence: Mapping[str, object] | None) -> Model:
+        """Return the same Bayes net with this evidence in place of its own.
+
+        Args:
+            evidence: The name of the state of each node that is observed.
+        """
+        return Model(self._network.remade(evidence))
 
     def log_density(self, state: object) -> float:
-        """The log joint density of the data and of values for the unknowns."""
-        return log_density(self._bound, read_data(state))
+        """Return the log joint density of the data and of values for the unknowns.
+
+        Args:
+            state: The values: anything that `read_data` takes, or the states of a net's nodes.
+        """
+        return self._with_density("it has no log density").log_density(state)
 
     def equations(self) -> Printable:
-        """The model as maths, which is also how it displays in a notebook."""
-        from gibbous.explain.equations import equations
-
-        if not self._specification.statements:  # A network is held as tables.
-            return self.graph.factorization()
-        return equations(self._specification)
+        """Return the model as maths, which is also how it displays in a notebook."""
+        return self._source.equations()
 
     def __str__(self) -> str:
         return str(self.equations())
@@ -208,52 +203,38 @@ class Model(Predictive):
         return self.equations()._repr_markdown_()
 
     def conditional(self, name: str) -> Conditional:
-        """The full conditional of an unknown, such as "beta", "theta[i]" or "theta[3]"."""
-        from gibbous.api.conditional import Conditional
+        """Derive the full conditional of an unknown.
 
-        return Conditional(self._factors, self._numbered(name))
+        Args:
+            name: The unknown, such as "beta", "theta[i]" or "theta[3]".
+        """
+        return self._with_density("there is nothing to derive").conditional(name)
 
     def check_conditional(self, answer: str) -> Printable:
-        """Whether a statement such as "beta ~ dgamma(a, b)" is right. It prints as the reason."""
-        from gibbous.api.conditional import check_conditional
+        """Mark a full conditional. The result is true or false, and prints as the reason.
 
-        return check_conditional(self._specification, self._factors, self._numbered(answer))
+        Args:
+            answer: One statement, such as "beta ~ dgamma(a, b)".
+        """
+        return self._with_formulae("an answer cannot be marked").check_conditional(answer)
 
     def pseudocode(self, order: Order = None, *, method: str = "textbook") -> Printable:
-        """The textbook sweep, or with `method="auto"` the one with blocks, which needs data.
+        """Return a sweep in words and formulae.
 
-        `order` is a list of names, or "random".
+        Args:
+            order: The order of the updates: a list of names, or "random".
+            method: "textbook", or "auto" for the sweep with blocks, which needs data.
         """
-        from gibbous.api.sweep import pseudocode
-
-        return pseudocode(self._swept(method, order), order, method)
+        return self._source.pseudocode(order, method)
 
     def export(self, path: File | None = None, order: Order = None) -> str:
-        """The textbook sweep as a standalone NumPy script, which is saved if there is a path."""
-        from gibbous.api.sweep import export
+        """Return the textbook sweep as a standalone NumPy script.
 
-        return export(self._textbook_factors, path, order)
-
-    def with_data(self, data: object) -> Model:
-        """The same model with some arrays replaced or added, which may have other sizes."""
-        return self._remake(self._changed(self._arrays, data))
-
-    @property
-    def _arrays(self) -> Data:
-        given = self._recipe.data or (self._binding.data if self._binding else {})
-        return given if isinstance(given, Data) else Data(given)
-
-    def _remake(self, data: Data) -> Model:
-        if self._maker:
-            return self._maker(data)
-        if not (recipe := self._recipe).kind:
-            raise GibbousError(
-                "this model was made without data, so it has none to replace",
-                cure="Make it again, with data=.",
-            )
-        make = getattr(Model, f"from_{recipe.kind}")
-        made: Model = make(Source(recipe.text), data=data, **recipe.options)
-        return made
+        Args:
+            path: A file to save the script to.
+            order: The order of the updates: a list of names, or "random".
+        """
+        return self._with_formulae("there is no script to export").export(path, order)
 
     @needing_memory("compiling this model")
     def compile(
@@ -266,78 +247,60 @@ class Model(Predictive):
     ) -> Sampler:
         """Choose an update for each unknown, and return the sampler that runs them.
 
-        `method="auto"` uses blocks where they pay, and "textbook" updates one variable at a time.
-        `order` is a list of names, or "random". `updates` has `~` statements of the user's own,
-        each of which replaces the update of one unknown. The arrays in `log_scale` are sampled as
-        logarithms, or as logits, which `sample` does of its own accord where it has to.
+        Args:
+            method: "auto" uses blocks where they pay, and "textbook" updates one variable at a
+                time.
+            order: The order of the updates: a list of names, or "random".
+            updates: `~` statements of your own, each of which replaces the update of one unknown.
+            log_scale: Arrays to sample as logarithms, or as logits. `sample` does that of its own
+                accord where it has to.
         """
         check_method(method)
         order = order if order is None or isinstance(order, str) else tuple(split_names(order))
-        source = None if updates is None else source_of(updates, lambda text: "~" in text)
-        logged = tuple(sorted(set(split_names(log_scale))))
-        if (key := (method, order, source, logged)) not in self._samplers:
-            options: dict[str, Any] = {"method": method, "order": order, "updates": source}
-            if logged:
-                kernel = self._compiled_on_log_scale(method, order, source, logged)
-                options["log_scale"] = logged
-            else:
-                kernel = self._compiled(method, order, source)
-            recipe = replace(self._recipe, compiled=options | {"updates": source and source.text})
-            compile = operator.methodcaller("compile", **options)
-
-            def on_log_scale(more: Iterable[str]) -> Sampler:
-                return self.compile(method, order=order, log_scale=[*logged, *more])
-
-            family = Family(
-                functools.partial(compile, self),
-                self._variants(compile, not logged),
-                self._used,
-                on_log_scale if self._binding and source is None else None,
-            )
-            self._samplers.setdefault(key, Sampler(kernel, recipe, family, self._rule))
+        text = None if updates is None else source_of(updates, lambda text: "~" in text)
+        key = method, order, text, tuple(sorted(set(split_names(log_scale))))
+        if key not in self._samplers:
+            self._samplers.setdefault(key, self._sampler(*key))  # Another thread may be first.
         return self._samplers[key]
 
-    def _variants(
-        self, compile: Callable[[Model], Sampler], is_as_written: bool
-    ) -> Callable[[object], Sampler]:
-        """What gives a sampler for other data. Only statements have code that can be reused."""
-        if not (self._binding and is_as_written):
-            return lambda data: compile(self.with_data(data))
-        variants = Variants(self._arrays, self._changed, functools.partial(self._remade, compile))
-        return functools.partial(variants.sampler, self._arrays)
+    def _sampler(
+        self, method: str, order: Order, updates: Source | None, log_scale: tuple[str, ...]
+    ) -> Sampler:
+        source, kernel = self._source, self._kernel(method, order, updates, log_scale)
+        options: dict[str, Any] = {"method": method, "order": order, "updates": updates}
+        options |= {"log_scale": log_scale} if log_scale else {}
+        recipe = replace(source.recipe, compiled=options | {"updates": updates and updates.text})
+        compile = operator.methodcaller("compile", **options)
 
-    def _remade(self, compile: Callable[[Model], Sampler], data: Data) -> Sampler:
-        return compile(self._remake(data))
+        def on_log_scale(more: Iterable[str]) -> Sampler:
+            return self.compile(method, order=order, log_scale=[*log_scale, *more])
 
-    def _compiled(self, method: str, order: Order, updates: Source | None) -> Kernel[Any]:
-        model = self._swept(method, order)
-        model = model if isinstance(model, BoundFactors) else self._bound  # It asks for data.
-        model = BoundFactors(model.binding)  # Each sampler has its own.
-        if updates is None:
-            chosen = plan(model, method, order)
-        else:
-            from gibbous.api.sources.conditionals import with_updates
+        build = functools.partial(_compiled_for, source, compile)
+        family = Family(
+            remake=functools.partial(compile, self),
+            with_data=lambda data: compile(self.with_data(data)),
+            read=source.used,
+            on_log_scale=on_log_scale
+            if isinstance(source, StatementSource) and not updates
+            else None,
+        )
+        if source.has_reusable_code and not log_scale:
+            variants = Variants(source.data, source.changed, build)
+            family = replace(family, with_data=functools.partial(variants.sampler, source.data))
+        return Sampler(kernel, recipe, family, source.rule)
 
-            chosen = with_updates(model, method, order, updates)
-        return StatementKernel(Programs(model, chosen))
-
-    def _compiled_on_log_scale(
-        self, method: str, order: Order, updates: Source | None, names: Iterable[str]
+    def _kernel(
+        self, method: str, order: Order, updates: Source | None, log_scale: tuple[str, ...]
     ) -> Kernel[Any]:
-        if updates is not None or not self._binding:
-            cause = (
-                "log_scale needs a model of statements with data, and updates that gibbous derives"
-            )
-            raise GibbousError(cause, cure="Leave it out.")
-        scale = LogScale(names, self._binding.store)
-        specification, data = scale.restated(self._specification, self._binding.data)
-        binding = bind(specification, data, heuristics=self._binding.store.heuristics)
-        restated = Model(specification, replace(binding, labels=self._binding.labels))
-        if order is not None and order != RANDOM:
-            order = [scale.name_of(name) for name in split_names(order)]
-        model = restated._swept(method, order)
-        assert isinstance(model, BoundFactors)
-        return StatementKernel(Programs(model, plan(model, method, order)), (self._bound, scale))
+        if updates and log_scale:
+            raise GibbousError("log_scale needs updates that gibbous derives", cure="Leave it out.")
+        if updates:
+            source = self._with_formulae("there is no derived update to replace")
+            return source.kernel(method, order, updates)
+        if log_scale:
+            source = self._with_formulae("it cannot be restated on a log scale")
+            return source.log_scale_kernel(method, order, log_scale)
+        return self._source.kernel(method, order)
 
     def sample(
         self,
@@ -349,14 +312,33 @@ class Model(Predictive):
         log_scale: str | Iterable[str] = (),
         **options: Any,
     ) -> xr.DataTree:
-        """`compile`, and then `Sampler.sample`, which describes the options."""
+        """Compile the model, run some chains, and return their draws in ArviZ's layout.
+
+        Args:
+            draws: The draws to keep in each chain. Without it, the run goes on until it converges.
+            method: As for `compile`.
+            order: As for `compile`.
+            updates: As for `compile`.
+            log_scale: As for `compile`.
+            **options: Those of `Sampler.sample`, such as `chains`, `seed` and `monitor`.
+        """
         sampler = self.compile(method, order=order, updates=updates, log_scale=log_scale)
         return sampler.sample(draws, **options)
 
     def resume(self, fit: Fit, draws: int | None = None, **options: Any) -> xr.DataTree:
-        """`compile` as the fit's sampler was, and then `Sampler.resume`."""
+        """Compile the model as it was for a fit, and return that fit with more draws.
+
+        Args:
+            fit: A fit of this model, or the path of a saved one. It is left as it is.
+            draws: The draws to add to each chain. Without it, a run that was stopped goes on to its
+                end, and any other until it has converged.
+            **options: Those of `Sampler.resume`.
+        """
         fit = opened(fit)
-        return self.compile(**compile_options(fit)).resume(fit, draws, **options)
+        compiled = json.loads(fit.attrs.get("recipe", "{}")).get("compiled", {})
+        if compiled.get("updates"):
+            compiled["updates"] = Source(compiled["updates"])  # It must not be taken for a path.
+        return self.compile(**compiled).resume(fit, draws, **options)
 
     def verify(
         self,
@@ -373,55 +355,52 @@ class Model(Predictive):
         threads: int | None = None,
         progress: bool = True,
     ) -> Verification:
-        """Test the sampler that `compile` gives against the joint density. True if it passes.
+        """Test a sampler against the joint density. The result is true if it passes.
 
-        With `conditionals`, as `from_conditionals` takes them, it tests those instead. One check is
-        at the model's own data, with draws in proportion to `effort`, and two are on so many
-        simulated `datasets`. `false_alarm` is the chance that a correct sampler fails any.
+        One check is at the model's own data, and two are on simulated data sets.
+
+        Args:
+            method: As for `compile`.
+            order: As for `compile`.
+            updates: As for `compile`.
+            conditionals: A sweep of your own to test instead, as `from_conditionals` takes it.
+            datasets: The number of data sets to simulate. With 0, only the first check is made.
+            warmup: The sweeps of warm-up before each check.
+            effort: A multiple of the usual number of draws in the first check.
+            false_alarm: The chance that a correct sampler fails any check.
+            seed: A whole number that fixes the result.
+            threads: The most threads to use.
+            progress: Whether a bar counts the data sets.
         """
         from gibbous.api.verifying import Verifying
 
-        verifying = Verifying(self, datasets, warmup, effort, false_alarm)
-        if conditionals is None:
-            sampler, inits = self.compile(method, order=order, updates=updates), None
-        else:
-            written, inits = verifying.written(conditionals)
-            sampler = written.compile(method, order=order, updates=updates)
+        cure = "State the model with from_bugs or from_density, and call verify(conditionals=...)."
+        source = self._with_density("there is nothing to test them against", cure)
+        verifying, tested, inits = (
+            Verifying(source, datasets, warmup, effort, false_alarm),
+            self,
+            None,
+        )
+        if conditionals is not None:
+            tested = Model(verifying.written(conditionals))
+            inits = verifying.start_of(self.compile("textbook"))
+        sampler = tested.compile(method, order=order, updates=updates)
         return verifying.run(sampler, seed, progress, inits=inits, threads=threads)
 
-    @cached_property
+    @property
+    def _network(self) -> NetworkSource:
+        from gibbous.api.sources.network import NetworkSource
+
+        return self._source.asked_as(NetworkSource, "it is no Bayes net, with states and evidence")
+
+    @property
+    def _bound(self) -> BoundFactors:
+        return self._with_formulae("this does not apply to it").bound
+
+    @property
     def _joint(self) -> Joint:
-        from gibbous.verify.statements import StatementJoint
-
-        return StatementJoint(self._bound)
+        return self._with_density("this does not apply to it").joint
 
 
-def _bugs_model(source: Source, dialect: str | None, data: Data) -> Model:
-    specification = read_bugs(source, data, dialect)
-    made = Model(specification, replace(bind(specification, data), labels=data.axis_labels))
-    made._recipe = Recipe("bugs", source.text, named_in(source.text, data), {"dialect": dialect})
-    made._maker = functools.partial(_bugs_model, source, dialect)
-    return made
-
-
-def source_of(given: Text, is_text: Callable[[str], bool]) -> Source:
-    """Text itself, or that of a file."""
-    if isinstance(given, Source):
-        return plain(given)
-    if not isinstance(given, str | os.PathLike):
-        raise GibbousError(f"a model is text or the path of a file, not {type(given).__name__}")
-    # No model starts with a ~, and a path may.
-    may_be_text = isinstance(given, str) and ("\n" in given or is_text(given.removeprefix("~")))
-    if may_be_text and not os.path.isfile(path_of(given)):
-        return plain(Source(str(given)))
-    return plain(read_source(given))
-
-
-def _checked_observed(observed: str | Iterable[str], specification: Specification) -> list[str]:
-    names = split_names(observed)
-    drawn = [s.name for s in specification.statements if isinstance(s, Stochastic)]
-    for name in names:
-        if name not in drawn:
-            cure = did_you_mean(name, drawn) + "Name whole arrays that stand left of ~."
-            raise GibbousError(f"{name} cannot be observed: it is no stochastic node", cure=cure)
-    return names
+def _compiled_for(source: ModelSource, compile: Callable[[Model], Sampler], data: Any) -> Sampler:
+    return compile(Model(source.remade(data)))

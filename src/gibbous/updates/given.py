@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
-from numpy.typing import NDArray
 
 from gibbous.algebra.rewrite import refs
 from gibbous.derive.target import TargetNode
@@ -17,14 +14,16 @@ from gibbous.model.factors import BoundFactors
 from gibbous.model.passes import checks, early
 from gibbous.model.reads import mark_known, occurrences, writes
 from gibbous.model.statements import Stochastic
-from gibbous.plan.plan import Choice, Kind, Plan
 from gibbous.updates.draws import draw_node, validity
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Sweep, Update
 
 
 class GivenDraw(Update):
-    """Its statement is bound to the data, with deterministic nodes written out."""
+    """A Gibbs update that draws from the law of a statement, and has no state of its own.
+
+    The statement is bound to the data, with deterministic nodes written out.
+    """
 
     def __init__(self, statement: Stochastic, model: BoundFactors) -> None:
         super().__init__(Unknown(TargetNode.of(statement), model))
@@ -49,18 +48,14 @@ class GivenDraw(Update):
             unknown.refresh(frame)
 
 
-def positions_of(unknown: Unknown) -> NDArray[np.integer]:
-    return writes(unknown.target.node, unknown.table).positions
-
-
 def bound_to(statement: Stochastic, model: BoundFactors) -> Stochastic:
-    """A statement from outside a model, about the nodes that the model's sweep samples."""
+    """Check a statement from outside a model, and bind it to the nodes that the sweep samples."""
     store, name = model.store, statement.name
-    own = [x for role, x in model.pieces if role is Role.UNKNOWN and x.name == name]
-    if not own:
+    pieces = [x for role, x in model.pieces if role is Role.UNKNOWN and x.name == name]
+    if not pieces:
         cure = "Print the plan to see what the sweep updates."
         raise GibbousError(f"the sweep has no update of {name} to replace", statement.span, cure)
-    if own[0].law.distribution.space.is_discrete != statement.law.distribution.space.is_discrete:
+    if pieces[0].law.distribution.space.is_discrete != statement.law.distribution.space.is_discrete:
         cause = f"one of {name} and {statement.law.distribution.name} is discrete, but not both"
         raise GibbousError(cause, statement.span, "Choose a distribution on the same values.")
     with located(statement.span):
@@ -84,19 +79,3 @@ def bound_to(statement: Stochastic, model: BoundFactors) -> Stochastic:
         cause = f"this reads {stale}, which the sweep does not keep up to date"
         raise GibbousError(cause, statement.span, "Write it in terms of the unknowns and the data.")
     return expanded
-
-
-def replaced(plan: Plan, update: GivenDraw) -> Plan:
-    """An update that moves other nodes too must stay, and the user's then comes last."""
-    own = positions_of(update.unknown)
-
-    def is_covered(other: Choice) -> bool:
-        is_alike = other.kind is Kind.SINGLE and other.update.name == update.name
-        return is_alike and bool(np.isin(positions_of(other.update.unknown), own).all())
-
-    covered = [k for k, choice in enumerate(plan.choices) if is_covered(choice)]
-    choices = [choice for k, choice in enumerate(plan.choices) if k not in covered]
-    choices.insert(min(covered, default=len(choices)), Choice(update))
-    return replace(
-        plan, choices=choices, textbook=plan.textbook and replaced(plan.textbook, update)
-    )

@@ -2,53 +2,54 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, NoReturn
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
-from gibbous.api.fits import named_in
-from gibbous.api.model import Model, Text, source_of
-from gibbous.arguments import File
+import numpy as np
+from numpy.typing import NDArray
+
+from gibbous.api.sources.source import ModelSource, Text, named_in, names_of, source_of
 from gibbous.derive.checks.compatibility import Agreement, Compatibility
 from gibbous.derive.checks.propriety import check_proper
 from gibbous.errors import GibbousError, Source
-from gibbous.model.binding import Role, Values, bind
+from gibbous.model.binding import Role, bind
 from gibbous.model.evaluation.batch import Batch
 from gibbous.model.evaluation.moves import points_of
 from gibbous.model.factors import BoundFactors
-from gibbous.model.statements import Specification, Stochastic
+from gibbous.model.reads import writes
+from gibbous.model.statements import Stochastic
 from gibbous.model.tables import Floats
-from gibbous.plan.plan import Choice, Plan
+from gibbous.plan.plan import Choice, Kind, Plan
 from gibbous.plan.planner import plan
 from gibbous.plan.scan import RANDOM, Order, arranged
 from gibbous.read.conditionals import NEXT, read_conditionals, untangled
-from gibbous.read.data import Data, read_data
+from gibbous.read.data import Data
 from gibbous.results.coordinates import states_of
 from gibbous.results.digests import digest_functions
 from gibbous.results.origin import Recipe
 from gibbous.run.engine.programs import Programs
 from gibbous.run.kernels.functions import GENERATOR, STATE, FunctionKernel, UserFunction
-from gibbous.run.kernels.kernel import Kernel
 from gibbous.run.kernels.statements import StatementKernel
 from gibbous.run.recording.recorder import default_monitor
 from gibbous.run.sampler import Sampler
-from gibbous.updates.given import GivenDraw, bound_to, replaced
+from gibbous.updates.given import GivenDraw, bound_to
+from gibbous.updates.update import Update
 
 if TYPE_CHECKING:
     from gibbous.api.graph import Graph
     from gibbous.explain.document import Printable
 
 
-def conditionals_model(
-    conditionals: Text | Mapping[str, Callable[..., Any]], data: object
-) -> Model:
-    values = read_data({} if data is None else data)
+def conditionals_source(
+    conditionals: Text | Mapping[str, Callable[..., Any]], data: Data
+) -> ModelSource:
+    """Read full conditionals, which are either text or a function for each unknown."""
     if isinstance(conditionals, Mapping):
-        return _FunctionModel(conditionals, values)
-    source = source_of(conditionals, lambda text: "~" in text)
-    recipe = Recipe("conditionals", source.text, named_in(source.text, values))
-    return _TextModel(untangled(read_conditionals(source, values)), values, recipe)
+        return FunctionConditionals(dict(conditionals), data)
+    return TextConditionals(source_of(conditionals, lambda text: "~" in text), data)
 
 
 def with_updates(factors: BoundFactors, method: str, order: Order, updates: Source) -> Plan:
@@ -68,63 +69,54 @@ def with_updates(factors: BoundFactors, method: str, order: Order, updates: Sour
         given.append(GivenDraw(bound_to(statement, factors), factors))
     sampled = {piece.name for role, piece in factors.pieces if role is not Role.OBSERVED}
     chosen = plan(factors, method, order, unblocked={update.name for update in given})
-    singles = Sampler(StatementKernel(Programs(factors, chosen.textbook or chosen)))
+    singles = StatementKernel(Programs(factors, chosen.textbook or chosen))
     points = points_of(factors, _some_states(singles, sorted(sampled), warmup=50))
     for update in given:
         Agreement(points).check(update.statement, update.unknown.factors)
-        chosen = replaced(chosen, update)
+        chosen = _replaced(chosen, update)
     return chosen
 
 
-def _some_states(sampler: Sampler, names: list[str], warmup: int) -> dict[str, Floats]:
-    return states_of(sampler.sample(3, warmup=warmup, seed=0, monitor=names, progress=False))
+def _replaced(chosen: Plan, update: GivenDraw) -> Plan:
+    """Put a user's update in a plan. If one that moves other nodes too must stay, it comes last."""
+
+    def positions(x: Update) -> NDArray[np.integer]:
+        return writes(x.unknown.target.node, x.unknown.table).positions
+
+    def is_covered(other: Choice) -> bool:
+        is_alike = other.kind is Kind.SINGLE and other.update.name == update.name
+        return is_alike and bool(np.isin(positions(other.update), positions(update)).all())
+
+    covered = [k for k, choice in enumerate(chosen.choices) if is_covered(choice)]
+    choices = [choice for k, choice in enumerate(chosen.choices) if k not in covered]
+    choices.insert(min(covered, default=len(choices)), Choice(update))
+    textbook = chosen.textbook and _replaced(chosen.textbook, update)
+    return replace(chosen, choices=choices, textbook=textbook)
 
 
-class GivenModel(Model):
-    """With no joint density there is nothing to derive, so only the sweep can be shown."""
+def _some_states(kernel: StatementKernel, names: list[str], warmup: int) -> dict[str, Floats]:
+    fit = Sampler(kernel).sample(3, warmup=warmup, seed=0, monitor=names, progress=False)
+    return states_of(fit)
+
+
+class Conditionals(ModelSource):
+    """Full conditionals alone. Every method runs them as they are written."""
+
+    limitation = "a model made from conditionals has no joint density"
+    cure = "Print model.pseudocode(), or state the model with from_density or from_bugs."
 
     def equations(self) -> Printable:
-        return self.pseudocode()
+        return self.pseudocode(None, "textbook")
 
-    def refuse(self, what: str) -> NoReturn:
-        cause = f"a model made from conditionals has no joint density, so {what}"
-        cure = "Print model.pseudocode(), or state the model with from_density or from_bugs."
-        raise GibbousError(cause, cure=cure)
-
-    def log_density(self, state: object) -> NoReturn:
-        self.refuse("it has no log density")
-
-    @property
-    def _joint(self) -> NoReturn:
-        cause = "a model made from conditionals has no joint density to test them against"
-        cure = "State the model with from_bugs or from_density, and call verify(conditionals=...)."
-        raise GibbousError(cause, cure=cure)
-
-    def conditional(self, name: str) -> NoReturn:
-        self.refuse("there is nothing to derive")
-
-    def check_conditional(self, answer: str) -> NoReturn:
-        self.refuse("an answer cannot be marked")
-
-    def export(self, path: File | None = None, order: Order = None) -> NoReturn:
-        self.refuse("no sweep is derived to export")
-
-    def pseudocode(self, order: Order = None, *, method: str = "textbook") -> Printable:
+    def pseudocode(self, order: Order, method: str) -> Printable:
         from gibbous.explain.given import given_sweep
 
         names = arranged(self.unknowns, order)
         steps = sorted(self._steps(), key=lambda step: names.index(step[0]))
         return given_sweep([text for _, text in steps], order == RANDOM)
 
-    def _compiled(self, method: str, order: Order, updates: Source | None) -> Kernel[Any]:
-        """Both methods run the conditionals as they are written."""
-        if updates is not None:
-            self.refuse("there is no derived update to replace")
-        return self._sampler(order)
-
-    @cached_property
     def graph(self) -> Graph:
-        """Undirected: two unknowns are neighbours if the conditional of one reads the other."""
+        """Return the undirected graph that joins each unknown to those its conditional reads."""
         from gibbous.api.graph import Graph
 
         names = self.unknowns
@@ -132,34 +124,29 @@ class GivenModel(Model):
         lone = [(name,) for name in names if not any(name in pair for pair in pairs)]
         return Graph.from_factors(sorted([*pairs, *lone], key=lambda x: [*map(names.index, x)]))
 
+    @abstractmethod
     def _steps(self) -> list[tuple[str, str]]:
-        """Each update's name and wording."""
-        raise NotImplementedError
+        """Return each update's name and wording."""
 
+    @abstractmethod
     def _read_by(self, name: str) -> set[str]:
-        raise NotImplementedError
-
-    def _sampler(self, order: Order) -> Kernel[Any]:
-        raise NotImplementedError
+        """Return the other unknowns that the conditional of one reads."""
 
 
-class _TextModel(GivenModel):
-    def __init__(self, specification: Specification, data: Values, recipe: Recipe) -> None:
-        super().__init__(specification, bind(specification, data))
-        self._recipe, model = recipe, self._bound
-        laws = {s.span: s.law for s in model.stochastic if s.name.endswith(NEXT)}
-        self._statements = []
-        for statement, split in model.binding.pieces.items():
-            if statement.name.endswith(NEXT):
-                continue
-            if Role.UNKNOWN not in split or Role.PARTLY_OBSERVED in split:
-                cause = f"{statement.name} has a conditional, but also values in the data"
-                cure = "Write conditionals for the unknowns only. Pass starting values as inits."
-                raise GibbousError(cause, statement.span, cure)
-            law = replace(laws[statement.span], is_censored=False)
-            self._statements.append(replace(split[Role.UNKNOWN], law=law))
+class TextConditionals(Conditionals):
+    """`~` statements, which are checked for a proper joint density, and compiled."""
+
+    has_reusable_code = True
+
+    def __init__(self, text: Source, data: Data) -> None:
+        specification = untangled(read_conditionals(text, data))
+        self._model = model = BoundFactors(bind(specification, data))
+        self.data, self._statements = named_in(text.text, data), _conditionals_in(model)
+        self.arguments, self.names = (text, self.data), names_of(specification, self.data)
+        self.recipe = Recipe("conditionals", text.text, self.data)
+        self._as_written = self._kernel(None)
         # Few sweeps, since conditionals with no joint density may soon overflow.
-        states = _some_states(self.compile(), self.unknowns, warmup=3)
+        states = _some_states(self._as_written, self.unknowns, warmup=3)
         Compatibility(points := points_of(model, states)).check(self._statements)
         plain = [s for s in self._statements if model.stored.isdisjoint(s.unknowns)]
         check_proper(plain, Batch(model.store, states, len(points)))
@@ -168,6 +155,18 @@ class _TextModel(GivenModel):
     def unknowns(self) -> list[str]:
         return list(dict.fromkeys(statement.name for statement in self._statements))
 
+    def kernel(self, method: str, order: Order) -> StatementKernel:
+        return self._as_written if order is None else self._kernel(order)
+
+    def _kernel(self, order: Order) -> StatementKernel:
+        model = BoundFactors(self._model.binding)  # Each sampler has its own.
+        names, statements = arranged(self.unknowns, order), _conditionals_in(model)
+        if order is not None:
+            statements.sort(key=lambda statement: names.index(statement.name))
+        choices = [Choice(GivenDraw(statement, model)) for statement in statements]
+        monitor = [name for name in default_monitor(model) if not name.endswith(NEXT)]
+        return StatementKernel(Programs(model, Plan(choices, [], order == RANDOM)), monitor=monitor)
+
     def _steps(self) -> list[tuple[str, str]]:
         from gibbous.explain.given import statement_wording
 
@@ -175,21 +174,29 @@ class _TextModel(GivenModel):
 
     def _read_by(self, name: str) -> set[str]:
         read = {x for s in self._statements if s.name == name for x in s.unknowns}
-        return self._bound.with_indirect_inputs(read).intersection(self.unknowns) - {name}
-
-    def _sampler(self, order: Order) -> Kernel[Any]:
-        names, statements = arranged(self.unknowns, order), self._statements
-        if order is not None:
-            statements = sorted(statements, key=lambda statement: names.index(statement.name))
-        choices = [Choice(GivenDraw(statement, self._bound)) for statement in statements]
-        monitor = [name for name in default_monitor(self._bound) if not name.endswith(NEXT)]
-        programs = Programs(self._bound, Plan(choices, [], order == RANDOM))
-        return StatementKernel(programs, monitor=monitor)
+        return self._model.with_indirect_inputs(read).intersection(self.unknowns) - {name}
 
 
-class _FunctionModel(GivenModel):
-    def __init__(self, functions: Mapping[str, Callable[..., Any]], data: Values) -> None:
-        super().__init__(Specification(()), None)
+def _conditionals_in(model: BoundFactors) -> list[Stochastic]:
+    """Return the statements as the user wrote them, from the model that `untangled` made."""
+    laws = {s.span: s.law for s in model.stochastic if s.name.endswith(NEXT)}
+    statements = []
+    for statement, split in model.binding.pieces.items():
+        if statement.name.endswith(NEXT):
+            continue
+        if Role.UNKNOWN not in split or Role.PARTLY_OBSERVED in split:
+            cause = f"{statement.name} has a conditional, but also values in the data"
+            cure = "Write conditionals for the unknowns only. Pass starting values as inits."
+            raise GibbousError(cause, statement.span, cure)
+        law = replace(laws[statement.span], is_censored=False)
+        statements.append(replace(split[Role.UNKNOWN], law=law))
+    return statements
+
+
+class FunctionConditionals(Conditionals):
+    """A Python function for each unknown, which draws it."""
+
+    def __init__(self, functions: Mapping[str, Callable[..., Any]], data: Data) -> None:
         if not functions:
             cure = 'Give a function for each unknown: {"x": lambda y, rng: rng.normal(y)}.'
             raise GibbousError("there is no conditional here", cure=cure)
@@ -198,32 +205,17 @@ class _FunctionModel(GivenModel):
             if not isinstance(name, str) or name in (GENERATOR, STATE) or is_twice:
                 cure = f"Names are strings other than {GENERATOR} and {STATE}, each used once."
                 raise GibbousError(f"{name!r} cannot name an unknown or data here", cure=cure)
-        self._given, self._data = dict(functions), data
+        self.arguments, self.data, self.names = (functions, data), data, set(data)
         # What the functions read may change at any time, so this is never cached.
-        self._recipe = Recipe(digests=partial(digest_functions, self._given))
+        self.recipe = Recipe(digests=partial(digest_functions, functions))
         self._functions = {k: UserFunction(k, f, [*functions, *data]) for k, f in functions.items()}
-
-    def __reduce__(self) -> Any:
-        return _FunctionModel, (self._given, self._data)
-
-    @property
-    def _arrays(self) -> Data:
-        return Data(self._data)
-
-    @cached_property
-    def _names(self) -> set[str]:
-        return set(self._data)
-
-    @property
-    def _bound(self) -> NoReturn:
-        self.refuse("there is nothing to predict")
-
-    def _remake(self, data: Data) -> Model:
-        return _FunctionModel(self._given, data)
 
     @property
     def unknowns(self) -> list[str]:
         return list(self._functions)
+
+    def kernel(self, method: str, order: Order) -> FunctionKernel:
+        return FunctionKernel(list(self._functions.values()), self.data, order)
 
     def _steps(self) -> list[tuple[str, str]]:
         return [(name, f"{name} with your function") for name in self._functions]
@@ -231,6 +223,3 @@ class _FunctionModel(GivenModel):
     def _read_by(self, name: str) -> set[str]:
         reads = self._functions[name].reads
         return {x for x in self._functions if x != name and (x in reads or STATE in reads)}
-
-    def _sampler(self, order: Order) -> Kernel[Any]:
-        return FunctionKernel(list(self._functions.values()), self._data, order)

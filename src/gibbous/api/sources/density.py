@@ -5,84 +5,80 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Mapping
 from functools import cached_property
-from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 from gibbous.algebra.interactions import interactions, largest
-from gibbous.api.model import Model, Text, source_of
+from gibbous.api.sources.statements import StatementSource
 from gibbous.derive.checks.probing import Probe
-from gibbous.errors import GibbousError, listing
-from gibbous.model.binding import Binding, bind
+from gibbous.errors import GibbousError, Source, listing
+from gibbous.model.binding import bind
 from gibbous.model.factors import BoundFactors, Factors
 from gibbous.model.facts import Facts
 from gibbous.model.statements import Specification
-from gibbous.read.data import read_data
-from gibbous.read.density.statements import Density, read_density
+from gibbous.read.data import Data
+from gibbous.read.density.statements import read_density
 from gibbous.results.coordinates import states_of
 from gibbous.results.origin import Recipe
+from gibbous.run.sampler import Sampler
 
 if TYPE_CHECKING:
     from gibbous.api.graph import Graph
 
 
-def density_model(
-    density: Text, variables: Mapping[str, str], constants: Mapping[str, str] | None, data: object
-) -> Model:
-    source = source_of(density, lambda text: PurePath(text).suffix not in (".txt", ".tex"))
-    values = read_data({} if data is None else data)
-    found = read_density(source, variables, {} if constants is None else constants, values)
-    specification = Specification((*found.variables, *found.factors))
-    if found.lacking and data is None:
-        return DensityModel(found, specification, None)
-    if found.lacking:
-        cause = f"{found.lacking[0].name} has no value in the data"
-        raise GibbousError(cause, found.lacking[0].span, "Give it one.")
-    model = DensityModel(found, specification, bind(specification, found.observations(values)))
-    ranges = {"variables": dict(variables), "constants": constants and dict(constants)}
-    model._recipe = Recipe("density", source.text, values, ranges)
-    model._check()
-    return model
+class DensitySource(StatementSource):
+    """A formula, read as a flat statement for each variable and an observed one for each factor."""
 
-
-class DensityModel(Model):
     def __init__(
-        self, density: Density, specification: Specification, binding: Binding | None
+        self,
+        text: Source,
+        variables: Mapping[str, str],
+        constants: Mapping[str, str] | None,
+        data: Data | None,
     ) -> None:
-        super().__init__(specification, binding, [factor.name for factor in density.factors])
-        self._density = density
+        values = Data() if data is None else data
+        density = read_density(text, variables, {} if constants is None else constants, values)
+        if density.lacking and data is not None:
+            cause = f"{density.lacking[0].name} has no value in the data"
+            raise GibbousError(cause, density.lacking[0].span, "Give it one.")
+        specification = Specification((*density.variables, *density.factors))
+        binding = None if density.lacking else bind(specification, density.observations(values))
+        super().__init__(specification, binding, values)
+        ranges = {"variables": dict(variables), "constants": constants and dict(constants)}
+        self._density, self.arguments = density, (text, *ranges.values(), data)
+        self.recipe = Recipe("density", text.text, values, ranges)
+        if binding:
+            self._check()
 
     @cached_property
-    def _factors(self) -> Factors:
-        if self._binding:
-            return BoundFactors(self._binding)
-        facts = Facts(self._specification.statements, None)
+    def factors(self) -> Factors:
+        if self.binding:
+            return BoundFactors(self.binding)
+        facts = Facts(self.specification.statements, None)
         for name, values in self._density.ranges.items():
             facts.declare(name, values)
-        return Factors(self._specification.statements, facts)
+        return Factors(self.specification.statements, facts)
 
-    @property
-    def _bound(self) -> BoundFactors:
-        if lacking := self._density.lacking:
-            cause = f"there is no value for {listing(ref.name for ref in lacking)}"
-            raise GibbousError(cause, lacking[0].span, "Make the model again, with data=.")
-        return super()._bound
+    def _lack_of_data(self) -> GibbousError:
+        lacking = self._density.lacking
+        cause = f"there is no value for {listing(ref.name for ref in lacking)}"
+        return GibbousError(cause, lacking[0].span, "Make the model again, with data=.")
 
-    @cached_property
     def graph(self) -> Graph:
-        """Undirected: two variables are neighbours if a term of the log density has both."""
+        """Return the undirected graph that joins the variables of each term of the log density."""
         from gibbous.api.graph import Graph
 
         groups = []
-        for factor in self._factors.stochastic:
-            log_density, conditions = self._factors.density(factor)
+        for factor in self.factors.stochastic:
+            log_density, conditions = self.factors.density(factor)
             groups += [*interactions(log_density), *(test.unknowns for test in conditions)]
             groups.append(factor.node.unknowns)
         return Graph.from_factors(sorted(x, key=self.unknowns.index) for x in largest(groups))
 
     def _check(self) -> None:
-        probe = Probe(self._bound, self._density.span)
+        """Refuse a formula that is no density, as far as probing it at some points can tell."""
+        probe = Probe(self.bound, self._density.span)
         if not probe.points.count:  # The support may only be small: search as a chain's start does.
             with contextlib.suppress(GibbousError):
-                fit = self.sample(4, method="textbook", warmup=0, seed=0, progress=False)
-                probe.use(states_of(fit))
+                sampler = Sampler(self.kernel("textbook", None))
+                probe.use(states_of(sampler.sample(4, warmup=0, seed=0, progress=False)))
         probe.check((x.value, x.domain, x.cause, x.span) for x in self._density.doubts)

@@ -1,1 +1,0 @@
-"""A discrete Bayes net as a `Model`, with its own conditionals and predictions."""

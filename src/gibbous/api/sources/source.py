@@ -1,0 +1,188 @@
+"""`ModelSource`: what a `Model` holds, whichever way it was stated.
+
+A source states what it can do by the classes that it extends:
+
+| Class | It can |
+| --- | --- |
+| `ModelSource` | be compiled, show its graph and its sweep, and take other data |
+| `JointSource` | also give its joint density, its full conditionals and forward draws |
+| `StatementSource` | also do all that needs formulae, such as marking an answer, or export |
+| `NetworkSource` | also take evidence, as a Bayes net |
+
+`ModelSource.asked_as` words the error for a question that a source cannot answer.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Set
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar
+
+from gibbous.algebra.rewrite import names_in
+from gibbous.arguments import path_of
+from gibbous.errors import GibbousError, GibbousWarning, Source, did_you_mean, listing, warn
+from gibbous.model.axes import Labels, Place, check_order, numbered
+from gibbous.model.statements import Specification
+from gibbous.plan.scan import Order
+from gibbous.read.data import Data, read_data
+from gibbous.read.text import plain, read_source
+from gibbous.results.origin import Recipe
+from gibbous.run.kernels.kernel import Kernel
+from gibbous.run.stopping import StoppingRule, until_converged
+
+if TYPE_CHECKING:
+    from gibbous.api.conditional import Conditional
+    from gibbous.api.graph import Graph
+    from gibbous.api.prediction import NetworkPrediction, Prediction
+    from gibbous.explain.document import Printable
+    from gibbous.verify.joint import Joint
+
+Text: TypeAlias = str | os.PathLike[str] | Source
+T = TypeVar("T")
+
+_WORD = r"#[^\r\n]*|/\*[\s\S]*?\*/|[A-Za-z][\w.]*"  # A comment counts as one.
+
+
+class ModelSource(ABC):
+    """A model as it was stated, with its data. `Model` describes the methods that it shares."""
+
+    # Why it cannot answer some questions, and what to do about that.
+    limitation: str
+    cure: str
+    arguments: tuple[Any, ...]  # Those of its constructor, of which the last is the data.
+    data: Data  # The arrays that it was given.
+    names: Set[str] = frozenset()  # Those that new data may have.
+    labels: Mapping[Place, Labels] = {}  # Of the axes of its arrays.
+    first_code = 1  # Of a category.
+    recipe = Recipe()  # What its fits record, for `Model.from_fit`.
+    rule: StoppingRule = staticmethod(until_converged)
+    has_reusable_code = False  # Whether what is compiled for some data may serve for others.
+
+    def __reduce__(self) -> Any:
+        """Have it made again from its text and data where it is unpickled."""
+        return quietly, (type(self), *self.arguments)
+
+    def asked_as(self, ability: type[T], consequence: str, cure: str = "") -> T:
+        """Return this source if it has an ability, and else say what follows from its lack."""
+        if isinstance(self, ability):
+            return self
+        raise GibbousError(f"{self.limitation}, so {consequence}", cure=cure or self.cure)
+
+    @property
+    @abstractmethod
+    def unknowns(self) -> list[str]:
+        """The names of the arrays that a sampler draws."""
+
+    @abstractmethod
+    def graph(self) -> Graph:
+        """Return the graph of which unknowns depend on which."""
+
+    @abstractmethod
+    def equations(self) -> Printable:
+        """Return the model as maths."""
+
+    @abstractmethod
+    def pseudocode(self, order: Order, method: str) -> Printable:
+        """Return the sweep of a method, in words."""
+
+    @abstractmethod
+    def kernel(self, method: str, order: Order) -> Kernel[Any]:
+        """Plan the sweep of a method, and compile it."""
+
+    def with_data(self, given: object) -> Self:
+        """Return the same model with a user's arrays in place of some of its own."""
+        return self.remade(self.changed(self.data, given))
+
+    def remade(self, data: Any) -> Self:
+        """Return the same model with these data in place of all its own."""
+        make: Callable[..., Self] = type(self)
+        return make(*self.arguments[:-1], data)
+
+    def read(self, given: object) -> Data:
+        """Read a user's data, with categories numbered as this model numbers them."""
+        return read_data(given)
+
+    def used(self, given: object) -> Any:
+        """Read new data, less what the model does not use. A misspelt name would change nothing."""
+        new = self.read(given)
+        unused = sorted(new.keys() - self.names)
+        if unused and len(unused) == len(new):
+            cure = did_you_mean(unused[0], self.names) + "Name each array as the model does."
+            raise GibbousError(f"the model does not use {listing(unused)}", cure=cure)
+        for name in unused:
+            if nearest := did_you_mean(name, self.names - new.keys()):
+                warn(f"the model does not use {name}. {nearest}".strip())
+        return new.only(self.names)
+
+    def changed(self, old: Data, given: object) -> Data:
+        """Return some data with a user's arrays put in, whose labels must be in the same order."""
+        new = self.used(given)
+        for place, labels in new.axis_labels.items():
+            for other, first in self.labels.items():
+                if other[0] in old and first == self.labels.get(place):
+                    kept = None if other[0] in new else old.axis_labels.get(other, first)
+                    check_order(place[0], labels, other[0], new.axis_labels.get(other, kept))
+        return old.updated(new, self.first_code)
+
+    def numbered(self, text: str) -> str:
+        """Turn labels into subscripts, in a text that names elements as the summary does."""
+        return numbered(text, self.labels, self.names, self.first_code) if self.labels else text
+
+
+class JointSource(ModelSource):
+    """A model that has a joint density."""
+
+    @abstractmethod
+    def log_density(self, state: object) -> float:
+        """Return the log joint density of the data and of values for the unknowns."""
+
+    @abstractmethod
+    def conditional(self, name: str) -> Conditional:
+        """Return the full conditional of an unknown."""
+
+    @property
+    @abstractmethod
+    def joint(self) -> Joint:
+        """The joint density in NumPy, against which a sampler is verified."""
+
+    @property
+    @abstractmethod
+    def prediction(self) -> Prediction | NetworkPrediction:
+        """What runs the model forward."""
+
+
+def source_of(given: Text, is_text: Callable[[str], bool]) -> Source:
+    """Return the text that is given, or that of the file which it names."""
+    if isinstance(given, Source):
+        return plain(given)
+    if not isinstance(given, str | os.PathLike):
+        raise GibbousError(f"a model is text or the path of a file, not {type(given).__name__}")
+    # No model starts with a ~, and a path may.
+    may_be_text = isinstance(given, str) and ("\n" in given or is_text(given.removeprefix("~")))
+    if may_be_text and not os.path.isfile(path_of(given)):
+        return plain(Source(str(given)))
+    return plain(read_source(given))
+
+
+def named_in(text: str, data: Data) -> Data:
+    """Return the arrays that a text names. A table's other columns must not travel with fits."""
+    return data.only(set(re.findall(_WORD, text)))
+
+
+def names_of(specification: Specification, data: Data) -> set[str]:
+    """Return every name that some statements read or define, and those of their data."""
+    statements = *specification.preparations, *specification.statements
+    parts = [x for s in statements for x in s.expressions]
+    parts += [x for declared in specification.declarations.values() for x in declared.shape]
+    parts += [x for array in specification.derived for x in array.arguments]
+    return names_in(parts) | data.keys()
+
+
+def quietly(make: Callable[..., T], *arguments: Any) -> T:
+    """Make a model again, without the warnings that were given the first time."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", GibbousWarning)
+        return make(*arguments)

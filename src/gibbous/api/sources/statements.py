@@ -1,0 +1,259 @@
+"""Models that are made of statements: those of BUGS text, and those of a `Builder`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from gibbous.api.sources.source import JointSource, named_in, names_of
+from gibbous.arguments import File, path_of, split_names
+from gibbous.errors import GibbousError, Source, did_you_mean
+from gibbous.model.axes import inherited_labels
+from gibbous.model.binding import Binding, Role, bind
+from gibbous.model.dimensions import Dimension
+from gibbous.model.evaluation.joint import log_density
+from gibbous.model.factors import BoundFactors, Factors, unbound_factors
+from gibbous.model.log_scale import LogScale
+from gibbous.model.statements import Specification, Stochastic
+from gibbous.plan.planner import plan
+from gibbous.plan.scan import RANDOM, Order
+from gibbous.read.bugs import read_bugs
+from gibbous.read.data import Data, read_data
+from gibbous.read.data.arrays import merged
+from gibbous.read.data.objects import read_object
+from gibbous.results.digests import digest_statements
+from gibbous.results.origin import Recipe
+from gibbous.run.engine.programs import Programs
+from gibbous.run.kernels.statements import StatementKernel
+from gibbous.writing import check_writable, replacing
+
+if TYPE_CHECKING:
+    from gibbous.api.conditional import Conditional
+    from gibbous.api.graph import Graph
+    from gibbous.api.prediction import Prediction
+    from gibbous.explain.document import Printable
+    from gibbous.verify.joint import Joint
+
+
+class StatementSource(JointSource):
+    """Statements, with their binding to data, or else with the names that will be `observed`."""
+
+    limitation, cure = "this model is made of statements", "Give it other values with with_data."
+
+    def __init__(
+        self,
+        specification: Specification,
+        binding: Binding | None,
+        data: Data,
+        observed: Iterable[str] = (),
+    ) -> None:
+        self.specification, self.binding, self.data = specification, binding, data
+        self._observed, self.has_reusable_code = set(observed), binding is not None
+        if binding:
+            self.labels = inherited_labels(specification.statements, binding.store, binding.labels)
+
+    @cached_property
+    def names(self) -> set[str]:  # type: ignore[override]
+        """The names that new data may have."""
+        return names_of(self.specification, self.data)
+
+    @cached_property
+    def factors(self) -> Factors:
+        """The factors of the joint density, with or without data."""
+        if self.binding:
+            return BoundFactors(self.binding)
+        return unbound_factors(self.specification.statements, self._observed)
+
+    @property
+    def bound(self) -> BoundFactors:
+        """The factors, for a question that needs data."""
+        if not isinstance(self.factors, BoundFactors):
+            raise self._lack_of_data()
+        return self.factors
+
+    def _lack_of_data(self) -> GibbousError:
+        return GibbousError("this model has no data yet", cure="Make it again, with data=.")
+
+    def _swept(self, method: str, order: Order) -> Factors:
+        """Return the factors from which the sweep of a method is made."""
+        is_textbook = method == "textbook" or order is not None
+        return self._textbook_factors if is_textbook else self.factors
+
+    @cached_property
+    def _textbook_factors(self) -> Factors:
+        """If nothing observed depends on any unknown, the textbook's chain still runs on them.
+
+        Unknowns that are all independent need no chain, since their forward draws are that sweep.
+        """
+        binding = self.binding
+        if not binding or any(role is not Role.OBSERVED for role, _ in self.bound.pieces):
+            return self.factors
+        if not any(x.unknowns for s in self.factors.stochastic for x in s.inputs):
+            return self.factors
+        heuristics = binding.store.heuristics
+        swept = bind(self.specification, binding.data, predicts=False, heuristics=heuristics)
+        return BoundFactors(replace(swept, labels=binding.labels))
+
+    def specification_for(self, data: Data) -> Specification:
+        """Return the statements as they are for some new data."""
+        return self.specification
+
+    @property
+    def unknowns(self) -> list[str]:
+        return list(dict.fromkeys(s.name for s in self.factors.stochastic if s.node.unknowns))
+
+    def graph(self) -> Graph:
+        from gibbous.api.graph import graph_of
+
+        statements = (self.specification if self.binding else self.factors).statements
+        return graph_of(statements, self.binding, self.numbered)
+
+    def equations(self) -> Printable:
+        from gibbous.explain.equations import equations
+
+        return equations(self.specification)
+
+    def log_density(self, state: object) -> float:
+        return log_density(self.bound, read_data(state))
+
+    def conditional(self, name: str) -> Conditional:
+        from gibbous.api.conditional import Conditional
+
+        return Conditional(self.factors, self.numbered(name))
+
+    def check_conditional(self, answer: str) -> Printable:
+        """Mark a statement of a full conditional. The result is true or false, and says why."""
+        from gibbous.api.conditional import check_conditional
+
+        return check_conditional(self.specification, self.factors, self.numbered(answer))
+
+    def pseudocode(self, order: Order, method: str) -> Printable:
+        from gibbous.explain.sweep.pseudocode import pseudocode
+        from gibbous.explain.sweep.stages import stages
+
+        return pseudocode(stages(self._swept(method, order), order, method))
+
+    def export(self, path: File | None, order: Order) -> str:
+        """Return the textbook sweep as a script. A file is replaced only by a complete one."""
+        from gibbous.explain.sweep.script import script
+        from gibbous.explain.sweep.stages import stages
+
+        factors = self._textbook_factors
+        if factors.facts.store is None:
+            factors = Factors(factors.statements, factors.facts, is_corrected=True)
+        if path is None:
+            return script(factors, stages(factors, order))
+        names = {s.span.source.name for s in factors.statements}
+        check_writable(path := path_of(path, "sampler.py"), [Path(name) for name in names if name])
+        text = script(factors, stages(factors, order))
+        with replacing(path) as scratch:
+            scratch.write_text(text, encoding="utf-8")
+        return text
+
+    @cached_property
+    def joint(self) -> Joint:
+        from gibbous.verify.statements import StatementJoint
+
+        return StatementJoint(self.bound)
+
+    @cached_property
+    def prediction(self) -> Prediction:
+        from gibbous.api.prediction import Prediction
+
+        return Prediction(self.specification, self.bound)
+
+    def kernel(self, method: str, order: Order, updates: Source | None = None) -> StatementKernel:
+        """Plan the sweep of a method, with any `updates` of the user's, and compile it."""
+        return StatementKernel(self._programs(method, order, updates))
+
+    def log_scale_kernel(self, method: str, order: Order, names: Iterable[str]) -> StatementKernel:
+        """Compile the sweep of the same model, with some arrays held as logarithms or logits."""
+        binding = self.bound.binding
+        scale = LogScale(names, binding.store)
+        specification, data = scale.restated(self.specification, binding.data)
+        rebound = bind(specification, data, heuristics=binding.store.heuristics)
+        source = StatementSource(specification, replace(rebound, labels=binding.labels), self.data)
+        if order is not None and order != RANDOM:
+            order = [scale.name_of(name) for name in split_names(order)]
+        return StatementKernel(source._programs(method, order, None), (self.bound, scale))
+
+    def _programs(self, method: str, order: Order, updates: Source | None) -> Programs:
+        swept = self._swept(method, order)
+        if not isinstance(swept, BoundFactors):
+            raise self._lack_of_data()
+        model = BoundFactors(swept.binding)  # Each sampler has its own.
+        if updates is None:
+            return Programs(model, plan(model, method, order))
+        from gibbous.api.sources.conditionals import with_updates
+
+        return Programs(model, with_updates(model, method, order, updates))
+
+
+class BugsSource(StatementSource):
+    """BUGS or JAGS text. Without `data`, `observed` names the nodes that will have values."""
+
+    def __init__(
+        self, text: Source, dialect: str | None, observed: Iterable[str], data: Data | None
+    ) -> None:
+        specification = read_bugs(text, data, dialect)
+        if data is None:
+            super().__init__(specification, None, Data(), _stochastic(observed, specification))
+        else:
+            binding = replace(bind(specification, data), labels=data.axis_labels)
+            super().__init__(specification, binding, data := named_in(text.text, data))
+            self.recipe = Recipe("bugs", text.text, data, {"dialect": dialect})
+        self.arguments = text, dialect, observed, data
+
+
+class BuiltSource(StatementSource):
+    """The statements that a `Builder` has collected. Its plates follow new data."""
+
+    first_code = 0
+
+    def __init__(self, specification: Specification, data: Data) -> None:
+        binding = bind(specification, data)
+        given = binding.data if isinstance(binding.data, Data) else Data(binding.data)
+        super().__init__(specification, binding, given)
+        self.arguments = specification, given
+        self.recipe = Recipe(digests=functools.cache(lambda: digest_statements(specification)))
+
+    def read(self, given: object) -> Data:
+        if isinstance(given, Mapping) or hasattr(given, "columns"):
+            return merged((entry, "the data") for entry in read_object(given, first=0))
+        data = read_data(given)
+        data.update({name: data[name] - 1 for name in data.categories})
+        return data
+
+    def remade(self, data: Data) -> Self:
+        return type(self)(self.specification_for(data), data)
+
+    def specification_for(self, data: Data) -> Specification:
+        """Give each plate the labels of new arrays along it, and room for new categories."""
+        dimensions, changed = self.specification.dimensions, dict[Dimension | None, Dimension]()
+        for plate in {x for axes in dimensions.values() for x in axes}:
+            for levels in data.categories.values():
+                if plate and plate.labels and tuple(plate.labels) == levels[: len(plate.labels)]:
+                    changed[plate] = replace(plate, size=len(levels), labels=levels)
+        for name in data.keys() & dimensions.keys():
+            for plate, size in zip(dimensions[name], data[name].shape, strict=False):
+                if plate:
+                    changed[plate] = replace(changed.get(plate, plate), size=size)
+        for (name, k), (_, labels) in data.axis_labels.items():
+            for plate in dimensions.get(name, ())[k : k + 1]:
+                if plate:
+                    changed[plate] = replace(changed[plate], labels=labels)
+        new = {name: tuple(changed.get(x, x) for x in axes) for name, axes in dimensions.items()}
+        return replace(self.specification, dimensions=new)
+
+
+def _stochastic(names: Iterable[str], specification: Specification) -> Iterable[str]:
+    drawn = [s.name for s in specification.statements if isinstance(s, Stochastic)]
+    for name in names:
+        if name not in drawn:
+            cure = did_you_mean(name, drawn) + "Name whole arrays that stand left of ~."
+            raise GibbousError(f"{name} cannot be observed: it is no stochastic node", cure=cure)
+    return names
