@@ -1,4 +1,4 @@
-"""The public interface for adding distributions, functions and updates to the compiler.
+"""The public interface for adding distributions, functions, updates and moves to the compiler.
 
 The manual's page "Extending gibbous" has an example of each. The modules that these names come from
 may change in any release.
@@ -32,6 +32,8 @@ from gibbous.plan.rules import RULES, Rule
 from gibbous.primitives import register_function
 from gibbous.primitives.record import DIFFERENCE, Export, Primitive
 from gibbous.read.python.families import of as law
+from gibbous.run.engine.ensemble import ChainMove, Ensemble
+from gibbous.run.moves import CHAIN_MOVES
 from gibbous.updates.metropolis import MetropolisMove, accepts
 from gibbous.updates.slices.step import SliceTuning, slice_step
 from gibbous.updates.unknown import Unknown
@@ -43,8 +45,10 @@ __all__ = [
     "NOT_NEGATIVE",
     "POSITIVE",
     "PROBABILITY",
+    "ChainMove",
     "Declined",
     "Distribution",
+    "Ensemble",
     "Export",
     "Expr",
     "Heuristics",
@@ -70,11 +74,13 @@ __all__ = [
     "random",
     "register_distribution",
     "register_function",
+    "register_move",
     "register_rule",
     "slice_step",
 ]
 
 _BUILT_IN_DISTRIBUTIONS, _BUILT_IN_RULES = frozenset(DISTRIBUTIONS), {x.name for x in RULES}
+_BUILT_IN_MOVES = frozenset(CHAIN_MOVES)
 
 
 def register_distribution(distribution: Distribution) -> ExitStack:
@@ -89,6 +95,18 @@ def register_distribution(distribution: Distribution) -> ExitStack:
     undo.callback(DISTRIBUTIONS.update, dict(DISTRIBUTIONS))
     undo.callback(DISTRIBUTIONS.clear)  # The last callback runs first.
     DISTRIBUTIONS.update(dict.fromkeys(distribution.names, distribution))
+    return undo
+
+
+def register_move(move: type[ChainMove]) -> ExitStack:
+    """Make a move across chains in every model that it does not decline, after the other moves.
+
+    Returns a context manager, which undoes this at the end of a `with` block.
+    """
+    undo = ExitStack()
+    undo.callback(CHAIN_MOVES.__setitem__, slice(None), list(CHAIN_MOVES))
+    others = (x for x in CHAIN_MOVES if x in _BUILT_IN_MOVES or x.__name__ != move.__name__)
+    CHAIN_MOVES[:] = dict.fromkeys([*others, move])
     return undo
 
 

@@ -115,7 +115,32 @@ class Heuristics:
 
     # --- Lowering
 
+    # From this many rows, short routines are written out in a loop: faster, but more to compile.
+    min_hot_rows: int = 8
+    # An unknown subscript picks among this many elements by masks, and past that lane by lane.
+    max_selected_elements: int = 8
+    # What the data settle gets a column of this size, however small the data that it comes from.
+    small_column: int = 100_000
+    # A loop over so few terms, such as a site's neighbours, would cost more than the terms do,
+    max_unrolled_terms: int = 4
+    # which is worth the longer code if this many rows each have such a sum.
+    min_rows_to_unroll: int = 256
+    # A part of a parallel loop must take some microseconds, as handing it to a thread does.
+    min_rows_in_part: int = 1000
+    # Rows for each number that the parts add up, so that adding costs little beside the rows.
+    min_rows_for_result: int = 4
+    # The rows of a part are a multiple of this, so that no lane of a chain idles at its end.
+    part_row_multiple: int = 8
+    # Rows for each of a chain's lanes, below which summing across them costs more than it saves.
+    min_rows_for_lane: float = 4
+
     # --- Running
+
+    # The sweeps between periodic moves: in warm-up, where most traps are escaped, and afterwards.
+    periodic_move_periods: tuple[int, int] = (3, 50)
+    # Few chains are compiled again to share their rows among spare lanes if a sweep takes this much
+    # work, which is about a second in a run of the usual length.
+    min_work_for_spare_lanes: float = 2e6
 
     @staticmethod
     def default() -> Heuristics:

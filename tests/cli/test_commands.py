@@ -124,7 +124,7 @@ def test_ctrl_c_saves_the_draws_so_far_under_another_name(monkeypatch):
         if label == "sampling" and self.done == 12:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(driver, "_STRETCH_SECONDS", 1e-12)
+    monkeypatch.setattr(driver.Driver, "chunk_seconds", 1e-12)
     monkeypatch.setattr(driver.Driver, "_show", interrupt)
     result = gibbous(f"{SHORT} --out fit.nc")
     assert result.exit_code == 130 and "fit.partial.nc" in result.stderr
@@ -133,7 +133,7 @@ def test_ctrl_c_saves_the_draws_so_far_under_another_name(monkeypatch):
 
 
 def test_a_failure_saves_the_draws_so_far_under_another_name(monkeypatch):
-    monkeypatch.setattr(driver, "_STRETCH_SECONDS", 1e-12)
+    monkeypatch.setattr(driver.Driver, "chunk_seconds", 1e-12)
     Path("pumps.bug").write_text(TEXT.replace("  for", "  rare ~ dpois(0.55 - beta)\n  for"))
     result = gibbous(f"{SHORT} --draws 100000 --out fit.nc")
     assert result.exit_code == 1 and "line 3" in result.stderr and "in chain" in result.stderr

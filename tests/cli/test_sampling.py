@@ -19,7 +19,7 @@ import os, resource, signal
 from gibbous.results.storage import checkpoint
 from gibbous.run.engine import driver
 checkpoint.PERIOD_SECONDS, checkpoint.MAX_SHARE = 0, 1e9
-driver._STRETCH_SECONDS = 1e-12
+driver.Driver.chunk_seconds = 1e-12
 save = checkpoint.save
 def faulty(fit, path):
     if fit["posterior"].sizes["draw"] == 4:
@@ -86,7 +86,7 @@ def test_a_run_that_is_told_to_end_is_saved_first(name, out):
 import os, signal
 from gibbous.run.engine import driver
 signal.signal(signal.{name}, signal.SIG_DFL)
-driver._STRETCH_SECONDS, calls = 1e-12, []
+driver.Driver.chunk_seconds, calls = 1e-12, []
 def shown(self, label):
     calls.append(label)
     if calls.count("sampling") == 2:

@@ -13,7 +13,6 @@ from support.oracles import LIMIT, assert_moments, run, samplers
 
 import gibbous as gb
 from gibbous import dist, fields
-from gibbous.lower import sums
 
 # With a loop, an edge that comes three times in two directions, and the isolated site 5.
 EDGES = np.array([(0, 1), (1, 0), (0, 1), (1, 2), (2, 2), (2, 3), (3, 0), (3, 4), (6, 7), (4, 8)])
@@ -98,9 +97,8 @@ def test_a_small_field_matches_enumeration(define):
 
 
 @pytest.mark.parametrize("define", [spins, clamped_spins, labels])
-def test_so_do_the_paths_of_large_fields(define, monkeypatch, use_heuristics):
-    monkeypatch.setattr(sums, "_WORTH_UNROLLING", 1)
-    use_heuristics(staggered_rows=4, skipped_rules=("variable elimination",))
+def test_so_do_the_paths_of_large_fields(define, use_heuristics):
+    use_heuristics(min_rows_to_unroll=1, staggered_rows=4, skipped_rules=("variable elimination",))
     exact = define(m := gb.Builder())
     sampler = m.build().compile()
     assert sampler.plan.updates[0].is_staggered

@@ -23,17 +23,17 @@ THRESHOLDS = {
     "sparse metric": {"max_dense_metric": 0},
     "sorted rows": {"min_uncached_effects": 0, "sorted_run_rows": 2},
     "anchors": {"max_followed_recursion": 0},
-    "unrolled sums": {"lower.sums._WORTH_UNROLLING": 0},
+    "unrolled sums": {"min_rows_to_unroll": 0},
     "spare lanes": {
-        "run.engine.programs._WORTH_COMPILING_AGAIN": 0,
-        "lower.rows._SHORTEST_DEALT": 0.5,
+        "min_work_for_spare_lanes": 0,
+        "min_rows_for_lane": 0.5,
     },
     "narrow cliques": {"derive.discrete.labels.WIDEST_CLIQUE": 4},
-    "gathers": {"lower.elements._MAX_SELECTED": 0, "lower.arithmetic._SMALL_COLUMN": 0},
+    "gathers": {"max_selected_elements": 0, "small_column": 0},
     "parts": {
-        "lower.parts._ROWS_IN_A_PART": 1,
-        "lower.parts._ROWS_FOR_A_RESULT": 0,
-        "lower.rows._ROUND": 1,
+        "min_rows_in_part": 1,
+        "min_rows_for_result": 0,
+        "part_row_multiple": 1,
     },
 }
 
@@ -43,7 +43,7 @@ def lowered(names):
     """Also, warm-up keeps the blocks even if they do not pay, and rare moves are not rare."""
     settings = {key: value for name in names for key, value in THRESHOLDS[name].items()}
     settings["run.warmup.WarmUp._rates"] = lambda *_: (1.0, 0.0)
-    settings["run.engine.kernel._INTERLUDE_PERIODS"] = 3.0, 3.0
+    settings["periodic_move_periods"] = 3.0, 3.0
     with ExitStack() as stack:
         for key in [key for key in settings if "." in key]:
             stack.enter_context(patch(f"gibbous.{key}", settings.pop(key)))

@@ -110,7 +110,7 @@ def check_resuming(model, case):
         options["log_likelihood"] = False
     with tempfile.TemporaryDirectory() as folder:
         whole = sampler.sample(20, threads=1, **options)
-        with patch("gibbous.run.engine.driver._WORTH_THREADS_SECONDS", 0):
+        with patch("gibbous.run.engine.driver.Driver.min_threaded_seconds", 0):
             gb.save(sampler.sample(8, threads=2, **options), path := Path(folder, "fit.nc"))
             resumed = sampler.resume(gb.load(path), 12, threads=2, progress=False)
         assert resumed["posterior"].equals(whole["posterior"])

@@ -14,9 +14,8 @@ from support.particles import Particles
 import gibbous as gb
 from gibbous.lanes import across, team
 from gibbous.lanes.targets import host
-from gibbous.lower import parts, rows
 from gibbous.plan.planner import plan
-from gibbous.run.engine import driver, programs
+from gibbous.run.engine import driver
 from gibbous.run.engine.programs import Programs
 from gibbous.run.kernels.statements import StatementKernel
 from gibbous.run.sampler import Sampler
@@ -55,11 +54,10 @@ def rates(n=4099):
 
 
 @pytest.fixture
-def always_divided(monkeypatch, use_heuristics):
-    monkeypatch.setattr(programs, "_WORTH_COMPILING_AGAIN", 0)
-    monkeypatch.setattr(rows, "_SHORTEST_DEALT", 1.2 / host().width)  # So from two rows on.
-    monkeypatch.setattr(parts, "_ROWS_IN_A_PART", 1)
-    monkeypatch.setattr(parts, "_ROWS_FOR_A_RESULT", 0)
+def always_divided(use_heuristics):
+    use_heuristics(min_work_for_spare_lanes=0)
+    use_heuristics(min_rows_for_lane=1.2 / host().width)  # So from two rows on.
+    use_heuristics(min_rows_in_part=1, min_rows_for_result=0)
     use_heuristics(min_uncached_effects=0)
 
 
@@ -94,10 +92,9 @@ def gradient(model, hands):
     return np.append(slopes, ensemble.read(target.log_density)), ensemble.kernel
 
 
-def test_a_divided_gradient_is_that_of_the_plain_loop(monkeypatch, use_heuristics):
+def test_a_divided_gradient_is_that_of_the_plain_loop(use_heuristics):
     found = [gradient(regression(), hands) for hands in {1, 2, host().width}]
-    monkeypatch.setattr(programs, "_WORTH_COMPILING_AGAIN", np.inf)
-    monkeypatch.setattr(parts, "_ROWS_IN_A_PART", 10**9)
+    use_heuristics(min_work_for_spare_lanes=np.inf, min_rows_in_part=10**9)
     use_heuristics(min_uncached_effects=10**9)
     expected, plain = gradient(regression(), 1)
     assert plain.max_parts == 1
@@ -108,7 +105,7 @@ def test_a_divided_gradient_is_that_of_the_plain_loop(monkeypatch, use_heuristic
 
 @pytest.mark.parametrize(("make", "method"), [(regression, "auto"), (rates, "textbook")])
 def test_threads_that_share_a_loop_change_no_draw(make, method, monkeypatch):
-    monkeypatch.setattr(driver, "_WORTH_THREADS_SECONDS", 0)
+    monkeypatch.setattr(driver.Driver, "min_threaded_seconds", 0)
     opened, set_open = [], team.Crew.set_open
     monkeypatch.setattr(team.Crew, "set_open", lambda *x: opened.append(set_open(*x)))
     sampler, options = make().compile(method), {"chains": 2, "warmup": 96, "seed": 1}
@@ -119,30 +116,30 @@ def test_threads_that_share_a_loop_change_no_draw(make, method, monkeypatch):
     assert alone["posterior"].equals(shared["posterior"])
 
 
-def test_a_check_compiles_nothing_for_spare_lanes(monkeypatch):
-    monkeypatch.setattr(programs, "_WORTH_COMPILING_AGAIN", 0)
+def test_a_check_compiles_nothing_for_spare_lanes(use_heuristics):
+    use_heuristics(min_work_for_spare_lanes=0)
     sampler = rates(50).compile("textbook")
     sampler.check()
-    assert not sampler.kernel.programs._dealing
+    assert not sampler.kernel.programs._with_spare_lanes
     sampler.start(chains=1)
-    assert sampler.kernel.programs._dealing
+    assert sampler.kernel.programs._with_spare_lanes
 
 
 @pytest.mark.parametrize("chains", [1, 8])
-def test_a_long_sum_in_parts_gives_the_draws_of_the_plain_loop(chains, monkeypatch):
-    monkeypatch.setattr(programs, "_WORTH_COMPILING_AGAIN", 0)
+def test_a_long_sum_in_parts_gives_the_draws_of_the_plain_loop(chains, use_heuristics):
+    use_heuristics(min_work_for_spare_lanes=0)
     text = "for (i in 1:4099) { y[i] ~ dnorm(m, t) }; m ~ dnorm(0, 1); t ~ dgamma(1, 1)"
     found = []
     for least, has_parts in ((1000, True), (10**9, False)):
-        monkeypatch.setattr(parts, "_ROWS_IN_A_PART", least)
+        use_heuristics(min_rows_in_part=least)
         sampler = model_of(text, y=np.random.default_rng(1).normal(size=4099)).compile("textbook")
         assert (sampler.kernel.programs.kernel.max_parts > 1) == has_parts
         found.append(arrays(sampler.sample(9, warmup=0, chains=chains, seed=1))["t"])
     np.testing.assert_allclose(*found, rtol=1e-9)
 
 
-def test_each_part_and_hand_has_random_numbers_of_its_own(monkeypatch):
-    monkeypatch.setattr(programs, "_WORTH_COMPILING_AGAIN", 0)
+def test_each_part_and_hand_has_random_numbers_of_its_own(use_heuristics):
+    use_heuristics(min_work_for_spare_lanes=0)
     text = "for (i in 1:n) { x[i] ~ dnorm(0, 1); y[i] ~ dnorm(x[i], 1) }"
     sampler = model_of(text, n=4099, y=np.zeros(4099)).compile("textbook")
     x = arrays(sampler.sample(20, warmup=0, chains=1, seed=1, progress=False))["x"]
@@ -150,15 +147,15 @@ def test_each_part_and_hand_has_random_numbers_of_its_own(monkeypatch):
     assert x.var() == pytest.approx(0.5, abs=5 * 0.5 * (2 / x.size) ** 0.5)
 
 
-def test_a_run_of_one_chain_resumes_exactly(monkeypatch):
-    monkeypatch.setattr(programs, "_WORTH_COMPILING_AGAIN", 0)
+def test_a_run_of_one_chain_resumes_exactly(use_heuristics):
+    use_heuristics(min_work_for_spare_lanes=0)
     sampler, options = rates().compile("textbook"), {"chains": 1, "seed": 1, "progress": False}
     whole, half = (sampler.sample(draws, warmup=5, **options) for draws in (10, 5))
     assert sampler.resume(half, 5, progress=False)["posterior"].equals(whole["posterior"])
 
 
-def test_new_data_for_one_chain_gives_the_draws_of_a_fresh_compile(monkeypatch):
-    monkeypatch.setattr(programs, "_WORTH_COMPILING_AGAIN", 0)
+def test_new_data_for_one_chain_gives_the_draws_of_a_fresh_compile(use_heuristics):
+    use_heuristics(min_work_for_spare_lanes=0)
     text = "for (i in 1:40) { y[i] ~ dt(m, 1, 4) }; m ~ dnorm(0, 0.01)"
     options = {"chains": 1, "warmup": 5, "seed": 1, "progress": False}
     first, *others = np.random.default_rng(1).normal(size=(3, 40))
@@ -170,8 +167,8 @@ def test_new_data_for_one_chain_gives_the_draws_of_a_fresh_compile(monkeypatch):
         )
 
 
-def test_a_failure_in_a_part_names_its_row(monkeypatch):
-    monkeypatch.setattr(programs, "_WORTH_COMPILING_AGAIN", 0)
+def test_a_failure_in_a_part_names_its_row(use_heuristics):
+    use_heuristics(min_work_for_spare_lanes=0)
     text = "for (i in 1:n) { x[i] ~ dflat(); y[i] ~ dnorm(w[i] * x[i], 1) }"
     model = model_of(text, n=4099, y=np.zeros(4099), w=1.0 * (np.arange(4099) != 3001))
     with pytest.raises(gb.GibbousError, match=r"x\[3002\]"):

@@ -62,7 +62,7 @@ def checkpoints_of(sampler, every, monkeypatch, tmp_path, **options):
     """A fit, and what its checkpoints held, after stretches of one draw."""
     seen, calls = [], iter(range(10**9))
     with monkeypatch.context() as patch:
-        patch.setattr(driver, "_STRETCH_SECONDS", 1e-12)
+        patch.setattr(driver.Driver, "chunk_seconds", 1e-12)
         patch.setattr(
             checkpoint.Checkpoint,
             "save_if_due",
@@ -105,8 +105,8 @@ def test_ctrl_c_in_mid_stretch_leaves_a_run_that_can_go_on(threads, monkeypatch)
         stretch(self, tasks[1:], count, seconds)
 
     with monkeypatch.context() as patch, pytest.warns(gb.GibbousWarning, match="after 11 of 50"):
-        patch.setattr(driver, "_STRETCH_SECONDS", 1e-12)
-        patch.setattr(driver, "_WORTH_THREADS_SECONDS", 0)
+        patch.setattr(driver.Driver, "chunk_seconds", 1e-12)
+        patch.setattr(driver.Driver, "min_threaded_seconds", 0)
         patch.setattr(driver.Driver, "_stretch", interrupted)
         first = sampler.sample(50, **options)
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
@@ -118,7 +118,7 @@ def test_a_run_rests_between_draws_that_are_far_apart(name, monkeypatch, tmp_pat
     """Wherever a checkpoint can be made, Ctrl-C is heard."""
     sampler, options = compiled(name), OPTIONS | {"thin": 20, "warmup": 0}
     whole = sampler.sample(3, **options)
-    monkeypatch.setattr(driver, "_LONGEST_UNIT_SECONDS", 0)
+    monkeypatch.setattr(driver.Driver, "max_unit_seconds", 0)
     _, seen = checkpoints_of(sampler, 13, monkeypatch, tmp_path, draws=3, **options)
     monkeypatch.undo()
     assert [fit["posterior"].sizes["draw"] for fit in seen] == [0, 0, 1, 2, 2]

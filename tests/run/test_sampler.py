@@ -42,8 +42,8 @@ def test_a_run_without_a_seed_records_the_one_it_took(sampler):
 @pytest.mark.parametrize("threads", [1, 2, 5])
 def test_threads_and_stretches_have_no_effect_on_the_draws(sampler, threads, monkeypatch):
     expected = run(sampler, **SHORT)
-    monkeypatch.setattr(driver, "_WORTH_THREADS_SECONDS", 0)
-    monkeypatch.setattr(driver, "_STRETCH_SECONDS", 1e-9)
+    monkeypatch.setattr(driver.Driver, "min_threaded_seconds", 0)
+    monkeypatch.setattr(driver.Driver, "chunk_seconds", 1e-9)
     np.testing.assert_equal(run(sampler, **SHORT, threads=threads), expected)
 
 
@@ -106,7 +106,7 @@ def test_a_bad_option_is_explained(model, options, message):
 
 @pytest.mark.parametrize("progress", [True, False])
 def test_a_long_run_shows_a_bar_if_asked(model, progress, monkeypatch, capsys):
-    monkeypatch.setattr(driver, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(driver.Driver, "quiet_seconds", 0)
     model.sample(**SHORT, progress=progress)
     out, err = capsys.readouterr()
     assert not out
@@ -118,8 +118,8 @@ def test_a_long_run_shows_a_bar_if_asked(model, progress, monkeypatch, capsys):
 def test_ctrl_c_returns_the_draws_so_far(model, stretches, kept, threads, monkeypatch):
     sampler, countdown = model.compile("textbook"), iter(range(stretches - 1, -1, -1))
     expected = run(sampler, **SHORT)
-    monkeypatch.setattr(driver, "_WORTH_THREADS_SECONDS", 0)
-    monkeypatch.setattr(driver, "_STRETCH_SECONDS", 1e-12)
+    monkeypatch.setattr(driver.Driver, "min_threaded_seconds", 0)
+    monkeypatch.setattr(driver.Driver, "chunk_seconds", 1e-12)
     monkeypatch.setattr(
         driver.Driver,
         "_show",
@@ -136,7 +136,7 @@ FAILING = """m ~ dnorm(0, 1); y ~ dnorm(m, 1)
 
 
 def test_a_failure_names_its_place_and_keeps_the_draws(monkeypatch):
-    monkeypatch.setattr(driver, "_STRETCH_SECONDS", 1e-12)
+    monkeypatch.setattr(driver.Driver, "chunk_seconds", 1e-12)
     sampler = model_of(FAILING, y=0, margin=[50, 2.5, 50]).compile("textbook")
     m = run(sampler, 5000, chains=8, monitor="m")["m"]
     draw, chain = np.argwhere(m.T < -2.5)[0]

@@ -14,8 +14,6 @@ import pytest
 from support.oracles import model_of
 
 import gibbous as gb
-from gibbous.lower import parts, rows
-from gibbous.run.engine import programs
 
 PRIORS = """z ~ dnorm(0, 1); k ~ dpois(1)
 for (j in 1:12) { b[j] ~ dnorm(0, 1); for (c in 1:2) { B[j, c] <- b[j] * c } }
@@ -31,11 +29,9 @@ WILD = [
 
 @pytest.mark.parametrize("is_divided", [False, True])
 @pytest.mark.parametrize("terms", WILD, ids=["numbers", "slices", "orders"])
-def test_wild_subscripts_end_in_an_error(terms, is_divided, monkeypatch):
+def test_wild_subscripts_end_in_an_error(terms, is_divided, use_heuristics):
     if is_divided:  # Into parts, and among the lanes of one chain.
-        monkeypatch.setattr(programs, "_WORTH_COMPILING_AGAIN", 0)
-        monkeypatch.setattr(rows, "_SHORTEST_DEALT", 0.3)
-        monkeypatch.setattr(parts, "_ROWS_IN_A_PART", 1)
+        use_heuristics(min_work_for_spare_lanes=0, min_rows_for_lane=0.3, min_rows_in_part=1)
     model = model_of(PRIORS + terms + ")) }", y=[1, 0, 1, 1, 0], x=np.arange(20) / 20)
     with pytest.raises(gb.SamplingError, match="a subscript that the array does not have"):
         model.compile("textbook" if is_divided else "auto").sample(

@@ -13,7 +13,6 @@ import pytest
 from support.oracles import assert_posterior
 from support.rotation import names_to_run
 
-from gibbous.lower import arithmetic, elements, frame
 from gibbous.model import inline, reach
 
 CASES = {
@@ -40,10 +39,8 @@ def test_the_posterior_is_right(name):
         "vectors/vector_autoregression",
     ],
 )
-def test_the_paths_that_only_large_models_take_are_right_too(name, monkeypatch):
+def test_the_paths_that_only_large_models_take_are_right_too(name, monkeypatch, use_heuristics):
     monkeypatch.setattr(inline, "_LARGEST", 0)
     monkeypatch.setattr(reach, "_MAX_LISTED", -(10**9))
-    monkeypatch.setattr(frame, "_HOT_ROWS", 1)
-    monkeypatch.setattr(arithmetic, "_SMALL_COLUMN", 0)
-    monkeypatch.setattr(elements, "_MAX_SELECTED", 1)
+    use_heuristics(min_hot_rows=1, small_column=0, max_selected_elements=1)
     test_the_posterior_is_right(name)

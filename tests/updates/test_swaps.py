@@ -8,7 +8,6 @@ from support.particles import Particles
 
 from gibbous.plan.plan import Choice, Plan
 from gibbous.plan.planner import plan
-from gibbous.run.engine import kernel
 from gibbous.run.engine.programs import Programs
 from gibbous.run.kernels.statements import StatementKernel
 from gibbous.run.sampler import Sampler
@@ -42,9 +41,9 @@ FEW = {"K": 3, "conc": [1, 2, 3], "y": [-0.5, 0.6, 1.5]}
 
 
 @pytest.fixture
-def assert_exact(monkeypatch):
+def assert_exact(use_heuristics):
     """With a swap before every sweep of single updates."""
-    monkeypatch.setattr(kernel, "_INTERLUDE_PERIODS", (1.0, 1.0))
+    use_heuristics(periodic_move_periods=(1, 1))
 
     def check(name):
         text = SMALL % ORDERED[name].replace("0.1", "1")

@@ -32,6 +32,7 @@ class Part(NamedTuple):
     number: Value
     among: int
     loop: str  # A name that is unique in the program.
+    row_multiple: int = 1  # Its number of rows is a multiple of this.
 
     def copies_of(self, field: Field) -> Field:
         """Return the scratch in which the parts' copies of a field lie end to end."""

@@ -40,8 +40,6 @@ from gibbous.primitives.logic import truth
 if TYPE_CHECKING:
     from gibbous.lower.frame import Frame
 
-_SMALL_COLUMN = 100_000
-
 
 def computed(frame: Frame, x: Expr) -> Any:
     """A `Value`, or a `Block` for a vector or matrix. Its parts are asked of the frame."""
@@ -153,7 +151,8 @@ def _is_worth_a_column(frame: Frame, x: Expr) -> bool:
     """Not for `x[i] * t[j]`, say, whose column would be far larger than its data."""
     if not isinstance(x, Call) or x.function not in ("add", "multiply"):
         return not is_block(x)
-    return _cells(frame, x) <= max(_SMALL_COLUMN, *(_cells(frame, y) for y in x.arguments))
+    small = frame.state.model.heuristics.small_column
+    return _cells(frame, x) <= max(small, *(_cells(frame, y) for y in x.arguments))
 
 
 def _gathered(frame: Frame, function: str, parts: Sequence[Expr]) -> list[Expr]:
@@ -166,7 +165,8 @@ def _gathered(frame: Frame, function: str, parts: Sequence[Expr]) -> list[Expr]:
 
 def _column(frame: Frame, x: Expr) -> Value:
     table = frame.row.table
-    if isinstance(x, Ref) and _cells(frame, x) > _SMALL_COLUMN:  # Read it where it is.
+    if isinstance(x, Ref) and _cells(frame, x) > frame.state.model.heuristics.small_column:
+        # Read it where it is.
         position = frame.row.linear(table.positions(x))
         if position is not None:
             return frame.code.table(frame.state.model.store.values(x.name))[position]

@@ -16,8 +16,6 @@ from gibbous.lanes.values import Memory, Value, clamp
 if TYPE_CHECKING:
     from gibbous.lower.frame import Frame
 
-_MAX_SELECTED = 8  # An unknown index picks among this many by masks, and gathers beyond.
-
 
 def positions_by_hand(frame: Frame, ref: Ref) -> list[Value]:
     """Empty unless rows are dealt, and the data settle a position that goes with the row."""
@@ -49,7 +47,8 @@ def load(frame: Frame, memory: Memory, ref: Ref) -> Value:
     if positions := positions_by_hand(frame, ref):
         return across.gather(memory, positions)
     shape = frame.state.model.store.shape(ref.name)
-    if math.prod(n for n, x in zip(shape, ref.indices, strict=True) if x.unknowns) > _MAX_SELECTED:
+    choices = math.prod(n for n, x in zip(shape, ref.indices, strict=True) if x.unknowns)
+    if choices > frame.state.model.heuristics.max_selected_elements:
         return memory[place(frame, ref)]
     first, moving = _indices(frame, ref)
     if first.is_varying:

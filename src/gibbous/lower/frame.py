@@ -31,12 +31,6 @@ from gibbous.model.duplicates import MergedRows
 from gibbous.model.tables import Table
 from gibbous.primitives.logic import truth
 
-_HOT_ROWS = 8  # From this many rows, short routines are written out in the loop.
-
-
-def is_hot(table: Table) -> bool:
-    return table.size >= _HOT_ROWS
-
 
 @dataclass(frozen=True)
 class Frame:
@@ -83,6 +77,10 @@ class Frame:
 
     # Loops
 
+    def is_hot(self, table: Table) -> bool:
+        """Say whether a loop over a table is long enough to have short routines written out."""
+        return table.size >= self.state.model.heuristics.min_hot_rows
+
     def each(
         self,
         domain: Domain,
@@ -99,7 +97,7 @@ class Frame:
         if table.size and domain.loops:
             self.hoist(uses, domain.counters, changed, table)
         was_hot = self.code.is_hot
-        self.code.is_hot = is_hot(table)
+        self.code.is_hot = self.is_hot(table)
         for row in self.row.each(domain, merged, manner):
             yield self.inner(row, changed, domain.counters)
         self.code.is_hot = was_hot
@@ -114,7 +112,7 @@ class Frame:
     ) -> Iterator[Frame]:
         """From the root, loop over a run of a table's rows."""
         self.hoist(uses, frozenset(table.counters), changed)
-        self.code.is_hot = is_hot(table)
+        self.code.is_hot = self.is_hot(table)
         is_run = start.typical is None  # Of any length, which only the caller knows.
         apart = self.code.meter.apart(self.code.row_work) if is_run else contextlib.nullcontext()
         with apart, self.code.loop(stop, start) as number:

@@ -22,8 +22,6 @@ if TYPE_CHECKING:
     from gibbous.lower.frame import Frame
 
 _MAX_PARTS = 64
-_ROWS_IN_A_PART = 1000  # Some microseconds of work, which is what handing a part over takes.
-_ROWS_FOR_A_RESULT = 4  # So that adding up the parts' results costs little beside the rows.
 _STREAM = Field("part#stream", FieldRole.SCRATCH, STREAM_WORDS, is_integer=True)
 
 
@@ -32,10 +30,11 @@ class Parts:
 
     def __init__(self, root: Frame, table: Table, uses: Iterable[Expr], results: int = 0) -> None:
         self._root, self._name = root, root.code.program.local_name()
-        affordable = table.size // max(_ROWS_FOR_A_RESULT * results, 1)
-        most = min(table.size // _ROWS_IN_A_PART, affordable, max(table.shape, default=1))
+        limits = root.state.model.heuristics
+        affordable = table.size // max(limits.min_rows_for_result * results, 1)
+        most = min(table.size // limits.min_rows_in_part, affordable, max(table.shape, default=1))
         self.count = min(2 ** max(most.bit_length() - 1, 0), _MAX_PARTS)
-        self.hands = root.row.hands_for(table, uses) if affordable else 1
+        self.hands = root.row.hands_for(table, uses, limits.min_rows_for_lane) if affordable else 1
 
     def __bool__(self) -> bool:
         """Whether this differs from the plain loop."""
@@ -46,7 +45,8 @@ class Parts:
         """The root of a function that gets the argument, and how it runs its rows."""
         state, caller = self._root.state, self._root.code
         with state.program.function() as code:
-            code.part = Part(code.arguments[1], self.count, self._name)
+            multiple = state.model.heuristics.part_row_multiple
+            code.part = Part(code.arguments[1], self.count, self._name, multiple)
             manner = Manner(hands=self.hands, part=code.part if self.count > 1 else None)
             yield self._root.root(state, code), manner
         if self.count > 1:

@@ -22,9 +22,6 @@ from gibbous.model.duplicates import MergedRows
 from gibbous.model.tables import Column, Table, masks
 from gibbous.tracing import traceably
 
-_SHORTEST_DEALT = 4  # Rows for each hand.
-_ROUND = 8  # The rows of a part are a multiple of this, and so of any number of hands.
-
 
 class Manner(NamedTuple):
     """How a loop is run."""
@@ -76,10 +73,10 @@ class Row:
         is_dealt_here = self.hand and self.hand.table is self.table
         return self.hand.is_live.select(term, 0.0) if self.hand and is_dealt_here else term
 
-    def hands_for(self, table: Table, uses: Iterable[Expr]) -> int:
+    def hands_for(self, table: Table, uses: Iterable[Expr], min_rows: float) -> int:
         """Among how many lanes the rows of a table under this one can be dealt, to good effect."""
         hands = self.code.program.target.hands
-        is_long = table.size >= _SHORTEST_DEALT * hands * self.table.size
+        is_long = table.size >= min_rows * hands * self.table.size
         return (
             hands if hands > 1 and is_long and not self.hand and all(map(_keeps_step, uses)) else 1
         )
@@ -128,7 +125,8 @@ class Row:
         code, hands = self.code, manner.hands
         length = (stop - start).typical or 1
         if manner.part:  # This is a loop from the root, so it has the whole axis.
-            length = -(-table.shape[axis] // (manner.part.among * _ROUND)) * _ROUND
+            multiple = manner.part.row_multiple
+            length = -(-table.shape[axis] // (manner.part.among * multiple)) * multiple
             start = manner.part.number * code.number(length)
             stop = minimum(start + code.number(length), stop)
         rounds = maximum(stop - start + (hands - 1), 0) // hands

@@ -20,8 +20,6 @@ from gibbous.model.tables import Table, masks
 if TYPE_CHECKING:
     from gibbous.lower.frame import Frame
 
-# A loop over a site's few neighbours would cost more than their terms.
-_MAX_UNROLLED, _WORTH_UNROLLING = 4, 256  # Terms, and the rows that each have such a sum.
 _COMBINATIONS: dict[str, Any] = {"add": operator.add, "multiply": operator.mul}
 _COMBINATIONS |= {"min": minimum, "max": maximum, "and": minimum}
 
@@ -57,7 +55,8 @@ def _hands(frame: Frame, totals: Sequence[Reduce], merged: MergedRows | None) ->
     if any(total.function != "add" for total in totals) or not domain.loops:
         return 1
     table = merged.nest.table if merged else frame.row.table.under(domain)
-    return frame.row.hands_for(table, [*masks(domain), *(total.body for total in totals)])
+    uses = [*masks(domain), *(total.body for total in totals)]
+    return frame.row.hands_for(table, uses, frame.state.model.heuristics.min_rows_for_lane)
 
 
 def _compute_together(outer: Frame, totals: Sequence[Reduce]) -> None:
@@ -74,7 +73,9 @@ def _compute_together(outer: Frame, totals: Sequence[Reduce]) -> None:
         values = parts.totals(sums, len(totals))
     else:
         is_cheap = not any(is_costly(x.body) for x in totals)
-        unrolled = _MAX_UNROLLED * (is_cheap and outer.row.table.size >= _WORTH_UNROLLING)
+        limits = outer.state.model.heuristics
+        is_common = outer.row.table.size >= limits.min_rows_to_unroll
+        unrolled = limits.max_unrolled_terms * (is_cheap and is_common)
         hands = staged.hands if staged else _hands(outer, totals, merged)
         found = _looped(outer, totals, merged, Manner(unrolled, hands), staged)
         values = [across.total(value, hands) for value in found]

@@ -21,7 +21,6 @@ from gibbous.run.engine.driver import Driver
 from gibbous.run.engine.ensemble import Ensemble
 from gibbous.run.engine.programs import Programs
 from gibbous.run.starting.starter import Starter
-from gibbous.run.starting.weights import heights_of
 from gibbous.run.warmup import Stage, WarmUp
 from gibbous.updates.given import GivenDraw
 from gibbous.updates.unknown import positions_by_array
@@ -123,7 +122,8 @@ def _walk(ensemble: Ensemble, scalars: Scalars, stops: int, stride: int) -> _Wal
     walked = []
     for _ in range(stops):
         ensemble.sample(None, 1, stride, None)
-        heights = heights_of(ensemble).density  # First, since this draws what is summed out.
+        ensemble.redraw()
+        heights = ensemble.log_densities().joint
         walked.append((read(scalars.points), heights, read(scalars.labels)))
     return _Walk(*(np.stack(x, axis=-1) for x in zip(*walked, strict=True)))
 

@@ -97,11 +97,13 @@ class Run:
         while left := total - draws.count:
             with uninterrupted():
                 draws.make_room(left)
-            if self._ahead or self.driver.is_too_long(draws.thin):
+            free = self.kernel.free_sweeps(self.state)
+            if self._ahead or self.driver.is_too_long(draws.thin) or free < draws.thin:
                 self._sample(None, max(draws.thin - 1 - self._ahead, 0), 1, is_ahead=True)
                 self._sample(draws, 1, 1)
             else:
-                self._sample(draws, min(left, len(draws.unfilled)), draws.thin)
+                room = min(left, len(draws.unfilled), free / draws.thin)
+                self._sample(draws, int(room), draws.thin)
 
     def _expect(self, sweeps: int) -> None:
         self.driver.expect(sweeps + (self._stage.left if self._stage else 0))

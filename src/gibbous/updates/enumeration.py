@@ -35,7 +35,7 @@ from gibbous.algebra.sums import spread
 from gibbous.distributions.declaration import Space
 from gibbous.lanes.choices import Chooser, exponentiate, or_impossible, pick
 from gibbous.lanes.values import Value
-from gibbous.lower.frame import Frame, is_hot
+from gibbous.lower.frame import Frame
 from gibbous.lower.motion import is_costly_call
 from gibbous.lower.rows import Manner
 from gibbous.model.duplicates import reordered
@@ -88,7 +88,11 @@ class Enumeration(Update):
         weights = {first + k: self._log_weight(Number(first + k)) for k in range(count)}
         weights = {k: x for k, x in weights.items() if -INFINITY not in operands("add", x)}
         is_small = sum(x.size for x in weights.values()) <= heuristics.max_unrolled_weights_size
-        pays = len(weights) > 2 and is_small and is_hot(unknown.table)
+        pays = (
+            len(weights) > 2
+            and is_small
+            and unknown.table.size >= unknown.model.heuristics.min_hot_rows
+        )
         return weights if pays or len(weights) == 2 else {}
 
     def _is_finite(self, x: Expr) -> bool:

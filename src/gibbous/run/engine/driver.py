@@ -15,10 +15,6 @@ from typing import Any, TypeVar
 from gibbous.lanes.team import Crew
 
 T = TypeVar("T")
-_STRETCH_SECONDS = 0.1
-_LONGEST_UNIT_SECONDS = 1.0
-_WORTH_THREADS_SECONDS = 0.001
-_QUIET_SECONDS = 0.5  # A run shorter than this shows no bar.
 
 # Runs `count` more units, after `done` of them, in one group.
 Task = Callable[[int, int], None]
@@ -41,7 +37,15 @@ def usable_cores() -> int:
 
 
 class Driver:
-    """The clock decides only where a stretch ends, which has no effect on the draws."""
+    """Runs groups of chains in chunks of sweeps, on threads where that pays.
+
+    The clock decides only where a chunk ends and who runs it, which has no effect on the draws.
+    """
+
+    chunk_seconds = 0.1  # Between returns to Python.
+    max_unit_seconds = 1.0  # Of the sweeps of one draw, if Ctrl-C is to wait for their end.
+    min_threaded_seconds = 0.001  # Shorter calls would not repay waking a thread.
+    quiet_seconds = 0.5  # A run shorter than this shows no bar.
 
     def __init__(self, threads: int | None, progress: bool) -> None:
         self._wanted_threads, self._shows_progress = threads, progress
@@ -50,7 +54,7 @@ class Driver:
         self.crews: Sequence[Crew] = ()  # For each group, if other threads can help it.
         self._bar: Any = None
         self._began, self._swept, self._total = time.perf_counter(), 0, 0
-        self._sweep_seconds = _STRETCH_SECONDS
+        self._sweep_seconds = self.chunk_seconds
         self.done = 0  # The units that every group has finished, in the latest `run`.
         self.at_rest: Callable[[], None] = lambda: None  # Called where a snapshot can be taken.
         self.interrupts: list[int] = []  # Those that the latest `run` has heard.
@@ -98,11 +102,11 @@ class Driver:
 
     def is_too_long(self, sweeps: int) -> bool:
         """Whether a unit of so many would keep Ctrl-C waiting."""
-        return sweeps > 1 and sweeps * self._sweep_seconds > _LONGEST_UNIT_SECONDS
+        return sweeps > 1 and sweeps * self._sweep_seconds > self.max_unit_seconds
 
     def _length(self, sweeps_each: int) -> int:
         """Of the next stretch, in units."""
-        return int(_STRETCH_SECONDS / (self._sweep_seconds * sweeps_each))
+        return int(self.chunk_seconds / (self._sweep_seconds * sweeps_each))
 
     def _stretch(self, tasks: Sequence[Task], count: int, seconds: float) -> None:
         self._seconds[None] = seconds * bool(self._swept)
@@ -110,7 +114,7 @@ class Driver:
 
     def together(self, calls: Sequence[Callable[[], T]], kind: Hashable = None) -> list[T]:
         """Make a call for each group: on threads, if such calls take long enough to pay."""
-        began, is_long = time.perf_counter(), self._seconds.get(kind, 0) > _WORTH_THREADS_SECONDS
+        began, is_long = time.perf_counter(), self._seconds.get(kind, 0) > self.min_threaded_seconds
         if is_long and (self.crews or len(calls) > 1) and self._threads > 1:
             results = self._on_threads(calls, self.crews)
         else:
@@ -139,7 +143,7 @@ class Driver:
         return [future.result() for future in futures]
 
     def _show(self, label: str) -> None:
-        is_due = self._shows_progress and time.perf_counter() - self._began > _QUIET_SECONDS
+        is_due = self._shows_progress and time.perf_counter() - self._began > self.quiet_seconds
         if self._bar is None and is_due:
             from tqdm.auto import tqdm
 
@@ -153,7 +157,9 @@ class Driver:
 def progress_bar(total: int, unit: str, is_shown: bool) -> Any:
     from tqdm.auto import tqdm
 
-    return tqdm(total=total, unit=unit, leave=False, delay=_QUIET_SECONDS, disable=not is_shown)
+    return tqdm(
+        total=total, unit=unit, leave=False, delay=Driver.quiet_seconds, disable=not is_shown
+    )
 
 
 @contextmanager

@@ -1,11 +1,12 @@
-"""All the chains of one run, as warm-up and sampling drive them."""
+"""All the chains of one run, as warm-up and sampling drive them, and moves across them."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Collection, Hashable, Sequence
+import math
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,20 +17,71 @@ from gibbous.lanes.schema import FieldRole
 from gibbous.lanes.team import SERVE, Crew
 from gibbous.lower.state import Purpose
 from gibbous.lower.work import COUNTED_SWEEPS, COUNTED_WORK
+from gibbous.model.binding import Role
+from gibbous.model.tables import Floats
+from gibbous.plan.plan import Plan
 from gibbous.results.draws import Draws
 from gibbous.results.snapshot import Snapshot
 from gibbous.run.engine.chains import WORDS, ChainState
-from gibbous.run.engine.driver import Driver, Tally, Task
+from gibbous.run.engine.driver import Driver, Tally, Task, uninterrupted
 from gibbous.run.engine.kernel import Schedule
 from gibbous.run.engine.programs import Programs
+from gibbous.run.starting.prior import HEIGHTS, VIOLATIONS
+from gibbous.updates.given import GivenDraw
+from gibbous.updates.update import Declined
 
 _BLOCKS, _TEXTBOOK, _SAMPLING = "blocks", "textbook", "sampling"
+
+
+class ChainMove:
+    """A move that sees all the chains at once, in Python, between sweeps.
+
+    A subclass defines `apply` and a `period`, or `after_warm_up`, or both. Its constructor raises
+    `Declined` unless it applies. It keeps whatever it learns in `fields`, so that runs can resume.
+    """
+
+    method = ""  # In a statistician's words.
+    period = 0  # `apply` comes after every so many sweeps, of warm-up too. With 0 it never does.
+
+    def __init__(self, plan: Plan) -> None:
+        self.unknowns = list(dict.fromkeys(x for update in plan.updates for x in update.unknowns))
+        if not self.unknowns or any(isinstance(update, GivenDraw) for update in plan.updates):
+            raise Declined  # A user's conditional need not be that of the joint density.
+        self.fields = self.unknowns[0].model.new_fields(type(self).__name__)
+
+    def apply(self, chains: Ensemble, generator: np.random.Generator) -> None:
+        """Move the chains, in a way that keeps the product of their posteriors invariant.
+
+        All its random numbers must come from `generator`, which the seed and the sweep fix. It
+        must not sweep the chains.
+        """
+
+    def after_warm_up(self, chains: Ensemble, sweeps: int) -> NDArray[np.bool_]:
+        """Move any chains in any way, after a warm-up of so many sweeps, and say which.
+
+        This need not keep the posterior invariant, since warm-up is repeated if any chain moves.
+        """
+        return np.zeros(chains.count, bool)
+
+
+class LogDensities(NamedTuple):
+    """Two log densities of each chain's position, up to constants. An impossible one has -inf."""
+
+    joint: Floats
+    likelihood: Floats
 
 
 class Ensemble(ChainState):
     """Chains with the code that moves them: the plan's sweep, or the textbook's."""
 
-    def __init__(self, programs: Programs, count: int, seed: int, driver: Driver) -> None:
+    def __init__(
+        self,
+        programs: Programs,
+        count: int,
+        seed: int,
+        driver: Driver,
+        moves: Sequence[ChainMove] = (),
+    ) -> None:
         super().__init__(count, seed, programs.target)
         self.programs, self._driver, self.names = programs, driver, programs.names
         self.model, self.plan, self.kernel = programs.model, programs.plan, programs.kernel
@@ -39,6 +91,8 @@ class Ensemble(ChainState):
         self.textbook_work = programs.textbook_work
         self.learnt: dict[str, NDArray[Any]] = {}
         self._swept = dict.fromkeys((_BLOCKS, _TEXTBOOK, _SAMPLING), 0)
+        self._moves = moves
+        self._moved_at = 0  # The count of sweeps at which the moves that were due were last made.
         self._links: dict[tuple[str, bool], list[Linked]] = {}
         self._linked("run", False)
         driver.crews = self._crews()
@@ -56,6 +110,7 @@ class Ensemble(ChainState):
         return [Crew(serve, group.arrays, size) for serve, group in pairs]
 
     def works(self, key: Hashable) -> list[float]:
+        """Return the work of the blocks of a kernel's code that were metered apart."""
         return self.kernel.works[key]
 
     @property
@@ -74,11 +129,38 @@ class Ensemble(ChainState):
         return not self.is_textbook and any(x.is_needed(self) for x in self.plan.updates)
 
     def call(self, function: str, *arguments: int) -> None:
+        """Run a named function of the plan's code on all the chains."""
         calls = [partial(linked, *arguments) for linked in self._linked(function, False)]
         statuses = self._driver.together(calls, function)
         for status, group in zip(statuses, self.groups, strict=True):
             group.check(status)
         self.write(DISTURBED, 1.0)
+
+    def redraw(self) -> None:
+        """Draw whatever the sweep has summed out, so that each chain has a whole position."""
+        if not self.is_textbook:
+            self.call("redraw", Purpose.START)
+
+    def place(self, arrays: Mapping[str, Floats]) -> None:
+        """Set the unknown elements of some arrays, by element and chain, and all that they feed."""
+        for name, values in arrays.items():
+            known = self.model.store.values(name)[:, None]
+            self.write(name, np.where(np.isnan(known), values, known))
+        self.call("fill")
+
+    @np.errstate(over="ignore")
+    def log_densities(self) -> LogDensities:
+        """Compute the log joint density and the log likelihood at each chain's position."""
+        self.call("check")
+        by_factor = np.where(self.read(VIOLATIONS) > 0, -np.inf, self.read(HEIGHTS))
+        for k, (role, piece) in enumerate(self.model.pieces):
+            if role is not Role.OBSERVED:  # The code takes each unknown to be within its range.
+                values = self.read(piece.name, self.model.store.positions(piece))
+                bounds = self.model.facts.support(piece.law)
+                is_outside = (values < bounds.lower) | (values > bounds.upper)
+                by_factor[k, is_outside.any(axis=0)] = -np.inf
+        observed = [k for k, (role, _) in enumerate(self.model.pieces) if role is Role.OBSERVED]
+        return LogDensities(by_factor.sum(axis=0), by_factor[observed].sum(axis=0))
 
     def _take_from(self, sources: NDArray[np.integer], roles: Collection[FieldRole]) -> None:
         super()._take_from(sources, roles)
@@ -119,7 +201,7 @@ class Ensemble(ChainState):
 
         sweeps_of = self._linked("sweep", self.is_textbook)
         redraws = self._linked("redraw", False) if is_stale and kind == _BLOCKS else []
-        tasks = [functools.partial(task, k) for k in range(len(self.groups))]
+        tasks = [partial(task, k) for k in range(len(self.groups))]
         self._driver.run(tasks, sweeps, 1, "warm-up", None)
         self._swept[kind] += sweeps
         joined = np.concatenate(seen, axis=2).transpose(2, 1, 3, 0)
@@ -163,16 +245,23 @@ class Ensemble(ChainState):
             if tally:
                 tally(done)
 
-        tasks = [self._task(k, schedule) for k, schedule in enumerate(schedules)]
-        label = _SAMPLING if kind == _SAMPLING else "warm-up"
-        self._driver.run(tasks, count, max(thin, 1), label, counted if tally else None)
-        if not tally:
-            counted(count)
+        label, done = _SAMPLING if kind == _SAMPLING else "warm-up", 0
+        while done < count:
+            units = int(min(count - done, self.free_sweeps / thin)) if thin else count
+            assert units, "a move across chains falls between two draws"
+            if thin:
+                self._make_due_moves()
+            tasks = [self._task(k, schedule, done) for k, schedule in enumerate(schedules)]
+            self._driver.run(tasks, units, max(thin, 1), label, counted if tally else None)
+            if not tally:
+                counted(units)
+            done += units
 
-    def _task(self, k: int, first: Schedule) -> Task:
+    def _task(self, k: int, first: Schedule, before: int) -> Task:
         run = self._linked("run", False)[k]
 
         def task(done: int, count: int) -> None:
+            done += before
             now = first._replace(
                 swept=first.swept + done * first.thin, address=first.address + done * first.step
             )
@@ -180,6 +269,43 @@ class Ensemble(ChainState):
             self.groups[k].check(run(count, words.ctypes.data))
 
         return task
+
+    @property
+    def free_sweeps(self) -> float:
+        """The sweeps from now until the next that has a move across chains before it."""
+        swept = sum(self._swept.values())
+        return min((x.period - swept % x.period for x in self._moves if x.period), default=math.inf)
+
+    def _make_due_moves(self) -> None:
+        """Make them just before a sweep, so that where a run is cut or recorded has no effect."""
+        swept = sum(self._swept.values())
+        due = [(k, x) for k, x in enumerate(self._moves) if x.period and swept % x.period == 0]
+        if due and swept != self._moved_at:
+            with uninterrupted(), self._between_sweeps():
+                for k, move in due:
+                    seeds = np.random.SeedSequence(self.seed, spawn_key=(swept, len(Purpose) + k))
+                    move.apply(self, np.random.default_rng(seeds))
+                self._moved_at = swept
+
+    def move_after_warm_up(self, sweeps: int) -> int:
+        """Let each move across chains end a warm-up, and return how many chains were moved."""
+        is_moved, moves = np.zeros(self.count, bool), self._moves
+        with self._between_sweeps():
+            for move in moves:
+                is_moved |= move.after_warm_up(self, sweeps)
+        return int(is_moved.sum())
+
+    @contextmanager
+    def _between_sweeps(self) -> Iterator[None]:
+        """Give moves whole positions. If one of them sweeps the chains, no move comes between."""
+        moves, self._moves = self._moves, ()
+        try:
+            if moves:
+                self.redraw()
+            yield
+            self.write(DISTURBED, 1.0)
+        finally:
+            self._moves = moves
 
     def snapshot(self) -> Snapshot:
         """Return the fields of the chains, and which sweep they are running."""
@@ -189,6 +315,7 @@ class Ensemble(ChainState):
             "backup_period": self.backup_period,
             "work": self.work,
             "sweeps": dict(self._swept),
+            "moved_at": self._moved_at,
         }
         learnt = {name: x.copy() for name, x in self.learnt.items()}
         return Snapshot(state.notes | notes, learnt | state.arrays)
@@ -199,4 +326,5 @@ class Ensemble(ChainState):
         notes = snapshot.notes
         self.is_textbook, self.backup_period = notes["is_textbook"], notes["backup_period"]
         self.work, self._swept = notes["work"], dict(notes["sweeps"])
+        self._moved_at = notes["moved_at"]
         self.learnt = {name: x.copy() for name, x in snapshot.arrays.items() if name != WORDS}

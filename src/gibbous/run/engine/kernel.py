@@ -17,7 +17,6 @@ from gibbous.lower.work import COUNTED_SWEEPS
 from gibbous.plan.plan import Plan
 from gibbous.updates.update import Sweep, Update
 
-_INTERLUDE_PERIODS = 3.0, 50.0  # In sweeps: of warm-up, and afterwards.
 _WAITED = Field("sweep#since_periodic_moves", FieldRole.TUNING)
 
 
@@ -49,7 +48,7 @@ def emit_sweep(state: State, plan: Plan) -> None:
     with state.program.function("sweep") as sweep:
         number, is_settling = sweep.arguments[:2]
         if plan.periodic_moves:
-            _emit_interludes(state, sweep, plan)
+            _emit_periodic_moves(state, sweep, plan)
         if plan.is_random_scan:
             _emit_random_scan(state, sweep, updates)
         else:
@@ -99,11 +98,12 @@ def _function(state: State, plan: Plan, update: Update) -> Function:
     return code
 
 
-def _emit_interludes(state: State, sweep: Function, plan: Plan) -> None:
-    """They are for escaping from traps, so they come mostly in warm-up."""
+def _emit_periodic_moves(state: State, sweep: Function, plan: Plan) -> None:
+    """Emit the moves that come before only some sweeps, to free a trapped chain."""
     number, waited = sweep.arguments[0], sweep.field(_WAITED)
+    periods = map(float, state.model.heuristics.periodic_move_periods)
     waited[0] += 1.0
-    with sweep.when((waited[0] >= (number > 0).select(*_INTERLUDE_PERIODS)).any(), likely=False):
+    with sweep.when((waited[0] >= (number > 0).select(*periods)).any(), likely=False):
         for collapsed in plan.collapsed:
             collapsed.redraw(Frame.root(state, sweep), Purpose.SWEEP)
         for update in plan.periodic_moves:

@@ -28,7 +28,6 @@ from gibbous.updates.update import statistic_key
 
 # Threads that share a sampler take turns to add to it. The GIL would make them do so anyway.
 COMPILING = threading.RLock()
-_MIN_WORK_FOR_SPARE_LANES = 2e6  # Of a sweep: about a second in a run of the usual length.
 _KERNEL = "kernel"
 
 Emitter = Callable[[State], None]
@@ -98,7 +97,7 @@ class Programs:
         hands = self.target.width >> (chains - 1).bit_length()
         is_tuned = any(update.needs_warmup for update in self.plan.updates)  # So not yet counted.
         work = self.textbook_work if is_tuned else self.kernel.work
-        if hands < 2 or work < _MIN_WORK_FOR_SPARE_LANES:
+        if hands < 2 or work < self.model.heuristics.min_work_for_spare_lanes:
             return self
         if self._template:
             raise Untraceable  # So the model is compiled afresh.

@@ -7,6 +7,7 @@ argument. A new kind of model implements the abstract methods, and gets every op
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -110,6 +111,10 @@ class Kernel(ABC, Generic[Chains]):
     @abstractmethod
     def work(self, chains: Chains) -> float:
         """Return the work of one sweep of a vector of chains, in the meter's units."""
+
+    def free_sweeps(self, chains: Chains) -> float:
+        """Return the sweeps that can be run before the next move across chains."""
+        return math.inf
 
     def has_blocks(self, chains: Chains) -> bool:
         """Say whether the sweep that warm-up kept moves several unknowns at once."""

@@ -6,9 +6,11 @@ that a run ends up with may have fewer blocks than the plan.
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,7 @@ from gibbous.model.axes import Labels, Place
 from gibbous.model.binding import Role, Values
 from gibbous.model.factors import BoundFactors
 from gibbous.model.log_scale import LogScale
+from gibbous.plan.plan import Plan
 from gibbous.read.data import read_data
 from gibbous.results.diagnostics.convergence import about_unknowns
 from gibbous.results.diagnostics.precision import Trouble, lost_to_rounding, out_of_range
@@ -33,11 +36,11 @@ from gibbous.run.engine.ensemble import Ensemble
 from gibbous.run.engine.kernel import emit_sweep
 from gibbous.run.engine.programs import Programs
 from gibbous.run.kernels.kernel import Kernel, Monitor
+from gibbous.run.moves import moves_for
 from gibbous.run.pilots import Mode, missed_mode
 from gibbous.run.recording.recorder import checked_monitor, labels_of, shapes_of
 from gibbous.run.starting.inits import checked_inits
 from gibbous.run.starting.starter import Starter
-from gibbous.run.starting.stranded import rescue
 from gibbous.run.warmup import Stage, WarmUp
 from gibbous.updates.exact import ExactDraw
 from gibbous.updates.slices.scalar import Slice
@@ -64,13 +67,23 @@ class StatementKernel(Kernel[Ensemble]):
     ) -> None:
         self.programs, self.plan, self._monitor = programs, programs.plan, monitor
         self._written, self._scale = restated or (programs.model, None)
-        self.store = self._written.store
+        self.store, self._moves = self._written.store, moves_for(self.plan)
 
     def with_programs(self, programs: Programs) -> StatementKernel:
         """Return this kernel with the same code for other data."""
-        kernel = StatementKernel(programs, monitor=self._monitor)
-        kernel.plan_text = self.plan_text
+        kernel = copy.copy(self)
+        kernel.programs, kernel._written = programs, programs.model
+        kernel.store, kernel.plan_text = programs.model.store, self.plan_text
         return kernel
+
+    @cached_property
+    def plan_text(self) -> str:
+        return self._with_moves(self.plan)
+
+    def _with_moves(self, plan: Plan) -> str:
+        moves = (x for x in self._moves if x.period)
+        lines = (f"Across chains, every {x.period:,} sweeps: {x.method}." for x in moves)
+        return "\n\n".join([str(plan), *lines])
 
     @property
     def labels(self) -> Mapping[Place, Labels]:
@@ -97,7 +110,7 @@ class StatementKernel(Kernel[Ensemble]):
         lanes = math.ceil(count / width) * width
         needed = 8 * lanes * programs.state_size
         memory.require(f"the state of {count:,} chains", needed, "Run fewer chains.")
-        chains = Ensemble(programs, count, seed, driver)
+        chains = Ensemble(programs, count, seed, driver, self._moves)
         if inits:
             for group in chains.groups:
                 Starter(group, inits, programs.model, programs.kernel).start(programs.repairs)
@@ -129,11 +142,11 @@ class StatementKernel(Kernel[Ensemble]):
         chains.sample(draws, count, thin, tally)
 
     def place(self, chains: Ensemble, states: Mapping[str, NDArray[np.float64]]) -> None:
-        for name in states.keys() & chains.kernel.initial.keys():
-            known = chains.model.store.values(name)
-            merged = np.where(np.isnan(known), states[name].reshape(chains.count, -1), known)
-            chains.write(state_key(name), merged.T)
-        chains.call("fill")  # It computes the stored nodes.
+        names = states.keys() & chains.kernel.initial.keys()
+        chains.place({name: states[name].reshape(chains.count, -1).T for name in names})
+
+    def free_sweeps(self, chains: Ensemble) -> float:
+        return chains.free_sweeps
 
     def snapshot(self, chains: Ensemble) -> Snapshot:
         return chains.snapshot()
@@ -153,7 +166,7 @@ class StatementKernel(Kernel[Ensemble]):
     def describe_plan(self, chains: Ensemble) -> str:
         singles = self.plan.textbook
         if singles and chains.is_textbook:
-            return str(singles)
+            return self._with_moves(singles)
         if singles and chains.backup_period:
             before = f"These updates go before one sweep in {chains.backup_period:,}:"
             return f"{self.plan_text}\n\n{before}\n\n{replace(singles, predicted=[])}"
@@ -164,7 +177,7 @@ class StatementKernel(Kernel[Ensemble]):
         return about_unknowns(model) | exchangeability(model, lambda x: first.arrays[x][:, 0])
 
     def restart_stuck(self, chains: Ensemble, sweeps: int) -> int:
-        return 0 if chains.needs_blocks else rescue(chains, sweeps)
+        return 0 if chains.needs_blocks else chains.move_after_warm_up(sweeps)
 
     def missed_mode(self, chains: Ensemble, seed: int, thin: int, work: float) -> Mode | None:
         if chains.needs_blocks:  # The pilot chains would have only single updates.

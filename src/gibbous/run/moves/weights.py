@@ -10,102 +10,68 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Mapping
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.distributions.declaration import Space
-from gibbous.lower.state import Purpose, state_key
 from gibbous.model.binding import Role
 from gibbous.model.evaluation.batch import Batch
 from gibbous.model.reads import writes
 from gibbous.model.statements import Stochastic
 from gibbous.model.tables import Floats
 from gibbous.run.engine.ensemble import Ensemble
-from gibbous.run.starting.prior import HEIGHTS, VIOLATIONS
 
-STOPS = 25
+NEGLIGIBLE = math.log(0.001)  # The log odds of a mode that may be left out, against another.
+STOPS = 25  # At which a walk looks at the chains.
 # The mean squared jump between stops, over the variance. It is 2 for independent draws, and about
 # 0.25 for a random walk, whose spread says nothing of how far it could go.
-_BRISK = 1.0
+_MIN_JUMP = 1.0
 _NUDGE = 0.01  # In standard deviations.
 _MAX_PAIRED, _GROUPS = 40, 8  # With more unknowns, each array is nudged in so many groups.
-
-
-class Heights(NamedTuple):
-    """Logarithms, up to constants, for each chain."""
-
-    density: Floats
-    likelihood: Floats
-
-
-def heights_of(ensemble: Ensemble) -> Heights:
-    """With a draw of whatever the sweep has summed out."""
-    if not ensemble.is_textbook:
-        ensemble.call("redraw", Purpose.START)
-    return heights_now(ensemble)
-
-
-@np.errstate(over="ignore")
-def heights_now(ensemble: Ensemble) -> Heights:
-    ensemble.call("check")
-    heights = np.where(ensemble.read(VIOLATIONS) > 0, -np.inf, ensemble.read(HEIGHTS))
-    observed = [k for k, (role, _) in enumerate(ensemble.model.pieces) if role is Role.OBSERVED]
-    return Heights(heights.sum(axis=0), heights[observed].sum(axis=0))
-
-
-def put(ensemble: Ensemble, arrays: Mapping[str, Floats]) -> None:
-    """Write some arrays of the state, and compute the stored nodes again."""
-    for name, values in arrays.items():
-        ensemble.write(state_key(name), values)
-    ensemble.call("fill")
 
 
 class _Nodes:
     """What a walk learns of the unknowns of one statement. Arrays have the chain last."""
 
-    def __init__(self, ensemble: Ensemble, role: Role, piece: Stochastic) -> None:
-        self._ensemble, self._piece = ensemble, piece
-        store, law = ensemble.model.store, piece.law.distribution
+    def __init__(self, chains: Ensemble, role: Role, piece: Stochastic) -> None:
+        self._chains, self._piece = chains, piece
+        store, law = chains.model.store, piece.law.distribution
         self.name, self.space = piece.name, law.space
         self._cap = 0.0 if law.draw and role is Role.UNKNOWN else math.inf
         lacking = np.isnan(store.values(piece.name))
         self._rows, self.positions = writes(piece.node, store.table(piece)).pairs(lacking)
-        self._first = self._last = ensemble.read(state_key(self.name), self.positions)
+        self._first = self._last = chains.read(self.name, self.positions)
         self._mean, self._square, self._jumps = np.zeros((3, *self._first.shape))
-        self._log_prior = np.zeros((store.table(piece).size, ensemble.count))
+        self._log_prior = np.zeros((store.table(piece).size, chains.count))
 
     def observe(self) -> None:
         """Add the chains' present values to the averages."""
-        ensemble, model = self._ensemble, self._ensemble.model
-        values = ensemble.read(state_key(self.name), self.positions)
+        chains, model = self._chains, self._chains.model
+        values = chains.read(self.name, self.positions)
         self._mean += (values - self._first) / STOPS
         self._square += (values - self._first) ** 2 / STOPS
         self._jumps += (values - self._last) ** 2 / STOPS
         self._last, density = values, model.row_density(self._piece)
-        states = {
-            x: ensemble.read(state_key(x)).T.reshape(-1, *model.store.shape(x))
-            for x in density.unknowns
-        }
-        batch = Batch(model.store, states, ensemble.count)
+        states = {x: chains.read(x).T.reshape(-1, *model.store.shape(x)) for x in density.unknowns}
+        batch = Batch(model.store, states, chains.count)
         self._log_prior += batch.evaluate(density, self._piece.domain).T / STOPS
 
     @property
     def variances(self) -> Floats:
+        """The variance of each element over the walk."""
         return np.asarray((self._square - self._mean**2).clip(0))
 
-    def most(self) -> Floats:
+    def upper_bound(self) -> Floats:
         """Bound their share of the log weight from above: a normal has the greatest entropy."""
-        is_slow = self._jumps <= _BRISK * self.variances
+        is_slow = self._jumps <= _MIN_JUMP * self.variances
         if self.space.is_discrete:  # A value that never changes is a part of what the region is.
             is_slow &= self._jumps > 0
         entropies = self._normal_entropies(self.variances + self.space.is_discrete / 12)
         terms = self._terms(np.where(is_slow, np.inf, entropies))
         return np.asarray(np.where(np.isnan(terms), self._cap, terms).sum(axis=0))
 
-    def least(self) -> Floats:
+    def lower_bound(self) -> Floats:
         """Estimate their share from below, but for correlations. Counts get no entropy."""
         entropies = self._normal_entropies(self.variances)
         terms = self._terms(np.zeros_like(entropies) if self.space.is_discrete else entropies)
@@ -131,25 +97,29 @@ class Weights:
     """The log weights of the chains' regions, up to one constant.
 
     Making it takes the chains through `STOPS` stops, which are `stride` sweeps apart.
+    `upper` bounds each weight from above, and `uncorrelated` estimates it but for correlations.
     """
 
-    def __init__(self, ensemble: Ensemble, stride: int) -> None:
-        self._ensemble, pieces = ensemble, ensemble.model.pieces
-        self._nodes = [_Nodes(ensemble, *x) for x in pieces if x[0] is not Role.OBSERVED]
+    def __init__(self, chains: Ensemble, stride: int) -> None:
+        self._chains, pieces = chains, chains.model.pieces
+        self._nodes = [_Nodes(chains, *x) for x in pieces if x[0] is not Role.OBSERVED]
         likelihoods = []
         for _ in range(STOPS):
-            ensemble.sample(None, 1, stride, None)
-            likelihoods.append(heights_of(ensemble).likelihood)
+            chains.sample(None, 1, stride, None)
+            chains.redraw()
+            likelihoods.append(chains.log_densities().likelihood)
             for nodes in self._nodes:
                 nodes.observe()
         self.likelihoods = np.array(likelihoods)  # By stop and chain.
-        self.most: Floats = self.likelihoods.mean(axis=0) + sum(x.most() for x in self._nodes)
+        self.upper: Floats = self.likelihoods.mean(axis=0) + sum(
+            x.upper_bound() for x in self._nodes
+        )
         self.uncorrelated: Floats = self.likelihoods.mean(axis=0) + sum(
-            x.least() for x in self._nodes
+            x.lower_bound() for x in self._nodes
         )
 
-    def least(self, chain: int) -> float:
-        """Return the least that the log weight of one chain's region could be."""
+    def lower(self, chain: int) -> float:
+        """Return a lower bound on the log weight of one chain's region."""
         return float(self.uncorrelated[chain]) - self._narrowing(chain)
 
     def _narrowing(self, chain: int) -> float:
@@ -158,11 +128,11 @@ class Weights:
         A thin ridge fills little of its box, and the curvature of the log density tells how little.
         For many unknowns the diagonal of the curvature must do, which errs high.
         """
-        ensemble, rng = self._ensemble, np.random.default_rng(0)
+        chains, rng = self._chains, np.random.default_rng(0)
         real = [x for x in self._nodes if not x.space.is_discrete]
         is_few = sum(len(x.positions) for x in real) <= _MAX_PAIRED
-        point = {x.name: ensemble.read(state_key(x.name)) for x in real}
-        here, nudges, is_free = heights_now(ensemble).density[chain], [], []
+        point = {x.name: chains.read(x.name) for x in real}
+        here, nudges, is_free = chains.log_densities().joint[chain], [], []
         for x in real:
             size = len(x.positions)
             steps = _NUDGE * np.sqrt(x.variances[:, chain]) * rng.choice([-1, 1], size)
@@ -176,22 +146,27 @@ class Weights:
                 moved = {name: point[name].copy() for name, _, _ in together}
                 for name, positions, steps in together:
                     moved[name][positions, chain] += sign * steps
-                put(ensemble, moved)
-                fall -= heights_now(ensemble).density[chain]
-            put(ensemble, {name: point[name] for name in moved})
+                chains.place(moved)
+                fall -= chains.log_densities().joint[chain]
+            chains.place({name: point[name] for name in moved})
             return float(fall / _NUDGE**2)
 
-        counts, found = np.array([len(x[1]) for x in nudges]), np.array([*map(curvature, nudges)])
-        usable = np.flatnonzero(np.isfinite(found))
+        counts, curvatures = (
+            np.array([len(x[1]) for x in nudges]),
+            np.array([*map(curvature, nudges)]),
+        )
+        usable = np.flatnonzero(np.isfinite(curvatures))
         # Where a nudge breaks a bound, the region may be no wider than the nudge. But any nudge
         # breaks the constraint of a simplex or a symmetric matrix.
         walled = -math.log(_NUDGE) * float(
-            counts[~np.isfinite(found) & np.array(is_free, bool)].sum()
+            counts[~np.isfinite(curvatures) & np.array(is_free, bool)].sum()
         )
         if not is_few:
-            return walled + float((counts * np.log((found / counts).clip(1)))[usable].sum() / 2)
-        hessian = np.diag(found[usable])
+            return walled + float(
+                (counts * np.log((curvatures / counts).clip(1)))[usable].sum() / 2
+            )
+        hessian = np.diag(curvatures[usable])
         for (j, a), (k, b) in itertools.combinations(enumerate(usable), 2):
-            hessian[k, j] = (curvature(nudges[a], nudges[b]) - found[a] - found[b]) / 2
+            hessian[k, j] = (curvature(nudges[a], nudges[b]) - curvatures[a] - curvatures[b]) / 2
         values = np.linalg.eigvalsh(np.nan_to_num(hessian, posinf=0))
         return walled + float(np.log(values.clip(1)).sum() / 2)
