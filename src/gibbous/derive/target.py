@@ -22,7 +22,7 @@ from gibbous.algebra.expressions import (
 )
 from gibbous.algebra.letters import Lettering
 from gibbous.algebra.origin import as_written
-from gibbous.algebra.printing import text
+from gibbous.algebra.printing import ATOM, text
 from gibbous.algebra.rewrite import (
     counters_of,
     names_in,
@@ -120,7 +120,7 @@ class TargetNode:
         last = as_written(self._element_at({x.counter: x.last for x in self.axes.loops}))
         beyond = 1 - self.span.first_index  # A slice in Python leaves out its end.
         written = [
-            text(a) if a == b else f"{text(a, 7)}:{text(b + beyond, 7)}"
+            text(a) if a == b else f"{text(a, ATOM)}:{text(b + beyond, ATOM)}"
             for a, b in zip(first.indices, last.indices, strict=True)
         ]
         return f"{self.element.name}[{','.join(written)}]" if written else self.element.name

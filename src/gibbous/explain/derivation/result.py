@@ -27,7 +27,7 @@ from gibbous.derive.target import A, B
 from gibbous.distributions.declaration import Space
 from gibbous.distributions.multivariate import inverse
 from gibbous.explain.derivation.lookup import is_partly_observed
-from gibbous.explain.formulae.from_zero import notation_for
+from gibbous.explain.formulae.notation import notation_for
 from gibbous.explain.formulae.products import exponentiated
 from gibbous.explain.formulae.tidying import Tidier
 from gibbous.model.factors import Factors

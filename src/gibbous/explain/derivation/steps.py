@@ -15,6 +15,7 @@ from gibbous.algebra.expressions import (
     multiply,
     reduce,
 )
+from gibbous.algebra.printing import PRODUCT
 from gibbous.explain.derivation import wording
 from gibbous.explain.derivation.blanket import Factor, blanket_of, factors_of
 from gibbous.explain.derivation.result import Result
@@ -29,7 +30,7 @@ from gibbous.explain.document import (
     series,
 )
 from gibbous.explain.formulae.breaking import pieces
-from gibbous.explain.formulae.notation import PRODUCT, Notation
+from gibbous.explain.formulae.notation import Notation
 from gibbous.explain.formulae.products import exponentiated, written_density
 from gibbous.explain.maths import (
     COMMA,

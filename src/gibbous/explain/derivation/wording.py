@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from gibbous.algebra.expressions import INFINITY, ONE, ZERO, Array, Expr, Loop, Number, Ref, all_of
 from gibbous.algebra.origin import as_written
-from gibbous.algebra.printing import text
+from gibbous.algebra.printing import PRODUCT, text
 from gibbous.algebra.rewrite import substitute
 from gibbous.distributions.declaration import Space
 from gibbous.errors import listing
@@ -202,7 +202,7 @@ def plain_support(result: Result) -> str:
     if space.rank:
         written = f"{label} {_SPACES[space]}"
     elif space.is_discrete:
-        written = f"integers {text(lower, 5)}..{text(upper, 5)}"
+        written = f"integers {text(lower, PRODUCT)}..{text(upper, PRODUCT)}"
     elif upper == INFINITY:
         written = "all reals" if lower == -INFINITY else f"{label} > {text(lower)}"
     else:

@@ -15,8 +15,9 @@ from gibbous.algebra.expressions import (
     multiply,
     split_number,
 )
+from gibbous.algebra.printing import ANYTHING, ATOM, POWER, PRODUCT, SUM, Precedence
 from gibbous.algebra.rewrite import fraction
-from gibbous.explain.formulae.notation import ANYTHING, ATOM, HALF, POWER, PRODUCT, SUM, Notation
+from gibbous.explain.formulae.notation import HALF, Notation
 from gibbous.explain.maths import NOTHING, Maths, plain
 
 _LINE = 60  # Characters that fit across a page, beside a left side.
@@ -24,31 +25,38 @@ _HOLE = Ref("HOLEHOLE", is_known=True)  # Stands for a part while its surroundin
 _OPEN, _CLOSE = Maths("(", r"\Big("), Maths(")", r"\Big)")
 
 
-def pieces(write: Notation, x: Expr, binding: int = ANYTHING) -> list[Maths]:
-    whole = write(x, binding)
+def pieces(write: Notation, x: Expr, needed: Precedence = ANYTHING) -> list[Maths]:
+    """Write an expression as pieces that each fit on a line, as far as its form allows."""
+    whole = write(x, needed)
     if len(whole.text) <= _LINE or is_test(x):
         return [whole]
     match x:
         case Call("add", terms):
-            found, own = _terms(write, write.in_order(terms)), SUM
+            parts, precedence = _terms(write, terms), SUM
         case Call("multiply", _):
-            found, own = _factors(write, x), SUM if split_number(x)[0] < 0 else PRODUCT
+            parts, precedence = _factors(write, x), SUM if split_number(x)[0] < 0 else PRODUCT
         case Reduce(domain, body, "add" | "multiply" as function) if body != ONE:
             inner = pieces(write, body, POWER if function == "multiply" else PRODUCT)
-            found, own = _between(write.operator(function, domain) + plain(" "), inner), PRODUCT
+            parts, precedence = (
+                _between(write.operator(function, domain) + plain(" "), inner),
+                PRODUCT,
+            )
         case Call("pow", (base, exponent)):
             closing = _CLOSE + write.raised(exponent)
-            found, own = _between(_OPEN, pieces(write, base), closing), POWER
+            parts, precedence = _between(_OPEN, pieces(write, base), closing), POWER
         case Call("ifelse", (test, yes, no)) if no in (ZERO, ONE) and yes != ONE:
-            found, own = (
+            parts, precedence = (
                 _around(write, Call("ifelse", (test, _HOLE, no)), pieces(write, yes, ATOM)),
                 PRODUCT,
             )
         case Call(function, (inner,)) if not isinstance(inner, Array) and not _is_gamma(x):
-            found, own = _around(write, Call(function, (_HOLE,)), pieces(write, inner)), POWER
+            parts, precedence = (
+                _around(write, Call(function, (_HOLE,)), pieces(write, inner)),
+                POWER,
+            )
         case _:
             return [whole]
-    return _between(_OPEN, found, _CLOSE) if own < binding else found
+    return _between(_OPEN, parts, _CLOSE) if precedence < needed else parts
 
 
 def _between(opening: Maths, inner: list[Maths], closing: Maths = NOTHING) -> list[Maths]:
@@ -57,7 +65,7 @@ def _between(opening: Maths, inner: list[Maths], closing: Maths = NOTHING) -> li
 
 
 def _around(write: Notation, outer: Expr, inner: list[Maths]) -> list[Maths]:
-    """LaTeX's brackets that grow must close on their own line, so these have a fixed size."""
+    """LaTeX's brackets that grow must close on their precedence line, so these have a fixed size."""
     frame, hole = write(outer), write(_HOLE)
     latex = frame.latex.replace(f"{{{hole.latex}}}", hole.latex)
     latex = latex.replace(r"\left", r"\Big").replace(r"\right", r"\Big")
@@ -65,12 +73,12 @@ def _around(write: Notation, outer: Expr, inner: list[Maths]) -> list[Maths]:
     return _between(opening, inner, closing)
 
 
-def _terms(write: Notation, terms: list[Expr]) -> list[Maths]:
-    found = pieces(write, terms[0], SUM)
-    for weight, rest in map(split_number, terms[1:]):
-        sign = plain("- " if weight < 0 else "+ ")
-        found += _between(sign, pieces(write, abs(weight) * rest, PRODUCT))
-    return found
+def _terms(write: Notation, terms: tuple[Expr, ...]) -> list[Maths]:
+    first, others = write.signed_terms(terms)
+    parts = pieces(write, first, SUM)
+    for sign, term in others:
+        parts += _between(plain(sign + " "), pieces(write, term, PRODUCT))
+    return parts
 
 
 def _factors(write: Notation, x: Expr) -> list[Maths]:
@@ -78,20 +86,20 @@ def _factors(write: Notation, x: Expr) -> list[Maths]:
     if weight < 0:
         return _between(plain("-"), pieces(write, -weight * rest, PRODUCT))
     above, below = fraction(rest if weight == 0.5 else x)
-    found = [HALF] * (weight == 0.5)
+    parts = [HALF] * (weight == 0.5)
     if below:  # The constants go over the line, and the rest follows the fraction.
         over = [y for y in above if isinstance(y, Number) or _is_gamma(y)]
         head = write(multiply(*over) / multiply(*below))
         if len(head.text) <= _LINE:
             above = [y for y in above if y not in over]
-            found.append(Maths(f"({head.text})", head.latex))
+            parts.append(Maths(f"({head.text})", head.latex))
         else:
-            found += _between(_OPEN, pieces(write, multiply(*below)), Maths(")⁻¹", r"\Big)^{-1}"))
+            parts += _between(_OPEN, pieces(write, multiply(*below)), Maths(")⁻¹", r"\Big)^{-1}"))
     # A sum's sign reaches to the end of the product, so it goes last, or in brackets.
     above.sort(key=lambda y: isinstance(y, Reduce))
     for k, factor in enumerate(above, 1):
-        found += pieces(write, factor, PRODUCT if k == len(above) else POWER)
-    return found
+        parts += pieces(write, factor, PRODUCT if k == len(above) else POWER)
+    return parts
 
 
 def _is_gamma(x: Expr) -> bool:

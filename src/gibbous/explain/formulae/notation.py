@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Sequence
+from typing import cast
 
+from gibbous.algebra import origin
 from gibbous.algebra.expressions import (
     ONE,
     ZERO,
@@ -18,15 +20,21 @@ from gibbous.algebra.expressions import (
     Number,
     Reduce,
     Ref,
-    is_test,
-    multiply,
     operands,
     split_number,
-    split_power,
 )
-from gibbous.algebra.printing import extent_function
-from gibbous.algebra.rewrite import fraction, is_slice
-from gibbous.errors import number
+from gibbous.algebra.printing import (
+    ANYTHING,
+    ATOM,
+    POWER,
+    PRODUCT,
+    SUM,
+    Precedence,
+    Printer,
+    extent_function,
+)
+from gibbous.algebra.rewrite import is_slice
+from gibbous.errors import Span, number
 from gibbous.explain.maths import (
     COMMA,
     NOTHING,
@@ -41,9 +49,6 @@ from gibbous.explain.maths import (
 from gibbous.explain.names import latex_name, unicode_name
 from gibbous.model.binding import ROLE_SUFFIX, Role
 from gibbous.primitives import PRIMITIVES
-
-# How tightly each form binds.
-ANYTHING, SUM, PRODUCT, POWER, ATOM = range(5)
 
 _SUBSCRIPTS = dict(
     zip("0123456789+-aehijklmnoprstuvx", "₀₁₂₃₄₅₆₇₈₉₊₋ₐₑₕᵢⱼₖₗₘₙₒₚᵣₛₜᵤᵥₓ", strict=True)
@@ -61,13 +66,15 @@ _ROLES = {
 ALL = Counter("·")  # An index that runs over every value.
 HALF = Maths("½", r"\tfrac{1}{2}")
 _DOT = Maths(" · ", r" \cdot ")
-_MINUS, _INDEX_COMMA = Maths("-", "-"), Maths(",", ",")
+_INDEX_COMMA = plain(",")
+_INDICATOR = "1[@]", r"\mathbf{1}\left[@\right]"
 
 
-class Notation:
-    """Call it on an expression. `mark` gives the superscript of a reference, if it has one.
+class Notation(Printer[Maths]):
+    """The style of mathematical notation. Call it on an expression.
 
-    A sum from the first index leaves out its limits, unless it ends at one of the `partial`.
+    `mark` gives the superscript of a reference, if it has one. A sum from the `first` index leaves
+    out its limits, unless it ends at one of the `partial`.
     """
 
     def __init__(
@@ -79,47 +86,41 @@ class Notation:
         self._mark, self._first, self._partial = mark, Number(float(first)), partial
         self._depth = 0  # Of scripts, in which a fraction is written on one line.
 
-    def __call__(self, x: Expr, binding: int = ANYTHING) -> Maths:
-        return self._both_ways(x, binding)[0]
+    def __call__(self, x: Expr, needed: Precedence = ANYTHING) -> Maths:
+        return self.write(x, needed)
 
-    def _both_ways(self, x: Expr, binding: int) -> tuple[Maths, Maths]:
-        """With any brackets due, and bare. Writing it twice would double the time at each level."""
-        written, own = self._written(x)
-        return bracketed(written) if own < binding else written, written
+    def plain(self, signs: str) -> Maths:
+        return plain(signs)
+
+    def bracketed(self, written: Maths) -> Maths:
+        return bracketed(written)
+
+    def _both_ways(self, x: Expr, needed: Precedence) -> tuple[Maths, Maths]:
+        """Write with any brackets due, and bare. Two calls would double the time at each level."""
+        written, precedence = self.node(x)
+        return bracketed(written) if precedence < needed else written, written
 
     def _script(self, x: Expr) -> Maths:
+        """Write a subscript or a superscript."""
         self._depth += 1
         written = self(x)
         self._depth -= 1
         return written
 
-    def _written(self, x: Expr) -> tuple[Maths, int]:
+    def leaf(self, x: Number | Counter | Extent | Ref) -> tuple[Maths, Precedence]:
         match x:
             case Number(value):
                 return _number(value), SUM if value < 0 else POWER if "e" in number(value) else ATOM
-            case Counter(name):
-                return symbol(name), ATOM
             case Extent(name, axis):
                 return applied(extent_function(x) or f"dim{axis + 1}", symbol(name)), ATOM
             case Ref():
                 return self._reference(x)
-            case Array():
-                return self._array(x)
-            case Reduce(domain, Number(1.0), "add") if domain.conditions:
-                return self._passes(domain).within("|{@}|", r"\left|\{@\}\right|"), ATOM
-            case Reduce(_, _, function) if function != "and":
-                return self._reduction(x), PRODUCT
-            case _ if is_test(x):
-                return self.test(x).within("1[@]", r"\mathbf{1}\left[@\right]"), ATOM
-            case Call("add", terms):
-                return self._sum(terms), SUM
-            case Call("multiply" | "pow", _):
-                return self._product(x)
-            case Call():
-                return self._call(x)
-        raise TypeError(x)
+        return symbol(x.name), ATOM
 
-    def _reference(self, x: Ref) -> tuple[Maths, int]:
+    def indicator(self, test: Expr) -> tuple[Maths, Precedence]:
+        return self.test(test).within(*_INDICATOR), ATOM
+
+    def _reference(self, x: Ref) -> tuple[Maths, Precedence]:
         indices = [self._script(index) for index in x.indices]
         name, texts = x.name.partition("#")[0], [y.text.replace(" ", "") for y in indices]
         stem, latex = unicode_name(name), latex_name(name, [y.latex for y in indices])
@@ -135,7 +136,7 @@ class Notation:
         marked = stem + mark if mark == "*" else f"{stem}^{mark}"
         return Maths(marked, f"{{{inside}^{{{mark}}}}}"), POWER
 
-    def _array(self, x: Array) -> tuple[Maths, int]:
+    def array(self, x: Array) -> tuple[Maths, Precedence]:
         axes = x.domain.indices
         if isinstance(x.body, Ref) and is_slice(x):
             dotted = [ALL if index in axes else index for index in x.body.indices]
@@ -147,45 +148,29 @@ class Notation:
         below = _INDEX_COMMA.join(map(self, axes))
         return bracketed(self(x.body)) + _subscript(below), ATOM
 
-    def in_order(self, terms: Sequence[Expr]) -> list[Expr]:
-        """Negative terms go last. A positive number leads, except in an index or an exponent."""
-        is_index = any(isinstance(term, Counter) for term in terms) or self._depth > 0
+    def signed_terms(self, terms: Sequence[Expr]) -> tuple[Expr, list[tuple[str, Expr]]]:
+        """A positive number leads the sum, except in an index or an exponent."""
+        if not self._depth and not any(isinstance(term, Counter) for term in terms):
+            terms = sorted(terms, key=lambda x: not (isinstance(x, Number) and x.value >= 0))
+        return super().signed_terms(terms)
 
-        def place(term: Expr) -> int:
-            if split_number(term)[0] < 0:
-                return 3
-            return 1 if not isinstance(term, Number) else 2 if is_index else 0
-
-        return sorted(terms, key=place)
-
-    def _sum(self, terms: Sequence[Expr]) -> Maths:
-        first, *others = self.in_order(terms)
-        written = self(first)
-        for weight, rest in map(split_number, others):
-            written += plain(" - " if weight < 0 else " + ") + self(abs(weight) * rest, PRODUCT)
-        return written
-
-    def _product(self, x: Expr) -> tuple[Maths, int]:
-        weight, rest = split_number(x)
-        if weight < 0:
-            return _MINUS + self(-weight * rest, PRODUCT), SUM
-        above, below = fraction(x)
-        if weight == 0.5:
+    def product(self, above: list[Expr], below: list[Expr]) -> tuple[Maths, Precedence]:
+        """A factor of 0.5 is written as ½, or as a 2 below the bar."""
+        if above[:1] == [Number(0.5)]:
             above = above[1:]
             if not below and any(isinstance(y, Reduce | Call) for y in above) and not self._depth:
-                return HALF + SPACE + self._factors(above), PRODUCT
+                return HALF + SPACE + self.factors(above), PRODUCT
             below = [Number(2.0), *below]
-        if not below:
-            return (self._factors(above), PRODUCT) if above[1:] else self._power(*split_power(x))
-        top, bottom = multiply(*above), multiply(*below)
+        return super().product(above, below)
+
+    def quotient(self, top: Expr, bottom: Expr) -> Maths:
         (left, over), (right, under) = self._both_ways(top, PRODUCT), self._both_ways(bottom, POWER)
         slash = " / " if " " in left.text + right.text and bottom != Number(2.0) else "/"
         if self._depth:
-            return left + plain(slash) + right, PRODUCT
-        latex = rf"\frac{{{over.latex}}}{{{under.latex}}}"
-        return Maths(left.text + slash + right.text, latex), PRODUCT
+            return left + plain(slash) + right
+        return Maths(left.text + slash + right.text, rf"\frac{{{over.latex}}}{{{under.latex}}}")
 
-    def _factors(self, factors: Sequence[Expr]) -> Maths:
+    def factors(self, factors: Sequence[Expr]) -> Maths:
         """A sum's sign reaches to the end of the product, so it goes last, or in brackets."""
         *others, last = sorted(factors, key=lambda y: isinstance(y, Reduce) and y.body != ONE)
         first, *rest = [*(self(y, POWER) for y in others), self(last, PRODUCT)]
@@ -193,19 +178,20 @@ class Notation:
             first += (_DOT if part.text[0].isdigit() else SPACE) + part
         return first
 
-    def _power(self, base: Expr, exponent: Expr) -> tuple[Maths, int]:
+    def power(self, base: Expr, exponent: Expr) -> tuple[Maths, Precedence]:
         if exponent == Number(0.5):
             closed, bare = self._both_ways(base, ATOM)
             return Maths("√" + closed.text, rf"\sqrt{{{bare.latex}}}"), POWER
         return self(base, ATOM).within("@", "{@}") + self.raised(exponent), POWER
 
     def raised(self, exponent: Expr) -> Maths:
+        """Write an exponent as a superscript."""
         upper = self._script(exponent)
         is_simple = isinstance(exponent, Ref | Counter | Number) and upper.text[0] != "-"
         text = f"^{upper.text}" if is_simple and "^" not in upper.text else f"^({upper.text})"
         return Maths(_SUPERSCRIPTS.get(upper.text, text), f"^{{{upper.latex}}}")
 
-    def _call(self, x: Call) -> tuple[Maths, int]:
+    def call(self, x: Call) -> tuple[Maths, Precedence]:
         match x.function, x.arguments:
             case "pi", ():
                 return Maths("π", r"\pi "), ATOM
@@ -234,8 +220,8 @@ class Notation:
                 return written, POWER if template[0].startswith("log ") else ATOM
         return applied(x.function, *map(self, x.arguments)), ATOM
 
-    def _choice(self, test: Expr, yes: Expr, no: Expr) -> tuple[Maths, int]:
-        indicator = self.test(test).within("1[@]", r"\mathbf{1}\left[@\right]")
+    def _choice(self, test: Expr, yes: Expr, no: Expr) -> tuple[Maths, Precedence]:
+        indicator = self.test(test).within(*_INDICATOR)
         if no == ZERO:
             if yes == ONE:
                 return indicator, ATOM
@@ -246,7 +232,7 @@ class Notation:
         return bracketed(either), ATOM
 
     def test(self, x: Expr) -> Maths:
-        """As a statement that is true or false."""
+        """Write a test as a statement that is true or false."""
         match x:
             case Call("equal", (Ref(name) as ref, Number(role))) if name.endswith(ROLE_SUFFIX):
                 element = Notation()(ref)
@@ -275,16 +261,17 @@ class Notation:
         return self(a) + Maths(*(f" {sign} " for sign in relation)) + self(b)
 
     def range(self, loop: Loop) -> Maths:
+        """Write one loop, as in `i = 1, …, n`."""
         dots = Maths(", …, ", r", \ldots, ")
         return self(loop.counter) + plain(" = ") + self(loop.first) + dots + self(loop.last)
 
     def rows(self, domain: Domain) -> Maths:
-        """Such as `i = 1, …, n`."""
+        """Write the loops and the conditions of a domain."""
         parts = [*map(self.range, domain.loops), *map(self.test, domain.conditions)]
         return Maths("; ", r";\; ").join(parts)
 
     def _passes(self, domain: Domain) -> Maths:
-        """In short: a range that starts at the first index is left to the reader."""
+        """Write a domain in short, leaving a range that covers a whole array to the reader."""
         self._depth += 1
         loops = COMMA.join(
             self(x.counter) if self._is_whole(x) else self.range(x) for x in domain.loops
@@ -299,7 +286,7 @@ class Notation:
         return loop.first == self._first and is_plain and length not in self._partial
 
     def operator(self, function: str, domain: Domain) -> Maths:
-        """Σ or Π, with its limits."""
+        """Write Σ or Π, with its limits."""
         text, latex = _OPERATORS.get(function, (function, "\\" + function))
         if domain.conditions:
             return Maths(text, latex) + _subscript(self._passes(domain))
@@ -312,17 +299,52 @@ class Notation:
             signs.append(Maths(text + below.text, latex + (below.latex if is_open else limits)))
         return NOTHING.join(signs)
 
-    def _reduction(self, x: Reduce) -> Maths:
+    def reduction(self, x: Reduce) -> tuple[Maths, Precedence]:
+        if x.function == "and":
+            return self.indicator(x)
+        if x.function == "add" and x.body == ONE and x.domain.conditions:
+            return self._passes(x.domain).within("|{@}|", r"\left|\{@\}\right|"), ATOM
         is_long = x.function == "multiply" and len(operands("multiply", x.body)) > 1
-        return (
-            self.operator(x.function, x.domain)
-            + plain(" ")
-            + self(x.body, POWER if is_long else PRODUCT)
-        )
+        body = self(x.body, POWER if is_long else PRODUCT)
+        return self.operator(x.function, x.domain) + plain(" ") + body, PRODUCT
+
+
+class _FromZero(Notation):
+    """Notation for an author who counts from 0. It renumbers what it is given, and hands it on."""
+
+    def __init__(self, mark: Callable[[Ref], str], partial: Collection[Expr]) -> None:
+        super().__init__()
+        self._inner = Notation(lambda ref: mark(cast(Ref, origin.renumbered(ref, -1))), 0, partial)
+
+    def __call__(self, x: Expr, needed: Precedence = ANYTHING) -> Maths:
+        return self._inner(origin.renumbered(x, 1), needed)
+
+    def raised(self, exponent: Expr) -> Maths:
+        """Write an exponent as a superscript."""
+        return self._inner.raised(origin.renumbered(exponent, 1))
+
+    def test(self, x: Expr) -> Maths:
+        return self._inner.test(origin.renumbered(x, 1))
+
+    def range(self, loop: Loop) -> Maths:
+        return self.rows(Domain((loop,)))
+
+    def rows(self, domain: Domain) -> Maths:
+        return self._inner.rows(origin.passes(domain, 1))
+
+    def operator(self, function: str, domain: Domain) -> Maths:
+        return self._inner.operator(function, origin.passes(domain, 1))
+
+
+def notation_for(
+    span: Span, mark: Callable[[Ref], str] = lambda ref: "", partial: Collection[Expr] = ()
+) -> Notation:
+    """Return the notation that counts as does the language in which some source was written."""
+    return Notation(mark, 1, partial) if span.first_index else _FromZero(mark, partial)
 
 
 def _is_factorial(x: Expr) -> bool:
-    """Whether Γ(x) comes from a factorial, as Γ(y + 1) and Γ(5 - y) do."""
+    """Tell whether Γ(x) comes from a factorial, as Γ(y + 1) and Γ(5 - y) do."""
     *others, last = operands("add", x)
     if not (others and isinstance(last, Number) and last.value >= 1 and last.value.is_integer()):
         return False

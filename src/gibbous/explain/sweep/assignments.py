@@ -6,20 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from gibbous.algebra.expressions import INFINITY, ONE, ZERO, Domain, Expr, Ref
+from gibbous.algebra.printing import ATOM, POWER, PRODUCT, SUM
 from gibbous.derive.families import DRAWN
 from gibbous.distributions.law import Law
 from gibbous.explain.derivation.result import Result
 from gibbous.explain.formulae.tidying import Tidier
 from gibbous.explain.sweep.overlap import is_parallel
-from gibbous.explain.sweep.python import (
-    ATOM,
-    POWER,
-    PRODUCT,
-    SUM,
-    Python,
-    can_be_sliced,
-    unsupported,
-)
+from gibbous.explain.sweep.python import Python, can_be_sliced, unsupported
 from gibbous.model.factors import Factors
 from gibbous.model.statements import Statement, Stochastic
 

@@ -20,7 +20,7 @@ from gibbous.explain.document import (
     series,
 )
 from gibbous.explain.formulae.breaking import pieces
-from gibbous.explain.formulae.from_zero import notation_for
+from gibbous.explain.formulae.notation import notation_for
 from gibbous.explain.maths import (
     DOTS,
     FOLLOWS,

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from gibbous.algebra.expressions import (
+    INFINITY,
     ONE,
     Array,
     Binder,
@@ -24,13 +25,23 @@ from gibbous.algebra.expressions import (
     all_of,
     call,
     combine,
-    is_test,
     multiply,
     operands,
     reduce,
-    split_number,
 )
-from gibbous.algebra.rewrite import fraction, map_children, refs, separated, substitute, substituted
+from gibbous.algebra.printing import (
+    AND,
+    ANYTHING,
+    ATOM,
+    COMPARISON,
+    COMPARISONS,
+    POWER,
+    PRODUCT,
+    SUM,
+    Precedence,
+    Printer,
+)
+from gibbous.algebra.rewrite import map_children, refs, separated, substitute, substituted
 from gibbous.algebra.sums import spread
 from gibbous.errors import GibbousError, Span
 from gibbous.explain.names import GREEK
@@ -40,34 +51,32 @@ from gibbous.model.factors import Factors
 from gibbous.model.statements import Deterministic, Statement
 from gibbous.primitives import PRIMITIVES
 
-# How tightly each form binds.
-CHOICE, LOGIC, TEST, SUM, PRODUCT, POWER, ATOM = range(7)
-
-_OWN_NAMES = {"np", "math", "json", "sys", "rng", "sample", "draws", "warmup", "seed", "sweep"}
-_OWN_NAMES |= {"kept", "value", "log_density", "refresh", "given", "pick", "file", "name", "chain"}
-_OWN_NAMES |= {"precision"}
+_RESERVED = {"np", "math", "json", "sys", "rng", "sample", "draws", "warmup", "seed", "sweep"}
+_RESERVED |= {"kept", "value", "log_density", "refresh", "given", "pick", "file", "name", "chain"}
+_RESERVED |= {"precision"}
 _SPELLINGS = {letter: spelling for spelling, letter in GREEK.items()}
-_RELATIONS = {"less": "<", "at_most": "<=", "equal": "=="}
 _REDUCTIONS = {"add": "sum({})", "multiply": "math.prod({})", "and": "all({})"}
 _REDUCTIONS |= {"min": "min(({}), default=np.inf)", "max": "max(({}), default=-np.inf)"}
 
 
 def unsupported(what: str, span: Span | None = None) -> GibbousError:
+    """Make the error for something that a script cannot express."""
     cure = "Sample the model with gibbous itself, or rewrite that part of it."
     return GibbousError(f"a NumPy script cannot express {what}", span, cure)
 
 
 def from_zero(x: Expr) -> Expr:
+    """Restate an expression in counters that start from 0."""
     return x + 1 if isinstance(x, Counter) else map_children(x, from_zero)
 
 
 def _guards_first(tests: Iterable[Expr]) -> list[Expr]:
-    """Those on counters alone may keep the subscripts of the others within their arrays."""
+    """Put tests on counters first, as they may keep the others' subscripts within range."""
     return sorted(tests, key=lambda test: any(ref.indices for ref in refs(test)))
 
 
 def _corner(statement: Statement) -> Iterator[Expr]:
-    """The largest value of each subscript on the left."""
+    """Yield the largest value of each subscript on the left."""
     axes, renaming = separated(statement.axes, statement.domain.counters)
     rows = Domain(statement.domain.loops + axes.loops)
     lasts: dict[Expr, Expr] = {x.counter: x.last for x in rows.loops if not x.last.counters}
@@ -78,8 +87,8 @@ def _corner(statement: Statement) -> Iterator[Expr]:
             yield call("max", reduce("max", rows, index), 0)
 
 
-class Python:
-    """Call it on an expression. It notes the arrays that the code reads."""
+class Python(Printer[str]):
+    """The style of Python with NumPy. Call it on an expression. It notes the arrays read."""
 
     def __init__(self, factors: Factors, integers: set[str]) -> None:
         self._facts, self._integers = factors.facts, integers
@@ -94,51 +103,55 @@ class Python:
         self.sliced: Loop | None = None  # A loop that is written as slices.
 
     def name(self, name: str) -> str:
-        """An identifier that is like the user's name, and is neither Python's nor another's."""
+        """Return an identifier that is like the user's name, and is not taken."""
         if name not in self._identifiers:
             word = name.removeprefix("@")
             for role in Role:
                 word = word.replace(f"{ROLE_SUFFIX}={role.value}", "_is_" + role.name.lower())
             word = re.sub(r"[^A-Za-z0-9_]", "_", "".join(_SPELLINGS.get(c, c) for c in word))
             word = word if word[0].isalpha() else "x" + word
-            taken = {*_OWN_NAMES, *helpers(), *self._identifiers.values()}
+            taken = {*_RESERVED, *helpers(), *self._identifiers.values()}
             while word in taken or keyword.iskeyword(word) or hasattr(builtins, word):
                 word += "_"
             self._identifiers[name] = word
         return self._identifiers[name]
 
     def alias(self, name: str, code: str, is_int: bool = False) -> None:
-        """Give the code for one of the compiler's own names."""
+        """Give the code that is to stand for one of the compiler's names."""
         self._identifiers[name] = code
         self._aliased.add(name)
         self._integers = self._integers | {name} if is_int else self._integers - {name}
 
-    def __call__(self, x: Expr, binding: int = CHOICE) -> str:
-        return self._code(from_zero(x), binding)
+    def __call__(self, x: Expr, needed: Precedence = ANYTHING) -> str:
+        return self.write(from_zero(x), needed)
 
     def defined_shape(self, name: str) -> list[Expr]:
-        """The largest subscripts that the statements of an array define."""
+        """Return the largest subscripts that the statements of an array define."""
         corners = (_corner(s) for s in self._statements if s.name == name)
         return [combine("max", axis) for axis in zip(*corners, strict=True)]
 
     def loops(self, domain: Domain) -> list[str]:
-        """The clauses `for ...` and `if ...`."""
+        """Write a domain as clauses, `for ...` and `if ...`."""
         return self._loops(domain.map(from_zero))
 
     def range(self, first: Expr, last: Expr) -> str:
-        """From `first` to `last`, as values."""
+        """Write the range of the values from `first` to `last`."""
         return self._range(from_zero(first), from_zero(last) + 1)
 
-    def _code(self, x: Expr, binding: int = CHOICE) -> str:
-        code, own = self._written(x)
-        return f"({code})" if own < binding else code
+    def plain(self, signs: str) -> str:
+        return signs
 
-    def _written(self, x: Expr) -> tuple[str, int]:
+    def node(self, x: Expr) -> tuple[str, Precedence]:
+        if isinstance(x, Binder) and self.sliced and self.sliced.counter in x.domain.counters:
+            outer, self.sliced = self.sliced, None  # Its counter hides the sliced one.
+            written, self.sliced = super().node(x), outer
+            return written
+        return super().node(x)
+
+    def leaf(self, x: Number | Counter | Extent | Ref) -> tuple[str, Precedence]:
         match x:
             case Number(value):
                 return literal(value), SUM if value < 0 else ATOM
-            case Counter(name):
-                return self.name("@" + name), ATOM
             case Extent(name, axis) if name in self._computed and not self._facts.store:
                 return self._whole(from_zero(self.defined_shape(name)[axis])), SUM
             case Extent(name, axis):
@@ -146,54 +159,31 @@ class Python:
                 return f"{self.name(name)}.shape[{axis}]", ATOM
             case Ref():
                 return self._reference(x), ATOM
-            case Binder() if self.sliced and self.sliced.counter in x.domain.counters:
-                outer, self.sliced = self.sliced, None  # Its own counter hides the sliced one.
-                written, self.sliced = self._written(x), outer
-                return written
-            case Array():
-                return self._array(x), ATOM
-            case Reduce():
-                return self._reduction(x), ATOM
-            case _ if is_test(x):  # As a number: NumPy refuses to subtract truths.
-                return f"1 * ({self._test(x)})", PRODUCT
-            case Call("add", terms):
-                first, *others = sorted(terms, key=lambda term: split_number(term)[0] < 0)
-                code = self._code(first, SUM)
-                for weight, rest in map(split_number, others):
-                    code += (
-                        f" {'-' if weight < 0 else '+'} {self._code(abs(weight) * rest, PRODUCT)}"
-                    )
-                return code, SUM
-            case Call("multiply" | "pow", _):
-                return self._product(x)
-            case Call("ifelse", (test, yes, no)):
-                return (
-                    f"{self._code(yes, LOGIC)} if {self._test(test)} else {self._code(no)}",
-                    CHOICE,
-                )
-            case Call():
-                return self._call(x), ATOM
-        raise TypeError(x)
+        return self.name("@" + x.name), ATOM
 
-    def _test(self, x: Expr, binding: int = LOGIC) -> str:
+    def indicator(self, test: Call) -> tuple[str, Precedence]:
+        return f"1 * ({self._test(test)})", PRODUCT  # NumPy refuses to subtract truths.
+
+    def _test(self, x: Expr, is_operand: bool = False) -> str:
+        """Write a test as a truth. An operand of `and`, `or` or `not` may need brackets."""
         match x:
             case Call("equal", (Ref(name) as ref, Number(role))) if name.endswith(ROLE_SUFFIX):
-                return self._code(Ref(f"{name}={role:.0f}", ref.indices))
+                return self.write(Ref(f"{name}={role:.0f}", ref.indices))
             case Call("less" | "at_most" | "equal" as relation, (a, b)):
                 if all(ONE in operands("add", side) for side in (a, b)):
                     a, b = a - 1, b - 1  # Subscripts, which here count from 0.
-                return f"{self._code(a, SUM)} {_RELATIONS[relation]} {self._code(b, SUM)}"
+                return f"{self.write(a, SUM)} {COMPARISONS[relation]} {self.write(b, SUM)}"
             case Call("and" | "or" as joint, parts):
-                code = f" {joint} ".join(self._test(part, TEST) for part in _guards_first(parts))
-                return f"({code})" if binding > LOGIC else code
+                code = f" {joint} ".join(self._test(part, True) for part in _guards_first(parts))
+                return f"({code})" if is_operand else code
             case Call("not", (inner,)):
-                return f"not {self._test(inner, TEST)}"
+                return f"not {self._test(inner, True)}"
             case Call("is_integer", (inner,)):
-                return f"{self._code(inner, PRODUCT)} % 1 == 0"
-        return self._code(x, TEST)
+                return f"{self.write(inner, PRODUCT)} % 1 == 0"
+        return self.write(x, COMPARISON)
 
     def is_int(self, x: Expr) -> bool:
-        """Whether its code gives an int, and not just a whole float."""
+        """Tell whether an expression's code gives an int, and not just a whole float."""
         if isinstance(x, Call):
             return x.function in ("add", "multiply", "min", "max") and all(
                 map(self.is_int, x.arguments)
@@ -203,7 +193,8 @@ class Python:
         return x.value.is_integer() if isinstance(x, Number) else not isinstance(x, Binder)
 
     def _whole(self, x: Expr) -> str:
-        code = self._code(x := spread(x))
+        """Write an expression as an int, to serve as a subscript or a limit."""
+        code = self.write(x := spread(x))
         if self.is_int(x):
             return code
         return (
@@ -226,6 +217,7 @@ class Python:
         return self.slice(name, axis, self.sliced.first, self.sliced.last)
 
     def slice(self, name: str, axis: int, first: Expr, last: Expr) -> str:
+        """Write a slice of an axis, leaving out each end that is the end of the axis."""
         store, start = self._facts.store, "" if first == ONE else self._whole(first - 1)
         is_end = last == Extent(name, axis)
         if store and not last.counters and name in (*store.data, *store.definitions):
@@ -233,7 +225,7 @@ class Python:
         return f"{start}:{'' if is_end else self._whole(last)}"
 
     def block(self, element: Ref, axes: Domain) -> str:
-        """The left side of an assignment."""
+        """Write the left side of an assignment, with a slice for each axis."""
         element, indices = element.with_children([from_zero(x) for x in element.indices]), []
         for axis, index in enumerate(element.indices):
             loops = [loop for loop in axes.loops if loop.counter in index.counters]
@@ -248,45 +240,35 @@ class Python:
             )
         return self.name(element.name) + (f"[{', '.join(indices)}]" if indices else "")
 
-    def _product(self, x: Expr) -> tuple[str, int]:
-        weight, rest = split_number(x)
-        if weight < 0:
-            return "-" + self._code(-weight * rest, PRODUCT), SUM
-        if weight == math.inf:  # From the logarithm of 0, which a factor of 0 cancels.
-            return f"-xlogy({self._code(rest)}, 0)", SUM
-        above, below = fraction(x)
-        if below:
-            return (
-                f"{self._code(multiply(*above), PRODUCT)} / {self._code(multiply(*below), POWER)}",
-                PRODUCT,
-            )
-        for k, factor in enumerate(above):
+    def product(self, above: list[Expr], below: list[Expr]) -> tuple[str, Precedence]:
+        """A factor of 0 must cancel the logarithm of 0, which takes `xlogy`."""
+        if above[:1] == [INFINITY]:
+            return f"-xlogy({self.write(multiply(*above[1:]) / multiply(*below))}, 0)", SUM
+        for k, factor in enumerate(() if below else above):
             if isinstance(factor, Call) and factor.function == "log":
-                others = multiply(*above[:k], *above[k + 1 :])
-                if (
-                    not isinstance(others, Number)
-                    and self._facts.interval(factor.arguments[0]).lower <= 0
-                ):
-                    return f"xlogy({self._code(others)}, {self._code(factor.arguments[0])})", ATOM
-        if above[1:]:
-            return " * ".join(
-                self._code(factor, PRODUCT + (k > 0)) for k, factor in enumerate(above)
-            ), PRODUCT
-        base, exponent = x.children
-        if exponent == Number(0.5):
-            return f"np.sqrt({self._code(base)})", ATOM
-        if isinstance(exponent, Number) and exponent.value in (2, 3):
-            return f"{self._code(base, ATOM)} ** {self._code(exponent)}", POWER
-        return self._call(Call("pow", (base, exponent))), ATOM
+                others, (inner,) = multiply(*above[:k], *above[k + 1 :]), factor.arguments
+                if not isinstance(others, Number) and self._facts.interval(inner).lower <= 0:
+                    return f"xlogy({self.write(others)}, {self.write(inner)})", ATOM
+        return super().product(above, below)
 
-    def _call(self, x: Call) -> str:
+    def power(self, base: Expr, exponent: Expr) -> tuple[str, Precedence]:
+        if exponent == Number(0.5):
+            return f"np.sqrt({self.write(base)})", ATOM
+        if exponent in (Number(2.0), Number(3.0)):
+            return f"{self.write(base, ATOM)} ** {self.write(exponent)}", POWER
+        return self.call(Call("pow", (base, exponent)))
+
+    def call(self, x: Call) -> tuple[str, Precedence]:
+        if x.function == "ifelse":
+            test, yes, no = x.arguments
+            return f"{self.write(yes, AND)} if {self._test(test)} else {self.write(no)}", ANYTHING
         if not (export := PRIMITIVES[x.function].export):
             raise unsupported(f"the function {x.function}")
         array, *indices = x.arguments
         if not isinstance(array, Array):
-            return export.call.format(*map(self._code, x.arguments))
+            return export.call.format(*map(self.write, x.arguments)), ATOM
         picks = f"[{', '.join(self._whole(k - 1) for k in indices)}]" if indices else ""
-        return export.call.format(self._code(array)) + picks
+        return export.call.format(self.write(array)) + picks, ATOM
 
     def _range(self, start: Expr, stop: Expr) -> str:
         ends = [self._whole(start), self._whole(stop)]
@@ -294,28 +276,34 @@ class Python:
 
     def _loops(self, domain: Domain) -> list[str]:
         clauses = [
-            f"for {self._code(x.counter)} in {self._range(x.first - 1, x.last)}"
+            f"for {self.write(x.counter)} in {self._range(x.first - 1, x.last)}"
             for x in domain.loops
         ]
         return clauses + [f"if {self._test(all_of(domain.conditions))}"] * bool(domain.conditions)
 
-    def _array(self, x: Array) -> str:
+    def array(self, x: Array) -> tuple[str, Precedence]:
         *outer, last = x.domain.loops
         if not self.sliced and _slices([x.body], last.counter):
             code = self._with_slices(last, x.body)
         else:
-            code = f"[{self._code(x.body)} {self._loops(Domain((last,)))[0]}]"
+            code = f"[{self.write(x.body)} {self._loops(Domain((last,)))[0]}]"
         for loop in reversed(outer):
             code = f"[{code} {self._loops(Domain((loop,)))[0]}]"
-        return f"np.array({code})" if code.startswith("[") else f"({code})" if " " in code else code
+        if code.startswith("["):
+            return f"np.array({code})", ATOM
+        return f"({code})" if " " in code else code, ATOM
 
     def _with_slices(self, loop: Loop, x: Expr, as_test: bool = False) -> str:
         self.sliced = loop
-        code = self._test(x) if as_test else self._code(x)
+        code = self._test(x) if as_test else self.write(x)
         self.sliced = None
         return code
 
-    def _reduction(self, x: Reduce) -> str:
+    def reduction(self, x: Reduce) -> tuple[str, Precedence]:
+        return self._sum_of_slices(x) or self._generator(x), ATOM
+
+    def _sum_of_slices(self, x: Reduce) -> str | None:
+        """Write a sum with `np.sum` in place of its innermost loop, if that can be done."""
         *outer, last = x.domain.loops
         tests = x.domain.conditions
         # An inequality may be what keeps a subscript in range, and a mask would not guard that.
@@ -329,23 +317,23 @@ class Python:
                 where = f", where={self._with_slices(last, tests[0], True)}" if tests else ""
                 code = f"np.sum({self._with_slices(last, x.body)}{where})"
             else:
-                return self._generated(x)
+                return None
             return f"sum({' '.join([code, *self._loops(Domain(tuple(outer)))])})" if outer else code
-        return self._generated(x)
+        return None
 
     def _is_never_empty(self, loop: Loop) -> bool:
-        """Or else a slice might count from the end, or be of a row that its array does not have."""
+        """The slice of an empty loop might count from the end, or be of a row that is not there."""
         if not (loop.first.counters or loop.last.counters):
             return True
         return loop.first == ONE and self._facts.interval(loop.last).lower >= 1
 
-    def _generated(self, x: Reduce) -> str:
-        body = self._test(x.body) if x.function == "and" else self._code(x.body, LOGIC)
+    def _generator(self, x: Reduce) -> str:
+        body = self._test(x.body) if x.function == "and" else self.write(x.body, AND)
         return _REDUCTIONS[x.function].format(" ".join([body, *self._loops(x.domain)]))
 
 
 def can_be_sliced(expressions: Iterable[Expr], counter: Counter) -> bool:
-    """Whether NumPy can run a loop over all of them at once."""
+    """Tell whether NumPy can run a loop over some expressions at once, by slices."""
     return _slices([from_zero(x) for x in expressions], counter)
 
 
@@ -362,13 +350,14 @@ def _slices(expressions: Sequence[Expr], counter: Counter) -> bool:
 
 
 def _is_vectorised(function: str) -> bool:
-    if function in ("add", "multiply", *_RELATIONS):
+    if function in ("add", "multiply", *COMPARISONS):
         return True
     primitive = PRIMITIVES[function]
     return not primitive.rank and bool(primitive.export and primitive.export.is_vectorised)
 
 
 def literal(value: float) -> str:
+    """Write a number as Python, and a whole one as an int."""
     if not math.isfinite(value):
         return "np.nan" if math.isnan(value) else "np.inf" if value > 0 else "-np.inf"
     return str(int(value)) if value.is_integer() and abs(value) < 1e9 else repr(value)
