@@ -9,6 +9,7 @@ import pytest
 from scipy import stats
 
 import gibbous as gb
+from gibbous.distributions import DISTRIBUTIONS
 from gibbous.extend import Rule, register_rule
 from gibbous.updates.update import Update
 
@@ -143,3 +144,30 @@ def test_a_script_keeps_a_sum_apart_from_one_around_it_with_the_same_counter():
     text = "model { u ~ dnormmix(m[], t[], p[]); y ~ dnorm(u, 1) }"
     model = gb.Model.from_bugs(text, {"m": [-1, 2], "t": [1, 1], "p": [0.5, 0.5], "y": 0.5})
     assert run(model.export(), draws=2000)["u"].mean() == pytest.approx(0.5, abs=0.15)
+
+
+# Arguments are sums where they can be, so that a template which lacks brackets goes wrong.
+SCALAR_LAWS = """dnorm(t+1,t+2) dlnorm(t-1,t+9) dt(t+1,t+2,9) dgamma(t+2,t+1) dgamma(t,t+1)
+    dexp(t+1) dbeta(t+2,3) dbeta(t,2) dunif(t-1,t+2) dweib(t+2,t+3) dpar(t+9,t+1) dchisqr(t+3)
+    dchisqr(t) df(t+3,20) dlogis(t+1,t+2) ddexp(t+1,t+2) dbern(t/2) dbin(t/2,5)
+    dbin(0.3,round(9*t)) dpois(t+2) dnegbin(t/2+0.3,3) dnegbin(0.4,t+2) dgeom1(t/2+0.2)
+    dgeom0(t/2+0.2) dcat(w+t)"""
+ARRAY_LAWS = {"[1:2]": "dmnorm(w+t,R+t) ddirch(w+t) ddirch(w*t) dmulti(w+t,round(9*t))"}
+ARRAY_LAWS |= {"[1:2,1:2]": "dwish(R+t,t+3)"}
+
+
+def test_every_declared_numpy_draw():
+    laws = [(x, law) for x, text in {"": SCALAR_LAWS, **ARRAY_LAWS}.items() for law in text.split()]
+    declared = {x.name for x in DISTRIBUTIONS.values() if x.numpy_draw}
+    assert {law.partition("(")[0] for _, law in laws} == declared
+    lines = "; ".join(f"r{k}{axes} ~ {law}" for k, (axes, law) in enumerate(laws))
+    data = {"y": 1, "w": [1, 3], "R": [[2, 0.5], [0.5, 1]]}
+    model = gb.Model.from_bugs(f"model {{ t ~ dbeta(5, 5); y ~ dbern(t); {lines} }}", data)
+    assert_agrees(model, run(model.export(), draws=4000, warmup=0))
+
+
+def test_a_script_draws_each_pareto_element_apart():
+    """Their common shape is the generator's only argument, so slices would share one draw."""
+    text = "model { for (j in 1:2) { top[j] ~ dpar(2, 1); y[j] ~ dunif(0, top[j]) } }"
+    top = run(gb.Model.from_bugs(text, {"y": [2, 3]}).export(), draws=1000, warmup=0)["top"]
+    assert abs(stats.spearmanr(top).statistic) < 0.2

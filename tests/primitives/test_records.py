@@ -245,10 +245,12 @@ def test_a_built_in_function_cannot_be_replaced(clash):
         register_function(replace(HYPOT, **clash))
 
 
-def test_a_registered_function_with_no_export(monkeypatch):
-    monkeypatch.setitem(PRIMITIVES, "hypot", HYPOT)  # So that it is removed afterwards.
-    register_function(HYPOT)
-    model = gb.Model.from_bugs("model { a ~ dnorm(0, 1); y ~ dnorm(hypot(a, 2), 1) }", {"y": 3})
-    assert "hypot(a, 2)" in str(model.conditional("a"))
-    with pytest.raises(gb.GibbousError, match="cannot express the function hypot"):
-        model.export()
+def test_a_registered_function_with_no_export():
+    text = "model { a ~ dnorm(0, 1); y ~ dnorm(hypot(a, 2), 1) }"
+    with register_function(HYPOT):
+        model = gb.Model.from_bugs(text, {"y": 3})
+        assert "hypot(a, 2)" in str(model.conditional("a"))
+        with pytest.raises(gb.GibbousError, match="cannot express the function hypot"):
+            model.export()
+    with pytest.raises(gb.GibbousError, match="there is no function hypot"):
+        gb.Model.from_bugs(text, {"y": 3})

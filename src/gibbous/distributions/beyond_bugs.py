@@ -31,6 +31,7 @@ INVERSE_GAMMA = Distribution(
     conditions=lambda x, shape, scale: [(x > 0, "positive")],
     log_tails=lambda x, shape, scale: gamma_tails(scale / call("max", x, 0), shape)[::-1],
     quantile=lambda p, shape, scale: scale / call("gammaincinv", shape, 1 - p),
+    numpy_draw=lambda shape, scale: ("1 / rng.gamma({}, {})", shape, 1 / scale),
 )
 
 DISCRETE_UNIFORM = Distribution(
@@ -45,6 +46,7 @@ DISCRETE_UNIFORM = Distribution(
     typical=lambda lower, upper: (lower + upper) / 2,
     bounds=lambda lower, upper: (lower, upper),
     conditions=lambda x, lower, upper: [(lower <= upper, "given limits that are in order")],
+    numpy_draw=lambda lower, upper: ("rng.integers({}, {})", lower, upper + 1),
 )
 LABEL = replace(DISCRETE_UNIFORM, space=Space.CATEGORY)  # Enumerated, however many there are.
 
@@ -80,6 +82,9 @@ def _from_zero(base: Distribution) -> Distribution:
         typical=lambda *given: base.typical(*given) - 1,
         bounds=bounds,
         conditions=lambda x, *given: base.conditions(x + 1, *given),
+        numpy_draw=(lambda x: (discrete.NUMPY_CHOICE, x, x.shape[0]))
+        if base is discrete.CATEGORICAL
+        else None,
     )
 
 

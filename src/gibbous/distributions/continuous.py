@@ -61,6 +61,7 @@ NORMAL = Distribution(
     typical=lambda mean, precision: mean,
     log_tails=normal_tails,
     quantile=lambda p, mean, precision: mean + call("probit", p) / precision**0.5,
+    numpy_draw=lambda mean, precision: ("rng.normal({}, {})", mean, 1 / precision**0.5),
     meaning="normal, with variance 1 / precision",
 )
 
@@ -76,6 +77,7 @@ LOG_NORMAL = Distribution(
     conditions=lambda x, mean, precision: [(x > 0, "positive")],
     log_tails=lambda x, *given: normal_tails(log(call("max", x, 0)), *given),
     quantile=lambda p, mean, precision: exp(mean + call("probit", p) / precision**0.5),
+    numpy_draw=lambda mean, precision: ("rng.lognormal({}, {})", mean, 1 / precision**0.5),
     meaning="log x is dnorm(log_mean, precision)",
 )
 
@@ -107,6 +109,12 @@ STUDENT_T = Distribution(
     typical=lambda location, precision, df: location,
     log_tails=_t_tails,
     quantile=lambda p, location, precision, df: location + call("stdtrit", df, p) / precision**0.5,
+    numpy_draw=lambda location, precision, df: (
+        "{:sum} + rng.standard_t({}) * {:power}",
+        location,
+        df,
+        1 / precision**0.5,
+    ),
     meaning="location + t / sqrt(precision), where t has df degrees of freedom",
 )
 
@@ -133,6 +141,8 @@ GAMMA = Distribution(
     bounds=between(0, INFINITY),
     log_tails=lambda x, shape, rate: gamma_tails(x * rate, shape),
     quantile=lambda p, shape, rate: call("gammaincinv", shape, p) / rate,
+    numpy_draw=lambda shape, rate: ("rng.gamma({}, {})", shape, 1 / rate),
+    corrected_numpy_draw=lambda shape, rate: ("draw_gamma(rng, {}, {})", shape, rate),
     meaning="gamma, with mean shape / rate",
 )
 
@@ -147,6 +157,7 @@ EXPONENTIAL = Distribution(
     bounds=between(0, INFINITY),
     log_tails=lambda x, rate: tails_from_survival(-rate * call("max", x, 0)),
     quantile=lambda p, rate: -call("log1p", -p) / rate,
+    numpy_draw=lambda rate: ("rng.exponential({})", 1 / rate),
     meaning="exponential, with mean 1 / rate",
 )
 
@@ -175,6 +186,8 @@ BETA = Distribution(
     bounds=between(0, 1),
     log_tails=beta_tails,
     quantile=lambda p, a, b: call("betaincinv", a, b, p),
+    numpy_draw=lambda a, b: ("rng.beta({}, {})", a, b),
+    corrected_numpy_draw=lambda a, b: ("draw_beta(rng, {}, {})", a, b),
     meaning="in proportion to x^(a - 1) (1 - x)^(b - 1)",
 )
 
@@ -196,6 +209,7 @@ UNIFORM = Distribution(
     conditions=lambda x, lower, upper: [(lower < upper, "given a lower limit below the upper")],
     log_tails=_uniform_tails,
     quantile=lambda p, lower, upper: lower + p * (upper - lower),
+    numpy_draw=lambda lower, upper: ("rng.uniform({}, {})", lower, upper),
     meaning="uniform",
 )
 
@@ -212,6 +226,7 @@ WEIBULL = Distribution(
     bounds=between(0, INFINITY),
     log_tails=lambda x, shape, rate: tails_from_survival(-rate * call("max", x, 0) ** shape),
     quantile=lambda p, shape, rate: (-call("log1p", -p) / rate) ** (1 / shape),
+    numpy_draw=lambda shape, rate: ("rng.weibull({}) * {:power}", shape, rate ** (-1 / shape)),
     meaning="P(X > x) is exp(-rate x^shape)",
 )
 
@@ -228,6 +243,7 @@ PARETO = Distribution(
         shape * log(least / call("max", x, least))
     ),
     quantile=lambda p, shape, least: least * (1 - p) ** (-1 / shape),
+    numpy_draw=lambda shape, least: ("({:product} * (1 + rng.pareto({})))", least, shape),
     meaning="P(X > x) is (minimum / x)^shape",
 )
 

@@ -128,6 +128,11 @@ class Distribution:
     reparameterised: Reparameterised | None = None
     takes_fractions: bool = False  # BUGS lets its observed counts be fractions.
     is_always_swept: bool = False  # It has no draw, yet needs no observation to be proper.
+    # How an exported script draws from it: a template, and the expressions for its braces, as in
+    # ("rng.gamma({}, {})", shape, 1 / rate). Beside an operator write `{:atom}`, which gets any
+    # brackets that it needs; `{:int}` makes an int. Without this, predictions cannot be exported.
+    numpy_draw: Callable[..., tuple[Any, ...]] | None = None
+    corrected_numpy_draw: Callable[..., tuple[Any, ...]] | None = None  # At its `boundaries`.
     meaning: str = ""  # For the manual, in terms of the parameters' names.
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:

@@ -36,6 +36,8 @@ from gibbous.lanes.values import Value, Variable, minimum
 
 # Sizes of a negative binomial. Its variance exceeds the Poisson's by the share mean / size.
 _NEARLY_POISSON, _AS_POISSON = 1e14, 1e100
+# A position from 0, given the weights and their number.
+NUMPY_CHOICE = "rng.choice({1}, p={0:atom} / np.sum({0}))"
 
 
 def log_choose(n: Expr, x: Expr) -> Expr:
@@ -68,6 +70,7 @@ BERNOULLI = Distribution(
     lambda stream, p: (random.uniform(stream) < p).to_real(),
     typical=lambda p: p,
     bounds=between(0, 1),
+    numpy_draw=lambda p: ("rng.binomial(1, {})", p),
     meaning="1 with that probability, and otherwise 0",
 )
 
@@ -94,6 +97,7 @@ BINOMIAL = Distribution(
     log_tails=_binomial_tails,
     takes_fractions=True,
     quantile=lambda p, chance, n: _count_quantile("binomial", p, n, n, chance),
+    numpy_draw=lambda p, n: ("rng.binomial({:int}, {})", n, p),
     meaning="binomial; the probability comes first",
 )
 
@@ -115,6 +119,7 @@ POISSON = Distribution(
     log_tails=_poisson_tails,
     takes_fractions=True,
     quantile=lambda p, rate: _count_quantile("poisson", p, INFINITY, rate),
+    numpy_draw=lambda rate: ("rng.poisson({})", rate),
     meaning="Poisson, with mean rate",
 )
 
@@ -133,6 +138,12 @@ def _gamma_poisson_draw(stream: Stream, mean: Value, size: Value) -> Value:
     size = minimum(size, _AS_POISSON)
     count = random.poisson(stream, random.gamma(stream, size) / size * mean)
     return size.equals(0.0).select(0.0, count)
+
+
+def _negative_binomial_in_numpy(p: Expr, r: Expr) -> tuple[str, Expr, Expr]:
+    if r.unknowns:  # A large size would leave a probability that rounds to 1.
+        return "rng.poisson(rng.gamma({}, {}))", r, (1 - p) / p
+    return "rng.negative_binomial({}, {})", r, p
 
 
 def _negative_binomial_tails(x: Expr, p: Expr, r: Expr) -> tuple[Expr, Expr]:
@@ -156,6 +167,7 @@ NEGATIVE_BINOMIAL = Distribution(
     log_tails=_negative_binomial_tails,
     quantile=lambda p, chance, r: _count_quantile("negative_binomial", p, INFINITY, r, chance),
     reparameterised=Reparameterised(lambda p, r: (r * (1 - p) / p, r), _gamma_poisson_draw),
+    numpy_draw=_negative_binomial_in_numpy,
     meaning="the failures before success number size, which need not be whole",
 )
 
@@ -175,6 +187,7 @@ def _geometric(names: tuple[str, ...], family: str, first: int, meaning: str) ->
         typical=lambda p: first + (1 - p) / p,
         bounds=between(first, INFINITY),
         log_tails=log_tails,
+        numpy_draw=lambda p: ("rng.geometric({})" + " - 1" * (not first), p),
         meaning=meaning,
     )
 
@@ -208,5 +221,6 @@ CATEGORICAL = Distribution(
     categorical_draw,
     typical=lambda weights: 1,
     bounds=lambda weights: (1, weights.shape[0]),
+    numpy_draw=lambda weights: ("1 + " + NUMPY_CHOICE, weights, weights.shape[0]),
     meaning="k with probability weights[k] / sum(weights)",
 )

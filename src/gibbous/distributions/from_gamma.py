@@ -33,6 +33,8 @@ CHI_SQUARE = Distribution(
     bounds=between(0, INFINITY),
     log_tails=lambda x, df: gamma_tails(x / 2, df / 2),
     quantile=lambda p, df: 2 * call("gammaincinv", df / 2, p),
+    numpy_draw=lambda df: ("rng.chisquare({})", df),
+    corrected_numpy_draw=lambda df: ("draw_gamma(rng, {}, 0.5)", df / 2),
     meaning="dgamma(df / 2, 1 / 2)",
 )
 
@@ -96,6 +98,7 @@ F = Distribution(
     bounds=between(0, INFINITY),
     log_tails=_f_tails,
     quantile=_f_quantile,
+    numpy_draw=lambda n, m: ("rng.f({}, {})", n, m),
     meaning="F with n and m degrees of freedom",
 )
 

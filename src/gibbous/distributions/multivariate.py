@@ -80,6 +80,11 @@ MULTIVARIATE_NORMAL = Distribution(
     normal_draw,
     typical=lambda mean, precision: mean,
     conditions=lambda x, mean, precision: [definite(precision, "given a precision that is ")],
+    numpy_draw=lambda mean, precision: (
+        "draw_normal(rng, {0}, {0:atom} @ {1:atom})",
+        precision,
+        mean,
+    ),
     meaning="multivariate normal, by the inverse of its covariance",
 )
 
@@ -133,6 +138,8 @@ DIRICHLET = Distribution(
     conditions=_dirichlet_conditions,
     boundaries=_dirichlet_boundaries,
     is_free=lambda weights: elementwise(lambda a: a > 0, weights),
+    numpy_draw=lambda weights: ("rng.dirichlet({})", weights),
+    corrected_numpy_draw=lambda weights: ("draw_dirichlet(rng, {})", weights),
     meaning="Dirichlet; a concentration of 0 pins its share at 0",
 )
 
@@ -166,6 +173,7 @@ MULTINOMIAL = Distribution(
     typical=lambda weights, n: elementwise(lambda w: n * w / over("add", weights), weights),
     bounds=lambda weights, n: (0, n),
     conditions=lambda x, weights, n: [(equal(over("add", x), n), "counts that sum to its size")],
+    numpy_draw=lambda weights, n: ("rng.multinomial({0:int}, {1:atom} / np.sum({1}))", n, weights),
     meaning="multinomial, with probabilities weights / sum(weights)",
 )
 
@@ -213,5 +221,6 @@ WISHART = Distribution(
     wishart_draw,
     typical=lambda rate, df: elementwise(lambda entry: df * entry, inverse(rate)),
     conditions=_wishart_conditions,
+    numpy_draw=lambda rate, df: ("draw_wishart(rng, {}, {})", rate, df),
     meaning="Wishart, with mean df inverse(rate)",
 )

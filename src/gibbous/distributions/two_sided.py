@@ -36,6 +36,7 @@ LOGISTIC = Distribution(
     typical=lambda centre, rate: centre,
     log_tails=_logistic_tails,
     quantile=lambda p, centre, rate: centre + (log(p) - log(1 - p)) / rate,
+    numpy_draw=lambda centre, rate: ("rng.logistic({}, {})", centre, 1 / rate),
     meaning="P(X ≤ x) is ilogit(rate (x - location))",
 )
 
@@ -57,5 +58,6 @@ LAPLACE = Distribution(
     typical=lambda centre, rate: centre,
     log_tails=_laplace_tails,
     quantile=lambda p, centre, rate: centre + ifelse(p < 0.5, log(2 * p), -log(2 - 2 * p)) / rate,
+    numpy_draw=lambda centre, rate: ("rng.laplace({}, {})", centre, 1 / rate),
     meaning="density (rate / 2) exp(-rate abs(x - location))",
 )

@@ -7,6 +7,7 @@ exported scripts all read these records. Sums and products are part of the algeb
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
 from typing import Literal, TypeVar
 
 from gibbous.errors import GibbousError
@@ -24,10 +25,11 @@ _BUILT_IN = frozenset({*PRIMITIVES, *ARITHMETIC})
 Entry = TypeVar("Entry")
 
 
-def register_function(primitive: Primitive) -> None:
+def register_function(primitive: Primitive) -> ExitStack:
     """Add a function to gibbous, for every model that this process makes from now on.
 
     It replaces a function of the same name that was registered before, but never a built-in one.
+    Returns a context manager, which undoes this at the end of a `with` block.
     """
     taken = {primitive.name} & _BUILT_IN
     for other in PRIMITIVES.values():
@@ -36,7 +38,13 @@ def register_function(primitive: Primitive) -> None:
     if taken:
         cause = f"there is already a function called {min(taken)}"
         raise GibbousError(cause, cure="Give the new one another name.")
+    undo = ExitStack()
+    if earlier := PRIMITIVES.get(primitive.name):
+        undo.callback(PRIMITIVES.__setitem__, primitive.name, earlier)
+    else:
+        undo.callback(PRIMITIVES.pop, primitive.name, None)
     PRIMITIVES[primitive.name] = primitive
+    return undo
 
 
 class Vocabulary(Mapping[str, Entry]):

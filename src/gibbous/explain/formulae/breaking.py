@@ -65,7 +65,7 @@ def _between(opening: Maths, inner: list[Maths], closing: Maths = NOTHING) -> li
 
 
 def _around(write: Notation, outer: Expr, inner: list[Maths]) -> list[Maths]:
-    """LaTeX's brackets that grow must close on their precedence line, so these have a fixed size."""
+    """LaTeX's brackets that grow must close on the same line, so these have a fixed size."""
     frame, hole = write(outer), write(_HOLE)
     latex = frame.latex.replace(f"{{{hole.latex}}}", hole.latex)
     latex = latex.replace(r"\left", r"\Big").replace(r"\right", r"\Big")

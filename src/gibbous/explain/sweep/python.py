@@ -7,6 +7,7 @@ import keyword
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from gibbous.algebra.expressions import (
     INFINITY,
@@ -124,6 +125,10 @@ class Python(Printer[str]):
 
     def __call__(self, x: Expr, needed: Precedence = ANYTHING) -> str:
         return self.write(from_zero(x), needed)
+
+    def filled(self, template: str, arguments: Sequence[Expr]) -> str:
+        """Fill a template's braces, which may name a `Precedence` in lower case, or `int`."""
+        return template.format(*(_Field(self, x) for x in arguments))
 
     def defined_shape(self, name: str) -> list[Expr]:
         """Return the largest subscripts that the statements of an array define."""
@@ -330,6 +335,18 @@ class Python(Printer[str]):
     def _generator(self, x: Reduce) -> str:
         body = self._test(x.body) if x.function == "and" else self.write(x.body, AND)
         return _REDUCTIONS[x.function].format(" ".join([body, *self._loops(x.domain)]))
+
+
+class _Field(NamedTuple):
+    """An expression that writes itself as Python when a template asks for it."""
+
+    code: Python
+    x: Expr
+
+    def __format__(self, form: str) -> str:
+        if form != "int":
+            return self.code(self.x, Precedence[form.upper()] if form else ANYTHING)
+        return self.code(self.x) if self.code.is_int(self.x) else f"np.int64({self.code(self.x)})"
 
 
 def can_be_sliced(expressions: Iterable[Expr], counter: Counter) -> bool:
