@@ -113,6 +113,24 @@ class Heuristics:
 
     # --- Warm-up
 
+    # --- Bayes nets
+
+    # Every node is summed out if the cliques have at most this many entries: several seconds' work,
+    max_net_entries: int = 1 << 29
+    # and if their messages have at most this many, since those are held twice: 1 GB.
+    max_net_message_entries: int = 1 << 26
+    # Otherwise a node is summed out if its clique is this small: the chain reads what it leaves.
+    max_net_summed_clique: int = 1 << 12
+    # The entries in one clique, and in all, of the blocks that zeros call for in every sweep.
+    max_net_tied_clique: int = 1 << 14
+    max_net_tied_entries: int = 1 << 18
+    # Past this many in the textbook sweep, summing out once is far quicker.
+    max_net_textbook_entries: int = 1 << 13
+    # The entries in a clique of a block that is only there for mixing. Larger ones seldom pay.
+    max_net_block_clique: int = 16
+    # A way around zeros that is less likely than this is as good as none.
+    min_net_escape_probability: float = 0.001
+
     # --- Lowering
 
     # From this many rows, short routines are written out in a loop: faster, but more to compile.

@@ -4,6 +4,7 @@ Tolerances are six of the reported Monte Carlo errors, so they test those too.
 """
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,25 +13,28 @@ from support.lane_targets import HOST_WIDTHS
 from support.small_nets import POND, joint, marginals, parities, random_net
 
 import gibbous as gb
+from gibbous.heuristics import Heuristics
 from gibbous.lanes import jit
 from gibbous.model.nets.zeros import Zeros
+from gibbous.plan.networks import plan_net
 from gibbous.run.kernels.tables import TableKernel
 from gibbous.run.sampler import Sampler
-from gibbous.updates.nets.planner import BOUNDS, Bounds, plan_net
 
 QUIET = {"seed": 1, "progress": False}
-NARROW = Bounds(whole=1, part=6, block=12)  # So that even these networks do not fit.
+USUAL = Heuristics()
+# So that even these networks do not fit.
+NARROW = Heuristics(max_net_entries=1, max_net_summed_clique=6, max_net_block_clique=12)
 PLANS = {
-    "exact": ("auto", None, Bounds()),
-    "textbook": ("textbook", None, Bounds()),
-    "random scan": ("textbook", "random", Bounds()),
+    "exact": ("auto", None, USUAL),
+    "textbook": ("textbook", None, USUAL),
+    "random scan": ("textbook", "random", USUAL),
     "collapsed": ("auto", None, NARROW),
 }
 
 
-def sampler_of(tables, evidence, method="auto", order=None, bounds=BOUNDS, target=None):
+def sampler_of(tables, evidence, method="auto", order=None, heuristics=USUAL, target=None):
     posterior = gb.Model.from_network(tables, evidence)._source.posterior
-    return Sampler(TableKernel(plan_net(posterior, method, order, bounds), target))
+    return Sampler(TableKernel(plan_net(posterior, method, order, heuristics), target))
 
 
 def assert_right(fit, tables, evidence):
@@ -127,7 +131,10 @@ def test_a_start_is_found_where_luck_would_not_find_one():
     """One forward sample in 2⁴⁰ would agree with this evidence."""
     tables, evidence = parities(np.random.default_rng(0), bits=70, checks=40, width=3)
     with warnings.catch_warnings(action="ignore"):
-        sampler = sampler_of(tables, evidence, bounds=Bounds(whole=1, part=1, tied=1, block=8))
+        tight = replace(
+            NARROW, max_net_summed_clique=1, max_net_tied_clique=1, max_net_block_clique=8
+        )
+        sampler = sampler_of(tables, evidence, heuristics=tight)
         own = sampler.sample(1, warmup=0, **QUIET)["posterior"]
     for name, parity in evidence.items():
         assert (sum(own[bit].values for bit in tables[name]["parents"]) % 2 == parity).all()

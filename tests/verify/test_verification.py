@@ -12,10 +12,10 @@ from support.small_nets import POND
 
 import gibbous as gb
 from gibbous.cli import main
+from gibbous.lanes import random
 from gibbous.lower.sparse import SparseMatrix
 from gibbous.model import inline
 from gibbous.run.warmup import WarmUp
-from gibbous.updates.nets import kernel
 from gibbous.verify.invariance import exact_draws
 
 NORMAL = "mu ~ dnorm(0, 1); tau ~ dgamma(3, 3); for (i in 1:4) { y[i] ~ dnorm(mu, tau) }"
@@ -116,8 +116,8 @@ def test_a_bayes_net_passes_unless_its_draws_are_biased(monkeypatch):
         return gb.Model.from_network(POND, {"fish": "gasping"})
 
     assert all(x.p_value > 0.001 for x in verified(net(), "textbook", datasets=15).checks)
-    uniform = kernel.random.uniform
-    monkeypatch.setattr(kernel.random, "uniform", lambda stream: 0.85 * uniform(stream))
+    uniform = random.uniform
+    monkeypatch.setattr(random, "uniform", lambda stream: 0.85 * uniform(stream))
     assert failures(verified(net(), "textbook")) == ["invariance"]
 
 
@@ -198,8 +198,8 @@ def test_the_command_has_a_status_of_its_own(tmp_path, monkeypatch):
     Path("own.txt").write_text("mu ~ dnorm(0, 1)\ntau ~ dgamma(2, 2)")
     own = CliRunner().invoke(main, "verify m.bug -d d.json --sweep own.txt --datasets 0")
     assert (own.exit_code, "FAILED" in own.output) == (4, True)
-    uniform = kernel.random.uniform
-    monkeypatch.setattr(kernel.random, "uniform", lambda stream: 0.85 * uniform(stream))
+    uniform = random.uniform
+    monkeypatch.setattr(random, "uniform", lambda stream: 0.85 * uniform(stream))
     failed = CliRunner().invoke(main, ["verify", str(POND), "-e", "fish=calm", "--datasets", "0"])
     assert failed.exit_code == 4
     assert "FAILED invariance" in failed.output

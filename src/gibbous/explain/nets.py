@@ -40,7 +40,7 @@ from gibbous.explain.maths import (
 from gibbous.model.nets.evidence import Posterior, possible_state
 from gibbous.model.nets.net import Assignment, BayesNet
 from gibbous.model.nets.potentials import exponentiate
-from gibbous.updates.nets.planner import NetPlan
+from gibbous.plan.networks import NetPlan
 
 _MAX_CASES = 4  # States of a blanket for which the numbers are shown. Past this, one is.
 

@@ -18,7 +18,7 @@ from gibbous.results.diagnostics.causes import verdict_on, verdict_with
 from gibbous.results.diagnostics.convergence import Assessment, assess
 from gibbous.results.diagnostics.verdict import Verdict
 from gibbous.results.draws import Draws
-from gibbous.run.nets.draws import NetDraws
+from gibbous.results.marginal_tables import NetDraws
 from gibbous.run.run import Run
 
 WARMUP = 1000

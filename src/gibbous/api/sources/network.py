@@ -12,9 +12,11 @@ from gibbous.api.sources.source import JointSource
 from gibbous.arguments import path_of
 from gibbous.errors import Source
 from gibbous.graph.structure import Named
+from gibbous.heuristics import Heuristics
 from gibbous.model.nets.evidence import Posterior, conflict
 from gibbous.model.nets.net import BayesNet
 from gibbous.model.nets.zeros import Impossible
+from gibbous.plan.networks import NetPlan, plan_net
 from gibbous.plan.scan import Order
 from gibbous.read.data import Data
 from gibbous.read.nets import read_net
@@ -24,7 +26,6 @@ from gibbous.read.text import read_source
 from gibbous.results.origin import Recipe
 from gibbous.run.kernels.tables import TableKernel
 from gibbous.run.stopping import until_tables_are_accurate
-from gibbous.updates.nets.planner import NetPlan, plan_net
 
 if TYPE_CHECKING:
     from gibbous.api.conditional import Conditional
@@ -56,7 +57,7 @@ class NetworkSource(JointSource):
     rule = staticmethod(until_tables_are_accurate)
 
     def __init__(self, net: BayesNet, text: str, evidence: object) -> None:
-        self._net, self.data = net, Data()
+        self._net, self.data, self._heuristics = net, Data(), Heuristics.default()
         self._evidence = net.assignment({} if evidence is None else evidence, "the evidence")
         self.arguments = net, text, self.evidence
         self.recipe = Recipe("network", text, options={"evidence": self.evidence})
@@ -113,7 +114,7 @@ class NetworkSource(JointSource):
 
     def _plan(self, method: str, order: Order) -> NetPlan:
         with self._possible():
-            return plan_net(self.posterior, method, order)
+            return plan_net(self.posterior, method, order, self._heuristics)
 
     @contextmanager
     def _possible(self) -> Iterator[None]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,8 +22,8 @@ from gibbous.plan.scan import RANDOM, Order, arranged
 from gibbous.read.data import read_data
 from gibbous.results.draws import Draws
 from gibbous.results.snapshot import Snapshot
-from gibbous.run.engine.driver import Driver
-from gibbous.run.kernels.kernel import GroupedChains, Monitor, UntunedKernel
+from gibbous.run.engine.driver import Driver, Task
+from gibbous.run.kernels.kernel import Monitor, UntunedKernel
 
 GENERATOR, STATE = "rng", "state"
 _START = (0.25, 0.75)  # Valid for a real number, a positive one and a probability alike.
@@ -131,14 +131,15 @@ def _check_names(names: Iterable[str], unknowns: Sequence[str], what: str) -> No
         raise GibbousError(f"{name} {what}, but no conditional", cure=cure)
 
 
-_Chains: TypeAlias = GroupedChains[list[_Chain]]
+class _Chains(NamedTuple):
+    members: list[_Chain]
+    driver: Driver
 
 
-class FunctionKernel(UntunedKernel[list[_Chain]]):
+class FunctionKernel(UntunedKernel[_Chains]):
     """A sweep that calls the functions.
 
-    All the chains are one group, and so take turns in one thread: the functions need not be safe
-    in threads.
+    The chains take turns in one thread, so the functions need not be safe in threads.
     """
 
     is_thread_safe = False
@@ -168,36 +169,39 @@ class FunctionKernel(UntunedKernel[list[_Chain]]):
             chain.sweep(is_random=False)  # This gives every unknown its shape.
         if any(chain.shapes != group[0].shapes for chain in group):
             raise GibbousError("the chains' draws differ in shape", cure="Make their inits alike.")
-        return GroupedChains(count, [group], driver)
+        return _Chains(group, driver)
 
     def draws(
         self, chains: _Chains, monitor: Monitor, thin: int, log_likelihood: bool | str
     ) -> Draws:
-        shapes = chains.groups[0][0].shapes
+        shapes, count = chains.members[0].shapes, len(chains.members)
         names = name_list(monitor) or list(shapes)
         _check_names(names, list(shapes), "is monitored")
-        return Draws({name: shapes[name] for name in names}, chains.count, chains.count, thin)
+        return Draws({name: shapes[name] for name in names}, count, count, thin)
 
-    def advance(
-        self, group: list[_Chain], draws: Draws | None, first: int, count: int, thin: int
-    ) -> None:
-        for draw in range(first, first + count):
-            for lane, chain in enumerate(group):
-                for _ in range(thin):
-                    chain.sweep(self._is_random)
-                if draws:
-                    values = [chain.values[name] for name in draws.shapes]
-                    draws.buffer[draw - draws.first, :, lane] = np.concatenate(values, axis=None)
+    def tasks(self, chains: _Chains, draws: Draws | None, thin: int) -> list[Task]:
+        rows = draws.unfilled if draws else np.empty(0)
+
+        def task(done: int, count: int) -> None:
+            for draw in range(done, done + count):
+                for lane, chain in enumerate(chains.members):
+                    for _ in range(thin):
+                        chain.sweep(self._is_random)
+                    if draws:
+                        values = [chain.values[name] for name in draws.shapes]
+                        rows[draw, :, lane] = np.concatenate(values, axis=None)
+
+        return [task]
 
     def place(self, chains: _Chains, states: Mapping[str, NDArray[np.float64]]) -> None:
-        for k, chain in enumerate(chains.groups[0]):
+        for k, chain in enumerate(chains.members):
             chain.values |= {name: _argument(values[k]) for name, values in states.items()}
 
     def snapshot(self, chains: _Chains) -> Snapshot:
-        return Snapshot({"states": [chain.state() for chain in chains.groups[0]]}, {})
+        return Snapshot({"states": [chain.state() for chain in chains.members]}, {})
 
     def restore(self, chains: _Chains, snapshot: Snapshot) -> None:
-        for chain, state in zip(chains.groups[0], snapshot.notes["states"], strict=True):
+        for chain, state in zip(chains.members, snapshot.notes["states"], strict=True):
             chain.restore(state)
 
     def work(self, chains: _Chains) -> float:

@@ -10,9 +10,8 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import Any, Generic, TypeAlias, TypeVar
+from functools import cached_property
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,13 +21,12 @@ from gibbous.model.store import Store
 from gibbous.results.diagnostics.precision import Trouble
 from gibbous.results.draws import Draws
 from gibbous.results.snapshot import Snapshot
-from gibbous.run.engine.driver import Driver, Tally
+from gibbous.run.engine.driver import Driver, Tally, Task
 from gibbous.run.pilots import Mode
 from gibbous.run.warmup import Stage
 
 Monitor: TypeAlias = str | Iterable[str] | None
 Chains = TypeVar("Chains")
-Group = TypeVar("Group")
 
 
 class Kernel(ABC, Generic[Chains]):
@@ -145,54 +143,34 @@ class Kernel(ABC, Generic[Chains]):
         return None
 
 
-@dataclass(frozen=True)
-class GroupedChains(Generic[Group]):
-    """The chains of one run, in groups that can be swept side by side."""
-
-    count: int
-    groups: Sequence[Group]
-    driver: Driver
+class _Driven(Protocol):
+    @property
+    def driver(self) -> Driver: ...
 
 
-class UntunedKernel(Kernel[GroupedChains[Group]]):
-    """A kernel with nothing to tune, whose warm-up is plain burn-in."""
+Driven = TypeVar("Driven", bound=_Driven)
+
+
+class UntunedKernel(Kernel[Driven]):
+    """A kernel with nothing to tune, whose warm-up is plain burn-in. Its chains hold a driver."""
 
     @abstractmethod
-    def advance(self, group: Group, draws: Draws | None, first: int, count: int, thin: int) -> None:
-        """Make `count` draws in one group, each after `thin` sweeps, numbered from `first`."""
+    def tasks(self, chains: Driven, draws: Draws | None, thin: int) -> Sequence[Task]:
+        """Return a task for each group of chains that may have a thread of its own.
 
-    def warm_up(self, chains: GroupedChains[Group], stage: Stage) -> None:
+        A unit of a task is `thin` sweeps, and a draw that follows those in `draws`.
+        """
+
+    def warm_up(self, chains: Driven, stage: Stage) -> None:
         def tally(done: int) -> None:
             stage.left -= done
 
-        self._drive(chains, None, stage.left, 1, "warm-up", tally)
+        chains.driver.run(self.tasks(chains, None, 1), stage.left, 1, "warm-up", tally)
 
-    def warm(self, chains: GroupedChains[Group], sweeps: int, settling: int) -> None:
-        self._drive(chains, None, sweeps, 1, "warm-up", None)
+    def warm(self, chains: Driven, sweeps: int, settling: int) -> None:
+        self.sweep(chains, None, sweeps, 1, None)
 
     def sweep(
-        self,
-        chains: GroupedChains[Group],
-        draws: Draws | None,
-        count: int,
-        thin: int,
-        tally: Tally | None,
+        self, chains: Driven, draws: Draws | None, count: int, thin: int, tally: Tally | None
     ) -> None:
-        self._drive(chains, draws, count, thin, "sampling", tally)
-
-    def _drive(
-        self,
-        chains: GroupedChains[Group],
-        draws: Draws | None,
-        count: int,
-        thin: int,
-        label: str,
-        tally: Tally | None,
-    ) -> None:
-        first = draws.count if draws else 0
-
-        def task(group: Group, done: int, more: int) -> None:
-            self.advance(group, draws, first + done, more, thin)
-
-        tasks = [partial(task, group) for group in chains.groups]
-        chains.driver.run(tasks, count, max(thin, 1), label, tally)
+        chains.driver.run(self.tasks(chains, draws, thin), count, max(thin, 1), "sampling", tally)

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,37 +22,29 @@ from gibbous.model.nets.evidence import conflict
 from gibbous.model.nets.net import Assignment
 from gibbous.model.nets.zeros import Impossible, NotFound
 from gibbous.model.store import Store
+from gibbous.plan.networks import NetPlan
 from gibbous.read.data import read_data
 from gibbous.results.coordinates import variable_name
 from gibbous.results.diagnostics.verdict import ZEROS, Verdict
 from gibbous.results.draws import Draws
+from gibbous.results.marginal_tables import NetDraws
 from gibbous.results.snapshot import Snapshot
-from gibbous.run.engine.chains import WORDS, ChainState, Group
-from gibbous.run.engine.driver import Driver
-from gibbous.run.kernels.kernel import GroupedChains, Monitor, UntunedKernel
-from gibbous.run.nets.draws import NetDraws
-from gibbous.updates.nets.kernel import POSITIONS, SUMS, emit_kernel
-from gibbous.updates.nets.layout import Layout
-from gibbous.updates.nets.planner import NetPlan
+from gibbous.run.engine.chains import WORDS, ChainState
+from gibbous.run.engine.driver import Driver, Task
+from gibbous.run.kernels.kernel import Monitor, UntunedKernel
+from gibbous.updates.tables import POSITIONS, SUMS, emit_run
 
 _MAX_SEARCHES = 32  # Further chains share these starts, and part in warm-up.
 _CHUNK = 1 << 14  # Vectors that the kernel records at a time, which stay in the cache.
 
 
-class _LinkedGroup(NamedTuple):
-    """A vector of chains, the kernel linked to their state, and their lanes in a draw."""
-
-    group: Group
-    run: Linked
-    lanes: slice
-
-
-@dataclass(frozen=True)
-class _Chains(GroupedChains[_LinkedGroup]):
+class _Chains(NamedTuple):
     state: ChainState
+    runs: Sequence[Linked]  # The machine code, linked to each group of chains.
+    driver: Driver
 
 
-class TableKernel(UntunedKernel[_LinkedGroup]):
+class TableKernel(UntunedKernel[_Chains]):
     """The sweep of a network's plan. Its draws also add up the marginal tables."""
 
     plan: NetPlan
@@ -61,8 +52,8 @@ class TableKernel(UntunedKernel[_LinkedGroup]):
 
     def __init__(self, plan: NetPlan, target: Target | None = None) -> None:
         self.plan, self._posterior, self.store = plan, plan.posterior, Store([], {}, {})
-        self._program, layout = Program(target or host()), Layout(plan)
-        emit_kernel(self._program, layout)
+        self._program, layout = Program(target or host()), plan.layout()
+        emit_run(self._program, layout)
         self._code, self._work = self._program.compile(), layout.sweep_work
 
     @property
@@ -86,14 +77,12 @@ class TableKernel(UntunedKernel[_LinkedGroup]):
             seeds = np.random.SeedSequence(seed, spawn_key=(search, Purpose.START))
             return _possible_state(self.plan, np.random.default_rng(seeds), dict(given))
 
-        state, groups = ChainState(count, seed, self._code.target), []
-        width, runs = state.target.width, state.link(self._code, "run")
-        for k, (group, run) in enumerate(zip(state.groups, runs, strict=True)):
-            groups.append(_LinkedGroup(group, run, slice(k * width, (k + 1) * width)))
-            if inits and not self.plan.is_independent:
-                starts = [searched(c % _MAX_SEARCHES, (*inits[c].items(),)) for c in group.chains]
-                group.arrays[POSITIONS][:] = np.transpose(starts)
-        return _Chains(count, groups, driver, state)
+        state = ChainState(count, seed, self._code.target)
+        runs = state.link(self._code, "run")
+        if inits and not self.plan.is_independent:
+            starts = [searched(k % _MAX_SEARCHES, (*x.items(),)) for k, x in enumerate(inits)]
+            state.write(POSITIONS, np.transpose(starts))
+        return _Chains(state, runs, driver)
 
     def draws(
         self, chains: _Chains, monitor: Monitor, thin: int, log_likelihood: bool | str
@@ -111,25 +100,35 @@ class TableKernel(UntunedKernel[_LinkedGroup]):
             if (other := stored.setdefault(variable_name(name), name)) != name:
                 cause = f"a fit would store {other} and {name} under one name"
                 raise GibbousError(cause, cure="Rename one, or monitor only one.")
-        return NetDraws(posterior, numbers, chains.count, chains.groups[-1].lanes.stop, thin)
+        lanes = len(chains.runs) * self._code.target.width
+        return NetDraws(posterior, numbers, chains.state.count, lanes, thin)
 
-    def advance(
-        self, group: _LinkedGroup, draws: Draws | None, first: int, count: int, thin: int
+    def tasks(self, chains: _Chains, draws: Draws | None, thin: int) -> list[Task]:
+        assert draws is None or isinstance(draws, NetDraws)
+        first = draws.count if draws else 0
+
+        def task(k: int, done: int, count: int) -> None:
+            if draws is None:
+                chains.runs[k](count, thin, 0)
+            else:
+                self._record(chains, k, draws, thin, first + done, first + done + count)
+
+        return [functools.partial(task, k) for k in range(len(chains.runs))]
+
+    def _record(
+        self, chains: _Chains, k: int, draws: NetDraws, thin: int, start: int, end: int
     ) -> None:
-        if draws is None:
-            group.run(count, thin, 0)
-            return
-        assert isinstance(draws, NetDraws)
-        nodes, lanes = len(self._posterior.counts), group.lanes
-        chunk = aligned_zeros((min(_CHUNK // nodes + 1, count), nodes, self._code.target.width))
-        sums, start, end = group.group.arrays[SUMS], first, first + count
+        """Make the draws of group `k` that have the numbers from `start` up to `end`."""
+        nodes, width = len(self._posterior.counts), self._code.target.width
+        chunk = aligned_zeros((min(_CHUNK // nodes + 1, end - start), nodes, width))
+        sums, lanes = chains.state.groups[k].arrays[SUMS], slice(k * width, (k + 1) * width)
         while start < end:  # One batch of the marginal tables' sums at a time.
             batch = start // draws.batch_length
             stop = min(end, (batch + 1) * draws.batch_length)
             sums[draws.values] = draws.sums[batch, draws.rows, lanes]
             for row in range(start - draws.first, stop - draws.first, len(chunk)):
                 states = chunk[: stop - draws.first - row]
-                group.run(len(states), thin, states.ctypes.data)
+                chains.runs[k](len(states), thin, states.ctypes.data)
                 monitored = states.astype(draws.dtype)[:, draws.numbers]
                 draws.buffer[row : row + len(states), :, lanes] = monitored
             draws.sums[batch, draws.rows, lanes], start = sums[draws.values], stop
@@ -138,7 +137,7 @@ class TableKernel(UntunedKernel[_LinkedGroup]):
         for name, values in states.items():
             possible = self._posterior.values[v := self._posterior.net.number(name)]
             positions = np.searchsorted(possible, values).clip(max=len(possible) - 1)
-            for group, *_ in chains.groups:
+            for group in chains.state.groups:
                 group.arrays[POSITIONS][v] = positions[group.chains]
 
     def snapshot(self, chains: _Chains) -> Snapshot:

@@ -9,9 +9,9 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 from gibbous.errors import some_of
+from gibbous.heuristics import Heuristics
 from gibbous.model.nets.evidence import Posterior
 from gibbous.model.nets.potentials import PotentialTable, sum_out
 from gibbous.model.nets.zeros import Zeros
@@ -19,42 +19,20 @@ from gibbous.model.sparse.orders import best_order, greedy_order, group_orders, 
 from gibbous.plan.plan import plan_table
 from gibbous.plan.scan import RANDOM, Order, arranged, check_method
 from gibbous.updates.joint import doubt
+from gibbous.updates.tables import Layout, TableDraw
 
 _MAX_NAMED = 8
-_MIN_CHANCE = 0.001  # A way around zeros that is less likely is as good as none.
-
-
-class Bounds(NamedTuple):
-    """On the entries of cliques."""
-
-    whole: int = 1 << 29  # Of all, where every node can be summed out: several seconds' work.
-    messages: int = 1 << 26  # Of what that leaves, which is held twice: 1 GB.
-    part: int = 1 << 12  # Of one, where only some can. The chain reads what they leave.
-    tied: int = 1 << 14  # Of one in a block that zeros call for, which is worked out in each sweep.
-    all_tied: int = 1 << 18
-    block: int = 16  # Of one in a block that is only there for mixing. Larger ones seldom pay.
-    textbook_tied: int = 1 << 13  # Past this in all, summing out once is far quicker.
-
-
-BOUNDS = Bounds()
-
-
-class Draw(NamedTuple):
-    """Of one variable, in proportion to a product, with the other variables at their values."""
-
-    variable: int
-    potentials: Sequence[PotentialTable]
 
 
 @dataclass(frozen=True, repr=False)
 class NetPlan:
-    """A sweep is the blocks and then the single draws. A draw that is kept adds the `rest`."""
+    """The sweep of a network, which is its blocks and then its single draws."""
 
     posterior: Posterior
     potentials: Sequence[PotentialTable]  # Of the variables that the chain runs on.
     zeros: Zeros  # Of those potentials.
-    summed: Sequence[Draw]  # The last to be summed out comes first.
-    singles: Sequence[Draw]
+    summed: Sequence[TableDraw]  # The last to be summed out comes first.
+    singles: Sequence[TableDraw]
     tied: Sequence[Sequence[int]] = ()  # Blocks, each in its order of elimination.
     overlapping: Sequence[Sequence[int]] = ()  # Likewise.
     unproved: Sequence[int] = ()  # Variables that are tied, and that no block holds together.
@@ -62,17 +40,20 @@ class NetPlan:
 
     @property
     def is_independent(self) -> bool:
+        """Whether every node is summed out, so that the draws need no Markov chain."""
         return not self.singles
 
-    @property
-    def rest(self) -> list[Draw]:
-        own = self.posterior
-        forward = (Draw(v, [own.table(v)]) for v in own.predicted)
-        return [*self.summed, *(Draw(v, []) for v in (*own.evidence, *own.settled)), *forward]
+    def layout(self) -> Layout:
+        """Lay the sweep out in arrays, with the draws that complete a state when it is kept."""
+        posterior, orders = self.posterior, [*self.tied, *self.overlapping]
+        fixed = (TableDraw(v, []) for v in (*posterior.evidence, *posterior.settled))
+        forward = (TableDraw(v, [posterior.table(v)]) for v in posterior.predicted)
+        rest = [*self.summed, *fixed, *forward]
+        return Layout(posterior, orders, self.potentials, self.singles, rest, self.is_random_scan)
 
     @property
     def doubt(self) -> str:
-        """Why the chains may be wrong, if they may."""
+        """The reason why the chains may miss some states, or else an empty text."""
         return doubt(self._named(self.unproved)) if self.unproved else ""
 
     def _named(self, variables: Sequence[int]) -> str:
@@ -94,15 +75,13 @@ class NetPlan:
         yield self.posterior.predicted, "drawn forward", "nothing observed depends on them"
 
     def __str__(self) -> str:
-        return plan_table((self._named(own), *rest) for own, *rest in self._rows() if own)
+        return plan_table((self._named(nodes), *rest) for nodes, *rest in self._rows() if nodes)
 
     __repr__ = __str__
 
 
-def plan_net(
-    posterior: Posterior, method: str = "auto", order: Order = None, bounds: Bounds = BOUNDS
-) -> NetPlan:
-    """It raises `Impossible` if it finds that the evidence is."""
+def plan_net(posterior: Posterior, method: str, order: Order, heuristics: Heuristics) -> NetPlan:
+    """Plan the sweep of a method. Raise `Impossible` if the evidence proves to be."""
     check_method(method)
     names = posterior.net.names
     unobserved = [name for v, name in enumerate(names) if v not in posterior.evidence]
@@ -115,44 +94,56 @@ def plan_net(
             if posterior.unknown
             else Posterior(posterior.net, posterior.evidence, predicts=False)
         )
-        plan = _with_ties(_without(swept, []), bounds.tied, bounds.textbook_tied, _MIN_CHANCE)
+        plan = _with_ties(_without(swept, []), heuristics, heuristics.max_net_textbook_entries)
     if plan is None or plan.unproved:
-        plan = _collapsed(posterior, bounds)
+        plan = _collapsed(posterior, heuristics)
     singles = sorted(plan.singles, key=lambda draw: turns[names[draw.variable]])
     return replace(plan, singles=singles, is_random_scan=order == RANDOM)
 
 
-def _collapsed(posterior: Posterior, bounds: Bounds) -> NetPlan:
+def _collapsed(posterior: Posterior, heuristics: Heuristics) -> NetPlan:
+    """Sum out every node if that fits. Else sum out some, and put the others in blocks."""
     counts = {v: posterior.counts[v] for v in posterior.unknown}
     scopes = [potential.scope for potential in posterior.potentials]
-    order = best_order(counts, scopes, bounds.whole // 2)
-    if order.is_whole and order.entries <= bounds.whole and order.messages <= bounds.messages:
+    max_entries, max_clique = heuristics.max_net_entries, heuristics.max_net_summed_clique
+    order = best_order(counts, scopes, max_entries // 2)
+    fits = order.entries <= max_entries and order.messages <= heuristics.max_net_message_entries
+    if order.is_whole and fits:
         return _without(posterior, order.variables)
-    plan = _without(posterior, greedy_order(counts, scopes, bounds.part).variables)
-    plan = _with_ties(plan, bounds.tied, bounds.all_tied, _MIN_CHANCE)
+    plan = _without(posterior, greedy_order(counts, scopes, max_clique).variables)
+    plan = _with_ties(plan, heuristics, heuristics.max_net_tied_entries)
     if plan.unproved:
-        plan = _with_ties(plan, bounds.tied, bounds.all_tied, least_chance=0)
+        any_way = replace(heuristics, min_net_escape_probability=0)
+        plan = _with_ties(plan, any_way, heuristics.max_net_tied_entries)
     counts = {x.variable: counts[x.variable] for x in plan.singles}
     scopes = [potential.scope for potential in plan.potentials]
     # Where zeros may trap a chain, a block should at least hold a whole table.
     largest = max((x.table.size for x in plan.potentials if x.table.min() == -math.inf), default=0)
-    widest = max(8 * bounds.block, min(largest, bounds.part)) if plan.unproved else bounds.block
+    block = heuristics.max_net_block_clique
+    widest = max(8 * block, min(largest, max_clique)) if plan.unproved else block
     fewest = 4 if plan.unproved else 2
     return replace(plan, overlapping=overlapping_orders(counts, scopes, widest, fewest))
 
 
 def _without(posterior: Posterior, order: Sequence[int]) -> NetPlan:
-    """Single draws of all but some variables, which are summed out in that order."""
+    """Plan single draws of all but some variables, which are summed out in that order."""
     buckets, left = sum_out(posterior.potentials, order, posterior.counts)
-    own: dict[int, list[PotentialTable]] = {v: [] for v in sorted({*posterior.unknown} - {*order})}
+    tables: dict[int, list[PotentialTable]] = {
+        v: [] for v in sorted({*posterior.unknown} - {*order})
+    }
     for potential in left:
         for variable in potential.scope:
-            own[variable].append(potential)
-    summed, singles = [*map(Draw, order, buckets)][::-1], [*map(Draw._make, own.items())]
+            tables[variable].append(potential)
+    summed, singles = (
+        [*map(TableDraw, order, buckets)][::-1],
+        [*map(TableDraw._make, tables.items())],
+    )
     return NetPlan(posterior, left, Zeros(posterior.counts, left), summed, singles)
 
 
-def _with_ties(plan: NetPlan, widest: int, spare_entries: int, least_chance: float) -> NetPlan:
-    scopes, groups = (x.scope for x in plan.potentials), plan.zeros.tied_groups(least_chance)
+def _with_ties(plan: NetPlan, heuristics: Heuristics, spare_entries: int) -> NetPlan:
+    """Add a block for each group of nodes that zeros tie together, as far as they fit."""
+    groups = plan.zeros.tied_groups(heuristics.min_net_escape_probability)
+    scopes, widest = (x.scope for x in plan.potentials), heuristics.max_net_tied_clique
     tied, unproved = group_orders(plan.posterior.counts, scopes, groups, widest, spare_entries)
     return replace(plan, tied=tied, unproved=unproved)

@@ -1,1 +1,0 @@
-"""Running the chains of a Bayes net, and making marginal tables of what they find."""
