@@ -19,8 +19,17 @@ if _LANES := os.environ.get("GIBBOUS_LANES"):
 
 # These reach every kind of generated code. With GIBBOUS_THOROUGH set, all are guarded.
 _GUARDED = {
-    *("updates", "plan", "adapt", "lower", "fields", "predict", "test_divided_loops.py"),
-    *("sampling", "blocks", "nets"),
+    *(
+        "updates",
+        "plan",
+        "adapt",
+        "lower",
+        "fields",
+        "predictive",
+        "test_variants.py",
+        "test_divided_loops.py",
+    ),
+    *("sampling", "blocks", "test_network.py"),
 }
 
 
