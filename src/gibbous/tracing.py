@@ -33,7 +33,7 @@ class _Step(NamedTuple):
 
 
 class Trace:
-    """Each step has a value, for the arrays that were traced. Equal steps are taken once."""
+    """The steps that NumPy takes from some arrays, with their values. Equal ones are taken once."""
 
     def __init__(self, arrays: Mapping[str, np.ndarray]) -> None:
         self.steps: list[_Step | str] = list(arrays)  # A name stands for one of the arrays.
@@ -45,6 +45,7 @@ class Trace:
         self._bytes, self._lock = 0, threading.Lock()
 
     def apply(self, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        """Record a call of a pure function, and return its traced result."""
         key = function, _key(arguments), _key(tuple(options.items()))
         with self._lock:
             if key not in self._numbers:
@@ -57,17 +58,17 @@ class Trace:
                 self._numbers[key] = len(self.steps)
                 self.values.append(_mapped(_frozen, value))
                 self.steps.append(step)
-        found = Traced(self, self._numbers[key])
-        value = self.values[found.number]
+        traced = Traced(self, self._numbers[key])
+        value = self.values[traced.number]
         if isinstance(value, tuple | list):
-            return tuple(self.apply(operator.getitem, found, k) for k in range(len(value)))
+            return tuple(self.apply(operator.getitem, traced, k) for k in range(len(value)))
         # Which cells are missing settles so much that there is no use in tracing it further.
         is_array = isinstance(value, np.ndarray | np.number) and function is not np.isnan
-        return found if is_array else found.seen()
+        return traced if is_array else traced.seen()
 
 
 class Traced(NDArrayOperatorsMixin):
-    """The value of a step. It cannot be changed in place."""
+    """Stands in for the value of a step. It cannot be changed in place."""
 
     def __init__(self, trace: Trace, number: int) -> None:
         self.trace, self.number, value = trace, number, trace.values[number]
@@ -76,6 +77,7 @@ class Traced(NDArrayOperatorsMixin):
             self.dtype = value.dtype
 
     def seen(self) -> Any:
+        """Return the value itself, which makes it a guard."""
         if self.number not in self.trace.guards:
             self.trace.guards.append(self.number)
         value = self.trace.values[self.number]
@@ -145,10 +147,10 @@ class Replay:
         self._trace, self._arrays = trace, arrays
         self._values: list[Any] = []
         self._checked = 0
-        self.catch_up()
+        self.check()
 
-    def catch_up(self) -> None:
-        """The trace grows if the code goes on working with its values."""
+    def check(self) -> None:
+        """Take the steps and check the guards that the trace has gained since the last call."""
         if not (trace := self._trace).is_general:
             raise Untraceable
         with np.errstate(all="ignore"):
@@ -168,7 +170,7 @@ class Replay:
             self._values.append(value)
 
     def __getitem__(self, x: Any) -> Any:
-        """What stands in the place of a traced value. Anything else stays as it is."""
+        """Return what replaces a traced value. Anything else stays as it is."""
         return self._values[x.number] if isinstance(x, Traced) else x
 
     def each(self, arrays: Any) -> Any:
@@ -200,7 +202,7 @@ def _mapped(change: Callable[[Any], Any], x: Any) -> Any:
 
 
 def _frozen(x: Any) -> Any:
-    """A copy that nothing can write to, so a step means the same whenever it is taken."""
+    """Return a read-only copy of an array, so that a step means the same whenever it is taken."""
     if isinstance(x, np.ndarray):
         x = x.copy(order="K")
         x.flags.writeable = False

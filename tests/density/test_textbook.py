@@ -40,7 +40,7 @@ class Case:
     grid_error: float = 1e-3  # In standard deviations. It is larger where the support has a slope.
 
 
-HEIGHTS = np.array([1.2, 0.4, 2.9, 1.7, 2.2, 0.9, 1.5, 3.1, 2.0, 1.1, 2.4, 1.8])
+LOG_DENSITIES = np.array([1.2, 0.4, 2.9, 1.7, 2.2, 0.9, 1.5, 3.1, 2.0, 1.1, 2.4, 1.8])
 COUNTS = np.array([4, 5, 4, 1, 6, 4, 1, 0, 2, 1, 0, 1])
 DOSES = np.linspace(-1.5, 1.5, 12)
 
@@ -99,16 +99,19 @@ CASES = {
     "normal mean and variance": Case(
         r"v^{-n/2-1} \exp\left\{-\frac{1}{2v}\sum_{i=1}^{n}(y_i-\mu)^2\right\}",
         {"mu": ("real", "Normal", cells(-4, 8)), "v": ("positive", "InverseGamma", cells(0, 60))},
-        lambda mu, v: sum(stats.norm.logpdf(y, mu, v**0.5) for y in HEIGHTS) - log(v),
-        {"n": 12, "y": HEIGHTS},
+        lambda mu, v: sum(stats.norm.logpdf(y, mu, v**0.5) for y in LOG_DENSITIES) - log(v),
+        {"n": 12, "y": LOG_DENSITIES},
     ),
     "normal mean and precision": Case(
         "exp(-mu^2 / 2) * tau * exp(-tau) * prod(sqrt(tau) * exp(-tau * (y - mu)^2 / 2))",
         {"mu": ("real", "Normal", cells(-3, 6)), "tau": ("positive", "Gamma", cells(0, 12))},
         lambda mu, tau: (
-            sum(stats.norm.logpdf(y, mu, tau**-0.5) for y in HEIGHTS) - mu**2 / 2 + log(tau) - tau
+            sum(stats.norm.logpdf(y, mu, tau**-0.5) for y in LOG_DENSITIES)
+            - mu**2 / 2
+            + log(tau)
+            - tau
         ),
-        {"y": HEIGHTS},
+        {"y": LOG_DENSITIES},
     ),
     "Poisson and gamma": Case(
         "lambda^(k + 2) * exp(-3 * lambda) / k!",
@@ -170,7 +173,7 @@ CASES = {
         "prod(I(y < t) / t)",
         {"t": ("positive", "Pareto", cells(3.1, 40))},
         lambda t: -12 * log(t),
-        {"y": HEIGHTS},
+        {"y": LOG_DENSITIES},
     ),
     "shifted inverse gamma": Case(
         "(v - 1)^-12 exp(-(3 + x^2) / (v - 1))",

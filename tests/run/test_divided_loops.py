@@ -1,4 +1,4 @@
-"""Long loops in parts for threads, and dealt among the lanes of few chains."""
+"""Long loops in parts for threads, and strided over the lanes of few chains."""
 
 import os
 import tomllib
@@ -12,7 +12,7 @@ from support.oracles import CHAINS, assert_agrees, model_of
 from support.particles import Particles
 
 import gibbous as gb
-from gibbous.lanes import across, team
+from gibbous.lanes import strided, threads
 from gibbous.lanes.targets import host
 from gibbous.plan.planner import plan
 from gibbous.run.engine import driver
@@ -76,14 +76,16 @@ def test_the_posterior_is_right(name, always_divided):
 
 
 def test_hands_that_are_not_added_up_are_caught(always_divided, monkeypatch):
-    monkeypatch.setattr(across, "total", lambda x, hands: x.varying())
+    monkeypatch.setattr(strided, "total", lambda x, lanes: x.varying())
     with pytest.raises(AssertionError):
         assert_case(QUICK[1])
 
 
-def gradient(model, hands):
+def gradient(model, lanes):
     sampler = Sampler(
-        StatementKernel(Programs(model._bound, plan(model._bound), replace(host(), hands=hands)))
+        StatementKernel(
+            Programs(model._bound, plan(model._bound), replace(host(), lanes_per_chain=lanes))
+        )
     )
     ensemble = sampler.start(chains=1, seed=1).state
     (target,) = (x.target for x in ensemble.plan.updates if isinstance(x, GradientBlock))
@@ -93,7 +95,7 @@ def gradient(model, hands):
 
 
 def test_a_divided_gradient_is_that_of_the_plain_loop(use_heuristics):
-    found = [gradient(regression(), hands) for hands in {1, 2, host().width}]
+    found = [gradient(regression(), lanes) for lanes in {1, 2, host().width}]
     use_heuristics(min_work_for_spare_lanes=np.inf, min_rows_in_part=10**9)
     use_heuristics(min_uncached_effects=10**9)
     expected, plain = gradient(regression(), 1)
@@ -106,8 +108,8 @@ def test_a_divided_gradient_is_that_of_the_plain_loop(use_heuristics):
 @pytest.mark.parametrize(("make", "method"), [(regression, "auto"), (rates, "textbook")])
 def test_threads_that_share_a_loop_change_no_draw(make, method, monkeypatch):
     monkeypatch.setattr(driver.Driver, "min_threaded_seconds", 0)
-    opened, set_open = [], team.Crew.set_open
-    monkeypatch.setattr(team.Crew, "set_open", lambda *x: opened.append(set_open(*x)))
+    opened, set_open = [], threads.WorkerPool.set_open
+    monkeypatch.setattr(threads.WorkerPool, "set_open", lambda *x: opened.append(set_open(*x)))
     sampler, options = make().compile(method), {"chains": 2, "warmup": 96, "seed": 1}
     alone = sampler.sample(10, threads=1, progress=False, **options)
     assert not opened
@@ -138,7 +140,7 @@ def test_a_long_sum_in_parts_gives_the_draws_of_the_plain_loop(chains, use_heuri
     np.testing.assert_allclose(*found, rtol=1e-9)
 
 
-def test_each_part_and_hand_has_random_numbers_of_its_own(use_heuristics):
+def test_each_part_and_lane_has_random_numbers_of_its_own(use_heuristics):
     use_heuristics(min_work_for_spare_lanes=0)
     text = "for (i in 1:n) { x[i] ~ dnorm(0, 1); y[i] ~ dnorm(x[i], 1) }"
     sampler = model_of(text, n=4099, y=np.zeros(4099)).compile("textbook")

@@ -96,7 +96,7 @@ def test_an_automatic_run_resumes_through_its_doublings(monkeypatch, tmp_path):
 @pytest.mark.parametrize("threads", [1, 2])
 def test_ctrl_c_in_mid_stretch_leaves_a_run_that_can_go_on(threads, monkeypatch):
     sampler, options = pumps().compile(), OPTIONS | {"chains": 17, "threads": threads}
-    whole, stretch = sampler.sample(50, **options), driver.Driver._stretch
+    whole, stretch = sampler.sample(50, **options), driver.Driver.run_chunk
 
     def interrupted(self, tasks, count, seconds):
         stretch(self, tasks[:1], count, seconds)
@@ -107,7 +107,7 @@ def test_ctrl_c_in_mid_stretch_leaves_a_run_that_can_go_on(threads, monkeypatch)
     with monkeypatch.context() as patch, pytest.warns(gb.GibbousWarning, match="after 11 of 50"):
         patch.setattr(driver.Driver, "chunk_seconds", 1e-12)
         patch.setattr(driver.Driver, "min_threaded_seconds", 0)
-        patch.setattr(driver.Driver, "_stretch", interrupted)
+        patch.setattr(driver.Driver, "run_chunk", interrupted)
         first = sampler.sample(50, **options)
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     assert_same_draws(sampler.resume(first), whole)

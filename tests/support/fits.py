@@ -51,15 +51,15 @@ def assert_same(found, expected):
 
 def interrupt_after(patch, sweeps, kind=driver.Driver):
     """Ctrl-C, in the stretch that follows so many sweeps. Each stretch is one draw."""
-    stretch = kind._stretch
+    stretch = kind.run_chunk
 
     def interrupted(self, *arguments):
         if self._swept == sweeps:
             signal.raise_signal(signal.SIGINT)
         stretch(self, *arguments)
 
-    patch.setattr(kind, "_length", lambda self, _: max(sweeps - self._swept, 1))
-    patch.setattr(kind, "_stretch", interrupted)
+    patch.setattr(kind, "chunk_length", lambda self, _: max(sweeps - self._swept, 1))
+    patch.setattr(kind, "run_chunk", interrupted)
 
 
 def draws_of(fit, name):

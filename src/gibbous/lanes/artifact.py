@@ -47,7 +47,7 @@ def allocate(field: Field, width: int) -> NDArray[Any]:
 
 
 @dataclass(frozen=True, eq=False)
-class Site:
+class FailureSite:
     """A place in a loop where sampling can fail, with all that its message needs."""
 
     span: Span
@@ -67,7 +67,7 @@ class Artifact:
     target: Target
     object_code: bytes
     imports: tuple[str, ...]  # The functions of SciPy that the code calls.
-    slots: tuple[float | NDArray[Any] | Field | Site, ...]
+    slots: tuple[float | NDArray[Any] | Field | FailureSite, ...]
     initial: dict[str, NDArray[np.float64]]  # Of the fields that do not start as zeros.
     work: float  # Of one sweep, in the units of `lanes.meter`.
     works: dict[str, list[float]]  # Of the blocks of code that were metered apart.
@@ -79,9 +79,9 @@ class Artifact:
         return {x.name: x for x in self.slots if isinstance(x, Field) and not x.is_local}
 
     @cached_property
-    def sites(self) -> list[Site]:
+    def sites(self) -> list[FailureSite]:
         """The places where the code can fail, in the order of their statuses."""
-        return [x for x in self.slots if isinstance(x, Site)]
+        return [x for x in self.slots if isinstance(x, FailureSite)]
 
     @cached_property
     def machine_code(self) -> jit.MachineCode:
@@ -125,7 +125,7 @@ class Artifact:
         for position, content in enumerate(self.slots):
             if isinstance(content, Field):
                 field_slots.setdefault(content, []).append(position)
-            elif isinstance(content, Site):
+            elif isinstance(content, FailureSite):
                 site_slots.append(position)
             elif isinstance(content, np.ndarray):
                 words[position] = content.ctypes.data
@@ -157,7 +157,7 @@ class Linked:
 
 # On disk, artifacts are one `.npz` file: a list of records in JSON, and the arrays that they name.
 
-_RECORDS = {x.__name__: x for x in (Artifact, Target, Field, Site, Span, Source)}
+_RECORDS = {x.__name__: x for x in (Artifact, Target, Field, FailureSite, Span, Source)}
 
 
 def save(path: str | os.PathLike[str], artifacts: Mapping[str, Artifact]) -> None:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from gibbous.lanes.code import on_reals, routine
 from gibbous.lanes.elementary import log, softplus
+from gibbous.lanes.routines import on_reals, routine
 from gibbous.lanes.special import lgamma, log_beta_cdf, log_gamma_sf
 from gibbous.lanes.values import Memory, Value, Variable, floor, maximum, minimum
 

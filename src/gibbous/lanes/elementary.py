@@ -12,8 +12,8 @@ import math
 import sys
 
 from gibbous.lanes import coefficients
-from gibbous.lanes.code import on_reals, routine, short_routine
 from gibbous.lanes.polynomials import polynomial
+from gibbous.lanes.routines import on_reals, routine, short_routine
 from gibbous.lanes.values import Value, Variable, maximum, minimum, multiply_add, sqrt
 
 _BIAS, _FRACTION_BITS = 1023, 52

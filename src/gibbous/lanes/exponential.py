@@ -11,8 +11,8 @@ from __future__ import annotations
 
 import math
 
-from gibbous.lanes.code import routine
 from gibbous.lanes.linalg import multiply
+from gibbous.lanes.routines import routine
 from gibbous.lanes.values import Memory, Value, Variable, maximum
 
 _TAYLOR_TERMS = 18  # For a norm of at most 1, the first term left out is under 1e-17.

@@ -11,8 +11,8 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from gibbous.lanes.code import routine
 from gibbous.lanes.elementary import log
+from gibbous.lanes.routines import routine
 from gibbous.lanes.values import Memory, Operand, Value, Variable, sqrt
 
 _SYMMETRY_TOLERANCE = 1e-7

@@ -13,11 +13,10 @@ from llvmlite import ir
 from numpy.typing import NDArray
 
 from gibbous.lanes import jit
-from gibbous.lanes.artifact import MAX_ARGUMENTS, Artifact, Site
-from gibbous.lanes.code import Code
+from gibbous.lanes.artifact import MAX_ARGUMENTS, Artifact, FailureSite
 from gibbous.lanes.schema import LOCAL, Field, FieldRole
 from gibbous.lanes.targets import Target
-from gibbous.lanes.values import INTEGER, POINTER, REAL, SHORT, Memory, Operand, Value
+from gibbous.lanes.values import INTEGER, POINTER, REAL, SHORT, Code, Memory, Operand, Value
 from gibbous.tracing import traceably
 
 _MIN_SHARED_SIZE = 100_000  # Of a table that is worth hashing, in case an equal one exists.
@@ -147,7 +146,7 @@ class Function(Code):
         """Return the uniform integers at an address that was passed as an argument."""
         return replace(self.memory_at(address), kind=INTEGER, is_varying=False)
 
-    def fail_if(self, lanes: Value, site: Site, row: Callable[[], Value]) -> None:
+    def fail_if(self, lanes: Value, site: FailureSite, row: Callable[[], Value]) -> None:
         """Stop with the status of a site if any lane is set, and note which, and in which row."""
         with self.when(lanes.any(), likely=False):
             self.field(FAILED_ROW)[0], self.field(FAILED_LANES)[0] = row(), lanes

@@ -14,9 +14,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.lanes import across
-from gibbous.lanes.code import on_reals, routine, short_routine
+from gibbous.lanes import strided
 from gibbous.lanes.elementary import exp, expm1, log, log1p, quick_log
+from gibbous.lanes.routines import on_reals, routine, short_routine
 from gibbous.lanes.special import log_poisson_term, phi, probit, probit_in_place
 from gibbous.lanes.values import Memory, Value, Variable, floor, maximum, minimum, sqrt
 
@@ -57,10 +57,10 @@ def next_word(stream: Stream) -> Value:
     return _rotate(a + d, 23) + a
 
 
-def spawn(stream: Stream, words: Memory, hands: int) -> None:
-    """Seed another generator, which differs between so many hands of each chain."""
+def spawn(stream: Stream, words: Memory, lanes_per_chain: int) -> None:
+    """Seed another generator, which differs between the lanes of each chain."""
     code = stream.active.code
-    salt = across.turns(code, hands).bits()
+    salt = strided.offsets(code, lanes_per_chain).bits()
     with code.loop(STREAM_WORDS) as k:
         word = next_word(stream) ^ salt
         # The finaliser of SplitMix64, so that the new state has no linear tie to the old.

@@ -9,9 +9,9 @@ import math
 from collections.abc import Callable
 
 from gibbous.lanes import coefficients, jit
-from gibbous.lanes.code import on_reals, routine
 from gibbous.lanes.elementary import exp, exp_of_sum, expm1, leading_bits, log, log1p
 from gibbous.lanes.polynomials import polynomial, rational
+from gibbous.lanes.routines import on_reals, routine
 from gibbous.lanes.values import Value, Variable, maximum, minimum, multiply_add, sqrt
 
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)

@@ -17,12 +17,12 @@ class Target:
     triple: str
     cpu: str
     features: str
-    hands: int = 1  # The lanes that each chain has. The rows of long loops are dealt among them.
+    lanes_per_chain: int = 1  # With several, they share the rows of long loops.
 
     @property
     def chains(self) -> int:
-        """In one vector."""
-        return self.width // self.hands
+        """The number of chains in one vector."""
+        return self.width // self.lanes_per_chain
 
     def is_for(self, machine: Target) -> bool:
         """Say whether code for this target is for the same processor as that of another."""

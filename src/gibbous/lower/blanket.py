@@ -10,6 +10,7 @@ import numpy as np
 from gibbous.lanes.program import Function
 from gibbous.lanes.schema import Field, FieldRole
 from gibbous.lanes.values import Memory, Value, Variable
+from gibbous.lower.expressions import root_frame
 from gibbous.lower.frame import Frame
 from gibbous.lower.rows import Row
 from gibbous.lower.state import State
@@ -21,19 +22,19 @@ from gibbous.model.statements import Stochastic
 
 
 def totals(code: Function) -> Memory:
-    """The sum of the finite log densities that `accumulator`s have met, and a count of the rest."""
+    """Return the sum of the finite log densities that `accumulator`s met, and a count of others."""
     return code.field(Field("blanket#totals", FieldRole.SCRATCH, 2))
 
 
 def accumulator(state: State, factor: Stochastic) -> Function:
-    """A function of (start, stop) that adds a run of a factor's rows to the `totals`."""
+    """Return a function of (start, stop) that adds some rows of a factor to the `totals`."""
 
     def emit(code: Function) -> None:
         log_density = state.model.varying_density(factor)
         sums, (start, stop, *_) = totals(code), code.arguments
         table = state.model.store.table(factor)
         total, faults = Variable(sums[0]), Variable(sums[1])
-        for frame in Frame.root(state, code).between(table, start, stop, [log_density], ()):
+        for frame in root_frame(state, code).between(table, start, stop, [log_density], ()):
             value = frame.real(log_density).varying()
             total.add(value.is_finite().select(value, 0.0))
             faults.add((~value.is_finite()).to_real())
@@ -43,7 +44,7 @@ def accumulator(state: State, factor: Stochastic) -> Function:
 
 
 def _call_on_runs(row: Row, function: Function, runs: Runs) -> None:
-    """For each run that belongs to a row."""
+    """Call a function of (start, stop) on each run that belongs to a row."""
     code, shape = row.code, row.table.shape
     bounds = runs.owners.searchsorted(np.arange(math.prod(shape) + 1))
     code.meter.add(sum(function.row_work) * runs.count / row.table.size)
@@ -64,7 +65,7 @@ def refresh(state: State, row: Row, reach: Reach) -> None:
 def evaluate(
     state: State, row: Row, rows: Iterable[tuple[Stochastic, Runs]]
 ) -> tuple[Value, Value]:
-    """The log density of some rows of some factors, and how many of them are impossible."""
+    """Return the log density of some rows of some factors, and how many are impossible."""
     sums = totals(row.code)
     sums[0] = sums[1] = 0.0
     for factor, runs in rows:
@@ -74,7 +75,7 @@ def evaluate(
 
 
 class Blanket:
-    """What follows from some writes: the stored nodes to refresh, and the factors' rows to add up.
+    """The Markov blanket of some writes: the stored nodes to refresh, and the rows to add up.
 
     `written` says which elements each row of an update's loop writes.
     """
@@ -92,12 +93,14 @@ class Blanket:
         elements: Iterable[tuple[str, Integers]],
         without: Collection[Stochastic] = (),
     ) -> Blanket:
-        """For an update with no loop, which writes some positions of some arrays at once."""
+        """Return the blanket of an update with no loop, which writes some elements at once."""
         written = [Read(name, np.zeros(1, int), 0 * x, x) for name, x in elements]
         return Blanket(model, written, without)
 
     def refresh(self, frame: Frame) -> None:
+        """Bring up to date the stored nodes that depend on the writes."""
         refresh(frame.state, frame.row, self._reach)
 
     def log_density(self, frame: Frame) -> Value:
+        """Return the log density of the rows that depend on the writes."""
         return evaluate(frame.state, frame.row, self.rows)[0]

@@ -6,26 +6,16 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from gibbous.algebra.expressions import ONE, Expr, Ref
-from gibbous.lanes import across
+from gibbous.lanes import strided
 from gibbous.lanes.arrays import Block
 from gibbous.lanes.values import Memory, Value, clamp
-
-if TYPE_CHECKING:
-    from gibbous.lower.frame import Frame
-
-
-def positions_by_hand(frame: Frame, ref: Ref) -> list[Value]:
-    """Empty unless rows are dealt, and the data settle a position that goes with the row."""
-    if not frame.row.hand or any(index.unknowns for index in ref.indices):
-        return []
-    return frame.row.by_hand(frame.row.table.positions(ref))
+from gibbous.lower.frame import Frame
 
 
 def _indices(frame: Frame, ref: Ref) -> tuple[Value, list[tuple[Value, int, int]]]:
-    """The first position that it can have, and each index that moves, with length and step."""
+    """Return a reference's first possible position, and each unknown index, length and step."""
     shape = frame.state.model.store.shape(ref.name)
     first = frame.position(ref.with_children([ONE if x.unknowns else x for x in ref.indices]))
     return first, [
@@ -36,16 +26,16 @@ def _indices(frame: Frame, ref: Ref) -> tuple[Value, list[tuple[Value, int, int]
 
 
 def place(frame: Frame, ref: Ref) -> Value:
-    """An index that depends on an unknown is clamped, so no lane goes outside the array."""
+    """Return a reference's flat position. An unknown index is clamped to stay in the array."""
     (first, moving), number = _indices(frame, ref), frame.code.number
     steps = (clamp(k - 1, 0.0, number(n - 1.0)) * number(float(step)) for k, n, step in moving)
     return first + functools.reduce(operator.add, steps).varying().to_integer() if moving else first
 
 
 def load(frame: Frame, memory: Memory, ref: Ref) -> Value:
-    """From memory that is laid out as the array of the reference is."""
-    if positions := positions_by_hand(frame, ref):
-        return across.gather(memory, positions)
+    """Load an element from memory that is laid out as the array of the reference is."""
+    if positions := frame.positions_by_lane(ref):
+        return strided.gather(memory, positions)
     shape = frame.state.model.store.shape(ref.name)
     choices = math.prod(n for n, x in zip(shape, ref.indices, strict=True) if x.unknowns)
     if choices > frame.state.model.heuristics.max_selected_elements:
@@ -57,11 +47,11 @@ def load(frame: Frame, memory: Memory, ref: Ref) -> Value:
 
 
 def place_in(frame: Frame, block: Block, indices: Sequence[Expr]) -> Value:
-    """`place`, within a vector or a square matrix."""
+    """Return the clamped position of some indices in a vector or a square matrix."""
     position, last = frame.code.integer(0), (block.length - 1).to_real()
     for index in indices:
-        own = clamp(frame.real_operand(index) - 1, 0.0, last).to_integer()
-        position = position * block.length + own
+        clamped = clamp(frame.real_operand(index) - 1, 0.0, last).to_integer()
+        position = position * block.length + clamped
     return position
 
 

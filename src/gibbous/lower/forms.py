@@ -23,12 +23,13 @@ _WORTH_SHARING = frozenset({"log", "log_phi", "phi", "lgamma", "softplus", "log1
 
 
 class Forms:
-    """For each expression, the form in which it is computed. Code motion may set another."""
+    """Maps each expression to the form in which it is computed. Code motion may set another."""
 
     def __init__(self, facts: Facts, chosen: dict[Expr, Expr] | None = None) -> None:
         self._facts, self._chosen = facts, chosen or {}
 
     def copy(self) -> Forms:
+        """Return a copy, whose changes leave this as it is."""
         return Forms(self._facts, dict(self._chosen))
 
     def __setitem__(self, x: Expr, form: Expr) -> None:
@@ -42,7 +43,7 @@ class Forms:
         return self._chosen[x]
 
     def _power(self, x: Call) -> Expr:
-        """Through a logarithm, which is often the same in every pass. Whole numbers stay exact."""
+        """Write a power with a logarithm, which is often invariant. Whole numbers stay exact."""
         base, exponent = x.arguments
         is_whole = all(self._facts.interval(y).is_integer for y in x.arguments if y.unknowns)
         if isinstance(exponent, Number) or is_whole or self._facts.interval(base).lower < 0:
@@ -50,8 +51,8 @@ class Forms:
         return exp(exponent * log(base))
 
     def _sum(self, x: Call) -> Expr:
-        """y f(a) + (1 - y) f(b) is one call of f, where y is 0 or 1."""
-        calls = [found for term in x.arguments if (found := _scaled_call(term))]
+        """Write y f(a) + (1 - y) f(b) as one call of f, where y is 0 or 1."""
+        calls = [call for term in x.arguments if (call := _scaled_call(term))]
         for (term, y, first), (other, rest, second) in itertools.combinations(calls, 2):
             is_pair = first.function == second.function and first != second
             if is_pair and spread(y + rest) == ONE and self._facts.interval(y).is_binary:
@@ -62,9 +63,9 @@ class Forms:
 
 def _scaled_call(term: Expr) -> tuple[Expr, Expr, Call] | None:
     factors = operands("multiply", term)
-    found = [
+    calls = [
         x for x in factors if isinstance(x, Call) and x.function in _WORTH_SHARING and x.unknowns
     ]
-    if len(found) != 1 or len(factors) < 2:
+    if len(calls) != 1 or len(factors) < 2:
         return None
-    return term, multiply(*(x for x in factors if x is not found[0])), found[0]
+    return term, multiply(*(x for x in factors if x is not calls[0])), calls[0]

@@ -1,6 +1,6 @@
 """Expressions as lane code, at one row of a table.
 
-A frame remembers the values that it has computed, and hands them down to the loops inside it. Such
+A frame remembers the values that it has computed, and passes them down to the loops inside it. Such
 a loop is a generator, which yields the frame of its body once, and closes the loop when resumed.
 """
 
@@ -8,32 +8,52 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gibbous.algebra.expressions import Counter, Domain, Expr, Ref
-from gibbous.lanes import across
+from gibbous.algebra.expressions import Binder, Counter, Domain, Expr, Ref
+from gibbous.lanes import strided
 from gibbous.lanes.arrays import Block
 from gibbous.lanes.program import Function
-from gibbous.lanes.values import Value, Variable
-from gibbous.lower.arithmetic import computed
-from gibbous.lower.elements import positions_by_hand
+from gibbous.lanes.values import Memory, Value, Variable
 from gibbous.lower.forms import Forms
-from gibbous.lower.motion import movable_parts
-from gibbous.lower.rows import PLAINLY, Manner, Row
+from gibbous.lower.invariants import invariant_parts, is_costly_call, sole_reference
+from gibbous.lower.rows import PLAIN_LOOP, LoopSchedule, Row
 from gibbous.lower.state import State
-from gibbous.lower.sums import Staged, compute_sums
-from gibbous.lower.tabulation import Tabulated, tabulate
 from gibbous.model.duplicates import MergedRows
 from gibbous.model.tables import Table
 from gibbous.primitives.logic import truth
 
 
+class Tabulated(NamedTuple):
+    """A function of one element of an array, computed for all its elements."""
+
+    results: Memory
+    element: Ref
+    inputs: frozenset[str]
+
+
+class Staged(NamedTuple):
+    """Parts of a sum that stay fixed while a slicer tries values, saved for each of its terms."""
+
+    parts: dict[Expr, Memory]
+    table: Table
+    merged: MergedRows | None
+    lanes_per_chain: int
+
+
 @dataclass(frozen=True)
-class Frame:
+class Frame(ABC):
+    """A place in generated code: a row of a table, and the values that are known there.
+
+    This class has the loops and the memory of what is computed. The rules for each kind of
+    expression are in `lower.expressions`, whose `root_frame` makes the first frame of a function.
+    """
+
     state: State
     row: Row
     forms: Forms
@@ -41,12 +61,14 @@ class Frame:
     tabulated: dict[Expr, Tabulated] = field(default_factory=dict)
     staged: dict[Expr, Staged] = field(default_factory=dict)
 
-    @staticmethod
-    def root(state: State, code: Function) -> Frame:
-        return Frame(state, Row(code, state.model.store.root), Forms(state.model.facts))
+    @classmethod
+    def at(cls, state: State, row: Row, forms: Forms | None = None) -> Frame:
+        """Return a frame at some row that has computed nothing yet."""
+        return cls(state, row, forms or Forms(state.model.facts))
 
     @property
     def code(self) -> Function:
+        """The function that is being emitted."""
         return self.row.code
 
     def inner(
@@ -55,7 +77,7 @@ class Frame:
         changed: Collection[str] = (),
         counters: frozenset[Counter] = frozenset(),
     ) -> Frame:
-        """For a nested block. It forgets what depends on changed arrays or on new counters."""
+        """Return a frame for a nested block, which forgets what the changed arrays affect."""
         hidden = counters & self.row.table.counters.keys()
         known = {
             x: value
@@ -63,14 +85,15 @@ class Frame:
             if x.unknowns.isdisjoint(changed) and not x.counters & counters
         }
         tabulated = {
-            x: found
-            for x, found in self.tabulated.items()
-            if found.inputs.isdisjoint(changed) and not x.counters & hidden
+            x: entry
+            for x, entry in self.tabulated.items()
+            if entry.inputs.isdisjoint(changed) and not x.counters & hidden
         }
-        return Frame(self.state, row or self.row, self.forms.copy(), known, tabulated, self.staged)
+        row, forms = row or self.row, self.forms.copy()
+        return type(self)(self.state, row, forms, known, tabulated, self.staged)
 
     def given(self, ref: Ref, value: Value) -> Frame:
-        """One in which a reference has this value, whatever the state holds."""
+        """Return a frame in which a reference has this value, whatever the state holds."""
         frame = self.inner(changed=[ref.name])
         frame.known[ref] = value
         return frame
@@ -87,18 +110,19 @@ class Frame:
         uses: Iterable[Expr] = (),
         changed: Collection[str] = (),
         merged: MergedRows | None = None,
-        manner: Manner = PLAINLY,
+        schedule: LoopSchedule = PLAIN_LOOP,
     ) -> Iterator[Frame]:
         """Loop over a domain, whose `masks` are left to the caller.
 
-        The parts of `uses` that the body leaves as they are, for all it has `changed`, come first.
+        `uses` are the expressions that the body will compute, and `changed` the arrays that it will
+        write. The loop-invariant parts of `uses` are computed first.
         """
         table = merged.nest.table if merged else self.row.table.under(domain)
         if table.size and domain.loops:
             self.hoist(uses, domain.counters, changed, table)
         was_hot = self.code.is_hot
         self.code.is_hot = self.is_hot(table)
-        for row in self.row.each(domain, merged, manner):
+        for row in self.row.each(domain, merged, schedule):
             yield self.inner(row, changed, domain.counters)
         self.code.is_hot = was_hot
 
@@ -138,55 +162,64 @@ class Frame:
             return x.unknowns.isdisjoint(changed)
 
         uses = list(uses)
-        found = (movable_parts(x, stays, self.forms, counters) for x in uses)
-        self.values(*dict.fromkeys(itertools.chain.from_iterable(found)))
+        parts = (invariant_parts(x, stays, self.forms, counters) for x in uses)
+        self.values(*dict.fromkeys(itertools.chain.from_iterable(parts)))
         if table:
             for x in uses:
-                tabulate(self, x, counters, changed, table)
+                _tabulate(self, x, counters, changed, table)
 
     # Values
 
+    @abstractmethod
     def values(self, *expressions: Expr) -> list[Any]:
-        compute_sums(self, expressions)
-        return [self.operand(x) for x in expressions]
+        """Compute some expressions, whose sums share loops. An array gives a `Block`."""
 
     def reals(self, *expressions: Expr) -> list[Value]:
+        """Compute some scalar expressions together, as reals."""
         return [value.to_real() for value in self.values(*expressions)]
 
     def real(self, x: Expr) -> Value:
+        """Compute a scalar expression as a real."""
         return self.reals(x)[0]
 
     def test(self, x: Expr) -> Value:
+        """Compute an expression as a mask."""
         (value,) = self.values(x)
         return truth(value)
 
     def real_operand(self, x: Expr) -> Value:
+        """Compute an `operand` as a real."""
         value: Value = self.operand(x)
         return value.to_real()
 
+    @abstractmethod
     def operand(self, x: Expr) -> Any:
-        """For a part of an expression whose sums `values` has already put into shared loops."""
-        if x not in self.known:
-            self.known[x] = computed(self, self.forms[x])
-        return self.known[x]
+        """Compute a part of an expression whose sums `values` has already put into shared loops."""
 
     # Arrays
 
     def position(self, ref: Ref) -> Value:
-        """Of a reference whose indices the data settle."""
+        """Return the flat position of a reference whose subscripts the data fix."""
         return self.row.integer(self.row.table.positions(ref))
 
+    def positions_by_lane(self, ref: Ref) -> list[Value]:
+        """Return a position for each lane of a chain, if rows are strided and the data fix it."""
+        if not self.row.stride or any(index.unknowns for index in ref.indices):
+            return []
+        return self.row.by_lane(self.row.table.positions(ref))
+
     def write(self, ref: Ref, value: Value) -> None:
+        """Store a value in the element of the state that a reference names."""
         memory = self.state.array(self.code, ref.name)
-        if positions := positions_by_hand(self, ref):
-            across.spread(memory, positions, value)
+        if positions := self.positions_by_lane(ref):
+            strided.scatter(memory, positions, value)
         else:
             memory[self.position(ref)] = value
 
     def blank(self, axes: Domain) -> Block:
-        """Room for a vector or matrix with these axes."""
+        """Return scratch memory for a vector or matrix with these axes."""
         lengths = self.row.table.evaluate(axes.loops[0].last).astype(np.int32)
-        capacity = max(self.row.most_under(axes), 1)
+        capacity = max(self.row.max_passes(axes), 1)
         return Block(self.code.scratch(capacity), self.row.integer(lengths), capacity)
 
     def entries(
@@ -197,3 +230,35 @@ class Frame:
         for frame in self.each(axes, uses, changed):
             yield frame, position.value
             position.add(1)
+
+
+def _tabulate(
+    frame: Frame, x: Expr, counters: frozenset[Counter], changed: Collection[str], table: Table
+) -> None:
+    """Before a loop, compute `log(tau[z[i]])`, say, for each element of `tau`, where that pays."""
+    if not x.unknowns or x in frame.tabulated or x in frame.known:
+        return
+    if is_costly_call(x) and (ref := sole_reference(x, counters)) is not None:
+        code, size = frame.code, len(frame.state.model.store.values(ref.name))
+        inputs = frozenset({ref.name, *(y.name for y in _outside(x, ref) if isinstance(y, Ref))})
+        if inputs.isdisjoint(changed) and 2 * size * frame.row.table.size <= table.size:
+            results = code.scratch(size)
+            with code.loop(code.number(size)) as position:
+                inner = replace(frame.inner(), tabulated={})  # They go by row, and this has none.
+                inner.known[ref] = frame.state.array(code, ref.name)[position]
+                results[position] = inner.real(x)
+            frame.tabulated[x] = Tabulated(results, ref, inputs)
+            return
+    if isinstance(x, Binder):
+        if x.domain.counters & (counters | frame.row.table.counters.keys()):
+            return
+        counters, table = counters | x.domain.counters, table.under(x.domain)
+    for child in frame.forms[x].children:
+        _tabulate(frame, child, counters, changed, table)
+
+
+def _outside(x: Expr, part: Expr) -> Iterator[Expr]:
+    if x != part:
+        yield x
+        for child in x.children:
+            yield from _outside(child, part)

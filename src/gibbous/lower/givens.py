@@ -15,7 +15,7 @@ from gibbous.lanes.program import Function, Passing
 from gibbous.lanes.values import Value, Variable, minimum, sqrt
 from gibbous.lower.limits import nearness_to_overflow
 from gibbous.lower.sparse import SparseMatrix
-from gibbous.lower.work import count_work
+from gibbous.lower.state import count_work
 from gibbous.model.sparse.sparsity import Sparsity
 
 _ROTATION_WORK = 20.0  # For each entry.

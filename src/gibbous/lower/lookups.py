@@ -22,20 +22,20 @@ class Tables(NamedTuple):
 
     @contextmanager
     def read(self, lookups: Lookups, t: Value) -> Iterator[tuple[Value, Value]]:
-        """A loop over the entries of one lookup: the number of each, and its value."""
+        """Loop over the entries of one lookup, with the number and the value of each."""
         code = self.code
         given = Variable(code.real(0))
         with code.loop_over_run(lookups.given, t) as n:
             step = code.table(lookups.given_steps.astype(float))[n]
             given.add(self.positions[code.table(lookups.given_variables)[n]] * step)
-        first, own = given.value.to_integer(), self.entries + code.table(lookups.bases)[t]
+        first, table = given.value.to_integer(), self.entries + code.table(lookups.bases)[t]
         offsets = code.table(lookups.offsets) + code.table(lookups.patterns)[t]
         typical = lookups.sizes.sum() / max(len(lookups.sizes), 1)
         with code.loop(code.table(lookups.sizes)[t].typically(typical)) as e:
-            yield e, (own + offsets[e])[first]
+            yield e, (table + offsets[e])[first]
 
     def draw_blocks(self, blocks: Blocks, stream: Stream) -> None:
-        """Each in turn, from tables of logarithms."""
+        """Draw each block in turn by variable elimination, from tables of logarithms."""
         code, count = self.code, len(blocks.buckets) - 1
         with code.loop(code.number(count)) as b:
             buckets, typical = code.table(blocks.buckets), len(blocks.variables) / max(count, 1)

@@ -10,7 +10,7 @@ import numpy as np
 
 from gibbous.algebra.expressions import Reduce
 from gibbous.algebra.origin import first_index
-from gibbous.lanes.artifact import Site
+from gibbous.lanes.artifact import FailureSite
 from gibbous.lanes.program import Function, Program
 from gibbous.lanes.random import STREAM_WORDS, Stream
 from gibbous.lanes.schema import Field, FieldRole
@@ -32,14 +32,20 @@ class Purpose(enum.IntEnum):
 
 STREAMS = Field("chain#streams", FieldRole.GENERATOR, STREAM_WORDS * len(Purpose), is_integer=True)
 
+# Work whose amount is known only when the code runs, such as the length of a series, in the units
+# of `lanes.meter`; and the sweeps in which it was done. Each chain counts its own.
+COUNTED_WORK = Field("sweep#work", FieldRole.STATISTIC)
+COUNTED_SWEEPS = Field("sweep#count", FieldRole.STATISTIC)
+
+
+def count_work(code: Function, amount: Operand) -> None:
+    """Add to each chain's `COUNTED_WORK`."""
+    code.field(COUNTED_WORK)[0] += amount
+
 
 def stream_of(code: Function, purpose: Operand = Purpose.SWEEP) -> Stream:
     """Return each chain's stream of random numbers for a purpose."""
     return Stream(code.field(STREAMS) + purpose * STREAM_WORDS, code.mask(True))
-
-
-def state_key(name: str) -> str:
-    return name
 
 
 @dataclass(frozen=True)
@@ -70,7 +76,7 @@ class State:
         row.code.fail_if(lanes, _site(statement, row.table, cause, cure), lambda: row.number)
 
 
-def _site(statement: Defines, table: Table, cause: str, cure: str) -> Site:
+def _site(statement: Defines, table: Table, cause: str, cure: str) -> FailureSite:
     element, axes, subscripts = statement.element, statement.axes, []
     for index in element.indices:
         if index.counters & axes.counters:
@@ -79,4 +85,4 @@ def _site(statement: Defines, table: Table, cause: str, cure: str) -> Site:
             least = greatest = table.evaluate_index(index)
         subscripts.append((np.asarray(least), np.asarray(greatest)))
     place = element.name, first_index(element), table.shape, tuple(subscripts)
-    return Site(statement.span, cause, cure, *place)
+    return FailureSite(statement.span, cause, cure, *place)

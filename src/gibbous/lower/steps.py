@@ -8,6 +8,7 @@ import numpy as np
 
 from gibbous.lanes.program import Function
 from gibbous.lanes.values import Value
+from gibbous.lower.expressions import root_frame
 from gibbous.lower.frame import Frame
 from gibbous.lower.rows import Row
 from gibbous.lower.state import State
@@ -27,7 +28,7 @@ def compute(frame: Frame, statement: Statement) -> None:
 def run_step(
     frame: Frame, step: Step, wanted: Collection[Statement], action: Action, backwards: bool = False
 ) -> None:
-    """From the root, all the rows of those statements of a step that are wanted."""
+    """From the root, do an action in each row of the wanted statements of a step, in order."""
     expand = frame.state.model.expand
     if step.order is None and (statement := step.statements[0]) in wanted:
         for inner in frame.inner().each(
@@ -52,14 +53,17 @@ def _interleaved(
         if statement in wanted:
             table = frame.state.model.store.table(statement).flattened
             with code.when(owner.equals(k)), code.meter.repeated(table.size / starts[-1]):
-                yield Frame(frame.state, Row(code, table, (number,)), frame.forms.copy()), statement
+                yield (
+                    frame.at(frame.state, Row(code, table, (number,)), frame.forms.copy()),
+                    statement,
+                )
 
 
 def refresher(state: State, step: Step) -> Function:
-    """A function of (start, stop) that computes a run of the rows of a step of stored nodes."""
+    """Return a function of (start, stop) that computes some rows of a step of stored nodes."""
 
     def emit(code: Function) -> None:
-        root, (start, stop, *_) = Frame.root(state, code), code.arguments
+        root, (start, stop, *_) = root_frame(state, code), code.arguments
         if step.order is None:
             (statement,) = step.statements
             table = state.model.store.table(statement)

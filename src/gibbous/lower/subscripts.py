@@ -22,7 +22,7 @@ from gibbous.model.store import Store
 
 
 def check_subscripts(root: Frame, statement: Statement) -> None:
-    """In every row of a statement, unless the ranges of the unknowns prove them right."""
+    """Check the subscripts in each row of a statement, unless ranges prove them right."""
     model = root.state.model
     for ref, whole in dict.fromkeys(y for x in statement.inputs for y in _tests(x, model.store)):
         if (test := model.facts.simplify(whole, (statement.domain,))) != ONE:

@@ -1,40 +1,29 @@
-"""Sums as loops. Those over one domain share a loop, and rows that are alike are taken once."""
+"""Sums as loops. Those over one domain share a loop, and duplicate rows are taken once."""
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 from gibbous.algebra.expressions import IDENTITIES, ONE, Binder, Domain, Expr, Reduce, Ref, all_of
-from gibbous.lanes import across
+from gibbous.lanes import strided
 from gibbous.lanes.schema import Field, FieldRole
-from gibbous.lanes.values import Memory, Value, Variable, maximum, minimum
-from gibbous.lower.motion import is_block, is_branch, is_costly, movable_parts
+from gibbous.lanes.values import Value, Variable, maximum, minimum
+from gibbous.lower.frame import Frame, Staged
+from gibbous.lower.invariants import invariant_parts, is_block, is_branch, is_costly
 from gibbous.lower.parts import Parts
-from gibbous.lower.rows import Manner
+from gibbous.lower.rows import LoopSchedule
 from gibbous.model.duplicates import MergedRows
-from gibbous.model.tables import Table, masks
-
-if TYPE_CHECKING:
-    from gibbous.lower.frame import Frame
+from gibbous.model.tables import masks
 
 _COMBINATIONS: dict[str, Any] = {"add": operator.add, "multiply": operator.mul}
 _COMBINATIONS |= {"min": minimum, "max": maximum, "and": minimum}
 
 
-class Staged(NamedTuple):
-    """Parts of a sum that stay fixed while a slicer tries values, saved for each of its terms."""
-
-    parts: dict[Expr, Memory]
-    table: Table
-    merged: MergedRows | None
-    hands: int
-
-
 def compute_sums(frame: Frame, expressions: Sequence[Expr]) -> None:
-    """Make known the sums that some expressions need for certain."""
+    """Compute the sums that some expressions need for certain, and make them known."""
     groups: dict[Domain | Reduce, dict[Reduce, None]] = {}
     for x in expressions:
         for total in _outer_sums(x, lambda y: y not in frame.known and not is_branch(y)):
@@ -50,13 +39,13 @@ def _merged(frame: Frame, totals: Sequence[Reduce]) -> MergedRows | None:
     return frame.row.merged(totals[0].domain, [total.body for total in totals])
 
 
-def _hands(frame: Frame, totals: Sequence[Reduce], merged: MergedRows | None) -> int:
+def _lanes(frame: Frame, totals: Sequence[Reduce], merged: MergedRows | None) -> int:
     domain = totals[0].domain
     if any(total.function != "add" for total in totals) or not domain.loops:
         return 1
     table = merged.nest.table if merged else frame.row.table.under(domain)
     uses = [*masks(domain), *(total.body for total in totals)]
-    return frame.row.hands_for(table, uses, frame.state.model.heuristics.min_rows_for_lane)
+    return frame.row.lanes_for(table, uses, frame.state.model.heuristics.min_rows_for_lane)
 
 
 def _compute_together(outer: Frame, totals: Sequence[Reduce]) -> None:
@@ -66,24 +55,24 @@ def _compute_together(outer: Frame, totals: Sequence[Reduce]) -> None:
     merged = staged.merged if staged else _merged(outer, totals)
     if not staged and (parts := _parts(outer, totals, merged)):
         sums = Field("part#sums", FieldRole.SCRATCH, len(totals))
-        with parts.each() as (root, manner):
-            own = root.code.field_of_part(sums)
-            for k, value in enumerate(_looped(root, totals, merged, manner)):
-                own[k] = value
-        values = parts.totals(sums, len(totals))
+        with parts.each() as (root, schedule):
+            partial = root.code.field_of_part(sums)
+            for k, value in enumerate(_looped(root, totals, merged, schedule)):
+                partial[k] = value
+        values = parts.totals(sums)
     else:
         is_cheap = not any(is_costly(x.body) for x in totals)
         limits = outer.state.model.heuristics
         is_common = outer.row.table.size >= limits.min_rows_to_unroll
         unrolled = limits.max_unrolled_terms * (is_cheap and is_common)
-        hands = staged.hands if staged else _hands(outer, totals, merged)
-        found = _looped(outer, totals, merged, Manner(unrolled, hands), staged)
-        values = [across.total(value, hands) for value in found]
+        lanes = staged.lanes_per_chain if staged else _lanes(outer, totals, merged)
+        by_lane = _looped(outer, totals, merged, LoopSchedule(unrolled, lanes), staged)
+        values = [strided.total(value, lanes) for value in by_lane]
     outer.known.update(zip(totals, values, strict=True))
 
 
 def _parts(frame: Frame, totals: Sequence[Reduce], merged: MergedRows | None) -> Parts | None:
-    """For long sums that need nothing but the state: no row, and no value of the compiler's own."""
+    """Return the parts of long sums, if they need only the state, and no value of a frame."""
     domain, store = totals[0].domain, frame.state.model.store
     # The compiler's own names have a #, and their values live in a frame and not in the state.
     is_free = all(x.function == "add" and "#" not in "".join(x.unknowns) for x in totals)
@@ -98,14 +87,14 @@ def _looped(
     outer: Frame,
     totals: Sequence[Reduce],
     merged: MergedRows | None,
-    manner: Manner,
+    schedule: LoopSchedule,
     staged: Staged | None = None,
 ) -> list[Value]:
     domain, code = totals[0].domain, outer.code
     results = [Variable(code.real(IDENTITIES[total.function])) for total in totals]
     condition, position = all_of(masks(domain)), Variable(code.integer(0))
     uses = [] if staged else [condition, *(total.body for total in totals)]
-    for frame in outer.each(domain, uses, merged=merged, manner=manner):
+    for frame in outer.each(domain, uses, merged=merged, schedule=schedule):
         if staged:
             frame.known.update({x: memory[position.value] for x, memory in staged.parts.items()})
             position.add(1)
@@ -120,7 +109,7 @@ def _looped(
 
 
 def staging(outer: Frame, x: Expr, changed: Collection[str]) -> Frame:
-    """A frame in which to compute x many times, while only some names change."""
+    """Return a frame in which to compute x many times, while only some names change."""
 
     def varies(y: Expr) -> bool:
         return not y.unknowns.isdisjoint(changed)
@@ -129,20 +118,22 @@ def staging(outer: Frame, x: Expr, changed: Collection[str]) -> Frame:
     staged, code = dict(outer.staged), outer.code
     certain = set(_outer_sums(x, lambda y: varies(y) and not is_branch(y)))
     for total in _outer_sums(x, varies):
-        found = movable_parts(total.body, lambda y: not varies(y), outer.forms)
-        parts = [y for y in dict.fromkeys(found) if y.counters & total.domain.counters]
+        invariant = invariant_parts(total.body, lambda y: not varies(y), outer.forms)
+        parts = [y for y in dict.fromkeys(invariant) if y.counters & total.domain.counters]
         if parts := [y for y in parts if not _is_load(y) and not is_block(y)]:
             size, merged = (
-                outer.row.most_under(total.domain),
+                outer.row.max_passes(total.domain),
                 _merged(outer, [total]) if total in certain else None,
             )
-            hands, memories = (
-                _hands(outer, [total], merged),
+            lanes, memories = (
+                _lanes(outer, [total], merged),
                 {x: code.scratch(size) for x in parts},
             )
-            staged[total] = Staged(memories, outer.row.table, merged, hands)
+            staged[total] = Staged(memories, outer.row.table, merged, lanes)
             position = Variable(code.integer(0))
-            for frame in outer.each(total.domain, parts, merged=merged, manner=Manner(hands=hands)):
+            for frame in outer.each(
+                total.domain, parts, merged=merged, schedule=LoopSchedule(lanes_per_chain=lanes)
+            ):
                 for part, value in zip(parts, frame.reals(*parts), strict=True):
                     staged[total].parts[part][position.value] = value
                 position.add(1)
@@ -154,7 +145,7 @@ def _is_load(x: Expr) -> bool:
 
 
 def _outer_sums(x: Expr, enters: Callable[[Expr], bool]) -> Iterator[Reduce]:
-    """The sums with unknowns that are inside no other."""
+    """Yield the sums with unknowns that are inside no other."""
     if x.unknowns and enters(x):
         if isinstance(x, Reduce):
             yield x

@@ -21,15 +21,15 @@ from gibbous.algebra.expressions import (
     all_of,
     call,
 )
-from gibbous.lanes import across
+from gibbous.lanes import strided
 from gibbous.lanes.arrays import Block
 from gibbous.lanes.schema import Field
 from gibbous.lanes.values import Memory, Value, Variable
-from gibbous.lower.arithmetic import may_be_infinite
-from gibbous.lower.elements import place, place_in, positions_by_hand
+from gibbous.lower.elements import place, place_in
+from gibbous.lower.expressions import may_be_infinite
 from gibbous.lower.frame import Frame
-from gibbous.lower.motion import is_block, is_branch, movable_parts
-from gibbous.lower.rows import PLAINLY, Manner
+from gibbous.lower.invariants import invariant_parts, is_block, is_branch
+from gibbous.lower.rows import PLAIN_LOOP, LoopSchedule
 from gibbous.model.duplicates import MergedRows
 from gibbous.model.tables import masks
 from gibbous.primitives import PRIMITIVES
@@ -95,12 +95,12 @@ class Tape:
         domain: Domain,
         uses: Iterable[Expr],
         merged: MergedRows | None = None,
-        manner: Manner = PLAINLY,
+        schedule: LoopSchedule = PLAIN_LOOP,
     ) -> Iterator[Tape]:
         """Loop over a domain, with a tape for the body, which is flushed at its end."""
         uses, sinks = list(uses), {}
         for x in uses:
-            for part in movable_parts(x, lambda _: True, self.frame.forms, domain.counters):
+            for part in invariant_parts(x, lambda _: True, self.frame.forms, domain.counters):
                 if is_block(part) and self.is_active(part):
                     self._block_of(part)
                 elif self.is_active(part) and domain.loops and part not in sinks:
@@ -109,7 +109,7 @@ class Tape:
             x: y for x, y in self._waiting.items() if isinstance(y, Block)
         }
         blocks = {x: block for x, block in blocks.items() if not x.counters & domain.counters}
-        for frame in self.frame.each(domain, uses, merged=merged, manner=manner):
+        for frame in self.frame.each(domain, uses, merged=merged, schedule=schedule):
             inner = Tape(frame, self.active, sinks if domain.loops else self._sinks, blocks)
             yield inner
             inner.flush()
@@ -124,8 +124,8 @@ class Tape:
         frame = self.frame
         match x:
             case Ref(name):
-                if name in self.active and (positions := positions_by_hand(frame, x)):
-                    across.add(self.adjoints(name), positions, adjoint)
+                if name in self.active and (positions := frame.positions_by_lane(x)):
+                    strided.add(self.adjoints(name), positions, adjoint)
                 elif name in self.active:
                     self.adjoints(name)[place(frame, x)] += adjoint
             case Reduce(domain, body, function) if function != "and":
@@ -137,7 +137,7 @@ class Tape:
                     if whole is not None:
                         share = _share(function, adjoint, whole, tape.frame.real(body))
                     tape.push(body, tape.frame.test(all_of(masks(domain))).select(share, 0.0))
-            case Call("ifelse", (test, yes, no)) if is_branch(x) and not frame.row.hand:
+            case Call("ifelse", (test, yes, no)) if is_branch(x) and not frame.row.stride:
                 for condition, value in ((test, yes), (call("not", test), no)):
                     for tape in (
                         self.each(Domain((), (condition,)), ()) if self.is_active(value) else ()

@@ -15,7 +15,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.errors import GibbousError
-from gibbous.lower.state import state_key
 from gibbous.model.tables import Floats as Array
 from gibbous.run.engine.driver import Driver
 from gibbous.run.engine.ensemble import Ensemble
@@ -116,7 +115,7 @@ def _parties(
 
 def _walk(ensemble: Ensemble, scalars: Scalars, stops: int, stride: int) -> _Walk:
     def read(arrays: Mapping[str, NDArray[np.int64]]) -> Array:
-        found = [ensemble.read(state_key(x), own) for x, own in arrays.items()]
+        found = [ensemble.read(x, own) for x, own in arrays.items()]
         return np.vstack([np.empty((0, ensemble.count)), *found])
 
     walked = []

@@ -129,7 +129,7 @@ class Run:
         self.kernel.place(self.state, states)
 
     def _sample(self, draws: Draws | None, count: int, thin: int, is_ahead: bool = False) -> None:
-        def tally(done: int) -> None:
+        def on_progress(done: int) -> None:
             self.swept += done * thin
             self._ahead = self._ahead + done if is_ahead else 0
             if draws:
@@ -137,7 +137,7 @@ class Run:
 
         self.recording = draws
         with self._moving("sampling_seconds"):
-            self.kernel.sweep(self.state, draws, count, thin, tally)
+            self.kernel.sweep(self.state, draws, count, thin, on_progress)
 
     def _finish_warm_up(self) -> None:
         while stage := self._stage:

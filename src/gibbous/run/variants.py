@@ -78,5 +78,5 @@ def _replaying(
     kernel = template.kernel.with_programs(template.kernel.programs.replayed(replay))
     recipe = replace(template.recipe, data=replay.each(template.recipe.data))
     remake = functools.partial(build, data)
-    fallback = Fallback(replay.catch_up, functools.cache(remake))
+    fallback = Fallback(replay.check, functools.cache(remake))
     return Sampler(kernel, recipe, replace(template.family, remake=remake), fallback=fallback)

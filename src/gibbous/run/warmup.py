@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 
 from gibbous.adapt.chains import Window
 from gibbous.adapt.trials import efficiencies
-from gibbous.lower.state import state_key
 from gibbous.plan.plan import Plan
 from gibbous.run.engine.ensemble import Ensemble
 from gibbous.updates.unknown import positions_by_array
@@ -167,7 +166,7 @@ class WarmUp:
         names = {name for name, _ in watched}
         is_stale = bool(self._plan.stale_arrays & names)
         self._stage.left -= sweeps
-        return self._ensemble.watch(sweeps, [(state_key(x), own) for x, own in watched], is_stale)
+        return self._ensemble.watch(sweeps, [(x, own) for x, own in watched], is_stale)
 
 
 @functools.cache

@@ -25,6 +25,7 @@ from numpy.typing import NDArray
 from gibbous.adapt.chains import Chains, Window
 from gibbous.lanes.program import Function
 from gibbous.lanes.values import Operand
+from gibbous.lower.expressions import root_frame
 from gibbous.lower.frame import Frame
 from gibbous.lower.state import Purpose
 from gibbous.updates.marginals.marginal import Marginal
@@ -93,7 +94,7 @@ class Collapsed(Update):
         state = root.state
 
         def emit(code: Function) -> None:
-            self.marginal.redraw(Frame.root(state, code), state.stream(code, code.arguments[0]))
+            self.marginal.redraw(root_frame(state, code), state.stream(code, code.arguments[0]))
 
         root.code.call(state.shared(self.fields.name("redraw"), emit), purpose)
 

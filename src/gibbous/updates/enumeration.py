@@ -36,8 +36,8 @@ from gibbous.distributions.declaration import Space
 from gibbous.lanes.choices import Chooser, exponentiate, or_impossible, pick
 from gibbous.lanes.values import Value
 from gibbous.lower.frame import Frame
-from gibbous.lower.motion import is_costly_call
-from gibbous.lower.rows import Manner
+from gibbous.lower.invariants import is_costly_call
+from gibbous.lower.rows import LoopSchedule
 from gibbous.model.duplicates import reordered
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Sweep, Update
@@ -110,27 +110,27 @@ class Enumeration(Update):
     def emit(self, sweep: Sweep) -> None:
         everything = Reduce(Domain((self._values,)), self._log_weight(self._values.counter))
         parts = self.unknown.parts(sweep.root, [everything, self._log_density])
-        with parts.drawing(sweep.stream) as (root, manner, stream):
-            self._emit_rows(replace(sweep, root=root, stream=stream), manner)
+        with parts.drawing(sweep.stream) as (root, schedule, stream):
+            self._emit_rows(replace(sweep, root=root, stream=stream), schedule)
 
-    def _emit_rows(self, sweep: Sweep, manner: Manner) -> None:
+    def _emit_rows(self, sweep: Sweep, schedule: LoopSchedule) -> None:
         if self._weights:
             weights = list(self._weights.values())
             are_finite = len(weights) == 2 and all(map(self._is_finite, weights))
             if are_finite:  # Then like terms may be subtracted by algebra.
                 weights = [ZERO, spread(weights[1]) + spread(weights[0], -1)]
             chooser = Chooser(sweep.stream, list(self._weights), are_finite)
-            for frame in self._each(sweep.root, weights, manner):
+            for frame in self._each(sweep.root, weights, schedule):
                 check = functools.partial(self._check, frame)
                 value = chooser.draw(frame.reals(*weights), check)
                 self.unknown.assign(frame, value)
             return
         weight = self._log_weight(self._values.counter)
-        for frame in self._each(sweep.root, [Reduce(Domain((self._values,)), weight)], manner):
+        for frame in self._each(sweep.root, [Reduce(Domain((self._values,)), weight)], schedule):
             self._check(frame, value := self._draw_in_a_loop(frame, sweep, weight))
             self.unknown.assign(frame, value)
 
-    def _each(self, root: Frame, uses: Sequence[Expr], manner: Manner) -> Iterator[Frame]:
+    def _each(self, root: Frame, uses: Sequence[Expr], schedule: LoopSchedule) -> Iterator[Frame]:
         unknown, order = self.unknown, None
         if self.is_staggered:
             rows = np.arange(unknown.table.size)
@@ -138,7 +138,7 @@ class Enumeration(Update):
                 unknown.table,
                 np.lexsort((rows % 2, rows // unknown.model.heuristics.staggered_rows)),
             )
-        return root.each(unknown.target.domain, uses, unknown.changed, order, manner)
+        return root.each(unknown.target.domain, uses, unknown.changed, order, schedule)
 
     def _check(self, frame: Frame, value: Value) -> None:
         cause = "no value of {} is possible, given the others"

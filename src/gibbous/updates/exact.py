@@ -17,7 +17,7 @@ from gibbous.distributions.declaration import Space
 from gibbous.distributions.law import Law
 from gibbous.lanes.values import Value, Variable
 from gibbous.lower.frame import Frame
-from gibbous.lower.rows import Manner
+from gibbous.lower.rows import LoopSchedule
 from gibbous.model.facts import Facts
 from gibbous.updates.draws import draw, draw_arguments, draw_node, draw_within, validity
 from gibbous.updates.slices.scalar import ScalarSlicer
@@ -56,13 +56,13 @@ class ExactDraw(Update):
         uses = [*self._arguments, match.value, match.lower, match.upper, self._is_valid]
         if match.is_truncated:  # Slicing, to which it may fall back, reads the node itself.
             uses.append(target.element)
-        with self.unknown.parts(sweep.root, uses).drawing(sweep.stream) as (root, manner, stream):
-            self._emit_rows(replace(sweep, root=root, stream=stream), uses, manner)
+        with self.unknown.parts(sweep.root, uses).drawing(sweep.stream) as (root, schedule, stream):
+            self._emit_rows(replace(sweep, root=root, stream=stream), uses, schedule)
 
-    def _emit_rows(self, sweep: Sweep, uses: Sequence[Expr], manner: Manner) -> None:
+    def _emit_rows(self, sweep: Sweep, uses: Sequence[Expr], schedule: LoopSchedule) -> None:
         match, target = self._match, self.unknown.target
         changed = self.unknown.changed | {DRAWN.name}
-        for frame in sweep.root.each(target.domain, uses, changed, manner=manner):
+        for frame in sweep.root.each(target.domain, uses, changed, schedule=schedule):
             frame.values(*self._arguments)
             if target.axes.loops:
                 is_finite = draw_node(frame, sweep.stream, match.law, target, Value.is_finite)

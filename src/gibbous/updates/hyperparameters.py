@@ -32,6 +32,7 @@ from gibbous.lanes.program import Function
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Memory, Value, Variable, sqrt
 from gibbous.lower.blanket import Blanket
+from gibbous.lower.expressions import root_frame
 from gibbous.lower.frame import Frame
 from gibbous.lower.limits import unless_lost
 from gibbous.lower.tape import Tape
@@ -144,7 +145,7 @@ class Hyperparameters(Update):
         state, code, results = root.state, root.code, (self._log_marginal, self._rounding)
 
         def emit(inner: Function) -> None:
-            evaluation = self._marginal.log_density(Tape(Frame.root(state, inner), active=()))
+            evaluation = self._marginal.log_density(Tape(root_frame(state, inner), active=()))
             for field, value in zip(results, evaluation, strict=True):
                 inner.field(field)[0] = value
 

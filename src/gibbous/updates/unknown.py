@@ -23,7 +23,10 @@ from gibbous.model.statements import Stochastic
 
 
 class Unknown:
-    """The nodes of one target, which are updated one after another, in the order of its rows."""
+    """The nodes of one target, which are updated one after another, in the order of its rows.
+
+    `feeds` names the stored nodes that depend on it, and `changed` all that an update of it writes.
+    """
 
     def __init__(self, target: TargetNode, model: BoundFactors) -> None:
         self.target, self.model = target, model
@@ -38,23 +41,25 @@ class Unknown:
 
     @cached_property
     def positions(self) -> NDArray[np.int64]:
-        """In its array, node by node, without those that are observed."""
+        """The flat positions in its array, node by node, without those that are observed."""
         table = self.table.under(self.target.axes)
-        found = table.flat_positions(self.target.element).astype(np.int64)
-        return found[np.isnan(self.model.store.values(self.name)[found])]
+        positions = table.flat_positions(self.target.element).astype(np.int64)
+        return positions[np.isnan(self.model.store.values(self.name)[positions])]
 
     @property
     def is_partly_observed(self) -> bool:
+        """Whether its nodes are vectors of which the data give some elements."""
         pieces = (piece for role, piece in self.model.pieces if role is Role.PARTLY_OBSERVED)
         return self.target.statement in pieces
 
     @cached_property
     def reach(self) -> Reach:
+        """For each of its rows, the rows of stored nodes that depend on it."""
         return Reach([writes(self.target.node, self.table)], self.model.stored_steps)
 
     @cached_property
     def factors(self) -> list[Stochastic]:
-        """Those that may depend on it."""
+        """The factors that may depend on it."""
         readers = (f for _, f in self.model.pieces if not self.changed.isdisjoint(f.unknowns))
         return [f for f in readers if self.feeds.isdisjoint(f.unknowns) or len(self._rows(f))]
 
@@ -65,49 +70,54 @@ class Unknown:
 
     @cached_property
     def conditional(self) -> FullConditional:
+        """Its full conditional."""
         return FullConditional(self.target, self.model, self.factors, is_swept=True)
 
     def rows_of(self, factors: Iterable[Stochastic]) -> list[tuple[Stochastic, Runs]]:
+        """Pair each factor with the runs of its rows that depend on each node."""
         return [(factor, self._rows(factor)) for factor in factors]
 
     def each(self, root: Frame, uses: Iterable[Expr]) -> Iterator[Frame]:
+        """Loop over its nodes, with the invariant parts of `uses` computed first."""
         return root.each(self.target.domain, uses, self.changed)
 
     def parts(self, root: Frame, uses: Sequence[Expr]) -> Parts:
-        """Of the loop of an update that reads only `uses`. Nodes that read each other have one."""
+        """Cut the loop of an update that reads only `uses`, if its nodes are independent."""
         are_apart = not (self.feeds or self.conditional.nonsymbolic or self.target.axes.loops)
         are_apart &= all(self.name not in x.unknowns for x in uses)
         return Parts(root, self.table if are_apart else root.row.table, uses)
 
     def refresh(self, frame: Frame) -> None:
+        """Bring up to date the stored nodes that depend on the node of this frame."""
         if self.feeds:
             blanket.refresh(frame.state, frame.row, self.reach)
 
     def assign(self, frame: Frame, value: Value) -> None:
+        """Store a value of the node of this frame, and refresh what depends on it."""
         frame.write(self.target.element, value)
         self.refresh(frame)
 
     def nonsymbolic_log_density(self, frame: Frame, value: Value) -> Value:
-        """Of the factors that algebra cannot see into. It leaves the value in the state."""
+        """Store a value, and return the log density of non-symbolic factors."""
         self.assign(frame, value)
         return blanket.evaluate(frame.state, frame.row, self.rows_of(self.conditional.nonsymbolic))[
             0
         ]
 
     def is_missing(self) -> Expr:
-        """For a vector: the test that an element of it is not observed."""
+        """Return the test that an element of its vector is not observed."""
         store, element = self.model.store, self.target.element
-        store.under_name(name := element.name + "#missing", like=element.name)[:] = np.isnan(
-            store.values(element.name)
-        )
+        store.add(name := element.name + "#missing", np.isnan(store.array(element.name)))
         return equal(Ref(name, element.indices, is_known=True), 1)
 
     def by_element(self) -> Unknown:
+        """Return the unobserved elements of its vectors, as an unknown of scalars."""
         target = self.target.by_element()
         missing = Unknown(target, self.model).is_missing()
         return Unknown(target.where(missing), self.model)
 
     def unrolled(self) -> list[Unknown]:
+        """Return it as several unknowns, if its conditional is simpler for each of them."""
         root, readers = self.model.store.root, self.model.readers([self.name])
         parts = self.target.unrolled(
             readers, lambda domain, loop: np.unique(root.under(domain).counters[loop.counter])
@@ -116,5 +126,6 @@ class Unknown:
 
 
 def positions_by_array(unknowns: Sequence[Unknown]) -> dict[str, NDArray[np.int64]]:
+    """Return the positions of some unknowns, joined for each array."""
     names = dict.fromkeys(x.name for x in unknowns)
     return {k: np.concatenate([x.positions for x in unknowns if x.name == k]) for k in names}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from gibbous.adapt.chains import DISTURBED, Chains, Window
@@ -55,13 +55,13 @@ class Sweep:
         return self.is_disturbed | (not self.is_alone)
 
 
-def statistic_key(name: str) -> Hashable:
-    """Of a workspace that is recorded with each draw, in `sample_stats`."""
-    return "statistic", name
-
-
 class Update:
-    """Its constructor raises `Declined` unless it has been proved to apply."""
+    """A Markov kernel that leaves the posterior invariant, and moves some unknowns.
+
+    Its constructor raises `Declined` unless it has been proved to apply, and `emit` writes its
+    code. All that it keeps between sweeps, beside the model's arrays, is declared with
+    `self.fields`.
+    """
 
     method: str  # In a statistician's words.
     reason: str
@@ -72,7 +72,7 @@ class Update:
     follows_a_ridge = False
     # Joins the sweep that warm-up may fall back on, where single updates could freeze unseen.
     fallback: Update | None = None
-    statistics: tuple[Field | str, ...] = ()  # These are recorded with each draw.
+    statistics: tuple[Field, ...] = ()  # These are recorded with each draw.
 
     def __init__(self, *unknowns: Unknown) -> None:
         self.unknowns, self.unknown = unknowns, unknowns[0]
@@ -80,7 +80,7 @@ class Update:
 
     @property
     def name(self) -> str:
-        """Of the first array that it updates."""
+        """The name of the first array that it updates."""
         return self.unknown.name
 
     @property
@@ -91,6 +91,7 @@ class Update:
 
     @property
     def label(self) -> str:
+        """Its unknowns as the plan shows them."""
         return ", ".join(dict.fromkeys(map(str, self.unknowns)))
 
     def pseudocode(self) -> list[str]:
@@ -98,18 +99,19 @@ class Update:
         return [f"Update {self.label} together ({self.method}): {self.reason}."]
 
     def covers(self, unknown: Unknown) -> bool:
-        """Whether it moves nodes of the same statement."""
+        """Say whether it moves nodes of the same statement as an unknown."""
         return any(x.target.statement is unknown.target.statement for x in self.unknowns)
 
     def emit(self, sweep: Sweep) -> None:
+        """Emit the code of one step, for all the chains of a vector."""
         raise NotImplementedError
 
     def is_reliable(self, chains: Chains) -> bool:
-        """Whether it can be computed where most of the chains are, and some way around."""
+        """Say whether it can be computed where most of the chains are, and some way around."""
         return True
 
     def is_needed(self, chains: Chains) -> bool:
-        """Whether warm-up has been where single updates would stall, or be spoilt by rounding."""
+        """Say whether warm-up has been where single updates would stall or lose precision."""
         return False
 
     def tune(self, chains: Chains, window: Window) -> float:

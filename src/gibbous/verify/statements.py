@@ -13,6 +13,7 @@ from gibbous.lanes.artifact import aligned_zeros
 from gibbous.lanes.program import Function, Program
 from gibbous.lanes.targets import host
 from gibbous.lanes.values import Memory, Value, Variable
+from gibbous.lower.expressions import root_frame
 from gibbous.lower.frame import Frame
 from gibbous.lower.state import Purpose, State
 from gibbous.lower.steps import compute, run_step
@@ -65,17 +66,17 @@ class StatementJoint(Joint):
         stored = [x for x in model.statements if model.is_kept_current(x)]
         drawn = [x for x, split in model.binding.pieces.items() if Role.UNKNOWN in split]
         with state.program.function() as evaluate:
-            self._emit_log_densities(Frame.root(state, evaluate))
+            self._emit_log_densities(root_frame(state, evaluate))
         with state.program.function("weigh") as code, code.loop(code.arguments[0]) as k:
             for array, position, column, row in self._scalars(state, code, k):
                 array[position] = column[row]
             for step in model.binding.steps:
-                run_step(Frame.root(state, code), step, stored, _fill)
+                run_step(root_frame(state, code), step, stored, _fill)
             code.call(evaluate, *code.arguments[:2], k)
         if self.has_prior:
             with state.program.function("draw") as code, code.loop(code.arguments[0]) as k:
                 for step in model.binding.steps:
-                    run_step(Frame.root(state, code), step, [*stored, *drawn], _fill)
+                    run_step(root_frame(state, code), step, [*stored, *drawn], _fill)
                 for array, position, column, row in self._scalars(state, code, k):
                     column[row] = array[position]
                 code.call(evaluate, *code.arguments[:2], k)

@@ -65,7 +65,7 @@ def test_functions_take_turns_in_one_thread():
 
 
 def test_ctrl_c_stops_the_threads_and_keeps_the_fits(monkeypatch):
-    reported, stretch = threading.Event(), driver.Driver._stretch
+    reported, stretch = threading.Event(), driver.Driver.run_chunk
 
     def one_then_ctrl_c(futures):
         yield next(iter(futures))
@@ -80,7 +80,7 @@ def test_ctrl_c_stops_the_threads_and_keeps_the_fits(monkeypatch):
         stretch(self, *arguments)
 
     monkeypatch.setattr(driver.Driver, "serve", lambda x, run: setattr(x, "seed_of_run", run.seed))
-    monkeypatch.setattr(driver.Driver, "_stretch", second_is_slow)
+    monkeypatch.setattr(driver.Driver, "run_chunk", second_is_slow)
     monkeypatch.setattr(datasets, "as_completed", one_then_ctrl_c)
     with pytest.warns(gb.GibbousWarning):
         whole, stopped, *rest = pumps().sample_many(DATASETS, 20, threads=1, **OPTIONS)

@@ -23,14 +23,14 @@ from gibbous.errors import GibbousError
 from gibbous.results.draws import Draws
 from gibbous.results.snapshot import Snapshot
 from gibbous.run.cluster.workers import Sampling, Workers, as_gibbous_error, released
-from gibbous.run.engine.driver import Driver, Paused, Tally, Task
+from gibbous.run.engine.driver import Driver, OnProgress, Paused, Task
 from gibbous.run.run import Run
 
 if TYPE_CHECKING:
     from distributed import Future
 
-_STRETCH_SECONDS = 2.0
-_WORK_PER_OVERHEAD = 10  # Where states are slow to travel, stretches grow.
+_CHUNK_SECONDS = 2.0
+_WORK_PER_OVERHEAD = 10  # Where states are slow to travel, chunks grow.
 _MAX_BYTES = 1 << 26  # Of draws, from one task.
 _POLL_SECONDS = 0.2  # Between looks for Ctrl-C.
 
@@ -84,7 +84,7 @@ def _sweep(
 
 
 class ClusterDriver(Driver):
-    """It sends off the work of `served`. What has no tally, such as a trial, stays here."""
+    """It sends off the work of `served`. What has no on_progress, such as a trial, stays here."""
 
     def __init__(self, threads: int | None, progress: bool, workers: Workers) -> None:
         super().__init__(threads, progress)
@@ -103,28 +103,28 @@ class ClusterDriver(Driver):
         units: int,
         sweeps_each: int,
         label: str,
-        tally: Tally | None = None,
+        on_progress: OnProgress | None = None,
     ) -> None:
-        self._thin = sweeps_each if tally else None
-        super().run(tasks, units, sweeps_each, label, tally)
+        self._thin = sweeps_each if on_progress else None
+        super().run(tasks, units, sweeps_each, label, on_progress)
 
     def is_too_long(self, sweeps: int) -> bool:
         return False  # Ctrl-C does not wait for the workers.
 
-    def _length(self, sweeps_each: int) -> int:
+    def chunk_length(self, sweeps_each: int) -> int:
         if self._thin is None or not (run := self._served()):
-            return super()._length(sweeps_each)
+            return super().chunk_length(sweeps_each)
         # The first overhead includes compiling.
-        seconds = max(_STRETCH_SECONDS, _WORK_PER_OVERHEAD * min(self._overheads[1:], default=0))
+        seconds = max(_CHUNK_SECONDS, _WORK_PER_OVERHEAD * min(self._overheads[1:], default=0))
         count = int(seconds / (self._pace * sweeps_each))
         if draws := run.recording:
             share = _shares(run, len(self._workers.threads()))[0].stop
             count = min(count, _MAX_BYTES // (8 * share * max(draws.scalars, 1)))
         return count
 
-    def _stretch(self, tasks: Sequence[Task], count: int, seconds: float) -> None:
+    def run_chunk(self, tasks: Sequence[Task], count: int, seconds: float) -> None:
         if self._thin is None or not (run := self._served()):
-            return super()._stretch(tasks, count, seconds)
+            return super().run_chunk(tasks, count, seconds)
         began, threads, draws = time.perf_counter(), self._workers.threads(), run.recording
         state, shares, futures = run.kernel.snapshot(run.state), _shares(run, len(threads)), []
         for k, chains in enumerate(shares):
@@ -132,7 +132,7 @@ class ClusterDriver(Driver):
             own = _part(state, run.kernel.by_chain, chains), chains.stop - chains.start, run.chains
             work = functools.partial(_sweep, *own, count, self._thin, run.settling, recording)
             futures.append(self._workers.submit("chains", work, threads[k] if threads else None))
-        parts = self._results(futures, lambda: Driver._stretch(self, tasks, count, seconds))
+        parts = self._results(futures, lambda: Driver.run_chunk(self, tasks, count, seconds))
         run.kernel.restore(run.state, _joined(state, run.kernel.by_chain, [x.state for x in parts]))
         if draws:
             totals = draws.totals()
@@ -147,7 +147,7 @@ class ClusterDriver(Driver):
     def _results(self, futures: list[Future], run_here: Callable[[], None]) -> list[_Swept]:
         with as_gibbous_error(), released(futures):
             while waiting := [future for future in futures if not future.done()]:
-                if self.interrupts:  # The run is as it was before this stretch.
+                if self.interrupts:  # The run is as it was before this chunk.
                     raise Paused
                 with contextlib.suppress(TimeoutError):
                     waiting[0].exception(_POLL_SECONDS)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gibbous.errors import GibbousError
-from gibbous.lanes.artifact import Artifact, Linked, Site, allocate
+from gibbous.lanes.artifact import Artifact, FailureSite, Linked, allocate
 from gibbous.lanes.program import FAILED_LANES, FAILED_ROW
 from gibbous.lanes.random import seed_words
 from gibbous.lanes.schema import Field, FieldRole
@@ -29,7 +29,7 @@ class Group:
         self.chains = chains
         self.arrays = {STREAMS.name: allocate(STREAMS, len(chains))}  # By element and lane.
         self._linked: dict[Artifact, Linked] = {}
-        self._sites: list[Site] = []  # Status k is that of site k - 1.
+        self._sites: list[FailureSite] = []  # Status k is that of site k - 1.
         words = self.arrays[STREAMS.name].reshape(len(Purpose), -1, len(chains))
         for purpose in Purpose:
             keys = [(x, int(purpose)) for x in ([0] if purpose is Purpose.SCAN else chains)]
@@ -66,7 +66,7 @@ class ChainState:
         self.count, self.seed, self.target = count, seed, target
         size = target.chains
         numbers = np.minimum(np.arange(-(-count // size) * size), count - 1).reshape(-1, size)
-        self.groups = [Group(chains.tolist() * target.hands, seed) for chains in numbers]
+        self.groups = [Group(chains.tolist() * target.lanes_per_chain, seed) for chains in numbers]
         self.schema = {STREAMS.name: STREAMS}
         self._required: Collection[str] = ()  # The fields of the first code that was linked.
         self.names: dict[Hashable, str] = {}

@@ -1,4 +1,4 @@
-"""Running the groups in short stretches, so that progress shows and Ctrl-C is heard."""
+"""Running the groups in short chunks, so that progress shows and Ctrl-C is heard."""
 
 from __future__ import annotations
 
@@ -12,14 +12,14 @@ from contextvars import ContextVar
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
-from gibbous.lanes.team import Crew
+from gibbous.lanes.threads import WorkerPool
 
 T = TypeVar("T")
 
 # Runs `count` more units, after `done` of them, in one group.
 Task = Callable[[int, int], None]
-# Is told the units of a stretch that every group has finished.
-Tally = Callable[[int], None]
+# Is told the units of a chunk that every group has finished.
+OnProgress = Callable[[int], None]
 
 # Only the main thread hears Ctrl-C. It tells the runs of another thread by adding to this list.
 SHARED_INTERRUPTS: ContextVar[list[int]] = ContextVar("interrupts")
@@ -51,7 +51,7 @@ class Driver:
         self._wanted_threads, self._shows_progress = threads, progress
         self._pool: ThreadPoolExecutor | None = None
         self._seconds: dict[Hashable, float] = {}  # That each kind of call took last time.
-        self.crews: Sequence[Crew] = ()  # For each group, if other threads can help it.
+        self.pools: Sequence[WorkerPool] = ()  # For each group, if other threads can help it.
         self._bar: Any = None
         self._began, self._swept, self._total = time.perf_counter(), 0, 0
         self._sweep_seconds = self.chunk_seconds
@@ -79,24 +79,24 @@ class Driver:
         units: int,
         sweeps_each: int,
         label: str,
-        tally: Tally | None = None,
+        on_progress: OnProgress | None = None,
     ) -> None:
-        """A tally keeps the caller's state in step, so that the run rests between stretches."""
+        """A on_progress keeps the caller's state in step, so that the run rests between chunks."""
         self.done = 0
         with interrupts_held() as self.interrupts:
             while self.done < units:
-                count = max(1, min(units - self.done, self._length(sweeps_each)))
+                count = max(1, min(units - self.done, self.chunk_length(sweeps_each)))
                 began = time.perf_counter()
-                self._stretch(tasks, count, count * sweeps_each * self._sweep_seconds)
+                self.run_chunk(tasks, count, count * sweeps_each * self._sweep_seconds)
                 self.done += count
                 self._swept += count * sweeps_each
                 self._sweep_seconds = max(time.perf_counter() - began, 1e-9) / (count * sweeps_each)
-                if tally:
-                    tally(count)
+                if on_progress:
+                    on_progress(count)
                     self.at_rest()
                 self._show(label)
                 if self.interrupts:
-                    raise Paused if tally else KeyboardInterrupt
+                    raise Paused if on_progress else KeyboardInterrupt
         if self.interrupts:
             raise KeyboardInterrupt
 
@@ -104,19 +104,19 @@ class Driver:
         """Whether a unit of so many would keep Ctrl-C waiting."""
         return sweeps > 1 and sweeps * self._sweep_seconds > self.max_unit_seconds
 
-    def _length(self, sweeps_each: int) -> int:
-        """Of the next stretch, in units."""
+    def chunk_length(self, sweeps_each: int) -> int:
+        """Of the next chunk, in units."""
         return int(self.chunk_seconds / (self._sweep_seconds * sweeps_each))
 
-    def _stretch(self, tasks: Sequence[Task], count: int, seconds: float) -> None:
+    def run_chunk(self, tasks: Sequence[Task], count: int, seconds: float) -> None:
         self._seconds[None] = seconds * bool(self._swept)
         self.together([partial(task, self.done, count) for task in tasks])
 
     def together(self, calls: Sequence[Callable[[], T]], kind: Hashable = None) -> list[T]:
         """Make a call for each group: on threads, if such calls take long enough to pay."""
         began, is_long = time.perf_counter(), self._seconds.get(kind, 0) > self.min_threaded_seconds
-        if is_long and (self.crews or len(calls) > 1) and self._threads > 1:
-            results = self._on_threads(calls, self.crews)
+        if is_long and (self.pools or len(calls) > 1) and self._threads > 1:
+            results = self._on_threads(calls, self.pools)
         else:
             results = [call() for call in calls]
         self._seconds[kind] = time.perf_counter() - began
@@ -126,19 +126,21 @@ class Driver:
     def _threads(self) -> int:
         return self._wanted_threads or usable_cores()
 
-    def _on_threads(self, calls: Sequence[Callable[[], T]], crews: Sequence[Crew]) -> list[T]:
+    def _on_threads(self, calls: Sequence[Callable[[], T]], pools: Sequence[WorkerPool]) -> list[T]:
         """The threads that are left over take parts of the groups' long loops."""
         pool = self._pool = self._pool or ThreadPoolExecutor(self._threads)
         spare = self._threads // len(calls) - 1
-        for crew in crews:
-            crew.set_open(True)
+        for workers in pools:
+            workers.set_open(True)
         futures = [pool.submit(call) for call in calls]
-        serving = [pool.submit(crew.serve) for crew in crews for _ in range(min(spare, crew.size))]
+        serving = [
+            pool.submit(workers.serve) for workers in pools for _ in range(min(spare, workers.size))
+        ]
         try:
             wait(futures)
         finally:
-            for crew in crews:
-                crew.set_open(False)
+            for workers in pools:
+                workers.set_open(False)
         wait(serving)
         return [future.result() for future in futures]
 

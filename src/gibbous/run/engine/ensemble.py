@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,19 +14,18 @@ from numpy.typing import NDArray
 from gibbous.adapt.chains import DISTURBED
 from gibbous.lanes.artifact import Linked
 from gibbous.lanes.schema import FieldRole
-from gibbous.lanes.team import SERVE, Crew
-from gibbous.lower.state import Purpose
-from gibbous.lower.work import COUNTED_SWEEPS, COUNTED_WORK
+from gibbous.lanes.threads import SERVE, WorkerPool
+from gibbous.lower.state import COUNTED_SWEEPS, COUNTED_WORK, Purpose
 from gibbous.model.binding import Role
 from gibbous.model.tables import Floats
 from gibbous.plan.plan import Plan
 from gibbous.results.draws import Draws
 from gibbous.results.snapshot import Snapshot
-from gibbous.run.engine.chains import WORDS, ChainState
-from gibbous.run.engine.driver import Driver, Tally, Task, uninterrupted
-from gibbous.run.engine.kernel import Schedule
+from gibbous.run.engine.chains import ChainState
+from gibbous.run.engine.driver import Driver, OnProgress, Task, uninterrupted
 from gibbous.run.engine.programs import Programs
-from gibbous.run.starting.prior import HEIGHTS, VIOLATIONS
+from gibbous.run.engine.sweep import Schedule
+from gibbous.run.starting.prior import LOG_DENSITIES, VIOLATIONS
 from gibbous.updates.given import GivenDraw
 from gibbous.updates.update import Declined
 
@@ -89,13 +88,12 @@ class Ensemble(ChainState):
         self.backup_period = 0  # In sampling, the textbook's sweep goes before one in this many.
         self.work = self.kernel.work  # Of the plan's sweep, as it is tuned.
         self.textbook_work = programs.textbook_work
-        self.learnt: dict[str, NDArray[Any]] = {}
         self._swept = dict.fromkeys((_BLOCKS, _TEXTBOOK, _SAMPLING), 0)
         self._moves = moves
         self._moved_at = 0  # The count of sweeps at which the moves that were due were last made.
         self._links: dict[tuple[str, bool], list[Linked]] = {}
         self._linked("run", False)
-        driver.crews = self._crews()
+        driver.pools = self._crews()
         self.write(DISTURBED, 1.0)
 
     def _linked(self, function: str, is_textbook: bool) -> list[Linked]:
@@ -104,14 +102,14 @@ class Ensemble(ChainState):
             self._links[function, is_textbook] = self.link(self.programs.sweep(plan), function)
         return self._links[function, is_textbook]
 
-    def _crews(self) -> list[Crew]:
+    def _crews(self) -> list[WorkerPool]:
         size = self.programs.max_parts - 1
         pairs = zip(self._linked(SERVE, False), self.groups, strict=True) if size else ()
-        return [Crew(serve, group.arrays, size) for serve, group in pairs]
+        return [WorkerPool(serve, group.arrays, size) for serve, group in pairs]
 
-    def works(self, key: Hashable) -> list[float]:
+    def works(self, name: str) -> list[float]:
         """Return the work of the blocks of a kernel's code that were metered apart."""
-        return self.kernel.works[key]
+        return self.kernel.works[name]
 
     @property
     def counted_work(self) -> float:
@@ -152,7 +150,7 @@ class Ensemble(ChainState):
     def log_densities(self) -> LogDensities:
         """Compute the log joint density and the log likelihood at each chain's position."""
         self.call("check")
-        by_factor = np.where(self.read(VIOLATIONS) > 0, -np.inf, self.read(HEIGHTS))
+        by_factor = np.where(self.read(VIOLATIONS) > 0, -np.inf, self.read(LOG_DENSITIES))
         for k, (role, piece) in enumerate(self.model.pieces):
             if role is not Role.OBSERVED:  # The code takes each unknown to be within its range.
                 values = self.read(piece.name, self.model.store.positions(piece))
@@ -173,11 +171,11 @@ class Ensemble(ChainState):
         self.is_textbook = is_textbook
         self.write(DISTURBED, 1.0)
 
-    def warm(self, sweeps: int, settling: int = 0, tally: Tally | None = None) -> None:
+    def warm(self, sweeps: int, settling: int = 0, on_progress: OnProgress | None = None) -> None:
         kind = _TEXTBOOK if self.is_textbook else _BLOCKS
         links = self._linked("sweep", self.is_textbook)
         schedules = [Schedule(x.handle, self._swept[kind], 1, settling) for x in links]
-        self._run(schedules, sweeps, kind, tally)
+        self._run(schedules, sweeps, kind, on_progress)
 
     def watch(
         self, sweeps: int, watched: Sequence[tuple[str, NDArray[np.integer]]], is_stale: bool
@@ -207,7 +205,9 @@ class Ensemble(ChainState):
         joined = np.concatenate(seen, axis=2).transpose(2, 1, 3, 0)
         return joined.reshape(len(joined), -1, sweeps)[:, : self.count]
 
-    def sample(self, draws: Draws | None, count: int, thin: int, tally: Tally | None) -> None:
+    def sample(
+        self, draws: Draws | None, count: int, thin: int, on_progress: OnProgress | None
+    ) -> None:
         period = 0 if self.is_textbook else self.backup_period
         schedules = [
             Schedule(
@@ -220,7 +220,7 @@ class Ensemble(ChainState):
             for k, sweep in enumerate(self._linked("sweep", self.is_textbook))
         ]
         if draws is None:
-            return self._run(schedules, count, _SAMPLING, tally)
+            return self._run(schedules, count, _SAMPLING, on_progress)
         recorder, width = self.programs.recorder(tuple(draws.shapes)), self.target.width
         redraws = any(x.is_recorded_whole(recorder.schema) for x in self.plan.collapsed)
         # These must stay alive while the kernel has their handles.
@@ -233,17 +233,17 @@ class Ensemble(ChainState):
                 step=draws.buffer.strides[0],
                 stride=len(self.groups),
             )
-        return self._run(schedules, count, _SAMPLING, tally)
+        return self._run(schedules, count, _SAMPLING, on_progress)
 
     def _run(
-        self, schedules: Sequence[Schedule], count: int, kind: str, tally: Tally | None
+        self, schedules: Sequence[Schedule], count: int, kind: str, on_progress: OnProgress | None
     ) -> None:
         thin = schedules[0].thin
 
         def counted(done: int) -> None:
             self._swept[kind] += done * thin
-            if tally:
-                tally(done)
+            if on_progress:
+                on_progress(done)
 
         label, done = _SAMPLING if kind == _SAMPLING else "warm-up", 0
         while done < count:
@@ -252,8 +252,8 @@ class Ensemble(ChainState):
             if thin:
                 self._make_due_moves()
             tasks = [self._task(k, schedule, done) for k, schedule in enumerate(schedules)]
-            self._driver.run(tasks, units, max(thin, 1), label, counted if tally else None)
-            if not tally:
+            self._driver.run(tasks, units, max(thin, 1), label, counted if on_progress else None)
+            if not on_progress:
                 counted(units)
             done += units
 
@@ -317,8 +317,7 @@ class Ensemble(ChainState):
             "sweeps": dict(self._swept),
             "moved_at": self._moved_at,
         }
-        learnt = {name: x.copy() for name, x in self.learnt.items()}
-        return Snapshot(state.notes | notes, learnt | state.arrays)
+        return Snapshot(state.notes | notes, state.arrays)
 
     def restore(self, snapshot: Snapshot, chains: slice = slice(None)) -> None:
         """Go on from a snapshot, or from some of its chains."""
@@ -327,4 +326,3 @@ class Ensemble(ChainState):
         self.is_textbook, self.backup_period = notes["is_textbook"], notes["backup_period"]
         self.work, self._swept = notes["work"], dict(notes["sweeps"])
         self._moved_at = notes["moved_at"]
-        self.learnt = {name: x.copy() for name, x in snapshot.arrays.items() if name != WORDS}

@@ -8,23 +8,22 @@ import itertools
 import threading
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
-from typing import Any
 
 from gibbous.lanes.artifact import Artifact
 from gibbous.lanes.program import Program
+from gibbous.lanes.schema import Field
 from gibbous.lanes.targets import Target, host
-from gibbous.lanes.team import emit_serve
+from gibbous.lanes.threads import emit_serve
 from gibbous.lower.state import State
 from gibbous.model.axes import Labels, Place, inherited_labels
 from gibbous.model.factors import BoundFactors
 from gibbous.plan.plan import Plan
-from gibbous.run.engine.kernel import emit_loop, emit_sweep
+from gibbous.run.engine.sweep import emit_loop, emit_sweep
 from gibbous.run.recording.likelihood import Likelihood
 from gibbous.run.recording.recorder import emit_recorder
 from gibbous.run.starting.prior import emit_starts
 from gibbous.run.starting.repair import emit_repair
 from gibbous.tracing import Replay, Untraceable
-from gibbous.updates.update import statistic_key
 
 # Threads that share a sampler take turns to add to it. The GIL would make them do so anyway.
 COMPILING = threading.RLock()
@@ -94,18 +93,18 @@ class Programs:
 
     def for_chains(self, chains: int) -> Programs:
         """Return programs in which spare lanes share the rows, if few chains have much to do."""
-        hands = self.target.width >> (chains - 1).bit_length()
+        lanes = self.target.width >> (chains - 1).bit_length()
         is_tuned = any(update.needs_warmup for update in self.plan.updates)  # So not yet counted.
         work = self.textbook_work if is_tuned else self.kernel.work
-        if hands < 2 or work < self.model.heuristics.min_work_for_spare_lanes:
+        if lanes < 2 or work < self.model.heuristics.min_work_for_spare_lanes:
             return self
         if self._template:
             raise Untraceable  # So the model is compiled afresh.
         with COMPILING:
-            if hands not in self._with_spare_lanes:
-                target = replace(self.target, hands=hands)
-                self._with_spare_lanes[hands] = Programs(self.model, self.plan, target)
-        return self._with_spare_lanes[hands]
+            if lanes not in self._with_spare_lanes:
+                target = replace(self.target, lanes_per_chain=lanes)
+                self._with_spare_lanes[lanes] = Programs(self.model, self.plan, target)
+        return self._with_spare_lanes[lanes]
 
     def replayed(self, replay: Replay) -> Programs:
         """Return the same code with the tables of other data, if this was compiled under a trace.
@@ -146,7 +145,7 @@ class Programs:
             if name not in self.artifacts and self._template:
                 template, replay = self._template
                 artifact = template._compiled(name, emit)
-                replay.catch_up()
+                replay.check()
                 self.artifacts[name] = artifact.with_tables(replay.__getitem__)
             elif name not in self.artifacts:
                 self._emitted(name, emit)
@@ -154,12 +153,11 @@ class Programs:
             return self.artifacts[name]
 
 
-def _statistics(plan: Plan) -> dict[str, Any]:
+def _statistics(plan: Plan) -> dict[str, Field]:
     """Name each recorded statistic by its field's last part, and a number if that is taken."""
-    named: dict[str, Any] = {}
+    named: dict[str, Field] = {}
     for field in (x for update in plan.updates for x in update.statistics):
-        name = field if isinstance(field, str) else field.name.rpartition("#")[2]
+        name = field.name.rpartition("#")[2]
         names = (f"{name}_{k}" if k > 1 else name for k in itertools.count(1))
-        key = statistic_key(field) if isinstance(field, str) else field
-        named[next(x for x in names if x not in named)] = key
+        named[next(x for x in names if x not in named)] = field
     return named

@@ -21,7 +21,7 @@ from gibbous.model.store import Store
 from gibbous.results.diagnostics.precision import Trouble
 from gibbous.results.draws import Draws
 from gibbous.results.snapshot import Snapshot
-from gibbous.run.engine.driver import Driver, Tally, Task
+from gibbous.run.engine.driver import Driver, OnProgress, Task
 from gibbous.run.pilots import Mode
 from gibbous.run.warmup import Stage
 
@@ -90,7 +90,12 @@ class Kernel(ABC, Generic[Chains]):
 
     @abstractmethod
     def sweep(
-        self, chains: Chains, draws: Draws | None, count: int, thin: int, tally: Tally | None
+        self,
+        chains: Chains,
+        draws: Draws | None,
+        count: int,
+        thin: int,
+        on_progress: OnProgress | None,
     ) -> None:
         """Sweep `thin` times and record a draw after those in `draws`, `count` times over."""
 
@@ -162,15 +167,22 @@ class UntunedKernel(Kernel[Driven]):
         """
 
     def warm_up(self, chains: Driven, stage: Stage) -> None:
-        def tally(done: int) -> None:
+        def on_progress(done: int) -> None:
             stage.left -= done
 
-        chains.driver.run(self.tasks(chains, None, 1), stage.left, 1, "warm-up", tally)
+        chains.driver.run(self.tasks(chains, None, 1), stage.left, 1, "warm-up", on_progress)
 
     def warm(self, chains: Driven, sweeps: int, settling: int) -> None:
         self.sweep(chains, None, sweeps, 1, None)
 
     def sweep(
-        self, chains: Driven, draws: Draws | None, count: int, thin: int, tally: Tally | None
+        self,
+        chains: Driven,
+        draws: Draws | None,
+        count: int,
+        thin: int,
+        on_progress: OnProgress | None,
     ) -> None:
-        chains.driver.run(self.tasks(chains, draws, thin), count, max(thin, 1), "sampling", tally)
+        chains.driver.run(
+            self.tasks(chains, draws, thin), count, max(thin, 1), "sampling", on_progress
+        )

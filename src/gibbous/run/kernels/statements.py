@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from gibbous import memory
 from gibbous.lanes.program import Program
-from gibbous.lower.state import State, state_key
+from gibbous.lower.state import State
 from gibbous.model.axes import Labels, Place
 from gibbous.model.binding import Role, Values
 from gibbous.model.factors import BoundFactors
@@ -31,10 +31,10 @@ from gibbous.results.diagnostics.switching import exchangeability
 from gibbous.results.draws import Draws
 from gibbous.results.snapshot import Snapshot
 from gibbous.run.engine.chains import WORDS
-from gibbous.run.engine.driver import Driver, Tally
+from gibbous.run.engine.driver import Driver, OnProgress
 from gibbous.run.engine.ensemble import Ensemble
-from gibbous.run.engine.kernel import emit_sweep
 from gibbous.run.engine.programs import Programs
+from gibbous.run.engine.sweep import emit_sweep
 from gibbous.run.kernels.kernel import Kernel, Monitor
 from gibbous.run.moves import moves_for
 from gibbous.run.pilots import Mode, missed_mode
@@ -137,9 +137,14 @@ class StatementKernel(Kernel[Ensemble]):
         chains.warm(sweeps, settling)
 
     def sweep(
-        self, chains: Ensemble, draws: Draws | None, count: int, thin: int, tally: Tally | None
+        self,
+        chains: Ensemble,
+        draws: Draws | None,
+        count: int,
+        thin: int,
+        on_progress: OnProgress | None,
     ) -> None:
-        chains.sample(draws, count, thin, tally)
+        chains.sample(draws, count, thin, on_progress)
 
     def place(self, chains: Ensemble, states: Mapping[str, NDArray[np.float64]]) -> None:
         names = states.keys() & chains.kernel.initial.keys()
@@ -205,7 +210,7 @@ class StatementKernel(Kernel[Ensemble]):
         # Hand-written conditionals have stand-ins that no update moves.
         idle = {x.name for role, x in model.pieces if role is Role.UNKNOWN} - moved
         return {
-            name: chains.read(state_key(name), slice(len(store.values(name)))).T
+            name: chains.read(name, slice(len(store.values(name)))).T
             for name in store.definitions
-            if state_key(name) in held and name not in idle and np.isnan(store.values(name)).any()
+            if name in held and name not in idle and np.isnan(store.values(name)).any()
         }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from gibbous.arguments import Names, name_list
 from gibbous.errors import GibbousError, did_you_mean
 from gibbous.lanes.schema import Field
 from gibbous.lanes.values import Memory
+from gibbous.lower.expressions import root_frame
 from gibbous.lower.frame import Frame
 from gibbous.lower.state import Purpose, State
 from gibbous.lower.steps import compute, run_step
@@ -77,7 +78,7 @@ def checked_monitor(monitor: Names, model: BoundFactors) -> tuple[str, ...]:
 def emit_recorder(
     state: State,
     names: Sequence[str],
-    statistics: Sequence[Hashable],
+    statistics: Sequence[Field],
     collapsed: Sequence[Collapsed],
     outputs: Mapping[str, Output] = {},
 ) -> None:
@@ -87,7 +88,7 @@ def emit_recorder(
     wanted = _behind(arrays, model)
     with state.program.function("record") as code:
         state.functions["record"] = code
-        root, (address, stride, *_) = Frame.root(state, code), code.arguments
+        root, (address, stride, *_) = root_frame(state, code), code.arguments
         for update in collapsed:
             update.redraw_part_for_record(root, lambda x: _elements_read(x, arrays, wanted, model))
         for step in model.binding.steps:
@@ -100,9 +101,8 @@ def emit_recorder(
             with code.loop(code.number(size := math.prod(shape))) as k:
                 output[(k + code.number(offset)) * stride] = array[k]
             offset += size
-        for place, key in enumerate(statistics, offset):
-            memory = code.field(key) if isinstance(key, Field) else code.workspace(1, key)
-            output[code.number(place) * stride] = memory[0]
+        for place, field in enumerate(statistics, offset):
+            output[code.number(place) * stride] = code.field(field)[0]
 
 
 def _elements_read(

@@ -26,6 +26,7 @@ from gibbous.lanes.random import Stream
 from gibbous.lanes.schema import Field, FieldRole, Fields
 from gibbous.lanes.values import Value, Variable, floor, maximum, minimum
 from gibbous.lower import blanket
+from gibbous.lower.expressions import root_frame
 from gibbous.lower.frame import Frame
 from gibbous.lower.state import Purpose, State
 from gibbous.lower.steps import compute, run_step
@@ -38,7 +39,7 @@ RADIUS = START.scratch("radius")  # How far from the typical value, on the uncon
 ROAMING = START.scratch("roaming")  # 1 in the lanes for which no tame start could be repaired.
 # The names of two fields with an element for each factor: how many of its rows are impossible, and
 # the log density of the others.
-VIOLATIONS, HEIGHTS = START.name("violations"), START.name("log_densities")
+VIOLATIONS, LOG_DENSITIES = START.name("violations"), START.name("log_densities")
 
 
 def emit_starts(state: State) -> None:
@@ -50,11 +51,11 @@ def emit_starts(state: State) -> None:
     with state.program.function("fill") as code:
         code.field(RADIUS), code.field(ROAMING)  # Python sets these, even if no start reads them.
         for step in model.binding.steps:
-            run_step(Frame.root(state, code), step, [*wanted, *stored], _fill)
+            run_step(root_frame(state, code), step, [*wanted, *stored], _fill)
     with state.program.function("check") as code:
         size, sums = len(model.pieces) or 1, blanket.totals(code)
         heights, violations = (
-            code.field(Field(x, FieldRole.SCRATCH, size)) for x in (HEIGHTS, VIOLATIONS)
+            code.field(Field(x, FieldRole.SCRATCH, size)) for x in (LOG_DENSITIES, VIOLATIONS)
         )
         for k, (_, piece) in enumerate(model.pieces):
             sums[0] = sums[1] = 0.0

@@ -20,6 +20,7 @@ from gibbous.lanes.elementary import exp
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Value, Variable, floor
 from gibbous.lower import blanket
+from gibbous.lower.expressions import root_frame
 from gibbous.lower.frame import Frame
 from gibbous.lower.state import Purpose, State
 from gibbous.model.binding import Role
@@ -41,7 +42,7 @@ def emit_repair(state: State) -> None:
             if role is not Role.OBSERVED:
                 unknown = Unknown(TargetNode.of(piece), state.model)
                 with state.program.function() as code:
-                    stream, root = state.stream(code, Purpose.START), Frame.root(state, code)
+                    stream, root = state.stream(code, Purpose.START), root_frame(state, code)
                     space = unknown.target.space
                     # No share of a simplex can move alone, and no density checks their sum.
                     is_by_element = role is Role.PARTLY_OBSERVED and space is not Space.SIMPLEX

@@ -14,7 +14,7 @@ from gibbous.model.binding import Role, Values
 from gibbous.model.factors import BoundFactors
 from gibbous.run.engine.chains import Group
 from gibbous.run.starting.inits import violation_in
-from gibbous.run.starting.prior import HEIGHTS, RADIUS, ROAMING, VIOLATIONS
+from gibbous.run.starting.prior import LOG_DENSITIES, RADIUS, ROAMING, VIOLATIONS
 from gibbous.run.starting.repair import FROZEN, RESTING
 
 Lanes = NDArray[np.bool_]
@@ -47,7 +47,7 @@ class Starter:
         """
         waiting = np.ones(len(self._group.chains), bool)
         repaired = self._start_near(waiting, repairs)
-        heights = self._group.arrays[HEIGHTS]  # Each check fills it in again.
+        heights = self._group.arrays[LOG_DENSITIES]  # Each check fills it in again.
         rows = sum(self._model.store.table(piece).size for _, piece in self._model.pieces)
         with np.errstate(over="ignore"):
             height = heights.sum(axis=0)

@@ -20,6 +20,7 @@ from gibbous.algebra.sums import spread
 from gibbous.lanes.program import Function
 from gibbous.lanes.schema import Fields
 from gibbous.lanes.values import Memory, Variable
+from gibbous.lower.expressions import root_frame
 from gibbous.lower.frame import Frame
 from gibbous.lower.limits import is_near_limit, unless_lost
 from gibbous.lower.state import State
@@ -135,7 +136,7 @@ class TargetDensity:
         for name, emit in zip(names, emitters, strict=True):
             if name not in state.functions:
                 with state.program.function(name) as state.functions[name]:
-                    emit(Frame.root(state, state.functions[name]))
+                    emit(root_frame(state, state.functions[name]))
         return Functions(*(state.functions[name] for name in names))
 
     def _emit_unconstrain(self, root: Frame) -> None:

@@ -12,7 +12,7 @@ from gibbous.heuristics import Heuristics
 from gibbous.lanes.schema import Field
 from gibbous.lanes.values import Value, Variable
 from gibbous.lower.parts import Parts
-from gibbous.lower.rows import PLAINLY, Manner
+from gibbous.lower.rows import PLAIN_LOOP, LoopSchedule
 from gibbous.lower.tape import Tape
 from gibbous.model.duplicates import MergedRows, reordered
 from gibbous.model.tables import Table
@@ -40,20 +40,20 @@ class Term:
         adjoints = {x: tape.active[x] for x in sorted(self.smooth.unknowns) if x in tape.active}
         parts = Parts(root, table, [self.whole], sum(x.size for x in adjoints.values()))
         if not parts:
-            return self._emit_rows(tape, merged, PLAINLY)
-        with parts.each(code.arguments[0]) as (part_root, manner):
+            return self._emit_rows(tape, merged, PLAIN_LOOP)
+        with parts.each(code.arguments[0]) as (part_root, schedule):
             part = tape.beside(part_root)
             part.clear(adjoints)
-            part_root.code.field_of_part(partial_sum)[0] = self._emit_rows(part, merged, manner)
+            part_root.code.field_of_part(partial_sum)[0] = self._emit_rows(part, merged, schedule)
             part.flush()
         for name, field in adjoints.items():
-            parts.add_up(field.name, field.size, tape.adjoints(name))
-        return parts.totals(partial_sum.name, 1)[0]
+            parts.add_up(field, tape.adjoints(name))
+        return parts.totals(partial_sum)[0]
 
-    def _emit_rows(self, tape: Tape, merged: MergedRows | None, manner: Manner) -> Value:
+    def _emit_rows(self, tape: Tape, merged: MergedRows | None, schedule: LoopSchedule) -> Value:
         code = tape.frame.code
         total = Variable(code.real(0))
-        for row in tape.each(self.domain, [self.whole], merged, manner):
+        for row in tape.each(self.domain, [self.whole], merged, schedule):
             row.push(self.smooth, row.frame.row.weighted(code.real(1)))
             row.flush()
             with code.when(code.arguments[0] > 0), code.meter.repeated(0.5):

@@ -27,6 +27,7 @@ from gibbous.lanes.elementary import exp
 from gibbous.lanes.program import Function
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Memory, Value, Variable, clamp, maximum
+from gibbous.lower.expressions import root_frame
 from gibbous.lower.frame import Frame
 from gibbous.lower.tape import Tape
 from gibbous.updates.collapsed import Collapsed
@@ -88,7 +89,7 @@ class CountedShares(Marginal):
             array = root.state.array(code, self.labels.name)
             positions = code.table(self.labels.positions)
             for counts in (x for urn in self.urns for x in urn.counts):
-                counts.compute_concentrations(Frame.root(root.state, code))
+                counts.compute_concentrations(root_frame(root.state, code))
                 counts.recount(code, lambda node: self.place_of(code, array[positions[node]]))
 
         root.code.call(root.state.shared(self.fields.name("recount"), emit))

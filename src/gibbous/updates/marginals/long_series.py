@@ -18,7 +18,7 @@ from gibbous.lanes.elementary import exp, log
 from gibbous.lanes.program import Function, Passing
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Value, Variable, floor, minimum, sqrt
-from gibbous.lower.work import count_work
+from gibbous.lower.state import count_work
 
 _HEAD = 64.0  # The terms that are added one by one. The relative error is then under 1e-6.
 _NEAREST_PEAK, _FURTHEST_PEAK, _BISECTIONS = 256.0, 1e15, 32

@@ -33,8 +33,8 @@ from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Memory, Value, Variable, maximum
 from gibbous.lower.frame import Frame
 from gibbous.lower.limits import NEAR
+from gibbous.lower.state import count_work
 from gibbous.lower.tape import Tape
-from gibbous.lower.work import count_work
 from gibbous.updates.marginals.long_series import LongSeries
 from gibbous.updates.marginals.marginal import Evaluation, Marginal
 from gibbous.updates.unknown import Unknown

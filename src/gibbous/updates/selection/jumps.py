@@ -25,6 +25,7 @@ from gibbous.lanes.elementary import log
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Memory, Value, Variable, clamp, floor, sqrt
 from gibbous.lower.blanket import Blanket
+from gibbous.lower.expressions import root_frame
 from gibbous.lower.frame import Frame
 from gibbous.lower.rows import Row
 from gibbous.model.reads import Read
@@ -254,13 +255,13 @@ class _CentredMover(_Mover):
         return root.code.workspace(1, (self, "mean of the predictor"))
 
     def _save(self, group: Frame) -> Value:
-        root = Frame.root(group.state, group.code)
+        root = root_frame(group.state, group.code)
         self._level(root)[0] = root.real(self._intercept.element) + self._mean_of_rest(root)
         return super()._save(group)
 
     def _recentre(self, group: Frame) -> None:
         """After the stored nodes have been refreshed."""
-        root = Frame.root(group.state, group.code)
+        root = root_frame(group.state, group.code)
         root.write(self._intercept.element, self._level(root)[0] - self._mean_of_rest(root))
         self._blanket.refresh(group)
 

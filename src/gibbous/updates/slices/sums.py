@@ -14,6 +14,7 @@ from gibbous.derive.collect import written_about
 from gibbous.derive.through import collected_through
 from gibbous.lanes.values import Value, Variable
 from gibbous.lower import blanket
+from gibbous.lower.expressions import root_frame
 from gibbous.lower.frame import Frame
 from gibbous.model.factors import BoundFactors
 from gibbous.model.reach import Runs
@@ -60,7 +61,7 @@ class Sums:
             for (domain, element, terms), table in zip(self.collected, tables, strict=True):
                 saved = [Ref(f"#sum{k}") for k in range(len(terms) + 1)]
                 whole = written_about(dict(zip(terms, saved[1:], strict=True)), element, saved[0])
-                for inner in Frame.root(frame.state, frame.code).each(domain):
+                for inner in root_frame(frame.state, frame.code).each(domain):
                     for k, ref in enumerate(saved):
                         inner.known[ref] = table[inner.row.number * len(saved) + k]
                     total.add(inner.real(whole))

@@ -1,4 +1,4 @@
-"""Finding the parts of an expression that a loop need not compute again and again."""
+"""Loop-invariant code motion: finding what a loop need not compute again in each pass."""
 
 from __future__ import annotations
 
@@ -11,13 +11,14 @@ from gibbous.primitives import ARITHMETIC, PRIMITIVES, TESTS
 
 
 def is_costly(x: Expr) -> bool:
-    """Whether it has a loop, or a function that takes more than a few instructions."""
+    """Say whether an expression has a loop, or a call of more than a few instructions."""
     return any(
         isinstance(node, Binder) or is_costly_call(node) for node in walk(x) if node.unknowns
     )
 
 
 def is_costly_call(x: Expr) -> bool:
+    """Say whether a node is a call that takes more than a few instructions."""
     match x:
         case Call("pow", (_, Number(exponent))):
             return exponent < 0 or not exponent.is_integer()
@@ -25,7 +26,7 @@ def is_costly_call(x: Expr) -> bool:
 
 
 def is_branch(x: Expr) -> bool:
-    """Whether it is an `ifelse` that the data settle, and worth a jump."""
+    """Say whether a node is an `ifelse` that the data decide, and is worth a jump."""
     match x:
         case Call("ifelse", (test, yes, no)):
             return not test.unknowns and (is_costly(yes) or is_costly(no))
@@ -33,23 +34,25 @@ def is_branch(x: Expr) -> bool:
 
 
 def is_block(x: Expr) -> bool:
+    """Say whether a node's value is a vector or a matrix."""
     match x:
         case Call(function, (Array(),)):
             return PRIMITIVES[function].keeps_shape
     return False
 
 
-def movable_parts(
+def invariant_parts(
     x: Expr,
     can_move: Callable[[Expr], bool],
     forms: Forms,
     bound: frozenset[Counter] = frozenset(),
     is_exact: bool = False,
 ) -> Iterator[Expr]:
-    """The largest parts that can move. Terms or factors that can move together are bracketed.
+    """Yield the largest parts that can move out of a loop over the `bound` counters.
 
-    `forms` gets the bracketed form of each such sum or product. Under a test, a subscript or
-    `floor`, where rounding matters, the order of operations is left alone.
+    Terms or factors that can move together are bracketed, and `forms` gets the bracketed form.
+    Under a test, a subscript or `floor`, where rounding matters, the order of operations is left
+    alone.
     """
 
     def moves(part: Expr) -> bool:
@@ -78,14 +81,16 @@ def movable_parts(
         case Binder(domain):
             bound |= domain.counters
     for child in x.children:
-        yield from movable_parts(child, can_move, forms, bound, is_exact)
+        yield from invariant_parts(child, can_move, forms, bound, is_exact)
 
 
 def sole_reference(x: Expr, counters: frozenset[Counter]) -> Ref | None:
-    """The one element of an unknown array through which an expression depends on some counters."""
+    """Return the one unknown element through which x depends on some counters, if any."""
     if isinstance(x, Ref):
         return x if x.indices and not x.is_known else None
     if not isinstance(x, Call):
         return None
-    found = {sole_reference(part, counters) for part in x.arguments if part.counters & counters}
-    return found.pop() if len(found) == 1 else None
+    references = {
+        sole_reference(part, counters) for part in x.arguments if part.counters & counters
+    }
+    return references.pop() if len(references) == 1 else None

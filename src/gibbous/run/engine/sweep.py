@@ -10,10 +10,9 @@ from gibbous.lanes import random
 from gibbous.lanes.program import Function
 from gibbous.lanes.schema import Field, FieldRole
 from gibbous.lanes.values import floor
-from gibbous.lower.frame import Frame
-from gibbous.lower.state import Purpose, State
+from gibbous.lower.expressions import root_frame
+from gibbous.lower.state import COUNTED_SWEEPS, Purpose, State
 from gibbous.lower.subscripts import check_subscripts
-from gibbous.lower.work import COUNTED_SWEEPS
 from gibbous.plan.plan import Plan
 from gibbous.updates.update import Sweep, Update
 
@@ -58,7 +57,7 @@ def emit_sweep(state: State, plan: Plan) -> None:
         model = state.model
         stored = (statement for step in model.stored_steps for statement in step.statements)
         for statement in (*(piece for _, piece in model.pieces), *stored):
-            check_subscripts(Frame.root(state, sweep), statement)
+            check_subscripts(root_frame(state, sweep), statement)
     state.program.work = sweep.meter.work
 
 
@@ -66,7 +65,7 @@ def emit_loop(state: State, plan: Plan) -> None:
     """Define `run(count, address of a Schedule)`, and `redraw(purpose of the stream)`."""
     with state.program.function("redraw") as redraw:
         for update in plan.collapsed:
-            update.redraw(Frame.root(state, redraw), redraw.arguments[0])
+            update.redraw(root_frame(state, redraw), redraw.arguments[0])
     with state.program.function("run") as code:
         given, disturbed = code.integers_at(code.arguments[1]), code.field(DISTURBED)
         own = Schedule(*(given[k] for k in range(len(Schedule._fields))))
@@ -84,7 +83,7 @@ def emit_loop(state: State, plan: Plan) -> None:
                 code.field(COUNTED_SWEEPS)[0] += 1.0
             with code.when(own.redraws > 0):
                 for update in plan.collapsed:
-                    update.redraw_whole_for_record(Frame.root(state, code))
+                    update.redraw_whole_for_record(root_frame(state, code))
             with code.when(own.recorder > 0):
                 code.call_linked(own.recorder, own.address + k * own.step, own.stride)
 
@@ -94,7 +93,7 @@ def _function(state: State, plan: Plan, update: Update) -> Function:
         # A weight of 4 / (t + 7) forgets the first sweeps quickly, and ends near an average.
         number = code.arguments[0].to_real()
         weight = (number > 0.0).select(4 / (number + 7), 0.0)
-        update.emit(Sweep(Frame.root(state, code), state.stream(code), weight, plan.others(update)))
+        update.emit(Sweep(root_frame(state, code), state.stream(code), weight, plan.others(update)))
     return code
 
 
@@ -105,7 +104,7 @@ def _emit_periodic_moves(state: State, sweep: Function, plan: Plan) -> None:
     waited[0] += 1.0
     with sweep.when((waited[0] >= (number > 0).select(*periods)).any(), likely=False):
         for collapsed in plan.collapsed:
-            collapsed.redraw(Frame.root(state, sweep), Purpose.SWEEP)
+            collapsed.redraw(root_frame(state, sweep), Purpose.SWEEP)
         for update in plan.periodic_moves:
             sweep.call(_function(state, plan, update), number)
         waited[0], sweep.field(DISTURBED)[0] = 0.0, 1.0

@@ -1,6 +1,6 @@
-"""The code for one node of an expression.
+"""The code for each kind of expression, node by node.
 
-Whatever the data settle is computed beforehand by NumPy and loaded from a column.
+Whatever the data fix is computed beforehand by NumPy, and loaded from a column.
 """
 
 from __future__ import annotations
@@ -9,7 +9,7 @@ import functools
 import math
 import operator
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -30,19 +30,36 @@ from gibbous.algebra.expressions import (
 )
 from gibbous.lanes.arrays import Block
 from gibbous.lanes.elementary import constant_power
+from gibbous.lanes.program import Function
 from gibbous.lanes.values import REAL, Value, Variable
 from gibbous.lower.elements import load, place_in
-from gibbous.lower.motion import is_block, is_branch, is_costly_call
+from gibbous.lower.frame import Frame
+from gibbous.lower.invariants import is_block, is_branch, is_costly_call
+from gibbous.lower.rows import Row
+from gibbous.lower.state import State
 from gibbous.lower.sums import compute_sums
 from gibbous.primitives import PRIMITIVES
 from gibbous.primitives.logic import truth
 
-if TYPE_CHECKING:
-    from gibbous.lower.frame import Frame
+
+def root_frame(state: State, code: Function) -> Frame:
+    """Return the first frame of a function, which is outside any loop."""
+    return _Frame.at(state, Row(code, state.model.store.root))
 
 
-def computed(frame: Frame, x: Expr) -> Any:
-    """A `Value`, or a `Block` for a vector or matrix. Its parts are asked of the frame."""
+class _Frame(Frame):
+    def values(self, *expressions: Expr) -> list[Any]:
+        compute_sums(self, expressions)
+        return [self.operand(x) for x in expressions]
+
+    def operand(self, x: Expr) -> Any:
+        if x not in self.known:
+            self.known[x] = _computed(self, self.forms[x])
+        return self.known[x]
+
+
+def _computed(frame: Frame, x: Expr) -> Any:
+    """Emit one node, whose parts are asked of the frame. An array gives a `Block`."""
     if isinstance(x, Number):
         return frame.code.convert(x.value, REAL)
     if isinstance(x, Array):
@@ -68,7 +85,7 @@ def computed(frame: Frame, x: Expr) -> Any:
             size = constant_power(real(base), abs(exponent))
             return size if exponent > 0 else 1 / size
         case Call("ifelse", (test, yes, no)):
-            if is_branch(x) and not frame.row.hand:
+            if is_branch(x) and not frame.row.stride:
                 return _branch(frame, test, yes, no)
             return PRIMITIVES["ifelse"].lanes(frame.operand(test), real(yes), real(no))
         case Call(function, (Array() as array, *indices)):
@@ -93,7 +110,7 @@ def _branch(frame: Frame, test: Expr, yes: Expr, no: Expr) -> Value:
 
 
 def _product(frame: Frame, factors: Sequence[Expr]) -> Value:
-    """In one division. It is 0 whenever a factor is, even if another is infinite."""
+    """Multiply, with one division. The result is 0 if a factor is, even beside an infinity."""
     above, below = [], []
     for factor in factors:
         base, exponent = split_power(factor)
@@ -127,6 +144,7 @@ def _may_be_zero(frame: Frame, x: Expr) -> bool:
 
 
 def may_be_infinite(frame: Frame, x: Expr) -> bool:
+    """Say whether an expression could be infinite or NaN in some row of a frame."""
     if not x.unknowns and _is_worth_a_column(frame, x):
         table = frame.row.table
         if isinstance(x, Ref) and np.isfinite(table.arrays.values(x.name)).all():
@@ -142,13 +160,13 @@ def may_be_infinite(frame: Frame, x: Expr) -> bool:
 
 
 def _cells(frame: Frame, x: Expr) -> int:
-    """The size that its column would have."""
+    """Return the size that the column of an expression would have."""
     counters = frame.row.table.counters
     return math.prod(np.broadcast_shapes(*(counters[c].shape for c in x.counters)))
 
 
 def _is_worth_a_column(frame: Frame, x: Expr) -> bool:
-    """Not for `x[i] * t[j]`, say, whose column would be far larger than its data."""
+    """Say no for `x[i] * t[j]`, say, whose column would be far larger than its data."""
     if not isinstance(x, Call) or x.function not in ("add", "multiply"):
         return not is_block(x)
     small = frame.state.model.heuristics.small_column
@@ -156,7 +174,7 @@ def _is_worth_a_column(frame: Frame, x: Expr) -> bool:
 
 
 def _gathered(frame: Frame, function: str, parts: Sequence[Expr]) -> list[Expr]:
-    """The operands of a sum or product, with those that the data settle as one."""
+    """Return the operands of a sum or product, with those that the data fix as one."""
     fixed = tuple(x for x in parts if not x.unknowns)
     if len(fixed) < 2 or not _is_worth_a_column(frame, joined := Call(function, fixed)):
         return list(parts)
