@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -63,6 +64,32 @@ def _name_and_ticks(labels: Labels | None, length: int) -> tuple[str, NDArray[An
     name, given = labels or (None, ())
     ticks = given if all(type(x) is int for x in given) else [*map(str, given)]
     return (name or "", np.array(ticks)) if len(set(ticks)) == length else ("", np.empty(0))
+
+
+def laid_out(
+    name: str,
+    positions: NDArray[np.integer],
+    full_shape: tuple[int, ...],
+    labels: dict[Place, Labels],
+) -> tuple[tuple[int, ...], dict[int, Labels]]:
+    """Return the shape and the labels for a value at each of some elements of an array.
+
+    They are the array's where the elements fill its axes. Otherwise the elements go along one axis,
+    since ArviZ cannot skip a gap.
+    """
+    indices = np.unravel_index(positions, full_shape) if full_shape else ()
+    axes = [
+        k
+        for k, index in enumerate(indices)
+        if index.any() or len(positions) == math.prod(full_shape)
+    ]
+    given = [labels.get((name, k), (None, range(1, full_shape[k] + 1))) for k in axes]
+    if len(positions) == math.prod(shape := tuple(full_shape[k] for k in axes)):
+        named = ((x or axis_name(name, k), tuple(y)) for k, (x, y) in zip(axes, given, strict=True))
+        return shape, dict(enumerate(named))
+    ticks = ([x[i] for i in indices[k].tolist()] for k, (_, x) in zip(axes, given, strict=True))
+    joined = (x[0] if len(x) == 1 else ",".join(map(str, x)) for x in zip(*ticks, strict=True))
+    return (len(positions),), {0: (f"{name}_observed", tuple(joined))}
 
 
 def tree_of(groups: Mapping[str, xr.Dataset], attributes: Mapping[str, Any]) -> xr.DataTree:

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from gibbous.errors import GibbousError, warn
-from gibbous.results.diagnostics.causes import verdict_despite, verdict_with
+from gibbous.results.diagnostics.causes import verdict_on_missed_mode, verdict_on_rounding
 from gibbous.results.diagnostics.precision import Trouble
 from gibbous.results.diagnostics.verdict import IMPROPER, store_verdict
 from gibbous.results.draws import Draws
@@ -95,7 +95,7 @@ class Job:
             verdict = self._rule(run, draws, goal)
         is_improper = verdict is not None and verdict.cause == IMPROPER
         if not is_improper and (trouble := trouble or run.lost_to_rounding()):
-            verdict = verdict_despite(trouble)
+            verdict = verdict_on_rounding(trouble)
         fit = run.fit(draws, self._snapshot())
         if verdict is not None and goal.ess:
             store_verdict(fit, verdict, goal.ess)
@@ -124,7 +124,7 @@ class Job:
         fit = self.run.fit(self.draws, self._snapshot())
         fit.attrs["interrupted"] = 1
         if (mode := self.goal.missed_mode) and self.goal.ess:  # The draws do not show it.
-            store_verdict(fit, verdict_with(*mode), self.goal.ess)
+            store_verdict(fit, verdict_on_missed_mode(*mode), self.goal.ess)
         return fit
 
 

@@ -14,7 +14,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from gibbous.results.diagnostics.causes import verdict_on, verdict_with
+from gibbous.results.diagnostics.causes import verdict_on, verdict_on_missed_mode
 from gibbous.results.diagnostics.convergence import Assessment, assess
 from gibbous.results.diagnostics.verdict import Verdict
 from gibbous.results.draws import Draws
@@ -77,7 +77,9 @@ def until_converged(run: Run, draws: Draws, goal: Goal) -> Verdict | None:
     with run.rearranging():
         if wants_more and double(goal, run, draws, assessment):
             return None
-    return verdict_with(*mode) if mode else verdict_on(fit, goal.ess, assessment, wants_more)
+    return (
+        verdict_on_missed_mode(*mode) if mode else verdict_on(fit, goal.ess, assessment, wants_more)
+    )
 
 
 def double(goal: Goal, run: Run, draws: Draws, assessment: Assessment) -> bool:
@@ -89,7 +91,7 @@ def double(goal: Goal, run: Run, draws: Draws, assessment: Assessment) -> bool:
     """
     assert goal.ess
     sampled = draws.count * draws.thin
-    goal.has_settled |= not assessment.is_unsettled
+    goal.has_settled |= not assessment.needs_longer_warmup
     more = sampled if goal.has_settled else 3 * sampled
     if run.swept + more > max_sweeps(run, goal):
         return False

@@ -29,6 +29,8 @@ from gibbous.writing import writing
 
 
 class ZarrStore:
+    """A Zarr folder that a job is to fill. A path that cannot be replaced is refused at once."""
+
     def __init__(self, path: File) -> None:
         if "://" in str(path):
             cure = "Name a local folder, and copy it there afterwards."
@@ -38,12 +40,12 @@ class ZarrStore:
         self._partial = functools.cache(lambda: folders.new_partial(self._path))
 
     def sink(self, batch: int, *layout: Any) -> Draws:
-        """Where a `DrawStream` puts the draws. The layout is the arguments of `Draws`."""
+        """Return the place for a `DrawStream`'s draws. The layout is the arguments of `Draws`."""
         self._draws = StoredDraws(self._partial, batch, *layout)
         return self._draws
 
     def check_names(self, fit: xr.DataTree) -> None:
-        """Each array of a fit is to be a folder, and on some disks N and n are one."""
+        """Refuse names that differ only in case, if the disk cannot tell their folders apart."""
         partial = self._partial()
         if partial.with_name(partial.name.upper()).exists():
             for group in fit.children.values():
@@ -66,10 +68,12 @@ class ZarrStore:
             raise
 
     def filled_by(self, job: Job) -> xr.DataTree:
-        """The lazy fit. That of a run which stops early stays in the run's own folder."""
+        """Do a job, and return its lazy fit. One that stops early stays in the partial folder."""
         try:
             with self.tidied():
-                fit = job.finish(_Beside(self._partial() / folders.CHECKPOINT, takes_last=False))
+                fit = job.finish(
+                    _StoreCheckpoint(self._partial() / folders.CHECKPOINT, takes_last=False)
+                )
         except SamplingError as error:
             with contextlib.suppress(GibbousError):  # The failure may be that the disk is full.
                 error.fit = self._closed(error.fit)
@@ -109,8 +113,8 @@ class ZarrStore:
         return load(self._path)
 
 
-class _Beside(Checkpoint):
-    """The draws are on the disk already, so it holds only the rest of a fit."""
+class _StoreCheckpoint(Checkpoint):
+    """A checkpoint in a store. The draws are on the disk already, so it holds only the rest."""
 
     @property
     def place(self) -> Path:

@@ -108,7 +108,7 @@ def verdict_on(fit: xr.DataTree, ess: float, assessment: Assessment, is_capped: 
     return Verdict(False, " ".join(lines), cause.name, named)
 
 
-def verdict_with(element: str, value: float, share: float) -> Verdict:
+def verdict_on_missed_mode(element: str, value: float, share: float) -> Verdict:
     """Word the verdict on chains that all miss a mode, which has this share of the mass."""
     text = (
         f"Not converged: {element}. The cause is separate modes. The chains agree, but they "
@@ -119,7 +119,7 @@ def verdict_with(element: str, value: float, share: float) -> Verdict:
     return Verdict(False, text, SEPARATE_MODES, (element,))
 
 
-def verdict_despite(trouble: Trouble) -> Verdict:
+def verdict_on_rounding(trouble: Trouble) -> Verdict:
     """Word the verdict on a run that went where doubles cannot follow, however well it mixed."""
     cure = "Give firmer priors, which keep the unknowns away from such extremes."
     if trouble.log_scale:

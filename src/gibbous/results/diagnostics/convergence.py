@@ -110,7 +110,7 @@ class Assessment:
         return judged.has_converged or judged.worst[0].is_stray
 
     @property
-    def is_unsettled(self) -> bool:
+    def needs_longer_warmup(self) -> bool:
         """Say whether a chain arrived late, or chains have been far apart from the first."""
         worst = (self.relabelled or self).worst
         firsts = [x.draws[:, : x.draws.shape[1] // 4] for x in worst if x.r_hat > FAR_APART]

@@ -20,11 +20,14 @@ from gibbous.run.engine.chains import ChainState
 from gibbous.run.recording.recorder import Output, emit_recorder, labels_of, shapes_of
 
 _BLOCK = 1 << 18  # Numbers that go in and out between two returns to Python.
-_OWN_STREAMS = 1 << 128  # Added to the seed, so that no number of a fit with that seed comes again.
+_SEED_OFFSET = 1 << 128  # Added to the seed, so that no number of a fit with that seed comes again.
 
 
 class Forward:
-    """`needs` has the flat positions, in each array, of the values that a draw must supply."""
+    """Compiled code that completes each draw of a fit, for predictions and log likelihoods.
+
+    `needs` has the flat positions, in each array, of the values that a draw must supply.
+    """
 
     def __init__(
         self, model: BoundFactors, names: Sequence[str], outputs: Mapping[str, Output] = {}
@@ -64,9 +67,9 @@ class Forward:
         return sum(map(len, self.needs.values()))
 
     def run(self, supplied: Mapping[str, Floats], chains: int, count: int, seed: int) -> Draws:
-        """The arrays are by chain, draw and their own axes."""
+        """Record the outputs for each supplied draw. The arrays begin with chain and draw."""
         width = host().width
-        groups = ChainState(chains, seed + _OWN_STREAMS, host()).groups
+        groups = ChainState(chains, seed + _SEED_OFFSET, host()).groups
         artifact = self._program.compile()
         linked = [group.link(artifact, "forward") for group in groups]
         lanes = np.concatenate([group.chains for group in groups])
@@ -90,9 +93,9 @@ class Forward:
         for name, positions in self.needs.items():
             shape = self._store.shape(name)
             picked = np.unravel_index(positions, shape) if shape else (None,)
-            own = block[:, start : start + len(positions)]
-            own[...] = np.moveaxis(supplied[name][:, :, *picked], 0, -1)
-            if (lacking := np.isnan(own).any(axis=(0, 2))).any():
+            values = block[:, start : start + len(positions)]
+            values[...] = np.moveaxis(supplied[name][:, :, *picked], 0, -1)
+            if (lacking := np.isnan(values).any(axis=(0, 2))).any():
                 element = self._store.element_at(name, positions[lacking.argmax()])
                 cure = "Use a fit of this model, with these data."
                 raise GibbousError(f"the fit has NA for {element}, which is needed", cure=cure)

@@ -17,16 +17,16 @@ from gibbous.model.axes import Labels, Place
 from gibbous.model.factors import BoundFactors
 from gibbous.model.observations import Observations
 from gibbous.model.statements import Stochastic
+from gibbous.results.coordinates import laid_out
 from gibbous.results.draws import SUFFIXES
 from gibbous.run.recording.marginal import marginal_likelihood
-from gibbous.run.recording.pointwise import laid_out
 from gibbous.run.recording.recorder import DEVIANCE, Output
 
 MARGINAL = "marginal"
 
 
 class Likelihood:
-    """`labels` are those of the model's axes."""
+    """The log likelihoods that a model can record. `labels` are those of its axes."""
 
     def __init__(self, model: BoundFactors, labels: dict[Place, Labels]) -> None:
         self._model, self._labels, self._store = model, labels, model.store
@@ -37,7 +37,7 @@ class Likelihood:
         return Observations(self._model)
 
     def names(self, kind: bool | str) -> tuple[str, ...]:
-        """Those under which to record a kind of log likelihood. It warns of what that lacks."""
+        """Return the names to record for a kind of log likelihood, and warn of what it lacks."""
         if not kind:
             return ()
         if kind not in tuple(SUFFIXES):
@@ -54,47 +54,47 @@ class Likelihood:
         return tuple(self._pointwise(kind))
 
     def outputs(self, names: Collection[str]) -> dict[str, Output]:
-        """For those of some recorded names that are not the model's own."""
-        found: dict[str, Output] = {}
+        """Return the output for each of some recorded names that is no array of the model."""
+        wanted: dict[str, Output] = {}
         for kind, suffix in SUFFIXES.items():
             if any(name.endswith(suffix) for name in names):
-                found |= self._pointwise(kind)
+                wanted |= self._pointwise(kind)
         if DEVIANCE in names and DEVIANCE not in (*self._store.definitions, *self._store.data):
-            found[DEVIANCE] = self._deviance
-        return found
+            wanted[DEVIANCE] = self._deviance
+        return wanted
 
     @cached_property
     def _terms(self) -> list[Stochastic]:
-        found = [*self._observations.exact_terms.values(), *self._observations.censored_terms]
-        if not found:
+        terms = [*self._observations.exact_terms.values(), *self._observations.censored_terms]
+        if not terms:
             cause = "there is no likelihood, because no node with a density is observed"
             raise GibbousError(cause, cure="Give the observations in the data.")
-        return sorted(found, key=lambda term: term.span.start)
+        return sorted(terms, key=lambda term: term.span.start)
 
     @cached_property
     def _deviance(self) -> Output:
-        """As JAGS has it: the observations with values, and all the constants."""
+        """Return the deviance as JAGS has it: of observations with values, with all constants."""
         if censored := self._observations.hidden:
             cause = f"the deviance leaves out the censored values of {listing(sorted(censored))}"
             warn(f"{cause}, as in JAGS. With log_likelihood=True, gb.dic counts them.")
         terms = self._observations.exact_terms.values()
-        whole = -2 * add(*(reduce("add", x.domain, x.law.arguments[0]) for x in terms))
+        deviance = -2 * add(*(reduce("add", x.domain, x.law.arguments[0]) for x in terms))
 
         def emit(root: Frame) -> Memory:
             result = root.code.scratch(1)
-            result[0] = root.inner().real(whole)
+            result[0] = root.inner().real(deviance)
             return result
 
-        return Output((), whole.unknowns, emit)
+        return Output((), deviance.unknowns, emit)
 
     def _of_arrays(self, kind: bool | str) -> dict[str, Output]:
-        """For each observed array. A marginal one takes the place of all that it covers."""
-        terms, found = self._terms, dict[str, Output]()
+        """Return an output for each observed array. A marginal one replaces all that it covers."""
+        terms, outputs = self._terms, dict[str, Output]()
         if kind == MARGINAL:
-            found, terms = marginal_likelihood(self._observations, terms, self._labels)
+            outputs, terms = marginal_likelihood(self._observations, terms, self._labels)
         for name in dict.fromkeys(term.name for term in terms):
-            found[name] = self._of_array(name, [term for term in terms if term.name == name])
-        return {name + SUFFIXES[kind]: output for name, output in found.items()}
+            outputs[name] = self._of_array(name, [term for term in terms if term.name == name])
+        return {name + SUFFIXES[kind]: output for name, output in outputs.items()}
 
     def _of_array(self, name: str, terms: Sequence[Stochastic]) -> Output:
         tables = [self._store.table(term) for term in terms]

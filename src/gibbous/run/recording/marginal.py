@@ -28,7 +28,7 @@ from gibbous.model.reads import occurrences
 from gibbous.model.sparse.elimination import TooWide
 from gibbous.model.statements import Stochastic
 from gibbous.model.tables import Integers
-from gibbous.run.recording.pointwise import laid_out
+from gibbous.results.coordinates import laid_out
 from gibbous.run.recording.recorder import Output
 from gibbous.updates.joint import sum_out
 from gibbous.updates.marginals.series import CountSeries

@@ -43,15 +43,17 @@ class Output(NamedTuple):
 def shapes_of(
     names: Iterable[str], model: BoundFactors, outputs: Mapping[str, Output]
 ) -> dict[str, tuple[int, ...]]:
+    """Return the shape of each recorded array, whether it is the model's or an output."""
     return {x: outputs[x].shape if x in outputs else model.store.shape(x) for x in names}
 
 
 def labels_of(outputs: Mapping[str, Output]) -> dict[Place, Labels]:
-    return {(name, k): own for name, x in outputs.items() for k, own in x.labels.items()}
+    """Return the labels of the outputs' axes."""
+    return {(name, k): ticks for name, x in outputs.items() for k, ticks in x.labels.items()}
 
 
 def default_monitor(model: BoundFactors) -> list[str]:
-    """The unknowns, and what the model computes from them for its own sake."""
+    """Return the unknowns, and the nodes that the model computes from them for their own sake."""
     read = {name for s in model.statements for x in s.inputs for name in x.unknowns}
     drawn = {s.name for s, split in model.binding.pieces.items() if set(split) != {Role.OBSERVED}}
     computed = {s.name for s in model.statements if isinstance(s, Deterministic)}
@@ -61,6 +63,7 @@ def default_monitor(model: BoundFactors) -> list[str]:
 
 
 def checked_monitor(monitor: Names, model: BoundFactors) -> tuple[str, ...]:
+    """Return the arrays to record, or say why some name cannot be monitored."""
     names = default_monitor(model) if monitor is None else name_list(monitor)
     known = [*model.store.definitions, *model.store.data, DEVIANCE]
     for name in names:
@@ -85,7 +88,7 @@ def emit_recorder(
     """Define `record(address, stride)`. Element k goes `k * stride` vectors from there."""
     model = state.model
     arrays = [y for x in names for y in (outputs[x].reads if x in outputs else [x])]
-    wanted = _behind(arrays, model)
+    wanted = _ancestors(arrays, model)
     with state.program.function("record") as code:
         state.functions["record"] = code
         root, (address, stride, *_) = root_frame(state, code), code.arguments
@@ -108,7 +111,7 @@ def emit_recorder(
 def _elements_read(
     name: str, monitored: Sequence[str], wanted: Sequence[Statement], model: BoundFactors
 ) -> NDArray[np.bool_]:
-    """Those of an array that a recorded draw depends on."""
+    """Say which elements of an array a recorded draw depends on."""
     is_read = np.full(len(model.store.values(name)), name in monitored)
     for statement in map(model.expand, wanted):
         if name in statement.unknowns:
@@ -118,8 +121,8 @@ def _elements_read(
     return is_read
 
 
-def _behind(names: Iterable[str], model: BoundFactors) -> list[Statement]:
-    """The statements outside the sweep that some arrays need."""
+def _ancestors(names: Iterable[str], model: BoundFactors) -> list[Statement]:
+    """Return the statements outside the sweep that some arrays need."""
     pieces = model.binding.pieces
     outside = [
         s for s in model.statements if not isinstance(s, Stochastic) or Role.PREDICTED in pieces[s]
@@ -133,6 +136,7 @@ def _behind(names: Iterable[str], model: BoundFactors) -> list[Statement]:
 
 
 def _fill(frame: Frame, statement: Statement) -> None:
+    """Emit code that computes a deterministic node, or draws a predicted one from its law."""
     model = frame.state.model
     expanded = model.expand(statement)
     if not isinstance(expanded, Stochastic):
