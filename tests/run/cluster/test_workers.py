@@ -59,19 +59,12 @@ def python_model():
     return m.build().compile()
 
 
-def density():
-    text, supports = "choose(n, x) * z^(x + 1) * (1 - z)^(n - x + 3)", {"x": "0..n", "z": "(0, 1)"}
-    return gb.Model.from_density(text, supports, data={"n": 16}).compile()
-
-
 SAMPLERS = {
     "tuned blocks": lambda: sampler_of("gradient/simplex"),
     "other data": lambda: pumps().with_data(DATASETS[0]),
-    "python": python_model,
-    "density": density,
-    "functions": fits.functions,
-    "network": fits.network,
-}
+    "a custom distribution": python_model,
+    "pond": fits.network,
+} | {name: kind.sampler for name, kind in fits.KINDS.items()}
 
 
 @pytest.mark.parametrize("kind", SAMPLERS)
