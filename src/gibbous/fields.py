@@ -1,7 +1,4 @@
-"""Markov random fields on a grid or any graph. Each function adds a variable and its factors.
-
-`sites` is a `grid`, a `graph`, or whatever `graph` takes. NaN in `observed` is an unknown site.
-"""
+"""Markov random fields on a grid or any graph. Each function adds a variable and its factors."""
 
 from __future__ import annotations
 
@@ -40,9 +37,18 @@ def ising(
     dims: Dims = None,
     observed: ArrayLike | None = None,
 ) -> Term:
-    """Spins s of -1 or 1, with p(s) ∝ exp(Σ coupling s[a] s[b] + Σ field s), once for each edge.
+    """Add an Ising field, and return its spins s, which are -1 or 1.
 
-    `coupling` is one number or one for each edge, and `field` broadcasts to the sites.
+    p(s) ∝ exp(Σ coupling s[a] s[b] + Σ field s), where the first sum takes each edge once.
+
+    Args:
+        builder: The model to add it to.
+        name: The name of the variable.
+        sites: A `grid`, a `graph`, or whatever `graph` takes.
+        coupling: One number, or one for each edge.
+        field: The external field, which broadcasts to the sites.
+        dims: The plate of each axis.
+        observed: The value of each site, or NaN where it is unknown.
     """
     sites = graph(sites)
     strength, bias = _by_edge("coupling", coupling, sites), _fixed("field", field, sites.shape)
@@ -65,7 +71,19 @@ def potts(
     dims: Dims = None,
     observed: ArrayLike | None = None,
 ) -> Term:
-    """Labels z from 0 up to `states`, with p(z) ∝ exp(Σ coupling [z[a] = z[b]]) over the edges."""
+    """Add a Potts field, and return its labels z, which run from 0 up to `states`.
+
+    p(z) ∝ exp(Σ coupling [z[a] = z[b]]), where the sum takes each edge once.
+
+    Args:
+        builder: The model to add it to.
+        name: The name of the variable.
+        sites: A `grid`, a `graph`, or whatever `graph` takes.
+        states: The number of labels.
+        coupling: One number, or one for each edge.
+        dims: The plate of each axis.
+        observed: The value of each site, or NaN where it is unknown.
+    """
     if not isinstance(states, Integral) or not 2 <= states <= _MAX_STATES:
         raise fault(f"states is {states!r}", f"Give a whole number from 2 to {_MAX_STATES:,}.")
     sites = graph(sites)
@@ -89,16 +107,26 @@ def gaussian(
     dims: Dims = None,
     observed: ArrayLike | None = None,
 ) -> Term:
-    """Reals x, with p(x) ∝ exp(-precision / 2 (Σ weights (x[a] - x[b])² + shrinkage Σ x²)).
+    """Add a Gaussian Markov random field, and return its real values x.
 
-    `precision` may be unknown, since the power of it that normalises this is included. Without
-    shrinkage the level of each connected part is flat, and observations must settle it.
+    p(x) ∝ exp(-precision / 2 (Σ weights (x[a] - x[b])² + shrinkage Σ x²)).
+
+    Args:
+        builder: The model to add it to.
+        name: The name of the variable.
+        sites: A `grid`, a `graph`, or whatever `graph` takes.
+        precision: A number or an unknown, since the power of it that normalises this is included.
+        weights: One number, or one for each edge.
+        shrinkage: Without it, the level of each connected part is flat, and observations must
+            determine it.
+        dims: The plate of each axis.
+        observed: The value of each site, or NaN where it is unknown.
     """
     sites = graph(sites)
     sites = replace(sites, weights=_by_edge("weights", weights, sites))
     assert sites.weights is not None
-    pull = float(_fixed("shrinkage", shrinkage, ()))
-    if pull < 0 or (sites.weights < 0).any():
+    ridge = float(_fixed("shrinkage", shrinkage, ()))
+    if ridge < 0 or (sites.weights < 0).any():
         raise fault("a weight or the shrinkage is negative", "Each must be 0 or more.")
     tau = precision if isinstance(precision, Term) else float(_fixed("precision", precision, ()))
     if tau.shape if isinstance(tau, Term) else tau <= 0:
@@ -108,10 +136,10 @@ def gaussian(
         a, b = _ends(builder, name, sites)
         squares = _named(builder, f"{name}_weight", sites.weights) * (x[a] - x[b]) ** 2
         builder.factor(f"{name}_pairs", -tau / 2 * squares)
-    if pull:
-        builder.factor(f"{name}_sites", -tau / 2 * pull * x**2)
+    if ridge:
+        builder.factor(f"{name}_sites", -tau / 2 * ridge * x**2)
     if isinstance(tau, Term):
-        rank = sites.size if pull else sites.size - sites.islands
+        rank = sites.size if ridge else sites.size - sites.islands
         builder.factor(f"{name}_normaliser", rank / 2 * math.log(tau))
     return x
 
@@ -119,7 +147,7 @@ def gaussian(
 def _variable(
     builder: Builder, name: str, sites: Sites, law: Distribution, dims: Dims, observed: Any
 ) -> Term:
-    """The nodes of a networkx graph label a plate, unless `dims` names one."""
+    """Add the variable. The nodes of a networkx graph label a plate, unless `dims` names one."""
     if dims is None and sites.labels:
         dims = builder.plate(f"{name}_site", sites.labels)
     if observed is not None and np.shape(observed) != sites.shape:
@@ -154,7 +182,7 @@ def _by_edge(word: str, given: Any, sites: Sites) -> NDArray[np.float64]:
 
 
 def _fixed(word: str, given: Any, shape: tuple[int, ...]) -> NDArray[np.float64]:
-    """Numbers that broadcast to a shape."""
+    """Read an option that must be finite numbers, which broadcast to a shape."""
     if isinstance(given, Term):
         cause = (
             f"the {word} of a field must be numbers, since its normalising constant depends on it"
@@ -163,7 +191,7 @@ def _fixed(word: str, given: Any, shape: tuple[int, ...]) -> NDArray[np.float64]
         raise fault(cause, f"{cure} Fix the {word}, and compare fits at a few values.")
     values = read_input(f"the {word}", given).values
     pairs = zip(values.shape[::-1], shape[::-1], strict=False)
-    if values.ndim > len(shape) or any(own not in (1, whole) for own, whole in pairs):
+    if values.ndim > len(shape) or any(size not in (1, whole) for size, whole in pairs):
         cure = f"Give one number{f', or the shape {shape}' * bool(shape)}."
         raise fault(f"the {word} has the shape {values.shape}", cure)
     if not np.isfinite(values).all():

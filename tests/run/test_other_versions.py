@@ -115,10 +115,8 @@ def test_statistics_that_the_old_fit_lacks_are_nan():
     for (i in 1:40) { y[i] ~ dpois(exp(b[1] + b[2] * (1 + i / 400))) } }"""
     sampler = gb.Model.from_bugs(text, {"y": np.arange(40) % 7}).compile()
     old = from_another_version(sampler.sample(5, **OPTIONS | {"warmup": 500}))
-    old["sample_stats"] = old["sample_stats"].to_dataset().drop_vars("step_size")
+    old["sample_stats"] = old["sample_stats"].to_dataset().drop_vars("acceptance_rate")
+    old["sample_stats"]["diverging"][0, 0] = True
     statistics = resumed(sampler, old, GOES_ON)["sample_stats"]
-    assert (
-        np.isnan(statistics["step_size"][:, :5]).all()
-        and (statistics["step_size"][:, 5:] > 0).all()
-    )
-    assert np.array_equal(statistics["n_steps"][:, :5], old["sample_stats"]["n_steps"])
+    assert (np.isnan(statistics["acceptance_rate"].values) == (np.arange(15) < 5)).all()
+    assert np.array_equal(statistics["diverging"][:, :5], old["sample_stats"]["diverging"])

@@ -83,7 +83,7 @@ def test_corner_constraints_and_vectors_under_sort_do_not_either():
 
 
 def test_the_draws_of_many_scalars_are_kept_few(monkeypatch):
-    monkeypatch.setattr(stopping, "_PLENTY", 1000)
+    monkeypatch.setattr(stopping, "_MAX_NUMBERS", 1000)
     assert converged(correlated(0.98))[0]["posterior"].sizes["draw"] == 500
 
 

@@ -33,16 +33,18 @@ _NUMBER = re.compile(
 
 
 def read_answer(factors: Factors, text: str) -> Answer:
+    """Read a statement of a full conditional, for marking."""
     return replace(_read(factors, text), nudged=functools.partial(_nudged, factors, text))
 
 
 def _nudged(factors: Factors, text: str) -> Iterator[tuple[float, Answer]]:
-    for found in _NUMBER.finditer(text):
-        before = text[: found.start()]
-        if found[1] and before.count("[") == before.count("]"):
-            value = float(found[1])
+    """Yield each number in an answer, and the answer with that number changed a little."""
+    for number in _NUMBER.finditer(text):
+        before = text[: number.start()]
+        if number[1] and before.count("[") == before.count("]"):
+            value = float(number[1])
             with contextlib.suppress(GibbousError):
-                other = f"{before}{value + NUDGE * max(value, 1)!r}{text[found.end() :]}"
+                other = f"{before}{value + NUDGE * max(value, 1)!r}{text[number.end() :]}"
                 yield value, _read(factors, other)
 
 
@@ -68,12 +70,12 @@ def _read(factors: Factors, text: str) -> Answer:
         if left.text.strip() != node[0].strip():
             raise GibbousError("this left side cannot be marked", left, f"Write {target.label}.")
         return Answer(node[0], target.node, target.node, law, whole)
-    own, function = (reader.value(x) for x in (Span(source, *node.span()), left))
-    return Answer(node[0], own, function, law, whole)
+    element, function = (reader.value(x) for x in (Span(source, *node.span()), left))
+    return Answer(node[0], element, function, law, whole)
 
 
 class _Reader:
-    """Reads a part of an answer by setting it in a model of one statement."""
+    """A reader of the parts of an answer, which sets each in a model of one statement."""
 
     def __init__(self, factors: Factors, counters: list[str]) -> None:
         # The reader wants data only to learn which names exist, and how many axes each has.
@@ -87,9 +89,11 @@ class _Reader:
         self._spare = "z" * (1 + max(map(len, [*shapes, *counters])))
 
     def value(self, part: Span) -> Expr:
+        """Read an expression."""
         return self._read(f"{self._spare} <- ", part).inputs[0]
 
     def law(self, part: Span) -> Law:
+        """Read a `~` and the distribution after it."""
         statement = self._read(f"{self._spare} ", part)
         assert isinstance(statement, Stochastic)
         return statement.law

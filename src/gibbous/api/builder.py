@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class Builder:
-    """Collects named variables, and `build` makes a `Model` of them. Indices count from 0.
+    """A collection of named variables, of which `build` makes a `Model`. Indices count from 0.
 
     Wherever there is a `dims`, it names a plate, or gives one name or None for each axis. A plate
     that is new takes its length from the values, from `shape`, or from the right side.
@@ -33,14 +33,23 @@ class Builder:
         self._draft = Draft()
 
     def plate(self, name: str, size: int | Iterable[Hashable]) -> str:
-        """A dimension, from its length or its labels. Returns the name, to give as `dims`."""
+        """Add a dimension, and return its name, to give as `dims`.
+
+        Args:
+            name: Its name.
+            size: Its length, or its labels.
+        """
         self._draft.plates.add(name, size)
         return name
 
     def data(self, name: str, values: ArrayLike, *, dims: Dims = None) -> Term:
-        """An array with a name, by which it is printed and can be given other values.
+        """Add an array of data, and return it as a term.
 
-        A pandas categorical becomes its codes. The axes of pandas and xarray keep their labels.
+        Args:
+            name: The name by which it is printed, and can be given other values.
+            values: Its values. A pandas categorical becomes its codes, and the axes of pandas and
+                xarray keep their labels.
+            dims: The plate of each axis.
         """
         with self._draft.adding(name) as draft:
             given = read_input(name, values)
@@ -55,7 +64,15 @@ class Builder:
         shape: Shape = None,
         observed: Operand | None = None,
     ) -> Term:
-        """A random variable, or an array of them. Where `observed` is NaN, it is unknown."""
+        """Add a random variable, or an array of them, and return it as a term.
+
+        Args:
+            name: Its name.
+            distribution: One from `gibbous.dist`.
+            dims: The plate of each axis.
+            shape: Its shape, if nothing else gives it.
+            observed: Its values, with NaN wherever it is unknown.
+        """
         with self._draft.adding(name) as draft:
             if not isinstance(distribution, Distribution):
                 cause = f"{name} needs a distribution, not a {type(distribution).__name__}"
@@ -74,7 +91,13 @@ class Builder:
             return Term(target)
 
     def deterministic(self, name: str, value: Operand, *, dims: Dims = None) -> Term:
-        """A function of other terms, with a name under which its draws are kept."""
+        """Name a function of other terms, so that its draws can be kept, and return it as a term.
+
+        Args:
+            name: Its name.
+            value: The function, written with other terms.
+            dims: The plate of each axis.
+        """
         with self._draft.adding(name) as draft:
             right = tensor_of(value)
             target = draft.declare(name, draft.plates.axes_of(name, dims, None, None, right.axes))
@@ -89,9 +112,15 @@ class Builder:
         shape: Shape = None,
         observed: ArrayLike | None = None,
     ) -> Blank:
-        """An array to define in parts, which may read each other, as in a recursion in time.
+        """Add an array to define in parts, which may read each other, as in a recursion in time.
 
         Assign a distribution or a value to each part: `x[1:] = dist.Normal(mean=x[:-1], sd=1)`.
+
+        Args:
+            name: Its name.
+            dims: The plate of each axis.
+            shape: Its shape, if nothing else gives it.
+            observed: Its values, with NaN wherever it is unknown.
         """
         with self._draft.adding(name) as draft:
             given = None if observed is None else read_input(name, observed)
@@ -99,7 +128,12 @@ class Builder:
             return Blank(draft, name, draft.declare(name, axes, given))
 
     def factor(self, name: str, log_density: Operand) -> None:
-        """Add a term to the log density, or each element of an array of terms."""
+        """Add a term to the log density.
+
+        Args:
+            name: The name by which it is printed.
+            log_density: The term, or an array of them, each of which is added.
+        """
         with self._draft.adding(name) as draft:
             value = tensor_of(log_density)
             draft.observe(name, target := draft.declare(name, value.axes), 0)

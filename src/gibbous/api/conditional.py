@@ -52,17 +52,22 @@ class Conditional(Printable):
 
     @cached_property
     def parameters(self) -> dict[str, Any]:
-        """By name, as SymPy expressions. A vector or a matrix is a `Lambda` of its indices."""
+        """The family's parameters by name, as SymPy expressions.
+
+        A vector or a matrix is a `Lambda` of its indices.
+        """
         from gibbous.explain.formulae.symbolic import in_sympy
 
         def shown(x: Expr) -> Any:
             target = self._result.target
             return in_sympy(x, target.scope, target.span.first_index)
 
-        found = _Parameters({k: shown(x) for k, x in wording.conventional(self._result).items()})
+        parameters = _Parameters(
+            {k: shown(x) for k, x in wording.conventional(self._result).items()}
+        )
         if "precision" in self._result.parameters:
-            found.precision = shown(self._result.parameters["precision"])
-        return found
+            parameters.precision = shown(self._result.parameters["precision"])
+        return parameters
 
     @property
     def support(self) -> str:
@@ -75,25 +80,34 @@ class Conditional(Printable):
         return steps_of(self._result)
 
     def derivation(self) -> Printable:
-        """The working. It prints as text, has `.latex()`, and renders in a notebook."""
+        """Return the working, which prints as text, has `.latex()`, and renders in a notebook."""
         results = sorted(self._results, key=lambda result: result.target.span.start)
         return Document(*(block for x in results for block in derivation(x, steps_of(x))))
 
     def blocks(self) -> list[Block]:
+        """Return the paragraphs and formulae that it prints as."""
         return [y for x in self._results for y in (conclusion(x), *provisos(x))]
 
     def at(self, state: object = None) -> Any:
-        """A frozen SciPy distribution, given values for the blanket.
+        """Return the full conditional in numbers, as a frozen SciPy distribution.
 
-        If the model has no data, the state gives the constants too. For `theta[i]`, the
-        parameters are arrays with an entry for each i, unless the state gives i as well.
+        For `theta[i]`, the parameters are arrays with an entry for each i.
+
+        Args:
+            state: Values for the Markov blanket, and for the constants too if the model has no
+                data. It may also give a value for i.
         """
         from gibbous.explain.derivation.frozen import frozen
 
         return frozen(self._result, values_of(state))
 
     def metropolis_hastings(self, state: object = None, proposal: object = None) -> Printable:
-        """Why an exact draw is always accepted. With a state, `.ratio` is worked out in numbers."""
+        """Show why Metropolis-Hastings always accepts an exact draw.
+
+        Args:
+            state: Values for all the unknowns, at which `.ratio` is worked out in numbers.
+            proposal: The proposed value. By default one is drawn.
+        """
         if state is None and proposal is not None:
             raise GibbousError("a proposal is given without a state", cure="Give the state too.")
         return self._ratio(state, proposal)
@@ -106,12 +120,14 @@ class Conditional(Printable):
 
 
 def values_of(state: object) -> Any:
+    """Read a user's state, which may be None."""
     from gibbous.read.data import read_data
 
     return read_data({} if state is None else state)
 
 
 def results_named(factors: Factors, name: str) -> list[Result]:
+    """Derive the full conditional of each statement that a name covers."""
     tidier, results = Tidier(factors), []
     for target in targets_named(factors, name):
         with located(target.span):
@@ -122,7 +138,7 @@ def results_named(factors: Factors, name: str) -> list[Result]:
 
 
 def check_conditional(specification: Specification, factors: Factors, answer: str) -> Printable:
-    """True or false, and prints as the reason."""
+    """Mark an answer. The result is true or false, and prints as the reason."""
     from gibbous.api.answer import read_answer
     from gibbous.explain.derivation.marking import mark
 
@@ -133,11 +149,14 @@ def check_conditional(specification: Specification, factors: Factors, answer: st
 
 
 class NetworkConditional(Conditional):
-    """A state gives nodes their states by name, or by position as draws do."""
+    """The full conditional of a node of a Bayes net.
+
+    A state gives nodes their states by name, or by position as draws do.
+    """
 
     def __init__(self, net: BayesNet, evidence: Assignment, name: str) -> None:
         self._net, self._evidence, self._number = net, evidence, net.number(name)
-        self._own, self.name = self._given(None), str(name)
+        self._conditional, self.name = self._given(None), str(name)
         if self._number in evidence:
             cure = "Ask about a node that is not in the evidence."
             raise GibbousError(f"{name} is observed, so it has no full conditional", cure=cure)
@@ -151,34 +170,34 @@ class NetworkConditional(Conditional):
 
     @cached_property
     def parameters(self) -> dict[str, Any]:
-        """`weights` is a `Lambda` of the node's state: a product with a function for each table."""
+        """The one parameter, `weights`: a `Lambda` that multiplies a function for each table."""
         import sympy
 
-        net, own = self._net, self._own
-        nodes = {v: sympy.Symbol(net.names[v]) for v in (*own.blanket, self._number)}
+        net, conditional = self._net, self._conditional
+        nodes = {v: sympy.Symbol(net.names[v]) for v in (*conditional.blanket, self._number)}
         entries = (
             sympy.Function(f"p_{net.names[k]}")(*(nodes[v] for v in net.family(k)))
-            for k in own.tables
+            for k in conditional.tables
         )
         return {"weights": sympy.Lambda(nodes[self._number], sympy.Mul(*entries))}
 
     @property
     def support(self) -> str:
-        return listing(self._own.node.states, "or")
+        return listing(self._conditional.node.states, "or")
 
     @cached_property
     def steps(self) -> list[Step]:
-        return self._own.steps()
+        return self._conditional.steps()
 
     def derivation(self, state: object = None) -> Printable:
-        """The working, with the entries that are multiplied: at a state, if one is given."""
+        """Return the working, with the entries that are multiplied at a state, if one is given."""
         return self._given(state).derivation()
 
     def blocks(self) -> list[Block]:
-        return [self._own.result()]
+        return [self._conditional.result()]
 
     def at(self, state: object = None) -> Any:
-        """A frozen SciPy distribution of the position of its state, given the blanket."""
+        """Return a frozen SciPy distribution of the position of its state, given the blanket."""
         from scipy import stats
 
         probabilities = self._given(state).probabilities()
@@ -189,7 +208,7 @@ class NetworkConditional(Conditional):
 
         law = Maths("Categorical(g)", r"\operatorname{Categorical}(g)")
         logs = None if state is None else self._log_ratios(state, proposal)
-        return Ratio(self._own.symbol, law, (), self._own.factors(), logs)
+        return Ratio(self._conditional.symbol, law, (), self._conditional.factors(), logs)
 
     def _log_ratios(self, state: object, proposal: object) -> tuple[float, float]:
         net, v, law = self._net, self._number, self.at(state)

@@ -34,7 +34,10 @@ class Graph:
     """A directed or undirected graph, such as `Graph("w -> y <- x; y -> z")` or `model.graph`.
 
     Wherever names are wanted, give one, a collection, or several in a string with commas.
-    `observed` nodes are drawn grey. A question conditions only on what it lists as `given`.
+
+    Args:
+        text: The edges, each written with `->`, `<-` or `--`.
+        observed: The nodes to draw grey. A question conditions only on what it lists as `given`.
     """
 
     _numbered: Callable[[str], str] = staticmethod(str)  # It turns labels into subscripts.
@@ -47,7 +50,12 @@ class Graph:
 
     @classmethod
     def from_factors(cls, factors: Iterable[Names], observed: Names = ()) -> Self:
-        """The undirected graph of a product, given the variables of each factor."""
+        """Make the undirected graph of a product.
+
+        Args:
+            factors: The variables of each factor.
+            observed: The nodes to draw grey.
+        """
         return cls._of(from_factors(map(_names, factors), _names(observed)))
 
     @classmethod
@@ -63,21 +71,26 @@ class Graph:
 
     @property
     def edges(self) -> tuple[tuple[str, str], ...]:
-        """Pairs of names, with the tail of an arrow first."""
+        """The edges as pairs of names, with the tail of an arrow first."""
         network = next(self._structure.views()).network
         pairs = (e for e in network.edges(~network.nodes()) if network.is_directed or e[0] < e[1])
         return tuple((network.name(tail), network.name(head)) for tail, head in pairs)
 
     def factorization(self) -> Document:
-        """The joint density as a product, with a factor for each node or each clique."""
+        """Return the joint density as a product, with a factor for each node or each clique."""
         if isinstance(self._structure, Named):
             return joint.of_names(self._structure)
         return joint.of_model(self._structure)
 
     def independent(self, a: Names, b: Names, given: Names | None = ()) -> Independence:
-        """Whether the graph guarantees that `a` and `b` are independent given some other nodes.
+        """Ask whether the graph guarantees that some nodes are independent of others.
 
         The result is true or false, and prints as the reason. It has `.algebra()` and `.draw()`.
+
+        Args:
+            a: One node or several.
+            b: The others.
+            given: The nodes to condition on.
         """
         a, b, given = map(self._names, (a, b, () if given is None else given))
         views = self._structure.views(a, b, given)
@@ -86,20 +99,30 @@ class Graph:
         return coarsest or next(filter(None, answers), coarsest)
 
     def markov_blanket(self, name: Names) -> Blanket:
-        """The set of names that a node's full conditional involves. It prints by role."""
+        """Return the set of names that a node's full conditional involves. It prints by role.
+
+        Args:
+            name: One node or several.
+        """
         target = self._names(name)
         view = next(self._structure.views(target, margin=True))
         return Blanket.around(view, target, self._layout)
 
     def local_independences(self, names: Names | None = None) -> LocalIndependences:
-        """What each node, or each of some nodes, is independent of given its parents."""
+        """List what each node is independent of, given its parents.
+
+        Args:
+            names: The nodes to list. By default it lists them all.
+        """
         targets = self._structure.targets if names is None else self._names(names)
         return LocalIndependences(self._structure, targets)
 
     def draw(self, path: str | os.PathLike[str] | None = None, unrolled: bool = False) -> Drawing:
-        """A picture, saved if there is a path ending in `.svg`, `.png` or `.dot`.
+        """Return a picture of the graph.
 
-        `unrolled` draws every element of a model with data, in place of its plates.
+        Args:
+            path: A file to save it to, whose name ends in `.svg`, `.png` or `.dot`.
+            unrolled: Whether to draw every element of a model with data, in place of its plates.
         """
         if unrolled and isinstance(self._structure, ModelStructure):
             network = self._structure.unrolled
@@ -126,7 +149,7 @@ class Graph:
 def graph_of(
     statements: Sequence[Statement], binding: Binding | None, numbered: Callable[[str], str] = str
 ) -> Graph:
-    """The graph of all the statements of a specification.
+    """Return the graph of all the statements of a specification.
 
     Without a binding, a stochastic statement is observed if its element is marked as known.
     """
@@ -143,10 +166,10 @@ def graph_of(
 def _names(names: Names) -> list[str]:
     if isinstance(names, str):
         names = filter(None, split_at_commas(names))
-    found = list(names) if isinstance(names, Iterable) else [names]
-    for name in found:
+    listed = list(names) if isinstance(names, Iterable) else [names]
+    for name in listed:
         if not isinstance(name, str):
             cure = 'Name a node with a string, such as "y" or "theta[3]".'
             raise GibbousError(f"{name!r} is not the name of a node", cure=cure)
     # A set has no order of its own, and what is printed should not change from run to run.
-    return sorted(found) if isinstance(names, set | frozenset) else list(dict.fromkeys(found))
+    return sorted(listed) if isinstance(names, set | frozenset) else list(dict.fromkeys(listed))

@@ -46,7 +46,7 @@ _DRAW_IT_YOURSELF = "Use a built-in distribution, or draw it in NumPy from the p
 
 
 class Prediction:
-    """The methods of `Model` that have these names describe them."""
+    """Forward draws of a model of statements, by binding it again with its outcomes blanked."""
 
     def __init__(self, specification: Specification, model: BoundFactors) -> None:
         self._model, self._observations = model, Observations(model)
@@ -55,6 +55,7 @@ class Prediction:
         self._labels = _labels_of(model)
 
     def prior(self, draws: int, var_names: Names, seed: int | None) -> xr.DataTree:
+        """Draw the prior predictive distribution, as `sample_prior_predictive` describes."""
         outcomes = self._rebinding.outcomes(with_states=True)
         default = dict.fromkeys([*default_monitor(self._model), *outcomes])
         asked = self._checked(var_names)
@@ -62,14 +63,14 @@ class Prediction:
         outcomes += sorted(self._rebinding.replicated(asked) - {*outcomes})
         self._warn_of_weights()
         binding = self._rebinding.at_same_data(names, self._rebinding.replicated(outcomes))
-        found = _independent(supplying(binding, {}), names, {}, draws, seed)
+        drawn = _independent(supplying(binding, {}), names, {}, draws, seed)
         seen = self._observations.seen | self._observations.hidden
         groups = {}
         for group, is_seen in (("prior", False), ("prior_predictive", True)):
-            if own := {
-                x: y[None] for x, y in found.items() if (x in outcomes and x in seen) == is_seen
+            if arrays := {
+                x: y[None] for x, y in drawn.items() if (x in outcomes and x in seen) == is_seen
             }:
-                groups[group] = labelled(own, self._labels, BY_DRAW)
+                groups[group] = labelled(arrays, self._labels, BY_DRAW)
         store = self._model.store
         values = {x: store.array(x).copy() for x in outcomes if x in seen}
         if values:
@@ -77,6 +78,7 @@ class Prediction:
         return tree_of(groups, {})
 
     def simulate(self, given: Data, count: int, seed: int | None) -> list[Data]:
+        """Draw the outcomes of so many data sets, given values for some unknowns."""
         names = self._outcomes(with_states=True)
         self._warn_of_weights()
         self._latent(given, "given a value")
@@ -91,18 +93,18 @@ class Prediction:
                 raise GibbousError(
                     f"with these parameters, {cause}", statement.span, "Change them."
                 )
-        found = as_observed(_independent(binding, names, supplied, count, seed), self._observations)
+        drawn = as_observed(_independent(binding, names, supplied, count, seed), self._observations)
         if made := sorted(
-            found.keys() & self._model.store.data.keys() - self._model.binding.data.keys()
+            drawn.keys() & self._model.store.data.keys() - self._model.binding.data.keys()
         ):
             cause = (
                 f"the model computes {listing(made)} from other data, so with_data cannot set it"
             )
             warn(f"{cause}. To fit these values, remove that step.")
-        return [Data({name: x[k, ...] for name, x in found.items()}) for k in range(count)]
+        return [Data({name: x[k, ...] for name, x in drawn.items()}) for k in range(count)]
 
     def cases(self, count: int, seed: int) -> tuple[dict[str, Floats], list[Any]]:
-        """Independent draws of every stochastic array, and the data that a study would see.
+        """Draw every stochastic array independently, with the data that a study would see.
 
         Each is an exact draw of the posterior for its data, or else this is refused.
         """
@@ -130,13 +132,14 @@ class Prediction:
     def posterior(
         self, fit: xr.DataTree, var_names: Names, fresh: Names, seed: int | None
     ) -> xr.DataTree:
+        """Return the fit with replicates of the data, as `sample_posterior_predictive` describes."""
         names = self._checked(var_names) or self._default_outcomes()
         renewed = self._latent(fresh, "drawn afresh")
         replicated = self._rebinding.replicated(names)
         binding = self._rebinding.at_same_data(names, replicated)
         model = BoundFactors(supplying(binding, self._rebinding.kept({*replicated, *renewed})))
-        found = self._for_each_draw(Forward(model, names), fit, seed).arrays()
-        return extended(fit, {"posterior_predictive": labelled(found, self._labels, BY_DRAW)})
+        drawn = self._for_each_draw(Forward(model, names), fit, seed).arrays()
+        return extended(fit, {"posterior_predictive": labelled(drawn, self._labels, BY_DRAW)})
 
     def predict(
         self,
@@ -148,6 +151,7 @@ class Prediction:
         keep: Names,
         seed: int | None,
     ) -> xr.DataTree:
+        """Return the fit with outcomes at the `new` covariates, as `Model.predict` describes."""
         names = self._checked(var_names) or self._default_outcomes()
         binding, redrawn, renewed = self._rebinding.at_new_data(names, new, dimensions)
         redrawn.update(self._latent(fresh, "drawn afresh"))
@@ -168,15 +172,16 @@ class Prediction:
         forward, labels = Forward(model, names), _labels_of(model)
         for place in (x for x in labels if x[0] in forward.needs):
             check_units(place[0], self._labels.get(place), labels[place])
-        found = self._for_each_draw(forward, fit, seed).arrays()
-        groups = {"predictions": labelled(found, labels, BY_DRAW)}
+        drawn = self._for_each_draw(forward, fit, seed).arrays()
+        groups = {"predictions": labelled(drawn, labels, BY_DRAW)}
         return extended(fit, groups | {"predictions_constant_data": labelled(new, labels)})
 
     def log_likelihood(self, fit: xr.DataTree, kind: bool | str) -> xr.DataTree:
+        """Return the fit with the log likelihood of each draw, which may be "marginal"."""
         likelihood = Likelihood(self._model, self._labels)
         names = likelihood.names(kind)
-        found = self._for_each_draw(Forward(self._model, names, likelihood.outputs(names)), fit, 0)
-        return extended(fit, {LOG_LIKELIHOOD: found.groups(False)[LOG_LIKELIHOOD]})
+        drawn = self._for_each_draw(Forward(self._model, names, likelihood.outputs(names)), fit, 0)
+        return extended(fit, {LOG_LIKELIHOOD: drawn.groups(False)[LOG_LIKELIHOOD]})
 
     def _for_each_draw(self, forward: Forward, fit: Any, seed: int | None) -> Draws:
         posterior = filled_posterior(fit)
@@ -210,8 +215,10 @@ class Prediction:
         return names
 
     def _no_law(self, names: Collection[str]) -> GibbousError:
-        if own := [x for x in names if x in self._observations.without_draws]:
-            return GibbousError(_cannot_draw(own), self._defining(own).span, _DRAW_IT_YOURSELF)
+        if undrawn := [x for x in names if x in self._observations.without_draws]:
+            return GibbousError(
+                _cannot_draw(undrawn), self._defining(undrawn).span, _DRAW_IT_YOURSELF
+            )
         cause = "there is no distribution of the data to draw from"
         cause += f": {listing(names)} can only add a factor to the density" * bool(names)
         cure = "Give the data a distribution with ~, or add a node for replicates to var_names."
@@ -223,7 +230,7 @@ class Prediction:
     def _latent(self, given: Names, verb: str) -> list[str]:
         names = name_list(given)
         latent = {
-            x.name for x, own in self._model.binding.pieces.items() if {*own} - {Role.OBSERVED}
+            x.name for x, roles in self._model.binding.pieces.items() if {*roles} - {Role.OBSERVED}
         }
         for name in (x for x in names if x not in latent):
             cure = did_you_mean(name, latent) + "Name arrays that stand left of ~ and lack data."
@@ -251,12 +258,12 @@ def _cannot_draw(names: Collection[str]) -> str:
 def _independent(
     binding: Binding, names: list[str], given: Mapping[str, Floats], count: int, seed: int | None
 ) -> dict[str, Floats]:
-    """So many draws of some arrays, along their first axis."""
+    """Return so many independent draws of some arrays, along their first axis."""
     check_whole(1, draws=count)
     shape = min(_STREAMS, count), math.ceil(count / _STREAMS)
     supplied = {name: np.broadcast_to(x, (*shape, *x.shape)) for name, x in given.items()}
-    found = Forward(BoundFactors(binding), names).run(supplied, *shape, checked_seed(seed)).arrays()
-    return {x: y.swapaxes(0, 1).reshape(-1, *y.shape[2:])[:count] for x, y in found.items()}
+    drawn = Forward(BoundFactors(binding), names).run(supplied, *shape, checked_seed(seed)).arrays()
+    return {x: y.swapaxes(0, 1).reshape(-1, *y.shape[2:])[:count] for x, y in drawn.items()}
 
 
 def _labels_of(model: BoundFactors) -> dict[Place, Labels]:
@@ -264,6 +271,7 @@ def _labels_of(model: BoundFactors) -> dict[Place, Labels]:
 
 
 def filled_posterior(fit: xr.DataTree) -> xr.Dataset:
+    """Return the posterior group of a fit, which must have some draws."""
     posterior = posterior_of(fit)
     if not all(posterior.sizes.get(name) for name in BY_DRAW):
         cause = "this fit has no posterior draws, by chain and draw"
@@ -272,33 +280,34 @@ def filled_posterior(fit: xr.DataTree) -> xr.Dataset:
 
 
 def draws_in(posterior: xr.Dataset, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, Floats]:
-    """Of some arrays, by chain, draw and their own axes."""
+    """Return the draws of some arrays, by chain, draw and then their own axes."""
     if lacking := [name for name in shapes if variable_name(name) not in posterior]:
         cause = f"this needs the draws of {listing(lacking)}, which the fit does not have"
         raise GibbousError(cause, cure="Sample again with them in monitor, or with no monitor.")
-    found = {x: posterior[variable_name(x)].transpose(*BY_DRAW, ...).values for x in shapes}
-    for name in (x for x in shapes if found[x].shape[2:] != shapes[x]):
-        theirs, ours = map(describe_shape, (found[name].shape[2:], shapes[name]))
+    arrays = {x: posterior[variable_name(x)].transpose(*BY_DRAW, ...).values for x in shapes}
+    for name in (x for x in shapes if arrays[x].shape[2:] != shapes[x]):
+        theirs, ours = map(describe_shape, (arrays[name].shape[2:], shapes[name]))
         cure = "Use the model that made the fit. For other data, call its predict."
         raise GibbousError(f"{name} is {theirs} in the fit, but {ours} in this model", cure=cure)
-    return found
+    return arrays
 
 
 def extended(fit: xr.DataTree, groups: Mapping[str, xr.Dataset]) -> xr.DataTree:
-    """A tree that shares the fit's arrays. The new draws are numbered as the fit's are."""
-    numbers, found = {name: fit["posterior"][name].values for name in BY_DRAW}, fit.copy()
+    """Return a fit with more groups, whose draws are numbered as its own. It shares its arrays."""
+    numbers, tree = {name: fit["posterior"][name].values for name in BY_DRAW}, fit.copy()
     for name, group in groups.items():
-        found[name] = group.assign_coords(numbers) if "draw" in group.dims else group
-    return found
+        tree[name] = group.assign_coords(numbers) if "draw" in group.dims else group
+    return tree
 
 
 class NetworkPrediction:
-    """The evidence is the data, and the other nodes are the unknowns."""
+    """Ancestral sampling of a Bayes net, whose evidence is the data."""
 
     def __init__(self, net: BayesNet, evidence: Assignment) -> None:
         self._net, self._evidence = net, evidence
 
     def prior(self, draws: int, var_names: Names, seed: int | None) -> xr.DataTree:
+        """Draw the prior predictive distribution, as `sample_prior_predictive` describes."""
         check_whole(1, draws=draws)
         wanted = self._numbers(var_names) or range(len(self._net.nodes))
         states = self._drawn({}, self._net.with_ancestors(wanted), (1, draws), seed)
@@ -312,6 +321,7 @@ class NetworkPrediction:
     def posterior(
         self, fit: xr.DataTree, var_names: Names, fresh: Names, seed: int | None
     ) -> xr.DataTree:
+        """Return the fit with replicates of the evidence, as for `sample_posterior_predictive`."""
         net, posterior = self._net, filled_posterior(fit)
         if not (wanted := self._numbers(var_names) or list(self._evidence)):
             raise GibbousError("there is no evidence to replicate", cure="Give the net evidence.")
@@ -322,9 +332,9 @@ class NetworkPrediction:
         order = [v for v in net.with_ancestors(wanted) if v in redrawn]
         given = {*wanted, *(parent for v in order for parent in net.nodes[v].parents)} - redrawn
         shape = posterior.sizes["chain"], posterior.sizes["draw"]
-        found = draws_in(posterior, {net.names[v]: () for v in given - self._evidence.keys()})
+        fitted = draws_in(posterior, {net.names[v]: () for v in given - self._evidence.keys()})
         states: States = {v: np.full(shape, k, np.int16) for v, k in self._evidence.items()}
-        for name, values in found.items():
+        for name, values in fitted.items():
             if not np.isin(values, range(len(net.nodes[net.number(name)].states))).all():
                 cause = f"the fit has draws of {name} that are not its states"
                 raise GibbousError(cause, cure="Use a fit of this network.")
@@ -333,6 +343,7 @@ class NetworkPrediction:
         return extended(fit, {"posterior_predictive": replicates, "observed_data": self._observed})
 
     def cases(self, count: int, seed: int) -> tuple[dict[str, NDArray[Any]], list[Any]]:
+        """Return independent draws of every node, and the evidence that each would give."""
         net = self._net
         if not self._evidence:
             raise GibbousError("there is no evidence to simulate")

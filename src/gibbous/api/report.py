@@ -36,10 +36,14 @@ def report(
     var_names: Names = None,
     title: str | None = None,
 ) -> None:
-    """Write one HTML page on a fit, or on a saved one, with the verdict on convergence first.
+    """Write one HTML page on a fit, with the verdict on convergence first.
 
-    `var_names` picks the arrays of the summary and the traces; the verdict is always on them all.
-    `model` is needed only if the fit cannot hold it, as when it was not made from text.
+    Args:
+        fit: A fit, or the path of a saved one.
+        path: The file to write.
+        model: Its model, which is needed only if it was not made from text.
+        var_names: The arrays of the summary and the traces. The verdict is always on them all.
+        title: The page's title.
     """
     inputs = [path_of(fit)] if isinstance(fit, str | os.PathLike) else []
     check_writable(path := path_of(path, "report.html"), inputs)
@@ -56,7 +60,7 @@ def report(
 
 
 def _model_parts(fit: xr.DataTree, model: Model | None) -> ModelParts:
-    """A part that this kind of model cannot give leaves a note in its section."""
+    """Gather what the model adds. A part that it cannot give leaves a note in its section."""
     parts = ModelParts()
 
     def attempt(action: Callable[[], None], *sections: str) -> None:
@@ -69,12 +73,12 @@ def _model_parts(fit: xr.DataTree, model: Model | None) -> ModelParts:
                     parts.notes[section].append(note)
 
     def fill() -> None:
-        found = model or _model_of(fit)
-        attempt(partial(_add_replicates, parts, found, fit), "checks")
-        attempt(partial(_add_graph, parts, found), "model")
-        for name in found.unknowns[:_MAX_DERIVED]:
-            attempt(partial(_add_derivation, parts, found, name), "derivations")
-        if (count := len(found.unknowns)) > _MAX_DERIVED:
+        fitted = model or _model_of(fit)
+        attempt(partial(_add_replicates, parts, fitted, fit), "checks")
+        attempt(partial(_add_graph, parts, fitted), "model")
+        for name in fitted.unknowns[:_MAX_DERIVED]:
+            attempt(partial(_add_derivation, parts, fitted, name), "derivations")
+        if (count := len(fitted.unknowns)) > _MAX_DERIVED:
             note = f"These are the first {_MAX_DERIVED} of {count:,}: gibbous explain has them all."
             parts.notes.setdefault("derivations", []).append(note)
 

@@ -36,10 +36,10 @@ class Verifying:
             raise GibbousError(
                 f"datasets is {self.datasets}, but must be 0, or {MIN_CASES} or more"
             )
-        for name, (least, most) in _RANGES.items():
+        for name, (lower, upper) in _RANGES.items():
             value = getattr(self, name)
-            if not (isinstance(value, Real) and least <= float(value) <= most):
-                raise GibbousError(f"{name} is {value!r}, but must be from {least} to {most:,}")
+            if not (isinstance(value, Real) and lower <= float(value) <= upper):
+                raise GibbousError(f"{name} is {value!r}, but must be from {lower} to {upper:,}")
         if not self.source.joint.size:
             cause = "there is no sweep to test: no observation depends on an unknown"
             raise GibbousError(cause, cure="Give data for the outcomes, and not the parameters.")

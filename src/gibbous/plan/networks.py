@@ -121,8 +121,8 @@ def _collapsed(posterior: Posterior, heuristics: Heuristics) -> NetPlan:
     largest = max((x.table.size for x in plan.potentials if x.table.min() == -math.inf), default=0)
     block = heuristics.max_net_block_clique
     widest = max(8 * block, min(largest, max_clique)) if plan.unproved else block
-    fewest = 4 if plan.unproved else 2
-    return replace(plan, overlapping=overlapping_orders(counts, scopes, widest, fewest))
+    min_size = 4 if plan.unproved else 2
+    return replace(plan, overlapping=overlapping_orders(counts, scopes, widest, min_size))
 
 
 def _without(posterior: Posterior, order: Sequence[int]) -> NetPlan:

@@ -25,13 +25,13 @@ _FIRST_LOOK = 1000  # Draws, after which a long run asks whether it must begin a
 
 
 class SamplingError(GibbousError):
-    """A failure in mid-run. `fit` has the draws made before it."""
+    """A failure in mid-run, whose `fit` has the draws made before it."""
 
     fit: xr.DataTree
 
 
 class NeedsLogScale(Exception):
-    """The run must begin again, with the arrays in `args` held as logarithms."""
+    """A sign that the run must begin again, with the arrays in `args` held as logarithms."""
 
 
 class Job:

@@ -25,7 +25,7 @@ WARMUP = 1000
 
 _FIRST_DRAWS, _MAX_DRAWS = 1000, 2000  # In a chain. Past the most, it is thinning that doubles.
 _MIN_DRAWS = 500  # With fewer, chance alone would take some of many R-hats over the limit.
-_PLENTY = 16_000_000  # Numbers. Draws that would pass this are kept to the fewest.
+_MAX_NUMBERS = 16_000_000  # Fewer draws are kept if they would pass this.
 _DRAWS_PER_EFFECTIVE = 2.5  # What is kept, if more effective draws are asked for.
 _CHAINS = 8  # For which these figures hold.
 
@@ -45,12 +45,12 @@ _MARGIN = 1.3  # On the thinning that would just do, since the errors are estima
 
 @dataclass
 class Goal:
-    """With an `ess`, the run goes on until it converges, and `draws` is where it next looks."""
+    """Where a run ends. With an `ess`, it is to converge, and `draws` is where it next looks."""
 
     draws: int
     ess: int | None = None
     effort: float = 1.0
-    has_settled: bool = False  # Whether some look has found the first draws fit to keep.
+    has_burnt_in: bool = False  # Whether some look has found the first draws fit to keep.
     is_fixed: bool = False  # Whether it ends at `draws` whatever the verdict.
     missed_mode: tuple[str, float, float] | None = None  # The `Mode` that the latest look found.
 
@@ -91,11 +91,11 @@ def double(goal: Goal, run: Run, draws: Draws, assessment: Assessment) -> bool:
     """
     assert goal.ess
     sampled = draws.count * draws.thin
-    goal.has_settled |= not assessment.needs_longer_warmup
-    more = sampled if goal.has_settled else 3 * sampled
+    goal.has_burnt_in |= not assessment.needs_longer_warmup
+    more = sampled if goal.has_burnt_in else 3 * sampled
     if run.swept + more > max_sweeps(run, goal):
         return False
-    if not goal.has_settled:
+    if not goal.has_burnt_in:
         run.begin_warm_up(sampled)
         draws.clear()
     if 2 * goal.draws <= _draws_for(_MAX_DRAWS, draws, goal.ess):
@@ -147,6 +147,6 @@ def max_sweeps(run: Run, goal: Goal) -> float:
 
 
 def _draws_for(usual: int, draws: Draws, ess: int) -> int:
-    if draws.scalars * draws.chains * usual > _PLENTY:
-        usual = max(_MIN_DRAWS, _PLENTY // (draws.scalars * draws.chains))
+    if draws.scalars * draws.chains * usual > _MAX_NUMBERS:
+        usual = max(_MIN_DRAWS, _MAX_NUMBERS // (draws.scalars * draws.chains))
     return 2 * math.ceil(max(usual, _DRAWS_PER_EFFECTIVE * ess / draws.chains) / 2)

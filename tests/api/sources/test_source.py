@@ -1,9 +1,12 @@
 """Which questions each kind of model can answer, and how it refuses the others."""
 
+import pickle
+
 import pytest
 from support.fits import KINDS
 
 import gibbous as gb
+from gibbous.heuristics import Heuristics
 
 STATEMENTS = {"text", "python", "density"}
 WITH_DENSITY = {*STATEMENTS, "network"}
@@ -47,6 +50,14 @@ def test_every_model_shows_its_graph_and_its_sweep(kind):
     model, name = KINDS[kind].model(), KINDS[kind].name
     assert name in model.unknowns and name in model.graph.nodes
     assert str(model) and str(model.pseudocode())
+
+
+@pytest.mark.parametrize("kind", sorted(STATEMENTS))
+def test_a_model_that_is_made_again_keeps_its_heuristics(kind):
+    with (chosen := Heuristics(max_gaps=3)).as_default():
+        model = KINDS[kind].model.__wrapped__()
+    for again in model.with_data(KINDS[kind].other_data), pickle.loads(pickle.dumps(model)):
+        assert again._bound.heuristics == chosen
 
 
 def test_a_density_without_data_takes_some():

@@ -5,6 +5,7 @@
 
 import functools
 import pickle
+from dataclasses import replace
 
 import cloudpickle
 import numpy as np
@@ -13,8 +14,9 @@ from support import fits
 from support.fits import KINDS, assert_same, draws_of
 
 import gibbous as gb
+from gibbous.results.diagnostics.verdict import Verdict
 from gibbous.results.storage.checkpoint import Checkpoint
-from gibbous.run.engine import driver
+from gibbous.run.engine.driver import Driver
 
 # More chains than any vector holds, so that there are several groups.
 OPTIONS = {"warmup": 20, "chains": 9, "seed": 1, "progress": False}
@@ -44,14 +46,18 @@ def test_it_runs_until_it_has_converged_on_the_right_answer(kind):
     assert draws.mean() == pytest.approx(kind.mean, abs=0.2 * draws.std())
 
 
-def test_a_run_that_reaches_its_cap_says_so(kind):
-    with pytest.warns(gb.GibbousWarning, match="at the cap on work"):
-        fit = kind.sampler().sample(ess=10**4, effort=1e-9, **OPTIONS | {"chains": 2})
-    assert not gb.diagnose(fit)
+def test_it_stops_by_any_rule_and_warns_of_the_verdict(kind):
+    def after_two_looks(run, draws, goal):
+        goal.draws += 5
+        return Verdict(False, "Never good enough.") if goal.draws > 1005 else None
+
+    with pytest.warns(gb.GibbousWarning, match="Never good enough"):
+        fit = replace(kind.sampler(), rule=after_two_looks).sample(**OPTIONS | {"chains": 2})
+    assert fit["posterior"].sizes["draw"] == 1005 and not gb.diagnose(fit)
 
 
 def test_threads_change_no_draw(kind, monkeypatch):
-    monkeypatch.setattr(driver, "_WORTH_THREADS_SECONDS", 0)
+    monkeypatch.setattr(Driver, "min_threaded_seconds", 0)
     assert_same(kind.sampler().sample(DRAWS, threads=3, **OPTIONS), plain(kind))
 
 
@@ -114,7 +120,7 @@ def test_ctrl_c_leaves_a_fit_that_resumes(kind, monkeypatch):
 
 
 def test_a_long_run_shows_a_bar(kind, monkeypatch, capsys):
-    monkeypatch.setattr(driver, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(Driver, "quiet_seconds", 0)
     kind.sampler().sample(DRAWS, **OPTIONS | {"progress": True})
     assert "/32" in capsys.readouterr().err
 
@@ -145,5 +151,7 @@ def test_a_log_likelihood_is_recorded_or_refused(kind):
         fit = kind.sampler().sample(DRAWS, log_likelihood=True, **OPTIONS)
         assert all(np.isfinite(x).all() for x in fit["log_likelihood"].data_vars.values())
     else:
-        with pytest.raises(gb.GibbousError, match="no likelihood"):
+        with pytest.raises(
+            gb.GibbousError, match=r"no likelihood|not made of a prior and a likelihood"
+        ):
             kind.sampler().sample(DRAWS, log_likelihood=True, **OPTIONS)

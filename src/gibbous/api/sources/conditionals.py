@@ -139,9 +139,10 @@ class TextConditionals(Conditionals):
     has_reusable_code = True
 
     def __init__(self, text: Source, data: Data) -> None:
+        super().__init__(named_in(text.text, data))
         specification = untangled(read_conditionals(text, data))
         self._model = model = BoundFactors(bind(specification, data))
-        self.data, self._statements = named_in(text.text, data), _conditionals_in(model)
+        self._statements = _conditionals_in(model)
         self.arguments, self.names = (text, self.data), names_of(specification, self.data)
         self.recipe = Recipe("conditionals", text.text, self.data)
         self._as_written = self._kernel(None)
@@ -205,7 +206,8 @@ class FunctionConditionals(Conditionals):
             if not isinstance(name, str) or name in (GENERATOR, STATE) or is_twice:
                 cure = f"Names are strings other than {GENERATOR} and {STATE}, each used once."
                 raise GibbousError(f"{name!r} cannot name an unknown or data here", cure=cure)
-        self.arguments, self.data, self.names = (functions, data), data, set(data)
+        super().__init__(data)
+        self.arguments, self.names = (functions, data), set(data)
         # What the functions read may change at any time, so this is never cached.
         self.recipe = Recipe(digests=partial(digest_functions, functions))
         self._functions = {k: UserFunction(k, f, [*functions, *data]) for k, f in functions.items()}

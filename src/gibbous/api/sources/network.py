@@ -12,7 +12,6 @@ from gibbous.api.sources.source import JointSource
 from gibbous.arguments import path_of
 from gibbous.errors import Source
 from gibbous.graph.structure import Named
-from gibbous.heuristics import Heuristics
 from gibbous.model.nets.evidence import Posterior, conflict
 from gibbous.model.nets.net import BayesNet
 from gibbous.model.nets.zeros import Impossible
@@ -57,7 +56,8 @@ class NetworkSource(JointSource):
     rule = staticmethod(until_tables_are_accurate)
 
     def __init__(self, net: BayesNet, text: str, evidence: object) -> None:
-        self._net, self.data, self._heuristics = net, Data(), Heuristics.default()
+        super().__init__(Data())
+        self._net = net
         self._evidence = net.assignment({} if evidence is None else evidence, "the evidence")
         self.arguments = net, text, self.evidence
         self.recipe = Recipe("network", text, options={"evidence": self.evidence})
@@ -114,7 +114,7 @@ class NetworkSource(JointSource):
 
     def _plan(self, method: str, order: Order) -> NetPlan:
         with self._possible():
-            return plan_net(self.posterior, method, order, self._heuristics)
+            return plan_net(self.posterior, method, order, self.heuristics)
 
     @contextmanager
     def _possible(self) -> Iterator[None]:

@@ -24,6 +24,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar
 from gibbous.algebra.rewrite import names_in
 from gibbous.arguments import path_of
 from gibbous.errors import GibbousError, GibbousWarning, Source, did_you_mean, listing, warn
+from gibbous.heuristics import Heuristics
 from gibbous.model.axes import Labels, Place, check_order, numbered
 from gibbous.model.statements import Specification
 from gibbous.plan.scan import Order
@@ -53,7 +54,6 @@ class ModelSource(ABC):
     limitation: str
     cure: str
     arguments: tuple[Any, ...]  # Those of its constructor, of which the last is the data.
-    data: Data  # The arrays that it was given.
     names: Set[str] = frozenset()  # Those that new data may have.
     labels: Mapping[Place, Labels] = {}  # Of the axes of its arrays.
     first_code = 1  # Of a category.
@@ -61,9 +61,13 @@ class ModelSource(ABC):
     rule: StoppingRule = staticmethod(until_converged)
     has_reusable_code = False  # Whether what is compiled for some data may serve for others.
 
+    def __init__(self, data: Data) -> None:
+        self.data = data  # The arrays that it was given.
+        self.heuristics = Heuristics.default()  # Models that are made from this one keep them.
+
     def __reduce__(self) -> Any:
         """Have it made again from its text and data where it is unpickled."""
-        return quietly, (type(self), *self.arguments)
+        return quietly, (_made, type(self), self.heuristics, self.arguments)
 
     def asked_as(self, ability: type[T], consequence: str, cure: str = "") -> T:
         """Return this source if it has an ability, and else say what follows from its lack."""
@@ -98,8 +102,7 @@ class ModelSource(ABC):
 
     def remade(self, data: Any) -> Self:
         """Return the same model with these data in place of all its own."""
-        make: Callable[..., Self] = type(self)
-        return make(*self.arguments[:-1], data)
+        return _made(type(self), self.heuristics, (*self.arguments[:-1], data))
 
     def read(self, given: object) -> Data:
         """Read a user's data, with categories numbered as this model numbers them."""
@@ -179,6 +182,11 @@ def names_of(specification: Specification, data: Data) -> set[str]:
     parts += [x for declared in specification.declarations.values() for x in declared.shape]
     parts += [x for array in specification.derived for x in array.arguments]
     return names_in(parts) | data.keys()
+
+
+def _made(kind: Callable[..., T], heuristics: Heuristics, arguments: tuple[Any, ...]) -> T:
+    with heuristics.as_default():
+        return kind(*arguments)
 
 
 def quietly(make: Callable[..., T], *arguments: Any) -> T:

@@ -51,7 +51,8 @@ class StatementSource(JointSource):
         data: Data,
         observed: Iterable[str] = (),
     ) -> None:
-        self.specification, self.binding, self.data = specification, binding, data
+        super().__init__(data)
+        self.specification, self.binding = specification, binding
         self._observed, self.has_reusable_code = set(observed), binding is not None
         if binding:
             self.labels = inherited_labels(specification.statements, binding.store, binding.labels)
@@ -229,7 +230,8 @@ class BuiltSource(StatementSource):
         return data
 
     def remade(self, data: Data) -> Self:
-        return type(self)(self.specification_for(data), data)
+        with self.heuristics.as_default():
+            return type(self)(self.specification_for(data), data)
 
     def specification_for(self, data: Data) -> Specification:
         """Give each plate the labels of new arrays along it, and room for new categories."""

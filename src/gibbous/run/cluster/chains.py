@@ -37,12 +37,15 @@ _POLL_SECONDS = 0.2  # Between looks for Ctrl-C.
 
 @dataclass(frozen=True)
 class _Recording:
+    """What a worker needs to record the next draws of its chains."""
+
     options: tuple[list[str], int, bool | str]  # Of `Run.draws`.
     first: int
     totals: Snapshot
 
     @staticmethod
     def of(draws: Draws, chains: slice) -> _Recording:
+        """Describe a record, for some of its chains."""
         options, totals = (draws.monitored, draws.thin, draws.log_likelihood), draws.totals()
         return _Recording(options, draws.count, _part(totals, list(totals.arrays), chains))
 
@@ -84,7 +87,10 @@ def _sweep(
 
 
 class ClusterDriver(Driver):
-    """It sends off the work of `served`. What has no on_progress, such as a trial, stays here."""
+    """A driver that has the sweeps of its run made by workers.
+
+    Sweeps that report no progress, such as those of a trial, are made here.
+    """
 
     def __init__(self, threads: int | None, progress: bool, workers: Workers) -> None:
         super().__init__(threads, progress)
@@ -129,8 +135,12 @@ class ClusterDriver(Driver):
         state, shares, futures = run.kernel.snapshot(run.state), _shares(run, len(threads)), []
         for k, chains in enumerate(shares):
             recording = _Recording.of(draws, chains) if draws else None
-            own = _part(state, run.kernel.by_chain, chains), chains.stop - chains.start, run.chains
-            work = functools.partial(_sweep, *own, count, self._thin, run.settling, recording)
+            share = (
+                _part(state, run.kernel.by_chain, chains),
+                chains.stop - chains.start,
+                run.chains,
+            )
+            work = functools.partial(_sweep, *share, count, self._thin, run.settling, recording)
             futures.append(self._workers.submit("chains", work, threads[k] if threads else None))
         parts = self._results(futures, lambda: Driver.run_chunk(self, tasks, count, seconds))
         run.kernel.restore(run.state, _joined(state, run.kernel.by_chain, [x.state for x in parts]))
@@ -159,8 +169,8 @@ class ClusterDriver(Driver):
 
 
 def _shares(run: Run, threads: int) -> list[slice]:
-    least = run.kernel.min_share
-    size = least * math.ceil(run.chains / max(threads, 1) / least)
+    unit = run.kernel.min_share
+    size = unit * math.ceil(run.chains / max(threads, 1) / unit)
     return [slice(k, min(k + size, run.chains)) for k in range(0, run.chains, size)]
 
 
@@ -171,7 +181,7 @@ def _part(whole: Snapshot, names: Sequence[str], chains: slice) -> Snapshot:
 
 
 def _joined(before: Snapshot, names: Sequence[str], parts: Sequence[Snapshot]) -> Snapshot:
-    """What belongs to no one chain stays as it was."""
+    """Join the snapshots of some shares. What belongs to no one chain stays as it was."""
     notes, arrays = dict(before.notes), dict(before.arrays)
     for name in names:
         if name in notes:

@@ -38,17 +38,19 @@ def sample_each(
     workers: Workers | None,
     progress: bool,
 ) -> list[Outcome]:
-    """Files are read here, since a worker may not have them."""
+    """Return a fit or an error for each data set, as `Sampler.sample_many` describes.
+
+    Files are read here, since a worker may not have them.
+    """
     given = _listed(datasets)
     outcomes: list[Outcome] = [GibbousError("interrupted before this data set") for _ in given]
     work = {}
-    own = {**{name: _portable(name, x) for name, x in options.items()}, "progress": False}
-    own["threads"] = 1
-    if not workers:  # A few data sets share out the cores.
-        own["threads"] = max(threads // max(len(given), 1), 1)
+    each = 1 if workers else max(threads // max(len(given), 1), 1)  # A few share out the cores.
+    shared = {name: _portable(name, x) for name, x in options.items()}
+    shared |= {"progress": False, "threads": each}
     for k, dataset in enumerate(given):
         try:
-            work[k] = functools.partial(_fit, read(dataset), own | {"seed": _seed(seed, k)})
+            work[k] = functools.partial(_fit, read(dataset), shared | {"seed": _seed(seed, k)})
         except GibbousError as error:
             outcomes[k] = error
     with progress_bar(len(work), " data sets", progress) as bar:
@@ -75,7 +77,7 @@ def _listed(datasets: Iterable[object]) -> list[object]:
 
 
 def _portable(name: str, option: Any) -> Any:
-    """An option that can be used many times, and on another machine."""
+    """Return an option in a form that can be used many times, and on another machine."""
     if name == "inits" and isinstance(option, str | os.PathLike):
         return read_data(option)
     is_many = isinstance(option, Iterator | list | tuple)
@@ -83,7 +85,7 @@ def _portable(name: str, option: Any) -> Any:
 
 
 def _seed(seed: int, position: int) -> int:
-    """Not their sum, with which studies of neighbouring seeds would share most of their runs."""
+    """Derive the seed of one fit. With a sum, studies of neighbouring seeds would share runs."""
     words = np.random.SeedSequence(seed, spawn_key=(position,)).generate_state(1, np.uint64)
     return int(words[0]) >> 1
 
@@ -92,8 +94,8 @@ def _fit(data: object, options: Mapping[str, Any], sampler: Sampling) -> Outcome
     quiet = IS_QUIET.set(True)  # One warning will stand for those of all the runs.
     try:
         with COMPILING:
-            own = sampler.with_data(data)
-        return own.sample(**options)
+            variant = sampler.with_data(data)
+        return variant.sample(**options)
     except GibbousError as error:
         return error.with_traceback(None)  # Its frames would keep the chains in memory.
     except Exception as error:  # Not even running out of memory may lose the other fits.
@@ -122,7 +124,7 @@ def _in_threads(work: Work, sampler: Sampling, threads: int, report: Report) -> 
 
 
 def _on_cluster(work: Work, workers: Workers, report: Report) -> None:
-    """A fit is fetched as soon as it is made, so a worker that is lost takes none with it."""
+    """Fetch each fit as soon as it is made, so that a worker that is lost takes none with it."""
     futures = {workers.submit("fit", task): k for k, task in work.items()}
     with released(futures):
         for future in workers.as_completed(futures):
@@ -142,9 +144,9 @@ def _warn_of(outcomes: list[Outcome]) -> None:
         "not converged": {k: x["verdict"] for k, x in notes.items() if x.get("converged") == 0},
         "fewer draws": {k: "It was interrupted." for k, x in notes.items() if "interrupted" in x},
     }
-    for kind, found in ((kind, found) for kind, found in kinds.items() if found):
-        have = "has" if len(found) == 1 else "have"
-        opening = f"{len(found):,} of {len(outcomes):,} data sets {have} {kind}"
-        places = some_of([*map(str, found)], _NAMED)
-        text = f"{opening}: at {places} in the list. The first: {found[min(found)]}"
+    for kind, reasons in ((kind, reasons) for kind, reasons in kinds.items() if reasons):
+        have = "has" if len(reasons) == 1 else "have"
+        opening = f"{len(reasons):,} of {len(outcomes):,} data sets {have} {kind}"
+        places = some_of([*map(str, reasons)], _NAMED)
+        text = f"{opening}: at {places} in the list. The first: {reasons[min(reasons)]}"
         warn(text)

@@ -27,13 +27,19 @@ class Sampling(Protocol):
     """What a worker uses of a `Sampler`."""
 
     @property
-    def kernel(self) -> Kernel[Any]: ...
-    def with_data(self, data: object) -> Sampling: ...
-    def sample(self) -> xr.DataTree: ...
+    def kernel(self) -> Kernel[Any]:
+        """The sweep that moves its share of the chains."""
+
+    def with_data(self, data: object) -> Sampling:
+        """Return the sampler for one of many data sets."""
+
+    def sample(self) -> xr.DataTree:
+        """Return a fit."""
 
 
 @contextmanager
 def connected(address: str) -> Iterator[Client]:
+    """Yield a Dask client of the scheduler at an address, and close it afterwards."""
     try:
         from distributed import Client
     except ImportError:
@@ -49,7 +55,10 @@ def connected(address: str) -> Iterator[Client]:
 
 
 class Workers:
-    """Runs functions of a sampler. Tasks keep nothing, so Dask can run a lost one again."""
+    """The workers of a cluster, which call functions of one sampler.
+
+    Tasks keep nothing, so Dask can run a lost one again.
+    """
 
     def __init__(self, executor: Any, sampler: Sampling) -> None:
         if "distributed" not in sys.modules or not isinstance(
@@ -67,17 +76,18 @@ class Workers:
             warn(text)
 
     def threads(self) -> list[str]:
-        """The worker of each that there is now, with a first one of every worker first."""
+        """Return the worker of each thread that there is now, with one of every worker first."""
         with as_gibbous_error():
             counts = self._client.nthreads()
         return [x for _, x in sorted((k, x) for x, count in counts.items() for k in range(count))]
 
     def submit(self, name: str, work: Callable[[Sampling], Any], at: str | None = None) -> Future:
-        """`at` is the worker to prefer."""
+        """Have a function of the sampler called, if possible on the worker `at`."""
         call = functools.partial(_call, __version__, work)
         return self._submit(name, call, self._sampler, workers=at, allow_other_workers=bool(at))
 
     def as_completed(self, futures: Collection[Future]) -> Iterator[Future]:
+        """Yield some futures in the order in which they finish."""
         from distributed import as_completed
 
         yield from as_completed(futures, loop=self._client.loop)
@@ -97,7 +107,7 @@ class Workers:
 
 @contextmanager
 def released(futures: Collection[Future]) -> Iterator[None]:
-    """Afterwards, Dask starts none of these and forgets their results."""
+    """Release some futures afterwards, so that Dask starts none and forgets their results."""
     try:
         yield
     finally:
@@ -107,6 +117,7 @@ def released(futures: Collection[Future]) -> Iterator[None]:
 
 @contextmanager
 def as_gibbous_error() -> Iterator[None]:
+    """Turn a failure of the cluster into a `GibbousError`."""
     try:
         yield
     except GibbousError:

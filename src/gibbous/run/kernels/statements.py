@@ -66,7 +66,8 @@ class StatementKernel(Kernel[Ensemble]):
         monitor: Monitor = None,
     ) -> None:
         self.programs, self.plan, self._monitor = programs, programs.plan, monitor
-        self._written, self._scale = restated or (programs.model, None)
+        self._written = restated[0] if restated else programs.model
+        self._scale = restated[1] if restated else None
         self.store, self._moves = self._written.store, moves_for(self.plan)
 
     def with_programs(self, programs: Programs) -> StatementKernel:
