@@ -132,7 +132,7 @@ class Prediction:
     def posterior(
         self, fit: xr.DataTree, var_names: Names, fresh: Names, seed: int | None
     ) -> xr.DataTree:
-        """Return the fit with replicates of the data, as `sample_posterior_predictive` describes."""
+        """Return the fit with replicates of the data, as for `sample_posterior_predictive`."""
         names = self._checked(var_names) or self._default_outcomes()
         renewed = self._latent(fresh, "drawn afresh")
         replicated = self._rebinding.replicated(names)
