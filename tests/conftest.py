@@ -52,6 +52,12 @@ def use_heuristics():
         )
 
 
+@pytest.fixture
+def blocks_alone(use_heuristics):
+    """The blocks win every comparison, and no textbook sweep is mixed in to hide their faults."""
+    use_heuristics(forced_sweep="blocks", interleaving_period=0)
+
+
 @pytest.fixture(autouse=True)
 def guard_pages(request):
     """An access out of bounds then kills the process, with a traceback."""

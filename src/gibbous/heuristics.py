@@ -113,6 +113,37 @@ class Heuristics:
 
     # --- Warm-up
 
+    # For so many sweeps, hyperparameters wait for the unknowns below them to meet the data.
+    max_held_sweeps: int = 25
+    # Single updates leave a bad start within so many sweeps, or else slowly, and blocks do better.
+    max_burn_in: int = 50
+    # A shorter warm-up has no room for a burn-in, three windows and a trial, so it tunes no block.
+    min_tuning_sweeps: int = 96
+    # A trial of this length tells rates apart to within about a fifth, with four chains or more.
+    trial_sweeps: int = 40
+    # With fewer sweeps than this, or fewer draws in all the chains, a trial would say nothing.
+    min_trial_sweeps: int = 6
+    min_trial_draws: int = 48
+    # Of each array, in a trial. Python reads and ranks them all, and the slowest is seldom alone.
+    watched_elements: int = 40
+    # After these windows, blocks so many times slower than the textbook sweep are given up,
+    early_trials: tuple[tuple[int, float], ...] = ((2, 8.0), (4, 2.5))
+    # as are those that would lose even with this many effective draws in each sweep.
+    max_tuned_efficiency: float = 1.5
+    # The textbook sweep is not tried if the blocks beat even its independent draws by this factor.
+    decisive_lead: float = 3.0
+    # A trial is too short to see slow drifts, from which single updates suffer more.
+    textbook_handicap: float = 1.2
+    # Given latent data, a draw jumps about a point that itself drifts slowly, so its jumps
+    # overstate how well it mixes: up to twofold, in mixtures and hidden Markov models.
+    latent_data_handicap: float = 1.5
+    # The textbook sweep gets at least this share of the work, beside a block that can stick.
+    min_interleaved_share: float = 0.03
+    # "blocks" or "textbook" wins without a trial. Tests use these two to see one sweep alone.
+    forced_sweep: str | None = None
+    # The sweeps of blocks for each textbook sweep, or 0 for none, whatever the trials found.
+    interleaving_period: int | None = None
+
     # --- Bayes nets
 
     # Every node is summed out if the cliques have at most this many entries: several seconds' work,

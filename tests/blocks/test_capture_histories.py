@@ -11,7 +11,6 @@ from support.oracles import model_of
 from gibbous.derive.discrete import zeros
 from gibbous.derive.discrete.labels import Labels
 from gibbous.derive.discrete.repeats import Repeats
-from gibbous.run.engine.ensemble import Ensemble
 
 pytestmark = pytest.mark.usefixtures("blocks_alone")
 
@@ -75,14 +74,17 @@ def test_the_posterior_and_the_redrawn_states():
     assert_animals()
 
 
-def test_single_updates_find_every_matrix_up_to_date(monkeypatch):
-    monkeypatch.setattr(Ensemble, "backup_period", property(lambda _: 1, lambda *_: None))
+def test_single_updates_find_every_matrix_up_to_date(use_heuristics):
+    use_heuristics(interleaving_period=1)
     assert_animals()
 
 
 def test_the_work_of_a_gradient_does_not_grow_with_the_animals():
     samplers = [animals(copies)[0].compile() for copies in (24, 96)]
-    works = [x._programs.kernel.works[x.plan.updates[0].movers[0]][0] for x in samplers]
+    works = [
+        x.kernel.programs.kernel.works[x.plan.updates[0].movers[0].fields.prefix][0]
+        for x in samplers
+    ]
     assert works[1] < 1.05 * works[0]
 
 

@@ -10,7 +10,6 @@ from support.particles import Particles
 
 from gibbous.lower.trees import TreeSum
 from gibbous.plan.planner import plan
-from gibbous.run.engine.ensemble import Ensemble
 from gibbous.updates.marginals import chained
 
 pytestmark = pytest.mark.usefixtures("blocks_alone")
@@ -110,8 +109,8 @@ def low_ceiling(monkeypatch):
     monkeypatch.setattr(chained, "_ceiling_for", lambda _: 7)
 
 
-def test_single_updates_reach_what_lies_above_the_ceiling(low_ceiling, monkeypatch):
-    monkeypatch.setattr(Ensemble, "backup_period", property(lambda _: 1, lambda *_: None))
+def test_single_updates_reach_what_lies_above_the_ceiling(low_ceiling, use_heuristics):
+    use_heuristics(interleaving_period=1)
     assert_open_population()
 
 

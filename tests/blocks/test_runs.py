@@ -11,7 +11,8 @@ from support.oracles import assert_follows, model_of
 
 import gibbous as gb
 from gibbous.heuristics import Heuristics
-from gibbous.run.warmup import Stage, WarmUp
+from gibbous.run.warmup import watched_elements
+from gibbous.updates.marginals.finite import FiniteSum
 
 KINDS = [
     "gaussian/nested_and_crossed",
@@ -19,7 +20,11 @@ KINDS = [
     "labels/independent",
     "labels/small_groups_beside_a_count",
 ]
-compiled = functools.cache(sampler_of)
+_compiled = functools.cache(lambda name, heuristics: sampler_of(name))
+
+
+def compiled(name):
+    return _compiled(name, Heuristics.default())
 
 
 def assert_same(first, second):
@@ -82,6 +87,51 @@ def test_a_singular_block_does_not_leave_its_unknowns_stuck(chains, warmup):
     assert abs((found["a"] + found["b"])[:, 10:].mean() - 3) < 0.05  # 10 standard errors.
 
 
+# A Gaussian block, and a gradient block that sums out some labels.
+TWO_BLOCKS = """m ~ dnorm(0, 1); t ~ dnorm(m, 1); y ~ dnorm(t, 1)
+p ~ dbeta(1, 1); for (s in 1:4) { z[s] ~ dbern(p); w[s] ~ dnorm(z[s], 100) }"""
+
+
+@pytest.mark.parametrize("unreliable", ["m", "p"])
+@pytest.mark.parametrize("checks_passed", [0, 1])
+def test_an_unreliable_block_falls_back_alone(unreliable, checks_passed, use_heuristics):
+    """It fails either after the burn-in or at the end of warm-up, and is then never used again."""
+    use_heuristics(forced_sweep="blocks", interleaving_period=3)
+    sampler = model_of(TWO_BLOCKS, y=3, w=[1, 1, 1, 0]).compile()
+    dropped, kept = sorted(sampler.plan.blocks, key=lambda x: unreliable not in x.label)
+    answers = iter([True] * checks_passed)
+    dropped.is_reliable = lambda chains: next(answers, False)
+    fit = sample(sampler, 300)
+    table, reason = fit.attrs["plan"].split("\n\n")[:2]
+    assert fit.attrs["sweep"] == "blocks"
+    assert kept.method in table and dropped.method not in table
+    assert reason.startswith(f"No {dropped.method} for ") and "cannot be computed" in reason
+    assert np.isnan(fit["sample_stats"]["acceptance_rate"]).all() == (unreliable == "p")
+    assert_follows(arrays(fit)["p"], stats.beta(4, 2))
+    assert_follows(arrays(fit)["m"], stats.norm(1, (2 / 3) ** 0.5))
+
+    answers = iter([True] * checks_passed)
+    assert_same(arrays(sampler.resume(sample(sampler, 100), 200, progress=False)), arrays(fit))
+
+
+def test_a_dropped_block_redraws_nothing(monkeypatch, use_heuristics):
+    """Whatever needs a whole position asks the other blocks to, but it may draw wrongly."""
+    use_heuristics(forced_sweep="blocks", interleaving_period=1, max_gaussian_members=0)
+    monkeypatch.setattr(FiniteSum, "is_reliable", lambda *_: False)
+    monkeypatch.setattr(FiniteSum, "redraw", lambda _, root, stream: spoil(root))
+
+    def spoil(root):
+        root.state.array(root.code, "p")[0] = np.nan
+
+    text = """for (j in 1:300) { a[j] ~ dnorm(0, 1); y[j] ~ dnorm(a[j], 1) }
+    p ~ dbeta(1, 1); for (s in 1:4) { z[s] ~ dbern(p); w[s] ~ dnorm(z[s], 100) }"""
+    with model_of(text, y=np.zeros(300), w=[1, 1, 1, 0]).compile().start(chains=2, seed=1) as run:
+        run.warm_up(100)
+        assert run.sweep == "blocks" and run.state.interleaving_period == 1
+        run.state.redraw()
+        assert np.isfinite(run.values("p")["p"]).all()
+
+
 def test_rounding_does_not_cut_off_the_posterior_of_a_precision(blocks_alone):
     """The sum of squares about 0, times the precision, is at the limit of what a block takes."""
     y = 50 + 5e-5 * np.random.default_rng(0).normal(size=10)
@@ -90,12 +140,12 @@ def test_rounding_does_not_cut_off_the_posterior_of_a_precision(blocks_alone):
     assert_follows(found["tau"], stats.gamma(5.5, scale=1 / (1e-12 + 5 * y.var())))
 
 
-def test_two_gradient_blocks_keep_their_states_apart(blocks_alone):
+def test_two_gradient_blocks_keep_their_states_apart(blocks_alone, use_heuristics):
     """The normal effects are refused a Gaussian block, as large crossed ones would be."""
     text = """for (j in 1:300) { a[j] ~ dnorm(0, 1); y[j] ~ dnorm(a[j], 1) }
     p ~ dbeta(1, 1); for (s in 1:4) { z[s] ~ dbern(p); w[s] ~ dnorm(z[s], 100) }"""
-    with Heuristics(max_gaussian_members=0).as_default():
-        sampler = planned(model_of(text, y=np.full(300, 2), w=[1, 1, 1, 0]), "z summed out")
+    use_heuristics(max_gaussian_members=0)
+    sampler = planned(model_of(text, y=np.full(300, 2), w=[1, 1, 1, 0]), "z summed out")
     assert [x.method for x in sampler.plan.updates] == ["gradient block"] * 2
     draws = arrays(fit := sample(sampler, 200, monitor=["p", "a"]))
     assert fit["sample_stats"]["diverging_2"].dtype == bool
@@ -107,8 +157,7 @@ def test_warm_up_watches_every_statement_of_an_array():
     text = """for (t in 2:100) { x[t] ~ dnorm(x[t - 1], 1) }
     x[1] ~ dnorm(0, 1); for (t in 1:100) { y[t] ~ dpois(exp(x[t])) }"""
     plan = model_of(text, y=np.ones(100)).compile().plan
-    ((_, watched),) = WarmUp(None, plan, Stage.first(100))._watched()
-    assert len(watched) > 30
+    assert len(watched_elements(plan, 40)["x"]) > 30
 
 
 def test_the_length_of_a_series_counts_towards_the_cap_on_work(blocks_alone):

@@ -42,7 +42,7 @@ THRESHOLDS = {
 def lowered(names):
     """Also, warm-up keeps the blocks even if they do not pay, and rare moves are not rare."""
     settings = {key: value for name in names for key, value in THRESHOLDS[name].items()}
-    settings["run.warmup.WarmUp._rates"] = lambda *_: (1.0, 0.0)
+    settings["forced_sweep"] = "blocks"
     settings["periodic_move_periods"] = 3.0, 3.0
     with ExitStack() as stack:
         for key in [key for key in settings if "." in key]:

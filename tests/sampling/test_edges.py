@@ -6,7 +6,6 @@ from scipy import special, stats
 from support.oracles import _assert_average, model_of, run, samplers
 
 from gibbous.distributions.boundaries import Boundary
-from gibbous.run.warmup import WarmUp
 
 A = np.exp(np.linspace(-60, 6, 100_001))
 VAGUE, PLAIN = stats.gamma(0.2, scale=10).logpdf(A), -A
@@ -58,8 +57,8 @@ def assert_shape_is_right(name):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_an_unknown_shape_has_its_posterior(name, monkeypatch):
-    monkeypatch.setattr(WarmUp, "_rates", lambda *_: (1.0, 0.0))  # So that blocks are kept.
+def test_an_unknown_shape_has_its_posterior(name, use_heuristics):
+    use_heuristics(forced_sweep="blocks")
     assert_shape_is_right(name)
 
 

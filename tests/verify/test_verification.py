@@ -15,7 +15,6 @@ from gibbous.cli import main
 from gibbous.lanes import random
 from gibbous.lower.sparse import SparseMatrix
 from gibbous.model import inline
-from gibbous.run.warmup import WarmUp
 from gibbous.verify.invariance import exact_draws
 
 NORMAL = "mu ~ dnorm(0, 1); tau ~ dgamma(3, 3); for (i in 1:4) { y[i] ~ dnorm(mu, tau) }"
@@ -64,10 +63,10 @@ def test_false_alarms_are_no_more_common_than_stated(text, name):
 
 
 @pytest.mark.parametrize(("text", "name"), [(NORMAL, "invariance"), (VAGUE, "balance")])
-def test_a_wrong_determinant_in_a_block_is_caught(text, name, monkeypatch):
+def test_a_wrong_determinant_in_a_block_is_caught(text, name, monkeypatch, use_heuristics):
     factorise = SparseMatrix.factorise
     monkeypatch.setattr(SparseMatrix, "factorise", lambda *given: 0.5 * factorise(*given))
-    monkeypatch.setattr(WarmUp, "_rates", lambda *_: (1.0, 0.0))
+    use_heuristics(forced_sweep="blocks")
     model = model_of(
         text.replace("dnorm(mu, tau)", "dnorm(mu + b * i, tau)") + "; b ~ dnorm(0, 1)", y=Y
     )

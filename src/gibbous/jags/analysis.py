@@ -173,9 +173,8 @@ class Analysis:
 
     def plan(self) -> Plan:
         """Return the plan that warm-up kept."""
-        has_blocks = self._warmed_up().sweep == "blocks"
-        plan: Plan = self._sampler.plan
-        return plan if has_blocks else plan.textbook or plan
+        plan: Plan = self._warmed_up().state.running
+        return plan
 
     def data(self) -> dict[str, Floats]:
         """Return the data, with the observations that a data block made."""

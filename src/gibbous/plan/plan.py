@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import enum
 import textwrap
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from gibbous.derive.target import TargetNode
@@ -81,6 +81,21 @@ class Plan:
         """The arrays that a sweep sums out and does not redraw."""
         deferring = (x for x in self.collapsed if x.defers_beside(self.others(x)))
         return {name for x in deferring for name in x.summed_out}
+
+    @property
+    def blocks(self) -> list[Update]:
+        """The updates for which the textbook sweep has others."""
+        shared = self.textbook.choices if self.textbook else self.choices
+        return [x.update for x in self.choices if x.kind is Kind.BLOCK and x not in shared]
+
+    def without(self, blocks: Collection[Update]) -> Plan:
+        """Return the plan in which some blocks give way to the updates that they replace."""
+        if not blocks:
+            return self
+        if self.textbook and all(x in blocks for x in self.blocks):
+            return self.textbook
+        choices = (y for x in self.choices for y in (x.replaces if x.update in blocks else [x]))
+        return replace(self, choices=list(dict.fromkeys(choices)))
 
     def others(self, update: Update) -> tuple[Update, ...]:
         """Return the updates of the sweep but for one."""

@@ -14,13 +14,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gibbous.adapt.schedule import Stage
 from gibbous.errors import GibbousError
 from gibbous.model.tables import Floats as Array
 from gibbous.run.engine.driver import Driver
 from gibbous.run.engine.ensemble import Ensemble
 from gibbous.run.engine.programs import Programs
 from gibbous.run.starting.starter import Starter
-from gibbous.run.warmup import Stage, WarmUp
+from gibbous.run.warmup import WarmUp
 from gibbous.updates.given import GivenDraw
 from gibbous.updates.unknown import positions_by_array
 
@@ -108,7 +109,7 @@ def _parties(
             for group in party.groups:
                 starter = Starter(group, [{}] * _PARTY, programs.model, programs.kernel)
                 starter.scatter(radius, programs.repairs)
-            WarmUp(party, programs.plan, Stage.first(_WARMUP)).run()
+            WarmUp(party, Stage.first(_WARMUP)).run()
             party.sample(None, _SETTLING, 1, None)
             yield _walk(party, scalars, _STOPS, _STRIDE)
 

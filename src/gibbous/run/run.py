@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from gibbous.adapt.schedule import Stage
 from gibbous.errors import GibbousError
 from gibbous.results.coordinates import tree_of
 from gibbous.results.diagnostics.precision import Trouble
@@ -22,7 +23,6 @@ from gibbous.results.snapshot import GROUP, Snapshot
 from gibbous.run.engine.driver import Driver, Paused, uninterrupted
 from gibbous.run.kernels.kernel import Kernel, Monitor
 from gibbous.run.pilots import Mode
-from gibbous.run.warmup import Stage
 from gibbous.version import __version__
 
 if TYPE_CHECKING:
@@ -109,9 +109,9 @@ class Run:
         self.driver.expect(sweeps + (self._stage.left if self._stage else 0))
 
     @property
-    def settling(self) -> int | None:
+    def held_sweeps(self) -> int | None:
         """The sweep of warm-up until which hyperparameters wait, or None once warm-up is over."""
-        return self._stage.settling if self._stage else None
+        return self._stage.held_sweeps if self._stage else None
 
     def values(self, monitor: Monitor = None) -> dict[str, NDArray[np.float64]]:
         """Return some arrays as they are now, by chain and then their own axes."""

@@ -66,8 +66,9 @@ class Update:
     method: str  # In a statistician's words.
     reason: str
     is_sliced = False
-    needs_warmup = False  # Whether it cannot run before it is tuned.
-    needs_single_updates = False  # Whether only they reach a part of the posterior.
+    needs_warmup = False  # Whether it cannot run, and its work is not known, until it is tuned.
+    can_stick = False  # Whether its tuning may fail in a corner, from which single updates get out.
+    needs_single_updates = False  # Whether only single updates reach a part of the posterior.
     # Whether it follows a ridge that single updates climb ever more slowly, which no trial shows.
     follows_a_ridge = False
     # Joins the sweep that warm-up may fall back on, where single updates could freeze unseen.

@@ -107,14 +107,17 @@ def test_a_net_has_the_verdict_on_its_tables():
     assert "independent" in str(gb.diagnose(longer))
 
 
-def test_the_plan_of_a_fit_is_the_one_that_made_its_draws(monkeypatch):
-    sampler = model_of("a ~ dnorm(0, 1); b ~ dnorm(a, 1); y ~ dt(a * b, 1, 4)", y=1).compile()
+def test_the_plan_of_a_fit_is_the_one_that_made_its_draws(use_heuristics):
+    def compiled(sweep):
+        use_heuristics(forced_sweep=sweep)
+        return model_of("a ~ dnorm(0, 1); b ~ dnorm(a, 1); y ~ dt(a * b, 1, 4)", y=1).compile()
+
+    sampler = compiled("textbook")
     assert "gradient" in str(sampler.plan)
-    monkeypatch.setattr("gibbous.run.warmup.WarmUp._rates", lambda *_: (0.001, 1.0))
     fit = sampler.sample(5, **QUIET)
     assert fit.attrs["sweep"] == "textbook" and "gradient" not in fit.attrs["plan"]
     assert sampler.resume(fit, 5).attrs["plan"] == fit.attrs["plan"]
-    monkeypatch.setattr("gibbous.run.warmup.WarmUp._rates", lambda *_: (1.0, 0.0))
+    sampler = compiled("blocks")
     blocks, _, singles = sampler.sample(5, **QUIET).attrs["plan"].split("\n\n")
     assert blocks == str(sampler.plan) and singles == fit.attrs["plan"]
 

@@ -5,7 +5,7 @@ import pytest
 from support.oracles import assert_moments, model_of
 
 import gibbous as gb
-from gibbous.adapt.trials import efficiencies
+from gibbous.adapt.choice import efficiencies
 
 OPTIONS = {"warmup": 200, "seed": 1, "threads": 1, "progress": False}
 # There are modes at 5 and -5, with an sd of 0.01. The hint makes their log odds 10 times itself.

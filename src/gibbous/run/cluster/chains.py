@@ -63,7 +63,7 @@ def _sweep(
     among: int,
     count: int,
     thin: int,
-    settling: int | None,
+    held_sweeps: int | None,
     recording: _Recording | None,
     sampler: Sampling,
 ) -> _Swept:
@@ -76,10 +76,10 @@ def _sweep(
         draws.start_at(recording.first, count)
         draws.take_totals(recording.totals)
     began = time.perf_counter()
-    if settling is None:
+    if held_sweeps is None:
         kernel.sweep(share, draws, count, thin, None)
     else:
-        kernel.warm(share, count, settling)
+        kernel.warm(share, count, held_sweeps)
     seconds, state = time.perf_counter() - began, kernel.snapshot(share)
     if draws is None:
         return _Swept(state, np.empty(0), Snapshot({}, {}), seconds)
@@ -137,7 +137,7 @@ class ClusterDriver(Driver):
             recording = _Recording.of(draws, chains) if draws else None
             part = _part(state, run.kernel.by_chain, chains)
             share = part, chains.stop - chains.start, run.chains
-            work = functools.partial(_sweep, *share, count, self._thin, run.settling, recording)
+            work = functools.partial(_sweep, *share, count, self._thin, run.held_sweeps, recording)
             futures.append(self._workers.submit("chains", work, threads[k] if threads else None))
         parts = self._results(futures, lambda: Driver.run_chunk(self, tasks, count, seconds))
         run.kernel.restore(run.state, _joined(state, run.kernel.by_chain, [x.state for x in parts]))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.adapt.chains import DISTURBED
+from gibbous.adapt.chains import DISTURBED, Window
 from gibbous.lanes.artifact import Linked
 from gibbous.lanes.schema import FieldRole
 from gibbous.lanes.threads import SERVE, WorkerPool
@@ -24,10 +24,10 @@ from gibbous.results.snapshot import Snapshot
 from gibbous.run.engine.chains import ChainState
 from gibbous.run.engine.driver import Driver, OnProgress, Task, uninterrupted
 from gibbous.run.engine.programs import Programs
-from gibbous.run.engine.sweep import Schedule
+from gibbous.run.engine.sweep import Schedule, is_dropped
 from gibbous.run.starting.prior import LOG_DENSITIES, VIOLATIONS
 from gibbous.updates.given import GivenDraw
-from gibbous.updates.update import Declined
+from gibbous.updates.update import Declined, Update
 
 _BLOCKS, _TEXTBOOK, _SAMPLING = "blocks", "textbook", "sampling"
 
@@ -84,27 +84,29 @@ class Ensemble(ChainState):
         super().__init__(count, seed, programs.target)
         self.programs, self._driver, self.names = programs, driver, programs.names
         self.model, self.plan, self.kernel = programs.model, programs.plan, programs.kernel
-        self.is_textbook = False
-        self.backup_period = 0  # In sampling, the textbook's sweep goes before one in this many.
-        self.work = self.kernel.work  # Of the plan's sweep, as it is tuned.
+        self.kept = self.plan  # The plan, without any blocks that warm-up has dropped.
+        self.is_textbook = False  # Whether the textbook's sweep is running, in place of that.
+        self.interleaving_period = 0  # In sampling, it goes before one in so many sweeps of blocks.
         self.textbook_work = programs.textbook_work
+        self._tuned_work: dict[str, float] = {}  # By update: what the meter has left out.
         self._swept = dict.fromkeys((_BLOCKS, _TEXTBOOK, _SAMPLING), 0)
         self._moves = moves
         self._moved_at = 0  # The count of sweeps at which the moves that were due were last made.
-        self._links: dict[tuple[str, bool], list[Linked]] = {}
-        self._linked("run", False)
+        self._links: dict[tuple[str | Update, ...], list[Linked]] = {}
+        self._linked("run")
         driver.pools = self._crews()
         self.write(DISTURBED, 1.0)
 
-    def _linked(self, function: str, is_textbook: bool) -> list[Linked]:
-        if (function, is_textbook) not in self._links:
-            plan = self.plan.textbook if is_textbook and self.plan.textbook else self.plan
-            self._links[function, is_textbook] = self.link(self.programs.sweep(plan), function)
-        return self._links[function, is_textbook]
+    def _linked(self, function: str, plan: Plan | None = None) -> list[Linked]:
+        """Return a function of a plan's program, by default the kernel's, for each group."""
+        plan = plan or self.plan
+        if (key := (function, *plan.updates)) not in self._links:
+            self._links[key] = self.link(self.programs.sweep(plan), function)
+        return self._links[key]
 
     def _crews(self) -> list[WorkerPool]:
         size = self.programs.max_parts - 1
-        pairs = zip(self._linked(SERVE, False), self.groups, strict=True) if size else ()
+        pairs = zip(self._linked(SERVE), self.groups, strict=True) if size else ()
         return [WorkerPool(serve, group.arrays, size) for serve, group in pairs]
 
     def works(self, name: str) -> list[float]:
@@ -122,13 +124,28 @@ class Ensemble(ChainState):
         self.write(COUNTED_SWEEPS, 0.0)
 
     @property
+    def running(self) -> Plan:
+        """The plan whose sweep the chains now run."""
+        return self.plan.textbook if self.is_textbook and self.plan.textbook else self.kept
+
+    @property
+    def work(self) -> float:
+        """The work of a sweep of the `kept` plan, as it is tuned, but for `counted_work`."""
+        tuned = sum(self._tuned_work.get(x.fields.prefix, 0.0) for x in self.kept.updates)
+        return self.programs.sweep(self.kept).work + tuned
+
+    @property
     def needs_blocks(self) -> bool:
         """Whether the chains have been where single updates stall, or are spoilt by rounding."""
-        return not self.is_textbook and any(x.is_needed(self) for x in self.plan.updates)
+        return not self.is_textbook and any(x.is_needed(self) for x in self.kept.updates)
+
+    def tune(self, window: Window) -> None:
+        """Let each update that is `kept` adapt to a window of warm-up."""
+        self._tuned_work = {x.fields.prefix: x.tune(self, window) for x in self.kept.updates}
 
     def call(self, function: str, *arguments: int) -> None:
         """Run a named function of the plan's code on all the chains."""
-        calls = [partial(linked, *arguments) for linked in self._linked(function, False)]
+        calls = [partial(linked, *arguments) for linked in self._linked(function)]
         statuses = self._driver.together(calls, function)
         for status, group in zip(statuses, self.groups, strict=True):
             group.check(status)
@@ -165,27 +182,50 @@ class Ensemble(ChainState):
         self.write(DISTURBED, 1.0)  # A cache may depend on the tuning too.
 
     def use(self, is_textbook: bool) -> None:
-        has_swept = self._swept[_BLOCKS] or self._swept[_SAMPLING]
-        if is_textbook and not self.is_textbook and has_swept:
-            self.call("redraw", Purpose.SWEEP)
+        """Go on with the textbook's sweep, or with that of the plan that is `kept`."""
+        if is_textbook:
+            self._leave_sweep()
         self.is_textbook = is_textbook
         self.write(DISTURBED, 1.0)
 
-    def warm(self, sweeps: int, settling: int = 0, on_progress: OnProgress | None = None) -> None:
+    @property
+    def dropped(self) -> list[Update]:
+        """The blocks that warm-up has replaced by their single updates."""
+        return [x for x in self.plan.blocks if self.read(is_dropped(x)).any()]
+
+    def set_dropped(self, blocks: Collection[Update]) -> None:
+        """Replace these blocks, and no others, by their single updates."""
+        if blocks:
+            self._leave_sweep()
+        for block in self.plan.blocks:
+            self.write(is_dropped(block), block in blocks)
+        for statistic in (field for block in blocks for field in block.statistics):
+            self.write(statistic, math.nan)
+        self.kept = self.plan.without(blocks)
+        self.is_textbook |= self.kept is self.plan.textbook
+        self.write(DISTURBED, 1.0)
+
+    def _leave_sweep(self) -> None:
+        """Redraw what the blocks have summed out, since another sweep is about to read it."""
+        if not self.is_textbook and (self._swept[_BLOCKS] or self._swept[_SAMPLING]):
+            self.call("redraw", Purpose.SWEEP)
+
+    def warm(
+        self, sweeps: int, held_sweeps: int = 0, on_progress: OnProgress | None = None
+    ) -> None:
+        """Run sweeps in which the updates adapt. Hyperparameters wait out the `held_sweeps`."""
         kind = _TEXTBOOK if self.is_textbook else _BLOCKS
-        links = self._linked("sweep", self.is_textbook)
-        schedules = [Schedule(x.handle, self._swept[kind], 1, settling) for x in links]
+        links = self._linked("sweep", self.running)
+        schedules = [Schedule(x.handle, self._swept[kind], 1, held_sweeps) for x in links]
         self._run(schedules, sweeps, kind, on_progress)
 
-    def watch(
-        self, sweeps: int, watched: Sequence[tuple[str, NDArray[np.integer]]], is_stale: bool
-    ) -> NDArray[np.float64]:
-        """Warm up, and return some elements of some workspaces, by element, chain and sweep."""
+    def watch(self, sweeps: int, watched: Mapping[str, NDArray[np.integer]]) -> Floats:
+        """Warm up, and return some elements of some arrays, by element, chain and sweep."""
         kind, width = _TEXTBOOK if self.is_textbook else _BLOCKS, self.target.width
-        seen = [np.empty((sweeps, len(self.groups), len(own), width)) for _, own in watched]
+        seen = [np.empty((sweeps, len(self.groups), len(x), width)) for x in watched.values()]
 
         def task(k: int, done: int, count: int) -> None:
-            group, run = self.groups[k], self._linked("run", False)[k]
+            group, run = self.groups[k], self._linked("run")[k]
             words = np.array(Schedule(sweeps_of[k].handle, self._swept[kind] + done, 1), np.int64)
             address, swept = words.ctypes.data, Schedule._fields.index("swept")
             for sweep in range(done, done + count):
@@ -194,11 +234,11 @@ class Ensemble(ChainState):
                 if redraws:
                     group.check(redraws[k](Purpose.SWEEP))
                     group.arrays[DISTURBED.name][:] = 1.0
-                for values, (key, own) in zip(seen, watched, strict=True):
-                    values[sweep, k] = group.arrays[key][own]
+                for values, (name, positions) in zip(seen, watched.items(), strict=True):
+                    values[sweep, k] = group.arrays[name][positions]
 
-        sweeps_of = self._linked("sweep", self.is_textbook)
-        redraws = self._linked("redraw", False) if is_stale and kind == _BLOCKS else []
+        sweeps_of = self._linked("sweep", self.running)
+        redraws = self._linked("redraw") if self.running.stale_arrays & watched.keys() else []
         tasks = [partial(task, k) for k in range(len(self.groups))]
         self._driver.run(tasks, sweeps, 1, "warm-up", None)
         self._swept[kind] += sweeps
@@ -208,21 +248,21 @@ class Ensemble(ChainState):
     def sample(
         self, draws: Draws | None, count: int, thin: int, on_progress: OnProgress | None
     ) -> None:
-        period = 0 if self.is_textbook else self.backup_period
+        period = 0 if self.is_textbook else self.interleaving_period
         schedules = [
             Schedule(
                 sweep.handle,
                 self._swept[_SAMPLING],
-                backup=period and self._linked("sweep", True)[k].handle,
+                interleaved=period and self._linked("sweep", self.plan.textbook)[k].handle,
                 period=period,
                 thin=thin,
             )
-            for k, sweep in enumerate(self._linked("sweep", self.is_textbook))
+            for k, sweep in enumerate(self._linked("sweep", self.running))
         ]
         if draws is None:
             return self._run(schedules, count, _SAMPLING, on_progress)
         recorder, width = self.programs.recorder(tuple(draws.shapes)), self.target.width
-        redraws = any(x.is_recorded_whole(recorder.schema) for x in self.plan.collapsed)
+        redraws = any(x.is_recorded_whole(recorder.schema) for x in self.kept.collapsed)
         # These must stay alive while the kernel has their handles.
         records = self.link(recorder, "record")
         for k, record in enumerate(records):
@@ -258,7 +298,7 @@ class Ensemble(ChainState):
             done += units
 
     def _task(self, k: int, first: Schedule, before: int) -> Task:
-        run = self._linked("run", False)[k]
+        run = self._linked("run")[k]
 
         def task(done: int, count: int) -> None:
             done += before
@@ -312,8 +352,8 @@ class Ensemble(ChainState):
         state = super().snapshot()
         notes = {
             "is_textbook": bool(self.is_textbook),
-            "backup_period": self.backup_period,
-            "work": self.work,
+            "interleaving_period": self.interleaving_period,
+            "tuned_work": dict(self._tuned_work),
             "sweeps": dict(self._swept),
             "moved_at": self._moved_at,
         }
@@ -323,6 +363,10 @@ class Ensemble(ChainState):
         """Go on from a snapshot, or from some of its chains."""
         super().restore(snapshot, chains)
         notes = snapshot.notes
-        self.is_textbook, self.backup_period = notes["is_textbook"], notes["backup_period"]
-        self.work, self._swept = notes["work"], dict(notes["sweeps"])
+        self.is_textbook, self.interleaving_period = (
+            notes["is_textbook"],
+            notes["interleaving_period"],
+        )
+        self._tuned_work, self._swept = dict(notes["tuned_work"]), dict(notes["sweeps"])
         self._moved_at = notes["moved_at"]
+        self.kept = self.plan.without(self.dropped)

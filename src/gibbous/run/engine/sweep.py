@@ -27,8 +27,8 @@ class Schedule(NamedTuple):
     is_warmup: Any = 0
     # Until this sweep, hyperparameters wait for the unknowns below them to meet the data. They
     # would otherwise follow the arbitrary starts of those.
-    settling: Any = 0
-    backup: Any = 0  # Another sweep, which goes before one in every `period`.
+    held_sweeps: Any = 0
+    interleaved: Any = 0  # Another sweep, which goes before one in every `period`.
     period: Any = 0
     thin: Any = 1
     recorder: Any = 0
@@ -38,21 +38,26 @@ class Schedule(NamedTuple):
     stride: Any = 0
 
 
+def is_dropped(block: Update) -> Field:
+    """Return the field that is 1 once warm-up has replaced a block by its single updates."""
+    return block.fields.tuning("is_dropped")
+
+
 def emit_sweep(state: State, plan: Plan) -> None:
-    """Define `sweep(number, is_settling)`, whose work is that of the program.
+    """Define `sweep(number, is_held)`, whose work is that of the program.
 
     The number is from 1 in warm-up, and 0 afterwards.
     """
     updates = [_function(state, plan, x) for x in plan.updates]
     with state.program.function("sweep") as sweep:
-        number, is_settling = sweep.arguments[:2]
+        number, is_held = sweep.arguments[:2]
         if plan.periodic_moves:
             _emit_periodic_moves(state, sweep, plan)
         if plan.is_random_scan:
             _emit_random_scan(state, sweep, updates)
         else:
             for choice, update in zip(plan.choices, updates, strict=True):
-                with sweep.when(is_settling.equals(0) | choice.update.meets_data):
+                with sweep.when(is_held.equals(0) | choice.update.meets_data):
                     sweep.call(update, number)
         model = state.model
         stored = (statement for step in model.stored_steps for statement in step.statements)
@@ -65,7 +70,9 @@ def emit_loop(state: State, plan: Plan) -> None:
     """Define `run(count, address of a Schedule)`, and `redraw(purpose of the stream)`."""
     with state.program.function("redraw") as redraw:
         for update in plan.collapsed:
-            update.redraw(root_frame(state, redraw), redraw.arguments[0])
+            is_kept = redraw.field(is_dropped(update)).first_lane().equals(0.0)
+            with redraw.when(is_kept, likely=True):
+                update.redraw(root_frame(state, redraw), redraw.arguments[0])
     with state.program.function("run") as code:
         given, disturbed = code.integers_at(code.arguments[1]), code.field(DISTURBED)
         own = Schedule(*(given[k] for k in range(len(Schedule._fields))))
@@ -74,10 +81,10 @@ def emit_loop(state: State, plan: Plan) -> None:
                 number = own.swept + k * own.thin + j + 1
                 with code.when(own.period > 0), code.when((number % own.period).equals(0)):
                     code.call(redraw, Purpose.SWEEP)
-                    code.call_linked(own.backup)
+                    code.call_linked(own.interleaved)
                     disturbed[0] = 1.0
                 code.call_linked(
-                    own.sweep, number * own.is_warmup, (number <= own.settling).to_integer()
+                    own.sweep, number * own.is_warmup, (number <= own.held_sweeps).to_integer()
                 )
                 disturbed[0] = 0.0
                 code.field(COUNTED_SWEEPS)[0] += 1.0

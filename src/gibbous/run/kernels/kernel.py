@@ -16,6 +16,7 @@ from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from gibbous.adapt.schedule import Stage
 from gibbous.model.axes import Labels, Place
 from gibbous.model.store import Store
 from gibbous.results.diagnostics.precision import Trouble
@@ -23,7 +24,6 @@ from gibbous.results.draws import Draws
 from gibbous.results.snapshot import Snapshot
 from gibbous.run.engine.driver import Driver, OnProgress, Task
 from gibbous.run.pilots import Mode
-from gibbous.run.warmup import Stage
 
 Monitor: TypeAlias = str | Iterable[str] | None
 Chains = TypeVar("Chains")
@@ -85,7 +85,7 @@ class Kernel(ABC, Generic[Chains]):
         """Run what is left of a warm-up, and keep its stage in step."""
 
     @abstractmethod
-    def warm(self, chains: Chains, sweeps: int, settling: int) -> None:
+    def warm(self, chains: Chains, sweeps: int, held_sweeps: int) -> None:
         """Run some sweeps of a warm-up, for a run that makes its decisions in another process."""
 
     @abstractmethod
@@ -172,7 +172,7 @@ class UntunedKernel(Kernel[Driven]):
 
         chains.driver.run(self.tasks(chains, None, 1), stage.left, 1, "warm-up", on_progress)
 
-    def warm(self, chains: Driven, sweeps: int, settling: int) -> None:
+    def warm(self, chains: Driven, sweeps: int, held_sweeps: int) -> None:
         self.sweep(chains, None, sweeps, 1, None)
 
     def sweep(

@@ -17,13 +17,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous import memory
+from gibbous.adapt.schedule import Stage
 from gibbous.lanes.program import Program
 from gibbous.lower.state import State
 from gibbous.model.axes import Labels, Place
 from gibbous.model.binding import Role, Values
 from gibbous.model.factors import BoundFactors
 from gibbous.model.log_scale import LogScale
-from gibbous.plan.plan import Plan
+from gibbous.plan.plan import Plan, Refusal
 from gibbous.read.data import read_data
 from gibbous.results.diagnostics.convergence import about_unknowns
 from gibbous.results.diagnostics.precision import Trouble, lost_to_rounding, out_of_range
@@ -41,7 +42,7 @@ from gibbous.run.pilots import Mode, missed_mode
 from gibbous.run.recording.recorder import checked_monitor, labels_of, shapes_of
 from gibbous.run.starting.inits import checked_inits
 from gibbous.run.starting.starter import Starter
-from gibbous.run.warmup import Stage, WarmUp
+from gibbous.run.warmup import WarmUp
 from gibbous.updates.exact import ExactDraw
 from gibbous.updates.slices.scalar import Slice
 
@@ -132,10 +133,10 @@ class StatementKernel(Kernel[Ensemble]):
         return draws
 
     def warm_up(self, chains: Ensemble, stage: Stage) -> None:
-        WarmUp(chains, self.plan, stage).run()
+        WarmUp(chains, stage).run()
 
-    def warm(self, chains: Ensemble, sweeps: int, settling: int) -> None:
-        chains.warm(sweeps, settling)
+    def warm(self, chains: Ensemble, sweeps: int, held_sweeps: int) -> None:
+        chains.warm(sweeps, held_sweeps)
 
     def sweep(
         self,
@@ -163,27 +164,30 @@ class StatementKernel(Kernel[Ensemble]):
     def work(self, chains: Ensemble) -> float:
         if not self.has_blocks(chains):
             return chains.textbook_work + chains.counted_work
-        backup = chains.textbook_work / (chains.backup_period or math.inf)
-        return chains.work + backup + chains.counted_work
+        interleaved = chains.textbook_work / (chains.interleaving_period or math.inf)
+        return chains.work + interleaved + chains.counted_work
 
     def has_blocks(self, chains: Ensemble) -> bool:
         return self.plan.textbook is not None and not chains.is_textbook
 
     def describe_plan(self, chains: Ensemble) -> str:
-        singles = self.plan.textbook
-        if singles and chains.is_textbook:
-            return self._with_moves(singles)
-        if singles and chains.backup_period:
-            before = f"These updates go before one sweep in {chains.backup_period:,}:"
-            return f"{self.plan_text}\n\n{before}\n\n{replace(singles, predicted=[])}"
-        return self.plan_text
+        running, singles = chains.running, self.plan.textbook
+        parts = [self.plan_text if running is self.plan else self._with_moves(running)]
+        cause = "warm-up found that it cannot be computed where the chains are"
+        parts += [str(Refusal(x.method, x.unknowns, cause)) for x in chains.dropped]
+        if singles and chains.interleaving_period and not chains.is_textbook:
+            parts.append(f"These updates go before one sweep in {chains.interleaving_period:,}:")
+            parts.append(str(replace(singles, predicted=[])))
+        return "\n\n".join(parts)
 
     def attributes(self, chains: Ensemble) -> Mapping[str, Any]:
         model, first = chains.model, chains.groups[0]
         return about_unknowns(model) | exchangeability(model, lambda x: first.arrays[x][:, 0])
 
     def restart_stuck(self, chains: Ensemble, sweeps: int) -> int:
-        return 0 if chains.needs_blocks else chains.move_after_warm_up(sweeps)
+        # After a short warm-up, a chain that seems stuck may only be late.
+        is_short = sweeps < chains.model.heuristics.min_tuning_sweeps
+        return 0 if is_short or chains.needs_blocks else chains.move_after_warm_up(sweeps)
 
     def missed_mode(self, chains: Ensemble, seed: int, thin: int, work: float) -> Mode | None:
         if chains.needs_blocks:  # The pilot chains would have only single updates.
@@ -194,8 +198,7 @@ class StatementKernel(Kernel[Ensemble]):
         return out_of_range(chains.model, self._states(chains), draws.arrays())
 
     def lost_to_rounding(self, chains: Ensemble, sweeps: int) -> Trouble | None:
-        plan = self.plan
-        running = plan.textbook if plan.textbook and chains.is_textbook else plan
+        running = chains.running
         for update in running.collapsed:
             if update.sweeps_near_limit(chains) > _NEGLIGIBLE_SHARE * sweeps:
                 cause = f"chains have come near a region where {update.marginal.limit}"

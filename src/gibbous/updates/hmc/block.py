@@ -31,7 +31,7 @@ class GradientBlock(Update):
     """HMC on some unknowns, on the density that is left when a marginal's are summed out."""
 
     method = "gradient block"
-    needs_warmup = True
+    needs_warmup = can_stick = True
 
     def __init__(self, unknowns: Sequence[Unknown], marginal: Marginal) -> None:
         assert marginal.has_gradient

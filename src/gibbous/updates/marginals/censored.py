@@ -20,6 +20,7 @@ from gibbous.updates.update import Declined
 
 class CensoredMass(Marginal):
     how = "integrated out between its bounds"
+    is_latent_data = True
 
     def __init__(self, unknown: Unknown) -> None:
         target, law = unknown.target, unknown.target.law

@@ -45,6 +45,7 @@ def _ceiling_for(largest: float) -> float:
 class ChainedCounts(Marginal):
     needs_single_updates = True
     how = "summed out by the forward algorithm, below a ceiling that single updates cross"
+    is_latent_data = True
 
     def __init__(self, unknowns: Sequence[Unknown]) -> None:
         model, names = unknowns[0].model, {x.name for x in unknowns}

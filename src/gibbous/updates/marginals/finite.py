@@ -21,6 +21,8 @@ from gibbous.updates.update import Declined
 
 
 class FiniteSum(Marginal):
+    is_latent_data = True
+
     def __init__(self, unknowns: Sequence[Unknown]) -> None:
         model, names = unknowns[0].model, {x.name for x in unknowns}
         super().__init__(model, unknowns, model.readers(names))

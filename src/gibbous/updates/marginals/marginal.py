@@ -56,6 +56,7 @@ class Marginal:
     how = "integrated out"  # It completes "z is ...", in the plan.
     limit = ""  # A clause that says where the density cannot be computed, if there is such a place.
     has_gradient = True
+    is_latent_data = False  # Whether its unknowns are labels, counts or censored values.
     redraws_on_accept = False  # Whether `accept` redraws the unknowns, so none is ever stale.
     redraws_in_part = False  # Whether it defines `redraw_part`.
     needs_single_updates = follows_a_ridge = False  # These mean what they do for an `Update`.
@@ -150,6 +151,7 @@ class MarginalProduct(Marginal):
         self.replaced = [factor for part in parts for factor in part.replaced]
         self.stale_arrays = frozenset().union(*(x.stale_arrays for x in parts))
         self.limit = ", or ".join(x.limit for x in parts if x.limit)
+        self.is_latent_data = any(x.is_latent_data for x in parts)
         self.has_gradient = all(x.has_gradient for x in parts)
         self.needs_single_updates = any(x.needs_single_updates for x in parts)
         self.follows_a_ridge = any(x.follows_a_ridge for x in parts)

@@ -64,6 +64,7 @@ class _Sum(NamedTuple):
 
 class CountSeries(Marginal):
     how = "summed out by its series"
+    is_latent_data = True
     follows_a_ridge = True  # A larger count, less often detected, may fit as well.
 
     def __init__(self, unknown: Unknown) -> None:
