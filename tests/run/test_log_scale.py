@@ -221,3 +221,40 @@ def test_a_tiny_shape_is_not_lost_beside_counts():
     text = "b ~ dunif(0, 1e-20); for (i in 1:9) { p[i] ~ dbeta(1, b); y[i] ~ dbin(p[i], 20) }"
     posterior = run(model_of(text, y=[20] * 9).compile("textbook"), 200)
     assert_follows(posterior["b"], stats.uniform(0, 1e-20))
+
+
+@pytest.mark.parametrize(
+    ("prior", "likelihood", "y", "exact"),
+    [
+        ("dbeta(0.01 * g, 0.01 * g)", "dbin(x[g], 10)", 10, 2 / 3),
+        ("dgamma(0.001 * g, 1)", "dpois(x[g])", 0, 1 / 3),
+    ],
+)
+def test_extreme_values_do_not_tie(prior, likelihood, y, exact):
+    text = f"""for (g in 1:2) {{ x[g] ~ {prior}; y[g] ~ {likelihood} }}; r <- rank(x[])
+    a <- step(x[1] - x[2]); b <- x[1] > x[2]; c <- equals(x[1], max(x[])); d <- r[1] - 1"""
+    posterior = run(model_of(text, y=[y, y]).compile(log_scale="x"), 200)
+    for name in "abcd":
+        _assert_average(posterior[name], exact, name)
+
+
+DOSES = np.array([0.0, 1, 2, 4, 8])
+RESPONSES = {
+    "ilogit(h * log(d[i]))": (5, special.expit),
+    "1 / (1 + pow(1 / d[i], h))": (0, special.expit),
+    "1 / (1 + exp(h * log(d[i])))": (0, lambda z: special.expit(-z)),
+    "0.2 + 0.6 * ilogit(h * log(d[i]))": (2, lambda z: 0.2 + 0.6 * special.expit(z)),
+    "0.1 + 0.8 / (1 + exp(h * log(d[i])))": (3, lambda z: 0.1 + 0.8 * special.expit(-z)),
+    "1 - exp(-exp(h * log(d[i])))": (0, lambda z: -np.expm1(-np.exp(z))),
+}
+
+
+@pytest.mark.parametrize("response", RESPONSES)
+def test_a_control_dose_of_zero(response):
+    (control, curve), h = RESPONSES[response], np.linspace(-6, 6, 4000)
+    y = [control, 2, 3, 2, 3]
+    text = f"h ~ dnorm(0, 1); for (i in 1:5) {{ y[i] ~ dbin({response}, 5) }}"
+    with np.errstate(all="ignore"):
+        log_likelihood = stats.binom.logpmf(y, 5, curve(h[:, None] * np.log(DOSES))).sum(axis=1)
+    posterior = run(model_of(text, d=DOSES, y=y).compile(), 200)
+    assert_quantiles(posterior["h"], h, log_likelihood - h**2 / 2)

@@ -12,7 +12,9 @@ import numpy as np
 from gibbous.algebra import stability
 from gibbous.algebra.expressions import INFINITY, ONE, ZERO, Expr, add, all_of, ifelse, operands
 from gibbous.algebra.rewrite import knowing_all_but, refs
+from gibbous.algebra.stability.infinities import with_safe_logistics
 from gibbous.algebra.sums import spread
+from gibbous.distributions.law import Law
 from gibbous.heuristics import Heuristics
 from gibbous.lanes.schema import Field, FieldRole, Fields
 from gibbous.model.binding import Binding, Role
@@ -64,11 +66,16 @@ class Factors:
 
         Every unknown is taken to be within the numeric range of its own support.
         """
-        scope, law = (factor.domain,), factor.law
+        scope, law = (factor.domain,), self._law(factor)
         tests = (x.test for x in law.conditions(factor.node) if x.test.unknowns)
         conditions = operands("and", all_of(self.facts.simplify(test, scope) for test in tests))
         log_density = self.facts.simplify(law.log_density(factor.node), scope)
         return log_density, tuple(test for test in conditions if test != ONE)
+
+    def _law(self, factor: Stochastic) -> Law:
+        if self.facts.store is None:
+            return factor.law
+        return factor.law.map(lambda x: with_safe_logistics(x, self.facts.interval))
 
     def _boundary_correction(self, factor: Stochastic) -> Expr:
         """What a sampler adds to the density of an unknown, for the sake of its law's `edges`."""
@@ -108,7 +115,7 @@ class Factors:
 
     def _checked_density(self, factor: Stochastic) -> Expr:
         """Give a row's log density with every constant, and -inf wherever any condition fails."""
-        law = self.expand(factor).law
+        law = self._law(self.expand(factor))
         return self.stable(law.log_density_anywhere(factor.node, whole_numbers=True))
 
     def row_density(self, factor: Stochastic) -> Expr:

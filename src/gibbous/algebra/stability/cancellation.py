@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from gibbous.algebra.expressions import (
     ONE,
     ZERO,
+    Array,
     Call,
     Expr,
     Number,
@@ -38,6 +39,7 @@ _LARGE = 1e6  # A smaller multiple of a rounding error is under 1e-9.
 _MAX_TERMS = 24  # In a sum whose pairs of terms are tried.
 _MAX_CHOICES = 3  # Terms of a sum whose `ifelse` is taken outside it, which doubles its size.
 _MONOTONE = ("exp", "ilogit", "phi")
+_ORDINAL = ("less", "at_most", "equal", "min", "max", "rank", "order")
 
 
 class Regrouper:
@@ -53,6 +55,10 @@ class Regrouper:
                 return x
             case Call("log", (inner,)):
                 return log(self.rewrite(inner, True))
+            case Call(function, _) | Reduce(_, _, function) if (
+                function in _ORDINAL and (compared := _by_arguments(x)) is not None
+            ):
+                return self.rewrite(compared, is_relative)
             case Call("less", (Number(0.0), inner)):
                 return self.rewrite(inner, True) > 0
             case Call("at_most", (share, Number(1.0))):  # It may round to just over 1.
@@ -190,6 +196,33 @@ class Regrouper:
         factors = (y for y in operands("multiply", weight) if not isinstance(y, Number))
         are_tails = all(map(has_tail, factors))
         return are_tails and self._ranges(rest).lower >= 0 and self._ranges(p).upper <= 1
+
+
+def _by_arguments(x: Expr) -> Expr | None:
+    """Compare values of one rising function by its arguments, which do not tie in its tails."""
+    if not x.unknowns or x.functions.isdisjoint(_MONOTONE):
+        return None
+    match x:
+        case Call("rank" | "order" as function, (Array(domain, Call(rising, (z,))), *rest)):
+            return Call(function, (Array(domain, z), *rest)) if rising in _MONOTONE else None
+        case Reduce(domain, Call(rising, (z,)), function) if rising in _MONOTONE:
+            return call(rising, reduce(function, domain, z))
+        case Call("less" | "at_most" as test, (Number(0.0), Call("add", (a, b)))):
+            a, b = sorted((a, b), key=lambda term: split_number(term)[0])
+            if split_number(a)[0] < 0 < split_number(b)[0]:
+                compared = call(test, -a, b)
+                are_exponentials = has_exponential(a) and has_exponential(b)
+                return compared if are_exponentials else _by_arguments(compared)
+        case Call(function, (_, _) as pair):
+            match [_by_arguments(y) or y if _is_extreme(y) else y for y in pair]:
+                case Call(rising, (a,)), Call(same, (b,)) if rising == same in _MONOTONE:
+                    inner = call(function, a, b)
+                    return call(rising, inner) if _is_extreme(x) else inner
+    return None
+
+
+def _is_extreme(x: Expr) -> bool:
+    return isinstance(x, Call | Reduce) and x.function in ("min", "max")
 
 
 def _product_without(factors: Sequence[Expr], k: int) -> Expr:

@@ -124,6 +124,8 @@ class Rescaler:
                     return ONE
                 mantissa, exponent = self._split(inner)
                 return call("and", mantissa > 0, exponent >= _MIN_EXPONENT)
+            case Call("less" | "at_most" as order, (a, b)) if self._are_on_a_log_scale(a, b):
+                return call(order, self._logarithm(a), self._logarithm(b))
             case Call("multiply", factors) if x.unknowns:
                 return self._product(factors) or x
             case Call("log_rising", (base, steps)) if has_exponential(base):
@@ -144,6 +146,9 @@ class Rescaler:
 
     def _may_overflow(self, x: Expr) -> bool:
         return has_exponential(x) and self._ranges(call("abs", x)).upper > _HUGE
+
+    def _are_on_a_log_scale(self, *sides: Expr) -> bool:
+        return all(has_exponential(y) and y.unknowns and self._is_positive(y) for y in sides)
 
     def _may_underflow(self, x: Expr) -> bool:
         is_product = len(operands("add", x)) == 1 and has_exponential(x)
