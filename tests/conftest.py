@@ -28,6 +28,7 @@ _GUARDED = {
         "predictive",
         "test_variants.py",
         "test_divided_loops.py",
+        "test_warmup.py",
     ),
     *("sampling", "blocks", "test_network.py"),
 }

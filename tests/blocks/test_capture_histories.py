@@ -5,7 +5,7 @@ The oracle is the forward algorithm in NumPy, on a grid of the two parameters.
 
 import numpy as np
 import pytest
-from blocks.checks import planned, run_blocks
+from support.blocks import planned, run_blocks
 from support.oracles import model_of
 
 from gibbous.derive.discrete import zeros

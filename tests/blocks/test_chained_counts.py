@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from blocks.checks import arrays, planned, run_blocks, sample
 from scipy import stats
+from support.blocks import arrays, planned, run_blocks, sample
 from support.lane_targets import host_at
 from support.oracles import assert_agrees, model_of
 from support.particles import Particles

@@ -4,8 +4,8 @@ import itertools
 
 import numpy as np
 import pytest
-from blocks.checks import planned, run_blocks
 from scipy import special, stats
+from support.blocks import planned, run_blocks
 from support.oracles import _assert_average, assert_follows, assert_moments, model_of
 
 import gibbous as gb

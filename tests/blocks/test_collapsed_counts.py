@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from blocks.checks import run_blocks
 from scipy.special import gammaln, softmax
+from support.blocks import run_blocks
 from support.oracles import assert_agrees, assert_moments, model_of
 from support.particles import Particles
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from blocks.checks import run_blocks, sample
 from scipy import stats
 from scipy.special import softmax
+from support.blocks import run_blocks, sample
 from support.oracles import assert_agrees, assert_moments, model_of
 from support.particles import Particles
 

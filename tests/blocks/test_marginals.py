@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from blocks.checks import planned, run_blocks, sample
 from scipy import stats
+from support.blocks import planned, run_blocks, sample
 from support.oracles import assert_follows, model_of
 
 from gibbous.derive.discrete import units

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from blocks.checks import arrays
+from support.blocks import arrays
 from support.oracles import CHAINS, assert_agrees, model_of
 from support.particles import Particles
 

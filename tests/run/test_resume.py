@@ -9,7 +9,7 @@ import sys
 
 import numpy as np
 import pytest
-from blocks.checks import arrays, sampler_of, text_and_data
+from support.blocks import arrays, sampler_of, text_and_data
 from support.lane_targets import host_at
 from support.pumps import pumps
 

@@ -15,9 +15,9 @@ import pandas as pd
 import pytest
 import xarray as xr
 import zarr
-from blocks.checks import sampler_of
 from click.testing import CliRunner
 from support import fits
+from support.blocks import sampler_of
 from support.fits import OPTIONS, assert_same, pumps
 from support.pumps import COUNTS, TEXT
 

@@ -10,10 +10,10 @@ import threading
 import numpy as np
 import pandas as pd
 import pytest
-from blocks.checks import sampler_of
 from click.testing import CliRunner
 from distributed import Client, LocalCluster
 from support import fits
+from support.blocks import sampler_of
 from support.fits import OPTIONS, assert_same, pumps
 from support.pumps import COUNTS, TEXT
 

@@ -4,8 +4,8 @@ import functools
 
 import numpy as np
 import pytest
-from blocks.checks import arrays, planned, sample, sampler_of
 from scipy import stats
+from support.blocks import arrays, planned, sample, sampler_of
 from support.lane_targets import host_at
 from support.oracles import assert_follows, model_of
 

@@ -4,7 +4,7 @@ The cases are laid out as in `tests/sampling`, with `plan` for phrases that the 
 """
 
 import pytest
-from blocks.checks import CASES, assert_case
+from support.blocks import CASES, assert_case
 from support.rotation import names_to_run
 
 from gibbous.updates.hyperparameters import Hyperparameters

@@ -7,8 +7,8 @@ import itertools
 
 import numpy as np
 import pytest
-from blocks.checks import arrays, planned, sample
 from scipy import integrate, special
+from support.blocks import arrays, planned, sample
 from support.oracles import _assert_average, assert_moments, model_of
 
 import gibbous as gb

@@ -1,6 +1,6 @@
 """Running a plan's blocks, with proof that they ran.
 
-The comparisons are those of `oracles`, each a false alarm once in 1.3 million. This folder makes
+The comparisons are those of `oracles`, each a false alarm once in 1.3 million. These tests make
 under 4,000, so a change that alters every draw raises one less than once in 300 times.
 """
 
@@ -12,7 +12,7 @@ from support.particles import Particles
 
 CASES = {
     f"{path.stem}/{name}": case
-    for path in sorted(Path(__file__).with_name("cases").glob("*.toml"))
+    for path in sorted(Path(__file__).parent.parent.glob("updates/cases/*.toml"))
     for name, case in tomllib.loads(path.read_text()).items()
 }
 

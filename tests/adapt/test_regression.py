@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from blocks.checks import arrays, planned, sample
+from support.blocks import arrays, planned, sample
 from support.oracles import assert_moments, model_of
 
 from gibbous.adapt.regression import HubRegression

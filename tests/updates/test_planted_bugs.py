@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import pytest
-from blocks.checks import assert_case
+from support.blocks import assert_case
 
 from gibbous.algebra.expressions import ZERO
 from gibbous.lanes import random

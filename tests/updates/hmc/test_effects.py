@@ -7,8 +7,8 @@ import functools
 
 import numpy as np
 import pytest
-from blocks.checks import planned, run_blocks
 from scipy import integrate, special, stats
+from support.blocks import planned, run_blocks
 from support.oracles import _assert_average, model_of
 
 from gibbous.adapt.trajectory import Trajectory
