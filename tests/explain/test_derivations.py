@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from gibbous.explain.derivation.values import Site
+from gibbous.explain.derivation.values import NodeAtState
 
 
 def test_the_steps_of_the_pumps(any_pumps):
@@ -81,6 +81,6 @@ def test_what_is_printed_has_the_value_of_what_is_compiled(exercise):
     )
     for node in exercise.families:
         result = model.conditional(node)._result
-        site = Site(result.target, store.root.under(result.target.domain).row(0))
+        site = NodeAtState(result.target, store.root.under(result.target.domain).row(0))
         for name, compiled in result.match.parameters.items() if result.match else ():
             assert site(result.parameters[name]) == pytest.approx(site(compiled)), (node, name)

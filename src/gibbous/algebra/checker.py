@@ -24,7 +24,7 @@ class MalformedExpression(Exception):
 
 
 def check(expressions: Iterable[Expr], scope: Scope, has_fixed_limits: bool = True) -> None:
-    """Raises unless some expressions, and the domains around them, are well formed.
+    """Raise `MalformedExpression` unless some expressions and their domains are well formed.
 
     Until a model's unknowns are marked, its limits cannot be told to be fixed.
     """
@@ -40,6 +40,8 @@ def check(expressions: Iterable[Expr], scope: Scope, has_fixed_limits: bool = Tr
 
 
 class _Checker:
+    """Finds the ways in which expressions break the rules of the algebra."""
+
     def __init__(self, has_fixed_limits: bool) -> None:
         self._has_fixed_limits = has_fixed_limits
         self._seen: set[tuple[Expr, frozenset[Counter]]] = set()

@@ -25,13 +25,18 @@ Like: TypeAlias = "Expr | float"
 
 
 class Expr:
-    """`==` compares structure. `equal` builds the test that two values are the same."""
+    """An immutable expression. Python's operators build larger ones, in normal form.
+
+    `==` compares structure. `equal` builds the test that two values are the same.
+    """
 
     @property
     def children(self) -> tuple[Expr, ...]:
+        """The expressions that it is made of, including subscripts and limits."""
         return ()
 
     def with_children(self, children: Sequence[Expr]) -> Expr:
+        """Rebuild it from other children, in normal form."""
         return self
 
     @property
@@ -46,14 +51,14 @@ class Expr:
         return self._hash
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without what is cached: a hash is right only in the process that made it."""
+        """Pickle without what is cached: a hash is right only in the process that made it."""
         return {x.name: getattr(self, x.name) for x in fields(self)}  # type: ignore[arg-type]
 
     def __eq__(self, other: object) -> bool:
         if self is other:
             return True
-        alike = isinstance(other, type(self)) and self._hash == other._hash
-        return alike and self._identity == other._identity  # type: ignore[attr-defined]
+        may_be_equal = isinstance(other, type(self)) and self._hash == other._hash
+        return may_be_equal and self._identity == other._identity  # type: ignore[attr-defined]
 
     @cached_property
     def counters(self) -> frozenset[Counter]:
@@ -62,17 +67,18 @@ class Expr:
 
     @cached_property
     def unknowns(self) -> frozenset[str]:
-        """The arrays of which it reads elements that the data do not settle."""
+        """The arrays of which it reads elements that the data do not fix."""
         return frozenset().union(*(child.unknowns for child in self.children))
 
     @cached_property
     def functions(self) -> frozenset[str]:
         """The functions that it calls, at any depth."""
-        own = frozenset((self.function,) if isinstance(self, Call) else ())
-        return own.union(*(child.functions for child in self.children))
+        outermost = frozenset((self.function,) if isinstance(self, Call) else ())
+        return outermost.union(*(child.functions for child in self.children))
 
     @cached_property
     def size(self) -> int:
+        """The number of its nodes, counting a shared one each time that it occurs."""
         return 1 + sum(child.size for child in self.children)
 
     def __add__(self, other: Like) -> Expr:
@@ -120,6 +126,8 @@ class Expr:
 
 @dataclass(frozen=True, eq=False)
 class Number(Expr):
+    """A constant, which may be infinite but is never NaN."""
+
     value: float
 
     @property
@@ -157,7 +165,7 @@ class Extent(Expr):
 
 @dataclass(frozen=True, eq=False)
 class Ref(Expr):
-    """An element of a named array, with indices from 1. It is *known* if the data settle it."""
+    """An element of a named array, with indices from 1. It is *known* if the data fix it."""
 
     name: str
     indices: tuple[Expr, ...] = ()
@@ -176,12 +184,13 @@ class Ref(Expr):
         return replace(self, indices=tuple(children))
 
     def map(self, change: Callable[[Expr], Expr]) -> Ref:
+        """Apply a function to each subscript."""
         return self.with_children([change(x) for x in self.indices])
 
     @cached_property
     def unknowns(self) -> frozenset[str]:
-        own = frozenset(() if self.is_known else (self.name,))
-        return own.union(*(index.unknowns for index in self.indices))
+        outermost = frozenset(() if self.is_known else (self.name,))
+        return outermost.union(*(index.unknowns for index in self.indices))
 
 
 @dataclass(frozen=True, eq=False)
@@ -239,16 +248,20 @@ class Domain:
 
     @property
     def parts(self) -> tuple[Expr, ...]:
+        """The limits of its loops in order, and then its conditions."""
         return (*(x for loop in self.loops for x in (loop.first, loop.last)), *self.conditions)
 
     def with_parts(self, parts: Sequence[Expr]) -> Domain:
+        """Rebuild it from other `parts`, with the same counters."""
         loops = (Loop(x.counter, *parts[2 * k : 2 * k + 2]) for k, x in enumerate(self.loops))
         return Domain(tuple(loops), tuple(parts[2 * len(self.loops) :]))
 
     def map(self, change: Callable[[Expr], Expr]) -> Domain:
+        """Apply a function to each limit and each condition."""
         return self.with_parts([change(x) for x in self.parts])
 
     def where(self, *conditions: Expr) -> Domain:
+        """Restrict it to the passes on which some more conditions hold."""
         return Domain(self.loops, (*self.conditions, *conditions))
 
 
@@ -282,12 +295,13 @@ class Array(Binder):
 
     @property
     def shape(self) -> tuple[Expr, ...]:
+        """The length of each axis."""
         return tuple(loop.last for loop in self.domain.loops)
 
 
 @dataclass(frozen=True, eq=False)
 class Reduce(Binder):
-    """The body over a domain, combined by one of `IDENTITIES`."""
+    """A sum, product, minimum, maximum or conjunction of the body over a domain."""
 
     function: str = "add"
 
@@ -304,11 +318,12 @@ IDENTITIES = {"add": 0.0, "multiply": 1.0, "and": 1.0, "min": math.inf, "max": -
 
 
 def expression(x: Like) -> Expr:
+    """Turn a Python number into a `Number`. An expression stays as it is."""
     return x if isinstance(x, Expr) else Number(float(x))
 
 
 def operands(function: str, x: Expr) -> tuple[Expr, ...]:
-    """The terms of a sum, say. Anything else is a sum of one term."""
+    """Return the terms of a sum, say. Anything else is a sum of one term."""
     return x.arguments if isinstance(x, Call) and x.function == function else (x,)
 
 
@@ -319,13 +334,13 @@ def _joined(function: str, parts: Sequence[Expr]) -> Expr:
 
 
 def split_number(term: Expr) -> tuple[float, Expr]:
-    """A term as a number times the rest."""
+    """Split a term into its numerical coefficient and the rest."""
     first, *rest = operands("multiply", term)
     return (first.value, _joined("multiply", rest)) if isinstance(first, Number) else (1.0, term)
 
 
 def split_power(factor: Expr) -> tuple[Expr, Expr]:
-    """A factor as a base and an exponent."""
+    """Split a factor into a base and an exponent, which is 1 unless it is a power."""
     match factor:
         case Call("pow", (base, exponent)):
             return base, exponent
@@ -333,7 +348,7 @@ def split_power(factor: Expr) -> tuple[Expr, Expr]:
 
 
 def add(*terms: Like) -> Expr:
-    """Flat, with like terms merged, in the order written and the number last."""
+    """Build a flat sum in the order written, with like terms merged and the number last."""
     weights: dict[Expr, float] = {}
     for term in (part for x in terms for part in operands("add", expression(x))):
         weight, rest = split_number(term)
@@ -345,7 +360,10 @@ def add(*terms: Like) -> Expr:
 
 
 def multiply(*factors: Like) -> Expr:
-    """Flat, with the number first. A division stays one, so that `trunc(n / 3)` is exact."""
+    """Build a flat product, with like factors merged and the number first.
+
+    A division stays one, so that `trunc(n / 3)` is exact.
+    """
     numerator = denominator = 1.0
     whole_powers: dict[tuple[Expr, bool], float] = {}
     for factor in (part for x in factors for part in operands("multiply", expression(x))):
@@ -372,6 +390,7 @@ def multiply(*factors: Like) -> Expr:
 
 
 def power(base: Like, exponent: Like) -> Expr:
+    """Build a power. A whole exponent goes inside products and other powers."""
     base, exponent = expression(base), expression(exponent)
     if exponent in (ZERO, ONE) or base == ONE:
         return ONE if exponent == ZERO else base
@@ -389,7 +408,7 @@ def power(base: Like, exponent: Like) -> Expr:
 
 
 def log(x: Like) -> Expr:
-    """The logarithm, in a form that does not underflow where one is known."""
+    """Build a logarithm, in a form that does not underflow where one is known."""
     x = expression(x)
     match x:
         case Call("exp", (inner,)):
@@ -414,6 +433,7 @@ def log(x: Like) -> Expr:
 
 
 def ifelse(test: Like, yes: Like, no: Like) -> Expr:
+    """Build the choice of `yes` where the test is not 0, and otherwise of `no`."""
     test, yes, no = expression(test), expression(yes), expression(no)
     if isinstance(test, Number) or yes == no:
         return no if test == ZERO else yes
@@ -421,6 +441,7 @@ def ifelse(test: Like, yes: Like, no: Like) -> Expr:
 
 
 def all_of(conditions: Iterable[Like]) -> Expr:
+    """Build the test that every condition holds, without repeats or constants."""
     parts = dict.fromkeys(x for c in conditions for x in operands("and", expression(c)))
     if ZERO in parts:
         return ZERO
@@ -429,19 +450,22 @@ def all_of(conditions: Iterable[Like]) -> Expr:
 
 
 def is_test(x: Expr) -> bool:
-    """Whether it is true or false by its form."""
+    """Tell whether an expression is true or false by its form."""
     return isinstance(x, Call | Reduce) and x.function in TESTS
 
 
 def equal(a: Like, b: Like) -> Expr:
+    """Build the test that two values are the same."""
     return call("equal", a, b)
 
 
 def exp(x: Like) -> Expr:
+    """Build an exponential."""
     return call("exp", x)
 
 
 def lgamma(x: Like) -> Expr:
+    """Build log Γ(x)."""
     return call("lgamma", x)
 
 
@@ -451,7 +475,7 @@ def log_rising(a: Like, n: Like) -> Expr:
 
 
 def call(function: str, *arguments: Like) -> Expr:
-    """Any function, through its own constructor if it has one."""
+    """Build a call of any function by its name, in normal form and with constants folded."""
     parts = tuple(map(expression, arguments))
     match function, parts:
         case "add", _:
@@ -488,6 +512,7 @@ def _folded(function: str, arguments: tuple[Expr, ...]) -> Expr:
 
 
 def reduce(function: str, domain: Domain, body: Like) -> Expr:
+    """Build a `Reduce`, or something simpler if the domain or the body is trivial."""
     body, identity = expression(body), Number(IDENTITIES[function])
     condition = all_of(domain.conditions)
     if body == identity or condition == ZERO:
@@ -499,6 +524,6 @@ def reduce(function: str, domain: Domain, body: Like) -> Expr:
 
 
 def combine(function: str, parts: Iterable[Like]) -> Expr:
-    """As `reduce`, for terms that are listed one by one."""
+    """Build a sum, a product or the like of terms that are listed one by one."""
     identity = expression(IDENTITIES[function])
     return functools.reduce(lambda a, b: call(function, a, b), parts, identity)

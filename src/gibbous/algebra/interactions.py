@@ -12,7 +12,10 @@ _MAX_GROUPS = 2_000  # Past this, a product counts as one term.
 
 
 def interactions(x: Expr) -> Groups:
-    """(x + y) log z ties x to z and y to z, but not x to y."""
+    """List the groups of unknown arrays that share a term of an expression.
+
+    For example, (x + y) log z ties x to z and y to z, but not x to y.
+    """
     match x:
         case Call("add", terms):
             return list(dict.fromkeys(group for term in terms for group in interactions(term)))
@@ -32,6 +35,6 @@ def _times(left: Groups, right: Groups) -> Groups:
 
 
 def largest(groups: Groups) -> Groups:
-    """Without those that another holds."""
+    """Drop the groups that are empty, repeated, or part of another."""
     distinct = list(dict.fromkeys(filter(None, groups)))
     return [group for group in distinct if not any(group < other for other in distinct)]

@@ -25,6 +25,7 @@ class Interval:
 
     @property
     def is_binary(self) -> bool:
+        """Whether it holds no values but 0 and 1."""
         return self.is_integer and self.lower >= 0 and self.upper <= 1
 
     @property
@@ -81,7 +82,7 @@ def _decided(always: bool, never: bool) -> Interval:
 
 
 def interval(x: Expr, of_leaf: Callable[[Ref | Extent], Interval]) -> Interval:
-    """Bounds on the values that an expression takes wherever it is a number."""
+    """Bound the values that an expression takes wherever it is a number."""
     match x:
         case Number(value):
             return _spanning([value], math.isinf(value) or value.is_integer())

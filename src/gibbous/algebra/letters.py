@@ -18,18 +18,19 @@ _LETTERS = "jklmrsuvhpn"  # Unicode has each of these as a subscript.
 
 
 class Lettering:
-    """It gives no letter that is one of some `names`."""
+    """Chooses letters for counters, and never one of some `names`."""
 
     def __init__(self, names: set[str]) -> None:
         self.names = names
 
     def letters(self, taken: Iterable[Counter], choices: Iterable[str] = _LETTERS) -> Iterator[str]:
+        """Yield the letters that are free, and after them j1, j2 and so on."""
         used = self.names | {counter.name for counter in taken}
         names = itertools.chain(choices, (f"j{k}" for k in itertools.count(1)))
         return (name for name in names if name not in used)
 
     def with_letters(self, x: Expr, outer: Iterable[Counter]) -> Expr:
-        """As it is, but for the names of the counters that it binds."""
+        """Give a letter to each counter that an expression binds and the compiler named."""
         around = frozenset(outer)
         if isinstance(x, Binder):
             domain, names = self.relettered(x.domain, around)
@@ -40,7 +41,7 @@ class Lettering:
     def relettered(
         self, domain: Domain, around: frozenset[Counter]
     ) -> tuple[Domain, dict[Expr, Expr]]:
-        """With a letter for each counter that the compiler named, and the renaming."""
+        """Give a letter to each counter that the compiler named, and return the renaming too."""
         free = self.letters(around | domain.counters)
         names: dict[Expr, Expr] = {}
         loops = []

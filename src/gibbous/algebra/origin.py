@@ -24,17 +24,17 @@ E = TypeVar("E", bound=Expr)
 
 
 def first_index(x: Expr) -> int:
-    """That of the language which its references were written in."""
+    """Return 0 or 1, from which the language counts that an expression was written in."""
     return min((ref.span.first_index for ref in refs(x) if ref.span), default=1)
 
 
 def as_written(x: E) -> E:
-    """Counting as the language does that it was written in."""
+    """Renumber an expression to count as the language does that it was written in."""
     return cast(E, renumbered(x, 1 - first_index(x)))
 
 
 def renumbered(x: Expr, drop: int) -> Expr:
-    """The same values, once every subscript and every counter is lower by `drop`.
+    """Restate an expression for subscripts and counters that are all lower by `drop`.
 
     Its references lose their spans, so that it is never renumbered twice.
     """
@@ -65,11 +65,11 @@ def _has_constant_term(x: Expr) -> bool:
 
 
 def place(index: Expr, drop: int) -> Expr:
-    """A subscript, or a limit of a loop."""
+    """Renumber a subscript or a limit of a loop, whose value is then lower by `drop`."""
     return spread(renumbered(index, drop) - drop) if drop else index
 
 
 def passes(domain: Domain, drop: int) -> Domain:
-    """A domain, `renumbered`."""
+    """Renumber the limits and the conditions of a domain."""
     loops = (Loop(x.counter, place(x.first, drop), place(x.last, drop)) for x in domain.loops)
     return Domain(tuple(loops), tuple(renumbered(test, drop) for test in domain.conditions))

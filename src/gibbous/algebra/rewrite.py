@@ -30,7 +30,7 @@ Whole = TypeVar("Whole", Ref, Domain)
 
 
 def walk(x: Expr) -> Iterator[Expr]:
-    """Every subexpression, parents first."""
+    """Yield every subexpression, parents first."""
     waiting = [x]
     while waiting:
         yield (node := waiting.pop())
@@ -38,22 +38,24 @@ def walk(x: Expr) -> Iterator[Expr]:
 
 
 def refs(*expressions: Expr) -> Iterator[Ref]:
+    """Yield every reference in some expressions, including those in subscripts."""
     return (node for x in expressions for node in walk(x) if isinstance(node, Ref))
 
 
 def names_in(expressions: Iterable[Expr]) -> set[str]:
-    """The arrays whose values or lengths are read."""
+    """Return the arrays whose values or lengths are read."""
     return {x.name for root in expressions for x in walk(root) if isinstance(x, Ref | Extent)}
 
 
 def knowing_all_but(unknown: Container[str], x: Expr) -> Expr:
-    """With each reference marked as known or not, by its name alone."""
+    """Mark each reference as known or not, by its name alone."""
     return transform(
         x, lambda y: replace(y, is_known=y.name not in unknown) if isinstance(y, Ref) else y
     )
 
 
 def map_children(x: Expr, change: Callable[[Expr], Expr]) -> Expr:
+    """Apply a function to each child. If none changes, return the same object."""
     children = [change(child) for child in x.children]
     unchanged = all(new is old for new, old in zip(children, x.children, strict=True))
     return x if unchanged else x.with_children(children)
@@ -78,12 +80,12 @@ def substitute(x: Expr, replacements: Mapping[Expr, Expr]) -> Expr:
 
 
 def substituted(x: Whole, replacements: Mapping[Expr, Expr]) -> Whole:
-    """With `substitute` applied to a reference's subscripts, or a domain's limits and tests."""
+    """Apply `substitute` to a reference's subscripts, or to a domain's limits and tests."""
     return x.map(lambda part: substitute(part, replacements))
 
 
 def fraction(x: Expr) -> tuple[list[Expr], list[Expr]]:
-    """The factors of a product that stand above the line, and those that stand below it."""
+    """Split a product into the factors above the bar and those below it."""
     above, below = [], []
     for factor in operands("multiply", x):
         base, exponent = split_power(factor)
@@ -95,18 +97,19 @@ def fraction(x: Expr) -> tuple[list[Expr], list[Expr]]:
 
 
 def counters_of(expressions: Iterable[Expr]) -> frozenset[Counter]:
+    """Return the counters that are free in any of some expressions."""
     return frozenset().union(*(x.counters for x in expressions))
 
 
 def fresh_counter(taken: Iterable[Counter], like: str = "k") -> Counter:
-    """A counter that is not taken. Its primes keep it apart from every user's name."""
+    """Make a counter that is not taken. Its primes keep it apart from every user's name."""
     names = {counter.name for counter in taken}
     candidates = (like + "′" * primes for primes in itertools.count())
     return Counter(next(name for name in candidates if name not in names))
 
 
 def separated(domain: Domain, taken: frozenset[Counter]) -> tuple[Domain, dict[Expr, Expr]]:
-    """The same domain with none of the taken counters, and the renaming that made it so."""
+    """Rename a domain's counters to avoid the taken ones, and return the renaming too."""
     renaming: dict[Expr, Expr] = {}
     loops = []
     used = set(taken | domain.counters | counters_of(domain.parts))
@@ -122,7 +125,7 @@ def separated(domain: Domain, taken: frozenset[Counter]) -> tuple[Domain, dict[E
 
 
 def renamed(x: Binder, taken: frozenset[Counter]) -> Binder:
-    """The same sum or array, binding none of the taken counters."""
+    """Rename the counters that a sum or an array binds, to avoid the taken ones."""
     if not x.domain.counters & taken:
         return x
     domain, renaming = separated(x.domain, taken | x.counters)
@@ -130,21 +133,23 @@ def renamed(x: Binder, taken: frozenset[Counter]) -> Binder:
 
 
 def shape_of(x: Expr) -> tuple[Expr, ...]:
+    """Return the length of each axis of an array, or nothing for a number."""
     return x.shape if isinstance(x, Array) else ()
 
 
 def extents_of(name: str, rank: int) -> tuple[Expr, ...]:
+    """Build the length of each axis of a named array."""
     return tuple(Extent(name, axis, rank) for axis in range(rank))
 
 
 def is_slice(x: Array) -> bool:
-    """Whether it only lists elements of a named array, in their order, as `p[i, 1:K]` does."""
+    """Tell whether an array only lists elements of a named one in order, as `p[i, 1:K]` does."""
     indices = x.body.indices if isinstance(x.body, Ref) else ()
     return tuple(k for k in indices if k.counters & x.domain.counters) == x.domain.indices
 
 
 def at(x: Expr, *indices: Like) -> Expr:
-    """An element of an array. A scalar stands for each of its elements."""
+    """Pick an element of an array. A scalar stands for each of its elements."""
     if not isinstance(x, Array):
         return x
     pairs = zip(x.domain.loops, indices, strict=True)
@@ -152,7 +157,7 @@ def at(x: Expr, *indices: Like) -> Expr:
 
 
 def tabulate(shape: Sequence[Expr], body: Callable[..., Like]) -> Expr:
-    """The array whose element at some indices is `body(*indices)`; a scalar for an empty shape."""
+    """Build the array whose elements are `body(*indices)`, or a scalar for an empty shape."""
     if not shape:
         return expression(body())
     # The body may use any counter, so it is built on ones that cannot clash, which are then named.
@@ -171,15 +176,16 @@ _serial_numbers = itertools.count()
 
 
 def over(function: str, x: Expr) -> Expr:
-    """All the elements of an array, combined by `add`, `max` or the like."""
+    """Combine all the elements of an array by `add`, `max` or the like."""
     return reduce(function, x.domain, x.body) if isinstance(x, Array) else x
 
 
 def total(shape: Sequence[Expr], body: Callable[..., Like]) -> Expr:
+    """Build the sum of `body(*indices)` over all the indices of a shape."""
     return over("add", tabulate(shape, body))
 
 
 def elementwise(function: Callable[..., Like], *arguments: Expr) -> Expr:
-    """A function of scalars, applied across arrays of one shape and scalars."""
+    """Apply a function of scalars across arrays of one shape and scalars."""
     shape = next((x.shape for x in arguments if isinstance(x, Array)), ())
     return tabulate(shape, lambda *k: function(*(at(x, *k) for x in arguments)))

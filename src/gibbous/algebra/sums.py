@@ -36,7 +36,7 @@ Decide: TypeAlias = Callable[[Expr, Scope], bool | None]
 
 
 def spread(x: Expr, weight: float = 1.0) -> Expr:
-    """`weight * x`, with numbers multiplied into the sums that they scale."""
+    """Build `weight * x`, with numbers multiplied into the sums that they scale."""
     number, rest = split_number(x)
     # An infinity stays outside: (1 - x) * log(0) is 0 at x = 1, but its two terms would be NaN.
     if len(operands("add", rest)) > 1 and math.isfinite(weight * number):
@@ -45,31 +45,31 @@ def spread(x: Expr, weight: float = 1.0) -> Expr:
 
 
 def _slope(x: Expr, counter: Counter) -> tuple[float, Expr] | None:
-    """`(a, b)` such that x = a * counter + b, if there are such."""
+    """Find `(a, b)` such that x = a * counter + b, if there are such."""
     slope = sum(w for w, rest in map(split_number, operands("add", x)) if rest == counter)
     rest = x - slope * counter
     return None if counter in rest.counters else (slope, rest)
 
 
 def solve(left: Expr, right: Expr, counter: Counter) -> Expr | None:
-    """The integer value of a counter at which two integers are equal, if that is plain to see."""
-    found = _slope(spread(left - right), counter)
-    return spread(found[1], -found[0]) if found and abs(found[0]) == 1 else None
+    """Find the value of a counter at which two integers are equal, if that is plain to see."""
+    line = _slope(spread(left - right), counter)
+    return spread(line[1], -line[0]) if line and abs(line[0]) == 1 else None
 
 
 @lru_cache(maxsize=512)  # Splitting into cases asks the same questions again and again.
-def _least(x: Expr, scope: Scope) -> float:
-    """A lower bound on an expression that is linear in the counters of a scope."""
+def _lower_bound(x: Expr, scope: Scope) -> float:
+    """Find a lower bound on an expression that is linear in the counters of a scope."""
     x = spread(x)
     for loop in reversed([loop for domain in scope for loop in domain.loops]):
-        if (found := _slope(x, loop.counter)) is None:
+        if (line := _slope(x, loop.counter)) is None:
             return float("-inf")
-        x = spread(loop.first if found[0] > 0 else loop.last, found[0]) + found[1]
+        x = spread(loop.first if line[0] > 0 else loop.last, line[0]) + line[1]
     return x.value if isinstance(x, Number) else float("-inf")
 
 
 def decide_by_limits(condition: Expr, scope: Scope) -> bool | None:
-    """Settle a condition from the limits of the loops and the conditions around it."""
+    """Decide a condition from the limits of the loops and the conditions around it."""
     if isinstance(condition, Number):
         return condition != ZERO
     if any(condition in domain.conditions for domain in scope):
@@ -78,7 +78,7 @@ def decide_by_limits(condition: Expr, scope: Scope) -> bool | None:
         case Call("not" | "and", _):
             return decide_by_parts(condition, scope, decide_by_limits)
         case Call("equal" | "at_most" | "less" as relation, (a, b)):
-            above, below = _least(b - a, scope), _least(a - b, scope)
+            above, below = _lower_bound(b - a, scope), _lower_bound(a - b, scope)
             if relation == "equal":
                 return False if max(above, below) > 0 else True if above == below == 0 else None
             if above > 0 or (above == 0 and relation == "at_most"):
@@ -89,17 +89,17 @@ def decide_by_limits(condition: Expr, scope: Scope) -> bool | None:
 
 
 def never_runs_backwards(loop: Loop, scope: Scope) -> bool:
-    """Whether `last - first + 1` counts its passes, and so is not negative.
+    """Tell whether `last - first + 1` counts a loop's passes, and so is not negative.
 
     A length such as n or n[j] is taken to be a count. One that moves with a counter is proved so.
     """
     length = spread(loop.last - loop.first + 1)
     is_named = loop.first == ONE and isinstance(loop.last, Ref) and not loop.last.unknowns
-    return is_named or not (length.counters or length.unknowns) or _least(length, scope) >= 0
+    return is_named or not (length.counters or length.unknowns) or _lower_bound(length, scope) >= 0
 
 
 def decide_by_parts(condition: Call, scope: Scope, decide: Decide) -> bool | None:
-    """Settle a `not` or an `and` from the verdicts on its arguments."""
+    """Decide a `not` or an `and` from the verdicts on its arguments."""
     verdicts = {decide(part, scope) for part in condition.arguments}
     verdict = False if False in verdicts else None if None in verdicts else True
     return not verdict if condition.function == "not" and verdict is not None else verdict
@@ -124,7 +124,7 @@ def eliminate(domain: Domain) -> tuple[Domain, dict[Expr, Expr]]:
 
 
 def simplified(domain: Domain, scope: Scope, decide: Decide) -> Domain | None:
-    """A domain without the conditions that always hold; None if one of them never does."""
+    """Drop the conditions of a domain that always hold. Return None if one never does."""
     kept: list[Expr] = []
     # Equalities go first: they make the tables on which the others are decided small.
     # But one such as role[i, j] = 1 goes last, since the others may keep its subscripts in range.
@@ -153,7 +153,7 @@ def _is_not_equality(condition: Expr) -> bool:
 
 
 def tidy(function: str, domain: Domain, body: Expr, scope: Scope, decide: Decide) -> Expr:
-    """A reduction with as few loops and conditions as it needs."""
+    """Build a reduction with as few loops and conditions as it needs."""
     pruned, pinned = eliminate(domain)
     kept = simplified(pruned, scope, decide)
     if kept is None:
@@ -168,7 +168,7 @@ def tidy(function: str, domain: Domain, body: Expr, scope: Scope, decide: Decide
 
 
 def summation(domain: Domain, body: Expr, scope: Scope, decide: Decide) -> Expr:
-    """A tidy sum. A factor `[a = b]` of the body becomes a condition, and may remove a loop."""
+    """Build a tidy sum. A factor `[a = b]` becomes a condition, and may remove a loop."""
     factors = operands("multiply", body)
     for k, factor in enumerate(factors):
         others = multiply(*factors[:k], *factors[k + 1 :])
@@ -183,7 +183,7 @@ def summation(domain: Domain, body: Expr, scope: Scope, decide: Decide) -> Expr:
 
 
 def _selects(x: Expr, loops: Sequence[Loop]) -> bool:
-    """Whether it has a factor `[a = b]` that ties the loops' counters to others."""
+    """Tell whether it has a factor `[a = b]` that ties the loops' counters to others."""
     match x:
         case Call("equal", _):
             counters = {loop.counter for loop in loops}
@@ -196,6 +196,6 @@ def _selects(x: Expr, loops: Sequence[Loop]) -> bool:
 def _partition(
     parts: Sequence[Expr], counters: frozenset[Counter]
 ) -> tuple[list[Expr], list[Expr]]:
-    """Those that mention one of the counters, and the others."""
+    """Split some parts into those that mention one of the counters, and the others."""
     inside = [x for x in parts if x.counters & counters]
     return inside, [x for x in parts if not x.counters & counters]

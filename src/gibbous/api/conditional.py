@@ -11,9 +11,15 @@ from gibbous.derive.conditional import FullConditional
 from gibbous.errors import GibbousError, listing, located
 from gibbous.explain.derivation import wording
 from gibbous.explain.derivation.lookup import targets_named
-from gibbous.explain.derivation.result import Result
-from gibbous.explain.derivation.steps import Step, conclusion, derivation, provisos, steps_of
-from gibbous.explain.document import Block, Document, Printable
+from gibbous.explain.derivation.result import PrintedConditional
+from gibbous.explain.derivation.steps import (
+    DerivationStep,
+    conclusion,
+    derivation,
+    provisos,
+    steps_of,
+)
+from gibbous.explain.document import Document, DocumentPart, Printable
 from gibbous.explain.formulae.tidying import Tidier
 from gibbous.explain.maths import Maths
 from gibbous.explain.nets import NodeConditional
@@ -75,7 +81,7 @@ class Conditional(Printable):
         return wording.plain_support(self._result)
 
     @cached_property
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[DerivationStep]:
         """The steps of the derivation. Each has a `name`, and prints by itself."""
         return steps_of(self._result)
 
@@ -84,7 +90,7 @@ class Conditional(Printable):
         results = sorted(self._results, key=lambda result: result.target.span.start)
         return Document(*(block for x in results for block in derivation(x, steps_of(x))))
 
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[DocumentPart]:
         """Return the paragraphs and formulae that it prints as."""
         return [y for x in self._results for y in (conclusion(x), *provisos(x))]
 
@@ -126,13 +132,15 @@ def values_of(state: object) -> Any:
     return read_data({} if state is None else state)
 
 
-def results_named(factors: Factors, name: str) -> list[Result]:
+def results_named(factors: Factors, name: str) -> list[PrintedConditional]:
     """Derive the full conditional of each statement that a name covers."""
     tidier, results = Tidier(factors), []
     for target in targets_named(factors, name):
         with located(target.span):
             results.append(
-                Result(FullConditional(target, factors, factors.stochastic), factors, tidier)
+                PrintedConditional(
+                    FullConditional(target, factors, factors.stochastic), factors, tidier
+                )
             )
     return results
 
@@ -186,14 +194,14 @@ class NetworkConditional(Conditional):
         return listing(self._conditional.node.states, "or")
 
     @cached_property
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[DerivationStep]:
         return self._conditional.steps()
 
     def derivation(self, state: object = None) -> Printable:
         """Return the working, with the entries that are multiplied at a state, if one is given."""
         return self._given(state).derivation()
 
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[DocumentPart]:
         return [self._conditional.result()]
 
     def at(self, state: object = None) -> Any:

@@ -12,8 +12,8 @@ import numpy as np
 from gibbous.errors import GibbousError, Source
 from gibbous.explain.document import Document
 from gibbous.explain.graph import joint
-from gibbous.explain.graph.blanket import Blanket
-from gibbous.explain.graph.dot import Layout, dot_text
+from gibbous.explain.graph.blanket import MarkovBlanket
+from gibbous.explain.graph.dot import PlateLayout, dot_text
 from gibbous.explain.graph.drawing import Drawing
 from gibbous.explain.graph.independence import Independence
 from gibbous.explain.graph.local import LocalIndependences
@@ -98,7 +98,7 @@ class Graph:
         coarsest = next(answers)
         return coarsest or next(filter(None, answers), coarsest)
 
-    def markov_blanket(self, name: Names) -> Blanket:
+    def markov_blanket(self, name: Names) -> MarkovBlanket:
         """Return the set of names that a node's full conditional involves. It prints by role.
 
         Args:
@@ -106,7 +106,7 @@ class Graph:
         """
         target = self._names(name)
         view = next(self._structure.views(target, margin=True))
-        return Blanket.around(view, target, self._layout)
+        return MarkovBlanket.around(view, target, self._layout)
 
     def local_independences(self, names: Names | None = None) -> LocalIndependences:
         """List what each node is independent of, given its parents.
@@ -137,9 +137,11 @@ class Graph:
         return self.draw()._repr_svg_()
 
     @functools.cached_property
-    def _layout(self) -> Layout:
+    def _layout(self) -> PlateLayout:
         structure = self._structure
-        return Layout() if isinstance(structure, Named) else Layout.of(structure.relations)
+        return (
+            PlateLayout() if isinstance(structure, Named) else PlateLayout.of(structure.relations)
+        )
 
     def _names(self, names: Names) -> list[str]:
         is_one = isinstance(names, str) and "," in names and names in self._structure.names

@@ -20,28 +20,34 @@ Inline: TypeAlias = "str | Maths | Sequence[Inline]"  # A string is words, and i
 
 
 def series(items: Sequence[Inline], conjunction: str = "and") -> Inline:
-    """Items joined as in a sentence: `a, b and c`."""
+    """Join items as in a sentence: `a, b and c`."""
     joints = [", "] * (len(items) - 2) + [f" {conjunction} "] * (len(items) > 1) + [""]
     return list(zip(items, joints, strict=False))
 
 
-class Block:
+class DocumentPart:
     """A part of a document that stands on lines of its own."""
 
     def text(self, columns: int) -> str:
+        """Write it as plain text, wrapped to a width."""
         raise NotImplementedError
 
     def latex(self) -> str:
+        """Write it as LaTeX."""
         raise NotImplementedError
 
     def markdown(self) -> str:
+        """Write it as Markdown for a notebook, with its formulae in LaTeX."""
         raise NotImplementedError
 
     def html(self) -> str:
+        """Write it as HTML, with its formulae in MathML."""
         raise NotImplementedError
 
 
-class Paragraph(Block):
+class Paragraph(DocumentPart):
+    """Running words and formulae."""
+
     _tag = "p"
 
     def __init__(self, *parts: Inline) -> None:
@@ -71,6 +77,8 @@ class Paragraph(Block):
 
 
 class Heading(Paragraph):
+    """A paragraph that is set as a title."""
+
     _tag = "h4"
 
     def latex(self) -> str:
@@ -80,7 +88,7 @@ class Heading(Paragraph):
         return f"**{super().markdown()}**"
 
 
-class Equations(Block):
+class Equations(DocumentPart):
     """Displayed lines, each a left side and the rest, aligned where the two meet.
 
     The rest starts with its relation. An empty left side continues the line above.
@@ -109,11 +117,13 @@ class Equations(Block):
         return f"\\begin{{aligned}}\n{rows}\n\\end{{aligned}}"
 
 
-class Items(Block):
+class Items(DocumentPart):
     """A list. An item is a block or several; LaTeX nests lists four deep at most."""
 
-    def __init__(self, items: Iterable[Block | Sequence[Block]], numbered: bool = False) -> None:
-        self.items = [[item] if isinstance(item, Block) else item for item in items]
+    def __init__(
+        self, items: Iterable[DocumentPart | Sequence[DocumentPart]], numbered: bool = False
+    ) -> None:
+        self.items = [[item] if isinstance(item, DocumentPart) else item for item in items]
         self.numbered = numbered
 
     def text(self, columns: int) -> str:
@@ -143,7 +153,8 @@ class Items(Block):
 class Printable:
     """Anything that shows as a document. A subclass gives `blocks`."""
 
-    def blocks(self) -> Sequence[Block]:
+    def blocks(self) -> Sequence[DocumentPart]:
+        """Return the parts of the document, in order."""
         raise NotImplementedError
 
     def __str__(self) -> str:
@@ -153,26 +164,28 @@ class Printable:
         return str(self)
 
     def latex(self) -> str:
-        """LaTeX for the body of a document that loads `amsmath` and `amssymb`."""
+        """Write it as LaTeX, for the body of a document that loads `amsmath` and `amssymb`."""
         return "\n\n".join(block.latex() for block in self.blocks())
 
     def html(self) -> str:
-        """A part of a web page, with formulae in MathML."""
+        """Write it as a part of a web page, with formulae in MathML."""
         return "\n".join(block.html() for block in self.blocks())
 
     def _repr_markdown_(self) -> str:
         return "\n\n".join(block.markdown() for block in self.blocks())
 
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        """Or IPython would print one that is also a set or a tuple as just that."""
+        """Keep IPython from printing one that is also a set or a tuple as just that."""
         printer.text(str(self))
 
 
 class Document(Printable):
-    def __init__(self, *blocks: Block) -> None:
+    """A document whose parts are given outright."""
+
+    def __init__(self, *blocks: DocumentPart) -> None:
         self._blocks = blocks
 
-    def blocks(self) -> Sequence[Block]:
+    def blocks(self) -> Sequence[DocumentPart]:
         return self._blocks
 
 

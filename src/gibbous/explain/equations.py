@@ -27,7 +27,7 @@ from gibbous.explain.maths import (
 from gibbous.model.statements import Specification, Statement, Stochastic
 from gibbous.read.python.families import precision_of
 
-_GAINS = Maths("+= ", r"\mathrel{+}= ")
+_PLUS_EQUALS = Maths("+= ", r"\mathrel{+}= ")
 _GAP = Maths(",   ", r", \quad ")
 _MAX_STATEMENTS = 200
 _SCALES = {"Normal": "sd", "LogNormal": "log_sd", "RandomWalk": "sd"}
@@ -35,16 +35,17 @@ _SCALES |= {"IntrinsicCAR": "sd", "ProperCAR": "sd"}
 
 
 def equations(specification: Specification) -> Document:
+    """Set out a model's statements as aligned equations."""
     factors = {s.name for s in specification.statements if _is_factor(s)}
     statements = [s for s in specification.preparations if s.name not in factors]
     statements += specification.statements
     shown = statements[:_MAX_STATEMENTS]
     lettering = Lettering({ref.name for s in shown for ref in refs(*s.expressions)})
     partial = partial_limits(shown, None)
-    found = [line for s in shown for line in _lines(s, lettering, partial)]
+    rows = [line for s in shown for line in _lines(s, lettering, partial)]
     if more := len(statements[_MAX_STATEMENTS:]):
-        found.append((NOTHING, words(f"and {more:,} more statements")))
-    return Document(Equations(*found)) if found else Document()
+        rows.append((NOTHING, words(f"and {more:,} more statements")))
+    return Document(Equations(*rows)) if rows else Document()
 
 
 def _is_factor(statement: Statement) -> bool:
@@ -68,7 +69,7 @@ def _lines(
 
     left = write(shown(node))
     if _is_factor(statement):
-        left, relation = Maths("log p", r"\log p"), _GAINS
+        left, relation = Maths("log p", r"\log p"), _PLUS_EQUALS
         right = pieces(write, shown(inputs[0]))
         right += [words(", if ") + write.test(shown(test)) for test in inputs[1:-2]]
     elif isinstance(statement, Stochastic):
@@ -81,7 +82,7 @@ def _lines(
 
 
 def _law(law: Law, write: Notation, in_python: bool) -> Iterator[Maths]:
-    """Parameters are named, since books and programs disagree on their order and their kind."""
+    """Write a law with its parameters named, since books and programs disagree on their order."""
     family, parameters = law.distribution.family, law.distribution.written_parameters
     arguments = []
     for parameter, x in zip(parameters, law.arguments, strict=False):
@@ -100,7 +101,7 @@ def _law(law: Law, write: Notation, in_python: bool) -> Iterator[Maths]:
 
 
 def _as_given(family: str, name: str, x: Expr) -> tuple[str, Expr]:
-    """The scale or the variance that a precision was most likely worked out from."""
+    """Recover the scale or the variance that a precision was most likely worked out from."""
     scale_name = _SCALES.get(family, "scale")
     match name, x:
         case _, Call("ifelse", (test, _, scale)) if test == (scale >= 0) or x == precision_of(

@@ -22,11 +22,12 @@ class Maths:
         return Maths(self.text + other.text, self.latex + other.latex)
 
     def join(self, parts: Iterable[Maths]) -> Maths:
+        """Join some formulae with this one between them."""
         parts = list(parts)
         return Maths(self.text.join(x.text for x in parts), self.latex.join(x.latex for x in parts))
 
     def within(self, text: str, latex: str | None = None) -> Maths:
-        """In place of the `@` of a template: `x.within("p(@)")`."""
+        """Put it in place of the `@` of a template, as in `x.within("p(@)")`."""
         return Maths(text.replace("@", self.text), (latex or text).replace("@", self.latex))
 
 
@@ -40,44 +41,50 @@ _CONTINUED = Maths("  ", r"\quad ")
 
 
 def words(text: str) -> Maths:
+    """Set some words upright, within a formula."""
     return Maths(text, rf"\text{{{latex_text(text)}}}")
 
 
 def plain(text: str) -> Maths:
-    """Signs that LaTeX writes as they are."""
+    """Make a formula of signs that LaTeX writes as they are."""
     return Maths(text, text)
 
 
 def symbol(name: str) -> Maths:
+    """Make a formula of a user's name, with Greek letters and subscripts."""
     return Maths(unicode_name(name), latex_name(name))
 
 
 def symbols(names: Sequence[str]) -> Maths:
-    """With commas between, and dots for the middle of a long list."""
+    """List some names with commas between, and dots for the middle of a long list."""
     if len(names) <= MAX_NAMED:
         return COMMA.join(map(symbol, names))
     return COMMA.join([*map(symbol, names[:3]), DOTS, symbol(names[-1])])
 
 
 def bracketed(x: Maths) -> Maths:
+    """Put brackets around a formula."""
     return x.within("(@)", r"\left(@\right)")
 
 
 def applied(name: str, *arguments: Maths) -> Maths:
+    """Write a named function of some arguments."""
     head = Maths(name, rf"\operatorname{{{latex_text(name)}}}")
     return head + bracketed(COMMA.join(arguments))
 
 
 def quotient(above: Maths, below: Maths) -> Maths:
+    """Write one long formula divided by another."""
     return Maths(f"[{above.text}] / [{below.text}]", rf"\frac{{{above.latex}}}{{{below.latex}}}")
 
 
 def density(of: Maths, given: Maths = NOTHING) -> Maths:
+    """Write p(of | given), or p(of) if nothing is given."""
     return (of + GIVEN + given if given.text else of).within("p(@)")
 
 
 def lines(left: Maths, relation: Maths, factors: Iterable[Maths]) -> list[tuple[Maths, Maths]]:
-    """An equation for `Equations`, whose product runs on over as many lines as it needs."""
+    """Lay out an equation for `Equations`, with its product on as many lines as it needs."""
     rows: list[list[Maths]] = [[]]
     for part in factors:
         if rows[-1] and len(SPACE.join([*rows[-1], part]).text) > _LINE:

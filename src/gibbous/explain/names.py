@@ -49,7 +49,10 @@ _LETTER_WITH_SUFFIX = re.compile(r"([^\W\d_]+)(?:([0-9]+)|[._]([\w.]+))")
 
 
 def unicode_name(name: str) -> str:
-    """`theta[3]` is `θ[3]`, `beta0` is `β₀`, `tau.alpha` is `τ.α`, and `rate` stays `rate`."""
+    """Write a name in Unicode.
+
+    `theta[3]` is `θ[3]`, `beta0` is `β₀`, `tau.alpha` is `τ.α`, and `rate` stays `rate`.
+    """
     stem, bracket, rest = printable(name).partition("[")
     parts = _LETTER_WITH_SUFFIX.fullmatch(stem)
     if parts and parts[1] in GREEK and parts[2]:
@@ -58,7 +61,9 @@ def unicode_name(name: str) -> str:
 
 
 def latex_name(name: str, indices: Sequence[str] = ()) -> str:
-    r"""For maths mode: `tau.c` is `{\tau_{c}}`, `theta[3]` is `{\theta_{3}}`, `rate` is upright.
+    r"""Write a name for LaTeX's maths mode.
+
+    `tau.c` is `{\tau_{c}}`, `theta[3]` is `{\theta_{3}}`, and `rate` is upright.
 
     `indices` are LaTeX already, and join the name's own subscript. The result is one atom, so a
     further subscript or a power may follow it.
@@ -73,7 +78,7 @@ def latex_name(name: str, indices: Sequence[str] = ()) -> str:
 
 
 def latex_text(text: str) -> str:
-    r"""For text mode, or the inside of `\text{}`. It needs no package."""
+    r"""Escape words for LaTeX's text mode, or the inside of `\text{}`, with no package."""
     return "".join(map(_text_character, unicodedata.normalize("NFC", text)))
 
 
@@ -85,7 +90,7 @@ def _word(word: str) -> str:
 
 
 def latex_characters(word: str) -> str:
-    """For maths mode, sign by sign: an index such as `t-1`."""
+    """Escape an index such as `t-1` for LaTeX's maths mode, sign by sign."""
 
     def one(c: str) -> str:
         if c.isascii() and (c.isalnum() or c in ".,+-()[]"):

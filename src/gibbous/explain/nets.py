@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.errors import GibbousError, some_of
-from gibbous.explain.derivation.steps import ROLES, Step
+from gibbous.explain.derivation.steps import ROLES, DerivationStep
 from gibbous.explain.document import (
-    Block,
     Document,
+    DocumentPart,
     Equations,
     Heading,
     Inline,
@@ -46,7 +46,7 @@ _MAX_CASES = 4  # States of a blanket for which the numbers are shown. Past this
 
 
 class NodeConditional:
-    """Of one node, given values for some of the others."""
+    """The full conditional of one node of a Bayes net, given states for some of the others."""
 
     def __init__(self, net: BayesNet, number: int, given: Assignment) -> None:
         self.net, self.number, self.node = net, number, net.nodes[number]
@@ -56,34 +56,39 @@ class NodeConditional:
         self.symbol = symbol(self.node.name)
 
     def entries(self, state: Assignment) -> NDArray[np.float64]:
-        """By the node's state, and then by table."""
+        """Look up the entries that are multiplied, by the node's state and then by table."""
         states = ({**state, self.number: k} for k in range(len(self.node.states)))
-        return np.array([[self.net.entry(k, own) for k in self.tables] for own in states])
+        return np.array([[self.net.entry(k, case) for k in self.tables] for case in states])
 
     def probabilities(self) -> NDArray[np.float64]:
+        """Compute the probability of each state. The whole Markov blanket must be given."""
         if lacking := [self.net.names[v] for v in self.blanket if v not in self.given]:
             cause = f"the conditional of {self.node.name} needs a state for {some_of(lacking)}"
             raise GibbousError(cause, cure="Give one for each node of its Markov blanket.")
-        if not (found := _normalised(self.entries(self.given))).any():
+        if not (probabilities := _normalised(self.entries(self.given))).any():
             cause = f"no state of {self.node.name} is possible, given these of the others"
             raise GibbousError(cause, cure="Give states that the tables allow together.")
-        return found
+        return probabilities
 
     def factors(self) -> list[Maths]:
+        """Write each table that mentions the node as a conditional probability."""
         return [_factor(self.net, k, self.given) for k in self.tables]
 
     def result(self) -> Equations:
+        """Write the conditional as proportional to the product of those tables."""
         return Equations(*lines(density(self.symbol, REST), PROPORTIONAL, self.factors()))
 
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[DerivationStep]:
+        """Write the steps of the derivation: the blanket, the tables and the numbers."""
         kept = Paragraph("Keep the tables that mention ", self.symbol, ".")
         return [
-            Step("blanket", (Paragraph(self._blanket()),)),
-            Step("factors", (kept, self.result())),
-            Step("result", tuple(self._numbers())),
+            DerivationStep("blanket", (Paragraph(self._blanket()),)),
+            DerivationStep("factors", (kept, self.result())),
+            DerivationStep("result", tuple(self._numbers())),
         ]
 
     def derivation(self) -> Document:
+        """Set out those steps as a numbered list, under a heading."""
         steps = Items([step.content for step in self.steps()], numbered=True)
         return Document(Heading("The full conditional of ", self.symbol), steps)
 
@@ -92,12 +97,12 @@ class NodeConditional:
         others = [v for v in self.blanket if v not in {*parents, *children}]
         roles = zip((parents, children, others), ROLES.values(), strict=True)
         parts: list[Inline] = [
-            [", and " if k else "", names[len(own) > 1], _listed(self.net, own)]
-            for k, (own, names) in enumerate(role for role in roles if role[0])
+            [", and " if k else "", names[len(members) > 1], _listed(self.net, members)]
+            for k, (members, names) in enumerate(role for role in roles if role[0])
         ]
         return ["The Markov blanket of ", self.symbol, " is ", parts or "empty", "."]
 
-    def _numbers(self) -> Iterator[Block]:
+    def _numbers(self) -> Iterator[DocumentPart]:
         free = [v for v in self.blanket if v not in self.given]
         choices = [range(len(self.net.nodes[v].states)) for v in free]
         is_whole = math.prod(map(len, choices)) <= _MAX_CASES
@@ -136,7 +141,7 @@ def _number(x: float) -> Maths:
 
 
 def _is(net: BayesNet, number: int, given: Assignment) -> Maths:
-    """A node, with its state if that is given."""
+    """Write a node, with its state if that is given."""
     node = net.nodes[number]
     if number not in given:
         return symbol(node.name)
@@ -144,8 +149,8 @@ def _is(net: BayesNet, number: int, given: Assignment) -> Maths:
 
 
 def _factor(net: BayesNet, number: int, given: Assignment) -> Maths:
-    *parents, own = (_is(net, v, given) for v in net.family(number))
-    return density(own, COMMA.join(parents))
+    *parents, child = (_is(net, v, given) for v in net.family(number))
+    return density(child, COMMA.join(parents))
 
 
 def _listed(net: BayesNet, numbers: Sequence[int]) -> Inline:
@@ -154,17 +159,20 @@ def _listed(net: BayesNet, numbers: Sequence[int]) -> Inline:
 
 
 def net_pseudocode(plan: NetPlan) -> Document:
-    own, net = plan.posterior, plan.posterior.net
-    blocks: list[Block] = [Heading("Gibbs sampler" + ", with a random scan" * plan.is_random_scan)]
-    if own.settled:
-        settled = _listed(net, own.settled)
-        blocks.append(Paragraph("The evidence and the zeros leave one state for ", settled, "."))
+    """Write the sweep of a Bayes net as pseudocode."""
+    posterior, net = plan.posterior, plan.posterior.net
+    blocks: list[DocumentPart] = [
+        Heading("Gibbs sampler" + ", with a random scan" * plan.is_random_scan)
+    ]
+    if posterior.settled:
+        fixed = _listed(net, posterior.settled)
+        blocks.append(Paragraph("The evidence and the zeros leave one state for ", fixed, "."))
     if summed := sorted(draw.variable for draw in plan.summed):
         how = " by variable elimination, once, and keep the tables that each was summed out of."
         blocks.append(Paragraph("Sum out ", _listed(net, summed), how))
     start = "Start from any state that the tables allow. " * (not plan.is_independent)
     blocks.append(Paragraph(start, "In each sweep, always with the newest values of the others:"))
-    steps: list[Block | list[Block]] = [
+    steps: list[DocumentPart | list[DocumentPart]] = [
         Paragraph(
             "Draw ",
             _listed(net, sorted(block)),
@@ -173,7 +181,7 @@ def net_pseudocode(plan: NetPlan) -> Document:
         )
         for block in (*plan.tied, *plan.overlapping)
     ]
-    singles: list[Block | list[Block]] = [*_single_draws(plan)]
+    singles: list[DocumentPart | list[DocumentPart]] = [*_single_draws(plan)]
     if plan.is_random_scan and singles:
         picks = Paragraph(f"Make {len(singles)} of these draws, each picked at random:")
         singles = [[picks, Items(singles)]]
@@ -181,9 +189,9 @@ def net_pseudocode(plan: NetPlan) -> Document:
     if summed:
         how = " in the reverse of that order, each from its own tables, given those drawn before."
         steps.append(Paragraph("Draw the nodes that were summed out", how))
-    if own.predicted:
+    if posterior.predicted:
         how = " forward, parents first: nothing observed depends on them, so no update needs them."
-        steps.append(Paragraph("Draw ", _listed(net, own.predicted), how))
+        steps.append(Paragraph("Draw ", _listed(net, posterior.predicted), how))
     closing = Paragraph(
         "No step uses the sweep before, so the draws are independent."
         if plan.is_independent
@@ -193,9 +201,9 @@ def net_pseudocode(plan: NetPlan) -> Document:
     return Document(*blocks, Items(steps, numbered=True), closing)
 
 
-def _single_draws(plan: NetPlan) -> Iterator[list[Block]]:
-    own, net = plan.posterior, plan.posterior.net
-    predicted = set(own.predicted)
+def _single_draws(plan: NetPlan) -> Iterator[list[DocumentPart]]:
+    posterior, net = plan.posterior, plan.posterior.net
+    predicted = set(posterior.predicted)
     for number, potentials in plan.singles:
         name = symbol(net.names[number])
         if plan.summed:
@@ -203,13 +211,13 @@ def _single_draws(plan: NetPlan) -> Iterator[list[Block]]:
             factors = [symbols(scope).within("ψ(@)", r"\psi(@)") for scope in scopes]
         else:
             tables = (k for k in (number, *net.children[number]) if k not in predicted)
-            factors = [_factor(net, k, own.evidence) for k in tables]
+            factors = [_factor(net, k, posterior.evidence) for k in tables]
         product = Equations(*lines(density(name, REST), PROPORTIONAL, factors))
         yield [Paragraph("Draw ", name, ":"), product]
 
 
 def net_equations(net: BayesNet, evidence: Assignment) -> Document:
-    """Each node's table, and its states."""
+    """List each node's table, and its states."""
     rows = (
         Paragraph(_factor(net, k, evidence), ", for the states ", some_of(node.states))
         for k, node in enumerate(net.nodes)

@@ -33,6 +33,7 @@ _MAX_CHAINS_SHOWN = 4
 def contours(
     model: BoundFactors, fit: xr.DataTree, steps: int, chain: int, first: str | None
 ) -> Figure:
+    """Plot the contours of a posterior of two unknowns, with the first steps of one chain."""
     grid = Grid(model, 2, 2)
     draws = dict(_series(fit, grid.names))
     check_whole(0, steps=steps)
@@ -42,8 +43,8 @@ def contours(
     if steps and fit.attrs.get("thin", 1) != 1:
         raise GibbousError("a thinned fit does not hold the path", cure="Sample with thin=1.")
     across, up = (grid.window(name, draws[name], _CELLS) for name in grid.names)
-    heights = grid.log_density([across, up]).T
-    density = np.exp(heights - heights.max())
+    log_densities = grid.log_density([across, up]).T
+    density = np.exp(log_densities - log_densities.max())
     figure, (panel,) = _panels(1, 1, (4.6, 4.2))
     if across.is_integer or up.is_integer or (levels := _levels(density)).size < 3:
         panel.pcolormesh(across.points, up.points, density, cmap="Blues", vmin=0, rasterized=True)
@@ -62,13 +63,14 @@ def contours(
 
 
 def _levels(density: Floats) -> Floats:
-    """Heights that enclose fixed shares of the mass, so that a sharp peak takes only one."""
+    """Find densities that enclose fixed shares of the mass, so that a sharp peak takes only one."""
     ordered = np.sort(density, axis=None)[::-1]
     places = np.searchsorted(np.cumsum(ordered), np.array(_SHARES) * ordered.sum())
     return np.unique([*ordered[places], ordered[0]])
 
 
 def marginals(model: BoundFactors, fit: xr.DataTree, bins: int) -> Figure:
+    """Plot a histogram of each of up to three unknowns, against its marginal by quadrature."""
     check_whole(1, 10_000, bins=bins)
     grid = Grid(model, 1, 3)
     draws = {name: x.reshape(-1) for name, x in _series(fit, grid.names)}
@@ -96,7 +98,7 @@ def marginals(model: BoundFactors, fit: xr.DataTree, bins: int) -> Figure:
 def traces(
     fit: xr.DataTree, var_names: str | Iterable[str] | None = None, *, draws: int = 500
 ) -> Figure:
-    """Trace plots of the first `draws` draws of the first four chains."""
+    """Plot the traces of the first `draws` draws of the first four chains."""
     check_whole(1, draws=draws)
     series = list(_series(fit, var_names))
     figure, panels = _panels(len(series), 1, (7.0, 1.5))
@@ -111,7 +113,10 @@ def traces(
 def autocorrelation(
     fit: xr.DataTree, var_names: str | Iterable[str] | None = None, *, lags: int = 30
 ) -> Figure:
-    """Autocorrelation by lag. It is about the mean of all chains, so those that disagree show."""
+    """Plot the autocorrelation by lag.
+
+    It is taken about the mean of all chains, so chains that disagree show.
+    """
     check_whole(1, lags=lags)
     series = list(_series(fit, var_names))
     figure, panels = _panels(len(series), min(len(series), 3), (3.3, 2.4))
@@ -124,13 +129,13 @@ def autocorrelation(
 
 
 def ranks(by_scalar: Mapping[str, NDArray[np.int64]], upper: int) -> Figure:
-    """Histograms in 8 bins, with the band that holds a bar 99 times in 100 if ranks are uniform."""
+    """Plot histograms of ranks, with the band that holds 99% of bars if they are uniform."""
     from scipy.stats import binom
 
     figure, panels = _panels(len(by_scalar), min(len(by_scalar), 4), (2.2, 1.6))
-    for panel, (name, own) in zip(panels, by_scalar.items(), strict=True):
-        panel.axhspan(*binom.interval(0.99, len(own), 1 / 8), color="0.9", zorder=0)
-        panel.hist(own, np.linspace(-0.5, upper + 0.5, 9), color=BARS, edgecolor=CURVE)
+    for panel, (name, values) in zip(panels, by_scalar.items(), strict=True):
+        panel.axhspan(*binom.interval(0.99, len(values), 1 / 8), color="0.9", zorder=0)
+        panel.hist(values, np.linspace(-0.5, upper + 0.5, 9), color=BARS, edgecolor=CURVE)
         panel.set_title(_label(name), fontsize="medium")
         panel.margins(x=0)
     figure.supxlabel("rank of the true value among the chains", fontsize="medium")
@@ -138,7 +143,7 @@ def ranks(by_scalar: Mapping[str, NDArray[np.int64]], upper: int) -> Figure:
 
 
 def _series(fit: Any, var_names: str | Iterable[str] | None) -> Iterator[tuple[str, Floats]]:
-    """Each element's label, and its draws by chain."""
+    """Yield each element's label, and its draws by chain."""
     posterior = posterior_of(fit)
     names = chosen(list(drawn_variables(posterior)), var_names)
     arrays = [posterior[name].transpose("chain", "draw", ...) for name in names]

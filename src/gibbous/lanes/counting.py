@@ -15,13 +15,13 @@ _LARGEST_URN = 100_000_000
 
 
 def log_add(a: Value, b: Value) -> Value:
-    """log(eᵃ + eᵇ), where either or both may be -inf."""
+    """Compute log(eᵃ + eᵇ), where either or both may be -inf."""
     larger = maximum(a, b)
     return larger.equals(-math.inf).select(larger, larger + softplus(-abs(a - b)))
 
 
-def _least_count(p: Value, log_cdf: Callable[[Value], Value]) -> Value:
-    """The least count whose CDF reaches p, by doubling and then bisection."""
+def _quantile(p: Value, log_cdf: Callable[[Value], Value]) -> Value:
+    """Find the least count whose CDF reaches p, by doubling and then bisection."""
     code, target = p.code, log(p)
     short, enough = Variable(code.real(-1)), Variable(code.real(math.inf))
     waiting = Variable(code.mask(True))
@@ -38,21 +38,24 @@ def _least_count(p: Value, log_cdf: Callable[[Value], Value]) -> Value:
 @on_reals
 @routine
 def poisson_quantile(p: Value, mean: Value) -> Value:
-    return _least_count(p, lambda k: log_gamma_sf(mean, k + 1.0))
+    """Compute a Poisson quantile, from P(X ≤ k) = Q(k + 1, mean), the upper incomplete gamma."""
+    return _quantile(p, lambda k: log_gamma_sf(mean, k + 1.0))
 
 
 @on_reals
 @routine
-def binomial_quantile(p: Value, size: Value, chance: Value) -> Value:
-    return _least_count(
-        p, lambda k: (k < size).select(log_beta_cdf(1.0 - chance, size - k, k + 1.0), 0.0)
+def binomial_quantile(p: Value, size: Value, probability: Value) -> Value:
+    """Compute a binomial quantile, from the CDF as an incomplete beta function."""
+    return _quantile(
+        p, lambda k: (k < size).select(log_beta_cdf(1.0 - probability, size - k, k + 1.0), 0.0)
     )
 
 
 @on_reals
 @routine
-def negative_binomial_quantile(p: Value, size: Value, chance: Value) -> Value:
-    return _least_count(p, lambda k: log_beta_cdf(chance, size, k + 1.0))
+def negative_binomial_quantile(p: Value, size: Value, probability: Value) -> Value:
+    """Compute a negative binomial quantile, from the CDF as an incomplete beta function."""
+    return _quantile(p, lambda k: log_beta_cdf(probability, size, k + 1.0))
 
 
 def _log_choose(n: Value, k: Value) -> Value:
@@ -85,14 +88,14 @@ def _add_up_urn(last: Value, enough: Value, *urn: Value) -> tuple[Value, Value]:
 @on_reals
 @routine
 def log_urn_sum(x: Value, marked: Value, unmarked: Value, drawn: Value, odds: Value) -> Value:
-    """The log of the sum over k ≤ x of C(marked, k) C(unmarked, drawn - k) oddsᵏ."""
+    """Compute the log of the sum over k ≤ x of C(marked, k) C(unmarked, drawn - k) oddsᵏ."""
     return _add_up_urn(x, x.code.real(math.inf), marked, unmarked, drawn, odds)[0]
 
 
 @on_reals
 @routine
 def urn_quantile(p: Value, marked: Value, unmarked: Value, drawn: Value, odds: Value) -> Value:
-    """The least k at which that sum reaches the share p of its whole."""
+    """Find the least k at which that sum reaches the share p of its whole."""
     enough = log_urn_sum(drawn, marked, unmarked, drawn, odds) + log(p)
     count = _add_up_urn(drawn, enough, marked, unmarked, drawn, odds)[1]
     return enough.is_nan().select(math.nan, count)
@@ -100,7 +103,10 @@ def urn_quantile(p: Value, marked: Value, unmarked: Value, drawn: Value, odds: V
 
 @routine
 def log_symmetric_sums(weights: Memory, result: Memory, n: Value) -> None:
-    """For k from 1, the log of the sum of all products of k different weights."""
+    """Write the logarithms of the elementary symmetric polynomials of degrees 1 to n.
+
+    That of degree k is the sum of all products of k different weights.
+    """
     code = n.code
     with code.loop(n) as i:
         log_weight, shorter = log(weights[i]), Variable(code.real(0))

@@ -34,19 +34,23 @@ _MAX_POWER_BY_MULTIPLYING = 8
 @on_reals
 @short_routine
 def exp(x: Value) -> Value:
+    """Compute eˣ as 2ᵏ eʳ, where x = k log 2 + r."""
     rounded, r = _reduce(minimum(maximum(x, _UNDERFLOW), _OVERFLOW), 2 * _BIAS)
     return _scale(polynomial(r, (1.0, 1.0, *coefficients.EXP)), rounded)
 
 
 def rough_exp(x: Value) -> Value:
-    """Within `ROUGH_EXP_ERROR` of the result, for |x| < 700, in a third of the work."""
+    """Compute eˣ for |x| < 700, to a relative `ROUGH_EXP_ERROR`, in a third of the work."""
     rounded = multiply_add(x, 1 / math.log(2), _ROUNDER + _BIAS)
     r = multiply_add(rounded - (_ROUNDER + _BIAS), -math.log(2), x)
     return polynomial(r, coefficients.ROUGH_EXP) * (rounded.bits() << _FRACTION_BITS).from_bits()
 
 
 def exp_of_sum(high: Value, low: Value) -> Value:
-    """exp(high + low) for |low| < 0.001 |high|, as if the sum were not rounded. Within 0.8 ulp."""
+    """Compute exp(high + low) within 0.8 ulp, as if the sum were not rounded.
+
+    It needs |low| < 0.001 |high|.
+    """
     total = high + low
     bounded = minimum(maximum(total, _UNDERFLOW), _OVERFLOW)
     lost = bounded.equals(total).select((high - total) + low, 0.0)
@@ -62,6 +66,7 @@ def exp_of_sum(high: Value, low: Value) -> Value:
 @on_reals
 @routine
 def expm1(x: Value) -> Value:
+    """Compute eˣ - 1, which keeps its digits near 0."""
     # Half of 2^k is used because 2^k itself overflows just before the result does.
     rounded, r = _reduce(minimum(maximum(x, -40.0), _OVERFLOW), _BIAS - 1)
     half_scale = (rounded << _FRACTION_BITS).from_bits()
@@ -72,19 +77,21 @@ def expm1(x: Value) -> Value:
 @on_reals
 @short_routine
 def log(x: Value) -> Value:
+    """Compute log x as k log 2 + log(1 + f), where x = 2ᵏ (1 + f)."""
     exponent, excess = _split_any(x)
     edge = x.equals(0.0).select(-math.inf, (x < 0.0).select(math.nan, x))
     return ((x > 0.0) & (x < math.inf)).select(_log_of_parts(exponent, excess), edge)
 
 
 def quick_log(x: Value) -> Value:
-    """log, written in place, for a varying `x` known to be positive, finite and not subnormal."""
+    """Compute log x in place, for a varying x that is positive, finite and not subnormal."""
     return _log_of_parts(*_split(x))
 
 
 @on_reals
 @routine
 def log1p(x: Value) -> Value:
+    """Compute log(1 + x), with a correction for what the rounding of 1 + x loses."""
     total = 1.0 + x
     correction = (x - (total - 1.0)) / total
     return total.equals(1.0).select(x, log(total) + correction.is_nan().select(0.0, correction))
@@ -93,7 +100,7 @@ def log1p(x: Value) -> Value:
 @on_reals
 @short_routine
 def softplus(x: Value) -> Value:
-    """log(1 + eˣ) = max(x, 0) + 2 atanh(e / (2 + e)) with e = exp(-|x|), in one division."""
+    """Compute log(1 + eˣ) = max(x, 0) + 2 atanh(e / (2 + e)), e = exp(-|x|), in one division."""
     numerator, denominator = _decay(x, 2.0)
     s = numerator / (denominator + numerator)
     series = polynomial(s * s, (2.0, *coefficients.WIDE_ATANH))
@@ -103,7 +110,7 @@ def softplus(x: Value) -> Value:
 @on_reals
 @short_routine
 def ilogit(x: Value) -> Value:
-    """1 / (1 + e⁻ˣ)."""
+    """Compute the logistic function 1 / (1 + e⁻ˣ)."""
     numerator, denominator = _decay(x, 1.0)
     return (x < 0.0).select(numerator, denominator) / (denominator + numerator)
 
@@ -111,7 +118,7 @@ def ilogit(x: Value) -> Value:
 @on_reals
 @routine
 def power(x: Value, y: Value) -> Value:
-    """C's pow. Within 1 ulp, and exact for whole results up to 2⁵³, such as 10² or 4^0.5."""
+    """Compute C's pow, within 1 ulp, and exactly for whole results up to 2⁵³ such as 4^0.5."""
     size = abs(x)
     log_high, log_low = _long_log(size)
     # Beyond this bound every result is 0, 1 or infinite. Within it no product overflows.
@@ -144,17 +151,19 @@ def constant_power(base: Value, exponent: float) -> Value:
 @on_reals
 @routine
 def sin(x: Value) -> Value:
+    """Compute the sine."""
     return x.equals(0.0).select(x, _sine_after_turns(x, 0, "sin"))
 
 
 @on_reals
 @routine
 def cos(x: Value) -> Value:
+    """Compute the cosine."""
     return _sine_after_turns(x, 1, "cos")
 
 
 def leading_bits(x: Value, count: int) -> Value:
-    """`x` cut to `count` significant bits. Products of such numbers can be exact."""
+    """Cut `x` to `count` significant bits. Products of such numbers can be exact."""
     return (x.bits() & -(1 << (53 - count))).from_bits()
 
 
@@ -166,14 +175,14 @@ def _reduce(x: Value, offset: int) -> tuple[Value, Value]:
 
 
 def _scale(x: Value, biased: Value) -> Value:
-    """x 2^k, given k plus twice the bias. Two factors reach both subnormals and overflow."""
+    """Compute x 2^k, given k plus twice the bias. Two factors reach subnormals and overflow."""
     half = biased >> 1
     first, second = half << _FRACTION_BITS, (biased - half) << _FRACTION_BITS
     return x * first.from_bits() * second.from_bits()
 
 
 def _decay(x: Value, divisor: float) -> tuple[Value, Value]:
-    """exp(-|x|) / divisor as a numerator and a denominator, from Padé's approximant of order 6."""
+    """Give exp(-|x|) / divisor as a numerator and a denominator, by Padé's order 6."""
     headroom = 64  # Both parts are this many bits too large, so that neither is ever subnormal.
     rounded, r = _reduce(maximum(-abs(x), _UNDERFLOW), _BIAS + headroom)
     pade = [math.comb(6, k) / math.perm(12, k) for k in range(7)]
@@ -184,7 +193,7 @@ def _decay(x: Value, divisor: float) -> tuple[Value, Value]:
 
 
 def _split(x: Value) -> tuple[Value, Value]:
-    """The k and f of x = 2^k (1 + f) with √½ ≤ 1 + f < √2."""
+    """Find the k and f of x = 2^k (1 + f) with √½ ≤ 1 + f < √2."""
     shifted = x.bits() + ((_BIAS << _FRACTION_BITS) - _ROOT_HALF_BITS)
     biased = (shifted >> _FRACTION_BITS) | ((_BIAS + _FRACTION_BITS) << _FRACTION_BITS)
     mantissa = (shifted & (2**_FRACTION_BITS - 1)) + _ROOT_HALF_BITS
@@ -198,7 +207,10 @@ def _split_any(x: Value) -> tuple[Value, Value]:
 
 
 def _log_of_parts(exponent: Value, f: Value) -> Value:
-    """log(1 + f) = 2 atanh(s) for s = f / (2 + f), and 2s = f - s f keeps the first term exact."""
+    """Compute k log 2 + log(1 + f).
+
+    log(1 + f) = 2 atanh(s) for s = f / (2 + f), and 2s = f - s f keeps the first term exact.
+    """
     s = f / (f + 2.0)
     square = s * s
     rest = multiply_add(square, polynomial(square, coefficients.ATANH), -f)
@@ -206,7 +218,7 @@ def _log_of_parts(exponent: Value, f: Value) -> Value:
 
 
 def _long_log(x: Value) -> tuple[Value, Value]:
-    """log x to about 64 bits, as a part of 26 bits and a remainder.
+    """Compute log x to about 64 bits, as a part of 26 bits and a remainder.
 
     log(1 + f) = 2 atanh(h) + 2 atanh(t), where h is f / (2 + f) cut so short that its cube is
     exact, and t is what that leaves over.
@@ -231,7 +243,10 @@ def _is_whole(x: Value) -> Value:
 
 
 def _sine_after_turns(x: Value, quarter_turns: int, library_name: str) -> Value:
-    """sin(x + quarter_turns π/2). Huge angles, which need many digits of π, go to the C library."""
+    """Compute sin(x + quarter_turns π/2).
+
+    Huge angles, which need many digits of π, go to the C library.
+    """
     rounded = multiply_add(x, 2 / math.pi, _ROUNDER)
     k, r = rounded - _ROUNDER, x
     for part in _HALF_PI:

@@ -24,7 +24,7 @@ SCRATCH = 5  # Times the size of the matrix.
 
 @routine
 def matrix_exponential(matrix: Memory, result: Memory, scratch: Memory, n: Value) -> None:
-    """NaN throughout, if the matrix is not finite or is too large."""
+    """Write exp(A) by scaling and squaring, or NaN if A is not finite or is too large."""
     code, size = n.code, n * n
     scaled, product, leaks, leaked, moved = (scratch + size * k for k in range(SCRATCH))
     by_rows = _survey(matrix, leaks, n)[1]
@@ -80,7 +80,10 @@ def _apply(matrix: Memory, vector: Memory, result: Memory, n: Value) -> None:
 
 
 def _survey(matrix: Memory, leaks: Memory, n: Value) -> tuple[Value, Value]:
-    """Its norm, and whether it holds rates by rows. `leaks` gets minus the sum of each row."""
+    """Find a matrix's norm, and whether it holds rates by rows.
+
+    `leaks` gets minus the sum of each row.
+    """
     code = n.code
     norm, are_rates = Variable(code.real(0)), Variable(code.mask(True))
     with code.loop(n) as i:

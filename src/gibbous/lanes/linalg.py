@@ -48,7 +48,7 @@ def cholesky(matrix: Memory, n: Value) -> None:
 
 @routine
 def log_determinant(factor: Memory, n: Value) -> Value:
-    """Of the matrix whose Cholesky factor this is."""
+    """Compute the log determinant of a matrix, from its Cholesky factor."""
     total = Variable(n.code.real(0))
     with n.code.loop(n) as i:
         total.add(log(factor[i * n + i]))
@@ -74,7 +74,7 @@ def solve_upper(factor: Memory, vector: Memory, n: Value) -> None:
 
 @routine
 def invert(factor: Memory, result: Memory, n: Value) -> None:
-    """The inverse S of L L', exactly symmetric. It solves L' S = L⁻¹ from the last corner back."""
+    """Write the inverse S of L L', exactly symmetric, by solving L' S = L⁻¹ backwards."""
     with _downwards(n) as i:
         diagonal = factor + (i * n + i)
         inverse = 1.0 / diagonal[0]
@@ -87,39 +87,46 @@ def invert(factor: Memory, result: Memory, n: Value) -> None:
 
 @routine
 def rank(values: Memory, result: Memory, n: Value) -> None:
-    """The place of each value in increasing order, from 1. Ties go by position; NaN comes last."""
+    """Write the place of each value in increasing order, from 1.
+
+    Ties go by position, and NaN comes last.
+    """
     with n.code.loop(n) as i:
         result[i] = _count_before(values, i, n) + 1.0
 
 
 @routine
 def order(values: Memory, result: Memory, n: Value) -> None:
-    """The position, from 1, of the smallest value, then of the next, and so on. See `rank`."""
+    """Write the position, from 1, of the smallest value, then of the next, and so on.
+
+    See `rank`.
+    """
     with n.code.loop(n) as i:
         result[_count_before(values, i, n).to_integer()] = i + 1
 
 
 @routine
 def sort(values: Memory, result: Memory, n: Value) -> None:
-    """The values in increasing order, with any NaN last."""
+    """Write the values in increasing order, with any NaN last."""
     with n.code.loop(n) as i:
         result[_count_before(values, i, n).to_integer()] = values[i]
 
 
 @routine
 def _count_before(values: Memory, i: Value, n: Value) -> Value:
-    """How many values precede value i. Sorting this way costs n², but lanes never diverge."""
-    code, own = n.code, values[i]
+    """Count the values that precede value i. Sorting so costs n², but lanes never diverge."""
+    code, value = n.code, values[i]
     count = Variable(code.real(0))
     with code.loop(i) as j:
-        count.add(((values[j] <= own) | own.is_nan()).to_real())
+        count.add(((values[j] <= value) | value.is_nan()).to_real())
     with code.loop(n, start=i + 1) as j:
-        count.add((~(values[j] >= own) & ~values[j].is_nan()).to_real())
+        count.add((~(values[j] >= value) & ~values[j].is_nan()).to_real())
     return count.value
 
 
 @routine
 def multiply(left: Memory, right: Memory, product: Memory, n: Value) -> None:
+    """Write the product of two matrices."""
     with n.code.loop(n) as i, n.code.loop(n) as j:
         product[i * n + j] = _dot(left + i * n, 1, right + j, n, n)
 

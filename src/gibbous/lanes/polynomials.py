@@ -8,7 +8,10 @@ from gibbous.lanes.values import Operand, Value, multiply_add
 
 
 def polynomial(x: Value, coefficients: Sequence[Operand]) -> Value:
-    """Horner's rule. A long one is split into even and odd powers, which halves the latency."""
+    """Evaluate a polynomial by Horner's rule.
+
+    A long one is split into even and odd powers, which halves the latency.
+    """
     if len(coefficients) < 6:
         return _horner(x, coefficients)
     square = x * x
@@ -18,6 +21,7 @@ def polynomial(x: Value, coefficients: Sequence[Operand]) -> Value:
 
 
 def rational(x: Value, coefficients: tuple[Sequence[float], Sequence[float]]) -> Value:
+    """Evaluate a ratio of two polynomials."""
     numerator, denominator = coefficients
     return polynomial(x, numerator) / polynomial(x, denominator)
 

@@ -39,16 +39,20 @@ class Stream(NamedTuple):
     active: Value
 
     def only(self, mask: Value) -> Stream:
+        """Narrow the lanes that are drawing to those of a mask."""
         return Stream(self.words, self.active & mask)
 
 
 def seed_words(seed_sequence: np.random.SeedSequence) -> NDArray[np.uint64]:
-    """The first state of one chain's generator."""
+    """Make the first state of one chain's generator."""
     return seed_sequence.generate_state(STREAM_WORDS, np.uint64).astype(np.uint64)
 
 
 def next_word(stream: Stream) -> Value:
-    """64 bits of xoshiro256++: Blackman and Vigna, "Scrambled linear PRNGs" (2021)."""
+    """Draw 64 bits by xoshiro256++.
+
+    Blackman and Vigna, "Scrambled linear pseudorandom number generators" (2021).
+    """
     before = a, b, c, d = [stream.words[k] for k in range(STREAM_WORDS)]
     c_mixed, d_mixed = c ^ a, d ^ b
     after = a ^ d_mixed, b ^ c_mixed, c_mixed ^ (b << 17), _rotate(d_mixed, 45)
@@ -78,31 +82,33 @@ def _one_to_two(fraction: Value) -> Value:
 
 
 def _to_uniform(word: Value) -> Value:
-    """The midpoint of one of 2⁵² equal parts of (0, 1)."""
+    """Turn a word into the midpoint of one of 2⁵² equal parts of (0, 1)."""
     return _one_to_two(word >> _SPARE_BITS) - (1 - 2.0**-53)
 
 
 @short_routine
 def uniform(stream: Stream) -> Value:
-    """Strictly between 0 and 1."""
+    """Draw uniformly, strictly between 0 and 1."""
     return _to_uniform(next_word(stream))
 
 
 @short_routine
 def normal(stream: Stream) -> Value:
-    """Standard normal, by inversion, so no lane waits for another. It reaches ±8.2."""
+    """Draw a standard normal by inversion, so that no lane waits for another. It reaches ±8.2."""
     return probit_in_place(uniform(stream))
 
 
 @short_routine
 def exponential(stream: Stream) -> Value:
-    """With rate 1."""
+    """Draw an exponential with rate 1, by inversion."""
     return -quick_log(uniform(stream))
 
 
 @on_reals
 def gamma(stream: Stream, shape: Value) -> Value:
-    """With rate 1, for any finite shape > 0. Small shapes may underflow to 0.
+    """Draw a gamma with rate 1, for any finite shape > 0. Small shapes may underflow to 0.
+
+    It proposes d (1 + x / √(9d))³, for d = shape - 1/3 and a standard normal x, and may reject it.
 
     Marsaglia and Tsang, "A simple method for generating gamma variables" (2000).
     """
@@ -110,7 +116,7 @@ def gamma(stream: Stream, shape: Value) -> Value:
 
 
 def _gamma(stream: Stream, shape: Value) -> Value:
-    """The first attempt, which settles most lanes with one word and no logarithm.
+    """Make the first attempt, which most lanes accept with one word and no logarithm.
 
     The word's spare bits lead the uniform of the acceptance test. The rest of that uniform is
     drawn only where they do not decide the matter.
@@ -137,7 +143,7 @@ def _cube_root_of_proposal(d: Value, x: Value) -> Value:
 
 
 def _is_under_squeeze(u: Value, d: Value, x: Value, root: Value) -> Value:
-    """A sufficient test for acceptance, which is false if root ≤ 0.
+    """Apply a sufficient test for acceptance, which is false if root ≤ 0.
 
     With w = root - 1, the log of the acceptance probability is 3d times the remainder of
     log(1 + w) after three terms. That is at least -x⁴ / (108 d min(1, root)), and eᵗ ≥ 1 + t.
@@ -183,7 +189,7 @@ def _log_boost(stream: Stream, shape: Value) -> Value:
 @on_reals
 @routine
 def log_gamma(stream: Stream, shape: Value) -> Value:
-    """The log of a gamma draw, which stays finite for shapes so small that the draw is 0."""
+    """Draw the log of a gamma, which stays finite for shapes so small that the gamma is 0."""
     is_small = (shape > 0.0) & (shape < 1.0)
     result = Variable(log(_called_gamma(stream, is_small.select(shape + 1.0, shape))))
     boosted = stream.only(is_small)
@@ -195,7 +201,9 @@ def log_gamma(stream: Stream, shape: Value) -> Value:
 @on_reals
 @routine
 def poisson(stream: Stream, mean: Value) -> Value:
-    """For any finite mean ≥ 0, at a cost that does not grow with it.
+    """Draw a Poisson count, for any finite mean ≥ 0, at a cost that does not grow with it.
+
+    Small means use inversion, and the others transformed rejection.
 
     Hörmann, "The transformed rejection method for generating Poisson random variables" (1993).
     """
@@ -215,7 +223,9 @@ def poisson(stream: Stream, mean: Value) -> Value:
 @on_reals
 @routine
 def binomial(stream: Stream, p: Value, n: Value) -> Value:
-    """For 0 ≤ p ≤ 1 and a whole n from 0 to 1e15, at a cost that does not grow with n.
+    """Draw a binomial count, for a whole n up to 1e15, at a cost that does not grow with n.
+
+    Small means use inversion, and the others transformed rejection.
 
     Hörmann, "The generation of binomial random variates" (1993), algorithm BTRS.
     """
@@ -247,7 +257,7 @@ def binomial(stream: Stream, p: Value, n: Value) -> Value:
 
 
 def _search(stream: Stream, first: Value, growth: Callable[[Value], Value]) -> Value:
-    """Inversion from 0 up, where P(0) = first and P(k + 1) = P(k) growth(k) / (k + 1)."""
+    """Draw by inversion from 0 up, where P(0) = first and P(k + 1) = P(k) growth(k) / (k + 1)."""
     code = first.code
     left, mass = Variable(uniform(stream)), Variable(first)
     count, waiting = Variable(code.real(0)), Variable(stream.active)
@@ -262,9 +272,9 @@ def _search(stream: Stream, first: Value, growth: Callable[[Value], Value]) -> V
 
 
 class _Hat(NamedTuple):
-    """Proposes floor((2a / (½ - |u|) + b) u + mean + shift) for u uniform on (-½, ½).
+    """An envelope that proposes floor((2a / (½ - |u|) + b) u + mean + shift), u uniform on ±½.
 
-    The chance of acceptance is the mass times that map's slope, over `height`. It is at least
+    The probability of acceptance is the mass times that map's slope, over `bound`. It is at least
     `squeeze` where |u| ≤ 0.43.
     """
 
@@ -272,7 +282,7 @@ class _Hat(NamedTuple):
     b: Value
     mean: Value
     shift: float
-    height: Value
+    bound: Value
     squeeze: Value
 
 
@@ -280,17 +290,17 @@ def _poisson_hat(mean: Value) -> _Hat:
     # Without the two leading factors the hat dips 0.6% below the mass (at a mean of 14.05), and
     # the squeeze rises 0.6% above it (at 30.86).
     b = 0.931 + 2.53 * sqrt(mean)
-    height = 1.01 * (1.1239 + 1.1328 / (b - 3.4))
+    bound = 1.01 * (1.1239 + 1.1328 / (b - 3.4))
     squeeze = 0.98 * (0.9277 - 3.6224 / (b - 2.0))
-    return _Hat(0.02483 * b - 0.059, b, mean, 0.43, height, squeeze)
+    return _Hat(0.02483 * b - 0.059, b, mean, 0.43, bound, squeeze)
 
 
 def _binomial_hat(p: Value, mean: Value) -> _Hat:
-    """For masses relative to that of the mode."""
+    """Make the envelope of BTRS, for masses relative to that of the mode."""
     deviation = sqrt(mean * (1.0 - p))
     b = 1.15 + 2.53 * deviation
-    height = (2.83 + 5.1 / b) * deviation
-    return _Hat(0.0248 * b + 0.01 * p - 0.0873, b, mean, 0.5, height, 0.92 - 4.2 / b)
+    bound = (2.83 + 5.1 / b) * deviation
+    return _Hat(0.0248 * b + 0.01 * p - 0.0873, b, mean, 0.5, bound, 0.92 - 4.2 / b)
 
 
 def _transformed_rejection(stream: Stream, hat: _Hat, log_mass: Callable[[Value], Value]) -> Value:
@@ -307,7 +317,7 @@ def _transformed_rejection(stream: Stream, hat: _Hat, log_mass: Callable[[Value]
         result.set(k, where=waiting.value)
         waiting.set(waiting.value & ~((margin >= 0.07) & (v <= hat.squeeze)))
         with code.when(waiting.value.any()):
-            level = quick_log(v * hat.height / (hat.a / (margin * margin) + hat.b))
+            level = quick_log(v * hat.bound / (hat.a / (margin * margin) + hat.b))
             waiting.set(waiting.value & ~((k >= 0.0) & (level <= log_mass(k))))
     return waiting.value.select(math.nan, result.value)
 
@@ -315,7 +325,7 @@ def _transformed_rejection(stream: Stream, hat: _Hat, log_mass: Callable[[Value]
 @on_reals
 @routine
 def truncated_normal(stream: Stream, lower: Value, upper: Value) -> Value:
-    """A standard normal given lower ≤ x ≤ upper. Either bound may be infinite.
+    """Draw a standard normal given lower ≤ x ≤ upper. Either bound may be infinite.
 
     It inverts the CDF, except in far tails and narrow bands, where that would lose digits.
     """
@@ -336,7 +346,7 @@ def truncated_normal(stream: Stream, lower: Value, upper: Value) -> Value:
 
 
 def _excess_over(stream: Stream, near: Value, width: Value) -> Value:
-    """A draw from exp(-near e - e²/2) on (0, width), by rejection from the first factor.
+    """Draw from exp(-near e - e²/2) on (0, width), by rejection from the first factor.
 
     Robert, "Simulation of truncated normal variables" (1995), with the proposal truncated too.
     """

@@ -24,7 +24,7 @@ _MAX_TERMS = 1_000_000
 @on_reals
 @routine
 def lgamma(x: Value) -> Value:
-    """log Γ(x) for x ≥ 0, within 8 ulp, also near its zeros at 1 and 2. NaN below 0."""
+    """Compute log Γ(x) within 8 ulp, also near its zeros at 1 and 2. It is NaN below 0."""
     log_x, is_small = log(x), x < 1.0
     # Below 1, log Γ(x) = log Γ(x + 1) - log x.
     zeros = (x - 1.0) * is_small.select(x, x - 2.0)
@@ -36,7 +36,7 @@ def lgamma(x: Value) -> Value:
 @on_reals
 @routine
 def log_rising(a: Value, n: Value) -> Value:
-    """The log rising factorial, log Γ(a + n) - log Γ(a), which is 0 wherever n is.
+    """Compute the log rising factorial, log Γ(a + n) - log Γ(a), which is 0 wherever n is.
 
     For a large `a` the two terms would cancel, so Stirling's series are subtracted term by term.
     The error is under 1e-14 of the larger of 1 and the result, for any finite a > 0 and n ≥ 0.
@@ -54,7 +54,7 @@ def log_rising(a: Value, n: Value) -> Value:
 @on_reals
 @routine
 def log_poisson_term(k: Value, mean: Value) -> Value:
-    """log(meanᵏ exp(-mean) / Γ(k + 1)) for real k ≥ 0 and a finite mean > 0.
+    """Compute log(meanᵏ exp(-mean) / Γ(k + 1)) for real k ≥ 0 and a finite mean > 0.
 
     For large k the three terms would cancel, so they are regrouped as in Loader, "Fast and
     accurate computation of binomial probabilities" (2000).
@@ -70,7 +70,7 @@ def log_poisson_term(k: Value, mean: Value) -> Value:
 
 
 def _log_factorial(k: Value) -> Value:
-    """log Γ(k + 1) for k < 8. For tiny k, what rounding takes from k + 1 is put back."""
+    """Compute log Γ(k + 1) for k < 8. For tiny k, what rounding takes from k + 1 is put back."""
     shifted = k + 1.0
     return lgamma(shifted) - 0.5772156649015329 * (k < 0.1).select(k - (shifted - 1.0), 0.0)
 
@@ -82,7 +82,7 @@ def _stirling_error(x: Value) -> Value:
 
 @routine
 def _half_deviance(k: Value, mean: Value) -> Value:
-    """k log(k / mean) + mean - k, by the series of atanh where the two are close."""
+    """Compute k log(k / mean) + mean - k, by the series of atanh where the two are close."""
     gap = k - mean
     s = gap / (k + mean)
     close = s * (gap + k * s * s * polynomial(s * s, coefficients.WIDE_ATANH))
@@ -96,7 +96,7 @@ def _half_deviance(k: Value, mean: Value) -> Value:
 @on_reals
 @routine
 def phi(x: Value) -> Value:
-    """The standard normal CDF, within 8 ulp until it underflows."""
+    """Compute the standard normal CDF, within 8 ulp until it underflows."""
     tail = _scaled_tail(abs(x)) * _bell(x)
     return (x > 0.0).select(1.0 - tail, tail)
 
@@ -104,7 +104,7 @@ def phi(x: Value) -> Value:
 @on_reals
 @routine
 def log_phi(x: Value) -> Value:
-    """The log of the standard normal CDF, within 8 ulp in both tails."""
+    """Compute the log of the standard normal CDF, within 8 ulp in both tails."""
     scaled, is_positive = _scaled_tail(abs(x)), x > 0.0
     tail = scaled * _bell(x)
     rest = 1.0 - tail
@@ -113,12 +113,12 @@ def log_phi(x: Value) -> Value:
 
 
 def _scaled_tail(x: Value) -> Value:
-    """Φ(-x) exp(x²/2) for x ≥ 0. Past the bound, even its log is lost beside x²/2."""
+    """Compute Φ(-x) exp(x²/2) for x ≥ 0. Past the bound, even its log is lost beside x²/2."""
     return rational(minimum(x, 1e20), coefficients.NORMAL_TAIL)
 
 
 def _bell(x: Value) -> Value:
-    """exp(-x²/2), without the error of x² ulp that rounding the square would bring."""
+    """Compute exp(-x²/2), without the error of x² ulp that rounding the square would bring."""
     size = minimum(abs(x), 40.0)
     high = leading_bits(size, 26)
     return exp_of_sum(-0.5 * high * high, 0.5 * (high - size) * (high + size))
@@ -127,12 +127,12 @@ def _bell(x: Value) -> Value:
 @on_reals
 @routine
 def probit(p: Value) -> Value:
-    """The inverse of `phi`, within 8 ulp. Infinite at 0 and 1, and NaN outside them."""
+    """Compute the inverse of `phi`, within 8 ulp. It is infinite at 0 and 1, and NaN outside."""
     return probit_in_place(p)
 
 
 def probit_in_place(p: Value) -> Value:
-    """`probit` of a varying real. All but 0.2% of the probability needs no logarithm."""
+    """Write out `probit` of a varying real. Only 0.2% of the probability needs a logarithm."""
     variance = p * (1.0 - p)
     result = Variable((p - 0.5) * rational(sqrt(variance), coefficients.PROBIT_CENTRE))
     in_tail = variance < 2.0**-10
@@ -150,7 +150,7 @@ def _probit_tail(p: Value) -> Value:
 
 @on_reals
 def log_gamma_cdf(x: Value, shape: Value) -> Value:
-    """log P(X ≤ x) for X ~ Gamma(shape, 1), for any x and any finite shape > 0.
+    """Compute log P(X ≤ x) for X ~ Gamma(shape, 1), for any x and any finite shape > 0.
 
     The relative error is under 1e-12, even where the probability underflows or rounds to 1.
     """
@@ -159,7 +159,7 @@ def log_gamma_cdf(x: Value, shape: Value) -> Value:
 
 @on_reals
 def log_gamma_sf(x: Value, shape: Value) -> Value:
-    """log P(X > x), as for `log_gamma_cdf`."""
+    """Compute log P(X > x), as for `log_gamma_cdf`."""
     return _log_gamma_tail(x, shape, x.code.mask(True))
 
 
@@ -196,7 +196,7 @@ def _log_gamma_tail(x: Value, shape: Value, wants_upper: Value) -> Value:
 
 
 def _log_lower_gamma(x: Value, shape: Value, wanted: Value) -> Value:
-    """By one of two power series (DLMF 8.7.1), for x ≤ max(shape, 1).
+    """Sum one of two power series (DLMF 8.7.1) for the lower tail, for x ≤ max(shape, 1).
 
     Below shape 1 it is the alternating one. Every term of its log is proportional to the shape,
     so the upper tail can be recovered however small the shape is.
@@ -217,7 +217,7 @@ def _log_lower_gamma(x: Value, shape: Value, wanted: Value) -> Value:
 
 
 def _log_gamma_tail_by_expansion(x: Value, shape: Value) -> Value:
-    """The tail beyond x, as a normal tail with Temme's correction in powers of η."""
+    """Compute the tail beyond x, as a normal tail with Temme's correction in powers of η."""
     half_deviance, inverse = _half_deviance(shape, x), 1.0 / shape
     sign, z = (x > shape).select(1.0, -1.0), sqrt(2.0 * half_deviance)
     series = [x.code.real(f) for f in coefficients.TEMME[1:]]
@@ -230,7 +230,7 @@ def _log_gamma_tail_by_expansion(x: Value, shape: Value) -> Value:
 @on_reals
 @routine
 def log_beta_cdf(x: Value, a: Value, b: Value) -> Value:
-    """log P(X ≤ x) for X ~ Beta(a, b), for any x, and shapes from 0 (excluded) to 1e15.
+    """Compute log P(X ≤ x) for X ~ Beta(a, b), for any x, and shapes from 0 (excluded) to 1e15.
 
     It uses the continued fraction of DiDonato and Morris (Algorithm 708, 1992), for the tail in
     which that converges fast. The error is about 1e-13 max(1, |result|), plus the effect of
@@ -270,7 +270,7 @@ def log_beta_cdf(x: Value, a: Value, b: Value) -> Value:
 def _continued_fraction(
     first: Value, level: Callable[[Value], tuple[Value, Value]], wanted: Value
 ) -> Value:
-    """first + α₁/(β₁ + α₂/(β₂ + ...)), where level(m) is (αₘ, βₘ), by Steed's method.
+    """Compute first + α₁/(β₁ + α₂/(β₂ + ...)), where level(m) is (αₘ, βₘ), by Steed's method.
 
     NaN where it does not converge.
     """
@@ -289,7 +289,10 @@ def _continued_fraction(
 
 
 def _complement_where(flips: Value, log_p: Value) -> Value:
-    """log(1 - p) in some lanes and log p in the rest. See Mächler's note on log1mexp (2012)."""
+    """Give log(1 - p) in some lanes and log p in the rest.
+
+    See Mächler's note on log1mexp (2012).
+    """
     result = Variable(log_p)
     with log_p.code.when(flips.any()):
         complement = (log_p > -math.log(2)).select(log(-expm1(log_p)), log1p(-exp(log_p)))
@@ -300,29 +303,33 @@ def _complement_where(flips: Value, log_p: Value) -> Value:
 @on_reals
 @routine
 def tan(x: Value) -> Value:
+    """Compute the tangent, by the C library."""
     return x.code.intrinsic("tan", x)
 
 
 @on_reals
 @routine
 def arcsin(x: Value) -> Value:
+    """Compute the inverse sine, by the C library."""
     return x.code.intrinsic("asin", x)
 
 
 @on_reals
 @routine
 def arccos(x: Value) -> Value:
+    """Compute the inverse cosine, by the C library."""
     return x.code.intrinsic("acos", x)
 
 
 @on_reals
 @routine
 def arctan(x: Value) -> Value:
+    """Compute the inverse tangent, by the C library."""
     return x.code.intrinsic("atan", x)
 
 
 def scipy_special(name: str, *arguments: Value) -> Value:
-    """A function of `scipy.special.cython_special` from reals to a real, called for every lane."""
+    """Call a function of `scipy.special.cython_special`, from reals to a real, for every lane."""
     code = next(x for x in arguments if isinstance(x, Value)).code
     reals = code.real(0).ir.type
     symbol = jit.scipy_symbol(name, len(arguments))

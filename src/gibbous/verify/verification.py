@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gibbous.errors import GibbousError, listing
-from gibbous.explain.document import Block, Items, Paragraph, Printable
+from gibbous.explain.document import DocumentPart, Items, Paragraph, Printable
 from gibbous.model.tables import Floats
 from gibbous.run.sampler import Sampler
 from gibbous.verify import balance, calibration, invariance
@@ -44,7 +44,7 @@ class Verification(Printable):
     def __bool__(self) -> bool:
         return not self.failed
 
-    def blocks(self) -> Sequence[Block]:
+    def blocks(self) -> Sequence[DocumentPart]:
         sweep = "sweep with its tuned blocks" if self.sweep == "blocks" else "sweep"
         verdict = f"No fault was found in the {sweep}."
         if failed := {x.name for x in self.failed}:

@@ -43,7 +43,7 @@ _ORDINAL = ("less", "at_most", "equal", "min", "max", "rank", "order")
 
 
 class Regrouper:
-    """Applies the rules from the leaves of an expression up."""
+    """Rewrites the parts of an expression that would cancel, from the leaves up."""
 
     def __init__(self, ranges: Ranges) -> None:
         self._ranges = ranges
@@ -135,7 +135,7 @@ class Regrouper:
         return None
 
     def _rising(self, first: Expr, second: Expr) -> Expr | None:
-        """c log Γ(a + n) - c log Γ(a) is c times the log rising factorial."""
+        """Write c log Γ(a + n) - c log Γ(a) as c times the log rising factorial."""
         for weight, top in _calls(first, "lgamma"):
             for other, base in _calls(second, "lgamma"):
                 if weight == -other and self._may_be_large(base):
@@ -146,7 +146,7 @@ class Regrouper:
         return None
 
     def _log_ratio(self, first: Expr, second: Expr) -> Expr | None:
-        """c log(a + b) + d log(a) is c log1p(b / a) + (c + d) log(a), where c and d cancel."""
+        """Write c log(a + b) + d log(a) as c log1p(b / a) + (c + d) log(a), if c and d cancel."""
         for weight, whole in _calls(first, "log"):
             parts = operands("add", whole)
             for part in parts if parts[1:] and self._may_be_large(weight) else ():

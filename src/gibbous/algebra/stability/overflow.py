@@ -79,10 +79,12 @@ class Scaled(NamedTuple):
 
     @property
     def value(self) -> Expr:
+        """The number itself, which may overflow or underflow."""
         return self.mantissa * exp(self.exponent)
 
     @property
     def logarithm(self) -> Expr:
+        """The logarithm of the number, which does neither."""
         return log(self.mantissa) + self.exponent
 
     @property
@@ -97,7 +99,7 @@ class Scaled(NamedTuple):
 
 
 class Rescaler:
-    """Applies the rules from the leaves of an expression up."""
+    """Rewrites the parts of an expression that could overflow or underflow, from the leaves up."""
 
     def __init__(self, ranges: Ranges) -> None:
         self._ranges = ranges
@@ -237,7 +239,10 @@ class Rescaler:
         return Scaled(x)
 
     def _is_worth_splitting(self, terms: Sequence[Expr]) -> bool:
-        """A residual such as y - exp(a) is not, and nor is a sum that has a floor and a ceiling."""
+        """Say whether a sum needs log-sum-exp.
+
+        A residual such as y - exp(a) does not, and nor does a sum that has a floor and a ceiling.
+        """
         tails = [term for term in terms if has_tail(term)]
         if not all(map(self._is_positive, tails)):
             return False

@@ -8,14 +8,17 @@ from dataclasses import dataclass
 from gibbous.algebra.expressions import Binder, Call, Counter, Domain, Expr, Ref
 from gibbous.algebra.rewrite import separated, substitute
 from gibbous.derive.conditional import FactorTerm
-from gibbous.explain.derivation.result import Result
+from gibbous.explain.derivation.result import PrintedConditional
 from gibbous.explain.formulae.notation import ALL
 from gibbous.model.statements import Stochastic
 
 
 @dataclass(frozen=True)
-class Factor:
-    """Some rows of a statement, with letters for counters. A non-symbolic one has all its rows."""
+class BlanketFactor:
+    """The rows of a statement that mention the target, with letters for their counters.
+
+    A non-symbolic factor has all its rows.
+    """
 
     statement: Stochastic
     domain: Domain
@@ -27,20 +30,21 @@ class Factor:
     is_prior: bool
 
 
-def factors_of(result: Result) -> list[Factor]:
+def factors_of(result: PrintedConditional) -> list[BlanketFactor]:
+    """List the factors that mention the target, with its prior first."""
     derived, target = result.derived, result.target
-    found = [_factor(result, term, derived.varying_part(term)) for term in derived.terms]
+    factors = [_factor(result, term, derived.varying_part(term)) for term in derived.terms]
     for statement in derived.nonsymbolic:
         density, conditions = result.factors.density(statement)
         domain, names = separated(statement.domain, target.domain.counters)
         density, *tests = (substitute(x, names) for x in (density, *conditions))
-        found.append(
+        factors.append(
             _factor(result, FactorTerm(statement, domain, names, density, tuple(tests)), density)
         )
-    return sorted(found, key=lambda factor: not factor.is_prior)
+    return sorted(factors, key=lambda factor: not factor.is_prior)
 
 
-def _factor(result: Result, term: FactorTerm, varying: Expr) -> Factor:
+def _factor(result: PrintedConditional, term: FactorTerm, varying: Expr) -> BlanketFactor:
     target, statement = result.target, term.factor
     domain, letters = result.tidier.relettered(term.domain, target.domain.counters)
 
@@ -54,7 +58,7 @@ def _factor(result: Result, term: FactorTerm, varying: Expr) -> Factor:
     )
     picked = {a: b for a, b in ties if not b.unknowns}
     inputs = [shown(substitute(substitute(x, term.counters), picked)) for x in statement.inputs]
-    return Factor(
+    return BlanketFactor(
         statement,
         domain.map(lambda x: result.shown(x, domain)),
         node,
@@ -66,8 +70,8 @@ def _factor(result: Result, term: FactorTerm, varying: Expr) -> Factor:
     )
 
 
-def random_nodes(result: Result, expressions: Iterable[Expr]) -> tuple[Ref, ...]:
-    """The references to stochastic or stored nodes, with `ALL` for an index that is summed over."""
+def random_nodes(result: PrintedConditional, expressions: Iterable[Expr]) -> tuple[Ref, ...]:
+    """List the stochastic and stored nodes that are read, with `ALL` for a summed index."""
     names = {
         s.name for s in result.factors.stochastic if not s.is_factor_only
     } | result.factors.stored
@@ -82,21 +86,23 @@ def random_nodes(result: Result, expressions: Iterable[Expr]) -> tuple[Ref, ...]
 
 
 def _running(ref: Ref, axes: list[bool]) -> Ref:
-    """All the elements along some axes."""
+    """Widen a reference to all the elements along some axes."""
     indices = [ALL if runs else index for runs, index in zip(axes, ref.indices, strict=True)]
     return ref.with_children([] if all(axes) else indices)
 
 
-def blanket_of(result: Result, factors: Iterable[Factor]) -> dict[str, dict[Expr, Domain]]:
-    """For each role, its nodes, each with the rows that its own counters run over."""
+def blanket_of(
+    result: PrintedConditional, factors: Iterable[BlanketFactor]
+) -> dict[str, dict[Expr, Domain]]:
+    """Find the Markov blanket by role, with the rows that each node's counters run over."""
     roles: dict[str, dict[Expr, Domain]] = {"parents": {}, "children": {}, "others": {}}
-    own = {result.node, *random_nodes(result, [result.node])}
+    itself = {result.node, *random_nodes(result, [result.node])}
 
     def note(role: str, node: Expr, domain: Domain) -> None:
         if isinstance(node, Ref) and result.target.element in node.indices:
             node = _running(node, [index == result.target.element for index in node.indices])
         seen = (x for nodes in roles.values() for x in nodes)
-        if node not in own and node not in seen and not _is_within(node, result):
+        if node not in itself and node not in seen and not _is_within(node, result):
             loops = tuple(x for x in domain.loops if x.counter in node.counters)
             tests = [x for x in domain.conditions if not x.unknowns and x.counters & node.counters]
             is_closed = all(x.counters & domain.counters <= node.counters for x in tests)
@@ -119,8 +125,8 @@ def blanket_of(result: Result, factors: Iterable[Factor]) -> dict[str, dict[Expr
     return roles
 
 
-def _is_within(node: Expr, result: Result) -> bool:
-    """Whether it is an element of the vector or the matrix that is the target."""
+def _is_within(node: Expr, result: PrintedConditional) -> bool:
+    """Tell whether a node is an element of the vector or the matrix that is the target."""
     target = result.target
     if not (isinstance(node, Ref) and node.name == target.element.name and target.axes.loops):
         return False

@@ -37,13 +37,13 @@ def coincidence(
     effect_of: Callable[[Store], Floats],
     numbers: Callable[[], Sequence[WrittenNumber]],
 ) -> tuple[str, float] | None:
-    """A constant, with its value, on which the rightness of an answer rests.
+    """Find a constant, with its value, on which the rightness of an answer rests.
 
     The answer mentions the arrays `named`. `rebound` gives the model's arrays under other data,
     and `effect_of` gives the change that those make in the answer's errors.
     """
     data, store = factors.binding.data, factors.store
-    used = names_in(x for own in store.definitions.values() for s in own for x in s.expressions)
+    used = names_in(x for group in store.definitions.values() for s in group for x in s.expressions)
     sizes = names_in(x for s in factors.statements for x in (*s.domain.parts, *s.axes.parts))
     constants = [
         x for x in data if x in used | set(named) and x not in {*store.definitions, *sizes}
@@ -65,7 +65,7 @@ def coincidence(
 
 
 def _nudged(name: str, data: Values, rebound: Callable[[Values], Store]) -> Store | None:
-    """None for a constant that must be whole, such as a size or a subscript."""
+    """Bind the model with one constant moved a little, or return None if it must be whole."""
     for step in (NUDGE, -NUDGE):
         with contextlib.suppress(GibbousError):
             return rebound({**data, name: data[name] + step * np.fmax(abs(data[name]), 1)})
@@ -73,6 +73,7 @@ def _nudged(name: str, data: Values, rebound: Callable[[Values], Store]) -> Stor
 
 
 def _is_spanned(effect: Floats, others: Sequence[Floats]) -> bool:
+    """Tell whether a vector is nearly a linear combination of others, by least squares."""
     if not others:
         return False
     columns = np.column_stack(others)

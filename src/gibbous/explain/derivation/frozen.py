@@ -12,8 +12,8 @@ from scipy import stats
 from gibbous.algebra.expressions import Expr, all_of
 from gibbous.errors import GibbousError, listing, located, number
 from gibbous.explain.derivation import normalised
-from gibbous.explain.derivation.result import Result
-from gibbous.explain.derivation.values import Site, arrays_at, moved
+from gibbous.explain.derivation.result import PrintedConditional
+from gibbous.explain.derivation.values import NodeAtState, arrays_at, moved
 from gibbous.model.binding import Values
 from gibbous.model.tables import Arrays, Floats, Table
 
@@ -48,13 +48,14 @@ _FAMILIES: dict[str, Callable[..., Any]] = {
 _POINTS, _POINTS_IF_NONSYMBOLIC = 2001, 201
 
 
-def frozen(result: Result, state: Values) -> Any:
+def frozen(result: PrintedConditional, state: Values) -> Any:
+    """Return the full conditional at a state, as a frozen SciPy distribution."""
     with located(result.target.span):
         return _Freezer(result, state).distribution()
 
 
-def rows_at(result: Result, state: Values, arrays: Arrays) -> Table:
-    """The target's rows, or the one whose counters the state gives."""
+def rows_at(result: PrintedConditional, state: Values, arrays: Arrays) -> Table:
+    """Return the target's rows, or the one whose counters the state gives."""
     table = Table(arrays).under(result.target.domain)
     for counter in result.target.domain.counters:
         if counter.name in state and counter.name not in result.tidier.names:
@@ -69,7 +70,9 @@ def rows_at(result: Result, state: Values, arrays: Arrays) -> Table:
 
 
 class _Freezer:
-    def __init__(self, result: Result, given: Values) -> None:
+    """Evaluates a conditional's parameters at a state, or else normalises its kernel there."""
+
+    def __init__(self, result: PrintedConditional, given: Values) -> None:
         self._result, self._derived, self._label = result, result.derived, result.target.label
         counters = {c.name for c in result.target.domain.counters} - result.tidier.names
         self._state = {name: x for name, x in given.items() if name not in counters}
@@ -92,7 +95,7 @@ class _Freezer:
             raise GibbousError(f"{self._label} stands for {rows.size} distributions", cure=cure)
         if rows.size != 1:
             return self._named(lambda x: np.broadcast_to(rows.evaluate(x), rows.shape))
-        site = Site(target, rows.row(0))
+        site = NodeAtState(target, rows.row(0))
         if self._result.is_partly_observed and not np.isnan(self._data_at(site)).all():
             cause = f"the data fix a part of {self._label}, so the whole has no distribution"
             cure = "Ask for one element of a normal vector, or compare with model.log_density."
@@ -107,7 +110,7 @@ class _Freezer:
                 return stats.truncnorm((lower - mean) * root, (upper - mean) * root, mean, 1 / root)
         return self._normalised(site, lower, upper)
 
-    def _data_at(self, site: Site) -> Floats:
+    def _data_at(self, site: NodeAtState) -> Floats:
         store = self._result.factors.facts.store
         assert store
         return site.with_arrays(store)(site.target.node)
@@ -115,7 +118,7 @@ class _Freezer:
     def _known(self, evaluate: Callable[[Expr], Floats], x: Expr) -> Any:
         value = evaluate(x)
         if np.isnan(value).any():
-            lacking = Site(self._result.target, self._rows).lacking(x)
+            lacking = NodeAtState(self._result.target, self._rows).lacking(x)
             cure = f"Give every value of {listing(lacking)}." if lacking else "Give a valid state."
             raise GibbousError(
                 f"the full conditional of {self._label} is no number here", cure=cure
@@ -135,7 +138,7 @@ class _Freezer:
         cause = f"at this state, {self._label} is {match.family} with invalid parameters"
         raise GibbousError(cause, cure="Give a state at which the joint density is positive.")
 
-    def _normalised(self, site: Site, lower: float, upper: float) -> Any:
+    def _normalised(self, site: NodeAtState, lower: float, upper: float) -> Any:
         derived = self._derived
         density = self._result.factors.stable(derived.log_density)
 
@@ -148,7 +151,7 @@ class _Freezer:
         points = _POINTS_IF_NONSYMBOLIC if derived.nonsymbolic else _POINTS
         return normalised.continuous(log_kernel, lower, upper, self._label, points)
 
-    def _nonsymbolic(self, site: Site, points: Any) -> Floats:
+    def _nonsymbolic(self, site: NodeAtState, points: Any) -> Floats:
         def at(value: float) -> float:
             state = moved(site, self._state, np.asarray(value))
             try:

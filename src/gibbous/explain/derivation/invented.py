@@ -48,12 +48,12 @@ _LIMITS = 4, 9  # Of made-up loops, which leave room for an interior.
 _SIGNED = 0.0, 1.0, 0.5, 0.5  # By turns, the chance that an array may have negative values.
 _MOSTLY = 0.8  # The share of a sparse array of counts that is at its lower bound.
 _MAX_REDRAWS = 12  # Of a value that its parents rule out.
-_SAMPLED, _SETTLING = 8, 200  # Chains, and the sweeps before their states are taken.
+_SAMPLED, _WARMUP = 8, 200  # Chains, and the sweeps before their states are taken.
 _MAX_PASSES = 2000  # Through a recursion.
 
 
 def inside(space: Space, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
-    """A value of a vector or a matrix, or a stack of them."""
+    """Make up a vector or a matrix within its space, or a stack of them."""
     x = rng.uniform(0.2, 1, shape)
     if space is Space.POSITIVE_DEFINITE:
         x *= rng.choice([-1, 1], (*shape[:-1], 1))  # So that correlations have both signs.
@@ -64,7 +64,7 @@ def inside(space: Space, shape: tuple[int, ...], rng: np.random.Generator) -> Fl
 def within(
     lower: Any, upper: Any, is_whole: bool, shape: Any, rng: np.random.Generator, is_signed: bool
 ) -> Floats:
-    """Of moderate size, and clear of the bounds unless they are whole.
+    """Make up numbers of moderate size, which are clear of the bounds unless they are whole.
 
     Without a lower bound they are positive, unless `is_signed`.
     """
@@ -73,16 +73,16 @@ def within(
         np.nan_to_num(upper, nan=np.inf, posinf=np.inf),
     )
     width = 6.0 if is_whole else 3.0
-    least = np.where(np.isfinite(lower), lower, np.minimum(upper - width, -width * is_signed))
-    most = np.minimum(upper, np.maximum(least, 0) + width)
-    least = np.maximum(least, most - 2 * width)
+    low = np.where(np.isfinite(lower), lower, np.minimum(upper - width, -width * is_signed))
+    high = np.minimum(upper, np.maximum(low, 0) + width)
+    low = np.maximum(low, high - 2 * width)
     if is_whole:
-        return np.asarray(np.floor(np.ceil(least) + (most - least + 1) * rng.random(shape)))
-    return np.asarray(least + (most - least) * rng.uniform(0.1, 0.9, shape))
+        return np.asarray(np.floor(np.ceil(low) + (high - low + 1) * rng.random(shape)))
+    return np.asarray(low + (high - low) * rng.uniform(0.1, 0.9, shape))
 
 
-class Invented:
-    """Arrays that are made when they are first read. The data, if there are any, are kept.
+class MadeUpState:
+    """A made-up state, whose arrays are made when first read. Any data are kept.
 
     `signed` is the chance that an array with no lower bound gets values of both signs. Half as
     often, an array of counts is sparse.
@@ -114,20 +114,20 @@ class Invented:
         self._ranges_of_factors = {} if self._store else _ranges_of_factors(factors)
         self._ranks = {x.name: len(x.indices) for x in nodes if isinstance(x, Ref)}
 
-    def having(self, name: str, values: Floats) -> Invented:
-        """With other values for one array, and deterministic nodes worked out again."""
+    def having(self, name: str, values: Floats) -> MadeUpState:
+        """Copy it with other values for one array, and compute deterministic nodes again."""
         other = copy.copy(self)
         other._given, other._values = {**self._given, **self._values, name: values.reshape(-1)}, {}
         return other
 
-    def under(self, store: Store) -> Invented:
-        """The same state with other data, and deterministic nodes worked out again."""
+    def under(self, store: Store) -> MadeUpState:
+        """Copy it with other data, and compute deterministic nodes again."""
         other = copy.copy(self)
         other._store, other._given, other._values = store, {**self._given, **self._values}, {}
         return other
 
     def has_valid_parameters(self) -> bool:
-        """Whether every distribution has arguments within its range."""
+        """Tell whether every distribution has arguments within its range."""
         for s in self._factors.stochastic:
             tests = all_of(x.test for x in s.law.parameter_conditions())
             if not Table(self).evaluate(reduce("and", s.domain, tests)):
@@ -135,21 +135,24 @@ class Invented:
         return True
 
     def shape(self, name: str) -> tuple[int, ...]:
+        """Return an array's shape: that of the data, or else one that fits all its uses."""
         if self._store:
             return self._store.shape(name)
         if name not in self._shapes:
             self._shapes[name] = (_OPEN_LENGTH,) * (rank := self._ranks[name])
             required = [self._required_length(Extent(name, k)) for k in range(rank)]
             self._shapes[name] = tuple(n or _OPEN_LENGTH for n in required)  # For blank subscripts.
-            own, statements = self._definitions(name), self._factors.statements
+            definitions, statements = self._definitions(name), self._factors.statements
             shape = [n or 1 for n in required]
             # Elements that are read, but that no statement defines, are constants.
-            for roots in [(s, [s.node]) for s in own], [(s, s.inputs) for s in statements]:
+            for roots in [(s, [s.node]) for s in definitions], [(s, s.inputs) for s in statements]:
                 if required and roots:
                     for use in (
-                        x for s, own_roots in roots for x in self._uses(name, s, own_roots)
+                        x for s, expressions in roots for x in self._uses(name, s, expressions)
                     ):
-                        largest = (self._largest(k, use.table, bool(own)) for k in use.ref.indices)
+                        largest = (
+                            self._largest(k, use.table, bool(definitions)) for k in use.ref.indices
+                        )
                         shape = list(map(max, shape, largest))
                     self._shapes[name] = tuple(shape)
             if len(self._values.get(name, ())) != math.prod(shape):  # It was read on the way.
@@ -157,7 +160,7 @@ class Invented:
         return self._shapes[name]
 
     def _uses(self, name: str, s: Statement, roots: Sequence[Expr]) -> Iterator[Occurrence]:
-        """In some expressions of a statement, and in the limits of its loops."""
+        """Yield the uses of an array in some expressions of a statement, and in its limits."""
         loops = s.domain.loops
         places = [(y, Domain(loops[:k])) for k, x in enumerate(loops) for y in (x.first, x.last)]
         for x, domain in [*places, *((root, s.domain) for root in roots)]:
@@ -166,7 +169,7 @@ class Invented:
                 yield from (use for use in uses if use.ref.name == name and use.table.size)
 
     def _required_length(self, axis: Extent) -> int:
-        """That of whatever an axis must agree with, as P[,] must in `x[1:K] ~ dmnorm(m, P[,])`."""
+        """Find the length that an axis must have, as in `x[1:K] ~ dmnorm(m, P[,])`, or 0."""
         for x in sorted(reached([axis], self._agreements) - {axis}, key=repr):
             is_open = isinstance(x, Extent) and not self._definitions(x.name)
             if not (is_open or x.counters):
@@ -182,27 +185,31 @@ class Invented:
         return [s for s in self._factors.statements if s.name == name]
 
     def values(self, name: str) -> Floats:
+        """Return an array's values, flat, and make up those that the data lack."""
         shape = self.shape(name)
         if name in self._values:
             return self._values[name]
         known, lacking = self._known(name), self._lacking(name)
         if not lacking.any():
             return self._values.setdefault(name, known)
-        own = self._definitions(name)
+        definitions = self._definitions(name)
         if name in self._given:
-            made, own = self._given[name], [s for s in own if not isinstance(s, Stochastic)]
+            made, definitions = (
+                self._given[name],
+                [s for s in definitions if not isinstance(s, Stochastic)],
+            )
         else:
             made = self._free(name, shape).reshape(-1)
         self._values[name] = values = np.where(lacking, made, known)
-        for statement in own:
+        for statement in definitions:
             self._define(statement, values, lacking)
         if name in self._factors.indirect_inputs([name]):
-            self._settle(name)
+            self._iterate_recursion(name)
         values[lacking & self._padding(name)] = 0
         return values
 
     def _padding(self, name: str) -> Any:
-        """What fills out the short rows of a ragged array. It is 0, so that `sum(y)` skips it."""
+        """Mark what fills out the short rows of a ragged array. It is 0, so `sum(y)` skips it."""
         users = [s for s in self._factors.statements if name in names_in(s.expressions)]
         if len(self.shape(name)) < 2 or not any(counters_of(s.domain.parts) for s in users):
             return False
@@ -211,7 +218,7 @@ class Invented:
             is_spare[use.positions()] = False
         return is_spare
 
-    def _settle(self, name: str) -> None:
+    def _iterate_recursion(self, name: str) -> None:
         """Pass through a recursion, which may take in other arrays, until nothing changes."""
         factors = self._factors
         cycle = [
@@ -277,8 +284,8 @@ class Invented:
             lower, upper = map(table.evaluate, law.bounds)
             made = within(lower, upper, space.is_discrete, table.shape, self._rng, is_signed)
             if space.is_discrete and is_sparse:
-                is_least = np.isfinite(lower) & (self._rng.random(table.shape) < _MOSTLY)
-                made, is_sparse = np.where(is_least, lower, made), False
+                is_at_bound = np.isfinite(lower) & (self._rng.random(table.shape) < _MOSTLY)
+                made, is_sparse = np.where(is_at_bound, lower, made), False
             put(made, is_impossible)
             if not space.rank:
                 possible = self._factors.row_density(statement)
@@ -287,21 +294,21 @@ class Invented:
 
 
 def _definite_arrays(statements: Sequence[Statement]) -> dict[str, int]:
-    """The matrices of laws, and those that they are computed from, with the axis of their rows."""
-    found, count = {x.name: x.axis for x in matrices_in(statements)}, -1
-    while count < (count := len(found)):
+    """Find the matrices of laws and those that they are computed from, with their rows' axis."""
+    row_axes, count = {x.name: x.axis for x in matrices_in(statements)}, -1
+    while count < (count := len(row_axes)):
         for s in statements:
             has_matrices = isinstance(s, Stochastic) and s.law.distribution.space.rank
             arrays = (x for x in s.inputs if isinstance(x, Array))
-            for x in arrays if has_matrices or s.name in found else ():
+            for x in arrays if has_matrices or s.name in row_axes else ():
                 for ref in refs(x.body):
                     if x.domain.indices in (pairs := list(itertools.pairwise(ref.indices))):
-                        found[ref.name] = pairs.index(x.domain.indices)
-    return found
+                        row_axes[ref.name] = pairs.index(x.domain.indices)
+    return row_axes
 
 
 def _ranges_of_factors(factors: Factors) -> dict[str, Interval]:
-    """A constant that multiplies a parameter, as p does in `dbern(z * p)`, is in its range too."""
+    """Give a constant that multiplies a parameter, as p in `dbern(z * p)`, the same range."""
     laws = (s.law for s in factors.stochastic)
     return {
         factor.name: parameter.constraint.values
@@ -312,26 +319,26 @@ def _ranges_of_factors(factors: Factors) -> dict[str, Interval]:
     }
 
 
-def states(factors: Factors, count: int) -> Iterator[Invented]:
-    """Made-up ones; and then, with data, the sampler's own, in case none of those is possible.
+def states(factors: Factors, count: int) -> Iterator[MadeUpState]:
+    """Yield made-up states, and then with data the sampler's, in case none of those is possible.
 
     Positive values suit any model. Negative ones are tried too, and kept where they are allowed.
     """
     for seed in range(count):
         signed = _SIGNED[seed % len(_SIGNED)]
-        state = Invented(factors, np.random.default_rng(seed), signed=signed)
+        state = MadeUpState(factors, np.random.default_rng(seed), signed=signed)
         if not signed or state.has_valid_parameters():
             yield state
     if isinstance(factors, BoundFactors):
         drawn = sampled(factors, plan(factors, "textbook"), _SAMPLED)
         for seed in range(_SAMPLED):
             given = {name: x[seed].reshape(-1) for name, x in drawn.items()}
-            yield Invented(factors, np.random.default_rng(seed), given)
+            yield MadeUpState(factors, np.random.default_rng(seed), given)
 
 
 def sampled(factors: BoundFactors, chosen: Plan, chains: int) -> dict[str, Floats]:
-    """A possible state for each of some chains."""
+    """Run the sampler briefly, and return a possible state for each of some chains."""
     fit = Sampler(StatementKernel(Programs(factors, chosen))).sample(
-        1, warmup=_SETTLING, chains=chains, seed=1, monitor=unknown_names(factors), progress=False
+        1, warmup=_WARMUP, chains=chains, seed=1, monitor=unknown_names(factors), progress=False
     )
     return states_of(fit)

@@ -29,23 +29,24 @@ _ELEMENT = re.compile(rf"\s*({NAME})\s*(?:\[([^\[\]]*)\])?\s*")
 
 
 def unknown_names(factors: Factors) -> list[str]:
+    """List the stochastic arrays that have an unknown element, in the order written."""
     return list(dict.fromkeys(s.name for s in factors.stochastic if not s.element.is_known))
 
 
 def targets_named(factors: Factors, written: str) -> list[TargetNode]:
-    """Those with the most loops come first."""
-    found = _ELEMENT.fullmatch(written) if isinstance(written, str) else None
-    if not found:
+    """Find the targets that some text names, with those that have the most loops first."""
+    parsed = _ELEMENT.fullmatch(written) if isinstance(written, str) else None
+    if not parsed:
         cure = "Write a name, with indices if it is an array: beta, theta[i] or theta[3]."
         cure = did_you_mean(str(written), unknown_names(factors)) + cure
         raise GibbousError(f"{written!r} is not the name of a node", cure=cure)
-    name, statements = found[1], _statements(factors, found[1])
+    name, statements = parsed[1], _statements(factors, parsed[1])
     wholes = [TargetNode.of(s) for s in statements if not s.element.is_known]
-    if found[2] is None:
+    if parsed[2] is None:
         targets = [part for whole in wholes for part in _unrolled(whole, factors)]
         return sorted(targets, key=lambda target: -len(target.domain.loops))
     # An index as the model writes it, such as t + 1, stands for all that it defines.
-    own = {
+    written_indices = {
         printing.text(x).replace(" ", "")
         for s in statements
         for x in as_written(s.element).indices
@@ -53,9 +54,9 @@ def targets_named(factors: Factors, written: str) -> list[TargetNode]:
     }
     indices = [
         None
-        if x.replace(" ", "") in own
+        if x.replace(" ", "") in written_indices
         else _index(x.strip(), factors, statements[0].span.first_index)
-        for x in found[2].split(",")
+        for x in parsed[2].split(",")
     ]
     if len(indices) != (rank := len(statements[0].element.indices)):
         cause = f"{name} has {rank} {'index' if rank == 1 else 'indices'}, not {len(indices)}"
@@ -76,12 +77,14 @@ def targets_named(factors: Factors, written: str) -> list[TargetNode]:
 
 
 def _statements(factors: Factors, name: str) -> list[Stochastic]:
-    own, unknowns = [s for s in factors.stochastic if s.name == name], unknown_names(factors)
+    defining, unknowns = [s for s in factors.stochastic if s.name == name], unknown_names(factors)
     if name in unknowns:
-        return own
+        return defining
     cure = f"The unknowns are {listing(unknowns)}." if unknowns else "The model has no unknowns."
-    if own:
-        raise GibbousError(f"{name} is observed, so it has no full conditional", own[0].span, cure)
+    if defining:
+        raise GibbousError(
+            f"{name} is observed, so it has no full conditional", defining[0].span, cure
+        )
     store = factors.facts.store
     for s in [*factors.statements, *(store.definitions.get(name, []) if store else [])]:
         if s.name == name:
@@ -95,7 +98,7 @@ def _statements(factors: Factors, name: str) -> list[Stochastic]:
 
 
 def _index(text: str, factors: Factors, first: int) -> Expr | None:
-    """A number, a limit of a loop such as `T`, or a counter. None for a blank or a range."""
+    """Read a number, a loop's limit such as `T`, or a counter. A blank or a range gives None."""
     if not text or ":" in text:
         return None
     if re.fullmatch(r"[0-9]{1,9}", text):
@@ -108,7 +111,7 @@ def _index(text: str, factors: Factors, first: int) -> Expr | None:
 
 
 def place_of(target: TargetNode, indices: Sequence[Expr | None]) -> tuple[dict[Expr, Expr], Domain]:
-    """The counters' values at which its element has some indices, and what that leaves open."""
+    """Solve for the counters at which a target has some indices, and return what stays open."""
     pairs = zip(target.element.indices, indices, strict=True)
     tests = [
         equal(a, b) for a, b in pairs if b is not None and not a.counters & target.axes.counters
@@ -162,7 +165,7 @@ def _has_unknowns(target: TargetNode, factors: Factors) -> bool:
 
 
 def is_partly_observed(target: TargetNode, factors: Factors) -> bool:
-    """Whether it has a vector of which the data give only some elements."""
+    """Tell whether a target has a vector of which the data give only some elements."""
     if not (target.axes.loops and (store := factors.facts.store)):
         return False
     roles = store.values(target.element.name + ROLE_SUFFIX)[_positions(target, store)]
@@ -187,7 +190,7 @@ def _element_or_node(
 
 
 def _unrolled(target: TargetNode, factors: Factors) -> list[TargetNode]:
-    """Element by element, where the model picks them by number, as the sampler does."""
+    """Split a target into elements where the model picks them by number, as the sampler does."""
     if isinstance(factors, BoundFactors):
         parts = [x.target for x in Unknown(target, factors).unrolled()]
         return [x for x in parts if _has_unknowns(x, factors)] or [target]
@@ -202,6 +205,6 @@ def _written_values(_: Domain, loop: Loop) -> range:
 
 
 def all_targets(factors: Factors) -> list[TargetNode]:
-    """In the order written."""
+    """List the targets of a sweep, in the order written."""
     wholes = (TargetNode.of(s) for s in factors.stochastic if not s.element.is_known)
     return [part for whole in wholes for part in _unrolled(whole, factors)]

@@ -30,11 +30,11 @@ from gibbous.distributions.law import Law
 from gibbous.errors import GibbousError, Span, element, number, rough
 from gibbous.explain.derivation import wording
 from gibbous.explain.derivation.coincidences import WrittenNumber, coincidence
-from gibbous.explain.derivation.invented import Invented, inside, states
-from gibbous.explain.derivation.result import Result
+from gibbous.explain.derivation.invented import MadeUpState, inside, states
+from gibbous.explain.derivation.result import PrintedConditional
 from gibbous.explain.derivation.steps import conclusion
-from gibbous.explain.derivation.values import Overlay, Site, moved
-from gibbous.explain.document import Block, Inline, Paragraph, Printable, series
+from gibbous.explain.derivation.values import NodeAtState, Overlay, moved
+from gibbous.explain.document import DocumentPart, Inline, Paragraph, Printable, series
 from gibbous.explain.maths import symbol
 from gibbous.model.binding import Values
 from gibbous.model.factors import BoundFactors
@@ -46,14 +46,14 @@ _STATES, _MAX_ATTEMPTS, _ROWS = 12, 40, 4
 # Relative to the largest log density. It must see a vague prior that has been left out.
 _TOLERANCE = 1e-11
 _ROUNDING = 100 * _TOLERANCE
-_ROUNDING_OF_A_CHANCE = 1e-13
+_ROUNDING_OF_A_PROBABILITY = 1e-13
 _OVERFLOWS = 600  # Of a log weight, with a margin for its factors.
 _ROWS_NUDGED = 8
 
 
 @dataclass(frozen=True)
 class Answer:
-    """`left ~ law`, where `left` is the node `name`, which is `node`, or a function of it.
+    """A user's claim that `left ~ law`, where `left` is `node` or a function of it.
 
     `nudged` gives each number that is written in it, and the answer with that number nudged.
     """
@@ -66,27 +66,32 @@ class Answer:
     nudged: Callable[[], Iterable[tuple[float, Answer]]] = tuple
 
 
-class Verdict(Printable):
-    """True if the answer is right. It prints as the reason."""
+class MarkedAnswer(Printable):
+    """The mark of an answer, which is true if the answer is right and prints as the reason."""
 
-    def __init__(self, is_right: bool, *blocks: Block) -> None:
+    def __init__(self, is_right: bool, *blocks: DocumentPart) -> None:
         self._is_right, self._blocks = is_right, blocks
 
     def __bool__(self) -> bool:
         return self._is_right
 
-    def blocks(self) -> Sequence[Block]:
+    def blocks(self) -> Sequence[DocumentPart]:
         return self._blocks
 
 
-def mark(answer: Answer, results: Sequence[Result], rebound: Callable[[Values], Store]) -> Verdict:
-    """`rebound` gives the arrays of the same model under other data."""
+def mark(
+    answer: Answer, results: Sequence[PrintedConditional], rebound: Callable[[Values], Store]
+) -> MarkedAnswer:
+    """Mark an answer against each derived conditional that it claims to be.
+
+    `rebound` gives the arrays of the same model under other data.
+    """
     skipped: list[str] = []
     for result in results:
         marker = _Marker(answer, result)
         if fault := marker.fault() or marker.coincidence(rebound):
             should = "The full conditional is" if result.family else "All that can be said is"
-            return Verdict(
+            return MarkedAnswer(
                 False, Paragraph("Not right: ", fault), Paragraph(should), conclusion(result)
             )
         skipped += marker.skipped
@@ -96,16 +101,18 @@ def mark(answer: Answer, results: Sequence[Result], rebound: Callable[[Values], 
         ", where it reads past the end of an array.",
     ]
     opening = Paragraph("Right: it is the same distribution as")
-    return Verdict(True, opening, *map(conclusion, results), *[Paragraph(ends)] * bool(skipped))
+    return MarkedAnswer(
+        True, opening, *map(conclusion, results), *[Paragraph(ends)] * bool(skipped)
+    )
 
 
 def _where_rounding_allows(claimed: Floats, true: Floats) -> Floats:
-    """Chances that differ only by the rounding of 1 - p, or by underflow, are made the same."""
+    """Equate log probabilities that differ only by the rounding of 1 - p, or by underflow."""
     if not np.isfinite(claimed).any():  # The weights themselves may be beyond a double.
         return true if abs(np.nanmax(true)) > _OVERFLOWS else claimed
     true = true - np.nanmax(true) + np.nanmax(claimed)
-    chances = np.exp(np.array([true, claimed]) - np.nanmax(claimed))
-    is_rounding = abs(chances[0] - chances[1]) < _ROUNDING_OF_A_CHANCE
+    probabilities = np.exp(np.array([true, claimed]) - np.nanmax(claimed))
+    is_rounding = abs(probabilities[0] - probabilities[1]) < _ROUNDING_OF_A_PROBABILITY
     return np.where(is_rounding & np.isfinite(true), true, claimed)
 
 
@@ -114,10 +121,12 @@ def _called(parameter: str) -> str:
 
 
 class _Marker:
-    def __init__(self, answer: Answer, result: Result) -> None:
+    """Compares an answer's log density with that of one derived conditional."""
+
+    def __init__(self, answer: Answer, result: PrintedConditional) -> None:
         self._answer, self._result, self._target = answer, result, result.target
         self.skipped: set[str] = set()
-        self._compared: list[tuple[Site, Floats]] = []
+        self._compared: list[tuple[NodeAtState, Floats]] = []
         target, law = result.target, answer.law
         if target.axes.loops:
             value = tabulate([x.last for x in target.axes.loops], target.value)
@@ -126,11 +135,11 @@ class _Marker:
         self._value = value
         if law.distribution.space.rank == target.space.rank:
             tests = (x.test for x in law.conditions(value, whole_numbers=True))
-            density = law.log_density(value) + (ZERO if target.axes.loops else self._log_slope())
+            density = law.log_density(value) + (ZERO if target.axes.loops else self._log_jacobian())
             self._claimed = ifelse(all_of(tests), density, -INFINITY)
 
-    def _log_slope(self) -> Expr:
-        """Up to a constant, for a left side such as `x - 1`, `1 / x` or `log(x)`."""
+    def _log_jacobian(self) -> Expr:
+        """Give the log Jacobian, up to a constant, of a left side such as `1 / x` or `log(x)`."""
         target, value = self._target, self._target.value()
         terms = Collector(target, self._result.factors.facts).kernel(self._value, target.scope)
         base, exponent = split_power(next(iter(terms), ONE))
@@ -147,6 +156,7 @@ class _Marker:
         return (exponent - 1) * log(value) if base == value else -log(value)
 
     def fault(self) -> Inline | None:
+        """Say what is wrong with the answer, or return None if it agrees at every state tried."""
         result, claimed = self._result, self._answer.law.distribution
         if (claimed.space.rank, claimed.space.is_discrete) != (
             self._target.space.rank,
@@ -179,7 +189,7 @@ class _Marker:
         raise GibbousError(cause, self._answer.span, "Compare it with conditional(...).at(state).")
 
     def coincidence(self, rebound: Callable[[Values], Store]) -> Inline | None:
-        """Of an answer without a `fault`: whether that is due to the value of a constant."""
+        """Say so if an answer without a `fault` agrees only through the value of a constant."""
         factors, answer = self._result.factors, self._answer
         if not isinstance(factors, BoundFactors):
             return None
@@ -195,38 +205,38 @@ class _Marker:
             return [WrittenNumber(value, change(self._errors(None, x))) for value, x in markers]
 
         named = names_in([answer.left, *answer.law.expressions])
-        found = coincidence(factors, named, rebound, lambda x: change(self._errors(x)), numbers)
-        if found is None:
+        constant = coincidence(factors, named, rebound, lambda x: change(self._errors(x)), numbers)
+        if constant is None:
             return None
-        name, value = symbol(found[0]), number(found[1])
+        name, value = symbol(constant[0]), number(constant[1])
         return ["it agrees only because ", name, f" happens to be {value} in these data."]
 
     def _errors(self, store: Store | None = None, marker: _Marker | None = None) -> Floats:
-        """The true log density less the claimed one, from each point that was compared to the next.
+        """Compute the true log density less the claimed one, from each point to the next.
 
         It may be under the arrays of other data, or of another marker's answer.
         """
-        found = []
+        errors = []
         for site, points in self._compared[:: 1 + len(self._compared) // _ROWS_NUDGED]:
             arrays = site.row.arrays
-            assert isinstance(arrays, Invented)
+            assert isinstance(arrays, MadeUpState)
             there = site.with_arrays(arrays.under(store)) if store else site
             true, claimed = (
                 self._true(there, points),
                 there.along((marker or self)._claimed, points),
             )
             with np.errstate(invalid="ignore"):  # A point may be on a bound that has moved.
-                found.append(np.diff(true - claimed) / max(1, abs(self._true(site, points)).max()))
-        return np.concatenate(found)
+                errors.append(np.diff(true - claimed) / max(1, abs(self._true(site, points)).max()))
+        return np.concatenate(errors)
 
-    def _is_proper(self, site: Site) -> bool:
+    def _is_proper(self, site: NodeAtState) -> bool:
         """At a state that is impossible, the derived family may have no such member."""
         match = self._result.match
         if match is None or match.is_truncated:
             return True
         return bool(site(all_of(x.test for x in match.law.parameter_conditions())))
 
-    def _label(self, site: Site) -> str:
+    def _label(self, site: NodeAtState) -> str:
         return element(
             self._target.element.name,
             [
@@ -236,15 +246,15 @@ class _Marker:
             ],
         )
 
-    def _place(self, site: Site, compared: int) -> str:
+    def _place(self, site: NodeAtState, compared: int) -> str:
         return f"at {self._label(site)}, " if compared > 1 and self._target.domain.loops else ""
 
-    def _sites(self, arrays: Invented, rng: np.random.Generator) -> Iterator[Site]:
-        """Both ends of the target's rows, and a few between."""
+    def _sites(self, arrays: MadeUpState, rng: np.random.Generator) -> Iterator[NodeAtState]:
+        """Yield both ends of the target's rows, and a few between."""
         table = Table(arrays).under(self._target.domain)
         between = rng.integers(max(table.size, 1), size=_ROWS)
         for row in dict.fromkeys([*between, 0, table.size - 1] if table.size else []):
-            site = Site(self._target, table.row(int(row)))
+            site = NodeAtState(self._target, table.row(int(row)))
             if self._reads_past_an_end(site):
                 self.skipped.add(
                     self._label(site) if self._result.factors.facts.store else "the ends"
@@ -252,9 +262,9 @@ class _Marker:
             else:
                 yield site
 
-    def _reads_past_an_end(self, site: Site) -> bool:
+    def _reads_past_an_end(self, site: NodeAtState) -> bool:
         return any(
-            ((found := use.table.evaluate(index)) < 1).any() or (found > length).any()
+            ((subscripts := use.table.evaluate(index)) < 1).any() or (subscripts > length).any()
             for x in self._answer.law.expressions
             for use in occurrences(x, site.row)
             if use.table.size
@@ -263,15 +273,17 @@ class _Marker:
             )
         )
 
-    def _points(self, site: Site, rng: np.random.Generator) -> Floats:
-        """Across the support, and on each side of every bound of either law."""
+    def _points(self, site: NodeAtState, rng: np.random.Generator) -> Floats:
+        """Choose values across the support, and on each side of every bound of either law."""
         target = self._target
         if target.axes.loops:
             shape = tuple(int(site(x.last)) for x in target.axes.loops)
             return inside(target.space, (8, *shape), rng)
-        own = [float(site(x)) for x in self._result.derived.support.bounds]
+        bounds = [float(site(x)) for x in self._result.derived.support.bounds]
         ends = [
-            x for x in own + [float(site(x)) for x in self._answer.law.bounds] if math.isfinite(x)
+            x
+            for x in bounds + [float(site(x)) for x in self._answer.law.bounds]
+            if math.isfinite(x)
         ]
         steps = (
             np.arange(13.0)
@@ -279,12 +291,12 @@ class _Marker:
             else rng.uniform(1, 2, 8) * np.geomspace(1e-3, 10, 8)
         )
         points = [end + sign * steps for end in ends or [0.0] for sign in (1, -1)]
-        if all(map(math.isfinite, own)):
-            between = own[0] + (own[1] - own[0]) * rng.uniform(0.05, 0.95, 8)
+        if all(map(math.isfinite, bounds)):
+            between = bounds[0] + (bounds[1] - bounds[0]) * rng.uniform(0.05, 0.95, 8)
             points.append(np.round(between) if target.space.is_discrete else between)
         return np.concatenate(points)
 
-    def _true(self, site: Site, points: Floats) -> Floats:
+    def _true(self, site: NodeAtState, points: Floats) -> Floats:
         true = site.along(self._result.derived.log_density, points)
         if self._result.derived.nonsymbolic:
             true = true + [self._nonsymbolic(site, point) for point in points]
@@ -293,16 +305,17 @@ class _Marker:
         lower, upper = map(site, self._result.derived.support.bounds)
         return np.where((lower <= points) & (points <= upper), true, -np.inf)
 
-    def _nonsymbolic(self, site: Site, point: Floats) -> Floats:
+    def _nonsymbolic(self, site: NodeAtState, point: Floats) -> Floats:
         arrays, name = site.row.arrays, self._target.element.name
-        assert isinstance(arrays, Invented)
+        assert isinstance(arrays, MadeUpState)
         Table(arrays).evaluate(
             self._result.nonsymbolic_log_density
         )  # Fixes all else that it reads.
         other = arrays.having(name, moved(site, {}, point)[name])
         return Table(other).evaluate(self._result.nonsymbolic_log_density)
 
-    def _difference(self, site: Site, points: Floats, true: Floats) -> Inline | None:
+    def _difference(self, site: NodeAtState, points: Floats, true: Floats) -> Inline | None:
+        """Say how the answer differs from the true log density at some points, if it does."""
         if isinstance(self._value, Array):
             lengths = {
                 int(site(n)) for x in self._answer.law.arguments for n in getattr(x, "shape", ())
@@ -335,19 +348,25 @@ class _Marker:
                 self._support(),
                 f", but the answer{value}.",
             ]
-        family, own = self._answer.law.distribution.family, self._result.family
+        family, true_family = self._answer.law.distribution.family, self._result.family
         if self._result.derived.nonsymbolic:
             return "it is not in proportion to the joint density."
-        if own is None:
+        if true_family is None:
             return f"the family is off. No standard family fits, and so no {family} does."
         if self._result.values is not None:
             return "the probabilities are off."
         if self._is_related() and "shift" in self._result.parameters:
             shift = self._result.write(self._result.parameters["shift"])
-            return [f"it is a {own} that is shifted by ", shift, ". Subtract that on the left."]
+            return [
+                f"it is a {true_family} that is shifted by ",
+                shift,
+                ". Subtract that on the left.",
+            ]
         if self._is_related():
-            return f"the parameters are off: no {family} with those arguments is this {own}."
-        return f"the family is off. It should be {own}, not {family}."
+            return (
+                f"the parameters are off: no {family} with those arguments is this {true_family}."
+            )
+        return f"the family is off. It should be {true_family}, not {family}."
 
     def _is_related(self) -> bool:
         match, claimed = self._result.match, self._answer.law.distribution
@@ -357,8 +376,8 @@ class _Marker:
         write = self._result.write
         return wording.support(self._result, write, write(self._result.node))
 
-    def _wrong_parameters(self, site: Site) -> Inline | None:
-        """Where the answer has the right family, each argument that differs."""
+    def _wrong_parameters(self, site: NodeAtState) -> Inline | None:
+        """Name each argument that differs, where the answer has the right family."""
         match, law = self._result.match, self._answer.law
         if match is None or law.distribution is not match.law.distribution:
             return None
@@ -366,7 +385,7 @@ class _Marker:
             probe = site.with_arrays(Overlay({DRAWN.name: np.asarray(0.3)}, site.row.arrays))
             if not np.isclose(probe.along(self._value, probe(match.value)), 0.3):
                 return None
-        true, given = ([site(x) for x in own.arguments] for own in (match.law, law))
+        true, given = ([site(x) for x in either.arguments] for either in (match.law, law))
 
         def same(a: Floats, b: Floats) -> bool:
             return a.shape == b.shape and np.allclose(a, b, rtol=10 * _TOLERANCE, atol=1e-14)

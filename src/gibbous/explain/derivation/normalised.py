@@ -35,6 +35,7 @@ def _improper(label: str) -> GibbousError:
 
 
 def discrete(log_kernel: LogKernel, lower: float, upper: float, label: str) -> Any:
+    """Normalise a kernel of integers by summing over a range that grows until it holds the mass."""
     log_kernel, reach = _safe(log_kernel), 64
     while True:
         centre = min(max(0, lower), upper)
@@ -48,8 +49,8 @@ def discrete(log_kernel: LogKernel, lower: float, upper: float, label: str) -> A
     if not np.isfinite(weights).any():
         raise _impossible(label)
     log_total = special.logsumexp(weights)
-    chances = np.exp(weights - log_total)
-    below = np.cumsum(chances)
+    probabilities = np.exp(weights - log_total)
+    below = np.cumsum(probabilities)
 
     class Enumerated(stats.rv_discrete):  # type: ignore[misc]
         def _logpmf(self, k: Any) -> Any:
@@ -65,16 +66,16 @@ def discrete(log_kernel: LogKernel, lower: float, upper: float, label: str) -> A
             return values[below[:-1].searchsorted(q)]
 
         def _munp(self, order: Any) -> Any:
-            return chances @ values ** np.ravel(order)[0]
+            return probabilities @ values ** np.ravel(order)[0]
 
     return Enumerated(a=lower, b=upper, name=label)()
 
 
-def _stretched(t: Floats, lower: float, upper: float) -> tuple[Floats, Floats]:
-    """Points that crowd at a finite end and thin out towards an infinite one, and log dx/dt."""
+def _constrained(t: Floats, lower: float, upper: float) -> tuple[Floats, Floats]:
+    """Map the real line onto the support, and return the points with log dx/dt."""
     if math.isfinite(lower) and math.isfinite(upper):
-        slope = math.log(upper - lower) + special.log_expit(t) + special.log_expit(-t)
-        return lower + (upper - lower) * special.expit(t), slope
+        log_jacobian = math.log(upper - lower) + special.log_expit(t) + special.log_expit(-t)
+        return lower + (upper - lower) * special.expit(t), log_jacobian
     if math.isfinite(lower):
         return lower + np.exp(t), t
     if math.isfinite(upper):
@@ -83,29 +84,32 @@ def _stretched(t: Floats, lower: float, upper: float) -> tuple[Floats, Floats]:
 
 
 def continuous(log_kernel: LogKernel, lower: float, upper: float, label: str, points: int) -> Any:
-    """By the trapezoid rule, on a grid that closes in on the mass."""
+    """Normalise a kernel of reals by the trapezoid rule, on a grid that closes in on the mass."""
     log_kernel = _safe(log_kernel)
 
     def grid(t: Floats) -> tuple[Floats, Floats]:
-        x, log_slope = _stretched(t, lower, upper)
-        return x, log_kernel(x) + log_slope
+        x, log_jacobian = _constrained(t, lower, upper)
+        return x, log_kernel(x) + log_jacobian
 
     # Far out, terms that cancel swamp the others in rounding. So go there only if the mass does.
     near = grid(np.linspace(-_NEAR, _NEAR, points // 4))[1]
     left, right = np.where(near[[0, -1]] < near.max() - _NEGLIGIBLE, _NEAR, _FAR)
     t = np.linspace(-left, right, points)
     for zoom in range(_ZOOMS):
-        x, heights = grid(t)
-        if not np.isfinite(heights).any():
+        x, log_densities = grid(t)
+        if not np.isfinite(log_densities).any():
             raise _impossible(label)
-        first, last = np.flatnonzero(heights >= heights.max() - _NEGLIGIBLE)[[0, -1]]
-        if zoom == 0 and max(heights[0], heights[-1]) > heights.max() - _NEGLIGIBLE / 4:
+        first, last = np.flatnonzero(log_densities >= log_densities.max() - _NEGLIGIBLE)[[0, -1]]
+        if (
+            zoom == 0
+            and max(log_densities[0], log_densities[-1]) > log_densities.max() - _NEGLIGIBLE / 4
+        ):
             raise _improper(label)
         if last - first > points / 2:
             break
         t = np.linspace(t[max(first - 1, 0)], t[min(last + 1, points - 1)], points)
-    log_total = special.logsumexp(heights) + math.log(t[1] - t[0])
-    masses = special.softmax(heights)
+    log_total = special.logsumexp(log_densities) + math.log(t[1] - t[0])
+    masses = special.softmax(log_densities)
     below = np.cumsum(masses) - masses / 2
 
     class Normalised(stats.rv_continuous):  # type: ignore[misc]

@@ -10,9 +10,9 @@ import numpy as np
 
 from gibbous.errors import GibbousError
 from gibbous.explain.derivation import wording
-from gibbous.explain.derivation.result import Result
-from gibbous.explain.derivation.values import Site, arrays_at, moved
-from gibbous.explain.document import Block, Equations, Paragraph, Printable
+from gibbous.explain.derivation.result import PrintedConditional
+from gibbous.explain.derivation.values import NodeAtState, arrays_at, moved
+from gibbous.explain.document import DocumentPart, Equations, Paragraph, Printable
 from gibbous.explain.formulae.breaking import pieces
 from gibbous.explain.maths import (
     COMMA,
@@ -33,7 +33,8 @@ from gibbous.model.factors import BoundFactors
 from gibbous.model.tables import Floats
 
 
-def ratio_of(result: Result, state: Values | None, proposal: Floats | None) -> Ratio:
+def ratio_of(result: PrintedConditional, state: Values | None, proposal: Floats | None) -> Ratio:
+    """Set out the Metropolis-Hastings ratio of an exact draw, with numbers if there is a state."""
     if result.family is None:
         cause = f"{result.target.label} is not drawn exactly, so there is no such ratio"
         raise GibbousError(cause, cure="Its derivation says how it is updated.")
@@ -45,7 +46,7 @@ def ratio_of(result: Result, state: Values | None, proposal: Floats | None) -> R
 
 @dataclass(frozen=True, repr=False)
 class Ratio(Printable):
-    """`ratio` is 1 by algebra; given a state, it comes from the joint density and from q."""
+    """The working of the ratio r = p(x*) q(x) / (p(x) q(x*)), where q is the full conditional."""
 
     node: Maths
     law: Maths
@@ -55,9 +56,10 @@ class Ratio(Printable):
 
     @property
     def ratio(self) -> float:
+        """The ratio, which is 1 by algebra. At a state it is computed from p and from q."""
         return 1.0 if self.logs is None else math.exp(sum(self.logs))
 
-    def blocks(self) -> Sequence[Block]:
+    def blocks(self) -> Sequence[DocumentPart]:
         old, new = self.node, self.node.within("@*", "{@}^{*}")
 
         def flow(a: Maths, b: Maths) -> Maths:
@@ -69,7 +71,7 @@ class Ratio(Printable):
         def cancelled(a: Maths, b: Maths) -> Maths:
             return SPACE.join([a.within("c g(@)", r"c\, g(@)"), b.within("g(@)/Z")])
 
-        blocks: list[Block] = [
+        blocks: list[DocumentPart] = [
             Paragraph("Propose ", new, " from the full conditional, ", plain("q"), ":"),
             Equations((new, FOLLOWS + self.law), *self.where),
             Paragraph("The derivation collects the joint density into the kernel"),
@@ -96,18 +98,20 @@ class Ratio(Printable):
         return blocks
 
 
-def _log_ratios(result: Result, state: Values, proposal: Floats | None) -> tuple[float, float]:
+def _log_ratios(
+    result: PrintedConditional, state: Values, proposal: Floats | None
+) -> tuple[float, float]:
     from gibbous.explain.derivation.frozen import frozen, rows_at
 
     factors, target = result.factors, result.target
     if not isinstance(factors, BoundFactors):
         raise GibbousError("this model has no data yet", cure="Leave out the state, or give data=.")
-    own = {name: x for name, x in state.items() if name in result.tidier.names}
-    rows = rows_at(result, state, arrays_at(result, own, [target.node]))
+    arrays = {name: x for name, x in state.items() if name in result.tidier.names}
+    rows = rows_at(result, state, arrays_at(result, arrays, [target.node]))
     if rows.size != 1:
         cure = "Ask for one element by its numbers."
         raise GibbousError(f"{target.label} stands for {rows.size} updates", cure=cure)
-    site, law = Site(target, rows.row(0)), frozen(result, state)
+    site, law = NodeAtState(target, rows.row(0)), frozen(result, state)
     old = site(target.node)
     new = np.asarray(law.rvs(random_state=0) if proposal is None else proposal, float)
     log_q = law.logpmf if target.space.is_discrete else law.logpdf
@@ -115,7 +119,7 @@ def _log_ratios(result: Result, state: Values, proposal: Floats | None) -> tuple
         raise GibbousError(
             f"{target.label} cannot take that value", cure="Propose one in its support."
         )
-    before, after = (log_density(factors, x) for x in (own, moved(site, own, new)))
+    before, after = (log_density(factors, x) for x in (arrays, moved(site, arrays, new)))
     if not math.isfinite(before):
         raise GibbousError("the joint density is 0 at this state", cure="Give a valid state.")
     return after - before, float(log_q(old) - log_q(new))

@@ -38,8 +38,8 @@ from gibbous.updates.update import Update
 _MAX_LISTED = 24  # The values of a count that is worth calling categorical.
 
 
-class Result:
-    """A view of a `FullConditional`. It derives nothing of its own.
+class PrintedConditional:
+    """A `FullConditional` in the form that is printed. It derives nothing itself.
 
     `update` is the one that a plan has chosen for the target, if there is a plan.
     """
@@ -56,6 +56,7 @@ class Result:
         self.write = notation_for(self.target.span, partial=tidier.partial_limits)
 
     def shown(self, x: Expr, *around: Domain) -> Expr:
+        """Tidy an expression of the derivation for printing, in the user's names."""
         return self.tidier(self.target.restored(x), (*self.target.scope, *around))
 
     @property
@@ -66,22 +67,24 @@ class Result:
 
     @property
     def node(self) -> Expr:
+        """The target, as it is printed."""
         return self.shown(self.target.node)
 
     @cached_property
     def is_bare(self) -> bool:
         """Whether the model is a density alone, or the target is in a factor that is no child."""
-        own = [*(term.factor for term in self.derived.terms), *self.derived.nonsymbolic]
+        statements = [*(term.factor for term in self.derived.terms), *self.derived.nonsymbolic]
         is_density = any(s.name.startswith("#") for s in self.factors.stochastic)
-        return is_density or any(s.is_factor_only for s in own)
+        return is_density or any(s.is_factor_only for s in statements)
 
     @cached_property
     def is_partly_observed(self) -> bool:
-        """Its family is then that of the whole vector, of which the data fix a part."""
+        """Whether the data fix a part of the vector. The family is that of the whole."""
         return is_partly_observed(self.target, self.factors)
 
     @cached_property
     def bounds(self) -> tuple[Expr, Expr]:
+        """The lower and the upper end of the support."""
         lower, upper = self.derived.support.bounds
         if self.is_bare:  # The support 0..n stays so, whatever number the data give n.
             pairs = zip((lower, upper), (self.target.law.lower, self.target.law.upper), strict=True)
@@ -93,6 +96,7 @@ class Result:
 
     @cached_property
     def restrictions(self) -> list[Expr]:
+        """The tests that narrow the support within its bounds."""
         return [self.shown(x) for x in self.derived.support.restrictions]
 
     @cached_property
@@ -109,6 +113,7 @@ class Result:
 
     @cached_property
     def family(self) -> str | None:
+        """The name of the family, or None if none fits."""
         if self.match:
             return self.match.family
         if self.values is None:
@@ -119,19 +124,21 @@ class Result:
 
     @cached_property
     def nonsymbolic_log_density(self) -> Expr:
-        """Of every row of the factors that algebra cannot see into."""
+        """The log density of every row of the factors that algebra cannot see into."""
         density = self.factors.varying_density
         return add(*(reduce("add", x.domain, density(x)) for x in self.derived.nonsymbolic))
 
     @cached_property
     def _weight(self) -> Expr:
-        """What enumeration evaluates. Collecting it would divide by chances that may be 0."""
+        """What enumeration evaluates. Collecting it would divide by probabilities of 0."""
         log_weight = self.derived.log_density + self.nonsymbolic_log_density
         value, (first, last) = self.target.value(), self.target.law.bounds
         log_weight = substitute(log_weight, {first <= value: ONE, value <= last: ONE})
         return exponentiated(self.tidier(log_weight, self.target.scope))
 
     def weight_at(self, value: Expr) -> Expr:
+        """Return the unnormalised probability of one value of a finite unknown."""
+
         def undone(x: Expr) -> Expr:
             """0^y is the indicator of y = 0."""
             match x:
@@ -167,24 +174,24 @@ class Result:
         return [self.term(s, coefficient) for s, coefficient in self.derived.kernel.items()]
 
     def term(self, statistic: Expr, coefficient: Expr = ONE) -> Expr:
-        """Summed over the elements, if it is a statistic of a vector or a matrix."""
+        """Build a term of the log kernel, summed over the elements of a vector or a matrix."""
         axes = [x for x in self.target.statistic_axes.loops if x.counter in statistic.counters]
         if not axes:
             return self.shown(coefficient * statistic)
         return self.shown(reduce("add", Domain(tuple(axes)), coefficient * statistic))
 
     def entry(self, x: Expr) -> Expr:
-        """With letters for the indices of a vector's or a matrix's statistics."""
+        """Give letters to the indices in a statistic of a vector or a matrix."""
         letters = self.tidier.letters(self.target.domain.counters)
         return self.shown(substitute(x, {axis: Counter(next(letters)) for axis in (A, B)}))
 
     @cached_property
     def parameters(self) -> dict[str, Expr]:
-        """A normal has its precision here, as in the sampler."""
+        """The family's parameters by name. A normal has its precision, as in the sampler."""
         if self.match:
-            found = {name: self.shown(x) for name, x in self.match.parameters.items()}
+            named = {name: self.shown(x) for name, x in self.match.parameters.items()}
             limits = {"lower": self.match.lower, "upper": self.match.upper}
-            return found | {
+            return named | {
                 k: self.shown(x) for k, x in limits.items() if x not in (INFINITY, -INFINITY)
             }
         if self.values is None or self.derived.nonsymbolic:
@@ -198,7 +205,7 @@ class Result:
         return {"weights": Array(Domain((loop,)), self.weight_at(k - drop))}
 
     def variance(self) -> Expr:
-        """Of a normal: a number, or the covariance matrix."""
+        """Return the variance of a normal conditional, or its covariance matrix."""
         precision = self.parameters["precision"]
         if not isinstance(precision, Array):
             is_round = len(text(1 / precision)) < 8 or not isinstance(precision, Number)

@@ -17,10 +17,10 @@ from gibbous.algebra.expressions import (
 )
 from gibbous.algebra.printing import PRODUCT
 from gibbous.explain.derivation import wording
-from gibbous.explain.derivation.blanket import Factor, blanket_of, factors_of
-from gibbous.explain.derivation.result import Result
+from gibbous.explain.derivation.blanket import BlanketFactor, blanket_of, factors_of
+from gibbous.explain.derivation.result import PrintedConditional
 from gibbous.explain.document import (
-    Block,
+    DocumentPart,
     Equations,
     Heading,
     Inline,
@@ -55,17 +55,21 @@ ROLES = {  # In a Markov blanket: the words for one node, and for several.
 
 
 @dataclass(frozen=True, repr=False)
-class Step(Printable):
-    """`name` is one of blanket, factors, densities, constants, collected, kernel and result."""
+class DerivationStep(Printable):
+    """One step of a derivation.
+
+    Its `name` is one of blanket, factors, densities, constants, collected, kernel and result.
+    """
 
     name: str
-    content: tuple[Block, ...]
+    content: tuple[DocumentPart, ...]
 
-    def blocks(self) -> Sequence[Block]:
+    def blocks(self) -> Sequence[DocumentPart]:
         return self.content
 
 
-def derivation(result: Result, steps: Sequence[Step]) -> list[Block]:
+def derivation(result: PrintedConditional, steps: Sequence[DerivationStep]) -> list[DocumentPart]:
+    """Set out some steps as a numbered list, under a heading that names the target."""
     domain, write = result.target.domain, result.write
     domain = domain.map(result.shown)
     rows: Inline = [", for ", write.rows(domain)] if domain.loops else []
@@ -73,12 +77,15 @@ def derivation(result: Result, steps: Sequence[Step]) -> list[Block]:
     return [heading, Items([step.content for step in steps], numbered=True)]
 
 
-def steps_of(result: Result) -> list[Step]:
+def steps_of(result: PrintedConditional) -> list[DerivationStep]:
+    """Write the steps from the target's Markov blanket to its full conditional."""
     factors = factors_of(result)
-    return [Step(name, tuple(content)) for name, *content in _steps(result, factors)]
+    return [DerivationStep(name, tuple(content)) for name, *content in _steps(result, factors)]
 
 
-def _steps(result: Result, factors: list[Factor]) -> Iterator[tuple[str, *tuple[Block, ...]]]:
+def _steps(
+    result: PrintedConditional, factors: list[BlanketFactor]
+) -> Iterator[tuple[str, *tuple[DocumentPart, ...]]]:
     write = result.write
     node = write(result.node)
 
@@ -112,14 +119,14 @@ def _steps(result: Result, factors: list[Factor]) -> Iterator[tuple[str, *tuple[
     yield "result", *_conclusion(result)
 
 
-def _over(factor: Factor, body: Expr, result: Result) -> Expr:
-    """The product over a factor's rows. The target's own limits are left to the support."""
+def _over(factor: BlanketFactor, body: Expr, result: PrintedConditional) -> Expr:
+    """Build the product over a factor's rows. The target's limits are left to the support."""
     if factor.conditions and not (factor.is_prior and not result.restrictions):
         body = body * ifelse(all_of(factor.conditions), 1, 0)
     return reduce("multiply", factor.domain, body)
 
 
-def _named(factor: Factor, write: Notation) -> Maths:
+def _named(factor: BlanketFactor, write: Notation) -> Maths:
     given = COMMA.join(map(write, factor.given))
     if len(given.text) > _MAX_GIVEN:  # Whole arrays say the same, more briefly.
         given = COMMA.join(map(symbol, dict.fromkeys(ref.name for ref in factor.given)))
@@ -132,7 +139,7 @@ def _named(factor: Factor, write: Notation) -> Maths:
     return written
 
 
-def _blanket(result: Result, factors: list[Factor]) -> Inline:
+def _blanket(result: PrintedConditional, factors: list[BlanketFactor]) -> Inline:
     write = result.write
 
     def listed(nodes: dict[Expr, Domain]) -> Inline:
@@ -161,7 +168,7 @@ def _blanket(result: Result, factors: list[Factor]) -> Inline:
     return ["The Markov blanket of ", node, " is ", joined, ". Given these, nothing else matters."]
 
 
-def _recognition(result: Result) -> Inline:
+def _recognition(result: PrintedConditional) -> Inline:
     write = result.write
     derived, node = result.derived, write(result.node)
     on: Inline = [", for ", wording.support(result, write, node)]
@@ -194,7 +201,7 @@ def _recognition(result: Result) -> Inline:
     return ["No family fits", on, ". What spoils the match is the factor ", write(spoiler), "."]
 
 
-def _conclusion(result: Result) -> list[Block]:
+def _conclusion(result: PrintedConditional) -> list[DocumentPart]:
     write = result.write
     node = write(result.node)
     if result.family is None:
@@ -220,8 +227,8 @@ def _conclusion(result: Result) -> list[Block]:
     ]
 
 
-def provisos(result: Result) -> list[Block]:
-    """What the `conclusion` alone leaves unsaid."""
+def provisos(result: PrintedConditional) -> list[DocumentPart]:
+    """Write what the `conclusion` alone leaves unsaid."""
     write = result.write
     is_cut = (
         result.match.is_truncated if result.match else result.restrictions and not result.values
@@ -230,7 +237,7 @@ def provisos(result: Result) -> list[Block]:
     return [support] * bool(is_cut) + _beyond_the_family(result) + _given_the_data(result)
 
 
-def _beyond_the_family(result: Result) -> list[Block]:
+def _beyond_the_family(result: PrintedConditional) -> list[DocumentPart]:
     """Within bounds a kernel is proper even where, say, its precision is 0."""
     match, write = result.match, result.write
     if not (match and match.is_truncated):
@@ -242,13 +249,13 @@ def _beyond_the_family(result: Result) -> list[Block]:
     return [Paragraph("Where a parameter is outside its usual range, still"), Equations(*kernel)]
 
 
-def _given_the_data(result: Result) -> list[Block]:
+def _given_the_data(result: PrintedConditional) -> list[DocumentPart]:
     text = "Elements that are observed stay fixed, and the others follow this law given them."
     return [Paragraph(text)] if result.is_partly_observed else []
 
 
-def conclusion(result: Result) -> Equations:
-    """The law, or else the kernel."""
+def conclusion(result: PrintedConditional) -> Equations:
+    """Write the law of the target, or else its kernel."""
     write = result.write
     node = write(result.node)
     if result.family is None:

@@ -12,7 +12,7 @@ from gibbous.algebra.expressions import Counter, Expr
 from gibbous.algebra.rewrite import names_in, refs, substitute
 from gibbous.derive.target import TargetNode
 from gibbous.errors import GibbousError, did_you_mean, listing
-from gibbous.explain.derivation.result import Result
+from gibbous.explain.derivation.result import PrintedConditional
 from gibbous.model.binding import Values, bind
 from gibbous.model.evaluation.joint import flat_state
 from gibbous.model.factors import BoundFactors, Factors
@@ -25,20 +25,22 @@ _AT_ONCE = 128  # Points, each of which may take a pass over all the data.
 
 @dataclass(frozen=True)
 class Overlay:
-    """Some arrays, in front of others."""
+    """Some arrays, which hide any of the same names among others."""
 
     front: Mapping[str, Floats]
-    behind: Arrays
+    back: Arrays
 
     def shape(self, name: str) -> tuple[int, ...]:
-        return self.front[name].shape if name in self.front else self.behind.shape(name)
+        """Return the shape of an array."""
+        return self.front[name].shape if name in self.front else self.back.shape(name)
 
     def values(self, name: str) -> Floats:
-        return self.front[name].reshape(-1) if name in self.front else self.behind.values(name)
+        """Return the values of an array, flat."""
+        return self.front[name].reshape(-1) if name in self.front else self.back.values(name)
 
 
 def computed_from(factors: Factors, wanted: set[str]) -> tuple[list[Deterministic], set[str]]:
-    """The deterministic statements behind some arrays, and the other arrays behind those."""
+    """Find the deterministic statements that some arrays need, and the arrays that those read."""
     statements: list[Deterministic] = []
     while more := [
         s for s in factors.statements if isinstance(s, Deterministic) and s.name in wanted
@@ -50,8 +52,8 @@ def computed_from(factors: Factors, wanted: set[str]) -> tuple[list[Deterministi
     return statements, wanted - ({s.name for s in statements} - drawn)
 
 
-def arrays_at(result: Result, state: Values, expressions: Iterable[Expr]) -> Arrays:
-    """All that some expressions read, from a state and the data."""
+def arrays_at(result: PrintedConditional, state: Values, expressions: Iterable[Expr]) -> Arrays:
+    """Gather all the arrays that some expressions read, from a state and the data."""
     factors, target = result.factors, result.target
     wanted = {name for name in names_in([*expressions, *target.domain.parts]) if "#" not in name}
     statements, sources = computed_from(factors, wanted)
@@ -83,43 +85,44 @@ def _check_names(state: Values, known: set[str], needed: set[str], hint: str) ->
 
 
 @dataclass(frozen=True)
-class Site:
+class NodeAtState:
     """One node of a target, with a value for everything else."""
 
     target: TargetNode
     row: Table  # With no axes.
 
     def __call__(self, x: Expr) -> Floats:
-        """A number, or all the elements of an array."""
+        """Evaluate a number, or all the elements of an array."""
         value = self.row.evaluate(x)
         shape = [int(self.row.evaluate(length)) for length in getattr(x, "shape", ())]
         return np.broadcast_to(value, shape)
 
-    def with_arrays(self, arrays: Arrays) -> Site:
+    def with_arrays(self, arrays: Arrays) -> NodeAtState:
+        """Return the same node, with other values for everything else."""
         return replace(self, row=Table(arrays, (), self.row.counters))
 
     def along(self, x: Expr, points: Any) -> Floats:
-        """At each of several values of the target."""
+        """Evaluate an expression at each of several values of the target."""
         points = np.asarray(points, float)
         if self.target.axes.loops:
             overlays = (Overlay({self.target.name: point}, self.row.arrays) for point in points)
             return np.array([self.with_arrays(overlay)(x) for overlay in overlays])
         x = substitute(x, {self.target.value(): POINT})
-        found = [np.zeros(0)]
+        values = [np.zeros(0)]
         for start in range(0, points.size, _AT_ONCE):
             some = points.reshape(-1)[start : start + _AT_ONCE]
             table = Table(self.row.arrays, some.shape, self.row.counters | {POINT: some})
-            found.append(table.flat(table.evaluate(x)))
-        return np.concatenate(found).reshape(points.shape)
+            values.append(table.flat(table.evaluate(x)))
+        return np.concatenate(values).reshape(points.shape)
 
     def lacking(self, x: Expr) -> list[str]:
-        """The arrays that it reads and that have gaps."""
+        """List the arrays that an expression reads and that have gaps."""
         names = {ref.name for ref in refs(x) if "#" not in ref.name}
         return sorted(name for name in names if np.isnan(self.row.arrays.values(name)).any())
 
 
-def moved(site: Site, state: Values, value: Floats) -> Values:
-    """The state with another value for one node."""
+def moved(site: NodeAtState, state: Values, value: Floats) -> Values:
+    """Copy a state, with another value for one node."""
     element, arrays = site.target.element, site.row.arrays
     values = arrays.values(element.name).copy()
     elements = site.row.under(site.target.axes)

@@ -10,7 +10,7 @@ from gibbous.algebra.printing import PRODUCT, text
 from gibbous.algebra.rewrite import substitute
 from gibbous.distributions.declaration import Space
 from gibbous.errors import listing
-from gibbous.explain.derivation.result import Result
+from gibbous.explain.derivation.result import PrintedConditional
 from gibbous.explain.document import Inline, series
 from gibbous.explain.formulae.breaking import pieces
 from gibbous.explain.formulae.notation import Notation
@@ -57,17 +57,18 @@ _LETTERS = {"Categorical": "wuvq", "Wishart": "SdVc"}
 _MODIFIERS = ("shift", "lower", "upper")
 
 
-def conventional(result: Result) -> dict[str, Expr]:
-    """The parameters as a textbook lists them: a normal by its variance, a size first."""
-    found = dict(result.parameters)
-    if "precision" in found:
+def conventional(result: PrintedConditional) -> dict[str, Expr]:
+    """List the parameters as a textbook does: a normal by its variance, and a size first."""
+    named = dict(result.parameters)
+    if "precision" in named:
         name = "covariance" if result.target.axes.loops else "variance"
-        found = {name if k == "precision" else k: x for k, x in found.items()}
-        found[name] = result.variance()
-    return {"size": found["size"], **found} if "size" in found else found
+        named = {name if k == "precision" else k: x for k, x in named.items()}
+        named[name] = result.variance()
+    return {"size": named["size"], **named} if "size" in named else named
 
 
-def parameterisation(result: Result) -> Inline:
+def parameterisation(result: PrintedConditional) -> Inline:
+    """Say in a sentence which parameters the family is written with."""
     names = [name.replace("_", " ") for name in conventional(result) if name not in _MODIFIERS]
     if result.family == "Uniform":
         names = ["lower end", "upper end"]
@@ -84,8 +85,8 @@ def parameterisation(result: Result) -> Inline:
     ]
 
 
-def law(result: Result, write: Notation) -> tuple[Maths, list[Line]]:
-    """Such as `Gamma(a, b)`, and the lines that define any letters that it brings in."""
+def law(result: PrintedConditional, write: Notation) -> tuple[Maths, list[Line]]:
+    """Write a law such as `Gamma(a, b)`, and the lines that define its letters."""
     assert result.family
     parameters = conventional(result)
     modifiers = {
@@ -122,8 +123,10 @@ def _definition(name: str, x: Expr, write: Notation, is_weight: bool = False) ->
     return lines(left, PROPORTIONAL if is_weight else EQUALS, pieces(write, body))
 
 
-def _canonical_normal(result: Result, write: Notation) -> tuple[list[Maths], list[Line]]:
-    """By its precision Q and the coefficient b of the linear term: the mean is b / Q."""
+def _canonical_normal(
+    result: PrintedConditional, write: Notation
+) -> tuple[list[Maths], list[Line]]:
+    """Write a normal by its precision Q and its linear coefficient b. The mean is b / Q."""
     target, precision = result.target, result.parameters["precision"]
     q, b = (next(result.tidier.letters(target.domain.counters, x)) for x in ("QPΛ", "bhcd"))
     assert result.match
@@ -136,15 +139,15 @@ def _canonical_normal(result: Result, write: Notation) -> tuple[list[Maths], lis
     return arguments, [*_definition(q, precision, write), *_definition(b, linear, write)]
 
 
-def _weights(result: Result, write: Notation) -> tuple[list[Maths], list[Line]]:
+def _weights(result: PrintedConditional, write: Notation) -> tuple[list[Maths], list[Line]]:
     assert result.values
     name = next(result.tidier.letters(result.target.domain.counters, "wuvq"))
     if result.derived.nonsymbolic:
         left = Notation()(Ref(name, (as_written(result.target.element),)))
         return [symbol(name)], lines(left, PROPORTIONAL, pieces(write, result.kernel))
-    chance = write(result.parameters["probability"])
-    if len(chance.text) <= _LONGEST // 2:
-        return [chance], []
+    probability = write(result.parameters["probability"])
+    if len(probability.text) <= _LONGEST // 2:
+        return [probability], []
     one, zero = (Ref(name, (value,)) for value in (ONE, ZERO))
     where = [
         line
@@ -156,8 +159,8 @@ def _weights(result: Result, write: Notation) -> tuple[list[Maths], list[Line]]:
     return [Notation()(one / (zero + one))], where
 
 
-def support(result: Result, write: Notation, node: Maths) -> Maths:
-    """Such as `0 < z < 1`, with `node` for the target."""
+def support(result: PrintedConditional, write: Notation, node: Maths) -> Maths:
+    """Write the support as a formula such as `0 < z < 1`, with `node` for the target."""
     (lower, upper), space = result.bounds, result.target.space
     if allowed := _allowed(result):
         return node + _among(map(write, allowed))
@@ -183,8 +186,8 @@ def _among(values: Iterable[Maths]) -> Maths:
     return COMMA.join(values).within(" ∈ {@}", r" \in \{@\}")
 
 
-def _allowed(result: Result) -> list[Expr]:
-    """The values of a short range that fixed restrictions leave, such as a spin's -1 and 1."""
+def _allowed(result: PrintedConditional) -> list[Expr]:
+    """List the values of a short range that fixed restrictions leave, such as a spin's ±1."""
     match result.values, result.derived.support.restrictions:
         case Loop(_, Number(first), Number(last)), [_, *_] as tests if last - first < _MAX_LISTED:
             values: list[Expr] = [Number(first + k) for k in range(int(last - first) + 1)]
@@ -194,8 +197,8 @@ def _allowed(result: Result) -> list[Expr]:
     return []
 
 
-def plain_support(result: Result) -> str:
-    """In the user's own spelling: `beta > 0`, `integers 0..n`, `all reals`."""
+def plain_support(result: PrintedConditional) -> str:
+    """Write the support in the user's spelling: `beta > 0`, `integers 0..n`, `all reals`."""
     (lower, upper), space, label = result.bounds, result.target.space, result.target.label
     if allowed := _allowed(result):
         return listing(map(text, allowed), "or")
@@ -210,8 +213,8 @@ def plain_support(result: Result) -> str:
     return ", with ".join([written, *map(text, result.restrictions)])
 
 
-def method_without_family(result: Result) -> str:
-    """What the textbook sweep does where it cannot draw from a named family."""
+def method_without_family(result: PrintedConditional) -> str:
+    """Name what the textbook sweep does where it cannot draw from a named family."""
     if result.values is not None:
         return "enumeration"
     if result.target.space in (Space.REAL, Space.INTEGER):

@@ -31,7 +31,10 @@ _OVERFLOWS = 600
 
 
 def exponentiated(x: Expr) -> Expr:
-    """exp(x). In it, exp(lgamma(y)) stands for Γ(y) and exp(logdet(M)) for a determinant."""
+    """Write exp(x) as a product of powers.
+
+    In it, exp(lgamma(y)) stands for Γ(y) and exp(logdet(M)) for a determinant.
+    """
     factors, rest = [], []
     for term in operands("add", spread(x)):
         if (factor := _undone(term)) is None:
@@ -44,7 +47,10 @@ def exponentiated(x: Expr) -> Expr:
 
 
 def written_density(x: Expr) -> Expr:
-    """For printing alone: the normal's constant is a power of 2π, and any other is rounded."""
+    """Write exp(x) only for printing, with the normal's constant as a power of 2π.
+
+    Any other constant is rounded.
+    """
     factors: list[Expr] = []
     rest = []
     for term in operands("add", spread(x)):
@@ -60,7 +66,7 @@ def written_density(x: Expr) -> Expr:
 
 
 def _with_binomials(x: Expr) -> Expr:
-    """exp(x), with n! / (k! (n - k)!) as a binomial coefficient."""
+    """Write exp(x), with n! / (k! (n - k)!) as a binomial coefficient."""
     below = [
         y
         for y in (-term for term in operands("add", x))
@@ -74,7 +80,7 @@ def _with_binomials(x: Expr) -> Expr:
 
 
 def _undone(term: Expr) -> Expr | None:
-    """exp(term), if a logarithm in it makes that a power."""
+    """Write exp(term) as a power, if a logarithm in it allows that."""
     factors = operands("multiply", term)
     bases = [(k, base) for k, x in enumerate(factors) if (base := _antilogarithm(x)) is not None]
     if len(bases) != 1:

@@ -38,12 +38,12 @@ _LOGIC = {"and": sympy.And, "or": sympy.Or, "not": sympy.Not}
 
 
 def in_sympy(x: Expr, scope: Scope, first_index: int = 1) -> Any:
-    """An expression under some loops, counted as the user counts."""
+    """Translate an expression under some loops into SymPy, counting as the user counts."""
     return symbolic(renumbered(_never_backwards(x, scope), 1 - first_index))
 
 
 def _never_backwards(x: Expr, scope: Scope) -> Expr:
-    """SymPy takes a sum from 3 to 1 to be minus the second term, where ours is empty."""
+    """Guard the limits of sums, since SymPy takes one from 3 to 1 to be minus the second term."""
     if not isinstance(x, Binder):
         return map_children(x, lambda child: _never_backwards(child, scope))
     loops: list[Loop] = []
@@ -68,6 +68,7 @@ class ifelse(sympy.Function):  # type: ignore[misc]
 
     @classmethod
     def eval(cls, test: Any, yes: Any, no: Any) -> Any:
+        """Pick a branch if the test is decided already."""
         return yes if test is sympy.true else no if test is sympy.false else None
 
     def _eval_derivative(self, symbol: Any) -> Any:
@@ -76,7 +77,7 @@ class ifelse(sympy.Function):  # type: ignore[misc]
 
     @staticmethod
     def _imp_(test: Any, yes: Any, no: Any) -> Any:
-        """For `sympy.lambdify`."""
+        """Give the numerical form, for `sympy.lambdify`."""
         return yes if test else no
 
 
@@ -87,7 +88,7 @@ class _Place(enum.Enum):
 
 
 def symbolic(x: Expr, place: _Place = _Place.TOP) -> Any:
-    """An array is a `Lambda` from its indices to its element."""
+    """Translate an expression into SymPy. An array is a `Lambda` from indices to an element."""
     part = functools.partial(symbolic, place=place)
     match x:
         case Number(value):
@@ -126,7 +127,7 @@ def _function(name: str) -> Any:
 
 
 def _of_many(function: str) -> Any:
-    """A function of an array or a range. SymPy would infer from those that it gives no number."""
+    """Make a function of an array or a range, which SymPy would not know to give a number."""
     return sympy.Function(function, commutative=True)
 
 

@@ -15,7 +15,7 @@ from gibbous.model.factors import Factors
 from gibbous.model.statements import Statement, Stochastic
 
 
-class Matrix(NamedTuple):
+class SymmetricSlice(NamedTuple):
     """A slice that a law needs to be symmetric. The rest of its array may be anything."""
 
     name: str
@@ -23,24 +23,28 @@ class Matrix(NamedTuple):
     length: Expr
 
 
-def matrices_in(statements: Iterable[Statement]) -> Iterator[Matrix]:
+def matrices_in(statements: Iterable[Statement]) -> Iterator[SymmetricSlice]:
+    """Yield the slices of named arrays that are matrices of multivariate laws."""
     for s in statements:
         if isinstance(s, Stochastic) and (space := s.law.distribution.space).rank:
             for x in (*[s.node] * (space is Space.POSITIVE_DEFINITE), *s.law.arguments):
                 if isinstance(x, Array) and isinstance(x.body, Ref):
                     for axis, pair in enumerate(itertools.pairwise(x.body.indices)):
                         if pair == x.domain.indices:
-                            yield Matrix(x.body.name, axis, x.shape[0])
+                            yield SymmetricSlice(x.body.name, axis, x.shape[0])
 
 
 def symmetric_arrays(factors: Factors) -> dict[str, int]:
-    """Those in which two subscripts may change places, with the axis of the first."""
+    """Find the arrays in which two subscripts may change places, with the first one's axis."""
     matrices = dict.fromkeys(matrices_in(factors.statements))
     return {x.name: x.axis for x in matrices if _fills_its_array(x, factors)}
 
 
-def _fills_its_array(matrix: Matrix, factors: Factors) -> bool:
-    """Without data it is taken to, unless the model names an element outside it."""
+def _fills_its_array(matrix: SymmetricSlice, factors: Factors) -> bool:
+    """Tell whether a symmetric slice is the whole array.
+
+    Without data it is taken to be, unless the model names an element outside it.
+    """
     name, axis, length = matrix
     longest, store = factors.facts.interval(length).upper, factors.facts.store
     if store is None:

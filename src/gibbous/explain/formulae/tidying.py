@@ -37,7 +37,10 @@ from gibbous.model.factors import Factors
 
 
 class Tidier(Lettering):
-    """Call it on an expression. Its counters come out as letters that the model leaves free."""
+    """Rewrites an expression for printing, when it is called on one.
+
+    The counters come out as letters that the model leaves free.
+    """
 
     def __init__(self, factors: Factors) -> None:
         super().__init__({ref.name for s in factors.statements for ref in refs(*s.expressions)})
@@ -92,7 +95,7 @@ class Tidier(Lettering):
         return x
 
     def _tidy_extreme(self, x: Call, a: Expr, b: Expr, scope: Scope) -> Expr:
-        """Such as min(n, 5) for the end of a widened range, where the data make n the least."""
+        """Drop a bound such as min(n, 5) from a widened range, if the data make n the smaller."""
         is_in_scope = all(any(c in domain.counters for domain in scope) for c in x.counters)
         if is_in_scope and isinstance(b, Number) and a in self._limits:
             return a if self._facts.decide(equal(x, a), scope) else x
@@ -114,7 +117,7 @@ def _is_scaled_sum(x: Expr) -> bool:
 
 
 def _content(x: Expr) -> tuple[float, Expr]:
-    """A number that all the terms share, and what is left."""
+    """Split a sum into a number that all its terms share, and what is left."""
     weights = [split_number(term)[0] for term in operands("add", x)]
     if len(weights) == 1:
         return split_number(x)
@@ -126,7 +129,7 @@ def _content(x: Expr) -> tuple[float, Expr]:
 
 
 def _is_backwards(x: Expr, plainly: bool = False) -> bool:
-    """Whether it is like `mean - y[i]`, which people write the other way round."""
+    """Tell whether a difference is like `mean - y[i]`, which people write the other way round."""
 
     def prominence(term: Expr) -> tuple[int, bool, int, float]:
         weight, rest = split_number(term)
@@ -141,7 +144,7 @@ def _is_backwards(x: Expr, plainly: bool = False) -> bool:
 
 
 def _turned(x: Expr) -> Expr | None:
-    """-x, if that only turns round a difference that is backwards."""
+    """Negate x, if that only turns round a difference that is backwards."""
     if isinstance(x, Reduce) and x.function == "add":
         body = _turned(x.body)
         return None if body is None else replace(x, body=body)
@@ -169,18 +172,20 @@ def _tidy_product(x: Expr) -> Expr:
 
 
 def _cancelled(x: Expr) -> Expr:
-    """Such as the precision in the mean of a normal under a flat prior."""
-    above, below = ([y for part in own for y in operands("multiply", part)] for own in fraction(x))
+    """Cancel common factors, such as the precision in the mean of a normal under a flat prior."""
+    above, below = (
+        [y for part in side for y in operands("multiply", part)] for side in fraction(x)
+    )
     if not (shared := collections.Counter(above) & collections.Counter(below)):
         return x
     top, bottom = (
-        multiply(*(collections.Counter(own) - shared).elements()) for own in (above, below)
+        multiply(*(collections.Counter(side) - shared).elements()) for side in (above, below)
     )
     return top / bottom
 
 
 def _tidy_sum(domain: Domain, body: Expr, scope: Scope) -> Expr:
-    """With constant factors outside, and a sum of ones as a count."""
+    """Build a sum with its constant factors outside, and a sum of ones as a count."""
     weight, body = _content(body)
     factors = operands("multiply", body)
     for k, factor in enumerate(factors):
@@ -195,7 +200,7 @@ def _tidy_sum(domain: Domain, body: Expr, scope: Scope) -> Expr:
 
 
 def _picks(x: Expr, domain: Domain) -> bool:
-    """Whether each term has a factor such as [k = 2], which leaves one pass of a loop."""
+    """Tell whether each term has a factor such as [k = 2], which leaves one pass of a loop."""
     match x:
         case Call("equal", (Counter() as a, Number()) | (Number(), Counter() as a)):
             return a in domain.counters
@@ -212,7 +217,7 @@ def _is_within_its_array(condition: Expr, scope: Scope) -> bool | None:
 
 
 def _counted(x: Expr, scope: Scope) -> Expr:
-    """Each loop whose counter is not read becomes a factor, the number of its passes.
+    """Turn each loop whose counter is not read into a factor, the number of its passes.
 
     That stays within the loops on which it depends, as the size of a group does.
     """

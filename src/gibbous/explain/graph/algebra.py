@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from gibbous.explain.document import Block, Equations, Inline, Paragraph, series
+from gibbous.explain.document import DocumentPart, Equations, Inline, Paragraph, series
 from gibbous.explain.graph import notation
 from gibbous.explain.graph.notation import in_words
 from gibbous.explain.maths import (
@@ -25,23 +25,26 @@ from gibbous.graph.separation import Separation
 _MAX_SINGLE_STEPS = 4
 
 
-def proof(separation: Separation, verdict: Inline) -> list[Block]:
+def proof(separation: Separation, verdict: Inline) -> list[DocumentPart]:
+    """Argue a verdict by summing out the other nodes, and seeing whether what is left splits."""
     if not (separation.starts.any() and separation.ends.any()):
         return [Paragraph(verdict, ": one of them is fixed, so there is nothing to sum.")]
-    writer, parts = _Writer(separation), split(separation)
+    writer, parts = _ProofWriter(separation), split(separation)
     ending = writer.halves(*parts.sides) if parts.sides else writer.tie(parts)
     return [*writer.summing(parts), *ending, Paragraph("So ", verdict, ".")]
 
 
-class _Writer:
+class _ProofWriter:
+    """Writes the stages of the argument: the sum, and then its two halves or what ties them."""
+
     def __init__(self, separation: Separation) -> None:
         self.network, self.given = separation.network, separation.given
-        self.a, self.b, self.settled = separation.starts, separation.ends, separation.settled
-        self.summed = ~(self.a | self.b | self.settled)
+        self.a, self.b, self.fixed = separation.starts, separation.ends, separation.settled
+        self.summed = ~(self.a | self.b | self.fixed)
         self.joint = density(self._listed(self.a | self.b | self.given))
         self.relation = EQUALS if self.network.is_directed else PROPORTIONAL
 
-    def summing(self, parts: Split) -> list[Block]:
+    def summing(self, parts: Split) -> list[DocumentPart]:
         barren = parts.barren or []
         every = sorted([*parts.kept, *barren], key=lambda f: f.number or f.nodes[0])
         opening: list[Inline] = ["Start from the factorisation"]
@@ -58,7 +61,9 @@ class _Writer:
             blocks += self._dropping(barren, every)
         return blocks
 
-    def halves(self, with_a: Sequence[GraphFactor], with_b: Sequence[GraphFactor]) -> list[Block]:
+    def halves(
+        self, with_a: Sequence[GraphFactor], with_b: Sequence[GraphFactor]
+    ) -> list[DocumentPart]:
         f = self._listed(self.a | self.given).within("f(@)")
         g = self._listed(self.b | self.given).within("g(@)")
         a, b = in_words(self.network, self.a), in_words(self.network, self.b)
@@ -76,7 +81,7 @@ class _Writer:
             Equations(*lines(both, EQUALS, each)),
         ]
 
-    def tie(self, parts: Split) -> list[Block]:
+    def tie(self, parts: Split) -> list[DocumentPart]:
         names = [symbol(self.network.name(node)) for node in parts.tie]
         links: list[Inline] = [
             [notation.factor(self.network, link), " ties ", first, " to ", second]
@@ -90,7 +95,9 @@ class _Writer:
             Paragraph(opening, " times a part without ", names[0], ": ", series(links), ".", inner)
         ]
 
-    def _dropping(self, barren: Sequence[GraphFactor], every: Sequence[GraphFactor]) -> list[Block]:
+    def _dropping(
+        self, barren: Sequence[GraphFactor], every: Sequence[GraphFactor]
+    ) -> list[DocumentPart]:
         names = [symbol(self.network.name(factor.nodes[0])) for factor in barren]
         one = SPACE.join([*self._sum(barren[:1], self.network.nodes(barren[0].nodes[:1]))])
         words: list[Inline] = ["Only one factor mentions ", names[0], ", and "]
@@ -106,7 +113,7 @@ class _Writer:
 
     def _on_functions(self, factors: Sequence[GraphFactor]) -> list[Inline]:
         computed = self._mentioned(factors) & (self.network.kinds == NodeKind.COMPUTED)
-        fixed, words = computed & self.settled & ~self.given, list[Inline]()
+        fixed, words = computed & self.fixed & ~self.given, list[Inline]()
         if fixed.any():
             words += [" What is given fixes ", in_words(self.network, fixed), "."]
         if (computed & ~fixed).any():
@@ -114,7 +121,7 @@ class _Writer:
         return words
 
     def _sum(self, factors: Sequence[GraphFactor], over: Nodes | None = None) -> list[Maths]:
-        """The factors that the sum leaves alone, and then the sum."""
+        """Write the factors that the sum leaves alone, and then the sum."""
         over = self._mentioned(factors) & self.summed if over is None else over
         inside = [factor for factor in factors if over[list(factor.nodes)].any()]
         outside = [notation.factor(self.network, f) for f in factors if f not in inside]

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from gibbous.errors import GibbousError
-from gibbous.explain.document import Block, Equations, Items, Paragraph, Printable
+from gibbous.explain.document import DocumentPart, Equations, Items, Paragraph, Printable
 from gibbous.explain.graph import notation
-from gibbous.explain.graph.dot import Highlight, Layout, dot_text
+from gibbous.explain.graph.dot import Highlight, PlateLayout, dot_text
 from gibbous.explain.graph.drawing import Drawing
 from gibbous.explain.graph.notation import in_words
 from gibbous.explain.maths import MAX_NAMED, PROPORTIONAL, REST, Maths, density, lines, symbols
@@ -19,18 +19,19 @@ from gibbous.graph.network import Network, Nodes
 from gibbous.graph.structure import View
 
 
-class Blanket(Printable, frozenset[str]):
-    """Given these nodes, the target is independent of all the others."""
+class MarkovBlanket(Printable, frozenset[str]):
+    """The names of the nodes given which a target is independent of all the others."""
 
     target: tuple[str, ...]
     _view: View
     _network: Network
     _nodes: Nodes
     _roles: Roles
-    _layout: Layout
+    _layout: PlateLayout
 
     @classmethod
-    def around(cls, view: View, target: Sequence[str], layout: Layout) -> Self:
+    def around(cls, view: View, target: Sequence[str], layout: PlateLayout) -> Self:
+        """Find the Markov blanket of the nodes that a view was made for."""
         network, nodes = view.network, view.groups[0] & view.network.is_random
         if not nodes.any():
             cause = f"{', '.join(target) or 'an empty set'} is not random, so it has no blanket"
@@ -51,15 +52,15 @@ class Blanket(Printable, frozenset[str]):
         return {role: frozenset(self._network.names(nodes)) for role, nodes in self._by_role()}
 
     def draw(self, path: str | os.PathLike[str] | None = None) -> Drawing:
-        """The graph, with the blanket in colour."""
+        """Draw the graph, with the blanket in colour, and save it if there is a path."""
         shown = Highlight(self._nodes, self._roles.blanket)
         return Drawing(*dot_text(self._network, self._layout, shown)).save(path)
 
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[DocumentPart]:
         network, target = self._network, symbols(self.target)
         members = in_words(network, self._roles.blanket) if self else "empty"
         remarks = notation.assumptions(self._view)
-        blocks: list[Block] = [
+        blocks: list[DocumentPart] = [
             Paragraph("The Markov blanket of ", target, " is ", members, ".", remarks)
         ]
         if self:
@@ -80,7 +81,7 @@ class Blanket(Printable, frozenset[str]):
         return [(role, nodes) for role, nodes in roles.items() if nodes.any()]
 
     def _conditional(self) -> list[Maths]:
-        """The factors that mention the target, where they are few and have only random nodes."""
+        """Write the factors that mention the target, if they are few and have only random nodes."""
         network, owners = self._network, self._nodes | self._roles.children
         involved = owners | network.parents(owners) | network.children(self._nodes)
         if involved.sum() > MAX_NAMED or not network.is_random[involved].all():

@@ -22,7 +22,7 @@ _LONGEST_IN_CIRCLE = 4
 
 
 @dataclass(frozen=True)
-class Layout:
+class PlateLayout:
     """For each array of a model, its label and the plates around it, when it is drawn whole."""
 
     labels: Mapping[str, str] = field(default_factory=dict)
@@ -30,7 +30,8 @@ class Layout:
     recursions: Mapping[str, str] = field(default_factory=dict)  # What an array reads of itself.
 
     @classmethod
-    def of(cls, relations: Sequence[Relation]) -> Layout:
+    def of(cls, relations: Sequence[Relation]) -> PlateLayout:
+        """Work out the labels and the plates from a model's statements."""
         deepest = sorted(relations, key=lambda relation: len(relation.statement.domain.loops))
         labels, plates, recursions = {}, {}, {}
         counts = collections.Counter(relation.statement.name for relation in relations)
@@ -41,21 +42,26 @@ class Layout:
                 loops = tuple(y if (y := replace(x, first=ONE)) in full else x for x in loops)
             labels[name] = relation.label if loops else name
             plates[name] = tuple(loop_text(x, relation.statement.span.first_index) for x in loops)
-            if own := dict.fromkeys(x.label for x in relation.readings if x.ref.name == name):
-                recursions[name] = ", ".join(map(unicode_name, own))
+            if earlier := dict.fromkeys(x.label for x in relation.readings if x.ref.name == name):
+                recursions[name] = ", ".join(map(unicode_name, earlier))
         return cls(labels, plates, recursions)
 
 
 @dataclass(frozen=True)
 class Highlight:
+    """The nodes and the edges that a drawing picks out."""
+
     targets: Nodes
     coloured: Nodes
     edges: Collection[tuple[int, int]] = ()
     given: Nodes | None = None  # If a question gives nodes, they are grey in place of the data.
 
 
-def dot_text(network: Network, layout: Layout, highlight: Highlight | None) -> tuple[str, int]:
-    """And the number of nodes and edges. Of a large graph, only what is highlighted is kept."""
+def dot_text(network: Network, layout: PlateLayout, highlight: Highlight | None) -> tuple[str, int]:
+    """Write a graph in DOT, and count its nodes and edges.
+
+    Of a large graph, only what is highlighted is kept.
+    """
     shown = ~network.nodes()
     if highlight and network.size + len(network.tails) > _MAX_AROUND_HIGHLIGHT:
         shown = highlight.targets | highlight.coloured
@@ -63,7 +69,7 @@ def dot_text(network: Network, layout: Layout, highlight: Highlight | None) -> t
         shown |= network.descendants(shown, hidden) & network.ancestors(shown, hidden)
     highlight = highlight or Highlight(network.nodes(), network.nodes())
     if network.size != len(network.arrays):  # Some array is cut into parts, and has no one plate.
-        layout = Layout()
+        layout = PlateLayout()
     edges = [(u, v) for u, v in network.edges(shown) if network.is_directed or u < v]
     by_plates: dict[tuple[str, ...], list[str]] = {}
     for node in members(shown):
@@ -93,7 +99,7 @@ def _nested(
         yield "}"
 
 
-def _node(network: Network, node: int, layout: Layout, highlight: Highlight) -> str:
+def _node(network: Network, node: int, layout: PlateLayout, highlight: Highlight) -> str:
     name = network.name(node)
     label = unicode_name(layout.labels.get(name, name))
     shape = "circle, fixedsize=true" if len(label) <= _LONGEST_IN_CIRCLE else "ellipse"
@@ -113,7 +119,9 @@ def _node(network: Network, node: int, layout: Layout, highlight: Highlight) -> 
     return f"n{node} [{', '.join(attributes)}]"
 
 
-def _edge(network: Network, edge: tuple[int, int], layout: Layout, highlight: Highlight) -> str:
+def _edge(
+    network: Network, edge: tuple[int, int], layout: PlateLayout, highlight: Highlight
+) -> str:
     tail, head = edge
     row = f"n{tail} {'->' if network.is_directed else '--'} n{head}"
     if edge in highlight.edges or (not network.is_directed and (head, tail) in highlight.edges):
@@ -124,5 +132,5 @@ def _edge(network: Network, edge: tuple[int, int], layout: Layout, highlight: Hi
 
 
 def _quoted(label: str) -> str:
-    r"""Graphviz reads `\N` and `&lt;` in a label, so both of those signs are escaped too."""
+    r"""Quote a label. Graphviz reads `\N` and `&lt;` in one, so those signs are escaped too."""
     return '"' + label.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") + '"'

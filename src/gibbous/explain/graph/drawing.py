@@ -19,7 +19,7 @@ _LONGEST_SIDE = 4000  # Pixels.
 
 
 class Drawing:
-    """It shows itself in a notebook."""
+    """A picture of a graph, which shows itself in a notebook. `dot` is its source."""
 
     def __init__(self, dot: str, size: int) -> None:
         self.dot, self._size = dot, size
@@ -29,6 +29,7 @@ class Drawing:
 
     @functools.cached_property
     def svg(self) -> str:
+        """The picture as the text of an SVG file."""
         if self._size > MAX_DRAWN:
             raise GibbousError(
                 f"the drawing has {self._size:,} nodes and edges, and {MAX_DRAWN:,} is the most",
@@ -42,6 +43,7 @@ class Drawing:
 
     @functools.cached_property
     def png(self) -> bytes:
+        """The picture as the bytes of a PNG file."""
         import resvg_py
 
         # matplotlib's font has Greek letters, and is there even on a system with no fonts.
@@ -59,7 +61,7 @@ class Drawing:
         )
 
     def save(self, path: str | os.PathLike[str] | None) -> Self:
-        """In the format that the suffix names. None saves nothing."""
+        """Save the picture in the format that the path's suffix names. None saves nothing."""
         if path is None:
             return self
 

@@ -7,10 +7,18 @@ import os
 from collections.abc import Sequence
 
 from gibbous.errors import GibbousError
-from gibbous.explain.document import Block, Document, Inline, Items, Paragraph, Printable, series
+from gibbous.explain.document import (
+    Document,
+    DocumentPart,
+    Inline,
+    Items,
+    Paragraph,
+    Printable,
+    series,
+)
 from gibbous.explain.graph import notation
 from gibbous.explain.graph.algebra import proof
-from gibbous.explain.graph.dot import Highlight, Layout, dot_text
+from gibbous.explain.graph.dot import Highlight, PlateLayout, dot_text
 from gibbous.explain.graph.drawing import Drawing
 from gibbous.explain.graph.notation import in_words
 from gibbous.explain.maths import MAX_NAMED, symbol, symbols
@@ -28,10 +36,18 @@ _MEETINGS = {
 
 
 class Independence(Printable):
-    """True if the graph guarantees the independence. It prints as the reason."""
+    """A verdict by d-separation, which is true if the graph guarantees the independence.
+
+    It prints as the reason.
+    """
 
     def __init__(
-        self, view: View, a: Sequence[str], b: Sequence[str], given: Sequence[str], layout: Layout
+        self,
+        view: View,
+        a: Sequence[str],
+        b: Sequence[str],
+        given: Sequence[str],
+        layout: PlateLayout,
     ) -> None:
         _check_apart(view)
         self.a, self.b, self.given = tuple(a), tuple(b), tuple(given)
@@ -54,29 +70,31 @@ class Independence(Printable):
         return None if path is None else [self._network.name(node) for node in path.nodes]
 
     def algebra(self) -> Document:
-        """The same verdict, from the factorisation with the other variables summed out."""
+        """Argue the same verdict from the factorisation, with the other variables summed out."""
         return Document(*proof(self._separation, self._verdict()))
 
     def draw(self, path: str | os.PathLike[str] | None = None) -> Drawing:
-        """The graph with the given nodes grey, and an open path, if there is one, in colour."""
-        found, network = self._separation, self._network
-        route = found.open_path or Path((), ())
+        """Draw the graph with the given nodes grey, and any open path in colour."""
+        separation, network = self._separation, self._network
+        route = separation.open_path or Path((), ())
         steps = zip(route.nodes, route.nodes[1:], route.forwards, strict=False)
         edges = {(u, v) if forwards else (v, u) for u, v, forwards in steps}
-        shown = Highlight(found.a | found.b, network.nodes(route.nodes), edges, found.given)
+        shown = Highlight(
+            separation.a | separation.b, network.nodes(route.nodes), edges, separation.given
+        )
         return Drawing(*dot_text(network, self._layout, shown)).save(path)
 
-    def blocks(self) -> list[Block]:
-        found, (paths, is_complete) = self._separation, self._paths
+    def blocks(self) -> list[DocumentPart]:
+        separation, (paths, is_complete) = self._separation, self._paths
         if not self:
             why = "a path between them is open"
         elif paths:
             why = "every path between them is blocked"
-        elif not (found.starts.any() and found.ends.any()):
+        elif not (separation.starts.any() and separation.ends.any()):
             why = "one of them is fixed"
         else:
             why = "no path joins them"
-        blocks: list[Block] = [Paragraph(self._verdict(), f": {why}.", *self._remarks())]
+        blocks: list[DocumentPart] = [Paragraph(self._verdict(), f": {why}.", *self._remarks())]
         if paths:
             blocks.append(Items(map(self._account, paths), numbered=True))
         if not is_complete:
@@ -100,14 +118,14 @@ class Independence(Printable):
         return [a, " and ", b, verdict, given]
 
     def _remarks(self) -> list[Inline]:
-        found = self._separation
+        separation = self._separation
         remarks = notation.assumptions(self._view)
-        if (settled := (found.a | found.b) & found.settled).any():
-            names = in_words(self._network, settled)
+        if (fixed := (separation.a | separation.b) & separation.settled).any():
+            names = in_words(self._network, fixed)
             remarks.append([" Constants and given nodes leave one value for ", names, "."])
         return remarks
 
-    def _account(self, path: Path) -> list[Block]:
+    def _account(self, path: Path) -> list[DocumentPart]:
         junctions = list(self._separation.junctions(path))
         blocking = [junction for junction in junctions if not junction.is_open]
         written = notation.path(self._network, path)
@@ -125,14 +143,14 @@ class Independence(Printable):
         return [Paragraph(written, " is blocked." if blocking else " is open."), Items(reasons)]
 
     def _reason(self, junction: Junction) -> Inline:
-        found, node = self._separation, junction.node
+        separation, node = self._separation, junction.node
         state: Inline
-        if found.given[node]:
+        if separation.given[node]:
             state = " and is given"
         elif junction.meeting is not Meeting.COMMON_EFFECT:
             state = " and is not given" if junction.is_open else " and what is given fixes it"
         elif junction.is_open:
-            opener = symbol(self._network.name(found.opener(node)))
+            opener = symbol(self._network.name(separation.opener(node)))
             state = [" and its descendant ", opener, " is given"]
         else:
             state = " and neither it nor any descendant is given"

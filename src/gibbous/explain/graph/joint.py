@@ -5,7 +5,7 @@ from __future__ import annotations
 from gibbous.algebra import origin
 from gibbous.algebra.expressions import Expr, Loop
 from gibbous.algebra.printing import text
-from gibbous.explain.document import Block, Document, Equations, Items, Paragraph, series
+from gibbous.explain.document import Document, DocumentPart, Equations, Items, Paragraph, series
 from gibbous.explain.graph import notation
 from gibbous.explain.maths import (
     COMMA,
@@ -27,6 +27,7 @@ from gibbous.graph.structure import Named
 
 
 def of_names(structure: Named) -> Document:
+    """Factorise the joint density of a graph that has only names for nodes."""
     network = structure.network
     factors = (notation.factor(network, f) for f in factors_of(network, ~network.nodes()))
     relation = EQUALS if network.is_directed else PROPORTIONAL
@@ -34,13 +35,13 @@ def of_names(structure: Named) -> Document:
 
 
 def of_model(structure: ModelStructure) -> Document:
-    """A product sign for each loop, and then what each deterministic node is a function of."""
+    """Factorise a model's joint density, and say what each deterministic node is a function of."""
     random = [relation for relation in structure.relations if relation.is_random]
     random.sort(key=lambda r: bool(r.statement.domain.loops))  # None may seem to be in a product.
     factors = [SPACE.join([*map(_product, _loops(r)), _density(r)]) for r in random]
     names = list(dict.fromkeys(r.statement.name for r in random if r.kind is NodeKind.RANDOM))
     sign = EQUALS if structure.is_directed else PROPORTIONAL
-    blocks: list[Block] = [Equations(*lines(density(symbols(names)), sign, factors))]
+    blocks: list[DocumentPart] = [Equations(*lines(density(symbols(names)), sign, factors))]
     functions = [
         Paragraph(symbol(r.label), " is a function of ", series(_parents(r)))
         for r in structure.relations

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from gibbous.explain.document import Block, Items, Paragraph, Printable
+from gibbous.explain.document import DocumentPart, Items, Paragraph, Printable
 from gibbous.explain.maths import GIVEN, INDEPENDENT, symbol, symbols
 from gibbous.graph.neighbours import screened_off
 from gibbous.graph.structure import Structure
@@ -14,13 +14,18 @@ _MAX_SHOWN = 40
 
 
 class LocalIndependence(NamedTuple):
+    """The claim that `node` is independent of `others`, given some more nodes."""
+
     node: str
     others: tuple[str, ...]
     given: tuple[str, ...]
 
 
 class LocalIndependences(Printable):
-    """Each is found when it is wanted, since all of them together are of quadratic size."""
+    """The local Markov property of each of some nodes.
+
+    Each is worked out when it is wanted, since all of them together are of quadratic size.
+    """
 
     def __init__(self, structure: Structure, targets: Sequence[str]) -> None:
         self._structure, self._targets = structure, targets
@@ -29,7 +34,7 @@ class LocalIndependences(Printable):
     def __iter__(self) -> Iterator[LocalIndependence]:
         return self._of(self._targets)
 
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[DocumentPart]:
         items = []
         for node, others, given in self._of(self._targets[:_MAX_SHOWN]):
             claim = symbol(node) + INDEPENDENT + symbols(others)
@@ -39,7 +44,9 @@ class LocalIndependences(Printable):
             if self._is_directed
             else "Given its neighbours, a node is independent of all the others"
         )
-        blocks: list[Block] = [Paragraph(rule, ":" if items else ". Here that says nothing.")]
+        blocks: list[DocumentPart] = [
+            Paragraph(rule, ":" if items else ". Here that says nothing.")
+        ]
         if items:
             blocks.append(Items(items))
         if len(self._targets) > _MAX_SHOWN:

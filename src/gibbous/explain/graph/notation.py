@@ -15,7 +15,7 @@ _PLAIN_EDGE = Maths(" -- ", r" \mathbin{\text{---}} ")
 
 
 def in_words(network: Network, nodes: Nodes) -> Inline:
-    """`a, b and c`, or the first few and a count of the rest."""
+    """List some nodes as `a, b and c`, or give the first few and a count of the rest."""
     named: list[Inline] = [symbol(name) for name in network.names(nodes, MAX_NAMED + 1)]
     if len(named) > MAX_NAMED:
         named[MAX_NAMED:] = [f"others ({nodes.sum():,} nodes in all)"]
@@ -23,11 +23,12 @@ def in_words(network: Network, nodes: Nodes) -> Inline:
 
 
 def assumptions(view: View) -> list[Inline]:
-    """Sentences, each after a blank, on the indices that an answer takes to differ."""
+    """Write sentences, each after a blank, on the indices that an answer takes to differ."""
     return [[" Here ", series([*map(unicode_name, names)]), " differ."] for names in view.distinct]
 
 
 def factor(network: Network, factor: GraphFactor) -> Maths:
+    """Write a factor as p(x | parents), or as a numbered potential ψ."""
     names = [symbol(network.name(node)) for node in factor.nodes]
     if factor.number is None:
         return density(names[0], COMMA.join(names[1:]))
@@ -35,6 +36,7 @@ def factor(network: Network, factor: GraphFactor) -> Maths:
 
 
 def path(network: Network, path: Path) -> Maths:
+    """Write a path with its arrows, and with dots for the middle of a long one."""
     parts = [symbol(network.name(path.nodes[0]))]
     for k, (node, forwards) in enumerate(zip(path.nodes[1:], path.forwards, strict=True)):
         from_end = len(path.forwards) - k

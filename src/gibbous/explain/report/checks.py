@@ -17,7 +17,9 @@ _RESIDUAL = "residual sd"
 
 
 @dataclass(frozen=True)
-class Check:
+class PredictiveCheck:
+    """The figure and the table of statistics that compare one array with its replicates."""
+
     name: str
     observations: int
     replicates: int
@@ -26,11 +28,12 @@ class Check:
 
     @property
     def surprises(self) -> list[str]:
+        """The statistics whose observed values are far in a tail of the replicates'."""
         return [name for name, cells in self.statistics if cells[-1].is_flagged]
 
 
-def check(name: str, observed: Floats, replicates: Floats) -> Check:
-    """`replicates` has a flat array in each row. The observations may have gaps."""
+def check(name: str, observed: Floats, replicates: Floats) -> PredictiveCheck:
+    """Compare an observed array, which may have gaps, with a flat replicate in each row."""
     is_seen = ~np.isnan(observed := observed.reshape(-1))
     observed, replicates = observed[is_seen], replicates[:, is_seen]
     # Replicates that make the predictions would be too near them, so the others are compared.
@@ -49,11 +52,14 @@ def check(name: str, observed: Floats, replicates: Floats) -> Check:
             statistics["share of zeros"] = is_zero.mean(axis=1)
     figure = figures.predictive(observed, compared, *_grouped(rows, predicted, is_binary))
     cells = [(what, _compared(x[0], x[1:], what != _RESIDUAL)) for what, x in statistics.items()]
-    return Check(name, observed.size, len(compared), figure, cells)
+    return PredictiveCheck(name, observed.size, len(compared), figure, cells)
 
 
 def _compared(observed: Floats, replicated: Floats, is_two_sided: bool) -> list[Cell]:
-    """Ties count in both tails, so a statistic that can take few values is no false alarm."""
+    """Tabulate a statistic, its replicates' quantiles and its posterior predictive p-value.
+
+    Ties count in both tails, so a statistic that can take few values is no false alarm.
+    """
     low, middle, high = np.quantile(replicated, [0.05, 0.5, 0.95], method="nearest")
     tail = (replicated >= observed).mean()
     if is_two_sided:
@@ -63,7 +69,7 @@ def _compared(observed: Floats, replicated: Floats, is_two_sided: bool) -> list[
 
 
 def _grouped(rows: Floats, predicted: Floats, is_binary: bool) -> tuple[Floats, Floats]:
-    """The first row's means in groups with like predictions, and the others' 90% band for each."""
+    """Average the first row in groups with like predictions, with the others' 90% band for each."""
     size = predicted.size
     count = size if size <= _MAX_ALONE else _GROUPS
     if is_binary:

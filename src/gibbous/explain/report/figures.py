@@ -40,7 +40,7 @@ _STYLE = {
 
 @contextmanager
 def drawing() -> Iterator[None]:
-    """Every plot is made within this."""
+    """Set the report's style, and silence harmless warnings, while plots are made."""
     style = matplotlib.style.context(["default", _STYLE])
     with style, np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
@@ -49,23 +49,24 @@ def drawing() -> Iterator[None]:
 
 
 def trace_and_density(draws: Floats) -> str:
-    """`draws` are by chain."""
+    """Plot the trace and the density of one scalar, from its draws by chain."""
     draws = _drawable(draws[:MAX_CHAINS])
     figure, (trace, density) = _panels((5.4, 1.5), [0.09, 0.2, 0.54, 0.7], [0.67, 0.2, 0.3, 0.7])
     step = -(-draws.shape[1] // _MAX_DRAWS)
     counts, path = np.arange(1, draws.shape[1] + 1), draws
-    if np.isin(draws, (0, 1)).all():  # Its own trace would be a solid block.
+    if np.isin(draws, (0, 1)).all():  # Its plain trace would be a solid block.
         path = draws.cumsum(axis=1) / counts
         trace.set_title("share of 1s so far", loc="right", y=1, pad=2, fontsize=7)
     trace.plot(counts[::-step], path[:, ::-step].T, linewidth=0.5, alpha=0.7)
     trace.margins(x=0)
-    points, heights, is_discrete = _densities(draws)
-    density.plot(points, heights.T, "o" if is_discrete else "-", linewidth=0.8, ms=3, alpha=0.8)
+    points, densities, is_discrete = _densities(draws)
+    density.plot(points, densities.T, "o" if is_discrete else "-", linewidth=0.8, ms=3, alpha=0.8)
     _as_density(density, is_discrete, 3)
     return _svg(figure)
 
 
 def intervals(labels: Sequence[str], low: Floats, middle: Floats, high: Floats) -> str:
+    """Plot the median and the interval of each element of an array."""
     figure, (panel,) = _panels((5.4, 1.9), [0.09, 0.27, 0.88, 0.65])
     places, (low, middle, high) = np.arange(len(labels)), map(_drawable, (low, middle, high))
     if len(labels) <= MAX_INTERVALS:
@@ -73,8 +74,8 @@ def intervals(labels: Sequence[str], low: Floats, middle: Floats, high: Floats) 
         panel.plot(places, middle, "o", color=CURVE, markersize=min(3.5, 300 / len(labels)))
     else:  # Neighbours share a column, which spans all their intervals, and all their medians.
         starts = np.linspace(0, len(labels), MAX_INTERVALS, endpoint=False).astype(int)
-        for least, most, colour in ((low, high, BARS), (middle, middle, CURVE)):
-            ends = np.fmin.reduceat(least, starts), np.fmax.reduceat(most, starts)
+        for bottom, top, colour in ((low, high, BARS), (middle, middle, CURVE)):
+            ends = np.fmin.reduceat(bottom, starts), np.fmax.reduceat(top, starts)
             panel.fill_between(starts, *ends, color=colour, linewidth=0.6)
     step = 1 if len(labels) <= _MAX_NAMED else len(labels) // 8
     names = [_shortened(label) for label in labels[::step]]
@@ -86,7 +87,7 @@ def intervals(labels: Sequence[str], low: Floats, middle: Floats, high: Floats) 
 
 
 def predictive(observed: Floats, replicates: Floats, groups: Floats, bands: Floats) -> str:
-    """On the left, whole data sets. On the right, groups of observations within their bands."""
+    """Plot whole data sets on the left, and groups of observations in their bands on the right."""
     figure, (whole, parts) = _panels((10.8, 2.3), [0.01, 0.19, 0.44, 0.7], [0.53, 0.19, 0.46, 0.7])
     observed, replicates = _drawable(observed), _drawable(replicates)
     _data_sets(whole, observed, replicates)
@@ -105,26 +106,34 @@ def predictive(observed: Floats, replicates: Floats, groups: Floats, bands: Floa
 
 def _data_sets(panel: Any, observed: Floats, replicates: Floats) -> None:
     if is_short := len(observed) < _MIN_FOR_A_DENSITY:
-        points, heights, is_discrete = _densities(replicates.reshape(1, -1))
+        points, densities, is_discrete = _densities(replicates.reshape(1, -1))
         panel.plot(observed, 0 * observed, "^", color=CURVE, clip_on=False, label="observed")
     else:
         some = replicates[:: -(-len(replicates) // _MAX_CURVES)]
-        points, heights, is_discrete = _densities(np.vstack([some, observed]))
-        heights, own, style = heights[:-1], heights[-1], "o" if is_discrete else "-"
-        panel.plot(points, own, style, color=CURVE, lw=1.8, ms=4, zorder=3, label="observed")
+        points, densities, is_discrete = _densities(np.vstack([some, observed]))
+        densities, of_data, style = densities[:-1], densities[-1], "o" if is_discrete else "-"
+        panel.plot(points, of_data, style, color=CURVE, lw=1.8, ms=4, zorder=3, label="observed")
     style = "_" if is_discrete else "-"
-    panel.plot(points, heights.T, style, color=BARS, linewidth=2 if is_short else 0.7, ms=14)
+    panel.plot(points, densities.T, style, color=BARS, linewidth=2 if is_short else 0.7, ms=14)
     panel.plot([], [], color=BARS, label="replicates")
     panel.set_xlabel("value")
     _as_density(panel, is_discrete, 7)
 
 
 def _densities(rows: Floats) -> tuple[Floats, Floats, bool]:
-    """Points, each row's height at them, and whether those are the shares of whole numbers."""
+    """Estimate each row's density by a Gaussian kernel, or its shares of whole numbers.
+
+    Returns the points, the estimates there, and whether they are shares.
+    """
     is_whole = not np.nansum(rows % 1)
-    least, lower, upper, most = np.nanquantile(rows, [0, 0.25, 0.75, 1], axis=1, method="nearest")
+    smallest, lower, upper, largest = np.nanquantile(
+        rows, [0, 0.25, 0.75, 1], axis=1, method="nearest"
+    )
     reach = np.where(upper > lower, _FENCE * (upper - lower) + is_whole * _MAX_BARS / 2, np.inf)
-    low, high = np.nanmin(np.fmax(least, lower - reach)), np.nanmax(np.fmin(most, upper + reach))
+    low, high = (
+        np.nanmin(np.fmax(smallest, lower - reach)),
+        np.nanmax(np.fmin(largest, upper + reach)),
+    )
     if not high - low > 1e-300 or (is_whole and high - low < _MAX_BARS):
         points = np.nan_to_num(low) + np.arange(np.nan_to_num(high - low) // 1 + 1)
         return points, np.stack([(rows == x).mean(axis=1) for x in points], axis=1), True
@@ -138,9 +147,9 @@ def _densities(rows: Floats) -> tuple[Floats, Floats, bool]:
     spread = np.fmin(np.nanstd(cells, axis=1), (upper - lower) / width / 1.34)
     bandwidth = np.fmax(0.9 * np.nanmedian(spread) * rows.shape[1] ** -0.2, 0.6)
     kernel = np.exp(-0.5 * (np.subtract.outer(*[np.arange(count)] * 2) / bandwidth) ** 2)
-    # Weights that sum to 1 within the range keep the height at a hard bound.
-    heights = np.array(counts) @ kernel / kernel.sum(axis=0)
-    return low + width * (np.arange(count) + 0.5), heights / rows.shape[1], False
+    # Weights that sum to 1 within the range keep the density at a hard bound.
+    densities = np.array(counts) @ kernel / kernel.sum(axis=0)
+    return low + width * (np.arange(count) + 0.5), densities / rows.shape[1], False
 
 
 def _as_density(panel: Any, is_discrete: bool, ticks: int) -> None:
@@ -151,7 +160,7 @@ def _as_density(panel: Any, is_discrete: bool, ticks: int) -> None:
 
 
 def _drawable(values: Floats) -> Floats:
-    """matplotlib cannot lay out an axis near the end of the floating-point numbers."""
+    """Blank the values near the end of the doubles, for which matplotlib cannot lay out an axis."""
     return np.where(np.abs(values) < 1e300, values, np.nan)
 
 
@@ -161,7 +170,7 @@ def _shortened(label: str) -> str:
 
 
 def _panels(size: tuple[float, float], *boxes: Any) -> tuple[Figure, list[Any]]:
-    """Placed by hand: a layout engine would draw each figure twice."""
+    """Make a figure with panels at fixed places. A layout engine would draw each figure twice."""
     figure = Figure(figsize=size)
     panels = [figure.add_axes(box) for box in boxes]
     for panel in panels:

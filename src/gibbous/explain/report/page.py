@@ -17,7 +17,7 @@ from gibbous.errors import GibbousWarning, listing
 from gibbous.explain.document import Printable
 from gibbous.explain.report import figures
 from gibbous.explain.report.checks import check
-from gibbous.explain.report.table import NetTable, Table, r_hat_cell
+from gibbous.explain.report.table import NetSummaryTable, SummaryTable, r_hat_cell
 from gibbous.model.tables import Floats
 from gibbous.results.diagnostics.causes import diagnose
 from gibbous.results.diagnostics.convergence import R_HAT
@@ -34,7 +34,10 @@ _PAGE_ROWS, _MAX_ARRAYS, _MAX_TRACES, _MAX_INTERVAL_PLOTS = 25, 12, 16, 6
 
 @dataclass
 class ModelParts:
-    """What needs the model itself. `notes` says, for a section, what it leaves out and why."""
+    """The parts of a report that need the model itself.
+
+    `notes` says, for a section, what it leaves out and why.
+    """
 
     replicates: dict[str, tuple[Floats, Floats]] = field(default_factory=dict)  # After the data.
     graph: str = ""
@@ -45,13 +48,16 @@ class ModelParts:
 def page(
     fit: xr.DataTree, parts: ModelParts, var_names: str | Iterable[str] | None, title: str
 ) -> str:
+    """Write the report of a fit as HTML."""
     ess, posterior = wanted_ess(fit), posterior_of(fit)
     # Each of these two may rank every draw, which is most of the time that a large fit takes.
     with ThreadPoolExecutor(1) as pool, warnings.catch_warnings(record=True) as heard:
         warnings.simplefilter("always", GibbousWarning)
         pending, rows = pool.submit(diagnose, fit), summary(fit, var_names)
     verdict = pending.result()
-    table = (NetTable if has_tables(fit) else Table)(fit, rows, ess, verdict.parameters)
+    table = (NetSummaryTable if has_tables(fit) else SummaryTable)(
+        fit, rows, ess, verdict.parameters
+    )
     remarks = [str(x.message) for x in heard if issubclass(x.category, GibbousWarning)]
     listed, arrays = table.listed(), list(table.arrays())
     with figures.drawing():
@@ -83,7 +89,7 @@ def page(
     )
 
 
-def _traces(table: Table) -> Iterator[dict[str, Any]]:
+def _traces(table: SummaryTable) -> Iterator[dict[str, Any]]:
     for row in table.traced(_MAX_TRACES).itertuples():
         yield {
             "label": row.label,
@@ -94,7 +100,7 @@ def _traces(table: Table) -> Iterator[dict[str, Any]]:
         }
 
 
-def _intervals(table: Table) -> Iterator[tuple[str, bool, str]]:
+def _intervals(table: SummaryTable) -> Iterator[tuple[str, bool, str]]:
     for name, rows in table.intervals()[:_MAX_INTERVAL_PLOTS]:
         labels = [label[len(name) + 1 : -1] for label in rows.index]
         yield (

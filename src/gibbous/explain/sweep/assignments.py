@@ -11,10 +11,10 @@ from gibbous.derive.families import DRAWN
 from gibbous.distributions.continuous import NORMAL
 from gibbous.distributions.law import Law
 from gibbous.distributions.multivariate import MULTIVARIATE_NORMAL
-from gibbous.explain.derivation.result import Result
+from gibbous.explain.derivation.result import PrintedConditional
 from gibbous.explain.formulae.tidying import Tidier
 from gibbous.explain.sweep.overlap import is_parallel
-from gibbous.explain.sweep.python import Python, can_be_sliced, unsupported
+from gibbous.explain.sweep.python import PythonCode, can_be_sliced, unsupported
 from gibbous.model.factors import Factors
 from gibbous.model.statements import Statement, Stochastic
 
@@ -30,7 +30,7 @@ def indented(lines: Sequence[str], depth: int = 1) -> list[str]:
     return ["    " * depth + line if line else "" for line in lines]
 
 
-def is_exact(result: Result) -> bool:
+def is_exact(result: PrintedConditional) -> bool:
     """Tell whether a script draws exactly. Rescaling would misplace a boundary correction."""
     match = result.match
     if match is None or match.is_truncated:
@@ -41,7 +41,7 @@ def is_exact(result: Result) -> bool:
 class Assignments:
     """Writes the lines of a script that give arrays their new values."""
 
-    def __init__(self, factors: Factors, tidier: Tidier, code: Python) -> None:
+    def __init__(self, factors: Factors, tidier: Tidier, code: PythonCode) -> None:
         self._factors, self._tidier, self._code = factors, tidier, code
 
     def _looped(self, domain: Domain, body: Sequence[str]) -> list[str]:
@@ -61,7 +61,7 @@ class Assignments:
         left = self._code.block(statement.element, statement.axes)
         return self._looped(statement.domain, [f"{left} = {right}"])
 
-    def update(self, result: Result) -> list[str]:
+    def update(self, result: PrintedConditional) -> list[str]:
         """Write one Gibbs update: an exact draw, an enumeration or a slice step."""
         if is_exact(result):
             return self._exact(result)
@@ -69,7 +69,7 @@ class Assignments:
             raise unsupported(f"an update of {result.target.label}, which has no known family")
         return self._looped(result.target.domain, self._general(result))
 
-    def _exact(self, result: Result) -> list[str]:
+    def _exact(self, result: PrintedConditional) -> list[str]:
         target, match, code = result.target, result.match, self._code
         assert match
         law, value, domain = match.law.map(result.shown), result.shown(match.value), target.domain
@@ -99,7 +99,7 @@ class Assignments:
         code.sliced = None
         return self._looped(domain, lines)
 
-    def _general(self, result: Result) -> list[str]:
+    def _general(self, result: PrintedConditional) -> list[str]:
         target, code = result.target, self._code
         left = code.block(target.element, target.axes)
         code.alias(target.name, "value", is_int=result.values is not None)

@@ -10,30 +10,32 @@ from gibbous.algebra.rewrite import refs, separated, substituted
 from gibbous.algebra.sums import Scope, decide_by_limits
 from gibbous.derive.target import TargetNode
 from gibbous.explain.derivation.lookup import place_of
-from gibbous.explain.derivation.result import Result
+from gibbous.explain.derivation.result import PrintedConditional
 from gibbous.updates.update import Update
 
 
-def targets_of(update: Result | Update) -> list[TargetNode]:
+def targets_of(update: PrintedConditional | Update) -> list[TargetNode]:
+    """List the targets that an update moves."""
     return (
         [update.target]
-        if isinstance(update, Result)
+        if isinstance(update, PrintedConditional)
         else [x.target for x in getattr(update, "unknowns", [update.unknown])]
     )
 
 
-def reads(result: Result) -> list[Ref]:
-    """The unknowns in a conditional but its own node. One read through a stored node is whole."""
+def reads(result: PrintedConditional) -> list[Ref]:
+    """List the other unknowns in a conditional. One that is read through a stored node is whole."""
     derived = result.derived
     parts = [*derived.kernel, *derived.kernel.values(), *derived.support.bounds]
     parts += [*derived.support.restrictions, result.nonsymbolic_log_density]
-    found = [ref for ref in refs(*parts) if not ref.is_known and "#" not in ref.name]
-    return found + [
-        Ref(name) for name in sorted(result.factors.indirect_inputs([x.name for x in found]))
+    direct = [ref for ref in refs(*parts) if not ref.is_known and "#" not in ref.name]
+    return direct + [
+        Ref(name) for name in sorted(result.factors.indirect_inputs([x.name for x in direct]))
     ]
 
 
 def may_point_at(ref: Ref, scope: Scope, target: TargetNode) -> bool:
+    """Tell whether a reference may be to an element of a target."""
     if ref.name != target.element.name or len(ref.indices) != len(target.element.indices):
         return ref.name == target.element.name
     taken = ref.counters.union(*(domain.counters for domain in scope))
@@ -43,17 +45,17 @@ def may_point_at(ref: Ref, scope: Scope, target: TargetNode) -> bool:
     return all(decide_by_limits(test, scope) is not False for test in rest.conditions)
 
 
-def _reads_from(reader: Result, writer: Result) -> bool:
+def _reads_from(reader: PrintedConditional, writer: PrintedConditional) -> bool:
     return any(may_point_at(ref, reader.target.scope, writer.target) for ref in reads(reader))
 
 
-def is_parallel(result: Result) -> bool:
-    """Whether the rows of one update are independent given the rest."""
+def is_parallel(result: PrintedConditional) -> bool:
+    """Tell whether the rows of one update are independent given the rest."""
     return not _reads_from(result, result)
 
 
-def simultaneous(updates: Sequence[Result | Update]) -> list[list[int]]:
-    """The positions of the updates, in runs of which no member reads what another writes."""
+def simultaneous(updates: Sequence[PrintedConditional | Update]) -> list[list[int]]:
+    """Group the positions of the updates into runs, in which none reads what another writes."""
     groups: list[list[int]] = []
     for position, update in enumerate(updates):
         if groups and all(_are_apart(update, updates[k]) for k in groups[-1]):
@@ -63,7 +65,7 @@ def simultaneous(updates: Sequence[Result | Update]) -> list[list[int]]:
     return groups
 
 
-def _are_apart(a: Result | Update, b: Result | Update) -> bool:
-    if not (isinstance(a, Result) and isinstance(b, Result)):
+def _are_apart(a: PrintedConditional | Update, b: PrintedConditional | Update) -> bool:
+    if not (isinstance(a, PrintedConditional) and isinstance(b, PrintedConditional)):
         return False
     return not (_reads_from(a, b) or _reads_from(b, a))

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from gibbous.algebra.expressions import Number, Ref
 from gibbous.derive.target import TargetNode
 from gibbous.explain.derivation import wording
-from gibbous.explain.derivation.result import Result
+from gibbous.explain.derivation.result import PrintedConditional
 from gibbous.explain.document import (
-    Block,
     Document,
+    DocumentPart,
     Equations,
     Heading,
     Inline,
@@ -38,20 +38,23 @@ from gibbous.explain.sweep.overlap import (
     simultaneous,
     targets_of,
 )
-from gibbous.explain.sweep.stages import Stages
+from gibbous.explain.sweep.stages import SweepOutline
 from gibbous.updates.update import Update
 
 _NEWEST = "*"  # For elements that may be on either side of the one being updated.
 
 
-def pseudocode(stages: Stages) -> Document:
-    return Document(*_Writer(stages).blocks())
+def pseudocode(stages: SweepOutline) -> Document:
+    """Write a sweep as pseudocode."""
+    return Document(*_PseudocodeWriter(stages).blocks())
 
 
-class _Writer:
-    def __init__(self, stages: Stages) -> None:
+class _PseudocodeWriter:
+    """Writes the paragraphs of the pseudocode, and a numbered item for each update."""
+
+    def __init__(self, stages: SweepOutline) -> None:
         self._stages = stages
-        self._results = [x for x in stages.updates if isinstance(x, Result)]
+        self._results = [x for x in stages.updates if isinstance(x, PrintedConditional)]
         taken = {c for x in self._results for c in x.target.domain.counters}
         taken |= {
             c for x in self._results for term in x.derived.terms for c in term.domain.counters
@@ -60,7 +63,7 @@ class _Writer:
         self._new, self._old = f"({self._time})", f"({self._time}-1)"
         self._has_newest = False
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[DocumentPart]:
         stages, time = self._stages, self._time
         yield Heading("Gibbs sampler, with a random scan" if stages.is_random else "Gibbs sampler")
         yield Paragraph(
@@ -118,7 +121,7 @@ class _Writer:
             limits.append(wording.support(x, write, write(x.node)))
         return [", so with ", series(limits)] if limits else []
 
-    def _item(self, position: int, update: Result | Update) -> list[Block]:
+    def _item(self, position: int, update: PrintedConditional | Update) -> list[DocumentPart]:
         if isinstance(update, Update):
             return [Paragraph(text) for text in update.pseudocode()]
         target, unmarked = update.target, update.write
@@ -129,8 +132,8 @@ class _Writer:
         opening: list[Inline] = []
         if target.domain.loops:
             rows = target.domain.map(update.shown)
-            manner = "in parallel" if is_parallel(update) else "in turn"
-            opening = ["For ", unmarked.rows(rows), f", {manner}, "]
+            timing = "in parallel" if is_parallel(update) else "in turn"
+            opening = ["For ", unmarked.rows(rows), f", {timing}, "]
         verb = "draw" if update.is_drawn else "update"
         opening += [verb if opening else verb.title(), " ", unmarked(update.node)]
         if update.is_drawn:
@@ -144,7 +147,7 @@ class _Writer:
             shown = lines(
                 density(unmarked(update.node), REST), PROPORTIONAL, pieces(write, update.kernel)
             )
-        blocks: list[Block] = [Paragraph(opening, ":"), Equations(*shown)]
+        blocks: list[DocumentPart] = [Paragraph(opening, ":"), Equations(*shown)]
         if not (update.match and update.is_drawn) or update.match.is_truncated:
             blocks.append(
                 Paragraph("for ", wording.support(update, write, unmarked(update.node)), ".")
@@ -165,26 +168,27 @@ class _Writer:
             )
         return blocks
 
-    def _mark(self, position: int, reader: Result, ref: Ref) -> str:
-        own = reader.target
-        is_vector = ref.name == own.element.name and own.axes.loops and not reader.is_drawn
-        if ref.is_known or ref == own.element or is_vector or ref.name in reader.factors.stored:
+    def _mark(self, position: int, reader: PrintedConditional, ref: Ref) -> str:
+        """Give the superscript that says which sweep's value of a reference an update reads."""
+        updated = reader.target
+        is_vector = ref.name == updated.element.name and updated.axes.loops and not reader.is_drawn
+        if ref.is_known or ref == updated.element or is_vector or ref.name in reader.factors.stored:
             return ""
         if self._stages.is_random:
             return self._new
         marks = {
-            self._new if k < position else self._old if k > position else self._within(own, ref)
+            self._new if k < position else self._old if k > position else self._within(updated, ref)
             for k, update in enumerate(self._stages.updates)
-            if any(may_point_at(ref, own.scope, target) for target in targets_of(update))
+            if any(may_point_at(ref, updated.scope, target) for target in targets_of(update))
         }
         if len(marks) > 1 or _NEWEST in marks:
             self._has_newest = True
             return _NEWEST
         return marks.pop() if marks else ""
 
-    def _within(self, own: TargetNode, ref: Ref) -> str:
-        """Rows are visited in the order of their counters."""
-        indices, counters = own.element.indices, [loop.counter for loop in own.domain.loops]
+    def _within(self, updated: TargetNode, ref: Ref) -> str:
+        """Mark an element of the same update, whose rows go in the order of their counters."""
+        indices, counters = updated.element.indices, [loop.counter for loop in updated.domain.loops]
         if len(ref.indices) == len(indices) and all(counter in indices for counter in counters):
             for counter in counters:
                 step = ref.indices[indices.index(counter)] - counter
@@ -194,7 +198,7 @@ class _Writer:
                     return self._new if step.value < 0 else self._old
         return _NEWEST
 
-    def _simultaneous(self) -> Iterator[Block]:
+    def _simultaneous(self) -> Iterator[DocumentPart]:
         for group in simultaneous(self._stages.updates):
             if len(group) > 1:
                 steps = series([str(k + 1) for k in group])

@@ -88,7 +88,7 @@ def _corner(statement: Statement) -> Iterator[Expr]:
             yield call("max", reduce("max", rows, index), 0)
 
 
-class Python(Printer[str]):
+class PythonCode(Printer[str]):
     """The style of Python with NumPy. Call it on an expression. It notes the arrays read."""
 
     def __init__(self, factors: Factors, integers: set[str]) -> None:
@@ -340,7 +340,7 @@ class Python(Printer[str]):
 class _Field(NamedTuple):
     """An expression that writes itself as Python when a template asks for it."""
 
-    code: Python
+    code: PythonCode
     x: Expr
 
     def __format__(self, form: str) -> str:

@@ -17,12 +17,12 @@ from gibbous.errors import GibbousWarning, located, printable
 from gibbous.explain.derivation import wording
 from gibbous.explain.derivation.invented import sampled
 from gibbous.explain.derivation.lookup import unknown_names
-from gibbous.explain.derivation.result import Result
+from gibbous.explain.derivation.result import PrintedConditional
 from gibbous.explain.derivation.values import computed_from
 from gibbous.explain.sweep.assignments import Assignments, indented, is_exact
 from gibbous.explain.sweep.helpers import NEEDS, helpers
-from gibbous.explain.sweep.python import Python, literal, unsupported
-from gibbous.explain.sweep.stages import Stages
+from gibbous.explain.sweep.python import PythonCode, literal, unsupported
+from gibbous.explain.sweep.stages import SweepOutline
 from gibbous.model.binding import ROLE_SUFFIX, Role, Values
 from gibbous.model.factors import BoundFactors, Factors
 from gibbous.model.links import components
@@ -45,25 +45,30 @@ Run it with the path of a JSON file that gives the data, and a valid start for e
 """
 
 
-def script(factors: Factors, stages: Stages) -> str:
+def script(factors: Factors, stages: SweepOutline) -> str:
+    """Write a sweep as the text of a NumPy script."""
     return _Script(factors, stages).text()
 
 
 class _Script:
-    def __init__(self, factors: Factors, stages: Stages) -> None:
+    """Assembles a script from its data, its helper functions and its function `sample`."""
+
+    def __init__(self, factors: Factors, stages: SweepOutline) -> None:
         self._factors, self._stages, self._store = factors, stages, factors.facts.store
         self._unknowns = unknown_names(factors)
         self._integers = {name for name in stages.tidier.names if self._holds_integers(name)}
-        self._code = Python(factors, self._integers)
+        self._code = PythonCode(factors, self._integers)
         for name in self._unknowns:  # They have first choice of identifiers.
             self._code.name(name)
         self._write = Assignments(factors, stages.tidier, self._code)
 
     def _holds_integers(self, name: str) -> bool:
-        own = [s for s in self._factors.statements if s.name == name and not s.element.is_known]
-        if not self._store or own:
+        defining = [
+            s for s in self._factors.statements if s.name == name and not s.element.is_known
+        ]
+        if not self._store or defining:
             drawn = [s for s in self._factors.stochastic if s.name == name]
-            is_drawn = len(drawn) >= len(own) > 0 and name not in self._factors.stored
+            is_drawn = len(drawn) >= len(defining) > 0 and name not in self._factors.stored
             return (
                 is_drawn
                 and all(s.law.distribution.space.is_discrete for s in drawn)
@@ -118,14 +123,14 @@ class _Script:
         return f'"""{about}"""\n\n{imports}{gap}{program}\n'
 
     def _sweep(self, has_stored: bool) -> list[str]:
-        updates, behind = [], self._factors.indirect_inputs(self._factors.stored)
+        updates, inputs = [], self._factors.indirect_inputs(self._factors.stored)
         for update in self._stages.updates:
-            if not isinstance(update, Result):
+            if not isinstance(update, PrintedConditional):
                 what = f"the joint update of {update.label}: {update.reason}"
                 raise unsupported(what, update.unknown.target.span)
             with located(update.target.span):
                 lines = self._write.update(update)
-            feeds = has_stored and update.target.element.name in behind
+            feeds = has_stored and update.target.element.name in inputs
             updates.append([_comment(update), *lines, *["refresh()"] * feeds])
         if self._stages.is_random and updates:
             branches = (
@@ -147,17 +152,17 @@ class _Script:
         return sorted(self._factors.stored & self._code.used.keys() - set(self._unknowns))
 
     def _refresh(self) -> list[str]:
-        """The deterministic nodes that are too long to write out where they are used."""
+        """Define `refresh`, for the deterministic nodes that are too long to write out in place."""
         factors = self._factors
         if isinstance(factors, BoundFactors):
             statements = [s for step in factors.stored_steps for s in _in_order(step)]
         else:
             read = factors.stored & set().union(*(s.unknowns for s in factors.stochastic))
             wanted = factors.stored & factors.with_indirect_inputs(read)
-            own = (
+            defining = (
                 s for s in factors.statements if isinstance(s, Deterministic) and s.name in wanted
             )
-            statements = _by_name([factors.expand(s) for s in own])
+            statements = _by_name([factors.expand(s) for s in defining])
         if not statements:
             return []
         scalars = sorted({self._code.name(s.name) for s in statements if not s.element.indices})
@@ -202,7 +207,7 @@ class _Script:
         drawn = _start(factors, self._stages.plan)
         lines = ["# A state at which the joint density is positive."]
         for name in self._unknowns:
-            # Next to 1, rounding might put a chance on its bound.
+            # Next to 1, rounding might put a probability on its bound.
             rounded = [x if abs(1 - x) < 1e-4 else float(f"{x:.8g}") for x in drawn[name].flat]
             known = factors.store.values(name)
             start = np.where(np.isnan(known), rounded, known).reshape(factors.store.shape(name))
@@ -230,7 +235,7 @@ class _Script:
         return f"np.full([{shape}], np.nan)" if lengths else "np.nan"
 
     def _data(self) -> list[str]:
-        """Last, when it is known what the rest reads."""
+        """Write or load the data. Call this last, when it is known what the rest reads."""
         code, store = self._code, self._store
         changing = {*self._unknowns, *self._factors.stored}
         if store:
@@ -246,8 +251,8 @@ class _Script:
             return lines
         statements, _ = computed_from(self._factors, code.used.keys() - changing)
         computed = []
-        for name, own in itertools.groupby(_by_name(statements), key=lambda s: s.name):
-            group = list(own)
+        for name, defining in itertools.groupby(_by_name(statements), key=lambda s: s.name):
+            group = list(defining)
             computed += [f"{code.name(name)} = {self._blank(name)}"] * bool(
                 group[0].element.indices
             )
@@ -263,7 +268,7 @@ class _Script:
 
 
 def _start(factors: BoundFactors, plan: Plan) -> Values:
-    """A possible state. Raises if the posterior goes where a script's doubles cannot follow."""
+    """Find a possible state, or raise if the posterior goes where doubles cannot follow."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", GibbousWarning)  # It would be about the same thing.
         states = sampled(factors, plan, _PILOTS)
@@ -274,7 +279,7 @@ def _start(factors: BoundFactors, plan: Plan) -> Values:
     return {name: x[0] for name, x in states.items()}
 
 
-def _comment(result: Result) -> str:
+def _comment(result: PrintedConditional) -> str:
     label = printable(result.target.label)
     if is_exact(result):
         return f"# {label}: an exact draw, {result.family}"
@@ -282,14 +287,14 @@ def _comment(result: Result) -> str:
 
 
 def _in_order(step: Step) -> Sequence[Statement]:
-    """One statement after another, if that puts every row after those that it reads."""
+    """Return a step's statements, or raise unless each row then follows those that it reads."""
     if step.edges is not None and (step.edges[:, 0] >= step.edges[:, 1]).any():
         raise _interleaved(step.statements[0])
     return step.statements
 
 
 def _by_name(statements: Sequence[Statement]) -> list[Statement]:
-    """Parents first, where there are no data to settle it row by row."""
+    """Order statements with parents first, where there are no data to order them row by row."""
     names = {s.name for s in statements}
     parents = {
         x: sorted(names & names_in(y for s in statements if s.name == x for y in s.expressions))
@@ -297,10 +302,10 @@ def _by_name(statements: Sequence[Statement]) -> list[Statement]:
     }
     ordered: list[Statement] = []
     for group in components(parents):
-        own = sorted((s for s in statements if s.name in group), key=lambda s: s.span.start)
+        defining = sorted((s for s in statements if s.name in group), key=lambda s: s.span.start)
         if group[1:]:
-            raise _interleaved(own[0])
-        ordered += own
+            raise _interleaved(defining[0])
+        ordered += defining
     return ordered
 
 

@@ -1,4 +1,4 @@
-"""The updates of a sweep, in order: with data, those of the sampler's own plan."""
+"""The updates of a sweep, in order: with data, those of the sampler's plan."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from gibbous.derive.conditional import FullConditional
 from gibbous.distributions.declaration import Space
 from gibbous.errors import GibbousError, located
 from gibbous.explain.derivation.lookup import all_targets
-from gibbous.explain.derivation.result import Result
+from gibbous.explain.derivation.result import PrintedConditional
 from gibbous.explain.formulae.tidying import Tidier
 from gibbous.model.factors import BoundFactors, Factors
 from gibbous.model.statements import Stochastic
@@ -19,10 +19,10 @@ from gibbous.updates.update import Update
 
 
 @dataclass(frozen=True)
-class Stages:
-    """An `Update` among them moves several unknowns at once."""
+class SweepOutline:
+    """A sweep as it is printed or exported. An `Update` in it has no single conditional."""
 
-    updates: list[Result | Update]
+    updates: list[PrintedConditional | Update]
     predicted: list[Stochastic]
     is_random: bool
     tidier: Tidier
@@ -30,13 +30,17 @@ class Stages:
 
 
 def _follows_its_conditional(choice: Choice) -> bool:
-    """That of a partly observed vector is for all its elements."""
+    """Tell whether an update's full conditional describes it.
+
+    That of a partly observed vector is for all its elements, and so does not.
+    """
     unknown = choice.update.unknown
     is_cut = unknown.target.axes.loops and unknown.is_partly_observed
     return choice.kind is Kind.SINGLE and not is_cut
 
 
-def stages(factors: Factors, order: Order, method: str = "textbook") -> Stages:
+def stages(factors: Factors, order: Order, method: str = "textbook") -> SweepOutline:
+    """Outline the sweep: from the plan if there are data, and otherwise from the statements."""
     tidier = Tidier(factors)
     if not (targets := all_targets(factors)):
         cure = "Leave a node without a value, or give it a prior."
@@ -44,12 +48,12 @@ def stages(factors: Factors, order: Order, method: str = "textbook") -> Stages:
     if isinstance(factors, BoundFactors):
         chosen = planner.plan(factors, method, order)
         updates = [
-            Result(x.unknown.conditional, factors, tidier, x)
+            PrintedConditional(x.unknown.conditional, factors, tidier, x)
             if _follows_its_conditional(choice)
             else x
             for choice, x in zip(chosen.choices, chosen.updates, strict=True)
         ]
-        return Stages(updates, chosen.predicted, chosen.is_random_scan, tidier, chosen)
+        return SweepOutline(updates, chosen.predicted, chosen.is_random_scan, tidier, chosen)
     if method != "textbook":
         cause = "the blocks that a sampler uses depend on the data, and this model has none"
         raise GibbousError(cause, cure='Make it again with data=, or ask for method="textbook".')
@@ -60,5 +64,5 @@ def stages(factors: Factors, order: Order, method: str = "textbook") -> Stages:
             derived = FullConditional(target, factors, factors.stochastic, is_swept=True)
             if target.space is Space.VECTOR and not derived.match:
                 derived = FullConditional(target.by_element(), factors, factors.stochastic)
-        updates.append(Result(derived, factors, tidier))
-    return Stages(updates, [], order == RANDOM, tidier)
+        updates.append(PrintedConditional(derived, factors, tidier))
+    return SweepOutline(updates, [], order == RANDOM, tidier)
