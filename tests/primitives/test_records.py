@@ -23,6 +23,8 @@ from gibbous.primitives import PRIMITIVES, register_function
 from gibbous.primitives.record import Primitive
 from gibbous.read.density.functions import FUNCTIONS as IN_DENSITIES
 
+pytestmark = pytest.mark.quick
+
 X, SHARES = [-0.9, -0.2, 0.1, 0.6, 0.95], [1e-9, 0.05, 0.3, 0.77, 0.999]
 SHAPES, TRUTHS = [0.3, 1, 2.5, 40, 700], [0, 1, 0, -2, 0.5]
 URNS = [9, 50, 3, 0, 400], [5, 70, 3, 4, 300], [8, 30, 6, 2, 350], [1.7, 1, 0.2, 3, 50]

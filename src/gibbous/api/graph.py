@@ -13,8 +13,7 @@ from gibbous.errors import GibbousError, Source
 from gibbous.explain.document import Document
 from gibbous.explain.graph import joint
 from gibbous.explain.graph.blanket import MarkovBlanket
-from gibbous.explain.graph.dot import PlateLayout, dot_text
-from gibbous.explain.graph.drawing import Drawing
+from gibbous.explain.graph.drawing import Drawing, PlateLayout, dot_text
 from gibbous.explain.graph.independence import Independence
 from gibbous.explain.graph.local import LocalIndependences
 from gibbous.graph.of_model import ModelStructure

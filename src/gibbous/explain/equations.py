@@ -10,9 +10,9 @@ from gibbous.algebra.rewrite import at, fraction, refs, separated, substituted
 from gibbous.distributions.law import Law
 from gibbous.errors import number
 from gibbous.explain.document import Document, Equations
+from gibbous.explain.formulae.arrays import partial_limits
 from gibbous.explain.formulae.breaking import pieces
 from gibbous.explain.formulae.notation import Notation, notation_for
-from gibbous.explain.formulae.partial_ranges import partial_limits
 from gibbous.explain.maths import (
     COMMA,
     EQUALS,

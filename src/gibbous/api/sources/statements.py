@@ -133,24 +133,24 @@ class StatementSource(JointSource):
         return check_conditional(self.specification, self.factors, self.numbered(answer))
 
     def pseudocode(self, order: Order, method: str) -> Printable:
+        from gibbous.explain.sweep.outline import outline_of
         from gibbous.explain.sweep.pseudocode import pseudocode
-        from gibbous.explain.sweep.stages import stages
 
-        return pseudocode(stages(self._swept(method, order), order, method))
+        return pseudocode(outline_of(self._swept(method, order), order, method))
 
     def export(self, path: File | None, order: Order) -> str:
         """Return the textbook sweep as a script. A file is replaced only by a complete one."""
+        from gibbous.explain.sweep.outline import outline_of
         from gibbous.explain.sweep.script import script
-        from gibbous.explain.sweep.stages import stages
 
         factors = self._textbook_factors
         if factors.facts.store is None:
             factors = Factors(factors.statements, factors.facts, is_corrected=True)
         if path is None:
-            return script(factors, stages(factors, order))
+            return script(factors, outline_of(factors, order))
         names = {s.span.source.name for s in factors.statements}
         check_writable(path := path_of(path, "sampler.py"), [Path(name) for name in names if name])
-        text = script(factors, stages(factors, order))
+        text = script(factors, outline_of(factors, order))
         with replacing(path) as scratch:
             scratch.write_text(text, encoding="utf-8")
         return text

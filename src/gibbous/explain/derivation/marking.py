@@ -30,7 +30,7 @@ from gibbous.distributions.law import Law
 from gibbous.errors import GibbousError, Span, element, number, rough
 from gibbous.explain.derivation import wording
 from gibbous.explain.derivation.coincidences import WrittenNumber, coincidence
-from gibbous.explain.derivation.invented import MadeUpState, inside, states
+from gibbous.explain.derivation.made_up import MadeUpState, inside, states
 from gibbous.explain.derivation.result import PrintedConditional
 from gibbous.explain.derivation.steps import conclusion
 from gibbous.explain.derivation.values import NodeAtState, Overlay, moved

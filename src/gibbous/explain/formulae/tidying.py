@@ -31,8 +31,7 @@ from gibbous.algebra.expressions import (
 from gibbous.algebra.letters import Lettering
 from gibbous.algebra.rewrite import counters_of, fraction, map_children, refs, shape_of, walk
 from gibbous.algebra.sums import Scope, decide_by_limits, never_runs_backwards, spread, summation
-from gibbous.explain.formulae.partial_ranges import partial_limits
-from gibbous.explain.formulae.symmetric import symmetric_arrays
+from gibbous.explain.formulae.arrays import partial_limits, symmetric_arrays
 from gibbous.model.factors import Factors
 
 

@@ -9,8 +9,7 @@ from typing import Any, Self
 from gibbous.errors import GibbousError
 from gibbous.explain.document import DocumentPart, Equations, Items, Paragraph, Printable
 from gibbous.explain.graph import notation
-from gibbous.explain.graph.dot import Highlight, PlateLayout, dot_text
-from gibbous.explain.graph.drawing import Drawing
+from gibbous.explain.graph.drawing import Drawing, Highlight, PlateLayout, dot_text
 from gibbous.explain.graph.notation import in_words
 from gibbous.explain.maths import MAX_NAMED, PROPORTIONAL, REST, Maths, density, lines, symbols
 from gibbous.graph.factorization import factors_of

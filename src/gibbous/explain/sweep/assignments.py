@@ -13,7 +13,7 @@ from gibbous.distributions.law import Law
 from gibbous.distributions.multivariate import MULTIVARIATE_NORMAL
 from gibbous.explain.derivation.result import PrintedConditional
 from gibbous.explain.formulae.tidying import Tidier
-from gibbous.explain.sweep.overlap import is_parallel
+from gibbous.explain.sweep.outline import is_parallel
 from gibbous.explain.sweep.python import PythonCode, can_be_sliced, unsupported
 from gibbous.model.factors import Factors
 from gibbous.model.statements import Statement, Stochastic

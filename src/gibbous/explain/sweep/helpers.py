@@ -9,8 +9,8 @@ def xlogy(x, y):
     return np.where(x == 0, 0.0, x * np.log(y))
 '''
 _SAMPLERS = {
-    "levelled": f'''
-def levelled(rng, x, shape, bound=0):
+    "correct_at_boundary": f'''
+def correct_at_boundary(rng, x, shape, bound=0):
     """A small shape puts mass closer to a bound than a double can say. Spread it over a band.
 
     The log densities below are flat there too, so an unknown shape has its right posterior.
@@ -21,11 +21,11 @@ def levelled(rng, x, shape, bound=0):
 ''',
     "draw_gamma": """
 def draw_gamma(rng, shape, rate):
-    return levelled(rng, rng.gamma(shape, 1 / rate), shape)
+    return correct_at_boundary(rng, rng.gamma(shape, 1 / rate), shape)
 """,
     "draw_beta": """
 def draw_beta(rng, a, b):
-    return levelled(rng, levelled(rng, rng.beta(a, b), a), b, bound=1)
+    return correct_at_boundary(rng, correct_at_boundary(rng, rng.beta(a, b), a), b, bound=1)
 """,
     "draw_dirichlet": '''
 def draw_dirichlet(rng, concentration):
@@ -33,7 +33,7 @@ def draw_dirichlet(rng, concentration):
     is_free = concentration > 0
     shape, shares = concentration[is_free], np.zeros(len(concentration))
     logs = np.log(rng.gamma(shape + 1)) - rng.exponential(size=len(shape)) / shape
-    shares[is_free] = levelled(rng, np.exp(logs - np.logaddexp.reduce(logs)), shape)
+    shares[is_free] = correct_at_boundary(rng, np.exp(logs - np.logaddexp.reduce(logs)), shape)
     return shares
 ''',
     "draw_normal": '''
@@ -113,7 +113,7 @@ def slice_count(rng, log_density, start, lower=-np.inf, upper=np.inf):
 ''',
 }
 NEEDS = dict.fromkeys(("slice_count", "slice_positive", "slice_between"), "slice_step")
-NEEDS |= dict.fromkeys(("draw_gamma", "draw_beta", "draw_dirichlet"), "levelled")
+NEEDS |= dict.fromkeys(("draw_gamma", "draw_beta", "draw_dirichlet"), "correct_at_boundary")
 
 
 def helpers() -> dict[str, str]:

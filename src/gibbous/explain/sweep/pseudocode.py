@@ -31,47 +31,47 @@ from gibbous.explain.maths import (
     plain,
     symbol,
 )
-from gibbous.explain.sweep.overlap import (
+from gibbous.explain.sweep.outline import (
+    SweepOutline,
     is_parallel,
     may_point_at,
     reads,
     simultaneous,
     targets_of,
 )
-from gibbous.explain.sweep.stages import SweepOutline
 from gibbous.updates.update import Update
 
 _NEWEST = "*"  # For elements that may be on either side of the one being updated.
 
 
-def pseudocode(stages: SweepOutline) -> Document:
+def pseudocode(outline: SweepOutline) -> Document:
     """Write a sweep as pseudocode."""
-    return Document(*_PseudocodeWriter(stages).blocks())
+    return Document(*_PseudocodeWriter(outline).blocks())
 
 
 class _PseudocodeWriter:
     """Writes the paragraphs of the pseudocode, and a numbered item for each update."""
 
-    def __init__(self, stages: SweepOutline) -> None:
-        self._stages = stages
-        self._results = [x for x in stages.updates if isinstance(x, PrintedConditional)]
+    def __init__(self, outline: SweepOutline) -> None:
+        self._outline = outline
+        self._results = [x for x in outline.updates if isinstance(x, PrintedConditional)]
         taken = {c for x in self._results for c in x.target.domain.counters}
         taken |= {
             c for x in self._results for term in x.derived.terms for c in term.domain.counters
         }
-        self._time = next(stages.tidier.letters(taken, "tsuq"))
+        self._time = next(outline.tidier.letters(taken, "tsuq"))
         self._new, self._old = f"({self._time})", f"({self._time}-1)"
         self._has_newest = False
 
     def blocks(self) -> Iterator[DocumentPart]:
-        stages, time = self._stages, self._time
-        yield Heading("Gibbs sampler, with a random scan" if stages.is_random else "Gibbs sampler")
+        outline, time = self._outline, self._time
+        yield Heading("Gibbs sampler, with a random scan" if outline.is_random else "Gibbs sampler")
         yield Paragraph(
             "Start from any state at which the joint density is positive", self._starts(), "."
         )
         loop = plain(f"{time} = 1, 2, ") + DOTS
-        count = len(stages.updates)
-        if stages.is_random:
+        count = len(outline.updates)
+        if outline.is_random:
             yield Paragraph(
                 "For ", loop, ", copy state ", plain(f"{time} - 1"), " to state ", plain(time),
                 f". Then make {count} update{'s' * (count != 1)} to it, each picked at random ",
@@ -79,18 +79,18 @@ class _PseudocodeWriter:
             )  # fmt: skip
         else:
             yield Paragraph("For ", loop, ", make these updates in turn:")
-        items = [self._item(k, update) for k, update in enumerate(stages.updates)]
-        if stages.predicted:
-            labels = series([symbol(x.name) for x in stages.predicted])
+        items = [self._item(k, update) for k, update in enumerate(outline.updates)]
+        if outline.predicted:
+            labels = series([symbol(x.name) for x in outline.predicted])
             forward = Paragraph(
                 "Draw the unobserved ",
                 labels,
                 " forward from the model, parents first: nothing observed depends on them, "
                 "so no update needs them.",
             )
-            items += [] if stages.is_random else [[forward]]
+            items += [] if outline.is_random else [[forward]]
         yield Items(items, numbered=True)
-        if stages.predicted and stages.is_random:
+        if outline.predicted and outline.is_random:
             yield forward
         if self._has_newest:
             yield Paragraph(
@@ -98,7 +98,7 @@ class _PseudocodeWriter:
                 plain(time),
                 " if the element has had its turn, and otherwise that of the sweep before.",
             )
-        yield from () if stages.is_random else self._simultaneous()
+        yield from () if outline.is_random else self._simultaneous()
         yield Paragraph(
             "Discard the early sweeps, while the chain forgets its start. Even at equilibrium, "
             "successive draws are dependent: each sweep starts from the one before, so they are "
@@ -109,10 +109,10 @@ class _PseudocodeWriter:
         )  # fmt: skip
 
     def _is_chain(self) -> bool:
-        is_exact = len(self._results) == len(self._stages.updates) and all(
+        is_exact = len(self._results) == len(self._outline.updates) and all(
             x.is_drawn for x in self._results
         )
-        return self._stages.is_random or not is_exact or any(map(reads, self._results))
+        return self._outline.is_random or not is_exact or any(map(reads, self._results))
 
     def _starts(self) -> Inline:
         limits = []
@@ -174,11 +174,11 @@ class _PseudocodeWriter:
         is_vector = ref.name == updated.element.name and updated.axes.loops and not reader.is_drawn
         if ref.is_known or ref == updated.element or is_vector or ref.name in reader.factors.stored:
             return ""
-        if self._stages.is_random:
+        if self._outline.is_random:
             return self._new
         marks = {
             self._new if k < position else self._old if k > position else self._within(updated, ref)
-            for k, update in enumerate(self._stages.updates)
+            for k, update in enumerate(self._outline.updates)
             if any(may_point_at(ref, updated.scope, target) for target in targets_of(update))
         }
         if len(marks) > 1 or _NEWEST in marks:
@@ -199,7 +199,7 @@ class _PseudocodeWriter:
         return _NEWEST
 
     def _simultaneous(self) -> Iterator[DocumentPart]:
-        for group in simultaneous(self._stages.updates):
+        for group in simultaneous(self._outline.updates):
             if len(group) > 1:
                 steps = series([str(k + 1) for k in group])
                 yield Paragraph(

@@ -15,14 +15,14 @@ from gibbous.algebra.letters import MARKS
 from gibbous.algebra.rewrite import names_in
 from gibbous.errors import GibbousWarning, located, printable
 from gibbous.explain.derivation import wording
-from gibbous.explain.derivation.invented import sampled
 from gibbous.explain.derivation.lookup import unknown_names
+from gibbous.explain.derivation.made_up import sampled
 from gibbous.explain.derivation.result import PrintedConditional
 from gibbous.explain.derivation.values import computed_from
 from gibbous.explain.sweep.assignments import Assignments, indented, is_exact
 from gibbous.explain.sweep.helpers import NEEDS, helpers
+from gibbous.explain.sweep.outline import SweepOutline
 from gibbous.explain.sweep.python import PythonCode, literal, unsupported
-from gibbous.explain.sweep.stages import SweepOutline
 from gibbous.model.binding import ROLE_SUFFIX, Role, Values
 from gibbous.model.factors import BoundFactors, Factors
 from gibbous.model.links import components
@@ -45,22 +45,22 @@ Run it with the path of a JSON file that gives the data, and a valid start for e
 """
 
 
-def script(factors: Factors, stages: SweepOutline) -> str:
+def script(factors: Factors, outline: SweepOutline) -> str:
     """Write a sweep as the text of a NumPy script."""
-    return _Script(factors, stages).text()
+    return _Script(factors, outline).text()
 
 
 class _Script:
     """Assembles a script from its data, its helper functions and its function `sample`."""
 
-    def __init__(self, factors: Factors, stages: SweepOutline) -> None:
-        self._factors, self._stages, self._store = factors, stages, factors.facts.store
+    def __init__(self, factors: Factors, outline: SweepOutline) -> None:
+        self._factors, self._outline, self._store = factors, outline, factors.facts.store
         self._unknowns = unknown_names(factors)
-        self._integers = {name for name in stages.tidier.names if self._holds_integers(name)}
+        self._integers = {name for name in outline.tidier.names if self._holds_integers(name)}
         self._code = PythonCode(factors, self._integers)
         for name in self._unknowns:  # They have first choice of identifiers.
             self._code.name(name)
-        self._write = Assignments(factors, stages.tidier, self._code)
+        self._write = Assignments(factors, outline.tidier, self._code)
 
     def _holds_integers(self, name: str) -> bool:
         defining = [
@@ -124,7 +124,7 @@ class _Script:
 
     def _sweep(self, has_stored: bool) -> list[str]:
         updates, inputs = [], self._factors.indirect_inputs(self._factors.stored)
-        for update in self._stages.updates:
+        for update in self._outline.updates:
             if not isinstance(update, PrintedConditional):
                 what = f"the joint update of {update.label}: {update.reason}"
                 raise unsupported(what, update.unknown.target.span)
@@ -132,7 +132,7 @@ class _Script:
                 lines = self._write.update(update)
             feeds = has_stored and update.target.element.name in inputs
             updates.append([_comment(update), *lines, *["refresh()"] * feeds])
-        if self._stages.is_random and updates:
+        if self._outline.is_random and updates:
             branches = (
                 [f"{'elif' if k else 'if'} pick == {k}:", *indented(lines)]
                 for k, lines in enumerate(updates)
@@ -178,9 +178,9 @@ class _Script:
 
     def _predictions(self) -> list[str]:
         factors = self._factors
-        if not isinstance(factors, BoundFactors) or not self._stages.predicted:
+        if not isinstance(factors, BoundFactors) or not self._outline.predicted:
             return []
-        read = set().union(*(factors.expand(s).unknowns for s in self._stages.predicted))
+        read = set().union(*(factors.expand(s).unknowns for s in self._outline.predicted))
         stored = factors.stored & factors.with_indirect_inputs(read)
         statements: list[Statement] = []
         for step in factors.binding.steps:
@@ -203,8 +203,8 @@ class _Script:
         if not isinstance(factors, BoundFactors):
             ranks = {s.name: len(s.element.indices) for s in factors.stochastic}
             return [self._loaded(name, ranks[name]) for name in self._unknowns]
-        assert self._stages.plan
-        drawn = _start(factors, self._stages.plan)
+        assert self._outline.plan
+        drawn = _start(factors, self._outline.plan)
         lines = ["# A state at which the joint density is positive."]
         for name in self._unknowns:
             # Next to 1, rounding might put a probability on its bound.

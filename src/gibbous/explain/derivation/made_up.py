@@ -29,7 +29,7 @@ from gibbous.algebra.intervals import Interval
 from gibbous.algebra.rewrite import at, counters_of, names_in, refs, walk
 from gibbous.distributions.declaration import Space
 from gibbous.explain.derivation.lookup import unknown_names
-from gibbous.explain.formulae.symmetric import matrices_in
+from gibbous.explain.formulae.arrays import matrices_in
 from gibbous.model.factors import BoundFactors, Factors
 from gibbous.model.links import linked, reached
 from gibbous.model.reads import Occurrence, occurrences

@@ -1,18 +1,19 @@
-"""The arrays that hold precisions, covariances or Wishart matrices, which are symmetric."""
+"""Facts about arrays that printing needs: which are symmetric, and which sums cover only a part."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from gibbous.algebra.expressions import Array, Expr, Number, Ref
+from gibbous.algebra.expressions import Array, Binder, Expr, Extent, Loop, Number, Ref
 from gibbous.algebra.rewrite import refs
 from gibbous.distributions.declaration import Space
 from gibbous.model.factors import Factors
 from gibbous.model.statements import Statement, Stochastic
+from gibbous.model.store import Store
 
 
 class SymmetricSlice(NamedTuple):
@@ -55,3 +56,33 @@ def _fills_its_array(matrix: SymmetricSlice, factors: Factors) -> bool:
     rows, columns = values.shape[axis : axis + 2]
     mirrored = values.swapaxes(axis, axis + 1)
     return rows == columns <= longest and np.allclose(values, mirrored, atol=0, equal_nan=True)
+
+
+def partial_limits(statements: Sequence[Statement], store: Store | None) -> frozenset[Expr]:
+    """Find the limits of loops that may stop short of an array's end, as in `sum(b[1:2])`."""
+    ends: dict[tuple[str, int], set[Expr]] = {}
+    for s in statements:
+        for root in (s.node, *s.inputs):
+            for name, axis, last in _ends(root, s.domain.loops):
+                if not (last.counters or isinstance(last, Extent)):
+                    ends.setdefault((name, axis), set()).add(last)
+    limits, defined = set[Expr](), {s.name for s in statements}
+    for (name, axis), lasts in ends.items():
+        for last in lasts:
+            if store:
+                is_short = bool(store.root.evaluate(last) < store.shape(name)[axis])
+            else:
+                gaps = (other - last for other in lasts)
+                is_short = any(not isinstance(x, Number) or x.value > 0 for x in gaps)
+                is_short |= bool(last.unknowns & defined)
+            limits |= {last} if is_short else set()
+    return frozenset(limits)
+
+
+def _ends(x: Expr, loops: tuple[Loop, ...]) -> Iterator[tuple[str, int, Expr]]:
+    """Yield the array, the axis and the last value, for each subscript that is a counter."""
+    if isinstance(x, Ref):
+        lasts: dict[Expr, Expr] = {loop.counter: loop.last for loop in loops}
+        yield from ((x.name, axis, lasts[k]) for axis, k in enumerate(x.indices) if k in lasts)
+    for child in x.children:
+        yield from _ends(child, loops + x.domain.loops if isinstance(x, Binder) else loops)
