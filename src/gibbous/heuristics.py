@@ -19,6 +19,17 @@ class Heuristics:
 
     # --- Binding and deriving
 
+    # A deterministic array whose formula has more nodes, with all that it uses written out, is
+    # stored: inlining would copy it into each reader, and code could grow exponentially.
+    max_inlined_size: int = 160
+    # A larger array that only copies what a label picks is not worth its 16 MB, and is never made.
+    max_copied_elements: int = 2_000_000
+    # Among fewer rows, loading a weight for each costs about what merging duplicates would save.
+    min_merged_rows: int = 24
+    # Past this many, the rows that a change reaches are widened to ranges, or a recursion in time
+    # would take quadratic space.
+    max_listed_rows: int = 2_000_000
+
     # --- Planning
 
     # The names of rules in `plan.rules.RULES` that the planner passes over.

@@ -11,10 +11,10 @@ from unittest.mock import patch
 from gibbous.heuristics import Heuristics
 
 THRESHOLDS = {
-    "stored nodes": {"model.inline._LARGEST": 0},
-    "merged rows": {"model.duplicates._MIN_MERGED": 2},
-    "hulls": {"model.reach._MAX_LISTED": 0},
-    "no copies": {"model.passes.copies._LARGEST_KEPT": 0},
+    "stored nodes": {"max_inlined_size": 0},
+    "merged rows": {"min_merged_rows": 2},
+    "hulls": {"max_listed_rows": 0},
+    "no copies": {"max_copied_elements": 0},
     "collapsed counts": {"min_counted_shares": 0},
     "sliced counts": {"max_enumerated_counts": 3},
     "looped enumeration": {"max_unrolled_values": 0},

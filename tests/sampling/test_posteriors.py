@@ -13,8 +13,6 @@ import pytest
 from support.oracles import assert_posterior
 from support.rotation import names_to_run
 
-from gibbous.model import inline, reach
-
 CASES = {
     f"{path.stem}/{name}": case
     for path in sorted(Path(__file__).with_name("cases").glob("*.toml"))
@@ -39,8 +37,7 @@ def test_the_posterior_is_right(name):
         "vectors/vector_autoregression",
     ],
 )
-def test_the_paths_that_only_large_models_take_are_right_too(name, monkeypatch, use_heuristics):
-    monkeypatch.setattr(inline, "_LARGEST", 0)
-    monkeypatch.setattr(reach, "_MAX_LISTED", -(10**9))
+def test_the_paths_that_only_large_models_take_are_right_too(name, use_heuristics):
+    use_heuristics(max_inlined_size=0, max_listed_rows=-(10**9))
     use_heuristics(min_hot_rows=1, small_column=0, max_selected_elements=1)
     test_the_posterior_is_right(name)

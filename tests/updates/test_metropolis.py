@@ -16,7 +16,7 @@ def run_with(proposal, text, **data):
         method = reason = "a test"
 
         def propose(self, sweep):
-            element = self.unknown.subject.element
+            element = self.unknown.target.element
             for frame in self.unknown.each(sweep.root, []):
                 value, log_correction = proposal(frame.real(element), random.normal(sweep.stream))
                 frame.write(element, value)

@@ -14,7 +14,6 @@ import gibbous as gb
 from gibbous.cli import main
 from gibbous.lanes import random
 from gibbous.lower.sparse import SparseMatrix
-from gibbous.model import inline
 from gibbous.verify.invariance import exact_draws
 
 NORMAL = "mu ~ dnorm(0, 1); tau ~ dgamma(3, 3); for (i in 1:4) { y[i] ~ dnorm(mu, tau) }"
@@ -33,8 +32,8 @@ def failures(result):
     return [check.name for check in result.failed]
 
 
-def test_the_joint_density_is_that_of_the_model(monkeypatch):
-    monkeypatch.setattr(inline, "_LARGEST", 0)  # So that m is stored.
+def test_the_joint_density_is_that_of_the_model(use_heuristics):
+    use_heuristics(max_inlined_size=0)  # So that m is stored.
     text = """p[1:2] ~ ddirch(a[]); z ~ dcat(p[]); s ~ dexp(1) T(, 2)
     for (i in 1:3) { m[i] <- z * s + i; y[i] ~ dnorm(m[i], 1); w[i] ~ dpois(1 + abs(y[i])) }"""
     model = model_of(text, a=[2, 3], y=[1.0, nan, 2.0], w=[1, 2, 0])

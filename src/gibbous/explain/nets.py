@@ -164,8 +164,8 @@ def net_pseudocode(plan: NetPlan) -> Document:
     blocks: list[DocumentPart] = [
         Heading("Gibbs sampler" + ", with a random scan" * plan.is_random_scan)
     ]
-    if posterior.settled:
-        fixed = _listed(net, posterior.settled)
+    if posterior.determined:
+        fixed = _listed(net, posterior.determined)
         blocks.append(Paragraph("The evidence and the zeros leave one state for ", fixed, "."))
     if summed := sorted(draw.variable for draw in plan.summed):
         how = " by variable elimination, once, and keep the tables that each was summed out of."

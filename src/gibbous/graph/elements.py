@@ -21,6 +21,8 @@ _MAX_DIRECT_EDGES = 10_000
 
 
 class ElementGraph:
+    """The unrolled directed graph of a bound model, with a node for each element of each array."""
+
     def __init__(self, relations: Sequence[Relation], store: Store) -> None:
         self._store, self._builder = store, NetworkBuilder()
         self._arrays: dict[str, range] = {}
@@ -35,16 +37,17 @@ class ElementGraph:
         for statement, kind in ((r.statement, r.kind) for r in relations if r.is_random):
             positions = store.elements(statement).positions(statement.element)
             kinds[statement.name][positions] = kind
-        for name, found in kinds.items():
-            observed = (found == NodeKind.RANDOM) & ~np.isnan(store.values(name))
+        for name, element_kinds in kinds.items():
+            observed = (element_kinds == NodeKind.RANDOM) & ~np.isnan(store.values(name))
             namer = functools.partial(store.element_at, name)
-            self._arrays[name] = self._builder.add(found, namer, observed)
+            self._arrays[name] = self._builder.add(element_kinds, namer, observed)
         for relation in relations:
             self._connect(relation)
         self.network = self._builder.network()
         del self._builder  # It holds a second copy of the edges.
 
     def view(self, groups: Sequence[Sequence[Selection]]) -> View:
+        """Return the graph with the set of nodes that each group of selections names."""
         chosen = [self.network.nodes() for _ in groups]
         for nodes, group in zip(chosen, groups, strict=True):
             for selection in group:
@@ -101,6 +104,6 @@ class ElementGraph:
 
 
 def _block(store: Store, array: str, groups: Numbers, positions: Numbers, group: int) -> str:
-    """Such as `b[2,1:3]`, for the positions of one group."""
+    """Name the positions of one group as a block, such as `b[2,1:3]`."""
     places = np.unravel_index(positions[groups == group], store.shape(array))
     return describe_block(array, [x + 1 for x in places], store.first_index)

@@ -15,14 +15,17 @@ _MAX_CLIQUES = 100_000  # A graph of n nodes can have 3^(n/3).
 
 @dataclass(frozen=True)
 class GraphFactor:
-    """p(first node | the others), or in an undirected graph a numbered function of them all."""
+    """A factor of the joint density, given by the nodes in it.
+
+    In a directed graph it is p(first node | the others). In an undirected one it has a `number`.
+    """
 
     nodes: tuple[int, ...]
     number: int | None = None
 
 
 def factors_of(network: Network, nodes: Nodes) -> list[GraphFactor]:
-    """Those that belong to some nodes or, in an undirected graph, that mention one."""
+    """Return the factors of some nodes or, in an undirected graph, those that mention one."""
     if not network.is_directed:
         cliques = _cliques(network) if network.factors is None else network.factors
         chosen = set(members(nodes))
@@ -31,7 +34,7 @@ def factors_of(network: Network, nodes: Nodes) -> list[GraphFactor]:
     for tail, head in network.edges(nodes | network.parents(nodes)):
         if head in parents and tail != head:
             parents[head].append(tail)
-    return [GraphFactor((node, *found)) for node, found in parents.items()]
+    return [GraphFactor((node, *its_parents)) for node, its_parents in parents.items()]
 
 
 def _cliques(network: Network) -> list[tuple[int, ...]]:
@@ -39,16 +42,16 @@ def _cliques(network: Network) -> list[tuple[int, ...]]:
 
     graph = nx.empty_graph(network.size)
     graph.add_edges_from(network.edges(~network.nodes()))
-    found = [tuple(sorted(c)) for c in itertools.islice(nx.find_cliques(graph), _MAX_CLIQUES + 1)]
-    if len(found) > _MAX_CLIQUES:
+    cliques = [tuple(sorted(c)) for c in itertools.islice(nx.find_cliques(graph), _MAX_CLIQUES + 1)]
+    if len(cliques) > _MAX_CLIQUES:
         cure = "State the factors with Graph.from_factors."
         raise GibbousError(f"the graph has over {_MAX_CLIQUES:,} cliques", cure=cure)
-    return sorted(found)
+    return sorted(cliques)
 
 
 @dataclass(frozen=True)
 class Split:
-    """The joint density of the nodes in a question.
+    """The joint density of the nodes in a question, factorised as far as the graph allows.
 
     `barren` factors sum to 1, and are in an order in which they do; None if they cannot all be
     shown. `kept` are the others. If these fall into `sides`, one free of each set, then the sets
@@ -64,16 +67,17 @@ class Split:
 
 
 def split(separation: Separation) -> Split:
+    """Argue a question of independence by algebra: sum out barren nodes, and group the factors."""
     import networkx as nx
 
-    network, settled = separation.network, separation.settled
+    network, determined = separation.network, separation.determined
     asked = separation.starts | separation.ends | separation.given
     needed = network.ancestors(asked) if network.is_directed else ~network.nodes()
     if network.has_cycle(needed):
         cause = "these plates feed each other, so the density has no factor for each whole plate"
         raise GibbousError(cause, cure="Give the model data, and ask about numbered elements.")
     # A function of given nodes is a known number: it is not summed over, and its factor is 1.
-    varies = ~settled | separation.given
+    varies = ~determined | separation.given
     if (count := int((needed & varies).sum())) > MAX_FACTORS_SHOWN:
         cause = f"the algebra would have {count:,} variables, and {MAX_FACTORS_SHOWN} is the most"
         raise GibbousError(cause, cure="Print the answer itself, which argues by paths.")
@@ -85,7 +89,7 @@ def split(separation: Separation) -> Split:
             key=lambda node: -node,
         )
         barren = [by_node[node] for node in order]
-    graph = nx.Graph({factor: [n for n in factor.nodes if not settled[n]] for factor in kept})
+    graph = nx.Graph({factor: [n for n in factor.nodes if not determined[n]] for factor in kept})
     graph.add_nodes_from(["a", "b"])
     graph.add_edges_from(("a", node) for node in members(separation.starts))
     graph.add_edges_from(("b", node) for node in members(separation.ends))

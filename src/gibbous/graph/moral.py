@@ -1,4 +1,4 @@
-"""The undirected graph of a model in which some factors belong to no variable.
+"""The moral graph: the undirected graph of a model in which some factors belong to no variable.
 
 Two random nodes are neighbours if a factor has both. A node's own distribution is one such factor,
 so its parents are joined too: Lauritzen, "Graphical models" (1996), section 3.2.
@@ -19,7 +19,7 @@ _MAX_EDGES = 20_000_000
 
 
 class MoralGraph:
-    """Of a directed network. Its computed nodes and its nodes of kind `FACTOR` are left out."""
+    """The moral graph of a directed network, without its computed nodes and its bare factors."""
 
     def __init__(self, directed: Network) -> None:
         self._directed, kept = directed, np.flatnonzero(directed.is_random)
@@ -41,6 +41,7 @@ class MoralGraph:
         )
 
     def view(self, directed: View) -> View:
+        """Carry a question over from the directed network. It may name only random nodes."""
         is_random = self._directed.is_random
         for name in (
             x for nodes in directed.groups for x in self._directed.names(nodes & ~is_random, 1)
@@ -51,24 +52,24 @@ class MoralGraph:
 
     def _random_part(self, array: CutArray) -> CutArray:
         is_random = self._directed.is_random
-        own, start = is_random[array.span], int(is_random[: array.span.start].sum())
+        is_kept, start = is_random[array.span], int(is_random[: array.span.start].sum())
 
         def summarise(nodes: Any) -> Any:
-            chosen = own.copy()
-            chosen[own] = nodes
+            chosen = is_kept.copy()
+            chosen[is_kept] = nodes
             return array.summarise(chosen)
 
-        return CutArray(range(start, start + int(own.sum())), summarise)
+        return CutArray(range(start, start + int(is_kept.sum())), summarise)
 
 
 def _scopes(network: Network) -> Any:
-    """A sparse row for each factor, with the nodes in it, seen through computed ones."""
+    """Return a sparse matrix with a row for each factor, which marks the random nodes in it."""
     size, tails, heads, kinds = network.size, network.tails, network.heads, network.kinds
     # The elements of a multivariate draw are all in the factor of the whole.
     is_part = kinds[tails] == NodeKind.JOINT
     tails, heads = np.where(is_part, heads, tails), np.where(is_part, tails, heads)
-    own = np.flatnonzero(network.is_random & ~network.nodes(tails[is_part]))
-    reads = adjacency(size, np.append(heads, own), np.append(tails, own)).astype(bool)
+    whole = np.flatnonzero(network.is_random & ~network.nodes(tails[is_part]))
+    reads = adjacency(size, np.append(heads, whole), np.append(tails, whole)).astype(bool)
     is_computed, others = kinds == NodeKind.COMPUTED, np.flatnonzero(kinds != NodeKind.COMPUTED)
     is_step = is_computed[heads]
     steps = adjacency(size, np.append(heads[is_step], others), np.append(tails[is_step], others))

@@ -20,6 +20,8 @@ Numbers: TypeAlias = NDArray[np.integer]
 
 
 class NodeKind(enum.IntEnum):
+    """What a node of a network stands for."""
+
     RANDOM = 0
     COMPUTED = 1  # A function of its parents; a constant if it has none.
     JOINT = 2  # One draw from a multivariate distribution, whose children are its elements.
@@ -27,7 +29,7 @@ class NodeKind(enum.IntEnum):
 
 
 class CutArray(NamedTuple):
-    """The nodes that an array is cut into, and the fewest names that cover some of them."""
+    """The nodes that an array is cut into, and a function that names a set of them briefly."""
 
     span: range
     summarise: Callable[[Nodes], Iterable[str]]
@@ -35,7 +37,9 @@ class CutArray(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """Edge k runs from `tails[k]` to `heads[k]`. An undirected edge is there in both directions.
+    """A directed or undirected graph, held as arrays of edges.
+
+    Edge k runs from `tails[k]` to `heads[k]`. An undirected edge is there in both directions.
 
     Where a node stands for many elements, there may be cycles, and edges from a node to itself.
     """
@@ -52,14 +56,16 @@ class Network:
 
     @property
     def size(self) -> int:
+        """Return the number of nodes."""
         return len(self.kinds)
 
     @functools.cached_property
     def is_random(self) -> Nodes:
+        """Return the set of random nodes."""
         return np.asarray(self.kinds == NodeKind.RANDOM)
 
     def has_cycle(self, among: Nodes) -> bool:
-        """Edges from a node to itself aside."""
+        """Say whether some nodes hold a directed cycle. An edge from a node to itself is none."""
         from scipy.sparse.csgraph import connected_components
 
         kept = among[self.tails] & among[self.heads] & self.is_directed
@@ -67,12 +73,13 @@ class Network:
         return bool(connected_components(matrix, connection="strong")[0] < self.size)
 
     def nodes(self, numbers: Iterable[int] | Numbers = ()) -> Nodes:
+        """Return the set of the nodes with some numbers."""
         chosen = np.zeros(self.size, bool)
         chosen[numbers if isinstance(numbers, np.ndarray) else list(numbers)] = True
         return chosen
 
     def names(self, nodes: Nodes, most: int | None = None) -> list[str]:
-        """In the order of the graph. Only the first `most` are made."""
+        """Return the names of the first `most` of some nodes, in the order of the graph."""
         nodes, names = nodes.copy(), list[str]()
         for span, summarise in self.arrays:
             names += summarise(nodes[span.start : span.stop])
@@ -80,28 +87,31 @@ class Network:
         return [*names, *map(self.name, members(nodes)[:most])][:most]
 
     def parents(self, nodes: Nodes) -> Nodes:
+        """Return the nodes with an edge to one of some nodes."""
         return self.nodes(self.tails[nodes[self.heads]])
 
     def children(self, nodes: Nodes) -> Nodes:
+        """Return the nodes with an edge from one of some nodes."""
         return self.nodes(self.heads[nodes[self.tails]])
 
     def descendants(self, nodes: Nodes, through: Nodes | None = None) -> Nodes:
-        """The nodes and all that they lead to, entering only the nodes in `through`."""
+        """Return some nodes and all that they lead to, entering only the nodes in `through`."""
         kept = slice(None) if through is None else through[self.heads]
         return Search(nodes, self.tails[kept], self.heads[kept]).reached
 
     def ancestors(self, nodes: Nodes, through: Nodes | None = None) -> Nodes:
+        """Return some nodes and all that lead to them, entering only the nodes in `through`."""
         kept = slice(None) if through is None else through[self.tails]
         return Search(nodes, self.heads[kept], self.tails[kept]).reached
 
     def edges(self, among: Nodes) -> list[tuple[int, int]]:
-        """Each edge between some nodes, once."""
+        """Return each edge between some nodes once, as (tail, head)."""
         kept = among[self.tails] & among[self.heads]
         return sorted(set(zip(self.tails[kept].tolist(), self.heads[kept].tolist(), strict=True)))
 
 
 class Search:
-    """Breadth first, from a set of nodes, in time linear in the edges."""
+    """A breadth-first search from a set of nodes. `reached` is the set that it finds."""
 
     def __init__(self, starts: Nodes, tails: Numbers, heads: Numbers) -> None:
         from scipy.sparse.csgraph import breadth_first_order
@@ -114,23 +124,25 @@ class Search:
         self.reached: Nodes = self._previous[:-1] >= 0
 
     def route(self, end: int) -> list[int]:
-        """A shortest way from a start to a node that was reached."""
+        """Return a shortest route from a start to a node that was reached."""
         route = [end]
         while (before := int(self._previous[route[-1]])) != self._root:
             route.append(before)
         return route[::-1]
 
     def nearest(self, ends: Nodes) -> list[int] | None:
-        """A shortest route to any of some nodes."""
-        found = self._order[ends[self._order]]
-        return self.route(int(found[0])) if len(found) else None
+        """Return a shortest route to any of some nodes, or None if none was reached."""
+        reached = self._order[ends[self._order]]
+        return self.route(int(reached[0])) if len(reached) else None
 
 
 def members(nodes: Nodes) -> list[int]:
+    """Return the numbers of the nodes in a set."""
     return list(np.flatnonzero(nodes).tolist())
 
 
 def adjacency(size: int, tails: Numbers, heads: Numbers) -> Any:
+    """Return the sparse adjacency matrix of some edges, with a row for each tail."""
     from scipy.sparse import csr_array
 
     ends = (tails.astype(np.int32), heads.astype(np.int32))
@@ -138,7 +150,7 @@ def adjacency(size: int, tails: Numbers, heads: Numbers) -> Any:
 
 
 class NetworkBuilder:
-    """Gathers runs of nodes, and edges between them."""
+    """Gathers runs of nodes, and edges between them, into a `Network`."""
 
     def __init__(self) -> None:
         self._starts = [0]
@@ -147,7 +159,7 @@ class NetworkBuilder:
         self._tails, self._heads = [np.zeros(0, np.int32)], [np.zeros(0, np.int32)]
 
     def add(self, kinds: Any, name: Callable[[int], str], observed: Any = 0) -> range:
-        """A node for each kind. `name` is given a node's place in this run."""
+        """Add a node for each kind, and return their numbers. `name` is given a place in them."""
         self._kinds.append(np.asarray(kinds, np.int8))
         self._observed.append(np.broadcast_to(observed, len(kinds)).astype(np.float32))
         self._namers.append(name)
@@ -155,10 +167,12 @@ class NetworkBuilder:
         return range(*self._starts[-2:])
 
     def connect(self, tails: Numbers, heads: Numbers) -> None:
+        """Add an edge from each tail to its head."""
         self._tails.append(tails.astype(np.int32))
         self._heads.append(heads.astype(np.int32))
 
     def network(self, arrays: Sequence[CutArray] = ()) -> Network:
+        """Return the network of all that has been added."""
         starts, namers = np.array(self._starts), self._namers
 
         def name(node: int) -> str:

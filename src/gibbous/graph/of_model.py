@@ -23,7 +23,10 @@ from gibbous.model.store import Store
 
 
 class ModelStructure:
-    """Observed nodes are random like any other, and are given only if a question gives them."""
+    """The graphs of a model's statements, which answer questions about its arrays and elements.
+
+    Observed nodes are random like any other, and are given only if a question gives them.
+    """
 
     def __init__(self, statements: Sequence[Statement], store: Store | None) -> None:
         self._store, self._first_index = store, store.first_index if store else 1
@@ -41,6 +44,7 @@ class ModelStructure:
 
     @functools.cached_property
     def elements(self) -> ElementGraph:
+        """Return the graph with a node for each element, which needs data."""
         if self._store is None:
             cause = "without data, the number of elements is not known"
             raise GibbousError(cause, cure="Give the model data, or keep to its plates.")
@@ -48,10 +52,12 @@ class ModelStructure:
 
     @property
     def unrolled(self) -> Network:
+        """Return the network of elements, moralised if the model is undirected."""
         network = self.elements.network
         return network if self.is_directed else self._moral(network).network
 
     def views(self, *groups: Sequence[str], margin: bool = False) -> Iterator[View]:
+        """Yield the graphs in which to ask a question, as `Structure.views` describes."""
         for view in self._directed_views(groups, margin):
             yield view if self.is_directed else self._moral(view.network).view(view)
 
@@ -85,7 +91,7 @@ class ModelStructure:
         return selection
 
     def _observed(self) -> dict[str, float]:
-        """For each random array, the share of it that has data."""
+        """Return the share of each random array that has data."""
         seen: dict[str, list[np.ndarray]] = {}
         for statement in (r.statement for r in self.relations if r.is_random):
             known = np.array(statement.element.is_known)
@@ -96,7 +102,10 @@ class ModelStructure:
 
 
 def _parents_first(relations: Sequence[Relation]) -> list[Relation]:
-    """As far as arrays that feed each other allow. A sure cycle of elements is an error."""
+    """Sort relations topologically, as far as arrays that feed each other allow.
+
+    A cycle that is sure to be one among elements is an error.
+    """
     parents: dict[str, list[str]] = {}
     for relation in relations:
         parents.setdefault(relation.statement.name, []).extend(
@@ -120,7 +129,7 @@ def _parents_first(relations: Sequence[Relation]) -> list[Relation]:
 
 
 def _target(relation: Relation) -> str:
-    """A typical element if its indices are plain, and otherwise the whole array."""
+    """Name a typical element if its indices are plain, and otherwise the whole array."""
     indices = relation.statement.element.indices
     is_plain = all(isinstance(index, Counter | Number) for index in indices)
     return relation.label if is_plain else relation.statement.name

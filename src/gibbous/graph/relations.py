@@ -24,6 +24,7 @@ class Reading:
 
     @property
     def label(self) -> str:
+        """Return the reference as a user would write it."""
         return label(self.ref, frozenset(self.inner))
 
 
@@ -39,28 +40,35 @@ class Relation:
 
     @property
     def is_random(self) -> bool:
+        """Say whether the statement is stochastic."""
         return isinstance(self.statement, Stochastic)
 
     @property
     def kind(self) -> NodeKind:
+        """Return the kind of the nodes that the statement defines."""
         if not isinstance(self.statement, Stochastic):
             return NodeKind.COMPUTED
         return NodeKind.FACTOR if self.statement.is_factor_only else NodeKind.RANDOM
 
     @property
     def is_joint(self) -> bool:
+        """Say whether it draws a whole vector or matrix at once."""
         return self.is_random and bool(self.statement.axes.loops)
 
     @property
     def label(self) -> str:
+        """Return the left side as a user would write it."""
         return label(self.statement.element, self.statement.axes.counters)
 
     @functools.cached_property
     def loops(self) -> dict[Counter, Loop]:
+        """Return the loops around the statement and along its axes, by counter."""
         return _by_counter(self.statement.domain) | _by_counter(self.statement.axes)
 
     @functools.cached_property
     def readings(self) -> list[Reading]:
+        """Return each reference in the inputs to an array that is not a constant."""
+
         def visit(x: Expr, inner: dict[Counter, Loop]) -> Iterator[Reading]:
             if isinstance(x, Binder):
                 x = renamed(x, frozenset(self.loops))
@@ -75,7 +83,7 @@ class Relation:
 
 
 def relations_of(statements: Sequence[Statement]) -> list[Relation]:
-    """Those of the arrays that are random, or are computed from one that is."""
+    """Return a relation for each statement whose array is random, or depends on one that is."""
     readers = linked((ref.name, s.name) for s in statements for ref in refs(*_influences(s)))
     varying = reached((s.name for s in statements if isinstance(s, Stochastic)), readers)
     relations = []
@@ -91,14 +99,14 @@ def relations_of(statements: Sequence[Statement]) -> list[Relation]:
 
 
 def label(ref: Ref, slices: frozenset[Counter]) -> str:
-    """As a user would write it, with a blank for each index that runs over a slice."""
+    """Write a reference as a user would, with a blank for each index that runs over a slice."""
     indices = as_written(ref).indices
     outside = ["" if x.counters & slices else text(x).replace(" ", "") for x in indices]
     return f"{ref.name}[{','.join(outside)}]" if any(outside) else ref.name
 
 
 def _influences(statement: Statement) -> list[Expr]:
-    """A limit of a loop, or an index on the left, may be an observation."""
+    """Return the inputs, with the limits and left-hand indices, which may read observations too."""
     structure = (*statement.domain.parts, *statement.axes.parts, *statement.element.indices)
     return [*statement.inputs, *(x for x in structure if any(refs(x)))]
 

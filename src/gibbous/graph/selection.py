@@ -21,6 +21,7 @@ class IndexTerm(NamedTuple):
     first_index: int = 1  # What the user counts from.
 
     def plus(self, step: int) -> IndexTerm:
+        """Return the term so many steps further on."""
         return self._replace(offset=self.offset + step)
 
     def __str__(self) -> str:
@@ -31,7 +32,7 @@ class IndexTerm(NamedTuple):
 
 @dataclass(frozen=True)
 class Index:
-    """Every index from `first` to `last` but those `left_out`. None is no limit."""
+    """The indices from `first` to `last`, except those `left_out`. None is no limit."""
 
     first: IndexTerm | None = None
     last: IndexTerm | None = None
@@ -39,29 +40,36 @@ class Index:
 
     @property
     def terms(self) -> list[IndexTerm]:
+        """Return the terms that it mentions."""
         return [term for term in (self.first, self.last, *self.left_out) if term]
 
     @property
     def is_range(self) -> bool:
+        """Say whether it has a limit and is not a single index."""
         return self.first != self.last
 
 
 @dataclass(frozen=True)
 class Selection:
+    """A part of an array that a question names, with the text that names it."""
+
     text: str
     array: str
     indices: tuple[Index, ...]  # Empty for a whole array.
 
     @property
     def terms(self) -> list[IndexTerm]:
+        """Return the terms that its indices mention."""
         return [term for index in self.indices for term in index.terms]
 
 
 def split_at_commas(text: str) -> list[str]:
+    """Split a text at the commas that are outside all brackets."""
     return [part.strip() for part in _COMMA.split(text)]
 
 
 def select(text: str, first_index: int = 1) -> Selection:
+    """Parse the name of a part of an array, whose numbers count from `first_index`."""
     array, bracket, rest = "".join(text.split()).partition("[")
     if not bracket:
         return Selection(text, array, ())

@@ -26,16 +26,20 @@ class View:
 
 
 class Structure(Protocol):
+    """A graph of any origin, as questions about independence see it."""
+
     @property
     def names(self) -> Sequence[str]:
-        """The nodes, an array counting as one."""
+        """Return the names of the nodes, an array counting as one."""
 
     @property
     def targets(self) -> Sequence[str]:
-        """The random nodes, with a typical element standing for each plate."""
+        """Return the random nodes, with a typical element standing for each plate."""
 
     def views(self, *groups: Sequence[str], margin: bool = False) -> Iterator[View]:
-        """Coarsest first. An independence that holds in any of them holds in the model.
+        """Yield networks in which to ask about some groups of names, the coarsest first.
+
+        An independence that holds in any of them holds in the model.
 
         `margin` sets apart the elements next to those named, as `x[t-1]` is to `x[t]`.
         """
@@ -63,6 +67,7 @@ class Named:
         self.network = Network(names.__getitem__, kinds, seen, tails, heads, is_directed, cliques)
 
     def views(self, *groups: Sequence[str], margin: bool = False) -> Iterator[View]:
+        """Yield the one network that there is, with the nodes of each group."""
         yield View(self.network, [self.network.nodes(self._find(group)) for group in groups])
 
     def _find(self, names: Iterable[str]) -> list[int]:
@@ -73,11 +78,12 @@ class Named:
 
 
 def directed(names: Sequence[str], edges: Edges, observed: Collection[str] = ()) -> Named:
+    """Make a directed acyclic graph of some names and edges."""
     return Named(parents_first(names, edges), edges, observed, is_directed=True)
 
 
 def from_factors(factors: Iterable[Iterable[str]], observed: Collection[str] = ()) -> Named:
-    """Two names are neighbours if some factor has both."""
+    """Make the undirected graph in which two names are neighbours if some factor has both."""
     scopes = [scope for factor in factors if (scope := list(dict.fromkeys(factor)))]
     if not scopes:
         raise GibbousError("no factor has a variable", cure='Write them as [["x", "y"], ["y"]].')
@@ -87,7 +93,10 @@ def from_factors(factors: Iterable[Iterable[str]], observed: Collection[str] = (
 
 
 def parents_first(names: Sequence[str], edges: Edges) -> list[str]:
-    """Otherwise in the order given. A cycle is an error, at the last of its edges to be written."""
+    """Sort names topologically, and otherwise in the order given.
+
+    A cycle is an error, which points at the last of its edges to be written.
+    """
     import networkx as nx
 
     graph = nx.empty_graph(names, nx.DiGraph)

@@ -83,7 +83,7 @@ class Blanket:
     def __init__(
         self, model: BoundFactors, written: Sequence[Read], without: Collection[Stochastic] = ()
     ) -> None:
-        self._reach = Reach(written, model.stored_steps)
+        self._reach = Reach(written, model.stored_steps, model.heuristics.max_listed_rows)
         factors = (x for _, x in model.pieces if x not in without)
         self.rows = [(x, self._reach.rows(model.reads(x))) for x in factors]
 

@@ -63,11 +63,12 @@ class Row:
             self.integer(self.table.row_numbers) if self.stride else self._offset(self.table.shape)
         )
 
-    def merged(self, domain: Domain, terms: Sequence[Expr]) -> MergedRows | None:
+    def merged(self, domain: Domain, terms: Sequence[Expr], min_rows: int) -> MergedRows | None:
         """Return the distinct rows of a sum of some terms over a domain, if merging them pays."""
         if self.stride:
             return None
-        return duplicates.merged(self.table.nest(domain), self.table.size, [*masks(domain), *terms])
+        compared = [*masks(domain), *terms]
+        return duplicates.merged(self.table.nest(domain), self.table.size, compared, min_rows)
 
     def weighted(self, term: Value) -> Value:
         """Weight a term of the sum whose loop this row is in, by the rows that it stands for."""

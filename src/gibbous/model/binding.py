@@ -35,7 +35,10 @@ S = TypeVar("S", bound=Statement)
 
 @dataclass(frozen=True)
 class Binding:
-    """`steps` hold every statement with an unknown in it, with its known references marked."""
+    """A model with its data: checked, ordered, and with every constant computed.
+
+    `steps` hold every statement with an unknown in it, with its known references marked.
+    """
 
     store: Store
     steps: list[Step]
@@ -49,7 +52,7 @@ class Binding:
     def at_state(
         self, state: Values, formula: Callable[[Statement], Expr] = constants.as_written
     ) -> Store:
-        """All the arrays, given flat values for some of the unknowns."""
+        """Return all the arrays, computed from flat values for some of the unknowns."""
         values = {name: self.store.values(name).copy() for name in self.store.definitions}
         for name, given in state.items():
             values[name] = np.where(np.isnan(values[name]), given, values[name])
@@ -67,11 +70,15 @@ def bind(
     predicts: bool = True,
     heuristics: Heuristics | None = None,
 ) -> Binding:
-    """The seed is for the draws of a data block. Unless it `predicts`, every unknown is swept."""
+    """Check a model against its data, compute its constants, and give each node its role.
+
+    The seed is for the draws of a data block. Unless it `predicts`, every unknown is swept, even
+    one on which nothing observed depends.
+    """
     given = data
     data = {**data, **lengths_in(data, specification.dimensions)}
     data = _with_computed(specification.preparations, specification, data, seed)
-    store, steps = _settled(specification.statements, specification, data, heuristics=heuristics)
+    store, steps = _folded(specification.statements, specification, data, heuristics=heuristics)
     is_known = functools.cache(lambda name: ~np.isnan(store.values(name)))
     informative, roles = assign_roles(steps, store, predicts)
     steps = [
@@ -102,21 +109,21 @@ def bind(
 def _with_computed(
     statements: Sequence[Statement], specification: Specification, data: Values, seed: int = 0
 ) -> Values:
-    """The data, and all that some statements, run forward, make of them."""
+    """Run some statements forward, and return the data with all that they compute."""
     if not statements:
         return data
-    store, _ = _settled(statements, specification, data, np.random.SeedSequence(seed))
+    store, _ = _folded(statements, specification, data, np.random.SeedSequence(seed))
     return {**store.data, **{n: store.array(n) for n in store.definitions}}
 
 
-def _settled(
+def _folded(
     statements: Sequence[Statement],
     specification: Specification,
     data: Values,
     seed: np.random.SeedSequence | None = None,
     heuristics: Heuristics | None = None,
 ) -> tuple[Store, list[Step]]:
-    """Check and order some statements, and compute their constants. Given a seed, draw too."""
+    """Check and order some statements, and fold their constants. Given a seed, draw too."""
     statements, data = _prepared(statements, specification, data, is_forward=seed is not None)
     store, problems = Store(statements, specification.declarations, data, heuristics), Problems()
     if len(fewer := without_copies(statements, store)) < len(statements):

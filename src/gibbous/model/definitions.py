@@ -24,26 +24,26 @@ from gibbous.model.facts import Facts
 from gibbous.model.statements import Deterministic, Statement
 
 _MAX_UNROLLED = 16  # Terms of a sum, and statements of an array.
-_LARGEST = 1000  # Nodes in a statement, with the elements of its own array written out.
+_MAX_SIZE = 1000  # Nodes in a statement, with the elements of its own array written out.
 
 
 def placeholders(statement: Statement) -> list[Expr]:
-    """Give a stand-in for each subscript of a statement's array."""
+    """Return a stand-in for each subscript of a statement's array."""
     return [Ref(f"#{axis}", is_known=True) for axis in range(len(statement.element.indices))]
 
 
 def definition_at(
     statement: Deterministic, indices: Sequence[Expr]
 ) -> tuple[tuple[Expr, ...], Expr] | None:
-    """The tests that a statement defines an element, and its value there if so.
+    """Return the tests that a statement defines an element, and its value there if so.
 
-    None if the statement's counters cannot be worked out from the indices.
+    The result is None if the statement's counters cannot be worked out from the indices.
     """
     stand_ins = placeholders(statement)
     axes, renaming = separated(statement.axes, statement.domain.counters)
-    own = (substitute(index, renaming) for index in statement.element.indices)
+    defined = (substitute(index, renaming) for index in statement.element.indices)
     loops = statement.domain.loops + axes.loops
-    rest, counters = eliminate(Domain(loops, tuple(map(equal, own, stand_ins))))
+    rest, counters = eliminate(Domain(loops, tuple(map(equal, defined, stand_ins))))
     if rest.loops:
         return None
     value = substitute(at(statement.value, *axes.indices), counters)
@@ -67,10 +67,10 @@ def without_self_references(
         return None
     done: dict[Deterministic, Deterministic] = {}
     while waiting := [s for s in statements if s not in done]:
-        found = {s: x for s in waiting if (x := _in_terms_of(s, statements, done, facts))}
-        if not found:
+        ready = {s: x for s in waiting if (x := _in_terms_of(s, statements, done, facts))}
+        if not ready:
             return None
-        done |= found
+        done |= ready
     return [done[s] for s in statements]
 
 
@@ -97,7 +97,7 @@ def _in_terms_of(
                 result = ifelse(test, case[1], result)
         replacements[ref] = result
     value = facts.simplify(substitute(value, replacements), scope)
-    return replace(statement, value=value) if value.size <= _LARGEST else None
+    return replace(statement, value=value) if value.size <= _MAX_SIZE else None
 
 
 def _unrolled(x: Expr, facts: Facts) -> Expr:

@@ -20,19 +20,20 @@ _VALUES_SHOWN = 8
 
 
 def describe_shape(shape: Sequence[int]) -> str:
+    """Put a shape in words, such as "a vector of 3" or "2 by 5"."""
     if len(shape) < 2:
         return f"a vector of {shape[0]}" if shape else "a single number"
     return " by ".join(map(str, shape))
 
 
 def describe_element(ref: Ref, row: Table) -> str:
-    """A reference with its indices filled in from one row."""
+    """Write a reference with its indices filled in from one row."""
     drop = 1 - first_index(ref)
     return element(ref.name, [row.evaluate(index).item() - drop for index in ref.indices])
 
 
 def describe_pass(row: Table, first: int = 1) -> str:
-    """Words such as ` (at i = 3)` that say which pass through the loops a row is."""
+    """Say which pass through the loops a row is, in words such as ` (at i = 3)`."""
     values = [
         f"{c.name} = {v + first - 1}" for c, v in row.counters.items() if c.name[0] not in "#κ"
     ]
@@ -40,20 +41,24 @@ def describe_pass(row: Table, first: int = 1) -> str:
 
 
 def show_value(x: Expr, row: Table) -> str:
+    """Write the value of an expression in one row, abridged if it is a long array."""
     values = row.evaluate(x).reshape(-1)
     shown = abridged(map(number, values), _VALUES_SHOWN)
     return shown if len(values) == 1 else f"({shown})"
 
 
 def describe_node(statement: Defines, row: Table) -> str:
-    """Its name with the indices filled in, such as `W[1:2,1:2,3]`."""
+    """Name the node that one row of a statement defines, such as `W[1:2,1:2,3]`."""
     elements = row.under(statement.axes)
     places = [elements.evaluate(index) for index in statement.element.indices]
     return describe_block(statement.element.name, places, first_index(statement.element))
 
 
 def describe_block(name: str, places: Sequence[NDArray[Any]], first: int) -> str:
-    """Given the subscripts along each axis. From 0, a range is a slice, and leaves out its end."""
+    """Name a block of an array, given its subscripts along each axis.
+
+    Where indices count from 0, a range is a slice, and leaves out its end.
+    """
     ends = [(x.min(), x.max()) if x.size else () for x in places]
     ranges = (
         ":".join(map(number, (pair[0] + first - 1, *pair[1:] * bool(pair[0] != pair[1]))))
@@ -65,7 +70,7 @@ def describe_block(name: str, places: Sequence[NDArray[Any]], first: int) -> str
 
 
 def violation(statement: Stochastic, condition: Condition, row: Table) -> str:
-    """Why one row of a statement fails a condition."""
+    """Say why one row of a statement fails a condition."""
     law, node = statement.law, describe_node(statement, row)
     if node.startswith("#"):  # A factor of a bare density has no name to show.
         return "this factor makes the density 0"
@@ -88,7 +93,7 @@ def _support(statement: Stochastic, row: Table) -> str:
 
 
 def describe_law(statement: Stochastic, row: Table) -> str:
-    """The distribution with the values of its arguments, or their text where they are unknown."""
+    """Write a distribution with the values of its arguments, or their text if they are unknown."""
     law = statement.law
     shown = [
         text(x) if np.isnan(row.evaluate(x)).any() and x.size < 12 else show_value(x, row)

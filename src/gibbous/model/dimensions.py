@@ -14,7 +14,10 @@ from gibbous.errors import GibbousError
 
 @dataclass(frozen=True)
 class Dimension:
-    """`length` names the number by which statements know it. A plate has a `name` too."""
+    """An axis that some arrays of a Python model share.
+
+    `length` names the number by which statements know its size. A plate has a `name` too.
+    """
 
     length: str
     size: int  # If no data say otherwise.
@@ -22,6 +25,7 @@ class Dimension:
     labels: Sequence[Hashable] = field(default=(), compare=False, repr=False)
 
     def labels_for(self, size: int) -> Sequence[Hashable]:
+        """Return its labels if there are so many, and otherwise the positions from 0."""
         return self.labels if len(self.labels) == size else range(size)
 
 
@@ -32,7 +36,10 @@ Dimensions: TypeAlias = Mapping[str, tuple[Dimension | None, ...]]
 def lengths_in(
     data: Mapping[str, NDArray[np.float64]], dimensions: Dimensions
 ) -> dict[str, NDArray[np.float64]]:
-    """Each length: that of the arrays along it, else the number in the data, else its own."""
+    """Find the length of each dimension, and check that the arrays along it agree.
+
+    It is that of those arrays, else the number in the data, else the one that was declared.
+    """
     lengths: dict[str, NDArray[np.float64]] = {}
     witnesses: dict[Dimension, tuple[str, int]] = {}
     for name, axes in dimensions.items():

@@ -1,4 +1,8 @@
-"""Finding the rows of a table in which expressions are the same functions of the unknowns."""
+"""Duplicate rows: those in which expressions are the same functions of the unknowns.
+
+A sum over them needs only one row of each kind, weighted by its count, as when Bernoulli trials
+with the same covariates are grouped into a binomial.
+"""
 
 from __future__ import annotations
 
@@ -12,27 +16,29 @@ from numpy.typing import NDArray
 from gibbous.algebra.expressions import Array, Binder, Expr
 from gibbous.model.tables import Column, Integers, Nest, Table, masks
 
-_LONGEST_COMPARED = 64  # Terms of an inner sum. Past this, rows are alike only by their counters.
-_MIN_MERGED = 24
+_LONGEST_COMPARED = 64  # Terms of an inner sum. Past this, only counters are compared.
 _SAMPLE = 4000  # Rows of a long table. If nearly all of these differ, the rest are not compared.
-MAX_UNIQUE_SHARE = 0.7  # The largest share that may be left.
+MAX_UNIQUE_SHARE = 0.7  # Merging does not pay if it leaves a larger share of the rows.
 
 
 def distinct(columns: Iterable[NDArray[Any]], size: int) -> tuple[Integers, Integers]:
-    """The first row of each combination of some flat columns, and the number of each row's."""
+    """Number the distinct rows of some flat columns, as `np.unique` would.
+
+    Returns the first row of each kind, and the kind of each row.
+    """
     numbers = np.zeros(size, np.int64)
     first = numbers[:1]
     for column in columns:
         if len(first) == size:
             break
         if (column != column[0]).any():
-            own = np.unique(column, return_inverse=True)[1]
-            _, first, numbers = np.unique(numbers * (own.max() + 1) + own, True, True)
+            codes = np.unique(column, return_inverse=True)[1]
+            _, first, numbers = np.unique(numbers * (codes.max() + 1) + codes, True, True)
     return first, numbers
 
 
 def identifying_columns(expressions: Iterable[Expr], table: Table) -> Iterator[Column]:
-    """The flat columns of numbers through which some expressions depend on the row."""
+    """Yield the flat columns of numbers through which some expressions depend on the row."""
     seen: set[Expr] = set()
 
     def visit(x: Expr, table: Table) -> Iterator[Column]:
@@ -60,12 +66,12 @@ def _is_short(nest: Nest, parent: Table) -> bool:
 
 
 def unique_rows(expressions: Sequence[Expr], table: Table) -> tuple[Integers, Integers]:
-    """One row of each kind, and the kind of every row."""
+    """Return one row of each kind for some expressions, and the kind of every row."""
     return distinct(identifying_columns(expressions, table), table.size)
 
 
 class MergedRows(NamedTuple):
-    """One row of each kind under each parent."""
+    """The rows of a nested table, with only one of each kind under each parent."""
 
     nest: Nest
     copies: Integers  # How many rows each stands for.
@@ -73,15 +79,15 @@ class MergedRows(NamedTuple):
 
 
 def reordered(table: Table, order: Integers) -> MergedRows:
-    """All the rows of a table under the root, in another order."""
+    """Return all the rows of a table under the root in another order, merging none."""
     nest = Nest(table.take(order), np.array([0, table.size]))
     return MergedRows(nest, np.ones_like(order), np.argsort(order))
 
 
-def merged(nest: Nest, parents: int, terms: Sequence[Expr]) -> MergedRows | None:
-    """None unless it saves much."""
+def merged(nest: Nest, parents: int, terms: Sequence[Expr], min_rows: int) -> MergedRows | None:
+    """Merge the rows under each parent that have the same terms, or return None if few do."""
     table = nest.table
-    if table.size < _MIN_MERGED:
+    if table.size < min_rows:
         return None
     lengths = table.size // parents if nest.offsets is None else np.diff(nest.offsets)
     if np.max(lengths) < 2:

@@ -30,9 +30,13 @@ from gibbous.model.store import Store
 
 
 class Factors:
-    """The stochastic statements of a model, with deterministic nodes written out or stored.
+    """The factors of a model's joint density, with deterministic nodes written out or stored.
 
-    Those that are to be sampled, and not just explained, are levelled at their edges.
+    With `is_corrected`, which sampling needs and explanations do not, densities have the boundary
+    correction of `distributions.boundaries`.
+
+    `expand` writes a statement's deterministic nodes out. It is cached, as are `density`,
+    `boundary_correction`, `swept_density` and `checked_density`, which the methods below describe.
     """
 
     def __init__(
@@ -45,24 +49,25 @@ class Factors:
         self.heuristics = heuristics or Heuristics.default()
         self._is_corrected = is_corrected
         self.facts, self.statements = facts, sorted(statements, key=lambda s: s.span.start)
-        inliner = Inliner(self.statements, facts)
+        inliner = Inliner(self.statements, facts, self.heuristics.max_inlined_size)
         self.expand, self.stored = functools.cache(inliner.expand), inliner.stored
         self.density = functools.cache(self._density)
         self.boundary_correction = functools.cache(self._boundary_correction)
         self.swept_density = functools.cache(self._swept_density)
         self.checked_density = functools.cache(self._checked_density)
         self._stable: dict[tuple[Expr, bool], Expr] = {}
-        self._behind: dict[str, set[str]] = {name: set() for name in self.stored}
+        self._stored_inputs: dict[str, set[str]] = {name: set() for name in self.stored}
         for statement in self.statements:
             if statement.name in self.stored and isinstance(statement, Deterministic):
-                self._behind[statement.name] |= self.expand(statement).value.unknowns
+                self._stored_inputs[statement.name] |= self.expand(statement).value.unknowns
 
     @property
     def stochastic(self) -> list[Stochastic]:
+        """Return the stochastic statements, with deterministic nodes written out."""
         return [self.expand(s) for s in self.statements if isinstance(s, Stochastic)]
 
     def _density(self, factor: Stochastic) -> tuple[Expr, tuple[Expr, ...]]:
-        """The log density of a row, and those of its conditions that unknowns can break.
+        """Return the log density of a row, and those of its conditions that unknowns can break.
 
         Every unknown is taken to be within the numeric range of its own support.
         """
@@ -78,34 +83,32 @@ class Factors:
         return factor.law.map(lambda x: with_safe_logistics(x, self.facts.interval))
 
     def _boundary_correction(self, factor: Stochastic) -> Expr:
-        """What a sampler adds to the density of an unknown, for the sake of its law's `edges`."""
+        """Return what a sampler adds to the log density of an unknown near its law's boundaries."""
         law = factor.law
-        edges = (
+        ends = (
             law.distribution.boundaries(factor.node, *law.arguments) if self._is_corrected else []
         )
-        edges = [
-            x for x in edges if x.gap.unknowns and x.matters(self.facts.interval(x.shape).lower)
-        ]
-        return add(*(x.boundary_correction() for x in edges))
+        ends = [x for x in ends if x.gap.unknowns and x.matters(self.facts.interval(x.shape).lower)]
+        return add(*(x.boundary_correction() for x in ends))
 
     def stable(self, x: Expr, keeps_small_values: bool = False) -> Expr:
-        """Give the form in which x is computed, which is the one that keeps its tails."""
+        """Return the form in which x is computed, which keeps its digits far into the tails."""
         key = x, keeps_small_values
         if key not in self._stable:
             self._stable[key] = stability.stable(x, self.facts.interval, keeps_small_values)
         return self._stable[key]
 
     def computed(self, statement: Statement) -> Expr:
-        """Give the stable form of an element of a deterministic node."""
+        """Return the stable form of an element of a deterministic node."""
         return self.stable(as_written(statement), True)
 
     def corrected_density(self, factor: Stochastic) -> tuple[Expr, tuple[Expr, ...]]:
-        """Give `density` with its `boundary_correction`, for algebra to work on."""
+        """Return `density` with its `boundary_correction`, for algebra to work on."""
         log_density, conditions = self.density(factor)
         return log_density + self.boundary_correction(factor), conditions
 
     def _swept_density(self, factor: Stochastic) -> tuple[Expr, tuple[Expr, ...]]:
-        """Give the same in its stable form, for computing."""
+        """Return `corrected_density` in its stable form, for computing."""
         log_density, conditions = self.corrected_density(factor)
         scope = (factor.domain,)
         tests = (
@@ -114,32 +117,34 @@ class Factors:
         return self.stable(log_density), tuple(test for test in tests if test != ONE)
 
     def _checked_density(self, factor: Stochastic) -> Expr:
-        """Give a row's log density with every constant, and -inf wherever any condition fails."""
+        """Return a row's log density with every constant, and -inf wherever a condition fails."""
         law = self._law(self.expand(factor))
         return self.stable(law.log_density_anywhere(factor.node, whole_numbers=True))
 
     def row_density(self, factor: Stochastic) -> Expr:
-        """The swept log density of a row, which is -inf where a condition fails."""
+        """Return a row's log density as the sweep computes it, or -inf if a condition fails."""
         log_density, conditions = self.swept_density(factor)
         return ifelse(all_of(conditions), log_density, -INFINITY)
 
     def varying_density(self, factor: Stochastic, is_stable: bool = True) -> Expr:
-        """The same, without the terms that the data settle."""
+        """Return `row_density` without the terms that read no unknown."""
         whole, conditions = (self.swept_density if is_stable else self.corrected_density)(factor)
         varying = add(*(term for term in operands("add", spread(whole)) if term.unknowns))
         return ifelse(all_of(conditions), varying, -INFINITY)
 
     def indirect_inputs(self, names: Collection[str]) -> set[str]:
-        """The arrays that the stored ones among these read, directly or through others."""
-        return reached((x for name in names for x in self._behind.get(name, ())), self._behind)
+        """Return the arrays that the stored ones among these read, directly or through others."""
+        return reached(
+            (x for name in names for x in self._stored_inputs.get(name, ())), self._stored_inputs
+        )
 
     def with_indirect_inputs(self, names: Collection[str]) -> set[str]:
-        """Every array that an expression depends on, if it mentions these."""
-        return reached(names, self._behind)
+        """Return these arrays and their `indirect_inputs`: all that a reader of them depends on."""
+        return reached(names, self._stored_inputs)
 
 
 class BoundFactors(Factors):
-    """With data: the pieces that the sweep samples and conditions on.
+    """The factors of a model with data: the pieces that the sweep samples and conditions on.
 
     The binding is read-only. Each sampler is planned on factors of its own, whose store takes the
     arrays that its kernels derive, and which keep the prefixes of their fields apart.
@@ -188,19 +193,15 @@ class BoundFactors(Factors):
         return stored | drawn
 
     def _boundary_correction(self, factor: Stochastic) -> Expr:
-        boundary_correction = super()._boundary_correction(factor)
-        return (
-            ZERO
-            if boundary_correction == ZERO or (Role.OBSERVED, factor) in self.pieces
-            else boundary_correction
-        )
+        term = super()._boundary_correction(factor)
+        return ZERO if term == ZERO or (Role.OBSERVED, factor) in self.pieces else term
 
     def at_state(self, state: Values) -> Store:
-        """Give all the arrays as the sampler would compute them from these unknowns."""
+        """Return all the arrays as the sampler would compute them from these unknowns."""
         return self.binding.at_state(state, lambda s: self.computed(self.expand(s)))
 
     def readers(self, names: Collection[str]) -> list[Stochastic]:
-        """The pieces that mention some arrays, directly or through stored ones."""
+        """Return the pieces that mention some arrays, directly or through stored ones."""
         return [piece for piece, read in self._arrays_read if not read.isdisjoint(names)]
 
     @functools.cached_property
@@ -208,7 +209,7 @@ class BoundFactors(Factors):
         return [(x, frozenset(self.with_indirect_inputs(x.unknowns))) for _, x in self.pieces]
 
     def is_kept_current(self, statement: Statement) -> bool:
-        """Whether it defines stored nodes that the sweep reads."""
+        """Say whether a statement defines stored nodes that the sweep reads."""
         is_stored = isinstance(statement, Deterministic) and statement.name in self.stored
         return (
             is_stored and statement in self.binding.informative and not statement.element.is_known
@@ -216,6 +217,7 @@ class BoundFactors(Factors):
 
     @functools.cached_property
     def stored_steps(self) -> list[Step]:
+        """Return the order in which the sweep refreshes its stored nodes."""
         current = [self.expand(s) for s in self.statements if self.is_kept_current(s)]
         return schedule(current, self.store)
 
@@ -224,7 +226,10 @@ class BoundFactors(Factors):
 
 
 def unbound_factors(statements: Sequence[Statement], observed: Collection[str]) -> Factors:
-    """Without data. An array is known if nothing unobserved is behind it."""
+    """Return the factors of a model with no data, for explanations.
+
+    An array counts as known if it is observed, or depends on nothing unobserved.
+    """
     computed = (s for s in statements if isinstance(s, Deterministic))
     readers = linked((ref.name, s.name) for s in computed for ref in refs(*s.inputs))
     drawn = {s.name for s in statements if isinstance(s, Stochastic)}

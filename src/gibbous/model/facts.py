@@ -38,7 +38,11 @@ _MAX_SPLITS = 3  # Binary values that are tried both ways, in one proof.
 
 
 class Facts:
-    """Without a store, the sizes that a model leaves open are taken to agree."""
+    """Proves ranges and conditions about a model, by interval arithmetic and from its data.
+
+    Every fast path rests on such a proof. Without a store, the sizes that a model leaves open are
+    taken to agree.
+    """
 
     def __init__(self, statements: Sequence[Statement], store: Store | None) -> None:
         self.store = store
@@ -50,7 +54,7 @@ class Facts:
             self._note_constants([s.law for s in statements if isinstance(s, Stochastic)])
 
     def _note_constants(self, laws: Sequence[Law]) -> None:
-        """A constant that stands as a parameter is in that parameter's usual range."""
+        """Take a constant that stands as a parameter to be in that parameter's usual range."""
         for law in laws:
             for parameter, x in zip(law.distribution.parameters, law.arguments, strict=True):
                 x = x.body if isinstance(x, Binder) and parameter.rank else x
@@ -65,12 +69,13 @@ class Facts:
         self._ranges[name, True] = self._ranges[name, False] = values
 
     def has_constants(self, name: str) -> bool:
-        """Whether some elements of an array are known."""
+        """Say whether some elements of an array are known."""
         if self.store:
             return not np.isnan(self.store.values(name)).all()
         return any(statement.element.is_known for statement in self._definitions[name])
 
     def interval(self, x: Expr) -> Interval:
+        """Return bounds on the values of an expression, in every row and every state."""
         return interval(x, self._of_leaf)
 
     def _of_leaf(self, x: Ref | Extent) -> Interval:
@@ -91,14 +96,14 @@ class Facts:
                 x.distribution.space.is_discrete for x in laws
             )
             self._ranges[key] = Interval(is_integer=is_whole)  # For an array that reads itself.
-            found = [] if ref.is_known and self.store else list(map(self._of_statement, statements))
+            parts = [] if ref.is_known and self.store else list(map(self._of_statement, statements))
             if self.store and (given := (v := self.store.values(ref.name))[~np.isnan(v)]).size:
-                found.append(self._of_values(ref.name, given))
-            self._ranges[key] = functools.reduce(Interval.__or__, found) if found else Interval()
+                parts.append(self._of_values(ref.name, given))
+            self._ranges[key] = functools.reduce(Interval.__or__, parts) if parts else Interval()
         return self._ranges[key]
 
     def _of_values(self, name: str, given: Column) -> Interval:
-        """No proof needs more than the signs of a plain outcome, so other data sets share them."""
+        """Bound some data. A plain outcome keeps only its sign, so that other data sets agree."""
         are_whole = bool((given == np.floor(given)).all())
         if name not in self._outcomes or ((given == 0) | (given == 1)).all():
             return Interval(float(given.min()), float(given.max()), are_whole)
@@ -107,8 +112,8 @@ class Facts:
 
     @functools.cached_property
     def _outcomes(self) -> set[str]:
-        """The stochastic arrays that nothing reads, and whose bounds are numbers."""
-        statements = [s for own in self._definitions.values() for s in own]
+        """Return the stochastic arrays that nothing reads, and whose bounds are numbers."""
+        statements = [s for group in self._definitions.values() for s in group]
         others = {ref.name for s in statements for ref in refs(*s.inputs)}
         for s in statements:
             if not (isinstance(s, Stochastic) and all(isinstance(x, Number) for x in s.law.bounds)):
@@ -121,6 +126,7 @@ class Facts:
         return self.support(statement.law)
 
     def support(self, law: Law) -> Interval:
+        """Return bounds on the values that a law can give."""
         lower, upper = map(self.interval, law.bounds)
         space = law.distribution.space
         # A continuous value is never stored as its bound of 0, but a share may be pinned there.
@@ -128,7 +134,7 @@ class Facts:
         return Interval(TINY if is_positive else lower.lower, upper.upper, space.is_discrete)
 
     def decide(self, condition: Expr, scope: Scope = ()) -> bool | None:
-        """Whether a condition holds in every row of a scope and every state, or in none."""
+        """Return True if a condition holds in every row and state, False if in none, else None."""
         verdict = decide_by_limits(condition, scope)
         if verdict is None:
             verdict = self._decide_by_ranges(condition, _MAX_SPLITS)
@@ -146,7 +152,7 @@ class Facts:
         return True if (holds | ~counts).all() else None
 
     def _says_that_sizes_agree(self, condition: Expr) -> bool:
-        """Whether it says only that an array is as long as another, or has some subscript."""
+        """Tell whether it says only that an array is as long as another, or has some subscript."""
         if any(self._is_drawn(ref.name) for ref in refs(condition)):
             return False
         match condition:
@@ -160,14 +166,14 @@ class Facts:
         return any(isinstance(s, Stochastic) for s in self._definitions.get(name, ()))
 
     def is_empty(self, scope: Scope) -> bool:
-        """Whether the data leave a scope with no rows."""
+        """Say whether the data leave a scope with no rows."""
         if self.store is None:
             return False
         table = self.store.root.under(*scope)
         return not (table.size and _counted(table, scope).any())
 
     def presume(self, condition: Expr, scope: Scope) -> bool:
-        """For a side condition on sizes: proved from the data, or not refuted if there are none."""
+        """Say whether a condition on sizes is proved by the data or, with none, is not refuted."""
         verdict = self.decide(condition, scope)
         return verdict is True or (verdict is None and self.store is None)
 
@@ -183,12 +189,12 @@ class Facts:
         return verdicts.pop() if len(verdicts) == 1 else None
 
     def switches(self, x: Expr) -> list[Ref]:
-        """The references in an expression that are always 0 or 1."""
+        """Return the references in an expression that are always 0 or 1."""
         free = (ref for ref in refs(x) if ref.counters <= x.counters)
         return [ref for ref in dict.fromkeys(free) if self.interval(ref).is_binary]
 
     def simplify(self, x: Expr, scope: Scope) -> Expr:
-        """Settle the tests that can be settled, and replace the sum of a whole simplex by 1."""
+        """Fold the tests that can be decided, and replace the sum of a whole simplex by 1."""
         if is_test(x) and (verdict := self.decide(x, scope)) is not None:
             return ONE if verdict else ZERO
         if isinstance(x, Binder):
@@ -209,10 +215,10 @@ class Facts:
         for s in statements:
             if not (isinstance(s, Stochastic) and s.law.distribution.space is Space.SIMPLEX):
                 return False
-            (own,) = s.axes.loops
-            if s.element.indices[axis] != own.counter or own.last.counters:
+            (parts,) = s.axes.loops
+            if s.element.indices[axis] != parts.counter or parts.last.counters:
                 return False
-            if not self.decide(equal(own.last, loop.last), scope):
+            if not self.decide(equal(parts.last, loop.last), scope):
                 return False
         if self.store and statements:  # Rows that are mere data need not sum to 1.
             defined = sum(self.store.elements(s).size for s in statements)
@@ -221,6 +227,6 @@ class Facts:
 
 
 def _counted(table: Table, scope: Scope) -> Column:
-    """The rows of a scope's table that its conditions on data leave in."""
+    """Return a mask of the rows of a scope's table that its conditions on data leave in."""
     fixed = all_of(test for domain in scope for test in masks(domain) if not test.unknowns)
     return np.asarray(table.evaluate(fixed) != 0)

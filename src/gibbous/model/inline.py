@@ -1,4 +1,4 @@
-"""Writing deterministic nodes out where they are used, so that algebra can see through them.
+"""Inlining: writing deterministic nodes out where they are used, for algebra to see through.
 
 An array that cannot be written out cheaply is *stored* instead: it has a place in the state, and
 is refreshed whenever something that it reads changes.
@@ -26,17 +26,16 @@ from gibbous.model.links import components
 from gibbous.model.ranges import with_pickable_elements
 from gibbous.model.statements import Deterministic, Statement, Stochastic
 
-_LARGEST = 160  # Nodes in the expressions of one array, with all that they use written out.
-_DEEPEST = 40
+_MAX_DEPTH = 40  # Of an inlined expression, since every pass over one is recursive.
 
 S = TypeVar("S", bound=Statement)
 
 
 class Inliner:
-    """Settles which arrays are `stored`, parents first, and writes the others out."""
+    """Decides which arrays are `stored`, parents first, and writes the others out."""
 
-    def __init__(self, statements: Sequence[Statement], facts: Facts) -> None:
-        self._facts = facts
+    def __init__(self, statements: Sequence[Statement], facts: Facts, max_size: int) -> None:
+        self._facts, self._max_size = facts, max_size
         self._drawn = {s.name for s in statements if isinstance(s, Stochastic)}
         self._definitions: dict[str, list[Deterministic]] = {}
         self._untangled: dict[Statement, Deterministic] = {}
@@ -53,8 +52,8 @@ class Inliner:
             if index.unknowns
         }
         parents = {
-            name: sorted({n for s in own for n in s.value.unknowns if n in definitions})
-            for name, own in definitions.items()
+            name: sorted({n for s in parts for n in s.value.unknowns if n in definitions})
+            for name, parts in definitions.items()
         }
         self.stored: set[str] = set()
         for group in components(parents):
@@ -77,14 +76,14 @@ class Inliner:
         return statements[0] in self._untangled
 
     def _is_cheap(self, statements: Sequence[Deterministic], random_axes: Sequence[int]) -> bool:
-        """`random_axes` are those that something subscripts with an unknown."""
+        """Say whether an array can be inlined. Unknowns subscript it along `random_axes`."""
         bodies = [s.value.body if isinstance(s.value, Array) else s.value for s in statements]
         sums = [x for body in bodies for x in walk(body) if isinstance(x, Binder) and x.unknowns]
         if random_axes and (sums or statements[1:] or not self._fills_its_array(statements[0])):
             return False
         return (
-            sum(body.size for body in bodies) <= _LARGEST
-            and max(map(_depth, bodies)) <= _DEEPEST
+            sum(body.size for body in bodies) <= self._max_size
+            and max(map(_depth, bodies)) <= _MAX_DEPTH
             and not any(isinstance(x, Array) for x in sums)
             and not any(isinstance(x, Binder) and x.unknowns for s in sums for x in walk(s.body))
             and all(definition_at(s, placeholders(s)) for s in statements)
@@ -92,26 +91,26 @@ class Inliner:
         )
 
     def _keeps_its_limits(self, statement: Deterministic, axis: int) -> bool:
-        """Whether a subscript out of range would still be caught, once it is written out.
+        """Say whether a subscript out of range would still be caught, once it is written out.
 
         The subscript is unknown, so it must not become the limit of a sum either.
         """
         store, places = self._facts.store, placeholders(statement)
-        found = definition_at(statement, places)
-        sums = (x for x in walk(found[1]) if isinstance(x, Binder)) if found else ()
+        definition = definition_at(statement, places)
+        sums = (x for x in walk(definition[1]) if isinstance(x, Binder)) if definition else ()
         if any(ref == places[axis] for x in sums for ref in refs(*x.domain.parts)):
             return False
-        if store is None or found is None:
+        if store is None or definition is None:
             return True
         length = store.shape(statement.name)[axis]
         return any(
             index == places[axis] and store.shape(ref.name)[k] == length
-            for ref in refs(found[1])
+            for ref in refs(definition[1])
             for k, index in enumerate(ref.indices)
         )
 
     def _fills_its_array(self, statement: Deterministic) -> bool:
-        """Whether one formula of the subscripts holds for every element."""
+        """Say whether one formula of the subscripts holds for every element."""
         store, name = self._facts.store, statement.name
         if any(isinstance(x, Ref) for index in statement.element.indices for x in walk(index)):
             return False
@@ -122,7 +121,7 @@ class Inliner:
         )
 
     def expand(self, statement: S) -> S:
-        """The statement, reading only stochastic, stored and known arrays."""
+        """Rewrite a statement so that it reads only stochastic, stored and known arrays."""
         if statement in self._untangled:
             return cast(S, self._untangled[statement])
         scope = (statement.domain,)
@@ -136,7 +135,7 @@ class Inliner:
         if not isinstance(x, Ref) or x.is_known or x.name not in self._definitions:
             return x
         statements = self._definitions[x.name]
-        cases = [found for s in statements if (found := definition_at(s, x.indices))]
+        cases = [case for s in statements if (case := definition_at(s, x.indices))]
         if any(index.unknowns for index in x.indices):
             return cases[0][1]
         cases = [c for c in cases if all(decide_by_limits(t, scope) is not False for t in c[0])]

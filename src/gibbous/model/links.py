@@ -13,17 +13,17 @@ Node = TypeVar("Node", bound=Hashable)
 
 
 def reached(start: Iterable[Node], links: Mapping[Node, Iterable[Node]]) -> set[Node]:
-    """The start, and all that it leads to."""
-    found, waiting = set(), list(start)
+    """Return the start, and all the nodes that it leads to."""
+    visited, waiting = set(), list(start)
     while waiting:
-        if (node := waiting.pop()) not in found:
-            found.add(node)
+        if (node := waiting.pop()) not in visited:
+            visited.add(node)
             waiting += links.get(node, ())
-    return found
+    return visited
 
 
 def linked(pairs: Iterable[tuple[Node, Node]]) -> dict[Node, set[Node]]:
-    """From the first of each pair to the second."""
+    """Make a graph with a link from the first of each pair to the second."""
     links: dict[Node, set[Node]] = {}
     for first, second in pairs:
         links.setdefault(first, set()).add(second)
@@ -31,17 +31,17 @@ def linked(pairs: Iterable[tuple[Node, Node]]) -> dict[Node, set[Node]]:
 
 
 def joined(sets: Iterable[set[Node]]) -> list[set[Node]]:
-    """The unions of those that overlap."""
+    """Merge the sets that overlap, directly or through others."""
     groups: list[set[Node]] = []
-    for own in sets:
-        touching = [group for group in groups if group & own]
-        groups = [group for group in groups if group not in touching] + [own.union(*touching)]
+    for members in sets:
+        touching = [group for group in groups if group & members]
+        groups = [group for group in groups if group not in touching] + [members.union(*touching)]
     return [group for group in groups if group]
 
 
 def components(parents: Mapping[Node, Iterable[Node]]) -> list[list[Node]]:
-    """The strongly connected components of a graph, parents first."""
-    others = {node: [p for p in found if p != node] for node, found in parents.items()}
+    """Return the strongly connected components of a graph, parents first."""
+    others = {node: [p for p in above if p != node] for node, above in parents.items()}
     try:
         return [[node] for node in graphlib.TopologicalSorter(others).static_order()]
     except graphlib.CycleError:
@@ -49,7 +49,7 @@ def components(parents: Mapping[Node, Iterable[Node]]) -> list[list[Node]]:
 
     nodes = list(others)
     place = {node: k for k, node in enumerate(nodes)}
-    graph = nx.DiGraph({place[node]: [place[p] for p in found] for node, found in others.items()})
+    graph = nx.DiGraph({place[node]: [place[p] for p in above] for node, above in others.items()})
     condensed = nx.condensation(graph.reverse())
     groups = (condensed.nodes[k]["members"] for k in nx.topological_sort(condensed))
     return [[nodes[k] for k in sorted(group)] for group in groups]

@@ -27,15 +27,15 @@ _AT_BOUND = 1e300  # It stands for the infinite logarithm of a datum that lies o
 
 
 def link_for(name: str, store: Store) -> Link | None:
-    """Give the link under which all of an array can be held, if there is one."""
+    """Return the link under which all of an array can be held, if there is one."""
     statements = store.definitions.get(name, ())
     links = {link_of(s.law) if isinstance(s, Stochastic) else None for s in statements}
     return links.pop() if len(links) == 1 else None
 
 
 def written_name(name: str) -> str:
-    """Give `x` for an array named `log(x)` or `logit(x)`, and any other name as it is."""
-    return found[1] if (found := re.fullmatch(r"(?:log|logit)\((.*)\)", name)) else name
+    """Return `x` for an array named `log(x)` or `logit(x)`, and any other name as it is."""
+    return match[1] if (match := re.fullmatch(r"(?:log|logit)\((.*)\)", name)) else name
 
 
 class LogScale:
@@ -52,7 +52,7 @@ class LogScale:
         self.names = tuple(self._links)
 
     def name_of(self, name: str) -> str:
-        """Give the name of the array that is sampled in the place of one."""
+        """Return the name of the array that is sampled in the place of one."""
         return f"{self._links[name].name}({name})" if name in self._links else name
 
     def values(self, given: Values) -> Values:
@@ -67,7 +67,7 @@ class LogScale:
         return converted
 
     def restated(self, specification: Specification, data: Values) -> tuple[Specification, Values]:
-        """Give the statements and the data of the same model, on the new scales."""
+        """Return the statements and the data of the same model, on the new scales."""
         observed = {x: self._store.array(x) for x in self._links if x in self._store.data}
         given = {name + _GIVEN_SUFFIX: 1.0 * ~np.isnan(x) for name, x in observed.items()}
         statements = [y for s in specification.statements for y in self._restated(s, observed)]

@@ -31,7 +31,10 @@ _LOWER, _UPPER = Ref("#lower"), Ref("#upper")
 
 
 class Observations:
-    """A *term* is a statement whose law is `dloglik` of the log likelihood of each of its rows."""
+    """The observations of a model, and the terms of their pointwise log likelihood.
+
+    A *term* is a statement whose law is `dloglik` of the log likelihood of each of its rows.
+    """
 
     def __init__(self, model: BoundFactors) -> None:
         for _, piece in model.pieces:
@@ -45,35 +48,36 @@ class Observations:
         self.seen = {piece.name for piece in self._seen}
 
     def parents(self, *inputs: Expr) -> set[str]:
+        """Return the arrays with unknowns that some expressions depend on."""
         read = set().union(*(x.unknowns for x in inputs))
         return self.model.with_indirect_inputs(read)
 
     def _is_outcome(self, piece: Stochastic) -> bool:
-        """Whether bounds on an unknown are data about it, and not a part of its prior."""
+        """Say whether bounds on an unknown are data about it, and not a part of its prior."""
         others = (x for _, x in self.model.pieces if x not in self.constraints)
         has_children = any(piece.name in self.parents(*x.inputs) - {x.name} for x in others)
         has_parents = any(x.unknowns for x in piece.law.arguments)
         return written_name(piece.name) in self.seen or (has_parents and not has_children)
 
-    def _behind(self, constraint: Stochastic) -> list[Stochastic]:
+    def _constrained(self, constraint: Stochastic) -> list[Stochastic]:
         measured = self.parents(constraint.law.arguments[0])
         return [x for x in self._unknown if x.name in measured and self._is_outcome(x)]
 
     @cached_property
     def _bounded(self) -> list[Stochastic]:
-        """Those written with `C(, )`."""
+        """Return the unknown outcomes that are written with `C(, )`."""
         censored = (x for x in self._unknown if x.law.is_censored and x.law.distribution.draw)
         return [piece for piece in censored if self._is_outcome(piece)]
 
     @cached_property
     def hidden(self) -> set[str]:
-        """The arrays with outcomes that are seen only through bounds, rounding or sums."""
-        behind = (x for constraint in self.constraints for x in self._behind(constraint))
-        return {piece.name for piece in (*self._bounded, *behind)}
+        """Return the arrays with outcomes that are seen only through bounds, rounding or sums."""
+        constrained = (x for constraint in self.constraints for x in self._constrained(constraint))
+        return {piece.name for piece in (*self._bounded, *constrained)}
 
     @cached_property
     def tricks(self) -> list[Stochastic]:
-        """Zeros or ones that the model sets itself, or that are named so."""
+        """Return the pieces of a zeros or ones trick: set by the model itself, or named so."""
         store, given = self.model.store, self.model.binding.data
         return [
             x
@@ -84,9 +88,9 @@ class Observations:
 
     @cached_property
     def weights(self) -> set[str]:
-        """The arrays that are observed only to put a factor in the density. None can be drawn."""
+        """Return the arrays that are observed only to add a factor, and so cannot be drawn."""
         restricting = (
-            x for x in self.constraints if x.law.arguments[0].unknowns and not self._behind(x)
+            x for x in self.constraints if x.law.arguments[0].unknowns and not self._constrained(x)
         )
         improper = (
             x for x in self._seen if not x.law.distribution.draw and x not in self.constraints
@@ -95,12 +99,12 @@ class Observations:
 
     @cached_property
     def without_draws(self) -> set[str]:
-        """The observed arrays whose distribution is a user's own, and has only a density."""
+        """Return the observed arrays whose distribution a user gave as only a density."""
         return {x.name for x in self._seen if x.law.distribution.is_always_swept}
 
     @cached_property
     def exact_terms(self) -> dict[Stochastic, Stochastic]:
-        """For each piece with values."""
+        """Return the term of the log likelihood for each piece that has values."""
         return {
             piece: _term(piece, self._log_density(piece, role))
             for role, piece in self.model.pieces
@@ -113,29 +117,29 @@ class Observations:
         store, name = self.model.store, piece.name + "#seen"
         store.under_name(name, like=piece.name)[:] = ~np.isnan(store.values(piece.name))
         is_seen = Array(piece.axes, Ref(name, piece.element.indices, is_known=True))
-        found = log_density_of_part(piece.law, Array(piece.axes, piece.element), is_seen)
-        if found is None:
+        marginal = log_density_of_part(piece.law, Array(piece.axes, piece.element), is_seen)
+        if marginal is None:
             cause = f"there is no formula for the likelihood of a part of {piece.name}"
             raise GibbousError(cause, piece.span, "Observe each such node whole, or not at all.")
-        return found
+        return marginal
 
     @cached_property
     def censored_terms(self) -> dict[Stochastic, list[Stochastic]]:
-        """The log probability of each interval, with the pieces that it stands for."""
-        found = {
+        """Return the terms of censored outcomes, each with the pieces that it stands for."""
+        terms = {
             term: [constraint, piece]
             for constraint in self.constraints
-            for piece in self._behind(constraint)
+            for piece in self._constrained(constraint)
             for term in self._within(constraint, piece)
         }
-        covered = [piece for _, piece in found.values()]
+        covered = [piece for _, piece in terms.values()]
         for piece in (x for x in self._bounded if x not in covered):
-            chance = log_chance_within(piece.law, -INFINITY, INFINITY)
-            found[self._chance_term(piece, chance)] = [piece]
-        return found
+            log_probability = log_chance_within(piece.law, -INFINITY, INFINITY)
+            terms[self._interval_term(piece, log_probability)] = [piece]
+        return terms
 
     def _within(self, constraint: Stochastic, piece: Stochastic) -> Iterator[Stochastic]:
-        """The term of the rows of a constraint that bound rows of a piece, if it has a formula."""
+        """Yield the term for the rows of a constraint that bound a piece, if it has a formula."""
         value, law = constraint.law.arguments[0], piece.law
         if not (
             constraint.law.distribution in (INTERVAL, ROUND)
@@ -145,30 +149,30 @@ class Observations:
             and not any(index.unknowns for index in value.indices)
         ):
             return
-        chance = log_chance_within(law, _LOWER, _UPPER)
-        as_node = Deterministic(piece.span, piece.domain, piece.element, value=chance)
-        if found := definition_at(as_node, value.indices):
+        log_probability = log_chance_within(law, _LOWER, _UPPER)
+        as_node = Deterministic(piece.span, piece.domain, piece.element, value=log_probability)
+        if definition := definition_at(as_node, value.indices):
             lower, upper = _interval(constraint)
             if law.distribution.space.is_discrete:
                 lower = call("floor", lower) + 1
             rows = replace(constraint, element=value)
-            rows = rows.where(*found[0], has_role(rows, Role.UNKNOWN))
-            chance = substitute(found[1], {_LOWER: lower, _UPPER: upper})
+            rows = rows.where(*definition[0], has_role(rows, Role.UNKNOWN))
+            log_probability = substitute(definition[1], {_LOWER: lower, _UPPER: upper})
             if self.model.store.table(rows).size:
-                yield self._chance_term(rows, chance)
+                yield self._interval_term(rows, log_probability)
 
-    def _chance_term(self, rows: Stochastic, log_chance: Expr) -> Stochastic:
-        return _term(rows, self.model.stable(self.model.facts.simplify(log_chance, (rows.domain,))))
+    def _interval_term(self, rows: Stochastic, log_mass: Expr) -> Stochastic:
+        return _term(rows, self.model.stable(self.model.facts.simplify(log_mass, (rows.domain,))))
 
     @property
     def left_out(self) -> list[Stochastic]:
-        """The observed constraints on outcomes whose probability has no formula."""
+        """Return the observed constraints on outcomes whose probability has no formula."""
         covered = [pieces[0] for pieces in self.censored_terms.values()]
-        return [x for x in self.constraints if x not in covered and self._behind(x)]
+        return [x for x in self.constraints if x not in covered and self._constrained(x)]
 
 
 def _interval(constraint: Stochastic) -> tuple[Expr, Expr]:
-    """The value is above the first, and at most the second."""
+    """Return the bounds that a constraint observes: above the first, and at most the second."""
     seen, other = constraint.node, constraint.law.arguments[1]
     if isinstance(other, Array):
         return cutpoints_around(seen, other)
@@ -177,7 +181,7 @@ def _interval(constraint: Stochastic) -> tuple[Expr, Expr]:
 
 
 def _term(rows: Stochastic, log_likelihood: Expr) -> Stochastic:
-    """A vector is known by its first element."""
+    """Make a term from the log likelihood of some rows. A vector's is at its first element."""
     law = Law(LOG_LIKELIHOOD, (log_likelihood,))
     element = replace(rows.first_element, name=written_name(rows.name))
     return replace(rows, element=element, axes=Domain(), law=law)

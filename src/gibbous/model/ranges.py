@@ -131,7 +131,7 @@ class RangeWidener:
         return combine(function, [widest, *(overruns if self._checks_ends else ())])
 
     def _by_position(self, loop: Loop, body: Expr) -> tuple[Loop, Expr]:
-        """The counter of `y[k:n]` runs from 1. Make it run from k, so that it is the subscript."""
+        """Make the counter of `y[k:n]` run from k and not from 1, so that it is the subscript."""
         offsets = [offset for offset, _ in _subscripts(body, loop.counter)]
         if not offsets or not all(map(self._varies, offsets)):
             return loop, body
@@ -140,7 +140,7 @@ class RangeWidener:
         return Loop(loop.counter, first, last), shifted
 
     def _bound(self, x: Expr, sign: int, seen: frozenset[str] = frozenset()) -> Expr:
-        """The greatest value of a whole number if `sign` is 1, and the least if it is -1."""
+        """Return the greatest value of a whole number if `sign` is 1, and the least if it is -1."""
         if not self._varies(x):
             return x
         match x:
@@ -162,29 +162,29 @@ class RangeWidener:
         return sign * INFINITY
 
     def _defined_bound(self, ref: Ref, sign: int) -> Expr:
-        """The value or the bound that an element has, if one statement defines its array."""
-        own = [s for s in self._statements if s.name == ref.name]
-        if len(own) != 1 or own[0].axes.loops:
+        """Return the value or the bound of an element, if one statement defines its array."""
+        definitions = [s for s in self._statements if s.name == ref.name]
+        if len(definitions) != 1 or definitions[0].axes.loops:
             return sign * INFINITY
-        (s,) = own
+        (s,) = definitions
         if s.domain.counters - set(s.element.indices) or len(s.element.indices) != len(ref.indices):
             return sign * INFINITY
         if isinstance(s, Stochastic) and not s.law.distribution.space.is_discrete:
             return sign * INFINITY
-        found = s.law.bounds[sign > 0] if isinstance(s, Stochastic) else s.inputs[0]
+        bound = s.law.bounds[sign > 0] if isinstance(s, Stochastic) else s.inputs[0]
         pairs = zip(s.element.indices, ref.indices, strict=True)
-        return substitute(found, {k: index for k, index in pairs if k in s.domain.counters})
+        return substitute(bound, {k: index for k, index in pairs if k in s.domain.counters})
 
 
 def _subscripts(x: Expr, counter: Counter) -> Iterator[tuple[Expr, Expr]]:
-    """The offset and the length of the axis, for each subscript `counter + offset` that is read."""
+    """Yield the offset and the length of the axis for each subscript `counter + offset`."""
     if isinstance(x, Ref):
         for axis, index in enumerate(x.indices):
             if counter in operands("add", index) and counter not in (index - counter).counters:
                 yield index - counter, Extent(x.name, axis, len(x.indices))
     if isinstance(x, Binder):
         inner = _subscripts(x.body, counter) if counter not in x.domain.counters else ()
-        yield from (found for found in inner if found[0].counters.isdisjoint(x.domain.counters))
+        yield from (place for place in inner if place[0].counters.isdisjoint(x.domain.counters))
         return
     is_choice = isinstance(x, Call) and x.function == "ifelse" and counter in x.children[0].counters
     for child in x.children[:1] if is_choice else x.children:
@@ -192,6 +192,7 @@ def _subscripts(x: Expr, counter: Counter) -> Iterator[tuple[Expr, Expr]]:
 
 
 def limits_read_unknowns(x: Expr) -> bool:
+    """Say whether an unknown starts or ends a loop anywhere in an expression."""
     loops = (loop for y in walk(x) if isinstance(y, Binder) for loop in y.domain.loops)
     return any(loop.first.unknowns or loop.last.unknowns for loop in loops)
 
@@ -211,6 +212,6 @@ def with_pickable_elements(statement: S) -> S:
 
 
 def _has_triangle(x: Expr) -> bool:
-    """Whether it is an array whose elements have sums of different lengths."""
+    """Say whether x is an array whose elements have sums of different lengths."""
     sums = (y for y in walk(x) if isinstance(y, Reduce)) if isinstance(x, Array) else ()
     return any(limit.counters - x.counters for y in sums for limit in y.domain.parts)

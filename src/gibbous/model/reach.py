@@ -17,14 +17,12 @@ from gibbous.model.reads import Read
 from gibbous.model.schedule import Step
 from gibbous.model.tables import runs
 
-_MAX_LISTED = 2_000_000  # Past this, and a few times the relation's own size, a run is its hull.
-
 Integers = NDArray[np.integer[Any]]
 
 
 @dataclass(frozen=True)
 class Runs:
-    """Node `owners[k]` has the numbers `starts[k]:stops[k]`."""
+    """A set of integers for each node, as runs: `owners[k]` has the run `starts[k]:stops[k]`."""
 
     owners: Integers
     starts: Integers
@@ -35,10 +33,11 @@ class Runs:
 
     @property
     def count(self) -> int:
+        """Return the total length of the runs."""
         return int((self.stops - self.starts).sum())
 
-    def image(self, sources: Integers, targets: Integers) -> Runs:
-        """The targets of a relation whose sources are in these runs."""
+    def image(self, sources: Integers, targets: Integers, max_listed: int) -> Runs:
+        """Map each set through a relation, given as pairs of a source and a target."""
         if not len(self) or not len(sources):
             return NO_RUNS
         order = np.argsort(sources, kind="stable")
@@ -48,29 +47,32 @@ class Runs:
         lower = np.minimum.accumulate(targets[::-1])[::-1][first]
         upper = np.maximum.accumulate(targets)[stop - 1]
         is_listed = upper - lower >= stop - first
-        if (stop - first)[is_listed].sum() > _MAX_LISTED + 4 * len(targets):
+        if (stop - first)[is_listed].sum() > max_listed + 4 * len(targets):
             is_listed &= stop - first <= 4
         counts = (stop - first)[is_listed]
         listed = targets[runs(first[is_listed], counts)]
         hulls = Runs(owners[~is_listed], lower[~is_listed], upper[~is_listed] + 1)
         return union([hulls, Runs(np.repeat(owners[is_listed], counts), listed, listed + 1)])
 
-    def rows_reading(self, read: Read) -> Runs:
+    def rows_reading(self, read: Read, max_listed: int) -> Runs:
+        """Map sets of elements to the rows that read them."""
         rows = np.arange(len(read.group_of_row))
-        groups = self.image(read.positions, read.groups)
+        groups = self.image(read.positions, read.groups, max_listed)
         is_one_each = np.array_equal(read.group_of_row, rows)
-        return groups if is_one_each else groups.image(read.group_of_row, rows)
+        return groups if is_one_each else groups.image(read.group_of_row, rows, max_listed)
 
-    def read_by(self, read: Read) -> Runs:
+    def read_by(self, read: Read, max_listed: int) -> Runs:
+        """Map sets of rows to the elements that they read."""
         rows = np.arange(len(read.group_of_row))
-        return self.image(rows, read.group_of_row).image(read.groups, read.positions)
+        groups = self.image(rows, read.group_of_row, max_listed)
+        return groups.image(read.groups, read.positions, max_listed)
 
 
 NO_RUNS = Runs(*[np.zeros(0, np.int64)] * 3)
 
 
 def union(parts: Iterable[Runs]) -> Runs:
-    """Sorted by owner and start, with runs that touch joined."""
+    """Unite the sets of each owner. The runs come out sorted, and those that touch are joined."""
     parts = [NO_RUNS, *parts]
     shift = np.concatenate([part.owners for part in parts]).astype(np.int64) << 32
     if not len(shift):
@@ -85,9 +87,14 @@ def union(parts: Iterable[Runs]) -> Runs:
 
 
 class Reach:
-    """From the elements that each row of an update writes, through the steps of stored nodes."""
+    """Follows what each row of an update writes through stored nodes, to all that it changes.
 
-    def __init__(self, written: Sequence[Read], stored: Sequence[Step]) -> None:
+    A step that would list more than `max_listed` numbers, and a few times the size of its own
+    relation, takes the hull of each long run instead.
+    """
+
+    def __init__(self, written: Sequence[Read], stored: Sequence[Step], max_listed: int) -> None:
+        self._max_listed = max_listed
         self._changed: dict[str, Runs] = {}
         for write in written:
             rows = np.arange(len(write.group_of_row))
@@ -100,9 +107,11 @@ class Reach:
                 self._note_writes(step, places)
 
     def rows(self, reads: Iterable[Read]) -> Runs:
-        """The rows of a statement that read something changed."""
+        """Return, for each row of the update, the rows of a statement that read what it changes."""
         return union(
-            self._changed[r.name].rows_reading(r) for r in reads if r.name in self._changed
+            self._changed[r.name].rows_reading(r, self._max_listed)
+            for r in reads
+            if r.name in self._changed
         )
 
     def _places(self, step: Step) -> Runs:
@@ -110,20 +119,23 @@ class Reach:
         if step.order is None or not any(map(len, entered)):
             return entered[0]
         place = np.argsort(step.order)
-        found = union(map(_from_rows, entered, step.split(place)))
+        direct = union(
+            rows.image(np.arange(len(places)), places, self._max_listed)
+            for rows, places in zip(entered, step.split(place), strict=True)
+        )
         last = np.maximum.accumulate(step.spread(place, backwards=True)[step.order])
-        return union([Runs(found.owners, found.starts, last[found.stops - 1] + 1)])
+        return union([Runs(direct.owners, direct.starts, last[direct.stops - 1] + 1)])
 
     def _note_writes(self, step: Step, places: Runs) -> None:
         by_statement = [None] if step.order is None else step.split(np.argsort(step.order))
         for written, place in zip(step.writes, by_statement, strict=True):
-            rows = places if place is None else places.image(place, np.arange(len(place)))
+            rows = (
+                places
+                if place is None
+                else places.image(place, np.arange(len(place)), self._max_listed)
+            )
             self._note(rows, written)
 
     def _note(self, rows: Runs, written: Read) -> None:
         earlier = self._changed.get(written.name, NO_RUNS)
-        self._changed[written.name] = union([earlier, rows.read_by(written)])
-
-
-def _from_rows(rows: Runs, place: Integers) -> Runs:
-    return rows.image(np.arange(len(place)), place)
+        self._changed[written.name] = union([earlier, rows.read_by(written, self._max_listed)])

@@ -38,11 +38,12 @@ class Occurrence:
     is_regular: bool  # Whether the table is the base with more axes.
 
     def under(self, domain: Domain) -> Occurrence:
+        """Return the same reference, inside one more domain."""
         nest = self.table.nest(domain)
         return replace(self, table=nest.table, is_regular=self.is_regular and nest.offsets is None)
 
     def candidates(self) -> Occurrence:
-        """With every value for each index that depends on an unknown."""
+        """Return the reference with a loop over all values for each index that reads an unknown."""
         ref, loops = self.ref, []
         indices = list(ref.indices)
         for axis, index in enumerate(ref.indices):
@@ -52,11 +53,12 @@ class Occurrence:
         return replace(self, ref=ref.with_children(indices)).under(Domain(tuple(loops)))
 
     def positions(self) -> NDArray[np.int32]:
-        """Those that it may read."""
+        """Return the flat positions that it may read."""
         every = self.candidates()
         return every.table.positions(every.ref) if every.table.size else np.zeros(0, np.int32)
 
     def read(self) -> Read:
+        """Return the positions that each row of the base may read."""
         every = self.candidates()
         positions, table, base = every.table.positions(every.ref), every.table, self.base
         if not every.is_regular or not table.size:
@@ -73,7 +75,9 @@ class Occurrence:
 
 @dataclass(frozen=True)
 class Read:
-    """Row r reads `positions[groups == group_of_row[r]]` of an array.
+    """The elements of one array that each row of a table reads.
+
+    Row r reads `positions[groups == group_of_row[r]]` of an array.
 
     Rows that read the same share a group, so `c[i] - mean(c[])` takes linear space.
     """
@@ -84,19 +88,21 @@ class Read:
     positions: NDArray[np.integer]
 
     def rows_reading(self, elements: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Return a mask of the rows that read any of some elements."""
         marked = np.zeros(len(self.group_of_row), bool)
         marked[self.groups[elements[self.positions]]] = True
         by_row: NDArray[np.bool_] = marked[self.group_of_row]
         return by_row
 
     def read_by(self, rows: NDArray[np.bool_]) -> NDArray[np.integer]:
+        """Return the positions that some rows read."""
         marked = np.zeros(len(self.group_of_row), bool)
         marked[self.group_of_row[rows]] = True
         positions: NDArray[np.integer] = self.positions[marked[self.groups]]
         return positions
 
     def pairs(self, elements: NDArray[np.bool_]) -> tuple[NDArray[np.integer], NDArray[np.integer]]:
-        """Each (row, position) with a position among some elements."""
+        """Return the rows and the positions of each read of one of some elements."""
         kept = elements[self.positions]
         groups, positions = self.groups[kept], self.positions[kept]
         starts = groups.searchsorted(self.group_of_row)
@@ -130,14 +136,15 @@ def rewrite_refs(x: Expr, table: Table, change: Callable[[Occurrence], Ref]) -> 
 
 
 def occurrences(x: Expr, table: Table) -> Iterator[Occurrence]:
-    found: list[Occurrence] = []
+    """Yield each reference in an expression, with the table of the times that it is read."""
+    noted: list[Occurrence] = []
 
     def note(occurrence: Occurrence) -> Ref:
-        found.append(occurrence)
+        noted.append(occurrence)
         return occurrence.ref
 
     rewrite_refs(x, table, note)
-    return iter(found)
+    return iter(noted)
 
 
 def mark_known(x: Expr, table: Table, is_known: Callable[[str], NDArray[np.bool_]]) -> Expr:
@@ -145,18 +152,19 @@ def mark_known(x: Expr, table: Table, is_known: Callable[[str], NDArray[np.bool_
 
     def mark(occurrence: Occurrence) -> Ref:
         known = is_known(occurrence.ref.name)
-        settled = known.all() or known[occurrence.positions()].all()
-        return replace(occurrence.ref, is_known=bool(settled))
+        is_fixed = known.all() or known[occurrence.positions()].all()
+        return replace(occurrence.ref, is_known=bool(is_fixed))
 
     return rewrite_refs(x, table, mark)
 
 
 def unknown_reads(expressions: tuple[Expr, ...], table: Table) -> list[Read]:
-    found = (o for x in expressions if x.unknowns for o in occurrences(x, table))
-    return [occurrence.read() for occurrence in found if not occurrence.ref.is_known]
+    """Return what the rows of a table read, for each reference that may read an unknown."""
+    uses = (o for x in expressions if x.unknowns for o in occurrences(x, table))
+    return [occurrence.read() for occurrence in uses if not occurrence.ref.is_known]
 
 
 def writes(node: Expr, table: Table) -> Read:
-    """The elements that each row defines, in the form of a read."""
+    """Return the elements that each row defines, in the form of a read."""
     *_, outermost = occurrences(node, table)
     return outermost.read()

@@ -1,4 +1,4 @@
-"""An order in which every row comes after the rows that it reads.
+"""A topological order of a model's rows: each comes after the rows that it reads.
 
 Most statements run whole, one after another. Those that feed each other, or themselves, form one
 step whose rows are interleaved.
@@ -27,7 +27,10 @@ _BYTES_IN_AN_EDGE = 150  # As a Python list of two numbers.
 
 @dataclass(frozen=True)
 class Step:
-    """The rows of its statements are numbered one statement after another."""
+    """One statement, or several that feed each other, with the order in which their rows run.
+
+    The rows are numbered one statement after another.
+    """
 
     statements: tuple[Statement, ...]
     reads: tuple[list[Read], ...]
@@ -37,9 +40,11 @@ class Step:
 
     @property
     def starts(self) -> NDArray[np.int64]:
+        """Return the number of each statement's first row, and then the number of rows."""
         return np.cumsum([0, *(len(written.group_of_row) for written in self.writes)])
 
     def split(self, by_row: NDArray[Any]) -> list[NDArray[Any]]:
+        """Split an array with an entry for each row into one for each statement."""
         return np.split(by_row, self.starts[1:-1])
 
     def spread(self, values: NDArray[Any], backwards: bool = False, rise: int = 0) -> NDArray[Any]:
@@ -53,6 +58,7 @@ class Step:
 
 
 def schedule(statements: Sequence[Statement], store: Store) -> list[Step]:
+    """Sort statements into steps, parents first. A cycle among rows is an error."""
     tables = [store.table(statement) for statement in statements]
     reads = [unknown_reads(s.inputs, table) for s, table in zip(statements, tables, strict=True)]
     written = [writes(s.node, table) for s, table in zip(statements, tables, strict=True)]
@@ -62,9 +68,9 @@ def schedule(statements: Sequence[Statement], store: Store) -> list[Step]:
             owners[write.name] = np.full(math.prod(store.shape(write.name)), -1, np.int32)
         owners[write.name][write.positions] = k
     parents: dict[int, list[int]] = {}
-    for k, found in enumerate(reads):
+    for k, its_reads in enumerate(reads):
         is_parent = np.zeros(len(statements) + 1, bool)  # The last place is for data.
-        for read in (read for read in found if read.name in owners):
+        for read in (read for read in its_reads if read.name in owners):
             is_parent[owners[read.name][read.positions]] = True
         parents[k] = np.flatnonzero(is_parent[:-1]).tolist()
     steps = []
@@ -85,15 +91,15 @@ def _interleaved(step: Step, store: Store) -> Step:
             row_of[write.name] = np.full(math.prod(store.shape(write.name)), -1)
         rows, positions = write.pairs(np.ones(len(row_of[write.name]), bool))
         row_of[write.name][positions] = start + rows
-    found = [np.zeros((0, 2), np.int64)]
+    links = [np.zeros((0, 2), np.int64)]
     for start, reads in zip(starts, step.reads, strict=False):
         for read in (read for read in reads if read.name in row_of):
             rows, positions = read.pairs(row_of[read.name] >= 0)
-            found.append(np.column_stack([row_of[read.name][positions], start + rows]))
+            links.append(np.column_stack([row_of[read.name][positions], start + rows]))
     with located(step.statements[0].span):
-        count = sum(map(len, found))
+        count = sum(map(len, links))
         memory.require(f"a recursion of {count:,} links", count * _BYTES_IN_AN_EDGE)
-    edges, order = np.concatenate(found), np.arange(starts[-1])
+    edges, order = np.concatenate(links), np.arange(starts[-1])
     if not (edges[:, 0] < edges[:, 1]).all():
         order = _sorted(edges, len(order))
         if len(order) < starts[-1]:
@@ -103,7 +109,7 @@ def _interleaved(step: Step, store: Store) -> Step:
 
 
 def _sorted(edges: NDArray[np.int64], count: int) -> NDArray[np.int64]:
-    """Kahn's method with a stack, which keeps each unit's chain of rows together."""
+    """Sort by Kahn's algorithm, with a stack, which keeps each unit's chain of rows together."""
     edges = edges[np.argsort(edges[:, 0], kind="stable")]
     bounds = edges[:, 0].searchsorted(np.arange(count + 1)).tolist()
     children, waiting = edges[:, 1].tolist(), np.bincount(edges[:, 1], minlength=count).tolist()

@@ -22,7 +22,7 @@ Values: TypeAlias = Mapping[str, NDArray[np.float64]]
 
 @dataclass(frozen=True)
 class Requirement:
-    """A test of sizes that only the data can settle. `shown` fills the `{}`s of `cause`."""
+    """A test of sizes that only the data can decide. `shown` fills the `{}`s of `cause`."""
 
     test: Expr
     cause: str
@@ -35,11 +35,16 @@ class Defines(Protocol):
     """A statement, or some of its rows."""
 
     @property
-    def span(self) -> Span: ...
+    def span(self) -> Span:
+        """Return where it is written."""
+
     @property
-    def element(self) -> Ref: ...
+    def element(self) -> Ref:
+        """Return a typical element of the node that it defines."""
+
     @property
-    def axes(self) -> Domain: ...
+    def axes(self) -> Domain:
+        """Return the loops along that node, if it is a vector or a matrix."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,52 +62,57 @@ class Statement:
 
     @property
     def name(self) -> str:
+        """Return the name of the array on the left."""
         return self.element.name
 
     @property
     def node(self) -> Expr:
+        """Return the left side of one row: an element, or an array of them."""
         return Array(self.axes, self.element) if self.axes.loops else self.element
 
     @property
     def first_element(self) -> Ref:
-        """That by which a vector or a matrix is known, in an array with an entry for each node."""
+        """Return the element by which a vector or matrix node is known: its first."""
         return substituted(self.element, dict.fromkeys(self.axes.indices, ONE))
 
     @property
     def inputs(self) -> tuple[Expr, ...]:
-        """The right-hand side, with no free counters but those of the domain."""
+        """Return the right side, with no free counters but those of the domain."""
         raise NotImplementedError
 
     @property
     def expressions(self) -> tuple[Expr, ...]:
+        """Return all its expressions: the loops' limits, the node and the inputs."""
         return (*self.domain.parts, self.node, *self.inputs)
 
     def map_inputs(self, change: Callable[[Expr], Expr]) -> Self:
+        """Return the statement with a function applied to each of its inputs."""
         raise NotImplementedError
 
     def map_structure(self, change: Callable[[Expr], Expr]) -> Self:
-        """Of what settles which nodes there are: the limits, and the subscripts on the left."""
+        """Return the statement with a function applied to its limits and left-hand subscripts."""
         domain, axes = self.domain.map(change), self.axes.map(change)
         return replace(self, domain=domain, axes=axes, element=self.element.map(change))
 
     @property
     def inputs_by_element(self) -> list[Expr]:
-        """Each input that has as many axes as the node, at the same place as `element`."""
-        own = self.axes.indices
-        return [at(x, *own) if len(shape_of(x)) == len(own) else x for x in self.inputs]
+        """Return the inputs, indexing each that has as many axes as the node as `element` is."""
+        indices = self.axes.indices
+        return [at(x, *indices) if len(shape_of(x)) == len(indices) else x for x in self.inputs]
 
     @cached_property
     def unknowns(self) -> frozenset[str]:
-        """The arrays with unknown elements that it defines or reads."""
+        """Return the arrays with unknown elements that it defines or reads."""
         return self.node.unknowns.union(*(x.unknowns for x in self.inputs))
 
     def where(self, *conditions: Expr) -> Self:
+        """Return the statement for only the rows that meet some conditions."""
         return replace(self, domain=self.domain.where(*conditions))
 
 
 @dataclass(frozen=True, eq=False)
 class Deterministic(Statement):
-    """`node <- value`"""
+    """A statement `node <- value`, which computes its node."""
 
     value: Expr = field(kw_only=True)
 
@@ -116,13 +126,13 @@ class Deterministic(Statement):
 
 @dataclass(frozen=True, eq=False)
 class Stochastic(Statement):
-    """`node ~ law`: an unknown or an observation, and a factor of the joint density."""
+    """A statement `node ~ law`: an unknown or an observation, and a factor of the joint density."""
 
     law: Law = field(kw_only=True)
 
     @property
     def is_factor_only(self) -> bool:
-        """Whether it is a bare term of the log density, which defines no variable."""
+        """Say whether it is a bare term of the log density, which defines no variable."""
         return self.law.distribution.name == LOG_LIKELIHOOD.name
 
     @property

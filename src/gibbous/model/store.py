@@ -24,7 +24,10 @@ _BYTES_IN_A_NODE = 40  # What binding a loop over them takes.
 
 
 class Store:
-    """Shapes come from a declaration, else from the data, else from the largest index defined."""
+    """The environment of a model: the shape and the known values of each array, by name.
+
+    A shape comes from a declaration, else from the data, else from the largest index defined.
+    """
 
     def __init__(
         self,
@@ -75,19 +78,21 @@ class Store:
         self._shapes[name], self._values[name] = values.shape, values.astype(float).reshape(-1)
 
     def table(self, statement: Statement) -> Table:
+        """Return the table with a row for each pass through a statement's loops."""
         with located(statement.span):
             return self.root.under(statement.domain)
 
     def elements(self, statement: Statement) -> Table:
-        """A row for each element that a statement defines."""
+        """Return the table with a row for each element that a statement defines."""
         with located(statement.span):
             return self.table(statement).under(statement.axes)
 
     def positions(self, statement: Statement) -> Column:
-        """Where in its flat array each element that a statement defines is."""
+        """Return where in its flat array each element that a statement defines is."""
         return self.elements(statement).flat_positions(statement.element)
 
     def shape(self, name: str) -> tuple[int, ...]:
+        """Return the shape of an array, working it out when it is first asked for."""
         if name not in self._shapes:
             self._shapes[name] = None
             try:
@@ -101,6 +106,7 @@ class Store:
         return shape
 
     def values(self, name: str) -> NDArray[np.float64]:
+        """Return the flat values of an array, with NaN where they are not known."""
         if name not in self._values:
             size = math.prod(self.shape(name))
             given = self.data[name].reshape(-1) if name in self.data else np.full(size, np.nan)
@@ -108,11 +114,11 @@ class Store:
         return self._values[name]
 
     def array(self, name: str) -> NDArray[np.float64]:
-        """Its `values`, in their shape."""
+        """Return the `values` of an array, in their shape."""
         return self.values(name).reshape(self.shape(name))
 
     def under_name(self, name: str, like: str) -> NDArray[np.float64]:
-        """A flat array of the compiler's own, with the shape of another. It starts as NaN."""
+        """Return a derived flat array with the shape of another, adding it as NaN if it is new."""
         if name not in self._values:
             self.add(name, np.full(self.shape(like), np.nan))
         return self._values[name]
@@ -123,22 +129,23 @@ class Store:
 
     @property
     def arrays(self) -> dict[str, NDArray[np.float64]]:
-        """The flat values that have been asked for so far."""
+        """Return the flat values that have been asked for so far."""
         return self._values
 
     def with_values(self, values: Mapping[str, NDArray[np.float64]]) -> Store:
-        """A copy in which some arrays have other values."""
+        """Return a copy in which some arrays have other values."""
         other = copy.copy(self)
         other._shapes, other._values = dict(self._shapes), self._values | dict(values)
         other.root = Table(other)
         return other
 
     def element_at(self, name: str, position: int) -> str:
+        """Name the element at a flat position, with indices as the user counts them."""
         indices = np.unravel_index(position, self.shape(name))
         return element(name, [int(i) + self.first_index for i in indices])
 
     def check_memory(self) -> None:
-        """Before any array is made, since the system would kill the process rather than refuse."""
+        """Check that the arrays will fit, since the system would kill a process, not refuse it."""
         sizes = {name: math.prod(self.shape(name)) for name in self.definitions}
         if largest := max(sizes, key=sizes.__getitem__, default=None):
             count = sum(sizes.values())
@@ -183,7 +190,7 @@ def _read_only(values: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 def as_used(shape: tuple[int, ...], rank: int) -> tuple[int, ...]:
-    """The shape of data, without its axes of length 1 if that suits so many subscripts."""
+    """Return the shape of some data, without axes of length 1 if that suits so many subscripts."""
     longer = tuple(n for n in shape if n != 1)
     if rank == len(shape) or len(longer) > rank or 0 < len(longer) < rank:
         return shape
@@ -191,7 +198,7 @@ def as_used(shape: tuple[int, ...], rank: int) -> tuple[int, ...]:
 
 
 def fits(given: Sequence[int], shape: Sequence[int]) -> bool:
-    """Whether two shapes differ only by axes of length 1."""
+    """Say whether two shapes differ only by axes of length 1."""
     return [n for n in given if n != 1] == [n for n in shape if n != 1]
 
 

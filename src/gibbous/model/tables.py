@@ -53,10 +53,11 @@ _UFUNCS |= {"min": np.minimum, "max": np.maximum}
 class Arrays(Protocol):
     """Where evaluation finds named arrays."""
 
-    def shape(self, name: str) -> tuple[int, ...]: ...
+    def shape(self, name: str) -> tuple[int, ...]:
+        """Return the shape of an array."""
 
     def values(self, name: str) -> NDArray[np.float64]:
-        """Flat, by rows, and NaN where there is no value."""
+        """Return the values of an array, flat and by rows, with NaN where there is none."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Nest:
 
 
 def masks(domain: Domain) -> list[Expr]:
-    """The conditions that keep their rows in a table and are tested there.
+    """Return the conditions of a domain that keep their rows in a table, and are tested there.
 
     Those on unknowns must. One such as `k != j` drops few rows, and would cost the table its axes.
     """
@@ -78,7 +79,10 @@ def masks(domain: Domain) -> list[Expr]:
 
 
 class Table:
-    """Rows, and the value of each counter in each of them. The root has one row and no axes."""
+    """An iteration space: the passes through some loops, with the value of each counter in each.
+
+    A pass is called a row. The root table has one row and no axes.
+    """
 
     def __init__(
         self,
@@ -87,7 +91,7 @@ class Table:
         counters: dict[Counter, Column] | None = None,
         is_surveyed: bool = False,
     ) -> None:
-        """A table that is only *surveyed* is never run, so the limit is on its columns alone."""
+        """Make a table. One that `is_surveyed` is never run, so only its columns must fit."""
         self.arrays, self.shape, self.counters = arrays, shape, counters or {}
         self.is_surveyed = is_surveyed
         self.size = math.prod(shape) if is_surveyed else _within_limit(math.prod(shape))
@@ -103,43 +107,47 @@ class Table:
         return table
 
     def flat(self, column: Column) -> Column:
-        """One entry for each row."""
+        """Broadcast a column to one entry for each row."""
         _held(self.size)
         return np.broadcast_to(column, self.shape).reshape(-1)
 
     def take(self, rows: NDArray[Any]) -> Table:
+        """Return a table of some rows, by their numbers."""
         counters = {c: self.flat(x)[rows] if x.ndim else x for c, x in self.counters.items()}
         return Table(self.arrays, (len(rows),), counters, self.is_surveyed)
 
     @functools.cached_property
     def row_numbers(self) -> NDArray[np.int32]:
+        """Return the column that numbers the rows from 0."""
         return np.arange(_held(self.size), dtype=np.int32).reshape(self.shape)
 
     def first(self, count: int) -> Table:
-        """Of its rows, without touching the others."""
+        """Return a table of the first few rows, without touching the others."""
         index = np.unravel_index(np.arange(count), self.shape)
         counters = {c: np.broadcast_to(x, self.shape)[index] for c, x in self.counters.items()}
         return Table(self.arrays, (count,), counters)
 
     @functools.cached_property
     def flattened(self) -> Table:
+        """Return the same rows along one axis."""
         return self if len(self.shape) == 1 else self.take(np.arange(self.size))
 
     def row(self, number: int) -> Table:
-        """A table of one row and no axes."""
+        """Return one row, as a table with no axes."""
         index = np.unravel_index(number, self.shape)
         picked = {c: np.broadcast_to(x, self.shape)[index] for c, x in self.counters.items()}
         return Table(self.arrays, (), {c: np.asarray(x) for c, x in picked.items()})
 
     def first_where(self, holds: Column) -> Table:
-        """The first `row` in which a test holds."""
+        """Return the first `row` in which a test holds."""
         return self.row(int(np.argmax(self.flat(holds))))
 
     def under(self, *domains: Domain) -> Table:
+        """Return the table of the passes through some nested domains, for each of these rows."""
         return functools.reduce(lambda table, domain: table.nest(domain).table, domains, self)
 
     def nest(self, domain: Domain) -> Nest:
-        """The passes through a domain for each row. Its `masks` are left to the caller."""
+        """Return the passes through a domain for each row. Its `masks` are left to the caller."""
         domain = Domain(domain.loops, tuple(c for c in domain.conditions if c not in masks(domain)))
         if not domain.parts:
             return Nest(self)
@@ -148,7 +156,7 @@ class Table:
         return self._nests[domain]
 
     def positions(self, ref: Ref) -> Column:
-        """Where in its flat array a reference points. An index out of range is clamped."""
+        """Return where in its flat array a reference points. An index out of range is clamped."""
         if self.size > MAX_ROWS:
             shapes = (self.counters[counter].shape for counter in ref.counters)
             _within_limit(math.prod(np.broadcast_shapes(*shapes)))
@@ -158,15 +166,15 @@ class Table:
         return np.asarray(position)
 
     def flat_positions(self, ref: Ref) -> Column:
-        """One for each row."""
+        """Return the `positions` of a reference, with one for each row."""
         return self.flat(self.positions(ref))
 
     def evaluate_index(self, x: Expr) -> Column:
-        """As `evaluate`, but a bare counter stays an integer, which saves time and memory."""
+        """Evaluate a subscript. A bare counter stays an integer, which saves time and memory."""
         return self.counters[x] if isinstance(x, Counter) else self.evaluate(x)
 
     def evaluate(self, x: Expr) -> Column:
-        """A column. An array adds its axes, padded with NaN to the longest."""
+        """Evaluate an expression in every row. An array adds its axes, padded with NaN."""
         with np.errstate(all="ignore"):
             column: Column = traceably(np.asarray, self._evaluate(x))
         return column
@@ -246,7 +254,7 @@ class Table:
 
 
 def _from_zero(index: Any, length: int) -> Any:
-    """An index from 1, clamped to an axis. NaN becomes its first place."""
+    """Convert an index from 1 to one from 0, clamped to an axis. NaN becomes the first place."""
     return np.fmin(np.fmax(index, 1), max(length, 1)).astype(np.int32, copy=False) - 1
 
 
@@ -261,14 +269,14 @@ def _within_limit(rows: float) -> int:
 
 
 def _held(rows: float) -> int:
-    """Of rows that each get an entry in memory."""
+    """Check that memory has room for an entry for each of some rows, and return their number."""
     count = _within_limit(rows)
     memory.require("the passes through these loops", count * _BYTES_IN_A_ROW)
     return count
 
 
 def runs(starts: NDArray[Any], lengths: NDArray[Any]) -> NDArray[np.int64]:
-    """`start, start + 1, ...` for each run, one run after another."""
+    """Concatenate the ranges `start, start + 1, ...` of some starts and lengths."""
     _held(lengths.sum(dtype=float))
     shifts: NDArray[np.int64] = np.repeat(starts - (np.cumsum(lengths) - lengths), lengths)
     return np.arange(len(shifts)) + shifts
@@ -301,7 +309,7 @@ def _nested(parent: Table, domain: Domain) -> Nest:
 
 
 def _crossed(outer: Table, inner: Table) -> Table:
-    """Every row of one with every row of the other."""
+    """Return the Cartesian product of the rows of two tables."""
     if len(outer.shape) + len(inner.shape) > MAX_DIMENSIONS:
         cause = f"loops, sums and ranges are nested more than {MAX_DIMENSIONS} deep here"
         raise GibbousError(cause, cure="Name the inner parts with statements of their own.")

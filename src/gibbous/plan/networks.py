@@ -46,7 +46,7 @@ class NetPlan:
     def layout(self) -> Layout:
         """Lay the sweep out in arrays, with the draws that complete a state when it is kept."""
         posterior, orders = self.posterior, [*self.tied, *self.overlapping]
-        fixed = (TableDraw(v, []) for v in (*posterior.evidence, *posterior.settled))
+        fixed = (TableDraw(v, []) for v in (*posterior.evidence, *posterior.determined))
         forward = (TableDraw(v, [posterior.table(v)]) for v in posterior.predicted)
         rest = [*self.summed, *fixed, *forward]
         return Layout(posterior, orders, self.potentials, self.singles, rest, self.is_random_scan)
@@ -61,7 +61,7 @@ class NetPlan:
 
     def _rows(self) -> Iterator[tuple[Sequence[int], str, str]]:
         joint = "joint exact draw"
-        yield self.posterior.settled, "none", "the evidence and the zeros leave one state"
+        yield self.posterior.determined, "none", "the evidence and the zeros leave one state"
         for block in self.tied:
             yield block, joint, "zeros tie them together, so one at a time they might never move"
         yield (

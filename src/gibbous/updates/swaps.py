@@ -17,7 +17,7 @@ from gibbous.algebra.intervals import Interval
 from gibbous.distributions.declaration import Space
 from gibbous.errors import listing
 from gibbous.lanes.values import Operand
-from gibbous.model.mixtures.components import Components, components_of
+from gibbous.model.mixtures import Components, components_of
 from gibbous.updates.metropolis import MetropolisMove
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Sweep, Update

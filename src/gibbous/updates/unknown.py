@@ -55,7 +55,8 @@ class Unknown:
     @cached_property
     def reach(self) -> Reach:
         """For each of its rows, the rows of stored nodes that depend on it."""
-        return Reach([writes(self.target.node, self.table)], self.model.stored_steps)
+        model, written = self.model, writes(self.target.node, self.table)
+        return Reach([written], model.stored_steps, model.heuristics.max_listed_rows)
 
     @cached_property
     def factors(self) -> list[Stochastic]:

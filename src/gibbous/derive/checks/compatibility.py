@@ -80,21 +80,21 @@ class Compatibility(_Trials):
     def _impossible_node(
         self, point: Point, statements: Sequence[Stochastic]
     ) -> StatementRow | None:
-        rows = ((s, np.flatnonzero(point.heights(s) == -math.inf)) for s in statements)
+        rows = ((s, np.flatnonzero(point.log_densities(s) == -math.inf)) for s in statements)
         return next(
             (StatementRow(s, int(r[0]), self._model.store) for s, r in rows if r.size), None
         )
 
     def _check_node(self, first: StatementRow, start: Point, readers: Sequence[Stochastic]) -> None:
         middle = start.moved(first, self._other_value(first, start))
-        if not math.isfinite(middle.height(first)):
+        if not math.isfinite(middle.log_density(first)):
             return
         if ruled_out := self._impossible_node(middle, readers):
             value, other = shown(middle.of(first)), shown(start.of(ruled_out))
             example = f"Given {ruled_out} = {other}, {first} can be {value}. But given that, "
             raise _incompatible(f"{example}{ruled_out} cannot be {other}", ruled_out)
         for reader in readers:
-            rows = np.flatnonzero(middle.heights(reader) != start.heights(reader))
+            rows = np.flatnonzero(middle.log_densities(reader) != start.log_densities(reader))
             rows = rows[(rows != first.row) | (reader is not first.statement)]
             for row in self._rng.permutation(rows)[:_NEIGHBOURS]:
                 self._check_pair(first, StatementRow(reader, int(row), first.store), start, middle)
@@ -104,10 +104,12 @@ class Compatibility(_Trials):
     ) -> None:
         value = self._other_value(second, start)
         corner, end = start.moved(second, value), middle.moved(second, value)
-        if not math.isfinite(corner.height(second)):
+        if not math.isfinite(corner.log_density(second)):
             return
         # How much the step of each node gains from the other's having moved.
-        heights = [[p.height(n) for p in (start, middle, corner, end)] for n in (first, second)]
+        heights = [
+            [p.log_density(n) for p in (start, middle, corner, end)] for n in (first, second)
+        ]
         (a, b, c, d), (e, f, g, h) = heights
         routes, gains = (b - a + h - f, g - e + d - c), ((d - c) - (b - a), (h - f) - (g - e))
         slack = _TYPED * min(map(abs, gains)) + _ROUNDING * (1 + np.abs(heights).max())
@@ -161,8 +163,8 @@ class Agreement(_Trials):
         rows: list[int] | slice,
         factors: Sequence[Stochastic],
     ) -> None:
-        before, after = (float(p.heights(statement)[rows].sum()) for p in (start, end))
-        old, new = (sum(float(p.heights(x).sum()) for x in factors) for p in (start, end))
+        before, after = (float(p.log_densities(statement)[rows].sum()) for p in (start, end))
+        old, new = (sum(float(p.log_densities(x).sum()) for x in factors) for p in (start, end))
         own, true = after - before, new - old
         slack = _TYPED * abs(true) + _ROUNDING * (1 + abs(old))
         is_negligible = own < _NEGLIGIBLE and true < _NEGLIGIBLE and isinstance(rows, list)

@@ -152,7 +152,7 @@ class Labels:
     def _merged(self, potential: Potential) -> duplicates.MergedRows | None:
         """Rows that are alike share one table, as the steps of a Markov chain do."""
         nest = self.model.store.root.nest(potential.factor.domain)
-        return duplicates.merged(nest, 1, potential.compared)
+        return duplicates.merged(nest, 1, potential.compared, self.model.heuristics.min_merged_rows)
 
     def _table_numbers(self, potential: Potential) -> NDArray[np.int64]:
         merged = self.merged(potential)

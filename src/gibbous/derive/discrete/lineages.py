@@ -157,7 +157,12 @@ class Lineages:
         body = substitute(ifelse(all_of(conditions), density, -INFINITY), values)
         # Rows are compared with the counts as unknowns, since the table has no loops over them.
         open_body = substitute(body, {x: Ref(x.name) for x in (FROM, TO)})
-        merged = duplicates.merged(self.model.store.root.nest(factor.domain), 1, [open_body])
+        merged = duplicates.merged(
+            self.model.store.root.nest(factor.domain),
+            1,
+            [open_body],
+            self.model.heuristics.min_merged_rows,
+        )
         first = self.matrices if is_matrix else self.vectors
         tables = first + (merged.kinds if merged else np.arange(table.size))
         self.sheets.append(Sheet(factor, body, (FROM, TO) if is_matrix else (TO,), merged, first))

@@ -34,8 +34,7 @@ from gibbous.explain.maths import (
 )
 from gibbous.graph.factorization import GraphFactor, Split, split
 from gibbous.graph.network import NodeKind, Nodes
-from gibbous.graph.paths import some_paths
-from gibbous.graph.separation import Junction, Meeting, Path, Separation
+from gibbous.graph.separation import Junction, Meeting, Path, Separation, some_paths
 from gibbous.graph.structure import View
 
 _MAX_SINGLE_STEPS = 4
@@ -133,7 +132,7 @@ class Independence(Printable):
     def _remarks(self) -> list[Inline]:
         separation = self._separation
         remarks = notation.assumptions(self._view)
-        if (fixed := (separation.a | separation.b) & separation.settled).any():
+        if (fixed := (separation.a | separation.b) & separation.determined).any():
             names = in_words(self._network, fixed)
             remarks.append([" Constants and given nodes leave one value for ", names, "."])
         return remarks
@@ -199,7 +198,7 @@ class _ProofWriter:
 
     def __init__(self, separation: Separation) -> None:
         self.network, self.given = separation.network, separation.given
-        self.a, self.b, self.fixed = separation.starts, separation.ends, separation.settled
+        self.a, self.b, self.fixed = separation.starts, separation.ends, separation.determined
         self.summed = ~(self.a | self.b | self.fixed)
         self.joint = density(self._listed(self.a | self.b | self.given))
         self.relation = EQUALS if self.network.is_directed else PROPORTIONAL

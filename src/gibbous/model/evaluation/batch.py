@@ -34,27 +34,34 @@ _MAX_SHOWN = 8
 
 
 class Batch:
-    """`states` has arrays whose first axis counts the states. The store has all the others."""
+    """Many states of a model, in which expressions are evaluated together.
+
+    `states` has arrays whose first axis counts the states. The store has all the others.
+    """
 
     def __init__(self, store: Store, states: Mapping[str, Floats], count: int) -> None:
         self.store, self.states, self.count = store, dict(states), count
 
     def shape(self, name: str) -> tuple[int, ...]:
+        """Return the shape of an array, with the axis of states if its name has that suffix."""
         stem = name.removesuffix(_STATE.name)
         return self.store.shape(name) if stem == name else self.states[stem].shape
 
     def values(self, name: str) -> Floats:
+        """Return the flat values of an array, in every state if its name has that suffix."""
         stem = name.removesuffix(_STATE.name)
         return self.store.values(name) if stem == name else self.states[stem].reshape(-1)
 
     def take(self, rows: NDArray[np.integer]) -> Batch:
+        """Return a batch of some of the states."""
         return Batch(self.store, {name: x[rows] for name, x in self.states.items()}, len(rows))
 
     def having(self, name: str, values: Floats) -> Batch:
+        """Return these states with other values for one array."""
         return Batch(self.store, self.states | {name: values}, self.count)
 
     def evaluate(self, x: Expr, domain: Domain = _ONE_ROW) -> Floats:
-        """By state, and by row of a domain whose limits the data fix."""
+        """Evaluate an expression, by state and by row of a domain whose limits the data fix."""
         table = self._table(domain)
         values = table.flat(table.evaluate(self._in_each_state(x)))
         return values.reshape(self.count, -1).astype(float)
@@ -62,12 +69,12 @@ class Batch:
     def drawn(
         self, statement: Stochastic, shape: tuple[int, ...], seed: np.random.SeedSequence
     ) -> Floats:
-        """By state, the array of a statement that does not read it, drawn from its law."""
+        """Draw the array of a statement from its law, in each state. The law must not read it."""
         batch = self.having(statement.name, values := np.full((self.count, *shape), np.nan))
         element = batch._in_each_state(statement.element)
         assert isinstance(element, Ref)
-        own = replace(statement.map_inputs(batch._in_each_state), element=element)
-        simulate(own, batch._table(statement.domain), batch, seed)
+        by_state = replace(statement.map_inputs(batch._in_each_state), element=element)
+        simulate(by_state, batch._table(statement.domain), batch, seed)
         return values
 
     def _table(self, domain: Domain) -> Table:
@@ -82,7 +89,7 @@ class Batch:
         return transform(x, by_state)
 
     def describe(self, state: int, names: frozenset[str]) -> str:
-        """Such as `x = 0.5, y = 2`."""
+        """Write the values of some arrays in one state, such as `x = 0.5, y = 2`."""
         shown = [
             f"{self.store.element_at(name, k)} = {rough(value)}"
             for name, values in self.states.items()
@@ -93,13 +100,13 @@ class Batch:
 
 
 def cost_of(model: BoundFactors) -> int:
-    """How many values are read in working out the joint density once."""
+    """Count the values that are read in working out the joint density once."""
     parts = ((s, x) for s in model.binding.pieces for x in (s.node, *model.expand(s).inputs))
     return 1 + sum(o.table.size for s, x in parts for o in occurrences(x, model.store.table(s)))
 
 
 def joint_log_density(model: BoundFactors) -> Expr:
-    """As one expression, for a model that stores no deterministic node."""
+    """Return the joint log density as one expression. The model must have no stored node."""
     pieces = (model.expand(x) for split in model.binding.pieces.values() for x in split.values())
     terms = ((x.domain, x.law.log_density_anywhere(x.node)) for x in pieces)
     return add(*(reduce("add", domain, model.stable(term)) for domain, term in terms))

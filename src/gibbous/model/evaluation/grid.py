@@ -16,7 +16,7 @@ from gibbous.model.factors import BoundFactors
 from gibbous.model.tables import Floats
 
 _CELLS = {1: 4_000, 2: 700, 3: 110}  # Along each axis, by the number of axes.
-_REACH = 4.0  # The grid spans sinh(4) = 27 standard deviations each way, on the free scale.
+_REACH = 4.0  # A grid spans sinh(4) = 27 standard deviations each way, once unconstrained.
 _CHUNK_VALUES = 2_000_000
 _MAX_VALUES = 2_000_000_000  # Points times data: about a minute's work.
 
@@ -32,6 +32,8 @@ class GridAxis:
 
 
 class Grid:
+    """The posterior of a model with between `fewest` and `most` unknowns, each a single number."""
+
     def __init__(self, model: BoundFactors, fewest: int, most: int) -> None:
         splits = model.binding.pieces.items()
         unknowns = [s for s, split in splits if set(split) != {Role.OBSERVED}]
@@ -51,7 +53,7 @@ class Grid:
         return values.infimum, values.upper, values.is_integer
 
     def window(self, name: str, draws: Floats, cells: int) -> GridAxis:
-        """Even cells over the part worth looking at."""
+        """Cover the bulk of some draws with cells of equal width, for a plot."""
         lower, upper, is_integer = self._range(name)
         start, stop = np.quantile(draws, [0.005, 0.995])
         margin = 0.15 * (stop - start) or 1.0
@@ -61,7 +63,7 @@ class Grid:
         return _cells(name, np.linspace(start, stop, cells + 1))
 
     def whole(self, name: str, draws: Floats) -> GridAxis:
-        """Cells that grow away from the draws, and shrink towards a finite end."""
+        """Cover a support with cells that grow away from the draws and shrink towards a bound."""
         lowest, highest, is_integer = self._range(name)
         steps = np.sinh(np.linspace(-_REACH, _REACH, _CELLS[len(self.names)] + 1))
 
@@ -80,7 +82,7 @@ class Grid:
         return _cells(name, np.minimum(around(draws), highest))
 
     def log_density(self, axes: Sequence[GridAxis]) -> Floats:
-        """With -inf wherever it is not finite."""
+        """Evaluate the joint log density on a grid, with -inf wherever it is not finite."""
         store, joint = self._model.store, joint_log_density(self._model)
         mesh = np.meshgrid(*(axis.points for axis in axes), indexing="ij")
         size = cost_of(self._model)
@@ -90,11 +92,11 @@ class Grid:
         states = {axis.name: x.reshape(-1) for axis, x in zip(axes, mesh, strict=True)}
         batch = Batch(store, states, mesh[0].size)
         chunks = np.array_split(np.arange(batch.count), 1 + batch.count * size // _CHUNK_VALUES)
-        heights = np.concatenate([batch.take(rows).evaluate(joint) for rows in chunks if rows.size])
-        return np.where(np.isfinite(heights), heights, -np.inf).reshape(mesh[0].shape)
+        values = np.concatenate([batch.take(rows).evaluate(joint) for rows in chunks if rows.size])
+        return np.where(np.isfinite(values), values, -np.inf).reshape(mesh[0].shape)
 
     def marginals(self, axes: Sequence[GridAxis]) -> list[Floats]:
-        """The density at each point of each axis, by the midpoint rule."""
+        """Return the marginal density at each point of each axis, by the midpoint rule."""
         widths = np.meshgrid(*(np.log(axis.widths) for axis in axes), indexing="ij", sparse=True)
         masses = self.log_density(axes) + sum(widths)
         masses = np.exp(masses - masses.max())
@@ -108,6 +110,6 @@ def _cells(name: str, edges: Floats) -> GridAxis:
 
 
 def _integers(name: str, edges: Floats) -> GridAxis:
-    """Where the cells are wider than 1, the middle integer stands for the others."""
+    """Make cells of integers. In a cell wider than 1, the middle one stands for the others."""
     edges = np.unique(np.floor(edges))
     return GridAxis(name, np.floor((edges[1:] + edges[:-1]) / 2), np.diff(edges), True)

@@ -15,7 +15,7 @@ from gibbous.model.store import Store, fits
 
 
 def flat_state(name: str, values: NDArray[np.float64], store: Store) -> NDArray[np.float64]:
-    """A user's values for a stochastic array, flat, and NaN wherever no unknown is."""
+    """Check a user's values for a stochastic array, and flatten them, with NaN off its nodes."""
     span, shape = store.definitions[name][0].span, store.shape(name)
     if not fits(values.shape, shape):
         cause = f"{name} is {describe_shape(shape)}, but is given {describe_shape(values.shape)}"
@@ -31,7 +31,10 @@ def flat_state(name: str, values: NDArray[np.float64], store: Store) -> NDArray[
 
 
 def log_density(model: BoundFactors, state: Values) -> float:
-    """With every constant. A predicted node that is given no value is integrated out."""
+    """Return the joint log density at a state, with every constant.
+
+    A predicted node that is given no value is integrated out.
+    """
     binding = model.binding
     drawn = {statement.name for statement in binding.pieces}
     for name in state.keys() - drawn:

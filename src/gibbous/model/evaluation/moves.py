@@ -31,6 +31,7 @@ class StatementRow:
 
     @cached_property
     def positions(self) -> NDArray[np.integer]:
+        """Return the flat positions of the elements that it defines."""
         table = self.store.table(self.statement)
         rows = (np.arange(table.size) == self.row) | (self.row < 0)
         return writes(self.statement.node, table).read_by(rows)
@@ -40,11 +41,11 @@ class StatementRow:
 
 
 class Point:
-    """A value for every unknown, as flat arrays."""
+    """A state of a model: a value for every unknown, as flat arrays."""
 
     def __init__(self, model: BoundFactors, values: Mapping[str, Floats]) -> None:
         self.model, self.values = model, dict(values)
-        self._heights: dict[Stochastic, Floats] = {}
+        self._log_densities: dict[Stochastic, Floats] = {}
 
     @cached_property
     def _store(self) -> Store | None:
@@ -56,28 +57,31 @@ class Point:
             return None
 
     def of(self, node: StatementRow) -> Floats:
+        """Return the value of a node."""
         return self.values[node.statement.name].take(node.positions)
 
     def moved(self, node: StatementRow, value: Floats) -> Point:
+        """Return this state with another value for one node."""
         array = self.values[node.statement.name].copy()
         array[node.positions] = value
         return Point(self.model, self.values | {node.statement.name: array})
 
-    def heights(self, statement: Stochastic) -> Floats:
-        """The log density of each row, and -inf where it is impossible."""
+    def log_densities(self, statement: Stochastic) -> Floats:
+        """Return the log density of each row of a statement, or -inf where it is impossible."""
         if self._store is None:
             return np.full(self.model.store.table(statement).size, -math.inf)
-        if statement not in self._heights:
+        if statement not in self._log_densities:
             law, table = statement.law, self._store.table(statement)
             value = table.evaluate(law.log_density_anywhere(statement.node))
-            self._heights[statement] = table.flat(np.where(np.isnan(value), -math.inf, value))
-        return self._heights[statement]
+            self._log_densities[statement] = table.flat(np.where(np.isnan(value), -math.inf, value))
+        return self._log_densities[statement]
 
-    def height(self, node: StatementRow) -> float:
-        return float(self.heights(node.statement)[node.row])
+    def log_density(self, node: StatementRow) -> float:
+        """Return the log density of one node, given its parents."""
+        return float(self.log_densities(node.statement)[node.row])
 
     def arguments(self, node: StatementRow) -> Floats:
-        """Those of a node's law, and its bounds, in one vector."""
+        """Return the arguments and the bounds of a node's law, in one vector."""
         if self._store is None:
             return np.array([math.nan])
         row = self._store.table(node.statement).row(node.row)
@@ -85,10 +89,12 @@ class Point:
 
 
 def points_of(model: BoundFactors, states: Mapping[str, Floats]) -> list[Point]:
+    """Split arrays whose first axis counts states into a point for each state."""
     count = len(next(iter(states.values())))
     return [Point(model, {n: x[k].reshape(-1) for n, x in states.items()}) for k in range(count)]
 
 
 def shown(values: Floats) -> str:
+    """Write a few rounded values for a message."""
     joined = abridged(map(rough, values), _VALUES_SHOWN)
     return joined if len(values) == 1 else f"({joined})"

@@ -14,8 +14,11 @@ from gibbous.model.tables import Floats
 
 
 def as_observed(drawn: Mapping[str, Floats], observations: Observations) -> dict[str, Floats]:
-    """The first axis of each array counts the data sets. One with nothing seen is left out."""
-    store, found = observations.model.store, {}
+    """Blank the simulated values that the real study would have missed or censored.
+
+    The first axis of each array counts the data sets. An array with nothing seen is left out.
+    """
+    store, observed = observations.model.store, {}
     flat = {name: values.reshape(len(values), -1) for name, values in drawn.items()}
     for name, values in flat.items():
         is_missing = np.isnan(store.values(name)) & bool(observations.seen | observations.hidden)
@@ -23,15 +26,15 @@ def as_observed(drawn: Mapping[str, Floats], observations: Observations) -> dict
         for rows, is_censored in _censoring(name, flat, observations):
             is_hidden[:, rows] = is_censored
         if not is_missing.all() or not is_hidden.all():
-            found[name] = np.where(is_hidden, np.nan, values).reshape(drawn[name].shape)
-    return found
+            observed[name] = np.where(is_hidden, np.nan, values).reshape(drawn[name].shape)
+    return observed
 
 
 def _censoring(
     name: str, flat: Mapping[str, Floats], observations: Observations
 ) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Positions in an array, and whether each data set has a censored value there."""
-    store, found = observations.model.store, []
+    """Return positions in an array, each with whether each data set is censored there."""
+    store, censored = observations.model.store, []
 
     def positions(statement: Stochastic, ref: Ref) -> np.ndarray:
         return store.table(statement).flat_positions(ref)
@@ -43,11 +46,11 @@ def _censoring(
             # The bounds of `C(, )` are known only for the rows that were censored.
             rows, table = positions(first, first.element), store.table(first)
             lower, upper = (table.flat(table.evaluate(x)) for x in first.law.bounds)
-            found.append((rows, (lower <= flat[name][:, rows]) & (flat[name][:, rows] <= upper)))
+            censored.append((rows, (lower <= flat[name][:, rows]) & (flat[name][:, rows] <= upper)))
         elif first.law.distribution is INTERVAL and first.name in flat:
             # A value is seen in the intervals in which the real data have one.
-            rows, own = positions(first, term.element), positions(first, first.element)
+            rows, indicators = positions(first, term.element), positions(first, first.element)
             is_seen = ~np.isnan(store.values(name)[rows])
-            open_intervals = store.values(first.name)[own[is_seen]]
-            found.append((rows, ~np.isin(flat[first.name][:, own], open_intervals)))
-    return found
+            open_intervals = store.values(first.name)[indicators[is_seen]]
+            censored.append((rows, ~np.isin(flat[first.name][:, indicators], open_intervals)))
+    return censored

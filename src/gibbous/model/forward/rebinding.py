@@ -5,23 +5,22 @@ In it a node is *predicted* if it is to be drawn, and *unknown* if each draw sup
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.algebra.expressions import Extent, expression
-from gibbous.algebra.rewrite import names_in, walk
+from gibbous.algebra.expressions import Binder, Expr, Extent, expression
+from gibbous.algebra.rewrite import names_in, refs, walk
 from gibbous.distributions.law import Law
 from gibbous.distributions.placeholders import flat
 from gibbous.errors import GibbousError, listing
 from gibbous.model.binding import ROLE_SUFFIX, Binding, Role, Values, bind, has_role
 from gibbous.model.describing import describe_node
 from gibbous.model.dimensions import Dimensions
-from gibbous.model.forward.lineage import Lineage
-from gibbous.model.forward.summaries import FITTED, Summaries
-from gibbous.model.forward.units import Units, overlap
+from gibbous.model.forward.units import FITTED, Summaries, Units, overlap
+from gibbous.model.links import linked, reached
 from gibbous.model.observations import Observations
 from gibbous.model.reads import writes
 from gibbous.model.statements import Specification, Statement, Stochastic
@@ -29,13 +28,59 @@ from gibbous.model.statements import Specification, Statement, Stochastic
 Elements = NDArray[np.bool_]  # In the shape of their array.
 
 
+class Lineage:
+    """The graph of which arrays are made from which, by name alone."""
+
+    def __init__(self, specification: Specification) -> None:
+        self.statements = (*specification.preparations, *specification.statements)
+        self.drawn = {s.name for s in specification.statements if isinstance(s, Stochastic)}
+        self._parents: dict[str, set[str]] = {}
+        self._children = linked(
+            (ref.name, s.name) for s in self.statements for ref in refs(*s.inputs)
+        )
+        links = [(s.name, s.expressions) for s in self.statements]
+        links += [(s.name, (x.test, *x.shown)) for s in self.statements for x in s.requirements]
+        links += [(x.name, x.arguments) for x in specification.derived]
+        links += [(name, x.shape) for name, x in specification.declarations.items()]
+        for name, expressions in links:
+            self._parents.setdefault(name, set()).update(names_in(expressions))
+
+    def above(self, names: Iterable[str]) -> set[str]:
+        """Return these arrays, and all that their values or sizes depend on."""
+        return reached(names, self._parents)
+
+    def below(self, names: Iterable[str], held: Collection[str] = ()) -> set[str]:
+        """Return these arrays, and all that their values affect, but not through those `held`."""
+        return reached(
+            names, {x: children.difference(held) for x, children in self._children.items()}
+        )
+
+    @property
+    def read(self) -> set[str]:
+        """Return the arrays of which some statement reads values, and not just a size."""
+        return {ref.name for s in self.statements for ref in refs(*s.inputs, *_structure(s))}
+
+    @property
+    def structural(self) -> set[str]:
+        """Return the arrays whose values say how many nodes there are, or which."""
+        return {ref.name for s in self.statements for ref in refs(*_structure(s))}
+
+
+def _structure(statement: Statement) -> Sequence[Expr]:
+    binders = (x for root in statement.expressions for x in walk(root) if isinstance(x, Binder))
+    limits = (part for x in binders for part in x.domain.parts)
+    return (*statement.domain.parts, *statement.element.indices, *limits)
+
+
 class Rebinding:
+    """Binds a fitted model again for prediction: at the same data, at new data, or at none."""
+
     def __init__(self, specification: Specification, observations: Observations) -> None:
         self._fitted, self._store = observations.model.binding, observations.model.store
         self._observations, self._whole = observations, specification
         self._measured = (observations.seen | observations.hidden) - observations.weights
         # What computes an observed node, as in `z[i] <- sqrt(y[i])`, gives way to its law.
-        spans = {s.span for own in self._store.definitions.values() for s in own}
+        spans = {s.span for group in self._store.definitions.values() for s in group}
         first, rest = specification.preparations, specification.statements
         self._transforms = [s for s in first if s.name in observations.seen]
         self._transforms += [s for s in rest if s.name in observations.seen and s.span not in spans]
@@ -47,7 +92,10 @@ class Rebinding:
         self.lineage = Lineage(self._specification)
 
     def _drawable(self, statement: Statement) -> Statement:
-        """A replicate is not censored. On a prior, such bounds can only mean truncation."""
+        """Restate a statement so that it can be drawn.
+
+        A replicate is not censored. On a prior, such bounds can only mean truncation.
+        """
         if not isinstance(statement, Stochastic):
             return statement
         law, space = statement.law, statement.law.distribution.space
@@ -59,28 +107,28 @@ class Rebinding:
         return replace(statement, law=replace(law, is_censored=False))
 
     def outcomes(self, with_states: bool = False) -> list[str]:
-        """The arrays that are replicated by default, in the order written.
+        """Return the arrays that are replicated by default, in the order written.
 
-        Not one with gaps on which others depend: that is a covariate, or a parameter with some
+        One with gaps on which others depend is left out, as a covariate or a parameter with some
         elements fixed. A discrete one may be a latent state that is known in part, and with no fit
         to fill its gaps a vector can only be drawn whole. `with_states` adds those two kinds.
         """
-        lineage, found = self.lineage, self._measured - self.lineage.structural
-        if not found and not self._observations.weights:  # Nothing is observed yet.
-            found = {x for x in lineage.drawn if lineage.below([x]) & lineage.drawn == {x}}
+        lineage, candidates = self.lineage, self._measured - self.lineage.structural
+        if not candidates and not self._observations.weights:  # Nothing is observed yet.
+            candidates = {x for x in lineage.drawn if lineage.below([x]) & lineage.drawn == {x}}
         certain = {piece.name for piece in self._observations.constraints}
 
         def is_held(s: Stochastic) -> bool:
-            others = (found - certain) & lineage.below([s.name]) - lineage.above([s.name])
+            others = (candidates - certain) & lineage.below([s.name]) - lineage.above([s.name])
             is_cut = Role.PARTLY_OBSERVED in self._store.values(s.name + ROLE_SUFFIX)
             is_state = with_states and (s.law.distribution.space.is_discrete or is_cut)
             return bool(others) and not is_state and bool(self.sampled(s.name).any())
 
         drawn = [s for s in self._specification.statements if isinstance(s, Stochastic)]
-        return list(dict.fromkeys(s.name for s in drawn if s.name in found and not is_held(s)))
+        return list(dict.fromkeys(s.name for s in drawn if s.name in candidates and not is_held(s)))
 
     def sampled(self, name: str) -> Elements:
-        """The elements of a fitted array of which only a fit can say anything."""
+        """Return a mask of the elements of a fitted array that only a fit can supply."""
         store = self._store
         if not any(statement.name == name for statement in self._fitted.pieces):
             return np.zeros(store.shape(name), bool)
@@ -88,21 +136,22 @@ class Rebinding:
         return (is_informed & np.isnan(store.values(name))).reshape(store.shape(name))
 
     def replicated(self, names: Collection[str]) -> set[str]:
-        """The observed arrays among some. A censoring indicator and its time go together."""
-        found = self._measured.intersection(names)
-        for name in found & self.lineage.structural:
+        """Return the observed arrays among some. A censoring indicator brings its time along."""
+        observed = self._measured.intersection(names)
+        for name in observed & self.lineage.structural:
             cause = f"{name} cannot be drawn again, because a limit or a subscript depends on it"
             raise GibbousError(cause, cure="Leave it out of var_names.")
-        for x in (x for x in self._observations.constraints if x.name in found):
-            found |= self._observations.parents(x.law.arguments[0]) & self._observations.hidden
-        return found
+        for x in (x for x in self._observations.constraints if x.name in observed):
+            observed |= self._observations.parents(x.law.arguments[0]) & self._observations.hidden
+        return observed
 
     def kept(self, redrawn: Collection[str]) -> dict[str, Elements]:
-        """What a fit supplies, when some arrays and the latent ones below them are drawn again."""
+        """Return what a fit supplies when some arrays, and latent ones below, are redrawn."""
         below = self.lineage.below(redrawn, held=self._observations.seen)
         return {name: self.sampled(name) for name in sorted(self.lineage.drawn - below)}
 
     def at_same_data(self, wanted: Collection[str], blanked: Collection[str]) -> Binding:
+        """Bind what the wanted arrays need to the fitted data, with some observations blanked."""
         store, lineage = self._store, self.lineage
         constants = (lineage.structural & lineage.below(blanked)) - lineage.drawn
         statements = [s for s in self._needed(wanted).statements if s.name not in constants]
@@ -123,7 +172,7 @@ class Rebinding:
             return bind(replace(specification, statements=tuple(statements)), data | summaries.data)
 
     def generative(self, wanted: Collection[str]) -> Binding:
-        """With every observation drawn again, unless one is used as if it were fixed."""
+        """Bind with every observation blanked. It is an error if one is also used as a constant."""
         binding = self.at_same_data(wanted, self.replicated(self._measured))
         below = Lineage(self._whole).below(self._measured) & self.lineage.above(wanted)
         users = [*self._transforms, *(s for s in self._whole.preparations if s.name in below)]
@@ -137,7 +186,11 @@ class Rebinding:
     def at_new_data(
         self, wanted: Collection[str], new: Values, dimensions: Dimensions
     ) -> tuple[Binding, set[str], set[str]]:
-        """With the outcomes that are to be drawn, and the unknowns whose units may be others."""
+        """Bind what the wanted arrays need to new data.
+
+        Returns the binding, the outcomes that are to be drawn, and the unknowns whose units the new
+        data may have replaced.
+        """
         store, lineage, outcomes = self._store, self.lineage, self.outcomes()
         whole, needed = Lineage(self._whole), replace(self._needed(wanted), dimensions=dimensions)
         units = Units(whole.statements, store, outcomes)
@@ -176,7 +229,10 @@ class Rebinding:
 
 
 def supplying(binding: Binding, offered: Mapping[str, Elements]) -> Binding:
-    """With the roles of a forward run. Elements are matched by their subscripts."""
+    """Give a binding the roles of a forward run, in which each draw supplies the elements offered.
+
+    The other missing elements are predicted. Elements are matched by their subscripts.
+    """
     store, roles = binding.store, dict[str, NDArray[np.float64]]()
     present: dict[Stochastic, Sequence[Role]] = {}
     for statement in binding.pieces:
@@ -192,10 +248,10 @@ def supplying(binding: Binding, offered: Mapping[str, Elements]) -> Binding:
             cause = f"only a part of {describe_node(statement, table.row(int(row)))} has values"
             cure = "A vector is drawn whole or not at all. To predict the rest of one, put NA "
             raise GibbousError(cause, statement.span, cure + "there in the data, and sample.")
-        own = np.where(is_drawn, Role.PREDICTED, Role.UNKNOWN * written.rows_reading(lacks))
-        present[statement] = [role for role in Role if (own == role).any()]
+        by_row = np.where(is_drawn, Role.PREDICTED, Role.UNKNOWN * written.rows_reading(lacks))
+        present[statement] = [role for role in Role if (by_row == role).any()]
         for role in present[statement]:
             marks = roles.setdefault(name + ROLE_SUFFIX, np.full(len(lacks), np.nan))
-            marks[written.read_by(own == role)] = role
-    pieces = {s: {x: s.where(has_role(s, x)) for x in own} for s, own in present.items()}
+            marks[written.read_by(by_row == role)] = role
+    pieces = {s: {x: s.where(has_role(s, x)) for x in used} for s, used in present.items()}
     return replace(binding, store=store.with_values(roles), pieces=pieces)

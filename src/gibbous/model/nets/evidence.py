@@ -16,7 +16,7 @@ _MAX_BLAMED = 6
 
 
 class Posterior:
-    """The product of the tables of the observed nodes and their ancestors.
+    """A network given evidence: the product of the tables of observed nodes and their ancestors.
 
     A node's variable ranges over the states that propagation leaves it, which are its `values`.
     It raises `Impossible` if that leaves some node none. Unless it `predicts`, no node is left to
@@ -33,10 +33,10 @@ class Posterior:
             for v, k in evidence.items()
         )
         self.values = Zeros(sizes, [*seen, *tables]).values
-        self.counts = [len(own) for own in self.values]
+        self.counts = [len(values) for values in self.values]
         self.potentials = [table.within(self.values).essential() for table in tables]
         self.unknown = [v for v in informed if self.counts[v] > 1]
-        self.settled = [v for v in informed if self.counts[v] == 1 and v not in evidence]
+        self.determined = [v for v in informed if self.counts[v] == 1 and v not in evidence]
         self.predicted = sorted(set(range(len(sizes))).difference(informed))
 
     @np.errstate(divide="ignore")
@@ -44,21 +44,22 @@ class Posterior:
         return PotentialTable(self.net.family(number), np.log(self.net.nodes[number].table))
 
     def table(self, number: int) -> PotentialTable:
+        """Return a node's log table, over the states and the parents that still matter."""
         return self._whole_table(number).within(self.values).essential()
 
 
 def possible_state(posterior: Posterior, nodes: Iterable[int] = ()) -> dict[int, int]:
-    """The states of some nodes at one that the evidence allows. It is the same on every call."""
+    """Return the states of some nodes in one fixed assignment that the evidence allows."""
     net, values = posterior.net, posterior.values
-    found = Zeros(posterior.counts, posterior.potentials).possible_state(np.random.default_rng(0))
-    state = {v: int(own[k]) for v, (own, k) in enumerate(zip(values, found, strict=True))}
+    picks = Zeros(posterior.counts, posterior.potentials).possible_state(np.random.default_rng(0))
+    state = {v: int(allowed[k]) for v, (allowed, k) in enumerate(zip(values, picks, strict=True))}
     for v in posterior.predicted:
         state[v] = int(net.nodes[v].table[tuple(state[p] for p in net.nodes[v].parents)].argmax())
     return {v: state[v] for v in nodes}
 
 
 def conflict(net: BayesNet, evidence: Assignment) -> GibbousError:
-    """For evidence of probability zero: an error that names a part of it with nothing to spare."""
+    """Make the error for evidence of probability zero, naming a minimal part that conflicts."""
 
     def is_impossible(nodes: Iterable[int]) -> bool:
         try:

@@ -18,7 +18,10 @@ Assignment: TypeAlias = Mapping[int, int]  # For some nodes, by number: the posi
 
 @dataclass(frozen=True, eq=False)
 class NetNode:
-    """`table` has an axis for each parent, and then one for the node, along which it sums to 1."""
+    """A node of a Bayes net, with its conditional probability table.
+
+    `table` has an axis for each parent, and then one for the node, along which it sums to 1.
+    """
 
     name: str
     states: tuple[str, ...]
@@ -27,7 +30,7 @@ class NetNode:
 
 
 class BayesNet:
-    """Nodes are numbered with parents first."""
+    """A discrete Bayes net, whose nodes are numbered with parents first."""
 
     def __init__(self, nodes: Sequence[NetNode]) -> None:
         self.nodes = nodes
@@ -36,66 +39,74 @@ class BayesNet:
 
     @cached_property
     def children(self) -> list[list[int]]:
-        found: list[list[int]] = [[] for _ in self.nodes]
+        """Return the numbers of each node's children."""
+        children: list[list[int]] = [[] for _ in self.nodes]
         for k, node in enumerate(self.nodes):
             for parent in node.parents:
-                found[parent].append(k)
-        return found
+                children[parent].append(k)
+        return children
 
     def family(self, number: int) -> tuple[int, ...]:
-        """The nodes along the axes of its table."""
+        """Return the nodes along the axes of a node's table: its parents, and then itself."""
         return (*self.nodes[number].parents, number)
 
     def entry(self, number: int, state: Assignment) -> float:
+        """Return the probability of a node's state, given those of its parents."""
         return float(self.nodes[number].table[tuple(state[v] for v in self.family(number))])
 
     def draws(
         self, number: int, states: Mapping[int, NDArray[Any]], uniforms: NDArray[np.float64]
     ) -> NDArray[np.int16]:
-        """Of a node, given as many states of each of its parents."""
+        """Draw a node by inversion, for each of some uniforms and as many states of its parents."""
         node = self.nodes[number]
         sums = node.table.cumsum(axis=-1)[tuple(states[parent] for parent in node.parents)]
-        found: NDArray[np.int16] = (sums <= (uniforms * sums[..., -1])[..., None]).sum(-1, np.int16)
-        return found
+        drawn: NDArray[np.int16] = (sums <= (uniforms * sums[..., -1])[..., None]).sum(-1, np.int16)
+        return drawn
 
     def with_ancestors(self, numbers: Iterable[int]) -> list[int]:
-        found = set(numbers)
+        """Return some nodes and all their ancestors, parents first."""
+        needed = set(numbers)
         for k in reversed(range(len(self.nodes))):
-            if k in found:
-                found.update(self.nodes[k].parents)
-        return sorted(found)
+            if k in needed:
+                needed.update(self.nodes[k].parents)
+        return sorted(needed)
 
     def number(self, name: object) -> int:
+        """Return the number of the node with a name."""
         if str(name) not in self._numbers:
             raise unknown_node(str(name), self.names)
         return self._numbers[str(name)]
 
     def assignment(self, given: object, what: str, by_position: bool = False) -> dict[int, int]:
-        """From names of states. With `by_position`, a number is a position, as a draw is."""
+        """Convert a user's mapping from names of nodes to names of states.
+
+        With `by_position`, a number is the position of a state, as a draw is. `what` is for errors.
+        """
         if not hasattr(given, "items"):
             cure = f"Write it as {{{self.names[0]!r}: {self.nodes[0].states[0]!r}}}."
             raise GibbousError(f"{what} is a {type(given).__name__}, not a mapping", cure=cure)
-        found = {}
+        positions = {}
         for name, state in given.items():
             states = self.nodes[number := self.number(name)].states
             state = state.item() if getattr(state, "ndim", None) == 0 else state
             is_number = isinstance(state, Real) and not isinstance(state, bool)
             if by_position and is_number and state in range(len(states)):
-                found[number] = int(state)
+                positions[number] = int(state)
             else:
-                found[number] = position_of(str(state), str(name), states)
-        return dict(sorted(found.items()))
+                positions[number] = position_of(str(state), str(name), states)
+        return dict(sorted(positions.items()))
 
     def state(self, given: object, evidence: Assignment | None = None) -> dict[int, int]:
-        """Names or positions of states, with the evidence, which they must not contradict."""
-        found = self.assignment({} if given is None else given, "the state", by_position=True)
+        """Convert names or positions of states, and add the evidence, which must agree."""
+        positions = self.assignment({} if given is None else given, "the state", by_position=True)
         for v, k in (evidence or {}).items():
-            if found.setdefault(v, k) != k:
+            if positions.setdefault(v, k) != k:
                 cause = f"{self.names[v]} is observed to be {self.nodes[v].states[k]}"
                 raise GibbousError(cause, cure="Leave it out of the state.")
-        return found
+        return positions
 
     def log_probability(self, state: Assignment) -> float:
+        """Return the joint log probability of a state of every node."""
         if lacking := [name for v, name in enumerate(self.names) if v not in state]:
             cure = "Give one for each node that is not observed."
             raise GibbousError(f"there is no state for {some_of(lacking)}", cure=cure)
@@ -103,13 +114,16 @@ class BayesNet:
             return float(np.log([self.entry(v, state) for v in state]).sum())
 
     def named(self, given: Assignment) -> dict[str, str]:
+        """Return an assignment by the names of its nodes and states."""
         return {self.names[v]: self.nodes[v].states[k] for v, k in given.items()}
 
     def described(self, given: Assignment) -> list[str]:
+        """Write an assignment as `node = state` for each node."""
         return [f"{node} = {state}" for node, state in self.named(given).items()]
 
 
 def position_of(state: str, node: str, states: Sequence[str], span: Span | None = None) -> int:
+    """Return the position of a state among a node's, or raise an error that lists them."""
     if state not in states:
         cure = f"{did_you_mean(state, states)}Its states are {some_of(states)}."
         raise GibbousError(f"{node} has no state {state}", span, cure)

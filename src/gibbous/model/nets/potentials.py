@@ -20,13 +20,16 @@ _LARGEST_SLAB = 1 << 17  # Entries of a clique that are worked on at a time, to 
 
 @dataclass(frozen=True, eq=False)
 class PotentialTable:
-    """An axis for each variable of the scope. Entries are logarithms, unless they are truths."""
+    """A function of discrete variables, with an axis for each variable of its scope.
+
+    Its entries are logarithms, or else truth values.
+    """
 
     scope: tuple[int, ...]
     table: NDArray[Any]
 
     def within(self, values: Values) -> PotentialTable:
-        """With each axis cut down to some positions."""
+        """Return the table with each axis cut down to some positions."""
         table = self.table
         for axis, variable in enumerate(self.scope):
             if len(values[variable]) < table.shape[axis]:
@@ -34,13 +37,14 @@ class PotentialTable:
         return PotentialTable(self.scope, table)
 
     def at(self, given: Mapping[int, int]) -> PotentialTable:
+        """Return the table over the other variables, with some fixed at given values."""
         index = tuple(given.get(v, slice(None)) for v in self.scope)
         return PotentialTable(
             tuple(v for v in self.scope if v not in given), np.asarray(self.table[index])
         )
 
     def essential(self) -> PotentialTable:
-        """Without the variables that make no difference to it."""
+        """Return the table without the variables that make no difference to it."""
         scope, table = list[int](), self.table
         for variable in self.scope:
             first = table.take([0], len(scope))
@@ -51,7 +55,7 @@ class PotentialTable:
         return PotentialTable(tuple(scope), table)
 
     def along(self, scope: Sequence[int]) -> NDArray[Any]:
-        """The table with an axis for each variable of a larger scope, in that order."""
+        """Return the entries with an axis for each variable of a larger scope, in that order."""
         axes = [self.scope.index(v) for v in scope if v in self.scope]
         absent = [k for k, v in enumerate(scope) if v not in self.scope]
         return np.expand_dims(self.table.transpose(axes), absent)
@@ -60,6 +64,7 @@ class PotentialTable:
 def potential_at(
     source: Source, entries: NDArray[np.float64], counts: Sequence[int]
 ) -> PotentialTable:
+    """Gather the table that starts at some place in a flat array of entries."""
     base, steps = source
     offsets = np.ix_(*(step * np.arange(counts[v]) for v, step in steps.items()))
     return PotentialTable(tuple(steps), np.asarray(entries[base + sum(offsets)]))
@@ -68,11 +73,14 @@ def potential_at(
 def product(
     potentials: Iterable[PotentialTable], scope: Sequence[int], counts: Sequence[int]
 ) -> NDArray[np.float64]:
-    """A fresh table. Small ones are added first, so that few additions are of the full size."""
+    """Multiply potentials into a new table of logarithms over a scope.
+
+    Small ones are added first, so that few additions are of the full size.
+    """
     *smaller, largest = sorted((x.along(scope) for x in potentials), key=np.size) or [np.zeros(())]
-    found = np.empty([counts[v] for v in scope])
-    np.add(sum(smaller), largest, out=found)
-    return found
+    total = np.empty([counts[v] for v in scope])
+    np.add(sum(smaller), largest, out=total)
+    return total
 
 
 @np.errstate(divide="ignore")
@@ -87,7 +95,7 @@ def exponentiate(logs: NDArray[np.float64], axis: int) -> NDArray[np.float64]:
 def sum_out(
     potentials: Iterable[PotentialTable], order: Sequence[int], counts: Sequence[int]
 ) -> tuple[list[list[PotentialTable]], list[PotentialTable]]:
-    """The bucket of each variable in an order, and the potentials that are left.
+    """Eliminate variables in order, and return the bucket of each and the potentials left over.
 
     The product of a bucket is proportional to its variable's conditional, given the later ones.
     """
@@ -111,7 +119,7 @@ def sum_out(
 def _message(
     bucket: Sequence[PotentialTable], clique: Sequence[int], counts: Sequence[int]
 ) -> NDArray[np.float64]:
-    """The first variable of the clique is summed out, with the next few fixed in each slab."""
+    """Sum out the first variable of a clique, in slabs that each fix the next few."""
     shape, fixed = [counts[v] for v in clique], 1
     while fixed < len(clique) and shape[0] * math.prod(shape[fixed:]) > _LARGEST_SLAB:
         fixed += 1

@@ -25,7 +25,11 @@ class NotFound(Exception):
 
 
 class Zeros:
-    """Each table with a zero is a constraint. `values` has what is left for each variable."""
+    """The zeros of some tables, as a constraint satisfaction problem.
+
+    Each table with a zero is a constraint. Making them arc consistent leaves `values` for each
+    variable, or raises `Impossible`.
+    """
 
     def __init__(self, counts: Sequence[int], potentials: Iterable[PotentialTable]) -> None:
         allowed = ((PotentialTable(x.scope, x.table > -math.inf), x) for x in potentials)
@@ -76,7 +80,7 @@ class Zeros:
     def possible_state(
         self, generator: np.random.Generator, given: Iterable[tuple[int, int]] = ()
     ) -> Integers:
-        """A random one, by backtracking with propagation, which restarts ever more patiently.
+        """Find a random possible state, by backtracking with propagation and ever longer restarts.
 
         See Boussemart, Hemery, Lecoutre and Sais, "Boosting systematic search by weighting
         constraints" (2004).
@@ -93,7 +97,7 @@ class Zeros:
                 if (patience := 2 * patience) > _MAX_DEAD_ENDS / 2:
                     raise NotFound
             picks = generator.integers(self._sizes)
-            return np.array([own[k] for own, k in zip(self.values, picks, strict=True)])
+            return np.array([values[k] for values, k in zip(self.values, picks, strict=True)])
         finally:
             self._undo(0)
 
@@ -112,32 +116,32 @@ class Zeros:
                     return False
                 mark, variable, failed = choices.pop()
                 self._undo(mark)
-                own = self.values[variable]
-                is_consistent = self._narrow(variable, own[own != failed])
+                values = self.values[variable]
+                is_consistent = self._narrow(variable, values[values != failed])
         return True
 
-    def tied_groups(self, least_chance: float = 0) -> list[list[int]]:
-        """Joint draws of these, with single draws of the rest, can reach every possible state.
+    def tied_groups(self, min_probability: float = 0) -> list[list[int]]:
+        """Return groups whose joint draws, with single draws of the rest, reach every state.
 
         A value is *safe* if its variable can move to it from any possible state. Once it is there,
         values of others may be safe in turn. Moves can be reversed, so only the constraints that
         outlast this can keep states apart. The moves around any one variable must together have
-        more than `least_chance`, as far as the tables with zeros tell.
+        more than `min_probability`, as far as the tables with zeros tell.
         """
         import networkx as nx
 
-        least = math.log(least_chance) if least_chance else -math.inf
-        spent = np.zeros(len(self.values))  # The log chance of the moves around each variable.
+        least = math.log(min_probability) if min_probability else -math.inf
+        spent = np.zeros(len(self.values))  # Each variable's log probability of moves around it.
         waiting = dict.fromkeys(v for x in self._constraints for v in x.scope)
         while waiting:
             batch, waiting = waiting, {}
             # Children first: one move of a child often clears its whole table.
             for variable in (v for v in sorted(batch, reverse=True) if self._sizes[v] > 1):
                 around = [v for x in self._on[variable] for v in x.scope if self._sizes[v] > 1]
-                chances, mark = self._log_chances(variable), len(self._trail)
-                if chances.max() + spent[around].min() > least:
-                    spent[around] += chances.max()
-                    self._narrow(variable, self.values[variable][[chances.argmax()]])
+                scores, mark = self._log_probabilities(variable), len(self._trail)
+                if scores.max() + spent[around].min() > least:
+                    spent[around] += scores.max()
+                    self._narrow(variable, self.values[variable][[scores.argmax()]])
                     changed = (x for v, _ in self._trail[mark:] for x in self._on[v])
                     waiting |= dict.fromkeys(v for x in changed for v in x.scope)
         scopes = [x.within(self.values).essential().scope for x in self._constraints]
@@ -146,15 +150,15 @@ class Zeros:
         return sorted(map(sorted, nx.connected_components(ties)))
 
     @np.errstate(invalid="ignore")
-    def _log_chances(self, variable: int) -> NDArray[np.float64]:
-        """Roughly, of a move to each value from the worst state. It is finite if that is safe."""
-        chances = np.zeros(len(self.values[variable]))
+    def _log_probabilities(self, variable: int) -> NDArray[np.float64]:
+        """Score a move to each value from the worst state. The score is finite if it is safe."""
+        scores = np.zeros(len(self.values[variable]))
         for constraint in self._on[variable]:
             logs = self._constraints[constraint].within(self.values)
-            rows = logs.table.swapaxes(0, logs.scope.index(variable)).reshape(len(chances), -1)
+            rows = logs.table.swapaxes(0, logs.scope.index(variable)).reshape(len(scores), -1)
             rows = np.where(np.isnan(rows), -math.inf, rows)
             if rows.min() == -math.inf:
-                chances += np.nanmin(rows - np.logaddexp.reduce(rows), axis=1, initial=0)
-            if chances.max() == -math.inf:
+                scores += np.nanmin(rows - np.logaddexp.reduce(rows), axis=1, initial=0)
+            if scores.max() == -math.inf:
                 break
-        return chances
+        return scores

@@ -22,6 +22,7 @@ from gibbous.model.tables import Table
 
 
 def check_rank(ref: Ref, store: Store) -> None:
+    """Check that a reference has a subscript for each axis of its array."""
     if len(ref.indices) != len(shape := store.shape(ref.name)):
         raise wrong_rank(ref.name, len(ref.indices), ref.span, shape, ref.name in store.data)
 
@@ -29,6 +30,7 @@ def check_rank(ref: Ref, store: Store) -> None:
 def wrong_rank(
     name: str, count: int, span: Span | None, shape: Sequence[int], is_data: bool
 ) -> GibbousError:
+    """Make the error for a reference with the wrong number of subscripts."""
     return GibbousError(
         f"{name} has {count} subscript{'s' * (count != 1)} here, "
         f"but it is {describe_shape(shape)}{' in the data' * is_data}",
@@ -38,6 +40,7 @@ def wrong_rank(
 
 
 def check_requirements(statement: Statement, store: Store) -> None:
+    """Check the tests of sizes that reading a statement left for the data."""
     table = store.table(statement)
     for needed in statement.requirements if table.size else ():
         with located(needed.span):
@@ -51,7 +54,7 @@ def check_requirements(statement: Statement, store: Store) -> None:
 
 
 def check_indices(occurrence: Occurrence, store: Store) -> None:
-    """An index that depends on an unknown is checked while sampling instead."""
+    """Check that subscripts are in range. One that reads an unknown is checked in sampling."""
     ref, table, shape = occurrence.ref, occurrence.table, store.shape(occurrence.ref.name)
     for index, length in zip(ref.indices, shape, strict=True):
         if table.size and not index.unknowns:
@@ -62,6 +65,7 @@ def check_indices(occurrence: Occurrence, store: Store) -> None:
 
 
 def index_error(ref: Ref, index: Expr, row: Table, store: Store) -> GibbousError:
+    """Make the error for a subscript that is out of range in one row."""
     index -= 1 - store.first_index
     value = row.evaluate(index).item()
     origin = describe_element(index, row) if isinstance(index, Ref) else text(index)
@@ -84,6 +88,7 @@ def index_error(ref: Ref, index: Expr, row: Table, store: Store) -> GibbousError
 
 
 def check_defined(occurrence: Occurrence, defined: NDArray[np.bool_], store: Store) -> None:
+    """Check that each element that a reference reads is given or defined."""
     ref = occurrence.ref
     if any(index.unknowns for index in ref.indices) or defined.all():
         return
@@ -99,7 +104,7 @@ def check_defined(occurrence: Occurrence, defined: NDArray[np.bool_], store: Sto
 
 
 def defined_elements(name: str, store: Store, is_forward: bool) -> NDArray[np.bool_]:
-    """The elements that statements define. None may be defined twice, or computed and given."""
+    """Return a mask of the defined elements. None may be defined twice, or computed and given."""
     statements = store.definitions[name]
     owner = np.full(math.prod(store.shape(name)), -1, np.int32)
     for k, statement in enumerate(statements):
@@ -128,7 +133,7 @@ def defined_elements(name: str, store: Store, is_forward: bool) -> NDArray[np.bo
 
 
 def check_references(statements: Sequence[Statement], store: Store, is_forward: bool) -> None:
-    """Every element is defined once, and everything that is read exists.
+    """Check that every element is defined once, and that everything that is read exists.
 
     Statements that are run forward define values, even with `~`, so none of those may be given.
     """
@@ -160,6 +165,7 @@ def check_references(statements: Sequence[Statement], store: Store, is_forward: 
 
 
 def check_holds(statement: Stochastic, conditions: Iterable[Condition], table: Table) -> None:
+    """Check some conditions of a statement's law in every row of a table."""
     for condition in conditions if table.size else ():
         if not (holds := table.evaluate(condition.test)).all():
             cause = violation(statement, condition, table.first_where(holds == 0))
@@ -173,7 +179,7 @@ def check_holds(statement: Stochastic, conditions: Iterable[Condition], table: T
 
 
 def check_conditions(statement: Stochastic, store: Store, allows_fractions: bool = False) -> None:
-    """Those conditions of a statement that the data alone settle."""
+    """Check those conditions of a statement's law that depend on data alone."""
     law, table = statement.law, store.table(statement)
     may_be_fractional = allows_fractions and law.distribution.takes_fractions
     conditions = law.conditions(statement.node, whole_numbers=not may_be_fractional)

@@ -1,4 +1,4 @@
-"""Computing, with NumPy, every deterministic node whose parents have values."""
+"""Constant folding: computing, with NumPy, every deterministic node whose parents have values."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from gibbous.model.tables import Table
 
 
 def as_written(statement: Statement) -> Expr:
-    """Give the formula for an element of a deterministic node."""
+    """Return the formula for an element of a deterministic node, as the user wrote it."""
     return at(statement.inputs[0], *statement.axes.indices)
 
 
@@ -29,7 +29,10 @@ def compute(
     draw: Callable[[Stochastic, Table, Store], None] | None = None,
     formula: Callable[[Statement], Expr] = as_written,
 ) -> None:
-    """Given a way to draw rows, the stochastic nodes get values too."""
+    """Fill in each deterministic node whose parents have values, in the order of some steps.
+
+    Given a way to `draw` rows, the stochastic nodes get values too.
+    """
     for step in steps:
         is_run = [bool(draw) or isinstance(s, Deterministic) for s in step.statements]
         if not any(is_run):
@@ -51,7 +54,7 @@ def compute(
 
 
 def _depths(step: Step, store: Store, is_run: list[bool]) -> NDArray[np.float64]:
-    """For each row, how long a chain of rows it waits for: infinite if that ends in an unknown."""
+    """Return how long a chain of rows each row waits for, or inf if it waits for an unknown."""
     lacking = {r.name: np.isnan(store.values(r.name)) for reads in step.reads for r in reads}
     is_computed = np.repeat(is_run, np.diff(step.starts))
     for written, is_filled in zip(step.writes, is_run, strict=True):

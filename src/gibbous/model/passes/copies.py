@@ -18,10 +18,9 @@ from gibbous.model.passes.checks import check_rank
 from gibbous.model.statements import Deterministic, Statement
 from gibbous.model.store import Store
 
-_LARGEST_KEPT = 2_000_000  # Elements.
-
 
 def without_copies(statements: Sequence[Statement], store: Store) -> list[Statement]:
+    """Remove each statement that makes a large copy, and write it out in those that read it."""
     kept = list(statements)
     for name in store.definitions:
         copy, *others = (s for s in kept if s.name == name)
@@ -41,7 +40,7 @@ def _is_large_copy(copy: Deterministic, statements: Sequence[Statement], store: 
         and {len(x.indices) for x in reads} == {len(copy.element.indices)}
         and all(definition_at(copy, x.indices) for x in reads)
         and math.prod(_length(copy, axis, store) for axis in range(len(reads[0].indices)))
-        > _LARGEST_KEPT
+        > store.heuristics.max_copied_elements
     )
 
 
@@ -58,8 +57,8 @@ def _written_out(statement: Statement, copy: Deterministic, store: Store) -> Sta
     def rule(x: Expr) -> Expr:
         if isinstance(x, Extent) and x.name == copy.name:
             return Number(_length(copy, x.axis, store))
-        found = isinstance(x, Ref) and x.name == copy.name and definition_at(copy, x.indices)
-        return found[1] if found else x
+        definition = isinstance(x, Ref) and x.name == copy.name and definition_at(copy, x.indices)
+        return definition[1] if definition else x
 
     def change(x: Expr) -> Expr:
         return transform(x, rule)

@@ -1,4 +1,4 @@
-"""What must be settled from the data before a model's shapes and roles can be."""
+"""What must be computed from the data before a model's shapes and roles can be found."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def structural_constants(
     derived: Sequence[Derived],
     data: Values,
 ) -> list[Statement]:
-    """The statements that compute limits, indices and maps from data, which must be run first."""
+    """Return the statements that compute limits, indices and maps from data, to be run first."""
     structure = [length for declared in declarations.values() for length in declared.shape]
     structure += [x for array in derived for x in array.arguments]
     for statement in statements:
@@ -53,7 +53,7 @@ def structural_constants(
     wanted, parents = {ref.name for ref in refs(*structure)}, _parents(statements)
     if not wanted & parents.keys():
         return []
-    children = linked((parent, name) for name, found in parents.items() for parent in found)
+    children = linked((parent, name) for name, above in parents.items() for parent in above)
     stochastic = {s.name for s in statements if isinstance(s, Stochastic)}
     unknown = [n for n in stochastic if n in parents or n not in data or np.isnan(data[n]).any()]
     random = reached([*unknown, *(array.name for array in derived)], children)
@@ -62,7 +62,7 @@ def structural_constants(
 
 
 def with_fixed_structure(statement: S, data: Values) -> S:
-    """Limits, and indices on the left, may read only data: mark them so."""
+    """Mark limits and left-hand indices as known, and refuse any that read more than data."""
 
     def fixed(x: Expr) -> Expr:
         if not isinstance(x, Ref):
@@ -83,38 +83,39 @@ def with_fixed_structure(statement: S, data: Values) -> S:
 
 
 def derived_values(array: Derived, store: Store) -> Values:
+    """Check the arguments of a derived array, which must be data, and compute it."""
     with located(array.span):
         for ref in refs(*array.arguments):
             checks.check_rank(ref, store)
         for x in array.arguments:
-            for found in occurrences(knowing_all_but((), x), store.root):
-                if found.ref.name not in store.data:
+            for use in occurrences(knowing_all_but((), x), store.root):
+                if use.ref.name not in store.data:
                     cure = "Give it in the data, or compute it from the data alone."
-                    raise GibbousError(f"{found.ref.name} must be fixed", found.ref.span, cure)
-                checks.check_indices(found, store)
-                checks.check_defined(found, ~np.isnan(store.values(found.ref.name)), store)
+                    raise GibbousError(f"{use.ref.name} must be fixed", use.ref.span, cure)
+                checks.check_indices(use, store)
+                checks.check_defined(use, ~np.isnan(store.values(use.ref.name)), store)
         return {array.name: array.compute(*map(store.root.evaluate, array.arguments))}
 
 
 def observed_transforms(statements: Sequence[Statement], store: Store) -> list[Statement]:
-    """The statements that compute what `~` then observes, with all those that they need."""
-    found = [s for name in store.definitions for s in _computed_and_drawn(name, store)]
-    if not found or not store.first_index:  # In Python, that is an element defined twice.
+    """Return the statements that compute what `~` then observes, with all that they need."""
+    transforms = [s for name in store.definitions for s in _computed_and_drawn(name, store)]
+    if not transforms or not store.first_index:  # In Python, that is an element defined twice.
         return []
-    transformed = {statement.name for statement in found}
+    transformed = {statement.name for statement in transforms}
     others = [s for s in statements if s.name not in transformed]
-    parents, needed = _parents([*found, *others]), set()
+    parents, needed = _parents([*transforms, *others]), set()
     drawn = {s.name for s in others if isinstance(s, Stochastic)} - store.data.keys()
-    for statement in found:
-        needed |= (own := reached([statement.name], parents))
-        if unknown := sorted(own & drawn):
+    for statement in transforms:
+        needed |= (above := reached([statement.name], parents))
+        if unknown := sorted(above & drawn):
             raise GibbousError(
                 f"{statement.name} has a distribution and is also computed, "
                 f"from the unknown {listing(unknown)}",
                 statement.span,
                 "Define each element once. Only a function of data alone may also stand left of ~.",
             )
-    return found + [s for s in others if s.name in needed and isinstance(s, Deterministic)]
+    return transforms + [s for s in others if s.name in needed and isinstance(s, Deterministic)]
 
 
 def _computed_and_drawn(name: str, store: Store) -> list[Statement]:

@@ -14,6 +14,8 @@ from gibbous.model.store import Store
 
 
 class Role(enum.IntEnum):
+    """The part that a stochastic node plays in sampling."""
+
     OBSERVED = 0
     PARTLY_OBSERVED = 1  # A vector with some elements missing.
     UNKNOWN = 2
@@ -24,12 +26,13 @@ ROLE_SUFFIX = "#role"
 
 
 def has_role(statement: Statement, role: Role) -> Expr:
+    """Return the test that a row of a statement has a role."""
     first = statement.first_element
     return equal(Ref(first.name + ROLE_SUFFIX, first.indices, is_known=True), int(role))
 
 
 def _is_evidence(statement: Statement) -> bool:
-    """That a value is censored is an observation too."""
+    """Say whether a statement counts as observed even with no value, as a censored one does."""
     law = statement.law if isinstance(statement, Stochastic) else None
     if law and law.distribution.is_always_swept:
         return True

@@ -22,7 +22,7 @@ _TRIAL, _SHARE = Counter("#trial"), Counter("#share")
 def simulate(
     statement: Stochastic, table: Table, store: Arrays, seed: np.random.SeedSequence
 ) -> None:
-    """Give values to some rows of a statement, whose parents have theirs."""
+    """Draw values for some rows of a statement, whose parents have theirs."""
     law, table = statement.law, table.flattened
     if law.distribution.draw is None or law.is_censored:
         cure = "Choose a proper distribution, with T(, ) for any bounds."
@@ -51,12 +51,15 @@ def _by_row(x: Expr, rows: Table) -> Column:
 
 
 def _flipped(bits: Column) -> Column:
-    """Between a double's bits and integers in the same order as the doubles."""
+    """Convert between a double's bits and integers that are in the same order as the doubles."""
     return np.where(bits < 0, bits ^ np.iinfo(np.int64).max, bits)
 
 
 def _by_inversion(law: Law, rows: Table, seed: np.random.SeedSequence) -> Column:
-    """Bisect on the 64 bits of the value, with logarithms, so that a far tail is no harder."""
+    """Draw from a truncated law by inverting its CDF.
+
+    It bisects on the 64 bits of the value, with logarithms, so that a far tail is no harder.
+    """
     shares = draw_rows(UNIFORM, [np.zeros(rows.size), np.ones(rows.size)], rows.shape, seed)
     reaches = replace(law, upper=_TRIAL).log_mass() >= log(_SHARE) + law.log_mass()
     short, enough = (

@@ -19,7 +19,10 @@ _GIVEN_SUFFIX = "#given"
 
 
 def with_stand_ins(statements: Sequence[Statement], data: Values) -> tuple[list[Statement], Values]:
-    """Unobserved, a constraint is a function, and a pick is a function of a Bernoulli choice."""
+    """Restate the unobserved rows of constraints, such as `dinterval`, and of two-point laws.
+
+    A constraint becomes a function of its arguments, and a pick a function of a Bernoulli choice.
+    """
     result: list[Statement] = []
     for s in statements:
         if not isinstance(s, Stochastic) or not _needs_observing(s.law):
@@ -52,7 +55,7 @@ def _unobserved(s: Stochastic) -> list[Statement]:
 
 
 def check_can_be_unobserved(statement: Stochastic, is_informed: bool) -> None:
-    """An improper distribution gives an improper posterior unless observations bear on it."""
+    """Refuse an unobserved `dloglik`, and an improper prior on which no observation bears."""
     distribution, name = statement.law.distribution, statement.name
     if distribution is LOG_LIKELIHOOD:
         cure = f"Give {name} any value: put it in the data, or set it to 0 with <-."

@@ -26,12 +26,12 @@ class TooWide(Exception):
 
 
 def run_ends(lengths: Iterable[int]) -> Integers:
-    """Where each of some runs starts, and where the last ends."""
+    """Return where each of some runs starts, and where the last ends."""
     return np.cumsum([0, *lengths], dtype=np.int64)
 
 
 def steps_of(scope: Sequence[int], shape: Sequence[int]) -> dict[int, int]:
-    """For a table whose last variable changes fastest."""
+    """Return the stride of each variable in a table whose last variable changes fastest."""
     return {variable: math.prod(shape[k + 1 :]) for k, variable in enumerate(scope)}
 
 
@@ -43,19 +43,21 @@ class Patterns:
         self._end = 0
 
     def start(self, shape: tuple[int, ...], steps: tuple[int, ...]) -> int:
+        """Return where the offsets for a shape and its strides start, adding them if new."""
         if (shape, steps) not in self._starts:
             self._starts[shape, steps] = self._end
             self._end += math.prod(shape)
         return self._starts[shape, steps]
 
     def offsets(self) -> Integers:
+        """Return all the lists of offsets, one after another."""
         each = (np.tensordot(steps, np.indices(shape), 1).ravel() for shape, steps in self._starts)
         return np.concatenate([np.zeros(0, np.int64), *each])
 
 
 @dataclass(frozen=True)
 class Elimination:
-    """A bucket for each variable, in the order of elimination.
+    """The plan of a bucket elimination, with a bucket for each variable in the order eliminated.
 
     Entry e of a bucket's clique is value e % K of its variable, and entry e // K of its message.
     It is the sum, over the bucket's sources s, of the tables at bases[s] + steps[patterns[s] + e].
@@ -79,7 +81,11 @@ class Elimination:
 def eliminate(
     counts: Sequence[int], tables: Iterable[Source], size: int, widest: int
 ) -> Elimination:
-    """For variables with some counts of values, and tables that take up `size` entries."""
+    """Plan the elimination of all the variables, in a greedy order.
+
+    `counts` has the number of values of each, and the given tables take up `size` entries. It
+    raises `TooWide` if a clique would have more than `widest`.
+    """
     tables = list(tables)
     order = greedy_order(dict(enumerate(counts)), [steps for _, steps in tables], widest)
     if not order.is_whole:
@@ -90,6 +96,7 @@ def eliminate(
 def eliminate_in_order(
     counts: Sequence[int], tables: Iterable[Source], size: int, order: Sequence[int]
 ) -> Elimination:
+    """Plan the elimination of all the variables in a given order, as for `eliminate`."""
     place = {variable: k for k, variable in enumerate(order)}
     buckets: list[list[Source]] = [[] for _ in order]
     totals: list[int] = []

@@ -25,7 +25,7 @@ from gibbous.model.tables import Integers
 
 @dataclass(frozen=True)
 class Lookups:
-    """Each reads a table over some free variables, with its other variables given.
+    """Reads of tables, each over some free variables with the table's other variables given.
 
     Entry e of lookup t is at bases[t] + offsets[patterns[t] + e], plus each given value times its
     step.
@@ -41,7 +41,7 @@ class Lookups:
 
 
 def lookups(counts: Sequence[int], reads: Sequence[tuple[Source, Sequence[int]]]) -> Lookups:
-    """For tables, each with its free variables."""
+    """Plan the reads of some tables, each of which is given with its free variables."""
     known, patterns, sizes, given = Patterns(), [], [], []
     for (_, steps), free in reads:
         shape = tuple(counts[v] for v in free)
@@ -78,7 +78,7 @@ class Blocks:
 def blocks(
     counts: Sequence[int], tables: Sequence[Source], orders: Sequence[Sequence[int]]
 ) -> Blocks:
-    """Each block is given as its variables, in their order of elimination."""
+    """Plan blocked Gibbs draws. Each block is given as its variables, in order of elimination."""
     mentions: dict[int, list[int]] = defaultdict(list)
     for k, (_, steps) in enumerate(tables):
         for variable in steps:
@@ -97,12 +97,12 @@ def blocks(
             copies.append((size, steps_of([bucket[v] for v in free], shape)))
             size += math.prod(shape)
         runs.append(len(reads))
-    own_counts = [counts[v] for v in variables]
+    bucket_counts = [counts[v] for v in variables]
     return Blocks(
         lookups(counts, reads),
         np.array(runs),
         np.array([place for place, _ in copies], np.int64),
-        eliminate_in_order(own_counts, copies, size, range(len(variables))),
+        eliminate_in_order(bucket_counts, copies, size, range(len(variables))),
         run_ends(map(len, orders)),
         np.array(variables, np.int64),
     )

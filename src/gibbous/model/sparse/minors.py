@@ -13,7 +13,7 @@ _MIN_EDGES = 1.3  # For each node. With fewer, as in a tree, ordering is quick a
 
 
 def minor(size: int, first: Integers, second: Integers, regions: int) -> Integers:
-    """The edges, as two rows, between some connected regions that are numbered up to `regions`.
+    """Contract a graph to a minor of at most `regions` nodes, and return its edges as two rows.
 
     There are none if the graph is small or sparse enough to be tried as it is. Merging neighbours
     never widens a graph: Bodlaender and Koster, "Treewidth computations II" (2011).

@@ -22,6 +22,8 @@ _HOPELESS = 60  # So many variables left over by one order will not all go in an
 
 
 class Order(NamedTuple):
+    """An order of elimination, and what it costs."""
+
     variables: list[int]
     entries: int  # In all the cliques.
     messages: int  # Their entries.
@@ -29,6 +31,7 @@ class Order(NamedTuple):
 
     @property
     def is_whole(self) -> bool:
+        """Say whether it eliminates every variable."""
         return not self.left_over
 
 
@@ -41,7 +44,7 @@ def greedy_order(
     by_size: bool = False,
     conditioning: bool = False,
 ) -> Order:
-    """Each time, the variable that joins the least that was apart, or has the smallest clique.
+    """Order variables greedily by weighted min-fill or, with `by_size`, by the smallest clique.
 
     Variables without a count are taken as given. When every clique left would have more than
     `widest` entries, the order ends; or with `conditioning`, the variable with most neighbours
@@ -49,8 +52,8 @@ def greedy_order(
     """
     adjacent: dict[int, set[int]] = {variable: set() for variable in counts}
     for scope in scopes:
-        for variable in (own := {v for v in scope if v in counts}):
-            adjacent[variable] |= own - {variable}
+        for variable in (members := {v for v in scope if v in counts}):
+            adjacent[variable] |= members - {variable}
 
     def size(variable: int) -> int:
         return math.prod(counts[v] for v in adjacent[variable]) * counts[variable]
@@ -82,13 +85,13 @@ def greedy_order(
             adjacent[other] |= set() if is_too_wide else others
             adjacent[other] -= {other, variable}
         for other in others:
-            costs[other] = found = cost(other)
-            heapq.heappush(waiting, found)
+            costs[other] = updated = cost(other)
+            heapq.heappush(waiting, updated)
     return Order(order, entries, messages, len(counts) - len(order))
 
 
 def best_order(counts: Mapping[int, int], scopes: Sequence[Collection[int]], widest: int) -> Order:
-    """The best of some greedy orders: more of them, the more there is to save."""
+    """Return the best of some randomised greedy orders, trying more when there is more to save."""
     generator, best = np.random.default_rng(0), greedy_order(counts, scopes, widest)
     for trial in range(1, _MAX_TRIALS):
         is_cheap = best.is_whole and best.entries < trial * _ENTRIES_WORTH_A_TRIAL * len(counts)
@@ -104,14 +107,14 @@ def best_order(counts: Mapping[int, int], scopes: Sequence[Collection[int]], wid
 def overlapping_orders(
     counts: Mapping[int, int], scopes: Sequence[Collection[int]], widest: int, fewest: int
 ) -> list[list[int]]:
-    """Blocks, each in an order within `widest` given the rest, that between them hold everything.
+    """Cover the variables with blocks, each in an order within `widest` given the rest.
 
     A variable that one block leaves out is spared in the next, so that the seams move.
     """
     bias, uncovered, blocks = dict.fromkeys(counts, 1.0), set(counts), list[list[int]]()
     while uncovered or len(blocks) < fewest:
-        own = counts if len(blocks) < fewest else {v: counts[v] for v in sorted(uncovered)}
-        order = greedy_order(own, scopes, widest, bias=bias, conditioning=True)
+        candidates = counts if len(blocks) < fewest else {v: counts[v] for v in sorted(uncovered)}
+        order = greedy_order(candidates, scopes, widest, bias=bias, conditioning=True)
         blocks.append(order.variables)
         if order.is_whole:
             break
@@ -128,7 +131,7 @@ def group_orders(
     widest: int,
     spare_entries: int,
 ) -> tuple[list[list[int]], list[int]]:
-    """An order for each group that has one given the rest, and the variables of the other groups.
+    """Order each group that can be eliminated given the rest, and list the others' variables.
 
     Cliques may take a few times the entries of single draws, and share `spare_entries` past that.
     """
@@ -138,9 +141,9 @@ def group_orders(
             mentions[variable].append(scope)
     orders, too_wide = [], list[int]()
     for group in sorted(groups, key=len):
-        own = {v: counts[v] for v in group}
-        order = greedy_order(own, (scope for v in group for scope in mentions[v]), widest)
-        extra = max(order.entries - _FREE_ENTRIES * sum(own.values()), 0)
+        members = {v: counts[v] for v in group}
+        order = greedy_order(members, (scope for v in group for scope in mentions[v]), widest)
+        extra = max(order.entries - _FREE_ENTRIES * sum(members.values()), 0)
         if order.is_whole and extra <= spare_entries:
             orders.append(order.variables)
             spare_entries -= extra

@@ -20,7 +20,10 @@ _REGIONS = 15_000  # So many parts of a plane take more products than that.
 
 @dataclass(frozen=True)
 class Sparsity:
-    """The lower triangle by columns, each starting with its diagonal, after reordering."""
+    """The pattern of a Cholesky factor after reordering, in compressed columns.
+
+    Each column starts with its diagonal. A *slot* is a place among all the entries.
+    """
 
     place: Integers  # Of each original row and column.
     starts: Integers
@@ -28,22 +31,25 @@ class Sparsity:
 
     @property
     def size(self) -> int:
+        """Return the number of rows of the matrix."""
         return len(self.place)
 
     @cached_property
     def columns(self) -> Integers:
+        """Return the column of each slot."""
         return np.repeat(np.arange(self.size), np.diff(self.starts))
 
     def slots(self, first: Integers, second: Integers) -> Integers:
-        """Where entries are, given their reordered rows and columns either way round."""
+        """Return the slots of some entries, given reordered rows and columns either way round."""
         keys = np.minimum(first, second) * self.size + np.maximum(first, second)
         return np.asarray((self.columns * self.size + self.rows).searchsorted(keys))
 
     @cached_property
     def products(self) -> tuple[Integers, Integers, Integers, Integers]:
-        """Column j takes the product of two of its slots from a third, `ends[j]:ends[j + 1]` times.
+        """List the updates of a right-looking Cholesky factorisation.
 
-        Returns `ends`, and then those three slots.
+        Column j takes the product of two of its slots from a third, for each of `ends[j]:ends[j +
+        1]`. Returns `ends`, and then those three slots.
         """
         below = np.flatnonzero(self.rows != self.columns)
         counts = self.starts[self.columns[below] + 1] - below
@@ -53,23 +59,26 @@ class Sparsity:
 
 
 def hubs_of(degrees: Integers) -> Integers:
-    """The rows with far more entries than most, such as an intercept's."""
+    """Return the rows with far more entries than most, such as an intercept's."""
     hubs = np.flatnonzero(degrees > max(16, 2 * np.median(degrees)))
     return hubs if len(hubs) <= _MAX_HUBS else np.flatnonzero(degrees > 10 * len(degrees) ** 0.5)
 
 
-def refuse_early(size: int, first: Integers, second: Integers, most: int = MAX_PRODUCTS) -> None:
-    """Raises `TooWide` if even a minor of the matrix's graph would take too many products."""
-    if (edges := minor(size, first, second, _REGIONS)).size:
-        sparsity(_REGIONS, edges[0], edges[1], most=most)
+def refuse_early(
+    size: int, first: Integers, second: Integers, most: int = MAX_PRODUCTS, regions: int = _REGIONS
+) -> None:
+    """Raise `TooWide` if even a minor of the matrix's graph would take too many products."""
+    if (edges := minor(size, first, second, regions)).size:
+        sparsity(regions, edges[0], edges[1], most=most)
 
 
 def sparsity(
     size: int, first: Integers, second: Integers, border: int = 0, most: int = MAX_PRODUCTS
 ) -> Sparsity:
-    """For a symmetric matrix with some entries, by minimum degree. Its last `border` rows stay.
+    """Factorise a symmetric pattern symbolically, in a minimum-degree order.
 
-    Raises `TooWide` if factorising would take more than the `most` products.
+    The entries are at (`first`, `second`), and the last `border` rows stay last. It raises
+    `TooWide` if factorising would take more than `most` products.
     """
     most = min(most, MAX_PRODUCTS)
     refuse_early(size, first, second, most)

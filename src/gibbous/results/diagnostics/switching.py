@@ -16,8 +16,7 @@ from numpy.typing import NDArray
 
 from gibbous.errors import listing
 from gibbous.model.factors import BoundFactors
-from gibbous.model.mixtures.components import Components
-from gibbous.model.mixtures.symmetry import symmetries
+from gibbous.model.mixtures import Components, symmetries
 
 ATTRIBUTE = "exchangeable"  # The attribute of a fit that lists the symmetries, in JSON.
 

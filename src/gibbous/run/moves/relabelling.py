@@ -12,7 +12,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.model.mixtures.components import Components, components_of
+from gibbous.model.mixtures import Components, components_of
 from gibbous.model.tables import Floats
 from gibbous.run.engine.ensemble import ChainMove, Ensemble
 from gibbous.run.moves.weights import NEGLIGIBLE

@@ -1,1 +1,0 @@
-"""The components of a mixture, and whether their labels can switch."""
