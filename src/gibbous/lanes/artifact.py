@@ -66,6 +66,7 @@ class Artifact:
 
     target: Target
     object_code: bytes
+    symbols: dict[str, str]  # In that code, of the functions that Python can call by name.
     imports: tuple[str, ...]  # The functions of SciPy that the code calls.
     slots: tuple[float | NDArray[Any] | Field | FailureSite, ...]
     initial: dict[str, NDArray[np.float64]]  # Of the fields that do not start as zeros.
@@ -115,7 +116,7 @@ class Artifact:
                 raise ValueError(f"{field} cannot be held in an array of shape {array.shape}")
             held.append(array)
             words[positions] = array.ctypes.data
-        return Linked(self.machine_code, name, words, (self, held))
+        return Linked(self, name, words, held)
 
     @cached_property
     def _layout(self) -> tuple[NDArray[np.int64], dict[Field, list[int]], list[int]]:
@@ -138,17 +139,17 @@ class Linked:
     """A compiled function with its slots filled in. Calling it releases the GIL."""
 
     def __init__(
-        self, code: jit.MachineCode, name: str, slots: NDArray[np.int64], keeps_alive: object
+        self, artifact: Artifact, name: str, slots: NDArray[np.int64], keeps_alive: object
     ) -> None:
-        entry = code.address(name)
+        entry = artifact.machine_code.address(artifact.symbols[name])
         self._run, self._slots = _SIGNATURE(entry), slots.ctypes.data
         words = np.array([entry, self._slots], np.int64)
         self.handle: int = words.ctypes.data  # By which the code of another program can call it.
-        self._code, self._table, self._keeps_alive = code, slots, (words, keeps_alive)
+        self._artifact, self._table, self._keeps_alive = artifact, slots, (words, keeps_alive)
 
     def sibling(self, name: str) -> Linked:
         """Return another function of the same program, with the same slots."""
-        return Linked(self._code, name, self._table, self._keeps_alive)
+        return Linked(self._artifact, name, self._table, self._keeps_alive)
 
     def __call__(self, *arguments: int) -> int:
         """Run the function, and return 0, or the status of the site where it failed."""

@@ -194,14 +194,19 @@ class Program:
         self.columns: dict[Hashable, NDArray[Any]] = {}
         self.names = {} if names is None else names
         # These become the artifact's attributes of the same names.
+        self.symbols: dict[str, str] = {}
         self.initial: dict[str, NDArray[np.float64]] = {}
         self.work, self.max_parts = 0.0, 1
-        self.works: dict[Any, list[float]] = {}
+        self.works: dict[str, list[float]] = {}
 
     @contextmanager
     def function(self, name: str | None = None) -> Iterator[Function]:
         """Define a function. Only one that Python will call needs a name."""
-        function = Function(self, name or self.module.get_unique_name("part"))
+        # A kernel's prefix has a name of the user's in it, and no such text may enter the code.
+        symbol = name if name and "#" not in name else self.module.get_unique_name("part")
+        function = Function(self, symbol)
+        if name and self.symbols.setdefault(name, symbol) != symbol:
+            raise ValueError(f"the function {name} is defined twice")
         yield function
         function.builder.ret(INTEGER(0))
 
@@ -218,6 +223,7 @@ class Program:
         return Artifact(
             self.target,
             jit.object_code(str(self.module), self.target),
+            self.symbols,
             tuple(name for name in self.module.globals if name.startswith(jit.SCIPY_PREFIX)),
             tuple(self.slots),
             self.initial,

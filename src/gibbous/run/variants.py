@@ -21,12 +21,15 @@ from gibbous.run.sampler import NOT_TRACED, Fallback, Sampler
 from gibbous.tracing import Replay, Trace
 
 # Tracing slows a compilation, so it is given up after this many more misses than hits.
-_PATIENCE = 6
+_MAX_MISSES = 6
 _MAX_TEMPLATES = 8
 
 
 class Variants:
-    """`build` compiles the model for some data, and `changed` puts a user's arrays into some."""
+    """Makes samplers for other data, with the code of a template wherever that is right.
+
+    `build` compiles the model for some data, and `changed` puts a user's arrays into some.
+    """
 
     def __init__(
         self, first: Data, changed: Callable[[Data, object], Data], build: Callable[[Data], Sampler]
@@ -36,6 +39,7 @@ class Variants:
         self._misses = 0
 
     def sampler(self, old: Data, given: object) -> Sampler:
+        """Return a sampler for the `old` data with some arrays replaced."""
         data = self._changed(old, given)
         sampler = self._replayed(data) or self._build(data)
         family = replace(sampler.family, with_data=functools.partial(self.sampler, data))
@@ -49,14 +53,14 @@ class Variants:
             if name not in first or not _is_same(values, first[name])
         }
         key = sorted(changed), data.labels, data.categories, data.in_bugs_format
-        for own, trace, template in self._templates:
+        for template_key, trace, template in self._templates:
             with contextlib.suppress(*NOT_TRACED):
-                if own == key:
-                    found = _replaying(template, Replay(trace, changed), data, self._build)
+                if template_key == key:
+                    sampler = _replaying(template, Replay(trace, changed), data, self._build)
                     self._misses -= self._misses > 0
-                    return found
+                    return sampler
         self._misses += 1
-        if changed and self._misses <= _PATIENCE:
+        if changed and self._misses <= _MAX_MISSES:
             with contextlib.suppress(*NOT_TRACED):
                 trace, traced = Trace(changed), copy.copy(data)
                 traced.update(trace.arrays)

@@ -30,7 +30,7 @@ class Paused(KeyboardInterrupt):
 
 
 def usable_cores() -> int:
-    """Within the process's affinity and its container's quota."""
+    """Return the number of cores within the process's affinity and its container's quota."""
     import loky
 
     return int(loky.cpu_count())
@@ -49,13 +49,13 @@ class Driver:
 
     def __init__(self, threads: int | None, progress: bool) -> None:
         self._wanted_threads, self._shows_progress = threads, progress
-        self._pool: ThreadPoolExecutor | None = None
+        self._executor: ThreadPoolExecutor | None = None
         self._seconds: dict[Hashable, float] = {}  # That each kind of call took last time.
         self.pools: Sequence[WorkerPool] = ()  # For each group, if other threads can help it.
         self._bar: Any = None
         self._began, self._swept, self._total = time.perf_counter(), 0, 0
         self._sweep_seconds = self.chunk_seconds
-        self.done = 0  # The units that every group has finished, in the latest `run`.
+        self._done = 0  # The units that every group has finished, in the latest `run`.
         self.at_rest: Callable[[], None] = lambda: None  # Called where a snapshot can be taken.
         self.interrupts: list[int] = []  # Those that the latest `run` has heard.
 
@@ -63,14 +63,15 @@ class Driver:
         """Be told whose tasks these are, for a driver that has them done elsewhere."""
 
     def close(self) -> None:
-        if self._pool:
-            self._pool.shutdown()
+        """End the threads and the progress bar."""
+        if self._executor:
+            self._executor.shutdown()
         if self._bar is not None:
             self._bar.close()
-        self._pool = self._bar = None
+        self._executor = self._bar = None
 
     def expect(self, sweeps: int) -> None:
-        """Tell the bar that so many are still to come."""
+        """Tell the progress bar that so many sweeps are still to come."""
         self._total = self._swept + sweeps
 
     def run(
@@ -81,14 +82,18 @@ class Driver:
         label: str,
         on_progress: OnProgress | None = None,
     ) -> None:
-        """A on_progress keeps the caller's state in step, so that the run rests between chunks."""
-        self.done = 0
+        """Have each group's task do some units, each of so many sweeps, chunk by chunk.
+
+        `on_progress` keeps the caller's state in step. Only with it is the run whole between
+        chunks, so that it can be saved there, or paused by Ctrl-C.
+        """
+        self._done = 0
         with interrupts_held() as self.interrupts:
-            while self.done < units:
-                count = max(1, min(units - self.done, self.chunk_length(sweeps_each)))
+            while self._done < units:
+                count = max(1, min(units - self._done, self.chunk_length(sweeps_each)))
                 began = time.perf_counter()
                 self.run_chunk(tasks, count, count * sweeps_each * self._sweep_seconds)
-                self.done += count
+                self._done += count
                 self._swept += count * sweeps_each
                 self._sweep_seconds = max(time.perf_counter() - began, 1e-9) / (count * sweeps_each)
                 if on_progress:
@@ -101,16 +106,17 @@ class Driver:
             raise KeyboardInterrupt
 
     def is_too_long(self, sweeps: int) -> bool:
-        """Whether a unit of so many would keep Ctrl-C waiting."""
+        """Say whether a unit of so many sweeps would keep Ctrl-C waiting."""
         return sweeps > 1 and sweeps * self._sweep_seconds > self.max_unit_seconds
 
     def chunk_length(self, sweeps_each: int) -> int:
-        """Of the next chunk, in units."""
+        """Return the number of units in the next chunk."""
         return int(self.chunk_seconds / (self._sweep_seconds * sweeps_each))
 
     def run_chunk(self, tasks: Sequence[Task], count: int, seconds: float) -> None:
+        """Have each task do `count` more units, which should take about so many seconds."""
         self._seconds[None] = seconds * bool(self._swept)
-        self.together([partial(task, self.done, count) for task in tasks])
+        self.together([partial(task, self._done, count) for task in tasks])
 
     def together(self, calls: Sequence[Callable[[], T]], kind: Hashable = None) -> list[T]:
         """Make a call for each group: on threads, if such calls take long enough to pay."""
@@ -127,20 +133,20 @@ class Driver:
         return self._wanted_threads or usable_cores()
 
     def _on_threads(self, calls: Sequence[Callable[[], T]], pools: Sequence[WorkerPool]) -> list[T]:
-        """The threads that are left over take parts of the groups' long loops."""
-        pool = self._pool = self._pool or ThreadPoolExecutor(self._threads)
+        """Make the calls on threads. Those left over take parts of the groups' long loops."""
+        executor = self._executor = self._executor or ThreadPoolExecutor(self._threads)
         spare = self._threads // len(calls) - 1
-        for workers in pools:
-            workers.set_open(True)
-        futures = [pool.submit(call) for call in calls]
+        for pool in pools:
+            pool.set_open(True)
+        futures = [executor.submit(call) for call in calls]
         serving = [
-            pool.submit(workers.serve) for workers in pools for _ in range(min(spare, workers.size))
+            executor.submit(pool.serve) for pool in pools for _ in range(min(spare, pool.size))
         ]
         try:
             wait(futures)
         finally:
-            for workers in pools:
-                workers.set_open(False)
+            for pool in pools:
+                pool.set_open(False)
         wait(serving)
         return [future.result() for future in futures]
 
@@ -157,6 +163,7 @@ class Driver:
 
 
 def progress_bar(total: int, unit: str, is_shown: bool) -> Any:
+    """Return a bar that shows only if its work goes on for a while."""
     from tqdm.auto import tqdm
 
     return tqdm(
@@ -166,7 +173,7 @@ def progress_bar(total: int, unit: str, is_shown: bool) -> Any:
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """For a step that leaves a run whole only at its end."""
+    """Hold back Ctrl-C during a step that leaves a run whole only at its end."""
     with interrupts_held() as heard:
         yield
     if heard:

@@ -9,6 +9,8 @@ import threading
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 
+from gibbous.arguments import File
+from gibbous.lanes import artifact
 from gibbous.lanes.artifact import Artifact
 from gibbous.lanes.program import Program
 from gibbous.lanes.schema import Field
@@ -37,7 +39,8 @@ class Programs:
 
     `kernel` starts chains and runs the plan's sweep. The others are the sweeps of other plans, the
     repair of starts, and a recorder for each set of monitored arrays. `artifacts` has them by name.
-    Any that are given, as from a file, are neither emitted nor compiled again.
+    Any that are given are neither emitted nor compiled again. Nothing checks those: they must have
+    been saved for the same model, data, heuristics and plan.
     """
 
     def __init__(
@@ -79,6 +82,11 @@ class Programs:
             emit_recorder(state, names, statistics, self.plan.collapsed, outputs)
 
         return self._compiled(f"record {names}", emit)
+
+    def save(self, path: File) -> None:
+        """Write both sweeps and whatever else is compiled so far, for `artifact.load` to read."""
+        self.sweep(self.plan.textbook or self.plan)
+        artifact.save(path, self.artifacts)
 
     @functools.cached_property
     def labels(self) -> dict[Place, Labels]:
@@ -144,9 +152,9 @@ class Programs:
         with COMPILING:
             if name not in self.artifacts and self._template:
                 template, replay = self._template
-                artifact = template._compiled(name, emit)
+                traced = template._compiled(name, emit)
                 replay.check()
-                self.artifacts[name] = artifact.with_tables(replay.__getitem__)
+                self.artifacts[name] = traced.with_tables(replay.__getitem__)
             elif name not in self.artifacts:
                 self._emitted(name, emit)
                 self.artifacts[name] = self._uncompiled.pop(name).compile()

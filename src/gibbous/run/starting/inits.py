@@ -21,7 +21,7 @@ from gibbous.model.tables import Column, Table
 
 
 def checked_inits(given: Mapping[str, NDArray[np.float64]], model: BoundFactors) -> Values:
-    """Flat arrays, NaN where the chain is to find its own start."""
+    """Check initial values, and return flat arrays that are NaN where none is given."""
     store, problems, flat = model.store, Problems(), {}
     drawn = {statement.name for statement in model.binding.pieces}
     for name, values in given.items():
@@ -37,7 +37,7 @@ def checked_inits(given: Mapping[str, NDArray[np.float64]], model: BoundFactors)
     for statement in model.binding.pieces if flat else ():
         if not statement.unknowns.isdisjoint(flat):
             with problems.noted():
-                if cause := violation_in(statement, state, only_settled=True):
+                if cause := violation_in(statement, state, only_given=True):
                     cure = "Change the initial values, or leave them out."
                     raise GibbousError(f"at the initial values, {cause}", statement.span, cure)
     problems.raise_any()
@@ -45,32 +45,34 @@ def checked_inits(given: Mapping[str, NDArray[np.float64]], model: BoundFactors)
 
 
 def _check_shares(flat: Values, model: BoundFactors) -> None:
-    """The shares of a simplex that the data or the user give must leave room for the rest."""
+    """Check that the given shares of each simplex leave room for the rest."""
     for role, piece in model.pieces:
         if piece.law.distribution.space is Space.SIMPLEX and role is not Role.OBSERVED:
             table = model.store.table(piece)
-            own = writes(piece.node, table)
+            written = writes(piece.node, table)
             given = np.fmax(model.store.values(piece.name), flat.get(piece.name, np.nan))
-            is_open = own.rows_reading(np.isnan(given))
-            sums = np.bincount(own.groups, np.nan_to_num(given[own.positions]))[own.group_of_row]
+            is_open = written.rows_reading(np.isnan(given))
+            sums = np.bincount(written.groups, np.nan_to_num(given[written.positions]))[
+                written.group_of_row
+            ]
             for row in np.flatnonzero(is_open & (sums > 1)):
                 node = describe_node(piece, table.row(int(row)))
                 cause = f"the shares given for {node} already add up to {number(sums[row])}"
                 raise GibbousError(cause, piece.span, "All its shares must add up to 1.")
 
 
-def violation_in(statement: Stochastic, state: Store, only_settled: bool) -> str | None:
-    """Why some row of a statement is impossible in a state, which may lack some values."""
+def violation_in(statement: Stochastic, state: Store, only_given: bool) -> str | None:
+    """Say why some row of a statement is impossible in a state, which may lack some values."""
     table, law = state.table(statement), statement.law
     counts = table.evaluate(has_role(statement, Role.PREDICTED)) == 0
     for condition in law.conditions(statement.node, whole_numbers=True):
         if (
             fails := counts
             & (table.evaluate(condition.test) == 0)
-            & _is_settled(condition.test, table)
+            & _has_values(condition.test, table)
         ).any():
             return violation(statement, condition, table.first_where(fails))
-    if only_settled:
+    if only_given:
         return None
     log_density = table.evaluate(law.log_density(statement.node))
     if not (fails := counts & ~np.isfinite(log_density)).any():
@@ -85,8 +87,8 @@ def violation_in(statement: Stochastic, state: Store, only_settled: bool) -> str
     return f"{node} = {value} {kind} under {describe_law(statement, row)}"
 
 
-def _is_settled(x: Expr, table: Table) -> Column:
-    """The rows in which everything that an expression reads has a value."""
+def _has_values(x: Expr, table: Table) -> Column:
+    """Return the rows in which everything that an expression reads has a value."""
     lacks = np.zeros(table.size, bool)
     for read in unknown_reads((x,), table):
         lacks |= read.rows_reading(np.isnan(table.arrays.values(read.name)))

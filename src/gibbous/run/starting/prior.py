@@ -1,4 +1,8 @@
-"""Code that gives each chain a start: a draw from the prior, tamed where the prior is vague."""
+"""Code that gives each chain a start: a draw from the prior, tamed where the prior is vague.
+
+On the unconstrained scale, a draw that is further than `RADIUS` from the prior's typical value is
+replaced by a uniform one within that radius.
+"""
 
 from __future__ import annotations
 
@@ -43,7 +47,11 @@ VIOLATIONS, LOG_DENSITIES = START.name("violations"), START.name("log_densities"
 
 
 def emit_starts(state: State) -> None:
-    """Define `fill()`, which gives a value to each unknown that is NaN, and `check()`."""
+    """Define `fill()` and `check()`.
+
+    `fill` gives a value to each unknown that is NaN, and computes the stored nodes. `check` sets
+    the fields `VIOLATIONS` and `LOG_DENSITIES`.
+    """
     model = state.model
     sampled = {Role.UNKNOWN, Role.PARTLY_OBSERVED}
     wanted = [s for s, split in model.binding.pieces.items() if sampled & split.keys()]
@@ -54,7 +62,7 @@ def emit_starts(state: State) -> None:
             run_step(root_frame(state, code), step, [*wanted, *stored], _fill)
     with state.program.function("check") as code:
         size, sums = len(model.pieces) or 1, blanket.totals(code)
-        heights, violations = (
+        log_densities, violations = (
             code.field(Field(x, FieldRole.SCRATCH, size)) for x in (LOG_DENSITIES, VIOLATIONS)
         )
         for k, (_, piece) in enumerate(model.pieces):
@@ -62,7 +70,7 @@ def emit_starts(state: State) -> None:
             code.call(
                 blanket.accumulator(state, piece), 0, code.number(model.store.table(piece).size)
             )
-            heights[k], violations[k] = sums[0], sums[1]
+            log_densities[k], violations[k] = sums[0], sums[1]
 
 
 def _fill(frame: Frame, statement: Statement) -> None:
@@ -82,6 +90,7 @@ def _fill(frame: Frame, statement: Statement) -> None:
 
 
 def scalar_start(frame: Frame, stream: Stream, law: Law) -> Value:
+    """Return a start for a number: a tamed draw that is strictly within its bounds."""
     drawn = draw(frame, stream, law) if law.distribution.draw else frame.code.real(math.nan)
     lower, upper = law.bounds
     typical = expression(law.distribution.typical(*law.arguments))
@@ -92,7 +101,7 @@ def scalar_start(frame: Frame, stream: Stream, law: Law) -> Value:
     values = frame.state.model.facts.support(law)
     bijector, point = for_interval(values), Ref("#point")
 
-    def free(x: Value) -> Value:
+    def unconstrained(x: Value) -> Value:
         return frame.given(point, x).real(bijector.unconstrain(point)).varying()
 
     radius, u = frame.code.field(RADIUS)[0], 2 * random.uniform(stream) - 1
@@ -106,20 +115,26 @@ def scalar_start(frame: Frame, stream: Stream, law: Law) -> Value:
             is_vague = law.log_density(ONE) >= law.log_density(typical)
             tamed = ifelse(all_of([lower < 1, typical > 1, is_vague]), 1, typical)
     centres = (frame.real(_inside(x, lower, upper)) for x in (typical, tamed))
-    centre, t = free((frame.code.field(ROAMING)[0] > 0.0).select(*centres)), free(drawn)
+    centre, t = (
+        unconstrained((frame.code.field(ROAMING)[0] > 0.0).select(*centres)),
+        unconstrained(drawn),
+    )
     t = (abs(t - centre) <= radius).select(t, centre + radius * u)
     value = frame.given(point, t).real(bijector.constrain(point))
     return frame.given(point, value).real(_inside(point, lower, upper))
 
 
 def _inside(x: Expr, lower: Expr, upper: Expr) -> Expr:
-    """x if it is strictly within bounds, and otherwise a point near the bound it has passed."""
+    """Return x if it is strictly within bounds, or else a point near the bound it has passed."""
     margin = call("min", (upper - lower) / 2, 1) if (lower, upper) != (-INFINITY, INFINITY) else 0
     return ifelse(x > lower, ifelse(x < upper, x, upper - margin), lower + margin)
 
 
 def fill_block(frame: Frame, stream: Stream, statement: Stochastic, is_tame: bool = True) -> None:
-    """A point between the typical value and a draw. Every space but the counts is convex."""
+    """Start the missing elements of a vector or matrix between the typical value and a draw.
+
+    Every space but that of counts is convex, so such a point is in it.
+    """
     law, axes, code = statement.law, statement.axes, frame.code
     typical = law.distribution.typical(*law.arguments)
     entry = at(expression(typical), *axes.indices)

@@ -35,7 +35,7 @@ _SHORT_STEPS = 10  # So many tries move a number by less than its size, so it ca
 
 
 def emit_repair(state: State) -> None:
-    """Define `repair()`: one pass over the unknowns."""
+    """Define `repair()`, which makes one pass over the unknowns, children first."""
     with state.program.function("repair") as repair:
         repair.field(RESTING)
         for role, piece in reversed(state.model.pieces):
@@ -56,17 +56,21 @@ def emit_repair(state: State) -> None:
 
 
 class _Repair:
+    """The min-conflicts search of Minton, Johnston, Philips and Laird (1992), for one unknown."""
+
     def __init__(self, unknown: Unknown) -> None:
         self._unknown, self._target = unknown, unknown.target
-        own, model = unknown.target.statement, unknown.model
+        prior, model = unknown.target.statement, unknown.model
         self._rows = unknown.rows_of(unknown.factors)
-        self._own = [(own, unknown.reach.rows([writes(own.node, model.store.table(own))]))]
+        written = writes(prior.node, model.store.table(prior))
+        self._prior_rows = [(prior, unknown.reach.rows([written]))]
 
     def _score(self, frame: Frame) -> Value:
-        every, own = (
-            blanket.evaluate(frame.state, frame.row, x)[1] for x in (self._rows, self._own)
+        """Count the impossible rows: 3 for each of a child, and 2 for each of the prior."""
+        in_all, in_prior = (
+            blanket.evaluate(frame.state, frame.row, x)[1] for x in (self._rows, self._prior_rows)
         )
-        return 3 * every - own
+        return 3 * in_all - in_prior
 
     def _is_frozen(self, frame: Frame, element: Ref) -> Value:
         size = len(self._unknown.model.store.values(element.name))
@@ -74,6 +78,7 @@ class _Repair:
         return given + frame.code.field(RESTING)[0] > 0.0
 
     def search(self, root: Frame, stream: Stream) -> None:
+        """Try other values of each node that takes part in an impossible row."""
         unknown, element = self._unknown, self._target.element
         for frame in unknown.each(root, ()):
             code, score = frame.code, Variable(self._score(frame))
@@ -100,9 +105,10 @@ class _Repair:
     def _candidate(
         self, frame: Frame, stream: Stream, current: Value, tries: Value
     ) -> tuple[Value, Value]:
-        """By turns within the bounds that the other nodes set, and a step that grows.
+        """Propose a value, by turns within the bounds that others set and a growing step away.
 
-        It is *forced* if it goes as far as it can towards bounds that are out of its range.
+        Also return whether it is *forced*: it goes as far as it can towards bounds that are out of
+        its range.
         """
         support = self._unknown.conditional.support
         lower, upper = frame.reals(*support.bounds)

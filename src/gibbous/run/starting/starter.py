@@ -27,7 +27,7 @@ _PATIENCE = 60  # Passes of repair without a new best, before it starts again.
 
 
 class Starter:
-    """Starts one group. What a chain gets does not depend on the chains beside it."""
+    """Starts one group of chains. What a chain gets does not depend on the chains beside it."""
 
     def __init__(
         self, group: Group, inits: Sequence[Values], model: BoundFactors, code: Artifact
@@ -41,34 +41,35 @@ class Starter:
         self._repair: Linked | None = None
 
     def start(self, repairs: Callable[[], Artifact]) -> None:
-        """As far from the typical values as it can, without the density collapsing.
+        """Start each chain as far from the typical values as leaves its density reasonable.
 
-        A slope of 1 on a covariate in the thousands is possible, but a chain may never recover.
+        A slope of 1 on a covariate in the thousands is possible, but a chain may never recover from
+        it.
         """
         waiting = np.ones(len(self._group.chains), bool)
         repaired = self._start_near(waiting, repairs)
-        heights = self._group.arrays[LOG_DENSITIES]  # Each check fills it in again.
+        log_densities = self._group.arrays[LOG_DENSITIES]  # Each check fills it in again.
         rows = sum(self._model.store.table(piece).size for _, piece in self._model.pieces)
         with np.errstate(over="ignore"):
-            height = heights.sum(axis=0)
-            lower = height - abs(height) - 2 * rows
+            near = log_densities.sum(axis=0)
+            too_low = near - abs(near) - 2 * rows
         for radius in _RADII:
             violations = self._repaired(self._draw(waiting, radius), repaired, repairs)
             with np.errstate(over="ignore"):
-                is_poor = (violations > 0) | (heights.sum(axis=0) < lower)
+                is_poor = (violations > 0) | (log_densities.sum(axis=0) < too_low)
             if not (waiting := waiting & is_poor).any():
                 return
         self._start_near(waiting, repairs)
 
     def scatter(self, radius: float, repairs: Callable[[], Artifact]) -> None:
-        """At any possible state within a radius, however poor."""
+        """Start each chain at any possible state within a radius, however poor."""
         lanes = np.ones(len(self._group.chains), bool)
         for _ in range(_TRIES):
             lanes = self._draw(lanes, radius) > 0
         self._start_near(lanes, repairs)
 
     def _start_near(self, lanes: Lanes, repairs: Callable[[], Artifact]) -> Lanes:
-        """Find any possible state. Returns the lanes that needed repair."""
+        """Find any possible state, and return the lanes that needed repair."""
         for _ in range(_TRIES):
             if not (lanes := self._draw(lanes, _NEAR) > 0).any():
                 return lanes
@@ -125,7 +126,7 @@ class Starter:
         }
         statements = [statement for statement in model.binding.pieces if statement.span in spans]
         first = statements[0]
-        found = violation_in(first, state, only_settled=False) or f"{first.name} is impossible"
+        reason = violation_in(first, state, only_given=False) or f"{first.name} is impossible"
         parents = model.with_indirect_inputs(model.expand(first).unknowns)
         involved = {*spans, *(piece.span for _, piece in model.pieces if piece.name in parents)}
         lines = sorted({span.line for span in involved})
@@ -138,6 +139,6 @@ class Starter:
                 cure = f"{infinite} is infinite in the data. {cure}"
                 break
         cause = (
-            f"no possible start was found for chain {group.chains[lane]}. At the last try, {found}"
+            f"no possible start was found for chain {group.chains[lane]}. At the last try, {reason}"
         )
         return GibbousError(cause, first.span, cure)
