@@ -27,7 +27,6 @@ _GUARDED = {
         "fields",
         "predictive",
         "test_variants.py",
-        "test_divided_loops.py",
         "test_warmup.py",
     ),
     *("sampling", "blocks", "test_network.py"),

@@ -82,8 +82,7 @@ def test_single_updates_find_every_matrix_up_to_date(use_heuristics):
 def test_the_work_of_a_gradient_does_not_grow_with_the_animals():
     samplers = [animals(copies)[0].compile() for copies in (24, 96)]
     works = [
-        x.kernel.programs.kernel.works[x.plan.updates[0].movers[0].fields.prefix][0]
-        for x in samplers
+        x.kernel.programs.main.works[x.plan.updates[0].movers[0].fields.prefix][0] for x in samplers
     ]
     assert works[1] < 1.05 * works[0]
 

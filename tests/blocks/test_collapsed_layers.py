@@ -110,12 +110,12 @@ def test_near_misses_are_declined(name):
 
 def test_work_goes_by_the_distinct_rows_and_by_what_is_monitored():
     small, large = (pumps(copies).compile() for copies in (1, 500))
-    assert small._programs.kernel.work == large._programs.kernel.work
+    assert small.kernel.programs.main.work == large.kernel.programs.main.work
     (block,) = blocks_of(large.plan.updates)
     assert "log(beta + t[i])" in block.marginal.formula
     drawn = []
     block.marginal._redraw_rows = lambda root, stream, unknown, table: drawn.append(table.size)
-    large._programs.recorder(("beta", "second"))
+    large.kernel.programs.recorder(("beta", "second"))
     assert drawn == [1]
 
 

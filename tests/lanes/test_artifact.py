@@ -47,9 +47,9 @@ for name, text in models.items():
 SWEEPS_ALONE = """
 from gibbous.results.snapshot import Snapshot
 from gibbous.run.engine.chains import ChainState
-kernel = artifact.load(f"{folder}/code")["kernel"]
-chains = ChainState(5, 0, kernel.target)
-sweeps = chains.link(kernel, "sweep")
+main = artifact.load(f"{folder}/code")["main"]
+chains = ChainState(5, 0, main.target)
+sweeps = chains.link(main, "sweep")
 chains.restore(Snapshot(json.loads(sys.argv[2]), {"words": np.load(f"{folder}/words.npy")}))
 for group, sweep in zip(chains.groups, sweeps):
     for _ in range(20):
@@ -68,7 +68,7 @@ def test_another_process_gets_the_same_draws_without_emitting_or_compiling(tmp_p
     for name, sampler in samplers.items():
         expected[name] = sampler.sample(30, **OPTIONS)["posterior"]["b"].values
         sampler.kernel.programs.save(tmp_path / name)
-    assert samplers["scipy"].kernel.programs.kernel.imports
+    assert samplers["scipy"].kernel.programs.main.imports
     assert samplers["gradient"].kernel.programs.statistics
     in_another_process(WHOLE_RUN, tmp_path, [MODELS, Y, OPTIONS])
     for name, draws in expected.items():
@@ -94,10 +94,10 @@ def test_a_loaded_failure_site_names_its_node_and_its_line(tmp_path):
     with pytest.raises(gb.GibbousError, match=r"x\[3,2\]") as expected:
         sampler.start(chains=2, seed=1).skip(1)
     sampler.kernel.programs.save(tmp_path / "code")
-    kernel = artifact.load(tmp_path / "code")["kernel"]
-    (group,) = ChainState(2, 1, kernel.target).groups
+    main = artifact.load(tmp_path / "code")["main"]
+    (group,) = ChainState(2, 1, main.target).groups
     with pytest.raises(gb.GibbousError) as raised:
-        group.check(group.link(kernel, "sweep")())
+        group.check(group.link(main, "sweep")())
     assert str(raised.value) == str(expected.value)
 
 
@@ -110,7 +110,7 @@ def test_no_name_of_the_users_enters_the_code():
 
     greek, latin = compiled("θ"), compiled("x")
     assert greek.kernel.programs.statistics
-    assert greek.kernel.programs.kernel.object_code == latin.kernel.programs.kernel.object_code
+    assert greek.kernel.programs.main.object_code == latin.kernel.programs.main.object_code
     assert greek.sample(5, **OPTIONS)["posterior"]["θ"].shape == (5, 5, 3)
 
 

@@ -35,5 +35,5 @@ def test_planning_writes_only_to_the_samplers_own_store(model):
 def test_the_names_of_fields_do_not_depend_on_what_was_compiled_before(model):
     model.compile()
     samplers = (x.compile("textbook") for x in (model, model_of(TEXT, y=[0, 0, 1, 2] * 10)))
-    after_another, first = (x.kernel.programs.kernel.schema for x in samplers)
+    after_another, first = (x.kernel.programs.main.schema for x in samplers)
     assert after_another == first

@@ -25,7 +25,7 @@ def draws(sampler):
 def test_a_model_that_is_dropped_frees_its_data_and_its_code():
     sampler = model(0).compile()
     draws(sampler), draws(sampler.with_data({"y": [3, 4, 5]}))
-    code = sampler.kernel.programs.kernel.machine_code
+    code = sampler.kernel.programs.main.machine_code
     engine, held = (
         code.engine,
         [*map(weakref.ref, (sampler, sampler.kernel.programs.model.store.data["y"]))],

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -21,13 +20,13 @@ class Chains(Protocol):
     Whatever is learnt must be written to a field, or a resumed warm-up would not have it.
     """
 
-    def read(self, key: Hashable, elements: NDArray[np.integer] | slice = ...) -> Floats:
+    def read(self, field: Field | str, elements: NDArray[np.integer] | slice = ...) -> Floats:
         """Return a copy of a field, by element and chain."""
 
-    def write(self, key: Hashable, values: ArrayLike) -> None:
+    def write(self, field: Field | str, values: ArrayLike) -> None:
         """Set a field, by element and chain. One column serves for all the chains."""
 
-    def works(self, key: Hashable) -> list[float]:
+    def works(self, name: str) -> list[float]:
         """Return the work of each part of an update's code that was metered apart."""
 
     def call(self, function: str, *arguments: int) -> None:

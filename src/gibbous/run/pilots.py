@@ -107,7 +107,7 @@ def _parties(
         with contextlib.suppress(GibbousError):  # Far out, a model may overflow.
             party = _ensemble(programs, _PARTY, seed + number)
             for group in party.groups:
-                starter = Starter(group, [{}] * _PARTY, programs.model, programs.kernel)
+                starter = Starter(group, [{}] * _PARTY, programs.model, programs.main)
                 starter.scatter(radius, programs.repairs)
             WarmUp(party, Stage.first(_WARMUP)).run()
             party.sample(None, _SETTLING, 1, None)

@@ -81,7 +81,7 @@ class ChainState:
         return [group.link(artifact, function) for group in self.groups]
 
     def _arrays(self, field: Any) -> list[NDArray[Any]]:
-        """Return a field's array in each group. One that no code uses is made when first needed."""
+        """Return a field's array in each group. One that no code uses is made when written."""
         field = self.names.get(field, field)
         name = field if isinstance(field, str) else field.name
         if name not in self.schema and isinstance(field, Field):
@@ -92,6 +92,8 @@ class ChainState:
 
     def read(self, field: Field | str, elements: Elements = slice(None)) -> NDArray[np.float64]:
         """Return a copy of a field, or of some of its elements, by element and chain."""
+        if isinstance(field, Field) and field.name not in self.schema:
+            return np.zeros((field.size, self.count))[elements]
         parts = [array[elements, : self.target.chains] for array in self._arrays(field)]
         return np.hstack(parts)[:, : self.count]
 

@@ -24,7 +24,7 @@ from gibbous.results.snapshot import Snapshot
 from gibbous.run.engine.chains import ChainState
 from gibbous.run.engine.driver import Driver, OnProgress, Task, uninterrupted
 from gibbous.run.engine.programs import Programs
-from gibbous.run.engine.sweep import Schedule, is_dropped
+from gibbous.run.engine.sweep import SweepOrders, is_dropped
 from gibbous.run.starting.prior import LOG_DENSITIES, VIOLATIONS
 from gibbous.updates.given import GivenDraw
 from gibbous.updates.update import Declined, Update
@@ -83,7 +83,7 @@ class Ensemble(ChainState):
     ) -> None:
         super().__init__(count, seed, programs.target)
         self.programs, self._driver, self.names = programs, driver, programs.names
-        self.model, self.plan, self.kernel = programs.model, programs.plan, programs.kernel
+        self.model, self.plan = programs.model, programs.plan
         self.kept = self.plan  # The plan, without any blocks that warm-up has dropped.
         self.is_textbook = False  # Whether the textbook's sweep is running, in place of that.
         self.interleaving_period = 0  # In sampling, it goes before one in so many sweeps of blocks.
@@ -94,24 +94,24 @@ class Ensemble(ChainState):
         self._moved_at = 0  # The count of sweeps at which the moves that were due were last made.
         self._links: dict[tuple[str | Update, ...], list[Linked]] = {}
         self._linked("run")
-        driver.pools = self._crews()
+        driver.pools = self._pools()
         self.write(DISTURBED, 1.0)
 
     def _linked(self, function: str, plan: Plan | None = None) -> list[Linked]:
-        """Return a function of a plan's program, by default the kernel's, for each group."""
+        """Return a function of a plan's program, by default the main one, for each group."""
         plan = plan or self.plan
         if (key := (function, *plan.updates)) not in self._links:
             self._links[key] = self.link(self.programs.sweep(plan), function)
         return self._links[key]
 
-    def _crews(self) -> list[WorkerPool]:
+    def _pools(self) -> list[WorkerPool]:
         size = self.programs.max_parts - 1
         pairs = zip(self._linked(SERVE), self.groups, strict=True) if size else ()
         return [WorkerPool(serve, group.arrays, size) for serve, group in pairs]
 
     def works(self, name: str) -> list[float]:
         """Return the work of the blocks of a kernel's code that were metered apart."""
-        return self.kernel.works[name]
+        return self.programs.main.works[name]
 
     @property
     def counted_work(self) -> float:
@@ -216,8 +216,8 @@ class Ensemble(ChainState):
         """Run sweeps in which the updates adapt. Hyperparameters wait out the `held_sweeps`."""
         kind = _TEXTBOOK if self.is_textbook else _BLOCKS
         links = self._linked("sweep", self.running)
-        schedules = [Schedule(x.handle, self._swept[kind], 1, held_sweeps) for x in links]
-        self._run(schedules, sweeps, kind, on_progress)
+        orders = [SweepOrders(x.handle, self._swept[kind], 1, held_sweeps) for x in links]
+        self._run(orders, sweeps, kind, on_progress)
 
     def watch(self, sweeps: int, watched: Mapping[str, NDArray[np.integer]]) -> Floats:
         """Warm up, and return some elements of some arrays, by element, chain and sweep."""
@@ -226,8 +226,10 @@ class Ensemble(ChainState):
 
         def task(k: int, done: int, count: int) -> None:
             group, run = self.groups[k], self._linked("run")[k]
-            words = np.array(Schedule(sweeps_of[k].handle, self._swept[kind] + done, 1), np.int64)
-            address, swept = words.ctypes.data, Schedule._fields.index("swept")
+            words = np.array(
+                SweepOrders(sweeps_of[k].handle, self._swept[kind] + done, 1), np.int64
+            )
+            address, swept = words.ctypes.data, SweepOrders._fields.index("swept")
             for sweep in range(done, done + count):
                 group.check(run(1, address))
                 words[swept] += 1
@@ -248,9 +250,10 @@ class Ensemble(ChainState):
     def sample(
         self, draws: Draws | None, count: int, thin: int, on_progress: OnProgress | None
     ) -> None:
+        """Sweep `thin` times and record a draw after those in `draws`, `count` times over."""
         period = 0 if self.is_textbook else self.interleaving_period
-        schedules = [
-            Schedule(
+        orders = [
+            SweepOrders(
                 sweep.handle,
                 self._swept[_SAMPLING],
                 interleaved=period and self._linked("sweep", self.plan.textbook)[k].handle,
@@ -260,25 +263,26 @@ class Ensemble(ChainState):
             for k, sweep in enumerate(self._linked("sweep", self.running))
         ]
         if draws is None:
-            return self._run(schedules, count, _SAMPLING, on_progress)
+            return self._run(orders, count, _SAMPLING, on_progress)
         recorder, width = self.programs.recorder(tuple(draws.shapes)), self.target.width
         redraws = any(x.is_recorded_whole(recorder.schema) for x in self.kept.collapsed)
-        # These must stay alive while the kernel has their handles.
+        # These must stay alive while the code has their handles.
         records = self.link(recorder, "record")
         for k, record in enumerate(records):
-            schedules[k] = schedules[k]._replace(
+            orders[k] = orders[k]._replace(
                 recorder=record.handle,
                 redraws=redraws,
                 address=draws.unfilled.ctypes.data + 8 * width * k,
                 step=draws.buffer.strides[0],
                 stride=len(self.groups),
             )
-        return self._run(schedules, count, _SAMPLING, on_progress)
+        return self._run(orders, count, _SAMPLING, on_progress)
 
     def _run(
-        self, schedules: Sequence[Schedule], count: int, kind: str, on_progress: OnProgress | None
+        self, orders: Sequence[SweepOrders], count: int, kind: str, on_progress: OnProgress | None
     ) -> None:
-        thin = schedules[0].thin
+        """Give each group its orders, and stop them all wherever a move across chains is due."""
+        thin = orders[0].thin
 
         def counted(done: int) -> None:
             self._swept[kind] += done * thin
@@ -291,13 +295,13 @@ class Ensemble(ChainState):
             assert units, "a move across chains falls between two draws"
             if thin:
                 self._make_due_moves()
-            tasks = [self._task(k, schedule, done) for k, schedule in enumerate(schedules)]
+            tasks = [self._task(k, x, done) for k, x in enumerate(orders)]
             self._driver.run(tasks, units, max(thin, 1), label, counted if on_progress else None)
             if not on_progress:
                 counted(units)
             done += units
 
-    def _task(self, k: int, first: Schedule, before: int) -> Task:
+    def _task(self, k: int, first: SweepOrders, before: int) -> Task:
         run = self._linked("run")[k]
 
         def task(done: int, count: int) -> None:
@@ -363,10 +367,8 @@ class Ensemble(ChainState):
         """Go on from a snapshot, or from some of its chains."""
         super().restore(snapshot, chains)
         notes = snapshot.notes
-        self.is_textbook, self.interleaving_period = (
-            notes["is_textbook"],
-            notes["interleaving_period"],
-        )
+        self.is_textbook = notes["is_textbook"]
+        self.interleaving_period = notes["interleaving_period"]
         self._tuned_work, self._swept = dict(notes["tuned_work"]), dict(notes["sweeps"])
         self._moved_at = notes["moved_at"]
         self.kept = self.plan.without(self.dropped)

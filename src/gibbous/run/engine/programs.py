@@ -29,7 +29,7 @@ from gibbous.tracing import Replay, Untraceable
 
 # Threads that share a sampler take turns to add to it. The GIL would make them do so anyway.
 COMPILING = threading.RLock()
-_KERNEL = "kernel"
+_MAIN = "main"
 
 Emitter = Callable[[State], None]
 
@@ -37,7 +37,7 @@ Emitter = Callable[[State], None]
 class Programs:
     """Compiles a plan's code, each program when it is first needed, and keeps the artifacts.
 
-    `kernel` starts chains and runs the plan's sweep. The others are the sweeps of other plans, the
+    `main` starts chains and runs the plan's sweep. The others are the sweeps of other plans, the
     repair of starts, and a recorder for each set of monitored arrays. `artifacts` has them by name.
     Any that are given are neither emitted nor compiled again. Nothing checks those: they must have
     been saved for the same model, data, heuristics and plan.
@@ -51,18 +51,18 @@ class Programs:
         artifacts: Mapping[str, Artifact] = {},
     ) -> None:
         self.model, self.plan, self.artifacts = model, plan, dict(artifacts)
-        self.target = target or (artifacts[_KERNEL].target if artifacts else host())
+        self.target = target or (artifacts[_MAIN].target if artifacts else host())
         self.statistics = _statistics(plan)
         self.names: dict[Hashable, str] = {}
         self._uncompiled: dict[str, Program] = {}
         self._with_spare_lanes: dict[int, Programs] = {}
         self._template: tuple[Programs, Replay] | None = None
-        self.kernel = self._compiled(_KERNEL, self._emit_kernel)
+        self.main = self._compiled(_MAIN, self._emit_main)
         # Warm-up needs the cost of the textbook's sweep, but may never run it.
         textbook = self._emitted(*self._sweep_emitter(plan.textbook or plan))
         self.textbook_work = textbook.work
-        self.max_parts = max(self.kernel.max_parts, textbook.max_parts)
-        self.state_size = sum(x.size for x in (textbook.schema | self.kernel.schema).values())
+        self.max_parts = max(self.main.max_parts, textbook.max_parts)
+        self.state_size = sum(x.size for x in (textbook.schema | self.main.schema).values())
         if any(update.needs_warmup for update in plan.updates):
             self.sweep(plan.textbook or plan)
 
@@ -103,7 +103,7 @@ class Programs:
         """Return programs in which spare lanes share the rows, if few chains have much to do."""
         lanes = self.target.width >> (chains - 1).bit_length()
         is_tuned = any(update.needs_warmup for update in self.plan.updates)  # So not yet counted.
-        work = self.textbook_work if is_tuned else self.kernel.work
+        work = self.textbook_work if is_tuned else self.main.work
         if lanes < 2 or work < self.model.heuristics.min_work_for_spare_lanes:
             return self
         if self._template:
@@ -122,14 +122,14 @@ class Programs:
         other, traced = copy.copy(self), self.model.store
         other.labels, other.likelihood = self.labels, self.likelihood
         other.artifacts, other._template = {}, (self, replay)
-        other.kernel = other.sweep(self.plan)
+        other.main = other.sweep(self.plan)
         store = traced.with_values(replay.each(traced.arrays))
         store.data, store.root = replay.each(traced.data), traced.root
         other.model = copy.copy(self.model)  # What it goes on to prove is traced, like the rest.
         other.model.binding, other.model.store = replace(self.model.binding, store=store), store
         return other
 
-    def _emit_kernel(self, state: State) -> None:
+    def _emit_main(self, state: State) -> None:
         emit_loop(state, self.plan)
         emit_starts(state)
         emit_serve(state.program)
@@ -137,7 +137,7 @@ class Programs:
 
     def _sweep_emitter(self, plan: Plan) -> tuple[str, Emitter]:
         if plan is self.plan:
-            return _KERNEL, self._emit_kernel
+            return _MAIN, self._emit_main
         kernels = [update.fields.prefix for update in plan.updates]
         return f"sweep {kernels}", lambda state: emit_sweep(state, plan)
 

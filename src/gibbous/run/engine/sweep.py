@@ -19,7 +19,7 @@ from gibbous.updates.update import Sweep, Update
 _WAITED = Field("sweep#since_periodic_moves", FieldRole.TUNING)
 
 
-class Schedule(NamedTuple):
+class SweepOrders(NamedTuple):
     """What `run` is to do: integers, and the handles of linked functions, or 0 for none."""
 
     sweep: Any
@@ -67,7 +67,7 @@ def emit_sweep(state: State, plan: Plan) -> None:
 
 
 def emit_loop(state: State, plan: Plan) -> None:
-    """Define `run(count, address of a Schedule)`, and `redraw(purpose of the stream)`."""
+    """Define `run(count, address of a SweepOrders)`, and `redraw(purpose of the stream)`."""
     with state.program.function("redraw") as redraw:
         for update in plan.collapsed:
             is_kept = redraw.field(is_dropped(update)).first_lane().equals(0.0)
@@ -75,24 +75,26 @@ def emit_loop(state: State, plan: Plan) -> None:
                 update.redraw(root_frame(state, redraw), redraw.arguments[0])
     with state.program.function("run") as code:
         given, disturbed = code.integers_at(code.arguments[1]), code.field(DISTURBED)
-        own = Schedule(*(given[k] for k in range(len(Schedule._fields))))
+        orders = SweepOrders(*(given[k] for k in range(len(SweepOrders._fields))))
         with code.loop(code.arguments[0]) as k:
-            with code.loop(own.thin) as j:
-                number = own.swept + k * own.thin + j + 1
-                with code.when(own.period > 0), code.when((number % own.period).equals(0)):
+            with code.loop(orders.thin) as j:
+                number = orders.swept + k * orders.thin + j + 1
+                with code.when(orders.period > 0), code.when((number % orders.period).equals(0)):
                     code.call(redraw, Purpose.SWEEP)
-                    code.call_linked(own.interleaved)
+                    code.call_linked(orders.interleaved)
                     disturbed[0] = 1.0
                 code.call_linked(
-                    own.sweep, number * own.is_warmup, (number <= own.held_sweeps).to_integer()
+                    orders.sweep,
+                    number * orders.is_warmup,
+                    (number <= orders.held_sweeps).to_integer(),
                 )
                 disturbed[0] = 0.0
                 code.field(COUNTED_SWEEPS)[0] += 1.0
-            with code.when(own.redraws > 0):
+            with code.when(orders.redraws > 0):
                 for update in plan.collapsed:
                     update.redraw_whole_for_record(root_frame(state, code))
-            with code.when(own.recorder > 0):
-                code.call_linked(own.recorder, own.address + k * own.step, own.stride)
+            with code.when(orders.recorder > 0):
+                code.call_linked(orders.recorder, orders.address + k * orders.step, orders.stride)
 
 
 def _function(state: State, plan: Plan, update: Update) -> Function:
@@ -118,7 +120,7 @@ def _emit_periodic_moves(state: State, sweep: Function, plan: Plan) -> None:
 
 
 def _emit_random_scan(state: State, sweep: Function, updates: Sequence[Function]) -> None:
-    """As many steps as there are updates. All chains take the same ones, to stay in step."""
+    """Emit as many steps as there are updates. All chains pick the same ones."""
     with sweep.loop(len(updates)):
         pick = floor(random.uniform(state.stream(sweep, Purpose.SCAN)) * len(updates))
         for k, update in enumerate(updates):

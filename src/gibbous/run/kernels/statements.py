@@ -115,7 +115,7 @@ class StatementKernel(Kernel[Ensemble]):
         chains = Ensemble(programs, count, seed, driver, self._moves)
         if inits:
             for group in chains.groups:
-                Starter(group, inits, programs.model, programs.kernel).start(programs.repairs)
+                Starter(group, inits, programs.model, programs.main).start(programs.repairs)
         return chains
 
     def draws(
@@ -149,7 +149,7 @@ class StatementKernel(Kernel[Ensemble]):
         chains.sample(draws, count, thin, on_progress)
 
     def place(self, chains: Ensemble, states: Mapping[str, NDArray[np.float64]]) -> None:
-        names = states.keys() & chains.kernel.initial.keys()
+        names = states.keys() & chains.programs.main.initial.keys()
         chains.place({name: states[name].reshape(chains.count, -1).T for name in names})
 
     def free_sweeps(self, chains: Ensemble) -> float:

@@ -91,7 +91,7 @@ def gradient(model, lanes):
     (target,) = (x.target for x in ensemble.plan.updates if isinstance(x, GradientBlock))
     point = np.random.default_rng(2).normal(0, 0.3, (target.size, 1))
     slopes = target.gradient_at(ensemble, point, with_log_density=True)
-    return np.append(slopes, ensemble.read(target.log_density)), ensemble.kernel
+    return np.append(slopes, ensemble.read(target.log_density)), ensemble.programs.main
 
 
 def test_a_divided_gradient_is_that_of_the_plain_loop(use_heuristics):
@@ -135,7 +135,7 @@ def test_a_long_sum_in_parts_gives_the_draws_of_the_plain_loop(chains, use_heuri
     for least, has_parts in ((1000, True), (10**9, False)):
         use_heuristics(min_rows_in_part=least)
         sampler = model_of(text, y=np.random.default_rng(1).normal(size=4099)).compile("textbook")
-        assert (sampler.kernel.programs.kernel.max_parts > 1) == has_parts
+        assert (sampler.kernel.programs.main.max_parts > 1) == has_parts
         found.append(arrays(sampler.sample(9, warmup=0, chains=chains, seed=1))["t"])
     np.testing.assert_allclose(*found, rtol=1e-9)
 
