@@ -89,7 +89,7 @@ class Prediction:
         binding = supplying(binding, {name: ~np.isnan(x) for name, x in supplied.items()})
         state = binding.at_state(flat)
         for statement in binding.pieces:
-            if cause := violation_in(statement, state, only_settled=True):
+            if cause := violation_in(statement, state, only_given=True):
                 raise GibbousError(
                     f"with these parameters, {cause}", statement.span, "Change them."
                 )

@@ -92,7 +92,7 @@ class Ensemble(ChainState):
         self._swept = dict.fromkeys((_BLOCKS, _TEXTBOOK, _SAMPLING), 0)
         self._moves = moves
         self._moved_at = 0  # The count of sweeps at which the moves that were due were last made.
-        self._links: dict[tuple[str | Update, ...], list[Linked]] = {}
+        self._links: dict[tuple[object, ...], list[Linked]] = {}
         self._linked("run")
         driver.pools = self._pools()
         self.write(DISTURBED, 1.0)

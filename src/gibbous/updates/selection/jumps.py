@@ -120,7 +120,7 @@ class _Mover:
         code, table = group.code, self._unknown.table.flattened
         with code.loop_over_run(self._ends, group.row.number) as k:
             row = Row(code, table, (code.table(self._order)[k],))
-            yield Frame(group.state, row, group.forms.copy())
+            yield group.at(group.state, row, group.forms.copy())
 
     def _fresh(self, frame: Frame) -> Frame:
         return frame.inner(changed=self._changed)
