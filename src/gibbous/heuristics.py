@@ -78,14 +78,37 @@ class Heuristics:
     min_counted_shares: int = 400
     # Ordering a larger Gaussian block, to keep its factor sparse, would take longer than a run.
     max_gaussian_members: int = 200_000
+    # A sparse factor that takes more multiplications than this for each term in the data,
+    max_products_per_term: int = 8
+    # and more than this in all, costs more than the passes over the data that HMC would make.
+    max_cheap_products: int = 2_000_000
+    # Data beyond this are centred before they are squared, or the squares would cancel.
+    max_uncentred_data: float = 100.0
     # With more rows than this for each member, Givens rotations cost too much to spend on the far
-    # proposals of a slice step. A chain then takes them up for good once it comes near needing
-    # them.
+    # proposals of a slice step. A chain then takes them up for good when it first needs them.
     max_cheaply_rotated_rows: int = 8
     # A selection block keeps a dense matrix for each chain: 32 MB with this many indicators.
     max_selected_coefficients: int = 2000
     # Its members with no indicator are always in the model, so each pass costs their number cubed.
     max_unselected_coefficients: int = 100
+    # More coefficients than this under one indicator would never all be proposed well at once.
+    max_jumping_coefficients: int = 30
+    # An unknown with more values is a count: a table over two of them would be too large.
+    max_label_values: int = 64
+    # The entries in the tables of one factor: 160 MB for each chain.
+    max_table_entries: int = 20_000_000
+    # A longer sum over labels, written out term by term, would give a table with too many axes.
+    max_tabulated_terms: int = 8
+    # The entries in one clique of variable elimination, such as one over 14 binary labels.
+    max_clique_entries: int = 1 << 14
+    # Summing labels out seldom gains more than this factor over drawing them one at a time.
+    max_elimination_work_ratio: float = 12.0
+    # The forward algorithm over counts takes the square or the cube of its ceiling in each step.
+    max_count_ceiling: int = 200
+    # That may take so much work for each count in a gradient. Slicing a count takes about 5,000.
+    max_work_per_chained_count: int = 200_000
+    # The entries of its transition matrices: with their adjoints, 32 MB for each chain.
+    max_transition_entries: int = 2_000_000
 
     # --- Hamiltonian Monte Carlo
 

@@ -7,7 +7,6 @@ from support.oracles import assert_moments, model_of
 
 from gibbous.adapt.regression import HubRegression
 from gibbous.model.sparse import sparsity
-from gibbous.updates.gaussian import form
 
 ROWS, LEVELS = 6000, 200
 TEXT = """
@@ -49,11 +48,8 @@ def test_the_metric_gives_the_hubs_their_true_covariance_with_everything(design)
     assert np.linalg.eigvalsh(metric)[0] > 0
 
 
-def test_the_posterior_is_right_and_the_ridge_mixes(
-    design, blocks_alone, monkeypatch, use_heuristics
-):
-    monkeypatch.setattr(form, "_FEW_PRODUCTS", 0)
-    use_heuristics(max_metric_colours=20)
+def test_the_posterior_is_right_and_the_ridge_mixes(design, blocks_alone, use_heuristics):
+    use_heuristics(max_cheap_products=0, max_metric_colours=20)
     data, precision, mean = design
     sampler = planned(model_of(TEXT, **data), "gradient block")
     draws = arrays(sample(sampler, 150, warmup=150, chains=32))

@@ -8,8 +8,8 @@ import pytest
 from support.blocks import planned, run_blocks
 from support.oracles import model_of
 
-from gibbous.derive.discrete import zeros
-from gibbous.derive.discrete.labels import Labels
+from gibbous.derive.discrete import repeats, zeros
+from gibbous.derive.discrete.labels import LabelGraph
 from gibbous.derive.discrete.repeats import Repeats
 
 pytestmark = pytest.mark.usefixtures("blocks_alone")
@@ -93,7 +93,7 @@ def test_an_array_that_another_factor_reads_is_computed_in_full():
 
 
 def test_states_that_the_data_settle_are_no_labels():
-    labels = Labels(animals(1)[0]._bound, ["z"]).narrowed()
+    labels = LabelGraph(animals(1)[0]._bound, ["z"]).narrowed()
     lower, upper = labels.ranges["z"].reshape(2, 6, 4) + 1
     assert (lower[1].tolist(), upper[1].tolist()) == ([1, 1, 1, 1], [1, 1, 1, 3])
     assert (lower[2].tolist(), upper[2].tolist()) == ([1, 1, 1, 2], [1, 2, 2, 2])
@@ -107,15 +107,16 @@ def test_data_that_settle_every_label():
     assert abs(draws["a"].mean() - 10.5 / 13.5) < 0.005
 
 
-def test_slices_taken_for_alike_are_caught(monkeypatch):
-    compare = Repeats._compare_elements
+def test_slices_taken_for_duplicates_are_caught(monkeypatch):
+    def planted(model, names, right=repeats.element_kinds):
+        kinds = right(model, names)
+        for statement in (x for name in names for x in model.store.definitions[name]):
+            table = model.store.elements(statement)
+            positions = table.flat_positions(statement.element)
+            kinds[statement.name].flat[positions] = -statement.span.start
+        return kinds
 
-    def planted(self, statement):
-        compare(self, statement)
-        table, kinds = self._store.elements(statement), self._store.values(f"{statement.name}#kind")
-        kinds[table.flat(table.positions(statement.element))] = -statement.span.start
-
-    monkeypatch.setattr(Repeats, "_compare_elements", planted)
+    monkeypatch.setattr(repeats, "element_kinds", planted)
     with pytest.raises(AssertionError, match="wrong mean"):
         assert_animals()
 

@@ -9,6 +9,7 @@ from scipy import special, stats
 
 from gibbous.lanes.program import Program
 from gibbous.lanes.random import STREAM_WORDS, Stream, seed_words
+from gibbous.lanes.schema import Field, FieldRole, Fields
 from gibbous.lanes.targets import host
 from gibbous.lower.elimination import Eliminator
 from gibbous.model.sparse.elimination import TooWide, eliminate
@@ -39,16 +40,18 @@ def random_tables(rng, counts):
 def eliminated(plan, entries):
     program, found, n = Program(host()), {}, len(plan.counts)
     with program.function("run") as code:
-        eliminator = Eliminator(code, plan, "labels")
-        code.workspace(1, "log sum")[0] = eliminator.sum_out()
-        eliminator.probabilities()
-        stream = Stream(code.workspace(STREAM_WORDS, "words", integers=True), code.mask(True))
+        eliminator = Eliminator(code, plan, Fields("labels"))
+        code.field(Field("log sum", FieldRole.SCRATCH))[0] = eliminator.sum_out()
+        kept = code.field(Field("probabilities", FieldRole.SCRATCH, len(entries)))
+        code.copy(eliminator.probabilities(), kept, code.number(len(entries)))
+        words = Field("words", FieldRole.GENERATOR, STREAM_WORDS, is_integer=True)
+        stream = Stream(code.field(words), code.mask(True))
         with code.loop(DRAWS) as k:
             drawn = eliminator.draw(stream)
             for j in range(n):
-                code.workspace(DRAWS * n, "draws")[k * n + j] = drawn[j]
+                code.field(Field("draws", FieldRole.SCRATCH, DRAWS * n))[k * n + j] = drawn[j]
     run = program.compile().link("run", found)
-    found["labels", "tables"][: len(entries)] = entries[:, None]
+    found["labels#tables"][: len(entries)] = entries[:, None]
     for lane in range(host().width):
         found["words"][:, lane] = seed_words(np.random.SeedSequence(lane))
     run()
@@ -61,11 +64,11 @@ def test_sums_probabilities_and_draws(seed):
     counts = rng.integers(1, 4, rng.integers(1, 8)).tolist() if seed else [12, 12]
     sources, entries, picks = random_tables(rng, counts)
     found = eliminated(eliminate(counts, sources, len(entries), 10_000), entries)
-    heights = entries[picks].sum(axis=0)
-    chances = special.softmax(heights)
-    np.testing.assert_allclose(found["log sum"], special.logsumexp(heights), rtol=1e-13)
+    log_weights = entries[picks].sum(axis=0)
+    chances = special.softmax(log_weights)
+    np.testing.assert_allclose(found["log sum"], special.logsumexp(log_weights), rtol=1e-13)
     expected = sum(np.bincount(own, chances, len(entries)) for own in picks)
-    probabilities = found["labels", "probabilities"][: len(entries), 0]
+    probabilities = found["probabilities"][: len(entries), 0]
     np.testing.assert_allclose(probabilities, expected, atol=1e-10)
 
     draws = found["draws"][:, 0].reshape(DRAWS, -1).astype(int)

@@ -4,24 +4,29 @@ import numpy as np
 import pytest
 
 from gibbous.lanes.program import Program
+from gibbous.lanes.schema import Field, FieldRole, Fields
 from gibbous.lanes.targets import host
-from gibbous.lower.sparse import SparseMatrix
+from gibbous.lower.sparse import FactorFields, SparseMatrix
 from gibbous.model.sparse.sparsity import sparsity
 
-WIDTH = host().width
+WIDTH, FIELDS = host().width, Fields("test")
 
 
 def factorised(pattern, matrices, vector):
     """What each method gives, by lane, for matrices that are in the pattern's order."""
     program, n, found = Program(host()), pattern.size, {}
     with program.function("run") as code:
-        matrix, given = SparseMatrix(code, pattern, n, "matrix"), code.workspace(n, "lower")
-        code.workspace(1, "log determinant")[0] = matrix.factorise()
-        matrix.solve_upper(given, code.workspace(n, "upper"))
-        matrix.multiply_upper(given, code.workspace(n, "product"))
+        factor = FactorFields.declare(FIELDS.scratch, pattern)
+        matrix, given = (
+            SparseMatrix(code, pattern, n, factor),
+            code.field(Field("lower", FieldRole.SCRATCH, n)),
+        )
+        code.field(Field("log determinant", FieldRole.SCRATCH, 1))[0] = matrix.factorise()
+        matrix.solve_upper(given, code.field(Field("upper", FieldRole.SCRATCH, n)))
+        matrix.multiply_upper(given, code.field(Field("product", FieldRole.SCRATCH, n)))
         matrix.solve_lower(given)
     run = program.compile().link("run", found)
-    found["matrix", "entries"][:] = matrices[:, pattern.rows, pattern.columns].T
+    found[factor.entries.name][:] = matrices[:, pattern.rows, pattern.columns].T
     found["lower"][:] = vector[:, None]
     run()
     return {key: values.T for key, values in found.items()}

@@ -19,7 +19,7 @@ THRESHOLDS = {
     "sliced counts": {"max_enumerated_counts": 3},
     "looped enumeration": {"max_unrolled_values": 0},
     "staggered labels": {"staggered_rows": 3},
-    "centred data": {"updates.gaussian.form._FAR_FROM_ZERO": 0},
+    "centred data": {"max_uncentred_data": 0},
     "sparse metric": {"max_dense_metric": 0},
     "sorted rows": {"min_uncached_effects": 0, "sorted_run_rows": 2},
     "anchors": {"max_followed_recursion": 0},
@@ -28,7 +28,7 @@ THRESHOLDS = {
         "min_work_for_spare_lanes": 0,
         "min_rows_for_lane": 0.5,
     },
-    "narrow cliques": {"derive.discrete.labels.WIDEST_CLIQUE": 4},
+    "narrow cliques": {"max_clique_entries": 4},
     "gathers": {"max_selected_elements": 0, "small_column": 0},
     "parts": {
         "min_rows_in_part": 1,

@@ -4,8 +4,6 @@ import numpy as np
 import pytest
 
 import gibbous as gb
-from gibbous.derive.discrete import labels
-from gibbous.updates import joint
 
 TEXT = """model {
   for (i in 1:8) { z[i] ~ dcat(prior[i, ]) }
@@ -19,9 +17,8 @@ DIFFER, NOT_BOTH = np.array([[0, 0.5], [0.9, 0]]), np.array([[0.5, 0.8], [0.9, 0
 
 
 @pytest.fixture(autouse=True)
-def narrow(monkeypatch):
-    for module in labels, joint:
-        monkeypatch.setattr(module, "WIDEST_CLIQUE", 16)
+def narrow(use_heuristics):
+    use_heuristics(max_clique_entries=16)
 
 
 def compiled(hard, c, d):

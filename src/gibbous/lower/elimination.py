@@ -1,4 +1,12 @@
-"""Following a plan of variable elimination: summing labels out, and drawing them again."""
+"""Following a plan of variable elimination: summing labels out, and drawing them again.
+
+Each label has a *bucket*, with the tables and messages that mention it. Their product is its
+*clique*, and the sum of that over the label is a *message* to a later bucket:
+
+    m(neighbours) = Σ_label Π tables.
+
+Dechter, "Bucket elimination: a unifying framework for reasoning" (1999).
+"""
 
 from __future__ import annotations
 
@@ -13,6 +21,7 @@ from gibbous.lanes.choices import normalise, or_impossible, pick
 from gibbous.lanes.elementary import log
 from gibbous.lanes.program import Function
 from gibbous.lanes.random import Stream
+from gibbous.lanes.schema import Fields
 from gibbous.lanes.values import Memory, Value, Variable
 from gibbous.model.sparse.elimination import Elimination
 from gibbous.model.tables import Integers
@@ -27,8 +36,9 @@ class _Bucket(NamedTuple):
 
 
 class Eliminator:
-    """`tables` holds logarithms. After `sum_out`, a clique holds conditional probabilities.
+    """Fill `tables` with logarithms, and call `sum_out`. Each clique then holds a conditional.
 
+    Eliminators with the same `fields` share their memory.
     Each of the plan's totals counts as many times as its weight says. Given a `run` of buckets,
     as (start, stop), it works on those alone, and its code is the same for every plan.
     """
@@ -37,18 +47,19 @@ class Eliminator:
         self,
         code: Function,
         plan: Elimination,
-        key: object,
+        fields: Fields | None = None,
         weights: NDArray[np.float64] | None = None,
         run: tuple[Value, Value] | None = None,
     ) -> None:
         self._code, self._plan, self._run = code, plan, run
         self._weights = np.ones(len(plan.totals)) if weights is None else weights
-        self.tables = code.workspace(int(plan.messages[-1]), (key, "tables"))
-        self._cliques = code.workspace(int(plan.cliques[-1]), (key, "cliques"))
-        self._key = key
+        self.tables, self._cliques = (
+            code.field(fields.scratch(name, int(size))) if fields else code.scratch(int(size))
+            for name, size in (("tables", plan.messages[-1]), ("cliques", plan.cliques[-1]))
+        )
 
     def _at(self, column: Integers, index: Value) -> Value:
-        """A constant where it can be, which saves a load."""
+        """Read a column, as a constant where it can be, which saves a load."""
         if not self._run and column.size and column.min() == column.max() <= 8:
             return self._code.integer(int(column[0]))
         return self._code.table(column)[index].typically(column.mean() if column.size else 0)
@@ -66,13 +77,14 @@ class Eliminator:
 
     @contextmanager
     def _sources(self, bucket: _Bucket, entry: Value) -> Iterator[Value]:
-        """The places among the tables that add up to an entry of a clique."""
+        """Loop over the places among the tables that add up to an entry of a clique."""
         code, plan = self._code, self._plan
         with code.loop_over_run(plan.sources, bucket.number) as s:
             pattern = self._at(plan.patterns, s)
             yield code.table(plan.bases)[s] + code.table(plan.steps)[pattern + entry]
 
     def pass_messages(self) -> None:
+        """Eliminate each label in turn, and leave its conditional given its neighbours."""
         code = self._code
         with self._buckets() as bucket, code.loop(bucket.message_size) as j:
             weights = bucket.clique + j * bucket.values
@@ -85,7 +97,7 @@ class Eliminator:
             self.tables[bucket.message + j] = largest + log(total)
 
     def sum_out(self) -> Value:
-        """The log of the sum over all the labels."""
+        """Pass the messages, and return the log of the sum over all the labels."""
         code = self._code
         self.pass_messages()
         whole = Variable(code.real(0))
@@ -94,9 +106,9 @@ class Eliminator:
         return whole.value
 
     def draw(self, stream: Stream) -> Memory:
-        """After the messages: for each label, a position among its values, from 0."""
+        """Sample backwards, after the messages, and return the place of each label's value."""
         code, plan = self._code, self._plan
-        drawn = code.workspace(len(plan.counts))
+        drawn = code.scratch(len(plan.counts))
         with self._buckets(backwards=True) as bucket:
             given = Variable(code.real(0))
             with code.loop_over_run(plan.neighbours, bucket.number) as n:
@@ -109,17 +121,17 @@ class Eliminator:
         return drawn
 
     def probabilities(self) -> Memory:
-        """After `sum_out`: the probability of each entry of each table, laid out as they are."""
+        """Return the posterior probability of each entry of the `tables`, after `sum_out`."""
         code, plan = self._code, self._plan
-        found = code.workspace(int(plan.messages[-1]), (self._key, "probabilities"))
-        code.clear(found, code.number(int(plan.messages[-1])))
+        probabilities = code.scratch(int(plan.messages[-1]))
+        code.clear(probabilities, code.number(int(plan.messages[-1])))
         with code.loop(code.number(len(plan.totals))) as k:
-            found[code.table(plan.totals)[k]] += code.table(self._weights)[k]
+            probabilities[code.table(plan.totals)[k]] += code.table(self._weights)[k]
         with self._buckets(backwards=True) as bucket, code.loop(bucket.message_size) as j:
-            outside = found[bucket.message + j]
+            outside = probabilities[bucket.message + j]
             with code.loop(bucket.values) as k:
                 entry = j * bucket.values + k
                 probability = outside * bucket.clique[entry]
                 with self._sources(bucket, entry) as place:
-                    found[place] += probability
-        return found
+                    probabilities[place] += probability
+        return probabilities

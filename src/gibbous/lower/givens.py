@@ -11,10 +11,11 @@ import math
 import sys
 
 from gibbous.lanes.elementary import log
-from gibbous.lanes.program import Function, Passing
+from gibbous.lanes.program import Function
+from gibbous.lanes.schema import Fields
 from gibbous.lanes.values import Value, Variable, minimum, sqrt
 from gibbous.lower.limits import nearness_to_overflow
-from gibbous.lower.sparse import SparseMatrix
+from gibbous.lower.sparse import FactorFields, SparseMatrix
 from gibbous.lower.state import count_work
 from gibbous.model.sparse.sparsity import Sparsity
 
@@ -28,19 +29,20 @@ class GivensMatrix(SparseMatrix):
     kept as L D L', with a unit diagonal in L, laid out like the entries.
     """
 
-    def __init__(self, code: Function, pattern: Sparsity, key: object) -> None:
-        super().__init__(code, pattern, pattern.size - 1, key, is_passing=True)
-        self._factor = code.workspace(len(pattern.rows), Passing((key, "factor")))
+    def __init__(self, code: Function, pattern: Sparsity, fields: Fields) -> None:
+        super().__init__(
+            code, pattern, pattern.size - 1, FactorFields.declare(fields.scratch, pattern)
+        )
+        self._factor = code.scratch(len(pattern.rows))
         # A coefficient's rounding error goes by `_sizes`, the sum of the sizes of its terms. In the
         # same way, `_noise` is what each pivot would be if no terms had cancelled.
-        self._row, self._sizes, self._noise = (
-            code.workspace(pattern.size, Passing((key, name))) for name in ("row", "sizes", "noise")
-        )
+        self._row, self._sizes, self._noise = (code.scratch(pattern.size) for _ in range(3))
         code.clear(self._factor, code.number(len(pattern.rows)))
         for memory in (self._row, self._sizes, self._noise):
             code.clear(memory, code.number(pattern.size))
 
     def add_to_row(self, place: Value, coefficient: Value) -> None:
+        """Add to one coefficient of the next row."""
         self._row[place] += coefficient
         self._sizes[place] += abs(coefficient)
 
@@ -72,7 +74,7 @@ class GivensMatrix(SparseMatrix):
             goes_on.set(column.value < size)
 
     def factorise(self) -> Value:
-        """Like that of `SparseMatrix`, but the pivots' own weights never meet in a difference.
+        """Factorise the sum, so that the weights of the pivots never meet in a difference.
 
         A column that is w a from the squares and m from the entries, with the pivot p = w + c,
         leaves the later entries w a a' - (w a + m)(w a + m)' / p, which is multiplied out here.
@@ -99,7 +101,7 @@ class GivensMatrix(SparseMatrix):
         return total.value
 
     def rounding(self, with_corner: bool) -> Value:
-        """Rotations work on the square roots of the terms that cancel in the entries."""
+        """Add the rounding of the rotations, which goes by the roots of the terms that cancel."""
         noise = self._noise[self._code.number(self._count)]
         corner = sqrt(noise * (self._factor[self._corner] if with_corner else 1.0))
         return (

@@ -1,8 +1,8 @@
-"""The limit beyond which a block cannot compute its density, and the watch that is kept on it.
+"""The limit beyond which a marginal cannot compute its density, and the watch that is kept on it.
 
-A block rejects a point whose density is lost in rounding, which would cut off any mass beyond. But
-a chain must pass through a wide margin to get there. So a block marks each sweep that ends in the
-margin, and a run in which that happens has not converged.
+A mover rejects a point whose density is lost in rounding, which would cut off any mass beyond. But
+a chain must pass through a wide margin to get there. So a marginal marks each sweep that ends in
+the margin, and a run in which that happens has not converged.
 """
 
 from __future__ import annotations
@@ -26,9 +26,10 @@ def unless_lost(log_density: Value, rounding: Value) -> Value:
 
 
 def is_near_limit(rounding: Value) -> Value:
+    """Return the lanes that are in the margin, or beyond it, or whose rounding is NaN."""
     return ~(rounding < NEAR)
 
 
 def nearness_to_overflow(x: Value) -> Value:
-    """A term for a rounding, which brings it near the limit where a number will soon overflow."""
+    """Return a term that brings a rounding near the limit where a number will soon overflow."""
     return x * (NEAR / 1e280)

@@ -40,7 +40,7 @@ class Tables(NamedTuple):
         with code.loop(code.number(count)) as b:
             buckets, typical = code.table(blocks.buckets), len(blocks.variables) / max(count, 1)
             start, stop = buckets[b].typically(0), buckets[b + 1].typically(typical)
-            eliminator = Eliminator(code, blocks.elimination, object(), run=(start, stop))
+            eliminator = Eliminator(code, blocks.elimination, run=(start, stop))
             with code.loop_over_run(blocks.runs, b) as t:
                 copy = eliminator.tables + code.table(blocks.places)[t]
                 with self.read(blocks.lookups, t) as (e, entry):

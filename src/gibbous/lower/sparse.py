@@ -1,19 +1,23 @@
 """A sparse symmetric matrix in each lane: factorising it, and solving with the factor.
 
-The matrix is C D⁻¹ C', where C is lower triangular with the diagonal D. That needs no square root,
-so each column waits only for one division. R stands for the Cholesky factor, C D^(-1/2).
+This is a right-looking sparse Cholesky factorisation on a fixed pattern, in the form C D⁻¹ C',
+where C is lower triangular with the diagonal D. That needs no square root, so each column waits
+only for one division. R stands for the Cholesky factor, C D^(-1/2). See Davis, "Direct Methods for
+Sparse Linear Systems" (2006).
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 
 from gibbous.lanes.elementary import log
-from gibbous.lanes.program import Function, Passing
+from gibbous.lanes.program import Function
+from gibbous.lanes.schema import Field
 from gibbous.lanes.values import Memory, Value, Variable, maximum, sqrt
 from gibbous.lower.limits import LIMIT, nearness_to_overflow
 from gibbous.model.sparse.sparsity import Sparsity
@@ -21,18 +25,25 @@ from gibbous.model.sparse.sparsity import Sparsity
 _HARMLESS = 1e3  # A diagonal entry over its pivot. Even several in a row leave enough digits.
 
 
+class FactorFields(NamedTuple):
+    """The fields that hold a sparse matrix, and then its factor."""
+
+    entries: Field  # In the order of the pattern.
+    inverse_pivots: Field
+
+    @staticmethod
+    def declare(declare: Callable[[str, int], Field], pattern: Sparsity) -> FactorFields:
+        """Declare them in some role, as by `fields.scratch` or `fields.tuning`."""
+        entries = declare("entries", len(pattern.rows))
+        return FactorFields(entries, declare("inverse_pivots", pattern.size))
+
+
 class SparseMatrix:
     """Fill `entries`, and then `factorise`. A row after `count` is a border, with no pivot."""
 
-    def __init__(
-        self, code: Function, pattern: Sparsity, count: int, key: object, is_passing: bool = False
-    ) -> None:
+    def __init__(self, code: Function, pattern: Sparsity, count: int, fields: FactorFields) -> None:
         self._code, self._pattern, self._count = code, pattern, count
-        self.entries, self._inverses = (
-            code.workspace(size, Passing((key, name)) if is_passing else (key, name))
-            for name, size in (("entries", len(pattern.rows)), ("inverse pivots", pattern.size))
-        )
-        self._diagonal = code.workspace(pattern.size, Passing((key, "diagonal")))
+        self.entries, self._inverses = map(code.field, fields)
         self._starts, self._rows = code.table(pattern.starts), code.table(pattern.rows)
 
     @property
@@ -41,6 +52,7 @@ class SparseMatrix:
 
     @property
     def corner(self) -> Value:
+        """The last entry, which `factorise` turns into the Schur complement of the rest."""
         return self.entries[self._corner]
 
     @contextmanager
@@ -51,16 +63,17 @@ class SparseMatrix:
 
     @contextmanager
     def _below(self, j: Value) -> Iterator[tuple[Value, Value]]:
-        """The row and the value of each entry under the diagonal."""
+        """Loop over the row and the value of each entry under the diagonal."""
         with self._code.loop_over_run(self._pattern.starts, j, skip=1) as slot:
             yield self._rows[slot], self.entries[slot]
 
     def _save_diagonal(self) -> None:
+        self._diagonal = self._code.scratch(self._pattern.size)
         with self._code.loop(self._code.number(self._pattern.size)) as j:
             self._diagonal[j] = abs(self.entries[self._starts[j]])
 
     def factorise(self) -> Value:
-        """Returns the log determinant, or NaN where a pivot is lost in rounding."""
+        """Factorise in place, and return the log determinant, or NaN if a pivot is lost."""
         code, entries = self._code, self.entries
         ends, *slots = self._pattern.products
         left, right, target = map(code.table, slots)
@@ -85,27 +98,24 @@ class SparseMatrix:
         return (is_safe.value & (self._worst.value < LIMIT)).select(total, math.nan)
 
     def rounding(self, with_corner: bool) -> Value:
-        """After `factorise`: the size of the terms that cancel in the log density of a normal draw.
+        """Measure the terms that cancel in the log density of a normal draw, after `factorise`.
 
         The error of a pivot passes into later ones, so where much has cancelled in any, the terms
         are measured at a typical draw. Without the corner, only the error in the draw counts.
         """
         code, n = self._code, self._code.number(self._count)
-        corner, found = self._diagonal[n], Variable(self._worst.value * n)
+        corner, size = self._diagonal[n], Variable(self._worst.value * n)
         is_doubtful = (self._worst.value > _HARMLESS) | (self._worst.value * corner > _HARMLESS**3)
         with code.when(is_doubtful.any(), likely=False):
-            draw, total = (
-                code.workspace(self._pattern.size, Passing(object())),
-                Variable(code.real(0)),
-            )
+            draw, total = code.scratch(self._pattern.size), Variable(code.real(0))
             signs = code.table(np.random.default_rng(0).choice([-1.0, 1.0], self._count))
             draw[n] = float(with_corner)
             self.solve_upper(signs, draw)
             with self._columns() as j:
                 diagonal = self._diagonal[j]
                 total.add(diagonal * draw[j] * draw[j] + nearness_to_overflow(diagonal))
-            found.set(total.value, where=is_doubtful)
-        return found.value + (corner if with_corner else sqrt(found.value * corner))
+            size.set(total.value, where=is_doubtful)
+        return size.value + (corner if with_corner else sqrt(size.value * corner))
 
     def copy_factor(self, other: SparseMatrix, lanes: Value) -> None:
         """Take another matrix's factor, in some lanes."""
@@ -115,7 +125,7 @@ class SparseMatrix:
             self._inverses[j] = lanes.select(other._inverses[j], self._inverses[j])
 
     def solve_upper(self, source: Memory, result: Memory) -> None:
-        """R' result = source. The result's border must be filled in already."""
+        """Solve R' result = source. The result's border must be filled in already."""
         with self._columns(backwards=True) as j:
             known, inverse = Variable(self._code.real(0)), self._inverses[j]
             with self._below(j) as (row, entry):
@@ -131,7 +141,7 @@ class SparseMatrix:
                 vector[row] -= entry * scaled
 
     def multiply_upper(self, source: Memory, result: Memory) -> None:
-        """result = R' source."""
+        """Set the result to R' source."""
         with self._columns() as j:
             total = Variable(self.entries[self._starts[j]] * source[j])
             with self._below(j) as (row, entry):

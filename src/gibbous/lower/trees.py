@@ -1,5 +1,12 @@
 """Summing over trees of counts by the forward algorithm, and drawing the counts again.
 
+This is the sum-product algorithm. Each node passes its parent the message
+
+    m(n) = Σ_k P(k | n) w(k),
+
+where w is the product of its weights vectors and its children's messages. Weights are normalised at
+each node, as in Rabiner, "A tutorial on hidden Markov models" (1989).
+
 Every count runs from 0 up to a `width` that is known only when the code runs. A vector has that
 many entries, and a matrix has a row of them for each value of the parent.
 """
@@ -16,6 +23,7 @@ from gibbous.lanes.arrays import Block
 from gibbous.lanes.elementary import exp, log
 from gibbous.lanes.program import Function
 from gibbous.lanes.random import Stream
+from gibbous.lanes.schema import Fields
 from gibbous.lanes.values import Memory, Value, Variable, clamp, maximum
 from gibbous.model.tables import Integers
 
@@ -24,7 +32,10 @@ _MIN_TOTAL = 1e-150
 
 
 class Trees(NamedTuple):
-    """Node 0 is always 0. A root has no matrix, and its prior is among its vectors."""
+    """The shape of some trees of counts.
+
+    Node 0 is always 0. A root has no matrix, and its prior is among its vectors.
+    """
 
     order: Integers  # Parents first.
     parents: Integers
@@ -39,20 +50,22 @@ class TreeSum:
     """Fill in `vectors` with logarithms and `matrices` with probabilities, and call `sum_out`."""
 
     def __init__(
-        self, code: Function, trees: Trees, width: Value, capacity: int, key: object
+        self, code: Function, trees: Trees, width: Value, capacity: int, fields: Fields
     ) -> None:
-        self._key = key
+        self._fields = fields
         self._code, self._trees, self._width, self._capacity = code, trees, width, capacity
-        self.vectors, self.vector_adjoints = self._pair("vectors", trees.vectors)
+        self.vectors, self.vector_adjoints = self._pair("vectors", "vector_adjoints", trees.vectors)
         self._count = trees.matrices + trees.convolved.shape[1]
-        self.matrices, self.matrix_adjoints = self._pair("matrices", self._count * capacity)
+        self.matrices, self.matrix_adjoints = self._pair(
+            "matrices", "matrix_adjoints", self._count * capacity
+        )
         # A node's weights, from all that is below it, and what those say of its parent.
-        self._weights, self._messages = self._pair("weights", len(trees.order))
-        self._row = code.workspace(capacity)
+        self._weights, self._messages = self._pair("weights", "messages", len(trees.order))
+        self._row = code.scratch(capacity)
 
-    def _pair(self, name: str, rows: int) -> Iterator[Memory]:
+    def _pair(self, first: str, second: str, rows: int) -> Iterator[Memory]:
         size = max(rows, 1) * self._capacity
-        return (self._code.workspace(size, (self._key, name, k)) for k in range(2))
+        return (self._code.field(self._fields.scratch(name, size)) for name in (first, second))
 
     def _clear(self, memory: Memory, rows: Value) -> None:
         self._code.clear(memory, rows * self._width)
@@ -92,7 +105,7 @@ class TreeSum:
             yield node, code.table(trees.parents)[node], code.table(trees.links)[node]
 
     def _normalise(self, weights: Memory) -> Value:
-        """Returns the log of what they summed to."""
+        """Scale some weights to sum to 1, and return the log of what they summed to."""
         total = Variable(self._code.real(0))
         with self._code.loop(self._width) as m:
             total.add(weights[m])
@@ -102,7 +115,7 @@ class TreeSum:
         return (total.value > _MIN_TOTAL).select(log(total.value), math.nan)
 
     def sum_out(self) -> Value:
-        """The log of the sum over all the counts, or NaN."""
+        """Return the log of the sum over all the counts, or NaN."""
         code, trees, width, matrices = self._code, self._trees, self._width, self.matrices
         sums = matrices + self._start(code.number(trees.matrices), code.integer(0))
         self._clear(sums, width * code.number(trees.convolved.shape[1]))
@@ -115,18 +128,18 @@ class TreeSum:
             self._weights[place] += self.vectors[entry]
         whole, code.is_hot = Variable(code.real(0)), True
         with self._nodes() as (node, _, _):
-            own, largest = self._weights + node * width, Variable(code.real(-1e308))
+            weights, largest = self._weights + node * width, Variable(code.real(-1e308))
             with code.loop(width) as m:
-                largest.set(maximum(largest.value, own[m]))
+                largest.set(maximum(largest.value, weights[m]))
             with code.loop(width) as m:
-                own[m] = exp(own[m] - largest.value)
-            whole.add(largest.value + self._normalise(own))
+                weights[m] = exp(weights[m] - largest.value)
+            whole.add(largest.value + self._normalise(weights))
         with self._nodes(backwards=True) as (node, parent, link), code.when(link >= 0):
-            own, above = (self._weights + x * width for x in (node, parent))
+            weights, above = (self._weights + x * width for x in (node, parent))
             with code.loop(width) as n:
                 row, message = matrices + self._start(link, n), Variable(code.real(0))
                 with code.when((above[n] > 0.0).any()), code.loop(width) as m:
-                    message.add(row[m] * own[m])
+                    message.add(row[m] * weights[m])
                 self._messages[node * width + n] = message.value
                 above[n] *= message.value
             whole.add(self._normalise(above))
@@ -134,22 +147,22 @@ class TreeSum:
         return whole.value
 
     def differentiate(self) -> None:
-        """After `sum_out`: the derivatives of its result, with respect to the given entries."""
+        """Fill in the adjoints, which are the derivatives of the last `sum_out` in its entries."""
         code, width = self._code, self._width
         matrices, adjoints = self.matrices, self.matrix_adjoints
         self._clear(adjoints, width * code.number(self._count))
         self._clear(self.vector_adjoints, code.number(self._trees.vectors))
         with self._nodes() as (node, parent, link), code.when(link >= 0):
-            own, above = (self._weights + x * width for x in (node, parent))
+            weights, above = (self._weights + x * width for x in (node, parent))
             self._clear(self._row, code.integer(1))
             with code.loop(width) as n, code.when((above[n] > 0.0).any()):
                 share = (above[n] > 0.0).select(above[n] / self._messages[node * width + n], 0.0)
                 row, slopes = (x + self._start(link, n) for x in (matrices, adjoints))
                 with code.loop(width) as m:
-                    slopes[m] += share * own[m]
+                    slopes[m] += share * weights[m]
                     self._row[m] += share * row[m]
             with code.loop(width) as m:
-                own[m] *= self._row[m]  # Now the node's posterior probabilities.
+                weights[m] *= self._row[m]  # Now the node's posterior probabilities.
         with self._attached() as (place, entry):
             self.vector_adjoints[entry] += self._weights[place]
         with self._convolutions() as (a, b, both):
@@ -163,9 +176,9 @@ class TreeSum:
         return categorical_draw(stream, Block(self._row, self._width, self._capacity)) - 1.0
 
     def draw(self, stream: Stream) -> Memory:
-        """After `sum_out`: the count at each node."""
+        """Draw the count at each node, parents first, after `sum_out`."""
         code, width = self._code, self._width
-        counts = code.workspace(len(self._trees.order))
+        counts = code.scratch(len(self._trees.order))
         with self._nodes() as (node, parent, link):
             with code.loop(width) as m:
                 self._row[m] = self._weights[node * width + m]

@@ -145,7 +145,7 @@ class Hyperparameters(Update):
         state, code, results = root.state, root.code, (self._log_marginal, self._rounding)
 
         def emit(inner: Function) -> None:
-            evaluation = self._marginal.log_density(Tape(root_frame(state, inner), active=()))
+            evaluation = self._marginal.log_density(Tape(root_frame(state, inner), {}))
             for field, value in zip(results, evaluation, strict=True):
                 inner.field(field)[0] = value
 

@@ -15,7 +15,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gibbous.algebra.expressions import Domain, Ref
-from gibbous.derive.discrete.labels import WIDEST_CLIQUE, Labels, groups_of, tabulated
+from gibbous.derive.discrete.labels import LabelGraph, groups_of, tabulated
 from gibbous.derive.discrete.potentials import Potential
 from gibbous.errors import GibbousError, listing, warn
 from gibbous.lanes.random import Stream
@@ -38,7 +38,7 @@ from gibbous.updates.update import Declined, Sweep, Update
 _MIGHT_NEVER_MOVE = "one at a time they might never move"
 
 
-def fill(root: Frame, labels: Labels, tables: Memory) -> None:
+def fill(root: Frame, labels: LabelGraph, tables: Memory) -> None:
     """Emit code that tabulates the log density of each factor, over the finite unknowns in it."""
     for potential, start in zip(labels.potentials, labels.starts, strict=False):
         place = Variable(root.code.number(start))
@@ -51,21 +51,21 @@ def fill(root: Frame, labels: Labels, tables: Memory) -> None:
                     place.add(1)
 
 
-def sum_out(root: Frame, labels: Labels) -> tuple[Eliminator, Value]:
+def sum_out(root: Frame, labels: LabelGraph) -> tuple[Eliminator, Value]:
     """Emit variable elimination, and return the eliminator and the log of the sum."""
-    eliminator = Eliminator(root.code, labels.elimination, labels, labels.total_weights)
+    eliminator = Eliminator(root.code, labels.elimination, labels.fields, labels.total_weights)
     fill(root, labels, eliminator.tables)
     return eliminator, eliminator.sum_out()
 
 
-def redraw(root: Frame, labels: Labels, eliminator: Eliminator, stream: Stream) -> None:
+def redraw(root: Frame, labels: LabelGraph, eliminator: Eliminator, stream: Stream) -> None:
     """Emit backward sampling into the state, after `sum_out`."""
     drawn = eliminator.draw(stream)
     for number, element, lower in _each_label(root, labels):
         element[0] = drawn[number] + lower
 
 
-def _each_label(root: Frame, labels: Labels) -> Iterator[tuple[Value, Memory, Value]]:
+def _each_label(root: Frame, labels: LabelGraph) -> Iterator[tuple[Value, Memory, Value]]:
     """Loop over the finite scalars, and yield the number, cell and lowest value of one."""
     code, first = root.code, 0
     for name, positions in labels.positions.items():
@@ -84,7 +84,7 @@ class JointDraw(Update):
     def __init__(self, unknowns: Sequence[Unknown], reason: str) -> None:
         super().__init__(*unknowns)
         names = {x.name for x in unknowns}
-        self.labels, self.reason = Labels(self.unknown.model, names).narrowed(), reason
+        self.labels, self.reason = LabelGraph(self.unknown.model, names).narrowed(), reason
         self.elimination = self.labels.elimination
 
     def emit(self, sweep: Sweep) -> None:
@@ -107,7 +107,7 @@ class BlockDraws(Update):
     def __init__(self, unknowns: Sequence[Unknown], state: Store | None) -> None:
         super().__init__(*unknowns)
         names = {x.name for x in unknowns}
-        self.labels = labels = Labels(self.unknown.model, names)
+        self.labels = labels = LabelGraph(self.unknown.model, names)
         heuristics = self.unknown.model.heuristics
         if len(counts := labels.counts) > heuristics.max_tied_unknowns:
             warn(doubt(listing(sorted(names))))
@@ -116,7 +116,7 @@ class BlockDraws(Update):
         scopes = [steps for _, steps in tables]
         groups = _tied_groups(labels, tables, state)
         orders, unproved = group_orders(
-            counts, scopes, groups, WIDEST_CLIQUE, heuristics.spare_clique_entries
+            counts, scopes, groups, heuristics.max_clique_entries, heuristics.spare_clique_entries
         )
         self.reason = "zeros tie some of them together, so " + _MIGHT_NEVER_MOVE
         if unproved:
@@ -202,14 +202,16 @@ def _generic_state(model: BoundFactors) -> Store | None:
         return None
 
 
-def _has_zeros(labels: Labels, potential: Potential, state: Store | None) -> bool:
+def _has_zeros(labels: LabelGraph, potential: Potential, state: Store | None) -> bool:
     return (
         state is None
         or not (potential.entries_at(state)[labels.joins(potential)] > -math.inf).all()
     )
 
 
-def _tied_groups(labels: Labels, tables: Sequence[Source], state: Store | None) -> list[list[int]]:
+def _tied_groups(
+    labels: LabelGraph, tables: Sequence[Source], state: Store | None
+) -> list[list[int]]:
     """Group the scalars that must move together: all, unless a generic state shows otherwise."""
     counts = labels.counts
     # With more values, a single update may not be able to jump to any of them.

@@ -21,7 +21,7 @@ from gibbous.model.binding import Role
 from gibbous.primitives import PRIMITIVES
 from gibbous.run.engine.chains import Group
 from gibbous.updates.hmc.block import GradientBlock
-from gibbous.updates.marginals.finite import FiniteSum
+from gibbous.updates.marginals.finite import MergedFiniteSum
 from gibbous.updates.marginals.marginal import MarginalProduct
 from gibbous.updates.unknown import Unknown
 
@@ -135,7 +135,9 @@ def lane_density(model, point, summed=()):
     pieces = (x for role, x in bound.pieces if role is not Role.OBSERVED and x.name in point)
     unknowns = [Unknown(TargetNode.of(x), bound) for x in pieces]
     labels = [Unknown(TargetNode.of(x), bound) for _, x in bound.pieces if x.name in summed]
-    target = GradientBlock(unknowns, FiniteSum(labels) if summed else MarginalProduct(bound)).target
+    target = GradientBlock(
+        unknowns, MergedFiniteSum(labels) if summed else MarginalProduct(bound)
+    ).target
     places = {x.name: at for x, at in zip(unknowns, target.places, strict=True)}
     state, group = State(bound, Program(host())), Group(range(host().width), 0)
     with state.program.function("evaluate") as code:

@@ -1,11 +1,13 @@
-"""The finite unknowns of some arrays, with all their factors as tables, ready for elimination."""
+"""The factor graph of some finite unknowns, or *labels*, with each factor as a table.
+
+It numbers the labels, lays the tables out end to end, and plans the order of variable elimination.
+"""
 
 from __future__ import annotations
 
 import contextlib
-import functools
 import itertools
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -15,7 +17,8 @@ from gibbous.algebra.expressions import (
     Ref,
 )
 from gibbous.derive.discrete import zeros
-from gibbous.derive.discrete.potentials import MAX_VALUES, Potential, Untabulated, potential_of
+from gibbous.derive.discrete.potentials import Potential, Untabulated, potential_of
+from gibbous.lanes.schema import Fields
 from gibbous.model import duplicates
 from gibbous.model.binding import ROLE_SUFFIX, Role
 from gibbous.model.factors import BoundFactors
@@ -24,31 +27,35 @@ from gibbous.model.sparse.elimination import Elimination, Source, eliminate, run
 from gibbous.model.sparse.minors import minor
 from gibbous.model.statements import Stochastic
 from gibbous.model.store import Store
+from gibbous.model.tables import Integers, Table
 
-WIDEST_CLIQUE = 1 << 14
-_REGIONS = 400  # So many parts of a plane are wider than that.
-_MAX_EXTRA_WORK = 12  # Times that of drawing the labels one at a time.
+# The graph is first contracted to so many regions. In a plane they already need cliques too wide.
+_REGIONS = 400
 
 
 def finite_arrays(model: BoundFactors) -> dict[str, range]:
-    """The arrays whose unknowns are all single numbers with a few values, and those values."""
-    found, others = {}, set(model.stored)
+    """Find the arrays whose unknowns are all single numbers with a few values, and those values."""
+    finite, others = {}, set(model.stored)
     for role, piece in model.pieces:
         if role is not Role.OBSERVED:
             values = model.facts.interval(Ref(piece.name))
             if (
                 values.is_integer
-                and values.upper - values.lower < MAX_VALUES
+                and values.upper - values.lower < model.heuristics.max_label_values
                 and not piece.axes.loops
             ):
-                found[piece.name] = range(int(values.lower), int(values.upper) + 1)
+                finite[piece.name] = range(int(values.lower), int(values.upper) + 1)
             else:
                 others.add(piece.name)
-    return {name: values for name, values in found.items() if name not in others}
+    return {name: values for name, values in finite.items() if name not in others}
 
 
-class Labels:
-    """The unknown elements of some finite arrays, numbered one array after another."""
+class LabelGraph:
+    """The unknown elements of some finite arrays, numbered one array after another.
+
+    Its factors are all that mention those arrays, unless they are given. It raises `Untabulated` if
+    one can be no small table.
+    """
 
     def __init__(
         self,
@@ -60,78 +67,83 @@ class Labels:
         self.values = {name: x for name, x in finite_arrays(model).items() if name in names}
         factors = model.readers(self.values) if factors is None else factors
         self.potentials = [potential_of(factor, self.values, model) for factor in factors]
-        self.merged = functools.cache(self._merged)
-        self._weights: NDArray[np.int64] | None = None  # For each row, and then each label.
+        self._merged: dict[Potential, duplicates.MergedRows | None] = {}
+        # In a `weighted` graph: the rows that are kept, their weights, and those of the labels.
+        self._kept: dict[Potential, Table] = {}
+        self._weights: tuple[Integers, list[Integers]] | None = None
 
-    def restricted(
-        self,
-        factors: Iterable[Stochastic],
-        of_labels: NDArray[np.int64],
-        of_rows: list[NDArray[np.int64]],
-    ) -> Labels:
-        """With fewer rows, each with a weight, and only the labels whose weight is not 0."""
-        other = Labels(self.model, self.values, factors)
-        other.ranges = self.ranges
-        other.positions = {
-            x: own[of_labels[self._numbers[x][own]] > 0] for x, own in self.positions.items()
-        }
-        other._weights = np.concatenate([*of_rows, of_labels[of_labels > 0]])
+    def _with_ranges(self, ranges: dict[str, Integers]) -> LabelGraph:
+        other = LabelGraph(self.model, self.values, ())
+        other.potentials, other._merged, other.ranges = self.potentials, self._merged, ranges
         return other
 
-    def narrowed(self) -> Labels:
-        """Without the least and greatest values that the data rule out for each label."""
+    def weighted(self, of_labels: Integers, of_rows: Sequence[Integers]) -> LabelGraph:
+        """Return the graph in which each label and row counts so many times, which may be 0."""
+        other = self._with_ranges(self.ranges)
+        pairs = zip(self.potentials, of_rows, strict=True)
+        other._kept = {x: self.rows(x).take(np.flatnonzero(n)) for x, n in pairs if n.any()}
+        other.potentials, other._merged = list(other._kept), {}
+        other.positions = {
+            name: x[of_labels[self._numbers[name][x]] > 0] for name, x in self.positions.items()
+        }
+        other._weights = of_labels[of_labels > 0], [n[n > 0] for n in of_rows if n.any()]
+        return other
+
+    def narrowed(self) -> LabelGraph:
+        """Return the graph without the least and greatest values that the data rule out."""
         ends = run_ends(x.shape[1] for x in self.ranges.values())
         lower, upper = np.hstack([*self.ranges.values()])[..., None]
         places = np.arange(max(map(len, self.values.values())))
         possible = (lower <= places) & (places <= upper)
-        tables = (
-            self._possible(x, dict(zip(self.values, ends, strict=False))) for x in self.potentials
-        )
-        zeros.rule_out(possible, [x for x in tables if not x[0].all()])
+        firsts = dict(zip(self.values, ends, strict=False))
+        constraints = (self._constraint(x, firsts) for x in self.potentials)
+        zeros.rule_out(possible, [x for x in constraints if not x.possible.all()])
         if not possible.any(axis=1).all():
             return self  # The search for a start will name the conflict.
-        found = np.stack([possible.argmax(1), places[-1] - possible[:, ::-1].argmax(1)])
-        other = Labels(self.model, self.values, ())
-        other.potentials, other.merged = self.potentials, self.merged
-        other.ranges = dict(zip(self.values, np.split(found, ends[1:-1], axis=1), strict=True))
-        return other
+        ranges = np.stack([possible.argmax(1), places[-1] - possible[:, ::-1].argmax(1)])
+        by_array = zip(self.values, np.split(ranges, ends[1:-1], axis=1), strict=True)
+        return self._with_ranges(dict(by_array))
 
-    def _possible(self, potential: Potential, firsts: dict[str, int]) -> zeros.Tables:
-        table, merged = self.model.store.table(potential.factor), self.merged(potential)
+    def _constraint(self, potential: Potential, firsts: dict[str, int]) -> zeros.Constraint:
+        table, merged = self.rows(potential), self.merged(potential)
         entries = (merged.nest.table if merged else table).under(potential.domain)
         tests = [entries.flat(entries.evaluate(zeros.is_impossible(x))) for x in potential.bodies]
         shape = [len(self.values[x.name]) for x in potential.mentions]
         scopes = [firsts[x.name] + table.flat_positions(x) for x in potential.mentions]
         stack = (np.stack(tests, axis=-1) == 0).reshape(-1, *shape)
         elements = np.reshape(scopes, (-1, table.size)).astype(int)
-        return stack, self._table_numbers(potential), elements
+        return zeros.Constraint(stack, self._table_numbers(potential), elements)
+
+    def rows(self, potential: Potential) -> Table:
+        """Return the rows of a potential's factor that are in the graph."""
+        return self._kept.get(potential) or self.model.store.table(potential.factor)
 
     @cached_property
-    def ranges(self) -> dict[str, NDArray[np.int64]]:
+    def ranges(self) -> dict[str, Integers]:
         """For each element, the places among its array's values of its least and its greatest."""
-        store, found = self.model.store, {}
+        store, ranges = self.model.store, {}
         for name, values in self.values.items():
             given = np.nan_to_num(store.values(name) - values.start).astype(np.int64)
             is_open = np.isnan(store.values(name))
-            found[name] = np.stack([given, np.where(is_open, len(values) - 1, given)])
-        return found
+            ranges[name] = np.stack([given, np.where(is_open, len(values) - 1, given)])
+        return ranges
 
     @cached_property
-    def positions(self) -> dict[str, NDArray[np.int64]]:
-        """Where in each array its labels are."""
+    def positions(self) -> dict[str, Integers]:
+        """Where in each array its labels are. An element with just one possible value is none."""
         roles = self.model.store.values
         return {
             name: np.flatnonzero((roles(name + ROLE_SUFFIX) == Role.UNKNOWN) & (lower < upper))
             for name, (lower, upper) in self.ranges.items()
         }
 
-    def given(self, potential: Potential) -> Iterator[NDArray[np.int64]]:
-        """For each mention, the `ranges` in each row."""
-        table = self.model.store.table(potential.factor)
+    def given(self, potential: Potential) -> Iterator[Integers]:
+        """Yield the `ranges` of each mention, in each row."""
+        table = self.rows(potential)
         return (self.ranges[x.name][:, table.flat_positions(x)] for x in potential.mentions)
 
     @cached_property
-    def _numbers(self) -> dict[str, NDArray[np.int64]]:
+    def _numbers(self) -> dict[str, Integers]:
         numbers, count = {}, 0
         for name, positions in self.positions.items():
             numbers[name] = np.full(len(self.model.store.values(name)), -1)
@@ -139,80 +151,57 @@ class Labels:
             count += len(positions)
         return numbers
 
-    def scopes(self, potential: Potential) -> NDArray[np.int64]:
-        """By mention and row: the number of a label, or -1 for an element that is none."""
-        table = self.model.store.table(potential.factor)
-        found = [self._numbers[x.name][table.flat_positions(x)] for x in potential.mentions]
-        return np.array(found, np.int64).reshape(-1, table.size)
+    def scopes(self, potential: Potential) -> Integers:
+        """Return the number of a label by mention and row, or -1 for an element that is none."""
+        table = self.rows(potential)
+        numbers = [self._numbers[x.name][table.flat_positions(x)] for x in potential.mentions]
+        return np.array(numbers, np.int64).reshape(-1, table.size)
 
     def joins(self, potential: Potential) -> NDArray[np.bool_]:
-        """The rows that mention two labels or more."""
+        """Mark the rows that mention two labels or more."""
         return np.asarray((self.scopes(potential) >= 0).sum(axis=0) > 1)
 
-    def _merged(self, potential: Potential) -> duplicates.MergedRows | None:
-        """Rows that are alike share one table, as the steps of a Markov chain do."""
-        nest = self.model.store.root.nest(potential.factor.domain)
-        return duplicates.merged(nest, 1, potential.compared, self.model.heuristics.min_merged_rows)
+    def merged(self, potential: Potential) -> duplicates.MergedRows | None:
+        """Return the rows that need a table of their own, or None if all the factor's rows do.
 
-    def _table_numbers(self, potential: Potential) -> NDArray[np.int64]:
+        Duplicate rows, such as the steps of a Markov chain, share one.
+        """
+        if potential not in self._merged:
+            kept = self._kept.get(potential)
+            rows = duplicates.reordered(kept, np.arange(kept.size)) if kept else None
+            nest = rows.nest if rows else self.model.store.root.nest(potential.factor.domain)
+            min_rows = self.model.heuristics.min_merged_rows
+            self._merged[potential] = (
+                duplicates.merged(nest, 1, potential.compared, min_rows) or rows
+            )
+        return self._merged[potential]
+
+    def _table_numbers(self, potential: Potential) -> Integers:
         merged = self.merged(potential)
-        return merged.kinds if merged else np.arange(self.model.store.table(potential.factor).size)
+        return merged.kinds if merged else np.arange(self.rows(potential).size)
 
     @cached_property
     def starts(self) -> list[int]:
-        """Of each potential's entries, and then their end."""
+        """Where the entries of each potential start, and then where the last ones end."""
         sizes = (x.size * int(self._table_numbers(x).max() + 1) for x in self.potentials)
         return [0, *itertools.accumulate(sizes)]
 
     @property
     def counts(self) -> list[int]:
-        """Of each label's values."""
-        lower, upper = np.hstack([self.ranges[x][:, own] for x, own in self.positions.items()])
+        """How many values each label has."""
+        lower, upper = np.hstack([self.ranges[name][:, x] for name, x in self.positions.items()])
         return list((upper - lower + 1).tolist())
 
     def entries_at(self, state: Store) -> NDArray[np.float64]:
-        """Of all the tables, at some values of the other unknowns."""
-        found = np.empty(self.starts[-1])
-        for potential, start, stop in zip(
-            self.potentials, self.starts, self.starts[1:], strict=False
-        ):
-            own = found[start:stop].reshape(-1, potential.size)
-            own[self._table_numbers(potential)] = potential.entries_at(state)
-        return found
-
-    @cached_property
-    def elimination(self) -> Elimination:
-        self._refuse_early(np.array(counts := self.counts) > 1)
-        return eliminate(counts, self.tables(), self.starts[-1], WIDEST_CLIQUE)
-
-    def _refuse_early(self, is_free: NDArray[np.bool_]) -> None:
-        """Raises `TooWide` if a minor of their graph is, even with two values for each node."""
-        scopes = (itertools.combinations(self.scopes(x), 2) for x in self.potentials)
-        pairs = np.hstack([np.zeros((2, 0), np.int64), *map(np.array, itertools.chain(*scopes))])
-        first, second = pairs[:, np.append(is_free, False)[pairs].all(axis=0)]  # -1 is no label.
-        edges = minor(len(is_free), first, second, _REGIONS).T.tolist()
-        if edges:
-            eliminate([2] * _REGIONS, [(0, dict.fromkeys(x, 0)) for x in edges], 0, WIDEST_CLIQUE)
-
-    @property
-    def total_weights(self) -> NDArray[np.float64] | None:
-        """Of the elimination's `totals`."""
-        if self._weights is None:
-            return None
-        is_alone = np.concatenate([(self.scopes(x) < 0).all(axis=0) for x in self.potentials])
-        of_rows, of_labels = np.split(self._weights, [len(is_alone)])
-        last = self.elimination.variables[np.diff(self.elimination.neighbours) == 0]
-        return np.concatenate([of_rows[is_alone], of_labels[last]], dtype=float)
-
-    @property
-    def is_cheap(self) -> bool:
-        """Whether summing them out is not far more work than drawing them one at a time."""
-        store, plan = self.model.store, self.elimination
-        rows = ((x, store.table(x.factor).size) for x in self.potentials)
-        alone = sum(count * len(self.values[ref.name]) for x, count in rows for ref in x.mentions)
-        return self.starts[-1] + int(plan.cliques[-1]) <= _MAX_EXTRA_WORK * alone
+        """Evaluate all the tables at some values of the other unknowns."""
+        entries = np.empty(self.starts[-1])
+        for potential, ends in zip(self.potentials, itertools.pairwise(self.starts), strict=True):
+            tables = entries[slice(*ends)].reshape(-1, potential.size)
+            tables[self._table_numbers(potential)] = potential.entries_at(state)
+        return entries
 
     def tables(self) -> Iterator[Source]:
+        """Yield each row's table: where it starts, and the stride of each label in it."""
         for potential, start in zip(self.potentials, self.starts, strict=False):
             bases = start + potential.size * self._table_numbers(potential)
             for (lower, _), step in zip(self.given(potential), potential.steps, strict=True):
@@ -224,17 +213,56 @@ class Labels:
                         steps[label] = steps.get(label, 0) + step
                 yield base, steps
 
+    @cached_property
+    def elimination(self) -> Elimination:
+        """The plan of variable elimination. It raises `TooWide` if a clique would be too large."""
+        counts, widest = self.counts, self.model.heuristics.max_clique_entries
+        # A minor is no wider than its graph, so a large lattice is refused from a small one.
+        scopes = (itertools.combinations(self.scopes(x), 2) for x in self.potentials)
+        pairs = np.hstack([np.zeros((2, 0), np.int64), *map(np.array, itertools.chain(*scopes))])
+        first, second = pairs[:, (pairs >= 0).all(axis=0)]
+        if edges := minor(len(counts), first, second, _REGIONS).T.tolist():
+            eliminate([2] * _REGIONS, [(0, dict.fromkeys(x, 0)) for x in edges], 0, widest)
+        return eliminate(counts, self.tables(), self.starts[-1], widest)
 
-def tabulated(model: BoundFactors) -> Labels:
-    """All the finite arrays that tables can hold, without the largest if together they cannot."""
+    @cached_property
+    def fields(self) -> Fields:
+        """The prefix of the working memory in which the labels are summed out."""
+        return self.model.new_fields(f"LabelGraph({','.join(self.values)})")
+
+    def at_totals(self, of_labels: Integers, of_rows: Sequence[Integers]) -> Integers:
+        """Pick, for each of the elimination's `totals`, the number of the row or label it is from.
+
+        A total is a row with no label, or the message of the last label in a unit.
+        """
+        plan, pairs = self.elimination, zip(self.potentials, of_rows, strict=True)
+        alone = [column[(self.scopes(x) < 0).all(axis=0)] for x, column in pairs]
+        return np.concatenate([*alone, of_labels[plan.variables[np.diff(plan.neighbours) == 0]]])
+
+    @property
+    def total_weights(self) -> NDArray[np.float64] | None:
+        """How many times each of the elimination's `totals` counts, in a `weighted` graph."""
+        return self.at_totals(*self._weights).astype(float) if self._weights else None
+
+    @property
+    def is_cheap(self) -> bool:
+        """Whether summing the labels out is not far more work than drawing them one at a time."""
+        rows = ((x, self.rows(x).size) for x in self.potentials)
+        alone = sum(count * len(self.values[ref.name]) for x, count in rows for ref in x.mentions)
+        work = self.starts[-1] + int(self.elimination.cliques[-1])
+        return work <= self.model.heuristics.max_elimination_work_ratio * alone
+
+
+def tabulated(model: BoundFactors) -> LabelGraph:
+    """Return the graph of all the finite arrays that tables can hold, taking the smallest first."""
     names: list[str] = []
     for name in sorted(finite_arrays(model), key=lambda name: len(model.store.values(name))):
         with contextlib.suppress(Untabulated):
-            Labels(model, [*names, name], model.readers([name]))
+            LabelGraph(model, [*names, name], model.readers([name]))
             names.append(name)
-    return Labels(model, names)
+    return LabelGraph(model, names)
 
 
 def groups_of(potentials: Iterable[Potential]) -> list[set[str]]:
-    """The sets of arrays that some potentials connect."""
+    """Find the sets of arrays that some potentials connect."""
     return joined({mention.name for mention in x.mentions} for x in potentials)

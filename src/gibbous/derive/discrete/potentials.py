@@ -30,9 +30,7 @@ from gibbous.model.statements import Stochastic
 from gibbous.model.store import Store
 from gibbous.model.tables import Table
 
-MAX_VALUES = 64
-_MAX_ENTRIES = 20_000_000  # In the tables of one factor.
-_LONGEST_UNROLLED = 8
+_MAX_COMPARED_ENTRIES = 64  # Rows of a larger table are compared by its formula.
 _MAX_WRITTEN_OUT = 2  # Mentions of 0 or 1 that get code for each value, where much cancels.
 
 
@@ -42,50 +40,56 @@ class Untabulated(Exception):
 
 @dataclass(frozen=True, eq=False)
 class Potential:
-    """For each row of `domain`, an entry for each of `bodies`. `steps` are those of `mentions`."""
+    """A factor's log density at each value of the labels in a row, less any constant.
+
+    The table of one row of the factor has an entry for each of `bodies` in each row of `domain`.
+    """
 
     factor: Stochastic
     mentions: tuple[Ref, ...]
-    steps: tuple[int, ...]
+    steps: tuple[int, ...]  # The stride of each mention in the table.
     domain: Domain  # Under the factor's: a loop for each mention that is not written out.
     bodies: tuple[Expr, ...]
-    size: int  # For each row of the factor.
+    size: int  # The entries for each row of the factor.
 
     @property
     def uses(self) -> list[Expr]:
-        """What a row of the factor computes."""
+        """The expressions that a row of the factor computes."""
         return [reduce("add", self.domain, body) for body in self.bodies]
 
     def entries_at(self, state: Store) -> NDArray[np.float64]:
-        """By row of the factor."""
+        """Evaluate the table of each row of the factor, at some values of the other unknowns."""
         table = state.table(self.factor).under(self.domain)
         columns = [table.flat(table.evaluate(body)) for body in self.bodies]
         return np.stack(columns, axis=-1).reshape(-1, self.size)
 
     @property
     def compared(self) -> list[Expr]:
-        """What rows are alike by: a small table's entries, or a large one's formula."""
-        if self.size <= MAX_VALUES:  # Not `uses`, for unlike tables may have the same sum.
+        """What makes rows duplicates: a small table's entries, or a large one's formula."""
+        if (
+            self.size <= _MAX_COMPARED_ENTRIES
+        ):  # Not `uses`, for unlike tables may have the same sum.
             return [Array(self.domain, x) if self.domain.loops else x for x in self.bodies]
         unknowns: dict[Expr, Expr] = {x: Ref(x.name) for x in self.domain.counters}
         return [substitute(body, unknowns) for body in self.bodies]
 
 
 def potential_of(factor: Stochastic, values: Mapping[str, range], model: BoundFactors) -> Potential:
-    """Over the arrays that have some `values`. Raises `Untabulated` if it can be no small table."""
+    """Tabulate a factor over the arrays that have some `values`, or raise `Untabulated`."""
     table = model.store.table(factor)
     if values.keys() & model.indirect_inputs(factor.unknowns):
         raise Untabulated
-    body = _unrolled(model.varying_density(factor, is_stable=False), values.keys(), table)
-    found = dict.fromkeys(x for x in refs(body) if x.name in values and not x.is_known)
-    if any(x.counters - factor.domain.counters for x in found):
+    density = model.varying_density(factor, is_stable=False)
+    body = _unrolled(density, values.keys(), table, model.heuristics.max_tabulated_terms)
+    mentions = dict.fromkeys(x for x in refs(body) if x.name in values and not x.is_known)
+    if any(x.counters - factor.domain.counters for x in mentions):
         raise Untabulated
-    if any(index.unknowns for x in found for index in x.indices):
+    if any(index.unknowns for x in mentions for index in x.indices):
         raise Untabulated
-    written = [x for x in found if values[x.name] == range(2)][:_MAX_WRITTEN_OUT]
-    looped = [x for x in found if x not in written]
+    written = [x for x in mentions if values[x.name] == range(2)][:_MAX_WRITTEN_OUT]
+    looped = [x for x in mentions if x not in written]
     shape = [len(values[x.name]) for x in (*looped, *written)]
-    if math.prod(shape) * table.size > _MAX_ENTRIES:
+    if math.prod(shape) * table.size > model.heuristics.max_table_entries:
         raise Untabulated
     ends = ([Number(float(values[x.name][end])) for end in (0, -1)] for x in looped)
     loops = [Loop(Counter(f"#label{k}"), *limits) for k, limits in enumerate(ends)]
@@ -99,23 +103,23 @@ def potential_of(factor: Stochastic, values: Mapping[str, range], model: BoundFa
     )
 
 
-def _unrolled(x: Expr, labels: Set[str], table: Table) -> Expr:
-    """With each short sum over the labels written out, term by term."""
+def _unrolled(x: Expr, labels: Set[str], table: Table, max_terms: int) -> Expr:
+    """Write out each short sum over the labels, term by term."""
     if labels.isdisjoint(x.unknowns):
         return x
     inside = (y for y in refs(x) if y.name in labels and not y.is_known)
     if not isinstance(x, Reduce) or all(y.counters <= x.counters for y in inside):
-        return map_children(x, lambda child: _unrolled(child, labels, table))
+        return map_children(x, lambda child: _unrolled(child, labels, table, max_terms))
     loop, *others = x.domain.loops
     if (loop.first.counters | loop.last.counters) - table.counters.keys():
         raise Untabulated
     longest = table.evaluate(loop.last - loop.first + 1).max()
-    if not longest <= _LONGEST_UNROLLED:
+    if not longest <= max_terms:
         raise Untabulated
     rest = reduce(x.function, Domain(tuple(others), x.domain.conditions), x.body)
     identity, terms = IDENTITIES[x.function], []
     for k in range(int(longest)):
-        term = _unrolled(substitute(rest, {loop.counter: loop.first + k}), labels, table)
+        term = _unrolled(substitute(rest, {loop.counter: loop.first + k}), labels, table, max_terms)
         is_inside = loop.first + k <= loop.last
         terms.append(term if table.evaluate(is_inside).all() else ifelse(is_inside, term, identity))
     return combine(x.function, terms)

@@ -1,13 +1,13 @@
 """Stored arrays that repeat themselves, such as one transition matrix for every animal and year.
 
-An array's *row axes* are those whose subscripts the data settle in each row of whatever reads it.
-Each place along them has a *slice*. Slices that are the same functions of the unknowns are alike,
-and the first of them can be read, and computed, for all.
+An array's *row axes* are those whose subscripts the data fix in each row of whatever reads it.
+Each place along them has a *slice*. Slices that are the same functions of the unknowns are
+duplicates, and the first of them can be read, and computed, for all.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import TypeVar
 
 import numpy as np
@@ -17,45 +17,36 @@ from gibbous.algebra.rewrite import at, refs, transform
 from gibbous.model import duplicates
 from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Statement
+from gibbous.model.tables import Floats, Integers
 
 S = TypeVar("S", bound=Statement)
 
 
 class Repeats:
-    """For some factors. The slices of an array that other factors read too are all computed."""
+    """The duplicate slices of the stored arrays that some factors read.
 
-    def __init__(self, model: BoundFactors, factors: Iterable[Statement]) -> None:
-        self._store, factors = model.store, list(factors)
+    A `redirected` statement finds the first slice of each kind through the arrays in `subscripts`,
+    whose names start with `prefix`, and which whoever evaluates it must supply. Of the `thinned`
+    arrays only those slices are needed. Other factors read the rest, so they are computed whole.
+    """
+
+    def __init__(self, model: BoundFactors, factors: Iterable[Statement], prefix: str) -> None:
+        self._store, self._prefix, factors = model.store, prefix, list(factors)
         statements = [s for step in model.stored_steps for s in step.statements]
         read = set().union(*(x.unknowns for x in factors))
-        self._names = sorted(model.with_indirect_inputs(read) & {s.name for s in statements})
-        for name in self._names:  # Constants are alike by value, and all else is at first unique.
-            values = self._store.values(name)
-            kinds = np.unique(values, return_inverse=True, equal_nan=False)[1]
-            self._store.under_name(f"{name}#kind", like=name)[:] = kinds
-        for step in model.stored_steps:
-            if step.order is None and step.statements[0].name in self._names:
-                self._compare_elements(step.statements[0])
-        self._axes = {
-            name: axes
-            for name in self._names
-            if self._find_firsts(name, axes := self._row_axes(name, [*factors, *statements]))
-        }
+        names = sorted(model.with_indirect_inputs(read) & {s.name for s in statements})
+        self.subscripts: dict[str, Integers] = {}
+        self._axes: dict[str, list[int]] = {}
+        for name, kinds in element_kinds(model, names).items():
+            axes = self._row_axes(name, [*factors, *statements])
+            if firsts := self._first_slices(name, axes, kinds):
+                self._axes[name] = axes
+                self.subscripts |= {self._subscript(name, k): x for k, x in firsts.items()}
         shared = set().union(*(x.unknowns for _, x in model.pieces if x not in factors))
         self.thinned = self._axes.keys() - shared
 
-    def _compare_elements(self, statement: Statement) -> None:
-        def by_kind(x: Expr) -> Expr:
-            if not isinstance(x, Ref) or x.name not in self._names or x.is_known:
-                return x
-            is_settled = not any(index.unknowns for index in x.indices)
-            return Ref(x.name, (Ref(f"{x.name}#kind", x.indices, True),)) if is_settled else x
-
-        table, kinds = self._store.elements(statement), self._store.values(f"{statement.name}#kind")
-        value = at(statement.inputs[0], *statement.axes.indices)
-        firsts, own = duplicates.unique_rows([transform(value, by_kind)], table)
-        positions = table.flat_positions(statement.element)
-        kinds[positions] = kinds[positions[firsts]][own]
+    def _subscript(self, name: str, axis: int) -> str:
+        return f"{self._prefix}#{name}#{axis}"
 
     def _row_axes(self, name: str, statements: Iterable[Statement]) -> list[int]:
         varying = {
@@ -68,24 +59,22 @@ class Repeats:
         }
         return [axis for axis in range(len(self._store.shape(name))) if axis not in varying]
 
-    def _find_firsts(self, name: str, axes: list[int]) -> bool:
-        """Note where the first slice that is like each one lies, if that saves much."""
+    def _first_slices(self, name: str, axes: list[int], kinds: Floats) -> dict[int, Integers]:
+        """Give each slice the subscripts of its first duplicate, by axis, if that saves much."""
         store, front = self._store, list(range(len(axes)))
-        lengths = tuple(store.shape(name)[axis] for axis in axes)
-        kinds = store.values(f"{name}#kind").reshape(store.shape(name))
+        lengths = tuple(kinds.shape[axis] for axis in axes)
         slices = np.moveaxis(kinds, axes, front).reshape(np.prod(lengths, dtype=int), -1)
         is_defined = np.zeros(kinds.size, bool)
         for statement in store.definitions[name]:
             is_defined[store.positions(statement)] = True
         is_defined |= ~np.isnan(store.values(name))
         used = np.moveaxis(is_defined.reshape(kinds.shape), axes, front).reshape(slices.shape)
-        firsts, own = duplicates.distinct(np.where(used, slices, -1).T, len(slices))
+        firsts, numbers = duplicates.distinct(np.where(used, slices, -1).T, len(slices))
         if not axes or len(firsts) > duplicates.MAX_UNIQUE_SHARE * used.any(axis=1).sum():
-            return False
-        for axis, index in zip(axes, np.unravel_index(firsts[own], lengths), strict=True):
-            spread = np.expand_dims(index.reshape(lengths), tuple({*range(kinds.ndim)} - {*axes}))
-            store.under_name(f"{name}#{axis}", like=name).reshape(kinds.shape)[:] = spread + 1
-        return True
+            return {}
+        shape = [n if axis in axes else 1 for axis, n in enumerate(kinds.shape)]
+        indices = np.unravel_index(firsts[numbers], lengths)
+        return {axis: x.reshape(shape) + 1 for axis, x in zip(axes, indices, strict=True)}
 
     def _first(self, x: Expr) -> Expr:
         if not isinstance(x, Ref) or x.name not in self._axes:
@@ -94,20 +83,43 @@ class Repeats:
         place = tuple(index if axis in axes else ONE for axis, index in enumerate(x.indices))
         return x.with_children(
             [
-                Ref(f"{x.name}#{axis}", place, is_known=True) if axis in axes else index
+                Ref(self._subscript(x.name, axis), place, is_known=True) if axis in axes else index
                 for axis, index in enumerate(x.indices)
             ]
         )
 
     def redirected(self, statement: S) -> S:
-        """Reading only the first slice of each kind."""
+        """Return a statement that reads only the first slice of each kind."""
         if self._axes.keys().isdisjoint(statement.unknowns):
             return statement
         return statement.map_inputs(lambda x: transform(x, self._first))
 
     def needed(self, statement: S) -> S:
-        """The rows of a stored statement that redirected ones read."""
+        """Return the rows of a stored statement that redirected ones read."""
         if statement.name not in self.thinned:
             return self.redirected(statement)
         pairs = zip(self._first(statement.element).children, statement.element.indices, strict=True)
         return self.redirected(statement).where(*(equal(a, b) for a, b in pairs if a != b))
+
+
+def element_kinds(model: BoundFactors, names: Collection[str]) -> dict[str, Floats]:
+    """Number the elements of some stored arrays, so that duplicates have the same number."""
+    store = model.store.extension() if names else model.store  # It holds the numbers meanwhile.
+    for name in names:  # Constants are duplicates by value, and all else is at first unique.
+        numbers = np.unique(store.values(name), return_inverse=True, equal_nan=False)[1]
+        store.add(f"{name}#kind", numbers.reshape(store.shape(name)))
+
+    def by_kind(x: Expr) -> Expr:
+        if not isinstance(x, Ref) or x.name not in names or x.is_known:
+            return x
+        is_fixed = not any(index.unknowns for index in x.indices)
+        return Ref(x.name, (Ref(f"{x.name}#kind", x.indices, True),)) if is_fixed else x
+
+    for statement in (x.statements[0] for x in model.stored_steps if x.order is None):
+        if statement.name in names:
+            table, kinds = store.elements(statement), store.values(f"{statement.name}#kind")
+            value = at(statement.inputs[0], *statement.axes.indices)
+            firsts, numbers = duplicates.unique_rows([transform(value, by_kind)], table)
+            positions = table.flat_positions(statement.element)
+            kinds[positions] = kinds[positions[firsts]][numbers]
+    return {name: store.array(f"{name}#kind") for name in names}

@@ -1,70 +1,81 @@
-"""Merging units that have the same data and parameters, such as equal capture histories.
+"""Finding the units of a model, such as its sites or its animals, and those that are duplicates.
 
-A *unit* is a set of labels that factors connect, with all the rows that mention them. Once the
-labels are summed out, units that are alike give the same term, which is then computed once.
+A *unit* is a connected component of the factor graph of some latent variables: a set of them that
+factors connect, with all the rows that mention them. Once those are summed out, the marginal is a
+product over the units. Units with the same data and parameters, such as equal capture histories,
+give the same term, which is then computed once and raised to a power.
 """
 
 from __future__ import annotations
 
 import itertools
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from gibbous.algebra.expressions import Ref
-from gibbous.derive.discrete.labels import Labels
+from gibbous.derive.discrete.labels import LabelGraph
 from gibbous.model import duplicates
 from gibbous.model.tables import Integers
 
 
-def merged_units(labels: Labels) -> tuple[Labels, int, int]:
-    """Labels with one unit of each kind, and the numbers of units and of kinds."""
-    store = labels.model.store
+class ConnectedUnits(NamedTuple):
+    """The number of the unit of each variable, and of each row of each factor."""
+
+    size: int
+    of_variables: Integers  # It is -1 for a variable that no row mentions.
+    of_rows: list[Integers]
+
+
+def connected_units(
+    variables: int, rows: Sequence[int], mentions: Sequence[Integers]
+) -> ConnectedUnits:
+    """Find the units among so many variables, and factors with so many rows each.
+
+    The `mentions` of a factor are two rows: one of its rows, and a variable that this mentions.
+    Units are in the order of their first variables. Each row that mentions none is one more.
+    """
+    from scipy.sparse import coo_array, csgraph
+
+    ends = np.cumsum([variables, *rows])
+    edges = np.hstack([x + np.c_[[start, 0]] for x, start in zip(mentions, ends, strict=False)])
+    graph = coo_array((np.ones(edges.shape[1]), tuple(edges)), (ends[-1], ends[-1]))
+    count, components = csgraph.connected_components(graph, directed=False)
+    has_rows = np.bincount(components[variables:], minlength=count) > 0
+    numbers = np.where(has_rows, np.cumsum(has_rows) - 1, -1)
+    of_variables, *of_rows = np.split(numbers[components], ends[:-1])
+    return ConnectedUnits(int(has_rows.sum()), of_variables, of_rows)
+
+
+def merged_units(labels: LabelGraph) -> tuple[LabelGraph, int, int]:
+    """Return the graph with one unit of each kind, and the numbers of units and of kinds.
+
+    The graph is returned as it is if merging would save little.
+    """
     scopes = [labels.scopes(potential) for potential in labels.potentials]
-    unit_of_label = _connected(sum(map(len, labels.positions.values())), scopes)
-    by_unit = np.argsort(unit_of_label, kind="stable")
+    mentions = [np.stack([np.nonzero(x >= 0)[1], x[x >= 0]]) for x in scopes]
+    units = connected_units(len(labels.counts), [x.shape[1] for x in scopes], mentions)
+    by_unit = np.argsort(units.of_variables, kind="stable")
     rank = np.empty_like(by_unit)  # Of each label, within its unit.
-    in_order = unit_of_label[by_unit]
+    in_order = units.of_variables[by_unit]
     rank[by_unit] = np.arange(len(rank)) - in_order.searchsorted(in_order)
-    units, row_units, row_kinds = int(unit_of_label.max(initial=-1)) + 1, [], []
+    row_kinds = []
     for k, (potential, scope) in enumerate(zip(labels.potentials, scopes, strict=True)):
-        table = store.table(potential.factor)
-        own = np.append(unit_of_label, -1)[scope].max(0, initial=-1)
-        alone = own < 0  # A row with no label is a unit by itself.
-        own[alone], units = units + np.arange(alone.sum()), units + int(alone.sum())
+        table = labels.rows(potential)
         columns = itertools.chain(
             np.append(rank, -1)[scope],
             *labels.given(potential),
             duplicates.identifying_columns(potential.compared, table),
         )
-        row_units.append(own)
         row_kinds.append(duplicates.distinct(columns, table.size)[1] * len(scopes) + k)
-    weights = _weights(np.concatenate(row_units), np.concatenate(row_kinds), units)
-    if (kinds := int(np.count_nonzero(weights))) > duplicates.MAX_UNIQUE_SHARE * units:
-        return labels, units, kinds
-    factors, kept = [], []
-    for potential, own in zip(labels.potentials, row_units, strict=True):
-        factor = potential.factor
-        first = factor.first_element
-        name, table = f"{first.name}#kept", store.table(factor)
-        store.under_name(name, like=first.name)[table.flat_positions(first)] = weights[own]
-        if weights[own].any():
-            factors.append(factor.where(Ref(name, first.indices, is_known=True) > 0))
-            kept.append(weights[own][weights[own] > 0])
-    return labels.restricted(factors, weights[unit_of_label], kept), units, kinds
-
-
-def _connected(count: int, scopes: list[Integers]) -> Integers:
-    """For each label, the number of its unit."""
-    from scipy.sparse import coo_array, csgraph
-
-    pairs = [np.stack([own, scope.max(axis=0)])[:, own >= 0] for scope in scopes for own in scope]
-    first, second = np.hstack(pairs)
-    graph = coo_array((np.ones(len(first)), (first, second)), (count, count))
-    return np.asarray(csgraph.connected_components(graph, directed=False)[1], np.int64)
+    weights = _weights(np.concatenate(units.of_rows), np.concatenate(row_kinds), units.size)
+    if (kinds := int(np.count_nonzero(weights))) <= duplicates.MAX_UNIQUE_SHARE * units.size:
+        labels = labels.weighted(weights[units.of_variables], [weights[x] for x in units.of_rows])
+    return labels, units.size, kinds
 
 
 def _weights(row_units: Integers, row_kinds: Integers, units: int) -> Integers:
-    """For the first unit of each kind, how many there are; 0 for the others."""
+    """Count the units of each kind at the first of them, and give the others 0."""
     order = np.lexsort((row_kinds, row_units))
     ends, listed = row_units[order].searchsorted(np.arange(units + 1)), row_kinds[order]
     first_of: dict[bytes, int] = {}

@@ -1,7 +1,8 @@
 """Values that the data rule out for labels, whatever the other unknowns are.
 
 An animal that is seen was alive, and so it was in each year before. Such labels need no summing
-out, and they cut a chain into short pieces, of which many are alike.
+out, and they cut a chain into short pieces, of which many are duplicates. The values are found by
+propagating arc consistency: Mackworth, "Consistency in networks of relations" (1977).
 """
 
 from __future__ import annotations
@@ -9,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import reduce as fold
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,11 +32,16 @@ from gibbous.algebra.expressions import (
 from gibbous.model.tables import Integers
 
 Truths = NDArray[np.bool_]
-# A stack of tables of what is possible; the table of each row of a factor; and by axis and row, the
-# element that the axis is over.
-Tables = tuple[Truths, Integers, Integers]
 
 _MAX_ROUNDS = 200  # Stopping early only leaves some values in that could have been ruled out.
+
+
+class Constraint(NamedTuple):
+    """The combinations of values that each row of one factor leaves possible."""
+
+    possible: Truths  # A stack of tables.
+    kinds: Integers  # The table of each row.
+    scopes: Integers  # By axis and row, the element that the axis is over.
 
 
 def _any_of(tests: Iterable[Expr]) -> Expr:
@@ -57,7 +64,7 @@ def _is_zero(x: Expr) -> Expr:
 
 
 def is_impossible(x: Expr) -> Expr:
-    """A test of the data that holds only where a log density is -inf in every state."""
+    """Return a test of the data that holds only where a log density is -inf in every state."""
     match x:
         case _ if not x.unknowns:
             return equal(x, -INFINITY)
@@ -65,9 +72,9 @@ def is_impossible(x: Expr) -> Expr:
             return _is_zero(inner)
         case Call("add", terms):
             return _any_of(map(is_impossible, terms))
-        case Call("multiply", factors) if len(own := [y for y in factors if y.unknowns]) == 1:
+        case Call("multiply", factors) if len(varying := [y for y in factors if y.unknowns]) == 1:
             weight = multiply(*(y for y in factors if not y.unknowns))
-            return all_of([weight > 0, is_impossible(own[0])])
+            return all_of([weight > 0, is_impossible(varying[0])])
         case Call("ifelse", (test, yes, no)):
             sides = is_impossible(yes), is_impossible(no)
             return all_of(sides) if test.unknowns else ifelse(test, *sides)
@@ -76,12 +83,12 @@ def is_impossible(x: Expr) -> Expr:
     return ZERO
 
 
-def rule_out(values: Truths, tables: Sequence[Tables]) -> None:
-    """Of each element's values, strike out those that no possible entry of some table has."""
+def rule_out(values: Truths, constraints: Sequence[Constraint]) -> None:
+    """Strike out each value of an element that no possible entry of some table supports."""
     is_new = np.ones(len(values), bool)
     for _ in range(_MAX_ROUNDS):
         before = values.sum(axis=1)
-        for stack, kinds, scopes in tables:
+        for stack, kinds, scopes in constraints:
             rows = np.flatnonzero(is_new[scopes].any(axis=0))
             left, axes = stack[kinds[rows]], range(1, stack.ndim)
             others = [tuple(k for k in axes if k != axis) for axis in axes]

@@ -32,24 +32,24 @@ from gibbous.lanes.values import Memory, Value, Variable, maximum
 from gibbous.lower.frame import Frame
 from gibbous.lower.givens import GivensMatrix
 from gibbous.lower.limits import is_near_limit, unless_lost
-from gibbous.lower.sparse import SparseMatrix
+from gibbous.lower.sparse import FactorFields, SparseMatrix
 from gibbous.lower.tape import Tape
 from gibbous.model.binding import Role
 from gibbous.model.factors import BoundFactors
 from gibbous.model.sparse.elimination import TooWide
 from gibbous.updates.collapsed import Collapsed
-from gibbous.updates.gaussian.form import Form
+from gibbous.updates.gaussian.form import QuadraticForm
 from gibbous.updates.gaussian.squares import Squares
 from gibbous.updates.hyperparameters import Hyperparameters, few_hyperparameters
 from gibbous.updates.marginals.marginal import Evaluation, Marginal, product_of
 from gibbous.updates.unknown import Unknown, positions_by_array
-from gibbous.updates.update import Update
+from gibbous.updates.update import Declined, Update
 
 _HAS_TRIED, _HAS_DRAWN = 1.0, 2.0  # How far a chain has got with rotations.
 
 
 class GaussianIntegral(Marginal):
-    """Some arrays that are jointly normal given the rest. Raises `TooWide` if Q would fill in."""
+    """Some arrays that are jointly normal given the rest."""
 
     has_gradient = False
     redraws_on_accept = True  # While the factor is at hand, a draw costs little.
@@ -62,12 +62,16 @@ class GaussianIntegral(Marginal):
         terms = [
             y for x in finite for y in products(x, names, model, log_density_by_squares(x, model))
         ]
-        self._form = Form(terms, positions, model.store)
+        try:
+            self._form = QuadraticForm(terms, positions, model.store)
+        except TooWide:
+            raise Declined("the Cholesky factor of the precision would be too dense") from None
         self.inputs = frozenset().union(*(x.unknowns for x, _ in self._form.sources))
         self.limit = f"the precision matrix of {listing(sorted(names))} is lost in rounding"
 
         self._rotations = self.fields.tuning("rotations")  # 0, `_HAS_TRIED` or `_HAS_DRAWN`.
         # These are of the last factorisation. The rounding is what it was before any rotations.
+        self._factor = FactorFields.declare(self.fields.scratch, self._form.pattern)
         self._log_integral = self.fields.scratch("log_integral")
         self._plain_rounding = self.fields.scratch("plain_rounding")
 
@@ -109,7 +113,7 @@ class GaussianIntegral(Marginal):
         return bool(self._form.squares and (chains.read(self._rotations) == _HAS_DRAWN).any())
 
     def _matrix(self, code: Function) -> SparseMatrix:
-        return SparseMatrix(code, self._form.pattern, self._form.count, self)
+        return SparseMatrix(code, self._form.pattern, self._form.count, self._factor)
 
     def _fill(self, code: Function, matrix: SparseMatrix, weights: Memory, count: int) -> None:
         """Set a matrix to the sum of the form's first so many terms."""
@@ -151,7 +155,7 @@ class GaussianIntegral(Marginal):
         self, code: Function, squares: Squares, weights: Memory, lanes: Value
     ) -> GivensMatrix:
         """Build the same matrix by rotating in its squares one at a time."""
-        rotated = GivensMatrix(code, self._form.pattern, self)
+        rotated = GivensMatrix(code, self._form.pattern, self.fields.nested("rotated"))
         self._fill(code, rotated, weights, self._form.other_count)
         places, starts = code.table(squares.places), code.table(squares.starts)
         with code.loop(code.number(len(squares.row_weights))) as row:
@@ -193,7 +197,7 @@ def gaussian_block(members: Sequence[Unknown], candidates: Sequence[Unknown]) ->
 
 
 def _stays_quadratic(model: BoundFactors, names: set[str], added: str) -> bool:
-    """Whether a log density that is quadratic in some arrays is so with one more."""
+    """Say whether a log density that is quadratic in some arrays is so with one more."""
     try:
         for factor in model.readers([added]):
             products(factor, names | {added}, model)
@@ -212,7 +216,9 @@ def is_normal_given_the_rest(x: Unknown) -> bool:
     )
 
 
-def gaussian_blocks(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> Iterator[Update]:
+def gaussian_blocks(
+    unknowns: Sequence[Unknown], singles: Sequence[Update]
+) -> Iterator[Update | Declined]:
     """Grow each block from the largest arrays down, while its log density stays quadratic."""
     model, sizes = unknowns[0].model, dict[str, int]()
     observed = [piece for role, piece in model.pieces if role is not Role.UNKNOWN]
@@ -227,14 +233,17 @@ def gaussian_blocks(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> I
         for name in waiting:
             names |= {name} if _stays_quadratic(model, names, name) else set()
         waiting = [name for name in waiting if name not in names]
-        others, factors = [x for x in left if x.name not in names], set(model.readers(names))
-        if factors.isdisjoint(observed) and any(factors.intersection(x.factors) for x in sliced):
-            continue  # The mean of non-normal effects moves better with them, in a gradient block.
-        if sum(sizes[name] for name in names) > model.heuristics.max_gaussian_members:
-            continue
+        members, factors = [x for x in left if x.name in names], set(model.readers(names))
         try:
-            block = gaussian_block([x for x in left if x.name in names], others)
-        except TooWide:
+            if factors.isdisjoint(observed) and any(factors & {*x.factors} for x in sliced):
+                raise Declined("the mean of effects that are not normal moves better with them")
+            if sum(sizes[name] for name in names) > (
+                limit := model.heuristics.max_gaussian_members
+            ):
+                raise Declined(f"there are over {limit:,} elements")
+            block = gaussian_block(members, [x for x in left if x.name not in names])
+        except Declined as declined:
+            yield declined.about(members)
             continue
         left = [x for x in left if x not in block.unknowns]
         waiting = [name for name in waiting if all(x.name != name for x in block.unknowns)]

@@ -25,13 +25,11 @@ from gibbous.tracing import traceably
 from gibbous.updates.gaussian.squares import Squares, compressed
 
 _ROW = Counter("#row")
+# Forming M takes no more entries and multiplications than these, or it raises `TooWide`.
 _MAX_ENTRIES, _MAX_MULTIPLICATIONS = 5_000_000, 2_000_000_000
-# A factor that fills in beyond both costs more than a gradient block's passes over the data.
-_PRODUCTS_FOR_A_TERM, _FEW_PRODUCTS = 8, 2_000_000
-_FAR_FROM_ZERO = 100.0  # Data beyond this are centred, or their squares would cancel.
 
 
-class Linear(NamedTuple):
+class LinearForm(NamedTuple):
     """A linear form in each row of a table, as a list of entries."""
 
     rows: Integers
@@ -40,25 +38,27 @@ class Linear(NamedTuple):
     values: NDArray[np.float64]
 
 
-class Sides(NamedTuple):
+class FormProduct(NamedTuple):
     """A product of two forms, times a weight and a fixed coefficient in each row."""
 
     weights: Integers
     coefficients: NDArray[np.float64]
-    left: Linear
-    right: Linear
+    left: LinearForm
+    right: LinearForm
     is_square: bool  # With a negative coefficient, as in a normal density.
 
-    def map_forms(self, change: Callable[[Linear], Linear]) -> Sides:
+    def map_forms(self, change: Callable[[LinearForm], LinearForm]) -> FormProduct:
+        """Return the product with each of its forms changed."""
         left = change(self.left)
         return self._replace(
             left=left, right=left if self.left is self.right else change(self.right)
         )
 
 
-class Form:
-    """M[first[e], second[e]] has the term `values[e]` times the weight `weights[e]`.
+class QuadraticForm:
+    """The matrix M of a quadratic log density, as a list of terms.
 
+    Term e adds `values[e]` times the weight `weights[e]` to the entry at `slots[e]`.
     Weight 0 is 1. The rows of `sources` give the next ones, and the products of `triples` the rest.
     The first `other_count` terms are those that do not come from squares.
     """
@@ -69,10 +69,10 @@ class Form:
         self._store, self.positions = store, positions
         self.numbers: dict[str, Integers] = {}
         self.count = 0
-        for name, own in positions.items():
+        for name, elements in positions.items():
             self.numbers[name] = np.full(len(store.values(name)), -1)
-            self.numbers[name][own] = self.count + np.arange(len(own))
-            self.count += len(own)
+            self.numbers[name][elements] = self.count + np.arange(len(elements))
+            self.count += len(elements)
         self.sources: list[tuple[Expr, Table]] = []
         self._scalars: dict[Expr, int] = {}
         self.weight_count = 1
@@ -101,16 +101,19 @@ class Form:
         return weights
 
     def _slots(self, first: Integers, second: Integers) -> Integers:
-        """Where each entry is kept. A subclass that is never factorised has its own layout."""
-        affordable = max(_PRODUCTS_FOR_A_TERM * self._terms, _FEW_PRODUCTS)
+        """Choose where each entry is kept, in the pattern of a sparse Cholesky factor."""
+        heuristics = self._store.heuristics
+        affordable = max(
+            heuristics.max_products_per_term * self._terms, heuristics.max_cheap_products
+        )
         self.pattern = sparsity(self.count + 1, first, second, 1, affordable)
         return self.pattern.slots(self.pattern.place[first], self.pattern.place[second])
 
-    def _sheared(self, sides: list[Sides]) -> list[Sides]:
-        """A subclass may change the variables here. Rotations make that needless for this one."""
+    def _sheared(self, sides: list[FormProduct]) -> list[FormProduct]:
+        """Change the variables, in a subclass. Rotations make that needless for this one."""
         return sides
 
-    def _squares(self, sides: Sequence[Sides]) -> Squares | None:
+    def _squares(self, sides: Sequence[FormProduct]) -> Squares | None:
         if not sides:
             return None
         outer, (rows, members, weights, values) = stacked(sides)
@@ -132,7 +135,7 @@ class Form:
     def _rows(
         self, table: Table, part: QuadraticPart
     ) -> tuple[Table, Integers, NDArray[np.float64]]:
-        """Those in which a part is not 0, with their weights and their fixed coefficients."""
+        """Return the rows in which a part is not 0, with their weights and fixed coefficients."""
         table = table.under(*part.domains)
         values = table.flat(table.evaluate(part.fixed)) if table.size else np.zeros(0)
         table = table.take(np.flatnonzero(values))
@@ -150,58 +153,57 @@ class Form:
             self._scalars[x] = first
         return first + numbers
 
-    def _sides(self, product: Product) -> Sides | None:
+    def _sides(self, product: Product) -> FormProduct | None:
         table, weights, values = self._rows(self._store.root, product)
         if not table.size:
             return None
         table.counters[_ROW] = np.arange(table.size)
         left = self._linear(table, product.left)
         right = left if product.right is product.left else self._linear(table, product.right)
-        return Sides(weights, values, left, right, left is right and bool((values < 0).all()))
+        return FormProduct(weights, values, left, right, left is right and bool((values < 0).all()))
 
-    def _linear(self, base: Table, pieces: Sequence[Piece]) -> Linear:
-        found: list[tuple[Any, ...]] = []
+    def _linear(self, base: Table, pieces: Sequence[Piece]) -> LinearForm:
+        entries: list[tuple[Any, ...]] = []
         for piece in pieces:
             table, weights, values = self._rows(base, piece)
             members = np.full(table.size, self.count)
             if piece.member and table.size:
                 positions = table.flat_positions(piece.member)
-                own = self.numbers[piece.member.name][positions]
+                numbers = self.numbers[piece.member.name][positions]
                 given = self._store.values(piece.member.name)[positions]
                 members, values = (
-                    np.where(own < 0, members, own),
-                    np.where(own < 0, values * given, values),
+                    np.where(numbers < 0, members, numbers),
+                    np.where(numbers < 0, values * given, values),
                 )
-            found.append((table.counters[_ROW], members, weights, values))
-        return Linear._make(map(np.concatenate, zip(*found, strict=True)))
+            entries.append((table.counters[_ROW], members, weights, values))
+        return LinearForm._make(map(np.concatenate, zip(*entries, strict=True)))
 
-    def _centre(self, sides: Sequence[Sides]) -> NDArray[np.float64]:
-        """Least squares with every weight at 1. Any centre is right; this one keeps digits."""
+    def _centre(self, sides: Sequence[FormProduct]) -> NDArray[np.float64]:
+        """Fit by unweighted least squares. Any centre is right, and this one keeps digits."""
         n = self.count
         squares = [(_scaled(x), x.right) for x in sides if x.left is x.right]
-        if all(
-            np.abs(x.values[x.members == n]).max(initial=0) < _FAR_FROM_ZERO for _, x in squares
-        ):
+        far = self._store.heuristics.max_uncentred_data
+        if all(np.abs(x.values[x.members == n]).max(initial=0) < far for _, x in squares):
             return np.zeros(n + 1)
         parts = (y for pair in squares for x in pair for y in (x.rows, x.members, x.values))
         centre: NDArray[np.float64] = traceably(_least_squares, n, *parts)
         return centre
 
-    def _centred(self, x: Linear) -> Linear:
+    def _centred(self, x: LinearForm) -> LinearForm:
         moved = self.centre[x.members] != 0
         shifts = x.values[moved] * self.centre[x.members[moved]]
         more = x.rows[moved], np.full(len(shifts), self.count), x.weights[moved], shifts
-        return Linear._make(map(np.concatenate, zip(x, more, strict=True)))
+        return LinearForm._make(map(np.concatenate, zip(x, more, strict=True)))
 
-    def _multiplied(self, sides: Sides) -> tuple[Any, ...]:
-        """The terms of M that a product gives: their members, three weights, values and kind."""
+    def _multiplied(self, sides: FormProduct) -> tuple[Any, ...]:
+        """Return the terms of M that a product gives: members, three weights, values and kind."""
         outer, left, right = sides.weights, _scaled(sides), sides.right
         keys = [left.members, left.weights, outer[left.rows]], [right.members, right.weights]
         matrices, labels = [], []
-        for side, own in zip((left, right), keys, strict=True):
-            distinct, numbers = duplicates.distinct(own, len(side.rows))
+        for side, columns in zip((left, right), keys, strict=True):
+            distinct, numbers = duplicates.distinct(columns, len(side.rows))
             matrices += [(side.rows, numbers, len(distinct)), side.values]
-            labels.append([key[distinct] for key in own])
+            labels.append([key[distinct] for key in columns])
         rows, columns, sums = traceably(_cross_product, len(outer), *matrices)
         first, *weights = (np.asarray(key)[rows] for key in labels[0])
         second, last = (np.asarray(key)[columns] for key in labels[1])
@@ -210,24 +212,24 @@ class Form:
         return first, second, np.column_stack([*weights, last]), values, is_square
 
 
-def stacked(squares: Sequence[Sides]) -> tuple[Integers, Linear]:
+def stacked(squares: Sequence[FormProduct]) -> tuple[Integers, LinearForm]:
     """Return the weight of each row, and one form whose weighted squares add up to v' M v."""
     firsts = np.cumsum([0, *(len(x.weights) for x in squares)])
     parts = [
-        (weights, x.rows + first, x.members, x.weights, x.values * np.sqrt(-2 * own)[x.rows])
-        for (weights, own, x, *_), first in zip(squares, firsts, strict=False)
+        (weights, x.rows + first, x.members, x.weights, x.values * np.sqrt(-2 * scales)[x.rows])
+        for (weights, scales, x, *_), first in zip(squares, firsts, strict=False)
     ]
     weights, *entries = map(np.concatenate, zip(*parts, strict=True))
-    return weights, Linear(*entries)
+    return weights, LinearForm(*entries)
 
 
-def _scaled(x: Sides) -> Linear:
-    """The first form, times the coefficient."""
+def _scaled(x: FormProduct) -> LinearForm:
+    """Return the first form, times the coefficient."""
     return x.left._replace(values=x.left.values * x.coefficients[x.left.rows])
 
 
 def _cross_product(height: int, *parts: Any) -> tuple[Integers, Integers, NDArray[np.float64]]:
-    """The entries of A'B. Each is given as its (rows, columns, width), and then its values."""
+    """Return the entries of A'B, given the (rows, columns, width) and then the values of each."""
     from scipy import sparse
 
     a, b = (
@@ -242,7 +244,7 @@ def _cross_product(height: int, *parts: Any) -> tuple[Integers, Integers, NDArra
 
 
 def _least_squares(n: int, *parts: NDArray[Any]) -> NDArray[np.float64]:
-    """The parts are the rows, members and values of each form, with the forms in pairs."""
+    """Solve the normal equations, given the rows, members and values of forms in pairs."""
     from scipy import sparse
     from scipy.sparse.linalg import spsolve
 

@@ -24,8 +24,9 @@ _NEARLY_ALL, _ALL = 0.02, 1e-14
 
 
 class Shear(NamedTuple):
-    """A coefficient is its coordinate, plus `factors` times the coordinates of some `sources`.
+    """A triangular change of variables with a unit diagonal.
 
+    A coefficient is its coordinate, plus `factors` times the coordinates of some `sources`.
     Each source comes later among the `targets`, if at all, so the terms can be added in place.
     """
 
@@ -48,12 +49,12 @@ class Shear(NamedTuple):
 
     @property
     def transposed(self) -> Shear:
-        """It turns a gradient in the coefficients into one in the coordinates."""
+        """The shear that turns a gradient in the coefficients into one in the coordinates."""
         return Shear(self.sources[::-1], self.targets[::-1], self.factors[::-1])
 
 
 def has_shifted_data(store: Store) -> bool:
-    """A quick test for whether any row or column of the data lies far from 0."""
+    """Test quickly whether any row or column of the data lies far from 0."""
     with np.errstate(invalid="ignore"):
         return any(
             np.any((spread > 0) & (_FAR_FROM_ZERO * spread < np.min(abs(x), axis)))
@@ -78,7 +79,7 @@ def centring(
     regressors: list[int] = []
     # The basis is orthonormal, and is the regressors' columns times `mixing`.
     basis, mixing = np.zeros((design.shape[0], 0)), np.zeros((0, 0))
-    found = np.zeros((int(is_regressor.sum()), count))
+    coefficients = np.zeros((int(is_regressor.sum()), count))
     for k in np.lexsort((lengths, ~is_regressor)):
         residual, slopes = design[:, [k]].toarray().ravel(), np.zeros(len(regressors))
         for _ in range(2):  # The second pass removes the rounding error of the first.
@@ -88,10 +89,10 @@ def centring(
         if not length > _ALL * lengths[k]:
             continue
         if length < _NEARLY_ALL * lengths[k]:
-            found[: len(regressors), k] = factors
+            coefficients[: len(regressors), k] = factors
         if is_regressor[k]:
             regressors.append(k)
             basis, mixing = np.column_stack([basis, residual / length]), np.pad(mixing, (0, 1))
             mixing[:, -1] = np.append(factors, 1) / length
-    targets, sources = np.nonzero(found)
-    return np.array(regressors, np.int64)[targets], sources, found[targets, sources]
+    targets, sources = np.nonzero(coefficients)
+    return np.array(regressors, np.int64)[targets], sources, coefficients[targets, sources]

@@ -17,8 +17,9 @@ from gibbous.model.tables import Floats, Integers
 
 
 class Squares(NamedTuple):
-    """Row r has the entries `starts[r]:starts[r + 1]`, and its square has a weight of its own.
+    """The rows of a weighted regression, in compressed sparse form.
 
+    Row r has the entries `starts[r]:starts[r + 1]`, and its square has a weight of its batch.
     Entry e is the member at `places[e]` times `values[e]` times the weight `weights[e]`. Rows are
     in the order of their first places, in which each needs few rotations.
     """
@@ -33,14 +34,14 @@ class Squares(NamedTuple):
 def compressed(
     row_weights: Integers, rows: Integers, places: Integers, weights: Integers, values: Floats
 ) -> tuple[NDArray[Any], ...]:
-    """The fields of `Squares`, from entries in any order."""
+    """Return the fields of `Squares`, given its entries in any order."""
     from scipy import sparse
 
     width = weights.max(initial=0) + 1
     shape = len(row_weights), (places.max(initial=0) + 1) * width
     matrix = sparse.csr_array((values, (rows, places * width + weights)), shape)
-    found = [*_triangles(matrix, row_weights)]
-    row_weights, lengths, columns, values = map(np.concatenate, zip(*found, strict=True))
+    batches = [*_triangles(matrix, row_weights)]
+    row_weights, lengths, columns, values = map(np.concatenate, zip(*batches, strict=True))
     matrix = sparse.csr_array((values, columns, np.append(0, np.cumsum(lengths))))
     order = np.argsort(columns[matrix.indptr[:-1]], kind="stable")
     matrix = matrix[order]
@@ -48,7 +49,7 @@ def compressed(
 
 
 def _triangles(matrix: Any, row_weights: Integers) -> Iterator[tuple[NDArray[Any], ...]]:
-    """For some rows at a time: their weights and lengths, and their entries' columns and values."""
+    """Yield some rows at a time: their weights and lengths, and their columns and values."""
     lengths = np.diff(matrix.indptr)
     for length in np.unique(lengths[lengths > 0]):
         rows = np.flatnonzero(lengths == length)
@@ -62,13 +63,13 @@ def _triangles(matrix: Any, row_weights: Integers) -> Iterator[tuple[NDArray[Any
         heights, starts = 2 ** np.ceil(np.log2(counts)).astype(int), np.cumsum(counts) - counts
         i, j = np.triu_indices(length)
         for height in np.unique(heights[counts > length]):
-            own = np.flatnonzero((heights == height) & (counts > length))
-            steps = np.arange(counts[own].max())
-            stacked = values[order.take(starts[own, None] + steps, mode="clip")]
-            stacked[steps >= counts[own, None]] = 0
+            batch = np.flatnonzero((heights == height) & (counts > length))
+            steps = np.arange(counts[batch].max())
+            stacked = values[order.take(starts[batch, None] + steps, mode="clip")]
+            stacked[steps >= counts[batch, None]] = 0
             yield (
-                np.repeat(weights[firsts[own]], length),
-                np.tile(np.arange(length, 0, -1), len(own)),
-                columns[firsts[own]][:, j].ravel(),
+                np.repeat(weights[firsts[batch]], length),
+                np.tile(np.arange(length, 0, -1), len(batch)),
+                columns[firsts[batch]][:, j].ravel(),
                 np.asarray(np.linalg.qr(stacked, "r"))[:, i, j].ravel(),
             )

@@ -23,7 +23,8 @@ def marginal_block(
 ) -> Iterator[Update | Declined]:
     """Take continuous unknowns, with the discrete or censored ones beside them summed out."""
     smooth = [x for x in unknowns if _is_smooth(x)]
-    marginal = summed_out_beside(smooth, unknowns)
+    marginal, refusals = summed_out_beside(smooth, unknowns)
+    yield from refusals
     left = [x for x in unknowns if x not in marginal.unknowns]
     if seeds := [x for x in smooth if x in left and x.changed & marginal.inputs]:
         yield _block(_grown(seeds, left, singles), marginal)

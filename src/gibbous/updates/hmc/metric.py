@@ -17,7 +17,7 @@ from gibbous.adapt.chains import Chains
 from gibbous.lanes.program import Function, Program
 from gibbous.lanes.schema import Fields
 from gibbous.lanes.values import Memory
-from gibbous.lower.sparse import SparseMatrix
+from gibbous.lower.sparse import FactorFields, SparseMatrix
 from gibbous.model.sparse.sparsity import Sparsity
 from gibbous.model.tables import Floats
 
@@ -28,11 +28,12 @@ class Metric:
     def __init__(self, fields: Fields, sparsity: Sparsity) -> None:
         self._fields, self._sparsity = fields, sparsity
         self.centre = fields.tuning("centre", sparsity.size)
+        self._factor = FactorFields.declare(fields.tuning, sparsity)
         self._log_determinant = fields.scratch("log_determinant")  # NaN if there is no factor.
 
     def factor(self, code: Function) -> SparseMatrix:
         """Return M, which holds R. A gradient in q becomes one in z by `solve_lower`."""
-        return SparseMatrix(code, self._sparsity, self._sparsity.size, self._fields)
+        return SparseMatrix(code, self._sparsity, self._sparsity.size, self._factor)
 
     def emit_whiten(self, code: Function, q: Memory, z: Memory) -> None:
         """Emit z = R' (q - c). It leaves q - c in place of q."""
@@ -53,6 +54,6 @@ class Metric:
 
     def factorise(self, chains: Chains, entries: Floats) -> NDArray[np.bool_]:
         """Set M, and say for each chain whether it is positive definite."""
-        chains.write((self._fields, "entries"), entries)
+        chains.write(self._factor.entries, entries)
         chains.call(self._fields.name("factorise"))
         return np.asarray(np.isfinite(chains.read(self._log_determinant)[0]))

@@ -1,4 +1,8 @@
-"""Integrating out censored values, of which nothing is seen but that they lie within bounds."""
+"""Integrating out censored values, of which nothing is seen but that they lie within bounds.
+
+A value with the distribution function F, known to lie between a and b, leaves F(b) - F(a). A redraw
+is from its law truncated to those bounds.
+"""
 
 from __future__ import annotations
 
@@ -19,29 +23,32 @@ from gibbous.updates.update import Declined
 
 
 class CensoredMass(Marginal):
+    """The censored values of one statement, whose only children are their `dinterval` nodes."""
+
     how = "integrated out between its bounds"
     is_latent_data = True
 
     def __init__(self, unknown: Unknown) -> None:
         target, law = unknown.target, unknown.target.law
+        children = [factor for factor in unknown.factors if factor is not target.statement]
         if (
             target.space is not Space.REAL
             or target.statement.axes.loops
-            or not law.distribution.log_tails
+            or any(not x.law.distribution.is_certain for x in children)
         ):
             raise Declined
-        children = [factor for factor in unknown.factors if factor is not target.statement]
-        if any(not x.law.distribution.is_certain or x.unknowns - {unknown.name} for x in children):
-            raise Declined
-        inputs = frozenset().union(*(x.unknowns for x in law.expressions))
+        if not law.distribution.log_tails:
+            raise Declined(f"{law.distribution.name} has no distribution function here")
         conditional = unknown.conditional
-        if unknown.changed & inputs or conditional.nonsymbolic or conditional.support.restrictions:
-            raise Declined
+        if any(unknown.changed & x.unknowns for x in law.expressions):
+            raise Declined("its elements depend on each other")
+        if conditional.nonsymbolic or conditional.support.restrictions:
+            raise Declined("what is observed of it is not a pair of bounds")
         bounds = conditional.support.beyond(
             *map(expression, law.distribution.bounds(*law.arguments))
         )
-        if any(x.unknowns for x in bounds):
-            raise Declined
+        if any(x.unknowns for x in bounds) or any(x.unknowns - {unknown.name} for x in children):
+            raise Declined("its bounds depend on other unknowns")
         lower, upper = (
             end if np.isinf(unknown.table.evaluate(x)).all() else x
             for x, end in zip(bounds, (-INFINITY, INFINITY), strict=True)
@@ -55,14 +62,12 @@ class CensoredMass(Marginal):
         self._is_valid = validity(law, unknown.model.facts, target.scope)
 
     def log_density(self, tape: Tape) -> Evaluation:
-        whole, term = (
-            Variable(tape.frame.code.real(0)),
-            ifelse(self._is_valid, self._log_mass, -INFINITY),
-        )
+        total = Variable(tape.frame.code.real(0))
+        term = ifelse(self._is_valid, self._log_mass, -INFINITY)
         for row in tape.terms(self._target.domain, term):
-            whole.add(row.frame.row.weighted(row.frame.real(term)))
+            total.add(row.frame.row.weighted(row.frame.real(term)))
             row.push(self._log_mass, row.frame.row.weighted(row.frame.code.real(1)))
-        return Evaluation(whole.value, tape.frame.code.real(0))
+        return Evaluation(total.value, tape.frame.code.real(0))
 
     def redraw(self, root: Frame, stream: Stream) -> None:
         for frame in root.inner().each(self._target.domain):

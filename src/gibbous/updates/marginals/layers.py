@@ -111,10 +111,13 @@ def collapsed_layers(
         if x.name in above or not inputs or x.target.space not in (Space.REAL, Space.SIMPLEX):
             continue
         # A layer that is no larger than its inputs is better taken as one of the hyperparameters.
-        are_fewer = all_hyperparameters(inputs, unknowns, min(max_count, x.table.size - 1))
-        more = all_hyperparameters(above | inputs, unknowns, max_count)
-        if are_fewer and more and (layer := layer_of(x.conditional, model)):
-            layers[x], above, hypers = layer, above | inputs, more
+        if not all_hyperparameters(inputs, unknowns, x.table.size - 1):
+            continue
+        if layer := layer_of(x.conditional, model):
+            if more := all_hyperparameters(above | inputs, unknowns, max_count):
+                layers[x], above, hypers = layer, above | inputs, more
+            else:
+                yield Declined(f"that would leave over {max_count} hyperparameters to move", [x])
     if layers:
         marginal = ConjugateLayers(layers)
         yield Collapsed(marginal, Hyperparameters(hypers, marginal))

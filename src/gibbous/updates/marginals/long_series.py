@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from gibbous.lanes import random
 from gibbous.lanes.choices import pick
 from gibbous.lanes.elementary import exp, log
-from gibbous.lanes.program import Function, Passing
+from gibbous.lanes.program import Function
 from gibbous.lanes.random import Stream
 from gibbous.lanes.values import Value, Variable, floor, minimum, sqrt
 from gibbous.lower.state import count_work
@@ -23,15 +23,16 @@ from gibbous.lower.state import count_work
 _HEAD = 64.0  # The terms that are added one by one. The relative error is then under 1e-6.
 _NEAREST_PEAK, _FURTHEST_PEAK, _BISECTIONS = 256.0, 1e15, 32
 _MIN_SD = 40.0  # A narrower series costs less term by term.
-_STEP, _LONGEST_STEP = 0.6, 0.3  # In standard deviations of the log count, and in its own units.
+_STEP, _LONGEST_STEP = 0.6, 0.3  # In standard deviations of the log count, and in its trying units.
 _NEGLIGIBLE, _MAX_NODES, _NODE_WORK = 1e-13, 512, 400.0
 _ENVELOPE = 1.25  # Rounding a draw to a whole count raises its term by less than this.
 _MAX_TRIES = 100  # Over half are accepted.
 
 
 class LongSeries:
-    """`ratio` gives the next term over that at a count, and `log_term` the log of the term.
+    """The sum of a long series by quadrature, and a draw from its terms.
 
+    `ratio` gives the next term over that at a count, and `log_term` the log of the term.
     The results hold in the `lanes` whose series is long, and dies out below its `upper` count.
     """
 
@@ -45,9 +46,7 @@ class LongSeries:
         self._code, self._ratio, self._log_term = code, ratio, log_term
         self._lower, self._upper = bounds
         self._origin = self._lower + (_HEAD - 0.5)  # The integral's distances are from here.
-        self._counts, self._weights = (
-            code.own_workspace(_MAX_NODES, Passing(("long series", x))) for x in range(2)
-        )
+        self._counts, self._weights = code.scratch(_MAX_NODES), code.scratch(_MAX_NODES)
         self._size = Variable(code.integer(0))
         self._top, self._total, self._peak, self._step = (Variable(code.real(1)) for _ in range(4))
         self._lanes = Variable(
@@ -60,24 +59,27 @@ class LongSeries:
 
     @property
     def lanes(self) -> Value:
+        """The lanes in which the results hold."""
         return self._lanes.value
 
     @property
     def peak(self) -> Value:
-        """About the likeliest count."""
+        """A count near the likeliest."""
         return self._origin + self._peak.value
 
     @property
     def log_total(self) -> Value:
+        """The logarithm of the sum."""
         return self._top.value + log(self._total.value)
 
     @contextmanager
     def where_any(self) -> Iterator[None]:
+        """Open a block that runs only if some lane has a long series."""
         with self._code.when(self.lanes.any(), likely=False), self._code.meter.repeated(0):
             yield
 
     def _slope(self, distance: Value) -> Value:
-        """Of the log integrand, in the log distance."""
+        """Return the derivative of the log integrand with respect to the log distance."""
         return distance * log(self._ratio(self._origin + distance - 0.5)) + 1.0
 
     def _find_peak(self) -> None:
@@ -93,7 +95,7 @@ class LongSeries:
         self._lanes.set(self.lanes & (sd * peak.value > _MIN_SD))
 
     def _add_up(self) -> None:
-        """Up from the peak, then down from it, and then through the head if that is reached."""
+        """Add the nodes above the peak, those below it, and the head if that is reached."""
         code, top, total, step = self._code, self._top, self._total, self._step.value
         index, is_head = Variable(code.real(0)), Variable(code.mask(False))
         waiting = Variable(self.lanes)
@@ -124,21 +126,23 @@ class LongSeries:
             yield self._counts[k], self.lanes.select(self._weights[k] / self._total.value, 0.0)
 
     def draw(self, stream: Stream) -> Value:
-        """By rejection. Each node bounds the integrand over the step beyond it, from the peak."""
+        """Draw a count by rejection. Each node bounds the integrand over the next step outwards."""
         code, weights, step = self._code, self._weights, self._step.value
         whole, drawn = self._total.value + weights[0], Variable(self.peak.varying())
         waiting = Variable(self.lanes & stream.active)
         with code.while_any(waiting, _MAX_TRIES):
-            own = stream.only(waiting.value)
+            trying = stream.only(waiting.value)
             k = pick(
-                own, self._size.value, lambda k: weights[k] * k.equals(0).select(2.0, 1.0) / whole
+                trying,
+                self._size.value,
+                lambda k: weights[k] * k.equals(0).select(2.0, 1.0) / whole,
             )
-            node, u = self._counts[k.to_integer()], random.uniform(own)
+            node, u = self._counts[k.to_integer()], random.uniform(trying)
             shift = k.equals(0.0).select(2.0 * u - 1.0, (node > self.peak).select(u, -u)) * step
             distance, is_head = (node - self._origin) * exp(shift), node < self._origin
             count = is_head.select(node, floor(self._origin + distance + 0.5))
             weight = exp(self._log_term(count) - self._top.value) * distance * step
-            chance = is_head.select(1.0, weight / weights[k.to_integer()])
+            acceptance = is_head.select(1.0, weight / weights[k.to_integer()])
             drawn.set(count, where=waiting.value)
-            waiting.set(waiting.value & ~(_ENVELOPE * random.uniform(own) < chance))
+            waiting.set(waiting.value & ~(_ENVELOPE * random.uniform(trying) < acceptance))
         return drawn.value

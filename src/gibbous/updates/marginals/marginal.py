@@ -13,7 +13,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,13 +24,17 @@ from gibbous.derive.target import TargetNode
 from gibbous.errors import listing
 from gibbous.lanes.program import Function
 from gibbous.lanes.random import Stream
-from gibbous.lanes.values import Value
+from gibbous.lanes.values import Memory, Value
 from gibbous.lower.frame import Frame
 from gibbous.lower.limits import is_near_limit
 from gibbous.lower.tape import Tape
 from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Statement, Stochastic
+from gibbous.model.tables import Integers
 from gibbous.updates.unknown import Unknown
+
+# For each factor, the number of the unit of each of its rows (see `derive.discrete.units`).
+UnitsOfRows: TypeAlias = Mapping[Stochastic, Integers]
 
 
 class Evaluation(NamedTuple):
@@ -96,6 +100,10 @@ class Marginal:
 
     def log_density(self, tape: Tape) -> Evaluation:
         """Compute log m(θ), and push its gradient in the tape's active arrays, if it has any."""
+        raise NotImplementedError
+
+    def add_by_unit(self, root: Frame, units: UnitsOfRows, sums: Memory) -> None:
+        """Add each unit's term of log m(θ) to its sum, for the pointwise log likelihood."""
         raise NotImplementedError
 
     def restore(self, root: Frame) -> None:

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 
 import numpy as np
 
@@ -36,11 +35,12 @@ from gibbous.updates.selection.gram import Gram
 from gibbous.updates.selection.jumps import Jumps
 from gibbous.updates.selection.options import Options
 from gibbous.updates.selection.pairs import Pair, pairs_among
-from gibbous.updates.selection.scan import Members, Scan, is_ever_on
+from gibbous.updates.selection.scan import Members, ScanPass, is_ever_on
 from gibbous.updates.unknown import Unknown, positions_by_array
 from gibbous.updates.update import Declined, Sweep, Update
 
-_LOCAL_PERIOD = 16  # Local passes free a chain from a state too ill-conditioned to eliminate in.
+# One pass in so many is local, to free a chain from a state too ill-conditioned to eliminate in.
+_LOCAL_PERIOD = 16
 _DRAW_WORK, _ENTRY_WORK = 200.0, 4.0  # Of drawing one member, and of one multiply and add.
 
 
@@ -142,7 +142,7 @@ class SelectionScan(Update):
         weights, is_local = gram.emit_weights(root), self._is_local(code)
         is_safe, is_near = Variable(code.mask(True)), Variable(code.mask(False))
         with code.loop(code.number(2)) as is_reversed:
-            scan = Scan(code, gram, members, weights, is_reversed)
+            scan = ScanPass(code, gram, members, weights, is_reversed)
             scan.emit(sweep.stream, is_local)
             is_safe.set(is_safe.value & scan.is_safe.value)
             is_near.set(is_near.value | scan.is_near_limit.value)
@@ -163,13 +163,20 @@ def selection_blocks(
 ) -> Iterator[Update | Declined]:
     """Scan the indicators of a normal linear model, and let any others jump with their effects."""
     pairs = list(pairs_among(unknowns, singles))
+    objection = ""
     if single := [x for x in pairs if not x.is_grouped]:
-        with suppress(Declined):
+        try:
             yield _selection_block(single, unknowns)
             pairs = [x for x in pairs if x.is_grouped]
+        except Declined as declined:
+            objection = declined.reason
     for pair in pairs:
-        with suppress(Declined):
+        try:
             yield Jumps(pair)
+        except Declined as declined:
+            is_scanned = objection and declined.reason and not pair.is_grouped
+            reason = f"{objection}, and {declined.reason}" if is_scanned else declined.reason
+            yield Declined(reason, pair.unknowns)
 
 
 def _selection_block(pairs: Sequence[Pair], candidates: Sequence[Unknown]) -> Collapsed:
@@ -188,32 +195,32 @@ def _selection_block(pairs: Sequence[Pair], candidates: Sequence[Unknown]) -> Co
 
 
 def _effects(pairs: Sequence[Pair], plain: Sequence[Unknown]) -> tuple[Effects, list[Stochastic]]:
-    """And the factors that make them up. Raises `Declined` unless the block would be exact."""
-    own = [x for pair in pairs for x in pair.unknowns]
+    """Return the quadratic terms of the effects and their factors, or raise `Declined`."""
+    paired = [x for pair in pairs for x in pair.unknowns]
     switched = [x.unknown for pair in pairs for x in pair.coefficients]
-    model, members = own[0].model, {x.name for x in (*switched, *plain)}
-    names = members | {x.name for x in own}
+    model, members = paired[0].model, {x.name for x in (*switched, *plain)}
+    names = members | {x.name for x in paired}
     for pair in pairs:
         if not np.isnan(model.store.values(pair.switch.coefficient)).all():
-            raise Declined
+            raise Declined(f"some elements of {pair.switch.coefficient} are given")
         for x in pair.unknowns:
             law, is_coefficient = x.target.law, x.name == pair.switch.coefficient
             read = {name for y in law.expressions for name in y.unknowns}
             direct = read - {pair.switch.indicator} if is_coefficient else read
             if (direct | model.indirect_inputs(read)) & names:
-                raise Declined
+                raise Declined(f"the prior of {x.name} depends on others of them")
             if is_coefficient and (law.distribution is not NORMAL or law.is_bounded):
-                raise Declined
-    priors = [x.target.statement for x in own]
+                raise Declined(f"the prior of {x.name} is not an unbounded normal")
+    priors = [x.target.statement for x in paired]
     factors = [x for x in model.readers(names) if x not in priors]
     try:
         return Effects(factors, [x.switch for x in pairs], members, model), factors
     except NotQuadratic:
-        raise Declined from None
+        raise Declined("the likelihood is not that of a normal linear model") from None
 
 
 def _plain_members(pairs: Sequence[Pair], candidates: Sequence[Unknown]) -> list[Unknown]:
-    """Those with no indicator that share a factor with the effects, while it stays quadratic."""
+    """Add the unknowns with no indicator that share a factor, while it stays quadratic."""
     switched = [x.unknown for pair in pairs for x in pair.coefficients]
     model, names = switched[0].model, {x.name for x in switched}
     max_plain = model.heuristics.max_unselected_coefficients
@@ -223,20 +230,20 @@ def _plain_members(pairs: Sequence[Pair], candidates: Sequence[Unknown]) -> list
         for factor in _effects(pairs, plain)[1]
         for name in sorted(factor.unknowns - names - model.stored)
     }
-    for own in sorted(filter(None, arrays.values()), key=_size):
+    for array in sorted(filter(None, arrays.values()), key=_size):
         is_real = all(
             x.target.space in (Space.REAL, Space.VECTOR)
             and model.facts.support(x.target.law) == Interval()
-            for x in own
+            for x in array
         )
         try:
-            if is_real and _size([*plain, *own]) <= max_plain:
-                _effects(pairs, [*own, *plain])
-                plain = [*own, *plain]
+            if is_real and _size([*plain, *array]) <= max_plain:
+                _effects(pairs, [*array, *plain])
+                plain = [*array, *plain]
         except Declined:
             continue
     if _size(switched) > model.heuristics.max_selected_coefficients or _size(plain) > max_plain:
-        raise Declined
+        raise Declined("there are too many coefficients to integrate out")
     return plain
 
 

@@ -15,13 +15,14 @@ from gibbous.lanes.values import Memory, Value, Variable
 from gibbous.model.store import Store
 from gibbous.model.tables import Integers, runs
 from gibbous.tracing import traceably
-from gibbous.updates.gaussian.form import Form, Linear, Sides, stacked
+from gibbous.updates.gaussian.form import FormProduct, LinearForm, QuadraticForm, stacked
 from gibbous.updates.gaussian.shear import Shear, centring, has_shifted_data
 
 
-class Gram(Form):
-    """With n members, row n of M is its border, and a further row holds its diagonal.
+class Gram(QuadraticForm):
+    """The matrix M of a selection block, by rows.
 
+    With n members, row n of M is its border, and a further row holds its diagonal.
     A row is some runs of entries, each with one weight. A *plain* member has no indicator.
     If covariates are centred, v is in the coordinates of the `shear`.
     """
@@ -51,33 +52,33 @@ class Gram(Form):
     def _slots(self, first: Integers, second: Integers) -> Integers:
         return np.asarray(np.minimum(first, second) * (self.count + 1) + np.maximum(first, second))
 
-    def _sheared(self, sides: list[Sides]) -> list[Sides]:
+    def _sheared(self, sides: list[FormProduct]) -> list[FormProduct]:
         squares = [x for x in sides if x.is_square]
         if not (squares and self.is_plain.any() and has_shifted_data(self._store)):
             return sides
         rows, members, _, values = stacked(squares)[1]
-        own = members < self.count
-        found = traceably(centring, self.is_plain, rows[own], members[own], values[own])
-        if not len(found[0]):
+        inner = members < self.count
+        shear = traceably(centring, self.is_plain, rows[inner], members[inner], values[inner])
+        if not len(shear[0]):
             return sides
-        self.shear = targets, sources, factors = Shear(*map(np.asarray, found))
+        self.shear = targets, sources, factors = Shear(*map(np.asarray, shear))
         order = np.argsort(targets, kind="stable")
         starts = targets[order].searchsorted(np.arange(self.count + 2))
 
-        def sheared(x: Linear) -> Linear:
+        def sheared(x: LinearForm) -> LinearForm:
             counts = np.diff(starts)[x.members]
             old = np.repeat(np.arange(len(counts)), counts)
             new = order[runs(starts[x.members], counts)]
             more = x.rows[old], sources[new], x.weights[old], x.values[old] * factors[new]
-            return Linear._make(map(np.concatenate, zip(x, more, strict=True)))
+            return LinearForm._make(map(np.concatenate, zip(x, more, strict=True)))
 
         return [x.map_forms(sheared) for x in sides]
 
     def _squares(self, sides: Any) -> None:
-        """The scan works on M alone."""
+        """Keep no squares, since the scan works on M alone."""
 
     def _centre(self, sides: Any) -> NDArray[np.float64]:
-        """An effect that is switched off must stay exactly 0."""
+        """Centre only the plain members, since an effect that is off must stay exactly 0."""
         centre = super()._centre(sides)
         centre[:-1][~self.is_plain] = 0
         return centre
@@ -102,10 +103,12 @@ class Gram(Form):
                 to[places[column]] += factor * constant
 
     def corner(self, code: Function, weights: Memory) -> Value:
-        """M[n, n], which is about as large as anything that cancels in v' M v."""
-        own, total = self.slots == (self.count + 1) ** 2 - 1, Variable(code.real(0))
-        with code.loop(code.number(int(own.sum()))) as k:
-            total.add(code.table(self.values[own])[k] * weights[code.table(self.weights[own])[k]])
+        """Return M[n, n], which is about as large as anything that cancels in v' M v."""
+        terms, total = self.slots == (self.count + 1) ** 2 - 1, Variable(code.real(0))
+        with code.loop(code.number(int(terms.sum()))) as k:
+            total.add(
+                code.table(self.values[terms])[k] * weights[code.table(self.weights[terms])[k]]
+            )
         return total.value
 
     def add_squares(self, code: Function, row: Value, point: Memory, sums: Memory) -> None:

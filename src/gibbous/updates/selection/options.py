@@ -1,4 +1,4 @@
-"""Between the model's own arrays and the members of a scan: their values, and their priors."""
+"""Copying values and priors between the model's arrays and the members of a scan."""
 
 from __future__ import annotations
 
@@ -19,7 +19,10 @@ from gibbous.updates.selection.scan import Members
 
 
 class Options:
-    """A member with no indicator has one option, which is flat: its prior is in the form."""
+    """The values of each member's indicator, and the prior of its coefficient under each.
+
+    A member with no indicator has one option, which is flat: its prior is in the form.
+    """
 
     def __init__(
         self, pairs: Sequence[Pair], scales: Mapping[str, Sequence[float]], gram: Gram
@@ -33,17 +36,18 @@ class Options:
             given = indicators[0].model.store.values(switch.indicator)
             self._owners[switch.indicator] = np.zeros(len(given), np.int64)
             for x in coefficients:
-                own, known = self._members(x), given[x.positions, None]
-                self._owners[switch.indicator][x.positions] = own
+                numbers, known = self._members(x), given[x.positions, None]
+                self._owners[switch.indicator][x.positions] = numbers
                 fixed = self._fixed[:, : len(switch.values)]
                 is_possible = np.isnan(known) | (known == switch.values)
-                fixed[own, :, 0] = np.where(is_possible, 0, -math.inf)
-                fixed[own, :, 3] = scales[switch.coefficient]
+                fixed[numbers, :, 0] = np.where(is_possible, 0, -math.inf)
+                fixed[numbers, :, 3] = scales[switch.coefficient]
 
     def _members(self, x: Switched) -> Integers:
         return self._gram.numbers[x.unknown.name][x.unknown.positions]
 
     def emit_priors(self, root: Frame, members: Members) -> None:
+        """Evaluate every option of every member at the state."""
         code = root.code
         with code.loop(code.number(self._fixed.size)) as k:
             members.table[k] = code.table(self._fixed)[k]
@@ -71,7 +75,7 @@ class Options:
                     _put(frame, members, self._owners[y.name][y.positions], cases)
 
     def emit_load(self, root: Frame, members: Members) -> None:
-        """From the state to the members, whose priors must be ready."""
+        """Copy the state to the members, whose priors must be ready."""
         for cell, member, first in self._indicator_cells(root):
             members.choices[member] = cell[0] - first
         for cell, member in self._coefficient_cells(root):
@@ -80,7 +84,7 @@ class Options:
         self._shift(root.code, members, -1.0)
 
     def emit_store(self, root: Frame, members: Members, lanes: Value) -> None:
-        """And back again, in some lanes."""
+        """Copy the members back to the state, in some lanes."""
         self._shift(root.code, members, 1.0)
         self._shear(root.code, members, is_inverse=False)
         for cell, member in self._coefficient_cells(root):
@@ -105,7 +109,7 @@ class Options:
                 yield root.state.array(code, name) + code.table(positions)[k], member
 
     def _indicator_cells(self, root: Frame) -> Iterator[tuple[Memory, Value, float]]:
-        """The same for the indicators, with the value of the first option."""
+        """Loop over the indicators likewise, with the value of the first option."""
         code = root.code
         for switch, _, coefficients in self._pairs:
             for x in coefficients:
@@ -127,7 +131,7 @@ def _cases(
 def _put(
     frame: Frame, members: Members, numbers: Integers, cases: Mapping[tuple[int, str], Expr]
 ) -> None:
-    """Log weights add up, and the other fields of an `Option` are set."""
+    """Add to the log weights of a row's options, and set their other parts."""
     member = frame.row.integer(numbers.reshape(frame.row.table.shape))
     for (option, name), value in zip(cases, frame.reals(*cases.values()), strict=True):
         cell = members.field(member, option, name)

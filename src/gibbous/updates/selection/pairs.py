@@ -24,7 +24,7 @@ class Switched(NamedTuple):
 
 
 class Pair(NamedTuple):
-    """Every unknown indicator has a coefficient, or a group of them."""
+    """An array of indicators, each of which switches one coefficient or a group of them."""
 
     switch: Switch
     indicators: list[Unknown]
@@ -32,16 +32,19 @@ class Pair(NamedTuple):
 
     @property
     def is_grouped(self) -> bool:
+        """Whether some indicator switches several coefficients."""
         used = np.concatenate([x.positions for x in self.coefficients])
         given = self.indicators[0].model.store.values(self.switch.indicator)
         return int(np.isnan(given[used]).sum()) > sum(len(x.positions) for x in self.indicators)
 
     @property
     def unknowns(self) -> list[Unknown]:
+        """The indicators, and then the coefficients."""
         return [*self.indicators, *(x.unknown for x in self.coefficients)]
 
 
 def pairs_among(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> Iterator[Pair]:
+    """Find the indicators that multiply a coefficient, or that choose its prior."""
     model = unknowns[0].model
     # Those that zeros tie to others must go on moving with them.
     unfit = model.stored | {x.name for y in singles if y.unknowns[1:] for x in y.unknowns}

@@ -6,6 +6,13 @@ effect t, given the earlier members and with the later ones integrated out. That
 collapsed Gibbs sampler (van Dyk and Park, 2008), since whatever was integrated out is redrawn
 before anything conditions on it. With k of n effects in the model it costs about k² n / 4.
 
+Under an option with the prior N(m, 1 / p) and the effect t = s β, integrating β out gives
+
+    prior × √(p / d) × exp(h s m - a (s m)² / 2 + z² / 2),
+
+where d = p + s² a and z = s (h - a s m) / √d. Its conditional is then N(m + z / √d, 1 / d). See
+Geweke, "Variable selection and model comparison in regression" (1996).
+
 A *local* pass holds the later effects where they are, and costs about 2 k n.
 """
 
@@ -43,13 +50,16 @@ class Members:
         self.table = code.scratch(count * options * len(Option._fields))
 
     def field(self, member: Value, option: int, name: str) -> Memory:
+        """Return the cell of one part of an `Option`."""
         first = (member * self.options + option) * len(Option._fields)
         return self.table + (first + Option._fields.index(name))
 
     def option(self, member: Value, number: int) -> Option:
+        """Load one option of a member."""
         return Option(*(self.field(member, number, name)[0] for name in Option._fields))
 
     def chosen(self, member: Value) -> Option:
+        """Load the option that each lane has for a member."""
         options = [self.option(member, k) for k in range(self.options)]
         return Option(*(_picked(self.choices[member], x) for x in zip(*options, strict=True)))
 
@@ -61,9 +71,10 @@ def _picked(choice: Value, values: tuple[Value, ...] | list[Value]) -> Value:
     return result
 
 
-class Scan:
-    """Its vectors are in the order of the pass, in which members with no indicator come last.
+class ScanPass:
+    """One pass over the members, forwards or reversed.
 
+    Its vectors are in the order of the pass, in which members with no indicator come last.
     A step is skipped only where it would add 0 in every lane, so no chain depends on another.
     """
 
@@ -82,7 +93,7 @@ class Scan:
         # A stack with, for each eliminated effect: its column, its variance, and a running sum.
         self._columns = code.scratch(n * (n + 1))
         self._variances, self._sums = code.scratch(n), code.scratch(n)
-        self._height = Variable(code.integer(0))
+        self._depth = Variable(code.integer(0))
         self.is_safe, self.is_near_limit = Variable(code.mask(True)), Variable(code.mask(False))
 
     def _add_row(self, row: Value, times: Value, to: Memory) -> None:
@@ -92,6 +103,7 @@ class Scan:
         return self._columns + level * self._stride
 
     def emit(self, stream: Stream, is_local: Value) -> None:
+        """Eliminate the effects backwards, unless the pass is local, and draw them forwards."""
         code, n = self._code, self._n
         with code.loop(self._stride) as p:
             self._a[p] = self._h[p] = 0.0
@@ -108,13 +120,13 @@ class Scan:
         with code.loop(n) as p:
             member = self._order[p]
             with code.when(~is_local & is_ever_on(self._members.chosen(member).scale)):
-                self._height.add(-1)
+                self._depth.add(-1)
             h = Variable(self._h[p] + self._a[p] * self._held[p])
-            with code.meter.repeated(0), code.loop(self._height.value) as level:
+            with code.meter.repeated(0), code.loop(self._depth.value) as level:
                 h.add(self._variances[level] * self._column(level)[p] * self._sums[level])
             effect = self._draw(stream, member, p, h.value)
             self._subtract(member, effect - self._held[p])
-            with code.meter.repeated(0), code.loop(self._height.value) as level:
+            with code.meter.repeated(0), code.loop(self._depth.value) as level:
                 self._sums[level] += self._column(level)[p] * effect
 
     def _subtract(self, member: Value, effect: Value) -> None:
@@ -122,11 +134,11 @@ class Scan:
             self._add_row(member, -effect, self._h)
 
     def _eliminate(self, p: Value, member: Value, option: Option) -> None:
-        code, height = self._code, self._height.value
-        column = self._column(height)
+        code, depth = self._code, self._depth.value
+        column = self._column(depth)
         code.clear(column, self._stride)
         self._add_row(member, code.real(1), column)
-        with code.loop(height) as level:
+        with code.loop(depth) as level:
             other = self._column(level)
             factor = self._variances[level] * other[p]
             with code.loop(p) as i:
@@ -138,14 +150,14 @@ class Scan:
         with code.loop(p) as i:
             self._a[i] -= variance * column[i] * column[i]
             self._h[i] -= mean * column[i]
-        self._variances[height], self._sums[height] = variance, 0.0
-        self._height.add(1)
+        self._variances[depth], self._sums[depth] = variance, 0.0
+        self._depth.add(1)
 
     def _draw(self, stream: Stream, member: Value, p: Value, h: Value) -> Value:
-        """The indicator, with its own coefficient integrated out too, and then the coefficient."""
+        """Draw an indicator with its coefficient integrated out too, and then the coefficient."""
         members, a = self._members, self._a[p]
         options = [members.option(member, k) for k in range(members.options)]
-        heights, sds, means = [], [], []
+        exponents, sds, means = [], [], []
         for log_weight, mean, precision, scale in options:
             centre, pivot = scale * mean, precision + scale * scale * a
             whole = scale * scale * self._diagonal[p]  # The pivot, had nothing cancelled.
@@ -153,12 +165,12 @@ class Scan:
             self.is_near_limit.set(self.is_near_limit.value | (NEAR * pivot < whole))
             sds.append(sd := 1.0 / sqrt(pivot))
             z = scale * (h - a * centre) * sd
-            heights.append(log_weight + centre * (h - 0.5 * a * centre) + 0.5 * z * z)
+            exponents.append(log_weight + centre * (h - 0.5 * a * centre) + 0.5 * z * z)
             means.append(mean + sd * z)
         self._code.is_hot = True
-        top, totals = functools.reduce(maximum, heights), [self._code.real(0)]
-        for height, sd in zip(heights, sds, strict=True):
-            totals.append(totals[-1] + exp(height - top) * sd)
+        top, totals = functools.reduce(maximum, exponents), [self._code.real(0)]
+        for term, sd in zip(exponents, sds, strict=True):
+            totals.append(totals[-1] + exp(term - top) * sd)
         level = random.uniform(stream) * totals[-1]
         choice = sum(((level > x).to_real() for x in totals[1:-1]), totals[0])
         value = _picked(choice, means) + _picked(choice, sds) * random.normal(stream)
@@ -170,4 +182,5 @@ class Scan:
 
 
 def is_ever_on(x: Value) -> Value:
+    """Test whether a value is other than 0 in any lane."""
     return (~x.equals(0.0)).any()

@@ -30,10 +30,10 @@ FROM, TO = Counter("#from"), Counter("#to")
 
 
 @dataclass(frozen=True)
-class Sheet:
+class CountPotential:
     """A factor's log density, as a vector over `TO` or a matrix over `FROM` and `TO`.
 
-    Its rows that are alike share a table. Vectors are numbered together, and so are matrices.
+    Its duplicate rows share a table. Vectors are numbered together, and so are matrices.
     """
 
     factor: Stochastic
@@ -43,8 +43,8 @@ class Sheet:
     first: int  # The number of its first table.
 
 
-class Cells(NamedTuple):
-    """Elements of an array, each with its node and the matrix of its law, or -1."""
+class CountCells(NamedTuple):
+    """Some elements of an array, each with its node and the matrix of its law, or -1."""
 
     name: str
     positions: Integers
@@ -53,7 +53,7 @@ class Cells(NamedTuple):
 
 
 def count_arrays(model: BoundFactors) -> set[str]:
-    """The arrays whose unknowns are all counts, with too many values to be labels."""
+    """Find the arrays whose unknowns are all counts, with too many values to be labels."""
     pieces = [piece for role, piece in model.pieces if role is not Role.OBSERVED]
     others = {
         x.name
@@ -65,15 +65,18 @@ def count_arrays(model: BoundFactors) -> set[str]:
     return {x.name for x in pieces} - others - model.stored - finite_arrays(model).keys()
 
 
-class Lineages:
-    """Raises `Untabulated` unless the counts of some arrays form trees, and not all of one node."""
+class CountTrees:
+    """The counts of some arrays as the nodes of trees, with their factors as vectors and matrices.
+
+    It raises `Untabulated` unless they form trees, of which some have more than one node.
+    """
 
     def __init__(self, model: BoundFactors, names: Collection[str]) -> None:
         self.model, self.factors = model, model.readers(names)
         if any(model.indirect_inputs(x.unknowns) & {*names} for x in self.factors):
             raise Untabulated
         self._nodes = {name: np.zeros(len(model.store.values(name)), np.int64) for name in names}
-        self._matrices = {name: np.full(len(own), -1) for name, own in self._nodes.items()}
+        self._matrices = {name: np.full(len(x), -1) for name, x in self._nodes.items()}
         self._summands: set[str] = set()
         self.size, self.vectors, self.matrices = 1, 0, 0
         sums = [x for x in model.statements if x in model.binding.informative and _is_sum(x, names)]
@@ -82,9 +85,9 @@ class Lineages:
         for name in plain:
             self._number(name, np.flatnonzero(self._is_unknown(name)))
         self.parents = np.zeros(self.size, np.int64)
-        self.sheets: list[Sheet] = []
+        self.potentials: list[CountPotential] = []
         self._attached = [np.zeros((2, 0), np.int64)]
-        self._add_sheets(sums)
+        self._add_potentials(sums)
         self.attached = np.hstack(self._attached)  # Pairs of a node and one of its vectors.
         self.plain = [self._cells(x, np.flatnonzero(self._is_unknown(x))) for x in plain]
         self.sums = [(self._cells(*a), self._cells(*b)) for a, b in pairs]
@@ -101,24 +104,24 @@ class Lineages:
         return nodes[positions]
 
     def _number_sums(self, total: Statement) -> list[tuple[str, Integers]]:
-        """A term has the node of its sum. Returns the elements of the two terms."""
+        """Give each term the node of its sum, and return the elements of the two terms."""
         table, terms = self.model.store.table(total), _terms(total)
         places = [table.flat_positions(x) for x in terms]
         first, second = (
-            self._is_unknown(x.name)[own] for x, own in zip(terms, places, strict=True)
+            self._is_unknown(x.name)[column] for x, column in zip(terms, places, strict=True)
         )
         if (first != second).any():
             raise Untabulated
         nodes = self._number(total.name, table.flat_positions(total.element)[first])
-        found = [(x.name, own[first]) for x, own in zip(terms, places, strict=True)]
-        for name, own in found:
-            if self._nodes[name][own].any() or len(np.unique(own)) < len(own):
+        elements = [(x.name, column[first]) for x, column in zip(terms, places, strict=True)]
+        for name, positions in elements:
+            if self._nodes[name][positions].any() or len(np.unique(positions)) < len(positions):
                 raise Untabulated
-            self._nodes[name][own] = nodes
+            self._nodes[name][positions] = nodes
             self._summands.add(name)
-        return found
+        return elements
 
-    def _add_sheets(self, sums: Collection[Statement]) -> None:
+    def _add_potentials(self, sums: Collection[Statement]) -> None:
         model = self.model
         # Under a law of any kind, a sum is not written out in the factors that read it.
         drawn = [Stochastic(x.span, x.domain, x.element, law=Law(POISSON, x.inputs)) for x in sums]
@@ -129,13 +132,13 @@ class Lineages:
             for role, piece in split.items():
                 if role is not Role.PREDICTED and model.expand(piece) in self.factors:
                     factor = unsummed.expand(piece)
-                    is_own = role is Role.UNKNOWN and factor.name in self._nodes
-                    self._add_sheet(factor, *unsummed.density(factor), is_own)
+                    is_prior = role is Role.UNKNOWN and factor.name in self._nodes
+                    self._add_potential(factor, *unsummed.density(factor), is_prior)
 
-    def _add_sheet(
-        self, factor: Stochastic, density: Expr, conditions: Collection[Expr], is_own: bool
+    def _add_potential(
+        self, factor: Stochastic, density: Expr, conditions: Collection[Expr], is_prior: bool
     ) -> None:
-        table, own = self.model.store.table(factor), factor.element
+        table, element = self.model.store.table(factor), factor.element
         read = {x for x in refs(*factor.inputs) if x.name in self._nodes and not x.is_known}
         if len(read) > 1 or any(
             x.name in self._summands
@@ -144,16 +147,16 @@ class Lineages:
             for x in read
         ):
             raise Untabulated
-        is_matrix = is_own and bool(read or own.name in self._summands)
-        values: dict[Expr, Expr] = {own: TO} if is_own else {}
+        is_matrix = is_prior and bool(read or element.name in self._summands)
+        values: dict[Expr, Expr] = {element: TO} if is_prior else {}
         others = np.zeros(table.size, np.int64)
         for x in read:
             others = self._nodes[x.name][table.flat_positions(x)]
-            counter, given = FROM if is_own else TO, replace(x, is_known=True)
+            counter, given = FROM if is_prior else TO, replace(x, is_known=True)
             values[x] = counter if others.all() else ifelse(given >= 0, given, counter)
-        if is_own:
+        if is_prior:
             lower, upper = factor.law.bounds
-            conditions = (*conditions, lower <= own, own <= upper)
+            conditions = (*conditions, lower <= element, element <= upper)
         body = substitute(ifelse(all_of(conditions), density, -INFINITY), values)
         # Rows are compared with the counts as unknowns, since the table has no loops over them.
         open_body = substitute(body, {x: Ref(x.name) for x in (FROM, TO)})
@@ -165,9 +168,11 @@ class Lineages:
         )
         first = self.matrices if is_matrix else self.vectors
         tables = first + (merged.kinds if merged else np.arange(table.size))
-        self.sheets.append(Sheet(factor, body, (FROM, TO) if is_matrix else (TO,), merged, first))
-        positions = table.flat_positions(own) if is_own else others
-        nodes = self._nodes[own.name][positions] if is_own else others
+        self.potentials.append(
+            CountPotential(factor, body, (FROM, TO) if is_matrix else (TO,), merged, first)
+        )
+        positions = table.flat_positions(element) if is_prior else others
+        nodes = self._nodes[element.name][positions] if is_prior else others
         if not is_matrix:
             self._attached.append(np.stack([nodes, tables]))
             self.vectors = int(tables.max()) + 1
@@ -176,15 +181,17 @@ class Lineages:
         if not nodes.all() or ((earlier != others) & (earlier * others > 0)).any():
             raise Untabulated
         self.parents[nodes] = np.maximum(earlier, others)
-        self._matrices[own.name][positions], self.matrices = tables, int(tables.max()) + 1
+        self._matrices[element.name][positions], self.matrices = tables, int(tables.max()) + 1
 
-    def _cells(self, name: str, positions: Integers) -> Cells:
-        return Cells(name, positions, self._nodes[name][positions], self._matrices[name][positions])
+    def _cells(self, name: str, positions: Integers) -> CountCells:
+        return CountCells(
+            name, positions, self._nodes[name][positions], self._matrices[name][positions]
+        )
 
     def _link(self) -> None:
         """Find each node's matrix, and an order with parents first.
 
-        That of a sum is the convolution of two others. These come after the sheets' matrices.
+        That of a sum is the convolution of two others. These come after the potentials' matrices.
         """
         from scipy.sparse import coo_array, csgraph
 
