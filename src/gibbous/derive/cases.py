@@ -49,7 +49,10 @@ class Tangled(Exception):
 
 @dataclass(frozen=True)
 class Case:
-    """Some rows, and the expressions there. `counters` are the values of the original counters."""
+    """Some rows of a factor, and its expressions there with the target written in.
+
+    `counters` are the values in these rows of the factor's original counters.
+    """
 
     domain: Domain
     expressions: tuple[Expr, ...]
@@ -58,7 +61,7 @@ class Case:
 
 @dataclass(frozen=True)
 class _Known:
-    """What the cases around a place have settled."""
+    """What the cases around a place have decided."""
 
     scope: Scope
     true: frozenset[Expr] = frozenset()  # The tests of the mentions that hit.
@@ -66,32 +69,36 @@ class _Known:
 
 
 class CaseSplitter:
+    """Splits the rows of a factor by which of its mentions of an array are the target."""
+
     def __init__(self, target: TargetNode, facts: Facts) -> None:
         self._target, self._facts, self._array = target, facts, target.element.name
 
     def of(self, domain: Domain, expressions: Sequence[Expr]) -> list[Case]:
-        """The cases in which some expression holds the target."""
+        """Return the cases of a domain in which some expression holds the target."""
         known = _Known(self._target.scope)
         shared = self._shared_counters(domain, expressions)
-        found = self._split(domain, expressions, known, wants_misses=False, shared=shared)
-        return [case for case in found if any(map(self._target.is_in, case.expressions))]
+        cases = self._split(domain, expressions, known, wants_misses=False, shared=shared)
+        return [case for case in cases if any(map(self._target.is_in, case.expressions))]
 
     def _shared_counters(self, domain: Domain, expressions: Sequence[Expr]) -> list[Counter]:
-        """Those that no subscript of the target shows, but that a hit has in common with it.
+        """Return the counters that a hit shares with the target, though no subscript shows it.
 
         Under `for (d in 1:D) for (n in first[d]:last[d])`, the same `z[n]` means the same d,
         because no element is defined twice. Without that, each n would be tried with every d.
         """
-        own, element = self._target.domain, self._target.element
+        around, element = self._target.domain, self._target.element
         parts = [y for x in expressions for y in walk(x)]
         mentions = {y for y in parts if isinstance(y, Ref) and y.name == self._array}
-        is_rebound = any(isinstance(y, Binder) and y.domain.counters & own.counters for y in parts)
-        limits = (x for x in own.conditions if not any(ROLE_SUFFIX in y.name for y in refs(x)))
-        if domain.loops[: len(own.loops)] != own.loops or mentions != {element}:
+        is_rebound = any(
+            isinstance(y, Binder) and y.domain.counters & around.counters for y in parts
+        )
+        limits = (x for x in around.conditions if not any(ROLE_SUFFIX in y.name for y in refs(x)))
+        if domain.loops[: len(around.loops)] != around.loops or mentions != {element}:
             return []
         if is_rebound or self._target.axes.loops or not set(limits) <= set(domain.conditions):
             return []
-        return [loop.counter for loop in own.loops if loop.counter not in element.counters]
+        return [loop.counter for loop in around.loops if loop.counter not in element.counters]
 
     def _split(
         self,
@@ -101,7 +108,7 @@ class CaseSplitter:
         wants_misses: bool,
         shared: Sequence[Counter] = (),
     ) -> Iterator[Case]:
-        """A case for each pattern. The rows that no mention hits are one if `wants_misses`."""
+        """Yield a case for each pattern. With `wants_misses`, the rows with no hit are one too."""
         domain, renaming = separated(domain, _counters(known.scope))
         domain = domain.where(*(equal(renaming[counter], counter) for counter in shared))
         expressions = [substitute(x, renaming) for x in expressions]
@@ -126,7 +133,7 @@ class CaseSplitter:
             yield Case(kept, tuple(resolved), pinned | counters)
 
     def _decide(self, condition: Expr, scope: Scope) -> bool | None:
-        """Without data, a loop or a vector is taken to be long enough for any index into it."""
+        """Decide a test. Without data, a loop or vector is taken to be long enough for an index."""
         lengths = [axis.last for axis in self._target.axes.loops]
         match condition:
             case Call("at_most", (Number(), limit)) if not (limit.counters or limit.unknowns):
@@ -140,7 +147,7 @@ class CaseSplitter:
     def _patterns(
         self, domain: Domain, keys: list[Key], hits: list[Key], misses: list[Key], scope: Scope
     ) -> Iterator[tuple[list[Key], list[Key]]]:
-        """Each way, not plainly impossible, to share the remaining keys between hits and misses."""
+        """Yield each way, not plainly impossible, to share the keys between hits and misses."""
         if not keys:
             yield hits, misses
             return
@@ -161,37 +168,37 @@ class CaseSplitter:
     def _keys(
         self, x: Expr, known: _Known, bound: frozenset[Counter] = frozenset()
     ) -> Iterator[Key]:
-        """For each mention, the open tests that can be settled outside the sums around it."""
+        """Yield, for each mention, the open tests that can be made outside the sums around it."""
         if self._array not in x.unknowns:
             return
         if isinstance(x, Binder):
             x = renamed(x, _counters(known.scope))
             bound |= x.domain.counters
-        if (found := self._open_tests(x, known)) is not None:
-            yield frozenset(test for test in found[0] if not test.counters & bound)
+        if (mention := self._open_tests(x, known)) is not None:
+            yield frozenset(test for test in mention[0] if not test.counters & bound)
         for child in x.children:
             yield from self._keys(child, known, bound)
 
     def _open_tests(self, x: Expr, known: _Known) -> tuple[list[Expr], Ref] | None:
-        """None unless this is a mention that may hit."""
+        """Return the undecided tests and the part that is hit, if x is a mention that may hit."""
         if not isinstance(x, Ref) or x.name != self._array or x.is_known:
             return None
         if any(self._array in index.unknowns for index in x.indices):
             raise Tangled(f"{self._array} is part of its own subscript")
-        if (found := self._target.locate(x)) is None:
+        if (place := self._target.locate(x)) is None:
             raise Tangled(f"the subscripts of {self._array} cannot be matched")
-        tests, part = found
+        tests, part = place
         verdicts = [test in known.true or decide_by_limits(test, known.scope) for test in tests]
         if False in verdicts or any(key <= {*tests, *known.true} for key in known.missed):
             return None
         return [test for test, verdict in zip(tests, verdicts, strict=True) if not verdict], part
 
     def _resolved(self, x: Expr, known: _Known) -> Expr:
-        """With the target written in wherever a mention hits."""
+        """Write the target into an expression wherever a mention hits."""
         if self._array not in x.unknowns:
             return x
-        if (found := self._open_tests(x, known)) is not None:
-            tests, part = found
+        if (mention := self._open_tests(x, known)) is not None:
+            tests, part = mention
             tests = [t for t in tests if not self._decide(t, known.scope)]
             return ifelse(all_of(self._facts.simplify(t, known.scope) for t in tests), part, x)
         if not isinstance(x, Binder):
@@ -209,7 +216,7 @@ class CaseSplitter:
         return combine(x.function, parts)
 
     def _picks(self, key: Key, domain: Domain) -> bool:
-        """Whether a mention hits a scalar target in only some terms of a sum."""
+        """Say whether a mention hits a scalar target in only some terms of a sum."""
         return not self._target.axes.loops and bool(counters_of(key) & domain.counters)
 
 

@@ -1,7 +1,8 @@
 """Collecting terms: an expression as a sum of coefficients times statistics of the target.
 
 A coefficient is free of the target. Whatever cannot be taken apart is a statistic of its own, so
-collecting always succeeds, and the result always equals the expression.
+collecting always succeeds, and the result always equals the expression. Conjugacy is read off the
+statistics, as in Hoffman, Johnson and Tran, "Autoconj" (2018), with no table of conjugate pairs.
 """
 
 from __future__ import annotations
@@ -51,20 +52,22 @@ _MIN_CENTRE = -1e300  # Finite, so that it cancels even if every exponent is log
 
 
 def merged(parts: Iterable[Terms]) -> Terms:
-    found: dict[Expr, list[Expr]] = {}
+    """Add up sets of terms, statistic by statistic, dropping those that cancel."""
+    grouped: dict[Expr, list[Expr]] = {}
     for terms in parts:
         for statistic, coefficient in terms.items():
-            found.setdefault(statistic, []).append(coefficient)
-    sums = {statistic: add(*coefficients) for statistic, coefficients in found.items()}
+            grouped.setdefault(statistic, []).append(coefficient)
+    sums = {statistic: add(*coefficients) for statistic, coefficients in grouped.items()}
     return {statistic: x for statistic, x in sums.items() if x != ZERO}
 
 
 def written_out(terms: Terms) -> Expr:
+    """Return the sum of each coefficient times its statistic."""
     return add(*(coefficient * statistic for statistic, coefficient in terms.items()))
 
 
 def written_about(terms: Terms, x: Expr, origin: Expr) -> Expr:
-    """Less a constant, such that a quadratic loses no digits near an origin that is far from 0."""
+    """Write terms out, less a constant, so that a quadratic keeps its digits near an origin."""
     if x**2 not in terms:
         return written_out(terms)
     others = {statistic: c for statistic, c in terms.items() if statistic not in (x, x**2)}
@@ -77,22 +80,26 @@ def _scaled(terms: Terms, factor: Expr) -> Terms:
 
 
 class Collector:
-    """A scope here is the target's domain, and then those of the sums around an expression."""
+    """Collects expressions into coefficients times sufficient statistics of one target.
+
+    A scope here is the target's domain, and then those of the sums around an expression.
+    """
 
     def __init__(self, target: TargetNode, facts: Facts) -> None:
         self._target, self._facts = target, facts
         self._splits = 0
 
     def kernel(self, x: Expr, scope: Scope) -> Terms:
-        """The terms that hold the target. The constant is never summed."""
+        """Collect only the terms that hold the target. The constant is never summed."""
         terms = self.collect(x, scope, wants_constant=False)
         return {statistic: c for statistic, c in terms.items() if statistic != ONE}
 
     def collect(self, x: Expr, scope: Scope, wants_constant: bool = True) -> Terms:
+        """Collect an expression. Without `wants_constant`, the term under `ONE` may be partial."""
         has_target = self._target.is_in
         if not has_target(x):
             return merged([{ONE: x}])
-        found: Terms | None = None
+        terms: Terms | None = None
         match x:
             case Ref(name, indices) if name == self._target.name:
                 places = (A, B)[: len(indices)]
@@ -102,25 +109,25 @@ class Collector:
                     parts = _with_gamma_recurrence(parts)
                 return merged(self.collect(part, scope, wants_constant) for part in parts)
             case Call("multiply", factors):
-                found = self._product(factors, scope, wants_constant)
+                terms = self._product(factors, scope, wants_constant)
             case Call("pow", (base, exponent)) if not has_target(exponent):
-                found = self._power(base, exponent, scope)
+                terms = self._power(base, exponent, scope)
             case Call("log", (inner,)):
-                found = self._logarithm(inner, scope)
+                terms = self._logarithm(inner, scope)
             case Call("exp", (inner,)):
-                found = self._exponential(inner, scope)
+                terms = self._exponential(inner, scope)
             case Call("logdet", (Array() as matrix,)):
-                found = self._log_determinant(matrix, scope)
+                terms = self._log_determinant(matrix, scope)
             case Call("ifelse", (test, yes, no)) if not has_target(test):
                 return self._choice(test, yes, no, scope, wants_constant)
             case Reduce(domain, body, "add"):
                 return self._sum(domain, body, scope, wants_constant)
-        if found is None:
-            found = self._split_on_a_switch(x, scope)
-        return {x: ONE} if found is None else found
+        if terms is None:
+            terms = self._split_on_a_switch(x, scope)
+        return {x: ONE} if terms is None else terms
 
     def _choice(self, test: Expr, yes: Expr, no: Expr, scope: Scope, wants_constant: bool) -> Terms:
-        """Each branch is collected in the rows that take it. In others it may be no number."""
+        """Collect each branch in the rows that take it, since in others it may be no number."""
         holds = all_of([test])
         sides = (
             self.collect(x, (*scope, Domain((), (rows,))) if scope[1:] else scope, wants_constant)
@@ -153,7 +160,7 @@ class Collector:
         return _scaled(product, constant)
 
     def _where_not_zero(self, weight: Expr, scope: Scope) -> Scope:
-        """Without the rows to which the data give no weight, whose exponents may be anything."""
+        """Drop the rows to which the data give no weight, whose exponents may be anything."""
         given = multiply(*(x for x in operands("multiply", weight) if not x.unknowns))
         counts = call("not", equal(given, 0))
         if self._facts.store is None or self._facts.decide(counts, scope) is not None:
@@ -161,7 +168,7 @@ class Collector:
         return (*scope, Domain((), (counts,)))
 
     def _times(self, left: Terms, right: Terms) -> Terms | None:
-        """Multiplied out. Of a vector's statistics, only v[a] times itself has a product."""
+        """Multiply two sets of terms out. Of a vector's statistics, only v[a] v[b] is formed."""
         if len(left) * len(right) > _MAX_TERMS:
             return None
         products = []
@@ -172,8 +179,8 @@ class Collector:
                         return None
                     second, d = (substitute(x, {A: B}) for x in (second, d))
                 (base, p), (other, q) = split_power(first), split_power(second)
-                is_alike = base == other and isinstance(p + q, Number)
-                products.append({power(base, p + q) if is_alike else first * second: c * d})
+                has_same_base = base == other and isinstance(p + q, Number)
+                products.append({power(base, p + q) if has_same_base else first * second: c * d})
         return merged(products)
 
     def _power(self, base: Expr, exponent: Expr, scope: Scope) -> Terms | None:
@@ -192,7 +199,7 @@ class Collector:
         return None
 
     def _is_plain(self, statistic: Expr) -> bool:
-        """Only squares of these are multiplied out. With others it would just lose digits."""
+        """Say whether a square of this is worth multiplying out, and would not just lose digits."""
         base, exponent = split_power(statistic)
         plain = (ONE, self._target.value(), self._target.value(A), log(self._target.value()))
         return base in plain and isinstance(exponent, Number)
@@ -202,10 +209,10 @@ class Collector:
             case Ref(name, (index,)) if name == self._target.name:
                 return {log(self._target.value(A)): equal(A, index)}
             case Call("multiply", factors):
-                own = [factor for factor in factors if self._target.is_in(factor)]
-                if all(self._is_not_negative(factor, scope) for factor in own):
-                    rest = multiply(*(factor for factor in factors if factor not in own))
-                    return self.collect(add(log(rest), *map(log, own)), scope)
+                varying = [factor for factor in factors if self._target.is_in(factor)]
+                if all(self._is_not_negative(factor, scope) for factor in varying):
+                    rest = multiply(*(factor for factor in factors if factor not in varying))
+                    return self.collect(add(log(rest), *map(log, varying)), scope)
             case Call("pow", (base, exponent)) if self._is_not_negative(base, scope):
                 return self.collect(exponent * log(base), scope)
             case Reduce(domain, body, "multiply") if self._is_not_negative(body, (*scope, domain)):
@@ -215,7 +222,7 @@ class Collector:
         return None
 
     def _logarithm_of_sum(self, terms: Terms, scope: Scope) -> Terms | None:
-        """log(c v), log(c - c v) and log(c + 2 v), each with the multiple of v taken out."""
+        """Collect log(c v), log(c - c v) or log(c + 2 v), taking the multiple of v out."""
         value = self._target.value()
         if len(terms) == 1 and len(operands("add", product := written_out(terms))) == 1:
             return self.collect(log(product), scope)
@@ -233,7 +240,7 @@ class Collector:
         return self._facts.decide(x >= 0, scope) is True
 
     def _exponential(self, x: Expr, scope: Scope) -> Terms | None:
-        """exp(b v + c[i]) is exp(b v + m) exp(c[i] - m), where m is the largest c[i].
+        """Split exp(b v + c[i]) into exp(b v + m) exp(c[i] - m), where m is the largest c[i].
 
         The first factor then leaves the sum over i, and the second cannot overflow.
         """
@@ -242,8 +249,8 @@ class Collector:
         constant = terms.pop(ONE, ZERO)
         if terms.keys() == {log(value)}:
             return {power(value, terms[log(value)]): exp(constant)}
-        own = self._target.domain.counters
-        if terms.keys() != {value} or terms[value].counters - own or constant.counters <= own:
+        outer = self._target.domain.counters
+        if terms.keys() != {value} or terms[value].counters - outer or constant.counters <= outer:
             return None
         if self._splits:  # The largest exponent might be in a row that the switch leaves out.
             return None
@@ -254,7 +261,7 @@ class Collector:
         return {exp(terms[value] * value + centre): exp(constant - centre)}
 
     def _log_determinant(self, matrix: Array, scope: Scope) -> Terms | None:
-        """Of the whole target, or of a matrix times a number."""
+        """Collect the log determinant of the whole target, or of a matrix times a number."""
         factors = operands("multiply", matrix.body)
         entry = multiply(*(x for x in factors if x.counters & matrix.domain.counters))
         scale = multiply(*(x for x in factors if not x.counters & matrix.domain.counters))
@@ -263,47 +270,48 @@ class Collector:
         if entry == self._target.value(*counters):
             if not self._facts.decide(equal(shape[0], matrix.shape[0]), scope):
                 return None
-            own: Terms = {self.whole_log_determinant(): ONE}
+            terms: Terms = {self.whole_log_determinant(): ONE}
         elif self._target.is_in(entry) or not self._is_not_negative(scale, scope):
             return None
         else:
-            own = {ONE: log_determinant(Array(matrix.domain, entry))}
-        return merged([own, self.collect(matrix.shape[0] * log(scale), scope)])
+            terms = {ONE: log_determinant(Array(matrix.domain, entry))}
+        return merged([terms, self.collect(matrix.shape[0] * log(scale), scope)])
 
     def whole_log_determinant(self) -> Expr:
+        """Return the statistic log |V| of a matrix target V."""
         shape = [loop.last for loop in self._target.axes.loops]
         return log_determinant(tabulate(shape, self._target.value))
 
     def _split_on_a_switch(self, x: Expr, scope: Scope) -> Terms | None:
-        """f(z) = z f(1) + (1 - z) f(0), if that makes it simpler: log(1 - z v), say."""
+        """Use f(z) = z f(1) + (1 - z) f(0), if that is simpler, as for log(1 - z v)."""
         switch = next(self._switches(x), None)
         if switch is None or self._splits == _MAX_SPLITS:
             return None
         self._splits += 1
         sides = [self.collect(substitute(x, {switch: value}), scope) for value in (ONE, ZERO)]
         self._splits -= 1
-        own = {self._target.name, self._target.centre.name}
+        names = {self._target.name, self._target.centre.name}
         counters = self._target.domain.counters | {A, B}
-        is_simple = all(s.unknowns <= own and s.counters <= counters for t in sides for s in t)
+        is_simple = all(s.unknowns <= names and s.counters <= counters for t in sides for s in t)
         is_halved = any(terms.keys() <= {ONE} for terms in sides)
         is_logarithm = isinstance(x, Call) and x.function == "log"
         return _chosen(switch, *sides) if is_simple or (is_halved and is_logarithm) else None
 
     def _switches(self, x: Expr) -> Iterator[Expr]:
-        """Values of 0 or 1 that decide how the target enters."""
+        """Yield the values of 0 or 1 that decide how the target enters."""
         for node in walk(x):
             if isinstance(node, Call) and self._target.is_in(node):
                 candidates = {"multiply": node.arguments, "ifelse": node.arguments[:1]}
                 for part in candidates.get(node.function, ()):
                     is_free = part.counters <= x.counters and not self._target.is_in(part)
                     if is_free and self._facts.interval(part).is_binary:
-                        # 1 - z is split on z, which settles every other use of z too.
-                        own = self._facts.switches(part)
-                        yield own[0] if len(own) == 1 and not is_test(part) else part
+                        # 1 - z is split on z, which fixes every other use of z too.
+                        inner = self._facts.switches(part)
+                        yield inner[0] if len(inner) == 1 and not is_test(part) else part
 
 
 def _with_gamma_recurrence(terms: tuple[Expr, ...]) -> tuple[Expr, ...]:
-    """log Γ(x + 1) - log Γ(x) is log x, as in the constant of Beta(1, x)."""
+    """Replace log Γ(x + 1) - log Γ(x) by log x, as in the constant of Beta(1, x)."""
     for term in terms:
         match split_number(term):
             case weight, Call("lgamma", (x,)) if (next_ := -weight * lgamma(x + 1)) in terms:
@@ -313,7 +321,7 @@ def _with_gamma_recurrence(terms: tuple[Expr, ...]) -> tuple[Expr, ...]:
 
 
 def _chosen(test: Expr, yes: Terms, no: Terms) -> Terms:
-    """One set of terms or the other. A sum stays under the test, where its limits make sense."""
+    """Choose between two sets of terms. A sum stays under the test, where its limits hold."""
     sums = [{s: c for s, c in terms.items() if _has_sum(s)} for terms in (yes, no)]
     guarded: Terms = {ifelse(test, *map(written_out, sums)): ONE} if any(sums) else {}
     choice = functools.partial(_either, test)

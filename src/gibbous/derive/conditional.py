@@ -45,10 +45,11 @@ class FactorTerm:
 
 
 class FullConditional:
-    """The steps are `terms`, then `kernel` and `support`, then `match`.
+    """The full conditional of a target, derived from the factors that mention it.
 
-    A factor that algebra cannot see into is only in `nonsymbolic`, with the reason.
-    One that `is_swept` allows for the rounding of its children: see `Factors.boundary_correction`.
+    The steps are `terms`, then `kernel` and `support`, then `match`. Explanations print them, and
+    updates compile them. A factor that algebra cannot see into is only in `nonsymbolic`, with the
+    reason. With `is_swept`, the children's densities have their boundary corrections.
     """
 
     def __init__(
@@ -79,10 +80,8 @@ class FullConditional:
             raise Tangled(f"it reads {name} through {listing(between)}")
         if name not in read:
             return []
-        is_corrected = self._is_swept and factor.name != name
-        log_density, conditions = (model.corrected_density if is_corrected else model.density)(
-            factor
-        )
+        corrects = self._is_swept and factor.name != name
+        log_density, conditions = (model.corrected_density if corrects else model.density)(factor)
         if factor is target.statement and target.axes.loops:
             conditions = ()  # They say only that it lies in its space.
         terms = []
@@ -104,19 +103,20 @@ class FullConditional:
 
     @cached_property
     def prior_boundary_correction(self) -> Expr:
-        """It is no part of the kernel, since an exact draw levels itself."""
-        name, found = self.target.element.name, []
+        """Return the boundary correction of the target's prior.
+
+        It is no part of the kernel, since an exact draw makes that correction itself.
+        """
+        name, sums = self.target.element.name, []
         for factor in dict.fromkeys(x.factor for x in self.terms if x.factor.name == name):
-            if (boundary_correction := self._model.boundary_correction(factor)) != ZERO:
-                for case in CaseSplitter(self.target, self._facts).of(
-                    factor.domain, [boundary_correction]
-                ):
+            if (term := self._model.boundary_correction(factor)) != ZERO:
+                for case in CaseSplitter(self.target, self._facts).of(factor.domain, [term]):
                     (body,), scope = case.expressions, self.target.scope
-                    found.append(tidy("add", case.domain, body, scope, self._facts.decide))
-        return add(*found)
+                    sums.append(tidy("add", case.domain, body, scope, self._facts.decide))
+        return add(*sums)
 
     def varying_part(self, term: FactorTerm) -> Expr:
-        """A term's log density without the parts that are plainly constant."""
+        """Return a term's log density without the parts that are plainly constant."""
         return self._varying(term.log_density)
 
     def _varying(self, x: Expr) -> Expr:
@@ -133,22 +133,23 @@ class FullConditional:
         )
 
     def summed(self, term: FactorTerm, body: Expr) -> Expr:
-        """Over the rows of a term."""
+        """Sum an expression over the rows of a term."""
         return tidy("add", term.domain, body, self.target.scope, self._facts.decide)
 
     @cached_property
     def log_density(self) -> Expr:
-        """The terms as they stand, with their conditions, for any value in the target's range."""
+        """Return the sum of the terms, uncollected, with -inf wherever a condition fails."""
         bodies = (ifelse(all_of(t.conditions), self.varying_part(t), -INFINITY) for t in self.terms)
         return add(*map(self.summed, self.terms, bodies))
 
     @cached_property
     def kernel(self) -> Terms:
+        """Return the log density as coefficients of the target's sufficient statistics."""
         return self._collected([self.varying_part(term) for term in self.terms])
 
     @cached_property
     def _stable_kernel(self) -> Terms:
-        """Terms that would cancel are joined first, since collecting would part them for good."""
+        """Collect the stable form, since collecting would part the terms that cancel for good."""
         plain = [term.log_density for term in self.terms]
         stable = list(map(self._model.stable, plain))
         return self.kernel if stable == plain else self._collected(list(map(self._varying, stable)))
@@ -159,6 +160,7 @@ class FullConditional:
 
     @cached_property
     def support(self) -> Support:
+        """Return the bounds and the other restrictions that the factors put on the target."""
         support = Support(self.target, self._facts, self._collector)
         for term in self.terms:
             for condition in term.conditions:
@@ -166,7 +168,10 @@ class FullConditional:
         return support
 
     def collected_log_density(self, near: Expr = ZERO) -> Expr:
-        """For any value within the bounds. Sums over data are outside what must be repeated."""
+        """Return the log density, within the bounds, with the sums over data in coefficients.
+
+        So a slice step need not repeat them. A quadratic keeps its digits `near` a value.
+        """
         kernel, stable = self._stable_kernel, self._model.stable
         if self.target.space.is_discrete and any(map(self._has_log_of_zero, kernel.values())):
             # (m - v) log 0 is finite at v = m, which v log 0 is not.
@@ -182,13 +187,14 @@ class FullConditional:
 
     @cached_property
     def match(self) -> Match | None:
+        """Return the standard family that the conditional belongs to, if there is one."""
         if self.nonsymbolic:
             return None
         return Matcher(self.target, self.kernel, self.support, self._facts).match()
 
     @property
     def obstacle(self) -> str:
-        """Why no family matches."""
+        """Say why no family matches."""
         for factor, reason in self.nonsymbolic.items():
             return f"algebra cannot see into line {factor.span.line}, since {reason}"
         if self.support.restrictions:
@@ -200,7 +206,7 @@ class FullConditional:
 
     @property
     def spoiler(self) -> Expr | None:
-        """The statistic to blame where no family matches: if possible, the only one."""
+        """Return the statistic to blame where no family matches: if possible, the only one."""
         by_size = sorted(self.kernel, key=lambda statistic: -statistic.size)
         for statistic in by_size:
             rest = {other: x for other, x in self.kernel.items() if other != statistic}

@@ -43,9 +43,10 @@ DRAWN = Ref("#drawn")
 
 @dataclass(frozen=True)
 class Match:
-    """The target is `value`, a function of `DRAWN`, which follows `law`.
+    """A standard family for a conditional: the target is `value`, a function of `DRAWN`.
 
-    It is also held within `lower` and `upper`, where those are finite.
+    `DRAWN` follows `law`. The target is also held within `lower` and `upper`, where those are
+    finite. `family` and `parameters` are what explanations show.
     """
 
     family: str
@@ -58,11 +59,12 @@ class Match:
 
     @property
     def is_truncated(self) -> bool:
+        """Say whether the target's support is narrower than the family's."""
         return (self.lower, self.upper) != (-INFINITY, INFINITY)
 
 
 def _named(distribution: Distribution, *arguments: Expr) -> Match:
-    """A declared family, with its own names for the parameters."""
+    """Make the match for a declared family, with its names for the parameters."""
     names = (parameter.name for parameter in distribution.parameters)
     parameters = dict(zip(names, arguments, strict=True))
     return Match(distribution.family, parameters, Law(distribution, arguments))
@@ -75,7 +77,7 @@ def _shifted(match: Match, shift: Expr) -> Match:
 
 
 def _exponential_of(x: Expr) -> Expr:
-    """exp(x), with each logarithm in it undone."""
+    """Return exp(x), with each logarithm in x undone."""
     factors, rest = [], []
     for term in operands("add", spread(x)):
         weight, part = split_number(term)
@@ -87,7 +89,7 @@ def _exponential_of(x: Expr) -> Expr:
 
 
 def _quotient(linear: Expr, precision: Expr) -> Expr:
-    """A normal's mean. With one source of information, the precision cancels."""
+    """Return a normal's mean. With one source of information, the precision cancels."""
     weight, rest = split_number(precision)
     above, below = operands("multiply", linear), operands("multiply", rest)
     if all(x in above for x in below):
@@ -96,13 +98,17 @@ def _quotient(linear: Expr, precision: Expr) -> Expr:
 
 
 class Matcher:
-    """Each family is one method, which returns None unless the kernel is of that family."""
+    """Recognises an exponential family from the statistics of a kernel, and its support.
+
+    Each family is one method, which returns None unless the kernel is of that family.
+    """
 
     def __init__(self, target: TargetNode, kernel: Terms, support: Support, facts: Facts) -> None:
         self._target, self._kernel, self._support, self._facts = target, kernel, support, facts
         self._value = target.value()
 
     def match(self) -> Match | None:
+        """Return the first family that fits, or None."""
         if self._support.restrictions or self._count_of_values == 2:
             return None
         by_space: dict[Space, list[Callable[[], Match | None]]] = {
@@ -117,56 +123,58 @@ class Matcher:
 
     @property
     def _count_of_values(self) -> float:
-        """Two values fit every family of counts, and are best described by their weights."""
+        """Count the values. Two fit every family of counts, and are best given as weights."""
         values = self._support.range
         return values.upper - values.lower + 1 if self._target.space.is_discrete else math.inf
 
     def _coefficients(self, *statistics: Expr) -> list[Expr] | None:
-        """Of these statistics, if the kernel has no others."""
+        """Return the coefficients of some statistics, if the kernel has no others."""
         if self._kernel.keys() <= set(statistics):
             return [self._kernel.get(statistic, ZERO) for statistic in statistics]
         return None
 
-    def _on(self, match: Match, lowest: Expr, highest: Expr) -> Match | None:
-        """A family whose own support is from `lower` to `upper`, cut down to the target's."""
-        if not self._support.is_within(lowest, highest):
+    def _on(self, match: Match, start: Expr, end: Expr) -> Match | None:
+        """Cut a family whose support is from `start` to `end` down to the target's support."""
+        if not self._support.is_within(start, end):
             return None
-        lower, upper = self._support.beyond(lowest, highest)
+        lower, upper = self._support.beyond(start, end)
         return replace(match, lower=lower, upper=upper)
 
     def _ends(self, function: str, sign: int) -> dict[Expr, Expr]:
-        """The statistics function(v - a), or function(a - v) for a negative sign, with their a."""
-        found: dict[Expr, Expr] = {}
+        """Map each statistic function(v - a), or function(a - v) for a negative sign, to its a."""
+        ends: dict[Expr, Expr] = {}
         for statistic in self._kernel:
             if isinstance(statistic, Call) and statistic.function == function:
                 end = spread(self._value - sign * statistic.arguments[0])
                 if not self._target.is_in(end):
-                    found[statistic] = end
-        return found
+                    ends[statistic] = end
+        return ends
 
     def _logarithm(self, sign: int) -> tuple[Expr, Expr]:
-        """The statistic log(v - a) or log(a - v), and a. Without one, a is the bound."""
+        """Return the statistic log(v - a) or log(a - v), and a. Without one, a is the bound."""
         bound = self._support.bounds[sign < 0]
         return next(iter(self._ends("log", sign).items()), (Ref(f"#absent{sign}"), bound))
 
     def _normal(self) -> Match | None:
-        found = self._coefficients(self._value, self._value**2)
-        if not found or found[1] == ZERO:
+        coefficients = self._coefficients(self._value, self._value**2)
+        if not coefficients or coefficients[1] == ZERO:
             return None
-        precision = spread(found[1], -2)
-        match = _named(continuous.NORMAL, _quotient(spread(found[0]), precision), precision)
-        return self._on(replace(match, linear=spread(found[0])), -INFINITY, INFINITY)
+        precision = spread(coefficients[1], -2)
+        match = _named(continuous.NORMAL, _quotient(spread(coefficients[0]), precision), precision)
+        return self._on(replace(match, linear=spread(coefficients[0])), -INFINITY, INFINITY)
 
     def _log_normal(self) -> Match | None:
-        found = self._coefficients(log(self._value), log(self._value) ** 2)
-        if not found or found[1] == ZERO:
+        coefficients = self._coefficients(log(self._value), log(self._value) ** 2)
+        if not coefficients or coefficients[1] == ZERO:
             return None
-        precision = spread(found[1], -2)
-        match = _named(continuous.LOG_NORMAL, _quotient(spread(found[0] + 1), precision), precision)
-        return self._on(replace(match, linear=spread(found[0] + 1)), ZERO, INFINITY)
+        precision = spread(coefficients[1], -2)
+        match = _named(
+            continuous.LOG_NORMAL, _quotient(spread(coefficients[0] + 1), precision), precision
+        )
+        return self._on(replace(match, linear=spread(coefficients[0] + 1)), ZERO, INFINITY)
 
     def _gamma(self) -> Match | None:
-        """In v less a shift, or in a power of v."""
+        """Match a gamma in v less a shift, or in a power of v."""
         logarithm, shift = self._logarithm(1)
         others = [statistic for statistic in self._kernel if statistic != logarithm]
         if len(others) != 1 or shift == -INFINITY:
@@ -197,7 +205,7 @@ class Matcher:
         return self._on(_shifted(match, origin), origin, INFINITY)
 
     def _is_finite(self, x: Expr) -> bool:
-        """Whether a bound is never infinite. One that a test switches off is."""
+        """Say whether a bound is never infinite. One that a test switches off may be."""
         match x:
             case Call("max", parts) if any(isinstance(part, Number) for part in parts):
                 return self._facts.interval(x).lower > -math.inf
@@ -207,26 +215,30 @@ class Matcher:
 
     def _beta(self) -> Match | None:
         (first, lower), (second, upper) = self._logarithm(1), self._logarithm(-1)
-        found = self._coefficients(first, second)
-        if found is None or not (self._is_finite(lower) and self._is_finite(upper)):
+        coefficients = self._coefficients(first, second)
+        if coefficients is None or not (self._is_finite(lower) and self._is_finite(upper)):
             return None
         if not self._kernel:
             return _named(continuous.UNIFORM, lower, upper)
-        match = _named(continuous.BETA, *(spread(weight + 1) for weight in found))
+        match = _named(continuous.BETA, *(spread(weight + 1) for weight in coefficients))
         if (width := spread(upper - lower)) != ONE:
             parameters = match.parameters | {"scale": width}
             match = replace(match, parameters=parameters, value=width * DRAWN)
         return self._on(_shifted(match, lower), lower, upper)
 
     def _pareto(self) -> Match | None:
-        found, least = self._coefficients(log(self._value)), self._support.bounds[0]
+        coefficients, least = self._coefficients(log(self._value)), self._support.bounds[0]
         scope = self._target.scope
-        if not found or not any(self._facts.decide(x > 0, scope) for x in self._support.lower):
+        if not coefficients or not any(
+            self._facts.decide(x > 0, scope) for x in self._support.lower
+        ):
             return None
-        return self._on(_named(continuous.PARETO, spread(found[0] + 1, -1), least), least, INFINITY)
+        return self._on(
+            _named(continuous.PARETO, spread(coefficients[0] + 1, -1), least), least, INFINITY
+        )
 
     def _factorial(self, sign: int) -> tuple[Expr, Expr] | None:
-        """A term -log (v - a)!, or -log (a - v)! for a negative sign, and its whole number a."""
+        """Find a term -log (v - a)!, or -log (a - v)! for a negative sign, and its integer a."""
         for statistic, end in self._ends("lgamma", sign).items():
             if self._kernel[statistic] == -ONE and self._facts.interval(end).is_integer:
                 return statistic, end + sign
@@ -234,37 +246,41 @@ class Matcher:
 
     def _poisson(self) -> Match | None:
         below = self._factorial(1)
-        if not below or not (found := self._coefficients(self._value, below[0])):
+        if not below or not (coefficients := self._coefficients(self._value, below[0])):
             return None
-        match = _named(discrete.POISSON, _exponential_of(found[0]))
+        match = _named(discrete.POISSON, _exponential_of(coefficients[0]))
         return self._on(_shifted(match, below[1]), below[1], INFINITY)
 
     def _binomial(self) -> Match | None:
         below, above = self._factorial(1), self._factorial(-1)
-        if not (below and above and (found := self._coefficients(self._value, below[0], above[0]))):
+        if not (
+            below
+            and above
+            and (coefficients := self._coefficients(self._value, below[0], above[0]))
+        ):
             return None
-        wins, losses = (multiply(*side) for side in fraction(_exponential_of(found[0])))
-        chance = wins / (wins + losses)
+        wins, losses = (multiply(*side) for side in fraction(_exponential_of(coefficients[0])))
+        probability = wins / (wins + losses)
         if any(isinstance(x, Call) and x.function == "exp" for x in walk(wins)):
-            chance = call("ilogit", found[0])  # The odds might overflow.
-        match = _named(discrete.BINOMIAL, chance, spread(above[1] - below[1]))
+            probability = call("ilogit", coefficients[0])  # The odds might overflow.
+        match = _named(discrete.BINOMIAL, probability, spread(above[1] - below[1]))
         return self._on(_shifted(match, below[1]), below[1], above[1])
 
     def _negative_binomial(self) -> Match | None:
-        chance = 1 - _exponential_of(self._kernel.get(self._value, ZERO))
+        probability = 1 - _exponential_of(self._kernel.get(self._value, ZERO))
         least = self._support.bounds[0]
         if self._kernel.keys() == {self._value} and self._is_finite(least):
             falls = self._facts.decide(self._kernel[self._value] <= 0, self._target.scope)
             if self._support.bounds[1] != INFINITY and not falls:
                 return None  # Up to a bound the weights may rise, which no geometric's do.
-            match = _named(discrete.NEGATIVE_BINOMIAL, chance, ONE)
-            match = replace(match, family="Geometric", parameters={"probability": chance})
+            match = _named(discrete.NEGATIVE_BINOMIAL, probability, ONE)
+            match = replace(match, family="Geometric", parameters={"probability": probability})
             return self._on(_shifted(match, least), least, INFINITY)
         below = self._factorial(1)
         for statistic, end in self._ends("lgamma", 1).items():
-            is_rising = self._kernel[statistic] == ONE and chance != ZERO
+            is_rising = self._kernel[statistic] == ONE and probability != ZERO
             if below and is_rising and self._coefficients(self._value, below[0], statistic):
-                match = _named(discrete.NEGATIVE_BINOMIAL, chance, spread(below[1] - end))
+                match = _named(discrete.NEGATIVE_BINOMIAL, probability, spread(below[1] - end))
                 return self._on(_shifted(match, below[1]), below[1], INFINITY)
         return None
 
@@ -272,14 +288,17 @@ class Matcher:
         return Array(Domain(self._target.statistic_axes.loops[:rank]), entry)
 
     def _symmetric(self, coefficient: Expr) -> Array:
-        """The matrix M for which these coefficients give the term -Σ M[a,b] s[a,b] / 2."""
+        """Return the matrix M for which these coefficients give the term -Σ M[a,b] s[a,b] / 2."""
         return self._array(spread(coefficient + substitute(coefficient, {A: B, B: A}), -1), 2)
 
     def _multivariate_normal(self) -> Match | None:
         first, second = self._target.value(A), self._target.value(B)
-        if not (found := self._coefficients(first, first * second)):
+        if not (coefficients := self._coefficients(first, first * second)):
             return None
-        linear, precision = self._array(spread(found[0]), 1), self._symmetric(found[1])
+        linear, precision = (
+            self._array(spread(coefficients[0]), 1),
+            self._symmetric(coefficients[1]),
+        )
         covariance, shape = multivariate.inverse(precision), linear.shape
         mean = tabulate(
             shape, lambda j: total(shape, lambda k: at(covariance, j, k) * at(linear, k))
@@ -287,16 +306,16 @@ class Matcher:
         return replace(_named(multivariate.MULTIVARIATE_NORMAL, mean, precision), linear=linear)
 
     def _dirichlet(self) -> Match | None:
-        if not (found := self._coefficients(log(self._target.value(A)))):
+        if not (coefficients := self._coefficients(log(self._target.value(A)))):
             return None
         scope = (*self._target.scope, self._target.statistic_axes)
         is_free = self._facts.simplify(at(self._target.law.is_free, A), scope)
-        concentration = ifelse(is_free, spread(found[0] + 1), 0)
+        concentration = ifelse(is_free, spread(coefficients[0] + 1), 0)
         return _named(multivariate.DIRICHLET, self._array(concentration, 1))
 
     def _wishart(self) -> Match | None:
         determinant = Collector(self._target, self._facts).whole_log_determinant()
-        if not (found := self._coefficients(self._target.value(A, B), determinant)):
+        if not (coefficients := self._coefficients(self._target.value(A, B), determinant)):
             return None
-        rate = self._symmetric(found[0])
-        return _named(multivariate.WISHART, rate, spread(2 * found[1] + rate.shape[0] + 1))
+        rate = self._symmetric(coefficients[0])
+        return _named(multivariate.WISHART, rate, spread(2 * coefficients[1] + rate.shape[0] + 1))

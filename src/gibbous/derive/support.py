@@ -28,7 +28,7 @@ from gibbous.model.facts import Facts
 
 
 class Support:
-    """The target is at least each of `lower`, at most each of `upper`, and meets `restrictions`.
+    """The values that a target may take: above `lower`, below `upper`, within `restrictions`.
 
     The chain is always in a valid state, so a condition that the target cannot affect holds.
     """
@@ -43,28 +43,29 @@ class Support:
 
     @property
     def bounds(self) -> tuple[Expr, Expr]:
+        """Return the tightest lower and upper bounds, which are infinite if there are none."""
         return self.beyond(-INFINITY, INFINITY)
 
-    def beyond(self, lowest: Expr, highest: Expr) -> tuple[Expr, Expr]:
-        """The bounds that are tighter than some given ones, and infinite if there are none."""
-        lower = self._tightest([lowest, *self.lower], 1)
-        upper = self._tightest([highest, *self.upper], -1)
+    def beyond(self, start: Expr, end: Expr) -> tuple[Expr, Expr]:
+        """Return the bounds that are tighter than two given ones, or infinity if none is."""
+        lower = self._tightest([start, *self.lower], 1)
+        upper = self._tightest([end, *self.upper], -1)
         return (
-            combine("max", (x for x in lower if x != lowest)),
-            combine("min", (x for x in upper if x != highest)),
+            combine("max", (x for x in lower if x != start)),
+            combine("min", (x for x in upper if x != end)),
         )
 
     def is_within(self, lower: Expr, upper: Expr) -> bool:
-        """Whether the target provably cannot leave a range."""
+        """Say whether the target provably cannot leave a range."""
         return all(
             abs(getattr(end, "value", 0)) == math.inf
-            or any(self._implies(x, end, sign) for x in own)
+            or any(self._implies(x, end, sign) for x in side)
             or end == self.bounds[sign < 0]
-            for end, own, sign in ((lower, self.lower, 1), (upper, self.upper, -1))
+            for end, side, sign in ((lower, self.lower, 1), (upper, self.upper, -1))
         )
 
     def _implies(self, tight: Expr, loose: Expr, sign: int) -> bool:
-        """For two lower bounds if the sign is 1, and for two upper bounds if it is -1."""
+        """Say whether one bound implies another: lower ones if the sign is 1, upper if it is -1."""
         if tight == -sign * INFINITY:  # Without data, any test of an array's size is presumed.
             return loose == tight
         if loose in operands("max" if sign > 0 else "min", tight):
@@ -73,7 +74,7 @@ class Support:
         return self._facts.decide(test, self._target.scope) is True
 
     def _tightest(self, bounds: Sequence[Expr], sign: int) -> list[Expr]:
-        """Without those that another implies."""
+        """Drop the bounds that another implies."""
         kept: list[Expr] = []
         # The user's own names go before a number that the data give them.
         for bound in [bounds[0], *sorted(bounds[1:], key=lambda x: isinstance(x, Number))]:
@@ -107,14 +108,14 @@ class Support:
         return self._collector.collect(x, scope).keys() <= {ONE, self._target.value()}
 
     def _is_about_definiteness(self, condition: Expr, scope: Scope) -> bool:
-        """Whether it asks only that a positive multiple of a definite matrix be definite."""
+        """Say whether it asks only that a positive multiple of a definite matrix be definite."""
         nodes = [x for x in walk(condition) if isinstance(x, Call) and x.function == "logdet"]
-        own = {log(self._target.value())}
+        allowed = {log(self._target.value())}
         if len(self._target.axes.loops) == 2:
-            own = {self._collector.whole_log_determinant()}
+            allowed = {self._collector.whole_log_determinant()}
         parts = [x for x in condition.children if not isinstance(x, Number)]
         is_bare = bool(nodes) and all(x in nodes for x in parts)
-        return is_bare and all(self._collector.kernel(x, scope).keys() <= own for x in nodes)
+        return is_bare and all(self._collector.kernel(x, scope).keys() <= allowed for x in nodes)
 
     def _bound(self, x: Expr, is_strict: bool, inner: Scope) -> bool:
         """Note that x ≥ 0, if it is linear in the target or has a sign that it cannot change."""
@@ -137,7 +138,7 @@ class Support:
         return True
 
     def _whole(self, root: Expr, sign: int, is_strict: bool) -> Expr:
-        """The nearest integer on the allowed side."""
+        """Round a bound to the nearest integer on the allowed side."""
         if self._facts.interval(root).is_integer:
             return root + sign * is_strict
         if is_strict:
@@ -145,7 +146,7 @@ class Support:
         return -sign * call("floor", -sign * root)
 
     def _over(self, function: str, inner: Scope, x: Expr) -> Expr:
-        """The `min`, the `max` or the `and` over all the rows under one of the target's."""
+        """Take the `min`, the `max` or the `and` over all the rows under one of the target's."""
         for depth in reversed(range(len(inner))):
             scope = (*self._target.scope, *inner[:depth])
             x = tidy(function, inner[depth], x, scope, self._facts.decide)

@@ -45,9 +45,10 @@ A, B = Counter("#a"), Counter("#b")
 
 @dataclass(frozen=True, eq=False)
 class TargetNode:
-    """One node for each row of a domain. Its value has a name of its own, apart from its array.
+    """The node whose full conditional is wanted, which stands for each row of a domain.
 
-    That is what tells `x[t]` from its neighbours, which are constants in its conditional.
+    Its `value` has a separate name from its array. That is what tells `x[t]` from its neighbours,
+    which are constants in its conditional.
     """
 
     statement: Stochastic
@@ -58,11 +59,12 @@ class TargetNode:
 
     @staticmethod
     def of(statement: Stochastic) -> TargetNode:
+        """Make the target for all the rows of a statement."""
         s = statement
         return TargetNode(s, s.domain, s.element, s.axes, s.law)
 
     def by_element(self) -> TargetNode:
-        """Each element of a vector as an unknown of its own."""
+        """Return the target with each element of a vector as a separate unknown."""
         lettering = Lettering(names_in(self.statement.expressions))
         axes, renaming = lettering.relettered(self.axes, self.domain.counters)
         domain = Domain(self.domain.loops + axes.loops, self.domain.conditions)
@@ -71,7 +73,7 @@ class TargetNode:
     def unrolled(
         self, readers: Sequence[Stochastic], values_of: Callable[[Domain, Loop], Collection[float]]
     ) -> list[TargetNode]:
-        """One by one, where the model picks elements by number, as in `b[1] + b[2] * x[i]`."""
+        """Split the rows where the model picks elements by number, as in `b[1] + b[2] * x[i]`."""
         name, loops = self.element.name, {x.counter: x for x in self.domain.loops}
         inputs = (x for factor in readers for x in factor.inputs)
         mentions = [ref.indices for ref in refs(*inputs) if ref.name == name and not ref.is_known]
@@ -85,10 +87,11 @@ class TargetNode:
         return [self]
 
     def where(self, condition: Expr) -> TargetNode:
+        """Return the target for only the rows that meet a condition."""
         return replace(self, domain=self.domain.where(condition))
 
     def pinned(self, values: Mapping[Expr, Expr]) -> TargetNode:
-        """The rows at which some counters have given values."""
+        """Return the target for the rows at which some counters have given values."""
         limits = [
             test
             for x in self.domain.loops
@@ -107,15 +110,17 @@ class TargetNode:
 
     @cached_property
     def name(self) -> str:
+        """Return the name that its value has in expressions, which no user's array can have."""
         return f"{self.element.name}#{self.statement.span.start}"
 
     @property
     def span(self) -> Span:
+        """Return where its statement is written."""
         return self.statement.span
 
     @property
     def label(self) -> str:
-        """As the user would write it, such as `p[i,1:K]`."""
+        """Return the node as the user would write it, such as `p[i,1:K]`."""
         first = as_written(self._element_at({x.counter: x.first for x in self.axes.loops}))
         last = as_written(self._element_at({x.counter: x.last for x in self.axes.loops}))
         beyond = 1 - self.span.first_index  # A slice in Python leaves out its end.
@@ -127,44 +132,50 @@ class TargetNode:
 
     @property
     def node(self) -> Expr:
+        """Return the element, or the array of elements, in the user's array."""
         return Array(self.axes, self.element) if self.axes.loops else self.element
 
     @property
     def space(self) -> Space:
+        """Return the kind of set that its value lies in."""
         space = self.statement.law.distribution.space
         if space.rank == len(self.axes.loops):
             return space
         return Space.INTEGER if space.is_discrete else Space.REAL
 
     def value(self, *indices: Expr) -> Ref:
+        """Refer to its value, or to one element of a vector or matrix value."""
         return Ref(self.name, indices)
 
     @cached_property
     def centre(self) -> Ref:
-        """Marks its index as an offset that cancels, and is there so that nothing overflows."""
+        """Return the marker whose index is an offset that cancels, and only prevents overflow."""
         return Ref(self.name + "#centre")
 
     @cached_property
     def statistic_axes(self) -> Domain:
+        """Return the loops of `A` and `B`, the indices of a vector's or matrix's statistics."""
         lengths = [x.last for x in self.axes.loops]
         return Domain(tuple(Loop(c, ONE, lengths[0]) for c in (A, B)) if lengths else ())
 
     @property
     def scope(self) -> Scope:
+        """Return its domain as a scope."""
         return (self.domain,)
 
     def is_in(self, x: Expr) -> bool:
+        """Say whether an expression reads its value."""
         return self.name in x.unknowns
 
     def locate(self, ref: Ref) -> tuple[tuple[Expr, ...], Ref] | None:
-        """The tests that a reference points at the target, and the part that it then is.
+        """Return the tests that a reference points at the target, and the part that it then is.
 
-        None if the place within a vector cannot be worked out.
+        The result is None if the place within a vector cannot be worked out.
         """
         axes, renaming = separated(self.axes, counters_of(ref.indices) | self.domain.counters)
         stand_ins = [Ref(f"#{axis}", is_known=True) for axis in range(len(ref.indices))]
-        own = self._element_at(renaming).indices
-        rest, places = eliminate(Domain(axes.loops, tuple(map(equal, stand_ins, own))))
+        indices = self._element_at(renaming).indices
+        rest, places = eliminate(Domain(axes.loops, tuple(map(equal, stand_ins, indices))))
         if rest.loops:
             return None
         actual: dict[Expr, Expr] = dict(zip(stand_ins, ref.indices, strict=True))
@@ -173,12 +184,12 @@ class TargetNode:
         return () if tests == ONE else operands("and", tests), part
 
     def with_offsets(self, x: Expr) -> Expr:
-        """With each `centre` written out, for computing."""
+        """Write out each `centre` in an expression, for computing."""
         name = self.centre.name
         return transform(x, lambda y: y.indices[0] if isinstance(y, Ref) and y.name == name else y)
 
     def restored(self, x: Expr) -> Expr:
-        """In the user's own names."""
+        """Put an expression back in the user's names."""
 
         def restore(node: Expr) -> Expr:
             if isinstance(node, Ref) and node.name == self.name:
@@ -189,7 +200,7 @@ class TargetNode:
         return transform(x, restore)
 
     def written(self, x: Expr) -> str:
-        """As text in the user's own names, with letters for the indices `A` and `B`."""
+        """Write an expression in the user's names, with letters for the indices `A` and `B`."""
         x = self.restored(x)
         free = Lettering(names_in([x])).letters(self.domain.counters | x.counters)
         return text(substitute(x, {axis: Counter(next(free)) for axis in (A, B)}))

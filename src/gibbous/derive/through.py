@@ -22,7 +22,7 @@ from gibbous.model.statements import Stochastic
 
 
 class Through(NamedTuple):
-    """The factor is, but for a constant, the sum of the terms over a domain."""
+    """A factor, less a constant, as the sum of some terms over the elements of an array."""
 
     domain: Domain
     element: Ref
@@ -32,7 +32,10 @@ class Through(NamedTuple):
 def collected_through(
     factor: Stochastic, changed: Collection[str], model: BoundFactors
 ) -> Through | None:
-    """None unless each row reads one element that changes, and the coefficients read none."""
+    """Collect a factor in the elements of the changed array that its labels pick from.
+
+    The result is None unless each row reads one element that changes, and the coefficients none.
+    """
     log_density, conditions = model.swept_density(factor)
     mentions = {x for x in refs(log_density) if x.name in changed and not x.is_known}
     if len(mentions) != 1 or any(not x.unknowns.isdisjoint(changed) for x in conditions):

@@ -30,7 +30,7 @@ _OPENING = "model {"
 
 
 def read_conditionals(source: Source, data: Values) -> Specification:
-    """In the JAGS dialect, with or without `model { }` around them."""
+    """Read full conditionals in the JAGS dialect, with or without `model { }` around them."""
     is_whole = re.search(r"^[^\S\n]*model\s*\{", source.text, re.MULTILINE)
     tree = parse(source) if is_whole else _parse_bare(source)
     specification = ModelReader(tree, source, data, "jags").read()
@@ -52,7 +52,7 @@ def read_conditionals(source: Source, data: Values) -> Specification:
 
 
 def _parse_bare(source: Source) -> Any:
-    """Parsed inside a model block, and then moved back to where the user wrote it."""
+    """Parse statements inside a model block, and move them back to where they were written."""
     shift, end = len(_OPENING), len(source.text)
     try:
         tree: Any = parse(Source(f"{_OPENING}{source.text}\n}}", source.name))
@@ -74,7 +74,7 @@ def _parse_bare(source: Source) -> Any:
 
 
 def untangled(specification: Specification) -> Specification:
-    """A model with no cycle: each `x ~ law` becomes a flat x, and `x′ ~ law`, which reads it.
+    """Restate conditionals with no cycle: each `x ~ law` becomes a flat x, and `x′ ~ law`.
 
     So the usual binding checks the statements, and a start is one at which each law is valid.
     """
@@ -90,17 +90,20 @@ def untangled(specification: Specification) -> Specification:
 
 
 def _flat_law(statement: Stochastic, moving: set[str]) -> Law:
-    """On a fixed set that holds every value that the statement can draw."""
+    """Return a flat law on a fixed set that holds every value that a statement can draw."""
     law, space = statement.law, statement.law.distribution.space
 
     def fixed(function: str, *bounds: Like) -> Expr:
         kept = (x for x in map(expression, bounds) if moving.isdisjoint(r.name for r in refs(x)))
         return combine(function, kept)
 
-    lowest, highest = law.distribution.bounds(*law.arguments)
+    start_of_support, end_of_support = law.distribution.bounds(*law.arguments)
     shape = shape_of(statement.node)
     entry = ONE / shape[0] if space is Space.SIMPLEX else ZERO
     start = (tabulate(shape, lambda *k: equal(*k) if k[1:] else entry),) if shape else ()
     distribution = flat(Space.INTEGER if space is Space.CATEGORY else space)
-    lower, upper = fixed("max", lowest, law.lower), fixed("min", highest, law.upper)
+    lower, upper = (
+        fixed("max", start_of_support, law.lower),
+        fixed("min", end_of_support, law.upper),
+    )
     return Law(distribution, start, lower, upper, is_censored=True)

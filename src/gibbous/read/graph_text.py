@@ -31,6 +31,7 @@ class _Token(NamedTuple):
 
 
 def read_graph(source: Source, observed: Collection[str] = ()) -> Named:
+    """Read a directed or an undirected graph from text."""
     names: dict[str, None] = {}
     edges: dict[tuple[str, str], Span | None] = {}
     is_directed, written = None, 0
@@ -58,7 +59,7 @@ def read_graph(source: Source, observed: Collection[str] = ()) -> Named:
 
 
 def _statements(source: Source) -> Iterator[tuple[list[list[str]], list[_Token]]]:
-    """Lists of names, and the arrows between them."""
+    """Yield each statement as its lists of names, and the arrows between them."""
     groups: list[list[str]] = [[]]
     arrows: list[_Token] = []
     previous = None

@@ -34,7 +34,7 @@ _LOOKALIKES = {
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Puts the system's refusal to read a file in the user's terms."""
+    """Put the system's refusal to read a file in the user's terms."""
     try:
         yield
     except FileNotFoundError:
@@ -48,7 +48,7 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def read_source(path: str | os.PathLike[str]) -> Source:
-    """The text of a UTF-8 or a .gz file. Other bytes, common in old comments, become U+FFFD."""
+    """Read a UTF-8 or a .gz file. Other bytes, common in old comments, become U+FFFD."""
     path = path_of(path)
     opened: Callable[..., IO[str]] = gzip.open if path.suffix.lower() == ".gz" else open
     with reading(path), opened(path, "rt", encoding="utf-8-sig", errors="replace") as file:
@@ -56,7 +56,7 @@ def read_source(path: str | os.PathLike[str]) -> Source:
 
 
 def source_in(file: IO[str], name: str, size: int = 0) -> Source:
-    """A pipe has no size, and a .gz file a false one, so the read is bounded too."""
+    """Read an open file, within a limit. A pipe has no size, and a .gz file a false one."""
     text = "" if size > LARGEST_TEXT_FILE else file.read(LARGEST_TEXT_FILE + 1)
     if max(size, len(text)) > LARGEST_TEXT_FILE:
         raise GibbousError(
@@ -72,7 +72,7 @@ def source_in(file: IO[str], name: str, size: int = 0) -> Source:
 
 
 def plain(source: Source) -> Source:
-    """The source with signs pasted from a book made ASCII, one for one, so spans stay put."""
+    """Replace signs pasted from a book by ASCII, one for one, so that spans stay put."""
     text = source.text
     for sign, lookalikes in _LOOKALIKES.items():
         for lookalike in lookalikes:

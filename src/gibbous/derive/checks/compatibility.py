@@ -21,7 +21,7 @@ _ROWS = 3  # Of a statement, at each state, besides its first and last.
 _NEIGHBOURS = 2
 _TYPED = 1e-4  # Relative slack, for a constant such as 1/3 that is typed to a few places.
 _ROUNDING = 1e-9
-_NEGLIGIBLE = -40.0  # Log ratios below this are all alike.
+_NEGLIGIBLE = -40.0  # Log ratios below this all count as impossible.
 _STEPS = (0.5, -0.5, 2.0, -2.0, 6.0, -6.0)  # In standard deviations.
 
 
@@ -55,9 +55,10 @@ class _Trials:
 
 
 class Compatibility(_Trials):
-    """Whether some conditionals can come from one joint density."""
+    """A numerical test that some conditionals can come from one joint density."""
 
     def check(self, statements: Sequence[Stochastic]) -> None:
+        """Raise an error if moving two nodes in either order gives different density ratios."""
         for statement in statements:
             for node in self._nodes(statement):
                 point = self._points[0]
@@ -106,13 +107,11 @@ class Compatibility(_Trials):
         corner, end = start.moved(second, value), middle.moved(second, value)
         if not math.isfinite(corner.log_density(second)):
             return
-        # How much the step of each node gains from the other's having moved.
-        heights = [
-            [p.log_density(n) for p in (start, middle, corner, end)] for n in (first, second)
-        ]
-        (a, b, c, d), (e, f, g, h) = heights
-        routes, gains = (b - a + h - f, g - e + d - c), ((d - c) - (b - a), (h - f) - (g - e))
-        slack = _TYPED * min(map(abs, gains)) + _ROUNDING * (1 + np.abs(heights).max())
+        # How much the log ratio of each node's step changes when the other has moved.
+        values = [[p.log_density(n) for p in (start, middle, corner, end)] for n in (first, second)]
+        (a, b, c, d), (e, f, g, h) = values
+        routes, changes = (b - a + h - f, g - e + d - c), ((d - c) - (b - a), (h - f) - (g - e))
+        slack = _TYPED * min(map(abs, changes)) + _ROUNDING * (1 + np.abs(values).max())
         if routes[0] == routes[1] or abs(routes[0] - routes[1]) <= slack < math.inf:
             return
         there, here = (
@@ -128,9 +127,10 @@ class Compatibility(_Trials):
 
 
 class Agreement(_Trials):
-    """Whether a statement is the full conditional that some factors of a model give."""
+    """A numerical test that a statement is the full conditional that some factors give."""
 
     def check(self, statement: Stochastic, factors: Sequence[Stochastic]) -> None:
+        """Raise an error if a move changes the statement's density and the factors' unequally."""
         name = statement.name
         for k, start in enumerate(self._points[:_STATES]):
             for node in self._nodes(statement):
@@ -165,13 +165,13 @@ class Agreement(_Trials):
     ) -> None:
         before, after = (float(p.log_densities(statement)[rows].sum()) for p in (start, end))
         old, new = (sum(float(p.log_densities(x).sum()) for x in factors) for p in (start, end))
-        own, true = after - before, new - old
+        stated, true = after - before, new - old
         slack = _TYPED * abs(true) + _ROUNDING * (1 + abs(old))
-        is_negligible = own < _NEGLIGIBLE and true < _NEGLIGIBLE and isinstance(rows, list)
-        if not (own == true or is_negligible or abs(own - true) <= slack < math.inf):
+        is_negligible = stated < _NEGLIGIBLE and true < _NEGLIGIBLE and isinstance(rows, list)
+        if not (stated == true or is_negligible or abs(stated - true) <= slack < math.inf):
             cause = f"this is not the full conditional of {statement.name}. Moving {move} changes "
             cause += f"the joint density by a factor of {_factor(true)}, but "
-            cause += f"this density by {_factor(own)}"
+            cause += f"this density by {_factor(stated)}"
             if before == -math.inf:
                 cause = cause.rpartition(", but ")[0] + ", but this rules out the first value"
             cure = f'Compare it with model.conditional("{statement.name}").'

@@ -9,9 +9,9 @@ from gibbous.model.factors import Factors
 
 
 def warn_of_missing_normalisers(model: Factors) -> None:
-    """The sign is a factor that ties labels to each other, with a real unknown in it.
+    """Warn of a factor that ties labels together by a real unknown, with no normaliser.
 
-    A constant would need a logarithm of that unknown, or a factor that has no labels.
+    A normalising constant would need a logarithm of that unknown, or a factor that has no labels.
     """
     discrete = {s.name for s in model.stochastic if s.law.distribution.space.is_discrete}
     factors = {s: s.law.arguments[0] for s in model.stochastic if s.is_factor_only}
@@ -30,7 +30,7 @@ def warn_of_missing_normalisers(model: Factors) -> None:
 
 
 def _labels(x: Expr, discrete: set[str]) -> list[str]:
-    """An array's name for each different mention of it."""
+    """Return the name of a discrete array for each different mention of it."""
     return [ref.name for ref in dict.fromkeys(refs(x)) if ref.name in discrete]
 
 

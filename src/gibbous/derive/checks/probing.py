@@ -32,7 +32,10 @@ Doubt = tuple[Expr, Domain, str, Span]
 
 
 class Probe:
-    """Points spread over the supports, at every scale from 1e-6 to 1e6. The seed is fixed."""
+    """Tests a density at points spread over its supports, at every scale from 1e-6 to 1e6.
+
+    The points come from a fixed seed.
+    """
 
     def __init__(self, model: BoundFactors, span: Span) -> None:
         self._model, self._span, store = model, span, model.store
@@ -56,6 +59,7 @@ class Probe:
         self.points = batch.take(np.flatnonzero(np.all(list(self._holds.values()), axis=0)))
 
     def check(self, doubts: Iterable[Doubt]) -> None:
+        """Raise an error if the density is negative, undefined, nowhere positive or improper."""
         if not self.points.count:
             strictest = min(self._holds, key=lambda statement: self._holds[statement].sum())
             cause = "the support is empty: no point was found that meets this and all the rest"
@@ -88,9 +92,9 @@ class Probe:
             raise GibbousError(f"{cause} {f'at {place}' if place else 'everywhere'}", span, cure)
 
     def _plausible(self) -> Batch:
-        heights = self.points.evaluate(joint_log_density(self._model))[:, 0]
-        heights[~np.isfinite(heights)] = -math.inf
-        if not (rows := np.flatnonzero(heights > heights.max() - _PLAUSIBLE)).size:
+        values = self.points.evaluate(joint_log_density(self._model))[:, 0]
+        values[~np.isfinite(values)] = -math.inf
+        if not (rows := np.flatnonzero(values > values.max() - _PLAUSIBLE)).size:
             cause = "the support is empty: the density is 0 at every point that was tried"
             raise GibbousError(cause, self._span, "Check the formula and the data.")
         return self.points.take(rows[:_TAIL_STATES])
@@ -113,7 +117,7 @@ class Probe:
     def _check_tails(
         self, conditional: FullConditional, summed: FullConditional | None, states: Batch
     ) -> None:
-        """Of a full conditional, or of what is left when a neighbour is integrated out."""
+        """Test the tails of a full conditional, perhaps with a neighbour integrated out."""
         target = conditional.target
         parts: Sequence[Expr] = [
             conditional.collected_log_density(),
@@ -132,13 +136,13 @@ class Probe:
         moved: dict[Expr, Expr] = {target.value(): POINT, target.element: POINT}
         density, inside, lower, upper = (substitute(target.with_offsets(x), moved) for x in parts)
         is_integer = target.space.is_discrete
-        if found := divergence(density, inside, (lower, upper), is_integer, states, bool(summed)):
-            given = states.describe(found.state, density.unknowns) if not summed else ""
+        if tail := divergence(density, inside, (lower, upper), is_integer, states, bool(summed)):
+            given = states.describe(tail.state, density.unknowns) if not summed else ""
             cause = f"{what}{', it' if summed else ': it'} has infinite mass as {target.label} "
-            cause += f"goes to {found.place}{f', given {given}' * bool(given)}"
+            cause += f"goes to {tail.place}{f', given {given}' * bool(given)}"
             cure = f"Check the signs and the constants, or narrow the support of {target.label}."
-            own = [x for x in self._model.readers([target.element.name]) if x in self._factors]
-            raise GibbousError(cause, own[0].span if len(own) == 1 else self._span, cure)
+            blamed = [x for x in self._model.readers([target.element.name]) if x in self._factors]
+            raise GibbousError(cause, blamed[0].span if len(blamed) == 1 else self._span, cure)
 
 
 def _first_element(statement: Stochastic) -> TargetNode:

@@ -22,7 +22,7 @@ _CURE = "The chain would drift for ever. Check the constants, or truncate them w
 
 
 def check_proper(statements: Sequence[Stochastic], states: Batch) -> None:
-    """The statements must read no stored node."""
+    """Raise an error if some conditionals, which read no stored node, are plainly improper."""
     scalars = [s for s in statements if not s.element.indices]
     for first, second in itertools.permutations(scalars, 2):
         if first.name in second.unknowns:
@@ -30,20 +30,22 @@ def check_proper(statements: Sequence[Stochastic], states: Batch) -> None:
     _check_normals(statements, states.take(np.arange(1)))
 
 
-def _check_marginal(own: Stochastic, other: Stochastic, states: Batch) -> None:
-    """p(x) is in proportion to p(x | y) / p(y | x), at any y."""
-    ratio = own.law.log_density(own.node) - other.law.log_density(other.node)
-    inside = all_of(x.test for s in (own, other) for x in s.law.conditions(s.node))
-    ratio, inside = (substitute(x, {own.element: POINT}) for x in (ratio, inside))
-    is_integer = own.law.distribution.space.is_discrete
-    if found := divergence(ratio, inside, own.law.bounds, is_integer, states, is_ratio=True):
-        cause = f"{_IMPROPER}: p({own.name} | {other.name}) / p({other.name} | {own.name}), the "
-        cause += f"marginal of {own.name}, has infinite mass as {own.name} goes to {found.place}"
-        raise GibbousError(cause, own.span, _CURE)
+def _check_marginal(first: Stochastic, other: Stochastic, states: Batch) -> None:
+    """Test the tails of p(x), which is in proportion to p(x | y) / p(y | x) at any y."""
+    ratio = first.law.log_density(first.node) - other.law.log_density(other.node)
+    inside = all_of(x.test for s in (first, other) for x in s.law.conditions(s.node))
+    ratio, inside = (substitute(x, {first.element: POINT}) for x in (ratio, inside))
+    is_integer = first.law.distribution.space.is_discrete
+    if tail := divergence(ratio, inside, first.law.bounds, is_integer, states, is_ratio=True):
+        cause = (
+            f"{_IMPROPER}: p({first.name} | {other.name}) / p({other.name} | {first.name}), the "
+        )
+        cause += f"marginal of {first.name}, has infinite mass as {first.name} goes to {tail.place}"
+        raise GibbousError(cause, first.span, _CURE)
 
 
 def _check_normals(statements: Sequence[Stochastic], state: Batch) -> None:
-    """Nodes that are jointly normal, given the rest, need a positive definite precision."""
+    """Check that nodes that are jointly normal given the rest have a definite precision."""
     normals = [s for s in statements if s.law.distribution is NORMAL and not s.law.is_bounded]
     names, store = {s.name for s in normals}, state.store
     normals = [s for s in normals if names.isdisjoint(s.law.arguments[1].unknowns)]
@@ -63,6 +65,6 @@ def _check_normals(statements: Sequence[Stochastic], state: Batch) -> None:
     slopes, roots = arguments(nudged, 0) - arguments(state, 0), np.sqrt(arguments(state, 1))
     scaled = np.eye(count) - slopes * roots / roots.T
     if np.isfinite(scaled).all() and np.linalg.eigvalsh(scaled + scaled.T)[0] < 2 * _SINGULAR:
-        found = listing(dict.fromkeys(s.name for s in normals))
-        cause = f"{_IMPROPER}: the precision matrix of {found} is not positive definite"
+        shown = listing(dict.fromkeys(s.name for s in normals))
+        cause = f"{_IMPROPER}: the precision matrix of {shown} is not positive definite"
         raise GibbousError(cause, normals[0].span, _CURE)

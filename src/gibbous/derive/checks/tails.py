@@ -27,11 +27,14 @@ _NEAREST = 1e-10  # To a finite end, relative to its size.
 
 @dataclass(frozen=True)
 class Divergence:
+    """An end of a support towards which the mass is infinite, in one state of a batch."""
+
     state: int
     end: float
 
     @property
     def place(self) -> str:
+        """Return the end in the words of a message."""
         return number(self.end).replace("inf", "infinity")
 
 
@@ -43,9 +46,10 @@ def divergence(
     batch: Batch,
     is_ratio: bool,
 ) -> Divergence | None:
-    """The density is a function of `POINT`, and is 0 where the test `inside` fails.
+    """Look for an end of the support at which a density has infinite mass.
 
-    In a ratio of densities, an infinite value proves nothing: the divisor may have underflowed.
+    The density is a function of `POINT`, and is 0 where the test `inside` fails. In a ratio of
+    densities, an infinite value proves nothing: the divisor may have underflowed.
     """
     terms = [x for x in operands("add", spread(log_density)) if POINT.name in x.unknowns]
     for bound, outward in zip(bounds, (-1, 1), strict=True):
@@ -61,19 +65,21 @@ def divergence(
         ladder = batch.take(rows).having(POINT.name, points.reshape(-1))
         inner, *values = (ladder.evaluate(x).reshape(points.shape) for x in (inside, *terms))
         with np.errstate(all="ignore"):
-            heights = np.where(inner != 0, sum(values) + np.log(distances), -np.inf)
+            log_masses = np.where(inner != 0, sum(values) + np.log(distances), -np.inf)
             noise = _ROUNDING * sum(map(abs, values), np.zeros(points.shape))
-            is_usable = is_usable & ((heights < np.inf) | (not is_ratio))
-            is_improper = _never_falls(np.where(is_usable, heights, np.nan), noise)
+            is_usable = is_usable & ((log_masses < np.inf) | (not is_ratio))
+            is_improper = _never_falls(np.where(is_usable, log_masses, np.nan), noise)
         if is_improper.any():
             return Divergence(state := int(is_improper.argmax()), float(end[state, 0]))
     return None
 
 
-def _never_falls(heights: Floats, noise: Floats) -> NDArray[np.bool_]:
-    verdict = np.zeros(len(heights), bool)
-    for k in range(1, heights.shape[1]):
-        rise = np.where(np.isinf(heights[:, k]), heights[:, k], heights[:, k] - heights[:, k - 1])
+def _never_falls(log_masses: Floats, noise: Floats) -> NDArray[np.bool_]:
+    verdict = np.zeros(len(log_masses), bool)
+    for k in range(1, log_masses.shape[1]):
+        rise = np.where(
+            np.isinf(log_masses[:, k]), log_masses[:, k], log_masses[:, k] - log_masses[:, k - 1]
+        )
         error = noise[:, k] + noise[:, k - 1]
         is_clear = np.isinf(rise) | (abs(rise) > error) | ((error < _FLAT) & ~np.isnan(rise))
         verdict = np.where(is_clear, rise > -_FLAT, verdict)

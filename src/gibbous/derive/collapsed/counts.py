@@ -6,7 +6,8 @@ child's log density is a sum of whole numbers times log(share), the shares integ
     Π groups  Γ(A) / Γ(A + N)  Π cells  Γ(a + n) / Γ(a),
 
 where a cell has concentration a and count n, and A and N are their totals in the group. An *event*
-is one unit of a count whose cell depends on a label.
+is one unit of a count whose cell depends on a label. This is the Dirichlet-multinomial marginal
+of collapsed Gibbs sampling: Griffiths and Steyvers, "Finding scientific topics" (2004).
 
 A gamma *rate* whose children are linear in log(rate) and in the rate integrates to
 Γ(a + n) / (b + m)^(a + n), where b is the prior's rate and m the *exposure*. It is a group of one
@@ -65,6 +66,7 @@ class Label:
 
     @staticmethod
     def of(target: TargetNode, model: BoundFactors) -> Label | None:
+        """Describe a target as a label, or return None unless its nodes share one finite range."""
         if target.space is not Space.CATEGORY or any(x.unknowns for x in target.law.bounds):
             return None
         table, name = model.store.root.under(target.domain), target.element.name
@@ -78,8 +80,9 @@ class Label:
 
 @dataclass(frozen=True)
 class Counts:
-    """Of the cells, or of the groups. Where a label has its k-th value, from 0, an event is
-    counted at its `start + k * step`.
+    """The counts of the cells, or of the groups, and how each event adds to them.
+
+    Where a label has its k-th value, from 0, an event is counted at its `start + k * step`.
     """
 
     table: Table
@@ -94,7 +97,7 @@ class Counts:
 class _Use(NamedTuple):
     """Some rows of a child, each with its cell at the label's first value."""
 
-    node: Integers  # Of the label, or -1 where the data settle the cell.
+    node: Integers  # Of the label, or -1 where the data fix the cell.
     group: Integers
     cell: Integers
     weight: NDArray[np.float64]
@@ -102,7 +105,10 @@ class _Use(NamedTuple):
 
 
 class Shares:
-    """The constructor raises `NotCounted` unless the counts suffice."""
+    """An array of shares or rates that meets the model only through counts of a label.
+
+    The constructor raises `NotCounted` if that cannot be proved.
+    """
 
     nodes: Integers  # The label of each event, in order.
 
@@ -140,9 +146,9 @@ class Shares:
         keys, events = np.unique((node * table.size + group)[is_moving], return_inverse=True)
         self.nodes, starts = np.divmod(keys, table.size)
 
-        def counts(prior: Expr, own: NDArray[np.float64]) -> Counts:
-            fixed = np.bincount(group, own * ~is_moving, table.size).astype(float)
-            amounts = np.bincount(events, own[is_moving]).astype(float)
+        def counts(prior: Expr, terms: NDArray[np.float64]) -> Counts:
+            fixed = np.bincount(group, terms * ~is_moving, table.size).astype(float)
+            amounts = np.bincount(events, terms[is_moving]).astype(float)
             return Counts(table, np.arange(table.size), prior, fixed, starts, step, amounts)
 
         self.cells = counts(shape, weight * (side == 0))
@@ -166,9 +172,11 @@ class Shares:
         rows = (grid.T if group_step else grid).reshape(-1)
         self.strides = (1, groups) if group_step else (cells.size // groups, 1)
 
-        def counts(table: Table, own: Integers, x: Expr, index: Integers, step: int) -> Counts:
+        def counts(
+            table: Table, table_rows: Integers, x: Expr, index: Integers, step: int
+        ) -> Counts:
             fixed = np.bincount(index, np.where((node < 0) | (step == 0), weight, 0), table.size)
-            return Counts(table, own, x, fixed.astype(float), index[events], step)
+            return Counts(table, table_rows, x, fixed.astype(float), index[events], step)
 
         across, along = self.strides
         step = group_step * across + cell_step * along
@@ -192,8 +200,9 @@ class Shares:
     def _logarithms(
         self, x: Expr, table: Table, weight: Expr
     ) -> Iterator[tuple[Table, Expr, Ref, bool]]:
-        """Each term weight * log(share), with its rows; or on the other side, weight times
-        log(1 - share) or -rate.
+        """Yield the rows, the weight and the share of each term weight * log(share).
+
+        The last item is true for a term on the other side: weight times log(1 - share) or -rate.
         """
         match x:
             case _ if not x.unknowns:
@@ -201,9 +210,11 @@ class Shares:
             case Call("add", terms):
                 for term in terms:
                     yield from self._logarithms(term, table, weight)
-            case Call("multiply", factors) if len(own := [y for y in factors if y.unknowns]) == 1:
+            case Call("multiply", factors) if (
+                len(varying := [y for y in factors if y.unknowns]) == 1
+            ):
                 given = (y for y in factors if not y.unknowns)
-                yield from self._logarithms(own[0], table, multiply(weight, *given))
+                yield from self._logarithms(varying[0], table, multiply(weight, *given))
             case Reduce(domain, body, "add") if not (
                 masks(domain) or domain.counters & table.counters.keys()
             ):
@@ -213,10 +224,10 @@ class Shares:
             case Ref(self.name) if self.is_gamma:
                 yield table, -weight, x, True
             case Call("log", (Call("multiply", factors),)) if self.is_gamma:
-                own = [y for y in factors if y.unknowns]
-                if own[1:] or not isinstance(own[0], Ref) or own[0].name != self.name:
+                varying = [y for y in factors if y.unknowns]
+                if varying[1:] or not isinstance(varying[0], Ref) or varying[0].name != self.name:
                     raise NotCounted
-                yield table, weight, own[0], False
+                yield table, weight, varying[0], False
             case Call("log", (y,)) if isinstance(rest := 1 - y, Ref) and self.is_beta:
                 if rest.name != self.name:
                     raise NotCounted
@@ -253,7 +264,7 @@ class Shares:
         return _Use(node, group, cell + is_complement, weights, (steps.item(0), steps.item(1)))
 
     def _located(self, table: Table, share: Expr) -> Integers:
-        """The group and the cell, in each row."""
+        """Return the group and the cell of a share, in each row."""
         assert isinstance(share, Ref)
         for index, length in zip(share.indices, self._model.store.shape(self.name), strict=True):
             values = table.evaluate(index)
@@ -266,7 +277,7 @@ class Shares:
 
 
 def _prior(target: TargetNode) -> tuple[Domain, Expr]:
-    """The loop over the cells of a group, and the concentration of each."""
+    """Return the loop over the cells of a group, and the concentration of each."""
     law = target.law
     if law.is_bounded:
         raise NotCounted

@@ -7,7 +7,11 @@ Those terms cancel as the prior's concentration grows, so an unknown one gets ri
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
 
 from gibbous.algebra.expressions import (
     INFINITY,
@@ -20,11 +24,11 @@ from gibbous.algebra.expressions import (
     ifelse,
     log,
     log_rising,
+    multiply,
     operands,
 )
 from gibbous.algebra.rewrite import at, shape_of, substitute, total
 from gibbous.algebra.sums import spread
-from gibbous.derive.collapsed.merged_sums import WeightedSum, merged_sums
 from gibbous.derive.collect import Collector, Terms
 from gibbous.derive.conditional import FullConditional
 from gibbous.derive.families import DRAWN
@@ -32,30 +36,72 @@ from gibbous.derive.target import A, TargetNode
 from gibbous.distributions.continuous import BETA, EXPONENTIAL, GAMMA
 from gibbous.distributions.law import Law
 from gibbous.distributions.multivariate import DIRICHLET
+from gibbous.model.duplicates import unique_rows
 from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Stochastic
-from gibbous.model.tables import masks
+from gibbous.model.tables import Table, masks
+
+
+@dataclass(frozen=True)
+class WeightedSum:
+    """The sum of `weights` times `body` over the rows of a table."""
+
+    body: Expr
+    table: Table
+    weights: NDArray[np.float64]
+
+
+def merged_sums(x: Expr, table: Table) -> list[WeightedSum]:
+    """Sum x over a table, less a constant, taking each term once for each kind of row."""
+    weights: dict[Expr, Expr] = {}
+    for term in _terms(x):
+        factors = operands("multiply", term)
+        body = multiply(*(y for y in factors if y.unknowns))
+        weights[body] = multiply(*(y for y in factors if not y.unknowns)) + weights.get(body, 0)
+    sums = []
+    for body, weight in weights.items():
+        firsts, kinds = unique_rows([body], table)
+        totals = np.bincount(kinds, table.flat(table.evaluate(weight)))
+        if len(kept := np.flatnonzero(totals)):
+            sums.append(WeightedSum(body, table.take(firsts[kept]), totals[kept].astype(float)))
+    return sums
+
+
+def _terms(x: Expr) -> Iterator[Expr]:
+    """Yield the terms with unknowns. In `(a + x[i]) * log(b)` each part of the sum is one."""
+    for term in operands("add", spread(x)):
+        factors = operands("multiply", term)
+        for k, factor in enumerate(factors):
+            if factor.unknowns and len(parts := operands("add", factor)) > 1:
+                others = multiply(*factors[:k], *factors[k + 1 :])
+                yield from (y for part in parts for y in _terms(part * others))
+                break
+        else:
+            if term.unknowns:
+                yield term
 
 
 @dataclass(frozen=True)
 class Layer:
+    """An array of conjugate nodes that are independent given the rest, with their marginal."""
+
     target: TargetNode
     law: Law  # The full conditional of a node.
     factors: list[Stochastic]  # The marginal takes the place of all their rows.
     log_marginal: Expr  # For one node, less a constant.
 
     def sums(self, model: BoundFactors) -> list[WeightedSum]:
-        """The whole log marginal, with -inf wherever a parameter is out of its range."""
-        found = merged_sums(self.log_marginal, model.store.root.under(self.target.domain))
+        """Return the whole log marginal as sums, with -inf where a parameter is out of range."""
+        parts = merged_sums(self.log_marginal, model.store.root.under(self.target.domain))
         for factor in self.factors:
             tests = model.swept_density(factor)[1]
             holds = all_of(x for x in tests if self.target.element.name not in x.unknowns)
-            found += merged_sums(ifelse(holds, 0, -INFINITY), model.store.table(factor))
-        return [replace(x, body=model.stable(x.body)) for x in found]
+            parts += merged_sums(ifelse(holds, 0, -INFINITY), model.store.table(factor))
+        return [replace(x, body=model.stable(x.body)) for x in parts]
 
 
 def layer_of(conditional: FullConditional, model: BoundFactors) -> Layer | None:
-    """None unless its nodes are independent, given the rest, and each is gamma, beta or Dirichlet.
+    """Integrate a target out, if its nodes are independent gammas, betas or Dirichlets.
 
     Normal layers are left to Gaussian blocks, which do not lose digits by expanding squares.
     """
@@ -68,20 +114,21 @@ def layer_of(conditional: FullConditional, model: BoundFactors) -> Layer | None:
     if not all(_is_shared_out(factor, conditional, model) for factor in factors):
         return None
     law = replace(match.law, lower=match.lower, upper=match.upper)
-    found = _by_rising_factorials(conditional, factors, model)
-    found = _by_difference(conditional, law, model) if found is None else found
-    if found is None:
+    marginal = _by_rising_factorials(conditional, factors, model)
+    marginal = _by_difference(conditional, law, model) if marginal is None else marginal
+    if marginal is None:
         return None
-    return Layer(target, law, factors, add(*(x for x in operands("add", found) if x.unknowns)))
+    return Layer(target, law, factors, add(*(x for x in operands("add", marginal) if x.unknowns)))
 
 
 def _collected(conditional: FullConditional, model: BoundFactors) -> Terms:
-    """Its kernel, and under `ONE` the terms without the node."""
+    """Return the kernel of a conditional, and under `ONE` the terms without the node."""
     whole = add(*(conditional.summed(term, term.log_density) for term in conditional.terms))
     return Collector(conditional.target, model.facts).collect(whole, conditional.target.scope)
 
 
 def _by_difference(conditional: FullConditional, law: Law, model: BoundFactors) -> Expr | None:
+    """Find the log marginal as the log joint density less the log conditional density."""
     target = conditional.target
     if target.axes.loops:
         return None
@@ -95,7 +142,7 @@ def _by_difference(conditional: FullConditional, law: Law, model: BoundFactors) 
 def _by_rising_factorials(
     conditional: FullConditional, factors: list[Stochastic], model: BoundFactors
 ) -> Expr | None:
-    """From the prior's own parameters, and the counts that the children add to them."""
+    """Find the log marginal from the prior's parameters, and what the children add to them."""
     target, prior = conditional.target, conditional.target.law
     shapes = prior.arguments[: 1 if prior.distribution is GAMMA else None]
     assert conditional.match
@@ -131,7 +178,7 @@ def _by_rising_factorials(
 
 
 def _is_shared_out(factor: Stochastic, conditional: FullConditional, model: BoundFactors) -> bool:
-    """Whether each of its rows reads exactly one node of the layer, whatever the state."""
+    """Say whether each row of a factor reads exactly one node of the layer, in any state."""
     target = conditional.target
     terms = [term for term in conditional.terms if term.factor is factor]
     for term in terms:

@@ -1,7 +1,7 @@
 """A log density as a sum of products of two linear forms in some arrays, if it is one.
 
 Those arrays are then jointly normal given the rest. Each coefficient is kept as a part that the
-data settle times a *weight* with other unknowns in it, so that sums over data can be done once.
+data fix times a *weight* with other unknowns in it, so that sums over data can be done once.
 """
 
 from __future__ import annotations
@@ -48,14 +48,14 @@ class QuadraticPart:
 
 @dataclass(frozen=True)
 class Piece(QuadraticPart):
-    """A term of a linear form: times an element of a member array, or else a constant."""
+    """A term of a linear form: a coefficient times a `member` element, or else a constant."""
 
     member: Ref | None = None
 
 
 @dataclass(frozen=True)
 class Product(QuadraticPart):
-    """Times two linear forms. A side that is left out is 1."""
+    """A coefficient times two linear forms. A side that is left out is 1."""
 
     left: tuple[Piece, ...] = (Piece(),)
     right: tuple[Piece, ...] = (Piece(),)
@@ -67,18 +67,19 @@ P = TypeVar("P", bound=QuadraticPart)
 def products(
     factor: Stochastic, members: Collection[str], model: Factors, log_density: Expr | None = None
 ) -> list[Product]:
-    """Their sum is the factor's log density, less a constant. `members` names the arrays.
+    """Write a factor's log density, less a constant, as a sum of products of linear forms.
 
-    A `log_density` is another form of the factor's own.
+    `members` names the arrays that the forms are in, and a `log_density` stands in for the
+    factor's. It raises `NotQuadratic` if there is no such sum.
     """
-    own, conditions = model.density(factor)
-    log_density = own if log_density is None else log_density
+    plain, conditions = model.density(factor)
+    log_density = plain if log_density is None else log_density
     hidden = model.indirect_inputs(factor.unknowns).union(*(x.unknowns for x in conditions))
     if not hidden.isdisjoint(members):
         raise NotQuadratic
     whole = spread(log_density) + ifelse(all_of(conditions), 0, -INFINITY)
-    found = _Expander(members).quadratic(whole, factor.domain.counters)
-    return [replace(x, domains=(factor.domain, *x.domains)) for x in found]
+    terms = _Expander(members).quadratic(whole, factor.domain.counters)
+    return [replace(x, domains=(factor.domain, *x.domains)) for x in terms]
 
 
 def predictors(
@@ -97,8 +98,8 @@ def predictors(
         except NotQuadratic:
             waiting += x.arguments if isinstance(x, Call) else ()
             continue
-        if own := tuple(y for y in pieces if y.member and y.weight == ONE):
-            yield Product((domain,), -ONE, left=own, right=own)
+        if form := tuple(y for y in pieces if y.member and y.weight == ONE):
+            yield Product((domain,), -ONE, left=form, right=form)
 
 
 def _scaled(parts: list[P], factor: Expr) -> list[P]:
@@ -125,17 +126,17 @@ class _Expander:
     def quadratic(self, x: Expr, taken: frozenset[Counter]) -> list[Product]:
         if not x.unknowns:
             return []
-        own = [y for y in operands("multiply", x) if self._has_members(y)]
-        match own:
+        varying = [y for y in operands("multiply", x) if self._has_members(y)]
+        match varying:
             case [Call("pow", (base, Number(2.0)))]:
                 sides = [tuple(self.linear(base, taken))] * 2
             case [_, _]:
-                sides = [tuple(self.linear(y, taken)) for y in own]
+                sides = [tuple(self.linear(y, taken)) for y in varying]
             case [] | [Ref()]:
                 return [Product(left=tuple(self.linear(x, taken)))]
             case _:
                 return self._distributed(x, taken, self.quadratic)
-        rest = multiply(*(y for y in operands("multiply", x) if y not in own))
+        rest = multiply(*(y for y in operands("multiply", x) if y not in varying))
         return _scaled([Product(left=sides[0], right=sides[1])], rest)
 
     def linear(self, x: Expr, taken: frozenset[Counter]) -> list[Piece]:
@@ -156,8 +157,10 @@ class _Expander:
             case Call("add", terms):
                 return [part for term in terms for part in expand(term, taken)]
             case Call("multiply", factors) if sum(map(self._has_members, factors)) == 1:
-                (own,) = filter(self._has_members, factors)
-                return _scaled(expand(own, taken), multiply(*(y for y in factors if y is not own)))
+                (varying,) = filter(self._has_members, factors)
+                return _scaled(
+                    expand(varying, taken), multiply(*(y for y in factors if y is not varying))
+                )
             case Call("ifelse", (test, yes, no)) if not self._has_members(test):
                 sides = ((yes, test), (no, call("not", test)))
                 return [part for y, holds in sides for part in _only_if(expand(y, taken), holds)]

@@ -2,6 +2,7 @@
 
 An indicator may scale its coefficient wherever that is used, or pick the coefficient's prior, or
 both. Either way the rest of the model sees only the *effect*, which is scale times coefficient.
+These are the forms of Kuo and Mallick (1998), and of George and McCulloch (1993).
 """
 
 from __future__ import annotations
@@ -22,7 +23,7 @@ Meeting = tuple[Ref, Ref]  # An indicator, and the coefficient that it scales.
 
 @dataclass(frozen=True)
 class Switch:
-    """Two arrays, and the values that the indicator takes."""
+    """An array of indicators, the coefficients that they switch, and the indicators' values."""
 
     indicator: str
     coefficient: str
@@ -31,28 +32,29 @@ class Switch:
 
     @property
     def is_scaling(self) -> bool:
+        """Say whether the indicator multiplies its coefficient, and does not only pick a prior."""
         return self.meeting is not None
 
     def indicator_of(self, prior: Stochastic) -> Ref | None:
-        """In a row of one of the coefficient's statements. None if it has none, or several."""
-        found = {ref for ref in refs(*prior.inputs) if ref.name == self.indicator}
-        found = {ref for ref in found if not ref.is_known}
+        """Return the indicator for a row of the coefficient's prior, if there is exactly one."""
+        mentions = {ref for ref in refs(*prior.inputs) if ref.name == self.indicator}
+        mentions = {ref for ref in mentions if not ref.is_known}
         if self.is_scaling:
-            found.add(self.beside(prior.element))
-        if len(found) != 1:
+            mentions.add(self.beside(prior.element))
+        if len(mentions) != 1:
             return None
-        (ref,) = found
-        is_settled = not any(index.unknowns for index in ref.indices)
+        (ref,) = mentions
+        is_fixed = not any(index.unknowns for index in ref.indices)
         is_free = not any(
             isinstance(y, Binder) and ref.counters & y.domain.counters and ref in refs(y)
             for x in prior.inputs
             for y in walk(x)
         )
-        return ref if is_settled and is_free else None
+        return ref if is_fixed and is_free else None
 
     def beside(self, coefficient: Ref) -> Ref:
-        """The element of the indicator that goes with one of the coefficient."""
-        if self.meeting is None or _are_level(*self.meeting):
+        """Return the element of the indicator that goes with one of the coefficient."""
+        if self.meeting is None or _are_paired(*self.meeting):
             return Ref(self.indicator, coefficient.indices)
         indicator, example = self.meeting
         pairs = zip(example.indices, coefficient.indices, strict=True)
@@ -61,58 +63,58 @@ class Switch:
 
 
 def switches(model: BoundFactors, finite: Collection[str], real: Collection[str]) -> list[Switch]:
-    """Those between some finite and some real arrays, in which neither has another partner."""
+    """Pair finite arrays with the real ones that they switch, if neither has another partner."""
     meetings, picking = list[Meeting](), set[tuple[str, str]]()
     for _, factor in model.pieces:
         for x in factor.inputs:
             meetings += _meetings(x, finite, real)
             if factor.name in real and not factor.element.is_known:
                 picking.update((name, factor.name) for name in x.unknowns if name in finite)
-    level = {a.name for a, b in meetings if _are_level(a, b)}
+    paired = {a.name for a, b in meetings if _are_paired(a, b)}
     scaling = {
-        (a.name, b.name): (a, b) for a, b in meetings if _are_level(a, b) or a.name not in level
+        (a.name, b.name): (a, b) for a, b in meetings if _are_paired(a, b) or a.name not in paired
     }
-    pairs, found = sorted(scaling.keys() | picking), []
+    pairs, result = sorted(scaling.keys() | picking), []
     for indicator, coefficient in pairs:
         partners = sum(indicator == x or coefficient == y for x, y in pairs)
         rank = len(model.store.shape(indicator))
         values = model.facts.interval(Ref(indicator, (ZERO,) * rank))
         meeting, shapes = scaling.get((indicator, coefficient)), model.store.shape
-        if meeting and _are_level(*meeting) and shapes(indicator) != shapes(coefficient):
+        if meeting and _are_paired(*meeting) and shapes(indicator) != shapes(coefficient):
             continue
         if partners == 1 and values.is_integer and 0 < values.upper - values.lower < _MAX_VALUES:
-            own = tuple(map(float, range(int(values.lower), int(values.upper) + 1)))
-            found.append(Switch(indicator, coefficient, own, meeting))
-    return found
+            taken = tuple(map(float, range(int(values.lower), int(values.upper) + 1)))
+            result.append(Switch(indicator, coefficient, taken, meeting))
+    return result
 
 
-def _are_level(indicator: Ref, coefficient: Ref) -> bool:
-    """Whether each coefficient has an indicator of its own, and not one for its group."""
+def _are_paired(indicator: Ref, coefficient: Ref) -> bool:
+    """Say whether each coefficient has a separate indicator, and not one for its group."""
     return indicator.indices == coefficient.indices
 
 
 def _meetings(x: Expr, finite: Collection[str], real: Collection[str]) -> Iterator[Meeting]:
-    """In a product or a choice that holds no others, where the coefficient tells the indicator."""
+    """Yield each indicator and coefficient that meet in an innermost product or choice."""
     if x.unknowns.isdisjoint(finite) or x.unknowns.isdisjoint(real):
         return
     inner = [pair for child in x.children for pair in _meetings(child, finite, real)]
     yield from inner
     if not inner and isinstance(x, Call) and x.function in ("multiply", "ifelse"):
-        own = [ref for ref in refs(x) if not ref.is_known]
+        mentions = [ref for ref in refs(x) if not ref.is_known]
         yield from (
             (a, b)
-            for a in own
-            for b in own
+            for a in mentions
+            for b in mentions
             if a.name in finite
             and b.name in real
-            and (_are_level(a, b) or a.counters <= {*b.indices})
+            and (_are_paired(a, b) or a.counters <= {*b.indices})
         )
 
 
 class Effects:
-    """Factors as a quadratic in the effects and some other members, with no indicator in it.
+    """Some factors as a quadratic in the effects and other members, with no indicator in it.
 
-    Raises `NotQuadratic` if they are not one.
+    The constructor raises `NotQuadratic` if they are not one.
     """
 
     def __init__(

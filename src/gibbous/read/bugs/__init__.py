@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
+import difflib
 import re
 
-from gibbous.errors import Source
-from gibbous.model.statements import Specification, Values
+from gibbous.errors import Source, listing, warn
+from gibbous.model.statements import Specification, Stochastic, Values
 from gibbous.read.bugs.dialects import read_in_dialect
-from gibbous.read.bugs.syntax import parse
-from gibbous.read.bugs.unused import warn_of_unused_data
+from gibbous.read.bugs.syntax import Tree, parse
 from gibbous.read.text import plain
 
 __all__ = ["read_bugs"]
 
 
 def read_bugs(source: Source, data: Values | None, dialect: str | None = None) -> Specification:
-    """The data, if there are any yet, settle which names exist and how many axes each has.
+    """Read a model. The data, if there are any yet, say which names exist and their ranks.
 
     The dialect, "jags" or "bugs", is needed only where both could read the text, and differently.
     """
@@ -24,3 +24,27 @@ def read_bugs(source: Source, data: Values | None, dialect: str | None = None) -
     specification = read_in_dialect(tree, source, data, dialect)
     warn_of_unused_data(tree, specification, data or {})
     return specification
+
+
+def warn_of_unused_data(tree: Tree, specification: Specification, data: Values) -> None:
+    """Warn of unused data that look like a misspelt observation, or if nothing is observed."""
+    used = {str(node.children[0]) for node in tree.find_data("reference")}
+    if not (unused := sorted(data.keys() - used)):
+        return
+    drawn = {s.name for s in specification.statements if isinstance(s, Stochastic)}
+    computed = {s.name for s in specification.statements if not isinstance(s, Stochastic)}
+    unobserved = drawn - data.keys() - {s.name for s in specification.preparations}
+    by_lower_case = {name.lower(): name for name in unobserved - computed}
+    messages = [
+        f"the data hold {name}, which the model does not use, and no values for "
+        f"{by_lower_case[nearest]}. If that is the same variable, give it one name in both."
+        for name in unused
+        for nearest in difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.85)
+    ]
+    if not messages and drawn and unobserved == drawn and not drawn & computed:
+        messages.append(
+            f"nothing is observed, and the model does not use {listing(unused)} in the data. "
+            "To observe a variable, give it the same name in both."
+        )
+    for message in messages:
+        warn(message)

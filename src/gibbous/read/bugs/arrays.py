@@ -25,20 +25,23 @@ NOT_A_NUMBER = log(-1)
 
 
 def element_count(x: Expr) -> Expr:
+    """Return the number of elements in an array."""
     return multiply(*shape_of(x))
 
 
 def mean(x: Expr) -> Expr:
+    """Return the mean of all the elements."""
     return over("add", x) / element_count(x)
 
 
 def standard_deviation(shapes: Shapes, x: Expr) -> Expr:
+    """Return the standard deviation of all the elements, dividing by n - 1."""
     squares = shapes.elementwise(lambda value: (value - mean(x)) ** 2, x)
     return (over("add", squares) / (element_count(x) - 1)) ** 0.5
 
 
 def _flat_element(x: Expr, position: Expr) -> Expr:
-    """Counting column by column, from 1."""
+    """Return the element at a position that counts column by column, from 1."""
     indices, rest = [], position - 1
     for length in shape_of(x)[:-1]:
         indices.append(rest - length * call("floor", rest / length) + 1)
@@ -47,6 +50,7 @@ def _flat_element(x: Expr, position: Expr) -> Expr:
 
 
 def concatenate(parts: Sequence[Expr]) -> Expr:
+    """Join arrays into one vector, each column by column, as `c` does."""
     ends = list(itertools.accumulate(map(element_count, parts)))
 
     def element(k: Expr, first: int = 0, stop: int = len(parts)) -> Expr:
@@ -59,6 +63,7 @@ def concatenate(parts: Sequence[Expr]) -> Expr:
 
 
 def repeat(shapes: Shapes, values: Expr, times: Expr) -> Expr:
+    """Repeat all the values so many times, or each by its count, as `rep` does."""
     n, times = element_count(values), shapes.squeezed(times)
     if not isinstance(times, Array):
         return tabulate(
@@ -74,7 +79,7 @@ def repeat(shapes: Shapes, values: Expr, times: Expr) -> Expr:
 
 
 def matrix_product(shapes: Shapes, left: Expr, right: Expr) -> Expr:
-    """A vector acts as a row on the left and as a column on the right."""
+    """Multiply matrices. A vector acts as a row on the left and as a column on the right."""
     a, b = (shapes.array(x, min(max(len(shape_of(x)), 1), 2)) for x in (left, right))
     if len(a.shape) < len(b.shape) and b.shape[0] == ONE:
         a = shapes.array(a, 2)  # A column times a row.
@@ -86,41 +91,45 @@ def matrix_product(shapes: Shapes, left: Expr, right: Expr) -> Expr:
 
 
 def transpose(shapes: Shapes, x: Expr) -> Expr:
+    """Return the transpose of a matrix."""
     matrix = shapes.array(x, 2)
     return tabulate(matrix.shape[::-1], lambda j, k: at(matrix, k, j))
 
 
 def count_up_to(shapes: Shapes, values: Expr, position: Expr) -> Expr:
+    """Count the elements that are at most the one at a position: `rank` in BUGS."""
     vector = shapes.array(values, 1)
     return over("add", shapes.elementwise(at(vector, shapes.scalar(position)).__ge__, vector))
 
 
 def ranked(shapes: Shapes, values: Expr, place: Expr) -> Expr:
+    """Return the element at some place in the sorted vector, or NaN if there is no such place."""
     vector, place = shapes.array(values, 1), shapes.scalar(place)
     is_inside = all_of([place >= 1, place <= vector.shape[0], call("is_integer", place)])
     return ifelse(is_inside, Call("sort", (vector, place)), NOT_A_NUMBER)
 
 
 def dependence_bound(end: str, shapes: Shapes, *given: Expr) -> Expr:
-    """The reciprocal of the least or the greatest eigenvalue of the weights of `car.proper`."""
+    """Return 1 over the least or the greatest eigenvalue of the weights of `car.proper`."""
     vectors = [shapes.array(x, 1) for x in given]
     name = shapes.derive("eigenvalue", eigenvalues, vectors)
     return 1 / over(end, tabulate(vectors[-1].shape, lambda k: Ref(name, (k,))))
 
 
-def interpolate(shapes: Shapes, x: Expr, knots: Expr, heights: Expr) -> Expr:
-    """The first height, and then the share of each rise that x has passed."""
-    x, knots, heights = shapes.scalar(x), shapes.array(knots, 1), shapes.array(heights, 1)
+def interpolate(shapes: Shapes, x: Expr, knots: Expr, values: Expr) -> Expr:
+    """Interpolate linearly: the first value, plus the share of each rise that x has passed."""
+    x, knots, values = shapes.scalar(x), shapes.array(knots, 1), shapes.array(values, 1)
 
     def rise(k: Expr) -> Expr:
         left, right = at(knots, k), at(knots, k + 1)
         share = ifelse(x >= right, 1, ifelse(x <= left, 0, (x - left) / (right - left)))
-        return share * (at(heights, k + 1) - at(heights, k))
+        return share * (at(values, k + 1) - at(values, k))
 
-    return at(heights, 1) + total([shapes.common_length([*knots.shape, *heights.shape]) - 1], rise)
+    return at(values, 1) + total([shapes.common_length([*knots.shape, *values.shape]) - 1], rise)
 
 
 def inner_product(shapes: Shapes, a: Expr, b: Expr) -> Expr:
+    """Return the sum of the products of two arrays, element by element."""
     if len(shape_of(a)) == len(shape_of(b)) == 1:
         return matrix_product(shapes, a, b)
     return over("add", shapes.elementwise(multiply, a, b))

@@ -21,6 +21,7 @@ _DISPUTED = ("dhyper", "df")
 
 
 def log_density(law: Law, x: Expr) -> Expr:
+    """Return the normalised log density of a law at x, which is -inf outside the support."""
     tests = (c.test for c in law.conditions(x, whole_numbers=True) if c.parameter is None)
     return ifelse(all_of(tests), law.log_density(x), -INFINITY)
 
@@ -30,6 +31,7 @@ def _density(law: Law, x: Expr) -> Expr:
 
 
 def cdf(law: Law, x: Expr) -> Expr:
+    """Return the probability under a law of a value of at most x."""
     match law.log_tails(x)[0]:
         case Call("log_phi", (z,)):
             return call("phi", z)
@@ -38,6 +40,7 @@ def cdf(law: Law, x: Expr) -> Expr:
 
 
 def quantile(law: Law, p: Expr) -> Expr:
+    """Return a law's quantile at p, or NaN unless p is a probability."""
     assert law.distribution.quantile
     value = law.distribution.quantile(p, *law.arguments)
     return ifelse(PROBABILITY.condition(p), value, NOT_A_NUMBER)
@@ -52,11 +55,12 @@ OF_NODE = {"density": _density, "cumulative": cdf, "deviance": _deviance}
 
 
 def written_arguments(distribution: Distribution) -> list[str]:
+    """Write a distribution's parameters for the manual, with brackets for their ranks."""
     return [p.name + _BRACKETS[p.rank] for p in distribution.written_parameters]
 
 
 def where_valid(formula: Callable[[Law, Expr], Expr], law: Law, x: Expr) -> Expr:
-    """No number unless the law's parameters are in range."""
+    """Apply a formula to a law and x, giving NaN unless the parameters are in range."""
     is_valid = all_of(condition.test for condition in law.parameter_conditions())
     match result := formula(law, x):
         case Call("exp" | "phi" as outer, (inner,)):  # Kept outside, for log() to undo.
@@ -89,6 +93,7 @@ def _certain_value(distribution: Distribution, shapes: Shapes, *given: Expr) -> 
 
 
 def functions_of(distribution: Distribution) -> Iterator[tuple[str, BugsFunction]]:
+    """Yield the density, CDF and quantile functions of a distribution, by their names."""
     stem = distribution.name.removeprefix("d")
     if distribution in (INTERVAL, ROUND):
         build = functools.partial(_certain_value, distribution)

@@ -1,9 +1,14 @@
-"""Choosing between the JAGS and the BUGS reading of a text, without ever guessing."""
+"""Choosing between the JAGS and the BUGS reading of a text, without ever guessing.
+
+Most texts show their dialect, by a name or a form that only one has. The others are read both ways
+wherever the two would differ.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -12,13 +17,30 @@ from gibbous.model.binding import bind
 from gibbous.model.factors import unbound_factors
 from gibbous.model.facts import Facts
 from gibbous.model.statements import Specification, Statement, Stochastic, Values
-from gibbous.read.bugs.signs import dialect_shown, differences
+from gibbous.read.bugs.densities import DENSITY_FUNCTIONS, OF_NODE
 from gibbous.read.bugs.statements import ModelReader
-from gibbous.read.bugs.syntax import Tree, span_of
+from gibbous.read.bugs.syntax import Tree, regrouped_range, span_of, statements_in, target_of
 from gibbous.read.data import Data
 
 DIALECTS = ("jags", "bugs")
 _OR_SAY = ', or pass dialect="jags" or dialect="bugs".'
+_BUGS_NAMES = {"dflat", "dloglik", "car.normal", "car.proper", "gen.gamma", "ranked", "gammap"}
+_BUGS_NAMES |= {"min.bound", "max.bound", "dgeom", "dgeom0", "dgeom1", *OF_NODE}
+_BUGS_FORMS = {("rank", 2), ("df", 4)}
+_BUGS_PREFIXES = ("cdf.", "pdf.", "dev.")
+_JAGS_DISTRIBUTIONS = {"dinterval", "dround", "dsum", "sum", "dmnorm.vcov", "dnormmix", "dbetabin"}
+_JAGS_DISTRIBUTIONS |= {"dscaled.gamma", "dscaled.wishart", "dordered.logit", "dordered.probit"}
+_JAGS_FUNCTIONS = {"ifelse", "c", "rep", "length", "dim", "order", "t"}
+_JAGS_NODES = {"declarations", "data", "power", "matrix_product", "comparison", "both", "either"}
+
+_DIFFERENCES = {
+    "range": "JAGS reads 1:n+1 as (1:n)+1, and BUGS as 1:(n+1). Add the brackets that you mean",
+    "I": "JAGS reads I(, ) as truncation, and BUGS as censoring. Write T(, ) or C(, )",
+    "trunc": "JAGS's trunc rounds towards zero, and that of BUGS rounds down. Keep its argument "
+    "from being negative",
+    "dhyper": "JAGS's arguments are (marked, unmarked, drawn, odds), and those of BUGS are "
+    "(marked, drawn, total, odds). Check which you have",
+}
 
 
 @dataclass(frozen=True)
@@ -30,7 +52,7 @@ class _Reading:
     values: Values
 
     def disagreements(self, other: _Reading) -> list[Span] | None:
-        """The statements that differ, perhaps none that can be named; None if the two agree."""
+        """Return None if two readings agree, or else the statements that can be seen to differ."""
         both = self.meanings | other.meanings
         spans = [both[meaning] for meaning in self.meanings.keys() ^ other.meanings.keys()]
         same_values = self.values.keys() == other.values.keys() and all(
@@ -42,6 +64,10 @@ class _Reading:
 def read_in_dialect(
     tree: Tree, source: Source, data: Values | None, dialect: str | None
 ) -> Specification:
+    """Read a tree in the dialect that is named, or else in the only one that makes sense.
+
+    If both are valid and would give different posteriors, that is an error.
+    """
     if dialect not in (*DIALECTS, None):
         cure = 'Pass "jags", or "bugs" for WinBUGS, OpenBUGS and MultiBUGS.'
         raise GibbousError(f"there is no dialect {dialect!r}", cure=cure)
@@ -79,7 +105,7 @@ def _the_valid_reading(
 
 
 def _fixed_in_jags(tree: Tree, source: Source) -> set[int]:
-    """Where the statements with I(, ) start. JAGS takes those only with fixed parameters."""
+    """Return where statements with I(, ) start. JAGS takes those only with fixed parameters."""
     return {
         span_of(node, source).start
         for node in tree.find_data("stochastic")
@@ -113,3 +139,54 @@ def _meaning(statement: Statement, facts: Facts) -> Hashable:
     lacks_divisor = isinstance(statement, Stochastic) and statement.law.is_censored
     lacks_divisor &= any(x.unknowns for x in inputs)
     return statement.span.start, statement.domain, statement.node, inputs, lacks_divisor
+
+
+def dialect_shown(tree: Tree, source: Source) -> str | None:
+    """Return the only dialect in which the text is valid, if there is exactly one."""
+    shown = set(_signs(tree, source))
+    return shown.pop() if len(shown) == 1 else None
+
+
+def _signs(tree: Tree, source: Source) -> Iterator[str]:
+    laws = {id(node.children[1]) for node in tree.find_data("stochastic")}
+    for node in tree.iter_subtrees_topdown():
+        if node.data in _JAGS_NODES:
+            yield "jags"
+        elif node.data == "bounds" and node.children[0] == "C":
+            yield "bugs"
+        elif node.data == "deterministic":
+            left, right = (span_of(side, source) for side in node.children)
+            if source.text[left.stop : right.start].lstrip().startswith("="):
+                yield "jags"
+        elif node.data == "call":
+            yield from _signs_in_call(node, is_law=id(node) in laws)
+    forms: dict[Any, str] = {}
+    for node, loops in statements_in(tree.children[-1]):
+        place = tuple(map(id, loops)), target_of(node)
+        if forms.setdefault(place, node.data) != node.data:
+            yield "bugs"  # Transform, then observe.
+
+
+def _signs_in_call(node: Tree, is_law: bool) -> Iterator[str]:
+    name, *arguments = node.children
+    is_bugs_form = (name, len(arguments)) in _BUGS_FORMS and (name == "df") == is_law
+    if name in _BUGS_NAMES or name.startswith(_BUGS_PREFIXES) or is_bugs_form:
+        yield "bugs"
+    elif not is_law and (name in _JAGS_FUNCTIONS or name in DENSITY_FUNCTIONS):
+        yield "jags"
+    if is_law and (name in _JAGS_DISTRIBUTIONS or not all(map(_is_node_or_number, arguments))):
+        yield "jags"
+
+
+def _is_node_or_number(node: Tree) -> bool:
+    is_signed = node.data == "prefixed" and node.children[1].data == "number"
+    return is_signed or node.data in ("number", "reference")
+
+
+def differences(tree: Tree) -> Iterator[tuple[Tree, str]]:
+    """Yield the places that the dialects read differently, each with what to tell the user."""
+    for node in tree.iter_subtrees_topdown():
+        if node.data in ("sum", "product") and regrouped_range(node):
+            yield node, _DIFFERENCES["range"]
+        elif node.data in ("bounds", "call") and node.children[0] in _DIFFERENCES:
+            yield node, _DIFFERENCES[node.children[0]]

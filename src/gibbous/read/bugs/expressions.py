@@ -30,7 +30,7 @@ _PREFIXES: dict[str, Callable[..., Expr]] = {
 
 
 def check_operations(x: Expr, span: Span) -> None:
-    """A function that uses its argument twice doubles the size, each time that it is nested."""
+    """Refuse a huge expression, such as nesting a function that uses its argument twice makes."""
     if x.size > MAX_OPERATIONS:
         cause = f"written out, this has over {MAX_OPERATIONS:,} operations"
         cure = "Name its parts with BUGS statements of their own, and give long lists as data."
@@ -43,7 +43,7 @@ class ExpressionReader:
 
     `rank_of(reference, guess)` gives an array's number of axes, or refuses the reference. Each
     `guess` below is the rank that the context suggests, for a constant of which nothing is known.
-    `law_of(element)` gives the distribution of a stochastic element, if one statement settles it.
+    `law_of(element)` gives the distribution of a stochastic element, if one statement draws it.
     """
 
     source: Source
@@ -56,15 +56,19 @@ class ExpressionReader:
     dialect: str = "jags"
 
     def span(self, node: Tree | Token) -> Span:
+        """Return where a node of the parse tree is in the text."""
         return span_of(node, self.source)
 
     def shapes(self, node: Tree) -> Shapes:
+        """Return the rules for combining shapes, with errors that point at a node."""
         return Shapes(self.span(node), self.data, self.requirements, self.derived)
 
     def with_rank(self, node: Tree, rank: int) -> Expr:
+        """Read a node as a value with a given number of axes."""
         return self.shapes(node).with_rank(self.read(node, rank), rank)
 
     def read(self, node: Tree, guess: int = 0) -> Expr:
+        """Read a node of the parse tree as an expression."""
         result = self._read((self.dialect == "bugs" and regrouped_range(node)) or node, guess)
         check_operations(result, self.span(node))
         return result
@@ -121,6 +125,7 @@ class ExpressionReader:
         return result
 
     def reference(self, node: Tree, guess: int = 0) -> Expr:
+        """Read a name, with any subscripts: a loop counter, an element or a block of an array."""
         token, subscripts = node.children
         name, span = str(token), self.span(node)
         if name in self.counters:
@@ -134,7 +139,7 @@ class ExpressionReader:
         return self._subscripted(subscripts, extents, lambda *k: Ref(name, k, span=span))
 
     def _subscripted(self, node: Tree, extents: Any, element: Callable[..., Expr]) -> Expr:
-        """Each blank or vector subscript gives the result an axis."""
+        """Apply subscripts. Each blank or vector among them gives the result an axis."""
         picks = []
         for subscript, extent in zip(node.children, extents, strict=True):
             if subscript is None:
@@ -180,6 +185,7 @@ class ExpressionReader:
         return OF_NODE[name](law, self.with_rank(arguments[1], 0))
 
     def check_count(self, node: Tree, wanted: int, signature: str) -> None:
+        """Check that a call has the number of arguments that is wanted."""
         if (given := len(node.children) - 1) != wanted:
             cause = f"{signature} takes {wanted} argument{'s' * (wanted != 1)}, not {given}"
             cure = "Remove the extra ones." if given > wanted else "Add those that are missing."

@@ -31,7 +31,10 @@ from gibbous.read.bugs.shapes import Shapes
 
 @dataclass(frozen=True)
 class BugsFunction:
-    """`build` takes the `Shapes` and the arguments. The manual shows the other two fields."""
+    """A function of the BUGS language, and its entry in the manual.
+
+    `build` takes the `Shapes` and the arguments, and returns the expression.
+    """
 
     arguments: str  # Such as "x, knots[], A[,]", or "x, ..." for any number.
     build: Callable[..., Expr]
@@ -39,11 +42,12 @@ class BugsFunction:
 
     @property
     def ranks(self) -> tuple[int, ...]:
-        """Those of the arguments, where nothing else says."""
+        """Return the rank that each argument is taken to have, where nothing else says."""
         return tuple(len(axes) for axes in re.findall(r"\w+(\[,?)?", self.arguments))
 
     @property
     def takes_any_number(self) -> bool:
+        """Say whether it takes any number of arguments."""
         return self.arguments.endswith("...")
 
 

@@ -38,6 +38,7 @@ LEFT_OUT: dict[tuple[str, ...], str] = {
 
 
 def unknown_name(kind: str, span: Span, known: Iterable[str]) -> GibbousError:
+    """Make the error for a function or distribution that is not known, with a way round."""
     name = span.text
     for names, cure in LEFT_OUT.items():
         if name in names:

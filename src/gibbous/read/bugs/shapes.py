@@ -16,6 +16,7 @@ _KINDS = {0: "a single number", 1: "a vector", 2: "a matrix"}
 
 
 def kind(rank: int) -> str:
+    """Put a rank in words, such as "a vector"."""
     return _KINDS.get(rank, f"an array with {rank} axes")
 
 
@@ -29,11 +30,12 @@ class Shapes:
     derived: dict[Hashable, Derived] = field(default_factory=dict)  # Of the whole model.
 
     def require(self, test: Expr, cause: str, *shown: Expr, cure: str = "") -> None:
+        """Note a test of sizes for the data to pass. `shown` fills the `{}`s of `cause`."""
         if test != ONE:
             self.requirements.append(Requirement(test, cause, shown, self.span, cure))
 
     def common_length(self, lengths: Sequence[Expr]) -> Expr:
-        """Of lengths that must agree, the one that the user wrote, if there is one."""
+        """Require some lengths to agree, and return the one that the user wrote, if any."""
         chosen = min(lengths, key=lambda length: isinstance(length, Extent))
         for length in lengths:
             cause, cure = "the lengths {} and {} differ", "Give ranges of equal length."
@@ -41,7 +43,7 @@ class Shapes:
         return chosen
 
     def with_rank(self, x: Expr, rank: int) -> Expr:
-        """The same values with axes of length 1 added or dropped, as JAGS does silently."""
+        """Add or drop axes of length 1 to reach a rank, as JAGS does silently."""
         shape = shape_of(x)
         if len(shape) == rank:
             return x
@@ -63,7 +65,7 @@ class Shapes:
         return tabulate([n for axis, n in enumerate(shape) if axis not in dropped], element)
 
     def squeezed(self, x: Expr) -> Expr:
-        """Without the axes that are known to have length 1."""
+        """Drop the axes that are known to have length 1."""
         return self.with_rank(x, sum(self._chance_of_more(n) > 0 for n in shape_of(x)))
 
     def _chance_of_more(self, length: Expr) -> float:
@@ -79,21 +81,24 @@ class Shapes:
         return float(known not in (ZERO, ONE)) if isinstance(known, Number) else 0.5
 
     def scalar(self, x: Expr) -> Expr:
+        """Return a value as a single number."""
         return self.with_rank(x, 0)
 
     def array(self, x: Expr, rank: int) -> Array:
+        """Return a value as an array with a given number of axes."""
         result = self.with_rank(x, rank)
         assert isinstance(result, Array)
         return result
 
     def square(self, x: Expr) -> Array:
+        """Return a value as a matrix, which is required to be square."""
         matrix = self.array(x, 2)
         cause, cure = "this matrix is {} by {}, not square", "Give its two ranges one length."
         self.require(equal(*matrix.shape), cause, *matrix.shape, cure=cure)
         return matrix
 
     def derive(self, word: str, compute: Callable[..., Any], arguments: Sequence[Expr]) -> str:
-        """The name of an array that binding will compute from data. No user's name has primes."""
+        """Name an array that binding will compute from data. No user's name has its primes."""
         if any(x.counters for x in arguments):
             cure = "Give the neighbours of one map, the same in every pass through the loop."
             raise GibbousError("this map changes with a loop counter", self.span, cure)
@@ -104,13 +109,17 @@ class Shapes:
     def arguments(
         self, distribution: Distribution, given: Sequence[Expr]
     ) -> tuple[tuple[Expr, ...], tuple[Expr, ...]]:
-        """All the arguments of a distribution, from the written ones, and its value's shape."""
+        """Complete a distribution's written arguments. Return them, and its value's shape."""
         written = distribution.written_parameters
         values = {p.name: self.with_rank(x, p.rank) for p, x in zip(written, given, strict=True)}
         lengths: dict[str, list[Expr]] = {}
         for parameter in written:
             lengths.setdefault(parameter.length, []).extend(shape_of(values[parameter.name]))
-        common = {word: self.common_length(found) for word, found in lengths.items() if found}
+        common = {
+            word: self.common_length(given_lengths)
+            for word, given_lengths in lengths.items()
+            if given_lengths
+        }
         if "value" in common:
             self.require(common["value"] >= 1, "an argument is empty", cure="Check its range.")
         for parameter in distribution.parameters:
@@ -124,7 +133,7 @@ class Shapes:
         )
 
     def elementwise(self, function: Callable[..., Like], *arguments: Expr) -> Expr:
-        """Arrays of one shape, and scalars. Nothing is recycled."""
+        """Apply a function to arrays of one shape, and scalars. Nothing is recycled."""
         if sum(isinstance(x, Array) for x in arguments) > 1:
             arguments = tuple(map(self.squeezed, arguments))
         shapes = [x.shape for x in arguments if isinstance(x, Array)]

@@ -9,6 +9,7 @@ from typing import Any
 from lark import Token
 
 from gibbous.algebra.expressions import (
+    INFINITY,
     ONE,
     Array,
     Domain,
@@ -16,18 +17,26 @@ from gibbous.algebra.expressions import (
     Extent,
     Loop,
     Ref,
+    add,
 )
 from gibbous.algebra.rewrite import (
     at,
     fresh_counter,
+    over,
     separated,
     shape_of,
     substitute,
     substituted,
     tabulate,
 )
+from gibbous.distributions import DISTRIBUTIONS
+from gibbous.distributions.beyond_bugs import FROM_ZERO
 from gibbous.distributions.constraints import SUM
+from gibbous.distributions.continuous import FLAT, UNIFORM
+from gibbous.distributions.declaration import Distribution
+from gibbous.distributions.from_gamma import SHIFTED_F, F
 from gibbous.distributions.law import Law
+from gibbous.distributions.urns import HYPERGEOMETRIC
 from gibbous.errors import GibbousError, Problems, Source, did_you_mean, listing, located
 from gibbous.model.passes.checks import wrong_rank
 from gibbous.model.statements import (
@@ -42,7 +51,7 @@ from gibbous.model.statements import (
 from gibbous.model.store import as_used
 from gibbous.read.bugs.expressions import ExpressionReader
 from gibbous.read.bugs.functions import FUNCTIONS, INVERSE_LINKS
-from gibbous.read.bugs.laws import read_law
+from gibbous.read.bugs.left_out import unknown_name
 from gibbous.read.bugs.syntax import Tree, span_of, statements_in, target_of
 
 
@@ -72,6 +81,7 @@ class ModelReader:
                     )
 
     def read(self, allows_fractional_counts: bool = False) -> Specification:
+        """Read the whole tree, and report all the errors in it together."""
         declared, preparations, model = self.tree.children
         declarations = {}
         for node in declared.children if declared else ():
@@ -99,33 +109,35 @@ class ModelReader:
         )
 
     def _law_of(self, element: Expr) -> Law | None:
-        """The law in the only statement that draws the array, with the element's indices put in."""
+        """Return the law of the only statement that draws an element, with its indices put in."""
         if not isinstance(element, Ref):
             return None
         drawn = self._only_draw(element.name)
         if not isinstance(drawn, Stochastic):
             return None
-        own, counters = drawn.element.indices, drawn.domain.counters
-        if drawn.axes.loops or drawn.law.is_bounded or len(own) != len(element.indices):
+        defined, counters = drawn.element.indices, drawn.domain.counters
+        if drawn.axes.loops or drawn.law.is_bounded or len(defined) != len(element.indices):
             return None
-        indices = {k: index for k, index in zip(own, element.indices, strict=True) if k in counters}
+        indices = {
+            k: index for k, index in zip(defined, element.indices, strict=True) if k in counters
+        }
         if len(indices) != len(counters):
             return None
         return drawn.law.map(lambda x: substitute(x, indices))
 
     def _only_draw(self, name: str) -> Statement | None:
-        """Read once, since laws that each use the one before twice would double the work."""
+        """Read a name's only `~` once, since laws that each use the last twice would double."""
         if name not in self._draws:
-            found = [
+            draws = [
                 (node, loops)
                 for node, loops in statements_in(self.tree.children[-1])
                 if node.data == "stochastic" and target_of(node).children[0] == name
             ]
-            self._draws[name] = self._statement(*found[0]) if len(found) == 1 else None
+            self._draws[name] = self._statement(*draws[0]) if len(draws) == 1 else None
         return self._draws[name]
 
     def _checked_rank(self, reference: Tree, guess: int) -> int:
-        """Checked now, since binding evaluates limits and lengths before it knows every shape."""
+        """Check a rank now, since binding evaluates limits before it knows every shape."""
         token, subscripts = reference.children
         name, span, rank = str(token), span_of(reference, self.source), self._rank(token, guess)
         count = len(subscripts.children) if subscripts else rank
@@ -189,9 +201,9 @@ class ModelReader:
             right = reader.shapes(node.children[1]).with_rank(right, len(shape_of(left)))
             shape = shape_of(right)
         left, lengths = shapes.with_rank(left, len(shape)), []
-        for own, given in zip(shape_of(left), shape, strict=True):
+        for written, given in zip(shape_of(left), shape, strict=True):
             # A blank subscript takes its length from the right.
-            order = (given, own) if isinstance(own, Extent) else (own, given)
+            order = (given, written) if isinstance(written, Extent) else (written, given)
             lengths.append(reader.shapes(node).common_length(order))
         block = tabulate(lengths, lambda *k: at(left, *k))
         axes, element = (
@@ -205,7 +217,7 @@ class ModelReader:
         return _element_by_element(statement) if right.distribution is SUM else statement
 
     def _right_side(self, node: Tree, reader: ExpressionReader) -> tuple[Expr | Law, Any]:
-        """A value or a law, and the shape of what it defines."""
+        """Return a statement's value or law, and the shape of what it defines."""
         left, right = node.children[:2]
         if node.data == "stochastic":
             return read_law(right, node.children[2], reader)
@@ -222,9 +234,61 @@ class ModelReader:
 
 
 def _element_by_element(statement: Stochastic) -> Stochastic:
-    """A law of one number whose arguments are arrays, with its axes turned into loops."""
+    """Turn the axes of a scalar law whose arguments are arrays into loops."""
     axes, renaming = separated(statement.axes, statement.domain.counters)
     element = substituted(statement.element, renaming)
     domain = Domain(statement.domain.loops + axes.loops)
     statement = replace(statement, domain=domain, element=element, axes=Domain())
     return statement.map_inputs(lambda x: at(x, *axes.indices))
+
+
+def read_law(node: Tree, bounds: Any, reader: ExpressionReader) -> tuple[Law, tuple[Expr, ...]]:
+    """Read a distribution with any bounds. Return the law, and the shape of what it defines."""
+    name, *given = node.children
+    distribution = DISTRIBUTIONS.get(name)
+    if distribution is None:
+        raise unknown_name("distribution", reader.span(name), DISTRIBUTIONS)
+    if not reader.source.first_index:
+        distribution = FROM_ZERO.get(distribution, distribution)
+    if distribution is F and len(given) == len(SHIFTED_F.parameters):
+        distribution = SHIFTED_F
+    if distribution is SUM and given:
+        arguments, shape = _total(node, reader)
+    else:
+        parameters = distribution.written_parameters
+        reader.check_count(node, len(parameters), distribution.signature)
+        values = [reader.with_rank(x, p.rank) for x, p in zip(given, parameters, strict=True)]
+        if distribution is HYPERGEOMETRIC and reader.dialect == "bugs":
+            marked, drawn, everything, odds = values
+            values = [marked, everything - marked, drawn, odds]
+        arguments, shape = reader.shapes(node).arguments(distribution, values)
+    if bounds is None or not any(bounds.children[1:]):
+        return Law(distribution, arguments), shape
+    return _bounded(distribution, arguments, bounds, reader), shape
+
+
+def _total(node: Tree, reader: ExpressionReader) -> tuple[tuple[Expr, ...], tuple[Expr, ...]]:
+    """Read the arguments of `dsum` as one total. The statement turns its axes into loops."""
+    name, *given = node.children
+    shapes, parts = reader.shapes(node), [reader.read(x) for x in given]
+    if name == "sum":
+        return (add(*(over("add", part) for part in parts)),), ()
+    total = shapes.squeezed(shapes.elementwise(add, *parts))
+    return (total,), shape_of(total)
+
+
+def _bounded(
+    distribution: Distribution, arguments: tuple[Expr, ...], bounds: Tree, reader: ExpressionReader
+) -> Law:
+    form, first, second = bounds.children
+    is_censored = form == "C" or (form == "I" and reader.dialect == "bugs")
+    if distribution.space.rank or (distribution.log_tails is None and distribution is not FLAT):
+        cause = f"{distribution.name} cannot be {'censored' if is_censored else 'truncated'}"
+        cure = "Remove the bounds, or state them by observing a dinterval."
+        raise GibbousError(cause, reader.span(bounds), cure)
+    lower = reader.with_rank(first, 0) if first else -INFINITY
+    upper = reader.with_rank(second, 0) if second else INFINITY
+    if distribution is FLAT and first and second and not is_censored:
+        return Law(UNIFORM, (lower, upper))
+    # A flat density on a half line has no mass to divide by.
+    return Law(distribution, arguments, lower, upper, is_censored or distribution is FLAT)

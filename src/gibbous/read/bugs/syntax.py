@@ -16,17 +16,22 @@ class Tree(Protocol):
     """A node of the parse tree. The grammar says which children are trees, tokens or None."""
 
     @property
-    def data(self) -> str: ...
+    def data(self) -> str:
+        """Return the name of the grammar's rule."""
 
     @property
-    def meta(self) -> Any: ...
+    def meta(self) -> Any:
+        """Return the record of where it is in the text."""
 
     @property
-    def children(self) -> list[Any]: ...
+    def children(self) -> list[Any]:
+        """Return its parts."""
 
-    def find_data(self, data: str) -> Iterator[Tree]: ...
+    def find_data(self, data: str) -> Iterator[Tree]:
+        """Yield the nodes of one rule, at any depth."""
 
-    def iter_subtrees_topdown(self) -> Iterator[Tree]: ...
+    def iter_subtrees_topdown(self) -> Iterator[Tree]:
+        """Yield this node and all below it, parents first."""
 
 
 MAX_CHARACTERS = 1_000_000
@@ -58,6 +63,7 @@ def _parser() -> lark.Lark:
 
 
 def parse(source: Source) -> Tree:
+    """Parse the text of a model, within limits of size and depth."""
     if len(source.text) > MAX_CHARACTERS:
         raise GibbousError(
             f"the model has {len(source.text):,} characters, and the limit is {MAX_CHARACTERS:,}",
@@ -78,7 +84,7 @@ def parse(source: Source) -> Tree:
 
 
 def node_at_depth(tree: Tree, depth: int) -> Tree | None:
-    """The first, if there is any. It is found level by level, since recursion might overflow."""
+    """Return the first node at some depth, if any. It does not recurse, which might overflow."""
     level = [tree]
     for _ in range(depth):
         level = [child for node in level for child in node.children if isinstance(child, lark.Tree)]
@@ -86,6 +92,7 @@ def node_at_depth(tree: Tree, depth: int) -> Tree | None:
 
 
 def span_of(node: Tree | lark.Token, source: Source) -> Span:
+    """Return where a node or a token is in its source."""
     place: Any = node if isinstance(node, lark.Token) else node.meta
     return Span(source, place.start_pos, place.end_pos)
 
@@ -93,7 +100,7 @@ def span_of(node: Tree | lark.Token, source: Source) -> Span:
 def statements_in(
     node: Tree, loops: tuple[Tree, ...] = ()
 ) -> Iterator[tuple[Tree, tuple[Tree, ...]]]:
-    """Each statement, with the loops around it."""
+    """Yield each statement under a node, with the loops around it."""
     if node.data == "loop":
         yield from statements_in(node.children[2], (*loops, node))
     elif node.data in ("stochastic", "deterministic"):
@@ -104,14 +111,14 @@ def statements_in(
 
 
 def target_of(statement: Tree) -> Any:
-    """The left-hand side, without any link function."""
+    """Return the left side of a statement, without any link function."""
     left = statement.children[0]
     is_link = left.data == "call" and len(left.children) == 2
     return left.children[1] if is_link and left.children[1].data == "reference" else left
 
 
 def regrouped_range(node: Tree) -> Tree | None:
-    """Arithmetic around a colon as BUGS reads it, with the colon binding last; if there is any."""
+    """Regroup arithmetic around a colon as BUGS reads it, or return None if there is none."""
     if node.data == "range":
         return node
     for k in range(0, len(node.children), 2) if node.data in ("sum", "product") else ():
@@ -129,10 +136,10 @@ def _too_deep(span: Span) -> GibbousError:
 
 
 def _check_brackets(source: Source) -> None:
-    """The parser would notice an unclosed bracket only much later, or at the end of the text."""
+    """Find an unclosed bracket, which the parser would notice only much later."""
     opened: list[Span] = []
-    for found in re.finditer(r"#.*|/\*[\s\S]*?(?:\*/|\Z)|[][(){}]", source.text):
-        span = Span(source, *found.span())
+    for match in re.finditer(r"#.*|/\*[\s\S]*?(?:\*/|\Z)|[][(){}]", source.text):
+        span = Span(source, *match.span())
         if span.text in "([{":
             opened.append(span)
             if len(opened) > DEEPEST:
@@ -157,7 +164,7 @@ def _explained(error: lark.UnexpectedInput, accepted: set[str], source: Source) 
     token = getattr(error, "token", None)
     start = error.pos_in_stream or 0
     span = Span(source, start, start + max(len(token or ""), 1))
-    found = "end of the text" if token is not None and token.type == "$END" else repr(span.text)
+    what = "end of the text" if token is not None and token.type == "$END" else repr(span.text)
     line = source.text.split("\n")[span.line - 1].partition("#")[0]
     cure = next((cure for habit, cure in _HABITS.items() if re.search(habit, line)), None)
     if cure is None:
@@ -166,7 +173,7 @@ def _explained(error: lark.UnexpectedInput, accepted: set[str], source: Source) 
         if "MODEL" in accepted:
             cure = "A model starts with 'model {' and ends with '}'."
             cure += " A density or a set of conditionals has its own option or from_ method."
-    return GibbousError(f"syntax error: unexpected {found}", span, cure)
+    return GibbousError(f"syntax error: unexpected {what}", span, cure)
 
 
 def _described(terminal: str) -> str:

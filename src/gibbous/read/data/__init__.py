@@ -16,7 +16,7 @@ from gibbous.read.data.json_text import read_json
 from gibbous.read.data.npz import read_npz
 from gibbous.read.data.objects import read_object
 from gibbous.read.data.r_binary import read_r_binary
-from gibbous.read.data.r_dump import read_r_dump
+from gibbous.read.data.r_syntax import read_r_dump
 from gibbous.read.text import plain, read_source
 
 __all__ = ["Axis", "Data", "read_data"]
@@ -28,7 +28,7 @@ _BINARY_READERS = {
     ".rdata": read_r_binary,
 }
 _TEXT_READERS = {".json": read_json, ".csv": read_delimited, ".tsv": read_delimited}
-# The first line that starts in one of these ways settles the format.
+# The first line that starts in one of these ways gives the format.
 _OPENING = re.compile(
     rf"""^[ \t]*+(?:
         (?P<json> \{{ | \[\s*+\{{ )
@@ -42,7 +42,7 @@ _OPENING_CHARACTERS = 100_000
 
 @needing_memory("these data", "Give only the arrays that the model uses, in an .npz file.")
 def read_data(source: object, *more: object) -> Data:
-    """Reads and merges data: a dict from names to float64 arrays, NaN where missing.
+    """Read and merge data, as a dict from names to float64 arrays with NaN where missing.
 
     A source is the path of a file (JSON, R dump, BUGS, CSV, .rds, .RData or .npz), a mapping,
     a pandas DataFrame, an xarray Dataset, or a list of these.
@@ -54,7 +54,7 @@ def read_data(source: object, *more: object) -> Data:
 
 
 def _entries(source: object, position: int) -> Iterator[tuple[Entry, str]]:
-    """Each entry of a source, with the words that name the source."""
+    """Yield each entry of a source, with the words that name the source."""
     entries: Iterable[Entry]
     if isinstance(source, str | os.PathLike):
         origin, entries = str(source), _read_file(path_of(source))

@@ -43,40 +43,43 @@ class Data(dict[str, Array]):
 
     @property
     def axis_labels(self) -> dict[tuple[str, int], tuple[str | None, tuple[Hashable, ...]]]:
-        """By array and axis."""
-        axes = ((name, k, x) for name, own in self.labels.items() for k, x in enumerate(own))
+        """Return the name and the labels of each labelled axis, by array and position."""
+        axes = (
+            (name, k, x) for name, its_axes in self.labels.items() for k, x in enumerate(its_axes)
+        )
         return {(name, k): (axis.name, axis.labels) for name, k, axis in axes if axis}
 
     def only(self, names: Container[str]) -> Data:
-        found = Data({name: values for name, values in self.items() if name in names})
-        found.labels = {name: x for name, x in self.labels.items() if name in names}
-        found.categories = {name: x for name, x in self.categories.items() if name in names}
-        found.in_bugs_format = self.in_bugs_format
-        return found
+        """Return a copy with only some of the arrays."""
+        kept = Data({name: values for name, values in self.items() if name in names})
+        kept.labels = {name: x for name, x in self.labels.items() if name in names}
+        kept.categories = {name: x for name, x in self.categories.items() if name in names}
+        kept.in_bugs_format = self.in_bugs_format
+        return kept
 
     def updated(self, new: Data, first: int = 1) -> Data:
-        """A copy with some arrays replaced. One that has no labels keeps the old, if they fit.
+        """Return a copy with some arrays replaced. One with no labels keeps the old, if they fit.
 
         A category keeps its code, which counts from `first`, and new ones come after the old.
         """
-        found = Data(self, **new)
-        found.labels, found.in_bugs_format = dict(self.labels), self.in_bugs_format
-        found.categories = dict(self.categories)
-        for name, own in new.categories.items():
-            both = {str(x): x for x in (*self.categories.get(name, ()), *own)}
-            found.categories[name] = tuple(both.values())
+        result = Data(self, **new)
+        result.labels, result.in_bugs_format = dict(self.labels), self.in_bugs_format
+        result.categories = dict(self.categories)
+        for name, levels in new.categories.items():
+            both = {str(x): x for x in (*self.categories.get(name, ()), *levels)}
+            result.categories[name] = tuple(both.values())
             codes = dict(zip(both, itertools.count(first)))
-            table = np.array([*(codes[str(x)] for x in own), np.nan])
-            found[name] = table[np.nan_to_num(new[name] - first, nan=-1).astype(int)]
+            table = np.array([*(codes[str(x)] for x in levels), np.nan])
+            result[name] = table[np.nan_to_num(new[name] - first, nan=-1).astype(int)]
         for name, axes in new.labels.items():
             if any(axes) or name not in self or self[name].shape != new[name].shape:
-                found.labels[name] = axes
-        return found
+                result.labels[name] = axes
+        return result
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One named array as a source gives it. The values are the entry's own."""
+    """One named array as a source gives it. Nothing else shares its values."""
 
     name: str
     values: Array
@@ -87,17 +90,17 @@ class Entry:
 
 
 def is_generator_state(name: str) -> bool:
-    """Whether a name holds the random state of JAGS or R, which is not data."""
+    """Say whether a name holds the random state of JAGS or R, which is not data."""
     return name.startswith(".RNG.") or name == ".Random.seed"
 
 
 def element_at(name: str, position: int, shape: Sequence[int], first: int = 1) -> str:
-    """The element at a row-major position, as a model would write it."""
+    """Name the element at a row-major position, as a model would write it."""
     return element(name, [int(index) + first for index in np.unravel_index(position, shape)])
 
 
 def coded(name: str, words: Sequence[str | None], place: str) -> Entry:
-    """A table's column of words as codes from 1 in alphabetical order, like an R factor."""
+    """Code a column of words from 1 in alphabetical order, like an R factor, with a warning."""
     levels = sorted({word for word in words if word}, key=lambda word: (word.casefold(), word))
     codes: dict[str | None, int] = {level: code for code, level in enumerate(levels, 1)}
     key = [f"{codes[level]} = {level}" for level in levels[:_LEVELS_SHOWN]]
@@ -109,7 +112,7 @@ def coded(name: str, words: Sequence[str | None], place: str) -> Entry:
 
 
 def merged(entries: Iterable[tuple[Entry, str]]) -> Data:
-    """The entries, each given with its origin, as one `Data`. Repeats must agree."""
+    """Merge entries, each given with its origin, into one `Data`. Repeats must agree."""
     data, origins = Data(), {}
     for entry, origin in entries:
         name, values = entry.name, entry.values

@@ -24,6 +24,7 @@ _TITLE_WORD = re.compile(r"[A-Za-z]++:?(?=\s)")
 
 
 def read_bugs(source: Source) -> Iterator[Entry]:
+    """Yield the arrays of a BUGS data file."""
     return (replace(entry, in_bugs_format=True) for entry in _entries(source))
 
 
@@ -40,7 +41,7 @@ def _entries(source: Source) -> Iterator[Entry]:
 
 
 def _table(parser: RParser, headings: list[re.Match[str]]) -> Array:
-    """The rows under the headings, up to END."""
+    """Read the rows under some headings, up to END."""
     source, start, width = parser.source, parser.at, len(headings)
     rows = _ROWS.match(parser.text, start)
     assert rows

@@ -21,7 +21,7 @@ _CHUNK = 1000
 
 
 def numbers(cells: Sequence[str], words: Mapping[str, str]) -> Array | None:
-    """The value of each cell, or None if any is neither a number nor one of the words."""
+    """Convert cells to numbers, or return None if any is neither a number nor one of the words."""
     try:
         return np.array(cells, dtype=np.float64)
     except ValueError:
@@ -33,12 +33,12 @@ def numbers(cells: Sequence[str], words: Mapping[str, str]) -> Array | None:
 
 
 def first_unreadable(cells: Sequence[str], words: Mapping[str, str]) -> int:
-    """The position of the cell for which `numbers` gave None."""
+    """Return the position of the cell for which `numbers` gave None."""
     starts = range(0, len(cells), _CHUNK)
     start = next(at for at in starts if numbers(cells[at : at + _CHUNK], words) is None)
     return next(at for at in range(start, len(cells)) if numbers([cells[at]], words) is None)
 
 
 def quoted(value: object) -> str:
-    """A user's value, short enough for a message."""
+    """Write a user's value, short enough for a message."""
     return reprlib.repr(value)

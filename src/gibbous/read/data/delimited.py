@@ -41,17 +41,18 @@ class _Table:
     row_lines: list[int]
 
     def span(self, position: int) -> Span:
-        """Where the cell at a row-major position is."""
+        """Return where the cell at a row-major position is."""
         row, column = divmod(position, len(self.names))
         line = _line(self.source, self.row_lines[row])
         start = 0
         for cell in self.cells[position - column : position + 1]:
-            found = max(line.text.find(cell, start), start)
-            start = found + len(cell)
-        return Span(self.source, line.start + found, line.start + start)
+            first = max(line.text.find(cell, start), start)
+            start = first + len(cell)
+        return Span(self.source, line.start + first, line.start + start)
 
 
 def read_delimited(source: Source) -> Iterator[Entry]:
+    """Yield each column of a table as a vector, working out its separator and decimal mark."""
     table = _table(source)
     width, header = len(table.names), _line(source, table.header_line)
     plain = _in_plain_notation(table)
@@ -81,7 +82,7 @@ def _line(source: Source, number: int) -> Span:
 
 
 def _rows(lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row that is neither empty nor a comment, with the number of its last line."""
+    """Yield each row that is neither empty nor a comment, with the number of its last line."""
     if separator == " ":
         lines = [line.replace("\t", " ").strip() for line in lines]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -100,7 +101,7 @@ def _is_heading(row: list[str]) -> bool:
 
 
 def _layout(source: Source, lines: list[str]) -> tuple[str, int, list[str]]:
-    """The separator, and the header: the first row of words that is as wide as the table."""
+    """Find the separator, and the header: the first row of words as wide as the table."""
     for separator in _SEPARATORS:
         try:
             rows = list(islice(_rows(lines[: 20 * _SAMPLE_ROWS], separator), _SAMPLE_ROWS))
@@ -175,7 +176,7 @@ def _table(source: Source) -> _Table:
 
 
 def _check_rows(table: _Table, lines: list[str]) -> None:
-    """Refuses rows that would be read without complaint, but wrongly."""
+    """Refuse rows that would be read without complaint, but wrongly."""
     source, row_lines, width = table.source, table.row_lines, len(table.names)
     if not row_lines:
         cure = "Put the values under their names, a row for each case."
@@ -192,7 +193,7 @@ def _check_rows(table: _Table, lines: list[str]) -> None:
 
 
 def _in_plain_notation(table: _Table) -> list[str]:
-    """The cells with decimal points and no thousands separators, whichever the table uses."""
+    """Return the cells with decimal points and no thousands separators."""
     text = "\n".join(["", *table.cells, ""])
 
     def first(pattern: str, mark: str) -> int | None:

@@ -29,6 +29,7 @@ class _Object:
 
 
 def read_json(source: Source) -> Iterator[Entry]:
+    """Yield the arrays of a JSON object, or the columns of a list of records."""
     document = _parsed(source)
     if isinstance(document, _Object):
         pairs = document.pairs

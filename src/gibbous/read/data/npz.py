@@ -16,6 +16,7 @@ LARGEST_NPZ = 4_000_000_000  # Bytes unpacked: as many doubles as an array may h
 
 
 def read_npz(path: Path) -> Iterator[Entry]:
+    """Yield the arrays of an .npz file. Nothing in it is unpickled."""
     with reading(path), path.open("rb") as file:
         try:
             # Unpickling would run code from the file.

@@ -32,7 +32,7 @@ _NO_WORDS: Mapping[str, str] = {}
 
 
 def read_object(source: Any, first: int = 1) -> Iterator[Entry]:
-    """The variables of a mapping or Dataset, or the columns of a DataFrame."""
+    """Yield the variables of a mapping or Dataset, or the columns of a DataFrame."""
     if not (isinstance(source, Mapping) or _is(source, "pandas", "DataFrame")):
         raise GibbousError(
             f"cannot read data from a value of type {type(source).__name__}",
@@ -57,11 +57,12 @@ def read_object(source: Any, first: int = 1) -> Iterator[Entry]:
 
 
 def categories_of(value: Any) -> tuple[Hashable, ...]:
+    """Return the categories of a pandas categorical, and nothing for any other value."""
     return tuple(getattr(getattr(value, "dtype", None), "categories", ()))
 
 
 def as_array(name: str, value: Any, words: Mapping[str, str] = _NO_WORDS, first: int = 1) -> Array:
-    """A copy of a value as doubles. `words` are the strings that may stand for numbers.
+    """Copy a value as doubles. `words` are the strings that may stand for numbers.
 
     Categories, and elements in messages, count from `first`.
     """
@@ -90,12 +91,12 @@ def as_array(name: str, value: Any, words: Mapping[str, str] = _NO_WORDS, first:
 
 
 def _is(value: object, library: str, kind: str) -> bool:
-    """`isinstance`, with no import: a library that is not loaded has made no objects."""
+    """Test `isinstance` with no import: a library that is not loaded has made no objects."""
     return isinstance(value, getattr(sys.modules.get(library), kind, ()))
 
 
 def _from_nested(name: str, value: object, words: Mapping[str, str], first: int) -> Array:
-    """Flattens one level at a time, so that the work on each item is done in C."""
+    """Convert nested lists one level at a time, so that the work on each item is done in C."""
     items: list[Any] = [value]
     shape: list[int] = []
     while not (types := set(map(type, items))) <= _PLAIN_TYPES:
@@ -165,6 +166,7 @@ def _from_scalars(
 
 
 def axes_of(value: Any, first: int = 1) -> tuple[Axis | None, ...]:
+    """Return the names and labels of the axes of a pandas or xarray object."""
     if _is(value, "xarray", "DataArray"):
         return tuple(_xarray_axis(value, n, first) for n in range(value.ndim))
     if _is(value, "pandas", "Series") or _is(value, "pandas", "DataFrame"):

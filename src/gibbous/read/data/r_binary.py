@@ -24,6 +24,7 @@ _PACKINGS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7
 
 
 def read_r_binary(path: Path) -> Iterator[Entry]:
+    """Yield the arrays of an .rds file or of a saved workspace."""
     with reading(path), path.open("rb") as file:
         try:
             root = _parsed(_unpacked(file))
@@ -42,7 +43,7 @@ def read_r_binary(path: Path) -> Iterator[Entry]:
 
 
 def _unpacked(file: io.BufferedReader) -> bytes:
-    """rdata would unpack it to any size, and again if the result is packed too."""
+    """Decompress a file, within a limit. rdata would unpack it to any size, and repeatedly."""
     opened = next((x for mark, x in _PACKINGS.items() if file.peek(6).startswith(mark)), None)
     content, stream = io.BytesIO(), opened(file) if opened else file
     while part := stream.read(1 << 22):
@@ -73,7 +74,7 @@ def _parsed(content: bytes) -> Any:
 
 
 def _pairs(node: Any) -> dict[str, RValue]:
-    """R's linked list of named objects."""
+    """Convert R's linked list of named objects."""
     pairs = {}
     while node is not None and node.info.type.name == "LIST":
         symbol = node.tag.referenced_object or node.tag
@@ -83,13 +84,13 @@ def _pairs(node: Any) -> dict[str, RValue]:
 
 
 def _string(node: Any) -> str | None:
-    """Bytes that are not valid stay as escapes, so that different strings never become one."""
+    """Decode a string. Invalid bytes stay as escapes, so that different strings stay apart."""
     encoding = "cp1252" if node.info.gp & _LATIN1 else "utf-8"  # R reads Latin-1 as Windows does.
     return None if node.value is None else str(node.value, encoding, "backslashreplace")
 
 
 def _value(node: Any) -> RValue:
-    """The parsed object as a dump file would give it, so that both are read by the same rules."""
+    """Convert a parsed object to what a dump file would give, so that one set of rules serves."""
     kind, value = node.info.type.name, RValue(attributes=_pairs(node.attributes))
     if kind in ("LGL", "INT", "REAL"):
         # R's NA is a signalling NaN, which would raise warnings in later arithmetic.

@@ -1,4 +1,4 @@
-"""A parser for the R constants that dump files and BUGS lists are written in.
+"""R's dump files, and a parser for the R constants that they and BUGS lists are written in.
 
 Nothing is evaluated. It is written by hand so that runs of numbers can be converted in bulk.
 """
@@ -13,9 +13,9 @@ import numpy as np
 
 from gibbous.errors import GibbousError, Source, Span, did_you_mean
 from gibbous.model.tables import MAX_DIMENSIONS
-from gibbous.read.data.arrays import MAX_GENERATED, Array
+from gibbous.read.data.arrays import MAX_GENERATED, Array, Entry
 from gibbous.read.data.cells import NOT_UTF8, R_WORDS, SAVE_AS_UTF8, numbers, quoted
-from gibbous.read.data.r_values import RValue
+from gibbous.read.data.r_values import RValue, variable
 
 NAME = r"(?:[^\W\d]|\.(?!\d))[\w.]*+"
 _STRING = r""""(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|`[^`\n]*+`"""
@@ -52,26 +52,30 @@ class RParser:
         self._in_bugs_list = False
 
     def more(self) -> bool:
-        """Skips blanks, and says whether any text is left."""
+        """Skip blanks, and say whether any text is left."""
         blank = _BLANK.match(self.text, self.at)
         self.at = blank.end() if blank else self.at
         return self.at < len(self.text)
 
     def take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        """Consume and return a match of a pattern, if one comes next."""
         self.more()
         match = pattern.match(self.text, self.at)
         self.at = match.end() if match else self.at
         return match
 
     def skip(self, sign: str) -> bool:
-        found = self.more() and self.text.startswith(sign, self.at)
-        self.at += len(sign) * found
-        return found
+        """Consume a sign if it comes next, and say whether it did."""
+        is_next = self.more() and self.text.startswith(sign, self.at)
+        self.at += len(sign) * is_next
+        return is_next
 
     def span(self, match: re.Match[str], group: int = 0) -> Span:
+        """Return where a group of a match is in the source."""
         return Span(self.source, *match.span(group))
 
     def unexpected(self, wanted: str, cure: str) -> GibbousError:
+        """Make the error for whatever comes next, which is not what was `wanted`."""
         if token := self.take(_TOKEN):
             cure = SAVE_AS_UTF8 if token[0] == NOT_UTF8 else cure
             return GibbousError(
@@ -84,18 +88,19 @@ class RParser:
         return GibbousError(f"the file ends before {wanted}", Span(self.source, end, end), cure)
 
     def label(self) -> str | None:
-        """The name before `=` or `<-`, if one comes next."""
+        """Read the name before `=` or `<-`, if one comes next."""
         match = self.take(_LABEL)
         if match and NOT_UTF8 in match[1]:
             raise GibbousError("cannot read this name", self.span(match, 1), SAVE_AS_UTF8)
         return _unquoted(match[1]) if match else None
 
     def bugs_list(self) -> RValue:
-        """A list that stands alone, in which BUGS fills arrays by rows."""
+        """Read a list that stands alone, in which BUGS fills arrays by rows."""
         self._in_bugs_list = self.more() and self.text.startswith("list", self.at)
         return self.value()
 
     def value(self) -> RValue:
+        """Read the next value: a number, a range, a string or a call such as `c(...)`."""
         self.more()
         start = self.at
         if call := self.take(_CALL):
@@ -207,7 +212,7 @@ class RParser:
         return value
 
     def _fills_by_rows(self, given: dict[str | None, RValue], span: Span) -> bool:
-        """BUGS fills by rows and R by columns. A wrong guess would scramble values unseen."""
+        """Say whether an array fills by rows, as in BUGS. Refuse one that may go either way."""
         dim = given.get(".Dim")  # Only R writes `dim`.
         if dim is None or dim.span is None or dim.numbers is None or dim.numbers.size < 2:
             return False
@@ -228,7 +233,7 @@ class RParser:
 
 
 def _without_comments(text: str) -> str:
-    """The text with comments blanked, so that positions still hold."""
+    """Blank the comments in a text, so that positions still hold."""
     if "#" not in text:
         return text
     return _STRING_OR_COMMENT.sub(lambda m: " " * len(m[0]) if m[0][0] == "#" else m[0], text)
@@ -257,3 +262,16 @@ def _concatenated(arguments: _Arguments, span: Span) -> RValue:
             cure = "Write numbers without quotes, and NA for one that is missing."
             raise GibbousError("this is not a number", odd.span or span, cure)
     return RValue(strings=strings)
+
+
+def read_r_dump(source: Source) -> Iterator[Entry]:
+    """Yield the arrays of a dump file: a series of `name <- value`, with arrays by columns."""
+    parser = RParser(source)
+    while parser.more():
+        if parser.skip(";"):
+            continue
+        name = parser.label()
+        if name is None:
+            cure = "Write each variable as y <- c(1.5, 2, NA), and start a comment with #."
+            raise parser.unexpected("a name and <-", cure)
+        yield from variable(name, parser.value(), str(source.name))

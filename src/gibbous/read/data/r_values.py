@@ -30,23 +30,26 @@ class RValue:
     span: Span | None = None
 
     def attribute(self, name: str) -> RValue:
+        """Return an attribute, or an empty value if there is none."""
         return self.attributes.get(name) or RValue()
 
     def words(self, attribute: str) -> list[str | None]:
+        """Return the strings of an attribute."""
         return self.attribute(attribute).strings or []
 
     @property
     def classes(self) -> list[str | None]:
-        """With those of the plain object that an S4 one extends."""
+        """Return its classes, with those of the plain object that an S4 one extends."""
         return [*self.words("class"), *self.words(".S3Class")]
 
     @property
     def is_frame(self) -> bool:
+        """Say whether it is a data frame."""
         return self.members is not None and "data.frame" in self.words("class")
 
 
 def variable(name: str, value: RValue, place: str) -> Iterator[Entry]:
-    """A variable's array or, for a list or data frame, each member under its own name."""
+    """Yield a variable's array or, for a list or data frame, each member by its name."""
     _check_class(name, value)
     if value.members is None:
         if not is_generator_state(name):
@@ -85,7 +88,7 @@ def _column(name: str, column: RValue, place: str) -> Entry:
 
 
 def _matrix(name: str, frame: RValue, place: str) -> Entry:
-    """A data frame inside a list is a matrix, as in rjags."""
+    """Convert a data frame inside a list to a matrix, as rjags does."""
     columns = list(variable(name, frame, place))
     if len({column.values.shape for column in columns}) != 1 or columns[0].values.ndim != 1:
         cause = f"the columns of {name} do not form a matrix"
@@ -123,7 +126,7 @@ def _array(name: str, value: RValue) -> Entry:
 
 
 def _without_missing_codes(numbers: Array, value: RValue) -> Array:
-    """The package haven keeps the codes that SPSS has for missing values, such as -99."""
+    """Blank the codes for missing values, such as -99, that haven keeps from SPSS."""
     if "haven_labelled_spss" not in value.classes:
         return numbers
     codes, ends = (value.attribute(x).numbers for x in ("na_values", "na_range"))

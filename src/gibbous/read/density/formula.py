@@ -41,20 +41,25 @@ MAX_TERMS = 10_000_000
 
 @dataclass(frozen=True)
 class Symbol:
+    """What a name in a formula stands for: a variable or a constant, and its shape."""
+
     is_variable: bool
     shape: tuple[Expr, ...] | None = None  # None until a constant without data is first used.
     square: Ref | None = None  # For the σ of a declared σ², which is then its root.
 
 
 def items(node: Any) -> list[Any]:
-    """What stands between the commas of a group, however many brackets it has."""
+    """Return what stands between the commas of a group, however many brackets it has."""
     inside = node.children[1:-1] if node.data == "group" else [node]
     is_wrapped = len(inside) == 1 and node.data == inside[0].data == "group"
     return items(inside[0]) if is_wrapped and inside[0].children[0] != "|" else inside
 
 
 class FormulaReader:
-    """Each method named for a rule of the grammar reads it. `places` has the text of each value."""
+    """Reads the parse tree of a formula, with a private method for each rule of the grammar.
+
+    `places` has the text of each value that has been read.
+    """
 
     def __init__(self, source: Source, symbols: Mapping[str, Symbol]) -> None:
         self._source, self.symbols = source, dict(symbols)
@@ -66,10 +71,12 @@ class FormulaReader:
         self._shared_name: Any = None  # A call of a function whose name is declared too.
 
     def span(self, first: Any, last: Any = None) -> Span:
+        """Return the text from the start of one node to the end of another, or of itself."""
         stop = span_of(first if last is None else last, self._source).stop
         return Span(self._source, span_of(first, self._source).start, stop)
 
     def read(self, node: Any) -> Expr:
+        """Read a node as an expression."""
         value: Expr = getattr(self, f"_{node.data}", self._misplaced)(node, *node.children)
         check_operations(value, self.span(node))
         self.places.setdefault(value, self.span(node))
@@ -81,6 +88,7 @@ class FormulaReader:
         return value
 
     def condition(self, node: Any) -> Expr:
+        """Read a node that must be a comparison."""
         test = self.read(node)
         if not is_test(test) and node.data != "relation":
             cure = "Write a comparison, such as 0 < x < y. Supports are given in variables."
@@ -213,7 +221,7 @@ class FormulaReader:
         return multiply(*self._factors(list(zip(signs, factors, strict=False))))
 
     def _factors(self, parts: list[tuple[str, Any]]) -> list[Expr]:
-        """Each part has the sign before it, which is empty where a product is implied."""
+        """Read the parts of a product. Each has its sign, which is empty where one is implied."""
         values = []
         while parts:
             (sign, node), rest = parts[0], parts[1:]
@@ -231,7 +239,7 @@ class FormulaReader:
         return values
 
     def _check_implied(self, sign: str, left: Any, right: Any) -> None:
-        """That a product without a sign has only one reading."""
+        """Check that a product without a sign has only one reading."""
         self._has_bare_product, cure = True, ""
         is_touching = self.span(left).stop == self.span(right).start
         if sign == "/":
@@ -248,7 +256,7 @@ class FormulaReader:
             raise GibbousError("this product is ambiguous", self.span(left, right), cure)
 
     def _prefixed(self, node: Any, name: str, rest: list[Any]) -> tuple[Expr, list[Any]]:
-        """A function without brackets, such as `\\log x`."""
+        """Read a function without brackets, such as `log x`."""
         is_followed = len(rest) > 1 and not rest[1][0] and not _operator_of(rest[1][1])
         if node.data != "operator" or not rest or rest[0][0] or is_followed:
             cure = f"Bracket its argument, as in {name}(x)."
@@ -268,7 +276,7 @@ class FormulaReader:
         return self._closed(node, name, loop, self.read(body))
 
     def _signed_reduction(self, node: Any, name: str, rest: list[Any]) -> tuple[Expr, list[Any]]:
-        """A sign such as `\\prod_{i=1}^n`, which reaches to the last factor with its counter."""
+        """Read a sum or product sign, which reaches to the last factor with its counter."""
         head, last = node.children if node.data == "power" else (node, None)
         counter = first = None
         if head.data == "element":
@@ -306,7 +314,7 @@ class FormulaReader:
         return counter, *limits
 
     def _closed(self, node: Any, name: str, loop: _OpenLoop, body: Expr) -> Expr:
-        """Without a last limit, the counter runs over the array that it subscripts."""
+        """Finish a sum or product. With no last limit, it runs over the array subscripted."""
         counter, first, last = loop
         self._counters.pop()
         if counter in self._unnamed:
@@ -341,7 +349,7 @@ _PAIRED = ", ".join(name for name, function in FUNCTIONS.items() if function.arg
 
 
 def _operator_of(node: Any) -> str:
-    """The name of a sum sign or a bare function, whatever is above and below it."""
+    """Return the name of a sum sign or a bare function, whatever is above and below it."""
     while node.data in ("power", "element"):
         node = node.children[0]
     return str(node.children[0]) if node.data == "operator" else ""

@@ -14,6 +14,8 @@ from gibbous.primitives.record import Primitive
 
 
 class FormulaFunction(NamedTuple):
+    """A function that a density may call: its number of arguments, and its expression."""
+
     arguments: int
     build: Callable[..., Expr]
 

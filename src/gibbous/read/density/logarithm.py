@@ -30,7 +30,7 @@ from gibbous.read.density.signs import Signs
 
 @dataclass(frozen=True)
 class FormulaFactor:
-    """For each pass through a domain: exp(log_value) where the condition holds, and else 0."""
+    """A factor for each pass through a domain: exp(log_value) if the condition holds, or 0."""
 
     span: Span
     domain: Domain
@@ -49,6 +49,8 @@ class Doubt:
 
 
 class Logarithm:
+    """The logarithm of a product, as `factors`, with `doubts` about signs to be tested later."""
+
     def __init__(
         self, product: Expr, span: Span, places: Mapping[Expr, Span], signs: Signs
     ) -> None:
@@ -56,13 +58,13 @@ class Logarithm:
         self.doubts: list[Doubt] = []
         for part in operands("multiply", product):
             signs.assume(part)
-        found = self._factors(product, ONE, Domain(), span)
-        self.factors = [y for x in found for y in _by_element(self._with_zeros(x))]
+        parts = self._factors(product, ONE, Domain(), span)
+        self.factors = [y for x in parts for y in _by_element(self._with_zeros(x))]
 
     def _factors(
         self, x: Expr, exponent: Expr, domain: Domain, span: Span
     ) -> Iterator[FormulaFactor]:
-        """Those of x^exponent, which is defined only if x is not negative."""
+        """Yield the factors of x^exponent, which is defined only if x is not negative."""
         unsure: Expr = ONE  # The product of the parts whose sign is not known.
         places = []
         for part in operands("multiply", x):
@@ -95,7 +97,7 @@ class Logarithm:
             yield FormulaFactor(place, domain, exponent * log(unsure))
 
     def _with_zeros(self, factor: FormulaFactor) -> FormulaFactor:
-        """1 / k! is 0 for a negative integer k, so choose(n, x) confines x to 0..n."""
+        """Add the zeros of 1 / k! at negative integers, so that choose(n, x) confines x to 0..n."""
 
         def guarded(x: Expr) -> Expr:
             if isinstance(x, Call) and x.function == "exp":
@@ -118,14 +120,14 @@ class Logarithm:
 
 
 def _gamma_terms(log_value: Expr) -> Iterator[tuple[float, Expr]]:
-    """The w and x of each term w log Γ(x)."""
+    """Yield the w and x of each term w log Γ(x)."""
     for weight, term in map(split_number, operands("add", spread(log_value))):
         if isinstance(term, Call) and term.function == "lgamma":
             yield weight, term.arguments[0]
 
 
 def _by_element(factor: FormulaFactor) -> Iterator[FormulaFactor]:
-    """A sum over the elements of a variable becomes rows, so that an update reads only its own."""
+    """Turn a sum over a variable's elements into rows, so that an update reads only one."""
     rest = []
     for term in operands("add", spread(factor.log_value)):
         parts = operands("multiply", term)

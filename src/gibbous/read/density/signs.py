@@ -27,8 +27,10 @@ _MAX_GAPS = 2  # In one proof.
 
 
 class Signs:
+    """Proves that expressions are not negative, from intervals and assumed inequalities."""
+
     def __init__(self, known: Mapping[str, Interval], supports: Sequence[DeclaredSupport]) -> None:
-        """`known` has the ranges of the data. The others are narrowed from their supports."""
+        """Take the `known` ranges of the data, and narrow the others from their supports."""
         self.ranges = dict(known)
         self._gaps: list[Expr] = []  # Each is 0 or more wherever the density is positive.
         for _ in supports:
@@ -44,23 +46,27 @@ class Signs:
                 self.assume(support.element <= support.upper)
 
     def range_of(self, support: DeclaredSupport) -> Interval:
+        """Return numeric bounds on the values in a support."""
         lower, upper = self.of(support.lower).lower, self.of(support.upper).upper
         is_positive = support.is_open[0] or not (support.is_integer or support.element.is_known)
         return Interval(TINY if lower == 0 and is_positive else lower, upper, support.is_integer)
 
     def of(self, x: Expr) -> Interval:
+        """Return bounds on an expression, by interval arithmetic."""
         return interval(x, self._of_leaf)
 
     def _of_leaf(self, x: Ref | Extent) -> Interval:
         return self.ranges.get(x.name, Interval()) if isinstance(x, Ref) else _LENGTH
 
     def assume(self, condition: Expr) -> None:
+        """Note the inequalities in a condition, which holds wherever the density is positive."""
         for test in operands("and", condition):
             match test:
                 case Call("less" | "at_most", (a, b)):
                     self._gaps.append(spread(b - a))
 
     def is_not_negative(self, x: Expr) -> bool:
+        """Say whether x can be proved to be 0 or more."""
         if self.least(x) >= 0:
             return True
         match x:
@@ -71,7 +77,7 @@ class Signs:
         return False
 
     def least(self, x: Expr, gaps: int = _MAX_GAPS) -> float:
-        """A lower bound: that of x less a multiple of a gap is one too."""
+        """Return a lower bound on x. That of x less a multiple of a gap is one too."""
         best = self.of(x := spread(x)).lower
         weights = _weights(x)
         steps = (

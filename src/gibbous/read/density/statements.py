@@ -46,6 +46,8 @@ from gibbous.read.density.syntax import parse, right_side
 
 @dataclass(frozen=True)
 class Density:
+    """A bare density as statements: flat variables, and observed factors that weight them."""
+
     span: Span
     variables: list[Stochastic]
     factors: list[Stochastic]  # Their names start with "#".
@@ -54,12 +56,13 @@ class Density:
     lacking: list[Ref]  # The constants that have no value.
 
     def observations(self, data: Values) -> Values:
-        """The data, with a value at which to observe each factor."""
+        """Return the data, with a value at which to observe each factor."""
         store = Store(self.factors, {}, data)
         return {**data, **{x.name: np.zeros(store.shape(x.name)) for x in self.factors}}
 
 
 def read_density(source: Source, variables: object, constants: object, data: Values) -> Density:
+    """Read a formula, with the supports of its variables and the ranges of its constants."""
     unknown, fixed = lines_of(variables, "variables"), lines_of(constants, "constants")
     if not unknown:
         raise GibbousError("the density has no variables", cure='Name them: {"x": "real"}.')
@@ -119,16 +122,16 @@ def _range_of(name: str, data: Values) -> Interval:
 
 
 def _implied(supports: Iterable[DeclaredSupport]) -> dict[str, Interval]:
-    """The n of 0..n is a whole number, and no less than 0."""
-    found = {}
+    """Return the ranges that supports imply: the n of 0..n is whole, and no less than 0."""
+    ranges = {}
     for x in supports:
         if isinstance(x.upper, Ref) and x.upper.is_known:
             lower = x.lower.value if isinstance(x.lower, Number) else -math.inf
             lower = lower or (0.0 if x.is_integer else TINY)
-            found[x.upper.name] = Interval(lower, math.inf, x.is_integer)
+            ranges[x.upper.name] = Interval(lower, math.inf, x.is_integer)
         if isinstance(x.lower, Ref) and x.lower.is_known and x.is_integer:
-            found.setdefault(x.lower.name, Interval(is_integer=True))
-    return found
+            ranges.setdefault(x.lower.name, Interval(is_integer=True))
+    return ranges
 
 
 def _check_values(support: DeclaredSupport, signs: Signs, data: Values) -> None:
@@ -175,7 +178,7 @@ def _check_equalities(factor: FormulaFactor, signs: Signs) -> None:
 def _acyclic(
     supports: Sequence[DeclaredSupport], signs: Signs
 ) -> tuple[list[Stochastic], list[FormulaFactor]]:
-    """A bound that would close a cycle gives way to a number, and becomes a condition."""
+    """Give each variable a flat law. A bound that would close a cycle becomes a condition."""
     parents: dict[str, set[str]] = {x.name: set() for x in supports}
     flats, ties = [], []
     for x in supports:

@@ -47,10 +47,10 @@ class DeclarationLine:
     root: str | None  # The variable declared as sigma^2 is named sigma2, and sigma is its root.
 
     def mentions(self, known: list[str]) -> Iterator[str]:
-        """A name in a support, such as the n of 0..n, needs no declaration of its own."""
+        """Yield the names in its support, such as the n of 0..n, which need no declaration."""
         parts = (x for x in (self.lengths, self.values) if x and x.text.strip() not in _WORDS)
-        found = (str(t) for x in parts for t in tokens(x, known) if t.type == "NAME")
-        return (name for name in found if name not in CONSTANTS and name not in FUNCTIONS)
+        names = (str(t) for x in parts for t in tokens(x, known) if t.type == "NAME")
+        return (name for name in names if name not in CONSTANTS and name not in FUNCTIONS)
 
 
 @dataclass(frozen=True)
@@ -67,10 +67,12 @@ class DeclaredSupport:
 
     @property
     def name(self) -> str:
+        """Return the name that it declares."""
         return self.element.name
 
 
 def lines_of(declared: object, title: str) -> list[DeclarationLine]:
+    """Check a user's mapping from names to supports, and lay it out as lines of text."""
     if not isinstance(declared, Mapping) or len(declared) > MAX_NAMES:
         cure = 'Write it as {"x": "0..n", "z": "(0, 1)"}, and a vector as {"b[1..k]": "real"}.'
         raise GibbousError(f"{title} must be a dict of at most {MAX_NAMES} names", cure=cure)
@@ -85,11 +87,11 @@ def lines_of(declared: object, title: str) -> list[DeclarationLine]:
     check_size(source)
     lines, start = [], 0
     for key, values in rows:
-        found, stop = _KEY.fullmatch(key), start + len(key) + 2 + len(values)
-        assert found
-        lengths = Span(source, *(start + k for k in found.span(2))) if found[2] else None
+        match, stop = _KEY.fullmatch(key), start + len(key) + 2 + len(values)
+        assert match
+        lengths = Span(source, *(start + k for k in match.span(2))) if match[2] else None
         whole = Span(source, start, stop)
-        name, root = (found[1] + "2", found[1]) if found[3] else (found[1], None)
+        name, root = (match[1] + "2", match[1]) if match[3] else (match[1], None)
         lines.append(
             DeclarationLine(name, whole, lengths, Span(source, stop - len(values), stop), root)
         )
@@ -98,6 +100,7 @@ def lines_of(declared: object, title: str) -> list[DeclarationLine]:
 
 
 def check_distinct(lines: list[DeclarationLine]) -> None:
+    """Check that no name is declared twice, however its Greek letters are spelled."""
     seen: set[str] = set()
     for line in lines:
         for name in filter(None, (line.name, line.root)):
@@ -107,7 +110,7 @@ def check_distinct(lines: list[DeclarationLine]) -> None:
 
 
 def read_shape(line: DeclarationLine, symbols: Mapping[str, Symbol]) -> tuple[Expr, ...]:
-    """From `b[1..k]` or `b[k]`."""
+    """Read the shape of a declaration such as `b[1..k]` or `b[k]`."""
     reader, shape = FormulaReader(line.span.source, symbols), []
     for node in parse(line.lengths, symbols) if line.lengths else ():
         *first, last = map(reader.read, node.children if node.data == "range" else [node])
@@ -119,6 +122,7 @@ def read_shape(line: DeclarationLine, symbols: Mapping[str, Symbol]) -> tuple[Ex
 
 
 def read_support(line: DeclarationLine, symbols: Mapping[str, Symbol]) -> DeclaredSupport:
+    """Read the set of values in a declaration: a word, an interval or a range of integers."""
     symbol = symbols[line.name]
     shape = symbol.shape or ()
     names = (f"{letter}{'′' * (k // 3)}" for k, letter in enumerate("ijk" * len(shape)))

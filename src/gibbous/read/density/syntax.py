@@ -28,6 +28,7 @@ def _parser() -> lark.Lark:
 
 
 def check_size(source: Source) -> None:
+    """Refuse a text that is too long to be a formula."""
     if len(source.text) > MAX_CHARACTERS:
         raise GibbousError(
             f"the text has {len(source.text):,} characters, and the limit is {MAX_CHARACTERS:,}",
@@ -36,21 +37,21 @@ def check_size(source: Source) -> None:
 
 
 def right_side(source: Source) -> Span:
-    """A density without the name that it is given."""
+    """Return the formula of a density, without any `f(x) =` before it."""
     check_size(source)
     head = _HEAD.match(source.text)
     return Span(source, head.end() if head else 0, len(source.text))
 
 
 def parse(span: Span, names: Collection[str]) -> list[Tree]:
-    """The formulae that stand between commas."""
-    found, parser = tokens(span, names), _parser().parse_interactive("")
-    if not found:
+    """Parse the formulae that stand between commas, given the names that are declared."""
+    stream, parser = tokens(span, names), _parser().parse_interactive("")
+    if not stream:
         raise GibbousError("there is no formula here", span, "Write one.")
     try:
-        for token in found:
+        for token in stream:
             parser.feed_token(token)
-        tree = parser.feed_eof(found[-1])
+        tree = parser.feed_eof(stream[-1])
     except lark.UnexpectedToken as error:
         place = span_of(error.token, span.source)
         what = "the formula ends too soon" if error.token.type == "$END" else None

@@ -1,4 +1,4 @@
-"""Plain text and LaTeX as one stream of tokens. The declared names settle what a word means."""
+"""Plain text and LaTeX as one stream of tokens. The declared names decide what a word means."""
 
 from __future__ import annotations
 
@@ -69,16 +69,17 @@ _ENDS_A_VALUE = ("NUMBER", "NAME", "CLOSE", "_BANG")
 
 @functools.lru_cache(maxsize=4096)
 def spelled(word: str) -> str:
-    """With Greek letters spelled out, so that `θ`, `\\theta` and `theta` are one name."""
+    """Spell Greek letters out, so that a letter, its LaTeX command and its name are one word."""
 
-    def letter(found: re.Match[str]) -> str:
-        _, case, *_, name = unicodedata.name(found[0]).lower().replace("lamda", "lambda").split()
+    def letter(match: re.Match[str]) -> str:
+        _, case, *_, name = unicodedata.name(match[0]).lower().replace("lamda", "lambda").split()
         return name if case == "small" else name.capitalize()
 
     return re.sub("[α-ωΑ-ΡΣ-Ω]", letter, re.sub(r"^var(?=epsilon|theta|phi|rho)", "", word))
 
 
 def tokens(span: Span, names: Collection[str]) -> list[Token]:
+    """Split a formula into tokens, given the names that are declared."""
     return _Lexer(span, names).run()
 
 
@@ -88,7 +89,7 @@ class _Lexer:
         self._is_latex = bool(re.search(r"\\|[\^_]\{", span.text))
         counters = [a or b for a, b in _COUNTER.findall(span.text)]
         self._names = {spelled(name): name for name in (*counters, *names)}
-        self._found: list[Token] = []
+        self._tokens: list[Token] = []
         self._open: list[Token] = []
 
     def run(self) -> list[Token]:
@@ -108,7 +109,7 @@ class _Lexer:
             bracket = self._open[-1]
             self._at = bracket.start_pos or 0
             raise self._error(f"this '{bracket}' is never closed", self._at + 1, "Close it.")
-        return self._found
+        return self._tokens
 
     def _next(self, pattern: re.Pattern[str], at: int | None = None) -> re.Match[str] | None:
         return pattern.match(self._text, self._at if at is None else at)
@@ -126,16 +127,16 @@ class _Lexer:
         return GibbousError(cause, Span(self._source, self._at, stop), cure)
 
     def _emit(self, kind: str, value: str, stop: int) -> None:
-        self._found.append(Token(kind, value, self._at, 1, 1, 1, 1, stop))
+        self._tokens.append(Token(kind, value, self._at, 1, 1, 1, 1, stop))
         self._at = stop
 
     def _ahead(self, at: int) -> str:
-        """The meaning of the next sign."""
+        """Return the meaning of the next sign."""
         sign = self._next(_SIGN, self._after_layout(at))
         return _SIGNS.get(sign[0], ("", ""))[1] if sign else ""
 
     def _number(self, number: re.Match[str]) -> None:
-        if self._found and self._found[-1].type in _TAKES_TWO and number[0].isdigit():  # \frac12
+        if self._tokens and self._tokens[-1].type in _TAKES_TWO and number[0].isdigit():  # \frac12
             self._emit("NUMBER", number[0][0], self._at + 1)
         elif number[0] == "1" and self._ahead(number.end()) == "_":
             self._indicator(number.end())
@@ -144,7 +145,7 @@ class _Lexer:
 
     def _sign(self, sign: re.Match[str]) -> None:
         kind, meaning = _SIGNS[sign[0]]
-        last = self._found[-1] if self._found else Token("", "")
+        last = self._tokens[-1] if self._tokens else Token("", "")
         if kind == "BAR":
             kind = "CLOSE" if self._open[-1:] == ["|"] and last.type in _ENDS_A_VALUE else "OPEN"
         follows_a_name = last.type == "NAME" and last.end_pos == self._at
@@ -159,49 +160,49 @@ class _Lexer:
             raise self._error(cause, sign.end(), "Simplify the formula.")
         self._emit(kind, meaning, sign.end())
         if kind == "OPEN":
-            self._open.append(self._found[-1])
+            self._open.append(self._tokens[-1])
 
-    def _plain_word(self, found: re.Match[str]) -> None:
-        word = spelled(found[0])
-        stem, _, below = found[0].partition("_")
+    def _plain_word(self, match: re.Match[str]) -> None:
+        word = spelled(match[0])
+        stem, _, below = match[0].partition("_")
         if word not in self._names and below and spelled(stem) in (*self._names, *REDUCTIONS):
             self._word(spelled(stem), self._at + len(stem))
         elif word in ("for", "in") and word not in self._names:
-            self._emit(f"_{word.upper()}", word, found.end())
+            self._emit(f"_{word.upper()}", word, match.end())
         elif not self._is_known(word) and (products := self._products(word)):
             cure = f"If it is a product, write {' * '.join(products[0])}. If not, declare it."
-            cause = f"{found[0]} is ambiguous: it is not declared, but might be a product"
-            raise self._error(cause, found.end(), cure)
+            cause = f"{match[0]} is ambiguous: it is not declared, but might be a product"
+            raise self._error(cause, match.end(), cure)
         else:
-            self._word(word, found.end())
+            self._word(word, match.end())
 
-    def _latex_word(self, found: re.Match[str]) -> None:
-        styled, one, command, run = found.groups()
+    def _latex_word(self, match: re.Match[str]) -> None:
+        styled, one, command, run = match.groups()
         word = spelled(styled or one or command or run)
         if accent := self._next(_ACCENT):
             mark, stem = accent[1], accent[2] or accent[3]
             self._name([stem + mark, f"{stem}_{mark}", f"{stem}.{mark}"], accent.end())
         elif word == "1":
-            self._indicator(found.end())
+            self._indicator(match.end())
         elif styled in ("for", "if", "and", "where"):
-            if self._found[-1:] == [","]:
-                self._found.pop()
-            self._emit("_COMMA", ",", found.end())
-        elif command == "sqrt" and self._ahead(found.end()) == "[":
+            if self._tokens[-1:] == [","]:
+                self._tokens.pop()
+            self._emit("_COMMA", ",", match.end())
+        elif command == "sqrt" and self._ahead(match.end()) == "[":
             cure = "Write another root as a power, such as x^{1/3}."
-            raise self._error("only square roots are read", found.end(), cure)
+            raise self._error("only square roots are read", match.end(), cure)
         elif not run or len(run) == 1 or (word not in self._names and self._is_known(word)):
-            self._word(word, found.end())
+            self._word(word, match.end())
         elif len(run) > _LONGEST_RUN:
             cause = f"this is a run of more than {_LONGEST_RUN} letters"
             cure = r"Put \cdot between factors, and write a name as \mathrm{name}."
-            raise self._error(cause, found.end(), cure)
+            raise self._error(cause, match.end(), cure)
         else:
             products = self._products(run)
             if len(products) > 1:
                 readings = listing((" * ".join(x) for x in products), "or")
                 cure = rf"Put \cdot between factors, or write one name as \mathrm{{{run}}}."
-                raise self._error(f"{run} is ambiguous: it is {readings}", found.end(), cure)
+                raise self._error(f"{run} is ambiguous: it is {readings}", match.end(), cure)
             first = products[0][0] if products else run[0]
             self._word(spelled(first), self._at + len(first))
 
@@ -209,7 +210,7 @@ class _Lexer:
         return any(word in x for x in (self._names, FUNCTIONS, INDICATORS, REDUCTIONS, CONSTANTS))
 
     def _products(self, run: str) -> list[list[str]]:
-        """Up to two ways to read a run of letters as declared names."""
+        """Return up to two ways to read a run of letters as declared names."""
         ways: list[list[list[str]]] = [[[]]]
         names = {*self._names, "e"}
         longest = len("var") + max(
@@ -243,7 +244,7 @@ class _Lexer:
         return self._name([name], stop)
 
     def _suffixed(self, word: str, stop: int) -> tuple[str, int] | None:
-        """A declared name such as `mu0` or `mu_0`, which LaTeX writes with a subscript."""
+        """Find a declared name such as `mu0` or `mu_0`, which LaTeX writes with a subscript."""
         if self._is_latex and (suffix := self._next(_SUFFIX, stop)):
             below = next(filter(None, suffix.groups())).replace(",", "")
             for name in (f"{word}_{below}", word + below, f"{word}.{below}"):

@@ -20,7 +20,7 @@ _READERS = {
 
 
 def read_net(source: Source) -> BayesNet:
-    """Its first word tells the format."""
+    """Read a network from BIF, XMLBIF or Hugin NET. Its first word tells the format."""
     opening = _OPENING.match(source.text)
     assert opening
     if opening[1].lower() not in _READERS:

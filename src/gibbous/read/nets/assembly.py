@@ -21,12 +21,16 @@ _ROUNDING_OF_AN_ENTRY, _MAX_ROUNDING = 0.005, 0.01
 
 
 class Declared(NamedTuple):
+    """A node as a file declares it: its name and its states."""
+
     name: str
     states: Sequence[str]
     span: Span | None = None
 
 
 class WrittenRow(NamedTuple):
+    """One row of a table as it is written: the node's probabilities, given its parents."""
+
     given: Sequence[str]  # A state of each parent.
     probabilities: Sequence[float]
     span: Span | None = None
@@ -45,10 +49,11 @@ class Written:
     default: WrittenRow | None = None
 
 
-Found: TypeAlias = tuple[list[Declared], list[Written]]
+Parsed: TypeAlias = tuple[list[Declared], list[Written]]
 
 
 def assembled(nodes: Sequence[Declared], tables: Sequence[Written]) -> BayesNet:
+    """Check the nodes and the tables that a reader has parsed, and make the network."""
     if not nodes:
         raise GibbousError("the network has no nodes", cure="Declare each, with its states.")
     states: dict[str, Sequence[str]] = {}
@@ -125,7 +130,10 @@ class _Table:
     def __init__(self, written: Written, states: Mapping[str, Sequence[str]]) -> None:
         self._written, self._name = written, written.name
         self._axes = [(name, states[name]) for name in written.parents]
-        self._shape = (*(len(own) for _, own in self._axes), len(states[written.name]))
+        self._shape = (
+            *(len(its_states) for _, its_states in self._axes),
+            len(states[written.name]),
+        )
         self._spans: dict[tuple[int, ...], Span | None] = {}
 
     def checked(self) -> Floats:
@@ -151,9 +159,9 @@ class _Table:
             cause = f"the table of {self._name} is given both whole and row by row"
             raise GibbousError(cause, written.span, "Remove one or the other.")
         if entries.shape not in ((math.prod(self._shape),), (math.prod(given), count), self._shape):
-            found = " by ".join(map(str, entries.shape or [1]))
+            size = " by ".join(map(str, entries.shape or [1]))
             rows = f", in each of {math.prod(given):,} rows" * bool(given)
-            cause = f"the table of {self._name} has {found} entries, but needs {count}{rows}"
+            cause = f"the table of {self._name} has {size} entries, but needs {count}{rows}"
             cure = f"Give a row for each combination of the states of {listing(written.parents)}."
             raise GibbousError(cause, written.span, cure if given else "Give one for each state.")
         if written.is_node_slowest:
@@ -165,7 +173,7 @@ class _Table:
         is_given = np.full(self._shape[:-1], default is not None)
         if default:
             table[...] = self._sized(default, "the default row")
-        numbered = [{x: k for k, x in enumerate(own)} for _, own in self._axes]
+        numbered = [{x: k for k, x in enumerate(its_states)} for _, its_states in self._axes]
         for row in self._written.rows:
             if len(row.given) != len(self._axes):
                 cause = f"a row of {self._name} is for the states ({', '.join(row.given)})"
@@ -194,6 +202,9 @@ class _Table:
         return row.probabilities
 
     def _fault(self, row: tuple[int, ...], what: str, cure: str) -> GibbousError:
-        given = [f"{name} = {own[k]}" for (name, own), k in zip(self._axes, row, strict=True)]
+        given = [
+            f"{name} = {its_states[k]}"
+            for (name, its_states), k in zip(self._axes, row, strict=True)
+        ]
         which = f"row of {self._name} for {listing(given)}" if given else f"table of {self._name}"
         return GibbousError(f"the {which} {what}", self._spans.get(row) or self._written.span, cure)

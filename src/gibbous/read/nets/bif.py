@@ -8,14 +8,15 @@ import numpy as np
 
 from gibbous.errors import GibbousError, Source
 from gibbous.model.nets.net import BayesNet
-from gibbous.read.nets.assembly import Declared, Found, Written, WrittenRow
+from gibbous.read.nets.assembly import Declared, Parsed, Written, WrittenRow
 from gibbous.read.nets.scanner import QUOTED, Scanner, quoted, unquoted
 
 _COMMENT = r"//[^\n]*|/\*.*?(?:\*/|\Z)"
 _PROPERTY = r'property\b(?:"[^"\n]*"|[^;])*+;'
 
 
-def read_bif(source: Source) -> Found:
+def read_bif(source: Source) -> Parsed:
+    """Parse the nodes and the tables of a BIF file."""
     text, nodes, tables = Scanner(source, _COMMENT), [], []
     while not text.has(r"\Z"):
         text.subject = ""
@@ -34,7 +35,7 @@ def read_bif(source: Source) -> Found:
 
 
 def _names(text: Scanner, closers: str, count: int | None = None) -> tuple[list[str], str]:
-    """Up to a closing sign, which is returned too.
+    """Read names up to a closing sign, and return that too.
 
     Commas or blanks part the names. One has blanks inside it if it is in quotes, or if the
     `count` that is due says so.
@@ -42,14 +43,14 @@ def _names(text: Scanner, closers: str, count: int | None = None) -> tuple[list[
     signs = re.escape(closers)
     word = rf'{QUOTED}|(?:[^\s,;"/{signs}]|/(?![/*]))++'
     groups: list[list[str]] = [[]]
-    while (found := text.expect(f"[,{signs}]|{word}", repr(closers[-1]))) not in closers:
-        if found == ",":
+    while (token := text.expect(f"[,{signs}]|{word}", repr(closers[-1]))) not in closers:
+        if token == ",":
             groups.append([])
         else:
-            groups[-1].append(unquoted(found))
+            groups[-1].append(unquoted(token))
     if len(groups) == count:
-        return [" ".join(group) for group in groups if group], found
-    return [name for group in groups for name in group], found
+        return [" ".join(group) for group in groups if group], token
+    return [name for group in groups for name in group], token
 
 
 def _variable(text: Scanner) -> Declared:
@@ -101,7 +102,7 @@ def _probability(text: Scanner) -> Written:
 
 
 def bif_text(net: BayesNet) -> str:
-    """What `read_bif` makes the same network of."""
+    """Write a network as BIF, from which `read_bif` makes the same one."""
     names, parts = [*map(quoted, net.names)], []
     for k, node in enumerate(net.nodes):
         states = f"[{len(node.states)}] {{ {', '.join(map(quoted, node.states))} }}"

@@ -6,14 +6,15 @@ import itertools
 from collections.abc import Iterator
 
 from gibbous.errors import GibbousError, Source
-from gibbous.read.nets.assembly import Declared, Found, Written
+from gibbous.read.nets.assembly import Declared, Parsed, Written
 from gibbous.read.nets.scanner import QUOTED, Scanner, unquoted
 
 _NAME = r'[^\s(){}|=;,%"]+'
 _OTHER_KINDS = r"(continuous|(discrete\s+)?(decision|function)|utility|instance|temporal)\b"
 
 
-def read_hugin(source: Source) -> Found:
+def read_hugin(source: Source) -> Parsed:
+    """Parse the nodes and the tables of a Hugin NET file."""
     text, nodes, tables = Scanner(source, r"%[^\n]*"), [], []
     is_class = text.has(rf"class\s+{_NAME}\s*\{{")
     while not text.has("}" if is_class else r"\Z"):
@@ -36,7 +37,7 @@ def read_hugin(source: Source) -> Found:
 
 
 def _attributes(text: Scanner) -> Iterator[str]:
-    """The name of each in a block. The caller reads its value."""
+    """Yield the name of each attribute in a block. The caller reads its value."""
     text.expect(r"\{", "'{'")
     while not text.has("}"):
         name = text.expect(_NAME, "an attribute or '}'")
@@ -45,11 +46,11 @@ def _attributes(text: Scanner) -> Iterator[str]:
 
 
 def _value(text: Scanner) -> list[str]:
-    """Its strings and words, without the brackets around them."""
-    found = []
+    """Read the strings and words of a value, without the brackets around them."""
+    words = []
     while (word := text.expect(rf'{QUOTED}|[();]|[^\s(){{}};%"]+', "a semicolon")) != ";":
-        found += [unquoted(word)] * (word not in "()")
-    return found
+        words += [unquoted(word)] * (word not in "()")
+    return words
 
 
 def _node(text: Scanner) -> Declared:

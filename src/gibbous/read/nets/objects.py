@@ -18,6 +18,7 @@ _FORM = 'Write {"states": [...], "parents": [...], "table": [...]}. A root needs
 
 
 def net_of(network: Any) -> BayesNet:
+    """Make a network from a mapping of tables, or from a pgmpy network."""
     if hasattr(network, "get_cpds"):
         return _from_pgmpy(network)
     if not isinstance(network, Mapping):
@@ -57,13 +58,13 @@ def _numbers(given: object, name: str) -> Floats:
 
 
 def _from_pgmpy(network: Any) -> BayesNet:
-    """Rows go by the names of states, which each of pgmpy's tables holds in an order of its own."""
+    """Convert by the names of states, since each of pgmpy's tables may order them differently."""
     states, tables = {}, []
     for cpd in network.get_cpds():
         if not hasattr(cpd, "get_values"):
             cause = f"the distribution of {cpd.variable} is a {type(cpd).__name__}"
             raise GibbousError(cause, cure="Only networks of TabularCPDs are read.")
-        own, *given = ([*map(str, cpd.state_names[name])] for name in cpd.variables)
+        its_states, *given = ([*map(str, cpd.state_names[name])] for name in cpd.variables)
         name, *parents = map(str, cpd.variables)
         if {*parents} != {*map(str, network.predecessors(cpd.variable))}:
             cause = f"the table of {name} and the arrows into it name different parents"
@@ -71,7 +72,7 @@ def _from_pgmpy(network: Any) -> BayesNet:
         rows = map(
             WrittenRow, itertools.product(*given), _numbers(cpd.get_values(), name).T.tolist()
         )
-        states[name] = own
+        states[name] = its_states
         tables.append(Written(name, parents, rows=[*rows]))
     for name in map(str, network.nodes()):
         if name not in states:

@@ -17,7 +17,10 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 
 
 class Scanner:
-    """`comment` is a pattern. Comments and blanks may stand before anything that is taken."""
+    """A position in a network's text, from which patterns are taken one by one.
+
+    `comment` is a pattern. Comments and blanks may stand before anything that is taken.
+    """
 
     def __init__(self, source: Source, comment: str) -> None:
         self._source, self._comment = source, _compiled(comment)
@@ -27,43 +30,46 @@ class Scanner:
 
     @property
     def span(self) -> Span:
-        """Of what was last taken."""
+        """Return where the last thing taken is."""
         return Span(self._source, *self._taken)
 
     def take(self, pattern: str) -> str | None:
+        """Consume and return the text that matches a pattern, if it comes next."""
         text = self._source.text
         skipped = self._skip.match(text, self._place)
         assert skipped
         self._place = skipped.end()
-        if not (found := _compiled(pattern).match(text, self._place)):
+        if not (match := _compiled(pattern).match(text, self._place)):
             return None
-        self._place, self._taken = found.end(), found.span()
-        return found[0]
+        self._place, self._taken = match.end(), match.span()
+        return match[0]
 
     def has(self, pattern: str) -> bool:
-        """Take it, if it is next."""
+        """Consume a pattern if it comes next, and say whether it did."""
         return self.take(pattern) is not None
 
     def expect(self, pattern: str, what: str) -> str:
-        if (found := self.take(pattern)) is not None:
-            return found
+        """Consume a pattern, or raise an error that says `what` was expected."""
+        if (text := self.take(pattern)) is not None:
+            return text
         where = f", in the part on {self.subject}" * bool(self.subject)
         if (other := self.take(r"[\w.+-]{1,40}|.")) is None:
             raise GibbousError(f"the text ends before {what}{where}", self.span, "Is it cut short?")
         raise GibbousError(f"expected {what}, not {other!r}{where}", self.span)
 
     def numbers(self, separators: str) -> list[float]:
-        """Up to and including a semicolon."""
+        """Read numbers up to and including a semicolon."""
         run = self.expect(rf"(?:[^;{{}}%/]+|{self._comment.pattern}|[%/])*+", "numbers")
         text, span = self._comment.sub(" ", run), self.span
         for separator in separators:
             text = text.replace(separator, " ")
-        found = numbers_in(text, self.subject, span)
+        values = numbers_in(text, self.subject, span)
         self.expect(";", "a semicolon")
-        return found
+        return values
 
 
 def numbers_in(text: str, node: str, span: Span) -> list[float]:
+    """Convert the words of a node's table to numbers."""
     words = text.split()
     if wrong := next((word for word in dict.fromkeys(words) if not _NUMBER.fullmatch(word)), ""):
         cure = "Write numbers such as 0.25, and end each list as the format asks."
@@ -72,8 +78,10 @@ def numbers_in(text: str, node: str, span: Span) -> list[float]:
 
 
 def unquoted(name: str) -> str:
+    """Remove the quotes and the escapes from a name, if it has them."""
     return re.sub(r'\\(["\\])', r"\1", name[1:-1]) if name.startswith('"') else name
 
 
 def quoted(name: str) -> str:
+    """Put a name in quotes, with escapes."""
     return '"' + re.sub(r'["\\]', r"\\\g<0>", name) + '"'

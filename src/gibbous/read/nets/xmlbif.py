@@ -9,11 +9,12 @@ from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from gibbous.errors import GibbousError, Source, Span
-from gibbous.read.nets.assembly import Declared, Found, Written
+from gibbous.read.nets.assembly import Declared, Parsed, Written
 from gibbous.read.nets.scanner import numbers_in
 
 
-def read_xmlbif(source: Source) -> Found:
+def read_xmlbif(source: Source) -> Parsed:
+    """Parse the nodes and the tables of an XMLBIF file."""
     root, spans = _parsed(source)
     if len(networks := list(root.iter("NETWORK"))) != 1:
         cause = f"this XML has {len(networks)} NETWORK elements"
@@ -23,10 +24,10 @@ def read_xmlbif(source: Source) -> Found:
         return [(child.text or "").strip() for child in element if child.tag in tags]
 
     def only(element: Element, tag: str, of: str = "") -> str:
-        if len(found := texts(element, tag)) != 1:
-            cause = f"the {element.tag}{of} has {len(found)} {tag} elements"
+        if len(values := texts(element, tag)) != 1:
+            cause = f"the {element.tag}{of} has {len(values)} {tag} elements"
             raise GibbousError(cause, spans[element], "Give it one.")
-        return found[0]
+        return values[0]
 
     nodes, tables = [], []
     for element in networks[0]:
@@ -45,7 +46,7 @@ def read_xmlbif(source: Source) -> Found:
 
 
 def _parsed(source: Source) -> tuple[Element, dict[Element, Span]]:
-    """With tags and attributes in capitals, and the place of each element."""
+    """Parse XML with tags and attributes in capitals, and note the place of each element."""
     parser, builder, spans = expat.ParserCreate(), TreeBuilder(), dict[Element, Span]()
     # Python puts a surrogate for a byte that was not UTF-8, and expat cannot be given one.
     text = re.sub("[\ud800-\udfff]", "\ufffd", source.text.lstrip())

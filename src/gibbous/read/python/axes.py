@@ -15,7 +15,10 @@ from gibbous.read.python.places import fault, here
 
 @dataclass(frozen=True)
 class TermAxis:
-    """`size` is what `length` comes to with the present data. A slice has no `dimension`."""
+    """An axis of a term. `size` is what its symbolic `length` is with the present data.
+
+    A slice has no `dimension`.
+    """
 
     length: Expr
     size: int
@@ -23,14 +26,17 @@ class TermAxis:
 
     @staticmethod
     def fixed(size: int) -> TermAxis:
+        """Make an axis whose length no data can change."""
         return TermAxis(Number(float(size)), size)
 
     @staticmethod
     def along(dimension: Dimension) -> TermAxis:
+        """Make an axis along a dimension, whose length follows the data."""
         return TermAxis(Ref(dimension.length, span=here()), dimension.size, dimension)
 
     @property
     def plate(self) -> str | None:
+        """Return the name of its plate, if it has one."""
         return self.dimension.name if self.dimension else None
 
 
@@ -38,7 +44,7 @@ Axes: TypeAlias = tuple[TermAxis, ...]
 
 
 def described(axes: Sequence[TermAxis]) -> str:
-    """Such as `(site: 500, 4)`."""
+    """Write a shape for a message, such as `(site: 500, 4)`."""
     parts = [f"{x.plate}: {x.size}" if x.plate else str(x.size) for x in axes]
     return f"({', '.join(parts)}{',' * (len(parts) == 1 and not axes[0].plate)})"
 
@@ -48,37 +54,38 @@ def _preference(axis: TermAxis) -> tuple[bool, ...]:
 
 
 def broadcast(shapes: Sequence[Axes]) -> Axes:
-    """The axes of a result. Whether each shape fits them is for `check_fit` to say."""
+    """Return the axes that some shapes broadcast to. `misfit` says whether each fits them."""
     shapes = sorted(shapes, key=len, reverse=True)
     columns = itertools.zip_longest(*(shape[::-1] for shape in shapes), fillvalue=TermAxis.fixed(1))
     return tuple(max(column, key=_preference) for column in columns)[::-1]
 
 
-def misfit(own: Axes, whole: Axes) -> str | None:
-    """The cure, unless some axes broadcast to others."""
-    pairs = list(zip(own[::-1], whole[::-1], strict=False))
+def misfit(axes: Axes, whole: Axes) -> str | None:
+    """Return None if some axes broadcast to others, and otherwise the cure."""
+    pairs = list(zip(axes[::-1], whole[::-1], strict=False))
     plates = {axis.plate for axis in whole} - {None}
     # Equal lengths would let NumPy pass this, and pair each site with the wrong visits.
     strays = [a.plate for a, b in pairs if b.plate and a.plate != b.plate and a.plate in plates]
-    if strays and whole[-1].plate != own[-1].plate:
+    if strays and whole[-1].plate != axes[-1].plate:
         return f"Axes are matched from the right. Line {strays[0]} up with None, as in x[:, None]."
-    if len(own) > len(whole) or any(a.size not in (1, b.size) for a, b in pairs):
+    if len(axes) > len(whole) or any(a.size not in (1, b.size) for a, b in pairs):
         return "Axes are matched from the right, as in NumPy, and must have one length, or 1."
     return None
 
 
-def requirements(own: Axes, whole: Axes) -> list[Requirement]:
-    """What other data must meet for some axes to go on fitting."""
-    found = []
-    for a, b in zip(own[::-1], whole[::-1], strict=False):
-        other = ONE if _is_stretched(a, b) else b.length
+def requirements(axes: Axes, whole: Axes) -> list[Requirement]:
+    """Return what other data must meet for some axes to go on fitting."""
+    needed = []
+    for a, b in zip(axes[::-1], whole[::-1], strict=False):
+        other = ONE if _is_broadcast(a, b) else b.length
         if (test := equal(a.length, other)) != ONE:
             cause, cure = "the lengths {} and {} differ", "Give the arrays here equal lengths."
-            found.append(Requirement(test, cause, (a.length, other), here(), cure))
-    return found
+            needed.append(Requirement(test, cause, (a.length, other), here(), cure))
+    return needed
 
 
 def common(shapes: Sequence[Axes]) -> tuple[Axes, list[Requirement]]:
+    """Broadcast shapes or raise an error, and return what other data must meet too."""
     whole = broadcast(shapes)
     for shape in shapes:
         if cure := misfit(shape, whole):
@@ -87,12 +94,12 @@ def common(shapes: Sequence[Axes]) -> tuple[Axes, list[Requirement]]:
     return whole, [x for shape in shapes for x in requirements(shape, whole)]
 
 
-def _is_stretched(own: TermAxis, whole: TermAxis) -> bool:
-    return own.length != whole.length and (own.length == ONE or own.size != whole.size)
+def _is_broadcast(axes: TermAxis, whole: TermAxis) -> bool:
+    return axes.length != whole.length and (axes.length == ONE or axes.size != whole.size)
 
 
-def positions(own: Axes, whole: Axes, indices: Sequence[Expr]) -> list[Expr]:
-    """The indices into some axes, given those into the axes that they are broadcast to."""
-    skipped = len(whole) - len(own)
-    rest = zip(own, whole[skipped:], indices[skipped:], strict=True)
-    return [ONE if _is_stretched(a, b) else index for a, b, index in rest]
+def positions(axes: Axes, whole: Axes, indices: Sequence[Expr]) -> list[Expr]:
+    """Return the indices into some axes, given those into the axes they are broadcast to."""
+    skipped = len(whole) - len(axes)
+    rest = zip(axes, whole[skipped:], indices[skipped:], strict=True)
+    return [ONE if _is_broadcast(a, b) else index for a, b, index in rest]

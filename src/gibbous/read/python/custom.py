@@ -50,7 +50,7 @@ def custom(
 def _declared(
     density: Callable[..., Any], names: list[str], lower: float, upper: float, integer: bool
 ) -> declaration.Distribution:
-    """The function is called once, on stand-ins."""
+    """Declare the distribution of a user's log density, which is called once, on stand-ins."""
     stand_ins: list[Expr] = [Ref(f"#argument{k}") for k in range(len(names) + 1)]
     x, *parameters = (Term(Tensor(ref)) for ref in stand_ins)
     formula = tensor_of(density(x, **dict(zip(names, parameters, strict=True))))

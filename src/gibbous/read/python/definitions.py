@@ -20,7 +20,10 @@ _INITIALS = "hijkmprstuv"  # These look like counters, and Unicode has each as a
 
 @dataclass(frozen=True)
 class Definition:
-    """The right side is fitted to the target's axes. `plates` are those of its whole array."""
+    """A variable or a part of one, with the distribution or the value that defines it.
+
+    The right side is fitted to the target's axes. `plates` are those of its whole array.
+    """
 
     name: str
     span: Span
@@ -30,11 +33,13 @@ class Definition:
 
     @property
     def notes(self) -> list[Note]:
+        """Return the notes of both sides, each once."""
         right = self.right
         parts = [right] if isinstance(right, Tensor) else [*right.arguments, *right.bounds]
         return list(dict.fromkeys(note for x in (self.target, *parts) for note in x.notes))
 
     def statement(self, letters: Letters, derived: dict[Hashable, Derived]) -> Statement:
+        """Turn the definition into a statement, with a loop for each axis of its batch."""
         target, right = self.target, self.right
         rank = _block_rank(right) if isinstance(right, Tensor) else right.rank
         batch = target.axes[: len(target.axes) - rank]
@@ -50,22 +55,22 @@ class Definition:
         return Stochastic(*common, law=right.law(batch, places, shapes))
 
     def _loops(self, count: int, letters: Letters) -> Iterator[tuple[Loop, Expr]]:
-        """Each with its place along the axis. A counter runs over the subscripts, if it can."""
+        """Yield each loop, and its place along the axis. Counters are subscripts if they can be."""
         marks = [Counter(f"#axis{k}") for k in range(len(self.target.axes))]
         subscripts = at(self.target.expression, *marks).children
         taken: list[Counter] = []
         for mark, axis in zip(marks[:count], self.target.axes, strict=False):
             shift: Expr = ZERO
             plate = axis.plate
-            for subscript, own in zip(subscripts, self.plates, strict=True):
+            for subscript, its_plate in zip(subscripts, self.plates, strict=True):
                 if mark in subscript.counters and not (subscript - mark).counters:
-                    shift, plate = subscript - mark, own
+                    shift, plate = subscript - mark, its_plate
             taken.append(counter := letters.choose(plate, taken))
             yield Loop(counter, shift + 1, shift + axis.length), counter - shift
 
 
 def _block_rank(value: Tensor) -> int:
-    """How many of the last axes one sort or inverse fills, and so are best computed together."""
+    """Count the last axes that one sort or inverse fills, which are best computed together."""
     marks = [Counter(f"#axis{k}") for k in range(len(value.axes))]
     calls = (x for x in walk(at(value.expression, *marks)) if isinstance(x, Call))
     wholes = [x.arguments[0] for x in calls if isinstance(x.arguments[0], Array)]
@@ -74,7 +79,7 @@ def _block_rank(value: Tensor) -> int:
 
 
 class Letters:
-    """A counter for each plate: its initial if that is free, so that time is t."""
+    """Chooses a counter for each plate: its initial if that is free, so that time is t."""
 
     def __init__(self, plates: Iterable[str], names: Iterable[str]) -> None:
         self._used, self._of_plate = set(names), dict[str, Counter]()
@@ -84,6 +89,7 @@ class Letters:
             self._of_plate[plate] = self._free(self._of_plate.values(), wanted)
 
     def choose(self, plate: str | None, taken: list[Counter]) -> Counter:
+        """Return a plate's counter, or a spare one if it has none or that is taken."""
         if plate and self._of_plate[plate] not in taken:
             return self._of_plate[plate]
         return self._free([*taken, *self._of_plate.values()], "")
@@ -95,12 +101,12 @@ class Letters:
 
 
 def blank(name: str, axes: tuple[TermAxis, ...], span: Span) -> Expr:
-    """All the elements of a named array."""
+    """Return the expression for all the elements of a named array."""
     return tabulate([axis.length for axis in axes], lambda *k: Ref(name, k, span=span))
 
 
 def with_names(definition: Definition, names: dict[str, str]) -> Definition:
-    """With some arrays renamed."""
+    """Return a definition with some arrays renamed."""
 
     def rename(x: Expr) -> Expr:
         return replace(x, name=names[x.name]) if isinstance(x, Ref) and x.name in names else x

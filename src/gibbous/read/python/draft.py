@@ -30,6 +30,8 @@ _MANY_PARTS = 30
 
 
 class Draft:
+    """The state behind a `Builder`: its plates, arrays, data and definitions so far."""
+
     def __init__(self) -> None:
         self.plates = OpenPlates(self._free_name)
         self._arrays: dict[str, tuple[Span, Axes]] = {}
@@ -49,7 +51,7 @@ class Draft:
 
     @contextmanager
     def adding(self, name: str) -> Iterator[Draft]:
-        """A call that fails leaves nothing behind, so that a notebook's cell can be mended."""
+        """Add a name, and undo all of it on failure, so that a notebook's cell can be mended."""
         self._check_name(name)
         plates, lengths = dict(self.plates.known), set(self._lengths)
         count = len(self._preparations)
@@ -75,6 +77,7 @@ class Draft:
             raise fault(f"{name} is the length of an axis", "Choose another name.")
 
     def declare(self, name: str, axes: Axes, given: Input | None = None) -> Tensor:
+        """Declare a named array with any data for it, and return the tensor of its elements."""
         if name in self.plates.known and not given:
             raise fault(f"{name} is the name of a plate", "Give the variable or the plate another.")
         if math.prod(axis.size for axis in axes) > MAX_ROWS:
@@ -89,7 +92,7 @@ class Draft:
         return Tensor(blank(name, axes, span), axes, (Member(name, self),), categories)
 
     def _fitted(self, name: str, axes: Axes, right: Any) -> Distribution | Tensor:
-        """A right side, checked against the axes of what it defines."""
+        """Check a right side against the axes of what it defines, and broadcast it to them."""
         if isinstance(right, Distribution):
             fitted = right.fitted(name, axes)
             self._check_members([*fitted.arguments, *fitted.bounds])
@@ -109,6 +112,7 @@ class Draft:
                 raise fault(cause, "Define it again, with this builder.")
 
     def define(self, name: str, target: Tensor, right: Any, is_part: bool = False) -> None:
+        """Define an array, or a part of one, by a distribution or a value."""
         right = self._fitted("this part of " * is_part + name, target.axes, right)
         self._check_members([target])
         is_censored = isinstance(right, Distribution) and right.is_censored and right.family.draw
@@ -118,7 +122,7 @@ class Draft:
         self._definitions.append(self._definition(name, target, right))
 
     def observe(self, name: str, target: Tensor, value: Any) -> None:
-        """At a function of the data, which binding works out first."""
+        """Observe an array at a function of the data, which binding works out first."""
         value = self._fitted(name, target.axes, value)
         assert isinstance(value, Tensor)
         for note in value.notes:
@@ -133,7 +137,7 @@ class Draft:
         return Definition(name, replace(here(), start=turn, stop=turn), target, right, plates)
 
     def finished(self) -> tuple[Specification, Data]:
-        """The statements, and apart from them the data, by name."""
+        """Return the statements, and apart from them the data."""
         self._check_complete()
         notes = (note for x in (*self._preparations, *self._definitions) for note in x.notes)
         constants = dict.fromkeys(note for note in notes if isinstance(note, Constant))

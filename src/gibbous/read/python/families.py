@@ -36,7 +36,7 @@ _UNBOUNDED = Tensor(-INFINITY), Tensor(INFINITY)
 
 @dataclass(frozen=True, eq=False)
 class Distribution:
-    """Its arguments broadcast, so that it may stand for a whole array of distributions."""
+    """A family with its arguments, which broadcast, so it may stand for an array of laws."""
 
     family: declaration.Distribution
     arguments: tuple[Tensor, ...]
@@ -47,30 +47,30 @@ class Distribution:
     def truncated(
         self, *, lower: Operand | None = None, upper: Operand | None = None
     ) -> Distribution:
-        """Held within bounds, which are included, with the density scaled up to make up for it."""
+        """Confine it within bounds, which are included, and scale the density up to match."""
         return self._bounded(lower, upper, is_censored=False)
 
     @by_keyword
     def censored(
         self, *, above: Operand | None = None, below: Operand | None = None
     ) -> Distribution:
-        """Where its observation is NaN, the value is known to lie above one limit, below another.
+        """Say that where its observation is NaN, the value is above one limit and below another.
 
         The limits are included, and play no part where a value is observed.
         """
         return self._bounded(above, below, is_censored=True)
 
     def log_density(self, x: Operand) -> Term:
-        """Normalised, and -inf outside the support."""
+        """Return the normalised log density at x, which is -inf outside the support."""
         return self._function(densities.log_density, x)
 
     def cdf(self, x: Operand) -> Term:
-        """P(X <= x)."""
+        """Return P(X <= x)."""
         self._check_has(self.family.log_tails, "has no CDF here")
         return self._function(densities.cdf, x)
 
     def quantile(self, p: Operand) -> Term:
-        """The least x with P(X <= x) >= p."""
+        """Return the least x with P(X <= x) >= p."""
         self._check_has(self.family.quantile, "has no quantile function here")
         return self._function(densities.quantile, p)
 
@@ -112,7 +112,7 @@ class Distribution:
 
     @property
     def rank(self) -> int:
-        """The number of axes in one draw."""
+        """Return the number of axes in one draw."""
         return self.family.space.rank
 
     @property
@@ -122,31 +122,31 @@ class Distribution:
         return list(zip(parameters, (*self.arguments, *self.bounds), strict=True))
 
     def shape_with(self, *others: Axes) -> Axes:
-        """What its arguments and some other shapes broadcast to."""
+        """Return the axes that its arguments and some other shapes broadcast to."""
         event = [x.axes[-1:] for p, x in self._parts if p.rank and p.length == "value"]
-        own = shaping.broadcast(event) * self.rank
-        if len(own) < self.rank:
-            own = (TermAxis.fixed(1),) * self.rank
-        batches = (x.axes[: len(x.axes) - p.rank] + own for p, x in self._parts)
+        one_draw = shaping.broadcast(event) * self.rank
+        if len(one_draw) < self.rank:
+            one_draw = (TermAxis.fixed(1),) * self.rank
+        batches = (x.axes[: len(x.axes) - p.rank] + one_draw for p, x in self._parts)
         return shaping.broadcast([*batches, *others])
 
     def fitted(self, name: str, whole: Axes) -> Distribution:
-        """With arguments that are checked against a variable's axes, and note what they need."""
+        """Check its arguments against a variable's axes, and note what other data must meet."""
         if len(whole) < self.rank:
             cause = f"{name} has the shape {described(whole)}, but its distribution gives"
             raise fault(f"{cause} {kind(self.rank)}", "Give it dims= or shape= to match.")
         batch, lengths = whole[: len(whole) - self.rank], dict[str, list[Axes]]()
         for p, x in self._parts:
             lengths.setdefault(p.length, []).extend([x.axes[-1:]] * bool(p.rank))
-        own = {word: shaping.broadcast(found) for word, found in lengths.items()}
-        own |= {"value": whole[-1:]} if self.rank else {}
+        events = {word: shaping.broadcast(shapes) for word, shapes in lengths.items()}
+        events |= {"value": whole[-1:]} if self.rank else {}
         *arguments, lower, upper = (
-            _fitted(name, p, x, batch, own[p.length] * p.rank) for p, x in self._parts
+            _fitted(name, p, x, batch, events[p.length] * p.rank) for p, x in self._parts
         )
         return replace(self, arguments=tuple(arguments), bounds=(lower, upper))
 
     def law(self, batch: Axes, indices: Sequence[Expr], shapes: Shapes) -> Law:
-        """Of one row, once it is `fitted`."""
+        """Return the law of one row, once the distribution is `fitted`."""
         *given, lower, upper = (trailing(x, p.rank, batch, indices) for p, x in self._parts)
         return Law(
             self.family, shapes.arguments(self.family, given)[0], lower, upper, self.is_censored
@@ -154,7 +154,7 @@ class Distribution:
 
 
 def _fitted(name: str, p: declaration.Parameter, x: Tensor, batch: Axes, event: Axes) -> Tensor:
-    """One number may stand for a whole vector, as a mean of 0 does. Not so for a matrix."""
+    """Broadcast an argument. One number may stand for a vector, but not for a matrix."""
     wanted = f"{name}, whose shape is {described(batch + event if p.rank else batch)}"
     cause = f"{p.name} has the shape {described(x.axes)}, which does not fit {wanted}"
     has_other_size = p.rank == 2 and [a.size for a in x.axes[-2:]] != [a.size for a in event]
@@ -170,6 +170,7 @@ def _fitted(name: str, p: declaration.Parameter, x: Tensor, batch: Axes, event: 
 
 
 def limits(lower: Any, upper: Any) -> tuple[Tensor, Tensor]:
+    """Return two bounds as tensors, with infinity for None."""
     return (
         tensor_of(-math.inf if lower is None else lower),
         tensor_of(math.inf if upper is None else upper),
@@ -177,11 +178,12 @@ def limits(lower: Any, upper: Any) -> tuple[Tensor, Tensor]:
 
 
 def of(family: declaration.Distribution, *arguments: Any) -> Distribution:
+    """Give a declared family its arguments, in the order of its parameters."""
     return Distribution(family, tuple(map(tensor_of, arguments)))
 
 
 def one_of(**forms: tuple[Any, Callable[..., Like] | None]) -> Tensor:
-    """The one parameter of several that is given, converted to the family's own."""
+    """Return the one parameter of several that is given, converted to the family's form."""
     given = [(x, convert) for x, convert in forms.values() if x is not None]
     if len(given) != 1:
         words = listing((f"{name}=" for name in forms), "or")
@@ -191,7 +193,7 @@ def one_of(**forms: tuple[Any, Callable[..., Like] | None]) -> Tensor:
 
 
 def precision_of(scale: Expr) -> Expr:
-    """Roots and exponentials are undone, so that algebra sees the variance that is behind them.
+    """Return 1 / scale², with roots and exponentials undone so that algebra sees a variance.
 
     The square would hide a wrong sign. Where there can be none, the compiler drops the test of it.
     """
@@ -211,4 +213,5 @@ def precision_of(scale: Expr) -> Expr:
 
 
 def reciprocal(x: Expr) -> Expr:
+    """Return 1 / x."""
     return x**-1

@@ -28,14 +28,15 @@ class _Run:
 
 
 def indexed(x: Tensor, key: Any) -> Tensor:
+    """Return `x[key]`, by NumPy's rules for basic and advanced indexing."""
     written = list(key) if isinstance(key, tuple) else [key]
     if isinstance(key, np.ndarray) and key.dtype == bool and key.ndim > 1:
         if key.shape != tuple(axis.size for axis in x.axes[: key.ndim]):
             raise fault(f"a mask of shape {key.shape} does not fit the shape {described(x.axes)}")
         written = list(np.nonzero(key))
-    own = iter(x.axes)
+    remaining = iter(x.axes)
     picks = [
-        _Run(TermAxis.fixed(1), None) if item is None else _pick(item, next(own))
+        _Run(TermAxis.fixed(1), None) if item is None else _pick(item, next(remaining))
         for item in _filled(written, x.axes)
     ]
     arrays = [pick for pick in picks if isinstance(pick, Tensor)]
@@ -54,15 +55,15 @@ def indexed(x: Tensor, key: Any) -> Tensor:
                 indices.append(pick.at(shared, inner) + 1)
             elif (place := next(rest)) and pick.place:
                 indices.append(pick.place(place))
-        found = at(x.expression, *indices)
-        return replace(found, span=span) if isinstance(found, Ref) else found
+        picked = at(x.expression, *indices)
+        return replace(picked, span=span) if isinstance(picked, Ref) else picked
 
     axes = (*runs[:first], *shared, *runs[first:])
     return replace(tabulated(axes, element, [x, *arrays], needed), categories=x.categories)
 
 
 def _filled(items: list[Any], axes: Axes) -> list[Any]:
-    """With a slice for each axis that is left out."""
+    """Add a slice for each axis that a key leaves out."""
     spare = len(axes) - sum(item is not None and item is not ... for item in items)
     dots = [k for k, item in enumerate(items) if item is ...]
     if spare < 0 or dots[1:]:
@@ -110,7 +111,7 @@ def _looked_up(words: Sequence[str], axis: TermAxis) -> list[int]:
 
 
 def _check_categories(categories: tuple[Any, ...], axis: TermAxis) -> None:
-    """Codes are positions among the categories, so those must be the axis's own labels."""
+    """Check that categories are the axis's labels, since codes are positions among them."""
     labels = tuple(axis.dimension.labels) if axis.dimension else ()
     if categories and labels and labels[: len(categories)] != categories:
         cause = f"the categories of this index are not the labels of {described([axis])}, in order"
@@ -132,7 +133,7 @@ def _by_term(index: Tensor, axis: TermAxis) -> Tensor:
 
 
 def _is_within(index: Expr, axis: TermAxis) -> Expr:
-    """True too where an unknown has no value yet."""
+    """Test that an index is within an axis. An unknown that has no value yet passes."""
     return call("not", call("or", index < 0, index >= axis.length))
 
 
@@ -141,7 +142,7 @@ def _from_either_end(index: int, axis: TermAxis) -> Expr:
 
 
 def _run(written: slice, axis: TermAxis) -> _Run:
-    """Its ends keep their distance from the end that they were counted from, whatever the data."""
+    """Convert a slice. Each end keeps its distance from the end that it was counted from."""
     parts = written.start, written.stop, written.step
     if not all(x is None or isinstance(x, Integral) for x in parts) or written.step == 0:
         cure = "For a range that varies, multiply by a mask, or index by an array."

@@ -16,7 +16,7 @@ from gibbous.read.python.places import here
 
 @dataclass(frozen=True)
 class Input:
-    """For each axis, its name and labels where pandas or xarray has them."""
+    """An array from the user, with the name and labels of each axis that has them."""
 
     values: NDArray[np.float64]
     names: tuple[str | None, ...]
@@ -25,6 +25,7 @@ class Input:
 
 
 def read_input(name: str, given: Any) -> Input:
+    """Convert a user's array, list, or pandas or xarray object. `name` is for errors."""
     with located(here()):
         values = as_array(name, given, first=0)
     axes = axes_of(given, first=0) or (None,) * values.ndim

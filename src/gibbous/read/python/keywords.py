@@ -15,7 +15,7 @@ R = TypeVar("R")
 
 
 def by_keyword(make: Callable[P, R]) -> Callable[P, R]:
-    """For a function or a method whose parameters all go by keyword."""
+    """Decorate a function whose parameters all go by keyword, to give the user's errors."""
     known = dict(inspect.signature(make).parameters)
     is_method = known.pop("self", None) is not None
 
@@ -30,6 +30,7 @@ def by_keyword(make: Callable[P, R]) -> Callable[P, R]:
 def check_call(
     name: str, known: Mapping[str, inspect.Parameter], by_position: bool, named: Mapping[str, Any]
 ) -> None:
+    """Check that a call gives each required parameter, by keyword, and no others."""
     cure = f"{name} takes {listing(f'{word}=' for word in known) or 'no parameters'}."
     if by_position:
         raise fault(f"the parameters of {name} go by keyword, so that none is mixed up", cure)

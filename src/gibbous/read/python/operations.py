@@ -36,6 +36,7 @@ AxisChoice = int | Sequence[int] | None
 
 
 def in_bugs(name: str) -> Callable[..., Expr]:
+    """Return the function of expressions that BUGS has by some name."""
     return lambda *x: FUNCTIONS[name].build(Shapes(here(), {}), *x)
 
 
@@ -73,26 +74,32 @@ UFUNCS: Vocabulary[Callable[..., Like]] = Vocabulary(
 
 
 def reduction(function: str, x: Any, axis: AxisChoice = None, keepdims: bool = False) -> Tensor:
+    """Reduce along some axes by "add", "multiply", "min" or "max"."""
     x = tensor_of(x)
     return reduced(function, x, chosen_axes(x, axis), keepdims)
 
 
 def mean(x: Any, axis: AxisChoice = None, keepdims: bool = False, ddof: int = 0) -> Tensor:
+    """Return the sum along some axes, divided by the number of terms less `ddof`."""
     x = tensor_of(x)
     count = multiply(*(x.axes[k].length for k in chosen_axes(x, axis))) - ddof
     return elementwise(lambda whole: whole / count, reduction("add", x, axis, keepdims))
 
 
 def variance(x: Any, axis: AxisChoice = None, ddof: int = 0, keepdims: bool = False) -> Tensor:
+    """Return the variance along some axes, as `np.var` does."""
     squares = elementwise(lambda a, b: (a - b) ** 2, x, mean(x, axis, keepdims=True))
     return mean(squares, axis, keepdims, ddof)
 
 
 def deviation(x: Any, axis: AxisChoice = None, ddof: int = 0, keepdims: bool = False) -> Tensor:
+    """Return the standard deviation along some axes, as `np.std` does."""
     return elementwise(UFUNCS["sqrt"], variance(x, axis, ddof, keepdims))
 
 
 def log_sum_exp(x: Any, axis: AxisChoice = None, keepdims: bool = False) -> Tensor:
+    """Return log Σ exp(x) along some axes, without overflow."""
+
     def largest(keeps: bool) -> Tensor:  # Finite, so that terms of -inf give no NaN.
         return elementwise(UFUNCS["maximum"], reduction("max", x, axis, keeps), -1e300)
 
@@ -102,6 +109,7 @@ def log_sum_exp(x: Any, axis: AxisChoice = None, keepdims: bool = False) -> Tens
 
 
 def matmul(left: Any, right: Any) -> Tensor:
+    """Return `left @ right`, by NumPy's rules."""
     a, b = tensor_of(left), tensor_of(right)
     if not (a.axes and b.axes) or a.axes[-1].size != b.axes[-2:][0].size:
         cause = f"the shapes {described(a.axes)} and {described(b.axes)} do not fit for @"
@@ -112,9 +120,9 @@ def matmul(left: Any, right: Any) -> Tensor:
     rows, columns = a.axes[-2:-1], b.axes[-1:] * (ranks[1] - 1)
 
     def element(*k: Expr) -> Expr:
-        outer, own = k[: len(batch)], k[len(batch) :]
+        outer, inside = k[: len(batch)], k[len(batch) :]
         x, y = (trailing(z, rank, batch, outer) for z, rank in zip((a, b), ranks, strict=True))
-        i, j = own[: len(rows)], own[len(rows) :]
+        i, j = inside[: len(rows)], inside[len(rows) :]
         return total([inner.length], lambda m: at(x, *i, m) * at(y, m, *j))
 
     return tabulated((*batch, *rows, *columns), element, (a, b), [*needed, *same])
@@ -128,10 +136,10 @@ def _dot(a: Any, b: Any) -> Tensor:
 
 
 def of_arrays(build: Callable[[Any], Expr], rank: int, x: Any, keeps_shape: bool = True) -> Tensor:
-    """A function of a vector or a square matrix, for each along the last axes."""
+    """Apply a function of a vector or a square matrix to each along the last axes."""
     x = tensor_of(x)
-    batch, own = x.axes[:-rank], x.axes[-rank:]
-    if len(own) < rank or own[0].size != own[-1].size:
+    batch, event = x.axes[:-rank], x.axes[-rank:]
+    if len(event) < rank or event[0].size != event[-1].size:
         wanted = "a vector" if rank == 1 else "a square matrix"
         raise fault(
             f"this has the shape {described(x.axes)}", f"Give {wanted}, or a stack of them."
@@ -140,10 +148,11 @@ def of_arrays(build: Callable[[Any], Expr], rank: int, x: Any, keeps_shape: bool
     def element(*k: Expr) -> Expr:
         return at(build(trailing(x, rank, batch, k[: len(batch)])), *k[len(batch) :])
 
-    return tabulated(x.axes if keeps_shape else batch, element, [x], requirements(own[:1], own))
+    return tabulated(x.axes if keeps_shape else batch, element, [x], requirements(event[:1], event))
 
 
 def along(build: Callable[[Any], Expr], x: Any, axis: int | None = -1) -> Tensor:
+    """Apply a function from a vector to a vector along one axis."""
     x = tensor_of(x)
     if axis is None and len(x.axes) > 1:
         raise fault("terms are not flattened", "Say along which axis, as in axis=0.")
@@ -158,6 +167,7 @@ def _running_sums(x: expressions.Array) -> Expr:
 
 
 def transpose(x: Any, axes: Sequence[int] | None = None) -> Tensor:
+    """Permute the axes, or reverse them, as `np.transpose` does."""
     x = tensor_of(x)
     count = len(x.axes)
     order = list(range(count))[::-1] if axes is None else [axis_number(k, count) for k in axes]
@@ -173,6 +183,7 @@ def _listed(given: Sequence[Any]) -> list[Tensor]:
 
 
 def concatenate(given: Sequence[Any], axis: int = 0) -> Tensor:
+    """Join tensors along an axis that they have, as `np.concatenate` does."""
     parts = _listed(given)
     if len({len(part.axes) for part in parts}) > 1:
         shown = " and ".join(described(part.axes) for part in parts)
@@ -199,7 +210,7 @@ def _difference(x: Any, *, axis: int = -1) -> Tensor:
 
 
 def _diagonal(v: Any) -> Tensor:
-    """The diagonal of a matrix, or the matrix with a given diagonal."""
+    """Return the diagonal of a matrix, or the matrix with a given diagonal."""
     x = tensor_of(v)
     if len(x.axes) == 1:
         return tabulated(
@@ -224,13 +235,14 @@ def _outer(a: Any, b: Any) -> Tensor:
     )
 
 
-def interpolate(x: Any, knots: Any, heights: Any) -> Tensor:
-    x, knots, heights = map(tensor_of, (x, knots, heights))
-    if len(knots.axes) != 1 or [a.size for a in heights.axes] != [knots.axes[0].size]:
+def interpolate(x: Any, knots: Any, values: Any) -> Tensor:
+    """Interpolate linearly between the values at some knots, as `np.interp` does."""
+    x, knots, values = map(tensor_of, (x, knots, values))
+    if len(knots.axes) != 1 or [a.size for a in values.axes] != [knots.axes[0].size]:
         cause = f"the knots have the shape {described(knots.axes)}, and the heights"
-        raise fault(f"{cause} {described(heights.axes)}", "Give two vectors of one length.")
-    line, points = in_bugs("interp.lin"), (knots.expression, heights.expression)
-    parts, needed = (x, knots, heights), requirements(heights.axes, knots.axes)
+        raise fault(f"{cause} {described(values.axes)}", "Give two vectors of one length.")
+    line, points = in_bugs("interp.lin"), (knots.expression, values.expression)
+    parts, needed = (x, knots, values), requirements(values.axes, knots.axes)
     return tabulated(x.axes, lambda *k: line(at(x.expression, *k), *points), parts, needed)
 
 
@@ -238,7 +250,7 @@ _REDUCTIONS = {"sum": "add", "prod": "multiply", "min": "min", "max": "max"}
 
 # The functions that NumPy hands over to an argument which is no array of its own.
 ARRAY_FUNCTIONS: dict[str, Callable[..., Tensor]] = {
-    **{name: functools.partial(reduction, own) for name, own in _REDUCTIONS.items()},
+    **{name: functools.partial(reduction, function) for name, function in _REDUCTIONS.items()},
     "mean": lambda x, axis=None, keepdims=False: mean(x, axis, keepdims),
     "var": variance,
     "std": deviation,

@@ -33,7 +33,7 @@ class PythonSpan(Span):
 
 
 def here() -> PythonSpan:
-    """The operation that the user's code is running now."""
+    """Return the place of the operation that the user's code is running now."""
     frame, _ = users_frame()
     name, number = frame.f_code.co_filename, frame.f_lineno
     text = linecache.getline(name, number, frame.f_globals).rstrip()
@@ -47,9 +47,10 @@ def here() -> PythonSpan:
 
 @functools.lru_cache(maxsize=16)
 def _positions(code: CodeType) -> list[tuple[int | None, ...]]:
-    """For each instruction, its lines and its columns, which count bytes."""
+    """Return the lines and the columns, which count bytes, of each instruction."""
     return list(code.co_positions())
 
 
 def fault(cause: str, cure: str = "") -> GibbousError:
+    """Make an error that points at the operation that the user's code is running now."""
     return GibbousError(cause, here(), cure)

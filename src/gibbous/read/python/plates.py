@@ -18,12 +18,15 @@ Shape: TypeAlias = int | Sequence[int] | None
 
 
 class OpenPlates:
+    """The plates of a model in the making, which give each new array its axes."""
+
     def __init__(self, free_name: Callable[[str], str]) -> None:
-        """`free_name` reserves a name for a length, as near to the one asked for as it can."""
+        """Start with none. `free_name` reserves a name for a length, near the one asked for."""
         self.known: dict[str, Dimension] = {}
         self._free_name = free_name
 
     def add(self, name: str, given: int | Iterable[Hashable]) -> Dimension:
+        """Add a plate, given its length or its labels."""
         if not isinstance(name, str) or not name or "/" in name or name in ("chain", "draw"):
             raise fault(f"{name!r} cannot name a plate", "Use a word other than chain and draw.")
         if name in self.known:
@@ -45,7 +48,7 @@ class OpenPlates:
     def axes_of(
         self, name: str, dims: Dims, shape: Shape, given: Input | None, implied: Axes = ()
     ) -> Axes:
-        """Lengths come from the values given, the shape, the plates, and then what is implied."""
+        """Give an array axes, by its values, its shape, its plates, and then what is implied."""
         sizes: Sequence[int | None] | None = None
         if shape is not None:
             sizes = tuple(map(_size, shape if isinstance(shape, tuple | list) else [shape]))
@@ -117,8 +120,8 @@ def _checked(name: str, axis: TermAxis, size: int | None, labels: Sequence[Hasha
     if size not in (None, axis.size):
         cause = f"{name} has {size} values along {axis.plate}, but that plate has {axis.size}"
         raise fault(cause, "Check the order of its axes, or give this one a plate of its own.")
-    own = tuple(axis.dimension.labels) if axis.dimension else ()
-    if labels != own and set(labels) == set(own):
+    expected = tuple(axis.dimension.labels) if axis.dimension else ()
+    if labels != expected and set(labels) == set(expected):
         cause = f"{name} lists the labels of {axis.plate or 'an axis'} in another order"
         raise fault(cause, "Values are matched by position, so reindex them first.")
     return axis

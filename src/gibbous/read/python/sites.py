@@ -18,7 +18,10 @@ from gibbous.read.python.places import fault
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sites:
-    """Each row of `edges` has the numbers of two sites, which count from 0, row by row."""
+    """The sites of a field and the edges between them.
+
+    Each row of `edges` has the numbers of two sites, which count from 0, row by row.
+    """
 
     shape: tuple[int, ...]
     edges: NDArray[np.int64]
@@ -27,17 +30,18 @@ class Sites:
 
     @property
     def size(self) -> int:
+        """Return the number of sites."""
         return math.prod(self.shape)
 
     @property
     def ends(self) -> tuple[tuple[NDArray[np.int64], ...], tuple[NDArray[np.int64], ...]]:
-        """Two indices `a` and `b`, such that `x[a]` and `x[b]` are the two ends of every edge."""
+        """Return indices `a` and `b`, such that `x[a]` and `x[b]` are the ends of every edge."""
         first, second = (np.unravel_index(end, self.shape) for end in self.edges.T)
         return first, second
 
     @property
     def islands(self) -> int:
-        """The number of connected parts. An edge of weight 0 joins nothing."""
+        """Count the connected parts. An edge of weight 0 joins nothing."""
         from scipy.sparse.csgraph import connected_components
 
         from gibbous.graph.network import adjacency
@@ -51,7 +55,7 @@ class Sites:
 
 
 def grid(shape: int | Sequence[int], *, periodic: bool = False) -> Sites:
-    """The sites of a grid, each joined to the next along every axis.
+    """Make the sites of a grid, each joined to the next along every axis.
 
     If it is `periodic`, the last is also joined to the first.
     """
@@ -69,7 +73,7 @@ def grid(shape: int | Sequence[int], *, periodic: bool = False) -> Sites:
 
 
 def graph(edges: Any, *, size: int | None = None, weight: str | None = None) -> Sites:
-    """The sites of a networkx graph, or of pairs of site numbers. `size` counts the sites.
+    """Make sites from a networkx graph, or from pairs of site numbers. `size` counts them.
 
     `weight` names the attribute of a networkx graph's edges that scales their coupling.
     """
@@ -103,11 +107,11 @@ def _of_networkx(given: Any, weight: str | None) -> Sites:
     edges = np.array([(numbers[a], numbers[b]) for a, b in given.edges()], np.int64).reshape(-1, 2)
     weights = None
     if weight is not None:
-        found = [value for *_, value in given.edges(data=weight)]
-        if None in found:
-            edge = list(given.edges())[found.index(None)]
+        values = [value for *_, value in given.edges(data=weight)]
+        if None in values:
+            edge = list(given.edges())[values.index(None)]
             raise fault(f"the edge {edge} has no {weight!r}", "Give every edge one.")
-        weights = read_input("the weights", found).values
+        weights = read_input("the weights", values).values
     labels = (int(x) if isinstance(x, Integral) else str(x) for x in numbers)
     return Sites((len(numbers),), edges, weights, tuple(labels))
 

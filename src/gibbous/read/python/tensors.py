@@ -52,17 +52,18 @@ class Tensor:
     categories: tuple[Hashable, ...] = ()  # What its values stand for, if they are codes.
 
     def at(self, whole: Axes, indices: Sequence[Expr]) -> Expr:
-        """An element, when it is broadcast to some axes."""
+        """Return an element of the tensor, when it is broadcast to some axes."""
         return at(self.expression, *positions(self.axes, whole, indices))
 
 
 class Symbolic:
-    """Whatever holds a tensor."""
+    """The base class of whatever holds a tensor, as a `Term` does."""
 
     _tensor: Tensor
 
 
 def tensor_of(given: Any) -> Tensor:
+    """Convert a term, a number, an array or a list of them to a tensor."""
     # xarray wraps the result of `data_array * term` in another array.
     held = getattr(given, "data", None) if hasattr(given, "coords") else given
     if isinstance(held, Tensor | Symbolic):
@@ -86,6 +87,7 @@ def _has_terms(items: Sequence[Any], levels: int = 8) -> bool:
 
 
 def constant(values: NDArray[np.float64], categories: tuple[Hashable, ...] = ()) -> Tensor:
+    """Make the tensor of an array of numbers, which is named by a digest of its values."""
     axes = tuple(map(TermAxis.fixed, values.shape))
     if not values.ndim:
         return Tensor(Number(float(values)))
@@ -98,7 +100,7 @@ def constant(values: NDArray[np.float64], categories: tuple[Hashable, ...] = ())
 def tabulated(
     axes: Axes, body: Callable[..., Like], parts: Iterable[Tensor], notes: Iterable[Note] = ()
 ) -> Tensor:
-    """The array whose elements are `body(*indices)`, which reads some other tensors."""
+    """Make the tensor whose elements are `body(*indices)`, which reads some other tensors."""
     expression = tabulate([axis.length for axis in axes], body)
     level = [expression]
     for _ in range(DEEPEST if expression.size > DEEPEST else 0):
@@ -114,24 +116,28 @@ def tabulated(
 
 
 def elementwise(function: Callable[..., Like], *given: Any) -> Tensor:
+    """Apply a function of single numbers to some values, broadcast together."""
     parts = [tensor_of(x) for x in given]
     axes, needed = common([part.axes for part in parts])
     return tabulated(axes, lambda *k: function(*(x.at(axes, k) for x in parts)), parts, needed)
 
 
 def axis_number(axis: Any, count: int) -> int:
+    """Check an axis, which may count from the end, and return its number from 0."""
     if not isinstance(axis, Integral) or not -count <= int(axis) < count:
         raise fault(f"there is no axis {axis!r} in an array with {count}", "Axes count from 0.")
     return int(axis) % count
 
 
 def chosen_axes(x: Tensor, axis: int | Sequence[int] | None) -> list[int]:
+    """Return the numbers of the axes that NumPy's `axis=` would choose."""
     count = len(x.axes)
     wanted = range(count) if axis is None else axis if isinstance(axis, tuple | list) else [axis]
     return sorted({axis_number(k, count) for k in wanted})
 
 
 def reduced(function: str, x: Tensor, dropped: Sequence[int], keepdims: bool = False) -> Tensor:
+    """Reduce a tensor along some axes, by "add", "multiply", "min" or "max"."""
     kept = [k for k in range(len(x.axes)) if keepdims or k not in dropped]
 
     def element(*outer: Expr) -> Expr:
@@ -146,6 +152,8 @@ def reduced(function: str, x: Tensor, dropped: Sequence[int], keepdims: bool = F
 
 
 def transposed(x: Tensor, order: Sequence[int]) -> Tensor:
+    """Return a tensor with its axes in another order."""
+
     def element(*k: Expr) -> Expr:
         return at(x.expression, *(k[order.index(axis)] for axis in range(len(order))))
 
@@ -153,13 +161,14 @@ def transposed(x: Tensor, order: Sequence[int]) -> Tensor:
 
 
 def trailing(x: Tensor, rank: int, whole: Axes, indices: Sequence[Expr]) -> Expr:
-    """One of a stack of vectors or matrices, when the stack is broadcast to some axes."""
+    """Return one of a stack of vectors or matrices, when the stack is broadcast to some axes."""
     split = len(x.axes) - rank
-    own = positions(x.axes[:split], whole, indices)
-    return tabulate([a.length for a in x.axes[split:]], lambda *k: at(x.expression, *own, *k))
+    outer = positions(x.axes[:split], whole, indices)
+    return tabulate([a.length for a in x.axes[split:]], lambda *k: at(x.expression, *outer, *k))
 
 
 def stacked(parts: Sequence[Tensor], axis: int) -> Tensor:
+    """Join tensors along a new axis, as `np.stack` does."""
     shape, needed = common([part.axes for part in parts])
     axis = axis_number(axis, len(shape) + 1)
 

@@ -80,37 +80,46 @@ class Term(Symbolic):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """Return the length of each axis, with the present data."""
         return tuple(axis.size for axis in self._tensor.axes)
 
     @property
     def ndim(self) -> int:
+        """Return the number of axes."""
         return len(self.shape)
 
     @property
     def dims(self) -> tuple[str | None, ...]:
-        """The plate of each axis, if it has one."""
+        """Return the plate of each axis, or None for one that has none."""
         return tuple(axis.plate for axis in self._tensor.axes)
 
     @property
     def T(self) -> Term:
+        """Return the term with its axes reversed."""
         return Term(operations.transpose(self))
 
     def sum(self, axis: AxisChoice = None, *, keepdims: bool = False) -> Term:
+        """Return the sum along some axes, or over all the elements."""
         return Term(operations.reduction("add", self, axis, keepdims))
 
     def prod(self, axis: AxisChoice = None, *, keepdims: bool = False) -> Term:
+        """Return the product along some axes, or of all the elements."""
         return Term(operations.reduction("multiply", self, axis, keepdims))
 
     def min(self, axis: AxisChoice = None, *, keepdims: bool = False) -> Term:
+        """Return the least value along some axes, or of all the elements."""
         return Term(operations.reduction("min", self, axis, keepdims))
 
     def max(self, axis: AxisChoice = None, *, keepdims: bool = False) -> Term:
+        """Return the greatest value along some axes, or of all the elements."""
         return Term(operations.reduction("max", self, axis, keepdims))
 
     def mean(self, axis: AxisChoice = None, *, keepdims: bool = False) -> Term:
+        """Return the mean along some axes, or of all the elements."""
         return Term(operations.mean(self, axis, keepdims))
 
     def std(self, axis: AxisChoice = None, *, ddof: int = 0, keepdims: bool = False) -> Term:
+        """Return the standard deviation along some axes, dividing by the count less `ddof`."""
         return Term(operations.deviation(self, axis, ddof, keepdims))
 
     def __len__(self) -> int:

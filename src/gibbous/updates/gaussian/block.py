@@ -20,9 +20,8 @@ from collections.abc import Iterator, Sequence
 
 from gibbous.adapt.chains import Chains, Window
 from gibbous.algebra.intervals import Interval
-from gibbous.derive.gaussian.precisions import with_finite_precision
+from gibbous.derive.gaussian.precisions import log_density_by_squares, with_finite_precision
 from gibbous.derive.gaussian.quadratic import NotQuadratic, products
-from gibbous.derive.gaussian.vectors import log_density_by_squares
 from gibbous.distributions.declaration import Space
 from gibbous.errors import listing
 from gibbous.lanes import random
