@@ -126,7 +126,7 @@ class Heuristics:
     max_metric_colours: int = 400
     # Each hub of a thinned metric takes up to 25 gradients in each window.
     max_metric_hubs: int = 50
-    # The search for a metric's pattern holds so many pairs of a row and a coordinate: 240 MB.
+    # The search for a metric's pattern holds so many pairs of a row and a coordinate in memory.
     max_metric_entries: int = 20_000_000
     # So many effects and their adjoints overflow the fastest cache, so rows are sorted by them,
     min_uncached_effects: int = 400
@@ -153,7 +153,7 @@ class Heuristics:
     max_burn_in: int = 50
     # A shorter warm-up has no room for a burn-in, three windows and a trial, so it tunes no block.
     min_tuning_sweeps: int = 96
-    # A trial of this length tells rates apart to within about a fifth, with four chains or more.
+    # Of each kind, in a trial: enough to tell a slow sweep from a fast one, for 8% of the warm-up.
     trial_sweeps: int = 40
     # With fewer sweeps than this, or fewer draws in all the chains, a trial would say nothing.
     min_trial_sweeps: int = 6

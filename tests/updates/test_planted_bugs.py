@@ -5,11 +5,11 @@ from dataclasses import replace
 import pytest
 from support.blocks import assert_case
 
+from gibbous.adapt import proposals
 from gibbous.algebra.expressions import ZERO
 from gibbous.lanes import random
 from gibbous.lower.elimination import Eliminator
 from gibbous.lower.sparse import SparseMatrix
-from gibbous.updates import hyperparameters
 from gibbous.updates.hmc import integrator
 from gibbous.updates.hmc.coordinates import Member
 from gibbous.updates.hmc.effects import Effects
@@ -35,7 +35,7 @@ def test_a_wrong_determinant_in_the_gaussian_marginal(monkeypatch):
 
 
 def test_a_wrong_density_of_the_fitted_proposal(monkeypatch):
-    monkeypatch.setattr(hyperparameters, "log1p", changed(hyperparameters.log1p, lambda x: 0.8 * x))
+    monkeypatch.setattr(proposals, "log1p", changed(proposals.log1p, lambda x: 0.8 * x))
     assert_caught("gaussian/regression")
 
 

@@ -42,7 +42,7 @@ class Window(NamedTuple):
 
     @property
     def is_last(self) -> bool:
-        """Whether what is tuned now is final."""
+        """Say whether what is tuned now is final."""
         return not self.left
 
 

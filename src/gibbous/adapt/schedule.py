@@ -74,7 +74,7 @@ class Stage:
 
     @property
     def may_repeat(self) -> bool:
-        """Whether another warm-up may follow, if this one ends with a stuck chain."""
+        """Say whether another warm-up may follow, if this one ends with a stuck chain."""
         return self.repeats < _MAX_REPEATS
 
     def repeated(self) -> Stage:

@@ -1,20 +1,15 @@
 """A mover for a few real numbers on a marginal that is costly to compute, which needs no gradient.
 
 It is an independence Metropolis-Hastings sampler on the unconstrained scale: Tierney, "Markov
-chains for exploring posterior distributions" (1994). The proposal is a multivariate t with ν
-degrees of freedom, centre μ and scale matrix L L', so with d numbers and z = L⁻¹(x - μ),
-
-    q(x) ∝ (1 + z'z / ν)^(-(ν + d) / 2).
-
-A move takes one evaluation of the marginal. Warm-up slice samples each number in turn until μ and L
-can be fitted to the draws. After that a sweep still slices now and then, so that no tail that is
-heavier than the proposal's can trap a chain.
+chains for exploring posterior distributions" (1994). The proposal is the multivariate t of
+`adapt.proposals`, so a move takes one evaluation of the marginal. Warm-up slice samples each number
+in turn until that can be fitted to the draws. After that a sweep still slices now and then, so that
+no tail that is heavier than the proposal's can trap a chain.
 """
 
 from __future__ import annotations
 
 import functools
-import itertools
 import math
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -22,15 +17,13 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 import numpy as np
 
 from gibbous.adapt.chains import Chains, Window
+from gibbous.adapt.proposals import TProposal
 from gibbous.algebra.expressions import Ref
 from gibbous.distributions.bijectors import for_interval
 from gibbous.distributions.declaration import Space
 from gibbous.errors import listing
-from gibbous.lanes import random
-from gibbous.lanes.elementary import log1p
 from gibbous.lanes.program import Function
-from gibbous.lanes.random import Stream
-from gibbous.lanes.values import Memory, Value, Variable, sqrt
+from gibbous.lanes.values import Memory, Value, Variable
 from gibbous.lower.blanket import Blanket
 from gibbous.lower.expressions import root_frame
 from gibbous.lower.frame import Frame
@@ -45,9 +38,6 @@ from gibbous.updates.slices.step import SliceTuning, slice_step
 from gibbous.updates.unknown import Unknown, positions_by_array
 from gibbous.updates.update import Sweep, Update
 
-_DEGREES_OF_FREEDOM = 6.0
-_SCALE_OVER_COVARIANCE = 0.9  # This leaves the t with 1.35 times the covariance of the draws.
-_MIN_DRAWS_PER_NUMBER = 30  # With fewer draws, the covariance is not fitted.
 # From this rate of acceptance, slicing is as rare as it gets. Below it the period falls as a
 # square.
 _GOOD_ACCEPTANCE, _MAX_SLICE_PERIOD = 0.5, 48
@@ -76,11 +66,9 @@ class Hyperparameters(Update):
         fields = self.fields
         self._point = fields.cache("point", d)  # The numbers, on the unconstrained scale.
         self._log_density = fields.cache("log_density")  # At the point, with its Jacobian.
-        self._centre = fields.tuning("centre", d)  # μ.
-        self._factor = fields.tuning("factor", d * d)  # L, by rows.
+        self._proposal = TProposal(fields.nested("proposal"), d)
         self._slice_period = fields.tuning("slice_period")  # In sweeps. 0 or 1 means always.
         self._since_slice = fields.tuning("since_slice")
-        self._moments = fields.tuning("moments", (d + 1) ** 2)  # Σ v v', where v = (point, 1).
         self._proposed = fields.tuning("proposed")  # These two count since the last window.
         self._accepted = fields.tuning("accepted")
         self._log_marginal = fields.scratch("log_marginal")  # These two are of the last evaluation.
@@ -119,9 +107,7 @@ class Hyperparameters(Update):
         with code.when(~slices):
             self._independence_step(sweep)
         with code.when(sweep.adaptation > 0.0, likely=False):
-            moments, v = code.field(self._moments), [*(point[k] for k in range(d)), code.real(1)]
-            for k, (a, b) in enumerate(itertools.product(v, v)):
-                moments[k] += a * b
+            self._proposal.emit_add(code, point)
 
     def _cell(self, root: Frame, k: int) -> Memory:
         name, position, _ = self._cells[k]
@@ -169,7 +155,7 @@ class Hyperparameters(Update):
                 yield from ((point + k, saved + k), (self._cell(root, k), saved + (d + k)))
 
         def propose() -> Value:
-            log_correction = self._propose(code, sweep.stream)
+            log_correction = self._proposal.emit_draw(code, sweep.stream, point)
             log_jacobian.set(self._constrain(root))
             return log_correction
 
@@ -186,38 +172,15 @@ class Hyperparameters(Update):
         code.field(self._accepted)[0] += accepted.to_real()
         code.field(self._proposed)[0] += 1.0
 
-    def _propose(self, code: Function, stream: Stream) -> Value:
-        """Replace the point by a draw from the t, and return log q(old) - log q(new)."""
-        d, nu = self._count, _DEGREES_OF_FREEDOM
-        point, centre, factor = map(code.field, (self._point, self._centre, self._factor))
-        scale = sqrt(nu / 2 / random.gamma(stream, code.real(nu / 2)))
-        new, old = [random.normal(stream) * scale for _ in range(d)], list[Value]()
-        for j in range(d):
-            solved = sum((factor[j * d + k] * old[k] for k in range(j)), centre[j])
-            old.append((point[j] - solved) / factor[j * d + j])
-            point[j] = sum((factor[j * d + k] * new[k] for k in range(j + 1)), centre[j])
-        tails = [log1p(sum((z * z for z in x), code.real(0)) / nu) for x in (new, old)]
-        return (nu + d) / 2 * (tails[0] - tails[1])
-
     def tune(self, chains: Chains, window: Window) -> float:
         """Fit the proposal to the draws of all the chains, and set how often to slice."""
-        d = self._count
-        moments = chains.read(self._moments).sum(axis=1).reshape(d + 1, d + 1)
         accepted, proposed = (chains.read(x).sum() for x in (self._accepted, self._proposed))
-        if window.number < 2:  # Early windows are forgotten, and later ones count together.
-            chains.write(self._moments, 0.0)
         for field in (self._accepted, self._proposed, self._since_slice):
             chains.write(field, 0.0)
-        period, draws = 1, moments[d, d]
-        if window.number and draws > _MIN_DRAWS_PER_NUMBER * d:
-            mean = moments[d, :d] / draws
-            covariance = moments[:d, :d] / draws - np.outer(mean, mean)
-            if np.isfinite(covariance).all() and np.linalg.eigvalsh(covariance)[0] > 0:
-                factor = np.linalg.cholesky(_SCALE_OVER_COVARIANCE * covariance)
-                chains.write(self._centre, mean[:, None])
-                chains.write(self._factor, factor.reshape(-1, 1))
-                quality = accepted / proposed / _GOOD_ACCEPTANCE if proposed else 0.5
-                period = max(2, int(_MAX_SLICE_PERIOD * min(quality, 1) ** 2))
+        period = 1
+        if self._proposal.fit(chains, window):
+            quality = accepted / proposed / _GOOD_ACCEPTANCE if proposed else 0.5
+            period = max(2, int(_MAX_SLICE_PERIOD * min(quality, 1) ** 2))
         chains.write(self._slice_period, float(period))
         slice_work = chains.works(self.fields.name("slices"))[0]
         return slice_work / period + self._marginal.uncounted_work(chains)

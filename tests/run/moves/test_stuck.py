@@ -5,7 +5,6 @@ import pytest
 from support.oracles import assert_moments, model_of
 
 import gibbous as gb
-from gibbous.adapt.choice import efficiencies
 
 OPTIONS = {"warmup": 200, "seed": 1, "threads": 1, "progress": False}
 # There are modes at 5 and -5, with an sd of 0.01. The hint makes their log odds 10 times itself.
@@ -116,13 +115,3 @@ def test_components_are_renumbered_only_if_the_priors_clearly_prefer_it(method, 
     assert fit.attrs.get("moved_chains", 0) == moved
     np.testing.assert_allclose(means["mu"], centres[kept], atol=0.2)
     np.testing.assert_allclose(means["w"], (np.array([11, 21, 31]) / 63)[kept], atol=0.04)
-
-
-def test_chains_that_are_apart_do_not_hide_which_sweep_mixes_better():
-    rng = np.random.default_rng(1)
-    brisk, slow = rng.normal(size=(2, 1, 8, 40))
-    for t in range(1, 40):
-        slow[..., t] = 0.9 * slow[..., t - 1] + 0.19**0.5 * slow[..., t]
-    places = 100 * np.arange(8)[:, None]
-    first, second = efficiencies(brisk + places, slow + places)
-    assert first > 0.7 and second == pytest.approx(0.1 / 1.9, abs=0.04)

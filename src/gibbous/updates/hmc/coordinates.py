@@ -107,7 +107,7 @@ class Member:
 
     @property
     def is_identity(self) -> bool:
-        """Whether each element is its own coordinate."""
+        """Say whether each element is its own coordinate."""
         return self.coordinate == self.unknown.target.element
 
     @property

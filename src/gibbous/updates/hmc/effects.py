@@ -108,7 +108,7 @@ class Effects:
 
     @property
     def windows_to_fit(self) -> int:
-        """How many windows fit b and c. Anchors need long ones, or their noise would be scaled."""
+        """Count the windows that fit b and c. Anchors need long ones, to lose their noise."""
         return 5 if self._is_anchored.any() else 3
 
     def must_drop_anchors(self, chains: Chains, values: Floats) -> bool:
@@ -177,7 +177,7 @@ class Effect(Member):
     is_standardised = True
 
     def emit_unconstrain(self, row: Frame, stream: Stream) -> None:
-        """Also save μ and τ, and redraw a coordinate that rounding has erased from the state.
+        """Save μ and τ as well, and redraw a coordinate that rounding has erased from the state.
 
         The likelihood is flat over so narrow a prior, so that coordinate is standard normal.
         """

@@ -121,7 +121,7 @@ class TargetDensity:
     def differences(
         self, chains: Chains, curvature: Floats, are_apart: bool
     ) -> Iterator[FiniteDifferences]:
-        """After `unconstrain`, take differences of the gradient, and then put the chains back."""
+        """Take differences of the gradient, after `unconstrain`, and then put the chains back."""
         gradient_at = partial(self.gradient_at, chains)
         yield FiniteDifferences(gradient_at, chains.read(self.point), curvature, are_apart)
         chains.write(self.is_accepted, 0.0)
