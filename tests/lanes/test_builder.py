@@ -6,6 +6,7 @@ from support.lane_targets import RUNNABLE, elementwise_program, evaluate, target
 
 from gibbous.lanes import elementary, special
 from gibbous.lanes.program import Program
+from gibbous.lanes.schema import Field, FieldRole
 from gibbous.lanes.targets import host
 from gibbous.lanes.values import Variable, clamp, floor, maximum, minimum
 
@@ -45,9 +46,9 @@ def test_a_masked_loop_stops_at_its_cap(target):
 def test_each_lane_reaches_its_own_element(target):
     def through_memory(x):
         code, index = x.code, x.to_integer()
-        table, workspace = code.table(np.array([10.0, 20.0, 30.0])), code.workspace(3)
-        workspace[index] = table[index]
-        return workspace[index] + code.table(np.array([-1, -2, -3]))[2]
+        table, scratch = code.table(np.array([10.0, 20.0, 30.0])), code.scratch(3)
+        scratch[index] = table[index]
+        return scratch[index] + code.table(np.array([-1, -2, -3]))[2]
 
     assert evaluate(through_memory, [2, 0, 1, 1], target=target).tolist() == [27, 7, 17, 17]
 
@@ -58,18 +59,18 @@ def test_a_status_stops_the_caller_too():
         inner.stop_if(inner.arguments[0].equals(3), 7)
     with program.function("run") as code, code.loop(code.arguments[0]) as k:
         code.call(inner, k)
-        code.workspace(1, "last")[0] = k
-    workspaces = {}
-    run = program.compile().link("run", workspaces)
+        code.field(Field("last", FieldRole.STATISTIC))[0] = k
+    arrays = {}
+    run = program.compile().link("run", arrays)
     assert (run(0), run(3), run(9)) == (0, 0, 7)
-    assert (workspaces["last"] == 2).all()
+    assert (arrays["last"] == 2).all()
 
 
 def test_new_data_needs_no_new_code():
     def compiled(data):
         program = Program(host())
         with program.function("run") as code:
-            code.workspace(1)[0] = code.table(data)[code.number(data.size - 1)]
+            code.scratch(1)[0] = code.table(data)[code.number(data.size - 1)]
         return program.compile().machine_code
 
     assert compiled(np.ones(3)) is compiled(np.zeros(50))

@@ -9,6 +9,7 @@ from gibbous.lanes import choices, random
 from gibbous.lanes.artifact import aligned_zeros
 from gibbous.lanes.elementary import ROUGH_EXP_ERROR, rough_exp
 from gibbous.lanes.program import Program
+from gibbous.lanes.schema import Field, FieldRole
 from gibbous.lanes.targets import host
 
 INF, NAN = np.inf, np.nan
@@ -21,7 +22,7 @@ def draw(log_weights, passes=250_000, target=None, is_hot=True):
     program = Program(target)
     with program.function("run") as code:
         code.is_hot = is_hot
-        words = code.workspace(random.STREAM_WORDS, "words", integers=True)
+        words = code.field(Field("words", FieldRole.GENERATOR, random.STREAM_WORDS, True))
         values = [float(k) for k in range(len(log_weights))]
         chooser = choices.Chooser(random.Stream(words, code.mask(True)), values)
         with code.loop(passes) as k:

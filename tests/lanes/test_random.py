@@ -24,6 +24,7 @@ from support.lane_targets import (
 from gibbous.lanes import random
 from gibbous.lanes.artifact import aligned_zeros
 from gibbous.lanes.program import Program
+from gibbous.lanes.schema import Field, FieldRole
 from gibbous.lanes.targets import host
 
 FALSE_ALARM = 1e-6
@@ -36,7 +37,7 @@ def drawing_program(emit, target, is_hot):
     program = Program(target)
     with program.function("run") as code:
         code.is_hot = is_hot
-        words = code.workspace(random.STREAM_WORDS, "words", integers=True)
+        words = code.field(Field("words", FieldRole.GENERATOR, random.STREAM_WORDS, True))
         arity = len(inspect.signature(emit).parameters) - 1
         passes, (parameters, active, draws) = (
             code.arguments[0],

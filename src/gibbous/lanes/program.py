@@ -39,13 +39,6 @@ class Part(NamedTuple):
         return Field(name, FieldRole.SCRATCH, field.size * self.among, field.is_integer)
 
 
-class Passing(NamedTuple):
-    """The key of a workspace that holds nothing from one sweep to the next."""
-
-    key: Hashable
-    owner: Hashable = None
-
-
 class Function(Code):
     """A function that Python, or another such function, calls with up to four integers.
 
@@ -122,22 +115,6 @@ class Function(Code):
         """Return unnamed working memory, which holds nothing from one sweep to the next."""
         return self.field_of_part(Field(self.program.local_name(), FieldRole.SCRATCH, size))
 
-    def keyed(self, size: int, key: Hashable, integers: bool = False) -> Field:
-        if isinstance(key, Field):
-            return key
-        names, role = self.program.names, FieldRole.CACHE
-        name = key if isinstance(key, str) else names.setdefault(key, f"unnamed#{len(names)}")
-        role = FieldRole.SCRATCH if isinstance(key, Passing) else role
-        return self.program.schema.get(name) or Field(name, role, size, integers)
-
-    def workspace(self, size: int, key: Hashable = None, integers: bool = False) -> Memory:
-        if key is None:
-            return self.own_workspace(size, object(), integers)
-        return self.field(self.keyed(size, key, integers))
-
-    def own_workspace(self, size: int, key: Hashable, integers: bool = False) -> Memory:
-        return self.field_of_part(self.keyed(size, key, integers))
-
     def memory_at(self, address: Value) -> Memory:
         """Return the varying reals at an address that was passed as an argument."""
         return Memory(Value(self, self.builder.inttoptr(address.ir, POINTER)), REAL, True)
@@ -187,12 +164,11 @@ class Function(Code):
 class Program:
     """Functions for one target. Define them, and then `compile` them to an artifact."""
 
-    def __init__(self, target: Target, names: dict[Hashable, str] | None = None) -> None:
+    def __init__(self, target: Target) -> None:
         self.target, self.module = target, ir.Module()
         self.slots: list[Any] = []
         self.schema: dict[str, Field] = {}
         self.columns: dict[Hashable, NDArray[Any]] = {}
-        self.names = {} if names is None else names
         # These become the artifact's attributes of the same names.
         self.symbols: dict[str, str] = {}
         self.initial: dict[str, NDArray[np.float64]] = {}

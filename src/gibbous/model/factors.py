@@ -183,7 +183,7 @@ class BoundFactors(Factors):
         """
         if name in self._declared:
             return self._declared[name]
-        role = self._field_roles.get(name, FieldRole.CACHE if "#" in name else FieldRole.SCRATCH)
+        role = self._field_roles.get(name, FieldRole.SCRATCH)
         return Field(name, role, max(len(self.store.values(name)), 1))
 
     @functools.cached_property

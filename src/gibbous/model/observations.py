@@ -115,7 +115,7 @@ class Observations:
         if role is Role.OBSERVED:
             return self.model.row_density(piece)
         store, name = self.model.store, piece.name + "#seen"
-        store.under_name(name, like=piece.name)[:] = ~np.isnan(store.values(piece.name))
+        store.add(name, ~np.isnan(store.array(piece.name)))
         is_seen = Array(piece.axes, Ref(name, piece.element.indices, is_known=True))
         marginal = log_density_of_part(piece.law, Array(piece.axes, piece.element), is_seen)
         if marginal is None:

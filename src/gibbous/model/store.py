@@ -117,16 +117,6 @@ class Store:
         """Return the `values` of an array, in their shape."""
         return self.values(name).reshape(self.shape(name))
 
-    def under_name(self, name: str, like: str) -> NDArray[np.float64]:
-        """Return a derived flat array with the shape of another, adding it as NaN if it is new."""
-        if name not in self._values:
-            self.add(name, np.full(self.shape(like), np.nan))
-        return self._values[name]
-
-    def own_array(self, name: str, size: int) -> None:
-        """A vector of the compiler's own, which starts as zeros."""
-        self.add(name, np.zeros(size))
-
     @property
     def arrays(self) -> dict[str, NDArray[np.float64]]:
         """Return the flat values that have been asked for so far."""

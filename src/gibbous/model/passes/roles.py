@@ -72,7 +72,9 @@ def assign_roles(
                 unseen = np.int8(Role.PREDICTED) - rows
                 roles = np.where(observed[k], written.rows_reading(lacking[name]), unseen)
                 present[first + k] = [role for role in Role if (roles == role.value).any()]
-                table = store.under_name(name + ROLE_SUFFIX, like=name)
+                if name + ROLE_SUFFIX not in store.arrays:
+                    store.add(name + ROLE_SUFFIX, np.full(store.shape(name), np.nan))
+                table = store.values(name + ROLE_SUFFIX)
                 for role in present[first + k]:
                     table[written.read_by(roles == role.value)] = role
     return informative, present

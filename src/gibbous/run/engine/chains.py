@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -69,7 +69,6 @@ class ChainState:
         self.groups = [Group(chains.tolist() * target.lanes_per_chain, seed) for chains in numbers]
         self.schema = {STREAMS.name: STREAMS}
         self._required: Collection[str] = ()  # The fields of the first code that was linked.
-        self.names: dict[Hashable, str] = {}
 
     def link(self, artifact: Artifact, function: str) -> list[Linked]:
         """Return a compiled function for each group. The chains gain the fields that it uses."""
@@ -80,9 +79,8 @@ class ChainState:
         self._required = self._required or artifact.schema.keys()
         return [group.link(artifact, function) for group in self.groups]
 
-    def _arrays(self, field: Any) -> list[NDArray[Any]]:
+    def _arrays(self, field: Field | str) -> list[NDArray[Any]]:
         """Return a field's array in each group. One that no code uses is made when written."""
-        field = self.names.get(field, field)
         name = field if isinstance(field, str) else field.name
         if name not in self.schema and isinstance(field, Field):
             self.schema[name] = field

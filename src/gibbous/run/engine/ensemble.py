@@ -82,7 +82,7 @@ class Ensemble(ChainState):
         moves: Sequence[ChainMove] = (),
     ) -> None:
         super().__init__(count, seed, programs.target)
-        self.programs, self._driver, self.names = programs, driver, programs.names
+        self.programs, self._driver = programs, driver
         self.model, self.plan = programs.model, programs.plan
         self.kept = self.plan  # The plan, without any blocks that warm-up has dropped.
         self.is_textbook = False  # Whether the textbook's sweep is running, in place of that.

@@ -6,7 +6,7 @@ import copy
 import functools
 import itertools
 import threading
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from gibbous.arguments import File
@@ -53,7 +53,6 @@ class Programs:
         self.model, self.plan, self.artifacts = model, plan, dict(artifacts)
         self.target = target or (artifacts[_MAIN].target if artifacts else host())
         self.statistics = _statistics(plan)
-        self.names: dict[Hashable, str] = {}
         self._uncompiled: dict[str, Program] = {}
         self._with_spare_lanes: dict[int, Programs] = {}
         self._template: tuple[Programs, Replay] | None = None
@@ -144,7 +143,7 @@ class Programs:
     def _emitted(self, name: str, emit: Emitter) -> Program | Artifact:
         with COMPILING:
             if name not in self.artifacts and name not in self._uncompiled:
-                emit(state := State(self.model, Program(self.target, self.names)))
+                emit(state := State(self.model, Program(self.target)))
                 self._uncompiled[name] = state.program
             return self.artifacts.get(name) or self._uncompiled[name]
 
