@@ -7,6 +7,7 @@ from pathlib import Path
 
 from gibbous.errors import CHECK_SIZES, GibbousError
 
+MAX_DIMENSIONS = 32  # Of an array or a table. Parts of NumPy take no more.
 _SURELY_FITS = 50e6  # Bytes, for which it is not worth asking.
 # Where Linux keeps a container's limit: in version 2 of control groups, and in version 1.
 _LIMITS = Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes")

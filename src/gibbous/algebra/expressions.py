@@ -243,7 +243,7 @@ class Domain:
 
     @property
     def indices(self) -> tuple[Counter, ...]:
-        """The same counters, outermost first."""
+        """The counters that it binds, in order from the outermost."""
         return tuple(loop.counter for loop in self.loops)
 
     @property

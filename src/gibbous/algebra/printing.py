@@ -201,7 +201,7 @@ class _PlainText(Printer[str]):
         return f"{x.function}({', '.join(map(self.write, x.arguments))})", ATOM
 
     def _slice(self, axis: Loop) -> str:
-        """An axis that starts at 0 is written for Python, whose slices leave out their ends."""
+        """Write the range of an axis. One from 0 is for Python, whose slices omit their ends."""
         return f"{self.write(axis.first)}:{self.write(axis.last + 1 - axis.first, ATOM)}"
 
     def _comprehension(self, x: Binder) -> str:

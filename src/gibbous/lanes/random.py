@@ -182,7 +182,7 @@ def _finish_gamma(stream: Stream, shape: Value, first_x: Value, ceiling: Value) 
 
 @routine
 def _log_boost(stream: Stream, shape: Value) -> Value:
-    """A Gamma(shape + 1) variable times U^(1/shape) is Gamma(shape)."""
+    """Draw log U^(1/shape), the factor that turns a Gamma(shape + 1) into a Gamma(shape)."""
     return -exponential(stream) / shape
 
 

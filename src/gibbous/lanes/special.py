@@ -165,7 +165,7 @@ def log_gamma_sf(x: Value, shape: Value) -> Value:
 
 @routine
 def _log_gamma_tail(x: Value, shape: Value, wants_upper: Value) -> Value:
-    """Each lane finds the tail that is easier for it, and takes the complement if need be.
+    """Compute the tail that is easier in each lane, and take its complement if need be.
 
     The regions follow Gil, Segura and Temme, "Efficient and accurate algorithms for the
     computation and inversion of the incomplete gamma function ratios" (2012).

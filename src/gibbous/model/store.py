@@ -16,9 +16,10 @@ from gibbous.algebra.printing import text
 from gibbous.algebra.rewrite import walk
 from gibbous.errors import GibbousError, Span, element, located, number
 from gibbous.heuristics import Heuristics
+from gibbous.memory import MAX_DIMENSIONS
 from gibbous.model.describing import describe_shape
 from gibbous.model.statements import Declaration, Statement
-from gibbous.model.tables import MAX_DIMENSIONS, MAX_ROWS, Column, Table
+from gibbous.model.tables import MAX_ROWS, Column, Table
 
 _BYTES_IN_A_NODE = 40  # What binding a loop over them takes.
 

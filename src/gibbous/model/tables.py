@@ -34,6 +34,7 @@ from gibbous.algebra.expressions import (
 from gibbous.algebra.printing import text
 from gibbous.algebra.rewrite import counters_of, fraction
 from gibbous.errors import GibbousError, number
+from gibbous.memory import MAX_DIMENSIONS
 from gibbous.primitives import PRIMITIVES
 from gibbous.tracing import traceably
 
@@ -43,7 +44,6 @@ Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
 
 MAX_ROWS = 500_000_000  # Rows and positions are held in 32 bits.
-MAX_DIMENSIONS = 32  # Of an array or a table. Parts of NumPy take no more.
 _LARGEST_COUNTER = 2_000_000_000
 _BYTES_IN_A_ROW = 12  # The least that goes with a whole column: it, and one made from it.
 _UFUNCS: dict[str, np.ufunc] = {"add": np.add, "multiply": np.multiply, "and": np.minimum}

@@ -92,13 +92,13 @@ def _filling(fill: Callable[..., None]) -> Callable[[Block], Block]:
 
 
 def _logdet_adjoint(of: Callable[[str], Block], adjoint: Value) -> Callable[[Value], Value]:
-    """The derivative of log |A| is A⁻¹, since A is symmetric."""
+    """Scale A⁻¹, which is the derivative of log |A| since A is symmetric."""
     inverse = of("inverse")
     return lambda position: adjoint * inverse.memory[position]
 
 
 def _inverse_adjoint(of: Callable[[str], Block], adjoint: Block) -> Callable[[Value], Value]:
-    """An adjoint W of A⁻¹ gives A the adjoint -A⁻¹ W A⁻¹. This overwrites W."""
+    """Turn an adjoint W of A⁻¹ into that of A, which is -A⁻¹ W A⁻¹. This overwrites W."""
     inverse, half = of("inverse"), adjoint.blank()
     linalg.multiply(inverse.memory, adjoint.memory, half.memory, adjoint.length)
     linalg.multiply(half.memory, inverse.memory, adjoint.memory, adjoint.length)
@@ -106,7 +106,7 @@ def _inverse_adjoint(of: Callable[[str], Block], adjoint: Block) -> Callable[[Va
 
 
 def _sort_adjoint(of: Callable[[str], Block], adjoint: Block) -> Callable[[Value], Value]:
-    """Each element takes the adjoint of the place to which it is sorted."""
+    """Give each element the adjoint of the place to which it is sorted."""
     ranks = of("rank")
     return lambda position: adjoint.memory[(ranks.memory[position] - 1).to_integer()]
 

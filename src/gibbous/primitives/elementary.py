@@ -23,7 +23,11 @@ def _ufunc(
     name: str, lanes: Callable[..., Any], derivatives: Callable[..., Any], **fields: Any
 ) -> Primitive:
     """Declare a function of x that has the same name in NumPy and, by default, in SymPy."""
-    defaults = {"python": (name,), "sympy": name, "export": Export(f"np.{name}({{}})")}
+    defaults: dict[str, Any] = {
+        "python": (name,),
+        "sympy": name,
+        "export": Export(f"np.{name}({{}})"),
+    }
     return Primitive(name, "x", getattr(np, name), lanes, derivatives, **defaults | fields)
 
 
@@ -65,7 +69,7 @@ def _arcsin_derivative(f: Any, x: Formula) -> Formula:
 
 
 def _power_derivatives(f: Any, y: Formula, base: Formula, exponent: Formula) -> tuple[Formula, ...]:
-    """At a base of 0, such as a dose of 0, an infinite slope would end as 0 times infinity."""
+    """Differentiate a power, with 0 for an infinite slope at a base of 0, such as a dose."""
     in_base = exponent * base ** (exponent - 1)
     constant = getattr(exponent, "value", None)
     if constant is None or 0 < constant < 1:

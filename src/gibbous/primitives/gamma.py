@@ -111,20 +111,20 @@ def _digamma_remainder(x: Formula) -> Formula:
 
 
 def _rising_derivatives(f: Any, y: Formula, a: Formula, n: Formula) -> tuple[Formula, ...]:
-    """The logarithms in the two digamma functions are subtracted first, as they nearly cancel."""
+    """Give ψ(a + n) - ψ(a) and ψ(a + n). The logarithms in the first are taken as one log1p."""
     remainders = _digamma_remainder(a + n) - _digamma_remainder(a)
     return f.log1p(n / (a + 2.5)) + remainders, _digamma(f, a + n)
 
 
 def _gamma_density_over_tail(f: Any, y: Formula, x: Formula, shape: Formula) -> Formula:
-    """A difference in x would be poor near 0, which is where a tiny rate puts a bound."""
+    """Divide the density by a tail. A difference would be poor near 0, where bounds often are."""
     return f.exp((shape - 1) * f.log(x) - x - f.lgamma(shape) - y)
 
 
 def _beta_derivatives(
     f: Any, y: Formula, x: Formula, a: Formula, b: Formula
 ) -> tuple[Formula, ...]:
-    """A difference in x would be poor near 1, which is where a t is truncated near its centre."""
+    """Differentiate exactly in x, since a difference is poor near 1, as for a truncated t."""
     log_beta = f.lgamma(a) + f.lgamma(b) - f.lgamma(a + b)
     in_x = f.exp((a - 1) * f.log(x) + (b - 1) * f.log(1 - x) - log_beta - y)
     return finite_or_zero(f, in_x), DIFFERENCE, DIFFERENCE

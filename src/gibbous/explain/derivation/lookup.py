@@ -184,7 +184,7 @@ def _positions(target: TargetNode, store: Store) -> NDArray[np.integer]:
 def _element_or_node(
     target: TargetNode, indices: Sequence[Expr | None], factors: Factors
 ) -> TargetNode:
-    """One missing element of a real vector has a conditional of its own."""
+    """Pick one missing element of a real vector, which has a conditional, or else the whole."""
     is_element = target.space is Space.VECTOR and all(isinstance(x, Number) for x in indices)
     return target.by_element() if is_element and is_partly_observed(target, factors) else target
 

@@ -230,7 +230,7 @@ class _Marker:
         return np.concatenate(errors)
 
     def _is_proper(self, site: NodeAtState) -> bool:
-        """At a state that is impossible, the derived family may have no such member."""
+        """Tell whether the derived parameters are valid. At an impossible state they may not be."""
         match = self._result.match
         if match is None or match.is_truncated:
             return True

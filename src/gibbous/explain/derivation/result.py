@@ -130,7 +130,7 @@ class PrintedConditional:
 
     @cached_property
     def _weight(self) -> Expr:
-        """What enumeration evaluates. Collecting it would divide by probabilities of 0."""
+        """The weight that enumeration evaluates. Collecting it would divide by zeros."""
         log_weight = self.derived.log_density + self.nonsymbolic_log_density
         value, (first, last) = self.target.value(), self.target.law.bounds
         log_weight = substitute(log_weight, {first <= value: ONE, value <= last: ONE})

@@ -149,13 +149,13 @@ class Notation(Printer[Maths]):
         return bracketed(self(x.body)) + _subscript(below), ATOM
 
     def signed_terms(self, terms: Sequence[Expr]) -> tuple[Expr, list[tuple[str, Expr]]]:
-        """A positive number leads the sum, except in an index or an exponent."""
+        """Put a positive number first, except in an index or an exponent."""
         if not self._depth and not any(isinstance(term, Counter) for term in terms):
             terms = sorted(terms, key=lambda x: not (isinstance(x, Number) and x.value >= 0))
         return super().signed_terms(terms)
 
     def product(self, above: list[Expr], below: list[Expr]) -> tuple[Maths, Precedence]:
-        """A factor of 0.5 is written as ½, or as a 2 below the bar."""
+        """Write a factor of 0.5 as ½, or as a 2 below the bar."""
         if above[:1] == [Number(0.5)]:
             above = above[1:]
             if not below and any(isinstance(y, Reduce | Call) for y in above) and not self._depth:
@@ -171,7 +171,7 @@ class Notation(Printer[Maths]):
         return Maths(left.text + slash + right.text, rf"\frac{{{over.latex}}}{{{under.latex}}}")
 
     def factors(self, factors: Sequence[Expr]) -> Maths:
-        """A sum's sign reaches to the end of the product, so it goes last, or in brackets."""
+        """Put a Σ last, or in brackets, since it reaches to the end of the product."""
         *others, last = sorted(factors, key=lambda y: isinstance(y, Reduce) and y.body != ONE)
         first, *rest = [*(self(y, POWER) for y in others), self(last, PRODUCT)]
         for part in rest:

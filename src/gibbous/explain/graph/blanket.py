@@ -42,7 +42,7 @@ class MarkovBlanket(Printable, frozenset[str]):
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy is the plain set: the graph behind it may be large."""
+        """Copy it as a plain set, since its graph may be large."""
         return frozenset, (list(self),)
 
     @property

@@ -37,7 +37,7 @@ _LONGEST_SIDE = 4000  # Pixels.
 
 @dataclass(frozen=True)
 class PlateLayout:
-    """For each array of a model, its label and the plates around it, when it is drawn whole."""
+    """The label of each array of a model and the plates around it, when it is drawn whole."""
 
     labels: Mapping[str, str] = field(default_factory=dict)
     plates: Mapping[str, tuple[str, ...]] = field(default_factory=dict)

@@ -246,7 +246,7 @@ class PythonCode(Printer[str]):
         return self.name(element.name) + (f"[{', '.join(indices)}]" if indices else "")
 
     def product(self, above: list[Expr], below: list[Expr]) -> tuple[str, Precedence]:
-        """A factor of 0 must cancel the logarithm of 0, which takes `xlogy`."""
+        """Use `xlogy` wherever a factor of 0 must cancel the logarithm of 0."""
         if above[:1] == [INFINITY]:
             return f"-xlogy({self.write(multiply(*above[1:]) / multiply(*below))}, 0)", SUM
         for k, factor in enumerate(() if below else above):
@@ -327,7 +327,7 @@ class PythonCode(Printer[str]):
         return None
 
     def _is_never_empty(self, loop: Loop) -> bool:
-        """The slice of an empty loop might count from the end, or be of a row that is not there."""
+        """Tell whether a loop is safe to slice. An empty one might count from the end."""
         if not (loop.first.counters or loop.last.counters):
             return True
         return loop.first == ONE and self._facts.interval(loop.last).lower >= 1

@@ -12,8 +12,8 @@ from gibbous.algebra.expressions import ONE, Array, Expr, Number, Ref, add, call
 from gibbous.algebra.rewrite import at, extents_of, shape_of, tabulate
 from gibbous.distributions.law import Law
 from gibbous.errors import GibbousError, Source, Span
+from gibbous.memory import MAX_DIMENSIONS
 from gibbous.model.statements import Derived, Requirement, Values
-from gibbous.model.tables import MAX_DIMENSIONS
 from gibbous.read.bugs.arrays import matrix_product
 from gibbous.read.bugs.densities import DENSITY_FUNCTIONS, OF_NODE
 from gibbous.read.bugs.functions import FUNCTIONS, IN_BUGS, OPERATORS, VARIANTS

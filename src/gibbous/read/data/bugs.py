@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import islice, product
 
 from gibbous.errors import GibbousError, Source, Span
-from gibbous.model.tables import MAX_DIMENSIONS
+from gibbous.memory import MAX_DIMENSIONS
 from gibbous.read.data.arrays import Array, Entry
 from gibbous.read.data.cells import R_WORDS, first_unreadable, numbers, quoted
 from gibbous.read.data.r_syntax import NAME, RParser

@@ -14,7 +14,7 @@ import numpy as np
 
 from gibbous import memory
 from gibbous.errors import GibbousError
-from gibbous.model.tables import MAX_DIMENSIONS
+from gibbous.memory import MAX_DIMENSIONS
 from gibbous.read.data.arrays import (
     MAX_GENERATED,
     Array,

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from gibbous.errors import GibbousError, Span, number
-from gibbous.model.tables import MAX_DIMENSIONS
+from gibbous.memory import MAX_DIMENSIONS
 from gibbous.read.data.arrays import Array, Axis, Entry, coded, is_generator_state
 from gibbous.read.data.cells import NOT_UTF8, SAVE_AS_UTF8, quoted
 
