@@ -4,16 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from gibbous.algebra.expressions import (
-    IDENTITIES,
-    Array,
-    Binder,
-    Call,
-    Counter,
-    Domain,
-    Expr,
-    Ref,
-)
+from gibbous.algebra.expressions import IDENTITIES, Array, Binder, Call, Counter, Domain, Expr, Ref
 from gibbous.algebra.printing import text
 from gibbous.algebra.sums import Scope
 from gibbous.primitives import PRIMITIVES

@@ -5,16 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from gibbous.algebra.expressions import (
-    ONE,
-    ZERO,
-    Domain,
-    Expr,
-    all_of,
-    ifelse,
-    multiply,
-    reduce,
-)
+from gibbous.algebra.expressions import ONE, ZERO, Domain, Expr, all_of, ifelse, multiply, reduce
 from gibbous.algebra.printing import PRODUCT
 from gibbous.explain.derivation import wording
 from gibbous.explain.derivation.blanket import BlanketFactor, blanket_of, factors_of

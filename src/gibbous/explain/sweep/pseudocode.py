@@ -21,16 +21,7 @@ from gibbous.explain.document import (
 )
 from gibbous.explain.formulae.breaking import pieces
 from gibbous.explain.formulae.notation import notation_for
-from gibbous.explain.maths import (
-    DOTS,
-    FOLLOWS,
-    PROPORTIONAL,
-    REST,
-    density,
-    lines,
-    plain,
-    symbol,
-)
+from gibbous.explain.maths import DOTS, FOLLOWS, PROPORTIONAL, REST, density, lines, plain, symbol
 from gibbous.explain.sweep.outline import (
     SweepOutline,
     is_parallel,
