@@ -135,8 +135,8 @@ class ClusterDriver(Driver):
         state, shares, futures = run.kernel.snapshot(run.state), _shares(run, len(threads)), []
         for k, chains in enumerate(shares):
             recording = _Recording.of(draws, chains) if draws else None
-            part = _part(state, run.kernel.by_chain, chains)
-            share = part, chains.stop - chains.start, run.chains
+            sliced = _part(state, run.kernel.by_chain, chains)
+            share = sliced, chains.stop - chains.start, run.chains
             work = functools.partial(_sweep, *share, count, self._thin, run.held_sweeps, recording)
             futures.append(self._workers.submit("chains", work, threads[k] if threads else None))
         parts = self._results(futures, lambda: Driver.run_chunk(self, tasks, count, seconds))
