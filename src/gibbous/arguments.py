@@ -19,6 +19,7 @@ LARGEST_SEED = 2**256
 
 
 def check_whole(least: int, most: int = LARGEST_COUNT, /, **given: Any) -> None:
+    """Check that each named argument is a whole number from `least` to `most`."""
     allowed = f"from {least} to {most:,}" if most < LARGEST_COUNT else f"{least} or more"
     for name, value in given.items():
         is_whole = isinstance(value, Integral) and not isinstance(value, bool)
@@ -30,7 +31,7 @@ def check_whole(least: int, most: int = LARGEST_COUNT, /, **given: Any) -> None:
 
 
 def checked_seed(seed: int | None) -> int:
-    """A random one, if none is given."""
+    """Check a seed, or make a random one if none is given."""
     check_whole(0, LARGEST_SEED, seed=(seed := secrets.randbits(63) if seed is None else seed))
     return int(seed)
 
@@ -45,21 +46,21 @@ def path_of(given: object, example: str = "fit.nc") -> Path:
 
 
 def name_list(given: object) -> list[str]:
-    """From one name, several or None. Anything else becomes a name, for the caller to refuse."""
+    """List one name, several or None. Anything else becomes a name, for the caller to refuse."""
     if isinstance(given, str) or not isinstance(given, Iterable | None):
         return [str(given)]
     return list(dict.fromkeys(map(str, () if given is None else given)))
 
 
 def split_names(given: object) -> list[str]:
-    """From several names, or one text with commas between them. Repeats are kept."""
+    """List several names, or split one text at its commas. Repeats are kept."""
     if isinstance(given, str) or not isinstance(given, Iterable):
         return [name.strip() for name in str(given).split(",")]
     return list(map(str, given))
 
 
 def chosen(known: Collection[str], given: Names, group: str = "the posterior") -> list[str]:
-    """Some of the variables of a group of a fit, or by default all."""
+    """Check some names of variables in a group of a fit, or by default return them all."""
     names = list(known) if given is None else name_list(given)
     for name in names:
         if name not in known:

@@ -42,23 +42,27 @@ class Span:
 
     @property
     def text(self) -> str:
+        """Return the characters that it covers."""
         return self.source.text[self.start : self.stop]
 
     @property
     def line(self) -> int:
+        """Return the number of the line on which it starts, from 1."""
         return self.source.text.count("\n", 0, self.start) + 1
 
     @property
     def first_index(self) -> int:
+        """Return what the language of its source counts from."""
         return self.source.first_index
 
     @property
     def place(self) -> str:
+        """Write its file and line for a message."""
         name = self.source.name
         return f"{name}, line {self.line}" if name else f"line {self.line}"
 
     def excerpt(self) -> str:
-        """The line on which the span starts, with carets under the span."""
+        """Write the line on which the span starts, with carets under the span."""
         text = self.source.text
         first = max(text.rfind("\n", 0, self.start) + 1, self.start - _SHOWN_COLUMNS)
         line = text[first : self.start + _SHOWN_COLUMNS].partition("\n")[0]
@@ -87,14 +91,14 @@ class GibbousWarning(UserWarning):
 
 
 def users_frame() -> tuple[FrameType, int]:
-    """That of the user's call into this package, and how many frames above the caller it is."""
-    frame, height = sys._getframe(1), 0
+    """Return the frame of the user's call into this package, and how far above it is."""
+    frame, depth = sys._getframe(1), 0
     while frame.f_back and (
         frame.f_code.co_filename.startswith(_PACKAGE)
         or frame.f_globals.get("__name__", "").partition(".")[0] in _PASSED_THROUGH
     ):
-        frame, height = frame.f_back, height + 1
-    return frame, height
+        frame, depth = frame.f_back, depth + 1
+    return frame, depth
 
 
 def warn(message: str) -> None:
@@ -106,19 +110,21 @@ class Problems:
     """Gathers the errors of one pass, so that a user can mend them all at once."""
 
     def __init__(self) -> None:
-        self.found: dict[str, GibbousError] = {}
+        self._errors: dict[str, GibbousError] = {}
 
     @contextmanager
     def noted(self) -> Iterator[None]:
+        """Note an error in the block and go on, unless there are too many already."""
         try:
             yield
         except GibbousError as error:
-            self.found.setdefault(str(error), error)
-            if len(self.found) >= _MAX_REPORTED:
+            self._errors.setdefault(str(error), error)
+            if len(self._errors) >= _MAX_REPORTED:
                 self.raise_any()
 
     def raise_any(self) -> None:
-        errors = sorted(self.found.values(), key=lambda e: e.span.start if e.span else 0)
+        """Raise the errors noted so far as one, in the order of the text."""
+        errors = sorted(self._errors.values(), key=lambda e: e.span.start if e.span else 0)
         if len(errors) > 1:
             raise GibbousError("\n\n".join([f"{len(errors)} problems:", *map(str, errors)]))
         if errors:
@@ -141,7 +147,7 @@ def located(span: Span) -> Iterator[None]:
 
 @contextmanager
 def needing_memory(what: str, cure: str = CHECK_SIZES) -> Iterator[None]:
-    """Puts the system's refusal of memory in the user's terms."""
+    """Put the system's refusal of memory in the user's terms."""
     try:
         yield
     except MemoryError:
@@ -149,51 +155,52 @@ def needing_memory(what: str, cure: str = CHECK_SIZES) -> Iterator[None]:
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known name, ending in a blank; or nothing."""
+    """Offer the nearest known name in a sentence that ends in a blank, or return ""."""
     by_lower_case = {candidate.lower(): candidate for candidate in known if candidate != name}
     nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=1)
     return f"Did you mean {by_lower_case[nearest[0]]}? " if nearest else ""
 
 
 def number(value: float) -> str:
-    """A value as a user would write it."""
+    """Write a value as a user would."""
     return "NA" if value != value else f"{value:.10g}"
 
 
 def rough(value: float) -> str:
-    """To four significant digits."""
+    """Write a value to four significant digits."""
     return number(float(f"{value:.4g}"))
 
 
 def abridged(items: Iterable[str], most: int) -> str:
-    """With commas between, and dots for those after the first few."""
+    """Join items with commas, with dots for those after the first few."""
     shown = list(itertools.islice(items, most + 1))
     return ", ".join(shown[:most] + ["..."] * (len(shown) > most))
 
 
 def printable(text: str) -> str:
-    """With a blank for each sign that would move the cursor, or is invisible."""
+    """Put a blank for each sign that would move the cursor, or is invisible."""
     return "".join(c if c.isprintable() else " " for c in text)
 
 
 def element(name: str, indices: Sequence[float]) -> str:
-    """An element as a user would write it, such as `y[12,3]`."""
+    """Write an element as a user would, such as `y[12,3]`."""
     return f"{name}[{','.join(map(number, indices))}]" if len(indices) else name
 
 
 def listing(words: Iterable[str], conjunction: str = "and") -> str:
-    """Words joined as in a sentence: `a, b and c`."""
+    """Join words as in a sentence: `a, b and c`."""
     *others, last = list(words) or [""]
     return f"{', '.join(others)} {conjunction} {last}" if others else last
 
 
 def some_of(words: Sequence[str], most: int = _MAX_LISTED) -> str:
-    """A listing that ends in a count if it would be long."""
+    """Join words as `listing` does, ending in a count if there are many."""
     return listing(
         words if len(words) <= most + 1 else [*words[:most], f"{len(words) - most:,} more"]
     )
 
 
 def unknown_node(name: str, known: Sequence[str]) -> GibbousError:
+    """Make the error for a name that is no node of a graph or a network."""
     cure = f"{did_you_mean(name, known)}Its nodes are {some_of(known)}."
     return GibbousError(f"the graph has no node {name}", cure=cure)

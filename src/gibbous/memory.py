@@ -14,7 +14,7 @@ _LIMITS = Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.
 
 
 def free_memory() -> int:
-    """In bytes."""
+    """Return the bytes that are free, within any limit on the container or the process."""
     import psutil
 
     limits = [path.read_text().strip() for path in _LIMITS if path.exists()]
@@ -26,15 +26,18 @@ def free_memory() -> int:
 
 
 def fits(needed: int) -> bool:
+    """Say whether so many more bytes will fit."""
     return needed < _SURELY_FITS or needed <= free_memory()
 
 
 def require(what: str, needed: int, cure: str = CHECK_SIZES) -> None:
+    """Raise an error that names `what`, unless so many more bytes will fit."""
     if not fits(needed):
         raise too_large(what, needed, cure)
 
 
 def too_large(what: str, needed: int, cure: str) -> GibbousError:
+    """Make the error for something that will not fit in memory."""
     cause = f"{what} would take {size(needed)}, more memory than there is"
     if needed > (free := free_memory()):
         cause += f" ({size(free)} is free)"
@@ -42,4 +45,5 @@ def too_large(what: str, needed: int, cure: str) -> GibbousError:
 
 
 def size(count: int) -> str:
+    """Write a number of bytes in MB or GB."""
     return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"

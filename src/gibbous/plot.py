@@ -25,7 +25,7 @@ def contours(
     chain: int = 0,
     first: str | None = None,
 ) -> Figure:
-    """A density of two variables, and the path of a chain through its first `steps` sweeps.
+    """Plot a density of two variables, and a chain's path through its first `steps` sweeps.
 
     `first` names the variable that each sweep updated first, if the fit had another order.
     """
@@ -35,7 +35,7 @@ def contours(
 
 
 def marginals(model: Model, fit: xr.DataTree, *, bins: int = 50) -> Figure:
-    """Histograms against the marginals by quadrature, for a model of up to three variables."""
+    """Plot histograms against the marginals by quadrature, for up to three variables."""
     return plots.marginals(_joint(model), fit, bins)
 
 

@@ -14,7 +14,7 @@ from gibbous.errors import GibbousError
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Puts the system's refusal to write in the user's terms."""
+    """Put the system's refusal to write in the user's terms."""
     try:
         yield
     except OSError as error:
@@ -22,7 +22,7 @@ def writing(path: Path) -> Iterator[None]:
 
 
 def check_writable(path: Path, inputs: Sequence[Path] = ()) -> None:
-    """Before a long run, so that its draws are not lost for a typing error."""
+    """Check a path before a long run, so that its draws are not lost for a typing error."""
     folder = path.resolve().parent
     if path.resolve() in map(Path.resolve, inputs):
         raise GibbousError(f"{path} is an input of this run", cure="Name another file to write.")
@@ -41,6 +41,7 @@ def check_writable(path: Path, inputs: Sequence[Path] = ()) -> None:
 
 @contextmanager
 def scratch_beside(path: Path) -> Iterator[Path]:
+    """Give a temporary folder beside a path, from which a file can be renamed onto it."""
     with writing(path), tempfile.TemporaryDirectory(dir=path.parent, prefix=".gibbous-") as folder:
         yield Path(folder)
 

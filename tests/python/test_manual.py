@@ -22,7 +22,8 @@ def table():
         forms = [p.name for p in parameters if p.default is None]
         if name not in ("Flat", "F", "ChiSquared"):  # Theirs are optional, and no alternatives.
             words = [x for x in words if x not in forms] + [" / ".join(forms)] * bool(forms)
-        meaning = make.__doc__.replace("|", r"\|").replace("*", r"\*")
+        last_paragraph = " ".join(inspect.getdoc(make).split("\n\n")[-1].split())
+        meaning = last_paragraph.replace("|", r"\|").replace("*", r"\*")
         rows.append(f"| `{name}({', '.join(words)})` | {meaning} |")
     return "\n".join(rows) + "\n"
 

@@ -50,13 +50,19 @@ def Normal(
     variance: Operand | None = None,
     precision: Operand | None = None,
 ) -> Distribution:
-    """The precision is 1 / variance."""
+    """Make a normal distribution, from one of its sd, variance and precision.
+
+    The precision is 1 / variance.
+    """
     return of(continuous.NORMAL, mean, _normal_precision(sd, variance, precision))
 
 
 @by_keyword
 def HalfNormal(*, scale: Operand | None = None, precision: Operand | None = None) -> Distribution:
-    """The absolute value of a normal with mean 0, whose sd is the scale."""
+    """Make a half-normal distribution.
+
+    It is the absolute value of a normal with mean 0, whose sd is the scale.
+    """
     return of(continuous.NORMAL, 0, _precision(scale, precision)).truncated(lower=0)
 
 
@@ -64,7 +70,10 @@ def HalfNormal(*, scale: Operand | None = None, precision: Operand | None = None
 def LogNormal(
     *, log_mean: Operand = 0, log_sd: Operand | None = None, precision: Operand | None = None
 ) -> Distribution:
-    """Its logarithm is normal, with these parameters."""
+    """Make a log-normal distribution.
+
+    Its logarithm is normal, with these parameters.
+    """
     spread = one_of(log_sd=(log_sd, precision_of), precision=(precision, None))
     return of(continuous.LOG_NORMAL, log_mean, spread)
 
@@ -77,25 +86,37 @@ def StudentT(
     scale: Operand | None = None,
     precision: Operand | None = None,
 ) -> Distribution:
-    """location + scale t. The precision is 1 / scale²."""
+    """Make a Student's t distribution.
+
+    It is location + scale t. The precision is 1 / scale².
+    """
     return of(continuous.STUDENT_T, location, _precision(scale, precision), df)
 
 
 @by_keyword
 def HalfStudentT(*, df: Operand, scale: Operand) -> Distribution:
-    """scale |t|."""
+    """Make a half-t distribution.
+
+    It is scale |t|.
+    """
     return StudentT(df=df, scale=scale).truncated(lower=0)
 
 
 @by_keyword
 def Cauchy(*, location: Operand = 0, scale: Operand) -> Distribution:
-    """A t with 1 degree of freedom."""
+    """Make a Cauchy distribution.
+
+    It is a t with 1 degree of freedom.
+    """
     return StudentT(df=1, location=location, scale=scale)
 
 
 @by_keyword
 def HalfCauchy(*, scale: Operand) -> Distribution:
-    """The absolute value of a Cauchy about 0."""
+    """Make a half-Cauchy distribution.
+
+    It is the absolute value of a Cauchy about 0.
+    """
     return HalfStudentT(df=1, scale=scale)
 
 
@@ -107,7 +128,10 @@ def NoncentralT(
     scale: Operand | None = None,
     precision: Operand | None = None,
 ) -> Distribution:
-    """A normal with that location and scale, over the root of a chi-square divided by df."""
+    """Make a non-central t distribution.
+
+    It is a normal with that location and scale, over the root of a chi-square divided by df.
+    """
     return of(noncentral.NONCENTRAL_T, location, _precision(scale, precision), df)
 
 
@@ -115,7 +139,10 @@ def NoncentralT(
 def Logistic(
     *, location: Operand = 0, rate: Operand | None = None, scale: Operand | None = None
 ) -> Distribution:
-    """P(X ≤ x) is invlogit((x - location) / scale). The rate is 1 / scale."""
+    """Make a logistic distribution.
+
+    P(X ≤ x) is invlogit((x - location) / scale). The rate is 1 / scale.
+    """
     return of(two_sided.LOGISTIC, location, _rate(rate, scale))
 
 
@@ -123,7 +150,10 @@ def Logistic(
 def Laplace(
     *, location: Operand = 0, rate: Operand | None = None, scale: Operand | None = None
 ) -> Distribution:
-    """In proportion to exp(-abs(x - location) / scale). The rate is 1 / scale."""
+    """Make a Laplace, or double exponential, distribution.
+
+    Its density is in proportion to exp(-abs(x - location) / scale). The rate is 1 / scale.
+    """
     return of(two_sided.LAPLACE, location, _rate(rate, scale))
 
 
@@ -131,13 +161,19 @@ def Laplace(
 def Gamma(
     *, shape: Operand, rate: Operand | None = None, scale: Operand | None = None
 ) -> Distribution:
-    """Its mean is shape / rate, or shape times scale."""
+    """Make a gamma distribution.
+
+    Its mean is shape / rate, or shape times scale.
+    """
     return of(continuous.GAMMA, shape, _rate(rate, scale))
 
 
 @by_keyword
 def InverseGamma(*, shape: Operand, scale: Operand) -> Distribution:
-    """Its reciprocal is gamma with that shape, and with the scale as its rate."""
+    """Make an inverse gamma distribution.
+
+    Its reciprocal is gamma with that shape, and with the scale as its rate.
+    """
     return of(beyond_bugs.INVERSE_GAMMA, shape, scale)
 
 
@@ -145,25 +181,37 @@ def InverseGamma(*, shape: Operand, scale: Operand) -> Distribution:
 def GeneralizedGamma(
     *, shape: Operand, power: Operand, rate: Operand | None = None, scale: Operand | None = None
 ) -> Distribution:
-    """(x / scale)^power is gamma with that shape. The rate is 1 / scale."""
+    """Make a generalised gamma distribution.
+
+    (x / scale)^power is gamma with that shape. The rate is 1 / scale.
+    """
     return of(from_gamma.GENERALISED_GAMMA, shape, _rate(rate, scale), power)
 
 
 @by_keyword
 def ScaledGamma(*, scale: Operand, df: Operand) -> Distribution:
-    """A precision whose standard deviation is scale times a half t."""
+    """Make the prior for a precision that gives its standard deviation a half t.
+
+    It is a precision whose standard deviation is scale times a half t.
+    """
     return of(from_gamma.SCALED_GAMMA, scale, df)
 
 
 @by_keyword
 def Exponential(*, rate: Operand | None = None, scale: Operand | None = None) -> Distribution:
-    """Its mean is 1 / rate, or the scale."""
+    """Make an exponential distribution.
+
+    Its mean is 1 / rate, or the scale.
+    """
     return of(continuous.EXPONENTIAL, _rate(rate, scale))
 
 
 @by_keyword
 def ChiSquared(*, df: Operand, noncentrality: Operand | None = None) -> Distribution:
-    """Its mean is df, plus any noncentrality."""
+    """Make a chi-square distribution, which may be non-central.
+
+    Its mean is df, plus any noncentrality.
+    """
     if noncentrality is None:
         return of(from_gamma.CHI_SQUARE, df)
     return of(noncentral.NONCENTRAL_CHI_SQUARE, df, noncentrality)
@@ -177,7 +225,10 @@ def F(
     location: Operand | None = None,
     scale: Operand | None = None,
 ) -> Distribution:
-    """location + scale F, which are 0 and 1 unless they are given."""
+    """Make an F distribution.
+
+    It is location + scale F, which are 0 and 1 unless they are given.
+    """
     if location is None and scale is None:
         return of(from_gamma.F, numerator_df, denominator_df)
     moved = 0 if location is None else location, _precision(1 if scale is None else scale, None)
@@ -188,7 +239,10 @@ def F(
 def Weibull(
     *, shape: Operand, rate: Operand | None = None, scale: Operand | None = None
 ) -> Distribution:
-    """P(X > x) is exp(-rate x^shape), or exp(-(x / scale)^shape)."""
+    """Make a Weibull distribution.
+
+    P(X > x) is exp(-rate x^shape), or exp(-(x / scale)^shape).
+    """
 
     def from_scale(scale: Expr, shape: Expr) -> Expr:
         return ifelse(scale >= 0, scale**-shape, scale)  # An even power would hide a wrong sign.
@@ -201,19 +255,28 @@ def Weibull(
 
 @by_keyword
 def Pareto(*, shape: Operand, minimum: Operand) -> Distribution:
-    """P(X > x) is (minimum / x)^shape."""
+    """Make a Pareto distribution.
+
+    P(X > x) is (minimum / x)^shape.
+    """
     return of(continuous.PARETO, shape, minimum)
 
 
 @by_keyword
 def Beta(*, a: Operand, b: Operand) -> Distribution:
-    """In proportion to x^(a - 1) (1 - x)^(b - 1)."""
+    """Make a beta distribution.
+
+    Its density is in proportion to x^(a - 1) (1 - x)^(b - 1).
+    """
     return of(continuous.BETA, a, b)
 
 
 @by_keyword
 def Uniform(*, lower: Operand, upper: Operand) -> Distribution:
-    """Between the two limits."""
+    """Make a continuous uniform distribution.
+
+    It lies between the two limits.
+    """
     return of(continuous.UNIFORM, lower, upper)
 
 
@@ -221,7 +284,10 @@ def Uniform(*, lower: Operand, upper: Operand) -> Distribution:
 def Flat(
     *, lower: Operand | None = None, upper: Operand | None = None, integer: bool = False
 ) -> Distribution:
-    """Only a support, with its limits included. Factors or observations must give it a density."""
+    """Make a flat, and perhaps improper, prior.
+
+    It is only a support, with its limits included. Factors or observations must give it a density.
+    """
     family = flat(Space.INTEGER) if integer else continuous.FLAT
     return Distribution(
         family, (), limits(lower, upper), is_censored=lower is not None or upper is not None
@@ -237,11 +303,17 @@ def NormalMixture(
     variance: Operand | None = None,
     precision: Operand | None = None,
 ) -> Distribution:
-    """The components lie along the last axis of each parameter."""
+    """Make a finite mixture of normals, with its labels summed out.
+
+    The components lie along the last axis of each parameter.
+    """
     return of(mixtures.NORMAL_MIXTURE, mean, _normal_precision(sd, variance, precision), weights)
 
 
 @by_keyword
 def Pick(*, probability: Operand, first: Operand, second: Operand) -> Distribution:
-    """The first with that probability, and otherwise the second."""
+    """Make a distribution on two values.
+
+    It is the first with that probability, and otherwise the second.
+    """
     return of(mixtures.PICK, probability, first, second)

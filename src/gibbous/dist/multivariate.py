@@ -22,7 +22,10 @@ from gibbous.read.python.terms import Operand, Term
 def MultivariateNormal(
     *, mean: Operand = 0, covariance: Operand | None = None, precision: Operand | None = None
 ) -> Distribution:
-    """The precision is the inverse of the covariance."""
+    """Make a multivariate normal distribution.
+
+    The precision is the inverse of the covariance.
+    """
     matrix = one_of(covariance=(covariance, None), precision=(precision, None))
     family = (
         matrices.NORMAL_BY_COVARIANCE if precision is None else multivariate.MULTIVARIATE_NORMAL
@@ -43,13 +46,19 @@ def MultivariateStudentT(
     scale: Operand | None = None,
     precision: Operand | None = None,
 ) -> Distribution:
-    """The scale is a matrix, as a covariance is, and the precision is its inverse."""
+    """Make a multivariate t distribution.
+
+    The scale is a matrix, as a covariance is, and the precision is its inverse.
+    """
     return of(matrices.MULTIVARIATE_T, location, _inverted("precision", precision, scale), df)
 
 
 @by_keyword
 def Dirichlet(*, concentration: Operand) -> Distribution:
-    """Shares that sum to 1. A concentration of 0 pins its share at 0."""
+    """Make a Dirichlet distribution.
+
+    It gives shares that sum to 1. A concentration of 0 pins its share at 0.
+    """
     return of(multivariate.DIRICHLET, concentration)
 
 
@@ -57,13 +66,19 @@ def Dirichlet(*, concentration: Operand) -> Distribution:
 def Multinomial(
     *, size: Operand, weights: Operand | None = None, logits: Operand | None = None
 ) -> Distribution:
-    """Counts that sum to the size, with chances in proportion to the weights or exp(logits)."""
+    """Make a multinomial distribution.
+
+    It gives counts that sum to the size, with chances in proportion to the weights or exp(logits).
+    """
     return of(multivariate.MULTINOMIAL, weights_of(weights, logits), size)
 
 
 @by_keyword
 def Subset(*, size: Operand, weights: Operand) -> Distribution:
-    """1 for each of size members, in proportion to the product of their weights."""
+    """Make a distribution over the subsets of one size.
+
+    It is 1 for each of size members, in proportion to the product of their weights.
+    """
     return of(urns.SUBSET, weights, size)
 
 
@@ -71,13 +86,19 @@ def Subset(*, size: Operand, weights: Operand) -> Distribution:
 def Wishart(
     *, df: Operand, rate: Operand | None = None, scale: Operand | None = None
 ) -> Distribution:
-    """Its mean is df times the scale matrix, which is the inverse of the rate."""
+    """Make a Wishart distribution.
+
+    Its mean is df times the scale matrix, which is the inverse of the rate.
+    """
     return of(multivariate.WISHART, _inverted("rate", rate, scale), df)
 
 
 @by_keyword
 def ScaledWishart(*, df: Operand, scales: Operand) -> Distribution:
-    """A precision matrix whose standard deviations are the scales times half t's."""
+    """Make Huang and Wand's prior for a precision matrix.
+
+    It is a precision matrix whose standard deviations are the scales times half t's.
+    """
     return of(matrices.SCALED_WISHART, scales, df)
 
 
@@ -89,7 +110,10 @@ def _precision(sd: Operand | None, precision: Operand | None) -> Tensor:
 def RandomWalk(
     *, times: Operand, sd: Operand | None = None, precision: Operand | None = None
 ) -> Distribution:
-    """A path that sums to 0, with normal steps between times that are 1 apart."""
+    """Make a first-order random walk.
+
+    It is a path that sums to 0, with normal steps between times that are 1 apart.
+    """
     return of(spatial.RANDOM_WALK, _precision(sd, precision), times)
 
 
@@ -97,7 +121,10 @@ def RandomWalk(
 def IntrinsicCAR(
     *, adjacency: Any, sd: Operand | None = None, precision: Operand | None = None
 ) -> Distribution:
-    """Improper, and sums to 0: neighbours differ by normals, with precision times their weight."""
+    """Make an intrinsic conditional autoregressive prior.
+
+    It is improper, and sums to 0: neighbours differ by normals, with precision times their weight.
+    """
     neighbours, weights, counts, _ = _listed(adjacency)
     return of(spatial.INTRINSIC_CAR, neighbours, weights, counts, _precision(sd, precision))
 
@@ -111,7 +138,10 @@ def ProperCAR(
     sd: Operand | None = None,
     precision: Operand | None = None,
 ) -> Distribution:
-    """Normal, with the matrix precision (D - dependence W), for adjacency W with row sums D."""
+    """Make a proper conditional autoregressive prior.
+
+    It is normal, with the matrix precision (D - dependence W), for adjacency W with row sums D.
+    """
     neighbours, weights, counts, sums = _listed(adjacency)
     if not counts.all():
         raise fault(f"area {counts.argmin()} has no neighbours", "Give it one, or leave it out.")
@@ -120,7 +150,7 @@ def ProperCAR(
 
 
 def _listed(adjacency: Any) -> tuple[NDArray[Any], ...]:
-    """Neighbours as subscripts, their weights, and for each area their number and total weight."""
+    """Return neighbours as subscripts, their weights, and each area's count and total weight."""
     from scipy import sparse
 
     given = adjacency if sparse.issparse(adjacency) else read_input("adjacency", adjacency).values

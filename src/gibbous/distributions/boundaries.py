@@ -1,4 +1,4 @@
-"""The mass that a small shape puts closer to a bound than a double can say.
+"""The boundary correction, for mass that lies nearer a bound than a double can say.
 
 Beta(1, 0.05) has a sixth of its mass within 1e-16 of 1. Rounding such values would bias an unknown
 shape, and a slice or a path could never reach them. So the sampler spreads the mass of a thin
@@ -22,17 +22,21 @@ _NEGLIGIBLE = 1e-6  # Of mass in a band.
 
 
 class Boundary(NamedTuple):
-    """Near it, the density is in proportion to gap^(shape - 1). Both may be arrays."""
+    """A bound of a support, near which the density is in proportion to gap^(shape - 1).
+
+    The gap and the shape may be arrays. `band` is the width over which the mass is spread.
+    """
 
     gap: Expr
     shape: Expr
     band: float
 
     def matters(self, least_shape: float) -> bool:
+        """Say whether the band may hold more than a negligible mass, given the least shape."""
         return bool(self.band ** max(least_shape, 0.0) > _NEGLIGIBLE)
 
     def boundary_correction(self) -> Expr:
-        """What to add to the log density. The band holds band^shape / shape."""
+        """Return what makes the log density flat in the band, which holds band^shape / shape."""
 
         def term(gap: Expr, shape: Expr) -> Like:
             change = (shape - 1) * (log(self.band) - log(gap)) - log(shape)
@@ -42,7 +46,7 @@ class Boundary(NamedTuple):
 
 
 def correct_at_boundary(stream: Stream, x: Value, shape: Value, bound: float = 0.0) -> Value:
-    """A draw, which is spread evenly over the band at 0 or at 1 if a small shape put it there."""
+    """Spread a draw evenly over the band at 0 or at 1, if a small shape put it there."""
     result, is_inside = Variable(x), x > 1 - NEAR_ONE if bound else x < NEAR_ZERO
     with x.code.when(is_inside.any(), likely=False):
         is_inside &= shape < 1.0

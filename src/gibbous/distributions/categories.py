@@ -20,7 +20,7 @@ from gibbous.lanes.values import Value, Variable, clamp, maximum
 def _ordered(
     link: str, cdf: str, log_cdf: Callable[[Expr], Expr], noise: Callable[[Stream], Value]
 ) -> Distribution:
-    """The interval between cutpoints that holds a location plus symmetric noise."""
+    """Declare the law of the interval that holds a location plus symmetric noise."""
 
     def density(x: Expr, location: Expr, cuts: Array) -> Expr:
         count = cuts.shape[0]
@@ -58,8 +58,8 @@ ORDERED_PROBIT = _ordered("probit", "phi", lambda z: call("log_phi", z), random.
 
 
 def _transition_density(x: Expr, start: Expr, time: Expr, rates: Array) -> Expr:
-    chance = Call("mexp", (elementwise(time.__mul__, rates), start, x))
-    return log(call("max", chance, 0))
+    probability = Call("mexp", (elementwise(time.__mul__, rates), start, x))
+    return log(call("max", probability, 0))
 
 
 def _transition_conditions(
@@ -84,10 +84,10 @@ def _transition_draw(stream: Stream, start: Value, time: Value, rates: Block) ->
     scaled, row = rates.blank(), rates.blank()
     with code.loop(n * n) as k:
         scaled.memory[k] = rates.memory[k] * time
-    chances = matrix_exponential(scaled).memory
+    probabilities = matrix_exponential(scaled).memory
     first = clamp(start.varying() - 1.0, 0.0, (n - 1).to_real()).to_integer() * n
     with code.loop(n) as k:
-        row.memory[k] = maximum(chances[first + k], 0.0)
+        row.memory[k] = maximum(probabilities[first + k], 0.0)
     return ((start >= 1.0) & (start <= n)).select(categorical_draw(stream, row), math.nan)
 
 

@@ -8,7 +8,7 @@ from gibbous.distributions.declaration import WHOLE, Distribution, Parameter, Sp
 
 
 def cutpoints_around(x: Expr, cuts: Array) -> tuple[Expr, Expr]:
-    """The ends of interval number x, which counts from 0."""
+    """Return the ends of interval number x, which counts from 0."""
     below = ifelse(x > 0, at(cuts, x), -INFINITY)
     return below, ifelse(x < cuts.shape[0], at(cuts, x + 1), INFINITY)
 
@@ -35,20 +35,20 @@ INTERVAL = Distribution(
 
 
 def _shifted(x: Expr, places: Expr) -> Expr:
-    """x times 10^places, using only whole powers of 10, which are exact."""
+    """Multiply x by 10^places, using only whole powers of 10, which are exact."""
     up, down = (call("pow", 10, call("max", n, 0)) for n in (places, -places))
     return x * up / down
 
 
 def nearest(x: Expr) -> Expr:
-    """Ties go to the even number."""
+    """Round to the nearest integer, with ties going to the even one."""
     return ifelse(
         call("is_integer", x + 0.5), 2 * call("floor", x / 2 + 0.5), call("floor", x + 0.5)
     )
 
 
 def _round_conditions(x: Expr, t: Expr, places: Expr) -> list[tuple[Expr, str]]:
-    """The two limits say all that matters for a continuous value. The third test settles ties."""
+    """List the conditions: two limits, which suffice for a real value, and a test for ties."""
     units, meaning = nearest(_shifted(x, places)), "the value, rounded"
     return [
         (call("abs", _shifted(x, places) - units) <= 1e-6, "written with no more decimal places"),

@@ -25,15 +25,18 @@ _NEARLY_NORMAL = 1e9
 
 
 def tails_from_survival(log_survival: Expr) -> tuple[Expr, Expr]:
+    """Return log P(X <= x) and log P(X > x), given the second."""
     return log(1 - exp(log_survival)), log_survival
 
 
 def gamma_tails(x: Expr, shape: Expr) -> tuple[Expr, Expr]:
+    """Return log P(X <= x) and log P(X > x) for a gamma with rate 1."""
     x = call("max", x, 0)
     return call("log_gamma_cdf", x, shape), call("log_gamma_sf", x, shape)
 
 
 def beta_tails(x: Expr, a: Expr, b: Expr) -> tuple[Expr, Expr]:
+    """Return log P(X <= x) and log P(X > x) for a beta."""
     below, above = (call("min", call("max", side, 0), 1) for side in (x, 1 - x))
     return call("log_beta_cdf", below, a, b), call("log_beta_cdf", above, b, a)
 
@@ -47,6 +50,7 @@ def _normal_draw(stream: Stream, mean: Value, precision: Value) -> Value:
 
 
 def normal_tails(x: Expr, mean: Expr, precision: Expr) -> tuple[Expr, Expr]:
+    """Return log P(X <= x) and log P(X > x) for a normal."""
     z = (x - mean) * precision**0.5
     return call("log_phi", z), call("log_phi", -z)
 
@@ -120,10 +124,12 @@ STUDENT_T = Distribution(
 
 
 def gamma_draw(stream: Stream, shape: Value, rate: Value) -> Value:
+    """Emit a gamma draw, which is never less than `SMALLEST`."""
     return maximum(random.gamma(stream, shape) * (1 / rate), SMALLEST)
 
 
 def corrected_gamma_draw(stream: Stream, shape: Value, rate: Value) -> Value:
+    """Emit a gamma draw with the boundary correction at 0."""
     return maximum(
         correct_at_boundary(stream, random.gamma(stream, shape) * (1 / rate), shape), SMALLEST
     )
@@ -163,6 +169,7 @@ EXPONENTIAL = Distribution(
 
 
 def beta_draw(stream: Stream, a: Value, b: Value) -> Value:
+    """Emit a beta draw as a ratio of gammas, in logarithms so that neither can underflow."""
     log_odds = random.log_gamma(stream, a) - random.log_gamma(stream, b)
     drawn = correct_at_boundary(
         stream, correct_at_boundary(stream, elementary.ilogit(log_odds), a), b, bound=1.0
@@ -171,6 +178,7 @@ def beta_draw(stream: Stream, a: Value, b: Value) -> Value:
 
 
 def log_beta_function(a: Expr, b: Expr) -> Expr:
+    """Return log B(a, b)."""
     return lgamma(a) + lgamma(b) - lgamma(a + b)
 
 

@@ -35,12 +35,14 @@ class Space(enum.Enum):
 
     @property
     def rank(self) -> int:
+        """Return the number of axes of one value."""
         if self in (Space.REAL, Space.INTEGER, Space.CATEGORY):
             return 0
         return 2 if self is Space.POSITIVE_DEFINITE else 1
 
     @property
     def is_discrete(self) -> bool:
+        """Say whether the values are integers."""
         return self in (Space.INTEGER, Space.CATEGORY, Space.COUNTS)
 
 
@@ -52,6 +54,7 @@ class Constraint:
     values: Interval = Interval()
 
     def condition(self, x: Expr) -> Expr:
+        """Return the test that a value, or every element of one, is allowed."""
         return over("and", elementwise(self._holds, x))
 
     def _holds(self, x: Expr) -> Expr:
@@ -77,7 +80,7 @@ class Prepared(NamedTuple):
 
 @dataclass(frozen=True)
 class Parameter:
-    """A parameter of rank 1 is a vector and one of rank 2 a square matrix."""
+    """A parameter of a distribution. One of rank 1 is a vector, and of rank 2 a square matrix."""
 
     name: str
     constraint: Constraint = ANY
@@ -94,12 +97,13 @@ class Reparameterised(NamedTuple):
 
 
 def between(lower: Like, upper: Like) -> Callable[..., tuple[Expr, Expr]]:
+    """Make the `bounds` of a distribution whose support does not depend on its parameters."""
     return lambda *parameters: (expression(lower), expression(upper))
 
 
 @dataclass(frozen=True, eq=False)
 class Distribution:
-    """One family. Its functions take expressions, except `draw`, which emits code.
+    """The declaration of a family. Its functions take expressions, but `draw` emits code.
 
     `log_density(x, *parameters)` is normalised, and need hold only where the parameters meet their
     constraints and x is within `bounds(*parameters)` and meets `conditions(x, *parameters)`.
@@ -119,7 +123,7 @@ class Distribution:
     conditions: Callable[..., list[tuple[Expr, str]]] = lambda x, *parameters: []
     # log P(X <= x) and log P(X > x), for any real x. Without them it cannot be truncated.
     log_tails: Callable[..., tuple[Like, Like]] | None = None
-    # Bounds at which a small shape piles up mass. Its `draw` is then `correct_at_boundary` there.
+    # Bounds at which a small shape piles up mass. Its `draw` must use `correct_at_boundary`.
     boundaries: Callable[..., list[Boundary]] = lambda x, *parameters: []
     # For a vector: the test that an element is not pinned at 0.
     is_free: Callable[..., Like] = lambda *parameters: 1
@@ -136,7 +140,7 @@ class Distribution:
     meaning: str = ""  # For the manual, in terms of the parameters' names.
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        """A declared family is pickled by name, since the compiler knows it by its identity."""
+        """Pickle a declared family by name, since the compiler knows it by its identity."""
         for home in [x for x in list(sys.modules) if x.startswith(f"{__package__}.")]:
             for name, declared in vars(sys.modules[home]).items():
                 if declared is self:
@@ -145,12 +149,15 @@ class Distribution:
 
     @property
     def name(self) -> str:
+        """Return its main name in BUGS."""
         return self.names[0]
 
     @property
     def written_parameters(self) -> tuple[Parameter, ...]:
+        """Return the parameters that a user gives, without those prepared from the data."""
         return tuple(parameter for parameter in self.parameters if not parameter.prepared)
 
     @property
     def signature(self) -> str:
+        """Write a call with the names of its parameters, such as `dnorm(mean, precision)`."""
         return f"{self.name}({', '.join(parameter.name for parameter in self.written_parameters)})"

@@ -41,11 +41,12 @@ NUMPY_CHOICE = "rng.choice({1}, p={0:atom} / np.sum({0}))"
 
 
 def log_choose(n: Expr, x: Expr) -> Expr:
+    """Return the log of the binomial coefficient, n choose x."""
     return lgamma(n + 1) - lgamma(x + 1) - lgamma(n - x + 1)
 
 
 def just_below(p: Expr) -> Expr:
-    """A probability lowered by its rounding error, so that the quantile of P(X <= k) is k."""
+    """Lower a probability by its rounding error, so that the quantile of P(X <= k) is k."""
     return p * (1 - 1e-12)
 
 
@@ -81,7 +82,7 @@ def _binomial_tails(x: Expr, p: Expr, n: Expr) -> tuple[Expr, Expr]:
 
 
 def _binomial_density(x: Expr, p: Expr, n: Expr) -> Expr:
-    """With a probability written as 1 the bounds say it all, and log(0) would defeat algebra."""
+    """Give the log density. At p = 1 the bounds say it all, and log(0) would defeat algebra."""
     return ZERO if p == ONE else log_choose(n, x) + x * log(p) + (n - x) * log(1 - p)
 
 
@@ -96,7 +97,7 @@ BINOMIAL = Distribution(
     bounds=lambda p, n: (n if p == ONE else 0, n),
     log_tails=_binomial_tails,
     takes_fractions=True,
-    quantile=lambda p, chance, n: _count_quantile("binomial", p, n, n, chance),
+    quantile=lambda p, success, n: _count_quantile("binomial", p, n, n, success),
     numpy_draw=lambda p, n: ("rng.binomial({:int}, {})", n, p),
     meaning="binomial; the probability comes first",
 )
@@ -125,7 +126,7 @@ POISSON = Distribution(
 
 
 def _negative_binomial_density(x: Expr, p: Expr, r: Expr) -> Expr:
-    """A size of 0 makes the count 0."""
+    """Give the log density, in which a size of 0 makes the count 0."""
     ways = ifelse(r > 0, lgamma(x + r) - lgamma(r), log(equal(x, 0)))
     return ways - lgamma(x + 1) + r * log(p) + x * log(1 - p)
 
@@ -147,7 +148,7 @@ def _negative_binomial_in_numpy(p: Expr, r: Expr) -> tuple[str, Expr, Expr]:
 
 
 def _negative_binomial_tails(x: Expr, p: Expr, r: Expr) -> tuple[Expr, Expr]:
-    """A huge size has a probability that rounds to 1, so it is lowered and the mean is kept."""
+    """Give the log tails. A huge size is lowered, keeping the mean, or p would round to 1."""
     count, size, mean = call("floor", x) + 1, call("min", r, _NEARLY_POISSON), r * (1 - p) / p
     above = call("log_beta_cdf", ifelse(r > size, mean / (mean + size), 1 - p), count, size)
     below = ifelse(r > 1e6, log(1 - exp(above)), call("log_beta_cdf", p, size, count))
@@ -165,7 +166,7 @@ NEGATIVE_BINOMIAL = Distribution(
     bounds=between(0, INFINITY),
     conditions=lambda x, p, r: [(p > 0, "given a positive probability")],
     log_tails=_negative_binomial_tails,
-    quantile=lambda p, chance, r: _count_quantile("negative_binomial", p, INFINITY, r, chance),
+    quantile=lambda p, success, r: _count_quantile("negative_binomial", p, INFINITY, r, success),
     reparameterised=Reparameterised(lambda p, r: (r * (1 - p) / p, r), _gamma_poisson_draw),
     numpy_draw=_negative_binomial_in_numpy,
     meaning="the failures before success number size, which need not be whole",
@@ -199,7 +200,7 @@ GEOMETRIC_FAILURES = _geometric(
 
 
 def categorical_draw(stream: Stream, weights: Block) -> Value:
-    """A position from 1, in proportion to the weights; NaN unless their sum is positive."""
+    """Emit a position from 1 in proportion to some weights, or NaN if they have no sum."""
     code = weights.length.code
     total = Variable(code.real(0))
     with code.loop(weights.length) as k:

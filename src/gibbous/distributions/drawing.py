@@ -22,7 +22,7 @@ from gibbous.lanes.targets import host
 
 @functools.lru_cache(maxsize=64)
 def _compiled(distribution: Distribution, shapes: tuple[tuple[int, ...], ...]) -> Artifact:
-    """A row of its table holds the value and then the arguments. One lane suits every machine."""
+    """Compile a draw for one lane. A row of its table holds the value, then the arguments."""
     assert distribution.draw
     starts = [0, *itertools.accumulate(map(math.prod, shapes))]
     program = Program(replace(host(), width=1))
@@ -48,7 +48,7 @@ def draw_rows(
     shape: tuple[int, ...],
     seed: np.random.SeedSequence,
 ) -> NDArray[np.float64]:
-    """An array of a shape whose first axis, like that of each argument, runs over the draws."""
+    """Draw an array whose first axis, like that of each argument, runs over the draws."""
     columns = [np.zeros(shape), *arguments]
     table = np.ascontiguousarray(np.hstack([x.reshape(shape[0], -1) for x in columns]), float)
     compiled = _compiled(distribution, tuple(x.shape[1:] for x in columns))

@@ -66,7 +66,7 @@ GENERALISED_GAMMA = Distribution(
 
 
 def _f_density(x: Expr, n: Expr, m: Expr) -> Expr:
-    """As a beta's in the two shares of the odds, whose terms stay small however large n or m is."""
+    """Give the log density as a beta's, whose terms stay small however large n or m is."""
     log_odds = log(n) + log(x) - log(m)
     shares = n * call("softplus", -log_odds) + m * call("softplus", log_odds)
     return -shares / 2 - log(x) - log_beta_function(n / 2, m / 2)

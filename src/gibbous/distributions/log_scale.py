@@ -84,7 +84,7 @@ def _logit_beta_tail(x: Expr, a: Expr, b: Expr) -> Expr:
 
 
 def _logit_beta_tails(x: Expr, a: Expr, b: Expr) -> tuple[Expr, Expr]:
-    """Each is found from the nearer end, since the probability rounds at the other."""
+    """Find each log tail from the nearer end, since the probability rounds at the other."""
     below, above = _logit_beta_tail(x, a, b), _logit_beta_tail(-x, b, a)
     return ifelse(x < 0, below, log(1 - exp(above))), ifelse(x < 0, log(1 - exp(below)), above)
 
@@ -133,17 +133,17 @@ _LAWS: dict[Distribution, Callable[..., Law]] = {
 
 
 def link_of(law: Law) -> Link | None:
-    """Give the link under which a law is known in closed form, if there is one."""
+    """Return the link under which a law is known in closed form, if there is one."""
     if law.distribution not in _LAWS:
         return None
     return LOGIT if law.distribution is continuous.BETA else LOG
 
 
 def linked(law: Law, link: Link) -> Law:
-    """Give the law of link(x), with the same bounds, where x follows a law that has that link."""
+    """Return the law of link(x), with the same bounds, where x follows a law that has that link."""
     free = _LAWS[law.distribution](*law.arguments)
     lower, upper = (
-        own if own == none else link.forward(own)
-        for own, none in ((law.lower, free.lower), (law.upper, free.upper))
+        bound if bound == none else link.forward(bound)
+        for bound, none in ((law.lower, free.lower), (law.upper, free.upper))
     )
     return Law(free.distribution, free.arguments, lower, upper, law.is_censored)

@@ -27,12 +27,12 @@ from gibbous.distributions.multivariate import (
 )
 
 
-def log_chance_within(law: Law, lower: Expr, upper: Expr) -> Expr:
-    """Of lower ≤ X ≤ upper, where either may be infinite in some rows."""
-    own: Expr = ZERO
+def log_probability_within(law: Law, lower: Expr, upper: Expr) -> Expr:
+    """Return log P(lower ≤ X ≤ upper), where either bound may be infinite in some rows."""
+    divisor: Expr = ZERO
     if law.is_bounded:
         lower, upper = call("max", lower, law.lower), call("min", upper, law.upper)
-        own = law.log_divisor()
+        divisor = law.log_divisor()
 
     def mass(least: Expr, most: Expr) -> Expr:
         return replace(law, lower=least, upper=most).log_mass()
@@ -40,18 +40,18 @@ def log_chance_within(law: Law, lower: Expr, upper: Expr) -> Expr:
     is_open_above = equal(upper, INFINITY)
     below = ifelse(is_open_above, 0, mass(-INFINITY, upper))
     above = ifelse(is_open_above, mass(lower, INFINITY), mass(lower, upper))
-    return ifelse(equal(lower, -INFINITY), below, above) - own
+    return ifelse(equal(lower, -INFINITY), below, above) - divisor
 
 
 def log_density_of_part(law: Law, x: Array, is_seen: Array) -> Expr | None:
-    """With the other elements integrated out. None if the family has no such formula."""
+    """Return the marginal log density of the elements that are seen, if it has a formula."""
     if law.distribution in (MULTIVARIATE_NORMAL, NORMAL_BY_COVARIANCE, MULTIVARIATE_T):
         return _elliptical(law, x, is_seen)
     if law.distribution not in (MULTINOMIAL, DIRICHLET):
         return None
 
     def lumped(values: Expr) -> Expr:
-        """The missing cells merge into one, and the family stays the same."""
+        """Merge the missing cells into one, which leaves the family the same."""
         rest = over("add", elementwise(lambda v, seen: ifelse(seen, 0, v), values, is_seen))
         last = x.shape[0] + 1
 
@@ -66,7 +66,7 @@ def log_density_of_part(law: Law, x: Array, is_seen: Array) -> Expr | None:
 
 
 def _elliptical(law: Law, x: Array, is_seen: Array) -> Expr:
-    """Ones on the diagonal stand in for the missing rows of the covariance, and change nothing."""
+    """Give the marginal of a normal or a t, with the identity in the covariance's gaps."""
     mean, matrix, *df = law.arguments
     assert isinstance(matrix, Array)
     covariance = matrix if law.distribution is NORMAL_BY_COVARIANCE else inverse(matrix)

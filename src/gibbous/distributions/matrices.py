@@ -54,7 +54,7 @@ NORMAL_BY_COVARIANCE = Distribution(
 
 
 def t_density_at(distance: Expr, log_precision: Expr, n: Expr, df: Expr) -> Expr:
-    """In n dimensions, from the quadratic form and the log determinant of the precision."""
+    """Return the log density of a t in n dimensions, from its quadratic form and log |P|."""
     constant = lgamma((df + n) / 2) - lgamma(df / 2) - n * log(df * math.pi) / 2
     return constant + log_precision / 2 - (df + n) / 2 * call("log1p", distance / df)
 
@@ -82,7 +82,7 @@ MULTIVARIATE_T = Distribution(
 
 
 def _scaled_wishart_density(x: Array, scales: Array, df: Expr) -> Expr:
-    """dwish(diag(2 df b), df + n - 1), with each b[k] ~ dgamma(1/2, scales[k]⁻²) integrated out.
+    """Integrate each b[k] ~ dgamma(1/2, scales[k]⁻²) out of dwish(diag(2 df b), df + n - 1).
 
     Huang and Wand, "Simple marginally noninformative prior distributions for covariance matrices".
     """

@@ -36,21 +36,26 @@ from gibbous.lanes.values import Operand, Value, Variable, maximum, minimum, sqr
 
 
 def log_determinant(matrix: Expr) -> Expr:
-    """NaN unless the matrix is symmetric and positive definite."""
+    """Return log |A|, which is NaN unless the matrix is symmetric and positive definite."""
     return Call("logdet", (matrix,))
 
 
 def inverse(matrix: Array) -> Expr:
+    """Return the inverse of a symmetric, positive definite matrix."""
     return tabulate(matrix.shape, lambda j, k: Call("inverse", (matrix, j, k)))
 
 
 def definite(matrix: Array, name: str) -> tuple[Expr, str]:
-    """A test for data. An unknown matrix needs none: its density is no number where it fails."""
+    """Return the condition that data are a positive definite matrix, with its wording.
+
+    An unknown matrix needs no test: its density is no number where it fails.
+    """
     test = ONE if matrix.unknowns else log_determinant(matrix) > -sys.float_info.max
     return test, f"{name}symmetric and positive definite"
 
 
 def quadratic_form(x: Expr, mean: Expr, precision: Expr) -> Expr:
+    """Return (x - mean)' precision (x - mean)."""
     gap = elementwise(lambda a, b: a - b, x, mean)
     return total(shape_of(precision), lambda j, k: at(gap, j) * at(precision, j, k) * at(gap, k))
 
@@ -63,6 +68,7 @@ def _normal_density(x: Array, mean: Array, precision: Array) -> Expr:
 def normal_draw(
     stream: Stream, result: Block, mean: Block, precision: Block, scale: Operand = 1.0
 ) -> None:
+    """Emit a multivariate normal draw, mean + scale L'⁻¹ z, where L L' is the precision."""
     code, n = result.length.code, result.length
     with code.loop(n) as k:
         result.memory[k] = random.normal(stream) * scale
@@ -90,7 +96,7 @@ MULTIVARIATE_NORMAL = Distribution(
 
 
 def _dirichlet_density(x: Array, weights: Array) -> Expr:
-    """A weight of 0 pins its share at 0."""
+    """Give the log density, in which a weight of 0 pins its share at 0."""
     terms = elementwise(lambda p, a: ifelse(a > 0, (a - 1) * log(p) - lgamma(a), 0), x, weights)
     return lgamma(over("add", weights)) + over("add", terms)
 
@@ -107,7 +113,7 @@ def _dirichlet_boundaries(x: Array, weights: Array) -> list[Boundary]:
 
 
 def _dirichlet_draw(stream: Stream, result: Block, weights: Block) -> None:
-    """Gamma draws, kept as logarithms until the largest is known: all of them may underflow."""
+    """Normalise gamma draws, which are held as logarithms since all of them may underflow."""
     code, shares = result.length.code, result.memory
     largest, whole = Variable(code.real(-math.inf)), Variable(code.real(0))
     with code.loop(result.length) as k:
@@ -150,7 +156,7 @@ def _multinomial_density(x: Array, weights: Array, n: Expr) -> Expr:
 
 
 def _multinomial_draw(stream: Stream, result: Block, weights: Block, size: Value) -> None:
-    """Each count is binomial, given the earlier ones."""
+    """Draw each count from a binomial, given the earlier ones."""
     code, n = result.length.code, result.length
     later, left = Variable(code.real(0)), Variable(size.varying())
     with code.loop(n) as k:  # Summed from the end, so that the last positive weight takes all.
@@ -179,7 +185,7 @@ MULTINOMIAL = Distribution(
 
 
 def log_multivariate_gamma(df: Expr, n: Expr) -> Expr:
-    """Of df / 2, in n dimensions."""
+    """Return the log of the multivariate gamma function of df / 2, in n dimensions."""
     return total([n], lambda j: lgamma((df + 1 - j) / 2)) + n * (n - 1) * math.log(math.pi) / 4
 
 
@@ -196,7 +202,11 @@ def _wishart_conditions(x: Array, rate: Array, df: Expr) -> list[tuple[Expr, str
 
 
 def wishart_draw(stream: Stream, result: Block, rate: Block, df: Value) -> None:
-    """Bartlett's decomposition: the sum of v v' over the columns v of L'⁻¹ A, with L L' = rate."""
+    """Emit a Wishart draw, by Bartlett's decomposition.
+
+    It is the sum of v v' over the columns v of L'⁻¹ A, where L L' is the rate, and A is lower
+    triangular, with chi draws on its diagonal and normal ones below.
+    """
     code, n = result.length.code, result.length
     factor, column = cholesky_factor(rate).memory, result.blank().memory
     with code.loop(n * n) as k:

@@ -18,7 +18,7 @@ MAX_AREAS = 2_000  # Of a proper prior, whose eigenvalues and draws need a dense
 
 
 def _pairs(neighbours: Vector, counts: Vector) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The two ends of each entry, from 0."""
+    """Check an adjacency list, and return the two ends of each entry, from 0."""
     if not ((counts >= 0) & (counts == np.floor(counts))).all() or counts.sum() != len(neighbours):
         cause = f"the numbers of neighbours add up to {number(counts.sum())}"
         cure = "Give each area a whole number of neighbours, and list them all, area by area."
@@ -32,11 +32,12 @@ def _pairs(neighbours: Vector, counts: Vector) -> tuple[NDArray[np.int64], NDArr
 
 
 def areas_of_entries(neighbours: Vector, counts: Vector) -> Vector:
+    """Return the area, from 1, under which each entry is listed."""
     return _pairs(neighbours, counts)[0].astype(np.float64) + 1
 
 
 def mirror_entries(neighbours: Vector, counts: Vector) -> Vector:
-    """For the entry that gives i the neighbour j, the one that gives j the neighbour i."""
+    """Return, for each entry that gives i the neighbour j, the one that gives j i."""
     areas, others = _pairs(neighbours, counts)
     forwards, backwards = areas * len(counts) + others, others * len(counts) + areas
     order, mirrors = np.argsort(forwards, kind="stable"), np.zeros(len(areas), np.int64)
@@ -51,7 +52,7 @@ def mirror_entries(neighbours: Vector, counts: Vector) -> Vector:
 
 
 def island_count(neighbours: Vector, counts: Vector) -> Vector:
-    """The connected parts of the map, by union-find, which is quicker than importing SciPy's."""
+    """Count the connected parts of a map by union-find, which is quicker than importing SciPy."""
     leader = list(range(len(counts)))
 
     def root(area: int) -> int:
@@ -66,7 +67,7 @@ def island_count(neighbours: Vector, counts: Vector) -> Vector:
 
 
 def eigenvalues(weights: Vector, neighbours: Vector, counts: Vector, variances: Vector) -> Vector:
-    """Of the matrix of weights, which dividing each row by its variance must make symmetric."""
+    """Return the eigenvalues of the weights, which over their rows' variances are symmetric."""
     if weights.shape != neighbours.shape or counts.shape != variances.shape:
         cause = f"there are {len(weights)} weights and {len(variances)} variances"
         cure = f"Give one for each of {len(neighbours)} neighbours and {len(counts)} areas."

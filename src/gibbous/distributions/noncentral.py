@@ -22,7 +22,7 @@ from gibbous.lanes.values import Value, sqrt
 
 
 def _poisson_mixture(shift: Expr, peak: Expr, log_part: Callable[[Expr], Expr]) -> Expr:
-    """The log mean of exp(log_part(j)) for j ~ dpois(shift / 2), where the terms have this peak.
+    """Give the log mean of exp(log_part(j)) for j ~ dpois(shift / 2), given the terms' peak.
 
     They spread over about √peak counts, so a step of half that loses under 1e-12 of the sum.
     """
@@ -81,7 +81,7 @@ NONCENTRAL_CHI_SQUARE = Distribution(
 
 
 def _t_density(x: Expr, mean: Expr, precision: Expr, df: Expr) -> Expr:
-    """The trapezoid rule over the log of the divisor s, which leaves an error near 1e-9."""
+    """Integrate over the log of the divisor by the trapezoid rule, with an error near 1e-9."""
     square, cross = df + precision * x**2, precision * x * mean
     root = (cross**2 + 4 * square * (df + 1)) ** 0.5
     peak = ifelse(cross > 0, (root + cross) / (2 * square), 2 * (df + 1) / (root - cross))

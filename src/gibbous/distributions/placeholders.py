@@ -20,7 +20,7 @@ CONDITIONAL_FACTOR = replace(
 
 @functools.cache
 def flat(space: Space) -> Distribution:
-    """The same density everywhere in a space. An array's one argument is where it starts."""
+    """Return the flat distribution on a space. An array's one argument is where it starts."""
     if space.rank:
         return replace(
             FLAT,

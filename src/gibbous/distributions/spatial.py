@@ -117,13 +117,13 @@ INTRINSIC_CAR = Distribution(
 def _proper_density(x: Array, mean: Array, weights: Array, others: Array, *rest: Expr) -> Expr:
     _, variances, precision, dependence, areas, eigenvalues = rest
     gap = elementwise(lambda a, b: a - b, x, mean)
-    own = elementwise(lambda g, v: g**2 / v, gap, variances)
+    squares = elementwise(lambda g, v: g**2 / v, gap, variances)
     shared = elementwise(
         lambda w, i, j: w * at(gap, i) * at(gap, j) / at(variances, i), weights, areas, others
     )
     logs = elementwise(lambda e, v: log(1 - dependence * e) - log(v), eigenvalues, variances)
     constant = x.shape[0] * (log(precision) - LOG_TWO_PI) / 2 + over("add", logs) / 2
-    return constant - precision * (over("add", own) - dependence * over("add", shared)) / 2
+    return constant - precision * (over("add", squares) - dependence * over("add", shared)) / 2
 
 
 def _proper_conditions(x: Array, *given: Expr) -> list[tuple[Expr, str]]:

@@ -22,6 +22,7 @@ def _logistic_density(x: Expr, centre: Expr, rate: Expr) -> Expr:
 
 
 def logistic_draw(stream: Stream) -> Value:
+    """Emit a standard logistic draw, by inversion."""
     u = random.uniform(stream)
     return elementary.log(u / (1.0 - u))
 

@@ -76,13 +76,13 @@ def _subset_density(x: Array, weights: Array, size: Expr) -> Expr:
 
 
 def _subset_conditions(x: Array, weights: Array, size: Expr) -> list[tuple[Expr, str]]:
-    """The squares stop a move that keeps the sum from giving one member a count of 2."""
+    """List the conditions. That on squares stops a move from giving a member a count of 2."""
     squares = elementwise(lambda count: count**2, x)
     return [(equal(over("add", terms), size), "as many 1s as its size") for terms in (x, squares)]
 
 
 def _subset_draw(stream: Stream, result: Block, weights: Block, size: Value) -> None:
-    """From the last back, each is in with the share of the sets that can still be completed."""
+    """Draw from the last back, each by its share of the sets that can still be completed."""
     code, n = result.length.code, result.length
     sums, left = result.blank().memory, Variable(size.varying())
 
@@ -95,9 +95,9 @@ def _subset_draw(stream: Stream, result: Block, weights: Block, size: Value) -> 
         k = n - 1 - done
         counting.log_symmetric_sums(weights.memory, sums, k)
         with_it = elementary.log(weights.memory[k]) + log_sets(left.value - 1.0, k)
-        chance = elementary.ilogit(with_it - log_sets(left.value, k))
-        result.memory[k] = chance.is_nan().select(
-            math.nan, (random.uniform(stream) < chance).to_real()
+        probability = elementary.ilogit(with_it - log_sets(left.value, k))
+        result.memory[k] = probability.is_nan().select(
+            math.nan, (random.uniform(stream) < probability).to_real()
         )
         left.add(-result.memory[k])
 

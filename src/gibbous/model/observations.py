@@ -16,7 +16,7 @@ from gibbous.algebra.expressions import INFINITY, Array, Domain, Expr, Ref, call
 from gibbous.algebra.rewrite import substitute
 from gibbous.distributions.constraints import INTERVAL, LOG_LIKELIHOOD, ROUND, cutpoints_around
 from gibbous.distributions.law import Law
-from gibbous.distributions.margins import log_chance_within, log_density_of_part
+from gibbous.distributions.margins import log_density_of_part, log_probability_within
 from gibbous.distributions.placeholders import flat
 from gibbous.errors import GibbousError
 from gibbous.model.binding import Role, has_role
@@ -134,7 +134,7 @@ class Observations:
         }
         covered = [piece for _, piece in terms.values()]
         for piece in (x for x in self._bounded if x not in covered):
-            log_probability = log_chance_within(piece.law, -INFINITY, INFINITY)
+            log_probability = log_probability_within(piece.law, -INFINITY, INFINITY)
             terms[self._interval_term(piece, log_probability)] = [piece]
         return terms
 
@@ -149,7 +149,7 @@ class Observations:
             and not any(index.unknowns for index in value.indices)
         ):
             return
-        log_probability = log_chance_within(law, _LOWER, _UPPER)
+        log_probability = log_probability_within(law, _LOWER, _UPPER)
         as_node = Deterministic(piece.span, piece.domain, piece.element, value=log_probability)
         if definition := definition_at(as_node, value.indices):
             lower, upper = _interval(constraint)
