@@ -8,7 +8,7 @@ import pytest
 
 import gibbous as gb
 
-BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
+BENCHMARKS = Path(__file__).parents[3] / "benchmarks"
 FRONT_ENDS = runpy.run_path(str(BENCHMARKS / "front_ends.py"))
 NAMES = [folder.name for folder in sorted((BENCHMARKS / "peers/models").iterdir())]
 

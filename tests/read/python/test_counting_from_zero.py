@@ -46,7 +46,7 @@ def test_a_notebook_shows_any_model_as_maths(model):
         "xᵢ ~ Normal(mean = 0, precision = 4) truncated to [0, ∞), i = 1, …, n"
     )
 
-    network = gb.Model.from_network(Path(__file__).parents[2] / "examples" / "pond.bif")
+    network = gb.Model.from_network(Path(__file__).parents[3] / "examples" / "pond.bif")
     assert r"\mid" in network._repr_markdown_()
 
 
