@@ -127,6 +127,27 @@ CASES = {
         )
         for f, cdf in (("phi", PHI), ("ilogit", ilogit))
     },
+    "1 - pweib": ("y ~ dbern(1 - pweib(2, 2, exp(b)))", 1, lambda b: E(-4 * E(b)), FAR[:6]),
+    "1 - pgamma": (
+        "y ~ dbern(1 - pgamma(1, 2, exp(b / 2)))",
+        1,
+        lambda b: (1 + E(b / 2)) * E(-E(b / 2)),
+        FAR[:6],
+    ),
+    "1 - ppois": ("y ~ dbern(1 - ppois(0, exp(b)))", 1, lambda b: -mp.expm1(-E(b)), FAR[1:7]),
+    "1 - pbeta": (
+        "y ~ dbern(1 - pbeta(0.5, 1, exp(b / 2)))",
+        1,
+        lambda b: 2 ** -E(b / 2),
+        FAR[1:6],
+    ),
+    "1 - pt": ("y ~ dbern(1 - pt(0, -exp(b), 1, 1))", 1, lambda b: mp.acot(E(b)) / mp.pi, NEAR[1:]),
+    "between two times": (
+        "y ~ dbern(pexp(2, exp(b)) - pexp(1, exp(b)))",
+        1,
+        lambda b: E(-E(b)) - E(-2 * E(b)),
+        FAR[1:6],
+    ),
     "an open end below": ("y ~ dbern(ilogit(b) - ilogit(b + log(0)))", 1, ilogit, FAR),
     "a far end above": ("y ~ dbern(ilogit(b + 1e20) - ilogit(b))", 1, lambda b: ilogit(-b), FAR),
     "a tiny gamma shape": ("y ~ dgamma(exp(b), 1)", 1, lambda b: E(-1 - GAMMA(E(b))), FAR[:6]),

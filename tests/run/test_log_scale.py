@@ -96,6 +96,21 @@ def test_a_count_is_predicted_from_a_huge_size(size):
     _assert_average(new <= 3, stats.poisson.cdf(3, 4), "new")
 
 
+@pytest.mark.parametrize(
+    ("layer", "mean"),
+    [
+        ("h[i] ~ dgamma(r, r / 2); y[i] ~ dpois(h[i])", 2),
+        ("h[i] ~ dbeta(r, 3 * r); y[i] ~ dbin(h[i], 2)", 0.25),
+        ("h[i, 1:2] ~ ddirch(r * c(1, 1)); y[i] ~ dcat(h[i, ])", 0.5),
+    ],
+)
+def test_a_layer_is_drawn_at_any_concentration(layer, mean):
+    text = f"a ~ dnorm(1000, 1e-4); r <- exp(a); for (i in 1:4) {{ {layer} }}"
+    posterior = run(model_of(text, y=[1, 2, 2, 1]).compile(), 200)
+    assert_follows(posterior["a"], stats.norm(1000, 100))
+    np.testing.assert_allclose(posterior["h"], mean)
+
+
 def test_the_logit_of_a_vague_beta():
     model = model_of("p ~ dbeta(0.01, 0.01); y ~ dbin(p, 5); z <- logit(p)", y=5)
     z = np.linspace(-20, 3000, 400_001)

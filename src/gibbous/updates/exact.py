@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gibbous.algebra.expressions import INFINITY, ONE, ZERO, Expr, call, split_power
+from gibbous.algebra.stability.overflow import has_exponential
 from gibbous.derive.families import DRAWN, Match
 from gibbous.distributions.continuous import EXPONENTIAL, GAMMA, NORMAL
 from gibbous.distributions.declaration import Space
@@ -74,18 +75,24 @@ class ExactDraw(Update):
             else:
                 value = frame.given(DRAWN, draw(frame, sweep.stream, match.law)).real(match.value)
                 if match.law.distribution is NORMAL:
-                    value = self._unless_pinned(frame, value)
+                    value = self._unless_pinned(frame, value, sweep.adaptation > 0.0)
                 self._check(frame, value.is_finite())
             self.unknown.assign(frame, value)
 
-    def _unless_pinned(self, frame: Frame, drawn: Value) -> Value:
-        """Keep the current value where a precision is so large that the mean overflows."""
+    def _unless_pinned(self, frame: Frame, drawn: Value, is_warming_up: Value) -> Value:
+        """Keep the current value where a precision is so large that the mean overflows.
+
+        On its way from a bad start, a chain may also pass where the precision underflows.
+        """
         precision = self._arguments[1]
         if self.unknown.model.facts.interval(precision).upper <= _POINT_MASS:
             return drawn
         result, has_failed = Variable(drawn), ~drawn.is_finite()
         with frame.code.when(has_failed.any(), likely=False):
-            is_pinned = has_failed & (frame.real(precision) > _POINT_MASS)
+            value = frame.real(precision)
+            is_pinned = has_failed & (value > _POINT_MASS)
+            if has_exponential(precision):
+                is_pinned |= has_failed & is_warming_up & (value < 1 / _POINT_MASS)
             result.set(frame.inner().real(self.unknown.target.element), where=is_pinned)
         return result.value
 

@@ -6,6 +6,7 @@ Every rule is an identity. The ranges of the parts decide only whether a rule is
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 
 from gibbous.algebra.expressions import (
@@ -38,6 +39,7 @@ from gibbous.primitives import ARITHMETIC
 _LARGE = 1e6  # A smaller multiple of a rounding error is under 1e-9.
 _MAX_TERMS = 24  # In a sum whose pairs of terms are tried.
 _MAX_CHOICES = 3  # Terms of a sum whose `ifelse` is taken outside it, which doubles its size.
+_LOG_HALF = -math.log(2)
 _MONOTONE = ("exp", "ilogit", "phi")
 _ORDINAL = ("less", "at_most", "equal", "min", "max", "rank", "order")
 
@@ -66,6 +68,8 @@ class Regrouper:
                 return self.rewrite(share) <= 1 if rest is None else self.rewrite(rest, True) >= 0
             case _ if not is_relative and x.functions <= ARITHMETIC - {"less"}:
                 return x
+            case Call("expm1", (inner,)) if (other := _other_tail(inner)) is not None:
+                return -exp(self.rewrite(other))
             case Call("log_gamma_cdf" | "log_beta_cdf" as function, (point, *shapes)):
                 return call(function, self.rewrite(point, True), *map(self.rewrite, shapes))
             case Call("ifelse", (test, yes, no)):
@@ -352,7 +356,29 @@ def _probabilities(term: Expr) -> Iterator[tuple[Expr, Call]]:
 
 def _complement(p: Call) -> Expr:
     (z,) = p.arguments
-    return -call("expm1", z) if p.function == "exp" else call(p.function, -z)
+    if p.function != "exp":
+        return call(p.function, -z)
+    return -call("expm1", z) if (other := _other_tail(z)) is None else exp(other)
+
+
+def _other_tail(x: Expr) -> Expr | None:
+    """Give log(1 - exp(x)) directly, if x is the logarithm of one tail of a distribution."""
+    match x:
+        case Call("log", (Call("multiply", (Number(-1.0), Call("expm1", (other,)))),)):
+            return other
+        case Call("log_gamma_cdf", arguments):
+            return Call("log_gamma_sf", arguments)
+        case Call("log_gamma_sf", arguments):
+            return Call("log_gamma_cdf", arguments)
+        case Call("log_beta_cdf", (point, a, b)):
+            mirrored = call("log_beta_cdf", 1 - point, b, a)
+            return ifelse(x < _LOG_HALF, call("log1p", -exp(x)), mirrored)
+        case Call("ifelse", (test, *sides)):
+            others = [_other_tail(side) for side in sides]
+            if others != [None, None]:
+                pairs = zip(sides, others, strict=True)
+                return ifelse(test, *(log(1 - exp(y)) if z is None else z for y, z in pairs))
+    return None
 
 
 def _gap(kept: Call, taken: Call) -> Expr:
@@ -360,6 +386,11 @@ def _gap(kept: Call, taken: Call) -> Expr:
     (a,), (b,) = kept.arguments, taken.arguments
     if kept.function == "phi":  # By symmetry, both points are put where Φ is small.
         a, b = call("log_phi", call("min", a, -b)), call("log_phi", call("min", b, -a))
+    elif kept.function == "exp" and None not in (others := (_other_tail(b), _other_tail(a))):
+        is_upper = call("min", a, b) > _LOG_HALF  # Then the other tails are the smaller.
+        a, b = (
+            ifelse(is_upper, x if y is None else y, x) for x, y in zip((a, b), others, strict=True)
+        )
     log_size, gap = call("max", a, b), spread(b - a)
     if kept.function == "ilogit":  # σ(a) - σ(b) = σ(a) σ(-b) (1 - exp(b - a)).
         log_size = -call("softplus", -log_size) - call("softplus", call("min", a, b))

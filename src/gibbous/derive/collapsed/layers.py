@@ -27,7 +27,8 @@ from gibbous.algebra.expressions import (
     multiply,
     operands,
 )
-from gibbous.algebra.rewrite import at, shape_of, substitute, total
+from gibbous.algebra.rewrite import at, elementwise, over, shape_of, substitute, total
+from gibbous.algebra.stability.overflow import has_exponential
 from gibbous.algebra.sums import spread
 from gibbous.derive.collect import Collector, Terms
 from gibbous.derive.conditional import FullConditional
@@ -40,6 +41,8 @@ from gibbous.model.duplicates import unique_rows
 from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Stochastic
 from gibbous.model.tables import Table, masks
+
+_POINT_MASS = 1e100  # A concentration.
 
 
 @dataclass(frozen=True)
@@ -118,7 +121,25 @@ def layer_of(conditional: FullConditional, model: BoundFactors) -> Layer | None:
     marginal = _by_difference(conditional, law, model) if marginal is None else marginal
     if marginal is None:
         return None
+    law = _with_finite_concentration(law)
     return Layer(target, law, factors, add(*(x for x in operands("add", marginal) if x.unknowns)))
+
+
+def _with_finite_concentration(law: Law) -> Law:
+    """Scale down parameters that could overflow, where every draw equals the mean anyway."""
+    is_dirichlet, (first, *others) = law.distribution is DIRICHLET, law.arguments
+    concentration = over("add", first) if is_dirichlet else first
+    if law.distribution is EXPONENTIAL or not has_exponential(concentration):
+        return law
+
+    def huge_part(x: Expr) -> Expr:
+        return add(*filter(has_exponential, operands("add", x))) if has_exponential(x) else x
+
+    def scaled(x: Expr) -> Expr:
+        share = huge_part(x) / huge_part(concentration)
+        return ifelse(concentration > _POINT_MASS, _POINT_MASS * share, x)
+
+    return replace(law, arguments=tuple(elementwise(scaled, x) for x in (first, *others)))
 
 
 def _collected(conditional: FullConditional, model: BoundFactors) -> Terms:

@@ -12,13 +12,14 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.algebra.expressions import Call
+from gibbous.adapt.chains import Chains, Window
+from gibbous.algebra.expressions import Call, operands
 from gibbous.algebra.printing import text
 from gibbous.derive.collapsed.layers import Layer, layer_of
 from gibbous.distributions.declaration import Space
 from gibbous.errors import listing
 from gibbous.lanes.random import Stream
-from gibbous.lanes.values import Value, Variable
+from gibbous.lanes.values import Value, Variable, maximum
 from gibbous.lower.frame import Frame
 from gibbous.lower.limits import nearness_to_overflow
 from gibbous.lower.tape import Tape
@@ -36,6 +37,9 @@ from gibbous.updates.marginals.marginal import Evaluation, Marginal
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Update
 
+# From here on, the density of a node given its hyperparameters is mostly rounding error.
+_HUGE_CONCENTRATION = 1e11
+
 
 class ConjugateLayers(Marginal):
     """Arrays whose nodes are independent given the rest, each with its factor in closed form."""
@@ -49,6 +53,9 @@ class ConjugateLayers(Marginal):
         self._sums = [x for layer in layers.values() for x in layer.sums(self.model)]
         self.how = f"{'are' if self.names[1:] else 'is'} conjugate, and integrated out"
         self.limit = f"the density with {listing(self.names)} integrated out is lost in rounding"
+        # The largest concentration at the last evaluation, and 1 once a chain has had a huge one.
+        self._concentration = self.fields.scratch("concentration")
+        self._was_concentrated = self.fields.tuning("was_concentrated")
 
     @property
     def formula(self) -> str:
@@ -59,17 +66,33 @@ class ConjugateLayers(Marginal):
     def log_density(self, tape: Tape) -> Evaluation:
         code = tape.frame.code
         total, rounding = Variable(code.real(0)), Variable(code.real(0))
+        concentration = Variable(code.real(0))
         for x in self._sums:
             for frame in _rows(tape.frame, x.table):
                 weight = code.table(x.weights)[frame.row.number]
                 total.add(term := weight * frame.real(x.body))
                 rounding.add(abs(term))
-                if isinstance(x.body, Call) and x.body.function == "log_rising":
-                    rounding.add(nearness_to_overflow(frame.real(x.body.arguments[0])))
+                for y in operands("add", x.body):
+                    if isinstance(y, Call) and y.function == "log_rising":
+                        concentration.set(maximum(concentration.value, frame.real(y.arguments[0])))
                 row = tape.beside(frame)
                 row.push(x.body, weight)
                 row.flush()
-        return Evaluation(total.value, rounding.value)
+        code.field(self._concentration)[0] = concentration.value
+        return Evaluation(total.value, rounding.value + nearness_to_overflow(concentration.value))
+
+    def accept(self, root: Frame, stream: Stream, rounding: Value, lanes: Value) -> None:
+        super().accept(root, stream, rounding, lanes)
+        mark = root.code.field(self._was_concentrated)
+        is_huge = root.code.field(self._concentration)[0] > _HUGE_CONCENTRATION
+        mark[0] = (lanes & is_huge).select(1.0, mark[0])
+
+    def tune(self, chains: Chains, window: Window) -> None:
+        if window.number < 2:  # So early, a chain may be there only because of where it started.
+            chains.write(self._was_concentrated, 0.0)
+
+    def is_needed(self, chains: Chains) -> bool:
+        return bool(chains.read(self._was_concentrated).any())
 
     def redraw(self, root: Frame, stream: Stream) -> None:
         for unknown in self._layers:
