@@ -155,8 +155,9 @@ class Heuristics:
     min_tuning_sweeps: int = 96
     # Of each kind, in a trial: enough to tell a slow sweep from a fast one, for 8% of the warm-up.
     trial_sweeps: int = 40
-    # With fewer sweeps than this, or fewer draws in all the chains, a trial would say nothing.
+    # A trial would say nothing with fewer sweeps than this,
     min_trial_sweeps: int = 6
+    # or with fewer draws than this in all the chains.
     min_trial_draws: int = 48
     # Of each array, in a trial. Python reads and ranks them all, and the slowest is seldom alone.
     watched_elements: int = 40
@@ -173,7 +174,7 @@ class Heuristics:
     latent_data_handicap: float = 1.5
     # The textbook sweep gets at least this share of the work, beside a block that can stick.
     min_interleaved_share: float = 0.03
-    # "blocks" or "textbook" wins without a trial. Tests use these two to see one sweep alone.
+    # "blocks" or "textbook" wins without a trial, so that a test can see one sweep alone.
     forced_sweep: str | None = None
     # The sweeps of blocks for each textbook sweep, or 0 for none, whatever the trials found.
     interleaving_period: int | None = None

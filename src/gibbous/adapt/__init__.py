@@ -6,7 +6,7 @@
 | `choice` | Which sweep wins a trial |
 | `chains` | How an update reads and sets its fields between windows |
 | `step_size`, `trajectory`, `moments` | The step size of HMC, and the length of its trajectories |
-| `metric`, `hessian`, `regression` | The mass matrix of HMC |
+| `metric`, `hessian` | The mass matrix of HMC |
 | `proposals` | The fitted proposal of independence Metropolis |
 
 Nothing here knows a kind of update. `run.warmup` takes the chains through the schedule.

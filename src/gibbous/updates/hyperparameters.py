@@ -96,10 +96,10 @@ class Hyperparameters(Update):
         slice_work = code.program.works.setdefault(self.fields.name("slices"), [])
         with code.meter.apart(slice_work), code.when(slices):
             since_slice[0] = 0.0
-            with code.loop(code.number(d)) as k:
-                tuning = SliceTuning.declare(code, self.fields.nested("slice"), d, k)
-                along = functools.partial(log_density_at, k)
-                slice_step(sweep.stream, tuning, sweep.adaptation, point[k], along)
+            with code.loop(code.number(d)) as j:
+                tuning = SliceTuning.declare(code, self.fields.nested("slice"), d, j)
+                along = functools.partial(log_density_at, j)
+                slice_step(sweep.stream, tuning, sweep.adaptation, point[j], along)
         with code.when(is_stale & ~slices, likely=not sweep.is_alone):
             log_density_at(code.integer(0), point[0])
         with code.when(is_stale | slices, likely=not sweep.is_alone):

@@ -39,7 +39,7 @@ def integrate(
     residual: Memory,
     step: Value,
     step_count: Value,
-    evaluate: Callable[[Value], None],
+    evaluate: Callable[[Value], object],
 ) -> float:
     """Emit some steps from a point at which ∇r is `residual`, and return the work of one.
 

@@ -5,7 +5,7 @@ import pytest
 from support.blocks import arrays, planned, sample
 from support.oracles import assert_moments, model_of
 
-from gibbous.adapt.regression import HubRegression
+from gibbous.adapt.metric import HubRegression
 from gibbous.model.sparse import sparsity
 
 ROWS, LEVELS = 6000, 200
