@@ -83,12 +83,10 @@ def emit_loop(state: State, plan: Plan) -> None:
                     code.call(redraw, Purpose.SWEEP)
                     code.call_linked(orders.interleaved)
                     disturbed[0] = 1.0
-                code.call_linked(
-                    orders.sweep,
-                    number * orders.is_warmup,
-                    (number <= orders.held_sweeps).to_integer(),
-                )
-                disturbed[0] = 0.0
+                is_held = number <= orders.held_sweeps
+                code.call_linked(orders.sweep, number * orders.is_warmup, is_held.to_integer())
+                # An update that was held has yet to see whatever changed the state.
+                disturbed[0] = (is_held & any(not x.meets_data for x in plan.updates)).to_real()
                 code.field(COUNTED_SWEEPS)[0] += 1.0
             with code.when(orders.redraws > 0):
                 for update in plan.collapsed:

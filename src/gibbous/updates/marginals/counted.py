@@ -21,12 +21,10 @@ from gibbous.algebra.rewrite import substitute
 from gibbous.derive.collapsed.counts import Label, NotCounted, Shares
 from gibbous.derive.conditional import FullConditional
 from gibbous.errors import listing
-from gibbous.lanes import random
-from gibbous.lanes.choices import or_impossible
-from gibbous.lanes.elementary import exp
+from gibbous.lanes.choices import exponentiate, or_impossible, pick
 from gibbous.lanes.program import Function
 from gibbous.lanes.random import Stream
-from gibbous.lanes.values import Memory, Value, Variable, clamp, maximum
+from gibbous.lanes.values import Memory, Value, Variable, clamp
 from gibbous.lower.expressions import root_frame
 from gibbous.lower.frame import Frame
 from gibbous.lower.tape import Tape
@@ -153,40 +151,39 @@ class CollapsedGibbs(Update):
         code, node, target = frame.code, frame.row.number, self.unknown.target
         urns, values = self._marginal.urns, self._marginal.values
         before = self._marginal.place_of(code, frame.real(target.element))
-        u = random.uniform(stream)
         for urn in urns:
             urn.add(code, node, before, -1.0)
-        count, running = code.number(len(values)), code.scratch(len(values))
+        count, products = code.number(len(values)), code.scratch(len(values))
         weights = [urn.weight(code, node) for urn in urns if urn.has_one_event]
         if self._rest.unknowns or len(weights) < len(urns):
-            weights.append(self._other_weights(frame, count, running))
-        total, after = Variable(code.real(0)), Variable(code.integer(0).varying())
+            weights.append(self._other_weights(frame, count, products))
+        total = Variable(code.real(0))
         with code.loop(count) as k:
-            total.add(math.prod((weight(k) for weight in weights[1:]), start=weights[0](k)))
-            running[k] = total.value
+            products[k] = product = math.prod((x(k) for x in weights[1:]), start=weights[0](k))
+            total.add(product)
         cause = "no value of {} is possible, given the others"
         cure = "Look for a density that overflows, or a concentration that is too small."
         is_fine = (total.value > 0.0) & (total.value < math.inf)
         frame.state.fail_if(~is_fine, frame.row, target, cause, cure)
-        threshold = u * total.value
-        with code.loop(count - 1) as k:
-            after.add((running[k] < threshold).to_integer())
+        after = pick(stream, count, lambda k: products[k], total.value)
         for urn in urns:
-            urn.add(code, node, after.value, 1.0)
-        self.unknown.assign(frame, after.value.to_real() + float(values[0]))
+            urn.add(code, node, after.to_integer(), 1.0)
+        self.unknown.assign(frame, after + float(values[0]))
 
-    def _other_weights(self, frame: Frame, count: Value, logs: Memory) -> Callable[[Value], Value]:
+    def _other_weights(
+        self, frame: Frame, count: Value, weights: Memory
+    ) -> Callable[[Value], Value]:
         """Return each value's weight from the urns with many events and the uncounted factors."""
-        code, largest = frame.code, Variable(frame.code.real(-math.inf))
+        code = frame.code
         with code.loop(count) as k:
             value = k.to_real().varying() + float(self._marginal.values[0])
             log_weight = frame.given(_VALUE, value).real(self._rest).varying()
             for urn in self._marginal.urns:
                 if not urn.has_one_event:
                     log_weight += urn.log_weight(code, frame.row.number, k)
-            logs[k] = log_weight = or_impossible(log_weight)
-            largest.set(maximum(largest.value, log_weight))
-        return lambda k: exp(logs[k] - largest.value)
+            weights[k] = or_impossible(log_weight)
+        exponentiate(weights, count)
+        return lambda k: weights[k]
 
 
 def counted_labels(
