@@ -81,6 +81,7 @@ nav:
       - cli.md
       - reference.md
       - updates.md
+      - collapsed.md
       - warmup.md
       - precision.md
       - limits.md

@@ -29,7 +29,7 @@ _GUARDED = {
         "test_variants.py",
         "test_warmup.py",
     ),
-    *("sampling", "blocks", "test_network.py"),
+    *("sampling", "test_network.py"),
 }
 
 

@@ -241,7 +241,7 @@ class LabelGraph:
 
     @property
     def total_weights(self) -> NDArray[np.float64] | None:
-        """How many times each of the elimination's `totals` counts, in a `weighted` graph."""
+        """The number of times that each of the `totals` counts, in a `weighted` graph."""
         return self.at_totals(*self._weights).astype(float) if self._weights else None
 
     @property

@@ -168,7 +168,7 @@ class ScanPass:
             exponents.append(log_weight + centre * (h - 0.5 * a * centre) + 0.5 * z * z)
             means.append(mean + sd * z)
         self._code.is_hot = True
-        # The draw is written out, since the loop of `pick` would slow the scan by about a tenth.
+        # The draw is written out, which among so few options is faster than the loop of `pick`.
         top, totals = functools.reduce(maximum, exponents), [self._code.real(0)]
         for term, sd in zip(exponents, sds, strict=True):
             totals.append(totals[-1] + exp(term - top) * sd)
