@@ -121,7 +121,7 @@ def test_a_write_that_fails_keeps_the_earlier_file_and_still_prints_the_summary(
 
 def test_ctrl_c_saves_the_draws_so_far_under_another_name(monkeypatch):
     def interrupt(self, label):
-        if label == "sampling" and self.done == 12:
+        if label == "sampling" and self._done == 12:
             raise KeyboardInterrupt
 
     monkeypatch.setattr(driver.Driver, "chunk_seconds", 1e-12)
