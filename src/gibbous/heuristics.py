@@ -203,7 +203,7 @@ class Heuristics:
     min_hot_rows: int = 8
     # An unknown subscript picks among this many elements by masks, and past that lane by lane.
     max_selected_elements: int = 8
-    # What the data settle gets a column of this size, however small the data that it comes from.
+    # What the data fix gets a column of this size, however small the data that it comes from.
     small_column: int = 100_000
     # A loop over so few terms, such as a site's neighbours, would cost more than the terms do,
     max_unrolled_terms: int = 4

@@ -62,7 +62,7 @@ class Trace:
         value = self.values[traced.number]
         if isinstance(value, tuple | list):
             return tuple(self.apply(operator.getitem, traced, k) for k in range(len(value)))
-        # Which cells are missing settles so much that there is no use in tracing it further.
+        # Which cells are missing decides so much that there is no use in tracing it further.
         is_array = isinstance(value, np.ndarray | np.number) and function is not np.isnan
         return traced if is_array else traced.seen()
 

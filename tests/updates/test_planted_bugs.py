@@ -11,8 +11,8 @@ from gibbous.lanes import random
 from gibbous.lower.elimination import Eliminator
 from gibbous.lower.sparse import SparseMatrix
 from gibbous.updates.hmc import integrator
-from gibbous.updates.hmc.coordinates import Member
-from gibbous.updates.hmc.effects import Effects
+from gibbous.updates.hmc.coordinates import BlockMember
+from gibbous.updates.hmc.effects import EffectApproximations
 from gibbous.updates.slices import exchange
 
 
@@ -44,8 +44,10 @@ def test_a_jacobian_left_out(name, monkeypatch):
     def planted(x):
         return replace(x, log_jacobian=ZERO) if x.unknown.name in ("c", "a") else x
 
-    monkeypatch.setattr(Member, "unconstrained", changed(Member.unconstrained, planted))
-    monkeypatch.setattr(Effects, "standardised", changed(Effects.standardised, planted))
+    monkeypatch.setattr(BlockMember, "unconstrained", changed(BlockMember.unconstrained, planted))
+    monkeypatch.setattr(
+        EffectApproximations, "standardised", changed(EffectApproximations.standardised, planted)
+    )
     assert_caught(f"gradient/{name}")
 
 
@@ -56,8 +58,10 @@ def test_paths_that_do_not_keep_volume(monkeypatch):
 
 
 def test_coordinates_that_depend_on_what_is_summed_out(monkeypatch):
-    unconstrained = Member.unconstrained
-    monkeypatch.setattr(Member, "unconstrained", lambda layout, x, _: unconstrained(layout, x, ()))
+    unconstrained = BlockMember.unconstrained
+    monkeypatch.setattr(
+        BlockMember, "unconstrained", lambda layout, x, _: unconstrained(layout, x, ())
+    )
     assert_caught("labels/a_label_picks_a_bound")
 
 

@@ -29,7 +29,7 @@ class Summary(NamedTuple):
     normality: Floats  # From 0 to 1: how little the Newton point varies, beside the coordinate.
 
 
-class Moments:
+class WindowMoments:
     """Sums over the sweeps of a window. Points are taken as offsets from the metric's centre."""
 
     def __init__(self, fields: Fields, size: int, separate_modes_ratio: float) -> None:

@@ -25,7 +25,7 @@ class Interval:
 
     @property
     def is_binary(self) -> bool:
-        """Whether it holds no values but 0 and 1."""
+        """Say whether it holds no values but 0 and 1."""
         return self.is_integer and self.lower >= 0 and self.upper <= 1
 
     @property

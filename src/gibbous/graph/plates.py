@@ -56,7 +56,7 @@ class Ranges:
         return self._meeting(first, last) | bool(self._letter)
 
     def stepping(self, step: int) -> NDArray[np.bool_]:
-        """Return a matrix: may an index of the row's class, plus a step, be of the column's?"""
+        """Mark where an index of the row's class, plus a step, may be of the column's class."""
         return self._meeting(self._firsts[:, None] + step, self._lasts[:, None] + step)
 
     def run_label(self, start: int, stop: int) -> str | None:
@@ -102,7 +102,7 @@ class Points:
         return np.array([bool(t.letter) or first <= t.offset <= last for t in self._terms] + [True])
 
     def stepping(self, step: int) -> NDArray[np.bool_]:
-        """Return a matrix: may an index of the row's class, plus a step, be of the column's?"""
+        """Mark where an index of the row's class, plus a step, may be of the column's class."""
         if step == 0:
             return np.eye(len(self.labels), dtype=bool)
         possible = np.ones((len(self.labels),) * 2, bool)

@@ -12,7 +12,7 @@ import numpy as np
 from gibbous.api.model import Model
 from gibbous.arguments import check_whole
 from gibbous.errors import GibbousError, Source, did_you_mean, listing, warn
-from gibbous.jags.monitors import Mean, Monitor, Trace, Variance, WeightedMean, advance
+from gibbous.jags.monitors import Mean, Monitor, TraceMonitor, Variance, WeightedMean, advance
 from gibbous.jags.quantities import (
     Deviances,
     Divergences,
@@ -32,7 +32,7 @@ from gibbous.run.recording.recorder import DEVIANCE
 from gibbous.run.run import Run
 from gibbous.run.sampler import MAX_CHAINS
 
-_TYPES = {"trace": Trace, "mean": Mean, "variance": Variance}
+_TYPES = {"trace": TraceMonitor, "mean": Mean, "variance": Variance}
 _PENALTIES = {
     ("pD", "trace"): TotalDivergence,
     ("pD", "mean"): Divergences,

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from itertools import product
 from pathlib import Path
 
-from gibbous.jags.monitors import Mean, Monitor, Trace
+from gibbous.jags.monitors import Mean, Monitor, TraceMonitor
 from gibbous.model.store import Store
 from gibbous.model.tables import Floats
 from gibbous.plan.plan import Plan
@@ -30,7 +30,7 @@ def coda(stem: str, monitors: Sequence[Monitor], chains: int) -> dict[Path, Iter
     contents: dict[str, Iterable[bytes]] = {}
     for is_pooled, index, numbers in ((False, "", range(1, chains + 1)), (True, "0", range(1))):
         chosen = [x for x in monitors if x.quantity.is_pooled == is_pooled]
-        if traces := [_Layout(x) for x in chosen if isinstance(x, Trace)]:
+        if traces := [_Layout(x) for x in chosen if isinstance(x, TraceMonitor)]:
             contents[f"index{index}"] = _index(traces)
             contents |= {f"chain{n}": _chain(traces, k) for k, n in enumerate(numbers)}
         if means := [x for x in chosen if isinstance(x, Mean)]:
@@ -41,7 +41,7 @@ def coda(stem: str, monitors: Sequence[Monitor], chains: int) -> dict[Path, Iter
 class _Layout:
     """What the chains of a trace share: the elements to write, and the text around their draws."""
 
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: TraceMonitor) -> None:
         self.trace, self.elements = trace, trace.defined()
         iterations = range(trace.first, trace.due, trace.thin)
         self.templates = [

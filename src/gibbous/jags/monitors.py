@@ -44,7 +44,7 @@ class Monitor:
         raise NotImplementedError
 
 
-class Trace(Monitor):
+class TraceMonitor(Monitor):
     """A monitor that keeps every draw that it sees."""
 
     def __init__(self, quantity: Quantity, first: int, thin: int) -> None:

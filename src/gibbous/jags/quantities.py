@@ -97,7 +97,7 @@ class Deviances(Quantity):
 
 
 class Divergences(Deviances):
-    """For each observed node, the Kullback-Leibler divergence between its laws under two chains.
+    """The Kullback-Leibler divergence between each observed node's laws under two chains.
 
     It is estimated without bias, from one replicate drawn in each chain.
     """

@@ -94,7 +94,7 @@ class Chooser:
     """
 
     def __init__(self, stream: Stream, values: Sequence[float], are_finite: bool = False) -> None:
-        """Unless log weights `are_finite`, one that is NaN or +inf makes its value impossible."""
+        """Prepare a draw. Unless log weights `are_finite`, one of NaN or +inf is impossible."""
         self._stream, self._values, self._are_finite = stream, values, are_finite
         self._code = code = cast(Function, stream.active.code)
         self._bits = _BITS_OF_TWO if len(values) == 2 else _BITS_OF_MORE
@@ -135,7 +135,7 @@ class Chooser:
         return (cell | ((1023 + exponent) << 52)).from_bits() - first
 
     def _of_two(self, cell: Value, log_weights: Sequence[Value]) -> tuple[Value, Value]:
-        """The cell's ends are looked up as log odds, which need not wait for the weights."""
+        """Pick one of two by looking the cell's ends up as log odds, which need no weights."""
         (first, second), upper = log_weights, self._code.table(_log_odds_of_cells())[cell]
         log_odds, lower = second - first, (upper.bits() << 32).from_bits()
         is_second = log_odds > upper
@@ -145,7 +145,10 @@ class Chooser:
         return is_second.select(self._values[1], self._values[0]), is_clear
 
     def _of_more(self, cell: Value, log_weights: Sequence[Value]) -> tuple[Value, Value]:
-        """A share F is out by at most 2 F (1 - F) times the relative error of the weights."""
+        """Pick from rough weights, and say whether the exact ones would pick the same.
+
+        A share F is out by at most 2 F (1 - F) times the relative error of the weights.
+        """
         weights = [rough_exp(maximum(x, _NEGLIGIBLE)) for x in _less_the_largest(log_weights)]
         gaps, total = _gaps(self._middle(cell), weights)
         margin = (2.0**-self._bits + ROUGH_EXP_ERROR) / 2

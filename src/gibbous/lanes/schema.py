@@ -35,7 +35,7 @@ class Field:
 
     @property
     def is_local(self) -> bool:
-        """Whether it belongs to the code of one program alone."""
+        """Say whether it belongs to the code of one program alone."""
         return self.name.startswith(LOCAL)
 
 

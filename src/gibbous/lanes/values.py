@@ -53,7 +53,7 @@ class Value:
 
     @property
     def is_varying(self) -> bool:
-        """Whether it has a lane for each chain."""
+        """Say whether it has a lane for each chain."""
         return isinstance(self.ir.type, ir.VectorType)
 
     @property
@@ -254,7 +254,7 @@ class Variable:
 
     @property
     def value(self) -> Value:
-        """What it holds at this point of the code."""
+        """Return what it holds at this point of the code."""
         with self._code.meter.repeated(0):  # It will be in a register.
             return Value(self._code, self._code.builder.load(self._slot, typ=self._type))
 

@@ -58,7 +58,7 @@ class Row:
 
     @property
     def number(self) -> Value:
-        """Its place among all the rows."""
+        """Return its place among all the rows."""
         return (
             self.integer(self.table.row_numbers) if self.stride else self._offset(self.table.shape)
         )

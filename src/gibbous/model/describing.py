@@ -81,9 +81,9 @@ def violation(statement: Stochastic, condition: Condition, row: Table) -> str:
             f"{node} has {parameter.name} {value}, which must be {parameter.constraint.description}"
         )
     value = show_value(statement.node, row)
-    subject = node if "NA" in value else f"{node} = {value}"
+    what = node if "NA" in value else f"{node} = {value}"
     asks = _support(statement, row) if condition.asks == IN_SUPPORT else condition.asks
-    return f"{subject} is impossible under {describe_law(statement, row)}: it must be {asks}"
+    return f"{what} is impossible under {describe_law(statement, row)}: it must be {asks}"
 
 
 def _support(statement: Stochastic, row: Table) -> str:

@@ -22,7 +22,7 @@ MAX_UNIQUE_SHARE = 0.7  # Merging does not pay if it leaves a larger share of th
 
 
 def distinct(columns: Iterable[NDArray[Any]], size: int) -> tuple[Integers, Integers]:
-    """Number the distinct rows of some flat columns, as `np.unique` would.
+    """Find the distinct rows of some flat columns, as `np.unique` would.
 
     Returns the first row of each kind, and the kind of each row.
     """

@@ -40,7 +40,7 @@ class NetPlan:
 
     @property
     def is_independent(self) -> bool:
-        """Whether every node is summed out, so that the draws need no Markov chain."""
+        """Say whether every node is summed out, so that the draws need no Markov chain."""
         return not self.singles
 
     def layout(self) -> Layout:

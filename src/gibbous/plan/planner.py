@@ -58,7 +58,8 @@ class _Planner:
         splits = model.binding.pieces.values()
         self.predicted = [split[Role.PREDICTED] for split in splits if Role.PREDICTED in split]
         self.refusals: list[Refusal] = []
-        self._names = arranged([x.name for x in (*self.unknowns, *self.predicted)], order)
+        names = [x.name for x in self.unknowns] + [x.name for x in self.predicted]
+        self._names = arranged(names, order)
         rules = rules_without(model.heuristics.skipped_rules)
         self._rules = {kind: [x for x in rules if x.kind is kind] for kind in Kind}
 

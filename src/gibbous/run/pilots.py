@@ -1,7 +1,8 @@
 """Looking for a mode that every chain has missed, which no R-hat can show.
 
-Chains start near typical values, since wild starts strand them. So in a small model, scouts are
-sent from far wider starts, and whatever place one settles in is weighed against the chains' own.
+Chains start near typical values, since wild starts leave them stuck. So in a small model, batches
+of overdispersed pilot chains start from far wider. Any region in which one stays is weighed against
+that of the run's chains, by log mass = E[log density] + entropy.
 """
 
 from __future__ import annotations
@@ -28,23 +29,24 @@ from gibbous.updates.unknown import positions_by_array
 _MIN_ODDS = 0.03  # Of one mode against another, for it to matter.
 _MAX_SCALARS = 24  # With more, a short walk cannot measure the volume of a mode.
 _MAX_LABELS = 200  # Whole numbers beside those. Each adds to the error of that volume.
-_RADII = (10.0, 100.0, 3.0, 30.0, 1000.0)  # Of the starts of each party, as far as work allows.
-_PARTY, _WARMUP, _SETTLING, _STOPS, _STRIDE = 8, 90, 50, 60, 2
+_RADII = (10.0, 100.0, 3.0, 30.0, 1000.0)  # Of the starts of each batch, as far as work allows.
+# A batch's chains, their sweeps of warm-up and of burn-in, their draws, and the sweeps in each.
+_BATCH, _WARMUP, _BURN_IN, _DRAWS, _THINNING = 8, 90, 50, 60, 2
 _SHARE_OF_WORK, _FREE_WORK = 0.5, 5e8
-_MIN_AWAY = 0.5  # Of a scout's stops, which are a standard deviation past a chain's range.
+_MIN_AWAY = 0.5  # The share of a pilot's draws that must be an sd beyond a chain's range.
 
 
 class Mode(NamedTuple):
-    """Where it is, in the unknown that sets it furthest apart."""
+    """A mode that the chains missed, located by the unknown that sets it furthest apart."""
 
     element: str
     value: float
     share: float  # Of the weight of the two, roughly.
 
 
-class _Walk(NamedTuple):
-    points: Array  # By scalar, chain and stop.
-    heights: Array  # The log density, by chain and stop.
+class _Sample(NamedTuple):
+    points: Array  # By scalar, chain and draw.
+    log_densities: Array  # By chain and draw.
     labels: Array  # As the points.
 
 
@@ -58,26 +60,29 @@ class Scalars(NamedTuple):
 def missed_mode(
     ensemble: Ensemble, programs: Programs, seed: int, thin: int, work: float
 ) -> Mode | None:
-    """For chains that have converged, in so much work. They are left as they are."""
+    """Look for a mode that some converged chains have missed, leaving them as they are.
+
+    The search is limited to a share of the `work` that those chains have done.
+    """
     if not (scalars := _scalars(programs)):
         return None
-    sweeps = _WARMUP + _SETTLING + _STOPS * _STRIDE
-    parties = max(_SHARE_OF_WORK * work, _FREE_WORK) / (sweeps * max(programs.textbook_work, 1))
-    if parties < 1:
+    sweeps = _WARMUP + _BURN_IN + _DRAWS * _THINNING
+    batches = max(_SHARE_OF_WORK * work, _FREE_WORK) / (sweeps * max(programs.textbook_work, 1))
+    if batches < 1:
         return None
-    copy = _ensemble(programs, count := min(ensemble.count, _PARTY), seed)
+    copy = _ensemble(programs, count := min(ensemble.count, _BATCH), seed)
     copy.restore(ensemble.snapshot(), slice(count))
-    home = _walk(copy, scalars, _STOPS * _PARTY // count, _STRIDE * thin)
+    main = _sample(copy, scalars, _DRAWS * _BATCH // count, _THINNING * thin)
     names = [(name, int(k)) for name, positions in scalars.points.items() for k in positions]
-    for party in _parties(programs, scalars, seed, _RADII[: int(parties)]):
-        for k, value, odds in _elsewhere(party, home):
+    for batch in _batches(programs, scalars, seed, _RADII[: int(batches)]):
+        for k, value, odds in _other_modes(batch, main):
             element = programs.model.store.element_at(*names[k])
             return Mode(element, value, odds / (1 + odds))
     return None
 
 
 def _scalars(programs: Programs) -> Scalars | None:
-    """None unless they are few, some are continuous, and they have a joint density."""
+    """List the unknowns, if they are few, some are continuous, and they have a joint density."""
     updates = programs.plan.updates
     unknowns = dict.fromkeys(x for update in updates for x in update.unknowns)
     is_given = any(isinstance(update, GivenDraw) for update in updates)
@@ -86,7 +91,7 @@ def _scalars(programs: Programs) -> Scalars | None:
     arrays = {name: np.unique(x) for name, x in positions_by_array([*unknowns]).items()}
     whole = {x.name for x in unknowns if x.target.space.is_discrete}
     real, labels = (
-        {k: x for k, x in arrays.items() if (k in whole) == own} for own in (False, True)
+        {k: x for k, x in arrays.items() if (k in whole) == is_whole} for is_whole in (False, True)
     )
     real_count, label_count = (sum(map(len, x.values())) for x in (real, labels))
     if not 0 < real_count <= _MAX_SCALARS or label_count > _MAX_LABELS:
@@ -100,65 +105,67 @@ def _ensemble(programs: Programs, count: int, seed: int) -> Ensemble:
     return Ensemble(programs, count, seed, Driver(threads=1, progress=False))
 
 
-def _parties(
+def _batches(
     programs: Programs, scalars: Scalars, seed: int, radii: tuple[float, ...]
-) -> Iterator[_Walk]:
+) -> Iterator[_Sample]:
     for number, radius in enumerate(radii, 1):
         with contextlib.suppress(GibbousError):  # Far out, a model may overflow.
-            party = _ensemble(programs, _PARTY, seed + number)
-            for group in party.groups:
-                starter = Starter(group, [{}] * _PARTY, programs.model, programs.main)
+            batch = _ensemble(programs, _BATCH, seed + number)
+            for group in batch.groups:
+                starter = Starter(group, [{}] * _BATCH, programs.model, programs.main)
                 starter.scatter(radius, programs.repairs)
-            WarmUp(party, Stage.first(_WARMUP)).run()
-            party.sample(None, _SETTLING, 1, None)
-            yield _walk(party, scalars, _STOPS, _STRIDE)
+            WarmUp(batch, Stage.first(_WARMUP)).run()
+            batch.sample(None, _BURN_IN, 1, None)
+            yield _sample(batch, scalars, _DRAWS, _THINNING)
 
 
-def _walk(ensemble: Ensemble, scalars: Scalars, stops: int, stride: int) -> _Walk:
+def _sample(ensemble: Ensemble, scalars: Scalars, draws: int, stride: int) -> _Sample:
     def read(arrays: Mapping[str, NDArray[np.int64]]) -> Array:
-        found = [ensemble.read(x, own) for x, own in arrays.items()]
-        return np.vstack([np.empty((0, ensemble.count)), *found])
+        values = [ensemble.read(x, positions) for x, positions in arrays.items()]
+        return np.vstack([np.empty((0, ensemble.count)), *values])
 
-    walked = []
-    for _ in range(stops):
+    rows = []
+    for _ in range(draws):
         ensemble.sample(None, 1, stride, None)
         ensemble.redraw()
-        heights = ensemble.log_densities().joint
-        walked.append((read(scalars.points), heights, read(scalars.labels)))
-    return _Walk(*(np.stack(x, axis=-1) for x in zip(*walked, strict=True)))
+        log_densities = ensemble.log_densities().joint
+        rows.append((read(scalars.points), log_densities, read(scalars.labels)))
+    return _Sample(*(np.stack(x, axis=-1) for x in zip(*rows, strict=True)))
 
 
 @np.errstate(all="ignore")
-def _elsewhere(party: _Walk, home: _Walk) -> list[tuple[int, float, float]]:
-    """For each scout that keeps away, in a place of some weight: a scalar, its value, the odds."""
+def _other_modes(batch: _Sample, main: _Sample) -> list[tuple[int, float, float]]:
+    """Return a scalar, its value and the odds for each pilot that stays in a weighty place."""
     # Those of the typical chain: one that has just strayed to another mode must not hide it.
-    lower, upper, spread = (np.median(f(home.points, 2), 1) for f in (np.min, np.max, np.std))
+    lower, upper, spread = (np.median(f(main.points, 2), 1) for f in (np.min, np.max, np.std))
 
     def gaps_of(points: Array) -> Array:
         return np.asarray(np.maximum(points.T - upper, lower - points.T) / spread)
 
-    found, own = [], home.points.reshape(len(home.points), -1)
-    is_home = ~(gaps_of(own) > 1).any(axis=1)
-    own, own_heights = own[:, is_home], home.heights.ravel()[is_home]
-    own_entropy = _entropy(home.labels.reshape(len(home.labels), home.heights.size)[:, is_home])
-    for scout, heights in enumerate(party.heights):
-        gaps = gaps_of(points := party.points[:, scout])
+    modes, main_points = [], main.points.reshape(len(main.points), -1)
+    is_main = ~(gaps_of(main_points) > 1).any(axis=1)
+    main_points, main_log_densities = main_points[:, is_main], main.log_densities.ravel()[is_main]
+    main_entropy = _entropy(
+        main.labels.reshape(len(main.labels), main.log_densities.size)[:, is_main]
+    )
+    for pilot, log_densities in enumerate(batch.log_densities):
+        gaps = gaps_of(points := batch.points[:, pilot])
         is_away = (gaps > 1).any(axis=1) & np.isfinite(points).all(axis=0)
         if is_away.mean() > _MIN_AWAY:
-            both = np.hstack([own, points := points[:, is_away]])
+            both = np.hstack([main_points, points := points[:, is_away]])
             is_whole = (both % 1 == 0).all(axis=1)
             is_positive = (both > 0).all(axis=1) & ~is_whole
-            gain = _log_mass(points, heights[is_away], is_whole, is_positive)
-            gain -= _log_mass(own, own_heights, is_whole, is_positive)
-            gain += _entropy(party.labels[:, scout, is_away]) - own_entropy
-            if gain > math.log(_MIN_ODDS):
+            log_odds = _log_mass(points, log_densities[is_away], is_whole, is_positive)
+            log_odds -= _log_mass(main_points, main_log_densities, is_whole, is_positive)
+            log_odds += _entropy(batch.labels[:, pilot, is_away]) - main_entropy
+            if log_odds > math.log(_MIN_ODDS):
                 k = int(np.nanargmax(np.median(gaps[is_away], axis=0)))
-                found.append((k, float(np.median(points[k])), math.exp(min(gain, 30))))
-    return found
+                modes.append((k, float(np.median(points[k])), math.exp(min(log_odds, 30))))
+    return modes
 
 
 def _entropy(labels: Array) -> float:
-    """As if they were independent, with Miller and Madow's correction for a small sample."""
+    """Estimate the entropy of labels as if independent, with the Miller-Madow correction."""
     total, size = 0.0, labels.shape[1]
     for draws in labels:
         shares = np.unique(draws, return_counts=True)[1] / size
@@ -167,12 +174,12 @@ def _entropy(labels: Array) -> float:
 
 
 def _log_mass(
-    points: Array, heights: Array, is_whole: NDArray[np.bool_], is_positive: NDArray[np.bool_]
+    points: Array, log_densities: Array, is_whole: NDArray[np.bool_], is_positive: NDArray[np.bool_]
 ) -> float:
-    """Up to a constant: the mean log density plus the entropy, which is taken for a normal's."""
+    """Estimate a region's log mass, less a constant, taking its entropy for a normal's."""
     free = np.where(is_positive[:, None], np.log(points), points)
     covariance = np.atleast_2d(np.cov(free)) + np.diag(is_whole / (2 * math.pi * math.e))
     # The floor is for what a constraint fixes, such as the last share of a simplex.
     covariance += np.diag(1e-9 * np.diag(covariance) + 1e-300)
     log_jacobian = free[is_positive].sum(axis=0)
-    return float((heights + log_jacobian).mean() + np.linalg.slogdet(covariance)[1] / 2)
+    return float((log_densities + log_jacobian).mean() + np.linalg.slogdet(covariance)[1] / 2)

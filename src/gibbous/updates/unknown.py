@@ -48,13 +48,13 @@ class Unknown:
 
     @property
     def is_partly_observed(self) -> bool:
-        """Whether its nodes are vectors of which the data give some elements."""
+        """Say whether its nodes are vectors of which the data give some elements."""
         pieces = (piece for role, piece in self.model.pieces if role is Role.PARTLY_OBSERVED)
         return self.target.statement in pieces
 
     @cached_property
     def reach(self) -> Reach:
-        """For each of its rows, the rows of stored nodes that depend on it."""
+        """Return, for each of its rows, the rows of stored nodes that depend on it."""
         model, written = self.model, writes(self.target.node, self.table)
         return Reach([written], model.stored_steps, model.heuristics.max_listed_rows)
 
@@ -71,7 +71,7 @@ class Unknown:
 
     @cached_property
     def conditional(self) -> FullConditional:
-        """Its full conditional."""
+        """Return its full conditional."""
         return FullConditional(self.target, self.model, self.factors, is_swept=True)
 
     def rows_of(self, factors: Iterable[Stochastic]) -> list[tuple[Stochastic, Runs]]:

@@ -41,17 +41,17 @@ class Sweep:
 
     @property
     def is_alone(self) -> bool:
-        """Whether nothing else in the sweep moves the state."""
+        """Say whether nothing else in the sweep moves the state."""
         return not self.others
 
     @property
     def is_disturbed(self) -> Value:
-        """Whether something outside the sweep has changed the state since the last sweep."""
+        """Say whether something outside the sweep has changed the state since the last sweep."""
         return self.root.code.field(DISTURBED).first_lane() > 0.0
 
     @property
     def is_stale(self) -> Value:
-        """Whether the state may have changed since the update last ran, which spoils its caches."""
+        """Say whether the state may have changed since the update ran, spoiling its caches."""
         return self.is_disturbed | (not self.is_alone)
 
 
@@ -86,13 +86,13 @@ class Update:
 
     @property
     def meets_data(self) -> bool:
-        """Whether an observation depends on it directly."""
+        """Say whether an observation depends on it directly."""
         observed = (piece for role, piece in self.unknown.model.pieces if role is not Role.UNKNOWN)
         return any(x.changed & piece.unknowns for piece in observed for x in self.unknowns)
 
     @property
     def label(self) -> str:
-        """Its unknowns as the plan shows them."""
+        """Name its unknowns as the plan shows them."""
         return ", ".join(dict.fromkeys(map(str, self.unknowns)))
 
     def pseudocode(self) -> list[str]:

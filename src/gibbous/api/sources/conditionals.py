@@ -134,7 +134,7 @@ class Conditionals(ModelSource):
 
 
 class TextConditionals(Conditionals):
-    """`~` statements, which are checked for a proper joint density, and compiled."""
+    """Conditionals as `~` statements, which are checked for a joint density, and compiled."""
 
     has_reusable_code = True
 

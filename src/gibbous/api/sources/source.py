@@ -154,7 +154,7 @@ class JointSource(ModelSource):
     @property
     @abstractmethod
     def prediction(self) -> Prediction | NetworkPrediction:
-        """What runs the model forward."""
+        """Return what runs the model forward."""
 
 
 def source_of(given: Text, is_text: Callable[[str], bool]) -> Source:

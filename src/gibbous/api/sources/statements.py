@@ -86,7 +86,7 @@ class StatementSource(JointSource):
 
     @cached_property
     def _textbook_factors(self) -> Factors:
-        """If nothing observed depends on any unknown, the textbook's chain still runs on them.
+        """Return the factors of the textbook's chain, which runs even if nothing is observed.
 
         Unknowns that are all independent need no chain, since their forward draws are that sweep.
         """

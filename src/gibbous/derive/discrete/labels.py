@@ -104,7 +104,7 @@ class LabelGraph:
         by_array = zip(self.values, np.split(ranges, ends[1:-1], axis=1), strict=True)
         return self._with_ranges(dict(by_array))
 
-    def _constraint(self, potential: Potential, firsts: dict[str, int]) -> zeros.Constraint:
+    def _constraint(self, potential: Potential, firsts: dict[str, int]) -> zeros.AllowedValues:
         table, merged = self.rows(potential), self.merged(potential)
         entries = (merged.nest.table if merged else table).under(potential.domain)
         tests = [entries.flat(entries.evaluate(zeros.is_impossible(x))) for x in potential.bodies]
@@ -112,7 +112,7 @@ class LabelGraph:
         scopes = [firsts[x.name] + table.flat_positions(x) for x in potential.mentions]
         stack = (np.stack(tests, axis=-1) == 0).reshape(-1, *shape)
         elements = np.reshape(scopes, (-1, table.size)).astype(int)
-        return zeros.Constraint(stack, self._table_numbers(potential), elements)
+        return zeros.AllowedValues(stack, self._table_numbers(potential), elements)
 
     def rows(self, potential: Potential) -> Table:
         """Return the rows of a potential's factor that are in the graph."""
@@ -120,7 +120,7 @@ class LabelGraph:
 
     @cached_property
     def ranges(self) -> dict[str, Integers]:
-        """For each element, the places among its array's values of its least and its greatest."""
+        """Return the places of each element's least and greatest values, among its array's."""
         store, ranges = self.model.store, {}
         for name, values in self.values.items():
             given = np.nan_to_num(store.values(name) - values.start).astype(np.int64)
@@ -130,7 +130,7 @@ class LabelGraph:
 
     @cached_property
     def positions(self) -> dict[str, Integers]:
-        """Where in each array its labels are. An element with just one possible value is none."""
+        """Return where each array's labels are. An element with one possible value is none."""
         roles = self.model.store.values
         return {
             name: np.flatnonzero((roles(name + ROLE_SUFFIX) == Role.UNKNOWN) & (lower < upper))
@@ -182,13 +182,13 @@ class LabelGraph:
 
     @cached_property
     def starts(self) -> list[int]:
-        """Where the entries of each potential start, and then where the last ones end."""
+        """Return where the entries of each potential start, and then where the last ones end."""
         sizes = (x.size * int(self._table_numbers(x).max() + 1) for x in self.potentials)
         return [0, *itertools.accumulate(sizes)]
 
     @property
     def counts(self) -> list[int]:
-        """How many values each label has."""
+        """Return the number of values of each label."""
         lower, upper = np.hstack([self.ranges[name][:, x] for name, x in self.positions.items()])
         return list((upper - lower + 1).tolist())
 
@@ -246,7 +246,7 @@ class LabelGraph:
 
     @property
     def is_cheap(self) -> bool:
-        """Whether summing the labels out is not far more work than drawing them one at a time."""
+        """Say whether summing the labels out is not far more work than drawing each alone."""
         rows = ((x, self.rows(x).size) for x in self.potentials)
         alone = sum(count * len(self.values[ref.name]) for x, count in rows for ref in x.mentions)
         work = self.starts[-1] + int(self.elimination.cliques[-1])

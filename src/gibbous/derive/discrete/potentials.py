@@ -65,7 +65,7 @@ class Potential:
 
     @property
     def compared(self) -> list[Expr]:
-        """What makes rows duplicates: a small table's entries, or a large one's formula."""
+        """Return what duplicate rows share: a small table's entries, or a large one's formula."""
         if (
             self.size <= _MAX_COMPARED_ENTRIES
         ):  # Not `uses`, for unlike tables may have the same sum.

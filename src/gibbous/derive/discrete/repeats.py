@@ -103,7 +103,7 @@ class Repeats:
 
 
 def element_kinds(model: BoundFactors, names: Collection[str]) -> dict[str, Floats]:
-    """Number the elements of some stored arrays, so that duplicates have the same number."""
+    """Give each element of some stored arrays a number, which only its duplicates share."""
     store = model.store.extension() if names else model.store  # It holds the numbers meanwhile.
     for name in names:  # Constants are duplicates by value, and all else is at first unique.
         numbers = np.unique(store.values(name), return_inverse=True, equal_nan=False)[1]

@@ -36,7 +36,7 @@ Truths = NDArray[np.bool_]
 _MAX_ROUNDS = 200  # Stopping early only leaves some values in that could have been ruled out.
 
 
-class Constraint(NamedTuple):
+class AllowedValues(NamedTuple):
     """The combinations of values that each row of one factor leaves possible."""
 
     possible: Truths  # A stack of tables.
@@ -83,7 +83,7 @@ def is_impossible(x: Expr) -> Expr:
     return ZERO
 
 
-def rule_out(values: Truths, constraints: Sequence[Constraint]) -> None:
+def rule_out(values: Truths, constraints: Sequence[AllowedValues]) -> None:
     """Strike out each value of an element that no possible entry of some table supports."""
     is_new = np.ones(len(values), bool)
     for _ in range(_MAX_ROUNDS):

@@ -61,7 +61,7 @@ class PrintedConditional:
 
     @property
     def is_drawn(self) -> bool:
-        """Whether the sweep draws it from the family, whatever its previous value."""
+        """Say whether the sweep draws it from the family, whatever its previous value."""
         is_exact = self.update is None or type(self.update) in (ExactDraw, Enumeration)
         return is_exact and self.family is not None
 
@@ -72,14 +72,14 @@ class PrintedConditional:
 
     @cached_property
     def is_bare(self) -> bool:
-        """Whether the model is a density alone, or the target is in a factor that is no child."""
+        """Say whether the model is a bare density, or a factor of the target is no child."""
         statements = [*(term.factor for term in self.derived.terms), *self.derived.nonsymbolic]
         is_density = any(s.name.startswith("#") for s in self.factors.stochastic)
         return is_density or any(s.is_factor_only for s in statements)
 
     @cached_property
     def is_partly_observed(self) -> bool:
-        """Whether the data fix a part of the vector. The family is that of the whole."""
+        """Say whether the data fix a part of the vector. The family is that of the whole."""
         return is_partly_observed(self.target, self.factors)
 
     @cached_property

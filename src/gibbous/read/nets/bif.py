@@ -19,7 +19,7 @@ def read_bif(source: Source) -> Parsed:
     """Parse the nodes and the tables of a BIF file."""
     text, nodes, tables = Scanner(source, _COMMENT), [], []
     while not text.has(r"\Z"):
-        text.subject = ""
+        text.node_name = ""
         kind = text.expect(
             r"(network|variable|probability)\b", "'variable' or 'probability'"
         ).lower()
@@ -55,7 +55,7 @@ def _names(text: Scanner, closers: str, count: int | None = None) -> tuple[list[
 
 def _variable(text: Scanner) -> Declared:
     span, states = text.span, list[str]()
-    text.subject = name = " ".join(_names(text, "{")[0])
+    text.node_name = name = " ".join(_names(text, "{")[0])
     while not text.has("}"):
         if text.has(_PROPERTY):
             continue
@@ -84,7 +84,7 @@ def _probability(text: Scanner) -> Written:
             "this table names no node", span, "Write probability ( node | parents )."
         )
     table = Written(names[0], names[1:], span, is_node_slowest=True)
-    text.subject = table.name
+    text.node_name = table.name
     text.expect(r"\{", "'{'")
     entry = rf"[(}}]|(table|default)\b|{_PROPERTY}"
     while (kind := text.expect(entry, "a row, 'table' or '}'").lower()) != "}":

@@ -18,7 +18,7 @@ def read_hugin(source: Source) -> Parsed:
     text, nodes, tables = Scanner(source, r"%[^\n]*"), [], []
     is_class = text.has(rf"class\s+{_NAME}\s*\{{")
     while not text.has("}" if is_class else r"\Z"):
-        text.subject = ""
+        text.node_name = ""
         if text.has(r"(discrete\s+)?node\b(?!\s*=)"):
             nodes.append(_node(text))
         elif text.has(r"potential\b"):
@@ -54,7 +54,7 @@ def _value(text: Scanner) -> list[str]:
 
 
 def _node(text: Scanner) -> Declared:
-    text.subject = name = unquoted(text.expect(f"{QUOTED}|{_NAME}", "the name of a node"))
+    text.node_name = name = unquoted(text.expect(f"{QUOTED}|{_NAME}", "the name of a node"))
     span = text.span
     attributes = {key: _value(text) for key in _attributes(text)}
     states, values = attributes.get("states", []), attributes.get("state_values", [])
@@ -69,11 +69,11 @@ def _node(text: Scanner) -> Declared:
 def _potential(text: Scanner) -> Written:
     span, name, parents = text.span, f"{QUOTED}|{_NAME}", []
     text.expect(r"\(", "'('")
-    text.subject = unquoted(text.expect(name, "the name of a node"))
+    text.node_name = unquoted(text.expect(name, "the name of a node"))
     if text.expect("[|)]", "'|' or ')'") == "|":
         while (parent := text.expect(rf"[,)]|{name}", "a parent or ')'")) != ")":
             parents += [unquoted(parent)] * (parent != ",")
-    table = Written(text.subject, parents, span)
+    table = Written(text.node_name, parents, span)
     for key in _attributes(text):
         if key == "data":
             table.whole = text.numbers("(),")

@@ -26,7 +26,7 @@ class Scanner:
         self._source, self._comment = source, _compiled(comment)
         self._skip = _compiled(rf"(?:\s+|{comment})*+")
         self._place, self._taken = 0, (0, 0)
-        self.subject = ""  # The node that is being read, for errors.
+        self.node_name = ""  # The node that is being read, for errors.
 
     @property
     def span(self) -> Span:
@@ -52,7 +52,7 @@ class Scanner:
         """Consume a pattern, or raise an error that says `what` was expected."""
         if (text := self.take(pattern)) is not None:
             return text
-        where = f", in the part on {self.subject}" * bool(self.subject)
+        where = f", in the part on {self.node_name}" * bool(self.node_name)
         if (other := self.take(r"[\w.+-]{1,40}|.")) is None:
             raise GibbousError(f"the text ends before {what}{where}", self.span, "Is it cut short?")
         raise GibbousError(f"expected {what}, not {other!r}{where}", self.span)
@@ -63,7 +63,7 @@ class Scanner:
         text, span = self._comment.sub(" ", run), self.span
         for separator in separators:
             text = text.replace(separator, " ")
-        values = numbers_in(text, self.subject, span)
+        values = numbers_in(text, self.node_name, span)
         self.expect(";", "a semicolon")
         return values
 

@@ -133,14 +133,14 @@ def _matters(
         return True
     drawn = {s.name for s in pieces} & states.keys()
     state = {x: states[x][0] for x in drawn}
-    own = state.get(name, model.store.values(name))
+    values = state.get(name, model.store.values(name))
     # The elements move by unequal amounts, or else a contrast between them would stay as it is.
     near, far = extreme.beyond
-    bound, shares = float(0.5 < near < 1), np.random.default_rng(0).uniform(0.5, 1, own.shape)
+    bound, shares = float(0.5 < near < 1), np.random.default_rng(0).uniform(0.5, 1, values.shape)
     moved = bound + (near - bound) * ((far - bound) / (near - bound)) ** shares
     try:
         stores = [
-            model.at_state(state | {name: np.where(extreme.elements, x, own)})
+            model.at_state(state | {name: np.where(extreme.elements, x, values)})
             for x in (near, moved)
         ]
     except GibbousError:  # Something that is computed from it is no number there.

@@ -136,7 +136,7 @@ class Ensemble(ChainState):
 
     @property
     def needs_blocks(self) -> bool:
-        """Whether the chains have been where single updates stall, or are spoilt by rounding."""
+        """Say whether the chains have been where single updates stall, or rounding spoils them."""
         return not self.is_textbook and any(x.is_needed(self) for x in self.kept.updates)
 
     def tune(self, window: Window) -> None:

@@ -78,7 +78,10 @@ class _Nodes:
         return np.asarray(np.where(np.isnan(terms), -np.inf, terms).sum(axis=0))
 
     def _normal_entropies(self, variances: Floats) -> Floats:
-        """A constrained node has fewer dimensions than elements, so each element counts less."""
+        """Return the entropy of each element, as if it were normal.
+
+        A constrained node has fewer dimensions than elements, so each element counts less.
+        """
         size = np.bincount(self._rows)[self._rows, None]
         shares = {
             Space.SIMPLEX: 1 - 1 / size,

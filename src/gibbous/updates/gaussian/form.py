@@ -228,12 +228,12 @@ def _scaled(x: FormProduct) -> LinearForm:
     return x.left._replace(values=x.left.values * x.coefficients[x.left.rows])
 
 
-def _cross_product(height: int, *parts: Any) -> tuple[Integers, Integers, NDArray[np.float64]]:
+def _cross_product(row_count: int, *parts: Any) -> tuple[Integers, Integers, NDArray[np.float64]]:
     """Return the entries of A'B, given the (rows, columns, width) and then the values of each."""
     from scipy import sparse
 
     a, b = (
-        sparse.csr_array((values, (rows, columns)), (height, width))
+        sparse.csr_array((values, (rows, columns)), (row_count, width))
         for (rows, columns, width), values in (parts[:2], parts[2:])
     )
     count = np.diff(a.indptr).astype(float) @ np.diff(b.indptr)

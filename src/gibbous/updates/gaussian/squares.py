@@ -59,11 +59,11 @@ def _triangles(matrix: Any, row_weights: Integers) -> Iterator[tuple[NDArray[Any
         counts, order = np.bincount(groups), np.argsort(groups, kind="stable")
         few = counts[groups] <= length
         yield weights[few], lengths[rows[few]], columns[few].ravel(), values[few].ravel()
-        # Groups of about the same height are padded with zeros, and factorised in one call.
-        heights, starts = 2 ** np.ceil(np.log2(counts)).astype(int), np.cumsum(counts) - counts
+        # Groups of about as many rows are padded with zeros, and factorised in one call.
+        row_counts, starts = 2 ** np.ceil(np.log2(counts)).astype(int), np.cumsum(counts) - counts
         i, j = np.triu_indices(length)
-        for height in np.unique(heights[counts > length]):
-            batch = np.flatnonzero((heights == height) & (counts > length))
+        for row_count in np.unique(row_counts[counts > length]):
+            batch = np.flatnonzero((row_counts == row_count) & (counts > length))
             steps = np.arange(counts[batch].max())
             stacked = values[order.take(starts[batch, None] + steps, mode="clip")]
             stacked[steps >= counts[batch, None]] = 0

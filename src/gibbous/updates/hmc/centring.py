@@ -19,15 +19,15 @@ from gibbous.model.sparse.elimination import TooWide
 from gibbous.model.statements import Stochastic
 from gibbous.model.tables import Integers
 from gibbous.updates.gaussian.shear import Shear, has_shifted_data
-from gibbous.updates.hmc.coordinates import Member
+from gibbous.updates.hmc.coordinates import BlockMember
 from gibbous.updates.hmc.effects import Effect
 from gibbous.updates.selection.gram import Gram
 from gibbous.updates.unknown import positions_by_array
 
 
 def centred(
-    members: Sequence[Member], places: Sequence[Integers]
-) -> tuple[list[Member], Shear | None]:
+    members: Sequence[BlockMember], places: Sequence[Integers]
+) -> tuple[list[BlockMember], Shear | None]:
     """Return the members in the coordinates that centring needs, and the shear among their places.
 
     It is for the smallest arrays whose elements can be their own coordinates. The intercept may be
@@ -58,7 +58,7 @@ def centred(
     return moved, shear
 
 
-def _is_plain_effect(member: Member) -> bool:
+def _is_plain_effect(member: BlockMember) -> bool:
     """Say whether one statement, such as `a[j] ~ dnorm(mu, tau)`, defines a whole array."""
     unknown = member.unknown
     return (

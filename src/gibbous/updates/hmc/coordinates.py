@@ -24,7 +24,7 @@ from gibbous.primitives.record import TINY
 from gibbous.updates.unknown import Unknown
 
 
-class Layout:
+class CoordinateLayout:
     """Lets expressions refer to fields that have an entry for each element of some unknowns."""
 
     def __init__(self, fields: Fields, unknowns: Sequence[Unknown]) -> None:
@@ -54,10 +54,10 @@ class Layout:
 
 
 @dataclass(frozen=True, eq=False)
-class Member:
+class BlockMember:
     """An unknown in a gradient block, with the maps between it and its coordinates."""
 
-    layout: Layout
+    layout: CoordinateLayout
     unknown: Unknown
     value: Expr  # An element, from the coordinates.
     coordinate: Expr | None  # The inverse. A positive definite matrix has it only as code.
@@ -65,14 +65,16 @@ class Member:
     is_standardised: ClassVar[bool] = False
 
     @staticmethod
-    def through(bijector: Bijector, layout: Layout, unknown: Unknown) -> Member:
+    def through(bijector: Bijector, layout: CoordinateLayout, unknown: Unknown) -> BlockMember:
         """Return the member whose elements are each the image of one coordinate."""
         x, t = unknown.target.element, layout.at(layout.point, unknown)
         maps = bijector.constrain(t), bijector.unconstrain(x), bijector.log_jacobian(t)
-        return Member(layout, unknown, *maps)
+        return BlockMember(layout, unknown, *maps)
 
     @staticmethod
-    def unconstrained(layout: Layout, unknown: Unknown, summed: Collection[str]) -> Member:
+    def unconstrained(
+        layout: CoordinateLayout, unknown: Unknown, summed: Collection[str]
+    ) -> BlockMember:
         """Return the member that the table of bijectors gives.
 
         Bounds are followed as they move, unless they read arrays that are `summed` out, or lie
@@ -85,7 +87,7 @@ class Member:
             x = Array(target.axes, target.element)
             t = Array(target.axes, layout.at(layout.point, unknown))
             maps = bijector.constrain(t), bijector.unconstrain(x), bijector.log_jacobian(t)
-            return Member(layout, unknown, *maps)
+            return BlockMember(layout, unknown, *maps)
 
         def usable(bound: Expr, widest: float) -> Expr:
             if bound.unknowns:
@@ -96,14 +98,14 @@ class Member:
 
         support = unknown.model.facts.support(target.law)
         lower, upper = map(usable, target.law.bounds, (support.lower, support.upper))
-        return Member.through(bijectors.for_bounds(lower, upper), layout, unknown)
+        return BlockMember.through(bijectors.for_bounds(lower, upper), layout, unknown)
 
-    def between_walls(self) -> Member:
+    def between_walls(self) -> BlockMember:
         """Make a number that `has_walls` its own coordinate, so that it can be sheared."""
         if not has_walls(self.unknown):
             return self
         walls = bijectors.Walls(*self.unknown.target.law.bounds)
-        return Member.through(walls, self.layout, self.unknown)
+        return BlockMember.through(walls, self.layout, self.unknown)
 
     @property
     def is_identity(self) -> bool:

@@ -34,7 +34,7 @@ from gibbous.lanes.random import Stream
 from gibbous.lanes.schema import Fields
 from gibbous.lower.frame import Frame
 from gibbous.model.tables import Floats, Integers
-from gibbous.updates.hmc.coordinates import Layout, Member, long_recursion
+from gibbous.updates.hmc.coordinates import BlockMember, CoordinateLayout, long_recursion
 from gibbous.updates.unknown import Unknown
 
 # The ratio of an effect's mean to its prior's standard deviation: where single updates would stall,
@@ -62,10 +62,10 @@ def can_standardise(unknown: Unknown, moving: Collection[str], summed: Collectio
     )
 
 
-class Effects:
+class EffectApproximations:
     """The approximations for all the standardised effects of a block, by coordinate."""
 
-    def __init__(self, fields: Fields, layout: Layout) -> None:
+    def __init__(self, fields: Fields, layout: CoordinateLayout) -> None:
         self.layout, size = layout, layout.size
         self.curvature = fields.tuning("curvature", size)  # c
         self.linear_term = fields.tuning("linear_term", size)  # b
@@ -96,7 +96,7 @@ class Effects:
         maps = centre + t * whole**-0.5, (x - centre) * whole**0.5, log_density
         return Effect(self.layout, unknown, *maps, self, is_anchored, is_relative)
 
-    def arrange(self, members: Sequence[Member], places: Sequence[Integers]) -> None:
+    def arrange(self, members: Sequence[BlockMember], places: Sequence[Integers]) -> None:
         """Note which coordinates belong to effects, and of which kind."""
         for member, at in zip(members, places, strict=True):
             if isinstance(member, Effect):
@@ -168,10 +168,10 @@ class Effects:
 
 
 @dataclass(frozen=True, eq=False)
-class Effect(Member):
+class Effect(BlockMember):
     """A standardised effect. Its `log_jacobian` includes the log density of its prior."""
 
-    effects: Effects
+    effects: EffectApproximations
     is_anchored: bool
     is_relative: bool
     is_standardised = True

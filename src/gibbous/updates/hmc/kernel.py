@@ -15,7 +15,7 @@ import math
 from contextlib import AbstractContextManager
 from typing import NamedTuple
 
-from gibbous.adapt.moments import Moments
+from gibbous.adapt.moments import WindowMoments
 from gibbous.adapt.step_size import StepSize
 from gibbous.adapt.trajectory import MAX_SLICED, MAX_STEP, Trajectory
 from gibbous.lanes import elementary, random
@@ -70,7 +70,9 @@ class HMC:
         self.metric = Metric(fields.nested("metric"), target.pattern.sparsity)
         self.step_size = StepSize(fields.nested("step"), heuristics.target_acceptance, MAX_STEP)
         self.trajectory = Trajectory(fields.nested("trajectory"), heuristics)
-        self.moments = Moments(fields.nested("moments"), size, heuristics.separate_modes_ratio)
+        self.moments = WindowMoments(
+            fields.nested("moments"), size, heuristics.separate_modes_ratio
+        )
 
     def emit(self, sweep: Sweep) -> list[float]:
         """Emit a transition. Return the work of one step, and that of slicing one coordinate."""

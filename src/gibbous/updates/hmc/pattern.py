@@ -18,13 +18,15 @@ from gibbous.model.sparse.elimination import TooWide
 from gibbous.model.sparse.sparsity import MAX_PRODUCTS, hubs_of, refuse_early
 from gibbous.model.statements import Stochastic
 from gibbous.model.tables import Integers, runs
-from gibbous.updates.hmc.coordinates import Member
+from gibbous.updates.hmc.coordinates import BlockMember
 from gibbous.updates.unknown import Unknown
 
 _PRODUCTS_PER_ENTRY = 50  # Finding the pattern may take so many, for each entry that it may have.
 
 
-def hessian_pattern(members: Sequence[Member], summed: Collection[Stochastic]) -> HessianPattern:
+def hessian_pattern(
+    members: Sequence[BlockMember], summed: Collection[Stochastic]
+) -> HessianPattern:
     """Return the pattern of the metric, or raise `TooWide` if even a thinned one is too large.
 
     `summed` are the factors from which some unknowns are summed out.
@@ -40,7 +42,7 @@ def hessian_pattern(members: Sequence[Member], summed: Collection[Stochastic]) -
 
 
 def _whole(
-    members: Sequence[Member], summed: Collection[Stochastic], max_colours: int
+    members: Sequence[BlockMember], summed: Collection[Stochastic], max_colours: int
 ) -> HessianPattern:
     pairs = _pairs(members, summed)
     is_hub = np.zeros(len(degrees := np.bincount(pairs[0])), bool)
@@ -55,7 +57,7 @@ def _whole(
 
 
 def _thinned(
-    members: Sequence[Member], summed: Collection[Stochastic], max_colours: int
+    members: Sequence[BlockMember], summed: Collection[Stochastic], max_colours: int
 ) -> HessianPattern:
     """Keep the couplings within each array, and all those of some hubs from the small arrays."""
     sizes = np.array([len(x.unknown.positions) for x in members])
@@ -80,13 +82,13 @@ def _thinned(
     return HessianPattern(np.hstack(pairs), is_hub, colours, is_thinned=True)
 
 
-def _numbered(members: Sequence[Member]) -> dict[Member, Integers]:
-    """Number the coordinates of each member, one member after another."""
+def _numbered(members: Sequence[BlockMember]) -> dict[BlockMember, Integers]:
+    """Assign numbers to the coordinates of each member, one member after another."""
     starts = np.cumsum([0, *(len(x.unknown.positions) for x in members)])
     return dict(zip(members, map(np.arange, starts[:-1], starts[1:]), strict=True))
 
 
-def _pairs(members: Sequence[Member], summed: Collection[Stochastic]) -> Integers:
+def _pairs(members: Sequence[BlockMember], summed: Collection[Stochastic]) -> Integers:
     """Return the coupled coordinates as two rows. If there are few coordinates, all may be."""
     count = sum(len(x.unknown.positions) for x in members)
     heuristics = members[0].unknown.model.heuristics
@@ -99,7 +101,9 @@ def _pairs(members: Sequence[Member], summed: Collection[Stochastic]) -> Integer
     return np.array(np.divmod(np.arange(count * count), count))
 
 
-def _couplings(members: Sequence[Member], summed: Collection[Stochastic], count: int) -> Integers:
+def _couplings(
+    members: Sequence[BlockMember], summed: Collection[Stochastic], count: int
+) -> Integers:
     """Return the pairs of coordinates on which one row of a factor depends."""
     from scipy import sparse
 

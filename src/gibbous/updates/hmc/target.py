@@ -31,10 +31,10 @@ from gibbous.model.schedule import schedule
 from gibbous.model.statements import Statement
 from gibbous.model.tables import Floats
 from gibbous.updates.hmc.centring import centred
-from gibbous.updates.hmc.coordinates import Layout, Member
-from gibbous.updates.hmc.effects import Effects, can_standardise
+from gibbous.updates.hmc.coordinates import BlockMember, CoordinateLayout
+from gibbous.updates.hmc.effects import EffectApproximations, can_standardise
 from gibbous.updates.hmc.pattern import hessian_pattern
-from gibbous.updates.hmc.terms import Term
+from gibbous.updates.hmc.terms import DensityTerm
 from gibbous.updates.marginals.marginal import Marginal
 from gibbous.updates.unknown import Unknown
 
@@ -57,20 +57,20 @@ class TargetDensity:
 
     def __init__(self, fields: Fields, unknowns: Sequence[Unknown], marginal: Marginal) -> None:
         self._fields, self.model, self.marginal = fields, unknowns[0].model, marginal
-        layout = Layout(fields, unknowns)
+        layout = CoordinateLayout(fields, unknowns)
         self.size, self.point = layout.size, layout.point  # q
         self.log_density = fields.scratch("log_density")
         self.gradient = fields.scratch("gradient", self.size)
         self._rounding = fields.scratch("rounding")  # That of the marginal: see `lower.limits`.
         self.is_accepted = fields.scratch("is_accepted")
         self.values = fields.cache("values", self.size)  # The members, at the last accepted point.
-        self.effects = Effects(fields.nested("effects"), layout)
+        self.effects = EffectApproximations(fields.nested("effects"), layout)
 
         moving = {name for x in unknowns for name in (x.name, *x.feeds)}
         members = [
             self.effects.standardised(x)
             if can_standardise(x, moving, marginal.names)
-            else Member.unconstrained(layout, x, marginal.names)
+            else BlockMember.unconstrained(layout, x, marginal.names)
             for x in unknowns
         ]
         self.pattern = hessian_pattern(members, marginal.factors)
@@ -90,10 +90,10 @@ class TargetDensity:
         pieces = self.model.binding.pieces.items()
         self._predicted = {x.name for x, split in pieces if Role.PREDICTED in split}
 
-    def _find_terms(self) -> Iterator[Term]:
+    def _find_terms(self) -> Iterator[DensityTerm]:
         """Yield the log Jacobians, and the factors that are in neither those nor a marginal."""
         for x in self.members:
-            yield Term(x.unknown.target.domain, x.log_jacobian, x.log_jacobian)
+            yield DensityTerm(x.unknown.target.domain, x.log_jacobian, x.log_jacobian)
         replaced = list(self.marginal.replaced)
         replaced += [x.unknown.target.statement for x in self.members if x.is_standardised]
         active = set(self._adjoints)
@@ -102,7 +102,7 @@ class TargetDensity:
                 whole, conditions = self.model.swept_density(factor)
                 smooth = add(*(x for x in operands("add", spread(whole)) if x.unknowns & active))
                 tests = all_of(x for x in conditions if x.unknowns & active)
-                yield Term(factor.domain, smooth, ifelse(tests, smooth, -INFINITY))
+                yield DensityTerm(factor.domain, smooth, ifelse(tests, smooth, -INFINITY))
 
     # What Python calls, between the windows of warm-up
 

@@ -21,7 +21,7 @@ _INTERLEAVED_RUNS = 8  # Rows that follow each other come from so many places, s
 
 
 @dataclass(frozen=True)
-class Term:
+class DensityTerm:
     """A sum over a domain. Each `whole` is `smooth`, or minus infinity where a condition fails."""
 
     domain: Domain

@@ -79,7 +79,7 @@ class Marginal:
 
     @property
     def description(self) -> str:
-        """What is done with the unknowns, for the plan."""
+        """Say what is done with the unknowns, for the plan."""
         return f"{listing(self.names)} {self.how}"
 
     @property

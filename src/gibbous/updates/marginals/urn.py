@@ -110,19 +110,19 @@ class RunningCounts:
 
     @cached_property
     def _reachable(self) -> tuple[Integers, Integers]:
-        """For each distinct start, its place under each choice, and how many events have it."""
+        """Return each distinct start's place under each choice, and how many events have it."""
         starts, events = np.unique(self._counts.starts, return_counts=True)
         return starts[:, None] + self._counts.step * np.arange(self._choices), events
 
     @cached_property
     def _is_level(self) -> bool:
-        """Whether the choice has no bearing on the concentration."""
+        """Say whether the choice has no bearing on the concentration."""
         kinds = self._kinds[self._reachable[0]]
         return bool((kinds == kinds[:, :1]).all())
 
     @cached_property
     def _ends(self) -> Integers:
-        """Each kind has a run of bins, one for each count that it can have."""
+        """Return the ends of each kind's run of bins, one for each count that it can have."""
         places, events = self._reachable
         largest = self._counts.fixed.astype(int)
         if self.moves:

@@ -60,7 +60,7 @@ class _Pseudoprior(NamedTuple):
 
     @property
     def is_prior(self) -> Value:
-        """Whether it is the prior, as before warm-up and wherever the data say little."""
+        """Say whether it is the prior, as before warm-up and wherever the data say little."""
         return self.prior_advantage[0] >= 0.0
 
 

@@ -32,7 +32,7 @@ class Pair(NamedTuple):
 
     @property
     def is_grouped(self) -> bool:
-        """Whether some indicator switches several coefficients."""
+        """Say whether some indicator switches several coefficients."""
         used = np.concatenate([x.positions for x in self.coefficients])
         given = self.indicators[0].model.store.values(self.switch.indicator)
         return int(np.isnan(given[used]).sum()) > sum(len(x.positions) for x in self.indicators)

@@ -37,7 +37,7 @@ from gibbous.model.factors import BoundFactors
 from gibbous.model.reads import Read, unknown_reads
 from gibbous.model.statements import Stochastic
 from gibbous.model.tables import Integers
-from gibbous.updates.slices.step import SliceTuning, Term, slice_pair
+from gibbous.updates.slices.step import PairMember, SliceTuning, slice_pair
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Sweep, Update
 
@@ -80,10 +80,10 @@ class Exchange(Update):
             self._step(frame, blanket, sweep)
 
     def _step(self, frame: Frame, blanket: Blanket, sweep: Sweep) -> None:
-        def term(name: str, positions: Integers) -> Term:
+        def term(name: str, positions: Integers) -> PairMember:
             values = self.unknown.model.facts.interval(Ref(name))
             cell = frame.state.array(frame.code, name) + frame.row.integer(positions)
-            return Term(cell, values.lower, values.upper)
+            return PairMember(cell, values.lower, values.upper)
 
         def log_density() -> Value:
             blanket.refresh(frame)

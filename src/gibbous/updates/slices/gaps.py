@@ -16,7 +16,7 @@ from gibbous.algebra.rewrite import at
 from gibbous.lanes.values import Value
 from gibbous.lower.blanket import Blanket
 from gibbous.model.statements import Deterministic
-from gibbous.updates.slices.step import SliceTuning, Term, slice_pair
+from gibbous.updates.slices.step import PairMember, SliceTuning, slice_pair
 from gibbous.updates.slices.sums import SliceOnSums, Sums
 from gibbous.updates.unknown import Unknown, positions_by_array
 from gibbous.updates.update import Declined, Sweep, Update
@@ -59,7 +59,7 @@ class Gaps(Update):
             return log_density_of_sums(root)
 
         with code.loop(count) as j:
-            gap, following = (Term(values + k, lower[k], upper[k]) for k in (j, j + 1))
+            gap, following = (PairMember(values + k, lower[k], upper[k]) for k in (j, j + 1))
             tuning = SliceTuning.declare(code, self.fields, count, j)
             slice_pair(sweep.stream, tuning, sweep.adaptation, (gap, following), log_density)
 

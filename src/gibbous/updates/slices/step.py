@@ -106,7 +106,7 @@ def slice_step(
     return result.value
 
 
-class Term(NamedTuple):
+class PairMember(NamedTuple):
     """One of two numbers that move together: the cell that holds it, and its range."""
 
     cell: Memory
@@ -118,7 +118,7 @@ def slice_pair(
     stream: Stream,
     tuning: SliceTuning,
     adaptation: Value,
-    pair: tuple[Term, Term],
+    pair: tuple[PairMember, PairMember],
     log_density: Callable[[], Value],
     sign: int = 1,
     is_integer: bool = False,
