@@ -18,7 +18,7 @@ from support.fits import OPTIONS, assert_same, pumps
 from support.pumps import COUNTS, TEXT
 
 import gibbous as gb
-from gibbous import dist, math
+from gibbous import dist, extend, math
 from gibbous.cli import main
 from gibbous.results import draws
 from gibbous.run.cluster import chains, datasets, workers
@@ -162,3 +162,17 @@ def test_a_worker_is_lost_among_many_data_sets(client, monkeypatch):
     found = pumps().sample_many(DATASETS, 20, executor=client, **OPTIONS)
     for fit, expected in zip(found, local, strict=True):
         assert_same(fit, expected)
+
+
+def test_moves_across_chains_are_made_between_the_workers_chunks(client):
+    class Shuffle(extend.ChainMove):
+        period = 23
+
+        def apply(self, chains, generator):
+            chains.swap_chains(generator.permutation(chains.count))
+
+    with extend.register_move(Shuffle):
+        sampler = gb.Model.from_bugs(fits.TEXT, {"x": fits.COUNTS}).compile()
+    local = sampler.sample(20, thin=3, **OPTIONS)
+    assert_same(sampler.sample(20, thin=3, executor=client, **OPTIONS), local)
+    assert not local["posterior"].equals(pumps().sample(20, thin=3, **OPTIONS)["posterior"])
