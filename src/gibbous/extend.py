@@ -32,7 +32,7 @@ from gibbous.plan.rules import RULES, Rule
 from gibbous.primitives import register_function
 from gibbous.primitives.record import DIFFERENCE, Export, Primitive
 from gibbous.read.python.families import of as law
-from gibbous.run.engine.ensemble import ChainMove, Ensemble
+from gibbous.run.ensemble import ChainMove, Ensemble
 from gibbous.run.moves import CHAIN_MOVES
 from gibbous.updates.metropolis import MetropolisMove, accepts
 from gibbous.updates.slices.step import SliceTuning, slice_step

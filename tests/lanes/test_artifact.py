@@ -34,7 +34,7 @@ folder = sys.argv[1]
 WHOLE_RUN = """
 import gibbous as gb
 from gibbous.plan.planner import plan
-from gibbous.run.engine.programs import Programs
+from gibbous.run.programs import Programs
 from gibbous.run.kernels.statements import StatementKernel
 from gibbous.run.sampler import Sampler
 models, data, options = json.loads(sys.argv[2])

@@ -16,8 +16,8 @@ from gibbous.lanes import strided, threads
 from gibbous.lanes.targets import host
 from gibbous.plan.planner import plan
 from gibbous.run.engine import driver
-from gibbous.run.engine.programs import Programs
 from gibbous.run.kernels.statements import StatementKernel
+from gibbous.run.programs import Programs
 from gibbous.run.sampler import Sampler
 from gibbous.updates.hmc.block import GradientBlock
 

@@ -41,7 +41,7 @@ def test_a_resumed_run_is_one_longer_run_at_any_width(name, monkeypatch):
     sampler = compiled(name)
     first, whole = (sampler.sample(draws, **OPTIONS) for draws in (37, 100))
     assert_same_draws(sampler.resume(sampler.resume(first, 1), 62), whole)
-    monkeypatch.setattr("gibbous.run.engine.programs.host", lambda: host_at(2))
+    monkeypatch.setattr("gibbous.run.programs.host", lambda: host_at(2))
     assert_same_draws(sampler_of(name).resume(first, 63), whole)
 
 

@@ -132,7 +132,7 @@ def test_an_error_of_the_kind_that_tracing_causes_still_reaches_the_user():
         sampler.apply(task)
 
 
-def test_stranded_chains_are_moved_as_in_a_fresh_compilation():
+def test_stuck_chains_are_moved_as_in_a_fresh_compilation():
     text = "model { x ~ dnorm(0, 1e-6); y ~ dnorm(x * x, 100); hint ~ dnorm(x, 1) }"
     first = gb.Model.from_bugs(text, {"y": 16, "hint": 4}).compile()
     first.with_data({"y": 36, "hint": 6})

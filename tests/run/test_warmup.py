@@ -47,7 +47,7 @@ def test_draws_depend_on_neither_threads_nor_monitors(name, is_forced, request):
 
 @pytest.mark.parametrize("name", KINDS)
 def test_draws_do_not_depend_on_the_width(name, monkeypatch):
-    monkeypatch.setattr("gibbous.run.engine.programs.host", lambda: host_at(1))
+    monkeypatch.setattr("gibbous.run.programs.host", lambda: host_at(1))
     narrow, wide = (sample(x, 100, chains=5) for x in (sampler_of(name), compiled(name)))
     assert_same(arrays(narrow), arrays(wide))
 

@@ -12,8 +12,8 @@ import numpy as np
 
 import gibbous as gb
 from gibbous.plan.planner import plan
-from gibbous.run.engine.programs import Programs
 from gibbous.run.kernels.statements import StatementKernel
+from gibbous.run.programs import Programs
 from gibbous.run.sampler import Sampler
 from support.particles import Particles
 

@@ -8,8 +8,8 @@ from support.particles import Particles
 
 from gibbous.plan.plan import Choice, Plan
 from gibbous.plan.planner import plan
-from gibbous.run.engine.programs import Programs
 from gibbous.run.kernels.statements import StatementKernel
+from gibbous.run.programs import Programs
 from gibbous.run.sampler import Sampler
 from gibbous.updates import metropolis
 from gibbous.updates.slices.gaps import Gaps

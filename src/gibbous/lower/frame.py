@@ -134,7 +134,7 @@ class Frame(ABC):
         uses: Iterable[Expr],
         changed: Collection[str],
     ) -> Iterator[Frame]:
-        """From the root, loop over a run of a table's rows."""
+        """Loop over a run of a table's rows, from the root."""
         self.hoist(uses, frozenset(table.counters), changed)
         self.code.is_hot = self.is_hot(table)
         is_run = start.typical is None  # Of any length, which only the caller knows.
@@ -145,7 +145,7 @@ class Frame(ABC):
     def over(
         self, table: Table, uses: Iterable[Expr] = (), changed: Collection[str] = ()
     ) -> Iterator[Frame]:
-        """From the root, loop over all of a table's rows."""
+        """Loop over all of a table's rows, from the root."""
         code = self.code
         return self.between(table, code.integer(0), code.number(table.size), uses, changed)
 
@@ -235,7 +235,7 @@ class Frame(ABC):
 def _tabulate(
     frame: Frame, x: Expr, counters: frozenset[Counter], changed: Collection[str], table: Table
 ) -> None:
-    """Before a loop, compute `log(tau[z[i]])`, say, for each element of `tau`, where that pays."""
+    """Compute `log(tau[z[i]])`, say, once for each element of `tau`, where that pays."""
     if not x.unknowns or x in frame.tabulated or x in frame.known:
         return
     if is_costly_call(x) and (ref := sole_reference(x, counters)) is not None:

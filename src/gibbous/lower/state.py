@@ -22,7 +22,7 @@ from gibbous.model.tables import Table
 
 
 class Purpose(enum.IntEnum):
-    """Each purpose has its own stream, so what is monitored has no effect on the sweep."""
+    """The uses of random numbers. Each has a stream, so monitoring cannot change the sweep."""
 
     SWEEP = 0
     START = 1

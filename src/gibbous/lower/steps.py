@@ -28,7 +28,7 @@ def compute(frame: Frame, statement: Statement) -> None:
 def run_step(
     frame: Frame, step: Step, wanted: Collection[Statement], action: Action, backwards: bool = False
 ) -> None:
-    """From the root, do an action in each row of the wanted statements of a step, in order."""
+    """Do an action in each row of the wanted statements of a step, in order."""
     expand = frame.state.model.expand
     if step.order is None and (statement := step.statements[0]) in wanted:
         for inner in frame.inner().each(

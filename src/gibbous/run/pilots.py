@@ -19,8 +19,8 @@ from gibbous.adapt.schedule import Stage
 from gibbous.errors import GibbousError
 from gibbous.model.tables import Floats as Array
 from gibbous.run.engine.driver import Driver
-from gibbous.run.engine.ensemble import Ensemble
-from gibbous.run.engine.programs import Programs
+from gibbous.run.ensemble import Ensemble
+from gibbous.run.programs import Programs
 from gibbous.run.starting.starter import Starter
 from gibbous.run.warmup import WarmUp
 from gibbous.updates.given import GivenDraw

@@ -15,7 +15,7 @@ from gibbous.adapt.choice import Rates, efficiencies
 from gibbous.adapt.schedule import Stage, schedule
 from gibbous.model.tables import Floats, Integers
 from gibbous.plan.plan import Plan
-from gibbous.run.engine.ensemble import Ensemble
+from gibbous.run.ensemble import Ensemble
 from gibbous.updates.unknown import positions_by_array
 
 _BLOCKS_WIN, _TEXTBOOK_WINS = Rates(1.0, 0.0), Rates(0.0, 1.0)

@@ -66,7 +66,7 @@ def test_thinning_and_monitors_change_no_draw(whole, thin):
 def test_width_threads_and_chunks_change_no_draw(whole, monkeypatch):
     monkeypatch.setattr(Driver, "chunk_seconds", 1e-12)
     monkeypatch.setattr(Driver, "min_threaded_seconds", 0)
-    monkeypatch.setattr("gibbous.run.engine.programs.host", lambda: host_at(2))
+    monkeypatch.setattr("gibbous.run.programs.host", lambda: host_at(2))
     np.testing.assert_array_equal(draws(compiled().sample(60, threads=3, **OPTIONS)), whole)
 
 

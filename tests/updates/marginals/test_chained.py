@@ -136,7 +136,7 @@ def test_near_misses_are_declined(name):
 def test_draws_depend_on_neither_the_width_nor_the_monitor(monkeypatch):
     model = model_of(PRIORS + OPEN % "1", y=SEEN)
     wide = model.compile()
-    monkeypatch.setattr("gibbous.run.engine.programs.host", lambda: host_at(1))
+    monkeypatch.setattr("gibbous.run.programs.host", lambda: host_at(1))
     first = run_blocks(wide, 20, warmup=100, chains=3)
     second = run_blocks(model.compile(), 20, warmup=100, chains=3, monitor="a")
     np.testing.assert_array_equal(first["a"], second["a"])

@@ -12,8 +12,8 @@ from support.particles import Particles
 
 from gibbous.lanes.targets import host
 from gibbous.plan.planner import plan
-from gibbous.run.engine.programs import Programs
 from gibbous.run.kernels.statements import StatementKernel
+from gibbous.run.programs import Programs
 from gibbous.run.sampler import Sampler
 from gibbous.updates.marginals.urn import RunningCounts
 

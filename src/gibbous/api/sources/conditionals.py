@@ -30,9 +30,9 @@ from gibbous.read.data import Data
 from gibbous.results.coordinates import states_of
 from gibbous.results.digests import digest_functions
 from gibbous.results.origin import Recipe
-from gibbous.run.engine.programs import Programs
 from gibbous.run.kernels.functions import GENERATOR, STATE, FunctionKernel, UserFunction
 from gibbous.run.kernels.statements import StatementKernel
+from gibbous.run.programs import Programs
 from gibbous.run.recording.recorder import default_monitor
 from gibbous.run.sampler import Sampler
 from gibbous.updates.given import GivenDraw, bound_to

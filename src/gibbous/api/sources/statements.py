@@ -27,8 +27,8 @@ from gibbous.read.data.arrays import merged
 from gibbous.read.data.objects import read_object
 from gibbous.results.digests import digest_statements
 from gibbous.results.origin import Recipe
-from gibbous.run.engine.programs import Programs
 from gibbous.run.kernels.statements import StatementKernel
+from gibbous.run.programs import Programs
 from gibbous.writing import check_writable, replacing
 
 if TYPE_CHECKING:

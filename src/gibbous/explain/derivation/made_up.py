@@ -39,8 +39,8 @@ from gibbous.model.tables import Floats, Table
 from gibbous.plan.plan import Plan
 from gibbous.plan.planner import plan
 from gibbous.results.coordinates import states_of
-from gibbous.run.engine.programs import Programs
 from gibbous.run.kernels.statements import StatementKernel
+from gibbous.run.programs import Programs
 from gibbous.run.sampler import Sampler
 
 _OPEN_LENGTH = 3  # Of an axis that the model leaves open. Made-up indices are no larger.

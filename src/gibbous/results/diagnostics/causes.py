@@ -77,7 +77,7 @@ def verdict_on(fit: xr.DataTree, ess: float, assessment: Assessment, is_capped: 
         reduced = f" That leaves out {listing(moment_names(fit))}, of which there are only moments."
         notes = order * bool(assessment.sorted) + reduced * bool(moment_names(fit))
         if moved := fit.attrs.get("moved_chains"):
-            notes += f" Warm-up made {moved:,} move{'s' * int(moved > 1)} of stranded chains."
+            notes += f" Warm-up made {moved:,} move{'s' * int(moved > 1)} of stuck chains."
         return Verdict(True, f"Converged: {_figures(assessment)}.{notes}")
     posterior, is_switched = posterior_of(fit), assessment.relabelled is not None
     if assessment.relabelled and not assessment.relabelled.has_converged:

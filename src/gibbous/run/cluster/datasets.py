@@ -15,8 +15,8 @@ from gibbous.errors import GibbousError, some_of, warn
 from gibbous.read.data import read_data
 from gibbous.run.cluster.workers import Sampling, Workers, as_gibbous_error, released
 from gibbous.run.engine.driver import SHARED_INTERRUPTS, progress_bar
-from gibbous.run.engine.programs import COMPILING
 from gibbous.run.job import IS_QUIET
+from gibbous.run.programs import COMPILING
 
 if TYPE_CHECKING:
     import xarray as xr

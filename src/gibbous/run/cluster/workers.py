@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Protocol
 
 from gibbous.errors import GibbousError, warn
-from gibbous.run.engine.programs import COMPILING
 from gibbous.run.kernels.kernel import Kernel
+from gibbous.run.programs import COMPILING
 from gibbous.version import __version__
 
 if TYPE_CHECKING:

@@ -1,1 +1,1 @@
-"""The machine code of a sweep, the chains that it moves, and the loop that drives them."""
+"""The state of chains, and the loop that drives them, for any kind of compiled code."""

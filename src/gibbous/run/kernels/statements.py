@@ -33,15 +33,15 @@ from gibbous.results.draws import Draws
 from gibbous.results.snapshot import Snapshot
 from gibbous.run.engine.chains import WORDS
 from gibbous.run.engine.driver import Driver, OnProgress
-from gibbous.run.engine.ensemble import Ensemble
-from gibbous.run.engine.programs import Programs
-from gibbous.run.engine.sweep import emit_sweep
+from gibbous.run.ensemble import Ensemble
 from gibbous.run.kernels.kernel import Kernel, Monitor
 from gibbous.run.moves import moves_for
 from gibbous.run.pilots import Mode, missed_mode
+from gibbous.run.programs import Programs
 from gibbous.run.recording.recorder import checked_monitor, labels_of, shapes_of
 from gibbous.run.starting.inits import checked_inits
 from gibbous.run.starting.starter import Starter
+from gibbous.run.sweep import emit_sweep
 from gibbous.run.warmup import WarmUp
 from gibbous.updates.exact import ExactDraw
 from gibbous.updates.slices.scalar import Slice

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 
 from gibbous.plan.plan import Plan
-from gibbous.run.engine.ensemble import ChainMove
+from gibbous.run.ensemble import ChainMove
 from gibbous.run.moves.relabelling import Relabelling
 from gibbous.run.moves.stuck import RestartStuck
 from gibbous.updates.update import Declined

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from gibbous.model.mixtures import Components, components_of
 from gibbous.model.tables import Floats
-from gibbous.run.engine.ensemble import ChainMove, Ensemble
+from gibbous.run.ensemble import ChainMove, Ensemble
 from gibbous.run.moves.weights import NEGLIGIBLE
 from gibbous.updates.swaps import swapped_with
 

@@ -11,7 +11,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.run.engine.ensemble import ChainMove, Ensemble
+from gibbous.run.ensemble import ChainMove, Ensemble
 from gibbous.run.moves.weights import NEGLIGIBLE, STOPS, Weights
 
 # Weights come from a short walk, so they must differ by this much more on the log scale: a

@@ -20,7 +20,7 @@ from gibbous.model.evaluation.batch import Batch
 from gibbous.model.reads import writes
 from gibbous.model.statements import Stochastic
 from gibbous.model.tables import Floats
-from gibbous.run.engine.ensemble import Ensemble
+from gibbous.run.ensemble import Ensemble
 
 NEGLIGIBLE = math.log(0.001)  # The log odds of a mode that may be left out, against another.
 STOPS = 25  # At which a walk looks at the chains.

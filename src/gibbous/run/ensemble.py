@@ -23,9 +23,9 @@ from gibbous.results.draws import Draws
 from gibbous.results.snapshot import Snapshot
 from gibbous.run.engine.chains import ChainState
 from gibbous.run.engine.driver import Driver, OnProgress, Task, uninterrupted
-from gibbous.run.engine.programs import Programs
-from gibbous.run.engine.sweep import SweepOrders, is_dropped
+from gibbous.run.programs import Programs
 from gibbous.run.starting.prior import LOG_DENSITIES, VIOLATIONS
+from gibbous.run.sweep import SweepOrders, is_dropped
 from gibbous.updates.given import GivenDraw
 from gibbous.updates.update import Declined, Update
 

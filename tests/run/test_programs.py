@@ -11,8 +11,8 @@ from support.pumps import pumps
 
 from gibbous.lanes.targets import host
 from gibbous.plan.planner import plan
-from gibbous.run.engine.programs import Programs
 from gibbous.run.kernels.statements import StatementKernel
+from gibbous.run.programs import Programs
 from gibbous.run.sampler import Sampler
 
 # An exact draw, a Dirichlet, an enumeration, a slice, a gather and a forward draw.

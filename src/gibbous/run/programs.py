@@ -20,11 +20,11 @@ from gibbous.lower.state import State
 from gibbous.model.axes import Labels, Place, inherited_labels
 from gibbous.model.factors import BoundFactors
 from gibbous.plan.plan import Plan
-from gibbous.run.engine.sweep import emit_loop, emit_sweep
 from gibbous.run.recording.likelihood import Likelihood
 from gibbous.run.recording.recorder import emit_recorder
 from gibbous.run.starting.prior import emit_starts
 from gibbous.run.starting.repair import emit_repair
+from gibbous.run.sweep import emit_loop, emit_sweep
 from gibbous.tracing import Replay, Untraceable
 
 # Threads that share a sampler take turns to add to it. The GIL would make them do so anyway.
