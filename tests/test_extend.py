@@ -32,7 +32,7 @@ def test_the_manual_needs_no_inner_module():
     assert set(modules) == {"gibbous", "gibbous.extend"}
 
 
-def test_the_block_of_the_manual_is_right(manual):
+def test_the_block_of_the_manual_is_right(manual, blocks_alone):
     text, data = "a ~ dlogis(0, 1); b ~ dlogis(a, 2); y ~ dt(a + b, 1, 4)", {"y": 2}
     with extend.register_rule(manual["JOINT_WALK"]):
         sampler = model_of(text, **data).compile()

@@ -32,3 +32,9 @@ def test_a_model_keeps_those_that_it_was_made_with(options):
         model = model_of(text, y=4.5, w=1)
     assert Heuristics.default() == Heuristics()
     assert model.compile(**options).plan.updates[0].method == "slice sampling"
+
+
+def test_so_does_a_copy_with_other_data():
+    with Heuristics(max_enumerated_counts=5).as_default():
+        model = model_of("k ~ dbin(0.3, 10); y ~ dt(k, 1, 4)", y=4.5)
+    assert model.with_data({"y": 2}).compile().plan.updates[0].method == "slice sampling"

@@ -26,19 +26,24 @@ class Heuristics:
     max_copied_elements: int = 2_000_000
     # Among fewer rows, loading a weight for each costs about what merging duplicates would save.
     min_merged_rows: int = 24
+    # Nor does merging pay if it leaves a larger share of the rows.
+    max_unique_share: float = 0.7
     # Past this many, the rows that a change reaches are widened to ranges, or a recursion in time
     # would take quadratic space.
     max_listed_rows: int = 2_000_000
 
     # --- Planning
 
-    # The names of rules in `plan.rules.RULES` that the planner passes over.
+    # The names of rules in `plan.rules.RULES` that the planner passes over. Without those for ties
+    # and sums, a chain may not reach every state.
     skipped_rules: tuple[str, ...] = ()
 
     # --- Single updates
 
     # Past this many values, slice sampling a count takes fewer evaluations than enumerating it.
     max_enumerated_counts: int = 24
+    # A categorical unknown is enumerated for longer, until its weights take 80 MB for each chain.
+    max_enumerated_categories: int = 10_000_000
     # Up to this many values of a finite unknown each get code of their own, in which much cancels,
     max_unrolled_values: int = 8
     # unless their log weights have more nodes than this in all, which would be slow to compile.
@@ -76,17 +81,31 @@ class Heuristics:
     max_hyperparameters_of_counts: int = 32
     # With fewer shares, the data pin each one down, and it is better to sum the labels out.
     min_counted_shares: int = 400
+    # Counting takes a step for each event, where logarithms of the shares take one for each row,
+    max_counted_events_per_row: int = 50
+    # and its tables grow with the number of events.
+    max_counted_events: int = 50_000_000
     # Ordering a larger Gaussian block, to keep its factor sparse, would take longer than a run.
     max_gaussian_members: int = 200_000
+    # Summing its data may leave so many entries, each of which is then read in every sweep,
+    max_gaussian_entries: int = 5_000_000
+    # and may take so many multiplications, which is some seconds' work.
+    max_gaussian_multiplications: int = 2_000_000_000
+    # The multiplications in any one sparse Cholesky factor, each of which needs a place in a table.
+    max_factor_products: int = 6_000_000
     # A sparse factor that takes more multiplications than this for each term in the data,
     max_products_per_term: int = 8
     # and more than this in all, costs more than the passes over the data that HMC would make.
     max_cheap_products: int = 2_000_000
     # Data beyond this are centred before they are squared, or the squares would cancel.
     max_uncentred_data: float = 100.0
+    # A covariate that lies so many times its range from 0 is nearly collinear with an intercept.
+    max_uncentred_shift: float = 5.0
     # With more rows than this for each member, Givens rotations cost too much to spend on the far
     # proposals of a slice step. A chain then takes them up for good when it first needs them.
     max_cheaply_rotated_rows: int = 8
+    # The update of an indicator in variable selection has code for each of its values.
+    max_indicator_values: int = 4
     # A selection block keeps a dense matrix for each chain: 32 MB with this many indicators.
     max_selected_coefficients: int = 2000
     # Its members with no indicator are always in the model, so each pass costs their number cubed.
@@ -99,6 +118,8 @@ class Heuristics:
     max_table_entries: int = 20_000_000
     # A longer sum over labels, written out term by term, would give a table with too many axes.
     max_tabulated_terms: int = 8
+    # So many 0-or-1 labels in a factor get code for each value, in which much cancels. It doubles.
+    max_unrolled_labels: int = 2
     # The entries in one clique of variable elimination, such as one over 14 binary labels.
     max_clique_entries: int = 1 << 14
     # Summing labels out seldom gains more than this factor over drawing them one at a time.
@@ -187,8 +208,9 @@ class Heuristics:
     max_net_message_entries: int = 1 << 26
     # Otherwise a node is summed out if its clique is this small: the chain reads what it leaves.
     max_net_summed_clique: int = 1 << 12
-    # The entries in one clique, and in all, of the blocks that zeros call for in every sweep.
+    # The blocks that zeros call for run in every sweep, so each clique has at most so many entries,
     max_net_tied_clique: int = 1 << 14
+    # and all of them together so many.
     max_net_tied_entries: int = 1 << 18
     # Past this many in the textbook sweep, summing out once is far quicker.
     max_net_textbook_entries: int = 1 << 13

@@ -134,6 +134,6 @@ def test_a_large_field_is_found_too_wide_without_ordering_its_sites(monkeypatch)
 def test_a_minor_of_a_long_strip_is_narrow_and_that_of_a_square_is_not():
     strip, square = fields.grid((3, 1200)), fields.grid((60, 60))
     assert nx.is_planar(nx.Graph(minor(square.size, *square.edges.T, 300).T.tolist()))
-    sparsity.refuse_early(strip.size, *strip.edges.T, most=3000, regions=300)
+    sparsity.refuse_early(strip.size, *strip.edges.T, max_products=3000, regions=300)
     with pytest.raises(TooWide):
-        sparsity.refuse_early(square.size, *square.edges.T, most=3000, regions=300)
+        sparsity.refuse_early(square.size, *square.edges.T, max_products=3000, regions=300)

@@ -1,12 +1,10 @@
 """Paths that only large models take, opened to small ones.
 
-Each of these constants decides what pays, never what is right, so any value must give the same
+Each of these thresholds decides what pays, never what is right, so any value must give the same
 posterior.
 """
 
-from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from unittest.mock import patch
 
 from gibbous.heuristics import Heuristics
 
@@ -38,14 +36,8 @@ THRESHOLDS = {
 }
 
 
-@contextmanager
 def lowered(names):
     """Also, warm-up keeps the blocks even if they do not pay, and rare moves are not rare."""
     settings = {key: value for name in names for key, value in THRESHOLDS[name].items()}
-    settings["forced_sweep"] = "blocks"
-    settings["periodic_move_periods"] = 3.0, 3.0
-    with ExitStack() as stack:
-        for key in [key for key in settings if "." in key]:
-            stack.enter_context(patch(f"gibbous.{key}", settings.pop(key)))
-        stack.enter_context(replace(Heuristics.default(), **settings).as_default())
-        yield
+    settings |= {"forced_sweep": "blocks", "periodic_move_periods": (3, 3)}
+    return replace(Heuristics.default(), **settings).as_default()

@@ -8,6 +8,7 @@ matrices" (1974). A *hub* is a coordinate that is coupled with most others, such
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -29,10 +30,16 @@ class HessianPattern:
     """
 
     def __init__(
-        self, pairs: Integers, is_hub: NDArray[np.bool_], colours: Integers, is_thinned: bool
+        self,
+        pairs: Integers,
+        is_hub: NDArray[np.bool_],
+        colours: Integers,
+        is_thinned: bool,
+        max_products: float = math.inf,
     ) -> None:
         first, second = pairs
-        self.sparsity, self.is_thinned = sparsity(len(colours), first, second), is_thinned
+        self.sparsity = sparsity(len(colours), first, second, max_products=max_products)
+        self.is_thinned = is_thinned
         # A hub's row is touched by every colour, so its entries are read from its column.
         kept = np.where(is_hub[first] == is_hub[second], first >= second, is_hub[second])
         place = self.sparsity.place

@@ -14,6 +14,7 @@ import numpy as np
 
 from gibbous.algebra.expressions import Array, Binder, Domain, Expr
 from gibbous.algebra.rewrite import counters_of
+from gibbous.heuristics import Heuristics
 from gibbous.lanes import strided
 from gibbous.lanes.program import Function, Part
 from gibbous.lanes.values import Memory, Value, maximum, minimum
@@ -63,12 +64,14 @@ class Row:
             self.integer(self.table.row_numbers) if self.stride else self._offset(self.table.shape)
         )
 
-    def merged(self, domain: Domain, terms: Sequence[Expr], min_rows: int) -> MergedRows | None:
+    def merged(
+        self, domain: Domain, terms: Sequence[Expr], heuristics: Heuristics
+    ) -> MergedRows | None:
         """Return the distinct rows of a sum of some terms over a domain, if merging them pays."""
         if self.stride:
             return None
         compared = [*masks(domain), *terms]
-        return duplicates.merged(self.table.nest(domain), self.table.size, compared, min_rows)
+        return duplicates.merged(self.table.nest(domain), self.table.size, compared, heuristics)
 
     def weighted(self, term: Value) -> Value:
         """Weight a term of the sum whose loop this row is in, by the rows that it stands for."""

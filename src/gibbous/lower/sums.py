@@ -36,8 +36,8 @@ def compute_sums(frame: Frame, expressions: Sequence[Expr]) -> None:
 def _merged(frame: Frame, totals: Sequence[Reduce]) -> MergedRows | None:
     if any(total.function == "multiply" for total in totals):
         return None
-    min_rows = frame.state.model.heuristics.min_merged_rows
-    return frame.row.merged(totals[0].domain, [total.body for total in totals], min_rows)
+    heuristics = frame.state.model.heuristics
+    return frame.row.merged(totals[0].domain, [total.body for total in totals], heuristics)
 
 
 def _lanes(frame: Frame, totals: Sequence[Reduce], merged: MergedRows | None) -> int:

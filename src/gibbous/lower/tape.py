@@ -118,8 +118,8 @@ class Tape:
 
     def terms(self, domain: Domain, term: Expr) -> Iterator[Tape]:
         """Loop over a sum. Its rows may be merged, so the body must take its row's weight."""
-        min_rows = self.frame.state.model.heuristics.min_merged_rows
-        return self.each(domain, [term], self.frame.row.merged(domain, [term], min_rows))
+        heuristics = self.frame.state.model.heuristics
+        return self.each(domain, [term], self.frame.row.merged(domain, [term], heuristics))
 
     def _through(self, x: Expr, adjoint: Value) -> None:
         frame = self.frame

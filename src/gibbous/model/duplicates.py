@@ -14,11 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.algebra.expressions import Array, Binder, Expr
+from gibbous.heuristics import Heuristics
 from gibbous.model.tables import Column, Integers, Nest, Table, masks
 
 _LONGEST_COMPARED = 64  # Terms of an inner sum. Past this, only counters are compared.
 _SAMPLE = 4000  # Rows of a long table. If nearly all of these differ, the rest are not compared.
-MAX_UNIQUE_SHARE = 0.7  # Merging does not pay if it leaves a larger share of the rows.
 
 
 def distinct(columns: Iterable[NDArray[Any]], size: int) -> tuple[Integers, Integers]:
@@ -84,10 +84,12 @@ def reordered(table: Table, order: Integers) -> MergedRows:
     return MergedRows(nest, np.ones_like(order), np.argsort(order))
 
 
-def merged(nest: Nest, parents: int, terms: Sequence[Expr], min_rows: int) -> MergedRows | None:
+def merged(
+    nest: Nest, parents: int, terms: Sequence[Expr], heuristics: Heuristics
+) -> MergedRows | None:
     """Merge the rows under each parent that have the same terms, or return None if few do."""
     table = nest.table
-    if table.size < min_rows:
+    if table.size < heuristics.min_merged_rows:
         return None
     lengths = table.size // parents if nest.offsets is None else np.diff(nest.offsets)
     if np.max(lengths) < 2:
@@ -100,7 +102,7 @@ def merged(nest: Nest, parents: int, terms: Sequence[Expr], min_rows: int) -> Me
     if table.size > 2 * _SAMPLE and len(kinds_among(table.first(_SAMPLE))[0]) > 0.95 * _SAMPLE:
         return None
     first, kinds = kinds_among(table)
-    if len(first) > MAX_UNIQUE_SHARE * table.size:
+    if len(first) > heuristics.max_unique_share * table.size:
         return None
     ends = np.append(0, np.cumsum(np.broadcast_to(lengths, parents)))
     order = np.argsort(first)

@@ -42,8 +42,6 @@ from gibbous.model.duplicates import reordered
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Sweep, Update
 
-_MAX_CATEGORIES = 1e7  # Each chain needs room for the weights of them all.
-
 
 class Enumeration(Update):
     """Draws each element in turn. If it `is_staggered`, alternate elements go first."""
@@ -62,8 +60,10 @@ class Enumeration(Update):
             for bound, end in zip(target.law.bounds, (values.lower, values.upper), strict=True)
         )
         count = unknown.table.evaluate(last - first + 1).max()
-        limit = unknown.model.heuristics.max_enumerated_counts
-        if count > (limit if target.space is Space.INTEGER else _MAX_CATEGORIES):
+        limit = unknown.model.heuristics.max_enumerated_categories
+        if target.space is Space.INTEGER:
+            limit = unknown.model.heuristics.max_enumerated_counts
+        if count > limit:
             raise Declined("it has too many values to enumerate" if math.isfinite(count) else "")
         self._log_density = unknown.conditional.log_density
         taken = target.domain.counters.union(*(x.counters for x in walk(self._log_density)))
@@ -159,7 +159,7 @@ class Enumeration(Update):
 
 
 def staggered(_: Sequence[Unknown], singles: Sequence[Update]) -> Iterator[Update]:
-    """Where the elements of an unknown read each other, take every other one, and then the rest.
+    """Take every other element and then the rest, for each unknown whose elements are linked.
 
     The next row is often a neighbour, whose draw cannot begin until this one's has ended. Rows
     further apart seldom are, so the processor overlaps them. Any fixed order is a valid sweep.

@@ -48,9 +48,6 @@ from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Stochastic
 from gibbous.model.tables import Integers, Table, masks
 
-_MAX_EVENTS = 50_000_000
-_MAX_EVENTS_IN_A_ROW = 50  # On average. Past this, logarithms of the shares would be quicker.
-
 
 class NotCounted(Exception):
     """The shares cannot be replaced by counts."""
@@ -159,7 +156,9 @@ class Shares:
     ) -> None:
         node, group, cell, weight = (np.concatenate([x[k] for x in uses]) for k in range(4))
         moving = np.flatnonzero(node >= 0)
-        if weight[moving].sum() > min(_MAX_EVENTS, _MAX_EVENTS_IN_A_ROW * len(moving)):
+        heuristics = self._model.heuristics
+        affordable = heuristics.max_counted_events_per_row * len(moving)
+        if weight[moving].sum() > min(heuristics.max_counted_events, affordable):
             raise NotCounted
         if (weight[moving] % 1).any() or (concentration.unknowns and (weight % 1).any()):
             raise NotCounted

@@ -164,7 +164,7 @@ class CountTrees:
             self.model.store.root.nest(factor.domain),
             1,
             [open_body],
-            self.model.heuristics.min_merged_rows,
+            self.model.heuristics,
         )
         first = self.matrices if is_matrix else self.vectors
         tables = first + (merged.kinds if merged else np.arange(table.size))

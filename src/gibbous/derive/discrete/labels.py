@@ -170,9 +170,9 @@ class LabelGraph:
             kept = self._kept.get(potential)
             rows = duplicates.reordered(kept, np.arange(kept.size)) if kept else None
             nest = rows.nest if rows else self.model.store.root.nest(potential.factor.domain)
-            min_rows = self.model.heuristics.min_merged_rows
+            heuristics = self.model.heuristics
             self._merged[potential] = (
-                duplicates.merged(nest, 1, potential.compared, min_rows) or rows
+                duplicates.merged(nest, 1, potential.compared, heuristics) or rows
             )
         return self._merged[potential]
 

@@ -31,7 +31,6 @@ from gibbous.model.store import Store
 from gibbous.model.tables import Table
 
 _MAX_COMPARED_ENTRIES = 64  # Rows of a larger table are compared by its formula.
-_MAX_WRITTEN_OUT = 2  # Mentions of 0 or 1 that get code for each value, where much cancels.
 
 
 class Untabulated(Exception):
@@ -86,7 +85,8 @@ def potential_of(factor: Stochastic, values: Mapping[str, range], model: BoundFa
         raise Untabulated
     if any(index.unknowns for x in mentions for index in x.indices):
         raise Untabulated
-    written = [x for x in mentions if values[x.name] == range(2)][:_MAX_WRITTEN_OUT]
+    binary = [x for x in mentions if values[x.name] == range(2)]
+    written = binary[: model.heuristics.max_unrolled_labels]
     looped = [x for x in mentions if x not in written]
     shape = [len(values[x.name]) for x in (*looped, *written)]
     if math.prod(shape) * table.size > model.heuristics.max_table_entries:

@@ -70,7 +70,7 @@ class Repeats:
         is_defined |= ~np.isnan(store.values(name))
         used = np.moveaxis(is_defined.reshape(kinds.shape), axes, front).reshape(slices.shape)
         firsts, numbers = duplicates.distinct(np.where(used, slices, -1).T, len(slices))
-        if not axes or len(firsts) > duplicates.MAX_UNIQUE_SHARE * used.any(axis=1).sum():
+        if not axes or len(firsts) > store.heuristics.max_unique_share * used.any(axis=1).sum():
             return {}
         shape = [n if axis in axes else 1 for axis, n in enumerate(kinds.shape)]
         indices = np.unravel_index(firsts[numbers], lengths)

@@ -69,7 +69,9 @@ def merged_units(labels: LabelGraph) -> tuple[LabelGraph, int, int]:
         )
         row_kinds.append(duplicates.distinct(columns, table.size)[1] * len(scopes) + k)
     weights = _weights(np.concatenate(units.of_rows), np.concatenate(row_kinds), units.size)
-    if (kinds := int(np.count_nonzero(weights))) <= duplicates.MAX_UNIQUE_SHARE * units.size:
+    if (
+        kinds := int(np.count_nonzero(weights))
+    ) <= labels.model.heuristics.max_unique_share * units.size:
         labels = labels.weighted(weights[units.of_variables], [weights[x] for x in units.of_rows])
     return labels, units.size, kinds
 

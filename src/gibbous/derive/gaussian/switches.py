@@ -16,8 +16,6 @@ from gibbous.derive.gaussian.quadratic import NotQuadratic, Piece, Product, prod
 from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Stochastic
 
-_MAX_VALUES = 4
-
 Meeting = tuple[Ref, Ref]  # An indicator, and the coefficient that it scales.
 
 
@@ -82,7 +80,8 @@ def switches(model: BoundFactors, finite: Collection[str], real: Collection[str]
         meeting, shapes = scaling.get((indicator, coefficient)), model.store.shape
         if meeting and _are_paired(*meeting) and shapes(indicator) != shapes(coefficient):
             continue
-        if partners == 1 and values.is_integer and 0 < values.upper - values.lower < _MAX_VALUES:
+        has_few = 0 < values.upper - values.lower < model.heuristics.max_indicator_values
+        if partners == 1 and values.is_integer and has_few:
             taken = tuple(map(float, range(int(values.lower), int(values.upper) + 1)))
             result.append(Switch(indicator, coefficient, taken, meeting))
     return result

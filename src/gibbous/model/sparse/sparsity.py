@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import heapq
 import itertools
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,9 +14,8 @@ from gibbous.model.sparse.elimination import TooWide
 from gibbous.model.sparse.minors import minor
 from gibbous.model.tables import Integers, runs
 
-MAX_PRODUCTS = 6_000_000  # In one factorisation.
 _MAX_HUBS = 150
-_REGIONS = 15_000  # So many parts of a plane take more products than that.
+_REGIONS = 15_000  # So many parts of a plane take more products than is ever affordable.
 
 
 @dataclass(frozen=True)
@@ -65,23 +65,22 @@ def hubs_of(degrees: Integers) -> Integers:
 
 
 def refuse_early(
-    size: int, first: Integers, second: Integers, most: int = MAX_PRODUCTS, regions: int = _REGIONS
+    size: int, first: Integers, second: Integers, max_products: float, regions: int = _REGIONS
 ) -> None:
     """Raise `TooWide` if even a minor of the matrix's graph would take too many products."""
     if (edges := minor(size, first, second, regions)).size:
-        sparsity(regions, edges[0], edges[1], most=most)
+        sparsity(regions, edges[0], edges[1], max_products=max_products)
 
 
 def sparsity(
-    size: int, first: Integers, second: Integers, border: int = 0, most: int = MAX_PRODUCTS
+    size: int, first: Integers, second: Integers, border: int = 0, max_products: float = math.inf
 ) -> Sparsity:
     """Factorise a symmetric pattern symbolically, in a minimum-degree order.
 
     The entries are at (`first`, `second`), and the last `border` rows stay last. It raises
-    `TooWide` if factorising would take more than `most` products.
+    `TooWide` if factorising would take more than `max_products` products.
     """
-    most = min(most, MAX_PRODUCTS)
-    refuse_early(size, first, second, most)
+    refuse_early(size, first, second, max_products)
     keys = np.unique(np.concatenate([first * size + second, second * size + first]))
     rows, columns = np.divmod(keys[keys // size != keys % size], size)
     bounds = rows.searchsorted(np.arange(size + 1))
@@ -96,7 +95,7 @@ def sparsity(
         degree, _, v = heapq.heappop(waiting)
         if v in held or degree != len(adjacent[v]):
             continue
-        if (products := products + degree**2 // 2) > most:
+        if (products := products + degree**2 // 2) > max_products:
             raise TooWide
         order.append(v)
         held.add(v)
@@ -104,7 +103,7 @@ def sparsity(
             adjacent[other] |= adjacent[v]
             adjacent[other] -= {other, v}
             heapq.heappush(waiting, (len(adjacent[other]), next(turns), other))
-    if products > most:
+    if products > max_products:
         raise TooWide
     place = np.argsort(order + last)
     below = [[v, *adjacent[v]] for v in order] + [last[k:] for k in range(len(last))]

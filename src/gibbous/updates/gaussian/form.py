@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from gibbous.algebra.expressions import ONE, Counter, Expr
 from gibbous.derive.gaussian.quadratic import Piece, Product, QuadraticPart
+from gibbous.heuristics import Heuristics
 from gibbous.lanes.values import Memory
 from gibbous.lower.frame import Frame
 from gibbous.model import duplicates
@@ -25,8 +26,6 @@ from gibbous.tracing import traceably
 from gibbous.updates.gaussian.squares import Squares, compressed
 
 _ROW = Counter("#row")
-# Forming M takes no more entries and multiplications than these, or it raises `TooWide`.
-_MAX_ENTRIES, _MAX_MULTIPLICATIONS = 5_000_000, 2_000_000_000
 
 
 class LinearForm(NamedTuple):
@@ -106,6 +105,7 @@ class QuadraticForm:
         affordable = max(
             heuristics.max_products_per_term * self._terms, heuristics.max_cheap_products
         )
+        affordable = min(affordable, heuristics.max_factor_products)
         self.pattern = sparsity(self.count + 1, first, second, 1, affordable)
         return self.pattern.slots(self.pattern.place[first], self.pattern.place[second])
 
@@ -204,7 +204,9 @@ class QuadraticForm:
             distinct, numbers = duplicates.distinct(columns, len(side.rows))
             matrices += [(side.rows, numbers, len(distinct)), side.values]
             labels.append([key[distinct] for key in columns])
-        rows, columns, sums = traceably(_cross_product, len(outer), *matrices)
+        rows, columns, sums = traceably(
+            _cross_product, self._store.heuristics, len(outer), *matrices
+        )
         first, *weights = (np.asarray(key)[rows] for key in labels[0])
         second, last = (np.asarray(key)[columns] for key in labels[1])
         values = sums * np.where(first == second, -2, -1)
@@ -228,7 +230,9 @@ def _scaled(x: FormProduct) -> LinearForm:
     return x.left._replace(values=x.left.values * x.coefficients[x.left.rows])
 
 
-def _cross_product(row_count: int, *parts: Any) -> tuple[Integers, Integers, NDArray[np.float64]]:
+def _cross_product(
+    heuristics: Heuristics, row_count: int, *parts: Any
+) -> tuple[Integers, Integers, NDArray[np.float64]]:
     """Return the entries of A'B, given the (rows, columns, width) and then the values of each."""
     from scipy import sparse
 
@@ -237,7 +241,8 @@ def _cross_product(row_count: int, *parts: Any) -> tuple[Integers, Integers, NDA
         for (rows, columns, width), values in (parts[:2], parts[2:])
     )
     count = np.diff(a.indptr).astype(float) @ np.diff(b.indptr)
-    if count > _MAX_MULTIPLICATIONS or min(count, a.shape[1] * b.shape[1]) > _MAX_ENTRIES:
+    entries = min(count, a.shape[1] * b.shape[1])
+    if count > heuristics.max_gaussian_multiplications or entries > heuristics.max_gaussian_entries:
         raise TooWide
     product = (a.T @ b).tocoo()
     return product.row, product.col, product.data

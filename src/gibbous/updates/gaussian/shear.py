@@ -17,7 +17,6 @@ from gibbous.lanes.values import Memory, Operand, Value
 from gibbous.model.store import Store
 from gibbous.model.tables import Floats, Integers
 
-_FAR_FROM_ZERO = 5.0  # Times its range.
 # The share of a column's length that its regression leaves: little enough to be worth centring, and
 # so little that the column is taken to be redundant.
 _NEARLY_ALL, _ALL = 0.02, 1e-14
@@ -55,9 +54,10 @@ class Shear(NamedTuple):
 
 def has_shifted_data(store: Store) -> bool:
     """Test quickly whether any row or column of the data lies far from 0."""
+    shift = store.heuristics.max_uncentred_shift
     with np.errstate(invalid="ignore"):
         return any(
-            np.any((spread > 0) & (_FAR_FROM_ZERO * spread < np.min(abs(x), axis)))
+            np.any((spread > 0) & (shift * spread < np.min(abs(x), axis)))
             for x in store.data.values()
             for axis in range(x.ndim if x.size else 0)
             for spread in [np.ptp(x, axis)]

@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 
 from gibbous.adapt.hessian import HessianPattern, greedy_colouring
+from gibbous.heuristics import Heuristics
 from gibbous.model.reach import Runs
 from gibbous.model.reads import writes
 from gibbous.model.sparse.elimination import TooWide
-from gibbous.model.sparse.sparsity import MAX_PRODUCTS, hubs_of, refuse_early
+from gibbous.model.sparse.sparsity import hubs_of, refuse_early
 from gibbous.model.statements import Stochastic
 from gibbous.model.tables import Integers, runs
 from gibbous.updates.hmc.coordinates import BlockMember
@@ -31,39 +32,42 @@ def hessian_pattern(
 
     `summed` are the factors from which some unknowns are summed out.
     """
-    max_colours = members[0].unknown.model.heuristics.max_metric_colours
+    heuristics = members[0].unknown.model.heuristics
     for member in members:  # Thinning keeps the couplings within an array, such as an image.
-        if (count := len(member.unknown.positions)) > max_colours:
-            refuse_early(count, *_pairs([member], summed))
+        if (count := len(member.unknown.positions)) > heuristics.max_metric_colours:
+            first, second = _pairs([member], summed)
+            refuse_early(count, first, second, heuristics.max_factor_products)
     try:
-        return _whole(members, summed, max_colours)
+        return _whole(members, summed, heuristics)
     except TooWide:
-        return _thinned(members, summed, max_colours)
+        return _thinned(members, summed, heuristics)
 
 
 def _whole(
-    members: Sequence[BlockMember], summed: Collection[Stochastic], max_colours: int
+    members: Sequence[BlockMember], summed: Collection[Stochastic], heuristics: Heuristics
 ) -> HessianPattern:
+    max_colours, max_products = heuristics.max_metric_colours, heuristics.max_factor_products
     pairs = _pairs(members, summed)
     is_hub = np.zeros(len(degrees := np.bincount(pairs[0])), bool)
     # However they are ordered, columns with this many entries between them take so many products.
-    if ((pairs.shape[1] - len(degrees)) / 2) ** 2 / len(degrees) / 2 > MAX_PRODUCTS:
+    if ((pairs.shape[1] - len(degrees)) / 2) ** 2 / len(degrees) / 2 > max_products:
         raise TooWide
     is_hub[hubs_of(degrees)] = True
     colours = greedy_colouring(pairs, is_hub, max_colours)
     if colours.max() >= max_colours:
         raise TooWide
-    return HessianPattern(pairs, is_hub, colours, is_thinned=False)
+    return HessianPattern(pairs, is_hub, colours, is_thinned=False, max_products=max_products)
 
 
 def _thinned(
-    members: Sequence[BlockMember], summed: Collection[Stochastic], max_colours: int
+    members: Sequence[BlockMember], summed: Collection[Stochastic], heuristics: Heuristics
 ) -> HessianPattern:
     """Keep the couplings within each array, and all those of some hubs from the small arrays."""
     sizes = np.array([len(x.unknown.positions) for x in members])
     count, array_sizes = int(sizes.sum()), np.repeat(sizes, sizes)
-    max_hubs = members[0].unknown.model.heuristics.max_metric_hubs
-    affordable = min(max_hubs, int((MAX_PRODUCTS / count) ** 0.5))
+    max_colours, max_products = heuristics.max_metric_colours, heuristics.max_factor_products
+    max_hubs = heuristics.max_metric_hubs
+    affordable = min(max_hubs, int((max_products / count) ** 0.5))
     hubs = np.argsort(array_sizes, kind="stable")[:affordable]
     hubs = hubs[array_sizes[hubs] <= max(max_hubs, sizes.min())]
     is_hub, colours = np.isin(np.arange(count), hubs), np.zeros(count, np.int64)
@@ -79,7 +83,9 @@ def _thinned(
             colours[numbers[is_plain]] = colours.max() + 1 + more[is_plain]
     if colours.max() >= max_colours:
         raise TooWide
-    return HessianPattern(np.hstack(pairs), is_hub, colours, is_thinned=True)
+    return HessianPattern(
+        np.hstack(pairs), is_hub, colours, is_thinned=True, max_products=max_products
+    )
 
 
 def _numbered(members: Sequence[BlockMember]) -> dict[BlockMember, Integers]:

@@ -34,9 +34,7 @@ class DensityTerm:
         A long sum runs in parts, each of which leaves its value in its copy of `partial_sum`.
         """
         root, code = tape.frame, tape.frame.code
-        merged = root.row.merged(
-            self.domain, [self.whole], root.state.model.heuristics.min_merged_rows
-        )
+        merged = root.row.merged(self.domain, [self.whole], root.state.model.heuristics)
         table = merged.nest.table if merged else root.row.table.under(self.domain)
         merged = self._in_cache_order(table, merged, root.state.model.heuristics)
         adjoints = {x: tape.active[x] for x in sorted(self.smooth.unknowns) if x in tape.active}

@@ -23,7 +23,7 @@ from gibbous.lower.state import count_work
 _HEAD = 64.0  # The terms that are added one by one. The relative error is then under 1e-6.
 _NEAREST_PEAK, _FURTHEST_PEAK, _BISECTIONS = 256.0, 1e15, 32
 _MIN_SD = 40.0  # A narrower series costs less term by term.
-_STEP, _LONGEST_STEP = 0.6, 0.3  # In standard deviations of the log count, and in its trying units.
+_STEP, _LONGEST_STEP = 0.6, 0.3  # In standard deviations of the log count, and in its own units.
 _NEGLIGIBLE, _MAX_NODES, _NODE_WORK = 1e-13, 512, 400.0
 _ENVELOPE = 1.25  # Rounding a draw to a whole count raises its term by less than this.
 _MAX_TRIES = 100  # Over half are accepted.
