@@ -18,19 +18,8 @@ if _LANES := os.environ.get("GIBBOUS_LANES"):
     object.__setattr__(targets.host(), "width", int(_LANES))
 
 # These reach every kind of generated code. With GIBBOUS_THOROUGH set, all are guarded.
-_GUARDED = {
-    *(
-        "updates",
-        "plan",
-        "adapt",
-        "lower",
-        "fields",
-        "predictive",
-        "test_variants.py",
-        "test_warmup.py",
-    ),
-    *("sampling", "test_network.py"),
-}
+_GUARDED = {"updates", "plan", "adapt", "lower", "sampling", "fields", "predictive"}
+_GUARDED |= {"test_variants.py", "test_warmup.py", "test_network.py"}
 
 
 def pytest_configure():

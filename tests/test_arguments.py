@@ -7,6 +7,8 @@ from support.pumps import pumps
 
 import gibbous as gb
 
+pytestmark = pytest.mark.quick
+
 model = functools.cache(pumps)
 
 

@@ -13,6 +13,8 @@ from gibbous import extend
 from gibbous.distributions import DISTRIBUTIONS
 from gibbous.plan.rules import RULES
 
+pytestmark = pytest.mark.quick
+
 PAGE = (Path(__file__).parent.parent / "docs/extending.md").read_text("utf-8")
 EXAMPLES = re.findall(r"^```python\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE)
 

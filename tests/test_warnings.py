@@ -4,6 +4,8 @@ import pytest
 
 import gibbous as gb
 
+pytestmark = pytest.mark.quick
+
 TEXT = "model { mu ~ dnorm(0, 1); y ~ dnorm(mu, 1) }"
 
 

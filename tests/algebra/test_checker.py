@@ -7,6 +7,8 @@ from gibbous.algebra.checker import MalformedExpression, check
 from gibbous.algebra.expressions import ONE, Array, Call, Counter, Domain, Loop, Reduce, Ref
 from gibbous.explain.formulae import tidying
 
+pytestmark = pytest.mark.quick
+
 i, j = Counter("i"), Counter("j")
 n = Ref("n", is_known=True)
 ROWS = Domain((Loop(i, ONE, n),))

@@ -12,6 +12,8 @@ from gibbous.algebra.printing import text
 from gibbous.algebra.sums import spread
 from gibbous.primitives.record import TINY
 
+pytestmark = pytest.mark.quick
+
 RANGES = {
     "x": Interval(-2, 3),
     "s": Interval(TINY),

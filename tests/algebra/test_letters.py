@@ -6,6 +6,8 @@ import pytest
 import gibbous as gb
 from gibbous import dist
 
+pytestmark = pytest.mark.quick
+
 VECTORS = """model {
   for (g in 1:2) { p[g, 1:3] ~ ddirch(a[]); r[g] ~ dcat(p[g, ]) }
   W[1:2, 1:2] ~ dwish(R, 3)

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from support.oracles import model_of
 
+pytestmark = pytest.mark.quick
+
 DATA = {"y": [1, 0, 3], "x": [0.5, 2, 1], "g": [2, 1, 2]}
 # What each y[i] follows, the prior of v, and the family of v's conditional.
 CASES = [

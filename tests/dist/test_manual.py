@@ -6,7 +6,11 @@ Run this file to rewrite the table.
 import inspect
 from pathlib import Path
 
+import pytest
+
 from gibbous import dist
+
+pytestmark = pytest.mark.quick
 
 ROOT = Path(__file__).parents[2]
 PAGE = ROOT / "docs" / "python.md"

@@ -7,6 +7,8 @@ import pytest
 
 from gibbous.api.graph import Graph
 
+pytestmark = pytest.mark.quick
+
 FARM = Graph("w -> y <- x; y -> z")
 SEPARATED = {("w", "x", ""), ("w", "z", "y"), ("w", "z", "xy"), ("x", "z", "y"), ("x", "z", "wy")}
 STATEMENTS = [

@@ -8,6 +8,8 @@ import pytest
 from gibbous.api.graph import Graph
 from gibbous.errors import GibbousError
 
+pytestmark = pytest.mark.quick
+
 PUMPS = """
 for (i in 1:N) {
   theta[i] ~ dgamma(alpha, beta)

@@ -8,6 +8,8 @@ from gibbous.jags import files
 from gibbous.jags.script import USAGE, Node, read_script
 from gibbous.jags.session import Session
 
+pytestmark = pytest.mark.quick
+
 
 def commands(text):
     return [(x.verb, *x.arguments, x.options) for x in read_script(Source(text))]

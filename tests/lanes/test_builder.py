@@ -10,6 +10,8 @@ from gibbous.lanes.schema import Field, FieldRole
 from gibbous.lanes.targets import host
 from gibbous.lanes.values import Variable, clamp, floor, maximum, minimum
 
+pytestmark = pytest.mark.quick
+
 on_every_target = pytest.mark.parametrize("target", RUNNABLE, ids=target_name)
 
 

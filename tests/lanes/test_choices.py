@@ -12,6 +12,8 @@ from gibbous.lanes.program import Program
 from gibbous.lanes.schema import Field, FieldRole
 from gibbous.lanes.targets import host
 
+pytestmark = pytest.mark.quick
+
 INF, NAN = np.inf, np.nan
 CHAINS = 8
 

@@ -14,6 +14,8 @@ from gibbous.lanes.targets import host
 from gibbous.lower.elimination import Eliminator
 from gibbous.model.sparse.elimination import TooWide, eliminate
 
+pytestmark = pytest.mark.quick
+
 DRAWS = 5000
 
 

@@ -9,6 +9,8 @@ from gibbous.lanes.targets import host
 from gibbous.lower.sparse import FactorFields, SparseMatrix
 from gibbous.model.sparse.sparsity import sparsity
 
+pytestmark = pytest.mark.quick
+
 WIDTH, FIELDS = host().width, Fields("test")
 
 

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from support.bugs_models import array, bound, refusal, roles
 
+pytestmark = pytest.mark.quick
+
 NA = math.nan
 CAR = "b[1:3] ~ car.normal(adj[], w[], num[], 1)  y ~ dnorm(b[1], 1)"
 PATH = {"adj": [2, 1, 3, 2], "w": [1, 1, 1, 1], "num": [1, 2, 1], "y": 0}

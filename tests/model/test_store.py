@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from support.oracles import model_of
 
+pytestmark = pytest.mark.quick
+
 # Its plan derives arrays: the labels are summed out, and a gradient block moves the rest.
 TEXT = """a ~ dnorm(0, 1); b ~ dnorm(0, 1)
     for (i in 1:40) { z[i] ~ dbern(ilogit(a)); y[i] ~ dbin(z[i] * ilogit(b), 3) }"""

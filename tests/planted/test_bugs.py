@@ -3,7 +3,11 @@
 import tomllib
 from pathlib import Path
 
+import pytest
+
 import gibbous
+
+pytestmark = pytest.mark.quick
 
 BUGS = tomllib.loads(Path(__file__).with_name("bugs.toml").read_text())
 

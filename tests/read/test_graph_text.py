@@ -5,6 +5,8 @@ import pytest
 from gibbous.api.graph import Graph
 from gibbous.errors import GibbousError
 
+pytestmark = pytest.mark.quick
+
 
 def test_forms():
     graph = Graph('# weather\nrain,sprinkler->"wet grass" → y[1,2];; x.1 ← rain\n\nalone')

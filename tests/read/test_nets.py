@@ -9,6 +9,8 @@ from support.small_nets import POND, parities
 
 import gibbous as gb
 
+pytestmark = pytest.mark.quick
+
 GRASS = [[[1, 0], [0.3, 0.7], [0.2, 0.8]], [[0.4, 0.6], [0.1, 0.9], [0.05, 0.95]]]
 TABLES = {
     "hose": {"states": ["off", "on"], "table": [0.75, 0.25]},

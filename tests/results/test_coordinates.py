@@ -2,10 +2,13 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 import xarray as xr
 
 import gibbous as gb
 from gibbous.results.storage.files import save
+
+pytestmark = pytest.mark.quick
 
 TEXT = """model {
   for (i in 1:2) { a[i] ~ dnorm(0, 1); for (j in 1:3) { y[i, j] ~ dnorm(a[i] + b[j], 1) } }

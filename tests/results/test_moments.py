@@ -8,6 +8,8 @@ from support.fits import OPTIONS, draws_of, pumps
 import gibbous as gb
 from gibbous.results import draws
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):

@@ -10,6 +10,8 @@ from support.oracles import model_of, run
 import gibbous as gb
 from gibbous.run.engine import driver
 
+pytestmark = pytest.mark.quick
+
 TEXT = """m ~ dnorm(0, 1); t ~ dgamma(2, 2)
     for (i in 1:2) { for (j in 1:3) { u[i,j] ~ dnorm(m, t); y[i,j] ~ dpois(exp(u[i,j])) } }
     spread <- 1 / sqrt(t); next ~ dnorm(m, t)"""

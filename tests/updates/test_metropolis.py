@@ -8,6 +8,8 @@ from support.oracles import assert_follows, model_of, run
 
 from gibbous.extend import MetropolisMove, Rule, elementary, random, register_rule
 
+pytestmark = pytest.mark.quick
+
 
 def run_with(proposal, text, **data):
     """`proposal(x, z)`, of the current value and a normal, gives a value and its correction."""

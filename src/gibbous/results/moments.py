@@ -23,7 +23,7 @@ MEANS, VARIANCES = "posterior_mean", "posterior_variance"
 
 @dataclass(frozen=True)
 class Moments:
-    """Each chain's means and variances. The divisor of a variance is the number of draws."""
+    """The means and variances of each chain. The divisor of a variance is the number of draws."""
 
     means: Mapping[str, Floats]
     variances: Mapping[str, Floats]

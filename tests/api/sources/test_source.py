@@ -8,6 +8,8 @@ from support.fits import KINDS
 import gibbous as gb
 from gibbous.heuristics import Heuristics
 
+pytestmark = pytest.mark.quick
+
 STATEMENTS = {"text", "python", "density"}
 WITH_DENSITY = {*STATEMENTS, "network"}
 LIMITATIONS = {

@@ -4,6 +4,8 @@ import pytest
 
 import gibbous as gb
 
+pytestmark = pytest.mark.quick
+
 
 def test_a_support_that_is_cut_short_is_stated():
     disc = gb.Model.from_density("1, x^2 + y^2 < 1", {"x": "(-1, 1)", "y": "(-1, 1)"})

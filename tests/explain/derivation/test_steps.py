@@ -8,6 +8,8 @@ import pytest
 
 from gibbous.explain.derivation.values import NodeAtState
 
+pytestmark = pytest.mark.quick
+
 
 def test_the_steps_of_the_pumps(any_pumps):
     steps = {step.name: " ".join(str(step).split()) for step in any_pumps.conditional("beta").steps}

@@ -6,6 +6,8 @@ import gibbous as gb
 from gibbous.extend import Rule, register_rule
 from gibbous.updates.update import Update
 
+pytestmark = pytest.mark.quick
+
 
 def flowed(document):
     return " ".join(str(document).split())

@@ -10,6 +10,8 @@ from gibbous.model.nets.potentials import PotentialTable, product
 from gibbous.model.nets.zeros import Impossible, Zeros
 from gibbous.model.sparse.orders import best_order, greedy_order, overlapping_orders
 
+pytestmark = pytest.mark.quick
+
 
 def random_constraints(seed):
     rng = np.random.default_rng(seed)

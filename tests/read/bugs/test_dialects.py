@@ -11,6 +11,8 @@ from gibbous.model.binding import bind
 from gibbous.read.bugs import read_bugs
 from gibbous.read.data import read_data
 
+pytestmark = pytest.mark.quick
+
 NA = math.nan
 LOOP = "m ~ dnorm(0, 1)  for (i in 1:n+1) { y[i] ~ dnorm(m, 1) }"
 UNKNOWN_BOUND = "m ~ dnorm(0, 1)  z ~ dnorm(0, 1) I(m, )"

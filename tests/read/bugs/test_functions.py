@@ -11,6 +11,8 @@ from support.bugs_models import refusal, value
 from gibbous.read.bugs.densities import DENSITY_FUNCTIONS
 from gibbous.read.bugs.functions import FUNCTIONS
 
+pytestmark = pytest.mark.quick
+
 X, P = np.array([-2.5, -0.3, 0, 1e-9, 2.5, 30]), np.array([1e-9, 0.2, 0.9])
 V, A = np.array([3.0, 1, 3, 2]), np.array([[2, 0.5], [0.5, 1]])
 B = np.array([[1.0, 2, 3], [4, 5, 6]])

@@ -9,6 +9,8 @@ from gibbous.errors import GibbousError, GibbousWarning, Source
 from gibbous.read.bugs import read_bugs
 from gibbous.read.bugs.left_out import LEFT_OUT
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.mark.parametrize(
     "text",

@@ -7,6 +7,8 @@ from numpy.testing import assert_equal
 from gibbous.errors import GibbousError, GibbousWarning
 from gibbous.read.data import Axis, read_data
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.fixture
 def read(tmp_path):

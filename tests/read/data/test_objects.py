@@ -14,6 +14,8 @@ from numpy.testing import assert_equal
 from gibbous.errors import GibbousError
 from gibbous.read.data import Axis, read_data
 
+pytestmark = pytest.mark.quick
+
 NA = np.nan
 FILES = Path(__file__).parent / "data_files"
 

@@ -10,6 +10,8 @@ from gibbous.errors import GibbousError, Source
 from gibbous.read import text
 from gibbous.read.data import Axis, read_data
 
+pytestmark = pytest.mark.quick
+
 NA = np.nan
 EXPECTED = {"N": 2, "x": [1.5, NA, -0.002], "A": [[1, 2, 3], [4, 5, 6]]}
 SAMPLES = {

@@ -12,6 +12,8 @@ import gibbous as gb
 from gibbous import dist, math
 from gibbous.read.python.places import PythonSpan
 
+pytestmark = pytest.mark.quick
+
 SETTING = """m = gb.Builder(); N = dist.Normal
 x = m.random("x", N(sd=1), dims=m.plate("site", ["a", "b", "c"]))
 w = m.data("w", np.ones((3, 3)), dims=("site", "visit"))

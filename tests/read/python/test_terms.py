@@ -9,6 +9,8 @@ from scipy import linalg, special
 import gibbous as gb
 from gibbous import dist, math
 
+pytestmark = pytest.mark.quick
+
 rng = np.random.default_rng(1)
 VALUES = {
     "a": rng.uniform(0.1, 0.9, (3, 4, 5)),

@@ -7,6 +7,8 @@ from scipy.signal import lfilter
 from gibbous.results.diagnostics.estimators import mixing
 from gibbous.results.diagnostics.speed import clearly_converged
 
+pytestmark = pytest.mark.quick
+
 COUNT, CHAINS, DRAWS = 150, 8, 500
 STRENGTH = np.linspace(0, 1, COUNT)[:, None, None]
 IS_FIRST = (np.arange(CHAINS) == 0)[:, None]

@@ -14,7 +14,7 @@ from gibbous.results.diagnostics.summary import summary
 with warnings.catch_warnings(action="ignore"):
     import arviz as az
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.quick, pytest.mark.filterwarnings("error")]
 DIAGNOSTICS = ["mcse_mean", "ess_bulk", "ess_tail", "r_hat"]
 
 

@@ -12,6 +12,8 @@ import gibbous as gb
 from gibbous import extend
 from gibbous.run.engine.driver import Driver
 
+pytestmark = pytest.mark.quick
+
 OPTIONS = {"warmup": 100, "chains": 5, "seed": 1, "progress": False}
 # A block integrates theta out.
 PUMPS = "b ~ dgamma(1, 1); for (i in 1:3) { theta[i] ~ dgamma(2, b); y[i] ~ dpois(theta[i]) }"

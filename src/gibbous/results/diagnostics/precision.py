@@ -1,7 +1,7 @@
-"""Whether chains have gone where doubles cannot follow the posterior.
+"""The check that chains have not gone where floating-point numbers cannot follow the posterior.
 
 Such a region acts as a wall, and the chains agree with each other inside it. So it is looked for
-directly: in values near the ends of the doubles, and in log densities that rounding moves.
+directly: in values near underflow or overflow, and in log densities that rounding error moves.
 """
 
 from __future__ import annotations
@@ -32,9 +32,9 @@ _MEANINGLESS = 1e100  # Nobody tells one such value from another.
 _HUGE = 1e130  # A square overflows from 1e154. The few states of the chains get a wider margin.
 _MATERIAL = 1e-3  # A relative change in what a model computes from a value.
 _NOISE = 0.2  # In a log density.
-_NUDGE = 1e-14
-_MARGIN = 100.0
-_LARGE_ARGUMENT = 1e9
+_NUDGE = 1e-14  # A relative step of a few dozen doubles.
+_MARGIN = 100.0  # How much further a function with a limit must still be computable.
+_LARGE_ARGUMENT = 1e9  # Below it, lgamma and the matrix exponential keep enough digits.
 _JITTERS = (1 + 4e-16, 1 - 7e-16, 1 + 9e-16, 1 - 2e-16)  # A few units in the last place.
 
 
@@ -93,6 +93,7 @@ def _has_lost_its_scale(
 def _extremes(
     model: BoundFactors, states: Mapping[str, Floats], draws: Mapping[str, Floats]
 ) -> Iterator[_Extreme]:
+    """Yield the positive unknowns that have come near 0, infinity, or an upper bound of 1."""
     for statement, split in model.binding.pieces.items():
         name, space = statement.name, statement.law.distribution.space
         if split.keys() == {Role.OBSERVED} or space not in (Space.REAL, Space.SIMPLEX):
@@ -180,6 +181,7 @@ def lost_to_rounding(
 
 
 def _is_noise(factor: Stochastic, model: BoundFactors, batch: Batch) -> bool:
+    """Say whether a factor's log density moves when its terms are rounded differently."""
     density = model.swept_density(factor)[0]
     if not _is_at_risk(density, model):
         return False
