@@ -18,7 +18,6 @@ from gibbous.model.binding import Role
 from gibbous.model.evaluation.joint import log_density
 from gibbous.model.factors import BoundFactors
 from gibbous.plan.planner import plan
-from gibbous.updates.collapsed import movers_of
 from gibbous.updates.hmc.block import GradientBlock
 from gibbous.verify import balance, invariance
 from random_models import usage
@@ -214,7 +213,8 @@ class Trial:
         """That of each of the plan's gradient blocks, against central differences."""
         if re.search("dmstate|dsample", str(self._case.form)):  # They are given no gradient.
             return False
-        updates = [y for x in self._run.state.plan.updates for y in movers_of(x)]
+        plan = self._run.state.plan
+        updates = [*plan.updates, *(mover for x in plan.collapsed for mover in x.movers)]
         targets = [x.target for x in updates if isinstance(x, GradientBlock)]
         return any([*map(self._check_gradient_of, targets)])
 

@@ -132,8 +132,3 @@ class Collapsed(Update):
 
     def is_needed(self, chains: Chains) -> bool:
         return self.marginal.is_needed(chains) or any(x.is_needed(chains) for x in self.movers)
-
-
-def movers_of(update: Update) -> Sequence[Update]:
-    """Return the movers of a collapsed update, or else the update itself."""
-    return update.movers if isinstance(update, Collapsed) else [update]
