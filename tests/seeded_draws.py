@@ -30,7 +30,7 @@ def models():
     for path in sorted(ROOT.glob("tests/**/cases/*.toml")):
         for name, case in tomllib.loads(path.read_text()).items():
             data = {key: x for key, x in case.items() if key not in ("model", "plan", "thorough")}
-            yield f"{path.stem}/{name}", case["model"], data
+            yield f"{path.stem}/{name}", f"model {{ {case['model']}\n}}", data
 
 
 def digest(text, data):
