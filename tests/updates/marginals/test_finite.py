@@ -89,7 +89,7 @@ def test_the_work_of_a_gradient_does_not_grow_with_the_animals():
 
 def test_an_array_that_another_factor_reads_is_computed_in_full():
     model = animals(4, "; x ~ dnorm(ps[1, n, 3, 1], 1)", x=0.5)[0]._bound
-    assert Repeats(model, model.readers(["z"])).thinned == {"po"}
+    assert Repeats(model, model.readers(["z"]), "test").thinned == {"po"}
 
 
 def test_states_that_the_data_settle_are_no_labels():

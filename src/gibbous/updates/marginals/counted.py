@@ -52,7 +52,7 @@ class CountedShares(Marginal):
         self.priors = [x.target.statement for x in shares]
         children = dict.fromkeys(child for x in shares.values() for child in x.children)
         super().__init__(labels.model, list(shares), [*self.priors, *children])
-        # The labels' own factors are a constant for any other mover.
+        # The children mention no hyperparameter, so a mover of those never evaluates them.
         self.replaced, self.labels, self.values = self.priors, labels, values
         self.urns = [
             (RateUrn if x.is_gamma else Urn)(
