@@ -159,7 +159,7 @@ def test_a_killed_run_goes_on_from_its_checkpoint(monkeypatch, small_pieces):
 
     with monkeypatch.context() as patch:
         patch.setattr(checkpoint, "save", save_and_copy)
-        patch.setattr("gibbous.run.engine.driver.Driver._length", lambda *_: 7)
+        patch.setattr("gibbous.run.engine.driver.Driver.chunk_length", lambda *_: 7)
         due = iter([False] * 20 + [True] + [False] * 99)
         patch.setattr(checkpoint.Checkpoint, "save_if_due", lambda x, f: next(due) and x.save(f()))
         whole = pumps().sample(80, store="fit.zarr", moments="theta", **OPTIONS)
@@ -170,7 +170,7 @@ def test_a_killed_run_goes_on_from_its_checkpoint(monkeypatch, small_pieces):
 
 
 def test_a_failed_run_keeps_its_draws_and_the_finished_store(monkeypatch):
-    monkeypatch.setattr("gibbous.run.engine.driver.Driver._length", lambda *_: 2)
+    monkeypatch.setattr("gibbous.run.engine.driver.Driver.chunk_length", lambda *_: 2)
     pumps().sample(5, store="fit.zarr", **OPTIONS)
     before, model = contents("fit.zarr"), gb.Model.from_bugs(fits.FAILING)
     with pytest.raises(gb.SamplingError, match=r"are in .*fit\.partial\.zarr") as caught:
