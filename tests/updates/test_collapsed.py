@@ -111,6 +111,10 @@ REFUSALS = {
         """a ~ dgamma(3, 1); b ~ dgamma(3, 1)
         for (i in 1:3) { z[i] ~ dgamma(2, a * b); y[i] ~ dpois(z[i]) }"""
     ),
+    "No conjugate marginalisation for z: its nodes share children": (
+        """a ~ dgamma(3, 1); for (i in 1:4) { z[i] ~ dgamma(2, a) }
+        for (i in 1:3) { y[i] ~ dpois(z[i] * z[i + 1]) }"""
+    ),
     "No variable selection for z and b: one indicator switches over 1 coefficients": (
         """z ~ dbern(0.5); for (j in 1:2) { b[j] ~ dnorm(0, 1); e[j] <- z * b[j] }
         for (i in 1:3) { y[i] ~ dpois(exp(e[1] + i * e[2])) }"""

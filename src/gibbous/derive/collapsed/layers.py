@@ -84,6 +84,9 @@ def _terms(x: Expr) -> Iterator[Expr]:
                 yield term
 
 
+LAYER_FAMILIES = GAMMA, EXPONENTIAL, BETA, DIRICHLET
+
+
 @dataclass(frozen=True)
 class Layer:
     """An array of conjugate nodes that are independent given the rest, with their marginal."""
@@ -111,7 +114,7 @@ def layer_of(conditional: FullConditional, model: BoundFactors) -> Layer | None:
     target, match = conditional.target, conditional.match
     if not match or match.value != DRAWN or match.lower.unknowns or match.upper.unknowns:
         return None
-    if match.law.distribution not in (GAMMA, EXPONENTIAL, BETA, DIRICHLET):
+    if match.law.distribution not in LAYER_FAMILIES:
         return None
     factors = model.readers([target.element.name])
     if not all(_is_shared_out(factor, conditional, model) for factor in factors):

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from gibbous.adapt.chains import Chains, Window
 from gibbous.algebra.expressions import Call, operands
 from gibbous.algebra.printing import text
-from gibbous.derive.collapsed.layers import Layer, layer_of
+from gibbous.derive.collapsed.layers import LAYER_FAMILIES, Layer, layer_of
 from gibbous.distributions.declaration import Space
 from gibbous.errors import listing
 from gibbous.lanes.random import Stream
@@ -141,6 +141,8 @@ def collapsed_layers(
                 layers[x], above, hypers = layer, above | inputs, more
             else:
                 yield Declined(f"that would leave over {max_count} hyperparameters to move", [x])
+        elif (match := x.conditional.match) and match.law.distribution in LAYER_FAMILIES:
+            yield Declined("its nodes share children, or leave no factor in closed form", [x])
     if layers:
         marginal = ConjugateLayers(layers)
         yield Collapsed(marginal, Hyperparameters(hypers, marginal))
