@@ -51,11 +51,12 @@ def _share_observed(draft, name, text):
         return max(draft.pick([1.0, 1.0, 1.0, 0.7]), "car.normal" in text)  # That needs data.
     if re.search(rf"\b{name}\[[^\]]*\] ~ (dwish|dscaled.wishart|drw1|car.normal)", text):
         return 0.0
-    return draft.pick([0.0, 0.5] if name[0] == "x" else [0.0] * 9 + [0.4])
+    share = draft.pick([0.0, 0.5] if name[0] == "x" else [0.0] * 9 + [0.4])
+    # A range may be empty only if an unknown ends it. One that the data leave empty is an error.
+    return 0.0 if re.search(rf"\({name}\+1\):|:\({name}-1\)", text) else share
 
 
-@st.composite
-def cases(draw, motifs=MOTIFS, sizes=SIZES):
+def _case(draw, motifs, sizes):
     draft = Draft(draw, motifs, sizes)
     parts = [draft.add_observation, draft.add_motif]
     for part in draft.pick([[0], [1], [1], [1], [1], [1, 0], [1, 0], [0, 0], [0, 1], [1, 1]]):
@@ -87,6 +88,15 @@ def cases(draw, motifs=MOTIFS, sizes=SIZES):
     return Case(form, written, data, truth, tuple(draft.motifs), lowered)
 
 
-def ragged_cases():
-    """Most have loops or ranges that depend on counters, data or unknowns."""
-    return cases(WORKING_MOTIFS, SMALL_SIZES)
+@st.composite
+def cases(draw):
+    return _case(draw, MOTIFS, SIZES)
+
+
+@st.composite
+def ragged_cases(draw):
+    """Most have loops or ranges that depend on counters, data or unknowns.
+
+    The motifs are no argument of the strategy, since Hypothesis would write them out in its name.
+    """
+    return _case(draw, WORKING_MOTIFS, SMALL_SIZES)

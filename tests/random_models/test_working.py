@@ -7,7 +7,7 @@ import pytest
 
 from gibbous.algebra.expressions import ONE
 from gibbous.algebra.rewrite import substitute
-from gibbous.explain.derivation import made_up
+from gibbous.explain.derivation import made_up, marking
 from gibbous.explain.formulae import symbolic, tidying
 from random_models import forms
 from random_models.cases import Case, ragged_cases
@@ -59,6 +59,7 @@ def test_a_sum_that_runs_backwards_in_sympy(monkeypatch):
 
 def test_marking_at_positive_values_alone(monkeypatch):
     monkeypatch.setattr(made_up, "_SIGNED", [0.0])
+    monkeypatch.setattr(marking, "negative_states", lambda *_: ())
     for name in "_SLIPS", "_WRONG_ANSWERS":
         monkeypatch.setattr(f"random_models.working.{name}", 50)
     assert failures(CASE).keys() == {"marked, without data"}

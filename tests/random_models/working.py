@@ -104,8 +104,10 @@ class Site:
         length = len(self.value) if self.value.ndim else None
         numbers = {k: printed.tabulated(x, names, length) for k, x in parameters.items()}
         if "variance" in numbers and printed.value(parameters["precision"], names) == 0:
-            # Then the conditional refers to its kernel, which is checked too.
-            assert "outside its usual range" in str(self.conditional)
+            assert not self.evaluated(all_of(self.result.family_conditions)), "a precision is 0"
+        if not self.evaluated(all_of(self.result.family_conditions)):
+            # Then the conditional disowns the family for its kernel, which is checked too.
+            assert "truncated, if " in " ".join(str(self.conditional).split())
             return self.heights
         return [printed.log_kernel(family, x[()], **numbers) for x in map(np.asarray, self.points)]
 
@@ -169,7 +171,8 @@ class WorkingTrial(Trial):
             conditional._result = result = results[self._rng.integers(len(results))]
             table = Table(store).under(result.target.domain)
             for row in map(table.row, self._rng.permutation(table.size)):
-                if np.isnan(row.evaluate(result.target.node)).all():
+                is_row = row.evaluate(all_of(result.target.domain.conditions))
+                if is_row and np.isnan(row.evaluate(result.target.node)).all():
                     yield Site(conditional, row, reference, state, self._rng)
                     break
 
@@ -227,8 +230,8 @@ class WorkingTrial(Trial):
             if (verdict := _verdict(model, site.result, law)) is None:
                 self.notes.add("marked: no state could be made up")
                 continue
-            if law.is_bounded and "arguments leave the range" in str(verdict):
-                continue  # Between two bounds the precision may be 0, which dnorm cannot say.
+            if site.result.family_conditions and "where the conditional is not" in str(verdict):
+                continue  # The law is printed with a condition, which a statement cannot have.
             assert verdict, f"{verdict}\n{site.label}"
             wrong = (x for x in _changed(law, self._rng) if _differs(site, law, x))
             for other, _ in zip(wrong, range(_WRONG_ANSWERS), strict=False):
@@ -266,6 +269,12 @@ class WorkingTrial(Trial):
 
             last = probing.probe(text, lambda x: log_joint(with_gaps(x)), assert_in_proportion)
         assert np.isfinite(reference.log_density(with_gaps(last))), f"an impossible draw: {last}"
+        flat = {k: np.ravel(x) for k, x in with_gaps(last).items()}
+        arrays = reference._source.binding.at_state(flat)
+        for name, x in last.items():  # Some elements of an unknown array may be computed.
+            expected = arrays.array(name) if name in flat else np.nan
+            is_right = np.isnan(expected) | np.isclose(x, expected)
+            assert np.all(is_right), f"the script keeps {name} = {x}, and not {expected}"
 
 
 def _printed_law(result):

@@ -435,4 +435,13 @@ class Particles:
             self.log_weights += np.where((lower <= given) & (given <= upper), share, -np.inf)
             return given
         self.log_weights += np.log(within - below) if is_censored else 0
-        return law.ppf(below + (within - below) * self._rng.random(self._count))
+        shares = self._rng.random(self._count)
+        drawn = law.ppf(below + (within - below) * shares)
+        is_lost = (within == below) & np.isfinite(upper - lower)
+        if is_whole and np.any(is_lost) and not np.ndim(upper - lower):
+            # So far into a tail, SciPy's quantile is outside the bounds. Enumerate in logs.
+            values = np.arange(np.ceil(lower), upper + 0.5)
+            logs = [log_density(k) + np.zeros(self._count) for k in values]
+            places = (special.softmax(logs, axis=0).cumsum(axis=0)[:-1] < shares).sum(axis=0)
+            return np.where(is_lost, values[places], drawn)
+        return drawn

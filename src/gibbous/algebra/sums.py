@@ -80,6 +80,8 @@ def decide_by_limits(condition: Expr, scope: Scope) -> bool | None:
         case Call("equal" | "at_most" | "less" as relation, (a, b)):
             above, below = _lower_bound(b - a, scope), _lower_bound(a - b, scope)
             if relation == "equal":
+                if any(call("not", condition) in x.conditions for x in scope if x.conditions):
+                    return False
                 return False if max(above, below) > 0 else True if above == below == 0 else None
             if above > 0 or (above == 0 and relation == "at_most"):
                 return True

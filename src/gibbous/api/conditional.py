@@ -12,13 +12,7 @@ from gibbous.errors import GibbousError, listing, located
 from gibbous.explain.derivation import wording
 from gibbous.explain.derivation.lookup import targets_named
 from gibbous.explain.derivation.result import PrintedConditional
-from gibbous.explain.derivation.steps import (
-    DerivationStep,
-    conclusion,
-    derivation,
-    provisos,
-    steps_of,
-)
+from gibbous.explain.derivation.steps import DerivationStep, derivation, stated, steps_of
 from gibbous.explain.document import Document, DocumentPart, Printable
 from gibbous.explain.formulae.tidying import Tidier
 from gibbous.explain.maths import Maths
@@ -48,7 +42,9 @@ class Conditional(Printable):
     """
 
     def __init__(self, factors: Factors, name: str) -> None:
-        self._results = results_named(factors, name)
+        wholes = results_named(factors, name)
+        self._whole = wholes[0]  # For numbers, since a state may ask for any of its rows.
+        self._results = [case for whole in wholes for case in whole.cases]
         self._result, self.name = self._results[0], name.strip()
 
     @property
@@ -92,7 +88,7 @@ class Conditional(Printable):
 
     def blocks(self) -> list[DocumentPart]:
         """Return the paragraphs and formulae that it prints as."""
-        return [y for x in self._results for y in (conclusion(x), *provisos(x))]
+        return stated(self._results)
 
     def at(self, state: object = None) -> Any:
         """Return the full conditional in numbers, as a frozen SciPy distribution.
@@ -105,7 +101,7 @@ class Conditional(Printable):
         """
         from gibbous.explain.derivation.frozen import frozen
 
-        return frozen(self._result, values_of(state))
+        return frozen(self._whole, values_of(state))
 
     def metropolis_hastings(self, state: object = None, proposal: object = None) -> Printable:
         """Show why Metropolis-Hastings always accepts an exact draw.
@@ -122,7 +118,9 @@ class Conditional(Printable):
         from gibbous.explain.derivation.ratio import ratio_of
 
         given = None if proposal is None else values_of({"proposal": proposal})["proposal"]
-        return ratio_of(self._result, None if state is None else values_of(state), given)
+        if state is None:
+            return ratio_of(self._result, None, None)
+        return ratio_of(self._whole, values_of(state), given)
 
 
 def values_of(state: object) -> Any:

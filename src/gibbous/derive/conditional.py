@@ -173,7 +173,7 @@ class FullConditional:
         So a slice step need not repeat them. A quadratic keeps its digits `near` a value.
         """
         kernel, stable = self._stable_kernel, self._model.stable
-        if self.target.space.is_discrete and any(map(self._has_log_of_zero, kernel.values())):
+        if self.target.space.is_discrete and any(map(self.has_log_of_zero, kernel.values())):
             # (m - v) log 0 is finite at v = m, which v log 0 is not.
             return stable(self.log_density)
         restricted = ifelse(stable(all_of(self.support.restrictions)), 0, -INFINITY)
@@ -181,7 +181,8 @@ class FullConditional:
             self.target.with_offsets(written_about(kernel, self.target.value(), near)) + restricted
         )
 
-    def _has_log_of_zero(self, x: Expr) -> bool:
+    def has_log_of_zero(self, x: Expr) -> bool:
+        """Say whether an expression takes the logarithm of something that may be 0."""
         logs = (y for y in walk(x) if isinstance(y, Call) and y.function in ("log", "log1p"))
         return any(self._facts.interval(y).lower == -math.inf for y in logs)
 

@@ -66,12 +66,12 @@ class Support:
 
     def _implies(self, tight: Expr, loose: Expr, sign: int) -> bool:
         """Say whether one bound implies another: lower ones if the sign is 1, upper if it is -1."""
-        if tight == -sign * INFINITY:  # Without data, any test of an array's size is presumed.
+        if tight == -sign * INFINITY:
             return loose == tight
         if loose in operands("max" if sign > 0 else "min", tight):
             return True
         test = loose <= tight if sign > 0 else tight <= loose
-        return self._facts.decide(test, self._target.scope) is True
+        return self._facts.proves(test, self._target.scope)
 
     def _tightest(self, bounds: Sequence[Expr], sign: int) -> list[Expr]:
         """Drop the bounds that another implies."""

@@ -151,6 +151,12 @@ class Facts:
             return False
         return True if (holds | ~counts).all() else None
 
+    def proves(self, condition: Expr, scope: Scope) -> bool:
+        """Say whether a condition always holds, without taking it on trust that sizes agree."""
+        if self.store is None and self._says_that_sizes_agree(condition):
+            return bool(decide_by_limits(condition, scope) or self._decide_by_ranges(condition, 0))
+        return self.decide(condition, scope) is True
+
     def _says_that_sizes_agree(self, condition: Expr) -> bool:
         """Tell whether it says only that an array is as long as another, or has some subscript."""
         if any(self._is_drawn(ref.name) for ref in refs(condition)):

@@ -185,3 +185,29 @@ def test_a_map_cannot_be_made_up():
     text = "model { u[1:n] ~ car.normal(adj[], w[], num[], t); t ~ dgamma(1, 1) }"
     with pytest.raises(gb.GibbousError, match="none can be made up"):
         gb.Model.from_bugs(text, observed="u").check_conditional("t ~ dgamma(1, 1)")
+
+
+def test_tiny_chances_count_unless_rounding_explains_them():
+    model = gb.Model.from_bugs("model { z ~ dcat(c(1, 1)); y ~ dnorm(z, 100) }", {"y": 0})
+    assert model.check_conditional("z ~ dcat(exp(-50 * c(1, 4)))")
+    assert not model.check_conditional("z ~ dcat(exp(-50 * c(1, 2)))")
+    model = gb.Model.from_bugs("model { z ~ dbern(0.5); y ~ dbern(z) }", {"y": 1})
+    assert model.check_conditional("z ~ dbern(0.7 + 0.2 + 0.1)")
+
+
+@pytest.mark.parametrize("name", ["a", "b", "c0", "d"])
+def test_an_answer_that_is_wrong_only_in_one_row_at_one_sign(name):
+    text = f"""model {{
+      for (k in 1:K) {{ u[k] ~ dnorm(0, 1 + w[k]) }}; {name} ~ dnorm(u[3], 1)
+    }}"""
+    model = gb.Model.from_bugs(text, observed=[])
+    answer = "u[k] ~ dnorm((k == 3) * {} / (1 + w[k] + (k == 3)), 1 + w[k] + (k == 3))"
+    assert model.check_conditional(answer.format(name))
+    assert not model.check_conditional(answer.format(f"abs({name})"))
+
+
+@pytest.mark.parametrize("size", range(4, 10))
+def test_an_answer_that_is_wrong_at_only_one_length(size):
+    text = "model { r ~ dexp(1); for (i in 1:n) { y[i] ~ dpois(r) } }"
+    model = gb.Model.from_bugs(text, observed="y")
+    assert not model.check_conditional(f"r ~ dgamma(1 + sum(y), 1 + n + (n == {size}))")

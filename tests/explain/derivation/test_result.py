@@ -1,5 +1,7 @@
 """What a conditional prints, without its derivation, is the whole of it."""
 
+import math
+
 import pytest
 
 import gibbous as gb
@@ -58,8 +60,59 @@ def test_a_test_that_a_value_settles_is_gone_from_the_parameters():
 
 
 def test_a_precision_that_may_be_zero_between_bounds_comes_with_its_kernel():
-    text = "model { for (i in 1:n) { u[i] ~ dunif(0, 1) }; y ~ dnorm(u[n], 1) }"
-    assert "outside its usual range" in str(gb.Model.from_bugs(text, observed="y").conditional("u"))
+    text = """model {
+      for (i in 1:3) { u[i] ~ dunif(0, 1) }; for (j in 1:2) { y[j] ~ dnorm(u[g[j]], 1) }
+    }"""
+    model = gb.Model.from_bugs(text, {"g": [1, 3], "y": [0, 1]})
+    for printed in model.conditional("u"), gb.Model.from_bugs(text, observed="y").pseudocode():
+        assert "truncated, if 0 < |{j: gⱼ = i}|" in str(printed)
+        assert "outside its usual range it is not Normal" in str(printed)
+    verdict = model.check_conditional("u[i] ~ dnorm(sum(y * (g == i)), sum(g == i)) T(0, 1)")
+    assert not verdict and "at u[2], it differs where the conditional is not" in str(verdict)
+
+
+@pytest.mark.parametrize("last", ["n", "3"])
+@pytest.mark.parametrize("data", [None, {"n": 3, "y": 2}])
+def test_an_element_that_alone_has_a_child_has_a_family_of_its_own(last, data):
+    text = f"model {{ for (i in 1:n) {{ u[i] ~ dexp(2) }}; y ~ dnorm(u[{last}], 1) }}"
+    model = gb.Model.from_bugs(text, data) if data else gb.Model.from_bugs(text, observed="y")
+    conditional = model.conditional("u[i]")
+    assert f"uᵢ | rest ~ Exponential(2), if i ≠ {last}" in str(conditional)
+    assert "| rest ~ Normal(y - 2, 1), truncated\n" in str(conditional)
+    means = [conditional.at({"n": 3, "y": 2, "i": i}).mean() for i in (1, 3)]
+    assert means == pytest.approx([0.5, (2 / math.pi) ** 0.5], abs=1e-4)
+    assert not model.check_conditional("u[i] ~ dexp(2)")
+
+
+def test_the_kernel_of_a_count_is_right_where_a_chance_is_one():
+    text = "model { z ~ dbern(0.5); n ~ dbin(p, m); y ~ dbin(z, n) }"
+    steps = gb.Model.from_bugs(text, observed="y").conditional("n").derivation()
+    collected = str(steps).partition("Collect")[2]
+    assert "(1 - z)^(n - y)" in collected and "(1 - p)^(m - n)" in collected
+
+
+def test_sympy_keeps_a_bound_beside_one_that_may_be_infinite():
+    text = "model { x ~ dexp(2) T(low,); y ~ dinterval(x, 1) }"
+    for model in text, text.replace(" T(low,)", ""):
+        parameters = gb.Model.from_bugs(model, observed="y").conditional("x").parameters
+        assert parameters["shift"].subs("y", 0).subs("low", 0) == 0
+
+
+def test_without_data_a_bound_is_not_taken_to_be_the_length_of_an_array():
+    text = "model { z ~ dbin(0.5, length(p)) T(, m); y ~ dnorm(z, 1) }"
+    conditional = gb.Model.from_bugs(text, observed="y").conditional("z")
+    assert conditional.at({"p": [1, 1, 1], "m": 2, "y": 2}).pmf(3) == 0
+    assert "min(" in conditional.support
+
+
+@pytest.mark.parametrize("has_data", [True, False])
+def test_a_state_need_not_give_a_scalar_that_is_read_through_a_stored_node(has_data):
+    text = "model { k ~ dcat(c(1, 1)); m <- sum(M[1:k,1:k]); y ~ dnorm(m, 2) }"
+    data = {"M": [[1, 0], [0, 1]], "y": 1}
+    model = gb.Model.from_bugs(text, data) if has_data else gb.Model.from_bugs(text, observed="y")
+    conditional = model.conditional("k")
+    assert conditional.at({} if has_data else data).pmf(2) == pytest.approx(1 / (1 + math.e))
+    assert "m is computed afresh for each value of k" in str(conditional)
 
 
 @pytest.mark.parametrize(

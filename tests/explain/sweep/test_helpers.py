@@ -8,6 +8,7 @@ import pytest
 from scipy import integrate
 
 import gibbous as gb
+from gibbous.explain.sweep.helpers import helpers
 
 # Each has the statements under `a ~ dunif(0, width)`, the width, and the likelihood of a.
 CASES = {
@@ -45,3 +46,12 @@ def test_a_posterior_that_needs_the_log_scale_is_refused():
     text = "model { v ~ dgamma(0.001, 1); y ~ dnorm(log(v), 1.0E-6) }"
     with pytest.raises(gb.GibbousError, match="cannot express v, which takes values too extreme"):
         gb.Model.from_bugs(text, {"y": 0}).export()
+
+
+def test_a_slice_step_between_bounds_of_which_one_is_infinite():
+    exec(helpers()["slice_step"] + helpers()["slice_between"], script := {"np": np})
+    rng, chain = np.random.default_rng(0), [2.0]
+    with np.errstate(all="ignore"):
+        for _ in range(2000):
+            chain.append(script["slice_between"](rng, lambda x: -x, chain[-1], 1, np.inf))
+    assert np.mean(chain) == pytest.approx(2, abs=0.15)

@@ -123,3 +123,47 @@ def test_a_script_draws_each_pareto_element_apart():
     text = "model { for (j in 1:2) { top[j] ~ dpar(2, 1); y[j] ~ dunif(0, top[j]) } }"
     top = run(gb.Model.from_bugs(text, {"y": [2, 3]}).export(), draws=1000, warmup=0)["top"]
     assert abs(stats.spearmanr(top).statistic) < 0.2
+
+
+def run_without_data(text, observed, given, tmp_path, monkeypatch, **options):
+    (path := tmp_path / "given.json").write_text(json.dumps(given))
+    monkeypatch.setattr(sys, "argv", ["sampler.py", str(path)])
+    return run(gb.Model.from_bugs(f"model {{ {text} }}", observed=observed).export(), **options)
+
+
+@pytest.mark.parametrize(
+    ("nodes", "given"),
+    [
+        ("for (t in 2:n) { m[t] <- m[t-1] + STEP }; m[1] <- 1", {}),
+        ("m[n] <- 3; for (t in 1:(n-1)) { m[t] <- m[t+1] - STEP }", {}),
+        ("m[n] <- 3; for (t in 1:(n-1)) { m[t] <- m[up[t]] - STEP }", {"up": [2, 3]}),
+        ("for (t in 2:n) { m[t] <- m[t-1] + STEP }", {"m": [1, None, None]}),
+    ],
+)
+@pytest.mark.parametrize("step", ["1", "s"])
+def test_a_recursion_without_data_runs_in_any_order(nodes, given, step, tmp_path, monkeypatch):
+    text = f"""{nodes.replace("STEP", step)}; s ~ dnorm(1, 1e12)
+        for (t in 1:n) {{ u[t] ~ dnorm(m[t], 1e12) }}"""
+    given = given | {"n": 3, "s": 1, "u": [1, 2, 3]}
+    draws = run_without_data(text, [], given, tmp_path, monkeypatch, draws=1, warmup=0)
+    np.testing.assert_allclose(draws["u"], [[1, 2, 3]], atol=1e-3)
+
+
+def test_an_observed_array_with_a_computed_element_is_loaded(tmp_path, monkeypatch):
+    text = "y[1] <- 0; for (t in 2:3) { y[t] ~ dnorm(y[t-1] + d, 1e12) }; d ~ dflat()"
+    given = {"y": [None, 1, 2], "d": 0}
+    draws = run_without_data(text, "y", given, tmp_path, monkeypatch, draws=1, warmup=0)
+    assert draws["d"] == pytest.approx([1], abs=1e-3)
+
+
+@pytest.mark.parametrize("has_data", [True, False])
+def test_the_computed_elements_of_an_unknown_array_are_current(has_data, tmp_path, monkeypatch):
+    text = """a[1] <- 1; a[2] <- 2 * m; a[3] ~ dnorm(m, 1); b[1] <- -b[2]; b[2] ~ dnorm(m, 1)
+        m ~ dnorm(0, 1); y ~ dnorm(a[3] + b[2], 1)"""
+    if has_data:
+        draws = run(gb.Model.from_bugs(f"model {{ {text} }}", {"y": 1}).export(), draws=3)
+    else:
+        given = {"y": 1, "m": 0, "a": [None, None, 0], "b": [None, 0]}
+        draws = run_without_data(text, "y", given, tmp_path, monkeypatch, draws=3)
+    assert (draws["a"][:, 0] == 1).all() and (draws["a"][:, 1] == 2 * draws["m"]).all()
+    assert (draws["b"][:, 0] == -draws["b"][:, 1]).all()

@@ -15,7 +15,7 @@ from scipy import special, stats
 from gibbous.algebra.expressions import Expr, all_of
 from gibbous.errors import GibbousError, listing, located, number
 from gibbous.explain.derivation.result import PrintedConditional
-from gibbous.explain.derivation.values import NodeAtState, arrays_at, moved
+from gibbous.explain.derivation.values import NodeAtState, arrays_at, check_state, moved
 from gibbous.model.binding import Values
 from gibbous.model.tables import Arrays, Floats, Table
 
@@ -85,11 +85,16 @@ class _Freezer:
         counters = {c.name for c in result.target.domain.counters} - result.tidier.names
         self._state = {name: x for name, x in given.items() if name not in counters}
         derived, match = result.derived, result.match
-        self._needed: list[Expr] = [*derived.support.bounds, result.nonsymbolic_log_density]
-        self._needed += match.parameters.values() if match else [derived.log_density]
+        symbolic = [*derived.support.bounds]
+        symbolic += match.parameters.values() if match else [derived.log_density]
+        self._needed: list[Expr] = [*symbolic]
         if derived.nonsymbolic:  # They read the target's array, at whatever value is being tried.
-            self._needed.append(result.target.node)
-        self._rows = rows_at(result, given, arrays_at(result, self._state, self._needed))
+            self._needed += [result.nonsymbolic_log_density, result.target.node]
+        # A scalar's own value is supplied with each trial, so the state need not have one.
+        element = result.target.element
+        check_state(result, self._state, self._needed, [element.name] * (not element.indices))
+        needed = self._needed if element.indices else symbolic
+        self._rows = rows_at(result, given, arrays_at(result, self._state, needed))
 
     def distribution(self) -> Any:
         match, target, rows = self._result.match, self._result.target, self._rows

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gibbous.algebra import printing
-from gibbous.algebra.expressions import Counter, Domain, Expr, Loop, Number, Ref, equal
+from gibbous.algebra.expressions import Counter, Domain, Expr, Loop, Number, Ref, call, equal
 from gibbous.algebra.origin import as_written
-from gibbous.algebra.rewrite import refs, separated, substitute
+from gibbous.algebra.rewrite import counters_of, refs, separated, substitute
 from gibbous.algebra.sums import eliminate
 from gibbous.derive.target import TargetNode
 from gibbous.distributions.declaration import Space
@@ -20,7 +20,7 @@ from gibbous.errors import GibbousError, did_you_mean, listing
 from gibbous.explain.names import unicode_name
 from gibbous.model.binding import ROLE_SUFFIX, Role
 from gibbous.model.factors import BoundFactors, Factors
-from gibbous.model.statements import Stochastic
+from gibbous.model.statements import Statement, Stochastic
 from gibbous.model.store import Store
 from gibbous.updates.unknown import Unknown
 
@@ -110,7 +110,9 @@ def _index(text: str, factors: Factors, first: int) -> Expr | None:
     return limit + (1 - first) if is_limit else Counter(text)
 
 
-def place_of(target: TargetNode, indices: Sequence[Expr | None]) -> tuple[dict[Expr, Expr], Domain]:
+def place_of(
+    target: TargetNode | Statement, indices: Sequence[Expr | None]
+) -> tuple[dict[Expr, Expr], Domain]:
     """Solve for the counters at which a target has some indices, and return what stays open."""
     pairs = zip(target.element.indices, indices, strict=True)
     tests = [
@@ -144,6 +146,20 @@ def _picked(
     target = replace(target.pinned(values), domain=Domain(rest.loops, open_tests))
     letters = {a: b for a, b in pairs if a in target.domain.counters and isinstance(b, Counter)}
     return _renamed(target, letters)
+
+
+def split_by(target: TargetNode, test: Expr, factors: Factors) -> list[TargetNode]:
+    """Split the rows by a test such as i = 1 or i = n: first the others, then those that it picks.
+
+    The list is empty if the test does not fix a subscript.
+    """
+    _, values = eliminate(Domain(target.domain.loops, (test,)))
+    indices = [values.get(index) for index in target.element.indices]
+    if indices.count(None) == len(indices) or counters_of(values.values()):
+        return []
+    if (picked := _picked(target, indices, factors)) is None:
+        return []
+    return [x for x in (target.where(call("not", test)), picked) if _has_unknowns(x, factors)]
 
 
 def _renamed(target: TargetNode, letters: Mapping[Expr, Counter]) -> TargetNode:

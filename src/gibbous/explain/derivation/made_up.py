@@ -85,7 +85,8 @@ class MadeUpState:
     """A made-up state, whose arrays are made when first read. Any data are kept.
 
     `signed` is the chance that an array with no lower bound gets values of both signs. Half as
-    often, an array of counts is sparse.
+    often, an array of counts is sparse. The array named `negative` is so wherever it may be. Over
+    successive `turn`s, each limit of a loop takes all its values.
     """
 
     def __init__(
@@ -94,8 +95,10 @@ class MadeUpState:
         rng: np.random.Generator,
         given: Mapping[str, Floats] | None = None,
         signed: float = 0.0,
+        negative: str | None = None,
+        turn: int = 0,
     ) -> None:
-        self._given, self._signed = given or {}, signed
+        self._given, self._signed, self._negative, self._turn = given or {}, signed, negative, turn
         self._factors, self._store, self._rng = factors, factors.facts.store, rng
         self._symmetric = _definite_arrays(factors.statements)
         self._shapes: dict[str, tuple[int, ...]] = {}
@@ -171,7 +174,9 @@ class MadeUpState:
     def _required_length(self, axis: Extent) -> int:
         """Find the length that an axis must have, as in `x[1:K] ~ dmnorm(m, P[,])`, or 0."""
         for x in sorted(reached([axis], self._agreements) - {axis}, key=repr):
-            is_open = isinstance(x, Extent) and not self._definitions(x.name)
+            is_open = isinstance(x, Extent) and (
+                x.name == axis.name or not self._definitions(x.name)
+            )
             if not (is_open or x.counters):
                 return int(Table(self).evaluate(x))
         return 0
@@ -251,6 +256,11 @@ class MadeUpState:
         values = self._factors.facts.interval(Ref(name, is_known=not self._store))
         if not shape and name in self._cuts:
             values = Interval(2, _LIMITS[0] - 1, True)
+        elif not shape and name in self._limits:
+            limits = np.arange(_LIMITS[0], _LIMITS[1] + 1.0)
+            cycle, place = divmod(self._turn, len(limits))
+            rng = np.random.default_rng([cycle, *name.encode()])
+            return np.asarray(rng.permutation(limits)[place])
         elif name in self._limits:
             values = Interval(*_LIMITS, True)
         elif name in self._indices | self._starts:
@@ -260,9 +270,13 @@ class MadeUpState:
         elif values == Interval():
             values = self._ranges_of_factors.get(name, values)
         is_signed = self._rng.random() < self._signed
-        made = within(values.lower, values.upper, values.is_integer, shape, self._rng, is_signed)
+        bounds = self._bounds(name, values.lower, values.upper)
+        made = within(*bounds, values.is_integer, shape, self._rng, is_signed)
         is_offsets = len(shape) == 1 and name in self._starts & self._limits
         return np.cumsum(made % 3 + 1) - made[0] % 3 if is_offsets else made
+
+    def _bounds(self, name: str, lower: Any, upper: Any) -> tuple[Any, Any]:
+        return lower, np.where((name == self._negative) & (lower < 0), np.fmin(upper, 0), upper)
 
     def _define(self, statement: Statement, values: Floats, lacking: Any) -> None:
         table = Table(self).under(statement.domain, statement.axes)
@@ -281,7 +295,7 @@ class MadeUpState:
         is_impossible: Any = True
         is_signed, is_sparse = self._rng.random(2) < (self._signed, self._signed / 2)
         for _ in range(1 if space.rank else _MAX_REDRAWS):
-            lower, upper = map(table.evaluate, law.bounds)
+            lower, upper = self._bounds(statement.name, *map(table.evaluate, law.bounds))
             made = within(lower, upper, space.is_discrete, table.shape, self._rng, is_signed)
             if space.is_discrete and is_sparse:
                 is_at_bound = np.isfinite(lower) & (self._rng.random(table.shape) < _MOSTLY)
@@ -324,16 +338,29 @@ def states(factors: Factors, count: int) -> Iterator[MadeUpState]:
 
     Positive values suit any model. Negative ones are tried too, and kept where they are allowed.
     """
+    turn = 0
     for seed in range(count):
         signed = _SIGNED[seed % len(_SIGNED)]
-        state = MadeUpState(factors, np.random.default_rng(seed), signed=signed)
+        state = MadeUpState(factors, np.random.default_rng(seed), signed=signed, turn=turn)
         if not signed or state.has_valid_parameters():
+            turn += 1
             yield state
     if isinstance(factors, BoundFactors):
         drawn = sampled(factors, plan(factors, "textbook"), _SAMPLED)
         for seed in range(_SAMPLED):
             given = {name: x[seed].reshape(-1) for name, x in drawn.items()}
             yield MadeUpState(factors, np.random.default_rng(seed), given)
+
+
+def negative_states(factors: Factors, names: Sequence[str]) -> Iterator[MadeUpState]:
+    """Yield a state for each of some arrays in which it alone is negative, if that is allowed."""
+    store = factors.facts.store
+    for turn, name in enumerate(x for x in names if "#" not in x):
+        is_open = not store or np.isnan(store.values(name)).any()
+        if is_open and factors.facts.interval(Ref(name)).lower < 0:
+            state = MadeUpState(factors, np.random.default_rng(turn), negative=name, turn=turn)
+            if state.has_valid_parameters():
+                yield state
 
 
 def sampled(factors: BoundFactors, chosen: Plan, chains: int) -> dict[str, Floats]:

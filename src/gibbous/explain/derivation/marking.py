@@ -30,10 +30,10 @@ from gibbous.distributions.law import Law
 from gibbous.errors import GibbousError, Span, element, number, rough
 from gibbous.explain.derivation import wording
 from gibbous.explain.derivation.coincidences import WrittenNumber, coincidence
-from gibbous.explain.derivation.made_up import MadeUpState, inside, states
+from gibbous.explain.derivation.made_up import MadeUpState, inside, negative_states, states
 from gibbous.explain.derivation.result import PrintedConditional
-from gibbous.explain.derivation.steps import conclusion
-from gibbous.explain.derivation.values import NodeAtState, Overlay, moved
+from gibbous.explain.derivation.steps import stated
+from gibbous.explain.derivation.values import NodeAtState, Overlay, computed_from, moved
 from gibbous.explain.document import DocumentPart, Inline, Paragraph, Printable, series
 from gibbous.explain.maths import symbol
 from gibbous.model.binding import Values
@@ -47,6 +47,8 @@ _STATES, _MAX_ATTEMPTS, _ROWS = 12, 40, 4
 _TOLERANCE = 1e-11
 _ROUNDING = 100 * _TOLERANCE
 _ROUNDING_OF_A_PROBABILITY = 1e-13
+_MIN_ROUNDED_COMPLEMENT = 1e-17
+_ROUNDING_OF_A_DENORMAL = 2.0  # In logs: that of two weights, each off by a factor of 2 at most.
 _OVERFLOWS = 600  # Of a log weight, with a margin for its factors.
 _ROWS_NUDGED = 8
 
@@ -92,7 +94,7 @@ def mark(
         if fault := marker.fault() or marker.coincidence(rebound):
             should = "The full conditional is" if result.family else "All that can be said is"
             return MarkedAnswer(
-                False, Paragraph("Not right: ", fault), Paragraph(should), conclusion(result)
+                False, Paragraph("Not right: ", fault), Paragraph(should), *stated([result])
             )
         skipped += marker.skipped
     ends = [
@@ -101,19 +103,26 @@ def mark(
         ", where it reads past the end of an array.",
     ]
     opening = Paragraph("Right: it is the same distribution as")
-    return MarkedAnswer(
-        True, opening, *map(conclusion, results), *[Paragraph(ends)] * bool(skipped)
-    )
+    return MarkedAnswer(True, opening, *stated(results), *[Paragraph(ends)] * bool(skipped))
 
 
-def _where_rounding_allows(claimed: Floats, true: Floats) -> Floats:
-    """Equate log probabilities that differ only by the rounding of 1 - p, or by underflow."""
+@np.errstate(invalid="ignore")
+def _where_rounding_allows(claimed: Floats, true: Floats, has_powers: bool) -> Floats:
+    """Equate log probabilities that differ only by the rounding of 1 - p, or by underflow.
+
+    A rounded 1 - p is 0 or at least 1e-16. So a smaller probability is meant, and must be near the
+    true one, unless the family `has_powers` of 1 - p.
+    """
     if not np.isfinite(claimed).any():  # The weights themselves may be beyond a double.
         return true if abs(np.nanmax(true)) > _OVERFLOWS else claimed
     true = true - np.nanmax(true) + np.nanmax(claimed)
     probabilities = np.exp(np.array([true, claimed]) - np.nanmax(claimed))
     is_rounding = abs(probabilities[0] - probabilities[1]) < _ROUNDING_OF_A_PROBABILITY
-    return np.where(is_rounding & np.isfinite(true), true, claimed)
+    if has_powers:
+        return np.where(is_rounding & np.isfinite(true), true, claimed)
+    is_meant = np.isfinite(claimed) & (probabilities[1] < _MIN_ROUNDED_COMPLEMENT)
+    is_rounding &= ~is_meant | (abs(true - claimed) < _ROUNDING_OF_A_DENORMAL)
+    return np.where(is_rounding, true, claimed)
 
 
 def _called(parameter: str) -> str:
@@ -172,7 +181,7 @@ class _Marker:
             cause = f"{self._target.label} depends on a map of neighbours, and none can be made up"
             raise GibbousError(cause, self._answer.span, "Give the model its data.")
         compared = self._compared
-        for seed, state in enumerate(states(result.factors, _MAX_ATTEMPTS)):
+        for seed, state in enumerate(self._states(read)):
             rng = np.random.default_rng(seed)
             for site in self._sites(state, rng):
                 points = self._points(site, rng)
@@ -181,12 +190,22 @@ class _Marker:
                     compared.append((site, points[np.isfinite(true)]))
                     if fault := self._difference(site, points, true):
                         return [self._place(site, len(compared)), fault]
-            if compared and seed >= _STATES:
-                return None
+        if compared:
+            return None
         if self.skipped:
             return "it reads past the end of an array."
         cause = f"no possible state could be made up at which to mark {self._target.label}"
         raise GibbousError(cause, self._answer.span, "Compare it with conditional(...).at(state).")
+
+    def _states(self, read: set[str]) -> Iterator[MadeUpState]:
+        """Yield states until enough are compared, then one for each array that may be negative."""
+        factors = self._result.factors
+        for count, state in enumerate(states(factors, _MAX_ATTEMPTS)):
+            yield state
+            if self._compared and count >= _STATES:
+                break
+        _, sources = computed_from(factors, read | names_in(self._answer.law.expressions))
+        yield from negative_states(factors, sorted(sources))
 
     def coincidence(self, rebound: Callable[[Values], Store]) -> Inline | None:
         """Say so if an answer without a `fault` agrees only through the value of a constant."""
@@ -250,10 +269,12 @@ class _Marker:
         return f"at {self._label(site)}, " if compared > 1 and self._target.domain.loops else ""
 
     def _sites(self, arrays: MadeUpState, rng: np.random.Generator) -> Iterator[NodeAtState]:
-        """Yield both ends of the target's rows, and a few between."""
+        """Yield both ends of the target's rows, a few between, and those that a factor picks."""
         table = Table(arrays).under(self._target.domain)
         between = rng.integers(max(table.size, 1), size=_ROWS)
-        for row in dict.fromkeys([*between, 0, table.size - 1] if table.size else []):
+        tests = self._result.row_tests if table.size else []
+        picked = [np.argmax(table.flat(table.evaluate(x))) for x in tests]
+        for row in dict.fromkeys([*between, 0, table.size - 1, *picked] if table.size else []):
             site = NodeAtState(self._target, table.row(int(row)))
             if self._reads_past_an_end(site):
                 self.skipped.add(
@@ -323,14 +344,17 @@ class _Marker:
             if lengths != {points.shape[-1]}:
                 return "its arguments are not as long as the node."
         claimed = site.along(self._claimed, points)
-        if self._answer.law.distribution.family in ("Bernoulli", "Binomial", "Categorical"):
-            claimed = _where_rounding_allows(claimed, true)
+        family, true_family = self._answer.law.distribution.family, self._result.family
+        if family in ("Bernoulli", "Binomial", "Categorical"):
+            claimed = _where_rounding_allows(claimed, true, family == "Binomial")
         possible, allowed = np.isfinite(true), np.isfinite(claimed)
         both = possible & allowed
         gap, size = true[both] - claimed[both], np.abs([*true[both], *claimed[both], 1]).max()
         has_shape = not both.any() or np.ptp(gap) <= _TOLERANCE * size
         if has_shape and (possible == allowed).all():
             return None
+        if not site(all_of(self._result.family_conditions)):
+            return f"it differs where the conditional is not {true_family}."
         if parameters := self._wrong_parameters(site):
             return parameters
         if not allowed.any():
@@ -348,7 +372,6 @@ class _Marker:
                 self._support(),
                 f", but the answer{value}.",
             ]
-        family, true_family = self._answer.law.distribution.family, self._result.family
         if self._result.derived.nonsymbolic:
             return "it is not in proportion to the joint density."
         if true_family is None:

@@ -41,6 +41,7 @@ def ratio_of(result: PrintedConditional, state: Values | None, proposal: Floats 
     logs = None if state is None else _log_ratios(result, state, proposal)
     write = result.write
     written, where = wording.law(result, write)
+    written += wording.condition(result, write)
     return Ratio(write(result.node), written, where, pieces(write, result.kernel), logs)
 
 

@@ -18,15 +18,18 @@ from gibbous.algebra.expressions import (
     add,
     call,
     exp,
+    operands,
     reduce,
+    split_number,
 )
 from gibbous.algebra.printing import text
 from gibbous.algebra.rewrite import substitute, transform, walk
+from gibbous.algebra.sums import spread
 from gibbous.derive.conditional import FullConditional
 from gibbous.derive.target import A, B
 from gibbous.distributions.declaration import Space
 from gibbous.distributions.multivariate import inverse
-from gibbous.explain.derivation.lookup import is_partly_observed
+from gibbous.explain.derivation.lookup import is_partly_observed, split_by
 from gibbous.explain.formulae.notation import notation_for
 from gibbous.explain.formulae.products import exponentiated
 from gibbous.explain.formulae.tidying import Tidier
@@ -69,6 +72,34 @@ class PrintedConditional:
     def node(self) -> Expr:
         """The target, as it is printed."""
         return self.shown(self.target.node)
+
+    @cached_property
+    def family_conditions(self) -> list[Expr]:
+        """The tests of its parameters that must hold for the family to apply.
+
+        Within bounds a kernel is proper even where, say, its precision is 0.
+        """
+        if not (self.match and self.match.is_truncated):
+            return []
+        tests = (x.test for x in self.match.law.parameter_conditions())
+        return [x for x in tests if not self.factors.facts.decide(x, self.target.scope)]
+
+    @cached_property
+    def row_tests(self) -> list[Expr]:
+        """The tests, such as i = 1, that say which of the target's rows some factor mentions."""
+        counters = self.target.domain.counters
+        tests = dict.fromkeys(x for term in self.derived.terms for x in term.domain.conditions)
+        return [x for x in tests if x.counters and x.counters <= counters and not x.unknowns]
+
+    @cached_property
+    def cases(self) -> list[PrintedConditional]:
+        """Itself, or else its parts, if its family may be that of only some picked elements."""
+        factors = self.factors
+        for test in self.row_tests if self.family_conditions else ():
+            if targets := split_by(self.target, test, factors):
+                parts = (FullConditional(x, factors, factors.stochastic) for x in targets)
+                return [y for x in parts for y in PrintedConditional(x, factors, self.tidier).cases]
+        return [self]
 
     @cached_property
     def is_bare(self) -> bool:
@@ -171,7 +202,24 @@ class PrintedConditional:
 
     @cached_property
     def _terms(self) -> list[Expr]:
-        return [self.term(s, coefficient) for s, coefficient in self.derived.kernel.items()]
+        kernel = self.derived.kernel
+        return [self.term(*pair) for s in kernel for pair in self._from_bounds(s, kernel[s])]
+
+    def _from_bounds(self, statistic: Expr, coefficient: Expr) -> list[tuple[Expr, Expr]]:
+        """Measure a count from its bounds, where it is the exponent of something that may be 0.
+
+        So a binomial's kernel has (1 - p)^(n - x), which is right at p = 1, and not (1 - p)^-x.
+        """
+        if statistic != self.target.value() or not self.target.space.is_discrete:
+            return [(statistic, coefficient)]
+        (lower, upper), pairs, rest = self.derived.support.bounds, [], []
+        for x in operands("add", spread(coefficient)):
+            end, sign = (lower, 1) if split_number(x)[0] > 0 else (upper, -1)
+            if end not in (ZERO, INFINITY, -INFINITY) and self.derived.has_log_of_zero(x):
+                pairs.append((spread(statistic - end, sign), sign * x))
+            else:
+                rest.append(x)
+        return [(statistic, add(*rest)), *pairs] if pairs else [(statistic, coefficient)]
 
     def term(self, statistic: Expr, coefficient: Expr = ONE) -> Expr:
         """Build a term of the log kernel, summed over the elements of a vector or a matrix."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from gibbous.algebra.expressions import ONE, ZERO, Domain, Expr, all_of, ifelse, multiply, reduce
@@ -213,31 +213,47 @@ def _conclusion(result: PrintedConditional) -> list[DocumentPart]:
         Paragraph("So the full conditional is"),
         conclusion(result),
         Paragraph("for ", wording.support(result, write, node), ". ", meaning),
-        *_beyond_the_family(result),
+        *beyond_the_family(result, write),
+        *_through_stored_nodes(result),
         *_given_the_data(result),
     ]
 
 
-def provisos(result: PrintedConditional) -> list[DocumentPart]:
+def _provisos(result: PrintedConditional) -> list[DocumentPart]:
     """Write what the `conclusion` alone leaves unsaid."""
     write = result.write
     is_cut = (
         result.match.is_truncated if result.match else result.restrictions and not result.values
     )
     support = Paragraph("for ", wording.support(result, write, write(result.node)), ".")
-    return [support] * bool(is_cut) + _beyond_the_family(result) + _given_the_data(result)
+    return [
+        *[support] * bool(is_cut),
+        *beyond_the_family(result, write),
+        *_through_stored_nodes(result),
+        *_given_the_data(result),
+    ]
 
 
-def _beyond_the_family(result: PrintedConditional) -> list[DocumentPart]:
-    """Within bounds a kernel is proper even where, say, its precision is 0."""
-    match, write = result.match, result.write
-    if not (match and match.is_truncated):
+def beyond_the_family(result: PrintedConditional, write: Notation) -> list[DocumentPart]:
+    """Write the kernel, if there may be rows or states at which the family does not apply."""
+    if not result.family_conditions:
         return []
-    tests = all_of(x.test for x in match.law.parameter_conditions())
-    if result.factors.facts.decide(tests, result.target.scope):
+    left = density(result.write(result.node), REST)
+    opening = f"Where a parameter is outside its usual range it is not {result.family}, but still"
+    return [Paragraph(opening), Equations(*lines(left, PROPORTIONAL, pieces(write, result.kernel)))]
+
+
+def _through_stored_nodes(result: PrintedConditional) -> list[DocumentPart]:
+    """Name the deterministic nodes that are not written out, and that change with the target."""
+    name, inputs = result.target.element.name, result.factors.indirect_inputs
+    read = sorted(x for x in result.nonsymbolic_log_density.unknowns if name in inputs([x]))
+    if not read:
         return []
-    kernel = lines(density(write(result.node), REST), PROPORTIONAL, pieces(write, result.kernel))
-    return [Paragraph("Where a parameter is outside its usual range, still"), Equations(*kernel)]
+    drawn = {s.name for s in result.factors.stochastic}
+    nodes = series([["the deterministic part of " * (x in drawn), symbol(x)] for x in read])
+    verb = "are" if read[1:] else "is"
+    node = result.write(result.node)
+    return [Paragraph("Here ", nodes, f" {verb} computed afresh for each value of ", node, ".")]
 
 
 def _given_the_data(result: PrintedConditional) -> list[DocumentPart]:
@@ -249,7 +265,15 @@ def conclusion(result: PrintedConditional) -> Equations:
     """Write the law of the target, or else its kernel."""
     write = result.write
     node = write(result.node)
+    condition = wording.condition(result, write, map(result.shown, result.target.domain.conditions))
     if result.family is None:
-        return Equations(*lines(density(node, REST), PROPORTIONAL, pieces(write, result.kernel)))
+        *parts, last = pieces(write, result.kernel)
+        return Equations(*lines(density(node, REST), PROPORTIONAL, [*parts, last + condition]))
     written, where = wording.law(result, write)
-    return Equations((node + GIVEN + REST, FOLLOWS + written), *where)
+    return Equations((node + GIVEN + REST, FOLLOWS + written + condition), *where)
+
+
+def stated(results: Iterable[PrintedConditional]) -> list[DocumentPart]:
+    """Write the conclusion of each case of some conditionals, with its provisos."""
+    cases = (case for result in results for case in result.cases)
+    return [block for x in cases for block in (conclusion(x), *_provisos(x))]

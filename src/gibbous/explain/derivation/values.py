@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -52,20 +52,36 @@ def computed_from(factors: Factors, wanted: set[str]) -> tuple[list[Deterministi
     return statements, wanted - ({s.name for s in statements} - drawn)
 
 
-def arrays_at(result: PrintedConditional, state: Values, expressions: Iterable[Expr]) -> Arrays:
+def _needed_for(
+    result: PrintedConditional, expressions: Iterable[Expr]
+) -> tuple[list[Deterministic], set[str]]:
+    read = names_in([*expressions, *result.target.domain.parts])
+    return computed_from(result.factors, {name for name in read if "#" not in name})
+
+
+def check_state(
+    result: PrintedConditional,
+    state: Values,
+    expressions: Iterable[Expr],
+    optional: Iterable[str] = (),
+) -> None:
+    """Check that a state has only the model's names, and all that some expressions need."""
+    factors, needed = result.factors, _needed_for(result, expressions)[1].difference(optional)
+    if store := factors.facts.store:
+        unknown = {s.name for s in factors.stochastic if np.isnan(store.values(s.name)).all()}
+        _check_names(state, {*store.data, *store.definitions}, needed & unknown, "")
+    else:
+        hint = "The model has no data, so give those too."
+        _check_names(state, result.tidier.names, needed, hint)
+
+
+def arrays_at(result: PrintedConditional, state: Values, expressions: Sequence[Expr]) -> Arrays:
     """Gather all the arrays that some expressions read, from a state and the data."""
-    factors, target = result.factors, result.target
-    wanted = {name for name in names_in([*expressions, *target.domain.parts]) if "#" not in name}
-    statements, sources = computed_from(factors, wanted)
-    drawn = {s.name for s in factors.stochastic}
-    if not isinstance(factors, BoundFactors):
-        _check_names(
-            state, result.tidier.names, sources, "The model has no data, so give those too."
-        )
+    check_state(result, state, expressions)
+    if not isinstance(factors := result.factors, BoundFactors):
+        statements, _ = _needed_for(result, expressions)
         return bind(Specification((), preparations=tuple(statements)), state).store
-    store = factors.store
-    unknown = {s.name for s in factors.stochastic if np.isnan(store.values(s.name)).all()}
-    _check_names(state, {*store.data, *store.definitions}, sources & unknown, "")
+    store, drawn = factors.store, {s.name for s in factors.stochastic}
     for name in state.keys() - drawn:
         if name in store.data and not np.array_equal(state[name].flat, store.data[name].flat, True):
             cure = "Leave it out, or make the model again with other data."
@@ -124,6 +140,8 @@ class NodeAtState:
 def moved(site: NodeAtState, state: Values, value: Floats) -> Values:
     """Copy a state, with another value for one node."""
     element, arrays = site.target.element, site.row.arrays
+    if not element.indices:
+        return {**state, element.name: np.reshape(value, ())}
     values = arrays.values(element.name).copy()
     elements = site.row.under(site.target.axes)
     values[elements.flat_positions(element)] = value.reshape(-1)

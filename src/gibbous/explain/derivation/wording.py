@@ -18,6 +18,7 @@ from gibbous.explain.maths import (
     COMMA,
     DOTS,
     EQUALS,
+    NOTHING,
     PROPORTIONAL,
     Maths,
     applied,
@@ -115,6 +116,15 @@ def law(result: PrintedConditional, write: Notation) -> tuple[Maths, list[Line]]
     if modifiers.keys() - {"shift"}:
         written += words(", truncated")
     return written, where
+
+
+def condition(result: PrintedConditional, write: Notation, rows: Iterable[Expr] = ()) -> Maths:
+    """Write the clause that says in which rows, and at which parameters, a law holds."""
+    tests = [write.test(result.shown(x)) for x in result.family_conditions]
+    if len(COMMA.join(tests).text) > _LONGEST // 2:
+        tests = [words("its parameters are in range")]
+    tests = [*map(write.test, rows), *tests]
+    return words(", if ") + COMMA.join(tests) if tests else NOTHING
 
 
 def _definition(name: str, x: Expr, write: Notation, is_weight: bool = False) -> list[Line]:

@@ -243,6 +243,8 @@ class Notation(Printer[Maths]):
                 return self._related(b, _RELATIONS["equal"], a)
             case Call("less" | "at_most" | "equal" as relation, (a, b)):
                 return self._related(a, _RELATIONS[relation], b)
+            case Call("not", (Call("equal", (Number() | Ref(_, ()) as a, Counter() as b)),)):
+                return self._related(b, _NEGATED["equal"], a)
             case Call("not", (Call("less" | "at_most" | "equal" as relation, (a, b)),)):
                 return self._related(a, _NEGATED[relation], b)
             case Call("not", (inner,)):

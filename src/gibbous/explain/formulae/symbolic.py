@@ -12,6 +12,7 @@ import sympy
 
 from gibbous.algebra.expressions import (
     IDENTITIES,
+    INFINITY,
     Array,
     Binder,
     Call,
@@ -28,7 +29,7 @@ from gibbous.algebra.expressions import (
     is_test,
 )
 from gibbous.algebra.origin import renumbered
-from gibbous.algebra.rewrite import map_children
+from gibbous.algebra.rewrite import map_children, walk
 from gibbous.algebra.sums import Scope, never_runs_backwards
 from gibbous.primitives import PRIMITIVES
 
@@ -113,6 +114,9 @@ def symbolic(x: Expr, place: _Place = _Place.TOP) -> Any:
             return _choice(x, 1, 0, place)
         case Call(function, (Array() as array, *indices)):  # A Lambda has no length of its own.
             return _of_many(function)(*map(part, (array, array.shape[0], *indices)))
+        case Call("min" | "max" as function, arguments) if {INFINITY, -INFINITY} & {*walk(x)}:
+            # To SymPy -∞ is not negative, so it would drop the 0 from max(1 if t else -∞, 0).
+            return _function(function)(*map(part, arguments), evaluate=False)
         case Call(function, arguments):
             return _function(function)(*map(part, arguments))
     raise TypeError(x)

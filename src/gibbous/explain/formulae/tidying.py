@@ -6,6 +6,7 @@ import collections
 from dataclasses import replace
 
 from gibbous.algebra.expressions import (
+    IDENTITIES,
     ONE,
     ZERO,
     Binder,
@@ -19,6 +20,7 @@ from gibbous.algebra.expressions import (
     Ref,
     add,
     all_of,
+    call,
     equal,
     ifelse,
     is_test,
@@ -29,7 +31,7 @@ from gibbous.algebra.expressions import (
     split_number,
 )
 from gibbous.algebra.letters import Lettering
-from gibbous.algebra.rewrite import counters_of, fraction, map_children, refs, shape_of, walk
+from gibbous.algebra.rewrite import counters_of, fraction, map_children, names_in, shape_of, walk
 from gibbous.algebra.sums import Scope, decide_by_limits, never_runs_backwards, spread, summation
 from gibbous.explain.formulae.arrays import partial_limits, symmetric_arrays
 from gibbous.model.factors import Factors
@@ -42,7 +44,7 @@ class Tidier(Lettering):
     """
 
     def __init__(self, factors: Factors) -> None:
-        super().__init__({ref.name for s in factors.statements for ref in refs(*s.expressions)})
+        super().__init__(names_in(x for s in factors.statements for x in s.expressions))
         self._facts = factors.facts
         self._symmetric = symmetric_arrays(factors)
         self.partial_limits = partial_limits(factors.statements, factors.facts.store)
@@ -79,6 +81,12 @@ class Tidier(Lettering):
                 return ONE if value else all_of([test])
             case Call("resolved", (mass,)):
                 return mass
+            case Call(
+                "min" | "max" as function,
+                (Call("ifelse", (test, yes, Number(no))), Number() as other)
+                | (Number() as other, Call("ifelse", (test, yes, Number(no)))),
+            ) if no == IDENTITIES[function]:
+                return self._tidy_choice(test, call(function, yes, other), other)
             case Call("min" | "max", (a, b)) if self._facts.store and not x.unknowns:
                 return self._tidy_extreme(x, a, b, scope)
             case Call("floor", (limit,)) if limit in self._limits:

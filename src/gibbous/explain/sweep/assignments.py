@@ -61,13 +61,13 @@ class Assignments:
         left = self._code.block(statement.element, statement.axes)
         return self._looped(statement.domain, [f"{left} = {right}"])
 
-    def update(self, result: PrintedConditional) -> list[str]:
+    def update(self, result: PrintedConditional, has_refresh: bool) -> list[str]:
         """Write one Gibbs update: an exact draw, an enumeration or a slice step."""
         if is_exact(result):
             return self._exact(result)
         if result.target.axes.loops:
             raise unsupported(f"an update of {result.target.label}, which has no known family")
-        return self._looped(result.target.domain, self._general(result))
+        return self._looped(result.target.domain, self._general(result, has_refresh))
 
     def _exact(self, result: PrintedConditional) -> list[str]:
         target, match, code = result.target, result.match, self._code
@@ -99,7 +99,7 @@ class Assignments:
         code.sliced = None
         return self._looped(domain, lines)
 
-    def _general(self, result: PrintedConditional) -> list[str]:
+    def _general(self, result: PrintedConditional, has_refresh: bool) -> list[str]:
         target, code = result.target, self._code
         left = code.block(target.element, target.axes)
         code.alias(target.name, "value", is_int=result.values is not None)
@@ -109,7 +109,7 @@ class Assignments:
         body = [f"return {code(self._factors.stable(density))}"]
         if result.derived.nonsymbolic:
             scope = [] if target.element.indices else [f"nonlocal {left}"]
-            body = [*scope, f"{left} = value", "refresh()", *body]
+            body = [*scope, f"{left} = value", *["refresh()"] * has_refresh, *body]
         lower, upper = result.bounds
         if result.values is not None:
             values = code.range(result.values.first, result.values.last)

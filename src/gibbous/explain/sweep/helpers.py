@@ -95,6 +95,10 @@ def slice_positive(rng, log_density, start):
     "slice_between": '''
 def slice_between(rng, log_density, start, lower, upper):
     """A slice step on the logit, which reaches values however close they are to a bound."""
+    if upper == np.inf:  # Then on the logarithm.
+        t = np.log(start - lower)
+        t = slice_step(rng, lambda t: log_density(lower + np.exp(t)) + t, t, -690, 690)
+        return lower + np.exp(t)
 
     def value(t):
         return lower + (upper - lower) / (1 + np.exp(-t))

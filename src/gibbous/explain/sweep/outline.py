@@ -16,7 +16,7 @@ from gibbous.explain.derivation.lookup import all_targets, place_of
 from gibbous.explain.derivation.result import PrintedConditional
 from gibbous.explain.formulae.tidying import Tidier
 from gibbous.model.factors import BoundFactors, Factors
-from gibbous.model.statements import Stochastic
+from gibbous.model.statements import Statement, Stochastic
 from gibbous.plan import planner
 from gibbous.plan.plan import Choice, Kind, Plan
 from gibbous.plan.scan import RANDOM, Order, arranged
@@ -93,8 +93,8 @@ def reads(result: PrintedConditional) -> list[Ref]:
     ]
 
 
-def may_point_at(ref: Ref, scope: Scope, target: TargetNode) -> bool:
-    """Tell whether a reference may be to an element of a target."""
+def may_point_at(ref: Ref, scope: Scope, target: TargetNode | Statement) -> bool:
+    """Tell whether a reference may be to an element of a target or of a statement."""
     if ref.name != target.element.name or len(ref.indices) != len(target.element.indices):
         return ref.name == target.element.name
     taken = ref.counters.union(*(domain.counters for domain in scope))

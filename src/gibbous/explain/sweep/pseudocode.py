@@ -9,6 +9,7 @@ from gibbous.algebra.expressions import Number, Ref
 from gibbous.derive.target import TargetNode
 from gibbous.explain.derivation import wording
 from gibbous.explain.derivation.result import PrintedConditional
+from gibbous.explain.derivation.steps import beyond_the_family
 from gibbous.explain.document import (
     Document,
     DocumentPart,
@@ -129,7 +130,7 @@ class _PseudocodeWriter:
         opening += [verb if opening else verb.title(), " ", unmarked(update.node)]
         if update.is_drawn:
             law, where = wording.law(update, write)
-            shown = [(node, FOLLOWS + law), *where]
+            shown = [(node, FOLLOWS + law + wording.condition(update, write)), *where]
         else:
             method = (
                 update.update.method if update.update else wording.method_without_family(update)
@@ -143,6 +144,7 @@ class _PseudocodeWriter:
             blocks.append(
                 Paragraph("for ", wording.support(update, write, unmarked(update.node)), ".")
             )
+        blocks += beyond_the_family(update, write) if update.is_drawn else []
         if target.domain.loops and is_parallel(update):
             blocks.append(
                 Paragraph(

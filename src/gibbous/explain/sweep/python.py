@@ -54,7 +54,7 @@ from gibbous.primitives import PRIMITIVES
 
 _RESERVED = {"np", "math", "json", "sys", "rng", "sample", "draws", "warmup", "seed", "sweep"}
 _RESERVED |= {"kept", "value", "log_density", "refresh", "given", "pick", "file", "name", "chain"}
-_RESERVED |= {"precision"}
+_RESERVED |= {"precision", "previous"}
 _SPELLINGS = {letter: spelling for spelling, letter in GREEK.items()}
 _REDUCTIONS = {"add": "sum({})", "multiply": "math.prod({})", "and": "all({})"}
 _REDUCTIONS |= {"min": "min(({}), default=np.inf)", "max": "max(({}), default=-np.inf)"}

@@ -6,13 +6,15 @@ import itertools
 import re
 import textwrap
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from gibbous.algebra.expressions import ONE, ZERO, Number, Ref
 from gibbous.algebra.letters import MARKS
-from gibbous.algebra.rewrite import names_in
+from gibbous.algebra.rewrite import names_in, refs
 from gibbous.errors import GibbousWarning, located, printable
 from gibbous.explain.derivation import wording
 from gibbous.explain.derivation.lookup import unknown_names
@@ -21,12 +23,12 @@ from gibbous.explain.derivation.result import PrintedConditional
 from gibbous.explain.derivation.values import computed_from
 from gibbous.explain.sweep.assignments import Assignments, indented, is_exact
 from gibbous.explain.sweep.helpers import NEEDS, helpers
-from gibbous.explain.sweep.outline import SweepOutline
+from gibbous.explain.sweep.outline import SweepOutline, may_point_at
 from gibbous.explain.sweep.python import PythonCode, literal, unsupported
 from gibbous.model.binding import ROLE_SUFFIX, Role, Values
 from gibbous.model.factors import BoundFactors, Factors
 from gibbous.model.links import components
-from gibbous.model.schedule import Step
+from gibbous.model.schedule import Step, schedule
 from gibbous.model.statements import Deterministic, Statement, Stochastic
 from gibbous.model.tables import Floats
 from gibbous.plan.plan import Plan
@@ -86,16 +88,19 @@ class _Script:
     def text(self) -> str:
         refresh = self._refresh()
         sweep = self._sweep(bool(refresh))
+        constants, elements = self._computed_elements(True), self._computed_elements()
         stored = [f"{self._code.name(name)} = {self._blank(name)}" for name in self._stored()]
         body = [
             '"""A dict with an array for each unknown, whose first axis counts the draws."""',
             "rng = np.random.default_rng(seed)",
             *self._starts(),
             *stored,
+            *constants,
             *refresh,
+            *elements,
             f"kept = {{name: [] for name in {self._unknowns!r}}}",
             "for sweep in range(warmup + draws):",
-            *indented(sweep),
+            *indented([*sweep, *elements]),
             "    if sweep >= warmup:",
             *indented(
                 [f"kept[{x!r}].append(np.copy({self._code.name(x)}))" for x in self._unknowns], 2
@@ -129,7 +134,7 @@ class _Script:
                 what = f"the joint update of {update.label}: {update.reason}"
                 raise unsupported(what, update.unknown.target.span)
             with located(update.target.span):
-                lines = self._write.update(update)
+                lines = self._write.update(update, has_stored)
             feeds = has_stored and update.target.element.name in inputs
             updates.append([_comment(update), *lines, *["refresh()"] * feeds])
         if self._outline.is_random and updates:
@@ -151,30 +156,62 @@ class _Script:
     def _stored(self) -> list[str]:
         return sorted(self._factors.stored & self._code.used.keys() - set(self._unknowns))
 
-    def _refresh(self) -> list[str]:
-        """Define `refresh`, for the deterministic nodes that are too long to write out in place."""
+    @cached_property
+    def _refreshed(self) -> list[Statement]:
+        """The statements of the stored nodes that the updates read."""
         factors = self._factors
         if isinstance(factors, BoundFactors):
-            statements = [s for step in factors.stored_steps for s in _in_order(step)]
-        else:
-            read = factors.stored & set().union(*(s.unknowns for s in factors.stochastic))
-            wanted = factors.stored & factors.with_indirect_inputs(read)
-            defining = (
-                s for s in factors.statements if isinstance(s, Deterministic) and s.name in wanted
-            )
-            statements = _by_name([factors.expand(s) for s in defining])
-        if not statements:
+            return [s for step in factors.stored_steps for s in _in_order(step)]
+        read = factors.stored & set().union(*(s.unknowns for s in factors.stochastic))
+        wanted = factors.stored & factors.with_indirect_inputs(read)
+        computed = (s for s in factors.statements if isinstance(s, Deterministic))
+        return [factors.expand(s) for s in computed if s.name in wanted]
+
+    def _refresh(self) -> list[str]:
+        """Define `refresh`, for the deterministic nodes that are too long to write out in place."""
+        if not (statements := self._refreshed):
             return []
         scalars = sorted({self._code.name(s.name) for s in statements if not s.element.indices})
         scope = [f"nonlocal {', '.join(scalars)}"] * bool(scalars)
         self._code.used |= {s.name: len(s.element.indices) for s in statements}
-        return [
-            "",
-            "def refresh():",
-            *indented([*scope, *self._forward(statements)]),
-            "",
-            "refresh()",
-        ]
+        lines = self._forward(statements) if self._store else self._computed(statements)
+        return ["", "def refresh():", *indented([*scope, *lines]), "", "refresh()"]
+
+    def _computed(self, statements: Sequence[Statement]) -> list[str]:
+        """Compute nodes with parents first, where there are no data to order them row by row."""
+        lines = []
+        for group in _by_name(statements):
+            for steps in _by_element(group):
+                if len(steps) == 1 and _reads_only_earlier_rows(steps[0]):
+                    lines += self._forward(steps)
+                    continue
+                array = self._code.name(steps[0].name)
+                lines += [
+                    f"for _ in range({array}.size):  # Each pass completes at least one element.",
+                    f"    previous = {array}.copy()",
+                    *indented(self._forward(steps)),
+                    f"    if np.array_equal({array}, previous, equal_nan=True):",
+                    "        break",
+                ]
+        return lines
+
+    def _computed_elements(self, is_constant: bool = False) -> list[str]:
+        """Compute the deterministic elements of the unknown arrays, such as b[1] <- -b[2]."""
+        factors = self._factors
+        computed = [factors.expand(s) for s in factors.statements if isinstance(s, Deterministic)]
+        computed = [s for s in computed if not s.element.is_known]
+        wanted = [s for s in computed if s.name in self._unknowns and s.name not in factors.stored]
+        if is_constant:
+            wanted = [s for s in wanted if not s.value.unknowns]
+        else:
+            wanted = [s for s in wanted if s.value.unknowns]
+            read = {*self._unknowns}.union(*(s.value.unknowns for s in wanted))
+            stored = factors.stored & factors.with_indirect_inputs(read)
+            wanted += [s for s in computed if s.name in stored and s not in self._refreshed]
+        self._code.used |= {s.name: len(s.element.indices) for s in wanted}
+        if not self._store:
+            return self._computed(wanted)
+        return self._forward(s for step in schedule(wanted, self._store) for s in _in_order(step))
 
     def _predictions(self) -> list[str]:
         factors = self._factors
@@ -232,7 +269,15 @@ class _Script:
             )
         lengths = self._code.defined_shape(name)
         shape = ", ".join(f"int({self._code(x)})" for x in lengths)
-        return f"np.full([{shape}], np.nan)" if lengths else "np.nan"
+        if not lengths:
+            return "np.nan"
+        first, *others = (s for s in self._factors.statements if s.name == name)
+        loops = (*first.domain.loops, *first.axes.loops)
+        whole = {x.counter for x in loops if x.first == ONE}
+        if not others and whole.issuperset(first.element.indices):
+            return f"np.full([{shape}], np.nan)"
+        # The data may give the other elements, such as the start of a recursion.
+        return f"np.array(given.get({name!r}, np.full([{shape}], np.nan)), float)"
 
     def _data(self) -> list[str]:
         """Write or load the data. Call this last, when it is known what the rest reads."""
@@ -251,12 +296,10 @@ class _Script:
             return lines
         statements, _ = computed_from(self._factors, code.used.keys() - changing)
         computed = []
-        for name, defining in itertools.groupby(_by_name(statements), key=lambda s: s.name):
-            group = list(defining)
-            computed += [f"{code.name(name)} = {self._blank(name)}"] * bool(
-                group[0].element.indices
-            )
-            computed += self._forward(group)
+        for group in _by_name(statements):
+            if group[0].element.indices:
+                computed.append(f"{code.name(group[0].name)} = {self._blank(group[0].name)}")
+            computed += self._computed(group)
         names = [x for x in code.used if x not in changing | {s.name for s in statements}]
         loaded = [self._loaded(name, code.used[name]) for name in names]
         return [
@@ -293,20 +336,46 @@ def _in_order(step: Step) -> Sequence[Statement]:
     return step.statements
 
 
-def _by_name(statements: Sequence[Statement]) -> list[Statement]:
-    """Order statements with parents first, where there are no data to order them row by row."""
+def _by_name(statements: Sequence[Statement]) -> Iterator[list[Statement]]:
+    """Yield the statements of each array, with parents first."""
     names = {s.name for s in statements}
     parents = {
         x: sorted(names & names_in(y for s in statements if s.name == x for y in s.expressions))
         for x in sorted(names)
     }
-    ordered: list[Statement] = []
     for group in components(parents):
         defining = sorted((s for s in statements if s.name in group), key=lambda s: s.span.start)
         if group[1:]:
             raise _interleaved(defining[0])
-        ordered += defining
-    return ordered
+        yield defining
+
+
+def _mentions(reader: Statement, writer: Statement) -> list[Ref]:
+    return [x for x in refs(*reader.inputs) if may_point_at(x, (reader.domain,), writer)]
+
+
+def _by_element(statements: Sequence[Statement]) -> list[list[Statement]]:
+    """Order the statements of one array with parents first, and group those that take turns."""
+    parents = {
+        j: [k for k, writer in enumerate(statements) if _mentions(reader, writer)]
+        for j, reader in enumerate(statements)
+    }
+    return [[statements[k] for k in sorted(group)] for group in components(parents)]
+
+
+def _reads_only_earlier_rows(statement: Statement) -> bool:
+    """Tell whether a recursion plainly runs the same way as its loops."""
+    indices = statement.element.indices
+    counters = [loop.counter for loop in statement.domain.loops]
+
+    def is_earlier(ref: Ref) -> bool:
+        for counter in counters:
+            axes = [k for k, x in enumerate(indices) if not (x - counter).counters]
+            if not axes or (step := ref.indices[axes[0]] - indices[axes[0]]) != ZERO:
+                return bool(axes) and isinstance(step, Number) and step.value < 0
+        return False
+
+    return all(map(is_earlier, _mentions(statement, statement)))
 
 
 def _interleaved(statement: Statement) -> Exception:
