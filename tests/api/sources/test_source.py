@@ -38,7 +38,7 @@ QUESTIONS = {
 }
 
 
-@pytest.mark.parametrize("kind", LIMITATIONS)
+@pytest.mark.parametrize("kind", sorted(LIMITATIONS))
 def test_a_question_that_a_model_cannot_answer_gets_the_reason_and_a_cure(kind):
     for able, ask in QUESTIONS.values():
         if kind not in able:
@@ -47,7 +47,7 @@ def test_a_question_that_a_model_cannot_answer_gets_the_reason_and_a_cure(kind):
             assert caught.value.cure
 
 
-@pytest.mark.parametrize("kind", LIMITATIONS)
+@pytest.mark.parametrize("kind", sorted(LIMITATIONS))
 def test_every_model_shows_its_graph_and_its_sweep(kind):
     model, name = KINDS[kind].model(), KINDS[kind].name
     assert name in model.unknowns and name in model.graph.nodes
