@@ -70,3 +70,18 @@ def test_a_misspelt_rule_is_an_error(use_heuristics):
     use_heuristics(skipped_rules=("exact draws",))
     with pytest.raises(gb.GibbousError, match="Did you mean exact draw"):
         plan(model_of("x ~ dlogis(0, 1); y ~ dt(x, 1, 3)", y=1)._bound)
+
+
+@pytest.mark.parametrize("skipped", [(), ("marginalisation",)])
+def test_a_block_that_is_its_own_fallback_runs_once_whatever_is_dropped(use_heuristics, skipped):
+    use_heuristics(skipped_rules=skipped)
+    text = """model {
+      for (g in 1:2) { on[g] ~ dbern(0.5) }
+      for (j in 1:4) { b[j] ~ dnorm(0, 1); e[j] <- on[group[j]] * b[j] }
+      for (i in 1:3) { y[i] ~ dbern(ilogit(inprod(x[i,], e))) }
+    }"""
+    x = [[1, -2, 3, 1], [2, 1, -1, 3], [-1, 2, 2, 1]]
+    plan = gb.Model.from_bugs(text, {"group": [1, 1, 2, 2], "x": x, "y": [1, 0, 1]}).compile().plan
+    assert (plan.blocks[0].method, plan.blocks[-1].method) == ("joint jump", "gradient block")
+    for dropped in [], plan.blocks[:1], plan.blocks[1:], plan.blocks:
+        assert [x.method for x in plan.without(dropped).updates].count("joint jump") == 1

@@ -42,9 +42,10 @@ def plan(
     refusals = tuple(x for x in planner.refusals if not _are_covered(x.unknowns, blocks))
     if not blocks:
         return replace(unblocked_plan, refusals=refusals)
-    left = _not_covered(singles, blocks)
+    # A block that is its own fallback is among the singles too, and must run only once.
+    left = [x for x in _not_covered(singles, blocks) if x.update not in blocks]
     replaced = [x for x in singles if x not in left]
-    choices = [Choice(x, Kind.BLOCK, replaces=_touched(replaced, x)) for x in blocks]
+    choices = [Choice(x, Kind.BLOCK, replaces=_replaced_by(x, replaced, blocks)) for x in blocks]
     choices = planner.in_order([*choices, *left])
     return replace(unblocked_plan, choices=choices, textbook=unblocked_plan, refusals=refusals)
 
@@ -155,6 +156,13 @@ def _not_covered(choices: Iterable[Choice], blocks: Sequence[Update]) -> list[Ch
     ]
 
 
-def _touched(choices: Iterable[Choice], block: Update) -> tuple[Choice, ...]:
-    """Return the updates that share an unknown with a block."""
-    return tuple(x for x in choices if any(map(block.covers, x.update.unknowns)))
+def _replaced_by(
+    block: Update, choices: Iterable[Choice], blocks: Collection[Update]
+) -> tuple[Choice, ...]:
+    """Return the updates that come back if one of some blocks is dropped."""
+    return tuple(
+        x
+        for x in choices
+        if x.update is block
+        or (x.update not in blocks and any(map(block.covers, x.update.unknowns)))
+    )
