@@ -5,6 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from scipy import stats
+from support.bugs_models import value
 from support.oracles import assert_agrees, model_of, run
 from support.particles import Particles
 
@@ -73,3 +75,16 @@ def test_what_is_built_in_cannot_be_replaced(manual):
         extend.register_rule(replace(manual["JOINT_WALK"], name="exact draw"))
     with pytest.raises(gb.GibbousError, match="no rule of the same kind"):
         extend.register_rule(manual["JOINT_WALK"], before="exact draw")
+
+
+def test_a_registered_distribution_has_its_functions(manual):
+    gumbel = replace(manual["GUMBEL"], quantile=lambda p, m, r: m - extend.log(-extend.log(p)) / r)
+    law = stats.gumbel_r(1, 0.5)
+    expected = {"d": law.pdf, "p": law.cdf, "q": law.ppf, "logdensity.": law.logpdf}
+    with extend.register_distribution(gumbel):
+        for prefix, function in expected.items():
+            assert value(f"{prefix}gumbel(0.7, 1, 2)") == pytest.approx(function(0.7))
+    with pytest.raises(gb.GibbousError, match="no function pgumbel"):
+        value("pgumbel(0.7, 1, 2)")
+    with extend.register_distribution(replace(gumbel, names=("norm",))):
+        assert value("pnorm(1, 1, 2)") == pytest.approx(0.5)

@@ -7,7 +7,7 @@ from gibbous.algebra.printing import text
 from gibbous.algebra.rewrite import tabulate
 from gibbous.distributions import DISTRIBUTIONS
 from gibbous.distributions.declaration import ANY, Space
-from gibbous.read.bugs.densities import DENSITY_FUNCTIONS, functions_of, written_arguments
+from gibbous.read.bugs.densities import density_functions, functions_of, written_arguments
 from gibbous.read.bugs.functions import FUNCTIONS, VARIANTS
 from gibbous.read.bugs.left_out import LEFT_OUT
 
@@ -149,7 +149,7 @@ def test_everything_says_what_it_means():
     assert not {name for names in LEFT_OUT for name in names} & {
         *DISTRIBUTIONS,
         *FUNCTIONS,
-        *DENSITY_FUNCTIONS,
+        *density_functions(),
     }
 
 

@@ -23,14 +23,14 @@ from fuzz.stages import STAGES
 
 import gibbous as gb
 from gibbous.distributions import DISTRIBUTIONS
-from gibbous.read.bugs.densities import DENSITY_FUNCTIONS
+from gibbous.read.bugs.densities import density_functions
 from gibbous.read.bugs.functions import FUNCTIONS
 from gibbous.read.density.functions import FUNCTIONS as IN_DENSITIES
 
 SEEDS = tomllib.loads(Path(__file__).with_name("seeds.toml").read_text("utf-8"))
-_RANKS = {name: x.ranks for name, x in {**FUNCTIONS, **DENSITY_FUNCTIONS}.items()}
+_RANKS = {name: x.ranks for name, x in {**FUNCTIONS, **density_functions()}.items()}
 _RANKS |= {name: ("~", *(p.rank for p in x.parameters)) for name, x in DISTRIBUTIONS.items()}
-_IN_BUGS = [[*FUNCTIONS] * 3 + [*DENSITY_FUNCTIONS], [*DISTRIBUTIONS], OPERATORS]
+_IN_BUGS = [[*FUNCTIONS] * 3 + [*density_functions()], [*DISTRIBUTIONS], OPERATORS]
 # Names that take the same arguments are the likeliest to give another valid model.
 _IN_BUGS += [
     [name for name in _RANKS if _RANKS[name] == x] for x in dict.fromkeys(_RANKS.values())

@@ -8,7 +8,7 @@ import pytest
 from scipy import linalg, special, stats
 from support.bugs_models import refusal, value
 
-from gibbous.read.bugs.densities import DENSITY_FUNCTIONS
+from gibbous.read.bugs.densities import density_functions
 from gibbous.read.bugs.functions import FUNCTIONS
 
 pytestmark = pytest.mark.quick
@@ -114,7 +114,7 @@ def test_the_density_functions_of_jags_exist():
     names = [
         p + s for s in f"{stems} par pois t weib".split() for p in ("d", "p", "q", "logdensity.")
     ]
-    assert set(names) <= DENSITY_FUNCTIONS.keys() - FUNCTIONS.keys()
+    assert set(names) <= density_functions().keys() - FUNCTIONS.keys()
 
 
 @pytest.mark.parametrize(

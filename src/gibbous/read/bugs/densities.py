@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Mapping
 
 from gibbous.algebra.expressions import INFINITY, Call, Expr, all_of, call, exp, ifelse
 from gibbous.algebra.rewrite import shape_of
@@ -113,8 +114,12 @@ def functions_of(distribution: Distribution) -> Iterator[tuple[str, BugsFunction
         yield name, _of_law(distribution, formula)
 
 
-DENSITY_FUNCTIONS: dict[str, BugsFunction] = {
-    name: function
-    for distribution in dict.fromkeys(DISTRIBUTIONS.values())
-    for name, function in functions_of(distribution)
-}
+def density_functions() -> Mapping[str, BugsFunction]:
+    """Return the functions of every distribution, with those that are registered by now."""
+    return _functions_of_all(*dict.fromkeys(DISTRIBUTIONS.values()))
+
+
+@functools.lru_cache(1)
+def _functions_of_all(*distributions: Distribution) -> Mapping[str, BugsFunction]:
+    """Give a name to the first distribution that claims it, so a built-in function stays."""
+    return dict(ChainMap(*(dict(functions_of(x)) for x in distributions)))

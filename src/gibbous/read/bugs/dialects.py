@@ -17,7 +17,7 @@ from gibbous.model.binding import bind
 from gibbous.model.factors import unbound_factors
 from gibbous.model.facts import Facts
 from gibbous.model.statements import Specification, Statement, Stochastic, Values
-from gibbous.read.bugs.densities import DENSITY_FUNCTIONS, OF_NODE
+from gibbous.read.bugs.densities import OF_NODE, density_functions
 from gibbous.read.bugs.statements import ModelReader
 from gibbous.read.bugs.syntax import Tree, regrouped_range, span_of, statements_in, target_of
 from gibbous.read.data import Data
@@ -172,7 +172,7 @@ def _signs_in_call(node: Tree, is_law: bool) -> Iterator[str]:
     is_bugs_form = (name, len(arguments)) in _BUGS_FORMS and (name == "df") == is_law
     if name in _BUGS_NAMES or name.startswith(_BUGS_PREFIXES) or is_bugs_form:
         yield "bugs"
-    elif not is_law and (name in _JAGS_FUNCTIONS or name in DENSITY_FUNCTIONS):
+    elif not is_law and (name in _JAGS_FUNCTIONS or name in density_functions()):
         yield "jags"
     if is_law and (name in _JAGS_DISTRIBUTIONS or not all(map(_is_node_or_number, arguments))):
         yield "jags"

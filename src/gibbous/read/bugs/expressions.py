@@ -15,7 +15,7 @@ from gibbous.errors import GibbousError, Source, Span
 from gibbous.memory import MAX_DIMENSIONS
 from gibbous.model.statements import Derived, Requirement, Values
 from gibbous.read.bugs.arrays import matrix_product
-from gibbous.read.bugs.densities import DENSITY_FUNCTIONS, OF_NODE
+from gibbous.read.bugs.densities import OF_NODE, density_functions
 from gibbous.read.bugs.functions import FUNCTIONS, IN_BUGS, OPERATORS, VARIANTS
 from gibbous.read.bugs.left_out import unknown_name
 from gibbous.read.bugs.shapes import Shapes
@@ -163,9 +163,9 @@ class ExpressionReader:
         name, *arguments = node.children
         if name in OF_NODE:
             return self._of_node(node)
-        function = FUNCTIONS.get(name) or DENSITY_FUNCTIONS.get(name)
+        function = FUNCTIONS.get(name) or density_functions().get(name)
         if function is None:
-            raise unknown_name("function", self.span(name), [*FUNCTIONS, *DENSITY_FUNCTIONS])
+            raise unknown_name("function", self.span(name), [*FUNCTIONS, *density_functions()])
         function = VARIANTS.get((name, len(arguments)), function)
         function = IN_BUGS.get(name, function) if self.dialect == "bugs" else function
         ranks = function.ranks * (max(len(arguments), 1) if function.takes_any_number else 1)
