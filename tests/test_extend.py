@@ -88,3 +88,16 @@ def test_a_registered_distribution_has_its_functions(manual):
         value("pgumbel(0.7, 1, 2)")
     with extend.register_distribution(replace(gumbel, names=("norm",))):
         assert value("pnorm(1, 1, 2)") == pytest.approx(0.5)
+
+
+def test_a_model_that_is_compiled_already_follows_what_is_registered(manual):
+    class Idle(extend.ChainMove):
+        method, period = "idling", 5
+
+    model = model_of("m ~ dlogis(0, 1); y ~ dt(m, 1, 4)", y=1)
+    before = model.compile()
+    with extend.register_rule(extend.Rule.single("random walk", manual["RandomWalk"])):
+        assert model.compile().plan.updates[0].method == "random-walk Metropolis"
+    with extend.register_move(Idle):
+        assert "idling" in model.sample(5, warmup=5, progress=False).attrs["plan"]
+    assert model.compile() is before

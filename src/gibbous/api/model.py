@@ -17,11 +17,13 @@ from gibbous.api.sources.statements import BugsSource, StatementSource
 from gibbous.arguments import File, split_names
 from gibbous.errors import GibbousError, Source, needing_memory
 from gibbous.model.factors import BoundFactors
+from gibbous.plan.rules import RULES
 from gibbous.plan.scan import Order, check_method
 from gibbous.read.data import read_data
 from gibbous.results.origin import recipe_of
 from gibbous.results.storage.files import Fit, opened
 from gibbous.run.kernels.kernel import Kernel
+from gibbous.run.moves import CHAIN_MOVES
 from gibbous.run.sampler import Family, Sampler
 from gibbous.run.stopping import WARMUP
 from gibbous.run.variants import Variants
@@ -258,9 +260,9 @@ class Model(Predictive):
         check_method(method)
         order = order if order is None or isinstance(order, str) else tuple(split_names(order))
         text = None if updates is None else source_of(updates, lambda text: "~" in text)
-        key = method, order, text, tuple(sorted(set(split_names(log_scale))))
-        if key not in self._samplers:
-            self._samplers.setdefault(key, self._sampler(*key))  # Another thread may be first.
+        options = method, order, text, tuple(sorted(set(split_names(log_scale))))
+        if (key := (options, *RULES, *CHAIN_MOVES)) not in self._samplers:  # A user may add some.
+            self._samplers.setdefault(key, self._sampler(*options))  # Another thread may be first.
         return self._samplers[key]
 
     def _sampler(
