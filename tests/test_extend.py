@@ -101,3 +101,28 @@ def test_a_model_that_is_compiled_already_follows_what_is_registered(manual):
     with extend.register_move(Idle):
         assert "idling" in model.sample(5, warmup=5, progress=False).attrs["plan"]
     assert model.compile() is before
+
+
+def test_an_interleaved_update_is_told_that_the_blocks_have_moved(manual, use_heuristics):
+    class Remembering(manual["RandomWalk"]):
+        def emit(self, sweep):
+            code = sweep.root.code
+            now, last = sweep.root.state.array(code, "m"), code.field(self.fields.cache("last"))
+            missed = code.field(self.fields.statistic("missed"))
+            missed[0] += (~now[0].equals(last[0]) & ~sweep.is_stale).to_real()
+            super().emit(sweep)
+            last[0] = now[0]
+
+    class Block(manual["JointWalk"]):
+        needs_single_updates = True
+
+    use_heuristics(forced_sweep="blocks", interleaving_period=2)
+    block = extend.Rule("block", extend.Kind.BLOCK, lambda unknowns, _: [Block(unknowns)])
+    with extend.register_rule(extend.Rule.single("walk", Remembering)), extend.register_rule(block):
+        sampler = model_of("m ~ dlogis(0, 1); y ~ dt(m, 1, 4)", y=1).compile()
+    fields = sampler.plan.textbook.updates[0].fields
+    with sampler.start(seed=1) as chains:
+        chains.warm_up(200)
+        chains.skip(50)
+        assert chains.state.read(fields.cache("last")).all()
+        assert not chains.state.read(fields.statistic("missed")).any()

@@ -81,8 +81,8 @@ def emit_loop(state: State, plan: Plan) -> None:
                 number = orders.swept + k * orders.thin + j + 1
                 with code.when(orders.period > 0), code.when((number % orders.period).equals(0)):
                     code.call(redraw, Purpose.SWEEP)
+                    disturbed[0] = 1.0  # Each of the two sweeps spoils the caches of the other.
                     code.call_linked(orders.interleaved)
-                    disturbed[0] = 1.0
                 is_held = number <= orders.held_sweeps
                 code.call_linked(orders.sweep, number * orders.is_warmup, is_held.to_integer())
                 # An update that was held has yet to see whatever changed the state.
