@@ -1,4 +1,7 @@
-"""What an update may do between the windows of warm-up, with all the chains at once."""
+"""The interface through which an update adapts, in Python, between the windows of warm-up.
+
+It holds no algorithm and no state: `Update.tune` reads the fields of all the chains, and sets them.
+"""
 
 from __future__ import annotations
 
@@ -38,7 +41,7 @@ class Window(NamedTuple):
 
     number: int  # From 0, which is the burn-in.
     left: int  # The windows still to come.
-    max_work: float  # In a sweep, past which single updates would do better for certain.
+    max_work: float  # A block that costs more in a sweep is sure to lose to single updates.
 
     @property
     def is_last(self) -> bool:

@@ -3,6 +3,7 @@
 Coordinates with no neighbour in common can be perturbed together, so one gradient for each *colour*
 of them gives the whole matrix: Curtis, Powell and Reid, "On the estimation of sparse Jacobian
 matrices" (1974). A *hub* is a coordinate that is coupled with most others, such as an intercept.
+Nothing here has state: `adapt.metric` keeps the mean of the estimates.
 """
 
 from __future__ import annotations

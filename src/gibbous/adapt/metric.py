@@ -73,23 +73,20 @@ class MeanHessian:
         `factorise` takes the entries, and says for each chain whether they have a Cholesky factor.
         The `variance` of each coordinate in the last window puts a floor under its precision.
         """
-        mean, slots, last = (
-            _read_shared(chains, self._mean),
-            self._pattern.diagonal,
-            len(_DAMPINGS) - 1,
-        )
+        mean, slots = _read_shared(chains, self._mean), self._pattern.diagonal
+        last = len(_DAMPINGS) - 1  # Each chain has a level of damping, from 0 to this.
         diagonal, floor = np.abs(mean[slots]).clip(1e-8), 1 / (_MAX_WIDENING * variance + 1e-200)
 
-        def succeeds(rungs: Integers) -> NDArray[np.bool_]:
-            entries = mean * (rungs < last)
-            entries[slots] = diagonal * (1 + _DAMPINGS[rungs] * entries.any(axis=0)) + floor
-            return factorise(entries)[: len(rungs)]
+        def succeeds(levels: Integers) -> NDArray[np.bool_]:
+            entries = mean * (levels < last)
+            entries[slots] = diagonal * (1 + _DAMPINGS[levels] * entries.any(axis=0)) + floor
+            return factorise(entries)[: len(levels)]
 
-        rungs = np.zeros(mean.shape[1], np.int64)
-        while (failed := ~succeeds(rungs) & (rungs < last)).any():
-            rungs += failed
-        if rungs.any():  # The first to succeed after a failure is near singular.
-            succeeds(np.minimum(rungs + (rungs > 0), last))
+        levels = np.zeros(mean.shape[1], np.int64)
+        while (failed := ~succeeds(levels) & (levels < last)).any():
+            levels += failed
+        if levels.any():  # The first to succeed after a failure is near singular.
+            succeeds(np.minimum(levels + (levels > 0), last))
 
 
 def _read_shared(chains: Chains, field: Field) -> Floats:

@@ -26,7 +26,7 @@ from gibbous.updates.slices.step import SliceTuning
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Sweep, Update
 
-_POINT_MASS = 1e200  # A precision.
+_POINT_MASS = 1e200  # A normal with a larger precision counts as a point mass.
 
 
 class ExactDraw(Update):

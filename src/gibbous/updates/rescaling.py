@@ -26,7 +26,7 @@ from gibbous.updates.update import Sweep, Update
 
 
 class Rescaling(MetropolisMove):
-    """Moves an indicator, with effects that are each standardised by a normal law."""
+    """Moves an indicator, with effects that are each standardised by a normal. It has no state."""
 
     method = "jump with rescaling"
 

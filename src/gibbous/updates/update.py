@@ -34,8 +34,8 @@ class Declined(Exception):
 class Sweep:
     """What the code of an update is given."""
 
-    root: Frame
-    stream: Stream
+    root: Frame  # It evaluates expressions at the current state, outside any loop.
+    stream: Stream  # The random numbers of each chain.
     adaptation: Value  # The weight of this sweep in whatever is being tuned: 0 after warm-up.
     others: tuple[Update, ...]  # The other updates that run in the same sweep.
 

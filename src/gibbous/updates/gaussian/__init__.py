@@ -1,1 +1,9 @@
-"""Unknowns that are jointly normal given the rest, drawn together."""
+"""Block Gibbs sampling of the unknowns that are jointly normal given the rest: its *members*.
+
+| Module | Its job |
+| --- | --- |
+| `block` | The marginal and the exact draw, by a sparse Cholesky factor |
+| `form` | The precision matrix, as constants times functions of the variances |
+| `squares` | The same as rows of a regression, for Givens rotations |
+| `shear` | Centring of covariates, which HMC and variable selection use |
+"""

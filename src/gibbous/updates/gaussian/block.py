@@ -10,7 +10,8 @@ effects integrated out, which removes the funnel between them: Knorr-Held and Ru
 updating in Markov random field models for disease mapping" (2002).
 
 Where rounding spoils that factor, as when a scale goes to 0 or a covariate is far from 0, the same
-factor is found by Givens rotations, which are slower but lose nothing.
+factor is found by Givens rotations, which are slower but lose nothing. The only state is whether
+warm-up has needed those.
 """
 
 from __future__ import annotations

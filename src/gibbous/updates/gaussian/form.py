@@ -1,7 +1,8 @@
 """The log density of a Gaussian block, with every sum over data done once.
 
 It is -v' M v / 2, where v is the members less a centre, and then a 1. Each entry of M is a sum of
-constants times weights, and rows whose weights are the same expression of the same unknowns merge.
+constants times *weights*, which are functions of the other unknowns, such as a precision. Rows
+whose weights are the same expression of the same unknowns merge. Nothing is kept between sweeps.
 """
 
 from __future__ import annotations

@@ -83,7 +83,7 @@ def _grown(
 
 
 def _is_smooth(unknown: Unknown) -> bool:
-    """Say whether it is continuous, with no walls in its way but those of its own support."""
+    """Say whether it is continuous, and no observation puts a hard bound on it."""
     target, model = unknown.target, unknown.model
     if target.space.is_discrete:
         return False

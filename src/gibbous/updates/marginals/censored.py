@@ -1,7 +1,7 @@
 """Integrating out censored values, of which nothing is seen but that they lie within bounds.
 
 A value with the distribution function F, known to lie between a and b, leaves F(b) - F(a). A redraw
-is from its law truncated to those bounds.
+is from its law truncated to those bounds. It keeps no state.
 """
 
 from __future__ import annotations

@@ -1,7 +1,12 @@
 """Summing out counts that depend on each other, by the forward algorithm below a ceiling.
 
 This is the likelihood of an open population, as in Dail and Madsen, "Models for estimating
-abundance from repeated counts of an open metapopulation" (2011). `lower.trees` does the sums.
+abundance from repeated counts of an open metapopulation" (2011). Along a chain of counts,
+
+    α_t(k) = p(y_t | N_t = k) Σ_j α_{t-1}(j) p(N_t = k | N_{t-1} = j),  for j, k < the ceiling,
+
+and the marginal is Σ_k α_T(k). A redraw is backward sampling. `lower.trees` does the sums, on trees
+as well as chains. The only state is the ceiling.
 
 The ceiling cuts nothing off. The block moves a chain only while all its counts are below it, which
 leaves the posterior as it is, and the single updates beside the block pass it in both directions.
@@ -33,7 +38,7 @@ from gibbous.updates.marginals.marginal import Evaluation, Marginal
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined
 
-_LOOKS = 3  # Draws of the counts after each window of warm-up.
+_TUNING_DRAWS = 3  # Of the counts after each window of warm-up, from which the ceiling is set.
 _FIRST_RISING_WINDOW = 3  # From this window, the ceiling only rises.
 
 
@@ -71,7 +76,7 @@ class ChainedCounts(Marginal):
 
         self._ceiling = self.fields.tuning("ceiling")  # The sums stop below this.
         # A chain is moved or redrawn only if its counts are below this, which is the ceiling too
-        # except while `tune` fetches the chains that are above it.
+        # except while `tune` brings down the chains that are above it.
         self._bound = self.fields.tuning("bound")
         self._largest = self.fields.scratch("largest")  # Of the counts, before the last sum.
 
@@ -82,26 +87,26 @@ class ChainedCounts(Marginal):
         matrices = 80 * counts.matrices + 12 * np.count_nonzero(counts.links >= 0)
         return float(width * (vectors + width * (matrices + width * 6 * counts.convolved.shape[1])))
 
-    def _look(self, chains: Chains) -> NDArray[np.float64]:
+    def _largest_then_redraw(self, chains: Chains) -> NDArray[np.float64]:
         """Return each chain's largest count, and then redraw its counts."""
         chains.call("redraw", Purpose.SWEEP)
         return chains.read(self._largest).ravel()
 
     def tune(self, chains: Chains, window: Window) -> None:
         before = chains.read(self._ceiling)[0, 0] * (window.number >= _FIRST_RISING_WINDOW)
-        self._look(chains)
-        largest = max(self._look(chains).max() for _ in range(_LOOKS))
+        self._largest_then_redraw(chains)
+        largest = max(self._largest_then_redraw(chains).max() for _ in range(_TUNING_DRAWS))
         ceiling = float(int(min(max(_ceiling_for(largest), before), self._capacity)))
         chains.write(self._ceiling, ceiling)
         chains.write(self._bound, math.inf)
-        self._look(chains)  # This fetches any chain whose start has left it far above.
+        self._largest_then_redraw(chains)  # This brings down a chain that started far above.
         chains.write(self._bound, ceiling)
 
     def uncounted_work(self, chains: Chains) -> float:
         return self._work(int(chains.read(self._ceiling)[0, 0]))
 
     def is_reliable(self, chains: Chains) -> bool:
-        fits = [_ceiling_for(x) <= self._capacity for x in self._look(chains)]
+        fits = [_ceiling_for(x) <= self._capacity for x in self._largest_then_redraw(chains)]
         return all(fits) if chains.read(self._ceiling).any() else any(fits)
 
     @contextmanager

@@ -6,7 +6,8 @@ Without the shares, the labels follow Pólya urns. Label i takes the value k wit
 
 over the cells that it would then add to, where n is a cell's count without that label, a is its
 concentration, and N and A are their totals in the group. For a topic model this is the collapsed
-Gibbs sampler of Griffiths and Steyvers, "Finding scientific topics" (2004).
+Gibbs sampler of Griffiths and Steyvers, "Finding scientific topics" (2004). Its state is the
+labels, and the counts that `urn` keeps of them.
 """
 
 from __future__ import annotations

@@ -6,7 +6,8 @@ time by variable elimination, which along a chain is the forward algorithm. The 
     ∇ log Σ_z f(z, θ) = Σ_z p(z | θ) ∇ log f(z, θ),
 
 so each entry of each table has its own gradient weighted by its posterior probability. A redraw is
-backward sampling. Koller and Friedman, "Probabilistic Graphical Models" (2009), chapters 9 and 10.
+backward sampling, and no state is kept. Koller and Friedman, "Probabilistic Graphical Models"
+(2009), chapters 9 and 10.
 """
 
 from __future__ import annotations

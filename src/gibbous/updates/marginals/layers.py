@@ -2,7 +2,8 @@
 
 Each node θ of a layer is gamma, beta or Dirichlet given its children y and some hyperparameters η.
 It leaves the factor p(y | η) = p(θ | η) p(y | θ) / p(θ | y, η), which `derive.collapsed.layers`
-writes out. That is a negative binomial, a beta-binomial or the like.
+writes out. That is a negative binomial, a beta-binomial or the like. The only state is whether
+warm-up has met a concentration so large that single updates would lose their digits.
 """
 
 from __future__ import annotations

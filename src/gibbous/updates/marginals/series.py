@@ -8,7 +8,7 @@ where n₀ is the least value: Meehan, Michel and Rue, "Estimating animal abunda
 models using the R-INLA package for R" (2020). The mover computes the factors at n₀, and this adds
 up the series until the rest is lost in rounding. If the mode is far above n₀, the series skips to a
 *start* below which all is lost too. A `LongSeries` takes over where that still leaves thousands of
-terms. A redraw is by inversion, along the same terms.
+terms. A redraw is by inversion, along the same terms. No state is kept.
 """
 
 from __future__ import annotations

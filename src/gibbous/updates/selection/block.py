@@ -2,7 +2,8 @@
 
 The log likelihood of the effects v is -v'Mv / 2, where M is a weighted sum of Gram matrices and
 each weight is a function of the variances. `scan` draws the indicators and their coefficients from
-M. The variances then move on the same sums, so that no update makes a pass over the data.
+M. The variances then move on the same sums, so that no update makes a pass over the data. The only
+tuning is how often a scan is a cheaper, local one.
 """
 
 from __future__ import annotations

@@ -1,4 +1,8 @@
-"""The quadratic form of the effects, by rows, so that an effect of 0 costs nothing."""
+"""The Gram matrix of a linear model, stored by rows so that an effect of 0 costs nothing.
+
+For y ~ N(X v, 1 / τ), the log likelihood is -(v, 1)' M (v, 1) / 2 with M = τ [X, -y]' [X, -y]. The
+sums over the data are constants, and only the *weights*, such as τ, are computed in each sweep.
+"""
 
 from __future__ import annotations
 

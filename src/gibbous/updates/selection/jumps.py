@@ -9,7 +9,7 @@ value, and the pair is accepted with probability
 That is the Metropolised Carlin and Chib method: Dellaportas, Forster and Ntzoufras, "On Bayesian
 model and variable selection using MCMC" (2002). A pseudoprior is a t on the unconstrained scale, or
 the prior if that fits better. Warm-up fits one for every value, even one that the chain has never
-taken, by slice sampling a *shadow* coefficient under it.
+taken, by slice sampling a *shadow* coefficient under it. The pseudopriors are the only state.
 
 A covariate far from 0 could not be switched on without the intercept moving too. So where there is
 one, the same moves are also made with the mean of the linear predictor held fixed.

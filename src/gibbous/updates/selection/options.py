@@ -1,4 +1,13 @@
-"""Copying values and priors between the model's arrays and the members of a scan."""
+"""The spike-and-slab priors of the coefficients, as a table for the Gibbs sampler of `scan`.
+
+Each value k of the indicator γ of a coefficient β is an `Option`, under which
+
+    β ~ N(mean, 1 / precision),  the effect on the data is scale × β,  and
+    log_weight = log P(γ = k) + log(precision) / 2.
+
+A spike at 0 has a scale of 0. In each sweep this module fills that table, copies γ and β from the
+model's arrays into the scan's working memory, and copies them back. It keeps no state.
+"""
 
 from __future__ import annotations
 
@@ -17,11 +26,14 @@ from gibbous.updates.selection.gram import Gram
 from gibbous.updates.selection.pairs import Pair, Switched
 from gibbous.updates.selection.scan import Members
 
+# The log weight, mean, precision and scale of an option that is never drawn, and of a flat prior.
+_IMPOSSIBLE, _FLAT = (-math.inf, 0.0, 1.0, 0.0), (0.0, 0.0, 0.0, 1.0)
+
 
 class Options:
     """The values of each member's indicator, and the prior of its coefficient under each.
 
-    A member with no indicator has one option, which is flat: its prior is in the form.
+    A member with no indicator has one option, which is flat: its prior is in the Gram matrix.
     """
 
     def __init__(
@@ -29,8 +41,9 @@ class Options:
     ) -> None:
         self._pairs, self._gram = pairs, gram
         self.count = max(len(x.switch.values) for x in pairs)
-        self._fixed = np.tile([-math.inf, 0.0, 1.0, 0.0], (gram.count, self.count, 1))
-        self._fixed[:, 0] = 0, 0, 0, 1
+        # What the data fix of each `Option`, by member and option. `emit_priors` adds the rest.
+        self._fixed = np.tile(_IMPOSSIBLE, (gram.count, self.count, 1))
+        self._fixed[:, 0] = _FLAT
         self._owners: dict[str, Integers] = {}  # The member that each indicator switches.
         for switch, indicators, coefficients in pairs:
             given = indicators[0].model.store.values(switch.indicator)

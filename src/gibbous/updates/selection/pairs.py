@@ -1,4 +1,4 @@
-"""The switches among a model's unknowns, with each coefficient tied to its indicator."""
+"""Finding the indicators of variable selection, and the coefficients that each one switches."""
 
 from __future__ import annotations
 
