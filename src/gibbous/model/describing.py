@@ -32,11 +32,9 @@ def describe_element(ref: Ref, row: Table) -> str:
     return element(ref.name, [row.evaluate(index).item() - drop for index in ref.indices])
 
 
-def describe_pass(row: Table, first: int = 1) -> str:
+def describe_pass(row: Table) -> str:
     """Say which pass through the loops a row is, in words such as ` (at i = 3)`."""
-    values = [
-        f"{c.name} = {v + first - 1}" for c, v in row.counters.items() if c.name[0] not in "#κ"
-    ]
+    values = [f"{c.name} = {v}" for c, v in row.counters.items() if c.name[0] not in "#κ"]
     return f" (at {', '.join(values)})" if values else ""
 
 

@@ -46,7 +46,7 @@ class Origin:
     """The part of a fit that is the same for every run of one sampler, and is worked out once."""
 
     def __init__(
-        self, recipe: Recipe, plan: object, store: Store, labels: Mapping[Place, Labels]
+        self, recipe: Recipe, plan: str, store: Store, labels: Mapping[Place, Labels]
     ) -> None:
         self._recipe, self._plan, self._store, self._labels = recipe, plan, store, labels
 
@@ -76,11 +76,6 @@ class Origin:
         }
 
     @cached_property
-    def plan(self) -> str:
-        """Return the plan as it was compiled, of which warm-up may drop the blocks."""
-        return str(self._plan)
-
-    @cached_property
     def attributes(self) -> dict[str, Any]:
         """Return the attributes of a fit that hold the version, the model and its recipe."""
         recipe = self._recipe
@@ -101,7 +96,7 @@ class Origin:
     def fingerprint(self) -> str:
         """Return a hash of the model's words, the data and the plan."""
         digest = hashlib.sha256(repr([self.attributes.get("model", "").split()]).encode())
-        digest.update(json.dumps([self.plan, self._recipe.options]).encode())
+        digest.update(json.dumps([self._plan, self._recipe.options]).encode())
         for name, values in sorted({**self._data[OBSERVED], **self._data[CONSTANT]}.items()):
             digest.update(name.encode())
             digest.update(np.where(np.isnan(values), np.nan, values).tobytes())  # One NaN for all.

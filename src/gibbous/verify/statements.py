@@ -23,7 +23,7 @@ from gibbous.model.reads import writes
 from gibbous.model.statements import Statement, Stochastic
 from gibbous.model.tables import Floats
 from gibbous.run.engine.chains import Group
-from gibbous.updates.draws import draw_block, draw_forward
+from gibbous.updates.draws import draw_node
 from gibbous.verify.joint import Joint, Unknowns
 
 
@@ -115,12 +115,7 @@ def _fill(frame: Frame, statement: Statement) -> None:
     if law.is_censored:  # Its bounds are an observation, which the log densities test.
         law = Law(law.distribution, law.arguments)
     for inner in frame.each(Domain((), (has_role(statement, Role.UNKNOWN),))):
-        if statement.axes.loops:
-            block = draw_block(inner, stream, law, inner.blank(statement.axes))
-            for entry, position in inner.entries(statement.axes):
-                entry.write(statement.element, block.memory[position])
-        else:
-            inner.write(statement.element, draw_forward(inner, stream, law))
+        draw_node(inner, stream, law, statement, Value.is_finite)
 
 
 def _unknowns(model: BoundFactors) -> Iterator[Unknowns]:

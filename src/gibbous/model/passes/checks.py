@@ -47,9 +47,7 @@ def check_requirements(statement: Statement, store: Store) -> None:
             if not (holds := table.evaluate(needed.test)).all():
                 row = table.first_where(holds == 0)
                 shown = (number(row.evaluate(x).item()) for x in needed.shown)
-                place = (
-                    describe_pass(row) if store.first_index else ""
-                )  # Python has no loops to show.
+                place = describe_pass(row) if store.first_index else ""  # Python has no loops.
                 raise GibbousError(needed.cause.format(*shown) + place, cure=needed.cure)
 
 
