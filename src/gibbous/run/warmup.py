@@ -132,18 +132,13 @@ class WarmUp:
             return _BLOCKS_WIN if heuristics.forced_sweep == "blocks" else _TEXTBOOK_WINS
         watched = watched_elements(chains.kept, heuristics.watched_elements)
         draws = sweeps * chains.count
-        if (
-            sweeps < heuristics.min_trial_sweeps
-            or draws < heuristics.min_trial_draws
-            or not watched
-        ):
-            return _BLOCKS_WIN
-        if chains.needs_blocks:  # A trial of single updates could ruin the state of a chain.
+        is_short = sweeps < heuristics.min_trial_sweeps or draws < heuristics.min_trial_draws
+        # Where the blocks are needed, a trial of single updates could ruin the state of a chain.
+        if is_short or not watched or chains.needs_blocks:
             return _BLOCKS_WIN
         first = self._trial(sweeps, watched)
-        if (
-            rate := efficiencies(first)[0] / work
-        ) > heuristics.decisive_lead / chains.textbook_work:
+        rate = efficiencies(first)[0] / work
+        if rate > heuristics.decisive_lead / chains.textbook_work:
             return Rates(rate, 0.0)
         chains.use(is_textbook=True)
         blocks, textbook = efficiencies(first, self._trial(sweeps, watched))

@@ -88,11 +88,7 @@ class Enumeration(Update):
         weights = {first + k: self._log_weight(Number(first + k)) for k in range(count)}
         weights = {k: x for k, x in weights.items() if -INFINITY not in operands("add", x)}
         is_small = sum(x.size for x in weights.values()) <= heuristics.max_unrolled_weights_size
-        pays = (
-            len(weights) > 2
-            and is_small
-            and unknown.table.size >= unknown.model.heuristics.min_hot_rows
-        )
+        pays = len(weights) > 2 and is_small and unknown.table.size >= heuristics.min_hot_rows
         return weights if pays or len(weights) == 2 else {}
 
     def _is_finite(self, x: Expr) -> bool:
@@ -134,10 +130,8 @@ class Enumeration(Update):
         unknown, order = self.unknown, None
         if self.is_staggered:
             rows = np.arange(unknown.table.size)
-            order = reordered(
-                unknown.table,
-                np.lexsort((rows % 2, rows // unknown.model.heuristics.staggered_rows)),
-            )
+            runs = rows // unknown.model.heuristics.staggered_rows
+            order = reordered(unknown.table, np.lexsort((rows % 2, runs)))
         return root.each(unknown.target.domain, uses, unknown.changed, order, schedule)
 
     def _check(self, frame: Frame, value: Value) -> None:

@@ -101,9 +101,8 @@ class Unknown:
     def nonsymbolic_log_density(self, frame: Frame, value: Value) -> Value:
         """Store a value, and return the log density of non-symbolic factors."""
         self.assign(frame, value)
-        return blanket.evaluate(frame.state, frame.row, self.rows_of(self.conditional.nonsymbolic))[
-            0
-        ]
+        rows = self.rows_of(self.conditional.nonsymbolic)
+        return blanket.evaluate(frame.state, frame.row, rows)[0]
 
     def is_missing(self) -> Expr:
         """Return the test that an element of its vector is not observed."""
@@ -124,6 +123,11 @@ class Unknown:
             readers, lambda domain, loop: np.unique(root.under(domain).counters[loop.counter])
         )
         return [self if x is self.target else Unknown(x, self.model) for x in parts]
+
+
+def element_count(unknowns: Iterable[Unknown]) -> int:
+    """Count the elements of some unknowns, without those that are observed."""
+    return sum(len(x.positions) for x in unknowns)
 
 
 def positions_by_array(unknowns: Sequence[Unknown]) -> dict[str, NDArray[np.int64]]:

@@ -42,7 +42,7 @@ from gibbous.updates.gaussian.form import QuadraticForm
 from gibbous.updates.gaussian.squares import Squares
 from gibbous.updates.hyperparameters import Hyperparameters, few_hyperparameters
 from gibbous.updates.marginals.marginal import Evaluation, Marginal, product_of
-from gibbous.updates.unknown import Unknown, positions_by_array
+from gibbous.updates.unknown import Unknown, element_count, positions_by_array
 from gibbous.updates.update import Declined, Update
 
 _HAS_TRIED, _HAS_DRAWN = 1.0, 2.0  # How far a chain has got with rotations.
@@ -237,9 +237,7 @@ def gaussian_blocks(
         try:
             if factors.isdisjoint(observed) and any(factors & {*x.factors} for x in sliced):
                 raise Declined("the mean of effects that are not normal moves better with them")
-            if sum(sizes[name] for name in names) > (
-                limit := model.heuristics.max_gaussian_members
-            ):
+            if element_count(members) > (limit := model.heuristics.max_gaussian_members):
                 raise Declined(f"there are over {limit:,} elements")
             block = gaussian_block(members, [x for x in left if x.name not in names])
         except Declined as declined:

@@ -21,7 +21,7 @@ from gibbous.lower.frame import Frame
 from gibbous.model.statements import Deterministic
 from gibbous.model.tables import Integers
 from gibbous.primitives.record import TINY
-from gibbous.updates.unknown import Unknown
+from gibbous.updates.unknown import Unknown, element_count
 
 
 class CoordinateLayout:
@@ -29,7 +29,7 @@ class CoordinateLayout:
 
     def __init__(self, fields: Fields, unknowns: Sequence[Unknown]) -> None:
         self._fields, self._unknowns, self.model = fields, unknowns, unknowns[0].model
-        self.size = sum(len(x.positions) for x in unknowns)
+        self.size = element_count(unknowns)
         self.point = fields.scratch("point", self.size)  # The coordinates.
         self.model.expose(self.point)
 

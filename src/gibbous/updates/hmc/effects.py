@@ -74,9 +74,8 @@ class EffectApproximations:
         self.prior_precision = fields.scratch("prior_precision", size)  # τ, likewise.
         # 1 once a chain has been in a place so narrow that single updates would stall.
         self.has_been_narrow = fields.tuning("has_been_narrow")
-        for field in (self.curvature, self.linear_term, self.is_unanchored):
-            layout.model.expose(field)
-        for field in (self.prior_mean, self.prior_precision):
+        tuned = self.curvature, self.linear_term, self.is_unanchored
+        for field in (*tuned, self.prior_mean, self.prior_precision):
             layout.model.expose(field)
         self.is_standardised, self._is_anchored, self._is_relative = np.zeros((3, size), bool)
 
@@ -101,10 +100,8 @@ class EffectApproximations:
         for member, at in zip(members, places, strict=True):
             if isinstance(member, Effect):
                 self.is_standardised[at] = True
-                self._is_anchored[at], self._is_relative[at] = (
-                    member.is_anchored,
-                    member.is_relative,
-                )
+                self._is_anchored[at] = member.is_anchored
+                self._is_relative[at] = member.is_relative
 
     @property
     def windows_to_fit(self) -> int:

@@ -14,7 +14,7 @@ from gibbous.updates.hmc.block import GradientBlock
 from gibbous.updates.hmc.coordinates import has_walls, is_free_element
 from gibbous.updates.marginals.choice import summed_out_beside
 from gibbous.updates.marginals.marginal import Marginal, MarginalProduct
-from gibbous.updates.unknown import Unknown
+from gibbous.updates.unknown import Unknown, element_count
 from gibbous.updates.update import Declined, Update
 
 
@@ -40,16 +40,16 @@ def unmatched_block(
     """
     real = [x for x in unknowns if x.target.space is Space.REAL and _is_smooth(x)]
     normal = [x for x in real if is_normal_given_the_rest(x)]
-    is_wide = _count(normal) >= unknowns[0].model.heuristics.min_hmc_normals
+    is_wide = element_count(normal) >= unknowns[0].model.heuristics.min_hmc_normals
     bounded = [x for x in real if has_walls(x)]
-    is_shifted = _count(bounded) > 1 and has_shifted_data(real[0].model.store)
+    is_shifted = element_count(bounded) > 1 and has_shifted_data(real[0].model.store)
     members = _grown(normal * is_wide + bounded * is_shifted, unknowns, singles)
-    if _count(members) > 1:
+    if element_count(members) > 1:
         yield _block(members, MarginalProduct(members[0].model))
 
 
 def _block(members: Sequence[Unknown], marginal: Marginal) -> Update | Declined:
-    count, max_count = _count(members), members[0].model.heuristics.max_hmc_coordinates
+    count, max_count = element_count(members), members[0].model.heuristics.max_hmc_coordinates
     if count > max_count:
         return Declined(f"they have {count:,} elements, and the limit is {max_count:,}", members)
     try:
@@ -58,10 +58,6 @@ def _block(members: Sequence[Unknown], marginal: Marginal) -> Update | Declined:
     except TooWide:
         return Declined("the Cholesky factor of their metric would be too large", members)
     return Collapsed(marginal, mover) if marginal.unknowns else mover
-
-
-def _count(unknowns: Sequence[Unknown]) -> int:
-    return sum(len(x.positions) for x in unknowns)
 
 
 def _grown(

@@ -37,7 +37,7 @@ from gibbous.updates.selection.jumps import Jumps
 from gibbous.updates.selection.options import Options
 from gibbous.updates.selection.pairs import Pair, pairs_among
 from gibbous.updates.selection.scan import Members, ScanPass, is_ever_on
-from gibbous.updates.unknown import Unknown, positions_by_array
+from gibbous.updates.unknown import Unknown, element_count, positions_by_array
 from gibbous.updates.update import Declined, Sweep, Update
 
 # One pass in so many is local, to free a chain from a state too ill-conditioned to eliminate in.
@@ -231,22 +231,19 @@ def _plain_members(pairs: Sequence[Pair], candidates: Sequence[Unknown]) -> list
         for factor in _effects(pairs, plain)[1]
         for name in sorted(factor.unknowns - names - model.stored)
     }
-    for array in sorted(filter(None, arrays.values()), key=_size):
+    for array in sorted(filter(None, arrays.values()), key=element_count):
         is_real = all(
             x.target.space in (Space.REAL, Space.VECTOR)
             and model.facts.support(x.target.law) == Interval()
             for x in array
         )
         try:
-            if is_real and _size([*plain, *array]) <= max_plain:
+            if is_real and element_count([*plain, *array]) <= max_plain:
                 _effects(pairs, [*array, *plain])
                 plain = [*array, *plain]
         except Declined:
             continue
-    if _size(switched) > model.heuristics.max_selected_coefficients or _size(plain) > max_plain:
+    max_switched = model.heuristics.max_selected_coefficients
+    if element_count(switched) > max_switched or element_count(plain) > max_plain:
         raise Declined("there are too many coefficients to integrate out")
     return plain
-
-
-def _size(unknowns: Sequence[Unknown]) -> int:
-    return sum(len(x.positions) for x in unknowns)

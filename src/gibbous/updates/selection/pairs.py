@@ -11,7 +11,7 @@ from gibbous.algebra.expressions import Ref
 from gibbous.derive.gaussian.switches import Switch, switches
 from gibbous.distributions.declaration import Space
 from gibbous.model.tables import Integers
-from gibbous.updates.unknown import Unknown
+from gibbous.updates.unknown import Unknown, element_count
 from gibbous.updates.update import Update
 
 
@@ -35,7 +35,7 @@ class Pair(NamedTuple):
         """Say whether some indicator switches several coefficients."""
         used = np.concatenate([x.positions for x in self.coefficients])
         given = self.indicators[0].model.store.values(self.switch.indicator)
-        return int(np.isnan(given[used]).sum()) > sum(len(x.positions) for x in self.indicators)
+        return int(np.isnan(given[used]).sum()) > element_count(self.indicators)
 
     @property
     def unknowns(self) -> list[Unknown]:

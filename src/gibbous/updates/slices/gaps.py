@@ -18,7 +18,7 @@ from gibbous.lower.blanket import Blanket
 from gibbous.model.statements import Deterministic
 from gibbous.updates.slices.step import PairMember, SliceTuning, slice_pair
 from gibbous.updates.slices.sums import SliceOnSums, Sums
-from gibbous.updates.unknown import Unknown, positions_by_array
+from gibbous.updates.unknown import Unknown, element_count, positions_by_array
 from gibbous.updates.update import Declined, Sweep, Update
 
 
@@ -70,7 +70,7 @@ def gaps(unknowns: Sequence[Unknown], singles: Sequence[Update]) -> Iterator[Upd
     limit = model.heuristics.max_gaps
     for total in sorted(model.stored):
         terms = [x.unknown for x in singles if _is_term(x, total)]
-        if (count := sum(len(x.positions) for x in terms)) > limit:
+        if (count := element_count(terms)) > limit:
             yield Declined(f"there are more than {limit} of them", terms)
         elif count > 1 and (update := Gaps(sorted(terms, key=_place), total)).sums.collected:
             singles = [x for x in singles if x.unknown not in terms]
