@@ -262,13 +262,13 @@ def test_truncated_normal(lower, upper):
 
 def assert_hat_is_valid(make_hat, parameters, log_mass):
     """Flaws too small for any test of fit show at the ends of the range of u that gives a count."""
-    a, b, centre, height, squeeze = (
+    a, b, centre, bound, squeeze = (
         evaluate(lambda *x, part=part: part(make_hat(*x)), *parameters)[:, None]
         for part in (
             lambda hat: hat.a,
             lambda hat: hat.b,
             lambda hat: hat.mean + hat.shift,
-            lambda hat: hat.height,
+            lambda hat: hat.bound,
             lambda hat: hat.squeeze,
         )
     )
@@ -276,7 +276,7 @@ def assert_hat_is_valid(make_hat, parameters, log_mass):
     distance = np.abs([counts - centre, counts + 1 - centre])
     linear = 2 * a + b / 2 + distance
     u = (linear - np.sqrt(linear**2 - 2 * b * distance)) / (2 * b)
-    acceptance = np.exp(log_mass(counts)) * (a / (0.5 - u) ** 2 + b) / height
+    acceptance = np.exp(log_mass(counts)) * (a / (0.5 - u) ** 2 + b) / bound
     assert acceptance.max() <= 1
     assert (acceptance >= squeeze)[u <= 0.43].all()
 

@@ -58,7 +58,10 @@ class ExactDraw(Update):
         if match.is_truncated:  # Slicing, to which it may fall back, reads the node itself.
             uses.append(target.element)
         with self.unknown.parts(sweep.root, uses).drawing(sweep.stream) as (root, schedule, stream):
-            self._emit_rows(replace(sweep, root=root, stream=stream), uses, schedule)
+            # A part of a divided loop is a function of its own, in which nothing adapts.
+            adaptation = sweep.adaptation if root is sweep.root else root.code.real(0)
+            inner = replace(sweep, root=root, stream=stream, adaptation=adaptation)
+            self._emit_rows(inner, uses, schedule)
 
     def _emit_rows(self, sweep: Sweep, uses: Sequence[Expr], schedule: LoopSchedule) -> None:
         match, target = self._match, self.unknown.target
