@@ -33,6 +33,7 @@ _RADII = (10.0, 100.0, 3.0, 30.0, 1000.0)  # Of the starts of each batch, as far
 # A batch's chains, their sweeps of warm-up and of burn-in, their draws, and the sweeps in each.
 _BATCH, _WARMUP, _BURN_IN, _DRAWS, _THINNING = 8, 90, 50, 60, 2
 _SHARE_OF_WORK, _FREE_WORK = 0.5, 5e8
+_ROUNDING = 1e-13  # Relative to a value.
 _MIN_AWAY = 0.5  # The share of a pilot's draws that must be an sd beyond a chain's range.
 
 
@@ -151,7 +152,8 @@ def _other_modes(batch: _Sample, main: _Sample) -> list[tuple[int, float, float]
     for pilot, log_densities in enumerate(batch.log_densities):
         gaps = gaps_of(points := batch.points[:, pilot])
         is_away = (gaps > 1).any(axis=1) & np.isfinite(points).all(axis=0)
-        if is_away.mean() > _MIN_AWAY:
+        is_frozen = _is_unresolved(points) & ~_is_unresolved(main_points)
+        if is_away.mean() > _MIN_AWAY and not is_frozen.any():
             both = np.hstack([main_points, points := points[:, is_away]])
             is_whole = (both % 1 == 0).all(axis=1)
             is_positive = (both > 0).all(axis=1) & ~is_whole
@@ -162,6 +164,13 @@ def _other_modes(batch: _Sample, main: _Sample) -> list[tuple[int, float, float]
                 k = int(np.nanargmax(np.median(gaps[is_away], axis=0)))
                 modes.append((k, float(np.median(points[k])), math.exp(min(log_odds, 30))))
     return modes
+
+
+def _is_unresolved(points: Array) -> NDArray[np.bool_]:
+    """Say which scalars move by no more than their rounding, so that their density is noise."""
+    size = abs(points).mean(axis=1)
+    is_count = (points % 1 == 0).all(axis=1) & (size < 1 / _ROUNDING)
+    return np.asarray((points.std(axis=1) < _ROUNDING * size) & ~is_count)
 
 
 def _entropy(labels: Array) -> float:
