@@ -96,8 +96,8 @@ MARKOV = """model {
             {"mu": [0], "w": [0]},
         ),
         (TWO % (BINARY, "p ~ dbeta(2, 3)"), {"N": len(Y), "y": Y}, None),
-        (MIXTURE % FREE, DATA | {"conc": [1, 1, 2]}, None),
-        (MIXTURE % FREE, DATA | {"z": np.r_[1, np.full(len(Y) - 1, np.nan)]}, None),
+        (MIXTURE % FREE, DATA | {"conc": [1, 2, 3]}, None),
+        (MIXTURE % FREE, DATA | {"z": np.r_[1, 2, np.full(len(Y) - 2, np.nan)]}, None),
         (MIXTURE % FREE.replace("(0,", "(k,"), DATA, None),
         *((MIXTURE % x, DATA, {"m": [0]} if k == "sort" else None) for k, x in ORDERED.items()),
         (MIXTURE % ORDERED["sort"].replace("(0,", "(k,"), DATA, None),
@@ -107,6 +107,44 @@ def test_only_exchangeable_components_are_recorded(text, data, axes):
     attributes = sample(text, data, draws=5, warmup=5, chains=1).attrs
     found = [x["components"]["axes"] for x in json.loads(attributes.get("exchangeable", "[]"))]
     assert found == ([axes] if axes else [])
+
+
+SCALARS = """model {
+  for (i in 1:N) { g[i] ~ dbern(w); y[i] ~ dnorm(g[i] * a + (1 - g[i]) * b, 1) }
+  w ~ dunif(0, 1); a ~ dunif(-9, 9); b ~ dunif(-9, 9); gap <- a - b
+}"""
+
+
+def test_components_in_separate_arrays_are_matched_up():
+    inits = [{"a": -4 * k, "b": 4 * k - 4} for k in (0, 1, 0, 1)]
+    monitor = ["a", "b", "w", "gap"]
+    fit = sample(SCALARS, {"N": 220, "y": Y[:220]}, chains=4, inits=inits, monitor=monitor)
+    table, said = summarised(fit)
+    assert "agree up to a permutation" in said and table["relabelled"].all()
+    a, b, w, gap = table["mean"][monitor]
+    assert np.allclose(sorted([a, b]), [-4, 0], atol=0.1) and gap == pytest.approx(a - b)
+    assert w == pytest.approx((90 if a < b else 130) / 220, abs=0.02)
+    assert summarised(fit, var_names="b")[0]["mean"]["b"] == b
+    fit["posterior"] = fit["posterior"].to_dataset().drop_vars("b")
+    assert "rows of a depend on the numbering" in summarised(fit)[1]
+
+
+def test_two_components_of_three_are_matched_up():
+    means = FREE.replace("(0, 0.1)", "(4 * equals(k, 2), 0.1)")
+    inits = [{"mu": mu} for mu in ([-4, 4, 0], [0, 4, -4])]
+    fit = sample(MIXTURE % means, chains=2, inits=inits, monitor=["mu", "z"])
+    table, said = summarised(fit)
+    assert "The 2 components" in said and "agree up to a permutation" in said
+    assert np.allclose(table["mean"][["mu[1]", "mu[2]", "mu[3]"]], [-4, 4, 0], atol=0.3)
+    assert np.allclose(table["50%"][[f"z[{k}]" for k in (1, 155, 300)]], [1, 3, 2])
+
+
+def test_the_record_of_an_earlier_version_is_read(fit):
+    (record,) = json.loads(fit.attrs["exchangeable"])
+    fields = {x: record["components"][x] for x in ("count", "labels", "axes", "shares", "ordered")}
+    older = fit.copy()
+    older.attrs["exchangeable"] = json.dumps([record | {"components": fields}])
+    assert summarised(older)[0].equals(summarised(fit)[0])
 
 
 def test_the_command_line_says_so_and_the_file_remembers(tmp_path):

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gibbous.errors import GibbousError
+from gibbous.model.links import joined
 from gibbous.model.tables import Floats
 from gibbous.results.blocks import blocks
 from gibbous.results.coordinates import BY_DRAW
@@ -74,18 +75,24 @@ def _blocks(name: str, variable: xr.Variable, switched: Sequence[Switching]) -> 
     max_elements = _BLOCK_DRAWS // per_element
     if stored:  # Read whole chunks of the store, if they fit, and so each of them once.
         max_elements = min(math.prod(stored[2:]), MAX_BLOCK_DRAWS // per_element)
-    moved = {k for x in switched for k in x.components.axes.get(name, ())}
+    # Undoing needs every component of an element, and those may lie in other arrays.
+    groups = joined([{name}, *({*group} for x in switched for group in x.components.partners)])
+    partners = next(group for group in groups if name in group)
+    needed = {y: x.arrays[y] for x in switched for y in partners & x.arrays.keys()} | {
+        name: variable
+    }
+    moved = {k for x in switched for y in needed for k in x.components.axes.get(y, ())}
     for block in blocks(shape, max_elements):
-        # Undoing needs every component of an element.
         wider = [slice(None) if k in moved else x for k, x in enumerate(block)]
         within = [x if k in moved else slice(None) for k, x in enumerate(block)]
-        yield _undone(name, variable[:, :, *wider].to_numpy(), switched)[:, :, *within]
+        parts = ((y, x[:, :, *wider].to_numpy()) for y, x in needed.items())
+        yield _undone(dict(parts), switched)[name][:, :, *within]
 
 
-def _undone(name: str, values: Floats, switched: Sequence[Switching]) -> Floats:
+def _undone(arrays: dict[str, Floats], switched: Sequence[Switching]) -> dict[str, Floats]:
     for switching in switched:
-        values = switching.undone(name, values)
-    return values
+        arrays = switching.undone(arrays)
+    return arrays
 
 
 def _ticks(posterior: xr.Dataset, name: str) -> list[Any]:

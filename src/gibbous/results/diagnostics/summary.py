@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import compress
 from numbers import Real
 from typing import TYPE_CHECKING
@@ -80,22 +79,10 @@ def summary(
         labels += compress(element_names(group, name), defined)
         owners += [name] * sum(defined)
     table = pd.DataFrame(np.concatenate(tables), index=labels, columns=columns)
-    _mark_relabelled(table, owners, [_without_moments(x, reduced) for x in switched])
+    _mark_relabelled(table, owners, [x.without(reduced) for x in switched])
     if verdict is not None and not verdict:
         _mark_unconverged(table, verdict, wanted_ess(fit))
     return table
-
-
-def _without_moments(switching: Switching, reduced: Sequence[str]) -> Switching:
-    """Count arrays that have only moments as tied to the labels: they cannot be relabelled."""
-    components = switching.components
-    labels = {name: x for name, x in components.labels.items() if name not in reduced}
-    axes = {name: x for name, x in components.axes.items() if name not in reduced}
-    others = replace(
-        components, labels=labels, axes=axes, shares=[*{*components.shares} - {*reduced}]
-    )
-    tied = [*switching.tied, *{*components.names} & {*reduced}]
-    return replace(switching, components=others, tied=tied)
 
 
 def _mark_relabelled(table: pd.DataFrame, owners: list[str], switched: Sequence[Switching]) -> None:

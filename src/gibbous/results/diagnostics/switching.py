@@ -7,8 +7,8 @@ then refitted, as in k-means (Celeux, 1998). Chains in different modes still dif
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -44,14 +44,21 @@ class Switching:
     components: Components
     tied: list[str]
     order: NDArray[np.int64]
+    arrays: Mapping[str, Any]  # The raw draws of all that the components span.
 
-    def undone(self, name: str, draws: NDArray[Any]) -> NDArray[Any]:
-        """Return the draws of an array with its components matched up."""
-        if name not in self.components.names:
-            return draws
+    def undone(self, arrays: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+        """Return the draws of some arrays, with all their partners, with components matched up."""
         order = self.order.reshape(-1, self.components.count)
-        by_draw = draws.reshape(len(order), *draws.shape[2:])
-        return self.components.renumbered(name, by_draw, order).reshape(draws.shape)
+        moved = {name: x for name, x in arrays.items() if name in self.components.names}
+        by_draw = {name: x.reshape(len(order), *x.shape[2:]) for name, x in moved.items()}
+        matched = self.components.renumber(by_draw, order)
+        return {**arrays, **{name: matched[name].reshape(x.shape) for name, x in moved.items()}}
+
+    def without(self, names: Collection[str]) -> Switching:
+        """Count some arrays, and their partners, as tied, since they cannot be relabelled."""
+        kept = self.components.without(names)
+        lost = [name for name in self.components.names if name not in kept.names]
+        return replace(self, components=kept, tied=[*self.tied, *lost])
 
     def note(self, worst: Mapping[str, float]) -> str:
         """Word the warning for a table of some arrays, given the largest R-hat of each."""
@@ -92,36 +99,50 @@ def switchings(
         if only_sorted and not components.is_sorted:
             continue
         monitored = {name: arrays[name] for name in components.names if name in arrays}
-        lengths = {
-            x.shape[2 + k] for name, x in monitored.items() for k in components.axes.get(name, ())
-        }
-        if lengths - {components.count} or not (features := _features(components, monitored)).size:
-            continue  # Some components have been cut out of the fit, or none was monitored.
+        if any(_is_cut(components, name, x.shape[2:]) for name, x in monitored.items()):
+            continue
+        if not (features := _features(components, monitored)).size:
+            continue  # None was monitored.
         order = features[..., 0].argsort() if components.is_sorted else _matched(features)
         order = order.reshape(*next(iter(monitored.values())).shape[:2], -1)
         if (order != order[0, 0]).any():
-            yield Switching(components, record["tied"], order)
+            absent = [x for group in components.partners for x in group if x not in arrays]
+            yield Switching(components, record["tied"], order, monitored).without(absent)
+
+
+def _is_cut(components: Components, name: str, shape: Sequence[int]) -> bool:
+    """Say whether some components have been cut out of an array of the fit."""
+    lengths = [shape[k] for k in components.axes.get(name, ())]
+    if name in components.slots:
+        return min(lengths) <= np.max(components.slots[name])
+    return any(length != components.count for length in lengths)
 
 
 def _features(components: Components, arrays: Mapping[str, Any]) -> NDArray[np.float64]:
     """Describe each component in each draw: by its parameters, or else by the units it holds."""
     count, parameters, labels = components.count, [], []
     for name, array in arrays.items():
-        values = _some_of(array, components.axes.get(name, ()))
-        if not values.size:
+        group, axes = components.group_of(name), components.axes.get(name, [])
+        if name != group[0] or not all(x in arrays for x in group) or not array.size:
             continue
-        if axes := [k + 1 for k in components.axes.get(name, ())]:
-            diagonal = np.moveaxis(values, axes, range(len(axes)))[(np.arange(count),) * len(axes)]
-            by_draw = diagonal.swapaxes(0, 1)
-            parameters.append(_thinned(by_draw.reshape(len(values), count, -1)))
-        elif name in components.shares:
-            values = _thinned(values.reshape(len(values), 1, -1))
-            parameters.append(np.concatenate([1 - values, values], axis=1))
+        samples = [_some_of(arrays[x], axes) for x in group]
+        if name in components.parameters:
+            parts = [_part(components, name, samples[k % len(group)], k) for k in range(count)]
+            parameters.append(_thinned(np.stack(parts, axis=1)))
         else:
-            values = _thinned(values.reshape(len(values), 1, -1))
-            labels.append(values - components.labels[name] == np.arange(count)[:, None])
+            values = _thinned(samples[0].reshape(len(samples[0]), 1, -1))
+            labels.append(values == np.array(components.values_of(name))[:, None])
     features = _thinned(np.concatenate(parameters or labels or [np.zeros((0, count, 0))], axis=2))
     return features[..., np.isfinite(features).all(axis=(0, 1))].astype(np.float64)
+
+
+def _part(components: Components, name: str, values: NDArray[Any], k: int) -> NDArray[Any]:
+    """Return the elements of an array that are component k's own, by draw."""
+    if axes := [axis + 1 for axis in components.axes.get(name, ())]:
+        places = [run[k] for run in components.runs_of(name)]
+        values = np.moveaxis(values, axes, range(1, len(axes) + 1))[:, *[places] * len(axes)]
+    values = values.reshape(len(values), -1)
+    return values if k else components.reflected(name, values)
 
 
 def _some_of(array: Any, whole: Sequence[int]) -> NDArray[Any]:
