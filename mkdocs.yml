@@ -71,6 +71,7 @@ nav:
       - report.md
       - prediction.md
       - comparison.md
+      - evidence.md
       - saving.md
       - large.md
       - scripts.md

@@ -11,6 +11,7 @@ from gibbous.version import __version__
 if TYPE_CHECKING:
     from gibbous import dist, extend, fields, math, plot
     from gibbous.api.builder import Builder
+    from gibbous.api.evidence import bayes_factor
     from gibbous.api.graph import Graph
     from gibbous.api.model import Model
     from gibbous.api.report import report
@@ -33,6 +34,7 @@ __all__ = [
     "SamplingError",
     "Term",
     "__version__",
+    "bayes_factor",
     "diagnose",
     "dic",
     "dist",
@@ -55,6 +57,7 @@ _HOMES = {
     "Model": "api.model",
     "Sampler": "run.sampler",
     "SamplingError": "run.job",
+    "bayes_factor": "api.evidence",
     "diagnose": "results.diagnostics.causes",
     "load": "results.storage.files",
     "dic": "results.diagnostics.criteria",

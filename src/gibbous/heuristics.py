@@ -248,6 +248,21 @@ class Heuristics:
     # work, which is about a second in a run of the usual length.
     min_work_for_spare_lanes: float = 2e6
 
+    # --- The evidence
+
+    # The joint states of some discrete unknowns that are added up one by one: about a second's work
+    max_evidence_states: int = 1 << 20
+    # unless they would take more work than this, in the meter's units: some seconds.
+    max_evidence_work: float = 3e10
+    # Fitting a proposal takes the cube of its coordinates, and with more it would seldom overlap.
+    max_bridge_coordinates: int = 2000
+    # A proposal of more components takes longer to fit than the draws that it saves.
+    max_bridge_components: int = 32
+    # A run is doubled at most so often, at an effort of 1, which quarters its error,
+    max_bridge_doublings: int = 4
+    # and while its draws have at most so many numbers, of which a few copies are held: 400 MB each.
+    max_bridge_numbers: int = 50_000_000
+
     @staticmethod
     def default() -> Heuristics:
         """Return those with which a model is bound if it is given none."""

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from gibbous.api.conditional import Conditional
     from gibbous.api.graph import Graph
     from gibbous.api.sources.network import NetworkSource
+    from gibbous.evidence.results import Evidence
     from gibbous.explain.document import Printable
     from gibbous.verify.joint import Joint
     from gibbous.verify.verification import Verification
@@ -341,6 +342,35 @@ class Model(Predictive):
         if compiled.get("updates"):
             compiled["updates"] = Source(compiled["updates"])  # It must not be taken for a path.
         return self.compile(**compiled).resume(fit, draws, **options)
+
+    @needing_memory("the evidence")
+    def log_evidence(
+        self,
+        *,
+        seed: int | None = None,
+        error: float = 0.03,
+        effort: float = 1,
+        threads: int | None = None,
+        progress: bool = True,
+    ) -> Evidence:
+        """Return the log probability of the data, with every unknown integrated out.
+
+        That is the log marginal likelihood. It is exact where algebra allows, and otherwise by
+        bridge sampling. For a bare density it is the log of the normalising constant.
+
+        Args:
+            seed: A whole number that fixes the result.
+            error: The standard error to reach.
+            effort: A multiple of the usual cap on work.
+            threads: The most threads to use.
+            progress: Whether a long run shows a bar.
+
+        Raises:
+            GibbousError: A prior is improper, or no figure can be trusted.
+        """
+        from gibbous.api.evidence import log_evidence, request
+
+        return log_evidence(self, request(seed, error, effort, threads, progress))
 
     def verify(
         self,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -163,6 +164,25 @@ def verify(source: ModelOptions, out: Path | None, sweep: Path | None, **options
     elif out:
         click.echo(f"Warning: there are no ranks, so {out} was not written.", err=True)
     sys.exit(0 if result else _FAILED)
+
+
+@main.command()
+@takes_a_model
+@click.option("--against", type=FILE, help="Another model of the same data, for a Bayes factor.")
+@click.option("--error", default=0.03, help="The standard error to reach.")
+@click.option("--effort", default=1.0, help="Multiply the cap on work by this.")
+@click.option("--seed", type=int, help="By default, a random one.")
+@click.option("--threads", type=int, help="By default, the usable cores.")
+@click.option("--progress/--no-progress", default=True, help="Show a bar.")
+def evidence(source: ModelOptions, against: Path | None, **options: Any) -> None:
+    """Print the log probability of the data, with every unknown integrated out.
+
+    That is the log marginal likelihood. For a density it is the log of the normalising constant.
+    """
+    if against is None:
+        return click.echo(source.model().log_evidence(**options))
+    factor = gibbous.bayes_factor(source.model(), replace(source, path=against).model(), **options)
+    click.echo(f"{source.path}: {factor.first}\n\n{against}: {factor.second}\n\n{factor}")
 
 
 @main.command()

@@ -15,8 +15,9 @@ sampler meets no walls.
 | zero sum | t - mean(t) | See `ZeroSum` |
 | positive definite | L L', with the logarithms of L's diagonal | See `cholesky_log_jacobian` |
 
-Log Jacobians are up to a constant. Every map is an expression, so a gradient is pulled back through
-it by `lower.tape`, as through any other, and no bijector needs a rule of its own for that.
+Log Jacobians leave out their `log_constant`, which only the evidence needs. Every map is an
+expression, so a gradient is pulled back through it by `lower.tape`, as through any other, and no
+bijector needs a rule of its own for that.
 """
 
 from __future__ import annotations
@@ -42,6 +43,7 @@ from gibbous.algebra.expressions import (
 )
 from gibbous.algebra.intervals import Interval
 from gibbous.algebra.rewrite import at, total
+from gibbous.distributions.continuous import LOG_TWO_PI
 from gibbous.distributions.declaration import SMALLEST, Space
 from gibbous.lanes.values import Value
 
@@ -70,6 +72,10 @@ class Bijector:
 
     def log_jacobian(self, t: Expr) -> Expr:
         """Return log |f'(t)|, up to a constant."""
+        return ZERO
+
+    def log_constant(self) -> Expr:
+        """Return the constant that `log_jacobian` leaves out."""
         return ZERO
 
 
@@ -127,6 +133,9 @@ class Logit(Bijector):
     def log_jacobian(self, t: Expr) -> Expr:
         return t - 2 * call("softplus", t)
 
+    def log_constant(self) -> Expr:
+        return log(expression(self.upper - self.lower))
+
 
 @dataclass(frozen=True)
 class Probit(Bijector):
@@ -151,6 +160,9 @@ class Probit(Bijector):
 
     def log_jacobian(self, t: Expr) -> Expr:
         return log(self.upper - self.lower) - t**2 / 2
+
+    def log_constant(self) -> Expr:
+        return expression(-LOG_TWO_PI / 2)
 
 
 def _log_gap(gap: Expr, minimum: float = 0) -> Expr:
@@ -204,8 +216,16 @@ class ArrayBijector:
         """Return log |det f'(t)|, up to a constant."""
         return ZERO
 
+    def log_constant(self, t: Array) -> Expr:
+        """Return the constant that `log_jacobian` leaves out."""
+        return ZERO
+
     def _sum(self, t: Array, term: Expr | int) -> Expr:
         return reduce("add", t.domain, self.is_free * term)
+
+    def _log_constant_of_noise(self, t: Array) -> Expr:
+        """Normalise one extra coordinate for the array, and one for each pinned element."""
+        return -(1 + t.shape[0] - self._sum(t, 1)) * LOG_TWO_PI / 2
 
 
 class Simplex(ArrayBijector):
@@ -225,6 +245,9 @@ class Simplex(ArrayBijector):
         terms = reduce("add", t.domain, ifelse(self.is_free, t.body, -(t.body**2) / 2))
         return terms - self._sum(t, 1) * log_sum - log_sum**2 / 2
 
+    def log_constant(self, t: Array) -> Expr:
+        return self._log_constant_of_noise(t)
+
 
 class ZeroSum(ArrayBijector):
     """Elements x = t - mean(t), where Σ t / √n is standard normal."""
@@ -238,6 +261,10 @@ class ZeroSum(ArrayBijector):
     def log_jacobian(self, t: Array) -> Expr:
         pinned = reduce("add", t.domain, (1 - self.is_free) * t.body**2)
         return -(self._sum(t, t.body) ** 2) / self._sum(t, 1) / 2 - pinned / 2
+
+    def log_constant(self, t: Array) -> Expr:
+        # A law on this space is a density of the n - 1 differences, which stretch volumes by √n.
+        return self._log_constant_of_noise(t) + log(self._sum(t, 1)) / 2
 
 
 class Cholesky(ArrayBijector):
@@ -258,6 +285,10 @@ class Cholesky(ArrayBijector):
         n = t.shape[0]
         above = total(t.shape, lambda row, column: ifelse(row < column, at(t, row, column) ** 2, 0))
         return total([n], lambda row: cholesky_log_jacobian(n, row, at(t, row, row))) - above / 2
+
+    def log_constant(self, t: Array) -> Expr:
+        n = t.shape[0]
+        return n * math.log(2) - n * (n - 1) * LOG_TWO_PI / 4
 
 
 def cholesky_log_jacobian(size: Real, row: Real, log_diagonal: Real) -> Real:

@@ -101,25 +101,32 @@ def plan_net(posterior: Posterior, method: str, order: Order, heuristics: Heuris
     return replace(plan, singles=singles, is_random_scan=order == RANDOM)
 
 
-def _collapsed(posterior: Posterior, heuristics: Heuristics) -> NetPlan:
-    """Sum out every node if that fits. Else sum out some, and put the others in blocks."""
+def summed_order(posterior: Posterior, heuristics: Heuristics) -> list[int]:
+    """Return an order in which to sum out every node if that fits, and else the cheap ones."""
     counts = {v: posterior.counts[v] for v in posterior.unknown}
     scopes = [potential.scope for potential in posterior.potentials]
     max_entries, max_clique = heuristics.max_net_entries, heuristics.max_net_summed_clique
     order = best_order(counts, scopes, max_entries // 2)
     fits = order.entries <= max_entries and order.messages <= heuristics.max_net_message_entries
     if order.is_whole and fits:
-        return _without(posterior, order.variables)
-    plan = _without(posterior, greedy_order(counts, scopes, max_clique).variables)
+        return order.variables
+    return greedy_order(counts, scopes, max_clique).variables
+
+
+def _collapsed(posterior: Posterior, heuristics: Heuristics) -> NetPlan:
+    """Sum out what fits, and put the other nodes in blocks."""
+    plan = _without(posterior, summed_order(posterior, heuristics))
+    if plan.is_independent:
+        return plan
     plan = _with_ties(plan, heuristics, heuristics.max_net_tied_entries)
     if plan.unproved:
         any_way = replace(heuristics, min_net_escape_probability=0)
         plan = _with_ties(plan, any_way, heuristics.max_net_tied_entries)
-    counts = {x.variable: counts[x.variable] for x in plan.singles}
+    counts = {x.variable: posterior.counts[x.variable] for x in plan.singles}
     scopes = [potential.scope for potential in plan.potentials]
     # Where zeros may trap a chain, a block should at least hold a whole table.
     largest = max((x.table.size for x in plan.potentials if x.table.min() == -math.inf), default=0)
-    block = heuristics.max_net_block_clique
+    block, max_clique = heuristics.max_net_block_clique, heuristics.max_net_summed_clique
     widest = max(8 * block, min(largest, max_clique)) if plan.unproved else block
     min_size = 4 if plan.unproved else 2
     return replace(plan, overlapping=overlapping_orders(counts, scopes, widest, min_size))

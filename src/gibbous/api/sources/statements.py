@@ -173,14 +173,18 @@ class StatementSource(JointSource):
 
     def log_scale_kernel(self, method: str, order: Order, names: Iterable[str]) -> StatementKernel:
         """Compile the sweep of the same model, with some arrays held as logarithms or logits."""
-        binding = self.bound.binding
-        scale = LogScale(names, binding.store)
-        specification, data = scale.restated(self.specification, binding.data)
-        rebound = bind(specification, data, heuristics=binding.store.heuristics)
-        source = StatementSource(specification, replace(rebound, labels=binding.labels), self.data)
+        scale = LogScale(names, self.bound.binding.store)
+        source = self.restated(scale)
         if order is not None and order != RANDOM:
             order = [scale.name_of(name) for name in split_names(order)]
         return StatementKernel(source._programs(method, order, None), (self.bound, scale))
+
+    def restated(self, scale: LogScale) -> StatementSource:
+        """Return the same model, with some arrays replaced by their logarithms or logits."""
+        binding = self.bound.binding
+        specification, data = scale.restated(self.specification, binding.data)
+        rebound = bind(specification, data, heuristics=binding.store.heuristics)
+        return StatementSource(specification, replace(rebound, labels=binding.labels), self.data)
 
     def _programs(self, method: str, order: Order, updates: Source | None) -> Programs:
         swept = self._swept(method, order)

@@ -13,7 +13,7 @@ import numpy as np
 
 from gibbous.algebra.expressions import Expr, Number, Ref, add, call, log, multiply, operands
 from gibbous.algebra.rewrite import at, shape_of
-from gibbous.distributions.continuous import NORMAL
+from gibbous.distributions.continuous import LOG_TWO_PI, NORMAL
 from gibbous.distributions.multivariate import MULTIVARIATE_NORMAL
 from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Stochastic
@@ -47,7 +47,7 @@ def _has_plain_units(model: BoundFactors) -> bool:
 
 
 def log_density_by_squares(factor: Stochastic, model: BoundFactors) -> Expr | None:
-    """Return Σ (log d - d e²) / 2, where the precision is L D L' and e is L' times the deviation.
+    """Return Σ (log d - d e² - log 2π) / 2, for the precision L D L' and e = L' (x - mean).
 
     It is for a precision that is computed from unknowns. One that is drawn from a Wishart has light
     tails, and needs no such care.
@@ -73,4 +73,4 @@ def log_density_by_squares(factor: Stochastic, model: BoundFactors) -> Expr | No
             [y - x / pivot * left for x, y in zip(row, entries, strict=True)]
             for left, *entries in rest
         ]
-    return add(*terms)
+    return add(*terms) - len(places) * LOG_TWO_PI / 2

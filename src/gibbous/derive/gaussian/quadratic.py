@@ -65,9 +65,13 @@ P = TypeVar("P", bound=QuadraticPart)
 
 
 def products(
-    factor: Stochastic, members: Collection[str], model: Factors, log_density: Expr | None = None
+    factor: Stochastic,
+    members: Collection[str],
+    model: Factors,
+    log_density: Expr | None = None,
+    keeps_constants: bool = False,
 ) -> list[Product]:
-    """Write a factor's log density, less a constant, as a sum of products of linear forms.
+    """Write a factor's log density, by default less a constant, as a sum of products of forms.
 
     `members` names the arrays that the forms are in, and a `log_density` stands in for the
     factor's. It raises `NotQuadratic` if there is no such sum.
@@ -78,7 +82,7 @@ def products(
     if not hidden.isdisjoint(members):
         raise NotQuadratic
     whole = spread(log_density) + ifelse(all_of(conditions), 0, -INFINITY)
-    terms = _Expander(members).quadratic(whole, factor.domain.counters)
+    terms = _Expander(members, keeps_constants).quadratic(whole, factor.domain.counters)
     return [replace(x, domains=(factor.domain, *x.domains)) for x in terms]
 
 
@@ -117,14 +121,14 @@ def _only_if(parts: list[P], test: Expr) -> list[P]:
 
 
 class _Expander:
-    def __init__(self, members: Collection[str]) -> None:
-        self._members = members
+    def __init__(self, members: Collection[str], keeps_constants: bool = False) -> None:
+        self._members, self._keeps_constants = members, keeps_constants
 
     def _has_members(self, x: Expr) -> bool:
         return not x.unknowns.isdisjoint(self._members)
 
     def quadratic(self, x: Expr, taken: frozenset[Counter]) -> list[Product]:
-        if not x.unknowns:
+        if not (x.unknowns or self._keeps_constants):
             return []
         varying = [y for y in operands("multiply", x) if self._has_members(y)]
         match varying:

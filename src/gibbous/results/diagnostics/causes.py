@@ -28,6 +28,7 @@ from gibbous.results.diagnostics.precision import Trouble
 from gibbous.results.diagnostics.scalars import drawn_variables, label_at, posterior_of
 from gibbous.results.diagnostics.verdict import (
     IMPROPER,
+    LABEL_SWITCHING,
     ROUNDING,
     SEPARATE_MODES,
     Verdict,
@@ -93,7 +94,7 @@ def verdict_on(fit: xr.DataTree, ess: float, assessment: Assessment, is_capped: 
     ]
     if assessment.relabelled:
         cause = _Cause(
-            "label switching",
+            LABEL_SWITCHING,
             f"With the components matched up, as in the summary, {_figures(assessment.relabelled)}."
             " Order the components in the model, or give them different priors.",
         )

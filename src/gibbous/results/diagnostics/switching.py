@@ -33,6 +33,11 @@ def exchangeability(model: BoundFactors, state: Callable[[str], NDArray[Any]]) -
     return {ATTRIBUTE: json.dumps(list(map(asdict, records)))} if records else {}
 
 
+def exchangeable_in(attributes: Mapping[Any, Any]) -> list[Components]:
+    """Return the exchangeable components that the attributes of a fit list."""
+    return [Components(**x["components"]) for x in json.loads(attributes.get(ATTRIBUTE, "[]"))]
+
+
 @dataclass(frozen=True)
 class Switching:
     """A set of components whose labels did switch.

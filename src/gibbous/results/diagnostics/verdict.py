@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 # These causes are facts about the posterior. The draws, or a part of them, may look fine.
 SEPARATE_MODES, IMPROPER, ZEROS = "separate modes", "an improper posterior", "zeros in the tables"
 ROUNDING = "rounding"
+LABEL_SWITCHING = "label switching"
 
 
 @dataclass(frozen=True)

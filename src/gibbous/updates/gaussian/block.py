@@ -23,6 +23,7 @@ from gibbous.adapt.chains import Chains, Window
 from gibbous.algebra.intervals import Interval
 from gibbous.derive.gaussian.precisions import log_density_by_squares, with_finite_precision
 from gibbous.derive.gaussian.quadratic import NotQuadratic, products
+from gibbous.distributions.continuous import LOG_TWO_PI
 from gibbous.distributions.declaration import Space
 from gibbous.errors import listing
 from gibbous.lanes import random
@@ -49,19 +50,25 @@ _HAS_TRIED, _HAS_DRAWN = 1.0, 2.0  # How far a chain has got with rotations.
 
 
 class GaussianIntegral(Marginal):
-    """Some arrays that are jointly normal given the rest."""
+    """Some arrays that are jointly normal given the rest.
+
+    With `keeps_constants` its log density is the whole log integral, as the evidence needs.
+    """
 
     has_gradient = False
     redraws_on_accept = True  # While the factor is at hand, a draw costs little.
 
-    def __init__(self, members: Sequence[Unknown]) -> None:
+    def __init__(self, members: Sequence[Unknown], keeps_constants: bool = False) -> None:
         model, names = members[0].model, {x.name for x in members}
         super().__init__(model, members, model.readers(names))
         positions = positions_by_array(sorted(members, key=lambda x: x.name))
         finite = [with_finite_precision(x, model) for x in self.factors]
         terms = [
-            y for x in finite for y in products(x, names, model, log_density_by_squares(x, model))
+            y
+            for x in finite
+            for y in products(x, names, model, log_density_by_squares(x, model), keeps_constants)
         ]
+        self._keeps_constants = keeps_constants
         try:
             self._form = QuadraticForm(terms, positions, model.store)
         except TooWide:
@@ -88,7 +95,12 @@ class GaussianIntegral(Marginal):
         )
 
     def log_density(self, tape: Tape) -> Evaluation:
-        return self._factorise(tape.frame, is_integral_used=True)
+        if not self._keeps_constants:
+            return self._factorise(tape.frame, is_integral_used=True)
+        code = tape.frame.code
+        code.field(self._rotations)[0] = _HAS_TRIED  # There is no warm-up to find that they help.
+        value, rounding = self._factorise(tape.frame, is_integral_used=True)
+        return Evaluation(value + code.number(self._form.count * LOG_TWO_PI / 2), rounding)
 
     def redraw(self, root: Frame, stream: Stream) -> None:
         rounding = self._factorise(root, is_integral_used=False).rounding
@@ -196,7 +208,7 @@ def gaussian_block(members: Sequence[Unknown], candidates: Sequence[Unknown]) ->
     return Collapsed(marginal, *movers, method="Gaussian block", reason=reason)
 
 
-def _stays_quadratic(model: BoundFactors, names: set[str], added: str) -> bool:
+def stays_quadratic(model: BoundFactors, names: set[str], added: str) -> bool:
     """Say whether a log density that is quadratic in some arrays is so with one more."""
     try:
         for factor in model.readers([added]):
@@ -212,7 +224,7 @@ def is_normal_given_the_rest(x: Unknown) -> bool:
         x.target.space in (Space.REAL, Space.VECTOR)
         and x.model.facts.support(x.target.law) == Interval()
         and x.name not in x.model.stored
-        and _stays_quadratic(x.model, set(), x.name)
+        and stays_quadratic(x.model, set(), x.name)
     )
 
 
@@ -231,7 +243,7 @@ def gaussian_blocks(
     while waiting:
         names: set[str] = set()
         for name in waiting:
-            names |= {name} if _stays_quadratic(model, names, name) else set()
+            names |= {name} if stays_quadratic(model, names, name) else set()
         waiting = [name for name in waiting if name not in names]
         members, factors = [x for x in left if x.name in names], set(model.readers(names))
         try:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
 
-from gibbous.algebra.expressions import ONE, Array, Expr, Number, Ref, equal
+from gibbous.algebra.expressions import ONE, ZERO, Array, Expr, Number, Ref, equal
 from gibbous.algebra.rewrite import at
 from gibbous.distributions import bijectors
 from gibbous.distributions.bijectors import ARRAY_NOISE, ELEMENT_NOISE, Bijector
@@ -62,6 +62,7 @@ class BlockMember:
     value: Expr  # An element, from the coordinates.
     coordinate: Expr | None  # The inverse. A positive definite matrix has it only as code.
     log_jacobian: Expr  # For one node.
+    log_constant: Expr = field(default=ZERO, kw_only=True)  # What that leaves out.
     is_standardised: ClassVar[bool] = False
 
     @staticmethod
@@ -69,7 +70,7 @@ class BlockMember:
         """Return the member whose elements are each the image of one coordinate."""
         x, t = unknown.target.element, layout.at(layout.point, unknown)
         maps = bijector.constrain(t), bijector.unconstrain(x), bijector.log_jacobian(t)
-        return BlockMember(layout, unknown, *maps)
+        return BlockMember(layout, unknown, *maps, log_constant=bijector.log_constant())
 
     @staticmethod
     def unconstrained(
@@ -87,7 +88,7 @@ class BlockMember:
             x = Array(target.axes, target.element)
             t = Array(target.axes, layout.at(layout.point, unknown))
             maps = bijector.constrain(t), bijector.unconstrain(x), bijector.log_jacobian(t)
-            return BlockMember(layout, unknown, *maps)
+            return BlockMember(layout, unknown, *maps, log_constant=bijector.log_constant(t))
 
         def usable(bound: Expr, widest: float) -> Expr:
             if bound.unknowns:

@@ -1,0 +1,112 @@
+"""The evidence for each kind of model, and Bayes factors."""
+
+from __future__ import annotations
+
+import math
+from numbers import Real
+from typing import Any
+
+from gibbous.api.model import Model
+from gibbous.api.sources.network import NetworkSource
+from gibbous.api.sources.source import JointSource
+from gibbous.arguments import LARGEST_SEED, check_whole, checked_seed
+from gibbous.errors import GibbousError
+from gibbous.evidence.bridge import Estimate, LostIntegral, Untrusted
+from gibbous.evidence.lengthening import ConvergedRun, Request
+from gibbous.evidence.meaning import Meaning, meaning_of
+from gibbous.evidence.nets import net_evidence
+from gibbous.evidence.reduction import Reduction
+from gibbous.evidence.results import BayesFactor, Evidence, check_comparable
+from gibbous.evidence.statements import bridged, exact
+from gibbous.model.log_scale import LogScale
+from gibbous.results.origin import log_scale_of
+
+_CURE = (
+    "A higher effort runs the chains for longer. Conjugate or normal priors let more be integrated "
+    "out exactly. LOO and WAIC compare models without the evidence."
+)
+
+
+def request(
+    seed: int | None, error: float, effort: float, threads: int | None, progress: bool
+) -> Request:
+    """Check the options of `Model.log_evidence`."""
+    for name, value in (("error", error), ("effort", effort)):
+        if not (isinstance(value, Real) and 0 < value < math.inf):
+            raise GibbousError(f"{name} is {value!r}, but must be a positive number")
+    check_whole(1, threads=1 if threads is None else threads)
+    return Request(checked_seed(seed), float(error), float(effort), threads, progress)
+
+
+def log_evidence(model: Model, asked: Request) -> Evidence:
+    """Find the evidence for a model that has a joint density."""
+    source, meaning = _source(model), _meaning(model)
+    try:
+        if isinstance(source, NetworkSource):
+            result, method = net_evidence(source.posterior, model.compile, asked, source.heuristics)
+        else:
+            result, method = _of_statements(model, asked)
+    except Untrusted as reason:
+        cause = f"no figure for the {meaning.quantity} can be trusted: {reason}"
+        raise GibbousError(cause, cure=_CURE) from None
+    return Evidence(float(result.value), float(result.error), method, meaning)
+
+
+def _source(model: Model) -> JointSource:
+    return model._with_density("it has no evidence")
+
+
+def _meaning(model: Model) -> Meaning:
+    if isinstance(source := _source(model), NetworkSource):
+        return Meaning(observed={k: f"{k} = {x}" for k, x in source.evidence.items()})
+    return meaning_of(model._bound)
+
+
+def _of_statements(model: Model, asked: Request) -> tuple[Estimate, str]:
+    source = model._with_formulae("it has no evidence")
+    binding = source.bound.binding
+    if found := exact(binding, asked):
+        return found
+
+    def attempt(reduction: Reduction) -> tuple[Estimate, str]:
+        if reduction.obstacle:
+            raise Untrusted(reduction.obstacle)
+        if not reduction.left:
+            raise LostIntegral("its exact sum or integral is lost in rounding")
+        names = list(dict.fromkeys(x.name for x in reduction.left))
+        chains = ConvergedRun(model.compile(), names, asked)
+        if held := log_scale_of(chains.fit):  # Its draws have been rounded into a double's range.
+            restated = source.restated(LogScale(held, binding.store))
+            return _of_statements(Model(restated), asked)
+        return bridged(reduction, chains, asked)
+
+    try:
+        return attempt(Reduction(binding))
+    except LostIntegral:
+        return attempt(Reduction(binding, integrates=False))
+
+
+def bayes_factor(
+    first: Model | Evidence, second: Model | Evidence, *, seed: int | None = None, **options: Any
+) -> BayesFactor:
+    """Return the ratio of the evidence for one model to that for another, with its error.
+
+    Args:
+        first: A model, or what its `log_evidence` returned.
+        second: The same, for a model that must observe the same data.
+        seed: A whole number that fixes the result.
+        **options: The other options of `Model.log_evidence`.
+    """
+    for given in (first, second):
+        if not isinstance(given, Model | Evidence):
+            cause = f"a Bayes factor compares models or their evidence, not {type(given).__name__}"
+            raise GibbousError(cause, cure="For a fit, give gb.Model.from_fit(fit).")
+    check_comparable(*(_meaning(x) if isinstance(x, Model) else x.meaning for x in (first, second)))
+    # Different seeds make the two errors independent.
+    seeds = (seed := checked_seed(seed)), (seed + 1) % LARGEST_SEED
+    return BayesFactor(
+        *(
+            x.log_evidence(seed=own, **options) if isinstance(x, Model) else x
+            for x, own in zip((first, second), seeds, strict=True)
+        )
+    )
