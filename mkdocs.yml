@@ -83,6 +83,7 @@ nav:
       - reference.md
       - updates.md
       - collapsed.md
+      - jumps.md
       - warmup.md
       - precision.md
       - limits.md

@@ -62,16 +62,41 @@ class Heuristics:
     # The entries in a clique of a block that holds only part of a tied group. There are many such.
     max_partial_clique_entries: int = 1 << 5
 
-    # --- Moves for mixtures and indicators
+    # --- Moves for mixtures
 
     # Each step on one gap of a running sum evaluates the priors of them all.
     max_gaps: int = 12
+
+    # --- Jumps
+
     # With more components, the turn of each pair to swap would come too seldom to matter.
     max_swapped_components: int = 12
-    # An indicator is proposed a value at random, so with more values it would seldom find the best.
-    max_rescaling_values: int = 12
-    # One effect alone is small often enough for its indicator to move by single updates.
-    min_rescaled_effects: int = 2
+    # Finding each flip takes a pass over the model. The flips of whole factors come first.
+    max_sign_flips: int = 128
+    # Each attempt passes over all the values of an index, to pick one.
+    max_index_values: int = 100_000
+    # More indices than this, unless they can jump as one, would take too long to compile and fit.
+    max_index_elements: int = 4
+    # So many values get a pilot run. Any others use the fit of the nearest.
+    max_piloted_values: int = 96
+    # The entries of all those fits: 16 MB for each chain.
+    max_pilot_entries: int = 2_000_000
+    # A pilot's work grows with the square of the numbers that it fits.
+    max_fitted_numbers: int = 40
+    # Fewer independent elements than this are fitted, which costs less than a grid for each.
+    min_conditional_effects: int = 5
+    # So are up to this many that share a factor with other effects, which a grid would ignore.
+    max_fitted_effects: int = 12
+    # The least and the most work that a jump gets, beside 1 for the sweeps.
+    jump_shares: tuple[float, float] = (0.01, 0.5)
+    # Between those, it gets this many times the share of its attempts that change the mode.
+    jump_share_per_rate: float = 4.0
+    # Most traps are left in warm-up, which is also when that rate is measured.
+    min_jump_share_in_warm_up: float = 0.05
+    # A jump that succeeds so often matters more than the sweeps do,
+    min_useful_jump_rate: float = 0.005
+    # so whatever it costs, it is tried once in so many.
+    max_useful_jump_period: int = 20
 
     # --- Marginals and collapsed updates
 
@@ -243,6 +268,7 @@ class Heuristics:
     # --- Running
 
     # The sweeps between periodic moves: in warm-up, where most traps are escaped, and afterwards.
+    # A jump keeps to these only until warm-up has set its period.
     periodic_move_periods: tuple[int, int] = (3, 50)
     # Few chains are compiled again to share their rows among spare lanes if a sweep takes this much
     # work, which is about a second in a run of the usual length.

@@ -40,4 +40,5 @@ def lowered(names):
     """Also, warm-up keeps the blocks even if they do not pay, and rare moves are not rare."""
     settings = {key: value for name in names for key, value in THRESHOLDS[name].items()}
     settings |= {"forced_sweep": "blocks", "periodic_move_periods": (3, 3)}
+    settings |= {"jump_shares": (0.5, 0.5)}
     return replace(Heuristics.default(), **settings).as_default()

@@ -8,6 +8,7 @@
 | `step_size`, `trajectory`, `moments` | The step size of HMC, and the length of its trajectories |
 | `metric`, `hessian` | The mass matrix of HMC |
 | `proposals` | The fitted proposal of independence Metropolis |
+| `pseudo_priors` | The proposal for each value of an index, by pilot runs |
 
 Nothing here knows a kind of update. `run.warmup` takes the chains through the schedule.
 """

@@ -12,16 +12,17 @@ from gibbous.updates.exact import ExactDraw
 from gibbous.updates.gaussian.block import gaussian_blocks
 from gibbous.updates.hmc.members import marginal_block, unmatched_block
 from gibbous.updates.joint import joint_draws, tied_draws
+from gibbous.updates.jumps.index import index_jumps
+from gibbous.updates.jumps.involution import flips
+from gibbous.updates.jumps.swaps import swaps
 from gibbous.updates.marginals.counted import counted_labels
 from gibbous.updates.marginals.layers import collapsed_layers
-from gibbous.updates.rescaling import rescalings
 from gibbous.updates.selection.block import selection_blocks
 from gibbous.updates.slices.constrained import ConstrainedSlice
 from gibbous.updates.slices.exchange import exchanges
 from gibbous.updates.slices.gaps import gaps
 from gibbous.updates.slices.scalar import Slice
 from gibbous.updates.slices.sums import SliceOnSums
-from gibbous.updates.swaps import swaps
 from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Declined, Update
 
@@ -71,8 +72,9 @@ RULES = [
     Rule("variable elimination", Kind.BLOCK, joint_draws),
     Rule("staggered order", Kind.REFINEMENT, staggered),
     Rule("pairing of gaps", Kind.REFINEMENT, gaps),
-    Rule("reordering of components", Kind.PERIODIC, swaps),
-    Rule("rescaling of effects", Kind.PERIODIC, rescalings),
+    Rule("jump of an index", Kind.PERIODIC, index_jumps),
+    Rule("flip of signs", Kind.PERIODIC, flips),
+    Rule("swap of components", Kind.PERIODIC, swaps),
 ]
 
 

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from gibbous.adapt.chains import DISTURBED
 from gibbous.lanes import random
 from gibbous.lanes.program import Function
-from gibbous.lanes.schema import Field, FieldRole
+from gibbous.lanes.schema import Field
 from gibbous.lanes.values import floor
 from gibbous.lower.expressions import root_frame
 from gibbous.lower.state import COUNTED_SWEEPS, Purpose, State
 from gibbous.lower.subscripts import check_subscripts
 from gibbous.plan.plan import Plan
 from gibbous.updates.update import Sweep, Update
-
-_WAITED = Field("sweep#since_periodic_moves", FieldRole.TUNING)
 
 
 class SweepOrders(NamedTuple):
@@ -41,6 +41,11 @@ class SweepOrders(NamedTuple):
 def is_dropped(block: Update) -> Field:
     """Return the field that is 1 once warm-up has replaced a block by its single updates."""
     return block.fields.tuning("is_dropped")
+
+
+def period_of(move: Update) -> Field:
+    """Return the field with the sweeps between the turns of a periodic move, or 0 until tuned."""
+    return move.fields.tuning("period")
 
 
 def emit_sweep(state: State, plan: Plan) -> None:
@@ -106,15 +111,22 @@ def _function(state: State, plan: Plan, update: Update) -> Function:
 
 def _emit_periodic_moves(state: State, sweep: Function, plan: Plan) -> None:
     """Emit the moves that come before only some sweeps, to free a trapped chain."""
-    number, waited = sweep.arguments[0], sweep.field(_WAITED)
-    periods = map(float, state.model.heuristics.periodic_move_periods)
-    waited[0] += 1.0
-    with sweep.when((waited[0] >= (number > 0).select(*periods)).any(), likely=False):
+    number, is_due = sweep.arguments[0], {}
+    usual = (number > 0).select(*map(float, state.model.heuristics.periodic_move_periods))
+    for move in plan.periodic_moves:
+        waited = sweep.field(move.fields.tuning("waited"))
+        period = sweep.field(period_of(move)).first_lane()
+        is_due[move] = waited.first_lane() + 1.0 >= (period > 0.0).select(period, usual)
+        waited[0] = is_due[move].select(0.0, waited[0] + 1.0)
+    is_any_due = functools.reduce(operator.or_, is_due.values())
+    with sweep.when(is_any_due, likely=False), sweep.meter.repeated(0):
         for collapsed in plan.collapsed:
             collapsed.redraw(root_frame(state, sweep), Purpose.SWEEP)
-        for update in plan.periodic_moves:
-            sweep.call(_function(state, plan, update), number)
-        waited[0], sweep.field(DISTURBED)[0] = 0.0, 1.0
+        for move in plan.periodic_moves:
+            works = state.program.works.setdefault(move.fields.name("step"), [])
+            with sweep.when(is_due[move]), sweep.meter.apart(works):
+                sweep.call(_function(state, plan, move), number)
+        sweep.field(DISTURBED)[0] = 1.0
 
 
 def _emit_random_scan(state: State, sweep: Function, updates: Sequence[Function]) -> None:

@@ -16,6 +16,8 @@ from gibbous.adapt.schedule import Stage, schedule
 from gibbous.model.tables import Floats, Integers
 from gibbous.plan.plan import Plan
 from gibbous.run.ensemble import Ensemble
+from gibbous.run.sweep import period_of
+from gibbous.updates.jumps.jump import Jump
 from gibbous.updates.unknown import positions_by_array
 
 _BLOCKS_WIN, _TEXTBOOK_WINS = Rates(1.0, 0.0), Rates(0.0, 1.0)
@@ -28,8 +30,9 @@ class WarmUp:
         self._chains, self._stage, self._heuristics = chains, stage, chains.model.heuristics
         # Such updates are costly to tune, so it pays to learn early if they will lose.
         self._needs_warmup = any(x.needs_warmup for x in chains.plan.updates)
+        self._jumps = [x for x in chains.plan.periodic_moves if isinstance(x, Jump)]
         phases = schedule(stage.sweeps, chains.count, self._needs_warmup, self._heuristics)
-        self._phases = phases if chains.plan.blocks else []
+        self._phases = phases if chains.plan.blocks or self._jumps else []
 
     def run(self) -> None:
         """Run it to its end."""
@@ -42,6 +45,8 @@ class WarmUp:
         self._sweep()
         if not chains.is_textbook:
             self._drop_unreliable_blocks()
+        if self._phases:
+            self._set_periods(is_warming_up=False)
         chains.forget_work()
 
     def _begin(self) -> int:
@@ -75,9 +80,10 @@ class WarmUp:
         chains, trial = self._chains, self._phases[number].trial
         if number == 0:
             self._drop_unreliable_blocks()
-        if not chains.kept.blocks:
-            return False
         window = Window(number, len(self._phases) - 1 - number, self._stage.max_work)
+        self._tune_jumps(window)
+        if not chains.kept.blocks:
+            return bool(self._jumps)
         counted_work = chains.counted_work
         chains.tune(window)
         chains.forget_work()
@@ -95,6 +101,24 @@ class WarmUp:
                 return False
             self._stage.max_work = 1 / max(rates.textbook, 1e-300)
         return True
+
+    def _tune_jumps(self, window: Window) -> None:
+        if self._jumps:
+            self._chains.redraw()
+        for jump in self._jumps:
+            jump.tune(self._chains, window)
+        self._set_periods(is_warming_up=True)
+
+    def _set_periods(self, is_warming_up: bool) -> None:
+        """Set how often each jump is tried, from its work beside that of a sweep."""
+        chains = self._chains
+        for jump in self._jumps:
+            work = chains.textbook_work if chains.is_textbook else chains.work
+            # Blocks must redraw what they have summed out, and then renew their caches.
+            renewal = chains.textbook_work * bool(chains.running.blocks)
+            cost = chains.works(jump.fields.name("step"))[0] + renewal
+            relative = cost / max(work + chains.counted_work, 1)
+            chains.write(period_of(jump), jump.period(chains, relative, is_warming_up))
 
     def _drop_unreliable_blocks(self) -> None:
         """Drop each block that rounding would leave stuck, or that would cut off mass unseen.

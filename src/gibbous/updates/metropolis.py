@@ -20,6 +20,8 @@ from gibbous.lower.frame import Frame
 from gibbous.updates.unknown import Unknown, positions_by_array
 from gibbous.updates.update import Sweep, Update
 
+_TIE = 1e-11  # The relative error of a sum of log densities.
+
 
 def accepts(stream: Stream, log_ratio: Value) -> Value:
     """Return the lanes that accept, each with probability min(1, exp(log_ratio)).
@@ -70,6 +72,8 @@ class MetropolisMove(Update):
     integer or a simplex, is for the proposal to keep.
     """
 
+    rejects_ties = False  # Whether a proposal that leaves the density as it is, is rejected.
+
     def __init__(self, unknowns: Sequence[Unknown]) -> None:
         super().__init__(*unknowns)
         self.positions = positions_by_array(unknowns)
@@ -89,28 +93,38 @@ class MetropolisMove(Update):
 
         def cells() -> Iterator[tuple[Memory, Memory]]:
             for unknown in self.unknowns:
-                yield from ((cell, saved[unknown] + k) for k, cell in _cells_of(unknown, root))
+                yield from ((cell, saved[unknown] + k) for k, cell in cells_of(unknown, root))
 
+        def log_density() -> Value:
+            after = blanket.log_density(root)
+            if not self.rejects_ties:
+                return after
+            is_tied = abs(after - before) <= _TIE * (2.0 + abs(after) + abs(before))
+            return is_tied.select(-math.inf, after)
+
+        before = blanket.log_density(root)
         accepted, _ = metropolis_step(
             sweep.stream,
             cells,
-            propose=lambda: self.propose(sweep) + self._log_is_in_range(root),
+            propose=lambda: self.propose(sweep) + log_is_in_range(self.unknowns, root),
             refresh=lambda: blanket.refresh(root),
-            log_density=lambda: blanket.log_density(root),
+            log_density=log_density,
+            current=before,
         )
         return accepted
 
-    def _log_is_in_range(self, root: Frame) -> Value:
-        """Return 0 or -inf. The blanket's densities take each unknown's range for granted."""
-        result = Variable(root.code.real(0))
-        for unknown in self.unknowns:
-            values = unknown.model.facts.support(unknown.target.law)
-            for _, cell in _cells_of(unknown, root):
-                result.set(-math.inf, where=(cell[0] < values.lower) | (cell[0] > values.upper))
-        return result.value
+
+def log_is_in_range(unknowns: Iterable[Unknown], root: Frame) -> Value:
+    """Return 0 or -inf. The densities of a blanket take each unknown's range for granted."""
+    result = Variable(root.code.real(0))
+    for unknown in unknowns:
+        values = unknown.model.facts.support(unknown.target.law)
+        for _, cell in cells_of(unknown, root):
+            result.set(-math.inf, where=(cell[0] < values.lower) | (cell[0] > values.upper))
+    return result.value
 
 
-def _cells_of(unknown: Unknown, root: Frame) -> Iterator[tuple[Value, Memory]]:
+def cells_of(unknown: Unknown, root: Frame) -> Iterator[tuple[Value, Memory]]:
     """Emit a loop over the elements of an unknown, and yield the number and the cell of one."""
     code = root.code
     with code.loop(code.number(len(unknown.positions))) as k:

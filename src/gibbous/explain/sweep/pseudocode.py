@@ -84,6 +84,9 @@ class _PseudocodeWriter:
         yield Items(items, numbered=True)
         if outline.predicted and outline.is_random:
             yield forward
+        if moves := outline.plan.periodic_moves if outline.plan else ():
+            yield Paragraph("Before some sweeps, at intervals that warm-up sets, try to jump:")
+            yield Items([[*map(Paragraph, x.pseudocode())] for x in moves], numbered=False)
         if self._has_newest:
             yield Paragraph(
                 "A star marks the newest value: that of sweep ",

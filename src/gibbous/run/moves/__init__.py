@@ -6,12 +6,11 @@ import contextlib
 
 from gibbous.plan.plan import Plan
 from gibbous.run.ensemble import ChainMove
-from gibbous.run.moves.relabelling import Relabelling
 from gibbous.run.moves.stuck import RestartStuck
 from gibbous.updates.update import Declined
 
 # Every move that does not decline is made, in this order.
-CHAIN_MOVES: list[type[ChainMove]] = [RestartStuck, Relabelling]
+CHAIN_MOVES: list[type[ChainMove]] = [RestartStuck]
 
 
 def moves_for(plan: Plan) -> list[ChainMove]:

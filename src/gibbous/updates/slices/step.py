@@ -82,7 +82,9 @@ def slice_step(
     start, level = to_interval(current), Variable(-random.exponential(stream))
     ends = map(to_interval, bounds) if bounds else (code.real(-1), code.real(1))
     left, right = map(Variable, ends)
-    result, waiting = Variable(current.varying()), Variable(stream.active)
+    # A jump may leave a chain so far out that u rounds to an end. No step leads there, so none may
+    # lead back.
+    result, waiting = Variable(current.varying()), Variable(stream.active & ~(abs(start) >= 1.0))
     # The first pass evaluates the current point, which sets the level. The rest propose and shrink.
     with code.while_any(waiting, _MAX_PASSES, typical=5) as passes:
         is_first, is_last = passes.equals(0), passes.equals(_MAX_PASSES - 1)

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
+from support.jumps import jumps_alone
 from support.mixtures import MIXTURE, ORDERED, sample, summarised
 from support.oracles import assert_agrees, model_of, run
 from support.particles import Particles
 
-from gibbous.plan.plan import Choice, Plan
 from gibbous.plan.planner import plan
 from gibbous.run.kernels.statements import StatementKernel
 from gibbous.run.programs import Programs
@@ -43,7 +43,7 @@ FEW = {"K": 3, "conc": [1, 2, 3], "y": [-0.5, 0.6, 1.5]}
 @pytest.fixture
 def assert_exact(use_heuristics):
     """With a swap before every sweep of single updates."""
-    use_heuristics(periodic_move_periods=(1, 1))
+    use_heuristics(periodic_move_periods=(1, 1), jump_shares=(1e9, 1e9))
 
     def check(name):
         text = SMALL % ORDERED[name].replace("0.1", "1")
@@ -65,8 +65,7 @@ def test_swaps_and_slices_on_sums_leave_the_posterior_as_it_is(name, assert_exac
 def test_swaps_alone_leave_exact_draws_exact():
     """In a sweep, the other updates would hide a small bias."""
     model = model_of(SMALL % ORDERED["sort"].replace("0.1", "1"), **FEW)
-    alone = Plan([*map(Choice, plan(model._bound).periodic_moves)], [])
-    chains = Sampler(StatementKernel(Programs(model._bound, alone))).start(chains=32, seed=1)
+    chains = jumps_alone(model).start(chains=32, seed=1)
     exact = exact_draws(model._joint, 8000, 1e7, np.random.default_rng(1))
     assert invariance(model._joint, chains, exact).p_value > 1e-4
 
