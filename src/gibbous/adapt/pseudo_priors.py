@@ -36,7 +36,7 @@ class Treatment(enum.IntEnum):
     HELD = 2
 
 
-class Layout:
+class FitLayout:
     """The parts of the row of numbers that is the fit for one value."""
 
     def __init__(self, dimension: int, elements: int) -> None:
@@ -69,7 +69,7 @@ class Pilot:
     log_weight: float = -math.inf
     settled_rounds: int = 0
 
-    def refit(self, layout: Layout, moments: Floats, log_density: float) -> None:
+    def refit(self, layout: FitLayout, moments: Floats, log_density: float) -> None:
         """Move μ and L to the mean and covariance of a round."""
         d, fit, draws = layout.dimension, self.fit, moments[-1, -1]
         if not (draws and np.isfinite(moments).all()):  # The value seems to be impossible.
@@ -104,7 +104,7 @@ class PseudoPriors(NamedTuple):
     chances: Floats
 
 
-def pilot_count(values: int, layout: Layout, heuristics: Heuristics) -> int:
+def pilot_count(values: int, layout: FitLayout, heuristics: Heuristics) -> int:
     """Return the number of values that get a pilot."""
     affordable = max(heuristics.max_pilot_entries // layout.size, 2)
     return min(values, heuristics.max_piloted_values, affordable)
@@ -114,7 +114,7 @@ def fitted(
     values: int,
     count: int,
     chains: int,
-    layout: Layout,
+    layout: FitLayout,
     start: Callable[[int], Floats],
     explore: Explore,
 ) -> PseudoPriors:
@@ -140,7 +140,7 @@ def fitted(
     return PseudoPriors(np.array([pilots[k].fit for k in done]), nearest, chances)
 
 
-def _run(batch: list[Pilot], chains: int, layout: Layout, explore: Explore) -> None:
+def _run(batch: list[Pilot], chains: int, layout: FitLayout, explore: Explore) -> None:
     """Run rounds until each pilot has settled twice. Those that are left share all the chains."""
     for number in range(_MAX_ROUNDS):
         if not (batch := [x for x in batch if x.settled_rounds < 2]):

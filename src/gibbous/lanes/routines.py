@@ -31,7 +31,8 @@ def routine(emit: Callable[P, R]) -> Callable[P, R]:
     def call(*arguments: Any) -> Any:
         leaves = list(_leaves(arguments))
         code, module = leaves[0].code, leaves[0].code.builder.module
-        passed = [_as_argument(leaf) for leaf in leaves]
+        with code.meter.repeated(0):  # Work must be the same at every width.
+            passed = [_as_argument(leaf) for leaf in leaves]
         types = [x.ir.type for x in passed]
         name = f"{emit.__module__}.{emit.__name__}({','.join(str(x.ir.type) for x in leaves)})"
         if name not in module.globals:
@@ -46,7 +47,9 @@ def routine(emit: Callable[P, R]) -> Callable[P, R]:
                 Value(inner, x, leaf.typical) if x.type == leaf.ir.type else Value(inner, x) > 0
                 for x, leaf in zip(function.args, leaves, strict=True)
             )
-            result = cast(Any, emit)(*(_rebuilt(x, parameters) for x in arguments))
+            with inner.meter.repeated(0):
+                rebuilt = [_rebuilt(x, parameters) for x in arguments]
+            result = cast(Any, emit)(*rebuilt)
             inner.builder.ret(result.varying().ir) if returns else inner.builder.ret_void()
             function.work = inner.meter.work + 10
         function = module.globals[name]

@@ -85,33 +85,3 @@ def test_a_region_between_close_bounds_is_not_taken_for_a_wide_one():
     inits = [{"m": m, "u": [1 - m] * 10, "v": [0] * 10} for m in (0, 1)] * 4
     fit = model_of(text, fit=0, y=[1] * 10).sample(5, inits=inits, **OPTIONS)
     assert (fit["posterior"]["m"][::2] == 0).all()
-
-
-def test_a_swap_that_is_turned_down_leaves_a_tiny_share_as_it_was():
-    text = """p ~ dbeta(0.01, 5); for (k in 1:2) { mu[k] ~ dnorm(0, 1) }
-        for (i in 1:5) { z[i] ~ dbern(p); y[i] ~ dnorm(mu[z[i] + 1], 1) }"""
-    with model_of(text, y=np.zeros(5)).compile("textbook").start(chains=32, seed=1) as run:
-        run.warm_up(200)
-        assert 0 < run.values()["p"].min() < 1e-20
-
-
-MIXTURE = """for (i in 1:60) { z[i] ~ dcat(w[]); y[i] ~ dnorm(mu[z[i]], tau[z[i]]) }
-    for (k in 1:3) { mu[k] ~ dnorm(guess[k], precision); tau[k] ~ dgamma(20, 1) }
-    w[1:3] ~ ddirch(c(1, 1, 1))"""
-
-
-@pytest.mark.parametrize("method", ["auto", "textbook"])
-@pytest.mark.parametrize(("precision", "moved"), [(0.5, 2), (0.05, 0)])
-def test_components_are_renumbered_only_if_the_priors_clearly_prefer_it(method, precision, moved):
-    """Swapping neighbours changes the log prior by 16 times its precision."""
-    centres = np.array([-4.0, 0, 4])
-    y = np.repeat(centres, [10, 20, 30]) + np.random.default_rng(1).normal(0, 0.2, 60)
-    orders = [[0, 1, 2], [1, 0, 2], [2, 0, 1]]
-    inits = [{"mu": centres[x], "z": np.repeat(np.argsort(x) + 1, [10, 20, 30])} for x in orders]
-    sampler = model_of(MIXTURE, y=y, guess=centres, precision=precision).compile(method)
-    fit = sampler.sample(100, chains=3, inits=inits, **OPTIONS)
-    means = fit["posterior"].mean("draw")
-    kept = np.array([orders[0]] * 3 if moved else orders)
-    assert fit.attrs.get("moved_chains", 0) == moved
-    np.testing.assert_allclose(means["mu"], centres[kept], atol=0.2)
-    np.testing.assert_allclose(means["w"], (np.array([11, 21, 31]) / 63)[kept], atol=0.04)

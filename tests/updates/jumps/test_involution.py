@@ -111,5 +111,17 @@ def test_separate_scalars_change_places():
     _assert_average(gap > 0, special.expit(0.08 * abs(gap)).mean(), "P(a < b)")
 
 
+def test_components_that_start_in_the_wrong_order_are_sorted_by_their_priors():
+    centres = np.array([-4.0, 0, 4])
+    y = np.repeat(centres, [10, 20, 30]) + np.random.default_rng(1).normal(0, 0.2, 60)
+    text = """for (i in 1:60) { z[i] ~ dcat(w[]); y[i] ~ dnorm(mu[z[i]], tau[z[i]]) }
+    for (k in 1:3) { mu[k] ~ dnorm(4 * k - 8, 1); tau[k] ~ dgamma(20, 1) }
+    w[1:3] ~ ddirch(c(1, 1, 1))"""
+    orders = [[0, 1, 2], [1, 0, 2], [2, 0, 1]]
+    inits = [{"mu": centres[x], "z": np.repeat(np.argsort(x) + 1, [10, 20, 30])} for x in orders]
+    draws = run(model_of(text, y=y).compile(), 100, chains=3, inits=inits, warmup=500)
+    assert np.allclose(draws["mu"].mean(axis=1), centres, atol=0.2)
+
+
 def test_exchangeable_regimes_keep_their_labels():
     assert not np.diff(regimes(0) > 0).any()

@@ -41,7 +41,7 @@ from gibbous.updates.jumps.members import (
     prior_inputs,
     value_count,
 )
-from gibbous.updates.jumps.proposal import JointProposal, Source, unconstrained_value
+from gibbous.updates.jumps.proposal import JointProposal, Weighed, unconstrained_value
 from gibbous.updates.metropolis import metropolis_step
 from gibbous.updates.slices.step import SliceTuning, slice_step
 from gibbous.updates.unknown import Unknown
@@ -145,7 +145,7 @@ class IndexJump(Jump):
                 copy[0] = cell[0]
             old = self._value(root)
             log_chance = self._load_fit(code, old)
-            log_weight = proposal.log_weight(root, Source.SAVED)
+            log_weight = proposal.log_weight(root, Weighed.SAVED)
             for cell, copy in proposal.saved_cells(root):  # Weighing leaves its references about.
                 cell[0] = copy[0]
 
@@ -160,7 +160,7 @@ class IndexJump(Jump):
                 cells,
                 propose,
                 refresh=lambda: proposal.blanket.refresh(root),
-                log_density=lambda: proposal.log_weight(root, Source.DRAWN),
+                log_density=lambda: proposal.log_weight(root, Weighed.DRAWN),
                 current=log_weight,
             )
             proposal.accept(root, sweep.stream, accepted)
@@ -187,11 +187,11 @@ class IndexJump(Jump):
 
         def log_density(k: Value, z: Value) -> Value:
             scores[k] = z
-            height.set(or_impossible(proposal.log_weight(root, Source.MODES)))
+            height.set(or_impossible(proposal.log_weight(root, Weighed.MODES)))
             return height.value
 
         with code.loop(code.arguments[0]) as sweep:
-            height.set(or_impossible(proposal.log_weight(root, Source.MODES)))
+            height.set(or_impossible(proposal.log_weight(root, Weighed.MODES)))
             with code.loop(d) as k:
                 lanes = treatments[k].equals(float(Treatment.PROPOSED))
                 lanes &= height.value.is_finite() | sweep.equals(0)
@@ -226,10 +226,10 @@ class IndexJump(Jump):
             for k, cell in proposal.cells(root, [unknown]):
                 centre[k] = unconstrained_value(root, unknown, (fit + layout.references.start)[k])
                 others[k] = unconstrained_value(root, unknown, cell[0])
-        best = Variable(or_impossible(proposal.log_weight(root, Source.MODES)))
+        best = Variable(or_impossible(proposal.log_weight(root, Weighed.MODES)))
         with code.loop(code.number(layout.dimension)) as k:
             kept, centre[k] = centre[k], others[k]
-            height = or_impossible(proposal.log_weight(root, Source.MODES))
+            height = or_impossible(proposal.log_weight(root, Weighed.MODES))
             is_better = height > best.value
             centre[k] = is_better.select(others[k], kept)
             best.set(height, where=is_better)

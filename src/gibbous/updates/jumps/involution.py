@@ -27,7 +27,7 @@ from gibbous.updates.unknown import Unknown
 from gibbous.updates.update import Sweep, Update
 
 
-class Exchange(NamedTuple):
+class Pairing(NamedTuple):
     """Pairs of elements of two arrays, each of which becomes `offset + sign` times the other.
 
     An element may be paired with itself.
@@ -39,8 +39,8 @@ class Exchange(NamedTuple):
     offset: Floats
 
 
-_NO_EXCHANGE = Exchange(np.zeros(0, int), np.zeros(0, int), np.zeros(0), np.zeros(0))
-SignedPermutation = Mapping[tuple[str, str], Exchange]  # By the names of the two arrays.
+_NO_PAIRS = Pairing(np.zeros(0, int), np.zeros(0, int), np.zeros(0), np.zeros(0))
+SignedPermutation = Mapping[tuple[str, str], Pairing]  # By the names of the two arrays.
 
 
 class Involution(Jump, MetropolisMove):
@@ -65,7 +65,7 @@ class Involution(Jump, MetropolisMove):
         """Apply the map of some number to the state."""
         code = root.code
         for names in dict.fromkeys(key for each in self._maps for key in each):
-            parts = [each.get(names, _NO_EXCHANGE) for each in self._maps]
+            parts = [each.get(names, _NO_PAIRS) for each in self._maps]
             tables = [code.table(np.concatenate(x)) for x in zip(*parts, strict=True)]
             with code.loop_over_run(np.cumsum([0, *(len(x.first) for x in parts)]), number) as k:
                 first, second, sign, offset = (table[k] for table in tables)
@@ -80,7 +80,7 @@ class SignFlip(Involution):
 
     def __init__(self, unknowns: Sequence[Unknown], flips: Sequence[Mapping[str, Integers]]):
         maps = [
-            {(name, name): Exchange(x, x, -np.ones(len(x)), np.zeros(len(x))) for name, x in flip}
+            {(name, name): Pairing(x, x, -np.ones(len(x)), np.zeros(len(x))) for name, x in flip}
             for flip in (x.items() for x in flips)
         ]
         super().__init__(unknowns, maps)

@@ -20,7 +20,7 @@ from gibbous.updates.update import Declined
 
 
 @dataclass(frozen=True)
-class Members:
+class JumpMembers:
     """The unknowns that move with an index. All but those of the marginal are arrays of numbers."""
 
     fitted: Sequence[Unknown]  # A few numbers, which have a joint proposal for each value.
@@ -79,7 +79,7 @@ def value_count(x: Unknown) -> float:
     return values.upper - values.lower + 1 if is_discrete else math.inf
 
 
-def members_among(candidates: Sequence[Unknown]) -> Members:
+def members_among(candidates: Sequence[Unknown]) -> JumpMembers:
     """Integrate out what is jointly normal, and divide the rest. Simplices and the like stay."""
     marginal = _normal_marginal(candidates)
     members = _divided([x for x in candidates if not marginal or x not in marginal.unknowns])
@@ -92,7 +92,7 @@ def members_among(candidates: Sequence[Unknown]) -> Members:
         and element_count(marginal.unknowns) <= marginal.model.heuristics.max_fitted_effects
     ):
         return _divided(candidates)
-    return Members(members.fitted, members.effects, members.rough, marginal)
+    return JumpMembers(members.fitted, members.effects, members.rough, marginal)
 
 
 def _normal_marginal(candidates: Sequence[Unknown]) -> GaussianIntegral | None:
@@ -113,7 +113,7 @@ def _normal_marginal(candidates: Sequence[Unknown]) -> GaussianIntegral | None:
     return None
 
 
-def _divided(candidates: Sequence[Unknown]) -> Members:
+def _divided(candidates: Sequence[Unknown]) -> JumpMembers:
     numbers = [x.by_element() if x.target.space is Space.VECTOR else x for x in candidates]
     numbers = [x for x in numbers if x.target.space is Space.REAL or _is_label(x)]
     numbers.sort(key=lambda x: len(x.positions))
@@ -128,7 +128,7 @@ def _divided(candidates: Sequence[Unknown]) -> Members:
     for x in (x for x in numbers if x not in exact and x not in rough):
         has_room = element_count([*fitted, x]) <= x.model.heuristics.max_fitted_numbers
         (fitted if has_room and x.target.space is Space.REAL else rough).append(x)
-    return Members(fitted, [*exact, *rough], rough, None)
+    return JumpMembers(fitted, [*exact, *rough], rough, None)
 
 
 def _is_label(x: Unknown) -> bool:

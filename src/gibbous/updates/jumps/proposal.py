@@ -15,7 +15,7 @@ import functools
 import math
 from collections.abc import Iterator, Sequence
 
-from gibbous.adapt.pseudo_priors import Layout, Treatment
+from gibbous.adapt.pseudo_priors import FitLayout, Treatment
 from gibbous.algebra.expressions import INFINITY, Expr, Ref, all_of, call, ifelse
 from gibbous.algebra.rewrite import substitute
 from gibbous.distributions.bijectors import Bijector, Logit, for_interval
@@ -35,7 +35,7 @@ from gibbous.lower.sums import staging
 from gibbous.lower.tape import Tape
 from gibbous.updates.draws import draw_forward
 from gibbous.updates.jumps.grid import IntegerGrid, RealGrid
-from gibbous.updates.jumps.members import Members, has_drawable_prior, value_count
+from gibbous.updates.jumps.members import JumpMembers, has_drawable_prior, value_count
 from gibbous.updates.metropolis import cells_of, log_is_in_range
 from gibbous.updates.unknown import Unknown, positions_by_array
 
@@ -44,7 +44,7 @@ _POINT, _REFERENCE = Ref("#point"), Ref("#reference")
 _MAX_LOG, _MAX_LOGIT = 680.0, 30.0
 
 
-class Source(enum.IntEnum):
+class Weighed(enum.IntEnum):
     """Where the values that are weighed come from."""
 
     SAVED = 0  # The state as it was last saved.
@@ -57,9 +57,9 @@ class Source(enum.IntEnum):
 class JointProposal:
     """Proposes the members, as the one row of tuning in `fit` says. The index is in the state."""
 
-    def __init__(self, indices: Sequence[Unknown], members: Members, fields: Fields) -> None:
+    def __init__(self, indices: Sequence[Unknown], members: JumpMembers, fields: Fields) -> None:
         self._members, self._fields, marginal = members, fields, members.marginal
-        self.layout = Layout(members.dimension, members.size)
+        self.layout = FitLayout(members.dimension, members.size)
         positions = positions_by_array([*indices, *members.unknowns]).items()
         replaced = marginal.replaced if marginal else ()
         self.blanket = Blanket.of_all(indices[0].model, positions, without=replaced)
@@ -80,7 +80,7 @@ class JointProposal:
         saved = root.code.field(self._saved)
         return ((cell, saved + k) for k, cell in self.cells(root, self._members.unknowns))
 
-    def log_weight(self, root: Frame, source: Source) -> Value:
+    def log_weight(self, root: Frame, source: Weighed) -> Value:
         """Put values from some source in the state, and return log p - log q."""
         emit = functools.partial(self._emit, root.state)
         root.code.call(root.state.shared(self._fields.name("weigh"), emit), int(source))
@@ -134,7 +134,7 @@ class JointProposal:
                 with code.loop(k + 1) as j:
                     t.add(factor[k * d + j] * code.field(self.scores)[j])
                 drawn = root.given(_POINT, t.value).real(bijector.constrain(_POINT))
-                x = source.equals(int(Source.SAVED)).select(code.field(self._saved)[k], drawn)
+                x = source.equals(int(Weighed.SAVED)).select(code.field(self._saved)[k], drawn)
                 point, log_jacobian = _unconstrained(root, bijector, x)
                 is_fitted = self._treatment(code, k).equals(float(Treatment.PROPOSED))
                 cell[0] = is_fitted.select(x, cell[0])
@@ -146,7 +146,7 @@ class JointProposal:
             squares.add(residuals[k] * residuals[k])
         constant, power = fit[layout.constants.start], fit[layout.constants.start + 1]
         log_t = constant - power * log1p(squares.value / layout.degrees_of_freedom)
-        log_q.add(source.equals(int(Source.MODES)).select(0.0, log_t))
+        log_q.add(source.equals(int(Weighed.MODES)).select(0.0, log_t))
 
     def _place_each(self, root: Frame, unknown: Unknown, source: Value, log_q: Variable) -> None:
         """Go through the elements that come from their prior or their conditional."""
@@ -154,7 +154,7 @@ class JointProposal:
         is_effect = unknown in self._members.effects
         if not (is_effect or has_drawable_prior(unknown)):
             return
-        is_saved, is_drawn = (source.equals(int(x)) for x in (Source.SAVED, Source.DRAWN))
+        is_saved, is_drawn = (source.equals(int(x)) for x in (Weighed.SAVED, Weighed.DRAWN))
         first = code.number(self._members.spans[unknown].start)
         for frame in unknown.each(root, []):
             k = first + frame.row.number

@@ -21,7 +21,7 @@ from gibbous.errors import listing
 from gibbous.lanes.values import Value
 from gibbous.lower.frame import Frame
 from gibbous.model.mixtures import Components, components_of
-from gibbous.updates.jumps.involution import Exchange, Involution, SignedPermutation
+from gibbous.updates.jumps.involution import Pairing, Involution, SignedPermutation
 from gibbous.updates.unknown import Unknown, element_count, positions_by_array
 from gibbous.updates.update import Declined, Update
 
@@ -87,7 +87,7 @@ def _swapped(
     for j, k in sorted({*zip(arrays[is_kept], arrays[partners][is_kept], strict=True)}):
         these = is_kept & (arrays == j) & (arrays[partners] == k)
         ends = places[these] - starts[j], partners[these] - starts[k]
-        exchanges[names[j], names[k]] = Exchange(*ends, sign[these], offset[these])
+        exchanges[names[j], names[k]] = Pairing(*ends, sign[these], offset[these])
     return exchanges
 
 
