@@ -21,7 +21,7 @@ from gibbous.errors import listing
 from gibbous.lanes.values import Value
 from gibbous.lower.frame import Frame
 from gibbous.model.mixtures import Components, components_of
-from gibbous.updates.jumps.involution import Pairing, Involution, SignedPermutation
+from gibbous.updates.jumps.involution import Involution, Pairing, SignedPermutation
 from gibbous.updates.unknown import Unknown, element_count, positions_by_array
 from gibbous.updates.update import Declined, Update
 
