@@ -87,6 +87,11 @@ class Heuristics:
     min_conditional_effects: int = 5
     # So are up to this many that share a factor with other effects, which a grid would ignore.
     max_fitted_effects: int = 12
+    # An Ising field has one phase unless the couplings of some site, less one, add up to this much
+    # (Bethe's bound). On a square grid that is 0.33 each, where the true figure is 0.44.
+    min_cluster_coupling: float = 1.0
+    # Up to half of all cluster moves change a field's phase, so a few in each chain will show it.
+    cluster_trials: int = 6
     # The least and the most work that a jump gets, beside 1 for the sweeps.
     jump_shares: tuple[float, float] = (0.01, 0.5)
     # Between those, it gets this many times the share of its attempts that change the mode.

@@ -12,6 +12,7 @@ from gibbous.updates.exact import ExactDraw
 from gibbous.updates.gaussian.block import gaussian_blocks
 from gibbous.updates.hmc.members import marginal_block, unmatched_block
 from gibbous.updates.joint import joint_draws, tied_draws
+from gibbous.updates.jumps.clusters import cluster_flips
 from gibbous.updates.jumps.index import index_jumps
 from gibbous.updates.jumps.involution import flips
 from gibbous.updates.jumps.swaps import swaps
@@ -75,6 +76,7 @@ RULES = [
     Rule("jump of an index", Kind.PERIODIC, index_jumps),
     Rule("flip of signs", Kind.PERIODIC, flips),
     Rule("swap of components", Kind.PERIODIC, swaps),
+    Rule("flip of clusters", Kind.PERIODIC, cluster_flips),
 ]
 
 

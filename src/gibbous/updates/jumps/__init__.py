@@ -5,6 +5,7 @@
 | `jump` | What they share: how often each one runs |
 | `involution` | A proposal that is its own inverse, and the flip of a factor's sign |
 | `swaps` | The swap of two components or regimes |
+| `clusters` | The flip of clusters in an Ising or a Potts field |
 | `index` | The jump of an index, such as a choice of submodel or a change point |
 | `members` | What moves with an index, and how each of those is proposed |
 | `proposal`, `grid` | The code of that proposal |
