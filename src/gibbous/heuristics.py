@@ -294,6 +294,24 @@ class Heuristics:
     # and while its draws have at most so many numbers, of which a few copies are held: 400 MB each.
     max_bridge_numbers: int = 50_000_000
 
+    # --- Tempering
+
+    # The rungs of one leg. A barrier that needs more would allow too few round trips in a run.
+    max_rungs: int = 48
+    # A mode whose estimated weight is this far below the best, on the log scale, leaves the
+    # reference. The margin over any weight that matters is for the error of that estimate.
+    max_log_odds_of_modes: float = 14.0
+    # Annealing is repeated while it finds new modes, up to so many times.
+    max_rounds_of_annealing: int = 4
+    # Once no new modes turn up, the leg to the wide reference is only insurance. It is kept unless
+    # its barrier or the work of its scan is over these, when it would be nearly all the cost.
+    max_wide_barrier: float = 10.0
+    max_wide_leg_work: float = 2e6
+    # Scans in which a ladder forgets its start. It has the time of one round trip, if that is less.
+    max_ladder_burn_in: int = 2000
+    # Labels with more probabilities than this in all get no categorical reference.
+    max_reference_probabilities: int = 4_000_000
+
     @staticmethod
     def default() -> Heuristics:
         """Return those with which a model is bound if it is given none."""

@@ -9,7 +9,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
 
 from gibbous.api.predictive import Predictive
 from gibbous.api.sources.source import ModelSource, Text, quietly, source_of
@@ -17,12 +19,14 @@ from gibbous.api.sources.statements import BugsSource, StatementSource
 from gibbous.arguments import File, split_names
 from gibbous.errors import GibbousError, Source, needing_memory
 from gibbous.model.factors import BoundFactors
+from gibbous.model.log_scale import written_name
 from gibbous.plan.rules import RULES
 from gibbous.plan.scan import Order, check_method
 from gibbous.read.data import read_data
 from gibbous.results.origin import recipe_of
 from gibbous.results.storage.files import Fit, opened
 from gibbous.run.kernels.kernel import Kernel
+from gibbous.run.kernels.statements import StatementKernel
 from gibbous.run.moves import CHAIN_MOVES
 from gibbous.run.sampler import Family, Sampler
 from gibbous.run.stopping import WARMUP
@@ -40,6 +44,7 @@ if TYPE_CHECKING:
     from gibbous.verify.verification import Verification
 
 _KINDS_OF_TEXT = "bugs", "density", "conditionals", "network"  # Each has a method `from_<kind>`.
+Tempering: TypeAlias = bool | str | Iterable[str] | None
 
 
 class Model(Predictive):
@@ -247,6 +252,7 @@ class Model(Predictive):
         order: Order = None,
         updates: Text | None = None,
         log_scale: str | Iterable[str] = (),
+        tempering: Tempering = None,
     ) -> Sampler:
         """Choose an update for each unknown, and return the sampler that runs them.
 
@@ -257,37 +263,64 @@ class Model(Predictive):
             updates: `~` statements of your own, each of which replaces the update of one unknown.
             log_scale: Arrays to sample as logarithms, or as logits. `sample` does that of its own
                 accord where it has to.
+            tempering: True runs parallel tempering, and False never does. With None, `sample` turns
+                to it if it finds several modes. Names of unknowns temper just their parts of the
+                graph.
         """
         check_method(method)
         order = order if order is None or isinstance(order, str) else tuple(split_names(order))
         text = None if updates is None else source_of(updates, lambda text: "~" in text)
-        options = method, order, text, tuple(sorted(set(split_names(log_scale))))
+        options = (
+            method,
+            order,
+            text,
+            tuple(sorted(set(split_names(log_scale)))),
+            _checked(tempering),
+        )
         if (key := (options, *RULES, *CHAIN_MOVES)) not in self._samplers:  # A user may add some.
             self._samplers.setdefault(key, self._sampler(*options))  # Another thread may be first.
         return self._samplers[key]
 
     def _sampler(
-        self, method: str, order: Order, updates: Source | None, log_scale: tuple[str, ...]
+        self,
+        method: str,
+        order: Order,
+        updates: Source | None,
+        log_scale: tuple[str, ...],
+        tempering: bool | tuple[str, ...] | None,
     ) -> Sampler:
-        source, kernel = self._source, self._kernel(method, order, updates, log_scale)
+        source = self._source
+        if tempering:
+            names = () if tempering is True else tempering
+            kernel = self._tempered_kernel(method, order, updates, log_scale, names)
+        else:
+            kernel = self._kernel(method, order, updates, log_scale)
         options: dict[str, Any] = {"method": method, "order": order, "updates": updates}
         options |= {"log_scale": log_scale} if log_scale else {}
+        options |= {} if tempering is None else {"tempering": tempering}
         recipe = replace(source.recipe, compiled=options | {"updates": updates and updates.text})
         compile = operator.methodcaller("compile", **options)
 
         def on_log_scale(more: Iterable[str]) -> Sampler:
-            return self.compile(method, order=order, log_scale=[*log_scale, *more])
+            names = [*log_scale, *more]
+            return self.compile(method, order=order, log_scale=names, tempering=tempering)
+
+        def tempered(parts: Iterable[str]) -> Sampler:
+            names = [*map(written_name, parts)]
+            return self.compile(method, log_scale=log_scale, tempering=names or True)
+
+        is_derived = isinstance(source, StatementSource) and not updates
+        may_temper = is_derived and tempering is None and method == "auto" and order is None
 
         build = functools.partial(_compiled_for, source, compile)
         family = Family(
             remake=functools.partial(compile, self),
             with_data=lambda data: compile(self.with_data(data)),
             read=source.used,
-            on_log_scale=on_log_scale
-            if isinstance(source, StatementSource) and not updates
-            else None,
+            on_log_scale=on_log_scale if is_derived else None,
+            tempered=tempered if may_temper else None,
         )
-        if source.has_reusable_code and not log_scale:
+        if source.has_reusable_code and not log_scale and not tempering:
             variants = Variants(source.data, source.changed, build)
             family = replace(family, with_data=functools.partial(variants.sampler, source.data))
         return Sampler(kernel, recipe, family, source.rule)
@@ -305,6 +338,23 @@ class Model(Predictive):
             return source.log_scale_kernel(method, order, log_scale)
         return self._source.kernel(method, order)
 
+    def _tempered_kernel(
+        self,
+        method: str,
+        order: Order,
+        updates: Source | None,
+        log_scale: tuple[str, ...],
+        names: tuple[str, ...],
+    ) -> Kernel[Any]:
+        from gibbous.run.kernels.tempered import TemperedKernel
+
+        self._with_formulae("it cannot be tempered")
+        if updates:
+            raise GibbousError("tempering needs updates that gibbous derives", cure="Leave it out.")
+        plain = self.compile(method, order=order, log_scale=log_scale).kernel
+        assert isinstance(plain, StatementKernel)
+        return TemperedKernel(plain, names)
+
     def sample(
         self,
         draws: int | None = None,
@@ -313,6 +363,7 @@ class Model(Predictive):
         order: Order = None,
         updates: str | None = None,
         log_scale: str | Iterable[str] = (),
+        tempering: Tempering = None,
         **options: Any,
     ) -> xr.DataTree:
         """Compile the model, run some chains, and return their draws in ArviZ's layout.
@@ -323,9 +374,12 @@ class Model(Predictive):
             order: As for `compile`.
             updates: As for `compile`.
             log_scale: As for `compile`.
+            tempering: As for `compile`.
             **options: Those of `Sampler.sample`, such as `chains`, `seed` and `monitor`.
         """
-        sampler = self.compile(method, order=order, updates=updates, log_scale=log_scale)
+        sampler = self.compile(
+            method, order=order, updates=updates, log_scale=log_scale, tempering=tempering
+        )
         return sampler.sample(draws, **options)
 
     def resume(self, fit: Fit, draws: int | None = None, **options: Any) -> xr.DataTree:
@@ -432,6 +486,15 @@ class Model(Predictive):
     @property
     def _joint(self) -> Joint:
         return self._with_density("this does not apply to it").joint
+
+
+def _checked(tempering: Tempering) -> bool | tuple[str, ...] | None:
+    if tempering is None or isinstance(tempering, bool | np.bool_):
+        return None if tempering is None else bool(tempering)
+    if not isinstance(tempering, Iterable) or not (names := split_names(tempering)):
+        cure = "Give True, False, None, or the names of some unknowns."
+        raise GibbousError(f"tempering is {tempering!r}", cure=cure)
+    return tuple(sorted(set(names)))
 
 
 def _compiled_for(source: ModelSource, compile: Callable[[Model], Sampler], data: Any) -> Sampler:

@@ -48,6 +48,7 @@ def _takes_run_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--moments", metavar="NAMES", help="Keep only these arrays' means and variances.")
 @click.option("--log-likelihood", is_flag=True, help="Record it for each observation.")
 @click.option("--marginal", is_flag=True, help="Record it with latent states summed out.")
+@click.option("--tempering/--no-tempering", default=None, help="By default, if it finds modes.")
 @_takes_run_options
 @INITS
 @METHOD(default="auto")

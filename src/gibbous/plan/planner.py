@@ -21,15 +21,19 @@ from gibbous.updates.update import Update
 
 @np.errstate(over="ignore")  # Data that overflow here are reported when a chain starts.
 def plan(
-    model: BoundFactors, method: str = "auto", order: Order = None, unblocked: Collection[str] = ()
+    model: BoundFactors,
+    method: str = "auto",
+    order: Order = None,
+    unblocked: Collection[str] = (),
+    skipped: Collection[str] = (),
 ) -> Plan:
     """Choose the updates of a sweep.
 
     An `order` of the user's is one of single updates, so it implies the textbook sweep. A block
-    that would move any of the `unblocked` arrays is left out.
+    that would move any of the `unblocked` arrays is left out, as are the `skipped` rules.
     """
     check_method(method)
-    planner = _Planner(model, order)
+    planner = _Planner(model, order, skipped)
     singles = planner.in_order(planner.textbook_choices())
     if method == "textbook" or order is not None:
         return Plan(singles, planner.predicted, order == RANDOM, refusals=tuple(planner.refusals))
@@ -53,7 +57,7 @@ def plan(
 class _Planner:
     """Applies the rules of each kind to the unknowns of one model, and notes their refusals."""
 
-    def __init__(self, model: BoundFactors, order: Order) -> None:
+    def __init__(self, model: BoundFactors, order: Order, skipped: Collection[str]) -> None:
         sampled = (piece for role, piece in model.pieces if role is not Role.OBSERVED)
         self.unknowns = [Unknown(TargetNode.of(piece), model) for piece in sampled]
         splits = model.binding.pieces.values()
@@ -61,7 +65,7 @@ class _Planner:
         self.refusals: list[Refusal] = []
         names = [x.name for x in self.unknowns] + [x.name for x in self.predicted]
         self._names = arranged(names, order)
-        rules = rules_without(model.heuristics.skipped_rules)
+        rules = rules_without([*model.heuristics.skipped_rules, *skipped])
         self._rules = {kind: [x for x in rules if x.kind is kind] for kind in Kind}
 
     def in_order(self, choices: Iterable[Choice]) -> list[Choice]:

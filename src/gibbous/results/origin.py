@@ -128,6 +128,12 @@ def log_scale_of(fit: xr.DataTree) -> list[str]:
     return list(json.loads(fit.attrs.get("recipe", "{}")).get("compiled", {}).get("log_scale", ()))
 
 
+def tempering_of(fit: xr.DataTree) -> list[str] | None:
+    """Return the arrays whose parts a fit's sampler tempered, if it did. No names mean all."""
+    given = json.loads(fit.attrs.get("recipe", "{}")).get("compiled", {}).get("tempering")
+    return [] if given is True else given or None
+
+
 def _axis(array: xr.DataArray, k: int) -> Axis | None:
     name = str(array.dims[k])
     if name not in array.indexes:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Mapping
 from contextvars import ContextVar
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from gibbous.errors import GibbousError, warn
+from gibbous.model.tables import Floats
 from gibbous.results.diagnostics.causes import verdict_on_missed_mode, verdict_on_rounding
 from gibbous.results.diagnostics.precision import Trouble
 from gibbous.results.diagnostics.verdict import IMPROPER, store_verdict
@@ -34,18 +36,37 @@ class NeedsLogScale(Exception):
     """A sign that the run must begin again, with the arrays in `args` held as logarithms."""
 
 
+class NeedsTempering(Exception):
+    """A sign that the run must begin again, with tempering.
+
+    `modes` has states in each mode that is known: the unknown arrays, by element and example. Only
+    the parts of the graph that hold the arrays in `names` are tempered, or all if there are none.
+    """
+
+    def __init__(self, modes: Mapping[str, Floats], names: Collection[str] = ()) -> None:
+        super().__init__()
+        self.modes, self.names = modes, names
+
+
 class Job:
     """One call of `sample` or `resume`, which extends `draws` until the goal is met.
 
     If the goal is convergence, `rule` decides when to stop. With `may_restart`, the job raises
-    `NeedsLogScale` when a run on the log scale would do better.
+    `NeedsLogScale` when a run on the log scale would do better. With `may_temper`, it may raise
+    `NeedsTempering`.
     """
 
     def __init__(
-        self, run: Run, draws: Draws, goal: Goal, rule: StoppingRule, may_restart: bool = False
+        self,
+        run: Run,
+        draws: Draws,
+        goal: Goal,
+        rule: StoppingRule,
+        may_restart: bool = False,
+        may_temper: bool = False,
     ) -> None:
         self.run, self.draws, self.goal = run, draws, goal
-        self._rule, self._may_restart = rule, may_restart
+        self._rule, self._may_restart, self.may_temper = rule, may_restart, may_temper
 
     def finish(self, checkpoint: Checkpoint | None) -> xr.DataTree:
         """Run to the goal or to Ctrl-C, and return the fit. The checkpoint is saved on the way."""
@@ -96,6 +117,8 @@ class Job:
         is_improper = verdict is not None and verdict.cause == IMPROPER
         if not is_improper and (trouble := trouble or run.lost_to_rounding()):
             verdict = verdict_on_rounding(trouble)
+        if trips := run.round_trips:
+            verdict = trips.applied_to(verdict)
         fit = run.fit(draws, self._snapshot())
         if verdict is not None and goal.ess:
             store_verdict(fit, verdict, goal.ess)

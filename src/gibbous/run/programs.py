@@ -31,7 +31,7 @@ from gibbous.tracing import Replay, Untraceable
 COMPILING = threading.RLock()
 _MAIN = "main"
 
-Emitter = Callable[[State], None]
+Emitter = Callable[[State], object]
 
 
 class Programs:

@@ -16,6 +16,7 @@ from gibbous.adapt.schedule import Stage
 from gibbous.errors import GibbousError
 from gibbous.results.coordinates import tree_of
 from gibbous.results.diagnostics.precision import Trouble
+from gibbous.results.diagnostics.round_trips import RoundTrips
 from gibbous.results.diagnostics.switching import ATTRIBUTE as EXCHANGEABLE
 from gibbous.results.draws import Draws
 from gibbous.results.origin import Origin
@@ -225,6 +226,7 @@ class Run:
             "plan": self.kernel.describe_plan(self.state),
             **({"moved_chains": self._moved} if self._moved else {}),
             **({"resumed_from": self._resumed_from} if self._resumed_from else {}),
+            **(trips.attributes() if (trips := self.round_trips) else {}),
             **self._seconds_now(),
             **(self._model_attributes if draws.count else {}),
         }
@@ -248,6 +250,11 @@ class Run:
         if EXCHANGEABLE in self._model_attributes:  # It would find the other numberings.
             return None
         return self.kernel.missed_mode(self.state, self.seed, thin, self.swept * self.sweep_work)
+
+    @property
+    def round_trips(self) -> RoundTrips | None:
+        """Those of the chains' ladders since warm-up, if the run is tempered."""
+        return self.kernel.round_trips(self.state)
 
     def out_of_range(self, draws: Draws) -> Trouble | None:
         """Report an unknown that reaches beyond a double, to the harm of what `draws` records."""

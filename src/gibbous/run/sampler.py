@@ -6,7 +6,7 @@ import contextlib
 import functools
 import inspect
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar
@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, TypeVar
 from gibbous.arguments import File, check_whole, checked_seed, name_list
 from gibbous.errors import GibbousError, needing_memory
 from gibbous.results.diagnostics.convergence import ESS
-from gibbous.results.origin import Origin, Recipe, log_scale_of
+from gibbous.results.origin import Origin, Recipe, log_scale_of, tempering_of
 from gibbous.results.snapshot import Snapshot
 from gibbous.results.storage.checkpoint import Checkpoint
 from gibbous.results.storage.files import Fit, opened
@@ -22,7 +22,7 @@ from gibbous.run.cluster.chains import ClusterDriver
 from gibbous.run.cluster.datasets import Outcome, sample_each
 from gibbous.run.cluster.workers import Workers
 from gibbous.run.engine.driver import Driver, usable_cores
-from gibbous.run.job import Job, NeedsLogScale
+from gibbous.run.job import Job, NeedsLogScale, NeedsTempering
 from gibbous.run.kernels.kernel import Kernel, Monitor
 from gibbous.run.other_versions import restarted, with_statistics_of
 from gibbous.run.outputs import Outputs
@@ -55,6 +55,8 @@ class Family:
     read: Callable[[object], object] = _no_model  # It reads new data as the model does.
     # It holds some more arrays as logarithms. Not every model can.
     on_log_scale: Callable[[Sequence[str]], Sampler] | None = None
+    # It tempers the parts of the graph that hold some arrays, or all. Not if the user has chosen.
+    tempered: Callable[[Collection[str]], Sampler] | None = None
 
 
 class Fallback(NamedTuple):
@@ -106,7 +108,11 @@ class Sampler:
         Runs that it starts then get the code that is compiled already, as `sample` does.
         """
         if self.fallback:
-            family = replace(self.family, on_log_scale=self.family.on_log_scale and _compile_afresh)
+            family = replace(
+                self.family,
+                on_log_scale=self.family.on_log_scale and _compile_afresh,
+                tempered=self.family.tempered and _compile_afresh,
+            )
             with contextlib.suppress(*NOT_TRACED):
                 result = task(replace(self, family=family, fallback=None))
                 self.fallback.check()  # Warm-up may have looked at the other data.
@@ -168,9 +174,10 @@ class Sampler:
         where: dict[str, Any] = {"threads": threads, "progress": progress, "executor": executor}
         monitor, moments = (None if x is None else name_list(x) for x in (monitor, moments or None))
 
-        def attempt(sampler: Sampler) -> xr.DataTree:
-            outputs, on_log_scale = Outputs(store, checkpoint), sampler.family.on_log_scale
+        def attempt(sampler: Sampler, modes: Mapping[str, Any] = {}) -> xr.DataTree:
+            outputs, family = Outputs(store, checkpoint), sampler.family
             run = sampler.start(chains=chains, seed=seed, inits=inits, **where)
+            run.kernel.suggest_modes(run.state, modes)
             kept = outputs.draws(run, monitor, int(thin), log_likelihood, moments)
             goal = (
                 Goal(int(draws)) if draws else first_goal(kept, int(ess or ESS), float(effort or 1))
@@ -178,13 +185,17 @@ class Sampler:
             run.begin_warm_up(int(warmup))
             with outputs.preparing():
                 kept.reserve(goal.draws)
+            may = bool(family.on_log_scale), bool(family.tempered)
+            remake: Callable[[Any], Sampler] | None
             try:
-                return outputs.finish(Job(run, kept, goal, sampler.rule, bool(on_log_scale)))
+                return outputs.finish(Job(run, kept, goal, sampler.rule, *may))
             except NeedsLogScale as needed:
-                names = needed.args
+                remake, names = family.on_log_scale, needed.args
+            except NeedsTempering as needed:
+                remake, names, modes = family.tempered, tuple(needed.names), needed.modes
             del run, kept  # The next attempt needs their memory.
-            assert on_log_scale
-            return attempt(on_log_scale(names))
+            assert remake
+            return attempt(remake(names), modes)
 
         # A run that may have to be done again must not replace a store, or occupy a cluster.
         return self.apply(attempt) if store is None and executor is None else attempt(self._exact)
@@ -264,6 +275,8 @@ class Sampler:
         notes = (snapshot := Snapshot.of(fit)).notes
         if (names := log_scale_of(fit)) and sampler.family.on_log_scale:
             sampler = sampler.family.on_log_scale(names)
+        if (parts := tempering_of(fit)) is not None and sampler.family.tempered:
+            sampler = sampler.family.tempered(parts)
         if is_exact := Snapshot.is_current(fit):
             run, count = sampler.restore(snapshot, **where), notes["count"]
         else:

@@ -74,6 +74,7 @@ def until_converged(run: Run, draws: Draws, goal: Goal) -> Verdict | None:
     goal.missed_mode = mode = run.missed_mode(draws.thin) if assessment.has_converged else None
     # A longer run may get across to a missed mode.
     wants_more = not goal.is_fixed and (bool(mode) or not assessment.is_final)
+    wants_more |= not goal.is_fixed and bool(run.round_trips and run.round_trips.are_too_few)
     with run.rearranging():
         if wants_more and double(goal, run, draws, assessment):
             return None

@@ -36,6 +36,9 @@ class SweepOrders(NamedTuple):
     address: Any = 0  # Of the next draw, which is `step` bytes from the one after.
     step: Any = 0
     stride: Any = 0
+    scan: Any = 0  # Of the chains' ladders, before each sweep. It is given `scan_calls`.
+    scan_calls: Any = 0
+    has_blocks: Any = 0  # Whether the scan needs what they have summed out to be redrawn.
 
 
 def is_dropped(block: Update) -> Field:
@@ -48,7 +51,7 @@ def period_of(move: Update) -> Field:
     return move.fields.tuning("period")
 
 
-def emit_sweep(state: State, plan: Plan) -> None:
+def emit_sweep(state: State, plan: Plan) -> Function:
     """Define `sweep(number, is_held)`, whose work is that of the program.
 
     The number is from 1 in warm-up, and 0 afterwards.
@@ -69,6 +72,7 @@ def emit_sweep(state: State, plan: Plan) -> None:
         for statement in (*(piece for _, piece in model.pieces), *stored):
             check_subscripts(root_frame(state, sweep), statement)
     state.program.work = sweep.meter.work
+    return sweep
 
 
 def emit_loop(state: State, plan: Plan) -> None:
@@ -88,6 +92,11 @@ def emit_loop(state: State, plan: Plan) -> None:
                     code.call(redraw, Purpose.SWEEP)
                     disturbed[0] = 1.0  # Each of the two sweeps spoils the caches of the other.
                     code.call_linked(orders.interleaved)
+                with code.when(orders.scan > 0):
+                    with code.when(orders.has_blocks > 0):
+                        code.call(redraw, Purpose.SWEEP)
+                    code.call_linked(orders.scan, orders.scan_calls, number)
+                    disturbed[0] = 1.0
                 is_held = number <= orders.held_sweeps
                 code.call_linked(orders.sweep, number * orders.is_warmup, is_held.to_integer())
                 # An update that was held has yet to see whatever changed the state.

@@ -20,6 +20,7 @@ from gibbous.adapt.schedule import Stage
 from gibbous.model.axes import Labels, Place
 from gibbous.model.store import Store
 from gibbous.results.diagnostics.precision import Trouble
+from gibbous.results.diagnostics.round_trips import RoundTrips
 from gibbous.results.draws import Draws
 from gibbous.results.snapshot import Snapshot
 from gibbous.run.engine.driver import Driver, OnProgress, Task
@@ -137,6 +138,13 @@ class Kernel(ABC, Generic[Chains]):
 
     def missed_mode(self, chains: Chains, seed: int, thin: int, work: float) -> Mode | None:
         """Search for a mode that no chain has seen, after a run that has taken so much work."""
+        return None
+
+    def suggest_modes(self, chains: Chains, modes: Mapping[str, NDArray[np.float64]]) -> None:
+        """Tell tempered chains of states in several modes: arrays by element and example."""
+
+    def round_trips(self, chains: Chains) -> RoundTrips | None:
+        """Count those of the chains' ladders, if they are tempered."""
         return None
 
     def out_of_range(self, chains: Chains, draws: Draws) -> Trouble | None:

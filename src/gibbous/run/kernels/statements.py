@@ -107,16 +107,22 @@ class StatementKernel(Kernel[Ensemble]):
     def start(
         self, count: int, seed: int, driver: Driver, inits: Sequence[Values] | None, among: int
     ) -> Ensemble:
-        programs = self.programs.for_chains(among)
+        programs = self._programs_for(among)
         width = programs.target.width
         lanes = math.ceil(count / width) * width
         needed = 8 * lanes * programs.state_size
         memory.require(f"the state of {count:,} chains", needed, "Run fewer chains.")
-        chains = Ensemble(programs, count, seed, driver, self._moves)
+        chains = self._ensemble(programs, count, seed, driver)
         if inits:
             for group in chains.groups:
                 Starter(group, inits, programs.model, programs.main).start(programs.repairs)
         return chains
+
+    def _programs_for(self, chains: int) -> Programs:
+        return self.programs.for_chains(chains)
+
+    def _ensemble(self, programs: Programs, count: int, seed: int, driver: Driver) -> Ensemble:
+        return Ensemble(programs, count, seed, driver, self._moves)
 
     def draws(
         self, chains: Ensemble, monitor: Monitor, thin: int, log_likelihood: bool | str

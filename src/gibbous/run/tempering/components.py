@@ -1,0 +1,79 @@
+"""The modes that a ladder knows, each as the moments of some draws, and their rows of its table."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gibbous.model.statements import Stochastic
+from gibbous.model.tables import Floats
+from gibbous.run.engine.chains import ChainState
+from gibbous.run.tempering.code import LadderCode
+from gibbous.run.tempering.references import Moments
+
+# Two modes are apart if the features that differ by over one standard deviation add up to this
+# squared distance, or if one variance is so many times the other.
+_MIN_SQUARED_DISTANCE, _MIN_VARIANCE_RATIO = 12.0, 100.0
+
+
+@dataclass(eq=False)
+class Component:
+    """A mode: one state in it, and the moments of each reference's features, from some `walks`.
+
+    `log_masses` is the logarithm of ∫ π^β q^(1 - β) at each of the `betas`, which rise from 0 to 1.
+    """
+
+    example: Floats
+    moments: list[Moments]
+    walks: int = 1
+    betas: Floats | None = None
+    log_masses: Floats | None = None
+
+    @property
+    def log_weight(self) -> float:
+        """The logarithm of its posterior mass, up to a constant that all modes share."""
+        return np.inf if self.log_masses is None else float(self.log_masses[-1])
+
+    def log_mass(self, beta: float) -> float:
+        """Interpolate `log_masses`."""
+        assert self.betas is not None and self.log_masses is not None
+        return float(np.interp(beta, self.betas, self.log_masses))
+
+    @np.errstate(all="ignore")
+    def is_apart_from(self, other: Component, code: LadderCode) -> bool:
+        """Say whether two need a component each."""
+        distance = 0.0
+        for reference, a, b in zip(code.references, self.moments, other.moments, strict=True):
+            first, second = (x.variance + reference.min_variance + 1e-300 for x in (a, b))
+            if (np.maximum(first / second, second / first) > _MIN_VARIANCE_RATIO).any():
+                return True
+            squares = 2 * (a.mean - b.mean) ** 2 / (first + second)
+            distance += squares[squares > 1].sum()
+        return distance > _MIN_SQUARED_DISTANCE
+
+
+def pooled(components: Sequence[Component], counts: Sequence[float]) -> list[Moments]:
+    """Return the moments of a mixture of some components."""
+    shares, result = np.array(counts) / sum(counts), []
+    for parts in zip(*(x.moments for x in components), strict=True):
+        means, variances = np.array(parts).transpose(1, 0, 2)
+        mean = shares @ means
+        result.append(Moments(mean, shares @ (variances + (means - mean) ** 2)))
+    return result
+
+
+def features_of(chains: ChainState, code: LadderCode) -> list[Floats]:
+    """Return the features of each reference, by feature and chain."""
+    return [x.features(chains.read(x.name, x.positions)) for x in code.references]
+
+
+def table_row(code: LadderCode, moments: Sequence[Moments], kept: Collection[Stochastic]) -> Floats:
+    """Fit the references to some moments, but for those of the pieces whose priors are `kept`."""
+    fits = [x.fit(y) for x, y in zip(code.references, moments, strict=True)]
+    constant = sum(
+        c for x, (_, c) in zip(code.references, fits, strict=True) if x.piece not in kept
+    )
+    parameters = [x.ravel() for x, _ in fits] or [np.zeros(1)]
+    return np.concatenate([[constant], [x in kept for x in code.numbers], *parameters])
