@@ -157,7 +157,7 @@ class BoundFactors(Factors):
         super().__init__(statements, facts, is_corrected=True, heuristics=self.store.heuristics)
         self._prefixes: Counter[str] = Counter()
         self._declared: dict[str, Field] = {}
-        self.pieces = [
+        self.pieces: list[tuple[Role, Stochastic]] = [
             (role, self.expand(piece))
             for split in binding.pieces.values()
             for role, piece in split.items()

@@ -23,9 +23,9 @@ _MIN_PART, _ENOUGH_FOR_A_MODE = 0.1, 20
 class RoundTrips:
     """The round trips of all the ladders of a run, since warm-up."""
 
-    from_modes: Sequence[int]  # From each component of the fitted reference.
+    from_modes: Sequence[int]  # From each mode of the fitted reference.
     from_wide: int | None  # It is None if the ladders have no leg to a wide reference.
-    weights: Sequence[float]  # Of the components, as warm-up estimated them.
+    weights: Sequence[float]  # Of the modes, as warm-up estimated them.
     is_complete: bool  # Whether warm-up had stopped finding new modes.
     rungs: int
 

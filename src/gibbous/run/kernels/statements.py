@@ -58,7 +58,7 @@ class StatementKernel(Kernel[Ensemble]):
     """
 
     has_likelihood = True
-    by_chain = (WORDS,)
+    by_chain: Sequence[str] = (WORDS,)
 
     def __init__(
         self,

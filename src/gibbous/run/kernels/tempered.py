@@ -123,9 +123,15 @@ class TemperedKernel(StatementKernel):
         ladder = _ladder(chains)
         if not ladder.legs:
             return None
-        fitted, *wide = ([int(n) for n in x.arrivals] for x in ladder.legs)
-        rungs = 1 + sum(len(x.rungs) for x in ladder.legs)
-        return RoundTrips(fitted, wide[0][0] if wide else None, rungs=rungs, **ladder.findings)
+        (fitted, *wide), found = (x.arrivals.astype(int) for x in ladder.legs), ladder.findings
+        trips, weights = (np.bincount(found["modes"], x) for x in (fitted, found["weights"]))
+        return RoundTrips(
+            from_modes=trips.astype(int).tolist(),
+            from_wide=int(wide[0][0]) if wide else None,
+            weights=weights.tolist(),
+            is_complete=found["is_complete"],
+            rungs=1 + sum(len(x.rungs) for x in ladder.legs),
+        )
 
 
 def _ladder(chains: Ensemble) -> Ladder:

@@ -161,8 +161,9 @@ class LadderCode:
         self.rung_work = step.meter.work + exchange.meter.work / 2
 
     def _own(self, code: Function) -> _Rung:
-        own = (code.field(x) for x in self.shared[:4])
-        return _Rung(*own, [self._state.array(code, x.name) for x in self.arrays])  # type: ignore[call-arg]
+        beta, weights, densities, origin = map(code.field, self.shared[:4])
+        arrays = [self._state.array(code, x.name) for x in self.arrays]
+        return _Rung(beta, weights, densities, origin, arrays)
 
     def _colder(self, code: Function, address: Value) -> _Rung:
         addresses = code.integers_at(address)

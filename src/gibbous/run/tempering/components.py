@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from gibbous.model.statements import Stochastic
 from gibbous.model.tables import Floats
@@ -13,20 +14,23 @@ from gibbous.run.engine.chains import ChainState
 from gibbous.run.tempering.code import LadderCode
 from gibbous.run.tempering.references import Moments
 
-# Two modes are apart if the features that differ by over one standard deviation add up to this
-# squared distance, or if one variance is so many times the other.
-_MIN_SQUARED_DISTANCE, _MIN_VARIANCE_RATIO = 12.0, 100.0
+# Two walks are apart if the features whose squared distance, in standard deviations, is over the
+# first number add up to over the second. Those that are only a little apart get a component each,
+# but count as one mode, since a chain that mixes slowly makes such walks within a mode.
+APART, FAR_APART = (1.5, 12.0), (6.0, 25.0)
+_MIN_VARIANCE_RATIO = 400.0  # At which they are far apart in any case.
 
 
 @dataclass(eq=False)
 class Component:
-    """A mode: one state in it, and the moments of each reference's features, from some `walks`.
+    """A place: one state in it, and the moments of each reference's features, from some `walks`.
 
     `log_masses` is the logarithm of ∫ π^β q^(1 - β) at each of the `betas`, which rise from 0 to 1.
     """
 
     example: Floats
     moments: list[Moments]
+    mode: int = 0  # Components that are not far apart have the same number.
     walks: int = 1
     betas: Floats | None = None
     log_masses: Floats | None = None
@@ -42,16 +46,25 @@ class Component:
         return float(np.interp(beta, self.betas, self.log_masses))
 
     @np.errstate(all="ignore")
-    def is_apart_from(self, other: Component, code: LadderCode) -> bool:
-        """Say whether two need a component each."""
+    def is_apart_from(
+        self, other: Component, code: LadderCode, limits: tuple[float, float]
+    ) -> bool:
+        """Say whether two are at least `APART`, or `FAR_APART`."""
         distance = 0.0
         for reference, a, b in zip(code.references, self.moments, other.moments, strict=True):
             first, second = (x.variance + reference.min_variance + 1e-300 for x in (a, b))
             if (np.maximum(first / second, second / first) > _MIN_VARIANCE_RATIO).any():
                 return True
             squares = 2 * (a.mean - b.mean) ** 2 / (first + second)
-            distance += squares[squares > 1].sum()
-        return distance > _MIN_SQUARED_DISTANCE
+            distance += squares[squares > limits[0]].sum()
+        return distance > limits[1]
+
+
+def log_shares(components: Sequence[Component]) -> Floats:
+    """Return the log posterior probability of each. Those of one mode each measure all its mass."""
+    modes = np.array([x.mode for x in components])
+    masses = np.array([x.log_weight for x in components]) - np.log(np.bincount(modes)[modes])
+    return np.asarray(special.log_softmax(masses))
 
 
 def pooled(components: Sequence[Component], counts: Sequence[float]) -> list[Moments]:

@@ -126,7 +126,8 @@ class Ladder:
     def __init__(self, code: LadderCode, chains: ChainState) -> None:
         self.code, self._count, self._seed, self._rungs_made = code, chains.count, chains.seed, 0
         self.cold = self.new_rung(chains.count, chains)
-        self.table, self.legs = np.zeros((1, code.row_size)), list[Leg]()
+        self.table: Floats = np.zeros((1, code.row_size))
+        self.legs: list[Leg] = []
         self.examples = np.empty((sum(x.size for x in code.arrays), 0))
         self.findings: dict[str, Any] = {}
         self._calls: list[list[NDArray[np.int64]]] = []

@@ -89,7 +89,7 @@ class Reference:
         store = self._model.store
         table, values = store.elements(self.piece), np.empty(len(store.values(self.name)))
         values[store.positions(self.piece)] = table.flat(table.evaluate(x))
-        return values[self.positions]
+        return np.asarray(values[self.positions])
 
     @property
     def log_kernel(self) -> Expr:
@@ -115,8 +115,9 @@ class Reference:
         raise NotImplementedError
 
     def widened(self, moments: Moments) -> Moments:
-        """Return moments that reach far beyond those of the known modes, and across 0."""
-        return Moments(moments.mean, np.maximum(100 * moments.variance, 4 * moments.mean**2))
+        """Return moments that reach far beyond the known modes, across 0, and out of a spike."""
+        variance = np.maximum(100 * moments.variance, 4 * moments.mean**2)
+        return Moments(moments.mean, variance.clip(1))
 
     def is_vague(self, prior_variance: Floats, wide: Moments) -> bool:
         """Say whether the prior is so much wider than `widened` that it is a poor reference.
@@ -221,7 +222,7 @@ class _Dirichlet(_OnLogScale):
 
     def fit(self, moments: Moments) -> tuple[Floats, float]:
         def by_row(x: Floats) -> Floats:
-            return np.bincount(self._rows, np.where(self._are_free, x, 0))
+            return np.asarray(np.bincount(self._rows, np.where(self._are_free, x, 0)))
 
         shares = np.exp(moments.mean.clip(-30))
         shares /= by_row(shares)[self._rows]
@@ -341,9 +342,6 @@ class _Geometric(Reference):
         rate = 2 * np.arcsinh((2 * squares) ** -0.5)  # The variance is 1 / (2 sinh²(rate / 2)).
         total = (1 + np.exp(-rate) - np.exp(-rate * (centre - self._lower + 1))) / -np.expm1(-rate)
         return np.stack([centre, rate], axis=1), -float(np.log(total).sum())
-
-    def widened(self, moments: Moments) -> Moments:
-        return super().widened(moments._replace(variance=moments.variance + self.min_variance))
 
 
 def reference_for(unknown: Unknown) -> Reference | None:

@@ -2,10 +2,10 @@
 
 1. From each state that is known, a chain walks for a while. A component is fitted to each walk, and
    those that overlap are merged.
-2. A leg to a wide reference is tuned, in rounds that double in length. Annealing down that leg
-   gives more states, until they show no new mode of any weight.
-3. Each component is weighed by stepping stones, in ladders that are held to it. So every rung can
+2. Each component is weighed by stepping stones, in ladders that are held to it. So every rung can
    give each mode about its true weight, and no mode is lost part of the way along the leg.
+3. A leg to a wide reference is tuned, in rounds that double in length. Annealing down that leg
+   gives more states for the first step, until they show no new mode of any weight.
 
 None of this affects what the chains converge to. It sets only how fast they do.
 """
@@ -17,6 +17,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special
 
 from gibbous.adapt.chains import DISTURBED
@@ -38,16 +39,26 @@ from gibbous.run.tempering.code import (
     POSSIBLE,
     REJECTED,
 )
-from gibbous.run.tempering.components import Component, features_of, pooled, table_row
+from gibbous.run.tempering.components import (
+    APART,
+    FAR_APART,
+    Component,
+    features_of,
+    log_shares,
+    pooled,
+    table_row,
+)
 from gibbous.run.tempering.ladder import Ladder, Leg, Rung
 from gibbous.run.tempering.references import Moments
 from gibbous.run.tempering.schedule import barriers, equalised, first_schedule
 
 _LADDERS = 8  # For which the numbers of scans hold. Fewer ladders are scanned for longer.
-_BURN_IN, _STOPS, _STRIDE = 30, 80, 2  # Of a walk: sweeps, the draws after them, and their spacing.
+_BURN_IN, _STOPS, _STRIDE = 60, 80, 2  # Of a walk: sweeps, the draws after them, and their spacing.
 _WIDE_ROUNDS, _HELD_ROUNDS, _FREE_ROUNDS = (16, 16, 32, 32, 64, 128), (16, 16, 32), (32, 64, 128)
 _STONES = 40  # The looks at a ladder from which a component is weighed.
+_WHOLE = np.zeros((1, 1))  # The log weight of a reference's only component.
 _PRIOR_DRAWS = 64
+_MAX_FOR_A_MODE = 3  # Components.
 _ANNEALED, _SWEEPS_AT_A_RUNG, _SWEEPS_AT_THE_END = 16, 3, 30
 _FIRST_PENALTY, _PENALTY_GROWTH = 8.0, 1.5
 _EVEN_SHARE = 0.2  # Of the reference's weight, which is spread evenly since the estimates may err.
@@ -60,6 +71,7 @@ class LadderTuner:
         self._chains, self._ladder, self._code = chains, ladder, ladder.code
         self._limits = chains.model.heuristics
         self._components: list[Component] = []
+        self._modes_seen = 0
         fitted = {x.piece for x in self._code.references}
         self._unfitted = [x for x in self._code.drawable if x not in fitted]
 
@@ -74,23 +86,26 @@ class LadderTuner:
         if not self._components:
             cause = "tempering cannot fit a reference, since the draws are not finite"
             raise GibbousError(cause, cure="The posterior may be improper. Try firmer priors.")
-        wide, barrier = self._wide_leg()
-        candidates, fitted, is_complete = self._cold_states(), None, False
+        is_complete, fitted = False, self._weigh()
         for _ in range(self._limits.max_rounds_of_annealing):
-            known = list(self._components)
-            has_room = self._explore(np.hstack([candidates, self._annealed(wide)]))
-            if fitted is None or self._components != known:
+            known, count = self._modes_seen, len(self._components)
+            wide, barrier = self._wide_leg()
+            has_room = self._explore(np.hstack([self._cold_states(), self._annealed(wide)]))
+            if len(self._components) > count:
                 fitted = self._weigh()
-            candidates = candidates[:, :0]
-            if is_complete := has_room and all(x in known for x in self._weighty()):
+            # With no room for more, the small modes that are left out may add up to much.
+            is_complete = has_room and all(x.mode < known for x in self._weighty())
+            if is_complete or not has_room:
                 break
-        assert fitted is not None
         is_cheap = ladder.work([wide]) <= self._limits.max_wide_leg_work
         keeps_wide = not is_complete or (is_cheap and barrier <= self._limits.max_wide_barrier)
         self._settle(fitted, wide if keeps_wide else None, barrier)
         ladder.examples = np.stack([x.example for x in self._components], axis=1)
-        weights = special.softmax([x.log_weight for x in self._components])
-        ladder.findings = {"weights": weights.tolist(), "is_complete": is_complete}
+        ladder.findings = {
+            "modes": [x.mode for x in self._components],
+            "weights": np.exp(log_shares(self._components)).tolist(),
+            "is_complete": is_complete,
+        }
         for declared, values in statistics.items():  # They would tell of places of no weight.
             chains.write(declared, values)
 
@@ -123,40 +138,53 @@ class LadderTuner:
 
     def _explore(self, states: Floats) -> bool:
         """Add what walks from some states find, and say whether there was room for all of it."""
-        has_room = True
+        added: list[bool] = []
         for batch in self._batches(states.shape[1]):
             with contextlib.suppress(GibbousError):  # Far out, a model may overflow.
-                for walk in self._walks(states[:, batch]):
-                    near = (x for x in self._components if not x.is_apart_from(walk, self._code))
-                    if same := next(near, None):
-                        same.moments = pooled([same, walk], [same.walks, 1])
-                        same.walks += 1
-                    elif len(self._components) < MAX_COMPONENTS - 1:
-                        self._components.append(walk)
-                    else:
-                        has_room = False
-        return has_room
+                added += map(self._add, self._walks(states[:, batch]))
+        return all(added)
+
+    def _add(self, walk: Component) -> bool:
+        def near(limits: tuple[float, float]) -> Component | None:
+            others = (x for x in self._components if not x.is_apart_from(walk, self._code, limits))
+            return next(others, None)
+
+        if same := near(APART):
+            same.moments = pooled([same, walk], [same.walks, 1])
+            same.walks += 1
+            return True
+        neighbour = near(FAR_APART)
+        if neighbour and sum(x.mode == neighbour.mode for x in self._components) >= _MAX_FOR_A_MODE:
+            return True
+        if len(self._components) == MAX_COMPONENTS - 1:
+            return neighbour is not None
+        walk.mode = neighbour.mode if neighbour else self._modes_seen
+        self._modes_seen += neighbour is None
+        self._components.append(walk)
+        return True
+
+    def _stride(self, sweeps: int) -> list[Floats]:
+        """Sweep the chains, and return their features.
+
+        Their own updates may be tuned for another mode, so untuned ones at β = 1 go in between.
+        """
+        for _ in range(sweeps):
+            self._ladder.cold.call("step", *self._ladder.arguments(Leg(range(1))), 1)
+        self._chains.write(DISTURBED, 1.0)
+        self._chains.sample(None, sweeps, 1, None)
+        self._chains.redraw()
+        return features_of(self._chains, self._code)
 
     @np.errstate(all="ignore")
     def _walks(self, starts: Floats) -> list[Component]:
-        chains, period = self._chains, self._chains.interleaving_period
         self._place(starts)
-        # Blocks that were tuned in another mode may not move at all in this one.
-        chains.interleaving_period = int(any(x.can_stick for x in chains.kept.updates)) or period
-        try:
-            chains.sample(None, _BURN_IN, 1, None)
-            chains.redraw()
-            origins = features_of(chains, self._code)
-            sums = [np.zeros((2, *x.shape)) for x in origins]
-            for _ in range(_STOPS):
-                chains.sample(None, 1, _STRIDE, None)
-                chains.redraw()
-                for total, x, origin in zip(
-                    sums, features_of(chains, self._code), origins, strict=True
-                ):
-                    total += np.stack([x - origin, (x - origin) ** 2]) / _STOPS
-        finally:
-            chains.interleaving_period = period
+        for _ in range(2):
+            self._ladder.cold.write(ADAPTED, 0.0)
+            origins = self._stride(_BURN_IN // 2)
+        sums = [np.zeros((2, *x.shape)) for x in origins]
+        for _ in range(_STOPS):
+            for total, x, origin in zip(sums, self._stride(_STRIDE), origins, strict=True):
+                total += np.stack([x - origin, (x - origin) ** 2]) / _STOPS
         moments = [(x + a, (b - a**2).clip(0)) for x, (a, b) in zip(origins, sums, strict=True)]
         return [
             Component(state, [Moments(a[:, k], b[:, k]) for a, b in moments])
@@ -174,17 +202,17 @@ class LadderTuner:
         self._draw(rung, wide)
         rung.states = np.where(self._is_possible(rung), rung.states, hottest)
         for beta in (*wide.betas[-2::-1], 1 - 1e-9):
-            ladder.set_temperature(rung, wide, beta, np.zeros((1, 1)))
+            ladder.set_temperature(rung, wide, beta, _WHOLE)
             rung.write(ADAPTED, 0.0)
             for _ in range(_SWEEPS_AT_A_RUNG if beta in wide.betas else _SWEEPS_AT_THE_END):
                 rung.call("step", table, *components, 1)
         return np.asarray(rung.states[:, self._is_possible(rung)])
 
-    def _is_possible(self, rung: Rung) -> Floats:
+    def _is_possible(self, rung: Rung) -> NDArray[np.bool_]:
         return np.asarray(np.isfinite(rung.read(DENSITIES)[[HARD, HELD]]).all(axis=0))
 
     def _draw(self, rung: Rung, wide: Leg) -> None:
-        self._ladder.set_temperature(rung, wide, 0.0, np.zeros((1, 1)))
+        self._ladder.set_temperature(rung, wide, 0.0, _WHOLE)
         for group, draw in enumerate(rung.functions["draw"]):
             draw(*self._ladder.arguments(wide), rung.address(group))
 
@@ -197,7 +225,7 @@ class LadderTuner:
         self._spread_chains()
         betas = first_schedule(-12, 3, 11)
         for scans in _WIDE_ROUNDS:
-            self._ladder.set_schedule(leg, betas, np.zeros((len(betas), 1, 1)))
+            self._ladder.set_schedule(leg, betas, [_WHOLE] * len(betas))
             self._scan([leg], self._scans(scans))
             betas, barrier = self._next_schedule(leg, leg.exchanges)
         return leg, barrier
@@ -205,7 +233,7 @@ class LadderTuner:
     def _fit_wide_reference(self, leg: Leg) -> None:
         """Keep each prior that is proper and not vague. Parents are judged first."""
         code, ladder = self._code, self._ladder
-        together = pooled(self._components, [1] * len(self._components))
+        together = pooled(weighty := self._weighty(), [1] * len(weighty))
         wide = [x.widened(y) for x, y in zip(code.references, together, strict=True)]
         kept = [x for x in code.drawable if x in self._unfitted or self._is_fair(x)]
         steps = code.model.binding.steps
@@ -213,7 +241,7 @@ class LadderTuner:
         rung = ladder.new_rung(_PRIOR_DRAWS)
         while True:
             ladder.table = table_row(code, wide, kept)[None]
-            rung.states = self._components[0].example[:, None]
+            rung.states = weighty[0].example[:, None]
             self._draw(rung, leg)
             with np.errstate(all="ignore"):
                 ends = (np.quantile(x, [0.16, 0.84], axis=1) for x in features_of(rung, code))
@@ -229,14 +257,15 @@ class LadderTuner:
     def _is_fair(self, prior: Stochastic) -> bool:
         """Say whether a prior may be a reference, if its draws are not too wide.
 
-        One with mass at a bound may not. Nor may that of bits under a constraint, since it can make
-        one of the few possible states too rare to find.
+        One with mass at a bound may not. Nor may that of a lone switch, or of bits under a
+        constraint, since it can make the states that matter too rare to find.
         """
         model = self._code.model
         values = model.facts.support(prior.law)
         is_tied = any(prior.name in model.with_indirect_inputs(x.unknowns) for x in model.softened)
         has_band = model.untempered.boundary_correction(prior) != ZERO
-        return not has_band and not (is_tied and values.is_binary)
+        is_lone = model.store.table(prior).size == 1
+        return not has_band and not (values.is_binary and (is_tied or is_lone))
 
     def _next_schedule(self, leg: Leg, exchanges: Floats) -> tuple[Floats, float]:
         """Return a better schedule and the barrier, and stiffen constraints that are too soft."""
@@ -250,9 +279,10 @@ class LadderTuner:
     # The fitted leg
 
     def _weighty(self) -> list[Component]:
-        """Return the components that have enough weight to matter to an answer."""
-        weights = special.softmax([x.log_weight for x in self._components])
-        return [x for x, w in zip(self._components, weights, strict=True) if w >= MIN_WEIGHT]
+        """Return the components whose modes have enough weight to matter to an answer."""
+        modes = np.array([x.mode for x in self._components])
+        weights = np.bincount(modes, np.exp(log_shares(self._components)))
+        return [x for x in self._components if weights[x.mode] >= MIN_WEIGHT]
 
     def _weigh(self) -> Floats:
         """Weigh the components, drop those of no weight, and return a schedule for the rest."""
@@ -309,7 +339,7 @@ class LadderTuner:
 
     def _log_weights(self) -> Callable[[float], Floats]:
         """Return the weights at any β, under which each mode has nearly its posterior share."""
-        shares = special.log_softmax([x.log_weight for x in self._components])
+        shares = log_shares(self._components)
         even = math.log(_EVEN_SHARE / len(shares))
         at_zero = np.logaddexp(shares + math.log(1 - _EVEN_SHARE), even)
 
@@ -321,8 +351,7 @@ class LadderTuner:
 
     def _spread_chains(self) -> None:
         """Put the chains in the modes in turn, so that R-hat shows it if they cannot cross."""
-        is_weighed = all(x.log_masses is not None for x in self._components)
-        examples = [x.example for x in (self._weighty() if is_weighed else self._components)]
+        examples = [*{x.mode: x.example for x in self._weighty()}.values()]
         self._place(np.stack(examples, axis=1)[:, np.arange(self._chains.count) % len(examples)])
 
     def _settle(self, betas: Floats, wide: Leg | None, wide_barrier: float) -> None:
@@ -336,7 +365,7 @@ class LadderTuner:
         ladder.set_schedule(leg, betas, [*map(weights, betas)])
         legs = [(leg, barrier)]
         if wide:
-            ladder.set_schedule(wide, wide.betas, np.zeros((len(wide.rungs), 1, 1)))
+            ladder.set_schedule(wide, wide.betas, [_WHOLE] * len(wide.rungs))
             legs.append((wide, wide_barrier))
         # A round trip takes about 2 (rungs + 1) (1 + Σ r / (1 - r)) scans.
         trip = max(2 * (len(x.rungs) + 1) * (1 + 2 * barrier) for x, barrier in legs)
