@@ -33,6 +33,16 @@ def test_a_model_with_no_evidence_is_refused_by_name(text, cause):
         model_of(text, y=1).log_evidence()
 
 
+def test_a_flat_variable_in_python_is_a_prior_once_there_are_data():
+    m = gb.Builder()
+    x = m.random("x", gb.dist.Flat())
+    m.factor("bell", -(x**2) / 2)
+    assert m.build().log_evidence().value == pytest.approx(np.log(2 * np.pi) / 2)
+    m.random("y", gb.dist.Normal(mean=x, sd=1), observed=1)
+    with pytest.raises(gb.GibbousError, match=r"x .* has an improper prior"):
+        m.build().log_evidence()
+
+
 def test_conditionals_alone_and_bad_options_are_refused():
     with pytest.raises(gb.GibbousError, match="it has no evidence"):
         gb.Model.from_conditionals("x ~ dnorm(y / 2, 1); y ~ dnorm(x / 2, 1)").log_evidence()

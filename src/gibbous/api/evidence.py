@@ -9,6 +9,7 @@ from typing import Any
 from gibbous.api.model import Model
 from gibbous.api.sources.network import NetworkSource
 from gibbous.api.sources.source import JointSource
+from gibbous.api.sources.statements import BugsSource
 from gibbous.arguments import LARGEST_SEED, check_whole, checked_seed
 from gibbous.errors import GibbousError
 from gibbous.evidence.bridge import Estimate, LostIntegral, Untrusted
@@ -59,7 +60,7 @@ def _source(model: Model) -> JointSource:
 def _meaning(model: Model) -> Meaning:
     if isinstance(source := _source(model), NetworkSource):
         return Meaning(observed={k: f"{k} = {x}" for k, x in source.evidence.items()})
-    return meaning_of(model._bound)
+    return meaning_of(model._bound, may_be_bare=not isinstance(source, BugsSource))
 
 
 def _of_statements(model: Model, asked: Request) -> tuple[Estimate, str]:

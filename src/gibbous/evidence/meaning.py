@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from gibbous.distributions.constraints import INTERVAL, SUM
-from gibbous.distributions.placeholders import flat
+from gibbous.distributions.continuous import FLAT
 from gibbous.errors import GibbousError, listing
 from gibbous.model.binding import Role
 from gibbous.model.factors import BoundFactors
@@ -35,14 +35,18 @@ class Meaning:
     perhaps_observed: frozenset[str] = frozenset()
 
 
-def meaning_of(model: BoundFactors) -> Meaning:
-    """Say what the integral of a model is, or raise an error if it has none that means anything."""
-    if any(_is_bare(piece) for _, piece in model.pieces):
+def meaning_of(model: BoundFactors, may_be_bare: bool = False) -> Meaning:
+    """Say what the integral of a model is, or raise an error if it has none that means anything.
+
+    If it `may_be_bare`, flat variables with nothing but factors are a density, and are no priors.
+    """
+    pieces = [x for role, x in model.pieces if role is not Role.UNKNOWN]
+    is_bare = may_be_bare and any(_is_flat(x) for _, x in model.pieces)
+    if is_bare and all(x.is_factor_only for x in pieces):
         return Meaning("log normalising constant")
     _check_priors(model)
     _check_constraints(model)
     observations, store = Observations(model), model.store
-    pieces = [x for role, x in model.pieces if role is not Role.UNKNOWN]
     devices = _constraints(observations) | {x.name for x in observations.tricks}
     outcomes = [x for x in pieces if not (x.is_factor_only or x.name in devices)]
     observed = {x.name: _digest(store.values(x.name)) for x in outcomes}
@@ -56,8 +60,8 @@ def meaning_of(model: BoundFactors) -> Meaning:
     )
 
 
-def _is_bare(piece: Stochastic) -> bool:
-    return piece.law.distribution is flat(piece.law.distribution.space)
+def _is_flat(piece: Stochastic) -> bool:
+    return piece.law.distribution.name == FLAT.name
 
 
 def _has_mass(piece: Stochastic) -> bool:
@@ -76,7 +80,8 @@ def _check_priors(model: BoundFactors) -> None:
         for statement, split in model.binding.pieces.items()
         if split.keys() - {Role.OBSERVED}
         and not (family := statement.law.distribution).draw
-        and not (family.is_certain or family.is_always_swept)
+        and not family.is_certain
+        and (_is_flat(statement) or not family.is_always_swept)
     ]
     if improper:
         named = dict.fromkeys(f"{x.name} ({x.law.distribution.name})" for x in improper)

@@ -20,6 +20,7 @@ _MIN_GAIN = 0.02  # In the mean log density of other draws, for more components 
 _DRAWS_PER_DIMENSION = 5  # That a component needs, on average.
 _MAX_FITTED_NUMBERS = 100_000  # More draws would improve a fit in few dimensions very little,
 _MIN_FITTED_DRAWS = 20  # but it needs this many for each dimension.
+_WIDE_SHARE = 0.05
 _MIN_VARIANCE = 1e-14  # As a share of the posterior's.
 
 
@@ -88,6 +89,13 @@ class Proposal:
             if (score := log_sum(self._by_component(components, unseen)).mean()) > best + _MIN_GAIN:
                 best, chosen, self._components = score, count, components
         self._components = self._maximised(draws, self._shares(self._components, draws))
+        # Without wider copies, rare draws in a long tail would make most of the error, unseen.
+        wider = 1 + 2 / math.sqrt(size)
+        self._components = [
+            x._replace(log_weight=x.log_weight + math.log(share), sds=scale * x.sds)
+            for x in self._components
+            for share, scale in ((1 - _WIDE_SHARE, 1), (_WIDE_SHARE, wider))
+        ]
 
     def spread(self, points: Floats) -> Floats:
         """Return some points with each count moved at random within the unit interval above it."""
