@@ -41,7 +41,9 @@ class WarmUp:
         while number < end:
             self._sweep()
             stage.held_sweeps = 0
-            number = self._enter(number + 1 if self._end_phase(number) else end)
+            has_more = self._end_phase(number)
+            self._set_periods(is_warming_up=True)
+            number = self._enter(number + 1 if has_more else end)
         self._sweep()
         if not chains.is_textbook:
             self._drop_unreliable_blocks()
@@ -107,7 +109,6 @@ class WarmUp:
             self._chains.redraw()
         for jump in self._jumps:
             jump.tune(self._chains, window)
-        self._set_periods(is_warming_up=True)
 
     def _set_periods(self, is_warming_up: bool) -> None:
         """Set how often each jump is tried, from its work beside that of a sweep."""

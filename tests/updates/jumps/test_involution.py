@@ -6,6 +6,7 @@ from scipy import special
 from support.jumps import jumps_alone
 from support.oracles import _assert_average, model_of, run
 
+import gibbous as gb
 from gibbous.model.signs import sign_flips
 from gibbous.verify.invariance import exact_draws, invariance
 
@@ -85,8 +86,27 @@ def test_each_sign_of_a_factor_gets_its_weight_even_with_thinning():
     y = rng.normal(size=(40, 1)) + rng.normal(0, 0.3, (40, 3))
     text = """for (j in 1:3) { l[j] ~ dnorm(1, 0.1) }
     for (i in 1:40) { f[i] ~ dnorm(0, 1); for (j in 1:3) { y[i,j] ~ dnorm(l[j] * f[i], 10) } }"""
-    total = run(model_of(text, y=y).compile(), thin=2, chains=16, monitor="l")["l"].sum(axis=2)
+    fit = model_of(text, y=y).sample(500, thin=2, chains=16, seed=1, monitor="l", progress=False)
+    total = fit["posterior"]["l"].values.sum(axis=2)
+    assert "arbitrary_signs" not in fit.attrs
     _assert_average(total > 0, special.expit(0.2 * abs(total)).mean(), "P(l > 0)")
+
+
+def test_a_summary_turns_arbitrary_signs_one_way():
+    rng, loadings = np.random.default_rng(0), np.array([[1, 1, -1], [2, -2, 2]])
+    y = rng.normal(size=(60, 2, 1)) * loadings + rng.normal(0, 0.3, (60, 2, 3))
+    text = """for (k in 1:2) { for (j in 1:3) { l[k,j] ~ dnorm(0, 0.1); twice[k,j] <- 2 * l[k,j] }
+      for (i in 1:60) { f[i,k] ~ dnorm(0, 1)
+        for (j in 1:3) { y[i,k,j] ~ dnorm(l[k,j] * f[i,k], 10) } } }
+    up <- step(l[1,1])"""
+    monitor = ["l", "twice", "up"]
+    fit = model_of(text, y=y).sample(500, seed=1, monitor=monitor, progress=False)
+    assert abs(fit["posterior"]["l"].mean(("chain", "draw"))).max() < 0.3
+    with pytest.warns(gb.GibbousWarning, match="rows of l and twice, marked.*rows of up depend"):
+        table = gb.summary(fit)
+    expected = [*loadings.ravel(), *2 * loadings.ravel(), 0.5]
+    assert np.allclose(table["mean"], expected, rtol=0.25)
+    assert table["relabelled"].tolist() == [True] * 12 + [False]
 
 
 def regimes(second_mean):

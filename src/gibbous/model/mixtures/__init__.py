@@ -6,6 +6,6 @@
 
 from gibbous.model.mixtures.components import Components
 from gibbous.model.mixtures.finding import components_of
-from gibbous.model.mixtures.invariance import Symmetry, symmetries
+from gibbous.model.mixtures.invariance import Symmetry, sign_symmetries, symmetries
 
-__all__ = ["Components", "Symmetry", "components_of", "symmetries"]
+__all__ = ["Components", "Symmetry", "components_of", "sign_symmetries", "symmetries"]

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -24,6 +24,7 @@ from gibbous.model.factors import BoundFactors
 from gibbous.model.mixtures.components import Components
 from gibbous.model.mixtures.finding import components_of, sorted_vectors
 from gibbous.model.reads import occurrences
+from gibbous.model.signs import sign_flips
 from gibbous.model.statements import Stochastic
 from gibbous.model.store import Store
 from gibbous.model.tables import Floats, Integers
@@ -58,14 +59,30 @@ def symmetries(model: BoundFactors, state: Callable[[str], Floats]) -> list[Symm
     sampled = {x.name for role, x in model.pieces if role is not Role.OBSERVED}
     candidates = components_of(model) + sorted_vectors(model)
     candidates = [x for x in candidates if not sampled.isdisjoint(x.parameters)]
-    terms = [_terms(model, x) for _, x in model.pieces] if candidates else []
-    if not candidates or max(terms) > _MAX_TERMS:
-        return []
+    test = _test(model, state) if candidates else None
+    return [x for components in candidates for x in test.symmetries(components)] if test else []
+
+
+def sign_symmetries(
+    model: BoundFactors, state: Callable[[str], Floats]
+) -> list[tuple[dict[str, Integers], list[str]]]:
+    """Return the flips of signs that leave the density as it is.
+
+    Each has the flat positions that it negates, in computed arrays too, and the computed arrays
+    that it changes in some other way.
+    """
+    test = _test(model, state) if (flips := sign_flips(model)) else None
+    return list(filter(None, map(test.sign_symmetry, flips))) if test else []
+
+
+def _test(model: BoundFactors, state: Callable[[str], Floats]) -> _Test | None:
+    sampled = {x.name for role, x in model.pieces if role is not Role.OBSERVED}
+    if max(terms := [_terms(model, x) for _, x in model.pieces]) > _MAX_TERMS:
+        return None
     try:
-        test = _Test(model, {name: state(name) for name in sampled}, sum(terms))
+        return _Test(model, {name: state(name) for name in sampled}, sum(terms))
     except GibbousError:  # A computed node is not a number.
-        return []
-    return [symmetry for components in candidates for symmetry in test.symmetries(components)]
+        return None
 
 
 class _Test:
@@ -97,6 +114,36 @@ class _Test:
                 classes.append([k])
         parts = (self._symmetry(components.among(x)) for x in classes if len(x) > 1)
         return list(filter(None, parts))
+
+    def sign_symmetry(
+        self, flip: Mapping[str, Integers]
+    ) -> tuple[dict[str, Integers], list[str]] | None:
+        """Return what a flip negates and what else it changes, unless it changes the density."""
+        here, supports = self._here, self._model.facts.support
+        state = {name: here.values(name).copy() for name in self._names}
+        for name, positions in flip.items():
+            state[name][positions] *= -1
+        for x in (
+            x for x in self._sampled if np.isin(here.positions(x), flip.get(x.name, [])).any()
+        ):
+            if supports(x.law).lower != -supports(x.law).upper:
+                return None
+        try:
+            there = self._at(state)
+        except GibbousError:
+            return None
+        gap = abs(self._rows(there).sum() - self._log_density)
+        if not (math.isfinite(gap) and gap <= _ROUNDING * (1 + abs(self._log_density))):
+            return None
+        negated, tied = {}, []
+        for name in here.definitions:
+            old, new = here.values(name), there.values(name)
+            changed = np.flatnonzero(~np.isclose(old, new, rtol=1e-7, atol=0, equal_nan=True))
+            if not _is_same(old[changed], -new[changed]):
+                tied.append(name)
+            elif len(changed):
+                negated[name] = changed
+        return negated, tied
 
     def _symmetry(self, components: Components) -> Symmetry | None:
         numbers, here, images = np.arange(components.count), self._here, list[_Image]()

@@ -14,6 +14,7 @@ from gibbous.errors import GibbousError, warn
 from gibbous.results.diagnostics.convergence import R_HAT
 from gibbous.results.diagnostics.estimators import DIAGNOSTICS, describe
 from gibbous.results.diagnostics.scalars import chunks, drawn_variables, element_names, posterior_of
+from gibbous.results.diagnostics.signs import Reflection, note_on_signs, reflected, reflections
 from gibbous.results.diagnostics.switching import Switching, switchings
 from gibbous.results.diagnostics.verdict import Verdict, stored_verdict, wanted_ess
 from gibbous.results.marginal_tables import has_tables, marginal_tables, nodes_of
@@ -37,8 +38,9 @@ def summary(
     are NaN in every draw, which the model does not define, are left out.
 
     Where the labels of a mixture's exchangeable components have switched, it warns, and describes
-    the draws with the components matched up, in rows marked in a column `relabelled`. With
-    `relabel=False` it describes the draws as they are.
+    the draws with the components matched up, in rows marked in a column `relabelled`. It does the
+    same for a factor whose sign is arbitrary. With `relabel=False` it describes the draws as they
+    are.
 
     If a run stopped short of convergence, it warns, and a column `unconverged` has the likely cause
     in the rows concerned.
@@ -64,6 +66,7 @@ def summary(
     tables = [np.empty((0, len(columns)))]
     variables, attributes = drawn_variables(posterior), getattr(fit, "attrs", {})
     switched = list(switchings(attributes, variables)) if relabel else []
+    mirrored = list(reflections(attributes, variables)) if relabel else []
     owners: list[str] = []
     reduced = moment_names(fit)
     for name in chosen([*variables, *reduced], var_names):
@@ -72,7 +75,8 @@ def summary(
             rows = pd.DataFrame(describe_moments(fit, name), columns=columns, dtype=float)
             defined = rows["mean"].notna().tolist()
             tables.append(rows[defined].to_numpy())
-        for draws in chunks(name, variables[name], switched) if name in variables else ():
+        for chunk in chunks(name, variables[name], switched) if name in variables else ():
+            draws = reflected(name, len(defined), chunk, mirrored)
             has_draws = ~np.isnan(draws).all(axis=(1, 2)) | (draws.size == 0)
             defined += has_draws.tolist()
             tables.append(describe(draws if has_draws.all() else draws[has_draws], probabilities))
@@ -80,6 +84,7 @@ def summary(
         owners += [name] * sum(defined)
     table = pd.DataFrame(np.concatenate(tables), index=labels, columns=columns)
     _mark_relabelled(table, owners, [x.without(reduced) for x in switched])
+    _mark_reflected(table, owners, mirrored)
     if verdict is not None and not verdict:
         _mark_unconverged(table, verdict, wanted_ess(fit))
     return table
@@ -94,6 +99,16 @@ def _mark_relabelled(table: pd.DataFrame, owners: list[str], switched: Sequence[
         table["relabelled"] = np.isin(owners, moved)
         for switching in (x for x in shown if not x.components.is_sorted):
             warn(switching.note(worst))
+
+
+def _mark_reflected(table: pd.DataFrame, owners: list[str], mirrored: Sequence[Reflection]) -> None:
+    """Mark the rows whose signs were matched up, and warn."""
+    shown = dict.fromkeys(owners)
+    moved = [name for name in shown if any(name in x.negated for x in mirrored)]
+    tied = [name for name in shown if any(name in x.tied for x in mirrored)]
+    if moved or tied:
+        table["relabelled"] = np.isin(owners, moved) | table.get("relabelled", False)
+        warn(note_on_signs(moved, tied))
 
 
 def _mark_unconverged(table: pd.DataFrame, verdict: Verdict, wanted: float) -> None:

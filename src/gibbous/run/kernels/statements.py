@@ -28,6 +28,7 @@ from gibbous.plan.plan import Plan, Refusal
 from gibbous.read.data import read_data
 from gibbous.results.diagnostics.convergence import about_unknowns
 from gibbous.results.diagnostics.precision import Trouble, lost_to_rounding, out_of_range
+from gibbous.results.diagnostics.signs import arbitrary_signs
 from gibbous.results.diagnostics.switching import exchangeability
 from gibbous.results.draws import Draws
 from gibbous.results.snapshot import Snapshot
@@ -188,7 +189,11 @@ class StatementKernel(Kernel[Ensemble]):
 
     def attributes(self, chains: Ensemble) -> Mapping[str, Any]:
         model, first = chains.model, chains.groups[0]
-        return about_unknowns(model) | exchangeability(model, lambda x: first.arrays[x][:, 0])
+
+        def state(name: str) -> NDArray[np.float64]:
+            return first.arrays[name][:, 0]
+
+        return about_unknowns(model) | exchangeability(model, state) | arbitrary_signs(model, state)
 
     def restart_stuck(self, chains: Ensemble, sweeps: int) -> int:
         # After a short warm-up, a chain that seems stuck may only be late.
