@@ -246,6 +246,9 @@ NO_MIXTURES = {
     "a sum": rows("y[i] ~ dnorm(a + b, 1)") + AB,
     "a sum of rates": rows("pick[i] ~ dpois(p + q)") + P_AND_Q,
     "an offset": two("a + g[i] * b", AB),
+    "a cure": rows("g[i] ~ dbern(w); hit[i] ~ dbern(m[g[i] + 1])")
+    + W
+    + "p ~ dunif(0, 1); m[1] <- p; m[2] <- 0",
     "known scales": two(BLEND, AB, "1 + g[i]"),
     "selection": each(N, "g[k] ~ dbern(w); m[k] ~ dnorm(0, 1); e[k] <- g[k] * m[k]")
     + W

@@ -17,12 +17,19 @@ _CATEGORY, _PART = Counter("#category"), Counter("#part")
 
 def components_of(model: BoundFactors) -> list[Components]:
     """Find the renumberings that may leave the likelihood as it is, whatever the priors are."""
-    seeds, drawn = Seeds(model), {x.name for x in model.stochastic}
+    seeds = Seeds(model)
     found, mixtures = list(seeds), list[Components]()
     for seed in found:
         if not any(_overlap(x, seed) or x.labels.keys() & seed.labels.keys() for x in mixtures):
             mixtures.append(_Growth(seed, model, seeds).grown(found))
-    return [x for x in mixtures if x.ordered or not drawn.isdisjoint(x.parameters)]
+    return [x for x in mixtures if x.ordered or _has_own_parameters(x, model)]
+
+
+def _has_own_parameters(mixture: Components, model: BoundFactors) -> bool:
+    """Say whether the components have unknowns of their own, other than their weights."""
+    drawn = {x.name for x in model.stochastic} & {*mixture.parameters}
+    others = (x for x in model.stochastic if x.name not in mixture.names)
+    return any(drawn & model.with_indirect_inputs(x.unknowns) for x in others)
 
 
 def sorted_vectors(model: BoundFactors) -> list[Components]:
