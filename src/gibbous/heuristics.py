@@ -293,6 +293,12 @@ class Heuristics:
     max_bridge_doublings: int = 4
     # and while its draws have at most so many numbers, of which a few copies are held: 400 MB each.
     max_bridge_numbers: int = 50_000_000
+    # The rungs of a ladder from the prior. A longer one would see no round trip within the cap.
+    max_stepping_stones: int = 128
+    # The looks at a ladder, at an effort of 1: each holds 16 numbers for each rung.
+    max_stone_looks: int = 32_000
+    # Their work, in the meter's units: a few minutes.
+    max_stone_work: float = 5e11
 
     # --- Tempering
 

@@ -11,14 +11,15 @@ from gibbous.api.sources.network import NetworkSource
 from gibbous.api.sources.source import JointSource
 from gibbous.api.sources.statements import BugsSource
 from gibbous.arguments import LARGEST_SEED, check_whole, checked_seed
-from gibbous.errors import GibbousError
-from gibbous.evidence.bridge import Estimate, LostIntegral, Untrusted
+from gibbous.errors import GibbousError, warn
+from gibbous.evidence.bridge import Estimate, LostIntegral, OutOfReach, Untrusted
 from gibbous.evidence.lengthening import ConvergedRun, Request
 from gibbous.evidence.meaning import Meaning, meaning_of
 from gibbous.evidence.nets import net_evidence
 from gibbous.evidence.reduction import Reduction
 from gibbous.evidence.results import BayesFactor, Evidence, check_comparable
 from gibbous.evidence.statements import bridged, exact
+from gibbous.evidence.stones import stepping_stones
 from gibbous.model.log_scale import LogScale
 from gibbous.results.origin import log_scale_of
 
@@ -50,6 +51,8 @@ def log_evidence(model: Model, asked: Request) -> Evidence:
     except Untrusted as reason:
         cause = f"no figure for the {meaning.quantity} can be trusted: {reason}"
         raise GibbousError(cause, cure=_CURE) from None
+    if result.error > 1.5 * asked.error:
+        warn(f"the error of the evidence is {result.error:.2g}. A higher effort would lower it.")
     return Evidence(float(result.value), float(result.error), method, meaning)
 
 
@@ -71,7 +74,7 @@ def _of_statements(model: Model, asked: Request) -> tuple[Estimate, str]:
 
     def attempt(reduction: Reduction) -> tuple[Estimate, str]:
         if reduction.obstacle:
-            raise Untrusted(reduction.obstacle)
+            raise OutOfReach(reduction.obstacle)
         if not reduction.left:
             raise LostIntegral("its exact sum or integral is lost in rounding")
         names = list(dict.fromkeys(x.name for x in reduction.left))
@@ -82,9 +85,15 @@ def _of_statements(model: Model, asked: Request) -> tuple[Estimate, str]:
         return bridged(reduction, chains, asked)
 
     try:
-        return attempt(Reduction(binding))
-    except LostIntegral:
-        return attempt(Reduction(binding, integrates=False))
+        try:
+            return attempt(Reduction(binding))
+        except LostIntegral:
+            return attempt(Reduction(binding, integrates=False))
+    except OutOfReach as first:
+        try:
+            return stepping_stones(model.compile(tempering=True), asked)
+        except Untrusted as second:
+            raise Untrusted(f"for a bridge, {first}; and for stepping stones, {second}") from None
 
 
 def bayes_factor(

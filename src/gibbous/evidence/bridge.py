@@ -39,6 +39,10 @@ class LostIntegral(Untrusted):
     """What was integrated out is to blame, so it may help to leave that to the bridge."""
 
 
+class OutOfReach(Untrusted):
+    """No single proposal is close enough to the posterior, but a ladder of densities may be."""
+
+
 class Estimate(NamedTuple):
     """A log integral, and its standard error, which is infinite if the draws cannot show it."""
 
@@ -79,34 +83,51 @@ def bridge_sampling(
 
 
 def bridge(of_chains: Floats, of_proposal: Floats) -> Estimate:
-    """Solve for log Z, given log l at the draws of q, by chain, and at those of g."""
+    """Estimate log Z, given log l at the draws of q, by chain, and at those of g."""
+    effective = describe(of_chains.clip(-1e300, 1e300)[None], ())[0, -3]
+    log_odds = math.log(np.fmin(effective, of_chains.size) / len(of_proposal))
+    if not (solution := solved(of_chains, of_proposal, log_odds)):
+        return Estimate(math.nan, math.inf)
+    if log_sum(of_proposal) - math.log(len(of_proposal)) > solution.value + _MAX_EXCESS:
+        raise Untrusted("the proposal has found much weight in a place that the chains never reach")
+    of_above = solution.above.std(ddof=1) / math.sqrt(len(of_proposal))
+    return Estimate(solution.value, math.hypot(of_above, error_of_mean(solution.below)))
+
+
+class Solution(NamedTuple):
+    """The root log Z, and the terms of the two averages there, each divided by its mean."""
+
+    value: float
+    above: Floats
+    below: Floats
+
+
+def solved(of_target: Floats, of_proposal: Floats, log_odds: float) -> Solution | None:
+    """Solve the bridge's equation with some log odds of s, unless the draws hardly overlap."""
     from scipy.optimize import brentq
     from scipy.special import expit
 
-    if not np.isfinite(of_proposal).any():
-        return Estimate(math.nan, math.inf)
-    of_chains = of_chains.clip(-1e300, 1e300)
-    effective = np.nan_to_num(describe(of_chains[None], ())[0, -3], nan=of_chains.size)
-    log_odds = math.log(min(effective, of_chains.size) / len(of_proposal))  # Of s.
-
     def terms(log_z: float) -> tuple[Floats, Floats]:
-        return expit(of_proposal - log_z + log_odds), expit(log_z - of_chains - log_odds)
+        return expit(of_proposal - log_z + log_odds), expit(log_z - of_target - log_odds)
 
     def imbalance(log_z: float) -> float:
         above, below = terms(log_z)
         return float(above.mean() - math.exp(log_odds) * below.mean())
 
-    ends = [np.median(of_chains), of_proposal.max()]
-    lower, upper = min(ends) - 50, max(ends) + 50
-    if not (upper - lower < 1e6 and imbalance(lower) > 0 > imbalance(upper)):
-        return Estimate(math.nan, math.inf)
-    above, below = terms(value := brentq(imbalance, lower, upper, xtol=1e-10))
+    ends = np.array([np.median(of_target), of_proposal.max()])
+    lower, upper = ends.min() - 50, ends.max() + 50
+    if not (abs(ends).max() < 1e15 and imbalance(lower) > 0 > imbalance(upper)):
+        return None
+    above, below = terms(value := brentq(imbalance, lower, upper, xtol=1e-10, maxiter=1000))
     if min(x.sum() ** 2 / max(np.square(x).sum(), 1e-300) for x in (above, below)) < _MIN_OVERLAP:
-        return Estimate(value, math.inf)
-    if log_sum(of_proposal) - math.log(len(of_proposal)) > value + _MAX_EXCESS:
-        raise Untrusted("the proposal has found much weight in a place that the chains never reach")
-    # Chains that differ for good show in the spread of their means, even if no lag does.
-    between = below.mean(axis=1).std(ddof=1) / math.sqrt(len(below))
-    of_below = np.nanmax([describe(below[None], ())[0, -4], between]) / below.mean()
-    of_above = above.std(ddof=1) / math.sqrt(len(above)) / above.mean()
-    return Estimate(value, math.hypot(of_above, of_below))
+        return None
+    return Solution(value, above / above.mean(), below / below.mean())
+
+
+def error_of_mean(series: Floats) -> float:
+    """Return the standard error of the mean of some chains' draws, allowing for autocorrelation.
+
+    Chains that differ for good show in the spread of their means, even if no lag does.
+    """
+    between = series.mean(axis=1).std(ddof=1) / math.sqrt(len(series))
+    return float(np.fmax(describe(series[None], ())[0, -4], between))

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gibbous.errors import warn
-from gibbous.evidence.bridge import Estimate, Untrusted
+from gibbous.evidence.bridge import Estimate, OutOfReach, Untrusted
 from gibbous.heuristics import Heuristics
 from gibbous.model.tables import Floats
 from gibbous.results.diagnostics.convergence import ESS, assess
@@ -93,12 +92,11 @@ class ConvergedRun:
             if result.error <= wanted or not left or 2 * numbers > limits.max_bridge_numbers:
                 break
             self._run(self._sampler.resume, self.fit, self.shape[0])
-        if result.error > max(_MAX_ERROR, wanted) or math.isinf(result.error):
-            raise Untrusted(
-                f"in {size:,} dimensions, the proposal and the posterior overlap too little"
-            )
-        if result.error > 1.5 * wanted:
-            warn(
-                f"the error of the evidence is {result.error:.2g}, and not the {wanted:g} asked for"
-            )
-        return result
+        return checked(result, self._request, f"no proposal fits in {size:,} dimensions")
+
+
+def checked(result: Estimate, request: Request, fault: str) -> Estimate:
+    """Return the last estimate of a run, unless its error is too large to mean anything."""
+    if not result.error <= max(_MAX_ERROR, request.error):
+        raise OutOfReach(fault)
+    return result

@@ -6,8 +6,7 @@ import contextlib
 import math
 from collections.abc import Iterator, Sequence
 
-from gibbous.algebra.expressions import ZERO, Expr, add, operands
-from gibbous.algebra.sums import spread
+from gibbous.algebra.expressions import ZERO, Expr
 from gibbous.derive.discrete.labels import groups_of, tabulated
 from gibbous.derive.discrete.potentials import Untabulated
 from gibbous.derive.target import TargetNode
@@ -139,8 +138,7 @@ class Reduction:
         for _, factor in model.pieces:
             owner = owners.get(factor)
             if isinstance(owner, FiniteSum):  # Its tables have `varying_density`.
-                terms = operands("add", spread(model.corrected_density(factor)[0]))
-                yield factor, add(*(x for x in terms if not x.unknowns))
+                yield factor, model.constant_density(factor, is_stable=False)
             elif isinstance(owner, GaussianIntegral | CensoredMass):
                 yield factor, ZERO
             elif factor in priors:  # Its conditional has no boundary correction either.

@@ -132,6 +132,11 @@ class Factors:
         varying = add(*(term for term in operands("add", spread(whole)) if term.unknowns))
         return ifelse(all_of(conditions), varying, -INFINITY)
 
+    def constant_density(self, factor: Stochastic, is_stable: bool = True) -> Expr:
+        """Return the terms that `varying_density` leaves out."""
+        whole, _ = (self.swept_density if is_stable else self.corrected_density)(factor)
+        return add(*(term for term in operands("add", spread(whole)) if not term.unknowns))
+
     def indirect_inputs(self, names: Collection[str]) -> set[str]:
         """Return the arrays that the stored ones among these read, directly or through others."""
         return reached(
