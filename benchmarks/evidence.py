@@ -126,11 +126,10 @@ def poisson_effects_100(rng):
     return bugs(text, y=y), integral(density, (0, 2), (0, 1.5), points=50)
 
 
-@case
-def logit_effects_500(rng):
-    y = rng.binomial(10, expit(rng.normal(-0.5, 1, 500)))
+def logit_effects(rng, count):
+    y = rng.binomial(10, expit(rng.normal(-0.5, 1, count)))
     text = """m ~ dnorm(0, 0.1); s ~ dunif(0, 3)
-      for (i in 1:500) { u[i] ~ dnorm(0, 1 / s^2); y[i] ~ dbin(ilogit(m + u[i]), 10) }"""
+      for (i in 1:n) { u[i] ~ dnorm(0, 1 / s^2); y[i] ~ dbin(ilogit(m + u[i]), 10) }"""
 
     def density(m, s):
         terms = sum(
@@ -139,7 +138,32 @@ def logit_effects_500(rng):
         )
         return terms + stats.norm.logpdf(m, 0, 10**0.5) - np.log(3)
 
-    return bugs(text, y=y), integral(density, (-1, 0), (0.5, 1.5), points=40)
+    return bugs(text, y=y, n=count), integral(density, (-1, 0), (0.5, 1.5), points=80)
+
+
+@case
+def logit_effects_500(rng):
+    return logit_effects(rng, 500)
+
+
+@case
+def logit_effects_2500(rng):
+    return logit_effects(rng, 2500)
+
+
+@case
+def ising_16_by_16(_):
+    """Its spins each have the prior probability 1/2. The sum is by a transfer matrix."""
+    m = gb.Builder()
+    gb.fields.ising(m, "s", gb.fields.grid((16, 16)), coupling=0.4)
+    spins = 2 * np.indices([2] * 16) - 1
+    within = np.exp(0.4 * (spins[1:] * spins[:-1]).sum(0))
+    between, sums = np.exp(0.4 * np.array([[1, -1], [-1, 1]])), within
+    for _ in range(15):
+        for _ in range(16):
+            sums = np.tensordot(sums, between, (0, 0))
+        sums = sums * within
+    return m.build(), np.log(sums.sum()) - 256 * np.log(2)
 
 
 @case

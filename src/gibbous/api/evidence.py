@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from numbers import Real
 from typing import Any
@@ -23,6 +24,8 @@ from gibbous.evidence.stones import stepping_stones
 from gibbous.model.log_scale import LogScale
 from gibbous.results.origin import log_scale_of
 
+_SLACK = 1.5  # An error of up to this multiple of what was asked for is near enough.
+_POOR_ERROR = 0.05  # Of a bridge. Below it, stepping stones would do no better within their cap.
 _CURE = (
     "A higher effort runs the chains for longer. Conjugate or normal priors let more be integrated "
     "out exactly. LOO and WAIC compare models without the evidence."
@@ -51,7 +54,7 @@ def log_evidence(model: Model, asked: Request) -> Evidence:
     except Untrusted as reason:
         cause = f"no figure for the {meaning.quantity} can be trusted: {reason}"
         raise GibbousError(cause, cure=_CURE) from None
-    if result.error > 1.5 * asked.error:
+    if result.error > _SLACK * asked.error:
         warn(f"the error of the evidence is {result.error:.2g}. A higher effort would lower it.")
     return Evidence(float(result.value), float(result.error), method, meaning)
 
@@ -67,33 +70,37 @@ def _meaning(model: Model) -> Meaning:
 
 
 def _of_statements(model: Model, asked: Request) -> tuple[Estimate, str]:
-    source = model._with_formulae("it has no evidence")
-    binding = source.bound.binding
-    if found := exact(binding, asked):
+    """Try the methods in order of their cost: algebra, one bridge, and then stepping stones."""
+    if found := exact(model._bound.binding, asked):
         return found
-
-    def attempt(reduction: Reduction) -> tuple[Estimate, str]:
-        if reduction.obstacle:
-            raise OutOfReach(reduction.obstacle)
-        if not reduction.left:
-            raise LostIntegral("its exact sum or integral is lost in rounding")
-        names = list(dict.fromkeys(x.name for x in reduction.left))
-        chains = ConvergedRun(model.compile(), names, asked)
-        if held := log_scale_of(chains.fit):  # Its draws have been rounded into a double's range.
-            restated = source.restated(LogScale(held, binding.store))
-            return _of_statements(Model(restated), asked)
-        return bridged(reduction, chains, asked)
-
     try:
         try:
-            return attempt(Reduction(binding))
+            found = _by_bridge(model, asked, integrates=True)
         except LostIntegral:
-            return attempt(Reduction(binding, integrates=False))
+            found = _by_bridge(model, asked, integrates=False)
     except OutOfReach as first:
         try:
             return stepping_stones(model.compile(tempering=True), asked)
         except Untrusted as second:
             raise Untrusted(f"for a bridge, {first}; and for stepping stones, {second}") from None
+    if found[0].error > max(_SLACK * asked.error, _POOR_ERROR):
+        with contextlib.suppress(Untrusted):
+            other = stepping_stones(model.compile(tempering=True), asked)
+            return min(found, other, key=lambda x: x[0].error)
+    return found
+
+
+def _by_bridge(model: Model, asked: Request, integrates: bool) -> tuple[Estimate, str]:
+    source = model._with_formulae("it has no evidence")
+    reduction = Reduction(binding := source.bound.binding, integrates=integrates)
+    if reduction.obstacle:
+        raise OutOfReach(reduction.obstacle)
+    if not reduction.left:
+        raise LostIntegral("its exact sum or integral is lost in rounding")
+    run = ConvergedRun(model.compile(), [*dict.fromkeys(x.name for x in reduction.left)], asked)
+    if held := log_scale_of(run.fit):  # Its draws have been rounded into a double's range.
+        return _of_statements(Model(source.restated(LogScale(held, binding.store))), asked)
+    return bridged(reduction, run, asked)
 
 
 def bayes_factor(

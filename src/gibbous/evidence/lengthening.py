@@ -20,6 +20,7 @@ from gibbous.run.sampler import Sampler
 if TYPE_CHECKING:
     import xarray as xr
 
+_MAX_MISSES = 2  # Proposals that do not overlap the posterior, before a longer run is given up.
 _MAX_ERROR = 0.3  # With more, the estimate is too far from normal for its error to describe it.
 
 
@@ -86,9 +87,12 @@ class ConvergedRun:
         self, estimate: Callable[[], Estimate], size: int, limits: Heuristics
     ) -> Estimate:
         """Double the run until an estimate from so many of its numbers has the error asked for."""
-        wanted, doublings = self._request.error, limits.max_bridge_doublings
+        wanted, doublings, misses = self._request.error, limits.max_bridge_doublings, 0
         for left in range(max(doublings + round(math.log2(self._request.effort)), 0), -1, -1):
             result, numbers = estimate(), size * math.prod(self.shape)
+            misses += math.isinf(result.error)
+            if misses == _MAX_MISSES:
+                break
             if result.error <= wanted or not left or 2 * numbers > limits.max_bridge_numbers:
                 break
             self._run(self._sampler.resume, self.fit, self.shape[0])
