@@ -178,3 +178,16 @@ def test_a_bare_density_has_its_normalising_constant():
     evidence = model.log_evidence(seed=1, progress=False)
     check(evidence, log_integral(lambda x: 3 * np.exp(-(x**4) - x) / x, 1, 2))
     assert str(evidence).startswith("The log normalising constant is ")
+
+
+def test_an_unknown_beyond_the_range_of_a_double_is_held_as_its_logarithm():
+    """With so small a shape, r^0.001 is nearly uniform from 0 to about 1."""
+
+    def density(t):
+        return np.exp(0.001 * (t + np.log(0.001)) - 0.001 * np.exp(t) - 3 * np.exp(0.001 * t))
+
+    parts = log_integral(density, -30_000, -50), log_integral(density, -50, 15)
+    model = model_of("r ~ dgamma(0.001, 0.001); y ~ dpois(3 * r^0.001)", y=0)
+    evidence = model.log_evidence(seed=1, progress=False)
+    assert "over log(r)" in evidence.method
+    check(evidence, np.logaddexp(*parts) - special.gammaln(0.001))

@@ -35,12 +35,12 @@ class Untrusted(Exception):
     """A method has no figure that can be trusted. The argument is a clause that says why."""
 
 
-class LostIntegral(Untrusted):
-    """What was integrated out is to blame, so it may help to leave that to the bridge."""
-
-
 class OutOfReach(Untrusted):
     """No single proposal is close enough to the posterior, but a ladder of densities may be."""
+
+
+class LostIntegral(OutOfReach):
+    """What was integrated out is to blame, so it may help to leave that to the bridge."""
 
 
 class Estimate(NamedTuple):
