@@ -26,6 +26,8 @@ FACTOR = (1 / 11) / (10 / 1024)  # For 9 heads.
             r"a \(dflat\) and b \(dflat\) have improper",
         ),
         ("a ~ dnorm(0, 1); b ~ dnorm(0, 1); y ~ dsum(a, b)", "y fixes a sum of real unknowns"),
+        ("k ~ dbin(0.5, 4); m[1] <- 0; m[2] <- 1; y ~ dnorm(m[k + 1], 1)", "does not have"),
+        ("k ~ dbern(0.5); y ~ dbin(0.5, k * (1 - k))", "the probability 0"),
     ],
 )
 def test_a_model_with_no_evidence_is_refused_by_name(text, cause):

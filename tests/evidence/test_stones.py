@@ -38,7 +38,5 @@ def test_the_prior_as_reference_counts_both_numberings():
 
 def test_a_model_that_no_method_reaches_is_told_why():
     model = model_of("x[1:3] ~ ddirch(a[])", a=[2, 3, 4], x=[0.2, np.nan, np.nan])
-    with pytest.raises(
-        gb.GibbousError, match=r"observed only in part.* no reference density for x"
-    ):
+    with pytest.raises(gb.GibbousError, match=r"only in part.* no reference density for x"):
         model.log_evidence(seed=1)

@@ -21,8 +21,10 @@ from gibbous.evidence.reduction import Reduction
 from gibbous.evidence.results import BayesFactor, Evidence, check_comparable
 from gibbous.evidence.statements import bridged, exact
 from gibbous.evidence.stones import stepping_stones
+from gibbous.lower.subscripts import unproved_subscripts
 from gibbous.model.log_scale import LogScale
 from gibbous.results.origin import log_scale_of
+from gibbous.run.stopping import WARMUP
 
 _SLACK = 1.5  # An error of up to this multiple of what was asked for is near enough.
 _POOR_ERROR = 0.05  # Of a bridge. Below it, stepping stones would do no better within their cap.
@@ -72,6 +74,7 @@ def _meaning(model: Model) -> Meaning:
 def _of_statements(model: Model, asked: Request) -> tuple[Estimate, str]:
     """Try the methods in order of their cost: algebra, one bridge, and then stepping stones."""
     if found := exact(model._bound.binding, asked):
+        _check_subscripts(model, asked)
         return found
     try:
         try:
@@ -88,6 +91,15 @@ def _of_statements(model: Model, asked: Request) -> tuple[Estimate, str]:
             other = stepping_stones(model.compile(tempering=True), asked)
             return min(found, other, key=lambda x: x[0].error)
     return found
+
+
+def _check_subscripts(model: Model, asked: Request) -> None:
+    """Let chains look for a subscript that is out of range, which an exact sum would just clamp."""
+    bound = model._bound
+    stored = (statement for step in bound.stored_steps for statement in step.statements)
+    if any(any(unproved_subscripts(x, bound)) for x in (*(x for _, x in bound.pieces), *stored)):
+        with model.compile("textbook").start(seed=asked.seed, threads=asked.threads) as run:
+            run.warm_up(WARMUP)
 
 
 def _by_bridge(model: Model, asked: Request, integrates: bool) -> tuple[Estimate, str]:

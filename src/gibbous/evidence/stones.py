@@ -62,7 +62,8 @@ def stepping_stones(sampler: Sampler, request: Request) -> tuple[Estimate, str]:
     # The rungs leave out the constants of each factor, and so of any prior in the reference.
     model, flags = ladder.code.model.untempered, ladder.table[leg.components.start, 1:]
     kept = [x for x, k in ladder.code.numbers.items() if flags[k] > 0]
-    value += log_sum(leg.rungs[-1].read(LOG_WEIGHTS)[leg.components, 0]) + _constant(model, kept)
+    weights = leg.rungs[-1].read(LOG_WEIGHTS)[leg.components, 0]
+    value += float(log_sum(weights)) + _constant(model, kept)
     start = "the prior" if is_symmetric else "a reference that is fitted to the posterior"
     return Estimate(value, error), f"It is by {len(leg.rungs)} stepping stones from {start}."
 
@@ -85,7 +86,7 @@ def _leg_to_prior(run: Run, ladder: Ladder) -> Leg:
             raise Untrusted(f"the prior of {prior.name} cannot serve as a reference")
     ladder.table[0, : 1 + len(code.numbers)] = [0, *(x in priors for x in code.numbers)]
     for scans in _TUNING_ROUNDS:
-        ladder.set_schedule(leg, betas, np.zeros((len(betas), 1, 1)))
+        ladder.set_schedule(leg, betas, [np.zeros((1, 1))] * len(betas))
         ladder.use([leg], adapts=True)
         run.skip(scans)
         parts = barriers((leg.exchanges[:, REJECTED] + 0.5) / (leg.exchanges[:, POSSIBLE] + 1))
@@ -96,7 +97,7 @@ def _leg_to_prior(run: Run, ladder: Ladder) -> Leg:
 
 def _lengthened(run: Run, ladder: Ladder, leg: Leg, request: Request) -> Estimate:
     """Double the looks at a leg until their error is small. The first quarter is burn-in."""
-    limits, looks, count = ladder.code.model.heuristics, [], _FIRST_LOOKS
+    limits, looks, count = ladder.code.model.heuristics, list[Floats](), _FIRST_LOOKS
     work = _SCANS_IN_A_LOOK * run.sweep_work
     most = request.effort * min(limits.max_stone_looks, limits.max_stone_work / work)
     leg.forget()

@@ -17,19 +17,25 @@ from gibbous.algebra.expressions import (
 )
 from gibbous.algebra.printing import text
 from gibbous.lower.frame import Frame
+from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Statement
 from gibbous.model.store import Store
 
 
 def check_subscripts(root: Frame, statement: Statement) -> None:
     """Check the subscripts in each row of a statement, unless ranges prove them right."""
-    model = root.state.model
+    for ref, test in unproved_subscripts(statement, root.state.model):
+        for frame in root.inner().each(statement.domain):
+            cause = f"{{}} reads {text(ref)} with a subscript that the array does not have"
+            cure = "Limit the unknowns in it, by their priors or with min(), max() and round()."
+            root.state.fail_if(~frame.test(test), frame.row, statement, cause, cure)
+
+
+def unproved_subscripts(statement: Statement, model: BoundFactors) -> Iterator[tuple[Ref, Expr]]:
+    """Yield each reference whose subscripts may be out of range, with a test of them."""
     for ref, whole in dict.fromkeys(y for x in statement.inputs for y in _tests(x, model.store)):
         if (test := model.facts.simplify(whole, (statement.domain,))) != ONE:
-            for frame in root.inner().each(statement.domain):
-                cause = f"{{}} reads {text(ref)} with a subscript that the array does not have"
-                cure = "Limit the unknowns in it, by their priors or with min(), max() and round()."
-                root.state.fail_if(~frame.test(test), frame.row, statement, cause, cure)
+            yield ref, test
 
 
 def _tests(x: Expr, store: Store) -> Iterator[tuple[Ref, Expr]]:
