@@ -43,8 +43,9 @@ def use_heuristics():
 
 @pytest.fixture
 def blocks_alone(use_heuristics):
-    """The blocks win every comparison, and no textbook sweep is mixed in to hide their faults."""
-    use_heuristics(forced_sweep="blocks", interleaving_period=0)
+    """The blocks win every comparison, and no textbook sweep or jump hides their faults."""
+    skipped = ("jump of an index", "flip of signs", "swap of components")
+    use_heuristics(forced_sweep="blocks", interleaving_period=0, skipped_rules=skipped)
 
 
 @pytest.fixture(autouse=True)
