@@ -45,6 +45,15 @@ ALONE = {
         {"y": Y},
         ("t", "", "ab"),
     ),
+    "densities in branches": (
+        """m ~ dbern(0.5); a ~ dgamma(3, 1); t ~ dgamma(2, 2); b ~ dnorm(0, 1)
+        for (i in 1:2) {
+          normal[i] <- (log(t) - t * (log(y[i]) - b)^2) / 2 - log(y[i])
+          zero[i] ~ dloglik(ifelse(m, log(a) - a * y[i] / 3, normal[i]))
+        }""",
+        {"y": [1.5, 3], "zero": [0, 0]},
+        ("at", "", "b"),
+    ),
     "effects that read each other": (
         """g ~ dbern(0.5); b[1] ~ dlogis(0, 1 + g)
         for (t in 2:5) { b[t] ~ dlogis(0.3 * b[t-1], 1 + g) }; y ~ dnorm(b[5], 1)""",

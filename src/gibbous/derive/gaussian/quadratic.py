@@ -6,6 +6,7 @@ data fix times a *weight* with other unknowns in it, so that sums over data can 
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -13,6 +14,7 @@ from typing import TypeVar
 from gibbous.algebra.expressions import (
     INFINITY,
     ONE,
+    ZERO,
     Call,
     Counter,
     Domain,
@@ -127,7 +129,11 @@ class _Expander:
     def _has_members(self, x: Expr) -> bool:
         return not x.unknowns.isdisjoint(self._members)
 
-    def quadratic(self, x: Expr, taken: frozenset[Counter]) -> list[Product]:
+    def quadratic(
+        self, x: Expr, taken: frozenset[Counter], is_weighted: bool = False
+    ) -> list[Product]:
+        if is_weighted and not x.unknowns:  # Under an unknown factor or test, it is no constant.
+            return [] if x == ZERO else [Product(weight=x)]
         if not (x.unknowns or self._keeps_constants):
             return []
         varying = [y for y in operands("multiply", x) if self._has_members(y)]
@@ -139,7 +145,11 @@ class _Expander:
             case [] | [Ref()]:
                 return [Product(left=tuple(self.linear(x, taken)))]
             case _:
-                return self._distributed(x, taken, self.quadratic)
+                outer = x.children[:1] if isinstance(x, Call) and x.function == "ifelse" else ()
+                outer += tuple(y for y in operands("multiply", x) if y not in varying)
+                is_weighted |= any(y.unknowns for y in outer)
+                expand = functools.partial(self.quadratic, is_weighted=is_weighted)
+                return self._distributed(x, taken, expand)
         rest = multiply(*(y for y in operands("multiply", x) if y not in varying))
         return _scaled([Product(left=sides[0], right=sides[1])], rest)
 

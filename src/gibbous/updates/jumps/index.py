@@ -204,6 +204,8 @@ class IndexJump(Jump):
                 proposal.accept(root, stream, is_possible)
                 for k, cell in proposal.cells(root, members.unknowns[len(members.fitted) :]):
                     references[k] = is_possible.select(cell[0], references[k])
+                drawn = proposal.log_weight(root, Weighed.EFFECTS)
+                height.set(drawn, where=drawn.is_finite())
             # The first half of a round is its burn-in, if it is the first round.
             counts = is_possible & ((2 * sweep + 2) > code.arguments[0] * code.arguments[1])
             with code.loop(d + 1) as j, code.loop(d + 1) as k:

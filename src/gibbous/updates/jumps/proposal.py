@@ -52,6 +52,7 @@ class Weighed(enum.IntEnum):
     # The `scores` again, with each effect at its mode. The weight is then about the marginal
     # density of the fitted numbers, since q(θ) is left out.
     MODES = 2
+    EFFECTS = 3  # The same with the effects drawn, which is noisy, but has far less bias.
 
 
 class JointProposal:
@@ -146,7 +147,7 @@ class JointProposal:
             squares.add(residuals[k] * residuals[k])
         constant, power = fit[layout.constants.start], fit[layout.constants.start + 1]
         log_t = constant - power * log1p(squares.value / layout.degrees_of_freedom)
-        log_q.add(source.equals(int(Weighed.MODES)).select(0.0, log_t))
+        log_q.add((source >= int(Weighed.MODES)).select(0.0, log_t))
 
     def _place_each(self, root: Frame, unknown: Unknown, source: Value, log_q: Variable) -> None:
         """Go through the elements that come from their prior or their conditional."""
@@ -154,7 +155,8 @@ class JointProposal:
         is_effect = unknown in self._members.effects
         if not (is_effect or has_drawable_prior(unknown)):
             return
-        is_saved, is_drawn = (source.equals(int(x)) for x in (Weighed.SAVED, Weighed.DRAWN))
+        is_saved = source.equals(int(Weighed.SAVED))
+        is_drawn = ~is_saved & ~source.equals(int(Weighed.MODES))
         first = code.number(self._members.spans[unknown].start)
         for frame in unknown.each(root, []):
             k = first + frame.row.number
