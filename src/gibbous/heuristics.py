@@ -230,6 +230,17 @@ class Heuristics:
     # The sweeps of blocks for each textbook sweep, or 0 for none, whatever the trials found.
     interleaving_period: int | None = None
 
+    # --- The search for modes
+
+    # Batches of pilot chains are started until they have taken this share of the run's work,
+    search_share: float = 0.12
+    # and this much more, which is small beside compiling: in a run to convergence, or a fixed one.
+    free_search_work: tuple[float, float] = (1.5e8, 6e7)
+    # What Python's look at the chains counts as, in that work: about a third of a millisecond.
+    work_of_a_stop: float = 1.5e6
+    # Of each array. Modes that differ in none of so many still differ in their log densities.
+    max_compared_elements: int = 5000
+
     # --- Bayes nets
 
     # Every node is summed out if the cliques have at most this many entries: several seconds' work,

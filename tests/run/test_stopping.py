@@ -161,7 +161,7 @@ TROUBLES = {
 def test_trouble_is_named_by_a_warning_and_by_the_summary(name):
     make, options, cause, suspects = TROUBLES[name]
     with pytest.warns(gb.GibbousWarning, match=f"Not converged.*cause is {cause}") as caught:
-        fit = make().sample(effort=0.01, **OPTIONS | options)
+        fit = make().sample(effort=0.01, tempering=False, **OPTIONS | options)
     assert (scalar := json.loads(fit.attrs["worst"])[0]) in suspects.split()
     assert scalar in str(caught[-1].message) and fit.attrs["converged"] == 0
     assert fit.attrs["warmup"] + fit.attrs["thin"] * fit["posterior"].sizes["draw"] <= 40_000

@@ -21,7 +21,7 @@ from gibbous.model.tables import Floats
 from gibbous.plan.plan import Plan
 from gibbous.results.draws import Draws
 from gibbous.results.snapshot import Snapshot
-from gibbous.run.engine.chains import ChainState
+from gibbous.run.engine.chains import ChainState, Elements
 from gibbous.run.engine.driver import Driver, OnProgress, Task, uninterrupted
 from gibbous.run.programs import Programs
 from gibbous.run.starting.prior import LOG_DENSITIES, VIOLATIONS
@@ -68,6 +68,7 @@ class LogDensities(NamedTuple):
 
     joint: Floats
     likelihood: Floats
+    by_factor: Floats  # The terms of the joint, with a row for each of the model's pieces.
 
 
 class Ensemble(ChainState):
@@ -151,6 +152,11 @@ class Ensemble(ChainState):
             group.check(status)
         self.write(DISTURBED, 1.0)
 
+    @property
+    def positions(self) -> list[str]:
+        """The names of the model's arrays that the sweep samples."""
+        return sorted({x.name for role, x in self.model.pieces if role is not Role.OBSERVED})
+
     def redraw(self) -> None:
         """Draw whatever the sweep has summed out, so that each chain has a whole position."""
         if not self.is_textbook:
@@ -175,7 +181,7 @@ class Ensemble(ChainState):
                 is_outside = (values < bounds.lower) | (values > bounds.upper)
                 by_factor[k, is_outside.any(axis=0)] = -np.inf
         observed = [k for k, (role, _) in enumerate(self.model.pieces) if role is Role.OBSERVED]
-        return LogDensities(by_factor.sum(axis=0), by_factor[observed].sum(axis=0))
+        return LogDensities(by_factor.sum(axis=0), by_factor[observed].sum(axis=0), by_factor)
 
     def _take_from(self, sources: NDArray[np.integer], roles: Collection[FieldRole]) -> None:
         super()._take_from(sources, roles)
@@ -363,7 +369,7 @@ class Ensemble(ChainState):
         }
         return Snapshot(state.notes | notes, state.arrays)
 
-    def restore(self, snapshot: Snapshot, chains: slice = slice(None)) -> None:
+    def restore(self, snapshot: Snapshot, chains: Elements = slice(None)) -> None:
         """Go on from a snapshot, or from some of its chains."""
         super().restore(snapshot, chains)
         notes = snapshot.notes

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
 from contextvars import ContextVar
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from gibbous.errors import GibbousError, warn
-from gibbous.model.tables import Floats
 from gibbous.results.diagnostics.causes import verdict_on_missed_mode, verdict_on_rounding
 from gibbous.results.diagnostics.precision import Trouble
-from gibbous.results.diagnostics.verdict import IMPROPER, store_verdict
+from gibbous.results.diagnostics.verdict import IMPROPER, MODES, SEPARATE_MODES, store_verdict
 from gibbous.results.draws import Draws
 from gibbous.results.snapshot import GROUP, Snapshot
 from gibbous.results.storage.checkpoint import Checkpoint
+from gibbous.run.modes.finding import Finding
 from gibbous.run.run import Run
-from gibbous.run.stopping import Goal, StoppingRule
+from gibbous.run.stopping import Goal, StoppingRule, search
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -34,18 +33,6 @@ class SamplingError(GibbousError):
 
 class NeedsLogScale(Exception):
     """A sign that the run must begin again, with the arrays in `args` held as logarithms."""
-
-
-class NeedsTempering(Exception):
-    """A sign that the run must begin again, with tempering.
-
-    `modes` has states in each mode that is known: the unknown arrays, by element and example. Only
-    the parts of the graph that hold the arrays in `names` are tempered, or all if there are none.
-    """
-
-    def __init__(self, modes: Mapping[str, Floats], names: Collection[str] = ()) -> None:
-        super().__init__()
-        self.modes, self.names = modes, names
 
 
 class Job:
@@ -66,7 +53,7 @@ class Job:
         may_temper: bool = False,
     ) -> None:
         self.run, self.draws, self.goal = run, draws, goal
-        self._rule, self._may_restart, self.may_temper = rule, may_restart, may_temper
+        self._rule, self._may_restart, run.may_temper = rule, may_restart, may_temper
 
     def finish(self, checkpoint: Checkpoint | None) -> xr.DataTree:
         """Run to the goal or to Ctrl-C, and return the fit. The checkpoint is saved on the way."""
@@ -104,6 +91,8 @@ class Job:
 
     def _reach_goal(self) -> xr.DataTree:
         run, draws, goal = self.run, self.draws, self.goal
+        if goal.ess is None and not goal.modes:  # A find may void the draws, so it comes first.
+            search(run, goal, sweeps_to_come=goal.draws * draws.thin)
         if self._may_restart and draws.count < _FIRST_LOOK < goal.draws:
             run.extend(draws, _FIRST_LOOK - draws.count)
             self._out_of_range()
@@ -114,12 +103,19 @@ class Job:
             if goal.ess is None:
                 break
             verdict = self._rule(run, draws, goal)
+        if not goal.modes and (verdict is None or verdict.cause != IMPROPER):
+            search(run, goal)
+        if goal.missed_mode and verdict is None:
+            verdict = verdict_on_missed_mode(*goal.missed_mode)
         is_improper = verdict is not None and verdict.cause == IMPROPER
         if not is_improper and (trouble := trouble or run.lost_to_rounding()):
             verdict = verdict_on_rounding(trouble)
         if trips := run.round_trips:
             verdict = trips.applied_to(verdict)
         fit = run.fit(draws, self._snapshot())
+        fit.attrs[MODES] = goal.modes or Finding().text
+        if verdict is not None and not (goal.missed_mode and verdict.cause == SEPARATE_MODES):
+            verdict = verdict.noting(fit.attrs[MODES])
         if verdict is not None and goal.ess:
             store_verdict(fit, verdict, goal.ess)
         elif verdict is not None:
@@ -146,8 +142,8 @@ class Job:
     def _so_far(self) -> xr.DataTree:
         fit = self.run.fit(self.draws, self._snapshot())
         fit.attrs["interrupted"] = 1
-        if (mode := self.goal.missed_mode) and self.goal.ess:  # The draws do not show it.
-            store_verdict(fit, verdict_on_missed_mode(*mode), self.goal.ess)
+        if mode := self.goal.missed_mode:  # The draws do not show it.
+            fit.attrs |= verdict_on_missed_mode(*mode).attributes()
         return fit
 
 

@@ -23,7 +23,7 @@ from gibbous.results.origin import Origin
 from gibbous.results.snapshot import GROUP, Snapshot
 from gibbous.run.engine.driver import Driver, Paused, uninterrupted
 from gibbous.run.kernels.kernel import Kernel, Monitor
-from gibbous.run.pilots import Mode
+from gibbous.run.modes.finding import Finding, History
 from gibbous.version import __version__
 
 if TYPE_CHECKING:
@@ -57,6 +57,7 @@ class Run:
         self._resumed_from = ""  # Says which of the draws another version of gibbous made.
         self._seconds = {"warmup_seconds": 0.0, "sampling_seconds": 0.0}
         self._timed: tuple[str, float] | None = None
+        self.may_temper = False  # Whether its caller can begin again, if it finds several modes.
         self.recording: Draws | None = None  # What the latest sweeps add to.
         driver.serve(self)
 
@@ -245,11 +246,17 @@ class Run:
         """The work of one sweep of a vector of chains, in the meter's units."""
         return self.kernel.work(self.state)
 
-    def missed_mode(self, thin: int) -> Mode | None:
-        """Search for a mode that none of the chains has seen, once they agree."""
-        if EXCHANGEABLE in self._model_attributes:  # It would find the other numberings.
-            return None
-        return self.kernel.missed_mode(self.state, self.seed, thin, self.swept * self.sweep_work)
+    def find_modes(self, converged: Draws | None = None, sweeps_to_come: int = 0) -> Finding:
+        """Prove that the chains can miss no mode, or else search, leaving them as they are.
+
+        Without draws that have `converged`, the chains may themselves be in separate modes.
+        """
+        self._expect(sweeps_to_come)
+        self._finish_warm_up()
+        is_exchangeable = EXCHANGEABLE in self._model_attributes
+        draws = converged.arrays() if converged else None
+        history = History(self.swept, self.swept + sweeps_to_come, draws, is_exchangeable)
+        return self.kernel.find_modes(self.state, history)
 
     @property
     def round_trips(self) -> RoundTrips | None:

@@ -22,8 +22,9 @@ from gibbous.run.cluster.chains import ClusterDriver
 from gibbous.run.cluster.datasets import Outcome, sample_each
 from gibbous.run.cluster.workers import Workers
 from gibbous.run.engine.driver import Driver, usable_cores
-from gibbous.run.job import Job, NeedsLogScale, NeedsTempering
+from gibbous.run.job import Job, NeedsLogScale
 from gibbous.run.kernels.kernel import Kernel, Monitor
+from gibbous.run.modes.finding import NeedsTempering
 from gibbous.run.other_versions import restarted, with_statistics_of
 from gibbous.run.outputs import Outputs
 from gibbous.run.run import Run

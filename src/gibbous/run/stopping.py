@@ -14,11 +14,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from gibbous.results.diagnostics.causes import verdict_on, verdict_on_missed_mode
+from gibbous.results.diagnostics.causes import may_be_in_modes, verdict_on, verdict_on_missed_mode
 from gibbous.results.diagnostics.convergence import Assessment, assess
-from gibbous.results.diagnostics.verdict import Verdict
+from gibbous.results.diagnostics.verdict import IMPROPER, Verdict
 from gibbous.results.draws import Draws
 from gibbous.results.marginal_tables import NetDraws
+from gibbous.run.modes.finding import Mode, NeedsTempering
 from gibbous.run.run import Run
 
 WARMUP = 1000
@@ -52,7 +53,8 @@ class Goal:
     effort: float = 1.0
     has_burnt_in: bool = False  # Whether some look has found the first draws fit to keep.
     is_fixed: bool = False  # Whether it ends at `draws` whatever the verdict.
-    missed_mode: tuple[str, float, float] | None = None  # The `Mode` that the latest look found.
+    modes: str = ""  # What the latest proof or search said of them, for the verdict.
+    missed_mode: tuple[str, float, float, bool] | None = None  # Any `Mode` that it found.
 
 
 StoppingRule: TypeAlias = Callable[[Run, Draws, Goal], Verdict | None]
@@ -71,16 +73,28 @@ def until_converged(run: Run, draws: Draws, goal: Goal) -> Verdict | None:
     """
     assert goal.ess
     assessment = assess(fit := run.fit(draws), goal.ess, is_thorough=False)
-    goal.missed_mode = mode = run.missed_mode(draws.thin) if assessment.has_converged else None
-    # A longer run may get across to a missed mode.
-    wants_more = not goal.is_fixed and (bool(mode) or not assessment.is_final)
+    is_searched = may_be_in_modes(fit, assessment)
+    if is_searched:
+        search(run, goal, draws if assessment.is_final else None)
+    wants_more = not goal.is_fixed and not assessment.is_final
     wants_more |= not goal.is_fixed and bool(run.round_trips and run.round_trips.are_too_few)
     with run.rearranging():
         if wants_more and double(goal, run, draws, assessment):
             return None
-    return (
-        verdict_on_missed_mode(*mode) if mode else verdict_on(fit, goal.ess, assessment, wants_more)
-    )
+    verdict = verdict_on(fit, goal.ess, assessment, wants_more)
+    if not is_searched and verdict.cause != IMPROPER:
+        search(run, goal)
+    if goal.missed_mode and (verdict or not Mode(*goal.missed_mode).is_occupied):
+        return verdict_on_missed_mode(*goal.missed_mode)
+    return verdict
+
+
+def search(run: Run, goal: Goal, converged: Draws | None = None, sweeps_to_come: int = 0) -> None:
+    """Note what can be found of the modes, and raise `NeedsTempering` if that is the cure."""
+    finding = run.find_modes(converged, sweeps_to_come)
+    if finding.examples and run.may_temper:
+        raise NeedsTempering(finding.examples, finding.arrays)
+    goal.modes, goal.missed_mode = finding.text, finding.mode
 
 
 def double(goal: Goal, run: Run, draws: Draws, assessment: Assessment) -> bool:

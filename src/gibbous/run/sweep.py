@@ -46,6 +46,11 @@ def is_dropped(block: Update) -> Field:
     return block.fields.tuning("is_dropped")
 
 
+def is_paused(update: Update) -> Field:
+    """Return the field that makes the sweep pass over an update of discrete unknowns, while 1."""
+    return update.fields.tuning("is_paused")
+
+
 def period_of(move: Update) -> Field:
     """Return the field with the sweeps between the turns of a periodic move, or 0 until tuned."""
     return move.fields.tuning("period")
@@ -65,7 +70,10 @@ def emit_sweep(state: State, plan: Plan) -> Function:
             _emit_random_scan(state, sweep, updates)
         else:
             for choice, update in zip(plan.choices, updates, strict=True):
-                with sweep.when(is_held.equals(0) | choice.update.meets_data):
+                runs = is_held.equals(0) | choice.update.meets_data
+                if choice.update.unknown.target.space.is_discrete:
+                    runs &= sweep.field(is_paused(choice.update)).first_lane().equals(0.0)
+                with sweep.when(runs):
                     sweep.call(update, number)
         model = state.model
         stored = (statement for step in model.stored_steps for statement in step.statements)

@@ -11,7 +11,7 @@ from support.oracles import assert_moments, model_of
 
 import gibbous as gb
 from gibbous.cli import main
-from gibbous.run import stopping
+from gibbous.run.run import Run
 
 QUIET = {"seed": 1, "threads": 1, "progress": False}
 pytestmark = pytest.mark.filterwarnings("ignore::gibbous.GibbousWarning")
@@ -37,7 +37,7 @@ def square():
 @pytest.fixture(scope="module")
 def one_sided(square):
     """The chains agree, and all miss the mode at -20."""
-    return square.sample(effort=0.002, inits={"x": 20}, **QUIET)
+    return square.sample(effort=0.002, inits={"x": 20}, tempering=False, **QUIET)
 
 
 def test_a_missed_mode_is_in_every_view_of_a_fit(one_sided, tmp_path):
@@ -55,13 +55,15 @@ def test_a_missed_mode_is_in_every_view_of_a_fit(one_sided, tmp_path):
 
 
 def test_a_store_holds_the_verdict(square, tmp_path):
-    square.sample(effort=0.002, inits={"x": 20}, store=tmp_path / "fit.zarr", **QUIET)
+    square.sample(
+        effort=0.002, inits={"x": 20}, tempering=False, store=tmp_path / "fit.zarr", **QUIET
+    )
     assert gb.diagnose(gb.load(tmp_path / "fit.zarr")).cause == "separate modes"
 
 
 def test_an_interrupted_run_keeps_the_mode_that_it_found(square, monkeypatch):
-    monkeypatch.setattr(stopping, "double", lambda *_: signal.raise_signal(signal.SIGINT))
-    fit = square.sample(inits={"x": 20}, **QUIET)
+    monkeypatch.setattr(Run, "extend", lambda *_: signal.raise_signal(signal.SIGINT))
+    fit = square.sample(100, inits={"x": 20}, tempering=False, **QUIET)
     assert fit.attrs["interrupted"] and gb.diagnose(fit).cause == "separate modes"
 
 

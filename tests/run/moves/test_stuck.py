@@ -24,7 +24,9 @@ def test_chains_in_a_mode_of_no_weight_join_the_others(method):
 
 
 def test_chains_in_a_mode_of_some_weight_stay():
-    fit = model_of(SQUARE, y=25, hint=0.3).sample(50, chains=64, inits=BOTH_SIDES, **OPTIONS)
+    sampler = model_of(SQUARE, y=25, hint=0.3).compile(tempering=False)
+    with pytest.warns(gb.GibbousWarning, match="Some chains are in a region"):
+        fit = sampler.sample(50, chains=64, inits=BOTH_SIDES, **OPTIONS)
     assert "moved_chains" not in fit.attrs
     assert (fit["posterior"]["x"] < 0).mean() > 0.2
 

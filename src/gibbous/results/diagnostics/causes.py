@@ -29,6 +29,7 @@ from gibbous.results.diagnostics.scalars import drawn_variables, label_at, poste
 from gibbous.results.diagnostics.verdict import (
     IMPROPER,
     LABEL_SWITCHING,
+    MODES,
     ROUNDING,
     SEPARATE_MODES,
     Verdict,
@@ -65,7 +66,8 @@ def diagnose(fit: xr.DataTree, ess: float | None = None) -> Verdict:
         cause = "convergence is judged by draws, and this fit has only moments"
         raise GibbousError(cause, cure="See r_hat in its summary.")
     size = sum(x.size for x in drawn_variables(posterior_of(fit)).values())
-    return verdict_on(fit, ess, assess(fit, ess, size <= MAX_RANKED), is_capped=False)
+    verdict = verdict_on(fit, ess, assess(fit, ess, size <= MAX_RANKED), is_capped=False)
+    return verdict.noting(getattr(fit, "attrs", {}).get(MODES, ""))
 
 
 def verdict_on(fit: xr.DataTree, ess: float, assessment: Assessment, is_capped: bool) -> Verdict:
@@ -109,14 +111,31 @@ def verdict_on(fit: xr.DataTree, ess: float, assessment: Assessment, is_capped: 
     return Verdict(False, " ".join(lines), cause.name, named)
 
 
-def verdict_on_missed_mode(element: str, value: float, share: float) -> Verdict:
-    """Word the verdict on chains that all miss a mode, which has this share of the mass."""
-    text = (
-        f"Not converged: {element}. The cause is separate modes. The chains agree, but they "
-        f"all miss a region near {element} = {value:.3g}, which a search from wider "
-        f"starts found, and which has roughly {share:.0%} of the weight. Start some chains "
-        "there to see it, or rule it out by a prior or a constraint."
-    )
+def may_be_in_modes(fit: xr.DataTree, assessment: Assessment) -> bool:
+    """Say whether the chains have mixed, or seem kept from it only by separate modes."""
+    judged = assessment.relabelled or assessment
+    if judged.has_converged:
+        return True
+    about, labels = json.loads(fit.attrs.get(UNKNOWNS, "{}")), dict.fromkeys(judged.worst, "")
+    if judged.r_hat < FAR_APART:  # A longer run is likely to do.
+        return False
+    return _likely_cause(judged.worst, about, labels).name == SEPARATE_MODES
+
+
+def verdict_on_missed_mode(
+    element: str, value: float, share: float, is_occupied: bool = False
+) -> Verdict:
+    """Word the verdict on chains that do not reach a mode, which has this share of the mass."""
+    region = f"a region near {element} = {value:.3g}"
+    if is_occupied:
+        found = f"Some chains are in {region}, and none crosses between it and the rest."
+    else:
+        found = (
+            f"The chains all miss {region}, which a search from other starts found, and which "
+            f"has roughly {share:.0%} of the weight."
+        )
+    cure = "Sample again with tempering=True, or rule it out by a prior or a constraint."
+    text = f"Not converged: {element}. The cause is {SEPARATE_MODES}. {found} {cure}"
     return Verdict(False, text, SEPARATE_MODES, (element,))
 
 

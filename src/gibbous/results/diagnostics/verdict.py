@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 SEPARATE_MODES, IMPROPER, ZEROS = "separate modes", "an improper posterior", "zeros in the tables"
 ROUNDING = "rounding"
 LABEL_SWITCHING = "label switching"
+MODES = "modes"  # The attribute of a fit that says if one mode was proved, or searched for.
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,10 @@ class Verdict:
         return self.text
 
     __repr__ = __str__
+
+    def noting(self, sentence: str) -> Verdict:
+        """Return it with one more sentence, which may be empty."""
+        return replace(self, text=f"{self.text} {sentence}".strip())
 
     def attributes(self) -> dict[str, Any]:
         """Return the attributes by which a fit stores this verdict."""

@@ -127,7 +127,7 @@ class ChainState:
         schema = [[x.name, x.role.value, x.size, x.is_integer] for x in fields]
         return Snapshot({"fields": schema}, {WORDS: words[:, : self.count]})
 
-    def restore(self, snapshot: Snapshot, chains: slice = slice(None)) -> None:
+    def restore(self, snapshot: Snapshot, chains: Elements = slice(None)) -> None:
         """Take the fields of a snapshot, or of some of its chains, by name.
 
         It must have those of the first code that was linked. Later ones that it lacks start afresh.

@@ -24,7 +24,7 @@ from gibbous.results.diagnostics.round_trips import RoundTrips
 from gibbous.results.draws import Draws
 from gibbous.results.snapshot import Snapshot
 from gibbous.run.engine.driver import Driver, OnProgress, Task
-from gibbous.run.pilots import Mode
+from gibbous.run.modes.finding import Finding, History
 
 Monitor: TypeAlias = str | Iterable[str] | None
 Chains = TypeVar("Chains")
@@ -136,9 +136,9 @@ class Kernel(ABC, Generic[Chains]):
         """Move the chains that a warm-up of so many sweeps left stuck, and return their number."""
         return 0
 
-    def missed_mode(self, chains: Chains, seed: int, thin: int, work: float) -> Mode | None:
-        """Search for a mode that no chain has seen, after a run that has taken so much work."""
-        return None
+    def find_modes(self, chains: Chains, history: History) -> Finding:
+        """Prove that the chains can miss no mode, or else search for those that they do miss."""
+        return Finding()
 
     def suggest_modes(self, chains: Chains, modes: Mapping[str, NDArray[np.float64]]) -> None:
         """Tell tempered chains of states in several modes: arrays by element and example."""

@@ -36,8 +36,10 @@ from gibbous.run.engine.chains import WORDS
 from gibbous.run.engine.driver import Driver, OnProgress
 from gibbous.run.ensemble import Ensemble
 from gibbous.run.kernels.kernel import Kernel, Monitor
+from gibbous.run.modes.finding import Finding, History
+from gibbous.run.modes.proof import prove
+from gibbous.run.modes.search import find_modes
 from gibbous.run.moves import moves_for
-from gibbous.run.pilots import Mode, missed_mode
 from gibbous.run.programs import Programs
 from gibbous.run.recording.recorder import checked_monitor, labels_of, shapes_of
 from gibbous.run.starting.inits import checked_inits
@@ -45,6 +47,7 @@ from gibbous.run.starting.starter import Starter
 from gibbous.run.sweep import emit_sweep
 from gibbous.run.warmup import WarmUp
 from gibbous.updates.exact import ExactDraw
+from gibbous.updates.given import GivenDraw
 from gibbous.updates.slices.scalar import Slice
 
 _NEGLIGIBLE_SHARE = 1e-5  # Of the sweeps. So few near a block's limit show little mass beyond it.
@@ -200,10 +203,10 @@ class StatementKernel(Kernel[Ensemble]):
         is_short = sweeps < chains.model.heuristics.min_tuning_sweeps
         return 0 if is_short or chains.needs_blocks else chains.move_after_warm_up(sweeps)
 
-    def missed_mode(self, chains: Ensemble, seed: int, thin: int, work: float) -> Mode | None:
-        if chains.needs_blocks:  # The pilot chains would have only single updates.
-            return None
-        return missed_mode(chains, chains.programs, seed, thin, work)
+    def find_modes(self, chains: Ensemble, history: History) -> Finding:
+        if any(isinstance(x, GivenDraw) for x in self.plan.updates):
+            return Finding()  # A user's conditional need not be that of the joint density.
+        return find_modes(chains, prove(chains.model, chains.running), history, self.work(chains))
 
     def out_of_range(self, chains: Ensemble, draws: Draws) -> Trouble | None:
         return out_of_range(chains.model, self._states(chains), draws.arrays())

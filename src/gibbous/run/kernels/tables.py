@@ -32,6 +32,7 @@ from gibbous.results.snapshot import Snapshot
 from gibbous.run.engine.chains import WORDS, ChainState
 from gibbous.run.engine.driver import Driver, Task
 from gibbous.run.kernels.kernel import Monitor, UntunedKernel
+from gibbous.run.modes.finding import DRAWN_EXACTLY, Finding, History
 from gibbous.updates.tables import POSITIONS, SUMS, emit_run
 
 _MAX_SEARCHES = 32  # Further chains share these starts, and part in warm-up.
@@ -59,6 +60,9 @@ class TableKernel(UntunedKernel[_Chains]):
     @property
     def stochastic_names(self) -> Collection[str]:
         return self._posterior.net.names
+
+    def find_modes(self, chains: _Chains, history: History) -> Finding:
+        return Finding(DRAWN_EXACTLY) if self.plan.is_independent else Finding()
 
     def assembly(self) -> str:
         return self._program.assembly()

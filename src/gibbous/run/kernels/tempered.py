@@ -19,10 +19,11 @@ from gibbous.model.tables import Floats
 from gibbous.plan.plan import Plan
 from gibbous.results.diagnostics.round_trips import RoundTrips
 from gibbous.results.snapshot import Snapshot
-from gibbous.run.engine.chains import WORDS
+from gibbous.run.engine.chains import WORDS, Elements
 from gibbous.run.engine.driver import Driver, Task
 from gibbous.run.ensemble import Ensemble
 from gibbous.run.kernels.statements import StatementKernel
+from gibbous.run.modes.finding import TEMPERED, Finding, History
 from gibbous.run.programs import COMPILING, Programs
 from gibbous.run.sweep import SweepOrders
 from gibbous.run.tempering.code import LadderCode
@@ -44,7 +45,7 @@ class TemperedEnsemble(Ensemble):
         chains, ladder = super().snapshot(), self.ladder.snapshot()
         return Snapshot(chains.notes | ladder.notes, chains.arrays | ladder.arrays)
 
-    def restore(self, snapshot: Snapshot, chains: slice = slice(None)) -> None:
+    def restore(self, snapshot: Snapshot, chains: Elements = slice(None)) -> None:
         super().restore(snapshot, chains)
         self.ladder.restore(snapshot, chains)
 
@@ -116,8 +117,8 @@ class TemperedKernel(StatementKernel):
     def restart_stuck(self, chains: Ensemble, sweeps: int) -> int:
         return 0
 
-    def missed_mode(self, chains: Ensemble, seed: int, thin: int, work: float) -> None:
-        return None
+    def find_modes(self, chains: Ensemble, history: History) -> Finding:
+        return Finding(TEMPERED)
 
     def round_trips(self, chains: Ensemble) -> RoundTrips | None:
         ladder = _ladder(chains)

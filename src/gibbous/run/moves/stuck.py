@@ -11,8 +11,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from gibbous.model.modes.parts import Parts, connected_arrays
 from gibbous.run.ensemble import ChainMove, Ensemble
-from gibbous.run.moves.weights import NEGLIGIBLE, STOPS, Weights
+from gibbous.run.moves.weights import NEGLIGIBLE, STOPS, Weights, walk
 
 # Weights come from a short walk, so they must differ by this much more on the log scale: a
 # constant, and a part that grows with the root of the number of unknowns, as their errors add up.
@@ -35,14 +36,19 @@ class RestartStuck(ChainMove):
         if not np.ptp(chains.log_densities().likelihood) > gap:
             return np.zeros(chains.count, bool)
         margin = _MARGIN + _ERROR_PER_UNKNOWN * math.sqrt(size)
+        parts = Parts(chains.model, set().union(*connected_arrays(chains.model)))
         # A longer walk measures more of the spreads, so its bounds are tighter.
         for stride in sorted({_STRIDE, max(sweeps // STOPS, _STRIDE)}):
-            weights = Weights(chains, stride)
-            best = int(np.nan_to_num(weights.uncorrelated, nan=-np.inf).argmax())
-            fits_worse = weights.likelihoods.max(axis=0) < weights.likelihoods[:, best].min() - gap
+            weights = Weights(chains, parts)
+            for densities in walk(chains, parts, stride):
+                weights.observe(densities)
+            lower, likelihoods = weights.lower_bound().sum(axis=0), np.sum(weights.likelihoods, 1)
+            best = int(np.nan_to_num(lower, nan=-np.inf).argmax())
+            fits_worse = likelihoods.max(axis=0) < likelihoods[:, best].min() - gap
             is_stuck: NDArray[np.bool_] = fits_worse.copy()
             if fits_worse.any():
-                is_stuck &= weights.upper < weights.lower(best) + NEGLIGIBLE - margin
+                least = lower[best] - weights.narrowing(best)
+                is_stuck &= weights.upper_bound().sum(axis=0) < least + NEGLIGIBLE - margin
             if (is_stuck == fits_worse).all():
                 break
         sources = np.arange(chains.count)

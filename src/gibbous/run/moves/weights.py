@@ -1,4 +1,4 @@
-"""Bounds on the posterior weight of the region that each chain is in, from a short walk.
+"""The posterior weight of the region that each chain is in, from a short walk.
 
 The log weight of a region is the mean log likelihood there, less the Kullback-Leibler divergence of
 its posterior from the prior. That divergence is a sum with a term for each node, and under a proper
@@ -10,6 +10,8 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +19,7 @@ from numpy.typing import NDArray
 from gibbous.distributions.declaration import Space
 from gibbous.model.binding import Role
 from gibbous.model.evaluation.batch import Batch
+from gibbous.model.modes.parts import Parts
 from gibbous.model.reads import writes
 from gibbous.model.statements import Stochastic
 from gibbous.model.tables import Floats
@@ -26,16 +29,51 @@ NEGLIGIBLE = math.log(0.001)  # The log odds of a mode that may be left out, aga
 STOPS = 25  # At which a walk looks at the chains.
 # The mean squared jump between stops, over the variance. It is 2 for independent draws, and about
 # 0.25 for a random walk, whose spread says nothing of how far it could go.
-_MIN_JUMP = 1.0
+MIN_JUMP = 1.0
+_UNSEEN = 1.5  # The entropy that a slow element may have beyond what a walk shows.
 _NUDGE = 0.01  # In standard deviations.
 _MAX_PAIRED, _GROUPS = 40, 8  # With more unknowns, each array is nudged in so many groups.
+
+
+class PartDensities(NamedTuple):
+    """Two terms of each part's log density, by part and chain, up to constants.
+
+    They leave out each factor that is spread over several parts, of which the compiled code gives
+    only the sum.
+    """
+
+    likelihood: Floats
+    prior: Floats
+
+
+def walk(
+    chains: Ensemble, parts: Parts, stride: int, stops: int = STOPS
+) -> Iterator[PartDensities]:
+    """Sweep the chains, and stop after every `stride` sweeps with a whole position in each."""
+    for _ in range(stops):
+        chains.sample(None, 1, stride, None)
+        chains.redraw()
+        sums = PartDensities(*np.zeros((2, parts.count, chains.count)))
+        by_factor = chains.log_densities().by_factor
+        for (role, piece), values in zip(chains.model.pieces, by_factor, strict=True):
+            if piece in parts.of_factors:
+                total = sums.likelihood if role is Role.OBSERVED else sums.prior
+                total[parts.of_factors[piece]] += values
+        yield sums
+
+
+def _row_densities(chains: Ensemble, piece: Stochastic) -> Floats:
+    """Return the normalised log density of a factor, by row and chain."""
+    store, density = chains.model.store, chains.model.row_density(piece)
+    states = {x: chains.read(x).T.reshape(-1, *store.shape(x)) for x in density.unknowns}
+    return Batch(store, states, chains.count).evaluate(density, piece.domain).T
 
 
 class _Nodes:
     """What a walk learns of the unknowns of one statement. Arrays have the chain last."""
 
     def __init__(self, chains: Ensemble, role: Role, piece: Stochastic) -> None:
-        self._chains, self._piece = chains, piece
+        self._chains, self.piece = chains, piece
         store, law = chains.model.store, piece.law.distribution
         self.name, self.space = piece.name, law.space
         self._cap = 0.0 if law.draw and role is Role.UNKNOWN else math.inf
@@ -47,35 +85,42 @@ class _Nodes:
 
     def observe(self) -> None:
         """Add the chains' present values to the averages."""
-        chains, model = self._chains, self._chains.model
-        values = chains.read(self.name, self.positions)
+        values = self._chains.read(self.name, self.positions)
         self._mean += (values - self._first) / STOPS
         self._square += (values - self._first) ** 2 / STOPS
         self._jumps += (values - self._last) ** 2 / STOPS
-        self._last, density = values, model.row_density(self._piece)
-        states = {x: chains.read(x).T.reshape(-1, *model.store.shape(x)) for x in density.unknowns}
-        batch = Batch(model.store, states, chains.count)
-        self._log_prior += batch.evaluate(density, self._piece.domain).T / STOPS
+        self._last = values
+        self._log_prior += _row_densities(self._chains, self.piece) / STOPS
 
     @property
     def variances(self) -> Floats:
         """The variance of each element over the walk."""
         return np.asarray((self._square - self._mean**2).clip(0))
 
+    @property
+    def is_slow(self) -> NDArray[np.bool_]:
+        """Whether the walk was too short to show each element's spread."""
+        is_slow: NDArray[np.bool_] = self._jumps <= MIN_JUMP * self.variances
+        # A discrete value that never changes is a part of what the region is.
+        return is_slow & (self._jumps > 0) if self.space.is_discrete else is_slow
+
     def upper_bound(self) -> Floats:
-        """Bound their share of the log weight from above: a normal has the greatest entropy."""
-        is_slow = self._jumps <= _MIN_JUMP * self.variances
-        if self.space.is_discrete:  # A value that never changes is a part of what the region is.
-            is_slow &= self._jumps > 0
+        """Bound each row's share of the log weight above: a normal has the greatest entropy."""
         entropies = self._normal_entropies(self.variances + self.space.is_discrete / 12)
-        terms = self._terms(np.where(is_slow, np.inf, entropies))
-        return np.asarray(np.where(np.isnan(terms), self._cap, terms).sum(axis=0))
+        terms = self._terms(np.where(self.is_slow, np.inf, entropies))
+        return np.where(np.isnan(terms), self._cap, terms)
 
     def lower_bound(self) -> Floats:
-        """Estimate their share from below, but for correlations. Counts get no entropy."""
-        entropies = self._normal_entropies(self.variances)
-        terms = self._terms(np.zeros_like(entropies) if self.space.is_discrete else entropies)
-        return np.asarray(np.where(np.isnan(terms), -np.inf, terms).sum(axis=0))
+        """Estimate each row's share from below, but for correlations. Counts get no entropy."""
+        if self.space.is_discrete:
+            return _or_none(self._terms(np.zeros_like(self._mean)))
+        return self.estimate()
+
+    def estimate(self, is_unmeasured: NDArray[np.bool_] | bool = False) -> Floats:
+        """Estimate each row's share. Elements that are unmeasured are taken to be wider."""
+        floor = self.space.is_discrete / (2 * math.pi * math.e)  # A constant has no entropy.
+        entropies = self._normal_entropies(self.variances + floor)
+        return _or_none(self._terms(entropies + _UNSEEN * is_unmeasured))
 
     def _normal_entropies(self, variances: Floats) -> Floats:
         """Return the entropy of each element, as if it were normal.
@@ -96,51 +141,79 @@ class _Nodes:
         return np.minimum(terms, self._cap)
 
 
-class Weights:
-    """The log weights of the chains' regions, up to one constant.
+def _or_none(log_weights: Floats) -> Floats:
+    return np.where(np.isnan(log_weights), -np.inf, log_weights)
 
-    Making it takes the chains through `STOPS` stops, which are `stride` sweeps apart.
-    `upper` bounds each weight from above, and `uncorrelated` estimates it but for correlations.
+
+class Weights:
+    """The log weights of the chains' regions, by part and chain, up to a constant for each part.
+
+    It must `observe` the chains at each of the `STOPS` of a `walk`.
     """
 
-    def __init__(self, chains: Ensemble, stride: int) -> None:
-        self._chains, pieces = chains, chains.model.pieces
-        self._nodes = [_Nodes(chains, *x) for x in pieces if x[0] is not Role.OBSERVED]
-        likelihoods = []
-        for _ in range(STOPS):
-            chains.sample(None, 1, stride, None)
-            chains.redraw()
-            likelihoods.append(chains.log_densities().likelihood)
-            for nodes in self._nodes:
-                nodes.observe()
-        self.likelihoods = np.array(likelihoods)  # By stop and chain.
-        self.upper: Floats = self.likelihoods.mean(axis=0) + sum(
-            x.upper_bound() for x in self._nodes
-        )
-        self.uncorrelated: Floats = self.likelihoods.mean(axis=0) + sum(
-            x.lower_bound() for x in self._nodes
+    def __init__(self, chains: Ensemble, parts: Parts) -> None:
+        self._chains, self._parts = chains, parts
+        priors = (x for x in chains.model.pieces if x[0] is not Role.OBSERVED)
+        self._nodes = [_Nodes(chains, *x) for x in priors if x[1] in parts.of_rows]
+        self.likelihoods: list[Floats] = []  # At each stop.
+
+    def observe(self, densities: PartDensities) -> None:
+        """Take note of the chains at a stop."""
+        parts, likelihood = self._parts, densities.likelihood.copy()
+        for role, x in self._chains.model.pieces:
+            if role is Role.OBSERVED and x in parts.of_rows and x not in parts.of_factors:
+                likelihood += parts.sums(parts.of_rows[x], _row_densities(self._chains, x))
+        self.likelihoods.append(likelihood)
+        for nodes in self._nodes:
+            nodes.observe()
+
+    def _total(self, shares: Iterable[Floats]) -> Floats:
+        parts, pairs = self._parts, zip(self._nodes, shares, strict=True)
+        sums = (parts.sums(parts.of_rows[nodes.piece], x) for nodes, x in pairs)
+        return np.asarray(np.mean(self.likelihoods, axis=0) + sum(sums))
+
+    def upper_bound(self) -> Floats:
+        """Bound each weight from above."""
+        return self._total(x.upper_bound() for x in self._nodes)
+
+    def lower_bound(self) -> Floats:
+        """Estimate each weight from below, but for the `narrowing`."""
+        return self._total(x.lower_bound() for x in self._nodes)
+
+    def estimate(self) -> Floats:
+        """Estimate each weight. Regions of like shapes have like errors, which cancel in odds."""
+        return self._total(x.estimate() for x in self._nodes)
+
+    def estimate_beside(self, other: Weights) -> Floats:
+        """Estimate each weight generously wherever this walk shows less than another does."""
+        pairs = zip(self._nodes, other._nodes, strict=True)
+        return self._total(
+            x.estimate(x.is_slow & (y.is_slow.mean(axis=1, keepdims=True) < 0.5)) for x, y in pairs
         )
 
-    def lower(self, chain: int) -> float:
-        """Return a lower bound on the log weight of one chain's region."""
-        return float(self.uncorrelated[chain]) - self._narrowing(chain)
-
-    def _narrowing(self, chain: int) -> float:
-        """Return how far a chain's spreads may overstate its log volume.
+    def narrowing(self, chain: int, part: int | None = None) -> float:
+        """Return how far a chain's spreads may overstate its log volume, in all parts or in one.
 
         A thin ridge fills little of its box, and the curvature of the log density tells how little.
-        For many unknowns the diagonal of the curvature must do, which errs high.
+        For many unknowns the diagonal of the curvature must do, which errs high. It does for one
+        part too, since the search for modes takes only differences.
         """
         chains, rng = self._chains, np.random.default_rng(0)
-        real = [x for x in self._nodes if not x.space.is_discrete]
-        is_few = sum(len(x.positions) for x in real) <= _MAX_PAIRED
+        real = {
+            x: np.flatnonzero(
+                (part is None) | (self._parts.of_elements[x.name][x.positions] == part)
+            )
+            for x in self._nodes
+            if not x.space.is_discrete
+        }
+        is_few = sum(map(len, real.values())) <= _MAX_PAIRED
         point = {x.name: chains.read(x.name) for x in real}
         here, nudges, is_free = chains.log_densities().joint[chain], [], []
-        for x in real:
-            size = len(x.positions)
-            steps = _NUDGE * np.sqrt(x.variances[:, chain]) * rng.choice([-1, 1], size)
+        for x, chosen in real.items():
+            size, positions = len(chosen), x.positions[chosen]
+            steps = _NUDGE * np.sqrt(x.variances[chosen, chain]) * rng.choice([-1, 1], size)
             count = size if is_few else min(size, _GROUPS)
-            nudges += [(x.name, x.positions[k::count], steps[k::count]) for k in range(count)]
+            nudges += [(x.name, positions[k::count], steps[k::count]) for k in range(count)]
             is_free += [x.space in (Space.REAL, Space.VECTOR)] * count
 
         def curvature(*together: tuple[str, NDArray[np.integer], Floats]) -> float:
@@ -164,7 +237,7 @@ class Weights:
         walled = -math.log(_NUDGE) * float(
             counts[~np.isfinite(curvatures) & np.array(is_free, bool)].sum()
         )
-        if not is_few:
+        if not is_few or part is not None:
             return walled + float(
                 (counts * np.log((curvatures / counts).clip(1)))[usable].sum() / 2
             )

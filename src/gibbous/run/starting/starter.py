@@ -61,13 +61,6 @@ class Starter:
                 return
         self._start_near(waiting, repairs)
 
-    def scatter(self, radius: float, repairs: Callable[[], Artifact]) -> None:
-        """Start each chain at any possible state within a radius, however poor."""
-        lanes = np.ones(len(self._group.chains), bool)
-        for _ in range(_TRIES):
-            lanes = self._draw(lanes, radius) > 0
-        self._start_near(lanes, repairs)
-
     def _start_near(self, lanes: Lanes, repairs: Callable[[], Artifact]) -> Lanes:
         """Find any possible state, and return the lanes that needed repair."""
         for _ in range(_TRIES):

@@ -23,7 +23,7 @@ from gibbous.lower.state import Purpose
 from gibbous.model.tables import Floats
 from gibbous.model.tempered import PENALTY
 from gibbous.results.snapshot import Snapshot
-from gibbous.run.engine.chains import WORDS, ChainState
+from gibbous.run.engine.chains import WORDS, ChainState, Elements
 from gibbous.run.tempering.code import (
     ADAPTED,
     ARRIVALS,
@@ -244,7 +244,7 @@ class Ladder:
         examples = {"examples": self.examples} if self.examples.size else {}
         return Snapshot({"ladder": notes}, arrays | examples)
 
-    def restore(self, snapshot: Snapshot, chains: slice = slice(None)) -> None:
+    def restore(self, snapshot: Snapshot, chains: Elements = slice(None)) -> None:
         """Go on from a snapshot. Rungs of the same shape keep their memory, which code may hold."""
         notes, table = snapshot.notes["ladder"], snapshot.arrays["table"]
         if notes["legs"] != self._shape() or table.shape != self.table.shape:

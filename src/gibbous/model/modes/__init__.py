@@ -1,0 +1,1 @@
+"""What the algebra says of the modes of a posterior."""

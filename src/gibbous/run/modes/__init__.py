@@ -1,0 +1,1 @@
+"""Proving that a posterior has one mode, or else searching for the others."""

@@ -1,0 +1,324 @@
+"""The search for modes that a run's chains miss, or that they do not cross between.
+
+No R-hat shows a mode that every chain has missed. So where one mode cannot be proved, batches of
+pilot chains start elsewhere, and settle under the sweep that needs no tuning. Any that is then away
+from the run's chains, in some part of the model, is a *suspect*. It goes on under the run's own
+sweep, and is cleared if it comes back, if its region has no weight, or if it is only still on its
+way. The chains of the run are never touched, and nothing is compiled.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from gibbous.errors import GibbousError
+from gibbous.lower.state import STREAMS
+from gibbous.model.mixtures import symmetries
+from gibbous.model.modes.parts import Parts
+from gibbous.model.tables import Floats
+from gibbous.results.diagnostics.precision import lost_to_rounding
+from gibbous.run.engine.driver import Driver
+from gibbous.run.ensemble import Ensemble
+from gibbous.run.modes.finding import (
+    DRAWN_EXACTLY,
+    EXACT_OR_CONCAVE,
+    LOG_CONCAVE,
+    Finding,
+    History,
+    Mode,
+)
+from gibbous.run.modes.proof import Proof
+from gibbous.run.modes.regions import Features, Flags, Region, Trace, telling
+from gibbous.run.modes.starts import Start, batches, scatter
+from gibbous.run.moves.weights import NEGLIGIBLE, STOPS, Weights, walk
+from gibbous.run.sweep import is_paused
+
+_BATCH = 8  # Chains.
+# These are sweeps, for a run of the usual length. A longer run is slower, and gets more of each.
+_USUAL_RUN = 2000
+_HELD, _SETTLING = 15, 60
+_STRIDE, _STRIDES_OF_SUSPECTS = 2, (2, 8)  # Between the stops of a walk.
+_HOME_STOPS, _PILOT_STOPS = 16, 8
+_MAX_SUSPECTS = 8  # In one batch: pairs of a chain and a part that get the closest look.
+_MAX_EXAMPLES = 24
+_ERROR, _ERROR_PER_UNKNOWN = 0.5, 0.5  # Of log odds. The second goes with the root of their number.
+_MAX_NARROWING = 3.0  # Of a log volume, for each unknown, that is worth looking for.
+_MATERIAL = math.log(0.03)  # Log odds that fail a run which cannot go on with tempering.
+_VISITED = 0.002  # The share of a converged run's draws that shows that it reaches a region.
+_SAME_MODE = 1.5  # In the distance of `Region`.
+_TOO_LARGE = 1e100  # An unknown that has got so far has left the posterior.
+
+
+class _Found(NamedTuple):
+    state: dict[str, Floats]
+    parts: Flags  # Those in which it is away from home.
+    region: Region
+    mode: Mode
+    is_material: bool
+
+
+def find_modes(chains: Ensemble, proof: Proof, history: History, sweep_work: float) -> Finding:
+    """Report a proof if it is whole, or else search the other parts within a share of the work."""
+    if not proof.unproved:
+        if proof.exact:
+            return Finding(EXACT_OR_CONCAVE if proof.concave else DRAWN_EXACTLY)
+        return Finding(LOG_CONCAVE)
+    if history.sweeps < chains.model.heuristics.min_tuning_sweeps:
+        return Finding()  # The chains may not have reached any mode yet.
+    with np.errstate(all="ignore"):
+        return _Search(chains, Parts(chains.model, proof.unproved), history, sweep_work).run()
+
+
+class _Search:
+    """One search, with the walk of a copy of the run's chains, which are *at home*."""
+
+    def __init__(self, chains: Ensemble, parts: Parts, history: History, work: float) -> None:
+        self._chains, self._parts, self._history, self._work = chains, parts, history, work
+        self._model, self._snapshot = chains.model, chains.snapshot()
+        # With several lanes for each chain, more chains would cost more vectors.
+        self._size = min(chains.count, _BATCH) if chains.target.lanes_per_chain > 1 else _BATCH
+        self._pace = max(round(math.sqrt(history.sweeps / _USUAL_RUN)), 1)
+        self._made, self._spent = 0, 0.0
+        self._found: list[_Found] = []
+        self._narrowings: dict[int, float] = {}
+        self._walkers = self._copy()
+        self._features = Features(self._model, parts, *self._renumbered())
+        trace = self._trace(self._walkers, _STRIDE, _HOME_STOPS)
+        self._is_home = np.ones((parts.count, self._size), bool)
+        if history.draws is None:
+            # A slow feature sets any two chains apart, and says nothing of modes.
+            first, each = trace.regions.of_chain(0), trace.regions
+            is_apart = telling(self._features, each, first) & each.is_fast & first.is_fast
+            self._is_home = ~self._features.by_part(is_apart)
+        self._home = trace.pooled(self._is_home)
+
+    def run(self) -> Finding:
+        """Look at the run's own chains, and then at as many batches as the work allows."""
+        heuristics, pilots = self._model.heuristics, 0
+        is_fixed = self._history.planned_sweeps > self._history.sweeps
+        budget = heuristics.search_share * self._history.planned_sweeps * self._work
+        budget += heuristics.free_search_work[is_fixed]
+        if not self._is_home.all():
+            with contextlib.suppress(GibbousError):
+                self._follow(self._walkers, ~self._is_home, is_occupied=True)
+        for starts in batches(
+            self._walkers, self._parts, self._features.unmoved(self._home), self._size
+        ):
+            before = self._spent
+            with contextlib.suppress(GibbousError):  # Far out, a model may overflow.
+                settled = self._settled(starts)
+                regions = self._trace(settled, _STRIDE, _PILOT_STOPS).regions
+                pilots, cost = pilots + len(starts), self._spent - before
+                is_away = self._features.by_part(telling(self._features, regions, self._home))
+                if is_away.any():
+                    self._follow(settled, is_away)
+                # Once tempering is to come, it pays to find all the modes for it.
+                if self._spent + cost > budget and not self._found:
+                    break
+        return self._finding(pilots)
+
+    def _ensemble(self) -> Ensemble:
+        self._made += 1
+        seed = np.random.SeedSequence(
+            self._chains.seed, spawn_key=(self._history.sweeps, self._made, 0)
+        )
+        driver = Driver(threads=1, progress=False)
+        return Ensemble(self._chains.programs, self._size, int(seed.generate_state(1)[0]), driver)
+
+    def _copy(self) -> Ensemble:
+        """Return chains with the states and the tuning of the run's, and other random numbers."""
+        copy = self._ensemble()
+        streams = copy.read(STREAMS)
+        copy.restore(self._snapshot, np.arange(self._size) % self._chains.count)
+        copy.write(STREAMS, streams)
+        copy.redraw()
+        return copy
+
+    def _renumbered(self) -> tuple[set[str], set[str]]:
+        """Return the arrays whose elements a relabelling permutes, and others that it changes."""
+        if not self._history.is_exchangeable:
+            return set(), set()
+        model, walkers = self._model, self._walkers
+        found = [x.components for x in symmetries(model, lambda name: walkers.read(name)[:, 0])]
+        names = {name for x in found for name in x.names}
+        changed = {y for x in found for y in (*x.labels, *x.shares, *x.signs)}
+        return names - changed, changed
+
+    def _spend(self, chains: Ensemble, sweeps: int) -> None:
+        work = chains.textbook_work if chains.is_textbook else self._work
+        is_doubled = chains.interleaving_period == 1 and not chains.is_textbook
+        self._spent += sweeps * (work + is_doubled * chains.textbook_work)
+
+    def _trace(
+        self, chains: Ensemble, stride: int, stops: int, weights: Weights | None = None
+    ) -> Trace:
+        """Take some chains on a walk."""
+        seen = []
+        for densities in walk(chains, self._parts, stride * self._pace, stops):
+            seen.append(self._features.read(chains, densities))
+            if weights:
+                weights.observe(densities)
+        self._spend(chains, stride * self._pace * stops)
+        self._spent += stops * self._model.heuristics.work_of_a_stop
+        return Trace(self._features, seen)
+
+    @property
+    def _needs_tuning(self) -> bool:
+        return any(x.needs_warmup for x in self._chains.plan.updates)
+
+    def _settled(self, starts: Sequence[Start]) -> Ensemble:
+        """Return pilots that have burnt in from some starts."""
+        pilots = self._ensemble()
+        pilots.use(is_textbook=self._chains.is_textbook or self._needs_tuning)
+        pilots.set_dropped(self._chains.dropped)
+        scatter(pilots, starts, self._walkers, self._parts)
+        held = frozenset().union(*(x.held for x in starts))
+        paused = [is_paused(x) for x in pilots.running.updates if x.name in held]
+        for is_held, sweeps in (True, _HELD), (False, _SETTLING * self._pace - _HELD):
+            for field in paused:
+                pilots.write(field, is_held)
+            pilots.warm(sweeps, _HELD // 3)
+            self._spend(pilots, sweeps)
+        return pilots
+
+    def _follow(self, pilots: Ensemble, is_suspect: Flags, is_occupied: bool = False) -> None:
+        """Run suspects, which are given by part and chain, until they are cleared or found."""
+        tuned, features = self._copy(), self._features
+        # What was tuned at home may hardly move elsewhere, so other updates measure a region.
+        chains = tuned if self._needs_tuning or is_occupied else pilots
+        tuned.interleaving_period = int(self._needs_tuning or tuned.interleaving_period > 0)
+        tuned.place(_state_of(pilots))
+        for stride in _STRIDES_OF_SUSPECTS:
+            tuned.sample(None, 1, burn_in := stride * self._pace * _PILOT_STOPS, None)
+            self._spend(tuned, burn_in)
+            regions = self._trace(tuned, stride, _PILOT_STOPS).regions
+            is_suspect = is_suspect & features.by_part(telling(features, regions, self._home))
+            if not is_suspect.any():
+                return
+            chains.place(_state_of(tuned))
+            weights = Weights(chains, self._parts)
+            regions = self._trace(chains, stride, STOPS, weights).regions
+            home, home_weights = self._longer_walk
+            is_suspect &= features.by_part(tells := telling(features, regions, home))
+            if not is_occupied:  # Chains that are left in a light mode spoil a run too.
+                is_suspect &= self._may_weigh(weights, is_suspect)
+            if not is_suspect.any():
+                return
+            tuned.place(_state_of(chains))
+        # One that is still on the move may be sliding down a funnel, or along a ridge. It counts
+        # only if it has weight as it is, and is far from where the run's chains mix quickly.
+        log_odds = weights.estimate() - self._at_home(home_weights.estimate())
+        is_far = features.are_fast(tells, home) & (log_odds > _MATERIAL)
+        is_suspect &= features.are_fast(tells, regions) | is_far
+        log_odds = np.where(is_suspect, log_odds, np.nan)
+        for k in map(int, np.flatnonzero(is_suspect.any(axis=0))):
+            state = {name: x[:, k] for name, x in _state_of(chains).items()}
+            self._record(state, regions.of_chain(k), tells[:, k], log_odds[:, k], is_occupied)
+
+    @cached_property
+    def _longer_walk(self) -> tuple[Region, Weights]:
+        weights = Weights(self._walkers, self._parts)
+        trace = self._trace(self._walkers, _STRIDES_OF_SUSPECTS[-1] // 2, STOPS, weights)
+        return trace.pooled(self._is_home), weights
+
+    def _at_home(self, values: Floats) -> Floats:
+        """Return the median over the chains at home, for each part."""
+        return np.asarray(np.nanmedian(np.where(self._is_home, values, np.nan), 1, keepdims=True))
+
+    @cached_property
+    def _sizes(self) -> Floats:
+        """The number of unknowns in each part, as a column."""
+        parts = self._parts
+        owners = np.concatenate([parts.of_elements[k][x] for k, x in parts.positions.items()])
+        return np.bincount(owners, minlength=parts.count)[:, None].astype(float)
+
+    def _may_weigh(self, weights: Weights, is_suspect: Flags) -> Flags:
+        """Say which suspects might have more than a negligible weight, by part and chain."""
+        at_home = self._longer_walk[1]
+        excess = weights.estimate_beside(at_home) - self._at_home(at_home.estimate()) - NEGLIGIBLE
+        excess += _ERROR + _ERROR_PER_UNKNOWN * np.sqrt(self._sizes)
+        # Home may be a thin ridge, which weighs less than its spreads suggest.
+        is_close = is_suspect & (excess < 0) & (excess > -_MAX_NARROWING * (self._sizes - 1))
+        for k in np.argsort(-excess[is_close])[:_MAX_SUSPECTS]:
+            part, chain = map(int, np.argwhere(is_close)[k])
+            if part not in self._narrowings:
+                self._narrowings[part] = at_home.narrowing(0, part)
+            if excess[part, chain] + self._narrowings[part] > 0:
+                excess[part, chain] += self._narrowings[part] - weights.narrowing(chain, part)
+        return np.asarray(excess > 0)
+
+    def _record(
+        self,
+        found: Mapping[str, Floats],
+        region: Region,
+        tells: Flags,
+        log_odds: Floats,
+        is_occupied: bool,
+    ) -> None:
+        """Keep a state in the parts that have `log_odds`, if it is in a new, real mode."""
+        features, parts = self._features, ~np.isnan(log_odds)
+        distances = np.where(tells, region.distances(self._home)[:, 0], 0)
+        for part in np.flatnonzero(parts)[np.argsort(-log_odds[parts])][:_MAX_SUSPECTS]:
+            own = np.flatnonzero(tells & (features.parts == part))
+            own = own[np.lexsort((-distances[own], features.is_density(own)))]
+            if not self._is_visited(own[:_MAX_SUSPECTS], region):
+                break
+        else:
+            return
+        state = {name: x[:, 0] for name, x in _state_of(self._walkers).items()}
+        for name, owners in self._parts.of_elements.items():
+            state[name] = np.where(np.append(parts, False)[owners], found[name], state[name])
+        for other in self._found:
+            is_near = region.distances(other.region)[parts[features.parts]] < _SAME_MODE
+            if (parts <= other.parts).all() and is_near.all():
+                return
+        if not self._is_spoilt(state):
+            share = float(1 / (1 + np.exp(-log_odds[part])))
+            mode = Mode(
+                *features.describe(own[0], float(region.mean[own[0], 0])), share, is_occupied
+            )
+            error = _ERROR_PER_UNKNOWN * math.sqrt(self._sizes[part, 0])
+            is_material = is_occupied or log_odds[part] + error > _MATERIAL
+            self._found.append(_Found(state, parts, region, mode, is_material))
+
+    def _is_visited(self, features: np.ndarray, region: Region) -> bool:
+        """Say whether the draws of a converged run have been in a region, by some features."""
+        recorded = {k: self._features.recorded(k, self._history.draws or {}) for k in features}
+        lower, upper = region.lower - region.sd, region.upper + region.sd
+        within = [(x >= lower[k]) & (x <= upper[k]) for k, x in recorded.items() if x is not None]
+        return bool(within) and np.all(within, axis=0).mean() > _VISITED
+
+    def _is_spoilt(self, state: Mapping[str, Floats]) -> bool:
+        """Say whether a state is where the density is rounding error, which makes false modes."""
+        if any((abs(x) > _TOO_LARGE).any() for x in state.values()):
+            return True
+        (chains := self._ensemble()).place({name: x[:, None] for name, x in state.items()})
+        stored = (x.name for step in self._model.stored_steps for x in step.statements)
+        states = {name: chains.read(name).T[:1] for name in {*state, *stored}}
+        return lost_to_rounding(self._model, states, (), state.keys()) is not None
+
+    def _finding(self, pilots: int) -> Finding:
+        if not (found := sorted(self._found, key=lambda x: -x.mode.share)[:_MAX_EXAMPLES]):
+            text = f"A search by {pilots} pilot chains found no other mode of any weight."
+            return Finding(text) if pilots else Finding()
+        material = next((x.mode for x in found if x.is_material), None)
+        element, value, *_ = material or found[0].mode
+        text = f"A search found another mode, near {element} = {value:.3g}"
+        text += "." if material else ", which seems to have little weight."
+        examples = {
+            name: np.stack([self._walkers.read(name)[:, 0], *(x.state[name] for x in found)], 1)
+            for name in found[0].state
+        }
+        differ = np.append(np.any([x.parts for x in found], axis=0), False)
+        arrays = [name for name, x in self._parts.of_elements.items() if differ[x].any()]
+        return Finding(text, material, examples, arrays)
+
+
+def _state_of(chains: Ensemble) -> dict[str, Floats]:
+    return {name: chains.read(name) for name in chains.positions}
