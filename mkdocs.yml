@@ -54,6 +54,7 @@ nav:
       - Independence in a graph: tutorials/farm.md
       - A sampler from a density: tutorials/binomial_beta.md
       - Two modes: tutorials/bimodal.md
+      - A stuck sampler, and the cure: tutorials/stuck.md
       - A Bayes net with zeros: tutorials/pond.md
       - Cleaning a noisy picture: tutorials/denoising.md
   - How to state a model:
@@ -67,6 +68,7 @@ nav:
   - How to use a model:
       - sampling.md
       - convergence.md
+      - tempering.md
       - verifying.md
       - report.md
       - prediction.md

@@ -321,8 +321,9 @@ class Heuristics:
     # Annealing is repeated while it finds new modes, up to so many times.
     max_rounds_of_annealing: int = 4
     # Once no new modes turn up, the leg to the wide reference is only insurance. It is kept unless
-    # its barrier or the work of its scan is over these, when it would be nearly all the cost.
+    # its barrier is over this, when it would be nearly all the cost,
     max_wide_barrier: float = 10.0
+    # or a scan of it takes more work than this, which is about a second in a run.
     max_wide_leg_work: float = 2e6
     # Scans in which a ladder forgets its start. It has the time of one round trip, if that is less.
     max_ladder_burn_in: int = 2000

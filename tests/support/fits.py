@@ -102,6 +102,7 @@ KINDS = {
     "text": Kind(_text, "x", 1, [-80, 80], {"y": 5}, True, {"method": "textbook"}),
     "python": Kind(_built, "x", 1, [-80, 80], {"y": 5}, True),
     "log scale": Kind(_rate, "x", 3, [0.5, 80], {"y": 5}, True, {"log_scale": "x"}),
+    "tempered": Kind(_text, "x", 1, [-80, 80], {"y": 5}, True, {"tempering": True}),
     "density": Kind(_density, "x", 1, [-80, 80], {"c": 5}),
     "conditionals": Kind(_conditionals, "x", 1, [-80, 80], {"c": 5}),
     "functions": Kind(_functions, "x", 1, [-80, 80], {"c": 5}),

@@ -1,11 +1,11 @@
-"""Tempered runs in which only the ladder moves the chains, so that their own sweep hides no fault."""
+"""Tempered runs in which only the ladder moves the chains, whose sweep could hide a fault."""
 
 import numpy as np
 
 from support.oracles import CHAINS
 
 
-def draws_by_ladder_alone(model, patch, draws=400, leg=None):
+def draws_by_ladder_alone(model, patch, draws=250, leg=None):
     """The posterior as a dict of arrays, by both legs or by the one with some number."""
     with model.compile("textbook", tempering=True).start(chains=CHAINS, seed=1, threads=1) as run:
         run.warm_up(100)

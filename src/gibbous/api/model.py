@@ -226,14 +226,23 @@ class Model(Predictive):
         """
         return self._with_formulae("an answer cannot be marked").check_conditional(answer)
 
-    def pseudocode(self, order: Order = None, *, method: str = "textbook") -> Printable:
+    def pseudocode(
+        self, order: Order = None, *, method: str = "textbook", tempering: bool = False
+    ) -> Printable:
         """Return a sweep in words and formulae.
 
         Args:
             order: The order of the updates: a list of names, or "random".
             method: "textbook", or "auto" for the sweep with blocks, which needs data.
+            tempering: Whether to add the ladder and the swaps of parallel tempering.
         """
-        return self._source.pseudocode(order, method)
+        if not tempering:
+            return self._source.pseudocode(order, method)
+        from gibbous.explain.sweep.tempering import with_tempering
+
+        return with_tempering(
+            self._with_formulae("it cannot be tempered").pseudocode(order, method)
+        )
 
     def export(self, path: File | None = None, order: Order = None) -> str:
         """Return the textbook sweep as a standalone NumPy script.

@@ -67,6 +67,7 @@ def check(source: ModelOptions, inits: Sequence[Path], method: str) -> None:
 @click.argument("unknowns", nargs=-1)
 @click.option("--check", "answer", metavar="STATEMENT", help="Say if your conditional is right.")
 @click.option("--export", "script", type=FILE, help="Write the sweep as a NumPy script.")
+@click.option("--tempering", is_flag=True, help="Add parallel tempering to the sweep.")
 @METHOD(default="textbook")
 @ORDER
 @_latex
@@ -75,6 +76,7 @@ def explain(
     unknowns: Sequence[str],
     answer: str | None,
     script: Path | None,
+    tempering: bool,
     method: str,
     order: str | None,
     latex: bool,
@@ -91,11 +93,10 @@ def explain(
         model.export(script, order)
         return
     if source.conditionals and not unknowns:  # They are given, so there is only the sweep to show.
-        return _show([model.pseudocode(order)], latex)
+        return _show([model.pseudocode(order, tempering=tempering)], latex)
     derivations = [model.conditional(name).derivation() for name in unknowns or model.unknowns]
-    _show(
-        derivations if unknowns else [*derivations, model.pseudocode(order, method=method)], latex
-    )
+    sweep = [] if unknowns else [model.pseudocode(order, method=method, tempering=tempering)]
+    _show([*derivations, *sweep], latex)
 
 
 @main.command()

@@ -142,6 +142,33 @@ def ranks(by_scalar: Mapping[str, NDArray[np.int64]], upper: int) -> Figure:
     return figure
 
 
+def ladder(name: str, betas: Floats, values: Floats, are_swapped: NDArray[np.bool_]) -> Figure:
+    """Plot the path of each state through the rungs, coloured by one element's `values`."""
+    from matplotlib.collections import LineCollection
+
+    cold, last = int(betas.argmax()), len(betas) - 1
+    figure, (panel,) = _panels(1, 1, (8.0, 1.4 + 0.22 * len(betas)))
+    panel.axhspan(cold - 0.5, cold + 0.5, color="0.92", linewidth=0)
+    segments, colours = [], []
+    for scan, gaps in enumerate(are_swapped):
+        moves = np.append(gaps, 0) - np.insert(1 * gaps, 0, 0)
+        for rung, move in enumerate(moves):
+            if betas[rung] > 0 or move:  # A reference keeps no state.
+                segments.append([(scan, rung), (scan + 1, rung + move)])
+                colours.append(values[scan + 1, rung + move])
+    lines = LineCollection(segments, array=colours, cmap="coolwarm", linewidths=2, capstyle="round")
+    lines.set_clim(*np.quantile(values[:, cold], [0.02, 0.98]))
+    panel.add_collection(lines)
+    labels = [f"{x:.2g}" if x < 0.99 else f"{x:.6g}" for x in betas]
+    labels[last] = "wide reference, 0"
+    labels[0], labels[cold] = "fitted reference, 0", "the chain, 1"
+    panel.set_yticks(range(len(betas)), labels, fontsize=8)
+    panel.set(xlim=(0, len(are_swapped)), ylim=(last + 0.5, -0.5), xlabel="sweep")
+    panel.set_ylabel("inverse temperature")
+    figure.colorbar(lines, ax=panel, label=_label(name), extend="both", pad=0.02)
+    return figure
+
+
 def _series(fit: Any, var_names: str | Iterable[str] | None) -> Iterator[tuple[str, Floats]]:
     """Yield each element's label, and its draws by chain."""
     posterior = posterior_of(fit)

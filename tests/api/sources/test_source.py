@@ -28,6 +28,7 @@ QUESTIONS = {
     "export": (STATEMENTS, lambda model: model.export()),
     "updates": (STATEMENTS, lambda model: model.compile(updates="x ~ dexp(1)")),
     "log_scale": (STATEMENTS, lambda model: model.compile(log_scale="x")),
+    "tempering": (STATEMENTS, lambda model: model.compile(tempering=True)),
     "predict": (STATEMENTS, lambda model: model.predict("fit.nc", {})),
     "simulate": (STATEMENTS, lambda model: model.simulate()),
     "log_likelihood": (STATEMENTS, lambda model: model.compute_log_likelihood("fit.nc")),

@@ -113,7 +113,8 @@ def test_a_checkpoint_from_warm_up_resumes_to_the_same_end(kind, tmp_path):
 
 
 def test_ctrl_c_leaves_a_fit_that_resumes(kind, monkeypatch):
-    with monkeypatch.context() as patch, pytest.warns(gb.GibbousWarning, match="after 6 of 12"):
+    made = 0 if kind is KINDS["tempered"] else 6  # That is stopped while its ladder is tuned.
+    with monkeypatch.context() as patch, pytest.warns(gb.GibbousWarning, match=f"{made} of 12"):
         fits.interrupt_after(patch, OPTIONS["warmup"] + 5)
         stopped = kind.sampler().sample(DRAWS, **OPTIONS)
     assert_same(kind.sampler().resume(stopped, progress=False), plain(kind))

@@ -35,17 +35,14 @@ class RoundTrips:
         return sum(self.from_modes) + (self.from_wide or 0)
 
     @property
-    def modes(self) -> int:
-        """The number of the known modes that matter."""
-        return sum(x >= MIN_WEIGHT for x in self.weights)
-
-    @property
     def are_too_few(self) -> bool:
         """Say whether the draws may give some mode the wrong weight."""
         if (self.from_wide or 0) >= _MIN_TRIPS:
             return False
-        if not self.is_complete or self.modes == 1:
-            return not self.is_complete
+        if not self.is_complete:
+            return True
+        if sum(x >= MIN_WEIGHT for x in self.weights) == 1:
+            return False
         fitted = sum(self.from_modes)
         return fitted < _MIN_TRIPS or any(
             trips < min(int(_MIN_PART * weight * fitted), _ENOUGH_FOR_A_MODE)
@@ -55,12 +52,9 @@ class RoundTrips:
     @property
     def text(self) -> str:
         """One sentence, for the verdict."""
-        modes = f"{self.modes} mode{'s' * (self.modes > 1)}"
-        wide = (
-            "" if self.from_wide is None else f", {self.from_wide:,} of them from a wide reference"
-        )
         trips = f"{self.total:,} round trip{'s' * (self.total != 1)}"
-        return f"Tempering over {modes}, on {self.rungs} rungs, made {trips}{wide}."
+        wide = "" if self.from_wide is None else f", {self.from_wide:,} from a wide reference"
+        return f"Tempering on {self.rungs} rungs made {trips}{wide}."
 
     def attributes(self) -> dict[str, Any]:
         """Return what a fit records of them."""

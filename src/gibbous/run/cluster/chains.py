@@ -174,7 +174,7 @@ def _shares(run: Run, threads: int) -> list[slice]:
 def _part(whole: Snapshot, names: Sequence[str], chains: slice) -> Snapshot:
     notes = {name: x[chains] for name, x in whole.notes.items() if name in names}
     arrays = {name: x[..., chains] for name, x in whole.arrays.items() if name in names}
-    return Snapshot(whole.notes | notes, arrays)
+    return Snapshot(whole.notes | notes, whole.arrays | arrays)
 
 
 def _joined(before: Snapshot, names: Sequence[str], parts: Sequence[Snapshot]) -> Snapshot:

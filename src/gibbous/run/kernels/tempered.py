@@ -20,7 +20,7 @@ from gibbous.plan.plan import Plan
 from gibbous.results.diagnostics.round_trips import RoundTrips
 from gibbous.results.snapshot import Snapshot
 from gibbous.run.engine.chains import WORDS, Elements
-from gibbous.run.engine.driver import Driver, Task
+from gibbous.run.engine.driver import Driver, Paused, Task
 from gibbous.run.ensemble import Ensemble
 from gibbous.run.kernels.statements import StatementKernel
 from gibbous.run.modes.finding import TEMPERED, Finding, History
@@ -107,9 +107,19 @@ class TemperedKernel(StatementKernel):
         ladder.examples = np.hstack([ladder.examples, *reversed(found)])
 
     def warm_up(self, chains: Ensemble, stage: Stage) -> None:
-        _ladder(chains).use([])
-        super().warm_up(chains, stage)
-        LadderTuner(chains, _ladder(chains)).run()
+        ladder = _ladder(chains)
+        if not ladder.awaits_tuning:
+            ladder.use([])
+            super().warm_up(chains, stage)
+            ladder.awaits_tuning = True
+        before = chains.snapshot()
+        try:
+            LadderTuner(chains, ladder).run()
+        except KeyboardInterrupt:  # A run that resumes will tune it again, to the same end.
+            ladder.use([])
+            chains.restore(before)
+            raise Paused from None
+        ladder.awaits_tuning = False
 
     def work(self, chains: Ensemble) -> float:
         return super().work(chains) + _ladder(chains).work(_ladder(chains).legs)

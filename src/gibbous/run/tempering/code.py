@@ -60,9 +60,9 @@ DENSITIES = RUNG.cache("log_densities", REFERENCES + MAX_COMPONENTS)
 # 1 more than the component that a state was drawn from, and 0 once it has reached β = 1.
 ORIGIN = RUNG.position("origin")
 # Of the exchanges with the next colder rung: those that offered it an impossible state, the others,
-# and the sum of the probabilities with which those were rejected.
-IMPOSSIBLE, POSSIBLE, REJECTED = range(3)
-EXCHANGES = RUNG.statistic("exchanges", 3)
+# the sum of the probabilities with which those were rejected, and those that were made.
+IMPOSSIBLE, POSSIBLE, REJECTED, MADE = range(4)
+EXCHANGES = RUNG.statistic("exchanges", 4)
 ARRIVALS = RUNG.statistic("arrivals", MAX_COMPONENTS)  # The fresh states that it gave to β = 1.
 
 
@@ -300,6 +300,7 @@ class LadderCode:
         counts[POSSIBLE] += is_possible.to_real()
         counts[REJECTED] += is_possible.select(1.0 - elementary.exp(minimum(log_ratio, 0.0)), 0.0)
         accepted = is_possible & (log_ratio > -random.exponential(self._state.stream(code)))
+        counts[MADE] += accepted.to_real()
         with code.when(accepted.any()):
             sides = ([*x.arrays, x.densities] for x in (own, colder))
             for a, b in self._cells(code, *sides):

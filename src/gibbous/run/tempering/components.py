@@ -12,7 +12,7 @@ from gibbous.model.statements import Stochastic
 from gibbous.model.tables import Floats
 from gibbous.run.engine.chains import ChainState
 from gibbous.run.tempering.code import LadderCode
-from gibbous.run.tempering.references import Moments
+from gibbous.run.tempering.references import FeatureMoments
 
 # Two walks are apart if the features whose squared distance, in standard deviations, is over the
 # first number add up to over the second. Those that are only a little apart get a component each,
@@ -29,11 +29,12 @@ class Component:
     """
 
     example: Floats
-    moments: list[Moments]
+    moments: list[FeatureMoments]
     mode: int = 0  # Components that are not far apart have the same number.
     walks: int = 1
     betas: Floats | None = None
     log_masses: Floats | None = None
+    doubt: float = 0.0  # How far the last of them may be out.
 
     @property
     def log_weight(self) -> float:
@@ -67,13 +68,13 @@ def log_shares(components: Sequence[Component]) -> Floats:
     return np.asarray(special.log_softmax(masses))
 
 
-def pooled(components: Sequence[Component], counts: Sequence[float]) -> list[Moments]:
+def pooled(components: Sequence[Component], counts: Sequence[float]) -> list[FeatureMoments]:
     """Return the moments of a mixture of some components."""
     shares, result = np.array(counts) / sum(counts), []
     for parts in zip(*(x.moments for x in components), strict=True):
         means, variances = np.array(parts).transpose(1, 0, 2)
         mean = shares @ means
-        result.append(Moments(mean, shares @ (variances + (means - mean) ** 2)))
+        result.append(FeatureMoments(mean, shares @ (variances + (means - mean) ** 2)))
     return result
 
 
@@ -82,7 +83,9 @@ def features_of(chains: ChainState, code: LadderCode) -> list[Floats]:
     return [x.features(chains.read(x.name, x.positions)) for x in code.references]
 
 
-def table_row(code: LadderCode, moments: Sequence[Moments], kept: Collection[Stochastic]) -> Floats:
+def table_row(
+    code: LadderCode, moments: Sequence[FeatureMoments], kept: Collection[Stochastic]
+) -> Floats:
     """Fit the references to some moments, but for those of the pieces whose priors are `kept`."""
     fits = [x.fit(y) for x, y in zip(code.references, moments, strict=True)]
     constant = sum(

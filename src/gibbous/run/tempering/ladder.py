@@ -9,9 +9,9 @@ same Markov chain as moving the temperatures and copies less.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,6 +33,7 @@ from gibbous.run.tempering.code import (
     HARD,
     HELD,
     LOG_WEIGHTS,
+    MADE,
     MAX_COMPONENTS,
     REFERENCES,
     SOFT,
@@ -116,6 +117,14 @@ class Leg:
                 rung.write(declared, 0.0)
 
 
+class LadderTrace(NamedTuple):
+    """Some scans of one ladder, with its rungs in a row from the fitted reference on."""
+
+    betas: Floats
+    values: Floats  # Of one element, by scan and rung, from before the first scan on.
+    are_swapped: NDArray[np.bool_]  # By scan and gap.
+
+
 class Ladder:
     """The rungs behind some chains.
 
@@ -130,6 +139,7 @@ class Ladder:
         self.legs: list[Leg] = []
         self.examples = np.empty((sum(x.size for x in code.arrays), 0))
         self.findings: dict[str, Any] = {}
+        self.awaits_tuning = False  # Whether that is all that is left of a warm-up.
         self._calls: list[list[NDArray[np.int64]]] = []
 
     def new_rung(self, count: int, cold: ChainState | None = None) -> Rung:
@@ -225,6 +235,19 @@ class Ladder:
 
         return ratio(densities[1:]), ratio(densities[:-1])
 
+    def trace(self, name: str, position: int, scans: int, sweep: Callable[[], None]) -> LadderTrace:
+        """Watch an element in the first chain's ladder, while `sweep` makes one scan at a time."""
+        fitted, *wide = (x.rungs for x in self.legs)
+        row = [*fitted[::-1], self.cold, *(wide[0] if wide else ())]
+        values, made = [], []
+        for scan in range(scans + 1):
+            if scan:
+                sweep()
+            values.append([x.read(name)[position, 0] for x in row])
+            made.append([x.read(EXCHANGES)[MADE, 0] for x in row if x is not self.cold])
+        betas = np.array([x.read(BETA)[0, 0] for x in row])
+        return LadderTrace(betas, np.array(values), np.diff(made, axis=0) > 0)
+
     def _rungs(self) -> list[Rung]:
         return [self.cold, *(rung for leg in self.legs for rung in leg.rungs)]
 
@@ -239,6 +262,7 @@ class Ladder:
             "fields": parts[0].notes["fields"],
             "rungs_made": self._rungs_made,
             "findings": self.findings,
+            "awaits_tuning": self.awaits_tuning,
         }
         arrays = {RUNGS: np.vstack([x.arrays[WORDS] for x in parts]), "table": self.table.copy()}
         examples = {"examples": self.examples} if self.examples.size else {}
@@ -256,7 +280,7 @@ class Ladder:
                 ]
             )
         self.table[:], self.findings = table, notes["findings"]
-        self._rungs_made = notes["rungs_made"]
+        self._rungs_made, self.awaits_tuning = notes["rungs_made"], notes["awaits_tuning"]
         self.examples = snapshot.arrays.get("examples", self.examples[:, :0])
         rungs = self._rungs()
         for rung, words in zip(rungs, np.split(snapshot.arrays[RUNGS], len(rungs)), strict=True):

@@ -31,6 +31,7 @@ from gibbous.algebra.expressions import (
     expression,
     ifelse,
     log,
+    operands,
     reduce,
 )
 from gibbous.algebra.rewrite import at
@@ -60,7 +61,7 @@ _NEVER = -700.0  # The log probability of a value that is impossible.
 _MAX_ATTEMPTS = 200  # At drawing an integer within bounds, each of which succeeds half the time.
 
 
-class Moments(NamedTuple):
+class FeatureMoments(NamedTuple):
     """The means and the variances of some features."""
 
     mean: Floats
@@ -110,16 +111,16 @@ class Reference:
         """Return that of which the moments are taken, from values by element and chain."""
         return values
 
-    def fit(self, moments: Moments) -> tuple[Floats, float]:
+    def fit(self, moments: FeatureMoments) -> tuple[Floats, float]:
         """Return the parameters, by element, and the constant that normalises the log kernel."""
         raise NotImplementedError
 
-    def widened(self, moments: Moments) -> Moments:
+    def widened(self, moments: FeatureMoments) -> FeatureMoments:
         """Return moments that reach far beyond the known modes, across 0, and out of a spike."""
         variance = np.maximum(100 * moments.variance, 4 * moments.mean**2)
-        return Moments(moments.mean, variance.clip(1))
+        return FeatureMoments(moments.mean, variance.clip(1))
 
-    def is_vague(self, prior_variance: Floats, wide: Moments) -> bool:
+    def is_vague(self, prior_variance: Floats, wide: FeatureMoments) -> bool:
         """Say whether the prior is so much wider than `widened` that it is a poor reference.
 
         The barrier grows with the logarithm of the ratio, times the root of the number of elements.
@@ -128,7 +129,7 @@ class Reference:
         return not (prior_variance <= limit**2 * wide.variance).all()
 
 
-def _spread(moments: Moments) -> Floats:
+def _spread(moments: FeatureMoments) -> Floats:
     """Return variances that are positive even where the draws never moved."""
     return np.maximum(moments.variance, (1e-12 * moments.mean) ** 2 + 1e-200)
 
@@ -149,7 +150,7 @@ class _Normal(Reference):
         for inner in frame.each(self.piece.axes):
             inner.write(self._x, draw_forward(inner, stream, law))
 
-    def fit(self, moments: Moments) -> tuple[Floats, float]:
+    def fit(self, moments: FeatureMoments) -> tuple[Floats, float]:
         lower, upper = self._bounds
         mean, sd = moments.mean.clip(lower, upper), np.minimum(_spread(moments) ** 0.5, 1e100)
         mass = (
@@ -165,10 +166,10 @@ class _OnLogScale(Reference):
     def features(self, values: Floats) -> Floats:
         return np.log(np.maximum(values, SMALLEST))
 
-    def widened(self, moments: Moments) -> Moments:
-        return Moments(0 * moments.mean, np.full_like(moments.mean, 4.0))
+    def widened(self, moments: FeatureMoments) -> FeatureMoments:
+        return FeatureMoments(0 * moments.mean, np.full_like(moments.mean, 4.0))
 
-    def is_vague(self, prior_variance: Floats, wide: Moments) -> bool:
+    def is_vague(self, prior_variance: Floats, wide: FeatureMoments) -> bool:
         return not (prior_variance <= 9 * wide.variance).all()
 
 
@@ -179,13 +180,13 @@ class _Gamma(_OnLogScale):
     def _law(self) -> Law:
         return Law(GAMMA, (self._parameter(0), self._parameter(1)))
 
-    def fit(self, moments: Moments) -> tuple[Floats, float]:
+    def fit(self, moments: FeatureMoments) -> tuple[Floats, float]:
         shape = _MIN_SHAPE + 1 / moments.variance.clip(1e-12)
         log_rate = special.digamma(shape) - moments.mean.clip(-_MAX_LOG, _MAX_LOG)
         constant = (shape * log_rate - special.gammaln(shape)).sum()
         return np.stack([shape, np.exp(log_rate)], axis=1), float(constant)
 
-    def widened(self, moments: Moments) -> Moments:
+    def widened(self, moments: FeatureMoments) -> FeatureMoments:
         # A gamma's long tail is on the left, so it is moved to the right.
         shift = 1 + np.minimum(moments.variance**0.5, 2)
         return super().widened(moments)._replace(mean=moments.mean.clip(-30) + shift)
@@ -201,7 +202,7 @@ class _Beta(_OnLogScale):
     def features(self, values: Floats) -> Floats:
         return super().features(values) - super().features(1 - values)
 
-    def fit(self, moments: Moments) -> tuple[Floats, float]:
+    def fit(self, moments: FeatureMoments) -> tuple[Floats, float]:
         odds, variance = np.exp(moments.mean.clip(-30, 12)), moments.variance.clip(1e-12)
         a, b = (_MIN_SHAPE + (1 + x) / variance for x in (odds, 1 / odds))
         return np.stack([a, b], axis=1), -float(special.betaln(a, b).sum())
@@ -220,7 +221,7 @@ class _Dirichlet(_OnLogScale):
     def _law(self) -> Law:
         return Law(DIRICHLET, (Array(self.piece.axes, self._parameter(0)),))
 
-    def fit(self, moments: Moments) -> tuple[Floats, float]:
+    def fit(self, moments: FeatureMoments) -> tuple[Floats, float]:
         def by_row(x: Floats) -> Floats:
             return np.asarray(np.bincount(self._rows, np.where(self._are_free, x, 0)))
 
@@ -232,7 +233,7 @@ class _Dirichlet(_OnLogScale):
         constant = special.gammaln(by_row(shapes)).sum() - by_row(special.gammaln(shapes)).sum()
         return (shapes * self._are_free)[:, None], float(constant)
 
-    def is_vague(self, prior_variance: Floats, wide: Moments) -> bool:
+    def is_vague(self, prior_variance: Floats, wide: FeatureMoments) -> bool:
         return super().is_vague(prior_variance * self._are_free, wide)
 
 
@@ -256,7 +257,7 @@ class _Wishart(Reference):
     def _law(self) -> Law:
         return Law(WISHART, (Array(self.piece.axes, self._parameter(0)), self._df))
 
-    def fit(self, moments: Moments) -> tuple[Floats, float]:
+    def fit(self, moments: FeatureMoments) -> tuple[Floats, float]:
         parameters, constant = np.empty((len(self.positions), 2)), 0.0
         for own in np.split(np.arange(len(self._rows)), np.flatnonzero(np.diff(self._rows)) + 1):
             n = math.isqrt(len(own))
@@ -300,16 +301,16 @@ class _Categorical(Reference):
         is_taken = values[:, None] == self._first + np.arange(self.width)[:, None]
         return np.asarray(is_taken.reshape(-1, values.shape[1]), float)
 
-    def fit(self, moments: Moments) -> tuple[Floats, float]:
+    def fit(self, moments: FeatureMoments) -> tuple[Floats, float]:
         unseen = min(_UNSEEN, 0.3 / len(self.positions)) / self.width
         weights = (moments.mean.reshape(-1, self.width) + unseen) * self._is_allowed
         with np.errstate(divide="ignore"):
             return np.log(weights / weights.sum(axis=1, keepdims=True)).clip(_NEVER), 0.0
 
-    def widened(self, moments: Moments) -> Moments:
-        return Moments(np.ones_like(moments.mean), np.ones_like(moments.mean))
+    def widened(self, moments: FeatureMoments) -> FeatureMoments:
+        return FeatureMoments(np.ones_like(moments.mean), np.ones_like(moments.mean))
 
-    def is_vague(self, prior_variance: Floats, wide: Moments) -> bool:
+    def is_vague(self, prior_variance: Floats, wide: FeatureMoments) -> bool:
         return False
 
 
@@ -336,7 +337,7 @@ class _Geometric(Reference):
             waiting.set(waiting.value & ~is_inside)
         frame.write(self._x, result.value)
 
-    def fit(self, moments: Moments) -> tuple[Floats, float]:
+    def fit(self, moments: FeatureMoments) -> tuple[Floats, float]:
         centre = np.maximum(moments.mean.round(), self._lower)
         squares = moments.variance + (moments.mean - centre) ** 2 + _UNSEEN / len(centre)
         rate = 2 * np.arcsinh((2 * squares) ** -0.5)  # The variance is 1 / (2 sinh²(rate / 2)).
@@ -391,6 +392,14 @@ def has_mass_at_a_bound(unknown: Unknown) -> bool:
     """Say whether the conditional of an unknown may put mass in a band of the boundary."""
     if (match := unknown.conditional.match) is None:
         return True
-    node = unknown.target.statement.node if unknown.target.axes.loops else DRAWN
+    target = unknown.target
+    node = target.statement.node if target.axes.loops else DRAWN
     ends = match.law.distribution.boundaries(node, *match.law.arguments)
-    return not ends or any(x.matters(unknown.model.facts.interval(x.shape).lower) for x in ends)
+
+    def least(x: Expr) -> float:
+        is_fixed = not (x.unknowns or isinstance(x, Array) or x.counters - target.domain.counters)
+        return (
+            unknown.table.evaluate(x).min() if is_fixed else unknown.model.facts.interval(x).lower
+        )
+
+    return not ends or any(x.matters(sum(map(least, operands("add", x.shape)))) for x in ends)

@@ -49,7 +49,7 @@ from gibbous.run.tempering.components import (
     table_row,
 )
 from gibbous.run.tempering.ladder import Ladder, Leg, Rung
-from gibbous.run.tempering.references import Moments
+from gibbous.run.tempering.references import FeatureMoments
 from gibbous.run.tempering.schedule import barriers, equalised, first_schedule
 
 _LADDERS = 8  # For which the numbers of scans hold. Fewer ladders are scanned for longer.
@@ -57,6 +57,7 @@ _BURN_IN, _STOPS, _STRIDE = 60, 80, 2  # Of a walk: sweeps, the draws after them
 _WIDE_ROUNDS, _HELD_ROUNDS, _FREE_ROUNDS = (16, 16, 32, 32, 64, 128), (16, 16, 32), (32, 64, 128)
 _STONES = 40  # The looks at a ladder from which a component is weighed.
 _WHOLE = np.zeros((1, 1))  # The log weight of a reference's only component.
+_MAX_DOUBT = 2.0  # Of the log odds of two modes, for their estimate to be taken as it is.
 _PRIOR_DRAWS = 64
 _MAX_FOR_A_MODE = 3  # Components.
 _ANNEALED, _SWEEPS_AT_A_RUNG, _SWEEPS_AT_THE_END = 16, 3, 30
@@ -103,7 +104,7 @@ class LadderTuner:
         ladder.examples = np.stack([x.example for x in self._components], axis=1)
         ladder.findings = {
             "modes": [x.mode for x in self._components],
-            "weights": np.exp(log_shares(self._components)).tolist(),
+            "weights": self._greatest_shares().tolist(),
             "is_complete": is_complete,
         }
         for declared, values in statistics.items():  # They would tell of places of no weight.
@@ -187,7 +188,7 @@ class LadderTuner:
                 total += np.stack([x - origin, (x - origin) ** 2]) / _STOPS
         moments = [(x + a, (b - a**2).clip(0)) for x, (a, b) in zip(origins, sums, strict=True)]
         return [
-            Component(state, [Moments(a[:, k], b[:, k]) for a, b in moments])
+            Component(state, [FeatureMoments(a[:, k], b[:, k]) for a, b in moments])
             for k, state in enumerate(self._ladder.cold.states.T)
             if all(np.isfinite(b[:, k]).all() for _, b in moments)
         ]
@@ -228,6 +229,8 @@ class LadderTuner:
             self._ladder.set_schedule(leg, betas, [_WHOLE] * len(betas))
             self._scan([leg], self._scans(scans))
             betas, barrier = self._next_schedule(leg, leg.exchanges)
+            if scans > _WIDE_ROUNDS[0] and barrier > self._limits.max_rungs:
+                break  # No schedule would give round trips, and this one will do for annealing.
         return leg, barrier
 
     def _fit_wide_reference(self, leg: Leg) -> None:
@@ -278,10 +281,17 @@ class LadderTuner:
 
     # The fitted leg
 
+    def _greatest_shares(self) -> Floats:
+        """Return each component's posterior probability, or as much as its doubt would allow."""
+        shares, doubts = log_shares(self._components), np.array([x.doubt for x in self._components])
+        errors = doubts + doubts[shares.argmax()]
+        errors[errors <= _MAX_DOUBT] = 0
+        return np.asarray(special.softmax(np.minimum(shares + errors, shares.max())))
+
     def _weighty(self) -> list[Component]:
         """Return the components whose modes have enough weight to matter to an answer."""
         modes = np.array([x.mode for x in self._components])
-        weights = np.bincount(modes, np.exp(log_shares(self._components)))
+        weights = np.bincount(modes, self._greatest_shares())
         return [x for x in self._components if weights[x.mode] >= MIN_WEIGHT]
 
     def _weigh(self) -> Floats:
@@ -295,10 +305,10 @@ class LadderTuner:
             for batch in self._all_batches():
                 self._held(leg, betas, batch, _HELD_ROUNDS[-1])
                 self._step_across(leg, batch)
-            least = max(x.log_weight for x in self._components) - self._limits.max_log_odds_of_modes
-            if len(kept := [x for x in self._components if x.log_weight >= least]) == len(
-                self._components
-            ):
+            best = max(x.log_weight - x.doubt for x in self._components)
+            least = best - self._limits.max_log_odds_of_modes
+            kept = [x for x in self._components if x.log_weight + x.doubt >= least]
+            if len(kept) == len(self._components):
                 break
             self._components = kept
         return betas
@@ -332,8 +342,13 @@ class LadderTuner:
         self._ladder.use([])
         up, down = np.array(looks).clip(-1e30, 1e30).transpose(1, 2, 0, 3)
         for k in np.unique(batch):
-            ratios = special.logsumexp(up[..., batch == k] / 2, axis=(1, 2))
-            ratios -= special.logsumexp(-down[..., batch == k] / 2, axis=(1, 2))
+            (half_up, half_down, whole_up, whole_down) = (
+                special.logsumexp(x, axis=(1, 2)) - math.log(x[0].size)
+                for x in (y[..., batch == k] for y in (up / 2, -down / 2, up, -down))
+            )
+            ratios = half_up - half_down
+            # Where two rungs hardly overlap, one side's estimate errs low and the other's high.
+            self._components[k].doubt = max(-float((whole_up + whole_down).sum()), 0.0)
             self._components[k].betas = np.append(leg.betas[::-1], 1.0)
             self._components[k].log_masses = np.cumsum([0.0, *ratios[::-1]])
 
