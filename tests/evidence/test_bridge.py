@@ -16,10 +16,10 @@ def autoregression(rng, correlation, shape):
 
 
 def test_the_error_allows_for_autocorrelation():
-    """The sd of 100 scores is in this range 999 times in 1,000. Ignoring the lags makes it 4."""
+    """The sd of 100 scores is in this range 999 times in 1,000. Ignoring the lags fails."""
     rng, scores = np.random.default_rng(1), []
     for _ in range(100):
-        drawn, proposed = autoregression(rng, 0.9, (8, 500)), rng.normal(1, size=8000)
+        drawn, proposed = autoregression(rng, 0.9, (8, 1000)), rng.normal(1, size=200)
         value, error = bridge(7 + 0.5 - drawn, 7 + 0.5 - proposed)  # N(0, 1) over N(1, 1).
         scores.append((value - 7) / error)
     assert abs(np.mean(scores)) < 0.4 and 0.75 < np.std(scores) < 1.25
