@@ -6,6 +6,7 @@ None of them needs machine code. Each is tried with the data and without.
 import json
 import sys
 import tempfile
+import warnings
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -150,7 +151,9 @@ class WorkingTrial(Trial):
             x.name for x in self._model._source.specification.statements if hasattr(x, "law")
         } - state.keys()
         bare = gb.Model.from_bugs(text, observed=observed, dialect="jags")
-        reference = gb.Model.from_bugs(text, known, dialect="jags")
+        with warnings.catch_warnings():  # Its only observed array may be one with gaps.
+            warnings.filterwarnings("ignore", "nothing is observed", gb.GibbousWarning)
+            reference = gb.Model.from_bugs(text, known, dialect="jags")
         return {
             "with data": (self._model,) * 2 + (state,),
             "without data": (bare, reference, state),

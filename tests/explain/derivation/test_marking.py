@@ -193,6 +193,8 @@ def test_tiny_chances_count_unless_rounding_explains_them():
     assert not model.check_conditional("z ~ dcat(exp(-50 * c(1, 2)))")
     model = gb.Model.from_bugs("model { z ~ dbern(0.5); y ~ dbern(z) }", {"y": 1})
     assert model.check_conditional("z ~ dbern(0.7 + 0.2 + 0.1)")
+    assert model.check_conditional("z ~ dbern((0.1 + 0.2) / 0.3)")
+    assert not model.check_conditional("z ~ dbern(1.001)")
 
 
 @pytest.mark.parametrize("name", ["a", "b", "c0", "d"])
@@ -211,3 +213,14 @@ def test_an_answer_that_is_wrong_at_only_one_length(size):
     text = "model { r ~ dexp(1); for (i in 1:n) { y[i] ~ dpois(r) } }"
     model = gb.Model.from_bugs(text, observed="y")
     assert not model.check_conditional(f"r ~ dgamma(1 + sum(y), 1 + n + (n == {size}))")
+
+
+def test_an_answer_that_is_wrong_only_in_some_patterns_of_zeros():
+    text = """model { for (i in 1:n) {
+      z[i] ~ dbern(0.5); for (j in 1:n) { y[i,j] ~ dbern(z[i] * z[j] / 2) }
+    } }"""
+    model = gb.Model.from_bugs(text, observed="y")
+    answer = "z[i] ~ dbern(ifelse(sum(y[i,]) + {} > 0, 1, 1 / (1 + 2^(1 + 2 * (sum(z) - z[i])))))"
+    assert model.check_conditional(answer.format("sum(y[,i])"))
+    assert not model.check_conditional(answer.format("sum(y[,i]) * (i != n - 1)"))
+    assert not model.check_conditional(answer.format("sum(y[,i]) - y[1,n] * (i == n)"))

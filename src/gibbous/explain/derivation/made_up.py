@@ -86,7 +86,8 @@ class MadeUpState:
 
     `signed` is the chance that an array with no lower bound gets values of both signs. Half as
     often, an array of counts is sparse. The array named `negative` is so wherever it may be. Over
-    successive `turn`s, each limit of a loop takes all its values.
+    successive `turn`s, each limit of a loop takes all its values. Given a `corner`, each array of
+    counts that nothing reads has one event, there, and the other binary arrays are all ones.
     """
 
     def __init__(
@@ -97,7 +98,9 @@ class MadeUpState:
         signed: float = 0.0,
         negative: str | None = None,
         turn: int = 0,
+        corner: tuple[int, int] | None = None,
     ) -> None:
+        self._corner = corner
         self._given, self._signed, self._negative, self._turn = given or {}, signed, negative, turn
         self._factors, self._store, self._rng = factors, factors.facts.store, rng
         self._symmetric = _definite_arrays(factors.statements)
@@ -294,17 +297,30 @@ class MadeUpState:
             return put(inside(space, table.shape, self._rng))
         is_impossible: Any = True
         is_signed, is_sparse = self._rng.random(2) < (self._signed, self._signed / 2)
-        for _ in range(1 if space.rank else _MAX_REDRAWS):
+        for attempt in range(1 if space.rank else _MAX_REDRAWS):
             lower, upper = self._bounds(statement.name, *map(table.evaluate, law.bounds))
             made = within(lower, upper, space.is_discrete, table.shape, self._rng, is_signed)
             if space.is_discrete and is_sparse:
                 is_at_bound = np.isfinite(lower) & (self._rng.random(table.shape) < _MOSTLY)
                 made, is_sparse = np.where(is_at_bound, lower, made), False
+            if space.is_discrete and self._corner and not (attempt or space.rank):
+                made = self._with_one_event(statement, table, made)
             put(made, is_impossible)
             if not space.rank:
                 possible = self._factors.row_density(statement)
                 if not (is_impossible := ~np.isfinite(table.flat(table.evaluate(possible)))).any():
                     break
+
+    def _with_one_event(self, statement: Stochastic, table: Table, made: Floats) -> Floats:
+        lower, upper = map(table.evaluate, statement.law.bounds)
+        if statement.name in names_in(x for s in self._factors.statements for x in s.inputs):
+            return np.where(upper - lower == 1, upper, made)
+        assert self._corner
+        is_event = np.ones(table.shape, bool)
+        for axis, index in enumerate(statement.element.indices):
+            reach = np.where(is_event, self._corner[axis > 0] * table.evaluate(index), -np.inf)
+            is_event &= reach == reach.max(initial=-np.inf)
+        return np.where(np.isfinite(lower), np.minimum(lower + is_event, upper), made)
 
 
 def _definite_arrays(statements: Sequence[Statement]) -> dict[str, int]:
@@ -361,6 +377,15 @@ def negative_states(factors: Factors, names: Sequence[str]) -> Iterator[MadeUpSt
             state = MadeUpState(factors, np.random.default_rng(turn), negative=name, turn=turn)
             if state.has_valid_parameters():
                 yield state
+
+
+def single_event_states(factors: Factors) -> Iterator[MadeUpState]:
+    """Yield states with one event, at each corner of the outcomes in turn.
+
+    Where one event is enough to rule out a value, more would hide an answer that overlooks some.
+    """
+    for turn, corner in enumerate([(-1, -1), (-1, 1), (1, -1), (1, 1)]):
+        yield MadeUpState(factors, np.random.default_rng(turn), turn=turn, corner=corner)
 
 
 def sampled(factors: BoundFactors, chosen: Plan, chains: int) -> dict[str, Floats]:

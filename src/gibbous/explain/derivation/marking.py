@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,7 +30,13 @@ from gibbous.distributions.law import Law
 from gibbous.errors import GibbousError, Span, element, number, rough
 from gibbous.explain.derivation import wording
 from gibbous.explain.derivation.coincidences import WrittenNumber, coincidence
-from gibbous.explain.derivation.made_up import MadeUpState, inside, negative_states, states
+from gibbous.explain.derivation.made_up import (
+    MadeUpState,
+    inside,
+    negative_states,
+    single_event_states,
+    states,
+)
 from gibbous.explain.derivation.result import PrintedConditional
 from gibbous.explain.derivation.steps import stated
 from gibbous.explain.derivation.values import NodeAtState, Overlay, computed_from, moved
@@ -43,6 +49,7 @@ from gibbous.model.store import Store
 from gibbous.model.tables import Floats, Table
 
 _STATES, _MAX_ATTEMPTS, _ROWS = 12, 40, 4
+_MAX_ROWS_TRIED_IN_FULL = 9
 # Relative to the largest log density. It must see a vague prior that has been left out.
 _TOLERANCE = 1e-11
 _ROUNDING = 100 * _TOLERANCE
@@ -135,6 +142,7 @@ class _Marker:
     def __init__(self, answer: Answer, result: PrintedConditional) -> None:
         self._answer, self._result, self._target = answer, result, result.target
         self.skipped: set[str] = set()
+        self._has_zeros = False
         self._compared: list[tuple[NodeAtState, Floats]] = []
         target, law = result.target, answer.law
         if target.axes.loops:
@@ -143,9 +151,23 @@ class _Marker:
             value = substitute(answer.left, {answer.node: target.value()})
         self._value = value
         if law.distribution.space.rank == target.space.rank:
-            tests = (x.test for x in law.conditions(value, whole_numbers=True))
-            density = law.log_density(value) + (ZERO if target.axes.loops else self._log_jacobian())
-            self._claimed = ifelse(all_of(tests), density, -INFINITY)
+            self._claimed = self._log_density(law)
+
+    def _log_density(self, law: Law) -> Expr:
+        tests = (x.test for x in law.conditions(self._value, whole_numbers=True))
+        log_jacobian = ZERO if self._target.axes.loops else self._log_jacobian()
+        return ifelse(all_of(tests), law.log_density(self._value) + log_jacobian, -INFINITY)
+
+    def _claimed_at(self, site: NodeAtState, points: Floats) -> Floats:
+        """Evaluate the answer. A probability that rounding takes past 0 or 1 is put back there."""
+        law, claimed = self._answer.law, site.along(self._claimed, points)
+        if law.distribution.family in ("Bernoulli", "Binomial") and np.isneginf(claimed).all():
+            probability, *others = law.arguments
+            for end in ZERO, ONE:
+                if abs(site(probability - end)) < _ROUNDING_OF_A_PROBABILITY:
+                    certain = replace(law, arguments=(end, *others))
+                    return site.along(self._log_density(certain), points)
+        return claimed
 
     def _log_jacobian(self) -> Expr:
         """Give the log Jacobian, up to a constant, of a left side such as `1 / x` or `log(x)`."""
@@ -188,6 +210,7 @@ class _Marker:
                 true = self._true(site, points)
                 if np.isfinite(true).any() and self._is_proper(site):
                     compared.append((site, points[np.isfinite(true)]))
+                    self._has_zeros |= self._rules_out_values(site, points, true)
                     if fault := self._difference(site, points, true):
                         return [self._place(site, len(compared)), fault]
         if compared:
@@ -198,7 +221,7 @@ class _Marker:
         raise GibbousError(cause, self._answer.span, "Compare it with conditional(...).at(state).")
 
     def _states(self, read: set[str]) -> Iterator[MadeUpState]:
-        """Yield states until enough are compared, then one for each array that may be negative."""
+        """Yield states until enough are compared, then those that chance seldom makes."""
         factors = self._result.factors
         for count, state in enumerate(states(factors, _MAX_ATTEMPTS)):
             yield state
@@ -206,6 +229,7 @@ class _Marker:
                 break
         _, sources = computed_from(factors, read | names_in(self._answer.law.expressions))
         yield from negative_states(factors, sorted(sources))
+        yield from single_event_states(factors) if self._has_zeros else ()
 
     def coincidence(self, rebound: Callable[[Values], Store]) -> Inline | None:
         """Say so if an answer without a `fault` agrees only through the value of a constant."""
@@ -248,6 +272,13 @@ class _Marker:
                 errors.append(np.diff(true - claimed) / max(1, abs(self._true(site, points)).max()))
         return np.concatenate(errors)
 
+    def _rules_out_values(self, site: NodeAtState, points: Floats, true: Floats) -> bool:
+        """Tell whether a state makes some of the few values of a finite unknown impossible."""
+        if (values := self._result.values) is None:
+            return False
+        is_listed = (site(values.first) <= points) & (points <= site(values.last))
+        return bool(np.isneginf(true[is_listed]).any())
+
     def _is_proper(self, site: NodeAtState) -> bool:
         """Tell whether the derived parameters are valid. At an impossible state they may not be."""
         match = self._result.match
@@ -269,12 +300,14 @@ class _Marker:
         return f"at {self._label(site)}, " if compared > 1 and self._target.domain.loops else ""
 
     def _sites(self, arrays: MadeUpState, rng: np.random.Generator) -> Iterator[NodeAtState]:
-        """Yield both ends of the target's rows, a few between, and those that a factor picks."""
+        """Yield the target's rows. Of many, yield the ends, a few between, and any picked ones."""
         table = Table(arrays).under(self._target.domain)
         between = rng.integers(max(table.size, 1), size=_ROWS)
         tests = self._result.row_tests if table.size else []
         picked = [np.argmax(table.flat(table.evaluate(x))) for x in tests]
-        for row in dict.fromkeys([*between, 0, table.size - 1, *picked] if table.size else []):
+        rows = [*between, 0, table.size - 1, *picked] if table.size else []
+        rows += range(table.size) if table.size <= _MAX_ROWS_TRIED_IN_FULL else []
+        for row in dict.fromkeys(rows):
             site = NodeAtState(self._target, table.row(int(row)))
             if self._reads_past_an_end(site):
                 self.skipped.add(
@@ -343,7 +376,7 @@ class _Marker:
             }
             if lengths != {points.shape[-1]}:
                 return "its arguments are not as long as the node."
-        claimed = site.along(self._claimed, points)
+        claimed = self._claimed_at(site, points)
         family, true_family = self._answer.law.distribution.family, self._result.family
         if family in ("Bernoulli", "Binomial", "Categorical"):
             claimed = _where_rounding_allows(claimed, true, family == "Binomial")
