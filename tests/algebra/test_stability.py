@@ -157,6 +157,12 @@ CASES = {
         lambda b: E(-1) / mp.gammainc(mp.mpf(float(E(b))), 0.5, 2),
         FAR[:5],
     ),
+    "a tiny rate, truncated": (
+        "y ~ dgamma(1e-4, exp(b)) T(0.5, 2)",
+        1,
+        lambda b: E(1e-4 * b - E(b)) / mp.gammainc(mp.mpf(1e-4), E(b) / 2, 2 * E(b)),
+        FAR[:2],
+    ),
     "the root of a precision": (
         "tau <- exp(-2 * b); y ~ dloglik(log(1 / sqrt(tau)) * exp(-pow(tau, -0.001)))",
         0,

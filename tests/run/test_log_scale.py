@@ -198,6 +198,15 @@ LOST = {
         "s ~ dunif(-1000, 0); x ~ dnorm(0, exp(2 * s)); y ~ dinterval(x, 1)",
         {"y": 1},
     ),
+    "a shape that runs away": (
+        "a ~ dunif(695, 720); r <- exp(a); "
+        "for (i in 1:12) { h[i] ~ dgamma(r, r); y[i] ~ dt(h[i], 1, 4) }",
+        {"y": [1] * 12},
+    ),
+    "a plateau that overflows": (
+        "b ~ dunif(0, 2000); y ~ dnorm(sin(exp(b)) * 1e-9, 1)",
+        {"y": 0},
+    ),
     "a far truncation": ("m ~ dunif(-1e7, 0); y ~ dnorm(m, 1) T(0, )", {"y": 0}),
 }
 

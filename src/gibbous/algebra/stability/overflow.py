@@ -137,11 +137,25 @@ class Rescaler:
                 return log_rising(within, steps) + beyond
             case Call("log_gamma_sf", (point, shape)) if self._may_underflow(shape):
                 a = self._split(shape)  # The upper tail is in proportion to a tiny shape.
-                return call("log_gamma_sf", point, a.raised) + (point > 0) * a.shortfall
+                return self._upper_tail(point, a.raised) + self._is_over_zero(point) * a.shortfall
+            case Call("log_gamma_sf", (point, shape)):
+                return self._upper_tail(point, shape)
             case Call("log_gamma_cdf", (point, shape)) if has_exponential(point):
                 a = self._split(point)
                 return call("log_gamma_cdf", a.raised, shape) + shape * a.shortfall
         return x
+
+    def _upper_tail(self, point: Expr, shape: Expr) -> Expr:
+        """Give log Q(shape, point) for a gamma, whose tiny shape keeps Q from 1 at a tiny point."""
+        if not has_exponential(point) or self._ranges(shape).lower > 1 / 8:
+            return call("log_gamma_sf", point, shape)
+        a = self._split(point)
+        below, above = (call(x, a.raised, shape) for x in ("log_gamma_cdf", "log_gamma_sf"))
+        between = -exp(below) * call("expm1", shape * a.shortfall)
+        return ifelse(a.shortfall < 0, log(exp(above) + between), above)
+
+    def _is_over_zero(self, x: Expr) -> Expr:
+        return self._split(x).mantissa > 0
 
     def _is_positive(self, x: Expr) -> bool:
         return self._ranges(x).lower >= 0

@@ -23,7 +23,7 @@ from gibbous.algebra.expressions import (
     split_number,
 )
 from gibbous.algebra.printing import text
-from gibbous.algebra.rewrite import substitute, transform, walk
+from gibbous.algebra.rewrite import refs, substitute, transform, walk
 from gibbous.algebra.sums import spread
 from gibbous.derive.conditional import FullConditional
 from gibbous.derive.target import A, B
@@ -215,11 +215,22 @@ class PrintedConditional:
         (lower, upper), pairs, rest = self.derived.support.bounds, [], []
         for x in operands("add", spread(coefficient)):
             end, sign = (lower, 1) if split_number(x)[0] > 0 else (upper, -1)
-            if end not in (ZERO, INFINITY, -INFINITY) and self.derived.has_log_of_zero(x):
+            if end not in (ZERO, INFINITY, -INFINITY) and self._can_be_log_of_zero(x):
                 pairs.append((spread(statistic - end, sign), sign * x))
             else:
                 rest.append(x)
         return [(statistic, add(*rest)), *pairs] if pairs else [(statistic, coefficient)]
+
+    def _can_be_log_of_zero(self, x: Expr) -> bool:
+        """Leave out a continuous unknown, and a density's constant, at the end of its range."""
+        laws = {s.name: s.law.distribution for s in self.factors.stochastic}
+        is_density = self.target.law.distribution.draw is None
+        are_inside = (
+            is_density if y.is_known else y.name in laws and not laws[y.name].space.is_discrete
+            for y in refs(x)
+        )
+        is_smooth = x.functions <= {"log", "add", "multiply"} and all(are_inside)
+        return self.derived.has_log_of_zero(x) and not is_smooth
 
     def term(self, statistic: Expr, coefficient: Expr = ONE) -> Expr:
         """Build a term of the log kernel, summed over the elements of a vector or a matrix."""

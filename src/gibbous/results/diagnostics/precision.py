@@ -7,7 +7,7 @@ directly: in values near underflow or overflow, and in log densities that roundi
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +30,9 @@ from gibbous.primitives.logic import MIN_LOG_MASS
 _SMALL, _LARGE, _NEAR_ONE = 1e-40, 1e40, 1e-8
 _MEANINGLESS = 1e100  # Nobody tells one such value from another.
 _HUGE = 1e130  # A square overflows from 1e154. The few states of the chains get a wider margin.
+# An exponential or its square overflows within these multiples of a value that is so far out.
+_FAR_EXPONENT, _GROWTHS = 100.0, 1.05 * 1.25 ** np.arange(11)
+_LEVEL = 5.0  # A fall in the log density that leaves a region likely enough to matter.
 _MATERIAL = 1e-3  # A relative change in what a model computes from a value.
 _NOISE = 0.2  # In a log density.
 _NUDGE = 1e-14  # A relative step of a few dozen doubles.
@@ -171,13 +174,44 @@ def lost_to_rounding(
     shaped = {name: x.reshape(len(x), *model.store.shape(name)) for name, x in states.items()}
     batch = Batch(model.store, shaped, len(next(iter(states.values()), ())))
     for role, factor in model.pieces:
-        if not factor.unknowns.isdisjoint(summed_out):
+        if not model.with_indirect_inputs(factor.unknowns).isdisjoint(summed_out):
             continue
         is_moved = role is Role.UNKNOWN and factor.name in moved_singly
         if _is_noise(factor, model, batch) or (is_moved and _is_too_narrow(factor, model, batch)):
             density_of = f"the density of {factor.name}, on line {factor.span.line},"
             return Trouble(factor.name, f"{density_of} is rounding error where some chains are")
+    for name in states.keys() - model.stored:
+        factors = model.readers([name])
+        are_computed = all(x.unknowns.isdisjoint(summed_out) for x in factors)
+        if are_computed and _ends_in_overflow(name, factors, model, batch):
+            return Trouble(name, f"the density overflows at values of {name} that are still likely")
     return None
+
+
+def _ends_in_overflow(
+    name: str, factors: Sequence[Stochastic], model: BoundFactors, batch: Batch
+) -> bool:
+    """Say whether the density stays level as large values grow, and then is suddenly no number."""
+    values, densities = batch.states[name], [model.swept_density(x)[0] for x in factors]
+    is_far = (abs(values) > _FAR_EXPONENT) & np.isnan(model.store.array(name))
+    if not (is_far.any() and any("exp" in x.functions for x in densities)):
+        return False
+    bounds = model.facts.interval(Ref(name))
+
+    def log_density(growth: float) -> Floats:
+        further = np.where(is_far, np.clip(growth * values, bounds.lower, bounds.upper), values)
+        pairs = zip(densities, factors, strict=True)
+        parts = (batch.having(name, further).evaluate(x, factor.domain) for x, factor in pairs)
+        return np.asarray(sum(x.sum(axis=1) for x in parts))
+
+    start, is_level = log_density(1.0), np.ones(batch.count, bool)
+    for step, growth in enumerate(_GROWTHS):
+        further = log_density(growth)
+        if step and (is_level & ~np.isfinite(further)).any():
+            return True
+        if not (is_level := is_level & (further > start - _LEVEL)).any():
+            break
+    return False
 
 
 def _is_noise(factor: Stochastic, model: BoundFactors, batch: Batch) -> bool:
@@ -188,7 +222,7 @@ def _is_noise(factor: Stochastic, model: BoundFactors, batch: Batch) -> bool:
     forms = density, _jittered(density, model, itertools.cycle(_JITTERS)), _further(density)
     plain, jittered, further = (batch.evaluate(x, factor.domain).sum(axis=1) for x in forms)
     is_steady = (abs(jittered - plain) < _NOISE) & np.isfinite(further)
-    return bool((np.isfinite(plain) & ~is_steady).any())
+    return not is_steady.all()
 
 
 def _is_too_narrow(factor: Stochastic, model: BoundFactors, batch: Batch) -> bool:
