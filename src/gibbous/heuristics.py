@@ -232,10 +232,13 @@ class Heuristics:
 
     # --- The search for modes
 
-    # Batches of pilot chains are started until they have taken this share of the run's work,
-    search_share: float = 0.12
-    # and this much more, which is small beside compiling: in a run to convergence, or a fixed one.
+    # Batches of pilot chains are started until they have taken this share of the run's work: in a
+    # run to convergence, and in one of fixed length, whose user has said what to spend.
+    search_shares: tuple[float, float] = (0.12, 0.02)
+    # They may take this much more, which is small beside compiling.
     free_search_work: tuple[float, float] = (1.5e8, 6e7)
+    # A run of fixed length is not searched at all if one batch would add a larger share.
+    max_search_share: float = 0.35
     # What Python's look at the chains counts as, in that work: about a third of a millisecond.
     work_of_a_stop: float = 1.5e6
     # Of each array. Modes that differ in none of so many still differ in their log densities.

@@ -39,7 +39,10 @@ from gibbous.model.tables import Floats, Table
 
 _MAX_STEPS = 12
 _MAX_TERMS = 16  # Of one sum, and in all.
-_MAX_VALUES = 2_000_000  # That NumPy reads in one step, which takes some hundredths of a second.
+# The values that NumPy may read for one term: in some hundredths of a second, or in about a second
+# for a factor with one row, whose sum is far more likely to make modes.
+_MAX_VALUES, _MAX_VALUES_FOR_ONE_ROW = 1e7, 2e8
+_MIN_STEPS = 3
 _DIFFERENCE = 1e-4  # The relative step of a finite difference.
 _LENGTHS = 2.0 ** np.arange(-12, 12)  # Of the Newton step, all of which the line search tries.
 _SMALL_GAIN = 0.1  # In the log density.
@@ -62,11 +65,13 @@ def peaks_of_terms(
         positions = {name: parts.positions[name] for name in sorted(names)}
         size = sum(map(len, positions.values()))
         # Among many observations, each has a component of its own, and no term stands for them all.
-        if model.store.table(factor).size <= max(size, 1) and size:
+        if 0 < (rows := model.store.table(factor).size) <= size:
             objective = _Objective(model, state, positions, {factor: log_density})
-            if (2 * size + 1) * objective.cost <= _MAX_VALUES:
+            allowed = _MAX_VALUES_FOR_ONE_ROW if rows == 1 else _MAX_VALUES
+            steps = min(int(allowed / ((2 * size + 1) * max(objective.cost, 1))), _MAX_STEPS)
+            if steps >= _MIN_STEPS:
                 start = np.concatenate([state[name][x] for name, x in positions.items()])
-                peak = objective.states(_maximised(objective, start)[None])
+                peak = objective.states(_maximised(objective, start, steps)[None])
                 yield {name: peak[name][0] for name in positions}
 
 
@@ -149,10 +154,10 @@ class _Objective:
 
 
 @np.errstate(all="ignore")
-def _maximised(objective: Callable[[Floats], Floats], point: Floats) -> Floats:
+def _maximised(objective: Callable[[Floats], Floats], point: Floats, count: int) -> Floats:
     """Climb by conjugate gradients, scaled by the curvature along each axis, from differences."""
     direction, last_size = np.zeros_like(point), np.inf
-    for _ in range(_MAX_STEPS):
+    for _ in range(count):
         steps = _DIFFERENCE * (abs(point) + _DIFFERENCE**0.5)
         values = objective(point + np.vstack([0 * steps, np.diag(steps), -np.diag(steps)]))
         here, (above, below) = values[0], values[1:].reshape(2, -1)

@@ -96,6 +96,10 @@ class Features:
         pairs = zip(self._watched.items(), is_unmoved, strict=False)
         return {name: positions[x] for (name, positions), x in pairs if x.any()}
 
+    def log_densities(self, values: Floats) -> Floats:
+        """Add up the two rows that each part has for the terms of its log density."""
+        return np.asarray(values[-2 * self.count :].reshape(2, self.count, -1).sum(axis=0))
+
     def is_density(self, features: Integers) -> Flags:
         """Say which of some features are terms of a log density."""
         return self._blocks[features] > len(self._watched)

@@ -46,6 +46,8 @@ _HELD, _SETTLING = 15, 60
 _STRIDE, _STRIDES_OF_SUSPECTS = 2, (2, 8)  # Between the stops of a walk.
 _HOME_STOPS, _PILOT_STOPS = 16, 8
 _MAX_SUSPECTS = 8  # In one batch: pairs of a chain and a part that get the closest look.
+_MORE_AFTER_A_FIND = 10  # Times the budget. Tempering is to come, and gains by knowing each mode.
+_LOW = 3.0  # Standard deviations of the log density.
 _MAX_EXAMPLES = 24
 _ERROR, _ERROR_PER_UNKNOWN = 0.5, 0.5  # Of log odds. The second goes with the root of their number.
 _MAX_NARROWING = 3.0  # Of a log volume, for each unknown, that is worth looking for.
@@ -69,22 +71,31 @@ def find_modes(chains: Ensemble, proof: Proof, history: History, sweep_work: flo
         if proof.exact:
             return Finding(EXACT_OR_CONCAVE if proof.concave else DRAWN_EXACTLY)
         return Finding(LOG_CONCAVE)
-    if history.sweeps < chains.model.heuristics.min_tuning_sweeps:
-        return Finding()  # The chains may not have reached any mode yet.
+    heuristics, is_fixed = chains.model.heuristics, history.planned_sweeps > history.sweeps
+    planned, free = history.planned_sweeps * sweep_work, heuristics.free_search_work[is_fixed]
+    least = _SETTLING * (chains.textbook_work if _needs_tuning(chains) else sweep_work)
+    is_too_dear = is_fixed and least > heuristics.max_search_share * planned + free
+    # After a short warm-up, the chains may not have reached any mode yet.
+    if is_too_dear or history.sweeps < heuristics.min_tuning_sweeps:
+        return Finding()
+    budget, parts = (
+        heuristics.search_shares[is_fixed] * planned + free,
+        Parts(chains.model, proof.unproved),
+    )
     with np.errstate(all="ignore"):
-        return _Search(chains, Parts(chains.model, proof.unproved), history, sweep_work).run()
+        return _Search(chains, parts, history, budget).run()
 
 
 class _Search:
     """One search, with the walk of a copy of the run's chains, which are *at home*."""
 
-    def __init__(self, chains: Ensemble, parts: Parts, history: History, work: float) -> None:
-        self._chains, self._parts, self._history, self._work = chains, parts, history, work
+    def __init__(self, chains: Ensemble, parts: Parts, history: History, budget: float) -> None:
+        self._chains, self._parts, self._history = chains, parts, history
         self._model, self._snapshot = chains.model, chains.snapshot()
         # With several lanes for each chain, more chains would cost more vectors.
         self._size = min(chains.count, _BATCH) if chains.target.lanes_per_chain > 1 else _BATCH
         self._pace = max(round(math.sqrt(history.sweeps / _USUAL_RUN)), 1)
-        self._made, self._spent = 0, 0.0
+        self._made, self._spent, self._budget = 0, 0.0, budget
         self._found: list[_Found] = []
         self._narrowings: dict[int, float] = {}
         self._walkers = self._copy()
@@ -100,10 +111,7 @@ class _Search:
 
     def run(self) -> Finding:
         """Look at the run's own chains, and then at as many batches as the work allows."""
-        heuristics, pilots = self._model.heuristics, 0
-        is_fixed = self._history.planned_sweeps > self._history.sweeps
-        budget = heuristics.search_share * self._history.planned_sweeps * self._work
-        budget += heuristics.free_search_work[is_fixed]
+        pilots = 0
         if not self._is_home.all():
             with contextlib.suppress(GibbousError):
                 self._follow(self._walkers, ~self._is_home, is_occupied=True)
@@ -115,11 +123,10 @@ class _Search:
                 settled = self._settled(starts)
                 regions = self._trace(settled, _STRIDE, _PILOT_STOPS).regions
                 pilots, cost = pilots + len(starts), self._spent - before
-                is_away = self._features.by_part(telling(self._features, regions, self._home))
+                is_away = self._suspects(regions)
                 if is_away.any():
                     self._follow(settled, is_away)
-                # Once tempering is to come, it pays to find all the modes for it.
-                if self._spent + cost > budget and not self._found:
+                if self._spent + cost > self._budget * (_MORE_AFTER_A_FIND if self._found else 1):
                     break
         return self._finding(pilots)
 
@@ -151,7 +158,8 @@ class _Search:
         return names - changed, changed
 
     def _spend(self, chains: Ensemble, sweeps: int) -> None:
-        work = chains.textbook_work if chains.is_textbook else self._work
+        work = (chains.textbook_work if chains.is_textbook else chains.work) + chains.counted_work
+        chains.forget_work()
         is_doubled = chains.interleaving_period == 1 and not chains.is_textbook
         self._spent += sweeps * (work + is_doubled * chains.textbook_work)
 
@@ -168,14 +176,23 @@ class _Search:
         self._spent += stops * self._model.heuristics.work_of_a_stop
         return Trace(self._features, seen)
 
-    @property
-    def _needs_tuning(self) -> bool:
-        return any(x.needs_warmup for x in self._chains.plan.updates)
+    def _suspects(self, regions: Region) -> Flags:
+        """Say which chains are away from home, by part and chain.
+
+        Once the budget is spent, those that still move slowly at a far lower density are let go.
+        """
+        features = self._features
+        is_away = features.by_part(tells := telling(features, regions, self._home))
+        if self._spent < self._budget:
+            return is_away
+        here, home = (features.log_densities(x.mean) for x in (regions, self._home))
+        is_low = here < home - _LOW * features.log_densities(self._home.sd)
+        return is_away & (features.are_fast(tells, regions) | ~is_low)
 
     def _settled(self, starts: Sequence[Start]) -> Ensemble:
         """Return pilots that have burnt in from some starts."""
         pilots = self._ensemble()
-        pilots.use(is_textbook=self._chains.is_textbook or self._needs_tuning)
+        pilots.use(is_textbook=self._chains.is_textbook or _needs_tuning(self._chains))
         pilots.set_dropped(self._chains.dropped)
         scatter(pilots, starts, self._walkers, self._parts)
         held = frozenset().union(*(x.held for x in starts))
@@ -191,14 +208,16 @@ class _Search:
         """Run suspects, which are given by part and chain, until they are cleared or found."""
         tuned, features = self._copy(), self._features
         # What was tuned at home may hardly move elsewhere, so other updates measure a region.
-        chains = tuned if self._needs_tuning or is_occupied else pilots
-        tuned.interleaving_period = int(self._needs_tuning or tuned.interleaving_period > 0)
+        chains = tuned if _needs_tuning(self._chains) or is_occupied else pilots
+        tuned.interleaving_period = int(
+            _needs_tuning(self._chains) or tuned.interleaving_period > 0
+        )
         tuned.place(_state_of(pilots))
         for stride in _STRIDES_OF_SUSPECTS:
             tuned.sample(None, 1, burn_in := stride * self._pace * _PILOT_STOPS, None)
             self._spend(tuned, burn_in)
             regions = self._trace(tuned, stride, _PILOT_STOPS).regions
-            is_suspect = is_suspect & features.by_part(telling(features, regions, self._home))
+            is_suspect = is_suspect & self._suspects(regions)
             if not is_suspect.any():
                 return
             chains.place(_state_of(tuned))
@@ -322,3 +341,7 @@ class _Search:
 
 def _state_of(chains: Ensemble) -> dict[str, Floats]:
     return {name: chains.read(name) for name in chains.positions}
+
+
+def _needs_tuning(chains: Ensemble) -> bool:
+    return any(x.needs_warmup for x in chains.plan.updates)
