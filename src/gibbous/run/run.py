@@ -17,7 +17,7 @@ from gibbous.errors import GibbousError
 from gibbous.results.coordinates import tree_of
 from gibbous.results.diagnostics.precision import Trouble
 from gibbous.results.diagnostics.round_trips import RoundTrips
-from gibbous.results.diagnostics.switching import ATTRIBUTE as EXCHANGEABLE
+from gibbous.results.diagnostics.switching import exchangeable_in
 from gibbous.results.draws import Draws
 from gibbous.results.origin import Origin
 from gibbous.results.snapshot import GROUP, Snapshot
@@ -253,9 +253,9 @@ class Run:
         """
         self._expect(sweeps_to_come)
         self._finish_warm_up()
-        is_exchangeable = EXCHANGEABLE in self._model_attributes
+        exchangeable = exchangeable_in(self._model_attributes)
         draws = converged.arrays() if converged else None
-        history = History(self.swept, self.swept + sweeps_to_come, draws, is_exchangeable)
+        history = History(self.swept, self.swept + sweeps_to_come, draws, exchangeable)
         return self.kernel.find_modes(self.state, history)
 
     @property

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from gibbous.model.mixtures import Components
 from gibbous.model.tables import Floats
 
 LOG_CONCAVE = "One mode was proved: the posterior is log-concave."
@@ -22,7 +23,7 @@ class History(NamedTuple):
     sweeps: int  # Of each chain, so far.
     planned_sweeps: int  # By the end of the run, as far as is known.
     draws: Mapping[str, Floats] | None  # By chain and draw, if they have converged.
-    is_exchangeable: bool
+    exchangeable: Sequence[Components]
 
 
 class Mode(NamedTuple):

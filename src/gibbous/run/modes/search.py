@@ -19,7 +19,6 @@ import numpy as np
 
 from gibbous.errors import GibbousError
 from gibbous.lower.state import STREAMS
-from gibbous.model.mixtures import symmetries
 from gibbous.model.modes.parts import Parts
 from gibbous.model.tables import Floats
 from gibbous.results.diagnostics.precision import lost_to_rounding
@@ -42,9 +41,9 @@ from gibbous.run.sweep import is_paused
 _BATCH = 8  # Chains.
 # These are sweeps, for a run of the usual length. A longer run is slower, and gets more of each.
 _USUAL_RUN = 2000
-_HELD, _SETTLING = 15, 60
+_HELD, _RELEASED, _SETTLING = 15, 5, 60
 _STRIDE, _STRIDES_OF_SUSPECTS = 2, (2, 8)  # Between the stops of a walk.
-_HOME_STOPS, _PILOT_STOPS = 16, 8
+_HOME_STOPS, _FIRST_STOPS, _PILOT_STOPS = 16, 4, 8
 _MAX_SUSPECTS = 8  # In one batch: pairs of a chain and a part that get the closest look.
 _MORE_AFTER_A_FIND = 10  # Times the budget. Tempering is to come, and gains by knowing each mode.
 _LOW = 3.0  # Standard deviations of the log density.
@@ -120,12 +119,10 @@ class _Search:
         ):
             before = self._spent
             with contextlib.suppress(GibbousError):  # Far out, a model may overflow.
-                settled = self._settled(starts)
-                regions = self._trace(settled, _STRIDE, _PILOT_STOPS).regions
+                chains, is_away = self._settled(starts)
                 pilots, cost = pilots + len(starts), self._spent - before
-                is_away = self._suspects(regions)
                 if is_away.any():
-                    self._follow(settled, is_away)
+                    self._follow(chains, is_away)
                 if self._spent + cost > self._budget * (_MORE_AFTER_A_FIND if self._found else 1):
                     break
         return self._finding(pilots)
@@ -149,10 +146,7 @@ class _Search:
 
     def _renumbered(self) -> tuple[set[str], set[str]]:
         """Return the arrays whose elements a relabelling permutes, and others that it changes."""
-        if not self._history.is_exchangeable:
-            return set(), set()
-        model, walkers = self._model, self._walkers
-        found = [x.components for x in symmetries(model, lambda name: walkers.read(name)[:, 0])]
+        found = self._history.exchangeable
         names = {name for x in found for name in x.names}
         changed = {y for x in found for y in (*x.labels, *x.shares, *x.signs)}
         return names - changed, changed
@@ -189,20 +183,26 @@ class _Search:
         is_low = here < home - _LOW * features.log_densities(self._home.sd)
         return is_away & (features.are_fast(tells, regions) | ~is_low)
 
-    def _settled(self, starts: Sequence[Start]) -> Ensemble:
-        """Return pilots that have burnt in from some starts."""
+    def _settled(self, starts: Sequence[Start]) -> tuple[Ensemble, Flags]:
+        """Return pilots that have burnt in from some starts, and which of them are suspects."""
         pilots = self._ensemble()
         pilots.use(is_textbook=self._chains.is_textbook or _needs_tuning(self._chains))
         pilots.set_dropped(self._chains.dropped)
         scatter(pilots, starts, self._walkers, self._parts)
         held = frozenset().union(*(x.held for x in starts))
         paused = [is_paused(x) for x in pilots.running.updates if x.name in held]
-        for is_held, sweeps in (True, _HELD), (False, _SETTLING * self._pace - _HELD):
+        for is_held, sweeps in (True, _HELD), (False, _RELEASED):
             for field in paused:
                 pilots.write(field, is_held)
             pilots.warm(sweeps, _HELD // 3)
             self._spend(pilots, sweeps)
-        return pilots
+        regions = self._trace(pilots, 1, _FIRST_STOPS).regions
+        is_away = self._features.by_part(telling(self._features, regions, self._home))
+        if not is_away.any():  # With one mode, all are usually home by now.
+            return pilots, is_away
+        pilots.warm(sweeps := _SETTLING * self._pace - _HELD - _RELEASED)
+        self._spend(pilots, sweeps)
+        return pilots, self._suspects(self._trace(pilots, _STRIDE, _PILOT_STOPS).regions)
 
     def _follow(self, pilots: Ensemble, is_suspect: Flags, is_occupied: bool = False) -> None:
         """Run suspects, which are given by part and chain, until they are cleared or found."""
