@@ -62,7 +62,7 @@ def reflections(attributes: Mapping[str, Any], arrays: Mapping[str, Any]) -> Ite
         for record in records
     ]
     for flip, record in zip(flips, records, strict=True):
-        columns = []
+        columns: list[Floats] = []
         # Loadings come before scores, which are many, and are each less well known.
         for name in sorted(flip, key=lambda name: len(flip[name])):
             others = [x[name] for x in flips if x is not flip and name in x]
