@@ -3,6 +3,7 @@
 Each has 2,500 effective draws at least, so 0.04 is four standard errors.
 """
 
+import functools
 import json
 
 import numpy as np
@@ -19,6 +20,7 @@ from gibbous.results.diagnostics.verdict import Verdict
 OPTIONS = {"seed": 1, "progress": False, "method": "textbook", "tempering": True}
 
 
+@functools.cache
 def far_modes():
     formula = "0.3*exp(-(x^2 + y^2)/2) + 0.7*exp(-((x - 20)^2 + (y - 20)^2)/2)"
     return gb.Model.from_density(formula, {"x": "real", "y": "real"}), "x", 10, 0.7
@@ -70,6 +72,22 @@ def test_each_mode_gets_its_weight(case):
     assert float((fit["posterior"][name] > between).mean()) == pytest.approx(weight, abs=0.04)
 
 
+def test_modes_of_a_mixture_get_their_weights_whichever_numberings_are_found():
+    """Two components share three clusters: the middle one goes with the left or with the right."""
+    y = np.repeat([-6, 0, 6.01], 12)
+    text = "for (k in 1:2) { m[k] ~ dnorm(0, 0.01) }"
+    text += "for (i in 1:36) { z[i] ~ dcat(w[]); y[i] ~ dnorm(m[z[i]], 1) }"
+    with model_of(text, y=y, w=[1, 1]).compile("textbook", tempering=True).start(seed=1) as run:
+        run.warm_up(100)
+        assert len(set(run.state.ladder.findings["modes"])) == 4
+        run.extend(draws := run.draws("m"), 2000)
+    a, b = np.meshgrid(*[np.linspace(-8, 8, 401)] * 2)
+    log_density = sum(12 * np.logaddexp(-((x - a) ** 2) / 2, -((x - b) ** 2) / 2) for x in y[::12])
+    weights = special.softmax(log_density - (a**2 + b**2) / 200)
+    found = (draws.arrays()["m"].sum(axis=2) > 0).mean()
+    assert found == pytest.approx(weights[a + b > 0].sum(), abs=0.04)
+
+
 def test_a_mode_that_only_an_example_shows_gets_its_weight():
     text = """for (i in 1:20) {
         x[i] ~ dflat(); a[i] <- -x[i]^2 / 2; b[i] <- log(5) - 12.5 * (x[i] - 8)^2 }
@@ -79,6 +97,23 @@ def test_a_mode_that_only_an_example_shows_gets_its_weight():
         run.warm_up(200)
         run.extend(draws := run.draws("x"), 1000)
     assert (draws.arrays()["x"] > 6).mean() == pytest.approx(special.expit(1), abs=0.04)
+
+
+def test_a_second_warm_up_tunes_the_ladder_again_only_if_a_chain_is_out_of_its_reach():
+    sampler = far_modes()[0].compile("textbook", tempering=True)
+    with sampler.start(seed=1) as run:
+        run.warm_up(50)
+        ladder = run.state.ladder
+        fitted = ladder.legs[0]
+        run.warm_up(100)
+        assert ladder.legs[0] is fitted
+        ladder.table[1:, 1 + len(ladder.code.numbers) :: 2] += 100  # The references' means.
+        ladder.use([fitted])
+        for rung in fitted.rungs:
+            rung.call("weigh", *ladder.arguments(fitted))
+        run.skip(20)
+        run.warm_up(100)
+        assert ladder.legs[0] is not fitted
 
 
 def test_a_short_run_over_two_modes_is_not_converged_and_resumes_as_one_longer_run(tmp_path):
@@ -107,7 +142,7 @@ def test_a_short_run_over_two_modes_is_not_converged_and_resumes_as_one_longer_r
 def test_too_few_round_trips_overrule_a_verdict(
     from_modes, from_wide, weights, is_complete, are_enough
 ):
-    trips = RoundTrips(from_modes, from_wide, weights, is_complete, rungs=5)
+    trips = RoundTrips(from_modes, from_wide, weights, is_complete, min(weights) > 0.01, rungs=5)
     verdict = trips.applied_to(Verdict(True, "Converged."))
     assert bool(verdict) == are_enough and trips.text in verdict.text
 

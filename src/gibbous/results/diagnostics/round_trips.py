@@ -26,7 +26,8 @@ class RoundTrips:
     from_modes: Sequence[int]  # From each mode of the fitted reference.
     from_wide: int | None  # It is None if the ladders have no leg to a wide reference.
     weights: Sequence[float]  # Of the modes, as warm-up estimated them.
-    is_complete: bool  # Whether warm-up had stopped finding new modes.
+    is_complete: bool  # Whether warm-up had stopped finding new modes, and had room for them all.
+    are_several: bool  # Whether more than one of them may matter.
     rungs: int
 
     @property
@@ -41,7 +42,7 @@ class RoundTrips:
             return False
         if not self.is_complete:
             return True
-        if sum(x >= MIN_WEIGHT for x in self.weights) == 1:
+        if not self.are_several:
             return False
         fitted = sum(self.from_modes)
         return fitted < _MIN_TRIPS or any(
@@ -64,7 +65,11 @@ class RoundTrips:
         """Add them to the verdict on the draws, or overrule it if they are too few."""
         if not self.are_too_few or (verdict is not None and not verdict):
             return None if verdict is None else replace(verdict, text=f"{verdict.text} {self.text}")
-        why = "" if self.is_complete else "warm-up was still finding new modes, and "
+        why = (
+            ""
+            if self.is_complete
+            else "there are more modes than a reference could be fitted to, and "
+        )
         cure = "Run for longer, with a higher effort or more draws."
         text = f"Not converged: {why}there were too few round trips to weigh the modes."
         return Verdict(False, f"{text} {self.text} {cure}", SEPARATE_MODES)

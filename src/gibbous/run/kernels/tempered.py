@@ -18,6 +18,7 @@ from gibbous.model.binding import Role, Values
 from gibbous.model.tables import Floats
 from gibbous.plan.plan import Plan
 from gibbous.results.diagnostics.round_trips import RoundTrips
+from gibbous.results.diagnostics.switching import ATTRIBUTE as EXCHANGEABLE
 from gibbous.results.snapshot import Snapshot
 from gibbous.run.engine.chains import WORDS, Elements
 from gibbous.run.engine.driver import Driver, Paused, Task
@@ -109,8 +110,16 @@ class TemperedKernel(StatementKernel):
     def warm_up(self, chains: Ensemble, stage: Stage) -> None:
         ladder = _ladder(chains)
         if not ladder.awaits_tuning:
-            ladder.use([])
+            if stage.phase is None:
+                ladder.forget()
             super().warm_up(chains, stage)
+            # A second warm-up keeps a ladder that works, which then goes on burning in.
+            if ladder.reaches_every_chain:
+                ladder.forget()
+                return
+            ladder.use([])
+            if not ladder.examples.size:  # No search has sent the run here.
+                self._search(chains, stage.sweeps)
             ladder.awaits_tuning = True
         before = chains.snapshot()
         try:
@@ -120,6 +129,14 @@ class TemperedKernel(StatementKernel):
             chains.restore(before)
             raise Paused from None
         ladder.awaits_tuning = False
+
+    def _search(self, chains: Ensemble, sweeps: int) -> None:
+        """Give the ladder whatever the search of a run without tempering would find."""
+        history = History(sweeps, 2 * sweeps, None, EXCHANGEABLE in self.attributes(chains))
+        if examples := super().find_modes(chains, history).examples:
+            chains.redraw()
+            _ladder(chains).examples = _ladder(chains).cold.states
+            self.suggest_modes(chains, examples)
 
     def work(self, chains: Ensemble) -> float:
         return super().work(chains) + _ladder(chains).work(_ladder(chains).legs)
@@ -141,6 +158,7 @@ class TemperedKernel(StatementKernel):
             from_wide=int(wide[0][0]) if wide else None,
             weights=weights.tolist(),
             is_complete=found["is_complete"],
+            are_several=found["are_several"],
             rungs=1 + sum(len(x.rungs) for x in ladder.legs),
         )
 

@@ -207,6 +207,16 @@ class Ladder:
             return 0, 0
         return self.cold.functions["scan"][group].handle, self._calls[group][0].ctypes.data
 
+    def forget(self) -> None:
+        """Start the counts of every leg afresh."""
+        for leg in self.legs:
+            leg.forget()
+
+    @property
+    def reaches_every_chain(self) -> bool:
+        """Say whether each has had a fresh state from the fitted reference, since `forget`."""
+        return bool(self.legs) and bool(self.legs[0].rungs[0].read(ARRIVALS).any(axis=0).all())
+
     def work(self, legs: Sequence[Leg]) -> float:
         """Return the work of a scan of some legs, in the meter's units."""
         rung, component = self.code.rung_work, self.code.component_work

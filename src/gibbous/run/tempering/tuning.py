@@ -48,6 +48,7 @@ from gibbous.run.tempering.components import (
     pooled,
     table_row,
 )
+from gibbous.run.tempering.copies import Copies
 from gibbous.run.tempering.ladder import Ladder, Leg, Rung
 from gibbous.run.tempering.references import FeatureMoments
 from gibbous.run.tempering.schedule import barriers, equalised, first_schedule
@@ -57,7 +58,6 @@ _BURN_IN, _STOPS, _STRIDE = 60, 80, 2  # Of a walk: sweeps, the draws after them
 _WIDE_ROUNDS, _HELD_ROUNDS, _FREE_ROUNDS = (16, 16, 32, 32, 64, 128), (16, 16, 32), (32, 64, 128)
 _STONES = 40  # The looks at a ladder from which a component is weighed.
 _WHOLE = np.zeros((1, 1))  # The log weight of a reference's only component.
-_MAX_DOUBT = 2.0  # Of the log odds of two modes, for their estimate to be taken as it is.
 _PRIOR_DRAWS = 64
 _MAX_FOR_A_MODE = 3  # Components.
 _ANNEALED, _SWEEPS_AT_A_RUNG, _SWEEPS_AT_THE_END = 16, 3, 30
@@ -73,6 +73,8 @@ class LadderTuner:
         self._limits = chains.model.heuristics
         self._components: list[Component] = []
         self._modes_seen = 0
+        chains.redraw()
+        self._copies = Copies(self._code, chains)
         fitted = {x.piece for x in self._code.references}
         self._unfitted = [x for x in self._code.drawable if x not in fitted]
 
@@ -98,13 +100,20 @@ class LadderTuner:
             is_complete = has_room and all(x.mode < known for x in self._weighty())
             if is_complete or not has_room:
                 break
+        is_lone = len({x.mode for x in self._weighty()}) == 1
+        if self._copies.count > 1 and not is_lone:
+            is_complete &= self._add_copies()
+            fitted = self._weigh()
         is_cheap = ladder.work([wide]) <= self._limits.max_wide_leg_work
-        keeps_wide = not is_complete or (is_cheap and barrier <= self._limits.max_wide_barrier)
+        is_cheap &= barrier <= self._limits.max_wide_barrier
+        would_only_renumber = is_lone and self._copies.count > 1
+        keeps_wide = not is_complete or (is_cheap and not would_only_renumber)
         self._settle(fitted, wide if keeps_wide else None, barrier)
         ladder.examples = np.stack([x.example for x in self._components], axis=1)
         ladder.findings = {
             "modes": [x.mode for x in self._components],
-            "weights": self._greatest_shares().tolist(),
+            "weights": np.exp(log_shares(self._components)).tolist(),
+            "are_several": self._may_have_several_modes(),
             "is_complete": is_complete,
         }
         for declared, values in statistics.items():  # They would tell of places of no weight.
@@ -118,7 +127,7 @@ class LadderTuner:
 
     def _place(self, states: Floats) -> None:
         self._ladder.cold.states = states
-        self._chains.write(DISTURBED, 1.0)
+        self._chains.place({})  # It computes the stored nodes.
 
     def _batches(self, count: int) -> Iterator[Integers]:
         """Yield an item's number for each chain, until all the items have had a chain."""
@@ -137,15 +146,15 @@ class LadderTuner:
 
     # Finding modes
 
-    def _explore(self, states: Floats) -> bool:
+    def _explore(self, states: Floats, are_copies: bool = False) -> bool:
         """Add what walks from some states find, and say whether there was room for all of it."""
         added: list[bool] = []
         for batch in self._batches(states.shape[1]):
             with contextlib.suppress(GibbousError):  # Far out, a model may overflow.
-                added += map(self._add, self._walks(states[:, batch]))
+                added += (self._add(x, are_copies) for x in self._walks(states[:, batch]))
         return all(added)
 
-    def _add(self, walk: Component) -> bool:
+    def _add(self, walk: Component, keeps_copies: bool) -> bool:
         def near(limits: tuple[float, float]) -> Component | None:
             others = (x for x in self._components if not x.is_apart_from(walk, self._code, limits))
             return next(others, None)
@@ -155,6 +164,10 @@ class LadderTuner:
             same.walks += 1
             return True
         neighbour = near(FAR_APART)
+        if not (neighbour or keeps_copies) and self._copies.is_known(
+            walk.example, self._components
+        ):
+            return True
         if neighbour and sum(x.mode == neighbour.mode for x in self._components) >= _MAX_FOR_A_MODE:
             return True
         if len(self._components) == MAX_COMPONENTS - 1:
@@ -281,17 +294,28 @@ class LadderTuner:
 
     # The fitted leg
 
-    def _greatest_shares(self) -> Floats:
-        """Return each component's posterior probability, or as much as its doubt would allow."""
-        shares, doubts = log_shares(self._components), np.array([x.doubt for x in self._components])
-        errors = doubts + doubts[shares.argmax()]
-        errors[errors <= _MAX_DOUBT] = 0
-        return np.asarray(special.softmax(np.minimum(shares + errors, shares.max())))
+    def _may_have_several_modes(self) -> bool:
+        """Say whether a second mode matters, or might for all that its weight is known."""
+        shares = log_shares(self._components)
+        best = self._components[int(shares.argmax())]
+        return any(
+            x.mode != best.mode and share + x.doubt + best.doubt >= math.log(MIN_WEIGHT)
+            for x, share in zip(self._components, shares, strict=True)
+        )
+
+    def _add_copies(self) -> bool:
+        """Add each copy of each mode that matters, and say whether there was room for them all."""
+        weighty = self._weighty()
+        examples = {x.mode: x.example for x in weighty}
+        if len(examples) * self._copies.count >= MAX_COMPONENTS:
+            return False
+        self._components = weighty
+        return self._explore(np.hstack([*map(self._copies.of, examples.values())]), are_copies=True)
 
     def _weighty(self) -> list[Component]:
         """Return the components whose modes have enough weight to matter to an answer."""
         modes = np.array([x.mode for x in self._components])
-        weights = np.bincount(modes, self._greatest_shares())
+        weights = np.bincount(modes, np.exp(log_shares(self._components)))
         return [x for x in self._components if weights[x.mode] >= MIN_WEIGHT]
 
     def _weigh(self) -> Floats:
@@ -305,8 +329,7 @@ class LadderTuner:
             for batch in self._all_batches():
                 self._held(leg, betas, batch, _HELD_ROUNDS[-1])
                 self._step_across(leg, batch)
-            best = max(x.log_weight - x.doubt for x in self._components)
-            least = best - self._limits.max_log_odds_of_modes
+            least = max(x.log_weight for x in self._components) - self._limits.max_log_odds_of_modes
             kept = [x for x in self._components if x.log_weight + x.doubt >= least]
             if len(kept) == len(self._components):
                 break
@@ -346,9 +369,10 @@ class LadderTuner:
                 special.logsumexp(x, axis=(1, 2)) - math.log(x[0].size)
                 for x in (y[..., batch == k] for y in (up / 2, -down / 2, up, -down))
             )
-            ratios = half_up - half_down
-            # Where two rungs hardly overlap, one side's estimate errs low and the other's high.
-            self._components[k].doubt = max(-float((whole_up + whole_down).sum()), 0.0)
+            # The hotter side's own estimate is unbiased, so it is seldom much too high. The colder
+            # side's is, if the rungs hardly overlap or if the chain has left for a better mode.
+            ratios = np.minimum(half_up - half_down, whole_up + 1)
+            self._components[k].doubt = max(-float((ratios + whole_down).sum()), 0.0)
             self._components[k].betas = np.append(leg.betas[::-1], 1.0)
             self._components[k].log_masses = np.cumsum([0.0, *ratios[::-1]])
 
@@ -385,6 +409,5 @@ class LadderTuner:
         # A round trip takes about 2 (rungs + 1) (1 + Σ r / (1 - r)) scans.
         trip = max(2 * (len(x.rungs) + 1) * (1 + 2 * barrier) for x, barrier in legs)
         self._scan([x for x, _ in legs], min(math.ceil(trip), self._limits.max_ladder_burn_in))
-        for x, _ in legs:
-            x.forget()
         ladder.use([x for x, _ in legs])
+        ladder.forget()
