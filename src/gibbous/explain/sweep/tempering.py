@@ -2,7 +2,15 @@
 
 from __future__ import annotations
 
-from gibbous.explain.document import Document, Equations, Heading, Items, Paragraph, Printable
+from gibbous.explain.document import (
+    Document,
+    DocumentPart,
+    Equations,
+    Heading,
+    Items,
+    Paragraph,
+    Printable,
+)
 from gibbous.explain.maths import Maths, plain
 
 _BETA, _STATE = Maths("β", r"\beta "), Maths("θ", r"\theta ")
@@ -29,7 +37,7 @@ _ACCEPTANCE = (
 def with_tempering(sweep: Printable) -> Document:
     """Add the ladder and its swaps to the pseudocode of a sweep."""
     r, k = plain("r"), plain("k")
-    steps = [
+    steps: list[list[DocumentPart]] = [
         [Paragraph(
             "At each rung ", plain("0 < r < n"), ", pick ", k, " with probability proportional to ",
             _CHOICE, ". Then update each unknown in turn, from its conditional above to the power ",
