@@ -207,6 +207,10 @@ LOST = {
         "b ~ dunif(0, 2000); y ~ dnorm(sin(exp(b)) * 1e-9, 1)",
         {"y": 0},
     ),
+    "a tiny Weibull shape": (
+        "a ~ dunif(-1000, 0); t ~ dweib(exp(a), 1); y ~ dinterval(t, 2)",
+        {"y": 1},
+    ),
     "a far truncation": ("m ~ dunif(-1e7, 0); y ~ dnorm(m, 1) T(0, )", {"y": 0}),
 }
 

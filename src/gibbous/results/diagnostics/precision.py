@@ -87,10 +87,25 @@ def _has_lost_its_scale(
 ) -> bool:
     """Say whether a real unknown is nearing the size at which its precision underflows."""
     law, name = factor.law, factor.name
-    if not any(map(has_exponential, law.arguments)) or model.facts.support(law).lower >= 0:
+    is_steep = name != written_name(name) or any(map(has_exponential, law.arguments))
+    if not is_steep or model.facts.support(law).lower >= 0:
         return False
-    values, limit = (draws[name], _HUGE) if name in draws else (states.get(name), _HUGE**0.5)
-    return values is not None and bool((abs(values) > limit).any())
+    if name in draws and (abs(draws[name]) > _HUGE).any():
+        return True
+    if name not in states:
+        return False
+    # The values may be stale, so it is the law that is asked how wide it is.
+    batch, density = _batch(model, states), model.swept_density(factor)[0]
+    near, *far = (
+        batch.having(name, np.full_like(batch.states[name], x)).evaluate(density, factor.domain)
+        for x in (_HUGE**0.25, _HUGE**0.5, -(_HUGE**0.5))
+    )
+    return bool((abs(np.array(far) - near) < 1).any()) and law.distribution.draw is not None
+
+
+def _batch(model: BoundFactors, states: Mapping[str, Floats]) -> Batch:
+    shaped = {name: x.reshape(len(x), *model.store.shape(name)) for name, x in states.items()}
+    return Batch(model.store, shaped, len(next(iter(states.values()), ())))
 
 
 def _extremes(
@@ -171,8 +186,7 @@ def lost_to_rounding(
     The factors of arrays that are `summed_out` are never computed, so they do not count. An
     unknown that is `moved_singly` must not be in a funnel that is narrower than its own rounding.
     """
-    shaped = {name: x.reshape(len(x), *model.store.shape(name)) for name, x in states.items()}
-    batch = Batch(model.store, shaped, len(next(iter(states.values()), ())))
+    batch = _batch(model, states)
     for role, factor in model.pieces:
         if not model.with_indirect_inputs(factor.unknowns).isdisjoint(summed_out):
             continue
