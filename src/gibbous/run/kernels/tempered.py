@@ -18,7 +18,7 @@ from gibbous.model.binding import Role, Values
 from gibbous.model.tables import Floats
 from gibbous.plan.plan import Plan
 from gibbous.results.diagnostics.round_trips import RoundTrips
-from gibbous.results.diagnostics.switching import ATTRIBUTE as EXCHANGEABLE
+from gibbous.results.diagnostics.switching import exchangeable_in
 from gibbous.results.snapshot import Snapshot
 from gibbous.run.engine.chains import WORDS, Elements
 from gibbous.run.engine.driver import Driver, Paused, Task
@@ -132,7 +132,7 @@ class TemperedKernel(StatementKernel):
 
     def _search(self, chains: Ensemble, sweeps: int) -> None:
         """Give the ladder whatever the search of a run without tempering would find."""
-        history = History(sweeps, 2 * sweeps, None, EXCHANGEABLE in self.attributes(chains))
+        history = History(sweeps, 2 * sweeps, None, exchangeable_in(self.attributes(chains)))
         if examples := super().find_modes(chains, history).examples:
             chains.redraw()
             _ladder(chains).examples = _ladder(chains).cold.states
@@ -145,7 +145,8 @@ class TemperedKernel(StatementKernel):
         return 0
 
     def find_modes(self, chains: Ensemble, history: History) -> Finding:
-        return Finding(TEMPERED)
+        trips = self.round_trips(chains)
+        return Finding(TEMPERED) if trips and trips.total else Finding()
 
     def round_trips(self, chains: Ensemble) -> RoundTrips | None:
         ladder = _ladder(chains)
