@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 from scipy.special import softmax
 from support.blocks import run_blocks, sample
-from support.oracles import assert_agrees, assert_moments, model_of
+from support.oracles import assert_agrees, assert_moments, assert_posterior, model_of
 from support.particles import Particles
 
 import gibbous as gb
@@ -155,3 +155,8 @@ def test_a_wrong_marginal_is_caught(monkeypatch):
     monkeypatch.setattr(Layer, "sums", lambda *given: sums(*given) * 2)
     with pytest.raises(AssertionError, match=r"should be"):
         assert_case("an unknown shape, and several children of a node")
+
+
+def test_a_pareto_layer_is_no_gamma_where_its_shape_is_negative():
+    text = "r ~ dgamma(2, 2); for (i in 1:3) { u[i] ~ dpar(3.5, 1); y[i] ~ dnorm(0, r * u[i]) }"
+    assert_posterior(text, {"y": [0.3, -0.8, 0.6]})
