@@ -91,8 +91,8 @@ class Job:
 
     def _reach_goal(self) -> xr.DataTree:
         run, draws, goal = self.run, self.draws, self.goal
-        if goal.ess is None and not goal.modes:  # A find may void the draws, so it comes first.
-            search(run, goal, sweeps_to_come=goal.draws * draws.thin)
+        while goal.ess is None and not goal.modes:  # A find may void the draws, so it comes first.
+            search(run, draws, goal)
         if self._may_restart and draws.count < _FIRST_LOOK < goal.draws:
             run.extend(draws, _FIRST_LOOK - draws.count)
             self._out_of_range()
@@ -103,8 +103,8 @@ class Job:
             if goal.ess is None:
                 break
             verdict = self._rule(run, draws, goal)
-        if not goal.modes and (verdict is None or verdict.cause != IMPROPER):
-            search(run, goal)
+        if not goal.modes and verdict is not None and verdict.cause != IMPROPER:
+            goal.modes = run.find_modes().text  # The rule for a network makes no search.
         if goal.missed_mode and verdict is None:
             verdict = verdict_on_missed_mode(*goal.missed_mode)
         is_improper = verdict is not None and verdict.cause == IMPROPER

@@ -263,6 +263,12 @@ class Run:
         """Those of the chains' ladders since warm-up, if the run is tempered."""
         return self.kernel.round_trips(self.state)
 
+    def move_to(self, better: Mapping[str, NDArray[np.float64]], sweeps: int) -> None:
+        """Give all the chains the values of `Finding.better`, and ask for a warm-up from there."""
+        self.kernel.move_to(self.state, better)
+        self._moved += self.chains
+        self.begin_warm_up(sweeps)
+
     def out_of_range(self, draws: Draws) -> Trouble | None:
         """Report an unknown that reaches beyond a double, to the harm of what `draws` records."""
         return self.kernel.out_of_range(self.state, draws)

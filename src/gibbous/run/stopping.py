@@ -28,6 +28,7 @@ _FIRST_DRAWS, _MAX_DRAWS = 1000, 2000  # In a chain. Past the most, it is thinni
 _MIN_DRAWS = 500  # With fewer, chance alone would take some of many R-hats over the limit.
 _MAX_NUMBERS = 16_000_000  # Fewer draws are kept if they would pass this.
 _DRAWS_PER_EFFECTIVE = 2.5  # What is kept, if more effective draws are asked for.
+_MAX_MOVES = 3  # Of all the chains to a heavier mode. After those, tempering takes over.
 _CHAINS = 8  # For which these figures hold.
 
 # The cap, at an effort of 1. The work is in the meter's units, for each 8 chains.
@@ -53,6 +54,7 @@ class Goal:
     effort: float = 1.0
     has_burnt_in: bool = False  # Whether some look has found the first draws fit to keep.
     is_fixed: bool = False  # Whether it ends at `draws` whatever the verdict.
+    moves: int = 0  # The times that a search has taken all the chains to a far heavier mode.
     modes: str = ""  # What the latest proof or search said of them, for the verdict.
     missed_mode: tuple[str, float, float, bool] | None = None  # Any `Mode` that it found.
 
@@ -74,27 +76,39 @@ def until_converged(run: Run, draws: Draws, goal: Goal) -> Verdict | None:
     assert goal.ess
     assessment = assess(fit := run.fit(draws), goal.ess, is_thorough=False)
     is_searched = may_be_in_modes(fit, assessment)
-    if is_searched:
-        search(run, goal, draws if assessment.is_final else None)
+    if is_searched and search(run, draws, goal, has_converged=assessment.is_final):
+        return None
     wants_more = not goal.is_fixed and not assessment.is_final
     wants_more |= not goal.is_fixed and bool(run.round_trips and run.round_trips.are_too_few)
     with run.rearranging():
         if wants_more and double(goal, run, draws, assessment):
             return None
     verdict = verdict_on(fit, goal.ess, assessment, wants_more)
-    if not is_searched and verdict.cause != IMPROPER:
-        search(run, goal)
+    if not is_searched and verdict.cause != IMPROPER and search(run, draws, goal):
+        return None
     if goal.missed_mode and (verdict or not Mode(*goal.missed_mode).is_occupied):
         return verdict_on_missed_mode(*goal.missed_mode)
     return verdict
 
 
-def search(run: Run, goal: Goal, converged: Draws | None = None, sweeps_to_come: int = 0) -> None:
-    """Note what can be found of the modes, and raise `NeedsTempering` if that is the cure."""
-    finding = run.find_modes(converged, sweeps_to_come)
+def search(run: Run, draws: Draws, goal: Goal, has_converged: bool = False) -> bool:
+    """Note what can be found of the modes, and raise `NeedsTempering` if that is the cure.
+
+    Chains whose own mode has no weight only need moving. Then the draws are dropped, and it returns
+    True.
+    """
+    to_come = (goal.draws - draws.count) * draws.thin
+    finding = run.find_modes(draws if has_converged else None, to_come)
+    if finding.better and run.may_temper and goal.moves < _MAX_MOVES:
+        with run.rearranging():
+            run.move_to(finding.better, min(run.swept, WARMUP))
+            goal.moves, goal.has_burnt_in = goal.moves + 1, False
+            draws.clear()
+        return True
     if finding.examples and run.may_temper:
         raise NeedsTempering(finding.examples, finding.arrays)
     goal.modes, goal.missed_mode = finding.text, finding.mode
+    return False
 
 
 def double(goal: Goal, run: Run, draws: Draws, assessment: Assessment) -> bool:

@@ -87,3 +87,12 @@ def test_a_run_of_fixed_length_goes_on_with_tempering_or_says_what_it_missed():
 )
 def test_the_verdict_says_what_is_known_of_the_modes(text, warmup, words):
     assert words in str(gb.diagnose(model_of(text, y=3).sample(500, warmup=warmup, **OPTIONS)))
+
+
+@pytest.mark.parametrize("draws", [None, 500])
+def test_chains_that_are_all_in_a_mode_of_no_weight_are_moved_without_tempering(draws):
+    model = model_of(
+        "x ~ dnorm(0, 1e-4); y ~ dnorm(x * x, 100); hint ~ dnorm(x, 1)", y=400, hint=-2
+    )
+    fit = model.sample(draws, inits={"x": 20}, **OPTIONS)
+    assert fit["posterior"]["x"].max() < -19 and "round_trips" not in fit.attrs

@@ -147,6 +147,10 @@ class Kernel(ABC, Generic[Chains]):
         """Count those of the chains' ladders, if they are tempered."""
         return None
 
+    def move_to(self, chains: Chains, better: Mapping[str, NDArray[np.float64]]) -> None:
+        """Give all the chains the values of a `Finding.better`, if `find_modes` can return one."""
+        raise NotImplementedError
+
     def out_of_range(self, chains: Chains, draws: Draws) -> Trouble | None:
         """Report an unknown that reaches beyond a double, to the harm of what `draws` records."""
         return None

@@ -208,6 +208,11 @@ class StatementKernel(Kernel[Ensemble]):
             return Finding()  # A user's conditional need not be that of the joint density.
         return find_modes(chains, prove(chains.model, chains.running), history, self.work(chains))
 
+    def move_to(self, chains: Ensemble, better: Mapping[str, NDArray[np.float64]]) -> None:
+        chains.redraw()
+        columns = {name: x[:, None] for name, x in better.items()}
+        chains.place({k: np.where(np.isnan(x), chains.read(k), x) for k, x in columns.items()})
+
     def out_of_range(self, chains: Ensemble, draws: Draws) -> Trouble | None:
         return out_of_range(chains.model, self._states(chains), draws.arrays())
 

@@ -56,9 +56,12 @@ class Finding:
         mode: The heaviest other mode, if it is likely to matter.
         examples: If there may be several modes, states in each, by array, element and example.
         arrays: The unknown arrays of the parts in which those differ.
+        better: If the chains' mode has no weight beside another, the flat arrays of a state in that
+            one. They are NaN outside the part concerned.
     """
 
     text: str = "Other modes were neither ruled out nor searched for."
     mode: Mode | None = None
     examples: Mapping[str, Floats] = field(default_factory=dict)
     arrays: Sequence[str] = ()
+    better: Mapping[str, Floats] = field(default_factory=dict)

@@ -139,6 +139,10 @@ class Region(NamedTuple):
         floor = _ROUNDING * (abs(self.mean) + abs(other.mean))
         return np.nan_to_num(abs(self.mean - other.mean) / (self.sd + other.sd + floor))
 
+    def gaps(self, other: Region) -> Floats:
+        """Return the gaps between the ranges and another's, which are negative for an overlap."""
+        return np.maximum(self.lower - other.upper, other.lower - self.upper)
+
     def of_chain(self, chain: int) -> Region:
         """Return that of one of the chains."""
         return Region(*(x[:, [chain]] for x in self))  # type: ignore[arg-type]
@@ -183,7 +187,7 @@ class Trace:
 def telling(features: Features, regions: Region, home: Region) -> Flags:
     """Return the features that set some regions apart from another, by feature and chain."""
     distances = regions.distances(home)
-    gaps = np.maximum(regions.lower - home.upper, home.lower - regions.upper)
+    gaps = regions.gaps(home)
     is_clear = gaps > _ROUNDING * abs(home.mean)
     alone = is_clear & ((distances > _APART) | (gaps > _APART * home.sd))
     squares = distances.clip(max=1) ** 2 * home.is_fast

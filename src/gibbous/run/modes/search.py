@@ -46,6 +46,7 @@ _STRIDE, _STRIDES_OF_SUSPECTS = 2, (2, 8)  # Between the stops of a walk.
 _HOME_STOPS, _FIRST_STOPS, _PILOT_STOPS = 16, 4, 8
 _MAX_SUSPECTS = 8  # In one batch: pairs of a chain and a part that get the closest look.
 _MORE_AFTER_A_FIND = 10  # Times the budget. Tempering is to come, and gains by knowing each mode.
+_APART_SPREADS = 2.0  # Standard deviations beyond the range at home, all through a walk.
 _LOW = 3.0  # Standard deviations of the log density.
 _MAX_EXAMPLES = 24
 _ERROR, _ERROR_PER_UNKNOWN = 0.5, 0.5  # Of log odds. The second goes with the root of their number.
@@ -96,6 +97,7 @@ class _Search:
         self._pace = max(round(math.sqrt(history.sweeps / _USUAL_RUN)), 1)
         self._made, self._spent, self._budget = 0, 0.0, budget
         self._found: list[_Found] = []
+        self._better: dict[str, Floats] = {}
         self._narrowings: dict[int, float] = {}
         self._walkers = self._copy()
         self._features = Features(self._model, parts, *self._renumbered())
@@ -117,6 +119,8 @@ class _Search:
         for starts in batches(
             self._walkers, self._parts, self._features.unmoved(self._home), self._size
         ):
+            if self._better:  # The search will be made again from there.
+                break
             before = self._spent
             with contextlib.suppress(GibbousError):  # Far out, a model may overflow.
                 chains, is_away = self._settled(starts)
@@ -234,11 +238,29 @@ class _Search:
         # only if it has weight as it is, and is far from where the run's chains mix quickly.
         log_odds = weights.estimate() - self._at_home(home_weights.estimate())
         is_far = features.are_fast(tells, home) & (log_odds > _MATERIAL)
+        is_far &= features.by_part(tells & (regions.gaps(home) > _APART_SPREADS * home.sd))
         is_suspect &= features.are_fast(tells, regions) | is_far
         log_odds = np.where(is_suspect, log_odds, np.nan)
         for k in map(int, np.flatnonzero(is_suspect.any(axis=0))):
             state = {name: x[:, k] for name, x in _state_of(chains).items()}
+            count = len(self._found)
             self._record(state, regions.of_chain(k), tells[:, k], log_odds[:, k], is_occupied)
+            if len(self._found) > count:
+                self._note_if_dominant(state, weights, k, log_odds[:, k])
+
+    def _note_if_dominant(
+        self, state: Mapping[str, Floats], weights: Weights, chain: int, log_odds: Floats
+    ) -> None:
+        """Keep a state to move the chains to, if bounds show that home is negligible beside it."""
+        part = int(np.nanargmax(log_odds))
+        margin = -NEGLIGIBLE + 2 * (_ERROR + _ERROR_PER_UNKNOWN * math.sqrt(self._sizes[part, 0]))
+        most = np.max(self._longer_walk[1].upper_bound()[part]) + margin
+        least = weights.estimate()[part, chain]
+        if not self._better and least > most and least - weights.narrowing(chain, part) > most:
+            self._better = {
+                name: np.where(owners == part, state[name], np.nan)
+                for name, owners in self._parts.of_elements.items()
+            }
 
     @cached_property
     def _longer_walk(self) -> tuple[Region, Weights]:
@@ -336,7 +358,7 @@ class _Search:
         }
         differ = np.append(np.any([x.parts for x in found], axis=0), False)
         arrays = [name for name, x in self._parts.of_elements.items() if differ[x].any()]
-        return Finding(text, material, examples, arrays)
+        return Finding(text, material, examples, arrays, self._better)
 
 
 def _state_of(chains: Ensemble) -> dict[str, Floats]:
