@@ -11,7 +11,7 @@ import gibbous as gb
 from gibbous.algebra import curvature
 from gibbous.model.evaluation.joint import log_density
 from gibbous.model.modes.concavity import Concavity
-from gibbous.model.modes.parts import Parts, connected_arrays
+from gibbous.model.modes.parts import IndependentParts, connected_arrays
 
 X, COUNTS = [-1.0, 0.5, 2.0], [0, 2, 3]
 GLM = "a ~ dnorm(0, 1); b ~ ddexp(0, 1); for (i in 1:3) {{ y[i] ~ {} }}"
@@ -115,5 +115,5 @@ def test_parts_follow_elements_through_stored_nodes():
         m[1] <- a[1]; for (k in 2:2) { m[k] <- m[k - 1] + a[4] }
         y[1] ~ dnorm(m[2], 1); for (i in 2:3) { y[i] ~ dnorm(a[i], 1) }"""
     model = bound(text, y=X)
-    parts = Parts(model, set().union(*connected_arrays(model)))
+    parts = IndependentParts(model, set().union(*connected_arrays(model)))
     assert parts.count == 3 and parts.of_elements["a"].tolist() == [0, 1, 2, 0]

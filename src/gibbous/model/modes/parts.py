@@ -23,7 +23,7 @@ def connected_arrays(model: BoundFactors) -> list[set[str]]:
     return joined(model.with_indirect_inputs(x.unknowns) for _, x in model.pieces)
 
 
-class Parts:
+class IndependentParts:
     """Numbers the parts among the elements of some of the `connected_arrays`.
 
     Attributes:

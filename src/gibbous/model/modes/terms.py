@@ -32,7 +32,7 @@ from gibbous.distributions.declaration import Space
 from gibbous.model.binding import Role
 from gibbous.model.evaluation.batch import Batch
 from gibbous.model.factors import BoundFactors
-from gibbous.model.modes.parts import Parts
+from gibbous.model.modes.parts import IndependentParts
 from gibbous.model.reads import occurrences
 from gibbous.model.statements import Deterministic, Stochastic
 from gibbous.model.tables import Floats, Table
@@ -49,7 +49,7 @@ _SMALL_GAIN = 0.1  # In the log density.
 
 
 def peaks_of_terms(
-    model: BoundFactors, parts: Parts, state: Mapping[str, Floats]
+    model: BoundFactors, parts: IndependentParts, state: Mapping[str, Floats]
 ) -> Iterator[dict[str, Floats]]:
     """Yield the peak for each term, as the flat arrays in which it differs from a possible state.
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gibbous.model.factors import BoundFactors
 from gibbous.model.modes.concavity import Concavity
-from gibbous.model.modes.parts import Parts, connected_arrays
+from gibbous.model.modes.parts import IndependentParts, connected_arrays
 from gibbous.plan.plan import Plan
 from gibbous.updates.enumeration import Enumeration
 from gibbous.updates.exact import ExactDraw
@@ -46,4 +46,4 @@ def _is_drawn_exactly(model: BoundFactors, plan: Plan, names: Collection[str]) -
     if len(unknowns) > 1 or not any(isinstance(x, ExactDraw | Enumeration) for x in updates):
         return False
     (unknown,) = unknowns
-    return unknown.table.size == 1 or Parts(model, names).count == unknown.table.size
+    return unknown.table.size == 1 or IndependentParts(model, names).count == unknown.table.size

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from gibbous.algebra.expressions import Ref
 from gibbous.errors import listing
 from gibbous.model.factors import BoundFactors
-from gibbous.model.modes.parts import Parts
+from gibbous.model.modes.parts import IndependentParts
 from gibbous.model.tables import Floats, Integers
 from gibbous.run.ensemble import Ensemble
 from gibbous.run.moves.weights import MIN_JUMP, PartDensities
@@ -38,7 +38,11 @@ class Features:
     """
 
     def __init__(
-        self, model: BoundFactors, parts: Parts, permuted: Collection[str], ignored: Collection[str]
+        self,
+        model: BoundFactors,
+        parts: IndependentParts,
+        permuted: Collection[str],
+        ignored: Collection[str],
     ) -> None:
         self._store, self.count = model.store, parts.count
         arrays = {k: x for k, x in parts.positions.items() if k not in ignored and len(x)}
@@ -148,7 +152,7 @@ class Region(NamedTuple):
         return Region(*(x[:, [chain]] for x in self))  # type: ignore[arg-type]
 
 
-class Trace:
+class Walked:
     """The features of some chains at each stop of a walk."""
 
     def __init__(self, features: Features, stops: list[Floats]) -> None:

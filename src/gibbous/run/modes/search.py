@@ -19,7 +19,7 @@ import numpy as np
 
 from gibbous.errors import GibbousError
 from gibbous.lower.state import STREAMS
-from gibbous.model.modes.parts import Parts
+from gibbous.model.modes.parts import IndependentParts
 from gibbous.model.tables import Floats
 from gibbous.results.diagnostics.precision import lost_to_rounding
 from gibbous.run.engine.driver import Driver
@@ -33,7 +33,7 @@ from gibbous.run.modes.finding import (
     Mode,
 )
 from gibbous.run.modes.proof import Proof
-from gibbous.run.modes.regions import Features, Flags, Region, Trace, telling
+from gibbous.run.modes.regions import Features, Flags, Region, Walked, telling
 from gibbous.run.modes.starts import Start, batches, scatter
 from gibbous.run.moves.weights import NEGLIGIBLE, STOPS, Weights, walk
 from gibbous.run.sweep import is_paused
@@ -46,7 +46,7 @@ _STRIDE, _STRIDES_OF_SUSPECTS = 2, (2, 8)  # Between the stops of a walk.
 _HOME_STOPS, _FIRST_STOPS, _PILOT_STOPS = 16, 4, 8
 _MAX_SUSPECTS = 8  # In one batch: pairs of a chain and a part that get the closest look.
 _MORE_AFTER_A_FIND = 10  # Times the budget. Tempering is to come, and gains by knowing each mode.
-_APART_SPREADS = 2.0  # Standard deviations beyond the range at home, all through a walk.
+_FAR = 2.5  # In the distance of `Region`.
 _LOW = 3.0  # Standard deviations of the log density.
 _MAX_EXAMPLES = 24
 _ERROR, _ERROR_PER_UNKNOWN = 0.5, 0.5  # Of log odds. The second goes with the root of their number.
@@ -80,7 +80,7 @@ def find_modes(chains: Ensemble, proof: Proof, history: History, sweep_work: flo
         return Finding()
     budget, parts = (
         heuristics.search_shares[is_fixed] * planned + free,
-        Parts(chains.model, proof.unproved),
+        IndependentParts(chains.model, proof.unproved),
     )
     with np.errstate(all="ignore"):
         return _Search(chains, parts, history, budget).run()
@@ -89,7 +89,9 @@ def find_modes(chains: Ensemble, proof: Proof, history: History, sweep_work: flo
 class _Search:
     """One search, with the walk of a copy of the run's chains, which are *at home*."""
 
-    def __init__(self, chains: Ensemble, parts: Parts, history: History, budget: float) -> None:
+    def __init__(
+        self, chains: Ensemble, parts: IndependentParts, history: History, budget: float
+    ) -> None:
         self._chains, self._parts, self._history = chains, parts, history
         self._model, self._snapshot = chains.model, chains.snapshot()
         # With several lanes for each chain, more chains would cost more vectors.
@@ -163,7 +165,7 @@ class _Search:
 
     def _trace(
         self, chains: Ensemble, stride: int, stops: int, weights: Weights | None = None
-    ) -> Trace:
+    ) -> Walked:
         """Take some chains on a walk."""
         seen = []
         for densities in walk(chains, self._parts, stride * self._pace, stops):
@@ -172,7 +174,7 @@ class _Search:
                 weights.observe(densities)
         self._spend(chains, stride * self._pace * stops)
         self._spent += stops * self._model.heuristics.work_of_a_stop
-        return Trace(self._features, seen)
+        return Walked(self._features, seen)
 
     def _suspects(self, regions: Region) -> Flags:
         """Say which chains are away from home, by part and chain.
@@ -231,22 +233,30 @@ class _Search:
             is_suspect &= features.by_part(tells := telling(features, regions, home))
             if not is_occupied:  # Chains that are left in a light mode spoil a run too.
                 is_suspect &= self._may_weigh(weights, is_suspect)
-            if not is_suspect.any():
+            log_odds = weights.estimate() - self._at_home(home_weights.estimate())
+            is_settled = features.are_fast(tells, regions)
+            is_clear = features.by_part(tells & (regions.gaps(home) > 0))
+            is_clear &= features.by_part(tells & (regions.distances(home) > _FAR))
+            is_heavy = is_clear & (log_odds > _MATERIAL)
+            if stride == _STRIDES_OF_SUSPECTS[-1]:
+                # One that is still on the move may be sliding down a funnel, or along a ridge. It
+                # counts only if it has weight as it is, far from where the run's chains mix fast.
+                is_found = is_suspect & (is_settled | (is_heavy & features.are_fast(tells, home)))
+            else:
+                # A plain case must not wait: updates that the run seldom makes may take it home.
+                is_found = is_suspect & is_settled & is_heavy & _needs_tuning(self._chains)
+            log_odds = np.where(is_found, log_odds, np.nan)
+            for k in map(int, np.flatnonzero(is_found.any(axis=0))):
+                state, count = (
+                    {name: x[:, k] for name, x in _state_of(chains).items()},
+                    len(self._found),
+                )
+                self._record(state, regions.of_chain(k), tells[:, k], log_odds[:, k], is_occupied)
+                if len(self._found) > count:
+                    self._note_if_dominant(state, weights, k, log_odds[:, k])
+            if not (is_suspect := is_suspect & ~is_found).any():
                 return
             tuned.place(_state_of(chains))
-        # One that is still on the move may be sliding down a funnel, or along a ridge. It counts
-        # only if it has weight as it is, and is far from where the run's chains mix quickly.
-        log_odds = weights.estimate() - self._at_home(home_weights.estimate())
-        is_far = features.are_fast(tells, home) & (log_odds > _MATERIAL)
-        is_far &= features.by_part(tells & (regions.gaps(home) > _APART_SPREADS * home.sd))
-        is_suspect &= features.are_fast(tells, regions) | is_far
-        log_odds = np.where(is_suspect, log_odds, np.nan)
-        for k in map(int, np.flatnonzero(is_suspect.any(axis=0))):
-            state = {name: x[:, k] for name, x in _state_of(chains).items()}
-            count = len(self._found)
-            self._record(state, regions.of_chain(k), tells[:, k], log_odds[:, k], is_occupied)
-            if len(self._found) > count:
-                self._note_if_dominant(state, weights, k, log_odds[:, k])
 
     def _note_if_dominant(
         self, state: Mapping[str, Floats], weights: Weights, chain: int, log_odds: Floats

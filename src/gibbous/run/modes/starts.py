@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gibbous.algebra.expressions import Ref
-from gibbous.model.modes.parts import Parts
+from gibbous.model.modes.parts import IndependentParts
 from gibbous.model.modes.terms import peaks_of_terms
 from gibbous.model.tables import Floats
 from gibbous.run.ensemble import Ensemble
@@ -31,7 +31,7 @@ class Start(NamedTuple):
 
 
 def batches(
-    home: Ensemble, parts: Parts, unmoved: Mapping[str, np.ndarray], size: int
+    home: Ensemble, parts: IndependentParts, unmoved: Mapping[str, np.ndarray], size: int
 ) -> Iterator[list[Start]]:
     """Yield batches of starts, the likeliest first, for chains that never moved some elements."""
     stored = (x.name for step in home.model.stored_steps for x in step.statements)
@@ -61,7 +61,9 @@ def _other_values(home: Ensemble, name: str, positions: np.ndarray) -> Iterator[
             yield Start({name: given}, held=frozenset({name}))
 
 
-def scatter(pilots: Ensemble, starts: Sequence[Start], home: Ensemble, parts: Parts) -> None:
+def scatter(
+    pilots: Ensemble, starts: Sequence[Start], home: Ensemble, parts: IndependentParts
+) -> None:
     """Put each pilot in a possible state, as near to its start as a few tries can get.
 
     No repair is compiled. Each try takes more from the chains at home, which the last one copies.

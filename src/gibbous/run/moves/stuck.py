@@ -11,7 +11,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from gibbous.model.modes.parts import Parts, connected_arrays
+from gibbous.model.modes.parts import IndependentParts, connected_arrays
 from gibbous.run.ensemble import ChainMove, Ensemble
 from gibbous.run.moves.weights import NEGLIGIBLE, STOPS, Weights, walk
 
@@ -36,7 +36,7 @@ class RestartStuck(ChainMove):
         if not np.ptp(chains.log_densities().likelihood) > gap:
             return np.zeros(chains.count, bool)
         margin = _MARGIN + _ERROR_PER_UNKNOWN * math.sqrt(size)
-        parts = Parts(chains.model, set().union(*connected_arrays(chains.model)))
+        parts = IndependentParts(chains.model, set().union(*connected_arrays(chains.model)))
         # A longer walk measures more of the spreads, so its bounds are tighter.
         for stride in sorted({_STRIDE, max(sweeps // STOPS, _STRIDE)}):
             weights = Weights(chains, parts)

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from gibbous.distributions.declaration import Space
 from gibbous.model.binding import Role
 from gibbous.model.evaluation.batch import Batch
-from gibbous.model.modes.parts import Parts
+from gibbous.model.modes.parts import IndependentParts
 from gibbous.model.reads import writes
 from gibbous.model.statements import Stochastic
 from gibbous.model.tables import Floats
@@ -47,7 +47,7 @@ class PartDensities(NamedTuple):
 
 
 def walk(
-    chains: Ensemble, parts: Parts, stride: int, stops: int = STOPS
+    chains: Ensemble, parts: IndependentParts, stride: int, stops: int = STOPS
 ) -> Iterator[PartDensities]:
     """Sweep the chains, and stop after every `stride` sweeps with a whole position in each."""
     for _ in range(stops):
@@ -151,7 +151,7 @@ class Weights:
     It must `observe` the chains at each of the `STOPS` of a `walk`.
     """
 
-    def __init__(self, chains: Ensemble, parts: Parts) -> None:
+    def __init__(self, chains: Ensemble, parts: IndependentParts) -> None:
         self._chains, self._parts = chains, parts
         priors = (x for x in chains.model.pieces if x[0] is not Role.OBSERVED)
         self._nodes = [_Nodes(chains, *x) for x in priors if x[1] in parts.of_rows]
