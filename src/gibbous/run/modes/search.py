@@ -105,7 +105,8 @@ class _Search:
         self._features = Features(self._model, parts, *self._renumbered())
         trace = self._trace(self._walkers, _STRIDE, _HOME_STOPS)
         self._is_home = np.ones((parts.count, self._size), bool)
-        if history.draws is None:
+        # A move across chains, which copies do not make, may take the chains between their modes.
+        if history.draws is None and math.isinf(chains.free_sweeps):
             # A slow feature sets any two chains apart, and says nothing of modes.
             first, each = trace.regions.of_chain(0), trace.regions
             is_apart = telling(self._features, each, first) & each.is_fast & first.is_fast
