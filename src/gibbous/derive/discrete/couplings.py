@@ -43,7 +43,7 @@ _MAX_TERMS = 64  # Of one factor, multiplied out. Each kind of term is a loop to
 
 
 @dataclass(frozen=True)
-class Term:
+class CouplingTerm:
     """A log density in one or two `sites`, for each row of some nested domains."""
 
     scope: Scope
@@ -70,7 +70,7 @@ class Couplings:
             for scope, x in parts[:_MAX_TERMS]:
                 grouped[scope, frozenset(self._sites(x))].append(x)
         sums = ((scope, add(*parts)) for (scope, _), parts in grouped.items())
-        terms = (Term(scope, self._sites(x), x) for scope, x in sums)
+        terms = (CouplingTerm(scope, self._sites(x), x) for scope, x in sums)
         self.terms = [x for x in terms if x.sites and not self._is_constant(x)]
 
     def edges(self) -> tuple[Integers, Floats]:
@@ -92,12 +92,12 @@ class Couplings:
             sizes.append(size[is_edge])
         return np.hstack(ends), np.concatenate(sizes)
 
-    def _is_coupling(self, term: Term) -> bool:
+    def _is_coupling(self, term: CouplingTerm) -> bool:
         """Tell a pair from an entry of a table of unknowns, as of a stochastic block model."""
         picks = (i for x in refs(term.log_density) if not x.is_known for i in x.indices)
         return len(term.sites) == 2 and not any(self._name in i.unknowns for i in picks)
 
-    def _is_constant(self, term: Term) -> bool:
+    def _is_constant(self, term: CouplingTerm) -> bool:
         return len(term.sites) == 1 and len({term.at(x) for x in self._values}) == 1
 
     def _log_density(self, factor: Stochastic) -> Expr:

@@ -30,7 +30,7 @@ _MAX_REFLECTIONS = 256  # Subsets of the unknowns that are tried, from the small
 
 
 @dataclass(frozen=True)
-class Match:
+class Correspondence:
     """The references that stand for each other in some views, each with one for each view."""
 
     moved: list[tuple[Ref, ...]]
@@ -56,11 +56,11 @@ def private(by_view: Sequence[Sequence[Ref]]) -> list[list[Ref]]:
 
 
 @np.errstate(all="ignore")
-def matched(views: Sequence[Expr], labels: Collection[str], facts: Facts) -> Match:
+def matched(views: Sequence[Expr], labels: Collection[str], facts: Facts) -> Correspondence:
     """Find a correspondence under which some views agree. It is empty if there is none."""
     whole = [parameters_of(view, labels) for view in views]
     if not 0 < max(map(len, whole)) <= _MAX_UNKNOWNS:
-        return Match([], [], [])
+        return Correspondence([], [], [])
     rows = list(_correspondence(views, whole))
     numbers = np.linspace(0.23, 0.71, len(rows)).tolist()
 
@@ -75,12 +75,12 @@ def matched(views: Sequence[Expr], labels: Collection[str], facts: Facts) -> Mat
     wanted = value(0)
     for chosen in _subsets(may_reflect if len(views) == 2 else []):
         if all(_agree(value(k, chosen), wanted) for k in range(1, len(views))):
-            return Match(
+            return Correspondence(
                 [row for row in rows if len(set(row)) > 1],
                 [ref for j in chosen if is_share[j] for ref in rows[j]],
                 [ref for j in chosen if not is_share[j] for ref in rows[j]],
             )
-    return Match([], [], [])
+    return Correspondence([], [], [])
 
 
 def _correspondence(views: Sequence[Expr], left: list[list[Ref]]) -> Iterator[tuple[Ref, ...]]:

@@ -23,7 +23,7 @@ from gibbous.algebra.sums import spread
 from gibbous.distributions.declaration import Space
 from gibbous.model.factors import BoundFactors
 from gibbous.model.mixtures.components import Components
-from gibbous.model.mixtures.matching import Match, matched, parameters_of, private
+from gibbous.model.mixtures.matching import Correspondence, matched, parameters_of, private
 from gibbous.model.statements import Deterministic, Stochastic
 
 
@@ -50,7 +50,7 @@ class Seeds:
             if factor.unknowns - {factor.name} and not is_choice:
                 yield from self._from_sums(self._model.density(factor)[0])
 
-    def note(self, mixture: Components, match: Match) -> None:
+    def note(self, mixture: Components, match: Correspondence) -> None:
         """Add what a match says to a mixture."""
         store, facts = self._model.store, self._model.facts
         for row in match.moved:
@@ -66,7 +66,7 @@ class Seeds:
         for ref in (*match.shares, *match.signs):
             mixture.add_reflection(ref.name, ref in match.shares)
 
-    def match(self, views: Sequence[Expr]) -> Match:
+    def match(self, views: Sequence[Expr]) -> Correspondence:
         """Match the parameters of some formulae, of which there is one for each component."""
         return matched(views, self.labels, self._model.facts)
 
@@ -101,7 +101,9 @@ class Seeds:
                 whole = add(*(x for x in terms if name in x.unknowns))
                 yield factor, [_with_value(whole, name, k) for k in values]
 
-    def _label_matches(self, name: str, values: tuple[int, ...]) -> list[tuple[Stochastic, Match]]:
+    def _label_matches(
+        self, name: str, values: tuple[int, ...]
+    ) -> list[tuple[Stochastic, Correspondence]]:
         return [(factor, self.match(views)) for factor, views in self._views(name, values)]
 
     def _alike_values(self, name: str) -> tuple[int, ...]:

@@ -119,7 +119,7 @@ def _is_cut(components: Components, name: str, shape: Sequence[int]) -> bool:
     """Say whether some components have been cut out of an array of the fit."""
     lengths = [shape[k] for k in components.axes.get(name, ())]
     if name in components.slots:
-        return min(lengths) <= np.max(components.slots[name])
+        return bool(min(lengths) <= np.max(components.slots[name]))
     return any(length != components.count for length in lengths)
 
 
@@ -145,7 +145,8 @@ def _part(components: Components, name: str, values: NDArray[Any], k: int) -> ND
     """Return the elements of an array that are component k's own, by draw."""
     if axes := [axis + 1 for axis in components.axes.get(name, ())]:
         places = [run[k] for run in components.runs_of(name)]
-        values = np.moveaxis(values, axes, range(1, len(axes) + 1))[:, *[places] * len(axes)]
+        index: tuple[Any, ...] = (slice(None), *[places] * len(axes))
+        values = np.moveaxis(values, axes, range(1, len(axes) + 1))[index]
     values = values.reshape(len(values), -1)
     return values if k else components.reflected(name, values)
 

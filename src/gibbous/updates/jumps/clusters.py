@@ -25,7 +25,7 @@ from gibbous.adapt.chains import Chains, Window
 from gibbous.algebra.expressions import ZERO, Expr, Number
 from gibbous.algebra.rewrite import refs
 from gibbous.algebra.sums import Scope
-from gibbous.derive.discrete.couplings import Couplings, Term
+from gibbous.derive.discrete.couplings import Couplings, CouplingTerm
 from gibbous.derive.discrete.labels import finite_arrays
 from gibbous.heuristics import Heuristics
 from gibbous.lanes import elementary, random
@@ -102,7 +102,7 @@ class _SwendsenWang:
         self,
         frame: Frame,
         stream: Stream,
-        term: Term,
+        term: CouplingTerm,
         flipped: Memory,
         fields: Memory,
         parents: Memory,
@@ -152,7 +152,7 @@ class _SwendsenWang:
                 total.add(value.is_finite().select(value, 0.0))
         return total.value
 
-    def _each(self, root: Frame, term: Term) -> Iterator[Frame]:
+    def _each(self, root: Frame, term: CouplingTerm) -> Iterator[Frame]:
         def under(frame: Frame, scope: Scope, uses: list[Expr]) -> Iterator[Frame]:
             for inner in frame.each(scope[0], [] if scope[1:] else uses, [self._name]):
                 yield from under(inner, scope[1:], uses) if scope[1:] else [inner]
