@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -41,6 +42,11 @@ class Component:
         """The logarithm of its posterior mass, up to a constant that all modes share."""
         return np.inf if self.log_masses is None else float(self.log_masses[-1])
 
+    @property
+    def is_finite(self) -> bool:
+        """Whether all its moments are."""
+        return all(np.isfinite(x.variance).all() for x in self.moments)
+
     def log_mass(self, beta: float) -> float:
         """Interpolate `log_masses`."""
         assert self.betas is not None and self.log_masses is not None
@@ -76,6 +82,21 @@ def pooled(components: Sequence[Component], counts: Sequence[float]) -> list[Fea
         mean = shares @ means
         result.append(FeatureMoments(mean, shares @ (variances + (means - mean) ** 2)))
     return result
+
+
+def longest_stay(stretches: Sequence[Component], code: LadderCode) -> Component:
+    """Join the most stretches of a walk, in a row, that are in one mode.
+
+    A component across two modes would fit neither, and its weight could not be measured. If no two
+    stretches are in one mode, the chain is only slow, and all of them are joined.
+    """
+    stays = [[stretches[0]]]
+    for before, x in itertools.pairwise(stretches):
+        if x.is_apart_from(before, code, FAR_APART):
+            stays.append([])
+        stays[-1].append(x)
+    stay = max(reversed(stays), key=len) if len(stays) < len(stretches) else stretches
+    return Component(stay[-1].example, pooled(stay, [1] * len(stay)))
 
 
 def features_of(chains: ChainState, code: LadderCode) -> list[Floats]:

@@ -45,6 +45,7 @@ from gibbous.run.tempering.components import (
     Component,
     features_of,
     log_shares,
+    longest_stay,
     pooled,
     table_row,
 )
@@ -54,7 +55,8 @@ from gibbous.run.tempering.references import FeatureMoments
 from gibbous.run.tempering.schedule import barriers, equalised, first_schedule
 
 _LADDERS = 8  # For which the numbers of scans hold. Fewer ladders are scanned for longer.
-_BURN_IN, _STOPS, _STRIDE = 60, 80, 2  # Of a walk: sweeps, the draws after them, and their spacing.
+_BURN_IN, _STRETCHES = 60, 4  # Of a walk: its first sweeps, and the parts that follow.
+_STOPS, _STRIDE = 20, 2  # The draws in a stretch, and their spacing.
 _WIDE_ROUNDS, _HELD_ROUNDS, _FREE_ROUNDS = (16, 16, 32, 32, 64, 128), (16, 16, 32), (32, 64, 128)
 _STONES = 40  # The looks at a ladder from which a component is weighed.
 _WHOLE = np.zeros((1, 1))  # The log weight of a reference's only component.
@@ -195,6 +197,12 @@ class LadderTuner:
         for _ in range(2):
             self._ladder.cold.write(ADAPTED, 0.0)
             origins = self._stride(_BURN_IN // 2)
+        stretches = [self._stretch(origins) for _ in range(_STRETCHES)]
+        walks = (x for x in zip(*stretches, strict=True) if all(y.is_finite for y in x))
+        return [longest_stay(x, self._code) for x in walks]
+
+    def _stretch(self, origins: Sequence[Floats]) -> list[Component]:
+        """Walk on, and return where each chain has been. Squares are taken about the origins."""
         sums = [np.zeros((2, *x.shape)) for x in origins]
         for _ in range(_STOPS):
             for total, x, origin in zip(sums, self._stride(_STRIDE), origins, strict=True):
@@ -203,7 +211,6 @@ class LadderTuner:
         return [
             Component(state, [FeatureMoments(a[:, k], b[:, k]) for a, b in moments])
             for k, state in enumerate(self._ladder.cold.states.T)
-            if all(np.isfinite(b[:, k]).all() for _, b in moments)
         ]
 
     def _annealed(self, wide: Leg) -> Floats:
