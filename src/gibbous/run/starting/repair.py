@@ -114,7 +114,8 @@ class _Repair:
         lower, upper = frame.reals(*support.bounds)
         is_whole = self._target.space.is_discrete
         u, v = random.uniform(stream), random.uniform(stream)
-        size = (abs(current) + 1) * exp(0.5 * tries.to_real() - 5) * v + float(is_whole)
+        size = (abs(current) + 1) * exp(0.5 * tries.to_real() - 5) * v
+        size = floor(size) + 1 if is_whole else size  # Rounding later would favour steps down.
         between = lower + (upper + float(is_whole) - lower) * u
         beside = (current < lower).select(
             lower + size - float(is_whole), upper - size + float(is_whole)
