@@ -90,6 +90,10 @@ REPAIRS = {
         "for (k in 1:2) { n[k] ~ dunif(0, 50) }; y ~ dbern(step(n[1] - 30) * step(n[2] - 30) / 2)",
         {"y": 1},
     ),
+    "two counts with a known product": (
+        "for (k in 1:2) { n[k] ~ dpois(14) }; y ~ dbern(equals(n[1] * n[2], 221))",
+        {"y": 1},
+    ),
     "the middle of a flat prior": (
         "for (k in 1:9) { n[k] ~ dunif(0, 50) }; y ~ dbern(step(min(n[]) - 24) / 2)",
         {"y": 1},
