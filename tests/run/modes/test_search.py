@@ -1,5 +1,7 @@
 """The search finds modes of known weights, and makes none up."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -26,6 +28,16 @@ def test_a_part_is_judged_alone():
     assert finding.arrays == ["x"] and finding.mode.element == "x"
     assert finding.examples["x"].round().tolist() == [[20, -20]]
     assert finding.mode.share == pytest.approx(1 / (1 + np.exp(0.8)), abs=0.1)
+
+
+@pytest.mark.parametrize(("visited", "is_missed"), [(np.s_[0, -40:], True), (np.s_[:, ::9], False)])
+def test_one_late_visit_does_not_show_that_a_run_reaches_a_mode(visited, is_missed):
+    x = np.full((8, 1000), 20.0)
+    x[visited] = -20
+    model = model_of("x ~ dnorm(0, 1e-4); y ~ dnorm(x * x, 100)", y=400)
+    with model.compile("textbook").start(inits={"x": 20}, **OPTIONS) as run:
+        run.warm_up(1000)
+        assert bool(run.find_modes(SimpleNamespace(arrays=lambda: {"x": x})).mode) == is_missed
 
 
 def test_one_element_among_many_is_found():

@@ -16,6 +16,7 @@ import numpy as np
 
 from gibbous.errors import GibbousError, listing
 from gibbous.model.tables import Floats
+from gibbous.results.diagnostics.clusters import cut_between_clusters
 from gibbous.results.diagnostics.convergence import (
     FAR_APART,
     R_HAT,
@@ -44,7 +45,6 @@ if TYPE_CHECKING:
 _MAX_NAMED = 5  # Scalars, in a verdict.
 MAX_RANKED = 20_000_000  # Draws: a second. More are screened first, as in an automatic run.
 _RIDGE = 0.95  # A correlation.
-_TWO_CLUSTERS = 0.88  # The variance that one cut explains: 0.64 of a normal, 0.75 of a uniform.
 _APART = 4.0  # The ratio of the variance over all chains to that within each.
 _VALLEY = 5.0  # A ratio of densities.
 _LOCAL = 0.75  # For a random walk, the ratio is 0.35.
@@ -221,7 +221,7 @@ def _wanders(draws: Floats) -> bool:
     """Say whether chains are still moving away from where they were, half the run later."""
     ranks, length = _ranks(draws).reshape(draws.shape), draws.shape[1]
     near, far = (_squared_distance(ranks, length // part) for part in (16, 2))
-    return far > _WANDERING * near and not _is_clustered(draws)
+    return far > _WANDERING * near and cut_between_clusters(draws) is None
 
 
 def _has_modes(draws: Floats) -> bool:
@@ -230,7 +230,8 @@ def _has_modes(draws: Floats) -> bool:
     within = ranks.var(axis=1).mean()
     mixes_fast = _squared_distance(ranks, max(draws.shape[1] // 64, 1)) >= within
     are_apart = ranks.var() > FAR_APART**2 * within or draws.var() > _APART * draws.var(1).mean()
-    hops = _is_clustered(draws) or (_has_valley(draws) and _mixes_locally(draws))
+    is_clustered = cut_between_clusters(draws) is not None
+    hops = is_clustered or (_has_valley(draws) and _mixes_locally(draws))
     return (mixes_fast and are_apart) or (hops and bool((draws % 1).any()))
 
 
@@ -246,14 +247,3 @@ def _mixes_locally(draws: Floats) -> bool:
     lags = (max(draws.shape[1] // part, 1) for part in (128, 16))
     near, far = (np.median(abs(draws[:, lag:] - draws[:, :-lag])) for lag in lags)
     return bool(near > _LOCAL * far)
-
-
-@np.errstate(all="ignore")
-def _is_clustered(draws: Floats) -> bool:
-    """Say whether one cut of the draws into two groups explains nearly all their variance."""
-    ordered = np.sort(draws, axis=None)
-    ordered = (ordered - ordered.mean()) / ordered.std()
-    size, below = len(ordered), np.arange(1, len(ordered))
-    explained = np.cumsum(ordered)[:-1] ** 2 / (below * (size - below))
-    margin = size // 50  # A few outliers are no cluster.
-    return bool(explained[margin : len(explained) - margin].max() > _TWO_CLUSTERS)

@@ -15,6 +15,7 @@ from gibbous.model.binding import Role
 from gibbous.model.factors import BoundFactors
 from gibbous.model.statements import Stochastic
 from gibbous.model.tables import Floats
+from gibbous.results.diagnostics.clusters import visits_between_clusters
 from gibbous.results.diagnostics.estimators import mixing
 from gibbous.results.diagnostics.scalars import chunks, drawn_variables, posterior_of
 from gibbous.results.diagnostics.speed import clearly_converged
@@ -40,6 +41,10 @@ _HUGE, _TINY, _STRAY_SHARE = 1e30, 1e-100, 0.01
 # A chain that arrives late spoils a mean with too few draws to show in R-hat. Heavy tails can look
 # the same, so one element in so many of an array is let off.
 _FIRST_DRAWS, _ONE_LATE_IN = 3, 100
+
+# If the draws have two clusters, a run that by chance has made few visits to the lighter one also
+# overstates its own effective size. Up to the usual limit, each visit counts only so much.
+_ESS_OF_A_VISIT = 4
 
 UNKNOWNS = "unknowns"  # The attribute of a fit that `about_unknowns` fills, in JSON.
 
@@ -207,6 +212,9 @@ def _measure(
         table[is_ranked] = mixing(draws[is_ranked])
         bulk, tail, r_hat = table.T
         ess, is_stray = np.minimum(bulk, tail), np.zeros(len(draws), bool)
+        if name in about.get("continuous", ()):
+            most = _ESS_OF_A_VISIT * visits_between_clusters(draws[is_ranked])
+            ess[is_ranked] = np.minimum(ess[is_ranked], np.where(most < ESS, most.clip(1), np.inf))
         if (is_undefined := np.isnan(r_hat)).any():
             is_constant = (draws == draws[:, :1, :1]).all(axis=(1, 2))
             is_fixed = is_constant & (draws.shape[2] > 1)

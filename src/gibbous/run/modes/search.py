@@ -21,6 +21,7 @@ from gibbous.errors import GibbousError
 from gibbous.lower.state import STREAMS
 from gibbous.model.modes.parts import IndependentParts
 from gibbous.model.tables import Floats
+from gibbous.results.diagnostics.clusters import visits
 from gibbous.results.diagnostics.precision import lost_to_rounding
 from gibbous.run.engine.driver import Driver
 from gibbous.run.ensemble import Ensemble
@@ -53,6 +54,7 @@ _ERROR, _ERROR_PER_UNKNOWN = 0.5, 0.5  # Of log odds. The second goes with the r
 _MAX_NARROWING = 3.0  # Of a log volume, for each unknown, that is worth looking for.
 _MATERIAL = math.log(0.03)  # Log odds that fail a run which cannot go on with tempering.
 _VISITED = 0.002  # The share of a converged run's draws that shows that it reaches a region.
+_MIN_VISITS = 8  # Fewer may be the short ends of long stays, in a mode of any weight.
 _SAME_MODE = 1.5  # In the distance of `Region`.
 _TOO_LARGE = 1e100  # An unknown that has got so far has left the posterior.
 
@@ -344,7 +346,10 @@ class _Search:
         recorded = {k: self._features.recorded(k, self._history.draws or {}) for k in features}
         lower, upper = region.lower - region.sd, region.upper + region.sd
         within = [(x >= lower[k]) & (x <= upper[k]) for k, x in recorded.items() if x is not None]
-        return bool(within) and np.all(within, axis=0).mean() > _VISITED
+        if not within:
+            return False
+        is_within = np.all(within, axis=0)
+        return bool(is_within.mean() > _VISITED and visits(is_within) >= _MIN_VISITS)
 
     def _is_spoilt(self, state: Mapping[str, Floats]) -> bool:
         """Say whether a state is where the density is rounding error, which makes false modes."""
