@@ -10,10 +10,12 @@ import gibbous as gb
 from gibbous.results.diagnostics.estimators import mixing
 
 
-@pytest.mark.parametrize(("stay", "has_converged"), [(16, False), (4, True)])
-def test_a_few_long_visits_to_a_light_cluster_do_not_weigh_it(stay, has_converged):
+@pytest.mark.parametrize(
+    ("stay", "period", "has_converged"), [(16, 500, False), (4, 125, True), (20, 2000, False)]
+)
+def test_a_few_long_visits_to_a_light_cluster_do_not_weigh_it(stay, period, has_converged):
     draws = np.random.default_rng(1).normal(size=(8, 2000))
-    draws += 50 * ((np.arange(2000) + 100) % (stay * 125 // 4) < stay)
+    draws += 50 * ((np.arange(2000) + 100) % period < stay)
     bulk, tail, r_hat = mixing(draws[None])[0]
     assert min(bulk, tail) > 400 and r_hat < 1.01
     fit = xr.DataTree.from_dict({"posterior": xr.Dataset({"x": (("chain", "draw"), draws)})})
