@@ -35,6 +35,11 @@ def beta_binomial(b):
     )
 
 
+@mp.workprec(60)
+def truncated_gamma(shape, rate):
+    return E(-rate) / mp.quad(lambda x: x ** (shape - 1) * E(-rate * x), [0.5, 2])
+
+
 def student(b):
     n = E(b)
     return E(GAMMA((n + 1) / 2) - GAMMA(n / 2)) / mp.sqrt(n * mp.pi) * (1 + 4 / n) ** (-(n + 1) / 2)
@@ -154,13 +159,13 @@ CASES = {
     "a tiny shape, truncated": (
         "y ~ dgamma(exp(b), 1) T(0.5, 2)",
         1,
-        lambda b: E(-1) / mp.gammainc(mp.mpf(float(E(b))), 0.5, 2),
+        lambda b: truncated_gamma(E(b), 1),
         FAR[:5],
     ),
     "a tiny rate, truncated": (
         "y ~ dgamma(1e-4, exp(b)) T(0.5, 2)",
         1,
-        lambda b: E(1e-4 * b - E(b)) / mp.gammainc(mp.mpf(1e-4), E(b) / 2, 2 * E(b)),
+        lambda b: truncated_gamma(1e-4, E(b)),
         FAR[:2],
     ),
     "the root of a precision": (

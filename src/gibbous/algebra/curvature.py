@@ -70,9 +70,11 @@ class Curvatures:
     """Applies the rules. `bounds` gives the range of any expression over the rows of a scope."""
 
     def __init__(self, bounds: Callable[[Expr, Scope], Interval]) -> None:
-        self._bounds = bounds
+        # Several rules may ask about the same part, so nested forms would take exponential time.
+        self._bounds, self.of = functools.cache(bounds), functools.cache(self._of)
+        self._of_log = functools.cache(self._of_logarithm)
 
-    def of(self, x: Expr, scope: Scope) -> Curvature:
+    def _of(self, x: Expr, scope: Scope) -> Curvature:
         """Return the curvature of an expression in each row, jointly in all its unknowns."""
         # Like terms are merged first, so that one may make up for another of the wrong sign.
         weights: dict[Expr, Expr] = {}
@@ -149,7 +151,7 @@ class Curvatures:
             return CONVEX & -inner
         return CONCAVE & inner if powers.lower >= 0 and powers.upper <= 1 else NONE
 
-    def _of_log(self, x: Expr, scope: Scope) -> Curvature:
+    def _of_logarithm(self, x: Expr, scope: Scope) -> Curvature:
         """Return the curvature of log x. Anything but `NONE` also proves that x is not negative."""
         match x:
             case _ if not x.unknowns:

@@ -63,6 +63,7 @@ def test_a_field_with_some_values_known():
         ),
     ],
 )
+@pytest.mark.filterwarnings("error::gibbous.GibbousWarning")
 def test_known_marginal(text, law):
     assert_follows(draws_of(text)["x"], law)
 

@@ -77,7 +77,7 @@ NO_OTHER_MODE = {
 @pytest.mark.parametrize("name", NO_OTHER_MODE)
 def test_no_mode_is_made_up(name):
     finding = finding_of(model_of(NO_OTHER_MODE[name], y=GROUPS), "textbook")
-    assert not finding.examples and "found no other mode" in finding.text
+    assert not finding.examples and "found no mode" in finding.text
 
 
 def test_a_run_of_fixed_length_goes_on_with_tempering_or_says_what_it_missed():
@@ -93,7 +93,7 @@ def test_a_run_of_fixed_length_goes_on_with_tempering_or_says_what_it_missed():
     [
         ("x ~ dnorm(0, 1); y ~ dpois(exp(x))", 200, "One mode was proved"),
         ("x ~ dbern(0.5); y ~ dpois(1 + x)", 200, "drawn exactly"),
-        ("x ~ dt(0, 1, 4); y ~ dpois(exp(x))", 200, "found no other mode"),
+        ("x ~ dt(0, 1, 4); y ~ dpois(exp(x))", 200, "found no mode"),
         ("x ~ dt(0, 1, 4); y ~ dpois(exp(x))", 10, "neither ruled out nor searched for"),
     ],
 )

@@ -96,8 +96,9 @@ def _has_lost_its_scale(
         return False
     # The values may be stale, so it is the law that is asked how wide it is.
     batch, density = _batch(model, states), model.swept_density(factor)[0]
+    uneven = np.random.default_rng(0).uniform(1, 2, batch.states[name].shape)  # For a random walk.
     near, *far = (
-        batch.having(name, np.full_like(batch.states[name], x)).evaluate(density, factor.domain)
+        batch.having(name, x * uneven).evaluate(density, factor.domain)
         for x in (_HUGE**0.25, _HUGE**0.5, -(_HUGE**0.5))
     )
     return bool((abs(np.array(far) - near) < 1).any()) and law.distribution.draw is not None
@@ -236,7 +237,9 @@ def _is_noise(factor: Stochastic, model: BoundFactors, batch: Batch) -> bool:
     forms = density, _jittered(density, model, itertools.cycle(_JITTERS)), _further(density)
     plain, jittered, further = (batch.evaluate(x, factor.domain).sum(axis=1) for x in forms)
     is_steady = (abs(jittered - plain) < _NOISE) & np.isfinite(further)
-    return not is_steady.all()
+    # The stand-ins of hand-written conditionals have no values, so their densities are no number.
+    is_computed = np.isfinite(plain) | (density.unknowns <= batch.states.keys())
+    return bool((is_computed & ~is_steady).any())
 
 
 def _is_too_narrow(factor: Stochastic, model: BoundFactors, batch: Batch) -> bool:

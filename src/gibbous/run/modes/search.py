@@ -362,7 +362,7 @@ class _Search:
 
     def _finding(self, pilots: int) -> Finding:
         if not (found := sorted(self._found, key=lambda x: -x.mode.share)[:_MAX_EXAMPLES]):
-            text = f"A search by {pilots} pilot chains found no other mode of any weight."
+            text = f"A search by {pilots} pilot chains found no mode that the chains had missed."
             return Finding(text) if pilots else Finding()
         material = next((x.mode for x in found if x.is_material), None)
         element, value, *_ = material or found[0].mode
