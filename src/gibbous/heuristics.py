@@ -234,7 +234,7 @@ class Heuristics:
 
     # Batches of pilot chains are started until they have taken this share of the run's work: in a
     # run to convergence, and in one of fixed length, whose user has said what to spend.
-    search_shares: tuple[float, float] = (0.12, 0.02)
+    search_shares: tuple[float, float] = (0.12, 0.005)
     # They may take this much more, which is small beside compiling.
     free_search_work: tuple[float, float] = (1.5e8, 6e7)
     # A run of fixed length is not searched at all if one batch would add a larger share.

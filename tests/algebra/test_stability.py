@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 from support.oracles import assert_follows, model_of, run
 from support.random_expressions import evaluate, random_expression
+from support.rotation import half_of
 
 from gibbous.algebra import stability
 from gibbous.algebra.expressions import Ref, log
@@ -273,7 +274,7 @@ def test_numpy_keeps_the_tails(name):
     assert_keeps_its_tails(name, in_lanes=False)
 
 
-@pytest.mark.parametrize("name", [x for x in CASES if "logit, " not in x and ", 3" not in x])
+@pytest.mark.parametrize("name", half_of(x for x in CASES if "logit, " not in x))
 def test_lanes_keep_the_tails(name):
     assert_keeps_its_tails(name, in_lanes=True)
 

@@ -1,13 +1,14 @@
 """A few random models through every oracle, and proof that each oracle can fail."""
 
 import pytest
+from support.rotation import half_of
 
 from random_models.search import case_of, judged, shrunk
 
 SEEDS = range(16)
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", half_of(SEEDS))
 def test_a_random_model(seed):
     if not (case := case_of(seed)):
         pytest.skip("this seed gives no model")

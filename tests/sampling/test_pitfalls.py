@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from support.oracles import assert_moments, element, run, samplers
+from support.rotation import half_of
 
 import gibbous as gb
 
@@ -19,7 +20,7 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("name", [name for name, case in CASES.items() if "expect" in case])
+@pytest.mark.parametrize("name", half_of(x for x, case in CASES.items() if "expect" in case))
 def test_the_moments_are_exact(name):
     case = CASES[name]
     scalars = {label: re.findall(r"[\w.]+", label) for label in case["expect"]}

@@ -27,3 +27,8 @@ def names_to_run(cases):
     slow = [name for name, case in cases.items() if "thorough" in case]
     taken = slow if os.environ.get("GIBBOUS_THOROUGH") else slow[share() :: SHARES]
     return [name for name in cases if name not in slow or name in taken]
+
+
+def half_of(cases):
+    """Every other case, so that two successive shares cover them all."""
+    return list(cases) if os.environ.get("GIBBOUS_THOROUGH") else list(cases)[share() % 2 :: 2]

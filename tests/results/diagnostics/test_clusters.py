@@ -11,7 +11,7 @@ from gibbous.results.diagnostics.estimators import mixing
 
 
 @pytest.mark.parametrize(
-    ("stay", "period", "has_converged"), [(16, 500, False), (4, 125, True), (20, 2000, False)]
+    ("stay", "period", "has_converged"), [(4, 125, False), (4, 32, True), (20, 2000, False)]
 )
 def test_a_few_long_visits_to_a_light_cluster_do_not_weigh_it(stay, period, has_converged):
     draws = np.random.default_rng(1).normal(size=(8, 2000))

@@ -16,6 +16,7 @@ from support import fits
 from support.blocks import sampler_of
 from support.fits import OPTIONS, assert_same, pumps
 from support.pumps import COUNTS, TEXT
+from support.rotation import half_of
 
 import gibbous as gb
 from gibbous import dist, extend, math
@@ -67,7 +68,7 @@ SAMPLERS = {
 } | {name: kind.sampler for name, kind in fits.KINDS.items()}
 
 
-@pytest.mark.parametrize("kind", SAMPLERS)
+@pytest.mark.parametrize("kind", half_of(SAMPLERS))
 def test_both_workers_sweep_and_the_draws_are_the_local_ones(kind, client):
     sampler, before = SAMPLERS[kind](), tasks_done(client)
     options = OPTIONS | {"warmup": 200, "thin": 2}

@@ -44,7 +44,7 @@ _FIRST_DRAWS, _ONE_LATE_IN = 3, 100
 
 # If the draws have two clusters, a run that by chance has made few visits to the lighter one also
 # overstates its own effective size. Up to the usual limit, each visit counts only so much.
-_ESS_OF_A_VISIT = 4
+_ESS_OF_A_VISIT = 1
 
 UNKNOWNS = "unknowns"  # The attribute of a fit that `about_unknowns` fills, in JSON.
 

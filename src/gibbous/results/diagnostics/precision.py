@@ -28,6 +28,7 @@ from gibbous.primitives.logic import MIN_LOG_MASS
 # A posterior with 1% of its mass beyond the doubles has about half beyond these, so that a few
 # draws are enough to see it.
 _SMALL, _LARGE, _NEAR_ONE = 1e-40, 1e40, 1e-8
+_MAX_DRAWS = 2000  # Of each chain, that are looked at.
 _MEANINGLESS = 1e100  # Nobody tells one such value from another.
 _HUGE = 1e130  # A square overflows from 1e154. The few states of the chains get a wider margin.
 # An exponential or its square overflows within these multiples of a value that is so far out.
@@ -66,6 +67,7 @@ def out_of_range(
 
     `states` has flat arrays by chain, and `draws` the monitored ones by chain and draw.
     """
+    draws = {name: x[:, :: -(-x.shape[1] // _MAX_DRAWS) or 1] for name, x in draws.items()}
     extremes = list(_extremes(model, states, draws))
     curable = {x.name for x in extremes if link_for(x.name, model.store)}
     for x in extremes:

@@ -205,6 +205,8 @@ class _Search:
                 pilots.write(field, is_held)
             pilots.warm(sweeps, _HELD // 3)
             self._spend(pilots, sweeps)
+            if not pilots.is_textbook:  # Untuned blocks run the code that the meter keeps apart.
+                self._spent += sweeps * sum(map(sum, pilots.programs.main.works.values()))
         regions = self._trace(pilots, 1, _FIRST_STOPS).regions
         is_away = self._features.by_part(telling(self._features, regions, self._home))
         if not is_away.any():  # With one mode, all are usually home by now.
