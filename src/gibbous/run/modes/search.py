@@ -370,6 +370,8 @@ class _Search:
         element, value, *_ = material or found[0].mode
         text = f"A search found another mode, near {element} = {value:.3g}"
         text += "." if material else ", which seems to have little weight."
+        if not material and found[0].mode.share < math.exp(NEGLIGIBLE):
+            return Finding(text)  # Such is the neck of a funnel, which is not worth a ladder.
         examples = {
             name: np.stack([self._walkers.read(name)[:, 0], *(x.state[name] for x in found)], 1)
             for name in found[0].state
